@@ -1,0 +1,53 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
+
+.PHONY: demo test lint bench setup stubs diagrams lock clean
+
+demo: $(READY)
+	@$(BIN)/meshpass demo
+
+test: $(READY)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
+		$(PROTOC) --python_out="$$fresh" --pyi_out="$$fresh" && \
+		diff -r -x __init__.py -x __pycache__ "$$fresh/meshpass/_proto" meshpass/_proto || \
+		{ echo "The generated stubs are out of date: run 'make stubs'."; exit 1; }
+
+# An installed package has its bytecode, so the benchmarks get it too.
+bench: $(READY)
+	@$(BIN)/python -m compileall -q meshpass agent istiod cli
+	$(BIN)/python -m benchmarks $(ARGS)
+
+setup: $(READY)
+
+$(READY): pyproject.toml requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Meshpass needs Python 3.11 or later: name one with PYTHON=..."; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $$(grep '^uv==' requirements-dev.txt)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements-dev.txt -e .
+	@touch $@
+
+stubs: $(READY)
+	$(PROTOC) --python_out=. --pyi_out=.
+
+diagrams: $(patsubst %.dot,%.svg,$(wildcard diagrams/*.dot))
+
+diagrams/%.svg: diagrams/%.dot
+	dot -Tsvg $< -o $@
+
+lock:
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
+		--python-version 3.11 --no-annotate --custom-compile-command 'make lock' -o requirements-dev.txt
+
+clean:
+	rm -rf $(VENV) dist .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache

@@ -1,0 +1,1 @@
+"""What the programs share. Private: it may change in any release."""

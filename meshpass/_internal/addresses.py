@@ -1,0 +1,61 @@
+"""Network addresses as settings spell them, and listening on them."""
+
+import errno
+import ipaddress
+import re
+import socket
+from typing import NamedTuple, Self
+
+from meshpass._internal.errors import MeshpassError
+
+_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]*)):([0-9]{1,5})")
+
+
+class Address(NamedTuple):
+    host: str  # empty means every interface
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `host:port`, `[v6]:port` or `:port`."""
+        match = _ADDRESS.fullmatch(text)
+        if not match or int(match[3]) > 65535:
+            raise ValueError("expected host:port, with a port up to 65535")
+        return cls(match[1] or match[2], int(match[3]))
+
+    @classmethod
+    def parse_remote(cls, text: str) -> Self:
+        """An address to dial, which cannot leave out its host or its port."""
+        address = cls.parse(text)
+        if not (address.host and address.port):
+            raise ValueError("expected host:port")
+        return address
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def listen(address: Address, setting: str) -> socket.socket:
+    """A listening TCP socket, or an error that names the setting behind the address."""
+    dual_stack = address.host in ("", "::") and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if dual_stack or ":" in address.host else socket.AF_INET
+    try:
+        return socket.create_server(
+            address, family=family, dualstack_ipv6=dual_stack, backlog=socket.SOMAXCONN
+        )
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise MeshpassError(
+                f"port {address.port} is already in use",
+                f"Stop the program that holds it, or choose another with {setting}.",
+            ) from error
+        raise MeshpassError(
+            f"cannot listen on {address}: {error.strerror}", f"Check {setting}."
+        ) from error

@@ -1,0 +1,38 @@
+"""Facts about one X.509 certificate."""
+
+from cryptography import x509
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.spiffe_id import SpiffeId
+
+
+def starts_at(certificate: x509.Certificate) -> float:
+    return certificate.not_valid_before_utc.timestamp()
+
+
+def expires_at(certificate: x509.Certificate) -> float:
+    return certificate.not_valid_after_utc.timestamp()
+
+
+def is_current(certificate: x509.Certificate, now: float) -> bool:
+    return starts_at(certificate) <= now < expires_at(certificate)
+
+
+def uris_of(certificate: x509.Certificate) -> list[str]:
+    try:
+        names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+    except x509.ExtensionNotFound:
+        return []
+    except (ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType) as error:
+        raise MeshpassError(f"the certificate's extensions cannot be read: {error}") from error
+    return names.value.get_values_for_type(x509.UniformResourceIdentifier)
+
+
+def spiffe_id_of(certificate: x509.Certificate) -> SpiffeId:
+    uris = uris_of(certificate)
+    if len(uris) != 1:
+        raise MeshpassError(f"the certificate must name one SPIFFE id, and has {len(uris)} URIs")
+    try:
+        return SpiffeId.parse(uris[0])
+    except ValueError as error:
+        raise MeshpassError(f"the certificate names {uris[0]!r}: {error}") from None

@@ -1,0 +1,10 @@
+"""The one exception that users are meant to read."""
+
+
+class MeshpassError(Exception):
+    """A failure whose message names the cause and, where there is one, the remedy."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause.rstrip('.')}. {remedy}" if remedy else cause)
+        self.cause = cause
+        self.remedy = remedy

@@ -1,0 +1,79 @@
+"""Reading files within a limit, and writing them whole or not at all."""
+
+import os
+import stat
+from pathlib import Path
+
+from meshpass._internal.errors import MeshpassError
+
+MIB = 1024 * 1024
+
+
+def read_file(path: Path, limit: int) -> bytes:
+    try:
+        # Non-blocking, so that a named pipe is refused instead of waited on.
+        with open(
+            path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)
+        ) as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise MeshpassError(f"cannot read {path}: it is not a regular file")
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise MeshpassError(f"cannot read {path}: {error.strerror}") from error
+    if len(content) > limit:
+        raise MeshpassError(f"{path} is larger than the limit of {limit:,} bytes")
+    return content
+
+
+def decode_text(content: bytes, source: object) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise MeshpassError(f"{source} is not UTF-8 text", "Save it as UTF-8.") from None
+
+
+def read_text(path: Path, limit: int) -> str:
+    return decode_text(read_file(path, limit), path)
+
+
+def write_new(path: Path, content: bytes, mode: int, group: int | None = None) -> None:
+    """Create a file that is owner-only until it has its final group and mode, and sync it."""
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        if group is not None:
+            os.fchown(file.fileno(), -1, group)
+        os.fchmod(file.fileno(), mode)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def sync_directory(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace_file(path: Path, content: bytes, mode: int) -> None:
+    """After a crash or on a full disk, `path` holds the old content or the new. One writer only."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        draft.unlink(missing_ok=True)
+        try:
+            write_new(draft, content, mode)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        sync_directory(path.parent)
+    except OSError as error:
+        raise MeshpassError(f"cannot write {path}: {error.strerror}") from error
+
+
+def make_directory(path: Path, mode: int, setting: str) -> None:
+    try:
+        path.mkdir(mode=mode, parents=True, exist_ok=True)
+    except OSError as error:
+        raise MeshpassError(
+            f"cannot create the directory {path}: {error.strerror}", f"Check {setting}."
+        ) from error

@@ -1,0 +1,102 @@
+"""Log lines: one event to a line, whatever text the event quotes."""
+
+import argparse
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+
+from meshpass._internal.errors import MeshpassError
+
+_LEVELS = {
+    "debug": logging.DEBUG,
+    "info": logging.INFO,
+    "warn": logging.WARNING,
+    "error": logging.ERROR,
+    "fatal": logging.CRITICAL,
+    "none": logging.CRITICAL + 1,
+}
+_LEVEL_NAMES = {number: name for name, number in _LEVELS.items()}
+_ROOT = "meshpass"
+
+
+def get_logger(scope: str) -> logging.Logger:
+    """The logger that `--log_output_level=<scope>:<level>` controls."""
+    return logging.getLogger(f"{_ROOT}.{scope}")
+
+
+def printable(text: str) -> str:
+    """Escape what could start a new line or steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def add_log_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--log_output_level",
+        default="default:info",
+        metavar="SCOPE:LEVEL,...",
+        help=f"levels are {', '.join(_LEVELS)} (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--log_as_json",
+        nargs="?",
+        const="true",
+        default="false",
+        choices=("true", "false"),
+        help="write each log line as a JSON object",
+    )
+
+
+def configure_logging(flags: argparse.Namespace) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter(as_json=flags.log_as_json == "true"))
+    # Other libraries stay at warnings: their debug lines may quote headers.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger(_ROOT).setLevel(logging.INFO)
+    for term in filter(None, flags.log_output_level.split(",")):
+        scope, _, level = term.strip().rpartition(":")
+        if level not in _LEVELS:
+            raise MeshpassError(
+                f"--log_output_level has the unknown level {level!r}",
+                f"Use one of {', '.join(_LEVELS)}.",
+            )
+        everything = scope in ("", "default", "all")
+        (logging.getLogger(_ROOT) if everything else get_logger(scope)).setLevel(_LEVELS[level])
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, *, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage()
+        if record.exc_info:
+            message += "\n" + self.formatException(record.exc_info)
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "level": _LEVEL_NAMES.get(record.levelno, "info"),
+            "scope": record.name.removeprefix(f"{_ROOT}."),
+            "msg": message,
+        }
+        return json.dumps(fields) if self._as_json else "\t".join(map(printable, fields.values()))
+
+
+class Outage:
+    """Logs when a fault starts, changes and ends, and not at each retry."""
+
+    def __init__(self, log: logging.Logger, failed: str, recovered: str) -> None:
+        self._log = log
+        self._failed = failed
+        self._recovered = recovered
+        self.reason: str | None = None
+
+    def report(self, reason: object) -> None:
+        if str(reason) != self.reason:
+            self.reason = str(reason)
+            self._log.warning("%s: %s", self._failed, reason)
+
+    def clear(self) -> None:
+        if self.reason is not None:
+            self.reason = None
+            self._log.info("%s", self._recovered)

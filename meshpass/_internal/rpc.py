@@ -1,0 +1,107 @@
+"""What every gRPC server and client here has in common."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import grpc
+
+from meshpass._internal.errors import MeshpassError
+
+T = TypeVar("T")
+Context = grpc.aio.ServicerContext[Any, Any]
+Methods = Mapping[str, "grpc.RpcMethodHandler[Any, Any]"]
+Options = list[tuple[str, int | str]]
+
+CA_SERVICE = "istio.v1.auth.IstioCertificateService"
+CREATE_CERTIFICATE = "CreateCertificate"
+
+_MAX_SOCKET_PATH = 107
+
+
+def add_service(server: grpc.aio.Server, name: str, methods: Methods) -> None:
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, dict(methods))])
+
+
+def header(context: Context, name: str) -> str:
+    values = (value for key, value in context.invocation_metadata() or () if key == name)
+    return str(next(values, ""))
+
+
+def server_options(max_request_bytes: int) -> Options:
+    return [
+        ("grpc.max_receive_message_length", max_request_bytes),
+        # Idle streams are the normal case, and clients ping to check on them.
+        ("grpc.keepalive_permit_without_calls", 1),
+        ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]
+
+
+def keepalive_options(interval: float, timeout: float) -> Options:
+    return [
+        ("grpc.keepalive_time_ms", round(interval * 1000)),
+        ("grpc.keepalive_timeout_ms", round(timeout * 1000)),
+        # grpcio times a keepalive ping by this option, and waits a minute by default.
+        ("grpc.http2.ping_timeout_ms", round(timeout * 1000)),
+        ("grpc.http2.max_pings_without_data", 0),
+    ]
+
+
+def socket_target(path: Path) -> str:
+    return f"unix:{quote(str(path))}"
+
+
+def add_socket(server: grpc.aio.Server, path: Path, setting: str) -> None:
+    if len(bytes(path)) > _MAX_SOCKET_PATH:
+        raise MeshpassError(
+            f"the socket path {path} is longer than the system's limit of {_MAX_SOCKET_PATH} bytes",
+            f"Shorten {setting}.",
+        )
+    try:
+        server.add_insecure_port(f"unix:{path}")
+    except RuntimeError as error:
+        raise MeshpassError(
+            f"cannot listen on the socket {path}",
+            "Check that its directory is writable, and that no other file has its name.",
+        ) from error
+
+
+async def converse(
+    requests: AsyncIterator[T],
+    receive: Callable[[T], None],
+    wake: asyncio.Event,
+    responses: Callable[[], Iterable[bytes]],
+    context: Context,
+) -> None:
+    """Serve a stream: write what is due at its start, after requests, and when `wake` is set.
+
+    Reading never waits for writing, so a client that is slow to read cannot deadlock its stream.
+    """
+    finished = False
+
+    async def read() -> None:
+        nonlocal finished
+        try:
+            async for request in requests:
+                receive(request)
+                wake.set()
+        finally:
+            finished = True
+            wake.set()
+
+    reader = asyncio.create_task(read())
+    try:
+        while True:
+            wake.clear()
+            was_finished = finished
+            for response in responses():
+                await context.write(response)
+            if was_finished:
+                return await reader
+            await wake.wait()
+    finally:
+        reader.cancel()
+        await asyncio.gather(reader, return_exceptions=True)

@@ -1,0 +1,1 @@
+"""The xDS stream rules, free of I/O."""

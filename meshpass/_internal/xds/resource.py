@@ -1,0 +1,39 @@
+"""A resource that is serialised once and sent to many."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cached_property
+
+from envoy.service.discovery.v3 import discovery_pb2
+from google.protobuf.any_pb2 import Any as AnyMessage
+from google.protobuf.message import Message
+
+from meshpass._internal.xds import type_urls
+
+
+def content_version(parts: Iterable[bytes]) -> str:
+    """Equal content has an equal version, on every replica and after every restart."""
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+
+class Resource:
+    """Protobuf messages merge when joined, so a response is its header plus these entries."""
+
+    def __init__(self, name: str, message: Message, type_url: str = "") -> None:
+        self.name = name
+        self.body = AnyMessage(
+            type_url=type_url or type_urls.PREFIX + message.DESCRIPTOR.full_name,
+            value=message.SerializeToString(deterministic=True),
+        )
+        self.version = content_version([self.body.value])
+
+    @cached_property
+    def sotw_entry(self) -> bytes:
+        entry: bytes = discovery_pb2.DiscoveryResponse(resources=[self.body]).SerializeToString()
+        return entry
+
+    @cached_property
+    def delta_entry(self) -> bytes:
+        named = discovery_pb2.Resource(name=self.name, version=self.version, resource=self.body)
+        entry: bytes = discovery_pb2.DeltaDiscoveryResponse(resources=[named]).SerializeToString()
+        return entry

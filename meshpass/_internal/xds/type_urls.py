@@ -1,0 +1,12 @@
+"""The resource types that travel over xDS."""
+
+PREFIX = "type.googleapis.com/"
+
+CLUSTER = PREFIX + "envoy.config.cluster.v3.Cluster"
+ENDPOINTS = PREFIX + "envoy.config.endpoint.v3.ClusterLoadAssignment"
+LISTENER = PREFIX + "envoy.config.listener.v3.Listener"
+ROUTES = PREFIX + "envoy.config.route.v3.RouteConfiguration"
+SECRET = PREFIX + "envoy.extensions.transport_sockets.tls.v3.Secret"
+
+# A client may ask for all of these, and a state-of-the-world response lists every one.
+WILDCARD = frozenset({CLUSTER, LISTENER})

@@ -1,0 +1,110 @@
+"""YAML, and so JSON, read within limits and with the line of every field at hand."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import yaml
+
+from meshpass._internal.errors import MeshpassError
+
+MAX_DEPTH = 64
+MAX_ALIASED_VALUES = 1_000_000
+
+
+class Document(NamedTuple):
+    content: Any
+    node: yaml.Node
+
+    def line_of(self, path: Sequence[str | int] = ()) -> int:
+        """The line of the field at `path`, or of its nearest parent that is present."""
+        node = self.node
+        line: int = node.start_mark.line
+        for step in path:
+            found = next((pair for name, pair in _children(node) if name == str(step)), None)
+            if found is None:
+                break
+            line, node = found[0].start_mark.line, found[1]
+        return line + 1
+
+
+def parse_documents(text: str, source: object) -> list[Document]:
+    """Every document that is not empty."""
+    try:
+        _check_limits(text)
+        documents = []
+        for node in yaml.compose_all(text, yaml.CSafeLoader):
+            _check_unique_keys(node)
+            content = yaml.constructor.SafeConstructor().construct_document(node)
+            if content is not None:
+                documents.append(Document(content, node))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise MeshpassError(f"{source}:{line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        # A scalar that its tag cannot hold, such as the date 2026-02-31, raises a built-in error.
+        raise MeshpassError(f"{source}: not valid YAML: {error}") from None
+    return documents
+
+
+def parse_mapping(text: str, source: object) -> dict[str, Any]:
+    """A file of settings: one mapping, or nothing."""
+    match [document.content for document in parse_documents(text, source)]:
+        case []:
+            return {}
+        case [dict() as mapping]:
+            return mapping
+        case _:
+            raise MeshpassError(f"{source} must be one YAML mapping, with lines of 'name: value'")
+
+
+def _check_limits(text: str) -> None:
+    """Runs on the flat event stream, as building a tree is what depth and aliases would break."""
+    anchors: dict[str | None, tuple[int, int]] = {}  # the size and height of what each one names
+    parents: list[tuple[str | None, int, int]] = []
+    size = height = aliased = 0  # of the collection being read, so far
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            anchors.pop(event.anchor, None)
+            parents.append((event.anchor, size, height))
+            size = height = 0
+        elif isinstance(event, yaml.CollectionEndEvent):
+            finished = (size + 1, height + 1)
+            anchor, size, height = parents.pop()
+            anchors[anchor] = finished
+            size, height = size + finished[0], max(height, finished[1])
+        elif isinstance(event, yaml.ScalarEvent):
+            anchors[event.anchor] = (1, 0)
+            size += 1
+        elif isinstance(event, yaml.AliasEvent):
+            if event.anchor not in anchors:
+                raise _refusal(f"*{event.anchor} is undefined, or inside itself", event)
+            named_size, named_height = anchors[event.anchor]
+            size, height = size + named_size, max(height, named_height)
+            aliased += named_size
+        if len(parents) + height > MAX_DEPTH:
+            raise _refusal(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
+        if aliased > MAX_ALIASED_VALUES:
+            raise _refusal(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", event)
+
+
+def _check_unique_keys(node: yaml.Node) -> None:
+    """PyYAML would keep the last of two in silence, as when a '---' is left out."""
+    seen = set()
+    for name, (key, value) in _children(node):
+        if name in seen and name != "<<":
+            raise _refusal(f"'{name}' is given twice", key)
+        seen.add(name)
+        _check_unique_keys(value)
+
+
+def _children(node: yaml.Node) -> Iterator[tuple[str, tuple[yaml.Node, yaml.Node]]]:
+    if isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            yield key.value if isinstance(key, yaml.ScalarNode) else str(id(key)), (key, value)
+    elif isinstance(node, yaml.SequenceNode):
+        for index, item in enumerate(node.value):
+            yield str(index), (item, item)
+
+
+def _refusal(problem: str, where: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=where.start_mark)
