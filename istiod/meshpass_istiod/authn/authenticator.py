@@ -1,0 +1,55 @@
+"""Turns a call's credential into an identity, for the CA and for discovery alike."""
+
+import grpc
+from cryptography import x509
+
+from meshpass._internal import rpc
+from meshpass._internal.certificates import expires_at, spiffe_id_of
+from meshpass._internal.clock import Clock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.authn.tokens import TokenKey
+from meshpass_istiod.serving.tls_front import TlsFront
+
+log = get_logger("authn")
+
+
+class Authenticator:
+    def __init__(self, front: TlsFront, tokens: TokenKey, trust_domain: str, clock: Clock) -> None:
+        self._front = front
+        self._tokens = tokens
+        self._trust_domain = trust_domain
+        self._clock = clock
+
+    async def identify(self, context: rpc.Context) -> SpiffeId:
+        """The caller's identity. Otherwise the call ends, and is told which check failed."""
+        connection = self._front.connection_of(context.peer())
+        if connection is None:
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, "the call bypassed the TLS front")
+        certificate = connection.certificate
+        if certificate and self._clock.now() >= expires_at(certificate):
+            # Not UNAUTHENTICATED: clients retry this, and a new connection shows a new certificate.
+            connection.close_soon()
+            await context.abort(
+                grpc.StatusCode.UNAVAILABLE, "this connection's client certificate has expired"
+            )
+        try:
+            if certificate:
+                return self._by_certificate(certificate)
+            return self._by_token(rpc.header(context, "authorization"))
+        except MeshpassError as error:
+            log.warning("refused a caller from %s: %s", connection.address, error)
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
+
+    def _by_certificate(self, certificate: x509.Certificate) -> SpiffeId:
+        identity = spiffe_id_of(certificate)
+        if identity.trust_domain != self._trust_domain:
+            raise MeshpassError(f"{identity} is outside the trust domain {self._trust_domain}")
+        return identity
+
+    def _by_token(self, authorization: str) -> SpiffeId:
+        scheme, _, token = authorization.partition(" ")
+        if scheme != "Bearer" or not token:
+            raise MeshpassError("the call has neither a bearer token nor a client certificate")
+        return self._tokens.verify(token, self._trust_domain, self._clock.now())

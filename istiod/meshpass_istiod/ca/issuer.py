@@ -1,0 +1,111 @@
+"""The key that signs, and the certificates that it makes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from meshpass._internal import pem
+from meshpass._internal.certificates import expires_at
+from meshpass._internal.clock import format_time, to_datetime
+from meshpass._internal.errors import MeshpassError
+
+PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
+
+# A peer whose clock runs behind must still accept a new certificate.
+BACKDATE_SECONDS = 120
+
+_NOT_A_CA = x509.BasicConstraints(ca=False, path_length=None)
+_EITHER_END = x509.ExtendedKeyUsage(
+    [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+)
+
+
+@dataclass(frozen=True)
+class Issuer:
+    certificate: x509.Certificate
+    key: pem.PrivateKey = field(repr=False)
+    roots: tuple[x509.Certificate, ...]
+
+    @classmethod
+    def self_signed(cls, trust_domain: str, now: float, lifetime: float) -> Self:
+        key = ec.generate_private_key(ec.SECP256R1())
+        key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+        # Each root has a subject of its own, so that verifiers can tell two apart in a rotation.
+        subject = x509.Name(
+            [
+                x509.NameAttribute(NameOID.ORGANIZATION_NAME, trust_domain[:64]),
+                x509.NameAttribute(NameOID.COMMON_NAME, f"Meshpass root {key_id.digest[:4].hex()}"),
+            ]
+        )
+        domain = x509.UniformResourceIdentifier(f"spiffe://{trust_domain}")
+        root = (
+            _builder(subject, subject, key.public_key(), now, now + lifetime)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+            .add_extension(_key_usage(signs_certificates=True), critical=True)
+            .add_extension(x509.SubjectAlternativeName([domain]), critical=False)
+            .add_extension(key_id, critical=False)
+            .sign(key, hashes.SHA256())
+        )
+        return cls(root, key, (root,))
+
+    def issue(
+        self, key: PublicKey, names: Sequence[x509.GeneralName], now: float, lifetime: float
+    ) -> x509.Certificate:
+        """A leaf for either end of a connection, which never outlives this issuer."""
+        own_expiry = expires_at(self.certificate)
+        if now >= own_expiry:
+            raise MeshpassError(f"the CA's certificate expired at {format_time(own_expiry)}")
+        expiry = min(now + lifetime, own_expiry)
+        digest = None if isinstance(self.key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+        return (
+            _builder(x509.Name([]), self.certificate.subject, key, now, expiry)
+            .add_extension(x509.SubjectAlternativeName(names), critical=True)
+            .add_extension(_NOT_A_CA, critical=True)
+            .add_extension(_key_usage(enciphers=isinstance(key, rsa.RSAPublicKey)), critical=True)
+            .add_extension(_EITHER_END, critical=False)
+            .add_extension(self._authority_key_id, critical=False)
+            .sign(self.key, digest)
+        )
+
+    @cached_property
+    def roots_pem(self) -> bytes:
+        return pem.encode(self.roots)
+
+    @cached_property
+    def _authority_key_id(self) -> x509.AuthorityKeyIdentifier:
+        return x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
+
+
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: PublicKey, now: float, expiry: float
+) -> x509.CertificateBuilder:
+    return x509.CertificateBuilder(
+        subject_name=subject,
+        issuer_name=issuer,
+        public_key=key,
+        serial_number=x509.random_serial_number(),
+        not_valid_before=to_datetime(now - BACKDATE_SECONDS),
+        # X.509 counts whole seconds. Rounding down would halve a lifetime of two.
+        not_valid_after=to_datetime(math.ceil(expiry)),
+    )
+
+
+def _key_usage(*, signs_certificates: bool = False, enciphers: bool = False) -> x509.KeyUsage:
+    return x509.KeyUsage(
+        digital_signature=not signs_certificates,
+        key_encipherment=enciphers,
+        key_cert_sign=signs_certificates,
+        crl_sign=signs_certificates,
+        content_commitment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )

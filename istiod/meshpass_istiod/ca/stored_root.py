@@ -1,0 +1,51 @@
+"""The self-signed root of a mesh that has no cluster."""
+
+from collections.abc import Callable
+
+from meshpass._internal import pem
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.state_directory import Record, StateDirectory
+
+log = get_logger("ca")
+
+_RECORD = "ca.json"
+_VERSION = 1
+PUBLISHED_ROOTS = "root-cert.pem"
+
+
+class _StoredRoot(Record):
+    certificate: str
+    key: str
+
+
+def load_or_create_root(state: StateDirectory, create: Callable[[], Issuer]) -> Issuer:
+    with state.writing():
+        if not state.holds(_RECORD):
+            _refuse_to_replace_lost_root(state)
+            new = create()
+            certificate, key = new.roots_pem.decode(), pem.encode_key(new.key).decode()
+            state.write(_RECORD, _StoredRoot(certificate, key, version=_VERSION))
+            log.info("made a new root in %s", state.path)
+        issuer = _load(state)
+        state.publish(PUBLISHED_ROOTS, issuer.roots_pem)
+    return issuer
+
+
+def _refuse_to_replace_lost_root(state: StateDirectory) -> None:
+    if state.holds(PUBLISHED_ROOTS):
+        raise MeshpassError(
+            f"{state.path / _RECORD} is missing, though {PUBLISHED_ROOTS} shows that a root exists",
+            f"Restore it from a backup, or delete {PUBLISHED_ROOTS} to start a new mesh.",
+        )
+
+
+def _load(state: StateDirectory) -> Issuer:
+    source = state.path / _RECORD
+    stored = state.read(_RECORD, _StoredRoot, _VERSION)
+    root = pem.parse_certificates(stored.certificate.encode(), source)[0]
+    key = pem.parse_key(stored.key.encode(), source)
+    if key.public_key() != root.public_key():
+        raise MeshpassError(f"the key in {source} is not its root's", "Restore it from a backup.")
+    return Issuer(root, key, (root,))

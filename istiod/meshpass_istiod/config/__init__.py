@@ -1,0 +1,1 @@
+"""Istio's kinds, and the rules that make one valid."""

@@ -1,0 +1,41 @@
+"""Settings of the whole mesh."""
+
+from pathlib import Path
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.files import MIB, read_text
+from meshpass._internal.logs import get_logger
+from meshpass._internal.settings import Setting, Settings, layer_of
+from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
+from meshpass._internal.yaml_text import parse_mapping
+
+log = get_logger("config")
+
+_DEFAULT_FILE = Path("etc/istio/config/mesh")
+
+
+class MeshConfig(Settings):
+    trust_domain = Setting(
+        "trustDomain", parse_trust_domain, "cluster.local", "The domain of every SPIFFE id."
+    )
+    root_namespace = Setting(
+        "rootNamespace", parse_segment, "istio-system", "Where mesh-wide policies live."
+    )
+    discovery_address = Setting(
+        "discoveryAddress",
+        Address.parse_remote,
+        "istiod.istio-system.svc:15012",
+        "Under defaultConfig. Its host goes into the serving certificate.",
+    )
+
+
+def load_mesh_config(path: Path | None) -> MeshConfig:
+    if path is None and not _DEFAULT_FILE.exists():
+        return MeshConfig()
+    path = path or _DEFAULT_FILE
+    fields = parse_mapping(read_text(path, MIB), path)
+    proxy_defaults = layer_of(f"{path}: defaultConfig", fields.pop("defaultConfig", None))
+    mesh = layer_of(str(path), fields)
+    for name in sorted(mesh.values.keys() - {setting.name for setting in MeshConfig.declared()}):
+        log.warning("%s: %s is not supported, and has no effect", path, name)
+    return MeshConfig(proxy_defaults, mesh)

@@ -1,0 +1,40 @@
+"""How a port's traffic is treated."""
+
+from enum import Enum
+
+from meshpass_istiod.config.fields import require
+
+
+class Protocol(Enum):
+    HTTP = "HTTP/1.1"
+    HTTP2 = "HTTP/2"
+    TLS = "TLS, passed through by server name"
+    TCP = "opaque bytes"
+    UDP = "never proxied"
+    SNIFFED = "HTTP or TCP, by a connection's first bytes"
+
+    @property
+    def is_http(self) -> bool:
+        return self in (Protocol.HTTP, Protocol.HTTP2)
+
+
+PROTOCOLS = {
+    "": Protocol.SNIFFED,
+    "HTTP": Protocol.HTTP,
+    "HTTP2": Protocol.HTTP2,
+    "GRPC": Protocol.HTTP2,
+    "GRPC-WEB": Protocol.HTTP2,
+    "HTTPS": Protocol.TLS,
+    "TLS": Protocol.TLS,
+    "TCP": Protocol.TCP,
+    "MONGO": Protocol.TCP,
+    "MYSQL": Protocol.TCP,
+    "REDIS": Protocol.TCP,
+    "UDP": Protocol.UDP,
+}
+
+
+def protocol_named(name: str) -> Protocol:
+    known = ", ".join(filter(None, PROTOCOLS))
+    require(name.upper() in PROTOCOLS, "protocol", f"{name!r} is not one of {known}")
+    return PROTOCOLS[name.upper()]

@@ -1,0 +1,43 @@
+"""Configuration as the rest of istiod sees it: valid resources, whatever their source."""
+
+from collections.abc import Iterable
+from typing import Generic, NamedTuple, TypeVar, cast
+
+import msgspec
+
+from meshpass_istiod.config.fields import Labels, Model
+
+Spec = TypeVar("Spec", bound=Model, covariant=True)
+S = TypeVar("S", bound=Model)
+
+
+class Key(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
+    key: Key
+    spec: Spec
+    labels: Labels = {}
+    created: float = 0.0
+
+
+class Config:
+    def __init__(self, resources: Iterable[ConfigResource[Model]]) -> None:
+        # Where resources compete, the oldest wins, and then the first by name.
+        self._resources = sorted(resources, key=lambda item: (item.created, item.key))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and self._resources == other._resources
+
+    def __len__(self) -> int:
+        return len(self._resources)
+
+    def all(self, kind: type[S]) -> list[ConfigResource[S]]:
+        found = [item for item in self._resources if isinstance(item.spec, kind)]
+        return cast(list[ConfigResource[S]], found)

@@ -1,0 +1,99 @@
+"""ServiceEntry and WorkloadEntry."""
+
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+
+from meshpass_istiod.config.fields import (
+    Labels,
+    Model,
+    PortNumber,
+    is_host,
+    is_ip,
+    is_ip_or_network,
+    require,
+)
+from meshpass_istiod.config.protocols import protocol_named
+
+Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
+
+
+class WorkloadSelector(Model, frozen=True):
+    labels: Labels = {}
+
+
+class WorkloadEntry(Model, frozen=True):
+    ignored: ClassVar = ("network",)
+
+    address: str
+    ports: dict[str, PortNumber] = {}
+    labels: Labels = {}
+    network: str = ""
+    locality: str = ""
+    # Envoy refuses an assignment whose weights add up past 32 bits.
+    weight: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 0
+    service_account: str = ""
+
+    def __post_init__(self) -> None:
+        is_name = is_host(self.address) and "*" not in self.address
+        # Digits and dots alone are a mistyped address, and no name.
+        is_name &= not self.address.replace(".", "").isdigit()
+        require(is_ip(self.address) or is_name, "address", "expected an IP address or a DNS name")
+
+
+class ServicePort(Model, frozen=True):
+    number: PortNumber
+    name: str
+    protocol: str = ""
+    target_port: PortNumber | None = None
+
+    def __post_init__(self) -> None:
+        protocol_named(self.protocol)
+
+
+class ServiceEntry(Model, frozen=True):
+    hosts: tuple[str, ...]
+    addresses: tuple[str, ...] = ()
+    ports: tuple[ServicePort, ...] = ()
+    location: Literal["MESH_EXTERNAL", "MESH_INTERNAL"] = "MESH_EXTERNAL"
+    resolution: Resolution = "NONE"
+    endpoints: tuple[WorkloadEntry, ...] = ()
+    workload_selector: WorkloadSelector | None = None
+    export_to: tuple[str, ...] = ()
+    subject_alt_names: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(self.hosts, "hosts", "name at least one host")
+        for host in self.hosts:
+            require(is_host(host) and host != "*", "hosts", f"{host!r} is not a DNS name")
+        for address in self.addresses:
+            require(is_ip_or_network(address), "addresses", f"{address!r} is not an IP or a CIDR")
+        require(all(self.subject_alt_names), "subjectAltNames", "a name is empty")
+        for attribute in ("number", "name"):
+            distinct = {getattr(port, attribute) for port in self.ports}
+            require(len(distinct) == len(self.ports), "ports", f"two ports have one {attribute}")
+        self._check_endpoints()
+
+    def _check_endpoints(self) -> None:
+        has_members = self.endpoints or self.workload_selector
+        require(
+            not (self.endpoints and self.workload_selector),
+            "workloadSelector",
+            "give this or endpoints, not both",
+        )
+        require(
+            self.resolution != "NONE" or not self.endpoints,
+            "resolution",
+            "endpoints need STATIC or DNS, and the default is NONE",
+        )
+        if self.resolution.startswith("DNS") and not has_members:
+            require("*" not in "".join(self.hosts), "hosts", "DNS cannot resolve a wildcard")
+        port_names = {port.name for port in self.ports}
+        for endpoint in self.endpoints:
+            for name in endpoint.ports:
+                require(name in port_names, "endpoints", f"the service has no port named {name!r}")
+            require(
+                self.resolution != "STATIC" or is_ip(endpoint.address),
+                "endpoints",
+                f"{endpoint.address!r} is not an IP address, which STATIC resolution needs",
+            )

@@ -1,0 +1,96 @@
+"""Sidecar: which ports a proxy listens on, and which services it can reach."""
+
+from typing import Any, ClassVar, Literal
+
+from meshpass._internal.addresses import Address
+from meshpass_istiod.config.fields import Model, PortNumber, host_matches, is_host, is_ip, require
+from meshpass_istiod.config.protocols import protocol_named
+from meshpass_istiod.config.services import WorkloadSelector
+
+
+class SidecarPort(Model, frozen=True):
+    ignored: ClassVar = ("targetPort",)
+
+    number: PortNumber
+    protocol: str = ""
+    name: str = ""
+    target_port: int = 0
+
+    def __post_init__(self) -> None:
+        protocol_named(self.protocol)
+
+
+class _Listener(Model, frozen=True, kw_only=True):
+    bind: str = ""
+    capture_mode: Literal["DEFAULT", "IPTABLES", "NONE"] = "DEFAULT"
+
+    def __post_init__(self) -> None:
+        require(not self.bind or is_ip(self.bind), "bind", f"{self.bind!r} is not an IP address")
+
+    def binds_its_port(self, proxy_is_captured: bool) -> bool:
+        return self.capture_mode == "NONE" or not proxy_is_captured
+
+
+class Ingress(_Listener, frozen=True):
+    ignored: ClassVar = ("connectionPool",)
+
+    port: SidecarPort
+    default_endpoint: str
+    tls: Any = None
+    connection_pool: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.tls is None, "tls", "not supported, and the port is not served without it")
+        self.application()
+
+    def application(self) -> Address | str:
+        """Where the application listens: an address, whose host may be a wildcard, or a path."""
+        if self.default_endpoint.startswith("unix:///"):
+            path = self.default_endpoint.removeprefix("unix://")
+            require(len(path.encode()) < 108, "defaultEndpoint", "the socket's path is too long")
+            return path
+        try:
+            host, port = Address.parse(self.default_endpoint)
+        except ValueError:
+            host, port = "", 0
+        require(
+            port and host in ("", "localhost", "127.0.0.1", "::1", "0.0.0.0", "::"),
+            "defaultEndpoint",
+            "expected 127.0.0.1:PORT, [::1]:PORT, 0.0.0.0:PORT, [::]:PORT or unix:///PATH",
+        )
+        return Address("127.0.0.1" if host in ("", "localhost") else host, port)
+
+
+class Egress(_Listener, frozen=True):
+    hosts: tuple[str, ...]
+    port: SidecarPort | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.hosts, "hosts", "name at least one, as namespace/host")
+        for entry in self.hosts:
+            namespace, _, host = entry.partition("/")
+            require(namespace and is_host(host), "hosts", f"{entry!r} is not namespace/host")
+
+    def imports(self, namespace: str, host: str, own_namespace: str) -> bool:
+        scopes = ("*", namespace, ".") if namespace == own_namespace else ("*", namespace)
+        return any(
+            scope in scopes and host_matches(pattern.lower(), host)
+            for scope, _, pattern in (entry.partition("/") for entry in self.hosts)
+        )
+
+
+class Sidecar(Model, frozen=True):
+    ignored: ClassVar = ("inboundConnectionPool", "outboundTrafficPolicy")
+
+    workload_selector: WorkloadSelector = WorkloadSelector()
+    ingress: tuple[Ingress, ...] = ()
+    egress: tuple[Egress, ...] = ()
+    inbound_connection_pool: Any = None
+    outbound_traffic_policy: Any = None
+
+    def __post_init__(self) -> None:
+        for field, listeners in (("ingress", self.ingress), ("egress", self.egress)):
+            numbers = [listener.port and listener.port.number for listener in listeners]
+            require(len(set(numbers)) == len(numbers), field, "two listeners have the same port")

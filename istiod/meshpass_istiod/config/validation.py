@@ -1,0 +1,139 @@
+"""Turns one Kubernetes-style object into a resource, or into the reasons why it is not one."""
+
+import re
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+from meshpass._internal.spiffe_id import parse_segment
+from meshpass_istiod.config.fields import Labels, Model
+from meshpass_istiod.config.policies import Denial, PeerAuthentication
+from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
+from meshpass_istiod.config.sidecar import Sidecar
+
+FieldPath = tuple[str | int, ...]
+
+_SECURITY_GROUP = "security.istio.io"
+_POLICY_KINDS = ("PeerAuthentication", "AuthorizationPolicy", "RequestAuthentication")
+_NETWORKING = tuple(f"networking.istio.io/{version}" for version in ("v1", "v1beta1", "v1alpha3"))
+_SECURITY = (f"{_SECURITY_GROUP}/v1", f"{_SECURITY_GROUP}/v1beta1")
+_KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
+    "ServiceEntry": (ServiceEntry, _NETWORKING),
+    "WorkloadEntry": (WorkloadEntry, _NETWORKING),
+    "Sidecar": (Sidecar, _NETWORKING),
+    "PeerAuthentication": (PeerAuthentication, _SECURITY),
+}
+_OBJECT_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
+_METADATA_FIELDS = {
+    *("name", "namespace", "labels", "annotations", "creationTimestamp", "generateName", "uid"),
+    *("resourceVersion", "generation", "selfLink", "finalizers", "managedFields"),
+    *("ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds"),
+}
+
+
+class Finding(NamedTuple):
+    path: FieldPath
+    message: str
+
+    def __str__(self) -> str:
+        steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return f"{steps.removeprefix('.')}: {self.message}" if steps else self.message
+
+
+class InvalidError(Exception):
+    def __init__(self, path: FieldPath, message: str) -> None:
+        self.finding = Finding(path, message)
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str
+    labels: Labels = {}
+    creation_timestamp: datetime | None = None
+
+
+class Manifest:
+    """One object, not yet trusted. Raises InvalidError if it is not even clear what it is."""
+
+    def __init__(self, content: Any) -> None:
+        if not isinstance(content, dict):
+            raise InvalidError((), "expected a resource, with apiVersion, kind and metadata")
+        self._content = _without_nulls(content)
+        self._api_version = str(content.get("apiVersion") or "")
+        self.kind = str(content.get("kind") or "")
+        self.is_policy = _SECURITY_GROUP in self._api_version or self.kind in _POLICY_KINDS
+        self.is_istio = self.is_policy or self.kind in _KINDS or "istio.io" in self._api_version
+        if not (self.is_istio or self.kind) and content.keys() & {"metadata", "spec"}:
+            raise InvalidError(("kind",), "this is missing")
+
+    def key(self) -> Key:
+        """Raises InvalidError where the name or the namespace is in doubt."""
+        metadata = self._content.get("metadata")
+        if not isinstance(metadata, dict):
+            raise InvalidError(("metadata",), "expected a mapping, with a name")
+        if "namespace" not in metadata:
+            # One of these may be the namespace, mistyped or misplaced.
+            _refuse_unknown(metadata, _METADATA_FIELDS, ("metadata",))
+            _refuse_unknown(self._content, self._content.keys() - {"namespace"}, ())
+        names = []
+        for field, default in (("namespace", "default"), ("name", "")):
+            try:
+                names.append(parse_segment(str(metadata.get(field, default))))
+            except ValueError as error:
+                raise InvalidError(("metadata", field), str(error)) from None
+        return Key(self.kind, *names)
+
+    def resource(self, key: Key) -> ConfigResource[Model]:
+        if self.kind not in _KINDS:
+            raise InvalidError(("kind",), f"{self.kind!r} is not a supported kind")
+        model, versions = _KINDS[self.kind]
+        if self._api_version not in versions:
+            raise InvalidError(("apiVersion",), f"expected {' or '.join(versions)}")
+        _refuse_unknown(self._content, _OBJECT_FIELDS, ())
+        _refuse_unknown(self._content["metadata"], _METADATA_FIELDS, ("metadata",))
+        metadata = _convert(self._content["metadata"], _Metadata, "metadata")
+        created = metadata.creation_timestamp
+        spec = _convert(self._content.get("spec", {}), model, "spec")
+        return ConfigResource(key, spec, metadata.labels, created.timestamp() if created else 0.0)
+
+    def denial(self, key: Key) -> ConfigResource[Model] | None:
+        """What takes this object's place if it is invalid and has no good version."""
+        spec = self._content.get("spec")
+        return ConfigResource(key, Denial.in_place_of(spec)) if self.is_policy else None
+
+
+def _refuse_unknown(fields: dict[str, Any], known: set[str], path: FieldPath) -> None:
+    for name in fields:
+        if name not in known:
+            raise InvalidError((*path, name), "unknown field")
+
+
+def _without_nulls(value: Any) -> Any:
+    """As Kubernetes stores it: keys are text, and a field with no value is unset."""
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        # A label with no value stays, to be refused: dropping it would widen a selector.
+        str(name): item if name in ("labels", "matchLabels") else _without_nulls(item)
+        for name, item in value.items()
+        if item is not None
+    }
+
+
+def _convert(content: Any, model: type[Any], field: str) -> Any:
+    try:
+        return msgspec.convert(content, model, str_keys=True)
+    except msgspec.ValidationError as error:
+        # msgspec gives the path in its message alone.
+        message, _, where = str(error).partition(" - at `")
+    path: list[str | int] = [field]
+    for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", where.split("[...]")[0]):
+        path.append(name or int(index))
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
+        raise InvalidError((*path, unknown[1]), "unknown field")
+    if checked := re.fullmatch(r"([a-z]\w*): (.*)", message, re.DOTALL):
+        raise InvalidError((*path, checked[1]), checked[2])
+    raise InvalidError(tuple(path), message)

@@ -1,0 +1,1 @@
+"""What each proxy is told, and the streams that tell it."""

@@ -1,0 +1,1 @@
+"""Pure functions from frozen inputs to Envoy's resources."""

@@ -1,0 +1,49 @@
+"""Which security policies hold for a workload."""
+
+from collections.abc import Mapping
+from enum import Enum
+
+from meshpass_istiod.config.fields import selects
+from meshpass_istiod.config.policies import Denial, MtlsMode, PeerAuthentication
+from meshpass_istiod.config.resources import Config
+
+
+class Mtls(Enum):
+    DISABLE = "DISABLE"
+    PERMISSIVE = "PERMISSIVE"
+    STRICT = "STRICT"
+
+
+class Security:
+    def __init__(self, config: Config, root_namespace: str) -> None:
+        self._root_namespace = root_namespace
+        self._denials = config.all(Denial)
+        self._whole_namespace: dict[str, PeerAuthentication] = {}
+        self._selective: dict[str, list[PeerAuthentication]] = {}
+        for policy in config.all(PeerAuthentication):
+            namespace = policy.key.namespace
+            if not policy.spec.selector.match_labels:
+                self._whole_namespace.setdefault(namespace, policy.spec)
+            elif namespace != root_namespace:  # Istio ignores a selector there
+                self._selective.setdefault(namespace, []).append(policy.spec)
+
+    def mtls(self, namespace: str, labels: Mapping[str, str], port: int) -> Mtls:
+        """The narrowest setting wins: port, workload, namespace, mesh."""
+        modes: list[MtlsMode] = []
+        for policy in self._selective.get(namespace, ()):
+            if selects(policy.selector.match_labels, labels):
+                if port in policy.port_level_mtls:
+                    modes.append(policy.port_level_mtls[port].mode)
+                modes.append(policy.mtls.mode)
+                break
+        for scope in (namespace, self._root_namespace):
+            if scope in self._whole_namespace:
+                modes.append(self._whole_namespace[scope].mtls.mode)
+        return next((Mtls(mode) for mode in modes if mode != "UNSET"), Mtls.PERMISSIVE)
+
+    def denies(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        return any(
+            denial.key.namespace in (namespace, self._root_namespace)
+            and selects(denial.spec.selector.match_labels, labels)
+            for denial in self._denials
+        )

@@ -1,0 +1,116 @@
+"""The aggregated discovery service, in both variants."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+from typing import NoReturn
+
+import grpc
+
+from meshpass._internal import rpc
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.watched import Watched
+from meshpass._internal.xds.subscription import Request
+from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
+from meshpass_istiod.authn.authenticator import Authenticator
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.resources import Config
+from meshpass_istiod.discovery.node import ImpostorError, Node
+from meshpass_istiod.discovery.session import Session
+from meshpass_istiod.discovery.snapshot import Snapshot
+
+log = get_logger("ads")
+
+
+class DiscoveryService:
+    def __init__(
+        self, config: Watched[Config | None], mesh: MeshConfig, authenticator: Authenticator
+    ) -> None:
+        self._config = config
+        self._mesh = mesh
+        self._authenticator = authenticator
+        self._snapshot: Watched[Snapshot | None] = Watched(None)
+        self._built_from: Config | None = None
+        self._rebuild()
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        methods: rpc.Methods = {
+            variant.ads_method: grpc.stream_stream_rpc_method_handler(
+                partial(self._serve, variant), variant.parse_request
+            )
+            for variant in VARIANTS
+        }
+        rpc.add_service(server, ADS_SERVICE, methods)
+
+    async def follow(self) -> NoReturn:
+        while True:
+            await self._config.changed_from(self._built_from)
+            self._rebuild()
+
+    def _rebuild(self) -> None:
+        self._built_from = self._config.value
+        if self._built_from is not None:
+            self._snapshot.set(Snapshot(self._built_from, self._mesh))
+
+    async def _serve(
+        self, variant: Variant, requests: AsyncIterator[Request], context: rpc.Context
+    ) -> None:
+        identity = await self._authenticator.identify(context)
+        if self._snapshot.value is None:
+            await context.abort(
+                grpc.StatusCode.UNAVAILABLE, "istiod has no configuration to serve: see its /ready"
+            )
+        first = await anext(requests, None)
+        if first is None:
+            return
+        try:
+            stream = _Stream(Node.of(first.node, identity), variant, self._snapshot)
+            await stream.run(first, requests, context)
+        except MeshpassError as error:
+            log.warning("refused a stream of %s: %s", identity, error)
+            denied = isinstance(error, ImpostorError)
+            code = grpc.StatusCode.PERMISSION_DENIED if denied else grpc.StatusCode.INVALID_ARGUMENT
+            await context.abort(code, str(error))
+
+
+class _Stream:
+    def __init__(self, node: Node, variant: Variant, snapshot: Watched[Snapshot | None]) -> None:
+        self._node = node
+        self._snapshot = snapshot
+        self._session = Session(variant)
+        self._wake = asyncio.Event()
+        self._seen: Snapshot | None = None
+        self._warned: tuple[str, ...] = ()
+
+    async def run(
+        self, first: Request, requests: AsyncIterator[Request], context: rpc.Context
+    ) -> None:
+        log.info("%s connected as %s", self._node, self._node.identity)
+        self._catch_up()
+        self._receive(first)
+        try:
+            with self._snapshot.waking(self._wake):
+                await rpc.converse(requests, self._receive, self._wake, self._responses, context)
+        finally:
+            log.info("%s disconnected", self._node)
+
+    def _receive(self, request: Request) -> None:
+        if request.HasField("error_detail"):
+            reason = request.error_detail.message
+            log.warning("%s rejected %s: %.2000s", self._node, request.type_url, reason)
+        self._session.receive(request)
+
+    def _responses(self) -> list[bytes]:
+        self._catch_up()
+        return self._session.responses()
+
+    def _catch_up(self) -> None:
+        snapshot = self._snapshot.value
+        if snapshot is None or snapshot is self._seen:
+            return
+        view = snapshot.view_for(self._node)
+        self._session.update(view.resources)
+        for warning in sorted(set(view.warnings).difference(self._warned)):
+            log.warning("%s: %s", self._node, warning)
+        self._seen, self._warned = snapshot, view.warnings

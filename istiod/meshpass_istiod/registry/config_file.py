@@ -1,0 +1,83 @@
+"""Reads the resources in one file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, read_text
+from meshpass._internal.yaml_text import Document, parse_documents
+from meshpass_istiod.config.validation import FieldPath, Finding, InvalidError, Manifest
+from meshpass_istiod.registry.last_good import Submission
+
+MAX_FILE_BYTES = 32 * MIB
+
+
+class ConfigFile(NamedTuple):
+    submissions: list[Submission]
+    warnings: list[str]
+
+
+class _Place(NamedTuple):
+    """Where an object stands, so that a finding can be given its line."""
+
+    path: Path
+    document: Document
+    prefix: FieldPath
+
+    def of(self, field: FieldPath = ()) -> str:
+        return f"{self.path}:{self.document.line_of((*self.prefix, *field))}"
+
+    def describe(self, subject: object, finding: Finding) -> str:
+        return ": ".join(filter(None, [self.of(finding.path), str(subject), str(finding)]))
+
+
+def read_config_file(path: Path) -> ConfigFile:
+    """Raises MeshpassError if it is not clear which resources the file holds."""
+    text = read_text(path, MAX_FILE_BYTES)
+    if not text:
+        raise MeshpassError(
+            f"{path} is empty, which is taken for a save in progress",
+            "Finish saving it, or delete it",
+        )
+    found = ConfigFile([], [])
+    for document in parse_documents(text, path):
+        for prefix, content in _objects(document.content):
+            place = _Place(path, document, prefix)
+            try:
+                _read_object(Manifest(content), place, found)
+            except InvalidError as error:
+                raise MeshpassError(place.describe("", error.finding)) from None
+    return found
+
+
+def _objects(content: Any, prefix: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    match content:
+        case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
+            for index, item in enumerate(items):
+                yield from _objects(item, (*prefix, "items", index))
+        case _:
+            yield prefix, content
+
+
+def _read_object(manifest: Manifest, place: _Place, found: ConfigFile) -> None:
+    if not manifest.is_istio:
+        found.warnings.append(f"{place.of()}: {manifest.kind or 'this'} is not Istio's; skipped")
+        return
+    try:
+        key = manifest.key()
+    except InvalidError as error:
+        if manifest.is_policy:
+            raise  # nobody can say what it protects, so there is nothing to deny in its place
+        found.warnings.append(f"{place.describe(manifest.kind, error.finding)}; it is not served")
+        return
+    try:
+        resource = manifest.resource(key)
+    except InvalidError as error:
+        problem = place.describe(key, error.finding)
+        found.submissions.append(Submission(key, place.of(), None, manifest.denial(key), problem))
+        return
+    found.submissions.append(Submission(key, place.of(), resource, manifest.denial(key)))
+    for field in resource.spec.ignored_fields():
+        finding = Finding(("spec", *field), "not supported, and has no effect")
+        found.warnings.append(place.describe(key, finding))

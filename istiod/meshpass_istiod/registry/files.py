@@ -1,0 +1,143 @@
+"""Follows a directory of YAML files."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import watchfiles
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.watched import Watched
+from meshpass_istiod.config.resources import Config
+from meshpass_istiod.registry.config_file import ConfigFile, read_config_file
+from meshpass_istiod.registry.last_good import LastGood
+
+log = get_logger("config")
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+# File events miss a link's far end and a directory that is replaced, so it is also rescanned.
+_RESCAN_SECONDS = 1
+
+
+class _Reading(NamedTuple):
+    stamp: tuple[int, ...]
+    last_good: ConfigFile | None
+    error: str = ""
+
+
+class FileRegistry:
+    def __init__(self, directory: Path | None) -> None:
+        if directory and not directory.is_dir():
+            raise MeshpassError(f"{directory} is not a directory", "Create it, or fix --configDir.")
+        self.config: Watched[Config | None] = Watched(None)
+        self._directory = directory
+        self._readings: dict[Path, _Reading] = {}
+        self._last_good = LastGood()
+        self._reported: set[str] = set()
+        self._listing = Outage(log, "cannot list --configDir", "--configDir can be listed again")
+
+    def why_unready(self) -> str | None:
+        if self.config.value is not None:
+            return None
+        errors = [reading.error for reading in self._readings.values() if reading.error]
+        return self._listing.reason or "\n".join(errors) or "the configuration is not loaded yet"
+
+    def load(self) -> None:
+        self._publish(self._scan())
+
+    async def follow(self) -> NoReturn:
+        watching = Outage(
+            log, "file events are off, so edits apply more slowly", "file events work"
+        )
+        while True:
+            try:
+                if self._directory:
+                    async for _ in watchfiles.awatch(
+                        self._directory,
+                        watch_filter=None,
+                        debounce=500,
+                        rust_timeout=_RESCAN_SECONDS * 1000,
+                        yield_on_timeout=True,
+                    ):
+                        watching.clear()
+                        self._publish(await asyncio.to_thread(self._scan))
+            except (OSError, RuntimeError) as error:
+                watching.report(error)
+            await asyncio.sleep(_RESCAN_SECONDS)
+            self._publish(await asyncio.to_thread(self._scan))
+
+    def _scan(self) -> Config | None:
+        """The new configuration, if the files have changed and can be served."""
+        try:
+            readings = {path: self._read(path) for path in self._list()}
+        except OSError as error:
+            self._listing.report(f"{error.filename}: {error.strerror}")
+            return None
+        self._listing.clear()
+        started = self.config.value is not None
+        if started and readings == self._readings:
+            return None
+        self._readings = readings
+        errors = [reading.error for reading in readings.values() if reading.error]
+        if errors and not started:
+            # An unread file may hold a policy, and there is no earlier version to go by.
+            self._report(
+                [f"{error}; no configuration is served until this is fixed" for error in errors]
+            )
+            return None
+        files = [reading.last_good for reading in readings.values() if reading.last_good]
+        config, problems = self._last_good.settle(
+            item for file in files for item in file.submissions
+        )
+        problems += [f"{error}; what the file last held stays in force" for error in errors]
+        self._report(problems + [warning for file in files for warning in file.warnings])
+        return config
+
+    def _publish(self, config: Config | None) -> None:
+        if config is not None and config != self.config.value:
+            log.info("serving %d resources", len(config))
+            self.config.set(config)
+
+    def _list(self) -> list[Path]:
+        """Names that start with a dot are editors' drafts and a ConfigMap mount's workings."""
+        if self._directory is None:
+            return []
+        paths = []
+        for parent, folders, names in os.walk(self._directory, onerror=_raise, followlinks=True):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            paths += [
+                Path(parent, name)
+                for name in names
+                if name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+            ]
+        return sorted(paths)
+
+    def _read(self, path: Path) -> _Reading:
+        previous = self._readings.get(path)
+        stamp = _stamp(path)
+        if previous and stamp and previous.stamp == stamp:
+            return previous
+        try:
+            return _Reading(stamp, read_config_file(path))
+        except MeshpassError as error:
+            return _Reading(stamp, previous.last_good if previous else None, str(error))
+
+    def _report(self, problems: list[str]) -> None:
+        for problem in problems:
+            if problem not in self._reported:
+                log.warning("%s", problem)
+        self._reported = set(problems)
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _raise(error: OSError) -> NoReturn:
+    raise error

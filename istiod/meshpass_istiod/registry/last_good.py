@@ -1,0 +1,52 @@
+"""Keeps each resource's last good version in force while its newest is invalid."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from meshpass_istiod.config.fields import Model
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
+
+
+class Submission(NamedTuple):
+    """The newest version of a resource, valid or not."""
+
+    key: Key
+    origin: str
+    resource: ConfigResource[Model] | None
+    denial: ConfigResource[Model] | None  # for a policy
+    error: str = ""
+
+
+class LastGood:
+    def __init__(self) -> None:
+        self._good: dict[Key, ConfigResource[Model]] = {}
+
+    def settle(self, submissions: Iterable[Submission]) -> tuple[Config, list[str]]:
+        """Given all that exists now: the configuration in force, and what is wrong."""
+        by_key: defaultdict[Key, list[Submission]] = defaultdict(list)
+        for submission in submissions:
+            by_key[submission.key].append(submission)
+        good, denials, problems = {}, [], []
+        for key, versions in by_key.items():
+            error = _error_in(versions)
+            if not error and (resource := versions[0].resource):
+                good[key] = resource
+            elif key in self._good:
+                good[key] = self._good[key]
+                problems.append(f"{error}; its last good version stays in force")
+            elif stand_ins := [version.denial for version in versions if version.denial]:
+                denials += stand_ins
+                problems.append(f"{error}; traffic to the workloads that it selects is denied")
+            else:
+                problems.append(f"{error}; it is not served")
+        self._good = good
+        return Config([*good.values(), *denials]), problems
+
+
+def _error_in(versions: list[Submission]) -> str:
+    first = versions[0]
+    for other in versions[1:]:
+        if other.resource != first.resource:
+            return f"{other.origin}: {other.key}: differs from the one at {first.origin}"
+    return first.error

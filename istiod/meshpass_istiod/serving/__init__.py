@@ -1,0 +1,1 @@
+"""Ports: the TLS front and the HTTP endpoints."""

@@ -1,0 +1,64 @@
+"""The environment variables that istiod reads."""
+
+import re
+
+from meshpass._internal.settings import Setting, Settings, duration, integer
+from meshpass._internal.spiffe_id import parse_segment
+
+
+def _host_names(text: str) -> tuple[str, ...]:
+    names = tuple(filter(None, (name.strip() for name in text.split(","))))
+    if not all(re.fullmatch(r"[A-Za-z0-9*._:-]+", name) for name in names):
+        raise ValueError("expected DNS names or IP addresses, separated by commas")
+    return names
+
+
+class Environment(Settings):
+    namespace = Setting(
+        "POD_NAMESPACE",
+        parse_segment,
+        "istio-system",
+        "istiod's namespace, as in the serving certificate's name istiod.<namespace>.svc.",
+    )
+    custom_hosts = Setting(
+        "ISTIOD_CUSTOM_HOST",
+        _host_names,
+        "",
+        "More names or addresses for the serving certificate, separated by commas.",
+    )
+    default_ttl = Setting(
+        "DEFAULT_WORKLOAD_CERT_TTL",
+        duration(at_least=1),
+        "24h",
+        "A certificate's lifetime when the request names none.",
+    )
+    max_ttl = Setting(
+        "MAX_WORKLOAD_CERT_TTL",
+        duration(at_least=1),
+        "2160h",
+        "The longest lifetime that a request may ask for.",
+    )
+    root_ttl = Setting(
+        "CITADEL_SELF_SIGNED_CA_CERT_TTL",
+        duration(at_least=1),
+        "87600h",
+        "The lifetime of a new root.",
+    )
+    max_request_bytes = Setting(
+        "ISTIO_GPRC_MAXRECVMSGSIZE",
+        integer(1024, 2**31 - 1),
+        "67108864",
+        "The largest gRPC request, in bytes. GPRC is Istio's spelling.",
+    )
+    keepalive_interval = Setting(
+        "GRPC_KEEPALIVE_INTERVAL",
+        duration(at_least=1),
+        "30s",
+        "How long a connection is quiet before it is pinged.",
+    )
+    keepalive_timeout = Setting(
+        "GRPC_KEEPALIVE_TIMEOUT",
+        duration(at_least=1),
+        "10s",
+        "How long a ping may go unanswered before the connection is closed.",
+    )

@@ -1,0 +1,69 @@
+"""The state directory: versioned, owner-only records, written whole and never guessed at."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, make_directory, read_file, replace_file
+
+_MAX_RECORD_BYTES = 8 * MIB
+
+
+class Record(msgspec.Struct, kw_only=True):
+    version: int
+
+
+R = TypeVar("R", bound=Record)
+
+
+class StateDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the directory, so that servers that start together agree on what is in it."""
+        make_directory(self.path, 0o755, "--state-dir")
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY)
+        except OSError as error:
+            raise MeshpassError(
+                f"cannot open {self.path}: {error.strerror}", "Check --state-dir."
+            ) from error
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def holds(self, name: str) -> bool:
+        return os.path.lexists(self.path / name)
+
+    def read(self, name: str, record_type: type[R], version: int) -> R:
+        path = self.path / name
+        content = read_file(path, _MAX_RECORD_BYTES)
+        try:
+            found = msgspec.json.decode(content, type=Record).version
+            if found != version:
+                raise MeshpassError(
+                    f"{path} has format version {found}, and this release reads version {version}",
+                    "Run the release that wrote it, or a later one.",
+                )
+            return msgspec.json.decode(content, type=record_type)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise MeshpassError(
+                f"{path} is damaged: {error}", "Restore it from a backup; it was left as it is."
+            ) from None
+
+    def write(self, name: str, record: Record) -> None:
+        replace_file(self.path / name, msgspec.json.format(msgspec.json.encode(record)), 0o600)
+
+    def publish(self, name: str, content: bytes) -> None:
+        """Write a file that anyone may read."""
+        replace_file(self.path / name, content, 0o644)
