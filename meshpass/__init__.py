@@ -1,6 +1,20 @@
-"""Meshpass for Python programs."""
+"""Meshpass for Python programs: see docs/python.md."""
+
+from typing import TYPE_CHECKING
 
 from meshpass._internal.errors import MeshpassError
 
-__all__ = ["MeshpassError", "__version__"]
+if TYPE_CHECKING:
+    from meshpass._client.identity import Identity
+
+__all__ = ["Identity", "MeshpassError", "__version__"]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> object:
+    # The daemons import this package too, and `meshpass-agent wait` must not pay for gRPC.
+    if name == "Identity":
+        from meshpass._client.identity import Identity
+
+        return Identity
+    raise AttributeError(f"module 'meshpass' has no attribute {name!r}")

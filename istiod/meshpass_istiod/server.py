@@ -14,6 +14,7 @@ from meshpass._internal.clock import SystemClock
 from meshpass._internal.logs import get_logger
 from meshpass._internal.settings import Layer
 from meshpass._internal.tasks import first_of, stop_on_signals
+from meshpass._internal.tls_front import TlsFront
 from meshpass_istiod.authn.authenticator import Authenticator
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.issuer import Issuer
@@ -21,11 +22,11 @@ from meshpass_istiod.ca.requests import Lifetimes
 from meshpass_istiod.ca.service import CertificateService
 from meshpass_istiod.ca.stored_root import load_or_create_root
 from meshpass_istiod.config.mesh_config import MeshConfig, load_mesh_config
+from meshpass_istiod.discovery.generators.root_bundle import root_bundle
 from meshpass_istiod.discovery.service import DiscoveryService
 from meshpass_istiod.registry.files import FileRegistry
 from meshpass_istiod.serving.http import serving_http
 from meshpass_istiod.serving.serving_certificate import ServingCertificate
-from meshpass_istiod.serving.tls_front import TlsFront
 from meshpass_istiod.settings import Environment
 from meshpass_istiod.state_directory import StateDirectory
 
@@ -55,7 +56,9 @@ async def serve(flags: argparse.Namespace) -> None:
         front = TlsFront(private, ServingCertificate(issuer, hosts, clock).context)
         authenticator = Authenticator(front, tokens, mesh.trust_domain, clock)
         lifetimes = Lifetimes(environment.default_ttl, environment.max_ttl)
-        discovery = DiscoveryService(registry.config, mesh, authenticator)
+        discovery = DiscoveryService(
+            registry.config, mesh, root_bundle(issuer.roots), authenticator
+        )
 
         server = _grpc_server(environment)
         CertificateService(issuer, lifetimes, authenticator, clock).add_to(server)

@@ -28,11 +28,17 @@ def uris_of(certificate: x509.Certificate) -> list[str]:
     return names.value.get_values_for_type(x509.UniformResourceIdentifier)
 
 
+def spiffe_uri_of(certificate: x509.Certificate) -> str:
+    """Its SPIFFE id, in whatever form its issuer gives them."""
+    match uris_of(certificate):
+        case [uri] if uri.startswith("spiffe://"):
+            return uri
+    raise MeshpassError("the certificate does not name exactly one SPIFFE id")
+
+
 def spiffe_id_of(certificate: x509.Certificate) -> SpiffeId:
-    uris = uris_of(certificate)
-    if len(uris) != 1:
-        raise MeshpassError(f"the certificate must name one SPIFFE id, and has {len(uris)} URIs")
+    uri = spiffe_uri_of(certificate)
     try:
-        return SpiffeId.parse(uris[0])
+        return SpiffeId.parse(uri)
     except ValueError as error:
-        raise MeshpassError(f"the certificate names {uris[0]!r}: {error}") from None
+        raise MeshpassError(f"the certificate names {uri!r}: {error}") from None

@@ -36,6 +36,31 @@ def read_text(path: Path, limit: int) -> str:
     return decode_text(read_file(path, limit), path)
 
 
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Differs whenever the file at the far end of `path` does. Empty if there is none."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def is_absent(path: Path) -> bool:
+    """False for a file that may be there and cannot be seen, so that reading it says why."""
+    try:
+        path.stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def has_content(path: Path) -> bool:
+    try:
+        return path.stat().st_size > 0
+    except OSError:
+        return False
+
+
 def write_new(path: Path, content: bytes, mode: int, group: int | None = None) -> None:
     """Create a file that is owner-only until it has its final group and mode, and sync it."""
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import MIB, read_file
+from meshpass._internal.files import MIB, is_absent, read_file
 
 PrivateKey = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey
 T = TypeVar("T")
@@ -24,6 +24,12 @@ _MARKER = re.compile(rb"-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----")
 
 def read_certificates(path: Path) -> tuple[x509.Certificate, ...]:
     return parse_certificates(read_file(path, MAX_PEM_BYTES), path)
+
+
+def read_crls(path: Path) -> tuple[x509.CertificateRevocationList, ...]:
+    """No file means no CRL, and so does an empty one, which is what istiod publishes."""
+    content = read_file(path, MAX_PEM_BYTES) if not is_absent(path) else b""
+    return parse_crls(content, path) if content.strip() else ()
 
 
 def parse_certificates(pem: bytes, source: object) -> tuple[x509.Certificate, ...]:
@@ -52,6 +58,13 @@ def parse_key(pem: bytes, source: object) -> PrivateKey:
     return key
 
 
+def is_key_of(key: PrivateKey, certificate: x509.Certificate) -> bool:
+    try:
+        return key.public_key() == certificate.public_key()
+    except (ValueError, UnsupportedAlgorithm):
+        return False
+
+
 def encode(items: Iterable[x509.Certificate | x509.CertificateRevocationList]) -> bytes:
     return b"".join(item.public_bytes(serialization.Encoding.PEM) for item in items)
 
@@ -65,6 +78,10 @@ def encode_key(key: PrivateKey, *, pkcs8: bool = True) -> bytes:
         formats.TraditionalOpenSSL if traditional else formats.PKCS8,
         serialization.NoEncryption(),
     )
+
+
+def encode_der(items: Iterable[x509.Certificate | x509.CertificateRevocationList]) -> list[bytes]:
+    return [item.public_bytes(serialization.Encoding.DER) for item in items]
 
 
 def _parse_all(

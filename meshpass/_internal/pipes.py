@@ -1,9 +1,11 @@
 """Copies bytes between two connections, either of which may be TLS."""
 
 import asyncio
+import socket
 import ssl
-from collections.abc import Callable
-from typing import cast
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, cast
 
 from cryptography import x509
 
@@ -58,6 +60,10 @@ class PipeEnd(asyncio.Protocol):
             self.close()
             other.close()
 
+    def send(self, data: bytes) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(data)
+
     def close(self) -> None:
         if not self._transport.is_closing():
             self._transport.close()
@@ -71,8 +77,8 @@ class PipeEnd(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._other is None:
             self._early.append(data)
-        elif not self._other._transport.is_closing():
-            self._other._transport.write(data)
+        else:
+            self._other.send(data)
 
     def pause_writing(self) -> None:
         if self._other and not self._other._transport.is_closing():
@@ -86,3 +92,28 @@ class PipeEnd(asyncio.Protocol):
         self._lost.set()
         if self._other:
             self._other.close()
+
+
+@asynccontextmanager
+async def accepting(
+    listener: socket.socket, carry: Callable[[PipeEnd], Coroutine[Any, Any, None]]
+) -> AsyncIterator[None]:
+    """Give each connection a task. The connection ends with the task, and the task with this."""
+    tasks: set[asyncio.Task[None]] = set()
+
+    def accept(end: PipeEnd) -> None:
+        task = asyncio.create_task(carry(end))
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
+        task.add_done_callback(lambda _: end.close())
+
+    loop = asyncio.get_running_loop()
+    create = loop.create_unix_server if listener.family == socket.AF_UNIX else loop.create_server
+    server = await create(lambda: PipeEnd(accept), sock=listener, backlog=socket.SOMAXCONN)
+    try:
+        yield
+    finally:
+        server.close()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -54,7 +54,7 @@ def socket_target(path: Path) -> str:
     return f"unix:{quote(str(path))}"
 
 
-def add_socket(server: grpc.aio.Server, path: Path, setting: str) -> None:
+def add_socket(server: grpc.Server | grpc.aio.Server, path: Path, setting: str) -> None:
     if len(bytes(path)) > _MAX_SOCKET_PATH:
         raise MeshpassError(
             f"the socket path {path} is longer than the system's limit of {_MAX_SOCKET_PATH} bytes",

@@ -21,12 +21,16 @@ class Layer(NamedTuple):
     values: Mapping[str, str]
 
 
+def camel_case(name: str) -> str:
+    return re.sub(r"_([a-z])", lambda match: match[1].upper(), name)
+
+
 def layer_of(origin: str, fields: object) -> Layer:
     """A layer from a YAML mapping. Names may be in either of protobuf's spellings."""
     if not isinstance(fields, dict | None):
         raise MeshpassError(f"{origin} must be a mapping, with lines of 'name: value'")
     values = {
-        re.sub(r"_([a-z])", lambda match: match[1].upper(), str(name)): (
+        camel_case(str(name)): (
             value if isinstance(value, str) else json.dumps(value, default=str, skipkeys=True)
         )
         for name, value in (fields or {}).items()

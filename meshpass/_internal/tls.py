@@ -1,4 +1,4 @@
-"""Loads keys into Python's `ssl` without putting them on a disk."""
+"""Moves keys and certificates between `cryptography` and Python's `ssl`, with no disk."""
 
 import fcntl
 import os
@@ -6,12 +6,26 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cryptography import x509
+
 from meshpass._internal.errors import MeshpassError
 
 
 def load_key_pair(context: ssl.SSLContext, chain_pem: bytes, key_pem: bytes) -> None:
     with _as_path(chain_pem) as chain_path, _as_path(key_pem) as key_path:
         context.load_cert_chain(chain_path, key_path)
+
+
+def describe_refusal(error: OSError) -> str:
+    """Without the source line that `ssl` appends."""
+    return getattr(error, "verify_message", None) or error.strerror or str(error)
+
+
+def verified_chain(connection: ssl.SSLObject | ssl.SSLSocket) -> tuple[x509.Certificate, ...]:
+    """The path by which OpenSSL verified the peer, leaf first."""
+    # Python 3.13 makes this call public.
+    path = connection._sslobj.get_verified_chain() or ()  # type: ignore[union-attr]
+    return tuple(x509.load_pem_x509_certificate(item.public_bytes().encode()) for item in path)
 
 
 @contextmanager

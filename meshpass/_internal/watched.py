@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Generic, TypeVar
+from contextlib import ExitStack, contextmanager
+from typing import Any, Generic, NoReturn, TypeVar
 
 T = TypeVar("T")
 
@@ -44,3 +44,15 @@ class Watched(Generic[T]):
 
     async def changed_from(self, seen: T) -> T:
         return await self.wait_for(lambda value: value != seen)
+
+
+async def at_each_change(react: Callable[[], object], *values: Watched[Any]) -> NoReturn:
+    """Call `react` now, and again after any of the values changes."""
+    changed = asyncio.Event()
+    with ExitStack() as watches:
+        for value in values:
+            watches.enter_context(value.waking(changed))
+        while True:
+            changed.clear()
+            react()
+            await changed.wait()

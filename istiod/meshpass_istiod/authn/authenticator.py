@@ -9,8 +9,8 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass._internal.tls_front import TlsFront
 from meshpass_istiod.authn.tokens import TokenKey
-from meshpass_istiod.serving.tls_front import TlsFront
 
 log = get_logger("authn")
 

@@ -46,6 +46,6 @@ def _load(state: StateDirectory) -> Issuer:
     stored = state.read(_RECORD, _StoredRoot, _VERSION)
     root = pem.parse_certificates(stored.certificate.encode(), source)[0]
     key = pem.parse_key(stored.key.encode(), source)
-    if key.public_key() != root.public_key():
+    if not pem.is_key_of(key, root):
         raise MeshpassError(f"the key in {source} is not its root's", "Restore it from a backup.")
     return Issuer(root, key, (root,))

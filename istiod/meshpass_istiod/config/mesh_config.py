@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from meshpass._internal.addresses import Address
-from meshpass._internal.files import MIB, read_text
+from meshpass._internal.files import MIB, is_absent, read_text
 from meshpass._internal.logs import get_logger
 from meshpass._internal.settings import Setting, Settings, layer_of
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
@@ -30,7 +30,7 @@ class MeshConfig(Settings):
 
 
 def load_mesh_config(path: Path | None) -> MeshConfig:
-    if path is None and not _DEFAULT_FILE.exists():
+    if path is None and is_absent(_DEFAULT_FILE):
         return MeshConfig()
     path = path or _DEFAULT_FILE
     fields = parse_mapping(read_text(path, MIB), path)

@@ -1,6 +1,7 @@
 """The aggregated discovery service, in both variants."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import NoReturn
@@ -11,6 +12,8 @@ from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.watched import Watched
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
 from meshpass_istiod.authn.authenticator import Authenticator
@@ -25,10 +28,15 @@ log = get_logger("ads")
 
 class DiscoveryService:
     def __init__(
-        self, config: Watched[Config | None], mesh: MeshConfig, authenticator: Authenticator
+        self,
+        config: Watched[Config | None],
+        mesh: MeshConfig,
+        roots: Resource,
+        authenticator: Authenticator,
     ) -> None:
         self._config = config
         self._mesh = mesh
+        self._roots = roots
         self._authenticator = authenticator
         self._snapshot: Watched[Snapshot | None] = Watched(None)
         self._built_from: Config | None = None
@@ -51,7 +59,7 @@ class DiscoveryService:
     def _rebuild(self) -> None:
         self._built_from = self._config.value
         if self._built_from is not None:
-            self._snapshot.set(Snapshot(self._built_from, self._mesh))
+            self._snapshot.set(Snapshot(self._built_from, self._mesh, self._roots))
 
     async def _serve(
         self, variant: Variant, requests: AsyncIterator[Request], context: rpc.Context
@@ -80,25 +88,31 @@ class _Stream:
         self._snapshot = snapshot
         self._session = Session(variant)
         self._wake = asyncio.Event()
+        self._is_proxy = False
         self._seen: Snapshot | None = None
         self._warned: tuple[str, ...] = ()
 
     async def run(
         self, first: Request, requests: AsyncIterator[Request], context: rpc.Context
     ) -> None:
-        log.info("%s connected as %s", self._node, self._node.identity)
-        self._catch_up()
+        # Each agent has a stream for the roots alone, which needs no view and is not worth a line.
+        self._is_proxy = first.type_url != type_urls.ROOT_BUNDLE
+        level = logging.INFO if self._is_proxy else logging.DEBUG
+        log.log(level, "%s connected as %s", self._node, self._node.identity)
         self._receive(first)
         try:
             with self._snapshot.waking(self._wake):
                 await rpc.converse(requests, self._receive, self._wake, self._responses, context)
         finally:
-            log.info("%s disconnected", self._node)
+            log.log(level, "%s disconnected", self._node)
 
     def _receive(self, request: Request) -> None:
         if request.HasField("error_detail"):
             reason = request.error_detail.message
             log.warning("%s rejected %s: %.2000s", self._node, request.type_url, reason)
+        if not self._is_proxy and request.type_url != type_urls.ROOT_BUNDLE:
+            self._is_proxy, self._seen = True, None
+        self._catch_up()
         self._session.receive(request)
 
     def _responses(self) -> list[bytes]:
@@ -109,7 +123,7 @@ class _Stream:
         snapshot = self._snapshot.value
         if snapshot is None or snapshot is self._seen:
             return
-        view = snapshot.view_for(self._node)
+        view = snapshot.view_for(self._node) if self._is_proxy else snapshot.roots_only
         self._session.update(view.resources)
         for warning in sorted(set(view.warnings).difference(self._warned)):
             log.warning("%s: %s", self._node, warning)

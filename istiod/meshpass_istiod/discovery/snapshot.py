@@ -26,7 +26,8 @@ class View(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, config: Config, mesh: MeshConfig) -> None:
+    def __init__(self, config: Config, mesh: MeshConfig, roots: Resource) -> None:
+        self.roots_only = View({type_urls.ROOT_BUNDLE: {roots.name: roots}}, ())
         self._mesh = mesh
         self._workloads = Workloads(config)
         self._security = Security(config, mesh.root_namespace)
@@ -62,6 +63,7 @@ class Snapshot:
                 type_urls.ENDPOINTS: outbound.assignments,
                 type_urls.LISTENER: ChainMap(inbound.listeners, outbound.listeners),
                 type_urls.ROUTES: outbound.routes,
+                **self.roots_only.resources,
             },
             tuple(warnings),
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 import watchfiles
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import stamp_of
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.watched import Watched
 from meshpass_istiod.config.resources import Config
@@ -116,7 +117,7 @@ class FileRegistry:
 
     def _read(self, path: Path) -> _Reading:
         previous = self._readings.get(path)
-        stamp = _stamp(path)
+        stamp = stamp_of(path)
         if previous and stamp and previous.stamp == stamp:
             return previous
         try:
@@ -129,14 +130,6 @@ class FileRegistry:
             if problem not in self._reported:
                 log.warning("%s", problem)
         self._reported = set(problems)
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    try:
-        status = path.stat()
-    except OSError:
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _raise(error: OSError) -> NoReturn:

@@ -1,1 +1,1 @@
-"""Ports: the TLS front and the HTTP endpoints."""
+"""The serving certificate and the HTTP endpoints."""

@@ -7,6 +7,7 @@ ENDPOINTS = PREFIX + "envoy.config.endpoint.v3.ClusterLoadAssignment"
 LISTENER = PREFIX + "envoy.config.listener.v3.Listener"
 ROUTES = PREFIX + "envoy.config.route.v3.RouteConfiguration"
 SECRET = PREFIX + "envoy.extensions.transport_sockets.tls.v3.Secret"
+ROOT_BUNDLE = PREFIX + "istio.mesh.v1alpha1.ProxyConfig"
 
 # A client may ask for all of these, and a state-of-the-world response lists every one.
-WILDCARD = frozenset({CLUSTER, LISTENER})
+WILDCARD = frozenset({CLUSTER, LISTENER, ROOT_BUNDLE})

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from envoy.extensions.transport_sockets.raw_buffer.v3.raw_buffer_pb2 import RawBuffer
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
+from meshpass._internal.xds import secret_names
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
 
 # A client offers these so that the server's proxy can tell mesh traffic from an application's TLS.
@@ -59,9 +60,14 @@ def _common(peers: Iterable[Fields], alpn: Sequence[str]) -> Fields:
             "tls_maximum_protocol_version": "TLSv1_3",
         },
         "alpn_protocols": alpn,
-        "tls_certificate_sds_secret_configs": [{"name": "default", "sds_config": _FROM_AGENT}],
+        "tls_certificate_sds_secret_configs": [
+            {"name": secret_names.IDENTITY, "sds_config": _FROM_AGENT}
+        ],
         "combined_validation_context": {
             "default_validation_context": {"match_typed_subject_alt_names": peers},
-            "validation_context_sds_secret_config": {"name": "ROOTCA", "sds_config": _FROM_AGENT},
+            "validation_context_sds_secret_config": {
+                "name": secret_names.ROOTS,
+                "sds_config": _FROM_AGENT,
+            },
         },
     }

@@ -1,4 +1,4 @@
-"""Ends TLS in front of grpcio, which cannot make a client certificate optional.
+"""Ends TLS in front of grpcio, which cannot make a client certificate optional or check its id.
 
 Each connection is piped to grpcio's socket from a socket name that is used once. grpcio reports
 that name as the call's peer, and the name leads back to the verified certificate.
@@ -8,15 +8,16 @@ import asyncio
 import itertools
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 from cryptography import x509
 
 from meshpass._internal.logs import get_logger
-from meshpass._internal.pipes import PipeEnd
+from meshpass._internal.pipes import PipeEnd, accepting
+from meshpass._internal.tls import describe_refusal
 
 log = get_logger("front")
 
@@ -43,43 +44,26 @@ class TlsFront:
         self._pipe_names = (private_directory / str(number) for number in itertools.count())
         self._current_context = current_context
         self._connections: dict[str, Connection] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
 
     def connection_of(self, grpc_peer: str) -> Connection | None:
         return self._connections.get(grpc_peer)
 
-    @asynccontextmanager
-    async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
-        server = await asyncio.get_running_loop().create_server(
-            lambda: PipeEnd(self._accept), sock=listener, backlog=socket.SOMAXCONN
-        )
-        try:
-            yield
-        finally:
-            server.close()
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _accept(self, client: PipeEnd) -> None:
-        task = asyncio.create_task(self._carry(client))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+    def serving(self, listener: socket.socket) -> AbstractAsyncContextManager[None]:
+        return accepting(listener, self._carry)
 
     async def _carry(self, client: PipeEnd) -> None:
         name = next(self._pipe_names)
-        peer = f"unix:{name}"
+        peer, address = f"unix:{name}", client.peer_host()
         try:
             await client.start_tls(self._current_context(), HANDSHAKE_SECONDS, server_side=True)
-            self._connections[peer] = Connection(
-                client.peer_host(), client.peer_certificate(), client.close
-            )
+            self._connections[peer] = Connection(address, client.peer_certificate(), client.close)
             await client.join(await self._dial_backend(name))
+        except ssl.SSLCertVerificationError as error:
+            log.warning("refused a caller from %s: %s", address, describe_refusal(error))
         except (OSError, ValueError) as error:
             log.debug("dropped a connection: %s", error)
         finally:
             self._connections.pop(peer, None)
-            client.close()
 
     async def _dial_backend(self, name: Path) -> PipeEnd:
         loop = asyncio.get_running_loop()

@@ -1,0 +1,3 @@
+from meshpass_istiod.main import main
+
+main()

@@ -1,0 +1,50 @@
+"""Who may be at the other end."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from meshpass._internal.certificates import spiffe_uri_of
+from meshpass._internal.credential import Certificates, Crls
+from meshpass._internal.errors import MeshpassError
+
+Peers = str | Iterable[str] | Callable[[str], bool]
+
+_PATTERN = re.compile(r"spiffe://[a-z0-9._-]+(/[A-Za-z0-9._-]+)*/([A-Za-z0-9._-]+|\*)")
+
+
+@dataclass(frozen=True)
+class _Listed:
+    patterns: frozenset[str]
+
+    def __call__(self, peer: str) -> bool:
+        return any(
+            peer.startswith(pattern[:-1]) if pattern.endswith("/*") else peer == pattern
+            for pattern in self.patterns
+        )
+
+
+def rule_for(peers: Peers) -> Callable[[str], bool]:
+    if callable(peers):
+        return peers
+    patterns = frozenset([peers] if isinstance(peers, str) else peers)
+    if not patterns:
+        raise MeshpassError("no peer is named, so every one would be refused", "Name at least one.")
+    for pattern in patterns:
+        if not _PATTERN.fullmatch(pattern):
+            raise MeshpassError(f"{pattern!r} is neither a SPIFFE id nor one that ends in /*")
+    return _Listed(patterns)
+
+
+def verify_peer(path: Certificates, crls: Crls, accepts: Callable[[str], bool]) -> None:
+    """`path` has been verified to a root."""
+    if not path:
+        raise MeshpassError("the peer showed no certificate")
+    peer = spiffe_uri_of(path[0])
+    for certificate in path:
+        for crl in crls:
+            listed = crl.get_revoked_certificate_by_serial_number(certificate.serial_number)
+            if listed is not None and crl.issuer == certificate.issuer:
+                raise MeshpassError(f"the certificate of {peer} is revoked")
+    if not accepts(peer):
+        raise MeshpassError(f"the peer is {peer}, which is not one of those expected")

@@ -1,0 +1,107 @@
+"""An `ssl.SSLContext` that follows rotation and checks the peer's SPIFFE id.
+
+A context cannot forget a root, so the one that the user holds is only a front. Each connection is
+made by an inner context, built for the credential of that moment.
+"""
+
+import ssl
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from meshpass._client.peers import verify_peer
+from meshpass._internal import pem
+from meshpass._internal.credential import Credential
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.tls import load_key_pair, verified_chain
+
+
+class FollowingContext(ssl.SSLContext):
+    def __new__(
+        cls, protocol: int, current: Callable[[], Credential], accepts: Callable[[str], bool]
+    ) -> Self:
+        return super().__new__(cls, protocol)
+
+    def __init__(
+        self, protocol: int, current: Callable[[], Credential], accepts: Callable[[str], bool]
+    ) -> None:
+        _require_peer_certificate(self)  # with no roots, code that goes around us reaches nobody
+        self.current = current
+        self.accepts = accepts
+        self._alpn: tuple[str, ...] = ()
+        self._built: tuple[object, _InnerContext] | None = None
+
+    def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
+        self._alpn = tuple(alpn_protocols)
+
+    def wrap_socket(self, *args: Any, **kwargs: Any) -> ssl.SSLSocket:
+        return ssl.SSLContext.wrap_socket(self._inner(), *args, **kwargs)
+
+    def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+        return self._inner().wrap_bio(*args, **kwargs)
+
+    def _inner(self) -> "_InnerContext":
+        credential, built = self.current(), self._built
+        inputs = (credential, self._alpn, self.minimum_version, self.maximum_version)
+        if built is None or built[0] != inputs:
+            inner = _InnerContext(self.protocol)
+            inner.front = self
+            _require_peer_certificate(inner)
+            inner.minimum_version, inner.maximum_version = (
+                self.minimum_version,
+                self.maximum_version,
+            )
+            load_key_pair(
+                inner, pem.encode(credential.pair.chain), pem.encode_key(credential.pair.key)
+            )
+            inner.load_verify_locations(cadata=pem.encode(credential.roots).decode())
+            inner.set_alpn_protocols(self._alpn)
+            self._built = built = (inputs, inner)
+        return built[1]
+
+
+def _require_peer_certificate(context: ssl.SSLContext) -> None:
+    context.check_hostname = False  # a workload's only name is its SPIFFE id
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    # A resumed session shows no certificate to check.
+    context.options |= ssl.OP_NO_TICKET
+    if context.protocol == ssl.PROTOCOL_TLS_SERVER:
+        context.num_tickets = 0
+
+
+def _checking_peer(base: Any) -> Any:
+    """`base` with the check in its handshake. OpenSSL would also shake hands at a first read."""
+
+    class Checked(base):  # type: ignore[misc]
+        _peer_accepted = False
+
+        def do_handshake(self, *args: Any, **kwargs: Any) -> None:
+            super().do_handshake(*args, **kwargs)
+            front = self.context.front
+            try:
+                verify_peer(verified_chain(self), front.current().crls, front.accepts)
+            except MeshpassError as error:
+                raise ssl.SSLCertVerificationError(ssl.SSL_ERROR_SSL, str(error)) from None
+            self._peer_accepted = True
+
+    def guarded(name: str) -> Callable[..., Any]:
+        def method(self: Checked, *args: Any, **kwargs: Any) -> Any:
+            if not self._peer_accepted:
+                self.do_handshake()
+            return getattr(base, name)(self, *args, **kwargs)
+
+        return method
+
+    for name in {"read", "write", "send"}.intersection(dir(base)):
+        setattr(Checked, name, guarded(name))
+    return Checked
+
+
+class _InnerContext(ssl.SSLContext):
+    front: FollowingContext
+    sslsocket_class = _checking_peer(ssl.SSLSocket)
+    sslobject_class = _checking_peer(ssl.SSLObject)
+
+    def wrap_socket(self, *args: Any, **kwargs: Any) -> ssl.SSLSocket:
+        """A listening socket wraps each connection with the context that it was wrapped with."""
+        return self.front.wrap_socket(*args, **kwargs)

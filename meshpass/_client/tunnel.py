@@ -1,0 +1,31 @@
+"""Carries a plain grpcio channel over mutual TLS, as grpcio cannot verify a SPIFFE id itself."""
+
+import asyncio
+import ssl
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.pipes import PipeEnd
+from meshpass._internal.tls import describe_refusal
+
+_CONNECT_SECONDS = 15
+
+
+class Tunnel:
+    def __init__(self, server: Address, context: ssl.SSLContext) -> None:
+        self._server = server
+        self._context = context
+        self._outage = Outage(get_logger("client"), f"cannot reach {server}", f"reached {server}")
+
+    async def carry(self, channel: PipeEnd) -> None:
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                _, server = await asyncio.get_running_loop().create_connection(
+                    PipeEnd, *self._server
+                )
+                await server.start_tls(self._context, _CONNECT_SECONDS, server_side=False)
+        except OSError as error:
+            self._outage.report(describe_refusal(error) or "the connection timed out or was closed")
+            return
+        self._outage.clear()
+        await channel.join(server)

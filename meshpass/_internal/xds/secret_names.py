@@ -1,0 +1,4 @@
+"""The names under which SDS serves a workload's identity."""
+
+IDENTITY = "default"
+ROOTS = "ROOTCA"
