@@ -1,0 +1,3 @@
+from meshpass_agent.main import main
+
+main()

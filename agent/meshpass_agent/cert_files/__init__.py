@@ -1,0 +1,1 @@
+"""The certificate files, for programs that read them."""

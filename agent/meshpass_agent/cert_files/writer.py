@@ -1,0 +1,90 @@
+"""Keeps OUTPUT_CERTS current, whether or not anything subscribes."""
+
+import asyncio
+import os
+import stat
+from pathlib import Path
+from typing import NoReturn
+
+from meshpass._internal.clock import Clock, format_time
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import make_directory
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.watched import Watched
+from meshpass_agent import metrics
+from meshpass_agent.cert_files.contents import file_contents
+from meshpass_agent.cert_files.folder import AtomicFolder
+from meshpass_agent.identity.workload import Served
+from meshpass_agent.settings.configuration import Configuration
+
+log = get_logger("files")
+
+_RETRY_SECONDS = 1
+
+
+class CertFileWriter:
+    def __init__(
+        self, path: Path, config: Configuration, served: Watched[Served], clock: Clock
+    ) -> None:
+        _prepare(path)
+        self.written = Watched(Served())
+        self._folder = AtomicFolder(path, _mode(config), config.consumers.output_group)
+        self._pkcs8 = config.identity.pkcs8
+        self._served = served
+        self._clock = clock
+        self._outage = Outage(log, "the certificate files are stale", "the files are current again")
+
+    async def run(self) -> NoReturn:
+        while True:
+            served = await self._served.wait_for(
+                lambda served: served.credential and served != self.written.value
+            )
+            assert served.credential is not None
+            files = file_contents(served.credential, served.extra_roots, pkcs8=self._pkcs8)
+            try:
+                await asyncio.to_thread(self._folder.write, files)
+            except MeshpassError as error:
+                metrics.OUTPUT_FAILURES.add()
+                self._outage.report(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                self._outage.clear()
+                self.written.set(served)
+
+    def why_unready(self) -> str | None:
+        pair = self.written.value.pair
+        if pair is None:
+            fault = f"{self._folder.path} has no certificate yet"
+        elif self._clock.now() >= pair.expiry:
+            fault = f"the certificate in {self._folder.path} expired at {format_time(pair.expiry)}"
+        else:
+            return None
+        return ": ".join(filter(None, [fault, self._outage.reason]))
+
+
+def _mode(config: Configuration) -> int:
+    if config.consumers.output_mode:
+        return config.consumers.output_mode
+    if config.consumers.output_group is not None:
+        return 0o640
+    # In a pod the application is another user, and the volume is the boundary.
+    return 0o644 if config.environment.get("KUBERNETES_SERVICE_HOST") else 0o600
+
+
+def _prepare(path: Path) -> None:
+    make_directory(path, 0o755, "OUTPUT_CERTS")
+    if not os.access(path, os.W_OK | os.X_OK):
+        raise MeshpassError(
+            f"cannot write to {path}", "Check OUTPUT_CERTS, and who owns the folder."
+        )
+    status = path.stat()
+    if (
+        status.st_mode & stat.S_ISVTX
+        and status.st_mode & stat.S_IWOTH
+        and status.st_uid != os.geteuid()
+    ):
+        log.warning(
+            "Linux may not let other users follow links in %s, which is sticky and world-writable: "
+            "point OUTPUT_CERTS at a folder inside it",
+            path,
+        )

@@ -1,0 +1,1 @@
+"""How the agent reaches the CA and discovery, and proves who it is."""

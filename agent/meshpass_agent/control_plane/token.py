@@ -1,0 +1,70 @@
+"""The bearer token. It is sent as it is on disk, and looked into only to explain a refusal."""
+
+import base64
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from meshpass._internal.clock import format_time
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import read_text
+
+MAX_TOKEN_BYTES = 64 * 1024
+_LAST_YEAR_9999 = 253_402_300_799
+
+
+class TokenFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def authorization(self) -> str | None:
+        """The header's value. With no usable token there is none, and `describe` says why."""
+        try:
+            return f"Bearer {self._read()}"
+        except MeshpassError:
+            return None
+
+    def expiry(self) -> float | None:
+        try:
+            return _expiry_in(_claims_of(self._read()))
+        except MeshpassError:
+            return None
+
+    def describe(self, now: float) -> str:
+        try:
+            claims = _claims_of(self._read())
+        except MeshpassError as error:
+            return f"no token was sent: {error}"
+        if not claims:
+            return f"the token in {self._path} is not a JWT, so its audience and expiry are unknown"
+        audience = claims.get("aud", "none")
+        audiences = ", ".join(map(str, audience)) if isinstance(audience, list) else str(audience)
+        if (expiry := _expiry_in(claims)) is None:
+            ending = "has no expiry"
+        else:
+            ending = f"{'expired' if expiry <= now else 'expires'} at {format_time(expiry)}"
+        return f"the token in {self._path} has the audience {audiences[:200]} and {ending}"
+
+    def _read(self) -> str:
+        token = read_text(self._path, MAX_TOKEN_BYTES).strip()
+        if not token:
+            raise MeshpassError(f"{self._path} is empty")
+        # gRPC would refuse such a header with an error that quotes it.
+        if not re.fullmatch(r"[ -~]+", token):
+            raise MeshpassError(f"{self._path} must hold the token alone, as one line of ASCII")
+        return token
+
+
+def _claims_of(token: str) -> dict[str, Any]:
+    try:
+        _, payload, _ = token.split(".")
+        claims = json.loads(base64.urlsafe_b64decode(payload + "=="))
+    except (ValueError, RecursionError):
+        return {}
+    return claims if isinstance(claims, dict) else {}
+
+
+def _expiry_in(claims: dict[str, Any]) -> float | None:
+    expiry = claims.get("exp")
+    return expiry if isinstance(expiry, int | float) and 0 <= expiry <= _LAST_YEAR_9999 else None

@@ -1,0 +1,160 @@
+"""Envoy's bootstrap: the way to the agent's sockets, and the ports for health and metrics."""
+
+from pathlib import Path
+from typing import Any
+
+from meshpass._internal.addresses import Address
+from meshpass_agent import paths
+from meshpass_agent.envoy.stats import stats_config
+from meshpass_agent.plan import Plan
+
+Fields = dict[str, Any]
+
+_TYPE = "type.googleapis.com/envoy.extensions."
+_FROM_ADS = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
+# Envoy starts before the agent's sockets do, and its own first retry would take half a second.
+_RECONNECT = {"retry_back_off": {"base_interval": "0.05s", "max_interval": "2s"}}
+_LIMITS = ("max_connections", "max_pending_requests", "max_requests")
+
+
+def bootstrap(plan: Plan) -> Fields:
+    return {
+        "node": plan.node.as_json(),
+        "admin": {"address": _socket_address(admin_address(plan))},
+        "dynamic_resources": {
+            "ads_config": {
+                "api_type": "DELTA_GRPC" if plan.config.proxy.delta_xds else "GRPC",
+                "transport_api_version": "V3",
+                "set_node_on_first_message_only": True,
+                "grpc_services": [
+                    {"envoy_grpc": {"cluster_name": "xds-grpc", "retry_policy": _RECONNECT}}
+                ],
+            },
+            "cds_config": _FROM_ADS,
+            "lds_config": _FROM_ADS,
+        },
+        "static_resources": {"clusters": _clusters(plan), "listeners": _listeners(plan)},
+        "stats_config": stats_config(plan.config.proxy_config.stats_matcher),
+        "layered_runtime": {
+            "layers": [
+                {"name": "agent", "static_layer": _runtime(plan)},
+                {"name": "admin", "admin_layer": {}},
+            ]
+        },
+        "overload_manager": {
+            "resource_monitors": [
+                _extension(
+                    "envoy.resource_monitors.global_downstream_max_connections",
+                    "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
+                    max_active_downstream_connections=2**31 - 1,
+                )
+            ]
+        },
+        "bootstrap_extensions": [
+            _extension(
+                "envoy.bootstrap.internal_listener",
+                "bootstrap.internal_listener.v3.InternalListener",
+                buffer_size_kb=64,
+            )
+        ],
+    }
+
+
+def admin_address(plan: Plan) -> Address:
+    return Address(plan.node.loopback, plan.config.proxy_config.admin_port)
+
+
+def public_address(plan: Plan, port: int) -> Address:
+    everywhere = "::" if plan.node.ipv6_only or plan.config.proxy.dual_stack else "0.0.0.0"
+    return Address(plan.config.proxy.status_host or everywhere, port)
+
+
+def _clusters(plan: Plan) -> list[Fields]:
+    config = plan.config
+    sockets = {"xds-grpc": config.xds_socket, "sds-grpc": config.workload_socket}
+    if plan.external_sds:
+        sockets["sds-files-grpc"] = paths.FILES_SOCKET
+    ports = {"prometheus_stats": admin_address(plan)}
+    if config.proxy_config.status_port:
+        ports["agent"] = Address(
+            config.proxy.status_host or plan.node.loopback, config.proxy_config.status_port
+        )
+    return [
+        *(_grpc_cluster(name, path) for name, path in sockets.items()),
+        *(_cluster(name, _socket_address(address)) for name, address in ports.items()),
+    ]
+
+
+def _cluster(name: str, address: Fields) -> Fields:
+    return {
+        "name": name,
+        "alt_stat_name": f"{name};",
+        "type": "STATIC",
+        "connect_timeout": "1s",
+        "load_assignment": {
+            "cluster_name": name,
+            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}],
+        },
+    }
+
+
+def _grpc_cluster(name: str, path: Path) -> Fields:
+    options = "upstreams.http.v3.HttpProtocolOptions"
+    return _cluster(name, {"pipe": {"path": str(path)}}) | {
+        "circuit_breakers": {"thresholds": [dict.fromkeys(_LIMITS, 100_000)]},
+        "typed_extension_protocol_options": {
+            f"envoy.extensions.{options}": {
+                "@type": _TYPE + options,
+                "explicit_http_config": {"http2_protocol_options": {}},
+            }
+        },
+    }
+
+
+def _listeners(plan: Plan) -> list[Fields]:
+    proxy = plan.config.proxy
+    listeners = [_listener(plan, proxy.metrics_port, "/stats/prometheus", "prometheus_stats")]
+    if plan.config.proxy_config.status_port:
+        listeners.append(_listener(plan, proxy.health_port, "/healthz/ready", "agent"))
+    return listeners
+
+
+def _listener(plan: Plan, port: int, path: str, cluster: str) -> Fields:
+    """Lets one path through. A prefix would let `..` reach the rest of the admin port."""
+    route = {"match": {"path": path}, "route": {"cluster": cluster}}
+    manager = _extension(
+        "envoy.filters.network.http_connection_manager",
+        "filters.network.http_connection_manager.v3.HttpConnectionManager",
+        stat_prefix="agent",
+        route_config={"virtual_hosts": [{"name": cluster, "domains": ["*"], "routes": [route]}]},
+        http_filters=[_extension("envoy.filters.http.router", "filters.http.router.v3.Router")],
+    )
+    bind = public_address(plan, port)
+    address = _socket_address(bind)
+    address["socket_address"]["ipv4_compat"] = bind.host == "::" and plan.config.proxy.dual_stack
+    return {
+        "name": f"agent_{port}",
+        "stat_prefix": "agent",
+        "address": address,
+        # Otherwise two proxies on one host would share the port, and answer for each other.
+        "enable_reuse_port": False,
+        "bypass_overload_manager": True,
+        "ignore_global_conn_limit": True,
+        "filter_chains": [{"filters": [manager]}],
+    }
+
+
+def _runtime(plan: Plan) -> Fields:
+    return {
+        "re2.max_program_size.error_level": 32768,
+        "envoy.reloadable_features.http_reject_path_with_fragment": False,
+        **plan.config.proxy_config.runtime_values,
+    }
+
+
+def _extension(name: str, type_name: str, **fields: object) -> Fields:
+    return {"name": name, "typed_config": {"@type": _TYPE + type_name, **fields}}
+
+
+def _socket_address(address: Address) -> Fields:
+    return {"socket_address": {"address": address.host, "port_value": address.port}}

@@ -1,0 +1,76 @@
+"""Starts Envoy, and sees to it that Envoy never outlives the agent."""
+
+import asyncio
+import json
+import signal
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+
+from meshpass._internal.addresses import listen
+from meshpass._internal.children import dying_with_parent
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import has_content, replace_file
+from meshpass_agent.envoy.bootstrap import admin_address, bootstrap, public_address
+from meshpass_agent.envoy.command import command_line
+from meshpass_agent.plan import Plan
+
+
+class Envoy:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        self.process = process
+
+    async def watch(self) -> None:
+        """Returns if Envoy was asked to leave through its admin port, and raises if it failed."""
+        status = await self.process.wait()
+        if status != 0:
+            how = f"by {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
+            raise MeshpassError(f"Envoy ended {how}", "Its own lines above may say why.")
+
+
+@asynccontextmanager
+async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
+    proxy_config = plan.config.proxy_config
+    generated = proxy_config.config_path / "envoy-rev.json"
+    command = command_line(plan, proxy_config.custom_config_file or generated)
+    if custom := proxy_config.custom_config_file:
+        if not has_content(custom):
+            raise MeshpassError(f"{custom} is missing or empty", "Check customConfigFile.")
+    else:
+        _check_ports(plan)
+        replace_file(generated, json.dumps(bootstrap(plan), indent=2).encode(), 0o644)
+    process = await _spawn(command)
+    try:
+        yield Envoy(process)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+        generated.unlink(missing_ok=True)
+
+
+def _check_ports(plan: Plan) -> None:
+    """Envoy would fail as well, but later, and without naming the setting."""
+    config = plan.config
+    addresses = {
+        "proxyAdminPort in PROXY_CONFIG": admin_address(plan),
+        "ENVOY_STATUS_PORT": public_address(plan, config.proxy.health_port),
+        "ENVOY_PROMETHEUS_PORT": public_address(plan, config.proxy.metrics_port),
+    }
+    with ExitStack() as held:
+        for setting, address in addresses.items():
+            held.enter_context(listen(address, setting))
+
+
+async def _spawn(command: list[str]) -> asyncio.subprocess.Process:
+    try:
+        # In a group of its own, Ctrl-C reaches the agent alone, which then drains it.
+        return await asyncio.create_subprocess_exec(
+            *command,
+            stdin=asyncio.subprocess.DEVNULL,
+            process_group=0,
+            preexec_fn=dying_with_parent(),
+        )
+    except OSError as error:
+        raise MeshpassError(
+            f"cannot run {command[0]}: {error.strerror}", "Check binaryPath in PROXY_CONFIG."
+        ) from error

@@ -1,0 +1,108 @@
+"""Serves a handler on a listening socket."""
+
+import asyncio
+import socket
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from http import HTTPStatus
+from typing import NamedTuple
+
+import h11
+
+from meshpass_agent.http.wire import Headers, Wire
+
+MAX_CONNECTIONS = 256
+IDLE_SECONDS = 60  # for a whole request to arrive, and for each part of a reply to be taken
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    query: str
+    headers: Headers
+    peer: str
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes | AsyncGenerator[bytes, None] = b""
+    content_type: str = "text/plain; charset=utf-8"
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+
+@asynccontextmanager
+async def serving(listener: socket.socket, handle: Handler) -> AsyncIterator[None]:
+    # In the order of their last request, so that a full port sheds the longest idle.
+    connections: dict[asyncio.Task[None], None] = {}
+
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        wire, task = Wire(h11.SERVER, reader, writer), asyncio.current_task()
+        peer = (writer.get_extra_info("peername") or [""])[0]
+        assert task is not None
+        try:
+            while request := await _read_request(wire, peer):
+                connections[task] = connections.pop(task, None)
+                await _send(wire, await handle(request), with_body=request.method != "HEAD")
+                wire.state.start_next_cycle()
+        except h11.RemoteProtocolError as error:
+            with suppress(OSError, h11.ProtocolError):
+                await _send(wire, Response(error.error_status_hint, b"malformed request\n"))
+        except (OSError, h11.LocalProtocolError):
+            pass  # the client has left or stalled, or the connection cannot be used again
+        finally:
+            writer.close()
+
+    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(connections) >= MAX_CONNECTIONS:
+            oldest = next(iter(connections))
+            del connections[oldest]
+            oldest.cancel()
+        task = asyncio.create_task(converse(reader, writer))
+        connections[task] = None
+        task.add_done_callback(lambda _: connections.pop(task, None))
+
+    server = await asyncio.start_server(accept, sock=listener)
+    try:
+        yield
+    finally:
+        server.close()
+        for task in connections:
+            task.cancel()
+        await asyncio.gather(*connections, return_exceptions=True)
+
+
+async def _read_request(wire: Wire, peer: str) -> Request | None:
+    async with asyncio.timeout(IDLE_SECONDS):
+        head = await wire.receive()
+        if not isinstance(head, h11.Request):
+            return None
+        async for _ in wire.body():
+            pass  # no route takes one
+    path, _, query = head.target.decode().partition("?")
+    return Request(head.method.decode(), path, query, list(head.headers), peer)
+
+
+async def _send(wire: Wire, response: Response, *, with_body: bool = True) -> None:
+    async def send(*events: h11.Event) -> None:
+        async with asyncio.timeout(IDLE_SECONDS):
+            await wire.send(*events)
+
+    status, body = response.status, response.body
+    headers = [("content-type", response.content_type), ("x-content-type-options", "nosniff")]
+    headers += response.headers
+    if isinstance(body, bytes):
+        headers.append(("content-length", str(len(body))))
+    head = h11.Response(status_code=status, headers=headers, reason=_PHRASES.get(status, ""))
+    if isinstance(body, bytes):
+        await send(head, *([h11.Data(body)] if with_body and body else []), h11.EndOfMessage())
+        return
+    async with aclosing(body):
+        await send(head)
+        async for chunk in body:
+            if with_body and chunk:
+                await send(h11.Data(chunk))
+    await send(h11.EndOfMessage())

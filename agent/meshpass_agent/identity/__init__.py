@@ -1,0 +1,1 @@
+"""The workload's key, certificate and roots, wherever they come from."""

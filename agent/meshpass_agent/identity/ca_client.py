@@ -1,0 +1,57 @@
+"""One call to the CA."""
+
+import asyncio
+import math
+import time
+from collections.abc import Sequence
+
+import grpc
+
+from meshpass._internal import rpc
+from meshpass._internal.errors import MeshpassError
+from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
+from meshpass_agent import metrics
+from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.settings.identity import IdentitySettings
+
+DEADLINE_SECONDS = 10
+# A call that is this late still runs, but the next one tries another route.
+_SLOW_SECONDS = 2.5
+
+
+class CaClient:
+    def __init__(self, dialer: Dialer, settings: IdentitySettings) -> None:
+        self._dialer = dialer
+        self._settings = settings
+
+    async def sign(self, csr: str) -> Sequence[str]:
+        """Each call has a connection of its own: hours pass between calls."""
+        request = IstioCertificateRequest(
+            csr=csr, validity_duration=math.ceil(self._settings.lifetime)
+        )
+        request.metadata["CertSigner"] = self._settings.cert_signer
+        started = time.monotonic()
+        async with self._dialer.connect() as (route, channel, headers):
+            slow = asyncio.get_running_loop().call_later(
+                _SLOW_SECONDS, self._dialer.give_up_on, route
+            )
+            create_certificate = channel.unary_unary(
+                f"/{rpc.CA_SERVICE}/{rpc.CREATE_CERTIFICATE}",
+                IstioCertificateRequest.SerializeToString,
+                IstioCertificateResponse.FromString,
+            )
+            try:
+                reply = await create_certificate(
+                    request, metadata=headers, timeout=DEADLINE_SECONDS
+                )
+            except grpc.aio.AioRpcError as error:
+                if time.monotonic() - started < _SLOW_SECONDS:
+                    self._dialer.give_up_on(route)
+                reason = await self._dialer.explain(route, error.code(), error.details() or "")
+                raise MeshpassError(reason) from None
+            finally:
+                slow.cancel()
+                metrics.CSR_LATENCY.add((time.monotonic() - started) * 1000, request_type="csr")
+        if not isinstance(reply, IstioCertificateResponse):
+            raise MeshpassError(f"the reply of the CA at {route.address} cannot be read")
+        return reply.cert_chain

@@ -1,0 +1,47 @@
+"""Exports the seconds that are left for the certificates and the token."""
+
+from collections.abc import Callable
+from functools import partial
+
+from meshpass._internal.certificates import expires_at
+from meshpass._internal.clock import Clock
+from meshpass._internal.credential import Certificates
+from meshpass._internal.watched import Watched
+from meshpass_agent import metrics
+from meshpass_agent.control_plane.token import TokenFile
+from meshpass_agent.identity.workload import Served
+
+
+def export_expiries(served: Watched[Served], token: TokenFile, clock: Clock) -> None:
+    def seconds_until(expiry: Callable[[], float | None]) -> float | None:
+        moment = expiry()
+        return None if moment is None else moment - clock.now()
+
+    def chain_expiry() -> float | None:
+        return served.value.pair.expiry if served.value.pair else None
+
+    metrics.CERT_EXPIRY.read_from(partial(seconds_until, chain_expiry), resource_name="default")
+    for part, expiry in (
+        ("leaf", lambda: _latest(served.value.pair.chain[:1] if served.value.pair else ())),
+        ("issuer", lambda: _latest(_issuers(served.value))),
+        ("root", lambda: _latest(_anchors(served.value))),
+        ("token", token.expiry),
+    ):
+        metrics.SECONDS_LEFT.read_from(partial(seconds_until, expiry), part=part)
+
+
+def _issuers(served: Served) -> Certificates:
+    chain = served.pair.chain if served.pair else ()
+    return tuple(
+        item for item in (*chain, *served.roots) if chain and item.subject == chain[0].issuer
+    )
+
+
+def _anchors(served: Served) -> Certificates:
+    """The roots that the chain hangs from. Others in the bundle may expire with no harm to it."""
+    issuers = {item.issuer for item in served.pair.chain} if served.pair else set()
+    return tuple(root for root in served.roots if root.subject in issuers) or served.roots
+
+
+def _latest(certificates: Certificates) -> float | None:
+    return max(map(expires_at, certificates), default=None)

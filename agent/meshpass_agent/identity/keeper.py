@@ -1,0 +1,120 @@
+"""Builds the identity's parts from the settings, and runs them."""
+
+import asyncio
+import random
+from pathlib import Path
+
+from meshpass._internal.clock import Clock, format_time
+from meshpass._internal.credential import Certificates
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.followed_files import FollowedFiles
+from meshpass._internal.logs import get_logger
+from meshpass._internal.watched import at_each_change
+from meshpass_agent import paths
+from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.control_plane.targets import Target
+from meshpass_agent.control_plane.token import TokenFile
+from meshpass_agent.identity import kept
+from meshpass_agent.identity.ca_client import CaClient
+from meshpass_agent.identity.expiries import export_expiries
+from meshpass_agent.identity.reply import verify_identity
+from meshpass_agent.identity.root_files import read_configured_roots
+from meshpass_agent.identity.root_stream import RootStream
+from meshpass_agent.identity.rotation import Issued, Rotation
+from meshpass_agent.identity.trust import Trust, union
+from meshpass_agent.identity.workload import WorkloadIdentity
+from meshpass_agent.plan import Plan
+from meshpass_agent.store import Store
+
+log = get_logger("identity")
+
+
+class IdentityKeeper:
+    def __init__(self, plan: Plan, store: Store, clock: Clock) -> None:
+        self._plan = plan
+        self._settings = plan.config.identity
+        self._store = store
+        self._clock = clock
+        self._token = TokenFile(paths.TOKEN)
+        root_files = {
+            target.tls.roots for target in (plan.ca, plan.discovery) if target and target.tls
+        }
+        self._configured = union(*map(read_configured_roots, root_files))
+        self._kept_roots = kept.KeptRoots(store, self._configured)
+        self._trust = Trust(self._kept_roots.load())
+        self._rotation = plan.ca and self._new_rotation(plan.ca)
+        self.workload = WorkloadIdentity(
+            self._settings, plan.mounted, self._rotation, self._trust, clock
+        )
+        export_expiries(self.workload.served, self._token, clock)
+        if not self._settings.keep_credential:
+            kept.erase_credential(store)
+
+    def dialer(self, target: Target) -> Dialer:
+        return Dialer(target, self._plan.config.connection, self._token, self._trust, self._clock)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.workload.run())
+            tasks.create_task(self._keep_roots())
+            if self._settings.follow_root_bundle:
+                dialer = self.dialer(self._plan.discovery)
+                tasks.create_task(RootStream(dialer, self._plan.node, self._learn_bundle).run())
+            if rotation := self._rotation:
+                tasks.create_task(at_each_change(lambda: self._adopt(rotation), rotation.issued))
+                tls = self._plan.ca and self._plan.ca.tls
+                if tls and not self._plan.config.is_output(tls.roots.parent):
+                    tasks.create_task(_renew_when_changed(tls.roots, rotation))
+
+    def _new_rotation(self, ca: Target) -> Rotation:
+        client = CaClient(self.dialer(ca), self._settings)
+        rotation = Rotation(client.sign, self._settings, self._clock, random.Random())
+        if self._settings.keep_credential and (issued := kept.load_credential(self._store)):
+            try:
+                self._verify_kept(issued)
+            except MeshpassError as error:
+                log.warning("not using the kept certificate: %s", error)
+            else:
+                expiry = format_time(issued.credential.pair.expiry)
+                log.info("using the kept certificate, valid until %s", expiry)
+                rotation.issued.set(issued)
+        return rotation
+
+    def _verify_kept(self, issued: Issued) -> None:
+        pair, roots, _ = issued.credential
+        verify_identity(pair.leaf, self._settings)
+        if not pair.is_valid_at(self._clock.now()):
+            raise MeshpassError(f"it is not valid now; its end is {format_time(pair.expiry)}")
+        if set(roots).isdisjoint(self._trust.for_control_plane(self._configured)):
+            raise MeshpassError("it is from another mesh than the configured root's")
+
+    def _adopt(self, rotation: Rotation) -> None:
+        if issued := rotation.issued.value:
+            self._trust.learn_from_ca(issued.credential.roots)
+            if self._settings.keep_credential:
+                kept.save_credential(self._store, issued)
+
+    def _learn_bundle(self, bundle: Certificates, mesh: Certificates) -> None:
+        if self._trust.learn_bundle(bundle, mesh) and self._rotation:
+            self._rotation.renew_now()
+
+    async def _keep_roots(self) -> None:
+        learned = self._trust.learned.value
+        while True:
+            learned = await self._trust.learned.changed_from(learned)
+            await asyncio.to_thread(self._kept_roots.save, learned)
+
+
+async def _renew_when_changed(path: Path, rotation: Rotation) -> None:
+    """A new configured root hints at a new CA, and only the CA's reply can make it a workload's."""
+    roots = FollowedFiles([path], lambda: read_configured_roots(path))
+    roots.load()
+
+    async def renew() -> None:
+        while True:
+            await roots.latest.changed_from(roots.latest.value)
+            rotation.renew_now()
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(renew())
+        await roots.follow()

@@ -1,0 +1,71 @@
+"""The identity's records in the store: the learned roots and, if asked for, the credential."""
+
+from meshpass._internal import pem
+from meshpass._internal.credential import Certificates, Credential, KeyPair
+from meshpass._internal.logs import get_logger
+from meshpass_agent.identity.rotation import Issued
+from meshpass_agent.identity.trust import Learned, union
+from meshpass_agent.store import Fields, Store
+
+log = get_logger("store")
+
+_ROOTS = "roots.json"
+_CREDENTIAL = "credential.json"
+_VERSION = 1
+
+
+class KeptRoots:
+    """What was learned holds for one mesh: one that shares a root with the configured ones."""
+
+    def __init__(self, store: Store, configured: Certificates) -> None:
+        self._store = store
+        self._configured = configured
+
+    def load(self) -> Learned:
+        return self._store.load(_ROOTS, _VERSION, self._decode) or Learned()
+
+    def save(self, learned: Learned) -> None:
+        groups = {"configured": self._configured, **learned._asdict()}
+        self._store.save(_ROOTS, _VERSION, {name: _text(roots) for name, roots in groups.items()})
+
+    def _decode(self, fields: Fields) -> Learned | None:
+        learned = Learned(*(_certificates(fields, name) for name in Learned._fields))
+        known = union(
+            _certificates(fields, "configured"), learned.from_ca, learned.mesh, learned.retired
+        )
+        if self._configured and set(known).isdisjoint(self._configured):
+            log.info("the configured root is new, so the roots learned under the old are dropped")
+            return None
+        return learned
+
+
+def load_credential(store: Store) -> Issued | None:
+    def decode(fields: Fields) -> Issued:
+        pair = KeyPair.parse(fields["chain"].encode(), fields["key"].encode(), "chain", "key")
+        credential = Credential(pair, _certificates(fields, "roots"))
+        return Issued(credential, float(fields["received"]))
+
+    return store.load(_CREDENTIAL, _VERSION, decode)
+
+
+def save_credential(store: Store, kept: Issued) -> None:
+    pair, roots, _ = kept.credential
+    fields = {
+        "received": kept.received,
+        "key": pem.encode_key(pair.key).decode(),
+        "chain": _text(pair.chain),
+        "roots": _text(roots),
+    }
+    store.save(_CREDENTIAL, _VERSION, fields)
+
+
+def erase_credential(store: Store) -> None:
+    store.erase(_CREDENTIAL)
+
+
+def _text(certificates: Certificates) -> str:
+    return pem.encode(certificates).decode()
+
+
+def _certificates(fields: Fields, name: str) -> Certificates:
+    return pem.parse_certificates(fields[name].encode(), name) if fields[name] else ()

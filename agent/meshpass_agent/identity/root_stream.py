@@ -1,0 +1,93 @@
+"""The agent's own stream to discovery, which brings the bundle of roots with or without Envoy."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+import grpc
+from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
+from google.protobuf.message import DecodeError
+from google.protobuf.struct_pb2 import Struct
+
+from meshpass._internal import pem
+from meshpass._internal.backoff import Backoff
+from meshpass._internal.credential import Certificates
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.xds.type_urls import ROOT_BUNDLE
+from meshpass._internal.xds.variants import SOTW
+from meshpass._proto.root_bundle_pb2 import RootBundle
+from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
+from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.node import Node
+
+log = get_logger("roots")
+
+# Enough to be let in. The rest would make Istio count this stream as a proxy, or register it.
+_METADATA = ("NAMESPACE", "SERVICE_ACCOUNT", "CLUSTER_ID", "INSTANCE_IPS", "ISTIO_VERSION")
+_STEADY_SECONDS = 10
+_LONGEST_RETRY = 4  # a new root must arrive within 5 s of discovery's return
+
+
+class RootStream:
+    def __init__(
+        self, dialer: Dialer, node: Node, learn: Callable[[Certificates, Certificates], None]
+    ) -> None:
+        self._dialer = dialer
+        self._learn = learn
+        metadata = Struct()
+        metadata.update({name: node.metadata[name] for name in _METADATA if name in node.metadata})
+        self._first = DiscoveryRequest(
+            type_url=ROOT_BUNDLE, node={"id": node.id, "metadata": metadata}
+        )
+        self._outage = Outage(log, "cannot follow the root bundle", "following the root bundle")
+
+    async def run(self) -> NoReturn:
+        backoff = Backoff(0.5, _LONGEST_RETRY)
+        while True:
+            started = time.monotonic()
+            try:
+                await self._follow()
+            except MeshpassError as error:
+                self._outage.report(error)
+            if time.monotonic() - started > _STEADY_SECONDS:
+                backoff.reset()
+            await asyncio.sleep(backoff.next_delay())
+
+    async def _follow(self) -> None:
+        try:
+            async with open_ads(self._dialer, SOTW) as stream:
+                await stream.send(self._first.SerializeToString())
+                while (payload := await stream.receive()) is not None:
+                    self._outage.clear()
+                    response = DiscoveryResponse.FromString(payload)
+                    if response.type_url == ROOT_BUNDLE:
+                        await stream.send(self._answer(response).SerializeToString())
+        except DecodeError:
+            raise MeshpassError("discovery sent a response that cannot be read") from None
+        except StreamError as error:
+            # A server that is only a CA has no bundle, and that is no fault.
+            if error.code is not grpc.StatusCode.UNIMPLEMENTED:
+                raise
+
+    def _answer(self, response: Any) -> Any:
+        answer = DiscoveryRequest(type_url=ROOT_BUNDLE, response_nonce=response.nonce)
+        try:
+            for resource in response.resources[:1]:
+                bundle = RootBundle.FromString(resource.value)
+                self._learn(_parse(bundle.ca_certificates_pem), _parse(bundle.mesh_roots_pem))
+            answer.version_info = response.version_info
+        except (DecodeError, MeshpassError) as error:
+            log.warning("rejected discovery's root bundle, and kept the last good one: %s", error)
+            answer.error_detail.code = grpc.StatusCode.INTERNAL.value[0]
+            answer.error_detail.message = str(error)
+        return answer
+
+
+def _parse(texts: Iterable[str]) -> Certificates:
+    return tuple(
+        root
+        for number, text in enumerate(texts, start=1)
+        for root in pem.parse_certificates(text.encode(), f"entry {number}")
+    )

@@ -1,0 +1,63 @@
+"""The first moments of `proxy`: check what can be checked, start Envoy, then load the rest."""
+
+import argparse
+import asyncio
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
+
+from meshpass._internal.addresses import Address, listen
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import make_directory
+from meshpass._internal.tasks import stop_on_signals
+from meshpass_agent.envoy.process import running_envoy
+from meshpass_agent.plan import Plan
+from meshpass_agent.settings.configuration import Configuration
+
+
+def run_proxy(flags: argparse.Namespace, started: float) -> None:
+    asyncio.run(_run(Configuration(flags, dict(os.environ)), started))
+
+
+async def _run(config: Configuration, started: float) -> None:
+    stop = stop_on_signals()
+    async with AsyncExitStack() as stack:
+        stack.enter_context(_sole_use_of(config.proxy_config.config_path))
+        plan = Plan.of(config)
+        status_port = None
+        if port := config.proxy_config.status_port:
+            address = Address(config.proxy.status_host or "", port)
+            status_port = stack.enter_context(listen(address, "statusPort in PROXY_CONFIG"))
+        envoy = None
+        if not config.proxy.disable_envoy:
+            envoy = await stack.enter_async_context(running_envoy(plan))
+
+        # gRPC's own log would repeat each failed handshake, which the agent reports once.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+        from meshpass_agent.sidecar import Sidecar  # gRPC loads while Envoy starts
+
+        await Sidecar(plan, envoy, stop, started).run(status_port)
+
+
+@contextmanager
+def _sole_use_of(folder: Path) -> Iterator[None]:
+    make_directory(folder, 0o755, "configPath in PROXY_CONFIG")
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise MeshpassError(
+            f"another agent is using {folder.resolve()}",
+            "Stop it, or give this one another working directory.",
+        ) from None
+    except OSError as error:
+        raise MeshpassError(
+            f"cannot use {folder}: {error.strerror}", "Check configPath."
+        ) from error
+    try:
+        yield
+    finally:
+        os.close(descriptor)

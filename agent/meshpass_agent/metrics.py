@@ -1,0 +1,62 @@
+"""The agent's metrics, under Istio's names. They are plain numbers until someone scrapes them."""
+
+from collections.abc import Callable
+from typing import Literal
+
+Labels = tuple[tuple[str, str], ...]
+
+
+class Metric:
+    def __init__(self, name: str, kind: Literal["counter", "gauge"], summary: str) -> None:
+        self.name = f"istio_agent_{name}"
+        self.kind = kind
+        self.summary = summary
+        self._counts: dict[Labels, float] = {}
+        self._readers: dict[Labels, Callable[[], float | None]] = {}
+        ALL.append(self)
+
+    def add(self, amount: float = 1, **labels: str) -> None:
+        key = tuple(labels.items())
+        self._counts[key] = self._counts.get(key, 0) + amount
+
+    def read_from(self, reader: Callable[[], float | None], **labels: str) -> None:
+        """Ask `reader` at each scrape. None leaves the sample out."""
+        self._readers[tuple(labels.items())] = reader
+
+    def samples(self) -> dict[Labels, float]:
+        read = {labels: reader() for labels, reader in self._readers.items()}
+        return self._counts | {labels: value for labels, value in read.items() if value is not None}
+
+
+ALL: list[Metric] = []
+
+CERT_EXPIRY = Metric("cert_expiry_seconds", "gauge", "Seconds until the served chain expires.")
+SECONDS_LEFT = Metric(
+    "credential_expiry_seconds", "gauge", "Seconds left for the leaf, issuer, root and token."
+)
+CSRS = Metric("num_outgoing_requests", "counter", "Calls to the CA.")
+FAILED_CSRS = Metric("num_failed_outgoing_requests", "counter", "Calls that got no certificate.")
+RETRIED_CSRS = Metric("num_outgoing_retries", "counter", "Calls after a renewal's first.")
+CSR_LATENCY = Metric("outgoing_latency", "counter", "Milliseconds spent in calls to the CA.")
+FILE_SECRET_FAILURES = Metric(
+    "num_file_secret_failures_total", "counter", "Readings of certificate files that failed."
+)
+OUTPUT_FAILURES = Metric(
+    "num_output_failures_total", "counter", "Writes of OUTPUT_CERTS, and reloads, that failed."
+)
+
+XDS_REQUESTS = Metric("xds_proxy_requests", "counter", "Requests relayed to discovery.")
+XDS_RESPONSES = Metric("xds_proxy_responses", "counter", "Responses relayed from discovery.")
+CONNECTION_FAILURES = Metric(
+    "istiod_connection_failures", "counter", "Streams that discovery never answered."
+)
+DISCOVERY_TERMINATIONS = Metric(
+    "istiod_connection_terminations", "counter", "Streams that discovery ended."
+)
+CLIENT_TERMINATIONS = Metric(
+    "envoy_connection_terminations", "counter", "Streams that the proxy ended."
+)
+
+STARTUP = Metric("startup_duration_seconds", "gauge", "Seconds from the start to being ready.")
+SCRAPES = Metric("scrapes_total", "counter", "Scrapes of the merged metrics.")
+SCRAPE_FAILURES = Metric("scrape_failures_total", "counter", "Sources that a scrape left out.")

@@ -1,0 +1,51 @@
+"""What this agent will do, decided and checked before anything starts."""
+
+from typing import NamedTuple, Self
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass_agent.control_plane.targets import Target, ca_target, discovery_target
+from meshpass_agent.identity.mounted import MountedPaths, find_mounted
+from meshpass_agent.node import Node
+from meshpass_agent.settings.configuration import Configuration
+from meshpass_agent.sockets import is_live
+
+log = get_logger("agent")
+
+
+class Plan(NamedTuple):
+    config: Configuration
+    node: Node
+    external_sds: bool  # another server owns the workload socket, and so the identity
+    mounted: MountedPaths | None
+    ca: Target | None
+    discovery: Target
+
+    @classmethod
+    def of(cls, config: Configuration) -> Self:
+        external = _has_external_sds(config)
+        mounted = None if external else find_mounted(config)
+        needs_ca = not external and not (mounted and (mounted.exclusive or not mounted.missing()))
+        return cls(
+            config,
+            Node.of(config, external_sds=external),
+            external,
+            mounted,
+            ca_target(config) if needs_ca else None,
+            discovery_target(config),
+        )
+
+
+def _has_external_sds(config: Configuration) -> bool:
+    path = config.workload_socket
+    if config.consumers.external_sds or is_live(path):
+        log.info("an external SDS server owns %s, so the agent asks for no certificate", path)
+        if config.consumers.output:
+            log.warning("OUTPUT_CERTS has no effect while an external server owns the identity")
+        return True
+    if path.name != "socket":
+        raise MeshpassError(
+            f"WORKLOAD_IDENTITY_SOCKET_FILE names {path}, and no SDS server listens there",
+            "Start that server first, or set MESHPASS_EXTERNAL_SDS=true to wait for it.",
+        )
+    return False

@@ -1,0 +1,1 @@
+"""The secret discovery service, which hands Envoy its certificates."""

@@ -1,0 +1,99 @@
+"""Every secret that exists now. A file's is followed for as long as some client wants it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager
+from typing import NoReturn
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.followed_files import FollowedFiles
+from meshpass._internal.logs import get_logger
+from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched, at_each_change
+from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
+from meshpass_agent.identity.workload import Served
+from meshpass_agent.sds.file_secrets import FileSecrets
+from meshpass_agent.sds.resources import pair_secret, roots_secret
+
+log = get_logger("sds")
+
+MAX_NAMES = 1000  # on one stream
+
+
+class Catalog:
+    def __init__(self, served: Watched[Served], files: FileSecrets, *, pkcs8: bool) -> None:
+        self.secrets: Watched[Mapping[str, Resource]] = Watched({})
+        self._served = served
+        self._files = files
+        self._pkcs8 = pkcs8
+        self._wanted: Counter[str] = Counter()
+        self._followers: dict[str, asyncio.Task[None]] = {}
+
+    async def run(self) -> NoReturn:
+        await at_each_change(self._publish_identity, self._served)
+
+    def knows(self, name: str) -> bool:
+        """Whether a wanted secret exists, or may come to."""
+        return name in (IDENTITY, ROOTS) or name in self._followers
+
+    @contextmanager
+    def interest(self) -> Iterator["Interest"]:
+        interest = Interest(self)
+        try:
+            yield interest
+        finally:
+            interest.set(frozenset())
+
+    def hold(self, name: str) -> None:
+        self._wanted[name] += 1
+        if not self.knows(name):
+            try:
+                files = self._files.open(name)
+            except MeshpassError as error:
+                log.warning("a client asked for the unknown secret %.300r: %s", name, error)
+            else:
+                self._followers[name] = asyncio.create_task(self._follow(name, files))
+
+    def release(self, name: str) -> None:
+        self._wanted[name] -= 1
+        if not self._wanted[name]:
+            del self._wanted[name]
+            if follower := self._followers.pop(name, None):
+                follower.cancel()
+                self._publish(name, None)
+
+    async def _follow(self, name: str, files: FollowedFiles[Resource]) -> None:
+        def publish() -> None:
+            if self._followers.get(name) is follower:
+                self._publish(name, files.latest.value)
+
+        follower = asyncio.current_task()
+        await first_of(files.follow(), at_each_change(publish, files.latest))
+
+    def _publish_identity(self) -> None:
+        pair, roots, _, crls = self._served.value
+        self._publish(IDENTITY, pair_secret(IDENTITY, pair, pkcs8=self._pkcs8) if pair else None)
+        self._publish(ROOTS, roots_secret(ROOTS, roots, crls) if roots else None)
+
+    def _publish(self, name: str, secret: Resource | None) -> None:
+        others = {key: value for key, value in self.secrets.value.items() if key != name}
+        self.secrets.set({**others, name: secret} if secret else others)
+
+
+class Interest:
+    """The names that one client wants."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._names: Set[str] = frozenset()
+
+    def set(self, names: Set[str]) -> None:
+        if len(names) > MAX_NAMES:
+            raise MeshpassError(f"a client may ask for at most {MAX_NAMES:,} secrets")
+        for name in names - self._names:
+            self._catalog.hold(name)
+        for name in self._names - names:
+            self._catalog.release(name)
+        self._names = names

@@ -1,0 +1,75 @@
+"""SecretDiscoveryService: stream, delta and fetch."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import partial
+
+import grpc
+
+from meshpass._internal import rpc
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.subscription import Request, SotwSubscription
+from meshpass._internal.xds.variants import SDS_SERVICE, SOTW, VARIANTS, Variant
+from meshpass_agent.sds.catalog import Catalog
+
+log = get_logger("sds")
+
+
+class SecretService:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        methods: rpc.Methods = {
+            "FetchSecrets": grpc.unary_unary_rpc_method_handler(self._fetch, SOTW.parse_request),
+            **{
+                variant.sds_method: grpc.stream_stream_rpc_method_handler(
+                    partial(self._stream, variant), variant.parse_request
+                )
+                for variant in VARIANTS
+            },
+        }
+        rpc.add_service(server, SDS_SERVICE, methods)
+
+    async def _stream(
+        self, variant: Variant, requests: AsyncIterator[Request], context: rpc.Context
+    ) -> None:
+        subscription = variant.subscription(type_urls.SECRET, patient=True)
+        wake = asyncio.Event()
+
+        def receive(request: Request) -> None:
+            if request.HasField("error_detail"):
+                log.warning("a client rejected a secret: %.2000s", request.error_detail.message)
+            subscription.receive(request)
+            interest.set(subscription.names)
+
+        def responses() -> list[bytes]:
+            response = subscription.respond(self._catalog.secrets.value)
+            return [response.payload] if response else []
+
+        if (first := await anext(requests, None)) is None:
+            return
+        try:
+            if not first.node.id:
+                raise MeshpassError("the first request must give node.id")
+            with self._catalog.interest() as interest, self._catalog.secrets.waking(wake):
+                receive(first)
+                await rpc.converse(requests, receive, wake, responses, context)
+        except MeshpassError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+
+    async def _fetch(self, request: Request, context: rpc.Context) -> bytes:
+        """Waits, within the caller's deadline, for each secret that may come to exist."""
+        subscription = SotwSubscription(type_urls.SECRET)
+        subscription.receive(request)
+        try:
+            with self._catalog.interest() as interest:
+                interest.set(subscription.names)
+                coming = set(filter(self._catalog.knows, subscription.names))
+                secrets = await self._catalog.secrets.wait_for(lambda known: coming <= known.keys())
+        except MeshpassError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        response = subscription.respond(secrets)
+        return response.payload if response else b""

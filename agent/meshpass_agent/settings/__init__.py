@@ -1,0 +1,1 @@
+"""Everything that the agent is told at its start."""

@@ -1,0 +1,79 @@
+"""Every setting, read once and checked against the others."""
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+
+from meshpass._internal.credential import WORKLOAD_SOCKET
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.settings import Layer
+from meshpass_agent import paths
+from meshpass_agent.settings.connection import ConnectionSettings
+from meshpass_agent.settings.identity import ConsumerSettings, IdentitySettings
+from meshpass_agent.settings.pod import read_pod_file
+from meshpass_agent.settings.proxy import ProxySettings
+from meshpass_agent.settings.proxy_config import ProxyConfig
+
+VARIABLES = (IdentitySettings, ConsumerSettings, ConnectionSettings, ProxySettings)
+
+
+def describe_settings() -> str:
+    variables = "\n".join(group.describe() for group in VARIABLES)
+    return f"environment:\n{variables}\n\nfields of PROXY_CONFIG (YAML):\n{ProxyConfig.describe()}"
+
+
+class Configuration:
+    def __init__(self, flags: argparse.Namespace, environment: Mapping[str, str]) -> None:
+        variables = Layer("the environment", environment)
+        self.flags = flags
+        self.environment = environment
+        self.identity = IdentitySettings(variables)
+        self.consumers = ConsumerSettings(variables)
+        self.connection = ConnectionSettings(variables)
+        self.proxy = ProxySettings(variables)
+        self.labels = read_pod_file(paths.POD_LABELS)
+        self.annotations = read_pod_file(paths.POD_ANNOTATIONS)
+        self.proxy_config = ProxyConfig.load(flags.meshConfig, variables, self.annotations)
+        self._check_combinations()
+
+    @property
+    def domain(self) -> str:
+        return str(self.flags.domain or f"{self.identity.namespace or ''}.svc.cluster.local")
+
+    @property
+    def xds_socket(self) -> Path:
+        return self.proxy_config.config_path / "XDS"
+
+    @property
+    def workload_socket(self) -> Path:
+        return WORKLOAD_SOCKET.with_name(self.consumers.socket_name)
+
+    @property
+    def store_path(self) -> Path:
+        return self.proxy_config.config_path / "store"
+
+    def is_output(self, folder: Path) -> bool:
+        """Whether the files in `folder` are the agent's own work."""
+        output = self.consumers.output
+        return output is not None and output.resolve() == folder.resolve()
+
+    def prefixed(self, prefix: str) -> dict[str, str]:
+        """The variables whose names start with `prefix`, by the rest of the name."""
+        return {
+            name.removeprefix(prefix): value
+            for name, value in self.environment.items()
+            if name.startswith(prefix)
+        }
+
+    def _check_combinations(self) -> None:
+        if self.identity.file_mounted and self.identity.provisioned:
+            raise MeshpassError(
+                "FILE_MOUNTED_CERTS and PROV_CERT are both set",
+                "Unset PROV_CERT to serve mounted files, or FILE_MOUNTED_CERTS to use the CA.",
+            )
+        consumers = self.consumers
+        if (consumers.reload_command or consumers.reload_pid_file) and not consumers.output:
+            raise MeshpassError(
+                "MESHPASS_RELOAD_COMMAND and MESHPASS_RELOAD_PID_FILE follow the certificate files",
+                "Set OUTPUT_CERTS too.",
+            )

@@ -1,0 +1,62 @@
+"""The variables that describe the proxy and shape Envoy."""
+
+from pathlib import Path
+
+from meshpass._internal.settings import Setting, Settings, boolean, duration, integer, optional
+from meshpass._internal.spiffe_id import parse_segment
+from meshpass_agent.settings import parsers
+
+
+class ProxySettings(Settings):
+    pod_name = Setting(
+        "POD_NAME", optional(parse_segment), "", "The proxy's name. Unset: the host's name."
+    )
+    instance_ip = Setting(
+        "INSTANCE_IP",
+        optional(parsers.ip_address),
+        "",
+        "The proxy's first address. Those of the network interfaces follow.",
+    )
+    disable_envoy = Setting("DISABLE_ENVOY", boolean, "false", "Run without Envoy.")
+    delta_xds = Setting("ISTIO_DELTA_XDS", boolean, "true", "Have Envoy use incremental xDS.")
+    health_port = Setting(
+        "ENVOY_STATUS_PORT", parsers.port, "15021", "Where Envoy serves /healthz/ready."
+    )
+    metrics_port = Setting(
+        "ENVOY_PROMETHEUS_PORT", parsers.port, "15090", "Where Envoy serves its own metrics."
+    )
+    status_host = Setting(
+        "MESHPASS_STATUS_HOST",
+        optional(parsers.ip_address),
+        "",
+        "The one address that those two ports and statusPort listen on. Unset: all.",
+    )
+    dual_stack = Setting(
+        "ISTIO_DUAL_STACK", boolean, "false", "Have Envoy's two ports take IPv4 and IPv6."
+    )
+    cpu_limit = Setting(
+        "ISTIO_CPU_LIMIT", integer(0, 4096), "0", "Envoy's worker count, if concurrency is unset."
+    )
+    bootstrap_override = Setting(
+        "ISTIO_BOOTSTRAP_OVERRIDE",
+        optional(Path),
+        "",
+        "A YAML or JSON file that Envoy merges over its bootstrap.",
+    )
+    host_ip = Setting("HOST_IP", str, "", "Replaces $(HOST_IP) in that file.")
+    skip_deprecated_logs = Setting(
+        "ENVOY_SKIP_DEPRECATED_LOGS", boolean, "true", "Silence Envoy about deprecated fields."
+    )
+    core_dump = Setting("ISTIO_ENVOY_ENABLE_CORE_DUMP", boolean, "false", "Let Envoy dump core.")
+    exit_on_zero_connections = Setting(
+        "EXIT_ON_ZERO_ACTIVE_CONNECTIONS",
+        boolean,
+        "false",
+        "At shutdown, wait for idle connections to close too.",
+    )
+    minimum_drain = Setting(
+        "MINIMUM_DRAIN_DURATION",
+        optional(duration()),
+        "",
+        "The shortest drain, even when idle. Unset: 5s with the setting above, else none.",
+    )

@@ -1,0 +1,67 @@
+"""The local sockets: whether one has an owner, and making one appear ready for use."""
+
+import os
+import socket
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import make_directory
+
+
+def is_live(path: Path) -> bool:
+    """Whether something listens. It need not answer: a slow server keeps its socket."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(str(path))
+        except (BlockingIOError, PermissionError):
+            return True  # busy, or another user's
+        except OSError:
+            return False
+    return True
+
+
+def private_name(path: Path, setting: str) -> Path:
+    """Where to bind, out of everyone's reach, a socket that `published` then moves to `path`."""
+    make_directory(path.parent, 0o755, setting)
+    draft = path.parent / ".new" / "s"
+    try:
+        if os.path.lexists(path) and not stat.S_ISSOCK(path.lstat().st_mode):
+            raise MeshpassError(f"{path} is in the way of the agent's socket", "Move it away.")
+        with suppress(FileNotFoundError):
+            draft.unlink(missing_ok=True)
+            draft.parent.rmdir()
+        draft.parent.mkdir(0o700)
+    except OSError as error:
+        raise _cannot_listen(path, error) from error
+    return draft
+
+
+@contextmanager
+def published(draft: Path, path: Path, mode: int, group: int | None) -> Iterator[None]:
+    """The socket never stands at its name with a wider mode than it should have."""
+    try:
+        if group is not None:
+            os.chown(draft, -1, group)
+        draft.chmod(mode)
+        inode = draft.stat().st_ino
+        draft.replace(path)
+        draft.parent.rmdir()
+    except OSError as error:
+        raise _cannot_listen(path, error) from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if path.stat().st_ino == inode:  # or else another server has taken the name
+                path.unlink()
+
+
+def _cannot_listen(path: Path, error: OSError) -> MeshpassError:
+    return MeshpassError(
+        f"cannot listen on the socket {path}: {error.strerror}",
+        "Run the agent in a working directory that it may write to.",
+    )

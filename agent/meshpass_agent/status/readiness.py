@@ -1,0 +1,33 @@
+"""Whether the sidecar can carry traffic and, if not, every reason why."""
+
+import inspect
+import time
+from collections.abc import Awaitable, Callable
+
+from meshpass._internal.logs import printable
+from meshpass_agent import metrics
+from meshpass_agent.http.server import Request, Response
+
+Check = Callable[[], str | Awaitable[str | None] | None]
+
+
+class Readiness:
+    def __init__(self, started: float) -> None:
+        self.checks: list[Check] = []
+        self._started = started
+        self._startup_seconds: float | None = None
+        metrics.STARTUP.read_from(lambda: self._startup_seconds)
+
+    async def reasons(self) -> list[str]:
+        found = []
+        for check in self.checks:
+            answer = check()
+            if reason := await answer if inspect.isawaitable(answer) else answer:
+                found.append(printable(reason))
+        if not found and self._startup_seconds is None:
+            self._startup_seconds = time.monotonic() - self._started
+        return found
+
+    async def handle(self, _: Request) -> Response:
+        reasons = await self.reasons()
+        return Response(503 if reasons else 200, "\n".join([*(reasons or ["ready"]), ""]).encode())

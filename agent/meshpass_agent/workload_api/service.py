@@ -1,0 +1,70 @@
+"""The Workload API's X.509 calls, which SPIFFE's own libraries speak."""
+
+from collections.abc import Callable
+from functools import partial
+
+import grpc
+from cryptography.hazmat.primitives import serialization
+
+from meshpass._internal import rpc
+from meshpass._internal.certificates import spiffe_uri_of
+from meshpass._internal.credential import Credential
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.pem import encode_der
+from meshpass._internal.watched import Watched
+from meshpass._proto.workload_api_pb2 import X509SVID, X509BundlesResponse, X509SVIDResponse
+from meshpass_agent.identity.workload import Served
+
+_SERVICE = "SpiffeWorkloadAPI"
+# A caller that was tricked into making the request, as by a URL, cannot have set this.
+_HEADER = "workload.spiffe.io"
+
+
+class WorkloadApi:
+    def __init__(self, served: Watched[Served]) -> None:
+        self._served = served
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        methods: rpc.Methods = {
+            name: grpc.unary_stream_rpc_method_handler(partial(self._stream, encode))
+            for name, encode in (("FetchX509SVID", _svid), ("FetchX509Bundles", _bundles))
+        }
+        rpc.add_service(server, _SERVICE, methods)
+
+    async def _stream(
+        self, encode: Callable[[Credential], bytes], _: bytes, context: rpc.Context
+    ) -> None:
+        if rpc.header(context, _HEADER) != "true":
+            await context.abort(
+                grpc.StatusCode.INVALID_ARGUMENT, f"the header '{_HEADER}: true' is missing"
+            )
+        served, sent = self._served.value, None
+        while True:
+            try:
+                response = encode(served.credential) if served.credential else sent
+            except MeshpassError as error:
+                await context.abort(grpc.StatusCode.PERMISSION_DENIED, str(error))
+            if response != sent:
+                await context.write(sent := response)
+            served = await self._served.changed_from(served)
+
+
+def _svid(credential: Credential) -> bytes:
+    pair, roots, crls = credential
+    svid = X509SVID(
+        spiffe_id=spiffe_uri_of(credential.pair.leaf),
+        x509_svid=b"".join(encode_der([pair.leaf, *(c for c in pair.chain[1:] if c not in roots)])),
+        x509_svid_key=pair.key.private_bytes(
+            serialization.Encoding.DER,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        ),
+        bundle=b"".join(encode_der(roots)),
+    )
+    return X509SVIDResponse(svids=[svid], crl=encode_der(crls)).SerializeToString()
+
+
+def _bundles(credential: Credential) -> bytes:
+    trust_domain = "/".join(spiffe_uri_of(credential.pair.leaf).split("/")[:3])
+    bundles = {trust_domain: b"".join(encode_der(credential.roots))}
+    return X509BundlesResponse(bundles=bundles, crl=encode_der(credential.crls)).SerializeToString()

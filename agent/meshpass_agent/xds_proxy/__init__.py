@@ -1,0 +1,1 @@
+"""Carries ADS between the proxy and discovery."""
