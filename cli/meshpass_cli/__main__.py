@@ -1,0 +1,3 @@
+from meshpass_cli.main import main
+
+main()

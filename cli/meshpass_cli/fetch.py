@@ -1,0 +1,70 @@
+"""`meshpass fetch`."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from meshpass._internal.certificates import expires_at, uris_of
+from meshpass._internal.clock import format_time
+from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
+from meshpass._internal.durations import format_duration
+from meshpass._internal.logs import printable
+from meshpass._internal.settings import duration
+from meshpass_cli.options import checked
+
+
+def fetch(
+    socket: Annotated[Path, typer.Option(metavar="PATH", help="An SDS socket.")] = WORKLOAD_SOCKET,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also write the key, chain and roots there, owner-only."),
+    ] = None,
+    timeout: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long to wait for a certificate.")
+    ] = "5s",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show the identity that an agent serves. The key is never printed."""
+    from meshpass import Identity
+    from meshpass_agent.cert_files.contents import file_contents
+    from meshpass_agent.cert_files.folder import AtomicFolder
+
+    with Identity.from_socket(
+        socket, timeout=checked(duration(), "--timeout")(timeout)
+    ) as identity:
+        credential = identity._current()
+    if output:
+        AtomicFolder(output, 0o600, None).write(file_contents(credential, pkcs8=True))
+    facts = _facts(credential)
+    print(json.dumps(facts, indent=2) if as_json else _as_text(facts))
+
+
+def _facts(credential: Credential) -> dict[str, Any]:
+    pair = credential.pair
+    return {
+        "id": " ".join(uris_of(pair.leaf)),
+        "issuer": pair.leaf.issuer.rfc4514_string(),
+        "serial": f"{pair.leaf.serial_number:x}",
+        "expiry": format_time(pair.expiry),
+        "seconds_left": round(pair.expiry - time.time()),
+        "roots": [
+            {"subject": root.subject.rfc4514_string(), "expiry": format_time(expires_at(root))}
+            for root in credential.roots
+        ],
+    }
+
+
+def _as_text(facts: dict[str, Any]) -> str:
+    left = facts["seconds_left"]
+    when = f"in {format_duration(left)}" if left > 0 else "EXPIRED"
+    rows = [
+        ("id", facts["id"] or "none"),
+        ("issuer", facts["issuer"]),
+        ("serial", facts["serial"]),
+        ("expiry", f"{facts['expiry']} ({when})"),
+        *(("root", f"{root['subject']}, until {root['expiry']}") for root in facts["roots"]),
+    ]
+    return "\n".join(f"{name:8}{printable(value)}" for name, value in rows)

@@ -1,0 +1,31 @@
+"""The `meshpass` command line."""
+
+from typing import NoReturn
+
+import typer
+
+from meshpass._internal.program import run_program, version_line
+from meshpass_cli import fetch, token
+from meshpass_cli.demo import command as demo
+
+PROGRAM = "meshpass"
+
+app = typer.Typer(
+    help="The operator's command for a Meshpass mesh.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, and so keys
+)
+app.command()(demo.demo)
+app.command()(fetch.fetch)
+app.add_typer(token.app, name="token")
+
+
+@app.command()
+def version() -> None:
+    """Print the version."""
+    print(version_line(PROGRAM))
+
+
+def main() -> NoReturn:
+    run_program(PROGRAM, lambda: app(prog_name=PROGRAM), failure=1)

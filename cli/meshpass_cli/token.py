@@ -1,0 +1,36 @@
+"""`meshpass token`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from meshpass._internal.extras import needs_extra
+from meshpass._internal.settings import duration
+from meshpass._internal.spiffe_id import parse_segment
+from meshpass_cli.options import checked
+
+app = typer.Typer(help="Tokens with which workloads join a mesh.", no_args_is_help=True)
+
+_name = checked(parse_segment)
+
+
+@app.command()
+def create(
+    namespace: Annotated[str, typer.Option(parser=_name, metavar="NAME", help="The workload's.")],
+    service_account: Annotated[
+        str, typer.Option(parser=_name, metavar="NAME", help="The workload's.")
+    ],
+    state_dir: Annotated[Path, typer.Option(metavar="DIR", help="istiod's --state-dir.")],
+    ttl: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long it lasts, such as 90s or 24h.")
+    ] = "1h",
+) -> None:
+    """Print a token, and nothing else."""
+    lifetime = checked(duration(at_least=1), "--ttl")(ttl)
+    with needs_extra("istiod"):
+        from meshpass_istiod.authn.tokens import TokenKey
+        from meshpass_istiod.state_directory import StateDirectory
+    key = TokenKey.load(StateDirectory(state_dir))
+    print(key.create(namespace, service_account, time.time(), lifetime))
