@@ -1,7 +1,9 @@
 """Carries a plain grpcio channel over mutual TLS, as grpcio cannot verify a SPIFFE id itself."""
 
 import asyncio
+import socket
 import ssl
+from contextlib import closing
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.logs import Outage, get_logger
@@ -17,15 +19,15 @@ class Tunnel:
         self._context = context
         self._outage = Outage(get_logger("client"), f"cannot reach {server}", f"reached {server}")
 
-    async def carry(self, channel: PipeEnd) -> None:
-        try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
-                _, server = await asyncio.get_running_loop().create_connection(
-                    PipeEnd, *self._server
-                )
-                await server.start_tls(self._context, _CONNECT_SECONDS, server_side=False)
-        except OSError as error:
-            self._outage.report(describe_refusal(error) or "the connection timed out or was closed")
-            return
-        self._outage.clear()
-        await channel.join(server)
+    async def carry(self, connection: socket.socket) -> None:
+        with closing(await PipeEnd.accept(connection)) as channel:
+            try:
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    _, server = await asyncio.get_running_loop().create_connection(
+                        PipeEnd, *self._server, ssl=self._context, server_hostname=""
+                    )
+            except OSError as error:
+                self._outage.report(describe_refusal(error) or "the connection timed out or closed")
+                return
+            self._outage.clear()
+            await channel.join(server)

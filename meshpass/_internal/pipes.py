@@ -5,12 +5,16 @@ import socket
 import ssl
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any, cast
+from typing import Any, NoReturn, Self, cast
 
 from cryptography import x509
 
+from meshpass._internal.logs import Outage, get_logger
+
 # Small buffers are most of what makes a thousand connections cheap.
 _WRITE_LIMIT = 64 * 1024
+_ACCEPT_RETRY_SECONDS = 0.1
+HANDSHAKE_SECONDS = 30
 
 
 class PipeEnd(asyncio.Protocol):
@@ -18,25 +22,21 @@ class PipeEnd(asyncio.Protocol):
 
     _transport: asyncio.Transport
 
-    def __init__(self, on_connect: Callable[["PipeEnd"], None] | None = None) -> None:
-        self._on_connect = on_connect
+    def __init__(self) -> None:
         self._other: PipeEnd | None = None
         self._early: list[bytes] = []  # what arrives with the end of a handshake
         self._lost = asyncio.Event()
 
-    async def start_tls(
-        self, context: ssl.SSLContext, seconds: float, *, server_side: bool
-    ) -> None:
-        secured = await asyncio.get_running_loop().start_tls(
-            self._transport, self, context, server_side=server_side, ssl_handshake_timeout=seconds
+    @classmethod
+    async def accept(cls, connection: socket.socket, tls: ssl.SSLContext | None = None) -> Self:
+        end = cls()  # uvloop returns its own TLS layer in place of the protocol
+        await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: end,
+            connection,
+            ssl=tls,
+            ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None,
         )
-        if secured is None or self._lost.is_set():
-            raise ConnectionResetError("the peer left during the TLS handshake")
-        self._transport = secured
-        secured.pause_reading()
-
-    def peer_host(self) -> str:
-        return str((self._transport.get_extra_info("peername") or ["unknown"])[0])
+        return end
 
     def peer_certificate(self) -> x509.Certificate | None:
         session = self._transport.get_extra_info("ssl_object")
@@ -71,8 +71,6 @@ class PipeEnd(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.pause_reading()
-        if self._on_connect:
-            self._on_connect(self)
 
     def data_received(self, data: bytes) -> None:
         if self._other is None:
@@ -96,24 +94,38 @@ class PipeEnd(asyncio.Protocol):
 
 @asynccontextmanager
 async def accepting(
-    listener: socket.socket, carry: Callable[[PipeEnd], Coroutine[Any, Any, None]]
+    listener: socket.socket, carry: Callable[[socket.socket], Coroutine[Any, Any, None]]
 ) -> AsyncIterator[None]:
-    """Give each connection a task. The connection ends with the task, and the task with this."""
-    tasks: set[asyncio.Task[None]] = set()
+    """Give each connection a task, which owns it. The tasks end with this.
 
-    def accept(end: PipeEnd) -> None:
-        task = asyncio.create_task(carry(end))
+    They get bare sockets: uvloop's own server reads a TLS greeting before TLS can be started.
+    """
+    tasks: set[asyncio.Task[None]] = set()
+    outage = Outage(get_logger("front"), "cannot accept a connection", "accepting connections")
+
+    async def accept() -> NoReturn:
+        while True:
+            try:
+                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+            except OSError as error:  # as when no file descriptor is left
+                outage.report(error.strerror)
+                await asyncio.sleep(_ACCEPT_RETRY_SECONDS)
+            else:
+                outage.clear()
+                start(carry(connection))
+
+    def start(work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
         tasks.add(task)
         task.add_done_callback(tasks.discard)
-        task.add_done_callback(lambda _: end.close())
 
-    loop = asyncio.get_running_loop()
-    create = loop.create_unix_server if listener.family == socket.AF_UNIX else loop.create_server
-    server = await create(lambda: PipeEnd(accept), sock=listener, backlog=socket.SOMAXCONN)
-    try:
-        yield
-    finally:
-        server.close()
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    with listener:
+        listener.listen(socket.SOMAXCONN)
+        listener.setblocking(False)
+        start(accept())
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)

@@ -9,7 +9,7 @@ import itertools
 import socket
 import ssl
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,6 @@ from meshpass._internal.tls import describe_refusal
 
 log = get_logger("front")
 
-HANDSHAKE_SECONDS = 30
 # Long enough for a last reply to pass through the pipe.
 _LINGER_SECONDS = 0.05
 
@@ -51,13 +50,21 @@ class TlsFront:
     def serving(self, listener: socket.socket) -> AbstractAsyncContextManager[None]:
         return accepting(listener, self._carry)
 
-    async def _carry(self, client: PipeEnd) -> None:
+    async def _carry(self, connection: socket.socket) -> None:
         name = next(self._pipe_names)
-        peer, address = f"unix:{name}", client.peer_host()
+        peer, address = f"unix:{name}", "unknown"
         try:
-            await client.start_tls(self._current_context(), HANDSHAKE_SECONDS, server_side=True)
-            self._connections[peer] = Connection(address, client.peer_certificate(), client.close)
-            await client.join(await self._dial_backend(name))
+            with ExitStack() as cleanup:
+                cleanup.callback(connection.close)
+                address = connection.getpeername()[0]
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                context = self._current_context()
+                cleanup.pop_all()  # the event loop owns it from here
+                client = await PipeEnd.accept(connection, context)
+                cleanup.callback(client.close)
+                certificate = client.peer_certificate()
+                self._connections[peer] = Connection(address, certificate, client.close)
+                await client.join(await self._dial_backend(name))
         except ssl.SSLCertVerificationError as error:
             log.warning("refused a caller from %s: %s", address, describe_refusal(error))
         except (OSError, ValueError) as error:

@@ -18,8 +18,6 @@ class Hello(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(body)))
-        # Envoy then opens a new connection, and so a rotation soon shows.
-        self.send_header("connection", "close")
         self.end_headers()
         self.wfile.write(body)
 

@@ -25,7 +25,8 @@ SERVICE = "hello.demo.mesh"
 WORKLOADS = ("server", "client")
 CERTIFICATE_SECONDS = 6
 # As mesh.yaml has them. Each is replaced by a free one.
-EGRESS, INGRESS_V1, INGRESS_V2, APP_V1, APP_V2 = 9080, 9081, 9082, 8081, 8082
+EGRESS, TCP_EGRESS = 9080, 9083
+INGRESS_V1, INGRESS_V2, APP_V1, APP_V2 = 9081, 9082, 8081, 8082
 
 _PATIENCE_SECONDS = 20
 _TOKEN_SECONDS = 30 * 24 * 3600  # for --keep
@@ -61,7 +62,7 @@ class Mesh:
         text = resources.files(__package__).joinpath("mesh.yaml").read_text()
         self.config_file.parent.mkdir()
         self.save_config(
-            re.sub(r"\b[89]08[0-2]\b", lambda found: str(self.port(int(found[0]))), text)
+            re.sub(r"\b[89]08[0-3]\b", lambda found: str(self.port(int(found[0]))), text)
         )
         self._start_istiod()
         for version, port in (("v1", APP_V1), ("v2", APP_V2)):

@@ -16,6 +16,7 @@ spec:
   resolution: STATIC
   ports:
     - {name: http, number: 9080, protocol: HTTP}
+    - {name: tcp, number: 9083, protocol: TCP}
   workloadSelector:
     labels: {app: server}
 ---
@@ -27,7 +28,7 @@ metadata:
   namespace: demo
 spec:
   address: 127.0.0.1
-  ports: {http: 9081}
+  ports: {http: 9081, tcp: 9081}
   labels: {app: server}
   serviceAccount: server
 ---
@@ -64,6 +65,11 @@ spec:
     labels: {app: client}
   egress:
     - port: {name: http, number: 9080, protocol: HTTP}
+      bind: 127.0.0.1
+      hosts: [./hello.demo.mesh]
+      captureMode: NONE
+    # Each connection to this port gets a TLS handshake of its own, with the newest certificate.
+    - port: {name: tcp, number: 9083, protocol: TCP}
       bind: 127.0.0.1
       hosts: [./hello.demo.mesh]
       captureMode: NONE

@@ -12,7 +12,16 @@ import grpc
 
 from meshpass import Identity
 from meshpass._internal.errors import MeshpassError
-from meshpass_cli.demo.mesh import EGRESS, INGRESS_V1, INGRESS_V2, NAMESPACE, SERVICE, Mesh, get
+from meshpass_cli.demo.mesh import (
+    EGRESS,
+    INGRESS_V1,
+    INGRESS_V2,
+    NAMESPACE,
+    SERVICE,
+    TCP_EGRESS,
+    Mesh,
+    get,
+)
 
 CLIENT = f"spiffe://cluster.local/ns/{NAMESPACE}/sa/client"
 SERVER = f"spiffe://cluster.local/ns/{NAMESPACE}/sa/server"
@@ -27,9 +36,9 @@ class Answer(NamedTuple):
     certificate: str  # the hash of the caller's
 
 
-def call(mesh: Mesh) -> Answer:
+def call(mesh: Mesh, port: int = EGRESS) -> Answer:
     try:
-        status, body = get(mesh.port(EGRESS), host=SERVICE)
+        status, body = get(mesh.port(port), host=SERVICE)
     except (OSError, http.client.HTTPException) as error:
         raise MeshpassError(f"a request through the mesh failed: {error}") from None
     if status != 200:
@@ -60,10 +69,10 @@ def plain_text_refused(mesh: Mesh) -> str:
 
 
 def rotation(mesh: Mesh) -> str:
-    answers = [call(mesh)]
+    answers = [call(mesh, TCP_EGRESS)]
 
     def rotated() -> Answer | None:
-        answers.append(call(mesh))
+        answers.append(call(mesh, TCP_EGRESS))
         return answers[-1] if len({answer.certificate for answer in answers}) > 2 else None
 
     last = mesh.wait_for("the client's certificate to rotate", rotated)
@@ -75,7 +84,7 @@ def rotation(mesh: Mesh) -> str:
 
 def endpoint_change(mesh: Mesh) -> str:
     before, started = call(mesh), time.monotonic()
-    old, new = (f"{{http: {mesh.port(port)}}}" for port in (INGRESS_V1, INGRESS_V2))
+    old, new = (f"http: {mesh.port(port)}" for port in (INGRESS_V1, INGRESS_V2))
     mesh.save_config(mesh.config_file.read_text().replace(old, new))
     after = mesh.wait_for(
         "the endpoint to move",
