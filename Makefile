@@ -10,7 +10,7 @@ demo: $(READY)
 	@$(BIN)/meshpass demo
 
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=3 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check
