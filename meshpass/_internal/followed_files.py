@@ -21,6 +21,11 @@ LOOK_SECONDS = 0.5
 _SETTLE_SECONDS = 0.05
 
 
+async def next_look() -> None:
+    """All who look at files wake at the same instant, which is what keeps an idle agent cheap."""
+    await asyncio.sleep(LOOK_SECONDS - asyncio.get_running_loop().time() % LOOK_SECONDS)
+
+
 class FollowedFiles(Generic[T]):
     def __init__(
         self,
@@ -50,11 +55,9 @@ class FollowedFiles(Generic[T]):
             self._outage.clear()
 
     async def follow(self) -> NoReturn:
-        loop = asyncio.get_running_loop()
         seen = None
         while True:
-            # Every follower wakes at the same instant, which is what keeps an idle agent cheap.
-            await asyncio.sleep(LOOK_SECONDS - loop.time() % LOOK_SECONDS)
+            await next_look()
             stamps = [stamp_of(path) for path in self._paths]
             if stamps != seen:
                 await asyncio.sleep(_SETTLE_SECONDS)

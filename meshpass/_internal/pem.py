@@ -19,6 +19,7 @@ T = TypeVar("T")
 # An operating system's whole bundle is about 0.2 MiB.
 MAX_PEM_BYTES = 8 * MIB
 
+_AS_PEM = "It must be PEM text in UTF-8, not DER or UTF-16."
 _MARKER = re.compile(rb"-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----")
 
 
@@ -43,8 +44,10 @@ def parse_crls(pem: bytes, source: object) -> tuple[x509.CertificateRevocationLi
 def parse_key(pem: bytes, source: object) -> PrivateKey:
     """Read a PKCS#1, PKCS#8 or SEC1 key."""
     blocks = [block for label, _, block in _blocks(pem, source) if label.endswith("PRIVATE KEY")]
-    if len(blocks) != 1:
-        raise MeshpassError(f"{source} must hold one PEM private key, and holds {len(blocks)}")
+    if not blocks:
+        raise MeshpassError(f"{source} holds no PEM private key", _AS_PEM)
+    if len(blocks) > 1:
+        raise MeshpassError(f"{source} holds {len(blocks)} private keys", "Keep one.")
     try:
         key = serialization.load_pem_private_key(blocks[0], password=None)
     except TypeError:
@@ -95,7 +98,7 @@ def _parse_all(
             except (ValueError, x509.InvalidVersion):
                 raise _bad_block(pem, offset, source, f"the {label} block is damaged") from None
     if not items:
-        raise MeshpassError(f"{source} holds no PEM {wanted} block")
+        raise MeshpassError(f"{source} holds no PEM {wanted} block", _AS_PEM)
     return tuple(items)
 
 

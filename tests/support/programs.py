@@ -24,6 +24,12 @@ from tests.support.waiting import PATIENCE, until
 from tests.support.web import fetch
 
 BIN = Path(sys.executable).parent
+# Twice a second, while each certificate lasts an hour, so a slow machine sees none expire.
+ALWAYS_RENEWING = {
+    "SECRET_TTL": "1h",
+    "SECRET_GRACE_PERIOD_RATIO": 1,
+    "SECRET_GRACE_PERIOD_RATIO_JITTER": 0,
+}
 
 
 def run(command, *arguments, cwd=None, variables=None, timeout=60):

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from meshpass._internal.clock import Clock, format_time
+from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import make_directory
+from meshpass._internal.files import has_content, make_directory
+from meshpass._internal.followed_files import next_look
 from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics
 from meshpass_agent.cert_files.contents import file_contents
@@ -36,9 +39,7 @@ class CertFileWriter:
 
     async def run(self) -> NoReturn:
         while True:
-            served = await self._served.wait_for(
-                lambda served: served.credential and served != self.written.value
-            )
+            served = await self._served.wait_for(lambda served: served.credential)
             assert served.credential is not None
             files = file_contents(served.credential, served.extra_roots, pkcs8=self._pkcs8)
             try:
@@ -50,6 +51,13 @@ class CertFileWriter:
             else:
                 self._outage.clear()
                 self.written.set(served)
+                await first_of(self._served.changed_from(served), self._until_deleted())
+
+    async def _until_deleted(self) -> None:
+        paths = [self._folder.path / name for name in (KEY_FILE, CHAIN_FILE, ROOTS_FILE)]
+        while all(map(has_content, paths)):
+            await next_look()
+        await next_look()  # lets a recursive delete finish
 
     def why_unready(self) -> str | None:
         pair = self.written.value.pair

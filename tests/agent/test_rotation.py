@@ -1,0 +1,187 @@
+"""The renewal rules, on a clock that the tests move."""
+
+import asyncio
+import itertools
+import math
+import random
+from contextlib import asynccontextmanager
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.settings import Layer
+from meshpass_agent.identity import schedule
+from meshpass_agent.identity.rotation import Rotation
+from meshpass_agent.settings.identity import IdentitySettings
+from tests.support import pki
+from tests.support.clock import FakeClock
+
+START = 1_800_000_000
+ROOT = pki.Authority(start=START - 999 * pki.DAY, end=START + 999 * pki.DAY)
+
+
+class Bench:
+    """A rotation, and a CA whose `mood` says how it answers."""
+
+    def __init__(self, lifetime, seed, authority):
+        self.clock = FakeClock(START)
+        self.mood = "well"
+        self.asked = []
+        self._lifetime, self._authority = lifetime, authority
+        values = IdentitySettings(Layer("test", {"ECC_SIGNATURE_ALGORITHM": "ECDSA"}))
+        self.rotation = Rotation(self._sign, values, self.clock, random.Random(seed))
+
+    @property
+    def pair(self):
+        issued = self.rotation.issued.value
+        return issued and issued.credential.pair
+
+    @property
+    def is_valid(self):
+        return bool(self.pair and self.pair.is_valid_at(self.clock.now()))
+
+    async def _sign(self, csr):
+        self.asked.append(self.clock.elapsed)
+        mood = self.mood
+        if mood in ("silent", "slow"):
+            await self.clock.sleep(10 if mood == "silent" else 8)
+        if mood in ("silent", "down"):
+            raise MeshpassError("no answer")
+        now = self.clock.now() + {"behind": -pki.DAY, "ahead": 3 + 120}.get(mood, 0)
+        return self._authority.reply_to(csr, start=now - 120, end=math.ceil(now + self._lifetime))
+
+
+@asynccontextmanager
+async def running(lifetime, mood="well", seed=0, authority=ROOT):
+    async def in_place(function, *arguments):  # a real thread would not keep to the fake clock
+        return function(*arguments)
+
+    bench = Bench(lifetime, seed, authority)
+    bench.mood = mood
+    with mock.patch("asyncio.to_thread", in_place):
+        task = asyncio.create_task(bench.rotation.run())
+        await bench.clock.advance(0)
+        yield bench
+        assert not task.done()
+        task.cancel()
+        await asyncio.wait([task])
+
+
+def gaps(times):
+    return [later - earlier for earlier, later in itertools.pairwise(times)]
+
+
+@given(
+    lifetime=st.floats(2, 90 * pki.DAY),
+    ratio=st.floats(0, 1),
+    jitter=st.floats(0, 1),
+    rng=st.randoms(),
+)
+def test_renewal_falls_between_receipt_and_expiry(lifetime, ratio, jitter, rng):
+    due = schedule.renew_at(START, START + lifetime, ratio, jitter, rng)
+
+    assert START + schedule.SHORTEST_WAIT <= due <= START + lifetime
+    if due > START + schedule.SHORTEST_WAIT:
+        assert abs((START + lifetime - due) / lifetime - ratio) <= jitter + 1e-6
+
+
+async def test_it_renews_halfway_from_receipt_with_jitter_and_a_new_key():
+    async with running(1000) as bench:
+        first = bench.pair
+        await bench.clock.advance(2100)
+
+    assert gaps(bench.asked) == pytest.approx([500] * 4, abs=11)
+    assert len(set(gaps(bench.asked))) == 4
+    assert bench.pair.leaf.public_key() != first.leaf.public_key()
+
+
+async def test_renewal_goes_by_the_earliest_expiry_in_the_chain():
+    issuer = pki.Authority(ROOT, start=START - 1000, end=START + 400)
+    async with running(pki.DAY, authority=issuer) as bench:
+        await bench.clock.advance(210)
+
+    assert bench.asked == pytest.approx([0, 200], abs=5)
+
+
+@pytest.mark.parametrize("mood", ["down", "silent", "behind"])
+async def test_with_no_certificate_it_asks_at_least_every_five_seconds_and_never_spins(mood):
+    async with running(3600, mood) as bench:
+        await bench.clock.advance(300)
+
+    assert bench.pair is None
+    assert max(gaps([*bench.asked, 300])) <= 5
+    assert len([moment for moment in bench.asked if moment < 5]) <= 7
+    assert len(bench.asked) <= 110
+
+
+async def test_retries_back_off_while_there_is_time_and_hurry_near_expiry():
+    async with running(3600) as bench:
+        first, bench.mood = bench.pair, "down"
+        await bench.clock.advance(3700)
+
+    assert bench.pair is first
+    assert 30 <= max(gaps(bench.asked[1:])) <= 60
+    assert max(gaps([3240, *(moment for moment in bench.asked if moment > 3240), 3700])) <= 5
+
+
+async def test_a_slow_ca_is_waited_for():
+    async with running(3600, "slow") as bench:
+        await bench.clock.advance(8.1)
+
+    assert bench.is_valid
+
+
+async def test_a_certificate_that_starts_in_a_moment_is_held_until_it_does():
+    async with running(3600, "ahead") as bench:
+        assert bench.pair is None
+        await bench.clock.advance(3.1)
+
+    assert bench.is_valid
+
+
+@pytest.mark.parametrize("step", [3601, 30 * pki.DAY, -121, -30 * pki.DAY])
+async def test_a_valid_certificate_is_back_soon_after_a_suspend_or_a_step(step):
+    async with running(3600) as bench:
+        await bench.clock.advance(0.6)
+        bench.clock.step(step)
+        assert not bench.is_valid
+
+        await bench.clock.advance(5)
+
+    assert bench.is_valid
+
+
+EVENTS = st.one_of(
+    st.tuples(st.just("mood"), st.sampled_from(["well", "down", "silent", "behind", "slow"])),
+    st.tuples(st.just("step"), st.integers(-2 * pki.DAY, 2 * pki.DAY)),
+    st.tuples(st.just("wait"), st.integers(1, 40)),
+    st.tuples(st.just("renew"), st.none()),
+)
+
+
+@settings(max_examples=60)
+@given(st.sampled_from([2, 7, 100, 3600]), st.lists(EVENTS, max_size=8), st.integers(0, 99))
+def test_after_any_history_nothing_is_dropped_and_a_well_ca_restores_it(lifetime, events, seed):
+    async def play():
+        async with running(lifetime, seed=seed) as bench:
+            for kind, value in events:
+                if kind == "mood":
+                    bench.mood = value
+                elif kind == "step":
+                    bench.clock.step(value)
+                elif kind == "renew":
+                    bench.rotation.renew_now()
+                else:
+                    await bench.clock.advance(value)
+                assert bench.pair is not None
+            bench.mood = "well"
+            await bench.clock.advance(5)
+            for _ in range(10):
+                assert bench.is_valid
+                await bench.clock.advance(0.7)
+            assert len(bench.asked) <= 8 + 2.5 * bench.clock.elapsed
+
+    asyncio.run(play())

@@ -1,0 +1,23 @@
+"""What some tests need of the machine. Lacking it, they are skipped, and in CI they fail."""
+
+import os
+import shutil
+
+import pytest
+
+
+def unavailable(reason):
+    if os.environ.get("MESHPASS_TEST_NO_SKIPS"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def root(purpose):
+    if os.geteuid() != 0:
+        unavailable(f"run the tests as root, so that they can {purpose}")
+
+
+def programs(*names, package):
+    for name in names:
+        if not shutil.which(name):
+            unavailable(f"{name} is not on PATH: install {package}")
