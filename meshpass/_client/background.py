@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_FAREWELL_SECONDS = 1
+
 
 class Background:
     def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
+        self._loop = asyncio.SelectorEventLoop()  # whatever policy the program has set
         self._stack = AsyncExitStack()
         self._thread = threading.Thread(target=self._loop.run_forever, name="meshpass", daemon=True)
         self._thread.start()
@@ -32,9 +34,24 @@ class Background:
 
     def close(self) -> None:
         self._run(self._stack.aclose())
+        self._run(self._end_connections())
+        self._run(self._loop.shutdown_default_executor())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    async def _end_connections(self) -> None:
+        """A closed TLS connection lingers until its peer answers, and the peer may never."""
+
+        def still_open() -> list[asyncio.Transport]:
+            transports = self._loop._transports.values()  # type: ignore[attr-defined]
+            return [item for item in transports if item.get_protocol() is not None]
+
+        deadline = self._loop.time() + _FAREWELL_SECONDS
+        while still_open() and self._loop.time() < deadline:
+            await asyncio.sleep(0.005)
+        for transport in still_open():
+            transport.abort()
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

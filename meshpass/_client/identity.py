@@ -1,13 +1,11 @@
 """A workload's identity, for Python programs."""
 
-import itertools
 import os
-import socket
 import ssl
-import tempfile
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -16,18 +14,17 @@ import grpc
 
 from meshpass._client.background import Background
 from meshpass._client.file_source import FileSource
+from meshpass._client.grpc_bridge import GrpcBridge
 from meshpass._client.peers import Peers, rule_for
 from meshpass._client.socket_source import SocketSource
 from meshpass._client.tls_context import FollowingContext
-from meshpass._client.tunnel import Tunnel
-from meshpass._internal import rpc
-from meshpass._internal.addresses import Address, listen
+from meshpass._internal.addresses import Address
 from meshpass._internal.certificates import spiffe_uri_of
-from meshpass._internal.clock import to_datetime
+from meshpass._internal.clock import format_time, to_datetime
 from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.pipes import accepting
-from meshpass._internal.tls_front import TlsFront
+
+_CLOSED = "this Identity is closed"
 
 ChannelOptions = Sequence[tuple[str, Any]]
 
@@ -42,35 +39,27 @@ class Identity:
     _credential: Credential
 
     def __init__(self) -> None:
-        """Use `from_socket` or `from_files`."""
-        self._arrived = threading.Event()
-        self._resources = ExitStack()
-        self._folder = Path(
-            self._resources.enter_context(tempfile.TemporaryDirectory(prefix="mp-"))
-        )
-        self._background = Background()
-        self._resources.callback(self._background.close)
-        self._private_names = (self._folder / str(number) for number in itertools.count())
-        self._fronts: list[TlsFront] = []
-        self._tunnels: dict[object, Path] = {}
+        raise TypeError("use Identity.from_socket or Identity.from_files")
 
     @classmethod
     def from_socket(
         cls, path: str | os.PathLike[str] = WORKLOAD_SOCKET, *, timeout: float = 30
     ) -> Self:
         """Follow an agent's SDS socket. Waits up to `timeout` seconds for the first certificate."""
-        identity = cls()
-        source = SocketSource(Path(path), identity._receive)
-        identity._resources.callback(source.close)
-        return identity._once_arrived(timeout, lambda: source.problem)
+        with cls._starting() as identity:
+            source = SocketSource(Path(path), identity._receive)
+            identity._resources.callback(source.close)
+            identity._wait_for_certificate(timeout, lambda: source.problem)
+        return identity
 
     @classmethod
     def from_files(cls, folder: str | os.PathLike[str], *, timeout: float = 30) -> Self:
         """Follow a folder such as OUTPUT_CERTS. Waits up to `timeout` seconds for its files."""
-        identity = cls()
-        source = FileSource(Path(folder).absolute(), identity._receive)
-        identity._background.start(source.run())
-        return identity._once_arrived(timeout, lambda: source.problem)
+        with cls._starting() as identity:
+            source = FileSource(Path(folder).absolute(), identity._receive)
+            identity._background.start(source.run())
+            identity._wait_for_certificate(timeout, lambda: source.problem)
+        return identity
 
     @property
     def spiffe_id(self) -> str:
@@ -83,11 +72,11 @@ class Identity:
 
     def client_context(self, *, expect: Peers) -> ssl.SSLContext:
         """A context whose handshakes fail unless the server is one of `expect`."""
-        return FollowingContext(ssl.PROTOCOL_TLS_CLIENT, self._current, rule_for(expect))
+        return self._context(ssl.PROTOCOL_TLS_CLIENT, expect)
 
     def server_context(self, *, allow: Peers) -> ssl.SSLContext:
         """A context whose handshakes fail unless the client is one of `allow`."""
-        return FollowingContext(ssl.PROTOCOL_TLS_SERVER, self._current, rule_for(allow))
+        return self._context(ssl.PROTOCOL_TLS_SERVER, allow)
 
     def channel(self, address: str, *, expect: Peers, options: ChannelOptions = ()) -> grpc.Channel:
         """A grpcio channel to `host:port`, whose server must be one of `expect`."""
@@ -104,28 +93,21 @@ class Identity:
 
         Returns the port, which stays open until `close`.
         """
-        context = self.server_context(allow=allow)
-        context.set_alpn_protocols(["h2"])
-        listener = listen(_parsed(Address.parse, address), "the address")
-        (private := next(self._private_names)).mkdir()
-        front = TlsFront(private, lambda: context)
-        rpc.add_socket(server, front.backend, "TMPDIR")
-        self._background.enter(front.serving(listener))
-        self._fronts.append(front)
-        return int(listener.getsockname()[1])
+        with self._lock:
+            context = self.server_context(allow=allow)
+            return self._bridge.add_port(server, _parsed(Address.parse, address), context)
 
     def caller_of(
         self, context: "grpc.ServicerContext | grpc.aio.ServicerContext[Any, Any]"
     ) -> str:
         """The SPIFFE id behind a call that came through `add_port`."""
-        for front in self._fronts:
-            if (connection := front.connection_of(context.peer())) and connection.certificate:
-                return spiffe_uri_of(connection.certificate)
-        raise MeshpassError("the caller has left, or did not come through Identity.add_port")
+        return self._bridge.caller_of(context.peer())
 
     def close(self) -> None:
         """Stop following, and close this identity's ports and its channels' connections."""
-        self._resources.close()
+        with self._lock:
+            self._is_closed = True
+            self._resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -133,34 +115,55 @@ class Identity:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _current(self) -> Credential:
-        return self._credential
+    @classmethod
+    @contextmanager
+    def _starting(cls) -> Iterator[Self]:
+        identity = cls.__new__(cls)
+        identity._prepare()
+        with ExitStack() as on_failure:
+            on_failure.callback(identity.close)
+            yield identity
+            on_failure.pop_all()
+
+    def _prepare(self) -> None:
+        self._lock = threading.RLock()
+        self._is_closed = False
+        self._arrived = threading.Event()
+        self._expired = ""
+        self._background = Background()
+        self._bridge = GrpcBridge(self._background)
+        self._resources = ExitStack()
+        self._resources.callback(self._bridge.close)
+        self._resources.callback(self._background.close)
 
     def _receive(self, credential: Credential) -> None:
         self._credential = credential
-        self._arrived.set()
+        # Files outlast their agent, so the first certificate may be an old one.
+        if credential.pair.expiry > time.time():
+            self._arrived.set()
+        else:
+            self._expired = f"the last one expired at {format_time(credential.pair.expiry)}"
 
-    def _once_arrived(self, timeout: float, problem: Callable[[], str]) -> Self:
-        with ExitStack() as on_failure:
-            on_failure.callback(self.close)
-            if not self._arrived.wait(timeout):
-                raise MeshpassError(f"no certificate after {timeout:g} s: {problem()}")
-            on_failure.pop_all()
-        return self
+    def _wait_for_certificate(self, timeout: float, problem: Callable[[], str]) -> None:
+        if not self._arrived.wait(min(timeout, threading.TIMEOUT_MAX)):
+            raise MeshpassError(f"no certificate after {timeout:g} s: {self._expired or problem()}")
+
+    def _context(self, protocol: int, peers: Peers) -> FollowingContext:
+        if self._is_closed:
+            raise MeshpassError(_CLOSED)
+        return FollowingContext(protocol, self._current, rule_for(peers))
+
+    def _current(self) -> Credential:
+        if self._is_closed:  # it would not hear of a revocation or a retired root
+            raise ssl.SSLError(ssl.SSL_ERROR_SSL, _CLOSED)
+        return self._credential
 
     def _through_tunnel(
         self, address: str, expect: Peers, options: ChannelOptions
     ) -> tuple[str, ChannelOptions]:
-        server, rule = _parsed(Address.parse_remote, address), rule_for(expect)
-        if (server, rule) not in self._tunnels:
-            context = self.client_context(expect=rule)
-            context.set_alpn_protocols(["h2"])
-            path = next(self._private_names)
-            listener = socket.socket(socket.AF_UNIX)
-            listener.bind(str(path))
-            self._background.enter(accepting(listener, Tunnel(server, context).carry))
-            self._tunnels[server, rule] = path
-        target = rpc.socket_target(self._tunnels[server, rule])
+        with self._lock:
+            context = self._context(ssl.PROTOCOL_TLS_CLIENT, expect)
+            target = self._bridge.target_for(_parsed(Address.parse_remote, address), context)
         return target, [*({"grpc.default_authority": address} | dict(options)).items()]
 
 

@@ -1,5 +1,6 @@
 """Who may be at the other end."""
 
+import inspect
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -25,13 +26,15 @@ class _Listed:
 
 
 def rule_for(peers: Peers) -> Callable[[str], bool]:
+    if inspect.iscoroutinefunction(peers):
+        raise MeshpassError("a handshake cannot await a rule for peers", "Give a plain function.")
     if callable(peers):
         return peers
     patterns = frozenset([peers] if isinstance(peers, str) else peers)
     if not patterns:
         raise MeshpassError("no peer is named, so every one would be refused", "Name at least one.")
     for pattern in patterns:
-        if not _PATTERN.fullmatch(pattern):
+        if not (isinstance(pattern, str) and _PATTERN.fullmatch(pattern)):
             raise MeshpassError(f"{pattern!r} is neither a SPIFFE id nor one that ends in /*")
     return _Listed(patterns)
 
@@ -42,9 +45,14 @@ def verify_peer(path: Certificates, crls: Crls, accepts: Callable[[str], bool]) 
         raise MeshpassError("the peer showed no certificate")
     peer = spiffe_uri_of(path[0])
     for certificate in path:
-        for crl in crls:
-            listed = crl.get_revoked_certificate_by_serial_number(certificate.serial_number)
-            if listed is not None and crl.issuer == certificate.issuer:
+        for crl in (crl for crl in crls if crl.issuer == certificate.issuer):
+            if crl.get_revoked_certificate_by_serial_number(certificate.serial_number) is not None:
                 raise MeshpassError(f"the certificate of {peer} is revoked")
-    if not accepts(peer):
+    try:
+        verdict = accepts(peer)
+    except Exception as error:
+        raise MeshpassError(f"the rule for peers failed on {peer}: {error!r}") from error
+    if inspect.isawaitable(verdict):  # which would count as true
+        raise MeshpassError("the rule for peers returned an awaitable, not a bool")
+    if not verdict:
         raise MeshpassError(f"the peer is {peer}, which is not one of those expected")

@@ -1,6 +1,7 @@
 """Follows a credential over SDS, which Istio's agent and SPIRE's serve as well as ours."""
 
 import queue
+import socket
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 from google.protobuf.message import DecodeError
 
+from meshpass._client.socket_paths import fits, too_long
 from meshpass._internal import pem, rpc
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Credential, KeyPair
@@ -31,15 +33,23 @@ _OPTIONS = [
 
 class SocketSource:
     def __init__(self, path: Path, publish: Callable[[Credential], None]) -> None:
-        self._path = path
+        # Absolute, so that it outlasts a change of directory, unless that makes it too long.
+        self._path = path.absolute() if fits(path.absolute()) else path
+        if not fits(self._path):
+            raise too_long(path, "Give it relative to a nearer directory.")
         self._publish = publish
         self._closed = threading.Event()
         self._has_published = False
         self._cancel: Callable[[], object] = lambda: None
         self._outage = Outage(get_logger("client"), "the identity may go stale", f"{path} answers")
-        self.problem = f"the agent at {path} has no certificate yet: see its /healthz/ready"
+        self._unreachable = self._failure = ""
         self._thread = threading.Thread(target=self._run, name="meshpass-sds", daemon=True)
         self._thread.start()
+
+    @property
+    def problem(self) -> str:
+        waiting = f"the agent at {self._path} has no certificate yet: see its /healthz/ready"
+        return self._unreachable or self._failure or waiting
 
     def close(self) -> None:
         self._closed.set()
@@ -49,19 +59,29 @@ class SocketSource:
     def _run(self) -> None:
         backoff = Backoff(0.05, 1)
         while not self._closed.is_set():
-            try:
-                with grpc.insecure_channel(rpc.socket_target(self._path), _OPTIONS) as channel:
-                    self._follow(channel)
-            except grpc.RpcError as error:
-                self._report(f"no agent answers at {self._path}: {error.details()}")
-            except (MeshpassError, DecodeError) as error:
-                self._report(f"the agent at {self._path} sent a bad secret: {error}")
+            self._attempt()
+            if self._has_published and not self._closed.is_set():
+                self._outage.report(self.problem)
             self._closed.wait(backoff.next_delay())
 
-    def _report(self, problem: str) -> None:
-        self.problem = problem
-        if self._has_published and not self._closed.is_set():
-            self._outage.report(problem)
+    def _attempt(self) -> None:
+        try:
+            with socket.socket(socket.AF_UNIX) as probe:  # its error is plainer than gRPC's
+                probe.setblocking(False)
+                probe.connect(str(self._path))
+        except OSError as error:
+            self._unreachable = f"no agent answers at {self._path}: {error.strerror}"
+            self._failure = ""
+            return
+        self._unreachable = ""
+        try:
+            with grpc.insecure_channel(rpc.socket_target(self._path), _OPTIONS) as channel:
+                self._follow(channel)
+            self._failure = f"the agent at {self._path} ended the stream"
+        except grpc.RpcError as error:
+            self._failure = f"the stream from {self._path} failed: {error.details()}"
+        except (MeshpassError, DecodeError) as error:
+            self._failure = f"the agent at {self._path} sent a bad secret: {error}"
 
     def _follow(self, channel: grpc.Channel) -> None:
         asked = {"type_url": type_urls.SECRET, "resource_names": [IDENTITY, ROOTS]}

@@ -5,14 +5,18 @@ made by an inner context, built for the credential of that moment.
 """
 
 import ssl
+import time
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from meshpass._client.peers import verify_peer
 from meshpass._internal import pem
-from meshpass._internal.credential import Credential
+from meshpass._internal.certificates import is_current
+from meshpass._internal.credential import Certificates, Credential
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.tls import load_key_pair, verified_chain
+
+_MAX_REMEMBERED_PATHS = 20 * 1024  # as many as OpenSSL keeps sessions
 
 
 class FollowingContext(ssl.SSLContext):
@@ -44,7 +48,7 @@ class FollowingContext(ssl.SSLContext):
         inputs = (credential, self._alpn, self.minimum_version, self.maximum_version)
         if built is None or built[0] != inputs:
             inner = _InnerContext(self.protocol)
-            inner.front = self
+            inner.front, inner.paths = self, {}
             _require_peer_certificate(inner)
             inner.minimum_version, inner.maximum_version = (
                 self.minimum_version,
@@ -79,7 +83,7 @@ def _checking_peer(base: Any) -> Any:
             super().do_handshake(*args, **kwargs)
             front = self.context.front
             try:
-                verify_peer(verified_chain(self), front.current().crls, front.accepts)
+                verify_peer(self.context.path_of(self), front.current().crls, front.accepts)
             except MeshpassError as error:
                 raise ssl.SSLCertVerificationError(ssl.SSL_ERROR_SSL, str(error)) from None
             self._peer_accepted = True
@@ -99,9 +103,25 @@ def _checking_peer(base: Any) -> Any:
 
 class _InnerContext(ssl.SSLContext):
     front: FollowingContext
+    paths: dict[bytes | None, Certificates]
     sslsocket_class = _checking_peer(ssl.SSLSocket)
     sslobject_class = _checking_peer(ssl.SSLObject)
 
     def wrap_socket(self, *args: Any, **kwargs: Any) -> ssl.SSLSocket:
         """A listening socket wraps each connection with the context that it was wrapped with."""
         return self.front.wrap_socket(*args, **kwargs)
+
+    def path_of(self, connection: ssl.SSLSocket | ssl.SSLObject) -> Certificates:
+        """TLS 1.2 also resumes by session id, which `ssl` cannot turn off. That keeps no path."""
+        leaf = connection.getpeercert(binary_form=True)
+        if connection.session_reused:
+            path = self.paths.get(leaf, ())
+            if not (path and all(is_current(item, time.time()) for item in path)):
+                raise MeshpassError("the peer resumed a session that is too old")
+            return path
+        path = verified_chain(connection)
+        if connection.version() != "TLSv1.3":
+            if len(self.paths) >= _MAX_REMEMBERED_PATHS:
+                self.paths.clear()
+            self.paths[leaf] = path
+        return path
