@@ -1,7 +1,9 @@
 """`meshpass fetch`."""
 
 import json
+import queue
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +13,8 @@ from meshpass._internal.certificates import expires_at, uris_of
 from meshpass._internal.clock import format_time
 from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
 from meshpass._internal.durations import format_duration
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import make_directory
 from meshpass._internal.logs import printable
 from meshpass._internal.settings import duration
 from meshpass_cli.options import checked
@@ -28,18 +32,32 @@ def fetch(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show the identity that an agent serves. The key is never printed."""
-    from meshpass import Identity
     from meshpass_agent.cert_files.contents import file_contents
     from meshpass_agent.cert_files.folder import AtomicFolder
 
-    with Identity.from_socket(
-        socket, timeout=checked(duration(), "--timeout")(timeout)
-    ) as identity:
-        credential = identity._current()
-    if output:
+    credential = _first_credential(socket, checked(duration(), "--timeout")(timeout))
+    is_expired = credential.pair.expiry <= time.time()
+    if output and not is_expired:
+        make_directory(output, 0o700, "--output")
         AtomicFolder(output, 0o600, None).write(file_contents(credential, pkcs8=True))
     facts = _facts(credential)
     print(json.dumps(facts, indent=2) if as_json else _as_text(facts))
+    if is_expired:
+        raise MeshpassError(
+            "the certificate has expired" + (", so no file was written" if output else ""),
+            "See the agent's /healthz/ready.",
+        )
+
+
+def _first_credential(socket: Path, timeout: float) -> Credential:
+    from meshpass._client.socket_source import SocketSource
+
+    received: queue.SimpleQueue[Credential] = queue.SimpleQueue()
+    with closing(SocketSource(socket, received.put)) as source:
+        try:
+            return received.get(timeout=timeout)
+        except queue.Empty:
+            raise MeshpassError(f"no certificate after {timeout:g} s: {source.problem}") from None
 
 
 def _facts(credential: Credential) -> dict[str, Any]:

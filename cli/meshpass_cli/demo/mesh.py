@@ -10,10 +10,10 @@ from importlib import resources
 from pathlib import Path
 from typing import TypeVar
 
-from meshpass._internal.credential import WORKLOAD_SOCKET
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import replace_file
 from meshpass_agent import paths
+from meshpass_cli.demo.endings import Endings
 from meshpass_cli.demo.processes import Process, free_ports, packaged_envoy, python_module
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.state_directory import StateDirectory
@@ -40,12 +40,13 @@ def get(port: int, path: str = "/", host: str = "localhost") -> tuple[int, str]:
 
 
 class Mesh:
-    def __init__(self, folder: Path, cleanup: ExitStack) -> None:
+    def __init__(self, folder: Path, cleanup: ExitStack, endings: Endings) -> None:
         self.folder = folder
         self.state = folder / "state"
         self.config_file = folder / "config" / "mesh.yaml"
         self.envoy = packaged_envoy()
         self._cleanup = cleanup
+        self._endings = endings
         self._processes: list[Process] = []
         self._free_ports = free_ports()
         self._ports: dict[object, int] = {}
@@ -54,9 +55,6 @@ class Mesh:
         if purpose not in self._ports:
             self._ports[purpose] = next(self._free_ports)
         return self._ports[purpose]
-
-    def socket_of(self, workload: str) -> Path:
-        return self.folder / workload / WORKLOAD_SOCKET
 
     def start(self) -> None:
         text = resources.files(__package__).joinpath("mesh.yaml").read_text()
@@ -85,6 +83,7 @@ class Mesh:
         replace_file(self.config_file, text.encode(), 0o644)
 
     def verify_running(self) -> None:
+        self._endings.exit_if_asked()
         for process in self._processes:
             process.verify_running()
 

@@ -3,7 +3,6 @@
 import logging
 import os
 import shlex
-import signal
 import sys
 import tempfile
 import time
@@ -11,29 +10,24 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NoReturn
 
+from meshpass_cli.demo.endings import Endings
 from meshpass_cli.demo.mesh import CERTIFICATE_SECONDS, EGRESS, INGRESS_V1, SERVICE, Mesh
-
-_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def run_demo(*, keep: bool) -> None:
     started = time.monotonic()
     logging.getLogger("meshpass").setLevel(logging.ERROR)  # some scenes are refused on purpose
-    for number in _ENDINGS:
-        signal.signal(number, _interrupt)
+    endings = Endings()
     with ExitStack() as cleanup:
-        try:
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="meshpass-")))
-            mesh = Mesh(folder, cleanup)
-            _say("Starting istiod, two agents with their Envoys, and an application.")
-            mesh.start()
-            _say(f"All are ready. Certificates last {CERTIFICATE_SECONDS} s here.\n")
-            _play(mesh)
-            _say(f"\nEverything held, in {time.monotonic() - started:.0f} s.")
-            if keep:
-                _keep(mesh)
-        finally:
-            _ignore_endings()
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="meshpass-")))
+        mesh = Mesh(folder, cleanup, endings)
+        _say("Starting istiod, two agents with their Envoys, and an application.")
+        mesh.start()
+        _say(f"All are ready. Certificates last {CERTIFICATE_SECONDS} s here.\n")
+        _play(mesh)
+        _say(f"\nEverything held, in {time.monotonic() - started:.0f} s.")
+        if keep:
+            _keep(mesh)
 
 
 def _play(mesh: Mesh) -> None:
@@ -42,6 +36,7 @@ def _play(mesh: Mesh) -> None:
 
     for scene in SCENES:
         _say("ok  " + scene(mesh).replace("\n", "\n  "))
+        mesh.verify_running()
 
 
 def _keep(mesh: Mesh) -> NoReturn:
@@ -56,24 +51,13 @@ The mesh runs until Ctrl-C. In another terminal, try:
   curl http://127.0.0.1:{mesh.port(INGRESS_V1)}/    # plain text: refused
   curl http://127.0.0.1:{mesh.port("client", "health")}/healthz/ready
   curl -s http://127.0.0.1:{mesh.port("client", "status")}/stats/prometheus | grep ^istio_agent
-  {meshpass} fetch --socket {quoted(mesh.socket_of("client"))}
+  (cd {quoted(mesh.folder / "client")} && {meshpass} fetch)
   cat {quoted(mesh.config_file)}    # edits apply as you save
   tail {quoted(mesh.folder / "istiod.log")}""")
     while True:
         mesh.verify_running()
-        time.sleep(1)
+        time.sleep(0.1)
 
 
 def _say(text: str) -> None:
     print(text, flush=True)
-
-
-def _interrupt(*_: object) -> NoReturn:
-    _ignore_endings()
-    raise KeyboardInterrupt
-
-
-def _ignore_endings() -> None:
-    """A second Ctrl-C must not cut the clean-up short."""
-    for number in _ENDINGS:
-        signal.signal(number, signal.SIG_IGN)
