@@ -21,6 +21,11 @@ class Address(NamedTuple):
         match = _ADDRESS.fullmatch(text)
         if not match or int(match[3]) > 65535:
             raise ValueError("expected host:port, with a port up to 65535")
+        if match[1]:
+            try:
+                ipaddress.IPv6Address(match[1])
+            except ValueError:
+                raise ValueError("expected an IPv6 address between the brackets") from None
         return cls(match[1] or match[2], int(match[3]))
 
     @classmethod

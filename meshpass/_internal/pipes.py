@@ -15,6 +15,7 @@ from meshpass._internal.logs import Outage, get_logger
 _WRITE_LIMIT = 64 * 1024
 _ACCEPT_RETRY_SECONDS = 0.1
 HANDSHAKE_SECONDS = 30
+_GOODBYE_SECONDS = 2
 
 
 class PipeEnd(asyncio.Protocol):
@@ -35,6 +36,7 @@ class PipeEnd(asyncio.Protocol):
             connection,
             ssl=tls,
             ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None,
+            ssl_shutdown_timeout=_GOODBYE_SECONDS if tls else None,
         )
         return end
 
@@ -67,6 +69,11 @@ class PipeEnd(asyncio.Protocol):
     def close(self) -> None:
         if not self._transport.is_closing():
             self._transport.close()
+
+    def abort(self) -> None:
+        """End it now. grpcio ignores TLS's goodbye, and would go on calling into a closed pipe."""
+        if not self._lost.is_set():
+            self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from cryptography import x509
 
@@ -39,13 +40,14 @@ class TlsFront:
     def __init__(
         self, private_directory: Path, current_context: Callable[[], ssl.SSLContext]
     ) -> None:
-        self.backend = private_directory / "grpc"
+        # Longer than any pipe's name, so that if this path fits in a socket address, all do.
+        self.backend = private_directory / "grpc-backend"
         self._pipe_names = (private_directory / str(number) for number in itertools.count())
         self._current_context = current_context
         self._connections: dict[str, Connection] = {}
 
     def connection_of(self, grpc_peer: str) -> Connection | None:
-        return self._connections.get(grpc_peer)
+        return self._connections.get(unquote(grpc_peer))  # grpcio gives it as a URI
 
     def serving(self, listener: socket.socket) -> AbstractAsyncContextManager[None]:
         return accepting(listener, self._carry)
@@ -63,7 +65,7 @@ class TlsFront:
                 client = await PipeEnd.accept(connection, context)
                 cleanup.callback(client.close)
                 certificate = client.peer_certificate()
-                self._connections[peer] = Connection(address, certificate, client.close)
+                self._connections[peer] = Connection(address, certificate, client.abort)
                 await client.join(await self._dial_backend(name))
         except ssl.SSLCertVerificationError as error:
             log.warning("refused a caller from %s: %s", address, describe_refusal(error))

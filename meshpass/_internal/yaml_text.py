@@ -9,6 +9,8 @@ from meshpass._internal.errors import MeshpassError
 
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 1_000_000
+_CHARACTERS_PER_VALUE = 64  # a long text counts as several
+_FALSE_SPACES = {"\t": "a tab", "\xa0": "a no-break space"}
 
 
 class Document(NamedTuple):
@@ -39,7 +41,8 @@ def parse_documents(text: str, source: object) -> list[Document]:
                 documents.append(Document(content, node))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise MeshpassError(f"{source}:{line}: not valid YAML: {error.problem}") from None
+        problem = f"{error.problem}{_unseen_cause(text, line)}"
+        raise MeshpassError(f"{source}:{line}: not valid YAML: {problem}") from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         # A scalar that its tag cannot hold, such as the date 2026-02-31, raises a built-in error.
         raise MeshpassError(f"{source}: not valid YAML: {error}") from None
@@ -55,6 +58,15 @@ def parse_mapping(text: str, source: object) -> dict[str, Any]:
             return mapping
         case _:
             raise MeshpassError(f"{source} must be one YAML mapping, with lines of 'name: value'")
+
+
+def _unseen_cause(text: str, line: int) -> str:
+    """What an editor shows as a space. The parser may stumble only on the line after it."""
+    for number, content in enumerate(text.split("\n", line)[:line], 1):
+        for character, name in _FALSE_SPACES.items():
+            if number >= line - 1 and character in content:
+                return f" (line {number} has {name}; use plain spaces)"
+    return ""
 
 
 def _check_limits(text: str) -> None:
@@ -73,8 +85,9 @@ def _check_limits(text: str) -> None:
             anchors[anchor] = finished
             size, height = size + finished[0], max(height, finished[1])
         elif isinstance(event, yaml.ScalarEvent):
-            anchors[event.anchor] = (1, 0)
-            size += 1
+            values = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            anchors[event.anchor] = (values, 0)
+            size += values
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
                 raise _refusal(f"*{event.anchor} is undefined, or inside itself", event)

@@ -103,12 +103,16 @@ class SotwSubscription(Subscription):
     """State of the world: each request lists every name that the client wants."""
 
     _has_named = False
+    _let_go: frozenset[str] = frozenset()  # names that a stale request left out
 
     def _subscribe(self, request: Request) -> None:
         nonce = request.response_nonce
-        if self._sent and nonce and not self._is_latest(nonce):
-            return  # stale: the client repeats its names when it answers the newer response
         names = frozenset(request.resource_names)
+        if self._sent and nonce and not self._is_latest(nonce):
+            self._let_go |= self.names - names
+            return  # stale: the client repeats its names when it answers the newer response
+        self.resend(self._let_go)
+        self._let_go = frozenset()
         self._has_named |= bool(names)
         # No names means everything, but only until the client has named something.
         wildcard = self.type_url in type_urls.WILDCARD and ("*" in names or not self._has_named)
@@ -138,6 +142,9 @@ class SotwSubscription(Subscription):
 class DeltaSubscription(Subscription):
     """Incremental: requests add and drop names, and those count even under a stale nonce."""
 
+    # Dropped names, which a response still on its way may deliver under a later wildcard.
+    _let_go: frozenset[str] = frozenset()
+
     def _subscribe(self, request: Request) -> None:
         added = set(request.resource_names_subscribe)
         dropped = set(request.resource_names_unsubscribe) - added
@@ -152,6 +159,11 @@ class DeltaSubscription(Subscription):
             self._held.update(request.initial_resource_versions)
             self._owes_answer = True
         self.names = frozenset((self.names | added) - dropped - {"*"})
+        if self.wildcard:
+            self._held = dict.fromkeys(self._let_go, _UNSURE) | self._held
+            self._let_go = frozenset()
+        elif self.type_url in type_urls.WILDCARD:
+            self._let_go |= self._held.keys() - self.names
         self._drop_unwanted()
 
     def _announces_removals(self) -> bool:

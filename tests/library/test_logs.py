@@ -1,0 +1,46 @@
+import json
+import logging
+import subprocess
+import sys
+
+from meshpass._internal.logs import Outage
+
+# Logging is set up once for a whole process, so it gets one of its own.
+PROGRAM = """
+import argparse, logging
+from meshpass._internal.logs import add_log_flags, configure_logging, get_logger
+parser = argparse.ArgumentParser()
+add_log_flags(parser)
+configure_logging(parser.parse_args())
+get_logger("ca").info("%s", "one\\nline\\x1b é")
+get_logger("ads").debug("detail")
+logging.getLogger("library").debug("a header")
+"""
+
+
+def lines(*flags):
+    command = [sys.executable, "-c", PROGRAM, *flags]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+
+
+def test_an_event_is_one_line_whatever_it_quotes():
+    assert [line.split("\t")[1:] for line in lines()] == [["info", "ca", r"one\nline\x1b é"]]
+    assert [json.loads(line)["msg"] for line in lines("--log_as_json")] == ["one\nline\x1b é"]
+
+
+def test_levels_go_by_scope_and_never_reach_other_libraries():
+    (line,) = lines("--log_output_level=default:debug, ca:warn")
+
+    assert line.endswith("debug\tads\tdetail")
+
+
+def test_an_outage_is_logged_when_it_starts_changes_and_ends(caplog):
+    caplog.set_level(logging.INFO, "example")
+    outage = Outage(logging.getLogger("example"), "down", "up")
+
+    for reason in "aab":
+        outage.report(reason)
+    outage.clear()
+    outage.clear()
+
+    assert caplog.messages == ["down: a", "down: b", "up"]
