@@ -46,17 +46,17 @@ def _command_line() -> CommandLine:
     )
     discovery.add_argument(
         "--state-dir",
-        type=Path,
+        type=_path,
         required=True,
         metavar="DIR",
         help="keeps the keys, and publishes root-cert.pem; made on first use",
     )
     discovery.add_argument(
-        "--configDir", type=Path, metavar="DIR", help="YAML files of Istio's kinds; edits apply"
+        "--configDir", type=_path, metavar="DIR", help="YAML files of Istio's kinds; edits apply"
     )
     discovery.add_argument(
         "--meshConfig",
-        type=Path,
+        type=_path,
         metavar="FILE",
         help="mesh settings (default: ./etc/istio/config/mesh, if it exists)",
     )
@@ -73,6 +73,12 @@ def _command_line() -> CommandLine:
         )
     add_log_flags(discovery)
     return parser
+
+
+def _path(text: str) -> Path:
+    if not text:  # as from an unset shell variable; Path would take it for the working directory
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text)
 
 
 def _address(text: str) -> Address:

@@ -45,10 +45,10 @@ async def serve(flags: argparse.Namespace) -> None:
         secure_port = stack.enter_context(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
         http_port = stack.enter_context(listen(flags.httpAddr, "--httpAddr"))
         state = StateDirectory(flags.state_dir)
+        tokens = TokenKey.load_or_create(state)
         issuer = load_or_create_root(
             state, lambda: Issuer.self_signed(mesh.trust_domain, clock.now(), environment.root_ttl)
         )
-        tokens = TokenKey.load_or_create(state)
         registry.load()
 
         hosts = _serving_hosts(flags.secureGRPCAddr, environment, mesh)

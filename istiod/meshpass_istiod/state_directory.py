@@ -12,6 +12,9 @@ import msgspec
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, make_directory, read_file, replace_file
 
+# Written last, so it also shows that every record once existed.
+PUBLISHED_ROOTS = "root-cert.pem"
+
 _MAX_RECORD_BYTES = 8 * MIB
 
 
@@ -44,6 +47,17 @@ class StateDirectory:
 
     def holds(self, name: str) -> bool:
         return os.path.lexists(self.path / name)
+
+    def is_yet_to_make(self, name: str, consequence: str) -> bool:
+        """Whether a first start must write this record. One that was lost is never made anew."""
+        if self.holds(name):
+            return False
+        if self.holds(PUBLISHED_ROOTS):
+            raise MeshpassError(
+                f"{self.path / name} is missing, though {PUBLISHED_ROOTS} shows that a mesh exists",
+                f"Restore it from a backup, or delete {PUBLISHED_ROOTS} to {consequence}.",
+            )
+        return True
 
     def read(self, name: str, record_type: type[R], version: int) -> R:
         path = self.path / name

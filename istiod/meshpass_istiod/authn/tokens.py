@@ -55,7 +55,7 @@ class TokenKey:
     @classmethod
     def load_or_create(cls, state: StateDirectory) -> Self:
         with state.writing():
-            if not state.holds(_RECORD):
+            if state.is_yet_to_make(_RECORD, "get a new key, which voids every token"):
                 key = pem.encode_key(ec.generate_private_key(ec.SECP256R1()))
                 state.write(_RECORD, _StoredKey(key.decode(), version=_VERSION))
         return cls.load(state)
@@ -84,6 +84,8 @@ class TokenKey:
         except jwt.InvalidTokenError as error:
             reasons = (reason for kind, reason in _FAILED_CHECKS if isinstance(error, kind))
             raise MeshpassError(f"the token {next(reasons, 'is not a JWT')}") from None
+        if not isinstance(claims["exp"], int):
+            raise MeshpassError("the token's expiry is not a whole number of seconds")
         if now >= claims["exp"]:
             raise MeshpassError(f"the token expired at {format_time(claims['exp'])}")
         return identity_of_subject(claims["sub"], trust_domain)

@@ -6,13 +6,12 @@ from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.state_directory import Record, StateDirectory
+from meshpass_istiod.state_directory import PUBLISHED_ROOTS, Record, StateDirectory
 
 log = get_logger("ca")
 
 _RECORD = "ca.json"
 _VERSION = 1
-PUBLISHED_ROOTS = "root-cert.pem"
 
 
 class _StoredRoot(Record):
@@ -22,8 +21,7 @@ class _StoredRoot(Record):
 
 def load_or_create_root(state: StateDirectory, create: Callable[[], Issuer]) -> Issuer:
     with state.writing():
-        if not state.holds(_RECORD):
-            _refuse_to_replace_lost_root(state)
+        if state.is_yet_to_make(_RECORD, "start a new mesh"):
             new = create()
             certificate, key = new.roots_pem.decode(), pem.encode_key(new.key).decode()
             state.write(_RECORD, _StoredRoot(certificate, key, version=_VERSION))
@@ -31,14 +29,6 @@ def load_or_create_root(state: StateDirectory, create: Callable[[], Issuer]) -> 
         issuer = _load(state)
         state.publish(PUBLISHED_ROOTS, issuer.roots_pem)
     return issuer
-
-
-def _refuse_to_replace_lost_root(state: StateDirectory) -> None:
-    if state.holds(PUBLISHED_ROOTS):
-        raise MeshpassError(
-            f"{state.path / _RECORD} is missing, though {PUBLISHED_ROOTS} shows that a root exists",
-            f"Restore it from a backup, or delete {PUBLISHED_ROOTS} to start a new mesh.",
-        )
 
 
 def _load(state: StateDirectory) -> Issuer:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_text
 from meshpass._internal.logs import get_logger
 from meshpass._internal.settings import Setting, Settings, layer_of
@@ -12,6 +13,9 @@ from meshpass._internal.yaml_text import parse_mapping
 log = get_logger("config")
 
 _DEFAULT_FILE = Path("etc/istio/config/mesh")
+# Passing over one of these would leave the mesh with the wrong identities, or without its policies.
+_MESH_FIELDS = ("trustDomain", "rootNamespace")
+_WHERE_THEY_GO = f"Write {' and '.join(_MESH_FIELDS)} so, at the top level."
 
 
 class MeshConfig(Settings):
@@ -33,9 +37,16 @@ def load_mesh_config(path: Path | None) -> MeshConfig:
     if path is None and is_absent(_DEFAULT_FILE):
         return MeshConfig()
     path = path or _DEFAULT_FILE
-    fields = parse_mapping(read_text(path, MIB), path)
+    if not (text := read_text(path, MIB)):
+        raise MeshpassError(f"{path} is empty", "Finish saving it, or write {} for the defaults.")
+    fields = parse_mapping(text, path)
     proxy_defaults = layer_of(f"{path}: defaultConfig", fields.pop("defaultConfig", None))
     mesh = layer_of(str(path), fields)
-    for name in sorted(mesh.values.keys() - {setting.name for setting in MeshConfig.declared()}):
+    for name in sorted(mesh.values.keys() - _MESH_FIELDS):
+        if name.lower() in map(str.lower, _MESH_FIELDS):
+            raise MeshpassError(f"{path}: {name} is misspelled", _WHERE_THEY_GO)
         log.warning("%s: %s is not supported, and has no effect", path, name)
-    return MeshConfig(proxy_defaults, mesh)
+    if misplaced := sorted(proxy_defaults.values.keys() & _MESH_FIELDS):
+        raise MeshpassError(f"{path}: {misplaced[0]} is under defaultConfig", _WHERE_THEY_GO)
+    honoured = {name: value for name, value in mesh.values.items() if name in _MESH_FIELDS}
+    return MeshConfig(proxy_defaults, mesh._replace(values=honoured))

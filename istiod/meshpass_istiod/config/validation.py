@@ -16,7 +16,7 @@ from meshpass_istiod.config.sidecar import Sidecar
 FieldPath = tuple[str | int, ...]
 
 _SECURITY_GROUP = "security.istio.io"
-_POLICY_KINDS = ("PeerAuthentication", "AuthorizationPolicy", "RequestAuthentication")
+_POLICY_KINDS = ("peerauthentication", "authorizationpolicy", "requestauthentication")
 _NETWORKING = tuple(f"networking.istio.io/{version}" for version in ("v1", "v1beta1", "v1alpha3"))
 _SECURITY = (f"{_SECURITY_GROUP}/v1", f"{_SECURITY_GROUP}/v1beta1")
 _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
@@ -62,7 +62,7 @@ class Manifest:
         self._content = _without_nulls(content)
         self._api_version = str(content.get("apiVersion") or "")
         self.kind = str(content.get("kind") or "")
-        self.is_policy = _SECURITY_GROUP in self._api_version or self.kind in _POLICY_KINDS
+        self.is_policy = _SECURITY_GROUP in self._api_version or self.kind.lower() in _POLICY_KINDS
         self.is_istio = self.is_policy or self.kind in _KINDS or "istio.io" in self._api_version
         if not (self.is_istio or self.kind) and content.keys() & {"metadata", "spec"}:
             raise InvalidError(("kind",), "this is missing")
@@ -78,8 +78,11 @@ class Manifest:
             _refuse_unknown(self._content, self._content.keys() - {"namespace"}, ())
         names = []
         for field, default in (("namespace", "default"), ("name", "")):
+            if not isinstance(name := metadata.get(field, default), str):
+                # YAML reads `no` as false and `010` as 8.
+                raise InvalidError(("metadata", field), "expected text; put it in quotes")
             try:
-                names.append(parse_segment(str(metadata.get(field, default))))
+                names.append(parse_segment(name))
             except ValueError as error:
                 raise InvalidError(("metadata", field), str(error)) from None
         return Key(self.kind, *names)

@@ -40,7 +40,7 @@ def inbound_resources(
         if isinstance(application, Address) and application.host in ("0.0.0.0", "::"):
             application = Address(host.address, application.port)
         bind = Address(ingress.bind or host.address, number)
-        if application == bind:
+        if _leads_back(application, bind):
             inbound.warnings.append(f"ingress port {number} is its own defaultEndpoint")
             continue
         cluster = application_cluster(number, application, protocol)
@@ -56,3 +56,9 @@ def inbound_resources(
         inbound.clusters[cluster.name] = cluster
         inbound.listeners[listener.name] = listener
     return inbound
+
+
+def _leads_back(application: Address | str, bind: Address) -> bool:
+    if isinstance(application, str) or application.port != bind.port:
+        return False
+    return bind.host in (application.host, "::" if ":" in application.host else "0.0.0.0")

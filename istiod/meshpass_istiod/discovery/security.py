@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from enum import Enum
 
+from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.policies import Denial, MtlsMode, PeerAuthentication
 from meshpass_istiod.config.resources import Config
+
+log = get_logger("config")
 
 
 class Mtls(Enum):
@@ -24,7 +27,11 @@ class Security:
             namespace = policy.key.namespace
             if not policy.spec.selector.match_labels:
                 self._whole_namespace.setdefault(namespace, policy.spec)
-            elif namespace != root_namespace:  # Istio ignores a selector there
+            elif namespace == root_namespace:
+                log.warning(
+                    "%s has a selector in the root namespace, so it has no effect", policy.key
+                )
+            else:
                 self._selective.setdefault(namespace, []).append(policy.spec)
 
     def mtls(self, namespace: str, labels: Mapping[str, str], port: int) -> Mtls:

@@ -30,8 +30,10 @@ class _Reading(NamedTuple):
 
 class FileRegistry:
     def __init__(self, directory: Path | None) -> None:
-        if directory and not directory.is_dir():
-            raise MeshpassError(f"{directory} is not a directory", "Create it, or fix --configDir.")
+        if directory and not os.access(f"{directory}/.", os.R_OK):
+            raise MeshpassError(
+                f"{directory} is not a directory that can be read", "Create it, or fix --configDir."
+            )
         self.config: Watched[Config | None] = Watched(None)
         self._directory = directory
         self._readings: dict[Path, _Reading] = {}
@@ -90,7 +92,7 @@ class FileRegistry:
             return None
         files = [reading.last_good for reading in readings.values() if reading.last_good]
         config, problems = self._last_good.settle(
-            item for file in files for item in file.submissions
+            (item for file in files for item in file.submissions), complete=not errors
         )
         problems += [f"{error}; what the file last held stays in force" for error in errors]
         self._report(problems + [warning for file in files for warning in file.warnings])
@@ -105,9 +107,13 @@ class FileRegistry:
         """Names that start with a dot are editors' drafts and a ConfigMap mount's workings."""
         if self._directory is None:
             return []
-        paths = []
+        paths, visited = [], set()
         for parent, folders, names in os.walk(self._directory, onerror=_raise, followlinks=True):
-            folders[:] = [name for name in folders if not name.startswith(".")]
+            if (real := os.path.realpath(parent)) in visited:  # links can form a loop
+                folders.clear()
+                continue
+            visited.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
             paths += [
                 Path(parent, name)
                 for name in names

@@ -21,13 +21,22 @@ class Submission(NamedTuple):
 class LastGood:
     def __init__(self) -> None:
         self._good: dict[Key, ConfigResource[Model]] = {}
+        self._policies: dict[Key, list[Submission]] = {}
 
-    def settle(self, submissions: Iterable[Submission]) -> tuple[Config, list[str]]:
-        """Given all that exists now: the configuration in force, and what is wrong."""
+    def settle(
+        self, submissions: Iterable[Submission], *, complete: bool
+    ) -> tuple[Config, list[str]]:
+        """Given all that can be read now: the configuration in force, and what is wrong."""
         by_key: defaultdict[Key, list[Submission]] = defaultdict(list)
         for submission in submissions:
             by_key[submission.key].append(submission)
         good, denials, problems = {}, [], []
+        if not complete:
+            # A policy that is gone may have moved into the part that cannot be read.
+            for key in sorted(self._policies.keys() - by_key.keys()):
+                by_key[key] = self._policies[key]
+                problems.append(f"{key} is gone, but stays in force until every file can be read")
+        self._policies = {key: versions for key, versions in by_key.items() if versions[0].denial}
         for key, versions in by_key.items():
             error = _error_in(versions)
             if not error and (resource := versions[0].resource):
