@@ -13,11 +13,13 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
 from meshpass._internal.tasks import stop_on_signals
 from meshpass_agent.envoy.process import running_envoy
+from meshpass_agent.memory import tune_allocator
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
 
 
 def run_proxy(flags: argparse.Namespace, started: float) -> None:
+    tune_allocator()
     asyncio.run(_run(Configuration(flags, dict(os.environ)), started))
 
 

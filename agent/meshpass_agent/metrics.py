@@ -1,6 +1,6 @@
-"""The agent's metrics, under Istio's names. They are plain numbers until someone scrapes them."""
+"""The agent's metrics, under Istio's names. prometheus_client would cost every pod 3 MB."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 Labels = tuple[tuple[str, str], ...]
@@ -27,6 +27,19 @@ class Metric:
         read = {labels: reader() for labels, reader in self._readers.items()}
         return self._counts | {labels: value for labels, value in read.items() if value is not None}
 
+    def lines(self) -> Iterator[str]:
+        yield f"# HELP {self.name} {self.summary}"
+        yield f"# TYPE {self.name} {self.kind}"
+        for labels, value in self.samples().items():
+            # Labels are our own constants, so none needs escaping.
+            pairs = ",".join(f'{name}="{text}"' for name, text in labels)
+            yield f"{self.name}{{{pairs}}} {value}" if pairs else f"{self.name} {value}"
+
+
+def exposition() -> bytes:
+    """Every metric, in Prometheus's text format."""
+    return "".join(f"{line}\n" for metric in ALL for line in metric.lines()).encode()
+
 
 ALL: list[Metric] = []
 
@@ -41,6 +54,8 @@ CSR_LATENCY = Metric("outgoing_latency", "counter", "Milliseconds spent in calls
 FILE_SECRET_FAILURES = Metric(
     "num_file_secret_failures_total", "counter", "Readings of certificate files that failed."
 )
+# Files are polled, so this stays at zero. Dashboards made for Istio expect it.
+Metric("num_file_watcher_failures_total", "counter", "Watches of files that failed.").add(0)
 OUTPUT_FAILURES = Metric(
     "num_output_failures_total", "counter", "Writes of OUTPUT_CERTS, and reloads, that failed."
 )

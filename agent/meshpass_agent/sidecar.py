@@ -24,6 +24,7 @@ from meshpass_agent.envoy.process import Envoy
 from meshpass_agent.envoy.readiness import EnvoyReadiness
 from meshpass_agent.http.server import serving
 from meshpass_agent.identity.keeper import IdentityKeeper
+from meshpass_agent.memory import Housekeeper
 from meshpass_agent.plan import Plan
 from meshpass_agent.sds.catalog import Catalog
 from meshpass_agent.sds.file_secrets import FileSecrets
@@ -58,7 +59,11 @@ class Sidecar:
         self._identity = IdentityKeeper(plan, self._store, self._clock)
         self._readiness = Readiness(started)
         self._routes = Routes()
-        self._tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [self._identity.run]
+        self._housekeeper = Housekeeper()
+        self._tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [
+            self._identity.run,
+            self._housekeeper.run,
+        ]
 
     async def run(self, status_port: socket.socket | None) -> None:
         async with AsyncExitStack() as stack:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import grpc
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from meshpass._internal.credential import WORKLOAD_SOCKET
 from meshpass._internal.files import replace_file
@@ -52,6 +53,7 @@ def save(path, content):
 
 def samples_in(page):
     """A page of Prometheus's text, as a map from `name{labels}` to value."""
+    list(text_string_to_metric_families(page))  # Prometheus's own parser must take it
     lines = (line.rpartition(" ") for line in page.splitlines() if line and line[0] != "#")
     return {name: float(value) for name, _, value in lines}
 

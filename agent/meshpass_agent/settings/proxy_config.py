@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -134,8 +135,8 @@ def _mesh_file(named: Path | None) -> Path | None:
 
 
 def _parse(text: str, source: object) -> dict[str, Any]:
-    if not text.strip():
-        return {}
+    with suppress(ValueError):
+        return parsers.json_object(text.strip())  # as Istio's injector writes it
     from meshpass._internal.yaml_text import parse_mapping  # 25 ms, so only when there is YAML
 
     return parse_mapping(text, source)

@@ -24,9 +24,7 @@ class MergedMetrics:
         return Response(200, self._page(request), _TEXT)
 
     async def _page(self, request: Request) -> AsyncGenerator[bytes, None]:
-        from meshpass_agent.status.exposition import agent_metrics  # 3 MB, so only if scraped
-
-        yield agent_metrics()
+        yield metrics.exposition()
         if self._envoy:
             try:
                 async with client.request(self._envoy, "GET", "/stats/prometheus") as reply:

@@ -1,0 +1,37 @@
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+from benchmarks import agent
+from benchmarks.report import print_table
+from tests.support import upstream
+from tests.support.world import World
+
+SUITES = {"agent": agent.measure}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="benchmarks")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+    names = parser.parse_args().suites or list(SUITES)
+    if unknown := set(names) - SUITES.keys():
+        parser.error(f"there is no suite {unknown.pop()}")
+    if upstream.FOLDER is None:
+        print(f"Set {upstream.VARIABLE} to a folder with Istio's programs to compare with them.\n")
+    within_budget = True
+    for name in names:
+        with tempfile.TemporaryDirectory(prefix="mp-") as folder:
+            world = World(Path(folder))
+            with world.cleanup:
+                rows = SUITES[name](world)
+        print_table(name, rows)
+        within_budget &= not any(row.is_over for row in rows)
+    return 0 if within_budget else 1
+
+
+sys.exit(main())

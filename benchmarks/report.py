@@ -1,0 +1,39 @@
+"""Figures, their budgets, and the table that shows both."""
+
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    what: str
+    unit: str
+    ours: float
+    istio: float | None = None
+    most: float | None = None
+    most_ratio: float | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.ours / self.istio if self.istio else None
+
+    @property
+    def is_over(self) -> bool:
+        pairs = ((self.ours, self.most), (self.ratio, self.most_ratio))
+        return any(value is not None and most is not None and value > most for value, most in pairs)
+
+
+def print_table(title: str, rows: list[Row]) -> None:
+    print(f"{title:52}{'Meshpass':>10}{'Istio':>10}{'ratio':>8}  budget")
+    for row in rows:
+        budgets = [f"{row.most:g} {row.unit}"] if row.most is not None else []
+        budgets += [f"ratio {row.most_ratio:g}"] if row.most_ratio is not None else []
+        print(
+            f"  {f'{row.what}, {row.unit}':50}{_number(row.ours):>10}{_number(row.istio):>10}"
+            f"{_number(row.ratio):>8}  {', '.join(budgets)}{'  OVER' if row.is_over else ''}"
+        )
+    print()
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.3g}" if value < 1000 else f"{value:,.0f}"
