@@ -61,7 +61,7 @@ def add_socket(server: grpc.Server | grpc.aio.Server, path: Path, setting: str) 
             f"Shorten {setting}.",
         )
     try:
-        server.add_insecure_port(f"unix:{path}")
+        server.add_insecure_port(socket_target(path))
     except RuntimeError as error:
         raise MeshpassError(
             f"cannot listen on the socket {path}",

@@ -6,7 +6,7 @@ import random
 import socket
 
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_RANGE = range(16_000 + _WORKER % 8 * 2000, 18_000 + _WORKER % 8 * 2000)
+_RANGE = range(16_000, 20_000)[_WORKER % 4 :: 4]  # the demo has those above
 _candidates = itertools.cycle(random.sample(_RANGE, len(_RANGE)))
 
 
