@@ -22,7 +22,6 @@ from meshpass_agent.envoy.bootstrap import admin_address
 from meshpass_agent.envoy.drain import Drain
 from meshpass_agent.envoy.process import Envoy
 from meshpass_agent.envoy.readiness import EnvoyReadiness
-from meshpass_agent.http.server import serving
 from meshpass_agent.identity.keeper import IdentityKeeper
 from meshpass_agent.memory import Housekeeper
 from meshpass_agent.plan import Plan
@@ -30,8 +29,7 @@ from meshpass_agent.sds.catalog import Catalog
 from meshpass_agent.sds.file_secrets import FileSecrets
 from meshpass_agent.sds.service import SecretService
 from meshpass_agent.status.readiness import Readiness
-from meshpass_agent.status.routes import Routes
-from meshpass_agent.status.scrape import MergedMetrics
+from meshpass_agent.status.server import Controls, StatusServer
 from meshpass_agent.store import Store
 from meshpass_agent.workload_api.service import WorkloadApi
 from meshpass_agent.xds_proxy.relay import Relay
@@ -58,7 +56,6 @@ class Sidecar:
         self._store = Store(plan.config.store_path)
         self._identity = IdentityKeeper(plan, self._store, self._clock)
         self._readiness = Readiness(started)
-        self._routes = Routes()
         self._housekeeper = Housekeeper()
         self._tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [
             self._identity.run,
@@ -70,9 +67,7 @@ class Sidecar:
             self._add_files()
             await self._serve_secrets(stack)
             await self._serve_xds(stack)
-            self._add_status()
-            if status_port:
-                await stack.enter_async_context(serving(status_port, self._routes.handle))
+            await self._serve_status(stack, status_port)
             log.info("running as %s", self._plan.node.id)
             # What starting up has allocated lasts for good, so no collection need look at it.
             gc.freeze()
@@ -130,12 +125,17 @@ class Sidecar:
 
             self._readiness.checks.append(why_unready)
 
-    def _add_status(self) -> None:
+    async def _serve_status(self, stack: AsyncExitStack, port: socket.socket | None) -> None:
         self._readiness.checks.append(lambda: "shutting down" if self._stop.is_set() else None)
-        self._routes.add("/healthz/ready", self._readiness.handle)
-        merged = MergedMetrics(self._admin.address if self._envoy else None)
-        for path in ("/stats/prometheus", "/metrics"):
-            self._routes.add(path, merged.handle)
+        controls = Controls(self._begin_drain, self._stop.set, lambda: None)
+        admin = self._admin if self._envoy else None
+        server = StatusServer(self._plan, self._readiness, admin, controls)
+        if port:
+            await stack.enter_async_context(server.serving(port))
+
+    async def _begin_drain(self) -> None:
+        if self._envoy:
+            await Drain(self._admin, self._config).begin()
 
     async def _serve(
         self, stack: AsyncExitStack, path: Path, setting: str, services: list[_Service], limit: int

@@ -9,12 +9,21 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Layer
 from meshpass_agent import paths
 from meshpass_agent.settings.connection import ConnectionSettings
+from meshpass_agent.settings.dns import DnsSettings
 from meshpass_agent.settings.identity import ConsumerSettings, IdentitySettings
 from meshpass_agent.settings.pod import read_pod_file
 from meshpass_agent.settings.proxy import ProxySettings
 from meshpass_agent.settings.proxy_config import ProxyConfig
+from meshpass_agent.settings.status import StatusSettings
 
-VARIABLES = (IdentitySettings, ConsumerSettings, ConnectionSettings, ProxySettings)
+VARIABLES = (
+    IdentitySettings,
+    ConsumerSettings,
+    ConnectionSettings,
+    ProxySettings,
+    StatusSettings,
+    DnsSettings,
+)
 
 
 def describe_settings() -> str:
@@ -31,6 +40,8 @@ class Configuration:
         self.consumers = ConsumerSettings(variables)
         self.connection = ConnectionSettings(variables)
         self.proxy = ProxySettings(variables)
+        self.status = StatusSettings(variables)
+        self.dns = DnsSettings(variables)
         self.labels = read_pod_file(paths.POD_LABELS)
         self.annotations = read_pod_file(paths.POD_ANNOTATIONS)
         self.proxy_config = ProxyConfig.load(flags.meshConfig, variables, self.annotations)

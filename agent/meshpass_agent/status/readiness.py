@@ -14,6 +14,7 @@ Check = Callable[[], str | Awaitable[str | None] | None]
 class Readiness:
     def __init__(self, started: float) -> None:
         self.checks: list[Check] = []
+        self.notes: list[Callable[[], str | None]] = []  # what is worth knowing, and is no fault
         self._started = started
         self._startup_seconds: float | None = None
         metrics.STARTUP.read_from(lambda: self._startup_seconds)
@@ -30,4 +31,6 @@ class Readiness:
 
     async def handle(self, _: Request) -> Response:
         reasons = await self.reasons()
-        return Response(503 if reasons else 200, "\n".join([*(reasons or ["ready"]), ""]).encode())
+        notes = [printable(text) for note in self.notes if (text := note())]
+        lines = [*(reasons or ["ready"]), *notes, ""]
+        return Response(503 if reasons else 200, "\n".join(lines).encode())

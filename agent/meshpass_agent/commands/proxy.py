@@ -1,0 +1,52 @@
+"""`meshpass-agent proxy`."""
+
+import argparse
+import time
+from pathlib import Path
+
+from meshpass._internal.logs import add_log_flags, configure_logging, get_logger
+from meshpass._internal.program import CommandLine
+from meshpass_agent.launch import run_proxy
+from meshpass_agent.settings.configuration import describe_settings
+
+
+def run(arguments: list[str]) -> int:
+    parser = CommandLine(
+        prog="meshpass-agent proxy",
+        description="Run the sidecar.",
+        epilog=describe_settings(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    _add_flags(parser)
+    flags, unknown = parser.parse_known_args(arguments)
+    configure_logging(flags)
+    if unknown:
+        # As in Istio, where a newer injector may pass flags that an older proxy lacks.
+        get_logger("agent").warning("ignoring the unknown arguments %s", " ".join(unknown))
+    # The processor time so far is the start-up that has already gone by.
+    run_proxy(flags, started=time.monotonic() - time.process_time())
+    return 0
+
+
+def _add_flags(proxy: argparse.ArgumentParser) -> None:
+    proxy.add_argument("type", nargs="?", default="sidecar", choices=("sidecar", "router"))
+    proxy.add_argument("--domain", help="DNS suffix (default: <namespace>.svc.cluster.local)")
+    proxy.add_argument(
+        "--meshConfig",
+        type=Path,
+        metavar="FILE",
+        help="its defaultConfig is read (default: ./etc/istio/config/mesh, if it exists)",
+    )
+    proxy.add_argument("--serviceCluster", metavar="NAME", help="the node's cluster name")
+    proxy.add_argument(
+        "--proxyLogLevel",
+        default="warning",
+        metavar="LEVELS",
+        help="Envoy's log levels, such as info,misc:error (default: %(default)s)",
+    )
+    proxy.add_argument(
+        "--proxyComponentLogLevel", default="", metavar="LEVELS", help="more of the same"
+    )
+    proxy.add_argument("--concurrency", type=int, default=0, help="Envoy's worker count")
+    add_log_flags(proxy)
