@@ -22,6 +22,7 @@ from meshpass._internal.settings import (
 )
 from meshpass_agent import paths
 from meshpass_agent.settings import parsers
+from meshpass_agent.settings.readiness_probe import readiness_probe
 
 _CONFIG_ANNOTATION = "proxy.istio.io/config"
 _FIELD_ANNOTATIONS = {
@@ -77,6 +78,9 @@ class ProxyConfig(Settings):
         parsers.stats_matcher,
         "",
         "More Envoy statistics: inclusionPrefixes, inclusionSuffixes and inclusionRegexps.",
+    )
+    readiness_probe = Setting(
+        "readinessProbe", readiness_probe, "", "A VM's health check, reported to discovery."
     )
     runtime_values = Setting("runtimeValues", parsers.json_object, "", "Envoy's runtime flags.")
 
