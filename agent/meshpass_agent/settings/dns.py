@@ -1,7 +1,38 @@
 """The variables for the DNS proxy."""
 
-from meshpass._internal.settings import Settings
+from pathlib import Path
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.settings import Setting, Settings, boolean, duration
+
+
+def _listening_address(text: str) -> Address:
+    address = Address.parse(text)
+    if not address.port:
+        raise ValueError("expected a port from 1 to 65535")
+    return address
 
 
 class DnsSettings(Settings):
-    pass
+    capture = Setting("ISTIO_META_DNS_CAPTURE", boolean, "false", "Run the DNS proxy in a sidecar.")
+    server = Setting(
+        "ISTIO_META_ENABLE_DNS_SERVER", boolean, "false", "Run the DNS proxy in a router too."
+    )
+    address = Setting(
+        "DNS_PROXY_ADDR", _listening_address, "localhost:15053", "Where the DNS proxy listens."
+    )
+    parallel = Setting(
+        "DNS_FORWARD_PARALLEL", boolean, "false", "Forward a query to every nameserver at once."
+    )
+    timeout = Setting(
+        "DNS_FORWARD_TIMEOUT", duration(0.01), "5s", "How long a forwarded query may take in all."
+    )
+    resolv_conf = Setting(
+        "MESHPASS_RESOLV_CONF",
+        Path,
+        "/etc/resolv.conf",
+        "The file that gives the DNS proxy its nameservers and search domain.",
+    )
+
+    def is_on(self, proxy_type: str) -> bool:
+        return self.server or (self.capture and proxy_type == "sidecar")

@@ -1,0 +1,143 @@
+"""Queries, and the replies that the proxy writes itself. No I/O."""
+
+import random
+import struct
+from typing import NamedTuple, Self
+
+import dns.exception
+import dns.flags
+import dns.message
+import dns.name
+import dns.opcode
+import dns.rdata
+import dns.rrset
+from dns.rcode import Rcode
+from dns.rdataclass import RdataClass
+from dns.rdatatype import RdataType
+
+from meshpass_agent.dns.names import Match
+
+MAX_MESSAGE_BYTES = 65_535
+MAX_QUERY_BYTES = 4096
+_MAX_DATAGRAM_BYTES = 65_507
+_PLAIN_UDP_BYTES = 512
+_SMALLEST_RECORD_BYTES = 16
+_TTL = 30
+_ADDRESS_BYTES = {RdataType.A: 4, RdataType.AAAA: 16}
+_HEADER = struct.Struct("!HH8x")  # id, flags, and the four sections' counts
+_OPCODE_BITS, _RCODE_BITS = 0x7800, 0x000F
+
+
+class BadQueryError(Exception):
+    def __init__(self, reply: bytes | None) -> None:
+        self.reply = reply
+
+
+class Query(NamedTuple):
+    wire: bytes
+    message: dns.message.Message
+    over_tcp: bool
+
+    @classmethod
+    def parse(cls, wire: bytes, *, over_tcp: bool) -> Self:
+        # Two servers that answered each other's replies would never stop.
+        if len(wire) < _HEADER.size or _flags(wire) & dns.flags.QR:
+            raise BadQueryError(None)
+        if dns.opcode.from_flags(_flags(wire)) != dns.opcode.QUERY:
+            raise BadQueryError(_header_only(wire, Rcode.NOTIMP))
+        message = _read(wire) if len(wire) <= MAX_QUERY_BYTES else None
+        if message is None or len(message.question) != 1:
+            raise BadQueryError(_header_only(wire, Rcode.FORMERR))
+        query = cls(wire, message, over_tcp)
+        if message.edns > 0:
+            raise BadQueryError(query.failure(Rcode.BADVERS))
+        if query.question.rdtype in (RdataType.AXFR, RdataType.IXFR):
+            raise BadQueryError(query.failure(Rcode.NOTIMP))  # their replies are streams
+        return query
+
+    @property
+    def question(self) -> dns.rrset.RRset:
+        return self.message.question[0]
+
+    @property
+    def name(self) -> str:
+        """With no final dot, and no dot but those between labels."""
+        labels = self.question.name.labels[:-1]
+        return ".".join(label.decode("latin-1").replace(".", r"\046") for label in labels)
+
+    @property
+    def wants_addresses(self) -> bool:
+        return self.question.rdtype in _ADDRESS_BYTES and self.question.rdclass == RdataClass.IN
+
+    @property
+    def room(self) -> int:
+        """The size of the largest reply that the client takes."""
+        if self.over_tcp:
+            return MAX_MESSAGE_BYTES
+        return min(max(self.message.payload, _PLAIN_UDP_BYTES), _MAX_DATAGRAM_BYTES)
+
+    def answer(self, match: Match) -> bytes:
+        """As many records as fit, so that a client that never turns to TCP still gets some."""
+        reply, name, kind = self._reply(), self.question.name, self.question.rdtype
+        reply.flags |= dns.flags.AA
+        addresses = [item for item in match.addresses if len(item) == _ADDRESS_BYTES[kind]]
+        if addresses and match.appended_labels:
+            bare = dns.name.Name([*name.labels[: -match.appended_labels - 1], b""])
+            alias = dns.rdata.from_text(RdataClass.IN, RdataType.CNAME, bare.to_text())
+            reply.answer.append(_record(name, alias))
+            name = bare
+        random.shuffle(addresses)
+        reply.answer.extend(
+            _record(name, dns.rdata.GenericRdata(RdataClass.IN, kind, address))
+            for address in addresses[: self.room // _SMALLEST_RECORD_BYTES]
+        )
+        return reply.to_wire(max_size=self.room, prefer_truncation=True)
+
+    def failure(self, code: Rcode) -> bytes:
+        reply = self._reply()
+        reply.set_rcode(code)
+        return reply.to_wire()
+
+    def is_answered_by(self, reply: bytes) -> bool:
+        message = _read(reply, question_only=True)
+        return message is not None and self.message.is_response(message)
+
+    def fitted(self, reply: bytes) -> bytes:
+        """A nameserver's reply as it came or, if it overran the client's room, a call to TCP."""
+        if len(reply) <= self.room:
+            return reply
+        truncated = self._reply()
+        truncated.flags = dns.flags.Flag(_flags(reply)) | dns.flags.TC
+        return truncated.to_wire()
+
+    def _reply(self) -> dns.message.Message:
+        return dns.message.make_response(
+            self.message, recursion_available=True, our_payload=MAX_QUERY_BYTES, pad=0
+        )
+
+
+def is_refusal(reply: bytes) -> bool:
+    """Whether a reply speaks of its server and not of the name, so that another may do better."""
+    return _flags(reply) & _RCODE_BITS in (Rcode.SERVFAIL, Rcode.NOTIMP, Rcode.REFUSED)
+
+
+def _read(wire: bytes, *, question_only: bool = False) -> dns.message.Message | None:
+    try:
+        # A signature is for the nameserver to check.
+        return dns.message.from_wire(wire, keyring=False, question_only=question_only)
+    except dns.exception.DNSException:
+        return None
+
+
+def _flags(wire: bytes) -> int:
+    flags: int = _HEADER.unpack_from(wire)[1]
+    return flags
+
+
+def _header_only(query: bytes, code: Rcode) -> bytes:
+    identifier, flags = _HEADER.unpack_from(query)
+    return _HEADER.pack(identifier, flags & (_OPCODE_BITS | dns.flags.RD) | dns.flags.QR | code)
+
+
+def _record(name: dns.name.Name, data: dns.rdata.Rdata) -> dns.rrset.RRset:
+    return dns.rrset.from_rdata(name, _TTL, data)

@@ -1,0 +1,67 @@
+"""Where the DNS proxy listens, and whether a nameserver's address leads back there."""
+
+import errno
+import socket
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from ipaddress import IPv4Address, IPv6Address, ip_address
+
+import ifaddr
+
+from meshpass._internal.addresses import Address, listen
+from meshpass._internal.errors import MeshpassError
+from meshpass_agent.dns import udp
+
+_SETTING = "DNS_PROXY_ADDR"
+
+
+def listening_addresses(address: Address, nameservers: Iterable[Address]) -> list[Address]:
+    """Capture sends a query to the loopback address of the family that the client used."""
+    if address.host != "localhost":
+        return [address]
+    uses_ipv6 = any(":" in server.host for server in nameservers)
+    hosts = ["127.0.0.1", *(["::1"] if uses_ipv6 and _ip("::1") in _local_ips() else [])]
+    return [Address(host, address.port) for host in hosts]
+
+
+@contextmanager
+def bound(address: Address) -> Iterator[tuple[socket.socket, socket.socket]]:
+    """The TCP listener and the UDP socket."""
+    with listen(address, _SETTING) as listener:
+        try:
+            datagrams = udp.bind_beside(listener)
+        except OSError as error:
+            in_use = error.errno == errno.EADDRINUSE
+            raise MeshpassError(
+                f"UDP port {address.port} is already in use"
+                if in_use
+                else f"cannot listen on {address} for UDP: {error.strerror}",
+                f"Choose another with {_SETTING}.",
+            ) from error
+        with datagrams:
+            yield listener, datagrams
+
+
+def leads_to(server: Address, listener: socket.socket) -> bool:
+    host, port, *_ = listener.getsockname()
+    if server.port != port:
+        return False
+    own, target = _ip(host), _ip(server.host)
+    if target.is_unspecified:  # Linux takes it for loopback
+        target = _ip("127.0.0.1" if target.version == 4 else "::1")
+    if own.is_unspecified and target.version <= own.version:  # `::` takes IPv4 too
+        return target.is_loopback or target in _local_ips()
+    return target == own
+
+
+def _ip(text: str) -> IPv4Address | IPv6Address:
+    address = ip_address(text.partition("%")[0])
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+
+
+def _local_ips() -> set[IPv4Address | IPv6Address]:
+    return {
+        _ip(entry.ip if isinstance(entry.ip, str) else entry.ip[0])
+        for adapter in ifaddr.get_adapters()
+        for entry in adapter.ips
+    }
