@@ -1,11 +1,12 @@
 """Requests to Envoy and to the application."""
 
 import asyncio
+import ipaddress
 import os
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import NamedTuple
 
 import h11
@@ -75,6 +76,15 @@ async def connect(
         )
 
 
+async def resolve(address: Address) -> list[str]:
+    """Its host's IP addresses."""
+    with suppress(ValueError):  # which spares the agent a lookup thread
+        return [str(ipaddress.ip_address(address.host))]
+    with _failures_named(address):
+        found = await asyncio.get_running_loop().getaddrinfo(*address, type=socket.SOCK_STREAM)
+    return [str(entry[4][0]) for entry in found]
+
+
 @contextmanager
 def _failures_named(address: Address) -> Iterator[None]:
     try:
@@ -82,6 +92,5 @@ def _failures_named(address: Address) -> Iterator[None]:
     except (ssl.SSLError, socket.gaierror, h11.ProtocolError) as error:
         raise MeshpassError(f"{address}: {error}") from error
     except OSError as error:
-        raise MeshpassError(
-            f"{address}: {os.strerror(error.errno) if error.errno else error}"
-        ) from error
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise MeshpassError(f"{address}: {cause or 'the connection was lost'}") from error

@@ -1,7 +1,102 @@
 """The variables for application probes and merged metrics."""
 
-from meshpass._internal.settings import Settings
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.settings import Setting, Settings, boolean
+from meshpass_agent.settings import parsers
+from meshpass_agent.settings.readiness_probe import Action, Fields, request_target
+
+_PROBE_ROUTE = r"/app-(health|lifecycle)/[^/]+/(readyz|livez|startupz|prestopz|poststartz)"
+_PROBE_KINDS = ("httpGet", "tcpSocket", "grpc")
+# Lifecycle hooks come with no timeout, and may take a pod's whole grace period.
+_LONGEST_PROBE_SECONDS = 3600
+_SIDECAR_PORTS = (15000, 15001, 15004, 15006, 15008, 15020, 15021, 15053, 15090)
+
+
+class AppProbe(NamedTuple):
+    action: Action
+    timeout: float
+
+
+class ScrapeTarget(NamedTuple):
+    port: int
+    path: str
+
+
+def _app_probes(text: str) -> dict[str, AppProbe]:
+    probes = {}
+    for route, given in parsers.json_object(text).items():
+        if not re.fullmatch(_PROBE_ROUTE, route):
+            raise ValueError(
+                f"{route} is not /app-health/CONTAINER/ and readyz, livez or startupz, "
+                "or /app-lifecycle/CONTAINER/ and prestopz or poststartz"
+            )
+        try:
+            fields = Fields(given)
+            fields.allow(*_PROBE_KINDS, "timeoutSeconds")
+            timeout = fields.positive("timeoutSeconds", _LONGEST_PROBE_SECONDS)
+            probes[route] = AppProbe(fields.action(*_PROBE_KINDS), timeout)
+        except ValueError as error:
+            raise ValueError(f"{route}: {error}") from None
+    return probes
+
+
+def _application_port(text: str) -> int:
+    if (port := parsers.port(text)) in _SIDECAR_PORTS:
+        raise ValueError(f"{port} is the sidecar's own. Was the pod injected twice?")
+    return port
+
+
+def _scrape_targets(text: str) -> tuple[ScrapeTarget, ...]:
+    if not text:
+        return ()
+    fields = Fields(parsers.json_object(text))
+    if fields.get("scrape", str).lower() == "false":
+        return ()
+    targets = (
+        ScrapeTarget(
+            target.get("port", _application_port, "80"),
+            target.get("path", request_target, "/metrics"),
+        )
+        for target in fields.each("targets") or [fields]
+    )
+    return tuple(dict.fromkeys(targets))
 
 
 class StatusSettings(Settings):
-    pass
+    app_probes = Setting(
+        "ISTIO_KUBE_APP_PROBERS",
+        _app_probes,
+        "",
+        "The application's probes, as a JSON map from a route of statusPort to a probe.",
+    )
+    probe_localhost = Setting(
+        "REWRITE_PROBE_LEGACY_LOCALHOST_DESTINATION",
+        boolean,
+        "false",
+        "Send probes and health checks to localhost, not to the proxy's address.",
+    )
+    scrape_targets = Setting(
+        "ISTIO_PROMETHEUS_ANNOTATIONS",
+        _scrape_targets,
+        "",
+        "The application's metrics, as JSON: scrape, port and path, or a list of targets.",
+    )
+    merge_envoy_stats = Setting(
+        "PILOT_AGENT_MERGE_ENVOY_STATS", boolean, "true", "Put Envoy's metrics in the merged page."
+    )
+    local_metrics_only = Setting(
+        "METRICS_LOCALHOST_ACCESS_ONLY", boolean, "false", "Give metrics to local callers only."
+    )
+
+    def verify_targets(self, own_ports: Mapping[str, int]) -> None:
+        """Refuse to scrape the sidecar itself. `own_ports` are by their settings' names."""
+        for setting, port in own_ports.items():
+            if any(target.port == port for target in self.scrape_targets):
+                raise MeshpassError(
+                    f"ISTIO_PROMETHEUS_ANNOTATIONS names port {port}, the sidecar's own {setting}",
+                    "Name the application's port.",
+                )

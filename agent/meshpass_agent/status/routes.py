@@ -1,6 +1,12 @@
 """Which handler answers which path, and who may ask."""
 
+from urllib.parse import unquote
+
+from meshpass._internal.addresses import is_loopback
 from meshpass_agent.http.server import Handler, Request, Response
+
+# Envoy hands inbound traffic on from these addresses, and traffic capture lets them by.
+PASSTHROUGH_V4, PASSTHROUGH_V6 = "127.0.0.6", "::6"
 
 
 class Routes:
@@ -11,6 +17,27 @@ class Routes:
         self._handlers[path] = handler
 
     async def handle(self, request: Request) -> Response:
-        if handler := self._handlers.get(request.path):
+        if handler := self._handlers.get(unquote(request.path)):
             return await handler(request)
+        if request.path.startswith(("/app-health/", "/app-lifecycle/")):
+            return Response(400, b"ISTIO_KUBE_APP_PROBERS has no such probe\n")
         return Response(404, b"no such path\n")
+
+
+def local_only(handler: Handler) -> Handler:
+    async def guarded(request: Request) -> Response:
+        peer = request.peer.removeprefix("::ffff:")
+        if peer == PASSTHROUGH_V4 or not is_loopback(peer):
+            return Response(403, b"only requests from localhost are allowed\n")
+        return await handler(request)
+
+    return guarded
+
+
+def post_only(handler: Handler) -> Handler:
+    async def guarded(request: Request) -> Response:
+        if request.method != "POST":
+            return Response(405, b"only POST is allowed\n", headers=(("allow", "POST"),))
+        return await handler(request)
+
+    return guarded

@@ -1,35 +1,124 @@
-"""One page of metrics: the agent's, then Envoy's."""
+"""One page of metrics: the agent's, then Envoy's, then the application's."""
 
-from collections.abc import AsyncGenerator
+import asyncio
+import re
+import zlib
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import AsyncExitStack, aclosing, suppress
 
 from meshpass._internal.addresses import Address
-from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
 from meshpass_agent import metrics
-from meshpass_agent.http import client
+from meshpass_agent.http.client import Reply
+from meshpass_agent.http.redirects import Url
 from meshpass_agent.http.server import Request, Response
+from meshpass_agent.http.wire import Headers, header_value
+from meshpass_agent.settings.status import ScrapeTarget
+from meshpass_agent.status.exposition import END, OPEN_METRICS, TEXT, as_text
+from meshpass_agent.status.sources import Source
 
-log = get_logger("status")
-
-_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+_TIMEOUT_HEADER = b"x-prometheus-scrape-timeout-seconds"
+_DEFAULT_SECONDS, _LONGEST_SECONDS = 10, 600
+# Shares of the scrape's timeout. One source may use the first. What is left, up to the second, is
+# for the sources behind it, and the page is whole before Prometheus gives up.
+_PATIENCE, _LAST_CALL = 0.8, 0.95
 
 
 class MergedMetrics:
-    def __init__(self, envoy: Address | None) -> None:
-        self._envoy = envoy
-        self._outage = Outage(log, "cannot scrape Envoy", "Envoy can be scraped again")
+    def __init__(self, envoy: Address | None, applications: Sequence[ScrapeTarget]) -> None:
+        self._sources = [Source("envoy", Url(envoy, "/stats/prometheus"))] if envoy else []
+        self._sources += [
+            Source("application", Url(Address("localhost", port), path))
+            for port, path in applications
+        ]
 
     async def handle(self, request: Request) -> Response:
         metrics.SCRAPES.add()
-        return Response(200, self._page(request), _TEXT)
+        page = self._page(request)
+        content_type = (await anext(page)).decode()
+        headers = (("vary", "accept, accept-encoding"),)
+        if _accepted(request, b"accept-encoding", "gzip"):
+            return Response(
+                200, _gzip(page), content_type, (*headers, ("content-encoding", "gzip"))
+            )
+        return Response(200, page, content_type, headers)
 
     async def _page(self, request: Request) -> AsyncGenerator[bytes, None]:
-        yield metrics.exposition()
-        if self._envoy:
-            try:
-                async with client.request(self._envoy, "GET", "/stats/prometheus") as reply:
-                    async for chunk in reply.body:
-                        yield chunk
-            except MeshpassError as error:
-                metrics.SCRAPE_FAILURES.add(type="envoy")
-                self._outage.report(error)
+        """First the content type, which depends on the sources' replies. Then the body."""
+        now, seconds = asyncio.get_running_loop().time, _timeout(request)
+        patience, last_call = now() + seconds * _PATIENCE, now() + seconds * _LAST_CALL
+        async with AsyncExitStack() as stack:
+            opened = await self._open(stack, request, patience)
+            formats = [_format(reply) for source, reply in opened if not source.is_envoy]
+            is_text = (
+                not formats or TEXT in formats or not _accepted(request, b"accept", OPEN_METRICS)
+            )
+            yield (TEXT if is_text else max(formats)).encode()
+            yield metrics.exposition()
+            for done, (source, reply) in enumerate(opened):
+                deadline = max(patience, now() + (last_call - now()) / (len(opened) - done))
+                converts = is_text and _format(reply) != TEXT
+                async with aclosing(source.read(reply, deadline)) as blocks:
+                    async for block in blocks:
+                        yield as_text(block) if converts else block
+            if not is_text:
+                yield END
+
+    async def _open(
+        self, stack: AsyncExitStack, request: Request, deadline: float
+    ) -> list[tuple[Source, Reply]]:
+        """All at once. A body then waits in its socket for its turn."""
+        async with asyncio.TaskGroup() as group:
+            replies = {
+                source: group.create_task(
+                    source.open(
+                        stack,
+                        request.query if source.is_envoy else "",
+                        _headers_for(source, request),
+                        deadline,
+                    )
+                )
+                for source in self._sources
+            }
+        return [(source, reply) for source, task in replies.items() if (reply := task.result())]
+
+
+def _headers_for(source: Source, request: Request) -> Headers:
+    # Protocol buffers cannot be joined to text.
+    formats = ["text/plain"] if source.is_envoy else ["text/plain", OPEN_METRICS]
+    accept = ",".join(_accepted(request, b"accept", *formats)) or "text/plain"
+    passed = [pair for pair in request.headers if pair[0] in (b"user-agent", _TIMEOUT_HEADER)]
+    return [*passed, (b"accept", accept.encode("latin-1")), (b"accept-encoding", b"identity")]
+
+
+def _accepted(request: Request, header: bytes, *names: str) -> list[str]:
+    """The header's entries that ask for one of `names`."""
+    entries = (entry.strip(" \t") for entry in header_value(request.headers, header).split(","))
+    return [
+        entry
+        for entry in entries
+        if entry.partition(";")[0].strip().lower() in names
+        and not re.search(r";\s*q=0(\.0*)?\s*(;|$)", entry)
+    ]
+
+
+def _format(reply: Reply) -> str:
+    content_type = header_value(reply.headers, b"content-type").lower()
+    if not content_type.startswith(OPEN_METRICS):
+        return TEXT
+    version = "1.0.0" if "1.0.0" in content_type else "0.0.1"
+    return f"{OPEN_METRICS}; version={version}; charset=utf-8"
+
+
+def _timeout(request: Request) -> float:
+    with suppress(ValueError):
+        if (seconds := float(header_value(request.headers, _TIMEOUT_HEADER))) > 0:
+            return min(seconds, _LONGEST_SECONDS)
+    return _DEFAULT_SECONDS
+
+
+async def _gzip(page: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+    packer = zlib.compressobj(zlib.Z_BEST_SPEED, wbits=16 + zlib.MAX_WBITS)
+    async with aclosing(page):
+        async for block in page:
+            yield packer.compress(block)
+    yield packer.flush()

@@ -5,12 +5,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
 from meshpass_agent.envoy.admin import Admin
-from meshpass_agent.http.server import serving
+from meshpass_agent.http.server import Request, Response, serving
 from meshpass_agent.plan import Plan
+from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.status.readiness import Readiness
-from meshpass_agent.status.routes import Routes
+from meshpass_agent.status.routes import Routes, local_only, post_only
 from meshpass_agent.status.scrape import MergedMetrics
+
+log = get_logger("status")
 
 
 class Controls(NamedTuple):
@@ -25,11 +30,56 @@ class StatusServer:
     def __init__(
         self, plan: Plan, readiness: Readiness, envoy: Admin | None, controls: Controls
     ) -> None:
+        self._controls = controls
         self._routes = Routes()
         self._routes.add("/healthz/ready", readiness.handle)
-        merged = MergedMetrics(envoy.address if envoy else None)
-        for path in ("/stats/prometheus", "/metrics"):
-            self._routes.add(path, merged.handle)
+        self._routes.add("/drain", local_only(post_only(self._drain)))
+        self._routes.add("/quitquitquit", local_only(post_only(self._quit)))
+        self._routes.add("/debug/ndsz", local_only(self._name_table))
+        self._add_metrics(plan.config, envoy)
+        if plan.config.status.app_probes:
+            self._add_probes(plan)
 
     def serving(self, listener: socket.socket) -> AbstractAsyncContextManager[None]:
         return serving(listener, self._routes.handle)
+
+    def _add_metrics(self, config: Configuration, envoy: Admin | None) -> None:
+        settings = config.status
+        settings.verify_targets(
+            {
+                "statusPort": config.proxy_config.status_port,
+                "proxyAdminPort": config.proxy_config.admin_port,
+                "ENVOY_STATUS_PORT": config.proxy.health_port,
+                "ENVOY_PROMETHEUS_PORT": config.proxy.metrics_port,
+            }
+        )
+        merged = MergedMetrics(
+            envoy.address if envoy and settings.merge_envoy_stats else None,
+            settings.scrape_targets if config.flags.type == "sidecar" else (),
+        )
+        handler = local_only(merged.handle) if settings.local_metrics_only else merged.handle
+        for path in ("/stats/prometheus", "/metrics"):
+            self._routes.add(path, handler)
+
+    def _add_probes(self, plan: Plan) -> None:
+        from meshpass_agent.status.app_probes import AppProbeRoute  # only for pods that have any
+
+        for route in plan.config.status.app_probes:
+            self._routes.add(route, AppProbeRoute(plan, route).handle)
+
+    async def _drain(self, _: Request) -> Response:
+        log.info("draining, as /drain asks")
+        try:
+            await self._controls.drain()
+        except MeshpassError as error:
+            return Response(503, f"cannot drain Envoy: {error}\n".encode())
+        return Response(200, b"OK")
+
+    async def _quit(self, _: Request) -> Response:
+        log.info("leaving, as /quitquitquit asks")
+        self._controls.quit()
+        return Response(200, b"OK")
+
+    async def _name_table(self, _: Request) -> Response:
+        table = self._controls.name_table_json()
+        return Response(404 if table is None else 200, (table or "{}").encode(), "application/json")
