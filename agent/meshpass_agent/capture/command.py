@@ -1,0 +1,70 @@
+"""One run of `istio-iptables`."""
+
+import argparse
+import os
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import configure_logging, get_logger
+from meshpass_agent.capture import host
+from meshpass_agent.capture.apply import apply_rules
+from meshpass_agent.capture.back_ends import program_for
+from meshpass_agent.capture.options import Options
+from meshpass_agent.capture.rules import rules_for
+from meshpass_agent.capture.tables import Tables
+from meshpass_agent.capture.validation import verify_captured
+
+_VALIDATION_FAILED = 126  # Istio's CNI repairs the pods that exit so
+_log = get_logger("capture")
+
+
+def run_capture(name: str, description: str, arguments: list[str]) -> int:
+    options = Options(arguments, os.environ)
+    if options.wants_help:
+        print(f"usage: meshpass-agent {name} [FLAGS]\n\n{description}\n\n{Options.describe()}")
+        return 0
+    as_json = str(options.log_as_json).lower()
+    configure_logging(argparse.Namespace(log_output_level=options.log_levels, log_as_json=as_json))
+    if options.other_log_flag:
+        _log.warning("of the log flags, only --log_output_level and --log_as_json have an effect")
+    if options.cleanup_only:
+        _remove(options)
+        return 0
+    versions = host.captured_versions(options.dual_stack)
+    if not options.skip_rule_apply:
+        _install(options, sorted({4, *versions}))  # every pod has IPv4 on its loopback
+    elif not options.run_validation:
+        _log.warning("--skip-rule-apply without --run-validation does nothing")
+    return _validate(options, versions) if options.run_validation else 0
+
+
+def _remove(options: Options) -> None:
+    if options.dry_run or options.skip_rule_apply:
+        _log.info("not removing the ISTIO_ chains, as this run is to change nothing")
+    else:
+        apply_rules({}, options)
+
+
+def _install(options: Options, versions: list[int]) -> None:
+    by_server = options.redirect_dns and not options.capture_all_dns
+    name_servers = host.name_servers(versions) if by_server else []
+    wanted = {version: rules_for(options, version, name_servers) for version in versions}
+    if options.dry_run:
+        for version, rules in wanted.items():
+            print(f"# {program_for(version)}-restore --noflush\n{Tables().script(rules)}", end="")
+    else:
+        apply_rules(wanted, options)
+    if options.inbound_ports == ():
+        _log.warning("no inbound traffic is captured: -b (ISTIO_INBOUND_PORTS) is empty")
+    if options.outbound_ranges == () and not options.outbound_ports:
+        _log.warning("no outbound traffic is captured: -i (ISTIO_SERVICE_CIDR) is empty")
+
+
+def _validate(options: Options, versions: list[int]) -> int:
+    try:
+        for version in versions:
+            verify_captured(version, options)
+    except MeshpassError as error:
+        _log.critical("validation failed: %s", error)
+        return _VALIDATION_FAILED
+    _log.info("validation passed")
+    return 0

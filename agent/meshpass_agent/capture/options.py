@@ -1,0 +1,212 @@
+"""The flags and variables of `istio-iptables`."""
+
+import pwd
+from collections.abc import Mapping, Sequence
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.settings import boolean, duration, one_of, optional
+from meshpass_agent.capture import values
+from meshpass_agent.capture.flags import Flag, Flags
+from meshpass_agent.capture.values import all_or_list_of, list_of
+from meshpass_agent.settings.parsers import port
+
+_DEFAULT_USER = "1337"
+_MOST_GROUPS = 64  # they share one rule, whose size the kernel limits
+
+
+def _switch(names: str, summary: str) -> Flag[bool]:
+    return Flag(names, boolean, "false", summary, is_switch=True)
+
+
+def _unsupported_switch(names: str, remedy: str) -> Flag[None]:
+    refuse = values.unsupported(boolean, remedy)
+    return Flag(names, refuse, "false", "not supported", is_switch=True)
+
+
+class Options(Flags):
+    # No variable: Kubernetes sets ENVOY_PORT in every pod beside a Service named envoy.
+    outbound_port = Flag("-p --envoy-port", port, "15001", "Envoy's port for outbound traffic")
+    inbound_port = Flag(
+        "-z --inbound-capture-port INBOUND_CAPTURE_PORT",
+        port,
+        "15006",
+        "Envoy's port for inbound traffic",
+    )
+    tunnel_port = Flag(
+        "-e --inbound-tunnel-port INBOUND_TUNNEL_PORT",
+        port,
+        "15008",
+        "Envoy's tunnel port, which is reached directly",
+    )
+    _users = Flag(
+        "-u --proxy-uid PROXY_UID",
+        list_of(values.user),
+        "",
+        f"the proxy's users, who are not captured (default: ENVOY_USER's id, or {_DEFAULT_USER})",
+    )
+    _groups = Flag(
+        "-g --proxy-gid PROXY_GID",
+        list_of(values.group),
+        "",
+        "the proxy's groups, which are not captured (default: the same numbers as the users)",
+    )
+    _user_name = Flag("ENVOY_USER", str, "istio-proxy", "the proxy's user, by name")
+    _mode = Flag(
+        "-m --istio-inbound-interception-mode ISTIO_INBOUND_INTERCEPTION_MODE",
+        values.interception_mode,
+        "REDIRECT",
+        "TPROXY is not supported",
+    )
+
+    inbound_ports = Flag(
+        "-b --istio-inbound-ports ISTIO_INBOUND_PORTS",
+        all_or_list_of(values.ports),
+        "",
+        "inbound ports to capture, or *",
+    )
+    excluded_inbound_ports = Flag(
+        "-d --istio-local-exclude-ports ISTIO_LOCAL_EXCLUDE_PORTS",
+        list_of(values.ports),
+        "",
+        "inbound ports to leave out of *",
+    )
+    outbound_ranges = Flag(
+        "-i --istio-service-cidr ISTIO_SERVICE_CIDR",
+        all_or_list_of(values.ip_range),
+        "",
+        "outbound CIDR ranges to capture, or *",
+    )
+    excluded_outbound_ranges = Flag(
+        "-x --istio-service-exclude-cidr ISTIO_SERVICE_EXCLUDE_CIDR",
+        list_of(values.ip_range),
+        "",
+        "outbound CIDR ranges to leave alone",
+    )
+    outbound_ports = Flag(
+        "-q --istio-outbound-ports ISTIO_OUTBOUND_PORTS",
+        list_of(values.ports),
+        "",
+        "outbound ports to capture, even outside the ranges of -i",
+    )
+    excluded_outbound_ports = Flag(
+        "-o --istio-local-outbound-ports-exclude ISTIO_LOCAL_OUTBOUND_PORTS_EXCLUDE",
+        list_of(values.ports),
+        "",
+        "outbound ports to leave alone",
+    )
+    excluded_interfaces = Flag(
+        "-c --istio-exclude-interfaces ISTIO_EXCLUDE_INTERFACES",
+        list_of(values.interface),
+        "",
+        "interfaces to leave alone, both ways",
+    )
+    virtual_interfaces = Flag(
+        "-k --kube-virt-interfaces KUBE_VIRT_INTERFACES",
+        list_of(values.interface),
+        "",
+        "interfaces whose incoming traffic counts as outbound",
+    )
+    outbound_groups = Flag(
+        "ISTIO_OUTBOUND_OWNER_GROUPS",
+        all_or_list_of(values.group),
+        "*",
+        "groups whose outbound traffic is captured",
+    )
+    excluded_outbound_groups = Flag(
+        "ISTIO_OUTBOUND_OWNER_GROUPS_EXCLUDE", list_of(values.group), "", "groups to leave out of *"
+    )
+    loopback_range = Flag(
+        "ISTIO_OUTBOUND_IPV4_LOOPBACK_CIDR",
+        values.loopback_range,
+        "127.0.0.1/32",
+        "the addresses that count as the application's own loopback",
+    )
+    redirect_dns = _switch(
+        "--redirect-dns REDIRECT_DNS ISTIO_META_DNS_CAPTURE",
+        "send queries for the servers in /etc/resolv.conf to the agent",
+    )
+    capture_all_dns = _switch(
+        "--capture-all-dns CAPTURE_ALL_DNS", "with --redirect-dns, those for any server"
+    )
+    drop_invalid = _switch(
+        "--drop-invalid DROP_INVALID INVALID_DROP", "drop packets that conntrack finds invalid"
+    )
+    dual_stack = Flag(
+        "--dual-stack DUAL_STACK ISTIO_DUAL_STACK",
+        optional(boolean),
+        "",
+        "capture IPv6 beside IPv4; a pod with both must say true or false",
+        is_switch=True,
+    )
+
+    dry_run = _switch("-n --dry-run DRY_RUN", "print the rules, and change nothing")
+    cleanup_only = _switch("--cleanup-only CLEANUP_ONLY", "remove the rules")
+    force_apply = _switch("--force-apply FORCE_APPLY", "write the rules even if they are in place")
+    _reconcile = _switch("--reconcile RECONCILE", "no effect: earlier rules are always replaced")
+    back_end = Flag(
+        "--force-iptables-binary FORCE_IPTABLES_BINARY",
+        optional(one_of("legacy", "nft")),
+        "",
+        "legacy or nft (default: the one that holds rules, or else nft)",
+    )
+    skip_rule_apply = _switch("--skip-rule-apply SKIP_RULE_APPLY", "leave the rules as they are")
+    run_validation = _switch(
+        "--run-validation RUN_VALIDATION", "exit with 126 unless a test connection is captured"
+    )
+    probe_port = Flag(
+        "--iptables-probe-port IPTABLES_PROBE_PORT", port, "15002", "the test connection's port"
+    )
+    probe_timeout = Flag("--probe-timeout PROBE_TIMEOUT", duration(), "5s", "how long to try it")
+
+    _tproxy_mark = Flag(
+        "-t --istio-inbound-tproxy-mark ISTIO_INBOUND_TPROXY_MARK", str, "", "no effect"
+    )
+    _tproxy_table = Flag(
+        "-r --istio-inbound-tproxy-route-table ISTIO_INBOUND_TPROXY_ROUTE_TABLE",
+        str,
+        "",
+        "no effect",
+    )
+    _native_nftables = _unsupported_switch(
+        "--native-nftables NATIVE_NFTABLES", "turn it off: iptables-nft writes to nftables too"
+    )
+    _cni_mode = _unsupported_switch("--cni-mode CNI_MODE", "use Istio's CNI plugin itself")
+    _network_namespace = Flag(
+        "--network-namespace NETWORK_NAMESPACE",
+        values.unsupported(str, "run this command under nsenter --net"),
+        "",
+        "not supported",
+    )
+
+    log_levels = Flag("--log_output_level", str, "default:info", "SCOPE:LEVEL,...")
+    log_as_json = _switch("--log_as_json", "write each log line as a JSON object")
+    other_log_flag = Flag(
+        "--log_caller --log_stacktrace_level --log_target --vklog", str, "", "no effect"
+    )
+    wants_help = _switch("-h --help", "print this")
+
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+        super().__init__(arguments, environment)
+        # Istio's script for VMs passes its own `init` along.
+        if stray := [word for word in self.words if word != "init"]:
+            raise MeshpassError(
+                f"unexpected argument {stray[0]!r}",
+                "Quote '*', join lists with commas, and write switches as --name=false.",
+            )
+        groups = self.outbound_groups
+        if groups is not None and not 0 < len(groups) <= _MOST_GROUPS:
+            raise MeshpassError(
+                f"ISTIO_OUTBOUND_OWNER_GROUPS has {len(groups)} groups",
+                f"Give from 1 to {_MOST_GROUPS}, or *.",
+            )
+
+    @property
+    def proxy_users(self) -> tuple[str, ...]:
+        try:
+            return self._users or (str(pwd.getpwnam(self._user_name).pw_uid),)
+        except KeyError:
+            return (_DEFAULT_USER,)
+
+    @property
+    def proxy_groups(self) -> tuple[str, ...]:
+        return self._groups or self.proxy_users
