@@ -2,18 +2,18 @@
 
 import random
 import struct
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import dns.exception
 import dns.flags
 import dns.message
 import dns.name
 import dns.opcode
-import dns.rdata
 import dns.rrset
 from dns.rcode import Rcode
 from dns.rdataclass import RdataClass
 from dns.rdatatype import RdataType
+from dns.renderer import ANSWER, Renderer
 
 from meshpass_agent.dns.names import Match
 
@@ -21,10 +21,12 @@ MAX_MESSAGE_BYTES = 65_535
 MAX_QUERY_BYTES = 4096
 _MAX_DATAGRAM_BYTES = 65_507
 _PLAIN_UDP_BYTES = 512
-_SMALLEST_RECORD_BYTES = 16
+_OPT_BYTES = 11
 _TTL = 30
 _ADDRESS_BYTES = {RdataType.A: 4, RdataType.AAAA: 16}
 _HEADER = struct.Struct("!HH8x")  # id, flags, and the four sections' counts
+_RECORD_START = struct.Struct("!HHHIH")  # pointer to the name, type, class, TTL, size
+_POINTER = 0xC000
 _OPCODE_BITS, _RCODE_BITS = 0x7800, 0x000F
 
 
@@ -78,20 +80,30 @@ class Query(NamedTuple):
 
     def answer(self, match: Match) -> bytes:
         """As many records as fit, so that a client that never turns to TCP still gets some."""
-        reply, name, kind = self._reply(), self.question.name, self.question.rdtype
-        reply.flags |= dns.flags.AA
-        addresses = [item for item in match.addresses if len(item) == _ADDRESS_BYTES[kind]]
+        name, kind = self.question.name, self.question.rdtype
+        size, has_edns = _ADDRESS_BYTES[kind], self.message.edns >= 0
+        addresses = [address for address in match.addresses if len(address) == size]
+        flags = dns.flags.QR | dns.flags.AA | dns.flags.RA | self.message.flags & dns.flags.RD
+        reply: Any = Renderer(self.message.id, flags)  # type: ignore[no-untyped-call]
+        reply.add_question(name, kind)
         if addresses and match.appended_labels:
             bare = dns.name.Name([*name.labels[: -match.appended_labels - 1], b""])
-            alias = dns.rdata.from_text(RdataClass.IN, RdataType.CNAME, bare.to_text())
-            reply.answer.append(_record(name, alias))
+            reply.add_rrset(ANSWER, dns.rrset.from_text(name, _TTL, "IN", "CNAME", bare.to_text()))
             name = bare
-        random.shuffle(addresses)
-        reply.answer.extend(
-            _record(name, dns.rdata.GenericRdata(RdataClass.IN, kind, address))
-            for address in addresses[: self.room // _SMALLEST_RECORD_BYTES]
-        )
-        return reply.to_wire(max_size=self.room, prefer_truncation=True)
+        # The records differ only in their address, and dnspython would render each afresh.
+        start = _RECORD_START.pack(_POINTER | reply.compress[name], kind, RdataClass.IN, _TTL, size)
+        left = self.room - reply.output.tell() - (_OPT_BYTES if has_edns else 0)
+        if left < 0:  # a very long name and its alias
+            return self._truncated(flags)
+        count = min(len(addresses), left // (len(start) + size))
+        reply.output.writelines(start + address for address in random.sample(addresses, count))
+        reply.counts[ANSWER] += count
+        if count < len(addresses):
+            reply.flags |= dns.flags.TC
+        if has_edns:
+            reply.add_edns(0, 0, MAX_QUERY_BYTES)
+        reply.write_header()
+        return bytes(reply.get_wire())
 
     def failure(self, code: Rcode) -> bytes:
         reply = self._reply()
@@ -104,11 +116,12 @@ class Query(NamedTuple):
 
     def fitted(self, reply: bytes) -> bytes:
         """A nameserver's reply as it came or, if it overran the client's room, a call to TCP."""
-        if len(reply) <= self.room:
-            return reply
-        truncated = self._reply()
-        truncated.flags = dns.flags.Flag(_flags(reply)) | dns.flags.TC
-        return truncated.to_wire()
+        return reply if len(reply) <= self.room else self._truncated(_flags(reply))
+
+    def _truncated(self, flags: int) -> bytes:
+        reply = self._reply()
+        reply.flags = dns.flags.Flag(flags) | dns.flags.TC
+        return reply.to_wire()
 
     def _reply(self) -> dns.message.Message:
         return dns.message.make_response(
@@ -137,7 +150,3 @@ def _flags(wire: bytes) -> int:
 def _header_only(query: bytes, code: Rcode) -> bytes:
     identifier, flags = _HEADER.unpack_from(query)
     return _HEADER.pack(identifier, flags & (_OPCODE_BITS | dns.flags.RD) | dns.flags.QR | code)
-
-
-def _record(name: dns.name.Name, data: dns.rdata.Rdata) -> dns.rrset.RRset:
-    return dns.rrset.from_rdata(name, _TTL, data)

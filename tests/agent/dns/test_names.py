@@ -113,6 +113,15 @@ async def test_what_does_not_fit_is_truncated(proxy, client, payload, room):
     assert set(records(reply)) < set(HUNDRED)
 
 
+async def test_an_alias_too_long_for_udp_is_truncated(proxy, client):
+    proxy.learn(MESH)
+    bare = ".".join(["x" * 53] * 4) + ".xx.example.com"  # with SEARCH, the longest name
+    name = f"{bare}.{SEARCH}"
+
+    assert (await client.ask(name)).flags & dns.flags.TC
+    assert await client.resolve(name, tcp=True) == [f"{bare}.", "10.0.0.8"]
+
+
 async def test_dig_turns_to_tcp_for_a_truncated_answer(proxy, client):
     needs.programs("dig", package="bind9-dnsutils")
     proxy.learn(MESH)
