@@ -20,7 +20,7 @@ _TIMEOUT_HEADER = b"x-prometheus-scrape-timeout-seconds"
 _DEFAULT_SECONDS, _LONGEST_SECONDS = 10, 600
 # Shares of the scrape's timeout. One source may use the first. What is left, up to the second, is
 # for the sources behind it, and the page is whole before Prometheus gives up.
-_PATIENCE, _LAST_CALL = 0.8, 0.95
+_PATIENCE, _LAST_CALL = 0.8, 0.9
 
 
 class MergedMetrics:
