@@ -16,11 +16,14 @@ from meshpass_agent.envoy.process import running_envoy
 from meshpass_agent.memory import tune_allocator
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
+from meshpass_agent.settings.unsupported import check_unsupported
 
 
 def run_proxy(flags: argparse.Namespace, started: float) -> None:
     tune_allocator()
-    asyncio.run(_run(Configuration(flags, dict(os.environ)), started))
+    config = Configuration(flags, dict(os.environ))
+    check_unsupported(config)
+    asyncio.run(_run(config, started))
 
 
 async def _run(config: Configuration, started: float) -> None:

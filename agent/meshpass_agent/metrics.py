@@ -71,6 +71,10 @@ DISCOVERY_TERMINATIONS = Metric(
 CLIENT_TERMINATIONS = Metric(
     "envoy_connection_terminations", "counter", "Streams that the proxy ended."
 )
+OFFLINE = Metric("xds_offline", "gauge", "1 while Envoy runs on the stored configuration.")
+STORE_AGE = Metric(
+    "xds_offline_age_seconds", "gauge", "Seconds since discovery last confirmed that configuration."
+)
 
 STARTUP = Metric("startup_duration_seconds", "gauge", "Seconds from the start to being ready.")
 SCRAPES = Metric("scrapes_total", "counter", "Scrapes of the merged metrics.")

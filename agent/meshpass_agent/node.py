@@ -1,14 +1,12 @@
 """How the proxy describes itself to discovery, in Istio's terms."""
 
-import ipaddress
 import socket
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-import ifaddr
-
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent import paths
+from meshpass_agent.interfaces import routable_addresses
 from meshpass_agent.settings import parsers
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.sockets import is_live
@@ -64,13 +62,7 @@ class Node(NamedTuple):
 
 def _addresses(config: Configuration) -> tuple[str, ...]:
     excluded = config.annotations.get("traffic.sidecar.istio.io/excludeInterfaces", "").split(",")
-    found = (
-        ipaddress.ip_address(entry.ip if isinstance(entry.ip, str) else entry.ip[0])
-        for adapter in ifaddr.get_adapters()
-        if adapter.nice_name not in map(str.strip, excluded)
-        for entry in adapter.ips
-    )
-    routable = (str(item) for item in found if not (item.is_loopback or item.is_link_local))
+    routable = map(str, routable_addresses([name.strip() for name in excluded]))
     listed = filter(None, [config.proxy.instance_ip, *routable])
     return tuple(dict.fromkeys(listed)) or ("127.0.0.1",)
 

@@ -6,9 +6,15 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
+
+
+class Access(NamedTuple):
+    mode: int
+    group: int | None = None
 
 
 def is_live(path: Path) -> bool:
@@ -41,12 +47,12 @@ def private_name(path: Path, setting: str) -> Path:
 
 
 @contextmanager
-def published(draft: Path, path: Path, mode: int, group: int | None) -> Iterator[None]:
+def published(draft: Path, path: Path, access: Access) -> Iterator[None]:
     """The socket never stands at its name with a wider mode than it should have."""
     try:
-        if group is not None:
-            os.chown(draft, -1, group)
-        draft.chmod(mode)
+        if access.group is not None:
+            os.chown(draft, -1, access.group)
+        draft.chmod(access.mode)
         inode = draft.stat().st_ino
         draft.replace(path)
         draft.parent.rmdir()

@@ -5,13 +5,12 @@ The store only ever helps. A record that cannot be read or written is reported a
 
 import json
 import os
-import stat
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import MIB, read_file, replace_file
+from meshpass._internal.files import MIB, make_private_directory, read_file, replace_file
 from meshpass._internal.logs import Outage, get_logger
 
 log = get_logger("store")
@@ -62,13 +61,4 @@ class Store:
             self._outage.report(f"cannot delete {path}: {error.strerror}")
 
     def open(self) -> None:
-        """Make the folder. configPath is often shared, so one that another user made is refused."""
-        try:
-            self.folder.mkdir(mode=0o700, exist_ok=True)
-            status = self.folder.lstat()
-            if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
-                raise MeshpassError(f"{self.folder} is not a folder of the agent's user")
-            if status.st_mode & 0o077:
-                self.folder.chmod(0o700)
-        except OSError as error:
-            raise MeshpassError(f"cannot use {self.folder}: {error.strerror}") from error
+        make_private_directory(self.folder)

@@ -76,7 +76,7 @@ async def serve(flags: argparse.Namespace) -> None:
 
 def _grpc_server(environment: Environment) -> grpc.aio.Server:
     keepalive = rpc.keepalive_options(environment.keepalive_interval, environment.keepalive_timeout)
-    return grpc.aio.server(options=rpc.server_options(environment.max_request_bytes) + keepalive)
+    return grpc.aio.server(options=rpc.server_options(environment.max_message_bytes) + keepalive)
 
 
 def _serving_hosts(bound: Address, environment: Environment, mesh: MeshConfig) -> list[str]:

@@ -2,7 +2,8 @@
 
 import re
 
-from meshpass._internal.settings import Setting, Settings, duration, integer
+from meshpass._internal.grpc_settings import GrpcSettings
+from meshpass._internal.settings import Setting, duration
 from meshpass._internal.spiffe_id import parse_segment
 
 
@@ -13,7 +14,7 @@ def _host_names(text: str) -> tuple[str, ...]:
     return names
 
 
-class Environment(Settings):
+class Environment(GrpcSettings):
     namespace = Setting(
         "POD_NAMESPACE",
         parse_segment,
@@ -43,22 +44,4 @@ class Environment(Settings):
         duration(at_least=1),
         "87600h",
         "The lifetime of a new root.",
-    )
-    max_request_bytes = Setting(
-        "ISTIO_GPRC_MAXRECVMSGSIZE",
-        integer(1024, 2**31 - 1),
-        "67108864",
-        "The largest gRPC request, in bytes. GPRC is Istio's spelling.",
-    )
-    keepalive_interval = Setting(
-        "GRPC_KEEPALIVE_INTERVAL",
-        duration(at_least=1),
-        "30s",
-        "How long a connection is quiet before it is pinged.",
-    )
-    keepalive_timeout = Setting(
-        "GRPC_KEEPALIVE_TIMEOUT",
-        duration(at_least=1),
-        "10s",
-        "How long a ping may go unanswered before the connection is closed.",
     )

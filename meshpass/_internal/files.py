@@ -2,6 +2,7 @@
 
 import os
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
@@ -102,3 +103,17 @@ def make_directory(path: Path, mode: int, setting: str) -> None:
         raise MeshpassError(
             f"cannot create the directory {path}: {error.strerror}", f"Check {setting}."
         ) from error
+
+
+def make_private_directory(path: Path) -> None:
+    """Its parent may be shared, so one that another user made is refused."""
+    try:
+        with suppress(FileExistsError):
+            path.mkdir(mode=0o700)
+        status = path.lstat()
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+            raise MeshpassError(f"{path} is not a folder of this program's user", "Delete it.")
+        if status.st_mode & 0o077:
+            path.chmod(0o700)
+    except OSError as error:
+        raise MeshpassError(f"cannot use {path}: {error.strerror}") from error

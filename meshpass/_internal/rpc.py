@@ -18,6 +18,9 @@ Options = list[tuple[str, int | str]]
 CA_SERVICE = "istio.v1.auth.IstioCertificateService"
 CREATE_CERTIFICATE = "CreateCertificate"
 
+# Left to probe, gRPC widens its window until a stalled stream holds tens of megabytes.
+FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024 * 1024)]
+
 _MAX_SOCKET_PATH = 107
 
 

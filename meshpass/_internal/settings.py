@@ -71,7 +71,8 @@ class Settings:
 
     @classmethod
     def declared(cls) -> list[Setting[Any]]:
-        return [value for value in vars(cls).values() if isinstance(value, Setting)]
+        members = (member for base in cls.__mro__ for member in vars(base).values())
+        return [member for member in members if isinstance(member, Setting)]
 
     @classmethod
     def describe(cls) -> str:

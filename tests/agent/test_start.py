@@ -74,3 +74,27 @@ def test_a_second_agent_in_one_folder_is_refused(world, fake):
 
     assert "another agent is using" in second.refusal()
     assert first.xds_socket.exists()
+
+
+@pytest.mark.parametrize("name", ["COMPLIANCE_POLICY", "ENVOY_SECURE_METRICS_PORT"])
+def test_an_unsupported_setting_that_tightens_security_is_an_error(world, fake, name):
+    assert f"{name} is set, and is not supported" in world.agent(fake, **{name: "1"}).refusal()
+
+
+def test_other_unsupported_settings_get_a_warning_each(world, fake):
+    agent = world.agent(fake, WASM_MODULE_EXPIRY="1h", CLOUD_PLATFORM="none", JWT_POLICY="third")
+    agent.command[2:2] = ["--stsPort", "15463", "--profiling=false", "--future=1"]
+    agent.proxy_config |= {"tracing": {"zipkin": {}}, "statusPrt": 1, "meshId": "m"}
+
+    lines = [line for line in agent.start().ready().log.splitlines() if "\twarn\t" in line]
+
+    assert [line.split("\t")[3].split()[0] for line in lines] == [
+        *("ignoring", "WASM_MODULE_EXPIRY", "tracing", "--stsPort", "statusPrt")
+    ]
+
+
+def test_an_empty_mesh_file_is_not_taken_for_the_defaults(world, fake):
+    agent = world.agent(fake)
+    save(agent.folder / "etc/istio/config/mesh", "")
+
+    assert "etc/istio/config/mesh is empty" in agent.refusal()

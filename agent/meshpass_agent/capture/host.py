@@ -9,14 +9,10 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
-import ifaddr
-
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass_agent.capture.values import Range
-
-# Envoy calls the application from these, by IP version.
-PASSTHROUGH = {4: "127.0.0.6", 6: "::6"}
+from meshpass_agent.interfaces import PASSTHROUGH, routable_addresses
 
 _RESOLV_CONF = Path("/etc/resolv.conf")
 _SIOCSIFADDR, _SIOCDIFADDR = 0x8916, 0x8936
@@ -25,16 +21,7 @@ _log = get_logger("capture")
 
 def captured_versions(dual_stack: bool | None) -> list[int]:
     """The IP versions of the pod's addresses that are to be captured."""
-    addresses = (
-        ipaddress.ip_address(entry.ip if isinstance(entry.ip, str) else entry.ip[0])
-        for adapter in ifaddr.get_adapters()
-        for entry in adapter.ips
-    )
-    routable = {
-        address.version: address
-        for address in addresses
-        if not (address.is_loopback or address.is_link_local or str(address) == PASSTHROUGH[6])
-    }
+    routable = {address.version: address for address in routable_addresses()}
     if not routable:
         raise MeshpassError(
             "no interface has an address beyond loopback and link-local",

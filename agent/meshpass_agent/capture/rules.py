@@ -7,9 +7,9 @@ import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from meshpass_agent.capture.host import PASSTHROUGH
 from meshpass_agent.capture.options import Options
 from meshpass_agent.capture.values import Range
+from meshpass_agent.interfaces import PASSTHROUGH
 
 # A rule that neither is in one of our chains nor jumps to one needs this to be known as ours.
 MARK = "-m comment --comment meshpass"

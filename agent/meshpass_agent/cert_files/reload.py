@@ -6,7 +6,6 @@ import re
 import shutil
 import signal
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +15,7 @@ from meshpass._internal.files import read_text
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics
+from meshpass_agent.hooks import run_command
 from meshpass_agent.identity.workload import Served
 from meshpass_agent.settings.identity import ConsumerSettings
 
@@ -48,10 +48,10 @@ class Reloader:
                     self._signalling.report(error)
             if settings.reload_command:
                 try:
-                    await _run_command(settings.reload_command, settings.reload_timeout)
+                    await _run_within(settings.reload_command, settings.reload_timeout)
                 except MeshpassError as error:
                     metrics.OUTPUT_FAILURES.add()
-                    log.warning("MESHPASS_RELOAD_COMMAND %s", error)
+                    log.warning("MESHPASS_RELOAD_COMMAND: %s", error)
 
 
 def _signal_process(pid_file: Path, number: signal.Signals) -> None:
@@ -65,22 +65,9 @@ def _signal_process(pid_file: Path, number: signal.Signals) -> None:
         raise MeshpassError(f"process {text}, from {pid_file}: {error.strerror}") from error
 
 
-async def _run_command(words: Sequence[str], seconds: float) -> None:
+async def _run_within(words: Sequence[str], seconds: float) -> None:
     try:
-        process = await asyncio.create_subprocess_exec(
-            *words, stdin=asyncio.subprocess.DEVNULL, start_new_session=True
-        )
-    except OSError as error:
-        raise MeshpassError(f"cannot be run: {error.strerror}") from error
-    try:
-        status = await asyncio.wait_for(process.wait(), seconds)
+        await asyncio.wait_for(run_command(words, quiet=False), seconds)
     except TimeoutError:
         limit = format_duration(seconds)
-        raise MeshpassError(f"was killed at the MESHPASS_RELOAD_TIMEOUT of {limit}") from None
-    finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-    if status != 0:
-        raise MeshpassError(f"ended with status {status}")
+        raise MeshpassError(f"it was killed at the MESHPASS_RELOAD_TIMEOUT of {limit}") from None

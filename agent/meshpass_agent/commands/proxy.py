@@ -8,6 +8,7 @@ from meshpass._internal.logs import add_log_flags, configure_logging, get_logger
 from meshpass._internal.program import CommandLine
 from meshpass_agent.launch import run_proxy
 from meshpass_agent.settings.configuration import describe_settings
+from meshpass_agent.settings.unsupported import unsupported_flags
 
 
 def run(arguments: list[str]) -> int:
@@ -49,4 +50,7 @@ def _add_flags(proxy: argparse.ArgumentParser) -> None:
         "--proxyComponentLogLevel", default="", metavar="LEVELS", help="more of the same"
     )
     proxy.add_argument("--concurrency", type=int, default=0, help="Envoy's worker count")
+    proxy.add_argument("--outlierLogPath", metavar="FILE", help="where Envoy logs ejected hosts")
     add_log_flags(proxy)
+    for flag in unsupported_flags():
+        proxy.add_argument(flag, nargs="?", const="true", help=argparse.SUPPRESS)

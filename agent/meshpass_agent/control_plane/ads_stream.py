@@ -1,60 +1,122 @@
 """One ADS stream to discovery, in raw bytes, on a connection of its own."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import grpc
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.variants import ADS_SERVICE, Variant
-from meshpass_agent.control_plane.dialer import Connection, Dialer
+from meshpass_agent.control_plane.dialer import Connection, Dialer, Route
 
-# When a write meets the stream's end, grpcio reports this until the real status arrives.
-_PLACEHOLDER = "Internal error from Core"
-_STATUS_LOOKS, _STATUS_LOOK_SECONDS = 100, 0.01
+CONNECT_SECONDS = 10
+_UNANSWERED_PING = re.compile(r"ping timeout|keepalive", re.IGNORECASE)
+_CONNECTING = (grpc.ChannelConnectivity.IDLE, grpc.ChannelConnectivity.CONNECTING)
 
 
 class StreamError(MeshpassError):
-    def __init__(self, code: grpc.StatusCode, details: str, explanation: str) -> None:
+    def __init__(self, code: grpc.StatusCode, explanation: str, details: str = "") -> None:
         super().__init__(explanation)
         self.code = code
-        self.details = details  # in the server's own words
+        self.details = details or explanation  # what the client is told
+
+    @property
+    def is_outage(self) -> bool:
+        """As opposed to a refusal by a server that is there."""
+        return self.code is grpc.StatusCode.UNAVAILABLE
+
+    @property
+    def may_pass_elsewhere(self) -> bool:
+        """At another address, or with the other credential."""
+        return self.is_outage or self.code is grpc.StatusCode.UNAUTHENTICATED
 
 
 class AdsStream:
-    def __init__(self, dialer: Dialer, connection: Connection, variant: Variant) -> None:
+    def __init__(
+        self, dialer: Dialer, connection: Connection, variant: Variant, answer_seconds: float | None
+    ) -> None:
+        self.route = connection.route
         self._dialer = dialer
-        self._route = connection.route
+        self._answer_seconds = answer_seconds
+        self._answered = False
         self._call: grpc.aio.StreamStreamCall[bytes, bytes] = connection.channel.stream_stream(
             f"/{ADS_SERVICE}/{variant.ads_method}"
         )(metadata=connection.headers)
-        self._responses: AsyncIterator[bytes] = aiter(self._call)
+        self._writing = asyncio.Lock()
 
     async def send(self, request: bytes) -> None:
         """Does nothing once the stream has ended: `receive` tells how it did."""
-        with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-            await self._call.write(request)
+        async with self._writing:
+            with suppress(grpc.aio.AioRpcError, grpc.aio.InternalError):
+                await self._call.wait_for_connection()
+                # When `write` meets the stream's end, it replaces the server's status with its
+                # own, and a refusal is lost: https://github.com/grpc/grpc/issues/36066
+                core = self._call._cython_call  # type: ignore[attr-defined]
+                await core.send_serialized_message(request)
 
     async def finish_sending(self) -> None:
-        await self._call.done_writing()
+        async with self._writing:
+            await self._call.done_writing()
 
     async def receive(self) -> bytes | None:
         """None once the server has ended the stream in good order."""
-        with suppress(grpc.aio.AioRpcError):
-            return await anext(self._responses, None)
-        for _ in range(_STATUS_LOOKS):
-            if await self._call.details() == _PLACEHOLDER:
-                await asyncio.sleep(_STATUS_LOOK_SECONDS)
+        try:
+            async with asyncio.timeout(None if self._answered else self._answer_seconds):
+                response = await self._call.read()
+        except TimeoutError:
+            raise _silence(
+                self._dialer, self.route, f"has not answered in {self._answer_seconds} s"
+            ) from None
+        except grpc.aio.AioRpcError:
+            response = None
+        if isinstance(response, bytes):
+            self._answered = True
+            return response
+        await self._raise_for_status()
+        return None
+
+    async def _raise_for_status(self) -> None:
         code, details = await self._call.code(), await self._call.details() or ""
         if code is grpc.StatusCode.OK:
-            return None
-        self._dialer.give_up_on(self._route)
-        explanation = await self._dialer.explain(self._route, code, details)
-        raise StreamError(code, self._dialer.without_token(details), explanation)
+            return
+        # A route that has worked gets the next try too, unless it has stopped carrying packets.
+        if _UNANSWERED_PING.search(details):
+            self._dialer.give_up_on(self.route, whole_address=True)
+        elif not self._answered:
+            self._dialer.give_up_on(self.route)
+        explanation = await self._dialer.explain(self.route, code, details)
+        too_large = code is grpc.StatusCode.RESOURCE_EXHAUSTED
+        raise StreamError(
+            code, explanation, "" if too_large else self._dialer.without_token(details)
+        )
 
 
 @asynccontextmanager
-async def open_ads(dialer: Dialer, variant: Variant) -> AsyncIterator[AdsStream]:
-    async with dialer.connect() as connection:
-        yield AdsStream(dialer, connection, variant)
+async def open_ads(
+    dialer: Dialer, variant: Variant, answer_seconds: float | None = None
+) -> AsyncIterator[AdsStream]:
+    """Enters once the connection is up. Every failure is a StreamError."""
+    async with AsyncExitStack() as stack:
+        try:
+            connection = await stack.enter_async_context(dialer.connect())
+        except MeshpassError as error:
+            raise StreamError(grpc.StatusCode.UNAVAILABLE, str(error)) from None
+        stream = AdsStream(dialer, connection, variant, answer_seconds)
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                while (state := connection.channel.get_state(try_to_connect=True)) in _CONNECTING:
+                    await connection.channel.wait_for_state_change(state)
+        except TimeoutError:
+            raise _silence(
+                dialer, stream.route, f"has not connected in {CONNECT_SECONDS} s"
+            ) from None
+        if state is grpc.ChannelConnectivity.TRANSIENT_FAILURE:
+            await stream.receive()  # raises, with the cause
+        yield stream
+
+
+def _silence(dialer: Dialer, route: Route, fault: str) -> StreamError:
+    dialer.give_up_on(route, whole_address=True)
+    return StreamError(grpc.StatusCode.UNAVAILABLE, f"discovery at {route.address} {fault}")

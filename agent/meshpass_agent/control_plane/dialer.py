@@ -1,6 +1,7 @@
 """Opens connections to one target, each with the roots and credentials of that moment."""
 
 import itertools
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.clock import Clock, format_time
 from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.watched import Watched
 from meshpass_agent.control_plane.skew import server_skew
 from meshpass_agent.control_plane.targets import Target, Tls
 from meshpass_agent.control_plane.token import TokenFile
@@ -20,6 +22,7 @@ from meshpass_agent.identity.trust import Trust
 from meshpass_agent.settings.connection import ConnectionSettings
 
 _REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+_TOO_LARGE = re.compile(r"message larger than max \(([0-9]+) vs\. ([0-9]+)\)")
 
 
 class Route(NamedTuple):
@@ -52,16 +55,19 @@ class Dialer:
         # A certificate that the server rejects ends the handshake, so the token gets a turn alone.
         offers = (True, False) if target.tls and target.tls.client_pair else (False,)
         self.routes = [Route(*choice) for choice in itertools.product(target.addresses, offers)]
-        self.route = self.routes[0]
+        self._route = Watched(self.routes[0])
         self._options: rpc.Options = [
             *rpc.keepalive_options(settings.keepalive_interval, settings.keepalive_timeout),
+            *rpc.FIXED_WINDOW,
             ("grpc.max_receive_message_length", settings.max_message_bytes),
-            (
-                "grpc.use_local_subchannel_pool",
-                1,
-            ),  # or a new channel inherits an old one's back-off
+            # Or a new channel inherits an old one's back-off.
+            ("grpc.use_local_subchannel_pool", 1),
             ("grpc.enable_retries", 0),  # they would hold a copy of every request
         ]
+
+    @property
+    def route(self) -> Route:
+        return self._route.value
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Connection]:
@@ -72,9 +78,15 @@ class Dialer:
         async with self._channel(route, has_token=bool(authorization)) as channel:
             yield Connection(route, channel, tuple(headers.items()))
 
-    def give_up_on(self, route: Route) -> None:
+    def give_up_on(self, route: Route, *, whole_address: bool = False) -> None:
         if route == self.route:
-            self.route = self.routes[(self.routes.index(route) + 1) % len(self.routes)]
+            after = self.routes.index(route) + 1
+            others = self.routes[after:] + self.routes[:after]
+            elsewhere = [other for other in others if other.address != route.address]
+            self._route.set((elsewhere if whole_address and elsewhere else others)[0])
+
+    async def until_moved_from(self, address: Address) -> None:
+        await self._route.wait_for(lambda route: route.address != address)
 
     async def explain(self, route: Route, code: grpc.StatusCode, details: str) -> str:
         """Why a call failed, with what the user can check."""
@@ -87,6 +99,13 @@ class Dialer:
             skew = await server_skew(route.address, self._clock)
             cause = skew or f"it does not chain to {self.target.tls.roots}, or to a learned root"
             return f"the certificate of {server} is not trusted: {cause}"
+        if code is grpc.StatusCode.RESOURCE_EXHAUSTED and (sizes := _TOO_LARGE.search(details)):
+            size, limit = (f"{int(number):,}" for number in sizes.groups())
+            if "CLIENT:" in details:
+                hop, owner = f"a response of {size} bytes from {server} to the agent", "the agent"
+            else:
+                hop, owner = f"a request of {size} bytes from the agent to {server}", "that server"
+            return f"{hop} is over {owner}'s ISTIO_GPRC_MAXRECVMSGSIZE of {limit}"
         if "Hostname Verification Check failed" in details:
             return f"the certificate of {server} is for another name: set ISTIOD_SAN to that name"
         return f"{server}: {code.name}: {details}"

@@ -34,7 +34,11 @@ def bootstrap(plan: Plan) -> Fields:
             "lds_config": _FROM_ADS,
         },
         "static_resources": {"clusters": _clusters(plan), "listeners": _listeners(plan)},
-        "stats_config": stats_config(plan.config.proxy_config.stats_matcher),
+        "stats_config": stats_config(plan),
+        "cluster_manager": {
+            "enable_deferred_cluster_creation": True,
+            "outlier_detection": {"event_log_path": plan.config.flags.outlierLogPath or ""},
+        },
         "layered_runtime": {
             "layers": [
                 {"name": "agent", "static_layer": _runtime(plan)},
@@ -46,7 +50,7 @@ def bootstrap(plan: Plan) -> Fields:
                 _extension(
                     "envoy.resource_monitors.global_downstream_max_connections",
                     "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
-                    max_active_downstream_connections=2**31 - 1,
+                    max_active_downstream_connections=plan.config.proxy.max_connections,
                 )
             ]
         },
@@ -69,9 +73,15 @@ def public_address(plan: Plan, port: int) -> Address:
     return Address(plan.config.proxy.status_host or everywhere, port)
 
 
+def metrics_address(plan: Plan) -> Address:
+    port = plan.config.proxy.metrics_port
+    is_local = plan.config.status.local_metrics_only
+    return Address(plan.node.loopback, port) if is_local else public_address(plan, port)
+
+
 def _clusters(plan: Plan) -> list[Fields]:
     config = plan.config
-    sockets = {"xds-grpc": config.xds_socket, "sds-grpc": config.workload_socket}
+    sockets = {"xds-grpc": config.envoys_xds_socket, "sds-grpc": config.workload_socket}
     if plan.external_sds:
         sockets["sds-files-grpc"] = paths.FILES_SOCKET
     ports = {"prometheus_stats": admin_address(plan)}
@@ -113,13 +123,22 @@ def _grpc_cluster(name: str, path: Path) -> Fields:
 
 def _listeners(plan: Plan) -> list[Fields]:
     proxy = plan.config.proxy
-    listeners = [_listener(plan, proxy.metrics_port, "/stats/prometheus", "prometheus_stats")]
+    listeners = [_listener(plan, metrics_address(plan), "/stats/prometheus", "prometheus_stats")]
     if plan.config.proxy_config.status_port:
-        listeners.append(_listener(plan, proxy.health_port, "/healthz/ready", "agent"))
+        health = _listener(plan, public_address(plan, proxy.health_port), "/healthz/ready", "agent")
+        if proxy.health_port_is_proxied:
+            health["listener_filters"] = [
+                _extension(
+                    "envoy.filters.listener.proxy_protocol",
+                    "filters.listener.proxy_protocol.v3.ProxyProtocol",
+                    allow_requests_without_proxy_protocol=True,
+                )
+            ]
+        listeners.append(health)
     return listeners
 
 
-def _listener(plan: Plan, port: int, path: str, cluster: str) -> Fields:
+def _listener(plan: Plan, bind: Address, path: str, cluster: str) -> Fields:
     """Lets one path through. A prefix would let `..` reach the rest of the admin port."""
     route = {"match": {"path": path}, "route": {"cluster": cluster}}
     manager = _extension(
@@ -129,11 +148,10 @@ def _listener(plan: Plan, port: int, path: str, cluster: str) -> Fields:
         route_config={"virtual_hosts": [{"name": cluster, "domains": ["*"], "routes": [route]}]},
         http_filters=[_extension("envoy.filters.http.router", "filters.http.router.v3.Router")],
     )
-    bind = public_address(plan, port)
     address = _socket_address(bind)
     address["socket_address"]["ipv4_compat"] = bind.host == "::" and plan.config.proxy.dual_stack
     return {
-        "name": f"agent_{port}",
+        "name": f"agent_{bind.port}",
         "stat_prefix": "agent",
         "address": address,
         # Otherwise two proxies on one host would share the port, and answer for each other.

@@ -11,6 +11,7 @@ from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
 
 _LEVELS = ("trace", "debug", "info", "warning", "warn", "error", "critical", "off")
+_JSON_LINE = {"time": "%Y-%m-%dT%T.%fZ", "level": "%l", "scope": "envoy %n", "msg": "%j"}
 
 
 def command_line(plan: Plan, bootstrap: Path) -> list[str]:
@@ -30,6 +31,8 @@ def command_line(plan: Plan, bootstrap: Path) -> list[str]:
         command += ["--concurrency", str(workers)]
     if config.proxy.skip_deprecated_logs:
         command.append("--skip-deprecated-logs")
+    if config.flags.log_as_json == "true":
+        command += ["--log-format", json.dumps(_JSON_LINE)]
     if config.proxy.core_dump:
         command.append("--enable-core-dump")
     if override := config.proxy.bootstrap_override:

@@ -9,8 +9,8 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from meshpass._internal.addresses import listen
 from meshpass._internal.children import dying_with_parent
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import has_content, replace_file
-from meshpass_agent.envoy.bootstrap import admin_address, bootstrap, public_address
+from meshpass._internal.files import has_content, make_private_directory, replace_file
+from meshpass_agent.envoy.bootstrap import admin_address, bootstrap, metrics_address, public_address
 from meshpass_agent.envoy.command import command_line
 from meshpass_agent.plan import Plan
 
@@ -37,6 +37,7 @@ async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
             raise MeshpassError(f"{custom} is missing or empty", "Check customConfigFile.")
     else:
         _check_ports(plan)
+        make_private_directory(plan.config.envoys_xds_socket.parent)
         replace_file(generated, json.dumps(bootstrap(plan), indent=2).encode(), 0o644)
     process = await _spawn(command)
     try:
@@ -54,7 +55,7 @@ def _check_ports(plan: Plan) -> None:
     addresses = {
         "proxyAdminPort in PROXY_CONFIG": admin_address(plan),
         "ENVOY_STATUS_PORT": public_address(plan, config.proxy.health_port),
-        "ENVOY_PROMETHEUS_PORT": public_address(plan, config.proxy.metrics_port),
+        "ENVOY_PROMETHEUS_PORT": metrics_address(plan),
     }
     with ExitStack() as held:
         for setting, address in addresses.items():

@@ -1,7 +1,8 @@
 """Which statistics Envoy keeps. Each costs memory for every cluster, so most are left out."""
 
-from collections.abc import Mapping
 from typing import Any
+
+from meshpass_agent.plan import Plan
 
 _PREFIXES = ("cluster_manager", "listener_manager", "server", "cluster.xds-grpc", "wasm")
 _ISTIO_PREFIXES = ("reporter=", "component", "istio")  # from the filters of Istio's own build
@@ -22,10 +23,10 @@ _TAGS = {
 }
 
 
-def stats_config(more: Mapping[str, list[str]]) -> dict[str, Any]:
-    prefixes = [*_PREFIXES, *_ISTIO_PREFIXES, *more.get("inclusionPrefixes", [])]
-    suffixes = [*_SUFFIXES, *more.get("inclusionSuffixes", [])]
-    regexes = [_ROUTES, *more.get("inclusionRegexps", [])]
+def stats_config(plan: Plan) -> dict[str, Any]:
+    prefixes = [*_PREFIXES, *_ISTIO_PREFIXES, *_asked_for(plan, "Prefixes")]
+    suffixes = [*_SUFFIXES, *_asked_for(plan, "Suffixes")]
+    regexes = [_ROUTES, *_asked_for(plan, "Regexps")]
     patterns = [
         *({"prefix": prefix} for prefix in prefixes),
         *({"suffix": suffix} for suffix in suffixes),
@@ -36,3 +37,13 @@ def stats_config(more: Mapping[str, list[str]]) -> dict[str, Any]:
         "stats_tags": [{"tag_name": name, "regex": regex} for name, regex in _TAGS.items()],
         "stats_matcher": {"inclusion_list": {"patterns": patterns}},
     }
+
+
+def _asked_for(plan: Plan, kind: str) -> list[str]:
+    annotation = plan.config.annotations.get(f"sidecar.istio.io/statsInclusion{kind}", "")
+    listed = [
+        *plan.config.proxy_config.stats_matcher.get(f"inclusion{kind}", []),
+        *annotation.split(","),
+    ]
+    filled = (item.replace("{pod_ip}", ip) for item in listed if item for ip in plan.node.addresses)
+    return list(dict.fromkeys(filled))

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.health.command import run_command
 from meshpass_agent.health.grpc_health import verify_serving
+from meshpass_agent.hooks import run_command
 from meshpass_agent.http import client, redirects
 from meshpass_agent.http.wire import Headers, header_value
+from meshpass_agent.interfaces import PASSTHROUGH
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.readiness_probe import Action, Exec, Grpc, HttpGet, TcpSocket
-from meshpass_agent.status.routes import PASSTHROUGH_V4, PASSTHROUGH_V6
 
 _MAX_BODY_BYTES = 10 * 1024
 
@@ -44,7 +44,7 @@ class Prober:
 
     async def _probe(self, action: Action, headers: Headers) -> Outcome:
         if isinstance(action, Exec):
-            await run_command(action.command)
+            await run_command(action.command, quiet=True)  # its output may hold secrets
             return Outcome()
         address = self.address_of(action)
         source = await self._source_for(address)
@@ -72,9 +72,9 @@ class Prober:
             return None
         prefers_v6 = ":" in self._own_addresses[0]
         if ":" not in min(own, key=lambda host: (":" in host) != prefers_v6):
-            return PASSTHROUGH_V4
+            return PASSTHROUGH[4]
         # This one exists only where capture has been set up, and is needed only there.
         with suppress(OSError), socket.socket(socket.AF_INET6) as trial:
-            trial.bind((PASSTHROUGH_V6, 0))
-            return PASSTHROUGH_V6
+            trial.bind((PASSTHROUGH[6], 0))
+            return PASSTHROUGH[6]
         return None

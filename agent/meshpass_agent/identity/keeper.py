@@ -42,6 +42,7 @@ class IdentityKeeper:
         self._configured = union(*map(read_configured_roots, root_files))
         self._kept_roots = kept.KeptRoots(store, self._configured)
         self._trust = Trust(self._kept_roots.load())
+        self.discovery = self._dialer(plan.discovery)
         self._rotation = plan.ca and self._new_rotation(plan.ca)
         self.workload = WorkloadIdentity(
             self._settings, plan.mounted, self._rotation, self._trust, clock
@@ -50,7 +51,7 @@ class IdentityKeeper:
         if not self._settings.keep_credential:
             kept.erase_credential(store)
 
-    def dialer(self, target: Target) -> Dialer:
+    def _dialer(self, target: Target) -> Dialer:
         return Dialer(target, self._plan.config.connection, self._token, self._trust, self._clock)
 
     async def run(self) -> None:
@@ -58,8 +59,9 @@ class IdentityKeeper:
             tasks.create_task(self.workload.run())
             tasks.create_task(self._keep_roots())
             if self._settings.follow_root_bundle:
-                dialer = self.dialer(self._plan.discovery)
-                tasks.create_task(RootStream(dialer, self._plan.node, self._learn_bundle).run())
+                tasks.create_task(
+                    RootStream(self.discovery, self._plan.node, self._learn_bundle).run()
+                )
             if rotation := self._rotation:
                 tasks.create_task(at_each_change(lambda: self._adopt(rotation), rotation.issued))
                 tls = self._plan.ca and self._plan.ca.tls
@@ -67,7 +69,7 @@ class IdentityKeeper:
                     tasks.create_task(_renew_when_changed(tls.roots, rotation))
 
     def _new_rotation(self, ca: Target) -> Rotation:
-        client = CaClient(self.dialer(ca), self._settings)
+        client = CaClient(self._dialer(ca), self._settings)
         rotation = Rotation(client.sign, self._settings, self._clock, random.Random())
         if self._settings.keep_credential and (issued := kept.load_credential(self._store)):
             try:

@@ -15,6 +15,7 @@ from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.tasks import first_of
 from meshpass._internal.xds.type_urls import ROOT_BUNDLE
 from meshpass._internal.xds.variants import SOTW
 from meshpass._proto.root_bundle_pb2 import RootBundle
@@ -48,7 +49,10 @@ class RootStream:
         while True:
             started = time.monotonic()
             try:
-                await self._follow()
+                # Silence is no fault here, so the relay's streams are what tell a dead server.
+                await first_of(
+                    self._follow(), self._dialer.until_moved_from(self._dialer.route.address)
+                )
             except MeshpassError as error:
                 self._outage.report(error)
             if time.monotonic() - started > _STEADY_SECONDS:

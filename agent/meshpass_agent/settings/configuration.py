@@ -56,6 +56,11 @@ class Configuration:
         return self.proxy_config.config_path / "XDS"
 
     @property
+    def envoys_xds_socket(self) -> Path:
+        """Only the agent's user can enter its folder, so its streams count as Envoy's."""
+        return self.proxy_config.config_path / ".envoy" / "XDS"
+
+    @property
     def workload_socket(self) -> Path:
         return WORKLOAD_SOCKET.with_name(self.consumers.socket_name)
 
@@ -82,6 +87,14 @@ class Configuration:
                 "FILE_MOUNTED_CERTS and PROV_CERT are both set",
                 "Unset PROV_CERT to serve mounted files, or FILE_MOUNTED_CERTS to use the CA.",
             )
+        self.status.verify_targets(
+            {
+                "statusPort": self.proxy_config.status_port,
+                "proxyAdminPort": self.proxy_config.admin_port,
+                "ENVOY_STATUS_PORT": self.proxy.health_port,
+                "ENVOY_PROMETHEUS_PORT": self.proxy.metrics_port,
+            }
+        )
         consumers = self.consumers
         if (consumers.reload_command or consumers.reload_pid_file) and not consumers.output:
             raise MeshpassError(

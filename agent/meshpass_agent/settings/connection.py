@@ -1,10 +1,11 @@
 """The variables for connections to the CA and to discovery."""
 
-from meshpass._internal.settings import Setting, Settings, duration, integer
+from meshpass._internal.grpc_settings import GrpcSettings
+from meshpass._internal.settings import Setting
 from meshpass_agent.settings import parsers
 
 
-class ConnectionSettings(Settings):
+class ConnectionSettings(GrpcSettings):
     ca_root = Setting("CA_ROOT_CA", str, "", "The file of roots that verify the CA, or SYSTEM.")
     xds_root = Setting(
         "XDS_ROOT_CA", str, "", "The file of roots that verify discovery, or SYSTEM."
@@ -29,22 +30,4 @@ class ConnectionSettings(Settings):
         parsers.addresses,
         "",
         "Further control planes, separated by commas, for discovery and for CSRs.",
-    )
-    keepalive_interval = Setting(
-        "GRPC_KEEPALIVE_INTERVAL",
-        duration(at_least=1),
-        "30s",
-        "How long a connection is quiet before it is pinged.",
-    )
-    keepalive_timeout = Setting(
-        "GRPC_KEEPALIVE_TIMEOUT",
-        duration(at_least=1),
-        "10s",
-        "How long a ping may go unanswered before the connection is replaced.",
-    )
-    max_message_bytes = Setting(
-        "ISTIO_GPRC_MAXRECVMSGSIZE",
-        integer(1024, 2**31 - 1),
-        "67108864",
-        "The largest xDS message either way, in bytes. GPRC is Istio's spelling.",
     )

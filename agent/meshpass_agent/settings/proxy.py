@@ -19,8 +19,32 @@ class ProxySettings(Settings):
     )
     disable_envoy = Setting("DISABLE_ENVOY", boolean, "false", "Run without Envoy.")
     delta_xds = Setting("ISTIO_DELTA_XDS", boolean, "true", "Have Envoy use incremental xDS.")
+    store_max_age = Setting(
+        "MESHPASS_STORE_MAX_AGE",
+        duration(),
+        "24h",
+        "How old a stored configuration may be to start Envoy with no discovery. 0 stores none.",
+    )
+    grpc_bootstrap = Setting(
+        "GRPC_XDS_BOOTSTRAP",
+        Path,
+        "etc/istio/proxy/grpc-bootstrap.json",
+        "Where the bootstrap for proxyless gRPC is written.",
+    )
     health_port = Setting(
         "ENVOY_STATUS_PORT", parsers.port, "15021", "Where Envoy serves /healthz/ready."
+    )
+    health_port_is_proxied = Setting(
+        "ENVOY_STATUS_PORT_ENABLE_PROXY_PROTOCOL",
+        boolean,
+        "false",
+        "Let that port take a PROXY protocol header.",
+    )
+    max_connections = Setting(
+        "ISTIO_META_GLOBAL_DOWNSTREAM_MAX_CONNECTIONS",
+        integer(1, 2**63 - 1),
+        "2147483647",
+        "The most connections that Envoy accepts.",
     )
     metrics_port = Setting(
         "ENVOY_PROMETHEUS_PORT", parsers.port, "15090", "Where Envoy serves its own metrics."

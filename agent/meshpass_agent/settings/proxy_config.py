@@ -117,7 +117,9 @@ class ProxyConfig(Settings):
     ) -> Self:
         sources: list[Source] = []
         if mesh_file := _mesh_file(mesh_file):
-            mesh = _parse(read_text(mesh_file, MIB), mesh_file)
+            if not (text := read_text(mesh_file, MIB)):
+                raise MeshpassError(f"{mesh_file} is empty", "Finish saving it, or delete it.")
+            mesh = _parse(text, mesh_file)
             defaults = mesh.get("defaultConfig", mesh.get("default_config"))
             sources.append((f"{mesh_file}: defaultConfig", defaults))
         for origin, text in (

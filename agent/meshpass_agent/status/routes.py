@@ -4,9 +4,7 @@ from urllib.parse import unquote
 
 from meshpass._internal.addresses import is_loopback
 from meshpass_agent.http.server import Handler, Request, Response
-
-# Envoy hands inbound traffic on from these addresses, and traffic capture lets them by.
-PASSTHROUGH_V4, PASSTHROUGH_V6 = "127.0.0.6", "::6"
+from meshpass_agent.interfaces import PASSTHROUGH
 
 
 class Routes:
@@ -27,7 +25,7 @@ class Routes:
 def local_only(handler: Handler) -> Handler:
     async def guarded(request: Request) -> Response:
         peer = request.peer.removeprefix("::ffff:")
-        if peer == PASSTHROUGH_V4 or not is_loopback(peer):
+        if peer == PASSTHROUGH[4] or not is_loopback(peer):
             return Response(403, b"only requests from localhost are allowed\n")
         return await handler(request)
 

@@ -45,14 +45,6 @@ class StatusServer:
 
     def _add_metrics(self, config: Configuration, envoy: Admin | None) -> None:
         settings = config.status
-        settings.verify_targets(
-            {
-                "statusPort": config.proxy_config.status_port,
-                "proxyAdminPort": config.proxy_config.admin_port,
-                "ENVOY_STATUS_PORT": config.proxy.health_port,
-                "ENVOY_PROMETHEUS_PORT": config.proxy.metrics_port,
-            }
-        )
         merged = MergedMetrics(
             envoy.address if envoy and settings.merge_envoy_stats else None,
             settings.scrape_targets if config.flags.type == "sidecar" else (),

@@ -1,60 +1,124 @@
-"""Relays each ADS stream to discovery as raw bytes, adding TLS and the token."""
+"""Relays ADS streams to discovery, adding TLS and the token, over whichever route works."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 
 import grpc
 
 from meshpass._internal import rpc
-from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
-from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched
 from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
 from meshpass_agent import metrics
-from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError, open_ads
+from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.memory import Housekeeper
+from meshpass_agent.xds_proxy.conversation import Conversation, Witness
+from meshpass_agent.xds_proxy.requests import Requests
+from meshpass_agent.xds_proxy.riders import Interests, Riders
 
 log = get_logger("xds")
 
+# A server that takes a stream and says nothing for this long gives way to the next.
+ANSWER_SECONDS = 30
+_NO_INTERESTS = Interests(None, Watched(None))
+
+
+@dataclass
+class ClientStream:
+    variant: Variant
+    requests: Requests
+    context: rpc.Context
+    is_envoys: bool
+    was_refused: bool = False
+    connected: asyncio.Event = field(default_factory=asyncio.Event)
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+Handler = Callable[[ClientStream], Awaitable[None]]
+Witnessing = Callable[[], AbstractContextManager[Witness | None]]
+
 
 class Relay:
-    def __init__(self, dialer: Dialer) -> None:
-        self._dialer = dialer
+    def __init__(
+        self, dialer: Dialer, interests: Interests, housekeeper: Housekeeper, max_bytes: int
+    ) -> None:
+        self.dialer = dialer
         self.outage = Outage(log, "cannot relay xDS", "discovery answers again")
+        self._interests = interests
+        self._housekeeper = housekeeper
+        self._max_bytes = max_bytes
+        self._envoys_streams = 0
 
-    def add_to(self, server: grpc.aio.Server) -> None:
+    def add_to(self, server: grpc.aio.Server, envoys_handler: Handler | None = None) -> None:
+        """A server with a handler is one that only the agent's own Envoy can reach."""
         methods: rpc.Methods = {
-            variant.ads_method: grpc.stream_stream_rpc_method_handler(partial(self._serve, variant))
+            variant.ads_method: grpc.stream_stream_rpc_method_handler(
+                partial(self._serve, variant, envoys_handler)
+            )
             for variant in VARIANTS
         }
         rpc.add_service(server, ADS_SERVICE, methods)
 
+    async def carry(self, client: ClientStream, witnessing: Witnessing = nullcontext) -> None:
+        """Until the first answer, a route that fails gives way to the next within the stream."""
+        errors: list[StreamError] = []
+        for _ in self.dialer.routes:
+            try:
+                with witnessing() as witness:
+                    await self._converse(client, witness)
+            except StreamError as error:
+                errors.append(error)
+                client.was_refused |= not error.is_outage
+                _count_failure(client)
+                if not (client.requests.can_restart and error.may_pass_elsewhere):
+                    raise
+            else:
+                metrics.DISCOVERY_TERMINATIONS.add(type="cancelled")
+                return
+        raise next((error for error in errors if not error.is_outage), errors[-1])
+
     async def _serve(
-        self, variant: Variant, requests: AsyncIterator[bytes], context: rpc.Context
+        self, variant: Variant, envoys_handler: Handler | None, _: object, context: rpc.Context
     ) -> None:
+        is_envoys = envoys_handler is not None
+        self._envoys_streams += is_envoys
         try:
-            async with open_ads(self._dialer, variant) as upstream:
-                # Each direction waits only for its own receiver, so neither can block the other.
-                await first_of(
-                    self._carry_up(requests, upstream), self._carry_down(upstream, context)
+            with closing(Requests(context, self._max_bytes)) as requests:
+                await (envoys_handler or self.carry)(
+                    ClientStream(variant, requests, context, is_envoys)
                 )
         except StreamError as error:
             self.outage.report(error)
             await context.abort(error.code, error.details)
-        except MeshpassError as error:
-            self.outage.report(error)
-            await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+        except asyncio.CancelledError:
+            metrics.CLIENT_TERMINATIONS.add(type="cancelled")
+            raise
+        finally:
+            self._envoys_streams -= is_envoys
 
-    async def _carry_up(self, requests: AsyncIterator[bytes], upstream: AdsStream) -> None:
-        async for request in requests:
-            metrics.XDS_REQUESTS.add()
-            await upstream.send(request)
-        await upstream.finish_sending()
-        await asyncio.Future()  # the server ends the stream
-
-    async def _carry_down(self, upstream: AdsStream, context: rpc.Context) -> None:
-        while (response := await upstream.receive()) is not None:
-            metrics.XDS_RESPONSES.add()
+    async def _converse(self, client: ClientStream, witness: Witness | None) -> None:
+        def answered() -> None:
+            client.requests.forget()
+            client.answered.set()
             self.outage.clear()
-            await context.write(response)
+
+        # With no Envoy of the agent's own, any proxy's stream takes its place.
+        speaks_for_pod = client.is_envoys or not self._envoys_streams
+        riders = Riders(self._interests if speaks_for_pod else _NO_INTERESTS, client.variant)
+        async with open_ads(self.dialer, client.variant, ANSWER_SECONDS) as upstream:
+            client.connected.set()
+            conversation = Conversation(
+                client.variant, upstream, riders, witness, self._housekeeper.note
+            )
+            await conversation.run(client.requests, client.context, answered)
+
+
+def _count_failure(client: ClientStream) -> None:
+    if client.answered.is_set():
+        metrics.DISCOVERY_TERMINATIONS.add(type="error")
+    else:
+        metrics.CONNECTION_FAILURES.add()

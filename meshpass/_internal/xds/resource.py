@@ -19,13 +19,14 @@ def content_version(parts: Iterable[bytes]) -> str:
 class Resource:
     """Protobuf messages merge when joined, so a response is its header plus these entries."""
 
-    def __init__(self, name: str, message: Message, type_url: str = "") -> None:
+    def __init__(self, name: str, message: Message | bytes, type_url: str = "") -> None:
+        """Bytes need their `type_url`."""
+        if not isinstance(message, bytes):
+            type_url = type_url or type_urls.PREFIX + message.DESCRIPTOR.full_name
+            message = message.SerializeToString(deterministic=True)
         self.name = name
-        self.body = AnyMessage(
-            type_url=type_url or type_urls.PREFIX + message.DESCRIPTOR.full_name,
-            value=message.SerializeToString(deterministic=True),
-        )
-        self.version = content_version([self.body.value])
+        self.body = AnyMessage(type_url=type_url, value=message)
+        self.version = content_version([message])
 
     @cached_property
     def sotw_entry(self) -> bytes:

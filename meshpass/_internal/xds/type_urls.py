@@ -1,6 +1,7 @@
 """The resource types that travel over xDS."""
 
 PREFIX = "type.googleapis.com/"
+ENVOY = PREFIX + "envoy."
 
 CLUSTER = PREFIX + "envoy.config.cluster.v3.Cluster"
 ENDPOINTS = PREFIX + "envoy.config.endpoint.v3.ClusterLoadAssignment"
@@ -8,6 +9,8 @@ LISTENER = PREFIX + "envoy.config.listener.v3.Listener"
 ROUTES = PREFIX + "envoy.config.route.v3.RouteConfiguration"
 SECRET = PREFIX + "envoy.extensions.transport_sockets.tls.v3.Secret"
 ROOT_BUNDLE = PREFIX + "istio.mesh.v1alpha1.ProxyConfig"
+NAME_TABLE = PREFIX + "istio.networking.nds.v1.NameTable"
+HEALTH = PREFIX + "istio.v1.HealthInformation"
 
 # A client may ask for all of these, and a state-of-the-world response lists every one.
 WILDCARD = frozenset({CLUSTER, LISTENER, ROOT_BUNDLE})

@@ -1,7 +1,6 @@
 """The two xDS variants, so that servers and the relay are written once."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from envoy.service.discovery.v3 import discovery_pb2
 
@@ -20,22 +19,31 @@ class Variant(NamedTuple):
     name: str
     ads_method: str
     sds_method: str
-    parse_request: Callable[[bytes], Request]
+    request: Any  # the message classes
+    response: Any
     subscription: type[Subscription]
+
+    def parse_request(self, payload: bytes) -> Request:
+        return self.request.FromString(payload)
+
+    def parse_response(self, payload: bytes) -> Any:
+        return self.response.FromString(payload)
 
 
 SOTW = Variant(
     "sotw",
     "StreamAggregatedResources",
     "StreamSecrets",
-    discovery_pb2.DiscoveryRequest.FromString,
+    discovery_pb2.DiscoveryRequest,
+    discovery_pb2.DiscoveryResponse,
     SotwSubscription,
 )
 DELTA = Variant(
     "delta",
     "DeltaAggregatedResources",
     "DeltaSecrets",
-    discovery_pb2.DeltaDiscoveryRequest.FromString,
+    discovery_pb2.DeltaDiscoveryRequest,
+    discovery_pb2.DeltaDiscoveryResponse,
     DeltaSubscription,
 )
 VARIANTS = (SOTW, DELTA)

@@ -1,4 +1,4 @@
-"""A health check that is a program."""
+"""Runs a program that the local settings name: a reload hook, or a health check."""
 
 import asyncio
 import os
@@ -10,12 +10,12 @@ from contextlib import suppress
 from meshpass._internal.errors import MeshpassError
 
 
-async def run_command(words: Sequence[str]) -> None:
+async def run_command(words: Sequence[str], *, quiet: bool) -> None:
     """Cancelling this kills the program, and whatever it has started."""
+    output = DEVNULL if quiet else None
     try:
-        # Its output is dropped: it may hold secrets, and reports go to the control plane.
         process = await asyncio.create_subprocess_exec(
-            *words, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
+            *words, stdin=DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
     except OSError as error:
         raise MeshpassError(f"{words[0]} cannot be run: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""Lets Envoy start from its last configuration while discovery cannot be reached."""

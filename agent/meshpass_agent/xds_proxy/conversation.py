@@ -1,0 +1,107 @@
+"""Carries one client's stream over one route to discovery, as raw bytes."""
+
+from collections.abc import Callable
+from typing import NoReturn, Protocol
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from meshpass._internal import rpc
+from meshpass._internal.tasks import first_of, forever
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.subscription import Request
+from meshpass._internal.xds.variants import Variant
+from meshpass._proto.xds_headers_pb2 import ResponseHeader
+from meshpass_agent import metrics
+from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError
+from meshpass_agent.xds_proxy.requests import Requests
+from meshpass_agent.xds_proxy.riders import Riders
+
+# The rest, such as istiod's debug types, are not for whoever can reach the socket.
+_FORWARDED = (type_urls.ENVOY, f"{type_urls.PREFIX}istio.workload.Workload")
+
+
+class Witness(Protocol):
+    """Sees what passes, and must not keep the relay waiting."""
+
+    def request(self, request: Request) -> bool:
+        """Returns whether it changed the request."""
+
+    def response(self, type_url: str, nonce: str, payload: bytes) -> None: ...
+
+
+class Conversation:
+    def __init__(
+        self,
+        variant: Variant,
+        upstream: AdsStream,
+        riders: Riders,
+        witness: Witness | None,
+        passed: Callable[[int], None],
+    ) -> None:
+        self._variant = variant
+        self._upstream = upstream
+        self._riders = riders
+        self._witness = witness
+        self._passed = passed
+
+    async def run(
+        self, requests: Requests, context: rpc.Context, answered: Callable[[], None]
+    ) -> None:
+        """Each direction waits only for its own receiver, so neither can block the other."""
+        await first_of(
+            self._carry_up(requests),
+            self._carry_down(context, answered),
+            self._riders.run(self._upstream, self._show),
+        )
+
+    async def _carry_up(self, requests: Requests) -> NoReturn:
+        async for payload in requests:
+            await self._forward_request(payload)
+            del payload  # or a large one stays in memory until the next
+        await self._upstream.finish_sending()
+        await forever()  # the server ends the stream
+
+    async def _forward_request(self, payload: bytes) -> None:
+        request = parse_request(self._variant, payload)
+        await self._upstream.send(request.SerializeToString() if self._show(request) else payload)
+        self._riders.after(request)
+        metrics.XDS_REQUESTS.add()
+        self._passed(len(payload))
+
+    def _show(self, request: Request) -> bool:
+        return self._witness is not None and self._witness.request(request)
+
+    async def _carry_down(self, context: rpc.Context, answered: Callable[[], None]) -> None:
+        while (payload := await self._upstream.receive()) is not None:
+            answered()
+            try:
+                await self._forward_response(payload, context)
+            except DecodeError:
+                raise StreamError(
+                    grpc.StatusCode.INTERNAL, "discovery sent a response that cannot be read"
+                ) from None
+            del payload
+
+    async def _forward_response(self, payload: bytes, context: rpc.Context) -> None:
+        type_url, nonce = _header_of(payload)
+        if self._witness:
+            self._witness.response(type_url, nonce, payload)
+        if type_url == type_urls.NAME_TABLE:
+            self._riders.receive_names(payload)
+        elif type_url.startswith(_FORWARDED):
+            await context.write(payload)
+        metrics.XDS_RESPONSES.add()
+        self._passed(len(payload))
+
+
+def parse_request(variant: Variant, payload: bytes) -> Request:
+    try:
+        return variant.parse_request(payload)
+    except DecodeError:
+        raise StreamError(grpc.StatusCode.INVALID_ARGUMENT, "the request cannot be read") from None
+
+
+def _header_of(payload: bytes) -> tuple[str, str]:
+    header = ResponseHeader.FromString(payload)
+    return header.type_url, header.nonce
