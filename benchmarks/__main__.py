@@ -7,12 +7,12 @@ from pathlib import Path
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-from benchmarks import agent
+from benchmarks import agent, recovery, relay
 from benchmarks.report import print_table
 from tests.support import upstream
 from tests.support.world import World
 
-SUITES = {"agent": agent.measure}
+SUITES = {"agent": agent.measure, "relay": relay.measure, "recovery": recovery.measure}
 
 
 def main() -> int:

@@ -31,7 +31,7 @@ def world():
         with made.cleanup:
             yield made
         for program in made.programs:
-            print(f"--- {program.folder.name}\n{program.log[-6000:]}")  # shown on a failure
+            print(f"--- {program.folder.name}\n{program.log[-3000:]}")  # shown on a failure
         for program in made.programs:
             assert "Traceback" not in program.log
             assert "PRIVATE KEY-----" not in program.log

@@ -1,6 +1,7 @@
 """Our agent, with Istio's control plane."""
 
 import json
+import signal
 
 import dns.message
 import dns.query
@@ -36,13 +37,13 @@ def test_envoys_carry_mutual_tls_and_restart_while_it_is_down(world, istiod, del
     assert pair.call().json["headers"]["x-forwarded-client-cert"].endswith(f"URI={pki.WEB}")
     assert fetch(pair.ingress).status == 0
     pair.client.until(lambda: stored(pair.client, ROUTES))
-    istiod.kill()
+    istiod.send_signal(signal.SIGSTOP)
 
     for agent in (pair.server, pair.client):
         assert "serving the stored configuration" in restart(agent).ready().readiness().text
 
     with traffic(pair.call) as replies:
-        istiod.start()
+        istiod.send_signal(signal.SIGCONT)
         for agent in (pair.client, pair.server):
             agent.until(lambda agent=agent: agent.readiness().text == "ready\n")
     assert {reply.status for reply in replies} == {200}
@@ -63,7 +64,7 @@ def test_a_router_gets_its_gateways_listener(world, istiod):
         manifests.service("api", application.port),
         manifests.workload("api", application.port, serviceAccount=""),
     )
-    agent = world.agent(istiod.start().ready(), envoy=True)
+    agent = world.agent(istiod.start().ready(), envoy=True, INSTANCE_IP="127.0.0.2")
     agent.command[-1] = "router"
 
     agent.start().ready()

@@ -30,6 +30,7 @@ class ProxylessPair:
             world.agent(istiod, account=account, OUTPUT_CERTS="certs", **variables)
             for account in ("web", "api")
         )
+        self.client.variables["INSTANCE_IP"] = "127.0.0.2"
         command = [sys.executable, EXAMPLES / "proxyless_server.py", f"127.0.0.1:{self.port}"]
         self.application = world.keep(
             Program(world.new_folder("grpc"), command, _bootstrap_of(self.server))

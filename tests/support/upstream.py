@@ -1,5 +1,6 @@
 """Istio's own programs, as peers. MESHPASS_UPSTREAM names the folder that holds them."""
 
+import copy
 import json
 import os
 import socket
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support import pki
 from tests.support.programs import Agent, Istiod, save
+from tests.support.waiting import until
 from tests.support.web import Application
 
 VARIABLE = "MESHPASS_UPSTREAM"
@@ -38,8 +40,9 @@ class UpstreamAgent(Agent):
 class UpstreamIstiod(Istiod):
     """With no cluster: it signs with a given root, and trusts a token key that is served here."""
 
-    def __init__(self, folder, **variables):
+    def __init__(self, folder, host="127.0.0.1", **variables):
         super().__init__(folder)
+        self._host, self.address = host, f"{host}:{self.port}"
         self._token_key = rsa.generate_private_key(65537, 2048)
         self._keys = Application()
         public = json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(self._token_key.public_key()))
@@ -63,7 +66,7 @@ class UpstreamIstiod(Istiod):
         self.variables = {
             "CLOUD_PLATFORM": "none",
             "JWT_RULE": json.dumps(rule | {"audiences": ["istio-ca"]}),
-            "ISTIOD_CUSTOM_HOST": "127.0.0.1",
+            "ISTIOD_CUSTOM_HOST": host,
             # Stock Envoy lacks these two filters.
             "PILOT_ENABLE_METADATA_EXCHANGE": "false",
             "PILOT_ENABLE_ALPN_FILTER": "false",
@@ -79,9 +82,15 @@ class UpstreamIstiod(Istiod):
 
         def is_open():
             with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", self.port)) == 0
+                return probe.connect_ex((self._host, self.port)) == 0
 
         self.until(is_open, "Istio's istiod to listen")
+        if any("ServiceEntry" in path.read_text() for path in self.config.iterdir()):
+            try:
+                until(lambda: "Cache Update" in self.log, within=3)
+            except AssertionError:  # now and then it starts with none of its files' services
+                self.kill()
+                return self.start().ready()
         return self
 
     def token(self, namespace="shop", account="web", lifetime=3600):
@@ -95,8 +104,18 @@ class UpstreamIstiod(Istiod):
         return jwt.encode(claims, self._token_key, "RS256")
 
     def apply(self, *objects, name="mesh.yaml"):
-        # It reads a draft too, and follows a write in place well.
-        (self.config / name).write_text(yaml.safe_dump_all(objects))
+        """With no cluster it selects no WorkloadEntry, so each goes inside its ServiceEntry."""
+        entries = {
+            item["metadata"]["name"]: item["spec"]
+            for item in objects
+            if item["kind"] == "WorkloadEntry"
+        }
+        others = [copy.deepcopy(item) for item in objects if item["kind"] != "WorkloadEntry"]
+        for item in others:
+            if item["kind"] == "ServiceEntry" and (entry := entries.get(item["metadata"]["name"])):
+                del item["spec"]["workloadSelector"]
+                item["spec"]["endpoints"] = [entry]
+        (self.config / name).write_text(yaml.safe_dump_all(others))
 
     def close(self):
         self.stop()

@@ -58,6 +58,7 @@ class Pair:
         ]
         istiod.apply(*self.objects)
         self.client = world.agent(istiod, account="web", envoy=True, **variables)
+        self.client.variables["INSTANCE_IP"] = "127.0.0.2"  # Istio tells workloads apart by it
         self.server = world.agent(istiod, account="api", envoy=True, **variables)
 
     def start(self):
