@@ -42,9 +42,9 @@ async def _run(config: Configuration, started: float) -> None:
         # gRPC's own log would repeat each failed handshake, which the agent reports once.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-        from meshpass_agent.sidecar import Sidecar  # gRPC loads while Envoy starts
+        from meshpass_agent.sidecar import run_sidecar  # gRPC loads while Envoy starts
 
-        await Sidecar(plan, envoy, stop, started).run(status_port)
+        await run_sidecar(plan, envoy, status_port, stop, started)
 
 
 @contextmanager
