@@ -13,6 +13,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
 from meshpass._internal.tasks import stop_on_signals
 from meshpass_agent.envoy.process import running_envoy
+from meshpass_agent.identity.chain import warm_up
 from meshpass_agent.memory import tune_allocator
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
@@ -39,6 +40,8 @@ async def _run(config: Configuration, started: float) -> None:
         if not config.proxy.disable_envoy:
             envoy = await stack.enter_async_context(running_envoy(plan))
 
+        if plan.ca:
+            asyncio.get_running_loop().run_in_executor(None, warm_up)
         # gRPC's own log would repeat each failed handshake, which the agent reports once.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import importlib
 import socket
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
@@ -14,9 +14,6 @@ from meshpass_agent.envoy.process import Envoy
 from meshpass_agent.plan import Plan
 
 log = get_logger("agent")
-
-# Envoy needs longer than this to start, and a CA that is well needs less to sign.
-_HEAD_START_SECONDS = 0.1
 
 
 async def run_sidecar(
@@ -29,10 +26,7 @@ async def run_sidecar(
     async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
         parts = Assembly(plan, stack, tasks)
         identity = await start_certificate_half(parts)
-        # Loading the other half takes the processor from the first certificate, so it goes second.
-        with suppress(TimeoutError):
-            async with asyncio.timeout(0 if plan.external_sds else _HEAD_START_SECONDS):
-                await identity.workload.served.wait_for(lambda served: served.credential)
+        await identity.workload.head_start()
         await asyncio.to_thread(importlib.import_module, "meshpass_agent.proxy_half")
         from meshpass_agent.proxy_half import ProxyHalf
 

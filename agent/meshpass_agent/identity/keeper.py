@@ -59,9 +59,7 @@ class IdentityKeeper:
             tasks.create_task(self.workload.run())
             tasks.create_task(self._keep_roots())
             if self._settings.follow_root_bundle:
-                tasks.create_task(
-                    RootStream(self.discovery, self._plan.node, self._learn_bundle).run()
-                )
+                tasks.create_task(self._follow_root_bundle())
             if rotation := self._rotation:
                 tasks.create_task(at_each_change(lambda: self._adopt(rotation), rotation.issued))
                 tls = self._plan.ca and self._plan.ca.tls
@@ -95,6 +93,10 @@ class IdentityKeeper:
             self._trust.learn_from_ca(issued.credential.roots)
             if self._settings.keep_credential:
                 kept.save_credential(self._store, issued)
+
+    async def _follow_root_bundle(self) -> None:
+        await self.workload.head_start()
+        await RootStream(self.discovery, self._plan.node, self._learn_bundle).run()
 
     def _learn_bundle(self, bundle: Certificates, mesh: Certificates) -> None:
         if self._trust.learn_bundle(bundle, mesh) and self._rotation:

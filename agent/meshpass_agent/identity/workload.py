@@ -1,6 +1,7 @@
 """Joins the identity's sources into the one value that all its consumers watch."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from meshpass._internal import pem
@@ -17,6 +18,9 @@ from meshpass_agent.identity.trust import Trust, union
 from meshpass_agent.settings.identity import IdentitySettings
 
 T = TypeVar("T")
+
+# Envoy needs longer than this to start, and a CA that is well needs less to sign.
+_HEAD_START_SECONDS = 0.1
 
 
 class Served(NamedTuple):
@@ -71,6 +75,12 @@ class WorkloadIdentity:
                 mounted = self.served.wait_for(lambda _: self._all_is_mounted())
                 tasks.create_task(first_of(mounted, self._rotation.run()))
             await at_each_change(self._combine, *inputs)
+
+    async def head_start(self) -> None:
+        """Work that would take the processor from the first certificate waits for this."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HEAD_START_SECONDS if self._rotation else 0):
+                await self.served.wait_for(lambda served: served.credential)
 
     def why_unready(self) -> str | None:
         pair, roots, _, _ = self.served.value
