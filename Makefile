@@ -2,14 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
 
-.PHONY: demo test lint bench setup stubs diagrams lock clean
+.PHONY: demo test lint bench setup tools stubs diagrams lock clean
 
 demo: $(READY)
 	@$(BIN)/meshpass demo
 
-test: $(READY)
+test: $(READY) tools
 	$(BIN)/python -m pytest --numprocesses=3 $(ARGS)
 
 lint: $(READY)
@@ -23,7 +24,7 @@ lint: $(READY)
 		{ echo "The generated stubs are out of date: run 'make stubs'."; exit 1; }
 
 # An installed package has its bytecode, so the benchmarks get it too.
-bench: $(READY)
+bench: $(READY) tools
 	@$(BIN)/python -m compileall -q meshpass agent istiod cli
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -36,6 +37,13 @@ $(READY): pyproject.toml requirements-dev.txt
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check $$(grep '^uv==' requirements-dev.txt)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements-dev.txt -e .
 	@touch $@
+
+# With no conda client, the tests that need a cluster are skipped, and say so.
+tools: $(if $(CONDA),.tools/bin/kube-apiserver)
+
+.tools/bin/kube-apiserver:
+	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
+		'kubernetes-server=1.34' etcd
 
 stubs: $(READY)
 	$(PROTOC) --python_out=. --pyi_out=.
@@ -50,4 +58,4 @@ lock:
 		--python-version 3.11 --no-annotate --custom-compile-command 'make lock' -o requirements-dev.txt
 
 clean:
-	rm -rf $(VENV) dist .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
+	rm -rf $(VENV) .tools dist .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache

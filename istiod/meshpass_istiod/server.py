@@ -1,91 +1,139 @@
 """Puts istiod's parts together and runs them until a signal arrives."""
 
 import argparse
-import os
+import gc
+import socket
 import tempfile
-from contextlib import AsyncExitStack
 from pathlib import Path
 
 import grpc
 
 from meshpass._internal import rpc
 from meshpass._internal.addresses import Address, listen
-from meshpass._internal.clock import SystemClock
+from meshpass._internal.credential import Certificates
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
-from meshpass._internal.settings import Layer
-from meshpass._internal.tasks import first_of, stop_on_signals
+from meshpass._internal.scope import Scope, open_scope
+from meshpass._internal.tasks import first_of, forever, stop_on_signals
 from meshpass._internal.tls_front import TlsFront
-from meshpass_istiod.authn.authenticator import Authenticator
-from meshpass_istiod.authn.tokens import TokenKey
-from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.ca.requests import Lifetimes
-from meshpass_istiod.ca.service import CertificateService
-from meshpass_istiod.ca.stored_root import load_or_create_root
-from meshpass_istiod.config.mesh_config import MeshConfig, load_mesh_config
-from meshpass_istiod.discovery.generators.root_bundle import root_bundle
-from meshpass_istiod.discovery.service import DiscoveryService
-from meshpass_istiod.registry.files import FileRegistry
-from meshpass_istiod.serving.http import serving_http
-from meshpass_istiod.serving.serving_certificate import ServingCertificate
-from meshpass_istiod.settings import Environment
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass._internal.watched import Watched
+from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.authn.setup import load_token_key, start_authenticator
+from meshpass_istiod.ca.keys import Keys
+from meshpass_istiod.ca.publishing import start_publishing
+from meshpass_istiod.ca.service import start_certificate_service
+from meshpass_istiod.ca.sources import issuer_source
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.discovery.setup import start_discovery
+from meshpass_istiod.registry.mesh_source import follow_mesh_config
+from meshpass_istiod.serving.http import serving_routes, status_routes
+from meshpass_istiod.serving.mounted_certificate import MountedCertificate
+from meshpass_istiod.serving.serving_certificate import SelfIssued
+from meshpass_istiod.serving.tls_contexts import TlsContexts
 
 log = get_logger("istiod")
 
+_MONITORING = Address("", 15014)
+
 
 async def serve(flags: argparse.Namespace) -> None:
-    stop = stop_on_signals()
-    clock = SystemClock()
-    environment = Environment(Layer("the environment", os.environ))
-    mesh = load_mesh_config(flags.meshConfig)
-    registry = FileRegistry(flags.configDir)
+    await first_of(stop_on_signals().wait(), _run(flags))
+    log.info("stopped")
 
-    async with AsyncExitStack() as stack:
+
+async def _run(flags: argparse.Namespace) -> None:
+    async with open_scope() as scope:
+        parts = Assembly(flags, scope)
         # Ports come first, so that a start that must fail leaves no new root behind.
-        secure_port = stack.enter_context(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
-        http_port = stack.enter_context(listen(flags.httpAddr, "--httpAddr"))
-        state = StateDirectory(flags.state_dir)
-        tokens = TokenKey.load_or_create(state)
-        issuer = load_or_create_root(
-            state, lambda: Issuer.self_signed(mesh.trust_domain, clock.now(), environment.root_ttl)
+        secure_port = scope.hold_sync(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
+        plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
+        parts.checks.append(starting := lambda: "starting")
+        for port in _http_ports(flags, scope):
+            await scope.hold(serving_routes(port, status_routes(parts.why_unready)))
+
+        mesh = await follow_mesh_config(parts)
+        tokens = load_token_key(parts)
+        keys, contexts = _start_keys(parts, mesh.value)
+        front = TlsFront(_private_folder(scope), contexts.current)
+        authenticator = start_authenticator(parts, front, tokens, keys, mesh)
+        discovery = start_discovery(parts, keys, mesh)
+        await start_publishing(parts, keys)
+
+        server = _grpc_server(parts)
+        discovery.add_to(server, authenticator.identify)
+        if parts.settings.has_ca:
+            start_certificate_service(parts, keys, authenticator).add_to(server)
+        await _serve_behind(front, server, secure_port, scope)
+        if plain_port:
+            log.warning("--grpcAddr gives the mesh's configuration to anyone who can reach it")
+            discovery.add_to(plain := _grpc_server(parts), None)
+            await _serve_behind(
+                TlsFront(_private_folder(scope), lambda: None), plain, plain_port, scope
+            )
+
+        parts.checks.remove(starting)
+        log.info("serving on %s", flags.secureGRPCAddr)
+        gc.freeze()  # what starting up has allocated lasts for good
+        await forever()
+
+
+def _http_ports(flags: argparse.Namespace, scope: Scope) -> list[socket.socket]:
+    ports = [scope.hold_sync(listen(flags.httpAddr, "--httpAddr"))]
+    address = vars(flags).get("monitoringAddr", _MONITORING)
+    try:
+        if address:
+            ports.append(scope.hold_sync(listen(address, "--monitoringAddr")))
+    except MeshpassError as error:
+        if "monitoringAddr" in flags:
+            raise
+        log.warning("metrics are on --httpAddr alone: %s", error)  # nobody asked for this port
+    return ports
+
+
+def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, TlsContexts]:
+    mounted = MountedCertificate.find(parts.flags)
+    if not (mounted or parts.settings.has_ca):
+        raise MeshpassError(
+            "ENABLE_CA_SERVER is false, so istiod needs a serving certificate",
+            "Give --tlsCertFile, --tlsKeyFile and --caCertFile.",
         )
-        registry.load()
-
-        hosts = _serving_hosts(flags.secureGRPCAddr, environment, mesh)
-        private = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="istiod-")))
-        front = TlsFront(private, ServingCertificate(issuer, hosts, clock).context)
-        authenticator = Authenticator(front, tokens, mesh.trust_domain, clock)
-        lifetimes = Lifetimes(environment.default_ttl, environment.max_ttl)
-        discovery = DiscoveryService(
-            registry.config, mesh, root_bundle(issuer.roots), authenticator
-        )
-
-        server = _grpc_server(environment)
-        CertificateService(issuer, lifetimes, authenticator, clock).add_to(server)
-        discovery.add_to(server)
-        rpc.add_socket(server, front.backend, "TMPDIR")
-        await server.start()
-        stack.push_async_callback(server.stop, None)
-        await stack.enter_async_context(front.serving(secure_port))
-        await stack.enter_async_context(serving_http(http_port, registry.why_unready))
-
-        log.info("serving the CA and discovery on %s", flags.secureGRPCAddr)
-        await first_of(stop.wait(), registry.follow(), discovery.follow())
-        log.info("stopping")
+    mounted_roots: Watched[Certificates] = (
+        mounted.roots if mounted and not parts.settings.has_ca else Watched(())
+    )
+    keys = Keys(issuer_source(parts, mesh.trust_domain), mounted_roots)
+    parts.run(keys.run(), *([mounted.run()] if mounted else []))
+    parts.checks.append(keys.why_unready)
+    serving = mounted or SelfIssued(keys.issuer, _serving_hosts(parts, mesh), parts.clock)
+    return keys, TlsContexts(serving.current, keys.roots)
 
 
-def _grpc_server(environment: Environment) -> grpc.aio.Server:
-    keepalive = rpc.keepalive_options(environment.keepalive_interval, environment.keepalive_timeout)
-    return grpc.aio.server(options=rpc.server_options(environment.max_message_bytes) + keepalive)
-
-
-def _serving_hosts(bound: Address, environment: Environment, mesh: MeshConfig) -> list[str]:
+def _serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
     """Every name by which an agent may reasonably dial this server."""
+    bound = parts.flags.secureGRPCAddr.host
     return [
         "istiod.istio-system.svc",  # what agents verify when they dial localhost
-        f"istiod.{environment.namespace}.svc",
+        *(f"{name}.{parts.namespace}.svc" for name in ("istiod", "istiod-remote", "istio-pilot")),
         *("localhost", "127.0.0.1", "::1"),
-        *([] if bound.host in ("", "0.0.0.0", "::") else [bound.host]),
-        mesh.discovery_address.host,
-        *environment.custom_hosts,
+        *([] if bound in ("", "0.0.0.0", "::") else [bound]),
+        Address.parse(mesh.default_config.discovery_address).host,
+        *parts.settings.custom_hosts,
     ]
+
+
+def _private_folder(scope: Scope) -> Path:
+    return Path(scope.hold_sync(tempfile.TemporaryDirectory(prefix="istiod-")))
+
+
+def _grpc_server(parts: Assembly) -> grpc.aio.Server:
+    settings = parts.settings
+    keepalive = rpc.keepalive_options(settings.keepalive_interval, settings.keepalive_timeout)
+    return grpc.aio.server(options=rpc.server_options(settings.max_message_bytes) + keepalive)
+
+
+async def _serve_behind(
+    front: TlsFront, server: grpc.aio.Server, port: socket.socket, scope: Scope
+) -> None:
+    rpc.add_socket(server, front.backend, "TMPDIR")
+    await server.start()
+    scope.on_exit(server.stop, None)
+    await scope.hold(front.serving(port))

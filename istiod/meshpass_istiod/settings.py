@@ -1,9 +1,10 @@
 """The environment variables that istiod reads."""
 
 import re
+from pathlib import Path
 
 from meshpass._internal.grpc_settings import GrpcSettings
-from meshpass._internal.settings import Setting, duration
+from meshpass._internal.settings import Setting, boolean, duration
 from meshpass._internal.spiffe_id import parse_segment
 
 
@@ -44,4 +45,17 @@ class Environment(GrpcSettings):
         duration(at_least=1),
         "87600h",
         "The lifetime of a new root.",
+    )
+    has_ca = Setting("ENABLE_CA_SERVER", boolean, "true", "false leaves signing to another CA.")
+    issuer_folder = Setting(
+        "ROOT_CA_DIR",
+        Path,
+        "./etc/cacerts",
+        "Holds an issuer to sign with, in place of a root of istiod's own.",
+    )
+    multi_root = Setting(
+        "ISTIO_MULTIROOT_MESH",
+        boolean,
+        "false",
+        "Let that issuer's roots change while istiod runs.",
     )

@@ -68,6 +68,12 @@ def is_key_of(key: PrivateKey, certificate: x509.Certificate) -> bool:
         return False
 
 
+def public_key_of(certificate: x509.Certificate) -> bytes:
+    return certificate.public_key().public_bytes(
+        serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo
+    )
+
+
 def encode(items: Iterable[x509.Certificate | x509.CertificateRevocationList]) -> bytes:
     return b"".join(item.public_bytes(serialization.Encoding.PEM) for item in items)
 

@@ -38,7 +38,7 @@ class Connection:
 
 class TlsFront:
     def __init__(
-        self, private_directory: Path, current_context: Callable[[], ssl.SSLContext]
+        self, private_directory: Path, current_context: Callable[[], ssl.SSLContext | None]
     ) -> None:
         # Longer than any pipe's name, so that if this path fits in a socket address, all do.
         self.backend = private_directory / "grpc-backend"

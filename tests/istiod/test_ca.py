@@ -10,9 +10,10 @@ from google.protobuf.struct_pb2 import Struct
 
 from meshpass._internal.certificates import expires_at, starts_at
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.requests import Lifetimes
-from meshpass_istiod.serving.serving_certificate import ServingCertificate
+from meshpass_istiod.serving.serving_certificate import SelfIssued
 from tests.istiod.calls import refusal, sign, stored
 from tests.support import pki
 from tests.support.clock import FakeClock
@@ -126,9 +127,9 @@ def test_a_leaf_never_outlives_the_root():
 def test_the_serving_certificate_follows_the_clock(step, renewed):
     clock = FakeClock()
     issuer = Issuer.self_signed("cluster.local", clock.now(), 9 * pki.DAY)
-    serving = ServingCertificate(issuer, ["localhost"], clock)
-    first = serving.context()
+    serving = SelfIssued(Watched(issuer), ["localhost"], clock)
+    first = serving.current()
 
     clock.step(step)
 
-    assert (serving.context() is not first) == renewed
+    assert (serving.current() is not first) == renewed

@@ -42,7 +42,9 @@ class Folder:
         node = Node(
             SpiffeId("cluster.local", "shop", account), name, ("127.0.0.1",), claimed, False
         )
-        return Snapshot(self.registry.config.value, MeshConfig(), root_bundle(())).view_for(node)
+        return Snapshot(self.registry.config.value, MeshConfig(), root_bundle((), ())).view_for(
+            node
+        )
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import NameOID
 
 WEB = "spiffe://cluster.local/ns/shop/sa/web"
@@ -18,6 +18,10 @@ _serials = itertools.count(1)
 
 def new_key():
     return ec.generate_private_key(ec.SECP256R1())
+
+
+def new_rsa_key():
+    return rsa.generate_private_key(65537, 2048)
 
 
 def pem_of(*items):

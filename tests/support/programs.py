@@ -142,6 +142,7 @@ class Istiod(Program):
             *(BIN / "meshpass-istiod", "discovery"),
             *(f"--state-dir={self.state}", f"--configDir={self.config}"),
             *(f"--secureGRPCAddr={self.address}", f"--httpAddr=127.0.0.1:{self.http_port}"),
+            "--monitoringAddr=",
         ]
         super().__init__(folder, [*command, *flags], variables)
 
@@ -151,6 +152,9 @@ class Istiod(Program):
 
     def readiness(self):
         return fetch(self.http_port, "/ready")
+
+    def metrics(self):
+        return samples_in(fetch(self.http_port, "/metrics").text)
 
     def ready(self):
         self.until(lambda: self.readiness().status == 200, "istiod to be ready")

@@ -120,6 +120,7 @@ class Mesh:
             f"--configDir={self.config_file.parent}",
             f"--secureGRPCAddr=127.0.0.1:{self.port('istiod', 'grpc')}",
             f"--httpAddr=127.0.0.1:{self.port('istiod', 'http')}",
+            "--monitoringAddr=",
         ]
         self._spawn("istiod", command, self.folder, {})
 

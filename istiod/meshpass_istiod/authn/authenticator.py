@@ -10,19 +10,22 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tls_front import TlsFront
+from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.authn.tokens import TokenKey
 
 log = get_logger("authn")
 
 
 class Authenticator:
-    def __init__(self, front: TlsFront, tokens: TokenKey, trust_domain: str, clock: Clock) -> None:
+    def __init__(
+        self, front: TlsFront, tokens: TokenKey | None, trust_domain: str, clock: Clock
+    ) -> None:
         self._front = front
         self._tokens = tokens
         self._trust_domain = trust_domain
         self._clock = clock
 
-    async def identify(self, context: rpc.Context) -> SpiffeId:
+    async def identify(self, context: rpc.Context) -> Caller:
         """The caller's identity. Otherwise the call ends, and is told which check failed."""
         connection = self._front.connection_of(context.peer())
         if connection is None:
@@ -36,8 +39,8 @@ class Authenticator:
             )
         try:
             if certificate:
-                return self._by_certificate(certificate)
-            return self._by_token(rpc.header(context, "authorization"))
+                return Caller(self._by_certificate(certificate))
+            return Caller(self._by_token(rpc.header(context, "authorization")))
         except MeshpassError as error:
             log.warning("refused a caller from %s: %s", connection.address, error)
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
@@ -50,6 +53,6 @@ class Authenticator:
 
     def _by_token(self, authorization: str) -> SpiffeId:
         scheme, _, token = authorization.partition(" ")
-        if scheme != "Bearer" or not token:
+        if scheme != "Bearer" or not token or not self._tokens:
             raise MeshpassError("the call has neither a bearer token nor a client certificate")
         return self._tokens.verify(token, self._trust_domain, self._clock.now())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,6 +14,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from meshpass._internal import pem
 from meshpass._internal.certificates import expires_at
 from meshpass._internal.clock import format_time, to_datetime
+from meshpass._internal.credential import Certificates, Crls
 from meshpass._internal.errors import MeshpassError
 
 PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
@@ -30,8 +31,14 @@ _EITHER_END = x509.ExtendedKeyUsage(
 @dataclass(frozen=True)
 class Issuer:
     certificate: x509.Certificate
-    key: pem.PrivateKey = field(repr=False)
-    roots: tuple[x509.Certificate, ...]
+    key: pem.PrivateKey = field(repr=False, compare=False)
+    roots: Certificates
+    path: Certificates = ()  # from `certificate` to one of the roots, with both ends
+    crls: Crls = ()
+
+    @classmethod
+    def of_root(cls, root: x509.Certificate, key: pem.PrivateKey) -> Self:
+        return cls(root, key, (root,), (root,))
 
     @classmethod
     def self_signed(cls, trust_domain: str, now: float, lifetime: float) -> Self:
@@ -53,13 +60,13 @@ class Issuer:
             .add_extension(key_id, critical=False)
             .sign(key, hashes.SHA256())
         )
-        return cls(root, key, (root,))
+        return cls.of_root(root, key)
 
     def issue(
         self, key: PublicKey, names: Sequence[x509.GeneralName], now: float, lifetime: float
     ) -> x509.Certificate:
         """A leaf for either end of a connection, which never outlives this issuer."""
-        own_expiry = expires_at(self.certificate)
+        own_expiry = self.expiry
         if now >= own_expiry:
             raise MeshpassError(f"the CA's certificate expired at {format_time(own_expiry)}")
         expiry = min(now + lifetime, own_expiry)
@@ -74,13 +81,33 @@ class Issuer:
             .sign(self.key, digest)
         )
 
+    def with_crls(self, crls: Crls) -> Self:
+        return replace(self, crls=crls)
+
+    @property
+    def anchor(self) -> x509.Certificate:
+        return self.path[-1]
+
+    @property
+    def intermediates(self) -> Certificates:
+        return self.path[:-1]
+
+    @cached_property
+    def expiry(self) -> float:
+        return min(map(expires_at, (self.certificate, *self.path)))
+
     @cached_property
     def roots_pem(self) -> bytes:
         return pem.encode(self.roots)
 
     @cached_property
     def _authority_key_id(self) -> x509.AuthorityKeyIdentifier:
-        return x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
+        """Verifiers compare it with the issuer's own id, however that was made."""
+        try:
+            own = self.certificate.extensions.get_extension_for_class(x509.SubjectKeyIdentifier)
+        except x509.ExtensionNotFound:
+            return x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
+        return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own.value)
 
 
 def _builder(

@@ -10,18 +10,27 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
+from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.authenticator import Authenticator
 from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.requests import BadRequestError, Lifetimes, proven_key
 
 log = get_logger("ca")
 
 
+def start_certificate_service(
+    parts: Assembly, keys: Keys, authenticator: Authenticator
+) -> "CertificateService":
+    lifetimes = Lifetimes(parts.settings.default_ttl, parts.settings.max_ttl)
+    return CertificateService(keys, lifetimes, authenticator, parts.clock)
+
+
 class CertificateService:
     def __init__(
-        self, issuer: Issuer, lifetimes: Lifetimes, authenticator: Authenticator, clock: Clock
+        self, keys: Keys, lifetimes: Lifetimes, authenticator: Authenticator, clock: Clock
     ) -> None:
-        self._issuer = issuer
+        self._keys = keys
         self._lifetimes = lifetimes
         self._authenticator = authenticator
         self._clock = clock
@@ -37,9 +46,11 @@ class CertificateService:
     async def _create_certificate(
         self, request: IstioCertificateRequest, context: rpc.Context
     ) -> IstioCertificateResponse:
-        identity = await self._authenticator.identify(context)
+        identity = (await self._authenticator.identify(context)).identity
+        issuer = self._keys.issuer.value
+        assert issuer is not None  # there is no TLS without one
         try:
-            leaf = self._sign(identity, request)
+            leaf = self._sign(issuer, identity, request)
         except MeshpassError as error:
             log.warning("refused to sign for %s: %s", identity, error)
             callers_fault = isinstance(error, BadRequestError)
@@ -47,13 +58,16 @@ class CertificateService:
             await context.abort(code, str(error))
         expiry = format_time(expires_at(leaf))
         log.info("signed %x for %s until %s", leaf.serial_number, identity, expiry)
-        chain = [pem.encode([leaf]).decode(), self._issuer.roots_pem.decode()]
+        chain = [pem.encode([item]).decode() for item in (leaf, *issuer.intermediates)]
+        chain.append(issuer.roots_pem.decode())
         return IstioCertificateResponse(cert_chain=chain)
 
-    def _sign(self, identity: SpiffeId, request: IstioCertificateRequest) -> x509.Certificate:
+    def _sign(
+        self, issuer: Issuer, identity: SpiffeId, request: IstioCertificateRequest
+    ) -> x509.Certificate:
         if request.metadata.fields.get("ImpersonatedIdentity"):
             raise BadRequestError("this CA signs only for the caller: it allows no impersonation")
-        return self._issuer.issue(
+        return issuer.issue(
             proven_key(request.csr),
             [x509.UniformResourceIdentifier(str(identity))],
             self._clock.now(),

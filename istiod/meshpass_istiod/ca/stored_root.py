@@ -10,7 +10,7 @@ from meshpass_istiod.state_directory import PUBLISHED_ROOTS, Record, StateDirect
 
 log = get_logger("ca")
 
-_RECORD = "ca.json"
+RECORD = "ca.json"
 _VERSION = 1
 
 
@@ -21,10 +21,10 @@ class _StoredRoot(Record):
 
 def load_or_create_root(state: StateDirectory, create: Callable[[], Issuer]) -> Issuer:
     with state.writing():
-        if state.is_yet_to_make(_RECORD, "start a new mesh"):
+        if state.is_yet_to_make(RECORD, "start a new mesh"):
             new = create()
             certificate, key = new.roots_pem.decode(), pem.encode_key(new.key).decode()
-            state.write(_RECORD, _StoredRoot(certificate, key, version=_VERSION))
+            state.write(RECORD, _StoredRoot(certificate, key, version=_VERSION))
             log.info("made a new root in %s", state.path)
         issuer = _load(state)
         state.publish(PUBLISHED_ROOTS, issuer.roots_pem)
@@ -32,10 +32,10 @@ def load_or_create_root(state: StateDirectory, create: Callable[[], Issuer]) -> 
 
 
 def _load(state: StateDirectory) -> Issuer:
-    source = state.path / _RECORD
-    stored = state.read(_RECORD, _StoredRoot, _VERSION)
+    source = state.path / RECORD
+    stored = state.read(RECORD, _StoredRoot, _VERSION)
     root = pem.parse_certificates(stored.certificate.encode(), source)[0]
     key = pem.parse_key(stored.key.encode(), source)
     if not pem.is_key_of(key, root):
         raise MeshpassError(f"the key in {source} is not its root's", "Restore it from a backup.")
-    return Issuer(root, key, (root,))
+    return Issuer.of_root(root, key)

@@ -2,11 +2,12 @@
 
 import ipaddress
 import re
-from collections.abc import Iterator, Mapping
-from typing import Annotated, ClassVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
 
+T = TypeVar("T")
 PortNumber = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 Labels = dict[str, str]
 
@@ -39,6 +40,13 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
 def require(condition: object, field: str, problem: str) -> None:
     if not condition:
         raise ValueError(f"{field}: {problem}")
+
+
+def checked(parse: Callable[[str], T], field: str, text: str) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ValueError(f"{field}: {text!r}: {error}") from None
 
 
 def selects(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:

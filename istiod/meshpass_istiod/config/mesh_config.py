@@ -1,52 +1,89 @@
 """Settings of the whole mesh."""
 
-from pathlib import Path
+from typing import Any
 
+import msgspec
+
+from meshpass._internal import pem
 from meshpass._internal.addresses import Address
+from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import MIB, is_absent, read_text
-from meshpass._internal.logs import get_logger
-from meshpass._internal.settings import Setting, Settings, layer_of
+from meshpass._internal.settings import camel_case
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass._internal.yaml_text import parse_mapping
-
-log = get_logger("config")
-
-_DEFAULT_FILE = Path("etc/istio/config/mesh")
-# Passing over one of these would leave the mesh with the wrong identities, or without its policies.
-_MESH_FIELDS = ("trustDomain", "rootNamespace")
-_WHERE_THEY_GO = f"Write {' and '.join(_MESH_FIELDS)} so, at the top level."
+from meshpass_istiod.config.fields import Model, checked, require
+from meshpass_istiod.config.validation import InvalidError, convert, without_nulls
 
 
-class MeshConfig(Settings):
-    trust_domain = Setting(
-        "trustDomain", parse_trust_domain, "cluster.local", "The domain of every SPIFFE id."
-    )
-    root_namespace = Setting(
-        "rootNamespace", parse_segment, "istio-system", "Where mesh-wide policies live."
-    )
-    discovery_address = Setting(
-        "discoveryAddress",
-        Address.parse_remote,
-        "istiod.istio-system.svc:15012",
-        "Under defaultConfig. Its host goes into the serving certificate.",
-    )
+class CertificateData(Model, frozen=True):
+    ignored = ("spiffeBundleUrl", "certSigners")
+
+    pem: str = ""
+    spiffe_bundle_url: str = ""
+    cert_signers: tuple[str, ...] = ()
+    trust_domains: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Passing over it would let this root vouch for every domain.
+        require(not self.trust_domains, "trustDomains", "not supported: all roots share one pool")
+        try:
+            self.certificates()
+        except MeshpassError as error:
+            raise ValueError(f"pem: {error}") from None
+
+    def certificates(self) -> Certificates:
+        return pem.parse_certificates(self.pem.encode(), "it") if self.pem else ()
 
 
-def load_mesh_config(path: Path | None) -> MeshConfig:
-    if path is None and is_absent(_DEFAULT_FILE):
-        return MeshConfig()
-    path = path or _DEFAULT_FILE
-    if not (text := read_text(path, MIB)):
-        raise MeshpassError(f"{path} is empty", "Finish saving it, or write {} for the defaults.")
-    fields = parse_mapping(text, path)
-    proxy_defaults = layer_of(f"{path}: defaultConfig", fields.pop("defaultConfig", None))
-    mesh = layer_of(str(path), fields)
-    for name in sorted(mesh.values.keys() - _MESH_FIELDS):
-        if name.lower() in map(str.lower, _MESH_FIELDS):
-            raise MeshpassError(f"{path}: {name} is misspelled", _WHERE_THEY_GO)
-        log.warning("%s: %s is not supported, and has no effect", path, name)
-    if misplaced := sorted(proxy_defaults.values.keys() & _MESH_FIELDS):
-        raise MeshpassError(f"{path}: {misplaced[0]} is under defaultConfig", _WHERE_THEY_GO)
-    honoured = {name: value for name, value in mesh.values.items() if name in _MESH_FIELDS}
-    return MeshConfig(proxy_defaults, mesh._replace(values=honoured))
+class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
+    """The rest of these are for agents."""
+
+    discovery_address: str = "istiod.istio-system.svc:15012"
+
+    def __post_init__(self) -> None:
+        checked(Address.parse_remote, "discoveryAddress", self.discovery_address)
+
+
+class MeshConfig(Model, frozen=True):
+    trust_domain: str = "cluster.local"
+    root_namespace: str = "istio-system"
+    ca_certificates: tuple[CertificateData, ...] = ()
+    default_config: ProxyDefaults = ProxyDefaults()
+
+    def __post_init__(self) -> None:
+        domain = checked(parse_trust_domain, "trustDomain", self.trust_domain)
+        msgspec.structs.force_setattr(self, "trust_domain", domain)
+        checked(parse_segment, "rootNamespace", self.root_namespace)
+
+    @property
+    def extra_roots(self) -> Certificates:
+        return tuple(root for entry in self.ca_certificates for root in entry.certificates())
+
+
+def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]:
+    """And a warning for each field that has no effect."""
+    if not text:
+        raise MeshpassError(f"{source} is empty", "Finish saving it, or write {} for the defaults.")
+    given = without_nulls(parse_mapping(text, source))
+    fields = {camel_case(name): value for name, value in given.items() if value != ""}
+    known = MeshConfig.__struct_encode_fields__
+    _refuse_strays(fields, known, source)
+    try:
+        mesh = convert({name: fields[name] for name in known if name in fields}, MeshConfig)
+    except InvalidError as error:
+        raise MeshpassError(f"{source}: {error.finding}") from None
+    unused = [
+        *sorted(fields.keys() - known),
+        *(".".join(map(str, path)) for path in mesh.ignored_fields()),
+    ]
+    return mesh, [f"{source}: {name} is not supported, and has no effect" for name in unused]
+
+
+def _refuse_strays(fields: dict[str, Any], known: tuple[str, ...], source: object) -> None:
+    """Passing over one would leave the mesh with the wrong identities, or without its policies."""
+    for name in known:
+        remedy = f"Write {name} so, at the top level."
+        if strays := [other for other in fields if other.lower() == name.lower() and other != name]:
+            raise MeshpassError(f"{source}: {strays[0]} is misspelled", remedy)
+        if isinstance(nested := fields.get("defaultConfig"), dict) and name in nested:
+            raise MeshpassError(f"{source}: {name} is under defaultConfig", remedy)

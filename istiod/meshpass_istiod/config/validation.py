@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -13,6 +13,7 @@ from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar
 
+M = TypeVar("M")
 FieldPath = tuple[str | int, ...]
 
 _SECURITY_GROUP = "security.istio.io"
@@ -59,7 +60,7 @@ class Manifest:
     def __init__(self, content: Any) -> None:
         if not isinstance(content, dict):
             raise InvalidError((), "expected a resource, with apiVersion, kind and metadata")
-        self._content = _without_nulls(content)
+        self._content = without_nulls(content)
         self._api_version = str(content.get("apiVersion") or "")
         self.kind = str(content.get("kind") or "")
         self.is_policy = _SECURITY_GROUP in self._api_version or self.kind.lower() in _POLICY_KINDS
@@ -95,9 +96,9 @@ class Manifest:
             raise InvalidError(("apiVersion",), f"expected {' or '.join(versions)}")
         _refuse_unknown(self._content, _OBJECT_FIELDS, ())
         _refuse_unknown(self._content["metadata"], _METADATA_FIELDS, ("metadata",))
-        metadata = _convert(self._content["metadata"], _Metadata, "metadata")
+        metadata = convert(self._content["metadata"], _Metadata, "metadata")
         created = metadata.creation_timestamp
-        spec = _convert(self._content.get("spec", {}), model, "spec")
+        spec = convert(self._content.get("spec", {}), model, "spec")
         return ConfigResource(key, spec, metadata.labels, created.timestamp() if created else 0.0)
 
     def denial(self, key: Key) -> ConfigResource[Model] | None:
@@ -112,27 +113,27 @@ def _refuse_unknown(fields: dict[str, Any], known: set[str], path: FieldPath) ->
             raise InvalidError((*path, name), "unknown field")
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """As Kubernetes stores it: keys are text, and a field with no value is unset."""
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
+        return [without_nulls(item) for item in value]
     if not isinstance(value, dict):
         return value
     return {
         # A label with no value stays, to be refused: dropping it would widen a selector.
-        str(name): item if name in ("labels", "matchLabels") else _without_nulls(item)
+        str(name): item if name in ("labels", "matchLabels") else without_nulls(item)
         for name, item in value.items()
         if item is not None
     }
 
 
-def _convert(content: Any, model: type[Any], field: str) -> Any:
+def convert(content: Any, model: type[M], *path_to_it: str) -> M:
     try:
         return msgspec.convert(content, model, str_keys=True)
     except msgspec.ValidationError as error:
         # msgspec gives the path in its message alone.
         message, _, where = str(error).partition(" - at `")
-    path: list[str | int] = [field]
+    path: list[str | int] = [*path_to_it]
     for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", where.split("[...]")[0]):
         path.append(name or int(index))
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):

@@ -9,16 +9,17 @@ from typing import NoReturn
 import grpc
 
 from meshpass._internal import rpc
+from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
-from meshpass._internal.watched import Watched
+from meshpass._internal.watched import Watched, at_each_change
 from meshpass._internal.xds import type_urls
-from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
-from meshpass_istiod.authn.authenticator import Authenticator
+from meshpass_istiod.authn.caller import Identify
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Config
+from meshpass_istiod.discovery.generators.root_bundle import root_bundle
 from meshpass_istiod.discovery.node import ImpostorError, Node
 from meshpass_istiod.discovery.session import Session
 from meshpass_istiod.discovery.snapshot import Snapshot
@@ -30,41 +31,40 @@ class DiscoveryService:
     def __init__(
         self,
         config: Watched[Config | None],
-        mesh: MeshConfig,
-        roots: Resource,
-        authenticator: Authenticator,
+        mesh: Watched[MeshConfig],
+        roots: Watched[Certificates],
     ) -> None:
         self._config = config
         self._mesh = mesh
         self._roots = roots
-        self._authenticator = authenticator
         self._snapshot: Watched[Snapshot | None] = Watched(None)
-        self._built_from: Config | None = None
-        self._rebuild()
 
-    def add_to(self, server: grpc.aio.Server) -> None:
+    def add_to(self, server: grpc.aio.Server, identify: Identify | None) -> None:
+        """With no `identify`, each node is taken at its word."""
         methods: rpc.Methods = {
             variant.ads_method: grpc.stream_stream_rpc_method_handler(
-                partial(self._serve, variant), variant.parse_request
+                partial(self._serve, variant, identify), variant.parse_request
             )
             for variant in VARIANTS
         }
         rpc.add_service(server, ADS_SERVICE, methods)
 
     async def follow(self) -> NoReturn:
-        while True:
-            await self._config.changed_from(self._built_from)
-            self._rebuild()
+        await at_each_change(self._rebuild, self._config, self._mesh, self._roots)
 
     def _rebuild(self) -> None:
-        self._built_from = self._config.value
-        if self._built_from is not None:
-            self._snapshot.set(Snapshot(self._built_from, self._mesh, self._roots))
+        config, mesh, roots = self._config.value, self._mesh.value, self._roots.value
+        if config is not None and roots:
+            self._snapshot.set(Snapshot(config, mesh, root_bundle(roots, mesh.extra_roots)))
 
     async def _serve(
-        self, variant: Variant, requests: AsyncIterator[Request], context: rpc.Context
+        self,
+        variant: Variant,
+        identify: Identify | None,
+        requests: AsyncIterator[Request],
+        context: rpc.Context,
     ) -> None:
-        identity = await self._authenticator.identify(context)
+        caller = await identify(context) if identify else None
         if self._snapshot.value is None:
             await context.abort(
                 grpc.StatusCode.UNAVAILABLE, "istiod has no configuration to serve: see its /ready"
@@ -73,10 +73,14 @@ class DiscoveryService:
         if first is None:
             return
         try:
-            stream = _Stream(Node.of(first.node, identity), variant, self._snapshot)
+            stream = _Stream(
+                Node.of(first.node, caller, self._mesh.value.trust_domain), variant, self._snapshot
+            )
             await stream.run(first, requests, context)
         except MeshpassError as error:
-            log.warning("refused a stream of %s: %s", identity, error)
+            log.warning(
+                "refused a stream of %s: %s", caller.identity if caller else "anyone", error
+            )
             denied = isinstance(error, ImpostorError)
             code = grpc.StatusCode.PERMISSION_DENIED if denied else grpc.StatusCode.INVALID_ARGUMENT
             await context.abort(code, str(error))

@@ -1,24 +1,23 @@
-"""The plain HTTP port, which tells only whether istiod is ready."""
+"""The plain HTTP ports, which tell whether istiod is ready, and give its metrics."""
 
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+import prometheus_client
 from aiohttp import web
+
+from meshpass import __version__
 
 _IDLE_SECONDS = 60
 
 
 @asynccontextmanager
-async def serving_http(
-    listener: socket.socket, why_unready: Callable[[], str | None]
+async def serving_routes(
+    listener: socket.socket, routes: list[web.RouteDef]
 ) -> AsyncIterator[None]:
-    async def ready(_: web.Request) -> web.Response:
-        reason = why_unready()
-        return web.Response(status=503 if reason else 200, text=f"{reason or 'ready'}\n")
-
     application = web.Application()
-    application.router.add_get("/ready", ready)
+    application.add_routes(routes)
     runner = web.AppRunner(
         application, access_log=None, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=1
     )
@@ -28,3 +27,17 @@ async def serving_http(
         yield
     finally:
         await runner.cleanup()
+
+
+def status_routes(why_unready: Callable[[], str | None]) -> list[web.RouteDef]:
+    async def ready(_: web.Request) -> web.Response:
+        reason = why_unready()
+        return web.Response(status=503 if reason else 200, text=f"{reason or 'ready'}\n")
+
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(text=prometheus_client.generate_latest().decode())
+
+    async def version(_: web.Request) -> web.Response:
+        return web.Response(text=f"{__version__}\n")
+
+    return [web.get("/ready", ready), web.get("/metrics", metrics), web.get("/version", version)]

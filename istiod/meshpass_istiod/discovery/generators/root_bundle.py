@@ -7,7 +7,11 @@ from meshpass._internal.xds.resource import Resource
 from meshpass._proto.root_bundle_pb2 import RootBundle
 
 
-def root_bundle(mesh_roots: Certificates) -> Resource:
-    texts = [pem.encode([root]).decode() for root in mesh_roots]
-    bundle = RootBundle(ca_certificates_pem=texts, mesh_roots_pem=texts)
+def root_bundle(mesh_roots: Certificates, extra_roots: Certificates) -> Resource:
+    def texts(roots: Certificates) -> list[str]:
+        return sorted({pem.encode([root]).decode() for root in roots})
+
+    bundle = RootBundle(
+        ca_certificates_pem=texts(mesh_roots + extra_roots), mesh_roots_pem=texts(mesh_roots)
+    )
     return Resource("roots", bundle, type_urls.ROOT_BUNDLE)

@@ -1,0 +1,40 @@
+"""What istiod's parts share."""
+
+import argparse
+import os
+from collections.abc import Callable
+
+from meshpass._internal.clock import SystemClock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.scope import Scope
+from meshpass._internal.settings import Layer
+from meshpass_istiod.kube.api import Api, is_in_pod
+from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.settings import Environment
+from meshpass_istiod.state_directory import StateDirectory
+
+
+class Assembly:
+    def __init__(self, flags: argparse.Namespace, scope: Scope) -> None:
+        self.flags = flags
+        self.run, self.hold = scope.run, scope.hold
+        self.clock = SystemClock()
+        self.variables = Layer("the environment", os.environ)
+        self.settings = Environment(self.variables)
+        self.namespace: str = flags.namespace or self.settings.namespace
+        self.state = StateDirectory(flags.state_dir) if flags.state_dir else None
+        self.checks: list[Callable[[], str | None]] = []  # each says why istiod is unready
+        self.cluster: Cluster | None = None
+        if flags.kubeconfig or (is_in_pod() and not self.state):
+            self.cluster = Cluster(Api.connect(flags.kubeconfig), self.namespace)
+            scope.on_exit(self.cluster.api.close)
+            self.run(self.cluster.run())
+            self.checks.append(self.cluster.why_unready)
+        elif not self.state:
+            raise MeshpassError(
+                "there is nowhere to keep the mesh's keys",
+                "Give --state-dir DIR, or --kubeconfig FILE for a cluster.",
+            )
+
+    def why_unready(self) -> str | None:
+        return "\n".join(filter(None, (check() for check in self.checks))) or None

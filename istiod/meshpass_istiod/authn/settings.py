@@ -1,0 +1,7 @@
+"""The variables that say who may call, and how often."""
+
+from meshpass._internal.settings import Settings
+
+
+class AuthnSettings(Settings):
+    pass

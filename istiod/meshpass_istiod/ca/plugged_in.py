@@ -1,0 +1,98 @@
+"""An issuer that the operator supplies as files, usually by mounting the Secret `cacerts`."""
+
+from pathlib import Path
+from typing import NoReturn
+
+from meshpass._internal import pem
+from meshpass._internal.clock import Clock
+from meshpass._internal.credential import CRL_FILE, Crls
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import is_absent, read_file
+from meshpass._internal.followed_files import FollowedFiles
+from meshpass._internal.logs import Outage, get_logger
+from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.issuer_files import (
+    ALL_NAMES,
+    GENERATED_MARK,
+    parse_issuer,
+    verified_crls,
+)
+
+log = get_logger("ca")
+
+
+def holds_issuer(folder: Path) -> bool:
+    """Any one of its files counts: a partial set must not pass for a wish to sign for ourselves."""
+    return is_absent(folder / GENERATED_MARK) and not all(
+        is_absent(folder / name) for name in ALL_NAMES
+    )
+
+
+class PluggedIn:
+    def __init__(
+        self, folder: Path, trust_domain: str, clock: Clock, *, roots_may_change: bool
+    ) -> None:
+        """Raises MeshpassError unless the files are good now."""
+        self.origin = str(folder)
+        self._folder = folder
+        self._trust_domain = trust_domain
+        self._clock = clock
+        self._roots_may_change = roots_may_change
+        self._crl_outage = Outage(log, "keeping the last good CRLs", "the CRLs are good again")
+        self._files = FollowedFiles([folder / name for name in (*ALL_NAMES, CRL_FILE)], self._read)
+        self.latest = self._files.latest
+        self.latest.set(self._read())
+
+    @property
+    def problem(self) -> str | None:
+        return self._files.problem or self._crl_outage.reason
+
+    async def run(self) -> NoReturn:
+        await self._files.follow()
+
+    def _read(self) -> Issuer:
+        paths = [self._folder / name for name in ALL_NAMES]
+        files = {
+            path.name: read_file(path, pem.MAX_PEM_BYTES) for path in paths if not is_absent(path)
+        }
+        issuer, last = (
+            parse_issuer(files, self.origin, self._trust_domain, self._clock.now()),
+            self.latest.value,
+        )
+        if last:
+            self._verify_succession(last, issuer)
+        issuer = issuer.with_crls(self._read_crls(issuer, last.crls if last else ()))
+        if issuer != last:
+            log.info(
+                "signing as %s, from %s", issuer.certificate.subject.rfc4514_string(), self.origin
+            )
+        return issuer
+
+    def _verify_succession(self, last: Issuer, new: Issuer) -> None:
+        """A workload must know a root before it meets a certificate under it."""
+        # A root that is renewed with its key and name vouches for the same certificates.
+        before, after = (
+            {(root.subject, pem.public_key_of(root)) for root in item.roots} for item in (last, new)
+        )
+        if before == after:
+            return
+        if not self._roots_may_change:
+            raise MeshpassError(
+                f"the roots in {self.origin} have changed",
+                "Set ISTIO_MULTIROOT_MESH=true, or restart istiod, to take them.",
+            )
+        if (new.anchor.subject, pem.public_key_of(new.anchor)) not in before:
+            raise MeshpassError(
+                f"{self.origin} signs under a root that workloads have not been given",
+                "Add the new root beside the old one first, and change the issuer afterwards.",
+            )
+
+    def _read_crls(self, issuer: Issuer, last_good: Crls) -> Crls:
+        path = self._folder / CRL_FILE
+        try:
+            crls = verified_crls(pem.read_crls(path), issuer, path, self._clock.now())
+        except MeshpassError as error:
+            self._crl_outage.report(error)
+            return last_good
+        self._crl_outage.clear()
+        return crls

@@ -1,0 +1,1 @@
+"""The Kubernetes API: calls, and watches that keep a copy current."""

@@ -1,0 +1,138 @@
+"""Calls to the API server. lightkube finds the server and the credentials; objects stay as JSON."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import httpx2 as httpx
+import msgspec
+from lightkube.config.client_adapter import AsyncClient, ConnectionParams
+from lightkube.config.kubeconfig import KubeConfig
+from lightkube.core.exceptions import ConfigError
+
+from meshpass._internal.addresses import is_loopback
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, read_text
+from meshpass._internal.yaml_text import parse_mapping
+
+Json = dict[str, Any]
+
+DEADLINE_SECONDS = 10
+# The server sends a bookmark each minute, so a watch that is silent for longer is dead.
+_WATCH_TIMEOUT = httpx.Timeout(DEADLINE_SECONDS, read=90)
+_MERGE_PATCH = "application/merge-patch+json"
+
+
+class ApiError(MeshpassError):
+    def __init__(self, status: int, message: str) -> None:
+        """`status` is HTTP's, or 0 if there was no answer."""
+        super().__init__(message)
+        self.status = status
+
+
+class Api:
+    def __init__(self, client: httpx.AsyncClient) -> None:
+        self._client = client
+
+    @classmethod
+    def connect(cls, kubeconfig: Path | None) -> Self:
+        """With no file, as the pod that this runs in. Nothing is sent yet."""
+        source = kubeconfig or "the pod's service account"
+        try:
+            if kubeconfig:
+                fields = parse_mapping(read_text(kubeconfig, 16 * MIB), kubeconfig)
+                config = KubeConfig.from_dict(fields, fname=kubeconfig).get()
+            else:
+                config = KubeConfig.from_service_account().get()
+            if config is None:
+                raise MeshpassError(f"{source} has no current-context", "Choose one with kubectl.")
+            is_local = is_loopback(httpx.URL(config.cluster.server).host)
+            return cls(AsyncClient(config, ConnectionParams(timeout=None, trust_env=not is_local)))
+        except (
+            ConfigError,
+            OSError,
+            LookupError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            AssertionError,
+        ) as error:
+            # The library's other messages may quote the file, and so a key.
+            cause = error if isinstance(error, ConfigError | OSError) else "it is incomplete"
+            raise MeshpassError(f"cannot use {source}: {cause}", "Check --kubeconfig.") from None
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Mapping[str, str] | None = None,
+        seconds: float = DEADLINE_SECONDS,
+    ) -> Json:
+        """PATCH is a JSON merge patch."""
+        headers = {"content-type": _MERGE_PATCH if method == "PATCH" else "application/json"}
+        content = None if body is None else msgspec.json.encode(body)
+        with self._failures_named():
+            async with asyncio.timeout(seconds):
+                reply = await self._client.request(
+                    method, path, params=query, content=content, headers=headers
+                )
+            await _raise_for_status(reply)
+            return msgspec.json.decode(reply.content, type=Json)
+
+    async def get_if_present(self, path: str) -> Json | None:
+        try:
+            return await self.call("GET", path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    @asynccontextmanager
+    async def watch(
+        self, path: str, query: Mapping[str, str]
+    ) -> AsyncIterator[AsyncIterator[Json]]:
+        """Enters once the server has accepted the watch."""
+        with self._failures_named():
+            async with self._client.stream(
+                "GET", path, params={**query, "watch": "true"}, timeout=_WATCH_TIMEOUT
+            ) as reply:
+                await _raise_for_status(reply)
+                yield _events(reply)
+
+    @contextmanager
+    def _failures_named(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.HTTPError, OSError, ConfigError, msgspec.DecodeError) as error:
+            cause = str(error) or type(error).__name__
+            raise ApiError(0, f"the API server at {self._client.base_url}: {cause}") from None
+
+
+def is_in_pod() -> bool:
+    return bool(os.environ.get("KUBERNETES_SERVICE_HOST"))
+
+
+async def _events(reply: httpx.Response) -> AsyncIterator[Json]:
+    # By bytes: splitting as text would also split at a U+2028 inside a string.
+    pending = b""
+    async for chunk in reply.aiter_bytes():
+        *lines, pending = (pending + chunk).split(b"\n")
+        for line in lines:
+            yield msgspec.json.decode(line, type=Json)
+
+
+async def _raise_for_status(reply: httpx.Response) -> None:
+    if not reply.is_success:
+        content = await reply.aread()
+        try:
+            message = msgspec.json.decode(content, type=Json)["message"]
+        except (msgspec.DecodeError, KeyError):
+            message = reply.reason_phrase
+        raise ApiError(reply.status_code, f"the API server answered {reply.status_code}: {message}")

@@ -1,0 +1,114 @@
+"""A copy of every object of one kind, kept current. While the API is away, the last copy serves."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Generic, NoReturn, TypeVar
+
+from meshpass._internal.backoff import Backoff
+from meshpass._internal.logs import Outage, get_logger
+from meshpass_istiod.kube.api import Api, ApiError, Json
+from meshpass_istiod.kube.kinds import Kind
+
+log = get_logger("kube")
+
+T = TypeVar("T")
+Name = tuple[str, str]  # the namespace, which is empty for a kind that has none, and the name
+
+_PAGE_SIZE = 1000
+_LIST_SECONDS = 60
+_LONGEST_RETRY = 3
+_GONE, _NOT_FOUND = 410, 404
+
+
+class Informer(Generic[T]):
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind,
+        trim: Callable[[Json], T],
+        *,
+        namespace: str = "",
+        name: str = "",
+    ) -> None:
+        """`trim` keeps what is needed. A change that it does not show is no change."""
+        self.kind = kind
+        self.items: dict[Name, T] = {}
+        self.synced = asyncio.Event()
+        self.outage = Outage(log, f"cannot watch {kind.plural}", f"watching {kind.plural}")
+        self._api = api
+        self._trim = trim
+        self._path = kind.path(namespace)
+        self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        self._version: str | None = None
+        self._listeners: list[Callable[[Name], None]] = []
+
+    def on_change(self, listener: Callable[[Name], None]) -> None:
+        """It is called with each name that appears, changes or goes, and must not block."""
+        self._listeners.append(listener)
+
+    async def run(self) -> NoReturn:
+        backoff = Backoff(0.1, _LONGEST_RETRY)
+        while True:
+            try:
+                if self._version is None:
+                    await self._list()
+                await self._watch(backoff.reset)
+            except ApiError as error:
+                self._take_in(error)
+            await asyncio.sleep(backoff.next_delay())
+
+    def _take_in(self, error: ApiError) -> None:
+        if error.status in (_GONE, _NOT_FOUND):
+            self._version = None
+        if error.status == _NOT_FOUND and self.kind.is_custom:
+            # Its CRD may come later. A starting server says this too, so what is held stays.
+            self.synced.set()
+        elif error.status != _GONE:
+            self.outage.report(error)
+
+    async def _list(self) -> None:
+        """No listener hears of it until the last page, so none sees half of a change."""
+        found: dict[Name, T] = {}
+        query = {**self._query, "limit": str(_PAGE_SIZE)}
+        while True:
+            page = await self._api.call("GET", self._path, query=query, seconds=_LIST_SECONDS)
+            found |= {_name_of(item): self._trim(item) for item in page["items"] or ()}
+            if not (more := page["metadata"].get("continue")):
+                break
+            query["continue"] = more
+        for name in self.items.keys() | found.keys():
+            self._set(name, found.get(name))
+        self._version = page["metadata"]["resourceVersion"]
+        self.synced.set()
+
+    async def _watch(self, on_event: Callable[[], None]) -> None:
+        query = {
+            **self._query,
+            "resourceVersion": str(self._version),
+            "allowWatchBookmarks": "true",
+        }
+        async with self._api.watch(self._path, query) as events:
+            self.outage.clear()
+            async for event in events:
+                kind, item = event["type"], event["object"]
+                if kind == "ERROR":
+                    # Whatever it was, as with a restored etcd, the version cannot be resumed from.
+                    raise ApiError(_GONE, item.get("message", ""))
+                if kind != "BOOKMARK":
+                    self._set(_name_of(item), None if kind == "DELETED" else self._trim(item))
+                self._version = item["metadata"]["resourceVersion"]
+                on_event()
+
+    def _set(self, name: Name, item: T | None) -> None:
+        if item == self.items.get(name):
+            return
+        if item is None:
+            del self.items[name]
+        else:
+            self.items[name] = item
+        for listener in self._listeners:
+            listener(name)
+
+
+def _name_of(item: Json) -> Name:
+    return item["metadata"].get("namespace", ""), item["metadata"]["name"]

@@ -1,0 +1,28 @@
+"""Where each kind lives in the API."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+
+class Kind(NamedTuple):
+    api_version: str
+    plural: str
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        prefix = "apis" if "/" in self.api_version else "api"
+        scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        item = f"/{quote(name, safe='')}" if name else ""
+        return f"/{prefix}/{self.api_version}{scope}/{self.plural}{item}"
+
+    @property
+    def is_custom(self) -> bool:
+        """Such a kind may not be installed."""
+        return ".istio.io/" in self.api_version
+
+
+CONFIG_MAPS = Kind("v1", "configmaps")
+NAMESPACES = Kind("v1", "namespaces")
+PODS = Kind("v1", "pods")
+SECRETS = Kind("v1", "secrets")
+SERVICE_ACCOUNTS = Kind("v1", "serviceaccounts")
+TOKEN_REVIEWS = Kind("authentication.k8s.io/v1", "tokenreviews")

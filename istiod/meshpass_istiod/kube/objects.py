@@ -1,0 +1,63 @@
+"""The parts of Kubernetes' own kinds that several of istiod's parts need."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from meshpass_istiod.kube.api import Json
+
+
+def _deleted_at(metadata: Json) -> float | None:
+    """For a pod, the end of its grace period."""
+    stamp = metadata.get("deletionTimestamp")
+    return datetime.fromisoformat(stamp).timestamp() if stamp else None
+
+
+class Namespace(NamedTuple):
+    labels: Mapping[str, str]
+    is_terminating: bool
+
+    @classmethod
+    def of(cls, item: Json) -> Self:
+        return cls(item["metadata"].get("labels", {}), "deletionTimestamp" in item["metadata"])
+
+
+class Account(NamedTuple):
+    uid: str
+    deleted_at: float | None
+
+    @classmethod
+    def of(cls, item: Json) -> Self:
+        return cls(item["metadata"]["uid"], _deleted_at(item["metadata"]))
+
+
+class Pod(NamedTuple):
+    uid: str
+    deleted_at: float | None
+    service_account: str
+    labels: Mapping[str, str]
+    addresses: tuple[str, ...]  # none once it has ended, as another pod may have them now
+    is_ready: bool
+    named_ports: Mapping[str, int]
+    node: str
+
+    @classmethod
+    def of(cls, item: Json) -> Self:
+        metadata, spec, status = item["metadata"], item["spec"], item.get("status", {})
+        has_ended = status.get("phase") in ("Succeeded", "Failed")
+        conditions = {entry["type"]: entry["status"] for entry in status.get("conditions", ())}
+        return cls(
+            metadata["uid"],
+            _deleted_at(metadata),
+            spec.get("serviceAccountName", "default"),
+            metadata.get("labels", {}),
+            () if has_ended else tuple(entry["ip"] for entry in status.get("podIPs", ())),
+            conditions.get("Ready") == "True",
+            {
+                port["name"]: port["containerPort"]
+                for container in (*spec.get("initContainers", ()), *spec["containers"])
+                for port in container.get("ports", ())
+                if "name" in port
+            },
+            spec.get("nodeName", ""),
+        )

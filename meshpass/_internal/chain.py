@@ -1,0 +1,56 @@
+"""Asks OpenSSL whether a peer would accept a chain, by a handshake in memory.
+
+`cryptography`'s verifier holds to the web's profile, and so refuses private CAs that Envoy takes:
+version 1 roots, Ed25519 issuers, and constraints that are not marked critical.
+"""
+
+import contextlib
+import ssl
+
+from meshpass._internal import pem
+from meshpass._internal.credential import Certificates, KeyPair
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.tls import load_key_pair, verified_chain
+
+_NO_CHECK_TIME = ssl.VerifyFlags(0x200000)  # dates go by the injected clock
+_ANY_STRENGTH = "DEFAULT:@SECLEVEL=0"  # as Envoy's TLS library, which has no levels
+_ROUND_TRIPS = 4
+
+
+def warm_up() -> None:
+    """OpenSSL sets itself up in its first handshake, which another core can do during imports."""
+    with contextlib.suppress(ssl.SSLError):
+        client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        client.check_hostname = False
+        _shake_hands(client, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+
+
+def verified_path(pair: KeyPair, roots: Certificates) -> Certificates:
+    """The path from the leaf to one of `roots`."""
+    try:
+        holder = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        holder.set_ciphers(_ANY_STRENGTH)
+        load_key_pair(holder, pem.encode(pair.chain), pem.encode_key(pair.key))
+        peer = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        peer.set_ciphers(_ANY_STRENGTH)
+        peer.check_hostname = False
+        peer.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN | _NO_CHECK_TIME
+        peer.load_verify_locations(cadata=pem.encode(roots).decode())
+        return verified_chain(_shake_hands(peer, holder))
+    except ssl.SSLCertVerificationError as error:
+        raise MeshpassError(f"it does not chain to its roots: {error.verify_message}") from None
+    except ssl.SSLError as error:
+        raise MeshpassError(f"it cannot be used for TLS: {error.reason}") from None
+
+
+def _shake_hands(client_context: ssl.SSLContext, server_context: ssl.SSLContext) -> ssl.SSLObject:
+    to_client, to_server = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = client_context.wrap_bio(to_client, to_server)
+    server = server_context.wrap_bio(to_server, to_client, server_side=True)
+    for _ in range(_ROUND_TRIPS):
+        with contextlib.suppress(ssl.SSLWantReadError):
+            client.do_handshake()
+            return client
+        with contextlib.suppress(ssl.SSLWantReadError):
+            server.do_handshake()
+    raise MeshpassError("it cannot be used for TLS: the handshake does not end")

@@ -1,0 +1,209 @@
+"""A real etcd and kube-apiserver, with no kubelet and no controllers."""
+
+import http.client
+import json
+import os
+import shutil
+import ssl
+from contextlib import closing
+from pathlib import Path
+
+from meshpass_istiod.kube import kinds
+from tests.support import needs, pki
+from tests.support.ports import free_port
+from tests.support.programs import Istiod, Program, save
+
+TOOLS = Path(__file__).parents[2] / ".tools/bin"
+ADMIN_TOKEN = "the-tests-own-token"
+ISSUER = "https://kubernetes.default.svc.cluster.local"
+
+
+def _tool(name):
+    found = shutil.which(name, path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
+    return found or needs.unavailable(
+        f"there is no {name}: put micromamba, mamba or conda on PATH, and run 'make test'"
+    )
+
+
+def path_of(item):
+    """Of the collection that `item` belongs in."""
+    plural = item["kind"].lower().removesuffix("y") + ("ies" if item["kind"].endswith("y") else "s")
+    plural = plural.replace("gatewaies", "gateways")
+    return kinds.Kind(item["apiVersion"], plural).path(item["metadata"].get("namespace", ""))
+
+
+class Cluster:
+    """With `inside`, a network namespace, it runs there. `server` can be stopped and started."""
+
+    def __init__(self, world, *flags, inside=None):
+        self.folder = folder = world.new_folder("cluster")
+        self.port, client_port, peer_port = free_port(), free_port(), free_port()
+        self._inside = inside
+        self.kubeconfig = folder / "kubeconfig"
+        self._root = pki.Authority().leaf("127.0.0.1").write(folder) / "root-cert.pem"
+        self.signing_key = folder / "accounts.pem"
+        save(self.signing_key, pki.key_pem(pki.new_rsa_key()))
+        save(folder / "tokens.csv", f"{ADMIN_TOKEN},admin,admin,system:masters\n")
+        self.write_kubeconfig(self.kubeconfig, ADMIN_TOKEN)
+        prefix, etcd = inside.prefix() if inside else [], f"http://127.0.0.1:{client_port}"
+        peers = f"http://127.0.0.1:{peer_port}"
+        store = [
+            *(_tool("etcd"), "--unsafe-no-fsync", "--log-level=error"),
+            *(f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"),
+            *(f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}"),
+            f"--initial-cluster=default={peers}",
+        ]
+        server = [
+            *(_tool("kube-apiserver"), f"--etcd-servers={etcd}", f"--secure-port={self.port}"),
+            *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"),
+            *("--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16"),
+            *("--tls-cert-file=cert-chain.pem", "--tls-private-key-file=key.pem"),
+            *("--token-auth-file=tokens.csv", "--authorization-mode=RBAC"),
+            f"--service-account-issuer={ISSUER}",
+            "--service-account-key-file=accounts.pem",
+            "--service-account-signing-key-file=accounts.pem",
+            *flags,
+        ]
+        self.etcd = world.keep(_Killed(folder / "etcd", [*prefix, *store])).start()
+        self.server = world.keep(_Killed(folder, [*prefix, *server]))
+        self.start()
+        self.create_namespace("istio-system")
+
+    def start(self):
+        self.server.start().until(lambda: self.request("GET", "/readyz")[0] == 200, within=90)
+        return self
+
+    def write_kubeconfig(self, path, token):
+        server = {
+            "server": f"https://127.0.0.1:{self.port}",
+            "certificate-authority": str(self._root),
+        }
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": server}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        }
+        save(path, json.dumps(config))
+        return path
+
+    def request(self, method, path, body=None):
+        """The status, which is 0 if there was no answer, and the body."""
+        if self._inside:
+            return self._inside.call(self._request, method, path, body)
+        return self._request(method, path, body)
+
+    def call(self, method, path, body=None):
+        status, content = self.request(method, path, body)
+        assert 200 <= status < 300, (status, content)
+        return json.loads(content)
+
+    def get(self, path):
+        """None if there is no such object."""
+        status, content = self.request("GET", path)
+        return None if status == 404 else json.loads(content)
+
+    def apply(self, *items):
+        """Create or replace each, and return the last."""
+        for item in items:
+            path = f"{path_of(item)}/{item['metadata']['name']}"
+            if old := self.get(path):
+                version = {"resourceVersion": old["metadata"]["resourceVersion"]}
+                made = self.call("PUT", path, item | {"metadata": item["metadata"] | version})
+            else:
+                made = self.call("POST", path_of(item), item)
+        return made
+
+    def delete(self, item):
+        self.call("DELETE", f"{path_of(item)}/{item['metadata']['name']}?gracePeriodSeconds=0")
+
+    def create_namespace(self, name, **labels):
+        return self.apply(core("Namespace", name, namespace=None, labels=labels))
+
+    def create_account(self, namespace, name):
+        """And its namespace."""
+        if not self.get(kinds.NAMESPACES.path(name=namespace)):
+            self.create_namespace(namespace)
+        return self.get(kinds.SERVICE_ACCOUNTS.path(namespace, name)) or self.apply(
+            core("ServiceAccount", name, namespace)
+        )
+
+    def create_pod(self, namespace, name, account, address=None, labels=None, ports=()):
+        """With an address, it is running and ready."""
+        self.create_account(namespace, account)
+        container = {"name": "app", "image": "app", "ports": list(ports)}
+        spec = {"serviceAccountName": account, "containers": [container]}
+        pod = self.apply(core("Pod", name, namespace, labels=labels or {}, spec=spec))
+        if address:
+            status = {
+                "phase": "Running",
+                "podIP": address,
+                "podIPs": [{"ip": address}],
+                "conditions": [{"type": "Ready", "status": "True"}],
+            }
+            pod = self.call(
+                "PATCH", f"{kinds.PODS.path(namespace, name)}/status", {"status": status}
+            )
+        return pod
+
+    def token(self, namespace, account, *, pod=None, audiences=("istio-ca",)):
+        self.create_account(namespace, account)
+        spec = {"audiences": list(audiences), "expirationSeconds": 3600}
+        if pod:
+            spec["boundObjectRef"] = {"apiVersion": "v1", "kind": "Pod", "name": pod}
+        path = f"{kinds.SERVICE_ACCOUNTS.path(namespace, account)}/token"
+        return self.call("POST", path, {"spec": spec})["status"]["token"]
+
+    def _request(self, method, path, body):
+        tls = ssl.create_default_context(cafile=self._root)
+        headers = {
+            "authorization": f"Bearer {ADMIN_TOKEN}",
+            "content-type": f"application/{'merge-patch+' * (method == 'PATCH')}json",
+        }
+        with closing(
+            http.client.HTTPSConnection("127.0.0.1", self.port, timeout=60, context=tls)
+        ) as link:
+            try:
+                link.request(method, path, None if body is None else json.dumps(body), headers)
+                reply = link.getresponse()
+                return reply.status, reply.read()
+            except (OSError, http.client.HTTPException) as error:
+                return 0, repr(error).encode()
+
+
+class _Killed(Program):
+    """A clean stop would take many seconds."""
+
+    def close(self):
+        if self.is_running:
+            self.kill()
+
+
+def core(kind, name, namespace, labels=None, **fields):
+    metadata = {
+        "name": name,
+        **({"namespace": namespace} if namespace else {}),
+        "labels": labels or {},
+    }
+    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
+
+
+class ClusterIstiod(Istiod):
+    """Ours, with a cluster and no state directory."""
+
+    def __init__(self, folder, cluster, *flags, **variables):
+        super().__init__(folder, f"--kubeconfig={cluster.kubeconfig}", *flags, **variables)
+        self.command.remove(f"--state-dir={self.state}")
+        self.cluster = cluster
+
+    @property
+    def root_pem(self):
+        """As its own namespace's ConfigMap has it."""
+        namespace = self.variables.get("POD_NAMESPACE", "istio-system")
+        path = kinds.CONFIG_MAPS.path(namespace, "istio-ca-root-cert")
+        return self.until(lambda: self.cluster.get(path), path)["data"]["root-cert.pem"].encode()
+
+    def token(self, namespace="shop", account="web", **options):
+        return self.cluster.token(namespace, account, **options)
