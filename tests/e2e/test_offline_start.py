@@ -115,6 +115,18 @@ def test_what_envoy_rejected_is_never_replayed(agent, fake, delta):
     assert clusters_of(restart(agent).ready()) == {"first"}
 
 
+def test_a_resource_that_cannot_be_read_is_rejected_on_a_stream_that_goes_on(agent, fake):
+    agent.variables["ISTIO_DELTA_XDS"] = "false"
+    agent.start()
+    stream = configure(fake)
+
+    stream.respond(CLUSTER, {"junk": b"\xff\xff\xff"})
+
+    wait_for_rejection(stream)
+    stream.respond(CLUSTER, {"second": cluster("second")})
+    agent.until(lambda: stored(agent, CLUSTER) == {"second"})
+
+
 def test_after_a_rejection_the_next_stream_brings_everything_again(agent, fake):
     agent.start()
     stream = configure(fake)
@@ -277,6 +289,12 @@ def test_a_cluster_whose_endpoints_are_not_stored_does_not_hold_up_the_rest(agen
     query(agent, "DELETE FROM resources WHERE type_url = ?", ENDPOINTS)
 
     assert clusters_of(restart(agent).ready()) == {"first", "eds"}
+
+    # Discovery must send them even if they are empty there too, or the store would never learn.
+    fake.start()
+    while "first" not in (stream := fake.stream()).first.initial_resource_versions:
+        stream.respond(CLUSTER)  # the agent's own look
+    assert stream.receive(ENDPOINTS).initial_resource_versions == {"eds": ""}
 
 
 @both_variants

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -45,6 +46,7 @@ class Archive:
         self._queue: list[Accepted] = []
         self._confirmed: dict[str, float] = {}  # as the file has it
         self._newly_confirmed: dict[str, float] = {}
+        self._clock_offset = 0.0  # from the monotonic clock, at the last acknowledgement
         self._wake = asyncio.Event()
         self._worker = ThreadPoolExecutor(1)  # one, so that calls keep their order
         self._outage = Outage(log, "cannot store Envoy's configuration", "storing it again")
@@ -121,7 +123,9 @@ class Archive:
 
     def _confirm(self, recording: Recording) -> None:
         if types := recording.confirmed_types():
-            self._newly_confirmed |= dict.fromkeys(types, self._clock.now())
+            # A stream that has slept through a suspend looks open, and vouches for none of it.
+            when = min(self._clock.now(), time.monotonic() + self._clock_offset)
+            self._newly_confirmed |= dict.fromkeys(types, when)
             self._wake.set()
 
     def _is_kept(self, type_url: str) -> bool:
@@ -132,6 +136,8 @@ class Archive:
 
     def _enqueue(self, accepted: Accepted) -> bool:
         self._queue.append(accepted)
+        if accepted.payload:
+            self._clock_offset = self._clock.now() - time.monotonic()
         if accepted.confirms:
             self._newly_confirmed[accepted.type_url] = self._clock.now()
         self._wake.set()

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from google.protobuf.message import DecodeError
+
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import DELTA, Variant
@@ -65,8 +67,11 @@ class Recording:
 
     def confirmed_types(self) -> list[str]:
         """Those whose stored form is what discovery means Envoy to have now."""
-        states = self._types.items()
-        return [url for url, state in states if state.is_accepted and not state.in_doubt]
+        return [
+            type_url
+            for type_url, state in self._types.items()
+            if state.is_accepted and not (state.in_doubt or state.unanswered)
+        ]
 
     def request(self, request: Request) -> bool:
         """Returns whether it changed the request."""
@@ -105,12 +110,14 @@ class Recording:
 
     def _begin(self, request: Request) -> bool:
         versions = request.initial_resource_versions if self._variant is DELTA else {}
-        self._types[request.type_url] = _Type(frozenset(versions))
-        if not versions or request.type_url not in self._ledger.out_of_step:
+        state = self._types[request.type_url] = _Type(frozenset(versions))
+        if request.type_url not in self._ledger.out_of_step:
             return False
+        # Each is in doubt until it has come again, which may take several responses.
+        state.in_doubt = set(versions if self._variant is DELTA else request.resource_names)
         # With the names and no versions, the server sends each again, and still says what is gone.
         versions.update(dict.fromkeys(versions, ""))
-        return True
+        return bool(versions)
 
     def _settle(self, state: _Type, answer: Request, payload: bytes) -> None:
         type_url = answer.type_url
@@ -136,5 +143,8 @@ class Recording:
             self.close()
 
     def _names_in(self, payload: bytes) -> set[str]:
-        bodies, removed = contents_of(self._variant.parse_response(payload))
+        try:
+            bodies, removed = contents_of(self._variant.parse_response(payload))
+        except DecodeError:
+            return set()  # Envoy cannot read it either, and applies none of it
         return {*bodies, *removed}

@@ -40,4 +40,5 @@ class Replay:
         if type_url in _EMPTY_IF_MISSING:
             for name in subscription.names - bodies.keys():
                 bodies[name] = Named(name=name).SerializeToString()
+                self._archive.ledger.out_of_step.add(type_url)  # Envoy holds what the store lacks
         return {name: Resource(name, body, type_url) for name, body in bodies.items()}
