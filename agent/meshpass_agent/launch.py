@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import fcntl
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
@@ -22,6 +23,8 @@ from meshpass_agent.settings.unsupported import check_unsupported
 
 def run_proxy(flags: argparse.Namespace, started: float) -> None:
     tune_allocator()
+    # Operating systems' bundles have such roots, and the warning would not be a line of the log.
+    warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive")
     config = Configuration(flags, dict(os.environ))
     check_unsupported(config)
     asyncio.run(_run(config, started))

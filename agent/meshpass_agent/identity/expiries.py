@@ -1,7 +1,9 @@
 """Exports the seconds that are left for the certificates and the token."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import product
 
 from meshpass._internal.certificates import expires_at
 from meshpass._internal.clock import Clock
@@ -32,15 +34,21 @@ def export_expiries(served: Watched[Served], token: TokenFile, clock: Clock) -> 
 
 def _issuers(served: Served) -> Certificates:
     chain = served.pair.chain if served.pair else ()
-    return tuple(
-        item for item in (*chain, *served.roots) if chain and item.subject == chain[0].issuer
-    )
+    return _issuers_of(chain[:1], (*chain, *served.roots))
 
 
 def _anchors(served: Served) -> Certificates:
     """The roots that the chain hangs from. Others in the bundle may expire with no harm to it."""
-    issuers = {item.issuer for item in served.pair.chain} if served.pair else set()
-    return tuple(root for root in served.roots if root.subject in issuers) or served.roots
+    return _issuers_of(served.pair.chain if served.pair else (), served.roots) or served.roots
+
+
+def _issuers_of(issued: Certificates, candidates: Certificates) -> Certificates:
+    found = []
+    for candidate, item in product(candidates, issued):
+        with suppress(ValueError):  # OpenSSL takes names, such as Latin-1 ones, that Python cannot
+            if candidate.subject == item.issuer:
+                found.append(candidate)
+    return tuple(found)
 
 
 def _latest(certificates: Certificates) -> float | None:

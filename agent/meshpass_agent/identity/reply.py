@@ -20,6 +20,17 @@ def accept_reply(
     elements: Sequence[str], key: pem.PrivateKey, settings: IdentitySettings, now: float
 ) -> Credential:
     """The elements are the leaf, its intermediates, and then all the roots in one."""
+    try:
+        credential = _credential_in(elements, key, settings, now)
+        _ = credential.pair.expiry
+    except ValueError as error:  # a certificate's fields are decoded only when they are used
+        raise MeshpassError(f"a name or date in it cannot be read: {error}") from None
+    return credential
+
+
+def _credential_in(
+    elements: Sequence[str], key: pem.PrivateKey, settings: IdentitySettings, now: float
+) -> Credential:
     if len(elements) < 2:
         raise MeshpassError(f"it has {len(elements)} parts, and needs a certificate and its roots")
     leaf, *intermediates = pem.parse_certificates("\n".join(elements[:-1]).encode(), "its chain")
