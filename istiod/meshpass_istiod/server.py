@@ -25,6 +25,7 @@ from meshpass_istiod.ca.service import start_certificate_service
 from meshpass_istiod.ca.sources import issuer_source
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.discovery.setup import start_discovery
+from meshpass_istiod.registry.files import verify_directory
 from meshpass_istiod.registry.mesh_source import follow_mesh_config
 from meshpass_istiod.serving.http import serving_routes, status_routes
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
@@ -44,7 +45,8 @@ async def serve(flags: argparse.Namespace) -> None:
 async def _run(flags: argparse.Namespace) -> None:
     async with open_scope() as scope:
         parts = Assembly(flags, scope)
-        # Ports come first, so that a start that must fail leaves no new root behind.
+        # These come first, so that a start that must fail leaves no new root behind.
+        verify_directory(flags.configDir)
         secure_port = scope.hold_sync(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
         plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
         parts.checks.append(starting := lambda: "starting")

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.config.mesh_config import load_mesh_config
+from meshpass_istiod.config.mesh_config import parse_mesh_config
 from tests.istiod.calls import sign
 from tests.support import pki
 from tests.support.programs import save
@@ -61,8 +61,6 @@ def test_the_default_mesh_file_sets_the_trust_domain_and_sigterm_stops_cleanly(w
         ("trustDomain=example.org", "must be one YAML mapping"),
     ],
 )
-def test_a_mistyped_mesh_file_is_refused(tmp_path, text, reason):
-    save(tmp_path / "mesh", text)
-
+def test_a_mistyped_mesh_file_is_refused(text, reason):
     with pytest.raises(MeshpassError, match=reason):
-        load_mesh_config(tmp_path / "mesh")
+        parse_mesh_config(text, "mesh")

@@ -1,7 +1,11 @@
 """An issuer that the operator supplies as files, usually by mounting the Secret `cacerts`."""
 
+import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
+
+from cryptography import x509
 
 from meshpass._internal import pem
 from meshpass._internal.clock import Clock
@@ -21,6 +25,17 @@ from meshpass_istiod.ca.issuer_files import (
 log = get_logger("ca")
 
 
+# Agents have a new root within this time.
+SPREAD_SECONDS = 5
+
+_RootIdentity = tuple[x509.Name, bytes]
+
+
+def _identity_of(root: x509.Certificate) -> _RootIdentity:
+    """A root that is renewed with its name and key vouches for the same certificates."""
+    return root.subject, pem.public_key_of(root)
+
+
 def holds_issuer(folder: Path) -> bool:
     """Any one of its files counts: a partial set must not pass for a wish to sign for ourselves."""
     return is_absent(folder / GENERATED_MARK) and not all(
@@ -38,6 +53,7 @@ class PluggedIn:
         self._trust_domain = trust_domain
         self._clock = clock
         self._roots_may_change = roots_may_change
+        self._usable_at: dict[_RootIdentity, float] = {}
         self._crl_outage = Outage(log, "keeping the last good CRLs", "the CRLs are good again")
         self._files = FollowedFiles([folder / name for name in (*ALL_NAMES, CRL_FILE)], self._read)
         self.latest = self._files.latest
@@ -60,32 +76,35 @@ class PluggedIn:
             self.latest.value,
         )
         if last:
-            self._verify_succession(last, issuer)
+            issuer = self._succeeding(last, issuer)
         issuer = issuer.with_crls(self._read_crls(issuer, last.crls if last else ()))
-        if issuer != last:
+        if not last or issuer.certificate != last.certificate:
             log.info(
                 "signing as %s, from %s", issuer.certificate.subject.rfc4514_string(), self.origin
             )
         return issuer
 
-    def _verify_succession(self, last: Issuer, new: Issuer) -> None:
+    def _succeeding(self, last: Issuer, new: Issuer) -> Issuer:
         """A workload must know a root before it meets a certificate under it."""
-        # A root that is renewed with its key and name vouches for the same certificates.
-        before, after = (
-            {(root.subject, pem.public_key_of(root)) for root in item.roots} for item in (last, new)
-        )
-        if before == after:
-            return
-        if not self._roots_may_change:
+        before, after = (set(map(_identity_of, issuer.roots)) for issuer in (last, new))
+        if before != after and not self._roots_may_change:
             raise MeshpassError(
                 f"the roots in {self.origin} have changed",
                 "Set ISTIO_MULTIROOT_MESH=true, or restart istiod, to take them.",
             )
-        if (new.anchor.subject, pem.public_key_of(new.anchor)) not in before:
+        loop, anchor = asyncio.get_running_loop(), _identity_of(new.anchor)
+        usable_at = self._usable_at | dict.fromkeys(after - before, loop.time() + SPREAD_SECONDS)
+        wait = usable_at.get(anchor, 0) - loop.time()
+        if wait > 0 and _identity_of(last.anchor) not in after:
             raise MeshpassError(
-                f"{self.origin} signs under a root that workloads have not been given",
-                "Add the new root beside the old one first, and change the issuer afterwards.",
+                f"{self.origin} drops the root in use, and workloads do not have the new one yet",
+                "List both roots until every certificate has been renewed.",
             )
+        self._usable_at = usable_at
+        if wait <= 0:
+            return new
+        loop.call_later(wait + 0.01, self._files.load)
+        return replace(last, roots=new.roots)
 
     def _read_crls(self, issuer: Issuer, last_good: Crls) -> Crls:
         path = self._folder / CRL_FILE

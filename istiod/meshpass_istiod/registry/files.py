@@ -28,12 +28,15 @@ class _Reading(NamedTuple):
     error: str = ""
 
 
+def verify_directory(directory: Path | None) -> None:
+    if directory and not os.access(f"{directory}/.", os.R_OK):
+        raise MeshpassError(
+            f"{directory} is not a directory that can be read", "Create it, or fix --configDir."
+        )
+
+
 class FileRegistry:
     def __init__(self, directory: Path | None) -> None:
-        if directory and not os.access(f"{directory}/.", os.R_OK):
-            raise MeshpassError(
-                f"{directory} is not a directory that can be read", "Create it, or fix --configDir."
-            )
         self.config: Watched[Config | None] = Watched(None)
         self._directory = directory
         self._readings: dict[Path, _Reading] = {}
