@@ -10,7 +10,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tls_front import TlsFront
-from meshpass_istiod.authn.caller import Caller
+from meshpass_istiod.authn.caller import AuthenticationError, Caller
 from meshpass_istiod.authn.tokens import TokenKey
 
 log = get_logger("authn")
@@ -27,23 +27,29 @@ class Authenticator:
 
     async def identify(self, context: rpc.Context) -> Caller:
         """The caller's identity. Otherwise the call ends, and is told which check failed."""
+        try:
+            return await self.authenticate(context)
+        except AuthenticationError as error:
+            log.warning("refused a caller from %s: %s", error.address, error)
+            await context.abort(error.code, str(error))
+
+    async def authenticate(self, context: rpc.Context) -> Caller:
+        """Raises AuthenticationError, and leaves it to the caller to log and to end the call."""
         connection = self._front.connection_of(context.peer())
         if connection is None:
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, "the call bypassed the TLS front")
-        certificate = connection.certificate
+            raise AuthenticationError("the call bypassed the TLS front")
+        certificate, address = connection.certificate, connection.address
         if certificate and self._clock.now() >= expires_at(certificate):
             # Not UNAUTHENTICATED: clients retry this, and a new connection shows a new certificate.
             connection.close_soon()
-            await context.abort(
-                grpc.StatusCode.UNAVAILABLE, "this connection's client certificate has expired"
-            )
+            expired = "this connection's client certificate has expired"
+            raise AuthenticationError(expired, grpc.StatusCode.UNAVAILABLE, address)
         try:
             if certificate:
-                return Caller(self._by_certificate(certificate))
-            return Caller(self._by_token(rpc.header(context, "authorization")))
+                return Caller(self._by_certificate(certificate), address=address)
+            return Caller(self._by_token(rpc.header(context, "authorization")), address=address)
         except MeshpassError as error:
-            log.warning("refused a caller from %s: %s", connection.address, error)
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
+            raise AuthenticationError(str(error), address=address) from None
 
     def _by_certificate(self, certificate: x509.Certificate) -> SpiffeId:
         identity = spiffe_id_of(certificate)
