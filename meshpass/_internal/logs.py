@@ -27,7 +27,14 @@ def get_logger(scope: str) -> logging.Logger:
 
 def printable(text: str) -> str:
     """Escape what could start a new line or steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def with_fields(**fields: str) -> dict[str, object]:
+    """A log call's `extra`: more keys in a JSON line, or a last column of JSON in a text line."""
+    return {"fields": fields}
 
 
 def add_log_flags(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +55,8 @@ def add_log_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def configure_logging(flags: argparse.Namespace) -> None:
+    # No line shows these, and looking them up is much of a line's cost.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json=flags.log_as_json == "true"))
     # Other libraries stay at warnings: their debug lines may quote headers.
@@ -79,7 +88,11 @@ class _Formatter(logging.Formatter):
             "scope": record.name.removeprefix(f"{_ROOT}."),
             "msg": message,
         }
-        return json.dumps(fields) if self._as_json else "\t".join(map(printable, fields.values()))
+        more = getattr(record, "fields", {})
+        if self._as_json:
+            return json.dumps(fields | more)
+        line = "\t".join(map(printable, fields.values()))
+        return f"{line}\t{json.dumps(more)}" if more else line
 
 
 class Outage:

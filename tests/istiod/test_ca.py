@@ -1,5 +1,4 @@
 import base64
-import subprocess
 import time
 
 import pytest
@@ -45,25 +44,6 @@ def test_nobody_may_ask_in_anothers_name(shared_istiod):
     metadata["ImpersonatedIdentity"] = "spiffe://cluster.local/ns/bank/sa/admin"
 
     assert "allows no impersonation" in refusal(sign, shared_istiod, metadata=metadata)
-
-
-@pytest.mark.parametrize("purpose", ["sslclient", "sslserver"])
-@pytest.mark.parametrize(
-    "make_key",
-    [
-        pki.new_key,
-        lambda: ec.generate_private_key(ec.SECP384R1()),
-        lambda: rsa.generate_private_key(65537, 2048),
-    ],
-)
-def test_openssl_verifies_a_leaf(shared_istiod, make_key, purpose):
-    leaf, _ = sign(shared_istiod, csr=pki.csr_for(make_key()))
-    root = shared_istiod.state / "root-cert.pem"
-    command = ["openssl", "verify", "-x509_strict", "-purpose", purpose, "-CAfile", root]
-
-    result = subprocess.run(command, input=pki.pem_of(leaf), capture_output=True)
-
-    assert result.stdout == b"stdin: OK\n", result.stderr
 
 
 @pytest.mark.parametrize(

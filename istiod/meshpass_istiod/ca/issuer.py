@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 from cryptography import x509
@@ -22,6 +22,8 @@ PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
 # A peer whose clock runs behind must still accept a new certificate.
 BACKDATE_SECONDS = 120
 
+_Extension = x509.Extension[x509.ExtensionType]
+_NO_SUBJECT = x509.Name([])
 _NOT_A_CA = x509.BasicConstraints(ca=False, path_length=None)
 _EITHER_END = x509.ExtendedKeyUsage(
     [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
@@ -71,15 +73,13 @@ class Issuer:
             raise MeshpassError(f"the CA's certificate expired at {format_time(own_expiry)}")
         expiry = min(now + lifetime, own_expiry)
         digest = None if isinstance(self.key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
-        return (
-            _builder(x509.Name([]), self.certificate.subject, key, now, expiry)
-            .add_extension(x509.SubjectAlternativeName(names), critical=True)
-            .add_extension(_NOT_A_CA, critical=True)
-            .add_extension(_key_usage(enciphers=isinstance(key, rsa.RSAPublicKey)), critical=True)
-            .add_extension(_EITHER_END, critical=False)
-            .add_extension(self._authority_key_id, critical=False)
-            .sign(self.key, digest)
-        )
+        extensions = [
+            _extension(x509.SubjectAlternativeName(names), critical=True),  # as there is no subject
+            *_leaf_extensions(enciphers=isinstance(key, rsa.RSAPublicKey)),
+            _extension(self._authority_key_id, critical=False),
+        ]
+        builder = _builder(_NO_SUBJECT, self._subject, key, now, expiry, extensions)
+        return builder.sign(self.key, digest)
 
     def with_crls(self, crls: Crls) -> Self:
         return replace(self, crls=crls)
@@ -101,6 +101,16 @@ class Issuer:
         return pem.encode(self.roots)
 
     @cached_property
+    def chain_after_leaf(self) -> tuple[str, ...]:
+        """As Istio's protocol has it: each intermediate, and then all the roots as one element."""
+        intermediates = (pem.encode([item]).decode() for item in self.intermediates)
+        return (*intermediates, self.roots_pem.decode())
+
+    @cached_property
+    def _subject(self) -> x509.Name:
+        return self.certificate.subject
+
+    @cached_property
     def _authority_key_id(self) -> x509.AuthorityKeyIdentifier:
         """Verifiers compare it with the issuer's own id, however that was made."""
         try:
@@ -111,7 +121,12 @@ class Issuer:
 
 
 def _builder(
-    subject: x509.Name, issuer: x509.Name, key: PublicKey, now: float, expiry: float
+    subject: x509.Name,
+    issuer: x509.Name,
+    key: PublicKey,
+    now: float,
+    expiry: float,
+    extensions: Sequence[_Extension] = (),
 ) -> x509.CertificateBuilder:
     return x509.CertificateBuilder(
         subject_name=subject,
@@ -121,7 +136,21 @@ def _builder(
         not_valid_before=to_datetime(now - BACKDATE_SECONDS),
         # X.509 counts whole seconds. Rounding down would halve a lifetime of two.
         not_valid_after=to_datetime(math.ceil(expiry)),
+        extensions=list(extensions),
     )
+
+
+@cache
+def _leaf_extensions(*, enciphers: bool) -> tuple[_Extension, ...]:
+    return (
+        _extension(_NOT_A_CA, critical=True),
+        _extension(_key_usage(enciphers=enciphers), critical=True),
+        _extension(_EITHER_END, critical=False),
+    )
+
+
+def _extension(value: x509.ExtensionType, *, critical: bool) -> _Extension:
+    return x509.Extension(value.oid, critical, value)
 
 
 def _key_usage(*, signs_certificates: bool = False, enciphers: bool = False) -> x509.KeyUsage:

@@ -1,22 +1,28 @@
 """What a certificate request must be before it is signed."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from google.protobuf.message import DecodeError
 
 from meshpass._internal.durations import format_duration
-from meshpass._internal.errors import MeshpassError
+from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_istiod.ca.issuer import PublicKey
+from meshpass_istiod.ca.refusals import Cause, RefusalError, UnreadableError
 
+MAX_REQUEST_BYTES = 64 * 1024
 MAX_CSR_BYTES = 32 * 1024
 RSA_BITS = range(2048, 8192 + 1)
+_RSA_EXPONENTS = range(3, 2**31, 2)  # Go's TLS takes none that is larger
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
 
 
-class BadRequestError(MeshpassError):
-    """The caller asked for something that is never signed."""
+class Request(NamedTuple):
+    csr: bytes
+    lifetime: float
 
 
 @dataclass(frozen=True)
@@ -26,34 +32,56 @@ class Lifetimes:
 
     def grant(self, asked: int) -> float:
         if asked > self.longest:
-            raise BadRequestError(
+            raise RefusalError(
+                Cause.LIFETIME,
                 f"a lifetime of {format_duration(asked)} is over the CA's "
-                f"MAX_WORKLOAD_CERT_TTL of {format_duration(self.longest)}"
+                f"MAX_WORKLOAD_CERT_TTL of {format_duration(self.longest)}",
             )
         return asked if asked > 0 else min(self.default, self.longest)
 
 
-def proven_key(csr_pem: str) -> PublicKey:
-    """The key that the caller has shown it holds. Nothing else in a CSR is used."""
-    if len(csr_pem) > MAX_CSR_BYTES:
-        raise BadRequestError(f"the CSR is larger than the limit of {MAX_CSR_BYTES:,} bytes")
+def read_request(message: bytes, lifetimes: Lifetimes) -> Request:
+    """The checks that are cheap, and so come before the queue."""
+    _verify_size("request", message, MAX_REQUEST_BYTES)
     try:
-        csr = x509.load_pem_x509_csr(csr_pem.encode())
+        request = IstioCertificateRequest.FromString(message)
+    except DecodeError:
+        raise UnreadableError("the request is not an IstioCertificateRequest") from None
+    if dict(request.metadata.items()).get("ImpersonatedIdentity"):
+        raise RefusalError(
+            Cause.IMPERSONATION, "this CA signs only for the caller: it allows no impersonation"
+        )
+    _verify_size("CSR", csr := request.csr.encode(), MAX_CSR_BYTES)
+    return Request(csr, lifetimes.grant(request.validity_duration))
+
+
+def proven_key(csr_pem: bytes) -> PublicKey:
+    """The key that the caller has shown it holds. Nothing else in a CSR is used."""
+    try:
+        csr = x509.load_pem_x509_csr(csr_pem)
         key = _strong(csr.public_key())
         signed_by_key = csr.is_signature_valid
     except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
-        raise BadRequestError("the CSR is not a PEM certificate request that can be read") from None
+        raise UnreadableError("the CSR is not a PEM certificate request that can be read") from None
     if not signed_by_key:
-        raise BadRequestError("the CSR's signature does not match its key")
+        raise RefusalError(Cause.CSR, "the CSR's signature does not match its key")
     return key
+
+
+def _verify_size(what: str, content: bytes, limit: int) -> None:
+    if len(content) > limit:
+        raise RefusalError(Cause.CSR, f"the {what} is larger than the limit of {limit:,} bytes")
 
 
 def _strong(key: object) -> PublicKey:
     if isinstance(key, rsa.RSAPublicKey) and key.key_size in RSA_BITS:
+        if key.public_numbers().e not in _RSA_EXPONENTS:
+            raise RefusalError(Cause.CSR, "the CSR's RSA exponent must be odd, from 3 to 2^31 - 1")
         return key
     if isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, _CURVES):
         return key
-    raise BadRequestError(
+    raise RefusalError(
+        Cause.CSR,
         f"the CSR's key must be RSA of {RSA_BITS[0]} to {RSA_BITS[-1]} bits, "
-        "or ECDSA on P-256, P-384 or P-521"
+        "or ECDSA on P-256, P-384 or P-521",
     )

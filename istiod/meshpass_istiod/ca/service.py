@@ -1,75 +1,117 @@
-"""IstioCertificateService: authenticate, check, sign."""
+"""IstioCertificateService: authenticate, check, wait for a turn, sign, record."""
+
+from functools import partial
+from typing import NoReturn
 
 import grpc
 from cryptography import x509
 
 from meshpass._internal import pem, rpc
-from meshpass._internal.certificates import expires_at
-from meshpass._internal.clock import Clock, format_time
+from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
-from meshpass._internal.spiffe_id import SpiffeId
-from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
+from meshpass._proto.ca_pb2 import IstioCertificateResponse
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.authenticator import Authenticator
-from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.authn.caller import AuthenticationError, Caller
+from meshpass_istiod.ca import audit
 from meshpass_istiod.ca.keys import Keys
-from meshpass_istiod.ca.requests import BadRequestError, Lifetimes, proven_key
+from meshpass_istiod.ca.metrics import CaMetrics
+from meshpass_istiod.ca.refusals import Cause, RefusalError, UnreadableError
+from meshpass_istiod.ca.requests import Lifetimes, Request, proven_key, read_request
+from meshpass_istiod.ca.turns import Turns
+from meshpass_istiod.metrics import Reading
 
 log = get_logger("ca")
+
+# Several of the largest Deployments at once, and a few seconds of work.
+MAX_WAITING = 4096
+
+_CODES = {
+    Cause.IMPERSONATION: grpc.StatusCode.UNAUTHENTICATED,
+    Cause.OVERLOAD: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Cause.CSR: grpc.StatusCode.INVALID_ARGUMENT,
+    Cause.LIFETIME: grpc.StatusCode.INVALID_ARGUMENT,
+    Cause.NO_ISSUER: grpc.StatusCode.UNAVAILABLE,
+    Cause.SIGNING: grpc.StatusCode.INTERNAL,
+}
 
 
 def start_certificate_service(
     parts: Assembly, keys: Keys, authenticator: Authenticator
 ) -> "CertificateService":
+    audit.keep_audit_on()
+    turns = Turns[bytes](MAX_WAITING, parts.clock)
+    parts.run(turns.run())
+    Reading("meshpass_ca_waiting_requests", "Requests in the CA's queue.", partial(len, turns))
     lifetimes = Lifetimes(parts.settings.default_ttl, parts.settings.max_ttl)
-    return CertificateService(keys, lifetimes, authenticator, parts.clock)
+    return CertificateService(keys, lifetimes, authenticator, turns, parts.clock)
 
 
 class CertificateService:
     def __init__(
-        self, keys: Keys, lifetimes: Lifetimes, authenticator: Authenticator, clock: Clock
+        self,
+        keys: Keys,
+        lifetimes: Lifetimes,
+        authenticator: Authenticator,
+        turns: Turns[bytes],
+        clock: Clock,
     ) -> None:
         self._keys = keys
         self._lifetimes = lifetimes
         self._authenticator = authenticator
+        self._turns = turns
         self._clock = clock
+        self._metrics = CaMetrics(keys.issuer, clock)
 
     def add_to(self, server: grpc.aio.Server) -> None:
-        handler = grpc.unary_unary_rpc_method_handler(
-            self._create_certificate,
-            IstioCertificateRequest.FromString,
-            IstioCertificateResponse.SerializeToString,
+        # It takes bytes, or grpcio would answer a malformed request itself, with no audit line.
+        handler: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(
+            self._create_certificate
         )
         rpc.add_service(server, rpc.CA_SERVICE, {rpc.CREATE_CERTIFICATE: handler})
 
-    async def _create_certificate(
-        self, request: IstioCertificateRequest, context: rpc.Context
-    ) -> IstioCertificateResponse:
-        identity = (await self._authenticator.identify(context)).identity
-        issuer = self._keys.issuer.value
-        assert issuer is not None  # there is no TLS without one
+    async def _create_certificate(self, message: bytes, context: rpc.Context) -> bytes:
+        self._metrics.requests.add()
         try:
-            leaf = self._sign(issuer, identity, request)
+            caller = await self._authenticator.authenticate(context)
+        except AuthenticationError as error:
+            refusal = RefusalError(Cause.AUTHENTICATION, str(error))
+            await self._refuse(context, None, error.address, refusal, error.code)
+        try:
+            request = read_request(message, self._lifetimes)
+            return await self._turns.in_turn(caller.identity, partial(self._sign, caller, request))
+        except RefusalError as error:
+            refusal = error
         except MeshpassError as error:
-            log.warning("refused to sign for %s: %s", identity, error)
-            callers_fault = isinstance(error, BadRequestError)
-            code = grpc.StatusCode.INVALID_ARGUMENT if callers_fault else grpc.StatusCode.INTERNAL
-            await context.abort(code, str(error))
-        expiry = format_time(expires_at(leaf))
-        log.info("signed %x for %s until %s", leaf.serial_number, identity, expiry)
-        chain = [pem.encode([item]).decode() for item in (leaf, *issuer.intermediates)]
-        chain.append(issuer.roots_pem.decode())
-        return IstioCertificateResponse(cert_chain=chain)
+            refusal = RefusalError(Cause.SIGNING, str(error))
+        except Exception:
+            log.exception("could not sign for %s", caller.identity)
+            refusal = RefusalError(Cause.SIGNING, "signing failed: istiod's log has the cause")
+        return await self._refuse(context, caller, caller.address, refusal, _CODES[refusal.kind])
 
-    def _sign(
-        self, issuer: Issuer, identity: SpiffeId, request: IstioCertificateRequest
-    ) -> x509.Certificate:
-        if request.metadata.fields.get("ImpersonatedIdentity"):
-            raise BadRequestError("this CA signs only for the caller: it allows no impersonation")
-        return issuer.issue(
-            proven_key(request.csr),
-            [x509.UniformResourceIdentifier(str(identity))],
-            self._clock.now(),
-            self._lifetimes.grant(request.validity_duration),
-        )
+    def _sign(self, caller: Caller, request: Request) -> bytes:
+        """Signs and records in one step, so that a caller who leaves cannot part the two."""
+        key = proven_key(request.csr)
+        issuer = self._keys.issuer.value
+        if issuer is None:
+            raise RefusalError(Cause.NO_ISSUER, "the CA has not loaded its key yet")
+        name = x509.UniformResourceIdentifier(str(caller.identity))
+        leaf = issuer.issue(key, [name], self._clock.now(), request.lifetime)
+        chain = [pem.encode([leaf]).decode(), *issuer.chain_after_leaf]
+        reply = IstioCertificateResponse(cert_chain=chain).SerializeToString()
+        audit.issued(caller, leaf, issuer)
+        self._metrics.issued.add()
+        return reply
+
+    async def _refuse(
+        self,
+        context: rpc.Context,
+        caller: Caller | None,
+        address: str,
+        refusal: RefusalError,
+        code: grpc.StatusCode,
+    ) -> NoReturn:
+        audit.refused(caller, address, refusal, code)
+        self._metrics.count_refusal(refusal.kind, unreadable=isinstance(refusal, UnreadableError))
+        await context.abort(code, str(refusal))
