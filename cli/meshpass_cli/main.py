@@ -5,7 +5,7 @@ from typing import NoReturn
 import typer
 
 from meshpass._internal.program import run_program, version_line
-from meshpass_cli import fetch, token
+from meshpass_cli import ca, fetch, token
 from meshpass_cli.demo import command as demo
 
 PROGRAM = "meshpass"
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(fetch.fetch)
+app.add_typer(ca.app, name="ca")
 app.add_typer(token.app, name="token")
 
 

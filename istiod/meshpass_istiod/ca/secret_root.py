@@ -1,20 +1,155 @@
-"""The self-signed root of a mesh in a cluster, kept in Istio's Secret."""
+"""The self-signed root of a mesh in a cluster, kept in Istio's Secret.
 
+The only write is a create, so the API server picks one winner among replicas, a crash leaves the
+whole Secret or none, and nothing is ever replaced. A root is used only once it has been read back.
+"""
+
+import asyncio
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
+from meshpass._internal import pem
+from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock
-from meshpass._internal.tasks import forever
+from meshpass._internal.credential import ROOTS_FILE
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.settings import Layer
 from meshpass._internal.watched import Watched
+from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.root_secret_format import (
+    CACERTS,
+    ROOT_SECRET,
+    copy_of,
+    is_generated,
+    root_in,
+    secret_of,
+)
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import ApiError, Json
 from meshpass_istiod.kube.cluster import Cluster
+
+log = get_logger("ca")
+
+_LONGEST_RETRY = 3
+_CONFLICT = 409
 
 
 class SecretRoot:
     def __init__(self, cluster: Cluster, create: Callable[[], Issuer], clock: Clock) -> None:
-        self.origin = f"the Secret {cluster.own_namespace}/istio-ca-secret"
-        self.latest: Watched[Issuer | None] = Watched(create())
-        self.problem: str | None = None
+        settings = ClusterKeySettings(Layer("the environment", os.environ))
+        self._api, self._namespace = cluster.api, cluster.own_namespace
+        self._create = create
+        self._clock = clock
+        self._roots_map = settings.roots_map
+        self._name = CACERTS if settings.creates_cacerts else ROOT_SECRET
+        self._last_good: Json | None = None
+        self._outage = Outage(log, "the root's Secret", "the root's Secret is in order")
+        self._changed = asyncio.Event()
+        self._watches = [
+            cluster.watch(kinds.SECRETS, _version_of, namespace=self._namespace, name=name)
+            for name in (ROOT_SECRET, CACERTS)
+        ]
+        for watch in self._watches:
+            watch.on_change(lambda _: self._changed.set())
+        self.origin = self._origin_of(self._name)
+        self.latest: Watched[Issuer | None] = Watched(None)
+
+    @property
+    def problem(self) -> str | None:
+        outages = (self._outage, *(watch.outage for watch in self._watches))
+        return next((outage.reason for outage in outages if outage.reason), None)
 
     async def run(self) -> NoReturn:
-        await forever()
+        backoff = Backoff(0.1, _LONGEST_RETRY)
+        while True:
+            self._changed.clear()
+            delay = None
+            try:
+                await self._load()
+                self._outage.clear()
+                backoff.reset()
+            except MeshpassError as error:
+                self._outage.report(error)
+                delay = backoff.next_delay()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), delay)
+
+    async def _load(self) -> None:
+        # First, as a root is published only after its Secret exists: a replica that is making
+        # both just now must not look like a mesh that has lost its Secret.
+        published = await self._published_roots()
+        secret, cacerts = await self._read(ROOT_SECRET), await self._read(CACERTS)
+        if not secret and cacerts and is_generated(cacerts):
+            secret, cacerts = cacerts, None
+        if not secret and not cacerts:
+            secret = await self._make(published)
+        if secret:
+            root = root_in(secret, self._origin_of(secret["metadata"]["name"]), self._clock.now())
+            # Beside cacerts, this one may be a leftover that no workload trusts.
+            if not cacerts or _is_among(root, published):
+                self._take(root, secret)
+        if cacerts:
+            raise MeshpassError(
+                f"{self._origin_of(CACERTS)} exists, and istiod is not signing with it",
+                "Mount it at ROOT_CA_DIR and restart istiod, or delete it.",
+            )
+
+    async def _make(self, published: bytes) -> Json:
+        """The Secret that is there afterwards, whoever made it."""
+        held = self.latest.value
+        if held and self._last_good and (not published or _is_among(held, published)):
+            secret, outcome = copy_of(self._last_good), "%s was deleted, and has been put back"
+        elif published:
+            raise MeshpassError(
+                f"{self.origin} is missing, though the ConfigMap "
+                f"{self._namespace}/{self._roots_map} shows that a mesh exists",
+                "Restore it from a backup, or delete that ConfigMap to start a new mesh.",
+            )
+        else:
+            secret, outcome = secret_of(self._create(), self._name), "made a new root in %s"
+        try:
+            made = await self._api.call("POST", kinds.SECRETS.path(self._namespace), secret)
+        except ApiError as error:
+            if error.status != _CONFLICT:
+                raise
+            return await self._api.call("GET", kinds.SECRETS.path(self._namespace, self._name))
+        (log.warning if held else log.info)(outcome, self.origin)
+        return made
+
+    def _take(self, root: Issuer, secret: Json) -> None:
+        last = self.latest.value
+        self._last_good, self._name = secret, secret["metadata"]["name"]
+        self.origin = self._origin_of(self._name)
+        if last and not pem.is_key_of(last.key, root.certificate):
+            log.warning("%s has another key: workloads under the old root are cut off", self.origin)
+        if root != last:
+            subject = root.certificate.subject.rfc4514_string()
+            log.info("signing as %s, from %s", subject, self.origin)
+        self.latest.set(root)
+
+    async def _read(self, name: str) -> Json | None:
+        return await self._api.get_if_present(kinds.SECRETS.path(self._namespace, name))
+
+    async def _published_roots(self) -> bytes:
+        path = kinds.CONFIG_MAPS.path(self._namespace, self._roots_map)
+        found = await self._api.get_if_present(path) or {}
+        return str(found.get("data", {}).get(ROOTS_FILE, "")).strip().encode()
+
+    def _origin_of(self, name: str) -> str:
+        return f"the Secret {self._namespace}/{name}"
+
+
+def _version_of(secret: Json) -> str:
+    return str(secret["metadata"]["resourceVersion"])
+
+
+def _is_among(root: Issuer, published: bytes) -> bool:
+    """By key, as a renewed root is the same root."""
+    try:
+        return any(pem.is_key_of(root.key, item) for item in pem.parse_certificates(published, ""))
+    except MeshpassError:
+        return False

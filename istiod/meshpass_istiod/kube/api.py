@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +24,8 @@ DEADLINE_SECONDS = 10
 # The server sends a bookmark each minute, so a watch that is silent for longer is dead.
 _WATCH_TIMEOUT = httpx.Timeout(DEADLINE_SECONDS, read=90)
 _MERGE_PATCH = "application/merge-patch+json"
+_CONFLICT = 409
+_UPDATE_TRIES = 5
 
 
 class ApiError(MeshpassError):
@@ -93,6 +95,25 @@ class Api:
             if error.status != 404:
                 raise
         return None
+
+    async def update(self, path: str, change: Callable[[Json], Json | None]) -> Json | None:
+        """Write what `change` makes of the object, unless that is None, and return the result.
+
+        An absent object is shown with only its name, and created. If another writer comes in
+        between, `change` is asked again.
+        """
+        collection, _, name = path.rpartition("/")
+        tries_left = _UPDATE_TRIES
+        while True:
+            found = await self.get_if_present(path)
+            if (wanted := change(found or {"metadata": {"name": name}})) is None:
+                return None
+            try:
+                return await self.call(*(("PUT", path) if found else ("POST", collection)), wanted)
+            except ApiError as error:
+                tries_left -= 1
+                if error.status != _CONFLICT or not tries_left:
+                    raise
 
     @asynccontextmanager
     async def watch(

@@ -21,6 +21,7 @@ class Kind(NamedTuple):
 
 
 CONFIG_MAPS = Kind("v1", "configmaps")
+LEASES = Kind("coordination.k8s.io/v1", "leases")
 NAMESPACES = Kind("v1", "namespaces")
 PODS = Kind("v1", "pods")
 SECRETS = Kind("v1", "secrets")

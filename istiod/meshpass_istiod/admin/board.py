@@ -1,0 +1,74 @@
+"""The ConfigMap in which each replica posts its report, so that RBAC decides who may read them."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from meshpass._internal.clock import Clock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import Outage, get_logger
+from meshpass_istiod.admin.report import Report
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Api, ApiError, Json
+
+log = get_logger("admin")
+
+NAME = "meshpass-ca-status"
+SILENT_SECONDS = 60  # a report that is older is of a replica that has gone
+
+_GLANCE_SECONDS = 0.5
+_REPEAT_SECONDS = 15
+_RETRY_SECONDS = 3
+_KEPT_SECONDS = 600
+_FAREWELL_SECONDS = 2
+
+
+class Board:
+    def __init__(self, api: Api, namespace: str, clock: Clock) -> None:
+        self._api = api
+        self._path = kinds.CONFIG_MAPS.path(namespace, NAME)
+        self._clock = clock
+
+    async def read(self) -> dict[str, str]:
+        found = await self._api.get_if_present(self._path) or {}
+        return dict(found.get("data", {}))
+
+    async def keep_posted(self, report: Callable[[], Report]) -> NoReturn:
+        outage = Outage(log, f"cannot write the ConfigMap {NAME}", f"{NAME} is written again")
+        key = re.sub(r"[^\w.-]+", "_", report().server, flags=re.ASCII)
+        posted, due = None, 0.0
+        try:
+            while True:
+                if (latest := report()) != posted or time.monotonic() >= due:
+                    try:
+                        await self._post(key, latest)
+                    except ApiError as error:
+                        outage.report(error)
+                        await asyncio.sleep(_RETRY_SECONDS)
+                        continue
+                    outage.clear()
+                    posted, due = latest, time.monotonic() + _REPEAT_SECONDS
+                await asyncio.sleep(_GLANCE_SECONDS)
+        finally:
+            with suppress(ApiError, TimeoutError):  # then it goes stale
+                await asyncio.wait_for(self._post(key, None), _FAREWELL_SECONDS)
+
+    async def _post(self, key: str, report: Report | None) -> None:
+        def changed(config_map: Json) -> Json | None:
+            old, now = config_map.get("data", {}), self._clock.now()
+            new = {name: text for name, text in old.items() if name != key and _is_kept(text, now)}
+            if report:
+                new[key] = report.encode(now)
+            return None if new == old else config_map | {"data": new}
+
+        await self._api.update(self._path, changed)
+
+
+def _is_kept(text: str, now: float) -> bool:
+    try:
+        return now - Report.parse(text, NAME).reported_at < _KEPT_SECONDS
+    except MeshpassError:
+        return True  # a later release's, perhaps

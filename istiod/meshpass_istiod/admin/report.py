@@ -1,0 +1,86 @@
+"""How one istiod's CA stands. It holds facts about certificates, and never a key."""
+
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+
+from meshpass._internal.certificates import expires_at, starts_at
+from meshpass._internal.clock import format_time
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.ca.keys import Keys
+
+_VERSION = 1
+_LAST_SHARE_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class CertificateFacts(msgspec.Struct, frozen=True):
+    subject: str
+    serial: str
+    sha256: str
+    expiry: str
+
+    @classmethod
+    def of(cls, certificate: x509.Certificate) -> Self:
+        return cls(
+            certificate.subject.rfc4514_string(),
+            f"{certificate.serial_number:x}",
+            certificate.fingerprint(hashes.SHA256()).hex(),
+            format_time(expires_at(certificate)),
+        )
+
+
+class Report(_Versioned):
+    server: str
+    source: str
+    issuer: CertificateFacts | None
+    path: list[CertificateFacts]  # from the issuer to a root, with both ends
+    roots: list[CertificateFacts]
+    crls: int
+    problems: list[str]
+    reported_at: float = 0
+
+    @classmethod
+    def of(cls, server: str, keys: Keys, problems: Iterable[str | None], now: float) -> Self:
+        issuer = keys.issuer.value
+        path = issuer.path if issuer else ()
+        found = (keys.why_unready() or keys.source.problem, *_ending(path, now), *problems)
+        return cls(
+            _VERSION,
+            server,
+            keys.source.origin,
+            CertificateFacts.of(issuer.certificate) if issuer else None,
+            [CertificateFacts.of(item) for item in path],
+            [CertificateFacts.of(root) for root in keys.roots.value],
+            len(issuer.crls) if issuer else 0,
+            list(dict.fromkeys(filter(None, found))),
+        )
+
+    @classmethod
+    def parse(cls, content: bytes | str, source: object) -> Self:
+        try:
+            if (version := msgspec.json.decode(content, type=_Versioned).version) != _VERSION:
+                raise MeshpassError(
+                    f"{source} has format version {version}, and this release reads {_VERSION}",
+                    "Use the command of istiod's release.",
+                )
+            return msgspec.json.decode(content, type=cls)
+        except msgspec.DecodeError as error:
+            raise MeshpassError(f"{source} is not a CA's status: {error}") from None
+
+    def encode(self, now: float) -> str:
+        return msgspec.json.encode(msgspec.structs.replace(self, reported_at=now)).decode()
+
+
+def _ending(path: Iterable[x509.Certificate], now: float) -> Iterator[str]:
+    for certificate in path:
+        start, end = starts_at(certificate), expires_at(certificate)
+        if end - now < (end - start) * _LAST_SHARE_OF_LIFE:
+            verb = "expires soon," if now < end else "expired"
+            yield f"{certificate.subject.rfc4514_string()} {verb} at {format_time(end)}"

@@ -1,0 +1,103 @@
+"""Owner-only sockets in the state directory, one for each server that shares it. They speak HTTP."""
+
+import os
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx2 as httpx
+
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.state_directory import StateDirectory
+
+CA_STATUS = "/ca/status"
+
+_PREFIX, _SUFFIX = "admin-", ".sock"
+_ANSWER_SECONDS = 5
+
+
+@contextmanager
+def listening(state: StateDirectory) -> Iterator[socket.socket]:
+    path = state.path / f"{_PREFIX}{secrets.token_hex(4)}{_SUFFIX}"
+    with ExitStack() as held:
+        listener = held.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            # Under the lock, so that a socket that does not listen yet is not taken for a dead one.
+            with state.writing(), _short_name_of(path) as name:
+                _remove_dead(state.path)
+                listener.bind(name)
+                held.callback(_remove, path)
+                path.chmod(0o600)  # nobody can connect before `listen`
+                listener.listen()
+        except OSError as error:
+            raise MeshpassError(f"cannot listen on {path}: {error.strerror}") from None
+        yield listener
+
+
+def ask_each(folder: Path, route: str) -> dict[Path, bytes | MeshpassError]:
+    """What each running server answers, or why it does not."""
+    try:
+        paths = _sockets_in(folder)
+    except OSError as error:
+        raise MeshpassError(
+            f"cannot read {folder}: {error.strerror}", "Check --state-dir."
+        ) from None
+    answers: dict[Path, bytes | MeshpassError] = {}
+    for path in paths:
+        try:
+            if _is_alive(path):
+                answers[path] = _ask(path, route)
+        except PermissionError:
+            raise MeshpassError(
+                f"only its owner may use {path}", "Run this as the user that runs istiod."
+            ) from None
+        except (OSError, httpx.HTTPError) as error:
+            answers[path] = MeshpassError(f"the istiod at {path} does not answer: {error}")
+    return answers
+
+
+def _ask(path: Path, route: str) -> bytes:
+    with (
+        _short_name_of(path) as name,
+        httpx.Client(transport=httpx.HTTPTransport(uds=name), trust_env=False) as client,
+    ):
+        reply = client.get(f"http://localhost{route}", timeout=_ANSWER_SECONDS)
+        return reply.raise_for_status().content
+
+
+def _sockets_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.match(f"{_PREFIX}*{_SUFFIX}"))
+
+
+def _is_alive(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe, _short_name_of(path) as name:
+        probe.settimeout(_ANSWER_SECONDS)
+        try:
+            probe.connect(name)
+        except (ConnectionRefusedError, FileNotFoundError):
+            return False
+    return True
+
+
+def _remove_dead(folder: Path) -> None:
+    for path in _sockets_in(folder):
+        with suppress(OSError):  # another user's
+            if not _is_alive(path):
+                path.unlink()
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+@contextmanager
+def _short_name_of(path: Path) -> Iterator[str]:
+    """A socket's address has at most 107 bytes, however deep its folder lies."""
+    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{path.name}"
+    finally:
+        os.close(folder)

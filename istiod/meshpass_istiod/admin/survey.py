@@ -1,0 +1,75 @@
+"""Gathers the reports of every istiod of one mesh, for the operator's command."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from meshpass._internal.clock import SystemClock, format_time
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.admin import board, sockets
+from meshpass_istiod.admin.report import Report
+from meshpass_istiod.kube.api import Api
+
+
+class Survey(msgspec.Struct):
+    servers: list[Report]
+    problems: list[str]  # those of no single report
+
+    @property
+    def is_healthy(self) -> bool:
+        return not (self.problems or any(server.problems for server in self.servers))
+
+    def facts(self) -> dict[str, Any]:
+        facts = {"healthy": self.is_healthy, **msgspec.to_builtins(self)}
+        for server in facts["servers"]:
+            server["reported_at"] = format_time(server["reported_at"])
+        return facts
+
+
+def of_state_directory(folder: Path) -> Survey:
+    reports, problems = _parsed(sockets.ask_each(folder, sockets.CA_STATUS))
+    absent = MeshpassError(
+        f"no istiod is running with the state directory {folder}", "Start it, or check --state-dir."
+    )
+    return _survey(reports, problems, absent)
+
+
+async def of_cluster(kubeconfig: Path, namespace: str) -> Survey:
+    api, clock = Api.connect(kubeconfig), SystemClock()
+    try:
+        posted = await board.Board(api, namespace, clock).read()
+    finally:
+        await api.close()
+    reports, problems = _parsed(
+        {f"{key} in the ConfigMap {namespace}/{board.NAME}": text for key, text in posted.items()}
+    )
+    fresh = [item for item in reports if clock.now() - item.reported_at < board.SILENT_SECONDS]
+    last = max((report.reported_at for report in reports), default=None)
+    absent = MeshpassError(
+        f"no istiod is running in the namespace {namespace}"
+        + (f": the last report is of {format_time(last)}" if last else ""),
+        f"Check --namespace, and that istiod may write the ConfigMap {board.NAME}.",
+    )
+    return _survey(fresh, problems, absent)
+
+
+def _parsed(answers: Mapping[Any, bytes | str | MeshpassError]) -> tuple[list[Report], list[str]]:
+    reports, problems = [], []
+    for source, answer in answers.items():
+        try:
+            if isinstance(answer, MeshpassError):
+                raise answer
+            reports.append(Report.parse(answer, source))
+        except MeshpassError as error:
+            problems.append(str(error))
+    return reports, problems
+
+
+def _survey(reports: list[Report], problems: list[str], absent: MeshpassError) -> Survey:
+    if not reports:
+        raise MeshpassError(problems[0]) if problems else absent
+    if len({frozenset(report.roots) for report in reports if report.roots}) > 1:
+        problems.append("the servers do not all have the same roots")
+    return Survey(sorted(reports, key=lambda report: report.server), problems)

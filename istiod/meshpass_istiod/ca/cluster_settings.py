@@ -1,0 +1,44 @@
+"""The variables that say where in a cluster the CA keeps its root, and where it publishes it."""
+
+import re
+
+from meshpass._internal.settings import Setting, Settings, boolean, duration
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_LONGEST_NAME = 240  # a Lease is named after it, within Kubernetes' 253
+
+
+def _object_name(text: str) -> str:
+    if len(text) > _LONGEST_NAME or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", text):
+        raise ValueError("expected a name of lower-case letters, digits, '-' and '.'")
+    return text
+
+
+class ClusterKeySettings(Settings):
+    creates_cacerts = Setting(
+        "USE_CACERTS_FOR_SELF_SIGNED_CA",
+        boolean,
+        "false",
+        "Keep a new root in the Secret cacerts, and not in istio-ca-secret.",
+    )
+    roots_map = Setting(
+        "PILOT_CA_CERT_CONFIGMAP",
+        _object_name,
+        "istio-ca-root-cert",
+        "The ConfigMap that has the mesh's roots, in every namespace.",
+    )
+    crls_map = Setting(
+        "PILOT_CRL_CONFIGMAP",
+        _object_name,
+        "istio-ca-crl",
+        "The ConfigMap that has the issuer's CRLs, in every namespace.",
+    )
+    pod_name = Setting(
+        "POD_NAME", str, "", "This replica's name in a Lease. Unset, it is the host's name."
+    )
+    lease_seconds = Setting(
+        "MESHPASS_LEASE_DURATION",
+        duration(at_least=1),
+        "15s",
+        "How long the other replicas wait for a leader that has gone silent.",
+    )
