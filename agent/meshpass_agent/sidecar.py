@@ -24,6 +24,7 @@ async def run_sidecar(
     started: float,
 ) -> None:
     async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
+        stack.push_async_callback(_let_calls_end)
         parts = Assembly(plan, stack, tasks)
         identity = await start_certificate_half(parts)
         await identity.workload.head_start()
@@ -38,3 +39,9 @@ async def run_sidecar(
         gc.enable()
         await first_of(proxy.until_stopped(), *([envoy.watch()] if envoy else []))
         parts.cancel_tasks()
+
+
+async def _let_calls_end() -> None:
+    """A stopped server's calls are still ending. If the loop cancels one, gRPC logs a traceback."""
+    if calls := asyncio.all_tasks() - {asyncio.current_task()}:
+        await asyncio.wait(calls, timeout=1)

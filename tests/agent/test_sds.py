@@ -155,3 +155,14 @@ def test_the_workload_api_needs_its_header(agent, method):
         next(channel.unary_stream(f"/SpiffeWorkloadAPI/{method}")(b"", timeout=PATIENCE))
 
     assert refusal.value.code() is grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_a_stop_with_many_streams_open_is_quiet(world, fake):
+    agent = world.agent(fake).start().ready()
+    for _ in range(20):
+        agent.sds("default").wait_for("default")
+
+    agent.stop()
+
+    assert agent.exit_status() == 0
+    assert "\terror\t" not in agent.log
