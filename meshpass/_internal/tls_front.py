@@ -18,7 +18,7 @@ from cryptography import x509
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.pipes import PipeEnd, accepting
-from meshpass._internal.tls import describe_refusal
+from meshpass._internal.tls import describe_refusal, verified_chain
 
 log = get_logger("front")
 
@@ -30,10 +30,17 @@ _LINGER_SECONDS = 0.05
 class Connection:
     address: str
     certificate: x509.Certificate | None
+    chain: tuple[x509.Certificate, ...]  # from it to a root, if this very handshake verified it
     close: Callable[[], None]
 
     def close_soon(self) -> None:
         asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.close)
+
+
+class _Client(PipeEnd):
+    def chain(self) -> tuple[x509.Certificate, ...]:
+        session = self._transport.get_extra_info("ssl_object")
+        return verified_chain(session) if session else ()
 
 
 class TlsFront:
@@ -62,10 +69,10 @@ class TlsFront:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 context = self._current_context()
                 cleanup.pop_all()  # the event loop owns it from here
-                client = await PipeEnd.accept(connection, context)
+                client = await _Client.accept(connection, context)
                 cleanup.callback(client.close)
-                certificate = client.peer_certificate()
-                self._connections[peer] = Connection(address, certificate, client.abort)
+                certificate, chain = client.peer_certificate(), client.chain()
+                self._connections[peer] = Connection(address, certificate, chain, client.abort)
                 await client.join(await self._dial_backend(name))
         except ssl.SSLCertVerificationError as error:
             log.warning("refused a caller from %s: %s", address, describe_refusal(error))

@@ -1,29 +1,30 @@
 """Turns a call's credential into an identity, for the CA and for discovery alike."""
 
-import grpc
-from cryptography import x509
+from dataclasses import dataclass
 
 from meshpass._internal import rpc
-from meshpass._internal.certificates import expires_at, spiffe_id_of
 from meshpass._internal.clock import Clock
-from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
-from meshpass._internal.spiffe_id import SpiffeId
-from meshpass._internal.tls_front import TlsFront
+from meshpass._internal.tls_front import Connection, TlsFront
+from meshpass_istiod.authn import tokens
 from meshpass_istiod.authn.caller import AuthenticationError, Caller
-from meshpass_istiod.authn.tokens import TokenKey
+from meshpass_istiod.authn.client_certificates import ClientCertificates
+from meshpass_istiod.authn.kubernetes import ServiceAccounts
+from meshpass_istiod.authn.oidc import OidcTokens
+from meshpass_istiod.authn.signed_token import SignedToken
 
 log = get_logger("authn")
 
 
+@dataclass(frozen=True)
 class Authenticator:
-    def __init__(
-        self, front: TlsFront, tokens: TokenKey | None, trust_domain: str, clock: Clock
-    ) -> None:
-        self._front = front
-        self._tokens = tokens
-        self._trust_domain = trust_domain
-        self._clock = clock
+    front: TlsFront
+    certificates: ClientCertificates
+    own_key: tokens.TokenKey | None
+    oidc: OidcTokens | None
+    accounts: ServiceAccounts | None
+    trust_domain: str
+    clock: Clock
 
     async def identify(self, context: rpc.Context) -> Caller:
         """The caller's identity. Otherwise the call ends, and is told which check failed."""
@@ -35,30 +36,46 @@ class Authenticator:
 
     async def authenticate(self, context: rpc.Context) -> Caller:
         """Raises AuthenticationError, and leaves it to the caller to log and to end the call."""
-        connection = self._front.connection_of(context.peer())
+        connection = self.front.connection_of(context.peer())
         if connection is None:
             raise AuthenticationError("the call bypassed the TLS front")
-        certificate, address = connection.certificate, connection.address
-        if certificate and self._clock.now() >= expires_at(certificate):
-            # Not UNAUTHENTICATED: clients retry this, and a new connection shows a new certificate.
-            connection.close_soon()
-            expired = "this connection's client certificate has expired"
-            raise AuthenticationError(expired, grpc.StatusCode.UNAVAILABLE, address)
         try:
-            if certificate:
-                return Caller(self._by_certificate(certificate), address=address)
-            return Caller(self._by_token(rpc.header(context, "authorization")), address=address)
-        except MeshpassError as error:
-            raise AuthenticationError(str(error), address=address) from None
+            if connection.chain:
+                caller = await self._by_certificate(connection)
+            else:
+                caller = await self._by_token(_bearer_token(context))
+        except AuthenticationError as error:
+            error.address = connection.address
+            raise
+        return Caller(caller.identity, caller.pod, connection.address)
 
-    def _by_certificate(self, certificate: x509.Certificate) -> SpiffeId:
-        identity = spiffe_id_of(certificate)
-        if identity.trust_domain != self._trust_domain:
-            raise MeshpassError(f"{identity} is outside the trust domain {self._trust_domain}")
-        return identity
+    async def _by_certificate(self, connection: Connection) -> Caller:
+        now = self.clock.now()
+        try:
+            identity = self.certificates.verify(connection.chain, self.trust_domain, now)
+        except AuthenticationError:
+            connection.close_soon()  # only a new connection can show a better certificate
+            raise
+        if self.accounts:
+            await self.accounts.verify_exists(identity, now)
+        return Caller(identity)
 
-    def _by_token(self, authorization: str) -> SpiffeId:
-        scheme, _, token = authorization.partition(" ")
-        if scheme != "Bearer" or not token or not self._tokens:
-            raise MeshpassError("the call has neither a bearer token nor a client certificate")
-        return self._tokens.verify(token, self._trust_domain, self._clock.now())
+    async def _by_token(self, token: SignedToken) -> Caller:
+        """The issuer that a token claims chooses the one verifier that it must satisfy."""
+        issuer, now = token.claims.iss, self.clock.now()
+        if self.own_key and issuer == tokens.ISSUER:
+            return Caller(self.own_key.verify(token, self.trust_domain, now))
+        # A rule that names the cluster's own issuer must not let a deleted pod in.
+        is_for_rule = self.oidc is not None and issuer == self.oidc.issuer
+        if self.accounts and (not is_for_rule or await self.accounts.has_signed(token)):
+            return await self.accounts.verify(token, self.trust_domain, now)
+        if self.oidc and is_for_rule:
+            return Caller(await self.oidc.verify(token, self.trust_domain, now))
+        raise AuthenticationError("the token is not from an issuer that this mesh trusts")
+
+
+def _bearer_token(context: rpc.Context) -> SignedToken:
+    scheme, _, token = rpc.header(context, "authorization").partition(" ")
+    if scheme != "Bearer" or not token:
+        raise AuthenticationError("the call has neither a bearer token nor a client certificate")
+    return SignedToken.parse(token.strip())

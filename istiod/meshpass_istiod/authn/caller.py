@@ -30,4 +30,11 @@ class AuthenticationError(MeshpassError):
         self.address = address
 
 
+class UndecidedError(AuthenticationError):
+    """The caller may well be who it says, so it is told to try again."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, grpc.StatusCode.UNAVAILABLE)
+
+
 Identify = Callable[[rpc.Context], Awaitable[Caller]]

@@ -1,12 +1,19 @@
 """Builds the authenticator from the settings."""
 
+from meshpass._internal.logs import get_logger
 from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.authenticator import Authenticator
+from meshpass_istiod.authn.client_certificates import ClientCertificates
+from meshpass_istiod.authn.kubernetes import ServiceAccounts
+from meshpass_istiod.authn.oidc import OidcTokens
+from meshpass_istiod.authn.settings import AuthnSettings, unsupported_in
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.config.mesh_config import MeshConfig
+
+log = get_logger("authn")
 
 
 def load_token_key(parts: Assembly) -> TokenKey | None:
@@ -17,4 +24,13 @@ def load_token_key(parts: Assembly) -> TokenKey | None:
 def start_authenticator(
     parts: Assembly, front: TlsFront, tokens: TokenKey | None, keys: Keys, mesh: Watched[MeshConfig]
 ) -> Authenticator:
-    return Authenticator(front, tokens, mesh.value.trust_domain, parts.clock)
+    settings, clock = AuthnSettings(parts.variables), parts.clock
+    for warning in unsupported_in(parts.variables.values):
+        log.warning("%s", warning)
+    rule = settings.jwt_rule
+    oidc = OidcTokens(rule, settings.allowed_networks, clock) if rule else None
+    accounts = ServiceAccounts(parts.cluster, settings.audiences, clock) if parts.cluster else None
+    parts.run(*(issuer.keys.run() for issuer in (oidc, accounts) if issuer))
+    return Authenticator(
+        front, ClientCertificates(keys), tokens, oidc, accounts, mesh.value.trust_domain, clock
+    )

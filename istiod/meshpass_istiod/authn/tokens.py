@@ -7,27 +7,17 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from meshpass._internal import pem
-from meshpass._internal.clock import format_time
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.authn.caller import AuthenticationError
+from meshpass_istiod.authn.signed_token import SUBJECT_PREFIX, SignedToken, VerifyingKey
 from meshpass_istiod.state_directory import Record, StateDirectory
 
 ISSUER = "meshpass"
 AUDIENCE = "istio-ca"
 _ALGORITHM = "ES256"
-_SUBJECT_PREFIX = "system:serviceaccount:"
 _RECORD = "token-key.json"
 _VERSION = 1
-
-# The library's own messages may quote the token.
-_FAILED_CHECKS = (
-    (jwt.InvalidSignatureError, "was not signed by this mesh"),
-    (jwt.InvalidAlgorithmError, "was not signed by this mesh"),
-    (jwt.InvalidAudienceError, f"is not for the audience {AUDIENCE}"),
-    (jwt.InvalidIssuerError, f"is not from the issuer {ISSUER}"),
-    (jwt.MissingRequiredClaimError, "lacks its issuer, audience, subject or expiry"),
-    (jwt.ImmatureSignatureError, "is not valid yet"),
-)
 
 
 class _StoredKey(Record):
@@ -37,7 +27,7 @@ class _StoredKey(Record):
 class TokenKey:
     def __init__(self, key: ec.EllipticCurvePrivateKey) -> None:
         self._key = key
-        self._public_key = key.public_key()
+        self._verifying_key = VerifyingKey("", _ALGORITHM, key.public_key())
 
     @classmethod
     def load(cls, state: StateDirectory) -> Self:
@@ -64,38 +54,13 @@ class TokenKey:
         claims = {
             "iss": ISSUER,
             "aud": [AUDIENCE],
-            "sub": f"{_SUBJECT_PREFIX}{namespace}:{service_account}",
+            "sub": f"{SUBJECT_PREFIX}{namespace}:{service_account}",
             "iat": int(now),
             "exp": int(now) + math.ceil(lifetime),
         }
         return jwt.encode(claims, self._key, _ALGORITHM)
 
-    def verify(self, token: str, trust_domain: str, now: float) -> SpiffeId:
-        try:
-            claims = jwt.decode(
-                token,
-                self._public_key,
-                algorithms=[_ALGORITHM],
-                issuer=ISSUER,
-                audience=AUDIENCE,
-                # Expiry is checked below, by the injected clock.
-                options={"require": ["exp", "sub"], "verify_exp": False, "verify_iat": False},
-            )
-        except jwt.InvalidTokenError as error:
-            reasons = (reason for kind, reason in _FAILED_CHECKS if isinstance(error, kind))
-            raise MeshpassError(f"the token {next(reasons, 'is not a JWT')}") from None
-        if not isinstance(claims["exp"], int):
-            raise MeshpassError("the token's expiry is not a whole number of seconds")
-        if now >= claims["exp"]:
-            raise MeshpassError(f"the token expired at {format_time(claims['exp'])}")
-        return identity_of_subject(claims["sub"], trust_domain)
-
-
-def identity_of_subject(subject: str, trust_domain: str) -> SpiffeId:
-    namespace, _, service_account = subject.removeprefix(_SUBJECT_PREFIX).partition(":")
-    try:
-        if subject.startswith(_SUBJECT_PREFIX):
-            return SpiffeId.of(trust_domain, namespace, service_account)
-    except ValueError:
-        pass
-    raise MeshpassError(f"the token's subject is not {_SUBJECT_PREFIX}<namespace>:<account>")
+    def verify(self, token: SignedToken, trust_domain: str, now: float) -> SpiffeId:
+        if not token.is_signed_by(self._verifying_key):
+            raise AuthenticationError("the token was not signed by this mesh")
+        return token.verify_claims((AUDIENCE,), trust_domain, now)

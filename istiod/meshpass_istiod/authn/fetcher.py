@@ -1,0 +1,92 @@
+"""Fetches JSON from a URL that someone else chose, without reaching into this machine."""
+
+import asyncio
+import ipaddress
+import socket
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import aiohttp
+import msgspec
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+ALLOWING_SETTING = "MESHPASS_JWKS_ALLOWED_CIDRS"
+LOOPBACK = (ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1"))
+DEADLINE_SECONDS = 5
+_MOST_REDIRECTS = 5
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+def parse_url(text: str) -> str:
+    url = urlsplit(text)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError("expected an http or https URL")
+    return text
+
+
+def verify_no_downgrade(source: str, target: str) -> None:
+    if urlsplit(source).scheme == "https" and not target.lower().startswith("https://"):
+        raise MeshpassError(f"{source} leads to a URL that is not https")
+
+
+class Fetcher:
+    def __init__(self, allowed: Sequence[Network] = (), seconds: float = DEADLINE_SECONDS) -> None:
+        """Loopback and link-local addresses are refused, unless they are in `allowed`."""
+        self._allowed = allowed
+        self._seconds = seconds
+
+    def permits(self, host: str) -> bool:
+        address = ipaddress.ip_address(host)
+        address = getattr(address, "ipv4_mapped", None) or address
+        is_local = address.is_loopback or address.is_link_local or address.is_unspecified
+        return not is_local or any(address in network for network in self._allowed)
+
+    async def get_object(self, url: str) -> dict[str, Any]:
+        connector = aiohttp.TCPConnector(socket_factory=self._guarded_socket)
+        try:
+            async with (
+                asyncio.timeout(self._seconds),
+                aiohttp.ClientSession(connector=connector) as session,
+            ):
+                return msgspec.json.decode(await _get(session, url), type=dict[str, Any])
+        except TimeoutError:
+            raise MeshpassError(f"{url} did not answer within {self._seconds:g} s") from None
+        except (msgspec.DecodeError, RecursionError):
+            raise MeshpassError(f"{url} did not answer with a JSON object") from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise MeshpassError(f"{url}: {str(error) or type(error).__name__}") from None
+
+    def _guarded_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
+        """It sees the very address that is dialled, so no name or redirect gets round it."""
+        family, kind, protocol, _, address = target
+        if not self.permits(host := str(address[0])):
+            reason = f"{host} is loopback or link-local, and not in {ALLOWING_SETTING}"
+            raise PermissionError(0, reason)
+        return socket.socket(family, kind, protocol)
+
+
+async def _get(session: aiohttp.ClientSession, url: str) -> bytes:
+    for _ in range(_MOST_REDIRECTS + 1):
+        async with session.get(parse_url(url), allow_redirects=False) as reply:
+            if reply.status == 200:
+                return await _body(reply, url)
+            if reply.status not in _REDIRECTS or "location" not in reply.headers:
+                raise MeshpassError(f"{url} answered {reply.status}")
+            target = urljoin(url, reply.headers["location"])
+        verify_no_downgrade(url, target)
+        url = target
+    raise MeshpassError(f"{url} is more than {_MOST_REDIRECTS} redirects away")
+
+
+async def _body(reply: aiohttp.ClientResponse, url: str) -> bytes:
+    body = bytearray()
+    async for chunk in reply.content.iter_any():
+        body += chunk
+        if len(body) > MIB:
+            raise MeshpassError(f"{url} is larger than 1 MiB")
+    return bytes(body)

@@ -1,0 +1,119 @@
+"""The keys that an issuer publishes, kept current. While it is away, the last good ones serve."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from enum import Enum, auto
+from typing import Any, NamedTuple, NoReturn, Self
+
+import jwt
+
+from meshpass._internal.backoff import Backoff
+from meshpass._internal.clock import Clock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched
+from meshpass_istiod.authn.signed_token import SignedToken, VerifyingKey
+
+log = get_logger("authn")
+
+REST_SECONDS = 5  # between two fetches, however many unknown keys are shown
+REFRESH_SECONDS = 300  # so that a withdrawn key stops working
+_LONGEST_RETRY = 60
+_MOST_KEYS = 100
+_LEAST_RSA_BITS = 2048
+_PUBLIC_FIELDS = ("kty", "alg", "crv", "n", "e", "x", "y")
+_ALGORITHMS = {
+    "RSA": ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
+    "EC": ("ES256", "ES384", "ES512"),
+    "OKP": ("EdDSA",),
+}
+
+
+class Verdict(Enum):
+    SIGNED = auto()
+    FORGED = auto()  # the key that it names did not sign it
+    UNKNOWN_KEY = auto()  # even to the issuer, just now
+    UNDECIDED = auto()  # the key is not held, and the issuer could not be asked
+
+
+class KeySet(NamedTuple):
+    issuer: str
+    keys: tuple[VerifyingKey, ...]
+
+    @classmethod
+    def parse(cls, issuer: str, document: dict[str, Any]) -> Self:
+        """From a JWKS, less the keys that are weak, secret or not for signatures."""
+        entries = document.get("keys")
+        if not isinstance(entries, list) or len(entries) > _MOST_KEYS:
+            raise MeshpassError(f"the key set is not a JWKS of up to {_MOST_KEYS} keys")
+        if not (keys := tuple(_usable(entries))):
+            raise MeshpassError("the key set has no usable public key for signatures")
+        return cls(issuer, keys)
+
+    def judge(self, token: SignedToken) -> Verdict:
+        named = [key for key in self.keys if key.id and key.id == token.key_id]
+        tried = named or [key for key in self.keys if not (key.id and token.key_id)]
+        if any(map(token.is_signed_by, tried)):
+            return Verdict.SIGNED
+        return Verdict.FORGED if named else Verdict.UNKNOWN_KEY
+
+
+def _usable(entries: list[Any]) -> Iterator[VerifyingKey]:
+    for entry in entries:
+        if not isinstance(entry, dict) or entry.get("use", "sig") != "sig":
+            continue
+        try:
+            key = jwt.PyJWK({name: entry[name] for name in _PUBLIC_FIELDS if name in entry})
+        except (jwt.PyJWTError, ValueError, TypeError, LookupError, NotImplementedError):
+            continue
+        is_weak = entry["kty"] == "RSA" and key.key.key_size < _LEAST_RSA_BITS
+        if key.algorithm_name in _ALGORITHMS.get(entry["kty"], ()) and not is_weak:
+            yield VerifyingKey(str(entry.get("kid", "")), key.algorithm_name, key.key)
+
+
+class PublishedKeys:
+    def __init__(self, owner: str, fetch: Callable[[], Awaitable[KeySet]], clock: Clock) -> None:
+        self.held: KeySet | None = None
+        self._fetch = fetch
+        self._clock = clock
+        self._outage = Outage(
+            log, f"cannot fetch the token keys of {owner}", f"fetched the token keys of {owner}"
+        )
+        self._fetches = Watched(0)
+        self._wanted = asyncio.Event()
+        self._is_resting = False
+
+    async def judge(self, token: SignedToken) -> Verdict:
+        """Callers with an unknown key share one fetch."""
+        if self.held and (verdict := self.held.judge(token)) is not Verdict.UNKNOWN_KEY:
+            return verdict
+        if self._is_resting:
+            return Verdict.UNDECIDED
+        self._wanted.set()
+        await self._fetches.changed_from(self._fetches.value)
+        if self.held is None or self._outage.reason is not None:
+            return Verdict.UNDECIDED
+        return self.held.judge(token)
+
+    async def run(self) -> NoReturn:
+        backoff = Backoff(1, _LONGEST_RETRY)
+        while True:
+            try:
+                self.held = await self._fetch()
+            except MeshpassError as error:
+                self._outage.report(error)
+                delay = backoff.next_delay()
+            else:
+                self._outage.clear()
+                backoff.reset()
+                delay = REFRESH_SECONDS - REST_SECONDS
+            self._fetches.set(self._fetches.value + 1)
+            await self._rest()
+            await first_of(self._wanted.wait(), self._clock.sleep(delay))
+
+    async def _rest(self) -> None:
+        self._is_resting = True
+        self._wanted.clear()
+        await self._clock.sleep(REST_SECONDS)
+        self._is_resting = False
