@@ -7,12 +7,17 @@ from pathlib import Path
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-from benchmarks import agent, recovery, relay
+from benchmarks import agent, recovery, relay, signing
 from benchmarks.report import print_table
 from tests.support import upstream
 from tests.support.world import World
 
-SUITES = {"agent": agent.measure, "relay": relay.measure, "recovery": recovery.measure}
+SUITES = {
+    "agent": agent.measure,
+    "relay": relay.measure,
+    "recovery": recovery.measure,
+    "signing": signing.measure,
+}
 
 
 def main() -> int:

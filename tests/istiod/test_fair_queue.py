@@ -46,26 +46,31 @@ def test_an_item_that_leaves_frees_its_place_once():
 
 
 class Desk:
-    """Each piece of work takes a little over half a slice."""
+    """Each piece of work takes `cost` of a slice, and the process is `busy` of the time."""
 
-    def __init__(self, capacity=2000):
-        self.clock, self.done = FakeClock(), []
-        self.turns = Turns(capacity, self.clock, lambda: self.clock.elapsed)
+    def __init__(self, capacity=2000, cost=0.6, busy=1):
+        clock = self.clock = FakeClock()
+        self.cost, self.done = cost, []
+        self.turns = Turns(capacity, clock, lambda: clock.elapsed, lambda: clock.elapsed * busy)
         self.running = asyncio.create_task(self.turns.run())
 
     def ask(self, item):
         def work():
-            self.clock.elapsed += SLICE_SECONDS * 0.6
+            self.clock.elapsed += SLICE_SECONDS * self.cost
             self.done.append(item)
             return item
 
         return asyncio.create_task(self.turns.in_turn(item[0], work))
 
+    async def first_slice(self):
+        while not self.done:
+            await self.clock.advance(PAUSE_SECONDS)
+
 
 async def test_a_flood_is_served_in_slices_and_a_quiet_caller_passes_it():
     desk = Desk()
     flood = [desk.ask(f"a{number}") for number in range(1000)]
-    await settle()
+    await desk.first_slice()
     assert desk.done == ["a0", "a1"]  # and the loop is free for discovery
 
     desk.ask("b")
@@ -75,24 +80,26 @@ async def test_a_flood_is_served_in_slices_and_a_quiet_caller_passes_it():
     assert [task.result() for task in flood] == [f"a{number}" for number in range(1000)]
 
 
-async def test_arrivals_go_first_but_cannot_stop_the_work():
-    desk = Desk()
+@pytest.mark.parametrize(("busy", "share"), [(1, 0.5), (0.3, 1)])
+async def test_endless_arrivals_slow_the_work_only_when_there_is_no_time_to_spare(busy, share):
+    desk = Desk(cost=0, busy=busy)
     desk.ask("a")
     await settle()
-    pauses = 0
+    asked = 0
 
-    while desk.done == ["a"] and pauses < 100:
-        desk.ask("b")
+    while not desk.done and asked < 100:
+        desk.ask("a")
+        asked += 1
         await desk.clock.advance(PAUSE_SECONDS)
-        pauses += 1
 
-    assert pauses == pytest.approx(LONGEST_PAUSE_SECONDS / PAUSE_SECONDS, abs=1)
+    assert asked == pytest.approx(LONGEST_PAUSE_SECONDS / PAUSE_SECONDS, abs=1)
+    assert len(desk.done) == pytest.approx(asked * share, abs=1)
 
 
 async def test_a_caller_who_has_left_costs_no_work_and_no_place():
     desk = Desk()
     *_, leaving, _ = [desk.ask(item) for item in "abcd"]
-    await settle()
+    await desk.first_slice()
 
     leaving.cancel()
     await settle()
@@ -105,6 +112,7 @@ async def test_a_caller_who_has_left_costs_no_work_and_no_place():
 async def test_the_caller_who_loses_its_place_is_told():
     desk = Desk(capacity=2)
     first, second, quiet = map(desk.ask, ["a1", "a2", "b"])
+    await desk.first_slice()
 
     with pytest.raises(RefusalError, match="queue is full"):
         await second
@@ -114,6 +122,7 @@ async def test_the_caller_who_loses_its_place_is_told():
 async def test_work_that_fails_fails_only_its_caller():
     desk = Desk()
     failing, other = asyncio.create_task(desk.turns.in_turn("a", lambda: 1 / 0)), desk.ask("b")
+    await desk.first_slice()
 
     with pytest.raises(ZeroDivisionError):
         await failing

@@ -5,6 +5,7 @@ would stay inside grpcio, where nothing is fair. So taking calls in goes first, 
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Hashable
 from typing import Generic, NamedTuple, NoReturn, TypeVar
@@ -15,9 +16,9 @@ from meshpass_istiod.ca.refusals import Cause, RefusalError
 
 T = TypeVar("T")
 
-SLICE_SECONDS = 0.004
-PAUSE_SECONDS = 0.001
-LONGEST_PAUSE_SECONDS = 0.016
+SLICE_SECONDS = 0.008
+PAUSE_SECONDS = 0.002  # timers count whole milliseconds, so a pause of one may be none
+LONGEST_PAUSE_SECONDS = 0.024
 
 
 class _Job(NamedTuple, Generic[T]):
@@ -27,12 +28,18 @@ class _Job(NamedTuple, Generic[T]):
 
 class Turns(Generic[T]):
     def __init__(
-        self, capacity: int, clock: Clock, elapsed: Callable[[], float] = time.monotonic
+        self,
+        capacity: int,
+        clock: Clock,
+        elapsed: Callable[[], float] = time.monotonic,
+        cpu_used: Callable[[], float] = time.process_time,
     ) -> None:
         self._queue = FairQueue[_Job[T]](capacity)
         self._clock = clock
         self._elapsed = elapsed
+        self._cpu_used = cpu_used
         self._arrived = asyncio.Event()
+        self._arrivals = 0
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -44,6 +51,7 @@ class Turns(Generic[T]):
         if dropped and not dropped.result.cancelled():
             reason = "the CA's queue is full, and no identity has more waiting than this one"
             dropped.result.set_exception(RefusalError(Cause.OVERLOAD, reason))
+        self._arrivals += 1
         self._arrived.set()
         try:
             return await job.result
@@ -53,24 +61,32 @@ class Turns(Generic[T]):
     async def run(self) -> NoReturn:
         while True:
             if not self._queue:
+                self._arrived.clear()
                 await self._arrived.wait()
-            self._work_for_a_slice()
-            await self._pause_while_calls_arrive()
+            self._work_for_a_slice(await self._pause_while_calls_arrive())
 
-    def _work_for_a_slice(self) -> None:
+    async def _pause_while_calls_arrive(self) -> int:
+        """How many jobs the next slice may take."""
+        end, at_start = self._elapsed() + LONGEST_PAUSE_SECONDS, self._arrivals
+        cpu_at_start = self._cpu_used()
+        while self._elapsed() < end:
+            seen = self._arrivals
+            await self._clock.sleep(PAUSE_SECONDS)
+            if self._arrivals == seen:
+                return len(self._queue)
+        if self._cpu_used() - cpu_at_start < LONGEST_PAUSE_SECONDS / 2:
+            return len(self._queue)  # a steady stream, with time to spare
+        # grpcio has a backlog, which moves here only if fewer calls are answered than taken in.
+        return math.ceil((self._arrivals - at_start) / 2)
+
+    def _work_for_a_slice(self, most_jobs: int) -> None:
         end = self._elapsed() + SLICE_SECONDS
-        while self._queue and self._elapsed() < end:
+        for _ in range(min(most_jobs, len(self._queue))):
             work, result = self._queue.take()
             if not result.cancelled():
                 try:
                     result.set_result(work())
                 except Exception as error:
                     result.set_exception(error)
-
-    async def _pause_while_calls_arrive(self) -> None:
-        end = self._elapsed() + LONGEST_PAUSE_SECONDS
-        while True:
-            self._arrived.clear()
-            await self._clock.sleep(PAUSE_SECONDS)
-            if not self._arrived.is_set() or self._elapsed() >= end:
+            if self._elapsed() >= end:
                 return
