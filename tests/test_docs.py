@@ -26,12 +26,16 @@ def test_each_of_the_agents_settings_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, _, heading in (link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", PAGES[page])):
+    for target, _, heading in (
+        link.partition("#") for link in re.findall(r"\]\(([^):]+)\)", PAGES[page])
+    ):
         path = (page.parent / target).resolve() if target else page
         assert path.exists(), target
         if heading:
             titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert heading in [
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
+            ]
 
 
 def test_the_readme_lists_every_page():

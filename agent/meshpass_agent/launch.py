@@ -10,11 +10,11 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from meshpass._internal.addresses import Address, listen
+from meshpass._internal.chain import warm_up
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
 from meshpass._internal.tasks import stop_on_signals
 from meshpass_agent.envoy.process import running_envoy
-from meshpass_agent.identity.chain import warm_up
 from meshpass_agent.memory import tune_allocator
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration

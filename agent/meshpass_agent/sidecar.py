@@ -4,9 +4,9 @@ import asyncio
 import gc
 import importlib
 import socket
-from contextlib import AsyncExitStack
 
 from meshpass._internal.logs import get_logger
+from meshpass._internal.scope import open_scope
 from meshpass._internal.tasks import first_of
 from meshpass_agent.assembly import Assembly
 from meshpass_agent.certificate_half import start_certificate_half
@@ -23,9 +23,9 @@ async def run_sidecar(
     stop: asyncio.Event,
     started: float,
 ) -> None:
-    async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
-        stack.push_async_callback(_let_calls_end)
-        parts = Assembly(plan, stack, tasks)
+    async with open_scope() as scope:
+        scope.on_exit(_let_calls_end)
+        parts = Assembly(plan, scope)
         identity = await start_certificate_half(parts)
         await identity.workload.head_start()
         await asyncio.to_thread(importlib.import_module, "meshpass_agent.proxy_half")
@@ -38,7 +38,6 @@ async def run_sidecar(
         gc.freeze()
         gc.enable()
         await first_of(proxy.until_stopped(), *([envoy.watch()] if envoy else []))
-        parts.cancel_tasks()
 
 
 async def _let_calls_end() -> None:

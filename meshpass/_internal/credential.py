@@ -56,13 +56,19 @@ class KeyPair:
     @cached_property
     def expiry(self) -> float:
         """The earliest expiry from the leaf upwards. Other certificates in the file don't count."""
+        try:
+            return min(map(expires_at, self._path()))
+        except ValueError:  # OpenSSL takes names, such as Latin-1 ones, that Python cannot
+            return min(map(expires_at, self.chain))
+
+    def _path(self) -> list[x509.Certificate]:
         path = [self.leaf]
         while issuers := [item for item in self.chain if item.subject == path[-1].issuer]:
             issuer = max(issuers, key=expires_at)
             if issuer in path:
                 break
             path.append(issuer)
-        return min(map(expires_at, path))
+        return path
 
     def is_valid_at(self, now: float) -> bool:
         return starts_at(self.leaf) <= now < self.expiry

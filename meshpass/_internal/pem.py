@@ -34,7 +34,13 @@ def read_crls(path: Path) -> tuple[x509.CertificateRevocationList, ...]:
 
 
 def parse_certificates(pem: bytes, source: object) -> tuple[x509.Certificate, ...]:
-    return _parse_all(pem, source, "CERTIFICATE", x509.load_pem_x509_certificate)
+    return _parse_all(pem, source, "CERTIFICATE", _load_certificate)
+
+
+def _load_certificate(block: bytes) -> x509.Certificate:
+    certificate = x509.load_pem_x509_certificate(block)
+    _ = certificate.not_valid_before_utc, certificate.not_valid_after_utc  # decoded only when used
+    return certificate
 
 
 def parse_crls(pem: bytes, source: object) -> tuple[x509.CertificateRevocationList, ...]:

@@ -43,12 +43,16 @@ def server_options(max_request_bytes: int) -> Options:
     ]
 
 
+def _milliseconds(seconds: float) -> int:
+    return min(round(seconds * 1000), 2**31 - 1)  # the most that gRPC takes, which means never
+
+
 def keepalive_options(interval: float, timeout: float) -> Options:
     return [
-        ("grpc.keepalive_time_ms", round(interval * 1000)),
-        ("grpc.keepalive_timeout_ms", round(timeout * 1000)),
+        ("grpc.keepalive_time_ms", _milliseconds(interval)),
+        ("grpc.keepalive_timeout_ms", _milliseconds(timeout)),
         # grpcio times a keepalive ping by this option, and waits a minute by default.
-        ("grpc.http2.ping_timeout_ms", round(timeout * 1000)),
+        ("grpc.http2.ping_timeout_ms", _milliseconds(timeout)),
         ("grpc.http2.max_pings_without_data", 0),
     ]
 

@@ -36,7 +36,7 @@ def test_a_reply_whose_date_cannot_be_read_is_refused(world, fake):
     fake.sign = sign
     agent = world.agent(fake).start()
 
-    agent.unready("refused the CA's certificate: a name or date in it cannot be read")
+    agent.unready("refused the CA's certificate: .* block is damaged")
     fake.sign = fake.sign_honestly
     agent.ready()
 
@@ -59,3 +59,21 @@ def test_a_root_with_a_negative_serial_number_puts_no_stray_line_in_the_log(worl
 
     assert "serial number" in str(recwarn.pop().message)
     assert "serial number" not in agent.start().ready().log
+
+
+def test_a_chain_with_a_latin_1_name_serves_from_the_ca_and_from_files(world, fake):
+    old = pki.Authority()
+    root, leaf = in_latin_1(old.root, old), old.leaf()
+
+    def sign(request, _):
+        (issued,) = pki.certificates_in(old.reply_to(request.csr)[0])
+        return [pki.pem_of(item).decode() for item in (in_latin_1(issued, old), root)]
+
+    fake.sign = sign
+    signed, mounted = world.agent(fake), world.agent(fake)
+    chain = [in_latin_1(leaf.certificate, old)]
+    pki.Leaf(leaf.key, chain, root).write(mounted.folder / "etc/certs")
+
+    for agent in (signed, mounted):
+        left = agent.start().ready().metrics()
+        assert left['istio_agent_cert_expiry_seconds{resource_name="default"}'] > 0

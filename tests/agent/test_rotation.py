@@ -127,6 +127,17 @@ async def test_retries_back_off_while_there_is_time_and_hurry_near_expiry():
     assert max(gaps([3240, *(moment for moment in bench.asked if moment > 3240), 3700])) <= 5
 
 
+async def test_a_renewal_that_is_asked_for_during_a_call_is_not_lost():
+    async with running(3600) as bench:
+        bench.mood = "slow"
+        for _ in range(2):
+            bench.rotation.renew_now()
+            await bench.clock.advance(2)
+        await bench.clock.advance(20)
+
+    assert len(bench.asked) == 3
+
+
 async def test_a_slow_ca_is_waited_for():
     async with running(3600, "slow") as bench:
         await bench.clock.advance(8.1)

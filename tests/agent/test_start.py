@@ -98,3 +98,9 @@ def test_an_empty_mesh_file_is_not_taken_for_the_defaults(world, fake):
     save(agent.folder / "etc/istio/config/mesh", "")
 
     assert "etc/istio/config/mesh is empty" in agent.refusal()
+
+
+def test_a_keepalive_longer_than_grpc_can_count_means_never(world, fake):
+    agent = world.agent(fake, GRPC_KEEPALIVE_INTERVAL="8760h", GRPC_KEEPALIVE_TIMEOUT="8760h")
+
+    assert agent.start().ready().readiness().text == "ready\n"

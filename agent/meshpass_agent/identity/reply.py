@@ -6,10 +6,10 @@ from cryptography import x509
 
 from meshpass._internal import pem
 from meshpass._internal.certificates import is_current, spiffe_id_of, starts_at
+from meshpass._internal.chain import verified_path
 from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.control_plane.skew import describe_skew
-from meshpass_agent.identity.chain import verified_path
 from meshpass_agent.settings.identity import IdentitySettings
 
 # Some CAs do not backdate. A certificate that starts this soon is waited for.

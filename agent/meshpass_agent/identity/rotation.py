@@ -53,8 +53,11 @@ class Rotation:
         while True:
             if current := self.issued.value:
                 await self._until_due(current)
-            credential = await self._obtain()
+            # A request that comes during a call may be for roots newer than the call's.
             self._renewal_asked.clear()
+            credential = await self._obtain()
+            if not current:
+                self._renewal_asked.clear()  # with no certificate, any bundle looks new
             self.issued.set(Issued(credential, self._clock.now()))
             self.outage.clear()
             leaf, expiry = credential.pair.leaf, format_time(credential.pair.expiry)
