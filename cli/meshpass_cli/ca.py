@@ -6,6 +6,7 @@ import os
 import textwrap
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +16,7 @@ import typer
 from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.extras import needs_extra
+from meshpass._internal.files import is_absent
 from meshpass._internal.logs import printable
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_cli.options import checked
@@ -67,8 +69,9 @@ def _usual_kubeconfig() -> Path:
             return Path(only)
         case [_, *_]:
             raise MeshpassError("KUBECONFIG lists several files", "Choose one with --kubeconfig.")
-    if os.path.exists(default := os.path.expanduser("~/.kube/config")):
-        return Path(default)
+    with suppress(RuntimeError):  # a user with no home
+        if not is_absent(default := Path.home() / ".kube/config"):
+            return default
     raise MeshpassError("there is no mesh to ask", "Give --state-dir DIR or --kubeconfig FILE.")
 
 

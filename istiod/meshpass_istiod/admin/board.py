@@ -54,7 +54,8 @@ class Board:
                 await asyncio.sleep(_GLANCE_SECONDS)
         finally:
             with suppress(ApiError, TimeoutError):  # then it goes stale
-                await asyncio.wait_for(self._post(key, None), _FAREWELL_SECONDS)
+                async with asyncio.timeout(_FAREWELL_SECONDS):
+                    await self._post(key, None)
 
     async def _post(self, key: str, report: Report | None) -> None:
         def changed(config_map: Json) -> Json | None:

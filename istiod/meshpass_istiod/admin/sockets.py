@@ -1,4 +1,4 @@
-"""Owner-only sockets in the state directory, one for each server that shares it. They speak HTTP."""
+"""Owner-only HTTP sockets in the state directory, one for each server that shares it."""
 
 import os
 import secrets

@@ -87,9 +87,17 @@ class NamespaceCopies:
             }
             self._report(wrong)
             await self._write_all([name for name, pace in wrong.items() if pace.next_at <= now])
-            next_at = min((pace.next_at for pace in wrong.values()), default=None)
+            next_at = min(
+                (
+                    pace.next_at + (0 if namespace in wrong else _CALM_SECONDS)
+                    for namespace, pace in self._paces.items()
+                ),
+                default=None,
+            )
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), next_at and next_at - time.monotonic())
+                # Not `wait_for`: in Python 3.11 it can swallow the cancellation that ends a Lease.
+                async with asyncio.timeout(next_at and next_at - time.monotonic()):
+                    await self._changed.wait()
 
     def _namespaces(self) -> list[str]:
         """istiod's own comes first: its copy is what shows that a mesh exists."""

@@ -76,7 +76,8 @@ class SecretRoot:
                 self._outage.report(error)
                 delay = backoff.next_delay()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), delay)
+                async with asyncio.timeout(delay):
+                    await self._changed.wait()
 
     async def _load(self) -> None:
         # First, as a root is published only after its Secret exists: a replica that is making

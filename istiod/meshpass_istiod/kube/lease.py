@@ -42,7 +42,7 @@ class Lease:
         return time.monotonic() < self._held_until
 
     async def lead(self, work: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
-        """Run `work` whenever this replica holds the Lease, and cancel it when that ends."""
+        """Run `work` whenever this replica holds the Lease, until it is cancelled."""
         try:
             while True:
                 while not self.is_held:
@@ -100,4 +100,5 @@ class Lease:
 
         self._held_until = -math.inf
         with suppress(ApiError, TimeoutError):  # then it expires
-            await asyncio.wait_for(self._api.update(self._path, released), _RELEASE_SECONDS)
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                await self._api.update(self._path, released)

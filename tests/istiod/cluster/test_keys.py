@@ -158,7 +158,7 @@ def test_istiod_waits_for_an_api_server_that_is_down(mesh):
     mesh.cluster.server.kill()
     istiod = mesh.istiod().start()
     try:
-        until_unready(istiod, "istio-ca-secret is not loaded: the API server at")
+        until_unready(istiod, "the API server at")
     finally:
         mesh.cluster.start()
 

@@ -1,0 +1,99 @@
+"""A watch through the ways in which a real API server breaks it."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+
+from meshpass_istiod.kube import informer as informers
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Api
+from tests.support.cluster import Cluster, core
+from tests.support.waiting import until
+
+
+@pytest.fixture(scope="module")
+def cluster(shared_world):
+    return Cluster(shared_world)
+
+
+def note(namespace, name, text):
+    return core("ConfigMap", name, namespace, data={"text": text})
+
+
+class Follower:
+    def __init__(self, api, namespace):
+        self.informer = informers.Informer(
+            api, kinds.CONFIG_MAPS, lambda item: item["data"]["text"], namespace=namespace
+        )
+        self.heard = []
+        self.informer.on_change(lambda name: self.heard.append(name[1]))
+
+    def holds(self, **texts):
+        return {name: text for (_, name), text in list(self.informer.items.items())} == texts
+
+    @asynccontextmanager
+    async def running(self):
+        task = asyncio.create_task(self.informer.run())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+
+
+def follow(cluster, namespace, scenario):
+    async def main():
+        api = Api.connect(cluster.kubeconfig)
+        try:
+            await scenario(Follower(api, namespace))
+        finally:
+            await api.close()
+
+    cluster.create_namespace(namespace)
+    asyncio.run(main())
+
+
+async def eventually(observe):
+    await asyncio.to_thread(until, observe)
+
+
+def test_the_last_copy_serves_while_the_api_restarts_and_then_it_resumes(cluster):
+    async def scenario(follower):
+        cluster.apply(note("restart", "a", "line\u2028break"))
+        async with follower.running():
+            await eventually(lambda: follower.holds(a="line\u2028break"))
+            cluster.server.kill()
+            await eventually(lambda: follower.informer.outage.reason)
+            assert follower.holds(a="line\u2028break")
+
+            cluster.start()
+            cluster.apply(note("restart", "b", "new"))
+            await eventually(lambda: follower.holds(a="line\u2028break", b="new"))
+            await eventually(lambda: not follower.informer.outage.reason)
+        assert follower.heard == ["a", "b"]
+
+    follow(cluster, "restart", scenario)
+
+
+def test_after_an_expired_version_only_what_changed_is_heard(cluster, monkeypatch):
+    monkeypatch.setattr(informers, "_PAGE_SIZE", 2)
+
+    async def scenario(follower):
+        last = cluster.apply(*(note("expiry", name, "old") for name in ("same", "edited", "gone")))
+        async with follower.running():
+            await eventually(lambda: follower.holds(same="old", edited="old", gone="old"))
+        follower.heard.clear()
+        cluster.delete(last)
+        cluster.apply(note("expiry", "edited", "new"), note("expiry", "added", "new"))
+        cluster.server.kill()  # its watch cache starts again from the present
+        cluster.start()
+        since = last["metadata"]["resourceVersion"]
+        watch = f"{kinds.CONFIG_MAPS.path('expiry')}?watch=1&timeoutSeconds=2&resourceVersion="
+        assert b"too old resource version" in cluster.request("GET", watch + since)[1]
+
+        async with follower.running():
+            await eventually(lambda: follower.holds(same="old", edited="new", added="new"))
+        assert sorted(follower.heard) == ["added", "edited", "gone"]
+
+    follow(cluster, "expiry", scenario)
