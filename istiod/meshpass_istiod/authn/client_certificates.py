@@ -22,7 +22,7 @@ class ClientCertificates:
         if now >= min(map(expires_at, chain)):
             raise UndecidedError("this connection's client certificate has expired")
         if chain[-1] not in self._keys.roots.value:
-            raise UndecidedError("this connection's client certificate is under a withdrawn root")
+            raise UndecidedError("the client certificate is under a withdrawn root")
         if revoked := self._first_revoked(chain):
             which = "" if revoked is chain[0] else "'s issuer"
             raise AuthenticationError(f"the client certificate{which} has been revoked")
