@@ -1,7 +1,7 @@
 """What every gRPC server and client here has in common."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -80,8 +80,7 @@ async def converse(
     requests: AsyncIterator[T],
     receive: Callable[[T], None],
     wake: asyncio.Event,
-    responses: Callable[[], Iterable[bytes]],
-    context: Context,
+    send_due: Callable[[], Awaitable[None]],
 ) -> None:
     """Serve a stream: write what is due at its start, after requests, and when `wake` is set.
 
@@ -94,6 +93,7 @@ async def converse(
         try:
             async for request in requests:
                 receive(request)
+                del request  # or a large one stays in memory until the next
                 wake.set()
         finally:
             finished = True
@@ -104,8 +104,7 @@ async def converse(
         while True:
             wake.clear()
             was_finished = finished
-            for response in responses():
-                await context.write(response)
+            await send_due()
             if was_finished:
                 return await reader
             await wake.wait()

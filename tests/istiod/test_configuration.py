@@ -5,17 +5,13 @@ import json
 import pytest
 import yaml
 
-from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import type_urls
-from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.discovery.generators.root_bundle import root_bundle
-from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.security import Security
-from meshpass_istiod.discovery.snapshot import Snapshot
 from meshpass_istiod.registry.files import FileRegistry
 from tests.support import manifests
 from tests.support.manifests import manifest, mtls
 from tests.support.programs import save
+from tests.support.views import resources_in, view_of
 
 API = {"matchLabels": {"app": "api"}}
 STRICT = yaml.safe_dump(mtls("STRICT"))
@@ -39,12 +35,7 @@ class Folder:
         return security.mtls(namespace, {"app": app}, port).name
 
     def view(self, account, name, claimed):
-        node = Node(
-            SpiffeId("cluster.local", "shop", account), name, ("127.0.0.1",), claimed, False
-        )
-        return Snapshot(self.registry.config.value, MeshConfig(), root_bundle((), ())).view_for(
-            node
-        )
+        return view_of(self.registry.config.value, account, name, labels=claimed)
 
 
 @pytest.fixture
@@ -162,7 +153,7 @@ def test_drafts_and_looping_links_are_passed_over(folder):
         (manifests.service("a", 80, hosts=["a b"]), "spec.hosts"),
         (manifests.workload("a", 80, address="10.0.0.256"), "spec.address"),
         (manifests.sidecar("a", ingress=[manifests.ingress(80, 0)]), "defaultEndpoint"),
-        (manifest("VirtualService", "a"), "not a supported kind"),
+        (manifest("EnvoyFilter", "a"), "not a supported kind"),
     ],
 )
 def test_an_invalid_resource_is_named_and_the_rest_is_served(folder, caplog, invalid, reason):
@@ -184,7 +175,7 @@ def test_a_record_of_the_callers_account_outranks_its_labels(folder, account, na
 
     view = folder.view(account, name, {"app": "lax"})
 
-    assert list(view.resources[type_urls.LISTENER]) == [f"127.0.0.1_{port}"]
+    assert list(resources_in(view, type_urls.LISTENER)) == [f"127.0.0.1_{port}"]
 
 
 def test_a_proxys_labels_make_it_nobodys_endpoint(folder):
@@ -192,7 +183,7 @@ def test_a_proxys_labels_make_it_nobodys_endpoint(folder):
 
     view = folder.view("web", "api", {"app": "api"})
 
-    (assignment,) = view.resources[type_urls.ENDPOINTS].values()
+    (assignment,) = resources_in(view, type_urls.ENDPOINTS).values()
     assert b"127.0.0.1" not in assignment.body.value
 
 
@@ -202,5 +193,5 @@ def test_an_ingress_that_leads_back_to_itself_is_not_served(folder, bind):
 
     view = folder.view("api", "api", {"app": "api"})
 
-    assert not view.resources[type_urls.LISTENER]
+    assert not resources_in(view, type_urls.LISTENER)
     assert view.warnings == ("ingress port 81 is its own defaultEndpoint",)

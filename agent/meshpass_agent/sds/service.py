@@ -45,9 +45,9 @@ class SecretService:
             subscription.receive(request)
             interest.set(subscription.names)
 
-        def responses() -> list[bytes]:
-            response = subscription.respond(self._catalog.secrets.value)
-            return [response.payload] if response else []
+        async def send_due() -> None:
+            if response := subscription.respond(self._catalog.secrets.value):
+                await context.write(response.payload)
 
         if (first := await anext(requests, None)) is None:
             return
@@ -56,7 +56,7 @@ class SecretService:
                 raise MeshpassError("the first request must give node.id")
             with self._catalog.interest() as interest, self._catalog.secrets.waking(wake):
                 receive(first)
-                await rpc.converse(requests, receive, wake, responses, context)
+                await rpc.converse(requests, receive, wake, send_due)
         except MeshpassError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
 

@@ -76,3 +76,8 @@ def is_ip_or_network(text: str) -> bool:
 
 def host_matches(pattern: str, host: str) -> bool:
     return host.endswith(pattern[1:]) if pattern.startswith("*") else host == pattern
+
+
+def is_exported(export_to: tuple[str, ...], owner: str, namespace: str) -> bool:
+    """Whether `namespace` can see what the namespace `owner` has."""
+    return "*" in export_to or namespace in export_to or (namespace == owner and "." in export_to)

@@ -7,11 +7,14 @@ import msgspec
 from meshpass._internal import pem
 from meshpass._internal.addresses import Address
 from meshpass._internal.credential import Certificates
+from meshpass._internal.durations import parse_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import camel_case
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.fields import Model, checked, require
+from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
+from meshpass_istiod.config.traffic import LocalityLbSetting
 from meshpass_istiod.config.validation import InvalidError, convert, without_nulls
 
 
@@ -48,12 +51,29 @@ class MeshConfig(Model, frozen=True):
     trust_domain: str = "cluster.local"
     root_namespace: str = "istio-system"
     ca_certificates: tuple[CertificateData, ...] = ()
+    trust_domain_aliases: tuple[str, ...] = ()
+    enable_auto_mtls: bool = True
+    connect_timeout: str = "10s"
+    locality_lb_setting: LocalityLbSetting = LocalityLbSetting()
+    outbound_traffic_policy: OutboundTrafficPolicy = OutboundTrafficPolicy()
+    default_service_export_to: tuple[str, ...] = ("*",)
+    default_virtual_service_export_to: tuple[str, ...] = ("*",)
+    default_destination_rule_export_to: tuple[str, ...] = ("*",)
     default_config: ProxyDefaults = ProxyDefaults()
 
     def __post_init__(self) -> None:
         domain = checked(parse_trust_domain, "trustDomain", self.trust_domain)
         msgspec.structs.force_setattr(self, "trust_domain", domain)
         checked(parse_segment, "rootNamespace", self.root_namespace)
+        checked(parse_duration, "connectTimeout", self.connect_timeout)
+        for alias in self.trust_domain_aliases:
+            checked(parse_trust_domain, "trustDomainAliases", alias)
+
+    @property
+    def trust_domains(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys([self.trust_domain, *map(parse_trust_domain, self.trust_domain_aliases)])
+        )
 
     @property
     def extra_roots(self) -> Certificates:

@@ -81,14 +81,18 @@ class Egress(_Listener, frozen=True):
         )
 
 
+class OutboundTrafficPolicy(Model, frozen=True):
+    mode: Literal["ALLOW_ANY", "REGISTRY_ONLY"] = "ALLOW_ANY"
+
+
 class Sidecar(Model, frozen=True):
-    ignored: ClassVar = ("inboundConnectionPool", "outboundTrafficPolicy")
+    ignored: ClassVar = ("inboundConnectionPool",)
 
     workload_selector: WorkloadSelector = WorkloadSelector()
     ingress: tuple[Ingress, ...] = ()
     egress: tuple[Egress, ...] = ()
     inbound_connection_pool: Any = None
-    outbound_traffic_policy: Any = None
+    outbound_traffic_policy: OutboundTrafficPolicy | None = None
 
     def __post_init__(self) -> None:
         for field, listeners in (("ingress", self.ingress), ("egress", self.egress)):

@@ -10,8 +10,10 @@ from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config.fields import Labels, Model
 from meshpass_istiod.config.policies import Denial, PeerAuthentication
 from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.traffic import DestinationRule
 
 M = TypeVar("M")
 FieldPath = tuple[str | int, ...]
@@ -23,6 +25,8 @@ _SECURITY = (f"{_SECURITY_GROUP}/v1", f"{_SECURITY_GROUP}/v1beta1")
 _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
     "ServiceEntry": (ServiceEntry, _NETWORKING),
     "WorkloadEntry": (WorkloadEntry, _NETWORKING),
+    "VirtualService": (VirtualService, _NETWORKING),
+    "DestinationRule": (DestinationRule, _NETWORKING),
     "Sidecar": (Sidecar, _NETWORKING),
     "PeerAuthentication": (PeerAuthentication, _SECURITY),
 }

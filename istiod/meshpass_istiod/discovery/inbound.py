@@ -1,36 +1,37 @@
 """Decides which ports a proxy serves for its application, and to whom."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol, protocol_named
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.discovery.generators.clusters import application_cluster
 from meshpass_istiod.discovery.generators.inbound_listeners import InboundPort, inbound_listener
-from meshpass_istiod.discovery.security import Security
+from meshpass_istiod.discovery.generators.local_clusters import application_cluster
+from meshpass_istiod.discovery.rules import Rules
+from meshpass_istiod.model import services
+from meshpass_istiod.model.services import Workload
 
 
 class Host(NamedTuple):
     """The workload that a proxy stands in front of."""
 
-    namespace: str
-    labels: Mapping[str, str]
-    address: str
+    workload: Workload
+    addresses: tuple[str, ...]
     captured: bool
+    ports: tuple[services.InboundPort, ...]  # that services lead to
 
 
 class Inbound(NamedTuple):
-    clusters: dict[str, Resource]
-    listeners: dict[str, Resource]
+    clusters: list[Resource]
+    listeners: list[Resource]
     warnings: list[str]
 
 
-def inbound_resources(
-    host: Host, sidecar: Sidecar, security: Security, trust_domain: str
-) -> Inbound:
-    inbound = Inbound({}, {}, [])
+def inbound_resources(host: Host, sidecar: Sidecar, rules: Rules) -> Inbound:
+    inbound = Inbound([], [], [])
+    security, trust_domain = rules.security, rules.mesh.trust_domain
+    namespace, labels = host.workload.namespace, dict(host.workload.labels)
     for ingress in sidecar.ingress:
         number, protocol = ingress.port.number, protocol_named(ingress.port.protocol)
         if protocol is Protocol.UDP or not ingress.binds_its_port(host.captured):
@@ -38,8 +39,8 @@ def inbound_resources(
             continue
         application = ingress.application()
         if isinstance(application, Address) and application.host in ("0.0.0.0", "::"):
-            application = Address(host.address, application.port)
-        bind = Address(ingress.bind or host.address, number)
+            application = Address(host.addresses[0], application.port)
+        bind = Address(ingress.bind or host.addresses[0], number)
         if _leads_back(application, bind):
             inbound.warnings.append(f"ingress port {number} is its own defaultEndpoint")
             continue
@@ -48,13 +49,13 @@ def inbound_resources(
             bind,
             protocol,
             cluster.name,
-            security.mtls(host.namespace, host.labels, number),
+            security.mtls(namespace, labels, number),
             trust_domain,
-            denied=security.denies(host.namespace, host.labels),
+            denied=security.denies(namespace, labels),
         )
         listener = inbound_listener(port)
-        inbound.clusters[cluster.name] = cluster
-        inbound.listeners[listener.name] = listener
+        inbound.clusters.append(cluster)
+        inbound.listeners.append(listener)
     return inbound
 
 

@@ -1,38 +1,45 @@
 """What a proxy says about itself. Only its identity is proven."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
+import grpc
 from google.protobuf.json_format import MessageToDict
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.fields import is_ip
+from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.services import pairs_of
 
 _ID_FORM = "<sidecar or router>~<ip>~<name>.<namespace>~<domain>"
 
 
-class BadNodeError(MeshpassError):
-    """The node cannot be read."""
+class NodeError(MeshpassError):
+    """Why a proxy's stream is refused."""
 
-
-class ImpostorError(MeshpassError):
-    """The node names another namespace or account than the caller's credential."""
+    def __init__(
+        self, cause: str, code: grpc.StatusCode = grpc.StatusCode.INVALID_ARGUMENT
+    ) -> None:
+        super().__init__(cause)
+        self.code = code
 
 
 class Node(NamedTuple):
-    identity: SpiffeId
-    name: str
-    addresses: tuple[str, ...]
-    claimed_labels: Mapping[str, str]
+    claims: Claims
     captured: bool
+    is_proxyless: bool = False
+    locality: str = ""
+    network: str = ""
+    register_in_group: str = ""  # the name of a WorkloadGroup
+    checks_health: bool = False
+    version: str = ""  # of Istio, that it stands in for
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
         parts = message.id.split("~")
         if len(parts) != 4 or parts[0] not in ("sidecar", "router"):
-            raise BadNodeError(f"the first request needs a node id of the form {_ID_FORM}")
+            raise NodeError(f"the first request needs a node id of the form {_ID_FORM}")
         _, address, qualified_name, domain = parts
         metadata = _metadata_of(message)
         name, dot, namespace = qualified_name.rpartition(".")
@@ -43,41 +50,55 @@ class Node(NamedTuple):
         listed = [*str(metadata.get("INSTANCE_IPS", "")).split(","), address]
         addresses = tuple(dict.fromkeys(filter(is_ip, listed)))
         if not addresses:
-            raise BadNodeError("the node has no IP address, in its id or in INSTANCE_IPS")
+            raise NodeError("the node has no IP address, in its id or in INSTANCE_IPS")
         labels = metadata.get("LABELS", {})
         if not isinstance(labels, dict) or not all(isinstance(v, str) for v in labels.values()):
-            raise BadNodeError("the node's LABELS must map names to strings")
+            raise NodeError("the node's LABELS must map names to strings")
+        pod = caller.pod if caller else ""
+        own_name = str(metadata.get("WORKLOAD_ENTRY") or name or qualified_name)
+        proxy_config, where = metadata.get("PROXY_CONFIG"), message.locality
         return cls(
-            identity,
-            name=str(
-                (caller and caller.pod) or metadata.get("WORKLOAD_ENTRY") or name or qualified_name
-            ),
-            addresses=addresses,
-            claimed_labels=labels,
+            Claims(identity, pod or own_name, bool(pod), addresses, pairs_of(labels)),
             captured=metadata.get("INTERCEPTION_MODE") != "NONE",
+            is_proxyless=metadata.get("GENERATOR") == "grpc",
+            locality=f"{where.region}/{where.zone}/{where.sub_zone}".rstrip("/"),
+            network=str(metadata.get("NETWORK", "")),
+            register_in_group=str(metadata.get("AUTO_REGISTER_GROUP", "")),
+            checks_health=isinstance(proxy_config, dict) and "readinessProbe" in proxy_config,
+            version=str(metadata.get("ISTIO_VERSION", "")),
         )
 
+    @property
+    def ip_versions(self) -> tuple[int, ...]:
+        return tuple(sorted({6 if ":" in address else 4 for address in self.claims.addresses}))
+
     def __str__(self) -> str:
-        return f"{self.name}.{self.identity.namespace}"
+        return f"{self.claims.name}.{self.claims.identity.namespace}"
 
 
 def _metadata_of(message: Any) -> dict[str, Any]:
     try:
         return MessageToDict(message.metadata)
     except ValueError as error:
-        raise BadNodeError(f"the node's metadata cannot be read: {error}") from None
+        raise NodeError(f"the node's metadata cannot be read: {error}") from None
 
 
 def _claimed(trust_domain: str, namespace: object, account: object) -> SpiffeId:
     try:
         return SpiffeId.of(trust_domain, str(namespace or "default"), str(account or "default"))
     except ValueError as error:
-        raise BadNodeError(f"the node's namespace or account: {error}") from None
+        raise NodeError(f"the node's namespace or account: {error}") from None
 
 
 def _verify_claims(identity: SpiffeId, namespaces: list[object], account: object) -> None:
     for namespace in filter(None, namespaces):
         if namespace != identity.namespace:
-            raise ImpostorError(f"the caller is {identity}, but its node is in {namespace!r}")
+            raise NodeError(
+                f"the caller is {identity}, but its node is in {namespace!r}",
+                grpc.StatusCode.PERMISSION_DENIED,
+            )
     if account and account != identity.service_account:
-        raise ImpostorError(f"the caller is {identity}, but its node has the account {account!r}")
+        raise NodeError(
+            f"the caller is {identity}, but its node has the account {account!r}",
+            grpc.StatusCode.PERMISSION_DENIED,
+        )

@@ -4,14 +4,19 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.service import DiscoveryService
-from meshpass_istiod.registry.files import FileRegistry
+from meshpass_istiod.registry.registration import Registration
+from meshpass_istiod.registry.registry import Registry
 
 
 def start_discovery(parts: Assembly, keys: Keys, mesh: Watched[MeshConfig]) -> DiscoveryService:
-    registry = FileRegistry(parts.flags.configDir)
-    registry.load()
-    discovery = DiscoveryService(registry.config, mesh, keys.roots)
-    parts.checks.append(registry.why_unready)
-    parts.run(registry.follow(), discovery.follow())
-    return discovery
+    registry = Registry(parts, mesh)
+    publisher = Publisher(registry, mesh, keys.roots, parts.flags.domain)
+    parts.checks.append(
+        lambda: (
+            None if publisher.snapshot else registry.why_unready() or "building the first snapshot"
+        )
+    )
+    parts.run(registry.run(), publisher.run())
+    return DiscoveryService(publisher, Registration(parts, registry))

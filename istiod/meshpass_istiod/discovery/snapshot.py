@@ -1,92 +1,81 @@
-"""The mesh at one moment, and each proxy's view of it."""
+"""The mesh's services and rules at one moment, and each proxy's view of them."""
 
-from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Set
 from typing import NamedTuple
 
 from meshpass._internal.xds import type_urls
-from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.fields import selects
-from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass._internal.xds.table import EMPTY, Table
+from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.discovery.destinations import find_destinations
-from meshpass_istiod.discovery.inbound import Host, inbound_resources
+from meshpass_istiod.discovery import proxyless
+from meshpass_istiod.discovery.inbound import Host, Inbound, inbound_resources
 from meshpass_istiod.discovery.node import Node
-from meshpass_istiod.discovery.outbound import Outbound, outbound_resources
-from meshpass_istiod.discovery.security import Security
-from meshpass_istiod.discovery.workloads import Workloads
-
-_NO_SIDECAR = ConfigResource(Key("Sidecar", "", ""), Sidecar())
+from meshpass_istiod.discovery.outbound_view import OutboundView, table_of
+from meshpass_istiod.discovery.rules import Rules
+from meshpass_istiod.discovery.scope import Scope, Viewpoint
+from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.services import ServiceKey, Workload
 
 
 class View(NamedTuple):
-    resources: Mapping[str, Mapping[str, Resource]]  # by type URL, then by name
+    outbound: OutboundView
+    inbound: dict[str, Table]  # by type URL
+    locality: str
     warnings: tuple[str, ...]
+
+    def tables(self, type_url: str) -> tuple[Table, ...]:
+        outbound, inbound = (
+            self.outbound.table(type_url, self.locality),
+            self.inbound.get(type_url, EMPTY),
+        )
+        # Envoy rejects a whole update that has two listeners on one address, so ingress wins.
+        if clashes := inbound.resources.keys() & outbound.resources.keys():
+            outbound = table_of(
+                item for name, item in outbound.resources.items() if name not in clashes
+            )
+        return outbound, inbound
 
 
 class Snapshot:
-    def __init__(self, config: Config, mesh: MeshConfig, roots: Resource) -> None:
-        self.roots_only = View({type_urls.ROOT_BUNDLE: {roots.name: roots}}, ())
-        self._mesh = mesh
-        self._workloads = Workloads(config)
-        self._security = Security(config, mesh.root_namespace)
-        self._destinations = find_destinations(
-            config, self._workloads, self._security, mesh.trust_domain
-        )
-        self._sidecars: dict[str, list[ConfigResource[Sidecar]]] = {}
-        for sidecar in config.all(Sidecar):
-            self._sidecars.setdefault(sidecar.key.namespace, []).append(sidecar)
-        self._outbound: dict[tuple[str, Key, bool], Outbound] = {}
+    """It reads the catalog as it is asked, so a change of services needs a new one at once."""
 
-    def view_for(self, node: Node) -> View:
-        namespace = node.identity.namespace
-        record = self._workloads.record_of(node)
+    def __init__(self, rules: Rules, catalog: Catalog) -> None:
+        self.rules = rules
+        self._catalog = catalog
+        self._outbound: dict[tuple[Viewpoint, Key, bool], OutboundView] = {}
+
+    def move_endpoints(self, keys: Set[ServiceKey]) -> None:
+        for view in self._outbound.values():
+            view.move_endpoints(keys)
+
+    def view_for(self, node: Node, workload: Workload) -> View:
+        sidecar = self.rules.sidecar_for(workload)
+        addresses = node.claims.addresses
         host = Host(
-            namespace,
-            labels=record.labels if record else node.claimed_labels,
-            address=node.addresses[0],
-            captured=node.captured,
+            workload, addresses, node.captured, self._catalog.inbound_ports(workload, addresses)
         )
-        sidecar = self._sidecar_for(host)
-        inbound = inbound_resources(host, sidecar.spec, self._security, self._mesh.trust_domain)
-        outbound = self._outbound_for(host, sidecar)
-        # Envoy rejects a whole update that has two listeners on one address.
-        clashes = inbound.listeners.keys() & outbound.listeners.keys()
+        outbound = self._outbound_for(node, workload, sidecar)
+        if node.is_proxyless:
+            inbound = Inbound([], proxyless.server_listeners(host, self.rules), [])
+        else:
+            inbound = inbound_resources(host, sidecar.spec, self.rules)
+        tables = {
+            type_urls.CLUSTER: table_of(inbound.clusters),
+            type_urls.LISTENER: table_of(inbound.listeners),
+        }
+        listening = outbound.table(type_urls.LISTENER, "").resources
+        clashes = [item.name for item in inbound.listeners if item.name in listening]
         warnings = [*inbound.warnings, *outbound.warnings]
-        warnings += [
-            f"ingress and egress both bind {name}; ingress wins" for name in sorted(clashes)
-        ]
-        return View(
-            {
-                type_urls.CLUSTER: ChainMap(inbound.clusters, outbound.clusters),
-                type_urls.ENDPOINTS: outbound.assignments,
-                type_urls.LISTENER: ChainMap(inbound.listeners, outbound.listeners),
-                type_urls.ROUTES: outbound.routes,
-                **self.roots_only.resources,
-            },
-            tuple(warnings),
-        )
+        warnings += [f"ingress and egress both bind {name}; ingress wins" for name in clashes]
+        return View(outbound, tables, workload.locality or node.locality, tuple(warnings))
 
-    def _outbound_for(self, host: Host, sidecar: ConfigResource[Sidecar]) -> Outbound:
-        key = (host.namespace, sidecar.key, host.captured)
+    def _outbound_for(
+        self, node: Node, workload: Workload, sidecar: ConfigResource[Sidecar]
+    ) -> OutboundView:
+        labels = tuple(pair for pair in workload.labels if pair[0] in self.rules.label_keys)
+        viewpoint = Viewpoint(workload.namespace, labels, node.captured, node.ip_versions)
+        key = (viewpoint, sidecar.key, node.is_proxyless)
         if key not in self._outbound:
-            self._outbound[key] = outbound_resources(
-                host.namespace,
-                host.captured,
-                sidecar.spec,
-                self._destinations,
-                self._mesh.trust_domain,
-            )
+            scope = Scope(viewpoint, sidecar.spec, self.rules, self._catalog.services.values())
+            self._outbound[key] = OutboundView(scope, self._catalog, is_proxyless=node.is_proxyless)
         return self._outbound[key]
-
-    def _sidecar_for(self, host: Host) -> ConfigResource[Sidecar]:
-        """One applies: by selector, else the namespace's default, else the mesh's."""
-        local = self._sidecars.get(host.namespace, [])
-        for sidecar in local:
-            selector = sidecar.spec.workload_selector.labels
-            if selector and selects(selector, host.labels):
-                return sidecar
-        candidates = [*local, *self._sidecars.get(self._mesh.root_namespace, [])]
-        defaults = (item for item in candidates if not item.spec.workload_selector.labels)
-        return next(defaults, _NO_SIDECAR)

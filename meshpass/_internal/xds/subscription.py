@@ -4,26 +4,42 @@ A server passes each request to `receive`. After any request, and after any chan
 `respond` with what exists now. The response is the difference from what the client was last sent,
 so changes merge for a slow client, and a rejected resource is not sent again until it changes.
 
+A client holds what the tables that it was last shown have for the names that it wants, but for
+the names that are in doubt. So neither its memory nor a push's work grows with the mesh.
+
 https://www.envoyproxy.io/docs/envoy/latest/api-docs/xds_protocol
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
+from itertools import zip_longest
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, ref
 
 from envoy.service.discovery.v3 import discovery_pb2
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource, content_version
+from meshpass._internal.xds.table import EMPTY, Table
 
 Request = Any  # a DiscoveryRequest or a DeltaDiscoveryRequest
 
-_UNSURE = ""  # the version of a resource that the client must be sent again
+_NAME_SETS: WeakKeyDictionary[frozenset[str], ref[frozenset[str]]] = WeakKeyDictionary()
+
+
+def _shared(names: Iterable[str]) -> frozenset[str]:
+    """A thousand proxies ask for the same thousand names."""
+    own = frozenset(names)
+    return _NAME_SETS.setdefault(own, ref(own))() or own
 
 
 class Response(NamedTuple):
-    payload: bytes
+    parts: list[bytes]  # shared with other clients' responses, until it is this one's turn
     changed: list[Resource]
+
+    @property
+    def payload(self) -> bytes:
+        return b"".join(self.parts)
 
 
 class Subscription(ABC):
@@ -34,7 +50,9 @@ class Subscription(ABC):
         self.wildcard = False
         self.rejection: str | None = None  # the client's reason, until it accepts a response
         self._patient = patient
-        self._held: dict[str, str] = {}
+        self._shown: tuple[Table, ...] = ()
+        self._in_doubt: Set[str] = frozenset()
+        self._claimed: Mapping[str, str] = {}  # the versions that a client brought with it
         self._started = False
         self._owes_answer = False
         self._sent = 0
@@ -44,6 +62,9 @@ class Subscription(ABC):
     def awaiting_answer(self) -> bool:
         """Whether the last response is neither accepted nor rejected yet."""
         return self._answered != self._sent
+
+    def is_stale(self, nonce: str) -> bool:
+        return bool(self._sent and nonce) and not self._is_latest(nonce)
 
     def receive(self, request: Request) -> None:
         if self._is_latest(request.response_nonce):
@@ -57,35 +78,45 @@ class Subscription(ABC):
 
     def resend(self, names: Iterable[str]) -> None:
         """Send these again though they have not changed, as a warming cluster needs."""
-        self._held.update((name, _UNSURE) for name in names if name in self._held)
+        again = frozenset(names)
+        self._in_doubt |= again
+        if self._claimed:
+            self._claimed = {
+                name: "" if name in again else held for name, held in self._claimed.items()
+            }
 
-    def respond(self, existing: Mapping[str, Resource]) -> Response | None:
-        """The response that is due, if one is."""
-        wanted = self._wanted(existing)
-        changed = [item for name, item in wanted.items() if self._held.get(name) != item.version]
-        removed = [] if self._patient else sorted(self._held.keys() - wanted.keys())
-        owes_answer = self._owes_answer and not self._patient
-        for name in removed:
-            del self._held[name]
-        if not (changed or owes_answer or (removed and self._announces_removals())):
+    def respond(self, *existing: Table | Mapping[str, Resource]) -> Response | None:
+        """The response that is due, if one is. A name stays in one of the tables."""
+        tables = tuple(item if isinstance(item, Table) else Table(item) for item in existing)
+        changed, removed = self._differences(tables)
+        self._shown, self._in_doubt, self._claimed = tables, frozenset(), {}
+        if self._patient:
+            removed, self._owes_answer = [], False
+        if not (changed or self._owes_answer or (removed and self._announces_removals())):
             return None
-        self._held.update((item.name, item.version) for item in changed)
         self._owes_answer = False
         self._sent += 1
-        payload = self._encode(list(wanted.values()), changed, removed, nonce=str(self._sent))
-        return Response(payload, changed)
+        return Response(self._encode(changed, removed, nonce=str(self._sent)), changed)
 
-    def _wanted(self, existing: Mapping[str, Resource]) -> Mapping[str, Resource]:
-        if self.wildcard:
-            return existing
-        return {name: existing[name] for name in sorted(self.names) if name in existing}
+    def _differences(self, tables: tuple[Table, ...]) -> tuple[list[Resource], list[str]]:
+        pairs = zip_longest(tables, self._shown, fillvalue=EMPTY)
+        names = set(self._in_doubt).union(*(new.differences_from(old) for new, old in pairs))
+        if not self.wildcard:
+            names &= self.names
+        changed = []
+        for table in tables:
+            found = table.resources.keys() & names
+            names -= found
+            changed += [table.resources[name] for name in sorted(found)]
+        if claimed := self._claimed:
+            changed = [item for item in changed if claimed.get(item.name) != item.version]
+        return changed, sorted(names)
 
     def _is_latest(self, nonce: str) -> bool:
         return self._sent > 0 and nonce == str(self._sent)
 
-    def _drop_unwanted(self) -> None:
-        if not self.wildcard:
-            self._held = {name: held for name, held in self._held.items() if name in self.names}
+    def _shown_names(self) -> set[str]:
+        return {name for table in self._shown for name in table.resources}
 
     @abstractmethod
     def _subscribe(self, request: Request) -> None: ...
@@ -94,9 +125,7 @@ class Subscription(ABC):
     def _announces_removals(self) -> bool: ...
 
     @abstractmethod
-    def _encode(
-        self, wanted: list[Resource], changed: list[Resource], removed: list[str], nonce: str
-    ) -> bytes: ...
+    def _encode(self, changed: list[Resource], removed: list[str], nonce: str) -> list[bytes]: ...
 
 
 class SotwSubscription(Subscription):
@@ -107,36 +136,35 @@ class SotwSubscription(Subscription):
 
     def _subscribe(self, request: Request) -> None:
         nonce = request.response_nonce
-        names = frozenset(request.resource_names)
-        if self._sent and nonce and not self._is_latest(nonce):
+        names = _shared(request.resource_names)
+        if self.is_stale(nonce):
             self._let_go |= self.names - names
             return  # stale: the client repeats its names when it answers the newer response
-        self.resend(self._let_go)
-        self._let_go = frozenset()
         self._has_named |= bool(names)
         # No names means everything, but only until the client has named something.
         wildcard = self.type_url in type_urls.WILDCARD and ("*" in names or not self._has_named)
         afresh = not self._started or not (nonce or request.HasField("error_detail"))
+        added = frozenset() if names is self.names else names - self.names
         if afresh:
-            self._held.clear()
+            self._shown = ()
         if wildcard or names:
-            self._owes_answer |= afresh or not names <= self.names
-        self.names, self.wildcard = names, wildcard
-        self._drop_unwanted()
+            self._owes_answer |= afresh or bool(added)
+        self._in_doubt |= added | self._let_go
+        self.names, self.wildcard, self._let_go = names, wildcard, frozenset()
 
     def _announces_removals(self) -> bool:
         return self.type_url in type_urls.WILDCARD
 
-    def _encode(
-        self, wanted: list[Resource], changed: list[Resource], removed: list[str], nonce: str
-    ) -> bytes:
+    def _encode(self, changed: list[Resource], removed: list[str], nonce: str) -> list[bytes]:
+        version = content_version(table.version.encode() for table in self._shown)
         header = discovery_pb2.DiscoveryResponse(
-            type_url=self.type_url,
-            nonce=nonce,
-            version_info=content_version(sorted(item.version.encode() for item in wanted)),
+            type_url=self.type_url, nonce=nonce, version_info=version
         )
-        listed = wanted if self.type_url in type_urls.WILDCARD else changed
-        return b"".join([header.SerializeToString(), *(item.sotw_entry for item in listed)])
+        listed: Iterable[Resource] = changed
+        if self.type_url in type_urls.WILDCARD:
+            everything = (item for table in self._shown for item in table.resources.values())
+            listed = (item for item in everything if self.wildcard or item.name in self.names)
+        return [header.SerializeToString(), *(item.sotw_entry for item in listed)]
 
 
 class DeltaSubscription(Subscription):
@@ -148,31 +176,33 @@ class DeltaSubscription(Subscription):
     def _subscribe(self, request: Request) -> None:
         added = set(request.resource_names_subscribe)
         dropped = set(request.resource_names_unsubscribe) - added
+        if self._started and not (added or dropped):
+            return
         if self.type_url in type_urls.WILDCARD:
-            implied = not (self._started or added)
-            self.wildcard = (self.wildcard or implied or "*" in added) and "*" not in dropped
+            self._follow_wildcard(added, dropped)
         # The client may have forgotten a name that it asks for again, and cannot tell whether the
         # wildcard still covers one that it drops. Each gets the resource, or word that it is gone.
-        in_doubt = (added | (dropped & self.names if self.wildcard else set())) - {"*"}
-        self._held.update(dict.fromkeys(in_doubt, _UNSURE))
+        self.resend((added | (dropped & self.names if self.wildcard else set())) - {"*"})
         if not self._started:
-            self._held.update(request.initial_resource_versions)
+            self._claimed = dict(request.initial_resource_versions)
+            self._in_doubt |= self._claimed.keys()
             self._owes_answer = True
-        self.names = frozenset((self.names | added) - dropped - {"*"})
-        if self.wildcard:
-            self._held = dict.fromkeys(self._let_go, _UNSURE) | self._held
+        self.names = _shared((self.names | added) - dropped - {"*"})
+
+    def _follow_wildcard(self, added: set[str], dropped: set[str]) -> None:
+        was_on, implied = self.wildcard, not (self._started or added)
+        self.wildcard = (was_on or implied or "*" in added) and "*" not in dropped
+        if self.wildcard and not was_on:
+            self.resend((self._let_go | self._shown_names()) - self.names)
             self._let_go = frozenset()
-        elif self.type_url in type_urls.WILDCARD:
-            self._let_go |= self._held.keys() - self.names
-        self._drop_unwanted()
+        elif not self.wildcard:
+            self._let_go |= (self._shown_names() | self._in_doubt if was_on else dropped) - {"*"}
 
     def _announces_removals(self) -> bool:
         return True
 
-    def _encode(
-        self, wanted: list[Resource], changed: list[Resource], removed: list[str], nonce: str
-    ) -> bytes:
+    def _encode(self, changed: list[Resource], removed: list[str], nonce: str) -> list[bytes]:
         header = discovery_pb2.DeltaDiscoveryResponse(
             type_url=self.type_url, nonce=nonce, removed_resources=removed
         )
-        return b"".join([header.SerializeToString(), *(item.delta_entry for item in changed)])
+        return [header.SerializeToString(), *(item.delta_entry for item in changed)]

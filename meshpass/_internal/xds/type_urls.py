@@ -13,4 +13,4 @@ NAME_TABLE = PREFIX + "istio.networking.nds.v1.NameTable"
 HEALTH = PREFIX + "istio.v1.HealthInformation"
 
 # A client may ask for all of these, and a state-of-the-world response lists every one.
-WILDCARD = frozenset({CLUSTER, LISTENER, ROOT_BUNDLE})
+WILDCARD = frozenset({CLUSTER, LISTENER, ROOT_BUNDLE, NAME_TABLE})

@@ -1,23 +1,22 @@
-"""CDS: how a proxy connects to a service, or to its own application."""
+"""CDS: how a proxy connects to a service."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
 
-from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.services import Resolution
-from meshpass_istiod.discovery.destinations import Destination, Endpoint, Target
 from meshpass_istiod.discovery.generators import tls
-from meshpass_istiod.discovery.generators.endpoints import MTLS_MARK, load_assignment
-from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, packed, socket_address
+from meshpass_istiod.discovery.generators.endpoints import MTLS_MARK, Host, load_assignment
+from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, packed
 from meshpass_istiod.discovery.generators.sharing import shared
+from meshpass_istiod.model.services import cluster_name
 
 _UNLIMITED = {"value": 2**32 - 1}
 _LIMITS = ("max_connections", "max_pending_requests", "max_requests", "max_retries")
-_DEFAULTS: Fields = {
+DEFAULTS: Fields = {
     "connect_timeout": {"seconds": 10},
     "circuit_breakers": {"thresholds": [dict.fromkeys(_LIMITS, _UNLIMITED)]},
 }
@@ -28,63 +27,31 @@ _ALPN = {
 
 
 class ClusterPlan(NamedTuple):
-    target: Target
+    host: str
+    port: int
     protocol: Protocol
     resolution: Resolution
     in_mesh: bool
     identities: tuple[str, ...]
     trust_domain: str
-    names_to_resolve: tuple[Endpoint, ...]
-
-    @classmethod
-    def of(cls, destination: Destination, trust_domain: str) -> Self:
-        """Leaves out endpoints that travel by EDS, so that moving one rebuilds no cluster."""
-        return cls(
-            destination.target,
-            destination.protocol,
-            destination.resolution,
-            destination.in_mesh,
-            destination.identities,
-            trust_domain,
-            destination.endpoints if destination.resolution.startswith("DNS") else (),
-        )
+    names_to_resolve: tuple[Host, ...]
 
 
 @shared
 def outbound_cluster(plan: ClusterPlan) -> Resource:
-    name = plan.target.cluster
+    name = cluster_name(plan.host, plan.port)
     cluster = Cluster(
         name=name,
-        **_DEFAULTS,
+        **DEFAULTS,
         **_discovery(plan),
-        typed_extension_protocol_options=_http_options(plan.protocol),
+        typed_extension_protocol_options=http_options(plan.protocol),
         transport_socket_matches=_automatic_mtls(plan) if plan.in_mesh else [],
     )
     return Resource(name, cluster)
 
 
-@shared
-def application_cluster(port: int, application: Address | str, protocol: Protocol) -> Resource:
-    name = f"inbound|{port}||"
-    if isinstance(application, Address):
-        address = socket_address(application)
-    else:
-        address = {"pipe": {"path": application}}
-    cluster = Cluster(
-        name=name,
-        **_DEFAULTS,
-        type="STATIC",
-        load_assignment={
-            "cluster_name": name,
-            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}],
-        },
-        typed_extension_protocol_options=_http_options(protocol),
-    )
-    return Resource(name, cluster)
-
-
 def _discovery(plan: ClusterPlan) -> Fields:
-    name = plan.target.cluster
+    name = cluster_name(plan.host, plan.port)
     if plan.resolution == "NONE":
         return {"type": "ORIGINAL_DST", "lb_policy": "CLUSTER_PROVIDED"}
     if plan.resolution == "STATIC":
@@ -104,7 +71,7 @@ def _discovery(plan: ClusterPlan) -> Fields:
     }
 
 
-def _http_options(protocol: Protocol) -> Fields:
+def http_options(protocol: Protocol) -> Fields:
     if protocol is Protocol.HTTP2:
         options = HttpProtocolOptions(explicit_http_config={"http2_protocol_options": {}})
     elif protocol is Protocol.SNIFFED:
@@ -116,7 +83,7 @@ def _http_options(protocol: Protocol) -> Fields:
 
 
 def _automatic_mtls(plan: ClusterPlan) -> list[Fields]:
-    sni = f"outbound_.{plan.target.port}_._.{plan.target.host}"
+    sni = f"outbound_.{plan.port}_._.{plan.host}"
     alpn = _ALPN.get(plan.protocol, (tls.MESH_ALPN,))
     mutual = tls.client_tls(sni, plan.identities, plan.trust_domain, alpn)
     return [

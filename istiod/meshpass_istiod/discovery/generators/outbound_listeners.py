@@ -7,10 +7,9 @@ from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_p
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol
-from meshpass_istiod.discovery.destinations import Target
 from meshpass_istiod.discovery.generators import filters, tls
 from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, extension
-from meshpass_istiod.discovery.generators.routes import route_name
+from meshpass_istiod.discovery.generators.routes import Target
 from meshpass_istiod.discovery.generators.sharing import shared
 
 # A sniffed port's cluster carries HTTP and TCP alike, so each request tells the server which it is.
@@ -65,5 +64,5 @@ def _http_proxy(bind: Address) -> Fields:
     return filters.http_proxy(
         f"outbound_{filters.listener_name(bind)}",
         [_ANNOUNCE_HTTP],
-        rds={"route_config_name": route_name(bind.port), "config_source": FROM_ADS},
+        rds={"route_config_name": str(bind.port), "config_source": FROM_ADS},
     )

@@ -1,12 +1,14 @@
 """RDS: which cluster an HTTP request goes to."""
 
+from typing import NamedTuple
+
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import PreviousHostsPredicate
 
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.discovery.destinations import Target
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
 from meshpass_istiod.discovery.generators.sharing import shared
+from meshpass_istiod.model.services import cluster_name
 
 _OUTBOUND_RETRIES: Fields = {
     "retry_on": "connect-failure,refused-stream,unavailable,cancelled,retriable-status-codes",
@@ -32,12 +34,18 @@ _UNKNOWN_HOST: Fields = {
 }
 
 
-def route_name(port: int) -> str:
-    return str(port)
+class Target(NamedTuple):
+    host: str
+    port: int
+    addresses: tuple[str, ...]
+
+    @property
+    def cluster(self) -> str:
+        return cluster_name(self.host, self.port)
 
 
 @shared
-def outbound_routes(port: int, targets: tuple[Target, ...]) -> Resource:
+def outbound_routes(name: str, port: int, targets: tuple[Target, ...]) -> Resource:
     # Envoy rejects a domain that stands twice. A host outranks another service's address.
     claimed = {target.host for target in targets}
     virtual_hosts = []
@@ -52,7 +60,7 @@ def outbound_routes(port: int, targets: tuple[Target, ...]) -> Resource:
             }
         )
     routes = RouteConfiguration(
-        name=route_name(port),
+        name=name,
         virtual_hosts=[*virtual_hosts, _UNKNOWN_HOST],
         ignore_port_in_host_matching=True,
     )

@@ -1,0 +1,99 @@
+"""Simulated sidecars on delta ADS, each with a TLS connection of its own."""
+
+import asyncio
+import random
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+import grpc
+from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
+
+from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, ROUTES
+from meshpass._internal.xds.variants import ADS_SERVICE, DELTA
+from tests.support import xds
+
+ROUTE = "80"
+_TYPES = (CLUSTER, ENDPOINTS, LISTENER, ROUTES)
+_RETRY_SECONDS = (0.25, 0.75)  # about as Envoy's
+
+
+class Sidecar:
+    """It asks in Envoy's order, and on a reconnect says what it holds."""
+
+    def __init__(self, node: dict[str, object], token: str, on_done: Callable[[], None]) -> None:
+        self.bytes_received = 0
+        self._node = node
+        self._headers = (("authorization", f"Bearer {token}"),)
+        self._on_done = on_done
+        self._held: dict[str, dict[str, str]] = {}
+        self._awaited: dict[str, bytes] = {}
+
+    def await_responses(self, awaited: dict[str, bytes] | None = None) -> None:
+        """`on_done` is called once each type has brought its text. By default, any of each type."""
+        self._awaited = dict(awaited or dict.fromkeys(_TYPES, b""))
+        self.bytes_received = 0
+
+    def holds(self, type_url: str) -> int:
+        return len(self._held.get(type_url, ()))
+
+    async def run(self, address: str, credentials: grpc.ChannelCredentials) -> None:
+        while True:
+            async with grpc.aio.secure_channel(address, credentials, xds.UNLIMITED) as channel:
+                with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                    await self._converse(channel)
+            await asyncio.sleep(random.uniform(*_RETRY_SECONDS))
+
+    async def _converse(self, channel: grpc.aio.Channel) -> None:
+        method = f"/{ADS_SERVICE}/{DELTA.ads_method}"
+        call = channel.stream_stream(method, DeltaDiscoveryRequest.SerializeToString)(
+            metadata=self._headers
+        )
+        self._held.setdefault(CLUSTER, {})
+        for type_url, held in self._held.items():
+            names = {ENDPOINTS: held, ROUTES: [ROUTE]}.get(type_url, ())
+            node = self._node if type_url == CLUSTER else None
+            await call.write(
+                DeltaDiscoveryRequest(
+                    node=node,
+                    type_url=type_url,
+                    resource_names_subscribe=names,
+                    initial_resource_versions=held,
+                )
+            )
+        async for payload in call:
+            for request in self._take(payload):
+                await call.write(request)
+
+    def _take(self, payload: bytes) -> list[DeltaDiscoveryRequest]:
+        response = DeltaDiscoveryResponse.FromString(payload)
+        type_url, held = response.type_url, self._held[response.type_url]
+        received = {sys.intern(item.name): sys.intern(item.version) for item in response.resources}
+        held |= received
+        for name in response.removed_resources:
+            held.pop(name, None)
+        self.bytes_received += len(payload)
+        if type_url in self._awaited and self._awaited[type_url] in payload:
+            del self._awaited[type_url]
+            if not self._awaited:
+                self._on_done()
+        ack = DeltaDiscoveryRequest(type_url=type_url, response_nonce=response.nonce)
+        return [ack, *self._follow_up(type_url, received)]
+
+    def _follow_up(self, type_url: str, received: dict[str, str]) -> list[DeltaDiscoveryRequest]:
+        if type_url == CLUSTER:
+            held = self._held.setdefault(ENDPOINTS, {})
+            new = [name for name in received if name.startswith("outbound|") and name not in held]
+            held |= dict.fromkeys(new, "")
+            return (
+                [DeltaDiscoveryRequest(type_url=ENDPOINTS, resource_names_subscribe=new)]
+                if new
+                else []
+            )
+        following = {ENDPOINTS: (LISTENER, []), LISTENER: (ROUTES, [ROUTE])}.get(type_url)
+        if following and following[0] not in self._held:
+            self._held[following[0]] = {}
+            return [
+                DeltaDiscoveryRequest(type_url=following[0], resource_names_subscribe=following[1])
+            ]
+        return []

@@ -1,0 +1,94 @@
+"""Turns the registry's changes into snapshots, and wakes the streams that each one concerns."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn, Protocol
+
+from meshpass._internal.credential import Certificates
+from meshpass._internal.watched import Watched
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.table import EMPTY, Table
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.discovery import metrics
+from meshpass_istiod.discovery.generators.root_bundle import root_bundle
+from meshpass_istiod.discovery.outbound_view import table_of
+from meshpass_istiod.discovery.push_slots import SLOTS
+from meshpass_istiod.discovery.rules import Rules
+from meshpass_istiod.discovery.snapshot import Snapshot
+from meshpass_istiod.registry.registry import Registry
+
+
+class Follower(Protocol):
+    def look_again(self, type_url: str | None, *, at_record: bool = False) -> None:
+        """At one type, or with None at none in particular. A new snapshot concerns every type."""
+
+
+class Publisher:
+    def __init__(
+        self,
+        registry: Registry,
+        mesh: Watched[MeshConfig],
+        roots: Watched[Certificates],
+        domain: str,
+    ) -> None:
+        self.registry = registry
+        self.snapshot: Snapshot | None = None
+        self.root_bundle: Table = EMPTY
+        self.trust_domain = mesh.value.trust_domain
+        self.slots = asyncio.Semaphore(SLOTS)
+        self._mesh = mesh
+        self._roots = roots
+        self._domain = domain
+        self._bundled: tuple[object, object] | None = None
+        self._followers: set[Follower] = set()
+
+    @contextmanager
+    def followed_by(self, follower: Follower) -> Iterator[None]:
+        self._followers.add(follower)
+        try:
+            yield
+        finally:
+            self._followers.remove(follower)
+
+    async def run(self) -> NoReturn:
+        """No timer: changes merge while the last is being sent, which is when that pays."""
+        changed = self.registry.changed
+        with self._mesh.waking(changed), self._roots.waking(changed):
+            while True:
+                changed.clear()
+                self._publish_roots()
+                self._publish_model()
+                await asyncio.sleep(0)
+                await changed.wait()
+
+    def _publish_roots(self) -> None:
+        roots, mesh = self._roots.value, self._mesh.value
+        if roots and self._bundled != (roots, mesh.ca_certificates):
+            self._bundled = (roots, mesh.ca_certificates)
+            self.root_bundle = table_of([root_bundle(roots, mesh.extra_roots)])
+            for follower in self._followers:
+                follower.look_again(type_urls.ROOT_BUNDLE)
+
+    def _publish_model(self) -> None:
+        changes, mesh, last = self.registry.refresh(), self._mesh.value, self.snapshot
+        if (config := self.registry.rules) is None:
+            return
+        if not (last and last.rules.config is config and last.rules.mesh is mesh):
+            cause = "config"
+            self.snapshot = Snapshot(Rules(config, mesh, self._domain), self.registry.catalog)
+        elif changes.services:
+            cause = "service"
+            self.snapshot = Snapshot(last.rules, self.registry.catalog)
+        elif changes.endpoints or changes.records:
+            cause = "endpoint"
+            last.move_endpoints(changes.endpoints)
+        else:
+            return
+        metrics.SERVICES.set(len(self.registry.catalog.services))
+        metrics.UPDATES.add(cause)
+        metrics.TRIGGERS.add(cause, amount=len(self._followers))
+        for follower in self._followers:
+            follower.look_again(
+                type_urls.ENDPOINTS if changes.endpoints else None, at_record=changes.records
+            )

@@ -1,0 +1,37 @@
+"""The mesh's rules at one moment, indexed. They outlast changes of services and endpoints."""
+
+from meshpass_istiod.config.fields import selects
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.discovery.destination_rules import DestinationRules
+from meshpass_istiod.discovery.security import Security
+from meshpass_istiod.discovery.virtual_services import VirtualServices
+from meshpass_istiod.model.services import Workload
+
+_NO_SIDECAR = ConfigResource(Key("Sidecar", "", ""), Sidecar())
+
+
+class Rules:
+    def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
+        self.config = config
+        self.mesh = mesh
+        self.domain = domain  # the cluster's DNS suffix
+        self.security = Security(config, mesh.root_namespace)
+        self.virtual_services = VirtualServices(config, mesh, domain)
+        self.destination_rules = DestinationRules(config, mesh, domain)
+        self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
+        self._sidecars: dict[str, list[ConfigResource[Sidecar]]] = {}
+        for sidecar in config.all(Sidecar):
+            self._sidecars.setdefault(sidecar.key.namespace, []).append(sidecar)
+
+    def sidecar_for(self, workload: Workload) -> ConfigResource[Sidecar]:
+        """One applies: by selector, else the namespace's default, else the mesh's."""
+        local, labels = self._sidecars.get(workload.namespace, []), dict(workload.labels)
+        for sidecar in local:
+            selector = sidecar.spec.workload_selector.labels
+            if selector and selects(selector, labels):
+                return sidecar
+        candidates = [*local, *self._sidecars.get(self.mesh.root_namespace, [])]
+        defaults = (item for item in candidates if not item.spec.workload_selector.labels)
+        return next(defaults, _NO_SIDECAR)

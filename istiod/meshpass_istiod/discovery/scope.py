@@ -1,0 +1,86 @@
+"""The services that a proxy can reach. Proxies with one viewpoint share one scope."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from meshpass_istiod.config.fields import is_exported
+from meshpass_istiod.config.sidecar import Egress, Sidecar
+from meshpass_istiod.discovery.rules import Rules
+from meshpass_istiod.model.services import Pairs, Service
+
+_EVERYTHING = Egress(hosts=("*/*",))
+
+
+class Viewpoint(NamedTuple):
+    """All of a proxy, besides its Sidecar, that its outbound configuration depends on."""
+
+    namespace: str
+    labels: Pairs  # only those that some rule mentions
+    captured: bool
+    ip_versions: tuple[int, ...]
+
+
+class Imports(NamedTuple):
+    egress: Egress
+    services: dict[str, Service]  # by host; with a port, each has that port alone
+
+
+class Scope:
+    def __init__(
+        self, viewpoint: Viewpoint, sidecar: Sidecar, rules: Rules, services: Iterable[Service]
+    ) -> None:
+        self.viewpoint = viewpoint
+        self.sidecar = sidecar
+        self.rules = rules
+        policy = sidecar.outbound_traffic_policy or rules.mesh.outbound_traffic_policy
+        # Without capture a connection has no original address to be passed on to.
+        self.passes_unknown = viewpoint.captured and policy.mode == "ALLOW_ANY"
+        namespace, default = viewpoint.namespace, rules.mesh.default_service_export_to
+        # Where namespaces define one host: the proxy's own, then Kubernetes', then the oldest.
+        visible = sorted(
+            (
+                item
+                for item in services
+                if is_exported(item.exported_to or default, item.namespace, namespace)
+            ),
+            key=lambda item: (item.namespace != namespace, not item.short_name),
+        )
+        # An egress with a port comes before the one with none, which takes the ports that are left.
+        egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
+        self.imports = [
+            Imports(egress, _imported(egress, visible, namespace)) for egress in egresses
+        ]
+        # By host. Each of these has clusters.
+        self.services = _reachable(self.imports, visible, rules, namespace)
+
+
+def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[str, Service]:
+    found: dict[str, Service] = {}
+    for service in visible:
+        if egress is _EVERYTHING or egress.imports(service.namespace, service.host, namespace):
+            if egress.port:
+                ports = tuple(port for port in service.ports if port.number == egress.port.number)
+                service = service._replace(ports=ports)
+            if service.ports or not egress.port:
+                found.setdefault(service.host, service)
+    return found
+
+
+def _reachable(
+    imports: list[Imports], visible: list[Service], rules: Rules, namespace: str
+) -> dict[str, Service]:
+    found: dict[str, Service] = {}
+    for _, services in imports:
+        for host, service in services.items():
+            known = found.setdefault(host, service)
+            if known is not service and known.key == service.key:
+                found[host] = known._replace(
+                    ports=tuple(dict.fromkeys(known.ports + service.ports))
+                )
+    wanted = {service.alias_for for service in found.values()}
+    for egress, _ in imports:
+        wanted.update(rules.virtual_services.destination_hosts(namespace, egress))
+    for service in visible:
+        if service.host in wanted and found.get(service.host, service).key == service.key:
+            found[service.host] = service
+    return found

@@ -1,0 +1,131 @@
+"""One proxy's ADS stream."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import closing
+from functools import partial
+
+from meshpass._internal import rpc
+from meshpass._internal.logs import get_logger
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.subscription import Request, Response
+from meshpass._internal.xds.table import Table
+from meshpass._internal.xds.variants import Variant
+from meshpass_istiod.discovery import metrics
+from meshpass_istiod.discovery.node import Node
+from meshpass_istiod.discovery.publisher import Publisher
+from meshpass_istiod.discovery.push_slots import LARGE_BYTES, Slot
+from meshpass_istiod.discovery.session import Session
+from meshpass_istiod.discovery.snapshot import Snapshot, View
+from meshpass_istiod.model.services import Workload
+
+log = get_logger("ads")
+
+
+class Stream:
+    def __init__(
+        self,
+        node: Node,
+        variant: Variant,
+        publisher: Publisher,
+        report_health: Callable[[str | None], None],
+    ) -> None:
+        self._node = node
+        self._publisher = publisher
+        self._report_health = report_health
+        self._session = Session(variant)
+        self._wake = asyncio.Event()
+        self._slot = Slot(publisher.slots)
+        self._rejections = metrics.Rejections(str(node))
+        self._behind_since: float | None = None
+        self._is_proxy = False  # each agent also has a stream for the roots alone
+        self._record: Workload | None = None
+        self._record_is_stale = True
+        self._seen: Snapshot | None = None
+        self._view: View | None = None
+
+    async def run(self, requests: AsyncIterator[Request], context: rpc.Context) -> None:
+        send_due = partial(self._send_due, context)
+        with self._publisher.followed_by(self), closing(self._rejections):
+            try:
+                await rpc.converse(requests, self.receive, self._wake, send_due)
+            finally:
+                self._slot.release()
+
+    def look_again(self, type_url: str | None, *, at_record: bool = False) -> None:
+        if self._is_proxy or type_url == type_urls.ROOT_BUNDLE:
+            self._record_is_stale |= at_record
+            if type_url:
+                self._session.look_again(type_url)
+            self._behind_since = self._behind_since or time.monotonic()
+            self._wake.set()
+
+    def receive(self, request: Request) -> None:
+        type_url = request.type_url
+        fault = request.error_detail.message if request.HasField("error_detail") else None
+        if type_url == type_urls.HEALTH:
+            self._report_health(fault)
+            return
+        self._is_proxy |= type_url != type_urls.ROOT_BUNDLE
+        subscription = self._session.receive(request)
+        self._rejections.set(type_url, subscription.rejection)
+        if fault is not None:
+            log.warning("%s rejected %s: %.2000s", self._node, type_url, fault)
+            metrics.REJECTS.add(metrics.short_name(type_url))
+        elif subscription.is_stale(request.response_nonce):
+            metrics.EXPIRED_NONCES.add(metrics.short_name(type_url))
+        if self._session.is_answered:
+            self._slot.release()
+
+    async def _send_due(self, context: rpc.Context) -> None:
+        behind_since, self._behind_since = self._behind_since, None
+        started = time.monotonic()
+        if self._is_proxy:
+            self._catch_up()
+        due = self._session.responses(self._tables)
+        for type_url, response in due:
+            await self._send(metrics.short_name(type_url), response, context, started)
+        if due and behind_since:
+            metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
+
+    async def _send(
+        self, kind: str, response: Response, context: rpc.Context, started: float
+    ) -> None:
+        if (size := sum(map(len, response.parts))) >= LARGE_BYTES:
+            with metrics.QUEUE_TIME.time():
+                await self._slot.take()
+        writing = time.monotonic()
+        await context.write(response.payload)
+        written = time.monotonic()
+        metrics.PUSHES.add(kind)
+        metrics.SIZE.labels(kind).observe(size)
+        metrics.SEND_TIME.observe(written - writing)
+        metrics.PUSH_TIME.labels(kind).observe(written - started)
+
+    def _tables(self, type_url: str) -> tuple[Table, ...] | None:
+        if type_url == type_urls.ROOT_BUNDLE:
+            return (self._publisher.root_bundle,)
+        return self._view.tables(type_url) if self._view else None
+
+    def _catch_up(self) -> None:
+        snapshot, claims, record = self._publisher.snapshot, self._node.claims, self._record
+        assert snapshot is not None
+        if self._record_is_stale:
+            self._record_is_stale = False
+            # A pod whose record has gone is on its way out, and keeps its policies until it is.
+            found = self._publisher.registry.catalog.record_of(claims)
+            record = found or (record if claims.is_bound_to_pod else None)
+        if (snapshot is self._seen and record == self._record) or (
+            claims.is_bound_to_pod and not record
+        ):
+            return  # in the second case, the watch has yet to see the pod
+        view = snapshot.view_for(
+            self._node, record or Workload(claims.identity.namespace, claims.labels)
+        )
+        for warning in sorted(
+            set(view.warnings).difference(self._view.warnings if self._view else ())
+        ):
+            log.warning("%s: %s", self._node, warning)
+        self._seen, self._record, self._view = snapshot, record, view
+        self._session.look_again_at_all()

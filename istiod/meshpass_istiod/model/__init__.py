@@ -1,0 +1,1 @@
+"""Services and workloads as discovery sees them, whatever their source."""

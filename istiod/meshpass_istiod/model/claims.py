@@ -1,0 +1,14 @@
+"""What a proxy's record is looked up by."""
+
+from typing import NamedTuple
+
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.model.services import Pairs
+
+
+class Claims(NamedTuple):
+    identity: SpiffeId  # proven
+    name: str
+    is_bound_to_pod: bool  # then `name` is proven too: it is its token's pod
+    addresses: tuple[str, ...]
+    labels: Pairs

@@ -1,0 +1,73 @@
+"""The model's values. They are hashable, so that equal ones share what is built from them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.services import Resolution
+
+Pairs = tuple[tuple[str, str], ...]  # labels, sorted
+ServiceKey = tuple[str, str]  # the namespace and the host
+
+
+def pairs_of(labels: Mapping[str, str]) -> Pairs:
+    return tuple(sorted(labels.items()))
+
+
+class Port(NamedTuple):
+    name: str
+    number: int
+    protocol: Protocol
+
+
+class Endpoint(NamedTuple):
+    """One workload behind one port of a service."""
+
+    service_port: int
+    address: str  # a DNS name, if its service is resolved by DNS
+    port: int
+    labels: Pairs = ()
+    locality: str = ""
+    weight: int = 1
+    has_sidecar: bool = False  # so it takes mutual TLS, unless a policy turns that off
+    is_healthy: bool = True
+    hostname: str = ""  # its own name under a headless service
+
+
+class Service(NamedTuple):
+    namespace: str
+    host: str
+    ports: tuple[Port, ...]
+    addresses: tuple[str, ...] = ()  # IPs or CIDRs. A headless service has none
+    resolution: Resolution = "STATIC"  # NONE passes a connection on to its original address
+    in_mesh: bool = True
+    exported_to: tuple[str, ...] = ()  # empty: as the mesh's default has it
+    identities: tuple[str, ...] = ()  # whom a client accepts at the other end
+    short_name: str = ""  # a Kubernetes Service's name; a ServiceEntry has none
+    alias_for: str = ""  # the host that an ExternalName Service stands for
+    # Unless it is STATIC: those travel by EDS, so that moving one changes no service.
+    members: tuple[Endpoint, ...] = ()
+
+    @property
+    def key(self) -> ServiceKey:
+        return self.namespace, self.host
+
+
+class Workload(NamedTuple):
+    """What a proxy stands in front of: by its Pod or WorkloadEntry, or else by its own word."""
+
+    namespace: str
+    labels: Pairs
+    locality: str = ""
+    named_ports: tuple[tuple[str, int], ...] = ()
+
+
+class InboundPort(NamedTuple):
+    """A port of a workload that some service leads to."""
+
+    number: int
+    protocol: Protocol
+
+
+def cluster_name(host: str, port: int, subset: str = "") -> str:
+    return f"outbound|{port}|{subset}|{host}"

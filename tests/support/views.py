@@ -1,0 +1,42 @@
+"""What discovery would tell a proxy, with no server."""
+
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.resources import Config
+from meshpass_istiod.config.validation import Manifest
+from meshpass_istiod.discovery.node import Node
+from meshpass_istiod.discovery.rules import Rules
+from meshpass_istiod.discovery.snapshot import Snapshot
+from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.services import Workload, pairs_of
+
+
+def config_of(*objects):
+    manifests = [Manifest(item) for item in objects]
+    return Config(item.resource(item.key()) for item in manifests)
+
+
+def view_of(
+    config,
+    account="web",
+    name="web",
+    *,
+    namespace="shop",
+    labels=None,
+    address="127.0.0.1",
+    mesh=None,
+    captured=False,
+    **node,
+):
+    mesh, catalog = mesh or MeshConfig(), Catalog("cluster.local")
+    catalog.update(config)
+    identity = SpiffeId("cluster.local", namespace, account)
+    claims = Claims(identity, name, False, (address,), pairs_of(labels or {}))
+    workload = catalog.record_of(claims) or Workload(namespace, claims.labels)
+    snapshot = Snapshot(Rules(config, mesh, "cluster.local"), catalog)
+    return snapshot.view_for(Node(claims, captured, **node), workload)
+
+
+def resources_in(view, type_url):
+    return {name: item for table in view.tables(type_url) for name, item in table.resources.items()}
