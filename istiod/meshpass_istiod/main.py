@@ -7,10 +7,12 @@ from meshpass._internal.extras import needs_extra
 from meshpass._internal.logs import configure_logging
 from meshpass._internal.program import CommandLine, run_program, version_line
 from meshpass_istiod.authn.settings import AuthnSettings
+from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.flags import add_flags, check_unsupported
 from meshpass_istiod.settings import Environment
 
 PROGRAM = "meshpass-istiod"
+VARIABLES = (Environment, AuthnSettings, ClusterKeySettings)
 
 
 def main() -> NoReturn:
@@ -43,7 +45,7 @@ def _command_line() -> CommandLine:
         help="sign certificates and serve configuration",
         allow_abbrev=False,
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog=f"environment:\n{Environment.describe()}\n{AuthnSettings.describe()}",
+        epilog="\n".join(["environment:", *(group.describe() for group in VARIABLES)]),
     )
     add_flags(discovery)
     return parser

@@ -129,7 +129,8 @@ def _private_folder(scope: Scope) -> Path:
 def _grpc_server(parts: Assembly) -> grpc.aio.Server:
     settings = parts.settings
     keepalive = rpc.keepalive_options(settings.keepalive_interval, settings.keepalive_timeout)
-    return grpc.aio.server(options=rpc.server_options(settings.max_message_bytes) + keepalive)
+    limits = rpc.server_options(settings.max_message_bytes)
+    return grpc.aio.server(options=[*limits, *keepalive, *rpc.FIXED_WINDOW])
 
 
 async def _serve_behind(
