@@ -7,7 +7,9 @@ from pathlib import Path
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
-from benchmarks import agent, recovery, relay, signing
+from functools import partial
+
+from benchmarks import agent, fleet, recovery, relay, signing
 from benchmarks.report import print_table
 from tests.support import upstream
 from tests.support.world import World
@@ -17,6 +19,8 @@ SUITES = {
     "relay": relay.measure,
     "recovery": recovery.measure,
     "signing": signing.measure,
+    "fleet-200": partial(fleet.measure, size=200),
+    "fleet-1000": partial(fleet.measure, size=1000),
 }
 
 

@@ -18,6 +18,7 @@ from meshpass._internal.tasks import first_of, forever, stop_on_signals
 from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.authn.setup import load_token_key, start_authenticator
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.publishing import start_publishing
@@ -47,6 +48,7 @@ async def _run(flags: argparse.Namespace) -> None:
         parts = Assembly(flags, scope)
         # These come first, so that a start that must fail leaves no new root behind.
         verify_directory(flags.configDir)
+        AuthnSettings(parts.variables)
         secure_port = scope.hold_sync(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
         plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
         parts.checks.append(starting := lambda: "starting")

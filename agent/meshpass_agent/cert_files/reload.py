@@ -67,7 +67,8 @@ def _signal_process(pid_file: Path, number: signal.Signals) -> None:
 
 async def _run_within(words: Sequence[str], seconds: float) -> None:
     try:
-        await asyncio.wait_for(run_command(words, quiet=False), seconds)
+        async with asyncio.timeout(seconds):
+            await run_command(words, quiet=False)
     except TimeoutError:
         limit = format_duration(seconds)
         raise MeshpassError(f"it was killed at the MESHPASS_RELOAD_TIMEOUT of {limit}") from None

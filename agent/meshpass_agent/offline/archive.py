@@ -99,7 +99,8 @@ class Archive:
         interval = min(max(self._max_age / 10, _GATHER_SECONDS), _LONGEST_UNCONFIRMED_SECONDS)
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wake.wait(), interval if self._confirmed else None)
+                async with asyncio.timeout(interval if self._confirmed else None):
+                    await self._wake.wait()
             await asyncio.sleep(_GATHER_SECONDS)
             if self._recording:
                 self._confirm(self._recording)

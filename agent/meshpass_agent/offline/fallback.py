@@ -86,7 +86,8 @@ class Fallback:
             (client.answered, _ANSWER_SECONDS, "answered"),
         ):
             with suppress(TimeoutError):
-                await asyncio.wait_for(event.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await event.wait()
             if not (event.is_set() or is_back or client.was_refused) and self._can_help():
                 address = self._relay.dialer.route.address
                 raise StreamError(
