@@ -5,8 +5,11 @@ from typing import NamedTuple
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol, protocol_named
-from meshpass_istiod.discovery.generators.outbound_listeners import OutboundPort, outbound_listener
-from meshpass_istiod.discovery.generators.routes import Target
+from meshpass_istiod.discovery.generators.outbound_listeners import (
+    OutboundPort,
+    Target,
+    outbound_listener,
+)
 from meshpass_istiod.discovery.routing import http_routes
 from meshpass_istiod.discovery.scope import Imports, Scope
 from meshpass_istiod.model.services import Port, Service

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from envoy.extensions.filters.http.cors.v3.cors_pb2 import Cors
+from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
 from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_pb2
 
 from meshpass._internal.addresses import Address
@@ -9,8 +11,8 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.discovery.generators import filters, tls
 from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, extension
-from meshpass_istiod.discovery.generators.routes import Target
 from meshpass_istiod.discovery.generators.sharing import shared
+from meshpass_istiod.model.services import cluster_name
 
 # A sniffed port's cluster carries HTTP and TCP alike, so each request tells the server which it is.
 _ANNOUNCE_HTTP = extension(
@@ -28,6 +30,19 @@ _ANNOUNCE_HTTP = extension(
         ]
     ),
 )
+# These two do nothing until a route configures them.
+_FAULT = extension("envoy.filters.http.fault", HTTPFault())
+_CORS = extension("envoy.filters.http.cors", Cors())
+
+
+class Target(NamedTuple):
+    host: str
+    port: int
+    addresses: tuple[str, ...]
+
+    @property
+    def cluster(self) -> str:
+        return cluster_name(self.host, self.port)
 
 
 class OutboundPort(NamedTuple):
@@ -63,6 +78,6 @@ def _chain(proxy: Fields, **match: object) -> Fields:
 def _http_proxy(bind: Address) -> Fields:
     return filters.http_proxy(
         f"outbound_{filters.listener_name(bind)}",
-        [_ANNOUNCE_HTTP],
+        [_ANNOUNCE_HTTP, _FAULT, _CORS],
         rds={"route_config_name": str(bind.port), "config_source": FROM_ADS},
     )
