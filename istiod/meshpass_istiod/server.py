@@ -36,6 +36,8 @@ from meshpass_istiod.serving.tls_contexts import TlsContexts
 log = get_logger("istiod")
 
 _MONITORING = Address("", 15014)
+# At Python's own, a push to a thousand streams sets off many collections that find nothing.
+_GC_THRESHOLDS = (20_000, 20, 20)
 
 
 async def serve(flags: argparse.Namespace) -> None:
@@ -78,6 +80,7 @@ async def _run(flags: argparse.Namespace) -> None:
         parts.checks.remove(starting)
         log.info("serving on %s", flags.secureGRPCAddr)
         gc.freeze()  # what starting up has allocated lasts for good
+        gc.set_threshold(*_GC_THRESHOLDS)
         await forever()
 
 
