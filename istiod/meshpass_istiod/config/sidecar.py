@@ -1,6 +1,9 @@
 """Sidecar: which ports a proxy listens on, and which services it can reach."""
 
+from ipaddress import ip_address
 from typing import Any, ClassVar, Literal
+
+import msgspec
 
 from meshpass._internal.addresses import Address
 from meshpass_istiod.config.fields import Model, PortNumber, host_matches, is_host, is_ip, require
@@ -26,6 +29,8 @@ class _Listener(Model, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         require(not self.bind or is_ip(self.bind), "bind", f"{self.bind!r} is not an IP address")
+        if self.bind:  # two spellings of one address would be two listeners for it
+            msgspec.structs.force_setattr(self, "bind", str(ip_address(self.bind)))
 
     def binds_its_port(self, proxy_is_captured: bool) -> bool:
         return self.capture_mode == "NONE" or not proxy_is_captured
@@ -35,7 +40,7 @@ class Ingress(_Listener, frozen=True):
     ignored: ClassVar = ("connectionPool",)
 
     port: SidecarPort
-    default_endpoint: str
+    default_endpoint: str = ""
     tls: Any = None
     connection_pool: Any = None
 
@@ -44,8 +49,13 @@ class Ingress(_Listener, frozen=True):
         require(self.tls is None, "tls", "not supported, and the port is not served without it")
         self.application()
 
-    def application(self) -> Address | str:
-        """Where the application listens: an address, whose host may be a wildcard, or a path."""
+    def application(self) -> Address | str | None:
+        """Where the application listens: an address, whose host may be a wildcard, or a path.
+
+        None means wherever the caller was going.
+        """
+        if not self.default_endpoint:
+            return None
         if self.default_endpoint.startswith("unix:///"):
             path = self.default_endpoint.removeprefix("unix://")
             require(len(path.encode()) < 108, "defaultEndpoint", "the socket's path is too long")

@@ -1,16 +1,30 @@
 """Decides which ports a proxy serves for its application, and to whom."""
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
-from meshpass._internal.addresses import Address
+from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.policies import PeerAuthentication
 from meshpass_istiod.config.protocols import Protocol, protocol_named
-from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.discovery.generators.inbound_listeners import InboundPort, inbound_listener
-from meshpass_istiod.discovery.generators.local_clusters import application_cluster
+from meshpass_istiod.config.sidecar import Ingress, Sidecar
+from meshpass_istiod.discovery import proxy_ports
+from meshpass_istiod.discovery.generators.filters import WILDCARDS
+from meshpass_istiod.discovery.generators.inbound_listeners import (
+    OTHER_PORTS,
+    Admission,
+    ServedPort,
+    inbound_listener,
+    virtual_inbound,
+)
+from meshpass_istiod.discovery.generators.local_clusters import (
+    application_cluster,
+    original_destination_cluster,
+)
 from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.model import services
-from meshpass_istiod.model.services import Workload
+from meshpass_istiod.model.services import InboundPort, Workload
+
+_PASSTHROUGH_CLUSTER = "InboundPassthroughCluster"
 
 
 class Host(NamedTuple):
@@ -19,7 +33,7 @@ class Host(NamedTuple):
     workload: Workload
     addresses: tuple[str, ...]
     captured: bool
-    ports: tuple[services.InboundPort, ...]  # that services lead to
+    ports: tuple[InboundPort, ...]  # that services lead to
 
 
 class Inbound(NamedTuple):
@@ -29,37 +43,124 @@ class Inbound(NamedTuple):
 
 
 def inbound_resources(host: Host, sidecar: Sidecar, rules: Rules) -> Inbound:
-    inbound = Inbound([], [], [])
-    security, trust_domain = rules.security, rules.mesh.trust_domain
-    namespace, labels = host.workload.namespace, dict(host.workload.labels)
+    server = _Server(host, rules)
     for ingress in sidecar.ingress:
-        number, protocol = ingress.port.number, protocol_named(ingress.port.protocol)
-        if protocol is Protocol.UDP or not ingress.binds_its_port(host.captured):
-            inbound.warnings.append(f"ingress port {number} needs TCP and captureMode: NONE")
-            continue
-        application = ingress.application()
-        if isinstance(application, Address) and application.host in ("0.0.0.0", "::"):
-            application = Address(host.addresses[0], application.port)
-        bind = Address(ingress.bind or host.addresses[0], number)
-        if _leads_back(application, bind):
-            inbound.warnings.append(f"ingress port {number} is its own defaultEndpoint")
-            continue
-        cluster = application_cluster(number, application, protocol)
-        port = InboundPort(
-            bind,
-            protocol,
-            cluster.name,
-            security.mtls(namespace, labels, number),
-            trust_domain,
-            denied=security.denies(namespace, labels),
+        server.add_ingress(ingress)
+    if host.captured:
+        for number, protocol in () if sidecar.ingress else host.ports:
+            server.add_service_port(number, protocol)
+        server.add_capture_listener()
+    return server.inbound
+
+
+class _Digest(NamedTuple):
+    """What every proxy needs of the rules, and is too slow to work out for each."""
+
+    trust_domains: tuple[str, ...]
+    policy_ports: dict[str, set[int]]  # by namespace: those that a PeerAuthentication names
+
+
+_digests: WeakKeyDictionary[Rules, _Digest] = WeakKeyDictionary()
+
+
+def _digest_of(rules: Rules) -> _Digest:
+    if rules not in _digests:
+        ports: dict[str, set[int]] = {}
+        for policy in rules.config.all(PeerAuthentication):
+            ports.setdefault(policy.key.namespace, set()).update(policy.spec.port_level_mtls)
+        _digests[rules] = _Digest(rules.mesh.trust_domains, ports)
+    return _digests[rules]
+
+
+class _Server:
+    def __init__(self, host: Host, rules: Rules) -> None:
+        self.inbound = Inbound([], [], [])
+        self._host = host
+        self._security = rules.security
+        self._namespace, self._labels = host.workload.namespace, dict(host.workload.labels)
+        self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
+        self._digest = _digest_of(rules)
+        self._admission = Admission(
+            self._digest.trust_domains, rules.security.denies(self._namespace, self._labels)
         )
-        listener = inbound_listener(port)
-        inbound.clusters.append(cluster)
-        inbound.listeners.append(listener)
-    return inbound
+        self._captured: dict[int, ServedPort] = {}
+
+    def add_service_port(self, number: int, protocol: Protocol) -> None:
+        if protocol is not Protocol.UDP and number != proxy_ports.INBOUND_CAPTURE:
+            port = self._captured[number] = self._port(number, protocol, f"inbound|{number}||")
+            self._pass_on(port)
+
+    def add_ingress(self, ingress: Ingress) -> None:
+        number, protocol = ingress.port.number, protocol_named(ingress.port.protocol)
+        is_bound, application = ingress.binds_its_port(self._host.captured), self._target(ingress)
+        bind = Address(ingress.bind or self._host.addresses[0], number)
+        if protocol is Protocol.UDP:
+            self._skip(number, "is UDP, which is never proxied")
+        elif number in (proxy_ports.BOUND if is_bound else [proxy_ports.INBOUND_CAPTURE]):
+            self._skip(number, "is one of the proxy's own")
+        elif application is None and is_bound:
+            self._skip(number, "needs a defaultEndpoint, as it is not captured")
+        elif application is None:
+            self.add_service_port(number, protocol)
+        elif is_bound and _leads_back(application, bind):
+            self._skip(number, "is its own defaultEndpoint")
+        else:
+            port = self._port(number, protocol, f"inbound|{number}||")
+            self._forward(port, application)
+            if is_bound:
+                self.inbound.listeners.append(inbound_listener(bind.host, port, self._admission))
+            else:
+                self._captured[number] = port
+
+    def add_capture_listener(self) -> None:
+        others = self._port(OTHER_PORTS, Protocol.SNIFFED, _PASSTHROUGH_CLUSTER)
+        self._pass_on(others)
+        for number in self._digest.policy_ports.get(self._namespace, ()):
+            if number not in self._captured and number != proxy_ports.INBOUND_CAPTURE:
+                port = self._port(number, Protocol.SNIFFED, _PASSTHROUGH_CLUSTER)
+                if port.mtls is not others.mtls:
+                    self._captured[number] = port
+        ports = tuple(port for _, port in sorted(self._captured.items()))
+        self.inbound.listeners.append(
+            virtual_inbound(self._ip_versions, ports, others, self._admission)
+        )
+
+    def _port(self, number: int, protocol: Protocol, cluster: str) -> ServedPort:
+        mtls = self._security.mtls(self._namespace, self._labels, number)
+        return ServedPort(number, protocol, cluster, mtls)
+
+    def _target(self, ingress: Ingress) -> Address | str | None:
+        application = ingress.application()
+        if not isinstance(application, Address) or application.host not in WILDCARDS.values():
+            return application
+        version, own = _ip_version(application.host), self._host.addresses
+        alike = (address for address in own if _ip_version(address) == version)
+        return Address(next(alike, own[0]), application.port)
+
+    def _pass_on(self, port: ServedPort) -> None:
+        self.inbound.clusters.append(
+            original_destination_cluster(port.cluster, port.protocol, self._ip_versions)
+        )
+
+    def _forward(self, port: ServedPort, application: Address | str) -> None:
+        evades_capture: tuple[int, ...] = ()
+        if self._host.captured and isinstance(application, Address):
+            evades_capture = (
+                () if is_loopback(application.host) else (_ip_version(application.host),)
+            )
+        self.inbound.clusters.append(
+            application_cluster(port.cluster, application, port.protocol, evades_capture)
+        )
+
+    def _skip(self, number: int, reason: str) -> None:
+        self.inbound.warnings.append(f"ingress port {number} {reason}")
+
+
+def _ip_version(address: str) -> int:
+    return 6 if ":" in address else 4
 
 
 def _leads_back(application: Address | str, bind: Address) -> bool:
     if isinstance(application, str) or application.port != bind.port:
         return False
-    return bind.host in (application.host, "::" if ":" in application.host else "0.0.0.0")
+    return bind.host in (application.host, WILDCARDS[_ip_version(application.host)])

@@ -1,20 +1,32 @@
 """Decides on which of its ports a proxy takes its application's calls."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol, protocol_named
+from meshpass_istiod.discovery import proxy_ports, routing
+from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE, PASSTHROUGH
 from meshpass_istiod.discovery.generators.outbound_listeners import (
+    Clusters,
+    Match,
     OutboundPort,
-    Target,
     outbound_listener,
+    virtual_outbound,
 )
-from meshpass_istiod.discovery.routing import http_routes
+from meshpass_istiod.discovery.listen_addresses import (
+    Place,
+    canonical_subnet,
+    everywhere,
+    places_of,
+)
 from meshpass_istiod.discovery.scope import Imports, Scope
-from meshpass_istiod.model.services import Port, Service
+from meshpass_istiod.model.services import Service
 
 _FIRST_UNPRIVILEGED_PORT = 1024
+_LOOPBACK = {4: "127.0.0.1", 6: "::1"}
+_ANYTHING = Match()
 
 
 class Outbound(NamedTuple):
@@ -25,60 +37,148 @@ class Outbound(NamedTuple):
 
 
 def outbound_listeners(scope: Scope) -> Outbound:
-    outbound = Outbound([], [], [], [])
-    taken: set[int] = set()
+    unknown = PASSTHROUGH if scope.passes_unknown else BLACK_HOLE
+    listeners: dict[Address, Resource] = {}
+    routes: dict[str, Resource] = {}
+    warnings: list[str] = []
+    # Where two egress entries want one address or one name for their routes, the first has it.
     for imports in scope.imports:
-        egress = imports.egress
-        by_port: dict[int, list[tuple[Service, Port]]] = (
-            {egress.port.number: []} if egress.port else {}
-        )
-        for service in imports.services.values():
-            for port in service.ports:
-                by_port.setdefault(port.number, []).append((service, port))
-        for number in by_port.keys() - taken:
-            taken.add(number)
-            if not egress.binds_its_port(scope.viewpoint.captured):
-                outbound.warnings.append("egress without captureMode: NONE gets no listener")
-            elif egress.port or number >= _FIRST_UNPRIVILEGED_PORT:
-                _add_listener(outbound, scope, imports, number, by_port[number])
+        plan = _EgressPlan(scope, imports, warnings)
+        taken = {bind.port for bind in listeners} if plan.is_bound else set()
+        for bind, draft in plan.drafts.items():
+            if bind in listeners or bind.port in taken:
+                continue
+            if draft.routes and draft.routes not in routes:
+                routes[draft.routes] = plan.http_routes(draft.routes, bind.port)
+            listeners[bind] = outbound_listener(draft.finish(bind, plan.is_bound, unknown.name))
+    outbound = Outbound([*listeners.values()], [*routes.values()], [], [*dict.fromkeys(warnings)])
+    if scope.viewpoint.captured:
+        outbound.listeners.append(virtual_outbound(scope.viewpoint.ip_versions, unknown.name))
+        outbound.clusters.extend([PASSTHROUGH, BLACK_HOLE])
     return outbound
 
 
-def _add_listener(
-    outbound: Outbound,
-    scope: Scope,
-    imports: Imports,
-    number: int,
-    imported: list[tuple[Service, Port]],
-) -> None:
-    egress, protocols = imports.egress, {port.protocol for _, port in imported}
-    if egress.port and egress.port.protocol:
-        protocol = protocol_named(egress.port.protocol)
-    elif all(item.is_http for item in protocols):
-        protocol = Protocol.HTTP
-    else:
-        protocol = protocols.pop() if len(protocols) == 1 else Protocol.SNIFFED
-    targets = tuple(Target(service.host, number, service.addresses) for service, _ in imported)
-    if protocol.is_http or protocol is Protocol.SNIFFED:
-        outbound.routes.append(
-            http_routes(scope, imports, str(number), number, [service for service, _ in imported])
-        )
-    if protocol.is_http:
-        targets = ()  # they are in the routes, so a change of services drains no connection
-    elif protocol is Protocol.UDP or not targets:
-        outbound.warnings.append(f"egress port {number} has no TCP service among its hosts")
-        return
-    elif protocol is not Protocol.TLS:
-        opaque = [
-            target
-            for target, (_, port) in zip(targets, imported, strict=True)
-            if not port.protocol.is_http
-        ] or targets
-        targets = (opaque[0],)
-        if len(opaque) > 1:
-            outbound.warnings.append(f"TCP on egress port {number} goes to {opaque[0].host} alone")
-    outbound.listeners.append(
-        outbound_listener(
-            OutboundPort(Address(egress.bind or "127.0.0.1", number), protocol, targets)
-        )
-    )
+class _Draft:
+    """One listener, while services are added to it."""
+
+    def __init__(self) -> None:
+        self.routes = ""
+        self.chains: dict[Match, Clusters] = {}
+
+    def finish(self, bind: Address, is_bound: bool, unknown_cluster: str) -> OutboundPort:
+        # What reaches a bound port was meant for the proxy, so it has nowhere to be passed on to.
+        otherwise = self.chains.pop(_ANYTHING, () if is_bound else ((unknown_cluster, 1),))
+        return OutboundPort(bind, is_bound, self.routes, tuple(self.chains.items()), otherwise)
+
+
+class _EgressPlan:
+    """The listeners that one egress entry asks for. In a conflict the earlier service wins."""
+
+    def __init__(self, scope: Scope, imports: Imports, warnings: list[str]) -> None:
+        self._scope, self._imports, self._warnings = scope, imports, warnings
+        egress, self._ip_versions = imports.egress, scope.viewpoint.ip_versions
+        self.is_bound = egress.binds_its_port(scope.viewpoint.captured)
+        self.drafts: dict[Address, _Draft] = {}
+        host = egress.bind or (_LOOPBACK[self._ip_versions[0]] if self.is_bound else "")
+        self._fixed = [Place(host)] if host else []
+        self._routed: dict[str, list[Service]] = {}  # by the name of the routes
+        self._aliases: dict[str, list[str]] = {}
+        services = []
+        for service in imports.services.values():
+            if service.alias_for:
+                self._aliases.setdefault(service.alias_for, []).append(service.host)
+            else:
+                services.append(service)
+        if egress.port:
+            self._add_egress_port(egress.port.number, egress.port.protocol, services)
+        else:
+            self._add_services(services)
+
+    def http_routes(self, name: str, port: int) -> Resource:
+        services = self._routed.get(name, [])
+        return routing.http_routes(self._scope, self._imports, name, port, services)
+
+    def _add_egress_port(self, number: int, protocol_name: str, services: list[Service]) -> None:
+        protocol = protocol_named(protocol_name)
+        if protocol is not Protocol.SNIFFED:
+            if not protocol.is_http:  # only one can have the port, so not one that is for HTTP
+                services = sorted(services, key=lambda item: item.ports[0].protocol.is_http)
+            services = [
+                item._replace(ports=(item.ports[0]._replace(protocol=protocol),))
+                for item in services
+            ]
+        self._add_services(services)
+        if protocol.is_http or (protocol is Protocol.SNIFFED and not services):
+            self._add_http(number)
+        elif protocol is Protocol.UDP or not services:
+            self._warnings.append(f"egress port {number} has no TCP service among its hosts")
+
+    def _add_services(self, services: list[Service]) -> None:
+        http_ports: dict[int, None] = {}
+        for service in services:
+            for port in service.ports:
+                number, protocol = port.number, port.protocol
+                if is_http := protocol.is_http:
+                    http_ports[number] = None
+                elif protocol is not Protocol.UDP:
+                    self._add_opaque(service, number, protocol)
+                if is_http or protocol is Protocol.SNIFFED:
+                    self._routed.setdefault(str(number), []).append(service)
+        for number in http_ports:
+            self._add_http(number)
+
+    def _add_http(self, number: int) -> None:
+        """All of a port's HTTP services share a listener, and only its routes name them."""
+        for place in self._fixed or everywhere(self._ip_versions):
+            if draft := self._draft(place, number):
+                draft.routes = str(number)
+
+    def _add_opaque(self, service: Service, number: int, protocol: Protocol) -> None:
+        routes = routing.opaque_routes(self._scope, self._imports, service, number)
+        for place in self._fixed or places_of(service, number, self._ip_versions):
+            if not (draft := self._draft(place, number)):
+                continue
+            is_shared = bool(self._fixed) or place.is_shared
+            if protocol is Protocol.SNIFFED and not draft.routes:
+                draft.routes = str(number) if is_shared else f"{service.host}:{number}"
+                if not is_shared:
+                    self._routed[draft.routes] = [service]
+            names: Sequence[str] = [""]
+            if protocol is Protocol.TLS and is_shared:
+                names = [service.host, *self._aliases.get(service.host, ())]
+            for match, clusters in _chains(routes, place, names).items():
+                if (first := draft.chains.setdefault(match, clusters)) != clusters:
+                    self._warnings.append(
+                        f"services share an address on port {number}, and its TCP goes to "
+                        f"{first[0][0]} alone"
+                    )
+            if self._fixed and routes and not (routes[-1].server_names or routes[-1].subnets):
+                draft.chains.setdefault(_ANYTHING, routes[-1].clusters)  # TLS that names no one
+
+    def _draft(self, place: Place, number: int) -> _Draft | None:
+        """None where the proxy cannot listen."""
+        if self.is_bound and number < _FIRST_UNPRIVILEGED_PORT and not self._imports.egress.port:
+            return None
+        if number in (proxy_ports.BOUND if self.is_bound else proxy_ports.WILDCARD_LISTENERS) and (
+            self.is_bound or place.is_shared
+        ):
+            if self._imports.egress.port:
+                self._warnings.append(f"egress port {number} is one of the proxy's own")
+            return None
+        bind = Address(place.host, number)
+        if bind not in self.drafts:
+            self.drafts[bind] = _Draft()
+        return self.drafts[bind]
+
+
+def _chains(
+    routes: list[routing.OpaqueRoute], place: Place, default_names: Sequence[str]
+) -> dict[Match, Clusters]:
+    chains: dict[Match, Clusters] = {}
+    for route in routes:
+        for subnet in [*map(canonical_subnet, route.subnets)] or [place.subnet]:
+            for name in route.server_names or default_names:
+                chains.setdefault(
+                    Match(subnet, "" if name == "*" else name.lower()), route.clusters
+                )
+    return chains

@@ -6,6 +6,7 @@ from typing import Any
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 from envoy.extensions.filters.listener.http_inspector.v3.http_inspector_pb2 import HttpInspector
+from envoy.extensions.filters.listener.original_dst.v3.original_dst_pb2 import OriginalDst
 from envoy.extensions.filters.listener.tls_inspector.v3.tls_inspector_pb2 import TlsInspector
 from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
 from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
@@ -14,28 +15,34 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.discovery.generators.fragments import Fields, extension, socket_address
 
+ORIGINAL_DESTINATION = extension("envoy.filters.listener.original_dst", OriginalDst())
 TLS_INSPECTOR = extension("envoy.filters.listener.tls_inspector", TlsInspector())
 HTTP_INSPECTOR = extension("envoy.filters.listener.http_inspector", HttpInspector())
 SNIFFED_HTTP = ("http/1.1", "h2c")
+WILDCARDS = {4: "0.0.0.0", 6: "::"}
 
 
 def listener_name(bind: Address) -> str:
     return f"{bind.host}_{bind.port}"
 
 
-def bound_listener(
-    bind: Address, direction: str, inspectors: Sequence[Fields], chains: Sequence[Fields]
-) -> Resource:
-    listener = Listener(
-        name=listener_name(bind),
-        address=socket_address(bind),
-        traffic_direction=direction,
-        listener_filters=inspectors,
-        filter_chains=chains,
-        # Otherwise two proxies on one host would share a port, and each other's traffic.
-        enable_reuse_port={"value": False},
+def listener(name: str, binds: Sequence[Address], *, is_bound: bool, **fields: Any) -> Resource:
+    """One that is not bound has no socket: it is handed the connections meant for its address."""
+    # With port reuse, two proxies on one host would share a port, and each other's traffic.
+    fields["enable_reuse_port" if is_bound else "bind_to_port"] = {"value": False}
+    if fields.get("listener_filters"):
+        fields["listener_filters_timeout"] = {}  # a pool may open connections long before their use
+    message = Listener(
+        name=name,
+        address=socket_address(binds[0]),
+        additional_addresses=[{"address": socket_address(bind)} for bind in binds[1:]],
+        **fields,
     )
-    return Resource(listener.name, listener)
+    return Resource(name, message)
+
+
+def on_every_address(port: int, ip_versions: Sequence[int]) -> list[Address]:
+    return [Address(WILDCARDS[version], port) for version in ip_versions]
 
 
 def http_proxy(stat_prefix: str, before_routing: Sequence[Fields], **fields: Any) -> Fields:
@@ -45,12 +52,21 @@ def http_proxy(stat_prefix: str, before_routing: Sequence[Fields], **fields: Any
         normalize_path={"value": True},
         upgrade_configs=[{"upgrade_type": "websocket"}],
         stream_idle_timeout={},
+        proxy_100_continue=True,
         **fields,
     )
     return extension("envoy.filters.network.http_connection_manager", manager)
 
 
 def tcp_proxy(cluster: str) -> Fields:
-    return extension(
-        "envoy.filters.network.tcp_proxy", TcpProxy(stat_prefix=cluster, cluster=cluster)
-    )
+    return weighted_tcp_proxy([(cluster, 1)])
+
+
+def weighted_tcp_proxy(clusters: Sequence[tuple[str, int]]) -> Fields:
+    shares = [{"name": name, "weight": weight} for name, weight in clusters if weight]
+    first = clusters[0][0]
+    if len(shares) > 1:
+        proxy = TcpProxy(stat_prefix=first, weighted_clusters={"clusters": shares})
+    else:
+        proxy = TcpProxy(stat_prefix=first, cluster=shares[0]["name"] if shares else first)
+    return extension("envoy.filters.network.tcp_proxy", proxy)

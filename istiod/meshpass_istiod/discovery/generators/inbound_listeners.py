@@ -1,33 +1,43 @@
 """LDS for the ports on which a proxy receives its application's callers."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from envoy.extensions.filters.http.rbac.v3 import rbac_pb2 as http_rbac
-from envoy.extensions.filters.network.rbac.v3 import rbac_pb2 as network_rbac
+from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.discovery.generators import filters, tls
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
+from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
 from meshpass_istiod.discovery.generators.routes import inbound_routes
 from meshpass_istiod.discovery.generators.sharing import shared
+from meshpass_istiod.discovery.proxy_ports import INBOUND_CAPTURE
 from meshpass_istiod.discovery.security import Mtls
 
+OTHER_PORTS = 0
+
 _MESH_HTTP = ("istio-http/1.0", tls.MESH_HTTP1_ALPN, tls.MESH_HTTP2_ALPN)
-_ALLOW_NOBODY: Fields = {"action": "ALLOW"}
-_DENY_HTTP = extension("envoy.filters.http.rbac", http_rbac.RBAC(rules=_ALLOW_NOBODY))
-_DENY_TCP = extension(
-    "envoy.filters.network.rbac", network_rbac.RBAC(stat_prefix="tcp.", rules=_ALLOW_NOBODY)
-)
+_ALLOW_NOBODY = extension("envoy.filters.http.rbac", RBAC(rules={"action": "ALLOW"}))
+# A connection made straight to the capture port would be passed on to that port for ever.
+_LOOP_GUARD: Fields = {
+    "filter_chain_match": {"destination_port": {"value": INBOUND_CAPTURE}},
+    "filters": [filters.tcp_proxy(BLACK_HOLE.name)],
+}
 
 
-class InboundPort(NamedTuple):
-    bind: Address
+class ServedPort(NamedTuple):
+    number: int  # or OTHER_PORTS
     protocol: Protocol
     cluster: str
     mtls: Mtls
-    trust_domain: str
+
+
+class Admission(NamedTuple):
+    """Who may call, on all of a workload's ports."""
+
+    trust_domains: tuple[str, ...]
     denied: bool
 
 
@@ -39,12 +49,72 @@ class _Chain(NamedTuple):
 
 
 @shared
-def inbound_listener(port: InboundPort) -> Resource:
-    inspectors = [] if port.mtls is Mtls.DISABLE else [filters.TLS_INSPECTOR]
-    if port.protocol is Protocol.SNIFFED and port.mtls is not Mtls.STRICT:
-        inspectors.append(filters.HTTP_INSPECTOR)
-    chains = [_filter_chain(port, chain) for chain in _chains(port.protocol, port.mtls)]
-    return filters.bound_listener(port.bind, "INBOUND", inspectors, chains)
+def inbound_listener(host: str, port: ServedPort, admission: Admission) -> Resource:
+    """For a port that the proxy binds itself."""
+    bind = Address(host, port.number)
+    name = filters.listener_name(bind)
+    return filters.listener(
+        name,
+        [bind],
+        is_bound=True,
+        traffic_direction="INBOUND",
+        listener_filters=[inspector for inspector, is_needed in _INSPECTORS if is_needed(port)],
+        filter_chains=_filter_chains(port, admission, f"inbound_{name}", {}),
+    )
+
+
+@shared
+def virtual_inbound(
+    ip_versions: tuple[int, ...],
+    ports: tuple[ServedPort, ...],
+    other_ports: ServedPort,
+    admission: Admission,
+) -> Resource:
+    """For every connection that capture turns to the proxy."""
+    binds = filters.on_every_address(INBOUND_CAPTURE, ip_versions)
+    chains = [_LOOP_GUARD, *_filter_chains(other_ports, admission, other_ports.cluster, {})]
+    for port in ports:
+        name = filters.listener_name(binds[0]._replace(port=port.number))
+        match = {"destination_port": {"value": port.number}}
+        chains += _filter_chains(port, admission, f"inbound_{name}", match)
+    inspectors = [
+        inspector | {"filter_disabled": _ports_without(is_needed, ports, other_ports)}
+        for inspector, is_needed in _INSPECTORS
+        if any(map(is_needed, (*ports, other_ports)))
+    ]
+    return filters.listener(
+        "virtualInbound",
+        binds,
+        is_bound=True,
+        traffic_direction="INBOUND",
+        listener_filters=[filters.ORIGINAL_DESTINATION, *inspectors],
+        filter_chains=chains,
+    )
+
+
+def _may_see_mtls(port: ServedPort) -> bool:
+    return port.mtls is not Mtls.DISABLE
+
+
+def _sniffs_plain_text(port: ServedPort) -> bool:
+    return port.protocol is Protocol.SNIFFED and port.mtls is not Mtls.STRICT
+
+
+# An inspector waits for the caller's first bytes, which never come if the server speaks first.
+_INSPECTORS = ((filters.TLS_INSPECTOR, _may_see_mtls), (filters.HTTP_INSPECTOR, _sniffs_plain_text))
+
+
+def _ports_without(
+    is_needed: Callable[[ServedPort], bool], ports: Sequence[ServedPort], other_ports: ServedPort
+) -> Fields:
+    if is_needed(other_ports):
+        return _any_of([INBOUND_CAPTURE, *(port.number for port in ports if not is_needed(port))])
+    return {"not_match": _any_of([port.number for port in ports if is_needed(port)])}
+
+
+def _any_of(numbers: Sequence[int]) -> Fields:
+    rules = [{"destination_port_range": {"start": item, "end": item + 1}} for item in numbers]
+    return {"or_match": {"rules": rules}} if len(rules) > 1 else rules[0]
 
 
 def _chains(protocol: Protocol, mtls: Mtls) -> list[_Chain]:
@@ -63,23 +133,38 @@ def _chains(protocol: Protocol, mtls: Mtls) -> list[_Chain]:
     return mutual + plain + ([] if protocol.is_http else [_Chain("tls", (), False)])
 
 
-def _filter_chain(port: InboundPort, chain: _Chain) -> Fields:
-    match = {"transport_protocol": chain.transport, "application_protocols": chain.alpn}
-    fields: Fields = {"filter_chain_match": match}
-    if chain.ends_mtls:
-        fields["transport_socket"] = tls.server_tls(port.trust_domain, http=chain.http)
-    if chain.http:
-        fields["filters"] = [_http_proxy(port)]
-    else:
-        fields["filters"] = [*([_DENY_TCP] if port.denied else []), filters.tcp_proxy(port.cluster)]
-    return fields
+def _filter_chains(
+    port: ServedPort, admission: Admission, stat_prefix: str, match: Fields
+) -> list[Fields]:
+    chains = []
+    for chain in _chains(port.protocol, port.mtls):
+        seen = {"transport_protocol": chain.transport, "application_protocols": chain.alpn}
+        fields: Fields = {"filter_chain_match": match | seen}
+        if chain.ends_mtls:
+            fields["transport_socket"] = tls.server_tls(admission.trust_domains[0], http=chain.http)
+        if chain.http:
+            fields["filters"] = [_http_proxy(port, admission, stat_prefix)]
+        else:
+            fields["filters"] = _network_filters(port, admission)
+        chains.append(fields)
+    return chains
 
 
-def _http_proxy(port: InboundPort) -> Fields:
+def _network_filters(port: ServedPort, admission: Admission) -> list[Fields]:
+    # Envoy's RBAC filter decides at the caller's first bytes, after a server's greeting has left.
+    return [filters.tcp_proxy(BLACK_HOLE.name if admission.denied else port.cluster)]
+
+
+def _http_filters(admission: Admission) -> list[Fields]:
+    return [_ALLOW_NOBODY] if admission.denied else []
+
+
+def _http_proxy(port: ServedPort, admission: Admission, stat_prefix: str) -> Fields:
     return filters.http_proxy(
-        f"inbound_{filters.listener_name(port.bind)}",
-        [_DENY_HTTP] if port.denied else [],
+        stat_prefix,
+        _http_filters(admission),
         route_config=inbound_routes(port.cluster),
+        server_name="istio-envoy",
         # Envoy strips this header from plain-text callers, and appends the peer it has verified.
         forward_client_cert_details="APPEND_FORWARD",
         set_current_client_cert_details={"subject": {"value": True}, "uri": True, "dns": True},

@@ -8,11 +8,13 @@ from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_p
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.discovery.generators import filters, tls
 from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, extension
+from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
 from meshpass_istiod.discovery.generators.sharing import shared
-from meshpass_istiod.model.services import cluster_name
+from meshpass_istiod.discovery.proxy_ports import OUTBOUND_CAPTURE
+
+Clusters = tuple[tuple[str, int], ...]  # with their weights
 
 # A sniffed port's cluster carries HTTP and TCP alike, so each request tells the server which it is.
 _ANNOUNCE_HTTP = extension(
@@ -35,49 +37,80 @@ _FAULT = extension("envoy.filters.http.fault", HTTPFault())
 _CORS = extension("envoy.filters.http.cors", Cors())
 
 
-class Target(NamedTuple):
-    host: str
-    port: int
-    addresses: tuple[str, ...]
+class Match(NamedTuple):
+    """Envoy rejects a listener with two chains for one of these. An empty field matches all."""
 
-    @property
-    def cluster(self) -> str:
-        return cluster_name(self.host, self.port)
+    subnet: str = ""  # in its canonical form
+    server_name: str = ""
 
 
 class OutboundPort(NamedTuple):
     bind: Address
-    protocol: Protocol
-    targets: tuple[Target, ...]  # of the traffic that is not HTTP
+    is_bound: bool
+    routes: str  # the name of the routes for HTTP; empty if nothing is read as HTTP
+    chains: tuple[tuple[Match, Clusters], ...]
+    otherwise: Clusters  # empty closes the connection
+
+
+@shared
+def virtual_outbound(ip_versions: tuple[int, ...], unknown_cluster: str) -> Resource:
+    """Hands each captured connection to the listener for its destination, if there is one."""
+    loop_guard = {
+        "filter_chain_match": {"destination_port": {"value": OUTBOUND_CAPTURE}},
+        "filters": [filters.tcp_proxy(BLACK_HOLE.name)],
+    }
+    return filters.listener(
+        "virtualOutbound",
+        filters.on_every_address(OUTBOUND_CAPTURE, ip_versions),
+        is_bound=True,
+        traffic_direction="OUTBOUND",
+        use_original_dst={"value": True},
+        filter_chains=[loop_guard, {"filters": [filters.tcp_proxy(unknown_cluster)]}],
+    )
 
 
 @shared
 def outbound_listener(port: OutboundPort) -> Resource:
-    if port.protocol.is_http:
-        inspectors, chains = [], [_chain(_http_proxy(port.bind))]
-    elif port.protocol is Protocol.TLS:
-        inspectors = [filters.TLS_INSPECTOR]
-        chains = [
-            _chain(filters.tcp_proxy(target.cluster), server_names=[target.host])
-            for target in port.targets
-        ]
-    else:
-        inspectors, chains = [], [_chain(filters.tcp_proxy(port.targets[0].cluster))]
-        if port.protocol is Protocol.SNIFFED:
+    name = filters.listener_name(port.bind)
+    chains = [_opaque_chain(match, clusters) for match, clusters in port.chains]
+    inspectors = []
+    if any(match.server_name for match, _ in port.chains):
+        inspectors.append(filters.TLS_INSPECTOR)
+    if port.routes:
+        http: Fields = {"filters": [_http_proxy(name, port.routes)]}
+        if port.chains or port.otherwise:
             inspectors.append(filters.HTTP_INSPECTOR)
-            chains.append(
-                _chain(_http_proxy(port.bind), application_protocols=filters.SNIFFED_HTTP)
-            )
-    return filters.bound_listener(port.bind, "OUTBOUND", inspectors, chains)
+            http["filter_chain_match"] = {
+                "transport_protocol": "raw_buffer",
+                "application_protocols": filters.SNIFFED_HTTP,
+            }
+        chains.append(http)
+    # Envoy never backs out of a partial match, except to the default chain.
+    default = {"filters": [filters.weighted_tcp_proxy(port.otherwise)]} if port.otherwise else None
+    return filters.listener(
+        name,
+        [port.bind],
+        is_bound=port.is_bound,
+        traffic_direction="OUTBOUND",
+        listener_filters=inspectors,
+        filter_chains=chains,
+        default_filter_chain=default,
+    )
 
 
-def _chain(proxy: Fields, **match: object) -> Fields:
-    return {"filter_chain_match": match, "filters": [proxy]}
+def _opaque_chain(match: Match, clusters: Clusters) -> Fields:
+    fields: Fields = {}
+    if match.subnet:
+        prefix, _, length = match.subnet.partition("/")
+        fields["prefix_ranges"] = [{"address_prefix": prefix, "prefix_len": {"value": int(length)}}]
+    if match.server_name:
+        fields["server_names"] = [match.server_name]
+    return {"filter_chain_match": fields, "filters": [filters.weighted_tcp_proxy(clusters)]}
 
 
-def _http_proxy(bind: Address) -> Fields:
+def _http_proxy(listener_name: str, routes: str) -> Fields:
     return filters.http_proxy(
-        f"outbound_{filters.listener_name(bind)}",
+        f"outbound_{listener_name}",
         [_ANNOUNCE_HTTP, _FAULT, _CORS],
-        rds={"route_config_name": str(bind.port), "config_source": FROM_ADS},
+        rds={"route_config_name": routes, "config_source": FROM_ADS},
     )
