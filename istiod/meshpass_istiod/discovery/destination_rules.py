@@ -1,9 +1,165 @@
 """Which DestinationRule holds for a proxy and a service."""
 
+from collections.abc import Iterator
+from typing import Protocol
+
+from meshpass._internal.logs import get_logger
+from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.resources import Config
+from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.config.traffic import ConsistentHash, DestinationRule, Subset, TrafficPolicy
+from meshpass_istiod.model.services import Pairs, Service
+
+log = get_logger("config")
+
+_NO_POLICY = TrafficPolicy()
+
+
+class Client(Protocol):
+    """A viewpoint."""
+
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def labels(self) -> Pairs: ...
+
+
+class Destination:
+    """The rules of one namespace for one host and the same clients, merged."""
+
+    def __init__(self, rule: DestinationRule) -> None:
+        selector = rule.workload_selector
+        self.selector = frozenset(selector.match_labels.items()) if selector else None
+        self.export_to = frozenset(["."] if selector else rule.export_to)
+        self.subsets = {subset.name: subset for subset in rule.subsets}
+        self._policy = rule.traffic_policy
+        self._effective: dict[tuple[int, str], TrafficPolicy] = {}
+
+    def add(self, younger: ConfigResource[DestinationRule]) -> None:
+        policy = younger.spec.traffic_policy
+        if policy and self._policy and policy != self._policy:
+            log.warning("%s: trafficPolicy gives way to an older rule's", younger.key)
+        self._policy = self._policy or policy
+        for subset in younger.spec.subsets:
+            if self.subsets.setdefault(subset.name, subset) != subset:
+                log.warning("%s: subset %s gives way to an older rule's", younger.key, subset.name)
+
+    def policy(self, port: int, subset: str = "") -> TrafficPolicy:
+        if self._policy is None and not subset:
+            return _NO_POLICY
+        if (effective := self._effective.get((port, subset))) is None:
+            effective, chosen = _NO_POLICY, self.subsets.get(subset)
+            for layer in (self._policy, chosen.traffic_policy if chosen else None):
+                if layer:
+                    effective = layer.laid_over(effective, port)
+            self._effective[port, subset] = effective
+        return effective
 
 
 class DestinationRules:
     def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
-        self.label_keys: frozenset[str] = frozenset()  # of a client, that any rule depends on
+        self._mesh = mesh
+        self._none = Destination(DestinationRule(host="*"))
+        self._index: dict[str, dict[str, list[Destination]]] = {}  # by namespace, then host
+        self._with_wildcards: set[str] = set()  # namespaces
+        keys = mesh.locality_lb_setting.label_keys
+        rules = config.all(DestinationRule)
+        for rule in sorted(rules, key=lambda item: item.spec.workload_selector is None):
+            self._add(rule, domain)
+            keys.update(_label_keys(rule.spec))
+            _report_credentials(rule)
+        self.label_keys = frozenset(keys)  # of a client, that any rule depends on
+
+    def policy_for(
+        self, viewpoint: Client, service: Service, port: int, subset: str = ""
+    ) -> TrafficPolicy:
+        """With the port's and the subset's settings laid over it. An unset section is None."""
+        return self.destination(viewpoint, service).policy(port, subset)
+
+    def subsets_of(self, viewpoint: Client, service: Service) -> tuple[Subset, ...]:
+        return tuple(self.destination(viewpoint, service).subsets.values())
+
+    def consistent_hash(
+        self, viewpoint: Client, service: Service, port: int, subset: str = ""
+    ) -> ConsistentHash | None:
+        balancer = self.policy_for(viewpoint, service, port, subset).load_balancer
+        return balancer.consistent_hash if balancer else None
+
+    def destination(self, viewpoint: Client, service: Service) -> Destination:
+        """From the client's namespace, the service's, or the root: there, by the narrowest host."""
+        client, root = viewpoint.namespace, self._mesh.root_namespace
+        for place, owner in enumerate((client, service.namespace, root)):
+            if hosts := self._index.get(owner):
+                # What the root namespace exports is the last resort of its own proxies too.
+                private_only = place == 0 and owner == root
+                has_wildcards = owner in self._with_wildcards
+                for host in _patterns(service.host) if has_wildcards else (service.host,):
+                    if host in hosts and (
+                        found := self._choose(hosts[host], owner, viewpoint, private_only)
+                    ):
+                        return found
+        return self._none
+
+    def _choose(
+        self, candidates: list[Destination], owner: str, client: Client, private_only: bool
+    ) -> Destination | None:
+        """The first that selects the client, or else the last with no selector."""
+        chosen = None
+        for item in candidates:
+            export_to = tuple(item.export_to) or self._mesh.default_destination_rule_export_to
+            is_own = owner == client.namespace and not item.export_to
+            if not (is_own or is_exported(export_to, owner, client.namespace)):
+                continue
+            if private_only and not {".", owner}.issuperset(export_to):
+                continue
+            if item.selector is None:
+                chosen = item
+            elif item.selector.issubset(client.labels):
+                return item
+        return chosen
+
+    def _add(self, rule: ConfigResource[DestinationRule], domain: str) -> None:
+        namespace, host = rule.key.namespace, rule.spec.host.lower()
+        if host.startswith("*"):
+            self._with_wildcards.add(namespace)
+        elif "." not in host:
+            host = f"{host}.{namespace}.svc.{domain}"
+        others = self._index.setdefault(namespace, {}).setdefault(host, [])
+        new = Destination(rule.spec)
+        covered = [
+            item
+            for item in others
+            if new.selector in (None, item.selector)
+            and (item.export_to == new.export_to or frozenset() < item.export_to < new.export_to)
+        ]
+        for item in covered:
+            item.add(rule)
+        if all((old.selector, old.export_to) != (new.selector, new.export_to) for old in covered):
+            # It serves the clients that those do not.
+            others.insert(0 if covered else len(others), new)
+
+
+def _patterns(host: str) -> Iterator[str]:
+    """Those that match it, the narrowest first."""
+    yield host
+    while host := host.partition(".")[2]:
+        yield f"*.{host}"
+    yield "*"
+
+
+def _label_keys(rule: DestinationRule) -> Iterator[str]:
+    if rule.workload_selector:
+        yield from rule.workload_selector.match_labels
+    for policy in rule.policies():
+        if policy.load_balancer and policy.load_balancer.locality_lb_setting:
+            yield from policy.load_balancer.locality_lb_setting.label_keys
+
+
+def _report_credentials(rule: ConfigResource[DestinationRule]) -> None:
+    settings = [policy.tls for policy in rule.spec.policies() if policy.tls]
+    if any(tls.credential_name and not tls.is_usable for tls in settings):
+        log.warning(
+            "%s: tls.credentialName is not supported, so connections that need it are refused; "
+            "mount the files and name them instead",
+            rule.key,
+        )

@@ -5,15 +5,15 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
-from google.protobuf.struct_pb2 import Struct
+from google.protobuf.struct_pb2 import Struct, Value
 
-from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.discovery.generators.fragments import Fields, socket_address
 from meshpass_istiod.discovery.generators.sharing import shared
 
 # Marks the endpoints that a cluster reaches over mutual TLS.
-MTLS_MARK = {"tlsMode": "istio"}
+MTLS_MARK = Struct(fields={"tlsMode": Value(string_value="istio")})
+
+Locality = tuple[str, str, str]
 
 
 class Host(NamedTuple):
@@ -22,6 +22,14 @@ class Host(NamedTuple):
     port: int
     weight: int
     mtls: bool
+    is_healthy: bool = True
+    priority: int = 0  # from 0, with no gaps
+    locality_weight: int = 0  # in place of the sum of its locality's weights
+
+
+def parts_of(locality: str) -> Locality:
+    region, zone, subzone, *_ = f"{locality}//".split("/")
+    return region, zone, subzone
 
 
 @shared
@@ -30,30 +38,27 @@ def assignment(cluster: str, endpoints: tuple[Host, ...]) -> Resource:
 
 
 def load_assignment(cluster: str, endpoints: Iterable[Host]) -> Any:
-    localities = []
-    for locality, group in groupby(sorted(endpoints, key=_locality), key=_locality):
-        members = list(group)
-        localities.append(
-            {
-                "locality": dict(zip(("region", "zone", "sub_zone"), locality, strict=True)),
-                "lb_endpoints": [_lb_endpoint(member) for member in members],
-                "load_balancing_weight": {"value": sum(member.weight for member in members)},
-            }
-        )
-    return ClusterLoadAssignment(cluster_name=cluster, endpoints=localities)
+    message = ClusterLoadAssignment(cluster_name=cluster)
+    for (priority, locality), members in groupby(sorted(endpoints, key=_group), key=_group):
+        hosts, group = list(members), message.endpoints.add(priority=priority)
+        group.locality.region, group.locality.zone, group.locality.sub_zone = locality
+        weight = hosts[0].locality_weight or sum(host.weight for host in hosts)
+        group.load_balancing_weight.value = weight
+        for host in hosts:
+            _describe(host, group.lb_endpoints.add())
+    return message
 
 
-def _locality(endpoint: Host) -> list[str]:
-    return [*endpoint.locality.split("/"), "", ""][:3]
+def _group(host: Host) -> tuple[int, Locality]:
+    return host.priority, parts_of(host.locality)
 
 
-def _lb_endpoint(endpoint: Host) -> Fields:
-    fields: Fields = {
-        "endpoint": {"address": socket_address(Address(endpoint.address, endpoint.port))},
-        "load_balancing_weight": {"value": endpoint.weight},
-    }
-    if endpoint.mtls:
-        mark = Struct()
-        mark.update(MTLS_MARK)
-        fields["metadata"] = {"filter_metadata": {"envoy.transport_socket_match": mark}}
-    return fields
+def _describe(host: Host, entry: Any) -> None:
+    address = entry.endpoint.address.socket_address
+    address.address, address.port_value = host.address, host.port
+    if host.weight != 1:
+        entry.load_balancing_weight.value = host.weight
+    if not host.is_healthy:
+        entry.health_status = "UNHEALTHY"
+    if host.mtls:
+        entry.metadata.filter_metadata["envoy.transport_socket_match"].CopyFrom(MTLS_MARK)

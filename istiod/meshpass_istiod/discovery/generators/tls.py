@@ -1,11 +1,15 @@
-"""Mutual TLS between proxies, with the certificates that their agents serve."""
+"""TLS at either end of a proxy's connections, with the certificates that its agent serves."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
 
 from envoy.extensions.transport_sockets.raw_buffer.v3.raw_buffer_pb2 import RawBuffer
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
 from meshpass._internal.xds import secret_names
+from meshpass_istiod.config.client_tls import ClientTls
+from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
 
 # A client offers these so that the server's proxy can tell mesh traffic from an application's TLS.
@@ -15,59 +19,97 @@ MESH_HTTP2_ALPN = "istio-h2"
 
 PLAIN_TEXT = extension("envoy.transport_sockets.raw_buffer", RawBuffer())
 
-_TLS_SOCKET = "envoy.transport_sockets.tls"
-_FROM_AGENT: Fields = {
-    "api_config_source": {
-        "api_type": "GRPC",
-        "transport_api_version": "V3",
-        "grpc_services": [{"envoy_grpc": {"cluster_name": "sds-grpc"}}],
-        "set_node_on_first_message_only": True,
-    },
-    "resource_api_version": "V3",
-    "initial_fetch_timeout": {},  # zero: never serve without the secret
+_AGENT: Fields = {
+    "api_type": "GRPC",
+    "grpc_services": [{"envoy_grpc": {"cluster_name": "sds-grpc"}}],
 }
+_VERSIONS: Fields = {"tls_maximum_protocol_version": "TLSv1_3"}  # Envoy's least is 1.2
 
 
-def server_tls(trust_domain: str, *, http: bool) -> Fields:
+def server_tls(trust_domains: str | tuple[str, ...], *, http: bool) -> Fields:
+    domains = (trust_domains,) if isinstance(trust_domains, str) else trust_domains
+    common = _mesh_context(_anyone_in(domains), ["h2", "http/1.1"] if http else [])
     context = tls_pb2.DownstreamTlsContext(
-        common_tls_context=_common([_anyone_in(trust_domain)], ["h2", "http/1.1"] if http else []),
-        require_client_certificate={"value": True},
+        common_tls_context=common, require_client_certificate={"value": True}
     )
-    return extension(_TLS_SOCKET, context)
+    return extension("envoy.transport_sockets.tls", context)
 
 
-def client_tls(
-    sni: str, identities: Sequence[str], trust_domain: str, alpn: Sequence[str]
+def mesh_tls(
+    sni: str, identities: Sequence[str], trust_domains: tuple[str, ...], alpn: tuple[str, ...]
 ) -> Fields:
-    peers = [_peer_named(identity) for identity in identities] or [_anyone_in(trust_domain)]
+    """With no identities known, the server may be anyone in the mesh."""
+    context = tls_pb2.UpstreamTlsContext.FromString(_mesh_client(alpn))
     # Envoy refuses a longer server name, and nothing in the mesh routes by it.
-    context = tls_pb2.UpstreamTlsContext(common_tls_context=_common(peers, alpn), sni=sni[:255])
-    return extension(_TLS_SOCKET, context)
+    context.sni = sni[:255]
+    validation = context.common_tls_context.combined_validation_context.default_validation_context
+    for peer in map(_peer_named, identities) if identities else _anyone_in(trust_domains):
+        validation.match_typed_subject_alt_names.add(**peer)
+    return _client_socket(context)
 
 
-def _anyone_in(trust_domain: str) -> Fields:
-    return {"san_type": "URI", "matcher": {"prefix": f"spiffe://{trust_domain}/"}}
+def originated_tls(settings: ClientTls, sni: str, names: Sequence[str], *, http2: bool) -> Fields:
+    """SIMPLE or MUTUAL, with certificates from the proxy's files."""
+    common: Fields = {"tls_params": _VERSIONS, "alpn_protocols": ["h2"] if http2 else []}
+    if settings.mode == "MUTUAL":
+        pair = f"file-cert:{settings.client_certificate}~{settings.private_key}"
+        common["tls_certificate_sds_secret_configs"] = [_file_secret(pair)]
+    if not settings.insecure_skip_verify:
+        checks: Fields = {"match_typed_subject_alt_names": [_peer_named(name) for name in names]}
+        if settings.ca_crl:
+            checks["crl"] = {"filename": settings.ca_crl}
+        roots = _file_secret(f"file-root:{settings.ca_certificates or 'system'}")
+        common["combined_validation_context"] = {
+            "default_validation_context": checks,
+            "validation_context_sds_secret_config": roots,
+        }
+    return _client_socket(tls_pb2.UpstreamTlsContext(common_tls_context=common, sni=sni))
+
+
+def _client_socket(context: Any) -> Fields:
+    return extension("tls", context)  # Envoy goes by the type, and each cluster has this name
+
+
+@lru_cache
+def _mesh_client(alpn: tuple[str, ...]) -> bytes:
+    context = tls_pb2.UpstreamTlsContext(common_tls_context=_mesh_context([], alpn))
+    return bytes(context.SerializeToString())
+
+
+def _mesh_context(peers: Iterable[Fields], alpn: Sequence[str]) -> Fields:
+    return {
+        "tls_params": _VERSIONS,
+        "alpn_protocols": alpn,
+        "tls_certificate_sds_secret_configs": [_mesh_secret(secret_names.IDENTITY)],
+        "combined_validation_context": {
+            "default_validation_context": {"match_typed_subject_alt_names": peers},
+            "validation_context_sds_secret_config": _mesh_secret(secret_names.ROOTS),
+        },
+    }
+
+
+def _mesh_secret(name: str) -> Fields:
+    """Envoy waits for it without end."""
+    return {"name": name, "sds_config": {"api_config_source": _AGENT, "initial_fetch_timeout": {}}}
+
+
+def _file_secret(name: str) -> Fields:
+    """A missing file must not hold up other clusters. Its own makes no connection meanwhile."""
+    source = {"api_config_source": _AGENT, "initial_fetch_timeout": {"seconds": 3}}
+    return {"name": name, "sds_config": source}
+
+
+def _anyone_in(trust_domains: Iterable[str]) -> list[Fields]:
+    return [
+        {"san_type": "URI", "matcher": {"prefix": f"spiffe://{domain}/"}}
+        for domain in trust_domains
+    ]
 
 
 def _peer_named(name: str) -> Fields:
-    return {"san_type": "URI" if "://" in name else "DNS", "matcher": {"exact": name}}
-
-
-def _common(peers: Iterable[Fields], alpn: Sequence[str]) -> Fields:
-    return {
-        "tls_params": {
-            "tls_minimum_protocol_version": "TLSv1_2",
-            "tls_maximum_protocol_version": "TLSv1_3",
-        },
-        "alpn_protocols": alpn,
-        "tls_certificate_sds_secret_configs": [
-            {"name": secret_names.IDENTITY, "sds_config": _FROM_AGENT}
-        ],
-        "combined_validation_context": {
-            "default_validation_context": {"match_typed_subject_alt_names": peers},
-            "validation_context_sds_secret_config": {
-                "name": secret_names.ROOTS,
-                "sds_config": _FROM_AGENT,
-            },
-        },
-    }
+    if "://" in name:
+        return {"san_type": "URI", "matcher": {"exact": name}}
+    if name.startswith("."):
+        return {"san_type": "DNS", "matcher": {"suffix": name}}
+    kind = "IP_ADDRESS" if is_ip(name) else "EMAIL" if "@" in name else "DNS"
+    return {"san_type": kind, "matcher": {"exact": name}}

@@ -1,0 +1,78 @@
+"""The TLS that a DestinationRule has a client's proxy speak."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from meshpass_istiod.config.fields import Model, require
+
+_FOR_OWN_CERTIFICATES = (
+    *("clientCertificate", "privateKey", "caCertificates", "caCrl", "credentialName"),
+    "insecureSkipVerify",
+)
+
+
+class ClientTls(Model, frozen=True):
+    mode: Literal["DISABLE", "SIMPLE", "MUTUAL", "ISTIO_MUTUAL"] | None = None  # as DISABLE
+    client_certificate: str = ""
+    private_key: str = ""
+    ca_certificates: str = ""
+    ca_crl: str = ""
+    credential_name: str = ""
+    subject_alt_names: tuple[str, ...] = ()
+    sni: str = ""
+    insecure_skip_verify: bool = False
+
+    def __post_init__(self) -> None:
+        given = self._given()
+        require(self.mode or not given, "mode", "this is missing, which would mean plain text")
+        require(all(self.subject_alt_names), "subjectAltNames", "a name is empty")
+        is_name = self.sni.isascii() and self.sni.isprintable() and len(self.sni) <= 255
+        require(is_name, "sni", "expected a server's name, of at most 255 ASCII characters")
+        if not self.uses_own_certificates:
+            return
+        if self.insecure_skip_verify:
+            for field in ("caCertificates", "caCrl", "subjectAltNames"):
+                require(field not in given, field, "insecureSkipVerify would leave it unchecked")
+        for field in ("clientCertificate", "privateKey"):
+            is_needed = self.mode == "MUTUAL" and not self.credential_name
+            require(field in given or not is_needed, field, "MUTUAL needs this")
+        for field, path in (
+            ("clientCertificate", self.client_certificate),
+            ("privateKey", self.private_key),
+            ("caCertificates", self.ca_certificates),
+            ("caCrl", self.ca_crl),
+        ):
+            # In a secret's name, a tilde separates two paths.
+            require(path.isprintable() and "~" not in path, field, "expected a path, with no ~")
+
+    @property
+    def uses_own_certificates(self) -> bool:
+        """Rather than the mesh's, or none."""
+        return self.mode in ("SIMPLE", "MUTUAL")
+
+    @property
+    def is_usable(self) -> bool:
+        """If not, the destination is unreachable, rather than reached in plain text."""
+        return not (self.uses_own_certificates and self.credential_name)
+
+    def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
+        """Those that this mode has no use for."""
+        unused = {
+            "MUTUAL": (),
+            "SIMPLE": ("clientCertificate", "privateKey"),
+            "ISTIO_MUTUAL": _FOR_OWN_CERTIFICATES,
+            "DISABLE": (*_FOR_OWN_CERTIFICATES, "subjectAltNames", "sni"),
+        }[self.mode or "DISABLE"]
+        return ((field,) for field in self._given() if field in unused)
+
+    def _given(self) -> list[str]:
+        fields = zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True)
+        return [name for attribute, name in fields if getattr(self, attribute)]
+
+
+class UnreadableTls(ClientTls, frozen=True):
+    """Stands in for what an invalid rule asked for."""
+
+    @property
+    def is_usable(self) -> bool:
+        return False
