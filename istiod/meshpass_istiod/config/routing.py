@@ -1,7 +1,167 @@
 """VirtualService: how requests are matched and where they go."""
 
-from meshpass_istiod.config.fields import Model
+import re
+
+import msgspec
+
+from meshpass_istiod.config.fields import Model, PortNumber, host_matches, is_host, is_ip, require
+from meshpass_istiod.config.route_actions import (
+    CorsPolicy,
+    Count,
+    DirectResponse,
+    Fault,
+    Percent,
+    Redirect,
+    Retries,
+    Rewrite,
+    WholePercent,
+    require_duration,
+)
+from meshpass_istiod.config.route_headers import Headers
+from meshpass_istiod.config.route_matches import (
+    MESH,
+    HttpMatch,
+    TcpMatch,
+    TlsMatch,
+    require_gateways,
+)
+
+_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?")
+
+
+class PortSelector(Model, frozen=True):
+    number: PortNumber
+
+
+class Destination(Model, frozen=True):
+    host: str
+    subset: str = ""
+    port: PortSelector | None = None
+
+    def __post_init__(self) -> None:
+        require(is_host(self.host) and self.host != "*", "host", f"{self.host!r} is not a host")
+        is_name = not self.subset or _NAME.fullmatch(self.subset)
+        require(is_name, "subset", f"{self.subset!r} is not a subset's name")
+
+
+class Share(Model, frozen=True):
+    """One destination's part of a route's traffic."""
+
+    destination: Destination
+    weight: Count = 0
+
+
+class HttpShare(Share, frozen=True):
+    headers: Headers = Headers()
+
+
+def _require_weights(shares: tuple[Share, ...]) -> None:
+    total = sum(share.weight for share in shares)
+    require(total or len(shares) < 2, "route", "with several destinations, give them weights")
+    require(total < 2**32, "route", "the weights must add up to less than 2^32")
+
+
+class Mirror(Model, frozen=True):
+    destination: Destination
+    percentage: Percent = Percent(value=100)
+
+
+class Delegate(Model, frozen=True):
+    name: str
+    namespace: str = ""
+
+
+class HttpRoute(Model, frozen=True):
+    name: str = ""
+    match: tuple[HttpMatch, ...] = ()
+    route: tuple[HttpShare, ...] = ()
+    redirect: Redirect | None = None
+    direct_response: DirectResponse | None = None
+    delegate: Delegate | None = None
+    rewrite: Rewrite | None = None
+    headers: Headers | None = None
+    timeout: str | None = None
+    retries: Retries | None = None
+    fault: Fault | None = None
+    cors_policy: CorsPolicy | None = None
+    mirrors: tuple[Mirror, ...] = ()
+    mirror: Destination | None = None
+    mirror_percentage: Percent | None = None
+    # The older form, in both of the spellings that Istio's CRD has.
+    mirror_percent: WholePercent | None = None
+    oldest_mirror_percent: WholePercent | None = msgspec.field(default=None, name="mirror_percent")
+
+    def __post_init__(self) -> None:
+        actions = (self.route, self.redirect, self.direct_response, self.delegate)
+        require(
+            sum(map(bool, actions)) == 1,
+            "route",
+            "give exactly one of route, redirect, directResponse and delegate",
+        )
+        if self.answers_itself:
+            for field, value in (("rewrite", self.rewrite), ("fault", self.fault)):
+                require(not value, field, "this cannot go with redirect or directResponse")
+        require(not (self.mirror and self.mirrors), "mirror", "this cannot go with mirrors")
+        require_duration(self.timeout, "timeout", may_be_zero=True)
+        _require_weights(self.route)
+
+    @property
+    def answers_itself(self) -> bool:
+        return bool(self.redirect or self.direct_response)
+
+    @property
+    def all_mirrors(self) -> tuple[Mirror, ...]:
+        """Whichever form they were given in."""
+        if not self.mirror:
+            return self.mirrors
+        percents = (self.mirror_percent, self.oldest_mirror_percent, 100)
+        percent = Percent(value=next(item for item in percents if item is not None))
+        return (Mirror(destination=self.mirror, percentage=self.mirror_percentage or percent),)
+
+
+class TcpRoute(Model, frozen=True):
+    route: tuple[Share, ...]
+    match: tuple[TcpMatch, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(self.route, "route", "give at least one destination")
+        _require_weights(self.route)
+
+
+class TlsRoute(Model, frozen=True):
+    route: tuple[Share, ...]
+    match: tuple[TlsMatch, ...]
+
+    def __post_init__(self) -> None:
+        require(self.match, "match", "give at least one, with sniHosts")
+        require(self.route, "route", "give at least one destination")
+        _require_weights(self.route)
 
 
 class VirtualService(Model, frozen=True):
-    pass
+    hosts: tuple[str, ...] = ()  # a delegate has none
+    gateways: tuple[str, ...] = ()
+    http: tuple[HttpRoute, ...] = ()
+    tls: tuple[TlsRoute, ...] = ()
+    tcp: tuple[TcpRoute, ...] = ()
+    export_to: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require(self.http or self.tls or self.tcp, "http", "give http, tls or tcp routes")
+        require_gateways(self.gateways)
+        for host in self.hosts:
+            require(is_host(host) or is_ip(host), "hosts", f"{host!r} is not a host or an IP")
+        has_gateway = any(name != MESH for name in self.gateways)
+        require(has_gateway or "*" not in self.hosts, "hosts", "'*' is for gateways alone")
+        for entry in self.export_to:
+            is_known = entry in (".", "*", "~") or _NAME.fullmatch(entry)
+            require(is_known, "exportTo", f"{entry!r} is not a namespace, '.', '*' or '~'")
+        delegates = any(route.delegate for route in self.http)
+        require(
+            self.hosts or not (self.gateways or self.tls or self.tcp or delegates),
+            "hosts",
+            "only a delegate has none, and it has no gateways, tls, tcp or delegates of its own",
+        )
+        for name in (name for item in self.tls for match in item.match for name in match.sni_hosts):
+            is_covered = any(host_matches(host.lower(), name.lower()) for host in self.hosts)
+            require(is_covered, "tls", f"{name!r} is in sniHosts, and none of the hosts covers it")

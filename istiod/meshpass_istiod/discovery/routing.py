@@ -1,10 +1,17 @@
 """Decides where a request or a connection goes, once a listener has it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.discovery.generators.routes import Target, outbound_routes
+from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.route_matches import TcpMatch
+from meshpass_istiod.config.routing import Share
+from meshpass_istiod.discovery.generators.fragments import Fields
+from meshpass_istiod.discovery.generators.grpc_routes import grpc_routes
+from meshpass_istiod.discovery.generators.http_routes import Backend, Routing
+from meshpass_istiod.discovery.generators.routes import catch_all, route_configuration, virtual_host
+from meshpass_istiod.discovery.router import Router
 from meshpass_istiod.discovery.scope import Imports, Scope
 from meshpass_istiod.model.services import Service, cluster_name
 
@@ -23,12 +30,58 @@ class OpaqueRoute(NamedTuple):
 def http_routes(
     scope: Scope, imports: Imports, name: str, port: int, services: Sequence[Service]
 ) -> Resource:
-    """The RouteConfiguration for the requests that reach `port`, which `services` have."""
-    return outbound_routes(
-        name, port, tuple(Target(item.host, port, item.addresses) for item in services)
-    )
+    """The RouteConfiguration for the requests that reach `port`, which `services` have.
+
+    One that is named `<host>:<port>` is for that service's own address, so any Host will do.
+    """
+    router = Router(scope, imports, port)
+    if len(services) == 1 and name == f"{services[0].host}:{port}":
+        host = virtual_host(name, ("*",), router.routing_for(services[0]))
+        return route_configuration(name, (host,))
+    rest = catch_all(PASSTHROUGH_CLUSTER if scope.passes_unknown else None)
+    return route_configuration(name, (*router.virtual_hosts(services), rest))
 
 
 def opaque_routes(scope: Scope, imports: Imports, service: Service, port: int) -> list[OpaqueRoute]:
     """In order, with no two for one match. The last may match whatever is left."""
-    return [OpaqueRoute(((cluster_name(service.host, port), 1),))]
+    router = Router(scope, imports, port)
+    is_tls = any(item.number == port and item.protocol is Protocol.TLS for item in service.ports)
+    routes: dict[tuple[frozenset[str], ...], OpaqueRoute] = {}
+    for route in (_tls_routes if is_tls else _tcp_routes)(router, service.host, port):
+        routes.setdefault((frozenset(route.server_names), frozenset(route.subnets)), route)
+        if not (route.server_names or route.subnets):
+            return [*routes.values()]
+    if is_tls and routes:  # as in Istio, a name that no route has does not reach the service
+        return [*routes.values()]
+    return [*routes.values(), OpaqueRoute(((cluster_name(service.host, port), 1),))]
+
+
+def proxyless_routing(scope: Scope, service: Service, port: int) -> Routing | Backend:
+    """Hashable, and all that `grpc_routes` needs."""
+    importers = (item for item in scope.imports if service.host in item.services)
+    return Router(scope, next(importers, scope.imports[-1]), port).routing_for(service)
+
+
+def proxyless_routes(scope: Scope, service: Service, port: int) -> list[Fields]:
+    return grpc_routes(proxyless_routing(scope, service, port))
+
+
+def _tcp_routes(router: Router, host: str, port: int) -> Iterator[OpaqueRoute]:
+    for book in router.shelf.for_connections_to(host):
+        for route in book.tcp:
+            for match in route.match or [TcpMatch()]:
+                if router.source.meets(match, port):
+                    yield OpaqueRoute(_clusters(router, route.route), (), match.destination_subnets)
+
+
+def _tls_routes(router: Router, host: str, port: int) -> Iterator[OpaqueRoute]:
+    for book in router.shelf.for_connections_to(host):
+        for route in book.tls:
+            for match in route.match:
+                if router.source.meets(match, port):
+                    clusters = _clusters(router, route.route)
+                    yield OpaqueRoute(clusters, match.sni_hosts, match.destination_subnets)
+
+
+def _clusters(router: Router, shares: Sequence[Share]) -> tuple[tuple[str, int], ...]:
+    return tuple((router.backend(item.destination).cluster, item.weight or 1) for item in shares)

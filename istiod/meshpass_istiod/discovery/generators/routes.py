@@ -1,82 +1,63 @@
 """RDS: which cluster an HTTP request goes to."""
 
-from typing import NamedTuple
-
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
-from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import PreviousHostsPredicate
 
+from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.discovery.generators.fragments import Fields, extension
+from meshpass_istiod.config.route_actions import LARGEST_BODY
+from meshpass_istiod.discovery.generators.fragments import Fields
+from meshpass_istiod.discovery.generators.http_routes import Backend, Routing, envoy_routes
 from meshpass_istiod.discovery.generators.sharing import shared
-from meshpass_istiod.model.services import cluster_name
 
-_OUTBOUND_RETRIES: Fields = {
-    "retry_on": "connect-failure,refused-stream,unavailable,cancelled,retriable-status-codes",
-    "num_retries": {"value": 2},
-    "retry_host_predicate": [
-        extension("envoy.retry_host_predicates.previous_hosts", PreviousHostsPredicate())
-    ],
-    "host_selection_retry_max_attempts": 5,
-}
 _INBOUND_RETRIES: Fields = {"retry_on": "reset-before-request", "num_retries": {"value": 2}}
 _UNKNOWN_HOST: Fields = {
-    "name": "block_all",
-    "domains": ["*"],
-    "routes": [
-        {
-            "match": {"prefix": "/"},
-            "direct_response": {
-                "status": 502,
-                "body": {"inline_string": "The Host header names no service on this port.\n"},
-            },
-        }
-    ],
+    "status": 502,
+    "body": {"inline_string": "The Host header names no service on this port.\n"},
 }
-
-
-class Target(NamedTuple):
-    host: str
-    port: int
-    addresses: tuple[str, ...]
-
-    @property
-    def cluster(self) -> str:
-        return cluster_name(self.host, self.port)
 
 
 @shared
-def outbound_routes(name: str, port: int, targets: tuple[Target, ...]) -> Resource:
-    # Envoy rejects a domain that stands twice. A host outranks another service's address.
-    claimed = {target.host for target in targets}
-    virtual_hosts = []
-    for target in targets:
-        aliases = [alias for alias in _aliases(target) if alias not in claimed]
-        claimed.update(aliases)
-        virtual_hosts.append(
-            {
-                "name": f"{target.host}:{port}",
-                "domains": [target.host, *aliases],
-                "routes": [_route_to(target.cluster, _OUTBOUND_RETRIES)],
-            }
-        )
-    routes = RouteConfiguration(
+def route_configuration(name: str, hosts: tuple[Resource, ...]) -> Resource:
+    """Each host is a RouteConfiguration of its own, and messages merge when joined.
+
+    As the key of this result, `hosts` stay alive for the next one to reuse.
+    """
+    # Under RDS Envoy does not ask that clusters exist: a route to a missing one gives 503.
+    head = RouteConfiguration(
         name=name,
-        virtual_hosts=[*virtual_hosts, _UNKNOWN_HOST],
         ignore_port_in_host_matching=True,
+        max_direct_response_body_size_bytes={"value": LARGEST_BODY},
     )
-    return Resource(routes.name, routes)
+    parts = [head.SerializeToString(), *(host.body.value for host in hosts)]
+    return Resource(name, b"".join(parts), type_urls.ROUTES)
+
+
+@shared
+def virtual_host(name: str, domains: tuple[str, ...], routing: Routing | Backend) -> Resource:
+    return _alone(name, domains, envoy_routes(routing))
+
+
+@shared
+def catch_all(passthrough_cluster: str | None) -> Resource:
+    """With no cluster to pass them on to, requests for unknown hosts are refused."""
+    name, action = "block_all", {"direct_response": _UNKNOWN_HOST}
+    if passthrough_cluster:
+        name, action = "allow_any", {"route": {"cluster": passthrough_cluster, "timeout": {}}}
+    return _alone(name, ("*",), [{"name": name, "match": {"prefix": "/"}, **action}])
 
 
 def inbound_routes(cluster: str) -> Fields:
-    host = {"name": cluster, "domains": ["*"], "routes": [_route_to(cluster, _INBOUND_RETRIES)]}
+    action = {"cluster": cluster, "timeout": {}, "retry_policy": _INBOUND_RETRIES}
+    route = {"name": "default", "match": {"prefix": "/"}, "route": action}
+    host = {"name": cluster, "domains": ["*"], "routes": [route]}
     return {"name": cluster, "virtual_hosts": [host], "validate_clusters": {"value": False}}
 
 
-def _aliases(target: Target) -> list[str]:
-    addresses = sorted({address.lower() for address in target.addresses if "/" not in address})
-    return [f"{target.host}.", *(f"[{item}]" if ":" in item else item for item in addresses)]
-
-
-def _route_to(cluster: str, retries: Fields) -> Fields:
-    action = {"cluster": cluster, "timeout": {}, "retry_policy": retries}
-    return {"name": "default", "match": {"prefix": "/"}, "route": action}
+def _alone(name: str, domains: tuple[str, ...], routes: list[Fields]) -> Resource:
+    host = {
+        "name": name,
+        "domains": domains,
+        "routes": routes,
+        "include_request_attempt_count": True,
+    }
+    return Resource(name, RouteConfiguration(virtual_hosts=[host]))

@@ -1,0 +1,125 @@
+"""Applies VirtualServices to the services that one egress has on one port."""
+
+from collections.abc import Iterator, Sequence, Set
+from weakref import WeakKeyDictionary
+
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.routing import Destination
+from meshpass_istiod.discovery.domains import Domains, other_names
+from meshpass_istiod.discovery.generators.http_routes import Backend, Routing
+from meshpass_istiod.discovery.generators.routes import virtual_host
+from meshpass_istiod.discovery.route_book import RouteBook, Source
+from meshpass_istiod.discovery.scope import Imports, Scope
+from meshpass_istiod.model.services import Service, cluster_name
+
+_DEFAULT_HTTP_PORT = 80
+
+_aliases_in: WeakKeyDictionary[Scope, list[Service]] = WeakKeyDictionary()
+
+
+class Router:
+    def __init__(self, scope: Scope, imports: Imports, port: int) -> None:
+        viewpoint = scope.viewpoint
+        self.source = Source(viewpoint.namespace, dict(viewpoint.labels))
+        self.shelf = scope.rules.virtual_services.imported(viewpoint.namespace, imports.egress)
+        self._scope, self._imports, self._port = scope, imports, port
+        self._used: dict[RouteBook, Routing | None] = {}
+
+    def virtual_hosts(self, services: Sequence[Service]) -> list[Resource]:
+        routed = {item.host: (item, self.routing_for(item)) for item in services}
+        for alias, routing in self._routed_aliases():
+            routed.setdefault(alias.host, (alias, routing))
+        named = self._named_by_rules_alone(routed.keys())
+        for hosts in (routed, named):
+            hosts.pop("*", None)  # the catch-all has it
+        domains, port = Domains([*routed, *named]), self._port
+        namespace, domain = self.source.namespace, self._scope.rules.domain
+        return [
+            virtual_host(
+                f"{host}:{port}", domains.claim(host, other_names(item, namespace, domain)), routing
+            )
+            for host, (item, routing) in routed.items()
+        ] + [
+            virtual_host(f"{host}:{port}", domains.claim(host), routing)
+            for host, routing in named.items()
+        ]
+
+    def routing_for(self, service: Service) -> Routing | Backend:
+        if routing := self._routing_by_rule(service.host):
+            return routing
+        if not service.alias_for:
+            return self._backend(service, self._port, "")
+        target = self._target_of(service.host)
+        return self._routing_by_rule(target) or self.backend(Destination(host=target))
+
+    def backend(self, destination: Destination) -> Backend:
+        """Where there is no such service or subset, it names a cluster that no proxy has."""
+        host = self._target_of(destination.host)
+        port = destination.port.number if destination.port else self._port
+        if not (service := self._scope.services.get(host)):
+            return Backend(cluster_name(host, port, destination.subset))
+        if not destination.port and len(service.ports) == 1:
+            port = service.ports[0].number
+        return self._backend(service, port, destination.subset)
+
+    def _backend(self, service: Service, port: int, subset: str) -> Backend:
+        rules, viewpoint = self._scope.rules.destination_rules, self._scope.viewpoint
+        hashing = rules.consistent_hash(viewpoint, service, port, subset)
+        return Backend(cluster_name(service.host, port, subset), hashing)
+
+    def _routing_by_rule(self, host: str) -> Routing | None:
+        """VirtualServices are not merged: the first that has a route for this proxy is used."""
+        for book in self.shelf.for_requests_to(host):
+            if routing := self._routing_in(book):
+                return routing
+        return None
+
+    def _routing_in(self, book: RouteBook) -> Routing | None:
+        if book not in self._used:
+            choices = book.http_choices(self.source, self._port)
+            backends = [self.backend(item) for choice in choices for item in choice.destinations]
+            self._used[book] = Routing(choices, tuple(backends), self._port) if choices else None
+        return self._used[book]
+
+    def _named_by_rules_alone(self, services: Set[str]) -> dict[str, Routing]:
+        """A host with no service has no port: it takes 80, and those of its rule's services."""
+        books = self.shelf.books if self._port == _DEFAULT_HTTP_PORT else list(self._used)
+        strangers = [(host, book) for book in books for host in book.hosts if host not in services]
+        if not strangers:
+            return {}
+        covering = {wildcard for host in services for wildcard in self.shelf.wildcards_over(host)}
+        named: dict[str, Routing] = {}
+        for host, book in strangers:
+            if host not in covering and (routing := self._routing_in(book)):
+                named.setdefault(host, routing)
+        return named
+
+    def _routed_aliases(self) -> Iterator[tuple[Service, Routing | Backend]]:
+        """One that leads out of the mesh, with no rule of its own, is left to the catch-all."""
+        scope = self._scope
+        if scope not in _aliases_in:
+            _aliases_in[scope] = [item for item in scope.services.values() if item.alias_for]
+        for alias in _aliases_in[scope]:
+            if alias.host not in self._imports.services:
+                continue
+            target = scope.services.get(self._target_of(alias.host))
+            if target and not target.alias_for and self._takes_http(target):
+                yield alias, self.routing_for(alias)
+            elif self._takes_http(alias) and (routing := self._routing_by_rule(alias.host)):
+                yield alias, routing
+
+    def _takes_http(self, service: Service) -> bool:
+        return any(
+            port.number == self._port
+            and (port.protocol.is_http or port.protocol is Protocol.SNIFFED)
+            for port in service.ports
+        )
+
+    def _target_of(self, host: str) -> str:
+        """The end of a chain of aliases, or the place where it loops."""
+        seen = []
+        while (item := self._scope.services.get(host)) and item.alias_for and host not in seen:
+            seen.append(host)
+            host = item.alias_for
+        return host
