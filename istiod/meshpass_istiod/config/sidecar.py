@@ -95,6 +95,15 @@ class OutboundTrafficPolicy(Model, frozen=True):
     mode: Literal["ALLOW_ANY", "REGISTRY_ONLY"] = "ALLOW_ANY"
 
 
+class SidecarTrafficPolicy(OutboundTrafficPolicy, frozen=True):
+    # This is the enum's zero, which Go clients leave out when they write it.
+    mode: Literal["ALLOW_ANY", "REGISTRY_ONLY"] = "REGISTRY_ONLY"
+    egress_proxy: Any = None
+
+    def __post_init__(self) -> None:
+        require(self.egress_proxy is None, "egressProxy", "not supported")
+
+
 class Sidecar(Model, frozen=True):
     ignored: ClassVar = ("inboundConnectionPool",)
 
@@ -102,7 +111,7 @@ class Sidecar(Model, frozen=True):
     ingress: tuple[Ingress, ...] = ()
     egress: tuple[Egress, ...] = ()
     inbound_connection_pool: Any = None
-    outbound_traffic_policy: OutboundTrafficPolicy | None = None
+    outbound_traffic_policy: SidecarTrafficPolicy | None = None
 
     def __post_init__(self) -> None:
         for field, listeners in (("ingress", self.ingress), ("egress", self.egress)):

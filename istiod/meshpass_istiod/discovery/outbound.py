@@ -7,9 +7,9 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol, protocol_named
 from meshpass_istiod.discovery import proxy_ports, routing
+from meshpass_istiod.discovery.generators.filters import TcpUpstream
 from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE, PASSTHROUGH
 from meshpass_istiod.discovery.generators.outbound_listeners import (
-    Clusters,
     Match,
     OutboundPort,
     outbound_listener,
@@ -22,6 +22,7 @@ from meshpass_istiod.discovery.listen_addresses import (
     places_of,
 )
 from meshpass_istiod.discovery.scope import Imports, Scope
+from meshpass_istiod.discovery.tcp_upstreams import tcp_upstream
 from meshpass_istiod.model.services import Service
 
 _FIRST_UNPRIVILEGED_PORT = 1024
@@ -63,12 +64,15 @@ class _Draft:
 
     def __init__(self) -> None:
         self.routes = ""
-        self.chains: dict[Match, Clusters] = {}
+        self.announces_http = False
+        self.chains: dict[Match, TcpUpstream] = {}
 
     def finish(self, bind: Address, is_bound: bool, unknown_cluster: str) -> OutboundPort:
         # What reaches a bound port was meant for the proxy, so it has nowhere to be passed on to.
-        otherwise = self.chains.pop(_ANYTHING, () if is_bound else ((unknown_cluster, 1),))
-        return OutboundPort(bind, is_bound, self.routes, tuple(self.chains.items()), otherwise)
+        unknown = None if is_bound else TcpUpstream(((unknown_cluster, 1),))
+        otherwise = self.chains.pop(_ANYTHING, unknown)
+        chains = tuple(self.chains.items())
+        return OutboundPort(bind, is_bound, self.routes, self.announces_http, chains, otherwise)
 
 
 class _EgressPlan:
@@ -100,6 +104,10 @@ class _EgressPlan:
 
     def _add_egress_port(self, number: int, protocol_name: str, services: list[Service]) -> None:
         protocol = protocol_named(protocol_name)
+        announces_http = any(
+            item.ports[0].protocol is Protocol.SNIFFED and self._may_use_mtls(item, number)
+            for item in services
+        )
         if protocol is not Protocol.SNIFFED:
             if not protocol.is_http:  # only one can have the port, so not one that is for HTTP
                 services = sorted(services, key=lambda item: item.ports[0].protocol.is_http)
@@ -109,7 +117,7 @@ class _EgressPlan:
             ]
         self._add_services(services)
         if protocol.is_http or (protocol is Protocol.SNIFFED and not services):
-            self._add_http(number)
+            self._add_http(number, announces_http=announces_http)
         elif protocol is Protocol.UDP or not services:
             self._warnings.append(f"egress port {number} has no TCP service among its hosts")
 
@@ -127,11 +135,12 @@ class _EgressPlan:
         for number in http_ports:
             self._add_http(number)
 
-    def _add_http(self, number: int) -> None:
+    def _add_http(self, number: int, *, announces_http: bool = False) -> None:
         """All of a port's HTTP services share a listener, and only its routes name them."""
         for place in self._fixed or everywhere(self._ip_versions):
             if draft := self._draft(place, number):
                 draft.routes = str(number)
+                draft.announces_http |= announces_http
 
     def _add_opaque(self, service: Service, number: int, protocol: Protocol) -> None:
         routes = routing.opaque_routes(self._scope, self._imports, service, number)
@@ -139,21 +148,44 @@ class _EgressPlan:
             if not (draft := self._draft(place, number)):
                 continue
             is_shared = bool(self._fixed) or place.is_shared
-            if protocol is Protocol.SNIFFED and not draft.routes:
-                draft.routes = str(number) if is_shared else f"{service.host}:{number}"
-                if not is_shared:
-                    self._routed[draft.routes] = [service]
+            if protocol is Protocol.SNIFFED:
+                self._add_sniffing(draft, service, number, is_shared)
             names: Sequence[str] = [""]
             if protocol is Protocol.TLS and is_shared:
                 names = [service.host, *self._aliases.get(service.host, ())]
-            for match, clusters in _chains(routes, place, names).items():
-                if (first := draft.chains.setdefault(match, clusters)) != clusters:
+            for match, upstream in self._chains(routes, place, names).items():
+                if (first := draft.chains.setdefault(match, upstream)) != upstream:
                     self._warnings.append(
                         f"services share an address on port {number}, and its TCP goes to "
-                        f"{first[0][0]} alone"
+                        f"{first.clusters[0][0]} alone"
                     )
-            if self._fixed and routes and not (routes[-1].server_names or routes[-1].subnets):
-                draft.chains.setdefault(_ANYTHING, routes[-1].clusters)  # TLS that names no one
+            if self._fixed and not (routes[-1].server_names or routes[-1].subnets):
+                # The first service also takes TLS that names none of them.
+                draft.chains.setdefault(_ANYTHING, tcp_upstream(self._scope, routes[-1].clusters))
+
+    def _add_sniffing(self, draft: _Draft, service: Service, number: int, is_shared: bool) -> None:
+        draft.announces_http |= self._may_use_mtls(service, number)
+        if is_shared:
+            draft.routes = str(number)
+        elif not draft.routes:
+            draft.routes = f"{service.host}:{number}"
+            self._routed[draft.routes] = [service]
+
+    def _may_use_mtls(self, service: Service, number: int) -> bool:
+        rules = self._scope.rules.destination_rules
+        tls = rules.policy_for(self._scope.viewpoint, service, number).tls
+        return not tls.uses_own_certificates if tls else service.in_mesh
+
+    def _chains(
+        self, routes: list[routing.OpaqueRoute], place: Place, default_names: Sequence[str]
+    ) -> dict[Match, TcpUpstream]:
+        chains: dict[Match, TcpUpstream] = {}
+        for route in routes:
+            upstream = tcp_upstream(self._scope, route.clusters)
+            for subnet in [*map(canonical_subnet, route.subnets)] or [place.subnet]:
+                for name in route.server_names or default_names:
+                    chains.setdefault(Match(subnet, "" if name == "*" else name.lower()), upstream)
+        return chains
 
     def _draft(self, place: Place, number: int) -> _Draft | None:
         """None where the proxy cannot listen."""
@@ -169,16 +201,3 @@ class _EgressPlan:
         if bind not in self.drafts:
             self.drafts[bind] = _Draft()
         return self.drafts[bind]
-
-
-def _chains(
-    routes: list[routing.OpaqueRoute], place: Place, default_names: Sequence[str]
-) -> dict[Match, Clusters]:
-    chains: dict[Match, Clusters] = {}
-    for route in routes:
-        for subnet in [*map(canonical_subnet, route.subnets)] or [place.subnet]:
-            for name in route.server_names or default_names:
-                chains.setdefault(
-                    Match(subnet, "" if name == "*" else name.lower()), route.clusters
-                )
-    return chains

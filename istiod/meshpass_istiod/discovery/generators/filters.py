@@ -1,7 +1,7 @@
 """The filters that listeners are assembled from."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
@@ -14,12 +14,20 @@ from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.discovery.generators.fragments import Fields, extension, socket_address
+from meshpass_istiod.discovery.generators.traffic_policy import duration
 
 ORIGINAL_DESTINATION = extension("envoy.filters.listener.original_dst", OriginalDst())
 TLS_INSPECTOR = extension("envoy.filters.listener.tls_inspector", TlsInspector())
 HTTP_INSPECTOR = extension("envoy.filters.listener.http_inspector", HttpInspector())
 SNIFFED_HTTP = ("http/1.1", "h2c")
 WILDCARDS = {4: "0.0.0.0", 6: "::"}
+
+
+class TcpUpstream(NamedTuple):
+    clusters: tuple[tuple[str, int], ...]  # with their weights
+    idle_timeout: str | None = None
+    max_duration: str | None = None
+    hashes_source: bool = False
 
 
 def listener_name(bind: Address) -> str:
@@ -59,14 +67,17 @@ def http_proxy(stat_prefix: str, before_routing: Sequence[Fields], **fields: Any
 
 
 def tcp_proxy(cluster: str) -> Fields:
-    return weighted_tcp_proxy([(cluster, 1)])
+    return tcp_proxy_to(TcpUpstream(((cluster, 1),)))
 
 
-def weighted_tcp_proxy(clusters: Sequence[tuple[str, int]]) -> Fields:
-    shares = [{"name": name, "weight": weight} for name, weight in clusters if weight]
-    first = clusters[0][0]
-    if len(shares) > 1:
-        proxy = TcpProxy(stat_prefix=first, weighted_clusters={"clusters": shares})
-    else:
-        proxy = TcpProxy(stat_prefix=first, cluster=shares[0]["name"] if shares else first)
+def tcp_proxy_to(upstream: TcpUpstream) -> Fields:
+    first = upstream.clusters[0][0]
+    shares = [{"name": name, "weight": weight} for name, weight in upstream.clusters]
+    proxy = TcpProxy(
+        stat_prefix=first,
+        **({"weighted_clusters": {"clusters": shares}} if len(shares) > 1 else {"cluster": first}),
+        idle_timeout=duration(upstream.idle_timeout),
+        max_downstream_connection_duration=duration(upstream.max_duration),
+        hash_policy=[{"source_ip": {}}] if upstream.hashes_source else [],
+    )
     return extension("envoy.filters.network.tcp_proxy", proxy)

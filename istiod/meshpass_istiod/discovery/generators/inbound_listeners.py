@@ -141,7 +141,7 @@ def _filter_chains(
         seen = {"transport_protocol": chain.transport, "application_protocols": chain.alpn}
         fields: Fields = {"filter_chain_match": match | seen}
         if chain.ends_mtls:
-            fields["transport_socket"] = tls.server_tls(admission.trust_domains[0], http=chain.http)
+            fields["transport_socket"] = tls.server_tls(admission.trust_domains, http=chain.http)
         if chain.http:
             fields["filters"] = [_http_proxy(port, admission, stat_prefix)]
         else:

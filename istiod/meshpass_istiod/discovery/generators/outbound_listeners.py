@@ -9,14 +9,14 @@ from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_p
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.discovery.generators import filters, tls
+from meshpass_istiod.discovery.generators.filters import TcpUpstream
 from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, extension
 from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
 from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.discovery.proxy_ports import OUTBOUND_CAPTURE
 
-Clusters = tuple[tuple[str, int], ...]  # with their weights
-
 # A sniffed port's cluster carries HTTP and TCP alike, so each request tells the server which it is.
+# That replaces the ALPN list of any cluster, and a server outside the mesh may refuse this one.
 _ANNOUNCE_HTTP = extension(
     "envoy.filters.http.set_filter_state",
     set_filter_state_pb2.Config(
@@ -48,8 +48,9 @@ class OutboundPort(NamedTuple):
     bind: Address
     is_bound: bool
     routes: str  # the name of the routes for HTTP; empty if nothing is read as HTTP
-    chains: tuple[tuple[Match, Clusters], ...]
-    otherwise: Clusters  # empty closes the connection
+    announces_http: bool
+    chains: tuple[tuple[Match, TcpUpstream], ...]
+    otherwise: TcpUpstream | None  # None closes the connection
 
 
 @shared
@@ -72,12 +73,12 @@ def virtual_outbound(ip_versions: tuple[int, ...], unknown_cluster: str) -> Reso
 @shared
 def outbound_listener(port: OutboundPort) -> Resource:
     name = filters.listener_name(port.bind)
-    chains = [_opaque_chain(match, clusters) for match, clusters in port.chains]
+    chains = [_opaque_chain(match, upstream) for match, upstream in port.chains]
     inspectors = []
     if any(match.server_name for match, _ in port.chains):
         inspectors.append(filters.TLS_INSPECTOR)
     if port.routes:
-        http: Fields = {"filters": [_http_proxy(name, port.routes)]}
+        http: Fields = {"filters": [_http_proxy(name, port)]}
         if port.chains or port.otherwise:
             inspectors.append(filters.HTTP_INSPECTOR)
             http["filter_chain_match"] = {
@@ -86,7 +87,7 @@ def outbound_listener(port: OutboundPort) -> Resource:
             }
         chains.append(http)
     # Envoy never backs out of a partial match, except to the default chain.
-    default = {"filters": [filters.weighted_tcp_proxy(port.otherwise)]} if port.otherwise else None
+    default = {"filters": [filters.tcp_proxy_to(port.otherwise)]} if port.otherwise else None
     return filters.listener(
         name,
         [port.bind],
@@ -98,19 +99,19 @@ def outbound_listener(port: OutboundPort) -> Resource:
     )
 
 
-def _opaque_chain(match: Match, clusters: Clusters) -> Fields:
+def _opaque_chain(match: Match, upstream: TcpUpstream) -> Fields:
     fields: Fields = {}
     if match.subnet:
         prefix, _, length = match.subnet.partition("/")
         fields["prefix_ranges"] = [{"address_prefix": prefix, "prefix_len": {"value": int(length)}}]
     if match.server_name:
         fields["server_names"] = [match.server_name]
-    return {"filter_chain_match": fields, "filters": [filters.weighted_tcp_proxy(clusters)]}
+    return {"filter_chain_match": fields, "filters": [filters.tcp_proxy_to(upstream)]}
 
 
-def _http_proxy(listener_name: str, routes: str) -> Fields:
+def _http_proxy(listener_name: str, port: OutboundPort) -> Fields:
     return filters.http_proxy(
         f"outbound_{listener_name}",
-        [_ANNOUNCE_HTTP, _FAULT, _CORS],
-        rds={"route_config_name": routes, "config_source": FROM_ADS},
+        [*([_ANNOUNCE_HTTP] if port.announces_http else []), _FAULT, _CORS],
+        rds={"route_config_name": port.routes, "config_source": FROM_ADS},
     )
