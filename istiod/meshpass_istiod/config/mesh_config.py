@@ -13,6 +13,7 @@ from meshpass._internal.settings import camel_case
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.fields import Model, checked, require
+from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
 from meshpass_istiod.config.traffic import LocalityLbSetting
 from meshpass_istiod.config.validation import InvalidError, convert, without_nulls
@@ -59,6 +60,7 @@ class MeshConfig(Model, frozen=True):
     default_service_export_to: tuple[str, ...] = ("*",)
     default_virtual_service_export_to: tuple[str, ...] = ("*",)
     default_destination_rule_export_to: tuple[str, ...] = ("*",)
+    discovery_selectors: tuple[LabelSelector, ...] = ()
     default_config: ProxyDefaults = ProxyDefaults()
 
     def __post_init__(self) -> None:

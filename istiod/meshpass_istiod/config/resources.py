@@ -1,6 +1,6 @@
 """Configuration as the rest of istiod sees it: valid resources, whatever their source."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Generic, NamedTuple, TypeVar, cast
 
 import msgspec
@@ -25,6 +25,9 @@ class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     spec: Spec
     labels: Labels = {}
     created: float = 0.0
+    # Of a WorkloadEntry alone.
+    annotations: Labels = {}
+    is_healthy: bool = True
 
 
 class Config:
@@ -34,6 +37,9 @@ class Config:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Config) and self._resources == other._resources
+
+    def __iter__(self) -> Iterator[ConfigResource[Model]]:
+        return iter(self._resources)
 
     def __len__(self) -> int:
         return len(self._resources)

@@ -4,10 +4,12 @@ from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
+from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config.fields import (
     Labels,
     Model,
     PortNumber,
+    checked,
     is_host,
     is_ip,
     is_ip_or_network,
@@ -22,10 +24,10 @@ class WorkloadSelector(Model, frozen=True):
     labels: Labels = {}
 
 
-class WorkloadEntry(Model, frozen=True):
+class WorkloadTemplate(Model, frozen=True):
     ignored: ClassVar = ("network",)
 
-    address: str
+    address: str = ""
     ports: dict[str, PortNumber] = {}
     labels: Labels = {}
     network: str = ""
@@ -35,6 +37,13 @@ class WorkloadEntry(Model, frozen=True):
     service_account: str = ""
 
     def __post_init__(self) -> None:
+        if self.service_account:
+            checked(parse_segment, "serviceAccount", self.service_account)
+
+
+class WorkloadEntry(WorkloadTemplate, frozen=True):
+    def __post_init__(self) -> None:
+        super().__post_init__()
         is_name = is_host(self.address) and "*" not in self.address
         # Digits and dots alone are a mistyped address, and no name.
         is_name &= not self.address.replace(".", "").isdigit()

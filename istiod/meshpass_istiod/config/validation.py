@@ -14,17 +14,22 @@ from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.traffic import DestinationRule
+from meshpass_istiod.config.workload_group import WorkloadGroup
 
 M = TypeVar("M")
 FieldPath = tuple[str | int, ...]
 
-_SECURITY_GROUP = "security.istio.io"
+SECURITY_GROUP = "security.istio.io"
+GROUPS = (SECURITY_GROUP, "networking.istio.io", "telemetry.istio.io", "extensions.istio.io")
+HEALTH_CHECKED = "proxy.istio.io/health-checks-enabled"  # an annotation
+
 _POLICY_KINDS = ("peerauthentication", "authorizationpolicy", "requestauthentication")
 _NETWORKING = tuple(f"networking.istio.io/{version}" for version in ("v1", "v1beta1", "v1alpha3"))
-_SECURITY = (f"{_SECURITY_GROUP}/v1", f"{_SECURITY_GROUP}/v1beta1")
+_SECURITY = (f"{SECURITY_GROUP}/v1", f"{SECURITY_GROUP}/v1beta1")
 _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
     "ServiceEntry": (ServiceEntry, _NETWORKING),
     "WorkloadEntry": (WorkloadEntry, _NETWORKING),
+    "WorkloadGroup": (WorkloadGroup, _NETWORKING),
     "VirtualService": (VirtualService, _NETWORKING),
     "DestinationRule": (DestinationRule, _NETWORKING),
     "Sidecar": (Sidecar, _NETWORKING),
@@ -58,6 +63,19 @@ class _Metadata(msgspec.Struct, rename="camel"):
     creation_timestamp: datetime | None = None
 
 
+class _Condition(msgspec.Struct):
+    type: str = ""
+    status: str = ""
+
+
+class _Status(msgspec.Struct):
+    conditions: tuple[_Condition, ...] = ()
+
+
+def is_supported(kind: str) -> bool:
+    return kind in _KINDS
+
+
 class Manifest:
     """One object, not yet trusted. Raises InvalidError if it is not even clear what it is."""
 
@@ -67,7 +85,7 @@ class Manifest:
         self._content = without_nulls(content)
         self._api_version = str(content.get("apiVersion") or "")
         self.kind = str(content.get("kind") or "")
-        self.is_policy = _SECURITY_GROUP in self._api_version or self.kind.lower() in _POLICY_KINDS
+        self.is_policy = SECURITY_GROUP in self._api_version or self.kind.lower() in _POLICY_KINDS
         self.is_istio = self.is_policy or self.kind in _KINDS or "istio.io" in self._api_version
         if not (self.is_istio or self.kind) and content.keys() & {"metadata", "spec"}:
             raise InvalidError(("kind",), "this is missing")
@@ -103,7 +121,20 @@ class Manifest:
         metadata = convert(self._content["metadata"], _Metadata, "metadata")
         created = metadata.creation_timestamp
         spec = convert(self._content.get("spec", {}), model, "spec")
-        return ConfigResource(key, spec, metadata.labels, created.timestamp() if created else 0.0)
+        resource = ConfigResource(key, spec, metadata.labels, created.timestamp() if created else 0)
+        return self._with_health(resource) if model is WorkloadEntry else resource
+
+    def _with_health(self, entry: ConfigResource[Model]) -> ConfigResource[Model]:
+        given = self._content["metadata"].get("annotations", {})
+        annotations = {
+            name: str(value)  # a file may have a bare true, or a time
+            for name, value in convert(given, dict[str, Any], "metadata", "annotations").items()
+            if "istio.io/" in name
+        }
+        status = convert(self._content.get("status", {}), _Status, "status")
+        is_checked = annotations.get(HEALTH_CHECKED, "").lower() == "true"
+        is_healthy = not is_checked or _Condition("Healthy", "True") in status.conditions
+        return msgspec.structs.replace(entry, annotations=annotations, is_healthy=is_healthy)
 
     def denial(self, key: Key) -> ConfigResource[Model] | None:
         """What takes this object's place if it is invalid and has no good version."""

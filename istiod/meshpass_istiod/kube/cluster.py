@@ -24,7 +24,7 @@ class Cluster:
         self.namespaces = self.watch(kinds.NAMESPACES, Namespace.of)
 
     def watch(
-        self, kind: Kind, trim: Callable[[Json], T], *, namespace: str = "", name: str = ""
+        self, kind: Kind, trim: Callable[[Json], T | None], *, namespace: str = "", name: str = ""
     ) -> Informer[T]:
         """It runs for as long as `run` does, and istiod is not ready until it has synced."""
         informer = Informer(self.api, kind, trim, namespace=namespace, name=name)
@@ -38,8 +38,4 @@ class Cluster:
                 tasks.create_task((await self._unstarted.get()).run())
 
     def why_unready(self) -> str | None:
-        for informer in self._informers:
-            if not informer.synced.is_set():
-                waiting = f"{informer.kind.plural} have not been listed yet"
-                return ": ".join(filter(None, [waiting, informer.outage.reason]))
-        return None
+        return next(filter(None, (item.why_unready() for item in self._informers)), None)

@@ -25,14 +25,15 @@ class Informer(Generic[T]):
         self,
         api: Api,
         kind: Kind,
-        trim: Callable[[Json], T],
+        trim: Callable[[Json], T | None],
         *,
         namespace: str = "",
         name: str = "",
     ) -> None:
-        """`trim` keeps what is needed. A change that it does not show is no change."""
+        """`trim` keeps what is needed, if anything. A change that it does not show is no change."""
         self.kind = kind
         self.items: dict[Name, T] = {}
+        self.page_size = _PAGE_SIZE
         self.synced = asyncio.Event()
         self.outage = Outage(log, f"cannot watch {kind.plural}", f"watching {kind.plural}")
         self._api = api
@@ -41,10 +42,25 @@ class Informer(Generic[T]):
         self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._version: str | None = None
         self._listeners: list[Callable[[Name], None]] = []
+        self._sync_listeners: list[Callable[[], None]] = []
 
     def on_change(self, listener: Callable[[Name], None]) -> None:
         """It is called with each name that appears, changes or goes, and must not block."""
         self._listeners.append(listener)
+
+    def on_sync(self, listener: Callable[[], None]) -> None:
+        """It is called after each full listing, even of nothing."""
+        self._sync_listeners.append(listener)
+
+    def why_unready(self) -> str | None:
+        if self.synced.is_set():
+            return None
+        waiting = f"{self.kind.plural} have not been listed yet"
+        return ": ".join(filter(None, [waiting, self.outage.reason]))
+
+    def forget_all(self) -> None:
+        for name in list(self.items):
+            self._set(name, None)
 
     async def run(self) -> NoReturn:
         backoff = Backoff(0.1, _LONGEST_RETRY)
@@ -60,16 +76,13 @@ class Informer(Generic[T]):
     def _take_in(self, error: ApiError) -> None:
         if error.status in (_GONE, _NOT_FOUND):
             self._version = None
-        if error.status == _NOT_FOUND and self.kind.is_custom:
-            # Its CRD may come later. A starting server says this too, so what is held stays.
-            self.synced.set()
-        elif error.status != _GONE:
+        if error.status != _GONE:
             self.outage.report(error)
 
     async def _list(self) -> None:
         """No listener hears of it until the last page, so none sees half of a change."""
-        found: dict[Name, T] = {}
-        query = {**self._query, "limit": str(_PAGE_SIZE)}
+        found: dict[Name, T | None] = {}
+        query = {**self._query, "limit": str(self.page_size)}
         while True:
             page = await self._api.call("GET", self._path, query=query, seconds=_LIST_SECONDS)
             found |= {_name_of(item): self._trim(item) for item in page["items"] or ()}
@@ -80,6 +93,8 @@ class Informer(Generic[T]):
             self._set(name, found.get(name))
         self._version = page["metadata"]["resourceVersion"]
         self.synced.set()
+        for listener in self._sync_listeners:
+            listener()
 
     async def _watch(self, on_event: Callable[[], None]) -> None:
         query = {

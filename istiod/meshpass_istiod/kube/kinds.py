@@ -14,16 +14,15 @@ class Kind(NamedTuple):
         item = f"/{quote(name, safe='')}" if name else ""
         return f"/{prefix}/{self.api_version}{scope}/{self.plural}{item}"
 
-    @property
-    def is_custom(self) -> bool:
-        """Such a kind may not be installed."""
-        return ".istio.io/" in self.api_version
-
 
 CONFIG_MAPS = Kind("v1", "configmaps")
+CRDS = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions")
+ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "endpointslices")
 LEASES = Kind("coordination.k8s.io/v1", "leases")
 NAMESPACES = Kind("v1", "namespaces")
+NODES = Kind("v1", "nodes")
 PODS = Kind("v1", "pods")
 SECRETS = Kind("v1", "secrets")
+SERVICES = Kind("v1", "services")
 SERVICE_ACCOUNTS = Kind("v1", "serviceaccounts")
 TOKEN_REVIEWS = Kind("authentication.k8s.io/v1", "tokenreviews")

@@ -1,13 +1,22 @@
-"""Every service and workload, kept current as its sources change."""
+"""Every service and workload, kept current as its sources change.
+
+Each `put_*` notes the services that it touches, and `settle` recomputes those alone.
+"""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from meshpass_istiod.config.fields import is_ip, selects
-from meshpass_istiod.config.protocols import Protocol, protocol_named
-from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.config.fields import Model
+from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.definitions import Definition, Member
+from meshpass_istiod.model.index import Index, Selectors
+from meshpass_istiod.model.instances import ENTRY, Instance, Instances
+from meshpass_istiod.model.kube_services import Slice
+from meshpass_istiod.model.membership import members_of
+from meshpass_istiod.model.service_entries import definition_of_entry
 from meshpass_istiod.model.services import (
     Endpoint,
     InboundPort,
@@ -15,12 +24,15 @@ from meshpass_istiod.model.services import (
     Service,
     ServiceKey,
     Workload,
-    pairs_of,
 )
+
+KINDS = ("ServiceEntry", ENTRY)  # those that `put_resource` takes
+
+_Place = tuple[str, str]  # a namespace and an address
 
 
 class Changes(NamedTuple):
-    services: bool = False  # `Catalog.services`, or anything else that `inbound_ports` reads
+    services: bool = False  # `Catalog.services`, or an answer that `inbound_ports` has given
     endpoints: frozenset[ServiceKey] = frozenset()
     records: bool = False  # `record_of` may answer otherwise for a proxy
 
@@ -28,116 +40,194 @@ class Changes(NamedTuple):
 class Catalog:
     def __init__(self, trust_domain: str) -> None:
         self.services: dict[ServiceKey, Service] = {}  # where two compete, the first wins
+        self.instances = Instances()
         self._trust_domain = trust_domain
         self._endpoints: dict[ServiceKey, tuple[Endpoint, ...]] = {}
-        self._config = Config([])
+        self._ranks: dict[ServiceKey, tuple[bool, float, Key]] = {}
+        self._definitions: dict[Key, Definition] = {}
+        self._definers: Index[ServiceKey, Key] = Index()
+        self._selectors: Selectors[Key] = Selectors()
+        self._slices: dict[Key, Slice] = {}
+        self._slices_by_service: Index[Key, Key] = Index()
+        self._slices_by_member: Index[Key | _Place, Key] = Index()
+        self._listings: dict[ServiceKey, dict[str, set[InboundPort]]] = {}  # by address
+        self._listers: Index[_Place, ServiceKey] = Index()
+        # Since services last changed. Most listed addresses have no proxy, and concern nobody.
+        self._asked_about: set[_Place] = set()
+        self._from_config: set[Key] = set()
+        self._stale: set[ServiceKey] = set()
+        self._services_changed = self._records_changed = self._order_changed = False
 
     def endpoints_of(self, key: ServiceKey) -> tuple[Endpoint, ...]:
         """Sorted."""
         return self._endpoints.get(key, ())
 
     def record_of(self, claims: Claims) -> Workload | None:
-        _, namespace, account = claims.identity
-        own = [
-            item
-            for item in self._config.all(WorkloadEntry)
-            if (item.key.namespace, item.spec.service_account or "default") == (namespace, account)
-        ]
-        named = [item for item in own if item.key.name == claims.name]
-        found = named or [item for item in own if item.spec.address in claims.addresses]
-        records = [
-            Workload(
-                namespace,
-                pairs_of(item.spec.labels | item.labels),
-                item.spec.locality,
-                tuple(sorted(item.spec.ports.items())),
-            )
-            for item in found
-        ]
-        # Workloads of one account can share a host.
-        return max(records, key=lambda item: len({*item.labels} & {*claims.labels}), default=None)
+        return self.instances.record_of(claims)
 
     def inbound_ports(
         self, workload: Workload, addresses: tuple[str, ...]
     ) -> tuple[InboundPort, ...]:
         """Sorted, and each number once."""
-        found = {
-            endpoint.port: port.protocol
-            for key, service in self.services.items()
-            for endpoint in self.endpoints_of(key) or service.members
-            if key[0] == workload.namespace and endpoint.address in addresses
-            for port in service.ports
-            if port.number == endpoint.service_port
-        }
+        found: dict[int, Protocol] = {}
+        is_entry = self.instances.is_entry(workload)
+        keys = self._selectors.selecting(workload.namespace, dict(workload.labels))
+        for definition in sorted(map(self._definitions.__getitem__, keys), key=_rank_of):
+            for target in definition.targets:
+                if number := definition.port_on(workload, target, is_entry=is_entry):
+                    found.setdefault(number, target.protocol)
+        for address in addresses:
+            self._asked_about.add(place := (workload.namespace, address))
+            for key in sorted(self._listers[place]):
+                for port in sorted(self._listings[key][address], key=str):
+                    found.setdefault(*port)
         return tuple(InboundPort(*item) for item in sorted(found.items()))
 
     def update(self, config: Config) -> Changes:
-        services: dict[ServiceKey, Service] = {}
-        endpoints: dict[ServiceKey, tuple[Endpoint, ...]] = {}
-        self._config = config
-        for item in config.all(ServiceEntry):
-            for service, members in self._services_of(item):
-                if older := services.get(service.key):
-                    ports = {port.number: port for port in (*service.ports, *older.ports)}
-                    identities = tuple(sorted({*older.identities, *service.identities}))
-                    service = older._replace(ports=tuple(ports.values()), identities=identities)
-                members = tuple(sorted({*endpoints.get(service.key, ()), *members}))
-                endpoints[service.key] = members
-                is_static = service.resolution == "STATIC"
-                services[service.key] = service if is_static else service._replace(members=members)
-        moved = frozenset(key for key in endpoints if endpoints[key] != self.endpoints_of(key))
-        self.services, self._endpoints = services, endpoints
-        return Changes(True, moved, True)
+        """Take these ServiceEntries and WorkloadEntries in place of the last call's."""
+        resources = {item.key: item for item in config if item.key.kind in KINDS}
+        for key in self._from_config | resources.keys():
+            self.put_resource(key, resources.get(key))
+        self._from_config = set(resources)
+        return self.settle()
 
-    def _services_of(
-        self, item: ConfigResource[ServiceEntry]
-    ) -> Iterator[tuple[Service, tuple[Endpoint, ...]]]:
-        spec, namespace = item.spec, item.key.namespace
-        members = [(entry, entry.labels) for entry in spec.endpoints]
-        if spec.workload_selector:
-            members = [
-                (other.spec, labels)
-                for other in self._config.all(WorkloadEntry)
-                if other.key.namespace == namespace
-                and selects(
-                    spec.workload_selector.labels, labels := other.spec.labels | other.labels
-                )
-            ]
-        members = [
-            pair for pair in members if spec.resolution != "STATIC" or is_ip(pair[0].address)
-        ]
-        accounts = {entry.service_account for entry, _ in members} - {""}
-        identities = {
-            f"spiffe://{self._trust_domain}/ns/{namespace}/sa/{name}" for name in accounts
-        }
-        ports = [port for port in spec.ports if protocol_named(port.protocol) is not Protocol.UDP]
-        for host in map(str.lower, spec.hosts):
-            if spec.resolution.startswith("DNS") and not (spec.endpoints or spec.workload_selector):
-                members = [(WorkloadEntry(address=host), {})]
-            endpoints = tuple(
-                Endpoint(
-                    port.number,
-                    entry.address,
-                    entry.ports.get(port.name) or port.target_port or port.number,
-                    pairs_of(labels),
-                    entry.locality,
-                    entry.weight or 1,
-                    labels.get("security.istio.io/tlsMode", entry.service_account and "istio")
-                    == "istio",
-                )
-                for entry, labels in members
-                for port in ports
+    def put_resource(self, key: Key, resource: ConfigResource[Model] | None) -> None:
+        if key.kind == ENTRY:
+            entry = cast(ConfigResource[WorkloadEntry] | None, resource)
+            self.put_instance(key, Instance.of_entry(entry) if entry else None)
+        else:
+            service = cast(ConfigResource[ServiceEntry] | None, resource)
+            self.put_definition(key, definition_of_entry(service) if service else None)
+
+    def put_definition(self, key: Key, new: Definition | None) -> None:
+        if (old := self._definitions.get(key)) == new:
+            return
+        self._touch(key)
+        if new:
+            self._definitions[key] = new
+        else:
+            del self._definitions[key]
+        self._definers.file(key, [service.key for service in new.services] if new else [])
+        self._selectors.file(key, key.namespace, new.selector if new else ())
+        self._touch(key)
+        self._services_changed |= _selection_of(old) != _selection_of(new)
+
+    def put_slice(self, key: Key, new: Slice | None) -> None:
+        if old := self._slices.pop(key, None):
+            self._touch(old.service)
+        if new:
+            self._slices[key] = new
+            self._touch(new.service)
+        entries = new.endpoints if new else ()
+        self._slices_by_service.file(key, [new.service] if new else [])
+        self._slices_by_member.file(
+            key, [entry.pod or (key.namespace, entry.address) for entry in entries]
+        )
+
+    def put_instance(self, key: Key, new: Instance | None) -> None:
+        if (old := self.instances.by_key.get(key)) == new:
+            return
+        self.instances.put(key, new)
+        self._records_changed |= _identification_of(old) != _identification_of(new)
+        for instance in filter(None, (old, new)):
+            for definer in self._selectors.selecting(key.namespace, dict(instance.record.labels)):
+                self._touch(definer)
+            for term in (key, *((key.namespace, address) for address in instance.addresses)):
+                for name in self._slices_by_member[term]:
+                    self._touch(self._slices[name].service)
+
+    def settle(self) -> Changes:
+        moved = frozenset(key for key in self._stale if self._recompute(key))
+        if self._order_changed:
+            ordered = sorted(self.services, key=lambda key: (self._ranks[key], key))
+            self.services = {key: self.services[key] for key in ordered}
+        changes = Changes(
+            self._services_changed or self._order_changed, moved, self._records_changed
+        )
+        if changes.services:
+            self._asked_about.clear()
+        self._stale.clear()
+        self._services_changed = self._records_changed = self._order_changed = False
+        return changes
+
+    def _touch(self, definer: Key) -> None:
+        self._stale.update(self._definers.terms_of(definer))
+
+    def _recompute(self, key: ServiceKey) -> bool:
+        """Whether its endpoints have changed."""
+        before = self.endpoints_of(key)
+        definitions = sorted(map(self._definitions.__getitem__, self._definers[key]), key=_rank_of)
+        if not definitions:
+            self._services_changed |= self.services.pop(key, None) is not None
+            self._ranks.pop(key, None)
+            self._endpoints.pop(key, None)
+            self._list(key, {})
+            return bool(before)
+        parts = list(self._parts_of(key, definitions))
+        members = [member for _, found in parts for member in found]
+        endpoints = tuple(sorted({item for member in members for item in member.endpoints}))
+        service = _merged([part for part, _ in parts], self._identities_of(members), endpoints)
+        if service != self.services.get(key):
+            self.services[key], self._services_changed = service, True
+        self._order_changed |= self._ranks.get(key) != definitions[0].rank
+        self._ranks[key], self._endpoints[key] = definitions[0].rank, endpoints
+        self._list(key, _listed_ports(service, members))
+        return endpoints != before
+
+    def _parts_of(
+        self, key: ServiceKey, definitions: list[Definition]
+    ) -> Iterator[tuple[Service, list[Member]]]:
+        """A Service stands alone. ServiceEntries join the oldest, if they resolve as it does."""
+        for definition in definitions[:1] if definitions[0].is_kubernetes else definitions:
+            service = next(item for item in definition.services if item.key == key)
+            if service.resolution == definitions[0].services[0].resolution:
+                slices = map(self._slices.__getitem__, self._slices_by_service[definition.key])
+                yield service, list(members_of(service, definition, slices, self.instances))
+
+    def _identities_of(self, members: list[Member]) -> set[str]:
+        owners = {member.instance.owner for member in members if member.instance.account}
+        return {f"spiffe://{self._trust_domain}/ns/{ns}/sa/{account}" for ns, account in owners}
+
+    def _list(self, key: ServiceKey, new: dict[str, set[InboundPort]]) -> None:
+        if (old := self._listings.pop(key, {})) != new:
+            self._listers.file(key, [(key[0], address) for address in new])
+            self._services_changed |= any(
+                (key[0], address) in self._asked_about and old.get(address) != new.get(address)
+                for address in old.keys() | new.keys()
             )
-            service = Service(
-                namespace,
-                host,
-                tuple(
-                    Port(port.name, port.number, protocol_named(port.protocol)) for port in ports
-                ),
-                spec.addresses,
-                spec.resolution,
-                spec.location == "MESH_INTERNAL",
-                spec.export_to,
-                tuple(sorted(identities | set(spec.subject_alt_names))),
-            )
-            yield service, endpoints
+        if new:
+            self._listings[key] = new
+
+
+def _merged(parts: list[Service], identities: set[str], endpoints: tuple[Endpoint, ...]) -> Service:
+    ports: dict[int, Port] = {}
+    for port in (port for part in parts for port in part.ports):
+        ports.setdefault(port.number, port)
+    return parts[0]._replace(
+        ports=tuple(ports.values()),
+        addresses=tuple(dict.fromkeys(address for part in parts for address in part.addresses)),
+        identities=tuple(sorted(identities.union(*(part.identities for part in parts)))),
+        members=() if parts[0].resolution == "STATIC" else endpoints,
+    )
+
+
+def _listed_ports(service: Service, members: list[Member]) -> dict[str, set[InboundPort]]:
+    protocols = {port.number: port.protocol for port in service.ports}
+    found: dict[str, set[InboundPort]] = {}
+    for member in members:
+        for endpoint in member.endpoints if member.is_listed else ():
+            port = InboundPort(endpoint.port, protocols[endpoint.service_port])
+            found.setdefault(endpoint.address, set()).add(port)
+    return found
+
+
+def _rank_of(definition: Definition) -> tuple[bool, float, Key]:
+    return definition.rank
+
+
+def _selection_of(item: Definition | None) -> object:
+    return (item.selector, item.targets, item.created) if item and item.selector else None
+
+
+def _identification_of(item: Instance | None) -> object:
+    return item and (item.record, item.addresses, item.account)

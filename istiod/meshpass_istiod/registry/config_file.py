@@ -1,6 +1,7 @@
 """Reads the resources in one file."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import Document, parse_documents
 from meshpass_istiod.config.validation import FieldPath, Finding, InvalidError, Manifest
 from meshpass_istiod.registry.last_good import Submission
+from meshpass_istiod.registry.submissions import submission_of
 
 MAX_FILE_BYTES = 32 * MIB
 
@@ -71,13 +73,4 @@ def _read_object(manifest: Manifest, place: _Place, found: ConfigFile) -> None:
             raise  # nobody can say what it protects, so there is nothing to deny in its place
         found.warnings.append(f"{place.describe(manifest.kind, error.finding)}; it is not served")
         return
-    try:
-        resource = manifest.resource(key)
-    except InvalidError as error:
-        problem = place.describe(key, error.finding)
-        found.submissions.append(Submission(key, place.of(), None, manifest.denial(key), problem))
-        return
-    found.submissions.append(Submission(key, place.of(), resource, manifest.denial(key)))
-    for field in resource.spec.ignored_fields():
-        finding = Finding(("spec", *field), "not supported, and has no effect")
-        found.warnings.append(place.describe(key, finding))
+    found.submissions.append(submission_of(manifest, key, place.of(), partial(place.describe, key)))

@@ -16,6 +16,7 @@ class Submission(NamedTuple):
     resource: ConfigResource[Model] | None
     denial: ConfigResource[Model] | None  # for a policy
     error: str = ""
+    warnings: tuple[str, ...] = ()
 
 
 class LastGood:
@@ -38,19 +39,26 @@ class LastGood:
                 problems.append(f"{key} is gone, but stays in force until every file can be read")
         self._policies = {key: versions for key, versions in by_key.items() if versions[0].denial}
         for key, versions in by_key.items():
-            error = _error_in(versions)
-            if not error and (resource := versions[0].resource):
+            resource, stand_ins, problem = in_force(versions, self._good.get(key))
+            if resource:
                 good[key] = resource
-            elif key in self._good:
-                good[key] = self._good[key]
-                problems.append(f"{error}; its last good version stays in force")
-            elif stand_ins := [version.denial for version in versions if version.denial]:
-                denials += stand_ins
-                problems.append(f"{error}; traffic to the workloads that it selects is denied")
-            else:
-                problems.append(f"{error}; it is not served")
+            denials += stand_ins
+            problems += filter(None, (problem, *versions[0].warnings))
         self._good = good
         return Config([*good.values(), *denials]), problems
+
+
+def in_force(
+    versions: list[Submission], last_good: ConfigResource[Model] | None
+) -> tuple[ConfigResource[Model] | None, list[ConfigResource[Model]], str]:
+    """Of one resource: its good version, or else the denials in its place; and what is wrong."""
+    if not (error := _error_in(versions)):
+        return versions[0].resource, [], ""
+    if last_good:
+        return last_good, [], f"{error}; its last good version stays in force"
+    if denials := [version.denial for version in versions if version.denial]:
+        return None, denials, f"{error}; traffic to the workloads that it selects is denied"
+    return None, [], f"{error}; it is not served"
 
 
 def _error_in(versions: list[Submission]) -> str:

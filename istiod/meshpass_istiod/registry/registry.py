@@ -1,36 +1,96 @@
 """Joins the files and the cluster into one model."""
 
 import asyncio
+from typing import cast
 
+from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.resources import Config
+from meshpass_istiod.config.policies import Denial
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.workload_group import WorkloadGroup
+from meshpass_istiod.model import catalog
 from meshpass_istiod.model.catalog import Catalog, Changes
+from meshpass_istiod.registry.cluster_source import ClusterSource
 from meshpass_istiod.registry.files import FileRegistry
+
+log = get_logger("config")
+
+Resources = list[ConfigResource[Model]]  # under one key: one resource, or any number of denials
 
 
 class Registry:
     def __init__(self, parts: Assembly, mesh: Watched[MeshConfig]) -> None:
-        # These two change only in `refresh`.
+        # These change only in `refresh`.
         self.catalog = Catalog(mesh.value.trust_domain)
-        self.rules: Config | None = (
-            None  # all but services and workloads; None until all has synced
-        )
+        self.rules: Config | None = None  # all but services and workloads; None until synced
+        self.groups: dict[Key, ConfigResource[WorkloadGroup]] = {}
         self.changed = asyncio.Event()  # `refresh` has something to do
+        self.cluster = parts.cluster and ClusterSource(
+            parts.cluster, parts.flags.domain, self.changed.set
+        )
+        self._mesh = mesh
         self._files = FileRegistry(parts.flags.configDir)
         self._files.load()
+        self._files_seen: Config | None = None
+        self._in_files: dict[Key, Resources] = {}
+        self._rules: dict[Key, Resources] = {}
 
     async def run(self) -> None:
-        await first_of(self._files.follow(), at_each_change(self.changed.set, self._files.config))
+        await first_of(
+            self._files.follow(),
+            at_each_change(self.changed.set, self._files.config, self._mesh),
+            *([self.cluster.custom_kinds.run()] if self.cluster else []),
+        )
 
     def why_unready(self) -> str | None:
-        return self._files.why_unready()
+        return self._files.why_unready() or (self.cluster.why_unready() if self.cluster else None)
 
     def refresh(self) -> Changes:
         """Take in what the sources have gathered. `rules` stays the same object if it is equal."""
-        if (config := self._files.config.value) is None or config is self.rules:
+        if self.rules is None and self.why_unready():
             return Changes()
-        self.rules = config
-        return self.catalog.update(config)
+        keys = self._take_files()
+        if self.cluster:
+            keys |= self.cluster.deliver(self.catalog, self._mesh.value.discovery_selectors)
+        changed_rules = [key for key in keys if self._place(key)]
+        if changed_rules or self.rules is None:
+            self.rules = Config(item for found in self._rules.values() for item in found)
+        return self.catalog.settle()
+
+    def _take_files(self) -> set[Key]:
+        if (config := self._files.config.value) is None or config is self._files_seen:
+            return set()
+        old, self._in_files, self._files_seen = self._in_files, {}, config
+        for item in config:
+            self._in_files.setdefault(item.key, []).append(item)
+        keys = old.keys() | self._in_files.keys()
+        return {key for key in keys if old.get(key) != self._in_files.get(key)}
+
+    def _place(self, key: Key) -> bool:
+        """Whether the rules have changed."""
+        found = self._in_force(key)
+        if key.kind in catalog.KINDS:
+            self.catalog.put_resource(key, found[0] if found else None)
+        elif key.kind == "WorkloadGroup":
+            self.groups.pop(key, None)
+            if found:
+                self.groups[key] = cast(ConfigResource[WorkloadGroup], found[0])
+        elif found != self._rules.get(key, []):
+            self._rules[key] = found
+            if not found:
+                del self._rules[key]
+            return True
+        return False
+
+    def _in_force(self, key: Key) -> Resources:
+        in_files = self._in_files.get(key, [])
+        if not (self.cluster and (in_cluster := self.cluster.resources.get(key))):
+            return in_files
+        if not in_files or isinstance(in_cluster.spec, Denial):
+            return [*in_files, in_cluster]
+        log.warning("%s is both in --configDir and in the cluster; the file's is served", key)
+        return in_files

@@ -1,0 +1,25 @@
+"""WorkloadGroup: the template of the entries that VMs register."""
+
+from typing import Any, ClassVar
+
+from meshpass_istiod.config.fields import Labels, Model, require
+from meshpass_istiod.config.services import WorkloadTemplate
+
+
+class GroupMetadata(Model, frozen=True):
+    labels: Labels = {}
+    annotations: Labels = {}
+
+
+class Template(WorkloadTemplate, frozen=True):
+    ignored: ClassVar = ()  # the network is part of an entry's name
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(not self.address, "address", "leave it out: each workload brings its own")
+
+
+class WorkloadGroup(Model, frozen=True):
+    template: Template
+    metadata: GroupMetadata = GroupMetadata()
+    probe: dict[str, Any] | None = None  # the agent runs it, from its own copy

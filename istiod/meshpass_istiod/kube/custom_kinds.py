@@ -1,0 +1,96 @@
+"""Watches every kind of some API groups, for as long as its CRD is installed.
+
+Only a CRD's own absence shows that a kind is absent: a starting server answers 404 for any kind.
+"""
+
+import asyncio
+from collections.abc import Callable, Collection
+from typing import Generic, NamedTuple, NoReturn, TypeVar
+
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Json
+from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.kube.informer import Informer, Name
+from meshpass_istiod.kube.kinds import Kind
+
+T = TypeVar("T")
+
+_PREFERRED_VERSIONS = ("v1", "v1beta1", "v1alpha3")
+_PAGE_SIZE = 25  # a CRD's schema can take a megabyte
+
+
+class Installed(NamedTuple):
+    name: str  # such as VirtualService
+    group: str
+    kind: Kind
+
+
+class CustomKinds(Generic[T]):
+    def __init__(
+        self,
+        cluster: Cluster,
+        groups: Collection[str],
+        trim: Callable[[Json], T],
+        on_change: Callable[[Installed, Name, T | None], None],
+        on_sync: Callable[[], None],
+    ) -> None:
+        self._api, self._groups, self._trim = cluster.api, groups, trim
+        self._on_change, self._on_sync = on_change, on_sync
+        self._definitions = cluster.watch(kinds.CRDS, self._installed)
+        self._definitions.page_size = _PAGE_SIZE
+        self._informers: dict[Name, Informer[T]] = {}
+
+    def kind_named(self, name: str) -> Kind | None:
+        installed = self._definitions.items.values()
+        return next((item.kind for item in installed if item.name == name), None)
+
+    def why_unready(self, is_needed: Callable[[Installed], bool]) -> str | None:
+        for name, installed in self._definitions.items.items():
+            if name not in self._informers:
+                return f"{installed.kind.plural} have not been listed yet"
+            if is_needed(installed) and (reason := self._informers[name].why_unready()):
+                return reason
+        return self._definitions.why_unready()
+
+    async def run(self) -> NoReturn:
+        changed = asyncio.Event()
+        self._definitions.on_change(lambda _: changed.set())
+        running: dict[Name, tuple[Installed, asyncio.Task[NoReturn]]] = {}
+        await self._definitions.synced.wait()
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                changed.clear()
+                wanted = self._definitions.items
+                for name, (installed, task) in list(running.items()):
+                    if wanted.get(name) != installed:
+                        task.cancel()
+                        del running[name]
+                    if name not in wanted:
+                        self._informers.pop(name).forget_all()
+                for name in wanted.keys() - running.keys():
+                    informer = self._informer_for(name, wanted[name])
+                    running[name] = wanted[name], tasks.create_task(informer.run())
+                self._on_sync()
+                await changed.wait()
+
+    def _informer_for(self, name: Name, installed: Installed) -> Informer[T]:
+        informer = Informer(self._api, installed.kind, self._trim)
+        if earlier := self._informers.get(name):  # of another version; its copy serves meanwhile
+            informer.items = earlier.items
+        informer.on_change(lambda item: self._on_change(installed, item, informer.items.get(item)))
+        informer.on_sync(self._on_sync)
+        self._informers[name] = informer
+        return informer
+
+    def _installed(self, item: Json) -> Installed | None:
+        spec, conditions = item["spec"], item.get("status", {}).get("conditions") or ()
+        # One that was never established has no objects.
+        if spec["group"] not in self._groups or not any(
+            (entry["type"], entry["status"]) == ("Established", "True") for entry in conditions
+        ):
+            return None
+        versions = [entry["name"] for entry in spec["versions"]]
+        served = [entry["name"] for entry in spec["versions"] if entry["served"]] or versions
+        version = next((name for name in _PREFERRED_VERSIONS if name in served), served[0])
+        kind = Kind(f"{spec['group']}/{version}", spec["names"]["plural"])
+        return Installed(spec["names"]["kind"], spec["group"], kind)

@@ -1,0 +1,130 @@
+"""Pods and WorkloadEntries, in one form."""
+
+from collections.abc import Mapping, Set
+from typing import NamedTuple, Self
+
+from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.kube.objects import Pod
+from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.index import Index
+from meshpass_istiod.model.services import Endpoint, Pairs, Workload, pairs_of
+
+POD, ENTRY = "Pod", "WorkloadEntry"
+
+_TLS_MODE = "security.istio.io/tlsMode"
+
+
+class Instance(NamedTuple):
+    record: Workload
+    addresses: tuple[str, ...]
+    account: str = ""  # an entry need not name one
+    has_sidecar: bool = False
+    is_ready: bool = True
+    weight: int = 1
+    uid: str = ""
+
+    @classmethod
+    def of_pod(cls, namespace: str, pod: Pod, locality_of_node: str) -> Self:
+        locality = _labelled_locality(pod.labels) or locality_of_node
+        ports = tuple(sorted(pod.named_ports.items()))
+        return cls(
+            Workload(namespace, pairs_of(pod.labels), locality, ports),
+            pod.addresses,
+            pod.service_account,
+            has_sidecar=pod.labels.get(_TLS_MODE) == "istio",
+            is_ready=pod.is_ready and pod.deleted_at is None,
+            uid=pod.uid,
+        )
+
+    @classmethod
+    def of_entry(cls, entry: ConfigResource[WorkloadEntry]) -> Self:
+        spec, labels = entry.spec, entry.spec.labels | entry.labels
+        locality = spec.locality or _labelled_locality(labels)
+        ports = tuple(sorted(spec.ports.items()))
+        return cls(
+            Workload(entry.key.namespace, pairs_of(labels), locality, ports),
+            (spec.address,),
+            spec.service_account,
+            has_sidecar=labels.get(_TLS_MODE, spec.service_account and "istio") == "istio",
+            is_ready=entry.is_healthy,
+            weight=spec.weight or 1,
+        )
+
+    @property
+    def owner(self) -> tuple[str, str]:
+        """The namespace and the account."""
+        return self.record.namespace, self.account or "default"
+
+    def endpoint(self, service_port: int, address: str, port: int) -> Endpoint:
+        _, labels, locality, *_ = self.record
+        return Endpoint(
+            service_port, address, port, labels, locality, self.weight, self.has_sidecar
+        )
+
+
+def _labelled_locality(labels: Mapping[str, str]) -> str:
+    """A label in Kubernetes cannot hold a slash, so dots stand in."""
+    text = labels.get("istio-locality", "")
+    return text if "/" in text else text.replace(".", "/")
+
+
+class Instances:
+    def __init__(self) -> None:
+        self.by_key: dict[Key, Instance] = {}
+        self._by_address: Index[str, Key] = Index()
+        self._by_label: Index[tuple[str, tuple[str, str]], Key] = Index()
+        self._by_owner: Index[tuple[str, str], Key] = Index()
+        self._entries_by_record: Index[Workload, Key] = Index()
+        self._common_labels: dict[tuple[str, str], Pairs] = {}  # by owner, once asked for
+
+    def put(self, key: Key, instance: Instance | None) -> None:
+        if old := self.by_key.pop(key, None):
+            self._common_labels.pop(old.owner, None)
+        if instance:
+            self.by_key[key] = instance
+            self._common_labels.pop(instance.owner, None)
+        labels = instance.record.labels if instance else ()
+        self._by_address.file(key, instance.addresses if instance else ())
+        self._by_label.file(key, [(key.namespace, pair) for pair in labels])
+        self._by_owner.file(key, [instance.owner] if instance else [])
+        if key.kind == ENTRY:
+            self._entries_by_record.file(key, [instance.record] if instance else [])
+
+    def at(self, address: str) -> Set[Key]:
+        return self._by_address[address]
+
+    def selected_by(self, namespace: str, selector: Pairs) -> list[Key]:
+        """An empty selector selects nothing."""
+        groups = [self._by_label[namespace, pair] for pair in selector]
+        fewest = min(groups, key=len, default=frozenset[Key]())
+        return [key for key in fewest if all(key in group for group in groups)]
+
+    def is_entry(self, record: Workload) -> bool:
+        return bool(self._entries_by_record[record])
+
+    def record_of(self, claims: Claims) -> Workload | None:
+        _, namespace, account = claims.identity
+        own = self._by_owner[namespace, account]
+        if claims.is_bound_to_pod:
+            key = Key(POD, namespace, claims.name)
+            return self.by_key[key].record if key in own else None
+        named = [key for kind in (POD, ENTRY) if (key := Key(kind, namespace, claims.name)) in own]
+        found = named or sorted(
+            key for address in claims.addresses for key in self.at(address) if key in own
+        )
+        if found:
+            # Workloads of one account can share a host.
+            records = (self.by_key[key].record for key in found)
+            return max(records, key=lambda item: len({*item.labels} & {*claims.labels}))
+        # Whichever of its account's workloads it is, it has the labels that all of them have.
+        if own and (common := self._labels_common_to(namespace, account)):
+            return Workload(namespace, pairs_of(dict(claims.labels) | dict(common)))
+        return None
+
+    def _labels_common_to(self, namespace: str, account: str) -> Pairs:
+        owner = namespace, account
+        if owner not in self._common_labels:
+            each = (set(self.by_key[key].record.labels) for key in self._by_owner[owner])
+            self._common_labels[owner] = tuple(set.intersection(*each))
+        return self._common_labels[owner]
