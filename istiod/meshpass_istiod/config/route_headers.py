@@ -42,7 +42,7 @@ _HEADER = r":?[\w.-]+"
 _TIME_FORMAT = r"(?:%[1-9]?[A-DF-NP-Za-mo-z]|%E[1-9*]?[zSf]|[\w :./,+-])+"  # no %n, a line break
 _SUBSTITUTION = re.compile(
     rf"%%|%(?:{'|'.join(VARIABLES)}|START_TIME\({_TIME_FORMAT}\)"
-    rf"|(?:REQ|RESP)\({_HEADER}(?:\?{_HEADER})?\)(?::[0-9]{{1,5}})?)%",
+    rf"|(?:REQ|RESP)\({_HEADER}(?:\?{_HEADER})?\))%",
     re.ASCII,
 )
 

@@ -16,24 +16,22 @@ _LARGEST_PROGRAM = 30_000
 _LONGEST_PARAMETER = 1024
 _PSEUDO_HEADERS = (":authority", ":method", ":path", ":scheme", ":protocol")
 _GATEWAY = re.compile(r"((\.|[\w-]+)/)?[\w-]+(\.[\w-]+)*", re.ASCII)
-_QUIET = re2.Options()
-_QUIET.log_errors = False
 
 
 def groups_in_regex(pattern: str, field: str) -> int:
-    """Compiles it as Envoy will."""
+    """Compiles it as proxies will: Envoy reads a regex byte by byte, and gRPC as UTF-8."""
     require(pattern, field, "a regex cannot be empty")
-    try:
-        compiled = re2.compile(pattern, _QUIET)
-    except re2.error as error:
-        reason = error.args[0].decode(errors="replace")
-        raise ValueError(f"{field}: not a regex in RE2's syntax: {reason}") from None
-    size = compiled.programsize
-    require(
-        size <= _LARGEST_PROGRAM,
-        field,
-        f"this regex is too complex: its program has size {size}, over {_LARGEST_PROGRAM}",
-    )
+    for encoding in (re2.Options.Encoding.LATIN1, re2.Options.Encoding.UTF8):
+        options = re2.Options()
+        options.encoding, options.log_errors = encoding, False
+        try:
+            compiled = re2.compile(pattern.encode(), options)
+        except re2.error as error:
+            reason = error.args[0].decode(errors="replace")
+            raise ValueError(f"{field}: not a regex in RE2's syntax: {reason}") from None
+        size = compiled.programsize
+        problem = f"this regex is too complex: its program has size {size}, over {_LARGEST_PROGRAM}"
+        require(size <= _LARGEST_PROGRAM, field, problem)
     return int(compiled.groups)
 
 
