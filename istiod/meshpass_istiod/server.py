@@ -1,9 +1,11 @@
 """Puts istiod's parts together and runs them until a signal arrives."""
 
 import argparse
+import asyncio
 import gc
 import socket
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import grpc
@@ -36,6 +38,7 @@ from meshpass_istiod.serving.tls_contexts import TlsContexts
 log = get_logger("istiod")
 
 _MONITORING = Address("", 15014)
+_SYNC_SECONDS = 5
 # At Python's own, a push to a thousand streams sets off many collections that find nothing.
 _GC_THRESHOLDS = (20_000, 20, 20)
 
@@ -69,6 +72,7 @@ async def _run(flags: argparse.Namespace) -> None:
         discovery.add_to(server, authenticator.identify)
         if parts.settings.has_ca:
             start_certificate_service(parts, keys, authenticator).add_to(server)
+        await _until_synced(parts, keys)
         await _serve_behind(front, server, secure_port, scope)
         if plain_port:
             log.warning("--grpcAddr gives the mesh's configuration to anyone who can reach it")
@@ -125,6 +129,14 @@ def _serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
         Address.parse(mesh.default_config.discovery_address).host,
         *parts.settings.custom_hosts,
     ]
+
+
+async def _until_synced(parts: Assembly, keys: Keys) -> None:
+    """A caller that waits a moment to be accepted is served sooner than one that must retry."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SYNC_SECONDS):
+            while keys.why_unready() or (parts.cluster and parts.cluster.why_unready()):
+                await asyncio.sleep(0.01)
 
 
 def _private_folder(scope: Scope) -> Path:
