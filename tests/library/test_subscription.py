@@ -201,3 +201,37 @@ def test_a_rejected_resource_is_not_sent_again_until_it_changes(subscription_typ
     assert subscription.respond({"a": resource("a", 1)})
     subscription.receive(request_type(response_nonce="2"))
     assert subscription.rejection is None
+
+
+def names_in(response):
+    return [item.name for item in response.changed] if response else []
+
+
+@pytest.mark.parametrize("edit_overtakes", [False, True])
+def test_what_fell_with_a_bad_resource_follows_once_that_is_edited(edit_overtakes):
+    subscription, request = DeltaSubscription(CLUSTER), discovery_pb2.DeltaDiscoveryRequest
+    rejection = request(response_nonce="1", error_detail={"message": "no"})
+    before, after = ({"bad": resource("bad", n), "good": resource("good")} for n in (0, 1))
+    subscription.receive(request())
+    assert names_in(subscription.respond(before)) == ["bad", "good"]
+
+    if not edit_overtakes:
+        subscription.receive(rejection)
+    assert names_in(subscription.respond(after)) == ["bad"]
+    subscription.receive(rejection if edit_overtakes else request(response_nonce="2"))
+
+    assert names_in(subscription.respond(after)) == ["good"]
+    subscription.receive(request(response_nonce="3", error_detail={"message": "no"}))
+    assert subscription.respond(after) is None
+
+
+def test_a_reason_outlasts_the_acceptance_of_other_resources():
+    subscription, request = DeltaSubscription(CLUSTER), discovery_pb2.DeltaDiscoveryRequest
+    subscription.receive(request())
+    subscription.respond({"bad": resource("bad")})
+    subscription.respond({"bad": resource("bad"), "good": resource("good")})
+
+    subscription.receive(request(response_nonce="1", error_detail={"message": "no"}))
+    subscription.receive(request(response_nonce="2"))
+
+    assert subscription.rejection == "no"

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 
+from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
+
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.subscription import Request, Response, Subscription
 from meshpass._internal.xds.table import Table
-from meshpass._internal.xds.variants import Variant
+from meshpass._internal.xds.variants import SOTW, Variant
 
 MAX_TYPES = 32
 
@@ -21,6 +24,8 @@ class Session:
         self._variant = variant
         self._subscriptions: dict[str, Subscription] = {}
         self._due: set[str] = set()
+        self._warming: set[str] = set()  # clusters sent before any assignment was asked for
+        self._holds_back_clusters = False
 
     @property
     def is_answered(self) -> bool:
@@ -34,13 +39,12 @@ class Session:
             self._subscriptions[type_url] = self._variant.subscription(type_url)
         subscription = self._subscriptions[type_url]
         subscription.receive(request)
-        if (
-            is_first
-            and type_url == type_urls.ENDPOINTS
-            and type_urls.CLUSTER not in self._subscriptions
-        ):
+        if is_first and type_url == type_urls.ENDPOINTS:
             # Envoy asks in this order only when it reconnects with clusters still warming.
-            subscription.resend(subscription.names)
+            self._holds_back_clusters = type_urls.CLUSTER not in self._subscriptions
+            if self._holds_back_clusters:
+                subscription.resend(subscription.names)
+            self._warm([])
         self._due.add(type_url)
         return subscription
 
@@ -57,14 +61,30 @@ class Session:
         for type_url in (*_ORDER, *sorted(self._due.difference(_ORDER))):
             if type_url in self._due and (tables := tables_of(type_url)) is not None:
                 self._due.remove(type_url)
+                if type_url == type_urls.ENDPOINTS and self._holds_back_clusters:
+                    tables = (*tables, self._stand_ins(tables))
                 if response := self._subscriptions[type_url].respond(*tables):
                     due.append((type_url, response))
                     if type_url == type_urls.CLUSTER:
-                        self._warm([cluster.name for cluster in response.changed])
+                        self._warm(response.changed)
         return due
 
-    def _warm(self, clusters: list[str]) -> None:
-        """A changed cluster waits for its assignment to be sent again."""
+    def _warm(self, clusters: list[Resource]) -> None:
+        """A changed cluster waits for its assignment to be sent again, after a reconnect too."""
+        self._warming.update(cluster.name for cluster in clusters)
         if assignments := self._subscriptions.get(type_urls.ENDPOINTS):
-            assignments.resend(clusters)
+            assignments.resend(self._warming)
+            self._warming = set()
             self._due.add(type_urls.ENDPOINTS)
+
+    def _stand_ins(self, tables: tuple[Table, ...]) -> Table:
+        """Envoy asks for no clusters while one warms, so it cannot learn that this one is gone.
+
+        Only the delta variant can say so of its assignment. In the other, it gets an empty one.
+        """
+        self._holds_back_clusters = False
+        wanted = self._subscriptions[type_urls.ENDPOINTS].names if self._variant is SOTW else ()
+        gone = set(wanted).difference(*(table.resources for table in tables))
+        return Table(
+            {name: Resource(name, ClusterLoadAssignment(cluster_name=name)) for name in gone}
+        )

@@ -2,7 +2,7 @@
 
 A server passes each request to `receive`. After any request, and after any change, it calls
 `respond` with what exists now. The response is the difference from what the client was last sent,
-so changes merge for a slow client, and a rejected resource is not sent again until it changes.
+so changes merge for a slow client, and a rejection brings no resend by itself.
 
 A client holds what the tables that it was last shown have for the names that it wants, but for
 the names that are in doubt. So neither its memory nor a push's work grows with the mesh.
@@ -11,7 +11,7 @@ https://www.envoyproxy.io/docs/envoy/latest/api-docs/xds_protocol
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, ref
@@ -19,6 +19,7 @@ from weakref import WeakKeyDictionary, ref
 from envoy.service.discovery.v3 import discovery_pb2
 
 from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.deliveries import Deliveries
 from meshpass._internal.xds.resource import Resource, content_version
 from meshpass._internal.xds.table import EMPTY, Table
 
@@ -48,31 +49,30 @@ class Subscription(ABC):
         self.type_url = type_url
         self.names: frozenset[str] = frozenset()
         self.wildcard = False
-        self.rejection: str | None = None  # the client's reason, until it accepts a response
         self._patient = patient
         self._shown: tuple[Table, ...] = ()
-        self._in_doubt: Set[str] = frozenset()
+        self._in_doubt: frozenset[str] = frozenset()
         self._claimed: Mapping[str, str] = {}  # the versions that a client brought with it
+        self._deliveries = Deliveries()
         self._started = False
         self._owes_answer = False
-        self._sent = 0
-        self._answered = 0
 
     @property
     def awaiting_answer(self) -> bool:
         """Whether the last response is neither accepted nor rejected yet."""
-        return self._answered != self._sent
+        return self._deliveries.awaiting_answer
+
+    @property
+    def rejection(self) -> str | None:
+        """The client's reason, for as long as what it rejected stands."""
+        return self._deliveries.rejection
 
     def is_stale(self, nonce: str) -> bool:
-        return bool(self._sent and nonce) and not self._is_latest(nonce)
+        return self._deliveries.is_stale(nonce)
 
     def receive(self, request: Request) -> None:
-        if self._is_latest(request.response_nonce):
-            rejected = request.HasField("error_detail")
-            # After a rejection, later requests repeat the nonce without taking it back.
-            if rejected or self.awaiting_answer:
-                self.rejection = request.error_detail.message if rejected else None
-            self._answered = self._sent
+        reason = request.error_detail.message if request.HasField("error_detail") else None
+        self._deliveries.answer(request.response_nonce, reason)
         self._subscribe(request)
         self._started = True
 
@@ -80,7 +80,7 @@ class Subscription(ABC):
         """Send these again though they have not changed, as a warming cluster needs."""
         again = frozenset(names)
         self._in_doubt |= again
-        if self._claimed:
+        if again and self._claimed:
             self._claimed = {
                 name: "" if name in again else held for name, held in self._claimed.items()
             }
@@ -88,21 +88,27 @@ class Subscription(ABC):
     def respond(self, *existing: Table | Mapping[str, Resource]) -> Response | None:
         """The response that is due, if one is. A name stays in one of the tables."""
         tables = tuple(item if isinstance(item, Table) else Table(item) for item in existing)
-        changed, removed = self._differences(tables)
-        self._shown, self._in_doubt, self._claimed = tables, frozenset(), {}
+        pairs = zip_longest(tables, self._shown, fillvalue=EMPTY)
+        edited = frozenset[str]().union(*(new.differences_from(old) for new, old in pairs))
+        names = edited | self._in_doubt
+        changed, removed = self._look_up(names if self.wildcard else names & self.names, tables)
+        self._shown, self._claimed = tables, {}
+        # These go in the response after this one, so that a bad one cannot take the edit with it.
+        self._in_doubt = self._deliveries.retries_after(edited) - names
         if self._patient:
             removed, self._owes_answer = [], False
         if not (changed or self._owes_answer or (removed and self._announces_removals())):
-            return None
+            return self.respond(*tables) if self._in_doubt else None
         self._owes_answer = False
-        self._sent += 1
-        return Response(self._encode(changed, removed, nonce=str(self._sent)), changed)
+        carried = () if self._lists_everything() else [*(item.name for item in changed), *removed]
+        nonce = self._deliveries.add(frozenset(carried))
+        return Response(self._encode(changed, removed, nonce), changed)
 
-    def _differences(self, tables: tuple[Table, ...]) -> tuple[list[Resource], list[str]]:
-        pairs = zip_longest(tables, self._shown, fillvalue=EMPTY)
-        names = set(self._in_doubt).union(*(new.differences_from(old) for new, old in pairs))
-        if not self.wildcard:
-            names &= self.names
+    def _look_up(
+        self, wanted: frozenset[str], tables: tuple[Table, ...]
+    ) -> tuple[list[Resource], list[str]]:
+        """What the client lacks of these, and which of them do not exist."""
+        names = set(wanted)
         changed = []
         for table in tables:
             found = table.resources.keys() & names
@@ -112,11 +118,11 @@ class Subscription(ABC):
             changed = [item for item in changed if claimed.get(item.name) != item.version]
         return changed, sorted(names)
 
-    def _is_latest(self, nonce: str) -> bool:
-        return self._sent > 0 and nonce == str(self._sent)
-
     def _shown_names(self) -> set[str]:
         return {name for table in self._shown for name in table.resources}
+
+    def _lists_everything(self) -> bool:
+        return False
 
     @abstractmethod
     def _subscribe(self, request: Request) -> None: ...
@@ -147,13 +153,16 @@ class SotwSubscription(Subscription):
         added = frozenset() if names is self.names else names - self.names
         if afresh:
             self._shown = ()
-        if wildcard or names:
+        if wildcard or names or not self._started:
             self._owes_answer |= afresh or bool(added)
         self._in_doubt |= added | self._let_go
         self.names, self.wildcard, self._let_go = names, wildcard, frozenset()
 
-    def _announces_removals(self) -> bool:
+    def _lists_everything(self) -> bool:
         return self.type_url in type_urls.WILDCARD
+
+    def _announces_removals(self) -> bool:
+        return self._lists_everything()
 
     def _encode(self, changed: list[Resource], removed: list[str], nonce: str) -> list[bytes]:
         version = content_version(table.version.encode() for table in self._shown)
@@ -161,9 +170,10 @@ class SotwSubscription(Subscription):
             type_url=self.type_url, nonce=nonce, version_info=version
         )
         listed: Iterable[Resource] = changed
-        if self.type_url in type_urls.WILDCARD:
-            everything = (item for table in self._shown for item in table.resources.values())
-            listed = (item for item in everything if self.wildcard or item.name in self.names)
+        if self.wildcard:
+            listed = (item for table in self._shown for item in table.resources.values())
+        elif self._lists_everything():
+            listed, _ = self._look_up(self.names, self._shown)
         return [header.SerializeToString(), *(item.sotw_entry for item in listed)]
 
 
@@ -185,7 +195,7 @@ class DeltaSubscription(Subscription):
         self.resend((added | (dropped & self.names if self.wildcard else set())) - {"*"})
         if not self._started:
             self._claimed = dict(request.initial_resource_versions)
-            self._in_doubt |= self._claimed.keys()
+            self._in_doubt = self._in_doubt.union(self._claimed)
             self._owes_answer = True
         self.names = _shared((self.names | added) - dropped - {"*"})
 
