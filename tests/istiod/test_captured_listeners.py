@@ -261,8 +261,9 @@ def test_envoy_accepts_any_mix_of_services_on_a_few_ports(mesh, extra):
         for index in range(200)
     ]
     extra(*services, external("last", 4999, "TCP", mesh.plain.ipv4, 1, addresses=[VIP]))
-    mesh.istiod.until(lambda: converse(mesh.web, VIP, 4999) == "wide", "the services to apply")
+    mesh.istiod.until(lambda: "_4999::" in mesh.admin(mesh.web, "/listeners"), "the services")
 
+    assert converse(mesh.web, VIP, 4999) == "wide"
     assert len(re.findall(r"_40\d\d::", mesh.admin(mesh.web, "/listeners"))) > 40
     for pod in mesh.agents:
         stats = mesh.admin(pod, "/stats?filter=update_rejected")
