@@ -1,13 +1,19 @@
 """Which DestinationRule holds for a proxy and a service."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource
-from meshpass_istiod.config.traffic import ConsistentHash, DestinationRule, Subset, TrafficPolicy
+from meshpass_istiod.config.traffic import (
+    ConsistentHash,
+    DestinationRule,
+    LocalityLbSetting,
+    Subset,
+    TrafficPolicy,
+)
 from meshpass_istiod.model.services import Pairs, Service
 
 log = get_logger("config")
@@ -22,6 +28,15 @@ class Client(Protocol):
     def namespace(self) -> str: ...
     @property
     def labels(self) -> Pairs: ...
+
+
+class MeshDefaults(NamedTuple):
+    """All that clusters take from the mesh config."""
+
+    connect_timeout: str
+    automatic_mtls: bool
+    trust_domains: tuple[str, ...]
+    locality: LocalityLbSetting
 
 
 class Destination:
@@ -59,6 +74,12 @@ class Destination:
 class DestinationRules:
     def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
         self._mesh = mesh
+        self.defaults = MeshDefaults(
+            mesh.connect_timeout,
+            mesh.enable_auto_mtls,
+            mesh.trust_domains,
+            mesh.locality_lb_setting,
+        )
         self._none = Destination(DestinationRule(host="*"))
         self._index: dict[str, dict[str, list[Destination]]] = {}  # by namespace, then host
         self._with_wildcards: set[str] = set()  # namespaces

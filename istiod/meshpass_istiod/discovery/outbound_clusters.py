@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.traffic import LocalityLbSetting, TrafficPolicy
 from meshpass_istiod.discovery import localities
+from meshpass_istiod.discovery.destination_rules import MeshDefaults
 from meshpass_istiod.discovery.generators.clusters import (
     ClusterPlan,
     Discovery,
@@ -13,6 +14,7 @@ from meshpass_istiod.discovery.generators.clusters import (
     unreachable_cluster,
 )
 from meshpass_istiod.discovery.generators.endpoints import Host, assignment
+from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.discovery.scope import Scope
 from meshpass_istiod.discovery.security import Mtls
 from meshpass_istiod.model.services import Endpoint, Port, Service, cluster_name
@@ -57,34 +59,50 @@ def _targets(scope: Scope, service: Service, endpoints: Sequence[Endpoint]) -> I
 
 def _cluster(scope: Scope, service: Service, target: Target) -> Resource:
     port, subset, policy, members = target
+    mesh, discovery = scope.rules.destination_rules.defaults, _discovery(service, policy, members)
     if policy.tls and not policy.tls.is_usable:
         return unreachable_cluster(cluster_name(service.host, port.number, subset))
-    mesh, discovery = scope.rules.mesh, _discovery(service, policy, members)
-    uses_dns = discovery.endswith("DNS")
-    automatic_mtls = service.in_mesh and mesh.enable_auto_mtls
-    if automatic_mtls and discovery == "ORIGINAL_DST":
-        automatic_mtls = _all_take_mtls(scope, service, port)
-    # The mesh's identities say nothing of the certificate that an application presents.
-    is_applications = service.short_name and policy.tls and policy.tls.uses_own_certificates
-    settings = Settings(
-        discovery,
-        port.protocol,
-        policy,
-        mesh.connect_timeout,
-        discovery == "EDS" and _weighs_localities(scope, policy),
-        scope.viewpoint.ip_versions if uses_dns else (),
-    )
+    if discovery == "EDS":
+        return _eds_cluster(service, port, subset, policy, mesh)
+    settings = Settings(discovery, port.protocol, policy, mesh.connect_timeout)
+    plan = _plan(service, port, subset, settings, mesh)
+    if discovery == "ORIGINAL_DST":
+        is_mutual = plan.automatic_mtls and _all_take_mtls(scope, service, port)
+        return outbound_cluster(plan._replace(automatic_mtls=is_mutual))
     return outbound_cluster(
-        ClusterPlan(
-            service.host,
-            port.number,
-            subset,
-            settings,
-            automatic_mtls,
-            () if is_applications else service.identities,
-            mesh.trust_domains,
-            _hosts(scope, service, policy, members, None) if uses_dns else (),
+        plan._replace(
+            settings=settings._replace(ip_versions=scope.viewpoint.ip_versions),
+            names_to_resolve=_hosts(scope, service, policy, members, None),
         )
+    )
+
+
+@shared
+def _eds_cluster(
+    service: Service, port: Port, subset: str, policy: TrafficPolicy, mesh: MeshDefaults
+) -> Resource:
+    """Most clusters are these, so one that has not changed is found before it is planned."""
+    setting = _locality_setting(mesh, policy)
+    fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
+    weighs_localities = setting.enabled and bool(setting.distribute or fails_over)
+    settings = Settings("EDS", port.protocol, policy, mesh.connect_timeout, weighs_localities)
+    return outbound_cluster(_plan(service, port, subset, settings, mesh))
+
+
+def _plan(
+    service: Service, port: Port, subset: str, settings: Settings, mesh: MeshDefaults
+) -> ClusterPlan:
+    tls = settings.policy.tls
+    # A pod's account says nothing of the certificate that its application presents.
+    is_applications = service.short_name and tls and tls.uses_own_certificates
+    return ClusterPlan(
+        service.host,
+        port.number,
+        subset,
+        settings,
+        service.in_mesh and mesh.automatic_mtls,
+        () if is_applications else service.identities,
+        mesh.trust_domains,
     )
 
 
@@ -139,7 +157,7 @@ def _hosts(
         )
         for item in members
     ]
-    setting = _locality_setting(scope, policy)
+    setting = _locality_setting(scope.rules.destination_rules.defaults, policy)
     if locality is None or not setting.enabled:
         return tuple(hosts)
     if setting.distribute:
@@ -150,12 +168,6 @@ def _hosts(
     return tuple(hosts)
 
 
-def _locality_setting(scope: Scope, policy: TrafficPolicy) -> LocalityLbSetting:
+def _locality_setting(mesh: MeshDefaults, policy: TrafficPolicy) -> LocalityLbSetting:
     own = policy.load_balancer.locality_lb_setting if policy.load_balancer else None
-    return own or scope.rules.mesh.locality_lb_setting
-
-
-def _weighs_localities(scope: Scope, policy: TrafficPolicy) -> bool:
-    setting = _locality_setting(scope, policy)
-    fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
-    return setting.enabled and bool(setting.distribute or fails_over)
+    return own or mesh.locality

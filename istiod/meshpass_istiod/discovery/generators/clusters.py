@@ -34,7 +34,7 @@ _MESH_ALPN = {
     Protocol.HTTP: (tls.MESH_HTTP1_ALPN, tls.MESH_ALPN),
     Protocol.HTTP2: (tls.MESH_HTTP2_ALPN, tls.MESH_ALPN, "h2"),
 }
-_DNS_FAMILIES = {(4,): "V4_ONLY", (6,): "V6_ONLY"}
+_DNS_FAMILIES: dict[tuple[int, ...], str] = {(4,): "V4_ONLY", (6,): "V6_ONLY"}
 
 
 class Settings(NamedTuple):
@@ -44,8 +44,8 @@ class Settings(NamedTuple):
     protocol: Protocol
     policy: TrafficPolicy
     connect_timeout: str  # unless the policy has one
-    weighs_localities: bool
-    ip_versions: tuple[int, ...]  # to look up, if it uses DNS
+    weighs_localities: bool = False
+    ip_versions: tuple[int, ...] = ()  # to look up, if it uses DNS
 
 
 class ClusterPlan(NamedTuple):
@@ -56,7 +56,7 @@ class ClusterPlan(NamedTuple):
     automatic_mtls: bool  # unless the policy says otherwise
     identities: tuple[str, ...]
     trust_domains: tuple[str, ...]
-    names_to_resolve: tuple[Host, ...]
+    names_to_resolve: tuple[Host, ...] = ()
 
 
 @shared
@@ -184,15 +184,14 @@ def _mesh_tls(plan: ClusterPlan, sni: str = "", names: tuple[str, ...] = ()) -> 
 
 
 def _originated_tls(plan: ClusterPlan, asked: ClientTls) -> Fields:
-    protocol, sni = plan.settings.protocol, asked.sni
-    # Opaque connections have no Host to go by. A wildcard leaves a suffix.
-    expected = sni or ("" if protocol.is_http else plan.host.removeprefix("*"))
-    names = asked.subject_alt_names or plan.identities
-    if expected and not (names or asked.ca_certificates):
-        names = (expected,)  # or anyone with a certificate from a public CA would pass
+    protocol = plan.settings.protocol
     spoken = _spoken(protocol, plan.settings.policy.connection_pool or _NO_LIMITS)
-    sni = sni or ("" if expected.startswith(".") else expected)
-    return tls.originated_tls(asked, sni, names, http2=spoken is Protocol.HTTP2)
+    return tls.originated_tls(
+        asked,
+        "" if protocol.is_http else plan.host,
+        asked.subject_alt_names or plan.identities,
+        http2=spoken is Protocol.HTTP2,
+    )
 
 
 def _with_aliases(identities: Iterable[str], trust_domains: tuple[str, ...]) -> list[str]:

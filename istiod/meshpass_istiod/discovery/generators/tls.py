@@ -26,9 +26,8 @@ _AGENT: Fields = {
 _VERSIONS: Fields = {"tls_maximum_protocol_version": "TLSv1_3"}  # Envoy's least is 1.2
 
 
-def server_tls(trust_domains: str | tuple[str, ...], *, http: bool) -> Fields:
-    domains = (trust_domains,) if isinstance(trust_domains, str) else trust_domains
-    common = _mesh_context(_anyone_in(domains), ["h2", "http/1.1"] if http else [])
+def server_tls(trust_domains: tuple[str, ...], *, http: bool) -> Fields:
+    common = _mesh_context(_anyone_in(trust_domains), ["h2", "http/1.1"] if http else [])
     context = tls_pb2.DownstreamTlsContext(
         common_tls_context=common, require_client_certificate={"value": True}
     )
@@ -48,14 +47,22 @@ def mesh_tls(
     return _client_socket(context)
 
 
-def originated_tls(settings: ClientTls, sni: str, names: Sequence[str], *, http2: bool) -> Fields:
-    """SIMPLE or MUTUAL, with certificates from the proxy's files."""
+def originated_tls(settings: ClientTls, host: str, names: Sequence[str], *, http2: bool) -> Fields:
+    """SIMPLE or MUTUAL. `host` is empty where each request names the server."""
+    sni = settings.sni or ("" if "*" in host else host)
+    peers = [_peer_named(name) for name in names]
+    if not (peers or settings.ca_certificates):
+        # Or anyone with a certificate from a public CA would pass.
+        if sni:
+            peers = [_peer_named(sni)]
+        elif host:
+            peers = [{"san_type": "DNS", "matcher": {"suffix": host.removeprefix("*")}}]
     common: Fields = {"tls_params": _VERSIONS, "alpn_protocols": ["h2"] if http2 else []}
     if settings.mode == "MUTUAL":
         pair = f"file-cert:{settings.client_certificate}~{settings.private_key}"
         common["tls_certificate_sds_secret_configs"] = [_file_secret(pair)]
     if not settings.insecure_skip_verify:
-        checks: Fields = {"match_typed_subject_alt_names": [_peer_named(name) for name in names]}
+        checks: Fields = {"match_typed_subject_alt_names": peers}
         if settings.ca_crl:
             checks["crl"] = {"filename": settings.ca_crl}
         roots = _file_secret(f"file-root:{settings.ca_certificates or 'system'}")
@@ -109,7 +116,5 @@ def _anyone_in(trust_domains: Iterable[str]) -> list[Fields]:
 def _peer_named(name: str) -> Fields:
     if "://" in name:
         return {"san_type": "URI", "matcher": {"exact": name}}
-    if name.startswith("."):
-        return {"san_type": "DNS", "matcher": {"suffix": name}}
     kind = "IP_ADDRESS" if is_ip(name) else "EMAIL" if "@" in name else "DNS"
     return {"san_type": kind, "matcher": {"exact": name}}
