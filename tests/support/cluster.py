@@ -190,6 +190,24 @@ def core(kind, name, namespace, labels=None, **fields):
     return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
 
 
+def service(name, namespace="shop", **spec):
+    """From port 80 to port 8080 of the pods with the label app=<name>."""
+    ports = [{"name": "http", "port": 80, "targetPort": 8080}]
+    return core("Service", name, namespace, spec={"selector": {"app": name}, "ports": ports} | spec)
+
+
+def endpoint_slice(service_name, pods, namespace="shop", name=None):
+    """`pods` maps each address to its pod's name, or to None."""
+    endpoints = [
+        {"addresses": [address], **({"targetRef": {"kind": "Pod", "name": pod}} if pod else {})}
+        for address, pod in pods.items()
+    ]
+    labels, ports = {"kubernetes.io/service-name": service_name}, [{"name": "http", "port": 8080}]
+    fields = {"addressType": "IPv4", "ports": ports, "endpoints": endpoints}
+    item = core("EndpointSlice", name or service_name, namespace, labels, **fields)
+    return item | {"apiVersion": kinds.ENDPOINT_SLICES.api_version}
+
+
 class ClusterIstiod(Istiod):
     """Ours, with a cluster and no state directory."""
 

@@ -1,5 +1,6 @@
 """ServiceEntry and WorkloadEntry."""
 
+from ipaddress import ip_address
 from typing import Annotated, ClassVar, Literal
 
 import msgspec
@@ -18,6 +19,14 @@ from meshpass_istiod.config.fields import (
 from meshpass_istiod.config.protocols import protocol_named
 
 Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
+
+
+def canonical_address(text: str) -> str:
+    """One spelling for each IPv6 address, so that they can be compared."""
+    if ":" not in text:
+        return text
+    address = ip_address(text)
+    return str(getattr(address, "ipv4_mapped", None) or address)
 
 
 class WorkloadSelector(Model, frozen=True):
@@ -48,6 +57,7 @@ class WorkloadEntry(WorkloadTemplate, frozen=True):
         # Digits and dots alone are a mistyped address, and no name.
         is_name &= not self.address.replace(".", "").isdigit()
         require(is_ip(self.address) or is_name, "address", "expected an IP address or a DNS name")
+        msgspec.structs.force_setattr(self, "address", canonical_address(self.address))
 
 
 class ServicePort(Model, frozen=True):

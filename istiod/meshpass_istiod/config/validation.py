@@ -76,6 +76,10 @@ def is_supported(kind: str) -> bool:
     return kind in _KINDS
 
 
+def is_health_checked(annotations: Labels) -> bool:
+    return annotations.get(HEALTH_CHECKED, "").lower() == "true"
+
+
 class Manifest:
     """One object, not yet trusted. Raises InvalidError if it is not even clear what it is."""
 
@@ -129,10 +133,9 @@ class Manifest:
         annotations = {
             name: str(value)  # a file may have a bare true, or a time
             for name, value in convert(given, dict[str, Any], "metadata", "annotations").items()
-            if "istio.io/" in name
         }
         status = convert(self._content.get("status", {}), _Status, "status")
-        is_checked = annotations.get(HEALTH_CHECKED, "").lower() == "true"
+        is_checked = is_health_checked(annotations)
         is_healthy = not is_checked or _Condition("Healthy", "True") in status.conditions
         return msgspec.structs.replace(entry, annotations=annotations, is_healthy=is_healthy)
 

@@ -1,6 +1,6 @@
 """WorkloadGroup: the template of the entries that VMs register."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from meshpass_istiod.config.fields import Labels, Model, require
 from meshpass_istiod.config.services import WorkloadTemplate
@@ -12,8 +12,6 @@ class GroupMetadata(Model, frozen=True):
 
 
 class Template(WorkloadTemplate, frozen=True):
-    ignored: ClassVar = ()  # the network is part of an entry's name
-
     def __post_init__(self) -> None:
         super().__post_init__()
         require(not self.address, "address", "leave it out: each workload brings its own")

@@ -17,6 +17,7 @@ from meshpass._internal.addresses import is_loopback
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.kube.json_text import decode
 
 Json = dict[str, Any]
 
@@ -86,7 +87,7 @@ class Api:
                     method, path, params=query, content=content, headers=headers
                 )
             await _raise_for_status(reply)
-            return msgspec.json.decode(reply.content, type=Json)
+            return decode(reply.content)
 
     async def get_if_present(self, path: str) -> Json | None:
         try:
@@ -146,7 +147,7 @@ async def _events(reply: httpx.Response) -> AsyncIterator[Json]:
     async for chunk in reply.aiter_bytes():
         *lines, pending = (pending + chunk).split(b"\n")
         for line in lines:
-            yield msgspec.json.decode(line, type=Json)
+            yield decode(line)
 
 
 async def _raise_for_status(reply: httpx.Response) -> None:

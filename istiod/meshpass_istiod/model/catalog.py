@@ -6,6 +6,7 @@ Each `put_*` notes the services that it touches, and `settle` recomputes those a
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
+from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
@@ -25,6 +26,8 @@ from meshpass_istiod.model.services import (
     ServiceKey,
     Workload,
 )
+
+log = get_logger("config")
 
 KINDS = ("ServiceEntry", ENTRY)  # those that `put_resource` takes
 
@@ -46,7 +49,9 @@ class Catalog:
         self._ranks: dict[ServiceKey, tuple[bool, float, Key]] = {}
         self._definitions: dict[Key, Definition] = {}
         self._definers: Index[ServiceKey, Key] = Index()
+        self._overruled: Index[ServiceKey, Key] = Index()  # and reported as such
         self._selectors: Selectors[Key] = Selectors()
+        self._definers_by_address: Index[str, Key] = Index()
         self._slices: dict[Key, Slice] = {}
         self._slices_by_service: Index[Key, Key] = Index()
         self._slices_by_member: Index[Key | _Place, Key] = Index()
@@ -64,6 +69,15 @@ class Catalog:
 
     def record_of(self, claims: Claims) -> Workload | None:
         return self.instances.record_of(claims)
+
+    def owners_of(self, address: str) -> Iterator[tuple[Key, tuple[str, str]]]:
+        """Each object that gives `address` to a namespace and account, and those."""
+        for key in self.instances.at(address):
+            yield key, self.instances.by_key[key].owner
+        for key in self._definers_by_address[address]:
+            for instance in self._definitions[key].listed:
+                if instance.account and address in instance.addresses:
+                    yield key, instance.owner
 
     def inbound_ports(
         self, workload: Workload, addresses: tuple[str, ...]
@@ -108,6 +122,9 @@ class Catalog:
         else:
             del self._definitions[key]
         self._definers.file(key, [service.key for service in new.services] if new else [])
+        self._overruled.file(key, [])
+        listed = new.listed if new else ()
+        self._definers_by_address.file(key, [item.addresses[0] for item in listed])
         self._selectors.file(key, key.namespace, new.selector if new else ())
         self._touch(key)
         self._services_changed |= _selection_of(old) != _selection_of(new)
@@ -132,7 +149,8 @@ class Catalog:
         for instance in filter(None, (old, new)):
             for definer in self._selectors.selecting(key.namespace, dict(instance.record.labels)):
                 self._touch(definer)
-            for term in (key, *((key.namespace, address) for address in instance.addresses)):
+            terms: list[Key | _Place] = [(key.namespace, item) for item in instance.addresses]
+            for term in [*terms, key]:
                 for name in self._slices_by_member[term]:
                     self._touch(self._slices[name].service)
 
@@ -178,11 +196,22 @@ class Catalog:
         self, key: ServiceKey, definitions: list[Definition]
     ) -> Iterator[tuple[Service, list[Member]]]:
         """A Service stands alone. ServiceEntries join the oldest, if they resolve as it does."""
-        for definition in definitions[:1] if definitions[0].is_kubernetes else definitions:
+        first = definitions[0]
+        for definition in definitions:
             service = next(item for item in definition.services if item.key == key)
-            if service.resolution == definitions[0].services[0].resolution:
+            can_join = (
+                not first.is_kubernetes and service.resolution == first.services[0].resolution
+            )
+            if definition is first or can_join:
                 slices = map(self._slices.__getitem__, self._slices_by_service[definition.key])
                 yield service, list(members_of(service, definition, slices, self.instances))
+            elif definition.key not in self._overruled[key]:
+                self._overruled.file(
+                    definition.key, [*self._overruled.terms_of(definition.key), key]
+                )
+                log.warning(
+                    "%s has no effect on %s: %s defines it", definition.key, key[1], first.key
+                )
 
     def _identities_of(self, members: list[Member]) -> set[str]:
         owners = {member.instance.owner for member in members if member.instance.account}

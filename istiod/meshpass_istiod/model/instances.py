@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 from typing import NamedTuple, Self
 
 from meshpass_istiod.config.resources import ConfigResource, Key
-from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.config.services import WorkloadEntry, canonical_address
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.model.index import Index
@@ -92,7 +92,7 @@ class Instances:
             self._entries_by_record.file(key, [instance.record] if instance else [])
 
     def at(self, address: str) -> Set[Key]:
-        return self._by_address[address]
+        return self._by_address[canonical_address(address)]
 
     def selected_by(self, namespace: str, selector: Pairs) -> list[Key]:
         """An empty selector selects nothing."""

@@ -46,6 +46,7 @@ class ClusterSource:
         self._pods_by_node: Index[str, Key] = Index()
         self._submissions: dict[Key, Submission] = {}
         self._good: dict[Key, ConfigResource[Model]] = {}
+        self._reported: dict[Key, tuple[str, ...]] = {}
         self._selectors: tuple[LabelSelector, ...] = ()
         self._pending: set[Key] = set()
         for kind, informer in self._informers.items():
@@ -113,6 +114,7 @@ class ClusterSource:
 
     def _settle(self, key: Key) -> None:
         self.resources.pop(key, None)
+        reported = self._reported.pop(key, ())
         if (submission := self._submissions.get(key)) is None:
             return
         # Policies and records hold everywhere, so leaving a namespace out opens nothing in it.
@@ -123,8 +125,10 @@ class ClusterSource:
             self._good[key] = good
         if good or denials:
             self.resources[key] = good or denials[0]
-        for line in filter(None, (problem, *submission.warnings)):
-            log.warning("%s", line)
+        self._reported[key] = tuple(filter(None, (problem, *submission.warnings)))
+        for line in self._reported[key]:
+            if line not in reported:
+                log.warning("%s", line)
 
 
 def _is_needed(installed: Installed) -> bool:

@@ -1,0 +1,258 @@
+"""A real API server as istiod's source, with exactly the permissions that the docs give."""
+
+import json
+import re
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import yaml
+from grpc import StatusCode
+
+from meshpass._internal.xds import type_urls
+from meshpass_istiod.kube import kinds
+from tests.istiod.cluster.keys_mesh import until_unready
+from tests.support import manifests
+from tests.support.cluster import Cluster, ClusterIstiod, core, endpoint_slice, path_of, service
+from tests.support.crds import KINDS, crd, install_crds
+from tests.support.manifests import manifest, mtls
+from tests.support.observer import Observer, report_health
+from tests.support.waiting import until
+
+DOCS = Path(__file__).parents[3] / "docs/cluster-keys.md"
+RBAC = "rbac.authorization.k8s.io"
+ENTRIES = kinds.Kind("networking.istio.io/v1", "workloadentries")
+ROLES = list(yaml.safe_load_all(re.search(r"```yaml\n(.*?)```", DOCS.read_text(), re.DOTALL)[1]))
+
+
+@pytest.fixture(scope="module")
+def cluster(shared_world):
+    cluster = Cluster(shared_world)
+    install_crds(cluster, *KINDS.keys() - {"ServiceEntry"})
+    subjects = [{"kind": "ServiceAccount", "name": "istiod", "namespace": "istio-system"}]
+    for role in ROLES:
+        reference = {"apiGroup": RBAC, "kind": role["kind"], "name": role["metadata"]["name"]}
+        binding = {"kind": f"{role['kind']}Binding", "subjects": subjects, "roleRef": reference}
+        cluster.apply(role, {name: role[name] for name in ("apiVersion", "metadata")} | binding)
+    token = cluster.token("istio-system", "istiod", audiences=())
+    cluster.write_kubeconfig(cluster.kubeconfig, token)
+    return cluster
+
+
+def replica(world, cluster):
+    folder = world.new_folder("istiod")
+    return world.keep(ClusterIstiod(folder, cluster, PILOT_WORKLOAD_ENTRY_GRACE_PERIOD="200ms"))
+
+
+@pytest.fixture(scope="module")
+def istiod(shared_world, cluster):
+    return replica(shared_world, cluster).start().ready()
+
+
+def observer(istiod, namespace, **labels):
+    istiod.cluster.create_namespace(namespace, **labels)
+    return Observer(istiod, namespace)
+
+
+def entry_for(name, namespace):
+    item = manifests.service(name, 80)
+    item["metadata"]["namespace"] = namespace
+    return item
+
+
+def test_endpoints_follow_slices_pods_and_nodes(cluster, istiod):
+    mesh, host = observer(istiod, "flow"), "api.flow.svc.cluster.local"
+    cluster.apply(service("api", "flow"), endpoint_slice("api", {"10.0.0.1": "a"}, "flow"))
+    until(lambda: host in mesh.hosts())
+    assert mesh.endpoints(host) == {}
+
+    cluster.create_pod("flow", "a", "api", "10.0.0.1", {"app": "api"})
+    until(lambda: mesh.endpoints(host) == {"10.0.0.1": ""})
+
+    binding = core("Binding", "a", "flow", target={"name": "node"})
+    cluster.call("POST", f"{kinds.PODS.path('flow', 'a')}/binding", binding)
+    cluster.apply(core("Node", "node", None, {"topology.kubernetes.io/region": "eu"}))
+    until(lambda: mesh.endpoints(host) == {"10.0.0.1": "eu"})
+
+    cluster.delete(service("api", "flow"))
+    until(lambda: host not in mesh.hosts())
+
+
+def test_a_crd_may_come_late_change_its_version_and_go(cluster, istiod):
+    mesh = observer(istiod, "late")
+    istiod.apply(manifests.service("filed", 80))
+
+    install_crds(cluster, "ServiceEntry", served=("v1alpha3",))
+    cluster.apply(entry_for("old", "late") | {"apiVersion": "networking.istio.io/v1alpha3"})
+    until(lambda: mesh.hosts() >= {"old.shop.mesh", "filed.shop.mesh"})
+
+    install_crds(cluster, "ServiceEntry", served=("v1",))
+    cluster.apply(entry_for("new", "late"))
+    until(lambda: mesh.hosts() >= {"old.shop.mesh", "new.shop.mesh"})
+
+    cluster.delete(crd("ServiceEntry"))
+    until(lambda: not mesh.hosts() & {"old.shop.mesh", "new.shop.mesh"})
+    assert "filed.shop.mesh" in mesh.hosts()
+    assert istiod.readiness().status == 200
+
+
+def test_a_bad_policy_keeps_its_last_good_version_or_else_denies(cluster, istiod):
+    mesh = observer(istiod, "policy")
+    permissive = mesh.inbound()
+    cluster.apply(mtls("STRICT", namespace="policy"))
+    strict = until(lambda: (found := mesh.inbound()) != permissive and found)
+
+    cluster.apply(mtls("OFF", namespace="policy"))
+    istiod.wait_for_log("the cluster: PeerAuthentication policy/default: spec.mtls.mode.*last good")
+    assert mesh.inbound() == strict
+
+    cluster.apply(manifest("AuthorizationPolicy", "rules", "policy"))
+    istiod.wait_for_log("AuthorizationPolicy policy/rules.* is denied")
+    assert mesh.inbound() not in (strict, permissive)
+
+
+@pytest.mark.parametrize(
+    ("kind", "version"),
+    [
+        ("EnvoyFilter", "networking.istio.io/v1alpha3"),
+        ("Gateway", "networking.istio.io/v1"),
+        ("ProxyConfig", "networking.istio.io/v1beta1"),
+        ("Telemetry", "telemetry.istio.io/v1"),
+        ("WasmPlugin", "extensions.istio.io/v1alpha1"),
+    ],
+)
+def test_kinds_that_are_not_honoured_are_reported(cluster, istiod, kind, version):
+    cluster.apply(manifest(kind, "extra", "istio-system") | {"apiVersion": version})
+
+    istiod.wait_for_log(f"{kind} istio-system/extra.*not a supported kind")
+
+
+def test_an_object_nested_past_the_limit_is_refused_alone(cluster, istiod, monkeypatch):
+    item = manifest("Sidecar", "deep", "istio-system", egress="DEEP")
+    text = json.dumps(item).replace('"DEEP"', "[" * 2000 + '"]\\""' + "]" * 2000)
+    with monkeypatch.context() as patched:
+        patched.setattr(json, "dumps", lambda _: text)  # it cannot nest that far itself
+        assert cluster.request("POST", path_of(item), item)[0] == 201
+
+    istiod.wait_for_log("Sidecar istio-system/deep: nested deeper than the limit of 64")
+
+
+def test_discovery_selectors_hide_services_and_lift_no_policy(cluster, istiod):
+    outside, host = observer(istiod, "outside"), "api.outside.svc.cluster.local"
+    observer(istiod, "inside", mesh="yes")
+    cluster.create_pod("outside", "a", "api", "10.0.1.1")
+    settings = {"discoverySelectors": [{"matchLabels": {"mesh": "yes"}}]}
+    cluster.apply(service("api", "outside"), service("api", "inside"))
+    until(lambda: host in outside.hosts())
+
+    cluster.apply(core("ConfigMap", "istio", "istio-system", data={"mesh": json.dumps(settings)}))
+    until(lambda: host not in outside.hosts())
+    assert "api.inside.svc.cluster.local" in outside.hosts(account="api", pod="a")
+    permissive = outside.inbound()
+    cluster.apply(mtls("STRICT", namespace="outside"))
+    until(lambda: outside.inbound() != permissive)
+
+    cluster.create_namespace("outside", mesh="yes")
+    until(lambda: host in outside.hosts())
+    cluster.apply(core("ConfigMap", "istio", "istio-system", data={"mesh": "{}"}))
+
+
+class Fleet(Observer):
+    """A namespace with a group of VMs behind a Service."""
+
+    def __init__(self, istiod, namespace):
+        super().__init__(istiod, namespace)
+        self.host = f"vm.{namespace}.svc.cluster.local"
+        istiod.cluster.create_namespace(namespace)
+        istiod.cluster.apply(self.group(), service("vm", namespace))
+        until(lambda: self.host in self.hosts())
+
+    def group(self, **labels):
+        template = {"labels": {"app": "vm"} | labels}
+        return manifest("WorkloadGroup", "vms", self.namespace, template=template)
+
+    def entry(self, address):
+        return self.istiod.cluster.get(ENTRIES.path(self.namespace, f"vms-{address}"))
+
+    def controller(self, address):
+        return self.entry(address)["metadata"]["annotations"]["istio.io/workloadController"]
+
+
+def test_a_vm_is_registered_with_its_health_and_removed_after_it_leaves(cluster, istiod):
+    fleet, address = Fleet(istiod, "vms"), "10.1.0.1"
+    node = {"AUTO_REGISTER_GROUP": "vms", "PROXY_CONFIG": {"readinessProbe": {}}}
+
+    def health():
+        conditions = fleet.entry(address).get("status", {}).get("conditions", ())
+        return [(item["status"], item["message"]) for item in conditions]
+
+    with closing(fleet.join("vm", address, LABELS={"own": "claim"}, **node)) as vm:
+        entry = fleet.entry(address)
+        assert entry["spec"] == {
+            "address": address,
+            "labels": {"app": "vm"},
+            "serviceAccount": "vm",
+        }
+        assert entry["metadata"]["ownerReferences"][0]["name"] == "vms"
+        assert not fleet.endpoints(fleet.host)
+        report_health(vm, "refused")
+        until(lambda: health() == [("False", "refused")])
+        report_health(vm)
+        until(lambda: fleet.endpoints(fleet.host))
+        assert health() == [("True", "")]
+
+        cluster.apply(fleet.group(version="v2"))
+        until(lambda: fleet.entry(address)["spec"]["labels"].get("version") == "v2")
+        assert fleet.refusal("other", address, **node).code() == StatusCode.PERMISSION_DENIED
+
+    until(lambda: not fleet.entry(address))
+
+
+def test_replicas_hand_a_vm_over_and_clean_up_after_a_dead_one(world, cluster, istiod):
+    fleet, node = Fleet(istiod, "replicas"), {"AUTO_REGISTER_GROUP": "vms"}
+    second = Observer(replica(world, cluster).start().ready(), "replicas")
+    stays = world.keep(fleet.join("vm", "10.2.0.1", **node))
+    made = fleet.entry("10.2.0.1")["metadata"]["uid"]
+
+    with closing(fleet.join("vm", "10.2.0.2", **node)):
+        world.keep(second.join("vm", "10.2.0.2", **node))
+        until(lambda: fleet.controller("10.2.0.2").endswith(second.istiod.address))
+    assert second.endpoints(fleet.host).keys() == {"10.2.0.1", "10.2.0.2"}
+    second.istiod.kill()
+
+    until(lambda: not fleet.entry("10.2.0.2"))
+    assert fleet.entry("10.2.0.1")["metadata"]["uid"] == made
+    assert stays.call.is_active()
+
+
+def test_policies_outlast_the_api_server_and_none_is_missed_at_a_start(world, cluster, istiod):
+    mesh = observer(istiod, "outage")
+    permissive = mesh.inbound()
+    cluster.apply(mtls("STRICT", namespace="outage"))
+    strict = until(lambda: (found := mesh.inbound()) != permissive and found)
+    held = world.keep(mesh.connect())
+    held.subscribe(type_urls.LISTENER)
+    held.receive()
+
+    cluster.server.kill()
+    late = replica(world, cluster).start()
+    until_unready(late, "have not been listed yet")
+    cluster.start()
+
+    assert Observer(late.ready(), "outage").inbound() == strict
+    cluster.apply(service("after", "outage", ports=[{"name": "http", "port": 4321}]))
+    assert b"4321" in held.receive().SerializeToString()  # and nothing was sent before it
+
+
+def test_nothing_is_served_while_policies_cannot_be_listed(world, cluster):
+    role = ROLES[0]
+    rules = [rule for rule in role["rules"] if "security.istio.io" not in rule.get("apiGroups", ())]
+    cluster.apply(role | {"rules": rules})
+    mesh = Observer(replica(world, cluster).start())
+
+    until_unready(mesh.istiod, "is forbidden")
+    mesh.istiod.wait_for_log("signing as")
+    assert mesh.refusal("web", "10.0.0.1").code() == StatusCode.UNAVAILABLE
+
+    cluster.apply(role)
+    mesh.istiod.ready()
