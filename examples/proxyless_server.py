@@ -10,6 +10,7 @@ import grpc
 
 
 def who_am_i(_: bytes, context: grpc.ServicerContext) -> bytes:
+    context.set_trailing_metadata((("served-at", sys.argv[1]),))
     return b" ".join(context.peer_identities() or [b"a plain-text caller"])
 
 

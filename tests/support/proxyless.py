@@ -1,5 +1,6 @@
 """grpcio's own xDS server and client, from examples/, each beside an agent."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -33,7 +34,7 @@ class ProxylessPair:
         self.client.variables["INSTANCE_IP"] = "127.0.0.2"
         command = [sys.executable, EXAMPLES / "proxyless_server.py", f"127.0.0.1:{self.port}"]
         self.application = world.keep(
-            Program(world.new_folder("grpc"), command, _bootstrap_of(self.server))
+            Program(world.new_folder("grpc"), command, bootstrap_of(self.server))
         )
 
     def start(self):
@@ -48,7 +49,7 @@ class ProxylessPair:
         result = subprocess.run(
             command,
             cwd="/",
-            env=_bootstrap_of(self.client),
+            env=bootstrap_of(self.client),
             capture_output=True,
             text=True,
             timeout=60,
@@ -56,5 +57,27 @@ class ProxylessPair:
         return result.stdout.strip() or result.stderr
 
 
-def _bootstrap_of(agent):
+class Callers:
+    """One process of grpcio channels, as gRPC reads its bootstrap once. The channels stay open."""
+
+    def __init__(self, agent):
+        self._child = subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("proxyless_caller.py")],
+            env=bootstrap_of(agent),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def call(self, target, **headers):
+        """The reply and the server's port, or else the error's code and text."""
+        print(json.dumps([target, headers]), file=self._child.stdin, flush=True)
+        return tuple(json.loads(self._child.stdout.readline()))
+
+    def close(self):
+        self._child.kill()
+        self._child.communicate()
+
+
+def bootstrap_of(agent):
     return {"GRPC_XDS_BOOTSTRAP": str(agent.folder / "etc/istio/proxy/grpc-bootstrap.json")}

@@ -15,13 +15,13 @@ _CACHED = 16_384  # a scope is rebuilt whenever a service changes, and the other
 
 def name_table(scope: Scope) -> Resource:
     entries = [
-        _entries(service, _target_of(service, scope.services))
+        _entries(service, target_of(service, scope.services))
         for _, service in sorted(scope.services.items())
     ]
     return Resource("names", b"".join(entries), type_urls.NAME_TABLE)
 
 
-def _target_of(service: Service, services: Mapping[str, Service]) -> Service:
+def target_of(service: Service, services: Mapping[str, Service]) -> Service:
     """The end of a chain of aliases. One that loops or leaves the scope ends at an alias."""
     seen = set()
     while service.alias_for in services and service.host not in seen:

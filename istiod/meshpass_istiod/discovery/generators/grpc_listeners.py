@@ -1,0 +1,78 @@
+"""LDS and RDS for gRPC: a listener for each name that is dialled or address that is bound."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.config.route.v3.route_pb2 import RouteConfiguration
+from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
+from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC
+from envoy.extensions.filters.http.router.v3.router_pb2 import Router
+from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.discovery.generators import grpc_tls
+from meshpass_istiod.discovery.generators.fragments import Fields, extension, packed, socket_address
+from meshpass_istiod.discovery.generators.grpc_routes import grpc_routes
+from meshpass_istiod.discovery.generators.http_routes import FAULT_FILTER, Backend, Routing
+from meshpass_istiod.discovery.generators.sharing import shared
+
+_SERVER_PREFIX = "xds.istio.io/grpc/lds/inbound/"  # as the bootstrap's template has it
+_FAULT = extension(FAULT_FILTER, HTTPFault())
+_ROUTER = extension("envoy.filters.http.router", Router())
+_TO_THE_APPLICATION: Fields = {"match": {"prefix": ""}, "non_forwarding_action": {}}
+
+
+@shared
+def client_listener(name: str, routes: str) -> Resource:
+    return Resource(name, Listener(name=name, api_listener={"api_listener": _routed_by(routes)}))
+
+
+@shared
+def client_routes(name: str, routing: Routing | Backend) -> Resource:
+    return Resource(name, _for_any_authority(name, grpc_routes(routing)))
+
+
+@shared
+def server_listener(
+    bind: Address, trust_domains: tuple[str, ...], *, mtls: bool, denied: bool
+) -> Resource:
+    guards = []
+    if denied:
+        guards = [_rbac("DENY", [{"any": True}])]
+    elif mtls:
+        names = grpc_tls.anyone_in(trust_domains)
+        guards = [_rbac("ALLOW", [{"authenticated": {"principal_name": name}} for name in names])]
+    manager = http_connection_manager_pb2.HttpConnectionManager(
+        route_config=_for_any_authority("inbound", [_TO_THE_APPLICATION]),
+        http_filters=[*guards, _ROUTER],
+    )
+    chain = {
+        "name": "inbound",
+        "filters": [extension("envoy.filters.network.http_connection_manager", manager)],
+        "transport_socket": grpc_tls.server_tls() if mtls else None,
+    }
+    name = f"{_SERVER_PREFIX}{bind}"
+    return Resource(name, Listener(name=name, address=socket_address(bind), filter_chains=[chain]))
+
+
+@lru_cache(1)  # a port's names are built one after another
+def _routed_by(routes: str) -> Any:
+    manager = http_connection_manager_pb2.HttpConnectionManager(
+        rds={"route_config_name": routes, "config_source": {"ads": {}}},
+        http_filters=[_FAULT, _ROUTER],
+    )
+    return packed(manager)
+
+
+def _for_any_authority(name: str, routes: Sequence[Fields]) -> Any:
+    host = {"name": name, "domains": ["*"], "routes": routes}
+    return RouteConfiguration(name=name, virtual_hosts=[host])
+
+
+def _rbac(action: str, principals: Sequence[Fields]) -> Fields:
+    policy = {"permissions": [{"any": True}], "principals": principals}
+    rules = {"action": action, "policies": {"callers": policy}}
+    return extension("envoy.filters.http.rbac", RBAC(rules=rules))
