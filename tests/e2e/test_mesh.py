@@ -90,3 +90,17 @@ def test_a_signal_stops_envoy_and_the_agent_and_removes_their_files(world, istio
     assert not agent.socket.exists()
     assert not agent.xds_socket.exists()
     assert not (agent.xds_socket.parent / "envoy-rev.json").exists()
+
+
+def test_a_request_that_a_route_sends_to_a_sniffed_port_is_read_as_http(world, istiod):
+    pair = Pair(world, istiod, "")
+    route = {"route": [{"destination": {"host": "api.shop.mesh"}}]}
+    pair.objects[3] = manifests.sidecar("web", egress=[manifests.egress(door := free_port())])
+    istiod.apply(
+        *pair.objects,
+        manifests.service("door", door),
+        manifests.manifest("VirtualService", "door", hosts=["door.shop.mesh"], http=[route]),
+    )
+    pair.call = lambda: fetch(door, headers={"host": "door.shop.mesh"})
+
+    assert caller_certificate(pair.start().call())

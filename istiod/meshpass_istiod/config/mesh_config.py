@@ -7,11 +7,11 @@ import msgspec
 from meshpass._internal import pem
 from meshpass._internal.addresses import Address
 from meshpass._internal.credential import Certificates
-from meshpass._internal.durations import parse_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import camel_case
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.config.connections import check_duration
 from meshpass_istiod.config.fields import Model, checked, require
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
@@ -67,7 +67,7 @@ class MeshConfig(Model, frozen=True):
         domain = checked(parse_trust_domain, "trustDomain", self.trust_domain)
         msgspec.structs.force_setattr(self, "trust_domain", domain)
         checked(parse_segment, "rootNamespace", self.root_namespace)
-        checked(parse_duration, "connectTimeout", self.connect_timeout)
+        check_duration("connectTimeout", self.connect_timeout)
         for alias in self.trust_domain_aliases:
             checked(parse_trust_domain, "trustDomainAliases", alias)
 

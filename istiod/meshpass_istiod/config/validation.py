@@ -142,6 +142,8 @@ class Manifest:
     def denial(self, key: Key) -> ConfigResource[Model] | None:
         """What takes this object's place if it is invalid and has no good version."""
         spec = self._content.get("spec")
+        if self.kind == "DestinationRule" and (rule := DestinationRule.in_place_of(spec)):
+            return ConfigResource(key, rule)
         return ConfigResource(key, Denial.in_place_of(spec)) if self.is_policy else None
 
 

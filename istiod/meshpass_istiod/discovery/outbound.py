@@ -64,7 +64,6 @@ class _Draft:
 
     def __init__(self) -> None:
         self.routes = ""
-        self.announces_http = False
         self.chains: dict[Match, TcpUpstream] = {}
 
     def finish(self, bind: Address, is_bound: bool, unknown_cluster: str) -> OutboundPort:
@@ -72,7 +71,7 @@ class _Draft:
         unknown = None if is_bound else TcpUpstream(((unknown_cluster, 1),))
         otherwise = self.chains.pop(_ANYTHING, unknown)
         chains = tuple(self.chains.items())
-        return OutboundPort(bind, is_bound, self.routes, self.announces_http, chains, otherwise)
+        return OutboundPort(bind, is_bound, self.routes, chains, otherwise)
 
 
 class _EgressPlan:
@@ -104,10 +103,6 @@ class _EgressPlan:
 
     def _add_egress_port(self, number: int, protocol_name: str, services: list[Service]) -> None:
         protocol = protocol_named(protocol_name)
-        announces_http = any(
-            item.ports[0].protocol is Protocol.SNIFFED and self._may_use_mtls(item, number)
-            for item in services
-        )
         if protocol is not Protocol.SNIFFED:
             if not protocol.is_http:  # only one can have the port, so not one that is for HTTP
                 services = sorted(services, key=lambda item: item.ports[0].protocol.is_http)
@@ -117,7 +112,7 @@ class _EgressPlan:
             ]
         self._add_services(services)
         if protocol.is_http or (protocol is Protocol.SNIFFED and not services):
-            self._add_http(number, announces_http=announces_http)
+            self._add_http(number)
         elif protocol is Protocol.UDP or not services:
             self._warnings.append(f"egress port {number} has no TCP service among its hosts")
 
@@ -135,12 +130,11 @@ class _EgressPlan:
         for number in http_ports:
             self._add_http(number)
 
-    def _add_http(self, number: int, *, announces_http: bool = False) -> None:
+    def _add_http(self, number: int) -> None:
         """All of a port's HTTP services share a listener, and only its routes name them."""
         for place in self._fixed or everywhere(self._ip_versions):
             if draft := self._draft(place, number):
                 draft.routes = str(number)
-                draft.announces_http |= announces_http
 
     def _add_opaque(self, service: Service, number: int, protocol: Protocol) -> None:
         routes = routing.opaque_routes(self._scope, self._imports, service, number)
@@ -164,17 +158,11 @@ class _EgressPlan:
                 draft.chains.setdefault(_ANYTHING, tcp_upstream(self._scope, routes[-1].clusters))
 
     def _add_sniffing(self, draft: _Draft, service: Service, number: int, is_shared: bool) -> None:
-        draft.announces_http |= self._may_use_mtls(service, number)
         if is_shared:
             draft.routes = str(number)
         elif not draft.routes:
             draft.routes = f"{service.host}:{number}"
             self._routed[draft.routes] = [service]
-
-    def _may_use_mtls(self, service: Service, number: int) -> bool:
-        rules = self._scope.rules.destination_rules
-        tls = rules.policy_for(self._scope.viewpoint, service, number).tls
-        return not tls.uses_own_certificates if tls else service.in_mesh
 
     def _chains(
         self, routes: list[routing.OpaqueRoute], place: Place, default_names: Sequence[str]

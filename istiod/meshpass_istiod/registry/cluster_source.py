@@ -118,7 +118,8 @@ class ClusterSource:
         if (submission := self._submissions.get(key)) is None:
             return
         # Policies and records hold everywhere, so leaving a namespace out opens nothing in it.
-        if not (submission.denial or key.kind == ENTRY or self.is_discovered(key.namespace)):
+        is_policy = submission.denial and key.kind != "DestinationRule"
+        if not (is_policy or key.kind == ENTRY or self.is_discovered(key.namespace)):
             return
         good, denials, problem = in_force([submission], self._good.get(key))
         if good:

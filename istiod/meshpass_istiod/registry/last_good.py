@@ -14,7 +14,7 @@ class Submission(NamedTuple):
     key: Key
     origin: str
     resource: ConfigResource[Model] | None
-    denial: ConfigResource[Model] | None  # for a policy
+    denial: ConfigResource[Model] | None  # for a policy, or a rule that asks for TLS
     error: str = ""
     warnings: tuple[str, ...] = ()
 
@@ -57,6 +57,8 @@ def in_force(
     if last_good:
         return last_good, [], f"{error}; its last good version stays in force"
     if denials := [version.denial for version in versions if version.denial]:
+        if versions[0].key.kind == "DestinationRule":
+            return None, denials, f"{error}; it asks for TLS, so its host gets no plain text"
         return None, denials, f"{error}; traffic to the workloads that it selects is denied"
     return None, [], f"{error}; it is not served"
 

@@ -126,6 +126,11 @@ def _common_part(settings: Settings) -> bytes:
             settings.protocol, pool, _names_from_requests(policy.tls)
         ),
     )
+    if settings.protocol is Protocol.SNIFFED and not (
+        policy.tls and policy.tls.uses_own_certificates
+    ):
+        metadata = cluster.metadata.filter_metadata[tls.HTTP_ALPN_METADATA]
+        metadata["alpn"] = f"{tls.MESH_HTTP1_ALPN},{tls.MESH_ALPN}"
     return bytes(cluster.SerializeToString(deterministic=True))
 
 

@@ -16,17 +16,19 @@ from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.discovery.proxy_ports import OUTBOUND_CAPTURE
 
 # A sniffed port's cluster carries HTTP and TCP alike, so each request tells the server which it is.
-# That replaces the ALPN list of any cluster, and a server outside the mesh may refuse this one.
+# Other clusters have no such metadata, and keep their own ALPN list.
 _ANNOUNCE_HTTP = extension(
     "envoy.filters.http.set_filter_state",
     set_filter_state_pb2.Config(
         on_request_headers=[
             {
                 "object_key": "envoy.network.application_protocols",
+                "skip_if_empty": True,
                 "format_string": {
+                    "omit_empty_values": True,
                     "text_format_source": {
-                        "inline_string": f"{tls.MESH_HTTP1_ALPN},{tls.MESH_ALPN}"
-                    }
+                        "inline_string": f"%CLUSTER_METADATA({tls.HTTP_ALPN_METADATA}:alpn)%"
+                    },
                 },
             }
         ]
@@ -48,7 +50,6 @@ class OutboundPort(NamedTuple):
     bind: Address
     is_bound: bool
     routes: str  # the name of the routes for HTTP; empty if nothing is read as HTTP
-    announces_http: bool
     chains: tuple[tuple[Match, TcpUpstream], ...]
     otherwise: TcpUpstream | None  # None closes the connection
 
@@ -112,6 +113,6 @@ def _opaque_chain(match: Match, upstream: TcpUpstream) -> Fields:
 def _http_proxy(listener_name: str, port: OutboundPort) -> Fields:
     return filters.http_proxy(
         f"outbound_{listener_name}",
-        [*([_ANNOUNCE_HTTP] if port.announces_http else []), _FAULT, _CORS],
+        [_ANNOUNCE_HTTP, _FAULT, _CORS],
         rds={"route_config_name": port.routes, "config_source": FROM_ADS},
     )

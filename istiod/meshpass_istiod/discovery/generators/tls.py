@@ -16,6 +16,8 @@ from meshpass_istiod.discovery.generators.fragments import Fields, extension
 MESH_ALPN = "istio"
 MESH_HTTP1_ALPN = "istio-http/1.1"
 MESH_HTTP2_ALPN = "istio-h2"
+# Where a cluster names the list that its HTTP requests offer instead of its own.
+HTTP_ALPN_METADATA = "meshpass"
 
 PLAIN_TEXT = extension("envoy.transport_sockets.raw_buffer", RawBuffer())
 
