@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn, Self, cast
@@ -12,13 +13,24 @@ from cryptography import x509
 from meshpass._internal.logs import Outage, get_logger
 
 # Small buffers are most of what makes a thousand connections cheap.
+_READ_BYTES = 32 * 1024
 _WRITE_LIMIT = 64 * 1024
 _ACCEPT_RETRY_SECONDS = 0.1
 HANDSHAKE_SECONDS = 30
 _GOODBYE_SECONDS = 2
 
 
-class PipeEnd(asyncio.Protocol):
+class _ReadBuffer(threading.local):
+    """One serves a loop's connections. TLS keeps as much memory as its largest write has needed."""
+
+    def __init__(self) -> None:
+        self.view = memoryview(bytearray(_READ_BYTES))
+
+
+_READ_BUFFER = _ReadBuffer()
+
+
+class PipeEnd(asyncio.BufferedProtocol):
     """Reads nothing until it is joined, and then no faster than the other end can write."""
 
     _transport: asyncio.Transport
@@ -55,7 +67,7 @@ class PipeEnd(asyncio.Protocol):
                 end._transport.set_write_buffer_limits(_WRITE_LIMIT)
             for end in (self, other):
                 end._transport.resume_reading()
-                end.data_received(b"".join(end._early))
+                end._pass_on(b"".join(end._early))
                 end._early.clear()
             await self._lost.wait()
         finally:
@@ -79,7 +91,13 @@ class PipeEnd(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         self._transport.pause_reading()
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _READ_BUFFER.view
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._pass_on(bytes(_READ_BUFFER.view[:nbytes]))
+
+    def _pass_on(self, data: bytes) -> None:
         if self._other is None:
             self._early.append(data)
         else:

@@ -155,6 +155,21 @@ async def test_a_proxy_that_reconnects_while_a_deleted_cluster_warms_is_set_free
 
 @each_variant
 @in_a_loop
+async def test_a_cluster_that_changed_during_a_rejection_gets_its_assignment(variant):
+    replica = await started(START.values())
+    proxy = await Proxy(variant, replica, is_bad=is_bad).settle()
+    changed = (START | {2: member("a", "10.2.0.1", serviceAccount="other")}).values()
+
+    for objects in ([*START.values(), subset(BAD_SUBSET)], [*changed, subset(BAD_SUBSET)], changed):
+        replica.apply(objects)
+        await proxy.settle()
+
+    assert proxy.held == await fresh_build(changed)
+    assert not proxy.warming
+
+
+@each_variant
+@in_a_loop
 async def test_stalled_proxies_hold_up_nobody_and_their_updates_merge(variant):
     def mesh(edition):
         hosts = [f"{'long-' * 10}{number}.shop.mesh" for number in range(200)]

@@ -204,7 +204,7 @@ def test_a_rejected_resource_is_not_sent_again_until_it_changes(subscription_typ
 
 
 def names_in(response):
-    return [item.name for item in response.changed] if response else []
+    return sorted(response.changed) if response else []
 
 
 @pytest.mark.parametrize("edit_overtakes", [False, True])

@@ -1,6 +1,6 @@
 """One proxy's subscriptions on one ADS stream, and the order in which they are answered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 
@@ -38,7 +38,12 @@ class Session:
                 raise MeshpassError(f"a stream may ask for at most {MAX_TYPES} types")
             self._subscriptions[type_url] = self._variant.subscription(type_url)
         subscription = self._subscriptions[type_url]
+        was_rejecting = subscription.rejection is not None
         subscription.receive(request)
+        if was_rejecting and subscription.rejection is None and type_url == type_urls.CLUSTER:
+            # What changed in the rejected responses may have started warming only now.
+            assignments = self._subscriptions.get(type_urls.ENDPOINTS)
+            self._warm(assignments.names if assignments else [])
         if is_first and type_url == type_urls.ENDPOINTS:
             # Envoy asks in this order only when it reconnects with clusters still warming.
             self._holds_back_clusters = type_urls.CLUSTER not in self._subscriptions
@@ -69,9 +74,9 @@ class Session:
                         self._warm(response.changed)
         return due
 
-    def _warm(self, clusters: list[Resource]) -> None:
+    def _warm(self, clusters: Iterable[str]) -> None:
         """A changed cluster waits for its assignment to be sent again, after a reconnect too."""
-        self._warming.update(cluster.name for cluster in clusters)
+        self._warming.update(clusters)
         if assignments := self._subscriptions.get(type_urls.ENDPOINTS):
             assignments.resend(self._warming)
             self._warming = set()

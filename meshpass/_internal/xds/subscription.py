@@ -21,7 +21,7 @@ from envoy.service.discovery.v3 import discovery_pb2
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.deliveries import Deliveries
 from meshpass._internal.xds.resource import Resource, content_version
-from meshpass._internal.xds.table import EMPTY, Table
+from meshpass._internal.xds.table import EMPTY, Selection, Table
 
 Request = Any  # a DiscoveryRequest or a DeltaDiscoveryRequest
 
@@ -36,7 +36,7 @@ def _shared(names: Iterable[str]) -> frozenset[str]:
 
 class Response(NamedTuple):
     parts: list[bytes]  # shared with other clients' responses, until it is this one's turn
-    changed: list[Resource]
+    changed: frozenset[str]
 
     @property
     def payload(self) -> bytes:
@@ -100,23 +100,31 @@ class Subscription(ABC):
         if not (changed or self._owes_answer or (removed and self._announces_removals())):
             return self.respond(*tables) if self._in_doubt else None
         self._owes_answer = False
-        carried = () if self._lists_everything() else [*(item.name for item in changed), *removed]
-        nonce = self._deliveries.add(frozenset(carried))
-        return Response(self._encode(changed, removed, nonce), changed)
+        sent = frozenset[str]().union(*(selection.names for selection in changed))
+        nonce = self._deliveries.add(
+            frozenset() if self._lists_everything() else sent.union(removed)
+        )
+        return Response(self._encode(changed, removed, nonce), sent)
 
     def _look_up(
         self, wanted: frozenset[str], tables: tuple[Table, ...]
-    ) -> tuple[list[Resource], list[str]]:
+    ) -> tuple[list[Selection], list[str]]:
         """What the client lacks of these, and which of them do not exist."""
-        names = set(wanted)
-        changed = []
+        missing = wanted
+        selections = []
         for table in tables:
-            found = table.resources.keys() & names
-            names -= found
-            changed += [table.resources[name] for name in sorted(found)]
-        if claimed := self._claimed:
-            changed = [item for item in changed if claimed.get(item.name) != item.version]
-        return changed, sorted(names)
+            if not missing:
+                break
+            selection = table.select(missing)
+            missing -= selection.names
+            if claimed := self._claimed:
+                stale = (
+                    item for item in selection.resources if claimed.get(item.name) != item.version
+                )
+                selection = table.select({item.name for item in stale})
+            if selection.names:
+                selections.append(selection)
+        return selections, sorted(missing)
 
     def _shown_names(self) -> set[str]:
         return {name for table in self._shown for name in table.resources}
@@ -131,7 +139,7 @@ class Subscription(ABC):
     def _announces_removals(self) -> bool: ...
 
     @abstractmethod
-    def _encode(self, changed: list[Resource], removed: list[str], nonce: str) -> list[bytes]: ...
+    def _encode(self, changed: list[Selection], removed: list[str], nonce: str) -> list[bytes]: ...
 
 
 class SotwSubscription(Subscription):
@@ -164,17 +172,16 @@ class SotwSubscription(Subscription):
     def _announces_removals(self) -> bool:
         return self._lists_everything()
 
-    def _encode(self, changed: list[Resource], removed: list[str], nonce: str) -> list[bytes]:
+    def _encode(self, changed: list[Selection], removed: list[str], nonce: str) -> list[bytes]:
         version = content_version(table.version.encode() for table in self._shown)
         header = discovery_pb2.DiscoveryResponse(
             type_url=self.type_url, nonce=nonce, version_info=version
         )
-        listed: Iterable[Resource] = changed
         if self.wildcard:
-            listed = (item for table in self._shown for item in table.resources.values())
+            changed = [table.select(table.resources.keys()) for table in self._shown]
         elif self._lists_everything():
-            listed, _ = self._look_up(self.names, self._shown)
-        return [header.SerializeToString(), *(item.sotw_entry for item in listed)]
+            changed, _ = self._look_up(self.names, self._shown)
+        return [header.SerializeToString(), *(item.sotw_entries for item in changed)]
 
 
 class DeltaSubscription(Subscription):
@@ -211,8 +218,8 @@ class DeltaSubscription(Subscription):
     def _announces_removals(self) -> bool:
         return True
 
-    def _encode(self, changed: list[Resource], removed: list[str], nonce: str) -> list[bytes]:
+    def _encode(self, changed: list[Selection], removed: list[str], nonce: str) -> list[bytes]:
         header = discovery_pb2.DeltaDiscoveryResponse(
             type_url=self.type_url, nonce=nonce, removed_resources=removed
         )
-        return [header.SerializeToString(), *(item.delta_entry for item in changed)]
+        return [header.SerializeToString(), *(item.delta_entries for item in changed)]

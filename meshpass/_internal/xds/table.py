@@ -1,10 +1,28 @@
 """Resources of one type that many clients share. A client's state is then one reference to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from meshpass._internal.xds.resource import Resource, content_version
+
+_MOST_SELECTIONS = 4
+
+
+class Selection:
+    """Some of a table's resources, joined once for all the clients that are due them."""
+
+    def __init__(self, names: frozenset[str], resources: Mapping[str, Resource]) -> None:
+        self.names = names
+        self.resources = [resources[name] for name in sorted(names)]
+
+    @cached_property
+    def sotw_entries(self) -> bytes:
+        return b"".join(item.sotw_entry for item in self.resources)
+
+    @cached_property
+    def delta_entries(self) -> bytes:
+        return b"".join(item.delta_entry for item in self.resources)
 
 
 class Table:
@@ -13,10 +31,21 @@ class Table:
     def __init__(self, resources: Mapping[str, Resource]) -> None:
         self.resources = dict(resources)
         self._differences: WeakKeyDictionary[Table, frozenset[str]] = WeakKeyDictionary()
+        self._selections: dict[frozenset[str], Selection] = {}
 
     @cached_property
     def version(self) -> str:
         return content_version(sorted(item.version.encode() for item in self.resources.values()))
+
+    def select(self, names: Set[str]) -> Selection:
+        """Those of `names` that it has."""
+        found = frozenset(self.resources.keys() & names)
+        if (selection := self._selections.pop(found, None)) is None:
+            selection = Selection(found, self.resources)
+        self._selections[selection.names] = selection  # the last in order is the last used
+        if len(self._selections) > _MOST_SELECTIONS:
+            del self._selections[next(iter(self._selections))]
+        return selection
 
     def differences_from(self, older: "Table") -> frozenset[str]:
         """The names that were added, changed or removed."""
