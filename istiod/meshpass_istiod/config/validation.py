@@ -35,6 +35,10 @@ _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
     "Sidecar": (Sidecar, _NETWORKING),
     "PeerAuthentication": (PeerAuthentication, _SECURITY),
 }
+_CONDITIONS = {
+    *(("labels",), ("matchLabels",), ("sourceLabels",)),
+    *(("match", "headers"), ("match", "withoutHeaders"), ("match", "queryParams")),
+}
 _OBJECT_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
 _METADATA_FIELDS = {
     *("name", "namespace", "labels", "annotations", "creationTimestamp", "generateName", "uid"),
@@ -153,17 +157,18 @@ def _refuse_unknown(fields: dict[str, Any], known: set[str], path: FieldPath) ->
             raise InvalidError((*path, name), "unknown field")
 
 
-def without_nulls(value: Any) -> Any:
+def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:
     """As Kubernetes stores it: keys are text, and a field with no value is unset."""
     if isinstance(value, list):
-        return [without_nulls(item) for item in value]
+        return [without_nulls(item, path) for item in value]
     if not isinstance(value, dict):
         return value
+    # A condition with no value stays, to be refused: dropping it would widen what is matched.
+    are_conditions = path[-1:] in _CONDITIONS or path[-2:] in _CONDITIONS
     return {
-        # A label with no value stays, to be refused: dropping it would widen a selector.
-        str(name): item if name in ("labels", "matchLabels") else without_nulls(item)
+        str(name): without_nulls(item, (*path[-1:], str(name)))
         for name, item in value.items()
-        if item is not None
+        if item is not None or are_conditions
     }
 
 

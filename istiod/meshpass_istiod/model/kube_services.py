@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple, Self
 
+from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.protocols import PROTOCOLS, Protocol
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
@@ -22,11 +23,24 @@ _TOPOLOGY = (
     ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),
     ("topology.istio.io/subzone",),
 )
+_WITH_NO_EFFECT = {
+    "externalIPs": [],
+    "sessionAffinity": "None",
+    "internalTrafficPolicy": "Cluster",
+    "trafficDistribution": "",
+}
+
+log = get_logger("config")
 
 
 def definition_of_service(item: Json, domain: str) -> Definition:
     metadata, spec = item["metadata"], item["spec"]
     namespace, name = metadata["namespace"], metadata["name"]
+    for field, default in _WITH_NO_EFFECT.items():
+        if spec.get(field, default) != default:
+            log.warning(
+                "Service %s/%s: spec.%s: not supported, and has no effect", namespace, name, field
+            )
     ports = [
         (port, protocol)
         for port in spec.get("ports", ())

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from meshpass_istiod.config.routing import VirtualService
-from meshpass_istiod.config.validation import InvalidError, convert
+from meshpass_istiod.config.validation import InvalidError, convert, without_nulls
 
 TO = "{destination: {host: api}}"
 
@@ -130,3 +130,10 @@ def test_each_spelling_of_a_mirrors_share(field, percent):
     [route] = convert(with_route(f"{{mirror: {{host: b}}, {field}}}"), VirtualService).http
 
     assert [mirror.percentage.value for mirror in route.all_mirrors] == [percent]
+
+
+@pytest.mark.parametrize("field", ["headers", "withoutHeaders", "queryParams", "sourceLabels"])
+def test_a_condition_with_no_value_does_not_widen_a_match(field):
+    assert f"match[0].{field}" in refusal(
+        without_nulls(with_route(f"match: [{{{field}: {{a: }}}}]"))
+    )
