@@ -6,7 +6,10 @@ import pytest
 import yaml
 
 from meshpass._internal.xds import type_urls
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.discovery.access.selection import Access
 from meshpass_istiod.discovery.security import Security
+from meshpass_istiod.model.services import Workload
 from meshpass_istiod.registry.files import FileRegistry
 from tests.support import manifests
 from tests.support.manifests import manifest, mtls
@@ -30,7 +33,8 @@ class Folder:
 
     def verdict(self, app="api", namespace="shop", port=80):
         security = Security(self.registry.config.value, "istio-system")
-        if security.denies(namespace, {"app": app}):
+        access = Access(self.registry.config.value, MeshConfig(), {})
+        if access.demands_on(Workload(namespace, (("app", app),))).enforced("DENY"):
             return "DENIED"
         return security.mtls(namespace, {"app": app}, port).name
 

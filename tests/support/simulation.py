@@ -13,12 +13,14 @@ from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
 
+from meshpass._internal.clock import SystemClock
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds.resource import content_version
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, NAME_TABLE, ROUTES
 from meshpass._internal.xds.variants import DELTA
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.stream import Stream
@@ -60,7 +62,8 @@ class Replica:
             flags=SimpleNamespace(configDir=None, domain="cluster.local"), cluster=None
         )
         self._registry = Registry(parts, mesh)
-        self.publisher = Publisher(self._registry, mesh, Watched(()), "cluster.local")
+        keys = IssuerKeys((), 300, SystemClock())
+        self.publisher = Publisher(self._registry, mesh, Watched(()), keys, "cluster.local")
         self.apply(objects)
         _start(self.publisher.run())
 

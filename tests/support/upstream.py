@@ -47,10 +47,10 @@ class UpstreamIstiod(Istiod):
         self._keys = Application()
         public = json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(self._token_key.public_key()))
         self._keys.routes["/keys"] = lambda _: (200, json.dumps({"keys": [public]}).encode(), {})
-        self._authority = pki.Authority()
+        self.authority = pki.Authority()
         for name in ("ca-cert.pem", "root-cert.pem", "cert-chain.pem"):
             save(folder / "etc/cacerts" / name, self.root_pem)
-        save(folder / "etc/cacerts/ca-key.pem", pki.key_pem(self._authority.key))
+        save(folder / "etc/cacerts/ca-key.pem", pki.key_pem(self.authority.key))
         rule = {"issuer": "tests", "jwks_uri": f"http://127.0.0.1:{self._keys.port}/keys"}
         self.command = [
             *(
@@ -75,13 +75,13 @@ class UpstreamIstiod(Istiod):
 
     @property
     def root_pem(self):
-        return pki.pem_of(self._authority.root)
+        return pki.pem_of(self.authority.root)
 
-    def ready(self):
+    def ready(self, new_socket=socket.socket):
         """With no cluster its /ready never passes, but this port opens once it has synced."""
 
         def is_open():
-            with socket.socket() as probe:
+            with new_socket() as probe:
                 return probe.connect_ex((self._host, self.port)) == 0
 
         self.until(is_open, "Istio's istiod to listen")
@@ -90,7 +90,7 @@ class UpstreamIstiod(Istiod):
                 until(lambda: "Cache Update" in self.log, within=3)
             except AssertionError:  # now and then it starts with none of its files' services
                 self.kill()
-                return self.start().ready()
+                return self.start().ready(new_socket)
         return self
 
     def token(self, namespace="shop", account="web", lifetime=3600):

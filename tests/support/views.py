@@ -4,6 +4,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.validation import Manifest
+from meshpass_istiod.discovery.access.selection import Access
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.snapshot import Snapshot
@@ -34,7 +35,7 @@ def view_of(
     identity = SpiffeId("cluster.local", namespace, account)
     claims = Claims(identity, name, False, (address,), pairs_of(labels or {}))
     workload = catalog.record_of(claims) or Workload(namespace, claims.labels)
-    snapshot = Snapshot(Rules(config, mesh, "cluster.local"), catalog)
+    snapshot = Snapshot(Rules(config, mesh, "cluster.local"), Access(config, mesh, {}), catalog)
     return snapshot.view_for(Node(claims, captured, **node), workload)
 
 

@@ -1,7 +1,7 @@
 """Tokens from the OpenID Connect issuer that JWT_RULE names."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -71,12 +71,16 @@ class OidcTokens:
         return identity
 
     async def _fetch_keys(self) -> KeySet:
-        url = self._rule.first_url
-        document = await self._fetcher.get_object(url)
-        if not self._rule.jwks_uri:
-            jwks_uri = document.get("jwks_uri")
-            if document.get("issuer") != self.issuer or not isinstance(jwks_uri, str):
-                raise MeshpassError(f"{url} names another issuer, or no jwks_uri")
-            verify_no_downgrade(url, jwks_uri)
-            document = await self._fetcher.get_object(jwks_uri)
-        return KeySet.parse(self.issuer, document)
+        if self._rule.jwks_uri:
+            return KeySet.parse(self.issuer, await self._fetcher.get_object(self._rule.jwks_uri))
+        return KeySet.parse(self.issuer, await discover_keys(self._fetcher, self.issuer))
+
+
+async def discover_keys(fetcher: Fetcher, issuer: str) -> dict[str, Any]:
+    url = issuer.removesuffix("/") + DISCOVERY_PATH
+    document = await fetcher.get_object(url)
+    jwks_uri = document.get("jwks_uri")
+    if document.get("issuer") != issuer or not isinstance(jwks_uri, str):
+        raise MeshpassError(f"{url} names another issuer, or no jwks_uri")
+    verify_no_downgrade(url, jwks_uri)
+    return await fetcher.get_object(jwks_uri)

@@ -14,14 +14,13 @@ from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.signed_token import SignedToken, VerifyingKey
+from meshpass_istiod.config.jwks import LEAST_RSA_BITS, MOST_KEYS
 
 log = get_logger("authn")
 
 REST_SECONDS = 5  # between two fetches, however many unknown keys are shown
 REFRESH_SECONDS = 300  # so that a withdrawn key stops working
 _LONGEST_RETRY = 60
-_MOST_KEYS = 100
-_LEAST_RSA_BITS = 2048
 _PUBLIC_FIELDS = ("kty", "alg", "crv", "n", "e", "x", "y")
 _ALGORITHMS = {
     "RSA": ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
@@ -45,8 +44,8 @@ class KeySet(NamedTuple):
     def parse(cls, issuer: str, document: dict[str, Any]) -> Self:
         """From a JWKS, less the keys that are weak, secret or not for signatures."""
         entries = document.get("keys")
-        if not isinstance(entries, list) or len(entries) > _MOST_KEYS:
-            raise MeshpassError(f"the key set is not a JWKS of up to {_MOST_KEYS} keys")
+        if not isinstance(entries, list) or len(entries) > MOST_KEYS:
+            raise MeshpassError(f"the key set is not a JWKS of up to {MOST_KEYS} keys")
         if not (keys := tuple(_usable(entries))):
             raise MeshpassError("the key set has no usable public key for signatures")
         return cls(issuer, keys)
@@ -67,7 +66,7 @@ def _usable(entries: list[Any]) -> Iterator[VerifyingKey]:
             key = jwt.PyJWK({name: entry[name] for name in _PUBLIC_FIELDS if name in entry})
         except (jwt.PyJWTError, ValueError, TypeError, LookupError, NotImplementedError):
             continue
-        is_weak = entry["kty"] == "RSA" and key.key.key_size < _LEAST_RSA_BITS
+        is_weak = entry["kty"] == "RSA" and key.key.key_size < LEAST_RSA_BITS
         if key.algorithm_name in _ALGORITHMS.get(entry["kty"], ()) and not is_weak:
             yield VerifyingKey(str(entry.get("kid", "")), key.algorithm_name, key.key)
 

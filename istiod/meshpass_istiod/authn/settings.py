@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterator, Mapping
 
-from meshpass._internal.settings import Setting, Settings, optional
+from meshpass._internal.settings import Setting, Settings, duration, optional
 from meshpass_istiod.authn.fetcher import ALLOWING_SETTING, Network
 from meshpass_istiod.authn.oidc import JwtRule
 
@@ -18,6 +18,7 @@ _UNSUPPORTED = (
     ("XDS_AUTH", _FALSE, "every call on the TLS port needs a credential"),
     ("XDS_AUTH_PLAINTEXT", _TRUE, "the plain-text port takes no credential and signs nothing"),
     ("PILOT_ENABLE_XDS_IDENTITY_CHECK", _FALSE, "a proxy's identity is its credential's"),
+    ("PILOT_JWT_ENABLE_REMOTE_JWKS", (*_TRUE, "hybrid", "envoy"), "istiod fetches each jwksUri"),
     ("PILOT_SKIP_VALIDATE_TRUST_DOMAIN", _TRUE, "trust domains are always checked"),
 )
 
@@ -64,4 +65,10 @@ class AuthnSettings(Settings):
         _networks,
         "",
         "Loopback and link-local ranges that token keys may be fetched from, separated by commas.",
+    )
+    key_refresh = Setting(
+        "PILOT_JWT_PUB_KEY_REFRESH_INTERVAL",
+        duration(at_least=1),
+        "5m",
+        "How often the keys of a RequestAuthentication's issuer are fetched again.",
     )

@@ -1,6 +1,7 @@
 """Settings of the whole mesh."""
 
-from typing import Any
+import difflib
+from typing import Any, Literal
 
 import msgspec
 
@@ -11,12 +12,18 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import camel_case
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.config import providers
 from meshpass_istiod.config.connections import check_duration
 from meshpass_istiod.config.fields import Model, checked, require
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
 from meshpass_istiod.config.traffic import LocalityLbSetting
 from meshpass_istiod.config.validation import InvalidError, convert, without_nulls
+
+Normalization = Literal["DEFAULT", "NONE", "BASE", "MERGE_SLASHES", "DECODE_AND_MERGE_SLASHES"]
+
+# Left at its default, any of these may let through what a policy should refuse.
+_GUARDING = ("trustDomain", "trustDomainAliases", "rootNamespace", "pathNormalization")
 
 
 class CertificateData(Model, frozen=True):
@@ -48,6 +55,10 @@ class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
         checked(Address.parse_remote, "discoveryAddress", self.discovery_address)
 
 
+class PathNormalization(Model, frozen=True):
+    normalization: Normalization = "DEFAULT"
+
+
 class MeshConfig(Model, frozen=True):
     trust_domain: str = "cluster.local"
     root_namespace: str = "istio-system"
@@ -62,6 +73,8 @@ class MeshConfig(Model, frozen=True):
     default_destination_rule_export_to: tuple[str, ...] = ("*",)
     discovery_selectors: tuple[LabelSelector, ...] = ()
     default_config: ProxyDefaults = ProxyDefaults()
+    path_normalization: PathNormalization = PathNormalization()
+    extension_providers: tuple[providers.ExtensionProvider, ...] = ()
 
     def __post_init__(self) -> None:
         domain = checked(parse_trust_domain, "trustDomain", self.trust_domain)
@@ -90,6 +103,7 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
     fields = {camel_case(name): value for name, value in given.items() if value != ""}
     known = MeshConfig.__struct_encode_fields__
     _refuse_strays(fields, known, source)
+    problems = _sift_providers(fields)
     try:
         mesh = convert({name: fields[name] for name in known if name in fields}, MeshConfig)
     except InvalidError as error:
@@ -98,14 +112,37 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
         *sorted(fields.keys() - known),
         *(".".join(map(str, path)) for path in mesh.ignored_fields()),
     ]
-    return mesh, [f"{source}: {name} is not supported, and has no effect" for name in unused]
+    problems += [f"{name} is not supported, and has no effect" for name in unused]
+    return mesh, [f"{source}: {problem}" for problem in problems]
+
+
+def _sift_providers(fields: dict[str, Any]) -> list[str]:
+    """Keep the valid authorizers. One that is dropped denies, and stops no other setting."""
+    if not isinstance(entries := fields.get("extensionProviders"), list):
+        return []
+    fields["extensionProviders"], problems = [], []
+    for index, entry in enumerate(entries):
+        place = f"extensionProviders[{index}]"
+        if isinstance(entry, dict) and entry.keys().isdisjoint(providers.KINDS):
+            problems.append(f"{place} is not {' or '.join(providers.KINDS)}, and has no effect")
+            continue
+        try:
+            convert(entry, providers.ExtensionProvider, place)
+            fields["extensionProviders"].append(entry)
+        except InvalidError as error:
+            problems.append(f"{error.finding}; policies that name this provider deny")
+    return problems
 
 
 def _refuse_strays(fields: dict[str, Any], known: tuple[str, ...], source: object) -> None:
     """Passing over one would leave the mesh with the wrong identities, or without its policies."""
     for name in known:
         remedy = f"Write {name} so, at the top level."
-        if strays := [other for other in fields if other.lower() == name.lower() and other != name]:
+        unknown = [other for other in fields if other not in known]
+        strays = [other for other in unknown if other.lower() == name.lower()]
+        if name in _GUARDING:
+            strays += difflib.get_close_matches(name, unknown, cutoff=0.85)
+        if strays:
             raise MeshpassError(f"{source}: {strays[0]} is misspelled", remedy)
         if isinstance(nested := fields.get("defaultConfig"), dict) and name in nested:
             raise MeshpassError(f"{source}: {name} is under defaultConfig", remedy)

@@ -1,5 +1,6 @@
-"""Security policies."""
+"""PeerAuthentication, and what all security policies share."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import msgspec
@@ -8,9 +9,16 @@ from meshpass_istiod.config.fields import Labels, Model, PortNumber, require
 
 MtlsMode = Literal["UNSET", "DISABLE", "PERMISSIVE", "STRICT"]
 
+_GATEWAY = "gateway.networking.k8s.io/gateway-name"
+
 
 class PolicySelector(Model, frozen=True):
     match_labels: Labels = {}
+
+    def __post_init__(self) -> None:
+        for name, value in self.match_labels.items():
+            is_exact = name and "*" not in name + value
+            require(is_exact, "matchLabels", f"{name!r} would select nothing: labels are exact")
 
 
 class MutualTls(Model, frozen=True):
@@ -30,10 +38,40 @@ class PeerAuthentication(Model, frozen=True):
         )
 
 
-class Denial(Model, frozen=True):
-    """Stands in for a policy that cannot be honoured: whatever it selects is denied."""
+class TargetRef(Model, frozen=True):
+    kind: Literal["Gateway", "GatewayClass", "Service", "ServiceEntry"]
+    name: str
+    group: str = ""
+
+
+class AccessPolicy(Model, frozen=True):
+    """One that decides who may call the workloads that it selects."""
 
     selector: PolicySelector = PolicySelector()
+    target_ref: TargetRef | None = None
+    target_refs: tuple[TargetRef, ...] = ()
+
+    def __post_init__(self) -> None:
+        ways = (self.selector.match_labels, self.target_ref, self.target_refs)
+        require(sum(map(bool, ways)) <= 1, "targetRefs", "give this or a selector, and not both")
+
+    @property
+    def selectors(self) -> list[Labels]:
+        """Any other target than a Gateway is for waypoints, and selects no sidecar."""
+        gateways = [{_GATEWAY: item.name} for item in self._targets if item.kind == "Gateway"]
+        return gateways if self._targets else [self.selector.match_labels]
+
+    def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
+        if any(item.kind != "Gateway" for item in self._targets):
+            yield ("targetRef" if self.target_ref else "targetRefs",)
+
+    @property
+    def _targets(self) -> tuple[TargetRef, ...]:
+        return (self.target_ref,) if self.target_ref else self.target_refs
+
+
+class Denial(AccessPolicy, frozen=True):
+    """Stands in for a policy that cannot be honoured: whatever it selects is denied."""
 
     @classmethod
     def in_place_of(cls, spec: Any) -> Self:

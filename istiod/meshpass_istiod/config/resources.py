@@ -10,6 +10,8 @@ from meshpass_istiod.config.fields import Labels, Model
 Spec = TypeVar("Spec", bound=Model, covariant=True)
 S = TypeVar("S", bound=Model)
 
+DRY_RUN = "istio.io/dry-run"
+
 
 class Key(NamedTuple):
     kind: str
@@ -25,9 +27,8 @@ class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     spec: Spec
     labels: Labels = {}
     created: float = 0.0
-    # Of a WorkloadEntry alone.
-    annotations: Labels = {}
-    is_healthy: bool = True
+    annotations: Labels = {}  # all of a WorkloadEntry's; of a policy, DRY_RUN if it is true
+    is_healthy: bool = True  # of a WorkloadEntry
 
 
 class Config:

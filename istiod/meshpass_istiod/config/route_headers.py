@@ -57,7 +57,7 @@ def require_header_text(text: str, field: str, subject: str = "this") -> None:
     require(len(text.encode()) <= _LONGEST, field, f"{subject} is over {_LONGEST} bytes")
 
 
-def _require_known_variables(value: str, field: str, subject: str) -> None:
+def require_known_variables(value: str, field: str, subject: str) -> None:
     position = 0
     while (position := value.find("%", position)) >= 0:
         if not (found := _SUBSTITUTION.match(value, position)):
@@ -79,7 +79,7 @@ class HeaderOperations(Model, frozen=True):
                 require_header_text(value, field, f"the value of {name!r}")
                 if name.lower() not in AUTHORITY_HEADERS:
                     require_token(name, field)
-                    _require_known_variables(value, field, f"the value of {name!r}")
+                    require_known_variables(value, field, f"the value of {name!r}")
         for name in self.remove:
             require(name.lower() not in AUTHORITY_HEADERS, "remove", f"{name!r} cannot be removed")
             require_token(name, "remove")

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from meshpass._internal.spiffe_id import parse_segment
+from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.fields import Labels, Model
-from meshpass_istiod.config.policies import Denial, PeerAuthentication
-from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.policies import AccessPolicy, Denial, PeerAuthentication
+from meshpass_istiod.config.request_authentication import RequestAuthentication
+from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar
@@ -34,7 +36,12 @@ _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
     "DestinationRule": (DestinationRule, _NETWORKING),
     "Sidecar": (Sidecar, _NETWORKING),
     "PeerAuthentication": (PeerAuthentication, _SECURITY),
+    "AuthorizationPolicy": (AuthorizationPolicy, _SECURITY),
+    "RequestAuthentication": (RequestAuthentication, _SECURITY),
 }
+_BOOLEANS = dict.fromkeys(("true", "True", "TRUE", "t", "T", "1"), True) | dict.fromkeys(
+    ("false", "False", "FALSE", "f", "F", "0"), False
+)
 _CONDITIONS = {
     *(("labels",), ("matchLabels",), ("sourceLabels",)),
     *(("match", "headers"), ("match", "withoutHeaders"), ("match", "queryParams")),
@@ -90,7 +97,7 @@ class Manifest:
     def __init__(self, content: Any) -> None:
         if not isinstance(content, dict):
             raise InvalidError((), "expected a resource, with apiVersion, kind and metadata")
-        self._content = without_nulls(content)
+        self._content, self._spec_as_given = without_nulls(content), content.get("spec")
         self._api_version = str(content.get("apiVersion") or "")
         self.kind = str(content.get("kind") or "")
         self.is_policy = SECURITY_GROUP in self._api_version or self.kind.lower() in _POLICY_KINDS
@@ -128,16 +135,33 @@ class Manifest:
         _refuse_unknown(self._content["metadata"], _METADATA_FIELDS, ("metadata",))
         metadata = convert(self._content["metadata"], _Metadata, "metadata")
         created = metadata.creation_timestamp
+        if issubclass(model, AccessPolicy) and self._spec_as_given:
+            _refuse_blanks(self._spec_as_given, ("spec",))
         spec = convert(self._content.get("spec", {}), model, "spec")
         resource = ConfigResource(key, spec, metadata.labels, created.timestamp() if created else 0)
+        if model is AuthorizationPolicy and self._is_dry_run():
+            return msgspec.structs.replace(resource, annotations={DRY_RUN: "true"})
         return self._with_health(resource) if model is WorkloadEntry else resource
 
-    def _with_health(self, entry: ConfigResource[Model]) -> ConfigResource[Model]:
+    def _annotations(self) -> Labels:
         given = self._content["metadata"].get("annotations", {})
-        annotations = {
+        return {
             name: str(value)  # a file may have a bare true, or a time
             for name, value in convert(given, dict[str, Any], "metadata", "annotations").items()
         }
+
+    def _is_dry_run(self) -> bool:
+        """An ALLOW that is enforced by mistake admits callers, so a doubt is an error."""
+        annotations, path = self._annotations(), ("metadata", "annotations")
+        for name in annotations.keys() - {DRY_RUN}:
+            if re.sub("[_-]", "", name.lower()) == "istio.io/dryrun":
+                raise InvalidError((*path, name), f"this is misspelled; write {DRY_RUN}")
+        if (value := annotations.get(DRY_RUN, "false")) not in _BOOLEANS:
+            raise InvalidError((*path, DRY_RUN), 'expected "true" or "false"')
+        return _BOOLEANS[value]
+
+    def _with_health(self, entry: ConfigResource[Model]) -> ConfigResource[Model]:
+        annotations = self._annotations()
         status = convert(self._content.get("status", {}), _Status, "status")
         is_checked = is_health_checked(annotations)
         is_healthy = not is_checked or _Condition("Healthy", "True") in status.conditions
@@ -155,6 +179,15 @@ def _refuse_unknown(fields: dict[str, Any], known: set[str], path: FieldPath) ->
     for name in fields:
         if name not in known:
             raise InvalidError((*path, name), "unknown field")
+
+
+def _refuse_blanks(value: Any, path: FieldPath) -> None:
+    """Unset, a half-typed `from:` would match everyone, and a blank `action:` would allow."""
+    if value is None and path != ("spec", "rules"):
+        raise InvalidError(path, "this has no value; give it one, or leave it out")
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_blanks(item, (*path, step))
 
 
 def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:

@@ -1,11 +1,9 @@
 """Decides which ports a proxy serves for its application, and to whom."""
 
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.policies import PeerAuthentication
 from meshpass_istiod.config.protocols import Protocol, protocol_named
 from meshpass_istiod.config.sidecar import Ingress, Sidecar
 from meshpass_istiod.discovery import proxy_ports
@@ -40,6 +38,7 @@ class Inbound(NamedTuple):
     clusters: list[Resource]
     listeners: list[Resource]
     warnings: list[str]
+    protocols: set[Protocol]  # of the ports that a service or a Sidecar names
 
 
 def inbound_resources(host: Host, sidecar: Sidecar, rules: Rules) -> Inbound:
@@ -53,36 +52,13 @@ def inbound_resources(host: Host, sidecar: Sidecar, rules: Rules) -> Inbound:
     return server.inbound
 
 
-class _Digest(NamedTuple):
-    """What every proxy needs of the rules, and is too slow to work out for each."""
-
-    trust_domains: tuple[str, ...]
-    policy_ports: dict[str, set[int]]  # by namespace: those that a PeerAuthentication names
-
-
-_digests: WeakKeyDictionary[Rules, _Digest] = WeakKeyDictionary()
-
-
-def _digest_of(rules: Rules) -> _Digest:
-    if rules not in _digests:
-        ports: dict[str, set[int]] = {}
-        for policy in rules.config.all(PeerAuthentication):
-            ports.setdefault(policy.key.namespace, set()).update(policy.spec.port_level_mtls)
-        _digests[rules] = _Digest(rules.mesh.trust_domains, ports)
-    return _digests[rules]
-
-
 class _Server:
     def __init__(self, host: Host, rules: Rules) -> None:
-        self.inbound = Inbound([], [], [])
+        self.inbound = Inbound([], [], [], set())
         self._host = host
         self._security = rules.security
-        self._namespace, self._labels = host.workload.namespace, dict(host.workload.labels)
         self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
-        self._digest = _digest_of(rules)
-        self._admission = Admission(
-            self._digest.trust_domains, rules.security.denies(self._namespace, self._labels)
-        )
+        self._admission = Admission(rules.trust_domains, rules.paths)
         self._captured: dict[int, ServedPort] = {}
 
     def add_service_port(self, number: int, protocol: Protocol) -> None:
@@ -115,7 +91,7 @@ class _Server:
     def add_capture_listener(self) -> None:
         others = self._port(OTHER_PORTS, Protocol.SNIFFED, _PASSTHROUGH_CLUSTER)
         self._pass_on(others)
-        for number in self._digest.policy_ports.get(self._namespace, ()):
+        for number in self._security.ports_named_in(self._host.workload.namespace):
             if number not in self._captured and number != proxy_ports.INBOUND_CAPTURE:
                 port = self._port(number, Protocol.SNIFFED, _PASSTHROUGH_CLUSTER)
                 if port.mtls is not others.mtls:
@@ -126,7 +102,9 @@ class _Server:
         )
 
     def _port(self, number: int, protocol: Protocol, cluster: str) -> ServedPort:
-        mtls = self._security.mtls(self._namespace, self._labels, number)
+        mtls = self._security.mtls_of(self._host.workload, number)
+        if cluster != _PASSTHROUGH_CLUSTER:
+            self.inbound.protocols.add(protocol)
         return ServedPort(number, protocol, cluster, mtls)
 
     def _target(self, ingress: Ingress) -> Address | str | None:

@@ -13,6 +13,7 @@ _SHORT_NAMES = {
     type_urls.ENDPOINTS: "eds",
     type_urls.LISTENER: "lds",
     type_urls.ROUTES: "rds",
+    type_urls.FILTERS: "ecds",
     type_urls.NAME_TABLE: "nds",
     type_urls.ROOT_BUNDLE: "pcds",
 }

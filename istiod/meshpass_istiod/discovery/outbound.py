@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.mesh_config import Normalization
 from meshpass_istiod.config.protocols import Protocol, protocol_named
 from meshpass_istiod.discovery import proxy_ports, routing
 from meshpass_istiod.discovery.generators.filters import TcpUpstream
@@ -51,7 +52,8 @@ def outbound_listeners(scope: Scope) -> Outbound:
                 continue
             if draft.routes and draft.routes not in routes:
                 routes[draft.routes] = plan.http_routes(draft.routes, bind.port)
-            listeners[bind] = outbound_listener(draft.finish(bind, plan.is_bound, unknown.name))
+            port = draft.finish(bind, plan.is_bound, unknown.name, scope.rules.paths)
+            listeners[bind] = outbound_listener(port)
     outbound = Outbound([*listeners.values()], [*routes.values()], [], [*dict.fromkeys(warnings)])
     if scope.viewpoint.captured:
         outbound.listeners.append(virtual_outbound(scope.viewpoint.ip_versions, unknown.name))
@@ -66,12 +68,14 @@ class _Draft:
         self.routes = ""
         self.chains: dict[Match, TcpUpstream] = {}
 
-    def finish(self, bind: Address, is_bound: bool, unknown_cluster: str) -> OutboundPort:
+    def finish(
+        self, bind: Address, is_bound: bool, unknown_cluster: str, paths: Normalization
+    ) -> OutboundPort:
         # What reaches a bound port was meant for the proxy, so it has nowhere to be passed on to.
         unknown = None if is_bound else TcpUpstream(((unknown_cluster, 1),))
         otherwise = self.chains.pop(_ANYTHING, unknown)
         chains = tuple(self.chains.items())
-        return OutboundPort(bind, is_bound, self.routes, chains, otherwise)
+        return OutboundPort(bind, is_bound, self.routes, chains, otherwise, paths)
 
 
 class _EgressPlan:

@@ -1,6 +1,6 @@
 """The tables that all proxies of one scope share. Each is built when the first of them asks."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 
 from meshpass._internal.xds import type_urls
@@ -25,6 +25,10 @@ class OutboundView:
         self._catalog = catalog
         self._is_proxyless = is_proxyless
         self._assignments: dict[str, Table] = {}  # by the proxy's locality
+
+    @property
+    def services(self) -> Mapping[str, Service]:
+        return self._scope.services
 
     @property
     def warnings(self) -> list[str]:

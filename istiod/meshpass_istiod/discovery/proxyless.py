@@ -70,20 +70,15 @@ def client_assignments(
 
 
 def server_listeners(host: Host, rules: Rules) -> list[Resource]:
-    namespace, labels = host.workload.namespace, dict(host.workload.labels)
-
     def requires_mtls(port: int) -> bool:
-        mode = rules.security.mtls(namespace, labels, port)
+        mode = rules.security.mtls_of(host.workload, port)
         if mode is Mtls.PERMISSIVE:  # gRPC cannot take both kinds of caller on one port
             return _ASKS_FOR_MTLS in host.workload.labels
         return mode is Mtls.STRICT
 
     return [
         grpc_listeners.server_listener(
-            Address(address, port.number),
-            rules.mesh.trust_domains,
-            mtls=requires_mtls(port.number),
-            denied=rules.security.denies(namespace, labels),
+            Address(address, port.number), rules.trust_domains, mtls=requires_mtls(port.number)
         )
         for port in host.ports
         for address in dict.fromkeys((*_ON_EVERY_HOST, *host.addresses))

@@ -11,6 +11,8 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.discovery import metrics
+from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
+from meshpass_istiod.discovery.access.release import Release
 from meshpass_istiod.discovery.generators.root_bundle import root_bundle
 from meshpass_istiod.discovery.outbound_view import table_of
 from meshpass_istiod.discovery.push_slots import SLOTS
@@ -30,6 +32,7 @@ class Publisher:
         registry: Registry,
         mesh: Watched[MeshConfig],
         roots: Watched[Certificates],
+        keys: IssuerKeys,
         domain: str,
     ) -> None:
         self.registry = registry
@@ -39,6 +42,8 @@ class Publisher:
         self.slots = asyncio.Semaphore(SLOTS)
         self._mesh = mesh
         self._roots = roots
+        self._keys = keys
+        self._policies = Release(keys, registry.changed.set)
         self._domain = domain
         self._bundled: tuple[object, object] | None = None
         self._followers: set[Follower] = set()
@@ -54,7 +59,11 @@ class Publisher:
     async def run(self) -> NoReturn:
         """No timer: changes merge while the last is being sent, which is when that pays."""
         changed = self.registry.changed
-        with self._mesh.waking(changed), self._roots.waking(changed):
+        with (
+            self._mesh.waking(changed),
+            self._roots.waking(changed),
+            self._keys.held.waking(changed),
+        ):
             while True:
                 changed.clear()
                 self._publish_roots()
@@ -74,12 +83,20 @@ class Publisher:
         changes, mesh, last = self.registry.refresh(), self._mesh.value, self.snapshot
         if (config := self.registry.rules) is None:
             return
+        if (access := self._policies.current(self.registry.policies, mesh)) is None:
+            return
+        if last and access.config is not self.registry.policies:
+            # They are waiting for keys, and may make up for a rule that was loosened with them.
+            config, mesh = last.rules.config, last.rules.mesh
+        catalog, cause = self.registry.catalog, "config"
         if not (last and last.rules.config is config and last.rules.mesh is mesh):
-            cause = "config"
-            self.snapshot = Snapshot(Rules(config, mesh, self._domain), self.registry.catalog)
+            self.snapshot = Snapshot(Rules(config, mesh, self._domain), access, catalog)
         elif changes.services:
             cause = "service"
-            self.snapshot = Snapshot(last.rules, self.registry.catalog)
+            self.snapshot = Snapshot(last.rules, access, catalog)
+        elif access is not last.access:
+            last.move_endpoints(changes.endpoints)
+            self.snapshot = last.with_access(access)
         elif changes.endpoints or changes.records:
             cause = "endpoint"
             last.move_endpoints(changes.endpoints)

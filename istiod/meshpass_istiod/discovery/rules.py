@@ -17,6 +17,8 @@ class Rules:
         self.config = config
         self.mesh = mesh
         self.domain = domain  # the cluster's DNS suffix
+        self.trust_domains = mesh.trust_domains
+        self.paths = mesh.path_normalization.normalization
         self.security = Security(config, mesh.root_namespace)
         self.virtual_services = VirtualServices(config, mesh, domain)
         self.destination_rules = DestinationRules(config, mesh, domain)

@@ -1,17 +1,20 @@
-"""Which security policies hold for a workload."""
+"""Which PeerAuthentication holds for a workload."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from enum import Enum
 
 from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import selects
-from meshpass_istiod.config.policies import Denial, MtlsMode, PeerAuthentication
+from meshpass_istiod.config.policies import MtlsMode, PeerAuthentication
 from meshpass_istiod.config.resources import Config
+from meshpass_istiod.model.services import Workload
 
 log = get_logger("config")
 
 
 class Mtls(Enum):
+    """From the laxest to the strictest."""
+
     DISABLE = "DISABLE"
     PERMISSIVE = "PERMISSIVE"
     STRICT = "STRICT"
@@ -20,9 +23,9 @@ class Mtls(Enum):
 class Security:
     def __init__(self, config: Config, root_namespace: str) -> None:
         self._root_namespace = root_namespace
-        self._denials = config.all(Denial)
         self._whole_namespace: dict[str, PeerAuthentication] = {}
         self._selective: dict[str, list[PeerAuthentication]] = {}
+        self._named_ports: dict[str, set[int]] = {}
         for policy in config.all(PeerAuthentication):
             namespace = policy.key.namespace
             if not policy.spec.selector.match_labels:
@@ -33,6 +36,14 @@ class Security:
                 )
             else:
                 self._selective.setdefault(namespace, []).append(policy.spec)
+                self._named_ports.setdefault(namespace, set()).update(policy.spec.port_level_mtls)
+
+    def ports_named_in(self, namespace: str) -> Set[int]:
+        return self._named_ports.get(namespace, frozenset())
+
+    def mtls_of(self, workload: Workload, port: int) -> Mtls:
+        modes = (self.mtls(workload.namespace, dict(labels), port) for labels in workload.readings)
+        return max(modes, key=list(Mtls).index)
 
     def mtls(self, namespace: str, labels: Mapping[str, str], port: int) -> Mtls:
         """The narrowest setting wins: port, workload, namespace, mesh."""
@@ -47,10 +58,3 @@ class Security:
             if scope in self._whole_namespace:
                 modes.append(self._whole_namespace[scope].mtls.mode)
         return next((Mtls(mode) for mode in modes if mode != "UNSET"), Mtls.PERMISSIVE)
-
-    def denies(self, namespace: str, labels: Mapping[str, str]) -> bool:
-        return any(
-            denial.key.namespace in (namespace, self._root_namespace)
-            and selects(denial.spec.selector.match_labels, labels)
-            for denial in self._denials
-        )

@@ -10,11 +10,19 @@ from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.subscription import Request, Response, Subscription
 from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import SOTW, Variant
+from meshpass_istiod.discovery.access.changeover import Changeover
+from meshpass_istiod.discovery.access.guard import Guard
 
 MAX_TYPES = 32
 
 # What is referred to comes before what refers to it.
-_ORDER = (type_urls.CLUSTER, type_urls.ENDPOINTS, type_urls.LISTENER, type_urls.ROUTES)
+_ORDER = (
+    type_urls.CLUSTER,
+    type_urls.ENDPOINTS,
+    type_urls.FILTERS,
+    type_urls.LISTENER,
+    type_urls.ROUTES,
+)
 
 Tables = Callable[[str], tuple[Table, ...] | None]  # by type URL; None while they are unknown
 
@@ -26,6 +34,7 @@ class Session:
         self._due: set[str] = set()
         self._warming: set[str] = set()  # clusters sent before any assignment was asked for
         self._holds_back_clusters = False
+        self._changeover: Changeover | None = None
 
     @property
     def is_answered(self) -> bool:
@@ -44,6 +53,8 @@ class Session:
             # What changed in the rejected responses may have started warming only now.
             assignments = self._subscriptions.get(type_urls.ENDPOINTS)
             self._warm(assignments.names if assignments else [])
+        if is_first and type_url == type_urls.FILTERS:
+            self._changeover = Changeover(subscription, request)
         if is_first and type_url == type_urls.ENDPOINTS:
             # Envoy asks in this order only when it reconnects with clusters still warming.
             self._holds_back_clusters = type_urls.CLUSTER not in self._subscriptions
@@ -60,7 +71,7 @@ class Session:
     def look_again_at_all(self) -> None:
         self._due.update(self._subscriptions)
 
-    def responses(self, tables_of: Tables) -> list[tuple[str, Response]]:
+    def responses(self, tables_of: Tables, guard: Guard | None) -> list[tuple[str, Response]]:
         """All that is due, in the order to send it."""
         due = []
         for type_url in (*_ORDER, *sorted(self._due.difference(_ORDER))):
@@ -68,7 +79,11 @@ class Session:
                 self._due.remove(type_url)
                 if type_url == type_urls.ENDPOINTS and self._holds_back_clusters:
                     tables = (*tables, self._stand_ins(tables))
-                if response := self._subscriptions[type_url].respond(*tables):
+                if type_url == type_urls.FILTERS and self._changeover and guard:
+                    response = self._changeover.respond(guard)
+                else:
+                    response = self._subscriptions[type_url].respond(*tables)
+                if response:
                     due.append((type_url, response))
                     if type_url == type_urls.CLUSTER:
                         self._warm(response.changed)

@@ -1,6 +1,9 @@
 """The mesh's services and rules at one moment, and each proxy's view of them."""
 
+import copy
+from collections import Counter
 from collections.abc import Set
+from functools import cached_property
 from typing import NamedTuple
 
 from meshpass._internal.xds import type_urls
@@ -8,6 +11,12 @@ from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.discovery import proxyless
+from meshpass_istiod.discovery.access.cautions import cautions
+from meshpass_istiod.discovery.access.guard import Guard, guard_for
+from meshpass_istiod.discovery.access.policy import Demands
+from meshpass_istiod.discovery.access.providers import authorizer_for
+from meshpass_istiod.discovery.access.selection import Access
+from meshpass_istiod.discovery.generators.grpc_listeners import server_routes
 from meshpass_istiod.discovery.inbound import Host, Inbound, inbound_resources
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.outbound_view import OutboundView, table_of
@@ -20,6 +29,7 @@ from meshpass_istiod.model.services import ServiceKey, Workload
 class View(NamedTuple):
     outbound: OutboundView
     inbound: dict[str, Table]  # by type URL
+    guard: Guard
     locality: str
     warnings: tuple[str, ...]
 
@@ -39,10 +49,17 @@ class View(NamedTuple):
 class Snapshot:
     """It reads the catalog as it is asked, so a change of services needs a new one at once."""
 
-    def __init__(self, rules: Rules, catalog: Catalog) -> None:
+    def __init__(self, rules: Rules, access: Access, catalog: Catalog) -> None:
         self.rules = rules
+        self.access = access
         self._catalog = catalog
         self._outbound: dict[tuple[Viewpoint, Key, bool], OutboundView] = {}
+
+    def with_access(self, access: Access) -> "Snapshot":
+        """It keeps every outbound view, so a policy is quick to apply in a mesh of any size."""
+        snapshot = copy.copy(self)
+        snapshot.access = access
+        return snapshot
 
     def move_endpoints(self, keys: Set[ServiceKey]) -> None:
         for view in self._outbound.values():
@@ -55,19 +72,43 @@ class Snapshot:
             workload, addresses, node.captured, self._catalog.inbound_ports(workload, addresses)
         )
         outbound = self._outbound_for(node, workload, sidecar)
+        demands = self.access.demands_on(workload)
         if node.is_proxyless:
-            inbound = Inbound([], proxyless.server_listeners(host, self.rules), [])
+            inbound = Inbound([], proxyless.server_listeners(host, self.rules), [], set())
         else:
             inbound = inbound_resources(host, sidecar.spec, self.rules)
+            demands = self._with_authorizer(demands, outbound, inbound.warnings)
         tables = {
             type_urls.CLUSTER: table_of(inbound.clusters),
             type_urls.LISTENER: table_of(inbound.listeners),
+            type_urls.ROUTES: table_of([server_routes(demands)] if node.is_proxyless else []),
         }
         listening = outbound.table(type_urls.LISTENER, "").resources
         clashes = [item.name for item in inbound.listeners if item.name in listening]
         warnings = [*inbound.warnings, *outbound.warnings]
         warnings += [f"ingress and egress both bind {name}; ingress wins" for name in clashes]
-        return View(outbound, tables, workload.locality or node.locality, tuple(warnings))
+        if inbound.listeners:
+            has_tcp_port = any(not item.is_http for item in inbound.protocols)
+            warnings += cautions(demands, is_proxyless=node.is_proxyless, has_tcp_port=has_tcp_port)
+        guard = guard_for(Demands() if node.is_proxyless else demands)
+        return View(outbound, tables, guard, workload.locality or node.locality, tuple(warnings))
+
+    def _with_authorizer(
+        self, demands: Demands, outbound: OutboundView, warnings: list[str]
+    ) -> Demands:
+        if custom := demands.enforced("CUSTOM"):
+            try:
+                found = authorizer_for(demands, self.rules.mesh, outbound.services, self._contested)
+                return demands._replace(authorizer=found)
+            except LookupError as error:
+                warnings.append(f"{custom[0]}: {error}; what it matches is denied")
+        return demands
+
+    @cached_property
+    def _contested(self) -> set[str]:
+        """The hosts that several namespaces define."""
+        counts = Counter(host for _, host in self._catalog.services)
+        return {host for host, count in counts.items() if count > 1}
 
     def _outbound_for(
         self, node: Node, workload: Workload, sidecar: ConfigResource[Sidecar]

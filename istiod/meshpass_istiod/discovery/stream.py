@@ -83,7 +83,7 @@ class Stream:
         started = time.monotonic()
         if self._is_proxy:
             self._catch_up()
-        due = self._session.responses(self._tables)
+        due = self._session.responses(self._tables, self._view.guard if self._view else None)
         for type_url, response in due:
             await self._send(metrics.short_name(type_url), response, context, started)
         if due and behind_since:

@@ -119,12 +119,13 @@ class Instances:
             return max(records, key=lambda item: len({*item.labels} & {*claims.labels}))
         # Whichever of its account's workloads it is, it has the labels that all of them have.
         if own and (common := self._labels_common_to(namespace, account)):
-            return Workload(namespace, pairs_of(dict(claims.labels) | dict(common)))
+            labels = pairs_of(dict(claims.labels) | dict(common))
+            return Workload(namespace, labels, rival_labels=(common, claims.labels, labels))
         return None
 
     def _labels_common_to(self, namespace: str, account: str) -> Pairs:
         owner = namespace, account
         if owner not in self._common_labels:
             each = (set(self.by_key[key].record.labels) for key in self._by_owner[owner])
-            self._common_labels[owner] = tuple(set.intersection(*each))
+            self._common_labels[owner] = tuple(sorted(set.intersection(*each)))
         return self._common_labels[owner]

@@ -60,6 +60,13 @@ class Workload(NamedTuple):
     labels: Pairs
     locality: str = ""
     named_ports: tuple[tuple[str, int], ...] = ()
+    # With no record of its own: the labels that its account's records share, and those it claims.
+    rival_labels: tuple[Pairs, ...] = ()
+
+    @property
+    def readings(self) -> tuple[Pairs, ...]:
+        """Each set of labels that it may have. The policies of all of them hold."""
+        return self.rival_labels or (self.labels,)
 
 
 class InboundPort(NamedTuple):

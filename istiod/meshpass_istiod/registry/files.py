@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -20,6 +21,7 @@ log = get_logger("config")
 _SUFFIXES = (".yaml", ".yml", ".json")
 # File events miss a link's far end and a directory that is replaced, so it is also rescanned.
 _RESCAN_SECONDS = 1
+_REST_SECONDS, _MOST_LOOKS = 0.2, 25
 
 
 class _Reading(NamedTuple):
@@ -63,7 +65,7 @@ class FileRegistry:
                     async for _ in watchfiles.awatch(
                         self._directory,
                         watch_filter=None,
-                        debounce=500,
+                        debounce=300,
                         rust_timeout=_RESCAN_SECONDS * 1000,
                         yield_on_timeout=True,
                     ):
@@ -77,7 +79,7 @@ class FileRegistry:
     def _scan(self) -> Config | None:
         """The new configuration, if the files have changed and can be served."""
         try:
-            readings = {path: self._read(path) for path in self._list()}
+            readings = self._read_at_rest()
         except OSError as error:
             self._listing.report(f"{error.filename}: {error.strerror}")
             return None
@@ -100,6 +102,20 @@ class FileRegistry:
         problems += [f"{error}; what the file last held stays in force" for error in errors]
         self._report(problems + [warning for file in files for warning in file.warnings])
         return config
+
+    def _read_at_rest(self) -> dict[Path, _Reading]:
+        """An editor may take a file away, or write it in parts, before its new version is whole.
+
+        So a change to the policies counts only when a second look finds the same.
+        """
+        earlier = self._readings
+        for _ in range(_MOST_LOOKS):
+            readings = {path: self._read(path, earlier) for path in self._list()}
+            if self.config.value is None or _policies_in(readings) == _policies_in(earlier):
+                break
+            earlier = readings
+            time.sleep(_REST_SECONDS)
+        return readings
 
     def _publish(self, config: Config | None) -> None:
         if config is not None and config != self.config.value:
@@ -124,11 +140,11 @@ class FileRegistry:
             ]
         return sorted(paths)
 
-    def _read(self, path: Path) -> _Reading:
-        previous = self._readings.get(path)
+    def _read(self, path: Path, earlier: dict[Path, _Reading]) -> _Reading:
         stamp = stamp_of(path)
-        if previous and stamp and previous.stamp == stamp:
-            return previous
+        if stamp and path in earlier and earlier[path].stamp == stamp:
+            return earlier[path]
+        previous = self._readings.get(path)
         try:
             return _Reading(stamp, read_config_file(path))
         except MeshpassError as error:
@@ -139,6 +155,13 @@ class FileRegistry:
             if problem not in self._reported:
                 log.warning("%s", problem)
         self._reported = set(problems)
+
+
+def _policies_in(readings: dict[Path, _Reading]) -> list[object]:
+    files = (reading.last_good for reading in readings.values() if reading.last_good)
+    return [
+        item.resource or item.denial for file in files for item in file.submissions if item.denial
+    ]
 
 
 def _raise(error: OSError) -> NoReturn:

@@ -9,7 +9,7 @@ from meshpass._internal.watched import Watched, at_each_change
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.policies import Denial
+from meshpass_istiod.config.policies import AccessPolicy, Denial
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.services import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
@@ -32,7 +32,8 @@ class Registry:
     def __init__(self, parts: Assembly, mesh: Watched[MeshConfig]) -> None:
         # These change only in `refresh`.
         self.catalog = Catalog(mesh.value.trust_domain)
-        self.rules: Config | None = None  # all but services and workloads; None until synced
+        self.policies = Config(())  # those that say who may call
+        self.rules: Config | None = None  # the rest, but for services and workloads, once synced
         self.groups: dict[Key, ConfigResource[WorkloadGroup]] = {}
         self.entries: dict[Key, Entry] = {}
         self.entries_version = Watched(0)  # grows as `groups` or `entries` change
@@ -73,7 +74,7 @@ class Registry:
         self.changed.set()
 
     def refresh(self) -> Changes:
-        """Take in what the sources have gathered. `rules` stays the same object if it is equal."""
+        """Take in what the sources have gathered. Rules and policies stay the same if equal."""
         if self.rules is None and self.why_unready():
             return Changes()
         keys, self._newly_kept = self._take_files() | self._newly_kept, set()
@@ -81,10 +82,19 @@ class Registry:
             keys |= self.cluster.deliver(self.catalog, self._mesh.value.discovery_selectors)
         changed_rules = [key for key in keys if self._place(key)]
         if changed_rules or self.rules is None:
-            self.rules = Config(item for found in self._rules.values() for item in found)
+            self._sort_rules()
         if any(key.kind in (ENTRY, _GROUP) for key in keys):
             self.entries_version.set(self.entries_version.value + 1)
         return self.catalog.settle()
+
+    def _sort_rules(self) -> None:
+        every = [item for found in self._rules.values() for item in found]
+        policies = Config(item for item in every if isinstance(item.spec, AccessPolicy))
+        rules = Config(item for item in every if not isinstance(item.spec, AccessPolicy))
+        if policies != self.policies:
+            self.policies = policies
+        if rules != self.rules:
+            self.rules = rules
 
     def _take_files(self) -> set[Key]:
         if (config := self._files.config.value) is None or config is self._files_seen:

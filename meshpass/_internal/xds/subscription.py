@@ -85,26 +85,43 @@ class Subscription(ABC):
                 name: "" if name in again else held for name, held in self._claimed.items()
             }
 
-    def respond(self, *existing: Table | Mapping[str, Resource]) -> Response | None:
-        """The response that is due, if one is. A name stays in one of the tables."""
+    def lacking(self, *tables: Table) -> frozenset[str]:
+        """The names that a response would now carry."""
+        changed, _ = self._look_up((self._edits_in(tables) | self._in_doubt) & self.names, tables)
+        return frozenset[str]().union(*(selection.names for selection in changed))
+
+    def respond(
+        self, *existing: Table | Mapping[str, Resource], only: frozenset[str] | None = None
+    ) -> Response | None:
+        """The response that is due, if one is. A name stays in one of the tables.
+
+        With `only`, the other names stay due.
+        """
         tables = tuple(item if isinstance(item, Table) else Table(item) for item in existing)
-        pairs = zip_longest(tables, self._shown, fillvalue=EMPTY)
-        edited = frozenset[str]().union(*(new.differences_from(old) for new, old in pairs))
-        names = edited | self._in_doubt
+        edited = self._edits_in(tables)
+        names, later = edited | self._in_doubt, frozenset[str]()
+        if only is not None:
+            names, later = names & only, names - only
         changed, removed = self._look_up(names if self.wildcard else names & self.names, tables)
-        self._shown, self._claimed = tables, {}
+        self._shown = tables
+        self._claimed = {name: self._claimed[name] for name in later if name in self._claimed}
         # These go in the response after this one, so that a bad one cannot take the edit with it.
-        self._in_doubt = self._deliveries.retries_after(edited) - names
+        retries = self._deliveries.retries_after(edited) - names
+        self._in_doubt = retries | later
         if self._patient:
             removed, self._owes_answer = [], False
         if not (changed or self._owes_answer or (removed and self._announces_removals())):
-            return self.respond(*tables) if self._in_doubt else None
+            return self.respond(*tables, only=only) if retries else None
         self._owes_answer = False
         sent = frozenset[str]().union(*(selection.names for selection in changed))
         nonce = self._deliveries.add(
             frozenset() if self._lists_everything() else sent.union(removed)
         )
         return Response(self._encode(changed, removed, nonce), sent)
+
+    def _edits_in(self, tables: tuple[Table, ...]) -> frozenset[str]:
+        pairs = zip_longest(tables, self._shown, fillvalue=EMPTY)
+        return frozenset[str]().union(*(new.differences_from(old) for new, old in pairs))
 
     def _look_up(
         self, wanted: frozenset[str], tables: tuple[Table, ...]

@@ -13,6 +13,7 @@ from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.mesh_config import Normalization
 from meshpass_istiod.discovery.generators.fragments import Fields, extension, socket_address
 from meshpass_istiod.discovery.generators.traffic_policy import duration
 
@@ -53,11 +54,16 @@ def on_every_address(port: int, ip_versions: Sequence[int]) -> list[Address]:
     return [Address(WILDCARDS[version], port) for version in ip_versions]
 
 
-def http_proxy(stat_prefix: str, before_routing: Sequence[Fields], **fields: Any) -> Fields:
+def http_proxy(
+    stat_prefix: str, paths: Normalization, before_routing: Sequence[Fields], **fields: Any
+) -> Fields:
+    decodes = paths == "DECODE_AND_MERGE_SLASHES"
     manager = http_connection_manager_pb2.HttpConnectionManager(
         stat_prefix=stat_prefix,
         http_filters=[*before_routing, extension("envoy.filters.http.router", Router())],
-        normalize_path={"value": True},
+        normalize_path={"value": paths != "NONE"},
+        merge_slashes=decodes or paths == "MERGE_SLASHES",
+        path_with_escaped_slashes_action="UNESCAPE_AND_FORWARD" if decodes else "KEEP_UNCHANGED",
         upgrade_configs=[{"upgrade_type": "websocket"}],
         stream_idle_timeout={},
         proxy_100_continue=True,

@@ -7,12 +7,14 @@ from typing import Any
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
-from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC
+from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC, RBACPerRoute
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.discovery.access.policy import Demands
+from meshpass_istiod.discovery.access.proxyless import proxyless_rules
 from meshpass_istiod.discovery.generators import grpc_tls
 from meshpass_istiod.discovery.generators.fragments import Fields, extension, packed, socket_address
 from meshpass_istiod.discovery.generators.grpc_routes import grpc_routes
@@ -20,6 +22,8 @@ from meshpass_istiod.discovery.generators.http_routes import FAULT_FILTER, Backe
 from meshpass_istiod.discovery.generators.sharing import shared
 
 _SERVER_PREFIX = "xds.istio.io/grpc/lds/inbound/"  # as the bootstrap's template has it
+_SERVER_ROUTES = "inbound"
+_GUARDS = {"DENY": "deny", "ALLOW": "allow"}
 _FAULT = extension(FAULT_FILTER, HTTPFault())
 _ROUTER = extension("envoy.filters.http.router", Router())
 _TO_THE_APPLICATION: Fields = {"match": {"prefix": ""}, "non_forwarding_action": {}}
@@ -36,17 +40,26 @@ def client_routes(name: str, routing: Routing | Backend) -> Resource:
 
 
 @shared
-def server_listener(
-    bind: Address, trust_domains: tuple[str, ...], *, mtls: bool, denied: bool
-) -> Resource:
-    guards = []
-    if denied:
-        guards = [_rbac("DENY", [{"any": True}])]
-    elif mtls:
+def server_routes(demands: Demands) -> Resource:
+    """They carry the policies: a new listener would drain the server's connections."""
+    rules = {
+        _GUARDS[action]: packed(RBACPerRoute(rbac={"rules": found}))
+        for action, found in proxyless_rules(demands).items()
+    }
+    routes = [_TO_THE_APPLICATION | {"typed_per_filter_config": rules}]
+    return Resource(_SERVER_ROUTES, _for_any_authority(_SERVER_ROUTES, routes))
+
+
+@shared
+def server_listener(bind: Address, trust_domains: tuple[str, ...], *, mtls: bool) -> Resource:
+    # Should the route's rules ever be missing, these refuse all.
+    guards = [_rbac(name, "DENY", [{"any": True}]) for name in _GUARDS.values()]
+    if mtls:
         names = grpc_tls.anyone_in(trust_domains)
-        guards = [_rbac("ALLOW", [{"authenticated": {"principal_name": name}} for name in names])]
+        peers = [{"authenticated": {"principal_name": name}} for name in names]
+        guards.append(_rbac("envoy.filters.http.rbac", "ALLOW", peers))
     manager = http_connection_manager_pb2.HttpConnectionManager(
-        route_config=_for_any_authority("inbound", [_TO_THE_APPLICATION]),
+        rds={"route_config_name": _SERVER_ROUTES, "config_source": {"ads": {}}},
         http_filters=[*guards, _ROUTER],
     )
     chain = {
@@ -72,7 +85,7 @@ def _for_any_authority(name: str, routes: Sequence[Fields]) -> Any:
     return RouteConfiguration(name=name, virtual_hosts=[host])
 
 
-def _rbac(action: str, principals: Sequence[Fields]) -> Fields:
+def _rbac(name: str, action: str, principals: Sequence[Fields]) -> Fields:
     policy = {"permissions": [{"any": True}], "principals": principals}
     rules = {"action": action, "policies": {"callers": policy}}
-    return extension("envoy.filters.http.rbac", RBAC(rules=rules))
+    return extension(name, RBAC(rules=rules))

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC
-
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.mesh_config import Normalization
 from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.discovery.access.policy import Traffic
+from meshpass_istiod.discovery.access.slots import slot_filters
 from meshpass_istiod.discovery.generators import filters, tls
-from meshpass_istiod.discovery.generators.fragments import Fields, extension
+from meshpass_istiod.discovery.generators.fragments import Fields
 from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
 from meshpass_istiod.discovery.generators.routes import inbound_routes
 from meshpass_istiod.discovery.generators.sharing import shared
@@ -19,7 +20,7 @@ from meshpass_istiod.discovery.security import Mtls
 OTHER_PORTS = 0
 
 _MESH_HTTP = ("istio-http/1.0", tls.MESH_HTTP1_ALPN, tls.MESH_HTTP2_ALPN)
-_ALLOW_NOBODY = extension("envoy.filters.http.rbac", RBAC(rules={"action": "ALLOW"}))
+_HTTP_GUARD, _TCP_GUARD = slot_filters(Traffic.HTTP), slot_filters(Traffic.TCP)
 # A connection made straight to the capture port would be passed on to that port for ever.
 _LOOP_GUARD: Fields = {
     "filter_chain_match": {"destination_port": {"value": INBOUND_CAPTURE}},
@@ -35,10 +36,10 @@ class ServedPort(NamedTuple):
 
 
 class Admission(NamedTuple):
-    """Who may call, on all of a workload's ports."""
+    """What holds on all of a workload's ports."""
 
     trust_domains: tuple[str, ...]
-    denied: bool
+    paths: Normalization
 
 
 class _Chain(NamedTuple):
@@ -145,24 +146,16 @@ def _filter_chains(
         if chain.http:
             fields["filters"] = [_http_proxy(port, admission, stat_prefix)]
         else:
-            fields["filters"] = _network_filters(port, admission)
+            fields["filters"] = [*_TCP_GUARD, filters.tcp_proxy(port.cluster)]
         chains.append(fields)
     return chains
-
-
-def _network_filters(port: ServedPort, admission: Admission) -> list[Fields]:
-    # Envoy's RBAC filter decides at the caller's first bytes, after a server's greeting has left.
-    return [filters.tcp_proxy(BLACK_HOLE.name if admission.denied else port.cluster)]
-
-
-def _http_filters(admission: Admission) -> list[Fields]:
-    return [_ALLOW_NOBODY] if admission.denied else []
 
 
 def _http_proxy(port: ServedPort, admission: Admission, stat_prefix: str) -> Fields:
     return filters.http_proxy(
         stat_prefix,
-        _http_filters(admission),
+        admission.paths,
+        _HTTP_GUARD,
         route_config=inbound_routes(port.cluster),
         server_name="istio-envoy",
         # Envoy strips this header from plain-text callers, and appends the peer it has verified.

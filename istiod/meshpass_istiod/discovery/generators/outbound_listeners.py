@@ -8,6 +8,7 @@ from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_p
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.mesh_config import Normalization
 from meshpass_istiod.discovery.generators import filters, tls
 from meshpass_istiod.discovery.generators.filters import TcpUpstream
 from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, extension
@@ -52,6 +53,7 @@ class OutboundPort(NamedTuple):
     routes: str  # the name of the routes for HTTP; empty if nothing is read as HTTP
     chains: tuple[tuple[Match, TcpUpstream], ...]
     otherwise: TcpUpstream | None  # None closes the connection
+    paths: Normalization
 
 
 @shared
@@ -113,6 +115,7 @@ def _opaque_chain(match: Match, upstream: TcpUpstream) -> Fields:
 def _http_proxy(listener_name: str, port: OutboundPort) -> Fields:
     return filters.http_proxy(
         f"outbound_{listener_name}",
+        port.paths,
         [_ANNOUNCE_HTTP, _FAULT, _CORS],
         rds={"route_config_name": port.routes, "config_source": FROM_ADS},
     )

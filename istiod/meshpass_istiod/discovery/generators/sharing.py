@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
+from typing import ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
-from meshpass._internal.xds.resource import Resource
-
 P = ParamSpec("P")
+T = TypeVar("T")
 
 
-def shared(generate: Callable[P, Resource]) -> Callable[P, Resource]:
+def shared(generate: Callable[P, T]) -> Callable[P, T]:
     """Equal inputs give the very same resource, for as long as any proxy's view holds it."""
-    built: WeakValueDictionary[object, Resource] = WeakValueDictionary()
+    built: WeakValueDictionary[object, T] = WeakValueDictionary()
 
-    @wraps(generate)
-    def lookup(*inputs: P.args, **named: P.kwargs) -> Resource:
+    @wraps(generate, updated=())
+    def lookup(*inputs: P.args, **named: P.kwargs) -> T:
         key = (inputs, *named.items())
         if (resource := built.get(key)) is None:
             resource = built[key] = generate(*inputs, **named)

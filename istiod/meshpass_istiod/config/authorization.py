@@ -1,0 +1,163 @@
+"""AuthorizationPolicy."""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+
+from meshpass_istiod.config.attributes import (
+    OF_PEER,
+    OF_TOKEN,
+    Attribute,
+    Question,
+    check_values,
+    parse_key,
+)
+from meshpass_istiod.config.fields import Model, require
+from meshpass_istiod.config.policies import AccessPolicy
+
+Action = Literal["ALLOW", "DENY", "AUDIT", "CUSTOM"]
+Texts = tuple[str, ...]
+
+_MOST = msgspec.Meta(max_length=512)
+
+
+class _Fields(Model, frozen=True):
+    """Each field has a twin, `not_<field>`. All that are set must hold."""
+
+    attributes: ClassVar[dict[str, Attribute]]
+
+    def __post_init__(self) -> None:
+        for field, name in zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True):
+            check_values(self.attributes[field.removeprefix("not_")], self._texts(field), name)
+        if not self.questions:
+            raise ValueError("this is empty, and would match everything")
+
+    @property
+    def questions(self) -> tuple[Question, ...]:
+        every = (
+            Question(attribute, self._texts(field), self._texts(f"not_{field}"))
+            for field, attribute in self.attributes.items()
+        )
+        return tuple(item for item in every if item.values or item.not_values)
+
+    def _texts(self, field: str) -> Texts:
+        return tuple(map(str, getattr(self, field)))
+
+
+class Source(_Fields, frozen=True):
+    attributes: ClassVar[dict[str, Attribute]] = {
+        "principals": Attribute.PRINCIPAL,
+        "request_principals": Attribute.REQUEST_PRINCIPAL,
+        "namespaces": Attribute.NAMESPACE,
+        "service_accounts": Attribute.ACCOUNT,
+        "ip_blocks": Attribute.SOURCE_IP,
+        "remote_ip_blocks": Attribute.REMOTE_IP,
+    }
+
+    principals: Texts = ()
+    not_principals: Texts = ()
+    request_principals: Texts = ()
+    not_request_principals: Texts = ()
+    namespaces: Texts = ()
+    not_namespaces: Texts = ()
+    service_accounts: Texts = ()
+    not_service_accounts: Texts = ()
+    ip_blocks: Texts = ()
+    not_ip_blocks: Texts = ()
+    remote_ip_blocks: Texts = ()
+    not_remote_ip_blocks: Texts = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        asked = OF_PEER.intersection(item.attribute for item in self.questions)
+        require(
+            Attribute.ACCOUNT not in asked or len(asked) == 1,
+            "serviceAccounts",
+            "this cannot go with principals or namespaces",
+        )
+
+
+class Operation(_Fields, frozen=True):
+    attributes: ClassVar[dict[str, Attribute]] = {
+        "hosts": Attribute.HOST,
+        "ports": Attribute.PORT,
+        "methods": Attribute.METHOD,
+        "paths": Attribute.PATH,
+    }
+
+    hosts: Texts = ()
+    not_hosts: Texts = ()
+    ports: tuple[str | int, ...] = ()
+    not_ports: tuple[str | int, ...] = ()
+    methods: Texts = ()
+    not_methods: Texts = ()
+    paths: Texts = ()
+    not_paths: Texts = ()
+
+
+class From(Model, frozen=True):
+    source: Source
+
+
+class To(Model, frozen=True):
+    operation: Operation
+
+
+class Condition(Model, frozen=True):
+    key: str
+    values: Texts = ()
+    not_values: Texts = ()
+
+    def __post_init__(self) -> None:
+        attribute = self.question.attribute
+        require(self.values or self.not_values, "values", "this or notValues is needed")
+        check_values(attribute, self.values, "values")
+        check_values(attribute, self.not_values, "notValues")
+
+    @property
+    def question(self) -> Question:
+        attribute, names = parse_key(self.key)
+        return Question(attribute, self.values, self.not_values, names)
+
+
+class Rule(Model, frozen=True):
+    sources: Annotated[tuple[From, ...], _MOST] | None = msgspec.field(name="from", default=None)
+    to: tuple[To, ...] | None = None
+    when: tuple[Condition, ...] = ()
+
+    def __post_init__(self) -> None:
+        for field, entries in (("from", self.sources), ("to", self.to)):
+            require(entries != (), field, "this is empty; leave it out to match everything")
+
+    def questions(self) -> Iterator[Question]:
+        yield from (item for entry in self.sources or () for item in entry.source.questions)
+        yield from (item for entry in self.to or () for item in entry.operation.questions)
+        yield from (condition.question for condition in self.when)
+
+
+class ProviderName(Model, frozen=True):
+    name: str = ""
+
+
+class AuthorizationPolicy(AccessPolicy, frozen=True):
+    action: Action = "ALLOW"
+    rules: Annotated[tuple[Rule, ...], _MOST] = ()
+    provider: ProviderName = ProviderName()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_custom = self.action == "CUSTOM"
+        require(
+            bool(self.provider.name) == is_custom,
+            "provider",
+            "CUSTOM needs a provider's name, and no other action takes one",
+        )
+        require(
+            self.rules or self.action in ("ALLOW", "AUDIT"),
+            "rules",
+            f"{self.action} with none matches nothing; write one rule, {{}}, to match everything",
+        )
+        for question in (item for rule in self.rules if is_custom for item in rule.questions()):
+            is_identity = question.attribute in OF_PEER | OF_TOKEN
+            require(not is_identity, "rules", f"CUSTOM cannot match on {question.attribute.value}")

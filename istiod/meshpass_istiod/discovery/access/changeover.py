@@ -1,0 +1,58 @@
+"""Moves a proxy from one guard to the next, with no moment at which neither holds.
+
+Envoy fills its slots one at a time. Were a DENY replaced by an ALLOW, a request that both refuse
+could pass between the two. So the new rules first go into spare slots, then the rest changes, and
+then the spares are emptied. What both guards admit passes throughout.
+
+Each step waits for its answer, as Istio's agent may reorder responses of this type.
+"""
+
+from collections import deque
+
+from meshpass._internal.xds.subscription import Request, Response, Subscription
+from meshpass._internal.xds.table import Table
+from meshpass_istiod.discovery.access.guard import Guard
+from meshpass_istiod.discovery.access.slots import SLOTS, Slot
+
+
+def _names(*slots: Slot) -> frozenset[str]:
+    return frozenset(slot.name_for(traffic) for traffic in SLOTS for slot in slots)
+
+
+_SPARES = _names(Slot.NEXT_DENY, Slot.NEXT_ALLOW)
+_STEPS = (
+    _SPARES,
+    _names(Slot.CUSTOM_MATCH, Slot.CUSTOM, Slot.JWT, Slot.AUDIT),
+    _names(Slot.DENY, Slot.ALLOW),
+)
+_CHAINS = [{slot.name_for(traffic) for slot in slots} for traffic, slots in SLOTS.items()]
+
+
+class Changeover:
+    def __init__(self, subscription: Subscription, first: Request) -> None:
+        self._subscription = subscription
+        self._steps: deque[tuple[Table, frozenset[str] | None]] = deque()
+        has_any = getattr(first, "version_info", "") or getattr(
+            first, "initial_resource_versions", ()
+        )
+        self._held = subscription.names if has_any else frozenset()
+
+    def respond(self, guard: Guard) -> Response | None:
+        """The next step, if one is due. Call it again after each answer."""
+        if self._subscription.awaiting_answer:
+            return None
+        if response := self._next_step():
+            return response
+        replaced = self._subscription.lacking(guard.table) & self._held
+        if replaced & _SPARES or any(len(replaced & chain) > 1 for chain in _CHAINS):
+            self._steps.extend((guard.doubled, names) for names in _STEPS)
+        self._steps.append((guard.table, None))
+        return self._next_step()
+
+    def _next_step(self) -> Response | None:
+        while self._steps:
+            table, names = self._steps.popleft()
+            if response := self._subscription.respond(table, only=names):
+                self._held |= response.changed
+                return response
+        return None

@@ -1,0 +1,107 @@
+"""ECDS: what fills a proxy's slots."""
+
+from functools import cached_property
+from typing import Any
+
+from envoy.config.core.v3.extension_pb2 import TypedExtensionConfig
+from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
+
+from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.table import Table
+from meshpass_istiod.config.authorization import Action
+from meshpass_istiod.config.providers import HttpAuthorizer
+from meshpass_istiod.discovery.access import authorizers
+from meshpass_istiod.discovery.access.policy import Demands, Traffic
+from meshpass_istiod.discovery.access.rbac import rbac_rules, stops_everyone
+from meshpass_istiod.discovery.access.slots import SLOTS, Slot, rbac_filter
+from meshpass_istiod.discovery.access.tokens import jwt_filter
+from meshpass_istiod.discovery.generators.fragments import Fields, extension
+from meshpass_istiod.discovery.generators.sharing import shared
+from meshpass_istiod.discovery.routing import BLACK_HOLE_CLUSTER
+
+_PAIRS: tuple[tuple[Action, Slot, Slot], ...] = (
+    ("DENY", Slot.DENY, Slot.NEXT_DENY),
+    ("ALLOW", Slot.ALLOW, Slot.NEXT_ALLOW),
+)
+# RBAC decides at the caller's first bytes, after a server's greeting has left. This acts before.
+_TO_NOWHERE = set_filter_state_pb2.Config(
+    on_new_connection=[
+        {
+            "object_key": "envoy.tcp_proxy.cluster",
+            "format_string": {"text_format_source": {"inline_string": BLACK_HOLE_CLUSTER}},
+        }
+    ]
+)
+
+
+class Guard:
+    def __init__(self, demands: Demands) -> None:
+        self._demands = demands
+        self.table = Table(
+            {
+                slot.name_for(traffic): _resource(slot, traffic, filled.get(slot))
+                for traffic, filled in ((item, self._filled(item)) for item in SLOTS)
+                for slot in SLOTS[traffic]
+            }
+        )
+
+    @cached_property
+    def doubled(self) -> Table:
+        """With DENY and ALLOW in their spare slots as well."""
+        spares = (
+            _resource(spare, traffic, rbac_filter(traffic, rules=self._rules(action, traffic)))
+            for traffic in SLOTS
+            for action, _, spare in _PAIRS
+        )
+        return Table(self.table.resources | {item.name: item for item in spares})
+
+    def _filled(self, traffic: Traffic) -> dict[Slot, Any]:
+        demands, filled = self._demands, self._custom(traffic)
+        if demands.issuers and traffic is Traffic.HTTP:
+            filled[Slot.JWT] = jwt_filter(demands.issuers)
+        if audited := self._rules("AUDIT", traffic, "LOG"):
+            # Envoy only marks an audited request for its access log. The copy counts them.
+            counted = audited | {"action": "ALLOW"}
+            filled[Slot.AUDIT] = rbac_filter(
+                traffic, rules=audited, shadow_rules=counted, shadow_rules_stat_prefix="audit_"
+            )
+        for action, slot, _ in _PAIRS:
+            rules = self._rules(action, traffic)
+            tried = rbac_rules(action, demands.dry_runs(action), traffic, demands.trust_domains)
+            prefix = f"istio_dry_run_{action.lower()}_" if tried else ""
+            filled[slot] = rbac_filter(
+                traffic, rules=rules, shadow_rules=tried, shadow_rules_stat_prefix=prefix
+            )
+            if traffic is Traffic.TCP and stops_everyone(rules):
+                filled[Slot.CUSTOM] = _TO_NOWHERE
+        return filled
+
+    def _custom(self, traffic: Traffic) -> dict[Slot, Any]:
+        if not (rules := self._rules("CUSTOM", traffic, "DENY")):
+            return {}
+        authorizer = self._demands.authorizer
+        if authorizer and traffic is Traffic.HTTP:
+            asking = authorizers.request_filter(authorizer)
+        elif authorizer and not isinstance(authorizer, HttpAuthorizer):
+            asking = authorizers.connection_filter(authorizer)
+        elif traffic is Traffic.TCP and stops_everyone(rules):
+            asking = _TO_NOWHERE
+        else:
+            asking = rbac_filter(traffic, rules=rules)  # nobody can be asked
+        matching = rbac_filter(
+            traffic, shadow_rules=rules, shadow_rules_stat_prefix=authorizers.MATCH_PREFIX
+        )
+        return {Slot.CUSTOM_MATCH: matching, Slot.CUSTOM: asking}
+
+    def _rules(self, action: Action, traffic: Traffic, in_envoy: str = "") -> Fields | None:
+        policies = self._demands.enforced(action)
+        return rbac_rules(in_envoy or action, policies, traffic, self._demands.trust_domains)
+
+
+guard_for = shared(Guard)
+
+
+def _resource(slot: Slot, traffic: Traffic, content: Any) -> Resource:
+    name = slot.name_for(traffic)
+    content = rbac_filter(traffic) if content is None else content
+    return Resource(name, TypedExtensionConfig(**extension(name, content)))

@@ -1,0 +1,54 @@
+"""Decides when new policies are served: once their issuers' keys are here, or nearly at once.
+
+Served without its keys, an issuer's good tokens are refused until they arrive.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
+from meshpass_istiod.config.resources import Config
+from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
+from meshpass_istiod.discovery.access.selection import Access
+
+_WAIT_AT_START = 5.0  # proxies keep what they have meanwhile
+_WAIT_LATER = 0.3  # a DENY may be waiting too
+
+
+class Release:
+    def __init__(self, keys: IssuerKeys, wake: Callable[[], None]) -> None:
+        self._keys = keys
+        self._wake = wake
+        self._access: Access | None = None
+        self._sources: set[KeySource] = set()  # of `_access`
+        self._deadline: asyncio.TimerHandle | None = None
+        self._is_overdue = False
+
+    def current(self, policies: Config, mesh: MeshConfig) -> Access | None:
+        """The same object for as long as nothing has changed. None while the first waits."""
+        last, held = self._access, self._keys.held.value
+        if last and last.config is policies and last.mesh is mesh and last.keys is held:
+            return last
+        sources = _sources_in(policies)
+        if sources - self._sources - held.keys() and not self._is_overdue:
+            self._keys.want(sources | self._sources)
+            self._deadline = self._deadline or asyncio.get_running_loop().call_later(
+                _WAIT_LATER if last else _WAIT_AT_START, self._give_up
+            )
+            return last
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline, self._is_overdue = None, False
+        self._keys.want(sources)
+        self._access, self._sources = Access(policies, mesh, held), sources
+        return self._access
+
+    def _give_up(self) -> None:
+        self._is_overdue = True
+        self._wake()
+
+
+def _sources_in(policies: Config) -> set[KeySource]:
+    rules = (rule for item in policies.all(RequestAuthentication) for rule in item.spec.jwt_rules)
+    return {source for rule in rules if (source := rule.key_source)}

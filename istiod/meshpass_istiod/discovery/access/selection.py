@@ -1,0 +1,90 @@
+"""Which access policies hold for a workload."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Generic, TypeVar
+
+from meshpass_istiod.config.authorization import AuthorizationPolicy
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.policies import AccessPolicy, Denial
+from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
+from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.discovery.access.policy import EVERYTHING, Demands, Issuer, Policy
+from meshpass_istiod.model.services import Pairs, Workload, pairs_of
+
+T = TypeVar("T")
+
+_NOBODY = Policy("", "no common ALLOW", "ALLOW")
+
+
+class Access:
+    """The mesh's access policies at one moment, indexed."""
+
+    def __init__(self, config: Config, mesh: MeshConfig, keys: Mapping[KeySource, str]) -> None:
+        self.config, self.mesh, self.keys = config, mesh, keys
+        self._trust_domains = mesh.trust_domains
+        self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
+        self._issuers: _Selectors[Issuer] = _Selectors(mesh.root_namespace)
+        for policy in config.all(AuthorizationPolicy):
+            self._policies.add(policy, Policy.of(policy))
+        for denial in config.all(Denial):
+            kind, namespace, name = denial.key
+            self._policies.add(
+                denial, Policy(namespace, f"invalid {kind} {name}", "DENY", (EVERYTHING,))
+            )
+        for resource in config.all(RequestAuthentication):
+            for rule in resource.spec.jwt_rules:
+                source = rule.key_source
+                self._issuers.add(
+                    resource, Issuer(rule, keys.get(source, "") if source else rule.jwks)
+                )
+
+    def demands_on(self, workload: Workload) -> Demands:
+        """Where it is in doubt which labels a workload has, callers must satisfy each reading."""
+        policies = [self._policies.of(workload.namespace, item) for item in workload.readings]
+        issuers = [self._issuers.of(workload.namespace, item) for item in workload.readings]
+        admitting = [[item for item in found if _admits(item)] for found in policies]
+        common = _common_to(admitting) or ([_NOBODY] if any(admitting) else [])
+        others = (item for found in policies for item in found if not _admits(item))
+        return Demands(
+            (*dict.fromkeys(others), *common), tuple(_common_to(issuers)), self._trust_domains
+        )
+
+
+def _admits(policy: Policy) -> bool:
+    return policy.action == "ALLOW" and not policy.is_dry_run
+
+
+def _common_to(readings: Iterable[Sequence[T]]) -> list[T]:
+    """A reading that has none asks for nothing."""
+    first, *others = [found for found in readings if found] or [[]]
+    return [item for item in first if all(item in other for other in others)]
+
+
+class _Selectors(Generic[T]):
+    """Each item is filed under one label that it needs, so a workload looks at few of them."""
+
+    def __init__(self, root_namespace: str) -> None:
+        self._root_namespace = root_namespace
+        self._filed: dict[tuple[str, Pairs], list[tuple[int, Pairs, T]]] = {}
+        self._count = 0
+
+    def add(self, resource: ConfigResource[AccessPolicy], item: T) -> None:
+        self._count += 1
+        for selector in map(pairs_of, resource.spec.selectors):
+            entries = self._filed.setdefault((resource.key.namespace, selector[:1]), [])
+            entries.append((self._count, selector, item))
+
+    def of(self, namespace: str, labels: Pairs) -> list[T]:
+        """In the order in which they were added."""
+        own = set(labels)
+        found = {
+            order: item
+            for order, selector, item in self._candidates(namespace, labels)
+            if own.issuperset(selector)
+        }
+        return [found[order] for order in sorted(found)]
+
+    def _candidates(self, namespace: str, labels: Pairs) -> Iterator[tuple[int, Pairs, T]]:
+        for scope in {self._root_namespace, namespace}:
+            for label in ((), *((pair,) for pair in labels)):
+                yield from self._filed.get((scope, label), ())

@@ -1,0 +1,65 @@
+"""The filters that every inbound chain has, whether or not a policy needs them.
+
+Each is filled over ECDS. So a policy changes no listener, and reaches connections that are open.
+"""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+from envoy.extensions.filters.http.ext_authz.v3 import ext_authz_pb2 as http_ext_authz
+from envoy.extensions.filters.http.jwt_authn.v3.config_pb2 import JwtAuthentication
+from envoy.extensions.filters.http.rbac.v3 import rbac_pb2 as http_rbac
+from envoy.extensions.filters.network.ext_authz.v3 import ext_authz_pb2 as tcp_ext_authz
+from envoy.extensions.filters.network.rbac.v3 import rbac_pb2 as tcp_rbac
+from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
+
+from meshpass._internal.xds import type_urls
+from meshpass_istiod.discovery.access.policy import Traffic
+from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields
+
+
+class Slot(Enum):
+    """In the order in which they judge."""
+
+    CUSTOM_MATCH = "custom-match"
+    CUSTOM = "custom"
+    JWT = "jwt"
+    AUDIT = "audit"
+    DENY = "deny"
+    ALLOW = "allow"
+    # Empty, except during a changeover.
+    NEXT_DENY = "next-deny"
+    NEXT_ALLOW = "next-allow"
+
+    def name_for(self, traffic: Traffic) -> str:
+        return f"{traffic.value}-{self.value}"
+
+
+SLOTS = {
+    Traffic.HTTP: tuple(Slot),
+    Traffic.TCP: tuple(slot for slot in Slot if slot is not Slot.JWT),
+}
+
+_RBAC = {Traffic.HTTP: http_rbac.RBAC, Traffic.TCP: tcp_rbac.RBAC}
+_BESIDES_RBAC = {
+    (Traffic.HTTP, Slot.CUSTOM): [http_ext_authz.ExtAuthz],
+    (Traffic.HTTP, Slot.JWT): [JwtAuthentication],
+    (Traffic.TCP, Slot.CUSTOM): [tcp_ext_authz.ExtAuthz, set_filter_state_pb2.Config],
+}
+
+
+def rbac_filter(traffic: Traffic, **fields: Any) -> Any:
+    """With no rules, it is what an empty slot holds."""
+    return _RBAC[traffic](**fields, **({"stat_prefix": "tcp."} if traffic is Traffic.TCP else {}))
+
+
+def slot_filters(traffic: Traffic) -> Sequence[Fields]:
+    """They have no default, so a listener waits for them, and one that is missing refuses all."""
+    filters = []
+    for slot in SLOTS[traffic]:
+        kinds = [_RBAC[traffic], *_BESIDES_RBAC.get((traffic, slot), ())]
+        urls = [type_urls.PREFIX + kind.DESCRIPTOR.full_name for kind in kinds]
+        source = {"config_source": FROM_ADS, "type_urls": urls}
+        filters.append({"name": slot.name_for(traffic), "config_discovery": source})
+    return filters
