@@ -16,10 +16,11 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.authn.api_questions import AT_ONCE, ApiQuestions
 from meshpass_istiod.authn.caller import AuthenticationError
-from meshpass_istiod.authn.fetcher import LOOPBACK, Fetcher, verify_no_downgrade
+from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.authn.lives import has_lapsed
 from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, Verdict
 from meshpass_istiod.authn.signed_token import SignedToken
+from meshpass_istiod.authn.urls import LOOPBACK, verify_no_downgrade
 from meshpass_istiod.kube.objects import Account
 from tests.istiod.calls import refusal, sign, sign_on, stored
 from tests.support import pki, xds

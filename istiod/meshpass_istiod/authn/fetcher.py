@@ -5,33 +5,18 @@ import ipaddress
 import socket
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 import aiohttp
 import msgspec
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB
+from meshpass_istiod.authn.urls import ALLOWING_SETTING, Network, parse_url, verify_no_downgrade
 
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
-
-ALLOWING_SETTING = "MESHPASS_JWKS_ALLOWED_CIDRS"
-LOOPBACK = (ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1"))
 DEADLINE_SECONDS = 5
 _MOST_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
-
-
-def parse_url(text: str) -> str:
-    url = urlsplit(text)
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-        raise ValueError("expected an http or https URL")
-    return text
-
-
-def verify_no_downgrade(source: str, target: str) -> None:
-    if urlsplit(source).scheme == "https" and not target.lower().startswith("https://"):
-        raise MeshpassError(f"{source} leads to a URL that is not https")
 
 
 class Fetcher:

@@ -11,9 +11,10 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import AuthenticationError, UndecidedError
-from meshpass_istiod.authn.fetcher import LOOPBACK, Fetcher, Network, parse_url, verify_no_downgrade
+from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, Verdict
 from meshpass_istiod.authn.signed_token import SignedToken
+from meshpass_istiod.authn.urls import LOOPBACK, Network, parse_url, verify_no_downgrade
 
 DISCOVERY_PATH = "/.well-known/openid-configuration"
 

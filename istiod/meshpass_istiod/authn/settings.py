@@ -2,10 +2,13 @@
 
 import ipaddress
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from meshpass._internal.settings import Setting, Settings, duration, optional
-from meshpass_istiod.authn.fetcher import ALLOWING_SETTING, Network
-from meshpass_istiod.authn.oidc import JwtRule
+from meshpass_istiod.authn.urls import ALLOWING_SETTING, Network
+
+if TYPE_CHECKING:
+    from meshpass_istiod.authn.oidc import JwtRule
 
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 
@@ -40,6 +43,12 @@ def _audiences(text: str) -> tuple[str, ...]:
     return audiences
 
 
+def _jwt_rule(text: str) -> "JwtRule":
+    from meshpass_istiod.authn.oidc import JwtRule  # --help works without the istiod extra
+
+    return JwtRule.parse(text)
+
+
 def _networks(text: str) -> tuple[Network, ...]:
     try:
         return tuple(ipaddress.ip_network(item, strict=False) for item in _items(text))
@@ -56,7 +65,7 @@ class AuthnSettings(Settings):
     )
     jwt_rule = Setting(
         "JWT_RULE",
-        optional(JwtRule.parse),
+        optional(_jwt_rule),
         "",
         "An OpenID Connect issuer to trust, as JSON with issuer, audiences and maybe jwks_uri.",
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from meshpass._internal.durations import parse_duration
-from meshpass_istiod.authn.fetcher import parse_url
+from meshpass_istiod.authn.urls import parse_url
 from meshpass_istiod.config.connections import check_duration
 from meshpass_istiod.config.fields import Model, checked, require
 from meshpass_istiod.config.jwks import LEAST_RSA_BITS, usable_jwks

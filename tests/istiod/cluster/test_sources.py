@@ -12,7 +12,7 @@ from grpc import StatusCode
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.kube import kinds
 from tests.istiod.cluster.keys_mesh import until_unready
-from tests.support import manifests
+from tests.support import manifests, xds
 from tests.support.cluster import Cluster, ClusterIstiod, core, endpoint_slice, path_of, service
 from tests.support.crds import KINDS, crd, install_crds
 from tests.support.manifests import manifest, mtls
@@ -106,9 +106,10 @@ def test_a_bad_policy_keeps_its_last_good_version_or_else_denies(cluster, istiod
     istiod.wait_for_log("the cluster: PeerAuthentication policy/default: spec.mtls.mode.*last good")
     assert mesh.inbound() == strict
 
-    cluster.apply(manifest("AuthorizationPolicy", "rules", "policy"))
+    cluster.apply(manifest("AuthorizationPolicy", "rules", "policy", rulez=[]))
     istiod.wait_for_log("AuthorizationPolicy policy/rules.* is denied")
-    assert mesh.inbound() not in (strict, permissive)
+    [denial] = xds.bodies(mesh.ask(type_urls.FILTERS, "http-deny"))
+    assert b"invalid AuthorizationPolicy rules" in denial.value
 
 
 @pytest.mark.parametrize(

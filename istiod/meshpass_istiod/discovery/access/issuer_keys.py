@@ -9,8 +9,9 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.watched import Watched
-from meshpass_istiod.authn.fetcher import Fetcher, Network
+from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.authn.oidc import discover_keys
+from meshpass_istiod.authn.urls import Network
 from meshpass_istiod.config.jwks import usable_jwks
 from meshpass_istiod.config.request_authentication import KeySource
 
