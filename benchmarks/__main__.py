@@ -9,7 +9,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from functools import partial
 
-from benchmarks import agent, fleet, recovery, relay, signing
+from benchmarks import agent, fleet, policy, recovery, relay, signing
 from benchmarks.report import print_table
 from tests.support import upstream
 from tests.support.world import World
@@ -18,6 +18,7 @@ SUITES = {
     "agent": agent.measure,
     "relay": relay.measure,
     "recovery": recovery.measure,
+    "policy": policy.measure,
     "signing": signing.measure,
     "fleet-200": partial(fleet.measure, size=200),
     "fleet-1000": partial(fleet.measure, size=1000),

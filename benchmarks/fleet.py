@@ -14,9 +14,11 @@ import grpc
 from benchmarks.report import Row
 from benchmarks.sidecars import Sidecar
 from benchmarks.usage import cpu_seconds, resident_mb
-from meshpass._internal.xds.type_urls import ENDPOINTS, ROUTES
+from meshpass._internal.xds.type_urls import ENDPOINTS, FILTERS, LISTENER, ROUTES
 from tests.support import upstream, xds
 from tests.support.cluster import Cluster, ClusterIstiod, core, path_of
+from tests.support.crds import install_crds
+from tests.support.manifests import manifest
 from tests.support.upstream_cluster import UpstreamClusterIstiod
 from tests.support.world import World
 
@@ -34,13 +36,20 @@ _BUDGETS = {
         "memory": 0.35,
     },
 }
+_POLICY = manifest(
+    "AuthorizationPolicy",
+    "lockdown",
+    action="DENY",
+    rules=[{"to": [{"operation": {"ports": ["1"]}}]}],
+)
 _ROWS = {
     "join": ("all join", "s"),
     "move": (f"an endpoint moves, median of {MOVES}", "s"),
     "addition": (f"a service is added, median of {ADDITIONS}", "s"),
+    "policy": ("a policy is added", "s"),
     "restart": ("all current after a restart", "s"),
     "resent": ("sent again to each after that", "KB"),
-    "cpu": ("istiod's CPU, before the restart", "s"),
+    "cpu": ("istiod's CPU, before the policy", "s"),
     "memory": ("istiod resident", "MB"),
 }
 
@@ -73,6 +82,7 @@ class Mesh:
     def __init__(self, cluster: Cluster, size: int) -> None:
         self.cluster = cluster
         self._size = size
+        install_crds(cluster, "AuthorizationPolicy")
         cluster.create_namespace("shop")
         with ThreadPoolExecutor(4) as pool:
             self._tokens = list(pool.map(self._create_pods, range(size + ADDITIONS)))[:size]
@@ -87,6 +97,7 @@ class Mesh:
         finally:
             gc.enable()
             istiod.stop()
+            self.cluster.delete(_POLICY)
             for service in range(self._size, self._size + ADDITIONS):
                 for item in (self._service(service), self._slice(service)):
                     self.cluster.delete(item)
@@ -94,9 +105,10 @@ class Mesh:
                 self.cluster.apply(self._slice(service))
 
     async def _load(self, istiod: ClusterIstiod) -> dict[str, float]:
-        finished = asyncio.Semaphore(0)
+        finished, is_ours = asyncio.Semaphore(0), not isinstance(istiod, UpstreamClusterIstiod)
         sidecars = [
-            Sidecar(self._node(n), token, finished.release) for n, token in enumerate(self._tokens)
+            Sidecar(self._node(n), token, finished.release, has_slots=is_ours)
+            for n, token in enumerate(self._tokens)
         ]
 
         async def seconds(
@@ -134,6 +146,9 @@ class Mesh:
             for n in range(self._size, self._size + ADDITIONS)
         ]
         cpu, memory = cpu_seconds(istiod.pid) - used, resident_mb(istiod.pid)
+        policy = await seconds(
+            lambda: self.cluster.apply(_POLICY), {FILTERS if is_ours else LISTENER: b"lockdown"}
+        )
         restart = await seconds(lambda: (istiod.kill(), istiod.start()))
         await asyncio.sleep(_REST_SECONDS)
         resent = statistics.mean(sidecar.bytes_received for sidecar in sidecars) / 1000
@@ -144,6 +159,7 @@ class Mesh:
             join,
             statistics.median(moves),
             statistics.median(additions),
+            policy,
             restart,
             resent,
             cpu,

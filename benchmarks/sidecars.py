@@ -9,19 +9,24 @@ from contextlib import suppress
 import grpc
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
 
-from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, ROUTES
+from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, FILTERS, LISTENER, ROUTES
 from meshpass._internal.xds.variants import ADS_SERVICE, DELTA
+from meshpass_istiod.discovery.access.slots import SLOTS
 from tests.support import xds
 
 ROUTE = "80"
-_TYPES = (CLUSTER, ENDPOINTS, LISTENER, ROUTES)
+_SLOTS = [slot.name_for(traffic) for traffic, slots in SLOTS.items() for slot in slots]
 _RETRY_SECONDS = (0.25, 0.75)  # about as Envoy's
 
 
 class Sidecar:
     """It asks in Envoy's order, and on a reconnect says what it holds."""
 
-    def __init__(self, node: dict[str, object], token: str, on_done: Callable[[], None]) -> None:
+    def __init__(
+        self, node: dict[str, object], token: str, on_done: Callable[[], None], *, has_slots: bool
+    ) -> None:
+        """Only our listeners have filters that come by ECDS."""
+        self._types = (CLUSTER, ENDPOINTS, LISTENER, ROUTES, *[FILTERS] * has_slots)
         self.bytes_received = 0
         self._node = node
         self._headers = (("authorization", f"Bearer {token}"),)
@@ -31,7 +36,7 @@ class Sidecar:
 
     def await_responses(self, awaited: dict[str, bytes] | None = None) -> None:
         """`on_done` is called once each type has brought its text. By default, any of each type."""
-        self._awaited = dict(awaited or dict.fromkeys(_TYPES, b""))
+        self._awaited = dict(awaited or dict.fromkeys(self._types, b""))
         self.bytes_received = 0
 
     def holds(self, type_url: str) -> int:
@@ -51,7 +56,7 @@ class Sidecar:
         )
         self._held.setdefault(CLUSTER, {})
         for type_url, held in self._held.items():
-            names = {ENDPOINTS: held, ROUTES: [ROUTE]}.get(type_url, ())
+            names = {ENDPOINTS: held, ROUTES: [ROUTE], FILTERS: _SLOTS}.get(type_url, ())
             node = self._node if type_url == CLUSTER else None
             await call.write(
                 DeltaDiscoveryRequest(
@@ -90,10 +95,17 @@ class Sidecar:
                 if new
                 else []
             )
-        following = {ENDPOINTS: (LISTENER, []), LISTENER: (ROUTES, [ROUTE])}.get(type_url)
-        if following and following[0] not in self._held:
-            self._held[following[0]] = {}
-            return [
-                DeltaDiscoveryRequest(type_url=following[0], resource_names_subscribe=following[1])
-            ]
-        return []
+        following: dict[str, list[tuple[str, list[str]]]] = {
+            ENDPOINTS: [(LISTENER, [])],
+            LISTENER: [*((FILTERS, [name]) for name in _SLOTS), (ROUTES, [ROUTE])],
+        }
+        wanted = [
+            (url, names)
+            for url, names in following.get(type_url, ())
+            if url in self._types and url not in self._held
+        ]
+        self._held |= {url: {} for url, _ in wanted}
+        return [
+            DeltaDiscoveryRequest(type_url=url, resource_names_subscribe=names)
+            for url, names in wanted
+        ]
