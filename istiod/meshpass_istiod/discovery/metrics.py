@@ -1,5 +1,7 @@
 """Discovery's metrics, under Istio's names."""
 
+from functools import cache
+
 from prometheus_client import Gauge, Histogram
 
 from meshpass import __version__
@@ -54,6 +56,19 @@ REJECTING = {
 def short_name(type_url: str) -> str:
     """A client chooses its types, so the rest share one label."""
     return _SHORT_NAMES.get(type_url, "other")
+
+
+def count_push(type_url: str, size: int, *, in_all: float, writing: float) -> None:
+    PUSHES.add(kind := short_name(type_url))
+    sizes, times = _histograms_of(kind)
+    sizes.observe(size)
+    times.observe(in_all)
+    SEND_TIME.observe(writing)
+
+
+@cache
+def _histograms_of(kind: str) -> tuple[Histogram, Histogram]:
+    return SIZE.labels(kind), PUSH_TIME.labels(kind)
 
 
 def version_label(version: str) -> str:

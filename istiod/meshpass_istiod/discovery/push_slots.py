@@ -15,6 +15,10 @@ class Slot:
         self._slots = slots
         self._deadline: asyncio.TimerHandle | None = None
 
+    @property
+    def is_held(self) -> bool:
+        return self._deadline is not None
+
     async def take(self) -> None:
         if self._deadline is None:
             await self._slots.acquire()

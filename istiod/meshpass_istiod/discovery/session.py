@@ -40,6 +40,10 @@ class Session:
     def is_answered(self) -> bool:
         return not any(item.awaiting_answer for item in self._subscriptions.values())
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self._due)
+
     def receive(self, request: Request) -> Subscription:
         type_url = request.type_url
         if is_first := type_url not in self._subscriptions:
@@ -61,7 +65,8 @@ class Session:
             if self._holds_back_clusters:
                 subscription.resend(subscription.names)
             self._warm([])
-        self._due.add(type_url)
+        if not subscription.is_settled or type_url == type_urls.FILTERS:
+            self._due.add(type_url)
         return subscription
 
     def look_again(self, type_url: str) -> None:
@@ -73,7 +78,7 @@ class Session:
 
     def responses(self, tables_of: Tables, guard: Guard | None) -> list[tuple[str, Response]]:
         """All that is due, in the order to send it."""
-        due = []
+        due: list[tuple[str, Response]] = []
         for type_url in (*_ORDER, *sorted(self._due.difference(_ORDER))):
             if type_url in self._due and (tables := tables_of(type_url)) is not None:
                 self._due.remove(type_url)

@@ -75,7 +75,7 @@ class Stream:
             metrics.REJECTS.add(metrics.short_name(type_url))
         elif subscription.is_stale(request.response_nonce):
             metrics.EXPIRED_NONCES.add(metrics.short_name(type_url))
-        if self._session.is_answered:
+        if self._slot.is_held and self._session.is_answered:
             self._slot.release()
 
     async def _send_due(self, context: rpc.Context) -> None:
@@ -83,14 +83,16 @@ class Stream:
         started = time.monotonic()
         if self._is_proxy:
             self._catch_up()
+        if not self._session.has_work:
+            return
         due = self._session.responses(self._tables, self._view.guard if self._view else None)
         for type_url, response in due:
-            await self._send(metrics.short_name(type_url), response, context, started)
+            await self._send(type_url, response, context, started)
         if due and behind_since:
             metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
 
     async def _send(
-        self, kind: str, response: Response, context: rpc.Context, started: float
+        self, type_url: str, response: Response, context: rpc.Context, started: float
     ) -> None:
         if (size := sum(map(len, response.parts))) >= LARGE_BYTES:
             with metrics.QUEUE_TIME.time():
@@ -98,10 +100,7 @@ class Stream:
         writing = time.monotonic()
         await context.write(response.payload)
         written = time.monotonic()
-        metrics.PUSHES.add(kind)
-        metrics.SIZE.labels(kind).observe(size)
-        metrics.SEND_TIME.observe(written - writing)
-        metrics.PUSH_TIME.labels(kind).observe(written - started)
+        metrics.count_push(type_url, size, in_all=written - started, writing=written - writing)
 
     def _tables(self, type_url: str) -> tuple[Table, ...] | None:
         if type_url == type_urls.ROOT_BUNDLE:

@@ -67,6 +67,11 @@ class Subscription(ABC):
         """The client's reason, for as long as what it rejected stands."""
         return self._deliveries.rejection
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether only a change of the tables can make a response due."""
+        return not (self._in_doubt or self._owes_answer or self._deliveries.rejection is not None)
+
     def is_stale(self, nonce: str) -> bool:
         return self._deliveries.is_stale(nonce)
 
@@ -99,6 +104,9 @@ class Subscription(ABC):
         """
         tables = tuple(item if isinstance(item, Table) else Table(item) for item in existing)
         edited = self._edits_in(tables)
+        if not edited and self.is_settled:
+            self._shown = tables
+            return None
         names, later = edited | self._in_doubt, frozenset[str]()
         if only is not None:
             names, later = names & only, names - only
@@ -120,6 +128,8 @@ class Subscription(ABC):
         return Response(self._encode(changed, removed, nonce), sent)
 
     def _edits_in(self, tables: tuple[Table, ...]) -> frozenset[str]:
+        if tables == self._shown:
+            return frozenset()
         pairs = zip_longest(tables, self._shown, fillvalue=EMPTY)
         return frozenset[str]().union(*(new.differences_from(old) for new, old in pairs))
 
