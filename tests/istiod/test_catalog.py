@@ -207,7 +207,10 @@ def test_a_nameless_proxy_has_the_labels_that_its_whole_account_has():
     assert dict(model.record(app="lax", own="yes").labels) == {"app": "api", "own": "yes"}
 
     model.apply(pod("c", "10.0.0.3", app="other"))
-    assert model.record(app="lax") is None
+    assert model.record(app="lax").readings == [
+        (("app", "lax"),),
+        (("app", "api"), ("version", "v1")),
+    ]
 
 
 OBJECTS = [

@@ -9,7 +9,8 @@ from meshpass_istiod.config.fields import Labels, Model, PortNumber, require
 
 MtlsMode = Literal["UNSET", "DISABLE", "PERMISSIVE", "STRICT"]
 
-_GATEWAY = "gateway.networking.k8s.io/gateway-name"
+_GATEWAY_API = "gateway.networking.k8s.io"
+_GATEWAY = f"{_GATEWAY_API}/gateway-name"
 
 
 class PolicySelector(Model, frozen=True):
@@ -43,6 +44,10 @@ class TargetRef(Model, frozen=True):
     name: str
     group: str = ""
 
+    def __post_init__(self) -> None:
+        is_known = self.kind != "Gateway" or self.group == _GATEWAY_API
+        require(is_known, "group", f"expected {_GATEWAY_API}")
+
 
 class AccessPolicy(Model, frozen=True):
     """One that decides who may call the workloads that it selects."""
@@ -58,15 +63,15 @@ class AccessPolicy(Model, frozen=True):
     @property
     def selectors(self) -> list[Labels]:
         """Any other target than a Gateway is for waypoints, and selects no sidecar."""
-        gateways = [{_GATEWAY: item.name} for item in self._targets if item.kind == "Gateway"]
-        return gateways if self._targets else [self.selector.match_labels]
+        gateways = [{_GATEWAY: item.name} for item in self.targets if item.kind == "Gateway"]
+        return gateways if self.targets else [self.selector.match_labels]
 
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
-        if any(item.kind != "Gateway" for item in self._targets):
+        if any(item.kind != "Gateway" for item in self.targets):
             yield ("targetRef" if self.target_ref else "targetRefs",)
 
     @property
-    def _targets(self) -> tuple[TargetRef, ...]:
+    def targets(self) -> tuple[TargetRef, ...]:
         return (self.target_ref,) if self.target_ref else self.target_refs
 
 
@@ -76,6 +81,7 @@ class Denial(AccessPolicy, frozen=True):
     @classmethod
     def in_place_of(cls, spec: Any) -> Self:
         try:
-            return cls(selector=msgspec.convert(spec["selector"], PolicySelector))
-        except (TypeError, KeyError, msgspec.ValidationError):
+            given = {name: spec[name] for name in cls.__struct_encode_fields__ if name in spec}
+            return msgspec.convert(given, cls)
+        except (TypeError, msgspec.ValidationError):
             return cls()  # with no readable selector, the whole namespace

@@ -4,7 +4,6 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from meshpass._internal.durations import parse_duration
 from meshpass_istiod.authn.urls import parse_url
 from meshpass_istiod.config.connections import check_duration
 from meshpass_istiod.config.fields import Model, checked, require
@@ -20,7 +19,6 @@ class KeySource(NamedTuple):
 
     uri: str  # empty to find it by OpenID discovery
     issuer: str  # only for that
-    seconds: float
 
 
 class TokenHeader(Model, frozen=True):
@@ -66,19 +64,13 @@ class JwtRule(Model, frozen=True):
             checked(parse_url, "jwksUri", source.uri)
             return
         require(self.issuer, "issuer", "this is needed, unless there is a jwksUri")
-        if source:
-            try:
-                parse_url(self.issuer)
-            except ValueError:
-                raise ValueError("jwksUri: this or jwks is needed, as issuer is no URL") from None
-        else:
+        if self.jwks:
             msgspec.structs.force_setattr(self, "jwks", _inline_keys(self.jwks))
 
     @property
     def key_source(self) -> KeySource | None:
         uri = self.jwks_uri or self.jwks_uri_in_snake_case
-        seconds = parse_duration(self.timeout)
-        return None if self.jwks else KeySource(uri, "" if uri else self.issuer, seconds)
+        return None if self.jwks else KeySource(uri, "" if uri else self.issuer)
 
     @property
     def output_headers(self) -> list[str]:

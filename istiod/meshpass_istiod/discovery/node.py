@@ -10,7 +10,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.model.claims import Claims
-from meshpass_istiod.model.services import pairs_of
+from meshpass_istiod.model.services import Pairs, pairs_of
 
 _ID_FORM = "<sidecar or router>~<ip>~<name>.<namespace>~<domain>"
 
@@ -51,14 +51,12 @@ class Node(NamedTuple):
         addresses = tuple(dict.fromkeys(filter(is_ip, listed)))
         if not addresses:
             raise NodeError("the node has no IP address, in its id or in INSTANCE_IPS")
-        labels = metadata.get("LABELS", {})
-        if not isinstance(labels, dict) or not all(isinstance(v, str) for v in labels.values()):
-            raise NodeError("the node's LABELS must map names to strings")
+        labels, static_labels = (_labels_in(metadata, name) for name in ("LABELS", "STATIC_LABELS"))
         pod = caller.pod if caller else ""
         own_name = str(metadata.get("WORKLOAD_ENTRY") or name or qualified_name)
         proxy_config, where = metadata.get("PROXY_CONFIG"), message.locality
         return cls(
-            Claims(identity, pod or own_name, bool(pod), addresses, pairs_of(labels)),
+            Claims(identity, pod or own_name, bool(pod), addresses, labels, static_labels),
             captured=metadata.get("INTERCEPTION_MODE") != "NONE",
             is_proxyless=metadata.get("GENERATOR") == "grpc",
             locality=f"{where.region}/{where.zone}/{where.sub_zone}".rstrip("/"),
@@ -81,6 +79,13 @@ def _metadata_of(message: Any) -> dict[str, Any]:
         return MessageToDict(message.metadata)
     except ValueError as error:
         raise NodeError(f"the node's metadata cannot be read: {error}") from None
+
+
+def _labels_in(metadata: dict[str, Any], field: str) -> Pairs:
+    labels = metadata.get(field, {})
+    if not isinstance(labels, dict) or not all(isinstance(v, str) for v in labels.values()):
+        raise NodeError(f"the node's {field} must map names to strings")
+    return pairs_of(labels)
 
 
 def _claimed(trust_domain: str, namespace: object, account: object) -> SpiffeId:

@@ -107,14 +107,22 @@ class Stream:
             return (self._publisher.root_bundle,)
         return self._view.tables(type_url) if self._view else None
 
+    def _current_record(self) -> Workload | None:
+        """A workload whose record has gone keeps its policies for as long as it is connected."""
+        claims, last = self._node.claims, self._record
+        found = self._publisher.registry.catalog.record_of(claims)
+        if last is None or (found and not found.is_guess):
+            return found
+        if claims.is_bound_to_pod:
+            return last
+        return (found or Workload(last.namespace, claims.labels)).also_as(*last.readings)
+
     def _catch_up(self) -> None:
         snapshot, claims, record = self._publisher.snapshot, self._node.claims, self._record
         assert snapshot is not None
         if self._record_is_stale:
             self._record_is_stale = False
-            # A pod whose record has gone is on its way out, and keeps its policies until it is.
-            found = self._publisher.registry.catalog.record_of(claims)
-            record = found or (record if claims.is_bound_to_pod else None)
+            record = self._current_record()
         if (snapshot is self._seen and record == self._record) or (
             claims.is_bound_to_pod and not record
         ):

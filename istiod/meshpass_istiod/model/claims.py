@@ -12,3 +12,4 @@ class Claims(NamedTuple):
     is_bound_to_pod: bool  # then `name` is proven too: it is its token's pod
     addresses: tuple[str, ...]
     labels: Pairs
+    static_labels: Pairs = ()  # those of them that its own settings give

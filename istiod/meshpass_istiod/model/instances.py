@@ -101,27 +101,43 @@ class Instances:
         return [key for key in fewest if all(key in group for group in groups)]
 
     def is_entry(self, record: Workload) -> bool:
-        return bool(self._entries_by_record[record])
+        return bool(self._entries_by_record[record._replace(rival_labels=())])
 
     def record_of(self, claims: Claims) -> Workload | None:
+        """A proxy's own labels join its record's only as a rival reading, so they open nothing."""
         _, namespace, account = claims.identity
         own = self._by_owner[namespace, account]
         if claims.is_bound_to_pod:
             key = Key(POD, namespace, claims.name)
-            return self.by_key[key].record if key in own else None
-        named = [key for kind in (POD, ENTRY) if (key := Key(kind, namespace, claims.name)) in own]
-        found = named or sorted(
-            key for address in claims.addresses for key in self.at(address) if key in own
+            return self._as_claimed(key, claims) if key in own else None
+        named = [Key(kind, namespace, claims.name) for kind in (POD, ENTRY)]
+        located = [key for address in claims.addresses for key in self.at(address)]
+        if found := own & {*named} or own & {*located}:
+            return self._as_claimed(self._closest(found, claims), claims)
+        # It is no better off than the record that it is most like, or one that names no account.
+        rivals = [self._closest(own, claims)] if own else []
+        rivals += (
+            key
+            for key in sorted({*named, *located} & self.by_key.keys())
+            if key.namespace == namespace and not self.by_key[key].account
         )
-        if found:
-            # Workloads of one account can share a host.
-            records = (self.by_key[key].record for key in found)
-            return max(records, key=lambda item: len({*item.labels} & {*claims.labels}))
+        if not rivals:
+            return None
         # Whichever of its account's workloads it is, it has the labels that all of them have.
-        if own and (common := self._labels_common_to(namespace, account)):
-            labels = pairs_of(dict(claims.labels) | dict(common))
-            return Workload(namespace, labels, rival_labels=(common, claims.labels, labels))
-        return None
+        common = self._labels_common_to(namespace, account) if own else ()
+        workload = Workload(namespace, pairs_of(dict(claims.labels) | dict(common)), is_guess=True)
+        return workload.also_as(claims.labels, *(self.by_key[key].record.labels for key in rivals))
+
+    def _closest(self, keys: Set[Key], claims: Claims) -> Key:
+        """Workloads of one account can share a host."""
+        claimed = set(claims.labels)
+        return max(sorted(keys), key=lambda key: len(claimed & {*self.by_key[key].record.labels}))
+
+    def _as_claimed(self, key: Key, claims: Claims) -> Workload:
+        record = self.by_key[key].record
+        # A pod's proxy also lists the labels that the pod had at its start, and may have lost.
+        claimed = claims.static_labels if key.kind == POD else claims.labels
+        return record.also_as(pairs_of(dict(claimed) | dict(record.labels)))
 
     def _labels_common_to(self, namespace: str, account: str) -> Pairs:
         owner = namespace, account

@@ -9,6 +9,12 @@ from meshpass_istiod.config.services import Resolution
 Pairs = tuple[tuple[str, str], ...]  # labels, sorted
 ServiceKey = tuple[str, str]  # the namespace and the host
 
+_PLACE = (
+    "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone",
+    "topology.istio.io/subzone",
+)
+
 
 def pairs_of(labels: Mapping[str, str]) -> Pairs:
     return tuple(sorted(labels.items()))
@@ -60,13 +66,20 @@ class Workload(NamedTuple):
     labels: Pairs
     locality: str = ""
     named_ports: tuple[tuple[str, int], ...] = ()
-    # With no record of its own: the labels that its account's records share, and those it claims.
-    rival_labels: tuple[Pairs, ...] = ()
+    rival_labels: tuple[Pairs, ...] = ()  # other sets of labels that it may have
+    is_guess: bool = False  # it has no record of its own
 
     @property
-    def readings(self) -> tuple[Pairs, ...]:
-        """Each set of labels that it may have. The policies of all of them hold."""
-        return self.rival_labels or (self.labels,)
+    def readings(self) -> list[Pairs]:
+        """The policies that select any of these hold. As in Istio, they can select by locality."""
+        place = {
+            name: part for name, part in zip(_PLACE, self.locality.split("/"), strict=False) if part
+        }
+        return [pairs_of(place | dict(labels)) for labels in (self.labels, *self.rival_labels)]
+
+    def also_as(self, *labels: Pairs) -> "Workload":
+        rivals = dict.fromkeys((*self.rival_labels, *labels))
+        return self._replace(rival_labels=tuple(item for item in rivals if item != self.labels))
 
 
 class InboundPort(NamedTuple):

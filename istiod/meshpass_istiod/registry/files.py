@@ -13,6 +13,7 @@ from meshpass._internal.files import stamp_of
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.watched import Watched
 from meshpass_istiod.config.resources import Config
+from meshpass_istiod.config.services import WorkloadEntry
 from meshpass_istiod.registry.config_file import ConfigFile, read_config_file
 from meshpass_istiod.registry.last_good import LastGood
 
@@ -158,10 +159,15 @@ class FileRegistry:
 
 
 def _policies_in(readings: dict[Path, _Reading]) -> list[object]:
+    """And the labels by which they select."""
+    found: list[object] = []
     files = (reading.last_good for reading in readings.values() if reading.last_good)
-    return [
-        item.resource or item.denial for file in files for item in file.submissions if item.denial
-    ]
+    for item in (item for file in files for item in file.submissions):
+        if item.denial:
+            found.append(item.resource or item.denial)
+        elif item.resource and isinstance(entry := item.resource.spec, WorkloadEntry):
+            found.append((item.key, item.resource.labels, entry.labels, entry.service_account))
+    return found
 
 
 def _raise(error: OSError) -> NoReturn:

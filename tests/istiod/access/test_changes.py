@@ -88,6 +88,33 @@ def test_replacing_one_action_by_another_opens_nothing_and_fails_nobody(lab):
     assert (set(refusals), set(admissions)) == ({403}, {200})
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "headers", "outcomes"),
+    [
+        ([], [policy("ALLOW", source(requestPrincipals=["*"]))], LOGIN.bearer(), {200}),
+        (
+            [policy("CUSTOM", {}, provider={"name": "grpc"})],
+            [],
+            {"authorization": "Bearer bad"},
+            {401, 402},
+        ),
+    ],
+    ids=["a good token", "a bad token"],
+)
+def test_tokens_come_into_use_and_go_with_no_gap(lab, before, after, headers, outcomes):
+    call = Call(headers=headers)
+    lab.enforce(*before)
+    with (
+        closing(lab.open(call)) as connection,
+        traffic(lambda: {request_on(connection, call).status for _ in range(20)}) as results,
+    ):
+        for _ in range(3):
+            lab.enforce(tokens(LOGIN.rule()), *after)
+            lab.enforce(*before)
+
+    assert set().union(*results) == outcomes
+
+
 GUARDS = [
     guard_for(Demands(tuple(Policy("shop", name, action, (EVERYTHING,)) for action in actions)))
     for name in ("a", "b")

@@ -86,6 +86,14 @@ def test_a_file_that_is_gone_or_cut_for_a_moment_opens_nothing(guarded):
             keep_trying()
 
 
+def test_a_proxy_whose_record_goes_keeps_its_policies(world):
+    lab = Lab(world, ISTIO_METAJSON_LABELS="{}")
+    lab.enforce(ONLY_WEB)
+    with refusing(lambda: tuple(map(lab.outcome, INTRUDERS))):
+        (lab.istiod.config / "mesh.yaml").unlink()
+        until(lambda: "inbound|8080" not in lab.admin("/clusters"), "the service to go")
+
+
 def test_no_restart_opens_anything(guarded):
     lab = guarded
     with refusing(lambda: tuple(map(lab.outcome, INTRUDERS))):

@@ -278,6 +278,11 @@ SCENES = {
         ],
         [200, 200, 200, 200, 401, 401, 403],
     ),
+    "an issuer with no keys": (
+        [tokens({"issuer": "partner"})],
+        [WEB, sending(PARTNER.bearer())],
+        [200, 401],
+    ),
     "a token with no RequestAuthentication": (
         [policy("ALLOW", source(requestPrincipals=["*"]))],
         [signed()],

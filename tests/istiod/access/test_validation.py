@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
+from meshpass_istiod.config.policies import Denial
 from meshpass_istiod.config.validation import InvalidError
 from meshpass_istiod.discovery.access.selection import Access
 from meshpass_istiod.discovery.security import Mtls, Security
@@ -40,7 +41,8 @@ def refusal(item):
         ("rules: [null]", "spec.rules[0]: this has no value"),
         ("selector:", "spec.selector: this has no value"),
         ("selector: {matchLabels: {app: '*'}}", "matchLabels: 'app' would select nothing"),
-        ("{selector: {matchLabels: {a: b}}, targetRefs: [{kind: Gateway, name: a}]}", "not both"),
+        ("{selector: {matchLabels: {a: b}}, targetRefs: [{kind: Service, name: a}]}", "not both"),
+        ("targetRefs: [{kind: Gateway, name: a}]", "group: expected gateway.networking.k8s.io"),
         ("rules: [from: []]", "spec.rules[0].from: this is empty"),
         ("rules: [to: [{}]]", "spec.rules[0].to[0]: Object missing required field `operation`"),
         ("rules: [from: [source: {principals: []}]]", "from[0].source: this is empty"),
@@ -95,7 +97,6 @@ WEAK = json.dumps({"keys": [jwk_of(rsa.generate_private_key(65537, 1024).public_
     ("rule", "message"),
     [
         ({"jwks": LOGIN.jwks}, "issuer: this is needed"),
-        ({"issuer": "a"}, "jwksUri: this or jwks is needed"),
         (LOGIN.rule(jwksUri="https://a"), "not both"),
         ({"jwksUri": "file:///etc/keys"}, "expected an http or https URL"),
         ({"issuer": "a", "jwks": "hunter2"}, "jwks: this is not JSON"),
@@ -218,7 +219,16 @@ def test_a_namespace_cannot_stand_in_for_a_provider(service, problem):
 
 def test_a_gateways_policy_selects_that_gateway_alone():
     target = {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "edge"}
-    access = Access(config_of(policy("ALLOW", targetRefs=[target])), MeshConfig(), {})
+    access = Access(
+        config_of(
+            *(
+                policy("ALLOW", namespace=name, targetRefs=[target])
+                for name in ("shop", "istio-system")
+            )
+        ),
+        MeshConfig(),
+        {},
+    )
 
     found = [
         len(access.demands_on(Workload("shop", labels)).policies)
@@ -237,9 +247,45 @@ def test_claimed_labels_add_refusals_and_nothing_else():
         tokens(LOGIN.rule(), selector=recorded),
         tokens(PARTNER.rule(), name="own", selector=claimed),
     )
-    workload = Workload("shop", (), rival_labels=((("app", "api"),), (("app", "docs"),)))
+    workload = Workload("shop", (("app", "api"),)).also_as((("app", "docs"),))
 
     demands = Access(config, MeshConfig(), {}).demands_on(workload)
 
     assert ([item.name for item in demands.policies], demands.issuers) == (["deny"], ())
     assert Security(config, "istio-system").mtls_of(workload, 80) is Mtls.STRICT
+
+
+V1 = {"app": "api", "version": "v1"}
+
+
+@pytest.mark.parametrize(
+    ("entries", "claimed", "selector"),
+    [
+        ([manifests.workload("api", 80)], V1, {"version": "v1"}),
+        ([manifests.workload("api", 80, serviceAccount=None, labels=V1)], {}, {"version": "v1"}),
+        (
+            [manifests.workload("api", 80, locality="eu/a")],
+            {},
+            {"topology.kubernetes.io/zone": "a"},
+        ),
+        (
+            [
+                manifests.workload(name, 80, serviceAccount="api", address="10.0.0.9")
+                for name in ("first", "second")
+            ],
+            {"app": "neither"},
+            {"app": "first"},
+        ),
+    ],
+    ids=["its own label", "an entry with no account", "its zone", "its account's other record"],
+)
+def test_a_deny_reaches_a_proxy_by(entries, claimed, selector):
+    config = config_of(*entries, policy("DENY", {}, selector={"matchLabels": selector}))
+
+    assert view_of(config, "api", "api", labels=claimed).guard.demands.enforced("DENY")
+
+
+def test_an_invalid_policy_for_a_waypoint_denies_no_sidecar():
+    item = policy("DENY", targetRefs=[{"kind": "Service", "name": "api"}], namespace="istio-system")
+
+    assert Denial.in_place_of(item["spec"]).selectors == []

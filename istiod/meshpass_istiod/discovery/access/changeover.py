@@ -2,7 +2,7 @@
 
 Envoy fills its slots one at a time. Were a DENY replaced by an ALLOW, a request that both refuse
 could pass between the two. So the new rules first go into spare slots, then the rest changes, and
-then the spares are emptied. What both guards admit passes throughout.
+then the spares are emptied. Token checks come before all that if they are new, and go after it.
 
 Each step waits for its answer, as Istio's agent may reorder responses of this type.
 """
@@ -20,12 +20,20 @@ def _names(*slots: Slot) -> frozenset[str]:
 
 
 _SPARES = _names(Slot.NEXT_DENY, Slot.NEXT_ALLOW)
-_STEPS = (
-    _SPARES,
-    _names(Slot.CUSTOM_MATCH, Slot.CUSTOM, Slot.JWT, Slot.AUDIT),
-    _names(Slot.DENY, Slot.ALLOW),
-)
+_JWT = _names(Slot.JWT)
+_CUSTOM = _names(Slot.CUSTOM_MATCH, Slot.CUSTOM)
+_RULES = _names(Slot.AUDIT, Slot.DENY, Slot.ALLOW)
 _CHAINS = [{slot.name_for(traffic) for slot in slots} for traffic, slots in SLOTS.items()]
+
+
+def _steps(old: Guard | None, new: Guard) -> list[frozenset[str]]:
+    if old and not old.demands.involve_tokens:
+        return [_JWT, _SPARES, _CUSTOM, _RULES]
+    if not new.demands.involve_tokens:
+        return [_SPARES, _CUSTOM, _RULES, _JWT]
+    if new.demands.enforced("CUSTOM"):
+        return [_SPARES, _CUSTOM, _JWT, _RULES]
+    return [_SPARES, _JWT, _CUSTOM, _RULES]
 
 
 class Changeover:
@@ -36,6 +44,7 @@ class Changeover:
             first, "initial_resource_versions", ()
         )
         self._held = subscription.names if has_any else frozenset()
+        self._last: Guard | None = None  # unknown after a reconnect
 
     def respond(self, guard: Guard) -> Response | None:
         """The next step, if one is due. Call it again after each answer."""
@@ -45,8 +54,9 @@ class Changeover:
             return response
         replaced = self._subscription.lacking(guard.table) & self._held
         if replaced & _SPARES or any(len(replaced & chain) > 1 for chain in _CHAINS):
-            self._steps.extend((guard.doubled, names) for names in _STEPS)
+            self._steps.extend((guard.doubled, names) for names in _steps(self._last, guard))
         self._steps.append((guard.table, None))
+        self._last = guard
         return self._next_step()
 
     def _next_step(self) -> Response | None:

@@ -36,7 +36,7 @@ _TO_NOWHERE = set_filter_state_pb2.Config(
 
 class Guard:
     def __init__(self, demands: Demands) -> None:
-        self._demands = demands
+        self.demands = demands
         self.table = Table(
             {
                 slot.name_for(traffic): _resource(slot, traffic, filled.get(slot))
@@ -56,7 +56,7 @@ class Guard:
         return Table(self.table.resources | {item.name: item for item in spares})
 
     def _filled(self, traffic: Traffic) -> dict[Slot, Any]:
-        demands, filled = self._demands, self._custom(traffic)
+        demands, filled = self.demands, self._custom(traffic)
         if demands.issuers and traffic is Traffic.HTTP:
             filled[Slot.JWT] = jwt_filter(demands.issuers)
         if audited := self._rules("AUDIT", traffic, "LOG"):
@@ -79,7 +79,7 @@ class Guard:
     def _custom(self, traffic: Traffic) -> dict[Slot, Any]:
         if not (rules := self._rules("CUSTOM", traffic, "DENY")):
             return {}
-        authorizer = self._demands.authorizer
+        authorizer = self.demands.authorizer
         if authorizer and traffic is Traffic.HTTP:
             asking = authorizers.request_filter(authorizer)
         elif authorizer and not isinstance(authorizer, HttpAuthorizer):
@@ -94,8 +94,8 @@ class Guard:
         return {Slot.CUSTOM_MATCH: matching, Slot.CUSTOM: asking}
 
     def _rules(self, action: Action, traffic: Traffic, in_envoy: str = "") -> Fields | None:
-        policies = self._demands.enforced(action)
-        return rbac_rules(in_envoy or action, policies, traffic, self._demands.trust_domains)
+        policies = self.demands.enforced(action)
+        return rbac_rules(in_envoy or action, policies, traffic, self.demands.trust_domains)
 
 
 guard_for = shared(Guard)

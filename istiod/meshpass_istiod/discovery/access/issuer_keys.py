@@ -1,7 +1,7 @@
 """Keeps the keys of every issuer that a RequestAuthentication names."""
 
 import asyncio
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from meshpass._internal.backoff import Backoff
@@ -29,10 +29,11 @@ class IssuerKeys:
         self._allowed = allowed
         self._refresh_seconds = refresh_seconds
         self._clock = clock
-        self._wanted: Watched[Set[KeySource]] = Watched(frozenset())
+        self._wanted: Watched[Mapping[KeySource, float]] = Watched({})
         self._turns = asyncio.Semaphore(_AT_ONCE)
 
-    def want(self, sources: Set[KeySource]) -> None:
+    def want(self, sources: Mapping[KeySource, float]) -> None:
+        """Each with the seconds that a fetch may take."""
         self._wanted.set(sources)
 
     async def run(self) -> NoReturn:
@@ -40,9 +41,9 @@ class IssuerKeys:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 wanted = self._wanted.value
-                for source in following.keys() - wanted:
+                for source in following.keys() - wanted.keys():
                     following.pop(source).cancel()
-                for source in wanted - following.keys():
+                for source in wanted.keys() - following.keys():
                     following[source] = tasks.create_task(self._follow(source))
                 self.held.set({key: text for key, text in self.held.value.items() if key in wanted})
                 await self._wanted.changed_from(wanted)
@@ -67,7 +68,7 @@ class IssuerKeys:
             await self._clock.sleep(delay)
 
     async def _fetch(self, source: KeySource) -> str:
-        fetcher = Fetcher(self._allowed, min(source.seconds, _LONGEST_FETCH))
+        fetcher = Fetcher(self._allowed, min(self._wanted.value.get(source, 0), _LONGEST_FETCH))
         async with self._turns:
             if source.uri:
                 document = await fetcher.get_object(source.uri)

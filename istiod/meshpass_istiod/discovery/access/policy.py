@@ -1,9 +1,10 @@
 """Access policies as values. They are hashable, so equal ones share what is built from them."""
 
+from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple, Self
 
-from meshpass_istiod.config.attributes import Question
+from meshpass_istiod.config.attributes import OF_TOKEN, Attribute, Question
 from meshpass_istiod.config.authorization import Action, AuthorizationPolicy
 from meshpass_istiod.config.providers import Authorizer
 from meshpass_istiod.config.request_authentication import JwtRule
@@ -51,6 +52,11 @@ class Policy(NamedTuple):
         is_dry_run = DRY_RUN in resource.annotations
         return cls(namespace, name, spec.action, rules, is_dry_run, spec.provider.name)
 
+    def questions(self) -> Iterator[Question]:
+        for rule in self.rules:
+            for questions in (*rule.sources, *rule.operations, rule.conditions):
+                yield from questions
+
     def __str__(self) -> str:
         return f"AuthorizationPolicy {self.namespace}/{self.name}"
 
@@ -70,6 +76,11 @@ class Demands(NamedTuple):
     issuers: tuple[Issuer, ...] = ()
     trust_domains: tuple[str, ...] = ()
     authorizer: Authorizer | None = None  # with none, what CUSTOM policies match is denied
+
+    @property
+    def involve_tokens(self) -> bool:
+        asked = {item.attribute for policy in self.policies for item in policy.questions()}
+        return bool(self.issuers or asked & {*OF_TOKEN, Attribute.METADATA})
 
     def enforced(self, *actions: Action) -> list[Policy]:
         return [item for item in self.policies if item.action in actions and not item.is_dry_run]

@@ -42,13 +42,7 @@ def stops_everyone(rules: Fields | None) -> bool:
 
 
 def unanswered(policy: Policy, traffic: Traffic) -> list[Question]:
-    return [
-        question
-        for rule in policy.rules
-        for questions in (*rule.sources, *rule.operations, rule.conditions)
-        for question in questions
-        if not can_answer(question, traffic)
-    ]
+    return [item for item in policy.questions() if not can_answer(item, traffic)]
 
 
 class _RuleWriter:

@@ -6,6 +6,7 @@ Served without its keys, an issuer's good tokens are refused until they arrive.
 import asyncio
 from collections.abc import Callable
 
+from meshpass._internal.durations import parse_duration
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import Config
@@ -21,7 +22,7 @@ class Release:
         self._keys = keys
         self._wake = wake
         self._access: Access | None = None
-        self._sources: set[KeySource] = set()  # of `_access`
+        self._sources: dict[KeySource, float] = {}  # of `_access`
         self._deadline: asyncio.TimerHandle | None = None
         self._is_overdue = False
 
@@ -31,8 +32,8 @@ class Release:
         if last and last.config is policies and last.mesh is mesh and last.keys is held:
             return last
         sources = _sources_in(policies)
-        if sources - self._sources - held.keys() and not self._is_overdue:
-            self._keys.want(sources | self._sources)
+        if sources.keys() - self._sources.keys() - held.keys() and not self._is_overdue:
+            self._keys.want(self._sources | sources)
             self._deadline = self._deadline or asyncio.get_running_loop().call_later(
                 _WAIT_LATER if last else _WAIT_AT_START, self._give_up
             )
@@ -49,6 +50,6 @@ class Release:
         self._wake()
 
 
-def _sources_in(policies: Config) -> set[KeySource]:
+def _sources_in(policies: Config) -> dict[KeySource, float]:
     rules = (rule for item in policies.all(RequestAuthentication) for rule in item.spec.jwt_rules)
-    return {source for rule in rules if (source := rule.key_source)}
+    return {source: parse_duration(rule.timeout) for rule in rules if (source := rule.key_source)}

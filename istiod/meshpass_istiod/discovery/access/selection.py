@@ -13,6 +13,7 @@ from meshpass_istiod.model.services import Pairs, Workload, pairs_of
 
 T = TypeVar("T")
 
+_EVERYWHERE = "*"
 _NOBODY = Policy("", "no common ALLOW", "ALLOW")
 
 
@@ -70,8 +71,11 @@ class _Selectors(Generic[T]):
 
     def add(self, resource: ConfigResource[AccessPolicy], item: T) -> None:
         self._count += 1
+        scope = resource.key.namespace
+        if scope == self._root_namespace and not resource.spec.targets:
+            scope = _EVERYWHERE
         for selector in map(pairs_of, resource.spec.selectors):
-            entries = self._filed.setdefault((resource.key.namespace, selector[:1]), [])
+            entries = self._filed.setdefault((scope, selector[:1]), [])
             entries.append((self._count, selector, item))
 
     def of(self, namespace: str, labels: Pairs) -> list[T]:
@@ -85,6 +89,6 @@ class _Selectors(Generic[T]):
         return [found[order] for order in sorted(found)]
 
     def _candidates(self, namespace: str, labels: Pairs) -> Iterator[tuple[int, Pairs, T]]:
-        for scope in {self._root_namespace, namespace}:
+        for scope in (_EVERYWHERE, namespace):
             for label in ((), *((pair,) for pair in labels)):
                 yield from self._filed.get((scope, label), ())
