@@ -3,8 +3,8 @@
 from meshpass._internal.files import MIB
 from meshpass_agent import paths
 from meshpass_agent.assembly import Assembly
+from meshpass_agent.identity.compliance import why_behind
 from meshpass_agent.identity.keeper import IdentityKeeper
-from meshpass_agent.identity.workload import WorkloadIdentity
 from meshpass_agent.local_servers import serving_socket
 from meshpass_agent.sds.catalog import Catalog
 from meshpass_agent.sds.file_secrets import FileSecrets
@@ -23,14 +23,14 @@ async def start_certificate_half(parts: Assembly) -> IdentityKeeper:
         parts.checks.append(lambda: None if is_live(socket) else absent)
     else:
         parts.checks.append(identity.workload.why_unready)
-        _write_files(parts, identity.workload)
+        _write_files(parts, identity)
     parts.run(identity.run())
-    await _serve_secrets(parts, identity.workload)
+    await _serve_secrets(parts, identity)
     return identity
 
 
-def _write_files(parts: Assembly, workload: WorkloadIdentity) -> None:
-    config = parts.plan.config
+def _write_files(parts: Assembly, identity: IdentityKeeper) -> None:
+    config, workload, compliance = parts.plan.config, identity.workload, identity.compliance
     if not config.consumers.output:
         return
     from meshpass_agent.cert_files.reload import Reloader
@@ -39,19 +39,26 @@ def _write_files(parts: Assembly, workload: WorkloadIdentity) -> None:
     writer = CertFileWriter(config.consumers.output, config, workload.served, parts.clock)
     reloader = Reloader(config.consumers, writer.written)
     parts.checks.append(writer.why_unready)
+    compliance.checks.append(
+        lambda bundle: why_behind(writer.written.value, bundle, "OUTPUT_CERTS")
+    )
+    compliance.silent_consumers.append(lambda: True)
     parts.run(writer.run(), reloader.run())
 
 
-async def _serve_secrets(parts: Assembly, workload: WorkloadIdentity) -> None:
-    config = parts.plan.config
+async def _serve_secrets(parts: Assembly, identity: IdentityKeeper) -> None:
+    config, workload, compliance = parts.plan.config, identity.workload, identity.compliance
     pkcs8, private = config.identity.pkcs8, [paths.TOKEN, config.store_path]
     files = FileSecrets(config.consumers.file_secret_folders, private, pkcs8=pkcs8)
     catalog = Catalog(workload.served, files, pkcs8=pkcs8)
     parts.run(catalog.run())
-    path, services = paths.FILES_SOCKET, [SecretService(catalog).add_to]
+    secrets = SecretService(catalog)
+    compliance.checks.append(lambda _: secrets.why_behind())
+    path, services = paths.FILES_SOCKET, [secrets.add_to]
     if not parts.plan.external_sds:
         path = config.workload_socket
-        services.append(WorkloadApi(workload.served).add_to)
+        services.append((api := WorkloadApi(workload.served)).add_to)
+        compliance.silent_consumers.append(lambda: api.is_in_use or secrets.has_been_fetched)
     setting = "the working directory"
     await parts.hold(
         serving_socket(path, setting, parts.socket_access, _MAX_REQUEST_BYTES, *services)

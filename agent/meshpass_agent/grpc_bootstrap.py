@@ -11,8 +11,7 @@ from meshpass._internal.logs import get_logger
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.identity import IdentitySettings
 
-# gRPC takes none shorter. The longest is also how late a program may learn of a new root.
-_SHORTEST_REFRESH, _LONGEST_REFRESH = 1, 60
+_SHORTEST_REFRESH, _LONGEST_REFRESH = 1, 60  # gRPC takes none shorter
 
 
 def write_grpc_bootstrap(plan: Plan) -> None:
@@ -45,7 +44,7 @@ def _bootstrap(plan: Plan) -> dict[str, Any]:
             "certificate_file": str(folder / CHAIN_FILE),
             "private_key_file": str(folder / KEY_FILE),
             "ca_certificate_file": str(folder / ROOTS_FILE),
-            "refresh_interval": f"{_refresh_seconds(config.identity)}s",
+            "refresh_interval": f"{_refresh_seconds(config.identity, config.consumers.reload_time)}s",
         }
         fields["certificate_providers"] = {
             "default": {"plugin_name": "file_watcher", "config": files}
@@ -53,7 +52,7 @@ def _bootstrap(plan: Plan) -> dict[str, Any]:
     return fields
 
 
-def _refresh_seconds(identity: IdentitySettings) -> int:
-    """Several looks fit between a renewal and the old certificate's end."""
+def _refresh_seconds(identity: IdentitySettings, reload_time: float) -> int:
+    """Several looks fit before the old certificate's end, and in a rotation's wait."""
     overlap = identity.lifetime * (identity.grace_ratio - identity.grace_jitter)
-    return min(max(int(overlap / 4), _SHORTEST_REFRESH), _LONGEST_REFRESH)
+    return min(max(int(min(overlap / 4, reload_time / 2)), _SHORTEST_REFRESH), _LONGEST_REFRESH)

@@ -22,8 +22,9 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.authn.setup import load_token_key, start_authenticator
+from meshpass_istiod.ca.duties import start_duties
 from meshpass_istiod.ca.keys import Keys
-from meshpass_istiod.ca.publishing import start_publishing
+from meshpass_istiod.ca.records import Records, start_records
 from meshpass_istiod.ca.service import start_certificate_service
 from meshpass_istiod.ca.sources import issuer_source
 from meshpass_istiod.config.mesh_config import MeshConfig
@@ -64,15 +65,18 @@ async def _run(flags: argparse.Namespace) -> None:
         tokens = load_token_key(parts)
         keys, contexts = _start_keys(parts, mesh.value)
         front = TlsFront(_private_folder(scope), contexts.current)
-        authenticator = start_authenticator(parts, front, tokens, keys, mesh)
-        discovery = start_discovery(parts, keys, mesh)
-        await start_publishing(parts, keys)
+        records = start_records(parts, keys)
+        authenticator = start_authenticator(parts, front, tokens, keys, records.revocations, mesh)
+        discovery = start_discovery(parts, keys, records, mesh)
+        await start_duties(parts, keys, records, mesh)
 
         server = _grpc_server(parts)
         discovery.add_to(server, authenticator.identify)
         if parts.settings.has_ca:
-            start_certificate_service(parts, keys, authenticator).add_to(server)
-        await _until_synced(parts, keys)
+            start_certificate_service(parts, keys, authenticator, records.tally.ledger).add_to(
+                server
+            )
+        await _until_synced(parts, keys, records)
         await _serve_behind(front, server, secure_port, scope)
         if plain_port:
             log.warning("--grpcAddr gives the mesh's configuration to anyone who can reach it")
@@ -131,11 +135,15 @@ def _serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
     ]
 
 
-async def _until_synced(parts: Assembly, keys: Keys) -> None:
+async def _until_synced(parts: Assembly, keys: Keys, records: Records) -> None:
     """A caller that waits a moment to be accepted is served sooner than one that must retry."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_SYNC_SECONDS):
-            while keys.why_unready() or (parts.cluster and parts.cluster.why_unready()):
+            while (
+                keys.why_unready()
+                or records.revocations.why_unready()
+                or (parts.cluster and parts.cluster.why_unready())
+            ):
                 await asyncio.sleep(0.01)
 
 

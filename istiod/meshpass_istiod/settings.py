@@ -15,6 +15,12 @@ def _host_names(text: str) -> tuple[str, ...]:
     return names
 
 
+def _share(text: str) -> float:
+    if not (text.isdecimal() and int(text) <= 90):
+        raise ValueError("expected a whole number from 0 to 90")
+    return int(text) / 100
+
+
 class Environment(GrpcSettings):
     namespace = Setting(
         "POD_NAMESPACE",
@@ -45,6 +51,12 @@ class Environment(GrpcSettings):
         duration(at_least=1),
         "87600h",
         "The lifetime of a new root.",
+    )
+    root_renewal = Setting(
+        "CITADEL_SELF_SIGNED_ROOT_CERT_GRACE_PERIOD_PERCENTILE",
+        _share,
+        "20",
+        "A self-signed root is rotated with this percentage of its life left. 0 is never.",
     )
     has_ca = Setting("ENABLE_CA_SERVER", boolean, "true", "false leaves signing to another CA.")
     issuer_folder = Setting(

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -23,6 +23,24 @@ class Record(msgspec.Struct, kw_only=True):
 
 
 R = TypeVar("R", bound=Record)
+
+
+def decode_record(
+    content: bytes, record_type: type[R], versions: Sequence[int], source: object
+) -> R:
+    try:
+        found = msgspec.json.decode(content, type=Record).version
+        if found not in versions:
+            known = " or ".join(map(str, versions))
+            raise MeshpassError(
+                f"{source} has format version {found}, and this release reads version {known}",
+                "Run the release that wrote it, or a later one.",
+            )
+        return msgspec.json.decode(content, type=record_type)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise MeshpassError(
+            f"{source} is damaged: {error}", "Restore it from a backup; it was left as it is."
+        ) from None
 
 
 class StateDirectory:
@@ -61,19 +79,7 @@ class StateDirectory:
 
     def read(self, name: str, record_type: type[R], version: int) -> R:
         path = self.path / name
-        content = read_file(path, _MAX_RECORD_BYTES)
-        try:
-            found = msgspec.json.decode(content, type=Record).version
-            if found != version:
-                raise MeshpassError(
-                    f"{path} has format version {found}, and this release reads version {version}",
-                    "Run the release that wrote it, or a later one.",
-                )
-            return msgspec.json.decode(content, type=record_type)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise MeshpassError(
-                f"{path} is damaged: {error}", "Restore it from a backup; it was left as it is."
-            ) from None
+        return decode_record(read_file(path, _MAX_RECORD_BYTES), record_type, [version], path)
 
     def write(self, name: str, record: Record) -> None:
         replace_file(self.path / name, msgspec.json.format(msgspec.json.encode(record)), 0o600)

@@ -17,6 +17,12 @@ Options = list[tuple[str, int | str]]
 
 CA_SERVICE = "istio.v1.auth.IstioCertificateService"
 CREATE_CERTIFICATE = "CreateCertificate"
+# What our agent adds to a request's metadata, and to its root stream's node, for a root's rotation.
+CSR_NODE, CSR_IS_RENEWAL, ANSWERS_FOR_CONSUMERS = (
+    "MeshpassNode",
+    "MeshpassRenewal",
+    "MESHPASS_ANSWERS",
+)
 
 # Left to probe, gRPC widens its window until a stalled stream holds tens of megabytes.
 FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024 * 1024)]

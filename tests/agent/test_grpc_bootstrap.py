@@ -23,9 +23,13 @@ def test_it_names_the_socket_and_the_files_from_any_directory(world, fake):
     assert files["private_key_file"] == f"{agent.folder}/certs/key.pem"
 
 
-@pytest.mark.parametrize(("lifetime", "refresh"), [("24h", "60s"), ("2m", "14s"), ("4s", "1s")])
-def test_its_refresh_interval_suits_the_lifetime(world, fake, lifetime, refresh):
-    bootstrap = bootstrap_of(world.agent(fake, OUTPUT_CERTS="certs", SECRET_TTL=lifetime))
+@pytest.mark.parametrize(
+    ("lifetime", "reload", "refresh"),
+    [("24h", None, "2s"), ("24h", "5m", "60s"), ("2m", "5m", "14s"), ("4s", None, "1s")],
+)
+def test_its_refresh_interval_suits_the_lifetime(world, fake, lifetime, reload, refresh):
+    variables = {"SECRET_TTL": lifetime, "MESHPASS_RELOAD_TIME": reload}
+    bootstrap = bootstrap_of(world.agent(fake, OUTPUT_CERTS="certs", **variables))
 
     assert bootstrap["certificate_providers"]["default"]["config"]["refresh_interval"] == refresh
 

@@ -4,7 +4,7 @@ import pytest
 
 from meshpass._internal.xds.type_urls import ROOT_BUNDLE
 from meshpass._proto.root_bundle_pb2 import RootBundle
-from meshpass_agent.identity.trust import Learned, Trust
+from meshpass_agent.identity.trust import Bundle, Learned, Trust
 from tests.support import pki, xds
 from tests.support.programs import save
 
@@ -89,9 +89,9 @@ def test_a_root_that_leaves_the_marked_bundle_is_trusted_for_nothing():
     old, new = (pki.Authority().root,), (pki.Authority().root,)
     trust = Trust(Learned(from_ca=old))
 
-    assert not trust.learn_bundle(old, old)
-    assert trust.learn_bundle(old + new, old + new)
-    assert trust.learn_bundle(new, new)
+    assert not trust.learn_bundle(Bundle(old, old))
+    assert trust.learn_bundle(Bundle(old + new, old + new))
+    assert trust.learn_bundle(Bundle(new, new))
 
     assert trust.for_workloads(old) == new
     assert trust.for_control_plane(old) == new

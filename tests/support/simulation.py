@@ -19,6 +19,7 @@ from meshpass._internal.watched import Watched
 from meshpass._internal.xds.resource import content_version
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, NAME_TABLE, ROUTES
 from meshpass._internal.xds.variants import DELTA
+from meshpass_istiod.ca.mesh_roots import MeshRoots
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.node import Node
@@ -63,7 +64,9 @@ class Replica:
         )
         self._registry = Registry(parts, mesh)
         keys = IssuerKeys((), 300, SystemClock())
-        self.publisher = Publisher(self._registry, mesh, Watched(()), keys, "cluster.local")
+        self.publisher = Publisher(
+            self._registry, mesh, Watched(MeshRoots()), Watched(frozenset()), keys, "cluster.local"
+        )
         self.apply(objects)
         _start(self.publisher.run())
 
@@ -90,7 +93,7 @@ class Proxy:
         self._requests, self._arrived = deque(), asyncio.Queue()
         self._responses = asyncio.Queue(2)  # the transport's buffers
         self._asked, self._nonces = {}, {}
-        stream = Stream(NODE, self._variant, replica.publisher, print)
+        stream = Stream(NODE, self._variant, replica.publisher, print, print)
         context = SimpleNamespace(write=self._responses.put)
         self._task = _start(stream.run(_items_of(self._arrived), context))
         self._ask_for_what_is_wanted()

@@ -20,16 +20,19 @@ _SLOW_SECONDS = 2.5
 
 
 class CaClient:
-    def __init__(self, dialer: Dialer, settings: IdentitySettings) -> None:
+    def __init__(self, dialer: Dialer, settings: IdentitySettings, node_id: str) -> None:
         self._dialer = dialer
         self._settings = settings
+        self._node_id = node_id
 
-    async def sign(self, csr: str) -> Sequence[str]:
+    async def sign(self, csr: str, is_renewal: bool) -> Sequence[str]:
         """Each call has a connection of its own: hours pass between calls."""
         request = IstioCertificateRequest(
             csr=csr, validity_duration=math.ceil(self._settings.lifetime)
         )
         request.metadata["CertSigner"] = self._settings.cert_signer
+        if self._settings.follow_root_bundle:
+            request.metadata.update({rpc.CSR_NODE: self._node_id, rpc.CSR_IS_RENEWAL: is_renewal})
         started = time.monotonic()
         async with self._dialer.connect() as (route, channel, headers):
             slow = asyncio.get_running_loop().call_later(

@@ -2,26 +2,29 @@
 
 import asyncio
 import random
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
+from typing import NoReturn
 
+from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock, format_time
-from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.logs import get_logger
-from meshpass._internal.watched import at_each_change
+from meshpass._internal.watched import Watched, at_each_change
 from meshpass_agent import paths
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.control_plane.targets import Target
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.identity import kept
 from meshpass_agent.identity.ca_client import CaClient
+from meshpass_agent.identity.compliance import Compliance, is_superseded, why_behind
 from meshpass_agent.identity.expiries import export_expiries
 from meshpass_agent.identity.reply import verify_identity
 from meshpass_agent.identity.root_files import read_configured_roots
 from meshpass_agent.identity.root_stream import RootStream
 from meshpass_agent.identity.rotation import Issued, Rotation
-from meshpass_agent.identity.trust import Trust, union
+from meshpass_agent.identity.trust import Bundle, Trust, union
 from meshpass_agent.identity.workload import WorkloadIdentity
 from meshpass_agent.plan import Plan
 from meshpass_agent.store import Store
@@ -42,6 +45,10 @@ class IdentityKeeper:
         self._configured = union(*map(read_configured_roots, root_files))
         self._kept_roots = kept.KeptRoots(store, self._configured)
         self._trust = Trust(self._kept_roots.load())
+        self._saved = self._trust.learned.value
+        self._bundle = Watched(Bundle(()))
+        self.compliance = Compliance(plan.config.consumers.reload_time)
+        self.compliance.checks.append(self._why_behind)
         self.discovery = self._dialer(plan.discovery)
         self._rotation = plan.ca and self._new_rotation(plan.ca)
         self.workload = WorkloadIdentity(
@@ -62,13 +69,18 @@ class IdentityKeeper:
                 tasks.create_task(self._follow_root_bundle())
             if rotation := self._rotation:
                 tasks.create_task(at_each_change(lambda: self._adopt(rotation), rotation.issued))
+                tasks.create_task(self._follow_signer(rotation))
                 tls = self._plan.ca and self._plan.ca.tls
                 if tls and not self._plan.config.is_output(tls.roots.parent):
                     tasks.create_task(_renew_when_changed(tls.roots, rotation))
 
     def _new_rotation(self, ca: Target) -> Rotation:
-        client = CaClient(self._dialer(ca), self._settings)
-        rotation = Rotation(client.sign, self._settings, self._clock, random.Random())
+        client = CaClient(self._dialer(ca), self._settings, self._plan.node.id)
+
+        def sign(csr: str) -> Awaitable[Sequence[str]]:
+            return client.sign(csr, is_renewal=rotation.issued.value is not None)
+
+        rotation = Rotation(sign, self._settings, self._clock, random.Random())
         if self._settings.keep_credential and (issued := kept.load_credential(self._store)):
             try:
                 self._verify_kept(issued)
@@ -96,17 +108,41 @@ class IdentityKeeper:
 
     async def _follow_root_bundle(self) -> None:
         await self.workload.head_start()
-        await RootStream(self.discovery, self._plan.node, self._learn_bundle).run()
+        await RootStream(self.discovery, self._plan.node, self._learn_bundle, self.compliance).run()
 
-    def _learn_bundle(self, bundle: Certificates, mesh: Certificates) -> None:
-        if self._trust.learn_bundle(bundle, mesh) and self._rotation:
+    def _learn_bundle(self, bundle: Bundle) -> None:
+        if self._trust.learn_bundle(bundle) and self._rotation:
             self._rotation.renew_now()
+        if not self._trust.learned.value.is_ahead_of(bundle):
+            self._bundle.set(bundle)
+
+    async def _follow_signer(self, rotation: Rotation) -> NoReturn:
+        """A CA that signs under the old root again is asked less and less often."""
+        changed, backoff = asyncio.Event(), Backoff(1, 60)
+        with self._bundle.waking(changed), rotation.issued.waking(changed):
+            while True:
+                changed.clear()
+                issued = rotation.issued.value
+                if issued and is_superseded(issued.credential.pair, self._bundle.value):
+                    rotation.renew_now()
+                    await rotation.issued.changed_from(issued)
+                    await self._clock.sleep(backoff.next_delay())
+                else:
+                    backoff.reset()
+                    await changed.wait()
+
+    def _why_behind(self, bundle: Bundle) -> str | None:
+        if self._saved != self._trust.learned.value:
+            return "the roots are not in the store yet"
+        if self._rotation and self._rotation.is_fetching:
+            return "a certificate is on its way"  # and may be under either root
+        return why_behind(self.workload.served.value, bundle, "the agent")
 
     async def _keep_roots(self) -> None:
-        learned = self._trust.learned.value
         while True:
-            learned = await self._trust.learned.changed_from(learned)
+            learned = await self._trust.learned.changed_from(self._saved)
             await asyncio.to_thread(self._kept_roots.save, learned)
+            self._saved = learned
 
 
 async def _renew_when_changed(path: Path, rotation: Rotation) -> None:

@@ -12,6 +12,7 @@ log = get_logger("store")
 _ROOTS = "roots.json"
 _CREDENTIAL = "credential.json"
 _VERSION = 1
+_GROUPS = ("from_ca", "bundle", "mesh", "retired")
 
 
 class KeptRoots:
@@ -25,11 +26,16 @@ class KeptRoots:
         return self._store.load(_ROOTS, _VERSION, self._decode) or Learned()
 
     def save(self, learned: Learned) -> None:
-        groups = {"configured": self._configured, **learned._asdict()}
-        self._store.save(_ROOTS, _VERSION, {name: _text(roots) for name, roots in groups.items()})
+        groups = {
+            "configured": self._configured,
+            **{name: getattr(learned, name) for name in _GROUPS},
+        }
+        texts = {name: _text(roots) for name, roots in groups.items()}
+        self._store.save(_ROOTS, _VERSION, {**texts, "generation": learned.generation})
 
     def _decode(self, fields: Fields) -> Learned | None:
-        learned = Learned(*(_certificates(fields, name) for name in Learned._fields))
+        from_ca, bundle, mesh, retired = (_certificates(fields, name) for name in _GROUPS)
+        learned = Learned(from_ca, bundle, mesh, retired, int(fields.get("generation", 0)))
         known = union(
             _certificates(fields, "configured"), learned.from_ca, learned.mesh, learned.retired
         )

@@ -10,17 +10,20 @@ from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, Discovery
 from google.protobuf.message import DecodeError
 from google.protobuf.struct_pb2 import Struct
 
-from meshpass._internal import pem
+from meshpass._internal import pem, rpc
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched
 from meshpass._internal.xds.type_urls import ROOT_BUNDLE
 from meshpass._internal.xds.variants import SOTW
 from meshpass._proto.root_bundle_pb2 import RootBundle
-from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
+from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.identity.compliance import Compliance
+from meshpass_agent.identity.trust import Bundle
 from meshpass_agent.node import Node
 
 log = get_logger("roots")
@@ -33,11 +36,13 @@ _LONGEST_RETRY = 4  # a new root must arrive within 5 s of discovery's return
 
 class RootStream:
     def __init__(
-        self, dialer: Dialer, node: Node, learn: Callable[[Certificates, Certificates], None]
+        self, dialer: Dialer, node: Node, learn: Callable[[Bundle], None], compliance: Compliance
     ) -> None:
         self._dialer = dialer
         self._learn = learn
+        self._compliance = compliance
         metadata = Struct()
+        metadata[rpc.ANSWERS_FOR_CONSUMERS] = "true"
         metadata.update({name: node.metadata[name] for name in _METADATA if name in node.metadata})
         self._first = DiscoveryRequest(
             type_url=ROOT_BUNDLE, node={"id": node.id, "metadata": metadata}
@@ -60,14 +65,11 @@ class RootStream:
             await asyncio.sleep(backoff.next_delay())
 
     async def _follow(self) -> None:
+        latest: Watched[Any] = Watched(None)
         try:
             async with open_ads(self._dialer, SOTW) as stream:
                 await stream.send(self._first.SerializeToString())
-                while (payload := await stream.receive()) is not None:
-                    self._outage.clear()
-                    response = DiscoveryResponse.FromString(payload)
-                    if response.type_url == ROOT_BUNDLE:
-                        await stream.send(self._answer(response).SerializeToString())
+                await first_of(self._read(stream, latest), self._answer_each(stream, latest))
         except DecodeError:
             raise MeshpassError("discovery sent a response that cannot be read") from None
         except StreamError as error:
@@ -75,18 +77,49 @@ class RootStream:
             if error.code is not grpc.StatusCode.UNIMPLEMENTED:
                 raise
 
-    def _answer(self, response: Any) -> Any:
-        answer = DiscoveryRequest(type_url=ROOT_BUNDLE, response_nonce=response.nonce)
+    async def _read(self, stream: AdsStream, latest: Watched[Any]) -> None:
+        while (payload := await stream.receive()) is not None:
+            self._outage.clear()
+            response = DiscoveryResponse.FromString(payload)
+            if response.type_url == ROOT_BUNDLE:
+                answer, bundle = self._take(response)
+                is_held_back = bundle and bundle.wants_compliance
+                latest.set((answer, bundle) if is_held_back else None)
+                if not is_held_back:
+                    await stream.send(answer.SerializeToString())
+
+    async def _answer_each(self, stream: AdsStream, latest: Watched[Any]) -> None:
+        """A bundle that is replaced before all follow it is never acknowledged."""
+        while True:
+            if waiting := latest.value:
+                answer, bundle = waiting
+                await first_of(self._compliance.wait(bundle), latest.changed_from(waiting))
+                if latest.value is waiting:
+                    await stream.send(answer.SerializeToString())
+            await latest.changed_from(waiting)
+
+    def _take(self, response: Any) -> tuple[Any, Bundle | None]:
+        answer, bundle = DiscoveryRequest(type_url=ROOT_BUNDLE, response_nonce=response.nonce), None
         try:
             for resource in response.resources[:1]:
-                bundle = RootBundle.FromString(resource.value)
-                self._learn(_parse(bundle.ca_certificates_pem), _parse(bundle.mesh_roots_pem))
+                self._learn(bundle := _bundle_in(RootBundle.FromString(resource.value)))
             answer.version_info = response.version_info
         except (DecodeError, MeshpassError) as error:
             log.warning("rejected discovery's root bundle, and kept the last good one: %s", error)
             answer.error_detail.code = grpc.StatusCode.INTERNAL.value[0]
             answer.error_detail.message = str(error)
-        return answer
+        return answer, bundle
+
+
+def _bundle_in(message: RootBundle) -> Bundle:
+    return Bundle(
+        _parse(message.ca_certificates_pem),
+        _parse(message.mesh_roots_pem),
+        _parse(message.retired_roots_pem),
+        _parse(message.signing_roots_pem),
+        message.generation,
+        message.wants_compliance,
+    )
 
 
 def _parse(texts: Iterable[str]) -> Certificates:

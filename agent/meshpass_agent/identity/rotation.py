@@ -38,6 +38,7 @@ class Rotation:
     ) -> None:
         self.issued: Watched[Issued | None] = Watched(None)
         self.outage = Outage(log, "cannot get a certificate", "the CA signs again")
+        self.is_fetching = False
         self._sign = sign
         self._settings = settings
         self._clock = clock
@@ -55,7 +56,11 @@ class Rotation:
                 await self._until_due(current)
             # A request that comes during a call may be for roots newer than the call's.
             self._renewal_asked.clear()
-            credential = await self._obtain()
+            self.is_fetching = True
+            try:
+                credential = await self._obtain()
+            finally:
+                self.is_fetching = False
             if not current:
                 self._renewal_asked.clear()  # with no certificate, any bundle looks new
             self.issued.set(Issued(credential, self._clock.now()))

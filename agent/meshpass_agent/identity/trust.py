@@ -2,7 +2,7 @@
 
 Workloads trust their source's roots and discovery's latest bundle. The agent's own connections
 trust the configured root, the CA's roots, and the bundle's roots that are marked as the mesh's.
-A root that was marked and has left the bundle is retired, and is trusted for neither.
+A root that the bundle calls retired, or that was marked and has left it, is trusted for neither.
 """
 
 from typing import NamedTuple, Self
@@ -18,19 +18,39 @@ def union(*groups: Certificates, without: Certificates = ()) -> Certificates:
     return tuple(sorted(roots, key=lambda root: pem.encode([root])))
 
 
+class Bundle(NamedTuple):
+    """From discovery. Only our istiod gives more than `roots`."""
+
+    roots: Certificates
+    mesh: Certificates = ()  # the marked part of them
+    retired: Certificates = ()
+    signing: Certificates = ()
+    generation: int = 0
+    wants_compliance: bool = False
+
+
 class Learned(NamedTuple):
     from_ca: Certificates = ()
     bundle: Certificates = ()
     mesh: Certificates = ()  # the marked part of the bundle
     retired: Certificates = ()
+    generation: int = 0
 
-    def with_bundle(self, bundle: Certificates, mesh: Certificates) -> Self:
+    def is_ahead_of(self, bundle: Bundle) -> bool:
+        return 0 < bundle.generation < self.generation
+
+    def with_bundle(self, bundle: Bundle) -> Self:
+        if self.is_ahead_of(bundle):  # so only its extra roots are news
+            return self._replace(bundle=union(union(bundle.roots, without=bundle.mesh), self.mesh))
         # A server that marks nothing says nothing about which roots are the mesh's.
-        gone = self.mesh if mesh else ()
+        gone = self.mesh if bundle.mesh else ()
+        # Nor does an extra root come back as one of them.
+        back = bundle.mesh if bundle.generation else union(bundle.roots, bundle.mesh)
         return self._replace(
-            bundle=union(bundle, mesh),
-            mesh=union(mesh),
-            retired=union(self.retired, gone, without=union(bundle, mesh)),
+            bundle=union(bundle.roots, bundle.mesh),
+            mesh=union(bundle.mesh),
+            retired=union(self.retired, gone, bundle.retired, without=back),
+            generation=bundle.generation,
         )
 
 
@@ -41,12 +61,14 @@ class Trust:
     def learn_from_ca(self, roots: Certificates) -> None:
         self.learned.set(self.learned.value._replace(from_ca=union(roots)))
 
-    def learn_bundle(self, bundle: Certificates, mesh: Certificates) -> bool:
-        """Returns whether the CA's roots may have changed, so that a renewal is due."""
+    def learn_bundle(self, bundle: Bundle) -> bool:
+        """Returns whether the CA's roots may have changed in a way that it does not spell out."""
         before = self.learned.value
-        after = before.with_bundle(bundle, mesh)
+        after = before.with_bundle(bundle)
         self.learned.set(after)
-        if mesh:
+        if bundle.generation:
+            return False
+        if bundle.mesh:
             return after.mesh not in (before.mesh, before.from_ca)
         return union(before.from_ca, before.bundle) != union(after.from_ca, after.bundle)
 

@@ -1,7 +1,7 @@
 """SecretDiscoveryService: stream, delta and fetch."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from functools import partial
 
 import grpc
@@ -10,7 +10,9 @@ from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.xds import type_urls
-from meshpass._internal.xds.subscription import Request, SotwSubscription
+from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
+from meshpass._internal.xds.subscription import Request, SotwSubscription, Subscription
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW, VARIANTS, Variant
 from meshpass_agent.sds.catalog import Catalog
 
@@ -19,7 +21,19 @@ log = get_logger("sds")
 
 class SecretService:
     def __init__(self, catalog: Catalog) -> None:
+        self.has_been_fetched = False
         self._catalog = catalog
+        self._shown: dict[Subscription, Mapping[str, Resource]] = {}  # for each open stream
+
+    def why_behind(self) -> str | None:
+        current = self._catalog.secrets.value
+        for subscription, shown in self._shown.items():
+            for name in subscription.names & {IDENTITY, ROOTS}:
+                if not (
+                    subscription.is_accepted and _version(shown, name) == _version(current, name)
+                ):
+                    return f"an SDS client has not acknowledged {name}"
+        return None
 
     def add_to(self, server: grpc.aio.Server) -> None:
         methods: rpc.Methods = {
@@ -46,7 +60,8 @@ class SecretService:
             interest.set(subscription.names)
 
         async def send_due() -> None:
-            if response := subscription.respond(self._catalog.secrets.value):
+            secrets = self._shown[subscription] = self._catalog.secrets.value
+            if response := subscription.respond(secrets):
                 await context.write(response.payload)
 
         if (first := await anext(requests, None)) is None:
@@ -59,9 +74,12 @@ class SecretService:
                 await rpc.converse(requests, receive, wake, send_due)
         except MeshpassError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        finally:
+            self._shown.pop(subscription, None)
 
     async def _fetch(self, request: Request, context: rpc.Context) -> bytes:
         """Waits, within the caller's deadline, for each secret that may come to exist."""
+        self.has_been_fetched = True
         subscription = SotwSubscription(type_urls.SECRET)
         subscription.receive(request)
         try:
@@ -73,3 +91,7 @@ class SecretService:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         response = subscription.respond(secrets)
         return response.payload if response else b""
+
+
+def _version(secrets: Mapping[str, Resource], name: str) -> str:
+    return secrets[name].version if name in secrets else ""

@@ -136,6 +136,12 @@ class ConsumerSettings(Settings):
     reload_timeout = Setting(
         "MESHPASS_RELOAD_TIMEOUT", duration(at_least=1), "30s", "When that command is killed."
     )
+    reload_time = Setting(
+        "MESHPASS_RELOAD_TIME",
+        duration(at_least=1),
+        "5s",
+        "How long each step of a root's rotation waits for those who read the files.",
+    )
     reload_pid_file = Setting(
         "MESHPASS_RELOAD_PID_FILE",
         optional(Path),

@@ -22,6 +22,7 @@ _HEADER = "workload.spiffe.io"
 
 class WorkloadApi:
     def __init__(self, served: Watched[Served]) -> None:
+        self.is_in_use = False
         self._served = served
 
     def add_to(self, server: grpc.aio.Server) -> None:
@@ -38,6 +39,7 @@ class WorkloadApi:
             await context.abort(
                 grpc.StatusCode.INVALID_ARGUMENT, f"the header '{_HEADER}: true' is missing"
             )
+        self.is_in_use = True
         served, sent = self._served.value, None
         while True:
             try:

@@ -82,6 +82,12 @@ class Mesh:
     def save_config(self, text: str) -> None:
         replace_file(self.config_file, text.encode(), 0o644)
 
+    def run_command(self, *arguments: str) -> Process:
+        """Start `meshpass`, which is meant to end."""
+        process = Process("meshpass", [*python_module("meshpass_cli"), *arguments], self.folder, {})
+        self._cleanup.callback(process.stop)
+        return process
+
     def verify_running(self) -> None:
         self._endings.exit_if_asked()
         for process in self._processes:
@@ -149,6 +155,7 @@ class Mesh:
             "ISTIO_METAJSON_LABELS": json.dumps({"app": workload}),
             "SECRET_TTL": f"{CERTIFICATE_SECONDS}s",
             "OUTPUT_CERTS": "certs",
+            "MESHPASS_RELOAD_TIME": "1s",
             "MESHPASS_STATUS_HOST": "127.0.0.1",
             "ENVOY_STATUS_PORT": str(self.port(workload, "health")),
             "ENVOY_PROMETHEUS_PORT": str(self.port(workload, "metrics")),

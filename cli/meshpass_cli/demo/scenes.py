@@ -11,6 +11,8 @@ from typing import NamedTuple
 import grpc
 
 from meshpass import Identity
+from meshpass._internal import pem
+from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass_cli.demo.mesh import (
     EGRESS,
@@ -82,6 +84,25 @@ def rotation(mesh: Mesh) -> str:
     )
 
 
+def root_rotation(mesh: Mesh) -> str:
+    roots_file = mesh.folder / "client" / "certs" / ROOTS_FILE
+    [old], started, answers = pem.read_certificates(roots_file), time.monotonic(), []
+    command = mesh.run_command("ca", "rotate", "--wait", f"--state-dir={mesh.state}")
+
+    def has_ended() -> bool | None:
+        answers.append(call(mesh, TCP_EGRESS))
+        return command.child.poll() is not None or None
+
+    mesh.wait_for("the root to be replaced", has_ended)
+    roots = pem.read_certificates(roots_file)
+    if command.child.returncode or old in roots:
+        raise MeshpassError(f"the root was not replaced: {command.log.read_text()}")
+    return (
+        f"'meshpass ca rotate' replaced the root key in {time.monotonic() - started:.0f} s,\n"
+        f"  under {len(answers)} new connections, and none failed."
+    )
+
+
 def endpoint_change(mesh: Mesh) -> str:
     before, started = call(mesh), time.monotonic()
     old, new = (f"http: {mesh.port(port)}" for port in (INGRESS_V1, INGRESS_V2))
@@ -148,6 +169,7 @@ SCENES = (
     mutual_tls,
     plain_text_refused,
     rotation,
+    root_rotation,
     endpoint_change,
     fetched_certificate,
     python_programs,

@@ -13,13 +13,14 @@ from meshpass._internal.logs import Outage, get_logger
 from meshpass_istiod.admin.report import Report
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
+from meshpass_istiod.rotation.keyring import Step
 
 log = get_logger("admin")
 
 NAME = "meshpass-ca-status"
 SILENT_SECONDS = 60  # a report that is older is of a replica that has gone
 
-_GLANCE_SECONDS = 0.5
+_GLANCE_SECONDS = 0.4
 _REPEAT_SECONDS = 15
 _RETRY_SECONDS = 3
 _KEPT_SECONDS = 600
@@ -50,7 +51,7 @@ class Board:
                         await asyncio.sleep(_RETRY_SECONDS)
                         continue
                     outage.clear()
-                    posted, due = latest, time.monotonic() + _REPEAT_SECONDS
+                    posted, due = latest, time.monotonic() + _repeat_seconds(latest)
                 await asyncio.sleep(_GLANCE_SECONDS)
         finally:
             with suppress(ApiError, TimeoutError):  # then it goes stale
@@ -66,6 +67,12 @@ class Board:
             return None if new == old else config_map | {"data": new}
 
         await self._api.update(self._path, changed)
+
+
+def _repeat_seconds(report: Report) -> float:
+    """A rotation waits for every replica that is alive, so they show it more often."""
+    is_rotating = report.progress and report.progress.rotation.step is not Step.DONE
+    return _RETRY_SECONDS if is_rotating else _REPEAT_SECONDS
 
 
 def _is_kept(text: str, now: float) -> bool:

@@ -11,6 +11,7 @@ from meshpass._internal.certificates import expires_at, starts_at
 from meshpass._internal.clock import format_time
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.keys import Keys
+from meshpass_istiod.rotation.progress import Holding, Progress
 
 _VERSION = 1
 _LAST_SHARE_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this
@@ -45,6 +46,11 @@ class Report(_Versioned):
     crls: int
     problems: list[str]
     reported_at: float = 0
+    trust_domains: list[str] = []
+    progress: Progress | None = None  # None if istiod does not keep these keys
+    cannot_rotate: str = "this istiod's release does not rotate its root"
+    holders: list[Holding] = []
+    revoked: dict[str, str] = {}  # when, by SPIFFE id
 
     @classmethod
     def of(cls, server: str, keys: Keys, problems: Iterable[str | None], now: float) -> Self:

@@ -1,33 +1,64 @@
 """Opens each way by which an operator can ask this istiod."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+import msgspec
 from aiohttp import web
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin import sockets
 from meshpass_istiod.admin.board import Board
+from meshpass_istiod.admin.remote import Revocation
 from meshpass_istiod.admin.report import Report
 from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.ca.records import Records
+from meshpass_istiod.ca.revocations import set_revoked
+from meshpass_istiod.rotation.orders import Order
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.state_directory import StateDirectory
 
 log = get_logger("admin")
 
 
-async def start_admin(parts: Assembly, report: Callable[[], Report]) -> None:
+async def start_admin(parts: Assembly, report: Callable[[], Report], records: Records) -> None:
     async def ca_status(_: web.Request) -> web.Response:
         return web.json_response(text=report().encode(parts.clock.now()))
 
+    async def take_order(request: web.Request) -> None:
+        order = Order.parse(await request.read(), "the order")
+        await records.orders.update(lambda _: order.encode())
+
+    async def take_revocation(request: web.Request) -> None:
+        asked = msgspec.json.decode(await request.read(), type=Revocation)
+        identity, document = SpiffeId.parse(asked.identity), records.revocations.document
+        await set_revoked(document, identity, asked.revoked, parts.clock.now())
+
+    routes = [
+        web.get(sockets.CA_STATUS, ca_status),
+        _command(sockets.CA_ORDER, take_order),
+        _command(sockets.CA_REVOCATION, take_revocation),
+    ]
     if parts.cluster:
         parts.run(Board(parts.cluster.api, parts.namespace, parts.clock).keep_posted(report))
     if parts.state:
         try:
-            await parts.hold(_serving(parts.state, [web.get(sockets.CA_STATUS, ca_status)]))
+            await parts.hold(_serving(parts.state, routes))
         except MeshpassError as error:  # some file systems take no sockets
             log.warning("'meshpass ca' will not find this istiod: %s", error)
+
+
+def _command(route: str, obey: Callable[[web.Request], Awaitable[None]]) -> web.RouteDef:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            await obey(request)
+        except (MeshpassError, ValueError, msgspec.DecodeError) as error:
+            return web.Response(status=400, text=str(error))
+        return web.Response()
+
+    return web.post(route, handle)
 
 
 @asynccontextmanager

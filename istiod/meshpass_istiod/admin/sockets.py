@@ -12,7 +12,7 @@ import httpx2 as httpx
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.state_directory import StateDirectory
 
-CA_STATUS = "/ca/status"
+CA_STATUS, CA_ORDER, CA_REVOCATION = "/ca/status", "/ca/order", "/ca/revocation"
 
 _PREFIX, _SUFFIX = "admin-", ".sock"
 _ANSWER_SECONDS = 5
@@ -48,7 +48,7 @@ def ask_each(folder: Path, route: str) -> dict[Path, bytes | MeshpassError]:
     for path in paths:
         try:
             if _is_alive(path):
-                answers[path] = _ask(path, route)
+                answers[path] = _ask(path, route).raise_for_status().content
         except PermissionError:
             raise MeshpassError(
                 f"only its owner may use {path}", "Run this as the user that runs istiod."
@@ -58,13 +58,27 @@ def ask_each(folder: Path, route: str) -> dict[Path, bytes | MeshpassError]:
     return answers
 
 
-def _ask(path: Path, route: str) -> bytes:
+def tell_one(folder: Path, route: str, body: bytes) -> None:
+    """The servers share what they are told."""
+    for path, answer in ask_each(folder, CA_STATUS).items():
+        if not isinstance(answer, MeshpassError):
+            try:
+                reply = _ask(path, route, body)
+            except (OSError, httpx.HTTPError) as error:
+                raise MeshpassError(f"the istiod at {path} does not answer: {error}") from None
+            if not reply.is_success:
+                raise MeshpassError(reply.text)
+            return
+    raise MeshpassError(f"no istiod is running with the state directory {folder}")
+
+
+def _ask(path: Path, route: str, body: bytes | None = None) -> httpx.Response:
     with (
         _short_name_of(path) as name,
         httpx.Client(transport=httpx.HTTPTransport(uds=name), trust_env=False) as client,
     ):
-        reply = client.get(f"http://localhost{route}", timeout=_ANSWER_SECONDS)
-        return reply.raise_for_status().content
+        method, url = "POST" if body else "GET", f"http://localhost{route}"
+        return client.request(method, url, content=body, timeout=_ANSWER_SECONDS)
 
 
 def _sockets_in(folder: Path) -> list[Path]:

@@ -21,11 +21,19 @@ class Survey(msgspec.Struct):
     def is_healthy(self) -> bool:
         return not (self.problems or any(server.problems for server in self.servers))
 
+    @property
+    def newest(self) -> Report:
+        return max(self.servers, key=lambda item: (generation_of(item), item.reported_at))
+
     def facts(self) -> dict[str, Any]:
         facts = {"healthy": self.is_healthy, **msgspec.to_builtins(self)}
         for server in facts["servers"]:
             server["reported_at"] = format_time(server["reported_at"])
         return facts
+
+
+def generation_of(report: Report) -> int:
+    return report.progress.generation if report.progress else 0
 
 
 def of_state_directory(folder: Path) -> Survey:
@@ -36,12 +44,9 @@ def of_state_directory(folder: Path) -> Survey:
     return _survey(reports, problems, absent)
 
 
-async def of_cluster(kubeconfig: Path, namespace: str) -> Survey:
-    api, clock = Api.connect(kubeconfig), SystemClock()
-    try:
-        posted = await board.Board(api, namespace, clock).read()
-    finally:
-        await api.close()
+async def of_cluster(api: Api, namespace: str) -> Survey:
+    clock = SystemClock()
+    posted = await board.Board(api, namespace, clock).read()
     reports, problems = _parsed(
         {f"{key} in the ConfigMap {namespace}/{board.NAME}": text for key, text in posted.items()}
     )
@@ -70,6 +75,9 @@ def _parsed(answers: Mapping[Any, bytes | str | MeshpassError]) -> tuple[list[Re
 def _survey(reports: list[Report], problems: list[str], absent: MeshpassError) -> Survey:
     if not reports:
         raise MeshpassError(problems[0]) if problems else absent
-    if len({frozenset(report.roots) for report in reports if report.roots}) > 1:
+    # Replicas take a rotation's steps one after another.
+    newest = max(map(generation_of, reports))
+    level = (report for report in reports if generation_of(report) in (0, newest))
+    if len({frozenset(report.roots) for report in level if report.roots}) > 1:
         problems.append("the servers do not all have the same roots")
     return Survey(sorted(reports, key=lambda report: report.server), problems)

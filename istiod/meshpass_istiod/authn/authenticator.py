@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 
+import grpc
+
 from meshpass._internal import rpc
 from meshpass._internal.clock import Clock
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tls_front import Connection, TlsFront
 from meshpass_istiod.authn import tokens
-from meshpass_istiod.authn.caller import AuthenticationError, Caller
+from meshpass_istiod.authn.caller import AuthenticationError, Caller, UndecidedError
 from meshpass_istiod.authn.client_certificates import ClientCertificates
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.oidc import OidcTokens
 from meshpass_istiod.authn.signed_token import SignedToken
+from meshpass_istiod.ca.revocations import Revocations
 
 log = get_logger("authn")
 
@@ -23,6 +26,7 @@ class Authenticator:
     own_key: tokens.TokenKey | None
     oidc: OidcTokens | None
     accounts: ServiceAccounts | None
+    revocations: Revocations
     trust_domain: str
     clock: Clock
 
@@ -44,10 +48,19 @@ class Authenticator:
                 caller = await self._by_certificate(connection)
             else:
                 caller = await self._by_token(_bearer_token(context))
+            self._verify_not_revoked(caller)
         except AuthenticationError as error:
             error.address = connection.address
             raise
         return Caller(caller.identity, caller.pod, connection.address)
+
+    def _verify_not_revoked(self, caller: Caller) -> None:
+        if self.revocations.why_unready():
+            raise UndecidedError("istiod has not read the revocations: see its /ready")
+        if self.revocations.includes(caller.identity):
+            raise AuthenticationError(
+                f"{caller.identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED
+            )
 
     async def _by_certificate(self, connection: Connection) -> Caller:
         now = self.clock.now()

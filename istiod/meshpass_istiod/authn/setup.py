@@ -11,6 +11,7 @@ from meshpass_istiod.authn.oidc import OidcTokens
 from meshpass_istiod.authn.settings import AuthnSettings, unsupported_in
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.keys import Keys
+from meshpass_istiod.ca.revocations import Revocations
 from meshpass_istiod.config.mesh_config import MeshConfig
 
 log = get_logger("authn")
@@ -22,7 +23,12 @@ def load_token_key(parts: Assembly) -> TokenKey | None:
 
 
 def start_authenticator(
-    parts: Assembly, front: TlsFront, tokens: TokenKey | None, keys: Keys, mesh: Watched[MeshConfig]
+    parts: Assembly,
+    front: TlsFront,
+    tokens: TokenKey | None,
+    keys: Keys,
+    revocations: Revocations,
+    mesh: Watched[MeshConfig],
 ) -> Authenticator:
     settings, clock = AuthnSettings(parts.variables), parts.clock
     for warning in unsupported_in(parts.variables.values):
@@ -32,5 +38,12 @@ def start_authenticator(
     accounts = ServiceAccounts(parts.cluster, settings.audiences, clock) if parts.cluster else None
     parts.run(*(issuer.keys.run() for issuer in (oidc, accounts) if issuer))
     return Authenticator(
-        front, ClientCertificates(keys), tokens, oidc, accounts, mesh.value.trust_domain, clock
+        front,
+        ClientCertificates(keys),
+        tokens,
+        oidc,
+        accounts,
+        revocations,
+        mesh.value.trust_domain,
+        clock,
     )

@@ -9,6 +9,7 @@ from typing import Self
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from meshpass._internal import pem
@@ -16,12 +17,14 @@ from meshpass._internal.certificates import expires_at
 from meshpass._internal.clock import format_time, to_datetime
 from meshpass._internal.credential import Certificates, Crls
 from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.ca.mesh_roots import id_of, ids_of
 
 PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
 
 # A peer whose clock runs behind must still accept a new certificate.
 BACKDATE_SECONDS = 120
 
+_LONGEST_BRIDGE = 4
 _Extension = x509.Extension[x509.ExtensionType]
 _NO_SUBJECT = x509.Name([])
 _NOT_A_CA = x509.BasicConstraints(ca=False, path_length=None)
@@ -37,6 +40,7 @@ class Issuer:
     roots: Certificates
     path: Certificates = ()  # from `certificate` to one of the roots, with both ends
     crls: Crls = ()
+    bridge: Certificates = ()  # from its root to those before it, for istiod's own certificate
 
     @classmethod
     def of_root(cls, root: x509.Certificate, key: pem.PrivateKey) -> Self:
@@ -72,14 +76,32 @@ class Issuer:
         if now >= own_expiry:
             raise MeshpassError(f"the CA's certificate expired at {format_time(own_expiry)}")
         expiry = min(now + lifetime, own_expiry)
-        digest = None if isinstance(self.key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
         extensions = [
             _extension(x509.SubjectAlternativeName(names), critical=True),  # as there is no subject
             *_leaf_extensions(enciphers=isinstance(key, rsa.RSAPublicKey)),
             _extension(self._authority_key_id, critical=False),
         ]
         builder = _builder(_NO_SUBJECT, self._subject, key, now, expiry, extensions)
-        return builder.sign(self.key, digest)
+        return builder.sign(self.key, self._digest)
+
+    def bridged_from(self, old: "Issuer", now: float) -> Self:
+        """With its root signed by `old` too, so that an agent that knows no newer can rejoin."""
+        root, expiry = self.anchor, min(old.expiry, expires_at(self.anchor))
+        if root in old.roots or expiry <= now:
+            return replace(self, bridge=old.bridge if root in old.roots else ())
+        extensions = [
+            _extension(x509.BasicConstraints(ca=True, path_length=None), critical=True),
+            _extension(_key_usage(signs_certificates=True), critical=True),
+            _extension(old._authority_key_id, critical=False),
+            *(
+                item
+                for item in root.extensions
+                if isinstance(item.value, x509.SubjectKeyIdentifier)
+            ),
+        ]
+        builder = _builder(root.subject, old._subject, root.public_key(), now, expiry, extensions)
+        bridge = (builder.sign(old.key, old._digest), *old.intermediates, *old.bridge)
+        return replace(self, bridge=bridge[:_LONGEST_BRIDGE])
 
     def with_crls(self, crls: Crls) -> Self:
         return replace(self, crls=crls)
@@ -97,6 +119,14 @@ class Issuer:
         return min(map(expires_at, (self.certificate, *self.path)))
 
     @cached_property
+    def anchor_id(self) -> str:
+        return id_of(self.anchor)
+
+    @cached_property
+    def root_ids(self) -> frozenset[str]:
+        return ids_of(self.roots)
+
+    @cached_property
     def roots_pem(self) -> bytes:
         return pem.encode(self.roots)
 
@@ -105,6 +135,10 @@ class Issuer:
         """As Istio's protocol has it: each intermediate, and then all the roots as one element."""
         intermediates = (pem.encode([item]).decode() for item in self.intermediates)
         return (*intermediates, self.roots_pem.decode())
+
+    @property
+    def _digest(self) -> hashes.SHA256 | None:
+        return None if isinstance(self.key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
 
     @cached_property
     def _subject(self) -> x509.Name:
@@ -123,7 +157,7 @@ class Issuer:
 def _builder(
     subject: x509.Name,
     issuer: x509.Name,
-    key: PublicKey,
+    key: CertificatePublicKeyTypes,
     now: float,
     expiry: float,
     extensions: Sequence[_Extension] = (),

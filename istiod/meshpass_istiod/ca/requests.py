@@ -8,6 +8,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from google.protobuf.message import DecodeError
 
+from meshpass._internal import rpc
 from meshpass._internal.durations import format_duration
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_istiod.ca.issuer import PublicKey
@@ -23,6 +24,8 @@ _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
 class Request(NamedTuple):
     csr: bytes
     lifetime: float
+    node_id: str  # only our agent gives these two
+    is_renewal: bool | None
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,16 @@ def read_request(message: bytes, lifetimes: Lifetimes) -> Request:
         request = IstioCertificateRequest.FromString(message)
     except DecodeError:
         raise UnreadableError("the request is not an IstioCertificateRequest") from None
-    if dict(request.metadata.items()).get("ImpersonatedIdentity"):
+    metadata = dict(request.metadata.items())
+    if metadata.get("ImpersonatedIdentity"):
         raise RefusalError(
             Cause.IMPERSONATION, "this CA signs only for the caller: it allows no impersonation"
         )
     _verify_size("CSR", csr := request.csr.encode(), MAX_CSR_BYTES)
-    return Request(csr, lifetimes.grant(request.validity_duration))
+    lifetime, node_id = lifetimes.grant(request.validity_duration), metadata.get(rpc.CSR_NODE)
+    if not isinstance(node_id, str):
+        return Request(csr, lifetime, "", None)
+    return Request(csr, lifetime, node_id, metadata.get(rpc.CSR_IS_RENEWAL) is not False)
 
 
 def proven_key(csr_pem: bytes) -> PublicKey:

@@ -1,4 +1,4 @@
-"""A self-signed root as Istio keeps it in a Secret."""
+"""A root as Istio keeps it in a Secret, and beside it what a rotation adds."""
 
 from base64 import b64decode, b64encode
 
@@ -7,11 +7,14 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.issuer_files import GENERATED_MARK, parse_issuer
 from meshpass_istiod.kube.api import Json
+from meshpass_istiod.rotation.keyring import Keyring
+from meshpass_istiod.rotation.keyring_format import decode_keyring, encode_keyring
 
 ROOT_SECRET = "istio-ca-secret"
 CACERTS = "cacerts"
 
 _CERTIFICATE, _KEY, _ROOTS = "ca-cert.pem", "ca-key.pem", "root-cert.pem"
+_KEYRING = "meshpass-keyring.json"
 _VERSION_ANNOTATION = "meshpass.io/format-version"
 _VERSION = "1"  # Istio's own layout, so a Secret with no annotation has it too
 
@@ -32,6 +35,18 @@ def secret_of(root: Issuer, name: str) -> Json:
     }
 
 
+def with_keyring(secret: Json, keyring: Keyring) -> Json:
+    """Istio's own keys always hold the signer, so that the mesh can go back to Istio."""
+    files = {
+        _CERTIFICATE: pem.encode([keyring.signer.certificate]),
+        _KEY: pem.encode_key(keyring.signer.key, pkcs8=False),
+        _ROOTS: keyring.issuer.roots_pem,
+        _KEYRING: encode_keyring(keyring),
+    }
+    encoded = {key: b64encode(content).decode() for key, content in files.items()}
+    return secret | {"data": secret["data"] | encoded}
+
+
 def copy_of(secret: Json) -> Json:
     """What makes the same Secret again."""
     kept = secret["metadata"].keys() & {"name", "labels", "annotations"}
@@ -42,7 +57,7 @@ def is_generated(secret: Json) -> bool:
     return GENERATED_MARK in secret.get("data", {})
 
 
-def root_in(secret: Json, origin: str, now: float) -> Issuer:
+def keyring_in(secret: Json, origin: str, now: float) -> Keyring:
     version = secret["metadata"].get("annotations", {}).get(_VERSION_ANNOTATION, _VERSION)
     if version != _VERSION:
         raise MeshpassError(
@@ -51,6 +66,18 @@ def root_in(secret: Json, origin: str, now: float) -> Issuer:
         )
     data = secret.get("data", {})
     files = {name: b64decode(data.get(name) or "") for name in (_CERTIFICATE, _KEY)}
+    if _KEYRING not in data:
+        return Keyring(_root_in(files, origin, now))
+    keyring = decode_keyring(b64decode(data[_KEYRING]), f"{_KEYRING} in {origin}")
+    if pem.encode([keyring.signer.certificate]) == files[_CERTIFICATE]:
+        return keyring
+    # Istio has renewed the root since, or the operator has put another there.
+    root = _root_in(files, origin, now)
+    retired = tuple(item for item in keyring.retired if item != root.certificate)
+    return Keyring(root, generation=keyring.generation + 1, retired=retired, order=keyring.order)
+
+
+def _root_in(files: dict[str, bytes], origin: str, now: float) -> Issuer:
     try:
         if missing := [name for name, content in files.items() if not content]:
             raise MeshpassError(f"{origin} has no {' and no '.join(missing)}")

@@ -1,7 +1,8 @@
 """The self-signed root of a mesh in a cluster, kept in Istio's Secret.
 
-The only write is a create, so the API server picks one winner among replicas, a crash leaves the
-whole Secret or none, and nothing is ever replaced. A root is used only once it has been read back.
+Each write is a create, or an update of the version that was read. So the API server picks one
+winner among replicas, and a crash leaves all of a write or none. A root is used only once it has
+been read back.
 """
 
 import asyncio
@@ -17,20 +18,22 @@ from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.settings import Layer
-from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.keys import KeyringSource
 from meshpass_istiod.ca.root_secret_format import (
     CACERTS,
     ROOT_SECRET,
     copy_of,
     is_generated,
-    root_in,
+    keyring_in,
     secret_of,
+    with_keyring,
 )
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import ApiError, Json
 from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.rotation.keyring import Keyring
 
 log = get_logger("ca")
 
@@ -38,7 +41,7 @@ _LONGEST_RETRY = 3
 _CONFLICT = 409
 
 
-class SecretRoot:
+class SecretRoot(KeyringSource):
     def __init__(self, cluster: Cluster, create: Callable[[], Issuer], clock: Clock) -> None:
         settings = ClusterKeySettings(Layer("the environment", os.environ))
         self._api, self._namespace = cluster.api, cluster.own_namespace
@@ -55,8 +58,7 @@ class SecretRoot:
         ]
         for watch in self._watches:
             watch.on_change(lambda _: self._changed.set())
-        self.origin = self._origin_of(self._name)
-        self.latest: Watched[Issuer | None] = Watched(None)
+        super().__init__(self._origin_of(self._name))
 
     @property
     def problem(self) -> str | None:
@@ -79,6 +81,13 @@ class SecretRoot:
                 async with asyncio.timeout(delay):
                     await self._changed.wait()
 
+    async def change(self, change: Callable[[Keyring], Keyring]) -> None:
+        def changed(secret: Json) -> Json | None:
+            after = change(before := keyring_in(secret, self.origin, self._clock.now()))
+            return None if after == before else with_keyring(secret, after)
+
+        await self._api.update(kinds.SECRETS.path(self._namespace, self._name), changed)
+
     async def _load(self) -> None:
         # First, as a root is published only after its Secret exists: a replica that is making
         # both just now must not look like a mesh that has lost its Secret.
@@ -89,10 +98,11 @@ class SecretRoot:
         if not secret and not cacerts:
             secret = await self._make(published)
         if secret:
-            root = root_in(secret, self._origin_of(secret["metadata"]["name"]), self._clock.now())
+            origin = self._origin_of(secret["metadata"]["name"])
+            keyring = keyring_in(secret, origin, self._clock.now())
             # Beside cacerts, this one may be a leftover that no workload trusts.
-            if not cacerts or _is_among(root, published):
-                self._take(root, secret)
+            if not cacerts or _is_among(keyring.signer, published):
+                self._take(keyring, secret)
         if cacerts:
             raise MeshpassError(
                 f"{self._origin_of(CACERTS)} exists, and istiod is not signing with it",
@@ -121,16 +131,14 @@ class SecretRoot:
         (log.warning if held else log.info)(outcome, self.origin)
         return made
 
-    def _take(self, root: Issuer, secret: Json) -> None:
+    def _take(self, keyring: Keyring, secret: Json) -> None:
         last = self.latest.value
         self._last_good, self._name = secret, secret["metadata"]["name"]
         self.origin = self._origin_of(self._name)
-        if last and not pem.is_key_of(last.key, root.certificate):
+        is_by_hand = not keyring.rotation.id
+        if last and is_by_hand and not pem.is_key_of(last.key, keyring.signer.certificate):
             log.warning("%s has another key: workloads under the old root are cut off", self.origin)
-        if root != last:
-            subject = root.certificate.subject.rfc4514_string()
-            log.info("signing as %s, from %s", subject, self.origin)
-        self.latest.set(root)
+        self.adopt(keyring)
 
     async def _read(self, name: str) -> Json | None:
         return await self._api.get_if_present(kinds.SECRETS.path(self._namespace, name))
@@ -151,6 +159,7 @@ def _version_of(secret: Json) -> str:
 def _is_among(root: Issuer, published: bytes) -> bool:
     """By key, as a renewed root is the same root."""
     try:
-        return any(pem.is_key_of(root.key, item) for item in pem.parse_certificates(published, ""))
+        keys = map(pem.public_key_of, pem.parse_certificates(published, ""))
+        return pem.public_key_of(root.anchor) in keys
     except MeshpassError:
         return False

@@ -21,6 +21,8 @@ from meshpass_istiod.ca.refusals import Cause, RefusalError, UnreadableError
 from meshpass_istiod.ca.requests import Lifetimes, Request, proven_key, read_request
 from meshpass_istiod.ca.turns import Turns
 from meshpass_istiod.metrics import Reading
+from meshpass_istiod.rotation.ledger import Leaf, Ledger
+from meshpass_istiod.rotation.roll import party_of
 
 log = get_logger("ca")
 
@@ -38,14 +40,14 @@ _CODES = {
 
 
 def start_certificate_service(
-    parts: Assembly, keys: Keys, authenticator: Authenticator
+    parts: Assembly, keys: Keys, authenticator: Authenticator, ledger: Ledger
 ) -> "CertificateService":
     audit.keep_audit_on()
     turns = Turns[bytes](MAX_WAITING, parts.clock)
     parts.run(turns.run())
     Reading("meshpass_ca_waiting_requests", "Requests in the CA's queue.", partial(len, turns))
     lifetimes = Lifetimes(parts.settings.default_ttl, parts.settings.max_ttl)
-    return CertificateService(keys, lifetimes, authenticator, turns, parts.clock)
+    return CertificateService(keys, lifetimes, authenticator, ledger, turns, parts.clock)
 
 
 class CertificateService:
@@ -54,12 +56,14 @@ class CertificateService:
         keys: Keys,
         lifetimes: Lifetimes,
         authenticator: Authenticator,
+        ledger: Ledger,
         turns: Turns[bytes],
         clock: Clock,
     ) -> None:
         self._keys = keys
         self._lifetimes = lifetimes
         self._authenticator = authenticator
+        self._ledger = ledger
         self._turns = turns
         self._clock = clock
         self._metrics = CaMetrics(keys.issuer, clock)
@@ -97,11 +101,14 @@ class CertificateService:
         if issuer is None:
             raise RefusalError(Cause.NO_ISSUER, "the CA has not loaded its key yet")
         name = x509.UniformResourceIdentifier(str(caller.identity))
-        leaf = issuer.issue(key, [name], self._clock.now(), request.lifetime)
+        leaf = issuer.issue(key, [name], now := self._clock.now(), request.lifetime)
         chain = [pem.encode([leaf]).decode(), *issuer.chain_after_leaf]
         reply = IstioCertificateResponse(cert_chain=chain).SerializeToString()
         audit.issued(caller, leaf, issuer)
         self._metrics.issued.add()
+        if keyring := self._keys.keyring.value:
+            entry = Leaf.of(keyring, now, request.lifetime, request.is_renewal)
+            self._ledger.note_leaf(party_of(caller, request.node_id), entry)
         return reply
 
     async def _refuse(

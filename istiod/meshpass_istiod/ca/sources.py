@@ -1,20 +1,22 @@
 """Chooses the CA's keys: the operator's files, the cluster's Secret, or the state directory's."""
 
+from collections.abc import Callable
+
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.keys import FixedIssuer, IssuerSource
 from meshpass_istiod.ca.plugged_in import PluggedIn, holds_issuer
 from meshpass_istiod.ca.secret_root import SecretRoot
-from meshpass_istiod.ca.stored_root import RECORD, load_or_create_root
+from meshpass_istiod.ca.stored_root import RECORD, StoredRoot
+
+
+def root_maker(parts: Assembly, trust_domain: str) -> Callable[[], Issuer]:
+    return lambda: Issuer.self_signed(trust_domain, parts.clock.now(), parts.settings.root_ttl)
 
 
 def issuer_source(parts: Assembly, trust_domain: str) -> IssuerSource:
-    settings, state = parts.settings, parts.state
-
-    def new_root() -> Issuer:
-        return Issuer.self_signed(trust_domain, parts.clock.now(), settings.root_ttl)
-
+    settings, state, new_root = parts.settings, parts.state, root_maker(parts, trust_domain)
     if not settings.has_ca:
         return FixedIssuer(None, "the serving certificate's root")
     if holds_issuer(settings.issuer_folder):
@@ -29,4 +31,4 @@ def issuer_source(parts: Assembly, trust_domain: str) -> IssuerSource:
     if parts.cluster:
         return SecretRoot(parts.cluster, new_root, parts.clock)
     assert state is not None  # the command line needs one or the other
-    return FixedIssuer(load_or_create_root(state, new_root), str(state.path))
+    return StoredRoot(state, new_root)

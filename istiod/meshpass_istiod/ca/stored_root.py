@@ -1,41 +1,63 @@
-"""The self-signed root of a mesh that has no cluster."""
+"""The keys of a mesh that has no cluster. Servers that share the directory share them."""
 
 from collections.abc import Callable
+from typing import NoReturn
 
-from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import get_logger
+from meshpass._internal.files import replace_file
+from meshpass._internal.logs import Outage, get_logger
 from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.state_directory import PUBLISHED_ROOTS, Record, StateDirectory
+from meshpass_istiod.ca.keys import KeyringSource
+from meshpass_istiod.documents import Content, FileDocument
+from meshpass_istiod.rotation.keyring import Keyring
+from meshpass_istiod.rotation.keyring_format import decode_keyring, encode_keyring
+from meshpass_istiod.state_directory import PUBLISHED_ROOTS, StateDirectory
 
 log = get_logger("ca")
 
 RECORD = "ca.json"
-_VERSION = 1
 
 
-class _StoredRoot(Record):
-    certificate: str
-    key: str
+class StoredRoot(KeyringSource):
+    def __init__(self, state: StateDirectory, create: Callable[[], Issuer]) -> None:
+        """Raises MeshpassError unless the keys can be read now."""
+        super().__init__(str(state.path))
+        self._document = FileDocument(state, RECORD)
+        self._outage = Outage(log, "keeping the last good keys", f"{RECORD} is good again")
+        with state.writing():
+            if state.is_yet_to_make(RECORD, "start a new mesh"):
+                replace_file(state.path / RECORD, encode_keyring(Keyring(create())), 0o600)
+                log.info("made a new root in %s", state.path)
+            keyring = self._decode(self._document.read_now())
+            state.publish(PUBLISHED_ROOTS, keyring.issuer.roots_pem)
+        self.adopt(keyring)
 
+    @property
+    def problem(self) -> str | None:
+        return self._outage.reason
 
-def load_or_create_root(state: StateDirectory, create: Callable[[], Issuer]) -> Issuer:
-    with state.writing():
-        if state.is_yet_to_make(RECORD, "start a new mesh"):
-            new = create()
-            certificate, key = new.roots_pem.decode(), pem.encode_key(new.key).decode()
-            state.write(RECORD, _StoredRoot(certificate, key, version=_VERSION))
-            log.info("made a new root in %s", state.path)
-        issuer = _load(state)
-        state.publish(PUBLISHED_ROOTS, issuer.roots_pem)
-    return issuer
+    async def run(self) -> NoReturn:
+        await self._document.follow(self._take)
 
+    async def change(self, change: Callable[[Keyring], Keyring]) -> None:
+        def changed(content: Content) -> Content:
+            after = change(before := self._decode(content))
+            return None if after == before else encode_keyring(after)
 
-def _load(state: StateDirectory) -> Issuer:
-    source = state.path / RECORD
-    stored = state.read(RECORD, _StoredRoot, _VERSION)
-    root = pem.parse_certificates(stored.certificate.encode(), source)[0]
-    key = pem.parse_key(stored.key.encode(), source)
-    if not pem.is_key_of(key, root):
-        raise MeshpassError(f"the key in {source} is not its root's", "Restore it from a backup.")
-    return Issuer.of_root(root, key)
+        await self._document.update(changed)
+        self._take(self._document.read_now())
+
+    def _take(self, content: Content | MeshpassError) -> None:
+        try:
+            if isinstance(content, MeshpassError):
+                raise content
+            self.adopt(self._decode(content))
+        except MeshpassError as error:
+            self._outage.report(error)
+        else:
+            self._outage.clear()
+
+    def _decode(self, content: Content) -> Keyring:
+        if content is None:
+            raise MeshpassError(f"{self._document.origin} is missing", "Restore it from a backup.")
+        return decode_keyring(content, self._document.origin)

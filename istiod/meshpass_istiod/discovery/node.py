@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import grpc
 from google.protobuf.json_format import MessageToDict
 
+from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import Caller
@@ -34,6 +35,7 @@ class Node(NamedTuple):
     register_in_group: str = ""  # the name of a WorkloadGroup
     checks_health: bool = False
     version: str = ""  # of Istio, that it stands in for
+    answers_for_consumers: bool = False
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -63,6 +65,7 @@ class Node(NamedTuple):
             network=str(metadata.get("NETWORK", "")),
             register_in_group=str(metadata.get("AUTO_REGISTER_GROUP", "")),
             checks_health=isinstance(proxy_config, dict) and "readinessProbe" in proxy_config,
+            answers_for_consumers=bool(metadata.get(rpc.ANSWERS_FOR_CONSUMERS)),
             version=str(metadata.get("ISTIO_VERSION", "")),
         )
 

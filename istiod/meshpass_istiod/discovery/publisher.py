@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn, Protocol
 
-from meshpass._internal.credential import Certificates
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
+from meshpass_istiod.ca.mesh_roots import MeshRoots
+from meshpass_istiod.ca.revocations import Account
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.discovery import metrics
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
@@ -31,17 +32,21 @@ class Publisher:
         self,
         registry: Registry,
         mesh: Watched[MeshConfig],
-        roots: Watched[Certificates],
+        roots: Watched[MeshRoots],
+        revoked: Watched[frozenset[Account] | None],
         keys: IssuerKeys,
         domain: str,
     ) -> None:
         self.registry = registry
         self.snapshot: Snapshot | None = None
         self.root_bundle: Table = EMPTY
+        self.roots = MeshRoots()  # that `root_bundle` has
+        self.revoked: frozenset[Account] = frozenset()
         self.trust_domain = mesh.value.trust_domain
         self.slots = asyncio.Semaphore(SLOTS)
         self._mesh = mesh
         self._roots = roots
+        self._revoked = revoked
         self._keys = keys
         self._policies = Release(keys, registry.changed.set)
         self._domain = domain
@@ -63,27 +68,36 @@ class Publisher:
             self._mesh.waking(changed),
             self._roots.waking(changed),
             self._keys.held.waking(changed),
+            self._revoked.waking(changed),
         ):
             while True:
                 changed.clear()
                 self._publish_roots()
-                self._publish_model()
+                if (revoked := self._revoked.value) is not None:
+                    self._publish_revocations(revoked)
+                    self._publish_model()
                 await asyncio.sleep(0)
                 await changed.wait()
 
     def _publish_roots(self) -> None:
         roots, mesh = self._roots.value, self._mesh.value
-        if roots and self._bundled != (roots, mesh.ca_certificates):
-            self._bundled = (roots, mesh.ca_certificates)
+        if roots.trusted and self._bundled != (roots, mesh.ca_certificates):
+            self._bundled, self.roots = (roots, mesh.ca_certificates), roots
             self.root_bundle = table_of([root_bundle(roots, mesh.extra_roots)])
             for follower in self._followers:
                 follower.look_again(type_urls.ROOT_BUNDLE)
+
+    def _publish_revocations(self, revoked: frozenset[Account]) -> None:
+        if revoked is not self.revoked:
+            self.revoked = revoked
+            for follower in self._followers:
+                follower.look_again(type_urls.ROOT_BUNDLE)  # which wakes every stream
 
     def _publish_model(self) -> None:
         changes, mesh, last = self.registry.refresh(), self._mesh.value, self.snapshot
         if (config := self.registry.rules) is None:
             return
-        if (access := self._policies.current(self.registry.policies, mesh)) is None:
+        if (access := self._policies.current(self.registry.policies, mesh, self.revoked)) is None:
             return
         if last and access.config is not self.registry.policies:
             # They are waiting for keys, and may make up for a rule that was loosened with them.

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
+from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 
 import grpc
@@ -19,14 +19,16 @@ from meshpass_istiod.discovery.node import Node, NodeError
 from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.stream import Stream
 from meshpass_istiod.registry.registration import Registration
+from meshpass_istiod.rotation.roll import Roll
 
 log = get_logger("ads")
 
 
 class DiscoveryService:
-    def __init__(self, publisher: Publisher, registration: Registration) -> None:
+    def __init__(self, publisher: Publisher, registration: Registration, roll: Roll) -> None:
         self._publisher = publisher
         self._registration = registration
+        self._roll = roll
 
     def add_to(self, server: grpc.aio.Server, identify: Identify | None) -> None:
         """With no `identify`, each node is taken at its word, and none is registered."""
@@ -58,10 +60,18 @@ class DiscoveryService:
             presence = (
                 self._registration.connected(node) if caller and is_proxy else nullcontext(_ignore)
             )
-            async with presence as report_health:
+            answers = node.answers_for_consumers and not is_proxy
+            attendance = (
+                self._roll.present(caller, first.node.id, answers=answers)
+                if caller
+                else nullcontext(_ignore)
+            )
+            async with AsyncExitStack() as held:
+                report_health = await held.enter_async_context(presence)
+                report_roots = held.enter_context(attendance)
                 level = logging.INFO if is_proxy else logging.DEBUG
                 log.log(level, "%s connected as %s", node, node.claims.identity)
-                stream = Stream(node, variant, self._publisher, report_health)
+                stream = Stream(node, variant, self._publisher, report_health, report_roots)
                 stream.receive(first)
                 del first  # after a reconnect it lists the whole mesh
                 connected = metrics.PROXIES.labels(metrics.version_label(node.version))
@@ -78,5 +88,5 @@ class DiscoveryService:
             await context.abort(code, str(error))
 
 
-def _ignore(_: str | None) -> None:
+def _ignore(_: object) -> None:
     pass

@@ -4,6 +4,7 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.ca.keys import Keys
+from meshpass_istiod.ca.records import Records
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.publisher import Publisher
@@ -12,15 +13,24 @@ from meshpass_istiod.registry.registration import Registration
 from meshpass_istiod.registry.registry import Registry
 
 
-def start_discovery(parts: Assembly, keys: Keys, mesh: Watched[MeshConfig]) -> DiscoveryService:
+def start_discovery(
+    parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
+) -> DiscoveryService:
     registry = Registry(parts, mesh)
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
-    publisher = Publisher(registry, mesh, keys.roots, issuer_keys, parts.flags.domain)
+    publisher = Publisher(
+        registry,
+        mesh,
+        keys.mesh_roots,
+        records.revocations.accounts,
+        issuer_keys,
+        parts.flags.domain,
+    )
     parts.checks.append(
         lambda: (
             None if publisher.snapshot else registry.why_unready() or "building the first snapshot"
         )
     )
     parts.run(registry.run(), issuer_keys.run(), publisher.run())
-    return DiscoveryService(publisher, Registration(parts, registry))
+    return DiscoveryService(publisher, Registration(parts, registry), records.tally.roll)

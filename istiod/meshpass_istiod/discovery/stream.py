@@ -6,14 +6,17 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import closing
 from functools import partial
 
+import grpc
+
 from meshpass._internal import rpc
 from meshpass._internal.logs import get_logger
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Request, Response
 from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import Variant
+from meshpass_istiod.ca.mesh_roots import MeshRoots
 from meshpass_istiod.discovery import metrics
-from meshpass_istiod.discovery.node import Node
+from meshpass_istiod.discovery.node import Node, NodeError
 from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.push_slots import LARGE_BYTES, Slot
 from meshpass_istiod.discovery.session import Session
@@ -30,10 +33,13 @@ class Stream:
         variant: Variant,
         publisher: Publisher,
         report_health: Callable[[str | None], None],
+        report_roots: Callable[[MeshRoots], None],
     ) -> None:
         self._node = node
         self._publisher = publisher
         self._report_health = report_health
+        self._report_roots = report_roots
+        self._roots_sent: MeshRoots | None = None
         self._session = Session(variant)
         self._wake = asyncio.Event()
         self._slot = Slot(publisher.slots)
@@ -75,10 +81,14 @@ class Stream:
             metrics.REJECTS.add(metrics.short_name(type_url))
         elif subscription.is_stale(request.response_nonce):
             metrics.EXPIRED_NONCES.add(metrics.short_name(type_url))
+        elif type_url == type_urls.ROOT_BUNDLE and self._roots_sent and subscription.is_accepted:
+            self._report_roots(self._roots_sent)
         if self._slot.is_held and self._session.is_answered:
             self._slot.release()
 
     async def _send_due(self, context: rpc.Context) -> None:
+        if (identity := self._node.claims.identity)[1:] in self._publisher.revoked:
+            raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
         behind_since, self._behind_since = self._behind_since, None
         started = time.monotonic()
         if self._is_proxy:
@@ -104,6 +114,7 @@ class Stream:
 
     def _tables(self, type_url: str) -> tuple[Table, ...] | None:
         if type_url == type_urls.ROOT_BUNDLE:
+            self._roots_sent = self._publisher.roots
             return (self._publisher.root_bundle,)
         return self._view.tables(type_url) if self._view else None
 

@@ -40,6 +40,7 @@ class Pod(NamedTuple):
     is_ready: bool
     named_ports: Mapping[str, int]
     node: str
+    has_ended: bool = False
 
     @classmethod
     def of(cls, item: Json) -> Self:
@@ -60,4 +61,5 @@ class Pod(NamedTuple):
                 if "name" in port
             },
             spec.get("nodeName", ""),
+            has_ended,
         )

@@ -42,7 +42,7 @@ class SelfIssued:
                 self._outage.report(error)
             else:
                 self._outage.clear()
-                self._pair = KeyPair(key, (leaf, *issuer.intermediates))
+                self._pair = KeyPair(key, (leaf, *issuer.intermediates, *issuer.bridge))
                 self._issued_by, self._issued_at = issuer, now
         return self._pair
 

@@ -72,6 +72,11 @@ class Subscription(ABC):
         """Whether only a change of the tables can make a response due."""
         return not (self._in_doubt or self._owes_answer or self._deliveries.rejection is not None)
 
+    @property
+    def is_accepted(self) -> bool:
+        """Whether the client has acknowledged all that it was last shown."""
+        return bool(self._shown) and self.is_settled and not self.awaiting_answer
+
     def is_stale(self, nonce: str) -> bool:
         return self._deliveries.is_stale(nonce)
 

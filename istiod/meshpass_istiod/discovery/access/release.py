@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Callable
 
 from meshpass._internal.durations import parse_duration
+from meshpass_istiod.ca.revocations import Account
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import Config
@@ -26,10 +27,18 @@ class Release:
         self._deadline: asyncio.TimerHandle | None = None
         self._is_overdue = False
 
-    def current(self, policies: Config, mesh: MeshConfig) -> Access | None:
+    def current(
+        self, policies: Config, mesh: MeshConfig, revoked: frozenset[Account]
+    ) -> Access | None:
         """The same object for as long as nothing has changed. None while the first waits."""
         last, held = self._access, self._keys.held.value
-        if last and last.config is policies and last.mesh is mesh and last.keys is held:
+        if (
+            last
+            and last.config is policies
+            and last.mesh is mesh
+            and last.keys is held
+            and last.revoked is revoked
+        ):
             return last
         sources = _sources_in(policies)
         if sources.keys() - self._sources.keys() - held.keys() and not self._is_overdue:
@@ -42,7 +51,7 @@ class Release:
             self._deadline.cancel()
         self._deadline, self._is_overdue = None, False
         self._keys.want(sources)
-        self._access, self._sources = Access(policies, mesh, held), sources
+        self._access, self._sources = Access(policies, mesh, held, revoked), sources
         return self._access
 
     def _give_up(self) -> None:

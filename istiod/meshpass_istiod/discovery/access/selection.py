@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Generic, TypeVar
 
+from meshpass_istiod.ca.revocations import Account
+from meshpass_istiod.config.attributes import Attribute, Question
 from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, Denial
@@ -20,8 +22,15 @@ _NOBODY = Policy("", "no common ALLOW", "ALLOW")
 class Access:
     """The mesh's access policies at one moment, indexed."""
 
-    def __init__(self, config: Config, mesh: MeshConfig, keys: Mapping[KeySource, str]) -> None:
-        self.config, self.mesh, self.keys = config, mesh, keys
+    def __init__(
+        self,
+        config: Config,
+        mesh: MeshConfig,
+        keys: Mapping[KeySource, str],
+        revoked: frozenset[Account] = frozenset(),
+    ) -> None:
+        self.config, self.mesh, self.keys, self.revoked = config, mesh, keys, revoked
+        self._shutting_out = _refusal_of(revoked, mesh.trust_domain)
         self._trust_domains = mesh.trust_domains
         self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         self._issuers: _Selectors[Issuer] = _Selectors(mesh.root_namespace)
@@ -47,8 +56,16 @@ class Access:
         common = _common_to(admitting) or ([_NOBODY] if any(admitting) else [])
         others = (item for found in policies for item in found if not _admits(item))
         return Demands(
-            (*dict.fromkeys(others), *common), tuple(_common_to(issuers)), self._trust_domains
+            (*self._shutting_out, *dict.fromkeys(others), *common),
+            tuple(_common_to(issuers)),
+            self._trust_domains,
         )
+
+
+def _refusal_of(revoked: frozenset[Account], trust_domain: str) -> list[Policy]:
+    names = tuple(f"{trust_domain}/ns/{namespace}/sa/{name}" for namespace, name in sorted(revoked))
+    rule = EVERYTHING._replace(conditions=(Question(Attribute.PRINCIPAL, names, ()),))
+    return [Policy("", "revoked", "DENY", (rule,))] if revoked else []
 
 
 def _admits(policy: Policy) -> bool:

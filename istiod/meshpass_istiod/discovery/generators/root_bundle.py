@@ -5,13 +5,19 @@ from meshpass._internal.credential import Certificates
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._proto.root_bundle_pb2 import RootBundle
+from meshpass_istiod.ca.mesh_roots import MeshRoots
 
 
-def root_bundle(mesh_roots: Certificates, extra_roots: Certificates) -> Resource:
+def root_bundle(mesh: MeshRoots, extra_roots: Certificates) -> Resource:
     def texts(roots: Certificates) -> list[str]:
         return sorted({pem.encode([root]).decode() for root in roots})
 
     bundle = RootBundle(
-        ca_certificates_pem=texts(mesh_roots + extra_roots), mesh_roots_pem=texts(mesh_roots)
+        ca_certificates_pem=texts(mesh.trusted + extra_roots),
+        mesh_roots_pem=texts(mesh.trusted),
+        retired_roots_pem=texts(mesh.retired),
+        signing_roots_pem=texts(mesh.signing),
+        generation=mesh.generation,
+        wants_compliance=mesh.wants_compliance,
     )
     return Resource("roots", bundle, type_urls.ROOT_BUNDLE)

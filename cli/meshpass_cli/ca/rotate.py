@@ -1,0 +1,51 @@
+"""`meshpass ca rotate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from meshpass._internal.durations import parse_duration
+from meshpass_cli.ca import reach
+from meshpass_cli.options import checked
+
+if TYPE_CHECKING:
+    from meshpass_istiod.admin.remote import Mesh
+
+EPILOG = (
+    "During a rotation, it starts no other: it shows, waits for or forces that one. Exits with 3 "
+    "if the wait ends before the rotation does."
+    "\n\nExample: meshpass ca rotate --wait --state-dir ./state"
+)
+
+
+def rotate(
+    wait: Annotated[bool, typer.Option("--wait", help="Show its progress, to its end.")] = False,
+    timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="How long to wait. The rotation goes on.")
+    ] = "5m",
+    force: Annotated[
+        bool, typer.Option("--force", help="Lock out the workloads that hold it up.")
+    ] = False,
+    abort: Annotated[bool, typer.Option("--abort", help="Go back to the old root.")] = False,
+    issuer: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Move to this issuer, laid out as cacerts.")
+    ] = None,
+    state_dir: reach.StateDir = None,
+    kubeconfig: reach.Kubeconfig = None,
+    namespace: reach.Namespace = reach.USUAL_NAMESPACE,
+) -> None:
+    """Replace the root key, with no outage."""
+    seconds = checked(parse_duration, "--timeout")(timeout)
+    if abort and issuer:
+        raise typer.BadParameter("give it or --issuer, not both", param_hint="--abort")
+
+    async def work(mesh: "Mesh") -> bool:
+        from meshpass_cli.ca.rotating import Rotating
+
+        rotating = Rotating(mesh, seconds)
+        await rotating.order(abort=abort, force=force, issuer=issuer)
+        return await rotating.follow(to_its_end=wait, is_abort=abort)
+
+    if not reach.with_mesh(state_dir, kubeconfig, namespace, work):
+        raise typer.Exit(reach.HAS_PROBLEM)

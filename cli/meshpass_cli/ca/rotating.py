@@ -1,0 +1,112 @@
+"""Gives a rotation its order, and shows how it goes."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from meshpass._internal import pem
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import is_absent, read_file
+from meshpass._internal.logs import printable
+from meshpass_cli.ca.wording import STEPS, holding_up
+from meshpass_istiod.admin.remote import Mesh
+from meshpass_istiod.admin.survey import Survey
+from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.issuer_files import ALL_NAMES, parse_issuer
+from meshpass_istiod.rotation.keyring import Rotation, Step
+from meshpass_istiod.rotation.orders import Order
+
+_LOOK_SECONDS = 0.2
+_NOTEWORTHY_SECONDS = 7  # longer than a step takes in a mesh that is well
+_LEAST_FOR_AN_ORDER = 30  # a dead leader's Lease must run out first
+
+
+class Rotating:
+    def __init__(self, mesh: Mesh, seconds: float) -> None:
+        self._mesh = mesh
+        self._seconds = seconds
+        self._started = time.monotonic()
+        self._id = 0
+
+    async def order(self, *, abort: bool, force: bool, issuer: Path | None) -> None:
+        """Returns once istiod has carried it out."""
+        server = (await self._mesh.survey()).newest
+        if server.cannot_rotate or not server.progress:
+            raise MeshpassError(
+                server.cannot_rotate or f"istiod is not ready: {server.problems[0]}"
+            )
+        new = _read_issuer(issuer, server.trust_domains[0]) if issuer else None
+        order = Order.new(server.progress.generation, abort=abort, force=force, issuer=new)
+        await self._mesh.give(order)
+        problems: list[str] = []
+        async for survey in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
+            problems = [problem for item in survey.servers for problem in item.problems]
+            for progress in (item.progress for item in survey.servers):
+                if progress and progress.order == order.id:
+                    if progress.refusal:
+                        raise MeshpassError(progress.refusal)
+                    self._id = progress.rotation.id
+                    return
+        raise MeshpassError(
+            ": ".join(["no istiod has taken the order yet", *problems[:1]]),
+            "It stays until one does; see 'meshpass ca status'.",
+        )
+
+    async def follow(self, *, to_its_end: bool, is_abort: bool) -> bool:
+        """Whether all went as asked."""
+        step, since, last = None, 0.0, None
+        named: list[str] = []
+        async for last in self._surveys(self._seconds):
+            assert last.newest.progress is not None
+            rotation = last.newest.progress.rotation
+            if rotation.id > self._id or rotation.step is Step.DONE:
+                return self._conclude(rotation, last, is_abort)
+            if rotation.step is not step:
+                step, since, named = rotation.step, time.monotonic(), []
+                self._say(f"{step}: {STEPS[step][rotation.is_aborted]}")
+            if not to_its_end:
+                print("The rotation goes on in istiod. Follow it with --wait, or 'ca status'.")
+                return True
+            if time.monotonic() - since > _NOTEWORTHY_SECONDS and holding_up(last) != named:
+                self._say(*(f"  waiting: {line}" for line in holding_up(last)))
+                named = holding_up(last)
+        print(f"The time is up, and the rotation is still {step}. It goes on in istiod.")
+        print(*(f"  {printable(line)}" for line in holding_up(last)) if last else (), sep="\n")
+        print("Run this again to wait more, with --force to lock those out, or with --abort.")
+        return False
+
+    def _conclude(self, rotation: Rotation, survey: Survey, is_abort: bool) -> bool:
+        issuer = survey.newest.issuer
+        outcome = "the rotation was aborted" if rotation.is_aborted else "the old root is retired"
+        self._say(f"done: {outcome}; signing as {issuer and issuer.subject}")
+        if rotation.left_behind:
+            print("It was forced past these. Each is cut off until it has a new certificate:")
+            print(*(f"  {printable(name)}" for name in rotation.left_behind), sep="\n")
+        return rotation.is_aborted == is_abort
+
+    async def _surveys(self, seconds: float) -> AsyncIterator[Survey]:
+        """istiod, or the API server, may be away for a while."""
+        reported = None
+        while True:
+            try:
+                survey = await self._mesh.survey()
+            except MeshpassError as error:
+                if error.cause != reported:
+                    self._say(f"  waiting: {(reported := error.cause)}")
+            else:
+                if survey.newest.progress:
+                    yield survey
+            if time.monotonic() > self._started + seconds:
+                return
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _say(self, *lines: str) -> None:
+        for line in lines:
+            print(f"{time.monotonic() - self._started:5.1f} s  {printable(line)}", flush=True)
+
+
+def _read_issuer(folder: Path, trust_domain: str) -> Issuer:
+    paths = (folder / name for name in ALL_NAMES)
+    files = {path.name: read_file(path, pem.MAX_PEM_BYTES) for path in paths if not is_absent(path)}
+    return parse_issuer(files, str(folder), trust_domain, time.time())

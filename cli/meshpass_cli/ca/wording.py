@@ -1,0 +1,32 @@
+"""A rotation in words, for `rotate` and `status` alike."""
+
+from meshpass_istiod.admin.survey import Survey, generation_of
+from meshpass_istiod.rotation.census import Reason
+from meshpass_istiod.rotation.keyring import Step
+
+# On the way there, and on the way back.
+STEPS = {
+    Step.ANNOUNCING: ("every istiod publishes the new root",) * 2,
+    Step.SPREADING: ("every workload comes to trust it",) * 2,
+    Step.SWITCHING: ("every istiod signs under it", "every istiod signs under the old root again"),
+    Step.RENEWING: ("every workload renews its certificate",) * 2,
+    Step.RETIRING: ("every proxy drops the old root", "every proxy drops the new root"),
+    Step.DONE: ("it was completed", "it was aborted"),
+}
+
+
+def holding_up(survey: Survey) -> list[str]:
+    newest, lines, unnamed = generation_of(survey.newest), [*survey.problems], 0
+    named: dict[str, str] = {}
+    for server in survey.servers:
+        progress = server.progress
+        if not (progress and progress.generation == newest and progress.is_settled):
+            causes = [f"the istiod {server.server} has not taken this step", *server.problems[:1]]
+            lines.append(": ".join(causes))
+            continue
+        unnamed = max(unnamed, sum(progress.waiting.values()) - len(progress.named))
+        for name, reason in progress.named.items():
+            if named.get(name, Reason.AWAY) == Reason.AWAY:  # so says every other replica
+                named[name] = reason
+    lines += (f"{name} {reason}" for name, reason in sorted(named.items()))
+    return lines + [f"and at least {unnamed} more"] * bool(unnamed)

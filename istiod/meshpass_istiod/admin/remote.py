@@ -1,0 +1,74 @@
+"""The operator's side: one mesh, reached by its state directory or by its cluster."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from meshpass._internal.clock import SystemClock
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.admin import sockets, survey
+from meshpass_istiod.ca import revocations
+from meshpass_istiod.documents import ClusterDocument
+from meshpass_istiod.kube.api import Api
+from meshpass_istiod.rotation import orders
+
+
+class Revocation(msgspec.Struct):
+    identity: str
+    revoked: bool
+
+
+class Mesh(Protocol):
+    async def survey(self) -> survey.Survey: ...
+
+    async def give(self, order: orders.Order) -> None: ...
+
+    async def set_revoked(self, identity: SpiffeId, revoked: bool) -> None: ...
+
+
+class _BySocket:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    async def survey(self) -> survey.Survey:
+        return survey.of_state_directory(self._folder)
+
+    async def give(self, order: orders.Order) -> None:
+        sockets.tell_one(self._folder, sockets.CA_ORDER, order.encode())
+
+    async def set_revoked(self, identity: SpiffeId, revoked: bool) -> None:
+        body = msgspec.json.encode(Revocation(str(identity), revoked))
+        sockets.tell_one(self._folder, sockets.CA_REVOCATION, body)
+
+
+class _ByApi:
+    def __init__(self, api: Api, namespace: str) -> None:
+        self._api, self._namespace = api, namespace
+
+    async def survey(self) -> survey.Survey:
+        return await survey.of_cluster(self._api, self._namespace)
+
+    async def give(self, order: orders.Order) -> None:
+        await ClusterDocument(self._api, self._namespace, orders.PLACE).update(
+            lambda _: order.encode()
+        )
+
+    async def set_revoked(self, identity: SpiffeId, revoked: bool) -> None:
+        document = ClusterDocument(self._api, self._namespace, revocations.PLACE)
+        await revocations.set_revoked(document, identity, revoked, SystemClock().now())
+
+
+def by_state_directory(folder: Path) -> Mesh:
+    return _BySocket(folder)
+
+
+@asynccontextmanager
+async def by_cluster(kubeconfig: Path, namespace: str) -> AsyncIterator[Mesh]:
+    api = Api.connect(kubeconfig)
+    try:
+        yield _ByApi(api, namespace)
+    finally:
+        await api.close()

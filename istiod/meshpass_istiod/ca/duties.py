@@ -1,0 +1,96 @@
+"""Starts what the CA does besides signing: it publishes its roots, rotates them, and reports."""
+
+import socket
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import msgspec
+
+from meshpass._internal.logs import Outage
+from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched
+from meshpass_istiod.admin import replicas
+from meshpass_istiod.admin.board import Board
+from meshpass_istiod.admin.report import Report
+from meshpass_istiod.admin.setup import start_admin
+from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
+from meshpass_istiod.ca.keys import KeyringSource, Keys
+from meshpass_istiod.ca.publishing import ConfigMaps, RootsFile
+from meshpass_istiod.ca.records import Records
+from meshpass_istiod.ca.sources import root_maker
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.kube.lease import Lease
+from meshpass_istiod.rotation.driver import Driver
+from meshpass_istiod.rotation.progress import Progress
+from meshpass_istiod.serving.mounted_certificate import MountedCertificate
+
+
+async def start_duties(
+    parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
+) -> None:
+    settings = ClusterKeySettings(parts.variables)
+    # The address tells apart two servers on one host.
+    server = f"{settings.pod_name or socket.gethostname()}/{parts.flags.secureGRPCAddr}"
+    cannot_rotate = _why_fixed(parts, keys)
+    driver = None if cannot_rotate else _driver(parts, keys, records, mesh.value.trust_domain)
+    outages: list[Outage] = [records.revocations.outage, records.tally.outage]
+    outages += [driver.outage] if driver else []
+    outlets: list[RootsFile | ConfigMaps] = []
+    if parts.state:
+        outlets.append(roots_file := RootsFile(parts.state, keys))
+        roots_file.write()  # at start, a failure is fatal
+        parts.run(roots_file.run())
+    if parts.cluster and parts.settings.has_ca:
+        outlets.append(config_maps := ConfigMaps(parts.cluster, keys, settings))
+        # Named for what it guards, so that only those who write the same ConfigMap take turns.
+        name = f"meshpass-{settings.roots_map}"
+        lease = Lease(parts.cluster.api, parts.namespace, name, server, settings.lease_seconds)
+        outages.append(lease.outage)
+        parts.run(_lead(lease, keys, config_maps, driver))
+    elif driver:
+        parts.run(driver.run())
+
+    def report() -> Report:
+        problems = (*(item.problem for item in outlets), *(item.reason for item in outages))
+        return msgspec.structs.replace(
+            Report.of(server, keys, problems, parts.clock.now()),
+            trust_domains=[*mesh.value.trust_domains],
+            progress=records.tally.progress(),
+            cannot_rotate=cannot_rotate,
+            holders=records.tally.holdings(),
+            revoked=records.revocations.listed,
+        )
+
+    await start_admin(parts, report, records)
+
+
+async def _lead(lease: Lease, keys: Keys, config_maps: ConfigMaps, driver: Driver | None) -> None:
+    await keys.roots.wait_for(bool)  # a replica with nothing to publish must not lead
+    await lease.lead(lambda: first_of(config_maps.run(), *([driver.run()] if driver else [])))
+
+
+def _why_fixed(parts: Assembly, keys: Keys) -> str:
+    if not parts.settings.has_ca:
+        return "ENABLE_CA_SERVER is false, so the root is another CA's"
+    if not isinstance(keys.source, KeyringSource):
+        return f"istiod signs with the files in {keys.source.origin}, which are yours to replace"
+    if MountedCertificate.find(parts.flags):
+        return "istiod's serving certificate is mounted, and would not follow the root"
+    return ""
+
+
+def _driver(parts: Assembly, keys: Keys, records: Records, trust_domain: str) -> Driver:
+    ask_all: Callable[[], Awaitable[list[Progress | None]]]
+    if parts.cluster:
+        ask_all = replicas.OnTheBoard(Board(parts.cluster.api, parts.namespace, parts.clock))
+    else:
+        assert parts.state is not None  # the command line needs one or the other
+        ask_all = partial(replicas.in_state_directory, parts.state)
+
+    async def reports() -> list[Progress | None]:
+        return [*await ask_all(), records.tally.progress()]  # its own, should it fail to post
+
+    assert isinstance(keys.source, KeyringSource)
+    new_root, share = root_maker(parts, trust_domain), parts.settings.root_renewal
+    return Driver(keys.source, records.orders, reports, new_root, share, parts.clock)

@@ -1,0 +1,110 @@
+"""A small document that all replicas share: a file in the state directory, or an API object."""
+
+import asyncio
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn, Protocol
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, read_file, replace_file, stamp_of
+from meshpass._internal.tasks import first_of, forever
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Api, Json
+from meshpass_istiod.kube.informer import Informer
+from meshpass_istiod.state_directory import StateDirectory
+
+Content = bytes | None  # None while there is no document
+Change = Callable[[Content], Content]
+
+_LOOK_SECONDS = 0.2
+_MAX_FILE_BYTES = 8 * MIB
+
+
+class Document(Protocol):
+    origin: str  # as messages call it
+
+    async def update(self, change: Change) -> None:
+        """No other writer comes between. `change` may be asked twice; None leaves all as it is."""
+
+    async def follow(self, take: Callable[[Content | MeshpassError], None]) -> NoReturn:
+        """Call `take` at first, and after each change."""
+
+
+class FileDocument:
+    def __init__(self, state: StateDirectory, name: str) -> None:
+        self.origin = str(state.path / name)
+        self._state, self._name = state, name
+
+    async def update(self, change: Change) -> None:
+        def under_lock() -> None:
+            with self._state.writing():
+                if (content := change(self.read_now())) is not None:
+                    replace_file(self._state.path / self._name, content, 0o600)
+
+        await asyncio.to_thread(under_lock)
+
+    async def follow(self, take: Callable[[Content | MeshpassError], None]) -> NoReturn:
+        seen = None
+        while True:
+            if (stamp := stamp_of(self._state.path / self._name)) != seen:
+                try:
+                    content, seen = self.read_now(), stamp
+                except MeshpassError as error:
+                    take(error)
+                else:
+                    take(content)
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def read_now(self) -> Content:
+        path = self._state.path / self._name
+        return read_file(path, _MAX_FILE_BYTES) if self._state.holds(self._name) else None
+
+
+class Place(NamedTuple):
+    """Of a document in a cluster. With no cluster, `key` is its file's name."""
+
+    kind: kinds.Kind
+    name: str
+    key: str
+
+
+class ClusterDocument:
+    def __init__(self, api: Api, namespace: str, place: Place) -> None:
+        is_secret = place.kind == kinds.SECRETS
+        self.origin = f"the {'Secret' if is_secret else 'ConfigMap'} {namespace}/{place.name}"
+        self._api, self._namespace, self._place = api, namespace, place
+        self._path = place.kind.path(namespace, place.name)
+        self._is_text = not is_secret and place.key.endswith(".json")
+        self._field = "data" if is_secret or self._is_text else "binaryData"
+
+    async def update(self, change: Change) -> None:
+        def changed(item: Json) -> Json | None:
+            if (content := change(self._content_of(item))) is None:
+                return None
+            text = (content if self._is_text else b64encode(content)).decode()
+            return item | {self._field: item.get(self._field, {}) | {self._place.key: text}}
+
+        await self._api.update(self._path, changed)
+
+    async def follow(self, take: Callable[[Content | MeshpassError], None]) -> NoReturn:
+        kind, name, _ = self._place
+        watch = Informer(self._api, kind, self._content_of, namespace=self._namespace, name=name)
+
+        def deliver(_: object = None) -> None:
+            take(watch.items.get((self._namespace, name)))
+
+        async def report_until_synced() -> NoReturn:
+            while not watch.synced.is_set():
+                if watch.outage.reason:
+                    take(MeshpassError(watch.outage.reason))
+                await asyncio.sleep(_LOOK_SECONDS)
+            await forever()
+
+        watch.on_change(deliver)
+        watch.on_sync(deliver)
+        await first_of(watch.run(), report_until_synced())
+
+    def _content_of(self, item: Json) -> Content:
+        if (text := item.get(self._field, {}).get(self._place.key)) is None:
+            return None
+        return str(text).encode() if self._is_text else b64decode(text)

@@ -1,0 +1,1 @@
+"""Replaces the mesh's root with no moment at which two proxies distrust each other."""

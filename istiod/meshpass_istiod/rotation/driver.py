@@ -1,0 +1,87 @@
+"""Carries out orders, and moves a rotation from step to step.
+
+Each move is one atomic write, made only if the keyring is still as it was seen. So a crash loses
+nothing, and two drivers at once do no harm.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from meshpass._internal.clock import Clock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.tasks import first_of
+from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.keys import KeyringSource
+from meshpass_istiod.documents import Content, Document
+from meshpass_istiod.rotation.keyring import Keyring, Step, share_left
+from meshpass_istiod.rotation.orders import NO_ORDER, Order
+from meshpass_istiod.rotation.progress import Progress, advanced
+
+log = get_logger("rotation")
+
+_LOOK_SECONDS = 0.2
+
+
+@dataclass
+class Driver:
+    source: KeyringSource
+    orders: Document
+    reports: Callable[[], Awaitable[list[Progress | None]]]  # one for each replica that is alive
+    new_root: Callable[[], Issuer]
+    renewal_share: float  # of a self-signed root's life; with less left, it is replaced
+    clock: Clock
+    outage: Outage = field(
+        default_factory=lambda: Outage(log, "cannot drive a rotation", "rotations can be driven")
+    )
+    _order: Content | MeshpassError = None
+
+    async def run(self) -> NoReturn:
+        try:
+            await first_of(self.orders.follow(self._take), self._drive())
+        finally:
+            self.outage.clear()
+
+    def _take(self, order: Content | MeshpassError) -> None:
+        self._order = order
+
+    async def _drive(self) -> NoReturn:
+        while True:
+            try:
+                if keyring := self.source.keyring.value:
+                    await self._move(keyring)
+                    await self._obey()
+                self.outage.clear()
+            except MeshpassError as error:
+                self.outage.report(error)
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    async def _obey(self) -> None:
+        if isinstance(content := self._order, MeshpassError):
+            raise content
+        if (order := Order.parse(content, self.orders.origin)).id:
+            await self.source.change(
+                lambda keyring: order.carried_out(keyring, self.new_root, self.clock.now())
+            )
+            await self.orders.update(lambda now: NO_ORDER.encode() if now == content else None)
+
+    async def _move(self, seen: Keyring) -> None:
+        if seen.step is not Step.DONE:
+            moved = advanced(seen, await self.reports(), self.clock.now())
+        elif self._is_ending(seen):
+            log.warning("the root expires soon, and is being replaced")
+            moved = seen.begin(self.new_root(), self.clock.now())
+        else:
+            return
+        if moved is not seen:
+            await self.source.change(lambda keyring: moved if keyring == seen else keyring)
+            if names := set(moved.rotation.left_behind) - set(seen.rotation.left_behind):
+                log.warning("the rotation goes on without %s", ", ".join(sorted(names)))
+
+    def _is_ending(self, keyring: Keyring) -> bool:
+        # After an abort the operator has until half of the rest is gone.
+        share = self.renewal_share / (2 if keyring.rotation.is_aborted else 1)
+        signer = keyring.signer
+        return not signer.intermediates and 0 < share_left(signer, self.clock.now()) < share

@@ -1,0 +1,143 @@
+"""A root's rotation, as a state machine with no I/O.
+
+    ANNOUNCING  every replica hands out both roots
+    SPREADING   every workload trusts both
+    SWITCHING   every replica signs under the new one
+    RENEWING    every workload has a certificate under it
+    RETIRING    every connected workload has dropped the old one
+
+A step ends when what stands beside it is true. Each has a generation of its own, and a workload's
+answer counts for that generation alone. Replicas go first, so that no late reply can undo it.
+"""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Self
+
+from meshpass._internal.certificates import expires_at, starts_at
+from meshpass._internal.credential import Certificates
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.ca.issuer import BACKDATE_SECONDS, Issuer
+from meshpass_istiod.ca.mesh_roots import MeshRoots
+
+_MOST_RETIRED = 32
+
+
+class Step(StrEnum):
+    ANNOUNCING = "announcing"
+    SPREADING = "spreading"
+    SWITCHING = "switching"
+    RENEWING = "renewing"
+    RETIRING = "retiring"
+    DONE = "done"
+
+    @property
+    def counts_workloads(self) -> bool:
+        return self in (Step.SPREADING, Step.RENEWING, Step.RETIRING)
+
+
+_NEXT = dict(zip(Step, list(Step)[1:], strict=False))
+
+
+@dataclass(frozen=True)
+class Rotation:
+    id: int = 0  # the generation at which it began
+    step: Step = Step.DONE
+    since: float = 0
+    is_forced: bool = False
+    is_aborted: bool = False
+    left_behind: tuple[str, ...] = ()  # some of those that it was forced past
+
+
+@dataclass(frozen=True)
+class Keyring:
+    signer: Issuer
+    other: Issuer | None = None  # the one to come, and then the one to go
+    rotation: Rotation = Rotation()
+    generation: int = 1
+    retired: Certificates = ()
+    withdrawn: Certificates = ()  # by an abort; unlike the retired, these may be tried again
+    order: str = ""  # the id of the operator's last one
+    refusal: str = ""  # why that was not carried out
+
+    @property
+    def step(self) -> Step:
+        return self.rotation.step
+
+    @cached_property
+    def issuer(self) -> Issuer:
+        """The signer, with every root that its certificates' holders are to trust."""
+        others = self.other.roots if self.other else ()
+        return replace(self.signer, roots=tuple(dict.fromkeys(self.signer.roots + others)))
+
+    @cached_property
+    def mesh_roots(self) -> MeshRoots:
+        return MeshRoots(
+            self.issuer.roots,
+            self.retired + self.withdrawn,
+            # A renewal now could reach a replica that still signs under the other root.
+            () if self.step is Step.SWITCHING else self.signer.roots,
+            self.generation,
+            self.step.counts_workloads,
+        )
+
+    def begin(self, new: Issuer, now: float) -> Self:
+        if self.step is not Step.DONE:
+            raise MeshpassError("a rotation is under way", "Wait for its end, or abort it.")
+        if set(new.roots) & set(self.retired):
+            raise MeshpassError("the issuer has a root that this mesh has retired")
+        if new.certificate == self.signer.certificate:
+            raise MeshpassError("that is the issuer that signs now")
+        withdrawn = tuple(root for root in self.withdrawn if root not in new.roots)
+        begun = replace(self, other=new.bridged_from(self.signer, now), withdrawn=withdrawn)
+        begun = begun._at(Step.ANNOUNCING, now)
+        return replace(begun, rotation=Rotation(begun.generation, Step.ANNOUNCING, now))
+
+    def advance(self, now: float, left_behind: tuple[str, ...] = ()) -> Self:
+        names = tuple(dict.fromkeys(self.rotation.left_behind + left_behind))
+        return replace(self, rotation=replace(self.rotation, left_behind=names))._enter(
+            _NEXT[self.step], now
+        )
+
+    def abort(self, now: float) -> Self:
+        """Go back to the old root, as carefully as the mesh left it."""
+        if self.rotation.is_aborted and self.step is not Step.DONE:
+            return self
+        if self.step is Step.DONE:
+            raise MeshpassError("no rotation is under way")
+        if self.step is Step.RETIRING:
+            raise MeshpassError("it is too late to abort: the old root has been retired")
+        aborted = replace(self, rotation=replace(self.rotation, is_aborted=True, is_forced=False))
+        has_signed = self.step in (Step.SWITCHING, Step.RENEWING)
+        return aborted._enter(Step.SWITCHING if has_signed else Step.RETIRING, now)
+
+    def forced(self) -> Self:
+        return replace(self, rotation=replace(self.rotation, is_forced=True))
+
+    def _enter(self, step: Step, now: float) -> Self:
+        moved = self._at(step, now)
+        if step is Step.SWITCHING and self.other:
+            return replace(moved, signer=self.other, other=self.signer)
+        if step is Step.RETIRING and self.other:
+            gone = tuple(root for root in self.other.roots if root not in self.signer.roots)
+            if self.rotation.is_aborted:
+                return replace(moved, other=None, withdrawn=_recent(self.withdrawn + gone))
+            return replace(moved, other=None, retired=_recent(self.retired + gone))
+        return moved
+
+    def _at(self, step: Step, now: float) -> Self:
+        # By the clock, so that generations still grow after a backup has been restored.
+        generation = max(self.generation + 1, int(now * 1000))
+        rotation = replace(self.rotation, step=step, since=now)
+        return replace(self, rotation=rotation, generation=generation)
+
+
+def share_left(issuer: Issuer, now: float) -> float:
+    """Of its root's life."""
+    start, end = starts_at(issuer.anchor) + BACKDATE_SECONDS, expires_at(issuer.anchor)
+    return (end - now) / max(end - start, 1)
+
+
+def _recent(roots: Certificates) -> Certificates:
+    return roots[-_MOST_RETIRED:]

@@ -1,0 +1,156 @@
+"""Each workload's latest certificate, and its answers to a rotation, from all replicas.
+
+Signing only notes an entry in memory. `sync` merges those into a shared document.
+"""
+
+import gzip
+import math
+import zlib
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import msgspec
+
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.documents import Content, Document, Place
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.rotation.keyring import Keyring
+from meshpass_istiod.state_directory import Record, decode_record
+
+PLACE = Place(kinds.CONFIG_MAPS, "meshpass-ca-ledger", "ledger.json.gz")
+MOST_ENTRIES = 30_000  # a ConfigMap holds 1 MiB
+MANY = "*"  # stands for an identity's workloads past that limit
+
+_VERSION = 1
+
+
+class Party(NamedTuple):
+    """One workload. Only `instance` is its own word, so it can speak for no other identity."""
+
+    identity: str
+    pod: str  # that its token is bound to
+    instance: str  # our agent's node id; else its address, unless it has a pod
+
+    def __str__(self) -> str:
+        _, address, name, *_ = *self.instance.split("~"), "", ""
+        place = self.pod or (f"{name} at {address}" if name else self.instance)
+        return f"{self.identity} ({place})"
+
+
+class Leaf(NamedTuple):
+    issued: float
+    expiry: float
+    anchor: str  # roots go by their ids
+    roots: frozenset[str]  # that came with it
+    # Our agent may hold another, if a reply or an entry was lost. So it must answer for itself,
+    # except in this generation: the one in which it asked for its first certificate, if it did.
+    speaks_in: int | None = None
+
+    @classmethod
+    def of(cls, keyring: Keyring, now: float, lifetime: float, is_renewal: bool | None) -> Self:
+        """`is_renewal` is None for an agent that does not say."""
+        issuer = keyring.issuer
+        speaks_in = None if is_renewal is None else 0 if is_renewal else keyring.generation
+        expiry = math.ceil(min(now + lifetime, issuer.expiry))
+        return cls(round(now, 3), expiry, issuer.anchor_id, issuer.root_ids, speaks_in)
+
+
+class _Stored(Record):
+    leaves: list[tuple[Party, Leaf]]
+    generation: int
+    answered: list[Party]
+
+
+class Entries:
+    def __init__(self) -> None:
+        self.leaves: dict[Party, Leaf] = {}
+        self.generation = 0
+        self.answered: set[Party] = set()  # that generation's bundle
+
+    def note_leaf(self, party: Party, leaf: Leaf) -> None:
+        if party not in self.leaves or self.leaves[party].issued <= leaf.issued:
+            self.leaves[party] = leaf
+
+    def note_answers(self, generation: int, *parties: Party) -> None:
+        if generation > self.generation:
+            self.generation, self.answered = generation, set()
+        if generation == self.generation:
+            self.answered.update(parties)
+
+    def has_answered(self, party: Party, generation: int) -> bool:
+        return generation == self.generation and party in self.answered
+
+    def merge(self, other: "Entries") -> None:
+        for party, leaf in other.leaves.items():
+            self.note_leaf(party, leaf)
+        self.note_answers(other.generation, *other.answered)
+
+
+class Ledger:
+    def __init__(self, document: Document, is_live: Callable[[Party, Leaf], bool]) -> None:
+        self.known = Entries()
+        self.is_live = is_live
+        self._document = document
+        self._unsaved = Entries()
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._unsaved.leaves or self._unsaved.answered)
+
+    def note_leaf(self, party: Party, leaf: Leaf) -> None:
+        if len(self.known.leaves) >= MOST_ENTRIES and party not in self.known.leaves:
+            party, leaf = self._among_many(party, leaf)
+        for entries in (self.known, self._unsaved):
+            entries.note_leaf(party, leaf)
+
+    def note_answer(self, party: Party, generation: int) -> None:
+        for entries in (self.known, self._unsaved):
+            entries.note_answers(generation, party)
+
+    async def sync(self) -> None:
+        """Afterwards the document has all that was noted before, and `known` has all of it."""
+        news, self._unsaved, shared = self._unsaved, Entries(), Entries()
+
+        def merged(content: Content) -> Content:
+            nonlocal shared
+            shared = _decode(content, self._document.origin)
+            shared.merge(news)
+            shared.leaves = {
+                key: item for key, item in shared.leaves.items() if self.is_live(key, item)
+            }
+            return _encode(shared) if news.leaves or news.answered else None
+
+        try:
+            await self._document.update(merged)
+        except BaseException:
+            self._unsaved.merge(news)
+            raise
+        shared.merge(self._unsaved)
+        self.known = shared
+
+    def _among_many(self, party: Party, leaf: Leaf) -> tuple[Party, Leaf]:
+        """Nobody can answer for these, so a rotation waits for the last of them, or is forced."""
+        party = Party(party.identity, "", MANY)
+        expiry = max(leaf.expiry, self.known.leaves.get(party, leaf).expiry)
+        return party, leaf._replace(expiry=expiry, speaks_in=0)
+
+
+def _encode(entries: Entries) -> bytes:
+    leaves = sorted(entries.leaves.items())
+    record = _Stored(leaves, entries.generation, sorted(entries.answered), version=_VERSION)
+    return gzip.compress(msgspec.json.encode(record), compresslevel=3)
+
+
+def _decode(content: Content, origin: str) -> Entries:
+    entries = Entries()
+    if content is not None:
+        try:
+            text = gzip.decompress(content)
+        except (OSError, EOFError, zlib.error):
+            raise MeshpassError(
+                f"{origin} is damaged", "Delete it; a rotation then misses workloads that are away."
+            ) from None
+        stored = decode_record(text, _Stored, [_VERSION], origin)
+        entries.leaves = dict(stored.leaves)
+        entries.note_answers(stored.generation, *stored.answered)
+    return entries

@@ -1,0 +1,77 @@
+"""What each replica reports of a rotation, and the rule by which the reports end a step."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import Self
+
+import msgspec
+
+from meshpass_istiod.rotation.census import Reason
+from meshpass_istiod.rotation.keyring import Keyring, Rotation, Step, share_left
+from meshpass_istiod.rotation.ledger import Party
+
+MOST_NAMED = 20
+# Even a forced rotation gives a connected agent this long, at each step.
+FORCED_PATIENCE = 15
+_DESPERATE_SHARE = 0.05  # of the old root's life: at its end everyone is cut off
+
+
+class Holding(msgspec.Struct, frozen=True):
+    roots: list[str]  # empty if they are not known
+    count: int
+    names: list[str]  # of the first few
+
+    @classmethod
+    def groups_of(cls, holders: Mapping[Party, frozenset[str]]) -> list[Self]:
+        groups: dict[tuple[str, ...], list[Party]] = {}
+        for party, roots in holders.items():
+            groups.setdefault(tuple(sorted(roots)), []).append(party)
+        return [
+            cls([*roots], len(parties), [*map(str, sorted(parties)[:MOST_NAMED])])
+            for roots, parties in sorted(groups.items())
+        ]
+
+
+class Progress(msgspec.Struct, frozen=True):
+    rotation: Rotation
+    generation: int
+    is_settled: bool  # the ledger has all that this replica signed before that generation
+    waiting: dict[str, int]  # how many, by the name of the reason
+    named: dict[str, str]  # the first few, each with its reason
+    order: str = ""
+    refusal: str = ""
+
+    @classmethod
+    def of(cls, keyring: Keyring, awaited: Mapping[Party, Reason], *, is_settled: bool) -> Self:
+        first = sorted(awaited, key=lambda party: (awaited[party] is Reason.AWAY, party))
+        return cls(
+            keyring.rotation,
+            keyring.generation,
+            is_settled,
+            dict(Counter(reason.name.lower() for reason in awaited.values())),
+            {str(party): str(awaited[party]) for party in first[:MOST_NAMED]},
+            keyring.order,
+            keyring.refusal,
+        )
+
+
+def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float) -> Keyring:
+    """At its next step, if this one is over. None is a replica that gives no report."""
+    current = [
+        item
+        for item in reports
+        if item and item.generation == keyring.generation and item.is_settled
+    ]
+    if keyring.step is Step.DONE or not reports or len(current) < len(reports):
+        return keyring
+    if not any(item.waiting for item in current):
+        return keyring.advance(now)
+    issuers = filter(None, (keyring.signer, keyring.other))
+    is_desperate = any(share_left(issuer, now) < _DESPERATE_SHARE for issuer in issuers)
+    is_patient = now < keyring.rotation.since + FORCED_PATIENCE and any(
+        Reason.SLOW.name.lower() in item.waiting for item in current
+    )
+    if is_patient or not (keyring.rotation.is_forced or is_desperate):
+        return keyring
+    left_behind = tuple(name for item in current for name in item.named)[:MOST_NAMED]
+    return keyring.forced().advance(now, left_behind)

@@ -1,0 +1,127 @@
+"""Both commands against two replicas on a real API server, with the permissions in the docs."""
+
+import re
+from base64 import b64decode
+from pathlib import Path
+
+import pytest
+import yaml
+
+from meshpass_istiod.kube import kinds
+from tests.istiod.rotation.commands import Operator, roots_in_envoy
+from tests.support import pki
+from tests.support.cluster import Cluster, ClusterIstiod, core
+from tests.support.programs import save
+from tests.support.upstream import needs_upstream
+from tests.support.upstream_cluster import UpstreamClusterIstiod
+from tests.support.waiting import until
+from tests.support.web import traffic
+from tests.support.world import Pair
+
+DOCS, HOME = Path(__file__).parents[3] / "docs", "istio-system"
+
+
+def kubeconfig_with(cluster, account, page):
+    """For an account that has the roles on that page."""
+    subjects = [{"kind": "ServiceAccount", "name": account, "namespace": HOME}]
+    text = re.search(r"```yaml\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+    for role in yaml.safe_load_all(text):
+        reference = {"kind": role["kind"], "name": role["metadata"]["name"]}
+        cluster.apply(role)
+        del role["rules"]
+        cluster.apply(
+            role | {"kind": f"{role['kind']}Binding", "subjects": subjects, "roleRef": reference}
+        )
+    token = cluster.token(HOME, account, audiences=())
+    return cluster.write_kubeconfig(cluster.folder / account, token)
+
+
+class Mesh:
+    def __init__(self, world):
+        self.cluster = cluster = Cluster(world)
+        flag = f"--kubeconfig={kubeconfig_with(cluster, 'istiod', 'cluster-keys.md')}"
+        self.replicas = [
+            world.keep(
+                ClusterIstiod(
+                    world.new_folder("istiod"), cluster, flag, MESHPASS_LEASE_DURATION="3s"
+                )
+            )
+            for _ in range(2)
+        ]
+        first, second = (replica.start().ready() for replica in self.replicas)
+        self.ca = Operator(
+            world, "--kubeconfig", kubeconfig_with(cluster, "operator", "rotation.md")
+        )
+        self.pair = pair = Pair(world, first, "TCP")
+        second.apply(*pair.objects)
+        pair.client.variables["MESHPASS_FAILOVER_ADDRESSES"] = second.address
+        pair.server.proxy_config["discoveryAddress"] = second.address
+        pair.start()
+
+    def published(self):
+        found = self.cluster.get(kinds.CONFIG_MAPS.path("shop", "istio-ca-root-cert"))
+        return pki.certificates_in(found["data"]["root-cert.pem"])
+
+    def signer(self):
+        secret = self.cluster.get(kinds.SECRETS.path(HOME, "istio-ca-secret"))
+        return pki.certificates_in(b64decode(secret["data"]["ca-cert.pem"]))
+
+
+@pytest.fixture
+def mesh(world):
+    return Mesh(world)
+
+
+def test_replicas_rotate_and_revoke_and_outlive_their_leader(world, mesh):
+    cluster, ca, pair, old = mesh.cluster, mesh.ca, mesh.pair, mesh.signer()
+    leader, follower = mesh.replicas
+    cluster.create_pod("shop", "job", "batch")
+    job = world.agent(follower, account="batch")
+    save(job.token_file, follower.token("shop", "batch", pod="job"))
+    job.start().ready().stop()
+
+    with traffic(lambda: pair.call().status) as results:
+        command = ca.start("rotate", "--wait")
+        ca.until_held_up("spreading", r"sa/batch \(job\) is not connected")
+        cluster.delete(core("Pod", "job", "shop"))
+        assert command.exit_status(30) == 0
+        second = mesh.signer()
+        until(lambda: mesh.published() == second != old, "the ConfigMaps to follow")
+
+        command = ca.start("rotate", "--wait")
+        leader.wait_for_log("the root's rotation is spreading", 2)
+        leader.kill()
+        assert command.exit_status(60) == 0
+
+    assert set(results) == {200}
+    assert "holding the Lease" in follower.log
+    assert roots_in_envoy(pair.client) == roots_in_envoy(pair.server) == mesh.signer() != second
+    assert "cut off" not in leader.log + follower.log
+
+    leader.start().ready()
+    ca("revoke", "--identity", pki.WEB)
+    until(lambda: pair.call().status != 200, within=5)
+    for replica in mesh.replicas:
+        world.agent(replica).start().unready("has been revoked")
+    ca("revoke", "--undo", "--identity", pki.WEB)
+    until(lambda: pair.call().status == 200)
+
+    reader = cluster.write_kubeconfig(
+        cluster.folder / "reader", cluster.token(HOME, "istiod", audiences=())
+    )
+    assert "403" in Operator(world, "--kubeconfig", reader)(
+        "revoke", "--identity", pki.WEB, status=1
+    )
+
+
+@needs_upstream
+def test_istio_takes_over_a_rotated_root(world, mesh):
+    mesh.ca("rotate", "--wait")
+    for replica in mesh.replicas:
+        replica.stop()
+
+    istio = world.keep(UpstreamClusterIstiod(world.new_folder("istio"), mesh.cluster))
+    agent = world.agent(istio.start().ready(), OUTPUT_CERTS="certs").start().ready()
+
+    roots = pki.certificates_in((agent.folder / "certs/root-cert.pem").read_bytes())
+    assert roots == roots_in_envoy(mesh.pair.server)
