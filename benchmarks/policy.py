@@ -1,4 +1,4 @@
-"""From a policy's save to the first refusal on a connection that is open, through two Envoys."""
+"""How soon a policy, a revocation and a new root reach two Envoys with an open connection."""
 
 import http.client
 import statistics
@@ -7,6 +7,8 @@ from contextlib import closing
 
 from benchmarks.report import Row
 from tests.support import manifests
+from tests.support.pki import WEB
+from tests.support.programs import run
 from tests.support.waiting import until
 from tests.support.world import Pair, World
 
@@ -37,8 +39,21 @@ def measure(world: World) -> list[Row]:
             until(lambda: status(path) == 403)
             return time.monotonic() - started
 
+        def seconds_for(*command: str) -> float:
+            started = time.monotonic()
+            run("meshpass", "ca", *command, "--state-dir", istiod.state).check_returncode()
+            return time.monotonic() - started
+
         times = [seconds_to_deny(f"/{number}") for number in range(CHANGES)]
+        rotation = seconds_for("rotate", "--wait")
+        assert status("/") == 200
+        started = time.monotonic()
+        seconds_for("revoke", "--identity", WEB)
+        until(lambda: status("/") == 403)
+        revocation = time.monotonic() - started
     return [
         Row(f"a save to a refusal, median of {CHANGES}", "s", statistics.median(times)),
         Row("the worst of them", "s", max(times), most=1),
+        Row("'ca revoke' to a refusal", "s", revocation, most=5),
+        Row("'ca rotate --wait'", "s", rotation, most=30),
     ]

@@ -40,11 +40,12 @@ def _bootstrap(plan: Plan) -> dict[str, Any]:
     }
     if config.consumers.output and not plan.external_sds:
         folder = config.consumers.output.absolute()
+        refresh = _refresh_seconds(config.identity, config.consumers.reload_time)
         files = {
             "certificate_file": str(folder / CHAIN_FILE),
             "private_key_file": str(folder / KEY_FILE),
             "ca_certificate_file": str(folder / ROOTS_FILE),
-            "refresh_interval": f"{_refresh_seconds(config.identity, config.consumers.reload_time)}s",
+            "refresh_interval": f"{refresh}s",
         }
         fields["certificate_providers"] = {
             "default": {"plugin_name": "file_watcher", "config": files}

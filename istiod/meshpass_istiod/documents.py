@@ -1,6 +1,8 @@
 """A small document that all replicas share: a file in the state directory, or an API object."""
 
 import asyncio
+import gzip
+import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn, Protocol
@@ -17,7 +19,7 @@ Content = bytes | None  # None while there is no document
 Change = Callable[[Content], Content]
 
 _LOOK_SECONDS = 0.2
-_MAX_FILE_BYTES = 8 * MIB
+_MAX_FILE_BYTES = 32 * MIB
 
 
 class Document(Protocol):
@@ -66,6 +68,7 @@ class Place(NamedTuple):
     kind: kinds.Kind
     name: str
     key: str
+    is_large: bool = False  # then a cluster has it gzipped
 
 
 class ClusterDocument:
@@ -74,20 +77,22 @@ class ClusterDocument:
         self.origin = f"the {'Secret' if is_secret else 'ConfigMap'} {namespace}/{place.name}"
         self._api, self._namespace, self._place = api, namespace, place
         self._path = place.kind.path(namespace, place.name)
-        self._is_text = not is_secret and place.key.endswith(".json")
+        self._is_text = not (is_secret or place.is_large)
         self._field = "data" if is_secret or self._is_text else "binaryData"
 
     async def update(self, change: Change) -> None:
         def changed(item: Json) -> Json | None:
             if (content := change(self._content_of(item))) is None:
                 return None
+            if self._place.is_large:
+                content = gzip.compress(content, compresslevel=3)
             text = (content if self._is_text else b64encode(content)).decode()
             return item | {self._field: item.get(self._field, {}) | {self._place.key: text}}
 
         await self._api.update(self._path, changed)
 
     async def follow(self, take: Callable[[Content | MeshpassError], None]) -> NoReturn:
-        kind, name, _ = self._place
+        kind, name, *_ = self._place
         watch = Informer(self._api, kind, self._content_of, namespace=self._namespace, name=name)
 
         def deliver(_: object = None) -> None:
@@ -107,4 +112,8 @@ class ClusterDocument:
     def _content_of(self, item: Json) -> Content:
         if (text := item.get(self._field, {}).get(self._place.key)) is None:
             return None
-        return str(text).encode() if self._is_text else b64decode(text)
+        content = str(text).encode() if self._is_text else b64decode(text)
+        try:
+            return gzip.decompress(content) if self._place.is_large else content
+        except (OSError, EOFError, zlib.error):
+            raise MeshpassError(f"{self.origin} is damaged: it is not gzip") from None

@@ -83,7 +83,7 @@ def test_servers_that_start_together_share_one_root_which_survives_a_crash(world
     [
         ("ca.json", None, "is missing"),
         ("ca.json", VERSION_1["ca.json"][:-90], "is damaged"),
-        ("ca.json", '{"version": 2}', "format version 2"),
+        ("ca.json", '{"version": 9}', "format version 9"),
         ("ca.json", json.dumps({"version": 1, "certificate": ROOT, "key": TOKEN_KEY}), "its root"),
         ("token-key.json", None, "is missing"),
         ("token-key.json", "", "is damaged"),

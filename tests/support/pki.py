@@ -83,7 +83,9 @@ class Leaf:
 
 
 class Authority:
-    def __init__(self, parent=None, *, key=None, start=None, end=None, critical=True):
+    def __init__(
+        self, parent=None, *, key=None, start=None, end=None, critical=True, path_length=None
+    ):
         now = time.time()
         self.key = key or new_key()
         self.name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"CA {next(_serials)}")])
@@ -93,7 +95,7 @@ class Authority:
             _builder(
                 self.name, signer, self.key.public_key(), start or now - DAY, end or now + 999 * DAY
             )
-            .add_extension(x509.BasicConstraints(True, None), critical)
+            .add_extension(x509.BasicConstraints(True, path_length), critical)
             .add_extension(_key_usage(**usage), True)
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(self.key.public_key()), False)
             .sign(signer.key, _digest(signer.key))

@@ -4,6 +4,7 @@ A root's rotation moves on at the agent's word, so that word must be true of its
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -18,7 +19,7 @@ from meshpass_agent.identity.workload import Served
 log = get_logger("roots")
 
 _LOOK_SECONDS = 0.05
-_NOTEWORTHY_SECONDS = 10
+_NOTEWORTHY_LOOKS = 200
 
 Check = Callable[[Bundle], str | None]  # says what does not follow it yet
 
@@ -37,11 +38,11 @@ class Compliance:
             await self._until_all_follow(bundle)
 
     async def _until_all_follow(self, bundle: Bundle) -> None:
-        loop = asyncio.get_running_loop()
-        started, reported = loop.time(), None
+        looks: Counter[str] = Counter()
         while reason := next(filter(None, (check(bundle) for check in self.checks)), None):
-            if reason != reported and loop.time() - started > _NOTEWORTHY_SECONDS:
-                log.warning("holding up the root's rotation: %s", reported := reason)
+            looks[reason] += 1
+            if looks[reason] == _NOTEWORTHY_LOOKS:
+                log.warning("holding up the root's rotation: %s", reason)
             await asyncio.sleep(_LOOK_SECONDS)
 
 

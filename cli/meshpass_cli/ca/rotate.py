@@ -31,20 +31,23 @@ def rotate(
     issuer: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Move to this issuer, laid out as cacerts.")
     ] = None,
+    self_signed: Annotated[
+        bool, typer.Option("--self-signed", help="Leave such an issuer for a root of istiod's own.")
+    ] = False,
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
 ) -> None:
     """Replace the root key, with no outage."""
     seconds = checked(parse_duration, "--timeout")(timeout)
-    if abort and issuer:
-        raise typer.BadParameter("give it or --issuer, not both", param_hint="--abort")
+    if sum(map(bool, (abort, issuer, self_signed))) > 1:
+        raise typer.BadParameter("give one of --abort, --issuer and --self-signed")
 
     async def work(mesh: "Mesh") -> bool:
         from meshpass_cli.ca.rotating import Rotating
 
         rotating = Rotating(mesh, seconds)
-        await rotating.order(abort=abort, force=force, issuer=issuer)
+        await rotating.order(issuer, abort=abort, force=force, self_signed=self_signed)
         return await rotating.follow(to_its_end=wait, is_abort=abort)
 
     if not reach.with_mesh(state_dir, kubeconfig, namespace, work):

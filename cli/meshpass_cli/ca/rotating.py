@@ -29,23 +29,24 @@ class Rotating:
         self._started = time.monotonic()
         self._id = 0
 
-    async def order(self, *, abort: bool, force: bool, issuer: Path | None) -> None:
+    async def order(self, issuer: Path | None, **wishes: bool) -> None:
         """Returns once istiod has carried it out."""
-        server = (await self._mesh.survey()).newest
+        survey = await self._mesh.survey()
+        server = next((item for item in survey.servers if item.cannot_rotate), survey.newest)
         if server.cannot_rotate or not server.progress:
             raise MeshpassError(
                 server.cannot_rotate or f"istiod is not ready: {server.problems[0]}"
             )
         new = _read_issuer(issuer, server.trust_domains[0]) if issuer else None
-        order = Order.new(server.progress.generation, abort=abort, force=force, issuer=new)
+        order = Order.new(server.progress.generation, new, **wishes)
         await self._mesh.give(order)
         problems: list[str] = []
         async for survey in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
             problems = [problem for item in survey.servers for problem in item.problems]
             for progress in (item.progress for item in survey.servers):
-                if progress and progress.order == order.id:
-                    if progress.refusal:
-                        raise MeshpassError(progress.refusal)
+                if progress and order.id in progress.orders:
+                    if refusal := progress.orders[order.id]:
+                        raise MeshpassError(refusal)
                     self._id = progress.rotation.id
                     return
         raise MeshpassError(
@@ -66,7 +67,7 @@ class Rotating:
                 step, since, named = rotation.step, time.monotonic(), []
                 self._say(f"{step}: {STEPS[step][rotation.is_aborted]}")
             if not to_its_end:
-                print("The rotation goes on in istiod. Follow it with --wait, or 'ca status'.")
+                print("The rotation goes on in istiod. 'meshpass ca status' shows its step.")
                 return True
             if time.monotonic() - since > _NOTEWORTHY_SECONDS and holding_up(last) != named:
                 self._say(*(f"  waiting: {line}" for line in holding_up(last)))
@@ -78,10 +79,14 @@ class Rotating:
 
     def _conclude(self, rotation: Rotation, survey: Survey, is_abort: bool) -> bool:
         issuer = survey.newest.issuer
-        outcome = "the rotation was aborted" if rotation.is_aborted else "the old root is retired"
+        outcome = "the old root is retired"
+        if rotation.is_aborted:
+            outcome = "the rotation was aborted"
+        elif rotation.keeps_root or not rotation.id:
+            outcome = "the root is the same, so all that was signed under it stays trusted"
         self._say(f"done: {outcome}; signing as {issuer and issuer.subject}")
         if rotation.left_behind:
-            print("It was forced past these. Each is cut off until it has a new certificate:")
+            print("It was forced past these. Any of them may be cut off until it catches up:")
             print(*(f"  {printable(name)}" for name in rotation.left_behind), sep="\n")
         return rotation.is_aborted == is_abort
 

@@ -52,13 +52,12 @@ class _ByApi:
         return await survey.of_cluster(self._api, self._namespace)
 
     async def give(self, order: orders.Order) -> None:
-        await ClusterDocument(self._api, self._namespace, orders.PLACE).update(
-            lambda _: order.encode()
-        )
+        await orders.submit(ClusterDocument(self._api, self._namespace, orders.PLACE), order)
 
     async def set_revoked(self, identity: SpiffeId, revoked: bool) -> None:
         document = ClusterDocument(self._api, self._namespace, revocations.PLACE)
-        await revocations.set_revoked(document, identity, revoked, SystemClock().now())
+        in_force = (await self.survey()).newest.revoked
+        await revocations.set_revoked(document, identity, revoked, in_force, SystemClock().now())
 
 
 def by_state_directory(folder: Path) -> Mesh:

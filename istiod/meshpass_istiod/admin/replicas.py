@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.admin import board, sockets
@@ -13,9 +14,23 @@ from meshpass_istiod.state_directory import StateDirectory
 _DEAD_SECONDS = 15  # several times the board's pace in a rotation
 
 
-async def in_state_directory(state: StateDirectory) -> list[Progress | None]:
-    answers = await asyncio.to_thread(sockets.ask_each, state.path, sockets.CA_STATUS)
-    return [_progress_in(answer) for answer in answers.values()]
+class InStateDirectory:
+    def __init__(self, state: StateDirectory) -> None:
+        self._state = state
+        self._silent_since: dict[Path, float] = {}
+
+    async def __call__(self) -> list[Progress | None]:
+        answers = await asyncio.to_thread(sockets.ask_each, self._state.path, sockets.CA_STATUS)
+        now = time.monotonic()
+        self._silent_since = {
+            path: self._silent_since.get(path, now)
+            for path, answer in answers.items()
+            if isinstance(answer, MeshpassError)
+        }
+        alive = (
+            path for path in answers if now - self._silent_since.get(path, now) < _DEAD_SECONDS
+        )
+        return [_progress_in(answers[path]) for path in alive]
 
 
 class OnTheBoard:

@@ -16,7 +16,7 @@ from meshpass_istiod.admin.report import Report
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.ca.records import Records
 from meshpass_istiod.ca.revocations import set_revoked
-from meshpass_istiod.rotation.orders import Order
+from meshpass_istiod.rotation.orders import Order, submit
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.state_directory import StateDirectory
 
@@ -29,12 +29,14 @@ async def start_admin(parts: Assembly, report: Callable[[], Report], records: Re
 
     async def take_order(request: web.Request) -> None:
         order = Order.parse(await request.read(), "the order")
-        await records.orders.update(lambda _: order.encode())
+        await submit(records.orders, order)
 
     async def take_revocation(request: web.Request) -> None:
         asked = msgspec.json.decode(await request.read(), type=Revocation)
         identity, document = SpiffeId.parse(asked.identity), records.revocations.document
-        await set_revoked(document, identity, asked.revoked, parts.clock.now())
+        await set_revoked(
+            document, identity, asked.revoked, records.revocations.listed, parts.clock.now()
+        )
 
     routes = [
         web.get(sockets.CA_STATUS, ca_status),

@@ -2,7 +2,6 @@
 
 import socket
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 import msgspec
 
@@ -86,7 +85,7 @@ def _driver(parts: Assembly, keys: Keys, records: Records, trust_domain: str) ->
         ask_all = replicas.OnTheBoard(Board(parts.cluster.api, parts.namespace, parts.clock))
     else:
         assert parts.state is not None  # the command line needs one or the other
-        ask_all = partial(replicas.in_state_directory, parts.state)
+        ask_all = replicas.InStateDirectory(parts.state)
 
     async def reports() -> list[Progress | None]:
         return [*await ask_all(), records.tally.progress()]  # its own, should it fail to post

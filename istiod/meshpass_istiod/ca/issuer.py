@@ -14,8 +14,9 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from meshpass._internal import pem
 from meshpass._internal.certificates import expires_at
+from meshpass._internal.chain import verified_path
 from meshpass._internal.clock import format_time, to_datetime
-from meshpass._internal.credential import Certificates, Crls
+from meshpass._internal.credential import Certificates, Crls, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.mesh_roots import id_of, ids_of
 
@@ -24,7 +25,7 @@ PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
 # A peer whose clock runs behind must still accept a new certificate.
 BACKDATE_SECONDS = 120
 
-_LONGEST_BRIDGE = 4
+_LONGEST_BRIDGE = 6
 _Extension = x509.Extension[x509.ExtensionType]
 _NO_SUBJECT = x509.Name([])
 _NOT_A_CA = x509.BasicConstraints(ca=False, path_length=None)
@@ -41,6 +42,7 @@ class Issuer:
     path: Certificates = ()  # from `certificate` to one of the roots, with both ends
     crls: Crls = ()
     bridge: Certificates = ()  # from its root to those before it, for istiod's own certificate
+    is_supplied: bool = False  # by the operator, to a rotation
 
     @classmethod
     def of_root(cls, root: x509.Certificate, key: pem.PrivateKey) -> Self:
@@ -102,6 +104,16 @@ class Issuer:
         builder = _builder(root.subject, old._subject, root.public_key(), now, expiry, extensions)
         bridge = (builder.sign(old.key, old._digest), *old.intermediates, *old.bridge)
         return replace(self, bridge=bridge[:_LONGEST_BRIDGE])
+
+    def is_verified_by(self, roots: Certificates, now: float) -> bool:
+        """Whether one who knows only `roots` would take istiod's own certificate."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        leaf = self.issue(key.public_key(), [x509.DNSName("istiod")], now, BACKDATE_SECONDS)
+        try:
+            verified_path(KeyPair(key, (leaf, *self.intermediates, *self.bridge)), roots)
+        except MeshpassError:
+            return False
+        return True
 
     def with_crls(self, crls: Crls) -> Self:
         return replace(self, crls=crls)

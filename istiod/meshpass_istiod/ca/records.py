@@ -33,7 +33,8 @@ def start_records(parts: Assembly, keys: Keys) -> Records:
         if not (party.pod and parts.cluster and parts.cluster.pods.synced.is_set()):
             return True
         pod = parts.cluster.pods.items.get((namespace, party.pod))
-        return not pod.has_ended if pod else now < leaf.issued + _WATCH_LAG
+        is_running = pod is not None and pod.service_account == account and not pod.has_ended
+        return is_running or now < leaf.issued + _WATCH_LAG
 
     tally = Tally(keys.keyring, ledger.Ledger(_document(parts, ledger.PLACE), is_live), parts.clock)
     REGISTRY.register(tally)

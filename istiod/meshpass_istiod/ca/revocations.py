@@ -49,6 +49,11 @@ class Revocations:
         try:
             if isinstance(content, MeshpassError):
                 raise content
+            if content is None and self.listed:
+                raise MeshpassError(
+                    f"{self.document.origin} is gone, and its list holds only until a restart",
+                    "Revoke any of them again to store it.",
+                )
             listed = parse(content, self.document.origin)
         except MeshpassError as error:
             self.outage.report(error)
@@ -76,10 +81,12 @@ def is_listed(identity: SpiffeId, listed: dict[str, str]) -> bool:
     return identity[1:] in map(_account_of, listed)
 
 
-async def set_revoked(document: Document, identity: SpiffeId, revoked: bool, now: float) -> None:
+async def set_revoked(
+    document: Document, identity: SpiffeId, revoked: bool, in_force: dict[str, str], now: float
+) -> None:
     def changed(content: Content) -> Content:
-        listed = parse(content, document.origin)
-        if is_listed(identity, listed) == revoked:
+        listed = in_force if content is None else parse(content, document.origin)
+        if content is not None and is_listed(identity, listed) == revoked:
             return None
         if revoked and len(listed) >= MOST:
             raise MeshpassError(

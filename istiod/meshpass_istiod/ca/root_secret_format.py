@@ -74,7 +74,7 @@ def keyring_in(secret: Json, origin: str, now: float) -> Keyring:
     # Istio has renewed the root since, or the operator has put another there.
     root = _root_in(files, origin, now)
     retired = tuple(item for item in keyring.retired if item != root.certificate)
-    return Keyring(root, generation=keyring.generation + 1, retired=retired, order=keyring.order)
+    return Keyring(root, generation=keyring.generation + 1, retired=retired, orders=keyring.orders)
 
 
 def _root_in(files: dict[str, bytes], origin: str, now: float) -> Issuer:

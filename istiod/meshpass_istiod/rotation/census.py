@@ -10,13 +10,14 @@ from meshpass_istiod.rotation.roll import Attendee
 
 # An agent that gives no answer has this long to pass a CA's reply on to its Envoy.
 SETTLING_SECONDS = 5
+_RECONNECT_SECONDS = 10
 
 
 class Reason(StrEnum):
     SLOW = "has not acknowledged the roots yet"
     AWAY = "is not connected, and its certificate is still valid"
     NOT_RENEWED = "does not acknowledge roots, and has not renewed its certificate yet"
-    UNKNOWN = "does not acknowledge roots, and this CA has no record of its certificate"
+    UNKNOWN = "does not acknowledge roots, and has no valid certificate on record"
 
 
 def holders(attendees: Collection[Attendee], ledger: Ledger) -> dict[Party, frozenset[str]]:
@@ -31,12 +32,19 @@ def holders(attendees: Collection[Attendee], ledger: Ledger) -> dict[Party, froz
 
 
 def awaited(
-    keyring: Keyring, attendees: Collection[Attendee], ledger: Ledger, now: float
+    keyring: Keyring,
+    attendees: Collection[Attendee],
+    ledger: Ledger,
+    now: float,
+    started: float = 0,
 ) -> dict[Party, Reason]:
+    """`started` is when this replica did."""
     if not keyring.step.counts_workloads:
         return {}
     census = _Census(keyring, ledger, now)
-    found = {} if keyring.step is Step.RETIRING else dict.fromkeys(census.behind(), Reason.AWAY)
+    may_return = now < max(started, keyring.rotation.since) + _RECONNECT_SECONDS
+    counts_the_absent = keyring.step is not Step.RETIRING or may_return
+    found = dict.fromkeys(census.behind() if counts_the_absent else (), Reason.AWAY)
     # Last, as that reason is the most exact.
     for item in sorted(attendees, key=lambda item: item.answers):
         if not item.answers:
@@ -69,13 +77,13 @@ class _Census:
             return {} if self._keyring.step is Step.RETIRING else {attendee.party: Reason.UNKNOWN}
         if self._complies(party, leaves[party]) or leaves[party].anchor in self._retired:
             return {}
-        return {party: Reason.SLOW if party == attendee.party else Reason.NOT_RENEWED}
+        return {party: Reason.NOT_RENEWED if leaves[party].speaks_in is None else Reason.SLOW}
 
     def _complies(self, party: Party, leaf: Leaf) -> bool:
         if self._has_answered(party):
             return True
         is_in_doubt = leaf.speaks_in not in (None, self._keyring.generation)
-        if is_in_doubt or self._now < leaf.issued + SETTLING_SECONDS:
+        if is_in_doubt or self._now < leaf.since + SETTLING_SECONDS:
             return False
         if self._keyring.step is Step.RENEWING:
             return leaf.anchor in self._signing

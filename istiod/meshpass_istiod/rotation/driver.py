@@ -84,4 +84,4 @@ class Driver:
         # After an abort the operator has until half of the rest is gone.
         share = self.renewal_share / (2 if keyring.rotation.is_aborted else 1)
         signer = keyring.signer
-        return not signer.intermediates and 0 < share_left(signer, self.clock.now()) < share
+        return not signer.is_supplied and 0 < share_left(signer, self.clock.now()) < share

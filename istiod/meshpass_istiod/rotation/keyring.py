@@ -23,6 +23,8 @@ from meshpass_istiod.ca.mesh_roots import MeshRoots
 
 _MOST_RETIRED = 32
 
+Outcomes = tuple[tuple[str, str], ...]  # the last orders' ids, each with its refusal, if any
+
 
 class Step(StrEnum):
     ANNOUNCING = "announcing"
@@ -47,6 +49,7 @@ class Rotation:
     since: float = 0
     is_forced: bool = False
     is_aborted: bool = False
+    keeps_root: bool = False  # only the issuer under it changes
     left_behind: tuple[str, ...] = ()  # some of those that it was forced past
 
 
@@ -58,8 +61,7 @@ class Keyring:
     generation: int = 1
     retired: Certificates = ()
     withdrawn: Certificates = ()  # by an abort; unlike the retired, these may be tried again
-    order: str = ""  # the id of the operator's last one
-    refusal: str = ""  # why that was not carried out
+    orders: Outcomes = ()
 
     @property
     def step(self) -> Step:
@@ -82,17 +84,41 @@ class Keyring:
             self.step.counts_workloads,
         )
 
-    def begin(self, new: Issuer, now: float) -> Self:
+    @property
+    def target(self) -> Issuer:
+        """The one that signs when the rotation is over."""
+        return self.other if self.other and self._is_early else self.signer
+
+    @property
+    def outgoing(self) -> Issuer | None:
+        return self.signer if self._is_early else self.other
+
+    @property
+    def _is_early(self) -> bool:
+        return self.step in (Step.ANNOUNCING, Step.SPREADING)
+
+    def begin(self, new: Issuer, now: float, *, must_bridge: bool = False) -> Self:
+        old = self.signer
         if self.step is not Step.DONE:
             raise MeshpassError("a rotation is under way", "Wait for its end, or abort it.")
-        if set(new.roots) & set(self.retired):
-            raise MeshpassError("the issuer has a root that this mesh has retired")
-        if new.certificate == self.signer.certificate:
-            raise MeshpassError("that is the issuer that signs now")
+        if new.anchor in self.retired:
+            raise MeshpassError("the issuer is under a root that this mesh has retired")
+        # Its file may list the old root too, as a rotation by hand needs.
+        ending = {*old.roots, *self.retired} - {new.anchor}
+        new = replace(new, roots=tuple(root for root in new.roots if root not in ending))
+        new = new.bridged_from(old, now)
+        if must_bridge and now < old.expiry and not new.is_verified_by(old.roots, now):
+            raise MeshpassError(
+                "the present issuer may not sign another CA, so an agent that knows only the "
+                "present root could not verify istiod afterwards",
+                "Give every agent a root file with the new root too, and use --force.",
+            )
         withdrawn = tuple(root for root in self.withdrawn if root not in new.roots)
-        begun = replace(self, other=new.bridged_from(self.signer, now), withdrawn=withdrawn)
-        begun = begun._at(Step.ANNOUNCING, now)
-        return replace(begun, rotation=Rotation(begun.generation, Step.ANNOUNCING, now))
+        begun = replace(self, other=new, withdrawn=withdrawn)._at(Step.ANNOUNCING, now)
+        keeps_root = new.anchor == old.anchor
+        return replace(
+            begun, rotation=Rotation(begun.generation, Step.ANNOUNCING, now, keeps_root=keeps_root)
+        )
 
     def advance(self, now: float, left_behind: tuple[str, ...] = ()) -> Self:
         names = tuple(dict.fromkeys(self.rotation.left_behind + left_behind))

@@ -8,7 +8,7 @@ from meshpass._internal import pem
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.rotation.keyring import Keyring, Rotation
+from meshpass_istiod.rotation.keyring import Keyring, Outcomes, Rotation
 from meshpass_istiod.state_directory import Record, decode_record
 
 # The first is a lone root. A release that reads only that must refuse a rotation, and not miss it.
@@ -20,11 +20,14 @@ class StoredIssuer(msgspec.Struct):
     key: str
     roots: str
     bridge: str = ""
+    is_supplied: bool = False
 
     @classmethod
     def of(cls, issuer: Issuer) -> Self:
         key = pem.encode_key(issuer.key).decode()
-        return cls(_text(issuer.path), key, _text(issuer.roots), _text(issuer.bridge))
+        return cls(
+            _text(issuer.path), key, _text(issuer.roots), _text(issuer.bridge), issuer.is_supplied
+        )
 
     def issuer(self, source: object) -> Issuer:
         path = pem.parse_certificates(self.path.encode(), source)
@@ -34,7 +37,8 @@ class StoredIssuer(msgspec.Struct):
                 f"the key in {source} is not its root's", "Restore it from a backup."
             )
         roots = pem.parse_certificates(self.roots.encode(), source)
-        return Issuer(path[0], key, roots, path, bridge=_certificates(self.bridge, source))
+        bridge = _certificates(self.bridge, source)
+        return Issuer(path[0], key, roots, path, bridge=bridge, is_supplied=self.is_supplied)
 
 
 class _LoneRoot(Record):
@@ -49,8 +53,7 @@ class _Keyring(Record):
     generation: int
     retired: str
     withdrawn: str
-    order: str
-    refusal: str
+    orders: Outcomes
 
 
 def encode_keyring(keyring: Keyring) -> bytes:
@@ -64,8 +67,7 @@ def encode_keyring(keyring: Keyring) -> bytes:
             keyring.generation,
             _text(keyring.retired),
             _text(keyring.withdrawn),
-            keyring.order,
-            keyring.refusal,
+            keyring.orders,
             version=_KEYRING,
         )
     return msgspec.json.format(msgspec.json.encode(record))
@@ -84,8 +86,7 @@ def decode_keyring(content: bytes, source: object) -> Keyring:
         stored.generation,
         _certificates(stored.retired, source),
         _certificates(stored.withdrawn, source),
-        stored.order,
-        stored.refusal,
+        stored.orders,
     )
 
 

@@ -3,21 +3,18 @@
 Signing only notes an entry in memory. `sync` merges those into a shared document.
 """
 
-import gzip
 import math
-import zlib
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import msgspec
 
-from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.documents import Content, Document, Place
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.rotation.keyring import Keyring
 from meshpass_istiod.state_directory import Record, decode_record
 
-PLACE = Place(kinds.CONFIG_MAPS, "meshpass-ca-ledger", "ledger.json.gz")
+PLACE = Place(kinds.CONFIG_MAPS, "meshpass-ca-ledger", "ledger.json", is_large=True)
 MOST_ENTRIES = 30_000  # a ConfigMap holds 1 MiB
 MANY = "*"  # stands for an identity's workloads past that limit
 
@@ -29,7 +26,7 @@ class Party(NamedTuple):
 
     identity: str
     pod: str  # that its token is bound to
-    instance: str  # our agent's node id; else its address, unless it has a pod
+    instance: str  # with no pod: our agent's node id, or else its address
 
     def __str__(self) -> str:
         _, address, name, *_ = *self.instance.split("~"), "", ""
@@ -39,6 +36,7 @@ class Party(NamedTuple):
 
 class Leaf(NamedTuple):
     issued: float
+    since: float  # when it got its first with this anchor and these roots
     expiry: float
     anchor: str  # roots go by their ids
     roots: frozenset[str]  # that came with it
@@ -52,7 +50,9 @@ class Leaf(NamedTuple):
         issuer = keyring.issuer
         speaks_in = None if is_renewal is None else 0 if is_renewal else keyring.generation
         expiry = math.ceil(min(now + lifetime, issuer.expiry))
-        return cls(round(now, 3), expiry, issuer.anchor_id, issuer.root_ids, speaks_in)
+        return cls(
+            round(now, 3), round(now, 3), expiry, issuer.anchor_id, issuer.root_ids, speaks_in
+        )
 
 
 class _Stored(Record):
@@ -68,8 +68,12 @@ class Entries:
         self.answered: set[Party] = set()  # that generation's bundle
 
     def note_leaf(self, party: Party, leaf: Leaf) -> None:
-        if party not in self.leaves or self.leaves[party].issued <= leaf.issued:
-            self.leaves[party] = leaf
+        last = self.leaves.get(party, leaf)
+        if last.issued <= leaf.issued:
+            is_alike = (last.anchor, last.roots) == (leaf.anchor, leaf.roots)
+            self.leaves[party] = (
+                leaf._replace(since=min(last.since, leaf.since)) if is_alike else leaf
+            )
 
     def note_answers(self, generation: int, *parties: Party) -> None:
         if generation > self.generation:
@@ -138,19 +142,13 @@ class Ledger:
 def _encode(entries: Entries) -> bytes:
     leaves = sorted(entries.leaves.items())
     record = _Stored(leaves, entries.generation, sorted(entries.answered), version=_VERSION)
-    return gzip.compress(msgspec.json.encode(record), compresslevel=3)
+    return msgspec.json.encode(record)
 
 
 def _decode(content: Content, origin: str) -> Entries:
     entries = Entries()
     if content is not None:
-        try:
-            text = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error):
-            raise MeshpassError(
-                f"{origin} is damaged", "Delete it; a rotation then misses workloads that are away."
-            ) from None
-        stored = decode_record(text, _Stored, [_VERSION], origin)
+        stored = decode_record(content, _Stored, [_VERSION], origin)
         entries.leaves = dict(stored.leaves)
         entries.note_answers(stored.generation, *stored.answered)
     return entries

@@ -1,5 +1,6 @@
 """What the operator asks of a rotation. An order waits in a document until it is carried out."""
 
+import asyncio
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +10,7 @@ import msgspec
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.documents import Content, Place
+from meshpass_istiod.documents import Content, Document, Place
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.rotation.keyring import Keyring, Step
 from meshpass_istiod.rotation.keyring_format import StoredIssuer
@@ -18,6 +19,8 @@ from meshpass_istiod.state_directory import Record, decode_record
 PLACE = Place(kinds.SECRETS, "meshpass-ca-order", "order.json")  # it may hold an issuer's key
 
 _VERSION = 1
+_MOST_REMEMBERED = 8
+_TRIES, _RETRY_SECONDS = 15, 0.2
 
 
 class Order(Record):
@@ -26,11 +29,13 @@ class Order(Record):
     abort: bool = False
     force: bool = False
     issuer: StoredIssuer | None = None
+    self_signed: bool = False
 
     @classmethod
-    def new(cls, generation: int, *, abort: bool, force: bool, issuer: Issuer | None) -> Self:
+    def new(cls, generation: int, issuer: Issuer | None, **wishes: bool) -> Self:
         stored = StoredIssuer.of(issuer) if issuer else None
-        return cls(secrets.token_hex(8), generation, abort, force, stored, version=_VERSION)
+        named = secrets.token_hex(8)
+        return cls(id=named, generation=generation, issuer=stored, **wishes, version=_VERSION)
 
     @classmethod
     def parse(cls, content: Content, source: object) -> Self:
@@ -43,23 +48,55 @@ class Order(Record):
 
     def carried_out(self, keyring: Keyring, new_root: Callable[[], Issuer], now: float) -> Keyring:
         """Once only, though a crash may leave it in its document."""
-        if self.id == keyring.order:
+        if self.id in dict(keyring.orders):
             return keyring
         try:
-            return replace(self._applied(keyring, new_root, now), order=self.id, refusal="")
+            keyring, refusal = self._applied(keyring, new_root, now), ""
         except MeshpassError as error:
-            return replace(keyring, order=self.id, refusal=str(error))
+            refusal = str(error)
+        return replace(keyring, orders=(*keyring.orders, (self.id, refusal))[-_MOST_REMEMBERED:])
 
     def _applied(self, keyring: Keyring, new_root: Callable[[], Issuer], now: float) -> Keyring:
-        # One that was given during a rotation is about that one, though it may have ended since.
-        is_for_the_last = self.generation < keyring.generation or keyring.step is not Step.DONE
         if self.abort:
             keyring = keyring.abort(now)
-        elif self.issuer:
-            keyring = keyring.begin(self.issuer.issuer("the order"), now)
-        elif not is_for_the_last:
-            keyring = keyring.begin(new_root(), now)
+        elif new := self._new_issuer(keyring, new_root):
+            keyring = keyring.begin(new, now, must_bridge=not self.force)
         return keyring.forced() if self.force else keyring
+
+    def _new_issuer(self, keyring: Keyring, new_root: Callable[[], Issuer]) -> Issuer | None:
+        """None if the order is about a rotation that has begun, or has ended since it was given."""
+        if self.issuer:
+            supplied = replace(self.issuer.issuer("the order"), is_supplied=True)
+            return None if supplied.certificate == keyring.target.certificate else supplied
+        if self.self_signed and keyring.target.is_supplied:
+            return new_root()
+        if self.generation < keyring.generation or keyring.step is not Step.DONE:
+            return None
+        if keyring.signer.is_supplied:
+            raise MeshpassError(
+                "istiod signs with an issuer that you supplied",
+                "Give the next with --issuer, or get a root of istiod's own with --self-signed.",
+            )
+        return new_root()
 
 
 NO_ORDER = Order(version=_VERSION)
+
+
+async def submit(document: Document, order: Order) -> None:
+    """It waits its turn, as the document holds one."""
+    is_taken = False
+
+    def placed(content: Content) -> Content:
+        nonlocal is_taken
+        is_taken = bool(Order.parse(content, document.origin).id)
+        return None if is_taken else order.encode()
+
+    for _ in range(_TRIES):
+        await document.update(placed)
+        if not is_taken:
+            return
+        await asyncio.sleep(_RETRY_SECONDS)
+    raise MeshpassError(
+        f"{document.origin} has an order that no istiod has taken yet", "See 'meshpass ca status'."
+    )

@@ -38,8 +38,7 @@ class Progress(msgspec.Struct, frozen=True):
     is_settled: bool  # the ledger has all that this replica signed before that generation
     waiting: dict[str, int]  # how many, by the name of the reason
     named: dict[str, str]  # the first few, each with its reason
-    order: str = ""
-    refusal: str = ""
+    orders: dict[str, str]  # the last few ids, each with its refusal, if any
 
     @classmethod
     def of(cls, keyring: Keyring, awaited: Mapping[Party, Reason], *, is_settled: bool) -> Self:
@@ -50,8 +49,7 @@ class Progress(msgspec.Struct, frozen=True):
             is_settled,
             dict(Counter(reason.name.lower() for reason in awaited.values())),
             {str(party): str(awaited[party]) for party in first[:MOST_NAMED]},
-            keyring.order,
-            keyring.refusal,
+            dict(keyring.orders),
         )
 
 
@@ -66,8 +64,10 @@ def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float)
         return keyring
     if not any(item.waiting for item in current):
         return keyring.advance(now)
-    issuers = filter(None, (keyring.signer, keyring.other))
-    is_desperate = any(share_left(issuer, now) < _DESPERATE_SHARE for issuer in issuers)
+    outgoing = keyring.outgoing
+    is_desperate = (
+        outgoing and not outgoing.is_supplied and share_left(outgoing, now) < _DESPERATE_SHARE
+    )
     is_patient = now < keyring.rotation.since + FORCED_PATIENCE and any(
         Reason.SLOW.name.lower() in item.waiting for item in current
     )

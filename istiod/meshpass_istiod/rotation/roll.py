@@ -13,7 +13,7 @@ _LONGEST_INSTANCE = 200
 
 
 def party_of(caller: Caller, node_id: str = "") -> Party:
-    instance = node_id[:_LONGEST_INSTANCE] or ("" if caller.pod else caller.address)
+    instance = "" if caller.pod else node_id[:_LONGEST_INSTANCE] or caller.address
     return Party(str(caller.identity), caller.pod, instance)
 
 

@@ -35,12 +35,15 @@ class Tally(Collector):
         self.outage = Outage(log, "cannot keep the ledger", "the ledger is kept again")
         self._keyring = keyring
         self._clock = clock
+        self._started = clock.now()
         self._settled = 0  # the generation before the last sync
 
     def progress(self) -> Progress | None:
         if (keyring := self._keyring.value) is None:
             return None
-        awaited = census.awaited(keyring, self.roll.attendees, self.ledger, self._clock.now())
+        awaited = census.awaited(
+            keyring, self.roll.attendees, self.ledger, self._clock.now(), self._started
+        )
         return Progress.of(keyring, awaited, is_settled=self._settled == keyring.generation)
 
     def holdings(self) -> list[Holding]:

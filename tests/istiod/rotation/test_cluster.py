@@ -80,6 +80,13 @@ def test_replicas_rotate_and_revoke_and_outlive_their_leader(world, mesh):
     save(job.token_file, follower.token("shop", "batch", pod="job"))
     job.start().ready().stop()
 
+    cluster.create_pod("shop", "db-0", "db")
+    for address in ("127.0.0.8", "127.0.0.9"):  # as a StatefulSet's pod comes back
+        db = world.agent(follower, account="db", INSTANCE_IP=address)
+        save(db.token_file, follower.token("shop", "db", pod="db-0"))
+        db.start().ready().stop()
+    db.start().ready()
+
     with traffic(lambda: pair.call().status) as results:
         command = ca.start("rotate", "--wait")
         ca.until_held_up("spreading", r"sa/batch \(job\) is not connected")

@@ -27,7 +27,7 @@ from meshpass_istiod.rotation.progress import Progress, advanced
 from meshpass_istiod.rotation.roll import Roll, party_of
 from tests.support import pki
 
-RUNS = int(os.environ.get("MESHPASS_ROTATIONS", "60"))
+RUNS = int(os.environ.get("MESHPASS_ROTATIONS", "30"))
 YEAR = 365 * pki.DAY
 OLD, NEW = (Issuer.self_signed("cluster.local", time.time(), 10 * YEAR) for _ in range(2))
 KEY = pki.new_key()

@@ -69,6 +69,11 @@ def test_istiod_neither_serves_nor_signs_for_it_through_a_restart_and_a_rotation
 
 def test_damaged_revocations_let_nobody_back_in(world, istiod, ca):
     ca("revoke", "--identity", pki.WEB)
+    (istiod.state / "revocations.json").unlink()
+    istiod.wait_for_log("revocations.json is gone")
+    ca("revoke", "--identity", "cluster.local/ns/shop/sa/other")
+    assert pki.WEB in (istiod.state / "revocations.json").read_text()
+
     save(istiod.state / "revocations.json", "")
 
     istiod.wait_for_log("revocations.json is damaged")

@@ -35,9 +35,9 @@ def is_under(agent, root):
     return in_files(agent, "cert-chain.pem")[0].issuer == root.subject
 
 
-def issuer_in(folder):
+def issuer_in(folder, **options):
     """An intermediate, under a root of its own."""
-    issuer = pki.Authority(pki.Authority(key=pki.new_rsa_key()))
+    issuer = pki.Authority(pki.Authority(key=pki.new_rsa_key()), **options)
     save(folder / "ca-cert.pem", pki.pem_of(issuer.certificate))
     save(folder / "ca-key.pem", pki.key_pem(issuer.key))
     save(folder / "root-cert.pem", pki.pem_of(issuer.root))
@@ -221,10 +221,31 @@ def test_what_cannot_be_done_is_refused_by_name(world, istiod, ca):
     assert "yours to replace" in Operator(world, "--state-dir", plugged.state)("rotate", status=1)
 
 
+def test_a_supplied_issuer_is_never_left_by_mistake(world, istiod, ca):
+    issuer, old = issuer_in(folder := world.folder / "issuer"), istiod.root_pem
+    save(folder / "root-cert.pem", pki.pem_of(issuer.root) + old)
+
+    commands = [ca.start("rotate", "--wait", "--issuer", folder) for _ in range(3)]
+
+    assert [command.exit_status() for command in commands] == [0] * 3
+    assert "--self-signed" in ca("rotate", "--wait", "--force", status=1)
+    assert roots_of(istiod) == [issuer.root]
+    ca("rotate", "--wait", "--self-signed")
+    assert roots_of(istiod) != [issuer.root]
+
+
+def test_an_issuer_that_cannot_sign_the_next_root_is_left_only_by_force(world, istiod, ca):
+    issuer_in(folder := world.folder / "issuer", path_length=0)
+    ca("rotate", "--wait", "--issuer", folder)
+
+    assert "could not verify istiod" in ca("rotate", "--self-signed", status=1)
+    ca("rotate", "--wait", "--self-signed", "--force")
+
+
 def test_a_damaged_ledger_stops_a_rotation_and_no_signing(world, istiod, ca):
-    save(istiod.state / "ledger.json.gz", "damaged")
+    save(istiod.state / "ledger.json", "damaged")
     world.agent(istiod).start().ready()
 
-    assert "ledger.json.gz is damaged" in ca("rotate", "--wait", "--timeout", "2s", status=3)
+    assert "ledger.json is damaged" in ca("rotate", "--wait", "--timeout", "2s", status=3)
 
-    assert (istiod.state / "ledger.json.gz").read_text() == "damaged"
+    assert (istiod.state / "ledger.json").read_text() == "damaged"
