@@ -57,6 +57,7 @@ def add_log_flags(parser: argparse.ArgumentParser) -> None:
 def configure_logging(flags: argparse.Namespace) -> None:
     # No line shows these, and looking them up is much of a line's cost.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None  # as the logging HOWTO advises
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json=flags.log_as_json == "true"))
     # Other libraries stay at warnings: their debug lines may quote headers.
@@ -82,8 +83,9 @@ class _Formatter(logging.Formatter):
         message = record.getMessage()
         if record.exc_info:
             message += "\n" + self.formatException(record.exc_info)
+        stamp = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="microseconds")
         fields = {
-            "time": datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "time": stamp.replace("+00:00", "Z"),
             "level": _LEVEL_NAMES.get(record.levelno, "info"),
             "scope": record.name.removeprefix(f"{_ROOT}."),
             "msg": message,

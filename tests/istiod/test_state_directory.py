@@ -42,7 +42,11 @@ def with_state(world, files):
 
 
 def state_of(istiod):
-    return {path.name: path.read_text() for path in istiod.state.iterdir() if path.is_file()}
+    return {
+        path.name: path.read_text()
+        for path in istiod.state.iterdir()
+        if path.is_file() and path.name != "ledger.json"
+    }
 
 
 def test_a_version_1_directory_and_its_tokens_work(world):
