@@ -1,6 +1,7 @@
 """The `meshpass-istiod` command line."""
 
 import argparse
+import gc
 from typing import NoReturn
 
 from meshpass._internal.extras import needs_extra
@@ -27,10 +28,13 @@ def _dispatch() -> int:
         return 0
     configure_logging(flags)
     check_unsupported(flags)
+    gc.disable()  # importing makes no garbage, and looking for it delays a restart
     with needs_extra("istiod"):
         import uvloop
 
         from meshpass_istiod.server import serve
+    gc.freeze()
+    gc.enable()
     uvloop.run(serve(flags))
     return 0
 

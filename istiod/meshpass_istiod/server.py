@@ -51,6 +51,7 @@ async def serve(flags: argparse.Namespace) -> None:
 
 async def _run(flags: argparse.Namespace) -> None:
     async with open_scope() as scope:
+        gc.set_threshold(*_GC_THRESHOLDS)
         parts = Assembly(flags, scope)
         # These come first, so that a start that must fail leaves no new root behind.
         verify_directory(flags.configDir)
@@ -88,7 +89,6 @@ async def _run(flags: argparse.Namespace) -> None:
         parts.checks.remove(starting)
         log.info("serving on %s", flags.secureGRPCAddr)
         gc.freeze()  # what starting up has allocated lasts for good
-        gc.set_threshold(*_GC_THRESHOLDS)
         await forever()
 
 

@@ -1,6 +1,7 @@
 """One line for each certificate issued, and one for each request refused."""
 
 import logging
+from functools import lru_cache
 
 import grpc
 from cryptography import x509
@@ -15,6 +16,7 @@ from meshpass_istiod.ca.refusals import RefusalError
 log = get_logger("audit")
 
 _MAX_REASON = 1000  # a reason may quote the caller
+_time_text = lru_cache(maxsize=8)(format_time)  # a burst of certificates ends on one second
 
 
 def keep_audit_on() -> None:
@@ -30,7 +32,7 @@ def issued(caller: Caller, leaf: x509.Certificate, issuer: Issuer) -> None:
         pod=caller.pod,
         address=caller.address,
         serial=f"{leaf.serial_number:x}",
-        expires=format_time(expires_at(leaf)),
+        expires=_time_text(expires_at(leaf)),
         issuer_serial=f"{issuer.certificate.serial_number:x}",
     )
     log.info("issued a certificate", extra=fields)

@@ -50,7 +50,7 @@ def read_request(message: bytes, lifetimes: Lifetimes) -> Request:
         request = IstioCertificateRequest.FromString(message)
     except DecodeError:
         raise UnreadableError("the request is not an IstioCertificateRequest") from None
-    metadata = dict(request.metadata.items())
+    metadata = dict(request.metadata.items()) if request.HasField("metadata") else {}
     if metadata.get("ImpersonatedIdentity"):
         raise RefusalError(
             Cause.IMPERSONATION, "this CA signs only for the caller: it allows no impersonation"

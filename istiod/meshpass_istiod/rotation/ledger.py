@@ -50,9 +50,7 @@ class Leaf(NamedTuple):
         issuer = keyring.issuer
         speaks_in = None if is_renewal is None else 0 if is_renewal else keyring.generation
         expiry = math.ceil(min(now + lifetime, issuer.expiry))
-        return cls(
-            round(now, 3), round(now, 3), expiry, issuer.anchor_id, issuer.root_ids, speaks_in
-        )
+        return cls(now, math.ceil(now), expiry, issuer.anchor_id, issuer.root_ids, speaks_in)
 
 
 class _Stored(Record):
@@ -71,9 +69,8 @@ class Entries:
         last = self.leaves.get(party, leaf)
         if last.issued <= leaf.issued:
             is_alike = (last.anchor, last.roots) == (leaf.anchor, leaf.roots)
-            self.leaves[party] = (
-                leaf._replace(since=min(last.since, leaf.since)) if is_alike else leaf
-            )
+            since = min(last.since, leaf.since) if is_alike else leaf.since
+            self.leaves[party] = Leaf(leaf.issued, since, *leaf[2:])
 
     def note_answers(self, generation: int, *parties: Party) -> None:
         if generation > self.generation:

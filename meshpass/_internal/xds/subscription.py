@@ -89,7 +89,7 @@ class Subscription(ABC):
     def resend(self, names: Iterable[str]) -> None:
         """Send these again though they have not changed, as a warming cluster needs."""
         again = frozenset(names)
-        self._in_doubt |= again
+        self._in_doubt = self._in_doubt | again if self._in_doubt else again
         if again and self._claimed:
             self._claimed = {
                 name: "" if name in again else held for name, held in self._claimed.items()
@@ -149,11 +149,8 @@ class Subscription(ABC):
                 break
             selection = table.select(missing)
             missing -= selection.names
-            if claimed := self._claimed:
-                stale = (
-                    item for item in selection.resources if claimed.get(item.name) != item.version
-                )
-                selection = table.select({item.name for item in stale})
+            if self._claimed:
+                selection = table.select(selection.not_held(self._claimed))
             if selection.names:
                 selections.append(selection)
         return selections, sorted(missing)
@@ -231,12 +228,14 @@ class DeltaSubscription(Subscription):
             self._follow_wildcard(added, dropped)
         # The client may have forgotten a name that it asks for again, and cannot tell whether the
         # wildcard still covers one that it drops. Each gets the resource, or word that it is gone.
-        self.resend((added | (dropped & self.names if self.wildcard else set())) - {"*"})
+        added.discard("*")
+        self.resend(added | (dropped & self.names) if self.wildcard else added)
         if not self._started:
-            self._claimed = dict(request.initial_resource_versions)
-            self._in_doubt = self._in_doubt.union(self._claimed)
+            held = list(versions := request.initial_resource_versions)
+            self._claimed = dict(zip(held, map(versions.__getitem__, held), strict=True))
+            self._in_doubt = self._in_doubt.union(held)
             self._owes_answer = True
-        self.names = _shared((self.names | added) - dropped - {"*"})
+        self.names = _shared((self.names - dropped if dropped else self.names) | added)
 
     def _follow_wildcard(self, added: set[str], dropped: set[str]) -> None:
         was_on, implied = self.wildcard, not (self._started or added)

@@ -16,6 +16,15 @@ class Selection:
         self.names = names
         self.resources = [resources[name] for name in sorted(names)]
 
+    def not_held(self, versions: Mapping[str, str]) -> set[str]:
+        """The names of those that differ from `versions`. After a reconnect, mostly none."""
+        own, held = self._versions.items(), versions.items()
+        return set() if own <= held else {name for name, _ in own - held}
+
+    @cached_property
+    def _versions(self) -> dict[str, str]:
+        return {item.name: item.version for item in self.resources}
+
     @cached_property
     def sotw_entries(self) -> bytes:
         return b"".join(item.sotw_entry for item in self.resources)
@@ -34,12 +43,17 @@ class Table:
         self._selections: dict[frozenset[str], Selection] = {}
 
     @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self.resources)
+
+    @cached_property
     def version(self) -> str:
         return content_version(sorted(item.version.encode() for item in self.resources.values()))
 
     def select(self, names: Set[str]) -> Selection:
         """Those of `names` that it has."""
-        found = frozenset(self.resources.keys() & names)
+        is_all = len(names) >= len(self.resources) and self._names <= names
+        found = self._names if is_all else frozenset(self.resources.keys() & names)
         if (selection := self._selections.pop(found, None)) is None:
             selection = Selection(found, self.resources)
         self._selections[selection.names] = selection  # the last in order is the last used
