@@ -13,11 +13,12 @@ log = get_logger("config")
 
 
 class Mtls(Enum):
-    """From the laxest to the strictest."""
-
     DISABLE = "DISABLE"
     PERMISSIVE = "PERMISSIVE"
     STRICT = "STRICT"
+
+
+_BY_STRICTNESS = (Mtls.DISABLE, Mtls.PERMISSIVE, Mtls.STRICT)
 
 
 class Security:
@@ -43,7 +44,7 @@ class Security:
 
     def mtls_of(self, workload: Workload, port: int) -> Mtls:
         modes = (self.mtls(workload.namespace, dict(labels), port) for labels in workload.readings)
-        return max(modes, key=list(Mtls).index)
+        return max(modes, key=_BY_STRICTNESS.index)
 
     def mtls(self, namespace: str, labels: Mapping[str, str], port: int) -> Mtls:
         """The narrowest setting wins: port, workload, namespace, mesh."""
