@@ -1,12 +1,13 @@
 """Under steady traffic, no mistake or outage lets a denied request through."""
 
 import json
-import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
+from meshpass_istiod.registry import files
 from tests.istiod.access.lab import MESH, TCP, Call, Lab, operation, policy, source
 from tests.istiod.captured import CLOSED
 from tests.istiod.cluster.keys_mesh import until_unready
@@ -72,18 +73,26 @@ def test_no_bad_save_opens_anything(guarded):
         lab.istiod.wait_for_log("AuthorisationPolicy.*is denied")
 
 
-def test_a_file_that_is_gone_or_cut_for_a_moment_opens_nothing(guarded):
-    lab = guarded
-    with refusing(lambda: tuple(map(lab.outcome, INTRUDERS))) as keep_trying:
-        for _ in range(3):
-            lab.file.rename(lab.file.with_name("access.yaml~"))  # as Vim saves
-            time.sleep(0.07)  # the fault: longer than file events are gathered for
-            lab.file.write_text(TEXT)
-            keep_trying()
-            lab.file.write_text(TEXT[: TEXT.index("app: api") + len("app: a")])
-            time.sleep(0.07)
-            lab.file.write_text(TEXT)
-            keep_trying()
+RECORD = yaml.safe_dump(manifests.workload("api", 80))
+
+
+@pytest.mark.parametrize(
+    ("whole", "part"),
+    [(TEXT, None), (TEXT, TEXT[: TEXT.index("app: api") + len("app: a")]), (RECORD, None)],
+    ids=["a policy is gone", "a policy is cut", "a record is gone"],
+)
+def test_a_file_that_is_caught_in_a_save_changes_nothing(tmp_path, monkeypatch, whole, part):
+    path, registry = tmp_path / "access.yaml", files.FileRegistry(tmp_path)
+    save(path, whole)
+    registry.load()
+    before = registry.config.value
+    save(path, part) if part else path.unlink()
+    monkeypatch.setattr(files, "time", SimpleNamespace(sleep=lambda _: save(path, whole)))
+
+    registry.load()
+
+    assert len(before) == 1
+    assert registry.config.value is before
 
 
 def test_a_proxy_whose_record_goes_keeps_its_policies(world):

@@ -110,7 +110,9 @@ def test_an_agent_that_is_away_holds_it_up_and_can_rejoin_after_force(world, ist
     istiod.stop()
     istiod.start().ready()
 
-    shown = ca("rotate", "--wait", "--timeout", "3s", status=3)
+    ca("rotate")
+    ca.until_held_up("spreading", "sa/web")
+    shown = ca("rotate", "--wait", "--timeout", "1s", status=3)
     assert f"{pki.WEB} (web.shop at 127.0.0.1) is not connected" in shown
     assert "--force" in shown
     assert pki.WEB in ca("rotate", "--wait", "--force").partition("forced past")[2]
@@ -246,6 +248,7 @@ def test_a_damaged_ledger_stops_a_rotation_and_no_signing(world, istiod, ca):
     save(istiod.state / "ledger.json", "damaged")
     world.agent(istiod).start().ready()
 
+    istiod.wait_for_log("ledger.json is damaged")
     assert "ledger.json is damaged" in ca("rotate", "--wait", "--timeout", "2s", status=3)
 
     assert (istiod.state / "ledger.json").read_text() == "damaged"
