@@ -191,6 +191,7 @@ class Generator(random.Random):
 
 
 @needs_upstream
+@pytest.mark.timeout(60 + 4 * SETS)
 @pytest.mark.parametrize("is_odd", [False, True], ids=["the same status", "never laxer"])
 def test_generated_policies_and_requests(ours, istios, is_odd):
     seen = Counter()

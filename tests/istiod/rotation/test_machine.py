@@ -221,6 +221,7 @@ def play(seed):
     return mesh.keyring
 
 
+@pytest.mark.timeout(60 + 2 * RUNS)
 def test_no_two_proxies_ever_distrust_each_other():
     ends = Counter((end.step, end.rotation.is_aborted) for end in map(play, range(RUNS)))
 
