@@ -2,6 +2,7 @@
 
 import base64
 import json
+import string
 
 import pytest
 
@@ -347,6 +348,15 @@ def test_policies_together(lab, scene):
     lab.enforce(*objects)
 
     assert [lab.outcome(call) for call in calls] == wanted
+
+
+@pytest.mark.parametrize("template", ["/a/{*}/c", "/a/{**}/c"])
+def test_the_punctuation_that_an_allows_template_takes(lab, template):
+    lab.enforce(policy("ALLOW", operation(paths=[template])))
+
+    refused = {mark for mark in string.punctuation if lab.outcome(at(f"/a/b{mark}b/c")) != 200}
+
+    assert refused - {"/", "\\"} == set("#?[]")  # normalising escapes some others
 
 
 PREFLIGHT = {"origin": "https://a.example", "access-control-request-method": "GET"}

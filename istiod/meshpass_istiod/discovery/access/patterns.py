@@ -12,7 +12,7 @@ from meshpass_istiod.config.attributes import ANY_SEGMENTS, ONE_SEGMENT
 from meshpass_istiod.discovery.generators.fragments import Fields
 
 _THIS_DOMAIN = "cluster.local"  # stands for the mesh's own, whatever that is
-_SEGMENT = r"a-zA-Z0-9._~%!$&'()+,;:@=\-"  # what Envoy's path templates take
+_SEGMENT = r"a-zA-Z0-9._~%!$&'()*+,;:@=\-"  # what Envoy's path templates take
 _NARROW_OPERATORS = {ONE_SEGMENT: f"[{_SEGMENT}]+", ANY_SEGMENTS: f"[{_SEGMENT}/]*"}
 _WIDE_OPERATORS = {ONE_SEGMENT: "[^/]+", ANY_SEGMENTS: ".*"}
 
