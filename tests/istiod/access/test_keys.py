@@ -5,9 +5,12 @@ import threading
 
 import pytest
 
+from meshpass._internal.xds.type_urls import FILTERS
 from tests.istiod.access.issuers import TokenIssuer
 from tests.istiod.access.lab import Call, tokens
+from tests.support import xds
 from tests.support.namespaces import HUB_IPV4
+from tests.support.observer import Observer
 from tests.support.waiting import until
 from tests.support.web import Application, traffic
 
@@ -102,3 +105,14 @@ def test_a_restart_of_istiod_refuses_no_good_token(ours, site):
         ours.enforce(tokens({"issuer": "issuer", "jwksUri": f"{site.url}/keys"}))
 
     assert set(results) == {200}
+
+
+def test_a_setting_allows_keys_from_loopback(world):
+    issuer, site = TokenIssuer("issuer"), world.application()
+    publish(site, issuer.jwks)
+    istiod = world.istiod(MESHPASS_JWKS_ALLOWED_CIDRS="127.0.0.1")
+    istiod.apply(tokens({"issuer": "issuer", "jwksUri": f"http://127.0.0.1:{site.port}/keys"}))
+
+    [sent] = xds.bodies(Observer(istiod.start().ready()).ask(FILTERS, "http-jwt"))
+
+    assert issuer.jwk["x"].encode() in sent.value

@@ -5,7 +5,7 @@ import re
 from base64 import b64decode
 
 from tests.support import pki
-from tests.support.programs import BIN, Program, run
+from tests.support.programs import BIN, Program, run, save
 from tests.support.waiting import until
 
 
@@ -45,3 +45,12 @@ def roots_in_envoy(agent):
     dump = agent.admin("/config_dump?resource=dynamic_active_secrets").json["configs"]
     [roots] = [item["secret"] for item in dump if item["name"] == "ROOTCA"]
     return pki.certificates_in(b64decode(roots["validation_context"]["trusted_ca"]["inline_bytes"]))
+
+
+def issuer_in(folder, **options):
+    """An intermediate, under a root of its own."""
+    issuer = pki.Authority(pki.Authority(key=pki.new_rsa_key()), **options)
+    save(folder / "ca-cert.pem", pki.pem_of(issuer.certificate))
+    save(folder / "ca-key.pem", pki.key_pem(issuer.key))
+    save(folder / "root-cert.pem", pki.pem_of(issuer.root))
+    return issuer

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from meshpass._internal.xds.secret_names import ROOTS
 from meshpass_istiod.kube import kinds
-from tests.istiod.rotation.commands import Operator, roots_in_envoy
+from tests.istiod.rotation.commands import Operator, issuer_in, roots_in_envoy
 from tests.support import pki
 from tests.support.cluster import Cluster, ClusterIstiod, core
 from tests.support.programs import save
@@ -132,3 +133,23 @@ def test_istio_takes_over_a_rotated_root(world, mesh):
 
     roots = pki.certificates_in((agent.folder / "certs/root-cert.pem").read_bytes())
     assert roots == roots_in_envoy(mesh.pair.server)
+
+
+def test_replicas_abort_a_move_to_a_supplied_issuer_and_then_make_it(world, mesh):
+    ca, pair, old = mesh.ca, mesh.pair, mesh.signer()
+    issuer = issuer_in(folder := world.folder / "issuer")
+    reader = world.agent(mesh.replicas[1], account="reader").start().ready()
+    stream = reader.sds(ROOTS)
+    stream.receive()  # and never acknowledged
+
+    with traffic(lambda: pair.call().status) as results:
+        ca("rotate", "--issuer", folder)
+        ca.until_held_up("spreading", "sa/reader")
+        ca("rotate", "--abort")
+        stream.close()
+        until(lambda: ca.progress()["rotation"]["step"] == "done", "the abort to end")
+        assert roots_in_envoy(pair.client) == mesh.signer() == old
+        ca("rotate", "--wait", "--issuer", folder)
+
+    assert set(results) == {200}
+    assert (roots_in_envoy(pair.server), mesh.signer()) == ([issuer.root], [issuer.certificate])

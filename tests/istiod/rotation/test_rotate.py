@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from meshpass._internal.xds.secret_names import ROOTS
-from tests.istiod.rotation.commands import Operator, roots_in_envoy
+from tests.istiod.rotation.commands import Operator, issuer_in, roots_in_envoy
 from tests.support import pki
 from tests.support.programs import save
 from tests.support.proxyless import ProxylessPair
@@ -33,15 +33,6 @@ def in_files(agent, name="root-cert.pem"):
 
 def is_under(agent, root):
     return in_files(agent, "cert-chain.pem")[0].issuer == root.subject
-
-
-def issuer_in(folder, **options):
-    """An intermediate, under a root of its own."""
-    issuer = pki.Authority(pki.Authority(key=pki.new_rsa_key()), **options)
-    save(folder / "ca-cert.pem", pki.pem_of(issuer.certificate))
-    save(folder / "ca-key.pem", pki.key_pem(issuer.key))
-    save(folder / "root-cert.pem", pki.pem_of(issuer.root))
-    return issuer
 
 
 def test_two_rotations_fail_no_new_connection(world, istiod, ca):
