@@ -10,7 +10,7 @@ from meshpass._internal.scope import Scope
 from meshpass._internal.settings import Layer
 from meshpass_istiod.kube.api import Api, is_in_pod
 from meshpass_istiod.kube.cluster import Cluster
-from meshpass_istiod.settings import Environment
+from meshpass_istiod.settings import DEFAULT_REVISION, Environment
 from meshpass_istiod.state_directory import StateDirectory
 
 
@@ -35,6 +35,11 @@ class Assembly:
                 "there is nowhere to keep the mesh's keys",
                 "Give --state-dir DIR, or --kubeconfig FILE for a cluster.",
             )
+
+    def revised(self, name: str) -> str:
+        """What this revision calls an object that each revision has."""
+        revision = self.settings.revision
+        return name if revision == DEFAULT_REVISION else f"{name}-{revision}"
 
     def why_unready(self) -> str | None:
         return "\n".join(filter(None, (check() for check in self.checks))) or None

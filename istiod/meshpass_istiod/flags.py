@@ -19,7 +19,7 @@ _PATHS = {
 }
 # Istio's other flags, which its charts and scripts pass.
 WITH_NO_EFFECT = (
-    *("--httpsAddr", "--ctrlz_port", "--ctrlz_address", "--registries", "--networksConfig"),
+    *("--ctrlz_port", "--ctrlz_address", "--registries", "--networksConfig"),
     *("--clusterID", "--clusterAliases", "--clusterRegistriesNamespace", "--cniNamespace"),
     *("--kubernetesApiQPS", "--kubernetesApiBurst", "--profile", "--shutdownDuration"),
     *("--keepaliveInterval", "--keepaliveTimeout", "--keepaliveMaxServerConnectionAge"),
@@ -36,6 +36,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         ("--secureGRPCAddr", _address, ":15012", "the CA and ADS, over TLS (default: :15012)"),
         ("--httpAddr", _address, ":8080", "/ready and /metrics (default: :8080)"),
         ("--monitoringAddr", _address_or_off, argparse.SUPPRESS, "the same (default: :15014)"),
+        ("--httpsAddr", _address_or_off, "", "a cluster's webhooks, over TLS (default: off)"),
         ("--grpcAddr", _address_or_off, "", "ADS in plain text, for anyone (default: off)"),
     ):
         parser.add_argument(flag, type=parse, default=default, metavar="HOST:PORT", help=purpose)

@@ -29,11 +29,12 @@ from meshpass_istiod.ca.service import start_certificate_service
 from meshpass_istiod.ca.sources import issuer_source
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.discovery.setup import start_discovery
+from meshpass_istiod.inject.setup import listen_for_webhooks, start_webhooks
 from meshpass_istiod.registry.files import verify_directory
 from meshpass_istiod.registry.mesh_source import follow_mesh_config
 from meshpass_istiod.serving.http import serving_routes, status_routes
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
-from meshpass_istiod.serving.serving_certificate import SelfIssued
+from meshpass_istiod.serving.serving_certificate import SelfIssued, ServingCertificate
 from meshpass_istiod.serving.tls_contexts import TlsContexts
 
 log = get_logger("istiod")
@@ -58,18 +59,21 @@ async def _run(flags: argparse.Namespace) -> None:
         AuthnSettings(parts.variables)
         secure_port = scope.hold_sync(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
         plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
+        webhook_port = listen_for_webhooks(parts, scope)
         parts.checks.append(starting := lambda: "starting")
         for port in _http_ports(flags, scope):
             await scope.hold(serving_routes(port, status_routes(parts.why_unready)))
 
         mesh = await follow_mesh_config(parts)
         tokens = load_token_key(parts)
-        keys, contexts = _start_keys(parts, mesh.value)
-        front = TlsFront(_private_folder(scope), contexts.current)
+        keys, serving = _start_keys(parts, mesh.value)
+        front = TlsFront(_private_folder(scope), TlsContexts(serving.current, keys.roots).current)
         records = start_records(parts, keys)
         authenticator = start_authenticator(parts, front, tokens, keys, records.revocations, mesh)
         discovery = start_discovery(parts, keys, records, mesh)
         await start_duties(parts, keys, records, mesh)
+        if webhook_port:
+            await start_webhooks(parts, webhook_port, serving, mesh)
 
         server = _grpc_server(parts)
         discovery.add_to(server, authenticator.identify)
@@ -105,7 +109,7 @@ def _http_ports(flags: argparse.Namespace, scope: Scope) -> list[socket.socket]:
     return ports
 
 
-def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, TlsContexts]:
+def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, ServingCertificate]:
     mounted = MountedCertificate.find(parts.flags)
     if not (mounted or parts.settings.has_ca):
         raise MeshpassError(
@@ -118,8 +122,7 @@ def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, TlsContexts]:
     keys = Keys(issuer_source(parts, mesh.trust_domain), mounted_roots)
     parts.run(keys.run(), *([mounted.run()] if mounted else []))
     parts.checks.append(keys.why_unready)
-    serving = mounted or SelfIssued(keys.issuer, _serving_hosts(parts, mesh), parts.clock)
-    return keys, TlsContexts(serving.current, keys.roots)
+    return keys, mounted or SelfIssued(keys, _serving_hosts(parts, mesh), parts.clock)
 
 
 def _serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
@@ -128,6 +131,7 @@ def _serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
     return [
         "istiod.istio-system.svc",  # what agents verify when they dial localhost
         *(f"{name}.{parts.namespace}.svc" for name in ("istiod", "istiod-remote", "istio-pilot")),
+        f"{parts.revised('istiod')}.{parts.namespace}.svc",
         *("localhost", "127.0.0.1", "::1"),
         *([] if bound in ("", "0.0.0.0", "::") else [bound]),
         Address.parse(mesh.default_config.discovery_address).host,

@@ -7,12 +7,20 @@ from meshpass._internal.grpc_settings import GrpcSettings
 from meshpass._internal.settings import Setting, boolean, duration
 from meshpass._internal.spiffe_id import parse_segment
 
+DEFAULT_REVISION = "default"
+
 
 def _host_names(text: str) -> tuple[str, ...]:
     names = tuple(filter(None, (name.strip() for name in text.split(","))))
     if not all(re.fullmatch(r"[A-Za-z0-9*._:-]+", name) for name in names):
         raise ValueError("expected DNS names or IP addresses, separated by commas")
     return names
+
+
+def _revision(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,54}[a-z0-9])?", text):
+        raise ValueError("expected up to 56 lower-case letters, digits and '-'")
+    return text
 
 
 def _share(text: str) -> float:
@@ -27,6 +35,12 @@ class Environment(GrpcSettings):
         parse_segment,
         "istio-system",
         "istiod's namespace, as in the serving certificate's name istiod.<namespace>.svc.",
+    )
+    revision = Setting(
+        "REVISION",
+        _revision,
+        DEFAULT_REVISION,
+        "This control plane's name among several in a cluster, as in the label istio.io/rev.",
     )
     custom_hosts = Setting(
         "ISTIOD_CUSTOM_HOST",

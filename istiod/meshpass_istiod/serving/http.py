@@ -1,6 +1,7 @@
 """The plain HTTP ports, which tell whether istiod is ready, and give its metrics."""
 
 import socket
+import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -14,7 +15,7 @@ _IDLE_SECONDS = 60
 
 @asynccontextmanager
 async def serving_routes(
-    listener: socket.socket, routes: list[web.RouteDef]
+    listener: socket.socket, routes: list[web.RouteDef], tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
     application = web.Application()
     application.add_routes(routes)
@@ -23,7 +24,7 @@ async def serving_routes(
     )
     await runner.setup()
     try:
-        await web.SockSite(runner, listener).start()
+        await web.SockSite(runner, listener, ssl_context=tls).start()
         yield
     finally:
         await runner.cleanup()

@@ -2,23 +2,32 @@
 
 import ipaddress
 from collections.abc import Iterable
+from typing import Protocol
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from meshpass._internal.clock import Clock
-from meshpass._internal.credential import KeyPair
+from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.keys import Keys
 
 LIFETIME_SECONDS = 24 * 3600
 
 
+class ServingCertificate(Protocol):
+    roots: Watched[Certificates]  # by which a caller can verify it
+
+    def current(self) -> KeyPair | None: ...
+
+
 class SelfIssued:
-    def __init__(self, issuer: Watched[Issuer | None], hosts: Iterable[str], clock: Clock) -> None:
-        self._issuer = issuer
+    def __init__(self, keys: Keys, hosts: Iterable[str], clock: Clock) -> None:
+        self.roots = keys.roots
+        self._issuer = keys.issuer
         self._names = [_general_name(host) for host in sorted(set(hosts))]
         self._clock = clock
         self._pair: KeyPair | None = None
