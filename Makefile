@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
+TOOLS := $(addprefix .tools/bin/,etcd kube-apiserver kubectl helm)
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
 
 .PHONY: demo test lint bench setup tools stubs diagrams lock clean
@@ -39,11 +40,13 @@ $(READY): pyproject.toml requirements-dev.txt
 	@touch $@
 
 # With no conda client, the tests that need a cluster are skipped, and say so.
-tools: $(if $(CONDA),.tools/bin/kube-apiserver)
-
-.tools/bin/kube-apiserver:
-	$(CONDA) create --quiet --yes --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
-		'kubernetes-server=1.34' etcd
+# An environment that lacks one of the tools, as an older one may, is added to.
+tools:
+ifneq ($(and $(CONDA),$(filter-out $(wildcard $(TOOLS)),$(TOOLS))),)
+	$(CONDA) $(if $(wildcard .tools/conda-meta),install,create) --quiet --yes --prefix "$(CURDIR)/.tools" \
+		--override-channels --channel conda-forge \
+		'kubernetes-server=1.34' 'kubernetes-client=1.34' 'kubernetes-helm=4' etcd
+endif
 
 stubs: $(READY)
 	$(PROTOC) --python_out=. --pyi_out=.

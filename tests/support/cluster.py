@@ -2,27 +2,16 @@
 
 import http.client
 import json
-import os
-import shutil
 import ssl
 from contextlib import closing
-from pathlib import Path
 
 from meshpass_istiod.kube import kinds
 from tests.support import needs, pki
 from tests.support.ports import free_port
 from tests.support.programs import Istiod, Program, save
 
-TOOLS = Path(__file__).parents[2] / ".tools/bin"
 ADMIN_TOKEN = "the-tests-own-token"
 ISSUER = "https://kubernetes.default.svc.cluster.local"
-
-
-def _tool(name):
-    found = shutil.which(name, path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
-    return found or needs.unavailable(
-        f"there is no {name}: put micromamba, mamba or conda on PATH, and run 'make test'"
-    )
 
 
 def path_of(item):
@@ -38,7 +27,7 @@ class Cluster:
     def __init__(self, world, *flags, inside=None):
         self.folder = folder = world.new_folder("cluster")
         self.port, client_port, peer_port = free_port(), free_port(), free_port()
-        self._inside = inside
+        self.inside = inside
         self.kubeconfig = folder / "kubeconfig"
         self._root = pki.Authority().leaf("127.0.0.1").write(folder) / "root-cert.pem"
         self.signing_key = folder / "accounts.pem"
@@ -48,13 +37,13 @@ class Cluster:
         prefix, etcd = inside.prefix() if inside else [], f"http://127.0.0.1:{client_port}"
         peers = f"http://127.0.0.1:{peer_port}"
         store = [
-            *(_tool("etcd"), "--unsafe-no-fsync", "--log-level=error"),
+            *(needs.tool("etcd"), "--unsafe-no-fsync", "--log-level=error"),
             *(f"--listen-client-urls={etcd}", f"--advertise-client-urls={etcd}"),
             *(f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}"),
             f"--initial-cluster=default={peers}",
         ]
         server = [
-            *(_tool("kube-apiserver"), f"--etcd-servers={etcd}", f"--secure-port={self.port}"),
+            *(needs.tool("kube-apiserver"), f"--etcd-servers={etcd}", f"--secure-port={self.port}"),
             *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1"),
             *("--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16"),
             *("--tls-cert-file=cert-chain.pem", "--tls-private-key-file=key.pem"),
@@ -91,8 +80,8 @@ class Cluster:
 
     def request(self, method, path, body=None):
         """The status, which is 0 if there was no answer, and the body."""
-        if self._inside:
-            return self._inside.call(self._request, method, path, body)
+        if self.inside:
+            return self.inside.call(self._request, method, path, body)
         return self._request(method, path, body)
 
     def call(self, method, path, body=None):

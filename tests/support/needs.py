@@ -2,8 +2,11 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
+
+TOOLS = Path(__file__).parents[2] / ".tools/bin"
 
 
 def unavailable(reason):
@@ -21,3 +24,11 @@ def programs(*names, package):
     for name in names:
         if not shutil.which(name):
             unavailable(f"{name} is not on PATH: install {package}")
+
+
+def tool(name):
+    """The path of one that `make tools` installs."""
+    found = shutil.which(name, path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
+    return found or unavailable(
+        f"there is no {name}: put micromamba, mamba or conda on PATH, and run 'make test'"
+    )

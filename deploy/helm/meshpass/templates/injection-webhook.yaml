@@ -1,0 +1,53 @@
+{{- /* Takes the context and a name. The caller adds to namespaceSelector, and gives objectSelector. */}}
+{{- define "meshpass.injection" -}}
+- name: {{ last . }}.injection.meshpass.io
+  {{- include "meshpass.webhook" (list (first .) "/inject") | nindent 2 }}
+  failurePolicy: Fail  # a pod with no sidecar would be outside every policy
+  rules:
+    - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
+  namespaceSelector:
+    matchExpressions:
+      - key: kubernetes.io/metadata.name
+        operator: NotIn
+        values: [kube-system, kube-public, kube-node-lease, local-path-storage]
+{{- end }}
+
+{{- $revision := include "meshpass.revision" . | toJson -}}
+# Selectors have no "or", so each way to ask is a webhook. No pod matches two, here or in Istio's.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: {{ include "meshpass.injector" . }}
+  labels:
+    {{- include "meshpass.labels" . | nindent 4 }}
+webhooks:
+  {{- include "meshpass.injection" (list . "namespace-revision") | nindent 2 }}
+        - {key: istio-injection, operator: DoesNotExist}
+        - {key: istio.io/rev, operator: In, values: [{{ $revision }}]}
+    objectSelector:
+      matchExpressions:
+        - {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}
+
+  {{- include "meshpass.injection" (list . "pod-revision") | nindent 2 }}
+        - {key: istio-injection, operator: DoesNotExist}
+        - {key: istio.io/rev, operator: DoesNotExist}
+    objectSelector:
+      matchExpressions:
+        - {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}
+        - {key: istio.io/rev, operator: In, values: [{{ $revision }}]}
+
+  {{- if not .Values.revision }}
+  {{- include "meshpass.injection" (list . "namespace") | nindent 2 }}
+        - {key: istio-injection, operator: In, values: [enabled]}
+    objectSelector:
+      matchExpressions:
+        - {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}
+
+  {{- include "meshpass.injection" (list . "pod") | nindent 2 }}
+        - {key: istio-injection, operator: DoesNotExist}
+        - {key: istio.io/rev, operator: DoesNotExist}
+    objectSelector:
+      matchExpressions:
+        - {key: sidecar.istio.io/inject, operator: In, values: ["true"]}
+        - {key: istio.io/rev, operator: DoesNotExist}
+  {{- end }}

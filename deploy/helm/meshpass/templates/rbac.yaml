@@ -1,0 +1,105 @@
+{{- $account := include "meshpass.istiod" . }}
+{{- $role := print "meshpass-istiod" (include "meshpass.suffix" .) }}
+{{- $clusterRole := print "meshpass-istiod" (include "meshpass.clusterSuffix" .) -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "meshpass.metadata" (list . $account) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterRole }}
+  labels:
+    {{- include "meshpass.labels" . | nindent 4 }}
+rules:
+  # Discovery. Every kind of Istio's is watched, so that a policy of an unknown kind fails closed.
+  - {apiGroups: [""], resources: [namespaces, nodes, pods, services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - apiGroups: [networking.istio.io, security.istio.io, telemetry.istio.io, extensions.istio.io]
+    resources: ["*"]
+    verbs: [list, watch]
+
+  # Machines that register themselves.
+  - {apiGroups: [networking.istio.io], resources: [workloadgroups], verbs: [get]}
+  - {apiGroups: [networking.istio.io], resources: [workloadentries], verbs: [get, create, update, delete]}
+  - {apiGroups: [networking.istio.io], resources: [workloadentries/status], verbs: [update]}
+
+  # Callers' tokens.
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, list, watch]}
+  - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+
+  # Roots and CRLs in every namespace. Kubernetes cannot limit `create` by name.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "meshpass.rootMap" . }}, {{ include "meshpass.crlMap" . }}]
+    verbs: [get, list, watch, update]
+
+  # Its own webhooks' caBundle and failurePolicy.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ include "meshpass.injector" . }}]
+    verbs: [get, list, watch, update]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ include "meshpass.validator" . }}]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "meshpass.metadata" (list . $role) }}
+rules:
+  # The root, and orders to rotate it.
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [istio-ca-secret, cacerts, meshpass-ca-order]
+    verbs: [get, list, watch, update]
+
+  # Settings and revocations.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames:
+      - {{ include "meshpass.meshMap" . }}
+      - {{ include "meshpass.injectorMap" . }}
+      - meshpass-revocations
+    verbs: [list, watch]
+
+  # What replicas tell each other.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [meshpass-ca-status, meshpass-ca-ledger]
+    verbs: [get, update]
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [meshpass-{{ include "meshpass.rootMap" . }}]
+    verbs: [get, update]
+
+  # Signs of an Istio that shares the root.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [istio-namespace-controller-election, istio-ca-root-cert]
+    verbs: [get]
+
+  # The dry run that shows whether the API server reaches the validating webhook.
+  - {apiGroups: [networking.istio.io], resources: [sidecars], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterRole }}
+  labels:
+    {{- include "meshpass.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $clusterRole }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ toJson .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "meshpass.metadata" (list . $role) }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $role }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ toJson .Release.Namespace }}}

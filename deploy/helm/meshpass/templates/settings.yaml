@@ -1,0 +1,24 @@
+{{- $address := printf "%s.%s.svc:15012" (include "meshpass.istiod" .) .Release.Namespace }}
+{{- $mesh := dict "rootNamespace" .Release.Namespace "defaultConfig" (dict "discoveryAddress" $address) }}
+{{- $injector := dict
+  "version" 1
+  "image" (printf "%s/sidecar:%s" .Values.hub (include "meshpass.tag" .))
+  "imagePullPolicy" .Values.imagePullPolicy
+  "imagePullSecrets" (.Values.imagePullSecrets | default list) -}}
+apiVersion: v1
+kind: ConfigMap
+{{ include "meshpass.metadata" (list . (include "meshpass.meshMap" .)) }}
+data:
+  mesh: {{ mergeOverwrite $mesh (.Values.meshConfig | default dict) | toYaml | toJson }}
+  # For `meshpass vm bundle`.
+  rootConfigMap: {{ include "meshpass.rootMap" . }}
+  {{- with .Values.machines.host }}
+  {{- $host := contains ":" . | ternary (printf "[%s]" .) . }}
+  machinesAddress: {{ printf "%s:%d" $host (int $.Values.machines.port) | toJson }}
+  {{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{ include "meshpass.metadata" (list . (include "meshpass.injectorMap" .)) }}
+data:
+  config: {{ mergeOverwrite $injector (.Values.injector | default dict) | toYaml | toJson }}

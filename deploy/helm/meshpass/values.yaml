@@ -1,0 +1,46 @@
+# Installs beside another control plane, for namespaces labelled istio.io/rev=<revision>.
+revision: ""
+
+# The images are <hub>/istiod:<tag> and <hub>/sidecar:<tag>. None is published: build your own.
+hub: registry.example.com/meshpass
+tag: ""  # the chart's appVersion
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []  # names
+
+# Passed to istiod as they are, and applied with no restart.
+meshConfig: {}
+injector: {}
+
+crds:
+  install: true  # those that the cluster lacks
+
+validation:
+  # With a revision, check resources that have no istio.io/rev label too.
+  unlabelled: false
+  # Ignore lasts until istiod answers. Choose Fail where the chart is rendered with no cluster.
+  initialFailurePolicy: Ignore
+
+# With a host, a Service lets machines outside the cluster reach istiod.
+machines:
+  host: ""  # the DNS name or address that they dial
+  port: 15012
+  serviceType: LoadBalancer  # with NodePort, the port is the nodes' port
+  annotations: {}
+  sourceRanges: []
+
+# The rest is for istiod's pods.
+replicas: 2
+clusterDomain: cluster.local
+logLevel: default:info
+env: {}
+extraArgs: []
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+volumes: []
+volumeMounts: []
