@@ -1,0 +1,42 @@
+"""Kubernetes' own programs, in the hub of a network, where pods can reach them."""
+
+from tests.support import pki
+from tests.support.cluster import Cluster, _Killed, _tool
+from tests.support.namespaces import HUB_IPV4
+
+NODE = "node"
+_API_SERVICE, _SERVICE_RANGE = "10.96.0.1", "10.96.0.0/16"
+_CONTROLLERS = (
+    "deployment-controller,replicaset-controller,job-controller,endpointslice-controller,"
+    "serviceaccount-controller,root-ca-certificate-publisher-controller,"
+    "garbage-collector-controller"
+)
+
+
+def start_control_plane(world, hub):
+    hub.ip(f"route add {_SERVICE_RANGE} dev hub")
+    for_pods = pki.Authority().leaf(_API_SERVICE).write(world.new_folder("api-service"))
+    cluster = Cluster(
+        world,
+        *("--bind-address=0.0.0.0", f"--advertise-address={HUB_IPV4}"),
+        "--endpoint-reconciler-type=lease",
+        f"--tls-sni-cert-key={for_pods}/cert-chain.pem,{for_pods}/key.pem:{HUB_IPV4}",
+        inside=hub,
+    )
+
+    def start(name, *flags):
+        command = [*hub.prefix(), _tool(name), f"--kubeconfig={cluster.kubeconfig}", *flags]
+        world.keep(_Killed(world.new_folder(name), command)).start()
+
+    start(
+        "kube-controller-manager",
+        *(f"--controllers={_CONTROLLERS}", f"--root-ca-file={for_pods}/root-cert.pem"),
+        *("--leader-elect=false", "--secure-port=0", "--kube-api-qps=500"),
+    )
+    start(
+        "kube-proxy",
+        *(f"--hostname-override={NODE}", "--proxy-mode=iptables", "--iptables-min-sync-period=0"),
+        # These leave the host's settings alone.
+        *("--conntrack-max-per-core=0", "--oom-score-adj=0"),
+    )
+    return cluster
