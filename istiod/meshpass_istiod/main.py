@@ -10,11 +10,12 @@ from meshpass._internal.program import CommandLine, run_program, version_line
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.flags import add_flags, check_unsupported
+from meshpass_istiod.inject.settings import WebhookSettings
 from meshpass_istiod.registry.settings import RegistrationSettings
 from meshpass_istiod.settings import Environment
 
 PROGRAM = "meshpass-istiod"
-VARIABLES = (Environment, AuthnSettings, ClusterKeySettings, RegistrationSettings)
+VARIABLES = (Environment, AuthnSettings, ClusterKeySettings, RegistrationSettings, WebhookSettings)
 
 
 def main() -> NoReturn:

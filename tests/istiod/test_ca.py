@@ -11,6 +11,7 @@ from meshpass._internal.certificates import expires_at, starts_at
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.keys import FixedIssuer, Keys
 from meshpass_istiod.ca.requests import Lifetimes
 from meshpass_istiod.serving.serving_certificate import SelfIssued
 from tests.istiod.calls import refusal, sign, stored
@@ -110,7 +111,7 @@ def test_a_leaf_never_outlives_the_root():
 def test_the_serving_certificate_follows_the_clock(step, renewed):
     clock = FakeClock()
     issuer = Issuer.self_signed("cluster.local", clock.now(), 9 * pki.DAY)
-    serving = SelfIssued(Watched(issuer), ["localhost"], clock)
+    serving = SelfIssued(Keys(FixedIssuer(issuer, "a test"), Watched(())), ["localhost"], clock)
     first = serving.current()
 
     clock.step(step)

@@ -1,6 +1,7 @@
 """Settings of the whole mesh."""
 
 import difflib
+import json
 from typing import Any, Literal
 
 import msgspec
@@ -47,9 +48,8 @@ class CertificateData(Model, frozen=True):
 
 
 class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
-    """The rest of these are for agents."""
-
     discovery_address: str = "istiod.istio-system.svc:15012"
+    as_json: str = "{}"  # all that was given, which the injector hands to agents
 
     def __post_init__(self) -> None:
         checked(Address.parse_remote, "discoveryAddress", self.discovery_address)
@@ -65,6 +65,7 @@ class MeshConfig(Model, frozen=True):
     ca_certificates: tuple[CertificateData, ...] = ()
     trust_domain_aliases: tuple[str, ...] = ()
     enable_auto_mtls: bool = True
+    enable_prometheus_merge: bool = True
     connect_timeout: str = "10s"
     locality_lb_setting: LocalityLbSetting = LocalityLbSetting()
     outbound_traffic_policy: OutboundTrafficPolicy = OutboundTrafficPolicy()
@@ -104,6 +105,8 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
     known = MeshConfig.__struct_encode_fields__
     _refuse_strays(fields, known, source)
     problems = _sift_providers(fields)
+    if isinstance(defaults := fields.get("defaultConfig"), dict):
+        fields["defaultConfig"] = defaults | {"asJson": json.dumps(defaults, default=str)}
     try:
         mesh = convert({name: fields[name] for name in known if name in fields}, MeshConfig)
     except InvalidError as error:

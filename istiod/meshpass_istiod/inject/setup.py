@@ -2,12 +2,23 @@
 
 import socket
 
+from aiohttp import web
+
 from meshpass._internal.addresses import listen
 from meshpass._internal.logs import get_logger
 from meshpass._internal.scope import Scope
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.inject.admission import reviewing
+from meshpass_istiod.inject.injector import Injector
+from meshpass_istiod.inject.options import CONFIG_MAP, FollowedOptions
+from meshpass_istiod.inject.plan import Site
+from meshpass_istiod.inject.registration import MUTATING, VALIDATING, Registration
+from meshpass_istiod.inject.settings import WebhookSettings
+from meshpass_istiod.inject.tls import webhook_tls
+from meshpass_istiod.inject.validator import validate
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.serving.serving_certificate import ServingCertificate
 
@@ -26,4 +37,18 @@ def listen_for_webhooks(parts: Assembly, scope: Scope) -> socket.socket | None:
 async def start_webhooks(
     parts: Assembly, port: socket.socket, serving: ServingCertificate, mesh: Watched[MeshConfig]
 ) -> None:
-    await parts.hold(serving_routes(port, []))
+    assert parts.cluster
+    settings, revision = WebhookSettings(parts.variables), parts.settings.revision
+    names = ClusterKeySettings(parts.variables)
+    address = f"{parts.revised('istiod')}.{parts.namespace}.svc:15012"
+    site = Site(revision, address, parts.flags.domain, names.roots_map, names.crls_map)
+    options = FollowedOptions(parts.cluster, parts.revised(CONFIG_MAP))
+    injector = Injector(parts.cluster, site, mesh, options)
+    routes = [
+        web.post("/inject", reviewing(injector.admit)),
+        web.post("/validate", reviewing(validate)),
+    ]
+    await parts.hold(serving_routes(port, routes, webhook_tls(serving)))
+    for kind, name in ((MUTATING, settings.injector), (VALIDATING, settings.validator)):
+        if name:
+            parts.run(Registration(parts.cluster, kind, name, serving.roots, revision).run())

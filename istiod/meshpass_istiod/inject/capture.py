@@ -1,0 +1,85 @@
+"""The init container that sends the pod's traffic through the proxy."""
+
+from meshpass._internal.settings import Parser
+from meshpass_istiod.inject import values
+from meshpass_istiod.inject.containers import (
+    HEALTH_PORT,
+    METRICS_PORT,
+    PROXY_USER,
+    as_root,
+    base_container,
+    variables_of,
+)
+from meshpass_istiod.inject.plan import Plan
+from meshpass_istiod.kube.api import Json
+
+_TRAFFIC = "traffic.sidecar.istio.io/"
+_REROUTED = "istio.io/reroute-virtual-interfaces"
+
+
+def capture_container(plan: Plan, proxy: Json) -> Json:
+    """With Istio's CNI plugin, which reads annotations, it only checks that capture is in place."""
+    settings = _settings(plan)
+    user, group = _owner(proxy)
+    _warn_of_bypass(plan, user, group)
+    arguments = ["istio-iptables", "-p", "15001", "-z", "15006", "-u", str(user), "-g", str(group)]
+    for flag, _, value in settings:
+        arguments += [flag, value]
+    if plan.options.cni:
+        plan.pod.annotations |= {name: value for _, name, value in settings}
+        checks = ["--run-validation", "--skip-rule-apply"]
+        container = base_container(plan, "istio-validation", arguments + checks)
+        container["securityContext"] |= {"runAsUser": user, "runAsGroup": group}
+    else:
+        container = base_container(plan, "istio-init", arguments)
+        as_root(container, "NET_ADMIN", "NET_RAW")
+        container["securityContext"]["runAsGroup"] = 0
+    # Nothing else writes this pod's rules, and the usual lock is on the read-only root.
+    return container | {"env": variables_of({"XTABLES_LOCKFILE": "/dev/null"} | plan.variables)}
+
+
+def _settings(plan: Plan) -> list[tuple[str, str, str]]:
+    """Each flag, its annotation and its value."""
+    pod, options = plan.pod, plan.options
+    own_ports = [str(port) for port in (METRICS_PORT, HEALTH_PORT, plan.status_port) if port]
+
+    def with_own_ports(text: str) -> str:
+        return ",".join(dict.fromkeys(own_ports + values.ports(text).split(","))).strip(",")
+
+    virtual = pod.annotation(f"{_TRAFFIC}kubevirtInterfaces", values.interfaces, "")
+    table: list[tuple[str, str, Parser[str], str]] = [
+        ("-m", "sidecar.istio.io/interceptionMode", str, plan.mode),
+        ("-i", f"{_TRAFFIC}includeOutboundIPRanges", values.all_or_ranges, options.include_ranges),
+        ("-x", f"{_TRAFFIC}excludeOutboundIPRanges", values.ranges, options.exclude_ranges),
+        ("-b", f"{_TRAFFIC}includeInboundPorts", values.all_or_ports, "*"),
+        ("-d", f"{_TRAFFIC}excludeInboundPorts", with_own_ports, options.exclude_inbound_ports),
+        ("-q", f"{_TRAFFIC}includeOutboundPorts", values.ports, ""),
+        ("-o", f"{_TRAFFIC}excludeOutboundPorts", values.ports, options.exclude_outbound_ports),
+        ("-c", f"{_TRAFFIC}excludeInterfaces", values.interfaces, ""),
+        ("-k", _REROUTED, values.interfaces, virtual),
+    ]
+    known = {f"{_TRAFFIC}kubevirtInterfaces", *(row[1] for row in table)}
+    for name in sorted(pod.annotations.keys() - known):
+        if name.startswith(_TRAFFIC):
+            pod.warnings.append(f"the annotation {name} is unknown, and has no effect")
+    return [
+        (flag, name, value)
+        for flag, name, parse, default in table
+        if (value := pod.annotation(name, parse, parse(default))) or flag in ("-i", "-b")
+    ]
+
+
+def _owner(proxy: Json) -> tuple[int, int]:
+    """Never root, which would take every root process of the pod out of the mesh."""
+    security = proxy["securityContext"]
+    return security["runAsUser"] or PROXY_USER, security["runAsGroup"] or PROXY_USER
+
+
+def _warn_of_bypass(plan: Plan, user: int, group: int) -> None:
+    for container in plan.pod.applications():
+        security = plan.pod.spec.get("securityContext", {}) | container.get("securityContext", {})
+        if security.get("runAsUser") == user or security.get("runAsGroup") == group:
+            plan.pod.warnings.append(
+                f"the container {container['name']} has the proxy's user or group,"
+                " so its outbound traffic is not captured"
+            )

@@ -1,0 +1,127 @@
+"""Adds the sidecar to a pod."""
+
+import json
+from itertools import chain
+
+from meshpass._internal.settings import boolean
+from meshpass_istiod.inject import values
+from meshpass_istiod.inject.capture import capture_container
+from meshpass_istiod.inject.containers import ANY_IMAGE, adjusted, variables_of
+from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, SIDECAR, Plan
+from meshpass_istiod.inject.pod import PROXY, Pod, add_missing
+from meshpass_istiod.inject.probes import rewrite_probes
+from meshpass_istiod.inject.proxy import proxy_container
+from meshpass_istiod.inject.scraping import merge_metrics
+from meshpass_istiod.inject.volumes import CONFIG, DATA, Volume, sidecar_volumes
+from meshpass_istiod.kube.api import Json
+
+STATUS, REVISION = "sidecar.istio.io/status", "istio.io/rev"
+
+_LONGEST_LABEL = 63
+_WITH_NO_EFFECT = ("sidecar.istio.io/proxyImageType", "sidecar.istio.io/enableCoreDump")
+
+
+def inject(plan: Plan) -> None:
+    pod = plan.pod
+    proxy = pod.container(PROXY)
+    if not (proxy and STATUS in pod.annotations and proxy.get("image") != ANY_IMAGE):
+        proxy = _add_sidecar(plan)
+    elif (other := pod.annotations.get(REVISION, plan.site.revision)) != plan.site.revision:
+        pod.warnings.append(f"the pod keeps the sidecar that the revision {other} gave it")
+        return
+    # Also for a pod that has its sidecar: another webhook may have added a container since.
+    wanted = plan.options.rewrite_probes and plan.template == SIDECAR
+    if (
+        pod.annotation("sidecar.istio.io/rewriteAppHTTPProbers", boolean, wanted)
+        and plan.status_port
+    ):
+        rewrite_probes(pod, proxy, plan.status_port)
+
+
+def _add_sidecar(plan: Plan) -> Json:
+    pod, volumes = plan.pod, sidecar_volumes(plan)
+    proxy = adjusted(proxy_container(plan, volumes), pod.take_container(PROXY))
+    added = [proxy]
+    if plan.captures:
+        capture = capture_container(plan, proxy)
+        added.insert(0, adjusted(capture, pod.take_container(capture["name"])))
+    _place(plan, added)
+    asked: list[Json] = pod.annotation("sidecar.istio.io/userVolume", values.named_objects, [])
+    add_missing(pod.spec, "volumes", asked)
+    add_missing(pod.spec, "volumes", (volume.declaration() for volume in volumes))
+    secrets = plan.options.image_pull_secrets
+    add_missing(pod.spec, "imagePullSecrets", ({"name": name} for name in secrets))
+    if plan.template == PROXYLESS:
+        _share_bootstrap(pod, volumes)
+    if plan.template == GATEWAY:
+        lowest_port = {"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}
+        add_missing(pod.spec.setdefault("securityContext", {}), "sysctls", [lowest_port])
+    if plan.status_port:
+        merge_metrics(plan, proxy)
+    _label(plan)
+    _record(plan, added, [*(volume.name for volume in volumes), *(item["name"] for item in asked)])
+    _warn(plan)
+    return proxy
+
+
+def _place(plan: Plan, added: list[Json]) -> None:
+    pod = plan.pod
+    if plan.is_native:
+        pod.init_containers[:0] = added  # so the pod's own init containers are in the mesh
+        return
+    # Capture comes last, as no proxy runs yet to carry the other init containers' traffic.
+    *capture, proxy = added
+    pod.init_containers += capture
+    pod.containers.insert(0 if plan.holds_application else len(pod.containers), proxy)
+
+
+def _share_bootstrap(pod: Pod, volumes: list[Volume]) -> None:
+    variables = {
+        "GRPC_XDS_BOOTSTRAP": f"{CONFIG}/grpc-bootstrap.json",
+        "GRPC_XDS_EXPERIMENTAL_SECURITY_SUPPORT": "true",
+    }
+    mounts = [item.mount() | {"readOnly": True} for item in volumes if item.path in (CONFIG, DATA)]
+    for container in pod.applications():
+        add_missing(container, "env", variables_of(variables))
+        add_missing(container, "volumeMounts", mounts, "mountPath")
+
+
+def _label(plan: Plan) -> None:
+    labels = plan.pod.labels
+    if plan.template == SIDECAR:  # a proxyless program may not have been written for mutual TLS
+        labels.setdefault("security.istio.io/tlsMode", "istio")
+    workload = plan.pod.workload_name()[:_LONGEST_LABEL].rstrip("-.")
+    for canonical, sources, default in (
+        ("name", ("app.kubernetes.io/name", "app"), workload),
+        ("revision", ("app.kubernetes.io/version", "version"), "latest"),
+    ):
+        value = next(filter(None, chain(map(labels.get, sources), [default])), "")
+        labels.setdefault(f"service.istio.io/canonical-{canonical}", value)
+
+
+def _record(plan: Plan, added: list[Json], volumes: list[str]) -> None:
+    pod = plan.pod
+    status = {
+        "initContainers": [item["name"] for item in pod.init_containers if item in added],
+        "containers": [item["name"] for item in pod.containers if item in added],
+        "volumes": list(dict.fromkeys(volumes)),
+        "imagePullSecrets": plan.options.image_pull_secrets,
+        "revision": plan.site.revision,
+    }
+    pod.annotations |= {STATUS: json.dumps(status), REVISION: plan.site.revision}
+    for first in pod.applications()[:1]:
+        pod.annotations.setdefault("kubectl.kubernetes.io/default-container", first["name"])
+
+
+def _warn(plan: Plan) -> None:
+    pod = plan.pod
+    pod.warnings += [
+        f"the annotation {name} is not supported, and has no effect"
+        for name in _WITH_NO_EFFECT
+        if name in pod.annotations
+    ]
+    if pod.runs_to_completion() and not plan.is_native and plan.template != GATEWAY:
+        pod.warnings.append(
+            "a classic sidecar keeps the pod from finishing, unless the application ends"
+            f" with a POST to localhost:{plan.status_port}/quitquitquit"
+        )

@@ -1,0 +1,38 @@
+"""The mutating webhook."""
+
+import re
+
+from meshpass._internal.watched import Watched
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.inject.admission import Admitted, Request
+from meshpass_istiod.inject.injection import inject
+from meshpass_istiod.inject.options import FollowedOptions
+from meshpass_istiod.inject.plan import Plan, Site
+from meshpass_istiod.inject.pod import Pod
+from meshpass_istiod.inject.selection import is_exempt, is_selected
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Json
+from meshpass_istiod.kube.cluster import Cluster
+
+
+class Injector:
+    def __init__(
+        self, cluster: Cluster, site: Site, mesh: Watched[MeshConfig], options: FollowedOptions
+    ) -> None:
+        self._site = site
+        self._mesh = mesh
+        self._options = options
+        self._kubelets = cluster.watch(kinds.NODES, _kubelet_version)
+
+    def admit(self, request: Request) -> Admitted:
+        pod = Pod(request.object, request.namespace)
+        if not is_exempt(pod) and is_selected(pod, options := self._options.current()):
+            oldest = min(self._kubelets.items.values(), default=None)
+            inject(Plan(pod, self._site, self._mesh.value, options, oldest))
+        return Admitted(pod.warnings, pod.patch())
+
+
+def _kubelet_version(node: Json) -> int | None:
+    """The minor one."""
+    version = node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", "")
+    return int(found[1]) if (found := re.match(r"v1\.([0-9]{1,4})", version)) else None

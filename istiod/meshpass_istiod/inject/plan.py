@@ -1,0 +1,98 @@
+"""What one pod is to get: the mesh's settings, the injector's, and the pod's annotations."""
+
+import json
+from typing import NamedTuple
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.settings import Parser, T, boolean, camel_case, integer, one_of
+from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.validation import without_nulls
+from meshpass_istiod.inject import values
+from meshpass_istiod.inject.options import Options
+from meshpass_istiod.inject.pod import Pod
+from meshpass_istiod.kube.api import Json
+
+SIDECAR, PROXYLESS, GATEWAY = "sidecar", "grpc-agent", "gateway"
+
+_CONFIG = "proxy.istio.io/config"
+# The minor versions from which a kubelet runs native sidecars at all, and as a stable feature.
+_NATIVE_SINCE, _NATIVE_STABLE_SINCE = 29, 33
+_port_or_off = integer(0, 65535)
+
+
+class Site(NamedTuple):
+    """The control plane that the sidecar is to join."""
+
+    revision: str
+    address: str
+    domain: str
+    roots_map: str
+    crls_map: str
+
+
+class Plan:
+    def __init__(
+        self, pod: Pod, site: Site, mesh: MeshConfig, options: Options, oldest_kubelet: int | None
+    ) -> None:
+        self.pod, self.site, self.mesh, self.options = pod, site, mesh, options
+        templates = one_of(SIDECAR, PROXYLESS, GATEWAY)
+        self.template = pod.annotation("inject.istio.io/templates", templates, SIDECAR)
+        self.proxy_config = _proxy_config(pod, site, mesh)
+        self.variables = {
+            name: values.as_text(value)
+            for name, value in (options.env | self.proxy_config["proxyMetadata"]).items()
+        }
+        self.status_port = pod.annotation(
+            "status.sidecar.istio.io/port",
+            _port_or_off,
+            self._field("statusPort", _port_or_off, 15020),
+        )
+        self.mode = pod.annotation(
+            "sidecar.istio.io/interceptionMode",
+            values.interception_mode,
+            self._field("interceptionMode", values.interception_mode, "REDIRECT"),
+        )
+        self.holds_application = self._field(
+            "holdApplicationUntilProxyStarts", boolean, options.hold_application_until_proxy_starts
+        )
+        self.is_native = self.template != GATEWAY and pod.annotation(
+            "sidecar.istio.io/nativeSidecar", boolean, self._prefers_native(oldest_kubelet)
+        )
+
+    @property
+    def captures(self) -> bool:
+        return self.template == SIDECAR and self.mode != "NONE"
+
+    def _field(self, name: str, parse: Parser[T], default: T) -> T:
+        if name not in self.proxy_config:
+            return default
+        try:
+            return parse(text := values.as_text(self.proxy_config[name]))
+        except ValueError as error:
+            origin = f"the annotation {_CONFIG} or the mesh's defaultConfig"
+            raise MeshpassError(f"{name} in {origin} is {text!r}: {error}") from None
+
+    def _prefers_native(self, oldest_kubelet: int | None) -> bool:
+        if (choice := values.as_text(self.options.native_sidecars)) != "auto":
+            return choice == "true"
+        # A classic sidecar keeps a Job from ending, so a Job takes the feature as early as it can.
+        needed = _NATIVE_SINCE if self.pod.runs_to_completion() else _NATIVE_STABLE_SINCE
+        return oldest_kubelet is None or oldest_kubelet >= needed
+
+
+def _proxy_config(pod: Pod, site: Site, mesh: MeshConfig) -> Json:
+    """The pod's fields win, and `proxyMetadata` merges by key."""
+    origin = f"the annotation {_CONFIG}"
+    merged: Json = {"discoveryAddress": site.address, "proxyMetadata": {}}
+    for source, given in (
+        ("the mesh's defaultConfig", json.loads(mesh.default_config.as_json)),
+        (origin, without_nulls(parse_mapping(pod.annotations.get(_CONFIG, ""), origin))),
+    ):
+        fields = {camel_case(name): value for name, value in given.items()}
+        metadata = fields.get("proxyMetadata", {})
+        if not isinstance(metadata, dict):
+            raise MeshpassError(f"proxyMetadata in {source} must map names to values")
+        texts = {name: values.as_text(value) for name, value in metadata.items()}
+        merged |= fields | {"proxyMetadata": merged["proxyMetadata"] | texts}
+    return merged

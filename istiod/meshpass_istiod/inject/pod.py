@@ -1,0 +1,86 @@
+"""A Pod on its way in, which the injector edits in place."""
+
+import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.settings import Parser
+from meshpass_istiod.inject.shapes import PodShape, verify_shape
+from meshpass_istiod.kube.api import Json
+
+T = TypeVar("T")
+
+PROXY = "istio-proxy"
+
+
+class Pod:
+    def __init__(self, given: Json, namespace: str) -> None:
+        verify_shape(given, PodShape, "the Pod")
+        self.namespace = namespace
+        self._given = given
+        self._edited: Json = msgspec.json.decode(msgspec.json.encode(given))
+        self.metadata: Json = self._edited["metadata"]
+        self.spec: Json = self._edited["spec"]
+        self.labels: dict[str, str] = self.metadata.setdefault("labels", {})
+        self.annotations: dict[str, str] = self.metadata.setdefault("annotations", {})
+        self.containers: list[Json] = self.spec["containers"]
+        self.init_containers: list[Json] = self.spec.setdefault("initContainers", [])
+        self.warnings: list[str] = []
+
+    def annotation(self, name: str, parse: Parser[T], default: T) -> T:
+        if name not in self.annotations:
+            return default
+        try:
+            return parse(text := self.annotations[name].strip())
+        except (ValueError, RecursionError) as error:
+            raise MeshpassError(f"the annotation {name} is {text[:200]!r}: {error}") from None
+
+    def container(self, name: str) -> Json | None:
+        every = (*self.init_containers, *self.containers)
+        return next((item for item in every if item["name"] == name), None)
+
+    def take_container(self, name: str) -> Json:
+        """Remove it. It is empty if there was none."""
+        found = self.container(name) or {}
+        for group in (self.init_containers, self.containers):
+            group[:] = [item for item in group if item is not found]
+        return found
+
+    def applications(self) -> list[Json]:
+        return [item for item in self.containers if item["name"] != PROXY]
+
+    def runs_to_completion(self) -> bool:
+        return self.spec.get("restartPolicy") in ("Never", "OnFailure")
+
+    def workload_name(self) -> str:
+        """Its Deployment's, CronJob's or other controller's, or else its own."""
+        for owner in self.metadata.get("ownerReferences", ()):
+            if owner.get("controller"):
+                name: str = owner["name"]
+                if owner["kind"] == "Job":
+                    return re.sub(r"-[0-9]{8,10}$", "", name)
+                return name.removesuffix(f"-{self.labels.get('pod-template-hash')}")
+        return str(self.metadata.get("name") or self.metadata.get("generateName", "")).rstrip("-")
+
+    def patch(self) -> list[Json]:
+        """A JSON Patch, in which `add` also replaces."""
+        return [
+            {"op": "add", "path": f"/{part}/{field}", "value": value}
+            for part in ("metadata", "spec")
+            for field, value in self._edited[part].items()
+            if value and value != self._given[part].get(field)
+        ]
+
+
+def add_missing(holder: Json, field: str, items: Iterable[Json], key: str = "name") -> None:
+    """What the user has given under the same name stays."""
+    taken = {item.get(key) for item in holder.setdefault(field, [])}
+    holder[field] += [item for item in items if item[key] not in taken]
+
+
+def literal(text: str) -> str:
+    """As a variable's value or an argument, in which the kubelet would expand $(NAME)."""
+    return text.replace("$", "$$")

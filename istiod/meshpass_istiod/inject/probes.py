@@ -1,0 +1,65 @@
+"""Sends the kubelet's probes and hooks through the agent, as it cannot speak mutual TLS."""
+
+import json
+from collections.abc import Iterator
+
+import msgspec
+
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.inject.pod import PROXY, Pod, literal
+from meshpass_istiod.kube.api import Json
+
+_VARIABLE = "ISTIO_KUBE_APP_PROBERS"
+_PROBES = {"readinessProbe": "readyz", "livenessProbe": "livez", "startupProbe": "startupz"}
+_HOOKS = {"preStop": "prestopz", "postStart": "poststartz"}
+_ACTIONS = ("httpGet", "tcpSocket", "grpc")
+
+
+def rewrite_probes(pod: Pod, proxy: Json, status_port: int) -> None:
+    """Those that were rewritten before stay as they are."""
+    moved = {}
+    for container in (*pod.init_containers, *pod.containers):
+        for route, handler in _handlers(container) if container["name"] != PROXY else ():
+            if original := _move(handler, container, {"path": route, "port": status_port}):
+                moved[route] = original
+    if moved:
+        variables = proxy.setdefault("env", [])
+        earlier = [item for item in variables if item["name"] == _VARIABLE]
+        routes = _routes_in(earlier[-1].get("value", "")) if earlier else {}
+        variables[:] = [item for item in variables if item not in earlier]
+        variables.append({"name": _VARIABLE, "value": literal(json.dumps(routes | moved))})
+
+
+def _handlers(container: Json) -> Iterator[tuple[str, Json]]:
+    for area, holder, routes in (
+        ("health", container, _PROBES),
+        ("lifecycle", container.get("lifecycle", {}), _HOOKS),
+    ):
+        for field, route in routes.items():
+            if field in holder:
+                yield f"/app-{area}/{container['name']}/{route}", holder[field]
+
+
+def _move(handler: Json, container: Json, to_agent: Json) -> Json | None:
+    """Returns what the agent is to do in its place, if it has moved."""
+    kind = next((kind for kind in _ACTIONS if kind in handler), None)
+    if not kind:
+        return None
+    action = handler[kind]
+    named = {port.get("name"): port["containerPort"] for port in container.get("ports", ())}
+    port = named.get(action["port"], action["port"])
+    # One for another host is not captured. One for a name that no port has fails as it is.
+    if port == to_agent["port"] or isinstance(port, str) or action.get("host"):
+        return None
+    del handler[kind]
+    headers = {"httpHeaders": action["httpHeaders"]} if "httpHeaders" in action else {}
+    handler["httpGet"] = to_agent | {"scheme": "HTTP"} | headers
+    timeout = {"timeoutSeconds": handler["timeoutSeconds"]} if "timeoutSeconds" in handler else {}
+    return {kind: action | {"port": port}} | timeout
+
+
+def _routes_in(value: str) -> Json:
+    try:
+        return msgspec.json.decode(value.replace("$$", "$") or "{}", type=Json)
+    except (ValueError, RecursionError) as error:
+        raise MeshpassError(f"{_VARIABLE} of the container {PROXY}: {error}") from None

@@ -1,0 +1,126 @@
+"""Keeps the API server able to call the webhooks, and has it insist on them once it can."""
+
+import asyncio
+import base64
+from contextlib import suppress
+from typing import NoReturn
+
+from meshpass._internal import pem
+from meshpass._internal.backoff import Backoff
+from meshpass._internal.credential import Certificates
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched
+from meshpass_istiod.inject.validator import CHECK, CHECK_ANSWERED
+from meshpass_istiod.kube.api import ApiError, Json
+from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.kube.informer import Informer
+from meshpass_istiod.kube.kinds import Kind
+
+log = get_logger("webhook")
+
+MUTATING = Kind("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
+VALIDATING = Kind("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations")
+
+_SIDECARS = Kind("networking.istio.io/v1beta1", "sidecars")
+_MANAGER = "meshpass-istiod"
+_LONGEST_PAUSE = 5
+_CONFLICT = 409
+
+
+class Registration:
+    """Every replica does this. All write the same, so none need wait for a Lease."""
+
+    def __init__(
+        self, cluster: Cluster, kind: Kind, name: str, roots: Watched[Certificates], revision: str
+    ) -> None:
+        self._cluster = cluster
+        self._kind = kind
+        self._name = name
+        self._roots = roots
+        self._revision = revision
+        self._informer: Informer[Json] = Informer(cluster.api, kind, lambda item: item, name=name)
+        self._outage = Outage(
+            log, f"the webhook {name} is not set up", f"set up the webhook {name}"
+        )
+
+    async def run(self) -> NoReturn:
+        await first_of(self._informer.run(), self._keep())
+
+    async def _keep(self) -> NoReturn:
+        changed = asyncio.Event()
+        self._informer.on_change(lambda _: changed.set())
+        await self._informer.synced.wait()
+        backoff = Backoff(0.05, _LONGEST_PAUSE)
+        with self._roots.waking(changed):
+            while True:
+                changed.clear()
+                try:
+                    is_settled = await self._settle()
+                except MeshpassError as error:
+                    self._outage.report(error)
+                    is_settled = False
+                if is_settled:
+                    self._outage.clear()
+                    # Only a lasting peace ends the pauses, or two writers would fight at speed.
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(changed.wait(), _LONGEST_PAUSE)
+                        continue
+                    backoff.reset()
+                    await changed.wait()
+                else:
+                    await asyncio.sleep(backoff.next_delay())
+
+    async def _settle(self) -> bool:
+        """Take one step. Returns whether there was none to take."""
+        found = self._informer.items.get(("", self._name))
+        if not found:
+            raise MeshpassError(f"it is not among the {self._kind.plural}")
+        if not self._roots.value:
+            return True
+        bundle = base64.b64encode(pem.encode(self._roots.value)).decode()
+        given = found.get("webhooks", [])
+        wanted = [
+            hook | {"clientConfig": hook["clientConfig"] | {"caBundle": bundle}} for hook in given
+        ]
+        if wanted == given and self._kind == VALIDATING:
+            wanted = [hook | {"failurePolicy": "Fail"} for hook in given]
+            if wanted != given:
+                await self._verify_answering()
+        owners = found["metadata"].get("managedFields", [])
+        others = [owner for owner in owners if owner.get("manager") != _MANAGER]
+        if wanted != given:
+            await self._write(found | {"webhooks": wanted})
+        elif others != owners:
+            # Give up the fields, or `helm rollback` would conflict over them. [{}] is none.
+            metadata = found["metadata"] | {"managedFields": others or [{}]}
+            await self._write(found | {"metadata": metadata})
+        else:
+            return True
+        return False
+
+    async def _write(self, configuration: Json) -> None:
+        path, query = self._kind.path(name=self._name), {"fieldManager": _MANAGER}
+        try:
+            await self._cluster.api.call("PUT", path, configuration, query)
+        except ApiError as error:
+            if error.status != _CONFLICT:  # another replica was first
+                raise
+
+    async def _verify_answering(self) -> None:
+        """With `Fail`, a webhook that cannot be reached would refuse every resource."""
+        metadata = {
+            "name": "meshpass-webhook-check",
+            "labels": {"istio.io/rev": self._revision},
+            "annotations": {CHECK: "true"},
+        }
+        sidecar = {"apiVersion": _SIDECARS.api_version, "kind": "Sidecar", "metadata": metadata}
+        path = _SIDECARS.path(self._cluster.own_namespace)
+        try:
+            await self._cluster.api.call("POST", path, sidecar | {"spec": {}}, {"dryRun": "All"})
+        except ApiError as error:
+            if CHECK_ANSWERED in str(error):
+                return
+            raise
+        raise MeshpassError("the API server has not reached it yet, so it stays at Ignore")

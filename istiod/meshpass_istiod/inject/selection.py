@@ -1,0 +1,40 @@
+"""Which of the pods that reach the webhook get a sidecar."""
+
+from collections.abc import Iterable
+
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.config.label_selectors import LabelSelector
+from meshpass_istiod.inject.options import Options
+from meshpass_istiod.inject.pod import Pod
+
+_INJECT = "sidecar.istio.io/inject"
+_SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
+
+
+def is_exempt(pod: Pod) -> bool:
+    """Whatever the settings are, or while there are none."""
+    if pod.namespace in _SYSTEM_NAMESPACES or _own_choice(pod) == "false":
+        return True
+    if pod.spec.get("hostNetwork"):
+        pod.warnings.append("the pod gets no sidecar: with hostNetwork it would capture the node")
+        return True
+    return False
+
+
+def is_selected(pod: Pod, options: Options) -> bool:
+    def is_in(selectors: Iterable[LabelSelector]) -> bool:
+        # As in Istio, an empty selector selects nothing here.
+        return any(item != LabelSelector() and item.selects(pod.labels) for item in selectors)
+
+    if _own_choice(pod) == "true":
+        return True
+    if is_in(options.never_inject_selector):
+        return False
+    return is_in(options.always_inject_selector) or options.policy == "enabled"
+
+
+def _own_choice(pod: Pod) -> str:
+    choice = pod.labels.get(_INJECT, pod.annotations.get(_INJECT, ""))
+    if choice not in ("true", "false", ""):
+        raise MeshpassError(f"{_INJECT} is {choice!r}", 'Write "true" or "false".')
+    return choice

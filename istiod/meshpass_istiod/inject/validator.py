@@ -1,0 +1,45 @@
+"""Refuses, as it is applied, a resource that discovery would refuse."""
+
+import msgspec
+
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.config.fields import Labels
+from meshpass_istiod.inject.admission import Admitted, Request
+from meshpass_istiod.inject.shapes import verify_shape
+from meshpass_istiod.kube.api import Json
+from meshpass_istiod.registry.last_good import Submission
+from meshpass_istiod.registry.submissions import submission_from_cluster
+
+# By this annotation istiod learns that the API server can reach the webhook.
+CHECK = "meshpass.io/webhook-check"
+CHECK_ANSWERED = "the webhook has answered istiod's check"
+
+
+class _Metadata(msgspec.Struct):
+    name: str
+    namespace: str = ""
+    annotations: Labels = {}
+
+
+class _Object(msgspec.Struct, rename="camel"):
+    api_version: str
+    kind: str
+    metadata: _Metadata
+
+
+def validate(request: Request) -> Admitted:
+    if CHECK in verify_shape(request.object, _Object).metadata.annotations:
+        raise MeshpassError(CHECK_ANSWERED)
+    verdict = submission_from_cluster(request.object)
+    if not verdict.error:
+        return Admitted(verdict.warnings)
+    if request.old_object and _is_as_before(request.object, verdict, request.old_object):
+        # Or nobody could take a finalizer off it, and so delete it.
+        return Admitted([verdict.error])
+    raise MeshpassError(verdict.error)
+
+
+def _is_as_before(new: Json, verdict: Submission, old: Json) -> bool:
+    verify_shape(old, _Object)
+    is_same_fault = submission_from_cluster(old).error == verdict.error
+    return is_same_fault and old.get("spec") == new.get("spec")
