@@ -14,6 +14,7 @@ from tests.support import needs
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy/helm/meshpass"
 HOME = "istio-system"
+ANY_RELEASE = {"namespace": "any-namespace", "revision": "any-revision"}
 
 
 def run(tool, *arguments, cluster=None, stdin=""):
@@ -51,6 +52,31 @@ def render(*kinds, namespace=HOME, **values):
     """The objects of those kinds, or all. The caller may change them."""
     items = json.loads(_rendered(namespace, json.dumps(values)))
     return [item for item in items if not kinds or item["kind"] in kinds]
+
+
+def permissions(variables):
+    """The account and its roles, renamed to suit an istiod's variables: helm then runs once."""
+    kinds = ("ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding")
+    text = json.dumps(render(*kinds, **ANY_RELEASE))
+    revision = variables.get("REVISION") or "default"
+    names = {
+        "istio-ca-root-cert-any-revision": variables.get(
+            "PILOT_CA_CERT_CONFIGMAP", "istio-ca-root-cert"
+        ),
+        "istio-ca-crl-any-revision": variables.get("PILOT_CRL_CONFIGMAP", "istio-ca-crl"),
+        "meshpass-injector-any-revision-any-namespace": variables.get(
+            "INJECTION_WEBHOOK_CONFIG_NAME"
+        ),
+        "meshpass-validator-any-revision-any-namespace": variables.get(
+            "VALIDATION_WEBHOOK_CONFIG_NAME"
+        ),
+        "-any-revision": "" if revision == "default" else f"-{revision}",
+        "any-revision": revision,
+        "any-namespace": variables.get("POD_NAMESPACE", HOME),
+    }
+    for placeholder, name in names.items():
+        text = text if name is None else text.replace(placeholder, name)
+    return sorted(json.loads(text), key=lambda item: kinds.index(item["kind"]))
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import ssl
 from contextlib import closing
 
 from meshpass_istiod.kube import kinds
-from tests.support import needs, pki
+from tests.support import chart, needs, pki
 from tests.support.ports import free_port
 from tests.support.programs import Istiod, Program, save
 
@@ -28,6 +28,7 @@ class Cluster:
         self.folder = folder = world.new_folder("cluster")
         self.port, client_port, peer_port = free_port(), free_port(), free_port()
         self.inside = inside
+        self._istiod_tokens = {}
         self.kubeconfig = folder / "kubeconfig"
         self._root = pki.Authority().leaf("127.0.0.1").write(folder) / "root-cert.pem"
         self.signing_key = folder / "accounts.pem"
@@ -145,6 +146,16 @@ class Cluster:
         path = f"{kinds.SERVICE_ACCOUNTS.path(namespace, account)}/token"
         return self.call("POST", path, {"spec": spec})["status"]["token"]
 
+    def istiod_token(self, variables):
+        """Of the chart's account for an istiod with those variables. What exists is kept."""
+        account, *roles = chart.permissions(variables)
+        if (key := json.dumps(roles)) not in self._istiod_tokens:
+            names = account["metadata"]["namespace"], account["metadata"]["name"]
+            self._istiod_tokens[key] = self.token(*names, audiences=())
+            for item in roles:
+                assert self.request("POST", path_of(item), item)[0] in (201, 409)
+        return self._istiod_tokens[key]
+
     def _request(self, method, path, body):
         tls = ssl.create_default_context(cafile=self._root)
         headers = {
@@ -198,12 +209,23 @@ def endpoint_slice(service_name, pods, namespace="shop", name=None):
 
 
 class ClusterIstiod(Istiod):
-    """Ours, with a cluster and no state directory."""
+    """Ours, with no state directory, as the chart's service account.
+
+    Another --kubeconfig among the flags makes it someone else.
+    """
 
     def __init__(self, folder, cluster, *flags, **variables):
-        super().__init__(folder, f"--kubeconfig={cluster.kubeconfig}", *flags, **variables)
+        self.kubeconfig = folder / "kubeconfig"
+        super().__init__(folder, f"--kubeconfig={self.kubeconfig}", *flags, **variables)
         self.command.remove(f"--state-dir={self.state}")
         self.cluster = cluster
+
+    def start(self):
+        given = [str(word) for word in self.command if str(word).startswith("--kubeconfig")]
+        if given == [f"--kubeconfig={self.kubeconfig}"]:
+            token = self.cluster.istiod_token(self.environment())
+            self.cluster.write_kubeconfig(self.kubeconfig, token)
+        return super().start()
 
     @property
     def root_pem(self):

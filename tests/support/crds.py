@@ -1,54 +1,25 @@
-"""Istio's kinds for a test cluster: CRDs with no schema, so that istiod is the only judge."""
+"""The chart's CRDs, for a test cluster that has no release of it."""
 
-from meshpass_istiod.kube import kinds
+import yaml
+
+from tests.support import chart
 from tests.support.cluster import path_of
 from tests.support.waiting import until
 
-_ALL_THREE = ("networking.istio.io", ("v1", "v1beta1", "v1alpha3"))
-_SECURITY = ("security.istio.io", ("v1", "v1beta1"))
 KINDS = {
-    "DestinationRule": _ALL_THREE,
-    "Gateway": _ALL_THREE,
-    "ServiceEntry": _ALL_THREE,
-    "Sidecar": _ALL_THREE,
-    "VirtualService": _ALL_THREE,
-    "WorkloadEntry": _ALL_THREE,
-    "WorkloadGroup": _ALL_THREE,
-    "EnvoyFilter": ("networking.istio.io", ("v1alpha3",)),
-    "ProxyConfig": ("networking.istio.io", ("v1beta1",)),
-    "AuthorizationPolicy": _SECURITY,
-    "PeerAuthentication": _SECURITY,
-    "RequestAuthentication": _SECURITY,
-    "Telemetry": ("telemetry.istio.io", ("v1", "v1alpha1")),
-    "WasmPlugin": ("extensions.istio.io", ("v1alpha1",)),
+    kind: (group, tuple(facts["versions"]))
+    for group, kinds in yaml.safe_load((chart.CHART / "files/kinds.yaml").read_text()).items()
+    for kind, facts in kinds.items()
 }
 
 
 def crd(kind, served=None):
     """With `served`, the other versions are defined and switched off."""
-    group, versions = KINDS[kind]
-    plural = _collection(kind, versions[0]).rpartition("/")[2]
-    schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    return {
-        "apiVersion": kinds.CRDS.api_version,
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [
-                {
-                    "name": version,
-                    "served": version in (served or versions),
-                    "storage": version == versions[0],
-                    "schema": {"openAPIV3Schema": schema},
-                    "subresources": {"status": {}},
-                }
-                for version in versions
-            ],
-        },
-    }
+    definitions = chart.render("CustomResourceDefinition", **chart.ANY_RELEASE)
+    (found,) = (item for item in definitions if item["spec"]["names"]["kind"] == kind)
+    for version in found["spec"]["versions"]:
+        version["served"] &= not served or version["name"] in served
+    return found
 
 
 def install_crds(cluster, *names, served=None):

@@ -4,7 +4,6 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import grpc
 import jwt
@@ -39,8 +38,8 @@ class PluggedIstiod(ClusterIstiod):
     root_pem = pki.pem_of(ROOT.root)  # known with no API server
 
 
-def start_istiod(world, cluster, **variables):
-    istiod = world.keep(PluggedIstiod(world.new_folder("istiod"), cluster, **variables))
+def start_istiod(world, cluster, *flags, **variables):
+    istiod = world.keep(PluggedIstiod(world.new_folder("istiod"), cluster, *flags, **variables))
     plug(istiod, ROOT)
     return istiod.start().ready()
 
@@ -227,15 +226,15 @@ def test_with_no_keys_published_every_token_is_reviewed(world, cluster):
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
     binding = {
         "roleRef": {"kind": "ClusterRole", "name": "resources"},
-        "subjects": [{"kind": "ServiceAccount", "name": "istiod", "namespace": "istio-system"}],
+        "subjects": [{"kind": "ServiceAccount", "name": "keyless", "namespace": "istio-system"}],
     }
     cluster.apply(
         rbac | {"kind": "ClusterRole", "rules": rules},
         rbac | {"kind": "ClusterRoleBinding", **binding},
     )
-    own_token = cluster.token("istio-system", "istiod", audiences=[ISSUER])
+    own_token = cluster.token("istio-system", "keyless", audiences=[ISSUER])
     kubeconfig = cluster.write_kubeconfig(world.folder / "kubeconfig", own_token)
-    istiod = start_istiod(world, SimpleNamespace(kubeconfig=kubeconfig))
+    istiod = start_istiod(world, cluster, f"--kubeconfig={kubeconfig}")
     token = cluster.token("shop", "web", pod="web-0")
     istiod.wait_for_log("cannot fetch the token keys of the API server.*403")
 

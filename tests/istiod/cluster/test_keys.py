@@ -155,8 +155,10 @@ def test_cacerts_that_is_not_mounted_is_never_passed_over_in_silence(mesh):
 def test_istiod_waits_for_an_api_server_that_is_down(mesh):
     files = files_of(pki.Authority())
     mesh.put_secret(files)
+    istiod = mesh.istiod()
+    mesh.cluster.istiod_token(istiod.variables)  # while it can still be had
     mesh.cluster.server.kill()
-    istiod = mesh.istiod().start()
+    istiod.start()
     try:
         until_unready(istiod, "the API server at")
     finally:

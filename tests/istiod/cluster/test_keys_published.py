@@ -2,11 +2,9 @@
 
 import json
 import signal
-from pathlib import Path
 
 import grpc
 import pytest
-import yaml
 
 from meshpass_istiod.kube import kinds
 from tests.istiod.calls import sign_on
@@ -15,8 +13,6 @@ from tests.support import needs, pki
 from tests.support.cluster import Cluster, core
 from tests.support.programs import save
 from tests.support.waiting import until
-
-MANUAL = Path(__file__).parents[3] / "docs/cluster-keys.md"
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +23,6 @@ def cluster(shared_world):
 @pytest.fixture
 def mesh(world, cluster):
     return Mesh(world, cluster)
-
-
-def grant_as_documented(mesh):
-    text = MANUAL.read_text().partition("```yaml")[2].partition("```")[0]
-    text = text.replace("istio-ca-root-cert", mesh.roots_map).replace("istio-ca-crl", mesh.crls_map)
-    for role in yaml.safe_load_all(text):
-        mesh.grant("istiod", role["rules"], everywhere=role["kind"] == "ClusterRole")
 
 
 def plugged_in(mesh, authority, **variables):
@@ -48,13 +37,13 @@ def edit(mesh, namespace, **fields):
     return mesh.cluster.call("PATCH", path, fields)
 
 
-def test_with_the_documented_permissions_every_namespace_is_kept_right(mesh):
+def test_with_the_charts_permissions_every_namespace_is_kept_right(mesh):
     istiod = mesh.istiod()
     istiod.command.append(f"--kubeconfig={mesh.kubeconfig_of('istiod')}")
     until_unready(istiod.start(), "is forbidden")
     assert mesh.secret() is None
 
-    grant_as_documented(mesh)
+    mesh.cluster.istiod_token(istiod.variables)  # which grants them
     istiod.ready()
     root = mesh.files()["ca-cert.pem"]
     mesh.cluster.create_namespace("late")
@@ -82,15 +71,14 @@ def test_with_the_documented_permissions_every_namespace_is_kept_right(mesh):
 def test_in_a_pod_it_uses_the_service_account(mesh):
     needs.root("mount a service account's folder")
     needs.programs("unshare", "mount", package="util-linux")
-    grant_as_documented(mesh)
     istiod = mesh.istiod(
         KUBERNETES_SERVICE_HOST="127.0.0.1", KUBERNETES_SERVICE_PORT=mesh.cluster.port
     )
     account = istiod.folder / "run/secrets/kubernetes.io/serviceaccount"
-    save(account / "token", mesh.api_token("istiod"))
+    save(account / "token", mesh.cluster.istiod_token(istiod.variables))
     save(account / "namespace", mesh.namespace)
     save(account / "ca.crt", (mesh.cluster.folder / "root-cert.pem").read_bytes())
-    istiod.command.remove(f"--kubeconfig={mesh.cluster.kubeconfig}")
+    istiod.command.remove(f"--kubeconfig={istiod.kubeconfig}")
     mounting = 'mount -n --bind run /var/run && exec "$@"'
     istiod.command[:0] = ["unshare", "--mount", "--propagation=private", "sh", "-c", mounting, "-"]
 

@@ -1,41 +1,28 @@
-"""A real API server as istiod's source, with exactly the permissions that the docs give."""
+"""A real API server as istiod's source, with exactly the permissions that the chart gives."""
 
 import json
-import re
 from contextlib import closing
-from pathlib import Path
 
 import pytest
-import yaml
 from grpc import StatusCode
 
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.kube import kinds
 from tests.istiod.cluster.keys_mesh import until_unready
-from tests.support import manifests, xds
+from tests.support import chart, manifests, xds
 from tests.support.cluster import Cluster, ClusterIstiod, core, endpoint_slice, path_of, service
 from tests.support.crds import KINDS, crd, install_crds
 from tests.support.manifests import manifest, mtls
 from tests.support.observer import Observer, report_health
 from tests.support.waiting import until
 
-DOCS = Path(__file__).parents[3] / "docs/cluster-keys.md"
-RBAC = "rbac.authorization.k8s.io"
 ENTRIES = kinds.Kind("networking.istio.io/v1", "workloadentries")
-ROLES = list(yaml.safe_load_all(re.search(r"```yaml\n(.*?)```", DOCS.read_text(), re.DOTALL)[1]))
 
 
 @pytest.fixture(scope="module")
 def cluster(shared_world):
     cluster = Cluster(shared_world)
     install_crds(cluster, *KINDS.keys() - {"ServiceEntry"})
-    subjects = [{"kind": "ServiceAccount", "name": "istiod", "namespace": "istio-system"}]
-    for role in ROLES:
-        reference = {"apiGroup": RBAC, "kind": role["kind"], "name": role["metadata"]["name"]}
-        binding = {"kind": f"{role['kind']}Binding", "subjects": subjects, "roleRef": reference}
-        cluster.apply(role, {name: role[name] for name in ("apiVersion", "metadata")} | binding)
-    token = cluster.token("istio-system", "istiod", audiences=())
-    cluster.write_kubeconfig(cluster.kubeconfig, token)
     return cluster
 
 
@@ -246,7 +233,7 @@ def test_policies_outlast_the_api_server_and_none_is_missed_at_a_start(world, cl
 
 
 def test_nothing_is_served_while_policies_cannot_be_listed(world, cluster):
-    role = ROLES[0]
+    (role,) = chart.render("ClusterRole")
     rules = [rule for rule in role["rules"] if "security.istio.io" not in rule.get("apiGroups", ())]
     cluster.apply(role | {"rules": rules})
     mesh = Observer(replica(world, cluster).start())

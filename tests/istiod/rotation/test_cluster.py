@@ -1,4 +1,4 @@
-"""Both commands against two replicas on a real API server, with the permissions in the docs."""
+"""Both commands against two replicas on a real API server, with the least permissions."""
 
 import re
 from base64 import b64decode
@@ -40,12 +40,9 @@ def kubeconfig_with(cluster, account, page):
 class Mesh:
     def __init__(self, world):
         self.cluster = cluster = Cluster(world)
-        flag = f"--kubeconfig={kubeconfig_with(cluster, 'istiod', 'cluster-keys.md')}"
         self.replicas = [
             world.keep(
-                ClusterIstiod(
-                    world.new_folder("istiod"), cluster, flag, MESHPASS_LEASE_DURATION="3s"
-                )
+                ClusterIstiod(world.new_folder("istiod"), cluster, MESHPASS_LEASE_DURATION="3s")
             )
             for _ in range(2)
         ]
