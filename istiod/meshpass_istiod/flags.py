@@ -12,7 +12,7 @@ _PATHS = {
     "--state-dir": "keeps the keys of a mesh with no cluster, and publishes root-cert.pem",
     "--kubeconfig": "the cluster (default: in a pod with no --state-dir, its own)",
     "--configDir": "YAML files of Istio's kinds; edits apply",
-    "--meshConfig": "mesh settings (default: ./etc/istio/config/mesh, else the ConfigMap istio)",
+    "--meshConfig": "mesh settings (default: ./etc/istio/config/mesh, else a ConfigMap)",
     "--tlsCertFile": "a serving certificate to use in place of istiod's own",
     "--tlsKeyFile": "its key",
     "--caCertFile": "its roots",

@@ -77,4 +77,6 @@ async def _set(mesh: "Mesh", identity: SpiffeId, revoked: bool) -> bool:
     ]
     for doubt in doubts:
         print(printable(f"But {doubt}."))
+    if revoked and survey.shared_with:
+        print("Another control plane shares the root. If it is Istio's, it ignores revocations.")
     return not doubts

@@ -25,7 +25,8 @@ def rotate(
         str, typer.Option(metavar="TIME", help="How long to wait. The rotation goes on.")
     ] = "5m",
     force: Annotated[
-        bool, typer.Option("--force", help="Lock out the workloads that hold it up.")
+        bool,
+        typer.Option("--force", help="Lock out those who hold it up, or who share the root."),
     ] = False,
     abort: Annotated[bool, typer.Option("--abort", help="Go back to the old root.")] = False,
     issuer: Annotated[

@@ -30,10 +30,14 @@ def status(
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
+    revision: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Show only this revision's istiods.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show each istiod's keys, who holds which roots, the rotation, revocations and problems."""
     found = reach.with_mesh(state_dir, kubeconfig, namespace, lambda mesh: mesh.survey())
+    found = found.of_revision(revision) if revision else found
     print(json.dumps(found.facts(), indent=2) if as_json else _as_text(found))
     if not found.is_healthy:
         raise typer.Exit(reach.HAS_PROBLEM)
@@ -55,6 +59,10 @@ def _rows_of_the_mesh(survey: "Survey") -> Iterator[tuple[str, str]]:
         if rotation.step != "done":
             yield from (("waiting", line) for line in holding_up(survey))
         yield from (("left", name) for name in rotation.left_behind)
+    for other in survey.shared_with:
+        yield "shared", f"with {other}"
+    if survey.shared_with:
+        yield "", "so the root does not rotate by itself, and 'rotate' needs --force"
     for identity, when in sorted(newest.revoked.items()):
         yield "revoked", f"{identity} since {when}"
     yield from (("problem", problem) for problem in survey.problems)
@@ -62,6 +70,8 @@ def _rows_of_the_mesh(survey: "Survey") -> Iterator[tuple[str, str]]:
 
 def _rows_of(server: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "server", server["server"]
+    if server["revision"] != "default":
+        yield "revision", server["revision"]
     yield "keys", server["source"]
     if server["issuer"]:
         yield from _certificate_rows("issuer", server["issuer"])

@@ -18,6 +18,8 @@ STEPS = {
 def holding_up(survey: Survey) -> list[str]:
     newest, lines, unnamed = generation_of(survey.newest), [*survey.problems], 0
     named: dict[str, str] = {}
+    if (latest := survey.newest.progress) and latest.rotation.waits_for_neighbours:
+        lines += (f"{other} shares the root" for other in survey.shared_with)
     for server in survey.servers:
         progress = server.progress
         if not (progress and progress.generation == newest and progress.is_settled):

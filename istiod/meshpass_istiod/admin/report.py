@@ -12,6 +12,7 @@ from meshpass._internal.clock import format_time
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.rotation.progress import Holding, Progress
+from meshpass_istiod.settings import DEFAULT_REVISION
 
 _VERSION = 1
 _LAST_SHARE_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this
@@ -51,6 +52,8 @@ class Report(_Versioned):
     cannot_rotate: str = "this istiod's release does not rotate its root"
     holders: list[Holding] = []
     revoked: dict[str, str] = {}  # when, by SPIFFE id
+    revision: str = DEFAULT_REVISION
+    shared_with: tuple[str, ...] = ()  # the other control planes that have this root
 
     @classmethod
     def of(cls, server: str, keys: Keys, problems: Iterable[str | None], now: float) -> Self:

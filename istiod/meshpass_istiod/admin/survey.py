@@ -25,6 +25,18 @@ class Survey(msgspec.Struct):
     def newest(self) -> Report:
         return max(self.servers, key=lambda item: (generation_of(item), item.reported_at))
 
+    @property
+    def shared_with(self) -> list[str]:
+        return sorted({other for server in self.servers for other in server.shared_with})
+
+    def of_revision(self, revision: str) -> "Survey":
+        if not (servers := [item for item in self.servers if item.revision == revision]):
+            running = ", ".join(sorted({item.revision for item in self.servers}))
+            raise MeshpassError(
+                f"no istiod of the revision {revision} is running", f"These are: {running}."
+            )
+        return Survey(servers, self.problems)
+
     def facts(self) -> dict[str, Any]:
         facts = {"healthy": self.is_healthy, **msgspec.to_builtins(self)}
         for server in facts["servers"]:

@@ -4,6 +4,8 @@ import re
 
 from meshpass._internal.settings import Setting, Settings, boolean, duration
 
+DEFAULT_ROOTS_MAP = "istio-ca-root-cert"
+
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _LONGEST_NAME = 240  # a Lease is named after it, within Kubernetes' 253
 
@@ -24,7 +26,7 @@ class ClusterKeySettings(Settings):
     roots_map = Setting(
         "PILOT_CA_CERT_CONFIGMAP",
         _object_name,
-        "istio-ca-root-cert",
+        DEFAULT_ROOTS_MAP,
         "The ConfigMap that has the mesh's roots, in every namespace.",
     )
     crls_map = Setting(

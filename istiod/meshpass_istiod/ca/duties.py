@@ -21,6 +21,7 @@ from meshpass_istiod.ca.sources import root_maker
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.kube.lease import Lease
 from meshpass_istiod.rotation.driver import Driver
+from meshpass_istiod.rotation.neighbours import Neighbours
 from meshpass_istiod.rotation.progress import Progress
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
 
@@ -29,10 +30,14 @@ async def start_duties(
     parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
 ) -> None:
     settings = ClusterKeySettings(parts.variables)
-    # The address tells apart two servers on one host.
-    server = f"{settings.pod_name or socket.gethostname()}/{parts.flags.secureGRPCAddr}"
+    pod_name = settings.pod_name or socket.gethostname()
+    server = f"{pod_name}/{parts.flags.secureGRPCAddr}"  # two servers may share a host
     cannot_rotate = _why_fixed(parts, keys)
     driver = None if cannot_rotate else _driver(parts, keys, records, mesh.value.trust_domain)
+    if driver and parts.cluster:
+        revision = parts.settings.revision
+        driver.neighbours = Neighbours(parts.cluster, keys, revision, pod_name, parts.clock)
+        parts.run(driver.neighbours.run())
     outages: list[Outage] = [records.revocations.outage, records.tally.outage]
     outages += [driver.outage] if driver else []
     outlets: list[RootsFile | ConfigMaps] = []
@@ -51,7 +56,10 @@ async def start_duties(
         parts.run(driver.run())
 
     def report() -> Report:
-        problems = (*(item.problem for item in outlets), *(item.reason for item in outages))
+        problems = [*(item.problem for item in outlets), *(item.reason for item in outages)]
+        others = driver.neighbours.found if driver and driver.neighbours else ()
+        if others and driver and (keyring := keys.keyring.value) and driver.is_ending(keyring):
+            problems.append("the root is due for rotation, but another control plane shares it")
         return msgspec.structs.replace(
             Report.of(server, keys, problems, parts.clock.now()),
             trust_domains=[*mesh.value.trust_domains],
@@ -59,6 +67,8 @@ async def start_duties(
             cannot_rotate=cannot_rotate,
             holders=records.tally.holdings(),
             revoked=records.revocations.listed,
+            revision=parts.settings.revision,
+            shared_with=others,
         )
 
     await start_admin(parts, report, records)

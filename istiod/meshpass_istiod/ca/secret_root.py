@@ -18,7 +18,7 @@ from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.settings import Layer
-from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
+from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP, ClusterKeySettings
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.keys import KeyringSource
 from meshpass_istiod.ca.root_secret_format import (
@@ -39,12 +39,14 @@ log = get_logger("ca")
 
 _LONGEST_RETRY = 3
 _CONFLICT = 409
+_DEFAULT_ISTIOD = {"app": "istiod", "istio.io/rev": "default"}
 
 
 class SecretRoot(KeyringSource):
     def __init__(self, cluster: Cluster, create: Callable[[], Issuer], clock: Clock) -> None:
         settings = ClusterKeySettings(Layer("the environment", os.environ))
         self._api, self._namespace = cluster.api, cluster.own_namespace
+        self._pods = cluster.pods
         self._create = create
         self._clock = clock
         self._roots_map = settings.roots_map
@@ -91,7 +93,7 @@ class SecretRoot(KeyringSource):
     async def _load(self) -> None:
         # First, as a root is published only after its Secret exists: a replica that is making
         # both just now must not look like a mesh that has lost its Secret.
-        published = await self._published_roots()
+        published = await self._roots_in(self._roots_map)
         secret, cacerts = await self._read(ROOT_SECRET), await self._read(CACERTS)
         if not secret and cacerts and is_generated(cacerts):
             secret, cacerts = cacerts, None
@@ -114,10 +116,10 @@ class SecretRoot(KeyringSource):
         held = self.latest.value
         if held and self._last_good and (not published or _is_among(held, published)):
             secret, outcome = copy_of(self._last_good), "%s was deleted, and has been put back"
-        elif published:
+        elif witness := self._roots_map if published else await self._neighbours_map():
             raise MeshpassError(
                 f"{self.origin} is missing, though the ConfigMap "
-                f"{self._namespace}/{self._roots_map} shows that a mesh exists",
+                f"{self._namespace}/{witness} shows that a mesh exists",
                 "Restore it from a backup, or delete that ConfigMap to start a new mesh.",
             )
         else:
@@ -143,8 +145,19 @@ class SecretRoot(KeyringSource):
     async def _read(self, name: str) -> Json | None:
         return await self._api.get_if_present(kinds.SECRETS.path(self._namespace, name))
 
-    async def _published_roots(self) -> bytes:
-        path = kinds.CONFIG_MAPS.path(self._namespace, self._roots_map)
+    async def _neighbours_map(self) -> str | None:
+        """The default revision would take a new Secret in its namespace for its own."""
+        if self._roots_map == DEFAULT_ROOTS_MAP:
+            return None
+        await self._pods.synced.wait()
+        is_here = any(
+            namespace == self._namespace and pod.labels.items() >= _DEFAULT_ISTIOD.items()
+            for (namespace, _), pod in self._pods.items.items()
+        )
+        return DEFAULT_ROOTS_MAP if is_here and await self._roots_in(DEFAULT_ROOTS_MAP) else None
+
+    async def _roots_in(self, name: str) -> bytes:
+        path = kinds.CONFIG_MAPS.path(self._namespace, name)
         found = await self._api.get_if_present(path) or {}
         return str(found.get("data", {}).get(ROOTS_FILE, "")).strip().encode()
 

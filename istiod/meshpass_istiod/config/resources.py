@@ -11,6 +11,7 @@ Spec = TypeVar("Spec", bound=Model, covariant=True)
 S = TypeVar("S", bound=Model)
 
 DRY_RUN = "istio.io/dry-run"
+REVISION = "istio.io/rev"
 
 
 class Key(NamedTuple):
@@ -27,7 +28,8 @@ class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     spec: Spec
     labels: Labels = {}
     created: float = 0.0
-    annotations: Labels = {}  # all of a WorkloadEntry's; of a policy, DRY_RUN if it is true
+    # All of a WorkloadEntry's. Of a policy: DRY_RUN if true, and REVISION if it is another's.
+    annotations: Labels = {}
     is_healthy: bool = True  # of a WorkloadEntry
 
 

@@ -18,7 +18,7 @@ from meshpass_istiod.model.index import Index
 from meshpass_istiod.model.instances import ENTRY, POD, Instance
 from meshpass_istiod.model.kube_services import Slice, definition_of_service, locality_of_node
 from meshpass_istiod.registry.last_good import Submission, in_force
-from meshpass_istiod.registry.submissions import submission_from_cluster
+from meshpass_istiod.registry.revisions import submission_to
 
 log = get_logger("config")
 
@@ -26,9 +26,12 @@ _SERVICE, _SLICE, _NODE, _NAMESPACE = "Service", "EndpointSlice", "Node", "Names
 
 
 class ClusterSource:
-    def __init__(self, cluster: Cluster, domain: str, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, cluster: Cluster, domain: str, revision: str | None, wake: Callable[[], None]
+    ) -> None:
         self.resources: dict[Key, ConfigResource[Model]] = {}  # changes only in `deliver`
-        self.custom_kinds = CustomKinds(cluster, GROUPS, submission_from_cluster, self._take, wake)
+        judge = partial(submission_to, revision)
+        self.custom_kinds = CustomKinds(cluster, GROUPS, judge, self._take, wake)
         self._wake = wake
         self._pods, self._namespaces = cluster.pods, cluster.namespaces
         self._services = cluster.watch(
@@ -124,6 +127,8 @@ class ClusterSource:
         good, denials, problem = in_force([submission], self._good.get(key))
         if good:
             self._good[key] = good
+        else:
+            self._good.pop(key, None)  # it has gone to another revision
         if good or denials:
             self.resources[key] = good or denials[0]
         self._reported[key] = tuple(filter(None, (problem, *submission.warnings)))

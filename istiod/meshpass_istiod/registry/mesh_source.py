@@ -48,7 +48,7 @@ class _Source:
 
 
 async def _follow_config_map(parts: Assembly, cluster: Cluster, source: _Source) -> None:
-    name = (cluster.own_namespace, _CONFIG_MAP)
+    name = (cluster.own_namespace, parts.revised(_CONFIG_MAP))
     origin = f"the ConfigMap {'/'.join(name)}"
     outage = Outage(log, "cannot use the mesh's settings", f"loaded {origin}")
     informer = cluster.watch(

@@ -38,8 +38,9 @@ class Registry:
         self.entries: dict[Key, Entry] = {}
         self.entries_version = Watched(0)  # grows as `groups` or `entries` change
         self.changed = asyncio.Event()  # `refresh` has something to do
+        revision = parts.settings.revision if "REVISION" in parts.settings.origins else None
         self.cluster = parts.cluster and ClusterSource(
-            parts.cluster, parts.flags.domain, self.changed.set
+            parts.cluster, parts.flags.domain, revision, self.changed.set
         )
         self._mesh = mesh
         self._files = FileRegistry(parts.flags.configDir)

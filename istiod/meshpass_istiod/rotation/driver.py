@@ -17,6 +17,7 @@ from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.keys import KeyringSource
 from meshpass_istiod.documents import Content, Document
 from meshpass_istiod.rotation.keyring import Keyring, Step, share_left
+from meshpass_istiod.rotation.neighbours import Neighbours
 from meshpass_istiod.rotation.orders import NO_ORDER, Order
 from meshpass_istiod.rotation.progress import Progress, advanced
 
@@ -33,6 +34,7 @@ class Driver:
     new_root: Callable[[], Issuer]
     renewal_share: float  # of a self-signed root's life; with less left, it is replaced
     clock: Clock
+    neighbours: Neighbours | None = None
     outage: Outage = field(
         default_factory=lambda: Outage(log, "cannot drive a rotation", "rotations can be driven")
     )
@@ -62,15 +64,19 @@ class Driver:
         if isinstance(content := self._order, MeshpassError):
             raise content
         if (order := Order.parse(content, self.orders.origin)).id:
+            others = await self.neighbours.look() if self.neighbours else ()
             await self.source.change(
-                lambda keyring: order.carried_out(keyring, self.new_root, self.clock.now())
+                lambda keyring: order.carried_out(keyring, self.new_root, self.clock.now(), others)
             )
             await self.orders.update(lambda now: NO_ORDER.encode() if now == content else None)
 
     async def _move(self, seen: Keyring) -> None:
         if seen.step is not Step.DONE:
             moved = advanced(seen, await self.reports(), self.clock.now())
-        elif self._is_ending(seen):
+            may_wait = moved is not seen and seen.rotation.waits_for_neighbours
+            if may_wait and await self._is_shared():
+                return
+        elif self.is_ending(seen) and not await self._is_shared():
             log.warning("the root expires soon, and is being replaced")
             moved = seen.begin(self.new_root(), self.clock.now())
         else:
@@ -80,7 +86,11 @@ class Driver:
             if names := set(moved.rotation.left_behind) - set(seen.rotation.left_behind):
                 log.warning("the rotation goes on without %s", ", ".join(sorted(names)))
 
-    def _is_ending(self, keyring: Keyring) -> bool:
+    async def _is_shared(self) -> bool:
+        """Only a fresh look can say no."""
+        return bool(self.neighbours and (self.neighbours.found or await self.neighbours.look()))
+
+    def is_ending(self, keyring: Keyring) -> bool:
         # After an abort the operator has until half of the rest is gone.
         share = self.renewal_share / (2 if keyring.rotation.is_aborted else 1)
         signer = keyring.signer

@@ -52,6 +52,11 @@ class Rotation:
     keeps_root: bool = False  # only the issuer under it changes
     left_behind: tuple[str, ...] = ()  # some of those that it was forced past
 
+    @property
+    def waits_for_neighbours(self) -> bool:
+        """Whether it stands still if another control plane turns up with the old root."""
+        return not (self.is_forced or self.is_aborted or self.step in (Step.RETIRING, Step.DONE))
+
 
 @dataclass(frozen=True)
 class Keyring:

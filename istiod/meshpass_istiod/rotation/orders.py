@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -46,20 +46,37 @@ class Order(Record):
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
 
-    def carried_out(self, keyring: Keyring, new_root: Callable[[], Issuer], now: float) -> Keyring:
+    def carried_out(
+        self,
+        keyring: Keyring,
+        new_root: Callable[[], Issuer],
+        now: float,
+        shared_with: Sequence[str] = (),
+    ) -> Keyring:
         """Once only, though a crash may leave it in its document."""
         if self.id in dict(keyring.orders):
             return keyring
         try:
-            keyring, refusal = self._applied(keyring, new_root, now), ""
+            keyring, refusal = self._applied(keyring, new_root, now, shared_with), ""
         except MeshpassError as error:
             refusal = str(error)
         return replace(keyring, orders=(*keyring.orders, (self.id, refusal))[-_MOST_REMEMBERED:])
 
-    def _applied(self, keyring: Keyring, new_root: Callable[[], Issuer], now: float) -> Keyring:
+    def _applied(
+        self,
+        keyring: Keyring,
+        new_root: Callable[[], Issuer],
+        now: float,
+        shared_with: Sequence[str],
+    ) -> Keyring:
         if self.abort:
             keyring = keyring.abort(now)
         elif new := self._new_issuer(keyring, new_root):
+            if shared_with and not self.force:
+                raise MeshpassError(
+                    f"another control plane shares the root: {'; '.join(shared_with)}",
+                    "A rotation may cut off its workloads. Remove it first, or use --force.",
+                )
             keyring = keyring.begin(new, now, must_bridge=not self.force)
         return keyring.forced() if self.force else keyring
 

@@ -13,6 +13,14 @@ from tests.support.waiting import until
 _numbers = itertools.count()
 
 
+class _Istiod(ClusterIstiod):
+    @property
+    def root_pem(self):
+        where = (self.variables[name] for name in ("POD_NAMESPACE", "PILOT_CA_CERT_CONFIGMAP"))
+        path = kinds.CONFIG_MAPS.path(*where)
+        return self.until(lambda: self.cluster.get(path), path)["data"]["root-cert.pem"].encode()
+
+
 class Mesh:
     def __init__(self, world, cluster):
         self.world, self.cluster = world, cluster
@@ -28,7 +36,7 @@ class Mesh:
             "PILOT_CRL_CONFIGMAP": self.crls_map,
         }
         folder = self.world.new_folder("istiod")
-        return self.world.keep(ClusterIstiod(folder, self.cluster, **own | variables))
+        return self.world.keep(_Istiod(folder, self.cluster, **own | variables))
 
     def secret(self, name="istio-ca-secret"):
         return self.cluster.get(kinds.SECRETS.path(self.namespace, name))

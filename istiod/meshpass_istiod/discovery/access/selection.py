@@ -9,7 +9,7 @@ from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, Denial
 from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
-from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.config.resources import REVISION, Config, ConfigResource
 from meshpass_istiod.discovery.access.policy import EVERYTHING, Demands, Issuer, Policy
 from meshpass_istiod.model.services import Pairs, Workload, pairs_of
 
@@ -34,8 +34,10 @@ class Access:
         self._trust_domains = mesh.trust_domains
         self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         self._issuers: _Selectors[Issuer] = _Selectors(mesh.root_namespace)
+        self._spares: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         for policy in config.all(AuthorizationPolicy):
-            self._policies.add(policy, Policy.of(policy))
+            is_spare = REVISION in policy.annotations
+            (self._spares if is_spare else self._policies).add(policy, Policy.of(policy))
         for denial in config.all(Denial):
             kind, namespace, name = denial.key
             self._policies.add(
@@ -52,7 +54,11 @@ class Access:
         """Where it is in doubt which labels a workload has, callers must satisfy each reading."""
         policies = [self._policies.of(workload.namespace, item) for item in workload.readings]
         issuers = [self._issuers.of(workload.namespace, item) for item in workload.readings]
-        admitting = [[item for item in found if _admits(item)] for found in policies]
+        admitting = [
+            # Beside one of this revision's, another's ALLOW would admit more callers.
+            [item for item in found if _admits(item)] or self._spares.of(workload.namespace, labels)
+            for found, labels in zip(policies, workload.readings, strict=True)
+        ]
         common = _common_to(admitting) or ([_NOBODY] if any(admitting) else [])
         others = (item for found in policies for item in found if not _admits(item))
         return Demands(
