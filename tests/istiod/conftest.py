@@ -1,21 +1,13 @@
-import tempfile
-from pathlib import Path
-
 import pytest
 
-from tests.support.world import World
+from tests.support.world import open_world
 
 
 @pytest.fixture(scope="module")
 def shared_world():
     """For programs that a module's tests share, as starting them is most of a test's time."""
-    with tempfile.TemporaryDirectory(prefix="mp-") as folder:
-        made = World(Path(folder))
-        with made.cleanup:
-            yield made
-        for program in made.programs:
-            assert "Traceback" not in program.log
-            assert "PRIVATE KEY-----" not in program.log
+    with open_world() as made:
+        yield made
 
 
 @pytest.fixture(scope="module")

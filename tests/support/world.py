@@ -1,6 +1,8 @@
 """Makes what a test needs, and ends all of it afterwards."""
 
-from contextlib import ExitStack
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from tests.support import manifests
 from tests.support.fake_control_plane import FakeControlPlane
@@ -38,6 +40,20 @@ class World:
 
     def application(self, *arguments, **options):
         return self.keep(Application(*arguments, **options))
+
+
+@contextmanager
+def open_world():
+    # Not tmp_path: a socket's path may have only 107 bytes.
+    with tempfile.TemporaryDirectory(prefix="mp-") as folder:
+        made = World(Path(folder))
+        with made.cleanup:
+            yield made
+        for program in made.programs:
+            print(f"--- {program.folder.name}\n{program.log[-3000:]}")  # shown on a failure
+        for program in made.programs:
+            assert "Traceback" not in program.log
+            assert "PRIVATE KEY-----" not in program.log
 
 
 class Pair:
