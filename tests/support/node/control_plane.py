@@ -1,7 +1,7 @@
 """Kubernetes' own programs, in the hub of a network, where pods can reach them."""
 
-from tests.support import pki
-from tests.support.cluster import Cluster, _Killed, _tool
+from tests.support import needs, pki
+from tests.support.cluster import Cluster, _Killed
 from tests.support.namespaces import HUB_IPV4
 
 NODE = "node"
@@ -25,7 +25,7 @@ def start_control_plane(world, hub):
     )
 
     def start(name, *flags):
-        command = [*hub.prefix(), _tool(name), f"--kubeconfig={cluster.kubeconfig}", *flags]
+        command = [*hub.prefix(), needs.tool(name), f"--kubeconfig={cluster.kubeconfig}", *flags]
         world.keep(_Killed(world.new_folder(name), command)).start()
 
     start(

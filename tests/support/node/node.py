@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from tests.support import needs, upstream
-from tests.support.cluster import TOOLS, _tool, core
+from tests.support.cluster import core
 from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.node import downward, images
 from tests.support.node.control_plane import NODE, start_control_plane
@@ -21,7 +21,7 @@ from tests.support.waiting import until
 
 _SETTINGS = Path("/proc/sys")  # a thread sees those of its own network namespace
 _WATCH = "/api/v1/pods?watch=true&timeoutSeconds=86400"
-_PATH = (BIN, TOOLS, upstream.FOLDER, os.environ["PATH"])
+_PATH = (BIN, needs.TOOLS, upstream.FOLDER, os.environ["PATH"])
 
 
 class Node:
@@ -48,7 +48,7 @@ class Node:
             "KUBECONFIG": str(self.cluster.kubeconfig),
             "CLOUD_PLATFORM": "none",
         }
-        watch = [*self.hub.prefix(), _tool("kubectl"), "get", "--raw", _WATCH]
+        watch = [*self.hub.prefix(), needs.tool("kubectl"), "get", "--raw", _WATCH]
         self._watch = subprocess.Popen(watch, env=self._variables, stdout=subprocess.PIPE)
         self._watching = self._threads.submit(self._follow_pods)
         self._tasks.append(self._watching)
