@@ -40,7 +40,7 @@ class SocketSource:
         self._publish = publish
         self._closed = threading.Event()
         self._has_published = False
-        self._cancel: Callable[[], object] = lambda: None
+        self._cancel: Callable[[], object] = _nothing
         self._outage = Outage(get_logger("client"), "the identity may go stale", f"{path} answers")
         self._unreachable = self._failure = ""
         self._thread = threading.Thread(target=self._run, name="meshpass-sds", daemon=True)
@@ -80,6 +80,9 @@ class SocketSource:
             self._failure = f"the agent at {self._path} ended the stream"
         except grpc.RpcError as error:
             self._failure = f"the stream from {self._path} failed: {error.details()}"
+            # The error is the call, so this frees it now. Left to the program's exit, its
+            # finalizer may wait for good on a lock that one of gRPC's stopped threads holds.
+            error.__traceback__ = None
         except (MeshpassError, DecodeError) as error:
             self._failure = f"the agent at {self._path} sent a bad secret: {error}"
 
@@ -105,6 +108,11 @@ class SocketSource:
                 requests.put(DiscoveryRequest(**asked, **answer))
         finally:
             requests.put(None)
+            self._cancel = _nothing
+
+
+def _nothing() -> None:
+    pass
 
 
 def _by_name(resources: Iterable[Any]) -> dict[str, Any]:

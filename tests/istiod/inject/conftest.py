@@ -1,7 +1,6 @@
 """The chart's webhooks on a real API server, which reaches istiod on loopback."""
 
 import json
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -36,7 +35,7 @@ class Webhooks:
             name = "Mutating" if kind is MUTATING else "Validating"
             [item] = chart.render(f"{name}WebhookConfiguration")
             for hook in item["webhooks"]:
-                path = urlsplit(hook["clientConfig"]["service"]["path"]).path
+                path = hook["clientConfig"]["service"]["path"]
                 hook["clientConfig"] = {"url": f"https://127.0.0.1:{self.port}{path}"}
             self.paths[kind] = kind.path(name=cluster.apply(item)["metadata"]["name"])
         self.istiod = world.keep(
