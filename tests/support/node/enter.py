@@ -26,13 +26,11 @@ def seal(target):
     mount("", target, flags=REMOUNT | BIND | READ_ONLY)
 
 
-def bind(source, target, read_only):
+def bind(source, target):
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         target.mkdir() if Path(source).is_dir() else target.touch()
     mount(source, target, flags=BIND)
-    if read_only:
-        seal(target)
 
 
 def mounted_root(image, scratch):
@@ -47,7 +45,7 @@ def mounted_root(image, scratch):
     mount("sysfs", root / "sys", "sysfs", READ_ONLY)
     mount("tmpfs", root / "dev/shm", "tmpfs")
     for device in ("null", "zero", "random", "urandom"):
-        bind(f"/dev/{device}", root / "dev" / device, False)
+        bind(f"/dev/{device}", root / "dev" / device)
     return root
 
 
@@ -56,11 +54,12 @@ def main():
     os.umask(0o022)
     root = mounted_root(plan["image"], Path(plan["scratch"]))
     resolved = [((root / target.lstrip("/")).resolve(), *rest) for target, *rest in plan["mounts"]]
-    for target, source, read_only in sorted(resolved):  # a folder comes before what is in it
+    for target, source, _ in sorted(resolved):  # a folder comes before what is in it
         assert target.is_relative_to(root), target
-        bind(source, target, read_only)
-    if plan["read_only"]:
-        seal(root)
+        bind(source, target)
+    for target, _, read_only in [*resolved, (root, None, plan["read_only"])]:
+        if read_only:
+            seal(target)
     socket.sethostname(plan["hostname"])
     with Path(plan["pid_file"]).open("w") as pid_file:
         pid_on_the_host = Path("/proc/self").readlink()

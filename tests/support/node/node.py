@@ -20,7 +20,7 @@ from tests.support.programs import BIN
 from tests.support.waiting import until
 
 _SETTINGS = Path("/proc/sys")  # a thread sees those of its own network namespace
-_WATCH = "/api/v1/pods?watch=true&timeoutSeconds=86400"
+_WATCH = "/api/v1/pods?watch=true&resourceVersion=0&timeoutSeconds=86400"
 _PATH = (BIN, needs.TOOLS, upstream.FOLDER, os.environ["PATH"])
 
 
@@ -145,6 +145,7 @@ class Node:
             if not line.endswith(b"\n"):
                 return
             event = json.loads(line)
+            assert event["type"] != "ERROR", event
             manifest, metadata = event["object"], event["object"]["metadata"]
             if metadata["uid"] not in self.pods:
                 manifest["spec"]["nodeName"] = NODE
