@@ -28,6 +28,7 @@ class Image:
         for name in ("usr/local/bin", "proc", "sys", "dev/shm", "run", "tmp", "var"):
             (self.folder / name).mkdir(parents=True)
         (self.folder / "var/run").symlink_to("../run")
+        (self.folder / "dev/fd").symlink_to("/proc/self/fd")
         for link in Path("/").iterdir():
             if link.name.startswith(("bin", "sbin", "lib")):
                 self._as_on_the_host(link)

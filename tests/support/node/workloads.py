@@ -53,3 +53,7 @@ def caller_in(body):
     return (
         json.loads(body)["headers"].get("x-forwarded-client-cert", "").partition("URI=")[2] or None
     )
+
+
+def identity(pod):
+    return f"spiffe://cluster.local/ns/{pod.namespace}/sa/{pod.spec['serviceAccountName']}"

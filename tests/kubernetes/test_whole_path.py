@@ -1,0 +1,157 @@
+"""From `helm install` with no values to running pods, which our webhook injected."""
+
+import json
+import re
+
+import pytest
+
+from tests.support import chart
+from tests.support.cluster import core
+from tests.support.manifests import mtls
+from tests.support.node.workloads import Answer, call, caller_in, deployment, identity, job
+
+NATIVE, CLASSIC = {}, {"sidecar.istio.io/nativeSidecar": "false"}
+KINDS = {"native": NATIVE, "classic": CLASSIC}
+VALIDATOR = (
+    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+    "/meshpass-validator-istio-system"
+)
+ASK_THE_PROXY = (
+    "curl -s -o /dev/null -w 'the proxy says %{http_code}' localhost:15021/healthz/ready"
+)
+EXAMPLES = chart.ROOT / "examples"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _installed(shared_node):
+    shared_node.run("helm", "install", "meshpass", "deploy/helm/meshpass", "-n", "istio-system")
+    shared_node.until(
+        lambda: all(
+            webhook["failurePolicy"] == "Fail"
+            for webhook in shared_node.cluster.get(VALIDATOR)["webhooks"]
+        ),
+        "the validating webhook to go to Fail",
+    )
+
+
+def strict_namespace(name):
+    labels = {"istio-injection": "enabled"}
+    return [core("Namespace", name, None, labels), mtls("STRICT", namespace=name)]
+
+
+def servers(namespace, **container):
+    """One with each kind of sidecar."""
+    made = (deployment(name, namespace, asked, **container) for name, asked in KINDS.items())
+    return [*strict_namespace(namespace), *(item for items in made for item in items)]
+
+
+def ready(node, namespace, *names):
+    return [node.ready_pods(namespace, {"app": name})[0] for name in names]
+
+
+def privileges(pod, container):
+    """Of its first process: the user, the capabilities it could gain, and its root's mode."""
+    text = pod.exec(container, "cat", "/proc/1/status", "/proc/1/mounts").stdout
+    patterns = r"^Uid:\s(\d+)", r"^CapBnd:\s0*(\w+)", r"^overlay / overlay (r.)"
+    return tuple(re.search(pattern, text, re.MULTILINE)[1] for pattern in patterns)
+
+
+def test_istiod_runs_as_the_chart_says_and_judges_resources_through_its_service(node):
+    for istiod in node.ready_pods("istio-system", {"app": "istiod"}, count=2):
+        assert privileges(istiod, "discovery") == ("1337", "0", "ro")
+        assert istiod.events == ["discovery runs"]
+        assert "forbidden" not in istiod.log("discovery")
+
+    bad = json.dumps(mtls("STRIKT", namespace="default"))
+    refusal = node.run("kubectl", "apply", "-f", "-", stdin=bad, check=False).stderr
+
+    assert re.search(r"denied the request: .*spec\.mtls\.mode", refusal)
+
+
+def test_injected_pods_talk_mutual_tls_and_a_plain_caller_is_refused(node):
+    node.apply(*servers("talk"), *deployment("plain", "default"))
+    native, classic = ready(node, "talk", *KINDS)
+    (plain,) = ready(node, "default", "plain")
+
+    node.until(lambda: call(native, "http://classic") == Answer(200, identity(native)))
+    node.until(lambda: call(classic, "http://native") == Answer(200, identity(classic)))
+    assert [item["name"] for item in native.spec["containers"]] == ["app"]
+    assert [item["name"] for item in classic.spec["containers"]] == ["istio-proxy", "app"]
+    assert list(plain.containers) == ["app"]
+    for server in (native, classic):
+        assert privileges(server, "istio-proxy") == ("1337", "0", "ro")
+        assert call(plain, f"http://{server.address}:8080") == Answer(0)
+
+    node.apply(mtls("PERMISSIVE", namespace="talk"))
+
+    for name in KINDS:
+        node.until(lambda name=name: call(plain, f"http://{name}.talk") == Answer(200, None))
+
+
+def test_a_pod_starts_after_its_proxy_is_probed_through_it_and_ends_cleanly(node):
+    probes = {
+        "startupProbe": {"tcpSocket": {"port": 8080}, "failureThreshold": 30},
+        "livenessProbe": {"httpGet": {"port": 8080, "path": "/alive"}},
+        "readinessProbe": {"httpGet": {"port": "http", "path": "/ready"}, "periodSeconds": 1},
+    }
+    command = ["sh", "-c", f"{ASK_THE_PROXY}; mkdir /tmp/failing; exec application"]
+    node.apply(*servers("life", command=command, **probes))
+    native, classic = pods = ready(node, "life", *KINDS)
+
+    # Under STRICT, only the agent can take the kubelet's plain probe to the application.
+    assert [pod.log("app") for pod in pods] == ["the proxy says 200"] * 2
+    for pod in pods:
+        pod.exec("app", "touch", "/tmp/failing/ready")
+    node.until(lambda: not any(pod.containers["app"].is_ready for pod in pods), "probes to fail")
+    for pod in pods:
+        pod.exec("app", "rm", "/tmp/failing/ready")
+    ready(node, "life", *KINDS)
+
+    node.run("kubectl", "delete", "deployments", "--all", "--cascade=foreground", "-n", "life")
+
+    assert [event for event in native.events if "preStop" not in event] == [
+        *("istio-init runs", "istio-init exits 0", "istio-proxy runs", "app runs"),
+        *("app gets SIGTERM", "app exits 0", "istio-proxy gets SIGTERM", "istio-proxy exits 0"),
+    ]
+    assert "istio-proxy preStop fails" not in native.events
+    assert classic.events[2:5] == ["istio-proxy runs", "istio-proxy postStart passes", "app runs"]
+    assert (classic.phase, classic.containers["istio-proxy"].starts) == ("Succeeded", 1)
+
+
+def test_jobs_call_the_mesh_and_finish(node):
+    work = "curl -sf --retry 60 --retry-delay 1 --retry-all-errors http://api"
+    quit_proxy = "curl -s -o /dev/null -X POST localhost:15020/quitquitquit"
+    node.apply(
+        *strict_namespace("jobs"),
+        *deployment("api", "jobs"),
+        *job("native", "jobs", NATIVE, command=["sh", "-c", work]),
+        *job("classic", "jobs", CLASSIC, command=["sh", "-c", f"{work} && {quit_proxy}"]),
+    )
+
+    node.run(
+        "kubectl", "wait", "jobs", "--all", "--for=condition=Complete", "--timeout=90s", "-njobs"
+    )
+
+    for name in KINDS:
+        (pod,) = node.pods_of("jobs", {"app": name})
+        assert caller_in(pod.log("app")) == identity(pod)
+        assert pod.events[-1] == "istio-proxy exits 0"
+
+
+def test_grpc_programs_talk_mutual_tls_with_what_the_grpc_agent_template_gives_them(node):
+    proxyless = {"inject.istio.io/templates": "grpc-agent"}
+    serve, ask = (
+        ["/opt/venv/bin/python", "-c", (EXAMPLES / f"proxyless_{side}.py").read_text()]
+        for side in ("server", "client")
+    )
+    node.apply(
+        *strict_namespace("grpc"),
+        *deployment("api", "grpc", proxyless, command=[*serve, "0.0.0.0:8080"]),
+        *deployment("web", "grpc", proxyless),
+    )
+    _, web = ready(node, "grpc", "api", "web")
+
+    node.until(lambda: web.exec("app", *ask, "api:80").stdout.strip() == identity(web))
+
+    assert set(web.containers) == {"istio-proxy", "app"}
+    assert web.exec("istio-proxy", "cat", "/proc/1/task/1/children").stdout == ""  # no Envoy
