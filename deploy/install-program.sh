@@ -11,9 +11,8 @@ esac
 folder=$2
 
 uv venv --quiet --no-project --python python3 "$folder"
-printf '%s\n' $unused | uv pip install --quiet --python "$folder/bin/python" --link-mode copy \
-    --only-binary :all: --no-binary meshpass --constraints requirements-dev.txt --excludes - \
-    "$requirement"
+printf '%s\n' $unused | uv pip install --quiet --python "$folder/bin/python" --excludes - \
+    --only-binary :all: --no-binary meshpass --constraints requirements-dev.txt "$requirement"
 
 packages=$(echo "$folder"/lib/python*/site-packages)
 rm -r "$packages/meshpass_cli" "$packages/meshpass_$other" \

@@ -41,7 +41,7 @@ def output_of(tool, *arguments, **options):
 def install(cluster, *flags, release="meshpass", namespace=HOME, **values):
     """Or upgrade."""
     command = ("upgrade", "--install", release, CHART, f"--namespace={namespace}", "--values=-")
-    return output_of("helm", *command, *flags, cluster=cluster, stdin=json.dumps(values))
+    return output_of("helm", *command, *flags, cluster=cluster, stdin=_as_text(values))
 
 
 def uninstall(cluster, release="meshpass", namespace=HOME):
@@ -50,7 +50,7 @@ def uninstall(cluster, release="meshpass", namespace=HOME):
 
 def render(*kinds, namespace=HOME, **values):
     """The objects of those kinds, or all. The caller may change them."""
-    items = json.loads(_rendered(namespace, json.dumps(values)))
+    items = json.loads(_rendered(namespace, _as_text(values)))
     return [item for item in items if not kinds or item["kind"] in kinds]
 
 
@@ -77,6 +77,10 @@ def permissions(variables):
     for placeholder, name in names.items():
         text = text if name is None else text.replace(placeholder, name)
     return sorted(json.loads(text), key=lambda item: kinds.index(item["kind"]))
+
+
+def _as_text(values):
+    return json.dumps(values, ensure_ascii=False)  # YAML has no surrogate pairs
 
 
 @functools.cache

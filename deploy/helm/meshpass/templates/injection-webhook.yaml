@@ -12,13 +12,26 @@
         values: [kube-system, kube-public, kube-node-lease, local-path-storage]
 {{- end }}
 
-{{- $revision := include "meshpass.revision" . | toJson -}}
+{{- /* From another namespace no name would clash, and two roots would fight over one ConfigMap. */}}
+{{- $name := include "meshpass.injector" . }}
+{{- $revision := include "meshpass.revision" . }}
+{{- if .Release.IsInstall }}
+{{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "").items }}
+{{- $claims := pick (.metadata.labels | default dict) "istio.io/rev" "istio.io/tag" "meshpass.io/revision" }}
+{{- if and (ne .metadata.name $name) (has $revision (values $claims)) }}
+{{- fail (printf "%s already injects for the revision %s: set `revision` to another name" .metadata.name $revision) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $revision = toJson $revision -}}
 # Selectors have no "or", so each way to ask is a webhook. No pod matches two, here or in Istio's.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: {{ include "meshpass.injector" . }}
+  name: {{ $name }}
   labels:
+    meshpass.io/revision: {{ $revision }}
     {{- include "meshpass.labels" . | nindent 4 }}
 webhooks:
   {{- include "meshpass.injection" (list . "namespace-revision") | nindent 2 }}
