@@ -2,28 +2,34 @@
 
 import argparse
 import os
+import socket
 from collections.abc import Callable
 
 from meshpass._internal.clock import SystemClock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.scope import Scope
 from meshpass._internal.settings import Layer
+from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.kube.api import Api, is_in_pod
 from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.serving.drain import Drain
 from meshpass_istiod.settings import DEFAULT_REVISION, Environment
 from meshpass_istiod.state_directory import StateDirectory
 
 
 class Assembly:
-    def __init__(self, flags: argparse.Namespace, scope: Scope) -> None:
-        self.flags = flags
+    def __init__(self, flags: argparse.Namespace, scope: Scope, drain: Drain) -> None:
+        self.flags, self.drain = flags, drain
         self.run, self.hold = scope.run, scope.hold
         self.clock = SystemClock()
         self.variables = Layer("the environment", os.environ)
         self.settings = Environment(self.variables)
         self.namespace: str = flags.namespace or self.settings.namespace
         self.state = StateDirectory(flags.state_dir) if flags.state_dir else None
-        self.checks: list[Callable[[], str | None]] = []  # each says why istiod is unready
+        self.pod_name = ClusterKeySettings(self.variables).pod_name or socket.gethostname()
+        self.server = f"{self.pod_name}/{flags.secureGRPCAddr}"  # two servers may share a host
+        # Each says why istiod is unready.
+        self.checks: list[Callable[[], str | None]] = [drain.why_unready]
         self.cluster: Cluster | None = None
         if flags.kubeconfig or (is_in_pod() and not self.state):
             self.cluster = Cluster(Api.connect(flags.kubeconfig), self.namespace)

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.durations import parse_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import add_log_flags, get_logger
 from meshpass._internal.spiffe_id import parse_segment
@@ -21,8 +22,8 @@ _PATHS = {
 WITH_NO_EFFECT = (
     *("--ctrlz_port", "--ctrlz_address", "--registries", "--networksConfig"),
     *("--clusterID", "--clusterAliases", "--clusterRegistriesNamespace", "--cniNamespace"),
-    *("--kubernetesApiQPS", "--kubernetesApiBurst", "--profile", "--shutdownDuration"),
-    *("--keepaliveInterval", "--keepaliveTimeout", "--keepaliveMaxServerConnectionAge"),
+    *("--kubernetesApiQPS", "--kubernetesApiBurst", "--profile"),
+    *("--keepaliveInterval", "--keepaliveTimeout"),
     *("--log_target", "--log_caller", "--log_stacktrace_level", "--vklog"),
 )
 TIGHTENING = ("--tls-cipher-suites", "--tls-min-version")
@@ -40,6 +41,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         ("--grpcAddr", _address_or_off, "", "ADS in plain text, for anyone (default: off)"),
     ):
         parser.add_argument(flag, type=parse, default=default, metavar="HOST:PORT", help=purpose)
+    parser.add_argument(
+        "--shutdownDuration",
+        type=_duration,
+        metavar="TIME",
+        help="the most that a drain takes (default: 10s)",
+    )
+    parser.add_argument(
+        "--keepaliveMaxServerConnectionAge",
+        type=_age,
+        metavar="TIME",
+        help="end connections of this age, and spread them over the replicas (default: off)",
+    )
     parser.add_argument(
         "--namespace", "-n", type=parse_segment, help="istiod's own (default: POD_NAMESPACE)"
     )
@@ -65,6 +78,19 @@ def _path(text: str) -> Path:
     if not text:  # as from an unset shell variable; Path would take it for the working directory
         raise argparse.ArgumentTypeError("the path is empty")
     return Path(text)
+
+
+def _duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None
+
+
+def _age(text: str) -> float:
+    if 0 < (seconds := _duration(text)) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r}: expected at least 1s, or 0 for never")
+    return seconds
 
 
 def _address(text: str) -> Address:

@@ -16,7 +16,7 @@ from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.scope import Scope, open_scope
-from meshpass._internal.tasks import first_of, forever, stop_on_signals
+from meshpass._internal.tasks import first_of, forever
 from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
@@ -30,10 +30,13 @@ from meshpass_istiod.ca.sources import issuer_source
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.discovery.setup import start_discovery
 from meshpass_istiod.inject.setup import listen_for_webhooks, start_webhooks
+from meshpass_istiod.kube.api import is_in_pod
 from meshpass_istiod.registry.files import verify_directory
 from meshpass_istiod.registry.mesh_source import follow_mesh_config
+from meshpass_istiod.serving.drain import USUAL_SECONDS, Drain, signals
 from meshpass_istiod.serving.http import serving_routes, status_routes
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
+from meshpass_istiod.serving.moving import age_options, start_moving
 from meshpass_istiod.serving.serving_certificate import SelfIssued, ServingCertificate
 from meshpass_istiod.serving.tls_contexts import TlsContexts
 
@@ -46,14 +49,22 @@ _GC_THRESHOLDS = (20_000, 20, 20)
 
 
 async def serve(flags: argparse.Namespace) -> None:
-    await first_of(stop_on_signals().wait(), _run(flags))
+    given, signalled = flags.shutdownDuration, signals()
+    is_balanced = given is not None or (is_in_pod() and not flags.state_dir)
+    drain = Drain(USUAL_SECONDS if given is None else given, is_balanced=is_balanced)
+
+    async def until_stopped() -> None:
+        await signalled.get()
+        await first_of(drain.run(), signalled.get())
+
+    await first_of(until_stopped(), _run(flags, drain))
     log.info("stopped")
 
 
-async def _run(flags: argparse.Namespace) -> None:
+async def _run(flags: argparse.Namespace, drain: Drain) -> None:
     async with open_scope() as scope:
         gc.set_threshold(*_GC_THRESHOLDS)
-        parts = Assembly(flags, scope)
+        parts = Assembly(flags, scope, drain)
         # These come first, so that a start that must fail leaves no new root behind.
         verify_directory(flags.configDir)
         AuthnSettings(parts.variables)
@@ -76,7 +87,7 @@ async def _run(flags: argparse.Namespace) -> None:
             await start_webhooks(parts, webhook_port, serving, mesh)
 
         server = _grpc_server(parts)
-        discovery.add_to(server, authenticator.identify)
+        discovery.add_to(server, front, authenticator.identify)
         if parts.settings.has_ca:
             start_certificate_service(parts, keys, authenticator, records.tally.ledger).add_to(
                 server
@@ -85,10 +96,10 @@ async def _run(flags: argparse.Namespace) -> None:
         await _serve_behind(front, server, secure_port, scope)
         if plain_port:
             log.warning("--grpcAddr gives the mesh's configuration to anyone who can reach it")
-            discovery.add_to(plain := _grpc_server(parts), None)
-            await _serve_behind(
-                TlsFront(_private_folder(scope), lambda: None), plain, plain_port, scope
-            )
+            plain_front = TlsFront(_private_folder(scope), lambda: None)
+            discovery.add_to(plain := _grpc_server(parts), plain_front, None)
+            await _serve_behind(plain_front, plain, plain_port, scope)
+        start_moving(parts)
 
         parts.checks.remove(starting)
         log.info("serving on %s", flags.secureGRPCAddr)
@@ -159,7 +170,7 @@ def _grpc_server(parts: Assembly) -> grpc.aio.Server:
     settings = parts.settings
     keepalive = rpc.keepalive_options(settings.keepalive_interval, settings.keepalive_timeout)
     limits = rpc.server_options(settings.max_message_bytes)
-    return grpc.aio.server(options=[*limits, *keepalive, *rpc.FIXED_WINDOW])
+    return grpc.aio.server(options=[*limits, *keepalive, *rpc.FIXED_WINDOW, *age_options(parts)])
 
 
 async def _serve_behind(

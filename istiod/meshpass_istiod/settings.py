@@ -23,6 +23,10 @@ def _revision(text: str) -> str:
     return text
 
 
+def _interval(text: str) -> float:
+    return duration()(text) and duration(at_least=0.5)(text)
+
+
 def _share(text: str) -> float:
     if not (text.isdecimal() and int(text) <= 90):
         raise ValueError("expected a whole number from 0 to 90")
@@ -71,6 +75,12 @@ class Environment(GrpcSettings):
         _share,
         "20",
         "A self-signed root is rotated with this percentage of its life left. 0 is never.",
+    )
+    spread_seconds = Setting(
+        "MESHPASS_SPREAD_INTERVAL",
+        _interval,
+        "5s",
+        "How often a replica with more than its share of streams moves some. 0 is never.",
     )
     has_ca = Setting("ENABLE_CA_SERVER", boolean, "true", "false leaves signing to another CA.")
     issuer_folder = Setting(

@@ -70,8 +70,8 @@ class Dialer:
         return self._route.value
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator[Connection]:
-        route, authorization = self.route, self._token.authorization()
+    async def connect(self, route: Route | None = None) -> AsyncIterator[Connection]:
+        route, authorization = route or self.route, self._token.authorization()
         headers = dict(self.target.headers)
         if authorization:
             headers["authorization"] = authorization

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from collections.abc import Sequence
 
@@ -11,12 +12,15 @@ from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
 from meshpass_agent import metrics
-from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.control_plane.dialer import Dialer, Route
 from meshpass_agent.settings.identity import IdentitySettings
 
 DEADLINE_SECONDS = 10
 # A call that is this late still runs, but the next one tries another route.
 _SLOW_SECONDS = 2.5
+# A balancer goes on offering a dead replica for some seconds, but picks anew for each connection.
+_CONNECTIONS = 5
+_HUNG_UP = re.compile(r"Connection refused|Connection reset|Socket closed|Broken pipe")
 
 
 class CaClient:
@@ -34,27 +38,39 @@ class CaClient:
         if self._settings.follow_root_bundle:
             request.metadata.update({rpc.CSR_NODE: self._node_id, rpc.CSR_IS_RENEWAL: is_renewal})
         started = time.monotonic()
-        async with self._dialer.connect() as (route, channel, headers):
-            slow = asyncio.get_running_loop().call_later(
-                _SLOW_SECONDS, self._dialer.give_up_on, route
-            )
-            create_certificate = channel.unary_unary(
-                f"/{rpc.CA_SERVICE}/{rpc.CREATE_CERTIFICATE}",
-                IstioCertificateRequest.SerializeToString,
-                IstioCertificateResponse.FromString,
-            )
-            try:
-                reply = await create_certificate(
-                    request, metadata=headers, timeout=DEADLINE_SECONDS
-                )
-            except grpc.aio.AioRpcError as error:
-                if time.monotonic() - started < _SLOW_SECONDS:
-                    self._dialer.give_up_on(route)
-                reason = await self._dialer.explain(route, error.code(), error.details() or "")
-                raise MeshpassError(reason) from None
-            finally:
-                slow.cancel()
-                metrics.CSR_LATENCY.add((time.monotonic() - started) * 1000, request_type="csr")
+        route = self._dialer.route
+        slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, self._dialer.give_up_on, route)
+        try:
+            reply = await self._call(request, route, started + DEADLINE_SECONDS)
+        except grpc.aio.AioRpcError as error:
+            if time.monotonic() - started < _SLOW_SECONDS:
+                self._dialer.give_up_on(route)
+            reason = await self._dialer.explain(route, error.code(), error.details() or "")
+            raise MeshpassError(reason) from None
+        finally:
+            slow.cancel()
+            metrics.CSR_LATENCY.add((time.monotonic() - started) * 1000, request_type="csr")
         if not isinstance(reply, IstioCertificateResponse):
             raise MeshpassError(f"the reply of the CA at {route.address} cannot be read")
         return reply.cert_chain
+
+    async def _call(
+        self, request: IstioCertificateRequest, route: Route, deadline: float
+    ) -> object:
+        tries_left = _CONNECTIONS
+        while True:
+            async with self._dialer.connect(route) as (_, channel, headers):
+                create_certificate = channel.unary_unary(
+                    f"/{rpc.CA_SERVICE}/{rpc.CREATE_CERTIFICATE}",
+                    IstioCertificateRequest.SerializeToString,
+                    IstioCertificateResponse.FromString,
+                )
+                try:
+                    return await create_certificate(
+                        request, metadata=headers, timeout=deadline - time.monotonic()
+                    )
+                except grpc.aio.AioRpcError as error:
+                    tries_left -= 1
+                    is_outage = error.code() is grpc.StatusCode.UNAVAILABLE
+                    if not (tries_left and is_outage and _HUNG_UP.search(error.details() or "")):
+                        raise

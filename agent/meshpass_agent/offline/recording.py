@@ -114,7 +114,8 @@ class Recording:
         if request.type_url not in self._ledger.out_of_step:
             return False
         # Each is in doubt until it has come again, which may take several responses.
-        state.in_doubt = set(versions if self._variant is DELTA else request.resource_names)
+        if request.type_url != type_urls.NAME_TABLE:  # which comes whole, and is kept with no name
+            state.in_doubt = set(versions if self._variant is DELTA else request.resource_names)
         # With the names and no versions, the server sends each again, and still says what is gone.
         versions.update(dict.fromkeys(versions, ""))
         return bool(versions)

@@ -52,6 +52,7 @@ class Relay:
         self._housekeeper = housekeeper
         self._max_bytes = max_bytes
         self._envoys_streams = 0
+        self._names_held: dict[str, str] = {}
 
     def add_to(self, server: grpc.aio.Server, envoys_handler: Handler | None = None) -> None:
         """A server with a handler is one that only the agent's own Envoy can reach."""
@@ -108,7 +109,10 @@ class Relay:
 
         # With no Envoy of the agent's own, any proxy's stream takes its place.
         speaks_for_pod = client.is_envoys or not self._envoys_streams
-        riders = Riders(self._interests if speaks_for_pod else _NO_INTERESTS, client.variant)
+        if speaks_for_pod and not client.is_envoys:
+            self._names_held = {}  # the store will not have the table that this stream brings
+        held = self._names_held if client.is_envoys else {}
+        riders = Riders(self._interests if speaks_for_pod else _NO_INTERESTS, client.variant, held)
         async with open_ads(self.dialer, client.variant, ANSWER_SECONDS) as upstream:
             client.connected.set()
             conversation = Conversation(

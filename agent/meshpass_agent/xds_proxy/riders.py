@@ -26,15 +26,18 @@ class Interests(NamedTuple):
 class Riders:
     """Sends from a task of its own, so that taking responses never waits for a write."""
 
-    def __init__(self, interests: Interests, variant: Variant) -> None:
+    def __init__(self, interests: Interests, variant: Variant, held: dict[str, str]) -> None:
+        """`held` outlasts the stream. It has the version of the last good table, under delta."""
         self._interests = interests
         self._variant = variant
         self._boarded = asyncio.Event()
         self._wake = asyncio.Event()
         self._due: Request | None = None
         self._version = ""  # of the last good table
+        self._held = held
         if interests.learn_names:
-            self._due = variant.request(type_url=type_urls.NAME_TABLE)
+            claims = {} if variant is SOTW else {"initial_resource_versions": held}
+            self._due = variant.request(type_url=type_urls.NAME_TABLE, **claims)
 
     def after(self, request: Request) -> None:
         """istiod knows enough of a proxy once it has asked for listeners."""
@@ -66,6 +69,9 @@ class Riders:
             tables = list(contents_of(response).bodies.values())
             for table in tables[:1]:
                 self._interests.learn_names(table)
+                self._held.clear()
+                if self._variant is not SOTW and (entry := response.resources[0]).version:
+                    self._held[entry.name] = entry.version
         except MeshpassError as error:
             log.warning("rejected discovery's name table, and kept the last good one: %s", error)
             rejection = str(error)

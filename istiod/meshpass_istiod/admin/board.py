@@ -37,6 +37,14 @@ class Board:
         found = await self._api.get_if_present(self._path) or {}
         return dict(found.get("data", {}))
 
+    async def reports(self) -> list[Report]:
+        """Those that this release can read."""
+        found = []
+        for text in (await self.read()).values():
+            with suppress(MeshpassError):
+                found.append(Report.parse(text, NAME))
+        return found
+
     async def keep_posted(self, report: Callable[[], Report]) -> NoReturn:
         outage = Outage(log, f"cannot write the ConfigMap {NAME}", f"{NAME} is written again")
         key = re.sub(r"[^\w.-]+", "_", report().server, flags=re.ASCII)

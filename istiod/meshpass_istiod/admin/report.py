@@ -54,6 +54,8 @@ class Report(_Versioned):
     revoked: dict[str, str] = {}  # when, by SPIFFE id
     revision: str = DEFAULT_REVISION
     shared_with: tuple[str, ...] = ()  # the other control planes that have this root
+    is_ready: bool = False
+    streams: dict[str, int] = {}  # how many, by kind
 
     @classmethod
     def of(cls, server: str, keys: Keys, problems: Iterable[str | None], now: float) -> Self:

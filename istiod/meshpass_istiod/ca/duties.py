@@ -1,6 +1,5 @@
 """Starts what the CA does besides signing: it publishes its roots, rotates them, and reports."""
 
-import socket
 from collections.abc import Awaitable, Callable
 
 import msgspec
@@ -23,6 +22,7 @@ from meshpass_istiod.kube.lease import Lease
 from meshpass_istiod.rotation.driver import Driver
 from meshpass_istiod.rotation.neighbours import Neighbours
 from meshpass_istiod.rotation.progress import Progress
+from meshpass_istiod.serving.drain import Drain
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
 
 
@@ -30,8 +30,7 @@ async def start_duties(
     parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
 ) -> None:
     settings = ClusterKeySettings(parts.variables)
-    pod_name = settings.pod_name or socket.gethostname()
-    server = f"{pod_name}/{parts.flags.secureGRPCAddr}"  # two servers may share a host
+    pod_name, server = parts.pod_name, parts.server
     cannot_rotate = _why_fixed(parts, keys)
     driver = None if cannot_rotate else _driver(parts, keys, records, mesh.value.trust_domain)
     if driver and parts.cluster:
@@ -51,7 +50,7 @@ async def start_duties(
         name = f"meshpass-{settings.roots_map}"
         lease = Lease(parts.cluster.api, parts.namespace, name, server, settings.lease_seconds)
         outages.append(lease.outage)
-        parts.run(_lead(lease, keys, config_maps, driver))
+        parts.run(_lead(lease, keys, config_maps, driver, parts.drain))
     elif driver:
         parts.run(driver.run())
 
@@ -69,14 +68,21 @@ async def start_duties(
             revoked=records.revocations.listed,
             revision=parts.settings.revision,
             shared_with=others,
+            is_ready=not parts.why_unready(),
+            streams=parts.drain.streams.counts(),
         )
 
     await start_admin(parts, report, records)
 
 
-async def _lead(lease: Lease, keys: Keys, config_maps: ConfigMaps, driver: Driver | None) -> None:
+async def _lead(
+    lease: Lease, keys: Keys, config_maps: ConfigMaps, driver: Driver | None, drain: Drain
+) -> None:
+    async def work() -> None:
+        await first_of(config_maps.run(), *([driver.run()] if driver else []))
+
     await keys.roots.wait_for(bool)  # a replica with nothing to publish must not lead
-    await lease.lead(lambda: first_of(config_maps.run(), *([driver.run()] if driver else [])))
+    await first_of(lease.lead(work), drain.begun.wait())  # another leads while this one drains
 
 
 def _why_fixed(parts: Assembly, keys: Keys) -> str:

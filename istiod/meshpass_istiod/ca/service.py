@@ -23,6 +23,7 @@ from meshpass_istiod.ca.turns import Turns
 from meshpass_istiod.metrics import Reading
 from meshpass_istiod.rotation.ledger import Leaf, Ledger
 from meshpass_istiod.rotation.roll import party_of
+from meshpass_istiod.serving.calls import CALLS
 
 log = get_logger("ca")
 
@@ -76,6 +77,10 @@ class CertificateService:
         rpc.add_service(server, rpc.CA_SERVICE, {rpc.CREATE_CERTIFICATE: handler})
 
     async def _create_certificate(self, message: bytes, context: rpc.Context) -> bytes:
+        with CALLS.answering():
+            return await self._answer(message, context)
+
+    async def _answer(self, message: bytes, context: rpc.Context) -> bytes:
         self._metrics.requests.add()
         try:
             caller = await self._authenticator.authenticate(context)

@@ -10,6 +10,7 @@ import grpc
 from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
@@ -20,21 +21,25 @@ from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.stream import Stream
 from meshpass_istiod.registry.registration import Registration
 from meshpass_istiod.rotation.roll import Roll
+from meshpass_istiod.serving.streams import Guest, Streams
 
 log = get_logger("ads")
 
 
 class DiscoveryService:
-    def __init__(self, publisher: Publisher, registration: Registration, roll: Roll) -> None:
+    def __init__(
+        self, publisher: Publisher, registration: Registration, roll: Roll, streams: Streams
+    ) -> None:
         self._publisher = publisher
         self._registration = registration
         self._roll = roll
+        self._streams = streams
 
-    def add_to(self, server: grpc.aio.Server, identify: Identify | None) -> None:
+    def add_to(self, server: grpc.aio.Server, front: TlsFront, identify: Identify | None) -> None:
         """With no `identify`, each node is taken at its word, and none is registered."""
         methods: rpc.Methods = {
             variant.ads_method: grpc.stream_stream_rpc_method_handler(
-                partial(self._serve, variant, identify), variant.parse_request
+                partial(self._serve, variant, front, identify), variant.parse_request
             )
             for variant in VARIANTS
         }
@@ -43,6 +48,7 @@ class DiscoveryService:
     async def _serve(
         self,
         variant: Variant,
+        front: TlsFront,
         identify: Identify | None,
         requests: AsyncIterator[Request],
         context: rpc.Context,
@@ -74,6 +80,8 @@ class DiscoveryService:
                 stream = Stream(node, variant, self._publisher, report_health, report_roots)
                 stream.receive(first)
                 del first  # after a reconnect it lists the whole mesh
+                kind, link = "proxy" if is_proxy else "root", front.connection_of(context.peer())
+                held.enter_context(self._streams.hosting(Guest(kind, stream.end, link)))
                 connected = metrics.PROXIES.labels(metrics.version_label(node.version))
                 try:
                     with connected.track_inprogress() if is_proxy else nullcontext():

@@ -33,4 +33,5 @@ def start_discovery(
         )
     )
     parts.run(registry.run(), issuer_keys.run(), publisher.run())
-    return DiscoveryService(publisher, Registration(parts, registry), records.tally.roll)
+    registration = Registration(parts, registry)
+    return DiscoveryService(publisher, registration, records.tally.roll, parts.drain.streams)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 import grpc
@@ -24,6 +24,10 @@ from meshpass_istiod.discovery.snapshot import Snapshot, View
 from meshpass_istiod.model.services import Workload
 
 log = get_logger("ads")
+
+
+class _MovedError(Exception):
+    """Ends a stream between two responses."""
 
 
 class Stream:
@@ -48,16 +52,22 @@ class Stream:
         self._is_proxy = False  # each agent also has a stream for the roots alone
         self._record: Workload | None = None
         self._record_is_stale = True
+        self._is_moved = False
         self._seen: Snapshot | None = None
         self._view: View | None = None
 
     async def run(self, requests: AsyncIterator[Request], context: rpc.Context) -> None:
         send_due = partial(self._send_due, context)
-        with self._publisher.followed_by(self), closing(self._rejections):
+        with self._publisher.followed_by(self), closing(self._rejections), suppress(_MovedError):
             try:
                 await rpc.converse(requests, self.receive, self._wake, send_due)
             finally:
                 self._slot.release()
+
+    def end(self) -> None:
+        """In good order, so that the proxy reconnects at once and logs no error."""
+        self._is_moved = True
+        self._wake.set()
 
     def look_again(self, type_url: str | None, *, at_record: bool = False) -> None:
         if self._is_proxy or type_url == type_urls.ROOT_BUNDLE:
@@ -89,6 +99,8 @@ class Stream:
     async def _send_due(self, context: rpc.Context) -> None:
         if (identity := self._node.claims.identity)[1:] in self._publisher.revoked:
             raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
+        if self._is_moved:
+            raise _MovedError
         behind_since, self._behind_since = self._behind_since, None
         started = time.monotonic()
         if self._is_proxy:

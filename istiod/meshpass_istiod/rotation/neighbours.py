@@ -16,7 +16,6 @@ from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass_istiod.admin.board import Board
-from meshpass_istiod.admin.report import Report
 from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.config.resources import REVISION
@@ -125,11 +124,10 @@ class Neighbours:
         since, signs = self._clock.now() - _RECENT_SECONDS, []
         if (lock := await self._config_map(_ISTIOS_LOCK)) and _is_renewed(lock, since):
             signs.append(f"Istio's istiod (ConfigMap {self._home}/{_ISTIOS_LOCK})")
-        for text in (await Board(self._cluster.api, self._home, self._clock).read()).values():
-            with suppress(MeshpassError):  # one that cannot be read holds up every step anyway
-                report = Report.parse(text, "a report")
-                if report.revision != self._revision and report.reported_at > since:
-                    signs.append(f"the revision {report.revision} (istiod {report.server})")
+        # A report that cannot be read holds up every step anyway.
+        for report in await Board(self._cluster.api, self._home, self._clock).reports():
+            if report.revision != self._revision and report.reported_at > since:
+                signs.append(f"the revision {report.revision} (istiod {report.server})")
         return signs
 
     async def _config_map(self, name: str) -> Json:

@@ -7,8 +7,10 @@ from contextlib import asynccontextmanager
 
 import prometheus_client
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from meshpass import __version__
+from meshpass_istiod.serving.calls import CALLS
 
 _IDLE_SECONDS = 60
 
@@ -17,7 +19,7 @@ _IDLE_SECONDS = 60
 async def serving_routes(
     listener: socket.socket, routes: list[web.RouteDef], tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
-    application = web.Application()
+    application = web.Application(middlewares=[_drained])
     application.add_routes(routes)
     runner = web.AppRunner(
         application, access_log=None, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=1
@@ -28,6 +30,17 @@ async def serving_routes(
         yield
     finally:
         await runner.cleanup()
+
+
+@web.middleware
+async def _drained(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if request.method != "POST":  # probes and scrapes go on to the end
+        return await handler(request)
+    with CALLS.answering():
+        response = await handler(request)
+    if CALLS.is_draining:
+        response.force_close()  # or the API server would keep calling this replica
+    return response
 
 
 def status_routes(why_unready: Callable[[], str | None]) -> list[web.RouteDef]:

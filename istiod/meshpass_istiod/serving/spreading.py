@@ -1,0 +1,88 @@
+"""Spreads streams out again, once a replica has come or come back.
+
+A balancer picks a replica for each new connection, and never moves one. So a replica with more
+than its share ends a few streams at a time, and most of them land elsewhere.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass_istiod.admin.board import SILENT_SECONDS, Board
+from meshpass_istiod.admin.report import Report
+from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.serving.streams import PACE_SECONDS, Streams
+
+log = get_logger("ads")
+
+_TOLERATED_SHARE, _TOLERATED_STREAMS = 0.2, 2  # of difference from the emptiest replica
+_MOST_IN_A_ROUND = 100
+_TRIES_PER_REPLICA = 8  # under a fair balancer, all miss the emptiest once in 3,000 times
+_FUTILE_ROUNDS = 120
+
+
+class Share:
+    """Decides how many streams of one kind to move, with no I/O."""
+
+    def __init__(self) -> None:
+        self._least = 0
+        self._in_vain = 0
+        self._rounds_of_rest = 0
+
+    def excess(self, own: int, others: Sequence[int]) -> int:
+        least, mean = min(others, default=own), (own + sum(others)) / (len(others) + 1)
+        is_even = own - least <= max(_TOLERATED_STREAMS, mean * _TOLERATED_SHARE)
+        if is_even or least != self._least:
+            self._in_vain = self._rounds_of_rest = 0
+        self._least = least
+        if self._in_vain >= _TRIES_PER_REPLICA * (len(others) + 1):
+            log.info("the streams that were moved do not reach the emptiest replica; pausing")
+            self._in_vain, self._rounds_of_rest = 0, _FUTILE_ROUNDS
+        if self._rounds_of_rest:
+            self._rounds_of_rest -= 1
+            return 0
+        count = 0 if is_even else min(max(math.ceil(own - mean), 0), _MOST_IN_A_ROUND)
+        self._in_vain += count
+        return count
+
+
+class Spreader:
+    def __init__(self, parts: Assembly, cluster: Cluster, may_move: Callable[[], bool]) -> None:
+        self._board = Board(cluster.api, parts.namespace, parts.clock)
+        self._parts, self._pods, self._may_move = parts, cluster.pods, may_move
+        self._shares: dict[str, Share] = {}
+
+    async def run(self, streams: Streams, seconds: float) -> NoReturn:
+        while True:
+            await asyncio.sleep(seconds)
+            for kind in streams.counts():
+                others = [item.streams.get(kind, 0) for item in await self._peers()]
+                guests = streams.oldest_first(kind)
+                count = self._shares.setdefault(kind, Share()).excess(len(guests), others)
+                if count and self._may_move():
+                    log.info("moving %d of %d %s streams", count, len(guests), kind)
+                    await streams.move(guests[:count], "spread", count * PACE_SECONDS)
+
+    async def _peers(self) -> list[Report]:
+        try:
+            return [item for item in await self._board.reports() if self._takes_streams(item)]
+        except MeshpassError:
+            return []  # posting to the board reports it
+
+    def _takes_streams(self, peer: Report) -> bool:
+        parts = self._parts
+        # In pods, Kubernetes knows of a death long before its report goes stale.
+        pod = self._pods.items.get((parts.namespace, peer.server.partition("/")[0]))
+        is_in_pod = (parts.namespace, parts.pod_name) in self._pods.items
+        is_endpoint = bool(pod and pod.is_ready and not pod.deleted_at) or not is_in_pod
+        return (
+            is_endpoint
+            and peer.is_ready
+            and peer.server != parts.server
+            and peer.revision == parts.settings.revision
+            and parts.clock.now() - peer.reported_at < SILENT_SECONDS
+        )
