@@ -5,7 +5,7 @@ from typing import NoReturn
 import typer
 
 from meshpass._internal.program import run_program, version_line
-from meshpass_cli import ca, fetch, token
+from meshpass_cli import ca, fetch, token, vm
 from meshpass_cli.demo import command as demo
 
 PROGRAM = "meshpass"
@@ -20,6 +20,7 @@ app.command()(demo.demo)
 app.command()(fetch.fetch)
 app.add_typer(ca.app, name="ca")
 app.add_typer(token.app, name="token")
+app.add_typer(vm.app, name="vm")
 
 
 @app.command()

@@ -1,0 +1,154 @@
+"""`meshpass vm bundle`."""
+
+import asyncio
+import sys
+from contextlib import AsyncExitStack
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.clock import format_time
+from meshpass._internal.extras import needs_extra
+from meshpass._internal.logs import printable
+from meshpass._internal.settings import duration
+from meshpass._internal.spiffe_id import parse_segment
+from meshpass_cli.ca.reach import USUAL_NAMESPACE, Kubeconfig, StateDir, _usual_kubeconfig
+from meshpass_cli.options import checked
+from meshpass_cli.vm.entrance import Entrance
+from meshpass_cli.vm.folder import BundleFolder
+
+EXAMPLES = """\
+With no cluster, on istiod's host:
+
+meshpass vm bundle api -n shop -o api --state-dir /var/lib/meshpass-istiod
+
+For a revision in a cluster, whose name the machines' DNS does not have:
+
+meshpass vm bundle api -n shop -o api --revision blue --istiod-ip 192.0.2.10
+"""
+
+_SETTINGS = Path("/etc/meshpass-istiod")  # as in the systemd unit
+_STANDALONE, _CLUSTER = "With no cluster", "With a cluster"
+
+_name = checked(parse_segment)
+
+
+def bundle(
+    group: Annotated[str, typer.Argument(metavar="GROUP", help="The machines' WorkloadGroup.")],
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", parser=_name, metavar="NAME", help="The group's.")
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to make.")
+    ],
+    state_dir: StateDir = None,
+    kubeconfig: Kubeconfig = None,
+    address: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Where machines dial istiod. Unset: the chart's machines.host, "
+            "or else the mesh's discoveryAddress.",
+        ),
+    ] = None,
+    istiod_ip: Annotated[
+        str | None,
+        typer.Option(metavar="IP", help="That host's address, if the machines' DNS lacks it."),
+    ] = None,
+    check: Annotated[
+        bool, typer.Option(help="Dial istiod there, and verify its certificate as machines will.")
+    ] = True,
+    ttl: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long machines have to join.")
+    ] = "1h",
+    force: Annotated[bool, typer.Option("--force", help="Replace an earlier bundle.")] = False,
+    config_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help=f"istiod's --configDir. Unset: {_SETTINGS}/config.",
+            rich_help_panel=_STANDALONE,
+        ),
+    ] = None,
+    mesh_config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help=f"istiod's --meshConfig. Unset, with no --config-dir: {_SETTINGS}/mesh.yaml.",
+            rich_help_panel=_STANDALONE,
+        ),
+    ] = None,
+    istio_namespace: Annotated[
+        str | None,
+        typer.Option(
+            parser=_name,
+            metavar="NAME",
+            help=f"istiod's namespace. Unset: {USUAL_NAMESPACE}.",
+            rich_help_panel=_CLUSTER,
+        ),
+    ] = None,
+    revision: Annotated[
+        str | None,
+        typer.Option(
+            parser=_name, metavar="NAME", help="The chart's revision.", rich_help_panel=_CLUSTER
+        ),
+    ] = None,
+) -> None:
+    """Write the settings, root and token with which a group's machines join the mesh."""
+    group = checked(parse_segment, "GROUP")(group)
+    lifetime = checked(duration(at_least=1), "--ttl")(ttl)
+    chosen = None if address is None else checked(Address.parse_remote, "--address")(address)
+    ip = None if istiod_ip is None else checked(ip_address, "--istiod-ip")(istiod_ip)
+    if state_dir:
+        _refuse(
+            "is for a cluster, and cannot go with --state-dir",
+            kubeconfig=kubeconfig,
+            istio_namespace=istio_namespace,
+            revision=revision,
+        )
+    else:
+        _refuse("needs --state-dir", config_dir=config_dir, mesh_config=mesh_config)
+    folder = BundleFolder(output, may_replace=force)
+    with needs_extra("istiod"):
+        from meshpass_cli.vm import contents, sources
+
+    async def write() -> None:
+        async with AsyncExitStack() as stack:
+            source: sources.Source
+            if state_dir:
+                mesh_file = mesh_config or (None if config_dir else _SETTINGS / "mesh.yaml")
+                source = sources.Standalone(
+                    state_dir, config_dir or _SETTINGS / "config", mesh_file
+                )
+            else:
+                source = sources.InCluster(
+                    kubeconfig or _usual_kubeconfig(), istio_namespace or USUAL_NAMESPACE, revision
+                )
+                stack.push_async_callback(source.close)
+            mesh, found = await source.mesh(), await source.group(namespace, group)
+            entrance = Entrance(chosen or mesh.address, ip, source.how_to_name)
+            files = contents.public_files(mesh, found, entrance, _warn)
+            if check:
+                entrance.verify(mesh.roots)
+            account = contents.account_of(found)
+            token = await source.token(namespace, account, lifetime)
+        folder.write(files, token.text)
+        print(
+            f"Wrote {output} for spiffe://{mesh.trust_domain}/ns/{namespace}/sa/{account}.\n"
+            f"Machines can join with it at {entrance.address} until {format_time(token.expiry)}."
+        )
+
+    asyncio.run(write())
+
+
+def _refuse(problem: str, **options: object) -> None:
+    for name, value in options.items():
+        if value:
+            raise typer.BadParameter(f"it {problem}", param_hint=f"--{name.replace('_', '-')}")
+
+
+def _warn(message: str) -> None:
+    print(f"meshpass: warning: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,120 @@
+"""What a bundle says, under the names that Istio's has."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import yaml
+
+from meshpass._internal import pem
+from meshpass._internal.credential import ROOTS_FILE
+from meshpass._internal.settings import camel_case
+from meshpass._internal.yaml_text import parse_mapping
+from meshpass_agent.settings.configuration import VARIABLES
+from meshpass_agent.settings.proxy_config import ProxyConfig
+from meshpass_cli.vm import env_file
+from meshpass_cli.vm.entrance import Entrance
+from meshpass_cli.vm.folder import HOSTS_FILE, MESH_FILE, VARIABLES_FILE
+from meshpass_cli.vm.sources import Group, Mesh
+
+_HEADER = "# Meshpass machine bundle, version 1.\n"
+_CONFIG_ANNOTATION = "proxy.istio.io/config"
+_SSH_PORT = 22
+_AGENTS_VARIABLES = {setting.name for group in VARIABLES for setting in group.declared()}
+_AGENTS_PREFIXES = ("ISTIO_META_", "ISTIO_METAJSON_")
+_NAME_LABELS = ("service.istio.io/canonical-name", "app.kubernetes.io/name", "app")
+_VERSION_LABELS = ("service.istio.io/canonical-revision", "app.kubernetes.io/version", "version")
+
+
+def account_of(group: Group) -> str:
+    return group.spec.template.service_account or "default"
+
+
+def public_files(
+    mesh: Mesh, group: Group, entrance: Entrance, warn: Callable[[str], None]
+) -> dict[str, str]:
+    """All but the token."""
+    layers = _proxy_config_layers(mesh, group)
+    config = ProxyConfig(*layers)  # so what the agent would refuse is refused here
+    metadata = {
+        "ISTIO_META_DNS_CAPTURE": "true",
+        "CA_ADDR": str(entrance.address),
+        **_for_the_agent(config.metadata, warn),
+        **_identity(mesh, group),
+    }
+    fields = {
+        camel_case(name): value
+        for _, layer in layers
+        for name, value in (layer or {}).items()
+        if value is not None
+    }
+    fields |= {"discoveryAddress": str(entrance.address), "proxyMetadata": metadata}
+    variables = metadata | _capture(group, config.status_port, metadata)
+    return {
+        VARIABLES_FILE: _HEADER + env_file.encode(variables),
+        MESH_FILE: _HEADER + yaml.safe_dump({"defaultConfig": fields}),
+        ROOTS_FILE: pem.encode(mesh.roots).decode(),
+        HOSTS_FILE: entrance.hosts,
+    }
+
+
+def _proxy_config_layers(mesh: Mesh, group: Group) -> list[tuple[str, Any]]:
+    annotation = f"the annotation {_CONFIG_ANNOTATION} of {group.key}"
+    text = group.spec.metadata.annotations.get(_CONFIG_ANNOTATION, "")
+    return [
+        (f"{mesh.origin}: defaultConfig", mesh.proxy_defaults),
+        (annotation, parse_mapping(text, annotation)),
+        (f"the probe of {group.key}", {"readinessProbe": group.spec.probe or None}),
+    ]
+
+
+def _for_the_agent(metadata: dict[str, str], warn: Callable[[str], None]) -> dict[str, str]:
+    """Root runs the capture with these, so a group's author must not set PATH or LD_PRELOAD."""
+    kept = {}
+    for name, value in metadata.items():
+        if name in _AGENTS_VARIABLES or (
+            name.startswith(_AGENTS_PREFIXES) and env_file.is_name(name)
+        ):
+            kept[name] = value
+        else:
+            warn(f"{name!r} in proxyMetadata is not a setting of the agent's, and is left out")
+    return kept
+
+
+def _identity(mesh: Mesh, group: Group) -> dict[str, str]:
+    template, (_, namespace, name) = group.spec.template, group.key
+    labels = template.labels | group.spec.metadata.labels
+
+    def label(names: Iterable[str], default: str) -> str:
+        return next(filter(None, map(labels.get, names)), default)
+
+    ports = [{"name": port, "containerPort": number} for port, number in template.ports.items()]
+    return {
+        "TRUST_DOMAIN": mesh.trust_domain,
+        "POD_NAMESPACE": namespace,
+        "SERVICE_ACCOUNT": account_of(group),
+        "CANONICAL_SERVICE": label(_NAME_LABELS, name),
+        "CANONICAL_REVISION": label(_VERSION_LABELS, "latest"),
+        "ISTIO_METAJSON_LABELS": json.dumps(labels, sort_keys=True),
+        "ISTIO_META_AUTO_REGISTER_GROUP": name,
+        "ISTIO_META_WORKLOAD_NAME": name,
+        "ISTIO_META_NETWORK": template.network,
+        "ISTIO_META_POD_PORTS": json.dumps(ports),
+    }
+
+
+def _capture(group: Group, status_port: int, metadata: dict[str, str]) -> dict[str, str]:
+    ports = sorted(set(group.spec.template.ports.values()))
+    left_alone = [
+        _SSH_PORT,
+        metadata.get("ENVOY_PROMETHEUS_PORT", 15090),
+        metadata.get("ENVOY_STATUS_PORT", 15021),
+        status_port,
+    ]
+    return {
+        "ISTIO_INBOUND_PORTS": ",".join(map(str, ports)) or "*",
+        "ISTIO_LOCAL_EXCLUDE_PORTS": ",".join(map(str, filter(None, left_alone))),
+        "ISTIO_SERVICE_CIDR": "*",
+        "ISTIO_NAMESPACE": group.key.namespace,
+        "ISTIO_SERVICE": f"{group.key.name}.{group.key.namespace}",
+    }

@@ -1,0 +1,199 @@
+"""Reads what a bundle needs: from a standalone istiod's files, or from a cluster."""
+
+import math
+import os
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, cast
+
+from meshpass._internal import pem
+from meshpass._internal.addresses import Address
+from meshpass._internal.credential import ROOTS_FILE, Certificates
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, read_text
+from meshpass._internal.settings import camel_case
+from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.admin import survey
+from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
+from meshpass_istiod.config.mesh_config import parse_mesh_config
+from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.workload_group import WorkloadGroup
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Api, ApiError, Json
+from meshpass_istiod.registry.files import FileRegistry
+from meshpass_istiod.registry.submissions import submission_from_cluster
+from meshpass_istiod.state_directory import PUBLISHED_ROOTS, StateDirectory
+
+Group = ConfigResource[WorkloadGroup]
+
+_GROUP = "WorkloadGroup"
+_GROUP_VERSIONS = ("v1", "v1beta1", "v1alpha3")
+_SHORTEST_CLUSTER_TOKEN = 600
+_FORBIDDEN, _NOT_FOUND = 403, 404
+
+
+class Mesh(NamedTuple):
+    origin: str  # of its settings
+    trust_domain: str
+    address: Address
+    proxy_defaults: Any
+    roots: Certificates
+
+    @classmethod
+    def parse(cls, text: str, origin: str, roots: Certificates) -> "Mesh":
+        config, _ = parse_mesh_config(text, origin)
+        address = Address.parse_remote(config.default_config.discovery_address)
+        fields = {camel_case(name): value for name, value in parse_mapping(text, origin).items()}
+        return cls(origin, config.trust_domain, address, fields.get("defaultConfig") or {}, roots)
+
+
+class Token(NamedTuple):
+    text: str
+    expiry: float
+
+    def __repr__(self) -> str:
+        return "<token>"
+
+
+class Source(Protocol):
+    how_to_name: str  # how a name gets into the serving certificate
+
+    async def mesh(self) -> Mesh: ...
+
+    async def group(self, namespace: str, name: str) -> Group: ...
+
+    async def token(self, namespace: str, account: str, lifetime: float) -> Token: ...
+
+
+class Standalone:
+    how_to_name = (
+        "Put a name that machines can reach in defaultConfig.discoveryAddress of istiod's "
+        "--meshConfig, or in ISTIOD_CUSTOM_HOST and --address. Then restart istiod."
+    )
+
+    def __init__(self, state: Path, config: Path, mesh_file: Path | None) -> None:
+        self._state, self._config, self._mesh_file = state, config, mesh_file
+        if os.path.isdir(state) and not os.access(state, os.R_OK | os.X_OK):  # noqa: PTH112
+            raise MeshpassError(
+                f"cannot read {state}: Permission denied",
+                "Run this as root, or as the user that runs istiod.",
+            )
+        self._key = TokenKey.load(StateDirectory(state))
+
+    async def mesh(self) -> Mesh:
+        try:
+            text = read_text(self._mesh_file, MIB) if self._mesh_file else "{}"
+        except MeshpassError as error:
+            raise MeshpassError(error.cause, error.remedy or "Check --mesh-config.") from None
+        roots = pem.read_certificates(self._state / PUBLISHED_ROOTS)
+        mesh = Mesh.parse(text, str(self._mesh_file or "the default"), roots)
+        # An agent refuses a certificate of another domain, so the file must be the one in use.
+        in_use = survey.of_state_directory(self._state).newest.trust_domains
+        if in_use and in_use[0] != mesh.trust_domain:
+            raise MeshpassError(
+                f"istiod's trust domain is {in_use[0]}, and {mesh.origin} gives another",
+                "Give --mesh-config the file that istiod runs with.",
+            )
+        return mesh
+
+    async def group(self, namespace: str, name: str) -> Group:
+        if not os.access(f"{self._config}/.", os.R_OK):
+            raise MeshpassError(
+                f"{self._config} is not a directory that can be read", "Check --config-dir."
+            )
+        files, key = FileRegistry(self._config), Key(_GROUP, namespace, name)
+        files.load()  # it logs what is wrong with a file or a resource
+        if (config := files.config.value) is None:
+            raise MeshpassError(f"a file in {self._config} cannot be read", "Fix it first.")
+        groups = {group.key: group for group in config.all(WorkloadGroup)}
+        if key not in groups:
+            known = ", ".join(f"{other.namespace}/{other.name}" for other in groups) or "none"
+            raise MeshpassError(
+                f"{self._config} has no valid {key} (its groups: {known})",
+                "Add it, or check the name, --namespace and --config-dir.",
+            )
+        return groups[key]
+
+    async def token(self, namespace: str, account: str, lifetime: float) -> Token:
+        now = int(time.time())
+        return Token(self._key.create(namespace, account, now, lifetime), now + math.ceil(lifetime))
+
+
+class InCluster:
+    how_to_name = "Set the chart's value machines.host to a name that machines can reach."
+
+    def __init__(self, kubeconfig: Path, namespace: str, revision: str | None) -> None:
+        self._api, self._namespace = Api.connect(kubeconfig), namespace
+        self._settings = "istio" if revision in (None, "default") else f"istio-{revision}"
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def mesh(self) -> Mesh:
+        data = await self._config_map(self._settings, "Check --istio-namespace and --revision.")
+        roots_map = data.get("rootConfigMap", "istio-ca-root-cert")
+        published = await self._config_map(roots_map, "Wait for istiod to be ready.")
+        roots = pem.parse_certificates(
+            published.get(ROOTS_FILE, "").encode(), self._describe(roots_map)
+        )
+        mesh = Mesh.parse(data.get("mesh", "{}"), self._describe(self._settings), roots)
+        if exposed := data.get("machinesAddress"):
+            try:
+                return mesh._replace(address=Address.parse_remote(exposed))
+            except ValueError as error:
+                raise MeshpassError(f"machinesAddress in {mesh.origin}: {error}") from None
+        return mesh
+
+    async def group(self, namespace: str, name: str) -> Group:
+        for version in _GROUP_VERSIONS:
+            kind = kinds.Kind(f"networking.istio.io/{version}", "workloadgroups")
+            permission = f"get workloadgroups in {namespace}"
+            if item := await self._ask("GET", kind.path(namespace, name), permission):
+                if not (submission := submission_from_cluster(item)).resource:
+                    raise MeshpassError(submission.error, "Fix the group first.")
+                return cast(Group, submission.resource)
+        raise MeshpassError(
+            f"the cluster has no {Key(_GROUP, namespace, name)}",
+            "Create it, or check the name and --namespace.",
+        )
+
+    async def token(self, namespace: str, account: str, lifetime: float) -> Token:
+        if lifetime < _SHORTEST_CLUSTER_TOKEN:
+            raise MeshpassError("a cluster's tokens last at least 10m", "Give a longer --ttl.")
+        path = f"{kinds.SERVICE_ACCOUNTS.path(namespace, account)}/token"
+        request = {"spec": {"audiences": [AUDIENCE], "expirationSeconds": math.ceil(lifetime)}}
+        reply = await self._ask(
+            "POST", path, f"create serviceaccounts/token in {namespace}", request
+        )
+        if not reply:
+            raise MeshpassError(
+                f"the cluster has no ServiceAccount {namespace}/{account}, which the group needs",
+                f"Create it: kubectl create serviceaccount {account} -n {namespace}",
+            )
+        status = reply["status"]  # the server may have shortened its life
+        return Token(
+            status["token"], datetime.fromisoformat(status["expirationTimestamp"]).timestamp()
+        )
+
+    async def _config_map(self, name: str, remedy: str) -> dict[str, str]:
+        path = kinds.CONFIG_MAPS.path(self._namespace, name)
+        if not (found := await self._ask("GET", path, f"get {self._describe(name)}")):
+            raise MeshpassError(f"{self._describe(name)} does not exist", remedy)
+        return dict(found.get("data", {}))
+
+    def _describe(self, config_map: str) -> str:
+        return f"the ConfigMap {self._namespace}/{config_map}"
+
+    async def _ask(
+        self, method: str, path: str, permission: str, body: Json | None = None
+    ) -> Json | None:
+        """None if there is no such object."""
+        try:
+            return await self._api.call(method, path, body)
+        except ApiError as error:
+            if error.status == _FORBIDDEN:
+                raise MeshpassError(error.cause, f"Ask for permission to {permission}.") from None
+            if error.status != _NOT_FOUND:
+                raise
+        return None

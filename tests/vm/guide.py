@@ -1,0 +1,101 @@
+"""The blocks of docs/vms.md, and a site on which to run them."""
+
+import re
+import shlex
+import shutil
+
+from tests.support import needs
+from tests.support.namespaces import Network
+from tests.support.waiting import until
+from tests.support.web import Application, fetch
+from tests.vm.machine import CHECKOUT, Machine
+
+CONTROL_PLANE_IP = "192.0.2.10"
+# In their place, a machine links /opt/meshpass to the tests' own installation.
+NOT_RUN = "python3 -m venv /opt/meshpass\n/opt/meshpass/bin/pip install '.[istiod]'\n"
+
+
+def _blocks():
+    sections = re.split(r"^## (.*)\n", (CHECKOUT / "docs/vms.md").read_text(), flags=re.M)
+    return {
+        title: blocks
+        for title, text in zip(sections[1::2], sections[2::2], strict=True)
+        if (blocks := re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S))
+    }
+
+
+BLOCKS = _blocks()
+# By unpacking, so that a block that is added must be given to a test.
+[INSTALL], [START_CONTROL_PLANE, CALL], [PREPARE_CLUSTER, BUNDLE, LIST], [JOIN] = BLOCKS.values()
+
+
+class Site:
+    """Hosts on one network, with no way out. The first is on its hub."""
+
+    def __init__(self, world):
+        needs.programs("curl", package="curl")
+        self._world, self.network = world, world.keep(Network())
+        self.network.hub.ip(f"address add {CONTROL_PLANE_IP}/32 dev lo")
+        self.hosts = {}
+        self.control_plane = self._host("control-plane", self.network.hub)
+
+    def machine(self, name, **families):
+        return self._host(name, self.network.pod(**families))
+
+    def _host(self, name, namespace):
+        self.hosts[name] = Machine(self._world, namespace, name)
+        assert NOT_RUN in INSTALL
+        self.run(self.hosts[name], INSTALL.replace(NOT_RUN, ""))
+        return self.hosts[name]
+
+    def run(self, host, block):
+        """A shell takes every line but those of systemctl and scp. Returns what it printed."""
+        printed = ""
+        for part in re.split(r"^((?:systemctl|scp) .*)\n", block, flags=re.M):
+            if part.startswith("systemctl "):
+                host.systemd.control(*shlex.split(part)[1:])
+            elif copy := re.fullmatch(r"scp -rp (\S+) root@(\S+):(\S+)", part):
+                shutil.copytree(host.path(copy[1]), self.hosts[copy[2]].path(copy[3]))
+            elif part:
+                done = host.shell(part)
+                printed += done.stdout + done.stderr
+        return printed
+
+    def application(self, machine):
+        """On port 8080. Its probe passes while `is_healthy` is true."""
+        made = self._world.keep(machine.namespace.call(Application, machine.name, "0.0.0.0", 8080))
+        made.is_healthy = True
+        made.routes["/ready"] = lambda _: (200 if made.is_healthy else 500, b"", {})
+        return made
+
+
+def until_answered(caller, url, status):
+    def is_answered():
+        return caller.shell(f"curl -s -o /dev/null -w '%{{http_code}}' {url}", check=False).stdout
+
+    until(lambda: is_answered() == str(status), f"{status} from {url}", within=40)
+
+
+def plain_text_status(caller, machine):
+    """Of a request from outside the mesh; 0 if there is no answer."""
+    return caller.namespace.call(lambda: fetch(8080, address=machine.namespace.ipv4)).status
+
+
+def verify_leaves_and_returns(application, caller, url):
+    application.is_healthy = False
+    until_answered(caller, url, 503)
+    application.is_healthy = True
+    until_answered(caller, url, 200)
+
+
+def verify_rejoins_with_no_token(machine, caller, url):
+    chain = machine.path("/var/lib/meshpass/etc/certs/cert-chain.pem")
+    assert not machine.path("/etc/meshpass/istio-token").exists()
+    before = chain.read_text()
+    # It would serve its kept certificate for hours, so make that one due.
+    machine.path("/etc/meshpass/sidecar.env").write_text("SECRET_GRACE_PERIOD_RATIO=1\n")
+
+    machine.reboot()
+
+    until(lambda: chain.read_text() != before, "a new certificate")
+    until_answered(caller, url, 200)

@@ -1,0 +1,163 @@
+"""Runs installed units as systemd would, less its system call filters and most of its sandbox."""
+
+import ctypes
+import functools
+import os
+import shlex
+import subprocess
+from collections import defaultdict
+from itertools import count, takewhile
+from pathlib import Path
+
+from tests.support import needs
+from tests.support.programs import Program
+
+
+@functools.cache
+def _library():
+    needs.programs("systemd-analyze", "systemd-sysusers", package="systemd")
+    found = [
+        path
+        for pattern in ("lib*/systemd", "lib/*/systemd")
+        for path in Path("/usr").glob(f"{pattern}/libsystemd-shared-*.so")
+    ]
+    return ctypes.CDLL(found[0]) if found else needs.unavailable("systemd's library is missing")
+
+
+def read_environment_file(path):
+    """By the function that systemd itself uses for EnvironmentFile."""
+    lines = ctypes.POINTER(ctypes.c_char_p)()
+    status = _library().load_env_file(None, os.fsencode(path), ctypes.byref(lines))
+    assert status >= 0, f"{path}: {os.strerror(-status)}"
+    found = takewhile(bool, (lines[index] for index in count())) if lines else ()
+    return dict(line.decode().split("=", 1) for line in found)
+
+
+class Unit:
+    def __init__(self, world, machine, name):
+        self._world, self._machine, self.name = world, machine, name
+        self.is_active, self.main = False, None
+        self.settings = defaultdict(list)
+        text = machine.path(f"/etc/systemd/system/{name}.service").read_text()
+        for line in text.replace("\\\n", " ").splitlines():
+            if "=" in line and not line.startswith("#"):
+                key, value = line.split("=", 1)
+                assert not set(value) & set("$%\\"), "the stand-in expands nothing"
+                self.settings[key].append(value)
+
+    @property
+    def required(self):
+        return [name.removesuffix(".service") for name in self.settings["Requires"]]
+
+    @property
+    def state(self):
+        return [f"/var/lib/{name}" for name in self.settings["StateDirectory"]]
+
+    def start(self):
+        for folder in self.state:
+            (user,), (mode,) = self.settings["User"], self.settings["StateDirectoryMode"]
+            self._machine.shell(f"install -d -o {user} -g {user} -m {mode} {folder}")
+        self.run("ExecStartPre")
+        if self.settings["Type"] == ["oneshot"]:
+            self.run("ExecStart")
+        else:
+            (line,) = self.settings["ExecStart"]
+            folder = self._world.new_folder(f"{self._machine.name}-{self.name}")
+            self.main = self._world.keep(Program(folder, self._command(line))).start()
+        self.run("ExecStartPost")
+        self.is_active = True
+
+    def stop(self):
+        self.run("ExecStop")
+        if self.main:
+            self.main.stop()
+        self.is_active = False
+
+    def run(self, key):
+        """A line whose failure systemd would pass over must succeed here too."""
+        for line in self.settings[key]:
+            done = subprocess.run(self._command(line), capture_output=True, text=True, timeout=60)
+            assert done.returncode == 0, f"{line}\n{done.stderr}{self.main and self.main.log}"
+
+    def _command(self, line):
+        words = shlex.split(line.lstrip("-+"))
+        sandbox = [] if line.startswith("+") else [*self._read_only(), *self._privileges()]
+        (folder,) = self.settings["WorkingDirectory"] or ["/"]
+        return [*self._machine.prefix(self._variables()), *sandbox, "env", "-C", folder, *words]
+
+    def _variables(self):
+        words = (word for line in self.settings["Environment"] for word in shlex.split(line))
+        variables = dict(word.split("=", 1) for word in words)
+        for name in self.settings["EnvironmentFile"]:
+            path = self._machine.path(name.removeprefix("-"))
+            if path.exists() or not name.startswith("-"):
+                variables |= read_environment_file(path)
+        return variables
+
+    def _read_only(self):
+        """With /var/tmp for PrivateTmp, as the checkout may lie in /tmp."""
+        assert self.settings["ProtectSystem"] == ["strict"]
+        writable = [*self.state, *(path.lstrip("-") for path in self.settings["ReadWritePaths"])]
+        script = f"""
+            for path in {" ".join(writable)}; do mount --bind $path $path; done
+            mount -t tmpfs tmpfs /var/tmp
+            for path in / /etc /opt /run /usr/local /var/lib; do mount -o remount,bind,ro $path; done
+            umask {self.settings["UMask"][0]}
+            exec "$@"
+        """
+        return ["unshare", "--mount", "sh", "-ec", script, "sandbox"]
+
+    def _privileges(self):
+        (names,) = self.settings["CapabilityBoundingSet"]
+        kept = "".join(f",+{name.removeprefix('CAP_').lower()}" for name in names.split())
+        words = ["setpriv", "--no-new-privs", "--pdeathsig=keep", "--inh-caps=-all"]
+        for user in self.settings["User"]:
+            words += [f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+        return [*words, f"--bounding-set=-all{kept}"]
+
+
+class Systemd:
+    def __init__(self, world, machine):
+        _library()
+        self._world, self._machine = world, machine
+        self.units, self._enabled = {}, []
+
+    def control(self, *words):
+        """Takes the arguments of `systemctl`."""
+        match words:
+            case ["daemon-reload"]:
+                assert not self.units, "units are read on their first use"
+            case ["enable", "--now", name]:
+                assert self._unit(name).settings["WantedBy"] == ["multi-user.target"]
+                self._enabled.append(name)
+                self._start(name)
+            case ["reload", name]:
+                self._unit(name).run("ExecReload")
+            case ["stop", name]:
+                self._unit(name).stop()
+                for other in map(self._unit, self._unit(name).required):
+                    if other.settings["StopWhenUnneeded"] == ["yes"]:
+                        other.stop()
+            case _:
+                raise NotImplementedError(words)
+
+    def lose_power(self):
+        for unit in self.units.values():
+            if unit.main:
+                unit.main.kill()
+            unit.is_active = False
+
+    def boot(self):
+        for name in self._enabled:
+            self._start(name)
+
+    def _start(self, name):
+        if not (unit := self._unit(name)).is_active:
+            for other in unit.required:
+                self._start(other)
+            unit.start()
+
+    def _unit(self, name):
+        if name not in self.units:
+            self.units[name] = Unit(self._world, self._machine, name)
+        return self.units[name]
