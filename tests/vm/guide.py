@@ -26,7 +26,7 @@ def _blocks():
 
 BLOCKS = _blocks()
 # By unpacking, so that a block that is added must be given to a test.
-[INSTALL], [START_CONTROL_PLANE, CALL], [PREPARE_CLUSTER, BUNDLE, LIST], [JOIN] = BLOCKS.values()
+[INSTALL], [START_CONTROL_PLANE, CALL], [EXPOSE, BUNDLE, LIST], [JOIN] = BLOCKS.values()
 
 
 class Site:

@@ -28,8 +28,8 @@ def test_two_machines_join_a_standalone_istiod(world):
     for host, folder in ((api, "meshpass"), (site.control_plane, "meshpass-istiod")):
         assert "denied" in host.shell(f"{as_nobody} ls /var/lib/{folder}", check=False).stderr
 
-    guide.verify_leaves_and_returns(application, web, URL)
     guide.verify_rejoins_with_no_token(api, web, URL)
+    guide.verify_leaves_and_returns(application, web, URL)
 
     api.systemd.units["meshpass-agent"].main.kill()
     assert guide.plain_text_status(site.control_plane, api) == 0

@@ -1,0 +1,17 @@
+"""What systemd's own checks say of the units, once the guide has installed them."""
+
+from tests.vm import guide
+from tests.vm.machine import CHECKOUT
+
+MOST_EXPOSURE = {"meshpass-agent": 20, "meshpass-capture": 25, "meshpass-istiod": 20}  # of 100
+
+
+def test_the_units_are_valid_and_hardened(world):
+    host = guide.Site(world).control_plane
+    assert {path.stem for path in CHECKOUT.glob("deploy/systemd/*.service")} == {*MOST_EXPOSURE}
+
+    for name, most in MOST_EXPOSURE.items():
+        path = f"/etc/systemd/system/{name}.service"
+        # An unknown setting is only a warning.
+        assert "meshpass" not in host.shell(f"systemd-analyze verify {path}").stderr
+        host.shell(f"systemd-analyze security --offline=true --threshold={most} {path}")
