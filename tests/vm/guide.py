@@ -3,9 +3,14 @@
 import re
 import shlex
 import shutil
+import socketserver
+import threading
+
+import dns.message
+import dns.rcode
 
 from tests.support import needs
-from tests.support.namespaces import Network
+from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.waiting import until
 from tests.support.web import Application, fetch
 from tests.vm.machine import CHECKOUT, Machine
@@ -29,6 +34,23 @@ BLOCKS = _blocks()
 [INSTALL], [START_CONTROL_PLANE, CALL], [EXPOSE, BUNDLE, LIST], [JOIN] = BLOCKS.values()
 
 
+class _NameServer(socketserver.UDPServer):
+    """Knows no name, so any that resolves is the mesh's or the bundle's."""
+
+    def __init__(self):
+        super().__init__((HUB_IPV4, 53), None)
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def finish_request(self, request, client):
+        reply = dns.message.make_response(dns.message.from_wire(request[0]), True)
+        reply.set_rcode(dns.rcode.NXDOMAIN)
+        self.socket.sendto(reply.to_wire(), client)
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
 class Site:
     """Hosts on one network, with no way out. The first is on its hub."""
 
@@ -36,6 +58,7 @@ class Site:
         needs.programs("curl", package="curl")
         self._world, self.network = world, world.keep(Network())
         self.network.hub.ip(f"address add {CONTROL_PLANE_IP}/32 dev lo")
+        world.keep(self.network.hub.call(_NameServer))
         self.hosts = {}
         self.control_plane = self._host("control-plane", self.network.hub)
 
@@ -71,7 +94,9 @@ class Site:
 
 def until_answered(caller, url, status):
     def is_answered():
-        return caller.shell(f"curl -s -o /dev/null -w '%{{http_code}}' {url}", check=False).stdout
+        return caller.shell(
+            f"curl -s -m 5 -o /dev/null -w '%{{http_code}}' {url}", check=False
+        ).stdout
 
     until(lambda: is_answered() == str(status), f"{status} from {url}", within=40)
 
@@ -92,8 +117,8 @@ def verify_rejoins_with_no_token(machine, caller, url):
     chain = machine.path("/var/lib/meshpass/etc/certs/cert-chain.pem")
     assert not machine.path("/etc/meshpass/istio-token").exists()
     before = chain.read_text()
-    # It would serve its kept certificate for hours, so make that one due.
-    machine.path("/etc/meshpass/sidecar.env").write_text("SECRET_GRACE_PERIOD_RATIO=1\n")
+    # It would serve its kept certificate for hours, and so not ask the CA.
+    machine.path("/etc/meshpass/sidecar.env").write_text("MESHPASS_KEEP_CREDENTIAL=false\n")
 
     machine.reboot()
 

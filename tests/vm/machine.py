@@ -42,9 +42,9 @@ def _set_up(name):
         umask 022
         mount -t tmpfs -o mode=755 tmpfs /run
         for folder in /etc /opt /usr/local /var/lib; do
-            layer=/run/layers$folder
-            mkdir -p $layer/upper $layer/work
-            mount -t overlay -o lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work own $folder
+            own=/run/layers$folder
+            mkdir -p $own/upper $own/work
+            mount -t overlay -o lowerdir=$folder,upperdir=$own/upper,workdir=$own/work own $folder
         done
         {opened}
         hostname {name}

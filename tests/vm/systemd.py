@@ -101,7 +101,9 @@ class Unit:
         script = f"""
             for path in {" ".join(writable)}; do mount --bind $path $path; done
             mount -t tmpfs tmpfs /var/tmp
-            for path in / /etc /opt /run /usr/local /var/lib; do mount -o remount,bind,ro $path; done
+            for path in / /etc /opt /run /usr/local /var/lib; do
+                mount -o remount,bind,ro $path
+            done
             umask {self.settings["UMask"][0]}
             exec "$@"
         """

@@ -1,4 +1,4 @@
-"""The guide's second path, with the chart in a real API server, and the command's refusals there."""
+"""The guide's second path, with the chart in a real API server, and the refusals there."""
 
 import json
 import tempfile
