@@ -3,7 +3,6 @@
 Whatever it writes to /etc, /opt, /usr/local, /var/lib and /run stays in its own memory.
 """
 
-import os
 import shlex
 import subprocess
 import sys
@@ -77,7 +76,7 @@ class Machine:
         return [*words, "env", "-i", f"--chdir={HOME}", *map("=".join, variables.items())]
 
     def path(self, inside):
-        return Path(f"/proc/{self._holder.pid}/root", os.path.join(HOME, inside).lstrip("/"))  # noqa: PTH118
+        return Path(f"/proc/{self._holder.pid}/root", Path(HOME, inside).relative_to("/"))
 
     def shell(self, script, check=True):
         """As root, in its home."""

@@ -182,6 +182,16 @@ def test_a_probe_that_the_agent_would_refuse(operator):
     assert "the probe of WorkloadGroup shop/api" in operator.refusal()
 
 
+def test_an_unknown_field_is_passed_on_whatever_its_name(operator):
+    operator.define(group(metadata={"annotations": {"proxy.istio.io/config": "1: one"}}))
+
+    operator.bundle()
+
+    assert (
+        yaml.safe_load((operator.output / "mesh.yaml").read_text())["defaultConfig"]["1"] == "one"
+    )
+
+
 def test_another_meshs_settings(operator, tmp_path):
     save(other := tmp_path / "mesh.yaml", "{}")
 

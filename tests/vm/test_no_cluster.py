@@ -25,8 +25,10 @@ def test_two_machines_join_a_standalone_istiod(world):
     assert "ISTIO_INBOUND" in api.shell("ip6tables-save").stdout
     assert token not in printed + "".join(program.log for program in world.programs)
     as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
-    for host, folder in ((api, "meshpass"), (site.control_plane, "meshpass-istiod")):
-        assert "denied" in host.shell(f"{as_nobody} ls /var/lib/{folder}", check=False).stderr
+    assert "denied" in api.shell(f"{as_nobody} ls /var/lib/meshpass", check=False).stderr
+    bundle = "meshpass vm bundle api -n shop -o other --state-dir /var/lib/meshpass-istiod"
+    refused = site.control_plane.shell(f"{as_nobody} /opt/meshpass/bin/{bundle}", check=False)
+    assert "Permission denied. Run this as root" in refused.stderr
 
     guide.verify_rejoins_with_no_token(api, web, URL)
     guide.verify_leaves_and_returns(application, web, URL)

@@ -43,7 +43,7 @@ def public_files(
         **_identity(mesh, group),
     }
     fields = {
-        camel_case(name): value
+        camel_case(str(name)): value
         for _, layer in layers
         for name, value in (layer or {}).items()
         if value is not None

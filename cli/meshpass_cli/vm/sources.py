@@ -11,8 +11,7 @@ from meshpass._internal import pem
 from meshpass._internal.addresses import Address
 from meshpass._internal.credential import ROOTS_FILE, Certificates
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import MIB, read_text
-from meshpass._internal.settings import camel_case
+from meshpass._internal.files import MIB, is_absent, read_text
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.admin import survey
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
@@ -44,8 +43,9 @@ class Mesh(NamedTuple):
     def parse(cls, text: str, origin: str, roots: Certificates) -> "Mesh":
         config, _ = parse_mesh_config(text, origin)
         address = Address.parse_remote(config.default_config.discovery_address)
-        fields = {camel_case(name): value for name, value in parse_mapping(text, origin).items()}
-        return cls(origin, config.trust_domain, address, fields.get("defaultConfig") or {}, roots)
+        fields = parse_mapping(text, origin)
+        defaults = fields.get("defaultConfig") or fields.get("default_config") or {}
+        return cls(origin, config.trust_domain, address, defaults, roots)
 
 
 class Token(NamedTuple):
@@ -74,7 +74,7 @@ class Standalone:
 
     def __init__(self, state: Path, config: Path, mesh_file: Path | None) -> None:
         self._state, self._config, self._mesh_file = state, config, mesh_file
-        if os.path.isdir(state) and not os.access(state, os.R_OK | os.X_OK):  # noqa: PTH112
+        if not (is_absent(state) or os.access(state, os.R_OK)):
             raise MeshpassError(
                 f"cannot read {state}: Permission denied",
                 "Run this as root, or as the user that runs istiod.",
