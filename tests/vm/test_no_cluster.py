@@ -27,8 +27,8 @@ def test_two_machines_join_a_standalone_istiod(world):
     as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
     assert "denied" in api.shell(f"{as_nobody} ls /var/lib/meshpass", check=False).stderr
     bundle = "meshpass vm bundle api -n shop -o other --state-dir /var/lib/meshpass-istiod"
-    refused = site.control_plane.shell(f"{as_nobody} /opt/meshpass/bin/{bundle}", check=False)
-    assert "Permission denied. Run this as root" in refused.stderr
+    script = f"COLUMNS=200 {as_nobody} /opt/meshpass/bin/{bundle}"
+    assert "readable" in site.control_plane.shell(script, check=False).stderr
 
     guide.verify_rejoins_with_no_token(api, web, URL)
     guide.verify_leaves_and_returns(application, web, URL)

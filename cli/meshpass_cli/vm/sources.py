@@ -11,7 +11,7 @@ from meshpass._internal import pem
 from meshpass._internal.addresses import Address
 from meshpass._internal.credential import ROOTS_FILE, Certificates
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import MIB, is_absent, read_text
+from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.admin import survey
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
@@ -74,11 +74,6 @@ class Standalone:
 
     def __init__(self, state: Path, config: Path, mesh_file: Path | None) -> None:
         self._state, self._config, self._mesh_file = state, config, mesh_file
-        if not (is_absent(state) or os.access(state, os.R_OK)):
-            raise MeshpassError(
-                f"cannot read {state}: Permission denied",
-                "Run this as root, or as the user that runs istiod.",
-            )
         self._key = TokenKey.load(StateDirectory(state))
 
     async def mesh(self) -> Mesh:
