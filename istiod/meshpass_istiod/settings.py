@@ -89,6 +89,12 @@ class Environment(GrpcSettings):
         "./etc/cacerts",
         "Holds an issuer to sign with, in place of a root of istiod's own.",
     )
+    local_gateways = Setting(
+        "PILOT_SCOPE_GATEWAY_TO_NAMESPACE",
+        boolean,
+        "false",
+        "A Gateway selects proxies of its own namespace alone.",
+    )
     multi_root = Setting(
         "ISTIO_MULTIROOT_MESH",
         boolean,

@@ -5,6 +5,7 @@ A test moves each message itself, so it can cause any delay and any loss.
 
 import asyncio
 from collections import deque
+from functools import partial
 from types import SimpleNamespace
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
@@ -21,9 +22,11 @@ from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, NAME_
 from meshpass._internal.xds.variants import DELTA
 from meshpass_istiod.ca.mesh_roots import MeshRoots
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.publisher import Publisher
+from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.stream import Stream
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.registry.registry import Registry
@@ -65,7 +68,13 @@ class Replica:
         self._registry = Registry(parts, mesh)
         keys = IssuerKeys((), 300, SystemClock())
         self.publisher = Publisher(
-            self._registry, mesh, Watched(MeshRoots()), Watched(frozenset()), keys, "cluster.local"
+            self._registry,
+            mesh,
+            Watched(MeshRoots()),
+            Watched(frozenset()),
+            keys,
+            Credentials(None, None),
+            partial(Rules, domain="cluster.local"),
         )
         self.apply(objects)
         _start(self.publisher.run())

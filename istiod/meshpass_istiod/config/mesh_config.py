@@ -16,6 +16,7 @@ from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config import providers
 from meshpass_istiod.config.connections import check_duration
 from meshpass_istiod.config.fields import Model, checked, require
+from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
 from meshpass_istiod.config.traffic import LocalityLbSetting
@@ -49,6 +50,7 @@ class CertificateData(Model, frozen=True):
 
 class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
     discovery_address: str = "istiod.istio-system.svc:15012"
+    gateway_topology: Topology = Topology()
     as_json: str = "{}"  # all that was given, which the injector hands to agents
 
     def __post_init__(self) -> None:

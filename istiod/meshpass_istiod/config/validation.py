@@ -9,6 +9,7 @@ import msgspec
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.fields import Labels, Model
+from meshpass_istiod.config.gateway import Gateway
 from meshpass_istiod.config.policies import AccessPolicy, Denial, PeerAuthentication
 from meshpass_istiod.config.request_authentication import RequestAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
@@ -23,6 +24,8 @@ FieldPath = tuple[str | int, ...]
 
 SECURITY_GROUP = "security.istio.io"
 GROUPS = (SECURITY_GROUP, "networking.istio.io", "telemetry.istio.io", "extensions.istio.io")
+GATEWAY_API_GROUP = "gateway.networking.k8s.io"
+GATEWAY_API_REFUSAL = "the Kubernetes Gateway API is not supported; use Istio's Gateway"
 HEALTH_CHECKED = "proxy.istio.io/health-checks-enabled"  # an annotation
 
 _POLICY_KINDS = ("peerauthentication", "authorizationpolicy", "requestauthentication")
@@ -34,6 +37,7 @@ _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
     "WorkloadGroup": (WorkloadGroup, _NETWORKING),
     "VirtualService": (VirtualService, _NETWORKING),
     "DestinationRule": (DestinationRule, _NETWORKING),
+    "Gateway": (Gateway, _NETWORKING),
     "Sidecar": (Sidecar, _NETWORKING),
     "PeerAuthentication": (PeerAuthentication, _SECURITY),
     "AuthorizationPolicy": (AuthorizationPolicy, _SECURITY),
@@ -100,6 +104,7 @@ class Manifest:
         self._content, self._spec_as_given = without_nulls(content), content.get("spec")
         self._api_version = str(content.get("apiVersion") or "")
         self.kind = str(content.get("kind") or "")
+        self.is_gateway_api = self._api_version.startswith(f"{GATEWAY_API_GROUP}/")
         self.is_policy = SECURITY_GROUP in self._api_version or self.kind.lower() in _POLICY_KINDS
         self.is_istio = self.is_policy or self.kind in _KINDS or "istio.io" in self._api_version
         if not (self.is_istio or self.kind) and content.keys() & {"metadata", "spec"}:

@@ -16,7 +16,7 @@ def other_names(service: Service, namespace: str, domain: str) -> list[str]:
         names += [f"*.{name}" for name in (host, *names)]  # a headless service's pods
     for address in service.addresses:
         if "/" not in address:
-            names.append(_as_domain(address))
+            names.append(as_domain(address))
     return names
 
 
@@ -25,10 +25,10 @@ class Domains:
 
     def __init__(self, hosts: Iterable[str]) -> None:
         # A host outranks another's short name or address.
-        self._taken = set(map(_as_domain, hosts))
+        self._taken = set(map(as_domain, hosts))
 
     def claim(self, host: str, others: Iterable[str] = ()) -> tuple[str, ...]:
-        granted = [_as_domain(host)]
+        granted = [as_domain(host)]
         for name in others:
             if name not in self._taken:
                 self._taken.add(name)
@@ -36,5 +36,5 @@ class Domains:
         return tuple(granted)
 
 
-def _as_domain(host: str) -> str:
+def as_domain(host: str) -> str:
     return f"[{host.lower()}]" if ":" in host else host

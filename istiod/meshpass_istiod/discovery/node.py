@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import grpc
+import msgspec
 from google.protobuf.json_format import MessageToDict
 
 from meshpass._internal import rpc
@@ -10,6 +11,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.fields import is_ip
+from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.model.services import Pairs, pairs_of
 
@@ -36,6 +38,10 @@ class Node(NamedTuple):
     checks_health: bool = False
     version: str = ""  # of Istio, that it stands in for
     answers_for_consumers: bool = False
+    is_proven: bool = False  # its identity, which on the plain-text port is only a claim
+    is_gateway: bool = False
+    topology: Topology | None = None  # unless it leaves that to the mesh
+    is_unprivileged: bool = False
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -43,6 +49,7 @@ class Node(NamedTuple):
         if len(parts) != 4 or parts[0] not in ("sidecar", "router"):
             raise NodeError(f"the first request needs a node id of the form {_ID_FORM}")
         _, address, qualified_name, domain = parts
+        is_gateway = parts[0] == "router"
         metadata = _metadata_of(message)
         name, dot, namespace = qualified_name.rpartition(".")
         namespaces = [metadata.get("NAMESPACE") or domain.partition(".")[0], dot and namespace]
@@ -59,7 +66,7 @@ class Node(NamedTuple):
         proxy_config, where = metadata.get("PROXY_CONFIG"), message.locality
         return cls(
             Claims(identity, pod or own_name, bool(pod), addresses, labels, static_labels),
-            captured=metadata.get("INTERCEPTION_MODE") != "NONE",
+            captured=not is_gateway and metadata.get("INTERCEPTION_MODE") != "NONE",
             is_proxyless=metadata.get("GENERATOR") == "grpc",
             locality=f"{where.region}/{where.zone}/{where.sub_zone}".rstrip("/"),
             network=str(metadata.get("NETWORK", "")),
@@ -67,6 +74,10 @@ class Node(NamedTuple):
             checks_health=isinstance(proxy_config, dict) and "readinessProbe" in proxy_config,
             answers_for_consumers=bool(metadata.get(rpc.ANSWERS_FOR_CONSUMERS)),
             version=str(metadata.get("ISTIO_VERSION", "")),
+            is_proven=caller is not None,
+            is_gateway=is_gateway,
+            topology=_topology_in(proxy_config) if is_gateway else None,
+            is_unprivileged=metadata.get("UNPRIVILEGED_POD") == "true",
         )
 
     @property
@@ -82,6 +93,15 @@ def _metadata_of(message: Any) -> dict[str, Any]:
         return MessageToDict(message.metadata)
     except ValueError as error:
         raise NodeError(f"the node's metadata cannot be read: {error}") from None
+
+
+def _topology_in(proxy_config: object) -> Topology | None:
+    given = proxy_config.get("gatewayTopology") if isinstance(proxy_config, dict) else None
+    try:
+        # Not strict, as a node's metadata has every number as a float.
+        return msgspec.convert(given, Topology | None, strict=False)
+    except msgspec.ValidationError as error:
+        raise NodeError(f"the proxy's gatewayTopology: {error}") from None
 
 
 def _labels_in(metadata: dict[str, Any], field: str) -> Pairs:

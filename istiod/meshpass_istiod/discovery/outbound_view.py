@@ -7,6 +7,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.discovery import proxyless
+from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
 from meshpass_istiod.discovery.name_table import name_table
 from meshpass_istiod.discovery.outbound import Outbound, outbound_listeners
 from meshpass_istiod.discovery.outbound_clusters import assignments_of, clusters_of
@@ -20,15 +21,18 @@ def table_of(resources: Iterable[Resource]) -> Table:
 
 
 class OutboundView:
-    def __init__(self, scope: Scope, catalog: Catalog, *, is_proxyless: bool) -> None:
-        self._scope = scope
+    def __init__(
+        self, scope: Scope, catalog: Catalog, *, is_proxyless: bool, is_gateway: bool = False
+    ) -> None:
+        self._is_gateway = is_gateway
+        self.scope = scope
         self._catalog = catalog
         self._is_proxyless = is_proxyless
         self._assignments: dict[str, Table] = {}  # by the proxy's locality
 
     @property
     def services(self) -> Mapping[str, Service]:
-        return self._scope.services
+        return self.scope.services
 
     @property
     def warnings(self) -> list[str]:
@@ -41,12 +45,12 @@ class OutboundView:
             return self._tables.get(type_url, EMPTY)
         if locality not in self._assignments:
             self._assignments[locality] = Table(
-                self._assign(self._scope.services.values(), locality)
+                self._assign(self.scope.services.values(), locality)
             )
         return self._assignments[locality]
 
     def move_endpoints(self, keys: Set[ServiceKey]) -> None:
-        services = (self._scope.services.get(host) for _, host in keys)
+        services = (self.scope.services.get(host) for _, host in keys)
         if moved := [service for service in services if service and service.key in keys]:
             for locality, table in self._assignments.items():
                 self._assignments[locality] = Table(table.resources | self._assign(moved, locality))
@@ -57,21 +61,23 @@ class OutboundView:
             resource.name: resource
             for service in services
             for resource in assign(
-                self._scope, service, self._catalog.endpoints_of(service.key), locality
+                self.scope, service, self._catalog.endpoints_of(service.key), locality
             )
         }
 
     @cached_property
     def _names(self) -> Table:
-        return table_of([name_table(self._scope)])
+        return table_of([name_table(self.scope)])
 
     @cached_property
     def _listening(self) -> Outbound:
-        return outbound_listeners(self._scope)
+        if self._is_gateway:  # its Gateways give it its listeners
+            return Outbound([], [], [BLACK_HOLE], [])
+        return outbound_listeners(self.scope)
 
     @cached_property
     def _tables(self) -> dict[str, Table]:
-        scope = self._scope
+        scope = self.scope
         if self._is_proxyless:
             return {
                 url: table_of(found) for url, found in proxyless.client_resources(scope).items()

@@ -1,7 +1,7 @@
 """Turns the registry's changes into snapshots, and wakes the streams that each one concerns."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, Protocol
 
@@ -11,6 +11,8 @@ from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.ca.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocations import Account
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.resources import Config
+from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery import metrics
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.access.release import Release
@@ -35,9 +37,11 @@ class Publisher:
         roots: Watched[MeshRoots],
         revoked: Watched[frozenset[Account] | None],
         keys: IssuerKeys,
-        domain: str,
+        credentials: Credentials,
+        make_rules: Callable[[Config, MeshConfig], Rules],
     ) -> None:
         self.registry = registry
+        self.credentials = credentials
         self.snapshot: Snapshot | None = None
         self.root_bundle: Table = EMPTY
         self.roots = MeshRoots()  # that `root_bundle` has
@@ -49,7 +53,7 @@ class Publisher:
         self._revoked = revoked
         self._keys = keys
         self._policies = Release(keys, registry.changed.set)
-        self._domain = domain
+        self._make_rules = make_rules
         self._bundled: tuple[object, object] | None = None
         self._followers: set[Follower] = set()
 
@@ -104,7 +108,7 @@ class Publisher:
             config, mesh = last.rules.config, last.rules.mesh
         catalog, cause = self.registry.catalog, "config"
         if not (last and last.rules.config is config and last.rules.mesh is mesh):
-            self.snapshot = Snapshot(Rules(config, mesh, self._domain), access, catalog)
+            self.snapshot = Snapshot(self._make_rules(config, mesh), access, catalog)
         elif changes.services:
             cause = "service"
             self.snapshot = Snapshot(last.rules, access, catalog)

@@ -5,15 +5,18 @@ from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.discovery.destination_rules import DestinationRules
+from meshpass_istiod.discovery.gateways.servers import Gateways
 from meshpass_istiod.discovery.security import Security
 from meshpass_istiod.discovery.virtual_services import VirtualServices
 from meshpass_istiod.model.services import Workload
 
-_NO_SIDECAR = ConfigResource(Key("Sidecar", "", ""), Sidecar())
+NO_SIDECAR = ConfigResource(Key("Sidecar", "", ""), Sidecar())
 
 
 class Rules:
-    def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
+    def __init__(
+        self, config: Config, mesh: MeshConfig, domain: str, *, local_gateways: bool = False
+    ) -> None:
         self.config = config
         self.mesh = mesh
         self.domain = domain  # the cluster's DNS suffix
@@ -22,6 +25,7 @@ class Rules:
         self.security = Security(config, mesh.root_namespace)
         self.virtual_services = VirtualServices(config, mesh, domain)
         self.destination_rules = DestinationRules(config, mesh, domain)
+        self.gateways = Gateways(config, are_local=local_gateways)
         self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
         self._sidecars: dict[str, list[ConfigResource[Sidecar]]] = {}
         for sidecar in config.all(Sidecar):
@@ -36,4 +40,4 @@ class Rules:
                 return sidecar
         candidates = [*local, *self._sidecars.get(self.mesh.root_namespace, [])]
         defaults = (item for item in candidates if not item.spec.workload_selector.labels)
-        return next(defaults, _NO_SIDECAR)
+        return next(defaults, NO_SIDECAR)

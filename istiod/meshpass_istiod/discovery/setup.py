@@ -1,13 +1,17 @@
 """Builds discovery from the settings."""
 
+from functools import partial
+
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.records import Records
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.publisher import Publisher
+from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.service import DiscoveryService
 from meshpass_istiod.registry.registration import Registration
 from meshpass_istiod.registry.registry import Registry
@@ -19,19 +23,21 @@ def start_discovery(
     registry = Registry(parts, mesh)
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
+    credentials = Credentials(parts.cluster, parts.state)
     publisher = Publisher(
         registry,
         mesh,
         keys.mesh_roots,
         records.revocations.accounts,
         issuer_keys,
-        parts.flags.domain,
+        credentials,
+        partial(Rules, domain=parts.flags.domain, local_gateways=parts.settings.local_gateways),
     )
     parts.checks.append(
         lambda: (
             None if publisher.snapshot else registry.why_unready() or "building the first snapshot"
         )
     )
-    parts.run(registry.run(), issuer_keys.run(), publisher.run())
+    parts.run(registry.run(), issuer_keys.run(), credentials.run(), publisher.run())
     registration = Registration(parts, registry)
     return DiscoveryService(publisher, registration, records.tally.roll, parts.drain.streams)

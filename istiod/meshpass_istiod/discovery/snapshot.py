@@ -16,11 +16,12 @@ from meshpass_istiod.discovery.access.guard import Guard, guard_for
 from meshpass_istiod.discovery.access.policy import Demands
 from meshpass_istiod.discovery.access.providers import authorizer_for
 from meshpass_istiod.discovery.access.selection import Access
+from meshpass_istiod.discovery.gateways.listening import Listening, Post
 from meshpass_istiod.discovery.generators.grpc_listeners import server_routes
 from meshpass_istiod.discovery.inbound import Host, Inbound, inbound_resources
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.outbound_view import OutboundView, table_of
-from meshpass_istiod.discovery.rules import Rules
+from meshpass_istiod.discovery.rules import NO_SIDECAR, Rules
 from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import ServiceKey, Workload
@@ -32,6 +33,7 @@ class View(NamedTuple):
     guard: Guard
     locality: str
     warnings: tuple[str, ...]
+    secret_names: frozenset[str] = frozenset()
 
     def tables(self, type_url: str) -> tuple[Table, ...]:
         outbound, inbound = (
@@ -53,7 +55,8 @@ class Snapshot:
         self.rules = rules
         self.access = access
         self._catalog = catalog
-        self._outbound: dict[tuple[Viewpoint, Key, bool], OutboundView] = {}
+        self._outbound: dict[tuple[Viewpoint, Key, bool, bool], OutboundView] = {}
+        self._gateways: dict[tuple[OutboundView, Post], Listening] = {}
 
     def with_access(self, access: Access) -> "Snapshot":
         """It keeps every outbound view, so a policy is quick to apply in a mesh of any size."""
@@ -66,6 +69,8 @@ class Snapshot:
             view.move_endpoints(keys)
 
     def view_for(self, node: Node, workload: Workload) -> View:
+        if node.is_gateway:
+            return self._gateway_view(node, workload)
         sidecar = self.rules.sidecar_for(workload)
         addresses = node.claims.addresses
         host = Host(
@@ -93,6 +98,29 @@ class Snapshot:
         guard = guard_for(Demands() if node.is_proxyless else demands)
         return View(outbound, tables, guard, workload.locality or node.locality, tuple(warnings))
 
+    def _gateway_view(self, node: Node, workload: Workload) -> View:
+        outbound = self._outbound_for(node, workload, NO_SIDECAR)
+        post = Post(
+            self.rules.gateways.servers_of(workload),
+            workload.labels,
+            self._catalog.target_ports(workload),
+            node.topology or self.rules.mesh.default_config.gateway_topology,
+            node.is_unprivileged,
+        )
+        if (outbound, post) not in self._gateways:
+            self._gateways[outbound, post] = Listening(outbound.scope, post)
+        listening = self._gateways[outbound, post]
+        tables = {
+            type_urls.LISTENER: table_of(listening.listeners),
+            type_urls.ROUTES: table_of(listening.routes),
+        }
+        warnings = [*listening.warnings]
+        demands = self._with_authorizer(self.access.demands_on(workload), outbound, warnings)
+        warnings += cautions(demands, is_proxyless=False, has_tcp_port=listening.has_tcp_port)
+        locality = workload.locality or node.locality
+        guard = guard_for(demands)
+        return View(outbound, tables, guard, locality, tuple(warnings), listening.secret_names)
+
     def _with_authorizer(
         self, demands: Demands, outbound: OutboundView, warnings: list[str]
     ) -> Demands:
@@ -115,8 +143,10 @@ class Snapshot:
     ) -> OutboundView:
         labels = tuple(pair for pair in workload.labels if pair[0] in self.rules.label_keys)
         viewpoint = Viewpoint(workload.namespace, labels, node.captured, node.ip_versions)
-        key = (viewpoint, sidecar.key, node.is_proxyless)
+        key = (viewpoint, sidecar.key, node.is_proxyless, node.is_gateway)
         if key not in self._outbound:
             scope = Scope(viewpoint, sidecar.spec, self.rules, self._catalog.services.values())
-            self._outbound[key] = OutboundView(scope, self._catalog, is_proxyless=node.is_proxyless)
+            self._outbound[key] = OutboundView(
+                scope, self._catalog, is_proxyless=node.is_proxyless, is_gateway=node.is_gateway
+            )
         return self._outbound[key]

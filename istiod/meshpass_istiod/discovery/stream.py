@@ -55,6 +55,7 @@ class Stream:
         self._is_moved = False
         self._seen: Snapshot | None = None
         self._view: View | None = None
+        self._secrets: frozenset[str] = frozenset()
 
     async def run(self, requests: AsyncIterator[Request], context: rpc.Context) -> None:
         send_due = partial(self._send_due, context)
@@ -63,6 +64,7 @@ class Stream:
                 await rpc.converse(requests, self.receive, self._wake, send_due)
             finally:
                 self._slot.release()
+                self._want_secrets(frozenset())
 
     def end(self) -> None:
         """In good order, so that the proxy reconnects at once and logs no error."""
@@ -128,7 +130,19 @@ class Stream:
         if type_url == type_urls.ROOT_BUNDLE:
             self._roots_sent = self._publisher.roots
             return (self._publisher.root_bundle,)
+        if type_url == type_urls.SECRET and self._view:
+            table = self._publisher.credentials.table(self._node.claims.identity, self._secrets)
+            return (table,) if table else None
         return self._view.tables(type_url) if self._view else None
+
+    def _want_secrets(self, names: frozenset[str]) -> None:
+        """It gets those that its own servers name, whatever it asks for."""
+        self._secrets = names if self._node.is_proven else frozenset()
+        identity = self._node.claims.identity
+        self._publisher.credentials.want(self._look_at_secrets, identity, self._secrets)
+
+    def _look_at_secrets(self) -> None:
+        self.look_again(type_urls.SECRET)
 
     def _current_record(self) -> Workload | None:
         """A workload whose record has gone keeps its policies for as long as it is connected."""
@@ -158,4 +172,5 @@ class Stream:
         ):
             log.warning("%s: %s", self._node, warning)
         self._seen, self._record, self._view = snapshot, record, view
+        self._want_secrets(view.secret_names)
         self._session.look_again_at_all()

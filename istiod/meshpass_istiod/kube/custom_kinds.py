@@ -33,9 +33,11 @@ class CustomKinds(Generic[T]):
         trim: Callable[[Json], T],
         on_change: Callable[[Installed, Name, T | None], None],
         on_sync: Callable[[], None],
+        on_other_group: Callable[[str], None],
     ) -> None:
         self._api, self._groups, self._trim = cluster.api, groups, trim
         self._on_change, self._on_sync = on_change, on_sync
+        self._on_other_group = on_other_group
         self._definitions = cluster.watch(kinds.CRDS, self._installed)
         self._definitions.page_size = _PAGE_SIZE
         self._informers: dict[Name, Informer[T]] = {}
@@ -84,8 +86,11 @@ class CustomKinds(Generic[T]):
 
     def _installed(self, item: Json) -> Installed | None:
         spec, conditions = item["spec"], item.get("status", {}).get("conditions") or ()
+        if spec["group"] not in self._groups:
+            self._on_other_group(spec["group"])
+            return None
         # One that was never established has no objects.
-        if spec["group"] not in self._groups or not any(
+        if not any(
             (entry["type"], entry["status"]) == ("Established", "True") for entry in conditions
         ):
             return None

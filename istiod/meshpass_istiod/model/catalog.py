@@ -12,7 +12,7 @@ from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.model.claims import Claims
-from meshpass_istiod.model.definitions import Definition, Member
+from meshpass_istiod.model.definitions import Definition, Member, Target
 from meshpass_istiod.model.index import Index, Selectors
 from meshpass_istiod.model.instances import ENTRY, Instance, Instances
 from meshpass_istiod.model.kube_services import Slice
@@ -84,18 +84,29 @@ class Catalog:
     ) -> tuple[InboundPort, ...]:
         """Sorted, and each number once."""
         found: dict[int, Protocol] = {}
-        is_entry = self.instances.is_entry(workload)
-        keys = self._selectors.selecting(workload.namespace, dict(workload.labels))
-        for definition in sorted(map(self._definitions.__getitem__, keys), key=_rank_of):
-            for target in definition.targets:
-                if number := definition.port_on(workload, target, is_entry=is_entry):
-                    found.setdefault(number, target.protocol)
+        for target, number in self._targets_on(workload):
+            found.setdefault(number, target.protocol)
         for address in addresses:
             self._asked_about.add(place := (workload.namespace, address))
             for key in sorted(self._listers[place]):
                 for port in sorted(self._listings[key][address], key=str):
                     found.setdefault(*port)
         return tuple(InboundPort(*item) for item in sorted(found.items()))
+
+    def target_ports(self, workload: Workload) -> tuple[tuple[int, int], ...]:
+        """The workload's port for each port of the services that select it."""
+        found: dict[int, int] = {}
+        for target, number in self._targets_on(workload):
+            found.setdefault(target.service_port, number)
+        return tuple(found.items())
+
+    def _targets_on(self, workload: Workload) -> Iterator[tuple[Target, int]]:
+        is_entry = self.instances.is_entry(workload)
+        keys = self._selectors.selecting(workload.namespace, dict(workload.labels))
+        for definition in sorted(map(self._definitions.__getitem__, keys), key=_rank_of):
+            for target in definition.targets:
+                if number := definition.port_on(workload, target, is_entry=is_entry):
+                    yield target, number
 
     def update(self, config: Config) -> Changes:
         """Take these ServiceEntries and WorkloadEntries in place of the last call's."""

@@ -1,14 +1,20 @@
 """Follows a cluster's services, pods and Istio's kinds."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.resources import ConfigResource, Key
-from meshpass_istiod.config.validation import GROUPS, SECURITY_GROUP, is_supported
+from meshpass_istiod.config.validation import (
+    GATEWAY_API_GROUP,
+    GATEWAY_API_REFUSAL,
+    GROUPS,
+    SECURITY_GROUP,
+    is_supported,
+)
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.custom_kinds import CustomKinds, Installed
@@ -31,7 +37,7 @@ class ClusterSource:
     ) -> None:
         self.resources: dict[Key, ConfigResource[Model]] = {}  # changes only in `deliver`
         judge = partial(submission_to, revision)
-        self.custom_kinds = CustomKinds(cluster, GROUPS, judge, self._take, wake)
+        self.custom_kinds = CustomKinds(cluster, GROUPS, judge, self._take, wake, _report_group)
         self._wake = wake
         self._pods, self._namespaces = cluster.pods, cluster.namespaces
         self._services = cluster.watch(
@@ -135,6 +141,12 @@ class ClusterSource:
         for line in self._reported[key]:
             if line not in reported:
                 log.warning("%s", line)
+
+
+@cache  # so once
+def _report_group(group: str) -> None:
+    if group == GATEWAY_API_GROUP:
+        log.warning("the cluster has the CRDs of %s: %s", group, GATEWAY_API_REFUSAL)
 
 
 def _is_needed(installed: Installed) -> bool:

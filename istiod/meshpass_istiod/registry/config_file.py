@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import Document, parse_documents
-from meshpass_istiod.config.validation import FieldPath, Finding, InvalidError, Manifest
+from meshpass_istiod.config.validation import (
+    GATEWAY_API_REFUSAL,
+    FieldPath,
+    Finding,
+    InvalidError,
+    Manifest,
+)
 from meshpass_istiod.registry.last_good import Submission
 from meshpass_istiod.registry.submissions import submission_of
 
@@ -63,6 +69,9 @@ def _objects(content: Any, prefix: FieldPath = ()) -> Iterator[tuple[FieldPath, 
 
 
 def _read_object(manifest: Manifest, place: _Place, found: ConfigFile) -> None:
+    if manifest.is_gateway_api:
+        found.warnings.append(f"{place.of()}: {manifest.kind}: {GATEWAY_API_REFUSAL}")
+        return
     if not manifest.is_istio:
         found.warnings.append(f"{place.of()}: {manifest.kind or 'this'} is not Istio's; skipped")
         return

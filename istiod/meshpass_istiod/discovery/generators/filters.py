@@ -40,7 +40,8 @@ def listener(name: str, binds: Sequence[Address], *, is_bound: bool, **fields: A
     # With port reuse, two proxies on one host would share a port, and each other's traffic.
     fields["enable_reuse_port" if is_bound else "bind_to_port"] = {"value": False}
     if fields.get("listener_filters"):
-        fields["listener_filters_timeout"] = {}  # a pool may open connections long before their use
+        # None by default, as a pool may open connections long before their use.
+        fields.setdefault("listener_filters_timeout", {})
     message = Listener(
         name=name,
         address=socket_address(binds[0]),

@@ -38,6 +38,7 @@ _ANNOUNCE_HTTP = extension(
 # These two do nothing until a route configures them.
 _FAULT = extension("envoy.filters.http.fault", HTTPFault())
 _CORS = extension("envoy.filters.http.cors", Cors())
+ROUTING_FILTERS = (_ANNOUNCE_HTTP, _FAULT, _CORS)
 
 
 class Match(NamedTuple):
@@ -116,6 +117,6 @@ def _http_proxy(listener_name: str, port: OutboundPort) -> Fields:
     return filters.http_proxy(
         f"outbound_{listener_name}",
         port.paths,
-        [_ANNOUNCE_HTTP, _FAULT, _CORS],
+        ROUTING_FILTERS,
         rds={"route_config_name": port.routes, "config_source": FROM_ADS},
     )

@@ -29,7 +29,7 @@ _VERSIONS: Fields = {"tls_maximum_protocol_version": "TLSv1_3"}  # Envoy's least
 
 
 def server_tls(trust_domains: tuple[str, ...], *, http: bool) -> Fields:
-    common = _mesh_context(_anyone_in(trust_domains), ["h2", "http/1.1"] if http else [])
+    common = _mesh_context(anyone_in(trust_domains), ["h2", "http/1.1"] if http else [])
     context = tls_pb2.DownstreamTlsContext(
         common_tls_context=common, require_client_certificate={"value": True}
     )
@@ -44,7 +44,7 @@ def mesh_tls(
     # Envoy refuses a longer server name, and nothing in the mesh routes by it.
     context.sni = sni[:255]
     validation = context.common_tls_context.combined_validation_context.default_validation_context
-    for peer in map(_peer_named, identities) if identities else _anyone_in(trust_domains):
+    for peer in map(peer_named, identities) if identities else anyone_in(trust_domains):
         validation.match_typed_subject_alt_names.add(**peer)
     return _client_socket(context)
 
@@ -52,22 +52,22 @@ def mesh_tls(
 def originated_tls(settings: ClientTls, host: str, names: Sequence[str], *, http2: bool) -> Fields:
     """SIMPLE or MUTUAL. `host` is empty where each request names the server."""
     sni = settings.sni or ("" if "*" in host else host)
-    peers = [_peer_named(name) for name in names]
+    peers = [peer_named(name) for name in names]
     if not (peers or settings.ca_certificates):
         # Or anyone with a certificate from a public CA would pass.
         if sni:
-            peers = [_peer_named(sni)]
+            peers = [peer_named(sni)]
         elif host:
             peers = [{"san_type": "DNS", "matcher": {"suffix": host.removeprefix("*")}}]
     common: Fields = {"tls_params": _VERSIONS, "alpn_protocols": ["h2"] if http2 else []}
     if settings.mode == "MUTUAL":
         pair = f"file-cert:{settings.client_certificate}~{settings.private_key}"
-        common["tls_certificate_sds_secret_configs"] = [_file_secret(pair)]
+        common["tls_certificate_sds_secret_configs"] = [file_secret(pair)]
     if not settings.insecure_skip_verify:
         checks: Fields = {"match_typed_subject_alt_names": peers}
         if settings.ca_crl:
             checks["crl"] = {"filename": settings.ca_crl}
-        roots = _file_secret(f"file-root:{settings.ca_certificates or 'system'}")
+        roots = file_secret(f"file-root:{settings.ca_certificates or 'system'}")
         common["combined_validation_context"] = {
             "default_validation_context": checks,
             "validation_context_sds_secret_config": roots,
@@ -89,33 +89,33 @@ def _mesh_context(peers: Iterable[Fields], alpn: Sequence[str]) -> Fields:
     return {
         "tls_params": _VERSIONS,
         "alpn_protocols": alpn,
-        "tls_certificate_sds_secret_configs": [_mesh_secret(secret_names.IDENTITY)],
+        "tls_certificate_sds_secret_configs": [mesh_secret(secret_names.IDENTITY)],
         "combined_validation_context": {
             "default_validation_context": {"match_typed_subject_alt_names": peers},
-            "validation_context_sds_secret_config": _mesh_secret(secret_names.ROOTS),
+            "validation_context_sds_secret_config": mesh_secret(secret_names.ROOTS),
         },
     }
 
 
-def _mesh_secret(name: str) -> Fields:
+def mesh_secret(name: str) -> Fields:
     """Envoy waits for it without end."""
     return {"name": name, "sds_config": {"api_config_source": _AGENT, "initial_fetch_timeout": {}}}
 
 
-def _file_secret(name: str) -> Fields:
+def file_secret(name: str) -> Fields:
     """A missing file must not hold up other clusters. Its own makes no connection meanwhile."""
     source = {"api_config_source": _AGENT, "initial_fetch_timeout": {"seconds": 3}}
     return {"name": name, "sds_config": source}
 
 
-def _anyone_in(trust_domains: Iterable[str]) -> list[Fields]:
+def anyone_in(trust_domains: Iterable[str]) -> list[Fields]:
     return [
         {"san_type": "URI", "matcher": {"prefix": f"spiffe://{domain}/"}}
         for domain in trust_domains
     ]
 
 
-def _peer_named(name: str) -> Fields:
+def peer_named(name: str) -> Fields:
     if "://" in name:
         return {"san_type": "URI", "matcher": {"exact": name}}
     kind = "IP_ADDRESS" if is_ip(name) else "EMAIL" if "@" in name else "DNS"

@@ -1,0 +1,90 @@
+"""Gateway: the ports and hosts that a proxy at the mesh's edge serves."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+
+from meshpass_istiod.config.fields import Labels, Model, PortNumber, is_host, is_ip, require
+from meshpass_istiod.config.protocols import Protocol, protocol_named
+from meshpass_istiod.config.server_tls import ServerTls
+
+_NAMESPACE = re.compile(r"[*.~]|[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+
+
+class GatewayPort(Model, frozen=True):
+    number: PortNumber
+    protocol: str
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        is_served = protocol_named(self.protocol) not in (Protocol.UDP, Protocol.SNIFFED)
+        require(is_served, "protocol", "expected HTTP, HTTP2, GRPC, HTTPS, TLS or TCP")
+
+
+class Server(Model, frozen=True):
+    ignored = ("defaultEndpoint",)
+
+    port: GatewayPort
+    hosts: tuple[str, ...]  # each may start with the namespace of its VirtualServices
+    tls: ServerTls | None = None
+    bind: str = ""
+    name: str = ""
+    default_endpoint: str = ""
+
+    def __post_init__(self) -> None:
+        require(self.hosts, "hosts", "name at least one, or '*'")
+        for entry in self.hosts:
+            namespace, slash, host = entry.rpartition("/")
+            is_valid = (is_host(host) or is_ip(host)) and (
+                not slash or _NAMESPACE.fullmatch(namespace)
+            )
+            require(is_valid, "hosts", f"{entry!r} is not host or namespace/host")
+        require(not self.bind or is_ip(self.bind), "bind", "expected an IP address")
+        protocol = protocol_named(self.port.protocol)
+        if protocol is Protocol.TLS:
+            require(self.tls, "tls", f"{self.port.protocol} needs this")
+        elif self.tls:
+            # Served in plain text, it would not be what its author believes.
+            is_redirect = protocol.is_http and self.tls == ServerTls(
+                https_redirect=self.tls.https_redirect
+            )
+            problem = f"{self.port.protocol} is plain text; for TLS the protocol is HTTPS or TLS"
+            require(is_redirect, "tls", problem)
+
+    @property
+    def is_tls(self) -> bool:
+        return protocol_named(self.port.protocol) is Protocol.TLS
+
+    @property
+    def termination(self) -> ServerTls | None:
+        return self.tls if self.tls and self.tls.mode != "PASSTHROUGH" else None
+
+    @property
+    def reads_http(self) -> bool:
+        is_https = self.port.protocol.upper() == "HTTPS" and bool(self.termination)
+        return is_https or protocol_named(self.port.protocol).is_http
+
+
+class Gateway(Model, frozen=True):
+    servers: Annotated[tuple[Server, ...], msgspec.Meta(min_length=1)]
+    selector: Labels = {}
+
+
+class ProxyProtocol(Model, frozen=True):
+    pass
+
+
+class Topology(Model, frozen=True):
+    """ProxyConfig's `gatewayTopology`: what stands between a gateway and its clients."""
+
+    num_trusted_proxies: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
+    forward_client_cert_details: Literal[
+        "UNDEFINED",
+        "SANITIZE",
+        "FORWARD_ONLY",
+        "APPEND_FORWARD",
+        "SANITIZE_SET",
+        "ALWAYS_FORWARD_ONLY",
+    ] = "UNDEFINED"
+    proxy_protocol: ProxyProtocol | None = None

@@ -1,0 +1,1 @@
+"""The certificates that gateways name by `credentialName`."""

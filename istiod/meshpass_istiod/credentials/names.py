@@ -1,0 +1,36 @@
+"""What a credential is called over SDS."""
+
+from typing import NamedTuple, Self
+
+from meshpass_istiod.config.server_tls import ServerTls
+
+ROOTS_SUFFIX = "-cacert"
+
+# Istio tells the two by the suffix alone, and so fails a certificate whose name has it.
+_PAIR, _ROOTS = "kubernetes://", "kubernetes-roots://"
+
+
+class Wanted(NamedTuple):
+    is_roots: bool
+    secrets: tuple[str, ...]  # the first that exists has it
+
+    @classmethod
+    def named(cls, sds_name: str) -> Self:
+        name = sds_name.partition("://")[2]
+        if not sds_name.startswith(_ROOTS):
+            return cls(False, (name,))
+        return cls(True, tuple(dict.fromkeys((name, name.removesuffix(ROOTS_SUFFIX)))))
+
+
+def key_pair_names(settings: ServerTls) -> list[str]:
+    return [_PAIR + name for name in settings.credentials]
+
+
+def client_roots_name(settings: ServerTls) -> str | None:
+    names = (settings.ca_cert_credential_name, *(x + ROOTS_SUFFIX for x in settings.credentials))
+    name = next(filter(None, names), None)
+    return _ROOTS + name if name and settings.verifies_clients else None
+
+
+def secret_names_of(settings: ServerTls) -> list[str]:
+    return [*key_pair_names(settings), *filter(None, [client_roots_name(settings)])]

@@ -1,0 +1,80 @@
+"""Asks the API server whether an account may read a Secret of its namespace."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NoReturn
+
+from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.credentials.sources import NotYetError
+from meshpass_istiod.kube.api import Api, ApiError
+from meshpass_istiod.kube.kinds import Kind
+
+_REVIEWS = Kind("authorization.k8s.io/v1", "subjectaccessreviews")
+_RECHECK_SECONDS, _RETRY_SECONDS = 60, 2  # of a yes, and of anything else
+_EVERY_SECRET = ""
+
+
+class Permissions:
+    """Of one account. While the API server is away, its last answers hold."""
+
+    def __init__(self, api: Api, reader: SpiffeId, wake: Callable[[], None]) -> None:
+        self._api, self._reader, self._wake = api, reader, wake
+        self._answers: dict[str, bool | None] = {_EVERY_SECRET: None}
+        self._asked = asyncio.Event()
+        self._outage = Outage(
+            get_logger("credentials"),
+            f"cannot ask what {reader} may read",
+            f"asked what {reader} may read",
+        )
+
+    def allow(self, name: str) -> bool:
+        if self._answers[_EVERY_SECRET]:
+            return True
+        if name not in self._answers:
+            self._answers[name] = None
+            self._asked.set()
+        if (answer := self._answers[name]) is None:
+            raise NotYetError
+        return answer
+
+    async def run(self) -> NoReturn:
+        while True:
+            self._asked.clear()
+            try:
+                await self._review()
+                self._outage.clear()
+            except ApiError as error:
+                self._outage.report(error)
+            self._wake()
+            _, *named = answers = list(self._answers.values())
+            is_settled = not self._outage.reason and (answers[0] or (named and all(named)))
+            try:
+                async with asyncio.timeout(_RECHECK_SECONDS if is_settled else _RETRY_SECONDS):
+                    await self._asked.wait()
+            except TimeoutError:
+                pass
+
+    async def _review(self) -> None:
+        if await self._may("list", _EVERY_SECRET):
+            self._answers = {_EVERY_SECRET: True}
+            return
+        self._answers[_EVERY_SECRET] = False
+        for name in list(self._answers)[1:]:
+            self._answers[name] = await self._may("get", name)
+
+    async def _may(self, verb: str, name: str) -> bool:
+        _, namespace, account = self._reader
+        accounts = "system:serviceaccounts"
+        spec = {
+            "user": f"system:serviceaccount:{namespace}:{account}",
+            "groups": [accounts, f"{accounts}:{namespace}", "system:authenticated"],
+            "resourceAttributes": {
+                "namespace": namespace,
+                "verb": verb,
+                "resource": "secrets",
+                "name": name,
+            },
+        }
+        review = await self._api.call("POST", _REVIEWS.path(), {"spec": spec})
+        return review.get("status", {}).get("allowed") is True

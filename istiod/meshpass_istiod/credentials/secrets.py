@@ -1,0 +1,81 @@
+"""A cluster's Secrets. A namespace's are watched only while a gateway in it needs one."""
+
+import asyncio
+from base64 import b64decode
+from collections.abc import Callable, Coroutine, Set
+from typing import Any, NoReturn
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields
+from meshpass_istiod.credentials.permissions import Permissions
+from meshpass_istiod.credentials.sources import NotYetError
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Json
+from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.kube.informer import Informer
+
+# Anyone may write a Gateway, and none may have a gateway sign handshakes with the CA's key.
+_THE_CAS = ("cacerts", "istio-ca-secret")
+
+Spawn = Callable[[Coroutine[Any, Any, NoReturn]], asyncio.Task[NoReturn]]
+
+
+class Secrets:
+    def __init__(self, cluster: Cluster, spawn: Spawn, wake: Callable[[], None]) -> None:
+        self._cluster, self._spawn, self._wake = cluster, spawn, wake
+        self._informers: dict[str, Informer[Fields]] = {}
+        self._permissions: dict[SpiffeId, Permissions] = {}
+        self._tasks: dict[str | SpiffeId, asyncio.Task[NoReturn]] = {}
+
+    def origin(self, reader: SpiffeId, name: str) -> str:
+        return f"the Secret {reader.namespace}/{name}"
+
+    def read(self, reader: SpiffeId, name: str) -> Fields | None:
+        namespace = reader.namespace
+        if namespace == self._cluster.own_namespace and name in _THE_CAS:
+            raise PermissionError(f"{self.origin(reader, name)} is the mesh's CA")
+        informer = self._informer_of(namespace)
+        if not informer.synced.is_set():
+            if informer.outage.reason:
+                raise MeshpassError(
+                    f"istiod cannot list the Secrets of {namespace}: {informer.outage.reason}",
+                    "Add that namespace to the chart's credentialNamespaces.",
+                )
+            raise NotYetError
+        if (fields := informer.items.get((namespace, name))) is None:
+            return None
+        if not self._permissions_of(reader).allow(name):
+            raise PermissionError(
+                f"the account {reader.service_account} may not get {self.origin(reader, name)}"
+            )
+        return fields
+
+    def keep_only(self, readers: Set[SpiffeId]) -> None:
+        for key in self._tasks.keys() - readers - {reader.namespace for reader in readers}:
+            self._tasks.pop(key).cancel()
+            if isinstance(key, str):
+                del self._informers[key]
+            else:
+                del self._permissions[key]
+
+    def _informer_of(self, namespace: str) -> Informer[Fields]:
+        if namespace not in self._informers:
+            informer = Informer(self._cluster.api, kinds.SECRETS, _fields_of, namespace=namespace)
+            informer.page_size = 50  # Helm keeps each release in one
+            informer.on_change(lambda _: self._wake())
+            informer.on_sync(self._wake)
+            self._informers[namespace] = informer
+            self._tasks[namespace] = self._spawn(informer.run())
+        return self._informers[namespace]
+
+    def _permissions_of(self, reader: SpiffeId) -> Permissions:
+        if reader not in self._permissions:
+            self._permissions[reader] = Permissions(self._cluster.api, reader, self._wake)
+            self._tasks[reader] = self._spawn(self._permissions[reader].run())
+        return self._permissions[reader]
+
+
+def _fields_of(secret: Json) -> Fields:
+    data = secret.get("data") or {}
+    return {name: b64decode(data[name] or "") for name in FIELD_NAMES if name in data}

@@ -1,0 +1,50 @@
+"""Where credentials are kept, and the folder that keeps them for a mesh with no cluster."""
+
+from collections.abc import Set
+from pathlib import Path
+from typing import Protocol
+
+from meshpass._internal import pem
+from meshpass._internal.files import is_absent, read_file, stamp_of
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields
+
+
+class NotYetError(Exception):
+    """The source is finding out, and wakes its reader when it knows."""
+
+
+class Source(Protocol):
+    def origin(self, reader: SpiffeId, name: str) -> str:
+        """As messages call it."""
+
+    def read(self, reader: SpiffeId, name: str) -> Fields | None:
+        """None if there is none. Raises MeshpassError, PermissionError or NotYetError."""
+
+    def keep_only(self, readers: Set[SpiffeId]) -> None:
+        """Forget what no other reader needs."""
+
+
+class Folder:
+    """`<namespace>/<account>/<name>/`, so a credential's place says who may have it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._read: dict[tuple[SpiffeId, str], tuple[list[tuple[int, ...]], Fields]] = {}
+
+    def origin(self, reader: SpiffeId, name: str) -> str:
+        return str(self._path / reader.namespace / reader.service_account / name)
+
+    def read(self, reader: SpiffeId, name: str) -> Fields | None:
+        if is_absent(folder := Path(self.origin(reader, name))):
+            return None
+        paths = [folder / field for field in FIELD_NAMES]
+        stamps = list(map(stamp_of, paths))
+        if self._read.get((reader, name), [None])[0] != stamps:
+            present = (path for path in paths if not is_absent(path))
+            fields = {path.name: read_file(path, pem.MAX_PEM_BYTES) for path in present}
+            self._read[reader, name] = stamps, fields
+        return self._read[reader, name][1]
+
+    def keep_only(self, readers: Set[SpiffeId]) -> None:
+        self._read = {key: found for key, found in self._read.items() if key[0] in readers}

@@ -1,0 +1,1 @@
+"""What a proxy at the mesh's edge serves."""

@@ -1,0 +1,100 @@
+"""Applies the VirtualServices that are bound to a gateway's server."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.route_matches import TcpMatch
+from meshpass_istiod.config.routing import Share
+from meshpass_istiod.discovery.gateways.servers import GatewayServer, closest_to, common_hosts
+from meshpass_istiod.discovery.generators.filters import TcpUpstream
+from meshpass_istiod.discovery.generators.gateway_routes import gateway_host, misdirected_host
+from meshpass_istiod.discovery.generators.http_routes import Routing
+from meshpass_istiod.discovery.generators.routes import route_configuration
+from meshpass_istiod.discovery.route_book import RouteBook, Source
+from meshpass_istiod.discovery.router import Router
+from meshpass_istiod.discovery.scope import Scope
+from meshpass_istiod.discovery.tcp_upstreams import tcp_upstream
+
+
+class ServerRoutes:
+    def __init__(self, scope: Scope, server: GatewayServer, labels: Mapping[str, str]) -> None:
+        self.server = server
+        self._scope, self._port = scope, server.spec.port.number
+        namespace, name = scope.viewpoint.namespace, server.gateway_name
+        self._source = Source(namespace, labels, frozenset([name]))
+        self._router = Router(scope, scope.imports[-1], self._port)
+        self._books: list[tuple[RouteBook, list[str]]] = [
+            (book, hosts)
+            for book in scope.rules.virtual_services.visible(namespace, name)
+            if (hosts := common_hosts(server.hosts(book.namespace), book.hosts))
+        ]
+
+    def http(self) -> Iterator[tuple[str, Routing]]:
+        """Each host with each of its VirtualServices."""
+        scheme = "https" if self.server.spec.is_tls else "http"
+        for book, hosts in self._books:
+            if choices := book.http_choices(self._source, self._port):
+                destinations = (item for choice in choices for item in choice.destinations)
+                backends = tuple(map(self._router.backend, destinations))
+                routing = Routing(choices, backends, self._port, scheme)
+                yield from ((host, routing) for host in hosts)
+
+    def tcp(self) -> TcpUpstream | None:
+        routes = (route for book, _ in self._books for route in book.tcp)
+        for route in routes:
+            if any(self._source.meets(match, self._port) for match in route.match or [TcpMatch()]):
+                return self._upstream(route.route)
+        return None
+
+    def passthrough(self) -> Iterator[tuple[str, TcpUpstream]]:
+        """By server name. A route cannot take a name that its server does not give it."""
+        for book, hosts in self._books:
+            for route in book.tls:
+                for match in route.match:
+                    if self._source.meets(match, self._port):
+                        names = common_hosts(map(str.lower, match.sni_hosts), hosts)
+                        yield from ((name, self._upstream(route.route)) for name in names)
+
+    def _upstream(self, shares: Sequence[Share]) -> TcpUpstream:
+        backend = self._router.backend
+        clusters = tuple((backend(item.destination).cluster, item.weight or 1) for item in shares)
+        return tcp_upstream(self._scope, clusters)
+
+
+def http_routes(
+    name: str, servers: Sequence[ServerRoutes], by_name: Mapping[str, GatewayServer]
+) -> Resource:
+    """For servers that share a filter chain. `by_name` has the port's servers, by SNI."""
+    routed: dict[str, dict[Routing, None]] = {}
+    redirected: set[str] = set()
+    for item in servers:
+        found = list(item.http())
+        for host, routing in found:
+            routed.setdefault(host, {})[routing] = None
+        if (tls := item.server.spec.tls) and tls.https_redirect:
+            redirected.update(item.server.hosts(), (host for host, _ in found))
+    for host in sorted(redirected):
+        routed.setdefault(host, {})
+    foreign = _foreign_names(servers[0].server, by_name)
+    hosts = [
+        gateway_host(host, servers[0].server.spec.port.number, tuple(routings), host in redirected)
+        for host, routings in routed.items()
+        if not foreign or closest_to(host, by_name) not in foreign
+    ]
+    return route_configuration(name, (*hosts, *([misdirected_host(foreign)] if foreign else [])))
+
+
+def _foreign_names(server: GatewayServer, by_name: Mapping[str, GatewayServer]) -> tuple[str, ...]:
+    """Those for which a client must open a connection of their own.
+
+    A wildcard server would otherwise take requests for a host that wants a client certificate.
+    """
+    own = [name for name, owner in by_name.items() if owner is server]
+
+    def is_foreign(name: str, owner: GatewayServer) -> bool:
+        if closest_to(name, own):
+            return bool(owner.spec.termination and owner.spec.termination.verifies_clients)
+        return not common_hosts([name], own)
+
+    others = ((name, owner) for name, owner in by_name.items() if owner is not server)
+    return tuple(name for name, owner in others if is_foreign(name, owner))

@@ -1,0 +1,67 @@
+"""Which Gateways' servers a proxy runs, and for which hosts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from meshpass_istiod.config.fields import host_matches, selects
+from meshpass_istiod.config.gateway import Gateway, Server
+from meshpass_istiod.config.resources import Config, Key
+from meshpass_istiod.model.services import Workload
+
+
+class GatewayServer(NamedTuple):
+    gateway: Key
+    position: int
+    spec: Server
+
+    @property
+    def gateway_name(self) -> str:
+        """As a VirtualService's `gateways` have it."""
+        return f"{self.gateway.namespace}/{self.gateway.name}"
+
+    def hosts(self, namespace: str | None = None) -> list[str]:
+        """All, or those that the VirtualServices of one namespace may route."""
+        scopes = ("", "*", namespace, *(["."] if namespace == self.gateway.namespace else []))
+        entries = (entry.lower().rpartition("/") for entry in self.spec.hosts)
+        found = (host for scope, _, host in entries if namespace is None or scope in scopes)
+        return list(dict.fromkeys(found))
+
+    def __str__(self) -> str:
+        return f"{self.gateway}: spec.servers[{self.position}]"
+
+
+class Gateways:
+    def __init__(self, config: Config, *, are_local: bool) -> None:
+        """With `are_local`, a Gateway selects proxies of its own namespace alone."""
+        self._gateways = config.all(Gateway)
+        self._are_local = are_local
+
+    def servers_of(self, workload: Workload) -> tuple[GatewayServer, ...]:
+        """Oldest first."""
+        labels = dict(workload.labels)
+        return tuple(
+            GatewayServer(item.key, position, server)
+            for item in self._gateways
+            if selects(item.spec.selector, labels)
+            and not (self._are_local and item.key.namespace != workload.namespace)
+            for position, server in enumerate(item.spec.servers)
+        )
+
+
+def common_hosts(some: Iterable[str], others: Sequence[str]) -> list[str]:
+    """Of each pair in which one covers the other, the narrower."""
+
+    def narrower(one: str) -> Iterator[str]:
+        for other in others:
+            if host_matches(other, one):
+                yield one
+            elif host_matches(one, other):
+                yield other
+
+    return list(dict.fromkeys(host for one in some for host in narrower(one)))
+
+
+def closest_to(host: str, patterns: Iterable[str]) -> str | None:
+    """The one that Envoy would pick: the name itself, or else the longest wildcard over it."""
+    covering = (pattern for pattern in patterns if host_matches(pattern, host))
+    return max(covering, key=lambda pattern: (pattern == host, len(pattern)), default=None)
