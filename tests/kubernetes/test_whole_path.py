@@ -12,10 +12,7 @@ from tests.support.node.workloads import Answer, call, caller_in, deployment, id
 
 NATIVE, CLASSIC = {}, {"sidecar.istio.io/nativeSidecar": "false"}
 KINDS = {"native": NATIVE, "classic": CLASSIC}
-VALIDATOR = (
-    "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
-    "/meshpass-validator-istio-system"
-)
+VALIDATORS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
 ASK_THE_PROXY = (
     "curl -s -o /dev/null -w 'the proxy says %{http_code}' localhost:15021/healthz/ready"
 )
@@ -25,13 +22,15 @@ EXAMPLES = chart.ROOT / "examples"
 @pytest.fixture(scope="module", autouse=True)
 def _installed(shared_node):
     shared_node.run("helm", "install", "meshpass", "deploy/helm/meshpass", "-n", "istio-system")
-    shared_node.until(
-        lambda: all(
-            webhook["failurePolicy"] == "Fail"
-            for webhook in shared_node.cluster.get(VALIDATOR)["webhooks"]
-        ),
-        "the validating webhook to go to Fail",
-    )
+    wait_for_webhooks(shared_node, "meshpass-validator-istio-system")
+
+
+def wait_for_webhooks(node, name):
+    def policies():
+        webhooks = node.cluster.get(f"{VALIDATORS}/{name}")["webhooks"]
+        return {webhook["failurePolicy"] for webhook in webhooks}
+
+    node.until(lambda: policies() == {"Fail"}, f"{name} to go to Fail")
 
 
 def strict_namespace(name):
@@ -57,8 +56,9 @@ def privileges(pod, container):
 
 
 def test_istiod_runs_as_the_chart_says_and_judges_resources_through_its_service(node):
-    for istiod in node.ready_pods("istio-system", {"app": "istiod"}, count=2):
-        assert privileges(istiod, "discovery") == ("1337", "0", "ro")
+    for istiod in node.ready_pods("istio-system", {"istio.io/rev": "default"}, count=2):
+        user = str(istiod.spec["securityContext"]["runAsUser"])
+        assert privileges(istiod, "discovery") == (user, "0", "ro")
         assert istiod.events == ["discovery runs"]
         assert "forbidden" not in istiod.log("discovery")
 
@@ -155,3 +155,24 @@ def test_grpc_programs_talk_mutual_tls_with_what_the_grpc_agent_template_gives_t
 
     assert set(web.containers) == {"istio-proxy", "app"}
     assert web.exec("istio-proxy", "cat", "/proc/1/task/1/children").stdout == ""  # no Envoy
+
+
+def test_a_namespace_moves_to_a_second_revision_and_still_talks_to_the_first(node):
+    node.apply(
+        *(*strict_namespace("stays"), *deployment("teller", "stays")),
+        *(*strict_namespace("moves"), *deployment("api", "moves")),
+    )
+    chart.install(node.cluster, release="next", revision="next", replicas=1)
+    wait_for_webhooks(node, "meshpass-validator-next-istio-system")
+    (teller,), (old,) = ready(node, "stays", "teller"), ready(node, "moves", "api")
+
+    node.run("kubectl", "label", "namespace", "moves", "istio-injection-", "istio.io/rev=next")
+    node.run("kubectl", "rollout", "restart", "deployment", "-n", "moves")
+    node.until(lambda: old.phase == "Succeeded", "the old pod to end")
+
+    (api,) = ready(node, "moves", "api")
+    node.until(lambda: call(api, "http://teller.stays") == Answer(200, identity(api)))
+    node.until(lambda: call(teller, "http://api.moves") == Answer(200, identity(teller)))
+    (second,) = node.pods_of("istio-system", {"istio.io/rev": "next"})
+    connected = re.findall(r"connected as (\S+)", second.log("discovery"))
+    assert set(connected) == {identity(api)}

@@ -55,5 +55,5 @@ def caller_in(body):
     )
 
 
-def identity(pod):
-    return f"spiffe://cluster.local/ns/{pod.namespace}/sa/{pod.spec['serviceAccountName']}"
+def identity(pod, domain="cluster.local"):
+    return f"spiffe://{domain}/ns/{pod.namespace}/sa/{pod.spec['serviceAccountName']}"
