@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support import chart
+from tests.support import chart, pki
 from tests.support.cluster import core
 from tests.support.manifests import manifest, mtls
 from tests.support.node import Node
@@ -39,8 +39,10 @@ def block(heading, language="sh"):
 class Mesh:
     """`api` in `shop` moves, and `teller` in `bank` stays with Istio."""
 
-    def __init__(self, world):
+    def __init__(self, world, *before_istio):
         self.node = Node(world)
+        for item in before_istio:
+            self.node.cluster.apply(item)
         self.install_istio()
         # As users do, so that callers hear of a pod's end before it stops serving.
         lingering = {"lifecycle": {"preStop": {"sleep": {"seconds": 4}}}}
@@ -153,6 +155,24 @@ def test_a_namespace_moves_over_and_back_and_nothing_of_istios_changes(mesh):
 
     assert istios.items() <= mesh.versions().items()
     mesh.verify(ISTIO)
+
+
+def test_both_sign_with_an_issuer_that_was_plugged_into_istio(world):
+    issuer = pki.Authority(pki.Authority())
+    files = {
+        "ca-cert.pem": pki.pem_of(issuer.certificate),
+        "ca-key.pem": pki.key_pem(issuer.key),
+        "root-cert.pem": pki.pem_of(issuer.root),
+        "cert-chain.pem": pki.pem_of(issuer.certificate, issuer.root),
+    }
+    texts = {name: content.decode() for name, content in files.items()}
+    mesh = Mesh(world, core("Secret", "cacerts", "istio-system", stringData=texts))
+
+    status = mesh.follow("Install beside Istio").stdout
+    mesh.follow("Move a namespace")
+
+    mesh.verify(OURS)
+    assert issuer.name.rfc4514_string() in status
 
 
 def test_the_check_names_what_would_be_lost(mesh):

@@ -116,7 +116,7 @@ class Container:
         """Whether a probe or a hook passes."""
         match handler:
             case {"exec": {"command": command}}:
-                return self.process.is_running and self.process.exec(*command).returncode == 0
+                return self.process.exec(*command).returncode == 0
             case {"httpGet": {"scheme": "HTTP", "port": port, "path": path} as get}:
                 headers = {item["name"]: item["value"] for item in get.get("httpHeaders", ())}
                 options = {"address": self._address, "headers": headers}

@@ -1,4 +1,7 @@
-"""Images, as layouts of the programs that are installed here. Each also has the host's /usr."""
+"""Images, made of the programs that are installed here, over the host's /usr.
+
+Ours follow deploy/Dockerfile, but can import every package that the tests can.
+"""
 
 import compileall
 import shutil
@@ -90,6 +93,7 @@ def sidecar(folder):
     image.add_python("meshpass", "agent/meshpass_agent")
     for name in ("meshpass-agent", "pilot-agent"):
         image.add_script(name, "from meshpass_agent.main import main\nmain()")
+    image.variables["XTABLES_LOCKFILE"] = "/dev/null"
     image.add_program("envoy", packaged_envoy())
     return image.finished()
 

@@ -113,7 +113,6 @@ class Pod:
                 container.has_started if container.is_sidecar else container.exit_code == 0
             ):
                 return container.is_running or container.is_sidecar
-        self._report()  # a real kubelet would say nothing until postStart hooks had returned
         for container in self._mains:
             self._keep_running(container, self.spec["restartPolicy"])
         self.phase = "Running"
@@ -141,7 +140,8 @@ class Pod:
         sidecars = [item for item in reversed(self._inits) if item.is_sidecar]
 
         def stop(container, after):
-            container.run_hook("preStop")
+            if time.monotonic() < self._deadline:
+                container.run_hook("preStop")
             for earlier in after:
                 earlier.result()
             container.stop(lambda: self._deadline)

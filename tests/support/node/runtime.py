@@ -56,7 +56,8 @@ class ContainerProcess(Program):
                 os.kill(self._inner_pid, number)
 
     def exec(self, *command):
-        assert self.is_running, f"{self.folder.name} has ended"
+        if not self.is_running:
+            return subprocess.CompletedProcess(command, 1, "", "the container has ended")
         enter = [shutil.which("nsenter"), f"--target={self._inner_pid}", "--all", "--root", "--wd"]
         return subprocess.run(
             [*enter, *self._as_its_user, *map(str, command)],

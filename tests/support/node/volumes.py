@@ -1,6 +1,7 @@
 """A pod's volumes, as folders on the host."""
 
 import base64
+import json
 import os
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from tests.support.node import downward
 
 
 class NotThereError(Exception):
-    """The pod must wait for a ConfigMap or a Secret."""
+    """The pod must wait for a ConfigMap, a Secret or a token."""
 
 
 class _Contents(NamedTuple):
@@ -86,4 +87,8 @@ class Volume:
             "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", **pod},
         }
         path = f"{self._namespace}/serviceaccounts/{self._pod['spec']['serviceAccountName']}/token"
-        return self._cluster.call("POST", path, {"spec": request})["status"]["token"].encode()
+        status, reply = self._cluster.request("POST", path, {"spec": request})
+        if status == 404:  # the pod was deleted as it came
+            raise NotThereError(path)
+        assert status == 201, reply
+        return json.loads(reply)["status"]["token"].encode()
