@@ -13,9 +13,6 @@ FROM ${ENVOY_IMAGE} AS envoy
 FROM ${PYTHON_IMAGE} AS base
 # Python's image comes without the standard library's bytecode.
 RUN python3 -m compileall -q -f -j 0 --invalidation-mode unchecked-hash /usr/local/lib/python3.*
-# Traffic capture knows the proxy by this number, or by this name.
-RUN groupadd --gid 1337 istio-proxy \
-    && useradd --uid 1337 --gid 1337 --home-dir /nonexistent --shell /usr/sbin/nologin istio-proxy
 
 
 FROM ${PYTHON_IMAGE} AS source
@@ -31,9 +28,11 @@ RUN sh deploy/install-program.sh sidecar /opt/meshpass
 
 
 FROM base AS istiod
+RUN groupadd --gid 65532 istiod \
+    && useradd --uid 65532 --gid 65532 --home-dir /nonexistent --shell /usr/sbin/nologin istiod
 COPY --from=istiod-build /opt/meshpass /opt/meshpass
 RUN ln -s /opt/meshpass/bin/meshpass-istiod /usr/local/bin/meshpass-istiod
-USER 1337:1337
+USER 65532:65532
 WORKDIR /
 RUN meshpass-istiod version
 ENTRYPOINT ["meshpass-istiod"]
@@ -43,6 +42,9 @@ FROM base AS sidecar
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends iptables nftables \
     && rm -r /var/lib/apt/lists/*
+# Traffic capture knows the proxy by this number, or by this name.
+RUN groupadd --gid 1337 istio-proxy \
+    && useradd --uid 1337 --gid 1337 --home-dir /nonexistent --shell /usr/sbin/nologin istio-proxy
 COPY --from=envoy /usr/local/bin/envoy /usr/local/bin/envoy
 COPY --from=sidecar-build /opt/meshpass /opt/meshpass
 # Istio's injector writes hooks that call pilot-agent.

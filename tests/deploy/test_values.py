@@ -11,6 +11,7 @@ from meshpass_istiod.inject.options import parse_options
 from tests.support import chart
 from tests.support.node.downward import expand
 
+ISTIOS_MESH = {"defaultConfig": {"discoveryAddress": "istiod.istio-system.svc:15012"}}
 AWKWARD = [
     'a"\n---\nkind: Secret # {{ .Release.Name }}',
     "$(POD_NAME) $$ <no value>",
@@ -63,6 +64,7 @@ def test_each_value_is_in_the_schema_and_the_guide():
         ({"machines": {"host": "a,*.example.com"}}, "host"),
         ({"env": {"PILOT_CA_CERT_CONFIGMAP": "a"}}, "PILOT_CA_CERT_CONFIGMAP is set by the chart"),
         ({"podLabels": {"sidecar.istio.io/inject": "true"}}, "decides what selects"),
+        ({"revision": "blue", "meshConfig": ISTIOS_MESH}, "names another istiod"),
         ({"podLabels": {"istio": "pilot"}}, "decides what selects"),
     ],
 )
