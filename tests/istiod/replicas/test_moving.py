@@ -17,11 +17,12 @@ from meshpass_istiod.serving.streams import PACE_SECONDS
 from tests.istiod.calls import sign
 from tests.istiod.cluster.keys_mesh import until_unready
 from tests.istiod.test_authentication import RSA_KEY, jwk, outside_token
-from tests.support import manifests, pki
+from tests.support import manifests, pki, xds
 from tests.support.balancer import Balancer
 from tests.support.observer import Observer
 from tests.support.ports import free_port
 from tests.support.programs import save
+from tests.support.upstream import UpstreamAgent, needs_upstream
 from tests.support.waiting import PATIENCE, until
 
 
@@ -166,3 +167,18 @@ def test_shares_even_out_and_then_nothing_moves(counts):
 
 def test_a_replica_that_nothing_reaches_causes_no_lasting_churn():
     assert sum(settle([500, 500, 0], 2, 100)) == 200
+
+
+@needs_upstream
+def test_istios_agent_is_moved_too_and_goes_on_renewing(world):
+    istiod = world.istiod("--keepaliveMaxServerConnectionAge=1s").start().ready()
+    variables = {"SECRET_TTL": "6s", "SECRET_GRACE_PERIOD_RATIO": 0.75}
+    agent = UpstreamAgent(world.new_folder("agent"), istiod, envoy=True, **variables)
+    world.keep(agent).start().until(agent.socket.exists, "the SDS socket")
+    stream = agent.sds("default")
+
+    assert len({xds.chain_pem(stream.secrets()["default"]) for _ in range(4)}) > 2
+    istiod.wait_for_log("connected as", 3)
+    istiod.apply(manifests.service("api", free_port()))
+    agent.until(lambda: "api.shop.mesh" in agent.admin("/clusters").text, "the new service")
+    assert "\terror\t" not in agent.log
