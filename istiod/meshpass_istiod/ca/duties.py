@@ -59,10 +59,11 @@ async def start_duties(
         others = driver.neighbours.found if driver and driver.neighbours else ()
         if others and driver and (keyring := keys.keyring.value) and driver.is_ending(keyring):
             problems.append("the root is due for rotation, but another control plane shares it")
+        progress = records.tally.progress()
         return msgspec.structs.replace(
             Report.of(server, keys, problems, parts.clock.now()),
             trust_domains=[*mesh.value.trust_domains],
-            progress=records.tally.progress(),
+            progress=driver.with_outcomes(progress) if driver else progress,
             cannot_rotate=cannot_rotate,
             holders=records.tally.holdings(),
             revoked=records.revocations.listed,

@@ -13,6 +13,7 @@ from lightkube.config.client_adapter import AsyncClient, ConnectionParams
 from lightkube.config.kubeconfig import KubeConfig
 from lightkube.core.exceptions import ConfigError
 
+from meshpass import __version__
 from meshpass._internal.addresses import is_loopback
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
@@ -39,6 +40,7 @@ class ApiError(MeshpassError):
 class Api:
     def __init__(self, client: httpx.AsyncClient) -> None:
         self._client = client
+        client.headers["user-agent"] = f"meshpass/{__version__}"  # also the fields' manager
 
     @classmethod
     def connect(cls, kubeconfig: Path | None) -> Self:

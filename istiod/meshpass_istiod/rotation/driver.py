@@ -6,8 +6,10 @@ nothing, and two drivers at once do no harm.
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NoReturn
+
+import msgspec
 
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
@@ -18,7 +20,7 @@ from meshpass_istiod.ca.keys import KeyringSource
 from meshpass_istiod.documents import Content, Document
 from meshpass_istiod.rotation.keyring import Keyring, Step, share_left
 from meshpass_istiod.rotation.neighbours import Neighbours
-from meshpass_istiod.rotation.orders import NO_ORDER, Order
+from meshpass_istiod.rotation.orders import MOST_REMEMBERED, NO_ORDER, Order
 from meshpass_istiod.rotation.progress import Progress, advanced
 
 log = get_logger("rotation")
@@ -39,6 +41,12 @@ class Driver:
         default_factory=lambda: Outage(log, "cannot drive a rotation", "rotations can be driven")
     )
     _order: Content | MeshpassError = None
+    _unstored: dict[str, str] = field(default_factory=dict)  # outcomes, as in `Progress.orders`
+
+    def with_outcomes(self, progress: Progress | None) -> Progress | None:
+        if progress is None:
+            return None
+        return msgspec.structs.replace(progress, orders=self._unstored | progress.orders)
 
     async def run(self) -> NoReturn:
         try:
@@ -65,10 +73,19 @@ class Driver:
             raise content
         if (order := Order.parse(content, self.orders.origin)).id:
             others = await self.neighbours.look() if self.neighbours else ()
-            await self.source.change(
-                lambda keyring: order.carried_out(keyring, self.new_root, self.clock.now(), others)
-            )
+            unstored: dict[str, str] = {}
+
+            def obeyed(keyring: Keyring) -> Keyring:
+                after = order.carried_out(keyring, self.new_root, self.clock.now(), others)
+                if others and replace(after, orders=keyring.orders) == keyring:
+                    unstored[order.id] = dict(after.orders)[order.id]
+                    return keyring  # the Secret may be Istio's, so a mere refusal leaves it alone
+                unstored.clear()
+                return after
+
+            await self.source.change(obeyed)
             await self.orders.update(lambda now: NO_ORDER.encode() if now == content else None)
+            self._unstored = dict([*self._unstored.items(), *unstored.items()][-MOST_REMEMBERED:])
 
     async def _move(self, seen: Keyring) -> None:
         if seen.step is not Step.DONE:

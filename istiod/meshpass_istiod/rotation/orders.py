@@ -17,9 +17,9 @@ from meshpass_istiod.rotation.keyring_format import StoredIssuer
 from meshpass_istiod.state_directory import Record, decode_record
 
 PLACE = Place(kinds.SECRETS, "meshpass-ca-order", "order.json")  # it may hold an issuer's key
+MOST_REMEMBERED = 8
 
 _VERSION = 1
-_MOST_REMEMBERED = 8
 _TRIES, _RETRY_SECONDS = 15, 0.2
 
 
@@ -60,7 +60,7 @@ class Order(Record):
             keyring, refusal = self._applied(keyring, new_root, now, shared_with), ""
         except MeshpassError as error:
             refusal = str(error)
-        return replace(keyring, orders=(*keyring.orders, (self.id, refusal))[-_MOST_REMEMBERED:])
+        return replace(keyring, orders=(*keyring.orders, (self.id, refusal))[-MOST_REMEMBERED:])
 
     def _applied(
         self,

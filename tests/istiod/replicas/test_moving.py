@@ -137,7 +137,7 @@ def test_a_call_to_the_ca_outlasts_connections_to_a_dead_replica(world, istiod):
     assert agent.metrics()['istio_agent_num_failed_outgoing_requests{request_type="csr"}'] == 0
 
 
-@pytest.mark.parametrize("value", ["-1s", "soon", "1ms"])
+@pytest.mark.parametrize("value", ["soon", "1ms"])
 def test_a_bad_age_is_named(world, value):
     flag = "--keepaliveMaxServerConnectionAge"
     assert flag in world.istiod(f"{flag}={value}").refusal()

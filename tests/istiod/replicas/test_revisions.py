@@ -61,7 +61,7 @@ def test_two_revisions_have_their_own_settings_and_one_root(mesh, cluster):
     cluster.delete(entry)
 
     assert "another control plane shares the root: the revision " in ca("rotate", status=1)
-    assert mesh.files()["ca-key.pem"] == before["ca-key.pem"]
+    assert mesh.files() == before
     ca("rotate", "--force", "--wait")
     until(lambda: mesh.roots_of(old) == mesh.roots_of(new) == serials(mesh.files()["ca-cert.pem"]))
     assert mesh.files()["ca-key.pem"] != before["ca-key.pem"]
@@ -73,13 +73,20 @@ def test_two_revisions_have_their_own_settings_and_one_root(mesh, cluster):
     assert mesh.report(old)["trust_domains"] == ["cluster.local"]
 
 
-def test_a_shared_root_is_not_replaced_unasked_until_every_sign_is_gone(mesh, cluster):
+def test_a_revision_neither_makes_a_root_nor_replaces_one_while_another_is_there(mesh, cluster):
     home = mesh.namespace
+    published = {"root-cert.pem": pki.pem_of(pki.Authority().certificate).decode()}
+    cluster.apply(core("ConfigMap", "istio-ca-root-cert", home, data=published))
+    pod = cluster.create_pod(home, "istiod-0", "istiod", labels=ISTIOD)
+    cluster.apply(scaled_to_zero := istiods_service(home))
+    istiod = revision(mesh, "new").start()
+    until_unready(istiod, "istio-ca-root-cert shows that a mesh exists")
+    assert mesh.secret() is None
+
     mesh.put_secret(
         files_of(pki.Authority(start=time.time() - 85 * pki.DAY, end=time.time() + 15 * pki.DAY))
     )
-    cluster.apply(scaled_to_zero := istiods_service(home))
-    istiod, before = revision(mesh, "new").start().ready(), mesh.files()
+    before = mesh.files()
 
     def until_shared_with(sign):
         istiod.until(lambda: sign in str(mesh.report(istiod).get("shared_with")), sign)
@@ -88,28 +95,17 @@ def test_a_shared_root_is_not_replaced_unasked_until_every_sign_is_gone(mesh, cl
     shown = " ".join(operator(mesh)("status", status=3).split())
     assert f"shared with the revision default (Service {home}/istiod)" in shown
 
-    pod = cluster.create_pod(home, "istiod-0", "istiod", labels=ISTIOD)
     cluster.apply(lock(home, time.time()))
     cluster.delete(scaled_to_zero)
     until_shared_with(f"Pod {home}/istiod-0")
     cluster.delete(pod)
     until_shared_with("Istio's istiod")
-    assert mesh.files()["ca-key.pem"] == before["ca-key.pem"]
+    assert mesh.files() == before
     assert istiod.log.count("will not rotate by itself") == 1
 
     cluster.apply(lock(home, time.time() - 600), scaled_to_zero)
     cluster.delete(scaled_to_zero)  # so that it looks again now
     istiod.wait_for_log("the root expires soon, and is being replaced")
-
-
-def test_a_revision_makes_no_root_beside_a_mesh_that_has_one_elsewhere(mesh, cluster):
-    published = {"root-cert.pem": pki.pem_of(pki.Authority().certificate).decode()}
-    cluster.apply(core("ConfigMap", "istio-ca-root-cert", mesh.namespace, data=published))
-    cluster.create_pod(mesh.namespace, "istiod-0", "istiod", labels=ISTIOD)
-
-    until_unready(revision(mesh, "new").start(), "istio-ca-root-cert shows that a mesh exists")
-
-    assert mesh.secret() is None
 
 
 @needs_upstream
