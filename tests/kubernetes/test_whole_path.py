@@ -5,10 +5,12 @@ import re
 
 import pytest
 
-from tests.support import chart
+from tests.istiod.gateways import edge
+from tests.support import chart, pki
 from tests.support.cluster import core
 from tests.support.manifests import mtls
 from tests.support.node.workloads import Answer, call, caller_in, deployment, identity, job
+from tests.support.web import traffic
 
 NATIVE, CLASSIC = {}, {"sidecar.istio.io/nativeSidecar": "false"}
 KINDS = {"native": NATIVE, "classic": CLASSIC}
@@ -155,6 +157,47 @@ def test_grpc_programs_talk_mutual_tls_with_what_the_grpc_agent_template_gives_t
 
     assert set(web.containers) == {"istio-proxy", "app"}
     assert web.exec("istio-proxy", "cat", "/proc/1/task/1/children").stdout == ""  # no Envoy
+
+
+def test_the_gateway_guide_lets_https_in_and_a_rollout_fails_no_request(node):
+    guide = (chart.ROOT / "docs/gateways.md").read_text()
+    resources, commands, _ = re.findall(r"```\w+\n(.*?)```", guide, re.DOTALL)
+    files = pki.Authority().leaf("shop.example.com").write(node.folder / "public")
+    commands = commands.replace("=chain", f"={files}/cert-chain").replace("=key", f"={files}/key")
+    node.apply(*strict_namespace("shop"), *deployment("productpage", "shop"))
+    node.run("kubectl", "apply", "-f", "-", stdin=resources)
+    node.run("sh", "-ec", f"{commands.strip()} --set gateways.ingressgateway.replicas=1")
+    name = "meshpass-ingressgateway"
+    (old,) = ready(node, "istio-ingress", name)
+    service = node.cluster.get(f"/api/v1/namespaces/istio-ingress/services/{name}")
+
+    def visit(scheme="https"):
+        route = ("--connect-to", f"::{service['spec']['clusterIP']}:")
+        trust = ("--cacert", files / "root-cert.pem")
+        url = f"{scheme}://shop.example.com/"
+        return node.run("curl", "-sSLf", "-m15", *route, *trust, url, check=False)
+
+    node.until(lambda: visit().returncode == 0, "a request from outside")
+    assert caller_in(visit("http").stdout) == identity(old)
+    assert privileges(old, "istio-proxy") == ("1337", "0", "ro")
+    with traffic(lambda: visit().stderr) as errors:
+        node.run("kubectl", "rollout", "restart", "deployment", name, "-n", "istio-ingress")
+        node.until(lambda: old.phase == "Succeeded", "the old gateway to end")
+    assert set(errors) == {""}
+
+
+def test_a_deployment_of_ones_own_is_injected_as_a_gateway(node):
+    asked = {"inject.istio.io/templates": "gateway"}
+    account, _, own = deployment("edge", "own", asked)
+    own["spec"]["template"]["spec"]["containers"] = [{"name": "istio-proxy", "image": "auto"}]
+    gateway = edge.gateway(edge.server(80, "HTTP", "*") | {"bind": ""}, namespace="own")
+    route = edge.bound("all", "*", namespace="own", gateways=["edge"], http=[edge.saying("hello")])
+    node.apply(*strict_namespace("own"), account, own, gateway, route)
+
+    (pod,) = ready(node, "own", "edge")
+
+    assert list(pod.containers) == ["istio-proxy"]
+    node.until(lambda: node.run("curl", "-s", pod.address, check=False).stdout == "hello")
 
 
 def test_a_namespace_moves_to_a_second_revision_and_still_talks_to_the_first(node):

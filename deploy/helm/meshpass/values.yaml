@@ -28,6 +28,11 @@ machines:
   annotations: {}
   sourceRanges: []
 
+# By name. The Gateways that select istio=<name> configure one. See docs/gateways.md.
+gateways: {}
+# Where istiod may read certificates for gateways of your own. "*" is everywhere.
+credentialNamespaces: []
+
 # The rest is for istiod's pods.
 replicas: 2
 clusterDomain: cluster.local

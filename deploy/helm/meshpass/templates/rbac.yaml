@@ -30,6 +30,9 @@ rules:
   - {nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks], verbs: [get]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 
+  # Whether a gateway's account may read a Secret.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+
   # Roots and CRLs in every namespace. Kubernetes cannot limit `create` by name.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - apiGroups: [""]
