@@ -71,7 +71,8 @@ class Driver:
     async def _obey(self) -> None:
         if isinstance(content := self._order, MeshpassError):
             raise content
-        if (order := Order.parse(content, self.orders.origin)).id:
+        order = Order.parse(content, self.orders.origin)
+        if order.id and order.id not in self._unstored:  # the watch may still show that one
             others = await self.neighbours.look() if self.neighbours else ()
             unstored: dict[str, str] = {}
 
