@@ -32,6 +32,7 @@ class Host(NamedTuple):
     addresses: tuple[str, ...]
     captured: bool
     ports: tuple[InboundPort, ...]  # that services lead to
+    counts_requests: bool = False
 
 
 class Inbound(NamedTuple):
@@ -46,8 +47,8 @@ def inbound_resources(host: Host, sidecar: Sidecar, rules: Rules) -> Inbound:
     for ingress in sidecar.ingress:
         server.add_ingress(ingress)
     if host.captured:
-        for number, protocol in () if sidecar.ingress else host.ports:
-            server.add_service_port(number, protocol)
+        for port in () if sidecar.ingress else host.ports:
+            server.add_service_port(port.number, port.protocol)
         server.add_capture_listener()
     return server.inbound
 
@@ -58,7 +59,8 @@ class _Server:
         self._host = host
         self._security = rules.security
         self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
-        self._admission = Admission(rules.trust_domains, rules.paths)
+        self._admission = Admission(rules.trust_domains, rules.paths, host.counts_requests)
+        self._services = {port.number: port.service for port in host.ports}
         self._captured: dict[int, ServedPort] = {}
 
     def add_service_port(self, number: int, protocol: Protocol) -> None:
@@ -116,8 +118,9 @@ class _Server:
         return Address(next(alike, own[0]), application.port)
 
     def _pass_on(self, port: ServedPort) -> None:
+        service = self._services.get(port.number, "")
         self.inbound.clusters.append(
-            original_destination_cluster(port.cluster, port.protocol, self._ip_versions)
+            original_destination_cluster(port.cluster, port.protocol, self._ip_versions, service)
         )
 
     def _forward(self, port: ServedPort, application: Address | str) -> None:
@@ -126,8 +129,9 @@ class _Server:
             evades_capture = (
                 () if is_loopback(application.host) else (_ip_version(application.host),)
             )
+        service = self._services.get(port.number, "")
         self.inbound.clusters.append(
-            application_cluster(port.cluster, application, port.protocol, evades_capture)
+            application_cluster(port.cluster, application, port.protocol, evades_capture, service)
         )
 
     def _skip(self, number: int, reason: str) -> None:

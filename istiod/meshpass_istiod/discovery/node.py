@@ -12,6 +12,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.discovery.generators.request_metrics import can_count
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.model.services import Pairs, pairs_of
 
@@ -42,6 +43,7 @@ class Node(NamedTuple):
     is_gateway: bool = False
     topology: Topology | None = None  # unless it leaves that to the mesh
     is_unprivileged: bool = False
+    counts_requests: bool = False
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -78,6 +80,7 @@ class Node(NamedTuple):
             is_gateway=is_gateway,
             topology=_topology_in(proxy_config) if is_gateway else None,
             is_unprivileged=metadata.get("UNPRIVILEGED_POD") == "true",
+            counts_requests=metadata.get("REQUEST_METRICS") != "false" and can_count(message),
         )
 
     @property

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.mesh_config import Normalization
 from meshpass_istiod.config.protocols import Protocol, protocol_named
 from meshpass_istiod.discovery import proxy_ports, routing
 from meshpass_istiod.discovery.generators.filters import TcpUpstream
@@ -52,7 +51,7 @@ def outbound_listeners(scope: Scope) -> Outbound:
                 continue
             if draft.routes and draft.routes not in routes:
                 routes[draft.routes] = plan.http_routes(draft.routes, bind.port)
-            port = draft.finish(bind, plan.is_bound, unknown.name, scope.rules.paths)
+            port = draft.finish(bind, plan.is_bound, unknown.name, scope)
             listeners[bind] = outbound_listener(port)
     outbound = Outbound([*listeners.values()], [*routes.values()], [], [*dict.fromkeys(warnings)])
     if scope.viewpoint.captured:
@@ -69,13 +68,14 @@ class _Draft:
         self.chains: dict[Match, TcpUpstream] = {}
 
     def finish(
-        self, bind: Address, is_bound: bool, unknown_cluster: str, paths: Normalization
+        self, bind: Address, is_bound: bool, unknown_cluster: str, scope: Scope
     ) -> OutboundPort:
         # What reaches a bound port was meant for the proxy, so it has nowhere to be passed on to.
         unknown = None if is_bound else TcpUpstream(((unknown_cluster, 1),))
         otherwise = self.chains.pop(_ANYTHING, unknown)
         chains = tuple(self.chains.items())
-        return OutboundPort(bind, is_bound, self.routes, chains, otherwise, paths)
+        paths, counts = scope.rules.paths, scope.viewpoint.counts_requests
+        return OutboundPort(bind, is_bound, self.routes, chains, otherwise, paths, counts)
 
 
 class _EgressPlan:

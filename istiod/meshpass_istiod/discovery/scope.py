@@ -18,6 +18,7 @@ class Viewpoint(NamedTuple):
     labels: Pairs  # only those that some rule mentions
     captured: bool
     ip_versions: tuple[int, ...]
+    counts_requests: bool = False
 
 
 class Imports(NamedTuple):

@@ -73,9 +73,8 @@ class Snapshot:
             return self._gateway_view(node, workload)
         sidecar = self.rules.sidecar_for(workload)
         addresses = node.claims.addresses
-        host = Host(
-            workload, addresses, node.captured, self._catalog.inbound_ports(workload, addresses)
-        )
+        ports = self._catalog.inbound_ports(workload, addresses)
+        host = Host(workload, addresses, node.captured, ports, node.counts_requests)
         outbound = self._outbound_for(node, workload, sidecar)
         demands = self.access.demands_on(workload)
         if node.is_proxyless:
@@ -142,7 +141,9 @@ class Snapshot:
         self, node: Node, workload: Workload, sidecar: ConfigResource[Sidecar]
     ) -> OutboundView:
         labels = tuple(pair for pair in workload.labels if pair[0] in self.rules.label_keys)
-        viewpoint = Viewpoint(workload.namespace, labels, node.captured, node.ip_versions)
+        viewpoint = Viewpoint(
+            workload.namespace, labels, node.captured, node.ip_versions, node.counts_requests
+        )
         key = (viewpoint, sidecar.key, node.is_proxyless, node.is_gateway)
         if key not in self._outbound:
             scope = Scope(viewpoint, sidecar.spec, self.rules, self._catalog.services.values())

@@ -8,7 +8,6 @@ from typing import NamedTuple, cast
 
 from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.model.claims import Claims
@@ -83,30 +82,30 @@ class Catalog:
         self, workload: Workload, addresses: tuple[str, ...]
     ) -> tuple[InboundPort, ...]:
         """Sorted, and each number once."""
-        found: dict[int, Protocol] = {}
-        for target, number in self._targets_on(workload):
-            found.setdefault(number, target.protocol)
+        found: dict[int, InboundPort] = {}
+        for host, target, number in self._targets_on(workload):
+            found.setdefault(number, InboundPort(number, target.protocol, host))
         for address in addresses:
             self._asked_about.add(place := (workload.namespace, address))
             for key in sorted(self._listers[place]):
                 for port in sorted(self._listings[key][address], key=str):
-                    found.setdefault(*port)
-        return tuple(InboundPort(*item) for item in sorted(found.items()))
+                    found.setdefault(port.number, port)
+        return tuple(found[number] for number in sorted(found))
 
     def target_ports(self, workload: Workload) -> tuple[tuple[int, int], ...]:
         """The workload's port for each port of the services that select it."""
         found: dict[int, int] = {}
-        for target, number in self._targets_on(workload):
+        for _, target, number in self._targets_on(workload):
             found.setdefault(target.service_port, number)
         return tuple(found.items())
 
-    def _targets_on(self, workload: Workload) -> Iterator[tuple[Target, int]]:
+    def _targets_on(self, workload: Workload) -> Iterator[tuple[str, Target, int]]:
         is_entry = self.instances.is_entry(workload)
         keys = self._selectors.selecting(workload.namespace, dict(workload.labels))
         for definition in sorted(map(self._definitions.__getitem__, keys), key=_rank_of):
             for target in definition.targets:
                 if number := definition.port_on(workload, target, is_entry=is_entry):
-                    yield target, number
+                    yield definition.services[0].host, target, number
 
     def update(self, config: Config) -> Changes:
         """Take these ServiceEntries and WorkloadEntries in place of the last call's."""
@@ -256,7 +255,7 @@ def _listed_ports(service: Service, members: list[Member]) -> dict[str, set[Inbo
     found: dict[str, set[InboundPort]] = {}
     for member in members:
         for endpoint in member.endpoints if member.is_listed else ():
-            port = InboundPort(endpoint.port, protocols[endpoint.service_port])
+            port = InboundPort(endpoint.port, protocols[endpoint.service_port], service.host)
             found.setdefault(endpoint.address, set()).add(port)
     return found
 

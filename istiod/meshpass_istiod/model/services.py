@@ -87,6 +87,7 @@ class InboundPort(NamedTuple):
 
     number: int
     protocol: Protocol
+    service: str  # the host of the first such service
 
 
 def cluster_name(host: str, port: int, subset: str = "") -> str:

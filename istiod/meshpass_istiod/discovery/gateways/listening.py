@@ -36,7 +36,8 @@ class Listening:
         self.has_tcp_port = False
         self._post = post
         self._secrets: set[str] = set()
-        edge = Edge(post.topology, scope.rules.paths, scope.rules.trust_domains)
+        rules, counts = scope.rules, scope.viewpoint.counts_requests
+        edge = Edge(post.topology, rules.paths, rules.trust_domains, counts)
         labels = dict(post.labels)
         for bind, servers in self._by_address().items():
             routed = [ServerRoutes(scope, server, labels) for server in servers]

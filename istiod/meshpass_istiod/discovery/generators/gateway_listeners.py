@@ -16,6 +16,7 @@ from meshpass_istiod.discovery.generators.filters import TcpUpstream
 from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, extension
 from meshpass_istiod.discovery.generators.gateway_tls import gateway_tls
 from meshpass_istiod.discovery.generators.outbound_listeners import ROUTING_FILTERS
+from meshpass_istiod.discovery.generators.request_metrics import AT_SOURCE
 from meshpass_istiod.discovery.generators.sharing import shared
 
 _PROXY_HEADER = extension("envoy.filters.listener.proxy_protocol", ProxyProtocol())
@@ -29,6 +30,7 @@ class Edge(NamedTuple):
     topology: Topology
     paths: Normalization
     trust_domains: tuple[str, ...]
+    counts_requests: bool = False
 
 
 class Chain(NamedTuple):
@@ -83,6 +85,7 @@ def _http_proxy(listener_name: str, routes: str, edge: Edge) -> Fields:
         edge.paths,
         [*slot_filters(Traffic.HTTP), *ROUTING_FILTERS],
         rds={"route_config_name": routes, "config_source": FROM_ADS},
+        access_log=[AT_SOURCE] * edge.counts_requests,
         server_name="istio-envoy",
         # The client's address is the connection's, or what the trusted proxies before it say.
         use_remote_address={"value": True},

@@ -12,6 +12,7 @@ from meshpass_istiod.discovery.access.slots import slot_filters
 from meshpass_istiod.discovery.generators import filters, tls
 from meshpass_istiod.discovery.generators.fragments import Fields
 from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
+from meshpass_istiod.discovery.generators.request_metrics import AT_DESTINATION
 from meshpass_istiod.discovery.generators.routes import inbound_routes
 from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.discovery.proxy_ports import INBOUND_CAPTURE
@@ -40,6 +41,7 @@ class Admission(NamedTuple):
 
     trust_domains: tuple[str, ...]
     paths: Normalization
+    counts_requests: bool = False
 
 
 class _Chain(NamedTuple):
@@ -157,6 +159,7 @@ def _http_proxy(port: ServedPort, admission: Admission, stat_prefix: str) -> Fie
         admission.paths,
         _HTTP_GUARD,
         route_config=inbound_routes(port.cluster),
+        access_log=[AT_DESTINATION] * admission.counts_requests,
         server_name="istio-envoy",
         # Envoy strips this header from plain-text callers, and appends the peer it has verified.
         forward_client_cert_details="APPEND_FORWARD",

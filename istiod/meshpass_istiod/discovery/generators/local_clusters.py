@@ -7,6 +7,7 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.discovery.generators.clusters import DEFAULTS, http_options
 from meshpass_istiod.discovery.generators.fragments import Fields, socket_address
+from meshpass_istiod.discovery.generators.request_metrics import serving
 from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.discovery.routing import BLACK_HOLE_CLUSTER, PASSTHROUGH_CLUSTER
 
@@ -16,7 +17,11 @@ _UNCAPTURED_SOURCES = {4: "127.0.0.6", 6: "::6"}
 
 @shared
 def application_cluster(
-    name: str, application: Address | str, protocol: Protocol, evades_capture: tuple[int, ...]
+    name: str,
+    application: Address | str,
+    protocol: Protocol,
+    evades_capture: tuple[int, ...],
+    service: str = "",
 ) -> Resource:
     """To a fixed address or socket. `evades_capture` holds IP versions."""
     if isinstance(application, Address):
@@ -25,6 +30,8 @@ def application_cluster(
         address = {"pipe": {"path": application}}
     cluster = Cluster(
         name=name,
+        alt_stat_name=f"{name};",
+        metadata=serving(service),
         **DEFAULTS,
         **_source(evades_capture),
         type="STATIC",
@@ -39,11 +46,13 @@ def application_cluster(
 
 @shared
 def original_destination_cluster(
-    name: str, protocol: Protocol, evades_capture: tuple[int, ...]
+    name: str, protocol: Protocol, evades_capture: tuple[int, ...], service: str = ""
 ) -> Resource:
     """To wherever a captured connection was going."""
     cluster = Cluster(
         name=name,
+        alt_stat_name=f"{name};",
+        metadata=serving(service),
         **DEFAULTS,
         **_source(evades_capture),
         type="ORIGINAL_DST",

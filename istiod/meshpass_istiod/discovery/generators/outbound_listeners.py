@@ -13,6 +13,7 @@ from meshpass_istiod.discovery.generators import filters, tls
 from meshpass_istiod.discovery.generators.filters import TcpUpstream
 from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, extension
 from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
+from meshpass_istiod.discovery.generators.request_metrics import AT_SOURCE
 from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.discovery.proxy_ports import OUTBOUND_CAPTURE
 
@@ -55,6 +56,7 @@ class OutboundPort(NamedTuple):
     chains: tuple[tuple[Match, TcpUpstream], ...]
     otherwise: TcpUpstream | None  # None closes the connection
     paths: Normalization
+    counts_requests: bool = False
 
 
 @shared
@@ -119,4 +121,5 @@ def _http_proxy(listener_name: str, port: OutboundPort) -> Fields:
         port.paths,
         ROUTING_FILTERS,
         rds={"route_config_name": port.routes, "config_source": FROM_ADS},
+        access_log=[AT_SOURCE] * port.counts_requests,
     )
