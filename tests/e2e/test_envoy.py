@@ -79,11 +79,14 @@ def test_the_stats_matcher_and_its_annotations_add_statistics(world, istiod):
         'sidecar.istio.io/statsInclusionPrefixes="runtime.,x"',
     )
 
-    metrics = agent.start().ready().metrics()
+    agent.start().ready()
+    fetch(agent.health_port, "/healthz/ready")  # an unused cluster has no statistics
+
+    metrics = agent.metrics()
 
     assert 'envoy_cluster_upstream_rq_total{cluster_name="agent"}' in metrics
     assert "envoy_runtime_num_layers{}" in metrics
-    assert 'envoy_cluster_upstream_cx_total{cluster_name="agent"}' not in metrics
+    assert 'envoy_cluster_upstream_cx_http1_total{cluster_name="agent"}' not in metrics
 
 
 def test_an_override_is_merged_over_the_bootstrap(world, istiod):

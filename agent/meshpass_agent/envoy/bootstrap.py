@@ -35,6 +35,8 @@ def bootstrap(plan: Plan) -> Fields:
         },
         "static_resources": {"clusters": _clusters(plan), "listeners": _listeners(plan)},
         "stats_config": stats_config(plan),
+        # A cluster has no statistics of its traffic until it is used.
+        "deferred_stat_options": {"enable_deferred_creation_stats": True},
         "cluster_manager": {
             "enable_deferred_cluster_creation": True,
             "outlier_detection": {"event_log_path": plan.config.flags.outlierLogPath or ""},

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -12,6 +13,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content, make_private_directory, replace_file
 from meshpass_agent.envoy.bootstrap import admin_address, bootstrap, metrics_address, public_address
 from meshpass_agent.envoy.command import command_line
+from meshpass_agent.envoy.stats import workload_variables
 from meshpass_agent.plan import Plan
 
 
@@ -39,7 +41,7 @@ async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
         _check_ports(plan)
         make_private_directory(plan.config.envoys_xds_socket.parent)
         replace_file(generated, json.dumps(bootstrap(plan), indent=2).encode(), 0o644)
-    process = await _spawn(command)
+    process = await _spawn(command, workload_variables(plan))
     try:
         yield Envoy(process)
     finally:
@@ -62,12 +64,13 @@ def _check_ports(plan: Plan) -> None:
             held.enter_context(listen(address, setting))
 
 
-async def _spawn(command: list[str]) -> asyncio.subprocess.Process:
+async def _spawn(command: list[str], variables: dict[str, str]) -> asyncio.subprocess.Process:
     try:
         # In a group of its own, Ctrl-C reaches the agent alone, which then drains it.
         return await asyncio.create_subprocess_exec(
             *command,
             stdin=asyncio.subprocess.DEVNULL,
+            env=os.environ | variables,
             process_group=0,
             preexec_fn=dying_with_parent(),
         )

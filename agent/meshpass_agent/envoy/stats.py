@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from meshpass._internal.workload_variables import WORKLOAD_VARIABLES
 from meshpass_agent.plan import Plan
 
 _PREFIXES = ("cluster_manager", "listener_manager", "server", "cluster.xds-grpc", "wasm")
-_ISTIO_PREFIXES = ("reporter=", "component", "istio")  # from the filters of Istio's own build
+_ISTIO_PREFIXES = ("reporter=", "component", "istio")  # request metrics, ours and Istio's
 _SUFFIXES = (
     *("rbac.allowed", "rbac.denied", "shadow_allowed", "shadow_denied"),
     *("downstream_cx_active", "downstream_rq_active"),  # a drain ends when these reach zero
+    *(".upstream_cx_total", ".upstream_cx_rx_bytes_total", ".upstream_cx_tx_bytes_total"),
 )
 _ROUTES = r"vhost\..*\.route\..*"
 
@@ -36,6 +38,23 @@ def stats_config(plan: Plan) -> dict[str, Any]:
         "use_all_default_tags": False,
         "stats_tags": [{"tag_name": name, "regex": regex} for name, regex in _TAGS.items()],
         "stats_matcher": {"inclusion_list": {"patterns": patterns}},
+    }
+
+
+def workload_variables(plan: Plan) -> dict[str, str]:
+    """For Envoy's environment, from which request metrics take their labels."""
+    metadata = plan.node.metadata
+    labels = metadata.get("LABELS", {})
+    values = {
+        "workload": metadata.get("WORKLOAD_NAME") or metadata.get("NAME"),
+        "workload_namespace": metadata.get("NAMESPACE"),
+        "app": labels.get("app") or labels.get("app.kubernetes.io/name"),
+        "version": labels.get("version") or labels.get("app.kubernetes.io/version"),
+    }
+    # Envoy escapes a label for Prometheus, but no environment can hold a NUL.
+    return {
+        WORKLOAD_VARIABLES[label]: str(value or "unknown").replace("\0", "")
+        for label, value in values.items()
     }
 
 
