@@ -5,6 +5,8 @@ import json
 import logging
 import sys
 from datetime import UTC, datetime
+from typing import ClassVar
+from weakref import WeakSet
 
 from meshpass._internal.errors import MeshpassError
 
@@ -100,11 +102,19 @@ class _Formatter(logging.Formatter):
 class Outage:
     """Logs when a fault starts, changes and ends, and not at each retry."""
 
+    _every: ClassVar[WeakSet["Outage"]] = WeakSet()
+
     def __init__(self, log: logging.Logger, failed: str, recovered: str) -> None:
         self._log = log
         self._failed = failed
         self._recovered = recovered
         self.reason: str | None = None
+        self._every.add(self)
+
+    @classmethod
+    def standing(cls) -> list[str]:
+        """Each of the program's faults that has begun and not ended, in its log's words."""
+        return sorted({f"{item._failed}: {item.reason}" for item in cls._every if item.reason})
 
     def report(self, reason: object) -> None:
         if str(reason) != self.reason:

@@ -14,7 +14,7 @@ from meshpass_istiod.registry.files import FileRegistry
 from tests.support import manifests
 from tests.support.manifests import manifest, mtls
 from tests.support.programs import save
-from tests.support.views import resources_in, view_of
+from tests.support.views import config_of, resources_in, view_of
 
 API = {"matchLabels": {"app": "api"}}
 STRICT = yaml.safe_dump(mtls("STRICT"))
@@ -78,11 +78,13 @@ def test_a_policy_with_no_good_version_denies_what_it_selects(folder, caplog, po
     assert "mesh.yaml:" in caplog.text
 
 
-def test_a_selector_in_the_root_namespace_is_reported_as_having_no_effect(folder, caplog):
-    folder.apply(mtls("STRICT"), mtls("DISABLE", namespace="istio-system", selector=API))
+def test_a_selector_in_the_root_namespace_is_reported_as_having_no_effect(folder):
+    policies = mtls("STRICT"), mtls("DISABLE", namespace="istio-system", selector=API)
+    folder.apply(*policies)
 
     assert folder.verdict() == "STRICT"
-    assert "istio-system/default has a selector in the root namespace" in caplog.text
+    [warning] = view_of(config_of(*policies)).outbound.scope.rules.warnings
+    assert "istio-system/default: it has a selector in the root namespace" in str(warning)
 
 
 def test_two_versions_of_one_policy_deny(folder):

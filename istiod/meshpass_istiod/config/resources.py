@@ -23,6 +23,16 @@ class Key(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
+class Caveat(NamedTuple):
+    """Why a valid resource does less than it says."""
+
+    key: Key
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.text}"
+
+
 class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     key: Key
     spec: Spec

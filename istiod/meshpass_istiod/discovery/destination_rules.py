@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
 from meshpass_istiod.config.traffic import (
     ConsistentHash,
     DestinationRule,
@@ -16,9 +15,11 @@ from meshpass_istiod.config.traffic import (
 )
 from meshpass_istiod.model.services import Pairs, Service
 
-log = get_logger("config")
-
 _NO_POLICY = TrafficPolicy()
+_NO_CREDENTIALS = (
+    "tls.credentialName is not supported, so connections that need it are refused; "
+    "mount the files and name them instead"
+)
 
 
 class Client(Protocol):
@@ -42,7 +43,8 @@ class MeshDefaults(NamedTuple):
 class Destination:
     """The rules of one namespace for one host and the same clients, merged."""
 
-    def __init__(self, rule: DestinationRule) -> None:
+    def __init__(self, rule: DestinationRule, *keys: Key) -> None:
+        self.keys = [*keys]
         selector = rule.workload_selector
         self.selector = frozenset(selector.match_labels.items()) if selector else None
         self.export_to = frozenset(["."] if selector else rule.export_to)
@@ -50,14 +52,16 @@ class Destination:
         self._policy = rule.traffic_policy
         self._effective: dict[tuple[int, str], TrafficPolicy] = {}
 
-    def add(self, younger: ConfigResource[DestinationRule]) -> None:
-        policy = younger.spec.traffic_policy
+    def add(self, younger: ConfigResource[DestinationRule]) -> list[Caveat]:
+        self.keys.append(younger.key)
+        policy, lost = younger.spec.traffic_policy, []
         if policy and self._policy and policy != self._policy:
-            log.warning("%s: trafficPolicy gives way to an older rule's", younger.key)
+            lost.append("trafficPolicy")
         self._policy = self._policy or policy
         for subset in younger.spec.subsets:
             if self.subsets.setdefault(subset.name, subset) != subset:
-                log.warning("%s: subset %s gives way to an older rule's", younger.key, subset.name)
+                lost.append(f"subset {subset.name}")
+        return [Caveat(younger.key, f"{part} gives way to an older rule's") for part in lost]
 
     def policy(self, port: int, subset: str = "") -> TrafficPolicy:
         if self._policy is None and not subset:
@@ -73,6 +77,7 @@ class Destination:
 
 class DestinationRules:
     def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
+        self.warnings: list[Caveat] = []
         self._mesh = mesh
         self.defaults = MeshDefaults(
             mesh.connect_timeout,
@@ -88,7 +93,8 @@ class DestinationRules:
         for rule in sorted(rules, key=lambda item: item.spec.workload_selector is None):
             self._add(rule, domain)
             keys.update(_label_keys(rule.spec))
-            _report_credentials(rule)
+            if _names_a_credential(rule.spec):
+                self.warnings.append(Caveat(rule.key, _NO_CREDENTIALS))
         self.label_keys = frozenset(keys)  # of a client, that any rule depends on
 
     def policy_for(
@@ -146,7 +152,7 @@ class DestinationRules:
         elif "." not in host:
             host = f"{host}.{namespace}.svc.{domain}"
         others = self._index.setdefault(namespace, {}).setdefault(host, [])
-        new = Destination(rule.spec)
+        new = Destination(rule.spec, rule.key)
         covered = [
             item
             for item in others
@@ -154,7 +160,7 @@ class DestinationRules:
             and (item.export_to == new.export_to or frozenset() < item.export_to < new.export_to)
         ]
         for item in covered:
-            item.add(rule)
+            self.warnings += item.add(rule)
         if all((old.selector, old.export_to) != (new.selector, new.export_to) for old in covered):
             # It serves the clients that those do not.
             others.insert(0 if covered else len(others), new)
@@ -176,11 +182,6 @@ def _label_keys(rule: DestinationRule) -> Iterator[str]:
             yield from policy.load_balancer.locality_lb_setting.label_keys
 
 
-def _report_credentials(rule: ConfigResource[DestinationRule]) -> None:
-    settings = [policy.tls for policy in rule.spec.policies() if policy.tls]
-    if any(tls.credential_name and not tls.is_usable for tls in settings):
-        log.warning(
-            "%s: tls.credentialName is not supported, so connections that need it are refused; "
-            "mount the files and name them instead",
-            rule.key,
-        )
+def _names_a_credential(rule: DestinationRule) -> bool:
+    settings = [policy.tls for policy in rule.policies() if policy.tls]
+    return any(tls.credential_name and not tls.is_usable for tls in settings)

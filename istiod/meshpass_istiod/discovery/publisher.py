@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, Protocol
 
+from meshpass._internal.logs import get_logger
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
@@ -22,6 +23,8 @@ from meshpass_istiod.discovery.push_slots import SLOTS
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.snapshot import Snapshot
 from meshpass_istiod.registry.registry import Registry
+
+log = get_logger("config")
 
 
 class Follower(Protocol):
@@ -109,6 +112,10 @@ class Publisher:
         catalog, cause = self.registry.catalog, "config"
         if not (last and last.rules.config is config and last.rules.mesh is mesh):
             self.snapshot = Snapshot(self._make_rules(config, mesh), access, catalog)
+            for warning in sorted(
+                {*self.snapshot.rules.warnings}.difference(last.rules.warnings if last else ())
+            ):
+                log.warning("%s", warning)
         elif changes.services:
             cause = "service"
             self.snapshot = Snapshot(last.rules, access, catalog)

@@ -7,9 +7,8 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import replace
 
-from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import is_ip, selects
-from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.resources import Caveat, ConfigResource, Key
 from meshpass_istiod.config.route_matches import MESH, HttpMatch, SourceMatch
 from meshpass_istiod.config.routing import (
     Destination,
@@ -20,8 +19,6 @@ from meshpass_istiod.config.routing import (
 )
 from meshpass_istiod.discovery.delegates import delegated
 from meshpass_istiod.discovery.generators.http_routes import Choice
-
-log = get_logger("config")
 
 Route = TypeVar("Route", HttpRoute, TcpRoute, TlsRoute)
 
@@ -94,12 +91,13 @@ class RouteBook:
         self, resource: ConfigResource[VirtualService], delegates: "Delegates", domain: str
     ) -> None:
         spec, names = resource.spec, _Names(resource.key.namespace, domain)
-        self.namespace = names.namespace
+        self.key, self.namespace = resource.key, names.namespace
+        self.warnings: list[Caveat] = []
         self.hosts = tuple(dict.fromkeys(map(names.host, spec.hosts)))
         self.gateways = frozenset(map(names.gateway, spec.gateways or [MESH]))
         self.tcp = [names.route(route) for route in spec.tcp]
         self.tls = [names.route(route) for route in spec.tls]
-        http = list(_http_routes(resource, delegates, names))
+        http = list(_http_routes(resource, delegates, names, self.warnings))
         self._choices = tuple(
             Choice(route, match) for route in http for match in route.match or [HttpMatch()]
         )
@@ -145,7 +143,10 @@ def delegate_key(root: Key, route: HttpRoute) -> Key | None:
 
 
 def _http_routes(
-    resource: ConfigResource[VirtualService], delegates: Delegates, names: _Names
+    resource: ConfigResource[VirtualService],
+    delegates: Delegates,
+    names: _Names,
+    warnings: list[Caveat],
 ) -> Iterator[HttpRoute]:
     root = resource.key
     for route in map(names.http_route, resource.spec.http):
@@ -153,7 +154,7 @@ def _http_routes(
             yield route
         elif key not in delegates:
             problem = "is missing, has hosts, or is not exported to this namespace"
-            log.warning("%s: a route is left out, as its delegate %s %s", root, key, problem)
+            warnings.append(Caveat(root, f"a route is left out, as its delegate {key} {problem}"))
         else:
             own_names = names._replace(namespace=key.namespace)
             for index, inner in enumerate(map(own_names.http_route, delegates[key].http)):
@@ -161,4 +162,4 @@ def _http_routes(
                     yield joined
                 else:
                     problem = "it matches more than the route that delegates to it"
-                    log.warning("%s: http[%d] of %s is left out: %s", root, index, key, problem)
+                    warnings.append(Caveat(root, f"http[{index}] of {key} is left out: {problem}"))

@@ -27,6 +27,8 @@ class Rules:
         self.destination_rules = DestinationRules(config, mesh, domain)
         self.gateways = Gateways(config, are_local=local_gateways)
         self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
+        parts = (self.security, self.virtual_services, self.destination_rules)
+        self.warnings = list(dict.fromkeys(item for part in parts for item in part.warnings))
         self._sidecars: dict[str, list[ConfigResource[Sidecar]]] = {}
         for sidecar in config.all(Sidecar):
             self._sidecars.setdefault(sidecar.key.namespace, []).append(sidecar)

@@ -68,6 +68,7 @@ class VirtualServices:
             for item in resources
             if item.spec.hosts
         ]
+        self.warnings = [item for book, _ in self._books for item in book.warnings]
         # Of a client, that any route depends on.
         self.label_keys = frozenset(
             key for book, _ in self._books if MESH in book.gateways for key in book.label_keys

@@ -105,12 +105,14 @@ def test_a_short_host_is_in_the_rules_namespace():
     assert list(clusters(scope, service)) == ["", "owners"]
 
 
-def test_the_oldest_policy_wins_a_merge(caplog):
+def test_the_oldest_policy_wins_a_merge():
     first = rule("a", host="api.mesh", trafficPolicy={"loadBalancer": {"simple": "RANDOM"}})
     second = rule("b", host="api.mesh", trafficPolicy={"loadBalancer": {"simple": "ROUND_ROBIN"}})
 
-    assert clusters(scope_of(second, first))[""].lb_policy == Cluster.RANDOM
-    assert "shop/b: trafficPolicy gives way" in caplog.text
+    scope = scope_of(second, first)
+
+    assert clusters(scope)[""].lb_policy == Cluster.RANDOM
+    assert "shop/b: trafficPolicy gives way" in str(*scope.rules.warnings)
 
 
 def test_a_subset_replaces_sections_and_a_port_replaces_them_all():
