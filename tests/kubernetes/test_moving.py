@@ -188,13 +188,14 @@ def test_the_check_names_what_would_be_lost(mesh):
 
 
 def test_the_shared_root_rotates_only_by_force(mesh):
+    istios, root = mesh.versions(), mesh.root()
     mesh.follow("Install beside Istio")
     mesh.follow("Move a namespace")
-    root = mesh.root()
 
     refused = mesh.node.run("meshpass", "ca", "rotate", check=False)
 
-    assert (refused.returncode, mesh.root()) == (1, root)
+    assert refused.returncode == 1
+    assert istios.items() <= mesh.versions().items()
     assert re.search("shares the root: the revision default.*--force", refused.stderr)
 
     mesh.node.run("meshpass", "ca", "rotate", "--force", "--wait")

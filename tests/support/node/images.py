@@ -82,7 +82,7 @@ class Image:
 
 
 def istiod(folder):
-    image = Image(folder, ["meshpass-istiod"], 1337)
+    image = Image(folder, ["meshpass-istiod"], 65532)
     image.add_python("meshpass", "istiod/meshpass_istiod")
     image.add_script("meshpass-istiod", "from meshpass_istiod.main import main\nmain()")
     return image.finished()
