@@ -84,12 +84,12 @@ def test_an_unsupported_setting_that_tightens_security_is_an_error(world, fake, 
 def test_other_unsupported_settings_get_a_warning_each(world, fake):
     agent = world.agent(fake, WASM_MODULE_EXPIRY="1h", CLOUD_PLATFORM="none", JWT_POLICY="third")
     agent.command[2:2] = ["--stsPort", "15463", "--profiling=false", "--future=1"]
-    agent.proxy_config |= {"tracing": {"zipkin": {}}, "statusPrt": 1, "meshId": "m"}
+    agent.proxy_config |= {"tracing": {"zipkin": {}, "sampling": 5}, "statusPrt": 1, "meshId": "m"}
 
     lines = [line for line in agent.start().ready().log.splitlines() if "\twarn\t" in line]
 
     assert [line.split("\t")[3].split()[0] for line in lines] == [
-        *("ignoring", "WASM_MODULE_EXPIRY", "tracing", "--stsPort", "statusPrt")
+        *("ignoring", "WASM_MODULE_EXPIRY", "tracing.zipkin", "--stsPort", "statusPrt")
     ]
 
 

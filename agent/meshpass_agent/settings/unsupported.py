@@ -55,7 +55,7 @@ GAPS = (
     ),
     Gap(
         (
-            *("tracing", "zipkinAddress", "statsdUdpAddress", "envoyAccessLogService"),
+            *("statsdUdpAddress", "envoyAccessLogService"),
             *("envoyMetricsService", "envoyMetricsServiceAddress", "extraStatTags"),
             *("statsCompression", "ISTIO_META_LOAD_STATS_CONFIG_JSON"),
             *("sidecar.istio.io/extraStatTags", "sidecar.istio.io/statsCompression"),
@@ -63,6 +63,14 @@ GAPS = (
             "sidecar.istio.io/statsEvictionInterval",
         ),
         "add it to Envoy's bootstrap with ISTIO_BOOTSTRAP_OVERRIDE",
+    ),
+    Gap(
+        (
+            *("zipkinAddress", "tracing.zipkin", "tracing.lightstep", "tracing.datadog"),
+            *("tracing.stackdriver", "tracing.openCensusAgent", "tracing.tlsSettings"),
+        ),
+        "spans go to one of the mesh's opentelemetry providers",
+        ("",),
     ),
     Gap(("fileFlushInterval", "fileFlushMinSizeKb"), "Envoy flushes its files each second"),
     Gap(("privateKeyProvider",), "Envoy signs with the key itself"),
@@ -91,7 +99,7 @@ GAPS = (
 FIELDS_FOR_OTHERS = (
     *("proxyMetadata", "interceptionMode", "gatewayTopology", "meshId", "proxyHeaders", "image"),
     *("holdApplicationUntilProxyStarts", "statNameLength", "discoveryRefreshDelay"),
-    *("availabilityZone", "sds"),
+    *("availabilityZone", "sds", "tracing"),
 )
 
 
@@ -115,7 +123,10 @@ def check_unsupported(config: Configuration) -> None:
 
 def _given(config: Configuration) -> Mapping[str, object]:
     flags = {f"--{name}": value for name, value in vars(config.flags).items()}
-    return {**config.environment, **config.annotations, **config.proxy_config.as_json(), **flags}
+    fields = config.proxy_config.as_json()
+    if isinstance(tracing := fields.get("tracing"), dict):
+        fields |= {f"tracing.{name}": value for name, value in tracing.items()}
+    return {**config.environment, **config.annotations, **fields, **flags}
 
 
 def _asked_for(given: Mapping[str, object]) -> Iterator[tuple[str, Gap]]:

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
@@ -18,7 +19,9 @@ from meshpass_istiod.config.connections import check_duration
 from meshpass_istiod.config.fields import Model, checked, require
 from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.label_selectors import LabelSelector
+from meshpass_istiod.config.log_formats import LogFormat
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
+from meshpass_istiod.config.telemetry import TracingDefaults
 from meshpass_istiod.config.traffic import LocalityLbSetting
 from meshpass_istiod.config.validation import InvalidError, convert, without_nulls
 
@@ -51,6 +54,7 @@ class CertificateData(Model, frozen=True):
 class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
     discovery_address: str = "istiod.istio-system.svc:15012"
     gateway_topology: Topology = Topology()
+    tracing: TracingDefaults = TracingDefaults()
     as_json: str = "{}"  # all that was given, which the injector hands to agents
 
     def __post_init__(self) -> None:
@@ -78,6 +82,12 @@ class MeshConfig(Model, frozen=True):
     default_config: ProxyDefaults = ProxyDefaults()
     path_normalization: PathNormalization = PathNormalization()
     extension_providers: tuple[providers.ExtensionProvider, ...] = ()
+    default_providers: providers.DefaultProviders = providers.DefaultProviders()
+    access_log_file: str = ""
+    access_log_format: str = ""
+    access_log_encoding: Literal["TEXT", "JSON"] = "TEXT"
+    disable_envoy_listener_log: bool = False
+    enable_tracing: bool = True
 
     def __post_init__(self) -> None:
         domain = checked(parse_trust_domain, "trustDomain", self.trust_domain)
@@ -94,6 +104,10 @@ class MeshConfig(Model, frozen=True):
         )
 
     @property
+    def log_format(self) -> LogFormat:
+        return LogFormat.of(self.access_log_format, is_json=self.access_log_encoding == "JSON")
+
+    @property
     def extra_roots(self) -> Certificates:
         return tuple(root for entry in self.ca_certificates for root in entry.certificates())
 
@@ -108,6 +122,7 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
     _refuse_strays(fields, known, source)
     problems = _sift_providers(fields)
     if isinstance(defaults := fields.get("defaultConfig"), dict):
+        problems += _sift_tracing(defaults)
         fields["defaultConfig"] = defaults | {"asJson": json.dumps(defaults, default=str)}
     try:
         mesh = convert({name: fields[name] for name in known if name in fields}, MeshConfig)
@@ -118,25 +133,47 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
         *(".".join(map(str, path)) for path in mesh.ignored_fields()),
     ]
     problems += [f"{name} is not supported, and has no effect" for name in unused]
+    problems += _format_faults(mesh)
     return mesh, [f"{source}: {problem}" for problem in problems]
 
 
 def _sift_providers(fields: dict[str, Any]) -> list[str]:
-    """Keep the valid authorizers. One that is dropped denies, and stops no other setting."""
+    """Keep the valid ones. One that is dropped stops no other setting."""
     if not isinstance(entries := fields.get("extensionProviders"), list):
         return []
     fields["extensionProviders"], problems = [], []
     for index, entry in enumerate(entries):
         place = f"extensionProviders[{index}]"
         if isinstance(entry, dict) and entry.keys().isdisjoint(providers.KINDS):
-            problems.append(f"{place} is not {' or '.join(providers.KINDS)}, and has no effect")
+            problems.append(f"{place} is none of {', '.join(providers.KINDS)}, and has no effect")
             continue
         try:
             convert(entry, providers.ExtensionProvider, place)
             fields["extensionProviders"].append(entry)
         except InvalidError as error:
-            problems.append(f"{error.finding}; policies that name this provider deny")
+            may_judge = not isinstance(entry, dict) or entry.keys() & providers.AUTHORIZERS
+            outcome = "policies that name this provider deny" if may_judge else "it has no effect"
+            problems.append(f"{error.finding}; {outcome}")
     return problems
+
+
+def _sift_tracing(defaults: dict[str, Any]) -> list[str]:
+    try:
+        convert(defaults.get("tracing", {}), TracingDefaults, "defaultConfig", "tracing")
+    except InvalidError as error:
+        del defaults["tracing"]
+        return [f"{error.finding}; defaultConfig.tracing has no effect"]
+    return []
+
+
+def _format_faults(mesh: MeshConfig) -> Iterator[str]:
+    formats = {"accessLogFormat": mesh.log_format}
+    for provider in mesh.extension_providers:
+        if file := provider.envoy_file_access_log:
+            formats[f"the logFormat of the provider {provider.name}"] = file.format
+    for field, log_format in formats.items():
+        if fault := log_format.fault:
+            yield f"{field}: {fault}; the default format is used, without queries"
 
 
 def _refuse_strays(fields: dict[str, Any], known: tuple[str, ...], source: object) -> None:

@@ -16,6 +16,7 @@ from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.telemetry import Telemetry
 from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.config.workload_group import WorkloadGroup
 
@@ -42,6 +43,7 @@ _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
     "PeerAuthentication": (PeerAuthentication, _SECURITY),
     "AuthorizationPolicy": (AuthorizationPolicy, _SECURITY),
     "RequestAuthentication": (RequestAuthentication, _SECURITY),
+    "Telemetry": (Telemetry, ("telemetry.istio.io/v1", "telemetry.istio.io/v1alpha1")),
 }
 _BOOLEANS = dict.fromkeys(("true", "True", "TRUE", "t", "T", "1"), True) | dict.fromkeys(
     ("false", "False", "FALSE", "f", "F", "0"), False

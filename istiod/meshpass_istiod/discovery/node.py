@@ -12,6 +12,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.config.telemetry import TracingDefaults
 from meshpass_istiod.discovery.generators.request_metrics import can_count
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.model.services import Pairs, pairs_of
@@ -44,6 +45,7 @@ class Node(NamedTuple):
     topology: Topology | None = None  # unless it leaves that to the mesh
     is_unprivileged: bool = False
     counts_requests: bool = False
+    tracing: TracingDefaults | str | None = None  # its own, or why they cannot be used
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -81,6 +83,7 @@ class Node(NamedTuple):
             topology=_topology_in(proxy_config) if is_gateway else None,
             is_unprivileged=metadata.get("UNPRIVILEGED_POD") == "true",
             counts_requests=metadata.get("REQUEST_METRICS") != "false" and can_count(message),
+            tracing=_tracing_in(proxy_config),
         )
 
     @property
@@ -105,6 +108,14 @@ def _topology_in(proxy_config: object) -> Topology | None:
         return msgspec.convert(given, Topology | None, strict=False)
     except msgspec.ValidationError as error:
         raise NodeError(f"the proxy's gatewayTopology: {error}") from None
+
+
+def _tracing_in(proxy_config: object) -> TracingDefaults | str | None:
+    given = proxy_config.get("tracing") if isinstance(proxy_config, dict) else None
+    try:
+        return msgspec.convert(given, TracingDefaults, strict=False) if given else None
+    except msgspec.ValidationError as error:
+        return f"the proxy's own tracing has no effect: {error}"
 
 
 def _labels_in(metadata: dict[str, Any], field: str) -> Pairs:

@@ -7,6 +7,7 @@ from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.discovery.destination_rules import DestinationRules
 from meshpass_istiod.discovery.gateways.servers import Gateways
 from meshpass_istiod.discovery.security import Security
+from meshpass_istiod.discovery.telemetry.selection import Telemetries
 from meshpass_istiod.discovery.virtual_services import VirtualServices
 from meshpass_istiod.model.services import Workload
 
@@ -26,6 +27,7 @@ class Rules:
         self.virtual_services = VirtualServices(config, mesh, domain)
         self.destination_rules = DestinationRules(config, mesh, domain)
         self.gateways = Gateways(config, are_local=local_gateways)
+        self.telemetries = Telemetries(config, mesh)
         self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
         parts = (self.security, self.virtual_services, self.destination_rules)
         self.warnings = list(dict.fromkeys(item for part in parts for item in part.warnings))

@@ -19,6 +19,7 @@ class Viewpoint(NamedTuple):
     captured: bool
     ip_versions: tuple[int, ...]
     counts_requests: bool = False
+    collectors: frozenset[str] = frozenset()  # hosts that the proxy itself sends spans to
 
 
 class Imports(NamedTuple):
@@ -52,7 +53,7 @@ class Scope:
             Imports(egress, _imported(egress, visible, namespace)) for egress in egresses
         ]
         # By host. Each of these has clusters.
-        self.services = _reachable(self.imports, visible, rules, namespace)
+        self.services = _reachable(self.imports, visible, rules, viewpoint)
 
 
 def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[str, Service]:
@@ -68,7 +69,7 @@ def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[st
 
 
 def _reachable(
-    imports: list[Imports], visible: list[Service], rules: Rules, namespace: str
+    imports: list[Imports], visible: list[Service], rules: Rules, viewpoint: Viewpoint
 ) -> dict[str, Service]:
     found: dict[str, Service] = {}
     for _, services in imports:
@@ -78,9 +79,9 @@ def _reachable(
                 found[host] = known._replace(
                     ports=tuple(dict.fromkeys(known.ports + service.ports))
                 )
-    wanted = {service.alias_for for service in found.values()}
+    wanted = {service.alias_for for service in found.values()} | viewpoint.collectors
     for egress, _ in imports:
-        wanted.update(rules.virtual_services.destination_hosts(namespace, egress))
+        wanted.update(rules.virtual_services.destination_hosts(viewpoint.namespace, egress))
     for service in visible:
         if service.host in wanted and found.get(service.host, service).key == service.key:
             found[service.host] = service

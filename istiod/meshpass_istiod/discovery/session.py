@@ -12,6 +12,7 @@ from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import SOTW, Variant
 from meshpass_istiod.discovery.access.changeover import Changeover
 from meshpass_istiod.discovery.access.guard import Guard
+from meshpass_istiod.discovery.telemetry.repairs import Repairs
 
 MAX_TYPES = 32
 
@@ -35,6 +36,7 @@ class Session:
         self._warming: set[str] = set()  # clusters sent before any assignment was asked for
         self._holds_back_clusters = False
         self._changeover: Changeover | None = None
+        self._repairs = Repairs()
 
     @property
     def is_answered(self) -> bool:
@@ -57,6 +59,9 @@ class Session:
             # What changed in the rejected responses may have started warming only now.
             assignments = self._subscriptions.get(type_urls.ENDPOINTS)
             self._warm(assignments.names if assignments else [])
+        is_refusal = type_url == type_urls.LISTENER and request.HasField("error_detail")
+        if is_refusal and not subscription.is_stale(request.response_nonce):
+            self._repairs.learn_from(request.error_detail.message)
         if is_first and type_url == type_urls.FILTERS:
             self._changeover = Changeover(subscription, request)
         if is_first and type_url == type_urls.ENDPOINTS:
@@ -84,6 +89,8 @@ class Session:
                 self._due.remove(type_url)
                 if type_url == type_urls.ENDPOINTS and self._holds_back_clusters:
                     tables = (*tables, self._stand_ins(tables))
+                if type_url == type_urls.LISTENER:
+                    tables = self._repairs.applied_to(tables)
                 if type_url == type_urls.FILTERS and self._changeover and guard:
                     response = self._changeover.respond(guard)
                 else:

@@ -23,6 +23,9 @@ from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.outbound_view import OutboundView, table_of
 from meshpass_istiod.discovery.rules import NO_SIDECAR, Rules
 from meshpass_istiod.discovery.scope import Scope, Viewpoint
+from meshpass_istiod.discovery.telemetry.collectors import with_trusted_collectors
+from meshpass_istiod.discovery.telemetry.listeners import observed_table
+from meshpass_istiod.discovery.telemetry.observation import Observation
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import ServiceKey, Workload
 
@@ -34,6 +37,7 @@ class View(NamedTuple):
     locality: str
     warnings: tuple[str, ...]
     secret_names: frozenset[str] = frozenset()
+    observation: Observation | None = None
 
     def tables(self, type_url: str) -> tuple[Table, ...]:
         outbound, inbound = (
@@ -45,6 +49,8 @@ class View(NamedTuple):
             outbound = table_of(
                 item for name, item in outbound.resources.items() if name not in clashes
             )
+        if self.observation and type_url == type_urls.LISTENER:
+            return tuple(observed_table(item, self.observation) for item in (outbound, inbound))
         return outbound, inbound
 
 
@@ -69,13 +75,21 @@ class Snapshot:
             view.move_endpoints(keys)
 
     def view_for(self, node: Node, workload: Workload) -> View:
-        if node.is_gateway:
-            return self._gateway_view(node, workload)
+        warnings: list[str] = []
+        wanted = self.rules.telemetries.observation_of(node, workload, warnings)
+        make_view = self._gateway_view if node.is_gateway else self._sidecar_view
+        view = make_view(node, workload, wanted.collector_hosts if wanted else frozenset())
+        if wanted:
+            reachable = view.outbound.services
+            wanted = with_trusted_collectors(wanted, reachable, self._contested, warnings)
+        return view._replace(observation=wanted, warnings=(*view.warnings, *warnings))
+
+    def _sidecar_view(self, node: Node, workload: Workload, collectors: frozenset[str]) -> View:
         sidecar = self.rules.sidecar_for(workload)
         addresses = node.claims.addresses
         ports = self._catalog.inbound_ports(workload, addresses)
         host = Host(workload, addresses, node.captured, ports, node.counts_requests)
-        outbound = self._outbound_for(node, workload, sidecar)
+        outbound = self._outbound_for(node, workload, sidecar, collectors)
         demands = self.access.demands_on(workload)
         if node.is_proxyless:
             inbound = Inbound([], proxyless.server_listeners(host, self.rules), [], set())
@@ -97,8 +111,8 @@ class Snapshot:
         guard = guard_for(Demands() if node.is_proxyless else demands)
         return View(outbound, tables, guard, workload.locality or node.locality, tuple(warnings))
 
-    def _gateway_view(self, node: Node, workload: Workload) -> View:
-        outbound = self._outbound_for(node, workload, NO_SIDECAR)
+    def _gateway_view(self, node: Node, workload: Workload, collectors: frozenset[str]) -> View:
+        outbound = self._outbound_for(node, workload, NO_SIDECAR, collectors)
         post = Post(
             self.rules.gateways.servers_of(workload),
             workload.labels,
@@ -138,11 +152,20 @@ class Snapshot:
         return {host for host, count in counts.items() if count > 1}
 
     def _outbound_for(
-        self, node: Node, workload: Workload, sidecar: ConfigResource[Sidecar]
+        self,
+        node: Node,
+        workload: Workload,
+        sidecar: ConfigResource[Sidecar],
+        collectors: frozenset[str],
     ) -> OutboundView:
         labels = tuple(pair for pair in workload.labels if pair[0] in self.rules.label_keys)
         viewpoint = Viewpoint(
-            workload.namespace, labels, node.captured, node.ip_versions, node.counts_requests
+            workload.namespace,
+            labels,
+            node.captured,
+            node.ip_versions,
+            node.counts_requests,
+            collectors,
         )
         key = (viewpoint, sidecar.key, node.is_proxyless, node.is_gateway)
         if key not in self._outbound:

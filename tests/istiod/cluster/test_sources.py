@@ -104,7 +104,6 @@ def test_a_bad_policy_keeps_its_last_good_version_or_else_denies(cluster, istiod
     [
         ("EnvoyFilter", "networking.istio.io/v1alpha3"),
         ("ProxyConfig", "networking.istio.io/v1beta1"),
-        ("Telemetry", "telemetry.istio.io/v1"),
         ("WasmPlugin", "extensions.istio.io/v1alpha1"),
     ],
 )

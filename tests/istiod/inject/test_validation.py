@@ -15,6 +15,12 @@ FAULTY = [
     ("networking", "ServiceEntry", {"hosts": ["no host"]}, "spec.hosts"),
     ("security", "PeerAuthentication", {"mtls": {"mode": "STRIKT"}}, "spec.mtls.mode"),
     ("security", "AuthorizationPolicy", {"rules": [{"form": []}]}, "spec.rules[0].form"),
+    (
+        "telemetry",
+        "Telemetry",
+        {"accessLogging": [{"filter": {"expression": "response.code = 500"}}]},
+        "spec.accessLogging[0].filter.expression",
+    ),
 ]
 
 

@@ -1,0 +1,1 @@
+"""Access logs and tracing, which are added to listeners that are otherwise finished."""
