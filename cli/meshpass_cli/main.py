@@ -7,6 +7,7 @@ import typer
 from meshpass._internal.program import run_program, version_line
 from meshpass_cli import ca, fetch, token, vm
 from meshpass_cli.demo import command as demo
+from meshpass_cli.status import command as status
 
 PROGRAM = "meshpass"
 
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(fetch.fetch)
+app.command(epilog=status.EPILOG)(status.status)
 app.add_typer(ca.app, name="ca")
 app.add_typer(token.app, name="token")
 app.add_typer(vm.app, name="vm")

@@ -82,7 +82,7 @@ class ClusterDocument:
 
     async def update(self, change: Change) -> None:
         def changed(item: Json) -> Json | None:
-            if (content := change(self._content_of(item))) is None:
+            if (content := change(self.content_of(item))) is None:
                 return None
             if self._place.is_large:
                 content = gzip.compress(content, compresslevel=3)
@@ -93,7 +93,7 @@ class ClusterDocument:
 
     async def follow(self, take: Callable[[Content | MeshpassError], None]) -> NoReturn:
         kind, name, *_ = self._place
-        watch = Informer(self._api, kind, self._content_of, namespace=self._namespace, name=name)
+        watch = Informer(self._api, kind, self.content_of, namespace=self._namespace, name=name)
 
         def deliver(_: object = None) -> None:
             take(watch.items.get((self._namespace, name)))
@@ -109,7 +109,7 @@ class ClusterDocument:
         watch.on_sync(deliver)
         await first_of(watch.run(), report_until_synced())
 
-    def _content_of(self, item: Json) -> Content:
+    def content_of(self, item: Json) -> Content:
         if (text := item.get(self._field, {}).get(self._place.key)) is None:
             return None
         content = str(text).encode() if self._is_text else b64decode(text)

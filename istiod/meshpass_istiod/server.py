@@ -19,6 +19,7 @@ from meshpass._internal.scope import Scope, open_scope
 from meshpass._internal.tasks import first_of, forever
 from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.watched import Watched
+from meshpass_istiod.admin.setup import start_admin
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.authn.setup import load_token_key, start_authenticator
@@ -81,8 +82,8 @@ async def _run(flags: argparse.Namespace, drain: Drain) -> None:
         front = TlsFront(_private_folder(scope), TlsContexts(serving.current, keys.roots).current)
         records = start_records(parts, keys)
         authenticator = start_authenticator(parts, front, tokens, keys, records.revocations, mesh)
-        discovery = start_discovery(parts, keys, records, mesh)
-        await start_duties(parts, keys, records, mesh)
+        discovery, inspector = start_discovery(parts, keys, records, mesh)
+        await start_admin(parts, start_duties(parts, keys, records, mesh), records, inspector)
         if webhook_port:
             await start_webhooks(parts, webhook_port, serving, mesh)
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Protocol
+from urllib.parse import urlencode
 
 import msgspec
 
@@ -14,6 +15,8 @@ from meshpass_istiod.ca import revocations
 from meshpass_istiod.documents import ClusterDocument
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.rotation import orders
+from meshpass_istiod.status import questions
+from meshpass_istiod.status.overview import Overview
 
 
 class Revocation(msgspec.Struct):
@@ -23,6 +26,9 @@ class Revocation(msgspec.Struct):
 
 class Mesh(Protocol):
     async def survey(self) -> survey.Survey: ...
+
+    async def overview(self, proxy: str) -> Overview:
+        """Of every proxy or, in detail, of those with that name."""
 
     async def give(self, order: orders.Order) -> None: ...
 
@@ -35,6 +41,12 @@ class _BySocket:
 
     async def survey(self) -> survey.Survey:
         return survey.of_state_directory(self._folder)
+
+    async def overview(self, proxy: str) -> Overview:
+        replies = sockets.ask_each(self._folder, f"{sockets.STATUS}?{urlencode({'proxy': proxy})}")
+        if not replies:
+            raise survey.none_running(self._folder)
+        return Overview.of(replies)
 
     async def give(self, order: orders.Order) -> None:
         sockets.tell_one(self._folder, sockets.CA_ORDER, order.encode())
@@ -50,6 +62,10 @@ class _ByApi:
 
     async def survey(self) -> survey.Survey:
         return await survey.of_cluster(self._api, self._namespace)
+
+    async def overview(self, proxy: str) -> Overview:
+        servers = [report.server for report in (await self.survey()).servers]
+        return Overview.of(await questions.ask(self._api, self._namespace, servers, proxy))
 
     async def give(self, order: orders.Order) -> None:
         await orders.submit(ClusterDocument(self._api, self._namespace, orders.PLACE), order)

@@ -1,7 +1,7 @@
 """Opens each way by which an operator can ask this istiod."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 from aiohttp import web
@@ -19,13 +19,25 @@ from meshpass_istiod.ca.revocations import set_revoked
 from meshpass_istiod.rotation.orders import Order, submit
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.status.inspector import Inspector
+from meshpass_istiod.status.questions import Respondent
 
 log = get_logger("admin")
 
 
-async def start_admin(parts: Assembly, report: Callable[[], Report], records: Records) -> None:
+async def start_admin(
+    parts: Assembly, report: Callable[[], Report], records: Records, inspector: Inspector
+) -> None:
     async def ca_status(_: web.Request) -> web.Response:
         return web.json_response(text=report().encode(parts.clock.now()))
+
+    async def mesh_status(request: web.Request) -> web.Response:
+        return web.json_response(body=await answer(request.query.get("proxy", "")))
+
+    async def answer(proxy: str) -> bytes:
+        with suppress(MeshpassError):  # which the ledger's own task reports
+            await records.tally.ledger.sync()  # another replica may have signed since
+        return inspector.encoded(proxy)
 
     async def take_order(request: web.Request) -> None:
         order = Order.parse(await request.read(), "the order")
@@ -40,11 +52,13 @@ async def start_admin(parts: Assembly, report: Callable[[], Report], records: Re
 
     routes = [
         web.get(sockets.CA_STATUS, ca_status),
+        web.get(sockets.STATUS, mesh_status),
         _command(sockets.CA_ORDER, take_order),
         _command(sockets.CA_REVOCATION, take_revocation),
     ]
     if parts.cluster:
         parts.run(Board(parts.cluster.api, parts.namespace, parts.clock).keep_posted(report))
+        parts.run(Respondent(parts.cluster.api, parts.namespace, parts.server, answer).run())
     if parts.state:
         try:
             await parts.hold(_serving(parts.state, routes))

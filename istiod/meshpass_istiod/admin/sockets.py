@@ -13,6 +13,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.state_directory import StateDirectory
 
 CA_STATUS, CA_ORDER, CA_REVOCATION = "/ca/status", "/ca/order", "/ca/revocation"
+STATUS = "/status"
 
 _PREFIX, _SUFFIX = "admin-", ".sock"
 _ANSWER_SECONDS = 5

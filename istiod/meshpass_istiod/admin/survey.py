@@ -50,10 +50,13 @@ def generation_of(report: Report) -> int:
 
 def of_state_directory(folder: Path) -> Survey:
     reports, problems = _parsed(sockets.ask_each(folder, sockets.CA_STATUS))
-    absent = MeshpassError(
+    return _survey(reports, problems, none_running(folder))
+
+
+def none_running(folder: Path) -> MeshpassError:
+    return MeshpassError(
         f"no istiod is running with the state directory {folder}", "Start it, or check --state-dir."
     )
-    return _survey(reports, problems, absent)
 
 
 async def of_cluster(api: Api, namespace: str) -> Survey:

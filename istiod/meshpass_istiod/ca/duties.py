@@ -10,7 +10,6 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.admin import replicas
 from meshpass_istiod.admin.board import Board
 from meshpass_istiod.admin.report import Report
-from meshpass_istiod.admin.setup import start_admin
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.ca.keys import KeyringSource, Keys
@@ -26,9 +25,9 @@ from meshpass_istiod.serving.drain import Drain
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
 
 
-async def start_duties(
+def start_duties(
     parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
-) -> None:
+) -> Callable[[], Report]:
     settings = ClusterKeySettings(parts.variables)
     pod_name, server = parts.pod_name, parts.server
     cannot_rotate = _why_fixed(parts, keys)
@@ -73,7 +72,7 @@ async def start_duties(
             streams=parts.drain.streams.counts(),
         )
 
-    await start_admin(parts, report, records)
+    return report
 
 
 async def _lead(

@@ -111,9 +111,9 @@ class CertificateService:
         reply = IstioCertificateResponse(cert_chain=chain).SerializeToString()
         audit.issued(caller, leaf, issuer)
         self._metrics.issued.add()
-        if keyring := self._keys.keyring.value:
-            entry = Leaf.of(keyring, now, request.lifetime, request.is_renewal)
-            self._ledger.note_leaf(party_of(caller, request.node_id), entry)
+        generation = keyring.generation if (keyring := self._keys.keyring.value) else 0
+        entry = Leaf.of(issuer, generation, now, request.lifetime, request.is_renewal)
+        self._ledger.note_leaf(party_of(caller, request.node_id), entry)
         return reply
 
     async def _refuse(

@@ -16,6 +16,7 @@ _SHORT_NAMES = {
     type_urls.LISTENER: "lds",
     type_urls.ROUTES: "rds",
     type_urls.FILTERS: "ecds",
+    type_urls.SECRET: "sds",
     type_urls.NAME_TABLE: "nds",
     type_urls.ROOT_BUNDLE: "pcds",
 }

@@ -40,6 +40,7 @@ class Node(NamedTuple):
     checks_health: bool = False
     version: str = ""  # of Istio, that it stands in for
     answers_for_consumers: bool = False
+    cluster: str = ""
     is_proven: bool = False  # its identity, which on the plain-text port is only a claim
     is_gateway: bool = False
     topology: Topology | None = None  # unless it leaves that to the mesh
@@ -78,6 +79,7 @@ class Node(NamedTuple):
             checks_health=isinstance(proxy_config, dict) and "readinessProbe" in proxy_config,
             answers_for_consumers=bool(metadata.get(rpc.ANSWERS_FOR_CONSUMERS)),
             version=str(metadata.get("ISTIO_VERSION", "")),
+            cluster=str(metadata.get("CLUSTER_ID", "")),
             is_proven=caller is not None,
             is_gateway=is_gateway,
             topology=_topology_in(proxy_config) if is_gateway else None,

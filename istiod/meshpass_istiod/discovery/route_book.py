@@ -98,15 +98,15 @@ class RouteBook:
         self.tcp = [names.route(route) for route in spec.tcp]
         self.tls = [names.route(route) for route in spec.tls]
         http = list(_http_routes(resource, delegates, names, self.warnings))
-        self._choices = tuple(
+        self.choices = tuple(
             Choice(route, match) for route in http for match in route.match or [HttpMatch()]
         )
-        matches: list[SourceMatch] = [choice.match for choice in self._choices]
+        matches: list[SourceMatch] = [choice.match for choice in self.choices]
         self._is_same_for_all = not any(
             item.port or item.gateways or item.source_labels or item.source_namespace
             for item in matches
         )
-        destinations = [item for choice in self._choices for item in choice.destinations]
+        destinations = [item for choice in self.choices for item in choice.destinations]
         connection_routes: list[TcpRoute | TlsRoute] = [*self.tcp, *self.tls]
         for route in connection_routes:
             matches += route.match
@@ -116,8 +116,8 @@ class RouteBook:
 
     def http_choices(self, source: Source, port: int) -> tuple[Choice, ...]:
         if self._is_same_for_all:
-            return self._choices
-        return tuple(choice for choice in self._choices if source.meets(choice.match, port))
+            return self.choices
+        return tuple(choice for choice in self.choices if source.meets(choice.match, port))
 
 
 Delegates = Mapping[Key, VirtualService]

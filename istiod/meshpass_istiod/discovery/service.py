@@ -1,8 +1,9 @@
 """The aggregated discovery service, in both variants."""
 
+import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, nullcontext, suppress
 from functools import partial
 
 import grpc
@@ -13,11 +14,12 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Request
-from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
-from meshpass_istiod.authn.caller import Identify
+from meshpass._internal.xds.variants import ADS_SERVICE, SOTW, VARIANTS, Variant
+from meshpass_istiod.authn.caller import Caller, Identify
 from meshpass_istiod.discovery import metrics
 from meshpass_istiod.discovery.node import Node, NodeError
 from meshpass_istiod.discovery.publisher import Publisher
+from meshpass_istiod.discovery.roster import Roster
 from meshpass_istiod.discovery.stream import Stream
 from meshpass_istiod.registry.registration import Registration
 from meshpass_istiod.rotation.roll import Roll
@@ -25,11 +27,22 @@ from meshpass_istiod.serving.streams import Guest, Streams
 
 log = get_logger("ads")
 
+_DEBUG = "istio.io/debug"
+_LINGER_SECONDS = 10
+
 
 class DiscoveryService:
     def __init__(
-        self, publisher: Publisher, registration: Registration, roll: Roll, streams: Streams
+        self,
+        publisher: Publisher,
+        registration: Registration,
+        roll: Roll,
+        streams: Streams,
+        roster: Roster,
+        debug: Callable[[Request, Caller], bytes],
     ) -> None:
+        self._roster = roster
+        self._debug = debug
         self._publisher = publisher
         self._registration = registration
         self._roll = roll
@@ -59,7 +72,9 @@ class DiscoveryService:
                 grpc.StatusCode.UNAVAILABLE, "istiod has no configuration to serve: see its /ready"
             )
         if (first := await anext(requests, None)) is None:
-            return
+            return None
+        if first.type_url.startswith(_DEBUG):
+            return await self._answer(first, variant, caller, requests, context)
         try:
             node = Node.of(first.node, caller, self._publisher.trust_domain)
             is_proxy = first.type_url != type_urls.ROOT_BUNDLE
@@ -79,6 +94,7 @@ class DiscoveryService:
                 log.log(level, "%s connected as %s", node, node.claims.identity)
                 stream = Stream(node, variant, self._publisher, report_health, report_roots)
                 stream.receive(first)
+                held.enter_context(self._roster.listing(stream, caller, first.node.id))
                 del first  # after a reconnect it lists the whole mesh
                 kind, link = "proxy" if is_proxy else "root", front.connection_of(context.peer())
                 held.enter_context(self._streams.hosting(Guest(kind, stream.end, link)))
@@ -94,6 +110,25 @@ class DiscoveryService:
             )
             code = error.code if isinstance(error, NodeError) else grpc.StatusCode.INVALID_ARGUMENT
             await context.abort(code, str(error))
+
+    async def _answer(
+        self,
+        question: Request,
+        variant: Variant,
+        caller: Caller | None,
+        requests: AsyncIterator[Request],
+        context: rpc.Context,
+    ) -> None:
+        if not caller:
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, f"{_DEBUG} needs a credential")
+        if variant is not SOTW:
+            await context.abort(grpc.StatusCode.UNIMPLEMENTED, f"{_DEBUG} has no delta variant")
+        await context.write(self._debug(question, caller))
+        # istioctl takes an end that comes at once for a failure.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                async for _ in requests:
+                    pass
 
 
 def _ignore(_: object) -> None:

@@ -31,7 +31,7 @@ Tables = Callable[[str], tuple[Table, ...] | None]  # by type URL; None while th
 class Session:
     def __init__(self, variant: Variant) -> None:
         self._variant = variant
-        self._subscriptions: dict[str, Subscription] = {}
+        self.subscriptions: dict[str, Subscription] = {}
         self._due: set[str] = set()
         self._warming: set[str] = set()  # clusters sent before any assignment was asked for
         self._holds_back_clusters = False
@@ -40,7 +40,7 @@ class Session:
 
     @property
     def is_answered(self) -> bool:
-        return not any(item.awaiting_answer for item in self._subscriptions.values())
+        return not any(item.awaiting_answer for item in self.subscriptions.values())
 
     @property
     def has_work(self) -> bool:
@@ -48,16 +48,16 @@ class Session:
 
     def receive(self, request: Request) -> Subscription:
         type_url = request.type_url
-        if is_first := type_url not in self._subscriptions:
-            if len(self._subscriptions) == MAX_TYPES:
+        if is_first := type_url not in self.subscriptions:
+            if len(self.subscriptions) == MAX_TYPES:
                 raise MeshpassError(f"a stream may ask for at most {MAX_TYPES} types")
-            self._subscriptions[type_url] = self._variant.subscription(type_url)
-        subscription = self._subscriptions[type_url]
+            self.subscriptions[type_url] = self._variant.subscription(type_url)
+        subscription = self.subscriptions[type_url]
         was_rejecting = subscription.rejection is not None
         subscription.receive(request)
         if was_rejecting and subscription.rejection is None and type_url == type_urls.CLUSTER:
             # What changed in the rejected responses may have started warming only now.
-            assignments = self._subscriptions.get(type_urls.ENDPOINTS)
+            assignments = self.subscriptions.get(type_urls.ENDPOINTS)
             self._warm(assignments.names if assignments else [])
         is_refusal = type_url == type_urls.LISTENER and request.HasField("error_detail")
         if is_refusal and not subscription.is_stale(request.response_nonce):
@@ -66,7 +66,7 @@ class Session:
             self._changeover = Changeover(subscription, request)
         if is_first and type_url == type_urls.ENDPOINTS:
             # Envoy asks in this order only when it reconnects with clusters still warming.
-            self._holds_back_clusters = type_urls.CLUSTER not in self._subscriptions
+            self._holds_back_clusters = type_urls.CLUSTER not in self.subscriptions
             if self._holds_back_clusters:
                 subscription.resend(subscription.names)
             self._warm([])
@@ -75,11 +75,11 @@ class Session:
         return subscription
 
     def look_again(self, type_url: str) -> None:
-        if type_url in self._subscriptions:
+        if type_url in self.subscriptions:
             self._due.add(type_url)
 
     def look_again_at_all(self) -> None:
-        self._due.update(self._subscriptions)
+        self._due.update(self.subscriptions)
 
     def responses(self, tables_of: Tables, guard: Guard | None) -> list[tuple[str, Response]]:
         """All that is due, in the order to send it."""
@@ -94,7 +94,7 @@ class Session:
                 if type_url == type_urls.FILTERS and self._changeover and guard:
                     response = self._changeover.respond(guard)
                 else:
-                    response = self._subscriptions[type_url].respond(*tables)
+                    response = self.subscriptions[type_url].respond(*tables)
                 if response:
                     due.append((type_url, response))
                     if type_url == type_urls.CLUSTER:
@@ -104,7 +104,7 @@ class Session:
     def _warm(self, clusters: Iterable[str]) -> None:
         """A changed cluster waits for its assignment to be sent again, after a reconnect too."""
         self._warming.update(clusters)
-        if assignments := self._subscriptions.get(type_urls.ENDPOINTS):
+        if assignments := self.subscriptions.get(type_urls.ENDPOINTS):
             assignments.resend(self._warming)
             self._warming = set()
             self._due.add(type_urls.ENDPOINTS)
@@ -115,7 +115,7 @@ class Session:
         Only the delta variant can say so of its assignment. In the other, it gets an empty one.
         """
         self._holds_back_clusters = False
-        wanted = self._subscriptions[type_urls.ENDPOINTS].names if self._variant is SOTW else ()
+        wanted = self.subscriptions[type_urls.ENDPOINTS].names if self._variant is SOTW else ()
         gone = set(wanted).difference(*(table.resources for table in tables))
         return Table(
             {name: Resource(name, ClusterLoadAssignment(cluster_name=name)) for name in gone}

@@ -11,15 +11,18 @@ from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.publisher import Publisher
+from meshpass_istiod.discovery.roster import Roster
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.service import DiscoveryService
 from meshpass_istiod.registry.registration import Registration
 from meshpass_istiod.registry.registry import Registry
+from meshpass_istiod.status.inspector import Inspector
+from meshpass_istiod.status.istioctl import Istioctl
 
 
 def start_discovery(
     parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
-) -> DiscoveryService:
+) -> tuple[DiscoveryService, Inspector]:
     registry = Registry(parts, mesh)
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
@@ -40,4 +43,9 @@ def start_discovery(
     )
     parts.run(registry.run(), issuer_keys.run(), credentials.run(), publisher.run())
     registration = Registration(parts, registry)
-    return DiscoveryService(publisher, registration, records.tally.roll, parts.drain.streams)
+    roster, tally = Roster(), records.tally
+    debug = Istioctl(parts.pod_name, publisher, roster).respond
+    return (
+        DiscoveryService(publisher, registration, tally.roll, parts.drain.streams, roster, debug),
+        Inspector(parts.server, publisher, roster, tally.ledger, parts.why_unready),
+    )

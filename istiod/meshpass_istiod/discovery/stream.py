@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import closing, suppress
 from functools import partial
+from typing import NamedTuple
 
 import grpc
 
@@ -30,6 +31,16 @@ class _MovedError(Exception):
     """Ends a stream between two responses."""
 
 
+class Served(NamedTuple):
+    """What a proxy's configuration was last made from."""
+
+    node: Node
+    workload: Workload
+    has_record: bool
+    snapshot: Snapshot
+    view: View
+
+
 class Stream:
     def __init__(
         self,
@@ -39,7 +50,7 @@ class Stream:
         report_health: Callable[[str | None], None],
         report_roots: Callable[[MeshRoots], None],
     ) -> None:
-        self._node = node
+        self.node = node
         self._publisher = publisher
         self._report_health = report_health
         self._report_roots = report_roots
@@ -49,12 +60,14 @@ class Stream:
         self._slot = Slot(publisher.slots)
         self._rejections = metrics.Rejections(str(node))
         self._behind_since: float | None = None
-        self._is_proxy = False  # each agent also has a stream for the roots alone
+        self.is_proxy = False  # each agent also has a stream for the roots alone
         self._record: Workload | None = None
         self._record_is_stale = True
         self._is_moved = False
-        self._seen: Snapshot | None = None
-        self._view: View | None = None
+        self.served: Served | None = None
+        self.subscriptions = self._session.subscriptions
+        self.sent_at: dict[str, float] = {}  # by type URL
+        self.roots_held: MeshRoots | None = None
         self._secrets: frozenset[str] = frozenset()
 
     async def run(self, requests: AsyncIterator[Request], context: rpc.Context) -> None:
@@ -72,7 +85,7 @@ class Stream:
         self._wake.set()
 
     def look_again(self, type_url: str | None, *, at_record: bool = False) -> None:
-        if self._is_proxy or type_url == type_urls.ROOT_BUNDLE:
+        if self.is_proxy or type_url == type_urls.ROOT_BUNDLE:
             self._record_is_stale |= at_record
             if type_url:
                 self._session.look_again(type_url)
@@ -85,31 +98,32 @@ class Stream:
         if type_url == type_urls.HEALTH:
             self._report_health(fault)
             return
-        self._is_proxy |= type_url != type_urls.ROOT_BUNDLE
+        self.is_proxy |= type_url != type_urls.ROOT_BUNDLE
         subscription = self._session.receive(request)
         self._rejections.set(type_url, subscription.rejection)
         if fault is not None:
-            log.warning("%s rejected %s: %.2000s", self._node, type_url, fault)
+            log.warning("%s rejected %s: %.2000s", self.node, type_url, fault)
             metrics.REJECTS.add(metrics.short_name(type_url))
         elif subscription.is_stale(request.response_nonce):
             metrics.EXPIRED_NONCES.add(metrics.short_name(type_url))
         elif type_url == type_urls.ROOT_BUNDLE and self._roots_sent and subscription.is_accepted:
+            self.roots_held = self._roots_sent
             self._report_roots(self._roots_sent)
         if self._slot.is_held and self._session.is_answered:
             self._slot.release()
 
     async def _send_due(self, context: rpc.Context) -> None:
-        if (identity := self._node.claims.identity)[1:] in self._publisher.revoked:
+        if (identity := self.node.claims.identity)[1:] in self._publisher.revoked:
             raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
         if self._is_moved:
             raise _MovedError
         behind_since, self._behind_since = self._behind_since, None
         started = time.monotonic()
-        if self._is_proxy:
+        if self.is_proxy:
             self._catch_up()
         if not self._session.has_work:
             return
-        due = self._session.responses(self._tables, self._view.guard if self._view else None)
+        due = self._session.responses(self._tables, self.served and self.served.view.guard)
         for type_url, response in due:
             await self._send(type_url, response, context, started)
         if due and behind_since:
@@ -123,22 +137,22 @@ class Stream:
                 await self._slot.take()
         writing = time.monotonic()
         await context.write(response.payload)
-        written = time.monotonic()
+        written, self.sent_at[type_url] = time.monotonic(), time.time()
         metrics.count_push(type_url, size, in_all=written - started, writing=written - writing)
 
     def _tables(self, type_url: str) -> tuple[Table, ...] | None:
         if type_url == type_urls.ROOT_BUNDLE:
             self._roots_sent = self._publisher.roots
             return (self._publisher.root_bundle,)
-        if type_url == type_urls.SECRET and self._view:
-            table = self._publisher.credentials.table(self._node.claims.identity, self._secrets)
+        if type_url == type_urls.SECRET and self.served:
+            table = self._publisher.credentials.table(self.node.claims.identity, self._secrets)
             return (table,) if table else None
-        return self._view.tables(type_url) if self._view else None
+        return self.served.view.tables(type_url) if self.served else None
 
     def _want_secrets(self, names: frozenset[str]) -> None:
         """It gets those that its own servers name, whatever it asks for."""
-        self._secrets = names if self._node.is_proven else frozenset()
-        identity = self._node.claims.identity
+        self._secrets = names if self.node.is_proven else frozenset()
+        identity = self.node.claims.identity
         self._publisher.credentials.want(self._look_at_secrets, identity, self._secrets)
 
     def _look_at_secrets(self) -> None:
@@ -146,7 +160,7 @@ class Stream:
 
     def _current_record(self) -> Workload | None:
         """A workload whose record has gone keeps its policies for as long as it is connected."""
-        claims, last = self._node.claims, self._record
+        claims, last = self.node.claims, self._record
         found = self._publisher.registry.catalog.record_of(claims)
         if last is None or (found and not found.is_guess):
             return found
@@ -155,22 +169,21 @@ class Stream:
         return (found or Workload(last.namespace, claims.labels)).also_as(*last.readings)
 
     def _catch_up(self) -> None:
-        snapshot, claims, record = self._publisher.snapshot, self._node.claims, self._record
+        snapshot, claims, record = self._publisher.snapshot, self.node.claims, self._record
         assert snapshot is not None
+        last = self.served
         if self._record_is_stale:
             self._record_is_stale = False
             record = self._current_record()
-        if (snapshot is self._seen and record == self._record) or (
+        if (last and snapshot is last.snapshot and record == self._record) or (
             claims.is_bound_to_pod and not record
         ):
             return  # in the second case, the watch has yet to see the pod
-        view = snapshot.view_for(
-            self._node, record or Workload(claims.identity.namespace, claims.labels)
-        )
-        for warning in sorted(
-            set(view.warnings).difference(self._view.warnings if self._view else ())
-        ):
-            log.warning("%s: %s", self._node, warning)
-        self._seen, self._record, self._view = snapshot, record, view
+        workload = record or Workload(claims.identity.namespace, claims.labels)
+        view = snapshot.view_for(self.node, workload)
+        for warning in sorted(set(view.warnings).difference(last.view.warnings if last else ())):
+            log.warning("%s: %s", self.node, warning)
+        has_record = record is not None and not record.is_guess
+        self._record, self.served = record, Served(self.node, workload, has_record, snapshot, view)
         self._want_secrets(view.secret_names)
         self._session.look_again_at_all()

@@ -67,6 +67,12 @@ class ClusterSource:
         reasons = (informer.why_unready() for informer in self._informers.values())
         return next(filter(None, reasons), None) or self.custom_kinds.why_unready(_is_needed)
 
+    def findings(self) -> tuple[list[str], list[str]]:
+        """Errors and warnings."""
+        lines = {line for reported in self._reported.values() for line in reported}
+        warnings = {line for item in self._submissions.values() for line in item.warnings}
+        return sorted(lines - warnings), sorted(lines & warnings)
+
     def is_discovered(self, namespace: str) -> bool:
         if not self._selectors:
             return True

@@ -53,6 +53,13 @@ class FileRegistry:
         errors = [reading.error for reading in self._readings.values() if reading.error]
         return self._listing.reason or "\n".join(errors) or "the configuration is not loaded yet"
 
+    def findings(self) -> tuple[list[str], list[str]]:
+        """Errors and warnings."""
+        files = [reading.last_good for reading in self._readings.values() if reading.last_good]
+        warnings = {line for file in files for line in file.warnings}
+        warnings.update(line for file in files for x in file.submissions for line in x.warnings)
+        return sorted(self._reported - warnings), sorted(self._reported & warnings)
+
     def load(self) -> None:
         self._publish(self._scan())
 

@@ -61,6 +61,12 @@ class Registry:
     def why_unready(self) -> str | None:
         return self._files.why_unready() or (self.cluster.why_unready() if self.cluster else None)
 
+    def findings(self) -> tuple[list[str], list[str]]:
+        """What is wrong with the resources now: errors, and warnings."""
+        errors, warnings = self._files.findings()
+        more_errors, more_warnings = self.cluster.findings() if self.cluster else ([], [])
+        return errors + more_errors, warnings + more_warnings
+
     def is_in_files(self, key: Key) -> bool:
         return key in self._in_files
 

@@ -3,15 +3,16 @@
 Signing only notes an entry in memory. `sync` merges those into a shared document.
 """
 
+import asyncio
 import math
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import msgspec
 
+from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.documents import Content, Document, Place
 from meshpass_istiod.kube import kinds
-from meshpass_istiod.rotation.keyring import Keyring
 from meshpass_istiod.state_directory import Record, decode_record
 
 PLACE = Place(kinds.CONFIG_MAPS, "meshpass-ca-ledger", "ledger.json", is_large=True)
@@ -45,10 +46,11 @@ class Leaf(NamedTuple):
     speaks_in: int | None = None
 
     @classmethod
-    def of(cls, keyring: Keyring, now: float, lifetime: float, is_renewal: bool | None) -> Self:
+    def of(
+        cls, issuer: Issuer, generation: int, now: float, lifetime: float, is_renewal: bool | None
+    ) -> Self:
         """`is_renewal` is None for an agent that does not say."""
-        issuer = keyring.issuer
-        speaks_in = None if is_renewal is None else 0 if is_renewal else keyring.generation
+        speaks_in = None if is_renewal is None else 0 if is_renewal else generation
         expiry = math.ceil(min(now + lifetime, issuer.expiry))
         return cls(now, math.ceil(now), expiry, issuer.anchor_id, issuer.root_ids, speaks_in)
 
@@ -93,6 +95,7 @@ class Ledger:
         self.is_live = is_live
         self._document = document
         self._unsaved = Entries()
+        self._syncing = asyncio.Lock()  # or one sync would leave out what another is saving
 
     @property
     def has_news(self) -> bool:
@@ -110,6 +113,10 @@ class Ledger:
 
     async def sync(self) -> None:
         """Afterwards the document has all that was noted before, and `known` has all of it."""
+        async with self._syncing:
+            await self._merge()
+
+    async def _merge(self) -> None:
         news, self._unsaved, shared = self._unsaved, Entries(), Entries()
 
         def merged(content: Content) -> Content:

@@ -68,10 +68,18 @@ def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float)
     is_desperate = (
         outgoing and not outgoing.is_supplied and share_left(outgoing, now) < _DESPERATE_SHARE
     )
-    is_patient = now < keyring.rotation.since + FORCED_PATIENCE and any(
-        Reason.SLOW.name.lower() in item.waiting for item in current
+    is_patient = now < keyring.rotation.since + FORCED_PATIENCE and (
+        any(Reason.SLOW.name.lower() in item.waiting for item in current)
+        or _is_answer_on_its_way(current)
     )
     if is_patient or not (keyring.rotation.is_forced or is_desperate):
         return keyring
     left_behind = tuple(name for item in current for name in item.named)[:MOST_NAMED]
     return keyring.forced().advance(now, left_behind)
+
+
+def _is_answer_on_its_way(reports: Collection[Progress]) -> bool:
+    """Until the ledger brings it, a workload that has answered one replica is away to the rest."""
+    away = {name for item in reports for name, why in item.named.items() if why == Reason.AWAY}
+    whole = (item for item in reports if len(item.named) == sum(item.waiting.values()))
+    return any(away - item.named.keys() for item in whole)

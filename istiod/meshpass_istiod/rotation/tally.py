@@ -56,8 +56,9 @@ class Tally(Collector):
                 keyring, started = self._keyring.value, time.monotonic()
                 is_busy = keyring is not None and keyring.step is not Step.DONE
                 is_due = self.ledger.has_news or started > last_sync + _IDLE_SECONDS
-                if keyring and (is_busy or is_due or self._settled != keyring.generation):
-                    await self._sync(keyring)
+                generation = keyring.generation if keyring else 0
+                if is_busy or is_due or self._settled != generation:
+                    await self._sync(generation)
                     last_sync = started
                 rest = min((time.monotonic() - started) * _REST_FACTOR, _LONGEST_REST)
                 with suppress(TimeoutError):
@@ -85,14 +86,14 @@ class Tally(Collector):
                 waiting.add_metric([reason], progress.waiting.get(reason, 0))
             yield from (steps, waiting)
 
-    async def _sync(self, keyring: Keyring) -> None:
+    async def _sync(self, generation: int) -> None:
         try:
             await self.ledger.sync()
         except MeshpassError as error:
             self.outage.report(error)
         else:
             self.outage.clear()
-            self._settled = keyring.generation
+            self._settled = generation
 
 
 def _family(name: str, meaning: str, label: str) -> GaugeMetricFamily:

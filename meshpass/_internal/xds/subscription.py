@@ -73,9 +73,14 @@ class Subscription(ABC):
         return not (self._in_doubt or self._owes_answer or self._deliveries.rejection is not None)
 
     @property
+    def was_shown(self) -> bool:
+        """Whether the server has had its say: a client that holds it all is sent nothing."""
+        return bool(self._shown)
+
+    @property
     def is_accepted(self) -> bool:
         """Whether the client has acknowledged all that it was last shown."""
-        return bool(self._shown) and self.is_settled and not self.awaiting_answer
+        return self.was_shown and self.is_settled and not self.awaiting_answer
 
     def is_stale(self, nonce: str) -> bool:
         return self._deliveries.is_stale(nonce)

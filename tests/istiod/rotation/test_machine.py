@@ -22,7 +22,7 @@ from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.rotation import census
 from meshpass_istiod.rotation.keyring import Keyring, Step
 from meshpass_istiod.rotation.keyring_format import decode_keyring, encode_keyring
-from meshpass_istiod.rotation.ledger import Leaf, Ledger
+from meshpass_istiod.rotation.ledger import Leaf, Ledger, Party
 from meshpass_istiod.rotation.progress import Progress, advanced
 from meshpass_istiod.rotation.roll import Roll, party_of
 from tests.support import pki
@@ -96,7 +96,8 @@ class Replica:
 
     def sign(self, party, is_renewal):
         self.mesh.now += 0.01
-        self.ledger.note_leaf(party, Leaf.of(self.keyring, self.mesh.now, YEAR, is_renewal))
+        keys = self.keyring.issuer, self.keyring.generation
+        self.ledger.note_leaf(party, Leaf.of(*keys, self.mesh.now, YEAR, is_renewal))
         return Served(PAIRS[self.keyring.signer.anchor], self.keyring.issuer.roots)
 
 
@@ -244,3 +245,13 @@ def test_a_replica_that_is_behind_brings_back_no_retired_root():
     trust.learn_from_ca(old)
 
     assert trust.for_workloads(old) == trust.for_control_plane(old) == new
+
+
+def test_force_leaves_nobody_behind_whose_answer_another_replica_has():
+    keyring = Keyring(OLD).begin(NEW, now := time.time()).forced().advance(now)
+    away = {Party("spiffe://a/ns/b/sa/c", "c-0", ""): census.Reason.AWAY}
+    ignorant, informed = (Progress.of(keyring, item, is_settled=True) for item in (away, {}))
+
+    assert advanced(keyring, [ignorant, informed], now) is keyring
+    assert advanced(keyring, [informed, informed], now).rotation.left_behind == ()
+    assert advanced(keyring, [ignorant, ignorant], now).rotation.left_behind == (*ignorant.named,)

@@ -61,19 +61,20 @@ rules:
     resourceNames: [istio-ca-secret, cacerts, meshpass-ca-order]
     verbs: [get, list, watch, update]
 
-  # Settings and revocations.
+  # Settings, revocations, and the questions of `meshpass status`.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames:
       - {{ include "meshpass.meshMap" . }}
       - {{ include "meshpass.injectorMap" . }}
       - meshpass-revocations
+      - meshpass-status-questions
     verbs: [list, watch]
 
   # What replicas tell each other.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [meshpass-ca-status, meshpass-ca-ledger]
+    resourceNames: [meshpass-ca-status, meshpass-ca-ledger, meshpass-status-questions, meshpass-status-answers]
     verbs: [get, update]
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]

@@ -9,7 +9,7 @@ from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, Denial
 from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
-from meshpass_istiod.config.resources import REVISION, Config, ConfigResource
+from meshpass_istiod.config.resources import REVISION, Config, ConfigResource, Key
 from meshpass_istiod.discovery.access.policy import EVERYTHING, Demands, Issuer, Policy
 from meshpass_istiod.model.services import Pairs, Workload, pairs_of
 
@@ -34,6 +34,9 @@ class Access:
         self._trust_domains = mesh.trust_domains
         self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         self._issuers: _Selectors[Issuer] = _Selectors(mesh.root_namespace)
+        self._authentications: _Selectors[ConfigResource[RequestAuthentication]] = _Selectors(
+            mesh.root_namespace
+        )
         self._spares: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         for policy in config.all(AuthorizationPolicy):
             is_spare = REVISION in policy.annotations
@@ -44,11 +47,16 @@ class Access:
                 denial, Policy(namespace, f"invalid {kind} {name}", "DENY", (EVERYTHING,))
             )
         for resource in config.all(RequestAuthentication):
+            self._authentications.add(resource, resource)
             for rule in resource.spec.jwt_rules:
                 source = rule.key_source
                 self._issuers.add(
                     resource, Issuer(rule, keys.get(source, "") if source else rule.jwks)
                 )
+
+    def sources_of(self, issuer: Issuer, workload: Workload) -> list[Key]:
+        found = (self._authentications.of(workload.namespace, item) for item in workload.readings)
+        return sorted({x.key for items in found for x in items if issuer.rule in x.spec.jwt_rules})
 
     def demands_on(self, workload: Workload) -> Demands:
         """Where it is in doubt which labels a workload has, callers must satisfy each reading."""

@@ -21,9 +21,9 @@ class ServerRoutes:
         self.server = server
         self._scope, self._port = scope, server.spec.port.number
         namespace, name = scope.viewpoint.namespace, server.gateway_name
-        self._source = Source(namespace, labels, frozenset([name]))
+        self.source = Source(namespace, labels, frozenset([name]))
         self._router = Router(scope, scope.imports[-1], self._port)
-        self._books: list[tuple[RouteBook, list[str]]] = [
+        self.books: list[tuple[RouteBook, list[str]]] = [
             (book, hosts)
             for book in scope.rules.virtual_services.visible(namespace, name)
             if (hosts := common_hosts(server.hosts(book.namespace), book.hosts))
@@ -32,26 +32,26 @@ class ServerRoutes:
     def http(self) -> Iterator[tuple[str, Routing]]:
         """Each host with each of its VirtualServices."""
         scheme = "https" if self.server.spec.is_tls else "http"
-        for book, hosts in self._books:
-            if choices := book.http_choices(self._source, self._port):
+        for book, hosts in self.books:
+            if choices := book.http_choices(self.source, self._port):
                 destinations = (item for choice in choices for item in choice.destinations)
                 backends = tuple(map(self._router.backend, destinations))
                 routing = Routing(choices, backends, self._port, scheme)
                 yield from ((host, routing) for host in hosts)
 
     def tcp(self) -> TcpUpstream | None:
-        routes = (route for book, _ in self._books for route in book.tcp)
+        routes = (route for book, _ in self.books for route in book.tcp)
         for route in routes:
-            if any(self._source.meets(match, self._port) for match in route.match or [TcpMatch()]):
+            if any(self.source.meets(match, self._port) for match in route.match or [TcpMatch()]):
                 return self._upstream(route.route)
         return None
 
     def passthrough(self) -> Iterator[tuple[str, TcpUpstream]]:
         """By server name. A route cannot take a name that its server does not give it."""
-        for book, hosts in self._books:
+        for book, hosts in self.books:
             for route in book.tls:
                 for match in route.match:
-                    if self._source.meets(match, self._port):
+                    if self.source.meets(match, self._port):
                         names = common_hosts(map(str.lower, match.sni_hosts), hosts)
                         yield from ((name, self._upstream(route.route)) for name in names)
 

@@ -1,0 +1,1 @@
+"""How the proxies and the configuration stand, for `meshpass status` and istioctl."""

@@ -1,0 +1,79 @@
+"""All that holds for one proxy, and the resource behind each part."""
+
+from collections.abc import Iterator
+
+from meshpass_istiod.discovery.access.selection import Access
+from meshpass_istiod.discovery.generators.inbound_listeners import OTHER_PORTS
+from meshpass_istiod.discovery.rules import NO_SIDECAR, Rules
+from meshpass_istiod.discovery.scope import Scope
+from meshpass_istiod.discovery.stream import Served
+from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.services import Workload
+from meshpass_istiod.status.facts import Detail, Item
+from meshpass_istiod.status.routes import Routes
+from meshpass_istiod.status.wording import rules_in_words
+
+
+def detail_of(served: Served, catalog: Catalog) -> Detail:
+    node, workload, has_record, snapshot, view = served
+    scope, rules = view.outbound.scope, snapshot.rules
+    routes = Routes(scope, catalog, workload)
+    ports = _servers(rules, workload, catalog) if node.is_gateway else _ports(served, catalog)
+    return Detail(
+        dict(workload.labels),
+        has_record,
+        [_reach(scope, workload, is_gateway=node.is_gateway)],
+        list(ports),
+        list(_policies(snapshot.access, workload)),
+        list(routes.of_gateway() if node.is_gateway else routes.of_sidecar()),
+        list(routes.destinations()),
+    )
+
+
+def _reach(scope: Scope, workload: Workload, *, is_gateway: bool) -> Item:
+    sidecar = NO_SIDECAR if is_gateway else scope.rules.sidecar_for(workload)
+    others = "passes on" if scope.passes_unknown else "refuses"
+    return Item(
+        f"knows {len(scope.services)} of the services, and {others} traffic to other hosts",
+        None if sidecar is NO_SIDECAR else str(sidecar.key),
+        [f"imports {', '.join(egress.hosts)}" for egress in sidecar.spec.egress],
+    )
+
+
+def _ports(served: Served, catalog: Catalog) -> Iterator[Item]:
+    workload, rules, node = served.workload, served.snapshot.rules, served.node
+    numbers = [item.port.number for item in rules.sidecar_for(workload).spec.ingress]
+    if not numbers and (node.captured or node.is_proxyless):
+        numbers = [item.number for item in catalog.inbound_ports(workload, node.claims.addresses)]
+    if node.captured and not node.is_proxyless:
+        usual = rules.security.ruling_for(workload, OTHER_PORTS)
+        named = sorted(rules.security.ports_named_in(workload.namespace) - {*numbers})
+        numbers += [item for item in named if rules.security.ruling_for(workload, item) != usual]
+        numbers.append(OTHER_PORTS)
+    for number in numbers:
+        mode, key = rules.security.ruling_for(workload, number)
+        yield Item(f"{number or 'any other'}: mutual TLS is {mode.value}", key and str(key), [])
+
+
+def _servers(rules: Rules, workload: Workload, catalog: Catalog) -> Iterator[Item]:
+    targets = dict(catalog.target_ports(workload))
+    for server in rules.gateways.servers_of(workload):
+        port, tls = server.spec.port, server.spec.tls
+        lines = [f"binds port {targets[port.number]}"] if port.number in targets else []
+        if tls and server.spec.is_tls:
+            lines.append(" with ".join([f"TLS is {tls.mode}", *tls.credentials]))
+        lines += ["redirects to HTTPS"] * bool(tls and tls.https_redirect)
+        subject = f"{port.number}: {port.protocol} for {', '.join(server.spec.hosts)}"
+        yield Item(subject, str(server.gateway), lines)
+
+
+def _policies(access: Access, workload: Workload) -> Iterator[Item]:
+    demands = access.demands_on(workload)
+    for issuer in demands.issuers:
+        lines = [] if issuer.jwks else ["its keys could not be fetched, so its tokens are refused"]
+        resource = " and ".join(map(str, access.sources_of(issuer, workload)))
+        yield Item(f"tokens of {issuer.rule.issuer}", resource, lines)
+    for policy in demands.policies:
+        words = [policy.action, policy.provider, "as a dry run" * policy.is_dry_run]
+        resource = str(policy) if policy.namespace else policy.name
+        yield Item(" ".join(filter(None, words)), resource, rules_in_words(policy))

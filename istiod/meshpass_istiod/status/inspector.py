@@ -1,0 +1,85 @@
+"""Answers for one istiod."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from meshpass._internal.clock import format_time
+from meshpass._internal.logs import Outage
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.subscription import Subscription
+from meshpass_istiod.ca.mesh_roots import ids_of
+from meshpass_istiod.discovery.metrics import short_name
+from meshpass_istiod.discovery.node import Node
+from meshpass_istiod.discovery.publisher import Publisher
+from meshpass_istiod.discovery.roster import Member, Roster
+from meshpass_istiod.rotation.ledger import Ledger
+from meshpass_istiod.status.detail import detail_of
+from meshpass_istiod.status.facts import VERSION, Answer, Kind, Proxy, Sync
+
+LONGEST_REASON = 1000
+_MOST_DETAILED = 5  # proxies may share a name
+
+
+def sync_of(subscription: Subscription) -> Sync:
+    if subscription.rejection is not None:
+        return Sync("rejected", subscription.rejection[:LONGEST_REASON])
+    if subscription.awaiting_answer:
+        return Sync("pending")
+    return Sync("synced" if subscription.was_shown else "not sent")
+
+
+class Inspector:
+    def __init__(
+        self,
+        server: str,
+        publisher: Publisher,
+        roster: Roster,
+        ledger: Ledger,
+        why_unready: Callable[[], str | None],
+    ) -> None:
+        self._server, self._publisher, self._roster = server, publisher, roster
+        self._ledger, self._why_unready = ledger, why_unready
+
+    def answer(self, name: str) -> Answer:
+        """With a name, for the proxies that have it alone, and in detail."""
+        members = {member: self._proxy(member) for member in self._roster.members}
+        proxies = [item for item in members.values() if not name or item.answers_to(name)]
+        detailed = (pair for pair in members.items() if name and pair[1].answers_to(name))
+        for _, (member, proxy) in zip(range(_MOST_DETAILED), detailed, strict=False):
+            if served := member.stream.served:
+                proxy.detail = detail_of(served, self._publisher.registry.catalog)
+        errors, warnings = self._publisher.registry.findings()
+        if snapshot := self._publisher.snapshot:
+            warnings += map(str, snapshot.rules.warnings)
+        if reason := self._why_unready():
+            errors.append(f"{self._server} is not ready: {reason}")
+        return Answer(VERSION, self._server, proxies, errors + Outage.standing(), warnings)
+
+    def encoded(self, name: str) -> bytes:
+        return msgspec.json.encode(self.answer(name))
+
+    def _proxy(self, member: Member) -> Proxy:
+        stream, leaves = member.stream, self._ledger.known.leaves
+        node, served, held = stream.node, stream.served, stream.roots_held
+        leaf = next(filter(None, map(leaves.get, member.parties)), None)
+        return Proxy(
+            str(node),
+            _kind_of(node) if stream.is_proxy else "agent",
+            str(node.claims.identity),
+            node.claims.addresses[0],
+            self._server,
+            format_time(member.connected_at),
+            format_time(leaf.expiry) if leaf else None,
+            sorted(ids_of(held.trusted) if held else leaf.roots if leaf else ()),
+            {
+                short_name(type_url): sync_of(item)
+                for type_url, item in stream.subscriptions.items()
+                if stream.is_proxy and type_url != type_urls.ROOT_BUNDLE
+            },
+            list(served.view.warnings) if served else [],
+        )
+
+
+def _kind_of(node: Node) -> Kind:
+    return "proxyless" if node.is_proxyless else "gateway" if node.is_gateway else "sidecar"
