@@ -121,6 +121,18 @@ def test_every_captured_chain_logs_and_equal_settings_share_bytes(unmatched):
             assert last.typed_config.value.count(b"StdoutAccessLog") == 1
 
 
+def test_workloads_that_trace_share_all_but_their_http_listeners():
+    objects = (collector_entry(1), manifests.service("db", 5432, "TCP"))
+    web, cart = (view(TO_STDOUT | TRACING, *objects, app=app) for app in ("web", "cart"))
+
+    def differing(url):
+        theirs = resources_in(cart, url)
+        return {name for name, item in resources_in(web, url).items() if item is not theirs[name]}
+
+    assert differing(type_urls.LISTENER) == {"0.0.0.0_80", "0.0.0.0_4317", "virtualInbound"}
+    assert differing(type_urls.CLUSTER) == differing(type_urls.ROUTES) == set()
+
+
 def test_a_proxy_that_records_nothing_gets_the_very_same_resources():
     plain, switched_off = view({}), view(TO_STDOUT, logging(OFF))
 

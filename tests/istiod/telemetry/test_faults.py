@@ -52,7 +52,7 @@ def test_logs_that_envoy_refuses_are_mended_one_by_one(world, delta):
     for field in (
         "the logFormat of the provider operator: a proxy refuses it",
         "the logFormat of the provider cel: a proxy refuses it",
-        "the path of the provider file: a proxy cannot open no/such/folder.log",
+        "the path of the provider file: a proxy cannot open 'no/such/folder.log'",
         "Telemetry shop/default: spec.accessLogging[2].filter: a proxy refuses it",
     ):
         assert field in istiod.log
@@ -68,17 +68,19 @@ def test_a_collector_may_come_late_and_die(world):
     export = {"grpc": {"initialMetadata": [{"name": "X-Key", "value": "k"}]}}
     mesh = TRACING | {
         "extensionProviders": [provider | {"opentelemetry": provider["opentelemetry"] | export}],
-        "defaultConfig": {"tracing": {"sampling": 100}},
     }
     istiod = with_mesh(world.istiod(), mesh).start().ready()
     pair, collector = Pair(world, istiod), world.keep(Collector())
-    quick_to_export(pair.client)
+    quick_to_export(pair.client).proxy_config["tracing"] = {"sampling": 100, "maxPathTagLength": 9}
     pair.start()
     istiod.wait_for_log("the provider otel, at .* is no service .*; no spans are reported")
 
     istiod.apply(collector_entry(collector.port), name="collector.yaml")
-    pair.client.until(lambda: pair.call().status == 200 and collector.spans)
+    pair.client.until(lambda: pair.call("/" + "a" * 20).status == 200 and collector.spans)
     assert collector.metadata["x-key"] == "k"
+    assert pair.client.until(
+        lambda: any(span.tags["http.url"].endswith("/" + "a" * 8) for span in collector.spans)
+    )
     collector.close()
 
     def has_failed_to_export():

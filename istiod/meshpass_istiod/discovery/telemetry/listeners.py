@@ -12,13 +12,20 @@ from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.discovery.generators.tracing import tracing_fields
 from meshpass_istiod.discovery.telemetry.observation import Observation, Recording
 
+_READS_HTTP = b"envoy.filters.network.http_connection_manager"
+
 
 class ObservedTable(Table):
     def __init__(self, plain: Table, observation: Observation) -> None:
         self.plain, self.observation = plain, observation
-        client, server = map(_additions, observation)
+        traced = [_additions(side) for side in observation]
+        # A tracer names its workload. Most listeners take only TCP, and are shared by them all.
+        untraced = [_additions(side._replace(tracer=None)) for side in observation]
         super().__init__(
-            {name: _observed(item, client, server) for name, item in plain.resources.items()}
+            {
+                name: _observed(item, *(traced if _READS_HTTP in item.body.value else untraced))
+                for name, item in plain.resources.items()
+            }
         )
 
 

@@ -39,9 +39,7 @@ class Repairs:
             lines.pop()
         if reason := next((line for line in lines if not _ABOUT_A_PORT.search(line)), None):
             suspects = dict(_suspects(self._offered, reason))
-            # Envoy's reason often ends with the name that it does not know.
-            last_word = re.split(r"\W", reason)[-1]
-            for part in [item for item in suspects if last_word in item[1]] or suspects:
+            for part in [item for item in suspects if _is_named(*item, reason)] or suspects:
                 self._refused.add(part)
                 log.warning("%s", suspects[part])
 
@@ -66,8 +64,8 @@ def _suspects(logs: Iterable[AccessLog], reason: str) -> Iterator[tuple[tuple[st
     """The parts that may be at fault, each with what to say if it is replaced."""
     for item in logs:
         if "unable to open file" in reason:
-            if f"'{item.path}'" in reason:
-                outcome = f"a proxy cannot open {item.path}, and logs to {STDOUT} instead"
+            if item.path != STDOUT:
+                outcome = f"a proxy cannot open {item.path!r}, and logs to {STDOUT} instead"
                 yield ("path", item.path), f"{item.path_field}: {outcome}"
             continue
         is_about_cel = "expression" in reason
@@ -79,6 +77,11 @@ def _suspects(logs: Iterable[AccessLog], reason: str) -> Iterator[tuple[tuple[st
         ):
             outcome = "a proxy refuses it, and logs in the default format, without queries"
             yield ("format", item.format.template), f"{item.format_field}: {outcome}"
+
+
+def _is_named(part: str, text: str, reason: str) -> bool:
+    """Envoy's reason quotes a file, and often ends with a name that it does not know."""
+    return f"'{text}'" in reason if part == "path" else re.split(r"\W", reason)[-1] in text
 
 
 def _is_custom(log_format: LogFormat) -> bool:
