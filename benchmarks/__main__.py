@@ -9,13 +9,14 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from functools import partial
 
-from benchmarks import agent, fleet, policy, recovery, relay, signing
+from benchmarks import agent, fleet, pod, policy, recovery, relay, signing
 from benchmarks.report import print_table
 from tests.support import upstream
 from tests.support.world import World
 
 SUITES = {
     "agent": agent.measure,
+    "pod": pod.measure,
     "relay": relay.measure,
     "recovery": recovery.measure,
     "policy": policy.measure,

@@ -1,0 +1,86 @@
+"""One agent and its real Envoy, with 1,000 services and no Sidecar resource.
+
+Each side has its own istiod. Nothing is captured, so no request is sent.
+"""
+
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+from benchmarks.report import Row
+from benchmarks.usage import resident_mb
+from tests.support import manifests, upstream
+from tests.support.namespaces import Network
+from tests.support.programs import Agent, Istiod
+from tests.support.world import World
+
+SERVICES, ENDPOINTS_EACH, STARTS = 1000, 3, 5
+SETTLE_SECONDS = 6  # past Envoy's first flush of its statistics
+
+
+def measure(world: World) -> list[Row]:
+    # Both Envoys want the ports of capture, so each has a network namespace.
+    network = world.keep(Network())
+    sides = [(Istiod, Agent)]
+    if upstream.FOLDER:
+        sides.append((upstream.UpstreamIstiod, upstream.UpstreamAgent))
+    pods = [_Pod(world, network, *kinds) for kinds in sides]
+    # In turns, so that a noisy moment costs both alike.
+    runs = [[pod.run() for pod in pods] for _ in range(STARTS)]
+
+    def medians(figure: str) -> list[float]:
+        return [statistics.median(run[figure] for run in side) for side in zip(*runs, strict=True)]
+
+    return [
+        Row(f"start to ready, median of {STARTS}", "s", *medians("start"), most_ratio=1),
+        Row("agent and Envoy resident", "MB", *medians("both"), most_ratio=1),
+        Row("of that, Envoy", "MB", *medians("envoy")),
+        Row("Envoy's series", "lines", *medians("series")),
+    ]
+
+
+class _Pod:
+    def __init__(self, world: World, network: Network, istiod_kind: type, agent_kind: type) -> None:
+        self._pod = pod = network.pod(ipv6=False)
+        istiod = world.keep(pod.call(istiod_kind, world.new_folder("istiod")))
+        istiod.apply(*map(_service, range(SERVICES)))
+        istiod.command[:0] = pod.prefix()
+        pod.call(istiod.start().ready)
+        self._agent = world.keep(agent_kind(world.new_folder("agent"), istiod, envoy=True))
+        self._agent.command[:0] = pod.prefix()
+        self._agent.proxy_config["concurrency"] = 2
+        self._agent.variables |= {
+            "ISTIO_META_INTERCEPTION_MODE": "REDIRECT",
+            "INSTANCE_IP": pod.ipv4,
+        }
+
+    def run(self) -> dict[str, float]:
+        return self._pod.call(self._run)
+
+    def _run(self) -> dict[str, float]:
+        agent = self._agent
+        shutil.rmtree(agent.store, ignore_errors=True)  # a new pod has none
+        started = time.monotonic()
+        agent.start().until(lambda: agent.readiness().status == 200, within=90)
+        start = time.monotonic() - started
+        time.sleep(SETTLE_SECONDS)
+        series = sum(name.startswith("envoy_") for name in agent.metrics())
+        children = Path(f"/proc/{agent.pid}/task").glob("*/children")
+        (envoy,) = (resident_mb(int(pid)) for path in children for pid in path.read_text().split())
+        both = envoy + resident_mb(agent.pid)
+        assert agent.admin("/clusters").text.count("::cx_total::") >= SERVICES * ENDPOINTS_EACH
+        agent.stop()
+        return {"start": start, "envoy": envoy, "both": both, "series": series}
+
+
+def _service(number: int) -> dict[str, object]:
+    network, name = f"{number // 256}.{number % 256}", f"s{number}"
+    labels = {"app": name, "security.istio.io/tlsMode": "istio"}
+    endpoints = [
+        {"address": f"10.{128 + replica}.{network}", "labels": labels, "serviceAccount": name}
+        for replica in range(ENDPOINTS_EACH)
+    ]
+    entry = manifests.service(name, 80, addresses=[f"10.96.{network}"], endpoints=endpoints)
+    del entry["spec"]["workloadSelector"]
+    return entry
