@@ -5,7 +5,9 @@ from envoy.config.core.v3.base_pb2 import Node as NodeMessage
 
 from meshpass_istiod.discovery.generators.request_metrics import MOST_COUNTERS, MOST_HISTOGRAMS
 from meshpass_istiod.discovery.node import Node
+from tests.istiod.captured import in_hub, start_captured
 from tests.support import manifests, xds
+from tests.support.namespaces import Network
 from tests.support.web import fetch
 from tests.support.world import Pair
 
@@ -48,6 +50,37 @@ def test_neither_idle_services_nor_what_a_caller_asks_for_add_series(world, isti
     assert f'"max_counters": {MOST_COUNTERS},' in listeners
     assert f'"max_histograms": {MOST_HISTOGRAMS},' in listeners
     assert '"sharing_name": "istio"' in listeners
+
+
+def test_idle_services_with_listeners_of_their_own_add_no_series(world):
+    network = world.keep(Network())
+    istiod, pod = in_hub(world.istiod(), network), network.pod(ipv6=False)
+    server = network.hub.listen(5432)
+
+    def services(count):
+        for number in range(count):
+            own = {"addresses": [f"10.96.0.{number + 1}"]}
+            yield manifests.service(f"db{number}", 5432, "TCP", **own)
+            yield manifests.service(f"sniffed{number}", 81, "", **own)
+        plain = {"app": "db0", "security.istio.io/tlsMode": "disabled"}
+        yield manifests.workload("db0", 5432, address=network.hub.ipv4, labels=plain)
+
+    def series_with(listeners):
+        agent.until(lambda: agent.admin("/listeners").text.count("10.96.0.") == listeners * 2)
+        return {name for name in agent.metrics() if name.startswith("envoy_")}
+
+    istiod.apply(*services(1))
+    network.hub.call(istiod.start().ready)
+    agent = start_captured(world.agent(istiod, envoy=True), pod)
+    pod.call(agent.ready)
+    few = pod.call(series_with, 2)
+    istiod.apply(*services(50))
+
+    assert pod.call(series_with, 100) == few
+    pod.connect("10.96.0.1", 5432)
+    with server.accept()[0]:
+        active = pod.call(agent.admin, "/stats?filter=downstream_cx_active").text
+    assert "listener.outbound_services.downstream_cx_active: 1" in active
 
 
 @pytest.mark.parametrize(

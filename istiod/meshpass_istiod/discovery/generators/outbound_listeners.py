@@ -40,6 +40,8 @@ _ANNOUNCE_HTTP = extension(
 _FAULT = extension("envoy.filters.http.fault", HTTPFault())
 _CORS = extension("envoy.filters.http.cors", Cors())
 ROUTING_FILTERS = (_ANNOUNCE_HTTP, _FAULT, _CORS)
+# Listeners at services' own addresses share their statistics, or each idle one would have series.
+_SHARED_STATS = "outbound_services"
 
 
 class Match(NamedTuple):
@@ -79,12 +81,14 @@ def virtual_outbound(ip_versions: tuple[int, ...], unknown_cluster: str) -> Reso
 @shared
 def outbound_listener(port: OutboundPort) -> Resource:
     name = filters.listener_name(port.bind)
+    shares_stats = not port.is_bound and port.bind.host not in filters.WILDCARDS.values()
     chains = [_opaque_chain(match, upstream) for match, upstream in port.chains]
     inspectors = []
     if any(match.server_name for match, _ in port.chains):
         inspectors.append(filters.TLS_INSPECTOR)
     if port.routes:
-        http: Fields = {"filters": [_http_proxy(name, port)]}
+        stat_prefix = _SHARED_STATS if shares_stats else f"outbound_{name}"
+        http: Fields = {"filters": [_http_proxy(stat_prefix, port)]}
         if port.chains or port.otherwise:
             inspectors.append(filters.HTTP_INSPECTOR)
             http["filter_chain_match"] = {
@@ -99,6 +103,7 @@ def outbound_listener(port: OutboundPort) -> Resource:
         [port.bind],
         is_bound=port.is_bound,
         traffic_direction="OUTBOUND",
+        stat_prefix=_SHARED_STATS if shares_stats else "",
         listener_filters=inspectors,
         filter_chains=chains,
         default_filter_chain=default,
@@ -115,9 +120,9 @@ def _opaque_chain(match: Match, upstream: TcpUpstream) -> Fields:
     return {"filter_chain_match": fields, "filters": [filters.tcp_proxy_to(upstream)]}
 
 
-def _http_proxy(listener_name: str, port: OutboundPort) -> Fields:
+def _http_proxy(stat_prefix: str, port: OutboundPort) -> Fields:
     return filters.http_proxy(
-        f"outbound_{listener_name}",
+        stat_prefix,
         port.paths,
         ROUTING_FILTERS,
         rds={"route_config_name": port.routes, "config_source": FROM_ADS},
