@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.metrics.bookinfo import SLOW_SECONDS, Bookinfo, host_of
-from tests.support.prometheus import Prometheus
+from tests.support.prometheus import Prometheus, latest
 from tests.support.web import fetch
 from tests.support.world import open_world
 
@@ -122,7 +122,8 @@ def test_mutual_tls_is_what_each_request_really_had(prometheus):
 )
 def test_latency_is_by_service_and_version_or_subset(prometheus, reporter, label):
     selector = f'reporter="{reporter}", destination_service_name="reviews"'
-    buckets = f"sum by (le, {label}) (istio_request_duration_milliseconds_bucket{{{selector}}})"
+    series = latest(f"istio_request_duration_milliseconds_bucket{{{selector}}}")
+    buckets = f"sum by (le, {label}) ({series})"
     median, slowest = (
         prometheus.query(f"histogram_quantile({part}, {buckets})", label) for part in (0.5, 0.9)
     )
@@ -135,7 +136,7 @@ def test_latency_is_by_service_and_version_or_subset(prometheus, reporter, label
 
 def test_both_sides_have_istios_labels(prometheus):
     failed = 'istio_requests_total{destination_service_name="reviews", response_code="500"}'
-    found = [item["metric"] for item in prometheus.api("query", query=failed)["result"]]
+    found = [item["metric"] for item in prometheus.api("query", query=latest(failed))["result"]]
     by_side = {labels["reporter"]: labels.items() for labels in found}
     both = {
         "destination_service": host_of("reviews"),
@@ -166,7 +167,7 @@ def test_connections_and_bytes_are_counted_only_for_clusters_in_use(mesh):
 
     for name in ("total", "rx_bytes_total", "tx_bytes_total"):
         series = f'envoy_cluster_upstream_cx_{name}{{{gateway}, cluster_name=~"outbound.*"}}'
-        ((cluster, amount),) = prometheus.query(series, "cluster_name").items()
+        ((cluster, amount),) = prometheus.sums(series, "cluster_name").items()
         assert cluster.endswith(host_of("productpage"))
         assert amount > 0
 

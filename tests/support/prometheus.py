@@ -13,7 +13,7 @@ from tests.support.web import fetch
 
 DEPLOYED = Path(__file__).parents[2] / "deploy/prometheus"
 # It looks for new targets only every 5 s or so: start it before what it scrapes.
-_QUICKLY = {"scrape_interval": "500ms", "evaluation_interval": "250ms"}
+_QUICKLY = {"scrape_interval": "1s", "evaluation_interval": "500ms"}
 
 
 def promtool(*arguments):
@@ -23,6 +23,11 @@ def promtool(*arguments):
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def latest(selector):
+    """On a busy machine a scrape may time out, and its series then vanish until the next."""
+    return f"last_over_time({selector}[10m])"
 
 
 class Prometheus(Program):
@@ -66,4 +71,4 @@ class Prometheus(Program):
         return values
 
     def sums(self, selector, *labels):
-        return self.query(f"sum by ({', '.join(labels)}) ({selector})", *labels)
+        return self.query(f"sum by ({', '.join(labels)}) ({latest(selector)})", *labels)
