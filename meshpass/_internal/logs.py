@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import re
 import sys
 from datetime import UTC, datetime
 from typing import ClassVar
@@ -20,6 +21,15 @@ _LEVELS = {
 }
 _LEVEL_NAMES = {number: name for name, number in _LEVELS.items()}
 _ROOT = "meshpass"
+
+# A server that is away fails each try in other words: closed, reset, refused, silent, starting.
+_AWAY = (
+    r": (UNAVAILABLE|DEADLINE_EXCEEDED|CANCELLED): | has not (connected|answered) in "
+    r"|the API server (at \S+: (?!.*CERTIFICATE_VERIFY)|answered (429|5[0-9][0-9]))"
+)
+# Ports, times, ids and countdowns. A line's number is short, and stays.
+_INCIDENTAL = r"[0-9T:-]{19}Z|\b(?=[a-f-]*[0-9])[0-9a-f-]{4,}\b|[0-9.]+ ?(seconds|m?s)\b"
+_REMEMBERED_CAUSES = 16
 
 
 def get_logger(scope: str) -> logging.Logger:
@@ -51,9 +61,17 @@ def add_log_flags(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const="true",
         default="false",
-        choices=("true", "false"),
+        type=_switch,
+        metavar="true|false",
         help="write each log line as a JSON object",
     )
+
+
+def _switch(text: str) -> str:
+    """In any of Go's spellings."""
+    if text.lower() not in ("true", "t", "1", "false", "f", "0"):
+        raise argparse.ArgumentTypeError("expected true or false")
+    return "true" if text.lower() in ("true", "t", "1") else "false"
 
 
 def configure_logging(flags: argparse.Namespace) -> None:
@@ -64,7 +82,9 @@ def configure_logging(flags: argparse.Namespace) -> None:
     handler.setFormatter(_Formatter(as_json=flags.log_as_json == "true"))
     # Other libraries stay at warnings: their debug lines may quote headers.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     logging.getLogger(_ROOT).setLevel(logging.INFO)
+    named: list[logging.Logger] = []
     for term in filter(None, flags.log_output_level.split(",")):
         scope, _, level = term.strip().rpartition(":")
         if level not in _LEVELS:
@@ -72,8 +92,13 @@ def configure_logging(flags: argparse.Namespace) -> None:
                 f"--log_output_level has the unknown level {level!r}",
                 f"Use one of {', '.join(_LEVELS)}.",
             )
-        everything = scope in ("", "default", "all")
-        (logging.getLogger(_ROOT) if everything else get_logger(scope)).setLevel(_LEVELS[level])
+        if scope in ("", "default", "all"):
+            logging.getLogger().setLevel(max(_LEVELS[level], logging.WARNING))
+            loggers = [logging.getLogger(_ROOT), *(named if scope == "all" else ())]
+        else:
+            named += (loggers := [get_logger(scope)])
+        for logger in loggers:
+            logger.setLevel(_LEVELS[level])
 
 
 class _Formatter(logging.Formatter):
@@ -100,7 +125,10 @@ class _Formatter(logging.Formatter):
 
 
 class Outage:
-    """Logs when a fault starts, changes and ends, and not at each retry."""
+    """Logs when a fault starts and ends, and each new cause, but not each retry.
+
+    `reason` always has the latest words. A server that is away is logged once for a whole scope.
+    """
 
     _every: ClassVar[WeakSet["Outage"]] = WeakSet()
 
@@ -109,6 +137,7 @@ class Outage:
         self._failed = failed
         self._recovered = recovered
         self.reason: str | None = None
+        self._logged_causes: list[str] = []
         self._every.add(self)
 
     @classmethod
@@ -117,11 +146,20 @@ class Outage:
         return sorted({f"{item._failed}: {item.reason}" for item in cls._every if item.reason})
 
     def report(self, reason: object) -> None:
-        if str(reason) != self.reason:
-            self.reason = str(reason)
+        has_changed, self.reason = str(reason) != self.reason, str(reason)
+        cause = _AWAY if re.search(_AWAY, self.reason) else re.sub(_INCIDENTAL, "", self.reason)
+        if self._is_news(cause):
+            self._logged_causes = [*self._logged_causes, cause][-_REMEMBERED_CAUSES:]
             self._log.warning("%s: %s", self._failed, reason)
+        elif has_changed:
+            self._log.debug("%s: %s", self._failed, reason)
 
     def clear(self) -> None:
         if self.reason is not None:
-            self.reason = None
-            self._log.info("%s", self._recovered)
+            level = logging.INFO if self._logged_causes else logging.DEBUG
+            self._log.log(level, "%s", self._recovered)
+            self.reason, self._logged_causes = None, []
+
+    def _is_news(self, cause: str) -> bool:
+        sharers = self._every if cause == _AWAY else [self]
+        return not any(item._log is self._log and cause in item._logged_causes for item in sharers)

@@ -10,6 +10,8 @@ from meshpass_agent.launch import run_proxy
 from meshpass_agent.settings.configuration import describe_settings
 from meshpass_agent.settings.unsupported import unsupported_flags
 
+_TYPES = ("sidecar", "router")
+
 
 def run(arguments: list[str]) -> int:
     parser = CommandLine(
@@ -19,8 +21,7 @@ def run(arguments: list[str]) -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    _add_flags(parser)
-    flags, unknown = parser.parse_known_args(arguments)
+    flags, unknown = parse_flags(parser, arguments)
     configure_logging(flags)
     if unknown:
         # As in Istio, where a newer injector may pass flags that an older proxy lacks.
@@ -30,8 +31,21 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
+def parse_flags(
+    parser: argparse.ArgumentParser, arguments: list[str]
+) -> tuple[argparse.Namespace, list[str]]:
+    """The flags, and the words that are not known."""
+    _add_flags(parser)
+    # As in Go, a bare switch does not take the proxy's type for its value.
+    words = [
+        f"{word}=true" if word == "--log_as_json" and after in _TYPES else word
+        for word, after in zip(arguments, [*arguments[1:], ""], strict=False)
+    ]
+    return parser.parse_known_args(words)
+
+
 def _add_flags(proxy: argparse.ArgumentParser) -> None:
-    proxy.add_argument("type", nargs="?", default="sidecar", choices=("sidecar", "router"))
+    proxy.add_argument("type", nargs="?", default="sidecar", choices=_TYPES)
     proxy.add_argument("--domain", help="DNS suffix (default: <namespace>.svc.cluster.local)")
     proxy.add_argument(
         "--meshConfig",
