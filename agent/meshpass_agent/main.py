@@ -12,6 +12,8 @@ PROGRAM = "meshpass-agent"
 
 _COMMANDS = {
     "proxy": "run the sidecar",
+    "doctor": "find what is wrong with the sidecar, and say how to mend it",
+    "config": "print each effective setting, and where it came from",
     "wait": "wait until the sidecar is ready",
     "request": "send a request to Envoy's admin port, or to the agent",
     "istio-iptables": "send a pod's or a VM's traffic through the sidecar",

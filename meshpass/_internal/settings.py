@@ -42,11 +42,15 @@ def layer_of(origin: str, fields: object) -> Layer:
 class Setting(Generic[T]):
     """Declared in the body of a `Settings` class. Empty text counts as unset."""
 
-    def __init__(self, name: str, parse: Parser[T], default: str, summary: str) -> None:
+    def __init__(
+        self, name: str, parse: Parser[T], default: str, summary: str, *, private: bool = False
+    ) -> None:
+        """The text of a `private` setting may hold a secret, and is never shown."""
         self.name = name
         self.parse = parse
         self.default = default
         self.summary = summary
+        self.private = private
 
     def __get__(self, settings: "Settings", owner: type) -> T:
         value: T = settings.values[self.name]
@@ -58,16 +62,18 @@ class Settings:
         """Read every declared setting. Later layers win."""
         self.values: dict[str, Any] = {}
         self.origins: dict[str, str] = {}  # of the settings that are not at their default
+        self.texts: dict[str, str] = {}  # of the same
         for setting in self.declared():
-            text = setting.default
             for layer in layers:
                 if given := layer.values.get(setting.name, "").strip():
-                    text, self.origins[setting.name] = given, layer.origin
+                    self.texts[setting.name], self.origins[setting.name] = given, layer.origin
+            text = self.texts.get(setting.name, setting.default)
             try:
                 self.values[setting.name] = setting.parse(text)
             except ValueError as error:
                 origin = self.origins[setting.name]
-                raise MeshpassError(f"{setting.name} in {origin} is {text!r}: {error}") from None
+                shown = "not valid" if setting.private else repr(text)
+                raise MeshpassError(f"{setting.name} in {origin} is {shown}: {error}") from None
 
     @classmethod
     def declared(cls) -> list[Setting[Any]]:

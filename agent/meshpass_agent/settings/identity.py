@@ -132,6 +132,7 @@ class ConsumerSettings(Settings):
         parsers.command,
         "",
         "Runs, with no shell, after the files change. Quoted words, or a JSON list.",
+        private=True,
     )
     reload_timeout = Setting(
         "MESHPASS_RELOAD_TIMEOUT", duration(at_least=1), "30s", "When that command is killed."

@@ -80,7 +80,11 @@ class ProxyConfig(Settings):
         "More Envoy statistics: inclusionPrefixes, inclusionSuffixes and inclusionRegexps.",
     )
     readiness_probe = Setting(
-        "readinessProbe", readiness_probe, "", "A VM's health check, reported to discovery."
+        "readinessProbe",
+        readiness_probe,
+        "",
+        "A VM's health check, reported to discovery.",
+        private=True,
     )
     runtime_values = Setting("runtimeValues", parsers.json_object, "", "Envoy's runtime flags.")
 
@@ -89,11 +93,14 @@ class ProxyConfig(Settings):
         super().__init__(*(layer_of(origin, fields) for origin, fields in sources))
         self._given: dict[str, Any] = {}
         self.metadata: dict[str, str] = {}
+        self.metadata_origins: dict[str, str] = {}
         for origin, fields in sources:
             named = {camel_case(name): value for name, value in _items(fields)}
             self._given |= named
             self.origins |= {name: origin for name in named if name not in self.values}
-            self.metadata |= _metadata_of(origin, named.get("proxyMetadata"))
+            metadata = _metadata_of(origin, named.get("proxyMetadata"))
+            self.metadata |= metadata
+            self.metadata_origins |= dict.fromkeys(metadata, origin)
 
     def as_json(self) -> dict[str, Any]:
         """Every field, ours or not, as discovery wants to be told."""

@@ -72,6 +72,7 @@ class StatusSettings(Settings):
         _app_probes,
         "",
         "The application's probes, as a JSON map from a route of statusPort to a probe.",
+        private=True,
     )
     probe_localhost = Setting(
         "REWRITE_PROBE_LEGACY_LOCALHOST_DESTINATION",
@@ -84,6 +85,7 @@ class StatusSettings(Settings):
         _scrape_targets,
         "",
         "The application's metrics, as JSON: scrape, port and path, or a list of targets.",
+        private=True,
     )
     merge_envoy_stats = Setting(
         "PILOT_AGENT_MERGE_ENVOY_STATS", boolean, "true", "Put Envoy's metrics in the merged page."

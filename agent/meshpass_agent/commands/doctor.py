@@ -1,0 +1,82 @@
+"""`meshpass-agent doctor`."""
+
+import argparse
+import json
+import os
+import re
+import sys
+import warnings
+from collections import Counter
+from typing import NoReturn
+
+from meshpass_agent.doctor import output
+from meshpass_agent.doctor.findings import Finding, Verdict
+from meshpass_agent.doctor.invocation import Options
+
+_DESCRIPTION = """\
+Check the sidecar's settings, token, roots, control plane, clock, keys, sockets,
+Envoy and store, and say how to mend what fails. Run it as the sidecar's user,
+in its directory and environment, with the agent up or down. It changes nothing,
+and prints no key or token."""
+
+_EPILOG = """\
+exit status:
+  0  nothing fails; there may be warnings
+  2  a bad option
+  3  something fails
+
+examples:
+  kubectl exec POD -c istio-proxy -- meshpass-agent doctor
+  sudo meshpass-agent doctor --unit
+  meshpass-agent doctor router --meshConfig mesh.yaml
+  meshpass-agent doctor --json | jq '.checks[] | select(.verdict == "fail")'"""
+
+
+def run(arguments: list[str]) -> NoReturn:
+    parser = Options("doctor", _DESCRIPTION, _EPILOG)
+    parser.add_argument(
+        "--timeoutSeconds",
+        type=_seconds,
+        default=15,
+        metavar="N",
+        help="whatever has not answered by then fails (default: %(default)s)",
+    )
+    invocation = parser.invocation(arguments)
+    warnings.simplefilter("ignore")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    from meshpass_agent.doctor.examination import examine  # gRPC reads the unit's variables
+
+    findings = examine(invocation, invocation.options.timeoutSeconds)
+    fails = any(finding.verdict is Verdict.FAIL for finding in findings)
+    output.show(_as_json(findings, fails) if invocation.options.json else _as_text(findings))
+    sys.stderr.flush()
+    os._exit(output.HAS_PROBLEM if fails else 0)  # an orderly exit would wait for what hangs
+
+
+def _as_json(findings: list[Finding], fails: bool) -> str:
+    checks = [
+        {name: output.without_secrets(text) for name, text in finding._asdict().items()}
+        for finding in findings
+    ]
+    return json.dumps({"ok": not fails, "checks": checks}, indent=2)
+
+
+def _as_text(findings: list[Finding]) -> str:
+    lines = []
+    for check, verdict, message, fix in findings:
+        label = f"{verdict.upper() if verdict is Verdict.FAIL else verdict:<5} {check:<11} "
+        lines.append(output.row(label, message))
+        if fix:
+            lines.append(output.row("fix: ".rjust(len(label)), fix))
+    counts = Counter(finding.verdict for finding in findings)
+    failed = dict.fromkeys(item.check for item in findings if item.verdict is Verdict.FAIL)
+    summary = f"Failed: {', '.join(failed)}." if failed else "Nothing fails."
+    if warned := counts[Verdict.WARN]:
+        summary += f" {warned} warning{'s' * (warned > 1)}."
+    return "\n".join([*lines, "", output.row("", summary)])
+
+
+def _seconds(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,3}", text):
+        raise argparse.ArgumentTypeError("expected a whole number from 1 to 9999")
+    return int(text)

@@ -1,0 +1,1 @@
+"""`doctor` and `config`. They look with the agent's own code, and change nothing."""

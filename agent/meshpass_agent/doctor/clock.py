@@ -1,0 +1,43 @@
+"""Whether this machine's clock agrees with the control plane's."""
+
+import time
+from collections.abc import Iterator
+
+from meshpass._internal.durations import format_duration
+from meshpass_agent import paths
+from meshpass_agent.doctor.findings import CLOCK, Finding
+from meshpass_agent.doctor.probes import Probe, Stage
+from meshpass_agent.doctor.token import token_claims
+from meshpass_agent.identity.reply import EARLY_SECONDS
+
+_BACKDATING_SECONDS = 120  # by both istiods. Further behind, each new certificate is refused
+_FIX = "Set this machine's clock, or the control plane's, as with 'timedatectl set-ntp true'."
+
+
+def is_about_dates(probe: Probe) -> bool:
+    return probe.stage is Stage.UNVERIFIED and "clock skew" in probe.fault
+
+
+def check_clock(probes: list[Probe]) -> Iterator[Finding]:
+    measured = [(probe.ahead, probe) for probe in probes if probe.ahead is not None]
+    issued = token_claims().get("iat")
+    early = issued - time.time() if isinstance(issued, int) and 0 < issued < 2**40 else 0
+    if untimely := next(filter(is_about_dates, probes), None):
+        yield CLOCK.fail(untimely.fault, f"{_FIX} If both are right, renew that certificate.")
+    elif measured:
+        ahead, probe = max(measured, key=lambda pair: abs(pair[0]))
+        yield _judged(ahead, f"that of {probe.route.address}")
+    elif early > EARLY_SECONDS:
+        yield _judged(-early, f"that of the issuer of {paths.TOKEN}")
+    elif any(probe.target.tls and probe.stage > Stage.UNVERIFIED for probe in probes):
+        yield CLOCK.ok("the server's certificate is valid by this clock; it does not tell its time")
+    else:
+        yield CLOCK.skip("no server was verified, so there is no other clock to go by")
+
+
+def _judged(ahead: float, other: str) -> Finding:
+    if abs(ahead) <= EARLY_SECONDS:
+        return CLOCK.ok(f"this clock is within {EARLY_SECONDS} s of {other}")
+    way = "ahead of" if ahead > 0 else "behind"
+    fault = f"clock skew: this clock is at least {format_duration(abs(ahead))} {way} {other}"
+    return (CLOCK.fail if abs(ahead) > _BACKDATING_SECONDS else CLOCK.warn)(fault, _FIX)

@@ -1,0 +1,128 @@
+"""The way to the CA and to discovery: whether each is reached, verified, and accepts the agent."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+import grpc
+
+from meshpass._internal.certificates import expires_at, is_current
+from meshpass._internal.clock import SystemClock, format_time
+from meshpass_agent import paths
+from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.control_plane.token import TokenFile
+from meshpass_agent.doctor.clock import check_clock, is_about_dates
+from meshpass_agent.doctor.findings import ACCEPTED, REACH, ROOT, Finding, Verdict
+from meshpass_agent.doctor.probes import Probe, Prober, Stage
+from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.store import learned_trust
+from meshpass_agent.doctor.token import check_token, offers_certificate
+from meshpass_agent.identity.root_files import read_configured_roots
+
+
+def check_control_plane(sidecar: Sidecar) -> Iterator[Finding]:
+    probes = asyncio.run(_probe_all(sidecar))
+    yield from check_clock(probes)
+    yield (token := check_token(sidecar, probes))
+    # The CA and discovery are nearly always one server, of which one account will do.
+    told = set()
+    for probe in probes:
+        findings = (_reach(sidecar, probe), _root(sidecar, probe), _accepted(probe, token))
+        for finding in findings:
+            is_accepted = finding.check == ACCEPTED.name and finding.verdict is Verdict.OK
+            role = probe.target.role if is_accepted else ""
+            key = (finding.check, finding.verdict, finding.fix, probe.route.address, role)
+            if key not in told:
+                told.add(key)
+                can_do_without = finding.verdict is Verdict.FAIL and _is_spare(
+                    sidecar, probe, probes
+                )
+                yield finding._replace(verdict=Verdict.WARN) if can_do_without else finding
+
+
+async def _probe_all(sidecar: Sidecar) -> list[Probe]:
+    plan, config, trust = sidecar.plan, sidecar.config, learned_trust(sidecar.plan)
+    probes = []
+    for target, csr_settings in ((plan.ca, config.identity), (plan.discovery, None)):
+        if target:
+            dialer = Dialer(target, config.connection, TokenFile(paths.TOKEN), trust, SystemClock())
+            prober = Prober(dialer, csr_settings)
+            probes += [prober.probe(address, sidecar.patience) for address in target.addresses]
+    return await asyncio.gather(*probes)
+
+
+def _is_spare(sidecar: Sidecar, probe: Probe, probes: list[Probe]) -> bool:
+    """Whether the agent does its work though this address fails."""
+    if any(other.target is probe.target and other.stage is Stage.ACCEPTED for other in probes):
+        return True
+    config = sidecar.config
+    is_proxyless = sidecar.plan.node.metadata.get("GENERATOR") == "grpc"
+    if probe.target is sidecar.plan.ca or not config.proxy.disable_envoy or is_proxyless:
+        return False
+    return probe.code is grpc.StatusCode.UNIMPLEMENTED or not config.identity.follow_root_bundle
+
+
+def _reach(sidecar: Sidecar, probe: Probe) -> Finding:
+    address, config = probe.route.address, sidecar.config
+    if probe.stage is Stage.UNSENT:
+        return REACH.skip(f"{address} cannot be called without a root")
+    if probe.stage > Stage.UNREACHED:
+        return REACH.ok(f"{address} answers")
+    if address != probe.target.addresses[0]:
+        setting = "MESHPASS_FAILOVER_ADDRESSES"
+    elif probe.target is sidecar.plan.ca and config.identity.ca_address:
+        setting = "CA_ADDR"
+    elif origin := config.proxy_config.origins.get("discoveryAddress"):
+        setting = f"discoveryAddress in {origin}"
+    else:
+        setting = "discoveryAddress, which is at its default"
+    return REACH.fail(
+        probe.fault, f"Start istiod, open the way to {address}, or correct {setting}."
+    )
+
+
+def _root(sidecar: Sidecar, probe: Probe) -> Finding:
+    address, tls = probe.route.address, probe.target.tls
+    if tls is None:
+        return ROOT.warn(
+            f"{address} is called in plain text, token and all, and is not verified",
+            "Use istiod's port 15012, with controlPlaneAuthPolicy MUTUAL_TLS.",
+        )
+    if probe.stage > Stage.UNVERIFIED:
+        return ROOT.ok(f"the certificate of {address} is trusted, by {tls.roots}")
+    setting = "CA_ROOT_CA" if probe.target is sidecar.plan.ca else "XDS_ROOT_CA"
+    fix = f"Put the mesh's current root-cert.pem at {tls.roots}, or name it with {setting}."
+    roots = read_configured_roots(tls.roots)
+    if is_about_dates(probe):
+        return ROOT.skip(f"the dates of the certificate of {address} must be right first")
+    if not any(is_current(root, time.time()) for root in roots):
+        end = format_time(max(map(expires_at, roots)))
+        return ROOT.fail(f"no root in {tls.roots} is valid now; the latest end is {end}", fix)
+    if probe.stage is Stage.UNREACHED:
+        return ROOT.skip(f"{address} must be reached first")
+    if "ISTIOD_SAN" in probe.fault:
+        name = tls.name_for(address) or address.host
+        fix = f"Dial a name that it has, or add {name} to istiod's ISTIOD_CUSTOM_HOST."
+    return ROOT.fail(probe.fault, fix)
+
+
+def _accepted(probe: Probe, token: Finding) -> Finding:
+    role, address = probe.target.role, probe.route.address
+    if probe.stage is Stage.ACCEPTED:
+        by_certificate = probe.route.offers_certificate and offers_certificate(probe.target)
+        return ACCEPTED.ok(
+            f"{role} at {address} accepts the {'certificate' if by_certificate else 'agent'}"
+        )
+    if probe.stage < Stage.UNSERVED:
+        return ACCEPTED.skip(f"{address} must be reached and verified first")
+    if probe.stage is Stage.UNSERVED:
+        fix = f"Ask istiod's /ready why, and check that {address} is its port for TLS."
+    elif probe.code is grpc.StatusCode.INVALID_ARGUMENT:
+        fix = "Lower SECRET_TTL."
+    elif probe.code is grpc.StatusCode.PERMISSION_DENIED:
+        fix = "See 'meshpass ca status' for revoked identities, and istiod's log."
+    elif token.verdict is Verdict.FAIL:
+        fix = "Mend the token first."
+    else:
+        fix = f"Put a new token from this mesh in {paths.TOKEN}. istiod's log may say more."
+    return ACCEPTED.fail(probe.fault, fix)

@@ -1,0 +1,81 @@
+"""What a check reports."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import NamedTuple
+
+from meshpass._internal.errors import MeshpassError
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    SKIP = "skip"
+    WARN = "warn"
+    FAIL = "fail"
+
+
+class Finding(NamedTuple):
+    check: str
+    verdict: Verdict
+    message: str
+    fix: str = ""
+
+
+class Check(NamedTuple):
+    name: str
+
+    def ok(self, message: str) -> Finding:
+        return Finding(self.name, Verdict.OK, message)
+
+    def skip(self, reason: str) -> Finding:
+        return Finding(self.name, Verdict.SKIP, reason)
+
+    def warn(self, fault: object, fix: str) -> Finding:
+        return self.fail(fault, fix)._replace(verdict=Verdict.WARN)
+
+    def fail(self, fault: object, fix: str) -> Finding:
+        """The agent's own remedy, if it has one, outranks `fix`."""
+        if isinstance(fault, MeshpassError):
+            return Finding(self.name, Verdict.FAIL, fault.cause, fault.remedy or fix)
+        return Finding(self.name, Verdict.FAIL, str(fault), fix)
+
+
+# In the order of the report, where causes come before their effects.
+CHECKS = (
+    SETTINGS := Check("settings"),
+    CLOCK := Check("clock"),
+    TOKEN := Check("token"),
+    REACH := Check("reach"),
+    ROOT := Check("root"),
+    ACCEPTED := Check("accepted"),
+    KEY := Check("key"),
+    SOCKETS := Check("sockets"),
+    AGENT := Check("agent"),
+    SERVED := Check("served"),
+    ENVOY := Check("envoy"),
+    REJECTION := Check("rejection"),
+    STORE := Check("store"),
+    PERMISSIONS := Check("permissions"),
+)
+
+
+@contextmanager
+def logged_warnings() -> Iterator[list[str]]:
+    """What the agent's code logs in this thread, as that is how it tells of what it passes over."""
+    messages: list[str] = []
+    thread = threading.get_ident()
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.thread == thread:
+                messages.append(record.getMessage())
+
+    collector = Collector(logging.WARNING)
+    logging.getLogger().addHandler(collector)
+    try:
+        yield messages
+    finally:
+        logging.getLogger().removeHandler(collector)

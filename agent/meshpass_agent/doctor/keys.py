@@ -1,0 +1,120 @@
+"""Each key against its chain, and each chain against its roots: in files, and as it is served."""
+
+import queue
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from meshpass._client.socket_source import SocketSource
+from meshpass._internal import pem
+from meshpass._internal.certificates import uris_of
+from meshpass._internal.chain import verified_path
+from meshpass._internal.clock import format_time
+from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE, Credential, KeyPair
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import has_content, stamp_of
+from meshpass_agent.control_plane.skew import describe_skew
+from meshpass_agent.doctor.findings import KEY, SERVED, Check, Finding, Verdict
+from meshpass_agent.doctor.running import readiness_of
+from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.identity.mounted import MountedPaths
+from meshpass_agent.sockets import is_live
+
+_READINGS = 3
+_REPLACE = "Replace the key and its chain together, with a current pair."
+
+
+def key_files(sidecar: Sidecar) -> list[MountedPaths]:
+    """Those that are `exclusive` have no CA behind them."""
+    plan, config = sidecar.plan, sidecar.config
+    folders = (config.identity.provisioned, None if plan.external_sds else config.consumers.output)
+    names = (CHAIN_FILE, KEY_FILE, ROOTS_FILE)
+    own = (MountedPaths.in_folder(path, names, exclusive=False) for path in folders if path)
+    client = MountedPaths.in_metadata(config) if config.identity.file_mounted else None
+    return list(dict.fromkeys(filter(None, [plan.mounted, client, *own])))
+
+
+def check_key_files(sidecar: Sidecar) -> Iterator[Finding]:
+    present = [
+        files
+        for files in key_files(sidecar)
+        if files.exclusive or (has_content(files.chain) and has_content(files.key))
+    ]
+    if not present:
+        yield KEY.skip("no key is in a file")
+    for files in present:
+        yield _check_files(sidecar, files)
+    if sidecar.config.identity.use_crl and not sidecar.plan.external_sds:
+        try:
+            pem.read_crls(sidecar.config.identity.crl_file)
+        except MeshpassError as error:
+            yield KEY.fail(error, "Replace the file that MESHPASS_CRL_FILE names.")
+
+
+def check_served(sidecar: Sidecar) -> Iterator[Finding]:
+    path = sidecar.config.workload_socket
+    if not is_live(path):
+        yield SERVED.skip(f"nothing listens on {path}")
+        return
+    with suppress(MeshpassError):
+        if sidecar.is_up and "there is no certificate yet" in readiness_of(sidecar, 1).text:
+            yield SERVED.skip("the agent has no certificate yet")
+            return
+    # A stream, as a fetch would make each later rotation wait for a silent consumer.
+    served: queue.SimpleQueue[Credential] = queue.SimpleQueue()
+    with closing(SocketSource(path, served.put)) as source:
+        try:
+            credential = served.get(timeout=sidecar.patience)
+        except queue.Empty:
+            owner = "external SDS server" if sidecar.plan.external_sds else "agent"
+            yield SERVED.fail(
+                f"no certificate in {sidecar.patience:.3g} s: {source.problem}",
+                f"See the {owner}'s log.",
+            )
+            return
+    yield _judged(SERVED, credential, path, "Mend what fails above, and it is renewed.")
+
+
+def _check_files(sidecar: Sidecar, files: MountedPaths) -> Finding:
+    is_output = sidecar.config.is_output(files.chain.parent)
+    fix = "The agent rewrites these files once it runs and the CA signs." if is_output else _REPLACE
+    try:
+        pair = _read_pair(files)
+        has_roots = files.exclusive or has_content(files.roots)
+        roots = pem.read_certificates(files.roots) if has_roots else ()
+    except MeshpassError as error:
+        return KEY.fail(error, fix)
+    finding = _judged(KEY, Credential(pair, roots), files.chain, fix)
+    # A certificate that only authenticates the agent has the token to stand in for it.
+    is_spare = not is_output and files.chain.parent == sidecar.config.identity.provisioned
+    is_forgiven = is_spare and finding.verdict is Verdict.FAIL
+    return finding._replace(verdict=Verdict.WARN) if is_forgiven else finding
+
+
+def _read_pair(files: MountedPaths) -> KeyPair:
+    """A renewal between the two files' readings is no mismatch."""
+    for _ in range(_READINGS - 1):
+        before = stamp_of(files.chain)
+        try:
+            return KeyPair.read(files.chain, files.key)
+        except MeshpassError:
+            if stamp_of(files.chain) == before:
+                raise
+    return KeyPair.read(files.chain, files.key)
+
+
+def _judged(check: Check, credential: Credential, place: Path, fix: str) -> Finding:
+    pair, roots, _ = credential
+    subject, end = f"the certificate in {place}", format_time(pair.expiry)
+    if (now := time.time()) >= pair.expiry:
+        return check.fail(f"{subject} expired at {end}", fix)
+    if skew := describe_skew(pair.leaf, now):
+        return check.fail(f"{subject}: {skew}", "Set this machine's clock.")
+    try:
+        if roots:
+            verified_path(pair, roots)
+    except MeshpassError as error:
+        return check.fail(f"{subject}: {error}", "Give it its issuers, and the mesh's roots.")
+    identity = " ".join(uris_of(pair.leaf)) or pair.leaf.subject.rfc4514_string()
+    return check.ok(f"{subject} matches its key, is for {identity}, and is valid until {end}")

@@ -1,0 +1,47 @@
+"""Finds the agent's process, as its flags are nowhere else."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_PROGRAMS = ("meshpass-agent", "pilot-agent", "meshpass_agent")
+
+
+class AgentProcess(NamedTuple):
+    pid: int
+    arguments: list[str]  # those after `proxy`
+    environment: dict[str, str]
+
+
+def agent_running_here() -> AgentProcess | None:
+    """Only this user's: another's flags could have the token sent to a server of their choice."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if not _is_run_by_this_user(folder):
+                continue
+            arguments = proxy_arguments(_words_in(folder / "cmdline"))
+            if arguments is not None and (folder / "cwd").samefile("."):
+                pairs = (word.partition("=") for word in _words_in(folder / "environ"))
+                return AgentProcess(int(folder.name), arguments, {key: v for key, _, v in pairs})
+    return None
+
+
+def proxy_arguments(command: list[str]) -> list[str] | None:
+    """None unless `command` runs the sidecar, by itself or through Python."""
+    is_python = bool(command) and Path(command[0]).name.startswith("python")
+    for index, word in enumerate(command if is_python else command[:1]):
+        if Path(word).name in _PROGRAMS and command[index + 1 : index + 2] == ["proxy"]:
+            return command[index + 2 :]
+    return None
+
+
+def _is_run_by_this_user(folder: Path) -> bool:
+    """Not by the folder's owner, which any process can have shown as root."""
+    lines = (folder / "status").read_text(errors="replace").split("\n")
+    users = next((line.split()[1:] for line in lines if line.startswith("Uid:")), [])
+    return set(users) == {str(os.geteuid())}
+
+
+def _words_in(path: Path) -> list[str]:
+    return os.fsdecode(path.read_bytes()).split("\0")[:-1]

@@ -1,0 +1,134 @@
+"""The agent itself: its sockets, its ports, and what it says of its readiness."""
+
+import asyncio
+import socket
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB
+from meshpass_agent import paths
+from meshpass_agent.doctor.findings import AGENT, SOCKETS, Finding
+from meshpass_agent.doctor.sidecar import Sidecar, why_unwritable
+from meshpass_agent.envoy.bootstrap import admin_address
+from meshpass_agent.http.client import request
+from meshpass_agent.sockets import is_live
+
+_MAX_PAGE_BYTES = 64 * MIB
+
+
+class Page(NamedTuple):
+    status: int
+    text: str
+
+
+def get(address: Address, target: str, seconds: float) -> Page:
+    async def fetch() -> Page:
+        async with asyncio.timeout(seconds), request(address, "GET", target) as reply:
+            return Page(reply.status, (await reply.read(_MAX_PAGE_BYTES)).decode(errors="replace"))
+
+    try:
+        return asyncio.run(fetch())
+    except TimeoutError:
+        raise MeshpassError(f"{address} did not answer in {seconds:.3g} s") from None
+
+
+def readiness_of(sidecar: Sidecar, seconds: float) -> Page:
+    if not sidecar.status_address.port:
+        raise MeshpassError("statusPort is 0")
+    return get(sidecar.status_address, "/healthz/ready", seconds)
+
+
+def check_agent(sidecar: Sidecar) -> Iterator[Finding]:
+    if not sidecar.is_up:
+        yield AGENT.fail(
+            f"no agent is running in {Path.cwd()}",
+            "Start it. If it runs elsewhere, run this in its directory, or on a VM with --unit.",
+        )
+        yield from _ports_in_use(sidecar)
+    elif not sidecar.status_address.port:
+        yield AGENT.skip("it runs, and statusPort is 0, so it cannot be asked whether it is ready")
+    else:
+        yield from _check_readiness(sidecar)
+
+
+def _check_readiness(sidecar: Sidecar) -> Iterator[Finding]:
+    try:
+        page = readiness_of(sidecar, sidecar.patience)
+    except MeshpassError as error:
+        yield AGENT.fail(
+            f"its statusPort does not answer: {error}", "Unless it is just starting, restart it."
+        )
+        return
+    lines = page.text.strip().splitlines()
+    if page.status == 200:
+        yield AGENT.ok("it runs, and is ready")
+        yield from (AGENT.warn(note, "Bring discovery back.") for note in lines[1:2])
+    else:
+        yield AGENT.fail(
+            f"it is not ready: {'; '.join(lines) or page.status}",
+            "Mend what fails above. The agent tries again by itself.",
+        )
+
+
+def _ports_in_use(sidecar: Sidecar) -> Iterator[Finding]:
+    """By calling, as to listen even for a moment could stop an agent that is starting."""
+    config, status = sidecar.config, sidecar.status_address
+    addresses = {"statusPort in PROXY_CONFIG": status}
+    if not (config.proxy.disable_envoy or config.proxy_config.custom_config_file):
+        addresses |= {
+            "proxyAdminPort in PROXY_CONFIG": admin_address(sidecar.plan),
+            "ENVOY_STATUS_PORT": Address(status.host, config.proxy.health_port),
+            "ENVOY_PROMETHEUS_PORT": Address(status.host, config.proxy.metrics_port),
+        }
+    for setting, address in addresses.items():
+        with suppress(OSError):
+            if address.port:
+                socket.create_connection(address, 1).close()
+                yield AGENT.fail(
+                    f"port {address.port} is already in use",
+                    f"Stop the program that holds it, or choose another with {setting}.",
+                )
+
+
+def own_sockets(sidecar: Sidecar) -> list[Path]:
+    config = sidecar.config
+    sds = paths.FILES_SOCKET if sidecar.plan.external_sds else config.workload_socket
+    has_envoys = not (config.proxy.disable_envoy or config.proxy_config.custom_config_file)
+    return [sds, config.xds_socket, *([config.envoys_xds_socket] if has_envoys else [])]
+
+
+def check_sockets(sidecar: Sidecar) -> Iterator[Finding]:
+    sockets, workload = own_sockets(sidecar), sidecar.config.workload_socket
+    faults = [fault for path in sockets if (fault := _socket_fault(path, sidecar.is_up))]
+    if sidecar.plan.external_sds and not is_live(workload):
+        fix = "Start that server, or unset MESHPASS_EXTERNAL_SDS."
+        faults.append(SOCKETS.fail(f"no external SDS server listens on {workload}", fix))
+    if faults:
+        yield from faults
+    elif sidecar.is_up:
+        yield SOCKETS.ok(f"the agent listens on {', '.join(map(str, sockets))}")
+    else:
+        yield SOCKETS.skip("the agent is not running; nothing is in the way of its sockets")
+
+
+def _socket_fault(path: Path, is_up: bool) -> Finding | None:
+    try:
+        is_in_the_way = not stat.S_ISSOCK(path.lstat().st_mode)
+    except PermissionError:
+        return SOCKETS.fail(f"{path} is out of this user's reach", "Run this as the agent's user.")
+    except OSError:
+        is_in_the_way = False
+    if is_in_the_way:
+        return SOCKETS.fail(f"{path} is in the way of the agent's socket", "Move it away.")
+    if is_up and not is_live(path):
+        return SOCKETS.fail(
+            f"nothing listens on {path}", "Unless the agent is just starting, restart it."
+        )
+    if not is_up and (fault := why_unwritable(path.parent)):
+        return SOCKETS.fail(fault, "Run the agent in a working directory that it may write to.")
+    return None

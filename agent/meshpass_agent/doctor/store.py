@@ -1,0 +1,136 @@
+"""The agent's store, as the agent would read it at its next start."""
+
+import asyncio
+import os
+import sqlite3
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+
+from meshpass._internal.clock import SystemClock, format_time
+from meshpass._internal.durations import format_duration
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, is_absent, read_file, stamp_of
+from meshpass._internal.xds import type_urls
+from meshpass_agent.doctor.findings import STORE, Finding, logged_warnings
+from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.identity import kept
+from meshpass_agent.identity.root_files import read_configured_roots
+from meshpass_agent.identity.trust import Learned, Trust, union
+from meshpass_agent.memory import Housekeeper
+from meshpass_agent.offline.archive import FILE_NAME, Archive
+from meshpass_agent.offline.database import Database
+from meshpass_agent.plan import Plan
+from meshpass_agent.store import Store
+
+_MAX_BYTES = 512 * MIB
+_READINGS, _PAUSE_SECONDS = 20, 0.05
+_DELETE = "Delete it, and restart the agent while the control plane is up."
+
+
+class _ReadOnlyStore(Store):
+    def open(self) -> None:
+        pass
+
+    def erase(self, name: str) -> None:
+        pass
+
+
+class _DatabaseInMemory(Database):
+    """A reader of the file itself would hold up the agent's writes, or roll one back."""
+
+    @contextmanager
+    def _transaction(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(":memory:")) as db:
+                db.deserialize(self._between_writes())
+                yield db
+        except (sqlite3.Error, TypeError, ValueError) as error:
+            raise MeshpassError(str(error)) from error
+
+    def _between_writes(self) -> bytes:
+        journal = self.path.with_name(f"{self.path.name}-journal")
+        for _ in range(_READINGS):
+            before, was_quiet = stamp_of(self.path), is_absent(journal)
+            if not (content := read_file(self.path, _MAX_BYTES)):
+                raise MeshpassError("it is empty")
+            if was_quiet and is_absent(journal) and stamp_of(self.path) == before:
+                return content
+            time.sleep(_PAUSE_SECONDS)
+        raise _UnsettledError
+
+
+class _UnsettledError(Exception):
+    pass
+
+
+class _ReadOnlyArchive(Archive):
+    @cached_property
+    def _database(self) -> Database:
+        return _DatabaseInMemory(self._store, FILE_NAME, super()._database._key)
+
+
+def learned_trust(plan: Plan) -> Trust:
+    """After a rotation, the root that verifies istiod may be in the store alone."""
+    files = {target.tls.roots for target in (plan.ca, plan.discovery) if target and target.tls}
+    configured = union(*map(read_configured_roots, files))
+    if _is_foreign(plan):
+        return Trust(Learned())
+    return Trust(kept.KeptRoots(_ReadOnlyStore(plan.config.store_path), configured).load())
+
+
+def check_store(sidecar: Sidecar) -> Iterator[Finding]:
+    plan, folder = sidecar.plan, sidecar.config.store_path
+    if _is_foreign(plan):
+        yield STORE.fail(
+            f"{folder} is not a folder of this program's user",
+            "Run this as the agent's user. If you did, delete it.",
+        )
+        return
+    store = _ReadOnlyStore(folder)
+    with logged_warnings() as ignored:
+        learned_trust(plan)
+        issued = kept.load_credential(store) if plan.config.identity.keep_credential else None
+    yield from (STORE.fail(warning, _DELETE) for warning in ignored)
+    if issued and not issued.credential.pair.is_valid_at(time.time()):
+        end = format_time(issued.credential.pair.expiry)
+        fault = f"the certificate kept in {folder} is not valid now; its end is {end}"
+        yield STORE.warn(fault, "Start the agent while the CA is up.")
+    yield _check_archive(sidecar, store)
+
+
+def _check_archive(sidecar: Sidecar, store: Store) -> Finding:
+    config, path = sidecar.config, store.folder / FILE_NAME
+    if config.proxy.disable_envoy or config.proxy_config.custom_config_file:
+        return STORE.skip("only the agent's own Envoy, on its bootstrap, starts from the store")
+    if not config.proxy.store_max_age:
+        return STORE.skip("MESHPASS_STORE_MAX_AGE is 0")
+    if is_absent(path):
+        return STORE.skip(f"{path} is written once Envoy has had its configuration")
+    archive = _ReadOnlyArchive(sidecar.plan, store, SystemClock(), Housekeeper())
+    try:
+        with logged_warnings() as ignored:
+            asyncio.run(archive.open())
+    except _UnsettledError:
+        return STORE.skip(f"a write to {path} is under way, or will be undone at the next start")
+    if ignored and "for another identity" in ignored[0]:
+        return STORE.warn(ignored[0], "If the settings have not changed, give the agent's flags.")
+    if ignored:
+        return STORE.fail(ignored[0], _DELETE)
+    confirmed = [archive.fresh().get(url, 0) for url in (type_urls.CLUSTER, type_urls.LISTENER)]
+    if not all(confirmed):
+        return STORE.warn(
+            f"{path} has no clusters and listeners that are within MESHPASS_STORE_MAX_AGE",
+            "Run the agent while discovery is up.",
+        )
+    age = format_duration(max(time.time() - min(confirmed), 0))
+    return STORE.ok(f"{path} is whole, and was last confirmed {age} ago")
+
+
+def _is_foreign(plan: Plan) -> bool:
+    folder = plan.config.store_path
+    if not os.path.lexists(folder):
+        return False
+    return not stat.S_ISDIR((status := folder.lstat()).st_mode) or status.st_uid != os.geteuid()

@@ -1,0 +1,117 @@
+"""A VM's settings are in the agent's systemd unit, its drop-ins and its environment files."""
+
+import os
+import pwd
+import re
+import shlex
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, is_absent, read_text
+from meshpass_agent.doctor.processes import proxy_arguments
+
+USUAL_UNIT = Path("/etc/systemd/system/meshpass-agent.service")
+
+_SYSTEMDS_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# In an environment file, quotes count only at a value's start, and may span lines.
+_QUOTED = r"""'([^']*)'|"((?:[^"\\]|\\.)*)\""""
+_ASSIGNMENT = re.compile(
+    rf"^[ \t]*(?P<name>\w+)[ \t]*=[ \t]*(?P<quoted>(?:(?:{_QUOTED})[ \t]*)*)"
+    r"(?P<bare>(?:[^\\\n]|\\.)*)",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+class Unit(NamedTuple):
+    user: str
+    folder: Path
+    arguments: list[str]
+    variables: dict[str, str]
+    origins: dict[str, str]  # the file that sets each variable
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        lines = _lines_of([path, *sorted(Path(f"{path}.d").glob("*.conf"))])
+        variables, origins = {}, {}
+        for text, file in lines["Environment"]:
+            for name, _, value in (word.partition("=") for word in _words(text, file)):
+                variables[name], origins[name] = value, str(file)
+        for text, _ in lines["EnvironmentFile"]:
+            file = Path(text.removeprefix("-"))
+            if not (text.startswith("-") and is_absent(file)):
+                found = read_environment_file(file)
+                variables |= found
+                origins |= dict.fromkeys(found, str(file))
+        commands = [proxy_arguments(_words(*line)) for line in lines["ExecStart"]]
+        if not commands or commands[-1] is None:
+            raise MeshpassError(f"ExecStart in {path} is not 'meshpass-agent proxy'")
+        user, folder = (
+            lines[key][-1][0] if lines[key] else default
+            for key, default in (("User", "root"), ("WorkingDirectory", "/"))
+        )
+        return cls(user, Path(folder), commands[-1], variables, origins)
+
+    def enter(self) -> None:
+        """As any other user, files would read differently, and calls be captured."""
+        try:
+            user = (
+                pwd.getpwuid(int(self.user)) if self.user.isdecimal() else pwd.getpwnam(self.user)
+            )
+            if user.pw_uid != os.geteuid():
+                os.initgroups(user.pw_name, user.pw_gid)
+                os.setgid(user.pw_gid)
+                os.setuid(user.pw_uid)
+        except KeyError:
+            raise MeshpassError(f"the unit's user {self.user} does not exist") from None
+        except OSError:
+            raise MeshpassError(
+                f"cannot become the user {self.user}", "Run this as root."
+            ) from None
+        try:
+            os.chdir(self.folder)
+        except OSError as error:
+            raise MeshpassError(
+                f"cannot enter {self.folder}: {error.strerror}", "The unit's first start makes it."
+            ) from None
+        os.environ.clear()
+        os.environ.update({"PATH": _SYSTEMDS_PATH} | self.variables)
+
+
+def read_environment_file(path: Path) -> dict[str, str]:
+    variables = {}
+    for match in _ASSIGNMENT.finditer(_text_of(path)):
+        quoted = (
+            single or _unescaped(double, r'["\\`$]')
+            for single, double in re.findall(_QUOTED, match["quoted"], re.DOTALL)
+        )
+        variables[match["name"]] = "".join(quoted) + _unescaped(match["bare"].rstrip(" \t"), ".")
+    return variables
+
+
+def _unescaped(text: str, escapable: str) -> str:
+    return re.sub(rf"\\(?:\n|({escapable}))", lambda match: match[1] or "", text)
+
+
+def _lines_of(files: list[Path]) -> defaultdict[str, list[tuple[str, Path]]]:
+    """Each key's values, with their files. An empty value takes back those before it."""
+    lines: defaultdict[str, list[tuple[str, Path]]] = defaultdict(list)
+    for file in files:
+        text = re.sub(r"(?m)^[ \t]*[#;].*\n?", "", _text_of(file)).replace("\\\n", " ")
+        for key, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=(.*)", text):
+            lines[key] = [*lines[key], (value.strip(), file)] if value.strip() else []
+    return lines
+
+
+def _text_of(path: Path) -> str:
+    if "\0" in (text := read_text(path, MIB)):
+        raise MeshpassError(f"{path} is not text")
+    return text.replace("\r\n", "\n")
+
+
+def _words(text: str, file: Path) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise MeshpassError(f"a line of {file} cannot be read: {error}") from None
