@@ -127,7 +127,7 @@ class _Formatter(logging.Formatter):
 class Outage:
     """Logs when a fault starts and ends, and each new cause, but not each retry.
 
-    `reason` always has the latest words. A server that is away is logged once for a whole scope.
+    `reason` always has the latest words. The API server's absence is logged once for a scope.
     """
 
     _every: ClassVar[WeakSet["Outage"]] = WeakSet()
@@ -161,5 +161,6 @@ class Outage:
             self.reason, self._logged_causes = None, []
 
     def _is_news(self, cause: str) -> bool:
-        sharers = self._every if cause == _AWAY else [self]
+        is_shared = cause == _AWAY and "the API server" in str(self.reason)
+        sharers = self._every if is_shared else [self]
         return not any(item._log is self._log and cause in item._logged_causes for item in sharers)
