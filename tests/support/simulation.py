@@ -30,6 +30,7 @@ from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.stream import Stream
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.registry.registry import Registry
+from meshpass_istiod.settings import Environment
 from tests.support import xds
 from tests.support.views import config_of
 
@@ -63,7 +64,9 @@ class Replica:
     def __init__(self, objects):
         mesh = Watched(MeshConfig())
         parts = SimpleNamespace(
-            flags=SimpleNamespace(configDir=None, domain="cluster.local"), cluster=None
+            flags=SimpleNamespace(configDir=None, domain="cluster.local"),
+            cluster=None,
+            settings=Environment(),
         )
         self._registry = Registry(parts, mesh)
         keys = IssuerKeys((), 300, SystemClock())
