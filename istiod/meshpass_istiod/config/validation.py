@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from meshpass._internal.spiffe_id import parse_segment
+from meshpass_istiod.config import suggestions
 from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.fields import Labels, Model
 from meshpass_istiod.config.gateway import Gateway
@@ -63,15 +64,21 @@ _METADATA_FIELDS = {
 class Finding(NamedTuple):
     path: FieldPath
     message: str
+    suggestion: str = ""
+
+    @property
+    def field(self) -> str:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return "".join(steps).removeprefix(".")
 
     def __str__(self) -> str:
-        steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return f"{steps.removeprefix('.')}: {self.message}" if steps else self.message
+        text = f"{self.message} ({self.suggestion})" if self.suggestion else self.message
+        return f"{self.field}: {text}" if self.path else text
 
 
 class InvalidError(Exception):
-    def __init__(self, path: FieldPath, message: str) -> None:
-        self.finding = Finding(path, message)
+    def __init__(self, path: FieldPath, message: str, suggestion: str = "") -> None:
+        self.finding = Finding(path, message, suggestion)
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
@@ -112,7 +119,7 @@ class Manifest:
         if not (self.is_istio or self.kind) and content.keys() & {"metadata", "spec"}:
             raise InvalidError(("kind",), "this is missing")
 
-    def key(self) -> Key:
+    def key(self, default_namespace: str = "default") -> Key:
         """Raises InvalidError where the name or the namespace is in doubt."""
         metadata = self._content.get("metadata")
         if not isinstance(metadata, dict):
@@ -120,9 +127,10 @@ class Manifest:
         if "namespace" not in metadata:
             # One of these may be the namespace, mistyped or misplaced.
             _refuse_unknown(metadata, _METADATA_FIELDS, ("metadata",))
-            _refuse_unknown(self._content, self._content.keys() - {"namespace"}, ())
+            if "namespace" in self._content:
+                raise InvalidError(("namespace",), "unknown field", "it belongs under metadata")
         names = []
-        for field, default in (("namespace", "default"), ("name", "")):
+        for field, default in (("namespace", default_namespace), ("name", "")):
             if not isinstance(name := metadata.get(field, default), str):
                 # YAML reads `no` as false and `010` as 8.
                 raise InvalidError(("metadata", field), "expected text; put it in quotes")
@@ -134,7 +142,8 @@ class Manifest:
 
     def resource(self, key: Key) -> ConfigResource[Model]:
         if self.kind not in _KINDS:
-            raise InvalidError(("kind",), f"{self.kind!r} is not a supported kind")
+            nearest = suggestions.did_you_mean(self.kind, _KINDS)
+            raise InvalidError(("kind",), f"{self.kind!r} is not a supported kind", nearest)
         model, versions = _KINDS[self.kind]
         if self._api_version not in versions:
             raise InvalidError(("apiVersion",), f"expected {' or '.join(versions)}")
@@ -185,7 +194,9 @@ class Manifest:
 def _refuse_unknown(fields: dict[str, Any], known: set[str], path: FieldPath) -> None:
     for name in fields:
         if name not in known:
-            raise InvalidError((*path, name), "unknown field")
+            raise InvalidError(
+                (*path, name), "unknown field", suggestions.one_of(name, sorted(known))
+            )
 
 
 def _refuse_blanks(value: Any, path: FieldPath) -> None:
@@ -221,8 +232,9 @@ def convert(content: Any, model: type[M], *path_to_it: str) -> M:
     path: list[str | int] = [*path_to_it]
     for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", where.split("[...]")[0]):
         path.append(name or int(index))
+    suggestion = suggestions.for_refusal(message, where, model)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
-        raise InvalidError((*path, unknown[1]), "unknown field")
+        raise InvalidError((*path, unknown[1]), "unknown field", suggestion)
     if checked := re.fullmatch(r"([a-z]\w*): (.*)", message, re.DOTALL):
         raise InvalidError((*path, checked[1]), checked[2])
-    raise InvalidError(tuple(path), message)
+    raise InvalidError(tuple(path), message, suggestion)

@@ -50,7 +50,7 @@ def read_config_file(path: Path) -> ConfigFile:
         )
     found = ConfigFile([], [])
     for document in parse_documents(text, path):
-        for prefix, content in _objects(document.content):
+        for prefix, content in objects_in(document.content):
             place = _Place(path, document, prefix)
             try:
                 _read_object(Manifest(content), place, found)
@@ -59,11 +59,11 @@ def read_config_file(path: Path) -> ConfigFile:
     return found
 
 
-def _objects(content: Any, prefix: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+def objects_in(content: Any, prefix: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     match content:
         case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
             for index, item in enumerate(items):
-                yield from _objects(item, (*prefix, "items", index))
+                yield from objects_in(item, (*prefix, "items", index))
         case _:
             yield prefix, content
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.validation import Finding
 
 
 class Submission(NamedTuple):
@@ -17,6 +18,7 @@ class Submission(NamedTuple):
     denial: ConfigResource[Model] | None  # for a policy, or a rule that asks for TLS
     error: str = ""
     warnings: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # what the error, or else the warnings, were made of
 
 
 class LastGood:

@@ -18,12 +18,14 @@ def submission_of(
     try:
         resource = manifest.resource(key)
     except InvalidError as error:
-        return Submission(key, origin, None, manifest.denial(key), describe(error.finding))
-    warnings = tuple(
-        describe(Finding(("spec", *field), "not supported, and has no effect"))
+        fault = error.finding
+        return Submission(key, origin, None, manifest.denial(key), describe(fault), (), (fault,))
+    findings = tuple(
+        Finding(("spec", *field), "not supported, and has no effect")
         for field in resource.spec.ignored_fields()
     )
-    return Submission(key, origin, resource, manifest.denial(key), "", warnings)
+    warnings = tuple(map(describe, findings))
+    return Submission(key, origin, resource, manifest.denial(key), "", warnings, findings)
 
 
 def submission_from_cluster(item: Json) -> Submission:

@@ -192,7 +192,7 @@ def test_an_outage_of_the_api_server_opens_nothing(world):
 
     with traffic(lambda: (fetch(port).status, fetch(port, "/admin").status)) as results:
         cluster.apply(policy("ALLOW", operation(paths=["/"]), rulez=[]))
-        istiod.wait_for_log("spec.rulez: unknown field; its last good version")
+        istiod.wait_for_log(r"spec.rulez: unknown field \(did you mean rules\?\); its last good")
         cluster.apply(policy("ALLOW", operation(paths=["/", "/new"])))
         until(lambda: fetch(port, "/new").status == 200, "the next version")
         cluster.server.kill()
