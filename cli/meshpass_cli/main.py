@@ -6,6 +6,7 @@ import typer
 
 from meshpass._internal.program import run_program, version_line
 from meshpass_cli import ca, fetch, token, vm
+from meshpass_cli.check import command as check
 from meshpass_cli.demo import command as demo
 from meshpass_cli.status import command as status
 
@@ -17,6 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, and so keys
 )
+app.command(epilog=check.EPILOG)(check.check)
 app.command()(demo.demo)
 app.command()(fetch.fetch)
 app.command(epilog=status.EPILOG)(status.status)

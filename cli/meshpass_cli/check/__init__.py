@@ -1,0 +1,1 @@
+"""`meshpass check`."""

@@ -1,0 +1,54 @@
+"""Shows a pod's settings to the agent's own checks."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any, cast
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.settings import Layer, camel_case
+from meshpass_agent.settings.configuration import VARIABLES, Configuration
+from meshpass_agent.settings.proxy_config import ProxyConfig
+from meshpass_agent.settings.unsupported import check_unsupported
+from meshpass_istiod.check.problems import NO_EFFECT, Severity, overheard
+
+# The agent passes these on, and neither discovery nor the injector acts on them.
+_UNUSED = ("proxyHeaders", "image")
+
+
+def faults(
+    fields: dict[str, Any], variables: dict[str, str], annotations: dict[str, str]
+) -> Iterator[tuple[Severity, str]]:
+    """One setting at a time, as the agent stops at the first that it refuses."""
+    for name, value in fields.items():
+        if camel_case(str(name)) == "proxyMetadata" and isinstance(value, dict):
+            variables = ProxyConfig(("ProxyConfig", {name: value})).metadata | variables
+        elif value and camel_case(str(name)) in _UNUSED:
+            yield Severity.WARNING, f"{name} is {NO_EFFECT}"
+        else:
+            yield from _faults_of({name: value}, {}, {})
+    for name, value in variables.items():
+        if "$(" not in value:  # the kubelet fills that in
+            yield from _faults_of({}, {name: value}, {})
+    if annotations:
+        yield from _faults_of({}, {}, annotations)
+
+
+def _faults_of(
+    fields: dict[str, Any], variables: dict[str, str], annotations: dict[str, str]
+) -> Iterator[tuple[Severity, str]]:
+    try:
+        for group in VARIABLES if variables else ():
+            group(Layer("the sidecar's variables", variables))
+        # A real Configuration would read this machine's files.
+        given = Namespace(
+            flags=Namespace(),
+            environment=variables,
+            annotations=annotations,
+            proxy_config=ProxyConfig(("ProxyConfig", fields)),
+        )
+        with overheard() as warnings:
+            check_unsupported(cast(Configuration, given))
+    except MeshpassError as error:
+        yield Severity.ERROR, f"{error.cause}; the agent would not start"
+    else:
+        yield from ((Severity.WARNING, warning) for warning in warnings)

@@ -1,0 +1,99 @@
+"""The options of `meshpass check`."""
+
+import gc
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.extras import needs_extra
+from meshpass._internal.spiffe_id import parse_segment
+from meshpass_cli.ca import reach
+from meshpass_cli.options import checked
+
+EPILOG = "\n\n".join(
+    [
+        "Exits with 0 if nothing fails, 3 if something does, and 1 if the check is incomplete.",
+        "Files, as in CI: meshpass check deploy/ -n shop",
+        "A chart: helm template shop ./chart | meshpass check -",
+        "Files, against a cluster: meshpass check deploy/ --cluster",
+        "An Istio mesh, before a move: meshpass check --cluster",
+    ]
+)
+
+_INCOMPLETE = 1
+_name = checked(parse_segment)
+
+
+class Threshold(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+def check(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...", help="Files, folders, or - for standard input.", show_default=False
+        ),
+    ] = None,
+    namespace: Annotated[
+        str,
+        typer.Option(
+            "--namespace", "-n", parser=_name, metavar="NAME", help="For resources that name none."
+        ),
+    ] = "default",
+    mesh_config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The mesh's settings. Unset: its ConfigMap.")
+    ] = None,
+    cluster: Annotated[
+        bool, typer.Option("--cluster", help="Read the cluster of KUBECONFIG or ~/.kube/config.")
+    ] = False,
+    kubeconfig: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read this cluster.")
+    ] = None,
+    istio_namespace: Annotated[
+        str, typer.Option(parser=_name, metavar="NAME", help="istiod's.")
+    ] = reach.USUAL_NAMESPACE,
+    revision: Annotated[
+        str, typer.Option(parser=_name, metavar="NAME", help="The istiod whose settings are read.")
+    ] = "default",
+    domain: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The DNS suffix. Unset: istiod's, or cluster.local."),
+    ] = None,
+    fail_on: Annotated[
+        Threshold,
+        typer.Option(metavar="LEVEL", help="The least that fails: error, warning or note."),
+    ] = Threshold.ERROR,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Find what Meshpass would refuse or pass over, in YAML files or in a cluster."""
+    if not (paths or cluster or kubeconfig):
+        raise typer.BadParameter("give files, or --cluster", param_hint="PATH")
+    gc.disable()  # nearly all that is made is kept to the end
+    with needs_extra("istiod"):
+        from meshpass_cli.check import agent, output
+        from meshpass_istiod.check import run
+        from meshpass_istiod.check.subject import Subject
+
+    subject = Subject(istio_namespace, revision, domain, mesh_config, agent.faults)
+    kubeconfig = kubeconfig or (_usual_kubeconfig() if cluster else None)
+    report = run.check(paths or [], namespace, kubeconfig, subject)
+    gc.enable()
+    (output.print_json if as_json else output.print_text)(report)
+    if report.gaps:
+        raise typer.Exit(_INCOMPLETE)
+    failing = list(Threshold)[: list(Threshold).index(fail_on) + 1]
+    if any(problem.severity.value in failing for problem in report.problems):
+        raise typer.Exit(reach.HAS_PROBLEM)
+
+
+def _usual_kubeconfig() -> Path:
+    try:
+        return reach._usual_kubeconfig()
+    except MeshpassError as error:
+        raise MeshpassError(error.cause, "Give --kubeconfig FILE.") from None

@@ -1,0 +1,1 @@
+"""Finds what discovery and the injector would refuse or pass over, without running either."""

@@ -1,0 +1,119 @@
+"""Reads a cluster. It sends nothing but GET."""
+
+from pathlib import Path
+
+import httpx2 as httpx
+
+from meshpass_istiod.check.inventory import Inventory
+from meshpass_istiod.check.problems import Item
+from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.config.resources import Key
+from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GROUPS
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Api, ApiError, Json
+from meshpass_istiod.kube.kinds import Kind
+
+_WHOLE = {
+    "Service": kinds.SERVICES,
+    "Pod": kinds.PODS,
+    "Deployment": Kind("apps/v1", "deployments"),
+    "StatefulSet": Kind("apps/v1", "statefulsets"),
+    "DaemonSet": Kind("apps/v1", "daemonsets"),
+    "CronJob": Kind("batch/v1", "cronjobs"),
+    "Ingress": Kind("networking.k8s.io/v1", "ingresses"),
+    "IngressClass": Kind("networking.k8s.io/v1", "ingressclasses"),
+}
+_BY_NAME = {
+    "Namespace": kinds.NAMESPACES,
+    "ServiceAccount": kinds.SERVICE_ACCOUNTS,
+    "Secret": kinds.SECRETS,
+}
+_PAGE_SIZE, _PAGE_SECONDS = 500, 60
+_FORBIDDEN = 403
+
+
+class _MetadataApi(Api):
+    """Its lists come with no Secret's data."""
+
+    def __init__(self, client: httpx.AsyncClient) -> None:
+        super().__init__(client)
+        client.headers["accept"] = (
+            "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+        )
+
+
+async def read_cluster(kubeconfig: Path, subject: Subject) -> Inventory:
+    """Raises MeshpassError if the cluster does not answer at all."""
+    api, names = Api.connect(kubeconfig), _MetadataApi.connect(kubeconfig)
+    found = Inventory(is_cluster=True)
+    try:
+        for name, kind in [*await _custom_kinds(api), *_WHOLE.items(), *_BY_NAME.items()]:
+            await _list(names if kind in _BY_NAME.values() else api, name, kind, found)
+        await _get_config_maps(api, subject, found)
+    finally:
+        await api.close()
+        await names.close()
+    return found
+
+
+async def _custom_kinds(api: Api) -> list[tuple[str, Kind]]:
+    """From the API's own index, which unlike the CRDs needs no permission."""
+    found: dict[tuple[str, str], Kind] = {}
+    for group in (await api.call("GET", "/apis"))["groups"]:
+        if group["name"] in (*GROUPS, GATEWAY_API_GROUP):
+            for version in (entry["groupVersion"] for entry in group["versions"]):  # the best first
+                for entry in (await api.call("GET", f"/apis/{version}"))["resources"]:
+                    if "list" in entry["verbs"]:
+                        found.setdefault(
+                            (group["name"], entry["kind"]), Kind(version, entry["name"])
+                        )
+    return [(name, kind) for (_, name), kind in found.items()]
+
+
+async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
+    group, query = kind.api_version.rpartition("/")[0], {"limit": str(_PAGE_SIZE)}
+    add = found.istios.append if group in GROUPS else found.add_other
+    try:
+        while True:
+            page = await api.call("GET", kind.path(), query=query, seconds=_PAGE_SECONDS)
+            for content in page["items"] or ():
+                add(_item(name, group, content))
+            if not (more := page["metadata"].get("continue")):
+                return
+            query["continue"] = more
+    except ApiError as error:
+        if not error.status:
+            raise
+        found.unlisted.add(name)
+        resource = f"{kind.plural}.{group}".rstrip(".")
+        found.gaps.append(_gap(error, f"list {resource} in all namespaces"))
+
+
+async def _get_config_maps(api: Api, subject: Subject, found: Inventory) -> None:
+    for key in (subject.mesh_map, subject.injector_map):
+        try:
+            content = await api.get_if_present(kinds.CONFIG_MAPS.path(key.namespace, key.name))
+        except ApiError as error:
+            found.gaps.append(_gap(error, f"get configmaps/{key.name} in {key.namespace}"))
+            continue
+        if content:
+            found.add_other(_item(key.kind, "", content))
+        elif key == subject.mesh_map and not subject.mesh_file:
+            found.gaps.append(
+                f"there is no {key}, so the mesh's settings are unknown;"
+                " give --revision, --istio-namespace or --mesh-config"
+            )
+
+
+def _item(kind: str, group: str, content: Json) -> Item:
+    metadata = content["metadata"]
+    metadata.pop("managedFields", None)
+    if kind == "Secret":
+        metadata.pop("annotations", None)  # kubectl keeps a copy of the data in one
+    return Item(Key(kind, metadata.get("namespace", ""), metadata["name"]), group, content)
+
+
+def _gap(error: ApiError, action: str) -> str:
+    if error.status == _FORBIDDEN:
+        return f"the permission to {action} is missing"
+    return f"cannot {action}: {error}"

@@ -1,0 +1,83 @@
+"""A whole check, of files, of a cluster, or of files as they would apply to a cluster."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from meshpass_istiod.check.caveats import caveat_problems
+from meshpass_istiod.check.cluster import read_cluster
+from meshpass_istiod.check.control_plane import ControlPlane
+from meshpass_istiod.check.files import read_files
+from meshpass_istiod.check.gateways import gateway_problems
+from meshpass_istiod.check.injector_settings import injector_problems
+from meshpass_istiod.check.inventory import Inventory
+from meshpass_istiod.check.mesh import Mesh
+from meshpass_istiod.check.mesh_settings import MeshSettings, mesh_settings
+from meshpass_istiod.check.pods import may_get_a_sidecar, own_proxy_problems, pod_problems
+from meshpass_istiod.check.problems import Problem
+from meshpass_istiod.check.references import References
+from meshpass_istiod.check.resources import Resources
+from meshpass_istiod.check.routes import Routes
+from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.unsupported import unsupported_problems
+from meshpass_istiod.check.workloads import templates_in
+
+_REVISION_AFTER_A_MOVE = "meshpass"
+
+
+class Report(NamedTuple):
+    problems: list[Problem]  # by place
+    gaps: list[str]  # what could not be read
+    objects: int
+
+
+def check(
+    paths: Sequence[Path], namespace: str, kubeconfig: Path | None, subject: Subject
+) -> Report:
+    """With files and a cluster, what the cluster has wrong already is left out."""
+    files = read_files(paths, namespace) if paths else None
+    cluster = asyncio.run(read_cluster(kubeconfig, subject)) if kubeconfig else Inventory()
+    inventory = cluster if files is None else cluster.under(files)
+    problems = _problems_in(inventory, subject)
+    if files is not None and kubeconfig:
+        before = {item for item in _problems_in(cluster, subject) if not item.file}
+        problems = [item for item in problems if item not in before]
+    problems.sort(key=lambda item: (not item.file, item.file, item.line, item.resource or ()))
+    return Report(problems, inventory.gaps, len(cluster if files is None else files))
+
+
+def _problems_in(inventory: Inventory, subject: Subject) -> list[Problem]:
+    settings = mesh_settings(inventory, subject)
+    return list(dict.fromkeys(_every_problem(inventory, subject, settings)))
+
+
+def _every_problem(
+    inventory: Inventory, subject: Subject, settings: MeshSettings
+) -> Iterator[Problem]:
+    istiod, every = ControlPlane(inventory, subject), list(templates_in(inventory))
+    revision = _REVISION_AFTER_A_MOVE if istiod.is_istios else subject.revision
+    resources = Resources(inventory.istios, revision)
+    mesh = Mesh(
+        inventory,
+        settings,
+        resources,
+        every,
+        domain=subject.domain or istiod.domain,
+        local_gateways=istiod.has_local_gateways,
+    )
+    for part in (inventory, settings, istiod, resources, mesh):
+        yield from part.problems
+    yield from injector_problems(inventory, subject)
+    yield from caveat_problems(mesh)
+    yield from Routes(mesh).problems()
+    yield from References(mesh).problems()
+    yield from gateway_problems(mesh)
+    templates = [template for template in every if not template.is_copy]
+    yield from unsupported_problems(inventory, templates)
+    for template in templates:
+        namespace = mesh.namespaces.get(template.item.key.namespace, {})
+        if may_get_a_sidecar(template, namespace, is_sure=inventory.has_all("Namespace")):
+            yield from pod_problems(template, settings.config, subject.ask_agent)
+        if istiod.is_istios:
+            yield from own_proxy_problems(template)

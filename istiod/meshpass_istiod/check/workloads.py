@@ -1,0 +1,76 @@
+"""Pods, and the templates that make them."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from meshpass_istiod.check.inventory import Inventory
+from meshpass_istiod.check.problems import Item, list_at, texts_at, value_at
+from meshpass_istiod.config.fields import Labels
+from meshpass_istiod.config.validation import FieldPath
+from meshpass_istiod.kube.api import Json
+
+_TEMPLATE = ("spec", "template")
+_TEMPLATES: dict[tuple[str, str], FieldPath] = {
+    ("", "Pod"): (),
+    ("", "ReplicationController"): _TEMPLATE,
+    **{("apps", kind): _TEMPLATE for kind in ("Deployment", "StatefulSet", "DaemonSet")},
+    ("apps", "ReplicaSet"): _TEMPLATE,
+    ("argoproj.io", "Rollout"): _TEMPLATE,
+    ("apps.openshift.io", "DeploymentConfig"): _TEMPLATE,
+    ("batch", "Job"): _TEMPLATE,
+    ("batch", "CronJob"): ("spec", "jobTemplate", *_TEMPLATE),
+}
+
+
+class Template(NamedTuple):
+    item: Item
+    path: FieldPath  # to the pod's metadata and spec
+    is_copy: bool  # a pod that is checked through its controller, or another of its replicas
+
+    @property
+    def pod(self) -> Json:
+        found = value_at(self.item.content, *self.path)
+        assert isinstance(found, dict)
+        return {"metadata": {}} | found
+
+    @property
+    def labels(self) -> Labels:
+        return texts_at(self.item.content, *self.path, "metadata", "labels")
+
+    @property
+    def annotations(self) -> Labels:
+        return texts_at(self.item.content, *self.path, "metadata", "annotations")
+
+    @property
+    def account(self) -> str:
+        spec = value_at(self.item.content, *self.path, "spec")
+        return str(
+            value_at(spec, "serviceAccountName") or value_at(spec, "serviceAccount") or "default"
+        )
+
+
+def templates_in(inventory: Inventory) -> Iterator[Template]:
+    items = [
+        (item, path)
+        for (group, kind), path in _TEMPLATES.items()
+        for item in inventory.of(kind, group)
+        if value_at(item.content, *path, "spec")
+        and value_at(item.content, "status", "phase") not in ("Succeeded", "Failed")
+    ]
+    covered = {item.key[1:] for item, _ in items if not _maker_of(item)}
+    for item, path in items:
+        maker = (item.key.namespace, _maker_of(item))
+        yield Template(item, path, is_copy=bool(maker[1]) and maker in covered)
+        covered.add(maker)
+
+
+def _maker_of(item: Item) -> str:
+    """The name of the workload that a pod is a replica of."""
+    for owner in list_at(item.content, "metadata", "ownerReferences"):
+        if value_at(owner, "controller") and item.key.kind in ("Pod", "ReplicaSet", "Job"):
+            name = str(value_at(owner, "name"))
+            if value_at(owner, "kind") == "Job":
+                return re.sub(r"-[0-9]{8,10}$", "", name)
+            return name.removesuffix(f"-{item.labels.get('pod-template-hash')}")
+    return ""
