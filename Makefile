@@ -12,7 +12,7 @@ demo: $(READY)
 	@$(BIN)/meshpass demo
 
 test: $(READY) tools
-	$(BIN)/python -m pytest --numprocesses=3 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -2,9 +2,13 @@
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
-rule_files: [rules.yaml]
+rule_files: [rules.yaml, alerts.yaml]
 scrape_configs:
   - job_name: meshpass-proxies
     metrics_path: /stats/prometheus
     static_configs:
       - targets: [gateway.example.com:15020, web.example.com:15020]
+  # The systemd unit serves this on loopback alone: run Prometheus there, or change --httpAddr.
+  - job_name: meshpass-istiod
+    static_configs:
+      - targets: [localhost:15014]

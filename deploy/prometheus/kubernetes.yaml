@@ -2,7 +2,7 @@
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
-rule_files: [rules.yaml]
+rule_files: [rules.yaml, alerts.yaml]
 scrape_configs:
   # Every sidecar and gateway, once, on its status port.
   - job_name: meshpass-proxies
@@ -19,5 +19,14 @@ scrape_configs:
         target_label: __address__
       - source_labels: [__meta_kubernetes_namespace]
         target_label: namespace
+      - source_labels: [__meta_kubernetes_pod_name]
+        target_label: pod
+  - job_name: meshpass-istiod
+    kubernetes_sd_configs:
+      - role: pod
+    relabel_configs:
+      - action: keep
+        source_labels: [__meta_kubernetes_pod_label_app, __meta_kubernetes_pod_container_port_name]
+        regex: istiod;http-monitoring
       - source_labels: [__meta_kubernetes_pod_name]
         target_label: pod

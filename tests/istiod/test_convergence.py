@@ -1,6 +1,7 @@
 """Whatever happens on the way, a proxy ends with what a new one gets from a new server."""
 
 import asyncio
+import time
 from functools import wraps
 
 import pytest
@@ -11,6 +12,7 @@ from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS
 from meshpass._internal.xds.variants import DELTA, VARIANTS
 from meshpass_istiod.discovery.outbound_view import OutboundView
 from meshpass_istiod.discovery.push_slots import LARGE_BYTES, SLOTS
+from meshpass_istiod.status.metrics import state_of
 from tests.support import manifests, xds
 from tests.support.manifests import manifest
 from tests.support.simulation import Proxy, Replica, idle
@@ -187,6 +189,16 @@ async def test_stalled_proxies_hold_up_nobody_and_their_updates_merge(variant):
     assert (await caught_up(Proxy(variant, replica), expected)).received[0].ByteSize() > LARGE_BYTES
     responses = (await caught_up(stalled[0], expected)).received
     assert sum(response.type_url == CLUSTER for response in responses) <= 4
+
+
+async def test_a_proxy_is_stale_while_it_leaves_a_response_unanswered_for_long():
+    proxy = Proxy(DELTA, await started([service("a")]))
+    await proxy.send()
+    await idle()
+    now = time.time()
+
+    assert [state_of(proxy.stream, now + later) for later in (0, 60)] == ["synced", "stale"]
+    assert state_of((await proxy.settle()).stream, now + 60) == "synced"
 
 
 async def caught_up(proxy, expected):

@@ -20,7 +20,7 @@ def test_in_a_cluster_each_running_proxy_is_one_target(tmp_path):
         return {"targets": [address], "labels": labels}
 
     config = yaml.safe_load((DEPLOYED / "kubernetes.yaml").read_text())
-    (job,) = config["scrape_configs"]
+    job = config["scrape_configs"][0]
     # Debian builds Prometheus without Kubernetes' discovery, so these stand for what it finds.
     assert job.pop("kubernetes_sd_configs") == [{"role": "pod"}]
     job["static_configs"] = [
@@ -29,7 +29,7 @@ def test_in_a_cluster_each_running_proxy_is_one_target(tmp_path):
         port("[::1]:15090", "api", "http-envoy-prom"),
         port("127.0.0.3:15090", "job", "http-envoy-prom", "Succeeded"),
     ]
-    (path := tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config | {"rule_files": []}))
+    (path := tmp_path / "prometheus.yaml").write_text(yaml.safe_dump({"scrape_configs": [job]}))
 
     found = promtool("check", "service-discovery", "--timeout=500ms", path, job["job_name"])
 

@@ -33,7 +33,8 @@ def latest(selector):
 class Prometheus(Program):
     """Scrapes `agents`, which need not run yet. Change `config` before `start`."""
 
-    def __init__(self, folder, *agents, example="hosts.yaml"):
+    def __init__(self, folder, *agents, example="hosts.yaml", ports=None):
+        """`ports` are more to scrape, by job."""
         needs.programs("prometheus", package="prometheus")
         self.port = free_port()
         flags = [f"--web.listen-address=127.0.0.1:{self.port}", "--storage.tsdb.path=data"]
@@ -41,9 +42,12 @@ class Prometheus(Program):
         self.config = yaml.safe_load((DEPLOYED / example).read_text())
         self.config["global"] |= _QUICKLY
         self.config["rule_files"] = [str(DEPLOYED / name) for name in self.config["rule_files"]]
+        ports = {"meshpass-proxies": [agent.proxy_config["statusPort"] for agent in agents]} | (
+            ports or {}
+        )
         for job in self.config["scrape_configs"]:
             if "static_configs" in job:  # the example's hosts must never be dialled
-                targets = [f"127.0.0.1:{agent.proxy_config['statusPort']}" for agent in agents]
+                targets = [f"127.0.0.1:{port}" for port in ports.get(job["job_name"], ())]
                 job["static_configs"] = [{"targets": targets}]
 
     def start(self):

@@ -105,7 +105,7 @@ class Proxy:
         self._requests, self._arrived = deque(), asyncio.Queue()
         self._responses = asyncio.Queue(2)  # the transport's buffers
         self._asked, self._nonces = {}, {}
-        stream = Stream(NODE, self._variant, replica.publisher, print, print)
+        self.stream = stream = Stream(NODE, self._variant, replica.publisher, print, print)
         context = SimpleNamespace(write=self._responses.put)
         self._task = _start(stream.run(_items_of(self._arrived), context))
         self._ask_for_what_is_wanted()

@@ -38,6 +38,7 @@ class Rotation:
     ) -> None:
         self.issued: Watched[Issued | None] = Watched(None)
         self.outage = Outage(log, "cannot get a certificate", "the CA signs again")
+        metrics.OUTAGE.read_from(lambda: int(bool(self.outage.reason)), of="renewal")
         self.is_fetching = False
         self._sign = sign
         self._settings = settings

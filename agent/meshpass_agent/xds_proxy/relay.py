@@ -48,6 +48,7 @@ class Relay:
     ) -> None:
         self.dialer = dialer
         self.outage = Outage(log, "cannot relay xDS", "discovery answers again")
+        metrics.OUTAGE.read_from(lambda: int(bool(self.outage.reason)), of="discovery")
         self._interests = interests
         self._housekeeper = housekeeper
         self._max_bytes = max_bytes

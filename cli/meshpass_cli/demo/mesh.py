@@ -47,7 +47,7 @@ class Mesh:
         self.envoy = packaged_envoy()
         self._cleanup = cleanup
         self._endings = endings
-        self._processes: list[Process] = []
+        self.processes: dict[str, Process] = {}
         self._free_ports = free_ports()
         self._ports: dict[object, int] = {}
 
@@ -90,7 +90,7 @@ class Mesh:
 
     def verify_running(self) -> None:
         self._endings.exit_if_asked()
-        for process in self._processes:
+        for process in self.processes.values():
             process.verify_running()
 
     def wait_for(self, what: str, observe: Callable[[], T | None]) -> T:
@@ -169,4 +169,4 @@ class Mesh:
     ) -> None:
         process = Process(name, command, folder, variables)
         self._cleanup.callback(process.stop)
-        self._processes.append(process)
+        self.processes[name] = process

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from prometheus_client import REGISTRY
+
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.settings import AuthnSettings
@@ -18,6 +20,7 @@ from meshpass_istiod.registry.registration import Registration
 from meshpass_istiod.registry.registry import Registry
 from meshpass_istiod.status.inspector import Inspector
 from meshpass_istiod.status.istioctl import Istioctl
+from meshpass_istiod.status.metrics import StatusMetrics
 
 
 def start_discovery(
@@ -45,7 +48,7 @@ def start_discovery(
     registration = Registration(parts, registry)
     roster, tally = Roster(), records.tally
     debug = Istioctl(parts.pod_name, publisher, roster).respond
-    return (
-        DiscoveryService(publisher, registration, tally.roll, parts.drain.streams, roster, debug),
-        Inspector(parts.server, publisher, roster, tally.ledger, parts.why_unready),
-    )
+    inspector = Inspector(parts.server, publisher, roster, tally.ledger, parts.why_unready)
+    REGISTRY.register(StatusMetrics(inspector, roster))
+    streams = parts.drain.streams
+    return DiscoveryService(publisher, registration, tally.roll, streams, roster, debug), inspector

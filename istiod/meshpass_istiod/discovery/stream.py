@@ -67,6 +67,7 @@ class Stream:
         self.served: Served | None = None
         self.subscriptions = self._session.subscriptions
         self.sent_at: dict[str, float] = {}  # by type URL
+        self.owed_since: dict[str, float] = {}  # of the types for which an answer is due
         self.roots_held: MeshRoots | None = None
         self._secrets: frozenset[str] = frozenset()
 
@@ -101,6 +102,8 @@ class Stream:
         self.is_proxy |= type_url != type_urls.ROOT_BUNDLE
         subscription = self._session.receive(request)
         self._rejections.set(type_url, subscription.rejection)
+        if request.response_nonce:
+            self.owed_since.pop(type_url, None)
         if fault is not None:
             log.warning("%s rejected %s: %.2000s", self.node, type_url, fault)
             metrics.REJECTS.add(metrics.short_name(type_url))
@@ -135,9 +138,10 @@ class Stream:
         if (size := sum(map(len, response.parts))) >= LARGE_BYTES:
             with metrics.QUEUE_TIME.time():
                 await self._slot.take()
-        writing = time.monotonic()
+        writing, self.sent_at[type_url] = time.monotonic(), time.time()
+        self.owed_since.setdefault(type_url, self.sent_at[type_url])
         await context.write(response.payload)
-        written, self.sent_at[type_url] = time.monotonic(), time.time()
+        written = time.monotonic()
         metrics.count_push(type_url, size, in_all=written - started, writing=written - writing)
 
     def _tables(self, type_url: str) -> tuple[Table, ...] | None:

@@ -49,12 +49,16 @@ class Inspector:
         for _, (member, proxy) in zip(range(_MOST_DETAILED), detailed, strict=False):
             if served := member.stream.served:
                 proxy.detail = detail_of(served, self._publisher.registry.catalog)
+        return Answer(VERSION, self._server, proxies, *self.findings())
+
+    def findings(self) -> tuple[list[str], list[str]]:
+        """Errors and warnings."""
         errors, warnings = self._publisher.registry.findings()
         if snapshot := self._publisher.snapshot:
             warnings += map(str, snapshot.rules.warnings)
         if reason := self._why_unready():
             errors.append(f"{self._server} is not ready: {reason}")
-        return Answer(VERSION, self._server, proxies, errors + Outage.standing(), warnings)
+        return errors + Outage.standing(), warnings
 
     def encoded(self, name: str) -> bytes:
         return msgspec.json.encode(self.answer(name))

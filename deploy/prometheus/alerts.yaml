@@ -1,0 +1,76 @@
+# docs/monitoring.md says what each means. docs/troubleshooting.md has the next step.
+groups:
+  - name: meshpass-certificates
+    rules:
+      # A leaf is renewed with half of its life left, whatever that life is.
+      - alert: MeshpassCertificateExpiring
+        expr: |
+          istio_agent_credential_expiry_seconds{part="leaf"}
+            <= 0.2 * clamp_min(max_over_time(istio_agent_credential_expiry_seconds{part="leaf"}[1d]), 0)
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} is about to expire, or has"
+          description: Run `meshpass-agent doctor` beside it.
+      - alert: MeshpassIssuerExpiring
+        expr: |
+          min(citadel_server_cert_chain_expiry_seconds or istio_agent_credential_expiry_seconds{part="issuer"})
+            < 7 * 86400
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "An issuer expires in {{ $value | humanizeDuration }}"
+          description: Run `meshpass ca status`, and renew it.
+      - alert: MeshpassRootExpiring
+        expr: |
+          min(citadel_server_root_cert_expiry_seconds or istio_agent_credential_expiry_seconds{part="root"})
+            < 30 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A root expires in {{ $value | humanizeDuration }}"
+          description: Run `meshpass ca status`, and then `meshpass ca rotate`.
+      - alert: MeshpassRenewalFailing
+        expr: istio_agent_outage{of="renewal"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot get a certificate"
+          description: Run `meshpass-agent doctor` beside it.
+
+  - name: meshpass-configuration
+    rules:
+      - alert: MeshpassConfigurationStale
+        expr: istio_agent_outage{of="discovery"} == 1 or on (job, instance) istio_agent_xds_offline == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is cut off from discovery, and keeps what it last had"
+          description: Run `meshpass-agent doctor` beside it.
+      - alert: MeshpassConfigurationUnanswered
+        expr: meshpass_proxies{state="stale"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Proxies of {{ $labels.instance }} that do not answer what it sends: {{ $value }}"
+          description: Run `meshpass status`, and look for `wait`.
+      - alert: MeshpassConfigurationRejected
+        expr: meshpass_proxies{state="rejecting"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Proxies of {{ $labels.instance }} that reject what it sends: {{ $value }}"
+          description: "`meshpass status` gives each reason."
+      - alert: MeshpassConfigurationInvalid
+        expr: max(meshpass_errors) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Resources that istiod refuses, and faults that it has: {{ $value }}"
+          description: "`meshpass status` lists them."
+      - alert: MeshpassIstiodAbsent
+        expr: absent(pilot_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus reaches no istiod
+          description: Workloads keep what they have until their certificates expire.
