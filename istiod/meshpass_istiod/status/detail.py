@@ -22,7 +22,7 @@ def detail_of(served: Served, catalog: Catalog) -> Detail:
     return Detail(
         dict(workload.labels),
         has_record,
-        [_reach(scope, workload, is_gateway=node.is_gateway)],
+        [_reach(scope, workload, is_gateway=node.is_gateway), *_telemetry(served)],
         list(ports),
         list(_policies(snapshot.access, workload)),
         list(routes.of_gateway() if node.is_gateway else routes.of_sidecar()),
@@ -38,6 +38,20 @@ def _reach(scope: Scope, workload: Workload, *, is_gateway: bool) -> Item:
         None if sidecar is NO_SIDECAR else str(sidecar.key),
         [f"imports {', '.join(egress.hosts)}" for egress in sidecar.spec.egress],
     )
+
+
+def _telemetry(served: Served) -> Iterator[Item]:
+    levels = served.snapshot.rules.telemetries.levels_of(served.workload)
+    sides = zip(("outbound", "inbound"), served.view.observation or (), strict=False)
+    lines = []
+    for direction, side in list(sides)[: 1 if served.node.is_gateway else 2]:
+        lines += [f"logs {direction} traffic to {log.path}" for log in side.logs]
+        if tracer := side.tracer:
+            share = f"{tracer.percentage:g} % of {direction} requests"
+            lines.append(f"traces {share} to {tracer.provider}")
+    if lines or levels:
+        resources = " and ".join(str(item.key) for item in levels)
+        yield Item("access logs and traces", resources or None, lines or ["none"])
 
 
 def _ports(served: Served, catalog: Catalog) -> Iterator[Item]:

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.istiod.status.test_status import facts
 from tests.istiod.telemetry.lab import (
     IDENTITIES,
     TRACING,
@@ -150,3 +151,11 @@ def test_one_request_is_one_trace(shop):
     if shop.is_ours:
         assert [span.name for span in chain] == 3 * ["GET shop.example"] + 2 * ["GET api.shop.mesh"]
         assert "team" not in chain[-1].tags
+
+
+@pytest.mark.parametrize("shop", ["ours"], indirect=True)
+def test_status_names_the_resources_that_hold(shop):
+    item = facts(shop.istiod, "edge.shop")["proxies"][0]["detail"]["scope"][1]
+
+    assert item["resource"] == "Telemetry istio-system/default and Telemetry shop/edge"
+    assert item["lines"][-1] == "traces 100 % of outbound requests to otel"

@@ -51,7 +51,7 @@ class Telemetries:
     def observation_of(
         self, node: Node, workload: Workload, warnings: list[str]
     ) -> Observation | None:
-        levels = self._levels_of(workload)
+        levels = self.levels_of(workload)
         if node.is_proxyless or not (levels or self._is_mesh_wide):
             return None
         if isinstance(node.tracing, str):
@@ -90,7 +90,7 @@ class Telemetries:
         if tracers and not self._mesh.enable_tracing:
             log.warning("%s: its tracing has no effect, as enableTracing is false", source)
 
-    def _levels_of(self, workload: Workload) -> Levels:
+    def levels_of(self, workload: Workload) -> Levels:
         namespaces = dict.fromkeys((self._mesh.root_namespace, workload.namespace))
         return [
             *filter(None, map(self._whole_namespace.get, namespaces)),
