@@ -37,7 +37,7 @@ def check(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[PATH]...", help="Files, folders, or - for standard input.", show_default=False
+            metavar="PATH", help="Files, folders, or - for standard input.", show_default=False
         ),
     ] = None,
     namespace: Annotated[

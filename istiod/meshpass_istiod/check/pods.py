@@ -107,7 +107,7 @@ def own_proxy_problems(template: Template) -> Iterator[Problem]:
                 Severity.WARNING,
                 (*template.path, *where, "image"),
                 "this proxy is not injected, so it stays Istio's when its namespace moves",
-                f"write {ANY_IMAGE}, and have it injected",
+                f"write image: {ANY_IMAGE}, and have the pod injected",
             )
 
 
