@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from meshpass._internal.durations import format_duration
 from meshpass_agent import paths
+from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.findings import CLOCK, Finding
 from meshpass_agent.doctor.probes import Probe, Stage
 from meshpass_agent.doctor.token import token_claims
 from meshpass_agent.identity.reply import EARLY_SECONDS
 
 _BACKDATING_SECONDS = 120  # by both istiods. Further behind, each new certificate is refused
+_LEEWAY_SECONDS = 60  # that Kubernetes gives an expired token
 _FIX = "Set this machine's clock, or the control plane's, as with 'timedatectl set-ntp true'."
 
 
@@ -29,10 +31,23 @@ def check_clock(probes: list[Probe]) -> Iterator[Finding]:
         yield _judged(ahead, f"that of {probe.route.address}")
     elif early > EARLY_SECONDS:
         yield _judged(-early, f"that of the issuer of {paths.TOKEN}")
+    elif (late := _accepted_though_expired(probes)) > _BACKDATING_SECONDS:
+        yield _judged(late - _LEEWAY_SECONDS, "that of the server, which takes the expired token")
     elif any(probe.target.tls and probe.stage > Stage.UNVERIFIED for probe in probes):
         yield CLOCK.ok("the server's certificate is valid by this clock; it does not tell its time")
     else:
         yield CLOCK.skip("no server was verified, so there is no other clock to go by")
+
+
+def _accepted_though_expired(probes: list[Probe]) -> float:
+    """How long ago the token expired by this clock, if the servers take it all the same."""
+    is_taken = any(
+        probe.stage is Stage.ACCEPTED and probe.target.tls and not probe.target.tls.client_pair
+        for probe in probes
+    )
+    is_refused = any(probe.stage is Stage.REFUSED for probe in probes)
+    expiry = TokenFile(paths.TOKEN).expiry()
+    return time.time() - expiry if expiry and is_taken and not is_refused else 0
 
 
 def _judged(ahead: float, other: str) -> Finding:

@@ -90,7 +90,10 @@ def _root(sidecar: Sidecar, probe: Probe) -> Finding:
         )
     if probe.stage > Stage.UNVERIFIED:
         return ROOT.ok(f"the certificate of {address} is trusted, by {tls.roots}")
-    setting = "CA_ROOT_CA" if probe.target is sidecar.plan.ca else "XDS_ROOT_CA"
+    targets = {"CA_ROOT_CA": sidecar.plan.ca, "XDS_ROOT_CA": sidecar.plan.discovery}
+    setting = " and ".join(
+        name for name, item in targets.items() if item and item.tls and item.tls.roots == tls.roots
+    )
     fix = f"Put the mesh's current root-cert.pem at {tls.roots}, or name it with {setting}."
     roots = read_configured_roots(tls.roots)
     if is_about_dates(probe):

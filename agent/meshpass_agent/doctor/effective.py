@@ -12,8 +12,9 @@ from meshpass_agent.settings.unsupported import GAPS, unsupported_flags
 _DEFAULT = "the default"
 _FAMILIES = ("ISTIO_META_", "ISTIO_METAJSON_", "CA_HEADER_", "XDS_HEADER_")
 _READ_BY_GRPC = ("grpc_proxy", "https_proxy", "http_proxy", "no_grpc_proxy", "no_proxy")
-# Of the settings that the agent does not declare, only these are known to hold no secret.
+# Of metadata, headers and others' fields, only these are known to hold no secret.
 _PLAIN = {
+    *(setting.name for group in VARIABLES for setting in group.declared() if not setting.private),
     *("ISTIO_META_INTERCEPTION_MODE", "ISTIO_META_WORKLOAD_NAME", "ISTIO_META_MESH_ID"),
     *("ISTIO_META_NETWORK", "ISTIO_META_NODE_NAME", "ISTIO_META_OWNER", "ISTIO_META_GENERATOR"),
     *("ISTIO_META_AUTO_REGISTER_GROUP", "ISTIO_META_POD_PORTS", "ISTIO_META_APP_CONTAINERS"),

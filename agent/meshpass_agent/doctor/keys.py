@@ -58,7 +58,8 @@ def check_served(sidecar: Sidecar) -> Iterator[Finding]:
         yield SERVED.skip(f"nothing listens on {path}")
         return
     with suppress(MeshpassError):
-        if sidecar.is_up and "there is no certificate yet" in readiness_of(sidecar, 1).text:
+        reasons = readiness_of(sidecar, sidecar.patience / 3).text if sidecar.is_up else ""
+        if "there is no certificate yet" in reasons:
             yield SERVED.skip("the agent has no certificate yet")
             return
     # A stream, as a fetch would make each later rotation wait for a silent consumer.

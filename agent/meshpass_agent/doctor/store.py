@@ -26,7 +26,7 @@ from meshpass_agent.plan import Plan
 from meshpass_agent.store import Store
 
 _MAX_BYTES = 512 * MIB
-_READINGS, _PAUSE_SECONDS = 20, 0.05
+_READINGS, _PAUSE_SECONDS = 60, 0.05
 _DELETE = "Delete it, and restart the agent while the control plane is up."
 
 

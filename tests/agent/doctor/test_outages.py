@@ -1,0 +1,92 @@
+"""An outage logs its start and its end, in either daemon, as the log flags ask."""
+
+import json
+import logging
+
+import pytest
+
+from meshpass._internal.logs import Outage
+from tests.library.test_logs import lines
+from tests.support.cluster import Cluster, ClusterIstiod
+from tests.support.programs import ALWAYS_RENEWING
+
+
+def events(log, *levels):
+    found = map(json.loads, log.split("\n")[:-1])
+    return [(item["scope"], item["msg"]) for item in found if item["level"] in levels]
+
+
+def test_an_outage_of_istiod(world, istiod):
+    agent = world.agent(istiod, envoy=True, **ALWAYS_RENEWING)
+    agent.command[2:2] = ["--proxyLogLevel=error", "--log_as_json"]
+    agent.start().ready()
+    start = len(agent.log)
+
+    istiod.kill()
+    agent.until(lambda: agent.metrics().get("istio_agent_istiod_connection_failures", 0) >= 3)
+    agent.wait_for_log("cannot get a certificate")
+    agent.wait_for_log("cannot follow the root bundle")
+    istiod.start()
+    ends = {"discovery answers again", "the CA signs again", "following the root bundle"}
+    agent.until(lambda: ends <= {text for _, text in events(agent.log[start:], "info")})
+
+    warnings = events(agent.log[start:], "warn")
+    assert sorted(scope for scope, _ in warnings) == ["identity", "roots", "xds"]
+
+
+def test_an_outage_of_the_api_server(world):
+    cluster = Cluster(world)
+    flags = ("--log_as_json=1", "--log_output_level=default:warn,kube:debug")
+    istiod = world.keep(ClusterIstiod(world.new_folder("istiod"), cluster, *flags)).start().ready()
+    start = len(istiod.log)
+
+    cluster.server.kill()
+    istiod.wait_for_log("cannot watch pods.*All connection attempts failed")
+    istiod.wait_for_log("cannot watch nodes.*All connection attempts failed")
+
+    warnings = events(istiod.log[start:], "warn")
+    assert [scope for scope, text in warnings if "the API server" in text].count("kube") == 1
+    assert {scope for scope, _ in events(istiod.log, "info", "debug")} <= {"kube"}
+
+
+def test_only_a_new_cause_is_logged_and_the_latest_words_are_kept(caplog):
+    caplog.set_level(logging.INFO, "causes")
+    outage = Outage(logging.getLogger("causes"), "down", "up")
+    reasons = [
+        "the CA at a:1: UNAVAILABLE: Socket closed",
+        "the CA at a:1 has not connected in 10 s",
+        "it is not valid for another 90 seconds (request 3f9a01)",
+        "the CA at b:1: DEADLINE_EXCEEDED: Deadline Exceeded",
+        "it is not valid for another 88 seconds (request 77b2c4)",
+    ]
+
+    for reason in reasons:
+        outage.report(reason)
+    assert outage.reason == reasons[-1]
+    outage.clear()
+    outage.report(reasons[1])
+
+    assert caplog.messages == [
+        *(f"down: {reasons[n]}" for n in (0, 2)),
+        "up",
+        f"down: {reasons[1]}",
+    ]
+
+
+def test_those_who_share_the_api_server_log_its_absence_once(caplog):
+    caplog.set_level(logging.INFO, "shared")
+    pods, nodes = (Outage(logging.getLogger("shared"), name, f"{name} up") for name in "pn")
+
+    pods.report("the API server at https://a: ReadError")
+    nodes.report("the API server answered 503: starting")
+    nodes.clear()
+    pods.clear()
+    nodes.report("the API server answered 403: forbidden")
+
+    assert [text[:4] for text in caplog.messages] == ["p: t", "p up", "n: t"]
+    assert "403" in caplog.messages[-1]
+
+
+@pytest.mark.parametrize(("levels", "count"), [("ca:debug,all:none", 0), ("all:none,ca:info", 1)])
+def test_all_overrides_the_scopes_before_it(levels, count):
+    assert len(lines(f"--log_output_level={levels}")) == count
