@@ -56,7 +56,8 @@ class Plan:
         self.holds_application = self._field(
             "holdApplicationUntilProxyStarts", boolean, options.hold_application_until_proxy_starts
         )
-        self.is_native = self.template != GATEWAY and pod.annotation(
+        is_alone = self.template == GATEWAY or not pod.applications()
+        self.is_native = not is_alone and pod.annotation(
             "sidecar.istio.io/nativeSidecar", boolean, self._prefers_native(oldest_kubelet)
         )
 
@@ -76,8 +77,9 @@ class Plan:
     def _prefers_native(self, oldest_kubelet: int | None) -> bool:
         if (choice := values.as_text(self.options.native_sidecars)) != "auto":
             return choice == "true"
-        # A classic sidecar keeps a Job from ending, so a Job takes the feature as early as it can.
-        needed = _NATIVE_SINCE if self.pod.runs_to_completion() else _NATIVE_STABLE_SINCE
+        # A classic sidecar keeps a Job from ending, and starts after the pod's native ones.
+        is_needed = self.pod.runs_to_completion() or self.pod.has_native_sidecars()
+        needed = _NATIVE_SINCE if is_needed else _NATIVE_STABLE_SINCE
         return oldest_kubelet is None or oldest_kubelet >= needed
 
 

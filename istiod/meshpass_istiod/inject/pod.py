@@ -36,6 +36,8 @@ class Pod:
         try:
             return parse(text := self.annotations[name].strip())
         except (ValueError, RecursionError) as error:
+            if not text:  # as a chart writes a value that is not set
+                return default
             raise MeshpassError(f"the annotation {name} is {text[:200]!r}: {error}") from None
 
     def container(self, name: str) -> Json | None:
@@ -55,6 +57,9 @@ class Pod:
     def runs_to_completion(self) -> bool:
         return self.spec.get("restartPolicy") in ("Never", "OnFailure")
 
+    def has_native_sidecars(self) -> bool:
+        return any(item.get("restartPolicy") == "Always" for item in self.init_containers)
+
     def workload_name(self) -> str:
         """Its Deployment's, CronJob's or other controller's, or else its own."""
         for owner in self.metadata.get("ownerReferences", ()):
@@ -71,7 +76,7 @@ class Pod:
             {"op": "add", "path": f"/{part}/{field}", "value": value}
             for part in ("metadata", "spec")
             for field, value in self._edited[part].items()
-            if value and value != self._given[part].get(field)
+            if (value or None) != (self._given[part].get(field) or None)
         ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import takewhile
 
 import msgspec
 
@@ -12,14 +13,18 @@ from meshpass_istiod.kube.api import Json
 _VARIABLE = "ISTIO_KUBE_APP_PROBERS"
 _PROBES = {"readinessProbe": "readyz", "livenessProbe": "livez", "startupProbe": "startupz"}
 _HOOKS = {"preStop": "prestopz", "postStart": "poststartz"}
+_AT_START = ("/startupz", "/poststartz")
 _ACTIONS = ("httpGet", "tcpSocket", "grpc")
 
 
 def rewrite_probes(pod: Pod, proxy: Json, status_port: int) -> None:
     """Those that were rewritten before stay as they are."""
     moved = {}
+    earlier_ones = list(takewhile(lambda item: item is not proxy, pod.init_containers))
     for container in (*pod.init_containers, *pod.containers):
         for route, handler in _handlers(container) if container["name"] != PROXY else ():
+            if container in earlier_ones and route.endswith(_AT_START):
+                continue  # the agent starts only once this has passed
             if original := _move(handler, container, {"path": route, "port": status_port}):
                 moved[route] = original
     if moved:

@@ -3,7 +3,6 @@
 import json
 import re
 
-from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import boolean
 from meshpass_istiod.inject.plan import Plan
 from meshpass_istiod.inject.pod import add_missing, literal
@@ -26,10 +25,11 @@ def merge_metrics(plan: Plan, proxy: Json) -> None:
         return
     port = target.get("port", "80")
     if not (re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) <= 65535):
-        raise MeshpassError(
-            f"the annotation prometheus.io/port is {port!r}",
-            f'Give one port\'s number, or set {_MERGE} to "false".',
+        plan.pod.warnings.append(
+            f"the annotation prometheus.io/port is {port!r} and not one port's number,"
+            " so the proxy's metrics are not merged in"
         )
+        return
     if target:
         value = literal(json.dumps(target))
         add_missing(proxy, "env", [{"name": "ISTIO_PROMETHEUS_ANNOTATIONS", "value": value}])

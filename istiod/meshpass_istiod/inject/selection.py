@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.inject.options import Options
 from meshpass_istiod.inject.pod import Pod
@@ -26,15 +25,14 @@ def is_selected(pod: Pod, options: Options) -> bool:
         # As in Istio, an empty selector selects nothing here.
         return any(item != LabelSelector() and item.selects(pod.labels) for item in selectors)
 
-    if _own_choice(pod) == "true":
+    if (choice := _own_choice(pod)) == "true":
         return True
+    if choice:
+        pod.warnings.append(f'{_INJECT} is {choice!r}, with no effect: write "true" or "false"')
     if is_in(options.never_inject_selector):
         return False
     return is_in(options.always_inject_selector) or options.policy == "enabled"
 
 
 def _own_choice(pod: Pod) -> str:
-    choice = pod.labels.get(_INJECT, pod.annotations.get(_INJECT, ""))
-    if choice not in ("true", "false", ""):
-        raise MeshpassError(f"{_INJECT} is {choice!r}", 'Write "true" or "false".')
-    return choice
+    return pod.labels.get(_INJECT, pod.annotations.get(_INJECT, ""))

@@ -52,7 +52,7 @@ def named_objects(text: str) -> list[Json]:
     """From a JSON map by name, or a list of objects that have names."""
     given = msgspec.json.decode(text, type=dict[str, Json] | list[Json])
     if isinstance(given, dict):
-        return [{"name": name} | fields for name, fields in given.items()]
+        given = [{"name": name} | fields for name, fields in given.items()]
     if not all(isinstance(fields.get("name"), str) for fields in given):
         raise ValueError("expected a name in each item")
     return given

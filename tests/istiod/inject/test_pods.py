@@ -23,6 +23,11 @@ PROBED = APP | {
         "postStart": {"exec": {"command": ["true"]}},
     },
 }
+TUNNEL = PROBED | {
+    "name": "tunnel",
+    "restartPolicy": "Always",
+    "lifecycle": {"postStart": {"httpGet": {"port": 8080}}},
+}
 
 
 def order_of(item):
@@ -92,6 +97,7 @@ def test_the_oldest_kubelet_decides_and_a_job_is_native_as_early_as_it_can_be(we
         assert "POST to localhost:15020/quitquitquit" in warning
         webhooks.set_kubelet("v1.32.1")
         until(lambda: are_native() == [False, True])
+        assert "restartPolicy" in proxy_of(webhooks.admit(pod(initContainers=[TUNNEL])))
     finally:
         webhooks.set_kubelet(None)
         until(lambda: are_native() == [True, True])
@@ -147,6 +153,39 @@ def test_a_container_that_is_added_later_has_its_probes_moved_too(webhooks):
     probes = status_settings_of(twice).app_probes
     assert probes["/app-health/app/readyz"].action.path == "/$(HOME)"
     assert probes["/app-health/late/livez"].action.port == 8081
+
+
+def test_a_container_that_the_proxy_waits_for_does_not_wait_for_the_proxy(webhooks):
+    def moved(annotations):
+        made = webhooks.admit(pod(None, annotations, initContainers=[TUNNEL]))
+        return {route.rpartition("/")[2] for route in status_settings_of(made).app_probes}
+
+    assert moved(CLASSIC) == {"readyz", "livez"}
+    assert moved({}) == {"readyz", "livez", "startupz", "poststartz"}
+
+
+def test_the_proxy_may_be_declared_alone_or_in_the_other_list(webhooks):
+    proxy = {"name": "istio-proxy", "image": "auto"}
+    uncaptured = CLASSIC | {"sidecar.istio.io/interceptionMode": "NONE"}
+
+    alone = webhooks.admit(pod(containers=[proxy]))
+    moved = webhooks.admit(pod(None, uncaptured, initContainers=[proxy]))
+
+    assert order_of(alone) == [["istio-init"], ["istio-proxy"]]
+    assert order_of(moved) == [[], ["istio-proxy", "app"]]
+
+
+def test_an_empty_annotation_is_unset_unless_it_is_a_list(webhooks):
+    names = ("nativeSidecar", "rewriteAppHTTPProbers", "userVolume", "userVolumeMount", "proxyCPU")
+    empty = {f"sidecar.istio.io/{name}": "" for name in names}
+
+    usual, made = (webhooks.admit(pod(None, given, [PROBED])) for given in ({}, empty))
+    closed = webhooks.admit(pod(None, {f"{TRAFFIC}includeInboundPorts": ""}))
+
+    for field in ("env", "resources", "restartPolicy"):
+        assert proxy_of(made)[field] == proxy_of(usual)[field]
+    arguments = containers_of(closed)["istio-init"]["args"]
+    assert arguments[arguments.index("-b") + 1] == ""
 
 
 def test_a_copied_status_annotation_does_not_keep_the_sidecar_out(webhooks):
@@ -321,12 +360,12 @@ def test_labels_selectors_and_policy_choose_in_istios_order(webhooks):
 @pytest.mark.parametrize(
     ("name", "value", "words"),
     [
-        ("sidecar.istio.io/inject", "no", 'Write "true" or "false"'),
         ("sidecar.istio.io/proxyCPU", "lots", "a quantity"),
         ("sidecar.istio.io/interceptionMode", "TPROXY", "TPROXY is not supported"),
         ("sidecar.istio.io/nativeSidecar", "maybe", "true or false"),
         ("sidecar.istio.io/userVolume", "{", "truncated"),
         ("sidecar.istio.io/userVolume", "[{}]", "a name in each"),
+        ("sidecar.istio.io/userVolume", '{"a": {"name": []}}', "a name in each"),
         ("sidecar.istio.io/userVolumeMount", '{"a": {}}', "mountPath"),
         (f"{TRAFFIC}excludeInboundPorts", "80 -j ACCEPT", "ports up to 65535"),
         (f"{TRAFFIC}excludeOutboundIPRanges", "*", "CIDR"),
@@ -334,7 +373,6 @@ def test_labels_selectors_and_policy_choose_in_istios_order(webhooks):
         ("proxy.istio.io/config", "statusPort: high", "statusPort"),
         ("proxy.istio.io/config", "proxyMetadata: [1]", "must map names"),
         ("inject.istio.io/templates", "spire", "sidecar or grpc-agent"),
-        ("prometheus.io/port", "80,81", "one port"),
     ],
 )
 def test_a_bad_annotation_is_refused_by_name(webhooks, name, value, words):
@@ -353,6 +391,17 @@ def test_what_would_go_wrong_in_silence_gets_a_warning(webhooks):
         f"the annotation {TRAFFIC}excludeInboundPort is unknown, and has no effect",
         "the container app has the proxy's user or group, so its outbound traffic is not captured",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("sidecar.istio.io/inject", "True"), ("prometheus.io/port", "metrics")]
+)
+def test_a_slip_that_istio_lets_pass_gets_a_sidecar_and_a_warning(webhooks, name, value):
+    made, [warning] = webhooks.admit(given := pod(None, {name: value})), webhooks.warnings(given)
+
+    assert proxy_of(made)["image"] == IMAGE
+    assert made["metadata"]["annotations"][name] == value
+    assert f"{name} is {value!r}" in warning
 
 
 def test_bad_settings_are_reported_and_the_last_good_ones_hold(webhooks):
