@@ -25,7 +25,8 @@ class Routes:
             shelf = self._scope.rules.virtual_services.imported(namespace, egress)
             for book in (book for book in shelf.books if book not in seen):
                 seen.add(book)
-                lines = list(self._lines(book, source, None))
+                kinds = (self._http, self._tls, self._tcp)
+                lines = [line for kind in kinds for line in kind(book, source, None)]
                 for host in book.hosts if _has_http(book, source) else ():
                     used = (item for item in shelf.for_requests_to(host) if _has_http(item, source))
                     if (first := next(used)) is not book:
@@ -36,10 +37,12 @@ class Routes:
     def of_gateway(self) -> Iterator[Item]:
         for server in self._scope.rules.gateways.servers_of(self._workload):
             routes = ServerRoutes(self._scope, server, dict(self._workload.labels))
-            port = server.spec.port.number
+            spec, port = server.spec, server.spec.port.number
+            passes_tls = spec.is_tls and not spec.termination
+            kind = self._http if spec.reads_http else self._tls if passes_tls else self._tcp
             for book, hosts in routes.books:
-                lines = list(self._lines(book, routes.source, port))
-                yield Item(f"{', '.join(hosts)} on port {port}", str(book.key), lines)
+                if lines := list(kind(book, routes.source, port)):
+                    yield Item(f"{', '.join(hosts)} on port {port}", str(book.key), lines)
 
     def destinations(self) -> Iterator[Item]:
         """Those that have a rule, or that no request can reach."""
@@ -53,15 +56,19 @@ class Routes:
                 resource = " and ".join(map(str, destination.keys)) or None
                 yield Item(f"{host}{self._health(service, '')}", resource, lines)
 
-    def _lines(self, book: RouteBook, source: Source, port: int | None) -> Iterator[str]:
+    def _http(self, book: RouteBook, source: Source, port: int | None) -> Iterator[str]:
         for choice in book.choices:
             if source.meets(choice.match, port or choice.match.port):
                 actions = [*self._shares(choice.route.route), *extras_of(choice.route)]
                 yield f"{match_in_words(choice.match)} -> {', '.join(actions)}"
+
+    def _tls(self, book: RouteBook, source: Source, port: int | None) -> Iterator[str]:
         for tls in book.tls:
             for match in (item for item in tls.match if source.meets(item, port or item.port)):
                 names, shares = ", ".join(match.sni_hosts), ", ".join(self._shares(tls.route))
                 yield f"TLS for {names} -> {shares}"
+
+    def _tcp(self, book: RouteBook, source: Source, port: int | None) -> Iterator[str]:
         for tcp in book.tcp:
             if any(source.meets(item, port or item.port) for item in tcp.match or [TcpMatch()]):
                 yield f"TCP -> {', '.join(self._shares(tcp.route))}"

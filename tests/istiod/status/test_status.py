@@ -73,7 +73,9 @@ def rules(port):
         manifests.manifest("AuthorizationPolicy", "other", "bank", action="DENY", rules=[{}]),
         manifests.manifest("RequestAuthentication", "login", **API, jwtRules=[LOGIN.rule()]),
         edge.gateway(edge.server(port, "HTTP", "shop.example")),
-        edge.bound("door", "shop.example", http=[edge.to("api"), edge.to("gone")]),
+        edge.bound(
+            "door", "shop.example", http=[edge.to("api"), edge.to("gone")], tcp=[edge.to("api")]
+        ),
     ]
 
 
@@ -158,7 +160,7 @@ def test_a_gateways_detail_has_its_servers(mesh):
         "Gateway shop/edge",
         "VirtualService shop/door",
     )
-    assert route["lines"][1] == "every request -> gone.shop.mesh (NO SUCH SERVICE)"
+    assert route["lines"][1:] == ["every request -> gone.shop.mesh (NO SUCH SERVICE)"]
 
 
 def test_an_unknown_name_and_an_absent_istiod_cannot_be_asked(mesh, tmp_path):
