@@ -84,7 +84,7 @@ class ServerTls(Model, frozen=True):
 
     @property
     def files(self) -> tuple[CertificateFiles, ...]:
-        if not (self.server_certificate or self.private_key):
+        if self.credentials or not self.server_certificate:
             return self.tls_certificates
         pair = {"server_certificate": self.server_certificate, "private_key": self.private_key}
         return (CertificateFiles(**pair),)
@@ -95,11 +95,16 @@ class ServerTls(Model, frozen=True):
         if self.mode == "PASSTHROUGH":
             unused += (*_OWN_FILES, *_CREDENTIALS, "cipherSuites")
             unused += ("minProtocolVersion", "maxProtocolVersion")
+        elif self.credentials or self.tls_certificates:
+            unused += ("serverCertificate", "privateKey")
         yield from ((field,) for field in self._given(*unused))
         yield from super().ignored_fields()
 
     def _check_sources(self) -> None:
-        sources = self._given("serverCertificate", "tlsCertificates", *_CREDENTIALS)
+        sources = self._given("tlsCertificates", *_CREDENTIALS)
+        # As in Istio, half of a pair beside a credential is no second source.
+        if self.server_certificate and (self.private_key or not self.credentials):
+            sources.insert(0, "serverCertificate")
         problem = (
             "give one of credentialName, credentialNames, serverCertificate and tlsCertificates"
         )

@@ -19,7 +19,8 @@ _ROOTS = (("cacert", "crl"), ("ca.crt", "ca.crl"))
 FIELD_NAMES = tuple(name for spelling in (*_PAIRS, *_ROOTS) for name in spelling)
 
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
-_LEAST_RSA_BITS = 2048
+_LEAST_RSA_BITS, _EXPONENT_LIMIT = 2048, 2**33
+_NAME_KINDS = (x509.DNSName, x509.IPAddress, x509.UniformResourceIdentifier)
 
 
 def key_pair_in(fields: Fields, origin: str, sds_name: str) -> Resource:
@@ -49,21 +50,42 @@ def roots_in(fields: Fields, origin: str, sds_name: str) -> Resource:
 
 
 def _verify_usable(pair: KeyPair, origin: str) -> None:
-    key = pair.key
-    is_rsa = isinstance(key, rsa.RSAPrivateKey) and key.key_size >= _LEAST_RSA_BITS
-    is_ecdsa = isinstance(key, ec.EllipticCurvePrivateKey) and isinstance(key.curve, _CURVES)
-    if not (is_rsa or is_ecdsa):
+    if not _is_usual(pair):
         raise MeshpassError(
             f"Envoy cannot use the key of {origin}",
-            f"Give it RSA of {_LEAST_RSA_BITS} bits or more, or P-256, P-384 or P-521.",
+            f"Give it RSA of {_LEAST_RSA_BITS} bits or more, not RSA-PSS,"
+            " or P-256, P-384 or P-521 as a named curve.",
         )
     try:
-        extensions = {extension.oid: extension.value for extension in pair.leaf.extensions}
-        has_name = bool(pair.leaf.subject) or x509.SubjectAlternativeName.oid in extensions
+        problem = _fault_of(pair.leaf)
     except (ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType) as error:
-        raise MeshpassError(f"the certificate of {origin} cannot be read: {error}") from None
-    if not has_name:
-        raise MeshpassError(f"the certificate of {origin} has no subject and no other name")
-    features = extensions.get(x509.TLSFeature.oid)
-    if isinstance(features, x509.TLSFeature) and x509.TLSFeatureType.status_request in features:
-        raise MeshpassError(f"the certificate of {origin} needs an OCSP staple, which is not sent")
+        problem = f"cannot be read: {error}"
+    if problem:
+        raise MeshpassError(f"the certificate of {origin} {problem}")
+
+
+def _is_usual(pair: KeyPair) -> bool:
+    # Python also reads RSA-PSS and spelled-out curves, and writes them back in the usual form.
+    if pem.public_key_of(pair.leaf) not in pair.leaf.tbs_certificate_bytes:
+        return False
+    key = pair.key.public_key()
+    if isinstance(key, rsa.RSAPublicKey):
+        return key.key_size >= _LEAST_RSA_BITS and key.public_numbers().e < _EXPONENT_LIMIT
+    return isinstance(key, ec.EllipticCurvePublicKey) and isinstance(key.curve, _CURVES)
+
+
+def _fault_of(leaf: x509.Certificate) -> str | None:
+    common = leaf.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+    has_name = bool(common)
+    if common and not common[0].value:
+        return "has an empty common name"
+    for extension in leaf.extensions:
+        match extension.value:
+            case x509.SubjectAlternativeName() as names:
+                has_name |= any(isinstance(name, _NAME_KINDS) for name in names)
+            case x509.TLSFeature() as features if x509.TLSFeatureType.status_request in features:
+                return "needs an OCSP staple, which is not sent"
+            case x509.KeyUsage(digital_signature=False):
+                if isinstance(leaf.public_key(), ec.EllipticCurvePublicKey):
+                    return "lacks the key usage digitalSignature"
+    return None if has_name else "has no common name, and no DNS, IP or URI name"

@@ -41,21 +41,21 @@ class _Credential:
             return False
         except (MeshpassError, PermissionError) as error:
             if isinstance(error, PermissionError):
-                self.resource = self._parsed = None
+                self.resource = None
             kept = "; its last good version stays in force" if self.resource else ""
             self.outage.report(f"{error}{kept}")
         self.is_settled = True
         return before != (True, self.resource)
 
     def _load(self, source: Source) -> None:
+        last, self._parsed = self._parsed, None  # so a failure to read ends with a new parse
         for name in self._wanted.secrets:
             if (fields := source.read(self._reader, name)) is not None:
                 break
         else:
-            self._parsed = None
             raise MeshpassError(f"{source.origin(self._reader, name)} does not exist")
-        if fields != self._parsed:
-            self._parsed = fields
+        self._parsed = fields
+        if fields != last:
             parse = roots_in if self._wanted.is_roots else key_pair_in
             self.resource = parse(fields, source.origin(self._reader, name), self._sds_name)
             self.outage.clear()

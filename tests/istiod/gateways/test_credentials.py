@@ -1,6 +1,7 @@
 """`credentialName`, from a state directory's files and from a cluster's Secrets."""
 
 import shutil
+import subprocess
 from base64 import b64encode
 from contextlib import closing
 
@@ -9,8 +10,11 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.credentials.contents import key_pair_in, roots_in
+from meshpass_istiod.credentials.keeper import _Credential
+from meshpass_istiod.credentials.sources import Folder
 from tests.istiod.calls import bearer
 from tests.istiod.gateways.edge import (
     CLIENT_CA,
@@ -97,6 +101,23 @@ def test_files_renew_under_traffic_and_a_bad_one_costs_only_its_host(world, delt
     assert "rejected" not in istiod.log
 
 
+def test_a_fault_in_reading_ends_when_the_same_files_can_be_read_again(tmp_path):
+    source, folder = Folder(tmp_path), tmp_path / "shop/edge/a"
+    credential = _Credential(SpiffeId("cluster.local", "shop", "edge"), "kubernetes://a")
+    for field, content in pair("a").items():
+        save(folder / field, content)
+
+    def fault():
+        credential.refresh(source)
+        return credential.outage.reason
+
+    assert fault() is None
+    (folder / "ca.crt").mkdir()
+    assert "last good version stays in force" in fault()
+    (folder / "ca.crt").rmdir()
+    assert fault() is None
+
+
 def secret(name, fields, namespace="shop"):
     data = {field: b64encode(content).decode() for field, content in fields.items()}
     return core("Secret", name, namespace, data=data)
@@ -157,7 +178,7 @@ def test_a_secret_goes_only_to_an_account_that_may_read_it(world):
     assert given("admin", kind="sidecar") == given("web") == []
     assert secrets_given(grpc.insecure_channel(f"127.0.0.1:{plain_port}"), "a") == []
     grant(cluster, "root", chart.HOME, verbs=["list"])
-    assert given("root", chart.HOME) == ["late"]
+    istiod.until(lambda: given("root", chart.HOME) == ["late"])  # once RBAC has the new Role
     istiod.wait_for_log("istio-system/cacerts is the mesh's CA")
 
     with traffic(lambda: https(port, "a.example").status) as results:
@@ -184,6 +205,43 @@ def test_a_pair_that_envoy_would_reject_is_refused_here(fields, words):
         key_pair_in(fields, "the Secret shop/a", "a")
 
     assert "the Secret shop/a" in str(refusal.value)
+
+
+def from_openssl(folder, key, options):
+    keys = {"ec": "ec -pkeyopt ec_paramgen_curve:P-256", "rsa": "rsa:2048"}
+    command = f"openssl req -x509 -nodes -keyout key -out cert -newkey {keys.get(key, key)}"
+    subprocess.run([*command.split(), *options.split()], cwd=folder, check=True)
+    return {name: (folder / name).read_bytes() for name in ("cert", "key")}
+
+
+@pytest.mark.parametrize(
+    ("key", "options", "words"),
+    [
+        ("ec", "-subj /O=Shop", "no common name"),
+        ("ec", "-subj /O=Shop -addext subjectAltName=email:a@example.com", "no common name"),
+        ("ec", "-subj /CN=a -addext keyUsage=keyAgreement", "digitalSignature"),
+        ("ec", "-subj /CN=a -addext tlsfeature=status_request", "OCSP"),
+        ("ec", "-subj /CN=a -pkeyopt ec_param_enc:explicit", "named curve"),
+        ("rsa", f"-subj /CN=a -pkeyopt rsa_keygen_pubexp:{2**40 + 1}", "cannot use the key"),
+        ("rsa-pss", "-subj /CN=a", "not RSA-PSS"),
+    ],
+)
+def test_so_is_a_certificate_that_envoy_would_reject(tmp_path, key, options, words):
+    with pytest.raises(MeshpassError, match=words):
+        key_pair_in(from_openssl(tmp_path, key, options), "it", "a")
+
+
+@pytest.mark.parametrize(
+    ("key", "options"),
+    [
+        ("ec", "-subj /O=Shop -addext subjectAltName=IP:192.0.2.1"),
+        ("rsa", "-subj /CN=a -addext keyUsage=keyEncipherment"),
+    ],
+)
+def test_an_unusual_certificate_that_envoy_takes_is_served(tmp_path, key, options):
+    fields = from_openssl(tmp_path, key, options)
+
+    assert fields["cert"] in key_pair_in(fields, "it", "a").body.value
 
 
 def test_a_damaged_revocation_list_is_not_passed_over():

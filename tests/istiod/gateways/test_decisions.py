@@ -144,6 +144,20 @@ def test_a_field_that_the_mode_does_not_use_is_reported():
     ]
 
 
+@pytest.mark.parametrize("field", ["privateKey", "serverCertificate"])
+def test_half_a_pair_beside_a_credential_is_reported_and_passed_over(field):
+    given = gateway(server(443, "HTTPS", "*", **SIMPLE, **{field: "sds"}))
+
+    assert view(given).secret_names == {"kubernetes://a"}
+    assert list(convert(given["spec"], Gateway).ignored_fields()) == [("servers", 0, "tls", field)]
+
+
+def test_servers_that_begin_with_the_same_host_keep_their_own_routes():
+    servers = (server(443, "HTTPS", "a.example", other, **SIMPLE) for other in ("b.x", "c.x"))
+
+    assert len(resources_in(view(gateway(*servers)), type_urls.ROUTES)) == 2
+
+
 def test_a_gateway_with_nothing_before_it_believes_no_header(world):
     """And Envoy takes every setting that validation lets through."""
     istiod, plain, secure, mutual = world.istiod(), free_port(), free_port(), free_port()

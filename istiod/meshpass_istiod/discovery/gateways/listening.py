@@ -106,7 +106,7 @@ class Listening:
             elif names := tuple(name for name in server.hosts() if claim(name, server)):
                 self._secrets.update(secret_names_of(tls))
                 if server.spec.reads_http:
-                    https[routes := _routes_name(server, bind)] = item
+                    https[routes := _routes_name(server, bind, names[0])] = item
                     chains.append(Chain(names, tls, routes=routes))
                 else:
                     chains.append(Chain(names, tls, upstream=self._tcp_of(item)))
@@ -124,6 +124,6 @@ def _kind_of(server: GatewayServer) -> str:
     return "tls" if server.spec.is_tls else "http" if server.spec.reads_http else "tcp"
 
 
-def _routes_name(server: GatewayServer, bind: Address) -> str:
-    """By its first host and not its position, so that adding a server drains no other."""
-    return f"https.{bind}.{server.gateway_name}/{server.spec.port.name}/{server.hosts()[0]}"
+def _routes_name(server: GatewayServer, bind: Address, host: str) -> str:
+    """By a host that it alone has, and not its position, so a new server drains no other."""
+    return f"https.{bind}.{server.gateway_name}/{server.spec.port.name}/{host}"
