@@ -5,9 +5,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from meshpass._internal.clock import format_time
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.xds import type_urls
 from meshpass_agent.doctor.findings import ENVOY, REJECTION, Finding
-from meshpass_agent.doctor.running import get
+from meshpass_agent.doctor.running import faults_of, get
 from meshpass_agent.doctor.sidecar import Sidecar
 from meshpass_agent.envoy.admin import Admin
 from meshpass_agent.envoy.bootstrap import admin_address
@@ -46,12 +48,24 @@ def check_envoy(sidecar: Sidecar) -> Iterator[Finding]:
 
 
 def _rejections(sidecar: Sidecar, admin: Admin) -> Iterator[Finding]:
-    """Envoy keeps the reason for a listener, and of the rest only a count."""
+    """Envoy keeps the reason for a listener, and the agent those for the rest."""
     listeners = _json_at(sidecar, _FAILED_LISTENERS).get("configs", [])
     failed = [listener for listener in listeners if "error_state" in listener]
     for listener in failed:
         name, reason = listener.get("name"), listener["error_state"].get("details")
         yield REJECTION.fail(f"Envoy rejected the listener {name}: {reason}", _FIX)
+    remembered = faults_of(sidecar).get("rejections", {})
+    for type_url, last in remembered.items():
+        kind, when = type_url.rpartition(".")[2], format_time(last["time"])
+        fault = f"Envoy rejected a {kind} at {when}: {last['reason']}"
+        if type_url == type_urls.LISTENER and failed:
+            continue
+        if last["is_last_answer"]:
+            yield REJECTION.fail(fault, _FIX)
+        else:
+            yield REJECTION.warn(fault, "None, if it was corrected: Envoy has taken later ones.")
+    if remembered:
+        return
     for name, count in asyncio.run(admin.stats(r"\.update_rejected$")).items():
         if count and not (failed and name.startswith("listener_manager")):
             yield REJECTION.warn(

@@ -1,12 +1,13 @@
 """The agent itself: its sockets, its ports, and what it says of its readiness."""
 
 import asyncio
+import json
 import socket
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
@@ -43,6 +44,16 @@ def readiness_of(sidecar: Sidecar, seconds: float) -> Page:
     return get(sidecar.status_address, "/healthz/ready", seconds)
 
 
+def faults_of(sidecar: Sidecar) -> dict[str, Any]:
+    """Empty if the agent cannot be asked, which `check_agent` reports."""
+    with suppress(MeshpassError, ValueError):
+        if sidecar.status_address.port:
+            page = get(sidecar.status_address, "/debug/faults", sidecar.patience / 3)
+            if isinstance(faults := json.loads(page.text), dict) and faults.get("version") == 1:
+                return faults
+    return {}
+
+
 def check_agent(sidecar: Sidecar) -> Iterator[Finding]:
     if not sidecar.is_up:
         yield AGENT.fail(
@@ -68,6 +79,8 @@ def _check_readiness(sidecar: Sidecar) -> Iterator[Finding]:
     if page.status == 200:
         yield AGENT.ok("it runs, and is ready")
         yield from (AGENT.warn(note, "Bring discovery back.") for note in lines[1:2])
+        for outage in faults_of(sidecar).get("outages", ()):
+            yield AGENT.warn(outage, "Mend what it names. The agent tries again by itself.")
     else:
         yield AGENT.fail(
             f"it is not ready: {'; '.join(lines) or page.status}",

@@ -1,12 +1,13 @@
 """Puts the status port's routes together."""
 
+import json
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import get_logger
+from meshpass._internal.logs import Outage, get_logger
 from meshpass_agent.envoy.admin import Admin
 from meshpass_agent.http.server import Request, Response, serving
 from meshpass_agent.plan import Plan
@@ -14,6 +15,7 @@ from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.routes import Routes, local_only, post_only
 from meshpass_agent.status.scrape import MergedMetrics
+from meshpass_agent.xds_proxy.conversation import REJECTIONS
 
 log = get_logger("status")
 
@@ -36,6 +38,7 @@ class StatusServer:
         self._routes.add("/drain", local_only(post_only(self._drain)))
         self._routes.add("/quitquitquit", local_only(post_only(self._quit)))
         self._routes.add("/debug/ndsz", local_only(self._name_table))
+        self._routes.add("/debug/faults", local_only(_faults))
         self._add_metrics(plan.config, envoy)
         if plan.config.status.app_probes:
             self._add_probes(plan)
@@ -75,3 +78,9 @@ class StatusServer:
     async def _name_table(self, _: Request) -> Response:
         table = self._controls.name_table_json()
         return Response(404 if table is None else 200, (table or "{}").encode(), "application/json")
+
+
+async def _faults(_: Request) -> Response:
+    rejections = {type_url: last._asdict() for type_url, last in REJECTIONS.items()}
+    faults = {"version": 1, "outages": Outage.standing(), "rejections": rejections}
+    return Response(200, json.dumps(faults).encode(), "application/json")

@@ -1,7 +1,8 @@
 """Carries one client's stream over one route to discovery, as raw bytes."""
 
+import time
 from collections.abc import Callable
-from typing import NoReturn, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -19,6 +20,18 @@ from meshpass_agent.xds_proxy.riders import Riders
 
 # The rest, such as istiod's debug types, are not for whoever can reach the socket.
 _FORWARDED = (type_urls.ENVOY, f"{type_urls.PREFIX}istio.workload.Workload")
+_LONGEST_REASON = 2000
+
+
+class Rejection(NamedTuple):
+    reason: str
+    time: float
+    nonce: str
+    is_last_answer: bool = True
+
+
+# The latest of each type, by the agent's own Envoy, which keeps the reason only for listeners.
+REJECTIONS: dict[str, Rejection] = {}
 
 
 class Witness(Protocol):
@@ -66,6 +79,8 @@ class Conversation:
         request = parse_request(self._variant, payload)
         await self._upstream.send(request.SerializeToString() if self._show(request) else payload)
         self._riders.after(request)
+        if self._witness:
+            _note_answer(request)
         metrics.XDS_REQUESTS.add()
         self._passed(len(payload))
 
@@ -100,6 +115,15 @@ def parse_request(variant: Variant, payload: bytes) -> Request:
         return variant.parse_request(payload)
     except DecodeError:
         raise StreamError(grpc.StatusCode.INVALID_ARGUMENT, "the request cannot be read") from None
+
+
+def _note_answer(request: Request) -> None:
+    type_url, nonce = request.type_url, request.response_nonce
+    if request.HasField("error_detail"):
+        reason = request.error_detail.message[:_LONGEST_REASON]
+        REJECTIONS[type_url] = Rejection(reason, time.time(), nonce)
+    elif (last := REJECTIONS.get(type_url)) and nonce not in ("", last.nonce):
+        REJECTIONS[type_url] = last._replace(is_last_answer=False)
 
 
 def _header_of(payload: bytes) -> tuple[str, str]:

@@ -8,7 +8,9 @@ from email.utils import formatdate
 import grpc
 import jwt
 import pytest
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
 
+from meshpass._internal.xds.type_urls import CLUSTER
 from meshpass_agent.doctor.examination import _Work
 from meshpass_agent.doctor.findings import ENVOY, REJECTION
 from tests.agent.doctor.rig import CHECKOUT, QUOTES, doctor, is_quoted
@@ -200,3 +202,21 @@ def test_it_ends_though_the_server_and_the_agent_never_answer(agent):
         report = doctor(agent, "--timeoutSeconds=2")
 
     assert {"reach", "agent"} <= report.checks("FAIL")
+
+
+def test_a_rejected_cluster_has_its_reason_until_envoy_takes_a_later_one(world, fake):
+    agent = world.agent(fake, envoy=True).start()
+    stream = fake.stream()
+    stream.receive(CLUSTER)
+
+    def is_last_answer():
+        return agent.status("/debug/faults").json["rejections"][CLUSTER]["is_last_answer"]
+
+    stream.respond(CLUSTER, {"bad": Cluster(name="bad", type="EDS")})
+    reason = stream.receive(CLUSTER).error_detail.message
+    agent.serving()
+    assert "bad" in reason
+    assert reason in doctor(agent).said("FAIL", "rejection")
+
+    stream.respond(CLUSTER, {"bad": Cluster(name="bad")})
+    agent.until(lambda: not is_last_answer())
