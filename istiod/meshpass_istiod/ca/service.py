@@ -1,5 +1,6 @@
 """IstioCertificateService: authenticate, check, wait for a turn, sign, record."""
 
+from email.utils import formatdate
 from functools import partial
 from typing import NoReturn
 
@@ -126,4 +127,5 @@ class CertificateService:
     ) -> NoReturn:
         audit.refused(caller, address, refusal, code)
         self._metrics.count_refusal(refusal.kind, unreadable=isinstance(refusal, UnreadableError))
-        await context.abort(code, str(refusal))
+        date = formatdate(self._clock.now(), usegmt=True)  # by which a caller can tell clock skew
+        await context.abort(code, str(refusal), (("date", date),))

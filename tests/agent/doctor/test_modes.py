@@ -62,6 +62,7 @@ def test_a_vm_needs_no_token_and_no_second_address(world, shared_istiod):
     report = doctor(agent, ECC_CURVE="P384")
 
     assert report.status == 0
+    assert f"within 5 s of that of {shared_istiod.address}" in report.said("ok", "clock")
     assert report.said("skip", "token") == "none is needed while certs/cert-chain.pem is valid"
     assert report.said("ok", "accepted").count("accepts the certificate") == 2
     assert spare in report.said("warn", "reach")
