@@ -94,8 +94,11 @@ class Relay:
                     ClientStream(variant, requests, context, is_envoys)
                 )
         except StreamError as error:
+            is_retry = self.outage.reason is not None
             self.outage.report(error)
-            await context.abort(error.code, error.details)
+            # Envoy would log each error. It reconnects after a clean end too, at the same pace.
+            if not (is_envoys and is_retry):
+                await context.abort(error.code, error.details)
         except asyncio.CancelledError:
             metrics.CLIENT_TERMINATIONS.add(type="cancelled")
             raise

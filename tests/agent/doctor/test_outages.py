@@ -18,12 +18,13 @@ def events(log, *levels):
 
 def test_an_outage_of_istiod(world, istiod):
     agent = world.agent(istiod, envoy=True, **ALWAYS_RENEWING)
-    agent.command[2:2] = ["--proxyLogLevel=error", "--log_as_json"]
+    agent.command[2:2] = ["--log_as_json"]
     agent.start().ready()
     start = len(agent.log)
 
     istiod.kill()
-    agent.until(lambda: agent.metrics().get("istio_agent_istiod_connection_failures", 0) >= 3)
+    # Enough to outlast the 2 s for which Envoy is quiet by itself.
+    agent.until(lambda: agent.metrics().get("istio_agent_istiod_connection_failures", 0) >= 9)
     agent.wait_for_log("cannot get a certificate")
     agent.wait_for_log("cannot follow the root bundle")
     istiod.start()
@@ -31,7 +32,9 @@ def test_an_outage_of_istiod(world, istiod):
     agent.until(lambda: ends <= {text for _, text in events(agent.log[start:], "info")})
 
     warnings = events(agent.log[start:], "warn")
-    assert sorted(scope for scope, _ in warnings) == ["identity", "roots", "xds"]
+    scopes = sorted(scope for scope, _ in warnings if not scope.startswith("envoy"))
+    assert scopes == ["identity", "roots", "xds"]
+    assert not any("closed since" in text for _, text in warnings)
 
 
 def test_an_outage_of_the_api_server(world):
