@@ -101,10 +101,19 @@ def configure_logging(flags: argparse.Namespace) -> None:
             logger.setLevel(_LEVELS[level])
 
 
+def last_words(program: str, message: str) -> str:
+    """The line with which a program ends. No log level silences it."""
+    for handler in logging.getLogger().handlers:
+        if isinstance(formatter := handler.formatter, _Formatter) and formatter.as_json:
+            fields = {"name": program, "levelno": logging.CRITICAL, "msg": message}
+            return formatter.format(logging.makeLogRecord(fields))
+    return f"{program}: {printable(message)}"
+
+
 class _Formatter(logging.Formatter):
     def __init__(self, *, as_json: bool) -> None:
         super().__init__()
-        self._as_json = as_json
+        self.as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
         message = record.getMessage()
@@ -118,7 +127,7 @@ class _Formatter(logging.Formatter):
             "msg": message,
         }
         more = getattr(record, "fields", {})
-        if self._as_json:
+        if self.as_json:
             return json.dumps(fields | more)
         line = "\t".join(map(printable, fields.values()))
         return f"{line}\t{json.dumps(more)}" if more else line

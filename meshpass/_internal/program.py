@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from meshpass import __version__
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import printable
+from meshpass._internal.logs import last_words
 
 FAILURE = 255  # as Istio's programs exit
 
@@ -28,7 +28,7 @@ def run_program(name: str, body: Callable[[], int], failure: int = FAILURE) -> N
     try:
         status = body()
     except* MeshpassError as errors:
-        print(f"{name}: {printable(str(first_error(errors)))}", file=sys.stderr)
+        print(last_words(name, str(first_error(errors))), file=sys.stderr)
         status = failure
     except* KeyboardInterrupt:
         status = 130

@@ -93,3 +93,12 @@ def test_those_who_share_the_api_server_log_its_absence_once(caplog):
 @pytest.mark.parametrize(("levels", "count"), [("ca:debug,all:none", 0), ("all:none,ca:info", 1)])
 def test_all_overrides_the_scopes_before_it(levels, count):
     assert len(lines(f"--log_output_level={levels}")) == count
+
+
+def test_a_fatal_error_is_json_too(agent):
+    agent.variables["SECRET_TTL"] = "1d"
+    agent.command += ["--log_as_json", "--log_output_level=default:none"]
+
+    [(_, text)] = events(f"{agent.refusal()}\n", "fatal")
+
+    assert text.startswith("SECRET_TTL in the environment")
