@@ -24,6 +24,7 @@ def test_two_machines_join_a_standalone_istiod(world):
     assert guide.plain_text_status(site.control_plane, api) == 0
     assert "ISTIO_INBOUND" in api.shell("ip6tables-save").stdout
     assert token not in printed + "".join(program.log for program in world.programs)
+    assert "Nothing fails." in web.shell("/opt/meshpass/bin/meshpass-agent doctor --unit").stdout
     as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
     assert "denied" in api.shell(f"{as_nobody} ls /var/lib/meshpass", check=False).stderr
     bundle = "meshpass vm bundle api -n shop -o other --state-dir /var/lib/meshpass-istiod"
