@@ -27,13 +27,13 @@ class TokenFile:
 
     def expiry(self) -> float | None:
         try:
-            return _expiry_in(_claims_of(self._read()))
+            return _expiry_in(claims_of(self._read()))
         except MeshpassError:
             return None
 
     def describe(self, now: float) -> str:
         try:
-            claims = _claims_of(self._read())
+            claims = claims_of(self._read())
         except MeshpassError as error:
             return f"no token was sent: {error}"
         if not claims:
@@ -56,7 +56,7 @@ class TokenFile:
         return token
 
 
-def _claims_of(token: str) -> dict[str, Any]:
+def claims_of(token: str) -> dict[str, Any]:
     try:
         _, payload, _ = token.split(".")
         claims = json.loads(base64.urlsafe_b64decode(payload + "=="))

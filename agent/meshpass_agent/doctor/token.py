@@ -7,7 +7,7 @@ from meshpass._internal.credential import KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent import paths
 from meshpass_agent.control_plane.targets import Target
-from meshpass_agent.control_plane.token import TokenFile, _claims_of
+from meshpass_agent.control_plane.token import TokenFile, claims_of
 from meshpass_agent.doctor.findings import TOKEN, Finding
 from meshpass_agent.doctor.probes import Probe, Stage
 from meshpass_agent.doctor.sidecar import Sidecar
@@ -45,7 +45,7 @@ def check_token(sidecar: Sidecar, probes: list[Probe]) -> Finding:
 
 
 def token_claims() -> dict[str, Any]:
-    return _claims_of((_FILE.authorization() or "").removeprefix("Bearer "))
+    return claims_of((_FILE.authorization() or "").removeprefix("Bearer "))
 
 
 def offers_certificate(target: Target) -> bool:

@@ -50,13 +50,13 @@ def with_mesh(
     async def run() -> T:
         if state_dir:
             return await work(remote.by_state_directory(state_dir))
-        async with remote.by_cluster(kubeconfig or _usual_kubeconfig(), namespace) as mesh:
+        async with remote.by_cluster(kubeconfig or usual_kubeconfig(), namespace) as mesh:
             return await work(mesh)
 
     return asyncio.run(run())
 
 
-def _usual_kubeconfig() -> Path:
+def usual_kubeconfig() -> Path:
     match list(dict.fromkeys(filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep)))):
         case [only]:
             return Path(only)

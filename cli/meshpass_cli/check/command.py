@@ -81,7 +81,7 @@ def check(
         from meshpass_istiod.check.subject import Subject
 
     subject = Subject(istio_namespace, revision, domain, mesh_config, agent.faults)
-    kubeconfig = kubeconfig or (_usual_kubeconfig() if cluster else None)
+    kubeconfig = kubeconfig or (usual_kubeconfig() if cluster else None)
     report = run.check(paths or [], namespace, kubeconfig, subject)
     gc.enable()
     (output.print_json if as_json else output.print_text)(report)
@@ -92,8 +92,8 @@ def check(
         raise typer.Exit(reach.HAS_PROBLEM)
 
 
-def _usual_kubeconfig() -> Path:
+def usual_kubeconfig() -> Path:
     try:
-        return reach._usual_kubeconfig()
+        return reach.usual_kubeconfig()
     except MeshpassError as error:
         raise MeshpassError(error.cause, "Give --kubeconfig FILE.") from None

@@ -15,7 +15,7 @@ from meshpass._internal.extras import needs_extra
 from meshpass._internal.logs import printable
 from meshpass._internal.settings import duration
 from meshpass._internal.spiffe_id import parse_segment
-from meshpass_cli.ca.reach import USUAL_NAMESPACE, Kubeconfig, StateDir, _usual_kubeconfig
+from meshpass_cli.ca.reach import USUAL_NAMESPACE, Kubeconfig, StateDir, usual_kubeconfig
 from meshpass_cli.options import checked
 from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import BundleFolder
@@ -125,7 +125,7 @@ def bundle(
                 )
             else:
                 source = sources.InCluster(
-                    kubeconfig or _usual_kubeconfig(), istio_namespace or USUAL_NAMESPACE, revision
+                    kubeconfig or usual_kubeconfig(), istio_namespace or USUAL_NAMESPACE, revision
                 )
                 stack.push_async_callback(source.close)
             mesh, found = await source.mesh(), await source.group(namespace, group)

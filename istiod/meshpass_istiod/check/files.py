@@ -16,7 +16,7 @@ from meshpass_istiod.check.problems import Item, Problem, Severity, value_at
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import Finding, InvalidError, Manifest, without_nulls
 from meshpass_istiod.registry.config_file import MAX_FILE_BYTES, objects_in
-from meshpass_istiod.registry.files import FileRegistry
+from meshpass_istiod.registry.files import config_files_in
 
 STANDARD_INPUT = Path("-")
 
@@ -29,9 +29,7 @@ def read_files(paths: Sequence[Path], namespace: str) -> Inventory:
     found, files = Inventory(), dict[Path, Path]()
     for path in paths:
         try:
-            inside = (
-                FileRegistry(path)._list() if path != STANDARD_INPUT and path.is_dir() else [path]
-            )
+            inside = config_files_in(path) if path != STANDARD_INPUT and path.is_dir() else [path]
         except OSError as error:
             found.gaps.append(f"cannot list {error.filename}: {error.strerror}")
             continue

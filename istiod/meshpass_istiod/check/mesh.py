@@ -25,7 +25,7 @@ from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import WorkloadEntry
 from meshpass_istiod.config.validation import FieldPath
 from meshpass_istiod.config.workload_group import WorkloadGroup
-from meshpass_istiod.discovery.route_book import _Names as Names
+from meshpass_istiod.discovery.route_book import Names as Names
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance, Instances

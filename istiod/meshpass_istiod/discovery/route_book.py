@@ -42,7 +42,7 @@ class Source(NamedTuple):
         return is_from_there and selects(match.source_labels, self.labels)
 
 
-class _Names(NamedTuple):
+class Names(NamedTuple):
     """Writes short names in full, as they read in one namespace."""
 
     namespace: str
@@ -90,7 +90,7 @@ class RouteBook:
     def __init__(
         self, resource: ConfigResource[VirtualService], delegates: "Delegates", domain: str
     ) -> None:
-        spec, names = resource.spec, _Names(resource.key.namespace, domain)
+        spec, names = resource.spec, Names(resource.key.namespace, domain)
         self.key, self.namespace = resource.key, names.namespace
         self.warnings: list[Caveat] = []
         self.hosts = tuple(dict.fromkeys(map(names.host, spec.hosts)))
@@ -145,7 +145,7 @@ def delegate_key(root: Key, route: HttpRoute) -> Key | None:
 def _http_routes(
     resource: ConfigResource[VirtualService],
     delegates: Delegates,
-    names: _Names,
+    names: Names,
     warnings: list[Caveat],
 ) -> Iterator[HttpRoute]:
     root = resource.key

@@ -118,7 +118,9 @@ class FileRegistry:
         """
         earlier = self._readings
         for _ in range(_MOST_LOOKS):
-            readings = {path: self._read(path, earlier) for path in self._list()}
+            readings = {
+                path: self._read(path, earlier) for path in config_files_in(self._directory)
+            }
             if self.config.value is None or _policies_in(readings) == _policies_in(earlier):
                 break
             earlier = readings
@@ -129,24 +131,6 @@ class FileRegistry:
         if config is not None and config != self.config.value:
             log.info("serving %d resources", len(config))
             self.config.set(config)
-
-    def _list(self) -> list[Path]:
-        """Names that start with a dot are editors' drafts and a ConfigMap mount's workings."""
-        if self._directory is None:
-            return []
-        paths, visited = [], set()
-        for parent, folders, names in os.walk(self._directory, onerror=_raise, followlinks=True):
-            if (real := os.path.realpath(parent)) in visited:  # links can form a loop
-                folders.clear()
-                continue
-            visited.add(real)
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            paths += [
-                Path(parent, name)
-                for name in names
-                if name.lower().endswith(_SUFFIXES) and not name.startswith(".")
-            ]
-        return sorted(paths)
 
     def _read(self, path: Path, earlier: dict[Path, _Reading]) -> _Reading:
         stamp = stamp_of(path)
@@ -163,6 +147,25 @@ class FileRegistry:
             if problem not in self._reported:
                 log.warning("%s", problem)
         self._reported = set(problems)
+
+
+def config_files_in(directory: Path | None) -> list[Path]:
+    """Names that start with a dot are editors' drafts and a ConfigMap mount's workings."""
+    if directory is None:
+        return []
+    paths, visited = [], set()
+    for parent, folders, names in os.walk(directory, onerror=_raise, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # links can form a loop
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths += [
+            Path(parent, name)
+            for name in names
+            if name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+        ]
+    return sorted(paths)
 
 
 def _policies_in(readings: dict[Path, _Reading]) -> list[object]:
