@@ -19,8 +19,8 @@ NOW = int(time.time())
 CA = pki.Authority()
 
 
-def accept(reply):
-    return accept_reply(reply, KEY, SETTINGS, NOW)
+def accept(reply, now=None):
+    return accept_reply(reply, KEY, SETTINGS, now or time.time())
 
 
 def text(*certificates):
@@ -48,7 +48,7 @@ REFUSED = {
 @pytest.mark.parametrize("reason", REFUSED)
 def test_a_bad_reply_is_refused_with_its_reason(reason):
     with pytest.raises(MeshpassError, match=reason):
-        accept(REFUSED[reason])
+        accept(REFUSED[reason], NOW)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_a_version_1_root_is_taken(tmp_path):
     openssl("x509 -req -in leaf.csr -CA root.pem -CAkey root.key -extfile leaf.ext -out leaf.pem")
     reply = [(tmp_path / name).read_text() for name in ("leaf.pem", "root.pem")]
 
-    credential = accept_reply(reply, KEY, SETTINGS, time.time())
+    credential = accept(reply)
 
     assert list(credential.roots) == pki.certificates_in(reply[1])
 
@@ -95,8 +95,9 @@ def test_a_root_that_is_repeated_or_lacks_newlines_is_served_once():
 
 
 def test_the_chain_ends_when_its_first_certificate_does():
-    issuer = pki.Authority(CA, end=NOW + 500)
-    unrelated = pki.Authority(end=NOW + 20).root
-    *chain, root = issuer.reply_to(CSR, end=NOW + 9000)
+    now = int(time.time())
+    issuer = pki.Authority(CA, end=now + 500)
+    unrelated = pki.Authority(end=now + 200).root
+    *chain, root = issuer.reply_to(CSR, end=now + 9000)
 
-    assert accept([*chain, root + text(unrelated)]).pair.expiry == NOW + 500
+    assert accept([*chain, root + text(unrelated)]).pair.expiry == now + 500

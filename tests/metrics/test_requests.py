@@ -173,7 +173,7 @@ def test_connections_and_bytes_are_counted_only_for_clusters_in_use(mesh):
 
 
 def test_no_rule_fails(prometheus):
-    (group,) = prometheus.api("rules")["groups"]
+    (group,) = (item for item in prometheus.api("rules")["groups"] if "requests" in item["name"])
 
     assert [item["health"] for item in group["rules"]] == ["ok"] * 4
 

@@ -176,6 +176,9 @@ class Cluster:
 class _Killed(Program):
     """A clean stop would take many seconds."""
 
+    def environment(self):
+        return {"GOGC": "800"} | super().environment()  # a third less CPU for each start
+
     def close(self):
         if self.is_running:
             self.kill()

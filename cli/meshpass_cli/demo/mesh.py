@@ -154,6 +154,7 @@ class Mesh:
             "ISTIO_META_INTERCEPTION_MODE": "NONE",
             "ISTIO_METAJSON_LABELS": json.dumps({"app": workload}),
             "SECRET_TTL": f"{CERTIFICATE_SECONDS}s",
+            "ECC_SIGNATURE_ALGORITHM": "ECDSA",  # on a busy machine an RSA key takes seconds
             "OUTPUT_CERTS": "certs",
             "MESHPASS_RELOAD_TIME": "1s",
             "MESHPASS_STATUS_HOST": "127.0.0.1",

@@ -145,7 +145,7 @@ def python_programs(mesh: Mesh) -> str:
             allowed, stranger = (_ask(identity, address) for identity in (calling, serving))
         finally:
             server.stop(None).wait()
-    if (allowed, stranger) != (CLIENT, None):
+    if allowed != CLIENT or isinstance(stranger, str):
         raise MeshpassError(
             f"the grpcio server answered the client {allowed}, and another {stranger}"
         )
@@ -155,13 +155,13 @@ def python_programs(mesh: Mesh) -> str:
     )
 
 
-def _ask(identity: Identity, address: str) -> str | None:
+def _ask(identity: Identity, address: str) -> str | grpc.StatusCode:
     with identity.channel(address, expect=SERVER) as channel:
         ask: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary("/demo.Hello/WhoAmI")
         try:
             answer = ask(b"", timeout=5)
-        except grpc.RpcError:
-            return None
+        except grpc.RpcError as error:
+            return error.code()
     return answer.decode()
 
 
