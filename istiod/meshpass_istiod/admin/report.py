@@ -9,17 +9,12 @@ from cryptography.hazmat.primitives import hashes
 
 from meshpass._internal.certificates import expires_at, starts_at
 from meshpass._internal.clock import format_time
-from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.admin.replies import VERSION, Reply
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.rotation.progress import Holding, Progress
 from meshpass_istiod.settings import DEFAULT_REVISION
 
-_VERSION = 1
 _LAST_SHARE_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this
-
-
-class _Versioned(msgspec.Struct):
-    version: int
 
 
 class CertificateFacts(msgspec.Struct, frozen=True):
@@ -38,7 +33,9 @@ class CertificateFacts(msgspec.Struct, frozen=True):
         )
 
 
-class Report(_Versioned):
+class Report(Reply):
+    subject = "a CA's status"
+
     server: str
     source: str
     issuer: CertificateFacts | None
@@ -63,7 +60,7 @@ class Report(_Versioned):
         path = issuer.path if issuer else ()
         found = (keys.why_unready() or keys.source.problem, *_ending(path, now), *problems)
         return cls(
-            _VERSION,
+            VERSION,
             server,
             keys.source.origin,
             CertificateFacts.of(issuer.certificate) if issuer else None,
@@ -72,18 +69,6 @@ class Report(_Versioned):
             len(issuer.crls) if issuer else 0,
             list(dict.fromkeys(filter(None, found))),
         )
-
-    @classmethod
-    def parse(cls, content: bytes | str, source: object) -> Self:
-        try:
-            if (version := msgspec.json.decode(content, type=_Versioned).version) != _VERSION:
-                raise MeshpassError(
-                    f"{source} has format version {version}, and this release reads {_VERSION}",
-                    "Use the command of istiod's release.",
-                )
-            return msgspec.json.decode(content, type=cls)
-        except msgspec.DecodeError as error:
-            raise MeshpassError(f"{source} is not a CA's status: {error}") from None
 
     def encode(self, now: float) -> str:
         return msgspec.json.encode(msgspec.structs.replace(self, reported_at=now)).decode()

@@ -1,6 +1,5 @@
 """Gathers the reports of every istiod of one mesh, for the operator's command."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,7 @@ def generation_of(report: Report) -> int:
 
 
 def of_state_directory(folder: Path) -> Survey:
-    reports, problems = _parsed(sockets.ask_each(folder, sockets.CA_STATUS))
+    reports, problems = Report.parse_each(sockets.ask_each(folder, sockets.CA_STATUS))
     return _survey(reports, problems, none_running(folder))
 
 
@@ -62,7 +61,7 @@ def none_running(folder: Path) -> MeshpassError:
 async def of_cluster(api: Api, namespace: str) -> Survey:
     clock = SystemClock()
     posted = await board.Board(api, namespace, clock).read()
-    reports, problems = _parsed(
+    reports, problems = Report.parse_each(
         {f"{key} in the ConfigMap {namespace}/{board.NAME}": text for key, text in posted.items()}
     )
     fresh = [item for item in reports if clock.now() - item.reported_at < board.SILENT_SECONDS]
@@ -73,18 +72,6 @@ async def of_cluster(api: Api, namespace: str) -> Survey:
         f"Check --namespace, and that istiod may write the ConfigMap {board.NAME}.",
     )
     return _survey(fresh, problems, absent)
-
-
-def _parsed(answers: Mapping[Any, bytes | str | MeshpassError]) -> tuple[list[Report], list[str]]:
-    reports, problems = [], []
-    for source, answer in answers.items():
-        try:
-            if isinstance(answer, MeshpassError):
-                raise answer
-            reports.append(Report.parse(answer, source))
-        except MeshpassError as error:
-            problems.append(str(error))
-    return reports, problems
 
 
 def _survey(reports: list[Report], problems: list[str], absent: MeshpassError) -> Survey:

@@ -1,12 +1,10 @@
 """What one istiod answers. Most of its text is a proxy's or a resource's own."""
 
-from typing import Literal, Self
+from typing import Literal
 
 import msgspec
 
-from meshpass._internal.errors import MeshpassError
-
-VERSION = 1
+from meshpass_istiod.admin.replies import Reply
 
 State = Literal["synced", "pending", "rejected", "not sent"]
 Kind = Literal["sidecar", "gateway", "proxyless", "agent"]
@@ -52,24 +50,10 @@ class Proxy(msgspec.Struct):
         return name in (self.name, self.name.rpartition(".")[0])
 
 
-class _Versioned(msgspec.Struct):
-    version: int
+class Answer(Reply):
+    subject = "a mesh's status"
 
-
-class Answer(_Versioned):
     server: str
     proxies: list[Proxy]
     errors: list[str]
     warnings: list[str]
-
-    @classmethod
-    def parse(cls, content: bytes, source: object) -> Self:
-        try:
-            if (version := msgspec.json.decode(content, type=_Versioned).version) != VERSION:
-                raise MeshpassError(
-                    f"{source} has format version {version}, and this release reads {VERSION}",
-                    "Use the command of istiod's release.",
-                )
-            return msgspec.json.decode(content, type=cls)
-        except msgspec.DecodeError as error:
-            raise MeshpassError(f"{source} is not a mesh's status: {error}") from None

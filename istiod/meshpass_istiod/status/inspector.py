@@ -8,6 +8,7 @@ from meshpass._internal.clock import format_time
 from meshpass._internal.logs import Outage
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Subscription
+from meshpass_istiod.admin.replies import VERSION
 from meshpass_istiod.ca.mesh_roots import ids_of
 from meshpass_istiod.discovery.metrics import short_name
 from meshpass_istiod.discovery.node import Node
@@ -15,7 +16,7 @@ from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.roster import Member, Roster
 from meshpass_istiod.rotation.ledger import Ledger
 from meshpass_istiod.status.detail import detail_of
-from meshpass_istiod.status.facts import VERSION, Answer, Kind, Proxy, Sync
+from meshpass_istiod.status.facts import Answer, Kind, Proxy, Sync
 
 LONGEST_REASON = 1000
 _MOST_DETAILED = 5  # proxies may share a name

@@ -17,14 +17,7 @@ class Overview(msgspec.Struct):
 
     @classmethod
     def of(cls, replies: Mapping[Any, bytes | MeshpassError]) -> Self:
-        answers, failures = [], []
-        for source, reply in replies.items():
-            try:
-                if isinstance(reply, MeshpassError):
-                    raise reply
-                answers.append(Answer.parse(reply, source))
-            except MeshpassError as error:
-                failures.append(str(error))
+        answers, failures = Answer.parse_each(replies)
         if not answers:
             raise MeshpassError(failures[0])
         return cls(

@@ -19,11 +19,12 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
+from meshpass_istiod.admin.replies import VERSION
 from meshpass_istiod.documents import ClusterDocument, Content, Place
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.state_directory import Record, decode_record
-from meshpass_istiod.status.facts import VERSION, Answer
+from meshpass_istiod.status.facts import Answer
 
 log = get_logger("admin")
 
