@@ -9,7 +9,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from functools import partial
 
-from benchmarks import agent, fleet, pod, policy, recovery, relay, signing
+from benchmarks import agent, fleet, pod, policy, recovery, relay, replicas, signing
 from benchmarks.report import print_table
 from tests.support import upstream
 from tests.support.world import World
@@ -20,6 +20,7 @@ SUITES = {
     "relay": relay.measure,
     "recovery": recovery.measure,
     "policy": policy.measure,
+    "replicas": replicas.measure,
     "signing": signing.measure,
     "fleet-200": partial(fleet.measure, size=200),
     "fleet-1000": partial(fleet.measure, size=1000),

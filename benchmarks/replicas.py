@@ -10,12 +10,12 @@ from typing import Any
 import grpc
 
 from benchmarks.fleet import Mesh
-from benchmarks.report import Row, print_table
+from benchmarks.report import Row
 from benchmarks.sidecars import Sidecar
 from meshpass_istiod.kube import kinds
 from tests.support.balancer import Balancer
 from tests.support.cluster import Cluster, ClusterIstiod, core
-from tests.support.world import World, open_world
+from tests.support.world import World
 
 SIZE = 300
 _HOME = "istio-system"
@@ -123,9 +123,3 @@ class _Run:
         lease = self._cluster.get(kinds.LEASES.path(_HOME, "meshpass-istio-ca-root-cert"))
         holder = lease["spec"].get("holderIdentity", "")
         return next((it for it in self._balancer.replicas if holder.endswith(it.address)), None)
-
-
-if __name__ == "__main__":
-    with open_world() as made:
-        figures = measure(made)
-    print_table("replicas", figures)

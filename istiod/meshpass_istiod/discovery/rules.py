@@ -29,7 +29,7 @@ class Rules:
         self.gateways = Gateways(config, are_local=local_gateways)
         self.telemetries = Telemetries(config, mesh)
         self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
-        parts = (self.security, self.virtual_services, self.destination_rules)
+        parts = (self.security, self.virtual_services, self.destination_rules, self.telemetries)
         self.warnings = list(dict.fromkeys(item for part in parts for item in part.warnings))
         self._sidecars: dict[str, list[ConfigResource[Sidecar]]] = {}
         for sidecar in config.all(Sidecar):

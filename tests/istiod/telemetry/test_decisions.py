@@ -7,7 +7,7 @@ from envoy.config.listener.v3.listener_pb2 import Listener
 
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.config import cel
-from meshpass_istiod.config.mesh_config import parse_mesh_config
+from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.telemetry import TracingDefaults
 from meshpass_istiod.config.validation import InvalidError
 from meshpass_istiod.discovery.telemetry.repairs import Repairs
@@ -21,6 +21,7 @@ from tests.istiod.telemetry.lab import (
     using,
 )
 from tests.support import manifests
+from tests.support.manifests import manifest
 from tests.support.views import config_of, resources_in, view_of
 
 ROOT = "istio-system"
@@ -215,3 +216,19 @@ def test_cel_is_accepted(expression):
 def test_what_is_not_cel_is_refused(expression):
     with pytest.raises(ValueError, match="not CEL"):
         cel.check_syntax(expression)
+
+
+def test_a_telemetry_that_does_less_than_it_says_is_a_warning():
+    spec = {"tracing": [{"providers": [{"name": "lost"}]}]}
+    version = {"apiVersion": "telemetry.istio.io/v1"}
+    config = config_of(
+        manifest("Telemetry", "a", **spec) | version, manifest("Telemetry", "b") | version
+    )
+
+    rules = view_of(config, mesh=MeshConfig(enable_tracing=False)).outbound.scope.rules
+
+    assert list(map(str, rules.warnings)) == [
+        "Telemetry shop/a: the mesh has no valid opentelemetry provider 'lost'",
+        "Telemetry shop/a: its tracing has no effect, as enableTracing is false",
+        "Telemetry shop/b: it has no effect, as Telemetry shop/a has no selector either",
+    ]

@@ -1,6 +1,6 @@
 """Which logs and which tracer hold for a workload: mesh, namespace, then its own Telemetry."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from meshpass._internal.logs import get_logger
@@ -8,7 +8,7 @@ from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.log_formats import LogFormat
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.providers import STDOUT, LogFile
-from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.config.resources import Caveat, Config, ConfigResource
 from meshpass_istiod.config.telemetry import CustomTag, Side, Telemetry, Text, TracingDefaults
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.telemetry.observation import (
@@ -43,7 +43,9 @@ class Telemetries:
         self._whole_namespace: dict[str, ConfigResource[Telemetry]] = {}
         self._selective: dict[str, list[ConfigResource[Telemetry]]] = {}
         defaults = mesh.default_providers
-        self._report_unknown("defaultProviders", defaults.access_logging, defaults.tracing)
+        for fault in self._faults_in(defaults.access_logging, defaults.tracing):
+            log.warning("defaultProviders: %s", fault)
+        self.warnings: list[Caveat] = []
         self._is_mesh_wide = any((mesh.access_log_file, defaults.access_logging, defaults.tracing))
         for item in config.all(Telemetry):
             self._add(item)
@@ -72,23 +74,24 @@ class Telemetries:
         if spec.selector.match_labels:
             self._selective.setdefault(namespace, []).append(item)
         elif (first := self._whole_namespace.setdefault(namespace, item)) is not item:
-            log.warning("%s has no effect, as %s has no selector either", item.key, first.key)
-        self._report_unknown(
-            item.key,
+            fault = f"it has no effect, as {first.key} has no selector either"
+            self.warnings.append(Caveat(item.key, fault))
+        faults = self._faults_in(
             [ref.name for entry in spec.access_logging for ref in entry.providers],
             [ref.name for entry in spec.tracing for ref in entry.providers],
         )
+        self.warnings += (Caveat(item.key, fault) for fault in faults)
 
-    def _report_unknown(self, source: object, logs: Sequence[str], tracers: Sequence[str]) -> None:
+    def _faults_in(self, logs: Sequence[str], tracers: Sequence[str]) -> Iterator[str]:
         for kind, names, known in (
             ("envoyFileAccessLog", logs, self._logs),
             ("opentelemetry", tracers, self._collectors),
         ):
             for name in dict.fromkeys(names):
                 if name.lower() not in known:
-                    log.warning("%s: the mesh has no valid %s provider %r", source, kind, name)
+                    yield f"the mesh has no valid {kind} provider {name!r}"
         if tracers and not self._mesh.enable_tracing:
-            log.warning("%s: its tracing has no effect, as enableTracing is false", source)
+            yield "its tracing has no effect, as enableTracing is false"
 
     def levels_of(self, workload: Workload) -> Levels:
         namespaces = dict.fromkeys((self._mesh.root_namespace, workload.namespace))
