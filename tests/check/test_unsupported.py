@@ -48,7 +48,7 @@ def test_a_pod_with_no_sidecar_is_left_alone():
     assert annotated(**{"prometheus.io/port": "80,81"}) == []
     injected = core("Namespace", "shop", None, {"istio-injection": "enabled"})
     scraped = deployment(annotations={"prometheus.io/port": "80,81"})
-    assert_says(lines(injected, scraped), ("error", "prometheus.io/port"))
+    assert_says(lines(injected, scraped), ("warning", "prometheus.io/port"))
 
 
 def test_proxy_config_goes_to_the_agents_own_checks():

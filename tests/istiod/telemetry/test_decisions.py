@@ -21,7 +21,6 @@ from tests.istiod.telemetry.lab import (
     using,
 )
 from tests.support import manifests
-from tests.support.manifests import manifest
 from tests.support.views import config_of, resources_in, view_of
 
 ROOT = "istio-system"
@@ -222,7 +221,8 @@ def test_a_telemetry_that_does_less_than_it_says_is_a_warning():
     spec = {"tracing": [{"providers": [{"name": "lost"}]}]}
     version = {"apiVersion": "telemetry.istio.io/v1"}
     config = config_of(
-        manifest("Telemetry", "a", **spec) | version, manifest("Telemetry", "b") | version
+        manifests.manifest("Telemetry", "a", **spec) | version,
+        manifests.manifest("Telemetry", "b") | version,
     )
 
     rules = view_of(config, mesh=MeshConfig(enable_tracing=False)).outbound.scope.rules
