@@ -1,5 +1,6 @@
 """IstioCertificateService: authenticate, check, wait for a turn, sign, record."""
 
+import asyncio
 from email.utils import formatdate
 from functools import partial
 from typing import NoReturn
@@ -30,6 +31,7 @@ log = get_logger("ca")
 
 # Several of the largest Deployments at once, and a few seconds of work.
 MAX_WAITING = 4096
+_ARRIVAL_SECONDS = 10  # or a call could be held open past its credential's end
 
 _CODES = {
     Cause.IMPERSONATION: grpc.StatusCode.UNAUTHENTICATED,
@@ -72,16 +74,17 @@ class CertificateService:
 
     def add_to(self, server: grpc.aio.Server) -> None:
         # It takes bytes, or grpcio would answer a malformed request itself, with no audit line.
-        handler: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(
+        # And as a stream, or grpcio would take in a whole message from a caller not yet known.
+        handler: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(
             self._create_certificate
         )
         rpc.add_service(server, rpc.CA_SERVICE, {rpc.CREATE_CERTIFICATE: handler})
 
-    async def _create_certificate(self, message: bytes, context: rpc.Context) -> bytes:
+    async def _create_certificate(self, _: object, context: rpc.Context) -> bytes:
         with CALLS.answering():
-            return await self._answer(message, context)
+            return await self._answer(context)
 
-    async def _answer(self, message: bytes, context: rpc.Context) -> bytes:
+    async def _answer(self, context: rpc.Context) -> bytes:
         self._metrics.requests.add()
         try:
             caller = await self._authenticator.authenticate(context)
@@ -89,7 +92,7 @@ class CertificateService:
             refusal = RefusalError(Cause.AUTHENTICATION, str(error))
             await self._refuse(context, None, error.address, refusal, error.code)
         try:
-            request = read_request(message, self._lifetimes)
+            request = read_request(await _message_of(context), self._lifetimes)
             return await self._turns.in_turn(caller.identity, partial(self._sign, caller, request))
         except RefusalError as error:
             refusal = error
@@ -129,3 +132,15 @@ class CertificateService:
         self._metrics.count_refusal(refusal.kind, unreadable=isinstance(refusal, UnreadableError))
         date = formatdate(self._clock.now(), usegmt=True)  # by which a caller can tell clock skew
         await context.abort(code, str(refusal), (("date", date),))
+
+
+async def _message_of(context: rpc.Context) -> bytes:
+    try:
+        async with asyncio.timeout(_ARRIVAL_SECONDS):
+            message = await context.read()
+    except TimeoutError:
+        late = f"the request did not arrive in {_ARRIVAL_SECONDS} s"
+        raise RefusalError(Cause.OVERLOAD, late) from None
+    if not isinstance(message, bytes):
+        raise UnreadableError("the call has no request")
+    return message
