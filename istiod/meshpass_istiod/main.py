@@ -2,6 +2,8 @@
 
 import argparse
 import gc
+import resource
+from contextlib import suppress
 from typing import NoReturn
 
 from meshpass._internal.extras import needs_extra
@@ -29,6 +31,7 @@ def _dispatch() -> int:
         return 0
     configure_logging(flags)
     check_unsupported(flags)
+    _allow_all_open_files()
     gc.disable()  # importing makes no garbage, and looking for it delays a restart
     with needs_extra("istiod"):
         import uvloop
@@ -38,6 +41,13 @@ def _dispatch() -> int:
     gc.enable()
     uvloop.run(serve(flags))
     return 0
+
+
+def _allow_all_open_files() -> None:
+    """A connection takes three, so the usual soft limit of 1,024 would serve few proxies."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _command_line() -> CommandLine:

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator
 import h11
 
 MAX_HEAD_BYTES = 64 * 1024
-_READ_BYTES = 64 * 1024
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -22,13 +21,15 @@ class Wire:
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
     ) -> None:
-        self.state = h11.Connection(role, MAX_HEAD_BYTES)
+        self.state = h11.Connection(role, MAX_HEAD_BYTES - 1)
         self._reader = reader
         self._writer = writer
 
     async def receive(self) -> object:
         while (event := self.state.next_event()) is h11.NEED_DATA:
-            self.state.receive_data(await self._reader.read(_READ_BYTES))
+            # h11 measures only a head that is still incomplete, so no read may pass the limit.
+            room = MAX_HEAD_BYTES - len(self.state.trailing_data[0])
+            self.state.receive_data(await self._reader.read(room))
         return event
 
     async def body(self) -> AsyncIterator[bytes]:

@@ -1,18 +1,33 @@
 """The plain HTTP ports, which tell whether istiod is ready, and give its metrics."""
 
+import asyncio
+import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import prometheus_client
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from meshpass import __version__
+from meshpass._internal.logs import get_logger
+from meshpass._internal.pipes import HANDSHAKE_SECONDS
 from meshpass_istiod.serving.calls import CALLS
 
-_IDLE_SECONDS = 60
+_IDLE_SECONDS = 60  # for a request's head to arrive, and again for its body
+_CALLERS_FAULTS = (HttpProcessingError, web.RequestPayloadError, ConnectionError)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Or anyone could fill the log with tracebacks, which quote the request's headers."""
+    return not (record.exc_info and isinstance(record.exc_info[1], _CALLERS_FAULTS))
+
+
+log = get_logger("http")
+log.addFilter(_is_our_fault)
 
 
 @asynccontextmanager
@@ -22,12 +37,24 @@ async def serving_routes(
     application = web.Application(middlewares=[_drained])
     application.add_routes(routes)
     runner = web.AppRunner(
-        application, access_log=None, keepalive_timeout=_IDLE_SECONDS, shutdown_timeout=1
+        application,
+        logger=log,
+        access_log=None,
+        keepalive_timeout=_IDLE_SECONDS,
+        shutdown_timeout=1,
     )
     await runner.setup()
     try:
-        await web.SockSite(runner, listener, ssl_context=tls).start()
-        yield
+        assert runner.server
+        server = await asyncio.get_running_loop().create_server(
+            runner.server,
+            sock=listener,
+            backlog=socket.SOMAXCONN,
+            ssl=tls,
+            ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None,
+        )
+        with closing(server):
+            yield
     finally:
         await runner.cleanup()
 
@@ -37,7 +64,13 @@ async def _drained(request: web.Request, handler: Handler) -> web.StreamResponse
     if request.method != "POST":  # probes and scrapes go on to the end
         return await handler(request)
     with CALLS.answering():
-        response = await handler(request)
+        try:
+            async with asyncio.timeout(_IDLE_SECONDS):
+                response = await handler(request)
+        except TimeoutError:
+            raise web.HTTPRequestTimeout from None
+        except web.RequestPayloadError:
+            raise web.HTTPBadRequest(text="the body cannot be read\n") from None
     if CALLS.is_draining:
         response.force_close()  # or the API server would keep calling this replica
     return response
