@@ -14,6 +14,7 @@ from meshpass_istiod.kube.api import Json
 T = TypeVar("T")
 
 PROXY = "istio-proxy"
+_MAX_ANNOTATIONS = 256 * 1024  # Kubernetes' own limit, which it applies only after the webhooks
 
 
 class Pod:
@@ -29,6 +30,8 @@ class Pod:
         self.containers: list[Json] = self.spec["containers"]
         self.init_containers: list[Json] = self.spec.setdefault("initContainers", [])
         self.warnings: list[str] = []
+        if sum(len(name) + len(text) for name, text in self.annotations.items()) > _MAX_ANNOTATIONS:
+            raise MeshpassError("the Pod's annotations are larger than the limit of 256 KiB")
 
     def annotation(self, name: str, parse: Parser[T], default: T) -> T:
         if name not in self.annotations:

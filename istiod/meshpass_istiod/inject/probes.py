@@ -20,10 +20,10 @@ _ACTIONS = ("httpGet", "tcpSocket", "grpc")
 def rewrite_probes(pod: Pod, proxy: Json, status_port: int) -> None:
     """Those that were rewritten before stay as they are."""
     moved = {}
-    earlier_ones = list(takewhile(lambda item: item is not proxy, pod.init_containers))
+    earlier_ones = set(map(id, takewhile(lambda item: item is not proxy, pod.init_containers)))
     for container in (*pod.init_containers, *pod.containers):
         for route, handler in _handlers(container) if container["name"] != PROXY else ():
-            if container in earlier_ones and route.endswith(_AT_START):
+            if id(container) in earlier_ones and route.endswith(_AT_START):
                 continue  # the agent starts only once this has passed
             if original := _move(handler, container, {"path": route, "port": status_port}):
                 moved[route] = original
@@ -31,7 +31,7 @@ def rewrite_probes(pod: Pod, proxy: Json, status_port: int) -> None:
         variables = proxy.setdefault("env", [])
         earlier = [item for item in variables if item["name"] == _VARIABLE]
         routes = _routes_in(earlier[-1].get("value", "")) if earlier else {}
-        variables[:] = [item for item in variables if item not in earlier]
+        variables[:] = [item for item in variables if item["name"] != _VARIABLE]
         variables.append({"name": _VARIABLE, "value": literal(json.dumps(routes | moved))})
 
 

@@ -35,7 +35,7 @@ all_or_ports, all_or_ranges = _all_or(ports), _all_or(ranges)
 
 
 def quantity(text: str) -> str:
-    if not re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE]-?[0-9]+)?", text):
+    if not re.fullmatch(r"([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE]-?[0-9]+)?", text):
         raise ValueError("expected a quantity such as 100m or 128Mi")
     return text
 
