@@ -38,7 +38,7 @@ class Store:
             return decode(fields)
         except MeshpassError as error:
             log.warning("ignoring %s: %s", path, error)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (ValueError, OverflowError, LookupError, TypeError, AttributeError, RecursionError):
             log.warning("ignoring %s: it is damaged", path)
         return None
 

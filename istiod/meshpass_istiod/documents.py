@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import io
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable
@@ -113,7 +114,15 @@ class ClusterDocument:
         if (text := item.get(self._field, {}).get(self._place.key)) is None:
             return None
         content = str(text).encode() if self._is_text else b64decode(text)
+        return self._unpacked(content) if self._place.is_large else content
+
+    def _unpacked(self, packed: bytes) -> bytes:
         try:
-            return gzip.decompress(content) if self._place.is_large else content
+            content = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(_MAX_FILE_BYTES + 1)
         except (OSError, EOFError, zlib.error):
             raise MeshpassError(f"{self.origin} is damaged: it is not gzip") from None
+        if len(content) > _MAX_FILE_BYTES:
+            raise MeshpassError(
+                f"{self.origin} is larger than the limit of {_MAX_FILE_BYTES:,} bytes, unpacked"
+            )
+        return content

@@ -37,7 +37,7 @@ def decode_record(
                 "Run the release that wrote it, or a later one.",
             )
         return msgspec.json.decode(content, type=record_type)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise MeshpassError(
             f"{source} is damaged: {error}", "Restore it from a backup; it was left as it is."
         ) from None

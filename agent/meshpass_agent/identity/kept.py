@@ -1,5 +1,7 @@
 """The identity's records in the store: the learned roots and, if asked for, the credential."""
 
+import math
+
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.logs import get_logger
@@ -49,7 +51,9 @@ def load_credential(store: Store) -> Issued | None:
     def decode(fields: Fields) -> Issued:
         pair = KeyPair.parse(fields["chain"].encode(), fields["key"].encode(), "chain", "key")
         credential = Credential(pair, _certificates(fields, "roots"))
-        return Issued(credential, float(fields["received"]))
+        if not math.isfinite(received := float(fields["received"])):
+            raise ValueError("not a time")
+        return Issued(credential, received)
 
     return store.load(_CREDENTIAL, _VERSION, decode)
 

@@ -70,7 +70,7 @@ def _command(route: str, obey: Callable[[web.Request], Awaitable[None]]) -> web.
     async def handle(request: web.Request) -> web.Response:
         try:
             await obey(request)
-        except (MeshpassError, ValueError, msgspec.DecodeError) as error:
+        except (MeshpassError, ValueError, RecursionError) as error:
             return web.Response(status=400, text=str(error))
         return web.Response()
 

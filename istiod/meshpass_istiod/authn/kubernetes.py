@@ -78,7 +78,7 @@ class ServiceAccounts:
         """None if they cannot decide."""
         try:
             binding = _read_binding(token.claims.kubernetes)
-        except msgspec.DecodeError:
+        except (ValueError, RecursionError):
             return None
         namespace, account, pod = binding.namespace, binding.serviceaccount, binding.pod
         has_account = self._accounts.exists((namespace, account.name), account.uid, now)

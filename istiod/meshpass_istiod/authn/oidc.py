@@ -35,7 +35,7 @@ class JwtRule(NamedTuple):
     def parse(cls, text: str) -> Self:
         try:
             fields = msgspec.json.decode(text, type=_RuleFields)
-        except msgspec.DecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise ValueError(f"expected a JSON object: {error}") from None
         if not (fields.issuer and fields.audiences and all(fields.audiences)):
             raise ValueError("expected an issuer and at least one entry in audiences")

@@ -157,6 +157,6 @@ async def _raise_for_status(reply: httpx.Response) -> None:
         content = await reply.aread()
         try:
             message = msgspec.json.decode(content, type=Json)["message"]
-        except (msgspec.DecodeError, KeyError):
+        except (ValueError, RecursionError, KeyError):
             message = reply.reason_phrase
         raise ApiError(reply.status_code, f"the API server answered {reply.status_code}: {message}")

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.documents import Content, Document, Place
 from meshpass_istiod.kube import kinds
@@ -59,6 +60,10 @@ class _Stored(Record):
     leaves: list[tuple[Party, Leaf]]
     generation: int
     answered: list[Party]
+
+    def __post_init__(self) -> None:
+        for identity in {party.identity for party, _ in self.leaves}:
+            SpiffeId.parse(identity)
 
 
 class Entries:

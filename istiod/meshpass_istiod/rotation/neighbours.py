@@ -148,5 +148,5 @@ def _is_renewed(lock: Json, since: float) -> bool:
     try:
         record = json.loads(lock["metadata"]["annotations"][_LOCK_RECORD])
         return datetime.fromisoformat(record["renewTime"]).timestamp() > since
-    except (LookupError, TypeError, ValueError):
+    except (LookupError, TypeError, ValueError, RecursionError):
         return True
