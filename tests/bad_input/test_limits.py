@@ -1,0 +1,159 @@
+"""Each limit that the manual states holds at its figure, and refuses one more."""
+
+import json
+from contextlib import closing
+
+import dns.edns
+import dns.message
+import grpc
+import pytest
+
+from meshpass._internal import pem
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.variants import ADS_SERVICE, SDS_SERVICE, SOTW
+from meshpass._internal.yaml_text import parse_documents
+from meshpass._proto.ca_pb2 import IstioCertificateRequest
+from meshpass_agent.dns.messages import BadQueryError, Query
+from meshpass_istiod.config.validation import InvalidError
+from meshpass_istiod.registry.config_file import read_config_file
+from tests.istiod import calls
+from tests.support import manifests, pki, xds
+from tests.support.views import config_of
+
+KIB, MIB = 2**10, 2**20
+KEY = {"kty": "OKP", "crv": "Ed25519", "x": "11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}
+
+
+def padded(make, size):
+    """`make(padding)`, with as much as brings it to this size."""
+    return make(size - (len(make(size)) - size))
+
+
+def policy(*rules):
+    return manifests.manifest("AuthorizationPolicy", "a", rules=list(rules))
+
+
+def issuer(keys):
+    rule = {"issuer": "a", "jwks": json.dumps({"keys": [KEY] * keys})}
+    return manifests.manifest("RequestAuthentication", "a", jwtRules=[rule])
+
+
+def priorities(count):
+    setting = {"localityLbSetting": {"failoverPriority": [f"a{n}" for n in range(count)]}}
+    return manifests.manifest(
+        "DestinationRule", "a", host="a", trafficPolicy={"loadBalancer": setting}
+    )
+
+
+@pytest.mark.parametrize(
+    ("most", "make"),
+    [
+        (512, lambda count: policy(*[{}] * count)),
+        (1024, lambda size: policy({"from": [{"source": {"principals": ["a" * size]}}]})),
+        (1024, lambda size: policy({"to": [{"operation": {"paths": ["/{*}/".ljust(size, "a")]}}]})),
+        (100, issuer),
+        (24, priorities),
+        (100_000, lambda weight: manifests.workload("a", 80, weight=weight)),
+    ],
+)
+def test_in_a_resource(most, make):
+    assert config_of(make(most))
+    with pytest.raises(InvalidError) as caught:
+        config_of(make(most + 1))
+    assert str(most) in str(caught.value.finding)
+
+
+@pytest.mark.parametrize(
+    ("most", "read", "content"),
+    [
+        (8 * MIB, pem.read_certificates, pki.pem_of(pki.Authority().root)),
+        (32 * MIB, read_config_file, json.dumps(policy()).encode()),
+    ],
+    ids=["pem", "configuration"],
+)
+def test_of_a_file(most, read, content, tmp_path):
+    (path := tmp_path / "file").write_bytes(content.ljust(most))
+    assert read(path)[0]
+    path.write_bytes(content.ljust(most + 1))
+    with pytest.raises(MeshpassError, match=f"{path} is larger than the limit of {most:,}"):
+        read(path)
+
+
+def test_of_nesting():
+    assert parse_documents("[" * 64 + "]" * 64, "it")
+    with pytest.raises(MeshpassError, match="64 levels"):
+        parse_documents("[" * 65 + "]" * 65, "it")
+
+
+def test_of_a_dns_query():
+    def query(padding):
+        options = [dns.edns.GenericOption(65001, bytes(padding))]
+        return dns.message.make_query("a.", "A", options=options).to_wire(max_size=65535)
+
+    assert Query.parse(padded(query, 4096), over_tcp=True).name == "a"
+    with pytest.raises(BadQueryError):
+        Query.parse(padded(query, 4097), over_tcp=True)
+
+
+def test_of_a_csr_and_its_request(istiod):
+    csr = pki.csr_for(pki.new_key())
+    assert calls.sign(istiod, csr=csr.ljust(32 * KIB))
+    assert "32,768" in calls.refusal(calls.sign, istiod, csr=csr.ljust(32 * KIB + 1))
+
+    def metadata(size):
+        spare = len(
+            IstioCertificateRequest(csr=csr, metadata={"a": "b" * size}).SerializeToString()
+        )
+        return {"a": "b" * (size - (spare - size))}
+
+    assert calls.sign(istiod, csr=csr, metadata=metadata(64 * KIB))
+    assert "65,536" in calls.refusal(calls.sign, istiod, csr=csr, metadata=metadata(64 * KIB + 1))
+
+
+def first_answer(channel, method, size, type_url, *names, headers=()):
+    def request(padding):
+        fields = {"node": xds.node(), "type_url": type_url, "resource_names": names}
+        return xds.discovery_pb2.DiscoveryRequest(
+            version_info="1" * padding, **fields
+        ).SerializeToString()
+
+    with channel:
+        return next(channel.stream_stream(method)(iter([padded(request, size)]), metadata=headers))
+
+
+def test_of_a_message_to_istiod(istiod):
+    def ask(size):
+        method, headers = f"/{ADS_SERVICE}/{SOTW.ads_method}", calls.bearer(istiod.token())
+        return first_answer(istiod.channel(), method, size, type_urls.CLUSTER, headers=headers)
+
+    assert ask(64 * MIB)
+    assert calls.refusal(ask, 64 * MIB + 1).startswith("RESOURCE_EXHAUSTED")
+
+
+def test_of_an_sds_request(agent):
+    def ask(size):
+        channel, method = xds.socket_channel(agent.socket), f"/{SDS_SERVICE}/{SOTW.sds_method}"
+        return first_answer(channel, method, size, type_urls.SECRET, "default")
+
+    agent.sds("default").secrets()
+    assert ask(4 * MIB)
+    assert calls.refusal(ask, 4 * MIB + 1).startswith("RESOURCE_EXHAUSTED")
+
+
+def test_of_the_types_on_a_stream(istiod):
+    with closing(xds.Stream(istiod.channel(), headers=calls.bearer(istiod.token()))) as stream:
+        for number in range(31):
+            stream.subscribe(f"{type_urls.ENVOY}Other{number}")
+        stream.subscribe(type_urls.CLUSTER)
+        while stream.receive().type_url != type_urls.CLUSTER:
+            pass
+        stream.subscribe(type_urls.LISTENER)
+        assert "at most 32 types" in stream.ending().details()
+
+
+def test_of_the_names_on_an_sds_stream(agent):
+    stream = agent.sds("default", *(f"file-root:absent{number}" for number in range(999)))
+    assert stream.wait_for("default")
+    stream.subscribe(type_urls.SECRET, "ROOTCA")
+    assert stream.ending().code() == grpc.StatusCode.INVALID_ARGUMENT
