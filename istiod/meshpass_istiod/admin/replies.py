@@ -26,7 +26,7 @@ class Reply(_Versioned):
                     "Use the command of istiod's release.",
                 )
             return msgspec.json.decode(content, type=cls)
-        except msgspec.DecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise MeshpassError(f"{source} is not {cls.subject}: {error}") from None
 
     @classmethod
