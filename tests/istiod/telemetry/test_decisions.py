@@ -218,12 +218,7 @@ def test_what_is_not_cel_is_refused(expression):
 
 
 def test_a_telemetry_that_does_less_than_it_says_is_a_warning():
-    spec = {"tracing": [{"providers": [{"name": "lost"}]}]}
-    version = {"apiVersion": "telemetry.istio.io/v1"}
-    config = config_of(
-        manifests.manifest("Telemetry", "a", **spec) | version,
-        manifests.manifest("Telemetry", "b") | version,
-    )
+    config = config_of(telemetry("a", tracing=[using("lost")]), telemetry("b"))
 
     rules = view_of(config, mesh=MeshConfig(enable_tracing=False)).outbound.scope.rules
 
