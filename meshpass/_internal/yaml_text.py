@@ -10,6 +10,8 @@ from meshpass._internal.errors import MeshpassError
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 1_000_000
 _CHARACTERS_PER_VALUE = 64  # a long text counts as several
+_LONGEST_NUMBER = 300  # Python can neither print nor make a float of one that is far longer
+_YAML_TAG = "tag:yaml.org,2002:"
 _FALSE_SPACES = {"\t": "a tab", "\xa0": "a no-break space"}
 
 
@@ -35,7 +37,7 @@ def parse_documents(text: str, source: object) -> list[Document]:
         _check_limits(text)
         documents = []
         for node in yaml.compose_all(text, yaml.CSafeLoader):
-            _check_unique_keys(node)
+            _check_values(node)
             content = yaml.constructor.SafeConstructor().construct_document(node)
             if content is not None:
                 documents.append(Document(content, node))
@@ -100,14 +102,21 @@ def _check_limits(text: str) -> None:
             raise _refusal(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", event)
 
 
-def _check_unique_keys(node: yaml.Node) -> None:
-    """PyYAML would keep the last of two in silence, as when a '---' is left out."""
+def _check_values(node: yaml.Node) -> None:
+    kind = node.tag.removeprefix(_YAML_TAG)
+    if kind in ("omap", "pairs"):
+        raise _refusal(f"!!{kind} is not supported", node)
+    if kind in ("int", "float") and len(node.value) > _LONGEST_NUMBER:
+        raise _refusal(f"a number of over {_LONGEST_NUMBER} characters; put it in quotes", node)
     seen = set()
     for name, (key, value) in _children(node):
+        # PyYAML would keep the last of two in silence, as when a '---' is left out.
         if name in seen and name != "<<":
             raise _refusal(f"'{name}' is given twice", key)
         seen.add(name)
-        _check_unique_keys(value)
+        if key is not value:
+            _check_values(key)
+        _check_values(value)
 
 
 def _children(node: yaml.Node) -> Iterator[tuple[str, tuple[yaml.Node, yaml.Node]]]:

@@ -104,6 +104,11 @@ def test_a_long_annotation_is_refused_without_a_long_search(digits, refusal):
     assert refusal in verdict(injector(OPTIONS), object=pod)["status"]["message"]
 
 
+def test_a_pod_that_is_nested_too_deep_is_refused():
+    pod = POD | {"status": json.loads("[" * 64 + "]" * 64)}
+    assert "64 levels" in verdict(injector(OPTIONS), object=pod)["status"]["message"]
+
+
 @examples(100)
 @given(mutated(POD))
 def test_a_pod_is_injected_or_refused(pod):

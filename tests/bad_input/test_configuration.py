@@ -138,3 +138,23 @@ def test_yaml_is_read_or_refused_by_name(content):
         assert str(error).startswith("a.yaml")
     else:
         assert all(document.line_of(["a", 0]) >= 1 for document in documents)
+
+
+@pytest.mark.parametrize(
+    ("value", "refusal"),
+    [
+        ("0x" + "f" * 5000, "a number of over 300 characters"),
+        ("{? 1" + ":1" * 400 + ".5 : a}", "a number of over 300 characters"),
+        ("!!omap [a: {2026-01-01: 1}]", "!!omap is not supported"),
+    ],
+    ids=["hexadecimal", "sexagesimal", "ordered"],
+)
+def test_yaml_that_json_cannot_hold_is_refused_with_its_line(value, refusal):
+    with pytest.raises(MeshpassError, match=f"mesh:2: not valid YAML: {refusal}"):
+        parse_mesh_config(f"defaultConfig:\n  a: {value}", "mesh")
+
+
+def test_a_creation_time_with_no_zone_is_in_utc():
+    metadata = {"name": "a", "creationTimestamp": "0001-01-01T00:00:00"}
+    [resource] = config_of(SEEDS[0] | {"metadata": metadata})
+    assert resource.created == -62_135_596_800

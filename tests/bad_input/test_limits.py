@@ -1,25 +1,31 @@
 """Each limit that the manual states holds at its figure, and refuses one more."""
 
 import json
+import socket
 from contextlib import closing
+from ipaddress import ip_network
 
 import dns.edns
 import dns.message
 import grpc
 import pytest
+from aiohttp import web
 
 from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.variants import ADS_SERVICE, SDS_SERVICE, SOTW
-from meshpass._internal.yaml_text import parse_documents
+from meshpass._internal.yaml_text import _check_limits, parse_documents
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_agent.dns.messages import BadQueryError, Query
+from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.config.validation import InvalidError
 from meshpass_istiod.registry.config_file import read_config_file
+from meshpass_istiod.serving.http import serving_routes
 from tests.istiod import calls
 from tests.support import manifests, pki, xds
 from tests.support.views import config_of
+from tests.support.waiting import PATIENCE
 
 KIB, MIB = 2**10, 2**20
 KEY = {"kty": "OKP", "crv": "Ed25519", "x": "11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}
@@ -84,6 +90,31 @@ def test_of_nesting():
     assert parse_documents("[" * 64 + "]" * 64, "it")
     with pytest.raises(MeshpassError, match="64 levels"):
         parse_documents("[" * 65 + "]" * 65, "it")
+
+
+def test_of_aliases():
+    text = "- &a [" + "1," * 999 + "]\n" + "- *a\n" * 1000  # a list counts as a value too
+    _check_limits(text)
+    with pytest.raises(MeshpassError, match="1,000,000 values"):
+        parse_documents(text + "- *a\n", "it")
+
+
+async def test_of_a_fetch():
+    async def answer(request):
+        hops, size = map(int, request.match_info.values())
+        if hops:
+            raise web.HTTPFound(f"/{hops - 1}/{size}")
+        return web.Response(body=b'{"a": 1}'.ljust(size))
+
+    fetch = Fetcher([ip_network("127.0.0.1")], PATIENCE).get_object
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        async with serving_routes(listener, [web.get("/{hops}/{size}", answer)]):
+            assert await fetch(f"{url}/5/{MIB}") == {"a": 1}
+            with pytest.raises(MeshpassError, match="more than 5 redirects"):
+                await fetch(f"{url}/6/9")
+            with pytest.raises(MeshpassError, match="larger than 1 MiB"):
+                await fetch(f"{url}/0/{MIB + 1}")
 
 
 def test_of_a_dns_query():

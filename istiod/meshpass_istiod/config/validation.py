@@ -1,7 +1,7 @@
 """Turns one Kubernetes-style object into a resource, or into the reasons why it is not one."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -151,6 +151,8 @@ class Manifest:
         _refuse_unknown(self._content["metadata"], _METADATA_FIELDS, ("metadata",))
         metadata = convert(self._content["metadata"], _Metadata, "metadata")
         created = metadata.creation_timestamp
+        if created and not created.tzinfo:  # as YAML says, and so the same on every replica
+            created = created.replace(tzinfo=UTC)
         if issubclass(model, AccessPolicy) and self._spec_as_given:
             _refuse_blanks(self._spec_as_given, ("spec",))
         spec = convert(self._content.get("spec", {}), model, "spec")

@@ -8,8 +8,10 @@ import msgspec
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Parser
+from meshpass._internal.yaml_text import MAX_DEPTH
 from meshpass_istiod.inject.shapes import PodShape, verify_shape
 from meshpass_istiod.kube.api import Json
+from meshpass_istiod.registry.submissions import is_deeper
 
 T = TypeVar("T")
 
@@ -19,6 +21,8 @@ _MAX_ANNOTATIONS = 256 * 1024  # Kubernetes' own limit, which it applies only af
 
 class Pod:
     def __init__(self, given: Json, namespace: str) -> None:
+        if is_deeper(given, MAX_DEPTH):
+            raise MeshpassError(f"the Pod is nested deeper than the limit of {MAX_DEPTH} levels")
         verify_shape(given, PodShape, "the Pod")
         self.namespace = namespace
         self._given = given

@@ -34,15 +34,15 @@ def submission_from_cluster(item: Json) -> Submission:
     # The server has checked the metadata, and a newer one may add fields to it.
     read = ("name", "labels", "annotations", "creationTimestamp")
     item = item | {"metadata": {name: metadata.get(name) for name in read}}
-    if _is_deeper(item, MAX_DEPTH):
+    if is_deeper(item, MAX_DEPTH):
         denial = Manifest({name: item[name] for name in ("apiVersion", "kind")}).denial(key)
         error = f"{_CLUSTER}: {key}: nested deeper than the limit of {MAX_DEPTH} levels"
         return Submission(key, _CLUSTER, None, denial, error)
     return submission_of(Manifest(item), key, _CLUSTER, lambda found: f"{_CLUSTER}: {key}: {found}")
 
 
-def _is_deeper(value: Any, levels: int) -> bool:
+def is_deeper(value: Any, levels: int) -> bool:
     if not isinstance(value, dict | list):
         return False
     children = value.values() if isinstance(value, dict) else value
-    return not levels or any(_is_deeper(child, levels - 1) for child in children)
+    return not levels or any(is_deeper(child, levels - 1) for child in children)
