@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from meshpass._internal.certificates import expires_at, uris_of
+from meshpass._internal.certificates import expires_at, name_of, uris_of
 from meshpass._internal.clock import format_time
 from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
 from meshpass._internal.durations import format_duration
@@ -69,7 +69,7 @@ def _facts(credential: Credential) -> dict[str, Any]:
         "expiry": format_time(pair.expiry),
         "seconds_left": round(pair.expiry - time.time()),
         "roots": [
-            {"subject": root.subject.rfc4514_string(), "expiry": format_time(expires_at(root))}
+            {"subject": name_of(root), "expiry": format_time(expires_at(root))}
             for root in credential.roots
         ],
     }

@@ -5,6 +5,24 @@ from cryptography import x509
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 
+# The library decodes names and extensions only when they are used.
+UNREADABLE = (ValueError, TypeError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType)
+
+
+def verify_readable(certificate: x509.Certificate, source: object) -> None:
+    try:
+        _ = certificate.subject, certificate.extensions
+    except UNREADABLE as error:
+        raise MeshpassError(f"{source} has an unreadable name or extension: {error}") from None
+
+
+def name_of(certificate: x509.Certificate) -> str:
+    """For people. OpenSSL takes names, such as Latin-1 ones, that Python cannot read."""
+    try:
+        return certificate.subject.rfc4514_string()
+    except UNREADABLE:
+        return "(an unreadable name)"
+
 
 def starts_at(certificate: x509.Certificate) -> float:
     return certificate.not_valid_before_utc.timestamp()
@@ -23,7 +41,7 @@ def uris_of(certificate: x509.Certificate) -> list[str]:
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
     except x509.ExtensionNotFound:
         return []
-    except (ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType) as error:
+    except UNREADABLE as error:
         raise MeshpassError(f"the certificate's extensions cannot be read: {error}") from error
     return names.value.get_values_for_type(x509.UniformResourceIdentifier)
 

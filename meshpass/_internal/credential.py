@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from cryptography import x509
 
 from meshpass._internal import pem
-from meshpass._internal.certificates import expires_at, starts_at
+from meshpass._internal.certificates import UNREADABLE, expires_at, starts_at
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_file
 
@@ -58,7 +58,7 @@ class KeyPair:
         """The earliest expiry from the leaf upwards. Other certificates in the file don't count."""
         try:
             return min(map(expires_at, self._path()))
-        except ValueError:  # OpenSSL takes names, such as Latin-1 ones, that Python cannot
+        except UNREADABLE:  # OpenSSL takes names, such as Latin-1 ones, that Python cannot
             return min(map(expires_at, self.chain))
 
     def _path(self) -> list[x509.Certificate]:

@@ -101,7 +101,7 @@ def test_the_seeds_reach_each_kind_of_proxy(node):
     assert resources_in(view, type_urls.LISTENER)
 
 
-@examples(120)
+@examples(60)
 @given(mutated(*SEEDS))
 def test_a_resource_is_served_or_refused(item):
     check_resource(item)

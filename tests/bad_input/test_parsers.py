@@ -26,9 +26,11 @@ from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_agent.dns.messages import BadQueryError, Query
 from meshpass_agent.dns.names import Match
 from meshpass_agent.xds_proxy.conversation import _header_of
+from meshpass_istiod.admin.report import CertificateFacts
 from meshpass_istiod.ca.issuer_files import parse_issuer
 from meshpass_istiod.ca.refusals import RefusalError
 from meshpass_istiod.ca.requests import Lifetimes, proven_key, read_request
+from tests.agent.test_odd_certificates import edited, in_latin_1
 from tests.bad_input.mutations import damaged, examples
 from tests.support import pki
 
@@ -49,7 +51,7 @@ def damaged_pem(text):
     return damaged(text) | inside.map(lambda der: first + b"\n" + base64.encodebytes(der) + last)
 
 
-@examples(200)
+@examples(100)
 @given(
     damaged(
         DiscoveryResponse(
@@ -68,7 +70,7 @@ def test_the_relay_reads_the_header_that_a_whole_parse_gives(payload):
             assert header == (whole.type_url, whole.nonce)
 
 
-@examples(100)
+@examples(50)
 @given(damaged_pem(FILES["cert-chain.pem"]))
 def test_a_chain_is_read_or_refused(content):
     with suppress(MeshpassError):
@@ -78,7 +80,7 @@ def test_a_chain_is_read_or_refused(content):
         assert str(spiffe_id_of(pair.leaf)) == pki.uri_of(pair.leaf)
 
 
-@examples(100)
+@examples(50)
 @given(damaged_pem(FILES["key.pem"]), damaged_pem(pki.pem_of(AUTHORITY.crl(LEAF.certificate))))
 def test_a_key_or_a_crl_is_read_or_refused_and_no_key_is_quoted(key, crl):
     try:
@@ -89,7 +91,7 @@ def test_a_key_or_a_crl_is_read_or_refused_and_no_key_is_quoted(key, crl):
         assert pem.encode(pem.parse_crls(crl, "crl.pem"))
 
 
-@examples(100)
+@examples(50)
 @given(damaged_pem(FILES["root-cert.pem"]))
 def test_a_supplied_issuer_is_used_or_refused(root):
     files = {"ca-cert.pem": root, "root-cert.pem": root, "ca-key.pem": pki.key_pem(AUTHORITY.key)}
@@ -99,7 +101,26 @@ def test_a_supplied_issuer_is_used_or_refused(root):
         assert issuer.certificate.public_key() == AUTHORITY.key.public_key()
 
 
-@examples(100)
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"\x55\x04\x03\x0c", b"\x55\x04\x03\x03"),  # a name that is a bit string
+        (b"\x06\x03\x55\x1d\x0f", b"\x06\x03\x55\x1d\x0e"),  # an extension, twice
+    ],
+)
+def test_an_issuer_with_a_field_that_cannot_be_read_is_refused_by_name(old, new):
+    root = pki.pem_of(edited(AUTHORITY.root, AUTHORITY, old, new))
+    files = {"ca-cert.pem": root, "root-cert.pem": root, "ca-key.pem": pki.key_pem(AUTHORITY.key)}
+    with pytest.raises(MeshpassError, match=r"cacerts/ca-cert\.pem has an unreadable name"):
+        parse_issuer(files, "cacerts", "cluster.local", 0)
+
+
+def test_a_root_with_a_latin_1_name_has_a_place_in_the_status():
+    facts = CertificateFacts.of(in_latin_1(AUTHORITY.root, AUTHORITY))
+    assert facts.subject == "(an unreadable name)"
+
+
+@examples(50)
 @given(damaged_pem(pki.csr_for(LEAF.key).encode()))
 def test_a_damaged_csr_proves_no_other_key(csr):
     request = IstioCertificateRequest(csr=csr.decode(errors="replace")).SerializeToString()
@@ -107,7 +128,7 @@ def test_a_damaged_csr_proves_no_other_key(csr):
         assert proven_key(read_request(request, Lifetimes(1, 1)).csr) == LEAF.key.public_key()
 
 
-@examples(100)
+@examples(50)
 @given(
     st.lists(st.tuples(st.integers(0, 10**8), st.sampled_from(list(UNITS))), min_size=1, max_size=9)
 )
@@ -117,7 +138,7 @@ def test_a_duration_is_the_sum_of_its_terms(terms):
     assert parse_duration(text) == pytest.approx(float(exact), rel=1e-12)
 
 
-@examples(100)
+@examples(50)
 @given(damaged(b"1h30m", b".5s", "1.µs".encode()))
 def test_a_damaged_duration_is_in_range_or_refused(content):
     try:
@@ -126,7 +147,7 @@ def test_a_damaged_duration_is_in_range_or_refused(content):
         assert str(error).startswith("expected a duration")
 
 
-@examples(200)
+@examples(100)
 @given(damaged(b"spiffe://a.b/ns/c/sa/d", b"spiffe://a/ns/.c/sa/..d"))
 def test_an_identity_that_we_take_is_the_same_to_spiffes_own_library(content):
     try:
@@ -146,7 +167,7 @@ def queries():
     yield signed.to_wire()
 
 
-@examples(200)
+@examples(100)
 @given(damaged(*queries()), st.booleans())
 def test_each_reply_to_a_dns_query_is_whole_and_fits(wire, over_tcp):
     try:

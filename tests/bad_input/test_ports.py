@@ -11,7 +11,7 @@ import dns.message
 import dns.query
 import pytest
 from aiohttp import web
-from hypothesis import given
+from hypothesis import example, given
 
 from meshpass._internal import rpc
 from meshpass._internal.xds import type_urls
@@ -96,6 +96,8 @@ def test_good_callers_are_served_past_idle_and_slow_ones_on_every_port(istiod, a
 
 @examples(60)
 @given(damaged(*REQUESTS))
+@example(REQUESTS[0].replace(b"hush", b"hush\0"))
+@example(REQUESTS[2])
 def test_a_garbled_request_is_refused_and_never_logged(istiod, agent, request_):
     for place in (istiod.http_port, admin_socket(istiod), agent.proxy_config["statusPort"]):
         assert re.match(rb"$|HTTP/1\.[01] (?!500)", exchange(place, request_))

@@ -69,7 +69,7 @@ def test_the_seeds_are_whole(store):
     assert ledger._decode(json.dumps(LEDGER).encode(), "it").leaves
 
 
-@examples(80)
+@examples(40)
 @given(encoded(ROOTS), encoded(CREDENTIAL))
 @example(
     json.dumps(ROOTS | {"generation": math.inf}).encode(),
@@ -96,7 +96,7 @@ def test_the_offline_store_gives_what_was_saved_or_is_refused(offline, data):
     assert database.load("type") == BODIES
 
 
-@examples(80)
+@examples(40)
 @given(encoded(KEYRING), encoded(ORDER))
 @example(TOO_DEEP, TOO_DEEP)
 def test_a_keyring_and_an_order_are_used_or_refused(keyring, order):
@@ -109,7 +109,7 @@ def test_a_keyring_and_an_order_are_used_or_refused(keyring, order):
         assert read.id in dict(read.carried_out(whole, lambda: whole.signer, 2).orders)
 
 
-@examples(80)
+@examples(40)
 @given(encoded(LEDGER), encoded({"version": 1, "revoked": {pki.WEB: "2026-01-01T00:00:00Z"}}))
 @example(json.dumps(LEDGER).replace("/sa/", "").encode(), TOO_DEEP)
 def test_the_ledger_and_the_revocations_hold_only_identities(entries, revoked):

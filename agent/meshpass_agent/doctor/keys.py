@@ -8,7 +8,7 @@ from pathlib import Path
 
 from meshpass._client.socket_source import SocketSource
 from meshpass._internal import pem
-from meshpass._internal.certificates import uris_of
+from meshpass._internal.certificates import name_of, uris_of
 from meshpass._internal.chain import verified_path
 from meshpass._internal.clock import format_time
 from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE, Credential, KeyPair
@@ -117,5 +117,5 @@ def _judged(check: Check, credential: Credential, place: Path, fix: str) -> Find
             verified_path(pair, roots)
     except MeshpassError as error:
         return check.fail(f"{subject}: {error}", "Give it its issuers, and the mesh's roots.")
-    identity = " ".join(uris_of(pair.leaf)) or pair.leaf.subject.rfc4514_string()
+    identity = " ".join(uris_of(pair.leaf)) or name_of(pair.leaf)
     return check.ok(f"{subject} matches its key, is for {identity}, and is valid until {end}")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import product
 
-from meshpass._internal.certificates import expires_at
+from meshpass._internal.certificates import UNREADABLE, expires_at
 from meshpass._internal.clock import Clock
 from meshpass._internal.credential import Certificates
 from meshpass._internal.watched import Watched
@@ -45,7 +45,7 @@ def _anchors(served: Served) -> Certificates:
 def _issuers_of(issued: Certificates, candidates: Certificates) -> Certificates:
     found = []
     for candidate, item in product(candidates, issued):
-        with suppress(ValueError):  # OpenSSL takes names, such as Latin-1 ones, that Python cannot
+        with suppress(*UNREADABLE):  # OpenSSL takes names, as in Latin-1, that Python cannot
             if candidate.subject == item.issuer:
                 found.append(candidate)
     return tuple(found)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cryptography import x509
 
 from meshpass._internal import pem
-from meshpass._internal.certificates import is_current, spiffe_id_of, starts_at
+from meshpass._internal.certificates import is_current, name_of, spiffe_id_of, starts_at
 from meshpass._internal.chain import verified_path
 from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
@@ -68,6 +68,6 @@ def _anchor_of(
     except MeshpassError as error:
         for item in offered:
             if skew := describe_skew(item, now):
-                name = item.subject.rfc4514_string()
+                name = name_of(item)
                 raise MeshpassError(f"{error} (as for the issuer {name}, {skew})") from None
         raise

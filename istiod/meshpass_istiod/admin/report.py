@@ -7,7 +7,7 @@ import msgspec
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from meshpass._internal.certificates import expires_at, starts_at
+from meshpass._internal.certificates import expires_at, name_of, starts_at
 from meshpass._internal.clock import format_time
 from meshpass_istiod.admin.replies import VERSION, Reply
 from meshpass_istiod.ca.keys import Keys
@@ -26,7 +26,7 @@ class CertificateFacts(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, certificate: x509.Certificate) -> Self:
         return cls(
-            certificate.subject.rfc4514_string(),
+            name_of(certificate),
             f"{certificate.serial_number:x}",
             certificate.fingerprint(hashes.SHA256()).hex(),
             format_time(expires_at(certificate)),
@@ -79,4 +79,4 @@ def _ending(path: Iterable[x509.Certificate], now: float) -> Iterator[str]:
         start, end = starts_at(certificate), expires_at(certificate)
         if end - now < (end - start) * _LAST_SHARE_OF_LIFE:
             verb = "expires soon," if now < end else "expired"
-            yield f"{certificate.subject.rfc4514_string()} {verb} at {format_time(end)}"
+            yield f"{name_of(certificate)} {verb} at {format_time(end)}"

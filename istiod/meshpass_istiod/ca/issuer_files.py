@@ -8,7 +8,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from meshpass._internal import pem
-from meshpass._internal.certificates import expires_at, is_current, starts_at
+from meshpass._internal.certificates import expires_at, is_current, starts_at, verify_readable
 from meshpass._internal.chain import verified_path
 from meshpass._internal.clock import format_time
 from meshpass._internal.credential import Certificates, Crls, KeyPair
@@ -57,6 +57,7 @@ def parse_issuer(files: Mapping[str, bytes], origin: str, trust_domain: str, now
 
 
 def _verify_signer(pair: KeyPair, source: str, now: float) -> None:
+    verify_readable(pair.leaf, source)
     if not is_current(pair.leaf, now):
         start, end = format_time(starts_at(pair.leaf)), format_time(expires_at(pair.leaf))
         raise MeshpassError(f"{source} is not valid now: it runs from {start} to {end}")
@@ -80,6 +81,7 @@ def _path_of(issuer: Issuer, offered: Certificates, trust_domain: str, now: floa
 def verified_crls(crls: Crls, issuer: Issuer, source: object, now: float) -> Crls:
     """Envoy would take a set that fails here, and then refuse every peer."""
     for authority in issuer.path if crls else ():
+        verify_readable(authority, f"an issuer that {source} must cover")
         name = authority.subject.rfc4514_string()
         own = [crl for crl in crls if crl.issuer == authority.subject and _signed(crl, authority)]
         if not own:

@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 
 from meshpass._internal import pem
+from meshpass._internal.certificates import UNREADABLE
 from meshpass._internal.credential import KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.resource import Resource
@@ -58,7 +59,7 @@ def _verify_usable(pair: KeyPair, origin: str) -> None:
         )
     try:
         problem = _fault_of(pair.leaf)
-    except (ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType) as error:
+    except UNREADABLE as error:
         problem = f"cannot be read: {error}"
     if problem:
         raise MeshpassError(f"the certificate of {origin} {problem}")

@@ -5,6 +5,7 @@ from typing import Self
 import msgspec
 
 from meshpass._internal import pem
+from meshpass._internal.certificates import verify_readable
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.issuer import Issuer
@@ -31,6 +32,7 @@ class StoredIssuer(msgspec.Struct):
 
     def issuer(self, source: object) -> Issuer:
         path = pem.parse_certificates(self.path.encode(), source)
+        verify_readable(path[0], source)
         key = pem.parse_key(self.key.encode(), source)
         if not pem.is_key_of(key, path[0]):
             raise MeshpassError(
