@@ -15,6 +15,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
 from meshpass._internal.tasks import stop_on_signals
 from meshpass_agent.envoy.process import running_envoy
+from meshpass_agent.grpc_environment import prepare_for_grpc
 from meshpass_agent.memory import tune_allocator
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
@@ -45,9 +46,7 @@ async def _run(config: Configuration, started: float) -> None:
 
         if plan.ca:
             asyncio.get_running_loop().run_in_executor(None, warm_up)
-        # gRPC's own log would repeat each failed handshake, which the agent reports once.
-        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-        os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+        prepare_for_grpc()
         from meshpass_agent.sidecar import run_sidecar  # gRPC loads while Envoy starts
 
         await run_sidecar(plan, envoy, status_port, stop, started)

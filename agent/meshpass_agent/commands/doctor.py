@@ -12,6 +12,7 @@ from typing import NoReturn
 from meshpass_agent.doctor import output
 from meshpass_agent.doctor.findings import Finding, Verdict
 from meshpass_agent.doctor.invocation import Options
+from meshpass_agent.grpc_environment import prepare_for_grpc
 
 _DESCRIPTION = """\
 Check the sidecar's settings, token, roots, control plane, clock, keys, sockets,
@@ -43,7 +44,7 @@ def run(arguments: list[str]) -> NoReturn:
     )
     invocation = parser.invocation(arguments)
     warnings.simplefilter("ignore")
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    prepare_for_grpc()
     from meshpass_agent.doctor.examination import examine  # gRPC reads the unit's variables
 
     findings = examine(invocation, invocation.options.timeoutSeconds)
