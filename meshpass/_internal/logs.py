@@ -167,7 +167,17 @@ class Outage:
         if self.reason is not None:
             level = logging.INFO if self._logged_causes else logging.DEBUG
             self._log.log(level, "%s", self._recovered)
-            self.reason, self._logged_causes = None, []
+            self.forget()
+
+    def forget(self) -> None:
+        """For when nobody will try again, and so learn whether the fault has ended."""
+        self.reason, self._logged_causes = None, []
+
+    def __enter__(self) -> None:
+        """Around work that can be cancelled, so that its last fault does not stand for ever."""
+
+    def __exit__(self, *_: object) -> None:
+        self.forget()
 
     def _is_news(self, cause: str) -> bool:
         is_shared = cause == _AWAY and "the API server" in str(self.reason)

@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 DEADLINE_SECONDS = 5  # with the wait for a turn
 AT_ONCE = 16
+REMEMBERED_SECONDS = 30  # of a failure: the next question may be days away
 _POD_NAME = "authentication.kubernetes.io/pod-name"
 
 
@@ -28,6 +29,7 @@ class ApiQuestions:
         self._outage = Outage(
             log, "cannot ask the API server about callers", "the API server answers about callers"
         )
+        self._forgetting: asyncio.TimerHandle | None = None
 
     async def review(
         self, token: SignedToken, audiences: Sequence[str], trust_domain: str
@@ -58,7 +60,14 @@ class ApiQuestions:
                 answer = await question()
         except (ApiError, TimeoutError) as error:
             # Even a 401 or a 403 is about istiod's own credential. The cause is for the log alone.
-            self._outage.report(str(error) or f"no answer within {DEADLINE_SECONDS} s")
+            self._report(str(error) or f"no answer within {DEADLINE_SECONDS} s")
             raise UndecidedError("the API server cannot be asked about this caller now") from None
         self._outage.clear()
         return answer
+
+    def _report(self, reason: str) -> None:
+        self._outage.report(reason)
+        if self._forgetting:
+            self._forgetting.cancel()
+        loop = asyncio.get_running_loop()
+        self._forgetting = loop.call_later(REMEMBERED_SECONDS, self._outage.forget)

@@ -62,7 +62,7 @@ class NamespaceCopies:
         )
         copies.on_change(lambda _: self._changed.set())
         try:
-            with self._wanted.waking(self._changed):
+            with self._outage, self._wanted.waking(self._changed):
                 await first_of(copies.run(), self._keep(copies))
         finally:
             self._copies = None

@@ -39,21 +39,22 @@ class Permissions:
         return answer
 
     async def run(self) -> NoReturn:
-        while True:
-            self._asked.clear()
-            try:
-                await self._review()
-                self._outage.clear()
-            except ApiError as error:
-                self._outage.report(error)
-            self._wake()
-            _, *named = answers = list(self._answers.values())
-            is_settled = not self._outage.reason and (answers[0] or (named and all(named)))
-            try:
-                async with asyncio.timeout(_RECHECK_SECONDS if is_settled else _RETRY_SECONDS):
-                    await self._asked.wait()
-            except TimeoutError:
-                pass
+        with self._outage:
+            while True:
+                self._asked.clear()
+                try:
+                    await self._review()
+                    self._outage.clear()
+                except ApiError as error:
+                    self._outage.report(error)
+                self._wake()
+                _, *named = answers = list(self._answers.values())
+                is_settled = not self._outage.reason and (answers[0] or (named and all(named)))
+                try:
+                    async with asyncio.timeout(_RECHECK_SECONDS if is_settled else _RETRY_SECONDS):
+                        await self._asked.wait()
+                except TimeoutError:
+                    pass
 
     async def _review(self) -> None:
         if await self._may("list", _EVERY_SECRET):

@@ -64,14 +64,15 @@ class Informer(Generic[T]):
 
     async def run(self) -> NoReturn:
         backoff = Backoff(0.1, _LONGEST_RETRY)
-        while True:
-            try:
-                if self._version is None:
-                    await self._list()
-                await self._watch(backoff.reset)
-            except ApiError as error:
-                self._take_in(error)
-            await asyncio.sleep(backoff.next_delay())
+        with self.outage:
+            while True:
+                try:
+                    if self._version is None:
+                        await self._list()
+                    await self._watch(backoff.reset)
+                except ApiError as error:
+                    self._take_in(error)
+                await asyncio.sleep(backoff.next_delay())
 
     def _take_in(self, error: ApiError) -> None:
         if error.status in (_GONE, _NOT_FOUND):

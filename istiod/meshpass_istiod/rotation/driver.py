@@ -49,10 +49,8 @@ class Driver:
         return msgspec.structs.replace(progress, orders=self._unstored | progress.orders)
 
     async def run(self) -> NoReturn:
-        try:
+        with self.outage:
             await first_of(self.orders.follow(self._take), self._drive())
-        finally:
-            self.outage.clear()
 
     def _take(self, order: Content | MeshpassError) -> None:
         self._order = order

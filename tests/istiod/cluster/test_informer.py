@@ -3,12 +3,18 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+import httpx2 as httpx
 import pytest
 
+from meshpass._internal.logs import Outage
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.authn import api_questions
+from meshpass_istiod.authn.caller import UndecidedError
 from meshpass_istiod.kube import informer as informers
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api
 from tests.support.cluster import Cluster, core
+from tests.support.ports import free_port
 from tests.support.waiting import until
 
 
@@ -74,6 +80,31 @@ def test_the_last_copy_serves_while_the_api_restarts_and_then_it_resumes(cluster
         assert follower.heard == ["a", "b"]
 
     follow(cluster, "restart", scenario)
+
+
+async def test_a_watch_that_is_cancelled_in_an_outage_leaves_no_error_standing():
+    api = Api(httpx.AsyncClient(base_url=f"http://127.0.0.1:{free_port()}", trust_env=False))
+    follower = Follower(api, "cancelled")
+
+    async with follower.running():
+        await eventually(lambda: follower.informer.outage.reason)
+        [error] = [text for text in Outage.standing() if str(api._client.base_url) in text]
+
+    assert error not in Outage.standing()
+    await api.close()
+
+
+async def test_nor_does_a_question_that_is_never_asked_again(monkeypatch):
+    monkeypatch.setattr(api_questions, "REMEMBERED_SECONDS", 0.01)
+    api = Api(httpx.AsyncClient(base_url=f"http://127.0.0.1:{free_port()}", trust_env=False))
+    questions = api_questions.ApiQuestions(api)
+
+    with pytest.raises(UndecidedError):
+        await questions.account(SpiffeId("cluster.local", "shop", "web"))
+
+    [error] = [text for text in Outage.standing() if str(api._client.base_url) in text]
+    await eventually(lambda: error not in Outage.standing())
+    await api.close()
 
 
 def test_after_an_expired_version_only_what_changed_is_heard(cluster, monkeypatch):

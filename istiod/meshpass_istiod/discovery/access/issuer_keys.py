@@ -52,20 +52,21 @@ class IssuerKeys:
         owner, keys = source.uri or source.issuer, ""
         outage = Outage(log, "cannot fetch token keys", f"fetched the token keys of {owner}")
         backoff = Backoff(1, _LONGEST_RETRY)
-        while True:
-            try:
-                if not (keys := await self._fetch(source)):
-                    raise MeshpassError(f"{owner} has no usable public key")
-            except MeshpassError as error:
-                effect = "its last good keys serve" if keys else "its tokens are refused"
-                outage.report(f"{error}; {effect}")
-                delay = backoff.next_delay(at_most=self._refresh_seconds)
-            else:
-                outage.clear()
-                backoff.reset()
-                delay = self._refresh_seconds
-            self.held.set(self.held.value | {source: keys})
-            await self._clock.sleep(delay)
+        with outage:
+            while True:
+                try:
+                    if not (keys := await self._fetch(source)):
+                        raise MeshpassError(f"{owner} has no usable public key")
+                except MeshpassError as error:
+                    effect = "its last good keys serve" if keys else "its tokens are refused"
+                    outage.report(f"{error}; {effect}")
+                    delay = backoff.next_delay(at_most=self._refresh_seconds)
+                else:
+                    outage.clear()
+                    backoff.reset()
+                    delay = self._refresh_seconds
+                self.held.set(self.held.value | {source: keys})
+                await self._clock.sleep(delay)
 
     async def _fetch(self, source: KeySource) -> str:
         fetcher = Fetcher(self._allowed, min(self._wanted.value.get(source, 0), _LONGEST_FETCH))
