@@ -5,6 +5,7 @@ The store only ever helps. A record that cannot be read or written is reported a
 
 import json
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,12 +20,16 @@ T = TypeVar("T")
 Fields = dict[str, Any]
 
 _MAX_RECORD_BYTES = 32 * MIB
+_TRIAL = "trial"
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._outage = Outage(log, "cannot write to the store", "the store can be written again")
+        self._unwritten: dict[str, bytes] = {}
+        self._writing = threading.RLock()
+        self._retry: threading.Timer | None = None
 
     def load(self, name: str, version: int, decode: Callable[[Fields], T]) -> T | None:
         path = self.folder / name
@@ -43,14 +48,27 @@ class Store:
         return None
 
     def save(self, name: str, version: int, fields: Fields) -> None:
-        try:
-            self.open()
-            content = json.dumps({"version": version, **fields}, indent=2)
-            replace_file(self.folder / name, content.encode(), 0o600)
-        except MeshpassError as error:
-            self._outage.report(error)
-        else:
-            self._outage.clear()
+        """If it fails, it is tried again each second: the next save may be half a day away."""
+        with self._writing:
+            self._unwritten[name] = json.dumps({"version": version, **fields}, indent=2).encode()
+            self._flush()
+
+    def _flush(self) -> None:
+        with self._writing:
+            if self._retry:
+                self._retry.cancel()
+            try:
+                self.open()
+                for name, content in list(self._unwritten.items()):
+                    replace_file(self.folder / name, content, 0o600)
+                    del self._unwritten[name]
+            except MeshpassError as error:
+                self._outage.report(error)
+                self._retry = threading.Timer(1, self._flush)
+                self._retry.daemon = True
+                self._retry.start()
+            else:
+                self._outage.clear()
 
     def erase(self, name: str) -> None:
         path = self.folder / name
@@ -59,6 +77,15 @@ class Store:
                 path.unlink()
         except OSError as error:
             self._outage.report(f"cannot delete {path}: {error.strerror}")
+
+    def is_writable(self) -> bool:
+        try:
+            self.open()
+            replace_file(self.folder / _TRIAL, bytes(MIB // 16), 0o600)
+        except MeshpassError:
+            return False
+        self.erase(_TRIAL)
+        return True
 
     def open(self) -> None:
         make_private_directory(self.folder)

@@ -14,7 +14,8 @@ from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, NAME_TABLE, SECRET
 from meshpass._proto.name_table_pb2 import NameTable
-from tests.support import manifests, pki, xds
+from tests.support import manifests, needs, pki, xds
+from tests.support.disk import Disk
 from tests.support.offline import query, restart, stored
 from tests.support.ports import free_port
 from tests.support.programs import save
@@ -74,6 +75,29 @@ def test_a_control_plane_that_hangs_is_an_outage_too(world, istiod):
         os.kill(istiod.pid, signal.SIGCONT)
 
     agent.until(lambda: agent.readiness().text == "ready\n")
+
+
+def test_a_store_that_met_a_full_disk_is_refilled_with_no_change_to_prompt_it(world, istiod):
+    needs.root("mount a small file system")
+    agent = world.agent(istiod, envoy=True, **KEEP)
+    agent.store.mkdir(parents=True)
+    disk = world.keep(Disk(agent.store))
+    disk.fill(inodes=False)
+    agent.start().wait_for_log("cannot store Envoy's configuration")
+    agent.wait_for_log("cannot write to the store")
+
+    disk.free()
+
+    agent.wait_for_log("the store can be written again")
+    agent.wait_for_log("storing it again")
+    agent.until(
+        lambda: (
+            len(query(agent, "SELECT * FROM types WHERE type_url IN (?, ?)", CLUSTER, LISTENER))
+            == 2
+        )
+    )
+    istiod.kill()
+    assert "serving the stored configuration" in restart(agent).ready().readiness().text
 
 
 def cluster(name, **fields):

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
+from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
@@ -30,6 +31,7 @@ T = TypeVar("T")
 FILE_NAME = "xds.sqlite"
 _GATHER_SECONDS = 0.1  # a push is several responses, and one write serves them all
 _LONGEST_UNCONFIRMED_SECONDS = 60
+_LONGEST_RESUMING_SECONDS = 300
 
 
 class Archive:
@@ -48,6 +50,8 @@ class Archive:
         self._newly_confirmed: dict[str, float] = {}
         self._clock_offset = 0.0  # from the monotonic clock, at the last acknowledgement
         self._wake = asyncio.Event()
+        self._was_lost = asyncio.Event()  # by a failed write, during the current stream
+        self._resuming = Backoff(1, _LONGEST_RESUMING_SECONDS)
         self._worker = ThreadPoolExecutor(1)  # one, so that calls keep their order
         self._outage = Outage(log, "cannot store Envoy's configuration", "storing it again")
 
@@ -89,11 +93,20 @@ class Archive:
         if self._recording:
             self._recording.close()  # Envoy has left that stream, whether or not it has ended
         self._recording = Recording(self.variant, self.ledger)
+        self._was_lost.clear()
         with closing(self._recording) as recording:
             try:
                 yield recording
             finally:
                 self._confirm(recording)
+
+    async def until_worth_refilling(self) -> None:
+        """Returns once a write has failed, and the disk takes writes again."""
+        await self._was_lost.wait()
+        # A disk that takes a little and never the whole must not cost a stream each second.
+        await asyncio.sleep(self._resuming.next_delay())
+        while not await self._call(self._store.is_writable):
+            await asyncio.sleep(1)
 
     async def run(self) -> NoReturn:
         interval = min(max(self._max_age / 10, _GATHER_SECONDS), _LONGEST_UNCONFIRMED_SECONDS)
@@ -116,10 +129,13 @@ class Archive:
             await self._call(self._database.save, changes, confirmed)
         except MeshpassError as error:
             self._outage.report(f"{self._database.path}: {error}")
+            self._was_lost.set()
             await self.erase()  # what is there is no longer the last that Envoy acknowledged
         else:
             self._outage.clear()
             self._confirmed |= confirmed
+            if self._confirmed.keys() >= set(filter(self._is_kept, self.ledger.live)):
+                self._resuming.reset()
         self._housekeeper.note(sum(len(accepted.payload) for accepted in queue))
 
     def _confirm(self, recording: Recording) -> None:

@@ -57,7 +57,9 @@ class Fallback:
             return await self._relay.carry(client)
         try:
             await first_of(
-                self._relay.carry(client, self._archive.recording), self._lose_patience(client)
+                self._relay.carry(client, self._archive.recording),
+                self._lose_patience(client),
+                self._refill_if_lost(client),
             )
         except StreamError as error:
             if error.code is grpc.StatusCode.PERMISSION_DENIED:
@@ -95,6 +97,12 @@ class Fallback:
                     f"discovery at {address} has not {fault} in {seconds} s",
                 )
         await forever()
+
+    async def _refill_if_lost(self, client: ClientStream) -> None:
+        """Only a new stream brings everything again, and this one may last for weeks."""
+        await client.answered.wait()
+        await self._archive.until_worth_refilling()
+        log.info("ending Envoy's stream, so that its configuration is stored again")
 
     async def _serve_offline(self, client: ClientStream) -> None:
         node: asyncio.Future[Any] = asyncio.Future()
