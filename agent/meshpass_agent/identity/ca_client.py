@@ -19,8 +19,11 @@ DEADLINE_SECONDS = 10
 # A call that is this late still runs, but the next one tries another route.
 _SLOW_SECONDS = 2.5
 # A balancer goes on offering a dead replica for some seconds, but picks anew for each connection.
+# It also offers one that has lost the API server, and still shows a root that is retired by now.
 _CONNECTIONS = 5
-_HUNG_UP = re.compile(r"Connection refused|Connection reset|Socket closed|Broken pipe")
+_ONE_REPLICAS_FAULT = re.compile(
+    r"Connection refused|Connection reset|Socket closed|Broken pipe|CERTIFICATE_VERIFY_FAILED"
+)
 
 
 class CaClient:
@@ -72,5 +75,6 @@ class CaClient:
                 except grpc.aio.AioRpcError as error:
                     tries_left -= 1
                     is_outage = error.code() is grpc.StatusCode.UNAVAILABLE
-                    if not (tries_left and is_outage and _HUNG_UP.search(error.details() or "")):
+                    may_pass = is_outage and _ONE_REPLICAS_FAULT.search(error.details() or "")
+                    if not (tries_left and may_pass):
                         raise

@@ -126,9 +126,9 @@ def test_an_old_stream_reconnects_quietly_and_is_sent_nothing_again(world):
     assert istiod.metrics()['meshpass_xds_moved_streams{reason="age"}']
 
 
-def test_a_call_to_the_ca_outlasts_connections_to_a_dead_replica(world, istiod):
+def test_a_call_to_the_ca_outlasts_a_dead_replica_and_one_under_another_root(world, istiod):
     dead, balancer = world.istiod(), world.keep(Balancer([istiod]))
-    picks = [dead] * 3
+    picks = [dead, world.istiod().start().ready(), dead]
     balancer.pick = lambda _: picks.pop() if picks else istiod
 
     agent = world.agent(balancer, PROXY_CONFIG_XDS_AGENT="false").start().ready()
