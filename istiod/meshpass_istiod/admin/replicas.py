@@ -12,6 +12,7 @@ from meshpass_istiod.rotation.progress import Progress
 from meshpass_istiod.state_directory import StateDirectory
 
 _DEAD_SECONDS = 15  # several times the board's pace in a rotation
+_LONGEST_GAP = 2  # between two readings; more is an outage, in which nobody could post
 
 
 class InStateDirectory:
@@ -37,18 +38,28 @@ class OnTheBoard:
     """A report that stands unchanged is a dead replica's. That needs no clocks to agree."""
 
     def __init__(self, posted: board.Board) -> None:
+        self.heard_from: set[str] = set()  # the pods whose reports were alive at the last reading
         self._board = posted
-        self._first_seen: dict[str, float] = {}
+        self._unchanged_for: dict[str, float] = {}
+        self._last_read = 0.0
 
     async def __call__(self) -> list[Progress | None]:
         texts, now = (await self._board.read()).values(), time.monotonic()
-        self._first_seen = {text: self._first_seen.get(text, now) for text in texts}
-        alive = (text for text in texts if now - self._first_seen[text] < _DEAD_SECONDS)
-        return [_progress_in(text) for text in alive]
+        passed, self._last_read = min(now - self._last_read, _LONGEST_GAP), now
+        self._unchanged_for = {
+            text: self._unchanged_for.get(text, -passed) + passed for text in texts
+        }
+        alive = [_report_in(text) for text in texts if self._unchanged_for[text] < _DEAD_SECONDS]
+        self.heard_from = {report.server.partition("/")[0] for report in alive if report}
+        return [report.progress if report else None for report in alive]
 
 
-def _progress_in(answer: bytes | str | MeshpassError) -> Progress | None:
-    if not isinstance(answer, MeshpassError):
-        with suppress(MeshpassError):
-            return Report.parse(answer, "a report").progress
+def _progress_in(answer: bytes | MeshpassError) -> Progress | None:
+    report = None if isinstance(answer, MeshpassError) else _report_in(answer)
+    return report.progress if report else None
+
+
+def _report_in(text: bytes | str) -> Report | None:
+    with suppress(MeshpassError):
+        return Report.parse(text, "a report")
     return None

@@ -1,6 +1,6 @@
 """Starts what the CA does besides signing: it publishes its roots, rotates them, and reports."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 import msgspec
 
@@ -96,7 +96,7 @@ def _why_fixed(parts: Assembly, keys: Keys) -> str:
 
 
 def _driver(parts: Assembly, keys: Keys, records: Records, trust_domain: str) -> Driver:
-    ask_all: Callable[[], Awaitable[list[Progress | None]]]
+    ask_all: replicas.OnTheBoard | replicas.InStateDirectory
     if parts.cluster:
         ask_all = replicas.OnTheBoard(Board(parts.cluster.api, parts.namespace, parts.clock))
     else:
@@ -108,4 +108,7 @@ def _driver(parts: Assembly, keys: Keys, records: Records, trust_domain: str) ->
 
     assert isinstance(keys.source, KeyringSource)
     new_root, share = root_maker(parts, trust_domain), parts.settings.root_renewal
-    return Driver(keys.source, records.orders, reports, new_root, share, parts.clock)
+    driver = Driver(keys.source, records.orders, reports, new_root, share, parts.clock)
+    if isinstance(ask_all, replicas.OnTheBoard):
+        driver.heard_from = lambda: ask_all.heard_from
+    return driver

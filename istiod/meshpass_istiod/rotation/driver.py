@@ -32,25 +32,33 @@ _LOOK_SECONDS = 0.2
 class Driver:
     source: KeyringSource
     orders: Document
-    reports: Callable[[], Awaitable[list[Progress | None]]]  # one for each replica that is alive
+    reports: Callable[
+        [], Awaitable[list[Progress | None]]
+    ]  # of each live replica; this one's is last
     new_root: Callable[[], Issuer]
     renewal_share: float  # of a self-signed root's life; with less left, it is replaced
     clock: Clock
     neighbours: Neighbours | None = None
+    heard_from: Callable[[], set[str]] = set  # the pods that `reports` last spoke for
     outage: Outage = field(
         default_factory=lambda: Outage(log, "cannot drive a rotation", "rotations can be driven")
     )
     _order: Content | MeshpassError = None
     _unstored: dict[str, str] = field(default_factory=dict)  # outcomes, as in `Progress.orders`
+    _silent_pods: set[str] = field(default_factory=set)
 
     def with_outcomes(self, progress: Progress | None) -> Progress | None:
         if progress is None:
             return None
-        return msgspec.structs.replace(progress, orders=self._unstored | progress.orders)
+        orders = self._unstored | progress.orders
+        return msgspec.structs.replace(progress.also_awaiting(self._silent_pods), orders=orders)
 
     async def run(self) -> NoReturn:
-        with self.outage:
-            await first_of(self.orders.follow(self._take), self._drive())
+        try:
+            with self.outage:
+                await first_of(self.orders.follow(self._take), self._drive())
+        finally:
+            self._silent_pods = set()
 
     def _take(self, order: Content | MeshpassError) -> None:
         self._order = order
@@ -88,7 +96,7 @@ class Driver:
 
     async def _move(self, seen: Keyring) -> None:
         if seen.step is not Step.DONE:
-            moved = advanced(seen, await self.reports(), self.clock.now())
+            moved = advanced(seen, await self._gather(), self.clock.now())
             may_wait = moved is not seen and seen.rotation.waits_for_neighbours
             if may_wait and await self._is_shared():
                 return
@@ -101,6 +109,13 @@ class Driver:
             await self.source.change(lambda keyring: moved if keyring == seen else keyring)
             if names := set(moved.rotation.left_behind) - set(seen.rotation.left_behind):
                 log.warning("the rotation goes on without %s", ", ".join(sorted(names)))
+
+    async def _gather(self) -> list[Progress | None]:
+        """Silence means death only if the replica's pod agrees."""
+        *others, own = await self.reports()
+        if self.neighbours:
+            self._silent_pods = self.neighbours.ready_replicas() - self.heard_from()
+        return [*others, own and own.also_awaiting(self._silent_pods)]
 
     async def _is_shared(self) -> bool:
         """Only a fresh look can say no."""

@@ -82,6 +82,15 @@ class Neighbours:
         self.found = found
         return found
 
+    def ready_replicas(self) -> set[str]:
+        """The other pods of this control plane to which its Service sends workloads."""
+        return {
+            name
+            for (namespace, name), pod in self._cluster.pods.items.items()
+            if _is_istiods(pod.labels) and pod.is_ready and not pod.deleted_at
+            if namespace == self._home and not self._is_another(namespace, pod.labels)
+        } - {self._pod_name}
+
     async def _installed(self) -> list[str]:
         """Each revision by its Service, or else by one of its pods."""
         services = [item for watch in self._services for item in watch.items.items()]

@@ -52,6 +52,15 @@ class Progress(msgspec.Struct, frozen=True):
             dict(keyring.orders),
         )
 
+    def also_awaiting(self, pods: Collection[str]) -> Self:
+        """Those of replicas that have lost the API server, and may still sign under either root."""
+        if not pods or self.rotation.step is Step.DONE:
+            return self
+        named = {f"istiod {pod}": "is ready, and has stopped reporting" for pod in sorted(pods)}
+        return msgspec.structs.replace(
+            self, waiting=self.waiting | {"replica": len(pods)}, named=named | self.named
+        )
+
 
 def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float) -> Keyring:
     """At its next step, if this one is over. None is a replica that gives no report."""

@@ -16,7 +16,7 @@ from meshpass_istiod.rotation.driver import Driver
 from meshpass_istiod.rotation.keyring import Keyring, Step
 from meshpass_istiod.rotation.neighbours import Neighbours
 from meshpass_istiod.rotation.progress import Progress
-from tests.istiod.replicas.test_revisions import ISTIOD, istiods_service
+from tests.istiod.replicas.test_revisions import ISTIOD, istiods_service, operator
 from tests.support import pki
 from tests.support.cluster import core
 
@@ -94,9 +94,27 @@ async def test_a_rotation_stands_still_when_another_turns_up(wish, is_shared, st
     async def look():
         return ("Istio",) if is_shared else ()
 
-    source, neighbours = SimpleNamespace(change=change), SimpleNamespace(found=(), look=look)
+    source, neighbours = (
+        SimpleNamespace(change=change),
+        SimpleNamespace(found=(), look=look, ready_replicas=set),
+    )
     driver = Driver(source, None, reports, None, 0, SystemClock(), neighbours)
     for _ in Step:
         await driver._move(keyring.value)
 
     assert keyring.value.step is step
+
+
+def test_a_rotation_waits_for_a_ready_pod_that_does_not_report(mesh, cluster):
+    ca = operator(mesh)
+    for number in (0, 1):
+        cluster.create_pod(
+            mesh.namespace, f"istiod-{number}", "istiod", f"10.1.0.{number + 1}", ISTIOD
+        )
+    mesh.istiod(POD_NAME="istiod-0").start().ready()
+
+    command = ca.start("rotate", "--wait")
+
+    ca.until_held_up("announcing", "^istiod istiod-1 is ready, and has stopped reporting$")
+    cluster.delete(core("Pod", "istiod-1", mesh.namespace))
+    assert command.exit_status(60) == 0
