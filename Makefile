@@ -6,7 +6,7 @@ CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v 
 TOOLS := $(addprefix .tools/bin/,etcd kube-apiserver kubectl helm)
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
 
-.PHONY: demo test lint bench setup tools stubs diagrams lock clean
+.PHONY: demo test lint bench soak setup tools stubs diagrams lock clean
 
 demo: $(READY)
 	@$(BIN)/meshpass demo
@@ -28,6 +28,9 @@ lint: $(READY)
 bench: $(READY) tools
 	@$(BIN)/python -m compileall -q meshpass agent istiod cli
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(READY) tools
+	$(BIN)/python -m tests.soak $(ARGS)
 
 setup: $(READY)
 

@@ -12,10 +12,11 @@ PROXY_UID = 1337
 CLOSED = "closed"
 
 
-def in_hub(istiod, network):
+def in_hub(istiod, network, uid=0):
     """Have it run where the pods can reach it."""
     istiod.address = f"{HUB_IPV4}:{istiod.port}"
-    istiod.command = [*network.hub.prefix(), *istiod.command, f"--secureGRPCAddr={istiod.address}"]
+    listening = f"--secureGRPCAddr={istiod.address}"
+    istiod.command = [*network.hub.prefix(uid), *istiod.command, listening]
     istiod.variables["ISTIOD_CUSTOM_HOST"] = HUB_IPV4
     return istiod
 

@@ -24,6 +24,8 @@ def path_of(item):
 class Cluster:
     """With `inside`, a network namespace, it runs there. `server` can be stopped and started."""
 
+    token_seconds = 3600
+
     def __init__(self, world, *flags, inside=None):
         self.folder = folder = world.new_folder("cluster")
         self.port, client_port, peer_port = free_port(), free_port(), free_port()
@@ -140,7 +142,7 @@ class Cluster:
 
     def token(self, namespace, account, *, pod=None, audiences=("istio-ca",)):
         self.create_account(namespace, account)
-        spec = {"audiences": list(audiences), "expirationSeconds": 3600}
+        spec = {"audiences": list(audiences), "expirationSeconds": self.token_seconds}
         if pod:
             spec["boundObjectRef"] = {"apiVersion": "v1", "kind": "Pod", "name": pod}
         path = f"{kinds.SERVICE_ACCOUNTS.path(namespace, account)}/token"

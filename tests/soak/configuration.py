@@ -1,0 +1,64 @@
+"""The mesh's resources. Every edition admits and refuses the same steady traffic."""
+
+from tests.support.cluster import endpoint_slice, service
+from tests.support.manifests import manifest, mtls
+
+KINDS = ("AuthorizationPolicy", "DestinationRule", "PeerAuthentication", "VirtualService")
+SERVICE_IP, HTTP_PORT, TCP_PORT = "10.96.0.10", 8080, 9090
+EDITION_HEADER = "x-edition"
+_HOST = "api.shop.svc.cluster.local"
+
+
+def lasting(api_address):
+    ports = [{"name": "http", "port": HTTP_PORT}, {"name": "tcp", "port": TCP_PORT}]
+    return [
+        service("api", clusterIP=SERVICE_IP, ports=ports),
+        endpoint_slice("api", {api_address: "api"}) | {"ports": ports},
+        mtls("STRICT"),
+    ]
+
+
+def path_opened_by(number):
+    return f"/edition/{number}"
+
+
+def edition(number):
+    """Changes the callers' listeners, clusters, endpoints and routes, and the server's policies."""
+    return [_bystander(number), *_routing(number), *_policies(number)]
+
+
+def _bystander(number):
+    return service("bystander", ports=[{"name": "tcp", "port": 7000 + number % 5}])
+
+
+def _routing(number):
+    subsets = [{"name": name, "labels": {"app": "api"}} for name in ("even", "odd")]
+    # So each HTTP request has a TLS connection of its own, and no retry hides its failure.
+    pool = {"http": {"maxRequestsPerConnection": 1}, "tcp": {"maxConnections": 1000 + number}}
+    destination = {"host": _HOST, "subset": subsets[number % 2]["name"]}
+    route = {
+        "route": [{"destination": destination | {"port": {"number": HTTP_PORT}}}],
+        "headers": {"request": {"set": {EDITION_HEADER: str(number)}}},
+        "retries": {"attempts": 0},
+    }
+    policy = {"connectionPool": pool}
+    return [
+        manifest("DestinationRule", "api", host=_HOST, subsets=subsets, trafficPolicy=policy),
+        manifest("VirtualService", "api", hosts=[_HOST], http=[route]),
+    ]
+
+
+def _policies(number):
+    def caller(account):
+        return {"from": [{"source": {"principals": [f"cluster.local/ns/shop/sa/{account}"]}}]}
+
+    def paths(*names):
+        return {"to": [{"operation": {"ports": [str(HTTP_PORT)], "paths": list(names)}}]}
+
+    selector = {"matchLabels": {"app": "api"}}
+    allowed = [caller("web"), caller("guest") | paths("/public", path_opened_by(number))]
+    denied = [paths("/denied/admin", f"/closed/{number}")]
+    return [
+        manifest("AuthorizationPolicy", "callers", selector=selector, rules=allowed),
+        manifest("AuthorizationPolicy", "admin", selector=selector, action="DENY", rules=denied),
+    ]
