@@ -6,6 +6,7 @@ that name as the call's peer, and the name leads back to the verified certificat
 
 import asyncio
 import itertools
+import secrets
 import socket
 import ssl
 from collections.abc import Callable
@@ -60,8 +61,7 @@ class TlsFront:
         return accepting(listener, self._carry)
 
     async def _carry(self, connection: socket.socket) -> None:
-        name = next(self._pipe_names)
-        peer, address = f"unix:{name}", "unknown"
+        peer, address = "", "unknown"
         try:
             with ExitStack() as cleanup:
                 cleanup.callback(connection.close)
@@ -72,8 +72,10 @@ class TlsFront:
                 client = await _Client.accept(connection, context)
                 cleanup.callback(client.close)
                 certificate, chain = client.peer_certificate(), client.chain()
+                pipe = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+                peer = self._name(pipe)
                 self._connections[peer] = Connection(address, certificate, chain, client.abort)
-                await client.join(await self._dial_backend(name))
+                await client.join(await self._dial_backend(pipe))
         except ssl.SSLCertVerificationError as error:
             log.warning("refused a caller from %s: %s", address, describe_refusal(error))
         except (OSError, ValueError) as error:
@@ -81,16 +83,24 @@ class TlsFront:
         finally:
             self._connections.pop(peer, None)
 
-    async def _dial_backend(self, name: Path) -> PipeEnd:
-        loop = asyncio.get_running_loop()
-        pipe = socket.socket(socket.AF_UNIX)
+    def _name(self, pipe: socket.socket) -> str:
+        """Returns the name as grpcio will report it."""
+        path = next(self._pipe_names)
         try:
-            pipe.setblocking(False)
-            pipe.bind(str(name))
-            name.unlink()  # the socket keeps its name
-            pipe.connect(str(self.backend))  # a local socket connects at once, or not at all
+            pipe.bind(str(path))
         except OSError:
-            pipe.close()
-            raise
-        _, backend = await loop.create_unix_connection(PipeEnd, sock=pipe)
+            # A full disk must not stop new connections, and Linux has names that need no file.
+            # Anyone may take one of those, but only the folder's owner can reach the backend.
+            name = secrets.token_hex(16)
+            pipe.bind(f"\0{name}")
+            return f"unix-abstract:{name}"
+        path.unlink()  # the socket keeps its name
+        return f"unix:{path}"
+
+    async def _dial_backend(self, pipe: socket.socket) -> PipeEnd:
+        pipe.setblocking(False)
+        pipe.connect(str(self.backend))  # a local socket connects at once, or not at all
+        loop = asyncio.get_running_loop()
+        owned = socket.socket(fileno=pipe.detach())  # by the event loop
+        _, backend = await loop.create_unix_connection(PipeEnd, sock=owned)
         return backend
