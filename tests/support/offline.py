@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from meshpass._internal.xds.type_urls import CLUSTER, LISTENER
+from meshpass._internal.xds.type_urls import CLUSTER, FILTERS, LISTENER
 from tests.support.waiting import until
 
 
@@ -27,6 +27,14 @@ def restart(agent):
     agent.until(
         lambda: {(CLUSTER,), (LISTENER,)} <= set(query(agent, "SELECT type_url FROM types"))
     )
+    agent.until(lambda: stored(agent, FILTERS) >= _filters_in_envoy(agent))
     agent.kill()
     until(lambda: agent.admin("/ready").status == 0, "Envoy to end with its agent")
     return agent.start()
+
+
+def _filters_in_envoy(agent):
+    """They come after the listeners, so a later write may have them."""
+    dump = agent.admin("/config_dump?resource=ecds_filters")
+    filters = dump.json.get("configs", ()) if dump.status == 200 else ()
+    return {item["ecds_filter"]["name"] for item in filters}
