@@ -1,7 +1,6 @@
 """Pods whose traffic iptables sends through our sidecars, with Istio's control plane."""
 
 import json
-import socket
 
 from tests.support import manifests, pki
 from tests.support.namespaces import Network
@@ -24,7 +23,7 @@ def test_a_name_resolves_and_a_request_is_secured_with_no_help_from_the_applicat
         manifests.workload("api", 8080, address=api.ipv4),
         manifests.mtls("STRICT"),
     )
-    istiod.start().ready(lambda: network.hub.call(socket.socket))
+    istiod.start().ready(network.hub.open_socket)
     application = world.keep(api.call(Application, "api", "0.0.0.0", 8080))
     probes = {"/app-health/api/readyz": {"httpGet": {"path": "/ready", "port": 8080}}}
     for pod, account in ((web, "web"), (api, "api")):
