@@ -7,6 +7,14 @@ from meshpass import Identity
 
 
 class Hello(BaseHTTPRequestHandler):
+    def handle(self) -> None:
+        try:
+            self.connection.do_handshake()
+        except OSError as error:
+            self.log_error("no handshake: %s", error)
+        else:
+            super().handle()
+
     def do_GET(self) -> None:
         caller = dict(self.connection.getpeercert()["subjectAltName"])["URI"]
         self.send_response(200)

@@ -1,6 +1,8 @@
 """The manual keeps up with the code."""
 
+import os
 import re
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,9 @@ import pytest
 from meshpass_agent.settings.configuration import VARIABLES
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_agent.settings.unsupported import FIELDS_FOR_OTHERS, GAPS
+from tests.support import needs
+from tests.support.namespaces import Network
+from tests.support.programs import BIN
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -42,3 +47,28 @@ def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\]\((docs/[\w-]+\.md)\)", PAGES[ROOT / "README.md"]))
 
     assert listed == {f"docs/{path.name}" for path in ROOT.glob("docs/*.md")}
+
+
+def output_of(text):
+    """Runs its shell blocks where their ports are free, and where no process outlives them."""
+    needs.programs("curl", package="curl")
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    alone = ("unshare", "--pid", "--kill-child", "--mount-proc")
+    with Network() as network, tempfile.TemporaryDirectory() as folder:
+        variables = {"PATH": f"{BIN}:{os.environ['PATH']}", "TMPDIR": folder}
+        command = (*alone, "env", "-C", ROOT, "bash", "-ec", script)
+        return network.pod().run(*command, variables=variables).stdout
+
+
+def test_the_readme_gets_a_certificate():
+    section = PAGES[ROOT / "README.md"].partition("## Get a certificate")[2]
+
+    assert "spiffe://cluster.local/ns/shop/sa/web" in output_of(section)
+
+
+def test_a_mesh_starts_by_hand():
+    lines = output_of(PAGES[ROOT / "docs/local.md"]).splitlines()
+
+    web = "spiffe://cluster.local/ns/shop/sa/web"
+    assert lines[0] == "Hello through two Envoys"
+    assert lines[-3:] == [f"Hello, {web}", f"Hello, {web}", web]
