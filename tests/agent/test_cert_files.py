@@ -9,6 +9,7 @@ import stat
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -110,6 +111,37 @@ def test_a_folder_that_was_copied_with_its_links_followed_is_taken_over(tmp_path
     AtomicFolder(tmp_path / "b", 0o600, None).write(dict.fromkeys(NAMES, b"new"))
 
     assert contents(tmp_path / "b") == {b"new"}
+
+
+@pytest.mark.parametrize("link", ["key.pem", "..data"])
+def test_a_link_that_leads_out_of_the_folder_gets_nothing_copied_into_it(tmp_path, link):
+    private, shared = tmp_path / "private", tmp_path / "shared"
+    save(private / "key.pem", "only the agent may read this")
+    folder = AtomicFolder(shared, 0o644, None)
+    folder.write(dict.fromkeys(NAMES, b"old"))
+    (shared / link).unlink()
+    (shared / link).symlink_to(private if link == "..data" else private / link)
+    save(shared / "root-cert.pem", "plain")
+
+    folder.write(dict.fromkeys(NAMES, b"new"))
+
+    assert contents(shared) == {b"new"}
+    copies = {path.read_bytes() for path in shared.glob("..meshpass-*/*.pem")}
+    assert copies == {b"old", b"plain", b"new"}
+
+
+def test_a_new_generation_that_has_become_a_link_is_not_written_through(tmp_path, monkeypatch):
+    private, shared = tmp_path / "private", tmp_path / "shared"
+    private.mkdir(0o700)
+    folder = AtomicFolder(shared, 0o644, None)
+    folder.write(dict.fromkeys(NAMES, b"old"))
+    monkeypatch.setattr(Path, "mkdir", lambda path, **_: path.exists() or path.symlink_to(private))
+
+    with pytest.raises(MeshpassError, match="cannot write to"):
+        folder.write(dict.fromkeys(NAMES, b"new"))
+
+    assert (stat.S_IMODE(private.stat().st_mode), list(private.iterdir())) == (0o700, [])
+    assert contents(shared) == {b"old"}
 
 
 def test_the_files_rotate_with_no_subscriber_and_one_holds_key_and_chain(world, fake):

@@ -2,23 +2,27 @@
 
 key.pem -> ..data/key.pem
 ..data  -> ..17f3a9c2/          one rename moves every file to a new generation
+
+Others may be able to write in the folder, so nothing is read or written through a link that leads
+out of it: that would lend them the agent's own access.
 """
 
 import os
 import re
 import shutil
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import make_directory, sync_directory, write_new
+from meshpass._internal.files import MIB, make_directory, read_file, sync_directory, write_new
 
 _CURRENT = "..data"
 _GENERATION = re.compile(r"\.\.meshpass-([0-9]+)")
 # A reader may have followed the link just before the swap, and several swaps can come at once.
 _OLD_GENERATIONS = 3
+_MAX_ADOPTED_BYTES = 8 * MIB
 
 
 class AtomicFolder:
@@ -53,24 +57,31 @@ class AtomicFolder:
     def _adopt(self, foreign: list[str], names: list[str]) -> None:
         """Turn plain files into links to equal content, so that no step mixes old with new."""
         if foreign:
-            paths = (self.path / name for name in names)
-            existing = {path.name: path.read_bytes() for path in paths if path.is_file()}
+            existing = dict(self._files_inside(names))
             self._swap_to(existing)
             self._link(existing)
+
+    def _files_inside(self, names: list[str]) -> Iterator[tuple[str, bytes]]:
+        for name in names:
+            # What cannot be read is replaced all the same, a moment after the rest.
+            with suppress(OSError, MeshpassError), _pinned(self.path / name) as file:
+                if file.resolve().is_relative_to(self.path.resolve()):
+                    yield name, read_file(file, _MAX_ADOPTED_BYTES)
 
     def _swap_to(self, files: Mapping[str, bytes]) -> None:
         newest = max(self._generations(), default=0)
         generation = self.path / f"..meshpass-{max(time.time_ns(), newest + 1)}"
         try:
             generation.mkdir()
-            generation.chmod(0o755)  # the files' own mode decides who reads them
-            for name, content in files.items():
-                write_new(generation / name, content, self._mode, self._group)
-            sync_directory(generation)
-            draft = self._draft_link(generation.name)
-            # On ext4, a lookup that is inside a link as its last name goes finds no file.
-            with suppress(OSError):
-                os.link(draft, generation / ".link", follow_symlinks=False)
+            with _pinned(generation, os.O_DIRECTORY | os.O_NOFOLLOW) as made:
+                made.chmod(0o755)  # the files' own mode decides who reads them
+                for name, content in files.items():
+                    write_new(made / name, content, self._mode, self._group)
+                sync_directory(made)
+                draft = self._draft_link(generation.name)
+                # On ext4, a lookup that is inside a link as its last name goes finds no file.
+                with suppress(OSError):
+                    os.link(draft, made / ".link", follow_symlinks=False)
             self._move_copied_folder_aside()
             draft.replace(self.path / _CURRENT)
         except OSError:
@@ -104,3 +115,13 @@ class AtomicFolder:
         with suppress(OSError):
             for number in self._generations()[: -1 - _OLD_GENERATIONS]:
                 shutil.rmtree(self.path / f"..meshpass-{number}", ignore_errors=True)
+
+
+@contextmanager
+def _pinned(path: Path, flags: int = 0) -> Iterator[Path]:
+    """A name for what is at `path` now, whatever is put in its place later."""
+    descriptor = os.open(path, os.O_PATH | flags)
+    try:
+        yield Path(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
