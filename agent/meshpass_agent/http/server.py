@@ -2,13 +2,14 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from http import HTTPStatus
 from typing import NamedTuple
 
 import h11
 
+from meshpass_agent.connections import Connections
 from meshpass_agent.http.wire import Headers, Wire
 
 MAX_CONNECTIONS = 256
@@ -34,18 +35,13 @@ class Response(NamedTuple):
 Handler = Callable[[Request], Awaitable[Response]]
 
 
-@asynccontextmanager
-async def serving(listener: socket.socket, handle: Handler) -> AsyncIterator[None]:
-    # In the order of their last request, so that a full port sheds the longest idle.
-    connections: dict[asyncio.Task[None], None] = {}
-
+def serving(listener: socket.socket, handle: Handler) -> AbstractAsyncContextManager[None]:
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        wire, task = Wire(h11.SERVER, reader, writer), asyncio.current_task()
+        wire = Wire(h11.SERVER, reader, writer)
         peer = (writer.get_extra_info("peername") or [""])[0]
-        assert task is not None
         try:
             while request := await _read_request(wire, peer):
-                connections[task] = connections.pop(task, None)
+                connections.note_request(writer)
                 await _send(wire, await handle(request), with_body=request.method != "HEAD")
                 wire.state.start_next_cycle()
         except h11.RemoteProtocolError as error:
@@ -53,26 +49,9 @@ async def serving(listener: socket.socket, handle: Handler) -> AsyncIterator[Non
                 await _send(wire, Response(error.error_status_hint, b"malformed request\n"))
         except (OSError, h11.LocalProtocolError):
             pass  # the client has left or stalled, or the connection cannot be used again
-        finally:
-            writer.close()
 
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if len(connections) >= MAX_CONNECTIONS:
-            oldest = next(iter(connections))
-            del connections[oldest]
-            oldest.cancel()
-        task = asyncio.create_task(converse(reader, writer))
-        connections[task] = None
-        task.add_done_callback(lambda _: connections.pop(task, None))
-
-    server = await asyncio.start_server(accept, sock=listener)
-    try:
-        yield
-    finally:
-        server.close()
-        for task in connections:
-            task.cancel()
-        await asyncio.gather(*connections, return_exceptions=True)
+    connections = Connections(converse, MAX_CONNECTIONS)
+    return connections.serving(listener)
 
 
 async def _read_request(wire: Wire, peer: str) -> Request | None:

@@ -59,9 +59,10 @@ async def test_an_idle_connection_is_closed(rig, proxy, monkeypatch, sent):
     assert await reader.read() == b""
 
 
-async def test_a_full_port_sheds_the_longest_idle(rig, proxy, monkeypatch):
+async def test_a_full_port_sheds_the_longest_idle(rig, outside, monkeypatch):
     monkeypatch.setattr(tcp_server, "MAX_CONNECTIONS", 2)
     monkeypatch.setattr(tcp_server, "IDLE_SECONDS", 3600)
+    await rig.start(outside)
     busy, idle = await rig.connect(), await rig.connect()
 
     async def resolve_on(connection):
