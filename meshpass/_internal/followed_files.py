@@ -5,6 +5,7 @@ swapped directory, a retargeted link, a rename and a write in place are all the 
 """
 
 import asyncio
+import errno
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Generic, NoReturn, TypeVar
@@ -19,6 +20,8 @@ T = TypeVar("T")
 LOOK_SECONDS = 0.5
 # Lets a writer finish, and outlasts the tick of a file system's timestamps.
 _SETTLE_SECONDS = 0.05
+# These end with no change to the file.
+_PASSING_FAULTS = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EIO, errno.ESTALE)
 
 
 async def next_look() -> None:
@@ -38,6 +41,7 @@ class FollowedFiles(Generic[T]):
         self._paths = paths
         self._read = read
         self._on_failure = on_failure
+        self._seen: list[tuple[int, ...]] | None = None
         names = " and ".join(map(str, dict.fromkeys(paths)))
         self._outage = Outage(get_logger("files"), "cannot load a file", f"loaded {names}")
 
@@ -51,15 +55,16 @@ class FollowedFiles(Generic[T]):
         except MeshpassError as error:
             self._on_failure()
             self._outage.report(error)
+            if isinstance(error.__cause__, OSError) and error.__cause__.errno in _PASSING_FAULTS:
+                self._seen = None
         else:
             self._outage.clear()
 
     async def follow(self) -> NoReturn:
-        seen = None
         while True:
             await next_look()
             stamps = [stamp_of(path) for path in self._paths]
-            if stamps != seen:
+            if stamps != self._seen:
                 await asyncio.sleep(_SETTLE_SECONDS)
-                seen = stamps
+                self._seen = stamps
                 self.load()
