@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 
-from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS
+from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, FILTERS
 from meshpass._internal.xds.variants import DELTA, VARIANTS
 from meshpass_agent.offline.recording import Ledger, Recording
 
@@ -188,3 +188,19 @@ def test_a_confirmed_store_is_what_envoy_holds_and_one_good_push_confirms_it(var
         assert model.recording.confirmed_types() == [type_url]
         assert model.held == dict.fromkeys(model.wanted, "1")
         model.check()
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
+def test_a_new_envoys_first_filter_is_never_stored_beside_the_last_envoys(variant):
+    """An old ALLOW and a new DENY could pass what both the old and the new policies refuse."""
+    model = Model(variant, FILTERS, random.Random(0))
+    model.truth = dict.fromkeys(NAMES, "1")
+    model.push()
+    model.settle()
+    model.truth = dict.fromkeys(NAMES, "2")
+
+    model.restart()
+    model.push_one()
+    model.settle()
+
+    assert model.store == {"a": body_of("a", "2")}

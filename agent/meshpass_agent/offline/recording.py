@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Request
-from meshpass._internal.xds.variants import DELTA, Variant
+from meshpass._internal.xds.variants import DELTA, SOTW, Variant
 from meshpass_agent.xds_proxy.responses import contents_of
 
 
@@ -110,7 +110,10 @@ class Recording:
 
     def _begin(self, request: Request) -> bool:
         versions = request.initial_resource_versions if self._variant is DELTA else {}
-        state = self._types[request.type_url] = _Type(frozenset(versions))
+        held = (
+            request.resource_names if self._variant is SOTW and request.version_info else versions
+        )
+        state = self._types[request.type_url] = _Type(frozenset(held))
         if request.type_url not in self._ledger.out_of_step:
             return False
         # Each is in doubt until it has come again, which may take several responses.
@@ -135,6 +138,9 @@ class Recording:
         else:
             only = frozenset(() if type_url in type_urls.WILDCARD else answer.resource_names)
             state.in_doubt &= only
+            # Filters judge together. Some old and some new could pass what both sets refuse.
+            if type_url == type_urls.FILTERS and state.held_at_start is not None:
+                only &= state.held_at_start
         state.held_at_start, state.is_accepted = None, True
         self._ledger.out_of_step.discard(type_url)
         self._keep(Accepted(type_url, payload, only=only, confirms=not state.in_doubt))
