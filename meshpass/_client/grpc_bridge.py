@@ -6,7 +6,6 @@ import ssl
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import unquote
 
 import grpc
 
@@ -61,7 +60,7 @@ class GrpcBridge:
 
     def caller_of(self, grpc_peer: str) -> str:
         for front in self._fronts:
-            if (connection := front.connection_of(unquote(grpc_peer))) and connection.certificate:
+            if (connection := front.connection_of(grpc_peer)) and connection.certificate:
                 return spiffe_uri_of(connection.certificate)
         raise MeshpassError("the caller has left, or did not come through Identity.add_port")
 

@@ -155,3 +155,11 @@ def test_only_grpc_needs_the_temporary_folder(name, message, world, joined, monk
         assert kinds.socket_call(web, port, WEB) == WEB
     with pytest.raises(MeshpassError, match=f"{message} TMPDIR"):
         web.channel("localhost:1", expect=API)
+
+
+def test_a_caller_is_known_whatever_the_temporary_folder_is_called(world, joined, monkeypatch):
+    (folder := world.folder / "a b%41").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+
+    with kinds.grpc_server(joined("api"), WEB) as port:
+        assert kinds.grpc_call(joined("web"), port, API) == WEB
