@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
@@ -18,6 +18,16 @@ async def first_of(*coroutines: Coroutine[Any, Any, T]) -> T:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
     return next(task for task in tasks if task in done).result()
+
+
+async def wait_at_most(seconds: float | None, waiting: Awaitable[object]) -> bool:
+    """Whether it ended in time. In Python 3.11, `asyncio.wait_for` can swallow a cancellation."""
+    try:
+        async with asyncio.timeout(seconds):
+            await waiting
+    except TimeoutError:
+        return False
+    return True
 
 
 def stop_on_signals() -> asyncio.Event:

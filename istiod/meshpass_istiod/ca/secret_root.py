@@ -8,7 +8,7 @@ been read back.
 import asyncio
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from http import HTTPStatus
 from typing import NoReturn
 
 from meshpass._internal import pem
@@ -18,6 +18,7 @@ from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.settings import Layer
+from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP, ClusterKeySettings
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.keys import KeyringSource
@@ -38,7 +39,6 @@ from meshpass_istiod.rotation.keyring import Keyring
 log = get_logger("ca")
 
 _LONGEST_RETRY = 3
-_CONFLICT = 409
 _DEFAULT_ISTIOD = {"app": "istiod", "istio.io/rev": "default"}
 
 
@@ -79,9 +79,7 @@ class SecretRoot(KeyringSource):
             except MeshpassError as error:
                 self._outage.report(error)
                 delay = backoff.next_delay()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(delay):
-                    await self._changed.wait()
+            await wait_at_most(delay, self._changed.wait())
 
     async def change(self, change: Callable[[Keyring], Keyring]) -> None:
         def changed(secret: Json) -> Json | None:
@@ -127,7 +125,7 @@ class SecretRoot(KeyringSource):
         try:
             made = await self._api.call("POST", kinds.SECRETS.path(self._namespace), secret)
         except ApiError as error:
-            if error.status != _CONFLICT:
+            if error.status != HTTPStatus.CONFLICT:
                 raise
             return await self._api.call("GET", kinds.SECRETS.path(self._namespace, self._name))
         (log.warning if held else log.info)(outcome, self.origin)

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.credentials.sources import NotYetError
 from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.kube.kinds import Kind
@@ -50,11 +51,8 @@ class Permissions:
                 self._wake()
                 _, *named = answers = list(self._answers.values())
                 is_settled = not self._outage.reason and (answers[0] or (named and all(named)))
-                try:
-                    async with asyncio.timeout(_RECHECK_SECONDS if is_settled else _RETRY_SECONDS):
-                        await self._asked.wait()
-                except TimeoutError:
-                    pass
+                pause = _RECHECK_SECONDS if is_settled else _RETRY_SECONDS
+                await wait_at_most(pause, self._asked.wait())
 
     async def _review(self) -> None:
         if await self._may("list", _EVERY_SECRET):

@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from contextlib import suppress
+from http import HTTPStatus
 from typing import NoReturn
 
 from meshpass._internal import pem
@@ -10,7 +10,7 @@ from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
-from meshpass._internal.tasks import first_of
+from meshpass._internal.tasks import first_of, wait_at_most
 from meshpass._internal.watched import Watched
 from meshpass_istiod.inject.validator import CHECK, CHECK_ANSWERED
 from meshpass_istiod.kube.api import ApiError, Json
@@ -26,7 +26,6 @@ VALIDATING = Kind("admissionregistration.k8s.io/v1", "validatingwebhookconfigura
 _SIDECARS = Kind("networking.istio.io/v1beta1", "sidecars")
 _MANAGER = "meshpass-istiod"
 _LONGEST_PAUSE = 5
-_CONFLICT = 409
 
 
 class Registration:
@@ -64,11 +63,9 @@ class Registration:
                 if is_settled:
                     self._outage.clear()
                     # Only a lasting peace ends the pauses, or two writers would fight at speed.
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(changed.wait(), _LONGEST_PAUSE)
-                        continue
-                    backoff.reset()
-                    await changed.wait()
+                    if not await wait_at_most(_LONGEST_PAUSE, changed.wait()):
+                        backoff.reset()
+                        await changed.wait()
                 else:
                     await asyncio.sleep(backoff.next_delay())
 
@@ -105,7 +102,7 @@ class Registration:
         try:
             await self._cluster.api.call("PUT", path, configuration, query)
         except ApiError as error:
-            if error.status != _CONFLICT:  # another replica was first
+            if error.status != HTTPStatus.CONFLICT:  # another replica was first
                 raise
 
     async def _verify_answering(self) -> None:

@@ -9,7 +9,7 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from meshpass._internal.clock import to_datetime
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.config.resources import Key
@@ -123,9 +124,7 @@ class Registration:
             while True:
                 self._wake.clear()
                 await self._tend_all()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(self._grace / 4, 1)):
-                        await self._wake.wait()
+                await wait_at_most(min(self._grace / 4, 1), self._wake.wait())
 
     async def _tend_all(self) -> None:
         entries = self._registry.entries

@@ -6,7 +6,6 @@ No one sign is enough: a Service outlasts its pods, and an istiod outside the cl
 import asyncio
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -15,6 +14,7 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.admin.board import Board
 from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP
 from meshpass_istiod.ca.keys import Keys
@@ -63,9 +63,7 @@ class Neighbours:
         while True:
             changed.clear()
             await self.look()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_SECONDS):
-                    await changed.wait()
+            await wait_at_most(_LOOK_SECONDS, changed.wait())
 
     async def look(self) -> tuple[str, ...]:
         for informer in self._watches:

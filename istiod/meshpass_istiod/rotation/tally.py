@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.watched import Watched
 from meshpass_istiod.rotation import census
 from meshpass_istiod.rotation.census import Reason
@@ -61,11 +62,8 @@ class Tally(Collector):
                     await self._sync(generation)
                     last_sync = started
                 rest = min((time.monotonic() - started) * _REST_FACTOR, _LONGEST_REST)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(
-                        max(rest, _BUSY_SECONDS if is_busy else _CALM_SECONDS)
-                    ):
-                        await self._keyring.changed_from(keyring)
+                least = _BUSY_SECONDS if is_busy else _CALM_SECONDS
+                await wait_at_most(max(rest, least), self._keyring.changed_from(keyring))
         finally:
             if self.ledger.has_news:
                 with suppress(MeshpassError, TimeoutError):
