@@ -101,8 +101,8 @@ class ClusterDocument:
 
         async def report_until_synced() -> NoReturn:
             while not watch.synced.is_set():
-                if watch.outage.reason:
-                    take(MeshpassError(watch.outage.reason))
+                if failure := watch.failure():
+                    take(failure)
                 await asyncio.sleep(_LOOK_SECONDS)
             await forever()
 

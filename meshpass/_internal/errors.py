@@ -8,3 +8,9 @@ class MeshpassError(Exception):
         super().__init__(f"{cause.rstrip('.')}. {remedy}" if remedy else cause)
         self.cause = cause
         self.remedy = remedy
+
+
+class AwayError(MeshpassError):
+    """A server does not answer. Each try says so in other words: closed, reset, refused, silent."""
+
+    is_shared = False  # many of the program's tasks use that server, and one speaks for them all

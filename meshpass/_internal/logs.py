@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import ClassVar
 from weakref import WeakSet
 
-from meshpass._internal.errors import MeshpassError
+from meshpass._internal.errors import AwayError, MeshpassError
 
 _LEVELS = {
     "debug": logging.DEBUG,
@@ -22,14 +22,10 @@ _LEVELS = {
 _LEVEL_NAMES = {number: name for name, number in _LEVELS.items()}
 _ROOT = "meshpass"
 
-# A server that is away fails each try in other words: closed, reset, refused, silent, starting.
-_AWAY = (
-    r": (UNAVAILABLE|DEADLINE_EXCEEDED|CANCELLED): | has not (connected|answered) in "
-    r"|the API server (at \S+: (?!.*CERTIFICATE_VERIFY)|answered (429|5[0-9][0-9]))"
-)
 # Ports, times, ids and countdowns. A line's number is short, and stays.
 _INCIDENTAL = r"[0-9T:-]{19}Z|\b(?=[a-f-]*[0-9])[0-9a-f-]{4,}\b|[0-9.]+ ?(seconds|m?s)\b"
 _REMEMBERED_CAUSES = 16
+_AWAY = "the server is away"  # the one cause of every AwayError
 
 
 def get_logger(scope: str) -> logging.Logger:
@@ -136,7 +132,7 @@ class _Formatter(logging.Formatter):
 class Outage:
     """Logs when a fault starts and ends, and each new cause, but not each retry.
 
-    `reason` always has the latest words. The API server's absence is logged once for a scope.
+    `reason` always has the latest words. A shared server's absence is logged once for a scope.
     """
 
     _every: ClassVar[WeakSet["Outage"]] = WeakSet()
@@ -156,8 +152,9 @@ class Outage:
 
     def report(self, reason: object) -> None:
         has_changed, self.reason = str(reason) != self.reason, str(reason)
-        cause = _AWAY if re.search(_AWAY, self.reason) else re.sub(_INCIDENTAL, "", self.reason)
-        if self._is_news(cause):
+        away = reason if isinstance(reason, AwayError) else None
+        cause = _AWAY if away else re.sub(_INCIDENTAL, "", self.reason)
+        if self._is_news(cause, is_shared=bool(away and away.is_shared)):
             self._logged_causes = [*self._logged_causes, cause][-_REMEMBERED_CAUSES:]
             self._log.warning("%s: %s", self._failed, reason)
         elif has_changed:
@@ -179,7 +176,6 @@ class Outage:
     def __exit__(self, *_: object) -> None:
         self.forget()
 
-    def _is_news(self, cause: str) -> bool:
-        is_shared = cause == _AWAY and "the API server" in str(self.reason)
+    def _is_news(self, cause: str, *, is_shared: bool) -> bool:
         sharers = self._every if is_shared else [self]
         return not any(item._log is self._log and cause in item._logged_causes for item in sharers)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import grpc
 
-from meshpass._internal.errors import MeshpassError
+from meshpass._internal.errors import AwayError, MeshpassError
 
 T = TypeVar("T")
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -28,6 +28,7 @@ CSR_NODE, CSR_IS_RENEWAL, ANSWERS_FOR_CONSUMERS = (
 FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024 * 1024)]
 
 _MAX_SOCKET_PATH = 107
+_AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
 
 def add_service(server: grpc.aio.Server, name: str, methods: Methods) -> None:
@@ -37,6 +38,10 @@ def add_service(server: grpc.aio.Server, name: str, methods: Methods) -> None:
 def header(context: Context, name: str) -> str:
     values = (value for key, value in context.invocation_metadata() or () if key == name)
     return str(next(values, ""))
+
+
+def failure(server: object, code: grpc.StatusCode, details: str) -> MeshpassError:
+    return (AwayError if code in _AWAY else MeshpassError)(f"{server}: {code.name}: {details}")
 
 
 def server_options(max_request_bytes: int) -> Options:

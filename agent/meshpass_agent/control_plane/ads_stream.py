@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import grpc
 
-from meshpass._internal.errors import MeshpassError
+from meshpass._internal.errors import AwayError, MeshpassError
 from meshpass._internal.xds.variants import ADS_SERVICE, Variant
 from meshpass_agent.control_plane.dialer import Connection, Dialer, Route
 
@@ -31,6 +31,10 @@ class StreamError(MeshpassError):
     def may_pass_elsewhere(self) -> bool:
         """At another address, or with the other credential."""
         return self.is_outage or self.code is grpc.StatusCode.UNAUTHENTICATED
+
+
+class _StreamAwayError(StreamError, AwayError):
+    pass
 
 
 class AdsStream:
@@ -86,11 +90,10 @@ class AdsStream:
             self._dialer.give_up_on(self.route, whole_address=True)
         elif not self._answered:
             self._dialer.give_up_on(self.route)
-        explanation = await self._dialer.explain(self.route, code, details)
+        fault = await self._dialer.explain(self.route, code, details)
+        kind = _StreamAwayError if isinstance(fault, AwayError) else StreamError
         too_large = code is grpc.StatusCode.RESOURCE_EXHAUSTED
-        raise StreamError(
-            code, explanation, "" if too_large else self._dialer.without_token(details)
-        )
+        raise kind(code, str(fault), "" if too_large else self._dialer.without_token(details))
 
 
 @asynccontextmanager
@@ -119,4 +122,4 @@ async def open_ads(
 
 def _silence(dialer: Dialer, route: Route, fault: str) -> StreamError:
     dialer.give_up_on(route, whole_address=True)
-    return StreamError(grpc.StatusCode.UNAVAILABLE, f"discovery at {route.address} {fault}")
+    return _StreamAwayError(grpc.StatusCode.UNAVAILABLE, f"discovery at {route.address} {fault}")

@@ -88,10 +88,17 @@ class Dialer:
     async def until_moved_from(self, address: Address) -> None:
         await self._route.wait_for(lambda route: route.address != address)
 
-    async def explain(self, route: Route, code: grpc.StatusCode, details: str) -> str:
-        """Why a call failed, with what the user can check."""
+    async def explain(self, route: Route, code: grpc.StatusCode, details: str) -> MeshpassError:
+        """Why a call failed."""
         details = self.without_token(details)[:1000]
         server = f"{self.target.role} at {route.address}"
+        diagnosis = await self._diagnosis(route, server, code, details)
+        return MeshpassError(diagnosis) if diagnosis else rpc.failure(server, code, details)
+
+    async def _diagnosis(
+        self, route: Route, server: str, code: grpc.StatusCode, details: str
+    ) -> str | None:
+        """Where there is something that the user can check."""
         if code in _REFUSALS:
             credentials = filter(None, [self._certificate_note(), self._token_note()])
             return f"{server} refused the agent: {details} ({'; '.join(credentials)})"
@@ -108,7 +115,7 @@ class Dialer:
             return f"{hop} is over {owner}'s ISTIO_GPRC_MAXRECVMSGSIZE of {limit}"
         if "Hostname Verification Check failed" in details:
             return f"the certificate of {server} is for another name: set ISTIOD_SAN to that name"
-        return f"{server}: {code.name}: {details}"
+        return None
 
     def _channel(self, route: Route, *, has_token: bool) -> grpc.aio.Channel:
         tls, options = self.target.tls, self._options

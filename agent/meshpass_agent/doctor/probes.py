@@ -83,7 +83,8 @@ class Prober:
         except MeshpassError as error:
             return Probe(target, route, Stage.UNSENT, fault=str(error))
         stage = self._stage(code, details, is_connected)
-        fault = "" if stage is Stage.ACCEPTED else await self._dialer.explain(route, code, details)
+        is_accepted = stage is Stage.ACCEPTED
+        fault = "" if is_accepted else str(await self._dialer.explain(route, code, details))
         return Probe(target, route, stage, code, fault, ahead)
 
     async def _call(self, connection: Connection) -> grpc.aio.Call:

@@ -13,6 +13,7 @@ import grpc
 from google.protobuf.message import DecodeError
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
+from meshpass._internal import rpc
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.tasks import first_of
@@ -61,7 +62,7 @@ async def _ask(target: str, address: Address, service: str, user_agent: str) -> 
             state = Int32Value.FromString(reply or b"").value
         except grpc.aio.AioRpcError as error:
             details = (error.details() or "").replace(target, str(address))
-            raise MeshpassError(f"{address}: {error.code().name}: {details}") from error
+            raise rpc.failure(address, error.code(), details) from error
         except DecodeError as error:
             raise MeshpassError(f"{address} gave a malformed health reply") from error
     return _STATES.get(state, str(state))

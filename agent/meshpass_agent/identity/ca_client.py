@@ -48,8 +48,7 @@ class CaClient:
         except grpc.aio.AioRpcError as error:
             if time.monotonic() - started < _SLOW_SECONDS:
                 self._dialer.give_up_on(route)
-            reason = await self._dialer.explain(route, error.code(), error.details() or "")
-            raise MeshpassError(reason) from None
+            raise await self._dialer.explain(route, error.code(), error.details() or "") from None
         finally:
             slow.cancel()
             metrics.CSR_LATENCY.add((time.monotonic() - started) * 1000, request_type="csr")

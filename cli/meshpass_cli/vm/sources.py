@@ -4,6 +4,7 @@ import math
 import os
 import time
 from datetime import datetime
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -29,7 +30,6 @@ Group = ConfigResource[WorkloadGroup]
 _GROUP = "WorkloadGroup"
 _GROUP_VERSIONS = ("v1", "v1beta1", "v1alpha3")
 _SHORTEST_CLUSTER_TOKEN = 600
-_FORBIDDEN, _NOT_FOUND = 403, 404
 
 
 class Mesh(NamedTuple):
@@ -187,8 +187,8 @@ class InCluster:
         try:
             return await self._api.call(method, path, body)
         except ApiError as error:
-            if error.status == _FORBIDDEN:
+            if error.status == HTTPStatus.FORBIDDEN:
                 raise MeshpassError(error.cause, f"Ask for permission to {permission}.") from None
-            if error.status != _NOT_FOUND:
+            if error.status != HTTPStatus.NOT_FOUND:
                 raise
         return None

@@ -60,12 +60,12 @@ class ApiQuestions:
                 answer = await question()
         except (ApiError, TimeoutError) as error:
             # Even a 401 or a 403 is about istiod's own credential. The cause is for the log alone.
-            self._report(str(error) or f"no answer within {DEADLINE_SECONDS} s")
+            self._report(error if str(error) else f"no answer within {DEADLINE_SECONDS} s")
             raise UndecidedError("the API server cannot be asked about this caller now") from None
         self._outage.clear()
         return answer
 
-    def _report(self, reason: str) -> None:
+    def _report(self, reason: object) -> None:
         self._outage.report(reason)
         if self._forgetting:
             self._forgetting.cancel()

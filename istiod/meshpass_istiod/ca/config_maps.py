@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NoReturn
@@ -10,9 +9,9 @@ from typing import NoReturn
 from meshpass._internal import pem
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import CRL_FILE
-from meshpass._internal.errors import MeshpassError
+from meshpass._internal.errors import AwayError, MeshpassError
 from meshpass._internal.logs import Outage, get_logger
-from meshpass._internal.tasks import first_of
+from meshpass._internal.tasks import first_of, wait_at_most
 from meshpass._internal.watched import Watched
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import ApiError, Json
@@ -37,7 +36,7 @@ class _Pace:
     backoff: Backoff = field(default_factory=lambda: Backoff(0.1, _LONGEST_PAUSE))
     next_at: float = 0
     writes: int = 0
-    problem: str | None = None
+    problem: str | ApiError | None = None
 
 
 class NamespaceCopies:
@@ -94,10 +93,7 @@ class NamespaceCopies:
                 ),
                 default=None,
             )
-            with suppress(TimeoutError):
-                # Not `wait_for`: in Python 3.11 it can swallow the cancellation that ends a Lease.
-                async with asyncio.timeout(next_at and next_at - time.monotonic()):
-                    await self._changed.wait()
+            await wait_at_most(next_at and next_at - time.monotonic(), self._changed.wait())
 
     def _namespaces(self) -> list[str]:
         """istiod's own comes first: its copy is what shows that a mesh exists."""
@@ -110,8 +106,9 @@ class NamespaceCopies:
 
     def _report(self, wrong: dict[str, _Pace]) -> None:
         if failing := sorted(name for name, pace in wrong.items() if pace.problem):
-            first = failing[0]
-            self._outage.report(f"the ConfigMap {first}/{self._name}: {wrong[first].problem}")
+            problem = wrong[failing[0]].problem
+            placed = f"the ConfigMap {failing[0]}/{self._name}: {problem}"
+            self._outage.report(problem if isinstance(problem, AwayError) else placed)
         elif not wrong and all(pace.writes < _REWRITES_OF_A_FIGHT for pace in self._paces.values()):
             self._outage.clear()
 
@@ -131,7 +128,7 @@ class NamespaceCopies:
             is_fight = pace.writes >= _REWRITES_OF_A_FIGHT
             pace.problem = "another writer keeps changing it" if is_fight else None
         except ApiError as error:
-            pace.problem = str(error)
+            pace.problem = error
         pace.next_at = time.monotonic() + pace.backoff.next_delay()
 
     def _repaired(self, config_map: Json) -> Json | None:

@@ -1,5 +1,6 @@
 """Reads a cluster. It sends nothing but GET."""
 
+from http import HTTPStatus
 from pathlib import Path
 
 import httpx2 as httpx
@@ -29,7 +30,6 @@ _BY_NAME = {
     "Secret": kinds.SECRETS,
 }
 _PAGE_SIZE, _PAGE_SECONDS = 500, 60
-_FORBIDDEN = 403
 
 
 class _MetadataApi(Api):
@@ -114,6 +114,6 @@ def _item(kind: str, group: str, content: Json) -> Item:
 
 
 def _gap(error: ApiError, action: str) -> str:
-    if error.status == _FORBIDDEN:
+    if error.status == HTTPStatus.FORBIDDEN:
         return f"the permission to {action} is missing"
     return f"cannot {action}: {error}"

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Set
-from contextlib import suppress
 from typing import NoReturn
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.followed_files import LOOK_SECONDS
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.credentials.contents import Fields, key_pair_in, roots_in
@@ -42,8 +42,8 @@ class _Credential:
         except (MeshpassError, PermissionError) as error:
             if isinstance(error, PermissionError):
                 self.resource = None
-            kept = "; its last good version stays in force" if self.resource else ""
-            self.outage.report(f"{error}{kept}")
+            kept = f"{error}; its last good version stays in force"
+            self.outage.report(kept if self.resource else error)
         self.is_settled = True
         return before != (True, self.resource)
 
@@ -90,9 +90,7 @@ class Credentials:
             while True:
                 self._wake.clear()
                 self._refresh(source)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(LOOK_SECONDS if self._held else None):
-                        await self._wake.wait()
+                await wait_at_most(LOOK_SECONDS if self._held else None, self._wake.wait())
 
     def _source(self, tasks: asyncio.TaskGroup) -> Source:
         if self._cluster:

@@ -5,7 +5,7 @@ from base64 import b64decode
 from collections.abc import Callable, Coroutine, Set
 from typing import Any, NoReturn
 
-from meshpass._internal.errors import MeshpassError
+from meshpass._internal.errors import AwayError, MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields
 from meshpass_istiod.credentials.permissions import Permissions
@@ -37,9 +37,11 @@ class Secrets:
             raise PermissionError(f"{self.origin(reader, name)} is the mesh's CA")
         informer = self._informer_of(namespace)
         if not informer.synced.is_set():
-            if informer.outage.reason:
+            if isinstance(failure := informer.failure(), AwayError):
+                raise failure
+            if failure:
                 raise MeshpassError(
-                    f"istiod cannot list the Secrets of {namespace}: {informer.outage.reason}",
+                    f"istiod cannot list the Secrets of {namespace}: {failure}",
                     "Add that namespace to the chart's credentialNamespaces.",
                 )
             raise NotYetError

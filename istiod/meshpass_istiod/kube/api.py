@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +17,7 @@ from lightkube.core.exceptions import ConfigError
 
 from meshpass import __version__
 from meshpass._internal.addresses import is_loopback
-from meshpass._internal.errors import MeshpassError
+from meshpass._internal.errors import AwayError, MeshpassError
 from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.kube.json_text import decode
@@ -26,7 +28,6 @@ DEADLINE_SECONDS = 10
 # The server sends a bookmark each minute, so a watch that is silent for longer is dead.
 _WATCH_TIMEOUT = httpx.Timeout(DEADLINE_SECONDS, read=90)
 _MERGE_PATCH = "application/merge-patch+json"
-_CONFLICT = 409
 _UPDATE_TRIES = 5
 
 
@@ -35,6 +36,10 @@ class ApiError(MeshpassError):
         """`status` is HTTP's, or 0 if there was no answer."""
         super().__init__(message)
         self.status = status
+
+
+class ApiAwayError(ApiError, AwayError):
+    is_shared = True
 
 
 class Api:
@@ -95,7 +100,7 @@ class Api:
         try:
             return await self.call("GET", path)
         except ApiError as error:
-            if error.status != 404:
+            if error.status != HTTPStatus.NOT_FOUND:
                 raise
         return None
 
@@ -115,7 +120,7 @@ class Api:
                 return await self.call(*(("PUT", path) if found else ("POST", collection)), wanted)
             except ApiError as error:
                 tries_left -= 1
-                if error.status != _CONFLICT or not tries_left:
+                if error.status != HTTPStatus.CONFLICT or not tries_left:
                     raise
 
     @asynccontextmanager
@@ -136,7 +141,8 @@ class Api:
             yield
         except (httpx.HTTPError, OSError, ConfigError, msgspec.DecodeError) as error:
             cause = str(error) or type(error).__name__
-            raise ApiError(0, f"the API server at {self._client.base_url}: {cause}") from None
+            kind = ApiError if _is_distrust(error) else ApiAwayError
+            raise kind(0, f"the API server at {self._client.base_url}: {cause}") from None
 
 
 def is_in_pod() -> bool:
@@ -159,4 +165,13 @@ async def _raise_for_status(reply: httpx.Response) -> None:
             message = msgspec.json.decode(content, type=Json)["message"]
         except (ValueError, RecursionError, KeyError):
             message = reply.reason_phrase
-        raise ApiError(reply.status_code, f"the API server answered {reply.status_code}: {message}")
+        is_away = reply.is_server_error or reply.status_code == HTTPStatus.TOO_MANY_REQUESTS
+        kind = ApiAwayError if is_away else ApiError
+        raise kind(reply.status_code, f"the API server answered {reply.status_code}: {message}")
+
+
+def _is_distrust(error: BaseException | None) -> bool:
+    """httpx wraps the error of `ssl` in several of its own."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

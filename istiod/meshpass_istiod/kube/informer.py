@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import Generic, NoReturn, TypeVar
 
 from meshpass._internal.backoff import Backoff
@@ -17,7 +18,6 @@ Name = tuple[str, str]  # the namespace, which is empty for a kind that has none
 _PAGE_SIZE = 1000
 _LIST_SECONDS = 60
 _LONGEST_RETRY = 3
-_GONE, _NOT_FOUND = 410, 404
 
 
 class Informer(Generic[T]):
@@ -41,6 +41,7 @@ class Informer(Generic[T]):
         self._path = kind.path(namespace)
         self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._version: str | None = None
+        self._failure = ApiError, 0
         self._listeners: list[Callable[[Name], None]] = []
         self._sync_listeners: list[Callable[[], None]] = []
 
@@ -57,6 +58,11 @@ class Informer(Generic[T]):
             return None
         waiting = f"{self.kind.plural} have not been listed yet"
         return ": ".join(filter(None, [waiting, self.outage.reason]))
+
+    def failure(self) -> ApiError | None:
+        """Why it cannot watch just now. It is a new one each time, so it may be raised."""
+        kind, status = self._failure
+        return kind(status, self.outage.reason) if self.outage.reason else None
 
     def forget_all(self) -> None:
         for name in list(self.items):
@@ -75,9 +81,10 @@ class Informer(Generic[T]):
                 await asyncio.sleep(backoff.next_delay())
 
     def _take_in(self, error: ApiError) -> None:
-        if error.status in (_GONE, _NOT_FOUND):
+        if error.status in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND):
             self._version = None
-        if error.status != _GONE:
+        if error.status != HTTPStatus.GONE:
+            self._failure = type(error), error.status
             self.outage.report(error)
 
     async def _list(self) -> None:
@@ -109,7 +116,7 @@ class Informer(Generic[T]):
                 kind, item = event["type"], event["object"]
                 if kind == "ERROR":
                     # Whatever it was, as with a restored etcd, the version cannot be resumed from.
-                    raise ApiError(_GONE, item.get("message", ""))
+                    raise ApiError(HTTPStatus.GONE, item.get("message", ""))
                 if kind != "BOOKMARK":
                     self._set(_name_of(item), None if kind == "DELETED" else self._trim(item))
                 self._version = item["metadata"]["resourceVersion"]

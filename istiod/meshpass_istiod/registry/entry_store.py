@@ -1,5 +1,7 @@
 """Writes WorkloadEntries: to the cluster or, with none and for a file's entries, to memory."""
 
+from http import HTTPStatus
+
 import msgspec
 
 from meshpass._internal.clock import format_time
@@ -13,8 +15,6 @@ from meshpass_istiod.model.instances import ENTRY
 from meshpass_istiod.registry.enrolment import GROUP
 from meshpass_istiod.registry.registry import Entry, Registry
 from meshpass_istiod.registry.submissions import submission_from_cluster
-
-_CONFLICT = 409
 
 
 class EntryStore:
@@ -35,7 +35,7 @@ class EntryStore:
         try:
             return await self._replace_in_cluster(self._api, key, seen, new, fault)
         except ApiError as error:
-            if error.status != _CONFLICT:
+            if error.status != HTTPStatus.CONFLICT:
                 raise
             return False
 

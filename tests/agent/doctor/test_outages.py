@@ -3,9 +3,13 @@
 import json
 import logging
 
+import grpc
 import pytest
 
+from meshpass._internal import rpc
+from meshpass._internal.errors import AwayError
 from meshpass._internal.logs import Outage
+from meshpass_istiod.kube.api import ApiAwayError, ApiError
 from tests.library.test_logs import lines
 from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.programs import ALWAYS_RENEWING
@@ -56,10 +60,10 @@ def test_only_a_new_cause_is_logged_and_the_latest_words_are_kept(caplog):
     caplog.set_level(logging.INFO, "causes")
     outage = Outage(logging.getLogger("causes"), "down", "up")
     reasons = [
-        "the CA at a:1: UNAVAILABLE: Socket closed",
-        "the CA at a:1 has not connected in 10 s",
+        rpc.failure("the CA at a:1", grpc.StatusCode.UNAVAILABLE, "Socket closed"),
+        AwayError("the CA at a:1 has not connected in 10 s"),
         "it is not valid for another 90 seconds (request 3f9a01)",
-        "the CA at b:1: DEADLINE_EXCEEDED: Deadline Exceeded",
+        rpc.failure("the CA at b:1", grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded"),
         "it is not valid for another 88 seconds (request 77b2c4)",
     ]
 
@@ -80,11 +84,11 @@ def test_those_who_share_the_api_server_log_its_absence_once(caplog):
     caplog.set_level(logging.INFO, "shared")
     pods, nodes = (Outage(logging.getLogger("shared"), name, f"{name} up") for name in "pn")
 
-    pods.report("the API server at https://a: ReadError")
-    nodes.report("the API server answered 503: starting")
+    pods.report(ApiAwayError(0, "the API server at https://a: ReadError"))
+    nodes.report(ApiAwayError(503, "the API server answered 503: starting"))
     nodes.clear()
     pods.clear()
-    nodes.report("the API server answered 403: forbidden")
+    nodes.report(ApiError(403, "the API server answered 403: forbidden"))
 
     assert [text[:4] for text in caplog.messages] == ["p: t", "p up", "n: t"]
     assert "403" in caplog.messages[-1]

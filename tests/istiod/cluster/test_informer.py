@@ -6,13 +6,14 @@ from contextlib import asynccontextmanager
 import httpx2 as httpx
 import pytest
 
+from meshpass._internal.errors import AwayError
 from meshpass._internal.logs import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn import api_questions
 from meshpass_istiod.authn.caller import UndecidedError
 from meshpass_istiod.kube import informer as informers
 from meshpass_istiod.kube import kinds
-from meshpass_istiod.kube.api import Api
+from meshpass_istiod.kube.api import Api, ApiError
 from tests.support.cluster import Cluster, core
 from tests.support.ports import free_port
 from tests.support.waiting import until
@@ -80,6 +81,21 @@ def test_the_last_copy_serves_while_the_api_restarts_and_then_it_resumes(cluster
         assert follower.heard == ["a", "b"]
 
     follow(cluster, "restart", scenario)
+
+
+async def test_a_server_that_is_away_is_told_from_one_that_is_not_trusted(cluster):
+    async def failure_at(port):
+        api = Api(httpx.AsyncClient(base_url=f"https://127.0.0.1:{port}", trust_env=False))
+        with pytest.raises(ApiError) as caught:
+            await api.call("GET", "/readyz")
+        await api.close()
+        return caught.value
+
+    untrusted = await failure_at(cluster.port)
+
+    assert isinstance(await failure_at(free_port()), AwayError)
+    assert "CERTIFICATE_VERIFY_FAILED" in str(untrusted)
+    assert not isinstance(untrusted, AwayError)
 
 
 async def test_a_watch_that_is_cancelled_in_an_outage_leaves_no_error_standing():
