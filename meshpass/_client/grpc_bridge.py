@@ -10,7 +10,6 @@ from pathlib import Path
 import grpc
 
 from meshpass._client.background import Background
-from meshpass._client.socket_paths import fits, too_long
 from meshpass._client.tls_context import FollowingContext
 from meshpass._client.tunnel import Tunnel
 from meshpass._internal import rpc
@@ -76,6 +75,5 @@ class GrpcBridge:
             raise MeshpassError(
                 f"cannot make a folder for sockets: {error.strerror}", "Check TMPDIR."
             ) from error
-        if not fits(longest := Path(self._folder.name, _LONGEST_NAME)):
-            raise too_long(longest, "Shorten TMPDIR.")
+        rpc.verify_fits_socket(Path(self._folder.name, _LONGEST_NAME), "Shorten TMPDIR.")
         return Path(self._folder.name, str(next(self._numbers)))

@@ -12,7 +12,6 @@ from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 from google.protobuf.message import DecodeError
 
-from meshpass._client.socket_paths import fits, too_long
 from meshpass._internal import pem, rpc
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Credential, KeyPair
@@ -34,9 +33,8 @@ _OPTIONS = [
 class SocketSource:
     def __init__(self, path: Path, publish: Callable[[Credential], None]) -> None:
         # Absolute, so that it outlasts a change of directory, unless that makes it too long.
-        self._path = path.absolute() if fits(path.absolute()) else path
-        if not fits(self._path):
-            raise too_long(path, "Give it relative to a nearer directory.")
+        self._path = path.absolute() if rpc.fits_socket(path.absolute()) else path
+        rpc.verify_fits_socket(self._path, "Give it relative to a nearer directory.")
         self._publish = publish
         self._closed = threading.Event()
         self._has_published = False

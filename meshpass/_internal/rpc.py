@@ -72,12 +72,20 @@ def socket_target(path: Path) -> str:
     return f"unix:{quote(str(path))}"
 
 
-def add_socket(server: grpc.Server | grpc.aio.Server, path: Path, setting: str) -> None:
-    if len(bytes(path)) > _MAX_SOCKET_PATH:
+def fits_socket(path: Path) -> bool:
+    return len(bytes(path)) <= _MAX_SOCKET_PATH
+
+
+def verify_fits_socket(path: Path, remedy: str) -> None:
+    if not fits_socket(path):
         raise MeshpassError(
             f"the socket path {path} is longer than the system's limit of {_MAX_SOCKET_PATH} bytes",
-            f"Shorten {setting}.",
+            remedy,
         )
+
+
+def add_socket(server: grpc.Server | grpc.aio.Server, path: Path, setting: str) -> None:
+    verify_fits_socket(path, f"Shorten {setting}.")
     try:
         server.add_insecure_port(socket_target(path))
     except RuntimeError as error:

@@ -136,7 +136,7 @@ def test_a_closed_identity_makes_no_connection(joined):
         context.wrap_socket(plain)
 
 
-@pytest.mark.parametrize("name", ["with space", "é", "a?b#c"])
+@pytest.mark.parametrize("name", ["with space", "é", "a?b#c", "a%41"])
 def test_any_name_will_do_for_the_temporary_folder(name, world, joined, monkeypatch):
     (world.folder / name).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(world.folder / name))
@@ -155,11 +155,3 @@ def test_only_grpc_needs_the_temporary_folder(name, message, world, joined, monk
         assert kinds.socket_call(web, port, WEB) == WEB
     with pytest.raises(MeshpassError, match=f"{message} TMPDIR"):
         web.channel("localhost:1", expect=API)
-
-
-def test_a_caller_is_known_whatever_the_temporary_folder_is_called(world, joined, monkeypatch):
-    (folder := world.folder / "a b%41").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-
-    with kinds.grpc_server(joined("api"), WEB) as port:
-        assert kinds.grpc_call(joined("web"), port, API) == WEB
