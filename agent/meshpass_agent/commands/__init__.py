@@ -1,1 +1,1 @@
-"""The subcommands. Each module has `run(arguments)`, and is imported only if it is chosen."""
+"""The subcommands. Each has a module with `run(arguments)`, imported only if it is chosen."""

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.program import CommandLine
+from meshpass_agent.commands.shared import parse_flags, proxy_config
 from meshpass_agent.http.blocking import call
-from meshpass_agent.status.callers import parse_flags, proxy_config
 
 _USUAL_PORTS = (15000, 15004, 15020, 15021)
 _DEADLINE_SECONDS = 60

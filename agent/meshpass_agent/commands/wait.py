@@ -11,8 +11,8 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.program import CommandLine
+from meshpass_agent.commands.shared import parse_flags, proxy_config
 from meshpass_agent.http.blocking import call
-from meshpass_agent.status.callers import parse_flags, proxy_config
 
 log = get_logger("wait")
 
