@@ -69,10 +69,11 @@ def _addresses(config: Configuration) -> tuple[str, ...]:
 
 def _declared_metadata(config: Configuration) -> dict[str, Any]:
     metadata: dict[str, Any] = {"ISTIO_VERSION": ISTIO_VERSION}
-    for name, value in {**config.proxy_config.metadata, **config.environment}.items():
+    variables = {**config.proxy_config.metadata, **config.environment}
+    for name, value in variables.items():
         if name.startswith("ISTIO_META_") and value:
             metadata[name.removeprefix("ISTIO_META_")] = value
-    for name, value in {**config.proxy_config.metadata, **config.environment}.items():
+    for name, value in variables.items():
         if name.startswith("ISTIO_METAJSON_"):
             try:
                 fields = parsers.json_object(value)

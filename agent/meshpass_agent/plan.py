@@ -1,5 +1,6 @@
 """What this agent will do, decided and checked before anything starts."""
 
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from meshpass._internal.errors import MeshpassError
@@ -34,6 +35,12 @@ class Plan(NamedTuple):
             ca_target(config) if needs_ca else None,
             discovery_target(config),
         )
+
+    @property
+    def root_files(self) -> list[Path]:
+        """Those that verify the CA and discovery."""
+        secured = (target.tls for target in (self.ca, self.discovery) if target and target.tls)
+        return list(dict.fromkeys(tls.roots for tls in secured))
 
 
 def _has_external_sds(config: Configuration) -> bool:

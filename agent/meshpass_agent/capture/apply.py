@@ -9,7 +9,7 @@ from meshpass_agent.capture.back_ends import BackEnd, find_back_ends
 from meshpass_agent.capture.options import Options
 from meshpass_agent.capture.rules import Rule
 
-_log = get_logger("capture")
+log = get_logger("capture")
 
 
 def apply_rules(wanted: Mapping[int, Sequence[Rule]], options: Options) -> None:
@@ -31,7 +31,7 @@ def apply_rules(wanted: Mapping[int, Sequence[Rule]], options: Options) -> None:
         host.set_ipv6_passthrough(present=6 in wanted)
     for back_end in targets:
         for rule in back_end.found.bypasses():
-            _log.warning(
+            log.warning(
                 "%s has another program's rule, which bypasses the proxy: %s", back_end.name, rule
             )
 
@@ -58,11 +58,11 @@ def _write(targets: Mapping[BackEnd, Sequence[Rule]], *, rewrite: bool) -> None:
         raise
     for back_end in touched:
         if count := len(targets[back_end]):
-            _log.info("%s now has our %d rules", back_end.name, count)
+            log.info("%s now has our %d rules", back_end.name, count)
         else:
-            _log.info("removed our rules from %s", back_end.name)
+            log.info("removed our rules from %s", back_end.name)
     if not touched:
-        _log.info("nothing to change")
+        log.info("nothing to change")
 
 
 def _put_back(back_end: BackEnd) -> None:
@@ -70,4 +70,4 @@ def _put_back(back_end: BackEnd) -> None:
         if script := back_end.read().script(back_end.found.ours()):
             back_end.write(script)
     except MeshpassError as error:
-        _log.error("cannot put the earlier rules back: %s", error)
+        log.error("cannot put the earlier rules back: %s", error)

@@ -9,7 +9,7 @@ from meshpass._internal.logs import get_logger
 from meshpass_agent.capture.tables import Tables
 
 _LOCK_SECONDS = 30
-_log = get_logger("capture")
+log = get_logger("capture")
 
 
 class NoPrivilegeError(MeshpassError):
@@ -30,7 +30,7 @@ class BackEnd:
         return Tables(_run(f"{self.name}-save"), self._interfaces)
 
     def write(self, script: str) -> None:
-        _log.debug("input for %s-restore: %s", self.name, script)
+        log.debug("input for %s-restore: %s", self.name, script)
         _run(f"{self.name}-restore", "--noflush", f"--wait={_LOCK_SECONDS}", script=script)
 
 

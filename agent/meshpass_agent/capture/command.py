@@ -14,7 +14,7 @@ from meshpass_agent.capture.tables import Tables
 from meshpass_agent.capture.validation import verify_captured
 
 _VALIDATION_FAILED = 126  # Istio's CNI repairs the pods that exit so
-_log = get_logger("capture")
+log = get_logger("capture")
 
 
 def run_capture(name: str, description: str, arguments: list[str]) -> int:
@@ -25,7 +25,7 @@ def run_capture(name: str, description: str, arguments: list[str]) -> int:
     as_json = str(options.log_as_json).lower()
     configure_logging(argparse.Namespace(log_output_level=options.log_levels, log_as_json=as_json))
     if options.other_log_flag:
-        _log.warning("of the log flags, only --log_output_level and --log_as_json have an effect")
+        log.warning("of the log flags, only --log_output_level and --log_as_json have an effect")
     if options.cleanup_only:
         _remove(options)
         return 0
@@ -33,13 +33,13 @@ def run_capture(name: str, description: str, arguments: list[str]) -> int:
     if not options.skip_rule_apply:
         _install(options, sorted({4, *versions}))  # every pod has IPv4 on its loopback
     elif not options.run_validation:
-        _log.warning("--skip-rule-apply without --run-validation does nothing")
+        log.warning("--skip-rule-apply without --run-validation does nothing")
     return _validate(options, versions) if options.run_validation else 0
 
 
 def _remove(options: Options) -> None:
     if options.dry_run or options.skip_rule_apply:
-        _log.info("not removing the ISTIO_ chains, as this run is to change nothing")
+        log.info("not removing the ISTIO_ chains, as this run is to change nothing")
     else:
         apply_rules({}, options)
 
@@ -54,9 +54,9 @@ def _install(options: Options, versions: list[int]) -> None:
     else:
         apply_rules(wanted, options)
     if options.inbound_ports == ():
-        _log.warning("no inbound traffic is captured: -b (ISTIO_INBOUND_PORTS) is empty")
+        log.warning("no inbound traffic is captured: -b (ISTIO_INBOUND_PORTS) is empty")
     if options.outbound_ranges == () and not options.outbound_ports:
-        _log.warning("no outbound traffic is captured: -i (ISTIO_SERVICE_CIDR) is empty")
+        log.warning("no outbound traffic is captured: -i (ISTIO_SERVICE_CIDR) is empty")
 
 
 def _validate(options: Options, versions: list[int]) -> int:
@@ -64,7 +64,7 @@ def _validate(options: Options, versions: list[int]) -> int:
         for version in versions:
             verify_captured(version, options)
     except MeshpassError as error:
-        _log.critical("validation failed: %s", error)
+        log.critical("validation failed: %s", error)
         return _VALIDATION_FAILED
-    _log.info("validation passed")
+    log.info("validation passed")
     return 0

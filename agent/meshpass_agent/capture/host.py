@@ -16,7 +16,7 @@ from meshpass_agent.interfaces import PASSTHROUGH, routable_addresses
 
 _RESOLV_CONF = Path("/etc/resolv.conf")
 _SIOCSIFADDR, _SIOCDIFADDR = 0x8916, 0x8936
-_log = get_logger("capture")
+log = get_logger("capture")
 
 
 def captured_versions(dual_stack: bool | None) -> list[int]:
@@ -35,7 +35,7 @@ def captured_versions(dual_stack: bool | None) -> list[int]:
             "Set ISTIO_DUAL_STACK (or --dual-stack) to true to capture it, "
             "or to false to accept that.",
         )
-    _log.warning("dual stack is off: IPv6 traffic to and from %s bypasses the proxy", routable[6])
+    log.warning("dual stack is off: IPv6 traffic to and from %s bypasses the proxy", routable[6])
     return [4]
 
 
@@ -53,7 +53,7 @@ def name_servers(versions: list[int]) -> list[Range]:
             if server.version in versions:
                 servers.append(server)
                 continue
-        _log.warning("queries for the name server %s are not captured", word)
+        log.warning("queries for the name server %s are not captured", word)
     if not servers:
         raise MeshpassError(f"{_RESOLV_CONF} has no name server that can be captured", remedy)
     return servers

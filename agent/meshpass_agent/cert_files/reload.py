@@ -22,15 +22,19 @@ from meshpass_agent.settings.identity import ConsumerSettings
 log = get_logger("reload")
 
 
+def verify_reload_command(settings: ConsumerSettings) -> None:
+    if settings.reload_command and not shutil.which(program := settings.reload_command[0]):
+        raise MeshpassError(
+            f"MESHPASS_RELOAD_COMMAND names {program}, which is not a program that can be run",
+            "Give its full path.",
+        )
+
+
 class Reloader:
     """Runs apart from the writer, so that a slow hook delays no rotation. Missed changes merge."""
 
     def __init__(self, settings: ConsumerSettings, written: Watched[Served]) -> None:
-        if settings.reload_command and not shutil.which(program := settings.reload_command[0]):
-            raise MeshpassError(
-                f"MESHPASS_RELOAD_COMMAND names {program}, which is not a program that can be run",
-                "Give its full path.",
-            )
+        verify_reload_command(settings)
         self._settings = settings
         self._written = written
         self._signalling = Outage(log, "cannot signal the application", "signalled the application")

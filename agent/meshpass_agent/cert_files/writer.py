@@ -75,8 +75,7 @@ def _mode(config: Configuration) -> int:
         return config.consumers.output_mode
     if config.consumers.output_group is not None:
         return 0o640
-    # In a pod the application is another user, and the volume is the boundary.
-    return 0o644 if config.environment.get("KUBERNETES_SERVICE_HOST") else 0o600
+    return 0o644 if config.is_in_pod else 0o600
 
 
 def _prepare(path: Path) -> None:

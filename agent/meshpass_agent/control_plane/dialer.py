@@ -21,7 +21,7 @@ from meshpass_agent.identity.root_files import read_configured_roots
 from meshpass_agent.identity.trust import Trust
 from meshpass_agent.settings.connection import ConnectionSettings
 
-_REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 _TOO_LARGE = re.compile(r"message larger than max \(([0-9]+) vs\. ([0-9]+)\)")
 
 
@@ -99,7 +99,7 @@ class Dialer:
         self, route: Route, server: str, code: grpc.StatusCode, details: str
     ) -> str | None:
         """Where there is something that the user can check."""
-        if code in _REFUSALS:
+        if code in REFUSALS:
             credentials = filter(None, [self._certificate_note(), self._token_note()])
             return f"{server} refused the agent: {details} ({'; '.join(credentials)})"
         if self.target.tls and "CERTIFICATE_VERIFY_FAILED" in details:

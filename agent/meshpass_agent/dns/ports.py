@@ -4,13 +4,12 @@ import errno
 import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from ipaddress import IPv4Address, IPv6Address, ip_address
-
-import ifaddr
+from ipaddress import IPv6Address, ip_address
 
 from meshpass._internal.addresses import Address, listen
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.dns import udp
+from meshpass_agent.interfaces import IpAddress, local_addresses
 
 _SETTING = "DNS_PROXY_ADDR"
 
@@ -20,7 +19,7 @@ def listening_addresses(address: Address, nameservers: Iterable[Address]) -> lis
     if address.host != "localhost":
         return [address]
     uses_ipv6 = any(":" in server.host for server in nameservers)
-    hosts = ["127.0.0.1", *(["::1"] if uses_ipv6 and _ip("::1") in _local_ips() else [])]
+    hosts = ["127.0.0.1", *(["::1"] if uses_ipv6 and _ip("::1") in local_addresses() else [])]
     return [Address(host, address.port) for host in hosts]
 
 
@@ -50,18 +49,10 @@ def leads_to(server: Address, listener: socket.socket) -> bool:
     if target.is_unspecified:  # Linux takes it for loopback
         target = _ip("127.0.0.1" if target.version == 4 else "::1")
     if own.is_unspecified and target.version <= own.version:  # `::` takes IPv4 too
-        return target.is_loopback or target in _local_ips()
+        return target.is_loopback or target in local_addresses()
     return target == own
 
 
-def _ip(text: str) -> IPv4Address | IPv6Address:
+def _ip(text: str) -> IpAddress:
     address = ip_address(text.partition("%")[0])
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
-
-
-def _local_ips() -> set[IPv4Address | IPv6Address]:
-    return {
-        _ip(entry.ip if isinstance(entry.ip, str) else entry.ip[0])
-        for adapter in ifaddr.get_adapters()
-        for entry in adapter.ips
-    }

@@ -22,13 +22,10 @@ def _loose_files(sidecar: Sidecar) -> Iterator[Finding]:
     plan, config, pairs = sidecar.plan, sidecar.config, key_files(sidecar)
     keys = [path for files in pairs for path in (files.key, files.key.with_name(COMBINED_FILE))]
     secrets = [paths.TOKEN, *keys]
-    roots = [target.tls.roots for target in (plan.ca, plan.discovery) if target and target.tls]
-    trusted = [*roots, *(path for files in pairs for path in (files.chain, files.roots))]
-    # In a pod the application is another user, and the volume is the boundary.
-    is_in_pod = bool(config.environment.get("KUBERNETES_SERVICE_HOST"))
+    trusted = [*plan.root_files, *(path for files in pairs for path in (files.chain, files.roots))]
     for path in dict.fromkeys([*secrets, *trusted, config.flags.meshConfig or paths.MESH_CONFIG]):
         mode = _mode_of(path)
-        if path in secrets and mode & stat.S_IROTH and not is_in_pod:
+        if path in secrets and mode & stat.S_IROTH and not config.is_in_pod:
             is_output = config.is_output(path.parent)
             fix = "Narrow MESHPASS_OUTPUT_CERTS_MODE." if is_output else _chmod("o-rw", path)
             yield PERMISSIONS.warn(f"every user may read {path}, whose mode is {mode:04o}", fix)
@@ -39,7 +36,7 @@ def _loose_files(sidecar: Sidecar) -> Iterator[Finding]:
         fault = f"other users may enter {store}, whose mode is {mode:04o}"
         yield PERMISSIONS.warn(fault, _chmod("700", store))
     socket = config.workload_socket
-    if not (is_in_pod or plan.external_sds) and _is_open_to_all(socket):
+    if not (config.is_in_pod or plan.external_sds) and _is_open_to_all(socket):
         yield PERMISSIONS.warn(
             f"every user may take the workload's key from {socket}",
             "Set MESHPASS_SOCKET_MODE=0660, and MESHPASS_SOCKET_GROUP to the application's group.",

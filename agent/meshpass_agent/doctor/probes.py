@@ -21,14 +21,13 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.variants import ADS_SERVICE, SOTW
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
-from meshpass_agent.control_plane.dialer import Connection, Dialer, Route
+from meshpass_agent.control_plane.dialer import REFUSALS, Connection, Dialer, Route
 from meshpass_agent.control_plane.targets import Target
 from meshpass_agent.settings.identity import IdentitySettings
 
 _UNVERIFIED = re.compile(r"CERTIFICATE_VERIFY_FAILED|Hostname Verification Check failed")
 # The agent's own calls try again too, as a balancer may offer a dead replica.
 _CONNECTIONS = 3
-_REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 
 class Stage(IntEnum):
@@ -107,7 +106,7 @@ class Prober:
         is_about_csr = code is grpc.StatusCode.INVALID_ARGUMENT and self._csr_settings is not None
         if code is grpc.StatusCode.OK or (is_about_csr and "CERT_TTL" not in details):
             return Stage.ACCEPTED
-        if code in _REFUSALS or is_about_csr:
+        if code in REFUSALS or is_about_csr:
             return Stage.REFUSED
         if is_connected or code is not grpc.StatusCode.UNAVAILABLE:
             return Stage.UNSERVED

@@ -9,7 +9,6 @@ _PROGRAMS = ("meshpass-agent", "pilot-agent", "meshpass_agent")
 
 
 class AgentProcess(NamedTuple):
-    pid: int
     arguments: list[str]  # those after `proxy`
     environment: dict[str, str]
 
@@ -23,7 +22,8 @@ def agent_running_here() -> AgentProcess | None:
             arguments = proxy_arguments(_words_in(folder / "cmdline"))
             if arguments is not None and (folder / "cwd").samefile("."):
                 pairs = (word.partition("=") for word in _words_in(folder / "environ"))
-                return AgentProcess(int(folder.name), arguments, {key: v for key, _, v in pairs})
+                environment = {name: value for name, _, value in pairs}
+                return AgentProcess(arguments, environment)
     return None
 
 

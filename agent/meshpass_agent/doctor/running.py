@@ -92,7 +92,7 @@ def _ports_in_use(sidecar: Sidecar) -> Iterator[Finding]:
     """By calling, as to listen even for a moment could stop an agent that is starting."""
     config, status = sidecar.config, sidecar.status_address
     addresses = {"statusPort in PROXY_CONFIG": status}
-    if not (config.proxy.disable_envoy or config.proxy_config.custom_config_file):
+    if config.runs_generated_bootstrap:
         addresses |= {
             "proxyAdminPort in PROXY_CONFIG": admin_address(sidecar.plan),
             "ENVOY_STATUS_PORT": Address(status.host, config.proxy.health_port),
@@ -108,15 +108,15 @@ def _ports_in_use(sidecar: Sidecar) -> Iterator[Finding]:
                 )
 
 
-def own_sockets(sidecar: Sidecar) -> list[Path]:
+def _own_sockets(sidecar: Sidecar) -> list[Path]:
     config = sidecar.config
     sds = paths.FILES_SOCKET if sidecar.plan.external_sds else config.workload_socket
-    has_envoys = not (config.proxy.disable_envoy or config.proxy_config.custom_config_file)
-    return [sds, config.xds_socket, *([config.envoys_xds_socket] if has_envoys else [])]
+    envoys = [config.envoys_xds_socket] if config.runs_generated_bootstrap else []
+    return [sds, config.xds_socket, *envoys]
 
 
 def check_sockets(sidecar: Sidecar) -> Iterator[Finding]:
-    sockets, workload = own_sockets(sidecar), sidecar.config.workload_socket
+    sockets, workload = _own_sockets(sidecar), sidecar.config.workload_socket
     faults = [fault for path in sockets if (fault := _socket_fault(path, sidecar.is_up))]
     if sidecar.plan.external_sds and not is_live(workload):
         fix = "Start that server, or unset MESHPASS_EXTERNAL_SDS."

@@ -9,14 +9,12 @@ from typing import Self
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content
-from meshpass._internal.watched import Watched
 from meshpass_agent import paths
-from meshpass_agent.cert_files.reload import Reloader
+from meshpass_agent.cert_files.reload import verify_reload_command
 from meshpass_agent.doctor.effective import is_agents_variable
 from meshpass_agent.doctor.findings import SETTINGS, Finding, logged_warnings
 from meshpass_agent.doctor.invocation import Invocation
 from meshpass_agent.envoy.command import command_line
-from meshpass_agent.identity.workload import Served
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.settings.unsupported import check_unsupported
@@ -98,7 +96,7 @@ def _start_up_errors(plan: Plan) -> Iterator[MeshpassError]:
         if fault := why_unwritable(folder):
             yield MeshpassError(fault, f"Check {setting}, and who owns the folder.")
     try:
-        Reloader(config.consumers, Watched(Served()))
+        verify_reload_command(config.consumers)
         if not config.proxy.disable_envoy:
             command_line(plan, Path())
             if custom := config.proxy_config.custom_config_file:

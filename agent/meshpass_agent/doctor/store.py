@@ -74,8 +74,7 @@ class _ReadOnlyArchive(Archive):
 
 def learned_trust(plan: Plan) -> Trust:
     """After a rotation, the root that verifies istiod may be in the store alone."""
-    files = {target.tls.roots for target in (plan.ca, plan.discovery) if target and target.tls}
-    configured = union(*map(read_configured_roots, files))
+    configured = union(*map(read_configured_roots, plan.root_files))
     if _is_foreign(plan):
         return Trust(Learned())
     return Trust(kept.KeptRoots(_ReadOnlyStore(plan.config.store_path), configured).load())
@@ -103,7 +102,7 @@ def check_store(sidecar: Sidecar) -> Iterator[Finding]:
 
 def _check_archive(sidecar: Sidecar, store: Store) -> Finding:
     config, path = sidecar.config, store.folder / FILE_NAME
-    if config.proxy.disable_envoy or config.proxy_config.custom_config_file:
+    if not config.runs_generated_bootstrap:
         return STORE.skip("only the agent's own Envoy, on its bootstrap, starts from the store")
     if not config.proxy.store_max_age:
         return STORE.skip("MESHPASS_STORE_MAX_AGE is 0")

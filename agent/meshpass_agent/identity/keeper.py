@@ -39,10 +39,7 @@ class IdentityKeeper:
         self._store = store
         self._clock = clock
         self._token = TokenFile(paths.TOKEN)
-        root_files = {
-            target.tls.roots for target in (plan.ca, plan.discovery) if target and target.tls
-        }
-        self._configured = union(*map(read_configured_roots, root_files))
+        self._configured = union(*map(read_configured_roots, plan.root_files))
         self._kept_roots = kept.KeptRoots(store, self._configured)
         self._trust = Trust(self._kept_roots.load())
         self._saved = self._trust.learned.value

@@ -52,6 +52,16 @@ class Configuration:
         return str(self.flags.domain or f"{self.identity.namespace or ''}.svc.cluster.local")
 
     @property
+    def is_in_pod(self) -> bool:
+        """There the application is another user, and the volume is the boundary."""
+        return bool(self.environment.get("KUBERNETES_SERVICE_HOST"))
+
+    @property
+    def runs_generated_bootstrap(self) -> bool:
+        """Whether there is an Envoy whose ports and sockets the agent has chosen."""
+        return not (self.proxy.disable_envoy or self.proxy_config.custom_config_file)
+
+    @property
     def xds_socket(self) -> Path:
         return self.proxy_config.config_path / "XDS"
 

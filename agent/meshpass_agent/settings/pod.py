@@ -16,10 +16,15 @@ def read_pod_file(path: Path) -> dict[str, str]:
     values = {}
     for number, line in enumerate(read_text(path, MIB).split("\n"), start=1):
         if line.strip():
-            match = _LINE.fullmatch(line.strip())
             try:
-                # Go's quoted strings are a subset of Python's.
-                values[match[1] if match else ""] = ast.literal_eval(match[2] if match else "")
+                name, value = _assignment(line.strip())
             except (SyntaxError, ValueError):
                 raise MeshpassError(f'{path}:{number}: expected name="value"') from None
+            values[name] = value
     return values
+
+
+def _assignment(line: str) -> tuple[str, str]:
+    if not (match := _LINE.fullmatch(line)):
+        raise ValueError
+    return match[1], ast.literal_eval(match[2])  # Go's quoted strings are a subset of Python's

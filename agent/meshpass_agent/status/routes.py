@@ -25,6 +25,7 @@ class Routes:
 def local_only(handler: Handler) -> Handler:
     async def guarded(request: Request) -> Response:
         peer = request.peer.removeprefix("::ffff:")
+        # Envoy hands on remote callers' requests from the passthrough address.
         if peer == PASSTHROUGH[4] or not is_loopback(peer):
             return Response(403, b"only requests from localhost are allowed\n")
         return await handler(request)
