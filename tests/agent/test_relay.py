@@ -82,10 +82,8 @@ def test_either_end_ending_ends_the_other(agent, fake):
     client, server = opened(agent, fake)
     client.close()
     agent.until(server.ended.is_set)
-    assert (
-        agent.until(agent.metrics)['istio_agent_envoy_connection_terminations{type="cancelled"}']
-        == 1
-    )
+    cancelled = 'istio_agent_envoy_connection_terminations{type="cancelled"}'
+    assert agent.until(lambda: agent.metrics().get(cancelled)) == 1
 
 
 def test_a_refusal_keeps_its_status_when_it_crosses_a_request(world, istiod):
