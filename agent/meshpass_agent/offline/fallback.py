@@ -17,7 +17,6 @@ from meshpass._internal.xds import type_urls
 from meshpass_agent import metrics
 from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
 from meshpass_agent.offline.archive import Archive
-from meshpass_agent.offline.replay import Replay
 from meshpass_agent.xds_proxy.conversation import parse_request
 from meshpass_agent.xds_proxy.relay import ANSWER_SECONDS, ClientStream, Relay
 
@@ -117,6 +116,8 @@ class Fallback:
         await client.context.abort(grpc.StatusCode.UNAVAILABLE, "leaving the stored configuration")
 
     async def _replay(self, client: ClientStream, node: asyncio.Future[Any]) -> None:
+        from meshpass_agent.offline.replay import Replay  # most agents never need it
+
         fresh, replay = self._archive.fresh(), Replay(self._archive)
         if self._learn_names and type_urls.NAME_TABLE not in self._archive.ledger.live:
             for table in (await self._archive.load(type_urls.NAME_TABLE)).values():
