@@ -1,6 +1,7 @@
 """Facts about one X.509 certificate."""
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
@@ -34,6 +35,15 @@ def expires_at(certificate: x509.Certificate) -> float:
 
 def is_current(certificate: x509.Certificate, now: float) -> bool:
     return starts_at(certificate) <= now < expires_at(certificate)
+
+
+def is_self_signed(certificate: x509.Certificate) -> bool:
+    """False also where that cannot be proved."""
+    try:
+        certificate.verify_directly_issued_by(certificate)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True
 
 
 def uris_of(certificate: x509.Certificate) -> list[str]:

@@ -1,14 +1,15 @@
 """What a workload shows and whom it trusts, as values that are swapped whole."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from cryptography import x509
 
 from meshpass._internal import pem
-from meshpass._internal.certificates import UNREADABLE, expires_at, starts_at
+from meshpass._internal.certificates import UNREADABLE, expires_at, is_self_signed, starts_at
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_file
 
@@ -69,6 +70,11 @@ class KeyPair:
                 break
             path.append(issuer)
         return path
+
+    def without_root(self) -> Self:
+        """A peer that trusts the root has it already."""
+        issuers = filterfalse(is_self_signed, self.chain[1:])
+        return replace(self, chain=(self.leaf, *issuers))
 
     def is_valid_at(self, now: float) -> bool:
         return starts_at(self.leaf) <= now < self.expiry

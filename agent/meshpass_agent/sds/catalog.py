@@ -74,6 +74,7 @@ class Catalog:
 
     def _publish_identity(self) -> None:
         pair, roots, _, crls = self._served.value
+        pair = pair and pair.without_root()  # Envoy would keep a copy of it for each cluster
         self._publish(IDENTITY, pair_secret(IDENTITY, pair, pkcs8=self._pkcs8) if pair else None)
         self._publish(ROOTS, roots_secret(ROOTS, roots, crls) if roots else None)
 

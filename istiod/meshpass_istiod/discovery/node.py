@@ -13,7 +13,7 @@ from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.telemetry import TracingDefaults
-from meshpass_istiod.discovery.generators.request_metrics import can_count
+from meshpass_istiod.discovery.generators.request_metrics import has_logger
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.model.services import Pairs, pairs_of
 
@@ -47,6 +47,7 @@ class Node(NamedTuple):
     is_unprivileged: bool = False
     counts_requests: bool = False
     tracing: TracingDefaults | str | None = None  # its own, or why they cannot be used
+    envoy_version: tuple[int, int] = (0, 0)
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -69,6 +70,9 @@ class Node(NamedTuple):
         pod = caller.pod if caller else ""
         own_name = str(metadata.get("WORKLOAD_ENTRY") or name or qualified_name)
         proxy_config, where = metadata.get("PROXY_CONFIG"), message.locality
+        build = message.user_agent_build_version.version
+        envoy_version = (build.major_number, build.minor_number)
+        can_count = has_logger(envoy_version, message.extensions)
         return cls(
             Claims(identity, pod or own_name, bool(pod), addresses, labels, static_labels),
             captured=not is_gateway and metadata.get("INTERCEPTION_MODE") != "NONE",
@@ -84,8 +88,9 @@ class Node(NamedTuple):
             is_gateway=is_gateway,
             topology=_topology_in(proxy_config) if is_gateway else None,
             is_unprivileged=metadata.get("UNPRIVILEGED_POD") == "true",
-            counts_requests=metadata.get("REQUEST_METRICS") != "false" and can_count(message),
+            counts_requests=metadata.get("REQUEST_METRICS") != "false" and can_count,
             tracing=_tracing_in(proxy_config),
+            envoy_version=envoy_version,
         )
 
     @property

@@ -39,6 +39,7 @@ def assignments_of(
         assignment(
             cluster_name(service.host, port.number, subset),
             _hosts(scope, service, policy, members, locality),
+            scope.viewpoint.reads_locality_marks,
         )
         for port, subset, policy, members in _targets(scope, service, endpoints)
     ]

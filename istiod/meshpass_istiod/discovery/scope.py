@@ -20,6 +20,7 @@ class Viewpoint(NamedTuple):
     ip_versions: tuple[int, ...]
     counts_requests: bool = False
     collectors: frozenset[str] = frozenset()  # hosts that the proxy itself sends spans to
+    reads_locality_marks: bool = False
 
 
 class Imports(NamedTuple):

@@ -17,6 +17,7 @@ from meshpass_istiod.discovery.access.policy import Demands
 from meshpass_istiod.discovery.access.providers import authorizer_for
 from meshpass_istiod.discovery.access.selection import Access
 from meshpass_istiod.discovery.gateways.listening import Listening, Post
+from meshpass_istiod.discovery.generators.endpoints import LOCALITY_MARKS_SINCE
 from meshpass_istiod.discovery.generators.grpc_listeners import server_routes
 from meshpass_istiod.discovery.inbound import Host, Inbound, inbound_resources
 from meshpass_istiod.discovery.node import Node
@@ -166,6 +167,7 @@ class Snapshot:
             node.ip_versions,
             node.counts_requests,
             collectors,
+            node.envoy_version >= LOCALITY_MARKS_SINCE,
         )
         key = (viewpoint, sidecar.key, node.is_proxyless, node.is_gateway)
         if key not in self._outbound:

@@ -12,6 +12,8 @@ from meshpass_istiod.discovery.generators.sharing import shared
 
 # Marks the endpoints that a cluster reaches over mutual TLS.
 MTLS_MARK = Struct(fields={"tlsMode": Value(string_value="istio")})
+# An Envoy that passed over a locality's mark would send plain text, so older ones get none.
+LOCALITY_MARKS_SINCE = (1, 38)
 
 Locality = tuple[str, str, str]
 
@@ -33,19 +35,26 @@ def parts_of(locality: str) -> Locality:
 
 
 @shared
-def assignment(cluster: str, endpoints: tuple[Host, ...]) -> Resource:
-    return Resource(cluster, load_assignment(cluster, endpoints))
+def assignment(cluster: str, endpoints: tuple[Host, ...], marks_localities: bool) -> Resource:
+    return Resource(cluster, load_assignment(cluster, endpoints, marks_localities))
 
 
-def load_assignment(cluster: str, endpoints: Iterable[Host]) -> Any:
+def load_assignment(cluster: str, endpoints: Iterable[Host], marks_localities: bool = False) -> Any:
     message = ClusterLoadAssignment(cluster_name=cluster)
     for (priority, locality), members in groupby(sorted(endpoints, key=_group), key=_group):
         hosts, group = list(members), message.endpoints.add(priority=priority)
         group.locality.region, group.locality.zone, group.locality.sub_zone = locality
         weight = hosts[0].locality_weight or sum(host.weight for host in hosts)
         group.load_balancing_weight.value = weight
+        # Envoy keeps over 2 KB for each mark.
+        if one_mark := marks_localities and all(host.mtls for host in hosts):
+            _mark(group)
+            # It reads a locality's mark only for a host that is new to that locality.
+            group.locality.sub_zone += "/mtls"
         for host in hosts:
-            _describe(host, group.lb_endpoints.add())
+            _describe(host, entry := group.lb_endpoints.add())
+            if host.mtls and not one_mark:
+                _mark(entry)
     return message
 
 
@@ -60,5 +69,7 @@ def _describe(host: Host, entry: Any) -> None:
         entry.load_balancing_weight.value = host.weight
     if not host.is_healthy:
         entry.health_status = "UNHEALTHY"
-    if host.mtls:
-        entry.metadata.filter_metadata["envoy.transport_socket_match"].CopyFrom(MTLS_MARK)
+
+
+def _mark(holder: Any) -> None:
+    holder.metadata.filter_metadata["envoy.transport_socket_match"].CopyFrom(MTLS_MARK)

@@ -3,6 +3,7 @@
 No label is taken from a request, so a caller cannot add series by what it asks for.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from envoy.extensions.access_loggers.stats.v3.stats_pb2 import Config
@@ -24,11 +25,10 @@ _OUTCOME = {
 }
 
 
-def can_count(node: Any) -> bool:
+def has_logger(envoy_version: tuple[int, int], extensions: Iterable[Any]) -> bool:
     """An Envoy that lacks the logger would reject every listener that names it."""
-    version = node.user_agent_build_version.version
-    return (version.major_number, version.minor_number) >= _FIRST_WITH_LIMITS and any(
-        item.name == _LOGGER and not item.disabled for item in node.extensions
+    return envoy_version >= _FIRST_WITH_LIMITS and any(
+        item.name == _LOGGER and not item.disabled for item in extensions
     )
 
 
