@@ -100,7 +100,7 @@ class PluggedIn:
                 f"{self.origin} drops the root in use, and workloads do not have the new one yet",
                 "List both roots until every certificate has been renewed.",
             )
-        self._usable_at = usable_at
+        self._usable_at = {root: when for root, when in usable_at.items() if root in after}
         if wait <= 0:
             return new
         loop.call_later(wait + 0.01, self._files.load)

@@ -27,9 +27,9 @@ class _Credential:
     def __init__(self, reader: SpiffeId, sds_name: str) -> None:
         self.resource: Resource | None = None
         self.is_settled = False
-        self._reader, self._sds_name, self._wanted = reader, sds_name, Wanted.named(sds_name)
+        self._reader, self._sds_name, self.wanted = reader, sds_name, Wanted.named(sds_name)
         self._parsed: Fields | None = None
-        what = f"the credential {self._wanted.secrets[0]} of {reader}"
+        what = f"the credential {self.wanted.secrets[0]} of {reader}"
         self.outage = Outage(log, f"cannot load {what}", f"loaded {what}")
 
     def refresh(self, source: Source) -> bool:
@@ -49,14 +49,14 @@ class _Credential:
 
     def _load(self, source: Source) -> None:
         last, self._parsed = self._parsed, None  # so a failure to read ends with a new parse
-        for name in self._wanted.secrets:
+        for name in self.wanted.secrets:
             if (fields := source.read(self._reader, name)) is not None:
                 break
         else:
             raise MeshpassError(f"{source.origin(self._reader, name)} does not exist")
         self._parsed = fields
         if fields != last:
-            parse = roots_in if self._wanted.is_roots else key_pair_in
+            parse = roots_in if self.wanted.is_roots else key_pair_in
             self.resource = parse(fields, source.origin(self._reader, name), self._sds_name)
             self.outage.clear()
 
@@ -84,6 +84,10 @@ class Credentials:
             {item.resource.name: item.resource for item in found if item and item.resource}
         )
 
+    def lacks_any(self, reader: SpiffeId, names: Set[str]) -> bool:
+        found = (self._held.get((reader, name)) for name in names)
+        return not all(item and item.resource for item in found)
+
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             source = self._source(tasks)
@@ -101,7 +105,9 @@ class Credentials:
     def _refresh(self, source: Source) -> None:
         keys = {(reader, name) for reader, names in self._wishes.values() for name in names}
         self._held = {key: self._held.get(key) or _Credential(*key) for key in keys}
-        source.keep_only({reader for reader, _ in keys})
+        source.keep_only(
+            {(key[0], name) for key, item in self._held.items() for name in item.wanted.secrets}
+        )
         changed = {reader for (reader, _), item in self._held.items() if item.refresh(source)}
         for notify, (reader, _) in self._wishes.items():
             if reader in changed:

@@ -7,13 +7,12 @@ from typing import NoReturn
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import wait_at_most
-from meshpass_istiod.credentials.sources import NotYetError
+from meshpass_istiod.credentials.sources import Needs, NotYetError
 from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.kube.kinds import Kind
 
 _REVIEWS = Kind("authorization.k8s.io/v1", "subjectaccessreviews")
 _RECHECK_SECONDS, _RETRY_SECONDS = 60, 2  # of a yes, and of anything else
-_EVERY_SECRET = ""
 
 
 class Permissions:
@@ -21,7 +20,8 @@ class Permissions:
 
     def __init__(self, api: Api, reader: SpiffeId, wake: Callable[[], None]) -> None:
         self._api, self._reader, self._wake = api, reader, wake
-        self._answers: dict[str, bool | None] = {_EVERY_SECRET: None}
+        self._may_list = False
+        self._may_get: dict[str, bool | None] = {}  # None until the API server has said
         self._asked = asyncio.Event()
         self._outage = Outage(
             get_logger("credentials"),
@@ -30,14 +30,18 @@ class Permissions:
         )
 
     def allow(self, name: str) -> bool:
-        if self._answers[_EVERY_SECRET]:
+        if self._may_list:
             return True
-        if name not in self._answers:
-            self._answers[name] = None
+        if name not in self._may_get:
+            self._may_get[name] = None
             self._asked.set()
-        if (answer := self._answers[name]) is None:
+        if (answer := self._may_get[name]) is None:
             raise NotYetError
         return answer
+
+    def keep_only(self, needs: Needs) -> None:
+        for name in [name for name in self._may_get if (self._reader, name) not in needs]:
+            del self._may_get[name]
 
     async def run(self) -> NoReturn:
         with self._outage:
@@ -49,18 +53,17 @@ class Permissions:
                 except ApiError as error:
                     self._outage.report(error)
                 self._wake()
-                _, *named = answers = list(self._answers.values())
-                is_settled = not self._outage.reason and (answers[0] or (named and all(named)))
+                is_allowed = self._may_list or (self._may_get and all(self._may_get.values()))
+                is_settled = is_allowed and not self._outage.reason
                 pause = _RECHECK_SECONDS if is_settled else _RETRY_SECONDS
                 await wait_at_most(pause, self._asked.wait())
 
     async def _review(self) -> None:
-        if await self._may("list", _EVERY_SECRET):
-            self._answers = {_EVERY_SECRET: True}
-            return
-        self._answers[_EVERY_SECRET] = False
-        for name in list(self._answers)[1:]:
-            self._answers[name] = await self._may("get", name)
+        self._may_list = await self._may("list", "")
+        if self._may_list:
+            self._may_get.clear()
+        for name in list(self._may_get):
+            self._may_get[name] = await self._may("get", name)
 
     async def _may(self, verb: str, name: str) -> bool:
         _, namespace, account = self._reader

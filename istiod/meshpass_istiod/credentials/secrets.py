@@ -2,21 +2,22 @@
 
 import asyncio
 from base64 import b64decode
-from collections.abc import Callable, Coroutine, Set
+from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
 
 from meshpass._internal.errors import AwayError, MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.ca.root_secret_format import CACERTS, ROOT_SECRET
 from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields
 from meshpass_istiod.credentials.permissions import Permissions
-from meshpass_istiod.credentials.sources import NotYetError
+from meshpass_istiod.credentials.sources import Needs, NotYetError
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.informer import Informer
 
 # Anyone may write a Gateway, and none may have a gateway sign handshakes with the CA's key.
-_THE_CAS = ("cacerts", "istio-ca-secret")
+_THE_CAS = (CACERTS, ROOT_SECRET)
 
 Spawn = Callable[[Coroutine[Any, Any, NoReturn]], asyncio.Task[NoReturn]]
 
@@ -53,7 +54,10 @@ class Secrets:
             )
         return fields
 
-    def keep_only(self, readers: Set[SpiffeId]) -> None:
+    def keep_only(self, needs: Needs) -> None:
+        for permissions in self._permissions.values():
+            permissions.keep_only(needs)
+        readers = {reader for reader, _ in needs}
         for key in self._tasks.keys() - readers - {reader.namespace for reader in readers}:
             self._tasks.pop(key).cancel()
             if isinstance(key, str):

@@ -9,6 +9,8 @@ from meshpass._internal.files import is_absent, read_file, stamp_of
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields
 
+Needs = Set[tuple[SpiffeId, str]]  # each reader, with each name that it may ask for
+
 
 class NotYetError(Exception):
     """The source is finding out, and wakes its reader when it knows."""
@@ -21,8 +23,8 @@ class Source(Protocol):
     def read(self, reader: SpiffeId, name: str) -> Fields | None:
         """None if there is none. Raises MeshpassError, PermissionError or NotYetError."""
 
-    def keep_only(self, readers: Set[SpiffeId]) -> None:
-        """Forget what no other reader needs."""
+    def keep_only(self, needs: Needs) -> None:
+        """Forget all else."""
 
 
 class Folder:
@@ -46,5 +48,5 @@ class Folder:
             self._read[reader, name] = stamps, fields
         return self._read[reader, name][1]
 
-    def keep_only(self, readers: Set[SpiffeId]) -> None:
-        self._read = {key: found for key, found in self._read.items() if key[0] in readers}
+    def keep_only(self, needs: Needs) -> None:
+        self._read = {key: found for key, found in self._read.items() if key in needs}

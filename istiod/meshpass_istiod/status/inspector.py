@@ -14,6 +14,7 @@ from meshpass_istiod.discovery.metrics import short_name
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.roster import Member, Roster
+from meshpass_istiod.discovery.stream import Stream
 from meshpass_istiod.rotation.ledger import Ledger
 from meshpass_istiod.status.detail import detail_of
 from meshpass_istiod.status.facts import Answer, Kind, Proxy, Sync
@@ -44,13 +45,12 @@ class Inspector:
 
     def answer(self, name: str) -> Answer:
         """With a name, for the proxies that have it alone, and in detail."""
-        members = {member: self._proxy(member) for member in self._roster.members}
-        proxies = [item for item in members.values() if not name or item.answers_to(name)]
-        detailed = (pair for pair in members.items() if name and pair[1].answers_to(name))
-        for _, (member, proxy) in zip(range(_MOST_DETAILED), detailed, strict=False):
+        every = ((member, self._proxy(member)) for member in self._roster.members)
+        found = [(member, proxy) for member, proxy in every if not name or proxy.answers_to(name)]
+        for member, proxy in found[:_MOST_DETAILED] if name else ():
             if served := member.stream.served:
                 proxy.detail = detail_of(served, self._publisher.registry.catalog)
-        return Answer(VERSION, self._server, proxies, *self.findings())
+        return Answer(VERSION, self._server, [proxy for _, proxy in found], *self.findings())
 
     def findings(self) -> tuple[list[str], list[str]]:
         """Errors and warnings."""
@@ -78,12 +78,21 @@ class Inspector:
             format_time(leaf.expiry) if leaf else None,
             sorted(ids_of(held.trusted) if held else leaf.roots if leaf else ()),
             {
-                short_name(type_url): sync_of(item)
-                for type_url, item in stream.subscriptions.items()
+                short_name(type_url): self._sync(stream, type_url)
+                for type_url in stream.subscriptions
                 if stream.is_proxy and type_url != type_urls.ROOT_BUNDLE
             },
             list(served.view.warnings) if served else [],
         )
+
+    def _sync(self, stream: Stream, type_url: str) -> Sync:
+        """A gateway also accepts a response in which a credential is missing."""
+        sync, served = sync_of(stream.subscriptions[type_url]), stream.served
+        if type_url == type_urls.SECRET and sync.state == "synced" and served:
+            identity, names = stream.node.claims.identity, served.view.secret_names
+            if self._publisher.credentials.lacks_any(identity, names):
+                return Sync("not sent")
+        return sync
 
 
 def _kind_of(node: Node) -> Kind:

@@ -14,7 +14,8 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.credentials.contents import key_pair_in, roots_in
 from meshpass_istiod.credentials.keeper import _Credential
-from meshpass_istiod.credentials.sources import Folder
+from meshpass_istiod.credentials.permissions import Permissions
+from meshpass_istiod.credentials.sources import Folder, NotYetError
 from tests.istiod.calls import bearer
 from tests.istiod.gateways.edge import (
     CLIENT_CA,
@@ -116,6 +117,21 @@ def test_a_fault_in_reading_ends_when_the_same_files_can_be_read_again(tmp_path)
     assert "last good version stays in force" in fault()
     (folder / "ca.crt").rmdir()
     assert fault() is None
+
+
+def test_a_name_that_no_gateway_needs_any_more_is_forgotten(tmp_path):
+    edge = SpiffeId("cluster.local", "shop", "edge")
+    source, permissions = Folder(tmp_path), Permissions(None, edge, lambda: None)
+    for name in ("old", "new"):
+        save(tmp_path / "shop/edge" / name / "tls.key", name)
+        source.read(edge, name)
+        with pytest.raises(NotYetError):
+            permissions.allow(name)
+
+    for keeper in (source, permissions):
+        keeper.keep_only({(edge, "new")})
+
+    assert (list(source._read), list(permissions._may_get)) == ([(edge, "new")], ["new"])
 
 
 def secret(name, fields, namespace="shop"):

@@ -195,6 +195,7 @@ def test_a_real_rejection_and_the_configurations_errors_come_and_go_under_watch(
         r"mesh.yaml:\d+: PeerAuthentication shop/default: spec.mtls", found["errors"][0]
     )
     assert "credentials/shop/edge/lost does not exist" in found["errors"][1]
+    latest(lambda now: now["proxies"][0]["sync"].get("sds") == {"state": "not sent"})
     assert "defaultEndpoint: not supported" in found["warnings"][0]
     text = status(istiod)
     assert (text.returncode, found["healthy"]) == (3, False)
