@@ -21,6 +21,16 @@ Change = Callable[[Content], Content]
 
 _LOOK_SECONDS = 0.2
 _MAX_FILE_BYTES = 32 * MIB
+_MAX_OBJECT_BYTES = MIB  # Kubernetes' limit for all the values of a ConfigMap or a Secret
+
+
+class TooLargeError(MeshpassError):
+    """Nothing was written, as it could not be stored, or not be read again."""
+
+
+def _verify_size(size: int, limit: int, origin: str) -> None:
+    if size > limit:
+        raise TooLargeError(f"{origin} would be larger than the limit of {limit:,} bytes")
 
 
 class Document(Protocol):
@@ -42,6 +52,7 @@ class FileDocument:
         def under_lock() -> None:
             with self._state.writing():
                 if (content := change(self.read_now())) is not None:
+                    _verify_size(len(content), _MAX_FILE_BYTES, self.origin)
                     replace_file(self._state.path / self._name, content, 0o600)
 
         await asyncio.to_thread(under_lock)
@@ -85,10 +96,14 @@ class ClusterDocument:
         def changed(item: Json) -> Json | None:
             if (content := change(self.content_of(item))) is None:
                 return None
+            _verify_size(len(content), _MAX_FILE_BYTES, self.origin)
             if self._place.is_large:
                 content = gzip.compress(content, compresslevel=3)
             text = (content if self._is_text else b64encode(content)).decode()
-            return item | {self._field: item.get(self._field, {}) | {self._place.key: text}}
+            fields = item.get(self._field, {}) | {self._place.key: text}
+            size = sum(map(len, fields.values()))
+            _verify_size(size if self._is_text else size * 3 // 4, _MAX_OBJECT_BYTES, self.origin)
+            return item | {self._field: fields}
 
         await self._api.update(self._path, changed)
 

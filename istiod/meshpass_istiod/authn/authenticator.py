@@ -57,7 +57,7 @@ class Authenticator:
     def _verify_not_revoked(self, caller: Caller) -> None:
         if self.revocations.why_unready():
             raise UndecidedError("istiod has not read the revocations: see its /ready")
-        if self.revocations.includes(caller.identity):
+        if self.revocations.includes(caller.identity[1:]):
             raise AuthenticationError(
                 f"{caller.identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED
             )

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from prometheus_client import REGISTRY
 
-from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.ca import revocations
 from meshpass_istiod.ca.keys import Keys
@@ -27,8 +26,8 @@ def start_records(parts: Assembly, keys: Keys) -> Records:
 
     def is_live(party: ledger.Party, leaf: ledger.Leaf) -> bool:
         """Whether anyone may still depend on this certificate."""
-        now, (_, _, _, _, namespace, _, account) = parts.clock.now(), party.identity.split("/")
-        if now >= leaf.expiry or revoked.includes(SpiffeId("", namespace, account)):
+        now, (namespace, account) = parts.clock.now(), party.account
+        if now >= leaf.expiry or revoked.includes((namespace, account)):
             return False
         if not (party.pod and parts.cluster and parts.cluster.pods.synced.is_set()):
             return True

@@ -34,8 +34,8 @@ class Revocations:
         self.document = document
         self.outage = Outage(log, "cannot read the revocations", "the revocations are read")
 
-    def includes(self, identity: SpiffeId) -> bool:
-        return identity[1:] in (self.accounts.value or ())
+    def includes(self, account: Account) -> bool:
+        return account in (self.accounts.value or ())
 
     def why_unready(self) -> str | None:
         if self.accounts.value is not None:

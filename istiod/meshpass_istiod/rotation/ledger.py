@@ -5,6 +5,7 @@ Signing only notes an entry in memory. `sync` merges those into a shared documen
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
@@ -12,13 +13,13 @@ import msgspec
 
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.documents import Content, Document, Place
+from meshpass_istiod.documents import Content, Document, Place, TooLargeError
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.state_directory import Record, decode_record
 
 PLACE = Place(kinds.CONFIG_MAPS, "meshpass-ca-ledger", "ledger.json", is_large=True)
 MOST_ENTRIES = 30_000  # a ConfigMap holds 1 MiB
-MANY = "*"  # stands for an identity's workloads past that limit
+MANY = "*"  # stands for an identity's workloads past that limit, or that do not fit
 
 _VERSION = 1
 
@@ -30,10 +31,19 @@ class Party(NamedTuple):
     pod: str  # that its token is bound to
     instance: str  # with no pod: our agent's node id, or else its address
 
+    @property
+    def account(self) -> tuple[str, str]:
+        """With its namespace."""
+        *_, namespace, _, name = self.identity.split("/")
+        return namespace, name
+
     def __str__(self) -> str:
-        _, address, name, *_ = *self.instance.split("~"), "", ""
-        place = self.pod or (f"{name} at {address}" if name else self.instance)
-        return f"{self.identity} ({place})"
+        match self.instance.split("~"):
+            case [_, address, name, *_] if name:  # a node id
+                place = f"{name} at {address}"
+            case _:
+                place = self.instance
+        return f"{self.identity} ({self.pod or place})"
 
 
 class Leaf(NamedTuple):
@@ -93,6 +103,21 @@ class Entries:
             self.note_leaf(party, leaf)
         self.note_answers(other.generation, *other.answered)
 
+    def most_crowded(self) -> list[str]:
+        """The identity whose instances take the most room, if any has some."""
+        room = Counter[str]()
+        for party in (*self.leaves, *self.answered):
+            if not party.pod and party.instance != MANY:
+                room[party.identity] += len(party.instance)
+        return [identity for identity, _ in room.most_common(1)]
+
+    def fold(self, identity: str) -> None:
+        """Leave one entry for all its instances."""
+        parties = {x for x in (*self.leaves, *self.answered) if x[:2] == (identity, "")}
+        self.answered -= parties
+        if leaves := [self.leaves.pop(party) for party in parties if party in self.leaves]:
+            self.leaves[Party(identity, "", MANY)] = _for_many(*leaves)
+
 
 class Ledger:
     def __init__(self, document: Document, is_live: Callable[[Party, Leaf], bool]) -> None:
@@ -100,6 +125,7 @@ class Ledger:
         self.is_live = is_live
         self._document = document
         self._unsaved = Entries()
+        self._to_fold: list[str] = []  # so that the next sync fits
         self._syncing = asyncio.Lock()  # or one sync would leave out what another is saving
 
     @property
@@ -108,7 +134,8 @@ class Ledger:
 
     def note_leaf(self, party: Party, leaf: Leaf) -> None:
         if len(self.known.leaves) >= MOST_ENTRIES and party not in self.known.leaves:
-            party, leaf = self._among_many(party, leaf)
+            party = Party(party.identity, "", MANY)
+            leaf = _for_many(leaf, self.known.leaves.get(party, leaf))
         for entries in (self.known, self._unsaved):
             entries.note_leaf(party, leaf)
 
@@ -131,21 +158,27 @@ class Ledger:
             shared.leaves = {
                 key: item for key, item in shared.leaves.items() if self.is_live(key, item)
             }
+            for identity in self._to_fold:
+                shared.fold(identity)
             return _encode(shared) if news.leaves or news.answered else None
 
         try:
             await self._document.update(merged)
-        except BaseException:
+        except BaseException as error:
             self._unsaved.merge(news)
+            if isinstance(error, TooLargeError):
+                # An instance is a workload's own word, so one identity can make up any number.
+                self._to_fold += shared.most_crowded()
             raise
+        self._to_fold = []
         shared.merge(self._unsaved)
         self.known = shared
 
-    def _among_many(self, party: Party, leaf: Leaf) -> tuple[Party, Leaf]:
-        """Nobody can answer for these, so a rotation waits for the last of them, or is forced."""
-        party = Party(party.identity, "", MANY)
-        expiry = max(leaf.expiry, self.known.leaves.get(party, leaf).expiry)
-        return party, leaf._replace(expiry=expiry, speaks_in=0)
+
+def _for_many(*leaves: Leaf) -> Leaf:
+    """Nobody can answer for these, so a rotation waits for the last of them, or is forced."""
+    newest = max(leaves, key=lambda leaf: leaf.issued)
+    return newest._replace(expiry=max(leaf.expiry for leaf in leaves), speaks_in=0)
 
 
 def _encode(entries: Entries) -> bytes:

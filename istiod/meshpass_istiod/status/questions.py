@@ -20,7 +20,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.admin.replies import VERSION
-from meshpass_istiod.documents import ClusterDocument, Content, Place
+from meshpass_istiod.documents import ClusterDocument, Content, Place, TooLargeError
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.state_directory import Record, decode_record
@@ -95,10 +95,10 @@ class Respondent:
         for _ in range(_WRITE_TRIES):
             try:
                 return await document.update(partial(_instead, content))
-            except ApiError as error:
+            except (ApiError, TooLargeError) as error:
                 failure = f"{self._server} cannot write its answer: {error}"
-            if "too l" in failure.lower():  # "too long" or "too large": a ConfigMap holds 1 MiB
-                content = msgspec.json.encode(Answer(VERSION, self._server, [], [failure], []))
+                if isinstance(error, TooLargeError):
+                    content = msgspec.json.encode(Answer(VERSION, self._server, [], [failure], []))
             await asyncio.sleep(backoff.next_delay())
         return log.warning("%s", failure)
 

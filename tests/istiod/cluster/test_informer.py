@@ -1,6 +1,7 @@
-"""A watch through the ways in which a real API server breaks it."""
+"""Watches and documents, through the ways in which a real API server breaks them."""
 
 import asyncio
+import os
 from contextlib import asynccontextmanager
 
 import httpx2 as httpx
@@ -11,9 +12,14 @@ from meshpass._internal.logs import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn import api_questions
 from meshpass_istiod.authn.caller import UndecidedError
+from meshpass_istiod.documents import ClusterDocument
 from meshpass_istiod.kube import informer as informers
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError
+from meshpass_istiod.rotation import ledger
+from meshpass_istiod.status import questions
+from meshpass_istiod.status.facts import Answer
+from tests.istiod.rotation.test_ledger import verify_that_made_up_instances_are_folded
 from tests.support.cluster import Cluster, core
 from tests.support.ports import free_port
 from tests.support.waiting import until
@@ -113,10 +119,10 @@ async def test_a_watch_that_is_cancelled_in_an_outage_leaves_no_error_standing()
 async def test_nor_does_a_question_that_is_never_asked_again(monkeypatch):
     monkeypatch.setattr(api_questions, "REMEMBERED_SECONDS", 0.01)
     api = Api(httpx.AsyncClient(base_url=f"http://127.0.0.1:{free_port()}", trust_env=False))
-    questions = api_questions.ApiQuestions(api)
+    asker = api_questions.ApiQuestions(api)
 
     with pytest.raises(UndecidedError):
-        await questions.account(SpiffeId("cluster.local", "shop", "web"))
+        await asker.account(SpiffeId("cluster.local", "shop", "web"))
 
     [error] = [text for text in Outage.standing() if str(api._client.base_url) in text]
     await eventually(lambda: error not in Outage.standing())
@@ -144,3 +150,27 @@ def test_after_an_expired_version_only_what_changed_is_heard(cluster, monkeypatc
         assert sorted(follower.heard) == ["added", "edited", "gone"]
 
     follow(cluster, "expiry", scenario)
+
+
+async def test_one_identity_cannot_fill_the_ledgers_config_map(cluster):
+    api = Api.connect(cluster.kubeconfig)
+    document = ClusterDocument(api, "istio-system", ledger.PLACE)
+
+    await verify_that_made_up_instances_are_folded(document, 4000)
+    await api.close()
+
+
+async def test_an_answer_that_no_config_map_holds_gives_way_to_an_error(cluster):
+    async def answer(_):
+        return os.urandom(2**20)
+
+    api = Api.connect(cluster.kubeconfig)
+    respondent = asyncio.create_task(questions.Respondent(api, "istio-system", "one", answer).run())
+
+    replies = await questions.ask(api, "istio-system", ["one"], "")
+    respondent.cancel()
+    await asyncio.wait([respondent])
+    await api.close()
+
+    [error] = Answer.parse(replies["one"], "it").errors
+    assert "larger than the limit of 1,048,576 bytes" in error
