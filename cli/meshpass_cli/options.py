@@ -5,6 +5,8 @@ from typing import TypeVar
 
 import typer
 
+from meshpass._internal.spiffe_id import parse_segment
+
 T = TypeVar("T")
 
 
@@ -16,3 +18,6 @@ def checked(parse: Callable[[str], T], option: str | None = None) -> Callable[[s
             raise typer.BadParameter(f"{text!r}: {error}", param_hint=option) from None
 
     return parse_option
+
+
+checked_name = checked(parse_segment)  # of a namespace, an account or a revision

@@ -8,19 +8,18 @@ import typer
 
 from meshpass._internal.extras import needs_extra
 from meshpass._internal.settings import duration
-from meshpass._internal.spiffe_id import parse_segment
-from meshpass_cli.options import checked
+from meshpass_cli.options import checked, checked_name
 
 app = typer.Typer(help="Tokens with which workloads join a mesh.", no_args_is_help=True)
-
-_name = checked(parse_segment)
 
 
 @app.command()
 def create(
-    namespace: Annotated[str, typer.Option(parser=_name, metavar="NAME", help="The workload's.")],
+    namespace: Annotated[
+        str, typer.Option(parser=checked_name, metavar="NAME", help="The workload's.")
+    ],
     service_account: Annotated[
-        str, typer.Option(parser=_name, metavar="NAME", help="The workload's.")
+        str, typer.Option(parser=checked_name, metavar="NAME", help="The workload's.")
     ],
     state_dir: Annotated[Path, typer.Option(metavar="DIR", help="istiod's --state-dir.")],
     ttl: Annotated[

@@ -9,7 +9,7 @@ import typer
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import printable
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_cli.ca import reach
+from meshpass_cli import reach
 from meshpass_cli.options import checked
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def revoke(
 
 
 async def _list(mesh: "Mesh") -> None:
-    newest = max((await mesh.survey()).servers, key=lambda server: server.reported_at)
+    newest = (await mesh.survey()).newest
     for identity, when in sorted(newest.revoked.items()):
         print(printable(f"{identity}  since {when}"))
 

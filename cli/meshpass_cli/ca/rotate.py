@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from meshpass._internal.durations import parse_duration
-from meshpass_cli.ca import reach
+from meshpass_cli import reach
 from meshpass_cli.options import checked
 
 if TYPE_CHECKING:

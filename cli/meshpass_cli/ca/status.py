@@ -12,7 +12,7 @@ import typer
 from meshpass._internal.clock import format_time
 from meshpass._internal.durations import format_duration
 from meshpass._internal.logs import printable
-from meshpass_cli.ca import reach
+from meshpass_cli import reach
 
 if TYPE_CHECKING:
     from meshpass_istiod.admin.survey import Survey

@@ -9,9 +9,8 @@ import typer
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.extras import needs_extra
-from meshpass._internal.spiffe_id import parse_segment
-from meshpass_cli.ca import reach
-from meshpass_cli.options import checked
+from meshpass_cli import reach
+from meshpass_cli.options import checked_name
 
 EPILOG = "\n\n".join(
     [
@@ -24,7 +23,6 @@ EPILOG = "\n\n".join(
 )
 
 _INCOMPLETE = 1
-_name = checked(parse_segment)
 
 
 class Threshold(StrEnum):
@@ -43,7 +41,11 @@ def check(
     namespace: Annotated[
         str,
         typer.Option(
-            "--namespace", "-n", parser=_name, metavar="NAME", help="For resources that name none."
+            "--namespace",
+            "-n",
+            parser=checked_name,
+            metavar="NAME",
+            help="For resources that name none.",
         ),
     ] = "default",
     mesh_config: Annotated[
@@ -56,10 +58,13 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="Read this cluster.")
     ] = None,
     istio_namespace: Annotated[
-        str, typer.Option(parser=_name, metavar="NAME", help="istiod's.")
+        str, typer.Option(parser=checked_name, metavar="NAME", help="istiod's.")
     ] = reach.USUAL_NAMESPACE,
     revision: Annotated[
-        str, typer.Option(parser=_name, metavar="NAME", help="The istiod whose settings are read.")
+        str,
+        typer.Option(
+            parser=checked_name, metavar="NAME", help="The istiod whose settings are read."
+        ),
     ] = "default",
     domain: Annotated[
         str | None,

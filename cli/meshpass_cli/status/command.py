@@ -9,7 +9,7 @@ import typer
 
 from meshpass._internal.clock import format_time
 from meshpass._internal.errors import MeshpassError
-from meshpass_cli.ca import reach
+from meshpass_cli import reach
 
 if TYPE_CHECKING:
     from meshpass_istiod.admin.remote import Mesh

@@ -15,8 +15,8 @@ from meshpass._internal.extras import needs_extra
 from meshpass._internal.logs import printable
 from meshpass._internal.settings import duration
 from meshpass._internal.spiffe_id import parse_segment
-from meshpass_cli.ca.reach import USUAL_NAMESPACE, Kubeconfig, StateDir, usual_kubeconfig
-from meshpass_cli.options import checked
+from meshpass_cli.options import checked, checked_name
+from meshpass_cli.reach import USUAL_NAMESPACE, Kubeconfig, StateDir, usual_kubeconfig
 from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import BundleFolder
 
@@ -33,13 +33,12 @@ meshpass vm bundle api -n shop -o api --revision blue --istiod-ip 192.0.2.10
 _SETTINGS = Path("/etc/meshpass-istiod")  # as in the systemd unit
 _STANDALONE, _CLUSTER = "With no cluster", "With a cluster"
 
-_name = checked(parse_segment)
-
 
 def bundle(
     group: Annotated[str, typer.Argument(metavar="GROUP", help="The machines' WorkloadGroup.")],
     namespace: Annotated[
-        str, typer.Option("--namespace", "-n", parser=_name, metavar="NAME", help="The group's.")
+        str,
+        typer.Option("--namespace", "-n", parser=checked_name, metavar="NAME", help="The group's."),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to make.")
@@ -84,7 +83,7 @@ def bundle(
     istio_namespace: Annotated[
         str | None,
         typer.Option(
-            parser=_name,
+            parser=checked_name,
             metavar="NAME",
             help=f"istiod's namespace. Unset: {USUAL_NAMESPACE}.",
             rich_help_panel=_CLUSTER,
@@ -93,7 +92,10 @@ def bundle(
     revision: Annotated[
         str | None,
         typer.Option(
-            parser=_name, metavar="NAME", help="The chart's revision.", rich_help_panel=_CLUSTER
+            parser=checked_name,
+            metavar="NAME",
+            help="The chart's revision.",
+            rich_help_panel=_CLUSTER,
         ),
     ] = None,
 ) -> None:

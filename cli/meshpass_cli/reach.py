@@ -12,8 +12,7 @@ import typer
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.extras import needs_extra
 from meshpass._internal.files import is_absent
-from meshpass._internal.spiffe_id import parse_segment
-from meshpass_cli.options import checked
+from meshpass_cli.options import checked_name
 
 if TYPE_CHECKING:
     from meshpass_istiod.admin.remote import Mesh
@@ -30,9 +29,7 @@ Kubeconfig = Annotated[
 ]
 Namespace = Annotated[
     str,
-    typer.Option(
-        "--namespace", "-n", parser=checked(parse_segment), metavar="NAME", help="istiod's."
-    ),
+    typer.Option("--namespace", "-n", parser=checked_name, metavar="NAME", help="istiod's."),
 ]
 
 
