@@ -13,7 +13,7 @@ from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.kube.api import Api, is_in_pod
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.serving.drain import Drain
-from meshpass_istiod.settings import DEFAULT_REVISION, Environment
+from meshpass_istiod.settings import Environment, revised
 from meshpass_istiod.state_directory import StateDirectory
 
 
@@ -24,9 +24,10 @@ class Assembly:
         self.clock = SystemClock()
         self.variables = Layer("the environment", os.environ)
         self.settings = Environment(self.variables)
+        self.key_settings = ClusterKeySettings(self.variables)
         self.namespace: str = flags.namespace or self.settings.namespace
         self.state = StateDirectory(flags.state_dir) if flags.state_dir else None
-        self.pod_name = ClusterKeySettings(self.variables).pod_name or socket.gethostname()
+        self.pod_name = self.key_settings.pod_name or socket.gethostname()
         self.server = f"{self.pod_name}/{flags.secureGRPCAddr}"  # two servers may share a host
         # Each says why istiod is unready.
         self.checks: list[Callable[[], str | None]] = [drain.why_unready]
@@ -43,9 +44,7 @@ class Assembly:
             )
 
     def revised(self, name: str) -> str:
-        """What this revision calls an object that each revision has."""
-        revision = self.settings.revision
-        return name if revision == DEFAULT_REVISION else f"{name}-{revision}"
+        return revised(name, self.settings.revision)
 
     def why_unready(self) -> str | None:
         return "\n".join(filter(None, (check() for check in self.checks))) or None

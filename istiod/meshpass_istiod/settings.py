@@ -4,10 +4,15 @@ import re
 from pathlib import Path
 
 from meshpass._internal.grpc_settings import GrpcSettings
-from meshpass._internal.settings import Setting, boolean, duration
+from meshpass._internal.settings import Setting, boolean, duration, integer
 from meshpass._internal.spiffe_id import parse_segment
 
 DEFAULT_REVISION = "default"
+
+
+def revised(name: str, revision: str) -> str:
+    """What that revision calls an object that each revision has."""
+    return name if revision == DEFAULT_REVISION else f"{name}-{revision}"
 
 
 def _host_names(text: str) -> tuple[str, ...]:
@@ -24,13 +29,11 @@ def _revision(text: str) -> str:
 
 
 def _interval(text: str) -> float:
-    return duration()(text) and duration(at_least=0.5)(text)
+    return 0 if duration()(text) == 0 else duration(at_least=0.5)(text)
 
 
 def _share(text: str) -> float:
-    if not (text.isdecimal() and int(text) <= 90):
-        raise ValueError("expected a whole number from 0 to 90")
-    return int(text) / 100
+    return integer(0, 90)(text) / 100
 
 
 class Environment(GrpcSettings):

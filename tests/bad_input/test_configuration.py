@@ -11,9 +11,10 @@ from hypothesis import given
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import type_urls
 from meshpass._internal.yaml_text import parse_documents
+from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh_config import parse_mesh_config
 from meshpass_istiod.config.resources import Config
-from meshpass_istiod.config.validation import InvalidError, Manifest
+from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.discovery.node import Node, NodeError
 from meshpass_istiod.registry.submissions import submission_of
 from tests.bad_input.mutations import damaged, examples, mutated

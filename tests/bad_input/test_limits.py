@@ -19,7 +19,7 @@ from meshpass._internal.yaml_text import _check_limits, parse_documents
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_agent.dns.messages import BadQueryError, Query
 from meshpass_istiod.authn.fetcher import Fetcher
-from meshpass_istiod.config.validation import InvalidError
+from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.registry.config_file import read_config_file
 from meshpass_istiod.serving.http import serving_routes
 from tests.istiod import calls

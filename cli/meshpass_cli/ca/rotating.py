@@ -5,15 +5,12 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import is_absent, read_file
 from meshpass._internal.logs import printable
 from meshpass_cli.ca.wording import STEPS, holding_up
 from meshpass_istiod.admin.remote import Mesh
 from meshpass_istiod.admin.survey import Survey
-from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.ca.issuer_files import ALL_NAMES, parse_issuer
+from meshpass_istiod.ca.issuer_files import read_issuer
 from meshpass_istiod.rotation.keyring import Rotation, Step
 from meshpass_istiod.rotation.orders import Order
 
@@ -37,7 +34,7 @@ class Rotating:
             raise MeshpassError(
                 server.cannot_rotate or f"istiod is not ready: {server.problems[0]}"
             )
-        new = _read_issuer(issuer, server.trust_domains[0]) if issuer else None
+        new = read_issuer(issuer, server.trust_domains[0], time.time()) if issuer else None
         order = Order.new(server.progress.generation, new, **wishes)
         await self._mesh.give(order)
         problems: list[str] = []
@@ -109,9 +106,3 @@ class Rotating:
     def _say(self, *lines: str) -> None:
         for line in lines:
             print(f"{time.monotonic() - self._started:5.1f} s  {printable(line)}", flush=True)
-
-
-def _read_issuer(folder: Path, trust_domain: str) -> Issuer:
-    paths = (folder / name for name in ALL_NAMES)
-    files = {path.name: read_file(path, pem.MAX_PEM_BYTES) for path in paths if not is_absent(path)}
-    return parse_issuer(files, str(folder), trust_domain, time.time())

@@ -1,7 +1,7 @@
 """What a bundle says, under the names that Istio's has."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -16,14 +16,13 @@ from meshpass_cli.vm import env_file
 from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import HOSTS_FILE, MESH_FILE, VARIABLES_FILE
 from meshpass_cli.vm.sources import Group, Mesh
+from meshpass_istiod.config.workload_names import canonical_name, canonical_revision
+from meshpass_istiod.inject.plan import PROXY_CONFIG
 
 _HEADER = "# Meshpass machine bundle, version 1.\n"
-_CONFIG_ANNOTATION = "proxy.istio.io/config"
 _SSH_PORT = 22
 _AGENTS_VARIABLES = {setting.name for group in VARIABLES for setting in group.declared()}
 _AGENTS_PREFIXES = ("ISTIO_META_", "ISTIO_METAJSON_")
-_NAME_LABELS = ("service.istio.io/canonical-name", "app.kubernetes.io/name", "app")
-_VERSION_LABELS = ("service.istio.io/canonical-revision", "app.kubernetes.io/version", "version")
 
 
 def account_of(group: Group) -> str:
@@ -59,8 +58,8 @@ def public_files(
 
 
 def _proxy_config_layers(mesh: Mesh, group: Group) -> list[tuple[str, Any]]:
-    annotation = f"the annotation {_CONFIG_ANNOTATION} of {group.key}"
-    text = group.spec.metadata.annotations.get(_CONFIG_ANNOTATION, "")
+    annotation = f"the annotation {PROXY_CONFIG} of {group.key}"
+    text = group.spec.metadata.annotations.get(PROXY_CONFIG, "")
     return [
         (f"{mesh.origin}: defaultConfig", mesh.proxy_defaults),
         (annotation, parse_mapping(text, annotation)),
@@ -84,17 +83,13 @@ def _for_the_agent(metadata: dict[str, str], warn: Callable[[str], None]) -> dic
 def _identity(mesh: Mesh, group: Group) -> dict[str, str]:
     template, (_, namespace, name) = group.spec.template, group.key
     labels = template.labels | group.spec.metadata.labels
-
-    def label(names: Iterable[str], default: str) -> str:
-        return next(filter(None, map(labels.get, names)), default)
-
     ports = [{"name": port, "containerPort": number} for port, number in template.ports.items()]
     return {
         "TRUST_DOMAIN": mesh.trust_domain,
         "POD_NAMESPACE": namespace,
         "SERVICE_ACCOUNT": account_of(group),
-        "CANONICAL_SERVICE": label(_NAME_LABELS, name),
-        "CANONICAL_REVISION": label(_VERSION_LABELS, "latest"),
+        "CANONICAL_SERVICE": canonical_name(labels, name),
+        "CANONICAL_REVISION": canonical_revision(labels),
         "ISTIO_METAJSON_LABELS": json.dumps(labels, sort_keys=True),
         "ISTIO_META_AUTO_REGISTER_GROUP": name,
         "ISTIO_META_WORKLOAD_NAME": name,

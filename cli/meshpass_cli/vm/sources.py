@@ -16,6 +16,7 @@ from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.admin import survey
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
+from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP
 from meshpass_istiod.config.mesh_config import parse_mesh_config
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.workload_group import WorkloadGroup
@@ -23,6 +24,7 @@ from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.registry.files import FileRegistry
 from meshpass_istiod.registry.submissions import submission_from_cluster
+from meshpass_istiod.settings import DEFAULT_REVISION, revised
 from meshpass_istiod.state_directory import PUBLISHED_ROOTS, StateDirectory
 
 Group = ConfigResource[WorkloadGroup]
@@ -120,14 +122,14 @@ class InCluster:
 
     def __init__(self, kubeconfig: Path, namespace: str, revision: str | None) -> None:
         self._api, self._namespace = Api.connect(kubeconfig), namespace
-        self._settings = "istio" if revision in (None, "default") else f"istio-{revision}"
+        self._settings = revised("istio", revision or DEFAULT_REVISION)
 
     async def close(self) -> None:
         await self._api.close()
 
     async def mesh(self) -> Mesh:
         data = await self._config_map(self._settings, "Check --istio-namespace and --revision.")
-        roots_map = data.get("rootConfigMap", "istio-ca-root-cert")
+        roots_map = data.get("rootConfigMap", DEFAULT_ROOTS_MAP)
         published = await self._config_map(roots_map, "Wait for istiod to be ready.")
         roots = pem.parse_certificates(
             published.get(ROOTS_FILE, "").encode(), self._describe(roots_map)

@@ -45,7 +45,7 @@ class _BySocket:
     async def overview(self, proxy: str) -> Overview:
         replies = sockets.ask_each(self._folder, f"{sockets.STATUS}?{urlencode({'proxy': proxy})}")
         if not replies:
-            raise survey.none_running(self._folder)
+            raise sockets.none_running(self._folder)
         return Overview.of(replies)
 
     async def give(self, order: orders.Order) -> None:

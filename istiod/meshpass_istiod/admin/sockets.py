@@ -70,7 +70,13 @@ def tell_one(folder: Path, route: str, body: bytes) -> None:
             if not reply.is_success:
                 raise MeshpassError(reply.text)
             return
-    raise MeshpassError(f"no istiod is running with the state directory {folder}")
+    raise none_running(folder)
+
+
+def none_running(folder: Path) -> MeshpassError:
+    return MeshpassError(
+        f"no istiod is running with the state directory {folder}", "Start it, or check --state-dir."
+    )
 
 
 def _ask(path: Path, route: str, body: bytes | None = None) -> httpx.Response:

@@ -49,13 +49,7 @@ def generation_of(report: Report) -> int:
 
 def of_state_directory(folder: Path) -> Survey:
     reports, problems = Report.parse_each(sockets.ask_each(folder, sockets.CA_STATUS))
-    return _survey(reports, problems, none_running(folder))
-
-
-def none_running(folder: Path) -> MeshpassError:
-    return MeshpassError(
-        f"no istiod is running with the state directory {folder}", "Start it, or check --state-dir."
-    )
+    return _survey(reports, problems, sockets.none_running(folder))
 
 
 async def of_cluster(api: Api, namespace: str) -> Survey:

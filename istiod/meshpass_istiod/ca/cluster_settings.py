@@ -1,4 +1,4 @@
-"""The variables that say where in a cluster the CA keeps its root, and where it publishes it."""
+"""The variables that say where in a cluster the CA keeps and publishes its root, and who leads."""
 
 import re
 

@@ -11,7 +11,6 @@ from meshpass_istiod.admin import replicas
 from meshpass_istiod.admin.board import Board
 from meshpass_istiod.admin.report import Report
 from meshpass_istiod.assembly import Assembly
-from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.ca.keys import KeyringSource, Keys
 from meshpass_istiod.ca.publishing import ConfigMaps, RootsFile
 from meshpass_istiod.ca.records import Records
@@ -28,7 +27,7 @@ from meshpass_istiod.serving.mounted_certificate import MountedCertificate
 def start_duties(
     parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
 ) -> Callable[[], Report]:
-    settings = ClusterKeySettings(parts.variables)
+    settings = parts.key_settings
     pod_name, server = parts.pod_name, parts.server
     cannot_rotate = _why_fixed(parts, keys)
     driver = None if cannot_rotate else _driver(parts, keys, records, mesh.value.trust_domain)

@@ -1,6 +1,7 @@
 """Reads an issuer from the files of a folder or the keys of a Secret, in either spelling."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from cryptography import x509
@@ -13,6 +14,7 @@ from meshpass._internal.chain import verified_path
 from meshpass._internal.clock import format_time
 from meshpass._internal.credential import Certificates, Crls, KeyPair
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import is_absent, read_file
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.requests import RSA_BITS
 
@@ -30,6 +32,12 @@ _TLS = _Spelling("tls.crt", "tls.key", "ca.crt", "tls.crt")
 ALL_NAMES = tuple(dict.fromkeys((*_ISTIO, *_TLS)))
 # Istio's mark on a `cacerts` that holds a root of its own making.
 GENERATED_MARK = "istio-generated"
+
+
+def read_issuer(folder: Path, trust_domain: str, now: float) -> Issuer:
+    paths = (folder / name for name in ALL_NAMES)
+    files = {path.name: read_file(path, pem.MAX_PEM_BYTES) for path in paths if not is_absent(path)}
+    return parse_issuer(files, str(folder), trust_domain, now)
 
 
 def parse_issuer(files: Mapping[str, bytes], origin: str, trust_domain: str, now: float) -> Issuer:

@@ -11,14 +11,14 @@ from meshpass._internal import pem
 from meshpass._internal.clock import Clock
 from meshpass._internal.credential import CRL_FILE, Crls
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import is_absent, read_file
+from meshpass._internal.files import is_absent
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.logs import Outage, get_logger
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.issuer_files import (
     ALL_NAMES,
     GENERATED_MARK,
-    parse_issuer,
+    read_issuer,
     verified_crls,
 )
 
@@ -67,15 +67,8 @@ class PluggedIn:
         await self._files.follow()
 
     def _read(self) -> Issuer:
-        paths = [self._folder / name for name in ALL_NAMES]
-        files = {
-            path.name: read_file(path, pem.MAX_PEM_BYTES) for path in paths if not is_absent(path)
-        }
-        issuer, last = (
-            parse_issuer(files, self.origin, self._trust_domain, self._clock.now()),
-            self.latest.value,
-        )
-        if last:
+        issuer = read_issuer(self._folder, self._trust_domain, self._clock.now())
+        if last := self.latest.value:
             issuer = self._succeeding(last, issuer)
         issuer = issuer.with_crls(self._read_crls(issuer, last.crls if last else ()))
         if not last or issuer.certificate != last.certificate:

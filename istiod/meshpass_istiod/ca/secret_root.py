@@ -6,7 +6,6 @@ been read back.
 """
 
 import asyncio
-import os
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import NoReturn
@@ -17,7 +16,6 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
-from meshpass._internal.settings import Layer
 from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP, ClusterKeySettings
 from meshpass_istiod.ca.issuer import Issuer
@@ -43,8 +41,13 @@ _DEFAULT_ISTIOD = {"app": "istiod", "istio.io/rev": "default"}
 
 
 class SecretRoot(KeyringSource):
-    def __init__(self, cluster: Cluster, create: Callable[[], Issuer], clock: Clock) -> None:
-        settings = ClusterKeySettings(Layer("the environment", os.environ))
+    def __init__(
+        self,
+        cluster: Cluster,
+        settings: ClusterKeySettings,
+        create: Callable[[], Issuer],
+        clock: Clock,
+    ) -> None:
         self._api, self._namespace = cluster.api, cluster.own_namespace
         self._pods = cluster.pods
         self._create = create

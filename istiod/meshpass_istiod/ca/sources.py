@@ -29,6 +29,6 @@ def issuer_source(parts: Assembly, trust_domain: str) -> IssuerSource:
             "Leave out one of the two flags, or give an empty --state-dir.",
         )
     if parts.cluster:
-        return SecretRoot(parts.cluster, new_root, parts.clock)
+        return SecretRoot(parts.cluster, parts.key_settings, new_root, parts.clock)
     assert state is not None  # the command line needs one or the other
     return StoredRoot(state, new_root)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from meshpass_istiod.check.mesh import Mesh
 from meshpass_istiod.check.problems import Item, Problem, Severity
 from meshpass_istiod.check.services import Spellings
+from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.gateway import Gateway
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.route_matches import MESH
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.suggestions import one_of
-from meshpass_istiod.config.validation import FieldPath
 from meshpass_istiod.discovery.gateways.servers import GatewayServer, common_hosts
 
 

@@ -29,7 +29,7 @@ _BY_NAME = {
     "ServiceAccount": kinds.SERVICE_ACCOUNTS,
     "Secret": kinds.SECRETS,
 }
-_PAGE_SIZE, _PAGE_SECONDS = 500, 60
+_PAGE_SIZE = 500
 
 
 class _MetadataApi(Api):
@@ -71,16 +71,12 @@ async def _custom_kinds(api: Api) -> list[tuple[str, Kind]]:
 
 
 async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
-    group, query = kind.api_version.rpartition("/")[0], {"limit": str(_PAGE_SIZE)}
+    group = kind.api_version.rpartition("/")[0]
     add = found.istios.append if group in GROUPS else found.add_other
     try:
-        while True:
-            page = await api.call("GET", kind.path(), query=query, seconds=_PAGE_SECONDS)
+        async for page in api.pages(kind.path(), _PAGE_SIZE, {}):
             for content in page["items"] or ():
                 add(_item(name, group, content))
-            if not (more := page["metadata"].get("continue")):
-                return
-            query["continue"] = more
     except ApiError as error:
         if not error.status:
             raise

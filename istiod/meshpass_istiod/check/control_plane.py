@@ -17,8 +17,8 @@ from meshpass_istiod.check.problems import (
     value_at,
 )
 from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.resources import REVISION
-from meshpass_istiod.config.validation import FieldPath
 from meshpass_istiod.flags import add_flags, check_unsupported
 from meshpass_istiod.main import VARIABLES
 from meshpass_istiod.settings import DEFAULT_REVISION, Environment

@@ -13,8 +13,9 @@ from meshpass._internal.files import decode_text, read_file
 from meshpass._internal.yaml_text import parse_documents
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item, Problem, Severity, value_at
+from meshpass_istiod.config.conversion import Finding, InvalidError, without_nulls
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.validation import Finding, InvalidError, Manifest, without_nulls
+from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.registry.config_file import MAX_FILE_BYTES, objects_in
 from meshpass_istiod.registry.files import config_files_in
 

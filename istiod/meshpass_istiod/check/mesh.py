@@ -18,12 +18,12 @@ from meshpass_istiod.check.problems import (
 from meshpass_istiod.check.resources import Resources
 from meshpass_istiod.check.services import Hosts, Spellings, put_service
 from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.policies import AccessPolicy
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import WorkloadEntry
-from meshpass_istiod.config.validation import FieldPath
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.discovery.route_book import Names as Names
 from meshpass_istiod.discovery.rules import Rules

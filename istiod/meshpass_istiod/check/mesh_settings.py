@@ -12,9 +12,9 @@ from meshpass_istiod.check.files import problem_in_file
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item, Problem, Severity, texts_at
 from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.validation import FieldPath
 
 _SOURCE = "mesh"
 

@@ -8,21 +8,20 @@ from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.check.problems import NO_EFFECT, Problem, Severity, list_at
 from meshpass_istiod.check.subject import AgentCheck
 from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.config.conversion import FieldPath, InvalidError, convert
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.config.suggestions import did_you_mean
-from meshpass_istiod.config.validation import FieldPath, InvalidError, convert
 from meshpass_istiod.inject.containers import ANY_IMAGE
 from meshpass_istiod.inject.injection import STATUS, inject
 from meshpass_istiod.inject.options import Options
-from meshpass_istiod.inject.plan import Plan, Site
+from meshpass_istiod.inject.plan import PROXY_CONFIG, Plan, Site
 from meshpass_istiod.inject.pod import PROXY, Pod
-from meshpass_istiod.inject.selection import is_exempt
+from meshpass_istiod.inject.selection import INJECT, is_exempt
 from meshpass_istiod.inject.shapes import PodShape
 from meshpass_istiod.kube.api import Json
 
-_INJECT, _CONFIG = "sidecar.istio.io/inject", "proxy.istio.io/config"
 # Neither changes what the injector makes of an annotation.
 _SITE = Site("default", "istiod:15012", "cluster.local", "roots", "crls")
 _OPTIONS = Options(version=1, image="sidecar")
@@ -56,7 +55,7 @@ def is_istios(name: str) -> bool:
 def may_get_a_sidecar(template: Template, namespace: Labels, *, is_sure: bool) -> bool:
     """Unless `is_sure`, its namespace may have more labels than those."""
     labels, annotations = template.labels, template.annotations
-    if STATUS in annotations or _INJECT in labels or REVISION in labels:
+    if STATUS in annotations or INJECT in labels or REVISION in labels:
         return True
     if not is_sure and any(map(is_istios, annotations)):
         return True
@@ -134,19 +133,19 @@ def _from_agent(given: Json, annotations: Labels, ask: AgentCheck) -> list[tuple
     proxy = None if STATUS in annotations else _own_proxy(given)
     entries = proxy[1].get("env", ()) if proxy else ()
     variables = {entry["name"]: entry["value"] for entry in entries if "value" in entry}
-    fields = parse_mapping(annotations.get(_CONFIG, ""), _CONFIG)
+    fields = parse_mapping(annotations.get(PROXY_CONFIG, ""), PROXY_CONFIG)
     return list(ask(fields, variables, annotations))
 
 
 def _about(template: Template, severity: Severity, text: str) -> Problem:
     annotations, labels = template.annotations, template.labels
     where: FieldPath = ("spec",)
-    if _INJECT in text and _INJECT in labels:
-        where = ("metadata", "labels", _INJECT)
+    if INJECT in text and INJECT in labels:
+        where = ("metadata", "labels", INJECT)
     elif name := _named_in(text, annotations):
         where = ("metadata", "annotations", name)
-    elif text.partition(" ")[0].rpartition(".")[2] in annotations.get(_CONFIG, ""):
-        where = ("metadata", "annotations", _CONFIG)
+    elif text.partition(" ")[0].rpartition(".")[2] in annotations.get(PROXY_CONFIG, ""):
+        where = ("metadata", "annotations", PROXY_CONFIG)
     return template.item.problem(severity, (*template.path, *where), text)
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.yaml_text import Document
+from meshpass_istiod.config.conversion import FieldPath, Finding
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.validation import FieldPath, Finding
 from meshpass_istiod.kube.api import Json
 
 NO_EFFECT = "not supported, and has no effect"

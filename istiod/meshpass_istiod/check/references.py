@@ -9,6 +9,7 @@ from meshpass_istiod.check.problems import Item, Problem, Severity
 from meshpass_istiod.check.services import Spellings
 from meshpass_istiod.config.attributes import Attribute
 from meshpass_istiod.config.authorization import AuthorizationPolicy
+from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.fields import Labels, Model
 from meshpass_istiod.config.gateway import Gateway
 from meshpass_istiod.config.policies import AccessPolicy, PeerAuthentication
@@ -17,7 +18,6 @@ from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.suggestions import one_of
 from meshpass_istiod.config.telemetry import Telemetry
 from meshpass_istiod.config.traffic import DestinationRule
-from meshpass_istiod.config.validation import FieldPath
 from meshpass_istiod.discovery.access.providers import verify_reachable
 
 _PRINCIPAL = re.compile(r"([^/*]+)/ns/([^/*]+)/sa/([^/*]+)")

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from meshpass_istiod.check.problems import Item, Problem, Severity
+from meshpass_istiod.config.conversion import Finding
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import REVISION, ConfigResource, Key
-from meshpass_istiod.config.validation import Finding, Manifest
+from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.registry.last_good import Submission, in_force
 from meshpass_istiod.registry.revisions import submission_to
 from meshpass_istiod.registry.submissions import submission_of

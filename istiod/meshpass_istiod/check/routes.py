@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from meshpass_istiod.check.bindings import Bindings
 from meshpass_istiod.check.mesh import SERVICES, WORKLOADS, Mesh
 from meshpass_istiod.check.problems import Item, Problem, Severity
+from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.fields import host_matches, is_exported
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.route_matches import MESH
 from meshpass_istiod.config.routing import Destination, VirtualService
 from meshpass_istiod.config.suggestions import one_of
 from meshpass_istiod.config.traffic import DestinationRule
-from meshpass_istiod.config.validation import FieldPath
 from meshpass_istiod.discovery.scope import Viewpoint
 from meshpass_istiod.model.services import Service
 

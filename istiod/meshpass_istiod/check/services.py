@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from meshpass_istiod.check.problems import Item, Problem, Severity, overheard
+from meshpass_istiod.config.conversion import InvalidError, convert
 from meshpass_istiod.config.fields import Labels, PortNumber
 from meshpass_istiod.config.suggestions import did_you_mean
-from meshpass_istiod.config.validation import InvalidError, convert
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.kube_services import definition_of_service
 from meshpass_istiod.model.services import Service

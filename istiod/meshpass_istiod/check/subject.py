@@ -8,7 +8,7 @@ from meshpass_istiod.check.problems import Severity
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
-from meshpass_istiod.settings import DEFAULT_REVISION
+from meshpass_istiod.settings import revised
 
 # What the agent says of a ProxyConfig, variables and annotations. istiod may not import it.
 AgentCheck = Callable[[Json, Labels, Labels], Iterable[tuple[Severity, str]]]
@@ -31,5 +31,4 @@ class Subject(NamedTuple):
         return self._config_map("istio-sidecar-injector")
 
     def _config_map(self, name: str) -> Key:
-        suffix = "" if self.revision == DEFAULT_REVISION else f"-{self.revision}"
-        return Key("ConfigMap", self.namespace, name + suffix)
+        return Key("ConfigMap", self.namespace, revised(name, self.revision))

@@ -14,9 +14,11 @@ from meshpass_istiod.check.problems import (
     value_at,
 )
 from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.suggestions import did_you_mean
-from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GATEWAY_API_REFUSAL, FieldPath
+from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GATEWAY_API_REFUSAL
+from meshpass_istiod.inject.plan import PROXY_CONFIG
 
 _AMBIENT = (Severity.ERROR, "ambient mode is not supported", "give its pods sidecars")
 _LABELS = {
@@ -61,7 +63,7 @@ def _labels(item: Item, path: FieldPath) -> Iterator[Problem]:
 def _misplaced(template: Template) -> Iterator[Problem]:
     own = template.item.annotations.keys() - template.annotations.keys()
     for name in sorted(own):
-        if "sidecar.istio.io/" in name or name == "proxy.istio.io/config":
+        if "sidecar.istio.io/" in name or name == PROXY_CONFIG:
             yield template.item.problem(
                 Severity.WARNING,
                 ("metadata", "annotations", name),

@@ -1,13 +1,13 @@
 """Pods, and the templates that make them."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item, list_at, texts_at, value_at
+from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.fields import Labels
-from meshpass_istiod.config.validation import FieldPath
+from meshpass_istiod.config.workload_names import workload_behind
 from meshpass_istiod.kube.api import Json
 
 _TEMPLATE = ("spec", "template")
@@ -69,8 +69,6 @@ def _maker_of(item: Item) -> str:
     """The name of the workload that a pod is a replica of."""
     for owner in list_at(item.content, "metadata", "ownerReferences"):
         if value_at(owner, "controller") and item.key.kind in ("Pod", "ReplicaSet", "Job"):
-            name = str(value_at(owner, "name"))
-            if value_at(owner, "kind") == "Job":
-                return re.sub(r"-[0-9]{8,10}$", "", name)
-            return name.removesuffix(f"-{item.labels.get('pod-template-hash')}")
+            kind, name = (str(value_at(owner, field)) for field in ("kind", "name"))
+            return workload_behind(kind, name, item.labels)
     return ""

@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from meshpass_istiod.config.connections import Percentage, check_duration
-from meshpass_istiod.config.fields import Model, require
+from meshpass_istiod.config.fields import Model, Percentage, check_duration, require
 
 # The upper bounds are Envoy's.
 RingSize = Annotated[int, msgspec.Meta(ge=0, le=8_388_608)]

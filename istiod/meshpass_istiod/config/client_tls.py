@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from meshpass_istiod.config.fields import Model, require
+from meshpass_istiod.config.fields import Model, require, require_paths
 
 _FOR_OWN_CERTIFICATES = (
     *("clientCertificate", "privateKey", "caCertificates", "caCrl", "credentialName"),
@@ -36,14 +36,12 @@ class ClientTls(Model, frozen=True):
         for field in ("clientCertificate", "privateKey"):
             is_needed = self.mode == "MUTUAL" and not self.credential_name
             require(field in given or not is_needed, field, "MUTUAL needs this")
-        for field, path in (
-            ("clientCertificate", self.client_certificate),
-            ("privateKey", self.private_key),
-            ("caCertificates", self.ca_certificates),
-            ("caCrl", self.ca_crl),
-        ):
-            # In a secret's name, a tilde separates two paths.
-            require(path.isprintable() and "~" not in path, field, "expected a path, with no ~")
+        require_paths(
+            clientCertificate=self.client_certificate,
+            privateKey=self.private_key,
+            caCertificates=self.ca_certificates,
+            caCrl=self.ca_crl,
+        )
 
     @property
     def uses_own_certificates(self) -> bool:
@@ -66,8 +64,7 @@ class ClientTls(Model, frozen=True):
         return ((field,) for field in self._given() if field in unused)
 
     def _given(self) -> list[str]:
-        fields = zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True)
-        return [name for attribute, name in fields if getattr(self, attribute)]
+        return [name for name, value in self.named_values() if value]
 
 
 class UnreadableTls(ClientTls, frozen=True):

@@ -4,23 +4,14 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from meshpass._internal.durations import parse_duration
-from meshpass_istiod.config.fields import Model, checked, require
-
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
-Percent = Annotated[int, msgspec.Meta(ge=0, le=100)]
-Percentage = Annotated[float, msgspec.Meta(ge=0, le=100)]
-
-_TEN_YEARS = "87600h"
-
-
-def check_duration(
-    field: str, text: str | None, least: str = "1ms", most: str = _TEN_YEARS
-) -> None:
-    if text is not None:
-        seconds = checked(parse_duration, field, text)
-        is_within = parse_duration(least) <= seconds <= parse_duration(most)
-        require(is_within, field, f"expected a duration from {least} to {most}")
+from meshpass_istiod.config.fields import (
+    Count,
+    Model,
+    Percentage,
+    WholePercent,
+    check_duration,
+    require,
+)
 
 
 class TcpKeepalive(Model, frozen=True):
@@ -93,8 +84,8 @@ class OutlierDetection(Model, frozen=True):
     consecutive_5xx_errors: Count = msgspec.field(default=5, name="consecutive5xxErrors")
     interval: str = "10s"
     base_ejection_time: str = "30s"
-    max_ejection_percent: Percent = 0
-    min_health_percent: Percent = 0
+    max_ejection_percent: WholePercent = 0
+    min_health_percent: WholePercent = 0
 
     def __post_init__(self) -> None:
         check_duration("interval", self.interval)

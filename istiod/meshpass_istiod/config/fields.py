@@ -3,14 +3,21 @@
 import ipaddress
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 
+from meshpass._internal.durations import parse_duration
+
 T = TypeVar("T")
 PortNumber = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**31 - 1)]
+WholePercent = Annotated[int, msgspec.Meta(ge=0, le=100)]
+Percentage = Annotated[float, msgspec.Meta(ge=0, le=100)]
+Name = Annotated[str, msgspec.Meta(min_length=1)]
 Labels = dict[str, str]
 
+_TEN_YEARS = "87600h"
 _DNS_LABEL = r"[A-Za-z0-9_]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?"
 _HOST = re.compile(rf"\*|(\*\.)?{_DNS_LABEL}(\.{_DNS_LABEL})*")
 
@@ -21,12 +28,13 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
     # Istio's fields that are accepted and reported, and have no effect.
     ignored: ClassVar[tuple[str, ...]] = ()
 
+    def named_values(self) -> Iterator[tuple[str, Any]]:
+        """Each field, as YAML spells it."""
+        return zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True)
+
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
         """The path of each ignored field that is set, here or below."""
-        for attribute, name in zip(
-            self.__struct_fields__, self.__struct_encode_fields__, strict=True
-        ):
-            value = getattr(self, attribute)
+        for name, value in self.named_values():
             if name in self.ignored and value:
                 yield (name,)
             elif isinstance(value, Model):
@@ -35,6 +43,10 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
                 for index, item in enumerate(value):
                     if isinstance(item, Model):
                         yield from ((name, index, *path) for path in item.ignored_fields())
+
+
+class PortSelector(Model, frozen=True):
+    number: PortNumber
 
 
 def require(condition: object, field: str, problem: str) -> None:
@@ -47,6 +59,21 @@ def checked(parse: Callable[[str], T], field: str, text: str) -> T:
         return parse(text)
     except ValueError as error:
         raise ValueError(f"{field}: {text!r}: {error}") from None
+
+
+def check_duration(
+    field: str, text: str | None, least: str = "1ms", most: str = _TEN_YEARS
+) -> None:
+    if text is not None:
+        seconds = checked(parse_duration, field, text)
+        is_within = parse_duration(least) <= seconds <= parse_duration(most)
+        require(is_within, field, f"expected a duration from {least} to {most}")
+
+
+def require_paths(**paths: str) -> None:
+    for field, path in paths.items():
+        # In a secret's name, a tilde separates two paths.
+        require(path.isprintable() and "~" not in path, field, "expected a path, with no ~")
 
 
 def selects(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:

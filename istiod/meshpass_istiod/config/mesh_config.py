@@ -15,15 +15,14 @@ from meshpass._internal.settings import camel_case
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config import providers
-from meshpass_istiod.config.connections import check_duration
-from meshpass_istiod.config.fields import Model, checked, require
+from meshpass_istiod.config.balancing import LocalityLbSetting
+from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
+from meshpass_istiod.config.fields import Model, check_duration, checked, require
 from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.log_formats import LogFormat
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
 from meshpass_istiod.config.telemetry import TracingDefaults
-from meshpass_istiod.config.traffic import LocalityLbSetting
-from meshpass_istiod.config.validation import InvalidError, convert, without_nulls
 
 Normalization = Literal["DEFAULT", "NONE", "BASE", "MERGE_SLASHES", "DECODE_AND_MERGE_SLASHES"]
 

@@ -5,13 +5,12 @@ from typing import Annotated, Any
 import msgspec
 from envoy.type.v3.http_status_pb2 import StatusCode
 
-from meshpass_istiod.config.connections import check_duration
-from meshpass_istiod.config.fields import Model, PortNumber, is_host, require
+from meshpass_istiod.config.fields import Model, Name, PortNumber, check_duration, is_host, require
 from meshpass_istiod.config.log_formats import LogFormat
 from meshpass_istiod.config.route_headers import (
     require_header_text,
     require_known_variables,
-    require_token,
+    require_writable,
 )
 
 AUTHORIZERS = ("envoyExtAuthzHttp", "envoyExtAuthzGrpc")
@@ -71,14 +70,13 @@ class HttpAuthorizer(Authorizer, frozen=True, kw_only=True):
         super().__post_init__()
         require(self.path_prefix[:1] in ("", "/"), "pathPrefix", "this must start with /")
         require_header_text(self.path_prefix, "pathPrefix")
-        for field, name in zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True):
-            if isinstance(patterns := getattr(self, field), tuple):
+        for name, patterns in self.named_values():
+            if isinstance(patterns, tuple):
                 is_clear = {"", "*"}.isdisjoint(patterns)
                 require(is_clear, name, "expected names, prefixes (x*) or suffixes (*x)")
         field = "includeAdditionalHeadersInCheck"
         for header, value in self.include_additional_headers_in_check.items():
-            require_token(header, field)
-            require(header.lower() != "host", field, "the Host header cannot be set")
+            require_writable(header, field)
             require_header_text(value, field, f"the value of {header}")
             require_known_variables(value, field, f"the value of {header}")
 
@@ -94,8 +92,7 @@ class ExportHeader(Model, frozen=True):
     env_name: str = ""
 
     def __post_init__(self) -> None:
-        require_token(self.name, "name")
-        require(self.name.lower() != "host", "name", "the Host header cannot be set")
+        require_writable(self.name, "name")
         require_header_text(self.value, "value")
 
 
@@ -168,7 +165,7 @@ class LogFile(Model, frozen=True):
 
 
 class ExtensionProvider(Model, frozen=True):
-    name: Annotated[str, msgspec.Meta(min_length=1)]
+    name: Name
     envoy_ext_authz_http: HttpAuthorizer | None = None
     envoy_ext_authz_grpc: Authorizer | None = None
     envoy_file_access_log: LogFile | None = None

@@ -5,13 +5,14 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from meshpass_istiod.authn.urls import parse_url
-from meshpass_istiod.config.connections import check_duration
-from meshpass_istiod.config.fields import Model, checked, require
+from meshpass_istiod.config.fields import Model, Name, check_duration, checked, require
 from meshpass_istiod.config.jwks import LEAST_RSA_BITS, usable_jwks
 from meshpass_istiod.config.policies import AccessPolicy
-from meshpass_istiod.config.route_headers import require_header_text, require_token
-
-Name = Annotated[str, msgspec.Meta(min_length=1)]
+from meshpass_istiod.config.route_headers import (
+    require_header_text,
+    require_token,
+    require_writable,
+)
 
 
 class KeySource(NamedTuple):
@@ -35,7 +36,7 @@ class ClaimHeader(Model, frozen=True):
     claim: Name
 
     def __post_init__(self) -> None:
-        _require_writable(self.header, "header")
+        require_writable(self.header, "header")
 
 
 class JwtRule(Model, frozen=True):
@@ -58,7 +59,7 @@ class JwtRule(Model, frozen=True):
         require(sum(map(bool, sources)) <= 1, "jwks", "give this or one jwksUri, and not both")
         check_duration("timeout", self.timeout)
         if self.output_payload_to_header:
-            _require_writable(self.output_payload_to_header, "outputPayloadToHeader")
+            require_writable(self.output_payload_to_header, "outputPayloadToHeader")
         source = self.key_source
         if source and source.uri:
             checked(parse_url, "jwksUri", source.uri)
@@ -80,11 +81,6 @@ class JwtRule(Model, frozen=True):
 
 class RequestAuthentication(AccessPolicy, frozen=True):
     jwt_rules: Annotated[tuple[JwtRule, ...], msgspec.Meta(max_length=4096)] = ()
-
-
-def _require_writable(header: str, field: str) -> None:
-    require_token(header, field)
-    require(header.lower() != "host", field, "the Host header cannot be set")
 
 
 def _inline_keys(text: str) -> str:

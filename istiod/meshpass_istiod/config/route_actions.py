@@ -7,15 +7,21 @@ import grpc
 import msgspec
 
 from meshpass._internal.durations import parse_duration
-from meshpass_istiod.config.fields import Model, PortNumber, checked, require
+from meshpass_istiod.config.fields import (
+    Count,
+    Model,
+    Percentage,
+    PortNumber,
+    WholePercent,
+    checked,
+    require,
+)
 from meshpass_istiod.config.route_headers import require_header_text, require_token
 from meshpass_istiod.config.route_matches import StringMatch, groups_in_regex
 
 LARGEST_BODY = 1024 * 1024
 GRPC_STATUSES: dict[str, int] = {code.name: code.value[0] for code in grpc.StatusCode}
 
-Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
-WholePercent = Annotated[int, msgspec.Meta(ge=0, le=100)]
 _Status = Annotated[int, msgspec.Meta(ge=200, le=599)]
 
 _TEN_YEARS = 10 * 365 * 86400
@@ -36,7 +42,7 @@ def require_duration(text: str | None, field: str, *, may_be_zero: bool = False)
 
 
 class Percent(Model, frozen=True):
-    value: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0.0
+    value: Percentage = 0.0
 
 
 class Redirect(Model, frozen=True):

@@ -51,6 +51,11 @@ def require_token(text: str, field: str, kind: str = "a header's name") -> None:
     require(_TOKEN.fullmatch(text) and len(text) <= _LONGEST, field, f"{text!r} is not {kind}")
 
 
+def require_writable(header: str, field: str) -> None:
+    require_token(header, field)
+    require(header.lower() != "host", field, "the Host header cannot be set")
+
+
 def require_header_text(text: str, field: str, subject: str = "this") -> None:
     """The message leaves the text out, as it may be a credential."""
     require(not _CONTROL.search(text), field, f"{subject} has a line break or a control character")

@@ -4,17 +4,24 @@ import re
 
 import msgspec
 
-from meshpass_istiod.config.fields import Model, PortNumber, host_matches, is_host, is_ip, require
+from meshpass_istiod.config.fields import (
+    Count,
+    Model,
+    PortSelector,
+    WholePercent,
+    host_matches,
+    is_host,
+    is_ip,
+    require,
+)
 from meshpass_istiod.config.route_actions import (
     CorsPolicy,
-    Count,
     DirectResponse,
     Fault,
     Percent,
     Redirect,
     Retries,
     Rewrite,
-    WholePercent,
     require_duration,
 )
 from meshpass_istiod.config.route_headers import Headers
@@ -27,10 +34,6 @@ from meshpass_istiod.config.route_matches import (
 )
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?")
-
-
-class PortSelector(Model, frozen=True):
-    number: PortNumber
 
 
 class Destination(Model, frozen=True):

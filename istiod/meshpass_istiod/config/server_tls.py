@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-from meshpass_istiod.config.fields import Model, require
+from meshpass_istiod.config.fields import Model, require, require_paths
 
 Version = Literal["TLS_AUTO", "TLSV1_0", "TLSV1_1", "TLSV1_2", "TLSV1_3"]
 
@@ -22,12 +22,6 @@ _CLIENT_ROOTS = ("caCertificates", "caCrl", "caCertCredentialName")
 _CLIENT_CHECKS = ("subjectAltNames", "verifyCertificateSpki", "verifyCertificateHash")
 
 
-def _require_paths(**paths: str) -> None:
-    for field, path in paths.items():
-        # In a secret's name, a tilde separates two paths.
-        require(path.isprintable() and "~" not in path, field, "expected a path, with no ~")
-
-
 class CertificateFiles(Model, frozen=True):
     ignored = ("caCertificates",)
 
@@ -38,7 +32,7 @@ class CertificateFiles(Model, frozen=True):
     def __post_init__(self) -> None:
         require(self.server_certificate, "serverCertificate", "this is missing")
         require(self.private_key, "privateKey", "this is missing")
-        _require_paths(serverCertificate=self.server_certificate, privateKey=self.private_key)
+        require_paths(serverCertificate=self.server_certificate, privateKey=self.private_key)
 
 
 class ServerTls(Model, frozen=True):
@@ -120,7 +114,7 @@ class ServerTls(Model, frozen=True):
         elif self.verifies_clients:
             has_roots = self.ca_certificates or self.ca_cert_credential_name
             require(has_roots, "caCertificates", f"{self.mode} needs this")
-        _require_paths(caCertificates=self.ca_certificates, caCrl=self.ca_crl)
+        require_paths(caCertificates=self.ca_certificates, caCrl=self.ca_crl)
 
     def _check_values(self) -> None:
         require(all(self.subject_alt_names), "subjectAltNames", "a name is empty")
@@ -138,9 +132,5 @@ class ServerTls(Model, frozen=True):
         require(lowest <= highest, "maxProtocolVersion", "this is under minProtocolVersion")
 
     def _given(self, *names: str) -> list[str]:
-        fields = zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True)
-        return [
-            name
-            for attribute, name in fields
-            if name in names and getattr(self, attribute) not in ("", (), "TLS_AUTO")
-        ]
+        unset = ("", (), "TLS_AUTO")
+        return [name for name, value in self.named_values() if name in names and value not in unset]

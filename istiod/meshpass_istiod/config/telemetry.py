@@ -6,12 +6,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from meshpass_istiod.config import cel
-from meshpass_istiod.config.fields import Model, checked, require
+from meshpass_istiod.config.fields import Model, Name, Percentage, checked, require
 from meshpass_istiod.config.policies import PolicySelector, TargetRef
 from meshpass_istiod.config.route_headers import require_known_variables, require_token
 
-Name = Annotated[str, msgspec.Meta(min_length=1)]
-Percentage = Annotated[float, msgspec.Meta(ge=0, le=100)]
 Side = Literal["CLIENT", "SERVER"]
 
 

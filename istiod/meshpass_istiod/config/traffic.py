@@ -15,17 +15,13 @@ from meshpass_istiod.config.connections import (
     ProxyProtocol,
     RetryBudget,
 )
-from meshpass_istiod.config.fields import Labels, Model, PortNumber, is_host, require
+from meshpass_istiod.config.fields import Labels, Model, PortSelector, is_host, require
 from meshpass_istiod.config.policies import PolicySelector
 
 __all__ = ["ConsistentHash", "DestinationRule", "LocalityLbSetting", "Subset", "TrafficPolicy"]
 
 _LABEL = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 _PER_PORT = ("load_balancer", "connection_pool", "outlier_detection", "tls")
-
-
-class PortSelector(Model, frozen=True):
-    number: PortNumber
 
 
 class PortPolicy(Model, frozen=True):

@@ -2,13 +2,14 @@
 
 import re
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import msgspec
 
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config import suggestions
 from meshpass_istiod.config.authorization import AuthorizationPolicy
+from meshpass_istiod.config.conversion import FieldPath, InvalidError, convert, without_nulls
 from meshpass_istiod.config.fields import Labels, Model
 from meshpass_istiod.config.gateway import Gateway
 from meshpass_istiod.config.policies import AccessPolicy, Denial, PeerAuthentication
@@ -20,9 +21,6 @@ from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.telemetry import Telemetry
 from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.config.workload_group import WorkloadGroup
-
-M = TypeVar("M")
-FieldPath = tuple[str | int, ...]
 
 SECURITY_GROUP = "security.istio.io"
 GROUPS = (SECURITY_GROUP, "networking.istio.io", "telemetry.istio.io", "extensions.istio.io")
@@ -49,36 +47,12 @@ _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
 _BOOLEANS = dict.fromkeys(("true", "True", "TRUE", "t", "T", "1"), True) | dict.fromkeys(
     ("false", "False", "FALSE", "f", "F", "0"), False
 )
-_CONDITIONS = {
-    *(("labels",), ("matchLabels",), ("sourceLabels",)),
-    *(("match", "headers"), ("match", "withoutHeaders"), ("match", "queryParams")),
-}
 _OBJECT_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
 _METADATA_FIELDS = {
     *("name", "namespace", "labels", "annotations", "creationTimestamp", "generateName", "uid"),
     *("resourceVersion", "generation", "selfLink", "finalizers", "managedFields"),
     *("ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds"),
 }
-
-
-class Finding(NamedTuple):
-    path: FieldPath
-    message: str
-    suggestion: str = ""
-
-    @property
-    def field(self) -> str:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return "".join(steps).removeprefix(".")
-
-    def __str__(self) -> str:
-        text = f"{self.message} ({self.suggestion})" if self.suggestion else self.message
-        return f"{self.field}: {text}" if self.path else text
-
-
-class InvalidError(Exception):
-    def __init__(self, path: FieldPath, message: str, suggestion: str = "") -> None:
-        self.finding = Finding(path, message, suggestion)
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
@@ -208,35 +182,3 @@ def _refuse_blanks(value: Any, path: FieldPath) -> None:
     if isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             _refuse_blanks(item, (*path, step))
-
-
-def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:
-    """As Kubernetes stores it: keys are text, and a field with no value is unset."""
-    if isinstance(value, list):
-        return [without_nulls(item, path) for item in value]
-    if not isinstance(value, dict):
-        return value
-    # A condition with no value stays, to be refused: dropping it would widen what is matched.
-    are_conditions = path[-1:] in _CONDITIONS or path[-2:] in _CONDITIONS
-    return {
-        str(name): without_nulls(item, (*path[-1:], str(name)))
-        for name, item in value.items()
-        if item is not None or are_conditions
-    }
-
-
-def convert(content: Any, model: type[M], *path_to_it: str) -> M:
-    try:
-        return msgspec.convert(content, model, str_keys=True)
-    except msgspec.ValidationError as error:
-        # msgspec gives the path in its message alone.
-        message, _, where = str(error).partition(" - at `")
-    path: list[str | int] = [*path_to_it]
-    for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", where.split("[...]")[0]):
-        path.append(name or int(index))
-    suggestion = suggestions.for_refusal(message, where, model)
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
-        raise InvalidError((*path, unknown[1]), "unknown field", suggestion)
-    if checked := re.fullmatch(r"([a-z]\w*): (.*)", message, re.DOTALL):
-        raise InvalidError((*path, checked[1]), checked[2])
-    raise InvalidError(tuple(path), message, suggestion)

@@ -1,9 +1,15 @@
 """Adds the sidecar to a pod."""
 
 import json
-from itertools import chain
 
 from meshpass._internal.settings import boolean
+from meshpass_istiod.config.resources import REVISION
+from meshpass_istiod.config.workload_names import (
+    CANONICAL_NAME,
+    CANONICAL_REVISION,
+    canonical_name,
+    canonical_revision,
+)
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.capture import capture_container
 from meshpass_istiod.inject.containers import ANY_IMAGE, adjusted, variables_of
@@ -15,7 +21,7 @@ from meshpass_istiod.inject.scraping import merge_metrics
 from meshpass_istiod.inject.volumes import CONFIG, DATA, Volume, sidecar_volumes
 from meshpass_istiod.kube.api import Json
 
-STATUS, REVISION = "sidecar.istio.io/status", "istio.io/rev"
+STATUS = "sidecar.istio.io/status"
 
 _LONGEST_LABEL = 63
 _WITH_NO_EFFECT = ("sidecar.istio.io/proxyImageType", "sidecar.istio.io/enableCoreDump")
@@ -91,12 +97,8 @@ def _label(plan: Plan) -> None:
     if plan.template == SIDECAR:  # a proxyless program may not have been written for mutual TLS
         labels.setdefault("security.istio.io/tlsMode", "istio")
     workload = plan.pod.workload_name()[:_LONGEST_LABEL].rstrip("-.")
-    for canonical, sources, default in (
-        ("name", ("app.kubernetes.io/name", "app"), workload),
-        ("revision", ("app.kubernetes.io/version", "version"), "latest"),
-    ):
-        value = next(filter(None, chain(map(labels.get, sources), [default])), "")
-        labels.setdefault(f"service.istio.io/canonical-{canonical}", value)
+    labels.setdefault(CANONICAL_NAME, canonical_name(labels, workload))
+    labels.setdefault(CANONICAL_REVISION, canonical_revision(labels))
 
 
 def _record(plan: Plan, added: list[Json], volumes: list[str]) -> None:

@@ -7,9 +7,9 @@ import msgspec
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.config.conversion import without_nulls
 from meshpass_istiod.config.fields import Model, checked, require
 from meshpass_istiod.config.label_selectors import LabelSelector
-from meshpass_istiod.config.validation import without_nulls
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.shapes import verify_shape
 from meshpass_istiod.kube import kinds

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Parser, T, boolean, camel_case, integer, one_of
 from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.config.conversion import without_nulls
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.validation import without_nulls
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.options import Options
 from meshpass_istiod.inject.pod import Pod
 from meshpass_istiod.kube.api import Json
 
 SIDECAR, PROXYLESS, GATEWAY = "sidecar", "grpc-agent", "gateway"
+PROXY_CONFIG = "proxy.istio.io/config"  # an annotation
 
-_CONFIG = "proxy.istio.io/config"
 # The minor versions from which a kubelet runs native sidecars at all, and as a stable feature.
 _NATIVE_SINCE, _NATIVE_STABLE_SINCE = 29, 33
 _port_or_off = integer(0, 65535)
@@ -71,7 +71,7 @@ class Plan:
         try:
             return parse(text := values.as_text(self.proxy_config[name]))
         except ValueError as error:
-            origin = f"the annotation {_CONFIG} or the mesh's defaultConfig"
+            origin = f"the annotation {PROXY_CONFIG} or the mesh's defaultConfig"
             raise MeshpassError(f"{name} in {origin} is {text!r}: {error}") from None
 
     def _prefers_native(self, oldest_kubelet: int | None) -> bool:
@@ -85,11 +85,11 @@ class Plan:
 
 def _proxy_config(pod: Pod, site: Site, mesh: MeshConfig) -> Json:
     """The pod's fields win, and `proxyMetadata` merges by key."""
-    origin = f"the annotation {_CONFIG}"
+    origin = f"the annotation {PROXY_CONFIG}"
     merged: Json = {"discoveryAddress": site.address, "proxyMetadata": {}}
     for source, given in (
         ("the mesh's defaultConfig", json.loads(mesh.default_config.as_json)),
-        (origin, without_nulls(parse_mapping(pod.annotations.get(_CONFIG, ""), origin))),
+        (origin, without_nulls(parse_mapping(pod.annotations.get(PROXY_CONFIG, ""), origin))),
     ):
         fields = {camel_case(name): value for name, value in given.items()}
         metadata = fields.get("proxyMetadata", {})

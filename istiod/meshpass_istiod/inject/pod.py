@@ -1,6 +1,5 @@
 """A Pod on its way in, which the injector edits in place."""
 
-import re
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -9,9 +8,10 @@ import msgspec
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Parser
 from meshpass._internal.yaml_text import MAX_DEPTH
+from meshpass_istiod.config.conversion import is_deeper
+from meshpass_istiod.config.workload_names import workload_behind
 from meshpass_istiod.inject.shapes import PodShape, verify_shape
 from meshpass_istiod.kube.api import Json
-from meshpass_istiod.registry.submissions import is_deeper
 
 T = TypeVar("T")
 
@@ -71,10 +71,7 @@ class Pod:
         """Its Deployment's, CronJob's or other controller's, or else its own."""
         for owner in self.metadata.get("ownerReferences", ()):
             if owner.get("controller"):
-                name: str = owner["name"]
-                if owner["kind"] == "Job":
-                    return re.sub(r"-[0-9]{8,10}$", "", name)
-                return name.removesuffix(f"-{self.labels.get('pod-template-hash')}")
+                return workload_behind(owner["kind"], owner["name"], self.labels)
         return str(self.metadata.get("name") or self.metadata.get("generateName", "")).rstrip("-")
 
     def patch(self) -> list[Json]:

@@ -12,6 +12,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import Outage, get_logger
 from meshpass._internal.tasks import first_of, wait_at_most
 from meshpass._internal.watched import Watched
+from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.inject.validator import CHECK, CHECK_ANSWERED
 from meshpass_istiod.kube.api import ApiError, Json
 from meshpass_istiod.kube.cluster import Cluster
@@ -109,7 +110,7 @@ class Registration:
         """With `Fail`, a webhook that cannot be reached would refuse every resource."""
         metadata = {
             "name": "meshpass-webhook-check",
-            "labels": {"istio.io/rev": self._revision},
+            "labels": {REVISION: self._revision},
             "annotations": {CHECK: "true"},
         }
         sidecar = {"apiVersion": _SIDECARS.api_version, "kind": "Sidecar", "metadata": metadata}

@@ -6,7 +6,7 @@ from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.inject.options import Options
 from meshpass_istiod.inject.pod import Pod
 
-_INJECT = "sidecar.istio.io/inject"
+INJECT = "sidecar.istio.io/inject"
 _SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
 
 
@@ -28,11 +28,11 @@ def is_selected(pod: Pod, options: Options) -> bool:
     if (choice := _own_choice(pod)) == "true":
         return True
     if choice:
-        pod.warnings.append(f'{_INJECT} is {choice!r}, with no effect: write "true" or "false"')
+        pod.warnings.append(f'{INJECT} is {choice!r}, with no effect: write "true" or "false"')
     if is_in(options.never_inject_selector):
         return False
     return is_in(options.always_inject_selector) or options.policy == "enabled"
 
 
 def _own_choice(pod: Pod) -> str:
-    return pod.labels.get(_INJECT, pod.annotations.get(_INJECT, ""))
+    return pod.labels.get(INJECT, pod.annotations.get(INJECT, ""))

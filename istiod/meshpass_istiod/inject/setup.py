@@ -9,7 +9,6 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.scope import Scope
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
-from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.inject.admission import reviewing
 from meshpass_istiod.inject.injector import Injector
@@ -39,7 +38,7 @@ async def start_webhooks(
 ) -> None:
     assert parts.cluster
     settings, revision = WebhookSettings(parts.variables), parts.settings.revision
-    names = ClusterKeySettings(parts.variables)
+    names = parts.key_settings
     address = f"{parts.revised('istiod')}.{parts.namespace}.svc:15012"
     site = Site(revision, address, parts.flags.domain, names.roots_map, names.crls_map)
     options = FollowedOptions(parts.cluster, parts.revised(CONFIG_MAP))

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.config.conversion import InvalidError, convert
 from meshpass_istiod.config.fields import Labels
-from meshpass_istiod.config.validation import InvalidError, convert
 
 M = TypeVar("M")
 

@@ -25,6 +25,7 @@ from meshpass_istiod.kube.json_text import decode
 Json = dict[str, Any]
 
 DEADLINE_SECONDS = 10
+_PAGE_SECONDS = 60
 # The server sends a bookmark each minute, so a watch that is silent for longer is dead.
 _WATCH_TIMEOUT = httpx.Timeout(DEADLINE_SECONDS, read=90)
 _MERGE_PATCH = "application/merge-patch+json"
@@ -103,6 +104,15 @@ class Api:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
         return None
+
+    async def pages(self, path: str, size: int, query: Mapping[str, str]) -> AsyncIterator[Json]:
+        """Of a list."""
+        query = {**query, "limit": str(size)}
+        while True:
+            yield (page := await self.call("GET", path, query=query, seconds=_PAGE_SECONDS))
+            if not (more := page["metadata"].get("continue")):
+                return
+            query["continue"] = more
 
     async def update(self, path: str, change: Callable[[Json], Json | None]) -> Json | None:
         """Write what `change` makes of the object, unless that is None, and return the result.

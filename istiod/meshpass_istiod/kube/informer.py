@@ -16,7 +16,6 @@ T = TypeVar("T")
 Name = tuple[str, str]  # the namespace, which is empty for a kind that has none, and the name
 
 _PAGE_SIZE = 1000
-_LIST_SECONDS = 60
 _LONGEST_RETRY = 3
 
 
@@ -90,13 +89,8 @@ class Informer(Generic[T]):
     async def _list(self) -> None:
         """No listener hears of it until the last page, so none sees half of a change."""
         found: dict[Name, T | None] = {}
-        query = {**self._query, "limit": str(self.page_size)}
-        while True:
-            page = await self._api.call("GET", self._path, query=query, seconds=_LIST_SECONDS)
+        async for page in self._api.pages(self._path, self.page_size, self._query):
             found |= {_name_of(item): self._trim(item) for item in page["items"] or ()}
-            if not (more := page["metadata"].get("continue")):
-                break
-            query["continue"] = more
         for name in self.items.keys() | found.keys():
             self._set(name, found.get(name))
         self._version = page["metadata"]["resourceVersion"]

@@ -8,13 +8,8 @@ from typing import Any, NamedTuple
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import Document, parse_documents
-from meshpass_istiod.config.validation import (
-    GATEWAY_API_REFUSAL,
-    FieldPath,
-    Finding,
-    InvalidError,
-    Manifest,
-)
+from meshpass_istiod.config.conversion import FieldPath, Finding, InvalidError
+from meshpass_istiod.config.validation import GATEWAY_API_REFUSAL, Manifest
 from meshpass_istiod.registry.last_good import Submission
 from meshpass_istiod.registry.submissions import submission_of
 

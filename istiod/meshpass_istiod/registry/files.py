@@ -11,6 +11,7 @@ import watchfiles
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import stamp_of
 from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.tasks import forever
 from meshpass._internal.watched import Watched
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.services import WorkloadEntry
@@ -64,21 +65,22 @@ class FileRegistry:
         self._publish(self._scan())
 
     async def follow(self) -> NoReturn:
+        if not self._directory:
+            await forever()
         watching = Outage(
             log, "file events are off, so edits apply more slowly", "file events work"
         )
         while True:
             try:
-                if self._directory:
-                    async for _ in watchfiles.awatch(
-                        self._directory,
-                        watch_filter=None,
-                        debounce=300,
-                        rust_timeout=_RESCAN_SECONDS * 1000,
-                        yield_on_timeout=True,
-                    ):
-                        watching.clear()
-                        self._publish(await asyncio.to_thread(self._scan))
+                async for _ in watchfiles.awatch(
+                    self._directory,
+                    watch_filter=None,
+                    debounce=300,
+                    rust_timeout=_RESCAN_SECONDS * 1000,
+                    yield_on_timeout=True,
+                ):
+                    watching.clear()
+                    self._publish(await asyncio.to_thread(self._scan))
             except (OSError, RuntimeError) as error:
                 watching.report(error)
             await asyncio.sleep(_RESCAN_SECONDS)

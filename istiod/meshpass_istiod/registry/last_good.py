@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from meshpass_istiod.config.conversion import Finding
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
-from meshpass_istiod.config.validation import Finding
 
 
 class Submission(NamedTuple):

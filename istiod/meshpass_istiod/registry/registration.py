@@ -6,7 +6,6 @@ an entry whose annotations it has seen unchanged for too long, so clocks need no
 """
 
 import asyncio
-import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -21,7 +20,6 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.assembly import Assembly
-from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import is_health_checked
 from meshpass_istiod.discovery.node import Node, NodeError
@@ -56,8 +54,7 @@ class Registration:
     def __init__(self, parts: Assembly, registry: Registry) -> None:
         settings = RegistrationSettings(parts.variables)
         self._is_enabled, self._grace = settings.is_enabled, settings.grace_seconds
-        host = ClusterKeySettings(parts.variables).pod_name or socket.gethostname()
-        self._name = f"{_OUR_PREFIX}{host}/{parts.flags.secureGRPCAddr}"
+        self._name = _OUR_PREFIX + parts.server
         self._clock = parts.clock
         self._registry = registry
         self._store = EntryStore(parts, registry)

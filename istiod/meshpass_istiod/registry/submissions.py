@@ -1,11 +1,11 @@
 """Judges one object, whatever its source."""
 
 from collections.abc import Callable
-from typing import Any
 
 from meshpass._internal.yaml_text import MAX_DEPTH
+from meshpass_istiod.config.conversion import Finding, InvalidError, is_deeper
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.validation import Finding, InvalidError, Manifest
+from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.registry.last_good import Submission
 
@@ -39,10 +39,3 @@ def submission_from_cluster(item: Json) -> Submission:
         error = f"{_CLUSTER}: {key}: nested deeper than the limit of {MAX_DEPTH} levels"
         return Submission(key, _CLUSTER, None, denial, error)
     return submission_of(Manifest(item), key, _CLUSTER, lambda found: f"{_CLUSTER}: {key}: {found}")
-
-
-def is_deeper(value: Any, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    children = value.values() if isinstance(value, dict) else value
-    return not levels or any(is_deeper(child, levels - 1) for child in children)

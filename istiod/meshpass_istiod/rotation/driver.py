@@ -27,14 +27,14 @@ log = get_logger("rotation")
 
 _LOOK_SECONDS = 0.2
 
+Reports = Callable[[], Awaitable[list[Progress | None]]]  # of each live replica; its own is last
+
 
 @dataclass
 class Driver:
     source: KeyringSource
     orders: Document
-    reports: Callable[
-        [], Awaitable[list[Progress | None]]
-    ]  # of each live replica; this one's is last
+    reports: Reports
     new_root: Callable[[], Issuer]
     renewal_share: float  # of a self-signed root's life; with less left, it is replaced
     clock: Clock

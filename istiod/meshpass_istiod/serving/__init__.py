@@ -1,1 +1,1 @@
-"""The serving certificate and the HTTP endpoints."""
+"""How istiod takes connections, and how it hands them to other replicas."""

@@ -1,4 +1,4 @@
-"""The plain HTTP ports, which tell whether istiod is ready, and give its metrics."""
+"""Serves HTTP routes, and has those that tell whether istiod is ready and give its metrics."""
 
 import asyncio
 import logging

@@ -9,9 +9,9 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.policies import Denial
-from meshpass_istiod.config.validation import InvalidError
 from meshpass_istiod.discovery.access.selection import Access
 from meshpass_istiod.discovery.security import Mtls, Security
 from meshpass_istiod.model.services import Workload

@@ -2,8 +2,8 @@
 
 import pytest
 
+from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.traffic import DestinationRule
-from meshpass_istiod.config.validation import InvalidError
 from tests.istiod.destinations.rules import policy, rule
 from tests.support.views import config_of
 

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
+from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.routing import VirtualService
-from meshpass_istiod.config.validation import InvalidError, convert, without_nulls
 
 TO = "{destination: {host: api}}"
 

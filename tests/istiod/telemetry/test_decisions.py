@@ -7,9 +7,9 @@ from envoy.config.listener.v3.listener_pb2 import Listener
 
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.config import cel
+from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.telemetry import TracingDefaults
-from meshpass_istiod.config.validation import InvalidError
 from meshpass_istiod.discovery.telemetry.repairs import Repairs
 from tests.istiod.telemetry.lab import (
     COLLECTOR_HOST,

@@ -1,0 +1,74 @@
+"""Turns plain data into a model, or into a finding that names the faulty field."""
+
+import re
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from meshpass_istiod.config import suggestions
+
+M = TypeVar("M")
+FieldPath = tuple[str | int, ...]
+_CONDITIONS = {
+    *(("labels",), ("matchLabels",), ("sourceLabels",)),
+    *(("match", "headers"), ("match", "withoutHeaders"), ("match", "queryParams")),
+}
+
+
+class Finding(NamedTuple):
+    path: FieldPath
+    message: str
+    suggestion: str = ""
+
+    @property
+    def field(self) -> str:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return "".join(steps).removeprefix(".")
+
+    def __str__(self) -> str:
+        text = f"{self.message} ({self.suggestion})" if self.suggestion else self.message
+        return f"{self.field}: {text}" if self.path else text
+
+
+class InvalidError(Exception):
+    def __init__(self, path: FieldPath, message: str, suggestion: str = "") -> None:
+        self.finding = Finding(path, message, suggestion)
+
+
+def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:
+    """As Kubernetes stores it: keys are text, and a field with no value is unset."""
+    if isinstance(value, list):
+        return [without_nulls(item, path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    # A condition with no value stays, to be refused: dropping it would widen what is matched.
+    are_conditions = path[-1:] in _CONDITIONS or path[-2:] in _CONDITIONS
+    return {
+        str(name): without_nulls(item, (*path[-1:], str(name)))
+        for name, item in value.items()
+        if item is not None or are_conditions
+    }
+
+
+def convert(content: Any, model: type[M], *path_to_it: str) -> M:
+    try:
+        return msgspec.convert(content, model, str_keys=True)
+    except msgspec.ValidationError as error:
+        # msgspec gives the path in its message alone.
+        message, _, where = str(error).partition(" - at `")
+    path: list[str | int] = [*path_to_it]
+    for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", where.split("[...]")[0]):
+        path.append(name or int(index))
+    suggestion = suggestions.for_refusal(message, where, model)
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", message, re.DOTALL):
+        raise InvalidError((*path, unknown[1]), "unknown field", suggestion)
+    if checked := re.fullmatch(r"([a-z]\w*): (.*)", message, re.DOTALL):
+        raise InvalidError((*path, checked[1]), checked[2])
+    raise InvalidError(tuple(path), message, suggestion)
+
+
+def is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    children = value.values() if isinstance(value, dict) else value
+    return not levels or any(is_deeper(child, levels - 1) for child in children)
