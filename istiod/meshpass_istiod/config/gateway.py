@@ -1,6 +1,7 @@
 """Gateway: the ports and hosts that a proxy at the mesh's edge serves."""
 
 import re
+from ipaddress import ip_address
 from typing import Annotated, Literal
 
 import msgspec
@@ -41,6 +42,8 @@ class Server(Model, frozen=True):
             )
             require(is_valid, "hosts", f"{entry!r} is not host or namespace/host")
         require(not self.bind or is_ip(self.bind), "bind", "expected an IP address")
+        if self.bind:  # two spellings of one address would be two listeners for it
+            msgspec.structs.force_setattr(self, "bind", str(ip_address(self.bind)))
         protocol = protocol_named(self.port.protocol)
         if protocol is Protocol.TLS:
             require(self.tls, "tls", f"{self.port.protocol} needs this")

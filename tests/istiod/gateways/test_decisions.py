@@ -55,6 +55,12 @@ def test_a_services_port_leads_to_the_gateways_own():
     assert server_names_by_listener(seen).keys() == {"127.0.0.1_8080", "127.0.0.1_81"}
 
 
+def test_two_spellings_of_one_address_share_a_listener():
+    servers = (server(8080, "HTTP", "*") | {"bind": bind} for bind in ("::1", "0:0::1"))
+
+    assert server_names_by_listener(view(gateway(*servers))).keys() == {"::1_8080"}
+
+
 def test_a_gateway_selects_by_labels_and_may_be_held_to_its_namespace():
     config = config_of(gateway(server(80, "HTTP", "*"), namespace="other"))
 
