@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from meshpass._internal.certificates import expires_at, name_of, uris_of
+from meshpass._internal.certificates import expires_at, issuer_of, name_of, uris_of
 from meshpass._internal.clock import format_time
 from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
 from meshpass._internal.durations import format_duration
@@ -64,7 +64,7 @@ def _facts(credential: Credential) -> dict[str, Any]:
     pair = credential.pair
     return {
         "id": " ".join(uris_of(pair.leaf)),
-        "issuer": pair.leaf.issuer.rfc4514_string(),
+        "issuer": issuer_of(pair.leaf),
         "serial": f"{pair.leaf.serial_number:x}",
         "expiry": format_time(pair.expiry),
         "seconds_left": round(pair.expiry - time.time()),

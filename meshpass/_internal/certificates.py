@@ -1,5 +1,7 @@
 """Facts about one X.509 certificate."""
 
+from collections.abc import Callable
+
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 
@@ -18,9 +20,17 @@ def verify_readable(certificate: x509.Certificate, source: object) -> None:
 
 
 def name_of(certificate: x509.Certificate) -> str:
-    """For people. OpenSSL takes names, such as Latin-1 ones, that Python cannot read."""
+    return _for_people(lambda: certificate.subject)
+
+
+def issuer_of(certificate: x509.Certificate) -> str:
+    return _for_people(lambda: certificate.issuer)
+
+
+def _for_people(read: Callable[[], x509.Name]) -> str:
+    """OpenSSL takes names, such as Latin-1 ones, that Python cannot read."""
     try:
-        return certificate.subject.rfc4514_string()
+        return read().rfc4514_string()
     except UNREADABLE:
         return "(an unreadable name)"
 

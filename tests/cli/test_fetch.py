@@ -13,6 +13,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DiscoveryResponse
 from meshpass import Identity
 from meshpass._internal import rpc
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW
+from tests.agent.test_odd_certificates import in_latin_1
 from tests.support import pki
 from tests.support.programs import run
 
@@ -96,6 +97,17 @@ def test_a_certificates_text_cannot_steer_the_terminal(world):
     result = fetch("--socket", serve(world, pki.Authority().leaf("spiffe://a/\x1b[2J\nb")))
 
     assert result.stdout.startswith("id      spiffe://a/\\x1b[2J\\nb\n")
+
+
+def test_an_issuer_with_a_latin_1_name_is_no_failure(world):
+    old = pki.Authority()
+    leaf = old.leaf()
+    odd = pki.Leaf(leaf.key, [in_latin_1(leaf.certificate, old)], in_latin_1(old.root, old))
+
+    result = fetch("--socket", serve(world, odd))
+
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "issuer  (an unreadable name)\n" in result.stdout
 
 
 def test_an_output_that_is_a_file_is_named_and_kept(world):
