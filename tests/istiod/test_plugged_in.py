@@ -95,7 +95,8 @@ def test_cert_managers_spelling_wins_and_may_hold_several_intermediates(world):
 
     istiod = plugged(world, Files(pki.Authority(), **managed)).start().ready()
 
-    assert issued_chain(world, istiod)[1:] == [*issuer.intermediates, ROOT.root]
+    assert issued_chain(world, istiod)[1:] == issuer.intermediates
+    assert istiod.root_pem == pki.pem_of(ROOT.root)
 
 
 def test_a_chain_in_any_order_and_a_root_that_signs_for_itself_are_taken():
