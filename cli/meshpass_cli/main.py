@@ -1,5 +1,7 @@
 """The `meshpass` command line."""
 
+import io
+import sys
 from typing import NoReturn
 
 import typer
@@ -34,4 +36,6 @@ def version() -> None:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a letter of a user's text
+        sys.stdout.reconfigure(errors="backslashreplace")
     run_program(PROGRAM, lambda: app(prog_name=PROGRAM), failure=1)

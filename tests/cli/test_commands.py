@@ -39,3 +39,13 @@ def test_an_unknown_subcommand_is_named(command):
     assert result.returncode != 0
     assert "bogus" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_letter_that_the_locale_lacks_is_escaped(tmp_path):
+    (tmp_path / "mesh.yaml").write_bytes("kind: Sidecar\nmetadata: {Zoë: a}".encode())
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    result = run("meshpass", "check", tmp_path, variables=ascii_only)
+
+    assert (result.returncode, result.stderr) == (3, "")
+    assert r"Zo\xeb" in result.stdout

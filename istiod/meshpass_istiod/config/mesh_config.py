@@ -47,7 +47,7 @@ class CertificateData(Model, frozen=True):
             raise ValueError(f"pem: {error}") from None
 
     def certificates(self) -> Certificates:
-        return pem.parse_certificates(self.pem.encode(), "it") if self.pem else ()
+        return pem.parse_certificates(self.pem.encode(), "its text") if self.pem else ()
 
 
 class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):

@@ -39,8 +39,8 @@ class Party(NamedTuple):
 
     def __str__(self) -> str:
         match self.instance.split("~"):
-            case [_, address, name, *_] if name:  # a node id
-                place = f"{name} at {address}"
+            case [_, address, name, *_] if name:  # a node id, which may lack its namespace
+                place = f"{name.removesuffix('.')} at {address}"
             case _:
                 place = self.instance
         return f"{self.identity} ({self.pod or place})"

@@ -36,7 +36,7 @@ def _reach(scope: Scope, workload: Workload, *, is_gateway: bool) -> Item:
     return Item(
         f"knows {len(scope.services)} of the services, and {others} traffic to other hosts",
         None if sidecar is NO_SIDECAR else str(sidecar.key),
-        [f"imports {', '.join(egress.hosts)}" for egress in sidecar.spec.egress],
+        [*dict.fromkeys(f"imports {', '.join(item.hosts)}" for item in sidecar.spec.egress)],
     )
 
 
