@@ -1,5 +1,6 @@
 import argparse
 import os
+import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -9,7 +10,19 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 from functools import partial
 
-from benchmarks import agent, fleet, pod, policy, recovery, relay, replicas, signing
+from benchmarks import (
+    agent,
+    fleet,
+    growth,
+    latency,
+    pod,
+    policy,
+    recovery,
+    relay,
+    replicas,
+    scale,
+    signing,
+)
 from benchmarks.report import print_table
 from tests.support import upstream
 from tests.support.world import World
@@ -17,6 +30,7 @@ from tests.support.world import World
 SUITES = {
     "agent": agent.measure,
     "pod": pod.measure,
+    "latency": latency.measure,
     "relay": relay.measure,
     "recovery": recovery.measure,
     "policy": policy.measure,
@@ -24,6 +38,8 @@ SUITES = {
     "signing": signing.measure,
     "fleet-200": partial(fleet.measure, size=200),
     "fleet-1000": partial(fleet.measure, size=1000),
+    "scale": scale.measure,
+    "growth": growth.measure,
 }
 
 
@@ -35,6 +51,8 @@ def main() -> int:
         parser.error(f"there is no suite {unknown.pop()}")
     if upstream.FOLDER is None:
         print(f"Set {upstream.VARIABLE} to a folder with Istio's programs to compare with them.\n")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     within_budget = True
     for name in names:
         with tempfile.TemporaryDirectory(prefix="mp-") as folder:
@@ -46,4 +64,5 @@ def main() -> int:
     return 0 if within_budget else 1
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

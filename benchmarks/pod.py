@@ -44,7 +44,7 @@ class _Pod:
     def __init__(self, world: World, network: Network, istiod_kind: type, agent_kind: type) -> None:
         self._pod = pod = network.pod(ipv6=False)
         istiod = world.keep(pod.call(istiod_kind, world.new_folder("istiod")))
-        istiod.apply(*map(_service, range(SERVICES)))
+        istiod.apply(*idle_services())
         istiod.command[:0] = pod.prefix()
         pod.call(istiod.start().ready)
         self._agent = world.keep(agent_kind(world.new_folder("agent"), istiod, envoy=True))
@@ -72,6 +72,10 @@ class _Pod:
         assert agent.admin("/clusters").text.count("::cx_total::") >= SERVICES * ENDPOINTS_EACH
         agent.stop()
         return {"start": start, "envoy": envoy, "both": both, "series": series}
+
+
+def idle_services() -> list[dict[str, object]]:
+    return [_service(number) for number in range(SERVICES)]
 
 
 def _service(number: int) -> dict[str, object]:

@@ -1,7 +1,6 @@
 """Three istiods with the chart's flags behind a balancer, as one dies, comes back and drains."""
 
 import asyncio
-import resource
 import signal
 import time
 from collections.abc import Callable
@@ -9,7 +8,7 @@ from typing import Any
 
 import grpc
 
-from benchmarks.fleet import Mesh
+from benchmarks.mesh import Mesh
 from benchmarks.report import Row
 from benchmarks.sidecars import Sidecar
 from meshpass_istiod.kube import kinds
@@ -24,9 +23,8 @@ _PROBE_SECONDS, _PATIENCE_SECONDS = 2, 600
 
 
 def measure(world: World) -> list[Row]:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    mesh = Mesh(Cluster(world), SIZE)
+    mesh = Mesh(Cluster(world))
+    mesh.grow_to(SIZE)
     replicas = [
         world.keep(
             ClusterIstiod(world.new_folder("istiod"), mesh.cluster, *_FLAGS, POD_NAME=f"istiod-{n}")
@@ -58,8 +56,7 @@ class _Run:
     def __init__(self, mesh: Mesh, balancer: Balancer) -> None:
         self._cluster, self._balancer = mesh.cluster, balancer
         self._sidecars = [
-            Sidecar(mesh._node(n), token, lambda: None, has_slots=True)
-            for n, token in enumerate(mesh._tokens)
+            Sidecar(mesh.node(n), mesh.token(n), lambda: None, has_slots=True) for n in range(SIZE)
         ]
 
     async def figures(self) -> list[Row]:

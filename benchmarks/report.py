@@ -8,6 +8,7 @@ class Row(NamedTuple):
     unit: str
     ours: float
     istio: float | None = None
+    tuned: float | None = None  # Istio, with its limits lifted
     most: float | None = None
     most_ratio: float | None = None
 
@@ -22,15 +23,16 @@ class Row(NamedTuple):
 
 
 def print_table(title: str, rows: list[Row]) -> None:
-    print(f"{title:52}{'Meshpass':>10}{'Istio':>10}{'ratio':>9}  budget")
+    print(f"{title:52}{'Meshpass':>10}{'Istio':>10}{'ratio':>9}{'tuned':>9}  budget")
     for row in rows:
         budgets = [f"{row.most:g} {row.unit}"] if row.most is not None else []
         budgets += [f"ratio {row.most_ratio:g}"] if row.most_ratio is not None else []
         print(
             f"  {f'{row.what}, {row.unit}':50}{_number(row.ours):>10}{_number(row.istio):>10}"
-            f" {_number(row.ratio):>8}  {', '.join(budgets)}{'  OVER' if row.is_over else ''}"
+            f" {_number(row.ratio):>8} {_number(row.tuned):>8}"
+            f"  {', '.join(budgets)}{'  OVER' if row.is_over else ''}"
         )
-    print()
+    print(flush=True)
 
 
 def _number(value: float | None) -> str:

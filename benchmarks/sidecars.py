@@ -33,11 +33,16 @@ class Sidecar:
         self._on_done = on_done
         self._held: dict[str, dict[str, str]] = {}
         self._awaited: dict[str, bytes] = {}
+        self._forgets = False
 
     def await_responses(self, awaited: dict[str, bytes] | None = None) -> None:
         """`on_done` is called once each type has brought its text. By default, any of each type."""
         self._awaited = dict(awaited or dict.fromkeys(self._types, b""))
         self.bytes_received = 0
+
+    def forget(self) -> None:
+        """Its next stream is as a new Envoy's."""
+        self._forgets = True
 
     def holds(self, type_url: str) -> int:
         return len(self._held.get(type_url, ()))
@@ -54,6 +59,8 @@ class Sidecar:
         call = channel.stream_stream(method, DeltaDiscoveryRequest.SerializeToString)(
             metadata=self._headers
         )
+        if self._forgets:
+            self._held, self._forgets = {}, False
         self._held.setdefault(CLUSTER, {})
         for type_url, held in self._held.items():
             names = {ENDPOINTS: held, ROUTES: [ROUTE], FILTERS: _SLOTS}.get(type_url, ())

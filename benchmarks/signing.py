@@ -14,11 +14,10 @@ from meshpass_istiod.kube import kinds
 from tests.support import pki, upstream
 from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.programs import save
-from tests.support.upstream_cluster import UpstreamClusterIstiod
+from tests.support.upstream_cluster import TunedClusterIstiod, UpstreamClusterIstiod
 from tests.support.world import World
 
 CSRS, CALLERS, PODS, ACCOUNTS = 2000, 16, 100, 10
-_NO_API_LIMITS = ("--kubernetesApiQPS=10000", "--kubernetesApiBurst=10000")
 _OWN_CONNECTION = [("grpc.use_local_subchannel_pool", 1)]
 
 
@@ -31,8 +30,8 @@ def measure(world: World) -> list[Row]:
     cluster = Cluster(world)
     load = _Load(cluster)
 
-    def cost(kind: type[ClusterIstiod], *flags: str, rsa_root: bool = False) -> Cost:
-        istiod = world.keep(kind(world.new_folder("istiod"), cluster, *flags))
+    def cost(kind: type[ClusterIstiod], *, rsa_root: bool = False) -> Cost:
+        istiod = world.keep(kind(world.new_folder("istiod"), cluster))
         if rsa_root:
             _plug_in_rsa_root(istiod)
         found = load.put_on(istiod.start().ready())
@@ -41,13 +40,10 @@ def measure(world: World) -> list[Row]:
         return found
 
     p256, rsa = cost(ClusterIstiod), cost(ClusterIstiod, rsa_root=True)
-    istio = cost(UpstreamClusterIstiod) if upstream.FOLDER else None
-    rows = _rows("P-256 root", p256, istio, 0.2, 0.3) + _rows("RSA root", rsa, istio, 0.3, 0.5)
-    if upstream.FOLDER:
-        tuned = cost(UpstreamClusterIstiod, *_NO_API_LIMITS)
-        rows += _rows("P-256 root, Istio tuned", p256, tuned)
-        rows += _rows("RSA root, Istio tuned", rsa, tuned)
-    return rows
+    istio = [cost(UpstreamClusterIstiod), cost(TunedClusterIstiod)] if upstream.FOLDER else []
+    return _rows("P-256 root", [p256, *istio], 0.2, 0.3) + _rows(
+        "RSA root", [rsa, *istio], 0.3, 0.5
+    )
 
 
 class _Load:
@@ -106,15 +102,9 @@ def _forget_root(cluster: Cluster) -> None:
     cluster.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/istio-system/leases")
 
 
-def _rows(
-    what: str,
-    ours: Cost,
-    istio: Cost | None,
-    most_time: float | None = None,
-    most_cpu: float | None = None,
-) -> list[Row]:
-    seconds, cpu = istio or (None, None)
+def _rows(what: str, costs: list[Cost], most_time: float, most_cpu: float) -> list[Row]:
+    seconds, cpu = zip(*costs, strict=True)
     return [
-        Row(f"{what}: {CSRS:,} CSRs", "s", ours.seconds, seconds, most_ratio=most_time),
-        Row(f"{what}: CPU for each", "ms", ours.cpu_ms_each, cpu, most_ratio=most_cpu),
+        Row(f"{what}: {CSRS:,} CSRs", "s", *seconds, most_ratio=most_time),
+        Row(f"{what}: CPU for each", "ms", *cpu, most_ratio=most_cpu),
     ]

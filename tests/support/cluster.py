@@ -125,20 +125,18 @@ class Cluster:
     def create_pod(self, namespace, name, account, address=None, labels=None, ports=()):
         """With an address, it is running and ready."""
         self.create_account(namespace, account)
-        container = {"name": "app", "image": "app", "ports": list(ports)}
-        spec = {"serviceAccountName": account, "containers": [container]}
-        pod = self.apply(core("Pod", name, namespace, labels=labels or {}, spec=spec))
-        if address:
-            status = {
-                "phase": "Running",
-                "podIP": address,
-                "podIPs": [{"ip": address}],
-                "conditions": [{"type": "Ready", "status": "True"}],
-            }
-            pod = self.call(
-                "PATCH", f"{kinds.PODS.path(namespace, name)}/status", {"status": status}
-            )
-        return pod
+        made = self.apply(item := pod(namespace, name, account, labels, ports))
+        return self.run_pod(item, address) if address else made
+
+    def run_pod(self, item, address):
+        status = {
+            "phase": "Running",
+            "podIP": address,
+            "podIPs": [{"ip": address}],
+            "conditions": [{"type": "Ready", "status": "True"}],
+        }
+        path = f"{path_of(item)}/{item['metadata']['name']}/status"
+        return self.call("PATCH", path, {"status": status})
 
     def token(self, namespace, account, *, pod=None, audiences=("istio-ca",)):
         self.create_account(namespace, account)
@@ -193,6 +191,12 @@ def core(kind, name, namespace, labels=None, **fields):
         "labels": labels or {},
     }
     return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **fields}
+
+
+def pod(namespace, name, account, labels=None, ports=()):
+    container = {"name": "app", "image": "app", "ports": list(ports)}
+    spec = {"serviceAccountName": account, "containers": [container]}
+    return core("Pod", name, namespace, labels, spec=spec)
 
 
 def service(name, namespace="shop", **spec):

@@ -30,3 +30,16 @@ class UpstreamClusterIstiod(ClusterIstiod):
             "PILOT_ENABLE_ALPN_FILTER": "false",
             **variables,
         }
+
+
+class TunedClusterIstiod(UpstreamClusterIstiod):
+    """With its rate limits and its debounce lifted."""
+
+    def __init__(self, folder, cluster):
+        super().__init__(
+            folder,
+            cluster,
+            *("--kubernetesApiQPS=10000", "--kubernetesApiBurst=10000"),
+            PILOT_MAX_REQUESTS_PER_SECOND=10000,
+            PILOT_DEBOUNCE_AFTER="1ms",
+        )

@@ -1,0 +1,146 @@
+"""Simulated sidecars under one istiod, and how long each kind of change takes to reach them."""
+
+import asyncio
+import gc
+import statistics
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import grpc
+
+from benchmarks.mesh import ENDPOINTS_EACH, Mesh, address
+from benchmarks.sidecars import Sidecar
+from meshpass._internal.xds.type_urls import ENDPOINTS, FILTERS, LISTENER, ROUTES
+from tests.support.cluster import ClusterIstiod
+from tests.support.manifests import manifest
+from tests.support.upstream_cluster import UpstreamClusterIstiod
+
+MOVES, ADDITIONS = 7, 3
+_REST_SECONDS, _PATIENCE_SECONDS = 1.5, 600
+
+
+@asynccontextmanager
+async def fleet_under(istiod: ClusterIstiod, mesh: Mesh, count: int) -> AsyncIterator["Fleet"]:
+    """The first `count` services have a sidecar each. Afterwards the mesh is as it was."""
+    for service in range(MOVES):
+        mesh.create_pods(service, ENDPOINTS_EACH + 1)
+    for service in range(mesh.size, mesh.size + ADDITIONS):
+        mesh.create_pods(service)
+    async with AsyncExitStack() as undo:
+        gc.disable()  # the load must not pause
+        undo.callback(gc.enable)
+        fleet = Fleet(istiod, mesh, count, undo)
+        istiod.start().until(lambda: istiod.readiness().status == 200, within=_PATIENCE_SECONDS)
+        try:
+            yield fleet
+        finally:
+            await fleet.leave()
+            istiod.stop()
+
+
+class Fleet:
+    """Each time is in seconds, until the last sidecar that the change concerns has it."""
+
+    def __init__(self, istiod: ClusterIstiod, mesh: Mesh, count: int, undo: AsyncExitStack) -> None:
+        self.istiod = istiod
+        self._mesh, self._undo = mesh, undo
+        self._finished = asyncio.Semaphore(0)
+        self._is_ours = not isinstance(istiod, UpstreamClusterIstiod)
+        self._sidecars = [
+            Sidecar(mesh.node(n), mesh.token(n), self._finished.release, has_slots=self._is_ours)
+            for n in range(count)
+        ]
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def join(self) -> float:
+        address, credentials = (
+            self.istiod.address,
+            grpc.ssl_channel_credentials(self.istiod.root_pem),
+        )
+        connections = (asyncio.create_task(it.run(address, credentials)) for it in self._sidecars)
+        seconds = await self._time(lambda: self._tasks.extend(connections), self._sidecars)
+        seen = sum(self._mesh.sees(0, service) for service in range(self._mesh.size))
+        assert all(sidecar.holds(ENDPOINTS) >= seen for sidecar in self._sidecars)
+        return seconds
+
+    async def leave(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def move_endpoints(self) -> float:
+        return statistics.median([await self._move(service) for service in range(MOVES)])
+
+    async def add_services(self) -> float:
+        first = self._mesh.size
+        return statistics.median([await self._add(n) for n in range(first, first + ADDITIONS)])
+
+    async def change_routes(self) -> float:
+        """Needs the mesh's rules."""
+        return statistics.median([await self._reroute(service) for service in range(ADDITIONS)])
+
+    async def add_policy(self) -> float:
+        rules = [{"to": [{"operation": {"ports": ["1"]}}]}]
+        policy = manifest("AuthorizationPolicy", "lockdown", action="DENY", rules=rules)
+        self._undo.callback(self._mesh.cluster.delete, policy)
+        awaited = {FILTERS if self._is_ours else LISTENER: b"lockdown"}
+        concerned = self._whose(self._mesh.are_neighbours, 0)
+        return await self._time(lambda: self._mesh.create(policy), concerned, awaited)
+
+    async def restart(self, *, forgetting: bool = False) -> float:
+        """Sidecars that forget what they hold must be sent all of it again."""
+
+        def begin() -> None:
+            self.istiod.kill()
+            for sidecar in self._sidecars if forgetting else ():
+                sidecar.forget()
+            self.istiod.start()
+
+        return await self._time(begin, self._sidecars)
+
+    async def kilobytes_for_each(self) -> float:
+        """That the last change cost."""
+        await asyncio.sleep(_REST_SECONDS)
+        return statistics.mean(sidecar.bytes_received for sidecar in self._sidecars) / 1000
+
+    async def _move(self, service: int) -> float:
+        mesh, moved = self._mesh, (*range(ENDPOINTS_EACH - 1), ENDPOINTS_EACH)
+        self._undo.callback(mesh.set_endpoints, service, range(ENDPOINTS_EACH))
+        awaited = {ENDPOINTS: address(service, ENDPOINTS_EACH).encode()}
+        concerned = self._whose(mesh.sees, service)
+        return await self._time(lambda: mesh.set_endpoints(service, moved), concerned, awaited)
+
+    async def _add(self, service: int) -> float:
+        mesh = self._mesh
+        self._undo.callback(mesh.remove_service, service)
+        awaited = {ENDPOINTS: address(service, 0).encode(), ROUTES: mesh.host(service).encode()}
+        concerned = self._whose(mesh.sees, service)
+        return await self._time(lambda: mesh.add_service(service), concerned, awaited)
+
+    async def _reroute(self, service: int) -> float:
+        mesh, changed = self._mesh, self._mesh.routes(service, "/changed")
+        self._undo.callback(mesh.cluster.apply, mesh.routes(service))
+        concerned = self._whose(mesh.sees, service)
+        return await self._time(
+            lambda: mesh.cluster.apply(changed), concerned, {ROUTES: b"/changed"}
+        )
+
+    def _whose(self, relates: Callable[[int, int], bool], service: int) -> list[Sidecar]:
+        return [item for own, item in enumerate(self._sidecars) if relates(own, service)]
+
+    async def _time(
+        self,
+        begin: Callable[[], object],
+        concerned: list[Sidecar],
+        awaited: dict[str, bytes] | None = None,
+    ) -> float:
+        await asyncio.sleep(_REST_SECONDS)
+        for sidecar in concerned:
+            sidecar.await_responses(awaited)
+        started = time.monotonic()
+        begin()
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            for _ in concerned:
+                await self._finished.acquire()
+        return time.monotonic() - started
