@@ -97,7 +97,7 @@ class ProxyHalf:
     async def _serve_xds(self, interests: Interests) -> None:
         parts, config, limit = self._parts, self._config, self._config.connection.max_message_bytes
         relay = Relay(self._discovery, interests, self._housekeeper, limit)
-        is_our_bootstrap = not config.proxy_config.custom_config_file
+        is_our_bootstrap = config.runs_generated_bootstrap
         if self._admin:
             self._watch_envoy(EnvoyReadiness(self._admin, uses_discovery=is_our_bootstrap), relay)
         # gRPC's own refusal names no setting, so it only backs up the relay's.
@@ -108,7 +108,7 @@ class ProxyHalf:
             )
         )
         write_grpc_bootstrap(self._plan)
-        if self._admin and is_our_bootstrap:
+        if is_our_bootstrap:
             service = partial(
                 relay.add_to, envoys_handler=(await self._fall_back(relay, interests)).serve
             )

@@ -28,6 +28,7 @@ async def run_sidecar(
         parts = Assembly(plan, scope)
         identity = await start_certificate_half(parts)
         await identity.workload.head_start()
+        # In a thread, so that SDS answers meanwhile.
         await asyncio.to_thread(importlib.import_module, "meshpass_agent.proxy_half")
         from meshpass_agent.proxy_half import ProxyHalf
 

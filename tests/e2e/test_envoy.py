@@ -104,12 +104,20 @@ def test_a_custom_file_replaces_the_bootstrap(world, istiod):
     agent = world.agent(istiod, envoy=True)
     address = {"address": "127.0.0.1", "port_value": agent.proxy_config["proxyAdminPort"]}
     own = {"node": {"id": "mine"}, "admin": {"address": {"socket_address": address}}}
-    save(agent.folder / "own.json", json.dumps(own))
-    agent.proxy_config["customConfigFile"] = "own.json"
+    file = "etc/istio/proxy/envoy-rev.json"  # as the agent would name its own
+    save(agent.folder / file, json.dumps(own))
+    agent.proxy_config["customConfigFile"] = file
 
     assert bootstrap_of(agent.start().ready())["node"]["id"] == "mine"
     agent.stop()
-    assert (agent.folder / "own.json").exists()
+    assert (agent.folder / file).exists()
+
+
+def test_with_no_status_port_envoys_health_port_may_be_anothers(world, istiod):
+    agent = world.agent(istiod, envoy=True, ENVOY_STATUS_PORT=world.application().port)
+    agent.proxy_config["statusPort"] = 0
+
+    agent.start().until(lambda: agent.admin("/ready").status == 200, "Envoy to be ready")
 
 
 def test_rarer_settings_reach_envoy(world, istiod):

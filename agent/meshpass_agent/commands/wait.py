@@ -45,7 +45,7 @@ def run(arguments: list[str]) -> int:
             answered, reason = False, str(error)
         else:
             if answer.status == 200:
-                log.info("the sidecar is ready")
+                log.info("%s is ready", url.address)
                 return 0
             answered, reason = True, f"{url.address} answered {answer}"
         log.debug("not ready: %s", reason)

@@ -15,7 +15,7 @@ from meshpass._internal.files import MIB
 from meshpass_agent import paths
 from meshpass_agent.doctor.findings import AGENT, SOCKETS, Finding
 from meshpass_agent.doctor.sidecar import Sidecar, why_unwritable
-from meshpass_agent.envoy.bootstrap import admin_address
+from meshpass_agent.envoy.bootstrap import own_addresses
 from meshpass_agent.http.client import request
 from meshpass_agent.sockets import is_live
 
@@ -93,11 +93,7 @@ def _ports_in_use(sidecar: Sidecar) -> Iterator[Finding]:
     config, status = sidecar.config, sidecar.status_address
     addresses = {"statusPort in PROXY_CONFIG": status}
     if config.runs_generated_bootstrap:
-        addresses |= {
-            "proxyAdminPort in PROXY_CONFIG": admin_address(sidecar.plan),
-            "ENVOY_STATUS_PORT": Address(status.host, config.proxy.health_port),
-            "ENVOY_PROMETHEUS_PORT": Address(status.host, config.proxy.metrics_port),
-        }
+        addresses |= own_addresses(sidecar.plan)
     for setting, address in addresses.items():
         with suppress(OSError):
             if address.port:

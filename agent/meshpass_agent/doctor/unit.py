@@ -107,7 +107,7 @@ def _lines_of(files: list[Path]) -> defaultdict[str, list[tuple[str, Path]]]:
 def _text_of(path: Path) -> str:
     if "\0" in (text := read_text(path, MIB)):
         raise MeshpassError(f"{path} is not text")
-    return text.replace("\r\n", "\n")
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _words(text: str, file: Path) -> list[str]:

@@ -81,6 +81,14 @@ def metrics_address(plan: Plan) -> Address:
     return Address(plan.node.loopback, port) if is_local else public_address(plan, port)
 
 
+def own_addresses(plan: Plan) -> dict[str, Address]:
+    """Where this bootstrap has Envoy listen, by the setting that gives each port."""
+    addresses = {"proxyAdminPort in PROXY_CONFIG": admin_address(plan)}
+    if plan.config.proxy_config.status_port:
+        addresses["ENVOY_STATUS_PORT"] = public_address(plan, plan.config.proxy.health_port)
+    return addresses | {"ENVOY_PROMETHEUS_PORT": metrics_address(plan)}
+
+
 def _clusters(plan: Plan) -> list[Fields]:
     config = plan.config
     sockets = {"xds-grpc": config.envoys_xds_socket, "sds-grpc": config.workload_socket}

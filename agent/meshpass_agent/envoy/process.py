@@ -11,7 +11,7 @@ from meshpass._internal.addresses import listen
 from meshpass._internal.children import dying_with_parent
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content, make_private_directory, replace_file
-from meshpass_agent.envoy.bootstrap import admin_address, bootstrap, metrics_address, public_address
+from meshpass_agent.envoy.bootstrap import bootstrap, own_addresses
 from meshpass_agent.envoy.command import command_line
 from meshpass_agent.envoy.stats import workload_variables
 from meshpass_agent.plan import Plan
@@ -48,19 +48,14 @@ async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
         with suppress(ProcessLookupError):
             process.kill()
         await process.wait()
-        generated.unlink(missing_ok=True)
+        if not custom:  # which may have that very name
+            generated.unlink(missing_ok=True)
 
 
 def _check_ports(plan: Plan) -> None:
     """Envoy would fail as well, but later, and without naming the setting."""
-    config = plan.config
-    addresses = {
-        "proxyAdminPort in PROXY_CONFIG": admin_address(plan),
-        "ENVOY_STATUS_PORT": public_address(plan, config.proxy.health_port),
-        "ENVOY_PROMETHEUS_PORT": metrics_address(plan),
-    }
     with ExitStack() as held:
-        for setting, address in addresses.items():
+        for setting, address in own_addresses(plan).items():
             held.enter_context(listen(address, setting))
 
 

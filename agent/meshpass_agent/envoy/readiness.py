@@ -32,4 +32,8 @@ class EnvoyReadiness:
         self._was_ready = stats.get("server.state") == 0 and bool(
             stats.get("listener_manager.workers_started")
         )
-        return None if self._was_ready else "Envoy is waiting for endpoints, routes or secrets"
+        return (
+            None
+            if self._was_ready
+            else "Envoy is waiting for endpoints, routes, filters or secrets"
+        )

@@ -83,6 +83,11 @@ class Egress(_Listener, frozen=True):
             namespace, _, host = entry.partition("/")
             require(namespace and is_host(host), "hosts", f"{entry!r} is not namespace/host")
 
+    def namespaces(self, own_namespace: str) -> set[str]:
+        """Those that it may import from. `*` stands for all."""
+        scopes = (entry.partition("/")[0] for entry in self.hosts)
+        return {own_namespace if scope == "." else scope for scope in scopes}
+
     def imports(self, namespace: str, host: str, own_namespace: str) -> bool:
         scopes = ("*", namespace, ".") if namespace == own_namespace else ("*", namespace)
         return any(

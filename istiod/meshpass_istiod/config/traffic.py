@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
-from meshpass_istiod.config.balancing import ConsistentHash, LoadBalancer, LocalityLbSetting
+from meshpass_istiod.config.balancing import LoadBalancer
 from meshpass_istiod.config.client_tls import ClientTls, UnreadableTls
 from meshpass_istiod.config.connections import (
     ConnectionPool,
@@ -17,8 +17,6 @@ from meshpass_istiod.config.connections import (
 )
 from meshpass_istiod.config.fields import Labels, Model, PortSelector, is_host, require
 from meshpass_istiod.config.policies import PolicySelector
-
-__all__ = ["ConsistentHash", "DestinationRule", "LocalityLbSetting", "Subset", "TrafficPolicy"]
 
 _LABEL = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 _PER_PORT = ("load_balancer", "connection_pool", "outlier_detection", "tls")

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
+from meshpass_istiod.config.balancing import ConsistentHash, LocalityLbSetting
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
 from meshpass_istiod.config.traffic import (
-    ConsistentHash,
     DestinationRule,
-    LocalityLbSetting,
     Subset,
     TrafficPolicy,
 )

@@ -6,13 +6,7 @@ from math import ceil
 
 from meshpass_istiod.config.balancing import Distribute, Failover, LocalityLbSetting
 from meshpass_istiod.discovery.generators.endpoints import Host, Locality, parts_of
-from meshpass_istiod.model.services import Endpoint, Pairs
-
-_TOPOLOGY_LABELS = (
-    "topology.kubernetes.io/region",
-    "topology.kubernetes.io/zone",
-    "topology.istio.io/subzone",
-)
+from meshpass_istiod.model.services import TOPOLOGY_LABELS, Endpoint, Pairs
 
 
 def distributed(hosts: list[Host], rules: Sequence[Distribute], locality: str) -> list[Host]:
@@ -83,5 +77,5 @@ def _labels_missed(wanted: Sequence[str], own: Mapping[str, str], endpoint: Endp
 
 
 def _with_topology(labels: Pairs, locality: str) -> dict[str, str]:
-    topology = zip(_TOPOLOGY_LABELS, parts_of(locality), strict=True)
+    topology = zip(TOPOLOGY_LABELS, parts_of(locality), strict=True)
     return dict(labels) | {name: value for name, value in topology if value}

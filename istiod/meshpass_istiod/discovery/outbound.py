@@ -25,7 +25,6 @@ from meshpass_istiod.discovery.scope import Imports, Scope
 from meshpass_istiod.discovery.tcp_upstreams import tcp_upstream
 from meshpass_istiod.model.services import Service
 
-_FIRST_UNPRIVILEGED_PORT = 1024
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 _ANYTHING = Match()
 
@@ -181,7 +180,11 @@ class _EgressPlan:
 
     def _draft(self, place: Place, number: int) -> _Draft | None:
         """None where the proxy cannot listen."""
-        if self.is_bound and number < _FIRST_UNPRIVILEGED_PORT and not self._imports.egress.port:
+        if (
+            self.is_bound
+            and number < proxy_ports.FIRST_UNPRIVILEGED
+            and not self._imports.egress.port
+        ):
             return None
         if number in (proxy_ports.BOUND if self.is_bound else proxy_ports.WILDCARD_LISTENERS) and (
             self.is_bound or place.is_shared

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.traffic import LocalityLbSetting, TrafficPolicy
+from meshpass_istiod.config.balancing import LocalityLbSetting
+from meshpass_istiod.config.traffic import TrafficPolicy
 from meshpass_istiod.discovery import localities
 from meshpass_istiod.discovery.destination_rules import MeshDefaults
 from meshpass_istiod.discovery.generators.clusters import (

@@ -7,13 +7,17 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.discovery import proxyless
+from meshpass_istiod.discovery.assignments import Assignments
 from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
+from meshpass_istiod.discovery.in_use import InUse
 from meshpass_istiod.discovery.name_table import name_table
 from meshpass_istiod.discovery.outbound import Outbound, outbound_listeners
-from meshpass_istiod.discovery.outbound_clusters import assignments_of, clusters_of
+from meshpass_istiod.discovery.outbound_clusters import clusters_of
 from meshpass_istiod.discovery.scope import Scope
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Service, ServiceKey
+
+_SPARE_LOCALITIES = 3
 
 
 def table_of(resources: Iterable[Resource]) -> Table:
@@ -28,7 +32,7 @@ class OutboundView:
         self.scope = scope
         self._catalog = catalog
         self._is_proxyless = is_proxyless
-        self._assignments: dict[str, Table] = {}  # by the proxy's locality
+        self._assignments: InUse[Assignments] = InUse(_SPARE_LOCALITIES)
 
     @property
     def services(self) -> Mapping[str, Service]:
@@ -38,32 +42,23 @@ class OutboundView:
     def warnings(self) -> list[str]:
         return [] if self._is_proxyless else self._listening.warnings
 
-    def table(self, type_url: str, locality: str) -> Table:
-        if type_url == type_urls.NAME_TABLE:
-            return self._names
-        if type_url != type_urls.ENDPOINTS:
-            return self._tables.get(type_url, EMPTY)
-        if locality not in self._assignments:
-            self._assignments[locality] = Table(
-                self._assign(self.scope.services.values(), locality)
-            )
-        return self._assignments[locality]
+    def table(self, type_url: str) -> Table:
+        """Of any type but endpoints."""
+        return (
+            self._names if type_url == type_urls.NAME_TABLE else self._tables.get(type_url, EMPTY)
+        )
+
+    def assignments(self, locality: str) -> Assignments:
+        return self._assignments.get(
+            locality,
+            lambda: Assignments(
+                self.scope, self._catalog, locality, is_proxyless=self._is_proxyless
+            ),
+        )
 
     def move_endpoints(self, keys: Set[ServiceKey]) -> None:
-        services = (self.scope.services.get(host) for _, host in keys)
-        if moved := [service for service in services if service and service.key in keys]:
-            for locality, table in self._assignments.items():
-                self._assignments[locality] = Table(table.resources | self._assign(moved, locality))
-
-    def _assign(self, services: Iterable[Service], locality: str) -> dict[str, Resource]:
-        assign = proxyless.client_assignments if self._is_proxyless else assignments_of
-        return {
-            resource.name: resource
-            for service in services
-            for resource in assign(
-                self.scope, service, self._catalog.endpoints_of(service.key), locality
-            )
-        }
+        for assignments in self._assignments.all():
+            assignments.move_endpoints(keys)
 
     @cached_property
     def _names(self) -> Table:

@@ -7,8 +7,6 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.route_matches import TcpMatch
 from meshpass_istiod.config.routing import Share
-from meshpass_istiod.discovery.generators.fragments import Fields
-from meshpass_istiod.discovery.generators.grpc_routes import grpc_routes
 from meshpass_istiod.discovery.generators.http_routes import Backend, Routing
 from meshpass_istiod.discovery.generators.routes import catch_all, route_configuration, virtual_host
 from meshpass_istiod.discovery.router import Router
@@ -60,10 +58,6 @@ def proxyless_routing(scope: Scope, service: Service, port: int) -> Routing | Ba
     """Hashable, and all that `grpc_routes` needs."""
     importers = (item for item in scope.imports if service.host in item.services)
     return Router(scope, next(importers, scope.imports[-1]), port).routing_for(service)
-
-
-def proxyless_routes(scope: Scope, service: Service, port: int) -> list[Fields]:
-    return grpc_routes(proxyless_routing(scope, service, port))
 
 
 def _tcp_routes(router: Router, host: str, port: int) -> Iterator[OpaqueRoute]:

@@ -1,6 +1,6 @@
 """The services that a proxy can reach. Proxies with one viewpoint share one scope."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from meshpass_istiod.config.fields import is_exported
@@ -30,7 +30,7 @@ class Imports(NamedTuple):
 
 class Scope:
     def __init__(
-        self, viewpoint: Viewpoint, sidecar: Sidecar, rules: Rules, services: Iterable[Service]
+        self, viewpoint: Viewpoint, sidecar: Sidecar, rules: Rules, services: Collection[Service]
     ) -> None:
         self.viewpoint = viewpoint
         self.sidecar = sidecar
@@ -38,9 +38,28 @@ class Scope:
         policy = sidecar.outbound_traffic_policy or rules.mesh.outbound_traffic_policy
         # Without capture a connection has no original address to be passed on to.
         self.passes_unknown = viewpoint.captured and policy.mode == "ALLOW_ANY"
-        namespace, default = viewpoint.namespace, rules.mesh.default_service_export_to
-        # Where namespaces define one host: the proxy's own, then Kubernetes', then the oldest.
-        visible = sorted(
+        namespace = viewpoint.namespace
+        # An egress with a port comes before the one with none, which takes the ports that are left.
+        egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
+        # A Sidecar's few namespaces are picked out first, so a large mesh costs it little.
+        named = {name for egress in egresses for name in egress.namespaces(namespace)}
+        visible = self._visible(
+            item for item in services if item.namespace in named or "*" in named
+        )
+        self.imports = [
+            Imports(egress, _imported(egress, visible, namespace)) for egress in egresses
+        ]
+        # By host. Each of these has clusters.
+        self.services = _merged(self.imports)
+        needed = self._needed_hosts()
+        for service in self._visible(item for item in services if item.host in needed):
+            if self.services.get(service.host, service).key == service.key:
+                self.services[service.host] = service
+
+    def _visible(self, services: Iterable[Service]) -> list[Service]:
+        """Where namespaces define one host: the proxy's own, then Kubernetes', then the oldest."""
+        namespace, default = self.viewpoint.namespace, self.rules.mesh.default_service_export_to
+        return sorted(
             (
                 item
                 for item in services
@@ -48,13 +67,15 @@ class Scope:
             ),
             key=lambda item: (item.namespace != namespace, not item.short_name),
         )
-        # An egress with a port comes before the one with none, which takes the ports that are left.
-        egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
-        self.imports = [
-            Imports(egress, _imported(egress, visible, namespace)) for egress in egresses
-        ]
-        # By host. Each of these has clusters.
-        self.services = _reachable(self.imports, visible, rules, viewpoint)
+
+    def _needed_hosts(self) -> set[str]:
+        """Where aliases, routes and spans lead, whether or not those are imported."""
+        hosts = {item.alias_for for item in self.services.values()} | self.viewpoint.collectors
+        for egress, _ in self.imports:
+            hosts.update(
+                self.rules.virtual_services.destination_hosts(self.viewpoint.namespace, egress)
+            )
+        return hosts
 
 
 def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[str, Service]:
@@ -69,9 +90,7 @@ def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[st
     return found
 
 
-def _reachable(
-    imports: list[Imports], visible: list[Service], rules: Rules, viewpoint: Viewpoint
-) -> dict[str, Service]:
+def _merged(imports: list[Imports]) -> dict[str, Service]:
     found: dict[str, Service] = {}
     for _, services in imports:
         for host, service in services.items():
@@ -80,10 +99,4 @@ def _reachable(
                 found[host] = known._replace(
                     ports=tuple(dict.fromkeys(known.ports + service.ports))
                 )
-    wanted = {service.alias_for for service in found.values()} | viewpoint.collectors
-    for egress, _ in imports:
-        wanted.update(rules.virtual_services.destination_hosts(viewpoint.namespace, egress))
-    for service in visible:
-        if service.host in wanted and found.get(service.host, service).key == service.key:
-            found[service.host] = service
     return found

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
-from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.discovery import proxyless
 from meshpass_istiod.discovery.access.cautions import cautions
@@ -16,9 +16,11 @@ from meshpass_istiod.discovery.access.guard import Guard, guard_for
 from meshpass_istiod.discovery.access.policy import Demands
 from meshpass_istiod.discovery.access.providers import authorizer_for
 from meshpass_istiod.discovery.access.selection import Access
+from meshpass_istiod.discovery.assignments import Assignments
 from meshpass_istiod.discovery.gateways.listening import Listening, Post
 from meshpass_istiod.discovery.generators.endpoints import LOCALITY_MARKS_SINCE
 from meshpass_istiod.discovery.generators.grpc_listeners import server_routes
+from meshpass_istiod.discovery.in_use import InUse
 from meshpass_istiod.discovery.inbound import Host, Inbound, inbound_resources
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.outbound_view import OutboundView, table_of
@@ -30,21 +32,29 @@ from meshpass_istiod.discovery.telemetry.observation import Observation
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import ServiceKey, Workload
 
+_SPARE_VIEWS = 8
+
 
 class View(NamedTuple):
     outbound: OutboundView
     inbound: dict[str, Table]  # by type URL
     guard: Guard
-    locality: str
+    assignments: Assignments
     warnings: tuple[str, ...]
-    secret_names: frozenset[str] = frozenset()
+    listening: Listening | None = None  # a gateway's
     observation: Observation | None = None
 
+    @property
+    def secret_names(self) -> frozenset[str]:
+        return self.listening.secret_names if self.listening else frozenset()
+
     def tables(self, type_url: str) -> tuple[Table, ...]:
-        outbound, inbound = (
-            self.outbound.table(type_url, self.locality),
-            self.inbound.get(type_url, EMPTY),
+        outbound = (
+            self.assignments.table
+            if type_url == type_urls.ENDPOINTS
+            else self.outbound.table(type_url)
         )
+        inbound = self.inbound.get(type_url, EMPTY)
         # Envoy rejects a whole update that has two listeners on one address, so ingress wins.
         if clashes := inbound.resources.keys() & outbound.resources.keys():
             outbound = table_of(
@@ -62,8 +72,8 @@ class Snapshot:
         self.rules = rules
         self.access = access
         self._catalog = catalog
-        self._outbound: dict[tuple[Viewpoint, Key, bool, bool], OutboundView] = {}
-        self._gateways: dict[tuple[OutboundView, Post], Listening] = {}
+        self._outbound: InUse[OutboundView] = InUse(_SPARE_VIEWS)
+        self._gateways: InUse[Listening] = InUse(_SPARE_VIEWS)
 
     def with_access(self, access: Access) -> "Snapshot":
         """It keeps every outbound view, so a policy is quick to apply in a mesh of any size."""
@@ -72,7 +82,7 @@ class Snapshot:
         return snapshot
 
     def move_endpoints(self, keys: Set[ServiceKey]) -> None:
-        for view in self._outbound.values():
+        for view in self._outbound.all():
             view.move_endpoints(keys)
 
     def view_for(self, node: Node, workload: Workload) -> View:
@@ -102,7 +112,7 @@ class Snapshot:
             type_urls.LISTENER: table_of(inbound.listeners),
             type_urls.ROUTES: table_of([server_routes(demands)] if node.is_proxyless else []),
         }
-        listening = outbound.table(type_urls.LISTENER, "").resources
+        listening = outbound.table(type_urls.LISTENER).resources
         clashes = [item.name for item in inbound.listeners if item.name in listening]
         warnings = [*inbound.warnings, *outbound.warnings]
         warnings += [f"ingress and egress both bind {name}; ingress wins" for name in clashes]
@@ -110,7 +120,8 @@ class Snapshot:
             has_tcp_port = any(not item.is_http for item in inbound.protocols)
             warnings += cautions(demands, is_proxyless=node.is_proxyless, has_tcp_port=has_tcp_port)
         guard = guard_for(Demands() if node.is_proxyless else demands)
-        return View(outbound, tables, guard, workload.locality or node.locality, tuple(warnings))
+        assignments = outbound.assignments(workload.locality or node.locality)
+        return View(outbound, tables, guard, assignments, tuple(warnings))
 
     def _gateway_view(self, node: Node, workload: Workload, collectors: frozenset[str]) -> View:
         outbound = self._outbound_for(node, workload, NO_SIDECAR, collectors)
@@ -121,9 +132,7 @@ class Snapshot:
             node.topology or self.rules.mesh.default_config.gateway_topology,
             node.is_unprivileged,
         )
-        if (outbound, post) not in self._gateways:
-            self._gateways[outbound, post] = Listening(outbound.scope, post)
-        listening = self._gateways[outbound, post]
+        listening = self._gateways.get((outbound, post), lambda: Listening(outbound.scope, post))
         tables = {
             type_urls.LISTENER: table_of(listening.listeners),
             type_urls.ROUTES: table_of(listening.routes),
@@ -131,9 +140,8 @@ class Snapshot:
         warnings = [*listening.warnings]
         demands = self._with_authorizer(self.access.demands_on(workload), outbound, warnings)
         warnings += cautions(demands, is_proxyless=False, has_tcp_port=listening.has_tcp_port)
-        locality = workload.locality or node.locality
-        guard = guard_for(demands)
-        return View(outbound, tables, guard, locality, tuple(warnings), listening.secret_names)
+        assignments = outbound.assignments(workload.locality or node.locality)
+        return View(outbound, tables, guard_for(demands), assignments, tuple(warnings), listening)
 
     def _with_authorizer(
         self, demands: Demands, outbound: OutboundView, warnings: list[str]
@@ -169,10 +177,13 @@ class Snapshot:
             collectors,
             node.envoy_version >= LOCALITY_MARKS_SINCE,
         )
-        key = (viewpoint, sidecar.key, node.is_proxyless, node.is_gateway)
-        if key not in self._outbound:
+
+        def make() -> OutboundView:
             scope = Scope(viewpoint, sidecar.spec, self.rules, self._catalog.services.values())
-            self._outbound[key] = OutboundView(
+            return OutboundView(
                 scope, self._catalog, is_proxyless=node.is_proxyless, is_gateway=node.is_gateway
             )
-        return self._outbound[key]
+
+        return self._outbound.get(
+            (viewpoint, sidecar.key, node.is_proxyless, node.is_gateway), make
+        )

@@ -90,7 +90,9 @@ class VirtualServices:
         if key not in self._shelves:
             books = self.visible(namespace, MESH)
             if "*/*" not in egress.hosts:
-                books = [book for book in books if _is_imported(book, egress, namespace)]
+                named = {name.lower() for name in egress.namespaces(namespace)}
+                near = (book for book in books if book.namespace in named or "*" in named)
+                books = [book for book in near if _is_imported(book, egress, namespace)]
             self._shelves[key] = Shelf(books)
         return self._shelves[key]
 

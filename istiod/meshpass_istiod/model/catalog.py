@@ -57,7 +57,7 @@ class Catalog:
         self._listings: dict[ServiceKey, dict[str, set[InboundPort]]] = {}  # by address
         self._listers: Index[_Place, ServiceKey] = Index()
         # Since services last changed. Most listed addresses have no proxy, and concern nobody.
-        self._asked_about: set[_Place] = set()
+        self._asked_about: set[int] = set()  # the buckets of places that proxies have
         self._from_config: set[Key] = set()
         self._stale: set[ServiceKey] = set()
         self._services_changed = self._records_changed = self._order_changed = False
@@ -86,7 +86,8 @@ class Catalog:
         for host, target, number in self._targets_on(workload):
             found.setdefault(number, InboundPort(number, target.protocol, host))
         for address in addresses:
-            self._asked_about.add(place := (workload.namespace, address))
+            place = (workload.namespace, address)
+            self._asked_about.add(_bucket_of(place))
             for key in sorted(self._listers[place]):
                 for port in sorted(self._listings[key][address], key=str):
                     found.setdefault(port.number, port)
@@ -231,7 +232,8 @@ class Catalog:
         if (old := self._listings.pop(key, {})) != new:
             self._listers.file(key, [(key[0], address) for address in new])
             self._services_changed |= any(
-                (key[0], address) in self._asked_about and old.get(address) != new.get(address)
+                _bucket_of((key[0], address)) in self._asked_about
+                and old.get(address) != new.get(address)
                 for address in old.keys() | new.keys()
             )
         if new:
@@ -270,3 +272,8 @@ def _selection_of(item: Definition | None) -> object:
 
 def _identification_of(item: Instance | None) -> object:
     return item and (item.record, item.addresses, item.account)
+
+
+def _bucket_of(place: _Place) -> int:
+    """Proxies name their own addresses, so a set of those has no end. A clash costs a rebuild."""
+    return hash(place) % 2**18

@@ -9,7 +9,7 @@ from meshpass_istiod.config.services import Resolution
 Pairs = tuple[tuple[str, str], ...]  # labels, sorted
 ServiceKey = tuple[str, str]  # the namespace and the host
 
-_PLACE = (
+TOPOLOGY_LABELS = (
     "topology.kubernetes.io/region",
     "topology.kubernetes.io/zone",
     "topology.istio.io/subzone",
@@ -73,7 +73,9 @@ class Workload(NamedTuple):
     def readings(self) -> list[Pairs]:
         """The policies that select any of these hold. As in Istio, they can select by locality."""
         place = {
-            name: part for name, part in zip(_PLACE, self.locality.split("/"), strict=False) if part
+            name: part
+            for name, part in zip(TOPOLOGY_LABELS, self.locality.split("/"), strict=False)
+            if part
         }
         return [pairs_of(place | dict(labels)) for labels in (self.labels, *self.rival_labels)]
 

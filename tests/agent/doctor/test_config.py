@@ -121,6 +121,12 @@ def test_an_environment_file_reads_as_systemd_reads_it(tmp_path):
     assert read_environment_file(path) == systemd.read_environment_file(path)
 
 
+def test_a_lone_carriage_return_ends_a_line_as_it_does_for_systemd(tmp_path):
+    (path := tmp_path / "sidecar.env").write_bytes(b"# note\rPOD_NAMESPACE=shop\rA=b\r")
+
+    assert read_environment_file(path) == {"POD_NAMESPACE": "shop", "A": "b"}
+
+
 def test_only_an_agents_command_line_gives_flags():
     assert proxy_arguments(["/bin/python3", "/bin/pilot-agent", "proxy", "router"]) == ["router"]
     assert proxy_arguments(["python3", "-m", "meshpass_agent", "proxy"]) == []

@@ -8,6 +8,7 @@ from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.sidecar import Egress, Sidecar
 from meshpass_istiod.discovery import routing
 from meshpass_istiod.discovery.generators import routes
+from meshpass_istiod.discovery.generators.grpc_routes import grpc_routes
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.services import Port, Service
@@ -172,7 +173,9 @@ def test_grpc_gets_only_what_it_takes():
     }
     scope = scope_of([api], rule("api", "api", http=[refused, forwarded]))
 
-    first, second = (Route(**fields) for fields in routing.proxyless_routes(scope, api, 80))
+    first, second = (
+        Route(**fields) for fields in grpc_routes(routing.proxyless_routing(scope, api, 80))
+    )
 
     assert first.WhichOneof("action") == "non_forwarding_action"
     assert second.route.max_stream_duration.max_stream_duration.ToMilliseconds() == 1500

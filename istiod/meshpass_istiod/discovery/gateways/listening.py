@@ -15,8 +15,6 @@ from meshpass_istiod.discovery.generators.gateway_listeners import Chain, Edge, 
 from meshpass_istiod.discovery.scope import Scope
 from meshpass_istiod.model.services import Pairs
 
-_FIRST_UNPRIVILEGED_PORT = 1024
-
 
 class Post(NamedTuple):
     """All of a gateway proxy, besides its scope, that its listeners depend on."""
@@ -67,7 +65,7 @@ class Listening:
     ) -> str | None:
         if bind.port in proxy_ports.BOUND:
             return f"port {bind.port} is one of the proxy's own"
-        if self._post.is_unprivileged and bind.port < _FIRST_UNPRIVILEGED_PORT:
+        if self._post.is_unprivileged and bind.port < proxy_ports.FIRST_UNPRIVILEGED:
             return f"the proxy may not bind port {bind.port}; give its Service a higher targetPort"
         for other, (first, *_) in taken.items():
             if other == bind and _kind_of(first) != _kind_of(server):

@@ -1,6 +1,5 @@
 """CDS: how a proxy connects to a service. Every proxy gets each byte, so defaults are left out."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -182,7 +181,7 @@ def _mesh_tls(plan: ClusterPlan, sni: str = "", names: tuple[str, ...] = ()) -> 
         protocol = Protocol.HTTP2 if spoken is Protocol.HTTP2 else Protocol.HTTP
     return tls.mesh_tls(
         sni or f"outbound_.{plan.port}_.{plan.subset}_.{plan.host}",
-        names or _with_aliases(plan.identities, plan.trust_domains),
+        names or tls.with_aliases(plan.identities, plan.trust_domains),
         plan.trust_domains,
         _MESH_ALPN.get(protocol, (tls.MESH_ALPN,)),
     )
@@ -197,18 +196,6 @@ def _originated_tls(plan: ClusterPlan, asked: ClientTls) -> Fields:
         asked.subject_alt_names or plan.identities,
         http2=spoken is Protocol.HTTP2,
     )
-
-
-def _with_aliases(identities: Iterable[str], trust_domains: tuple[str, ...]) -> list[str]:
-    """An identity of this mesh may go by any of its trust domains."""
-    names: list[str] = []
-    for identity in identities:
-        domain, _, path = identity.removeprefix("spiffe://").partition("/")
-        if path and domain in trust_domains:
-            names += (f"spiffe://{alias}/{path}" for alias in trust_domains)
-        else:
-            names.append(identity)
-    return list(dict.fromkeys(names))
 
 
 def _after_proxy_header(version: str, socket: Fields) -> Fields:

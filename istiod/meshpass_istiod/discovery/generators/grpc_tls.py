@@ -1,11 +1,12 @@
 """Mutual TLS for gRPC, which reads its certificates from the files that its bootstrap names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
 from meshpass._internal.xds import secret_names
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
+from meshpass_istiod.discovery.generators.tls import with_aliases
 
 _SOCKET = "envoy.transport_sockets.tls"  # some implementations go by this name
 _PROVIDER = "default"
@@ -13,8 +14,8 @@ _PROVIDER = "default"
 
 def client_tls(identities: Sequence[str], trust_domains: Sequence[str]) -> Fields:
     """With no identities known, the server may be anyone in the mesh."""
-    names = (name for item in identities for name in _spellings(item, trust_domains))
-    peers = [{"exact": name} for name in dict.fromkeys(names)] or anyone_in(trust_domains)
+    names = with_aliases(identities, trust_domains)
+    peers = [{"exact": name} for name in names] or anyone_in(trust_domains)
     return extension(_SOCKET, tls_pb2.UpstreamTlsContext(common_tls_context=_common(peers)))
 
 
@@ -28,14 +29,6 @@ def server_tls() -> Fields:
 
 def anyone_in(trust_domains: Sequence[str]) -> list[Fields]:
     return [{"prefix": f"spiffe://{domain}/"} for domain in trust_domains]
-
-
-def _spellings(identity: str, trust_domains: Sequence[str]) -> Iterator[str]:
-    domain, _, path = identity.removeprefix("spiffe://").partition("/")
-    if path and domain in trust_domains:
-        yield from (f"spiffe://{alias}/{path}" for alias in trust_domains)
-    else:
-        yield identity
 
 
 def _common(peers: list[Fields]) -> Fields:

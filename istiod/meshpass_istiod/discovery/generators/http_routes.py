@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from meshpass_istiod.config.balancing import ConsistentHash
 from meshpass_istiod.config.route_actions import Rewrite
 from meshpass_istiod.config.route_headers import Headers
 from meshpass_istiod.config.route_matches import HttpMatch
 from meshpass_istiod.config.routing import Destination, HttpRoute
-from meshpass_istiod.config.traffic import ConsistentHash
 from meshpass_istiod.discovery.generators import route_policies as policies
 from meshpass_istiod.discovery.generators.fragments import Fields, packed
 from meshpass_istiod.discovery.generators.route_matches import route_match

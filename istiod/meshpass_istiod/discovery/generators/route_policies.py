@@ -6,6 +6,7 @@ from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import Pre
 from envoy.extensions.retry.priority.previous_priorities.v3 import previous_priorities_config_pb2
 
 from meshpass._internal.durations import parse_duration
+from meshpass_istiod.config.balancing import ConsistentHash
 from meshpass_istiod.config.route_actions import (
     GRPC_STATUSES,
     CorsPolicy,
@@ -14,7 +15,6 @@ from meshpass_istiod.config.route_actions import (
     Retries,
 )
 from meshpass_istiod.config.route_headers import AUTHORITY_HEADERS, HeaderOperations, Headers
-from meshpass_istiod.config.traffic import ConsistentHash
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
 from meshpass_istiod.discovery.generators.route_matches import string_matcher
 

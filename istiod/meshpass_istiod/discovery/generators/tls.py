@@ -108,6 +108,18 @@ def file_secret(name: str) -> Fields:
     return {"name": name, "sds_config": source}
 
 
+def with_aliases(identities: Iterable[str], trust_domains: Sequence[str]) -> list[str]:
+    """An identity of this mesh may go by any of its trust domains."""
+    names: list[str] = []
+    for identity in identities:
+        domain, _, path = identity.removeprefix("spiffe://").partition("/")
+        if path and domain in trust_domains:
+            names += (f"spiffe://{alias}/{path}" for alias in trust_domains)
+        else:
+            names.append(identity)
+    return list(dict.fromkeys(names))
+
+
 def anyone_in(trust_domains: Iterable[str]) -> list[Fields]:
     return [
         {"san_type": "URI", "matcher": {"prefix": f"spiffe://{domain}/"}}

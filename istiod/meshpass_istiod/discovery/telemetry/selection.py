@@ -10,6 +10,7 @@ from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.providers import STDOUT, LogFile
 from meshpass_istiod.config.resources import Caveat, Config, ConfigResource
 from meshpass_istiod.config.telemetry import CustomTag, Side, Telemetry, Text, TracingDefaults
+from meshpass_istiod.config.workload_names import canonical_name, canonical_revision
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.telemetry.observation import (
     AccessLog,
@@ -27,8 +28,6 @@ Levels = Sequence[ConfigResource[Telemetry]]  # the widest first
 _BUILT_IN = "envoy"
 _MESH_FILE = ""  # stands for accessLogFile among the providers' names
 _DEFAULT_PERCENTAGE = 1.0
-_NAME_LABELS = ("service.istio.io/canonical-name", "app.kubernetes.io/name", "app")
-_REVISION_LABELS = ("service.istio.io/canonical-revision", "app.kubernetes.io/version", "version")
 
 
 class Telemetries:
@@ -146,11 +145,10 @@ class Telemetries:
         defaults = own if isinstance(own, TracingDefaults) else self._mesh.default_config.tracing
         labels = dict(workload.labels)
         account = node.claims.identity.service_account
-        service = next(filter(None, map(labels.get, _NAME_LABELS)), account)
+        service = canonical_name(labels, account)
         tags = _last([item.custom_tags or None for item in entries], defaults.custom_tags)
         if _last([item.enable_istio_tags for item in entries], defaults.enable_istio_tags):
-            revision = next(filter(None, map(labels.get, _REVISION_LABELS)), "latest")
-            tags = _istio_tags(workload.namespace, service, revision) | tags
+            tags = _istio_tags(workload.namespace, service, canonical_revision(labels)) | tags
         percentages = [item.random_sampling_percentage for item in entries]
         return Tracer(
             name,
