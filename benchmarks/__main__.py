@@ -12,6 +12,7 @@ from functools import partial
 
 from benchmarks import (
     agent,
+    dns,
     fleet,
     growth,
     latency,
@@ -31,6 +32,7 @@ SUITES = {
     "agent": agent.measure,
     "pod": pod.measure,
     "latency": latency.measure,
+    "dns": dns.measure,
     "relay": relay.measure,
     "recovery": recovery.measure,
     "policy": policy.measure,

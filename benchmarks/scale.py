@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import math
 from pathlib import Path
 
 from benchmarks.load import fleet_under
@@ -14,22 +15,14 @@ from tests.support.world import World
 NAMESPACES = 50
 PROXIES, SERVICES = (100, 300, 1000), (500, 1500, 5000)
 TABLE = Path("diagrams/scale.csv")  # 'make diagrams' plots it
-_UNITS = {
-    "join": "s",
-    "move": "s",
-    "addition": "s",
-    "route": "s",
-    "restart": "s",
-    "cpu": "s",
-    "memory": "MB",
-}
+_FIGURES = ("join", "move", "addition", "route", "restart", "cpu", "memory")  # in s, then MB
 
 Point = tuple[str, int, int]  # its kind of mesh, proxies and services
 
 
 def measure(world: World) -> list[Row]:
     mesh = Mesh(Cluster(world), NAMESPACES)
-    # Only so many services have a pod for a sidecar.
+    # Each sidecar belongs to a service, so there are as many services as the most proxies.
     by_proxies = [(proxies, PROXIES[-1]) for proxies in PROXIES]
     by_services = [(PROXIES[0], services) for services in SERVICES]
     found: dict[Point, dict[str, float]] = {}
@@ -40,9 +33,9 @@ def measure(world: World) -> list[Row]:
             found[kind, proxies, services] = asyncio.run(_figures(istiod, mesh, proxies, kind))
     with TABLE.open("w") as file:
         table = csv.writer(file, lineterminator="\n")
-        table.writerow(["mesh", "proxies", "services", *_UNITS])
+        table.writerow(["mesh", "proxies", "services", *_FIGURES])
         for point, figures in sorted(found.items()):
-            table.writerow([*point, *(f"{figures.get(name, 'nan'):.4}" for name in _UNITS)])
+            table.writerow([*point, *(f"{figures.get(name, math.nan):.4g}" for name in _FIGURES)])
     return [
         Row(f"{kind}, ten times the {axis}: {name}", "times", last / first, most=10)
         for axis, sizes in (("proxies", by_proxies), ("services", by_services))
