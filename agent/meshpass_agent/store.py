@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, make_private_directory, read_file, replace_file
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 
 log = get_logger("store")
 

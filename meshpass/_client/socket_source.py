@@ -17,7 +17,8 @@ from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_file
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW

@@ -6,7 +6,8 @@ import ssl
 from contextlib import closing
 
 from meshpass._internal.addresses import Address
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.pipes import PipeEnd
 from meshpass._internal.tls import describe_refusal
 

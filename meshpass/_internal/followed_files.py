@@ -12,7 +12,8 @@ from typing import Generic, NoReturn, TypeVar
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import stamp_of
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 
 T = TypeVar("T")

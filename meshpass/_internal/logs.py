@@ -3,13 +3,10 @@
 import argparse
 import json
 import logging
-import re
 import sys
 from datetime import UTC, datetime
-from typing import ClassVar
-from weakref import WeakSet
 
-from meshpass._internal.errors import AwayError, MeshpassError
+from meshpass._internal.errors import MeshpassError
 
 _LEVELS = {
     "debug": logging.DEBUG,
@@ -21,11 +18,6 @@ _LEVELS = {
 }
 _LEVEL_NAMES = {number: name for name, number in _LEVELS.items()}
 _ROOT = "meshpass"
-
-# Ports, times, ids and countdowns. A line's number is short, and stays.
-_INCIDENTAL = r"[0-9T:-]{19}Z|\b(?=[a-f-]*[0-9])[0-9a-f-]{4,}\b|[0-9.]+ ?(seconds|m?s)\b"
-_REMEMBERED_CAUSES = 16
-_AWAY = "the server is away"  # the one cause of every AwayError
 
 
 def get_logger(scope: str) -> logging.Logger:
@@ -127,55 +119,3 @@ class _Formatter(logging.Formatter):
             return json.dumps(fields | more)
         line = "\t".join(map(printable, fields.values()))
         return f"{line}\t{json.dumps(more)}" if more else line
-
-
-class Outage:
-    """Logs when a fault starts and ends, and each new cause, but not each retry.
-
-    `reason` always has the latest words. A shared server's absence is logged once for a scope.
-    """
-
-    _every: ClassVar[WeakSet["Outage"]] = WeakSet()
-
-    def __init__(self, log: logging.Logger, failed: str, recovered: str) -> None:
-        self._log = log
-        self._failed = failed
-        self._recovered = recovered
-        self.reason: str | None = None
-        self._logged_causes: list[str] = []
-        self._every.add(self)
-
-    @classmethod
-    def standing(cls) -> list[str]:
-        """Each of the program's faults that has begun and not ended, in its log's words."""
-        return sorted({f"{item._failed}: {item.reason}" for item in cls._every if item.reason})
-
-    def report(self, reason: object) -> None:
-        has_changed, self.reason = str(reason) != self.reason, str(reason)
-        away = reason if isinstance(reason, AwayError) else None
-        cause = _AWAY if away else re.sub(_INCIDENTAL, "", self.reason)
-        if self._is_news(cause, is_shared=bool(away and away.is_shared)):
-            self._logged_causes = [*self._logged_causes, cause][-_REMEMBERED_CAUSES:]
-            self._log.warning("%s: %s", self._failed, reason)
-        elif has_changed:
-            self._log.debug("%s: %s", self._failed, reason)
-
-    def clear(self) -> None:
-        if self.reason is not None:
-            level = logging.INFO if self._logged_causes else logging.DEBUG
-            self._log.log(level, "%s", self._recovered)
-            self.forget()
-
-    def forget(self) -> None:
-        """For when nobody will try again, and so learn whether the fault has ended."""
-        self.reason, self._logged_causes = None, []
-
-    def __enter__(self) -> None:
-        """Around work that can be cancelled, so that its last fault does not stand for ever."""
-
-    def __exit__(self, *_: object) -> None:
-        self.forget()
-
-    def _is_news(self, cause: str, *, is_shared: bool) -> bool:
-        sharers = self._every if is_shared else [self]
-        return not any(item._log is self._log and cause in item._logged_causes for item in sharers)

@@ -10,7 +10,8 @@ from typing import Any, NoReturn, Self, cast
 
 from cryptography import x509
 
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 
 # Small buffers are most of what makes a thousand connections cheap.
 _READ_BYTES = 32 * 1024

@@ -12,7 +12,8 @@ from typing import NoReturn
 from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_text
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics
 from meshpass_agent.hooks import run_command

@@ -11,7 +11,8 @@ from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content, make_directory
 from meshpass._internal.followed_files import next_look
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics

@@ -7,7 +7,8 @@ import time
 from contextlib import closing, suppress
 
 from meshpass._internal.addresses import Address
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass_agent.dns.framing import framed, read_framed
 from meshpass_agent.dns.messages import MAX_MESSAGE_BYTES, Query
 

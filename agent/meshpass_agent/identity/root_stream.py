@@ -14,7 +14,8 @@ from meshpass._internal import pem, rpc
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds.type_urls import ROOT_BUNDLE

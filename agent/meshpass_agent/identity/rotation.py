@@ -10,7 +10,8 @@ from meshpass._internal.certificates import spiffe_id_of, starts_at
 from meshpass._internal.clock import Clock, format_time, sleep_while_within
 from meshpass._internal.credential import Credential
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.variants import DELTA, SOTW
 from meshpass_agent.memory import Housekeeper

@@ -1,7 +1,8 @@
 """Probes the application for the kubelet, which cannot get past mutual TLS."""
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger, printable
+from meshpass._internal.logs import get_logger, printable
+from meshpass._internal.outage import Outage
 from meshpass_agent.health.prober import Prober
 from meshpass_agent.http.server import Request, Response
 from meshpass_agent.http.wire import Headers

@@ -7,7 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass_agent.envoy.admin import Admin
 from meshpass_agent.http.server import Request, Response, serving
 from meshpass_agent.plan import Plan

@@ -9,7 +9,8 @@ from functools import partial
 import grpc
 
 from meshpass._internal import rpc
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
 from meshpass_agent import metrics

@@ -9,7 +9,8 @@ from typing import NoReturn
 
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass_istiod.admin.report import Report
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import AuthenticationError, Caller, UndecidedError
 from meshpass_istiod.authn.signed_token import SignedToken, identity_of_subject

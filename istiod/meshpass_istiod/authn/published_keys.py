@@ -10,7 +10,8 @@ import jwt
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.signed_token import SignedToken, VerifyingKey

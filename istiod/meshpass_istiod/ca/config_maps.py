@@ -10,7 +10,8 @@ from meshpass._internal import pem
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import CRL_FILE
 from meshpass._internal.errors import AwayError, MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of, wait_at_most
 from meshpass._internal.watched import Watched
 from meshpass_istiod.kube import kinds

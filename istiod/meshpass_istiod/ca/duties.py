@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from meshpass._internal.logs import Outage
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.admin import replicas

@@ -13,7 +13,8 @@ from meshpass._internal.credential import CRL_FILE, Crls
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import is_absent
 from meshpass._internal.followed_files import FollowedFiles
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.issuer_files import (
     ALL_NAMES,

@@ -6,7 +6,8 @@ from typing import NoReturn
 from meshpass._internal import pem
 from meshpass._internal.credential import CRL_FILE, ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_istiod.ca.cluster_settings import ClusterKeySettings

@@ -6,7 +6,8 @@ import msgspec
 
 from meshpass._internal.clock import format_time
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.watched import Watched
 from meshpass_istiod.documents import Content, Document, Place

@@ -15,7 +15,8 @@ from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock
 from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP, ClusterKeySettings
 from meshpass_istiod.ca.issuer import Issuer

@@ -5,7 +5,8 @@ from typing import NoReturn
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import replace_file
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.keys import KeyringSource
 from meshpass_istiod.documents import Content, FileDocument

@@ -6,7 +6,8 @@ from typing import NoReturn
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.followed_files import LOOK_SECONDS
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.xds.resource import Resource

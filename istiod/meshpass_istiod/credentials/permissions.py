@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import NoReturn
 
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.credentials.sources import Needs, NotYetError

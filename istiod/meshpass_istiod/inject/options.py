@@ -5,7 +5,8 @@ from typing import Literal
 import msgspec
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.conversion import without_nulls
 from meshpass_istiod.config.fields import Model, checked, require

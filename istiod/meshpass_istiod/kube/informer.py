@@ -6,7 +6,8 @@ from http import HTTPStatus
 from typing import Generic, NoReturn, TypeVar
 
 from meshpass._internal.backoff import Backoff
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.kube.kinds import Kind
 

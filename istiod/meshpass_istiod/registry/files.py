@@ -10,7 +10,8 @@ import watchfiles
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import stamp_of
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import forever
 from meshpass._internal.watched import Watched
 from meshpass_istiod.config.resources import Config

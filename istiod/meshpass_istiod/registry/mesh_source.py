@@ -5,7 +5,8 @@ from pathlib import Path
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_text
 from meshpass._internal.followed_files import FollowedFiles
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config

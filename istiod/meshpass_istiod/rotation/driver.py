@@ -13,7 +13,8 @@ import msgspec
 
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.keys import KeyringSource

@@ -12,7 +12,8 @@ from prometheus_client.registry import Collector
 
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.watched import Watched
 from meshpass_istiod.rotation import census

@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from meshpass._internal.clock import Clock
 from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.keys import Keys

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from meshpass._internal.clock import format_time
-from meshpass._internal.logs import Outage
+from meshpass._internal.outage import Outage
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Subscription
 from meshpass_istiod.admin.replies import VERSION

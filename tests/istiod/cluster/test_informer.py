@@ -8,7 +8,7 @@ import httpx2 as httpx
 import pytest
 
 from meshpass._internal.errors import AwayError
-from meshpass._internal.logs import Outage
+from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn import api_questions
 from meshpass_istiod.authn.caller import UndecidedError

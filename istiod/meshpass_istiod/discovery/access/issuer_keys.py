@@ -7,7 +7,8 @@ from typing import NoReturn
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import Outage, get_logger
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.authn.oidc import discover_keys

@@ -1,0 +1,58 @@
+import logging
+
+import grpc
+
+from meshpass._internal import rpc
+from meshpass._internal.errors import AwayError
+from meshpass._internal.outage import Outage
+from meshpass_istiod.kube.api import ApiAwayError, ApiError
+
+
+def test_an_outage_is_logged_when_it_starts_changes_and_ends(caplog):
+    caplog.set_level(logging.INFO, "example")
+    outage = Outage(logging.getLogger("example"), "down", "up")
+
+    for reason in "aab":
+        outage.report(reason)
+    outage.clear()
+    outage.clear()
+
+    assert caplog.messages == ["down: a", "down: b", "up"]
+
+
+def test_only_a_new_cause_is_logged_and_the_latest_words_are_kept(caplog):
+    caplog.set_level(logging.INFO, "causes")
+    outage = Outage(logging.getLogger("causes"), "down", "up")
+    reasons = [
+        rpc.failure("the CA at a:1", grpc.StatusCode.UNAVAILABLE, "Socket closed"),
+        AwayError("the CA at a:1 has not connected in 10 s"),
+        "it is not valid for another 90 seconds (request 3f9a01)",
+        rpc.failure("the CA at b:1", grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded"),
+        "it is not valid for another 88 seconds (request 77b2c4)",
+    ]
+
+    for reason in reasons:
+        outage.report(reason)
+    assert outage.reason == reasons[-1]
+    outage.clear()
+    outage.report(reasons[1])
+
+    assert caplog.messages == [
+        *(f"down: {reasons[n]}" for n in (0, 2)),
+        "up",
+        f"down: {reasons[1]}",
+    ]
+
+
+def test_those_who_share_the_api_server_log_its_absence_once(caplog):
+    caplog.set_level(logging.INFO, "shared")
+    pods, nodes = (Outage(logging.getLogger("shared"), name, f"{name} up") for name in "pn")
+
+    pods.report(ApiAwayError(0, "the API server at https://a: ReadError"))
+    nodes.report(ApiAwayError(503, "the API server answered 503: starting"))
+    nodes.clear()
+    pods.clear()
+    nodes.report(ApiError(403, "the API server answered 403: forbidden"))
+
+    assert [text[:4] for text in caplog.messages] == ["p: t", "p up", "n: t"]
+    assert "403" in caplog.messages[-1]
