@@ -98,6 +98,7 @@ class Session:
                 if response:
                     due.append((type_url, response))
                     if type_url == type_urls.CLUSTER:
+                        self._forget_removed(tables)
                         self._warm(response.changed)
         return due
 
@@ -108,6 +109,12 @@ class Session:
             assignments.resend(self._warming)
             self._warming = set()
             self._due.add(type_urls.ENDPOINTS)
+
+    def _forget_removed(self, clusters: tuple[Table, ...]) -> None:
+        """A client may never ask for an assignment."""
+        self._warming = {
+            name for name in self._warming if any(name in table.resources for table in clusters)
+        }
 
     def _stand_ins(self, tables: tuple[Table, ...]) -> Table:
         """Envoy asks for no clusters while one warms, so it cannot learn that this one is gone.
