@@ -12,7 +12,7 @@ from meshpass_istiod.config.fields import Labels, PortNumber
 from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.kube_services import definition_of_service
-from meshpass_istiod.model.services import Service
+from meshpass_istiod.model.services import Service, end_of_aliases
 
 _NEIGHBOURS = 8
 
@@ -90,12 +90,7 @@ class Hosts:
         return host.endswith(self._suffix)
 
     def target_of(self, host: str) -> str:
-        """The end of a chain of aliases."""
-        seen = set()
-        while (found := self[host]) and found[0].alias_for and host not in seen:
-            seen.add(host)
-            host = found[0].alias_for
-        return host
+        return end_of_aliases(host, lambda name: next(iter(self[name]), None))
 
     def suggestion_for(self, host: str) -> str:
         for full in (f"{host}{self._suffix}", f"{host.removesuffix('.svc')}{self._suffix}"):

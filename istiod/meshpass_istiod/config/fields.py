@@ -68,6 +68,8 @@ def check_duration(
         seconds = checked(parse_duration, field, text)
         is_within = parse_duration(least) <= seconds <= parse_duration(most)
         require(is_within, field, f"expected a duration from {least} to {most}")
+        # Envoy counts in milliseconds, and would take less than one for no limit at all.
+        require(not 0 < seconds < 0.001, field, "expected 0s, or 1ms or more")
 
 
 def require_paths(**paths: str) -> None:

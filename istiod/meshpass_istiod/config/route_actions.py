@@ -6,14 +6,13 @@ from typing import Annotated, Any, Literal
 import grpc
 import msgspec
 
-from meshpass._internal.durations import parse_duration
 from meshpass_istiod.config.fields import (
     Count,
     Model,
     Percentage,
     PortNumber,
     WholePercent,
-    checked,
+    check_duration,
     require,
 )
 from meshpass_istiod.config.route_headers import require_header_text, require_token
@@ -24,21 +23,12 @@ GRPC_STATUSES: dict[str, int] = {code.name: code.value[0] for code in grpc.Statu
 
 _Status = Annotated[int, msgspec.Meta(ge=200, le=599)]
 
-_TEN_YEARS = 10 * 365 * 86400
 _RETRY_CONDITIONS = (
     *("5xx", "gateway-error", "reset", "reset-before-request", "connect-failure", "retriable-4xx"),
     *("refused-stream", "retriable-status-codes", "retriable-headers", "envoy-ratelimited"),
     *("http3-post-connect-failure", "cancelled", "deadline-exceeded", "internal"),
     *("resource-exhausted", "unavailable"),
 )
-
-
-def require_duration(text: str | None, field: str, *, may_be_zero: bool = False) -> None:
-    if text is not None:
-        seconds = checked(parse_duration, field, text)
-        # Envoy counts in milliseconds, and would take less than one for no limit at all.
-        is_enough = seconds >= 0.001 or (may_be_zero and not seconds)
-        require(is_enough and seconds <= _TEN_YEARS, field, "expected between 1ms and 10 years")
 
 
 class Percent(Model, frozen=True):
@@ -122,8 +112,8 @@ class Retries(Model, frozen=True):
             "attempts",
             "with none there is no retry, so perTryTimeout and retryOn would have no effect",
         )
-        require_duration(self.per_try_timeout, "perTryTimeout", may_be_zero=True)
-        require_duration(self.backoff, "backoff")
+        check_duration("perTryTimeout", self.per_try_timeout, "0s")
+        check_duration("backoff", self.backoff)
         for item in self.conditions:
             require(
                 item in _RETRY_CONDITIONS or re.fullmatch("[1-5][0-9][0-9]", item),
@@ -145,7 +135,7 @@ class Delay(Model, frozen=True):
     def __post_init__(self) -> None:
         require(self.exponential_delay is None, "exponentialDelay", "not supported")
         require(self.fixed_delay, "fixedDelay", "this is missing")
-        require_duration(self.fixed_delay, "fixedDelay")
+        check_duration("fixedDelay", self.fixed_delay)
 
 
 class Abort(Model, frozen=True):
@@ -190,4 +180,4 @@ class CorsPolicy(Model, frozen=True):
             require_token(name, "allowHeaders")
         for name in self.expose_headers:
             require_token(name, "exposeHeaders")
-        require_duration(self.max_age, "maxAge", may_be_zero=True)
+        check_duration("maxAge", self.max_age, "0s")

@@ -9,6 +9,7 @@ from meshpass_istiod.config.fields import (
     Model,
     PortSelector,
     WholePercent,
+    check_duration,
     host_matches,
     is_host,
     is_ip,
@@ -22,7 +23,6 @@ from meshpass_istiod.config.route_actions import (
     Redirect,
     Retries,
     Rewrite,
-    require_duration,
 )
 from meshpass_istiod.config.route_headers import Headers
 from meshpass_istiod.config.route_matches import (
@@ -105,7 +105,7 @@ class HttpRoute(Model, frozen=True):
             for field, value in (("rewrite", self.rewrite), ("fault", self.fault)):
                 require(not value, field, "this cannot go with redirect or directResponse")
         require(not (self.mirror and self.mirrors), "mirror", "this cannot go with mirrors")
-        require_duration(self.timeout, "timeout", may_be_zero=True)
+        check_duration("timeout", self.timeout, "0s")
         _require_weights(self.route)
 
     @property

@@ -8,7 +8,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.discovery.scope import Scope
-from meshpass_istiod.model.services import Service
+from meshpass_istiod.model.services import Service, end_of_aliases
 
 _CACHED = 16_384  # a scope is rebuilt whenever a service changes, and the others have not
 
@@ -22,12 +22,8 @@ def name_table(scope: Scope) -> Resource:
 
 
 def target_of(service: Service, services: Mapping[str, Service]) -> Service:
-    """The end of a chain of aliases. One that loops or leaves the scope ends at an alias."""
-    seen = set()
-    while service.alias_for in services and service.host not in seen:
-        seen.add(service.host)
-        service = services[service.alias_for]
-    return service
+    """A chain of aliases that loops or leaves the scope gives an alias."""
+    return services.get(end_of_aliases(service.host, services.get), service)
 
 
 @lru_cache(_CACHED)

@@ -11,7 +11,7 @@ from meshpass_istiod.discovery.generators.http_routes import Backend, Routing
 from meshpass_istiod.discovery.generators.routes import virtual_host
 from meshpass_istiod.discovery.route_book import RouteBook, Source
 from meshpass_istiod.discovery.scope import Imports, Scope
-from meshpass_istiod.model.services import Service, cluster_name
+from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases
 
 _DEFAULT_HTTP_PORT = 80
 
@@ -117,9 +117,4 @@ class Router:
         )
 
     def _target_of(self, host: str) -> str:
-        """The end of a chain of aliases, or the place where it loops."""
-        seen = []
-        while (item := self._scope.services.get(host)) and item.alias_for and host not in seen:
-            seen.append(host)
-            host = item.alias_for
-        return host
+        return end_of_aliases(host, self._scope.services.get)

@@ -1,6 +1,6 @@
 """The model's values. They are hashable, so that equal ones share what is built from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from meshpass_istiod.config.protocols import Protocol
@@ -57,6 +57,15 @@ class Service(NamedTuple):
     @property
     def key(self) -> ServiceKey:
         return self.namespace, self.host
+
+
+def end_of_aliases(host: str, find: Callable[[str], Service | None]) -> str:
+    """Where a chain of aliases ends or loops."""
+    seen = set()
+    while (service := find(host)) and service.alias_for and host not in seen:
+        seen.add(host)
+        host = service.alias_for
+    return host
 
 
 class Workload(NamedTuple):

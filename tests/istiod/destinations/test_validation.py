@@ -39,6 +39,7 @@ def finding_in(manifest):
         (locality(failover=[{"from": "a/b", "to": "c"}]), "failover[0].from"),
         ({"connectionPool": {"tcp": {"connectTimeout": "0s"}}}, "connectTimeout"),
         ({"connectionPool": {"tcp": {"connectTimeout": 5}}}, "connectTimeout"),
+        ({"connectionPool": {"tcp": {"idleTimeout": "0.4ms"}}}, "idleTimeout"),
         ({"connectionPool": {"tcp": {"maxConnections": -1}}}, "maxConnections"),
         ({"connectionPool": {"tcp": {"tcpKeepalive": {"time": "10h"}}}}, "time"),
         ({"outlierDetection": {"interval": "0s"}}, "interval"),

@@ -9,8 +9,7 @@ from envoy.extensions.filters.network.ext_authz.v3 import ext_authz_pb2 as for_t
 
 from meshpass_istiod.config.providers import Authorizer, HttpAuthorizer
 from meshpass_istiod.discovery.access import patterns
-from meshpass_istiod.discovery.generators.fragments import Fields
-from meshpass_istiod.discovery.generators.traffic_policy import duration
+from meshpass_istiod.discovery.generators.fragments import Fields, duration
 from meshpass_istiod.model.services import cluster_name
 
 # An RBAC filter before these tries the policies' rules, and notes a match under this prefix.

@@ -18,7 +18,7 @@ from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.traffic import TrafficPolicy
 from meshpass_istiod.discovery.generators import tls, traffic_policy
 from meshpass_istiod.discovery.generators.endpoints import MTLS_MARK, Host, load_assignment
-from meshpass_istiod.discovery.generators.fragments import Fields, extension, packed
+from meshpass_istiod.discovery.generators.fragments import Fields, duration, extension, packed
 from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.model.services import cluster_name
 
@@ -109,9 +109,7 @@ def _common_part(settings: Settings) -> bytes:
     pool, outliers = policy.connection_pool or _NO_LIMITS, policy.outlier_detection
     cluster = Cluster(
         **_discovery(settings),
-        connect_timeout=traffic_policy.duration(
-            pool.tcp.connect_timeout or settings.connect_timeout
-        ),
+        connect_timeout=duration(pool.tcp.connect_timeout or settings.connect_timeout),
         circuit_breakers=traffic_policy.circuit_breakers(pool, policy.retry_budget),
         upstream_connection_options=pool.tcp.tcp_keepalive
         and traffic_policy.connection_options(pool.tcp.tcp_keepalive),

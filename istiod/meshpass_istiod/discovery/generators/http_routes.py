@@ -9,7 +9,7 @@ from meshpass_istiod.config.route_headers import Headers
 from meshpass_istiod.config.route_matches import HttpMatch
 from meshpass_istiod.config.routing import Destination, HttpRoute
 from meshpass_istiod.discovery.generators import route_policies as policies
-from meshpass_istiod.discovery.generators.fragments import Fields, packed
+from meshpass_istiod.discovery.generators.fragments import Fields, duration, packed
 from meshpass_istiod.discovery.generators.route_matches import route_match
 
 FAULT_FILTER = "envoy.filters.http.fault"
@@ -91,7 +91,7 @@ def _forwarding(route: HttpRoute, backends: Mapping[Destination, Backend]) -> Fi
     is_sticky = len(chosen) == 1 and bool(chosen[0].hashing)
     retries = route.retries or policies.DEFAULT_RETRIES
     action: Fields = {
-        "timeout": policies.duration(route.timeout),
+        "timeout": duration(route.timeout or "0s"),
         "retry_policy": policies.retry_policy(retries, is_sticky=is_sticky),
         "hash_policy": [item for each in chosen for item in policies.hash_policies(each.hashing)],
         "request_mirror_policies": [

@@ -15,7 +15,7 @@ from meshpass_istiod.config.route_actions import (
     Retries,
 )
 from meshpass_istiod.config.route_headers import AUTHORITY_HEADERS, HeaderOperations, Headers
-from meshpass_istiod.discovery.generators.fragments import Fields, extension
+from meshpass_istiod.discovery.generators.fragments import Fields, duration, extension
 from meshpass_istiod.discovery.generators.route_matches import string_matcher
 
 DEFAULT_RETRIES = Retries(attempts=2)
@@ -35,11 +35,6 @@ _REDIRECT_CODES = {
     308: "PERMANENT_REDIRECT",
 }
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-
-
-def duration(text: str | None) -> Fields:
-    seconds, micros = divmod(round(parse_duration(text or "0") * 10**6), 10**6)
-    return {"seconds": seconds, "nanos": micros * 1000}
 
 
 def fraction(percent: float) -> Fields:
@@ -142,7 +137,7 @@ def cors_config(policy: CorsPolicy) -> cors_pb2.CorsPolicy:
         allow_methods=",".join(policy.allow_methods),
         allow_headers=",".join(policy.allow_headers),
         expose_headers=",".join(policy.expose_headers),
-        max_age=str(duration(policy.max_age)["seconds"]) if policy.max_age else "",
+        max_age=str(int(parse_duration(policy.max_age))) if policy.max_age else "",
         allow_credentials={"value": policy.allow_credentials},
         forward_not_matching_preflights={"value": policy.unmatched_preflights != "IGNORE"},
     )

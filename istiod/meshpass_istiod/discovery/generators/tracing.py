@@ -10,8 +10,7 @@ from envoy.extensions.tracers.opentelemetry.resource_detectors.v3 import (
 
 from meshpass_istiod.config.providers import Collector, ExportHeader, GrpcExport
 from meshpass_istiod.config.telemetry import CustomTag
-from meshpass_istiod.discovery.generators.fragments import Fields, extension, packed
-from meshpass_istiod.discovery.generators.traffic_policy import duration
+from meshpass_istiod.discovery.generators.fragments import Fields, duration, extension, packed
 from meshpass_istiod.discovery.telemetry.observation import Tracer
 from meshpass_istiod.model.services import cluster_name
 

@@ -1,7 +1,5 @@
 """A traffic policy's sections, as fields of Envoy's cluster."""
 
-from google.protobuf.duration_pb2 import Duration
-
 from meshpass._internal.durations import parse_duration
 from meshpass_istiod.config.balancing import ConsistentHash, LoadBalancer, Warmup
 from meshpass_istiod.config.connections import (
@@ -10,16 +8,9 @@ from meshpass_istiod.config.connections import (
     RetryBudget,
     TcpKeepalive,
 )
-from meshpass_istiod.discovery.generators.fragments import Fields
+from meshpass_istiod.discovery.generators.fragments import Fields, duration
 
 _UNLIMITED = 2**32 - 1
-
-
-def duration(text: str | None) -> Duration | None:
-    if text is None:
-        return None
-    seconds, milliseconds = divmod(round(parse_duration(text) * 1000), 1000)
-    return Duration(seconds=seconds, nanos=milliseconds * 10**6)
 
 
 def circuit_breakers(pool: ConnectionPool, budget: RetryBudget | None = None) -> Fields:
