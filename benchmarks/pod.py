@@ -15,7 +15,8 @@ from tests.support.namespaces import Network
 from tests.support.programs import Agent, Istiod
 from tests.support.world import World
 
-SERVICES, ENDPOINTS_EACH, STARTS = 1000, 3, 5
+SERVICES, ENDPOINTS_EACH = 1000, 3
+STARTS, WEIGHINGS = 31, 5
 SETTLE_SECONDS = 6  # past Envoy's first flush of its statistics
 
 
@@ -27,15 +28,17 @@ def measure(world: World) -> list[Row]:
         sides.append((upstream.UpstreamIstiod, upstream.UpstreamAgent))
     pods = [_Pod(world, network, *kinds) for kinds in sides]
     # In turns, so that a noisy moment costs both alike.
-    runs = [[pod.run() for pod in pods] for _ in range(STARTS)]
+    runs = [[pod.run(weigh=turn < WEIGHINGS) for pod in pods] for turn in range(STARTS)]
 
     def medians(figure: str) -> list[float]:
-        return [statistics.median(run[figure] for run in side) for side in zip(*runs, strict=True)]
+        sides = zip(*runs, strict=True)
+        return [statistics.median(run[figure] for run in side if figure in run) for side in sides]
 
     return [
         Row(f"start to ready, median of {STARTS}", "s", *medians("start"), most_ratio=1),
         Row("agent and Envoy resident", "MB", *medians("both"), most_ratio=1),
         Row("of that, Envoy", "MB", *medians("envoy")),
+        Row("of that, shared with no other pod", "MB", *medians("anonymous")),
         Row("Envoy's series", "lines", *medians("series")),
     ]
 
@@ -55,23 +58,32 @@ class _Pod:
             "INSTANCE_IP": pod.ipv4,
         }
 
-    def run(self) -> dict[str, float]:
-        return self._pod.call(self._run)
+    def run(self, *, weigh: bool) -> dict[str, float]:
+        return self._pod.call(self._run, weigh)
 
-    def _run(self) -> dict[str, float]:
+    def _run(self, weigh: bool) -> dict[str, float]:
         agent = self._agent
         shutil.rmtree(agent.store, ignore_errors=True)  # a new pod has none
         started = time.monotonic()
         agent.start().until(lambda: agent.readiness().status == 200, within=90)
-        start = time.monotonic() - started
+        figures = {"start": time.monotonic() - started, **(self._weigh() if weigh else {})}
+        agent.stop()
+        return figures
+
+    def _weigh(self) -> dict[str, float]:
+        agent = self._agent
         time.sleep(SETTLE_SECONDS)
         series = sum(name.startswith("envoy_") for name in agent.metrics())
         children = Path(f"/proc/{agent.pid}/task").glob("*/children")
-        (envoy,) = (resident_mb(int(pid)) for path in children for pid in path.read_text().split())
-        both = envoy + resident_mb(agent.pid)
+        (envoy,) = (int(pid) for path in children for pid in path.read_text().split())
+        figures = {
+            "envoy": resident_mb(envoy),
+            "both": resident_mb(envoy) + resident_mb(agent.pid),
+            "anonymous": resident_mb(envoy, "RssAnon") + resident_mb(agent.pid, "RssAnon"),
+            "series": series,
+        }
         assert agent.admin("/clusters").text.count("::cx_total::") >= SERVICES * ENDPOINTS_EACH
-        agent.stop()
-        return {"start": start, "envoy": envoy, "both": both, "series": series}
+        return figures
 
 
 def idle_services() -> list[dict[str, object]]:
