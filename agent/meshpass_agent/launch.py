@@ -14,6 +14,7 @@ from meshpass._internal.chain import warm_up
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
 from meshpass._internal.tasks import stop_on_signals
+from meshpass_agent.envoy.lobby import open_lobby
 from meshpass_agent.envoy.process import running_envoy
 from meshpass_agent.grpc_environment import prepare_for_grpc
 from meshpass_agent.memory import tune_allocator
@@ -40,7 +41,9 @@ async def _run(config: Configuration, started: float) -> None:
         if port := config.proxy_config.status_port:
             address = Address(config.proxy.status_host or "", port)
             status_port = stack.enter_context(listen(address, "statusPort in PROXY_CONFIG"))
-        envoy = None
+        lobby = envoy = None
+        if config.runs_generated_bootstrap:
+            lobby = stack.enter_context(open_lobby(config.envoys_xds_socket))
         if not config.proxy.disable_envoy:
             envoy = await stack.enter_async_context(running_envoy(plan))
 
@@ -49,7 +52,7 @@ async def _run(config: Configuration, started: float) -> None:
         prepare_for_grpc()
         from meshpass_agent.sidecar import run_sidecar  # gRPC loads while Envoy starts
 
-        await run_sidecar(plan, envoy, status_port, stop, started)
+        await run_sidecar(plan, envoy, lobby, status_port, stop, started)
 
 
 @contextmanager

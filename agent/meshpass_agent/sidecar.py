@@ -10,6 +10,7 @@ from meshpass._internal.scope import open_scope
 from meshpass._internal.tasks import first_of
 from meshpass_agent.assembly import Assembly
 from meshpass_agent.certificate_half import start_certificate_half
+from meshpass_agent.envoy.lobby import Lobby
 from meshpass_agent.envoy.process import Envoy
 from meshpass_agent.plan import Plan
 
@@ -19,6 +20,7 @@ log = get_logger("agent")
 async def run_sidecar(
     plan: Plan,
     envoy: Envoy | None,
+    lobby: Lobby | None,
     status_port: socket.socket | None,
     stop: asyncio.Event,
     started: float,
@@ -27,13 +29,18 @@ async def run_sidecar(
         scope.on_exit(_let_calls_end)
         parts = Assembly(plan, scope)
         identity = await start_certificate_half(parts)
-        await identity.workload.head_start()
+        # An Envoy that is waiting needs its clusters long before it needs a certificate.
+        await first_of(
+            identity.workload.head_start(), *([lobby.until_envoy_waits()] if lobby else [])
+        )
         # In a thread, so that SDS answers meanwhile.
         await asyncio.to_thread(importlib.import_module, "meshpass_agent.proxy_half")
         from meshpass_agent.proxy_half import ProxyHalf
 
         proxy = ProxyHalf(parts, identity.discovery, envoy, stop, started)
         await proxy.start(status_port)
+        if lobby:
+            lobby.close()
         log.info("running as %s", plan.node.id)
         # What starting up has allocated lasts for good, so no collection need look at it.
         gc.freeze()

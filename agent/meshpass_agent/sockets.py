@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from meshpass._internal.addresses import verify_fits_socket
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
 
@@ -44,6 +45,18 @@ def private_name(path: Path, setting: str) -> Path:
     except OSError as error:
         raise _cannot_listen(path, error) from error
     return draft
+
+
+@contextmanager
+def listening(draft: Path, setting: str) -> Iterator[socket.socket]:
+    verify_fits_socket(draft, f"Shorten {setting}.")
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            listener.bind(str(draft))
+        except OSError as error:
+            raise _cannot_listen(draft, error) from error
+        listener.listen()
+        yield listener
 
 
 @contextmanager

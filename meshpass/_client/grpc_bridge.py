@@ -13,7 +13,7 @@ from meshpass._client.background import Background
 from meshpass._client.tls_context import FollowingContext
 from meshpass._client.tunnel import Tunnel
 from meshpass._internal import rpc
-from meshpass._internal.addresses import Address, listen
+from meshpass._internal.addresses import Address, listen, verify_fits_socket
 from meshpass._internal.certificates import spiffe_uri_of
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.pipes import accepting
@@ -75,5 +75,5 @@ class GrpcBridge:
             raise MeshpassError(
                 f"cannot make a folder for sockets: {error.strerror}", "Check TMPDIR."
             ) from error
-        rpc.verify_fits_socket(Path(self._folder.name, _LONGEST_NAME), "Shorten TMPDIR.")
+        verify_fits_socket(Path(self._folder.name, _LONGEST_NAME), "Shorten TMPDIR.")
         return Path(self._folder.name, str(next(self._numbers)))

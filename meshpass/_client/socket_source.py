@@ -13,6 +13,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, Discovery
 from google.protobuf.message import DecodeError
 
 from meshpass._internal import pem, rpc
+from meshpass._internal.addresses import fits_socket, verify_fits_socket
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
@@ -34,8 +35,8 @@ _OPTIONS = [
 class SocketSource:
     def __init__(self, path: Path, publish: Callable[[Credential], None]) -> None:
         # Absolute, so that it outlasts a change of directory, unless that makes it too long.
-        self._path = path.absolute() if rpc.fits_socket(path.absolute()) else path
-        rpc.verify_fits_socket(self._path, "Give it relative to a nearer directory.")
+        self._path = path.absolute() if fits_socket(path.absolute()) else path
+        verify_fits_socket(self._path, "Give it relative to a nearer directory.")
         self._publish = publish
         self._closed = threading.Event()
         self._has_published = False

@@ -4,10 +4,12 @@ import errno
 import ipaddress
 import re
 import socket
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from meshpass._internal.errors import MeshpassError
 
+_MAX_SOCKET_PATH = 107
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]*)):([0-9]{1,5})")
 
 
@@ -45,6 +47,18 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def fits_socket(path: Path) -> bool:
+    return len(bytes(path)) <= _MAX_SOCKET_PATH
+
+
+def verify_fits_socket(path: Path, remedy: str) -> None:
+    if not fits_socket(path):
+        raise MeshpassError(
+            f"the socket path {path} is longer than the system's limit of {_MAX_SOCKET_PATH} bytes",
+            remedy,
+        )
 
 
 def listen(address: Address, setting: str) -> socket.socket:

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import grpc
 
+from meshpass._internal.addresses import verify_fits_socket
 from meshpass._internal.errors import AwayError, MeshpassError
 
 T = TypeVar("T")
@@ -27,7 +28,6 @@ CSR_NODE, CSR_IS_RENEWAL, ANSWERS_FOR_CONSUMERS = (
 # Left to probe, gRPC widens its window until a stalled stream holds tens of megabytes.
 FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024 * 1024)]
 
-_MAX_SOCKET_PATH = 107
 _AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
 
@@ -70,18 +70,6 @@ def keepalive_options(interval: float, timeout: float) -> Options:
 
 def socket_target(path: Path) -> str:
     return f"unix:{quote(str(path))}"
-
-
-def fits_socket(path: Path) -> bool:
-    return len(bytes(path)) <= _MAX_SOCKET_PATH
-
-
-def verify_fits_socket(path: Path, remedy: str) -> None:
-    if not fits_socket(path):
-        raise MeshpassError(
-            f"the socket path {path} is longer than the system's limit of {_MAX_SOCKET_PATH} bytes",
-            remedy,
-        )
 
 
 def add_socket(server: grpc.Server | grpc.aio.Server, path: Path, setting: str) -> None:

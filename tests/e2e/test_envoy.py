@@ -89,6 +89,12 @@ def test_the_stats_matcher_and_its_annotations_add_statistics(world, istiod):
     assert 'envoy_cluster_upstream_cx_http1_total{cluster_name="agent"}' not in metrics
 
 
+def test_envoy_never_finds_the_xds_socket_missing(world, istiod):
+    agent = world.agent(istiod, envoy=True).start().ready()
+
+    assert agent.metrics()['envoy_cluster_upstream_cx_connect_fail{cluster_name="xds-grpc"}'] == 0
+
+
 def test_an_override_is_merged_over_the_bootstrap(world, istiod):
     agent = world.agent(
         istiod, envoy=True, ISTIO_BOOTSTRAP_OVERRIDE="more.yaml", HOST_IP="127.0.0.7"

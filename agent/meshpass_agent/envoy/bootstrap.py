@@ -12,8 +12,8 @@ Fields = dict[str, Any]
 
 _TYPE = "type.googleapis.com/envoy.extensions."
 _FROM_ADS = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
-# Envoy starts before the agent's sockets do, and its own first retry would take half a second.
-_RECONNECT = {"retry_back_off": {"base_interval": "0.05s", "max_interval": "2s"}}
+# Envoy dials again when the lobby closes, and its own first retry would take half a second.
+_RECONNECT = {"retry_back_off": {"base_interval": "0.01s", "max_interval": "2s"}}
 _LIMITS = ("max_connections", "max_pending_requests", "max_requests")
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from meshpass._internal.addresses import listen
 from meshpass._internal.children import dying_with_parent
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import has_content, make_private_directory, replace_file
+from meshpass._internal.files import has_content, replace_file
 from meshpass_agent.envoy.bootstrap import bootstrap, own_addresses
 from meshpass_agent.envoy.command import command_line
 from meshpass_agent.envoy.stats import workload_variables
@@ -39,7 +39,6 @@ async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
             raise MeshpassError(f"{custom} is missing or empty", "Check customConfigFile.")
     else:
         _check_ports(plan)
-        make_private_directory(plan.config.envoys_xds_socket.parent)
         replace_file(generated, json.dumps(bootstrap(plan), indent=2).encode(), 0o644)
     process = await _spawn(command, workload_variables(plan))
     try:

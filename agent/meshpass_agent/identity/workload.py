@@ -19,8 +19,7 @@ from meshpass_agent.settings.identity import IdentitySettings
 
 T = TypeVar("T")
 
-# Envoy needs longer than this to start, and a CA that is well needs less to sign.
-_HEAD_START_SECONDS = 0.1
+_HEAD_START_SECONDS = 0.1  # a CA that is well needs less to sign
 
 
 class Served(NamedTuple):
