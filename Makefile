@@ -54,10 +54,13 @@ endif
 stubs: $(READY)
 	$(PROTOC) --python_out=. --pyi_out=.
 
-diagrams: $(patsubst %.dot,%.svg,$(wildcard diagrams/*.dot))
+diagrams: $(patsubst %.dot,%.svg,$(wildcard diagrams/*.dot)) diagrams/scale.svg
 
 diagrams/%.svg: diagrams/%.dot
 	dot -Tsvg $< -o $@
+
+diagrams/scale.svg: diagrams/scale.gp diagrams/scale.csv
+	gnuplot $< > $@
 
 lock:
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
