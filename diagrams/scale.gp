@@ -4,8 +4,7 @@ set datafile separator comma columnheaders
 set multiplot layout 2,3
 set logscale xy
 set grid
-set key top left Left reverse samplen 1.5
-set offsets graph 0.05, graph 0.05, graph 0.05, graph 0.05
+set key bottom right samplen 1.5
 
 only(mesh, fixed, at, figure) = \
     strcol("mesh") eq mesh && column(fixed) == at ? column(figure) : NaN
@@ -13,15 +12,17 @@ set datafile missing NaN
 
 array FIGURES = ["join", "addition", "memory"]
 array TITLES = ["All join, s", "A service is added, s", "istiod resident, MB"]
-array RANGES = ["0.1:100", "0.01:10", "50:2000"]
+array RANGES = ["0.1:100", "0.02:20", "50:2000"]
 array AXES = ["proxies", "services"]
 array HELD = [100, 1000]
 array TICS = ["100, 300, 1000", "500, 1500, 5000"]
+array SPANS = ["85:1200", "425:6000"]
 
 do for [row = 1:2] {
     axis = AXES[row]; fixed = AXES[3 - row]; at = HELD[3 - row]
     set xlabel sprintf("%s, with %d %s", axis, at, fixed)
     eval "set xtics (" . TICS[row] . ")"
+    eval "set xrange [" . SPANS[row] . "]"
     do for [panel = 1:3] {
         set title TITLES[panel]
         eval "set yrange [" . RANGES[panel] . "]"

@@ -20,6 +20,7 @@ class Assignments:
         self._locality = locality
         self._generate = proxyless.client_assignments if is_proxyless else assignments_of
         self._table: Table | None = None
+        self._by_host: dict[str, list[Resource]] = {}  # held, so that other scopes find them
 
     @property
     def table(self) -> Table:
@@ -34,10 +35,11 @@ class Assignments:
             self._table = Table(self._table.resources | self._assign(moved))
 
     def _assign(self, services: Iterable[Service]) -> dict[str, Resource]:
-        return {
-            resource.name: resource
-            for service in services
-            for resource in self._generate(
+        assigned = {
+            service.host: self._generate(
                 self._scope, service, self._catalog.endpoints_of(service.key), self._locality
             )
+            for service in services
         }
+        self._by_host |= assigned
+        return {item.name: item for resources in assigned.values() for item in resources}

@@ -6,7 +6,7 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.balancing import LocalityLbSetting
 from meshpass_istiod.config.traffic import TrafficPolicy
 from meshpass_istiod.discovery import localities
-from meshpass_istiod.discovery.destination_rules import MeshDefaults
+from meshpass_istiod.discovery.destination_rules import Destination, MeshDefaults
 from meshpass_istiod.discovery.generators.clusters import (
     ClusterPlan,
     Discovery,
@@ -16,18 +16,23 @@ from meshpass_istiod.discovery.generators.clusters import (
 )
 from meshpass_istiod.discovery.generators.endpoints import Host, assignment
 from meshpass_istiod.discovery.generators.sharing import shared
+from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.scope import Scope
 from meshpass_istiod.discovery.security import Mtls
-from meshpass_istiod.model.services import Endpoint, Port, Service, cluster_name
+from meshpass_istiod.model.services import Endpoint, Pairs, Port, Service, cluster_name
 
 # What one cluster is for: a port, a subset's name, its policy and its endpoints.
 Target = tuple[Port, str, TrafficPolicy, list[Endpoint]]
 
 
+class _Resources(list[Resource]):
+    """Unlike a plain list, it can be referred to weakly, and so be shared."""
+
+
 def clusters_of(scope: Scope, service: Service) -> list[Resource]:
-    return [
-        _cluster(scope, service, target) for target in _targets(scope, service, service.members)
-    ]
+    destination = scope.rules.destination_rules.destination(scope.viewpoint, service)
+    targets = _targets(destination, service, service.members)
+    return [_cluster(scope, service, target) for target in targets]
 
 
 def assignments_of(
@@ -36,20 +41,38 @@ def assignments_of(
     """One for each of the service's EDS clusters, however few the endpoints."""
     if service.resolution != "STATIC":
         return []
-    return [
+    rules, viewpoint = scope.rules, scope.viewpoint
+    destination = rules.destination_rules.destination(viewpoint, service)
+    labels, marks_localities = viewpoint.labels, viewpoint.reads_locality_marks
+    return _assignments(rules, destination, service, endpoints, locality, labels, marks_localities)
+
+
+@shared
+def _assignments(
+    rules: Rules,
+    destination: Destination,
+    service: Service,
+    endpoints: tuple[Endpoint, ...],
+    locality: str,
+    labels: Pairs,
+    marks_localities: bool,
+) -> _Resources:
+    """No input names the proxy's namespace, so all namespaces share the work."""
+    return _Resources(
         assignment(
             cluster_name(service.host, port.number, subset),
-            _hosts(scope, service, policy, members, locality),
-            scope.viewpoint.reads_locality_marks,
+            _hosts(rules, service, policy, members, locality, labels),
+            marks_localities,
         )
-        for port, subset, policy, members in _targets(scope, service, endpoints)
-    ]
+        for port, subset, policy, members in _targets(destination, service, endpoints)
+    )
 
 
-def _targets(scope: Scope, service: Service, endpoints: Sequence[Endpoint]) -> Iterator[Target]:
+def _targets(
+    destination: Destination, service: Service, endpoints: Sequence[Endpoint]
+) -> Iterator[Target]:
     if service.alias_for:
         return
-    destination = scope.rules.destination_rules.destination(scope.viewpoint, service)
     for port in service.ports:
         members = [item for item in endpoints if item.service_port == port.number]
         yield port, "", destination.policy(port.number), members
@@ -74,7 +97,7 @@ def _cluster(scope: Scope, service: Service, target: Target) -> Resource:
     return outbound_cluster(
         plan._replace(
             settings=settings._replace(ip_versions=scope.viewpoint.ip_versions),
-            names_to_resolve=_hosts(scope, service, policy, members, None),
+            names_to_resolve=_hosts(scope.rules, service, policy, members),
         )
     )
 
@@ -125,22 +148,23 @@ def _all_take_mtls(scope: Scope, service: Service, port: Port) -> bool:
     if service.resolution == "STATIC":  # its members are not known here, so assume that they do
         return scope.rules.security.mtls(service.namespace, {}, port.number) is not Mtls.DISABLE
     members = [item for item in service.members if item.service_port == port.number]
-    return bool(members) and all(_takes_mtls(scope, service, item) for item in members)
+    return bool(members) and all(_takes_mtls(scope.rules, service, item) for item in members)
 
 
-def _takes_mtls(scope: Scope, service: Service, endpoint: Endpoint) -> bool:
+def _takes_mtls(rules: Rules, service: Service, endpoint: Endpoint) -> bool:
     return endpoint.has_sidecar and (
-        scope.rules.security.mtls(service.namespace, dict(endpoint.labels), endpoint.port)
+        rules.security.mtls(service.namespace, dict(endpoint.labels), endpoint.port)
         is not Mtls.DISABLE
     )
 
 
 def _hosts(
-    scope: Scope,
+    rules: Rules,
     service: Service,
     policy: TrafficPolicy,
     members: list[Endpoint],
-    locality: str | None,  # None for a cluster, which proxies of all localities share
+    locality: str | None = None,  # None for a cluster, which proxies of all localities share
+    labels: Pairs = (),  # the proxy's
 ) -> tuple[Host, ...]:
     if policy.tls and not policy.tls.is_usable:
         return ()
@@ -154,18 +178,18 @@ def _hosts(
             item.address,
             item.port,
             item.weight,
-            _takes_mtls(scope, service, item),
+            _takes_mtls(rules, service, item),
             item.is_healthy,
         )
         for item in members
     ]
-    setting = _locality_setting(scope.rules.destination_rules.defaults, policy)
+    setting = _locality_setting(rules.destination_rules.defaults, policy)
     if locality is None or not setting.enabled:
         return tuple(hosts)
     if setting.distribute:
         hosts = localities.distributed(hosts, setting.distribute, locality)
     elif outliers:
-        ranks = localities.priorities(members, setting, locality, scope.viewpoint.labels)
+        ranks = localities.priorities(members, setting, locality, labels)
         hosts = [host._replace(priority=rank) for host, rank in zip(hosts, ranks, strict=True)]
     return tuple(hosts)
 

@@ -208,6 +208,19 @@ def test_proxies_of_all_localities_share_an_assignment_unless_outliers_are_detec
     assert distinct(scope_of(policy("api", outlierDetection={}))) == 2
 
 
+def test_namespaces_share_a_services_assignments_unless_a_rule_sets_them_apart():
+    subsets = [{"name": "v1", "labels": {"version": "v1"}}]
+    rules = scope_of(rule("api", exportTo=["."], subsets=subsets)).rules
+
+    own, one, other = (
+        assignments_of(Scope(Viewpoint(name, (), True, (4,)), Sidecar(), rules, []), API, (), "")
+        for name in ("shop", "one", "other")
+    )
+
+    assert one is other
+    assert (len(own), len(one)) == (2, 1)
+
+
 def test_an_unchanged_cluster_is_not_built_again_for_new_rules():
     shares = {"distribute": [{"from": "*", "to": {"east/*": 100}}]}
     manifest = policy("api", loadBalancer={"localityLbSetting": shares})
