@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS
 from meshpass._internal.xds.variants import DELTA, VARIANTS
-from meshpass_istiod.discovery.outbound_view import OutboundView
+from meshpass_istiod.discovery.assignments import Assignments
 from meshpass_istiod.discovery.push_slots import LARGE_BYTES, SLOTS
 from meshpass_istiod.status.metrics import state_of
 from tests.support import manifests, xds
@@ -215,13 +215,13 @@ async def test_an_endpoint_move_rebuilds_and_sends_one_assignment(variant, monke
     replica = await started(START.values())
     proxy = await Proxy(variant, replica).settle()
     snapshot, seen, built = replica.publisher.snapshot, len(proxy.received), []
-    assign = OutboundView._assign
+    assign = Assignments._assign
 
     def spy(*arguments):
         built.extend(assignments := assign(*arguments))
         return assignments
 
-    monkeypatch.setattr(OutboundView, "_assign", spy)
+    monkeypatch.setattr(Assignments, "_assign", spy)
 
     replica.apply((START | {3: member("b", "10.2.0.4")}).values())
     (response,) = (await proxy.settle()).received[seen:]
