@@ -17,6 +17,7 @@ from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import ADS_SERVICE, SOTW, VARIANTS, Variant
 from meshpass_istiod.authn.caller import Caller, Identify
 from meshpass_istiod.discovery import metrics
+from meshpass_istiod.discovery.door import Door
 from meshpass_istiod.discovery.node import Node, NodeError
 from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.roster import Roster
@@ -47,6 +48,7 @@ class DiscoveryService:
         self._registration = registration
         self._roll = roll
         self._streams = streams
+        self._door = Door()
 
     def add_to(self, server: grpc.aio.Server, front: TlsFront, identify: Identify | None) -> None:
         """With no `identify`, each node is taken at its word, and none is registered."""
@@ -71,6 +73,7 @@ class DiscoveryService:
             await context.abort(
                 grpc.StatusCode.UNAVAILABLE, "istiod has no configuration to serve: see its /ready"
             )
+        await self._door.enter()
         if (first := await anext(requests, None)) is None:
             return None
         if first.type_url.startswith(_DEBUG):

@@ -1,0 +1,60 @@
+import asyncio
+
+import pytest
+
+from meshpass_istiod.discovery.door import CROWD, LONGEST_WAIT_SECONDS, Door
+from tests.support.waiting import PATIENCE
+
+
+class Machine:
+    """Its clock moves only as streams arrive, a hundred to the second."""
+
+    def __init__(self, load):
+        self.now = 0
+        self.door = Door(lambda: self.now, lambda: self.now * load, self._sleep)
+        self.streams = []
+
+    async def _sleep(self, _):
+        for _ in range(3):  # long enough for a stream to arrive
+            await asyncio.sleep(0)
+
+    async def arrive(self):
+        self.now += 0.01
+        self.streams.append(asyncio.create_task(self.door.enter()))
+        await asyncio.sleep(0)
+
+    async def crowd_until_one_is_in(self):
+        """The seconds for which the first stream of the crowd has waited."""
+        while len(self.streams) < CROWD or not self.streams[CROWD - 1].done():
+            await self.arrive()
+        await asyncio.wait_for(asyncio.gather(*self.streams), PATIENCE)
+        return self.now - CROWD * 0.01
+
+
+async def test_a_few_streams_go_straight_in():
+    machine = Machine(load=1)
+
+    for _ in range(CROWD - 1):
+        await machine.arrive()
+
+    assert all(stream.done() for stream in machine.streams)
+
+
+async def test_a_crowd_waits_until_the_last_of_it_has_arrived():
+    machine = Machine(load=1)
+
+    for _ in range(100):
+        await machine.arrive()
+
+    assert sum(stream.done() for stream in machine.streams) == CROWD - 1
+    await asyncio.wait_for(asyncio.gather(*machine.streams), PATIENCE)
+
+
+async def test_a_crowd_that_never_ends_holds_nobody_for_long():
+    waited = await Machine(load=1).crowd_until_one_is_in()
+
+    assert waited == pytest.approx(LONGEST_WAIT_SECONDS, abs=1)
+
+
+async def test_a_crowd_is_not_held_while_there_is_time_to_spare():
+    assert await Machine(load=0.2).crowd_until_one_is_in() < 1
