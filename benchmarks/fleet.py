@@ -1,6 +1,7 @@
 """As many sidecars as services, with no Sidecar resource, under each istiod in turn."""
 
 import asyncio
+import time
 
 from benchmarks.load import ADDITIONS, MOVES, fleet_under
 from benchmarks.mesh import Mesh
@@ -32,6 +33,7 @@ _ROWS = {
     "restart": ("all current after a restart", "s"),
     "resent": ("sent again to each after that", "KB"),
     "cpu": ("istiod's CPU, before the policy", "s"),
+    "load": ("the sidecars' own CPU, meanwhile", "s"),
     "memory": ("istiod resident", "MB"),
 }
 
@@ -55,12 +57,13 @@ def measure(world: World, size: int) -> list[Row]:
 
 async def _figures(istiod: ClusterIstiod, mesh: Mesh) -> dict[str, float]:
     async with fleet_under(istiod, mesh, mesh.size) as fleet:
-        used = cpu_seconds(istiod.pid)
+        used, own = cpu_seconds(istiod.pid), time.process_time()
         return {
             "join": await fleet.join(),
             "move": await fleet.move_endpoints(),
             "addition": await fleet.add_services(),
             "cpu": cpu_seconds(istiod.pid) - used,
+            "load": time.process_time() - own,
             "memory": resident_mb(istiod.pid),
             "policy": await fleet.add_policy(),
             "restart": await fleet.restart(),
