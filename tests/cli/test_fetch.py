@@ -72,6 +72,7 @@ def serve(world, leaf):
         for secret, _ in zip(secrets, requests, strict=False):
             response = DiscoveryResponse(resources=[{"value": secret.SerializeToString()}])
             yield response.SerializeToString()
+        list(requests)  # a stream that the server ended would be reported
 
     server = grpc.server(ThreadPoolExecutor())
     method = grpc.stream_stream_rpc_method_handler(respond)
