@@ -46,6 +46,13 @@ class KeyPair:
 
     @classmethod
     def read(cls, chain_path: Path, key_path: Path) -> Self:
+        try:
+            return cls._read_once(chain_path, key_path)
+        except MeshpassError:  # a rotation may have come between the two files
+            return cls._read_once(chain_path, key_path)
+
+    @classmethod
+    def _read_once(cls, chain_path: Path, key_path: Path) -> Self:
         # One file that holds both is read once, so that a rotation cannot come between them.
         content = {path: read_file(path, pem.MAX_PEM_BYTES) for path in {chain_path, key_path}}
         return cls.parse(content[chain_path], content[key_path], chain_path, key_path)
