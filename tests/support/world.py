@@ -29,6 +29,8 @@ class World:
 
     def istiod(self, *flags, **variables):
         """Not yet started."""
+        # Reading the system's roots is a tenth of each start.
+        variables.setdefault("SSL_CERT_FILE", "/dev/null")
         return self.keep(Istiod(self.new_folder("istiod"), *flags, **variables))
 
     def agent(self, control_plane, **options):
