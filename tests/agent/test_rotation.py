@@ -173,7 +173,7 @@ EVENTS = st.one_of(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=60)
 @given(st.sampled_from([2, 7, 100, 3600]), st.lists(EVENTS, max_size=8), st.integers(0, 99))
 def test_after_any_history_nothing_is_dropped_and_a_well_ca_restores_it(lifetime, events, seed):
     async def play():
