@@ -21,12 +21,14 @@ from tests.support.clock import FakeClock
 
 def test_the_root_is_p256_and_only_its_certificate_is_public(shared_istiod):
     (root,) = pki.certificates_in(shared_istiod.root_pem)
-    modes = {path.name: path.stat().st_mode & 0o777 for path in shared_istiod.state.iterdir()}
+    sign(shared_istiod, shared_istiod.token())
+    shared_istiod.until((ledger := shared_istiod.state / "ledger.json").exists, "the ledger")
+    paths = [ledger, *shared_istiod.steady_state]
+    modes = {path.name: path.stat().st_mode & 0o777 for path in paths}
     (admin_socket,) = shared_istiod.state.glob("admin-*.sock")
 
     assert root.public_key().curve.name == "secp256r1"
-    assert modes.pop(admin_socket.name) == 0o600
-    assert modes.pop("ledger.json", 0o600) == 0o600  # there once something has been signed
+    assert modes.pop(admin_socket.name) == modes.pop(ledger.name) == 0o600
     assert modes == {"ca.json": 0o600, "token-key.json": 0o600, "root-cert.pem": 0o644}
     assert stored(shared_istiod, "ca.json")["key"] != stored(shared_istiod, "token-key.json")["key"]
 

@@ -261,10 +261,15 @@ def test_envoy_accepts_any_mix_of_services_on_a_few_ports(mesh, extra):
         for index in range(200)
     ]
     extra(*services, external("last", 4999, "TCP", mesh.plain.ipv4, 1, addresses=[VIP]))
-    mesh.istiod.until(lambda: "_4999::" in mesh.admin(mesh.web, "/listeners"), "the services")
+
+    def is_listening(pod):
+        """A listener for HTTP is listed later than one for TCP: once it has its routes."""
+        listed = mesh.admin(pod, "/listeners")
+        return "_4999::" in listed and len(re.findall(r"_40\d\d::", listed)) > 40
+
+    mesh.istiod.until(lambda: all(map(is_listening, mesh.agents)), "the services")
 
     assert converse(mesh.web, VIP, 4999) == "wide"
-    assert len(re.findall(r"_40\d\d::", mesh.admin(mesh.web, "/listeners"))) > 40
     for pod in mesh.agents:
         stats = mesh.admin(pod, "/stats?filter=update_rejected")
         assert {line.rpartition(" ")[2] for line in stats.splitlines()} == {"0"}, mesh.istiod.log

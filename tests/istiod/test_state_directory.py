@@ -42,11 +42,7 @@ def with_state(world, files):
 
 
 def state_of(istiod):
-    return {
-        path.name: path.read_text()
-        for path in istiod.state.iterdir()
-        if path.is_file() and path.name != "ledger.json"
-    }
+    return {path.name: path.read_text() for path in istiod.steady_state if path.is_file()}
 
 
 def test_a_version_1_directory_and_its_tokens_work(world):

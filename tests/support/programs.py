@@ -150,6 +150,11 @@ class Istiod(Program):
     def root_pem(self):
         return (self.state / "root-cert.pem").read_bytes()
 
+    @property
+    def steady_state(self):
+        """All in its directory but the ledger and its draft, which it writes when it pleases."""
+        return [path for path in self.state.iterdir() if "ledger.json" not in path.name]
+
     def readiness(self):
         return fetch(self.http_port, "/ready")
 

@@ -200,7 +200,7 @@ def test_another_meshs_settings(operator, tmp_path):
 
 def test_an_address_that_leads_to_another_mesh(operator, istiod, tmp_path):
     (state := tmp_path / "state").mkdir()
-    for path in istiod.state.iterdir():
+    for path in istiod.steady_state:
         if path.name != "root-cert.pem":
             (state / path.name).symlink_to(path)
     save(state / "root-cert.pem", pki.pem_of(pki.Authority().root))
