@@ -11,6 +11,7 @@ from meshpass_istiod.config.gateway import Gateway, Topology
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.credentials.names import Wanted, client_roots_name, key_pair_names
+from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.gateways.listening import Listening, Post
 from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.services import Workload, pairs_of
@@ -66,7 +67,7 @@ def _credentials(
 
 def _conflicts(mesh: Mesh, proxy: Workload, *, is_known: bool) -> Iterator[Problem]:
     viewpoint = Viewpoint(proxy.namespace, (), captured=False, ip_versions=(4,))
-    scope = Scope(viewpoint, Sidecar(), mesh.rules, ())
+    scope = Scope(viewpoint, Sidecar(), mesh.rules, Directory(()))
     servers, ports = mesh.rules.gateways.servers_of(proxy), mesh.catalog.target_ports(proxy)
     post = Post(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
     for warning in Listening(scope, post).warnings:

@@ -13,6 +13,8 @@ class Protocol(Enum):
     UDP = "never proxied"
     SNIFFED = "HTTP or TCP, by a connection's first bytes"
 
+    __hash__ = object.__hash__  # Enum's own is Python, and would be most of a service's hash
+
     @property
     def is_http(self) -> bool:
         return self in (Protocol.HTTP, Protocol.HTTP2)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Set
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.discovery import proxyless
-from meshpass_istiod.discovery.outbound_clusters import assignments_of
+from meshpass_istiod.discovery.callee import Callee
 from meshpass_istiod.discovery.scope import Scope
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.services import Service, ServiceKey
+from meshpass_istiod.model.services import ServiceKey
 
 
 class Assignments:
@@ -17,29 +17,29 @@ class Assignments:
     ) -> None:
         self._scope = scope
         self._catalog = catalog
-        self._locality = locality
-        self._generate = proxyless.client_assignments if is_proxyless else assignments_of
+        self._caller = scope.viewpoint.caller_in(locality)
+        self._is_proxyless = is_proxyless
         self._table: Table | None = None
-        self._by_host: dict[str, list[Resource]] = {}  # held, so that other scopes find them
 
     @property
     def table(self) -> Table:
         if self._table is None:
-            self._table = Table(self._assign(self._scope.services.values()))
+            self._table = Table(self._assign(self._scope.callees.values()))
         return self._table
 
     def move_endpoints(self, keys: Set[ServiceKey]) -> None:
-        services = (self._scope.services.get(host) for _, host in keys)
-        moved = [service for service in services if service and service.key in keys]
-        if moved and self._table is not None:
+        if self._table is None:
+            return
+        callees = (self._scope.callees.get(host) for _, host in keys)
+        if moved := [callee for callee in callees if callee and callee.service.key in keys]:
             self._table = Table(self._table.resources | self._assign(moved))
 
-    def _assign(self, services: Iterable[Service]) -> dict[str, Resource]:
-        assigned = {
-            service.host: self._generate(
-                self._scope, service, self._catalog.endpoints_of(service.key), self._locality
-            )
-            for service in services
-        }
-        self._by_host |= assigned
-        return {item.name: item for resources in assigned.values() for item in resources}
+    def _assign(self, callees: Iterable[Callee]) -> dict[str, Resource]:
+        return {item.name: item for callee in callees for item in self._generate(callee)}
+
+    def _generate(self, callee: Callee) -> list[Resource]:
+        service, caller = callee.service, self._caller
+        endpoints = self._catalog.endpoints_of(service.key)
+        if self._is_proxyless:
+            return proxyless.client_assignments(self._scope, service, endpoints, caller)
+        return callee.assignments(endpoints, caller)

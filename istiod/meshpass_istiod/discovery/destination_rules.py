@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from meshpass_istiod.config.balancing import ConsistentHash, LocalityLbSetting
+from meshpass_istiod.config.balancing import LocalityLbSetting
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
@@ -104,12 +104,6 @@ class DestinationRules:
 
     def subsets_of(self, viewpoint: Client, service: Service) -> tuple[Subset, ...]:
         return tuple(self.destination(viewpoint, service).subsets.values())
-
-    def consistent_hash(
-        self, viewpoint: Client, service: Service, port: int, subset: str = ""
-    ) -> ConsistentHash | None:
-        balancer = self.policy_for(viewpoint, service, port, subset).load_balancer
-        return balancer.consistent_hash if balancer else None
 
     def destination(self, viewpoint: Client, service: Service) -> Destination:
         """From the client's namespace, the service's, or the root: there, by the narrowest host."""

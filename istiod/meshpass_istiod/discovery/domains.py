@@ -1,17 +1,24 @@
 """The names by which a request may call a service."""
 
-from collections.abc import Iterable
+from collections import Counter
+from itertools import chain
 
+from meshpass_istiod.discovery.generators.routes import VirtualHost, narrowed
 from meshpass_istiod.model.services import Service
+
+
+def domains_of(service: Service, namespace: str, domain: str) -> tuple[str, ...]:
+    return as_domain(service.host), *other_names(service, namespace, domain)
 
 
 def other_names(service: Service, namespace: str, domain: str) -> list[str]:
     """Besides its host, as a client in `namespace` can write them."""
     host = service.host
     names = [f"{host}."]
+    if is_neighbour(service, namespace, domain):
+        names.append(host.partition(".")[0])
     if (local := host.removesuffix(f".svc.{domain}")) != host:
-        name, _, owner = local.partition(".")
-        names += [name, local, f"{local}.svc"] if owner == namespace else [local, f"{local}.svc"]
+        names += [local, f"{local}.svc"]
     if service.resolution == "NONE" and service.short_name and not service.alias_for:
         names += [f"*.{name}" for name in (host, *names)]  # a headless service's pods
     for address in service.addresses:
@@ -20,20 +27,26 @@ def other_names(service: Service, namespace: str, domain: str) -> list[str]:
     return names
 
 
-class Domains:
-    """Hands out each domain once, as Envoy rejects one that stands twice."""
+def is_neighbour(service: Service, namespace: str, domain: str) -> bool:
+    """Whether a client in `namespace` may call it by its first label alone."""
+    return service.host.partition(".")[2] == f"{namespace}.svc.{domain}"
 
-    def __init__(self, hosts: Iterable[str]) -> None:
-        # A host outranks another's short name or address.
-        self._taken = set(map(as_domain, hosts))
 
-    def claim(self, host: str, others: Iterable[str] = ()) -> tuple[str, ...]:
-        granted = [as_domain(host)]
-        for name in others:
-            if name not in self._taken:
-                self._taken.add(name)
-                granted.append(name)
-        return tuple(granted)
+def without_clashes(hosts: list[VirtualHost]) -> list[VirtualHost]:
+    """Envoy rejects a domain that stands twice. A host's own outranks others, then the earlier."""
+    claims = list(chain.from_iterable(host.domains for host in hosts))
+    if len(set(claims)) == len(claims):
+        return hosts
+    contested = {name for name, count in Counter(claims).items() if count > 1}
+    taken = contested.intersection(host.domains[0] for host in hosts)
+
+    def settled(host: VirtualHost) -> VirtualHost:
+        own, *others = host.domains
+        granted = [name for name in dict.fromkeys(others) if name not in taken]
+        taken.update(granted)
+        return narrowed(host, (own, *granted))
+
+    return [host if contested.isdisjoint(host.domains) else settled(host) for host in hosts]
 
 
 def as_domain(host: str) -> str:

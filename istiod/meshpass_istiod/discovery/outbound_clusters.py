@@ -1,6 +1,7 @@
 """Decides how a proxy connects to each service, and to which of its endpoints."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.balancing import LocalityLbSetting
@@ -16,8 +17,7 @@ from meshpass_istiod.discovery.generators.clusters import (
 )
 from meshpass_istiod.discovery.generators.endpoints import Host, assignment
 from meshpass_istiod.discovery.generators.sharing import shared
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.scope import Scope
+from meshpass_istiod.discovery.rules import ConnectionRules
 from meshpass_istiod.discovery.security import Mtls
 from meshpass_istiod.model.services import Endpoint, Pairs, Port, Service, cluster_name
 
@@ -25,47 +25,39 @@ from meshpass_istiod.model.services import Endpoint, Pairs, Port, Service, clust
 Target = tuple[Port, str, TrafficPolicy, list[Endpoint]]
 
 
-class _Resources(list[Resource]):
-    """Unlike a plain list, it can be referred to weakly, and so be shared."""
+class Caller(NamedTuple):
+    """All of a proxy that its endpoints depend on. It has no namespace, so all share the work."""
+
+    locality: str
+    labels: Pairs
+    reads_locality_marks: bool
 
 
-def clusters_of(scope: Scope, service: Service) -> list[Resource]:
-    destination = scope.rules.destination_rules.destination(scope.viewpoint, service)
+def clusters_of(
+    rules: ConnectionRules, destination: Destination, service: Service, ip_versions: tuple[int, ...]
+) -> list[Resource]:
     targets = _targets(destination, service, service.members)
-    return [_cluster(scope, service, target) for target in targets]
+    return [_cluster(rules, service, target, ip_versions) for target in targets]
 
 
 def assignments_of(
-    scope: Scope, service: Service, endpoints: tuple[Endpoint, ...], locality: str
+    rules: ConnectionRules,
+    destination: Destination,
+    service: Service,
+    endpoints: tuple[Endpoint, ...],
+    caller: Caller,
 ) -> list[Resource]:
     """One for each of the service's EDS clusters, however few the endpoints."""
     if service.resolution != "STATIC":
         return []
-    rules, viewpoint = scope.rules, scope.viewpoint
-    destination = rules.destination_rules.destination(viewpoint, service)
-    labels, marks_localities = viewpoint.labels, viewpoint.reads_locality_marks
-    return _assignments(rules, destination, service, endpoints, locality, labels, marks_localities)
-
-
-@shared
-def _assignments(
-    rules: Rules,
-    destination: Destination,
-    service: Service,
-    endpoints: tuple[Endpoint, ...],
-    locality: str,
-    labels: Pairs,
-    marks_localities: bool,
-) -> _Resources:
-    """No input names the proxy's namespace, so all namespaces share the work."""
-    return _Resources(
+    return [
         assignment(
             cluster_name(service.host, port.number, subset),
-            _hosts(rules, service, policy, members, locality, labels),
-            marks_localities,
+            _hosts(rules, service, policy, members, caller.locality, caller.labels),
+            caller.reads_locality_marks,
         )
         for port, subset, policy, members in _targets(destination, service, endpoints)
-    )
+    ]
 
 
 def _targets(
@@ -82,9 +74,11 @@ def _targets(
             yield port, name, destination.policy(port.number, name), chosen
 
 
-def _cluster(scope: Scope, service: Service, target: Target) -> Resource:
+def _cluster(
+    rules: ConnectionRules, service: Service, target: Target, ip_versions: tuple[int, ...]
+) -> Resource:
     port, subset, policy, members = target
-    mesh, discovery = scope.rules.destination_rules.defaults, _discovery(service, policy, members)
+    mesh, discovery = rules.destination_rules.defaults, _discovery(service, policy, members)
     if policy.tls and not policy.tls.is_usable:
         return unreachable_cluster(cluster_name(service.host, port.number, subset))
     if discovery == "EDS":
@@ -92,12 +86,12 @@ def _cluster(scope: Scope, service: Service, target: Target) -> Resource:
     settings = Settings(discovery, port.protocol, policy, mesh.connect_timeout)
     plan = _plan(service, port, subset, settings, mesh)
     if discovery == "ORIGINAL_DST":
-        is_mutual = plan.automatic_mtls and _all_take_mtls(scope, service, port)
+        is_mutual = plan.automatic_mtls and _all_take_mtls(rules, service, port)
         return outbound_cluster(plan._replace(automatic_mtls=is_mutual))
     return outbound_cluster(
         plan._replace(
-            settings=settings._replace(ip_versions=scope.viewpoint.ip_versions),
-            names_to_resolve=_hosts(scope.rules, service, policy, members),
+            settings=settings._replace(ip_versions=ip_versions),
+            names_to_resolve=_hosts(rules, service, policy, members),
         )
     )
 
@@ -143,15 +137,15 @@ def _discovery(service: Service, policy: TrafficPolicy, members: list[Endpoint])
     return "STRICT_DNS"
 
 
-def _all_take_mtls(scope: Scope, service: Service, port: Port) -> bool:
+def _all_take_mtls(rules: ConnectionRules, service: Service, port: Port) -> bool:
     """A connection to its original address may reach any member, whatever the subset."""
     if service.resolution == "STATIC":  # its members are not known here, so assume that they do
-        return scope.rules.security.mtls(service.namespace, {}, port.number) is not Mtls.DISABLE
+        return rules.security.mtls(service.namespace, {}, port.number) is not Mtls.DISABLE
     members = [item for item in service.members if item.service_port == port.number]
-    return bool(members) and all(_takes_mtls(scope.rules, service, item) for item in members)
+    return bool(members) and all(_takes_mtls(rules, service, item) for item in members)
 
 
-def _takes_mtls(rules: Rules, service: Service, endpoint: Endpoint) -> bool:
+def _takes_mtls(rules: ConnectionRules, service: Service, endpoint: Endpoint) -> bool:
     return endpoint.has_sidecar and (
         rules.security.mtls(service.namespace, dict(endpoint.labels), endpoint.port)
         is not Mtls.DISABLE
@@ -159,7 +153,7 @@ def _takes_mtls(rules: Rules, service: Service, endpoint: Endpoint) -> bool:
 
 
 def _hosts(
-    rules: Rules,
+    rules: ConnectionRules,
     service: Service,
     policy: TrafficPolicy,
     members: list[Endpoint],

@@ -12,7 +12,6 @@ from meshpass_istiod.discovery.generators.local_clusters import BLACK_HOLE
 from meshpass_istiod.discovery.in_use import InUse
 from meshpass_istiod.discovery.name_table import name_table
 from meshpass_istiod.discovery.outbound import Outbound, outbound_listeners
-from meshpass_istiod.discovery.outbound_clusters import clusters_of
 from meshpass_istiod.discovery.scope import Scope
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Service, ServiceKey
@@ -77,9 +76,8 @@ class OutboundView:
             return {
                 url: table_of(found) for url, found in proxyless.client_resources(scope).items()
             }
-        clusters = [
-            item for service in scope.services.values() for item in clusters_of(scope, service)
-        ]
+        callees, ip_versions = scope.callees.values(), scope.viewpoint.ip_versions
+        clusters = [item for callee in callees for item in callee.clusters(ip_versions)]
         return {
             type_urls.CLUSTER: table_of([*self._listening.clusters, *clusters]),
             type_urls.LISTENER: table_of(self._listening.listeners),

@@ -15,7 +15,7 @@ from meshpass_istiod.discovery.generators.grpc_clusters import Servers
 from meshpass_istiod.discovery.generators.http_routes import Routing
 from meshpass_istiod.discovery.inbound import Host
 from meshpass_istiod.discovery.name_table import target_of
-from meshpass_istiod.discovery.outbound_clusters import assignments_of
+from meshpass_istiod.discovery.outbound_clusters import Caller
 from meshpass_istiod.discovery.routing import proxyless_routing
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.scope import Scope
@@ -59,13 +59,13 @@ def client_resources(scope: Scope) -> dict[str, list[Resource]]:
 
 
 def client_assignments(
-    scope: Scope, service: Service, endpoints: tuple[Endpoint, ...], locality: str
+    scope: Scope, service: Service, endpoints: tuple[Endpoint, ...], caller: Caller
 ) -> list[Resource]:
     """gRPC has no original address to go by, so a headless service's members are listed too."""
     if service.resolution != "STATIC":
         service, endpoints = service._replace(resolution="STATIC"), service.members
     endpoints = tuple(item for item in endpoints if is_ip(item.address))
-    assignments = assignments_of(scope, service, endpoints, locality)
+    assignments = scope.callee(service).assignments(endpoints, caller)
     return [*map(grpc_clusters.usable_part, assignments), grpc_clusters.NO_ENDPOINTS]
 
 

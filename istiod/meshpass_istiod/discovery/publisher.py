@@ -41,7 +41,7 @@ class Publisher:
         revoked: Watched[frozenset[Account] | None],
         keys: IssuerKeys,
         credentials: Credentials,
-        make_rules: Callable[[Config, MeshConfig], Rules],
+        make_rules: Callable[[Config, MeshConfig, Rules | None], Rules],
     ) -> None:
         self.registry = registry
         self.credentials = credentials
@@ -111,9 +111,10 @@ class Publisher:
             config, mesh = last.rules.config, last.rules.mesh
         catalog, cause = self.registry.catalog, "config"
         if not (last and last.rules.config is config and last.rules.mesh is mesh):
-            self.snapshot = Snapshot(self._make_rules(config, mesh), access, catalog)
+            rules = self._make_rules(config, mesh, last.rules if last else None)
+            self.snapshot = Snapshot(rules, access, catalog)
             for warning in sorted(
-                {*self.snapshot.rules.warnings}.difference(last.rules.warnings if last else ())
+                {*rules.warnings}.difference(last.rules.warnings if last else ())
             ):
                 log.warning("%s", warning)
         elif changes.services:

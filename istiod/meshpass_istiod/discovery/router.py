@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence, Set
 from weakref import WeakKeyDictionary
 
-from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.routing import Destination
-from meshpass_istiod.discovery.domains import Domains, other_names
+from meshpass_istiod.discovery.domains import as_domain, domains_of, without_clashes
 from meshpass_istiod.discovery.generators.http_routes import Backend, Routing
-from meshpass_istiod.discovery.generators.routes import virtual_host
+from meshpass_istiod.discovery.generators.routes import VirtualHost, virtual_host
 from meshpass_istiod.discovery.route_book import RouteBook, Source
 from meshpass_istiod.discovery.scope import Imports, Scope
 from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases
@@ -26,30 +25,21 @@ class Router:
         self._scope, self._imports, self._port = scope, imports, port
         self._used: dict[RouteBook, Routing | None] = {}
 
-    def virtual_hosts(self, services: Sequence[Service]) -> list[Resource]:
-        routed = {item.host: (item, self.routing_for(item)) for item in services}
+    def virtual_hosts(self, services: Sequence[Service]) -> list[VirtualHost]:
+        hosts = {item.host: self._virtual_host(item) for item in services}
         for alias, routing in self._routed_aliases():
-            routed.setdefault(alias.host, (alias, routing))
-        named = self._named_by_rules_alone(routed.keys())
-        for hosts in (routed, named):
-            hosts.pop("*", None)  # the catch-all has it
-        domains, port = Domains([*routed, *named]), self._port
-        namespace, domain = self.source.namespace, self._scope.rules.domain
-        return [
-            virtual_host(
-                f"{host}:{port}", domains.claim(host, other_names(item, namespace, domain)), routing
-            )
-            for host, (item, routing) in routed.items()
-        ] + [
-            virtual_host(f"{host}:{port}", domains.claim(host), routing)
-            for host, routing in named.items()
-        ]
+            if alias.host not in hosts:
+                hosts[alias.host] = self._routed_host(alias, routing)
+        for host, routing in self._named_by_rules_alone(hosts.keys()).items():
+            hosts[host] = virtual_host(f"{host}:{self._port}", (as_domain(host),), routing)
+        hosts.pop("*", None)  # the catch-all has it
+        return without_clashes([*hosts.values()])
 
     def routing_for(self, service: Service) -> Routing | Backend:
         if routing := self._routing_by_rule(service.host):
             return routing
         if not service.alias_for:
-            return self._backend(service, self._port, "")
+            return self._scope.callee(service).backend(self._port)
         target = self._target_of(service.host)
         return self._routing_by_rule(target) or self.backend(Destination(host=target))
 
@@ -61,12 +51,17 @@ class Router:
             return Backend(cluster_name(host, port, destination.subset))
         if not destination.port and len(service.ports) == 1:
             port = service.ports[0].number
-        return self._backend(service, port, destination.subset)
+        return self._scope.callee(service).backend(port, destination.subset)
 
-    def _backend(self, service: Service, port: int, subset: str) -> Backend:
-        rules, viewpoint = self._scope.rules.destination_rules, self._scope.viewpoint
-        hashing = rules.consistent_hash(viewpoint, service, port, subset)
-        return Backend(cluster_name(service.host, port, subset), hashing)
+    def _virtual_host(self, service: Service) -> VirtualHost:
+        if service.alias_for or self.shelf.for_requests_to(service.host):
+            return self._routed_host(service, self.routing_for(service))
+        callee, domain = self._scope.callee(service), self._scope.rules.domain
+        return callee.direct_host(self._port, self.source.namespace, domain)
+
+    def _routed_host(self, service: Service, routing: Routing | Backend) -> VirtualHost:
+        domains = domains_of(service, self.source.namespace, self._scope.rules.domain)
+        return virtual_host(f"{service.host}:{self._port}", domains, routing)
 
     def _routing_by_rule(self, host: str) -> Routing | None:
         """VirtualServices are not merged: the first that has a route for this proxy is used."""

@@ -1,9 +1,13 @@
 """The mesh's rules at one moment, indexed. They outlast changes of services and endpoints."""
 
+from typing import NamedTuple
+
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.policies import PeerAuthentication
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.discovery.destination_rules import DestinationRules
 from meshpass_istiod.discovery.gateways.servers import Gateways
 from meshpass_istiod.discovery.security import Security
@@ -14,18 +18,38 @@ from meshpass_istiod.model.services import Workload
 NO_SIDECAR = ConfigResource(Key("Sidecar", "", ""), Sidecar())
 
 
+class ConnectionRules(NamedTuple):
+    """The only ones that clusters and their endpoints depend on."""
+
+    security: Security
+    destination_rules: DestinationRules
+
+
 class Rules:
     def __init__(
-        self, config: Config, mesh: MeshConfig, domain: str, *, local_gateways: bool = False
+        self,
+        config: Config,
+        mesh: MeshConfig,
+        domain: str,
+        *,
+        local_gateways: bool = False,
+        last: "Rules | None" = None,
     ) -> None:
+        """It keeps `last`'s connection rules if it can, and so all that was built from them."""
         self.config = config
         self.mesh = mesh
         self.domain = domain  # the cluster's DNS suffix
         self.trust_domains = mesh.trust_domains
         self.paths = mesh.path_normalization.normalization
-        self.security = Security(config, mesh.root_namespace)
+        self.connections: ConnectionRules = (
+            last.connections
+            if last and self._connects_as(last)
+            else ConnectionRules(
+                Security(config, mesh.root_namespace), DestinationRules(config, mesh, domain)
+            )
+        )
+        self.security, self.destination_rules = self.connections
         self.virtual_services = VirtualServices(config, mesh, domain)
-        self.destination_rules = DestinationRules(config, mesh, domain)
         self.gateways = Gateways(config, are_local=local_gateways)
         self.telemetries = Telemetries(config, mesh)
         self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
@@ -45,3 +69,9 @@ class Rules:
         candidates = [*local, *self._sidecars.get(self.mesh.root_namespace, [])]
         defaults = (item for item in candidates if not item.spec.workload_selector.labels)
         return next(defaults, NO_SIDECAR)
+
+    def _connects_as(self, other: "Rules") -> bool:
+        return (self.mesh, self.domain) == (other.mesh, other.domain) and all(
+            self.config.all(kind) == other.config.all(kind)
+            for kind in (PeerAuthentication, DestinationRule)
+        )

@@ -1,10 +1,14 @@
 """The services that a proxy can reach. Proxies with one viewpoint share one scope."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.sidecar import Egress, Sidecar
+from meshpass_istiod.discovery.callee import Callee, shared_callee
+from meshpass_istiod.discovery.directory import Directory
+from meshpass_istiod.discovery.outbound_clusters import Caller
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.model.services import Pairs, Service
 
@@ -22,6 +26,9 @@ class Viewpoint(NamedTuple):
     collectors: frozenset[str] = frozenset()  # hosts that the proxy itself sends spans to
     reads_locality_marks: bool = False
 
+    def caller_in(self, locality: str) -> Caller:
+        return Caller(locality, self.labels, self.reads_locality_marks)
+
 
 class Imports(NamedTuple):
     egress: Egress
@@ -30,7 +37,7 @@ class Imports(NamedTuple):
 
 class Scope:
     def __init__(
-        self, viewpoint: Viewpoint, sidecar: Sidecar, rules: Rules, services: Collection[Service]
+        self, viewpoint: Viewpoint, sidecar: Sidecar, rules: Rules, directory: Directory
     ) -> None:
         self.viewpoint = viewpoint
         self.sidecar = sidecar
@@ -41,20 +48,31 @@ class Scope:
         namespace = viewpoint.namespace
         # An egress with a port comes before the one with none, which takes the ports that are left.
         egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
-        # A Sidecar's few namespaces are picked out first, so a large mesh costs it little.
         named = {name for egress in egresses for name in egress.namespaces(namespace)}
-        visible = self._visible(
-            item for item in services if item.namespace in named or "*" in named
-        )
+        visible = self._visible(directory.in_namespaces(named))
         self.imports = [
             Imports(egress, _imported(egress, visible, namespace)) for egress in egresses
         ]
         # By host. Each of these has clusters.
         self.services = _merged(self.imports)
-        needed = self._needed_hosts()
-        for service in self._visible(item for item in services if item.host in needed):
+        for service in self._visible(directory.with_hosts(self._needed_hosts())):
             if self.services.get(service.host, service).key == service.key:
                 self.services[service.host] = service
+
+    @cached_property
+    def callees(self) -> dict[str, Callee]:
+        """Of `services`, by host."""
+        return {host: self._find_callee(service) for host, service in self.services.items()}
+
+    def callee(self, service: Service) -> Callee:
+        """It need not be one of `services`: an egress may see only some of its ports."""
+        if self.services.get(service.host) is service:
+            return self.callees[service.host]
+        return self._find_callee(service)
+
+    def _find_callee(self, service: Service) -> Callee:
+        destination = self.rules.destination_rules.destination(self.viewpoint, service)
+        return shared_callee(service, destination, self.rules.connections)
 
     def _visible(self, services: Iterable[Service]) -> list[Service]:
         """Where namespaces define one host: the proxy's own, then Kubernetes', then the oldest."""
@@ -91,8 +109,8 @@ def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[st
 
 
 def _merged(imports: list[Imports]) -> dict[str, Service]:
-    found: dict[str, Service] = {}
-    for _, services in imports:
+    found = dict(imports[0].services)
+    for _, services in imports[1:]:
         for host, service in services.items():
             known = found.setdefault(host, service)
             if known is not service and known.key == service.key:

@@ -1,7 +1,5 @@
 """Builds discovery from the settings."""
 
-from functools import partial
-
 from prometheus_client import REGISTRY
 
 from meshpass._internal.watched import Watched
@@ -10,6 +8,7 @@ from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.records import Records
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.resources import Config
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.publisher import Publisher
@@ -30,6 +29,11 @@ def start_discovery(
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
     credentials = Credentials(parts.cluster, parts.state)
+
+    def make_rules(config: Config, mesh: MeshConfig, last: Rules | None) -> Rules:
+        are_local = parts.settings.local_gateways
+        return Rules(config, mesh, parts.flags.domain, local_gateways=are_local, last=last)
+
     publisher = Publisher(
         registry,
         mesh,
@@ -37,7 +41,7 @@ def start_discovery(
         records.revocations.accounts,
         issuer_keys,
         credentials,
-        partial(Rules, domain=parts.flags.domain, local_gateways=parts.settings.local_gateways),
+        make_rules,
     )
     parts.checks.append(
         lambda: (

@@ -1,9 +1,7 @@
 """The mesh's services and rules at one moment, and each proxy's view of them."""
 
 import copy
-from collections import Counter
 from collections.abc import Set
-from functools import cached_property
 from typing import NamedTuple
 
 from meshpass._internal.xds import type_urls
@@ -17,6 +15,7 @@ from meshpass_istiod.discovery.access.policy import Demands
 from meshpass_istiod.discovery.access.providers import authorizer_for
 from meshpass_istiod.discovery.access.selection import Access
 from meshpass_istiod.discovery.assignments import Assignments
+from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.gateways.listening import Listening, Post
 from meshpass_istiod.discovery.generators.endpoints import LOCALITY_MARKS_SINCE
 from meshpass_istiod.discovery.generators.grpc_listeners import server_routes
@@ -72,6 +71,7 @@ class Snapshot:
         self.rules = rules
         self.access = access
         self._catalog = catalog
+        self._directory = Directory(catalog.services.values())
         self._outbound: InUse[OutboundView] = InUse(_SPARE_VIEWS)
         self._gateways: InUse[Listening] = InUse(_SPARE_VIEWS)
 
@@ -91,8 +91,8 @@ class Snapshot:
         make_view = self._gateway_view if node.is_gateway else self._sidecar_view
         view = make_view(node, workload, wanted.collector_hosts if wanted else frozenset())
         if wanted:
-            reachable = view.outbound.services
-            wanted = with_trusted_collectors(wanted, reachable, self._contested, warnings)
+            reachable, contested = view.outbound.services, self._directory.contested_hosts
+            wanted = with_trusted_collectors(wanted, reachable, contested, warnings)
         return view._replace(observation=wanted, warnings=(*view.warnings, *warnings))
 
     def _sidecar_view(self, node: Node, workload: Workload, collectors: frozenset[str]) -> View:
@@ -147,18 +147,13 @@ class Snapshot:
         self, demands: Demands, outbound: OutboundView, warnings: list[str]
     ) -> Demands:
         if custom := demands.enforced("CUSTOM"):
+            contested = self._directory.contested_hosts
             try:
-                found = authorizer_for(demands, self.rules.mesh, outbound.services, self._contested)
+                found = authorizer_for(demands, self.rules.mesh, outbound.services, contested)
                 return demands._replace(authorizer=found)
             except LookupError as error:
                 warnings.append(f"{custom[0]}: {error}; what it matches is denied")
         return demands
-
-    @cached_property
-    def _contested(self) -> set[str]:
-        """The hosts that several namespaces define."""
-        counts = Counter(host for _, host in self._catalog.services)
-        return {host for host, count in counts.items() if count > 1}
 
     def _outbound_for(
         self,
@@ -179,7 +174,7 @@ class Snapshot:
         )
 
         def make() -> OutboundView:
-            scope = Scope(viewpoint, sidecar.spec, self.rules, self._catalog.services.values())
+            scope = Scope(viewpoint, sidecar.spec, self.rules, self._directory)
             return OutboundView(
                 scope, self._catalog, is_proxyless=node.is_proxyless, is_gateway=node.is_gateway
             )

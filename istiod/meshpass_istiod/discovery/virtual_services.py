@@ -33,7 +33,7 @@ class Shelf:
 
     def for_requests_to(self, host: str) -> Sequence[RouteBook]:
         """Those that name it, or else the one with the most specific wildcard."""
-        if books := self._by_host.get(host):
+        if (books := self._by_host.get(host, ())) or not self._has_wildcards:
             return books
         wildcards = self.wildcards_over(host)
         return self._by_host[wildcards[0]][:1] if wildcards else ()

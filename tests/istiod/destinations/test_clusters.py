@@ -8,7 +8,7 @@ from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.discovery.outbound_clusters import assignments_of, clusters_of
+from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.services import Endpoint, Port, Service, pairs_of
@@ -20,12 +20,21 @@ IDENTITY = "spiffe://cluster.local/ns/shop/sa/api"
 API = Service("shop", "api.mesh", (Port("main", 80, Protocol.HTTP),), identities=(IDENTITY,))
 PROXIED = Endpoint(80, "10.0.0.1", 8080, (("version", "v1"),), "east/one", has_sidecar=True)
 BARE = Endpoint(80, "10.0.0.2", 8080, (("version", "v2"),), "west/one")
+NOTHING = Directory(())
 
 
 def scope_of(*objects, namespace="shop", labels=None, **mesh):
     rules = Rules(config_of(*objects), MeshConfig(**mesh), "cluster.local")
     seen = tuple(pair for pair in pairs_of(labels or {}) if pair[0] in rules.label_keys)
-    return Scope(Viewpoint(namespace, seen, True, (4,)), Sidecar(), rules, [])
+    return Scope(Viewpoint(namespace, seen, True, (4,)), Sidecar(), rules, NOTHING)
+
+
+def clusters_of(scope, service):
+    return scope.callee(service).clusters((4,))
+
+
+def assignments_of(scope, service, members, locality):
+    return scope.callee(service).assignments(members, scope.viewpoint.caller_in(locality))
 
 
 def clusters(scope, service=API):
@@ -213,7 +222,9 @@ def test_namespaces_share_a_services_assignments_unless_a_rule_sets_them_apart()
     rules = scope_of(rule("api", exportTo=["."], subsets=subsets)).rules
 
     own, one, other = (
-        assignments_of(Scope(Viewpoint(name, (), True, (4,)), Sidecar(), rules, []), API, (), "")
+        assignments_of(
+            Scope(Viewpoint(name, (), True, (4,)), Sidecar(), rules, NOTHING), API, (), ""
+        )
         for name in ("shop", "one", "other")
     )
 

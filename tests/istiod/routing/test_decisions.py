@@ -7,6 +7,7 @@ from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.sidecar import Egress, Sidecar
 from meshpass_istiod.discovery import routing
+from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.generators import routes
 from meshpass_istiod.discovery.generators.grpc_routes import grpc_routes
 from meshpass_istiod.discovery.rules import Rules
@@ -34,7 +35,7 @@ def rule(name, *hosts, namespace="shop", **spec):
 def scope_of(services, *objects, captured=True, hosts=("*/*",)):
     rules = Rules(config_of(*objects), MeshConfig(), DOMAIN)
     sidecar = Sidecar(egress=(Egress(hosts=hosts),))
-    return Scope(Viewpoint("shop", (), captured, (4,)), sidecar, rules, services)
+    return Scope(Viewpoint("shop", (), captured, (4,)), sidecar, rules, Directory(services))
 
 
 def resource_for(scope, port=80, name=None):

@@ -1,11 +1,9 @@
 """RDS for a gateway, where the VirtualServices of one host are merged."""
 
-from envoy.config.route.v3.route_pb2 import RouteConfiguration
-
-from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.discovery.domains import as_domain
 from meshpass_istiod.discovery.generators.fragments import Fields
 from meshpass_istiod.discovery.generators.http_routes import Routing, envoy_routes
+from meshpass_istiod.discovery.generators.routes import VirtualHost
 from meshpass_istiod.discovery.generators.sharing import shared
 
 _MISDIRECTED = 421
@@ -13,7 +11,9 @@ _EVERY_PATH = ({"prefix": "/"}, {"prefix": ""}, {"safe_regex": {"regex": ".*"}})
 
 
 @shared
-def gateway_host(host: str, port: int, routings: tuple[Routing, ...], needs_tls: bool) -> Resource:
+def gateway_host(
+    host: str, port: int, routings: tuple[Routing, ...], needs_tls: bool
+) -> VirtualHost:
     """A route that takes every request goes last, or it would hide the next VirtualService."""
     specific: list[Fields] = []
     general: list[Fields] = []
@@ -33,7 +33,7 @@ def gateway_host(host: str, port: int, routings: tuple[Routing, ...], needs_tls:
 
 
 @shared
-def misdirected_host(hosts: tuple[str, ...]) -> Resource:
+def misdirected_host(hosts: tuple[str, ...]) -> VirtualHost:
     """A browser that has reused another host's connection then opens a new one."""
     route = {"match": {"prefix": "/"}, "direct_response": {"status": _MISDIRECTED}}
     return _alone(name="misdirected", domains=[*map(as_domain, hosts)], routes=[route])
@@ -45,5 +45,5 @@ def _takes_everything(match: Fields) -> bool:
     return asked in _EVERY_PATH
 
 
-def _alone(name: str, **fields: object) -> Resource:
-    return Resource(name, RouteConfiguration(virtual_hosts=[{"name": name, **fields}]))
+def _alone(**fields: object) -> VirtualHost:
+    return VirtualHost(fields)
