@@ -13,6 +13,13 @@ MESH = "mesh"  # among gateways, it stands for all sidecars
 
 # Both agents let Envoy take 32,768. The margin is for another release of RE2.
 _LARGEST_PROGRAM = 30_000
+# RE2 sizes a program only once it is built, which can take minutes or gigabytes. These three stop
+# it sooner, and each is well past what a program within the limit needs.
+_LONGEST_REGEX = 256 * 1024
+_MOST_PARTS = 10 * _LARGEST_PROGRAM
+_COMPILER_BYTES = 768 * 1024
+_PARTS_OF_A_UNICODE_CLASS = 100
+_ESCAPE_OR_REPEAT = re.compile(r"\\(x\{|.)|\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
 _LONGEST_PARAMETER = 1024
 _PSEUDO_HEADERS = (":authority", ":method", ":path", ":scheme", ":protocol")
 _GATEWAY = re.compile(r"((\.|[\w-]+)/)?[\w-]+(\.[\w-]+)*", re.ASCII)
@@ -21,18 +28,31 @@ _GATEWAY = re.compile(r"((\.|[\w-]+)/)?[\w-]+(\.[\w-]+)*", re.ASCII)
 def groups_in_regex(pattern: str, field: str) -> int:
     """Compiles it as proxies will: Envoy reads a regex byte by byte, and gRPC as UTF-8."""
     require(pattern, field, "a regex cannot be empty")
+    is_short = len(pattern.encode()) <= _LONGEST_REGEX
+    require(is_short, field, f"this regex is over {_LONGEST_REGEX} bytes")
+    too_complex = f"this regex is too complex: its program's size is over {_LARGEST_PROGRAM}"
+    require(_expanded_parts(pattern) <= _MOST_PARTS, field, too_complex)
     for encoding in (re2.Options.Encoding.LATIN1, re2.Options.Encoding.UTF8):
         options = re2.Options()
-        options.encoding, options.log_errors = encoding, False
+        options.encoding, options.log_errors, options.max_mem = encoding, False, _COMPILER_BYTES
         try:
             compiled = re2.compile(pattern.encode(), options)
         except re2.error as error:
             reason = error.args[0].decode(errors="replace")
+            require(not reason.startswith("pattern too large"), field, too_complex)
             raise ValueError(f"{field}: not a regex in RE2's syntax: {reason}") from None
         size = compiled.programsize
         problem = f"this regex is too complex: its program has size {size}, over {_LARGEST_PROGRAM}"
         require(size <= _LARGEST_PROGRAM, field, problem)
     return int(compiled.groups)
+
+
+def _expanded_parts(pattern: str) -> int:
+    """Roughly what RE2 makes of its counted repeats and Unicode classes."""
+    return sum(
+        _PARTS_OF_A_UNICODE_CLASS if escaped in ("p", "P") else int(count or 0)
+        for escaped, count in _ESCAPE_OR_REPEAT.findall(pattern)
+    )
 
 
 def require_gateways(names: tuple[str, ...]) -> None:
