@@ -11,7 +11,9 @@ _WORKLOAD_ID = re.compile(r"spiffe://([^/]*)/ns/([^/]*)/sa/([^/]*)")
 def parse_trust_domain(text: str) -> str:
     domain = text.replace("@", ".")  # as Istio does
     if not _TRUST_DOMAIN.fullmatch(domain):
-        raise ValueError("expected a trust domain: lower-case letters, digits, '.', '-' and '_'")
+        raise ValueError(
+            "expected a trust domain: up to 255 lower-case letters, digits, '.', '-' and '_'"
+        )
     return domain
 
 

@@ -12,7 +12,9 @@ _LONGEST_NAME = 240  # a Lease is named after it, within Kubernetes' 253
 
 def _object_name(text: str) -> str:
     if len(text) > _LONGEST_NAME or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", text):
-        raise ValueError("expected a name of lower-case letters, digits, '-' and '.'")
+        raise ValueError(
+            f"expected a name of up to {_LONGEST_NAME} lower-case letters, digits, '-' and '.'"
+        )
     return text
 
 

@@ -15,9 +15,15 @@ Algorithm = Literal[
     "UNSPECIFIED", "LEAST_CONN", "RANDOM", "PASSTHROUGH", "ROUND_ROBIN", "LEAST_REQUEST"
 ]
 
-_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]{1,1024}", re.ASCII)
-_COOKIE_TEXT = re.compile(r"[ -:<-~]{0,1024}")  # printable, with no semicolon
+_LONGEST_TEXT = 1024
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_COOKIE_TEXT = re.compile(r"[ -:<-~]*")  # printable, with no semicolon
 _LOCALITY = re.compile(r"([^/*]+/){0,2}([^/*]+|\*)")
+
+
+def _require_text(pattern: re.Pattern[str], text: str, field: str, problem: str) -> None:
+    require(pattern.fullmatch(text), field, problem)
+    require(len(text) <= _LONGEST_TEXT, field, f"this is over {_LONGEST_TEXT} characters")
 
 
 class CookieAttribute(Model, frozen=True):
@@ -25,8 +31,8 @@ class CookieAttribute(Model, frozen=True):
     value: str = ""
 
     def __post_init__(self) -> None:
-        require(_TOKEN.fullmatch(self.name), "name", f"{self.name!r} is not an attribute's name")
-        require(_COOKIE_TEXT.fullmatch(self.value), "value", "a cookie cannot hold this")
+        _require_text(_TOKEN, self.name, "name", f"{self.name!r} is not an attribute's name")
+        _require_text(_COOKIE_TEXT, self.value, "value", "a cookie cannot hold this")
 
 
 class HttpCookie(Model, frozen=True):
@@ -36,8 +42,8 @@ class HttpCookie(Model, frozen=True):
     attributes: tuple[CookieAttribute, ...] = ()
 
     def __post_init__(self) -> None:
-        require(_TOKEN.fullmatch(self.name), "name", f"{self.name!r} is not a cookie's name")
-        require(_COOKIE_TEXT.fullmatch(self.path), "path", "a cookie cannot hold this")
+        _require_text(_TOKEN, self.name, "name", f"{self.name!r} is not a cookie's name")
+        _require_text(_COOKIE_TEXT, self.path, "path", "a cookie cannot hold this")
         check_duration("ttl", self.ttl, "0s")
 
 
@@ -73,8 +79,8 @@ class ConsistentHash(Model, frozen=True):
             ringHash=self.ring_hash, maglev=self.maglev, minimumRingSize=self.minimum_ring_size
         )
         if header := self.http_header_name:
-            is_name = _TOKEN.fullmatch(header.removeprefix(":"))
-            require(is_name, "httpHeaderName", f"{header!r} is not a header's name")
+            problem = f"{header!r} is not a header's name"
+            _require_text(_TOKEN, header.removeprefix(":"), "httpHeaderName", problem)
 
     @property
     def ring_size(self) -> int:

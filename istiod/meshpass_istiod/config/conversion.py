@@ -9,6 +9,7 @@ from meshpass_istiod.config import suggestions
 
 M = TypeVar("M")
 FieldPath = tuple[str | int, ...]
+_LONGEST_TEXT = 600
 _CONDITIONS = {
     *(("labels",), ("matchLabels",), ("sourceLabels",)),
     *(("match", "headers"), ("match", "withoutHeaders"), ("match", "queryParams")),
@@ -23,7 +24,7 @@ class Finding(NamedTuple):
     @property
     def field(self) -> str:
         steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return "".join(steps).removeprefix(".")
+        return _shortened("".join(steps).removeprefix("."))
 
     def __str__(self) -> str:
         text = f"{self.message} ({self.suggestion})" if self.suggestion else self.message
@@ -32,7 +33,13 @@ class Finding(NamedTuple):
 
 class InvalidError(Exception):
     def __init__(self, path: FieldPath, message: str, suggestion: str = "") -> None:
-        self.finding = Finding(path, message, suggestion)
+        self.finding = Finding(path, _shortened(message), suggestion)
+
+
+def _shortened(text: str) -> str:
+    """A quoted value may have megabytes. The middle goes, as the reason stands at either end."""
+    half = _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
 
 
 def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:

@@ -48,7 +48,8 @@ _SUBSTITUTION = re.compile(
 
 
 def require_token(text: str, field: str, kind: str = "a header's name") -> None:
-    require(_TOKEN.fullmatch(text) and len(text) <= _LONGEST, field, f"{text!r} is not {kind}")
+    require(_TOKEN.fullmatch(text), field, f"{text!r} is not {kind}")
+    require(len(text) <= _LONGEST, field, f"{kind} is over {_LONGEST} bytes")
 
 
 def require_writable(header: str, field: str) -> None:

@@ -60,7 +60,8 @@ class Subset(Model, frozen=True):
     traffic_policy: TrafficPolicy | None = None
 
     def __post_init__(self) -> None:
-        require(_LABEL.fullmatch(self.name), "name", "expected letters, digits and inner dashes")
+        is_label = _LABEL.fullmatch(self.name)
+        require(is_label, "name", "expected up to 63 letters, digits and inner dashes")
 
 
 class DestinationRule(Model, frozen=True):
