@@ -170,7 +170,7 @@ def _private_folder(scope: Scope) -> Path:
 def _grpc_server(parts: Assembly) -> grpc.aio.Server:
     settings = parts.settings
     keepalive = rpc.keepalive_options(settings.keepalive_interval, settings.keepalive_timeout)
-    limits = rpc.server_options(settings.max_message_bytes)
+    limits = [*rpc.server_options(settings.max_message_bytes), *rpc.ROOM_FOR_A_TOKEN]
     return grpc.aio.server(options=[*limits, *keepalive, *rpc.FIXED_WINDOW, *age_options(parts)])
 
 

@@ -28,6 +28,13 @@ CSR_NODE, CSR_IS_RENEWAL, ANSWERS_FOR_CONSUMERS = (
 # Left to probe, gRPC widens its window until a stalled stream holds tens of megabytes.
 FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024 * 1024)]
 
+# A token may have 64 KiB. By default gRPC refuses 16 KiB of headers, and from 8 KiB up at random.
+_MAX_HEADER_BYTES = 80 * 1024
+ROOM_FOR_A_TOKEN: Options = [
+    ("grpc.max_metadata_size", _MAX_HEADER_BYTES),
+    ("grpc.absolute_max_metadata_size", _MAX_HEADER_BYTES),
+]
+
 _AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
 
 
