@@ -2,16 +2,19 @@
 
 import json
 import math
+import os
 import shutil
 from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import MIB, read_text
+from meshpass._internal.files import read_text
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
 
 _LEVELS = ("trace", "debug", "info", "warning", "warn", "error", "critical", "off")
 _JSON_LINE = {"time": "%Y-%m-%dT%T.%fZ", "level": "%l", "scope": "envoy %n", "msg": "%j"}
+_MAX_OVERRIDE_BYTES = 100 * 1024
+_MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit, less the closing zero
 
 
 def command_line(plan: Plan, bootstrap: Path) -> list[str]:
@@ -77,7 +80,27 @@ def _overlay(path: Path, host_ip: str) -> str:
     from meshpass._internal.yaml_text import parse_mapping  # 25 ms, so only when there is YAML
 
     try:
-        text = read_text(path, MIB // 10)  # Linux takes 128 KiB in one argument
+        text = read_text(path, _MAX_OVERRIDE_BYTES)
     except MeshpassError as error:
         raise MeshpassError(str(error), "Check ISTIO_BOOTSTRAP_OVERRIDE.") from None
-    return json.dumps(parse_mapping(text.replace("$(HOST_IP)", host_ip), path), default=str)
+    fields = _with_plain_keys(parse_mapping(text.replace("$(HOST_IP)", host_ip), path))
+    # Envoy reads it as YAML, which has no surrogate pairs.
+    overlay = json.dumps(fields, default=str, ensure_ascii=False, separators=(",", ":")).encode()
+    if len(overlay) > _MAX_ARGUMENT_BYTES:
+        raise MeshpassError(
+            f"{path} has {len(overlay):,} bytes as JSON, over the limit of {_MAX_ARGUMENT_BYTES:,}",
+            "Shorten ISTIO_BOOTSTRAP_OVERRIDE's file, or use customConfigFile.",
+        )
+    return os.fsdecode(overlay)  # so that Envoy gets these bytes in any locale
+
+
+def _with_plain_keys(value: object) -> object:
+    """YAML takes a key such as 2026-01-01 for a date, which JSON cannot write."""
+    if isinstance(value, list):
+        return [_with_plain_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key if isinstance(key, int | float | None) else str(key): _with_plain_keys(item)
+        for key, item in value.items()
+    }
