@@ -104,7 +104,19 @@ def test_a_long_annotation_is_refused_without_a_long_search(digits, refusal):
     assert refusal in verdict(injector(OPTIONS), object=pod)["status"]["message"]
 
 
-def test_a_pod_that_is_nested_too_deep_is_refused():
+@pytest.mark.parametrize("letter", "aé")
+def test_a_pods_annotations_may_have_256_kib(letter):
+    def answer(name):
+        text = letter * ((2**18 - 2) // len(letter.encode()))
+        return verdict(injector(OPTIONS), object=POD | {"metadata": {"annotations": {name: text}}})
+
+    assert answer("ab")["patch"]
+    assert "256 KiB" in answer("abc")["status"]["message"]
+
+
+def test_a_pod_may_have_64_levels():
+    pod = POD | {"status": json.loads("[" * 63 + "]" * 63)}
+    assert verdict(injector(OPTIONS), object=pod)["patch"]
     pod = POD | {"status": json.loads("[" * 64 + "]" * 64)}
     assert "64 levels" in verdict(injector(OPTIONS), object=pod)["status"]["message"]
 

@@ -27,14 +27,20 @@ async def whole_lines(reply: Reply) -> AsyncGenerator[bytes, None]:
     async for chunk in _terminated(reply):
         lines, newline, rest = (rest + chunk).rpartition(b"\n")
         block = (lines + newline).replace(b"\r\n", b"\n")
+        # Only the first can have been gathered from several chunks.
+        _verify_length(block.find(b"\n"))
         sound = match.end() if (match := re.match(_LINES, block)) else 0
         yield re.sub(rb"\n(?:[ \t]*+\n|# EOF\n)++", b"\n", b"\n" + block[:sound])[1:]
         if sound < len(block):
             raise MeshpassError("a line is not in Prometheus's text format")
-        if len(rest) > _MAX_LINE_BYTES:
-            raise MeshpassError("a line is longer than 1 MiB")
+        _verify_length(len(rest) - rest.endswith(b"\r"))
     if rest.strip() not in (b"", END.strip()):
         raise MeshpassError("the page stops in the middle of a line")
+
+
+def _verify_length(of_line: int) -> None:
+    if of_line > _MAX_LINE_BYTES:
+        raise MeshpassError("a line is longer than 1 MiB")
 
 
 async def _terminated(reply: Reply) -> AsyncGenerator[bytes, None]:

@@ -34,7 +34,8 @@ class Pod:
         self.containers: list[Json] = self.spec["containers"]
         self.init_containers: list[Json] = self.spec.setdefault("initContainers", [])
         self.warnings: list[str] = []
-        if sum(len(name) + len(text) for name, text in self.annotations.items()) > _MAX_ANNOTATIONS:
+        size = sum(len((name + text).encode()) for name, text in self.annotations.items())
+        if size > _MAX_ANNOTATIONS:
             raise MeshpassError("the Pod's annotations are larger than the limit of 256 KiB")
 
     def annotation(self, name: str, parse: Parser[T], default: T) -> T:
