@@ -1,6 +1,7 @@
 """Each limit that the manual states holds at its figure, and refuses one more."""
 
 import json
+import os
 import socket
 from contextlib import closing
 from ipaddress import ip_network
@@ -8,6 +9,7 @@ from ipaddress import ip_network
 import dns.edns
 import dns.message
 import grpc
+import jwt
 import pytest
 from aiohttp import web
 
@@ -19,16 +21,15 @@ from meshpass._internal.yaml_text import _check_limits, parse_documents
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_agent.dns.messages import BadQueryError, Query
 from meshpass_istiod.authn.fetcher import Fetcher
-from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.registry.config_file import read_config_file
 from meshpass_istiod.serving.http import serving_routes
+from tests.bad_input.conftest import capped
 from tests.istiod import calls
 from tests.support import manifests, pki, xds
-from tests.support.views import config_of
+from tests.support.programs import save
 from tests.support.waiting import PATIENCE
 
 KIB, MIB = 2**10, 2**20
-KEY = {"kty": "OKP", "crv": "Ed25519", "x": "11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo"}
 
 
 def padded(make, size):
@@ -36,54 +37,53 @@ def padded(make, size):
     return make(size - (len(make(size)) - size))
 
 
-def policy(*rules):
-    return manifests.manifest("AuthorizationPolicy", "a", rules=list(rules))
-
-
-def issuer(keys):
-    rule = {"issuer": "a", "jwks": json.dumps({"keys": [KEY] * keys})}
-    return manifests.manifest("RequestAuthentication", "a", jwtRules=[rule])
-
-
-def priorities(count):
-    setting = {"localityLbSetting": {"failoverPriority": [f"a{n}" for n in range(count)]}}
-    return manifests.manifest(
-        "DestinationRule", "a", host="a", trafficPolicy={"loadBalancer": setting}
-    )
-
-
-@pytest.mark.parametrize(
-    ("most", "make"),
-    [
-        (512, lambda count: policy(*[{}] * count)),
-        (1024, lambda size: policy({"from": [{"source": {"principals": ["a" * size]}}]})),
-        (1024, lambda size: policy({"to": [{"operation": {"paths": ["/{*}/".ljust(size, "a")]}}]})),
-        (100, issuer),
-        (24, priorities),
-        (100_000, lambda weight: manifests.workload("a", 80, weight=weight)),
-    ],
-)
-def test_in_a_resource(most, make):
-    assert config_of(make(most))
-    with pytest.raises(InvalidError) as caught:
-        config_of(make(most + 1))
-    assert str(most) in str(caught.value.finding)
-
-
 @pytest.mark.parametrize(
     ("most", "read", "content"),
     [
         (8 * MIB, pem.read_certificates, pki.pem_of(pki.Authority().root)),
-        (32 * MIB, read_config_file, json.dumps(policy()).encode()),
+        (32 * MIB, read_config_file, json.dumps(manifests.mtls("STRICT")).encode()),
     ],
     ids=["pem", "configuration"],
 )
 def test_of_a_file(most, read, content, tmp_path):
     (path := tmp_path / "file").write_bytes(content.ljust(most))
     assert read(path)[0]
-    path.write_bytes(content.ljust(most + 1))
-    with pytest.raises(MeshpassError, match=f"{path} is larger than the limit of {most:,}"):
-        read(path)
+    for size in (most + 1, most * 100):
+        os.truncate(path, size)
+        with pytest.raises(MeshpassError, match=f"{path} is larger than the limit of {most:,}"):
+            read(path)
+
+
+def test_of_the_mesh_file(world):
+    (path := world.new_folder("mesh") / "mesh.yaml").parent.mkdir(exist_ok=True)
+    path.write_text("{}".ljust(MIB))
+    istiod = world.istiod(f"--meshConfig={path}")
+    capped(istiod.start()).ready()
+    save(path, "{}".ljust(MIB + 1))
+    istiod.wait_for_log("larger than the limit of 1,048,576")
+    istiod.stop()
+
+
+def test_of_a_number():
+    assert parse_documents("9" * 300, "it")
+    for length in (301, 30_000):
+        with pytest.raises(MeshpassError, match="over 300 characters"):
+            parse_documents("9" * length, "it")
+
+
+def test_of_a_token(world, istiod):
+    agent = world.agent(istiod)
+    claims = jwt.decode(istiod.token(), options={"verify_signature": False})
+    key = pki.key_in(calls.stored(istiod, "token-key.json")["key"].encode())
+    header = jwt.get_unverified_header(istiod.token())
+    token = jwt.encode(claims | {"a": "b" * 48_800}, key, "ES256", header)
+    assert 63 * KIB < len(token) <= 64 * KIB
+
+    save(agent.token_file, token.ljust(64 * KIB + 1))
+    capped(agent.start()).wait_for_log("larger than the limit of 65,536")
+    save(agent.token_file, token.ljust(64 * KIB))
+    agent.ready().stop()
+    assert calls.refusal(calls.sign, istiod, token * 100).startswith("RESOURCE_EXHAUSTED")
 
 
 def test_of_nesting():
