@@ -38,7 +38,7 @@ def agent_variables(plan: Plan) -> list[Json]:
         "ISTIO_META_POD_PORTS": json.dumps(ports),
         **({} if plan.template == GATEWAY else {"ISTIO_META_INTERCEPTION_MODE": plan.mode}),
     }
-    if "sidecar.istio.io/bootstrapOverride" in pod.annotations:
+    if pod.annotations.get("sidecar.istio.io/bootstrapOverride"):
         texts["ISTIO_BOOTSTRAP_OVERRIDE"] = "/etc/istio/custom-bootstrap/custom_bootstrap.json"
     texts |= plan.variables | (_WITH_NO_ENVOY if plan.template == PROXYLESS else {})
     sources: dict[str, Json] = {

@@ -177,13 +177,16 @@ def test_the_proxy_may_be_declared_alone_or_in_the_other_list(webhooks):
 
 def test_an_empty_annotation_is_unset_unless_it_is_a_list(webhooks):
     names = ("nativeSidecar", "rewriteAppHTTPProbers", "userVolume", "userVolumeMount", "proxyCPU")
+    names += ("bootstrapOverride", "proxyImage", "logLevel", "componentLogLevel", "agentLogLevel")
+    names += ("proxyCPULimit", "proxyMemory", "proxyMemoryLimit", "interceptionMode")
     empty = {f"sidecar.istio.io/{name}": "" for name in names}
 
     usual, made = (webhooks.admit(pod(None, given, [PROBED])) for given in ({}, empty))
     closed = webhooks.admit(pod(None, {f"{TRAFFIC}includeInboundPorts": ""}))
 
-    for field in ("env", "resources", "restartPolicy"):
+    for field in ("image", "args", "env", "resources", "restartPolicy"):
         assert proxy_of(made)[field] == proxy_of(usual)[field]
+    assert len(made["spec"]["volumes"]) == len(usual["spec"]["volumes"])
     arguments = containers_of(closed)["istio-init"]["args"]
     assert arguments[arguments.index("-b") + 1] == ""
 
