@@ -18,6 +18,7 @@ app = typer.Typer(
     help="The operator's command for a Meshpass mesh.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,  # its panels show a plain flag as taking a <bool>
     pretty_exceptions_enable=False,  # they would print local variables, and so keys
 )
 app.command(epilog=check.EPILOG)(check.check)

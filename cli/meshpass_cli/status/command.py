@@ -33,7 +33,7 @@ _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 def status(
     proxy: Annotated[
-        str, typer.Argument(metavar="[PROXY]", help="NAME or NAME.NAMESPACE: show it in detail.")
+        str, typer.Argument(metavar="PROXY", help="NAME or NAME.NAMESPACE: show it in detail.")
     ] = "",
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
