@@ -35,10 +35,11 @@ from meshpass_istiod.kube.api import is_in_pod
 from meshpass_istiod.registry.files import verify_directory
 from meshpass_istiod.registry.mesh_source import follow_mesh_config
 from meshpass_istiod.serving.drain import USUAL_SECONDS, Drain, signals
-from meshpass_istiod.serving.http import serving_routes, status_routes
+from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
 from meshpass_istiod.serving.moving import age_options, start_moving
 from meshpass_istiod.serving.serving_certificate import SelfIssued, ServingCertificate
+from meshpass_istiod.serving.status_routes import status_routes
 from meshpass_istiod.serving.tls_contexts import TlsContexts
 
 log = get_logger("istiod")

@@ -1,18 +1,16 @@
-"""Serves HTTP routes, and has those that tell whether istiod is ready and give its metrics."""
+"""Serves HTTP routes, and lets their calls end in a drain."""
 
 import asyncio
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 
-import prometheus_client
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from meshpass import __version__
 from meshpass._internal.logs import get_logger
 from meshpass._internal.pipes import HANDSHAKE_SECONDS
 from meshpass_istiod.serving.calls import CALLS
@@ -74,17 +72,3 @@ async def _drained(request: web.Request, handler: Handler) -> web.StreamResponse
     if CALLS.is_draining:
         response.force_close()  # or the API server would keep calling this replica
     return response
-
-
-def status_routes(why_unready: Callable[[], str | None]) -> list[web.RouteDef]:
-    async def ready(_: web.Request) -> web.Response:
-        reason = why_unready()
-        return web.Response(status=503 if reason else 200, text=f"{reason or 'ready'}\n")
-
-    async def metrics(_: web.Request) -> web.Response:
-        return web.Response(text=prometheus_client.generate_latest().decode())
-
-    async def version(_: web.Request) -> web.Response:
-        return web.Response(text=f"{__version__}\n")
-
-    return [web.get("/ready", ready), web.get("/metrics", metrics), web.get("/version", version)]
