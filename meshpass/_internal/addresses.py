@@ -42,9 +42,15 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
+def ip_of(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    """IPv4 is IPv4, also as a dual-stack socket spells it: `::ffff:10.0.0.1`."""
+    address = ipaddress.ip_address(text)
+    return getattr(address, "ipv4_mapped", None) or address
+
+
 def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
+        return ip_of(host).is_loopback
     except ValueError:
         return host == "localhost"
 

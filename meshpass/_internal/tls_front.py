@@ -17,6 +17,7 @@ from urllib.parse import unquote
 
 from cryptography import x509
 
+from meshpass._internal.addresses import ip_of
 from meshpass._internal.logs import get_logger
 from meshpass._internal.pipes import PipeEnd, accepting
 from meshpass._internal.tls import describe_refusal, verified_chain
@@ -65,7 +66,7 @@ class TlsFront:
         try:
             with ExitStack() as cleanup:
                 cleanup.callback(connection.close)
-                address = connection.getpeername()[0]
+                address = str(ip_of(connection.getpeername()[0]))
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 context = self._current_context()
                 cleanup.pop_all()  # the event loop owns it from here

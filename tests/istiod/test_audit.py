@@ -65,6 +65,15 @@ def csr_with_exponent(exponent):
     return pki.csr_for(numbers.private_key())
 
 
+def test_an_ipv4_caller_has_its_own_address_on_a_port_that_takes_ipv6_too(world):
+    istiod = world.istiod()
+    istiod.command.append(f"--secureGRPCAddr=:{istiod.port}")
+
+    sign(istiod.start().ready())
+
+    assert '"address": "127.0.0.1"' in istiod.wait_for_log("issued a certificate")
+
+
 def test_an_issuance_is_recorded(ca):
     token = ca.token()
 

@@ -4,9 +4,8 @@ import errno
 import socket
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from ipaddress import IPv6Address, ip_address
 
-from meshpass._internal.addresses import Address, listen
+from meshpass._internal.addresses import Address, ip_of, listen
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.dns import udp
 from meshpass_agent.interfaces import IpAddress, local_addresses
@@ -54,5 +53,4 @@ def leads_to(server: Address, listener: socket.socket) -> bool:
 
 
 def _ip(text: str) -> IpAddress:
-    address = ip_address(text.partition("%")[0])
-    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+    return ip_of(text.partition("%")[0])

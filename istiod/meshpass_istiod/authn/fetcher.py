@@ -1,7 +1,6 @@
 """Fetches JSON from a URL that someone else chose, without reaching into this machine."""
 
 import asyncio
-import ipaddress
 import socket
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +9,7 @@ from urllib.parse import urljoin
 import aiohttp
 import msgspec
 
+from meshpass._internal.addresses import ip_of
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB
 from meshpass_istiod.authn.urls import ALLOWING_SETTING, Network, parse_url, verify_no_downgrade
@@ -26,8 +26,7 @@ class Fetcher:
         self._seconds = seconds
 
     def permits(self, host: str) -> bool:
-        address = ipaddress.ip_address(host)
-        address = getattr(address, "ipv4_mapped", None) or address
+        address = ip_of(host)
         is_local = address.is_loopback or address.is_link_local or address.is_unspecified
         return not is_local or any(address in network for network in self._allowed)
 

@@ -1,10 +1,10 @@
 """ServiceEntry and WorkloadEntry."""
 
-from ipaddress import ip_address
 from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
+from meshpass._internal.addresses import ip_of
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config.fields import (
     Labels,
@@ -23,10 +23,7 @@ Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
 
 def canonical_address(text: str) -> str:
     """One spelling for each IPv6 address, so that they can be compared."""
-    if ":" not in text:
-        return text
-    address = ip_address(text)
-    return str(getattr(address, "ipv4_mapped", None) or address)
+    return str(ip_of(text)) if ":" in text else text
 
 
 class WorkloadSelector(Model, frozen=True):
