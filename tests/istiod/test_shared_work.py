@@ -38,7 +38,7 @@ class History:
     def take(self, objects, mesh):
         config = config_of(*objects)
         self.catalog.update(config)
-        self.rules = Rules(config, mesh, DOMAIN, last=self.rules)
+        self.rules = self.rules.updated(config, mesh) if self.rules else Rules(config, mesh, DOMAIN)
         self.snapshot = Snapshot(self.rules, Access(config, mesh, {}), self.catalog)
         return self
 

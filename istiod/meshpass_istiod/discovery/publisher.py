@@ -41,7 +41,7 @@ class Publisher:
         revoked: Watched[frozenset[Account] | None],
         keys: IssuerKeys,
         credentials: Credentials,
-        make_rules: Callable[[Config, MeshConfig, Rules | None], Rules],
+        make_rules: Callable[[Config, MeshConfig], Rules],
     ) -> None:
         self.registry = registry
         self.credentials = credentials
@@ -111,7 +111,7 @@ class Publisher:
             config, mesh = last.rules.config, last.rules.mesh
         catalog, cause = self.registry.catalog, "config"
         if not (last and last.rules.config is config and last.rules.mesh is mesh):
-            rules = self._make_rules(config, mesh, last.rules if last else None)
+            rules = last.rules.updated(config, mesh) if last else self._make_rules(config, mesh)
             self.snapshot = Snapshot(rules, access, catalog)
             for warning in sorted(
                 {*rules.warnings}.difference(last.rules.warnings if last else ())

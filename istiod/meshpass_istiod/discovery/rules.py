@@ -33,20 +33,16 @@ class Rules:
         domain: str,
         *,
         local_gateways: bool = False,
-        last: "Rules | None" = None,
+        connections: ConnectionRules | None = None,
     ) -> None:
-        """It keeps `last`'s connection rules if it can, and so all that was built from them."""
         self.config = config
         self.mesh = mesh
         self.domain = domain  # the cluster's DNS suffix
+        self._local_gateways = local_gateways
         self.trust_domains = mesh.trust_domains
         self.paths = mesh.path_normalization.normalization
-        self.connections: ConnectionRules = (
-            last.connections
-            if last and self._connects_as(last)
-            else ConnectionRules(
-                Security(config, mesh.root_namespace), DestinationRules(config, mesh, domain)
-            )
+        self.connections = connections or ConnectionRules(
+            Security(config, mesh.root_namespace), DestinationRules(config, mesh, domain)
         )
         self.security, self.destination_rules = self.connections
         self.virtual_services = VirtualServices(config, mesh, domain)
@@ -59,6 +55,17 @@ class Rules:
         for sidecar in config.all(Sidecar):
             self._sidecars.setdefault(sidecar.key.namespace, []).append(sidecar)
 
+    def updated(self, config: Config, mesh: MeshConfig) -> "Rules":
+        """Unchanged connection rules are kept, and with them all that was built from them."""
+        connects_alike = mesh == self.mesh and all(
+            config.all(kind) == self.config.all(kind)
+            for kind in (PeerAuthentication, DestinationRule)
+        )
+        kept = self.connections if connects_alike else None
+        return Rules(
+            config, mesh, self.domain, local_gateways=self._local_gateways, connections=kept
+        )
+
     def sidecar_for(self, workload: Workload) -> ConfigResource[Sidecar]:
         """One applies: by selector, else the namespace's default, else the mesh's."""
         local, labels = self._sidecars.get(workload.namespace, []), dict(workload.labels)
@@ -69,9 +76,3 @@ class Rules:
         candidates = [*local, *self._sidecars.get(self.mesh.root_namespace, [])]
         defaults = (item for item in candidates if not item.spec.workload_selector.labels)
         return next(defaults, NO_SIDECAR)
-
-    def _connects_as(self, other: "Rules") -> bool:
-        return (self.mesh, self.domain) == (other.mesh, other.domain) and all(
-            self.config.all(kind) == other.config.all(kind)
-            for kind in (PeerAuthentication, DestinationRule)
-        )

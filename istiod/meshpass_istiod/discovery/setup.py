@@ -1,5 +1,7 @@
 """Builds discovery from the settings."""
 
+from functools import partial
+
 from prometheus_client import REGISTRY
 
 from meshpass._internal.watched import Watched
@@ -8,7 +10,6 @@ from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.records import Records
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.resources import Config
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.publisher import Publisher
@@ -29,11 +30,6 @@ def start_discovery(
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
     credentials = Credentials(parts.cluster, parts.state)
-
-    def make_rules(config: Config, mesh: MeshConfig, last: Rules | None) -> Rules:
-        are_local = parts.settings.local_gateways
-        return Rules(config, mesh, parts.flags.domain, local_gateways=are_local, last=last)
-
     publisher = Publisher(
         registry,
         mesh,
@@ -41,7 +37,7 @@ def start_discovery(
         records.revocations.accounts,
         issuer_keys,
         credentials,
-        make_rules,
+        partial(Rules, domain=parts.flags.domain, local_gateways=parts.settings.local_gateways),
     )
     parts.checks.append(
         lambda: (
