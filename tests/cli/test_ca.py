@@ -53,6 +53,16 @@ def test_two_servers_share_a_directory_with_a_long_path(world):
     assert len(list(folder.glob("*.sock"))) == 1
 
 
+@pytest.mark.parametrize("roots", ["/dev/null", "/absent/roots.pem"])
+def test_a_server_is_reached_whatever_the_systems_roots(istiod, roots):
+    """Servers ask each other in the same way, and a rotation passes over one that is silent."""
+    command = ("meshpass", "ca", "status", "--state-dir", istiod.state)
+
+    shown = run(*command, variables={"SSL_CERT_FILE": roots})
+
+    assert (shown.returncode, shown.stderr) == (0, "")
+
+
 def test_it_shows_the_path_and_an_issuer_near_its_end(world):
     root = pki.Authority()
     issuer = pki.Authority(root, start=time.time() - 99 * pki.DAY, end=time.time() + 3.5 * pki.DAY)

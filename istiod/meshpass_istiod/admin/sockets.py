@@ -3,6 +3,7 @@
 import os
 import secrets
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -80,12 +81,13 @@ def none_running(folder: Path) -> MeshpassError:
 
 
 def _ask(path: Path, route: str, body: bytes | None = None) -> httpx.Response:
-    with (
-        _short_name_of(path) as name,
-        httpx.Client(transport=httpx.HTTPTransport(uds=name), trust_env=False) as client,
-    ):
-        method, url = "POST" if body else "GET", f"http://localhost{route}"
-        return client.request(method, url, content=body, timeout=_ANSWER_SECONDS)
+    method, url = "POST" if body else "GET", f"http://localhost{route}"
+    # There is no TLS, yet httpx would load the system's roots, which is slow and can fail.
+    no_roots = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with _short_name_of(path) as name:
+        transport = httpx.HTTPTransport(uds=name, verify=no_roots)
+        with httpx.Client(transport=transport, trust_env=False) as client:
+            return client.request(method, url, content=body, timeout=_ANSWER_SECONDS)
 
 
 def _sockets_in(folder: Path) -> list[Path]:
