@@ -1,4 +1,5 @@
 import os
+import signal
 
 # The tests fork while gRPC has threads, and the children only ever exec.
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
@@ -19,6 +20,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A shell's background job ignores SIGINT, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

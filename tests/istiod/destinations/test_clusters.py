@@ -20,13 +20,12 @@ IDENTITY = "spiffe://cluster.local/ns/shop/sa/api"
 API = Service("shop", "api.mesh", (Port("main", 80, Protocol.HTTP),), identities=(IDENTITY,))
 PROXIED = Endpoint(80, "10.0.0.1", 8080, (("version", "v1"),), "east/one", has_sidecar=True)
 BARE = Endpoint(80, "10.0.0.2", 8080, (("version", "v2"),), "west/one")
-NOTHING = Directory(())
 
 
 def scope_of(*objects, namespace="shop", labels=None, **mesh):
     rules = Rules(config_of(*objects), MeshConfig(**mesh), "cluster.local")
     seen = tuple(pair for pair in pairs_of(labels or {}) if pair[0] in rules.label_keys)
-    return Scope(Viewpoint(namespace, seen, True, (4,)), Sidecar(), rules, NOTHING)
+    return Scope(Viewpoint(namespace, seen, True, (4,)), Sidecar(), rules, Directory(()))
 
 
 def clusters_of(scope, service):
@@ -221,12 +220,11 @@ def test_namespaces_share_a_services_assignments_unless_a_rule_sets_them_apart()
     subsets = [{"name": "v1", "labels": {"version": "v1"}}]
     rules = scope_of(rule("api", exportTo=["."], subsets=subsets)).rules
 
-    own, one, other = (
-        assignments_of(
-            Scope(Viewpoint(name, (), True, (4,)), Sidecar(), rules, NOTHING), API, (), ""
-        )
+    scopes = [
+        Scope(Viewpoint(name, (), True, (4,)), Sidecar(), rules, Directory([API]))
         for name in ("shop", "one", "other")
-    )
+    ]
+    own, one, other = (assignments_of(scope, API, (), "") for scope in scopes)
 
     assert one is other
     assert (len(own), len(one)) == (2, 1)
