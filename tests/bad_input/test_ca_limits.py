@@ -1,5 +1,6 @@
 """What the CA takes and remembers is bounded at the manual's figures."""
 
+import asyncio
 import json
 from types import SimpleNamespace
 
@@ -14,12 +15,15 @@ from meshpass_istiod.authn.lives import Lives
 from meshpass_istiod.authn.signed_token import Claims, SignedToken
 from meshpass_istiod.ca import requests, revocations
 from meshpass_istiod.ca.refusals import RefusalError
+from meshpass_istiod.ca.service import MAX_WAITING
+from meshpass_istiod.ca.turns import Turns
 from meshpass_istiod.config.jwks import usable_jwks
 from meshpass_istiod.documents import FileDocument
 from meshpass_istiod.rotation.ledger import MANY, Leaf, Ledger, Party
 from meshpass_istiod.state_directory import StateDirectory
 from tests.istiod import calls
 from tests.support import pki
+from tests.support.clock import FakeClock, settle
 
 
 def rsa_key(bits, exponent=65537):
@@ -48,6 +52,20 @@ def test_of_an_rsa_exponent():
 def test_of_a_lifetime(istiod):
     assert calls.sign(istiod, validity_duration=90 * 86_400)
     assert "2160h" in calls.refusal(calls.sign, istiod, validity_duration=90 * 86_400 + 1)
+
+
+async def test_of_waiting_requests():
+    turns = Turns(MAX_WAITING, clock := FakeClock())
+    owners = ["flood"] * 4096 + ["quiet"]
+    asked = [asyncio.create_task(turns.in_turn(owner, lambda: "signed")) for owner in owners]
+    await settle()
+    with pytest.raises(RefusalError, match="queue is full"):
+        asked.pop(4095).result()
+
+    running = asyncio.create_task(turns.run())
+    await clock.advance(10)
+    running.cancel()
+    assert [task.result() for task in asked] == ["signed"] * 4096
 
 
 def test_of_a_tokens_start():

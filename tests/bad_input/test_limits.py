@@ -1,5 +1,6 @@
 """Each limit that the manual states holds at its figure, and refuses one more."""
 
+import asyncio
 import json
 import os
 import socket
@@ -20,12 +21,19 @@ from meshpass._internal.xds.variants import ADS_SERVICE, SDS_SERVICE, SOTW
 from meshpass._internal.yaml_text import _check_limits, parse_documents
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_agent.dns.messages import BadQueryError, Query
+from meshpass_agent.dns.resolv_conf import ResolvConf
+from meshpass_agent.settings.pod import read_pod_file
 from meshpass_istiod.authn.fetcher import Fetcher
+from meshpass_istiod.config.request_authentication import KeySource
+from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
+from meshpass_istiod.kube.api import Api
 from meshpass_istiod.registry.config_file import read_config_file
 from meshpass_istiod.serving.http import serving_routes
+from meshpass_istiod.settings import _revision
 from tests.bad_input.conftest import capped
 from tests.istiod import calls
 from tests.support import manifests, pki, xds
+from tests.support.clock import FakeClock, settle
 from tests.support.programs import save
 from tests.support.waiting import PATIENCE
 
@@ -42,8 +50,10 @@ def padded(make, size):
     [
         (8 * MIB, pem.read_certificates, pki.pem_of(pki.Authority().root)),
         (32 * MIB, read_config_file, json.dumps(manifests.mtls("STRICT")).encode()),
+        (MIB, lambda path: [read_pod_file(path)], b'app="web"\n'),
+        (MIB, lambda path: ResolvConf.read(path).nameservers, b"nameserver 127.0.0.1\n"),
     ],
-    ids=["pem", "configuration"],
+    ids=["pem", "configuration", "labels", "resolv.conf"],
 )
 def test_of_a_file(most, read, content, tmp_path):
     (path := tmp_path / "file").write_bytes(content.ljust(most))
@@ -62,6 +72,47 @@ def test_of_the_mesh_file(world):
     save(path, "{}".ljust(MIB + 1))
     istiod.wait_for_log("larger than the limit of 1,048,576")
     istiod.stop()
+
+
+def test_of_a_kubeconfig(tmp_path):
+    config = {
+        "clusters": [{"name": "a", "cluster": {"server": "http://127.0.0.1:1"}}],
+        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
+        "users": [],
+        "current-context": "a",
+    }
+    (path := tmp_path / "config").write_text(json.dumps(config).ljust(16 * MIB))
+    assert Api.connect(path)
+    os.truncate(path, 16 * MIB + 1)
+    with pytest.raises(MeshpassError, match="larger than the limit of 16,777,216"):
+        Api.connect(path)
+
+
+def test_of_a_revision():
+    assert _revision("a" * 56)
+    with pytest.raises(ValueError, match="up to 56"):
+        _revision("a" * 57)
+
+
+async def test_of_key_fetches_at_once(monkeypatch):
+    asked, answering = [], asyncio.Event()
+
+    async def get_object(_, url):
+        asked.append(url)
+        await answering.wait()
+        return {"keys": []}
+
+    monkeypatch.setattr(Fetcher, "get_object", get_object)
+    keys = IssuerKeys([], 300, FakeClock())
+    keys.want({KeySource(f"https://a.test/{number}", ""): 5 for number in range(200)})
+    running = asyncio.create_task(keys.run())
+    await settle()
+    assert len(asked) == 64
+
+    answering.set()
+    await settle()
+    running.cancel()
+    assert len(keys.held.value) == 200
 
 
 def test_of_a_number():

@@ -22,6 +22,11 @@ def issuer(keys):
     return manifests.manifest("RequestAuthentication", "a", jwtRules=[rule])
 
 
+def issuers(count):
+    rules = [{"issuer": "a", "jwksUri": "https://a.test/keys"}] * count
+    return manifests.manifest("RequestAuthentication", "a", jwtRules=rules)
+
+
 def destination(**fields):
     return manifests.manifest("DestinationRule", "a", host="a", **fields)
 
@@ -84,6 +89,7 @@ LIMITS = {
     "identity": (1024, lambda n: policy({"from": [{"source": {"principals": ["a" * n]}}]})),
     "path": (1024, lambda n: policy({"to": [{"operation": {"paths": ["/{*}/".ljust(n, "a")]}}]})),
     "keys": (100, issuer),
+    "issuers": (4096, issuers),
     "priorities": (24, priorities),
     "weight": (100_000, lambda n: manifests.workload("a", 80, weight=n)),
     "regex": (30_000, lambda n: regex("a" * (n - 4))),  # every program has four more steps
@@ -101,6 +107,7 @@ LIMITS = {
     "cookie path": (1024, lambda n: cookie(path="a" * n)),
     "hashed header": (1024, lambda n: balancer(consistentHash={"httpHeaderName": "a" * n})),
     "subset": (63, lambda n: destination(subsets=[{"name": "a" * n}])),
+    "sni": (255, lambda n: destination(trafficPolicy={"tls": {"mode": "SIMPLE", "sni": "a" * n}})),
     "filter": (4096, log_filter),
     "credential": (246, credential),
 }
