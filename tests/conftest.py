@@ -21,8 +21,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# A shell's background job ignores SIGINT, and so would the programs that the tests interrupt.
+# A background job ignores SIGINT, and nohup SIGHUP. Programs inherit that, but not a handler.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture
