@@ -77,8 +77,8 @@ def test_of_the_mesh_file(world):
 def test_of_a_kubeconfig(tmp_path):
     config = {
         "clusters": [{"name": "a", "cluster": {"server": "http://127.0.0.1:1"}}],
-        "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-        "users": [],
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "users": [{"name": "a", "user": {"token": "a"}}],
         "current-context": "a",
     }
     (path := tmp_path / "config").write_text(json.dumps(config).ljust(16 * MIB))
