@@ -49,6 +49,7 @@ def _all_amiss(mesh, mended):
     yield from _requests(mesh)
     yield from _roots(mesh)
     yield from _stores(mesh)
+    yield from _rotation(mesh)
     yield from _status(mesh)
 
 
@@ -80,7 +81,7 @@ def _requests(mesh):
 def _roots(mesh):
     roots = pki.certificates_in(mesh.published_roots())
     if len(roots) != 1 or roots[0] in mesh.replaced_roots:
-        yield "the root's rotation has not ended"
+        yield "the mesh still has the root that was to be replaced"
     for name, sidecar in mesh.sidecars.items():
         if roots_in_envoy(sidecar) != roots:
             yield f"{name}'s Envoy has other roots than the mesh"
@@ -90,6 +91,18 @@ def _stores(mesh):
     for name, sidecar in mesh.sidecars.items():
         if not (stored(sidecar, CLUSTER) and stored(sidecar, LISTENER)):
             yield f"{name} has stored no configuration for an offline start"
+
+
+def _rotation(mesh):
+    """It outlasts the old root by a moment, and until its end no other can begin."""
+    result = mesh.meshpass("ca", "status", "--json")
+    if not result.stdout:
+        yield f"meshpass ca status fails: {result.stderr}"
+        return
+    for server in json.loads(result.stdout)["servers"]:
+        step = server["progress"] and server["progress"]["rotation"]["step"]
+        if step != "done":
+            yield f"{server['server']} has the rotation at {step}"
 
 
 def _status(mesh):
