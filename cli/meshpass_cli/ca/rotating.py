@@ -37,6 +37,12 @@ class Rotating:
         new = read_issuer(issuer, server.trust_domains[0], time.time()) if issuer else None
         order = Order.new(server.progress.generation, new, **wishes)
         await self._mesh.give(order)
+        self._id = await self._rotation_that_takes(order)
+        earlier = server.progress.rotation
+        if earlier.step is not Step.DONE and earlier.id == self._id and not order.abort:
+            self._say("a rotation was already under way, so this follows it and makes no new key")
+
+    async def _rotation_that_takes(self, order: Order) -> int:
         problems: list[str] = []
         async for survey in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
             problems = [problem for item in survey.servers for problem in item.problems]
@@ -44,8 +50,7 @@ class Rotating:
                 if progress and order.id in progress.orders:
                     if refusal := progress.orders[order.id]:
                         raise MeshpassError(refusal)
-                    self._id = progress.rotation.id
-                    return
+                    return progress.rotation.id
         raise MeshpassError(
             ": ".join(["no istiod has taken the order yet", *problems[:1]]),
             "It stays until one does; see 'meshpass ca status'.",

@@ -155,6 +155,20 @@ def test_an_abort_goes_back_with_no_failed_request(world, istiod, ca, step):
     ca("rotate", "--issuer", folder)  # it may be tried again
 
 
+def test_a_second_command_says_that_it_starts_no_other(world, istiod, ca):
+    slow = world.agent(istiod).start().ready()
+    slow.send_signal(signal.SIGSTOP)
+    assert "already under way" not in ca("rotate")
+    ca.until_held_up("spreading", "sa/web")
+    announced = roots_of(istiod)
+
+    assert "already under way" in ca("rotate")
+
+    assert roots_of(istiod) == announced
+    slow.send_signal(signal.SIGCONT)
+    until(lambda: ca.progress()["rotation"]["step"] == "done", "the rotation's end")
+
+
 def test_a_root_near_its_end_is_replaced_by_itself(world):
     variables = {"CITADEL_SELF_SIGNED_ROOT_CERT_GRACE_PERIOD_PERCENTILE": 90}
     istiod = world.istiod(CITADEL_SELF_SIGNED_CA_CERT_TTL="50s", **variables).start().ready()
