@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple, NoReturn, Self
 
-import jwt
-
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
@@ -15,19 +13,13 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.signed_token import SignedToken, VerifyingKey
-from meshpass_istiod.config.jwks import LEAST_RSA_BITS, MOST_KEYS
+from meshpass_istiod.web_keys import MOST_KEYS, signature_key
 
 log = get_logger("authn")
 
 REST_SECONDS = 5  # between two fetches, however many unknown keys are shown
 REFRESH_SECONDS = 300  # so that a withdrawn key stops working
 _LONGEST_RETRY = 60
-_PUBLIC_FIELDS = ("kty", "alg", "crv", "n", "e", "x", "y")
-_ALGORITHMS = {
-    "RSA": ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512"),
-    "EC": ("ES256", "ES384", "ES512"),
-    "OKP": ("EdDSA",),
-}
 
 
 class Verdict(Enum):
@@ -61,14 +53,7 @@ class KeySet(NamedTuple):
 
 def _usable(entries: list[Any]) -> Iterator[VerifyingKey]:
     for entry in entries:
-        if not isinstance(entry, dict) or entry.get("use", "sig") != "sig":
-            continue
-        try:
-            key = jwt.PyJWK({name: entry[name] for name in _PUBLIC_FIELDS if name in entry})
-        except (jwt.PyJWTError, ValueError, TypeError, LookupError, NotImplementedError):
-            continue
-        is_weak = entry["kty"] == "RSA" and key.key.key_size < LEAST_RSA_BITS
-        if key.algorithm_name in _ALGORITHMS.get(entry["kty"], ()) and not is_weak:
+        if key := signature_key(entry, takes_secrets=False):
             yield VerifyingKey(str(entry.get("kid", "")), key.algorithm_name, key.key)
 
 

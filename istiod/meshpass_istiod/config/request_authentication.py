@@ -6,13 +6,14 @@ import msgspec
 
 from meshpass_istiod.authn.urls import parse_url
 from meshpass_istiod.config.fields import Model, Name, check_duration, checked, require
-from meshpass_istiod.config.jwks import LEAST_RSA_BITS, usable_jwks
+from meshpass_istiod.config.jwks import usable_jwks
 from meshpass_istiod.config.policies import AccessPolicy
 from meshpass_istiod.config.route_headers import (
     require_header_text,
     require_token,
     require_writable,
 )
+from meshpass_istiod.web_keys import LEAST_RSA_BITS
 
 
 class KeySource(NamedTuple):
