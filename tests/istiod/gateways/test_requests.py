@@ -28,6 +28,7 @@ from tests.support.programs import save
 from tests.support.upstream import UpstreamIstiod, needs_upstream
 from tests.support.web import fetch
 
+API = "127.0.0.3"  # Istio tells workloads apart by their addresses
 ANN, BOB = (CLIENT_CA.leaf(f"spiffe://clients/{name}") for name in ("ann", "bob"))
 NAMES = ("shop.example", "*.wild.example", "admin.wild.example", "maybe.example", "new.example")
 
@@ -116,8 +117,8 @@ def edge(shared_world, request):
         *routes_of(ports),
         *policies(ports.http),
         manifests.service("api", 80),
-        manifests.workload("api", ingress),
-        manifests.sidecar("api", ingress=[manifests.ingress(ingress, api.port)]),
+        manifests.workload("api", ingress, address=API),
+        manifests.sidecar("api", ingress=[manifests.ingress(ingress, api.port) | {"bind": API}]),
         manifests.mtls("STRICT"),
         manifests.service("plain", 81, location="MESH_EXTERNAL"),
         manifests.workload("plain", plain.port, serviceAccount=""),
@@ -125,7 +126,8 @@ def edge(shared_world, request):
         manifests.workload("secure", secure.port, serviceAccount=""),
     )
     istiod.start().ready()
-    sidecar, agent = world.agent(istiod, account="api", envoy=True), gateway_agent(world, istiod)
+    sidecar = world.agent(istiod, account="api", envoy=True, INSTANCE_IP=API)
+    agent = gateway_agent(world, istiod)
     agent.proxy_config["gatewayTopology"] = {"numTrustedProxies": 1}
     for program in (sidecar, agent):
         program.start()

@@ -21,7 +21,7 @@ TO_STDOUT, IDENTITIES, TRACING, TELEMETRY = map(
     yaml.safe_load, re.findall(r"```yaml\n(.*?)```", _MANUAL, re.DOTALL)
 )
 COLLECTOR_HOST = "collector.observability.svc.cluster.local"
-_WEB = "127.0.0.3"  # Istio tells workloads apart by their addresses
+_WEB, API = "127.0.0.3", "127.0.0.4"  # Istio tells workloads apart by their addresses
 
 
 def telemetry(name="default", namespace="shop", app=None, **spec):
@@ -115,6 +115,7 @@ class Shop:
 
         web.routes["/order"] = call_api
         web_sides = {"ingress": [manifests.ingress(web_port, web.port) | {"bind": _WEB}]}
+        api_sides = {"ingress": [manifests.ingress(self.api_port, api.port) | {"bind": API}]}
         istiod.apply(
             edge.gateway(
                 edge.server(self.port, "HTTP", "shop.example"),
@@ -126,8 +127,8 @@ class Shop:
             manifests.workload("web", web_port, address=_WEB),
             manifests.sidecar("web", **web_sides, egress=[manifests.egress(egress)]),
             manifests.service("api", egress),
-            manifests.workload("api", self.api_port),
-            manifests.sidecar("api", ingress=[manifests.ingress(self.api_port, api.port)]),
+            manifests.workload("api", self.api_port, address=API),
+            manifests.sidecar("api", **api_sides),
             manifests.service("plain", 81, "TCP", location="MESH_EXTERNAL"),
             manifests.workload("plain", api.port, serviceAccount=""),
             manifests.mtls("STRICT"),
@@ -137,7 +138,7 @@ class Shop:
         istiod.start().ready()
         self.gateway = edge.gateway_agent(world, istiod)
         self.web = world.agent(istiod, account="web", envoy=True, INSTANCE_IP=_WEB)
-        self.api = world.agent(istiod, account="api", envoy=True)
+        self.api = world.agent(istiod, account="api", envoy=True, INSTANCE_IP=API)
         for agent in (self.gateway, self.web, self.api):
             quick_to_export(agent).start()
         for agent in (self.gateway, self.web, self.api):

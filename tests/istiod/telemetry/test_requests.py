@@ -7,6 +7,7 @@ import pytest
 
 from tests.istiod.status.test_status import facts
 from tests.istiod.telemetry.lab import (
+    API,
     IDENTITIES,
     TRACING,
     Shop,
@@ -60,7 +61,7 @@ def shop(shared_world, request):
         "/odd%0a", traceparent=NOT_SAMPLED, **{"user-agent": '", "admin": "%REQ(:PATH)% \\ \xff'}
     )
     fetch(made.tcp_port)
-    fetch(made.api_port)  # in plain text
+    fetch(made.api_port, address=API)  # in plain text
     yield made
     assert "rejected" not in istiod.log + made.gateway.log + made.web.log + made.api.log
 
