@@ -31,6 +31,11 @@ class _ReadBuffer(threading.local):
 _READ_BUFFER = _ReadBuffer()
 
 
+class _Gone(asyncio.Transport):
+    def is_closing(self) -> bool:
+        return True
+
+
 class PipeEnd(asyncio.BufferedProtocol):
     """Reads nothing until it is joined, and then no faster than the other end can write."""
 
@@ -61,9 +66,9 @@ class PipeEnd(asyncio.BufferedProtocol):
     async def join(self, other: "PipeEnd") -> None:
         """Copy both ways until either end is lost, then close both."""
         try:
-            self._other, other._other = other, self
             if self._lost.is_set() or other._lost.is_set():
                 return
+            self._other, other._other = other, self
             for end in (self, other):
                 end._transport.set_write_buffer_limits(_WRITE_LIMIT)
             for end in (self, other):
@@ -116,6 +121,8 @@ class PipeEnd(asyncio.BufferedProtocol):
         self._lost.set()
         if self._other:
             self._other.close()
+        # Both refer back to this end, so TLS's buffers would wait for the garbage collector.
+        self._other, self._transport = None, _Gone()
 
 
 @asynccontextmanager
