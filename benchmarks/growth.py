@@ -14,7 +14,7 @@ from tests.support.programs import ALWAYS_RENEWING, Agent
 from tests.support.world import World
 
 WARM_UP, EVENTS, SERVICES = 2000, 10_000, 100
-_MOST_GROWTH_MB, _SETTLE_SECONDS = 2, 5
+_MOST_GROWTH_MB, _SETTLE_SECONDS, _BETWEEN_READINGS = 2, 5, 2000
 # The agent renews twice a second at most, and 10,000 times would take an hour and a half.
 _HURRIED_AGENT = """
 from meshpass_agent.identity import schedule
@@ -49,17 +49,21 @@ def measure(world: World) -> list[Row]:
 def _growth(
     what: str, istiod: ClusterIstiod, agent: Agent, go_on_to: Callable[[int], None]
 ) -> list[Row]:
+    """A leak must not hide behind pages of code that the kernel drops, or a late return of the
+    start's memory. So this counts anonymous memory, from its lowest reading.
+    """
     sizes = []
-    for total in (WARM_UP, WARM_UP + EVENTS):
+    for total in range(WARM_UP, WARM_UP + EVENTS + 1, _BETWEEN_READINGS):
         go_on_to(total)
         time.sleep(_SETTLE_SECONDS)
-        sizes.append((resident_mb(istiod.pid), resident_mb(agent.pid)))
+        sizes.append([resident_mb(daemon.pid, "RssAnon") for daemon in (istiod, agent)])
     return [
         row
-        for name, before, after in zip(("istiod", "the agent"), *sizes, strict=True)
+        for name, *earlier, last in zip(("istiod", "the agent"), *sizes, strict=True)
         for row in (
-            Row(f"{name}, after {WARM_UP:,} {what}", "MB", before),
-            Row(f"its growth over {EVENTS:,} more", "MB", after - before, most=_MOST_GROWTH_MB),
+            Row(f"{name}, after {WARM_UP:,} {what}", "MB", earlier[0]),
+            Row(f"after {EVENTS:,} more", "MB", last),
+            Row("over its lowest reading", "MB", last - min(earlier), most=_MOST_GROWTH_MB),
         )
     ]
 
