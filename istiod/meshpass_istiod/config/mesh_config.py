@@ -67,6 +67,7 @@ class PathNormalization(Model, frozen=True):
 class MeshConfig(Model, frozen=True):
     trust_domain: str = "cluster.local"
     root_namespace: str = "istio-system"
+    mesh_wide_namespaces: tuple[str, ...] = ()  # their rules may cover other namespaces' hosts
     ca_certificates: tuple[CertificateData, ...] = ()
     trust_domain_aliases: tuple[str, ...] = ()
     enable_auto_mtls: bool = True
@@ -92,6 +93,8 @@ class MeshConfig(Model, frozen=True):
         domain = checked(parse_trust_domain, "trustDomain", self.trust_domain)
         msgspec.structs.force_setattr(self, "trust_domain", domain)
         checked(parse_segment, "rootNamespace", self.root_namespace)
+        for namespace in self.mesh_wide_namespaces:
+            checked(parse_segment, "meshWideNamespaces", namespace)
         check_duration("connectTimeout", self.connect_timeout)
         for alias in self.trust_domain_aliases:
             checked(parse_trust_domain, "trustDomainAliases", alias)
