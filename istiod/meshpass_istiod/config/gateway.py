@@ -2,12 +2,13 @@
 
 import re
 from ipaddress import ip_address
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
 from meshpass_istiod.config.fields import Labels, Model, PortNumber, is_host, is_ip, require
 from meshpass_istiod.config.protocols import Protocol, protocol_named
+from meshpass_istiod.config.proxy_headers import ClientCertForwarding
 from meshpass_istiod.config.server_tls import ServerTls
 
 _NAMESPACE = re.compile(r"[*.~]|[a-z0-9]([-a-z0-9]*[a-z0-9])?")
@@ -82,12 +83,5 @@ class Topology(Model, frozen=True):
     """ProxyConfig's `gatewayTopology`: what stands between a gateway and its clients."""
 
     num_trusted_proxies: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
-    forward_client_cert_details: Literal[
-        "UNDEFINED",
-        "SANITIZE",
-        "FORWARD_ONLY",
-        "APPEND_FORWARD",
-        "SANITIZE_SET",
-        "ALWAYS_FORWARD_ONLY",
-    ] = "UNDEFINED"
+    forward_client_cert_details: ClientCertForwarding = "UNDEFINED"
     proxy_protocol: ProxyProtocol | None = None

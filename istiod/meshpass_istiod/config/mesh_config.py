@@ -21,8 +21,10 @@ from meshpass_istiod.config.fields import Model, check_duration, checked, requir
 from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.log_formats import LogFormat
+from meshpass_istiod.config.proxy_headers import ProxyHeaders
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
 from meshpass_istiod.config.telemetry import TracingDefaults
+from meshpass_istiod.config.tls_parameters import TlsParameters
 
 Normalization = Literal["DEFAULT", "NONE", "BASE", "MERGE_SLASHES", "DECODE_AND_MERGE_SLASHES"]
 
@@ -53,6 +55,7 @@ class CertificateData(Model, frozen=True):
 class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
     discovery_address: str = "istiod.istio-system.svc:15012"
     gateway_topology: Topology = Topology()
+    proxy_headers: ProxyHeaders = ProxyHeaders()
     tracing: TracingDefaults = TracingDefaults()
     as_json: str = "{}"  # all that was given, which the injector hands to agents
 
@@ -71,6 +74,8 @@ class MeshConfig(Model, frozen=True):
     ca_certificates: tuple[CertificateData, ...] = ()
     trust_domain_aliases: tuple[str, ...] = ()
     enable_auto_mtls: bool = True
+    mesh_mtls: TlsParameters = msgspec.field(default=TlsParameters(), name="meshMTLS")
+    tls_defaults: TlsParameters = TlsParameters()
     enable_prometheus_merge: bool = True
     connect_timeout: str = "10s"
     locality_lb_setting: LocalityLbSetting = LocalityLbSetting()

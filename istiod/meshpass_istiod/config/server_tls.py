@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, get_args
 
 from meshpass_istiod.config.fields import Model, require, require_paths
+from meshpass_istiod.config.tls_parameters import check_cipher_suites
 
 Version = Literal["TLS_AUTO", "TLSV1_0", "TLSV1_1", "TLSV1_2", "TLSV1_3"]
 
@@ -12,11 +13,6 @@ _SECRET_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
 _LONGEST_NAME = 246  # with -cacert after it, within Kubernetes' 253
 _SPKI = re.compile(r"[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=")
 _HASH = re.compile(r"[0-9A-Fa-f]{64}|([0-9A-Fa-f]{2}:){31}[0-9A-Fa-f]{2}")
-_ECDHE = ("AES128-GCM-SHA256", "AES256-GCM-SHA384", "CHACHA20-POLY1305", "AES128-SHA", "AES256-SHA")
-_CIPHERS = {
-    *(f"ECDHE-{key}-{rest}" for key in ("ECDSA", "RSA") for rest in _ECDHE),
-    *("AES128-GCM-SHA256", "AES256-GCM-SHA384", "AES128-SHA", "AES256-SHA"),
-}
 _OWN_FILES = ("serverCertificate", "privateKey", "tlsCertificates")
 _CREDENTIALS = ("credentialName", "credentialNames")
 _CLIENT_ROOTS = ("caCertificates", "caCrl", "caCertCredentialName")
@@ -124,10 +120,7 @@ class ServerTls(Model, frozen=True):
             require(_SPKI.fullmatch(text), "verifyCertificateSpki", "expected SHA-256 in base64")
         for text in self.verify_certificate_hash:
             require(_HASH.fullmatch(text), "verifyCertificateHash", "expected SHA-256 in hex")
-        for entry in self.cipher_suites:
-            is_group = entry.startswith("[") and entry.endswith("]")  # of equal preference
-            for name in entry[1:-1].split("|") if is_group else [entry]:
-                require(name in _CIPHERS, "cipherSuites", f"Envoy has no suite {name!r}")
+        check_cipher_suites(self.cipher_suites)
         rank = get_args(Version).index
         lowest = rank(self.min_protocol_version) or rank("TLSV1_2")
         highest = rank(self.max_protocol_version) or rank("TLSV1_3")

@@ -7,6 +7,7 @@ from meshpass_istiod.config.balancing import LocalityLbSetting
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
+from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.config.traffic import (
     DestinationRule,
     Subset,
@@ -37,6 +38,8 @@ class MeshDefaults(NamedTuple):
     automatic_mtls: bool
     trust_domains: tuple[str, ...]
     locality: LocalityLbSetting
+    mesh_mtls: TlsParameters
+    tls_defaults: TlsParameters
 
 
 class Destination:
@@ -83,6 +86,8 @@ class DestinationRules:
             mesh.enable_auto_mtls,
             mesh.trust_domains,
             mesh.locality_lb_setting,
+            mesh.mesh_mtls,
+            mesh.tls_defaults,
         )
         self._none = Destination(DestinationRule(host="*"))
         self._index: dict[str, dict[str, list[Destination]]] = {}  # by namespace, then host

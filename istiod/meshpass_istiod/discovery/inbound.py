@@ -5,6 +5,7 @@ from typing import NamedTuple
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.protocols import Protocol, protocol_named
+from meshpass_istiod.config.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.sidecar import Ingress, Sidecar
 from meshpass_istiod.discovery import proxy_ports
 from meshpass_istiod.discovery.generators.filters import WILDCARDS
@@ -33,6 +34,7 @@ class Host(NamedTuple):
     captured: bool
     ports: tuple[InboundPort, ...]  # that services lead to
     counts_requests: bool = False
+    client_cert_header: ClientCertHeader = ClientCertHeader()
 
 
 class Inbound(NamedTuple):
@@ -59,7 +61,13 @@ class _Server:
         self._host = host
         self._security = rules.security
         self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
-        self._admission = Admission(rules.trust_domains, rules.paths, host.counts_requests)
+        self._admission = Admission(
+            rules.trust_domains,
+            rules.paths,
+            host.counts_requests,
+            rules.mesh.mesh_mtls,
+            host.client_cert_header,
+        )
         self._services = {port.number: port.service for port in host.ports}
         self._captured: dict[int, ServedPort] = {}
 

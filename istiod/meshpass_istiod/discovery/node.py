@@ -10,8 +10,10 @@ from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import Caller
+from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.config.proxy_headers import ProxyHeaders
 from meshpass_istiod.config.telemetry import TracingDefaults
 from meshpass_istiod.discovery.generators.request_metrics import has_logger
 from meshpass_istiod.model.claims import Claims
@@ -48,6 +50,7 @@ class Node(NamedTuple):
     counts_requests: bool = False
     tracing: TracingDefaults | str | None = None  # its own, or why they cannot be used
     envoy_version: tuple[int, int] = (0, 0)
+    proxy_headers: ProxyHeaders | str = ProxyHeaders()  # or why they cannot be used
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -91,6 +94,7 @@ class Node(NamedTuple):
             counts_requests=metadata.get("REQUEST_METRICS") != "false" and can_count,
             tracing=_tracing_in(proxy_config),
             envoy_version=envoy_version,
+            proxy_headers=_proxy_headers_in(proxy_config),
         )
 
     @property
@@ -115,6 +119,14 @@ def _topology_in(proxy_config: object) -> Topology | None:
         return msgspec.convert(given, Topology | None, strict=False)
     except msgspec.ValidationError as error:
         raise NodeError(f"the proxy's gatewayTopology: {error}") from None
+
+
+def _proxy_headers_in(proxy_config: object) -> ProxyHeaders | str:
+    given = proxy_config.get("proxyHeaders") if isinstance(proxy_config, dict) else None
+    try:
+        return convert(without_nulls(given or {}), ProxyHeaders, "proxyHeaders")
+    except InvalidError as error:
+        return f"the proxy's own {error.finding}; X-Forwarded-Client-Cert is removed"
 
 
 def _tracing_in(proxy_config: object) -> TracingDefaults | str | None:

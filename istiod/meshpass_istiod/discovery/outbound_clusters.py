@@ -122,6 +122,8 @@ def _plan(
         service.in_mesh and mesh.automatic_mtls,
         () if is_applications else service.identities,
         mesh.trust_domains,
+        mesh.mesh_mtls,
+        mesh.tls_defaults,
     )
 
 

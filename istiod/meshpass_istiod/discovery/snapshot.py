@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
+from meshpass_istiod.config.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.discovery import proxyless
@@ -99,7 +100,8 @@ class Snapshot:
         sidecar = self.rules.sidecar_for(workload)
         addresses = node.claims.addresses
         ports = self._catalog.inbound_ports(workload, addresses)
-        host = Host(workload, addresses, node.captured, ports, node.counts_requests)
+        header, faults = self._client_cert_header(node)
+        host = Host(workload, addresses, node.captured, ports, node.counts_requests, header)
         outbound = self._outbound_for(node, workload, sidecar, collectors)
         demands = self.access.demands_on(workload)
         if node.is_proxyless:
@@ -114,7 +116,7 @@ class Snapshot:
         }
         listening = outbound.table(type_urls.LISTENER).resources
         clashes = [item.name for item in inbound.listeners if item.name in listening]
-        warnings = [*inbound.warnings, *outbound.warnings]
+        warnings = [*faults, *inbound.warnings, *outbound.warnings]
         warnings += [f"ingress and egress both bind {name}; ingress wins" for name in clashes]
         if inbound.listeners:
             has_tcp_port = any(not item.is_http for item in inbound.protocols)
@@ -122,6 +124,12 @@ class Snapshot:
         guard = guard_for(Demands() if node.is_proxyless else demands)
         assignments = outbound.assignments(workload.locality or node.locality)
         return View(outbound, tables, guard, assignments, tuple(warnings))
+
+    def _client_cert_header(self, node: Node) -> tuple[ClientCertHeader, list[str]]:
+        """Settings that cannot be read may have asked for the strictest mode, so they get it."""
+        if isinstance(own := node.proxy_headers, str):
+            return ClientCertHeader(forwarding="SANITIZE"), [own]
+        return own.client_cert_header(self.rules.mesh.default_config.proxy_headers), []
 
     def _gateway_view(self, node: Node, workload: Workload, collectors: frozenset[str]) -> View:
         outbound = self._outbound_for(node, workload, NO_SIDECAR, collectors)

@@ -10,7 +10,7 @@ from meshpass._internal.xds import type_urls
 from meshpass_istiod.config.conversion import InvalidError, convert
 from meshpass_istiod.config.gateway import Gateway, Server
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.server_tls import _CIPHERS
+from meshpass_istiod.config.tls_parameters import _CIPHERS
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.model.services import Workload
 from tests.istiod.gateways.edge import (

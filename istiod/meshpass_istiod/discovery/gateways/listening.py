@@ -35,7 +35,14 @@ class Listening:
         self._post = post
         self._secrets: set[str] = set()
         rules, counts = scope.rules, scope.viewpoint.counts_requests
-        edge = Edge(post.topology, rules.paths, rules.trust_domains, counts)
+        edge = Edge(
+            post.topology,
+            rules.paths,
+            rules.trust_domains,
+            counts,
+            rules.mesh.mesh_mtls,
+            rules.mesh.tls_defaults,
+        )
         labels = dict(post.labels)
         for bind, servers in self._by_address().items():
             routed = [ServerRoutes(scope, server, labels) for server in servers]

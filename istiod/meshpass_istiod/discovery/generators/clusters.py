@@ -15,6 +15,7 @@ from meshpass_istiod.config.balancing import LoadBalancer
 from meshpass_istiod.config.client_tls import ClientTls
 from meshpass_istiod.config.connections import ConnectionPool
 from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.config.traffic import TrafficPolicy
 from meshpass_istiod.discovery.generators import tls, traffic_policy
 from meshpass_istiod.discovery.generators.endpoints import MTLS_MARK, Host, load_assignment
@@ -55,6 +56,8 @@ class ClusterPlan(NamedTuple):
     automatic_mtls: bool  # unless the policy says otherwise
     identities: tuple[str, ...]
     trust_domains: tuple[str, ...]
+    mesh_mtls: TlsParameters
+    tls_defaults: TlsParameters
     names_to_resolve: tuple[Host, ...] = ()
 
 
@@ -182,6 +185,7 @@ def _mesh_tls(plan: ClusterPlan, sni: str = "", names: tuple[str, ...] = ()) -> 
         names or tls.with_aliases(plan.identities, plan.trust_domains),
         plan.trust_domains,
         _MESH_ALPN.get(protocol, (tls.MESH_ALPN,)),
+        plan.mesh_mtls,
     )
 
 
@@ -192,6 +196,7 @@ def _originated_tls(plan: ClusterPlan, asked: ClientTls) -> Fields:
         asked,
         "" if protocol.is_http else plan.host,
         asked.subject_alt_names or plan.identities,
+        plan.tls_defaults,
         http2=spoken is Protocol.HTTP2,
     )
 

@@ -9,6 +9,7 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.mesh_config import Normalization
 from meshpass_istiod.config.server_tls import ServerTls
+from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.discovery.access.policy import Traffic
 from meshpass_istiod.discovery.access.slots import slot_filters
 from meshpass_istiod.discovery.generators import filters
@@ -31,6 +32,8 @@ class Edge(NamedTuple):
     paths: Normalization
     trust_domains: tuple[str, ...]
     counts_requests: bool = False
+    mesh_mtls: TlsParameters = TlsParameters()
+    tls_defaults: TlsParameters = TlsParameters()
 
 
 class Chain(NamedTuple):
@@ -69,7 +72,10 @@ def _filter_chains(listener_name: str, chain: Chain, edge: Edge) -> list[Fields]
         fields["filters"] = [*slot_filters(Traffic.TCP), filters.tcp_proxy_to(chain.upstream)]
     if chain.tls:
         is_http = bool(chain.routes)
-        fields["transport_socket"] = gateway_tls(chain.tls, edge.trust_domains, http=is_http)
+        allowed = edge.mesh_mtls if chain.tls.mode == "ISTIO_MUTUAL" else edge.tls_defaults
+        fields["transport_socket"] = gateway_tls(
+            chain.tls, edge.trust_domains, allowed, http=is_http
+        )
         fields["transport_socket_connect_timeout"] = _HANDSHAKE_TIMEOUT
     # Envoy spells * as no name at all, so that takes a chain of its own.
     named = [name for name in chain.server_names if name != "*"]

@@ -4,6 +4,7 @@ from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
 from meshpass._internal.xds import secret_names
 from meshpass_istiod.config.server_tls import ServerTls
+from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.credentials.names import client_roots_name, key_pair_names
 from meshpass_istiod.discovery.generators import tls
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
@@ -12,13 +13,12 @@ from meshpass_istiod.discovery.generators.fragments import Fields, extension
 _FROM_DISCOVERY: Fields = {"ads": {}, "initial_fetch_timeout": {"seconds": 5}}
 
 
-def gateway_tls(settings: ServerTls, trust_domains: tuple[str, ...], *, http: bool) -> Fields:
+def gateway_tls(
+    settings: ServerTls, trust_domains: tuple[str, ...], allowed: TlsParameters, *, http: bool
+) -> Fields:
+    """`allowed` is the mesh's `meshMTLS` for ISTIO_MUTUAL, and otherwise its `tlsDefaults`."""
     common: Fields = {
-        "tls_params": {
-            "tls_minimum_protocol_version": settings.min_protocol_version.replace("SV", "Sv"),
-            "tls_maximum_protocol_version": settings.max_protocol_version.replace("SV", "Sv"),
-            "cipher_suites": settings.cipher_suites,
-        },
+        "tls_params": _tls_params(settings, allowed),
         "alpn_protocols": ["h2", "http/1.1"] if http else [],
         "tls_certificate_sds_secret_configs": _own_certificates(settings),
     }
@@ -32,6 +32,18 @@ def gateway_tls(settings: ServerTls, trust_domains: tuple[str, ...], *, http: bo
         require_client_certificate={"value": settings.mode in ("MUTUAL", "ISTIO_MUTUAL")},
     )
     return extension("envoy.transport_sockets.tls", context)
+
+
+def _tls_params(settings: ServerTls, allowed: TlsParameters) -> Fields:
+    """A server's own settings replace `tlsDefaults`, but cannot loosen `meshMTLS`."""
+    fields, is_mesh = tls.tls_params(allowed), settings.mode == "ISTIO_MUTUAL"
+    least, most = settings.min_protocol_version, settings.max_protocol_version
+    has_floor = is_mesh and allowed.min_protocol_version != "TLS_AUTO"
+    if least != "TLS_AUTO" and not (has_floor and least < allowed.min_protocol_version):
+        fields["tls_minimum_protocol_version"] = least.replace("SV", "Sv")
+    if settings.cipher_suites and not (is_mesh and allowed.cipher_suites):
+        fields["cipher_suites"] = settings.cipher_suites
+    return fields | {"tls_maximum_protocol_version": most.replace("SV", "Sv")}
 
 
 def _own_certificates(settings: ServerTls) -> list[Fields]:

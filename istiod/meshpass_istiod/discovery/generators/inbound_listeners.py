@@ -7,6 +7,8 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.mesh_config import Normalization
 from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.proxy_headers import ClientCertHeader
+from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.discovery.access.policy import Traffic
 from meshpass_istiod.discovery.access.slots import slot_filters
 from meshpass_istiod.discovery.generators import filters, tls
@@ -42,6 +44,8 @@ class Admission(NamedTuple):
     trust_domains: tuple[str, ...]
     paths: Normalization
     counts_requests: bool = False
+    mesh_mtls: TlsParameters = TlsParameters()
+    client_cert_header: ClientCertHeader = ClientCertHeader()
 
 
 class _Chain(NamedTuple):
@@ -144,7 +148,9 @@ def _filter_chains(
         seen = {"transport_protocol": chain.transport, "application_protocols": chain.alpn}
         fields: Fields = {"filter_chain_match": match | seen}
         if chain.ends_mtls:
-            fields["transport_socket"] = tls.server_tls(admission.trust_domains, http=chain.http)
+            fields["transport_socket"] = tls.server_tls(
+                admission.trust_domains, admission.mesh_mtls, http=chain.http
+            )
         if chain.http:
             fields["filters"] = [_http_proxy(port, admission, stat_prefix)]
         else:
@@ -161,7 +167,13 @@ def _http_proxy(port: ServedPort, admission: Admission, stat_prefix: str) -> Fie
         route_config=inbound_routes(port.cluster),
         access_log=[AT_DESTINATION] * admission.counts_requests,
         server_name="istio-envoy",
-        # Envoy strips this header from plain-text callers, and appends the peer it has verified.
-        forward_client_cert_details="APPEND_FORWARD",
-        set_current_client_cert_details={"subject": {"value": True}, "uri": True, "dns": True},
+        **_client_cert_fields(admission.client_cert_header),
     )
+
+
+def _client_cert_fields(header: ClientCertHeader) -> Fields:
+    details = dict(header.details.named_values()) | {"subject": {"value": header.details.subject}}
+    return {
+        "forward_client_cert_details": header.forwarding,
+        "set_current_client_cert_details": details,
+    }

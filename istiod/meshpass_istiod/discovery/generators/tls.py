@@ -10,6 +10,7 @@ from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 from meshpass._internal.xds import secret_names
 from meshpass_istiod.config.client_tls import ClientTls
 from meshpass_istiod.config.fields import is_ip
+from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
 
 # A client offers these so that the server's proxy can tell mesh traffic from an application's TLS.
@@ -25,11 +26,20 @@ _AGENT: Fields = {
     "api_type": "GRPC",
     "grpc_services": [{"envoy_grpc": {"cluster_name": "sds-grpc"}}],
 }
-_VERSIONS: Fields = {"tls_maximum_protocol_version": "TLSv1_3"}  # Envoy's least is 1.2
 
 
-def server_tls(trust_domains: tuple[str, ...], *, http: bool) -> Fields:
-    common = _mesh_context(anyone_in(trust_domains), ["h2", "http/1.1"] if http else [])
+def tls_params(allowed: TlsParameters) -> Fields:
+    return {
+        # TLS_AUTO is 1.2, and as the maximum it would keep a client from 1.3.
+        "tls_minimum_protocol_version": allowed.min_protocol_version.replace("SV", "Sv"),
+        "tls_maximum_protocol_version": "TLSv1_3",
+        "cipher_suites": allowed.cipher_suites,
+        "ecdh_curves": allowed.ecdh_curves,
+    }
+
+
+def server_tls(trust_domains: tuple[str, ...], allowed: TlsParameters, *, http: bool) -> Fields:
+    common = _mesh_context(anyone_in(trust_domains), ["h2", "http/1.1"] if http else [], allowed)
     context = tls_pb2.DownstreamTlsContext(
         common_tls_context=common, require_client_certificate={"value": True}
     )
@@ -37,10 +47,14 @@ def server_tls(trust_domains: tuple[str, ...], *, http: bool) -> Fields:
 
 
 def mesh_tls(
-    sni: str, identities: Sequence[str], trust_domains: tuple[str, ...], alpn: tuple[str, ...]
+    sni: str,
+    identities: Sequence[str],
+    trust_domains: tuple[str, ...],
+    alpn: tuple[str, ...],
+    allowed: TlsParameters,
 ) -> Fields:
     """With no identities known, the server may be anyone in the mesh."""
-    context = tls_pb2.UpstreamTlsContext.FromString(_mesh_client(alpn))
+    context = tls_pb2.UpstreamTlsContext.FromString(_mesh_client(alpn, allowed))
     # Envoy refuses a longer server name, and nothing in the mesh routes by it.
     context.sni = sni[:255]
     validation = context.common_tls_context.combined_validation_context.default_validation_context
@@ -49,7 +63,9 @@ def mesh_tls(
     return _client_socket(context)
 
 
-def originated_tls(settings: ClientTls, host: str, names: Sequence[str], *, http2: bool) -> Fields:
+def originated_tls(
+    settings: ClientTls, host: str, names: Sequence[str], allowed: TlsParameters, *, http2: bool
+) -> Fields:
     """SIMPLE or MUTUAL. `host` is empty where each request names the server."""
     sni = settings.sni or ("" if "*" in host else host)
     peers = [peer_named(name) for name in names]
@@ -59,7 +75,7 @@ def originated_tls(settings: ClientTls, host: str, names: Sequence[str], *, http
             peers = [peer_named(sni)]
         elif host:
             peers = [{"san_type": "DNS", "matcher": {"suffix": host.removeprefix("*")}}]
-    common: Fields = {"tls_params": _VERSIONS, "alpn_protocols": ["h2"] if http2 else []}
+    common: Fields = {"tls_params": tls_params(allowed), "alpn_protocols": ["h2"] if http2 else []}
     if settings.mode == "MUTUAL":
         pair = f"file-cert:{settings.client_certificate}~{settings.private_key}"
         common["tls_certificate_sds_secret_configs"] = [file_secret(pair)]
@@ -80,14 +96,14 @@ def _client_socket(context: Any) -> Fields:
 
 
 @lru_cache
-def _mesh_client(alpn: tuple[str, ...]) -> bytes:
-    context = tls_pb2.UpstreamTlsContext(common_tls_context=_mesh_context([], alpn))
+def _mesh_client(alpn: tuple[str, ...], allowed: TlsParameters) -> bytes:
+    context = tls_pb2.UpstreamTlsContext(common_tls_context=_mesh_context([], alpn, allowed))
     return bytes(context.SerializeToString())
 
 
-def _mesh_context(peers: Iterable[Fields], alpn: Sequence[str]) -> Fields:
+def _mesh_context(peers: Iterable[Fields], alpn: Sequence[str], allowed: TlsParameters) -> Fields:
     return {
-        "tls_params": _VERSIONS,
+        "tls_params": tls_params(allowed),
         "alpn_protocols": alpn,
         "tls_certificate_sds_secret_configs": [mesh_secret(secret_names.IDENTITY)],
         "combined_validation_context": {
