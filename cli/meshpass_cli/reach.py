@@ -1,9 +1,7 @@
 """The options by which a subcommand finds its mesh."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -11,11 +9,11 @@ import typer
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.extras import needs_extra
-from meshpass._internal.files import is_absent
 from meshpass_cli.options import checked_name
 
 if TYPE_CHECKING:
     from meshpass_istiod.admin.remote import Mesh
+    from meshpass_istiod.kube.kubeconfig import Context
 
 T = TypeVar("T")
 
@@ -27,6 +25,10 @@ Kubeconfig = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="A cluster. Unset: KUBECONFIG, then ~/.kube/config."),
 ]
+ContextName = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A context of the kubeconfig. Unset: its current one."),
+]
 Namespace = Annotated[
     str,
     typer.Option("--namespace", "-n", parser=checked_name, metavar="NAME", help="istiod's."),
@@ -36,30 +38,30 @@ Namespace = Annotated[
 def with_mesh(
     state_dir: Path | None,
     kubeconfig: Path | None,
+    context: str | None,
     namespace: str,
     work: Callable[["Mesh"], Awaitable[T]],
 ) -> T:
-    if state_dir and kubeconfig:
-        raise typer.BadParameter("give it or --kubeconfig, not both", param_hint="--state-dir")
+    if state_dir and (kubeconfig or context):
+        other = "--kubeconfig" if kubeconfig else "--context"
+        raise typer.BadParameter(f"give it or {other}, not both", param_hint="--state-dir")
     with needs_extra("istiod"):
         from meshpass_istiod.admin import remote
 
     async def run() -> T:
         if state_dir:
             return await work(remote.by_state_directory(state_dir))
-        async with remote.by_cluster(kubeconfig or usual_kubeconfig(), namespace) as mesh:
+        async with remote.by_cluster(cluster_context(kubeconfig, context), namespace) as mesh:
             return await work(mesh)
 
     return asyncio.run(run())
 
 
-def usual_kubeconfig() -> Path:
-    match list(dict.fromkeys(filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep)))):
-        case [only]:
-            return Path(only)
-        case [_, *_]:
-            raise MeshpassError("KUBECONFIG lists several files", "Choose one with --kubeconfig.")
-    with suppress(RuntimeError):  # a user with no home
-        if not is_absent(default := Path.home() / ".kube/config"):
-            return default
-    raise MeshpassError("there is no mesh to ask", "Give --state-dir DIR or --kubeconfig FILE.")
+def cluster_context(kubeconfig: Path | None, name: str | None) -> "Context":
+    with needs_extra("istiod"):
+        from meshpass_istiod.kube.kubeconfig import NoKubeconfigError, load_context
+
+    try:
+        return load_context(kubeconfig, name)
+    except NoKubeconfigError as error:
+        raise MeshpassError(error.cause, "Give --state-dir DIR or --kubeconfig FILE.") from None

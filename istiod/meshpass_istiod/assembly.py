@@ -12,6 +12,7 @@ from meshpass._internal.settings import Layer
 from meshpass_istiod.ca.cluster_settings import ClusterKeySettings
 from meshpass_istiod.kube.api import Api, is_in_pod
 from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.kube.kubeconfig import Context, load_context
 from meshpass_istiod.serving.drain import Drain
 from meshpass_istiod.settings import Environment, revised
 from meshpass_istiod.state_directory import StateDirectory
@@ -32,8 +33,12 @@ class Assembly:
         # Each says why istiod is unready.
         self.checks: list[Callable[[], str | None]] = [drain.why_unready]
         self.cluster: Cluster | None = None
+        if flags.context and not flags.kubeconfig:
+            raise MeshpassError("--context needs --kubeconfig")
         if flags.kubeconfig or (is_in_pod() and not self.state):
-            self.cluster = Cluster(Api.connect(flags.kubeconfig), self.namespace)
+            file = flags.kubeconfig
+            context = load_context(file, flags.context) if file else Context.of_this_pod()
+            self.cluster = Cluster(Api(context), self.namespace)
             scope.on_exit(self.cluster.api.close)
             self.run(self.cluster.run())
             self.checks.append(self.cluster.why_unready)

@@ -33,6 +33,9 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     for flag, purpose in _PATHS.items():
         kind = "DIR" if flag.lower().endswith("dir") else "FILE"
         parser.add_argument(flag, type=_path, metavar=kind, help=purpose)
+    parser.add_argument(
+        "--context", metavar="NAME", help="a context of --kubeconfig (default: its current one)"
+    )
     for flag, parse, default, purpose in (
         ("--secureGRPCAddr", _address, ":15012", "the CA and ADS, over TLS (default: :15012)"),
         ("--httpAddr", _address, ":8080", "/ready and /metrics (default: :8080)"),

@@ -27,6 +27,7 @@ from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.config.request_authentication import KeySource
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.kube.api import Api
+from meshpass_istiod.kube.kubeconfig import load_context
 from meshpass_istiod.registry.config_file import read_config_file
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.settings import _revision
@@ -82,10 +83,10 @@ def test_of_a_kubeconfig(tmp_path):
         "current-context": "a",
     }
     (path := tmp_path / "config").write_text(json.dumps(config).ljust(16 * MIB))
-    assert Api.connect(path)
+    assert Api(load_context(path))
     os.truncate(path, 16 * MIB + 1)
     with pytest.raises(MeshpassError, match="larger than the limit of 16,777,216"):
-        Api.connect(path)
+        Api(load_context(path))
 
 
 def test_of_a_revision():

@@ -102,8 +102,8 @@ def test_roots_that_cannot_be_written_are_reported_and_written_later(world):
     ("arguments", "variables", "code", "message"),
     [
         ([], {}, 1, "Give --state-dir DIR or --kubeconfig FILE"),
-        ([], {"KUBECONFIG": "a:b"}, 1, "KUBECONFIG lists several files"),
-        ([], {"KUBECONFIG": "absent:"}, 1, "cannot read absent: No such file"),
+        ([], {"KUBECONFIG": "a:b"}, 1, "no file of KUBECONFIG exists: a:b"),
+        ([], {"KUBECONFIG": "absent:"}, 1, "no file of KUBECONFIG exists: absent"),
         (["--state-dir=absent"], {}, 1, "cannot read absent: No such file"),
         (["--state-dir=a", "--kubeconfig=b"], {}, 2, "not both"),
     ],

@@ -63,7 +63,7 @@ def libraries_of(root):
 
 @pytest.mark.parametrize(
     ("target", "unwanted"),
-    [("istiod", {"dns", "ifaddr"}), ("sidecar", {"aiohttp", "jwt", "lightkube", "uvloop"})],
+    [("istiod", {"dns", "ifaddr"}), ("sidecar", {"aiohttp", "jwt", "httpx2", "uvloop"})],
 )
 def test_each_has_all_that_it_imports_compiled_and_nothing_of_the_others(images, target, unwanted):
     libraries = libraries_of(images[target])

@@ -31,17 +31,20 @@ def revoke(
     listing: Annotated[bool, typer.Option("--list", help="List those that are revoked.")] = False,
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
+    context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
 ) -> None:
     """Shut an identity out: proxies refuse it, and istiod neither signs for it nor serves it."""
     if listing == (identity is not None) or (listing and undo):
         raise typer.BadParameter("give it, or else only --list", param_hint="--identity")
     if identity is None:
-        reach.with_mesh(state_dir, kubeconfig, namespace, _list)
+        reach.with_mesh(state_dir, kubeconfig, context, namespace, _list)
         return
     # Policies spell it without the scheme.
     parsed = checked(SpiffeId.parse, "--identity")(f"spiffe://{identity.removeprefix('spiffe://')}")
-    if not reach.with_mesh(state_dir, kubeconfig, namespace, lambda it: _set(it, parsed, not undo)):
+    if not reach.with_mesh(
+        state_dir, kubeconfig, context, namespace, lambda it: _set(it, parsed, not undo)
+    ):
         raise typer.Exit(reach.HAS_PROBLEM)
 
 

@@ -37,6 +37,7 @@ def rotate(
     ] = False,
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
+    context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
 ) -> None:
     """Replace the root key, with no outage."""
@@ -51,5 +52,5 @@ def rotate(
         await rotating.order(issuer, abort=abort, force=force, self_signed=self_signed)
         return await rotating.follow(to_its_end=wait, is_abort=abort)
 
-    if not reach.with_mesh(state_dir, kubeconfig, namespace, work):
+    if not reach.with_mesh(state_dir, kubeconfig, context, namespace, work):
         raise typer.Exit(reach.HAS_PROBLEM)

@@ -29,6 +29,7 @@ _COLUMNS, _MARGIN = 80, 9
 def status(
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
+    context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
     revision: Annotated[
         str | None, typer.Option(metavar="NAME", help="Show only this revision's istiods.")
@@ -36,7 +37,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show each istiod's keys, who holds which roots, the rotation, revocations and problems."""
-    found = reach.with_mesh(state_dir, kubeconfig, namespace, lambda mesh: mesh.survey())
+    found = reach.with_mesh(state_dir, kubeconfig, context, namespace, lambda mesh: mesh.survey())
     found = found.of_revision(revision) if revision else found
     print(json.dumps(found.facts(), indent=2) if as_json else _as_text(found))
     if not found.is_healthy:

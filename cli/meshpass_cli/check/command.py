@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from meshpass._internal.errors import MeshpassError
 from meshpass._internal.extras import needs_extra
 from meshpass_cli import reach
 from meshpass_cli.options import checked_name
@@ -39,15 +38,15 @@ def check(
         ),
     ] = None,
     namespace: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--namespace",
             "-n",
             parser=checked_name,
             metavar="NAME",
-            help="For resources that name none.",
+            help="For resources that name none. Unset: the context's, or default.",
         ),
-    ] = "default",
+    ] = None,
     mesh_config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The mesh's settings. Unset: its ConfigMap.")
     ] = None,
@@ -57,6 +56,7 @@ def check(
     kubeconfig: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Read this cluster.")
     ] = None,
+    context: reach.ContextName = None,
     istio_namespace: Annotated[
         str, typer.Option(parser=checked_name, metavar="NAME", help="istiod's.")
     ] = reach.USUAL_NAMESPACE,
@@ -77,17 +77,20 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Find what Meshpass would refuse or pass over, in YAML files or in a cluster."""
-    if not (paths or cluster or kubeconfig):
+    cluster = cluster or bool(kubeconfig or context)
+    if not (paths or cluster):
         raise typer.BadParameter("give files, or --cluster", param_hint="PATH")
     gc.disable()  # nearly all that is made is kept to the end
     with needs_extra("istiod"):
         from meshpass_cli.check import agent, output
         from meshpass_istiod.check import run
         from meshpass_istiod.check.subject import Subject
+        from meshpass_istiod.kube.kubeconfig import load_context
 
     subject = Subject(istio_namespace, revision, domain, mesh_config, agent.faults)
-    kubeconfig = kubeconfig or (usual_kubeconfig() if cluster else None)
-    report = run.check(paths or [], namespace, kubeconfig, subject)
+    chosen = load_context(kubeconfig, context) if cluster else None
+    namespace = namespace or (chosen.namespace if chosen else "default")
+    report = run.check(paths or [], namespace, chosen, subject)
     gc.enable()
     (output.print_json if as_json else output.print_text)(report)
     if report.gaps:
@@ -95,10 +98,3 @@ def check(
     failing = list(Threshold)[: list(Threshold).index(fail_on) + 1]
     if any(problem.severity.value in failing for problem in report.problems):
         raise typer.Exit(reach.HAS_PROBLEM)
-
-
-def usual_kubeconfig() -> Path:
-    try:
-        return reach.usual_kubeconfig()
-    except MeshpassError as error:
-        raise MeshpassError(error.cause, "Give --kubeconfig FILE.") from None

@@ -37,6 +37,7 @@ def status(
     ] = "",
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
+    context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -52,7 +53,7 @@ def status(
         print(output.as_json(overview, indent=2) if as_json else output.as_text(overview, proxy))
         return overview.is_healthy(format_time(time.time()))
 
-    if not reach.with_mesh(state_dir, kubeconfig, namespace, show):
+    if not reach.with_mesh(state_dir, kubeconfig, context, namespace, show):
         raise typer.Exit(reach.HAS_PROBLEM)
 
 

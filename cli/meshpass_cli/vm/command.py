@@ -16,7 +16,7 @@ from meshpass._internal.logs import printable
 from meshpass._internal.settings import duration
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_cli.options import checked, checked_name
-from meshpass_cli.reach import USUAL_NAMESPACE, Kubeconfig, StateDir, usual_kubeconfig
+from meshpass_cli.reach import USUAL_NAMESPACE, ContextName, Kubeconfig, StateDir, cluster_context
 from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import BundleFolder
 
@@ -45,6 +45,7 @@ def bundle(
     ],
     state_dir: StateDir = None,
     kubeconfig: Kubeconfig = None,
+    context: ContextName = None,
     address: Annotated[
         str | None,
         typer.Option(
@@ -108,6 +109,7 @@ def bundle(
         _refuse(
             "is for a cluster, and cannot go with --state-dir",
             kubeconfig=kubeconfig,
+            context=context,
             istio_namespace=istio_namespace,
             revision=revision,
         )
@@ -127,7 +129,9 @@ def bundle(
                 )
             else:
                 source = sources.InCluster(
-                    kubeconfig or usual_kubeconfig(), istio_namespace or USUAL_NAMESPACE, revision
+                    cluster_context(kubeconfig, context),
+                    istio_namespace or USUAL_NAMESPACE,
+                    revision,
                 )
                 stack.push_async_callback(source.close)
             mesh, found = await source.mesh(), await source.group(namespace, group)

@@ -22,6 +22,7 @@ from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
+from meshpass_istiod.kube.kubeconfig import Context
 from meshpass_istiod.registry.files import FileRegistry
 from meshpass_istiod.registry.submissions import submission_from_cluster
 from meshpass_istiod.settings import DEFAULT_REVISION, revised
@@ -120,8 +121,8 @@ class Standalone:
 class InCluster:
     how_to_name = "Set the chart's value machines.host to a name that machines can reach."
 
-    def __init__(self, kubeconfig: Path, namespace: str, revision: str | None) -> None:
-        self._api, self._namespace = Api.connect(kubeconfig), namespace
+    def __init__(self, context: Context, namespace: str, revision: str | None) -> None:
+        self._api, self._namespace = Api(context), namespace
         self._settings = revised("istio", revision or DEFAULT_REVISION)
 
     async def close(self) -> None:

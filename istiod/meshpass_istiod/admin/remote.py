@@ -14,6 +14,7 @@ from meshpass_istiod.admin import sockets, survey
 from meshpass_istiod.ca import revocations
 from meshpass_istiod.documents import ClusterDocument
 from meshpass_istiod.kube.api import Api
+from meshpass_istiod.kube.kubeconfig import Context
 from meshpass_istiod.rotation import orders
 from meshpass_istiod.status import questions
 from meshpass_istiod.status.overview import Overview
@@ -81,8 +82,8 @@ def by_state_directory(folder: Path) -> Mesh:
 
 
 @asynccontextmanager
-async def by_cluster(kubeconfig: Path, namespace: str) -> AsyncIterator[Mesh]:
-    api = Api.connect(kubeconfig)
+async def by_cluster(context: Context, namespace: str) -> AsyncIterator[Mesh]:
+    api = Api(context)
     try:
         yield _ByApi(api, namespace)
     finally:

@@ -1,9 +1,6 @@
 """Reads a cluster. It sends nothing but GET."""
 
 from http import HTTPStatus
-from pathlib import Path
-
-import httpx2 as httpx
 
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item
@@ -13,6 +10,7 @@ from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GROUPS
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.kube.kinds import Kind
+from meshpass_istiod.kube.kubeconfig import Context
 
 _WHOLE = {
     "Service": kinds.SERVICES,
@@ -32,19 +30,10 @@ _BY_NAME = {
 _PAGE_SIZE = 500
 
 
-class _MetadataApi(Api):
-    """Its lists come with no Secret's data."""
-
-    def __init__(self, client: httpx.AsyncClient) -> None:
-        super().__init__(client)
-        client.headers["accept"] = (
-            "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-        )
-
-
-async def read_cluster(kubeconfig: Path, subject: Subject) -> Inventory:
+async def read_cluster(context: Context, subject: Subject) -> Inventory:
     """Raises MeshpassError if the cluster does not answer at all."""
-    api, names = Api.connect(kubeconfig), _MetadataApi.connect(kubeconfig)
+    api = Api(context)
+    names = api.metadata_only()
     found = Inventory(is_cluster=True)
     try:
         for name, kind in [*await _custom_kinds(api), *_WHOLE.items(), *_BY_NAME.items()]:
@@ -52,7 +41,6 @@ async def read_cluster(kubeconfig: Path, subject: Subject) -> Inventory:
         await _get_config_maps(api, subject, found)
     finally:
         await api.close()
-        await names.close()
     return found
 
 

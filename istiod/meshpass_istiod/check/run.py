@@ -22,6 +22,7 @@ from meshpass_istiod.check.routes import Routes
 from meshpass_istiod.check.subject import Subject
 from meshpass_istiod.check.unsupported import unsupported_problems
 from meshpass_istiod.check.workloads import templates_in
+from meshpass_istiod.kube.kubeconfig import Context
 
 _REVISION_AFTER_A_MOVE = "meshpass"
 
@@ -33,14 +34,14 @@ class Report(NamedTuple):
 
 
 def check(
-    paths: Sequence[Path], namespace: str, kubeconfig: Path | None, subject: Subject
+    paths: Sequence[Path], namespace: str, context: Context | None, subject: Subject
 ) -> Report:
     """With files and a cluster, what the cluster has wrong already is left out."""
     files = read_files(paths, namespace) if paths else None
-    cluster = asyncio.run(read_cluster(kubeconfig, subject)) if kubeconfig else Inventory()
+    cluster = asyncio.run(read_cluster(context, subject)) if context else Inventory()
     inventory = cluster if files is None else cluster.under(files)
     problems = _problems_in(inventory, subject)
-    if files is not None and kubeconfig:
+    if files is not None and context:
         before = {item for item in _problems_in(cluster, subject) if not item.file}
         problems = [item for item in problems if item not in before]
     problems.sort(key=lambda item: (not item.file, item.file, item.line, item.resource or ()))

@@ -1,26 +1,21 @@
-"""Calls to the API server. lightkube finds the server and the credentials; objects stay as JSON."""
+"""Calls to the API server. Objects stay as JSON, as the watches keep only a few fields."""
 
 import asyncio
+import copy
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from http import HTTPStatus
-from pathlib import Path
 from typing import Any, Self
 
 import httpx2 as httpx
 import msgspec
-from lightkube.config.client_adapter import AsyncClient, ConnectionParams
-from lightkube.config.kubeconfig import KubeConfig
-from lightkube.core.exceptions import ConfigError
 
-from meshpass import __version__
-from meshpass._internal.addresses import is_loopback
 from meshpass._internal.errors import AwayError, MeshpassError
-from meshpass._internal.files import MIB, read_text
-from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.kube.connection import Connection
 from meshpass_istiod.kube.json_text import decode
+from meshpass_istiod.kube.kubeconfig import Context
 
 Json = dict[str, Any]
 
@@ -44,39 +39,19 @@ class ApiAwayError(ApiError, AwayError):
 
 
 class Api:
-    def __init__(self, client: httpx.AsyncClient) -> None:
-        self._client = client
-        client.headers["user-agent"] = f"meshpass/{__version__}"  # also the fields' manager
+    def __init__(self, context: Context) -> None:
+        """Nothing is sent yet."""
+        self._connection = Connection(context)
+        self._accept = "application/json"
 
-    @classmethod
-    def connect(cls, kubeconfig: Path | None) -> Self:
-        """With no file, as the pod that this runs in. Nothing is sent yet."""
-        source = kubeconfig or "the pod's service account"
-        try:
-            if kubeconfig:
-                fields = parse_mapping(read_text(kubeconfig, 16 * MIB), kubeconfig)
-                config = KubeConfig.from_dict(fields, fname=kubeconfig).get()
-            else:
-                config = KubeConfig.from_service_account().get()
-            if config is None:
-                raise MeshpassError(f"{source} has no current-context", "Choose one with kubectl.")
-            is_local = is_loopback(httpx.URL(config.cluster.server).host)
-            return cls(AsyncClient(config, ConnectionParams(timeout=None, trust_env=not is_local)))
-        except (
-            ConfigError,
-            OSError,
-            LookupError,
-            TypeError,
-            ValueError,
-            AttributeError,
-            AssertionError,
-        ) as error:
-            # The library's other messages may quote the file, and so a key.
-            cause = error if isinstance(error, ConfigError | OSError) else "it is incomplete"
-            raise MeshpassError(f"cannot use {source}: {cause}", "Check --kubeconfig.") from None
+    def metadata_only(self) -> Self:
+        """The same connection, whose lists come with no Secret's data."""
+        api = copy.copy(self)
+        api._accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+        return api
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._connection.close()
 
     async def call(
         self,
@@ -87,14 +62,16 @@ class Api:
         seconds: float = DEADLINE_SECONDS,
     ) -> Json:
         """PATCH is a JSON merge patch."""
-        headers = {"content-type": _MERGE_PATCH if method == "PATCH" else "application/json"}
+        content_type = _MERGE_PATCH if method == "PATCH" else "application/json"
+        headers = {"content-type": content_type, "accept": self._accept}
         content = None if body is None else msgspec.json.encode(body)
+        client = await self._client()
         with self._failures_named():
             async with asyncio.timeout(seconds):
-                reply = await self._client.request(
+                reply = await client.request(
                     method, path, params=query, content=content, headers=headers
                 )
-            await _raise_for_status(reply)
+            await self._check(reply)
             return decode(reply.content)
 
     async def get_if_present(self, path: str) -> Json | None:
@@ -138,21 +115,34 @@ class Api:
         self, path: str, query: Mapping[str, str]
     ) -> AsyncIterator[AsyncIterator[Json]]:
         """Enters once the server has accepted the watch."""
+        client = await self._client()
         with self._failures_named():
-            async with self._client.stream(
+            async with client.stream(
                 "GET", path, params={**query, "watch": "true"}, timeout=_WATCH_TIMEOUT
             ) as reply:
-                await _raise_for_status(reply)
+                await self._check(reply)
                 yield _events(reply)
+
+    async def _client(self) -> httpx.AsyncClient:
+        """It comes before a call's deadline starts, as a plugin may be prompting."""
+        try:
+            return await self._connection.client()
+        except MeshpassError as error:
+            raise ApiError(0, str(error)) from None
+
+    async def _check(self, reply: httpx.Response) -> None:
+        if reply.status_code == HTTPStatus.UNAUTHORIZED:
+            self._connection.forget_credential()
+        await _raise_for_status(reply)
 
     @contextmanager
     def _failures_named(self) -> Iterator[None]:
         try:
             yield
-        except (httpx.HTTPError, OSError, ConfigError, msgspec.DecodeError) as error:
+        except (httpx.HTTPError, OSError, msgspec.DecodeError) as error:
             cause = str(error) or type(error).__name__
             kind = ApiError if _is_distrust(error) else ApiAwayError
-            raise kind(0, f"the API server at {self._client.base_url}: {cause}") from None
+            raise kind(0, f"the API server at {self._connection.url}: {cause}") from None
 
 
 def is_in_pod() -> bool:

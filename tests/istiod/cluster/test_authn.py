@@ -17,6 +17,7 @@ from meshpass_istiod.authn.signed_token import SignedToken
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.cluster import Cluster as Watches
+from meshpass_istiod.kube.kubeconfig import load_context
 from tests.istiod.calls import bearer, refusal, sign, sign_on
 from tests.istiod.test_authentication import channel_as, plug
 from tests.support import pki, xds
@@ -161,7 +162,7 @@ def test_a_review_decides_what_the_watches_cannot(cluster, istiod):
 
 @pytest.mark.parametrize("is_watching", [True, False])
 async def test_the_caller_has_its_tokens_pod_by_either_way(cluster, is_watching):
-    watches = Watches(Api.connect(cluster.kubeconfig), "istio-system")
+    watches = Watches(Api(load_context(cluster.kubeconfig)), "istio-system")
     accounts = ServiceAccounts(watches, ["istio-ca"], SystemClock())
 
     async def callers():

@@ -4,7 +4,6 @@ import asyncio
 import os
 from contextlib import asynccontextmanager
 
-import httpx2 as httpx
 import pytest
 
 from meshpass._internal.errors import AwayError
@@ -16,6 +15,7 @@ from meshpass_istiod.documents import ClusterDocument
 from meshpass_istiod.kube import informer as informers
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError
+from meshpass_istiod.kube.kubeconfig import ClusterEntry, Context, UserEntry, load_context
 from meshpass_istiod.rotation import ledger
 from meshpass_istiod.status import questions
 from meshpass_istiod.status.facts import Answer
@@ -23,6 +23,10 @@ from tests.istiod.rotation.test_ledger import verify_that_made_up_instances_are_
 from tests.support.cluster import Cluster, core
 from tests.support.ports import free_port
 from tests.support.waiting import until
+
+
+def api_at(url):
+    return Api(Context("a test", ClusterEntry(url), UserEntry()))
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +61,7 @@ class Follower:
 
 def follow(cluster, namespace, scenario):
     async def main():
-        api = Api.connect(cluster.kubeconfig)
+        api = Api(load_context(cluster.kubeconfig))
         try:
             await scenario(Follower(api, namespace))
         finally:
@@ -91,7 +95,7 @@ def test_the_last_copy_serves_while_the_api_restarts_and_then_it_resumes(cluster
 
 async def test_a_server_that_is_away_is_told_from_one_that_is_not_trusted(cluster):
     async def failure_at(port):
-        api = Api(httpx.AsyncClient(base_url=f"https://127.0.0.1:{port}", trust_env=False))
+        api = api_at(f"https://127.0.0.1:{port}")
         with pytest.raises(ApiError) as caught:
             await api.call("GET", "/readyz")
         await api.close()
@@ -105,12 +109,12 @@ async def test_a_server_that_is_away_is_told_from_one_that_is_not_trusted(cluste
 
 
 async def test_a_watch_that_is_cancelled_in_an_outage_leaves_no_error_standing():
-    api = Api(httpx.AsyncClient(base_url=f"http://127.0.0.1:{free_port()}", trust_env=False))
+    api = api_at(f"http://127.0.0.1:{free_port()}")
     follower = Follower(api, "cancelled")
 
     async with follower.running():
         await eventually(lambda: follower.informer.outage.reason)
-        [error] = [text for text in Outage.standing() if str(api._client.base_url) in text]
+        [error] = [text for text in Outage.standing() if str(api._connection.url) in text]
 
     assert error not in Outage.standing()
     await api.close()
@@ -118,13 +122,13 @@ async def test_a_watch_that_is_cancelled_in_an_outage_leaves_no_error_standing()
 
 async def test_nor_does_a_question_that_is_never_asked_again(monkeypatch):
     monkeypatch.setattr(api_questions, "REMEMBERED_SECONDS", 0.01)
-    api = Api(httpx.AsyncClient(base_url=f"http://127.0.0.1:{free_port()}", trust_env=False))
+    api = api_at(f"http://127.0.0.1:{free_port()}")
     asker = api_questions.ApiQuestions(api)
 
     with pytest.raises(UndecidedError):
         await asker.account(SpiffeId("cluster.local", "shop", "web"))
 
-    [error] = [text for text in Outage.standing() if str(api._client.base_url) in text]
+    [error] = [text for text in Outage.standing() if str(api._connection.url) in text]
     await eventually(lambda: error not in Outage.standing())
     await api.close()
 
@@ -153,7 +157,7 @@ def test_after_an_expired_version_only_what_changed_is_heard(cluster, monkeypatc
 
 
 async def test_one_identity_cannot_fill_the_ledgers_config_map(cluster):
-    api = Api.connect(cluster.kubeconfig)
+    api = Api(load_context(cluster.kubeconfig))
     document = ClusterDocument(api, "istio-system", ledger.PLACE)
 
     await verify_that_made_up_instances_are_folded(document, 4000)
@@ -164,7 +168,7 @@ async def test_an_answer_that_no_config_map_holds_gives_way_to_an_error(cluster)
     async def answer(_):
         return os.urandom(2**20)
 
-    api = Api.connect(cluster.kubeconfig)
+    api = Api(load_context(cluster.kubeconfig))
     respondent = asyncio.create_task(questions.Respondent(api, "istio-system", "one", answer).run())
 
     replies = await questions.ask(api, "istio-system", ["one"], "")

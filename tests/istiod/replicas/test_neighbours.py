@@ -12,6 +12,7 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.kube.kubeconfig import load_context
 from meshpass_istiod.rotation.driver import Driver
 from meshpass_istiod.rotation.keyring import Keyring, Step
 from meshpass_istiod.rotation.neighbours import Neighbours
@@ -28,7 +29,7 @@ def seen_from(mesh, kubeconfig=None):
     """By the default revision, in the pod istiod-0."""
 
     async def look():
-        api = Api.connect(kubeconfig or mesh.cluster.kubeconfig)
+        api = Api(load_context(kubeconfig or mesh.cluster.kubeconfig))
         cluster, keys = Cluster(api, mesh.namespace), SimpleNamespace(roots=Watched(OURS.roots))
         neighbours = Neighbours(cluster, keys, "default", "istiod-0", SystemClock())
         try:
