@@ -90,7 +90,7 @@ class Environment(GrpcSettings):
         "ROOT_CA_DIR",
         Path,
         "./etc/cacerts",
-        "Holds an issuer to sign with, in place of a root of istiod's own.",
+        "Holds an issuer to sign with, in place of a root of istiod's own. If set, it must.",
     )
     local_gateways = Setting(
         "PILOT_SCOPE_GATEWAY_TO_NAMESPACE",

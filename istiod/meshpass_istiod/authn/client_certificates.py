@@ -23,6 +23,8 @@ class ClientCertificates:
             raise UndecidedError("this connection's client certificate has expired")
         if chain[-1] not in self._keys.roots.value:
             raise UndecidedError("the client certificate is under a withdrawn root")
+        if (issuer := self._keys.issuer.value) and issuer.lacks_crls:
+            raise AuthenticationError("istiod has no good CRLs, so it takes no client certificate")
         if revoked := self._first_revoked(chain):
             which = "" if revoked is chain[0] else "'s issuer"
             raise AuthenticationError(f"the client certificate{which} has been revoked")

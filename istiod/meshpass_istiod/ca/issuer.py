@@ -43,6 +43,7 @@ class Issuer:
     crls: Crls = ()
     bridge: Certificates = ()  # from its root to those before it, for istiod's own certificate
     is_supplied: bool = False  # by the operator, to a rotation
+    lacks_crls: bool = False  # its file of CRLs has been bad since the start
 
     @classmethod
     def of_root(cls, root: x509.Certificate, key: pem.PrivateKey) -> Self:
@@ -114,9 +115,6 @@ class Issuer:
         except MeshpassError:
             return False
         return True
-
-    def with_crls(self, crls: Crls) -> Self:
-        return replace(self, crls=crls)
 
     @property
     def anchor(self) -> x509.Certificate:

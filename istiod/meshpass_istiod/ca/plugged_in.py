@@ -9,19 +9,13 @@ from cryptography import x509
 
 from meshpass._internal import pem
 from meshpass._internal.clock import Clock
-from meshpass._internal.credential import CRL_FILE, Crls
+from meshpass._internal.credential import CRL_FILE
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import is_absent
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.ca.issuer_files import (
-    ALL_NAMES,
-    GENERATED_MARK,
-    read_issuer,
-    verified_crls,
-)
+from meshpass_istiod.ca.issuer_files import ALL_NAMES, read_issuer, verified_crls
 
 log = get_logger("ca")
 
@@ -35,13 +29,6 @@ _RootIdentity = tuple[x509.Name, bytes]
 def _identity_of(root: x509.Certificate) -> _RootIdentity:
     """A root that is renewed with its name and key vouches for the same certificates."""
     return root.subject, pem.public_key_of(root)
-
-
-def holds_issuer(folder: Path) -> bool:
-    """Any one of its files counts: a partial set must not pass for a wish to sign for ourselves."""
-    return is_absent(folder / GENERATED_MARK) and not all(
-        is_absent(folder / name) for name in ALL_NAMES
-    )
 
 
 class PluggedIn:
@@ -71,7 +58,7 @@ class PluggedIn:
         issuer = read_issuer(self._folder, self._trust_domain, self._clock.now())
         if last := self.latest.value:
             issuer = self._succeeding(last, issuer)
-        issuer = issuer.with_crls(self._read_crls(issuer, last.crls if last else ()))
+        issuer = self._with_crls(issuer, last)
         if not last or issuer.certificate != last.certificate:
             log.info(
                 "signing as %s, from %s", issuer.certificate.subject.rfc4514_string(), self.origin
@@ -100,12 +87,14 @@ class PluggedIn:
         loop.call_later(wait + 0.01, self._files.load)
         return replace(last, roots=new.roots)
 
-    def _read_crls(self, issuer: Issuer, last_good: Crls) -> Crls:
+    def _with_crls(self, issuer: Issuer, last: Issuer | None) -> Issuer:
         path = self._folder / CRL_FILE
         try:
             crls = verified_crls(pem.read_crls(path), issuer, path, self._clock.now())
         except MeshpassError as error:
             self._crl_outage.report(error)
-            return last_good
+            if last and not last.lacks_crls:
+                return replace(issuer, crls=last.crls)
+            return replace(issuer, crls=(), lacks_crls=True)
         self._crl_outage.clear()
-        return crls
+        return replace(issuer, crls=crls, lacks_crls=False)

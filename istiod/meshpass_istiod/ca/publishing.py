@@ -63,9 +63,18 @@ class ConfigMaps:
         return "; ".join(filter(None, (copies.problem for copies in self._copies))) or None
 
     async def run(self) -> None:
+        roots, crls = self._copies
+
+        async def publish_crls() -> None:
+            """While this replica has no good CRLs, the copies are the last good ones."""
+            await self._keys.issuer.wait_for(lambda issuer: not (issuer and issuer.lacks_crls))
+            self._encode()
+            await crls.run()
+
         await first_of(
             at_each_change(self._encode, self._keys.roots, self._keys.issuer),
-            *(copies.run() for copies in self._copies),
+            roots.run(),
+            publish_crls(),
         )
 
     def _encode(self) -> None:

@@ -1,22 +1,37 @@
 """The keys of a mesh that has no cluster. Servers that share the directory share them."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import replace_file
-from meshpass._internal.logs import get_logger
+from meshpass._internal.logs import get_logger, printable
 from meshpass._internal.outage import Outage
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.keys import KeyringSource
 from meshpass_istiod.documents import Content, FileDocument
 from meshpass_istiod.rotation.keyring import Keyring
 from meshpass_istiod.rotation.keyring_format import decode_keyring, encode_keyring
-from meshpass_istiod.state_directory import PUBLISHED_ROOTS, StateDirectory
+from meshpass_istiod.state_directory import PUBLISHED_ROOTS, Record, StateDirectory
 
 log = get_logger("ca")
 
 RECORD = "ca.json"
+
+_MOUNTED, _MOUNTED_VERSION = "mounted-issuer.json", 1
+
+
+class _MountedIssuer(Record):
+    folder: str
+
+
+def note_mounted_issuer(state: StateDirectory, folder: Path) -> None:
+    """Without this, a start that misses the folder would go back to the root in ca.json."""
+    with state.writing():
+        if state.holds(RECORD) and not state.holds(_MOUNTED):
+            shown = printable(str(folder.absolute()))
+            state.write(_MOUNTED, _MountedIssuer(shown, version=_MOUNTED_VERSION))
 
 
 class StoredRoot(KeyringSource):
@@ -26,7 +41,14 @@ class StoredRoot(KeyringSource):
         self._document = FileDocument(state, RECORD)
         self._outage = Outage(log, "keeping the last good keys", f"{RECORD} is good again")
         with state.writing():
-            if state.is_yet_to_make(RECORD, "start a new mesh"):
+            if state.holds(_MOUNTED):
+                folder = state.read(_MOUNTED, _MountedIssuer, _MOUNTED_VERSION).folder
+                raise MeshpassError(
+                    f"this mesh has signed with the issuer in {folder}, and ROOT_CA_DIR has none",
+                    f"Set it, or delete {state.path / _MOUNTED} to go back to {RECORD}.",
+                )
+            consequence = "start a new mesh. If this one has an issuer of yours, set ROOT_CA_DIR"
+            if state.is_yet_to_make(RECORD, consequence):
                 replace_file(state.path / RECORD, encode_keyring(Keyring(create())), 0o600)
                 log.info("made a new root in %s", state.path)
             keyring = self._decode(self._document.read_now())

@@ -11,6 +11,7 @@ from meshpass._internal.files import is_absent
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
+from meshpass_istiod.mounts import listing, names_in
 
 _FOLDER = Path("var/run/secrets/istiod")
 
@@ -39,6 +40,11 @@ class MountedCertificate:
             _FOLDER / name for name in ("tls/tls.crt", "tls/tls.key", "ca/root-cert.pem")
         )
         if is_absent(chain) and is_absent(key):
+            if names := names_in(chain.parent):
+                raise MeshpassError(
+                    f"{chain.parent} holds no serving certificate, but only {listing(names)}",
+                    "Name the files tls.crt and tls.key, or give --tlsCertFile and its two others.",
+                )
             return None
         return cls(chain, key, _FOLDER / "tls/ca.crt" if is_absent(roots) else roots)
 

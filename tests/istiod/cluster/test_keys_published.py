@@ -88,6 +88,31 @@ def test_in_a_pod_it_uses_the_service_account(mesh):
     mesh.until_healthy(istiod)
 
 
+def test_a_start_with_bad_crls_leaves_the_published_ones(mesh):
+    authority = pki.Authority()
+    published = {"ca-crl.pem": pki.pem_of(authority.crl()).decode()}
+    mesh.cluster.apply(core("ConfigMap", mesh.crls_map, "default", data=published))
+    istiod = plugged_in(mesh, authority)
+    save(istiod.folder / "etc/cacerts/ca-crl.pem", "damaged")
+
+    mesh.until_problem(istiod.start().ready(), "ca-crl.pem")
+    for namespace in ("default", "kube-system", mesh.namespace):
+        mesh.until_published(pki.pem_of(authority.certificate), namespace)
+
+    assert mesh.config_map("default", mesh.crls_map)["data"] == published
+    save(istiod.folder / "etc/cacerts/ca-crl.pem", published["ca-crl.pem"])
+    assert until(lambda: mesh.config_map("kube-system", mesh.crls_map))["data"] == published
+
+
+def test_a_mounted_root_whose_secret_is_not_found_gives_no_second_root(mesh):
+    istiod = plugged_in(mesh, pki.Authority())
+    save(istiod.folder / "etc/cacerts/istio-generated", "")
+
+    until_unready(istiod.start(), "ROOT_CA_DIR: etc/cacerts has the file istio-generated")
+
+    assert mesh.secret() is None
+
+
 def test_a_copy_that_means_the_same_stays_and_other_writers_are_not_raced(mesh):
     authority = pki.Authority()
     root, crl = pki.pem_of(authority.certificate), pki.pem_of(authority.crl())
