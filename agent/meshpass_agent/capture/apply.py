@@ -8,6 +8,7 @@ from meshpass_agent.capture import host
 from meshpass_agent.capture.back_ends import BackEnd, find_back_ends
 from meshpass_agent.capture.options import Options
 from meshpass_agent.capture.rules import Rule
+from meshpass_agent.capture.tables import captures
 
 log = get_logger("capture")
 
@@ -27,13 +28,19 @@ def apply_rules(wanted: Mapping[int, Sequence[Rule]], options: Options) -> None:
     # Removal comes last, so that traffic is captured throughout.
     others = [item for items in back_ends.values() for item in items if item not in targets]
     _write(targets | dict.fromkeys(others, ()), rewrite=options.force_apply)
-    if 6 in wanted or any(back_end.found.has_our_chains for back_end in back_ends[6]):
-        host.set_ipv6_passthrough(present=6 in wanted)
-    for back_end in targets:
-        for rule in back_end.found.bypasses():
+    captures_ipv6 = captures(wanted.get(6, ()))
+    if captures_ipv6 or any(back_end.found.captures for back_end in back_ends[6]):
+        host.set_ipv6_passthrough(present=captures_ipv6)
+    for back_end in (back_end for back_end, rules in targets.items() if captures(rules)):
+        for rule in (back_end.read() if options.is_vm else back_end.found).bypasses():
             log.warning(
                 "%s has another program's rule, which bypasses the proxy: %s", back_end.name, rule
             )
+
+
+def is_captured(options: Options) -> bool:
+    back_ends = find_back_ends(4, options.back_end, (), required=True)
+    return any(back_end.found.captures for back_end in back_ends)
 
 
 def _verify_readable(back_end: BackEnd, rules: Sequence[Rule]) -> None:

@@ -58,7 +58,7 @@ def find_back_ends(
     if required and not (working and chosen in (working[0].name, None)):
         raise faults.get(chosen or next(iter(faults), "")) or MeshpassError(
             f"{chosen or program}-save and {chosen or program}-restore are not on PATH",
-            "Install iptables.",
+            "Install iptables." if version == 4 else "Install them, or turn IPv6 off.",
         )
     return working
 

@@ -5,11 +5,11 @@ import os
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import configure_logging, get_logger
-from meshpass_agent.capture import host
-from meshpass_agent.capture.apply import apply_rules
+from meshpass_agent.capture import filter_rules, host
+from meshpass_agent.capture.apply import apply_rules, is_captured
 from meshpass_agent.capture.back_ends import program_for
 from meshpass_agent.capture.options import Options
-from meshpass_agent.capture.rules import rules_for
+from meshpass_agent.capture.rules import Rule, rules_for
 from meshpass_agent.capture.tables import Tables
 from meshpass_agent.capture.validation import verify_captured
 
@@ -29,6 +29,9 @@ def run_capture(name: str, description: str, arguments: list[str]) -> int:
     if options.cleanup_only:
         _remove(options)
         return 0
+    if options.close_inbound:
+        _close_inbound(options)
+        return 0
     versions = host.captured_versions(options.dual_stack)
     if not options.skip_rule_apply:
         _install(options, sorted({4, *versions}))  # every pod has IPv4 on its loopback
@@ -39,24 +42,57 @@ def run_capture(name: str, description: str, arguments: list[str]) -> int:
 
 def _remove(options: Options) -> None:
     if options.dry_run or options.skip_rule_apply:
-        log.info("not removing the ISTIO_ chains, as this run is to change nothing")
+        log.info("not removing the rules, as this run is to change nothing")
     else:
         apply_rules({}, options)
+
+
+def _close_inbound(options: Options) -> None:
+    if options.inbound_ports == ():
+        raise MeshpassError("--close-inbound has no port to close", "Add --vm, or -b '*'.")
+    if options.skip_rule_apply or (not options.dry_run and is_captured(options)):
+        log.info("leaving the rules as they are")
+    else:
+        _write({}, options)
 
 
 def _install(options: Options, versions: list[int]) -> None:
     by_server = options.redirect_dns and not options.capture_all_dns
     name_servers = host.name_servers(versions) if by_server else []
-    wanted = {version: rules_for(options, version, name_servers) for version in versions}
-    if options.dry_run:
-        for version, rules in wanted.items():
-            print(f"# {program_for(version)}-restore --noflush\n{Tables().script(rules)}", end="")
-    else:
-        apply_rules(wanted, options)
+    captured = {
+        version: [
+            *rules_for(options, version, name_servers),
+            *filter_rules.for_captured(options, version),
+        ]
+        for version in versions
+    }
+    _write(captured, options)
+    if options.is_vm and options.listed_inbound_ports:
+        log.warning(
+            "-b (ISTIO_INBOUND_PORTS) has no effect with --vm, which captures every inbound port: "
+            "name those to leave out in -d (ISTIO_LOCAL_EXCLUDE_PORTS)"
+        )
     if options.inbound_ports == ():
         log.warning("no inbound traffic is captured: -b (ISTIO_INBOUND_PORTS) is empty")
     if options.outbound_ranges == () and not options.outbound_ports:
         log.warning("no outbound traffic is captured: -i (ISTIO_SERVICE_CIDR) is empty")
+
+
+def _write(captured: dict[int, list[Rule]], options: Options) -> None:
+    """Each IP version that is not captured gets the rules that close it."""
+    closed = list(filter_rules.for_uncaptured(options))
+    wanted = {version: rules for version in (4, 6) if (rules := captured.get(version, closed))}
+    if options.dry_run:
+        for version, rules in wanted.items():
+            print(f"# {program_for(version)}-restore --noflush\n{Tables().script(rules)}", end="")
+        return
+    try:
+        apply_rules(wanted, options)
+    except MeshpassError as error:
+        if 6 in captured or 6 not in wanted or not host.is_ipv6_off():
+            raise
+        apply_rules({4: wanted[4]}, options)
+        log.info("IPv6 is off, and gets no rules: %s", error.cause)
 
 
 def _validate(options: Options, versions: list[int]) -> int:

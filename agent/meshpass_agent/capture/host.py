@@ -15,6 +15,7 @@ from meshpass_agent.capture.values import Range
 from meshpass_agent.interfaces import PASSTHROUGH, routable_addresses
 
 _RESOLV_CONF = Path("/etc/resolv.conf")
+_IPV6_SETTINGS = Path("/proc/sys/net/ipv6/conf")
 _SIOCSIFADDR, _SIOCDIFADDR = 0x8916, 0x8936
 log = get_logger("capture")
 
@@ -31,12 +32,28 @@ def captured_versions(dual_stack: bool | None) -> list[int]:
         return sorted(routable)
     if dual_stack is None:
         raise MeshpassError(
-            f"IPv6 traffic to and from {routable[6]} would bypass the proxy",
+            f"outbound IPv6 traffic from {routable[6]} would bypass the proxy",
             "Set ISTIO_DUAL_STACK (or --dual-stack) to true to capture it, "
-            "or to false to accept that.",
+            "or to false to accept that and refuse inbound IPv6.",
         )
-    log.warning("dual stack is off: IPv6 traffic to and from %s bypasses the proxy", routable[6])
+    log.warning(
+        "dual stack is off: inbound TCP to %s is refused, and outbound IPv6 bypasses the proxy",
+        routable[6],
+    )
     return [4]
+
+
+def is_ipv6_off() -> bool:
+    """Whether the kernel lacks IPv6, or has it off for present and future interfaces alike."""
+    try:
+        socket.socket(socket.AF_INET6).close()
+    except OSError as error:
+        return error.errno == errno.EAFNOSUPPORT
+    folders = [path for path in _IPV6_SETTINGS.glob("*") if path.name not in ("all", "lo")]
+    try:
+        return {(path / "disable_ipv6").read_text().strip() for path in folders} == {"1"}
+    except OSError:
+        return False
 
 
 def name_servers(versions: list[int]) -> list[Range]:

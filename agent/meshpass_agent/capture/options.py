@@ -10,6 +10,8 @@ from meshpass_agent.capture.flags import Flag, Flags
 from meshpass_agent.capture.values import all_or_list_of, list_of
 from meshpass_agent.settings.parsers import port
 
+SSH_PORT = "22"
+
 _DEFAULT_USER = "1337"
 _MOST_GROUPS = 64  # they share one rule, whose size the kernel limits
 
@@ -32,10 +34,11 @@ class Options(Flags):
         "15006",
         "Envoy's port for inbound traffic",
     )
+    # Istio's default is 15008. Our Envoy has no tunnel, so that port would only evade policy.
     tunnel_port = Flag(
         "-e --inbound-tunnel-port INBOUND_TUNNEL_PORT",
-        port,
-        "15008",
+        optional(port),
+        "",
         "Envoy's tunnel port, which is reached directly",
     )
     _users = Flag(
@@ -58,13 +61,13 @@ class Options(Flags):
         "TPROXY is not supported",
     )
 
-    inbound_ports = Flag(
+    listed_inbound_ports = Flag(
         "-b --istio-inbound-ports ISTIO_INBOUND_PORTS",
         all_or_list_of(values.ports),
         "",
         "inbound ports to capture, or *",
     )
-    excluded_inbound_ports = Flag(
+    _excluded_inbound_ports = Flag(
         "-d --istio-local-exclude-ports ISTIO_LOCAL_EXCLUDE_PORTS",
         list_of(values.ports),
         "",
@@ -139,6 +142,13 @@ class Options(Flags):
         is_switch=True,
     )
 
+    is_vm = _switch(
+        "--vm", "capture every inbound port but SSH and those of -d, ahead of other programs' rules"
+    )
+    close_inbound = _switch(
+        "--close-inbound", "refuse inbound TCP until a later run captures it; needs no network"
+    )
+
     dry_run = _switch("-n --dry-run DRY_RUN", "print the rules, and change nothing")
     cleanup_only = _switch("--cleanup-only CLEANUP_ONLY", "remove the rules")
     force_apply = _switch("--force-apply FORCE_APPLY", "write the rules even if they are in place")
@@ -187,6 +197,7 @@ class Options(Flags):
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         super().__init__(arguments, environment)
+        self.is_in_pod = bool(environment.get("KUBERNETES_SERVICE_HOST"))
         # Istio's script for VMs passes its own `init` along.
         if stray := [word for word in self.words if word != "init"]:
             raise MeshpassError(
@@ -199,6 +210,16 @@ class Options(Flags):
                 f"ISTIO_OUTBOUND_OWNER_GROUPS has {len(groups)} groups",
                 f"Give from 1 to {_MOST_GROUPS}, or *.",
             )
+
+    @property
+    def inbound_ports(self) -> tuple[str, ...] | None:
+        """None stands for every port."""
+        return None if self.is_vm else self.listed_inbound_ports
+
+    @property
+    def excluded_inbound_ports(self) -> tuple[str, ...]:
+        named = self._excluded_inbound_ports
+        return (SSH_PORT, *named) if self.is_vm and SSH_PORT not in named else named
 
     @property
     def proxy_users(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The rules that a set of options asks for.
+"""The rules that send traffic to the proxy.
 
 Each is spelled as iptables-save prints it, so that comparing text tells whether it is in place.
 """
@@ -14,7 +14,7 @@ from meshpass_agent.interfaces import PASSTHROUGH
 # A rule that neither is in one of our chains nor jumps to one needs this to be known as ours.
 MARK = "-m comment --comment meshpass"
 
-_DNS_PROXY_PORT = 15053
+DNS_PROXY_PORT = 15053
 
 
 class Rule(NamedTuple):
@@ -33,8 +33,14 @@ def _chain(table: str, chain: str, texts: Iterable[str]) -> list[Rule]:
     return [Rule(table, chain, text) for text in texts]
 
 
-def _port(protocol: str, port: object, side: str = "--dport") -> str:
+def port_match(protocol: str, port: object, side: str = "--dport") -> str:
     return f"-p {protocol} -m {protocol} {side} {port}"
+
+
+def _tcp_except(ports: Sequence[int]) -> str:
+    if len(ports) > 1:
+        return f"-p tcp -m multiport ! --dports {','.join(map(str, ports))}"
+    return port_match("tcp", ports[0], "! --dport") if ports else "-p tcp"
 
 
 class _Rules:
@@ -80,28 +86,31 @@ class _Rules:
                 yield Rule("nat", "PREROUTING", f"{to}-i {name} -j ISTIO_REDIRECT", leads=True)
         for name in virtual:
             yield Rule("nat", "PREROUTING", f"-i {name} {MARK} -j RETURN", leads=True)
+        # A VM may have rules, such as Docker's, that would take connections past the proxy.
+        leads = self._options.is_vm
         for name in self._options.excluded_interfaces:
-            yield Rule("nat", "PREROUTING", f"-i {name} {MARK} -j RETURN")
+            yield Rule("nat", "PREROUTING", f"-i {name} {MARK} -j RETURN", leads)
             yield Rule("nat", "OUTPUT", f"-o {name} {MARK} -j RETURN")
         if self._options.inbound_ports != ():
-            yield Rule("nat", "PREROUTING", "-p tcp -j ISTIO_INBOUND")
+            yield Rule("nat", "PREROUTING", "-p tcp -j ISTIO_INBOUND", leads)
         yield Rule("nat", "OUTPUT", "-j ISTIO_OUTPUT")
 
     def _inbound(self) -> Iterator[str]:
         options = self._options
-        yield f"{_port('tcp', options.tunnel_port)} -j RETURN"
+        if options.tunnel_port:
+            yield f"{port_match('tcp', options.tunnel_port)} -j RETURN"
         if options.inbound_ports is None:
             for port in options.excluded_inbound_ports:
-                yield f"{_port('tcp', port)} -j RETURN"
+                yield f"{port_match('tcp', port)} -j RETURN"
             yield "-p tcp -j ISTIO_IN_REDIRECT"
         else:
             for port in options.inbound_ports:
-                yield f"{_port('tcp', port)} -j ISTIO_IN_REDIRECT"
+                yield f"{port_match('tcp', port)} -j ISTIO_IN_REDIRECT"
 
     def _outbound(self) -> Iterator[str]:
         options = self._options
         for port in options.excluded_outbound_ports:
-            yield from (f"{_port(protocol, port)} -j RETURN" for protocol in ("tcp", "udp"))
+            yield from (f"{port_match(protocol, port)} -j RETURN" for protocol in ("tcp", "udp"))
         yield f"-s {ipaddress.ip_network(PASSTHROUGH[self._version])} -o lo -j RETURN"
         for owner in self._proxy:
             yield from self._for_proxy(owner)
@@ -112,20 +121,19 @@ class _Rules:
         for to in self._matches("-d", options.excluded_outbound_ranges):
             yield f"{to}-j RETURN"
         for port in options.outbound_ports:
-            yield f"{_port('tcp', port)} -j ISTIO_REDIRECT"
+            yield f"{port_match('tcp', port)} -j ISTIO_REDIRECT"
         for to in self._captured:
             yield f"{to}-j ISTIO_REDIRECT"
 
     def _for_proxy(self, owner: str) -> Iterator[str]:
         options = self._options
         # When the proxy picks its own pod as the endpoint, the call must still pass inbound policy.
-        ports = _port("tcp", options.tunnel_port, "! --dport")
-        if options.redirect_dns and owner.startswith("--uid"):  # the agent may ask a server here
-            ports = f"-p tcp -m multiport ! --dports 53,{options.tunnel_port}"
+        asks_dns = options.redirect_dns and owner.startswith("--uid")  # maybe a server here
+        ports = _tcp_except([*[53] * asks_dns, *filter(None, [options.tunnel_port])])
         yield f"! -d {self._loopback} -o lo {ports} -m owner {owner} -j ISTIO_IN_REDIRECT"
         # The application's calls to its own pod go direct, unless -i names a loopback range.
         if not any(item.ip.is_loopback for item in options.outbound_ranges or ()):
-            but_dns = f"{_port('tcp', 53, '! --dport')} " if options.redirect_dns else ""
+            but_dns = f"{port_match('tcp', 53, '! --dport')} " if options.redirect_dns else ""
             yield f"-o lo {but_dns}-m owner ! {owner} -j RETURN"
         yield f"-m owner {owner} -j RETURN"
 
@@ -138,7 +146,7 @@ class _Rules:
 
     def _dns(self) -> Iterator[Rule]:
         redirects = (
-            f"{to}{_port(protocol, 53)} -j REDIRECT --to-ports {_DNS_PROXY_PORT}"
+            f"{to}{port_match(protocol, 53)} -j REDIRECT --to-ports {DNS_PROXY_PORT}"
             for protocol in ("tcp", "udp")
             for to in self._to_dns
         )
@@ -149,7 +157,7 @@ class _Rules:
             yield Rule("raw", "PREROUTING", "-j ISTIO_INBOUND")
         for source in self._from_dns:
             yield Rule(
-                "raw", "ISTIO_INBOUND", f"{source}{_port('udp', 53, '--sport')} -j CT --zone 1"
+                "raw", "ISTIO_INBOUND", f"{source}{port_match('udp', 53, '--sport')} -j CT --zone 1"
             )
 
     def _dns_zones(self) -> Iterator[str]:
@@ -159,7 +167,7 @@ class _Rules:
         for that flow, and sent back to the agent.
         """
         for owner in self._proxy:
-            yield f"{_port('udp', 53)} -m owner {owner} -j CT --zone 1"
-            yield f"{_port('udp', _DNS_PROXY_PORT, '--sport')} -m owner {owner} -j CT --zone 2"
+            yield f"{port_match('udp', 53)} -m owner {owner} -j CT --zone 1"
+            yield f"{port_match('udp', DNS_PROXY_PORT, '--sport')} -m owner {owner} -j CT --zone 2"
         for to in self._to_dns:
-            yield f"{to}{_port('udp', 53)} -j CT --zone 2"
+            yield f"{to}{port_match('udp', 53)} -j CT --zone 2"

@@ -4,12 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from meshpass_agent.capture.filter_rules import INBOUND_CHAIN, REPLY_CHAIN
 from meshpass_agent.capture.rules import MARK, Rule
 
-TABLES = ("raw", "mangle", "nat")  # nat last: it turns capture on
+# The kernel commits one table at a time. In this order, nat turns capture on after the tables that
+# it needs, and before filter stops refusing. The reverse order turns it off with no opening.
+TABLES = ("raw", "mangle", "nat", "filter")
 
-# Istio's names, so that either program can take over from the other.
 _OUR_CHAINS = {
+    INBOUND_CHAIN,
+    REPLY_CHAIN,
+    # Istio's names, so that either program can take over from the other.
     "ISTIO_DIVERT",
     "ISTIO_DROP",
     "ISTIO_INBOUND",
@@ -19,7 +24,7 @@ _OUR_CHAINS = {
     "ISTIO_REDIRECT",
     "ISTIO_TPROXY",
 }
-_ENTRY_CHAINS = ("PREROUTING", "OUTPUT")
+_ENTRY_CHAINS = ("PREROUTING", "INPUT", "FORWARD", "OUTPUT")
 _BYPASS = re.compile(r"-[io] (\S+) -j RETURN")
 
 
@@ -47,6 +52,10 @@ class Tables:
     def has_our_chains(self) -> bool:
         return any(_OUR_CHAINS & self._chains[table].keys() for table in TABLES)
 
+    @property
+    def captures(self) -> bool:
+        return any(rule.table == "nat" and rule.chain in _ENTRY_CHAINS for rule in self.ours())
+
     def ours(self) -> list[Rule]:
         found = []
         for table in TABLES:
@@ -61,7 +70,7 @@ class Tables:
 
     def bypasses(self) -> Iterator[str]:
         """Other programs' rules that take a whole interface past ours."""
-        for chain in _ENTRY_CHAINS:
+        for chain in ("PREROUTING", "OUTPUT"):
             for text in self._others_ahead("nat", chain):
                 if _BYPASS.fullmatch(text):
                     yield f"-A {chain} {text}"
@@ -70,7 +79,7 @@ class Tables:
         """Input for `iptables-restore --noflush`. Empty if our rules are already these."""
         ours = self.ours()
         lines = []
-        for table in TABLES:
+        for table in TABLES if captures(wanted) else TABLES[::-1]:
             old, new = _by_chain(ours, table), _by_chain(wanted, table)
             if changes := list(self._changes(table, old, new, rewrite)):
                 lines += [f"*{table}", *changes, "COMMIT"]
@@ -83,7 +92,7 @@ class Tables:
         changed = [
             chain
             for chain in old | new
-            if rewrite or _texts(old.get(chain, [])) != _texts(new.get(chain, []))
+            if rewrite or not _is_in_place(old.get(chain, []), new.get(chain, []))
         ]
         # Declaring a chain makes it, or empties it.
         yield from (f":{chain} - [0:0]" for chain in sorted(_OUR_CHAINS & {*changed, *stale}))
@@ -126,6 +135,17 @@ class Tables:
             and "ISTIO_OUTPUT" in chains
             and text.replace(" -j ", f" {MARK} -j ") not in chains[chain]
         )
+
+
+def captures(rules: Iterable[Rule]) -> bool:
+    """Whether these send traffic to the proxy, and do not merely refuse some."""
+    return any(rule.table == "nat" for rule in rules)
+
+
+def _is_in_place(found: list[Rule], wanted: list[Rule]) -> bool:
+    return _texts(found) == _texts(wanted) and all(
+        old.leads or not new.leads for old, new in zip(found, wanted, strict=True)
+    )
 
 
 def _by_chain(rules: Iterable[Rule], table: str) -> dict[str, list[Rule]]:

@@ -1,7 +1,9 @@
 """What a run does to the tables, and to other programs' rules in them."""
 
 import os
+import re
 import shutil
+from pathlib import Path
 from socket import SOCK_DGRAM
 
 import pytest
@@ -75,9 +77,12 @@ def test_the_back_end_in_use_is_chosen_and_rules_move_when_forced(pod):
     assert holders() == ["nft"]
 
 
-def test_plain_iptables_is_enough_for_ipv4(pod, tmp_path):
+def test_plain_iptables_is_enough_once_ipv6_is_off(pod, tmp_path):
     tools = {f"iptables-{verb}": f"iptables-legacy-{verb}" for verb in ("save", "restore")}
-    pod.run(*with_tools(tmp_path, tools))
+    command = with_tools(tmp_path, tools)
+    assert "ip6tables-save and ip6tables-restore" in refusal(pod.run(*command, check=False))
+    pod.call(Path("/proc/sys/net/ipv6/conf/all/disable_ipv6").write_text, "1")
+    pod.run(*command)
     assert "iptables nat -A OUTPUT -j ISTIO_OUTPUT" in saved(pod, "legacy")
 
 
@@ -95,7 +100,8 @@ def test_a_failure_half_way_puts_the_earlier_rules_back(network, back_end, tmp_p
 def test_a_dry_run_prints_what_a_run_does(network, tmp_path):
     dry, real = network.pod(ipv6=False), network.pod(ipv6=False)
     script = dry.run(*with_tools(tmp_path, {}), "-n", "--redirect-dns", uid=1000).stdout
-    dry.run("iptables-nft-restore", "--noflush", stdin=script)
+    for program, rules in re.findall(r"^# (\w+)-restore --noflush\n([^#]*)", script, re.M):
+        dry.run(f"{program}-nft-restore", "--noflush", stdin=rules)
     capture(real, "-i '*' -b '*' --redirect-dns")
     clean(real, "--dry-run")
     assert saved(dry, "nft") == saved(real, "nft") != []

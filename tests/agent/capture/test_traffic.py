@@ -65,8 +65,8 @@ def test_an_injected_pod_is_captured_both_ways_until_clean_up(scene):
     assert scene.outgoing(scene.there, 80) == OUTBOUND
     assert scene.outgoing(scene.service, 443, uid=0) == OUTBOUND
     assert scene.outgoing(scene.there, 53) == OUTBOUND
-    assert scene.incoming(80) == INBOUND
-    assert scene.incoming(15021) == scene.incoming(15008) == DIRECT
+    assert scene.incoming(80) == scene.incoming(15008) == INBOUND
+    assert scene.incoming(15021) == DIRECT
     # The proxy, by user or by group.
     assert scene.outgoing(scene.there, 80, uid=PROXY, gid=5) == DIRECT
     assert scene.outgoing(scene.there, 80, gid=PROXY) == DIRECT
@@ -102,6 +102,9 @@ def test_lists_include_and_exclude(scene):
     assert [scene.outgoing(scene.there, port) for port in (80, 81)] == [OUTBOUND, DIRECT]
     assert scene.outgoing(scene.there, 80, gid=6) == DIRECT
     assert scene.incoming(80) == OUTBOUND
+
+    scene.capture(f"{INJECTED} -e 15008")
+    assert scene.incoming(15008) == DIRECT
 
     scene.capture(f"{INJECTED} -c eth0")
     assert scene.outgoing(scene.there, 80) == scene.incoming(80) == DIRECT

@@ -12,6 +12,7 @@ from tests.support.upstream import FOLDER, needs_upstream
 pytestmark = needs_upstream
 
 IPV4, IPV6, BOTH = {"ipv6": False}, {"ipv4": False}, {}
+TUNNEL = {"INBOUND_TUNNEL_PORT": "15008"}  # Istio's default
 VM = {
     "ISTIO_SERVICE_CIDR": "*",
     "ISTIO_INBOUND_PORTS": "*",
@@ -22,6 +23,7 @@ VM = {
     "INVALID_DROP": "true",
     "ENVOY_USER": "root",
 }
+OUR_OWN_FLAGS = {"--vm", "--close-inbound"}
 CASES = {
     "no flags": (IPV4, "nft", "", {}),
     "injected": (IPV4, "legacy", INJECTED, {}),
@@ -50,25 +52,29 @@ def upstream(pod, flags, back_end=None, variables=None, **options):
 def test_the_rules_are_istios_and_we_remove_istios(network, case):
     addresses, back_end, flags, variables = CASES[case]
     ours, theirs = network.pod(**addresses), network.pod(**addresses)
-    capture(ours, flags, back_end, variables=variables)
+    capture(ours, flags, back_end, variables=TUNNEL | variables)
     upstream(theirs, flags, back_end, variables)
     unmarked = [line.replace(f" {MARK}", "") for line in saved(ours, back_end)]
-    assert unmarked == saved(theirs, back_end) != []
+    assert [line for line in unmarked if " filter " not in line] == saved(theirs, back_end) != []
     clean(theirs, flags if re.search("-[ck] ", flags) else "")
     assert saved(theirs, back_end) == []
 
 
 def test_either_program_takes_over_from_the_other(pod, back_end):
     upstream(pod, INJECTED, back_end)
-    assert "nothing to change" in capture(pod, INJECTED).stderr
+    theirs = saved(pod, back_end)
+    capture(pod, INJECTED, variables=TUNNEL)
+    assert [line for line in saved(pod, back_end) if " filter " not in line] == theirs
     capture(pod, f"{INJECTED} --run-validation --skip-rule-apply", uid=1337)
-    capture(pod, f"{INJECTED} --force-apply")
+    capture(pod, f"{INJECTED} --force-apply", variables=TUNNEL)
     upstream(pod, f"{INJECTED} --run-validation --skip-rule-apply", uid=1337)
     upstream(pod, f"{INJECTED} --cleanup-only", back_end)
+    assert all(" filter " in line for line in saved(pod, back_end))
+    clean(pod)
     assert saved(pod, "nft") == saved(pod, "legacy") == []
 
 
 def test_we_know_each_of_istios_flags(pod):
     listed = re.findall(r"^ +(?:(-\w), )?(--[\w-]+)", upstream(pod, "--help").stdout, re.M)
     ours = {name for flag in Options.declared() for name in flag.names.split() if name[0] == "-"}
-    assert {name for names in listed for name in names if name} == ours
+    assert {name for names in listed for name in names if name} == ours - OUR_OWN_FLAGS
