@@ -31,7 +31,7 @@ def _blocks():
 
 BLOCKS = _blocks()
 # By unpacking, so that a block that is added must be given to a test.
-[INSTALL], [START_CONTROL_PLANE, CALL], [EXPOSE, BUNDLE, LIST], [JOIN] = BLOCKS.values()
+[INSTALL], [START_CONTROL_PLANE, CALL], [EXPOSE, BUNDLE, LIST], [JOIN], [LEAVE] = BLOCKS.values()
 
 
 class _NameServer(socketserver.UDPServer):
@@ -84,9 +84,9 @@ class Site:
                 printed += done.stdout + done.stderr
         return printed
 
-    def application(self, machine):
-        """On port 8080. Its probe passes while `is_healthy` is true."""
-        made = self._world.keep(machine.namespace.call(Application, machine.name, "0.0.0.0", 8080))
+    def application(self, machine, port=8080):
+        """Its probe passes while `is_healthy` is true."""
+        made = self._world.keep(machine.namespace.call(Application, machine.name, "0.0.0.0", port))
         made.is_healthy = True
         made.routes["/ready"] = lambda _: (200 if made.is_healthy else 500, b"", {})
         return made
@@ -101,9 +101,9 @@ def until_answered(caller, url, status):
     until(lambda: is_answered() == str(status), f"{status} from {url}", within=40)
 
 
-def plain_text_status(caller, machine):
+def plain_text_status(caller, machine, port=8080):
     """Of a request from outside the mesh; 0 if there is no answer."""
-    return caller.namespace.call(lambda: fetch(8080, address=machine.namespace.ipv4)).status
+    return caller.namespace.call(lambda: fetch(port, address=machine.namespace.ipv4)).status
 
 
 def verify_leaves_and_returns(application, caller, url):

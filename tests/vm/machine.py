@@ -90,11 +90,11 @@ class Machine:
         assert not check or result.returncode == 0, f"{script}\n{result.stdout}{result.stderr}"
         return result
 
-    def reboot(self):
+    def reboot(self, before_network=lambda: None):
         """As after a power cut: nothing is stopped in good order, and the kernel forgets."""
         self.systemd.lose_power()
         self.shell(
-            "for tool in iptables ip6tables; do for table in nat raw; do"
+            "for tool in iptables ip6tables; do for table in nat raw filter; do"
             " $tool -t $table -F; $tool -t $table -X; done; done"
         )
-        self.systemd.boot()
+        self.systemd.boot(before_network)

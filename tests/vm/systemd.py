@@ -45,9 +45,14 @@ class Unit:
                 assert not set(value) & set("$%\\"), "the stand-in expands nothing"
                 self.settings[key].append(value)
 
+    def units_in(self, key):
+        names = " ".join(self.settings[key]).split()
+        return [name.removesuffix(".service") for name in names if name.startswith("meshpass-")]
+
     @property
-    def required(self):
-        return [name.removesuffix(".service") for name in self.settings["Requires"]]
+    def precedes_network(self):
+        ties = [self.settings[key] for key in ("Wants", "Before", "DefaultDependencies")]
+        return ties == [["network-pre.target"], ["network-pre.target"], ["no"]]
 
     @property
     def state(self):
@@ -95,12 +100,13 @@ class Unit:
         return variables
 
     def _read_only(self):
-        """With /var/tmp for PrivateTmp, as the checkout may lie in /tmp."""
+        """PrivateTmp is the one of the two folders that does not hold the checkout."""
+        private = "/tmp" if Path(__file__).resolve().is_relative_to("/var/tmp") else "/var/tmp"
         assert self.settings["ProtectSystem"] == ["strict"]
         writable = [*self.state, *(path.lstrip("-") for path in self.settings["ReadWritePaths"])]
         script = f"""
             for path in {" ".join(writable)}; do mount --bind $path $path; done
-            mount -t tmpfs tmpfs /var/tmp
+            mount -t tmpfs tmpfs {private}
             for path in / /etc /opt /run /usr/local /var/lib; do
                 mount -o remount,bind,ro $path
             done
@@ -129,17 +135,22 @@ class Systemd:
         match words:
             case ["daemon-reload"]:
                 assert not self.units, "units are read on their first use"
-            case ["enable", "--now", name]:
-                assert self._unit(name).settings["WantedBy"] == ["multi-user.target"]
-                self._enabled.append(name)
-                self._start(name)
+            case ["enable", "--now", *names]:
+                for name in names:
+                    assert self._unit(name).settings["WantedBy"] == ["multi-user.target"]
+                    self._enabled.append(name)
+                    self._start(name)
+            case ["disable", "--now", *names]:
+                for name in names:
+                    self._enabled = [other for other in self._enabled if other != name]
+                    self._stop(name)
+            case ["clean", "--what=state", name]:
+                assert not self._unit(name).is_active
+                self._machine.shell(shlex.join(["rm", "-r", *self._unit(name).state]))
             case ["reload", name]:
                 self._unit(name).run("ExecReload")
             case ["stop", name]:
-                self._unit(name).stop()
-                for other in map(self._unit, self._unit(name).required):
-                    if other.settings["StopWhenUnneeded"] == ["yes"]:
-                        other.stop()
+                self._stop(name)
             case _:
                 raise NotImplementedError(words)
 
@@ -149,15 +160,25 @@ class Systemd:
                 unit.main.kill()
             unit.is_active = False
 
-    def boot(self):
+    def boot(self, before_network):
+        for name in self._enabled:
+            if self._unit(name).precedes_network:
+                self._start(name)
+        before_network()
         for name in self._enabled:
             self._start(name)
 
     def _start(self, name):
         if not (unit := self._unit(name)).is_active:
-            for other in unit.required:
+            for other in unit.units_in("Wants") + unit.units_in("Requires"):
                 self._start(other)
             unit.start()
+
+    def _stop(self, name):
+        self._unit(name).stop()
+        for other in map(self._unit, self._unit(name).units_in("Requires")):
+            if other.settings["StopWhenUnneeded"] == ["yes"]:
+                other.stop()
 
     def _unit(self, name):
         if name not in self.units:

@@ -104,8 +104,8 @@ def test_what_a_bundle_holds(operator, istiod, capsys):
     assert files["hosts"] == f"{HUB_IPV4} istiod.example.com\n"
     assert files["root-cert.pem"].encode() == istiod.root_pem
     assert variables["TRUST_DOMAIN"] == "shop.example"
-    assert variables["ISTIO_INBOUND_PORTS"] == "8080,9090"
-    assert variables["ISTIO_LOCAL_EXCLUDE_PORTS"] == "22,15090,15021,15025"
+    assert variables["ISTIO_INBOUND_PORTS"] == "*"
+    assert variables["ISTIO_LOCAL_EXCLUDE_PORTS"] == "22"
     assert (variables["CANONICAL_SERVICE"], variables["CANONICAL_REVISION"]) == ("x", "v2")
     config = yaml.safe_load(files["mesh.yaml"])["defaultConfig"]
     assert config["discoveryAddress"] == "istiod.example.com:15012"
@@ -118,6 +118,14 @@ def test_what_a_bundle_holds(operator, istiod, capsys):
     printed = "".join(capsys.readouterr())
     assert time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(claims["exp"])) in printed
     assert files["istio-token"] not in printed
+
+
+def test_a_group_names_the_ports_to_leave_out(operator):
+    name = "traffic.sidecar.istio.io/excludeInboundPorts"
+    operator.define(group(metadata={"annotations": {name: "9100 -b 80"}}))
+    assert f"{name} of WorkloadGroup shop/api" in operator.refusal()
+    operator.define(group(metadata={"annotations": {name: "9100, 22,2222"}}))
+    assert operator.bundle()["ISTIO_LOCAL_EXCLUDE_PORTS"] == "22,9100,2222"
 
 
 def test_users_text_stays_text_for_systemd_and_for_a_shell(operator):

@@ -2,15 +2,52 @@
 
 import json
 
+import pytest
+
 from tests.vm import guide
 
 URL = "http://api.shop.internal/"
+OTHER_PORTS = (9090, 15008)  # than the group's `template.ports`
+
+
+def open_ports(site, machine):
+    """Those that answer a caller outside the mesh."""
+    ports = (22, 8080, *OTHER_PORTS)
+    return [port for port in ports if guide.plain_text_status(site.control_plane, machine, port)]
+
+
+def verify_closed_until_it_leaves(site, machine):
+    settings, seen = machine.path("/etc/meshpass/sidecar.env"), []
+    machine.reboot(before_network=lambda: seen.append(open_ports(site, machine)))
+    assert seen == [[22]]
+    machine.systemd.units["meshpass-agent"].main.kill()
+    assert open_ports(site, machine) == [22]
+    settings.write_text("ISTIO_LOCAL_EXCLUDE_PORTS=8080\n")
+    site.run(machine, "systemctl reload meshpass-capture\n")
+    assert open_ports(site, machine) == [22, 8080]
+    site.run(machine, "systemctl disable --now meshpass-agent\nsystemctl stop meshpass-capture\n")
+    assert open_ports(site, machine) == [22, 8080]
+    machine.reboot()
+    assert open_ports(site, machine) == [22, 8080]
+    settings.write_text("ISTIO_LOCAL_EXCLUDE_PORTS=http\n")
+    with pytest.raises(AssertionError, match="ISTIO_LOCAL_EXCLUDE_PORTS is 'http'"):
+        machine.reboot()
+    assert open_ports(site, machine) == [22]
+
+    site.run(machine, guide.LEAVE)
+
+    assert "-A" not in machine.shell("iptables-save; ip6tables-save").stdout
+    assert not machine.path("/var/lib/meshpass").exists()
+    machine.reboot()
+    assert open_ports(site, machine) == [22, 8080, *OTHER_PORTS]
 
 
 def test_two_machines_join_a_standalone_istiod(world):
     site = guide.Site(world)
     api, web = site.machine("api-1"), site.machine("web-1", ipv6=False)
     application = site.application(api)
+    for port in (22, *OTHER_PORTS):
+        site.application(api, port)
 
     printed = site.run(site.control_plane, guide.START_CONTROL_PLANE)
     token = api.path("bundle/istio-token").read_text()
@@ -21,7 +58,7 @@ def test_two_machines_join_a_standalone_istiod(world):
     caller = json.loads(site.run(web, guide.CALL))["headers"]["x-forwarded-client-cert"]
     assert "By=spiffe://cluster.local/ns/shop/sa/api;" in caller
     assert caller.endswith("URI=spiffe://cluster.local/ns/shop/sa/web")
-    assert guide.plain_text_status(site.control_plane, api) == 0
+    assert open_ports(site, api) == [22]
     assert "ISTIO_INBOUND" in api.shell("ip6tables-save").stdout
     assert token not in printed + "".join(program.log for program in world.programs)
     assert "Nothing fails." in web.shell("/opt/meshpass/bin/meshpass-agent doctor --unit").stdout
@@ -34,10 +71,4 @@ def test_two_machines_join_a_standalone_istiod(world):
     guide.verify_rejoins_with_no_token(api, web, URL)
     guide.verify_leaves_and_returns(application, web, URL)
 
-    api.systemd.units["meshpass-agent"].main.kill()
-    assert guide.plain_text_status(site.control_plane, api) == 0
-    api.path("/etc/meshpass/sidecar.env").write_text("ISTIO_LOCAL_EXCLUDE_PORTS=22,8080\n")
-    site.run(api, "systemctl reload meshpass-capture\n")
-    assert guide.plain_text_status(site.control_plane, api) == 200
-    site.run(api, "systemctl stop meshpass-agent\n")
-    assert "ISTIO" not in api.shell("iptables-save; ip6tables-save").stdout
+    verify_closed_until_it_leaves(site, api)

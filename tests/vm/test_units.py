@@ -3,7 +3,12 @@
 from tests.vm import guide
 from tests.vm.machine import CHECKOUT
 
-MOST_EXPOSURE = {"meshpass-agent": 20, "meshpass-capture": 25, "meshpass-istiod": 20}  # of 100
+MOST_EXPOSURE = {  # of 100
+    "meshpass-agent": 20,
+    "meshpass-capture": 25,
+    "meshpass-firewall": 25,
+    "meshpass-istiod": 20,
+}
 
 
 def test_the_units_are_valid_and_hardened(world):

@@ -8,8 +8,10 @@ import yaml
 
 from meshpass._internal import pem
 from meshpass._internal.credential import ROOTS_FILE
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import camel_case
 from meshpass._internal.yaml_text import parse_mapping
+from meshpass_agent.capture.options import SSH_PORT
 from meshpass_agent.settings.configuration import VARIABLES
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_cli.vm import env_file
@@ -17,10 +19,11 @@ from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import HOSTS_FILE, MESH_FILE, VARIABLES_FILE
 from meshpass_cli.vm.sources import Group, Mesh
 from meshpass_istiod.config.workload_names import canonical_name, canonical_revision
+from meshpass_istiod.inject import values
+from meshpass_istiod.inject.capture import EXCLUDED_PORTS
 from meshpass_istiod.inject.plan import PROXY_CONFIG
 
 _HEADER = "# Meshpass machine bundle, version 1.\n"
-_SSH_PORT = 22
 _AGENTS_VARIABLES = {setting.name for group in VARIABLES for setting in group.declared()}
 _AGENTS_PREFIXES = ("ISTIO_META_", "ISTIO_METAJSON_")
 
@@ -48,7 +51,7 @@ def public_files(
         if value is not None
     }
     fields |= {"discoveryAddress": str(entrance.address), "proxyMetadata": metadata}
-    variables = metadata | _capture(group, config.status_port, metadata)
+    variables = metadata | _capture(group)
     return {
         VARIABLES_FILE: _HEADER + env_file.encode(variables),
         MESH_FILE: _HEADER + yaml.safe_dump({"defaultConfig": fields}),
@@ -98,17 +101,18 @@ def _identity(mesh: Mesh, group: Group) -> dict[str, str]:
     }
 
 
-def _capture(group: Group, status_port: int, metadata: dict[str, str]) -> dict[str, str]:
-    ports = sorted(set(group.spec.template.ports.values()))
-    left_alone = [
-        _SSH_PORT,
-        metadata.get("ENVOY_PROMETHEUS_PORT", 15090),
-        metadata.get("ENVOY_STATUS_PORT", 15021),
-        status_port,
-    ]
+def _capture(group: Group) -> dict[str, str]:
+    """The sidecar's own ports are captured too, or any local user could serve on them."""
+    text = group.spec.metadata.annotations.get(EXCLUDED_PORTS, "")
+    try:
+        excluded = dict.fromkeys([SSH_PORT, *filter(None, values.ports(text).split(","))])
+    except ValueError as error:
+        raise MeshpassError(
+            f"the annotation {EXCLUDED_PORTS} of {group.key} is {text!r}: {error}"
+        ) from None
     return {
-        "ISTIO_INBOUND_PORTS": ",".join(map(str, ports)) or "*",
-        "ISTIO_LOCAL_EXCLUDE_PORTS": ",".join(map(str, filter(None, left_alone))),
+        "ISTIO_INBOUND_PORTS": "*",
+        "ISTIO_LOCAL_EXCLUDE_PORTS": ",".join(excluded),
         "ISTIO_SERVICE_CIDR": "*",
         "ISTIO_NAMESPACE": group.key.namespace,
         "ISTIO_SERVICE": f"{group.key.name}.{group.key.namespace}",

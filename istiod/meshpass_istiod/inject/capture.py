@@ -14,6 +14,7 @@ from meshpass_istiod.inject.plan import Plan
 from meshpass_istiod.kube.api import Json
 
 _TRAFFIC = "traffic.sidecar.istio.io/"
+EXCLUDED_PORTS = f"{_TRAFFIC}excludeInboundPorts"
 _REROUTED = "istio.io/reroute-virtual-interfaces"
 
 
@@ -52,7 +53,7 @@ def _settings(plan: Plan) -> list[tuple[str, str, str]]:
         ("-i", f"{_TRAFFIC}includeOutboundIPRanges", values.all_or_ranges, options.include_ranges),
         ("-x", f"{_TRAFFIC}excludeOutboundIPRanges", values.ranges, options.exclude_ranges),
         ("-b", f"{_TRAFFIC}includeInboundPorts", values.all_or_ports, "*"),
-        ("-d", f"{_TRAFFIC}excludeInboundPorts", with_own_ports, options.exclude_inbound_ports),
+        ("-d", EXCLUDED_PORTS, with_own_ports, options.exclude_inbound_ports),
         ("-q", f"{_TRAFFIC}includeOutboundPorts", values.ports, ""),
         ("-o", f"{_TRAFFIC}excludeOutboundPorts", values.ports, options.exclude_outbound_ports),
         ("-c", f"{_TRAFFIC}excludeInterfaces", values.interfaces, ""),
