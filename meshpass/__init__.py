@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from meshpass._client.identity import Identity
 
 __all__ = ["Identity", "MeshpassError", "__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

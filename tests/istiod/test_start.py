@@ -1,9 +1,13 @@
+import json
 import socket
 
 import pytest
 
 from meshpass._internal.errors import MeshpassError
+from meshpass_agent.settings.proxy_config import ProxyConfig
+from meshpass_agent.settings.unsupported import FIELDS_FOR_OTHERS, GAPS
 from meshpass_istiod.config.mesh_config import parse_mesh_config
+from meshpass_istiod.config.mesh_fields import _WITH_NO_EFFECT
 from tests.istiod.calls import sign
 from tests.support import pki
 from tests.support.programs import save
@@ -58,9 +62,59 @@ def test_the_default_mesh_file_sets_the_trust_domain_and_sigterm_stops_cleanly(w
         ("defaultConfig: {trustDomain: example.org}", "trustDomain is under defaultConfig"),
         ("trustDomain: spiffe://example.org", "expected a trust domain"),
         ("", "is empty"),
+        ("outboundTraficPolicy: {mode: REGISTRY_ONLY}", "Write outboundTrafficPolicy so"),
+        ("outbound-traffic-policy: {mode: REGISTRY_ONLY}", "Write outboundTrafficPolicy so"),
+        ("outboundTrafficPolicy.mode: REGISTRY_ONLY", "Write outboundTrafficPolicy so"),
+        ("outboundTrafficPolicy: {mod: REGISTRY_ONLY}", "outboundTrafficPolicy.mod: unknown"),
+        ("outboundTrafficPolicy:\nmode: REGISTRY_ONLY", "mode is no mesh setting"),
+        ("egress: {mode: REGISTRY_ONLY}", "egress is no mesh setting"),
+        ("defaultConfig: {outbound_traffic_policy: {}}", "is under defaultConfig"),
+        ("discoverySelector: [{matchLabels: {a: b}}]", "Write discoverySelectors so"),
+        ("meshMtls: {minProtocolVersion: TLSV1_3}", "Write meshMTLS so"),
+        ("meshMTLS: {minProtocolVersion: TLSv1.3}", "meshMTLS.minProtocolVersion"),
+        ("tlsDefaults: {ecdhCurves: [P-255]}", "'P-255' is none of"),
+        ("tlsDefaults: {cipherSuites: [RC4]}", "Envoy has no suite 'RC4'"),
+        ("proxyHeaders: {forwardedClientCert: SANITIZE}", "proxyHeaders is no mesh setting"),
+        ("defaultConfig: {proxyHeader: {}}", "Write proxyHeaders"),
+        ("defaultConfig: {forwardedClientCert: SANITIZE}", "under proxyHeaders"),
+        ("defaultConfig: {proxyHeaders: {forwardClientCert: SANITIZE}}", "unknown field"),
+        ("configSources: [{address: 'xds://a:1'}]", "configSources is not supported"),
+        ("meshConfig: {trustDomain: example.org}", "meshConfig wraps the mesh's settings"),
+        ("{kind: ConfigMap, data: {mesh: 'trustDomain: a'}}", "in a ConfigMap's data.mesh"),
+        ("{kind: IstioOperator, spec: {meshConfig: {}}}", "IstioOperator's spec.meshConfig"),
+        ("{kind: List, items: []}", "is a Kubernetes object"),
         ("trustDomain=example.org", "must be one YAML mapping"),
     ],
 )
 def test_a_mistyped_mesh_file_is_refused(text, reason):
     with pytest.raises(MeshpassError, match=reason):
         parse_mesh_config(text, "mesh")
+
+
+def test_no_field_of_istios_is_taken_for_a_misspelling():
+    defaults = [item.name for item in ProxyConfig.declared()] + [*FIELDS_FOR_OTHERS]
+    defaults += [name for gap in GAPS for name in gap.names if name[0].islower() and name.isalnum()]
+    fields = dict.fromkeys(_WITH_NO_EFFECT, False) | {
+        "defaultConfig": {name: {} for name in defaults}
+    }
+    fields["defaultConfig"]["discoveryAddress"] = "istiod.example:15012"
+
+    _, warnings = parse_mesh_config(json.dumps(fields), "mesh")
+
+    assert len(warnings) == len(_WITH_NO_EFFECT)
+
+
+def test_a_wrapped_mesh_file_stops_istiod_and_the_agent(world, fake):
+    istiod, agent = world.istiod(), world.agent(fake)
+    for program in (istiod, agent):
+        wrapped = "meshConfig:\n  outboundTrafficPolicy: {mode: REGISTRY_ONLY}\n"
+        save(program.folder / "etc/istio/config/mesh", wrapped)
+
+        assert "etc/istio/config/mesh: meshConfig wraps" in program.refusal()
+
+
+def test_a_misspelled_restriction_stops_the_agent(world, fake):
+    agent = world.agent(fake)
+    agent.proxy_config["proxyHeader"] = {"forwardedClientCert": "SANITIZE"}
+
+    assert "PROXY_CONFIG: proxyHeader is misspelled" in agent.refusal()

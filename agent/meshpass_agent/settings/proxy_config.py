@@ -9,6 +9,7 @@ from typing import Any, Self
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_text
+from meshpass._internal.mesh_file import refuse_wrapper
 from meshpass._internal.settings import (
     Layer,
     Setting,
@@ -126,7 +127,7 @@ class ProxyConfig(Settings):
         if mesh_file := _mesh_file(mesh_file):
             if not (text := read_text(mesh_file, MIB)):
                 raise MeshpassError(f"{mesh_file} is empty", "Finish saving it, or delete it.")
-            mesh = _parse(text, mesh_file)
+            refuse_wrapper(mesh := _parse(text, mesh_file), mesh_file)
             defaults = mesh.get("defaultConfig", mesh.get("default_config"))
             sources.append((f"{mesh_file}: defaultConfig", defaults))
         for origin, text in (

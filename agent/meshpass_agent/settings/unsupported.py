@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.mesh_file import refuse_misplaced
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.settings.proxy_config import ProxyConfig
 
@@ -118,6 +119,7 @@ def check_unsupported(config: Configuration) -> None:
     known = {setting.name for setting in ProxyConfig.declared()}
     known.update(FIELDS_FOR_OTHERS, *(gap.names for gap in GAPS))
     for name in sorted(config.proxy_config.origins.keys() - known):
+        refuse_misplaced([name], config.proxy_config.origins[name])
         log.warning("%s in %s is not a known field", name, config.proxy_config.origins[name])
 
 

@@ -10,9 +10,8 @@ from meshpass_agent.settings.configuration import VARIABLES, Configuration
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_agent.settings.unsupported import check_unsupported
 from meshpass_istiod.check.problems import NO_EFFECT, Severity, overheard
-
-# The agent passes these on, and neither discovery nor the injector acts on them.
-_UNUSED = ("proxyHeaders", "image")
+from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
+from meshpass_istiod.config.proxy_headers import ProxyHeaders
 
 
 def faults(
@@ -22,7 +21,9 @@ def faults(
     for name, value in fields.items():
         if camel_case(str(name)) == "proxyMetadata" and isinstance(value, dict):
             variables = ProxyConfig(("ProxyConfig", {name: value})).metadata | variables
-        elif value and camel_case(str(name)) in _UNUSED:
+        elif value and camel_case(str(name)) == "proxyHeaders":
+            yield from _header_faults(value)
+        elif value and name == "image":  # the agent passes it on, and nothing acts on it
             yield Severity.WARNING, f"{name} is {NO_EFFECT}"
         else:
             yield from _faults_of({name: value}, {}, {})
@@ -31,6 +32,17 @@ def faults(
             yield from _faults_of({}, {name: value}, {})
     if annotations:
         yield from _faults_of({}, {}, annotations)
+
+
+def _header_faults(given: object) -> Iterator[tuple[Severity, str]]:
+    """The agent passes these on, and discovery acts on them."""
+    try:
+        headers = convert(without_nulls(given), ProxyHeaders, "proxyHeaders")
+    except InvalidError as error:
+        yield Severity.ERROR, f"{error.finding}; X-Forwarded-Client-Cert would be removed"
+    else:
+        for (name,) in headers.ignored_fields():
+            yield Severity.WARNING, f"proxyHeaders.{name} is {NO_EFFECT}"
 
 
 def _faults_of(

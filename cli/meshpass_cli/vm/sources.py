@@ -17,7 +17,7 @@ from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.admin import survey
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
 from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP
-from meshpass_istiod.config.mesh_config import parse_mesh_config
+from meshpass_istiod.config.mesh_config import parse_mesh_config, text_in_config_map
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.kube import kinds
@@ -135,7 +135,8 @@ class InCluster:
         roots = pem.parse_certificates(
             published.get(ROOTS_FILE, "").encode(), self._describe(roots_map)
         )
-        mesh = Mesh.parse(data.get("mesh", "{}"), self._describe(self._settings), roots)
+        origin = self._describe(self._settings)
+        mesh = Mesh.parse(text_in_config_map(data, origin), origin, roots)
         if exposed := data.get("machinesAddress"):
             try:
                 return mesh._replace(address=Address.parse_remote(exposed))

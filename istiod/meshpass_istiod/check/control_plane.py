@@ -53,10 +53,12 @@ class ControlPlane:
         self.has_local_gateways = False
         self.domain = "cluster.local"
         self.is_istios = False
+        self.version = ""
         for item in inventory.of("Deployment", "apps"):
             names = item.labels.get("app"), item.labels.get(REVISION, DEFAULT_REVISION)
             if (item.key.namespace, *names) == (subject.namespace, "istiod", subject.revision):
                 self.is_istios |= item.labels.get("istio") == "pilot"
+                self.version = item.labels.get("app.kubernetes.io/version", "")
                 self._read(item)
 
     def _read(self, item: Item) -> None:

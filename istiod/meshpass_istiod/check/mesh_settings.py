@@ -13,7 +13,7 @@ from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item, Problem, Severity, texts_at
 from meshpass_istiod.check.subject import Subject
 from meshpass_istiod.config.conversion import FieldPath
-from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
+from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config, text_in_config_map
 from meshpass_istiod.config.resources import Key
 
 _SOURCE = "mesh"
@@ -40,6 +40,7 @@ def mesh_settings(inventory: Inventory, subject: Subject) -> MeshSettings:
     """Raises MeshpassError if the file that was asked for cannot be read."""
     maps = [item for item in inventory.of("ConfigMap") if item.key == subject.mesh_map]
     unknown = MeshSettings(MeshConfig(), False, list(_networks(maps)))
+    text: str | None
     if subject.mesh_file:
         file, text = str(subject.mesh_file), read_text(subject.mesh_file, MIB)
         try:
@@ -48,11 +49,13 @@ def mesh_settings(inventory: Inventory, subject: Subject) -> MeshSettings:
             return unknown._replace(problems=[problem_in_file(file, error)])
         item = Item(Key("", "", ""), "", {}, file, document)
     elif maps:
-        item, text = maps[0], texts_at(maps[0].content, "data").get("mesh", "{}")
+        item, text = maps[0], None
     else:
         return unknown
     settings = unknown._replace(item=item)
     try:
+        if text is None:
+            text = text_in_config_map(texts_at(item.content, "data"), "the ConfigMap")
         config, warnings = parse_mesh_config(text, _SOURCE)
     except MeshpassError as error:
         refusal = settings.problem(Severity.ERROR, _plain(str(error)))

@@ -21,6 +21,7 @@ from meshpass_istiod.check.resources import Resources
 from meshpass_istiod.check.routes import Routes
 from meshpass_istiod.check.subject import Subject
 from meshpass_istiod.check.unsupported import unsupported_problems
+from meshpass_istiod.check.upgrade import EARLIER_VERSION, upgrade_problems
 from meshpass_istiod.check.workloads import templates_in
 from meshpass_istiod.kube.kubeconfig import Context
 
@@ -74,6 +75,8 @@ def _every_problem(
     yield from Routes(mesh).problems()
     yield from References(mesh).problems()
     yield from gateway_problems(mesh)
+    if istiod.version == EARLIER_VERSION:
+        yield from upgrade_problems(mesh)
     templates = [template for template in every if not template.is_copy]
     yield from unsupported_problems(inventory, templates)
     for template in templates:

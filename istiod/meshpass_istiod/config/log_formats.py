@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
-_TARGET = "%REQ(X-ENVOY-ORIGINAL-PATH?:PATH)%"
 # Istio's fields, in the order of its text format, and under the names of its JSON format.
 _FIELDS = {
     "start_time": "%START_TIME%",
     "method": "%REQ(:METHOD)%",
-    "path": _TARGET,
+    "path": "%PATH(NQ)%",  # a query may hold a token
     "protocol": "%PROTOCOL%",
     "response_code": "%RESPONSE_CODE%",
     "response_flags": "%RESPONSE_FLAGS%",
@@ -58,9 +57,12 @@ class LogFormat(NamedTuple):
 
     @property
     def stand_in(self) -> Self:
-        """For one that cannot be used. It may have been written to keep queries out of the log."""
-        standard = self.standard(is_json=self.is_json)
-        return standard._replace(template=standard.template.replace(_TARGET, "%PATH(NQ)%"))
+        """What replaces this format if it cannot be used."""
+        return self.standard(is_json=self.is_json)
+
+    @property
+    def is_custom(self) -> bool:
+        return self != self.stand_in
 
     @property
     def fault(self) -> str | None:

@@ -1,8 +1,7 @@
 """Settings of the whole mesh."""
 
-import difflib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -21,15 +20,13 @@ from meshpass_istiod.config.fields import Model, check_duration, checked, requir
 from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.log_formats import LogFormat
+from meshpass_istiod.config.mesh_fields import refuse_strays
 from meshpass_istiod.config.proxy_headers import ProxyHeaders
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
 from meshpass_istiod.config.telemetry import TracingDefaults
 from meshpass_istiod.config.tls_parameters import TlsParameters
 
 Normalization = Literal["DEFAULT", "NONE", "BASE", "MERGE_SLASHES", "DECODE_AND_MERGE_SLASHES"]
-
-# Left at its default, any of these may let through what a policy should refuse.
-_GUARDING = ("trustDomain", "trustDomainAliases", "rootNamespace", "pathNormalization")
 
 
 class CertificateData(Model, frozen=True):
@@ -125,8 +122,10 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
         raise MeshpassError(f"{source} is empty", "Finish saving it, or write {} for the defaults.")
     given = without_nulls(parse_mapping(text, source))
     fields = {camel_case(name): value for name, value in given.items() if value != ""}
+    if isinstance(defaults := fields.get("defaultConfig"), dict):
+        fields["defaultConfig"] = {camel_case(name): value for name, value in defaults.items()}
     known = MeshConfig.__struct_encode_fields__
-    _refuse_strays(fields, known, source)
+    refuse_strays(fields, known, source)
     problems = _sift_providers(fields)
     if isinstance(defaults := fields.get("defaultConfig"), dict):
         problems += _sift_tracing(defaults)
@@ -142,6 +141,13 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
     problems += [f"{name} is not supported, and has no effect" for name in unused]
     problems += _format_faults(mesh)
     return mesh, [f"{source}: {problem}" for problem in problems]
+
+
+def text_in_config_map(data: Mapping[str, str], source: object) -> str:
+    """A missing key must not mean the defaults: the settings may be under another."""
+    if "mesh" not in data:
+        raise MeshpassError(f"{source} has no key named mesh", "Put the mesh's settings under it.")
+    return data["mesh"]
 
 
 def _sift_providers(fields: dict[str, Any]) -> list[str]:
@@ -180,18 +186,4 @@ def _format_faults(mesh: MeshConfig) -> Iterator[str]:
             formats[f"the logFormat of the provider {provider.name}"] = file.format
     for field, log_format in formats.items():
         if fault := log_format.fault:
-            yield f"{field}: {fault}; the default format is used, without queries"
-
-
-def _refuse_strays(fields: dict[str, Any], known: tuple[str, ...], source: object) -> None:
-    """Passing over one would leave the mesh with the wrong identities, or without its policies."""
-    for name in known:
-        remedy = f"Write {name} so, at the top level."
-        unknown = [other for other in fields if other not in known]
-        strays = [other for other in unknown if other.lower() == name.lower()]
-        if name in _GUARDING:
-            strays += difflib.get_close_matches(name, unknown, cutoff=0.85)
-        if strays:
-            raise MeshpassError(f"{source}: {strays[0]} is misspelled", remedy)
-        if isinstance(nested := fields.get("defaultConfig"), dict) and name in nested:
-            raise MeshpassError(f"{source}: {name} is under defaultConfig", remedy)
+            yield f"{field}: {fault}; the default format is used"

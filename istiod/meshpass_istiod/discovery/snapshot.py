@@ -9,6 +9,7 @@ from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.discovery import proxyless
 from meshpass_istiod.discovery.access.cautions import cautions
 from meshpass_istiod.discovery.access.guard import Guard, guard_for
@@ -106,6 +107,8 @@ class Snapshot:
         demands = self.access.demands_on(workload)
         if node.is_proxyless:
             inbound = Inbound([], proxyless.server_listeners(host, self.rules), [], set())
+            if self.rules.mesh.mesh_mtls != TlsParameters():
+                faults.append("meshMTLS does not bind proxyless gRPC, which has no such settings")
         else:
             inbound = inbound_resources(host, sidecar.spec, self.rules)
             demands = self._with_authorizer(demands, outbound, inbound.warnings)

@@ -9,7 +9,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
-from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
+from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config, text_in_config_map
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.cluster import Cluster
 
@@ -54,7 +54,7 @@ async def _follow_config_map(parts: Assembly, cluster: Cluster, source: _Source)
     outage = Outage(log, "cannot use the mesh's settings", f"loaded {origin}")
     informer = cluster.watch(
         kinds.CONFIG_MAPS,
-        lambda item: item.get("data", {}).get("mesh", "{}"),
+        lambda item: item.get("data", {}),
         namespace=name[0],
         name=name[1],
     )
@@ -63,7 +63,8 @@ async def _follow_config_map(parts: Assembly, cluster: Cluster, source: _Source)
         try:
             # Deleting it must not loosen the mesh, so the defaults hold only if it never was there.
             if name in informer.items or not source.is_loaded.value:
-                source.take(informer.items.get(name, "{}"), origin)
+                data = informer.items.get(name, {"mesh": "{}"})
+                source.take(text_in_config_map(data, origin), origin)
             outage.clear()
         except MeshpassError as error:
             outage.report(error)

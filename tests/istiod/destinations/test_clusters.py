@@ -245,7 +245,12 @@ def test_an_unchanged_cluster_is_not_built_again_for_new_rules():
         ("db.test", Protocol.TCP, {}, [("exact", "db.test")]),
         ("*.db.test", Protocol.TCP, {}, [("suffix", ".db.test")]),
         ("api.test", Protocol.HTTP, {"sni": "edge.test"}, [("exact", "edge.test")]),
-        ("api.test", Protocol.HTTP, {"sni": "edge.test", "caCertificates": "/ca.pem"}, []),
+        (
+            "api.test",
+            Protocol.HTTP,
+            {"sni": "edge.test", "caCertificates": "/ca.pem"},
+            [("exact", "edge.test")],
+        ),
     ],
 )
 def test_the_systems_roots_never_vouch_for_just_any_name(host, protocol, tls, peers):

@@ -25,6 +25,7 @@ PLACES = {"a": "east/one", "b": "east/two", "c": "west/one", "d": "north/one"}
 class Mesh:
     def __init__(self, world, istiod):
         self.world, self.port, self.tcp_port = world, free_port(), free_port()
+        self.tcp_ports = {name: free_port() for name in ("unnamed", "to-simple", "to-misnamed")}
         self.apps = {name: world.application(name) for name in PLACES}
         self.behind_proxy, self.ingress = world.application("api"), free_port()
         self.files = world.new_folder("certificates")
@@ -137,6 +138,8 @@ class Mesh:
             "alpn": (self.choosy, trusting),
             "misnamed": (self.secure, trusting),
             "renamed": (self.secure, trusting | {"sni": "x.test", "subjectAltNames": ["own.test"]}),
+            "wrong-sni": (self.secure, trusting | {"sni": "x.test"}),
+            "right-sni": (self.secure, trusting | {"sni": "own.test"}),
             "unlisted": (self.secure, trusting | {"subjectAltNames": ["other.test"]}),
             "public": (self.secure, {"mode": "SIMPLE"}),
             "careless": (self.secure, {"mode": "SIMPLE", "insecureSkipVerify": True}),
@@ -149,22 +152,31 @@ class Mesh:
             yield from self._service(
                 name, [endpoint(server.port)], {"tls": tls}, location="MESH_EXTERNAL"
             )
-        yield from self._service(
-            "opaque",
-            [endpoint(self.secure.port)],
-            {"tls": trusting},
-            port=self.tcp_port,
-            protocol="TCP",
+        wildcard = {"hosts": ["*.test"], "location": "MESH_EXTERNAL"}
+        yield from self._service("any", [endpoint(self.secure.port)], **wildcard)
+        yield manifests.manifest(
+            "DestinationRule", "any", host="*.test", trafficPolicy={"tls": trusting}
         )
+        for name, port in {"opaque": self.tcp_port, **self.tcp_ports}.items():
+            yield from self._service(
+                name, [endpoint(self.secure.port)], {"tls": trusting}, port=port, protocol="TCP"
+            )
+        for name in ("simple", "misnamed"):
+            route = [{"destination": {"host": f"{name}.mesh", "port": {"number": self.port}}}]
+            spec = {"hosts": [f"to-{name}.mesh"], "tcp": [{"route": route}]}
+            yield manifests.manifest("VirtualService", f"to-{name}", **spec)
 
     def _sidecars(self):
-        egress = [manifests.egress(self.port), manifests.egress(self.tcp_port, "TCP")]
+        egress = [
+            manifests.egress(self.port),
+            *(manifests.egress(port, "TCP") for port in (self.tcp_port, *self.tcp_ports.values())),
+        ]
         ingress = [manifests.ingress(self.ingress, self.behind_proxy.port)]
         return manifests.sidecar("web", egress=egress), manifests.sidecar("api", ingress=ingress)
 
     def _tls_servers(self):
         authority = pki.Authority()
-        names = ("simple", "alpn", "public", "revoked", "mutual", "anonymous")
+        names = ("simple", "alpn", "public", "revoked", "mutual", "anonymous", "opaque")
         leaf = authority.leaf("own.test", *(f"{name}.mesh" for name in names))
         leaf.write(self.files)
         save(self.files / "crl.pem", pki.pem_of(authority.crl(leaf.certificate)))
@@ -363,6 +375,7 @@ def test_a_server_that_is_not_the_expected_one_gets_no_request(mesh, name):
     [
         ("simple", "simple.mesh"),
         ("renamed", "x.test"),
+        ("right-sni", "own.test"),
         ("careless", "careless.mesh"),
         ("mutual", "mutual.mesh"),
     ],
@@ -372,9 +385,26 @@ def test_the_proxy_originates_tls(mesh, name, sni):
     assert mesh.handshakes[-1] == sni
 
 
+def test_the_name_that_is_checked_is_the_requests_own(mesh):
+    assert mesh.call("any", host="own.test").json["name"] == "secure"
+    assert mesh.call("any", host="other.test").status == 503
+
+
 def test_the_proxy_originates_tls_for_opaque_connections(mesh):
     assert fetch(mesh.tcp_port).json["name"] == "secure"
     assert mesh.handshakes[-1] == ("opaque.mesh" if mesh.is_ours else None)
+
+
+def test_a_private_ca_vouches_for_no_other_name_than_the_one_asked_for(mesh):
+    if not mesh.is_ours:
+        pytest.skip("Istio checks no name beside sni, or on a TCP port")
+
+    assert mesh.call("wrong-sni", "/wrong").status == 503
+    assert fetch(mesh.tcp_ports["unnamed"], "/wrong").status == 0
+    # A TCP route to an HTTP port has no request to take the name from.
+    assert fetch(mesh.tcp_ports["to-misnamed"], "/wrong").status == 0
+    assert fetch(mesh.tcp_ports["to-simple"]).json["name"] == "secure"
+    assert "/wrong" not in [seen["path"] for seen in mesh.secure.requests]
 
 
 def test_a_server_outside_the_mesh_is_offered_http_and_none_of_the_meshs_protocols(mesh):

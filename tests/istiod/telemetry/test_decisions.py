@@ -169,7 +169,7 @@ def test_a_bad_setting_is_reported_and_stops_no_other(settings, message):
 
     assert message in warning
     listener = resources_in(view(TO_STDOUT | settings), type_urls.LISTENER)["virtualInbound"]
-    assert (b"%PATH(NQ)%" in listener.body.value) == ("accessLogFormat" in settings)
+    assert b"%PATH(NQ)%" in listener.body.value  # of the default format
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,9 @@ def shop(shared_world, request):
     # Envoy writes once a second, so the tests' requests are all made here.
     headers = {"user-agent": "tests", "x-tenant": "acme", "authorization": "Bearer s3cret"}
     made.reply = made.get("/order?item=7", **headers)
+    made.path = "/order" if is_ours else "/order?item=7"  # Istio logs the query
+    made.get("/grpc.Api/Get?access_token=s3cret", **{"content-type": "application/grpc"})
+    made.get(f"/{'long' * 100}?access_token=s3cret")
     made.get("/missing", host="other.example")
     made.get(
         "/odd%0a", traceparent=NOT_SAMPLED, **{"user-agent": '", "admin": "%REQ(:PATH)% \\ \xff'}
@@ -70,19 +73,19 @@ def test_the_default_line(shop):
     request_id = shop.reply.json["headers"]["x-request-id"]
 
     assert re.fullmatch(
-        rf'\[[-\dT:.]+Z\] "GET /order\?item=7 HTTP/1.1" 200 - via_upstream - "-" 0 \d+ \d+ \d+ '
-        rf'"[\d.]+" "tests" "{request_id}" "shop.example" "{ADDRESS}" '
+        rf'\[[-\dT:.]+Z\] "GET {re.escape(shop.path)} HTTP/1.1" 200 - via_upstream - "-" 0 '
+        rf'\d+ \d+ \d+ "[\d.]+" "tests" "{request_id}" "shop.example" "{ADDRESS}" '
         rf"outbound\|80\|\|web.shop.mesh {ADDRESS} 127.0.0.1:{shop.port} {ADDRESS} - -",
-        logged(shop.gateway, '"GET /order?item=7'),
+        logged(shop.gateway, request_id, '"GET /order'),
     )
     assert logged(shop.web, request_id, " inbound|")
     assert logged(shop.web, request_id, " outbound|")
     assert logged(shop.api, request_id, " inbound|").endswith(" default")
-    assert "s3cret" not in shop.gateway.log + shop.web.log
+    assert "Bearer s3cret" not in shop.gateway.log + shop.web.log
 
 
 def test_the_default_object(shop):
-    line = json.loads(logged(shop.gateway, '"path":"/order?item=7"'))
+    line = json.loads(logged(shop.gateway, f'"path":"{shop.path}"', '"user_agent":"tests"'))
 
     assert " ".join(sorted(line)) == (
         "authority bytes_received bytes_sent connection_termination_details "
@@ -152,6 +155,25 @@ def test_one_request_is_one_trace(shop):
     if shop.is_ours:
         assert [span.name for span in chain] == 3 * ["GET shop.example"] + 2 * ["GET api.shop.mesh"]
         assert "team" not in chain[-1].tags
+
+
+@pytest.mark.parametrize("shop", ["ours"], indirect=True)
+def test_no_query_reaches_a_default_log_or_a_span(shop):
+    def spans_of(path):
+        found = [span for span in shop.collector.spans if path in span.tags.get("http.url", "")]
+        return len(found) == 3 and found  # the gateway has two, and web one
+
+    for proxy in (shop.gateway, shop.web):
+        logged(proxy, '"GET /grpc.Api/Get HTTP')
+        logged(proxy, 'long HTTP/1.1"')
+    calls = shop.gateway.until(lambda: spans_of("/grpc.Api"), "the gRPC call's spans")
+    longs = shop.gateway.until(lambda: spans_of("/long"), "the long request's spans")
+
+    assert {span.tags["http.url"] for span in calls} == {"http://shop.example/grpc.Api/Get"}
+    assert {span.tags["grpc.path"] for span in calls} == {"/grpc.Api/Get"}
+    assert {span.tags["http.url"] for span in longs} == {f"http://shop.example/{'long' * 63}lon"}
+    assert not any("grpc.path" in span.tags for span in longs)
+    assert "s3cret" not in f"{shop.collector.spans}{shop.gateway.log}{shop.web.log}"
 
 
 @pytest.mark.parametrize("shop", ["ours"], indirect=True)

@@ -194,10 +194,11 @@ def _originated_tls(plan: ClusterPlan, asked: ClientTls) -> Fields:
     spoken = _spoken(protocol, plan.settings.policy.connection_pool or _NO_LIMITS)
     return tls.originated_tls(
         asked,
-        "" if protocol.is_http else plan.host,
+        plan.host,
         asked.subject_alt_names or plan.identities,
         plan.tls_defaults,
         http2=spoken is Protocol.HTTP2,
+        named_by_requests=protocol.is_http,
     )
 
 

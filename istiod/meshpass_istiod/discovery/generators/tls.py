@@ -64,17 +64,20 @@ def mesh_tls(
 
 
 def originated_tls(
-    settings: ClientTls, host: str, names: Sequence[str], allowed: TlsParameters, *, http2: bool
+    settings: ClientTls,
+    host: str,
+    names: Sequence[str],
+    allowed: TlsParameters,
+    *,
+    http2: bool,
+    named_by_requests: bool,
 ) -> Fields:
-    """SIMPLE or MUTUAL. `host` is empty where each request names the server."""
+    """SIMPLE or MUTUAL. A name is always checked, or any certificate from the CA would pass."""
     sni = settings.sni or ("" if "*" in host else host)
-    peers = [peer_named(name) for name in names]
-    if not (peers or settings.ca_certificates):
-        # Or anyone with a certificate from a public CA would pass.
-        if sni:
-            peers = [peer_named(sni)]
-        elif host:
-            peers = [{"san_type": "DNS", "matcher": {"suffix": host.removeprefix("*")}}]
+    peers = [peer_named(name) for name in names or filter(None, [sni])]
+    peers = peers or [{"san_type": "DNS", "matcher": {"suffix": host.removeprefix("*") or "."}}]
+    # Where a request's Host replaces the SNI, that is the name to check.
+    follows_sni = named_by_requests and not (names or settings.sni or settings.insecure_skip_verify)
     common: Fields = {"tls_params": tls_params(allowed), "alpn_protocols": ["h2"] if http2 else []}
     if settings.mode == "MUTUAL":
         pair = f"file-cert:{settings.client_certificate}~{settings.private_key}"
@@ -88,7 +91,11 @@ def originated_tls(
             "default_validation_context": checks,
             "validation_context_sds_secret_config": roots,
         }
-    return _client_socket(tls_pb2.UpstreamTlsContext(common_tls_context=common, sni=sni))
+    return _client_socket(
+        tls_pb2.UpstreamTlsContext(
+            common_tls_context=common, sni=sni, auto_sni_san_validation=follows_sni
+        )
+    )
 
 
 def _client_socket(context: Any) -> Fields:

@@ -16,6 +16,11 @@ from meshpass_istiod.model.services import cluster_name
 
 # With no path, so that a service's spans have few names.
 _SPAN_NAME = "%REQ(:METHOD)% %REQ(:AUTHORITY)%"
+_LONGEST_PATH = 256  # as in Envoy
+_IS_GRPC = (
+    "'content-type' in request.headers"
+    " && request.headers['content-type'].startsWith('application/grpc')"
+)
 _FROM_ENVIRONMENT = extension(
     "envoy.tracers.opentelemetry.resource_detectors.environment",
     environment_resource_detector_pb2.EnvironmentResourceDetectorConfig(),
@@ -33,17 +38,27 @@ def tracing_fields(tracer: Tracer) -> Fields:
     ids = UuidRequestIdConfig(
         use_request_id_for_trace_sampling={"value": tracer.samples_by_request_id}
     )
+    tags = _without_queries(tracer) | {name: _source_of(tag) for name, tag in tracer.tags}
     return {
         "tracing": {
             "provider": extension("envoy.tracers.opentelemetry", exporter),
             "operation": _SPAN_NAME,
             "upstream_operation": _SPAN_NAME,
             "random_sampling": {"value": tracer.percentage},
-            "custom_tags": [{"tag": name, **_source_of(tag)} for name, tag in tracer.tags],
-            "max_path_tag_length": {"value": tracer.longest_path} if tracer.longest_path else None,
+            "custom_tags": [{"tag": name, **source} for name, source in tags.items()],
+            "max_path_tag_length": {"value": 0},
             "spawn_upstream_span": {"value": tracer.spans_each_try},
         },
         "request_id_extension": {"typed_config": packed(ids)},
+    }
+
+
+def _without_queries(tracer: Tracer) -> dict[str, Fields]:
+    """These replace Envoy's own tags, which have the query, and with it any token."""
+    path = f"%PATH(NQ):{tracer.longest_path or _LONGEST_PATH}%"
+    return {
+        "http.url": {"value": f"%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%{path}"},
+        "grpc.path": {"value": f"%CEL({_IS_GRPC} ? request.url_path : '')%"},
     }
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.xds.table import Table
-from meshpass_istiod.config.log_formats import LogFormat
 from meshpass_istiod.config.providers import STDOUT
 from meshpass_istiod.discovery.telemetry.listeners import ObservedTable, observed_table
 from meshpass_istiod.discovery.telemetry.observation import AccessLog, Observation
@@ -72,17 +71,13 @@ def _suspects(logs: Iterable[AccessLog], reason: str) -> Iterator[tuple[tuple[st
         if is_about_cel and item.condition and "to parse expression" not in reason:
             outcome = "a proxy refuses it, and logs with no filter instead"
             yield ("condition", item.condition), f"{item.condition_field}: {outcome}"
-        if _is_custom(item.format) and (
+        if item.format.is_custom and (
             not is_about_cel or ("CEL" in item.format.template and "filter expr" not in reason)
         ):
-            outcome = "a proxy refuses it, and logs in the default format, without queries"
+            outcome = "a proxy refuses it, and logs in the default format"
             yield ("format", item.format.template), f"{item.format_field}: {outcome}"
 
 
 def _is_named(part: str, text: str, reason: str) -> bool:
     """Envoy's reason quotes a file, and often ends with a name that it does not know."""
     return f"'{text}'" in reason if part == "path" else re.split(r"\W", reason)[-1] in text
-
-
-def _is_custom(log_format: LogFormat) -> bool:
-    return log_format not in (log_format.stand_in, LogFormat.standard(is_json=log_format.is_json))
