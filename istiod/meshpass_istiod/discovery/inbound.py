@@ -35,6 +35,7 @@ class Host(NamedTuple):
     ports: tuple[InboundPort, ...]  # that services lead to
     counts_requests: bool = False
     client_cert_header: ClientCertHeader = ClientCertHeader()
+    trusted_proxies: int = 0
 
 
 class Inbound(NamedTuple):
@@ -67,6 +68,7 @@ class _Server:
             host.counts_requests,
             rules.mesh.mesh_mtls,
             host.client_cert_header,
+            host.trusted_proxies,
         )
         self._services = {port.number: port.service for port in host.ports}
         self._captured: dict[int, ServedPort] = {}

@@ -16,6 +16,7 @@ from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.proxy_headers import ProxyHeaders
 from meshpass_istiod.config.telemetry import TracingDefaults
 from meshpass_istiod.discovery.generators.request_metrics import has_logger
+from meshpass_istiod.discovery.trusted_proxies import TrustedProxies
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.model.services import Pairs, pairs_of
 
@@ -51,6 +52,7 @@ class Node(NamedTuple):
     tracing: TracingDefaults | str | None = None  # its own, or why they cannot be used
     envoy_version: tuple[int, int] = (0, 0)
     proxy_headers: ProxyHeaders | str = ProxyHeaders()  # or why they cannot be used
+    trusted_proxies: TrustedProxies = TrustedProxies()  # of a sidecar
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -95,6 +97,7 @@ class Node(NamedTuple):
             tracing=_tracing_in(proxy_config),
             envoy_version=envoy_version,
             proxy_headers=_proxy_headers_in(proxy_config),
+            trusted_proxies=TrustedProxies.of_node(metadata),
         )
 
     @property

@@ -102,7 +102,8 @@ class Snapshot:
         addresses = node.claims.addresses
         ports = self._catalog.inbound_ports(workload, addresses)
         header, faults = self._client_cert_header(node)
-        host = Host(workload, addresses, node.captured, ports, node.counts_requests, header)
+        hops = node.trusted_proxies.given(self.rules.mesh.default_config.gateway_topology)
+        host = Host(workload, addresses, node.captured, ports, node.counts_requests, header, hops)
         outbound = self._outbound_for(node, workload, sidecar, collectors)
         demands = self.access.demands_on(workload)
         if node.is_proxyless:

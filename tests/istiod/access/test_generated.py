@@ -150,8 +150,10 @@ class Generator(random.Random):
         }.items():
             if self.random() < 0.4:
                 headers[name] = self.choice(values)
+        if (caller := self.choice([*IDENTITIES, None])) is None:
+            headers.pop("x-forwarded-for", None)  # Istio believes it even in plain text
         return Call(
-            self.choice([*IDENTITIES, None]),
+            caller,
             self.choice(paths),
             self.choice(["GET", "GET", "POST", "PUT", "DELETE"]),
             headers,

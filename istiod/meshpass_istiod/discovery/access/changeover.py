@@ -20,6 +20,7 @@ def _names(*slots: Slot) -> frozenset[str]:
 
 
 _SPARES = _names(Slot.NEXT_DENY, Slot.NEXT_ALLOW)
+_HEADERS = _names(Slot.RESERVED_HEADERS)
 _JWT = _names(Slot.JWT)
 _CUSTOM = _names(Slot.CUSTOM_MATCH, Slot.CUSTOM)
 _RULES = _names(Slot.AUDIT, Slot.DENY, Slot.ALLOW)
@@ -27,6 +28,12 @@ _CHAINS = [{slot.name_for(traffic) for slot in slots} for traffic, slots in SLOT
 
 
 def _steps(old: Guard | None, new: Guard) -> list[frozenset[str]]:
+    """Forged headers are removed before any rule relies on that, and until none does."""
+    checks = _steps_of_checks(old, new)
+    return [*checks, _HEADERS] if new.reserved_headers is None else [_HEADERS, *checks]
+
+
+def _steps_of_checks(old: Guard | None, new: Guard) -> list[frozenset[str]]:
     if old and not old.demands.involve_tokens:
         return [_JWT, _SPARES, _CUSTOM, _RULES]
     if not new.demands.involve_tokens:

@@ -13,6 +13,7 @@ from meshpass_istiod.config.providers import HttpAuthorizer
 from meshpass_istiod.discovery.access import authorizers
 from meshpass_istiod.discovery.access.policy import Demands, Traffic
 from meshpass_istiod.discovery.access.rbac import rbac_rules, stops_everyone
+from meshpass_istiod.discovery.access.reserved_headers import reserved_headers_filter
 from meshpass_istiod.discovery.access.slots import SLOTS, Slot, rbac_filter
 from meshpass_istiod.discovery.access.tokens import jwt_filter
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
@@ -37,6 +38,7 @@ _TO_NOWHERE = set_filter_state_pb2.Config(
 class Guard:
     def __init__(self, demands: Demands) -> None:
         self.demands = demands
+        self.reserved_headers = reserved_headers_filter(demands)
         self.table = Table(
             {
                 slot.name_for(traffic): _resource(slot, traffic, filled.get(slot))
@@ -57,6 +59,8 @@ class Guard:
 
     def _filled(self, traffic: Traffic) -> dict[Slot, Any]:
         demands, filled = self.demands, self._custom(traffic)
+        if traffic is Traffic.HTTP:
+            filled[Slot.RESERVED_HEADERS] = self.reserved_headers
         if demands.issuers and traffic is Traffic.HTTP:
             filled[Slot.JWT] = jwt_filter(demands.issuers)
         if audited := self._rules("AUDIT", traffic, "LOG"):

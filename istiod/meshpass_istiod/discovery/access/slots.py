@@ -9,6 +9,7 @@ from typing import Any
 
 from envoy.extensions.filters.http.ext_authz.v3 import ext_authz_pb2 as http_ext_authz
 from envoy.extensions.filters.http.jwt_authn.v3.config_pb2 import JwtAuthentication
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua
 from envoy.extensions.filters.http.rbac.v3 import rbac_pb2 as http_rbac
 from envoy.extensions.filters.network.ext_authz.v3 import ext_authz_pb2 as tcp_ext_authz
 from envoy.extensions.filters.network.rbac.v3 import rbac_pb2 as tcp_rbac
@@ -16,12 +17,13 @@ from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_stat
 
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.discovery.access.policy import Traffic
-from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields
+from meshpass_istiod.discovery.generators.fragments import FROM_ADS, Fields, packed
 
 
 class Slot(Enum):
     """In the order in which they judge."""
 
+    RESERVED_HEADERS = "reserved-headers"
     CUSTOM_MATCH = "custom-match"
     CUSTOM = "custom"
     JWT = "jwt"
@@ -38,11 +40,12 @@ class Slot(Enum):
 
 SLOTS = {
     Traffic.HTTP: tuple(Slot),
-    Traffic.TCP: tuple(slot for slot in Slot if slot is not Slot.JWT),
+    Traffic.TCP: tuple(slot for slot in Slot if slot not in (Slot.RESERVED_HEADERS, Slot.JWT)),
 }
 
 _RBAC = {Traffic.HTTP: http_rbac.RBAC, Traffic.TCP: tcp_rbac.RBAC}
 _BESIDES_RBAC = {
+    (Traffic.HTTP, Slot.RESERVED_HEADERS): [Lua],
     (Traffic.HTTP, Slot.CUSTOM): [http_ext_authz.ExtAuthz],
     (Traffic.HTTP, Slot.JWT): [JwtAuthentication],
     (Traffic.TCP, Slot.CUSTOM): [tcp_ext_authz.ExtAuthz, set_filter_state_pb2.Config],
@@ -55,11 +58,14 @@ def rbac_filter(traffic: Traffic, **fields: Any) -> Any:
 
 
 def slot_filters(traffic: Traffic) -> Sequence[Fields]:
-    """They have no default, so a listener waits for them, and one that is missing refuses all."""
+    """A listener waits for them, and one that is missing refuses all unless it has a default."""
     filters = []
     for slot in SLOTS[traffic]:
         kinds = [_RBAC[traffic], *_BESIDES_RBAC.get((traffic, slot), ())]
         urls = [type_urls.PREFIX + kind.DESCRIPTOR.full_name for kind in kinds]
-        source = {"config_source": FROM_ADS, "type_urls": urls}
+        source: Fields = {"config_source": FROM_ADS, "type_urls": urls}
+        if slot is Slot.RESERVED_HEADERS:
+            # An older istiod lacks it, and a proxy may move to one during an upgrade.
+            source["default_config"] = packed(rbac_filter(traffic))
         filters.append({"name": slot.name_for(traffic), "config_discovery": source})
     return filters

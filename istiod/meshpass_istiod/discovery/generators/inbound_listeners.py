@@ -46,6 +46,7 @@ class Admission(NamedTuple):
     counts_requests: bool = False
     mesh_mtls: TlsParameters = TlsParameters()
     client_cert_header: ClientCertHeader = ClientCertHeader()
+    trusted_proxies: int = 0
 
 
 class _Chain(NamedTuple):
@@ -152,14 +153,14 @@ def _filter_chains(
                 admission.trust_domains, admission.mesh_mtls, http=chain.http
             )
         if chain.http:
-            fields["filters"] = [_http_proxy(port, admission, stat_prefix)]
+            fields["filters"] = [_http_proxy(port, admission, stat_prefix, chain)]
         else:
             fields["filters"] = [*_TCP_GUARD, filters.tcp_proxy(port.cluster)]
         chains.append(fields)
     return chains
 
 
-def _http_proxy(port: ServedPort, admission: Admission, stat_prefix: str) -> Fields:
+def _http_proxy(port: ServedPort, admission: Admission, stat_prefix: str, chain: _Chain) -> Fields:
     return filters.http_proxy(
         stat_prefix,
         admission.paths,
@@ -168,7 +169,21 @@ def _http_proxy(port: ServedPort, admission: Admission, stat_prefix: str) -> Fie
         access_log=[AT_DESTINATION] * admission.counts_requests,
         server_name="istio-envoy",
         **_client_cert_fields(admission.client_cert_header),
+        **_client_address_fields(admission.trusted_proxies, is_from_mesh=chain.ends_mtls),
     )
+
+
+def _client_address_fields(trusted_proxies: int, *, is_from_mesh: bool) -> Fields:
+    """Says how much of X-Forwarded-For is believed."""
+    if is_from_mesh:
+        # Envoy takes the last entry anyway, and counts the hops before that one.
+        return {"xff_num_trusted_hops": max(trusted_proxies - 1, 0)}
+    # As at a gateway, Envoy then also rewrites X-Forwarded-Proto and X-Envoy-External-Address.
+    return {
+        "use_remote_address": {"value": True},
+        "xff_num_trusted_hops": trusted_proxies,
+        "preserve_external_request_id": True,
+    }
 
 
 def _client_cert_fields(header: ClientCertHeader) -> Fields:
