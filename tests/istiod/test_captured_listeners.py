@@ -235,12 +235,15 @@ def test_ingress_sends_captured_ports_where_it_says(mesh, extra):
     ports = [
         ingress(8081, defaultEndpoint="127.0.0.1:8082"),
         ingress(9000, defaultEndpoint="0.0.0.0:8081"),
+        ingress(9001, defaultEndpoint=":8081"),
+        ingress(9002, defaultEndpoint=":8082"),
         ingress(8080),
     ]
     extra(manifests.sidecar("api", ingress=ports, egress=[{"hosts": ["*/*"]}]))
     mesh.istiod.until(lambda: name_at(8081) == "local", "the Sidecar to apply")
 
-    assert name_at(9000) == "api"
+    assert name_at(9000) == name_at(9001) == "api"
+    assert mesh.get(mesh.plain, mesh.api.ipv4, 9002).status == 503  # it listens on loopback only
     mesh.istiod.until(lambda: mesh.get(mesh.web, VIP, 8080).status == 200, "connections to drain")
 
 

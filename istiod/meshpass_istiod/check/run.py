@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from meshpass_istiod.check.caller_headers import caller_header_problems
 from meshpass_istiod.check.caveats import caveat_problems
 from meshpass_istiod.check.cluster import read_cluster
 from meshpass_istiod.check.control_plane import ControlPlane
@@ -77,6 +78,7 @@ def _every_problem(
     yield from gateway_problems(mesh)
     if istiod.version == EARLIER_VERSION:
         yield from upgrade_problems(mesh)
+    yield from caller_header_problems(mesh, every)
     templates = [template for template in every if not template.is_copy]
     yield from unsupported_problems(inventory, templates)
     for template in templates:

@@ -69,7 +69,7 @@ class Ingress(_Listener, frozen=True):
             "defaultEndpoint",
             "expected 127.0.0.1:PORT, [::1]:PORT, 0.0.0.0:PORT, [::]:PORT or unix:///PATH",
         )
-        return Address("127.0.0.1" if host in ("", "localhost") else host, port)
+        return Address("127.0.0.1" if host == "localhost" else host or "0.0.0.0", port)
 
 
 class Egress(_Listener, frozen=True):
