@@ -38,8 +38,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     for flag, parse, default, purpose in (
         ("--secureGRPCAddr", _address, ":15012", "the CA and ADS, over TLS (default: :15012)"),
-        ("--httpAddr", _address, ":8080", "/ready and /metrics (default: :8080)"),
-        ("--monitoringAddr", _address_or_off, argparse.SUPPRESS, "the same (default: :15014)"),
+        (
+            "--httpAddr",
+            _address,
+            None,
+            "/ready and /metrics (default: 8080; loopback outside a pod)",
+        ),
+        ("--monitoringAddr", _address_or_off, argparse.SUPPRESS, "the same (default: port 15014)"),
         ("--httpsAddr", _address_or_off, "", "a cluster's webhooks, over TLS (default: off)"),
         ("--grpcAddr", _address_or_off, "", "ADS in plain text, for anyone (default: off)"),
     ):

@@ -44,7 +44,6 @@ from meshpass_istiod.serving.tls_contexts import TlsContexts
 
 log = get_logger("istiod")
 
-_MONITORING = Address("", 15014)
 _SYNC_SECONDS = 5
 # At Python's own, a push to a thousand streams sets off many collections that find nothing.
 _GC_THRESHOLDS = (20_000, 20, 20)
@@ -110,8 +109,9 @@ async def _run(flags: argparse.Namespace, drain: Drain) -> None:
 
 
 def _http_ports(flags: argparse.Namespace, scope: Scope) -> list[socket.socket]:
-    ports = [scope.hold_sync(listen(flags.httpAddr, "--httpAddr"))]
-    address = vars(flags).get("monitoringAddr", _MONITORING)
+    host = "" if is_in_pod() else "127.0.0.1"  # the metrics name the mesh's proxies
+    ports = [scope.hold_sync(listen(flags.httpAddr or Address(host, 8080), "--httpAddr"))]
+    address = vars(flags).get("monitoringAddr", Address(host, 15014))
     try:
         if address:
             ports.append(scope.hold_sync(listen(address, "--monitoringAddr")))

@@ -1,5 +1,6 @@
 import json
 import socket
+from functools import partial
 
 import pytest
 
@@ -10,7 +11,9 @@ from meshpass_istiod.config.mesh_config import parse_mesh_config
 from meshpass_istiod.config.mesh_fields import _WITH_NO_EFFECT
 from tests.istiod.calls import sign
 from tests.support import pki
+from tests.support.namespaces import Network
 from tests.support.programs import save
+from tests.support.web import fetch
 
 
 @pytest.mark.parametrize(
@@ -118,3 +121,18 @@ def test_a_misspelled_restriction_stops_the_agent(world, fake):
     agent.proxy_config["proxyHeader"] = {"forwardedClientCert": "SANITIZE"}
 
     assert "PROXY_CONFIG: proxyHeader is misspelled" in agent.refusal()
+
+
+@pytest.mark.parametrize("is_in_pod", [False, True])
+def test_other_hosts_reach_the_metrics_only_in_a_pod(world, is_in_pod):
+    network = world.keep(Network())
+    host, neighbour = network.pod(), network.pod()
+    istiod = world.istiod(KUBERNETES_SERVICE_HOST="127.0.0.1" if is_in_pod else None)
+    defaults = [word for word in istiod.command if not str(word).startswith(("--http", "--mon"))]
+    istiod.command = [*host.prefix(), *defaults]
+    istiod.start().until(lambda: host.call(fetch, 15014, "/ready").status == 200)
+
+    for port in (8080, 15014):
+        assert host.call(fetch, port, "/metrics").status == 200
+        reply = neighbour.call(partial(fetch, port, "/metrics", address=host.ipv4))
+        assert reply.status == (200 if is_in_pod else 0)

@@ -85,7 +85,7 @@ OPERATIONS = [
         "hosts",
         ["API.shop.*", "*.example"],
         [WEB, sending({"host": "a.EXAMPLE"})],
-        [sending({"host": "b"})],
+        [sending({"host": "b"}), sending({"host": "a.example.org:80"})],
     ),
     ("ports", [str(OTHER_HTTP)], [Call(port=OTHER_HTTP)], [WEB]),
     ("methods", ["P*", "DELETE"], [Call(method="PUT"), Call(method="DELETE")], [WEB]),
@@ -370,6 +370,18 @@ STRICTER = {
         [policy("DENY", operation(paths=["/a/{**}"]))],
         at("/a/b[1]"),
     ),
+    **{
+        f"a DENY's host {value} is also {host}": (
+            [policy("DENY", operation(hosts=[value]))],
+            sending({"host": host}),
+        )
+        for value, host in (
+            ("admin.example", "ADMIN.example:80"),
+            ("admin.example", "admin.example."),
+            ("*.example", "admin.example.:1"),
+            ("admin.example:80", "admin.example.:80"),
+        )
+    },
     "a DENY's subject may have a slash": (
         [ISSUERS, policy("DENY", source(requestPrincipals=[f"{LOGIN.name}/a/b"]))],
         signed("a/b"),

@@ -61,10 +61,13 @@ def grpc_sees(header_name: str) -> bool:
     return not (is_reserved or header_name.endswith("-bin"))
 
 
-def header(name: str, value: str, *, ignore_case: bool = False) -> Fields:
+def header(name: str, value: str) -> Fields:
     if value == "*":
         return {"header": {"name": name, "present_match": True}}
-    matcher = patterns.text(value) | {"ignore_case": ignore_case}
+    return _header(name, patterns.text(value))
+
+
+def _header(name: str, matcher: Fields) -> Fields:
     return {"header": {"name": name, "string_match": matcher}}
 
 
@@ -120,8 +123,11 @@ def _of_token(question: Question, value: str, wide: bool) -> list[Fields]:
 
 def _of_request(question: Question, value: str, wide: bool) -> Fields:
     match question.attribute:
+        case Attribute.HOST if value != "*":
+            spellings = (item | {"ignore_case": True} for item in patterns.hosts(value, wide=wide))
+            return PERMISSION.any_of([_header(":authority", item) for item in spellings])
         case Attribute.HOST:
-            return header(":authority", value, ignore_case=True)
+            return header(":authority", value)
         case Attribute.METHOD:
             return header(":method", value)
         case Attribute.PATH if is_template(value):

@@ -30,6 +30,20 @@ def text(value: str) -> Fields:
     return {"prefix": value[:-1]} if value.endswith("*") else {"exact": value}
 
 
+def hosts(value: str, *, wide: bool) -> list[Fields]:
+    """Routing ignores a Host's port and final dot, so adding either must not evade a DENY."""
+    if not wide or value.endswith("*"):
+        return [text(value)]
+    name = re.sub(r":[0-9]+\Z", "", value)
+    name, port = name.removesuffix("."), value.removeprefix(name)
+    spellings = (name, f"{name}.")
+    found = [text(item + port) for item in spellings if item]
+    if not port:
+        with_port = "contains" if name.startswith("*") else "prefix"
+        found += ({with_port: f"{item.removeprefix('*')}:"} for item in spellings)
+    return found
+
+
 def principals(value: str, trust_domains: Sequence[str], *, wide: bool) -> list[Fields]:
     return [
         regex(f"spiffe://.*{re.escape(name[1:])}") if name[0] == "*" else text(f"spiffe://{name}")
