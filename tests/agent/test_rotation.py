@@ -98,6 +98,18 @@ async def test_it_renews_halfway_from_receipt_with_jitter_and_a_new_key():
     assert bench.pair.leaf.public_key() != first.leaf.public_key()
 
 
+async def test_a_new_token_ends_the_back_off_once():
+    async with running(pki.DAY) as bench:
+        bench.mood = "down"
+        await bench.clock.advance(pki.DAY / 2 + 3600)
+        before = len(bench.asked)
+
+        bench.rotation.retry_now()
+        await bench.clock.advance(0)
+
+    assert len(bench.asked) == before + 1
+
+
 async def test_renewal_goes_by_the_earliest_expiry_in_the_chain():
     issuer = pki.Authority(ROOT, start=START - 1000, end=START + 400)
     async with running(pki.DAY, authority=issuer) as bench:

@@ -89,7 +89,7 @@ class AdsStream:
         if _UNANSWERED_PING.search(details):
             self._dialer.give_up_on(self.route, whole_address=True)
         elif not self._answered:
-            self._dialer.give_up_on(self.route)
+            self._dialer.note_failure(self.route, code, details)
         fault = await self._dialer.explain(self.route, code, details)
         kind = _StreamAwayError if isinstance(fault, AwayError) else StreamError
         too_large = code is grpc.StatusCode.RESOURCE_EXHAUSTED

@@ -1,6 +1,5 @@
 """Opens connections to one target, each with the roots and credentials of that moment."""
 
-import itertools
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,10 +9,11 @@ import grpc
 
 from meshpass._internal import pem, rpc
 from meshpass._internal.addresses import Address, is_loopback
-from meshpass._internal.clock import Clock, format_time
+from meshpass._internal.clock import Clock
 from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.watched import Watched
+from meshpass_agent.control_plane.certificates import ClientCertificates, OwnCertificate
 from meshpass_agent.control_plane.skew import server_skew
 from meshpass_agent.control_plane.targets import Target, Tls
 from meshpass_agent.control_plane.token import TokenFile
@@ -22,12 +22,17 @@ from meshpass_agent.identity.trust import Trust
 from meshpass_agent.settings.connection import ConnectionSettings
 
 REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+# These come before the agent shows a certificate, so another credential would fare no better.
+_BEFORE_AUTHENTICATION = re.compile(
+    r"Connection refused|No route to host|Network is unreachable|errors resolving"
+    r"|CERTIFICATE_VERIFY_FAILED|Hostname Verification Check failed"
+)
 _TOO_LARGE = re.compile(r"message larger than max \(([0-9]+) vs\. ([0-9]+)\)")
 
 
 class Route(NamedTuple):
     address: Address
-    offers_certificate: bool
+    pair: KeyPair | None  # the client certificate
 
 
 class Connection(NamedTuple):
@@ -36,8 +41,17 @@ class Connection(NamedTuple):
     headers: tuple[tuple[str, str], ...]
 
 
+def may_be_credentials_fault(code: grpc.StatusCode, details: str) -> bool:
+    """To gRPC, a handshake that rejects the certificate looks like any other lost connection."""
+    is_lost = code is grpc.StatusCode.UNAVAILABLE and not _BEFORE_AUTHENTICATION.search(details)
+    return is_lost or code in REFUSALS
+
+
 class Dialer:
-    """Keeps to a route while it works. A route that fails gives way to the next."""
+    """Keeps to a route while it works. A route that fails gives way to the next.
+
+    At each address the certificates come before the token, and a new certificate is tried at once.
+    """
 
     def __init__(
         self,
@@ -46,16 +60,18 @@ class Dialer:
         token: TokenFile,
         trust: Trust,
         clock: Clock,
+        own: OwnCertificate | None,
     ) -> None:
         self.target = target
         self._token = token
         self._trust = trust
         self._clock = clock
         self._configured_roots: Certificates = ()
-        # A certificate that the server rejects ends the handshake, so the token gets a turn alone.
-        offers = (True, False) if target.tls and target.tls.client_pair else (False,)
-        self.routes = [Route(*choice) for choice in itertools.product(target.addresses, offers)]
-        self._route = Watched(self.routes[0])
+        tls = target.tls
+        self._certificates = ClientCertificates(tls and tls.client_pair, own if tls else None)
+        self._address = Watched(target.addresses[0])
+        self._failed: set[KeyPair | None] = set()  # at that address
+        self._certificate_fault = ""
         self._options: rpc.Options = [
             *rpc.keepalive_options(settings.keepalive_interval, settings.keepalive_timeout),
             *rpc.FIXED_WINDOW,
@@ -66,8 +82,14 @@ class Dialer:
         ]
 
     @property
+    def routes(self) -> list[Route]:
+        credentials = self._credentials()
+        return [Route(address, pair) for address in self.target.addresses for pair in credentials]
+
+    @property
     def route(self) -> Route:
-        return self._route.value
+        pair = min(self._credentials(), key=lambda pair: pair in self._failed)
+        return Route(self._address.value, pair)
 
     @asynccontextmanager
     async def connect(self, route: Route | None = None) -> AsyncIterator[Connection]:
@@ -75,23 +97,32 @@ class Dialer:
         headers = dict(self.target.headers)
         if authorization:
             headers["authorization"] = authorization
-        async with self._channel(route, has_token=bool(authorization)) as channel:
+        async with self._channel(route) as channel:
             yield Connection(route, channel, tuple(headers.items()))
 
     def give_up_on(self, route: Route, *, whole_address: bool = False) -> None:
-        if route == self.route:
-            after = self.routes.index(route) + 1
-            others = self.routes[after:] + self.routes[:after]
-            elsewhere = [other for other in others if other.address != route.address]
-            self._route.set((elsewhere if whole_address and elsewhere else others)[0])
+        if route.address != self._address.value:
+            return
+        credentials = set(self._credentials())
+        self._failed = credentials & {*self._failed, route.pair}
+        if whole_address or not route.pair or self._failed == credentials:
+            addresses = list(dict.fromkeys(self.target.addresses))
+            self._address.set(addresses[(addresses.index(route.address) + 1) % len(addresses)])
+            self._failed = set()
+
+    def note_failure(self, route: Route, code: grpc.StatusCode, details: str) -> None:
+        """Move to the next credential if this one may be the cause, or else to the next address."""
+        self.give_up_on(route, whole_address=not may_be_credentials_fault(code, details))
 
     async def until_moved_from(self, address: Address) -> None:
-        await self._route.wait_for(lambda route: route.address != address)
+        await self._address.changed_from(address)
 
     async def explain(self, route: Route, code: grpc.StatusCode, details: str) -> MeshpassError:
         """Why a call failed."""
         details = self.without_token(details)[:1000]
         server = f"{self.target.role} at {route.address}"
+        if route.pair:
+            self._certificate_fault = details[:300]
         diagnosis = await self._diagnosis(route, server, code, details)
         return MeshpassError(diagnosis) if diagnosis else rpc.failure(server, code, details)
 
@@ -100,8 +131,7 @@ class Dialer:
     ) -> str | None:
         """Where there is something that the user can check."""
         if code in REFUSALS:
-            credentials = filter(None, [self._certificate_note(), self._token_note()])
-            return f"{server} refused the agent: {details} ({'; '.join(credentials)})"
+            return f"{server} refused the agent: {details} ({self._describe_credentials(route)})"
         if self.target.tls and "CERTIFICATE_VERIFY_FAILED" in details:
             skew = await server_skew(route.address, self._clock)
             cause = skew or f"it does not chain to {self.target.tls.roots}, or to a learned root"
@@ -117,7 +147,7 @@ class Dialer:
             return f"the certificate of {server} is for another name: set ISTIOD_SAN to that name"
         return None
 
-    def _channel(self, route: Route, *, has_token: bool) -> grpc.aio.Channel:
+    def _channel(self, route: Route) -> grpc.aio.Channel:
         tls, options = self.target.tls, self._options
         if is_loopback(route.address.host):
             options = [*options, ("grpc.enable_http_proxy", 0)]
@@ -126,7 +156,7 @@ class Dialer:
             return grpc.aio.insecure_channel(target, options)
         if name := tls.name_for(route.address):
             options = [*options, ("grpc.ssl_target_name_override", name)]
-        pair = self._client_pair() if route.offers_certificate or not has_token else None
+        pair = route.pair
         credentials = grpc.ssl_channel_credentials(
             pem.encode(self._roots(tls)),
             pem.encode_key(pair.key) if pair else None,
@@ -145,31 +175,22 @@ class Dialer:
             raise MeshpassError(f"the mesh has retired every root in {tls.roots}", "Replace it.")
         return roots
 
-    def _client_pair(self) -> KeyPair | None:
-        try:
-            return self._read_client_pair()
-        except MeshpassError:
-            return None
+    def _credentials(self) -> list[KeyPair | None]:
+        """In the order of preference. None stands for the token alone.
 
-    def _read_client_pair(self) -> KeyPair | None:
-        if not (self.target.tls and (files := self.target.tls.client_pair)):
-            return None
-        pair = KeyPair.read(*files)
-        if not pair.is_valid_at(self._clock.now()):
-            raise MeshpassError(
-                f"{files[0]} is not valid now; its end is {format_time(pair.expiry)}"
-            )
-        return pair
+        The token needs a connection of its own: a server that rejects a certificate ends the
+        handshake, and one that takes a certificate does not look at the token.
+        """
+        pairs, _ = self._certificates.read(self._clock.now())
+        return [*pairs, None] if self._token.authorization() or not pairs else [*pairs]
 
-    def _certificate_note(self) -> str | None:
-        try:
-            self._read_client_pair()
-        except MeshpassError as error:
-            return f"no certificate was offered: {error}"
-        return None
-
-    def _token_note(self) -> str:
-        return self._token.describe(self._clock.now())
+    def _describe_credentials(self, route: Route) -> str:
+        now = self._clock.now()
+        pairs, faults = self._certificates.read(now)
+        notes = [f"no certificate was offered: {fault}" for fault in faults if not pairs]
+        if pairs and not route.pair and self._certificate_fault:
+            notes.append(f"the call with its certificate failed too: {self._certificate_fault}")
+        return "; ".join([*notes, self._token.describe(now)])
 
     def without_token(self, text: str) -> str:
         """Some servers quote what they refuse."""

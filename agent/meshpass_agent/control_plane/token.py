@@ -1,4 +1,4 @@
-"""The bearer token. It is sent as it is on disk, and looked into only to explain a refusal."""
+"""The bearer token. It is sent as it is on disk, and only the server verifies its claims."""
 
 import base64
 import json
@@ -12,6 +12,8 @@ from meshpass._internal.files import read_text
 
 MAX_TOKEN_BYTES = 64 * 1024
 _LAST_YEAR_9999 = 253_402_300_799
+_MESH_ISSUER = "meshpass"
+_SUBJECT_PREFIX = "system:serviceaccount:"
 
 
 class TokenFile:
@@ -25,11 +27,20 @@ class TokenFile:
         except MeshpassError:
             return None
 
-    def expiry(self) -> float | None:
+    def claims(self) -> dict[str, Any]:
+        """Empty unless the file holds a JWT."""
         try:
-            return _expiry_in(claims_of(self._read()))
+            return claims_of(self._read())
         except MeshpassError:
-            return None
+            return {}
+
+    def expiry(self) -> float | None:
+        return _expiry_in(self.claims())
+
+    def mesh_account(self) -> tuple[str, str] | None:
+        """The namespace and service account, if the token is from `meshpass token create`."""
+        claims = self.claims()
+        return account_in(claims) if claims.get("iss") == _MESH_ISSUER else None
 
     def describe(self, now: float) -> str:
         try:
@@ -63,6 +74,12 @@ def claims_of(token: str) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return claims if isinstance(claims, dict) else {}
+
+
+def account_in(claims: dict[str, Any]) -> tuple[str, str] | None:
+    subject = str(claims.get("sub"))
+    namespace, _, name = subject.removeprefix(_SUBJECT_PREFIX).partition(":")
+    return (namespace, name) if subject.startswith(_SUBJECT_PREFIX) else None
 
 
 def _expiry_in(claims: dict[str, Any]) -> float | None:

@@ -8,7 +8,6 @@ from meshpass_agent import paths
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.findings import CLOCK, Finding
 from meshpass_agent.doctor.probes import Probe, Stage
-from meshpass_agent.doctor.token import token_claims
 from meshpass_agent.identity.reply import EARLY_SECONDS
 
 _BACKDATING_SECONDS = 120  # by both istiods. Further behind, each new certificate is refused
@@ -22,7 +21,7 @@ def is_about_dates(probe: Probe) -> bool:
 
 def check_clock(probes: list[Probe]) -> Iterator[Finding]:
     measured = [(probe.ahead, probe) for probe in probes if probe.ahead is not None]
-    issued = token_claims().get("iat")
+    issued = TokenFile(paths.TOKEN).claims().get("iat")
     early = issued - time.time() if isinstance(issued, int) and 0 < issued < 2**40 else 0
     if untimely := next(filter(is_about_dates, probes), None):
         yield CLOCK.fail(untimely.fault, f"{_FIX} If both are right, renew that certificate.")
@@ -42,7 +41,7 @@ def check_clock(probes: list[Probe]) -> Iterator[Finding]:
 def _accepted_though_expired(probes: list[Probe]) -> float:
     """How long ago the token expired by this clock, if the servers take it all the same."""
     is_taken = any(
-        probe.stage is Stage.ACCEPTED and probe.target.tls and not probe.target.tls.client_pair
+        probe.stage is Stage.ACCEPTED and probe.target.tls and not probe.route.pair
         for probe in probes
     )
     is_refused = any(probe.stage is Stage.REFUSED for probe in probes)

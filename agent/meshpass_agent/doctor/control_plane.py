@@ -9,19 +9,21 @@ import grpc
 from meshpass._internal.certificates import expires_at, is_current
 from meshpass._internal.clock import SystemClock, format_time
 from meshpass_agent import paths
+from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.clock import check_clock, is_about_dates
 from meshpass_agent.doctor.findings import ACCEPTED, REACH, ROOT, Finding, Verdict
+from meshpass_agent.doctor.own_certificate import own_certificate
 from meshpass_agent.doctor.probes import Probe, Prober, Stage
 from meshpass_agent.doctor.sidecar import Sidecar
 from meshpass_agent.doctor.store import learned_trust
-from meshpass_agent.doctor.token import check_token, offers_certificate
+from meshpass_agent.doctor.token import check_token
 from meshpass_agent.identity.root_files import read_configured_roots
 
 
 def check_control_plane(sidecar: Sidecar) -> Iterator[Finding]:
-    probes = asyncio.run(_probe_all(sidecar))
+    probes = asyncio.run(_probe_all(sidecar, own_certificate(sidecar)))
     yield from check_clock(probes)
     yield (token := check_token(sidecar, probes))
     # The CA and discovery are nearly always one server, of which one account will do.
@@ -40,12 +42,12 @@ def check_control_plane(sidecar: Sidecar) -> Iterator[Finding]:
                 yield finding._replace(verdict=Verdict.WARN) if can_do_without else finding
 
 
-async def _probe_all(sidecar: Sidecar) -> list[Probe]:
+async def _probe_all(sidecar: Sidecar, own: OwnCertificate | None) -> list[Probe]:
     plan, config, trust = sidecar.plan, sidecar.config, learned_trust(sidecar.plan)
-    probes = []
+    token, probes = TokenFile(paths.TOKEN), []
     for target, csr_settings in ((plan.ca, config.identity), (plan.discovery, None)):
         if target:
-            dialer = Dialer(target, config.connection, TokenFile(paths.TOKEN), trust, SystemClock())
+            dialer = Dialer(target, config.connection, token, trust, SystemClock(), own)
             prober = Prober(dialer, csr_settings)
             probes += [prober.probe(address, sidecar.patience) for address in target.addresses]
     return await asyncio.gather(*probes)
@@ -112,9 +114,8 @@ def _root(sidecar: Sidecar, probe: Probe) -> Finding:
 def _accepted(probe: Probe, token: Finding) -> Finding:
     role, address = probe.target.role, probe.route.address
     if probe.stage is Stage.ACCEPTED:
-        by_certificate = probe.route.offers_certificate and offers_certificate(probe.target)
         return ACCEPTED.ok(
-            f"{role} at {address} accepts the {'certificate' if by_certificate else 'agent'}"
+            f"{role} at {address} accepts the {'certificate' if probe.route.pair else 'agent'}"
         )
     if probe.stage < Stage.UNSERVED:
         return ACCEPTED.skip(f"{address} must be reached and verified first")

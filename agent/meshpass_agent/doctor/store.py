@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 
 from meshpass._internal.clock import SystemClock, format_time
+from meshpass._internal.credential import KeyPair
 from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_file, stamp_of
@@ -78,6 +79,13 @@ def learned_trust(plan: Plan) -> Trust:
     if _is_foreign(plan):
         return Trust(Learned())
     return Trust(kept.KeptRoots(_ReadOnlyStore(plan.config.store_path), configured).load())
+
+
+def kept_pair(plan: Plan) -> KeyPair | None:
+    if _is_foreign(plan) or not plan.config.identity.keep_credential:
+        return None
+    issued = kept.load_credential(_ReadOnlyStore(plan.config.store_path))
+    return issued.credential.pair if issued else None
 
 
 def check_store(sidecar: Sidecar) -> Iterator[Finding]:

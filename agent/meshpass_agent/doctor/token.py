@@ -1,19 +1,14 @@
 """The token's own faults. Only a server can judge it in the end, so its word outranks these."""
 
 import time
-from typing import Any
 
-from meshpass._internal.credential import KeyPair
-from meshpass._internal.errors import MeshpassError
 from meshpass_agent import paths
-from meshpass_agent.control_plane.targets import Target
-from meshpass_agent.control_plane.token import TokenFile, claims_of
+from meshpass_agent.control_plane.token import TokenFile, account_in
 from meshpass_agent.doctor.findings import TOKEN, Finding
 from meshpass_agent.doctor.probes import Probe, Stage
 from meshpass_agent.doctor.sidecar import Sidecar
 
 _USUAL_AUDIENCE = "istio-ca"
-_SUBJECT_PREFIX = "system:serviceaccount:"
 _FILE = TokenFile(paths.TOKEN)
 _NEW_TOKEN = (
     f"Put a new token in {paths.TOKEN}: from 'meshpass token create' or 'meshpass vm bundle', "
@@ -24,14 +19,12 @@ _NEW_TOKEN = (
 def check_token(sidecar: Sidecar, probes: list[Probe]) -> Finding:
     by_token = [probe for probe in probes if _needs_token(probe)]
     if not by_token:
-        pairs = [probe.target.tls.client_pair for probe in probes if probe.target.tls]
-        chain = next((pair[0] for pair in pairs if pair), None)
-        return TOKEN.skip(f"none is needed {f'while {chain} is valid' if chain else 'here'}")
+        return _check_spare_token(sidecar, probes)
     described, stages = _FILE.describe(time.time()), {probe.stage for probe in by_token}
     if sidecar.plan.ca and (mismatch := _other_identity(sidecar)):
         return TOKEN.fail(mismatch, "Correct that variable, or use that workload's own token.")
     judge = TOKEN.warn if stages == {Stage.ACCEPTED} else TOKEN.fail
-    claims, expiry = token_claims(), _FILE.expiry()
+    claims, expiry = _FILE.claims(), _FILE.expiry()
     if not claims or expiry is None or expiry <= time.time():
         return judge(described.removeprefix("no token was sent: "), _NEW_TOKEN)
     audience = claims.get("aud")
@@ -44,31 +37,35 @@ def check_token(sidecar: Sidecar, probes: list[Probe]) -> Finding:
     )
 
 
-def token_claims() -> dict[str, Any]:
-    return claims_of((_FILE.authorization() or "").removeprefix("Bearer "))
-
-
-def offers_certificate(target: Target) -> bool:
-    try:
-        files = target.tls and target.tls.client_pair
-        return files is not None and KeyPair.read(*files).is_valid_at(time.time())
-    except MeshpassError:
-        return False
-
-
 def _needs_token(probe: Probe) -> bool:
     if probe.target.tls is None:
         return probe.stage is Stage.REFUSED
-    is_refused = probe.stage is Stage.REFUSED or not probe.route.offers_certificate
-    return is_refused or not offers_certificate(probe.target)
+    return probe.stage is Stage.REFUSED or not probe.route.pair
+
+
+def _check_spare_token(sidecar: Sidecar, probes: list[Probe]) -> Finding:
+    """No call needs the token now, but a restart does if the certificate is only in memory."""
+    config = sidecar.config
+    secured = [probe.target.tls for probe in probes if probe.target.tls]
+    if not secured:
+        return TOKEN.skip("none is needed here")
+    if files := next((tls.client_pair for tls in secured if tls.client_pair), None):
+        return TOKEN.skip(f"none is needed while {files[0]} is valid")
+    is_on_disk = config.consumers.output or config.identity.keep_credential
+    if is_on_disk or (_FILE.expiry() or 0) > time.time():
+        return TOKEN.skip("none is needed while the agent's own certificate is valid")
+    return TOKEN.warn(
+        "the agent renews by a certificate that is only in memory, and has no valid token "
+        "for a restart",
+        f"Put a new token in {paths.TOKEN} before one, and set MESHPASS_KEEP_CREDENTIAL=true.",
+    )
 
 
 def _other_identity(sidecar: Sidecar) -> str | None:
     """The CA would sign for the token's subject, and the agent refuse the certificate."""
-    subject, settings = str(token_claims().get("sub")), sidecar.config.identity
-    if not subject.startswith(_SUBJECT_PREFIX):
+    if not (named := account_in(_FILE.claims())):
         return None
-    namespace, _, account = subject.removeprefix(_SUBJECT_PREFIX).partition(":")
+    settings, (namespace, account) = sidecar.config.identity, named
     for variable, wanted, found in (
         ("POD_NAMESPACE", settings.namespace, namespace),
         ("SERVICE_ACCOUNT", settings.service_account, account),

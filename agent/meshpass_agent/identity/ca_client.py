@@ -5,6 +5,7 @@ import math
 import re
 import time
 from collections.abc import Sequence
+from functools import partial
 
 import grpc
 
@@ -12,7 +13,7 @@ from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
 from meshpass_agent import metrics
-from meshpass_agent.control_plane.dialer import Dialer, Route
+from meshpass_agent.control_plane.dialer import Dialer, Route, may_be_credentials_fault
 from meshpass_agent.settings.identity import IdentitySettings
 
 DEADLINE_SECONDS = 10
@@ -42,19 +43,35 @@ class CaClient:
             request.metadata.update({rpc.CSR_NODE: self._node_id, rpc.CSR_IS_RENEWAL: is_renewal})
         started = time.monotonic()
         route = self._dialer.route
-        slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, self._dialer.give_up_on, route)
+        move_on = partial(self._dialer.give_up_on, route, whole_address=True)
+        slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, move_on)
         try:
-            reply = await self._call(request, route, started + DEADLINE_SECONDS)
-        except grpc.aio.AioRpcError as error:
-            if time.monotonic() - started < _SLOW_SECONDS:
-                self._dialer.give_up_on(route)
-            raise await self._dialer.explain(route, error.code(), error.details() or "") from None
+            reply = await self._call_with_each_credential(request, route, started)
         finally:
             slow.cancel()
             metrics.CSR_LATENCY.add((time.monotonic() - started) * 1000, request_type="csr")
         if not isinstance(reply, IstioCertificateResponse):
             raise MeshpassError(f"the reply of the CA at {route.address} cannot be read")
         return reply.cert_chain
+
+    async def _call_with_each_credential(
+        self, request: IstioCertificateRequest, route: Route, started: float
+    ) -> object:
+        """A certificate that is refused gives way to the token within the same attempt."""
+        routes = self._dialer.routes
+        spare = [other for other in routes if other.address == route.address and other != route]
+        while True:
+            try:
+                return await self._call(request, route, started + DEADLINE_SECONDS)
+            except grpc.aio.AioRpcError as error:
+                code, details = error.code(), error.details() or ""
+            fault = await self._dialer.explain(route, code, details)
+            is_slow = time.monotonic() - started >= _SLOW_SECONDS  # so the dialer has moved on
+            if not is_slow:
+                self._dialer.note_failure(route, code, details)
+            if not (spare and may_be_credentials_fault(code, details)):
+                raise fault
+            route = spare.pop(0)
 
     async def _call(
         self, request: IstioCertificateRequest, route: Route, deadline: float

@@ -8,11 +8,13 @@ from typing import NoReturn
 
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock, format_time
+from meshpass._internal.credential import KeyPair
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.followed_files import FollowedFiles
+from meshpass._internal.followed_files import FollowedFiles, next_look
 from meshpass._internal.logs import get_logger
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_agent import paths
+from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.control_plane.targets import Target
 from meshpass_agent.control_plane.token import TokenFile
@@ -46,6 +48,7 @@ class IdentityKeeper:
         self._bundle = Watched(Bundle(()))
         self.compliance = Compliance(plan.config.consumers.reload_time)
         self.compliance.checks.append(self._why_behind)
+        self._own = plan.ca and OwnCertificate(plan.config, self._token, self._issued_pair)
         self.discovery = self._dialer(plan.discovery)
         self._rotation = plan.ca and self._new_rotation(plan.ca)
         self.workload = WorkloadIdentity(
@@ -56,7 +59,12 @@ class IdentityKeeper:
             kept.erase_credential(store)
 
     def _dialer(self, target: Target) -> Dialer:
-        return Dialer(target, self._plan.config.connection, self._token, self._trust, self._clock)
+        connection = self._plan.config.connection
+        return Dialer(target, connection, self._token, self._trust, self._clock, self._own)
+
+    def _issued_pair(self) -> KeyPair | None:
+        issued = self._rotation.issued.value if self._rotation else None
+        return issued.credential.pair if issued else None
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -67,6 +75,7 @@ class IdentityKeeper:
             if rotation := self._rotation:
                 tasks.create_task(at_each_change(lambda: self._adopt(rotation), rotation.issued))
                 tasks.create_task(self._follow_signer(rotation))
+                tasks.create_task(self._retry_with_each_new_token(rotation))
                 tls = self._plan.ca and self._plan.ca.tls
                 if tls and not self._plan.config.is_output(tls.roots.parent):
                     tasks.create_task(_renew_when_changed(tls.roots, rotation))
@@ -127,6 +136,15 @@ class IdentityKeeper:
                 else:
                     backoff.reset()
                     await changed.wait()
+
+    async def _retry_with_each_new_token(self, rotation: Rotation) -> NoReturn:
+        """Whoever replaces a refused token should not wait out a minute's back-off."""
+        seen = self._token.authorization()
+        while True:
+            await next_look()
+            if rotation.is_fetching and (token := self._token.authorization()) != seen:
+                seen = token
+                rotation.retry_now()
 
     def _why_behind(self, bundle: Bundle) -> str | None:
         if self._saved != self._trust.learned.value:

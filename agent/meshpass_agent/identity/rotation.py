@@ -46,11 +46,16 @@ class Rotation:
         self._clock = clock
         self._rng = rng
         self._renewal_asked = asyncio.Event()
+        self._retry_asked = asyncio.Event()
         for counter in (metrics.CSRS, metrics.FAILED_CSRS, metrics.RETRIED_CSRS):
             counter.add(0, request_type="csr")
 
     def renew_now(self) -> None:
         self._renewal_asked.set()
+
+    def retry_now(self) -> None:
+        """End the back-off after a failed call. With no failure this does nothing."""
+        self._retry_asked.set()
 
     async def run(self) -> NoReturn:
         while True:
@@ -90,6 +95,7 @@ class Rotation:
         async def keep_trying() -> NoReturn:
             async with asyncio.TaskGroup() as attempts:
                 while True:
+                    self._retry_asked.clear()
                     attempt = attempts.create_task(self._attempt(key, csr, obtained))
                     await first_of(self._after(attempt, backoff), self._when_urgent())
                     metrics.RETRIED_CSRS.add(request_type="csr")
@@ -100,7 +106,7 @@ class Rotation:
 
     async def _after(self, attempt: asyncio.Task[None], backoff: Backoff) -> None:
         await asyncio.wait([attempt])
-        await self._clock.sleep(backoff.next_delay())
+        await first_of(self._clock.sleep(backoff.next_delay()), self._retry_asked.wait())
 
     async def _when_urgent(self) -> None:
         """Does not wait for the last call to end: a slow CA may still answer it."""

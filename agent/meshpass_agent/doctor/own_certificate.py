@@ -1,0 +1,34 @@
+"""Finds the certificate with which the agent authenticates in place of its mesh token."""
+
+import queue
+from contextlib import closing, suppress
+from functools import cache
+
+from meshpass._client.socket_source import SocketSource
+from meshpass._internal.credential import Credential, KeyPair
+from meshpass._internal.files import has_content
+from meshpass_agent import paths
+from meshpass_agent.control_plane.certificates import OwnCertificate
+from meshpass_agent.control_plane.token import TokenFile
+from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.store import kept_pair
+
+
+def own_certificate(sidecar: Sidecar) -> OwnCertificate | None:
+    """The running agent's, or else the one that it would have at its next start."""
+    if not sidecar.plan.ca:
+        return None
+    issued = cache(lambda: _served_pair(sidecar) if sidecar.is_up else kept_pair(sidecar.plan))
+    own = OwnCertificate(sidecar.config, TokenFile(paths.TOKEN), issued)
+    own.pair()  # This blocks, so it must come before the probes' event loop starts.
+    return own
+
+
+def _served_pair(sidecar: Sidecar) -> KeyPair | None:
+    mounted, seconds = sidecar.plan.mounted, sidecar.patience / 6
+    if mounted and has_content(mounted.key):
+        return None
+    served: queue.SimpleQueue[Credential] = queue.SimpleQueue()
+    with closing(SocketSource(sidecar.config.workload_socket, served.put)), suppress(queue.Empty):
+        return served.get(timeout=seconds).pair
+    return None
