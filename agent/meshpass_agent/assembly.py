@@ -5,16 +5,13 @@ from collections.abc import Callable
 from meshpass._internal.clock import SystemClock
 from meshpass._internal.scope import Scope
 from meshpass_agent.plan import Plan
-from meshpass_agent.sockets import Access
 from meshpass_agent.store import Store
 
 
 class Assembly:
     def __init__(self, plan: Plan, scope: Scope) -> None:
-        consumers = plan.config.consumers
         self.plan = plan
         self.clock = SystemClock()
         self.store = Store(plan.config.store_path)
-        self.socket_access = Access(consumers.socket_mode, consumers.socket_group)
         self.checks: list[Callable[[], str | None]] = []  # each says why the agent is unready
         self.run, self.hold = scope.run, scope.hold

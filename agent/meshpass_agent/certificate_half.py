@@ -1,15 +1,17 @@
 """Starts the identity, and what hands it out: the files, SDS and the Workload API."""
 
+from functools import partial
+
 from meshpass._internal.files import MIB
 from meshpass_agent import paths
 from meshpass_agent.assembly import Assembly
 from meshpass_agent.identity.compliance import why_behind
 from meshpass_agent.identity.keeper import IdentityKeeper
-from meshpass_agent.local_servers import serving_socket
+from meshpass_agent.local_servers import serving_by_user
 from meshpass_agent.sds.catalog import Catalog
 from meshpass_agent.sds.file_secrets import FileSecrets
 from meshpass_agent.sds.service import SecretService
-from meshpass_agent.sockets import is_live
+from meshpass_agent.sockets import OWNER_ONLY, is_live, make_folder_for
 from meshpass_agent.workload_api.service import WorkloadApi
 
 _MAX_REQUEST_BYTES = 4 * MIB
@@ -54,12 +56,20 @@ async def _serve_secrets(parts: Assembly, identity: IdentityKeeper) -> None:
     parts.run(catalog.run())
     secrets = SecretService(catalog)
     compliance.checks.append(lambda _: secrets.why_behind())
-    path, services = paths.FILES_SOCKET, [secrets.add_to]
+    path, access, for_all = paths.FILES_SOCKET, OWNER_ONLY, []
     if not parts.plan.external_sds:
-        path = config.workload_socket
-        services.append((api := WorkloadApi(workload.served)).add_to)
+        path, access = config.workload_socket, config.socket_access
+        for_all.append((api := WorkloadApi(workload.served)).add_to)
         compliance.silent_consumers.append(lambda: api.is_in_use or secrets.has_been_fetched)
     setting = "the working directory"
+    make_folder_for(access, path.parent, setting)
     await parts.hold(
-        serving_socket(path, setting, parts.socket_access, _MAX_REQUEST_BYTES, *services)
+        serving_by_user(
+            path,
+            setting,
+            access,
+            _MAX_REQUEST_BYTES,
+            for_own_user=[*for_all, partial(secrets.add_to, serves_files=True)],
+            for_others=[*for_all, partial(secrets.add_to, serves_files=False)],
+        )
     )

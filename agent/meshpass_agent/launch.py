@@ -12,7 +12,6 @@ from pathlib import Path
 from meshpass._internal.addresses import Address, listen
 from meshpass._internal.chain import warm_up
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import make_directory
 from meshpass._internal.tasks import stop_on_signals
 from meshpass_agent.envoy.lobby import open_lobby
 from meshpass_agent.envoy.process import running_envoy
@@ -21,6 +20,7 @@ from meshpass_agent.memory import tune_allocator
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.settings.unsupported import check_unsupported
+from meshpass_agent.sockets import Access, make_folder_for
 
 
 def run_proxy(flags: argparse.Namespace, started: float) -> None:
@@ -35,11 +35,11 @@ def run_proxy(flags: argparse.Namespace, started: float) -> None:
 async def _run(config: Configuration, started: float) -> None:
     stop = stop_on_signals()
     async with AsyncExitStack() as stack:
-        stack.enter_context(_sole_use_of(config.proxy_config.config_path))
+        stack.enter_context(_sole_use_of(config.proxy_config.config_path, config.socket_access))
         plan = Plan.of(config)
         status_port = None
         if port := config.proxy_config.status_port:
-            address = Address(config.proxy.status_host or "", port)
+            address = Address(plan.status_host, port)
             status_port = stack.enter_context(listen(address, "statusPort in PROXY_CONFIG"))
         lobby = envoy = None
         if config.runs_generated_bootstrap:
@@ -56,8 +56,8 @@ async def _run(config: Configuration, started: float) -> None:
 
 
 @contextmanager
-def _sole_use_of(folder: Path) -> Iterator[None]:
-    make_directory(folder, 0o755, "configPath in PROXY_CONFIG")
+def _sole_use_of(folder: Path, access: Access) -> Iterator[None]:
+    make_folder_for(access, folder, "configPath in PROXY_CONFIG")
     try:
         descriptor = os.open(folder, os.O_RDONLY)
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

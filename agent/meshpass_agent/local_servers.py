@@ -1,12 +1,18 @@
 """gRPC servers on the agent's sockets."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import grpc
 
 from meshpass._internal import rpc
+from meshpass._internal.files import make_private_directory
+from meshpass._internal.pipes import PipeEnd, accepting
 from meshpass_agent import sockets
 
 AddService = Callable[[grpc.aio.Server], None]
@@ -27,3 +33,47 @@ async def serving_socket(
             yield
     finally:
         await server.stop(None)
+
+
+@asynccontextmanager
+async def serving_by_user(
+    path: Path,
+    setting: str,
+    access: sockets.Access,
+    max_bytes: int,
+    *,
+    for_own_user: Sequence[AddService],
+    for_others: Sequence[AddService],
+) -> AsyncIterator[None]:
+    """Serve one set of services to the agent's own user, and another to everyone else.
+
+    grpcio cannot tell who a caller is. So the agent accepts each connection itself, asks the
+    kernel for its user, and pipes it to one of two servers in an owner-only folder.
+    """
+    draft = sockets.private_name(path, setting)
+    make_private_directory(folder := path.with_name(".backends"))
+    own, others = folder / "own", folder / "others"
+    async with AsyncExitStack() as stack:
+        for backend, services in ((own, for_own_user), (others, for_others)):
+            await stack.enter_async_context(
+                serving_socket(backend, setting, sockets.OWNER_ONLY, max_bytes, *services)
+            )
+        listener = stack.enter_context(sockets.listening(draft, setting))
+        await stack.enter_async_context(accepting(listener, partial(_pipe, own, others)))
+        stack.enter_context(sockets.published(draft, path, access))
+        yield
+
+
+async def _pipe(own: Path, others: Path, connection: socket.socket) -> None:
+    backend = own if sockets.peer_of(connection).uid == os.geteuid() else others
+    with suppress(OSError):  # The caller has left, or no descriptor is free. It will dial again.
+        caller = await PipeEnd.accept(connection)
+        try:
+            await caller.join(await _dial(backend))
+        finally:
+            caller.close()
+
+
+async def _dial(path: Path) -> PipeEnd:
+    _, end = await asyncio.get_running_loop().create_unix_connection(PipeEnd, str(path))
+    return end

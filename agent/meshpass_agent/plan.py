@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass_agent.control_plane.targets import Target, ca_target, discovery_target
@@ -41,6 +42,26 @@ class Plan(NamedTuple):
         """Those that verify the CA and discovery."""
         secured = (target.tls for target in (self.ca, self.discovery) if target and target.tls)
         return list(dict.fromkeys(tls.roots for tls in secured))
+
+    @property
+    def status_host(self) -> str:
+        """Where the status and metrics ports listen. Empty means every address."""
+        return self.config.proxy.status_host or (
+            "" if self.config.is_in_pod else self.node.loopback
+        )
+
+    @property
+    def health_host(self) -> str:
+        """The same for Envoy's readiness port, which a gateway's load balancer must reach."""
+        is_gateway = self.config.flags.type == "router"
+        return (self.config.proxy.status_host or "") if is_gateway else self.status_host
+
+    @property
+    def status_address(self) -> Address:
+        """Where a local caller finds the status port."""
+        is_everywhere = self.status_host in ("", "0.0.0.0", "::")
+        host = self.node.loopback if is_everywhere else self.status_host
+        return Address(host, self.config.proxy_config.status_port)
 
 
 def _has_external_sds(config: Configuration) -> bool:

@@ -19,7 +19,7 @@ from meshpass_agent.local_servers import serving_socket
 from meshpass_agent.memory import Housekeeper
 from meshpass_agent.offline.archive import Archive
 from meshpass_agent.offline.fallback import Fallback
-from meshpass_agent.sockets import Access
+from meshpass_agent.sockets import OWNER_ONLY
 from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.server import Controls, StatusServer
 from meshpass_agent.xds_proxy.relay import Relay
@@ -104,7 +104,7 @@ class ProxyHalf:
         backstop = min(2 * limit, 2**31 - 1)
         await parts.hold(
             serving_socket(
-                config.xds_socket, "configPath", parts.socket_access, backstop, relay.add_to
+                config.xds_socket, "configPath", config.socket_access, backstop, relay.add_to
             )
         )
         write_grpc_bootstrap(self._plan)
@@ -114,7 +114,7 @@ class ProxyHalf:
             )
             await parts.hold(
                 serving_socket(
-                    config.envoys_xds_socket, "configPath", Access(0o600), backstop, service
+                    config.envoys_xds_socket, "configPath", OWNER_ONLY, backstop, service
                 )
             )
 

@@ -3,6 +3,7 @@
 import os
 import socket
 import stat
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,10 +13,40 @@ from meshpass._internal.addresses import verify_fits_socket
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
 
+_PEER_CREDENTIALS = struct.Struct("iII")
+
 
 class Access(NamedTuple):
     mode: int
     group: int | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        return bool(self.mode & (stat.S_IWGRP | stat.S_IWOTH))
+
+
+OWNER_ONLY = Access(0o600)
+
+
+class Peer(NamedTuple):
+    pid: int
+    uid: int
+    gid: int
+
+
+def peer_of(connection: socket.socket) -> Peer:
+    """The process that connected, as the kernel recorded it."""
+    packed = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
+    return Peer(*_PEER_CREDENTIALS.unpack(packed))
+
+
+def make_folder_for(access: Access, folder: Path, setting: str) -> None:
+    """Folders that are made for a shared socket can be entered, whatever the umask is."""
+    missing = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    make_directory(folder, 0o755, setting)
+    for path in missing if access.is_shared else ():
+        with suppress(OSError):  # The doctor reports a folder that stays closed.
+            path.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IXGRP | stat.S_IXOTH)
 
 
 def is_live(path: Path) -> bool:

@@ -100,7 +100,7 @@ def test_fetch_gives_the_names_that_exist(agent):
     assert pki.uri_of(pki.certificates_in(xds.chain_pem(secret))[0]) == pki.WEB
 
 
-@pytest.mark.parametrize(("setting", "mode"), [(None, 0o666), ("0660", 0o660)])
+@pytest.mark.parametrize(("setting", "mode"), [(None, 0o660), ("0666", 0o666)])
 def test_the_sockets_have_the_mode_and_group_of_the_settings(world, fake, setting, mode):
     group = 4242 if os.geteuid() == 0 else os.getegid()
     agent = world.agent(fake, MESHPASS_SOCKET_MODE=setting, MESHPASS_SOCKET_GROUP=group)

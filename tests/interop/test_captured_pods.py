@@ -36,6 +36,7 @@ def test_a_name_resolves_and_a_request_is_secured_with_no_help_from_the_applicat
             ISTIO_META_DNS_CAPTURE="true",
             ISTIO_KUBE_APP_PROBERS=json.dumps(probes),
             MESHPASS_STATUS_HOST=None,
+            KUBERNETES_SERVICE_HOST=network.hub.ipv4,
         )
         status = agent.proxy_config["statusPort"]
         flags = f"-p 15001 -z 15006 -u 1337 -m REDIRECT -i * -b * -d {status} --redirect-dns"

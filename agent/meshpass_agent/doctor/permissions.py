@@ -39,7 +39,7 @@ def _loose_files(sidecar: Sidecar) -> Iterator[Finding]:
     if not (config.is_in_pod or plan.external_sds) and _is_open_to_all(socket):
         yield PERMISSIONS.warn(
             f"every user may take the workload's key from {socket}",
-            "Set MESHPASS_SOCKET_MODE=0660, and MESHPASS_SOCKET_GROUP to the application's group.",
+            "Unset MESHPASS_SOCKET_MODE, and set MESHPASS_SOCKET_GROUP to the application's group.",
         )
 
 

@@ -120,9 +120,25 @@ def check_sockets(sidecar: Sidecar) -> Iterator[Finding]:
     if faults:
         yield from faults
     elif sidecar.is_up:
+        yield from _closed_folders(sidecar)
         yield SOCKETS.ok(f"the agent listens on {', '.join(map(str, sockets))}")
     else:
         yield SOCKETS.skip("the agent is not running; nothing is in the way of its sockets")
+
+
+def _closed_folders(sidecar: Sidecar) -> Iterator[Finding]:
+    """The sockets' group must also be able to enter every folder on the way to them."""
+    config, group = sidecar.config, sidecar.config.socket_access.group
+    if group is None or config.is_in_pod:  # There the application mounts the last folder alone.
+        return
+    shared = [config.xds_socket, *([] if sidecar.plan.external_sds else [config.workload_socket])]
+    for folder in dict.fromkeys(folder for path in shared for folder in path.resolve().parents):
+        status = folder.stat()
+        if not status.st_mode & (stat.S_IXGRP if status.st_gid == group else stat.S_IXOTH):
+            yield SOCKETS.warn(
+                f"the mode of {folder} keeps MESHPASS_SOCKET_GROUP from the sockets",
+                f"Give that folder the group {group}, and the mode g+x.",
+            )
 
 
 def _socket_fault(path: Path, is_up: bool) -> Finding | None:

@@ -48,12 +48,7 @@ class Sidecar:
 
     @property
     def status_address(self) -> Address:
-        host = self.config.proxy.status_host
-        is_everywhere = host in (None, "0.0.0.0", "::")
-        return Address(
-            self.plan.node.loopback if is_everywhere else str(host),
-            self.config.proxy_config.status_port,
-        )
+        return self.plan.status_address
 
 
 class _BeforeStart(Configuration):

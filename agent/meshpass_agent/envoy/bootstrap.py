@@ -70,22 +70,25 @@ def admin_address(plan: Plan) -> Address:
     return Address(plan.node.loopback, plan.config.proxy_config.admin_port)
 
 
-def public_address(plan: Plan, port: int) -> Address:
+def _listening_address(plan: Plan, host: str, port: int) -> Address:
     everywhere = "::" if plan.node.ipv6_only or plan.config.proxy.dual_stack else "0.0.0.0"
-    return Address(plan.config.proxy.status_host or everywhere, port)
+    return Address(host or everywhere, port)
+
+
+def health_address(plan: Plan) -> Address:
+    return _listening_address(plan, plan.health_host, plan.config.proxy.health_port)
 
 
 def metrics_address(plan: Plan) -> Address:
-    port = plan.config.proxy.metrics_port
-    is_local = plan.config.status.local_metrics_only
-    return Address(plan.node.loopback, port) if is_local else public_address(plan, port)
+    host = plan.node.loopback if plan.config.status.local_metrics_only else plan.status_host
+    return _listening_address(plan, host, plan.config.proxy.metrics_port)
 
 
 def own_addresses(plan: Plan) -> dict[str, Address]:
     """Where this bootstrap has Envoy listen, by the setting that gives each port."""
     addresses = {"proxyAdminPort in PROXY_CONFIG": admin_address(plan)}
     if plan.config.proxy_config.status_port:
-        addresses["ENVOY_STATUS_PORT"] = public_address(plan, plan.config.proxy.health_port)
+        addresses["ENVOY_STATUS_PORT"] = health_address(plan)
     return addresses | {"ENVOY_PROMETHEUS_PORT": metrics_address(plan)}
 
 
@@ -96,9 +99,7 @@ def _clusters(plan: Plan) -> list[Fields]:
         sockets["sds-files-grpc"] = paths.FILES_SOCKET
     ports = {"prometheus_stats": admin_address(plan)}
     if config.proxy_config.status_port:
-        ports["agent"] = Address(
-            config.proxy.status_host or plan.node.loopback, config.proxy_config.status_port
-        )
+        ports["agent"] = plan.status_address
     return [
         *(_grpc_cluster(name, path) for name, path in sockets.items()),
         *(_cluster(name, _socket_address(address)) for name, address in ports.items()),
@@ -135,7 +136,7 @@ def _listeners(plan: Plan) -> list[Fields]:
     proxy = plan.config.proxy
     listeners = [_listener(plan, metrics_address(plan), "/stats/prometheus", "prometheus_stats")]
     if plan.config.proxy_config.status_port:
-        health = _listener(plan, public_address(plan, proxy.health_port), "/healthz/ready", "agent")
+        health = _listener(plan, health_address(plan), "/healthz/ready", "agent")
         if proxy.health_port_is_proxied:
             health["listener_filters"] = [
                 _extension(

@@ -36,6 +36,6 @@ def open_lobby(path: Path) -> Iterator[Lobby]:
     draft = sockets.private_name(path, "configPath")
     with (
         sockets.listening(draft, "configPath") as listener,
-        sockets.published(draft, path, sockets.Access(0o600)),
+        sockets.published(draft, path, sockets.OWNER_ONLY),
     ):
         yield Lobby(listener)

@@ -52,11 +52,11 @@ class HealthChecker:
     async def _why_failing(self) -> str:
         action = self._probe.action
         try:
-            outcome = await self._prober.probe(action, self._probe.timeout, _headers(action))
+            status = await self._prober.probe(action, self._probe.timeout, _headers(action))
         except MeshpassError as error:
             return str(error)
-        if isinstance(action, HttpGet) and outcome.status >= 400:
-            return f"{self._prober.address_of(action)} answered {outcome.status}"
+        if isinstance(action, HttpGet) and status >= 400:
+            return f"{self._prober.address_of(action)} answered {status}"
         return ""
 
 

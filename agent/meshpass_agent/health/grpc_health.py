@@ -6,21 +6,19 @@ grpcio cannot choose its source address, so it dials a socket of ours, which pas
 import asyncio
 import os
 import socket
-import struct
 from contextlib import suppress
 
 import grpc
 from google.protobuf.message import DecodeError
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 
-from meshpass._internal import rpc
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.tasks import first_of
+from meshpass_agent.sockets import peer_of
 
 _STATES = {0: "UNKNOWN", 1: "SERVING", 2: "NOT_SERVING", 3: "SERVICE_UNKNOWN"}
 _CHUNK_BYTES = 16 * 1024
-_PEER_CREDENTIALS = struct.Struct("iII")
 
 
 async def verify_serving(
@@ -61,8 +59,8 @@ async def _ask(target: str, address: Address, service: str, user_agent: str) -> 
             reply = await check(StringValue(value=service).SerializeToString())
             state = Int32Value.FromString(reply or b"").value
         except grpc.aio.AioRpcError as error:
-            details = (error.details() or "").replace(target, str(address))
-            raise rpc.failure(address, error.code(), details) from error
+            # The details are the application's own text, and any caller may read this reason.
+            raise MeshpassError(f"{address} failed the check with {error.code().name}") from error
         except DecodeError as error:
             raise MeshpassError(f"{address} gave a malformed health reply") from error
     return _STATES.get(state, str(state))
@@ -82,8 +80,7 @@ async def _accept_own(door: socket.socket) -> socket.socket:
     """An abstract socket has no mode, so any process in the pod could dial it."""
     while True:
         connection, _ = await asyncio.get_running_loop().sock_accept(door)
-        peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
-        if _PEER_CREDENTIALS.unpack(peer)[0] == os.getpid():
+        if peer_of(connection).pid == os.getpid():
             return connection
         connection.close()
 

@@ -3,7 +3,6 @@
 import asyncio
 import socket
 from contextlib import suppress
-from typing import NamedTuple
 
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.errors import MeshpassError
@@ -18,19 +17,17 @@ from meshpass_agent.settings.readiness_probe import Action, Exec, Grpc, HttpGet,
 _MAX_BODY_BYTES = 10 * 1024
 
 
-class Outcome(NamedTuple):
-    status: int = 200
-    body: bytes = b""
-
-
 class Prober:
     def __init__(self, plan: Plan, default_host: str | None) -> None:
         use_localhost = plan.config.status.probe_localhost or not default_host
         self._default_host = "localhost" if use_localhost else str(default_host)
         self._own_addresses = plan.node.addresses
 
-    async def probe(self, action: Action, seconds: float, headers: Headers) -> Outcome:
-        """An HTTP reply is an outcome, whatever its status. Other failures are MeshpassErrors."""
+    async def probe(self, action: Action, seconds: float, headers: Headers) -> int:
+        """Returns an HTTP reply's status, or 200 for another kind of probe that passes.
+
+        Any other failure is a MeshpassError, which quotes nothing that the application sent.
+        """
         try:
             async with asyncio.timeout(seconds):
                 return await self._probe(action, headers)
@@ -42,16 +39,17 @@ class Prober:
         named = "" if isinstance(action, Grpc) else action.host
         return Address(named or self._default_host, action.port)
 
-    async def _probe(self, action: Action, headers: Headers) -> Outcome:
+    async def _probe(self, action: Action, headers: Headers) -> int:
         if isinstance(action, Exec):
             await run_command(action.command, quiet=True)  # its output may hold secrets
-            return Outcome()
+            return 200
         address = self.address_of(action)
         source = await self._source_for(address)
         if isinstance(action, HttpGet):
             url = redirects.Url(address, action.path, action.https)
             async with redirects.get(url, headers, source) as reply:
-                return Outcome(reply.status, await reply.read(_MAX_BODY_BYTES))
+                await reply.read(_MAX_BODY_BYTES)  # A body that stalls or breaks fails the probe.
+                return reply.status
         reader, writer = await client.connect(address, source=source)
         try:
             if isinstance(action, Grpc):
@@ -59,7 +57,7 @@ class Prober:
                 await verify_serving(reader, writer, address, action.service, user_agent)
         finally:
             writer.transport.abort()
-        return Outcome()
+        return 200
 
     async def _source_for(self, address: Address) -> str | None:
         """The address that traffic capture lets by. It reaches this machine only."""

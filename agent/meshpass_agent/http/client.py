@@ -89,6 +89,9 @@ async def resolve(address: Address) -> list[str]:
 def _failures_named(address: Address) -> Iterator[None]:
     try:
         yield
+    except h11.RemoteProtocolError as error:
+        # h11's own message quotes the reply, which a probe's caller must not see.
+        raise MeshpassError(f"{address}: the reply is cut short, or is not HTTP/1") from error
     except (ssl.SSLError, socket.gaierror, h11.ProtocolError) as error:
         raise MeshpassError(f"{address}: {error}") from error
     except OSError as error:

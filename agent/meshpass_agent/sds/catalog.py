@@ -39,8 +39,8 @@ class Catalog:
         return name in (IDENTITY, ROOTS) or name in self._followers
 
     @contextmanager
-    def interest(self) -> Iterator["Interest"]:
-        interest = Interest(self)
+    def interest(self, *, serves_files: bool) -> Iterator["Interest"]:
+        interest = Interest(self, serves_files=serves_files)
         try:
             yield interest
         finally:
@@ -84,17 +84,38 @@ class Catalog:
 
 
 class Interest:
-    """The names that one client wants."""
+    """The names that one client wants, and the secrets that it may have."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, *, serves_files: bool) -> None:
         self._catalog = catalog
+        self._serves_files = serves_files
         self._names: Set[str] = frozenset()
+
+    def secrets(self) -> Mapping[str, Resource]:
+        """The catalog also has the files that other clients want."""
+        secrets = self._catalog.secrets.value
+        if self._serves_files:
+            return secrets
+        return {name: secrets[name] for name in (IDENTITY, ROOTS) if name in secrets}
+
+    def coming(self) -> frozenset[str]:
+        """The wanted names that this client has, or may come to have."""
+        return frozenset(filter(self._catalog.knows, filter(self._allows, self._names)))
 
     def set(self, names: Set[str]) -> None:
         if len(names) > MAX_NAMES:
             raise MeshpassError(f"a client may ask for at most {MAX_NAMES:,} secrets")
         for name in names - self._names:
-            self._catalog.hold(name)
-        for name in self._names - names:
+            if self._allows(name):
+                self._catalog.hold(name)
+            else:
+                log.warning(
+                    "refused the secret %.300r: users other than the agent's get only %s and %s",
+                    *(name, IDENTITY, ROOTS),
+                )
+        for name in filter(self._allows, self._names - names):
             self._catalog.release(name)
         self._names = names
+
+    def _allows(self, name: str) -> bool:
+        return self._serves_files or name in (IDENTITY, ROOTS)

@@ -35,12 +35,15 @@ class SecretService:
                     return f"an SDS client has not acknowledged {name}"
         return None
 
-    def add_to(self, server: grpc.aio.Server) -> None:
+    def add_to(self, server: grpc.aio.Server, *, serves_files: bool) -> None:
+        """With `serves_files`, the server's callers can have any key that the agent can read."""
         methods: rpc.Methods = {
-            "FetchSecrets": grpc.unary_unary_rpc_method_handler(self._fetch, SOTW.parse_request),
+            "FetchSecrets": grpc.unary_unary_rpc_method_handler(
+                partial(self._fetch, serves_files), SOTW.parse_request
+            ),
             **{
                 variant.sds_method: grpc.stream_stream_rpc_method_handler(
-                    partial(self._stream, variant), variant.parse_request
+                    partial(self._stream, variant, serves_files), variant.parse_request
                 )
                 for variant in VARIANTS
             },
@@ -48,7 +51,11 @@ class SecretService:
         rpc.add_service(server, SDS_SERVICE, methods)
 
     async def _stream(
-        self, variant: Variant, requests: AsyncIterator[Request], context: rpc.Context
+        self,
+        variant: Variant,
+        serves_files: bool,
+        requests: AsyncIterator[Request],
+        context: rpc.Context,
     ) -> None:
         subscription = variant.subscription(type_urls.SECRET, patient=True)
         wake = asyncio.Event()
@@ -60,7 +67,7 @@ class SecretService:
             interest.set(subscription.names)
 
         async def send_due() -> None:
-            secrets = self._shown[subscription] = self._catalog.secrets.value
+            secrets = self._shown[subscription] = interest.secrets()
             if response := subscription.respond(secrets):
                 await context.write(response.payload)
 
@@ -69,7 +76,10 @@ class SecretService:
         try:
             if not first.node.id:
                 raise MeshpassError("the first request must give node.id")
-            with self._catalog.interest() as interest, self._catalog.secrets.waking(wake):
+            with (
+                self._catalog.interest(serves_files=serves_files) as interest,
+                self._catalog.secrets.waking(wake),
+            ):
                 receive(first)
                 await rpc.converse(requests, receive, wake, send_due)
         except MeshpassError as error:
@@ -77,16 +87,17 @@ class SecretService:
         finally:
             self._shown.pop(subscription, None)
 
-    async def _fetch(self, request: Request, context: rpc.Context) -> bytes:
+    async def _fetch(self, serves_files: bool, request: Request, context: rpc.Context) -> bytes:
         """Waits, within the caller's deadline, for each secret that may come to exist."""
         self.has_been_fetched = True
         subscription = SotwSubscription(type_urls.SECRET)
         subscription.receive(request)
         try:
-            with self._catalog.interest() as interest:
+            with self._catalog.interest(serves_files=serves_files) as interest:
                 interest.set(subscription.names)
-                coming = set(filter(self._catalog.knows, subscription.names))
-                secrets = await self._catalog.secrets.wait_for(lambda known: coming <= known.keys())
+                coming = interest.coming()
+                await self._catalog.secrets.wait_for(lambda known: coming <= known.keys())
+                secrets = interest.secrets()
         except MeshpassError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         response = subscription.respond(secrets)

@@ -15,6 +15,7 @@ from meshpass_agent.settings.pod import read_pod_file
 from meshpass_agent.settings.proxy import ProxySettings
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_agent.settings.status import StatusSettings
+from meshpass_agent.sockets import Access
 
 VARIABLES = (
     IdentitySettings,
@@ -53,8 +54,19 @@ class Configuration:
 
     @property
     def is_in_pod(self) -> bool:
-        """There the application is another user, and the volume is the boundary."""
+        """There the application is another user, and the volume is the boundary.
+
+        The kubelet gives every container this variable. POD_NAME and POD_NAMESPACE prove nothing,
+        as VMs have them too.
+        """
         return bool(self.environment.get("KUBERNETES_SERVICE_HOST"))
+
+    @property
+    def socket_access(self) -> Access:
+        """Who may connect to the workload socket and to the xDS socket."""
+        group = self.consumers.socket_group
+        usual = 0o660 if group is not None else 0o666 if self.is_in_pod else 0o600
+        return Access(self.consumers.socket_mode or usual, group)
 
     @property
     def runs_generated_bootstrap(self) -> bool:

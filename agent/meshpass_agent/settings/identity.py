@@ -104,10 +104,16 @@ class ConsumerSettings(Settings):
         "Leave the workload socket to an external SDS server, even one that starts late.",
     )
     socket_mode = Setting(
-        "MESHPASS_SOCKET_MODE", parsers.file_mode, "0666", "Who may use the SDS and xDS sockets."
+        "MESHPASS_SOCKET_MODE",
+        optional(parsers.file_mode),
+        "",
+        "The SDS and xDS sockets' mode. Unset: 0660 with a group, else 0666 in a pod, else 0600.",
     )
     socket_group = Setting(
-        "MESHPASS_SOCKET_GROUP", optional(parsers.group), "", "The group of those sockets."
+        "MESHPASS_SOCKET_GROUP",
+        optional(parsers.group),
+        "",
+        "The group that may use those sockets.",
     )
     file_secret_folders = Setting(
         "MESHPASS_FILE_SECRET_DIRS",

@@ -53,7 +53,8 @@ class ProxySettings(Settings):
         "MESHPASS_STATUS_HOST",
         optional(parsers.ip_address),
         "",
-        "The one address that those two ports and statusPort listen on. Unset: all.",
+        "The address of those two ports and statusPort. Unset: all in a pod, else loopback, "
+        "except that a router's ENVOY_STATUS_PORT stays open for load balancers.",
     )
     dual_stack = Setting(
         "ISTIO_DUAL_STACK", boolean, "false", "Have Envoy's two ports take IPv4 and IPv6."

@@ -22,7 +22,7 @@ class AppProbeRoute:
     def __init__(self, plan: Plan, route: str) -> None:
         action, self._timeout = plan.config.status.app_probes[route]
         assert not isinstance(action, Exec)
-        # Only ever this pod: the route is open to anyone, and passes the reply on.
+        # Only ever this pod: the route is open to anyone.
         self._action = action if isinstance(action, Grpc) else action._replace(host="")
         self._prober = Prober(plan, plan.config.proxy.instance_ip)
         self._status_port = b":%d" % plan.config.proxy_config.status_port
@@ -30,14 +30,16 @@ class AppProbeRoute:
 
     async def handle(self, request: Request) -> Response:
         try:
-            status, body = await self._prober.probe(
-                self._action, self._timeout, self._headers(request)
-            )
+            status = await self._prober.probe(self._action, self._timeout, self._headers(request))
         except MeshpassError as error:
             self._outage.report(error)
             return Response(500, f"{printable(str(error))}\n".encode())
         self._outage.clear()
-        return Response(200) if 300 <= status < 400 else Response(status, body)
+        if status in (204, 205):  # These may have no body.
+            return Response(status)
+        # The caller has passed no policy, so it never gets the application's body or headers.
+        reason = f"the application answered {status}\n".encode()
+        return Response(200 if 300 <= status < 400 else status, reason)
 
     def _headers(self, request: Request) -> Headers:
         """The kubelet sends the probe's own `httpHeaders`."""

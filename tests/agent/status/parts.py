@@ -110,6 +110,8 @@ class GrpcApplication(health.HealthServicer):
 
     def Check(self, request, context):  # noqa: N802
         self.peers.append(context.peer())
+        if request.service == "broken":
+            context.abort(grpc.StatusCode.INTERNAL, "the database's password is hunter2")
         return super().Check(request, context)
 
     def close(self):

@@ -26,11 +26,13 @@ def test_http_gets_the_kubelets_headers_from_the_passthrough_address(world, serv
     action = {"port": app.port, "path": "ready?full=1", "host": "127.0.0.9"}
     status = serve(ISTIO_KUBE_APP_PROBERS={route: {"httpGet": action}})
 
-    seen = status.fetch(route, headers={"x-key": "1"}).json
+    status.fetch(route, headers={"x-key": "1"})
+    status.fetch(route, headers={"host": "a.test"})
 
+    seen, named = app.requests
     assert (seen["path"], seen["peer"]) == ("/ready?full=1", "127.0.0.6")
     assert (seen["headers"]["host"], seen["headers"]["x-key"]) == (f"127.0.0.1:{app.port}", "1")
-    assert status.fetch(route, headers={"host": "a.test"}).json["headers"]["host"] == "a.test"
+    assert named["headers"]["host"] == "a.test"
     assert status.fetch("/app-health/other/livez").status == 400
 
 
@@ -39,10 +41,11 @@ def test_the_target_is_the_pods_address_unless_localhost_is_asked_for(world, ser
     variables = {"ISTIO_KUBE_APP_PROBERS": probes, "INSTANCE_IP": "127.0.0.2"}
     assert serve(**variables).fetch(ROUTE).status == 200
 
-    probes[ROUTE]["httpGet"]["port"] = world.application().port
+    app = world.application()
+    probes[ROUTE]["httpGet"]["port"] = app.port
     assert serve(**variables).fetch(ROUTE).status == 500
     legacy = serve(**variables, REWRITE_PROBE_LEGACY_LOCALHOST_DESTINATION=True)
-    assert legacy.fetch(ROUTE).json["peer"] == "127.0.0.6"
+    assert (legacy.fetch(ROUTE).status, app.requests[0]["peer"]) == (200, "127.0.0.6")
 
 
 def test_ipv6_is_probed_where_capture_has_not_added_its_address(serve):
@@ -54,12 +57,47 @@ def test_ipv6_is_probed_where_capture_has_not_added_its_address(serve):
         assert serve(ISTIO_KUBE_APP_PROBERS=probes, INSTANCE_IP="::1").fetch(ROUTE).status == 200
 
 
-@pytest.mark.parametrize(("code", "size", "passed"), [(503, 50_000, 10_240), (204, 0, 0)])
-def test_the_status_and_the_start_of_the_body_pass(world, probe, code, size, passed):
+@pytest.mark.parametrize(
+    ("code", "repeats", "reason"),
+    [
+        (503, 9000, b"the application answered 503\n"),
+        (200, 1, b"the application answered 200\n"),
+        (204, 0, b""),
+    ],
+)
+def test_the_status_passes_and_neither_body_nor_headers(world, probe, code, repeats, reason):
     app = world.application()
-    app.routes["/"] = lambda _: (code, b"x" * size, {})
+    app.routes["/"] = lambda _: (code, b"hunter2" * repeats, {"x-password": "hunter2"})
 
-    assert probe("httpGet", port=app.port)[:2] == (code, b"x" * passed)
+    reply = probe("httpGet", port=app.port)
+
+    assert reply[:2] == (code, reason)
+    assert "hunter2" not in str(reply.headers)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"hunter2\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nhunter2\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\nhunter2\r\n",
+    ],
+)
+def test_a_malformed_reply_is_not_quoted(world, probe, sent):
+    port = world.keep(Scripted(sent)).port
+
+    assert probe("httpGet", port=port)[:2] == (
+        500,
+        b"127.0.0.1:%d: the reply is cut short, or is not HTTP/1\n" % port,
+    )
+
+
+def test_a_grpc_errors_details_are_not_quoted(world, probe):
+    app = world.keep(GrpcApplication())
+
+    reply = probe("grpc", port=app.port, service="broken")
+
+    assert reply[:2] == (500, b"127.0.0.1:%d failed the check with INTERNAL\n" % app.port)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +115,8 @@ def test_redirects_stay_on_the_host(world, probe, location, expected, requests):
 def test_https_takes_any_certificate(world, probe):
     app = world.application(tls=untrusted_tls(world.folder))
 
-    assert probe("httpGet", port=app.port, scheme="HTTPS").json["peer"] == "127.0.0.6"
+    assert probe("httpGet", port=app.port, scheme="HTTPS").status == 200
+    assert app.requests[0]["peer"] == "127.0.0.6"
     assert probe("httpGet", port=world.application().port, scheme="HTTPS").status == 500
 
 
