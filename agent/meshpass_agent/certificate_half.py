@@ -6,10 +6,11 @@ from meshpass._internal.files import MIB
 from meshpass_agent import paths
 from meshpass_agent.assembly import Assembly
 from meshpass_agent.identity.compliance import why_behind
+from meshpass_agent.identity.expiries import authority_expiries, export_expiring
 from meshpass_agent.identity.keeper import IdentityKeeper
 from meshpass_agent.local_servers import serving_by_user
 from meshpass_agent.sds.catalog import Catalog
-from meshpass_agent.sds.file_secrets import FileSecrets
+from meshpass_agent.sds.file_secrets import FileSecrets, file_expiries
 from meshpass_agent.sds.service import SecretService
 from meshpass_agent.sockets import OWNER_ONLY, is_live, make_folder_for
 from meshpass_agent.workload_api.service import WorkloadApi
@@ -26,7 +27,9 @@ async def start_certificate_half(parts: Assembly) -> IdentityKeeper:
     else:
         parts.checks.append(identity.workload.why_unready)
         _write_files(parts, identity)
-    parts.run(identity.run())
+    parts.expiry.add(lambda: authority_expiries(identity.workload.served.value))
+    export_expiring(parts.expiry)
+    parts.run(identity.run(), parts.expiry.run())
     await _serve_secrets(parts, identity)
     return identity
 
@@ -54,6 +57,8 @@ async def _serve_secrets(parts: Assembly, identity: IdentityKeeper) -> None:
     files = FileSecrets(config.consumers.file_secret_folders, private, pkcs8=pkcs8)
     catalog = Catalog(workload.served, files, pkcs8=pkcs8)
     parts.run(catalog.run())
+    if config.flags.type == "router":
+        parts.expiry.add(lambda: file_expiries(catalog.secrets.value))
     secrets = SecretService(catalog)
     compliance.checks.append(lambda _: secrets.why_behind())
     path, access, for_all = paths.FILES_SOCKET, OWNER_ONLY, []

@@ -47,6 +47,9 @@ CERT_EXPIRY = Metric("cert_expiry_seconds", "gauge", "Seconds until the served c
 SECONDS_LEFT = Metric(
     "credential_expiry_seconds", "gauge", "Seconds left for the leaf, issuer, root and token."
 )
+EXPIRING = Metric(
+    "certificates_expiring", "gauge", "Certificates in use that are near their end, or past it."
+)
 CSRS = Metric("num_outgoing_requests", "counter", "Calls to the CA.")
 FAILED_CSRS = Metric("num_failed_outgoing_requests", "counter", "Calls that got no certificate.")
 RETRIED_CSRS = Metric("num_outgoing_retries", "counter", "Calls after a renewal's first.")

@@ -52,7 +52,8 @@ class ProxyHalf:
     async def start(self, status_port: socket.socket | None) -> None:
         self._parts.run(self._housekeeper.run())
         dns = await self._serve_dns()
-        await self._serve_xds(Interests(dns.learn if dns else None, self._check_health()))
+        health, expiring = self._check_health(), self._parts.expiry.of_gateway
+        await self._serve_xds(Interests(dns.learn if dns else None, health, expiring))
         self._readiness.checks.append(lambda: "shutting down" if self._stop.is_set() else None)
         controls = Controls(
             self._begin_drain, self._stop.set, dns.table_json if dns else lambda: None

@@ -11,24 +11,31 @@ groups:
         annotations:
           summary: "The certificate of {{ $labels.instance }} is about to expire, or has"
           description: Run `meshpass-agent doctor` beside it.
+      # istiod and the agents say what is near its end, as that depends on each certificate's life.
       - alert: MeshpassIssuerExpiring
         expr: |
-          min(citadel_server_cert_chain_expiry_seconds or istio_agent_credential_expiry_seconds{part="issuer"})
-            < 7 * 86400
-        for: 15m
+          max(meshpass_certificates_expiring{kind="issuer"} > 0 or istio_agent_certificates_expiring{kind="issuer"} > 0)
+        for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "An issuer expires in {{ $value | humanizeDuration }}"
+          summary: An issuer is about to expire, or has
           description: Run `meshpass ca status`, and renew it.
       - alert: MeshpassRootExpiring
         expr: |
-          min(citadel_server_root_cert_expiry_seconds or istio_agent_credential_expiry_seconds{part="root"})
-            < 30 * 86400
-        for: 15m
-        labels: {severity: warning}
+          max(meshpass_certificates_expiring{kind="root"} > 0 or istio_agent_certificates_expiring{kind="root"} > 0)
+        for: 1m
+        labels: {severity: critical}
         annotations:
-          summary: "A root expires in {{ $value | humanizeDuration }}"
+          summary: A root is about to expire, or has
           description: Run `meshpass ca status`, and then `meshpass ca rotate`.
+      - alert: MeshpassGatewayCertificateExpiring
+        expr: |
+          max(meshpass_certificates_expiring{kind="gateway"} > 0 or istio_agent_certificates_expiring{kind="gateway"} > 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A gateway's certificate or client CA is about to expire, or has
+          description: "`meshpass status` names its Secret or file."
       - alert: MeshpassRenewalFailing
         expr: istio_agent_outage{of="renewal"} == 1
         for: 5m

@@ -14,7 +14,7 @@ from tests.support.web import fetch, traffic
 
 ALERTS = (DEPLOYED / "alerts.yaml").read_text()
 DASHBOARD = json.loads((DEPLOYED.parent / "grafana/meshpass.json").read_text())
-DAY = 86400
+EXPIRING = {"root": "Root", "issuer": "Issuer", "gateway": "GatewayCertificate"}
 
 
 def without_waits(text):
@@ -69,22 +69,11 @@ def test_every_query_has_data_and_real_faults_fire_their_alerts(world):
 @pytest.mark.parametrize(
     ("series", "healthy", "faulty", "alert", "minutes"),
     [
-        (
-            'istio_agent_credential_expiry_seconds{part="issuer"}',
-            8 * DAY,
-            6 * DAY,
-            "IssuerExpiring",
-            15,
+        *(
+            (f'{program}_certificates_expiring{{kind="{kind}"}}', 0, 1, f"{alert}Expiring", 1)
+            for program in ("meshpass", "istio_agent")
+            for kind, alert in EXPIRING.items()
         ),
-        ("citadel_server_cert_chain_expiry_seconds", 8 * DAY, 6 * DAY, "IssuerExpiring", 15),
-        (
-            'istio_agent_credential_expiry_seconds{part="root"}',
-            31 * DAY,
-            29 * DAY,
-            "RootExpiring",
-            15,
-        ),
-        ("citadel_server_root_cert_expiry_seconds", 31 * DAY, 29 * DAY, "RootExpiring", 15),
         ('meshpass_proxies{state="stale"}', 0, 1, "ConfigurationUnanswered", 5),
         ("istio_agent_xds_offline", 0, 1, "ConfigurationStale", 5),
     ],

@@ -28,7 +28,7 @@ def check_envoy(sidecar: Sidecar) -> Iterator[Finding]:
         yield from (ENVOY.skip(reason), REJECTION.skip(reason))
         return
     try:
-        server = _json_at(sidecar, "/server_info")
+        server = admin_json(sidecar, "/server_info")
     except MeshpassError as error:
         yield ENVOY.fail(
             f"Envoy's admin port does not answer: {error}",
@@ -49,7 +49,7 @@ def check_envoy(sidecar: Sidecar) -> Iterator[Finding]:
 
 def _rejections(sidecar: Sidecar, admin: Admin) -> Iterator[Finding]:
     """Envoy keeps the reason for a listener, and the agent those for the rest."""
-    listeners = _json_at(sidecar, _FAILED_LISTENERS).get("configs", [])
+    listeners = admin_json(sidecar, _FAILED_LISTENERS).get("configs", [])
     failed = [listener for listener in listeners if "error_state" in listener]
     for listener in failed:
         name, reason = listener.get("name"), listener["error_state"].get("details")
@@ -73,7 +73,7 @@ def _rejections(sidecar: Sidecar, admin: Admin) -> Iterator[Finding]:
             )
 
 
-def _json_at(sidecar: Sidecar, target: str) -> dict[str, Any]:
+def admin_json(sidecar: Sidecar, target: str) -> dict[str, Any]:
     address = admin_address(sidecar.plan)
     page = get(address, target, sidecar.patience)
     try:

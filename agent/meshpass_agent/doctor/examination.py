@@ -10,6 +10,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_agent.doctor import findings as checks
 from meshpass_agent.doctor.control_plane import check_control_plane
 from meshpass_agent.doctor.envoy import check_envoy
+from meshpass_agent.doctor.expiry import check_expiry
 from meshpass_agent.doctor.findings import CHECKS, SETTINGS, Check, Finding
 from meshpass_agent.doctor.invocation import Invocation
 from meshpass_agent.doctor.keys import check_key_files, check_served
@@ -27,6 +28,7 @@ _EXAMINERS: dict[Callable[[Sidecar], Iterable[Finding]], tuple[Check, ...]] = {
     check_sockets: (checks.SOCKETS,),
     check_agent: (checks.AGENT,),
     check_served: (checks.SERVED,),
+    check_expiry: (checks.EXPIRY,),
     check_envoy: (checks.ENVOY, checks.REJECTION),
     check_store: (checks.STORE,),
     check_permissions: (checks.PERMISSIONS,),

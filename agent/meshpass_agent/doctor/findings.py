@@ -55,6 +55,7 @@ CHECKS = (
     SOCKETS := Check("sockets"),
     AGENT := Check("agent"),
     SERVED := Check("served"),
+    EXPIRY := Check("expiry"),
     ENVOY := Check("envoy"),
     REJECTION := Check("rejection"),
     STORE := Check("store"),

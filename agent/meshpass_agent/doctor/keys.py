@@ -62,19 +62,23 @@ def check_served(sidecar: Sidecar) -> Iterator[Finding]:
         if "there is no certificate yet" in reasons:
             yield SERVED.skip("the agent has no certificate yet")
             return
+    try:
+        credential = served_credential(path, sidecar.patience)
+    except MeshpassError as error:
+        owner = "external SDS server" if sidecar.plan.external_sds else "agent"
+        yield SERVED.fail(error, f"See the {owner}'s log.")
+        return
+    yield _judged(SERVED, credential, path, "Mend what fails above, and it is renewed.")
+
+
+def served_credential(socket: Path, seconds: float) -> Credential:
     # A stream, as a fetch would make each later rotation wait for a silent consumer.
     served: queue.SimpleQueue[Credential] = queue.SimpleQueue()
-    with closing(SocketSource(path, served.put)) as source:
+    with closing(SocketSource(socket, served.put)) as source:
         try:
-            credential = served.get(timeout=sidecar.patience)
+            return served.get(timeout=seconds)
         except queue.Empty:
-            owner = "external SDS server" if sidecar.plan.external_sds else "agent"
-            yield SERVED.fail(
-                f"no certificate in {sidecar.patience:.3g} s: {source.problem}",
-                f"See the {owner}'s log.",
-            )
-            return
-    yield _judged(SERVED, credential, path, "Mend what fails above, and it is renewed.")
+            raise MeshpassError(f"no certificate in {seconds:.3g} s: {source.problem}") from None
 
 
 def _check_files(sidecar: Sidecar, files: MountedPaths) -> Finding:

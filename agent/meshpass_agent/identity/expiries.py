@@ -1,4 +1,4 @@
-"""Exports the seconds that are left for the certificates and the token."""
+"""Exports the seconds that are left for the certificates and the token, and which are near."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,6 +8,7 @@ from itertools import product
 from meshpass._internal.certificates import UNREADABLE, expires_at
 from meshpass._internal.clock import Clock
 from meshpass._internal.credential import Certificates
+from meshpass._internal.expiry import KINDS, Expiry, ExpiryMonitor, expiries_of
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics
 from meshpass_agent.control_plane.token import TokenFile
@@ -30,6 +31,17 @@ def export_expiries(served: Watched[Served], token: TokenFile, clock: Clock) -> 
         ("token", token.expiry),
     ):
         metrics.SECONDS_LEFT.read_from(partial(seconds_until, expiry), part=part)
+
+
+def export_expiring(monitor: ExpiryMonitor) -> None:
+    for kind in KINDS:
+        metrics.EXPIRING.read_from(partial(monitor.count, kind), kind=kind)
+
+
+def authority_expiries(served: Served) -> list[Expiry]:
+    """Those of every issuer above the workload's certificate, and of its root."""
+    issuers, place = served.pair.without_root().chain[1:] if served.pair else (), "of this workload"
+    return [*expiries_of("issuer", issuers, place), *expiries_of("root", _anchors(served), place)]
 
 
 def _issuers(served: Served) -> Certificates:

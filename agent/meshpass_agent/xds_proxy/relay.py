@@ -25,7 +25,7 @@ log = get_logger("xds")
 
 # A server that takes a stream and says nothing for this long gives way to the next.
 ANSWER_SECONDS = 30
-_NO_INTERESTS = Interests(None, Watched(None))
+_NO_INTERESTS = Interests(None, Watched(None), Watched(""))
 
 
 @dataclass

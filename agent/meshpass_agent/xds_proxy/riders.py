@@ -1,4 +1,4 @@
-"""The agent's own use of a proxy's stream: it asks for the name table, and reports health."""
+"""The agent's own use of a proxy's stream: it asks for the name table, and sends its reports."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,6 +21,7 @@ log = get_logger("xds")
 class Interests(NamedTuple):
     learn_names: Callable[[bytes], None] | None
     health: Watched[str | None]  # None until there is a report, and then the fault or nothing
+    expiring: Watched[str]  # a gateway's certificate files that are near their end
 
 
 class Riders:
@@ -47,7 +48,8 @@ class Riders:
     async def run(self, upstream: AdsStream, sent: Callable[[Request], object]) -> NoReturn:
         await self._boarded.wait()
         health, reported = self._interests.health, None
-        with health.waking(self._wake):
+        expiring, announced = self._interests.expiring, ""
+        with health.waking(self._wake), expiring.waking(self._wake):
             while True:
                 self._wake.clear()
                 request, self._due = self._due, None
@@ -59,6 +61,10 @@ class Riders:
                     await upstream.send(
                         self._request(type_urls.HEALTH, reported).SerializeToString()
                     )
+                if expiring.value != announced:
+                    announced = expiring.value
+                    report = self._request(type_urls.EXPIRY_REPORT, announced)
+                    await upstream.send(report.SerializeToString())
                 await self._wake.wait()
 
     def receive_names(self, payload: bytes) -> None:

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
 
 EPILOG = "\n\n".join(
     [
-        "Exits with 0 if all is well, with 3 for an error, a rejection or an expired certificate,"
-        " and with 1 if istiod cannot be asked or no proxy has that name.",
+        "Exits with 0 if all is well, with 3 for an error, a rejection, or a certificate that"
+        " has expired or soon will, and with 1 if istiod cannot be asked or no proxy has that"
+        " name.",
         "Examples:",
         "meshpass status --state-dir ./state",
         "meshpass status --watch",

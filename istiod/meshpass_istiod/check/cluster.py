@@ -2,9 +2,11 @@
 
 from http import HTTPStatus
 
+from meshpass_istiod.check.gateway_accounts import RBAC_KINDS, is_gateway
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item
 from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.workloads import templates_in
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GROUPS
 from meshpass_istiod.kube import kinds
@@ -38,6 +40,9 @@ async def read_cluster(context: Context, subject: Subject) -> Inventory:
     try:
         for name, kind in [*await _custom_kinds(api), *_WHOLE.items(), *_BY_NAME.items()]:
             await _list(names if kind in _BY_NAME.values() else api, name, kind, found)
+        if any(map(is_gateway, templates_in(found))):
+            for name, kind in RBAC_KINDS.items():
+                await _list(api, name, kind, found)
         await _get_config_maps(api, subject, found)
     finally:
         await api.close()

@@ -10,6 +10,7 @@ from meshpass_istiod.check.caveats import caveat_problems
 from meshpass_istiod.check.cluster import read_cluster
 from meshpass_istiod.check.control_plane import ControlPlane
 from meshpass_istiod.check.files import read_files
+from meshpass_istiod.check.gateway_accounts import gateway_account_problems
 from meshpass_istiod.check.gateways import gateway_problems
 from meshpass_istiod.check.injector_settings import injector_problems
 from meshpass_istiod.check.inventory import Inventory
@@ -80,6 +81,7 @@ def _every_problem(
         yield from upgrade_problems(mesh)
     yield from caller_header_problems(mesh, every)
     templates = [template for template in every if not template.is_copy]
+    yield from gateway_account_problems(inventory, templates, subject.namespace)
     yield from unsupported_problems(inventory, templates)
     for template in templates:
         namespace = mesh.namespaces.get(template.item.key.namespace, {})

@@ -11,6 +11,8 @@ from meshpass._internal.certificates import UNREADABLE
 from meshpass._internal.credential import KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.withdrawal import is_emptied
+from meshpass_istiod.credentials.ca_keys import is_only_a_ca
 
 Fields = Mapping[str, bytes]
 
@@ -24,10 +26,14 @@ _LEAST_RSA_BITS, _EXPONENT_LIMIT = 2048, 2**33
 _NAME_KINDS = (x509.DNSName, x509.IPAddress, x509.UniformResourceIdentifier)
 
 
+class GoneError(MeshpassError):
+    """A credential is deleted, emptied or forbidden. Unlike damage, that ends its last version."""
+
+
 def key_pair_in(fields: Fields, origin: str, sds_name: str) -> Resource:
-    given = (names for names in _PAIRS if all(map(fields.get, names)))
+    given = (names for names in _PAIRS if not any(is_emptied(fields.get(x, b"")) for x in names))
     if not (names := next(given, None)):
-        raise MeshpassError(f"{origin} has neither tls.crt and tls.key, nor cert and key")
+        raise GoneError(f"{origin} has neither tls.crt and tls.key, nor cert and key")
     chain, key = names
     pair = KeyPair.parse(fields[chain], fields[key], f"{chain} of {origin}", f"{key} of {origin}")
     _verify_usable(pair, origin)
@@ -39,8 +45,10 @@ def key_pair_in(fields: Fields, origin: str, sds_name: str) -> Resource:
 
 
 def roots_in(fields: Fields, origin: str, sds_name: str) -> Resource:
-    if not (names := next((names for names in _ROOTS if fields.get(names[0])), None)):
-        raise MeshpassError(f"{origin} has neither ca.crt nor cacert")
+    if not (names := next((names for names in _ROOTS if names[0] in fields), None)):
+        raise GoneError(f"{origin} has neither ca.crt nor cacert")
+    if is_emptied(fields[names[0]]):
+        raise GoneError(f"{names[0]} of {origin} is empty")
     roots = pem.parse_certificates(fields[names[0]], f"{names[0]} of {origin}")
     context = {"trusted_ca": {"inline_bytes": pem.encode(roots)}}
     # In either spelling, as a list that is passed over would admit those that it revokes.
@@ -58,6 +66,11 @@ def _verify_usable(pair: KeyPair, origin: str) -> None:
             " or P-256, P-384 or P-521 as a named curve.",
         )
     try:
+        if is_only_a_ca(pair.leaf):
+            raise GoneError(
+                f"{origin} has a CA's key, which no proxy is given",
+                "Give the gateway a certificate that this CA has issued.",
+            )
         problem = _fault_of(pair.leaf)
     except UNREADABLE as error:
         problem = f"cannot be read: {error}"

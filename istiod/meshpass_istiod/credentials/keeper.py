@@ -1,72 +1,35 @@
-"""Keeps the last good version of each credential that a connected gateway needs."""
+"""Follows each credential that a connected gateway needs."""
 
 import asyncio
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from typing import NoReturn
 
-from meshpass._internal.errors import MeshpassError
+from meshpass._internal.expiry import Expiry
 from meshpass._internal.followed_files import LOOK_SECONDS
-from meshpass._internal.logs import get_logger
-from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import wait_at_most
-from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
-from meshpass_istiod.credentials.contents import Fields, key_pair_in, roots_in
-from meshpass_istiod.credentials.names import Wanted
+from meshpass_istiod.ca.keys import Keys
+from meshpass_istiod.credentials.ca_keys import public_keys_of
+from meshpass_istiod.credentials.client_ca_sources import PLACE, ClientCaSources
+from meshpass_istiod.credentials.credential import Credential
 from meshpass_istiod.credentials.secrets import Secrets
-from meshpass_istiod.credentials.sources import Folder, NotYetError, Source
+from meshpass_istiod.credentials.sources import Folder, Source
+from meshpass_istiod.documents import ClusterDocument, Document, FileDocument
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.state_directory import StateDirectory
-
-log = get_logger("credentials")
 
 Notify = Callable[[], None]
 
 
-class _Credential:
-    def __init__(self, reader: SpiffeId, sds_name: str) -> None:
-        self.resource: Resource | None = None
-        self.is_settled = False
-        self._reader, self._sds_name, self.wanted = reader, sds_name, Wanted.named(sds_name)
-        self._parsed: Fields | None = None
-        what = f"the credential {self.wanted.secrets[0]} of {reader}"
-        self.outage = Outage(log, f"cannot load {what}", f"loaded {what}")
-
-    def refresh(self, source: Source) -> bool:
-        """Returns whether anything is new."""
-        before = self.is_settled, self.resource
-        try:
-            self._load(source)
-        except NotYetError:
-            return False
-        except (MeshpassError, PermissionError) as error:
-            if isinstance(error, PermissionError):
-                self.resource = None
-            kept = f"{error}; its last good version stays in force"
-            self.outage.report(kept if self.resource else error)
-        self.is_settled = True
-        return before != (True, self.resource)
-
-    def _load(self, source: Source) -> None:
-        last, self._parsed = self._parsed, None  # so a failure to read ends with a new parse
-        for name in self.wanted.secrets:
-            if (fields := source.read(self._reader, name)) is not None:
-                break
-        else:
-            raise MeshpassError(f"{source.origin(self._reader, name)} does not exist")
-        self._parsed = fields
-        if fields != last:
-            parse = roots_in if self.wanted.is_roots else key_pair_in
-            self.resource = parse(fields, source.origin(self._reader, name), self._sds_name)
-            self.outage.clear()
-
-
 class Credentials:
-    def __init__(self, cluster: Cluster | None, state: StateDirectory | None) -> None:
-        self._cluster, self._state = cluster, state
+    def __init__(
+        self, cluster: Cluster | None, state: StateDirectory | None, keys: Keys | None = None
+    ) -> None:
+        """`keys` are the CA's, which no gateway is given under any name."""
+        self._cluster, self._state, self._keys = cluster, state, keys
         self._wishes: dict[Notify, tuple[SpiffeId, Set[str]]] = {}
-        self._held: dict[tuple[SpiffeId, str], _Credential] = {}
+        self._held: dict[tuple[SpiffeId, str], Credential] = {}
         self._wake = asyncio.Event()
 
     def want(self, notify: Notify, reader: SpiffeId, names: Set[str]) -> None:
@@ -87,29 +50,40 @@ class Credentials:
 
     def lacks_any(self, reader: SpiffeId, names: Set[str]) -> bool:
         found = (self._held.get((reader, name)) for name in names)
-        return not all(item and item.resource for item in found)
+        return not all(item and item.is_usable for item in found)
+
+    def expiries(self) -> Iterator[Expiry]:
+        for item in self._held.values():
+            yield from item.expiries
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
-            source = self._source(tasks)
+            source, record = self._source(tasks)
+            ca_sources = ClientCaSources(record)
+            tasks.create_task(ca_sources.run())
             while True:
                 self._wake.clear()
-                self._refresh(source)
+                self._refresh(source, ca_sources)
                 await wait_at_most(LOOK_SECONDS if self._held else None, self._wake.wait())
 
-    def _source(self, tasks: asyncio.TaskGroup) -> Source:
-        if self._cluster:
-            return Secrets(self._cluster, tasks.create_task, self._wake.set)
+    def _source(self, tasks: asyncio.TaskGroup) -> tuple[Source, Document]:
+        if cluster := self._cluster:
+            record = ClusterDocument(cluster.api, cluster.own_namespace, PLACE)
+            return Secrets(cluster, tasks.create_task, self._wake.set), record
         assert self._state
-        return Folder(self._state.path / "credentials")
+        return Folder(self._state.path / "credentials"), FileDocument(self._state, PLACE.key)
 
-    def _refresh(self, source: Source) -> None:
+    def _refresh(self, source: Source, ca_sources: ClientCaSources) -> None:
         keys = {(reader, name) for reader, names in self._wishes.values() for name in names}
-        self._held = {key: self._held.get(key) or _Credential(*key) for key in keys}
+        for key in self._held.keys() - keys:
+            self._held[key].outage.forget()
+        self._held = {key: self._held.get(key) or Credential(*key, ca_sources) for key in keys}
         source.keep_only(
             {(key[0], name) for key, item in self._held.items() for name in item.wanted.secrets}
         )
-        changed = {reader for (reader, _), item in self._held.items() if item.refresh(source)}
+        ca_keys = public_keys_of(self._keys) if self._keys else frozenset()
+        now = asyncio.get_running_loop().time()
+        changed = {key[0] for key, item in self._held.items() if item.refresh(source, ca_keys, now)}
         for notify, (reader, _) in self._wishes.items():
             if reader in changed:
                 notify()

@@ -1,19 +1,39 @@
-"""Asks the API server whether an account may read a Secret of its namespace."""
+"""Asks the API server whether an account may be given a Secret of its namespace."""
 
 import asyncio
+import time
 from collections.abc import Callable
+from http import HTTPStatus
 from typing import NoReturn
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import wait_at_most
+from meshpass_istiod.credentials.contents import GoneError
 from meshpass_istiod.credentials.sources import Needs, NotYetError
 from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.kube.kinds import Kind
 
 _REVIEWS = Kind("authorization.k8s.io/v1", "subjectaccessreviews")
-_RECHECK_SECONDS, _RETRY_SECONDS = 60, 2  # of a yes, and of anything else
+_RECHECK_SECONDS, _RETRY_SECONDS = 4, 2  # of a yes, and of anything else
+# The API server gives `use` no meaning, so the account that has it can read no Secret itself.
+_VERBS_FOR_ALL = ("list", "use")
+_STARTING_SECONDS = 7
+
+
+class Refusal:
+    """Tells istiod's own lost permission from an API server that refuses all while it starts."""
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    def lasts(self, failure: ApiError | None) -> bool:
+        if not failure or failure.status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            self._since = None
+            return False
+        self._since = self._since or time.monotonic()
+        return time.monotonic() >= self._since + _STARTING_SECONDS
 
 
 class Permissions:
@@ -21,7 +41,9 @@ class Permissions:
 
     def __init__(self, api: Api, reader: SpiffeId, wake: Callable[[], None]) -> None:
         self._api, self._reader, self._wake = api, reader, wake
-        self._may_list = False
+        self._may_have_all = False
+        self._refusal = Refusal()
+        self._failure: ApiError | None = None
         self._may_get: dict[str, bool | None] = {}  # None until the API server has said
         self._asked = asyncio.Event()
         self._outage = Outage(
@@ -31,7 +53,9 @@ class Permissions:
         )
 
     def allow(self, name: str) -> bool:
-        if self._may_list:
+        if self._refusal.lasts(self._failure):
+            raise GoneError(f"istiod may not ask what {self._reader} may read: {self._failure}")
+        if self._may_have_all:
             return True
         if name not in self._may_get:
             self._may_get[name] = None
@@ -50,19 +74,25 @@ class Permissions:
                 self._asked.clear()
                 try:
                     await self._review()
+                    self._failure = None
                     self._outage.clear()
                 except ApiError as error:
+                    self._failure = error
                     self._outage.report(error)
                 self._wake()
-                is_allowed = self._may_list or (self._may_get and all(self._may_get.values()))
+                answers = self._may_get.values()
+                is_allowed = self._may_have_all or (answers and all(answers))
                 is_settled = is_allowed and not self._outage.reason
                 pause = _RECHECK_SECONDS if is_settled else _RETRY_SECONDS
                 await wait_at_most(pause, self._asked.wait())
 
     async def _review(self) -> None:
-        self._may_list = await self._may("list", "")
-        if self._may_list:
-            self._may_get.clear()
+        for verb in _VERBS_FOR_ALL:
+            if await self._may(verb, ""):
+                self._may_have_all = True
+                self._may_get.clear()
+                return
+        self._may_have_all = False
         for name in list(self._may_get):
             self._may_get[name] = await self._may("get", name)
 

@@ -7,17 +7,14 @@ from typing import Any, NoReturn
 
 from meshpass._internal.errors import AwayError, MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.ca.root_secret_format import CACERTS, ROOT_SECRET
-from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields
-from meshpass_istiod.credentials.permissions import Permissions
+from meshpass_istiod.credentials.ca_keys import CA_SECRETS
+from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields, GoneError
+from meshpass_istiod.credentials.permissions import Permissions, Refusal
 from meshpass_istiod.credentials.sources import Needs, NotYetError
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.informer import Informer
-
-# Anyone may write a Gateway, and none may have a gateway sign handshakes with the CA's key.
-_THE_CAS = (CACERTS, ROOT_SECRET)
 
 Spawn = Callable[[Coroutine[Any, Any, NoReturn]], asyncio.Task[NoReturn]]
 
@@ -26,22 +23,29 @@ class Secrets:
     def __init__(self, cluster: Cluster, spawn: Spawn, wake: Callable[[], None]) -> None:
         self._cluster, self._spawn, self._wake = cluster, spawn, wake
         self._informers: dict[str, Informer[Fields]] = {}
+        self._refusals: dict[str, Refusal] = {}
         self._permissions: dict[SpiffeId, Permissions] = {}
         self._tasks: dict[str | SpiffeId, asyncio.Task[NoReturn]] = {}
 
     def origin(self, reader: SpiffeId, name: str) -> str:
         return f"the Secret {reader.namespace}/{name}"
 
+    def place_of(self, reader: SpiffeId, name: str) -> str:
+        return f"{reader.namespace}/{name}"
+
     def read(self, reader: SpiffeId, name: str) -> Fields | None:
         namespace = reader.namespace
-        if namespace == self._cluster.own_namespace and name in _THE_CAS:
-            raise PermissionError(f"{self.origin(reader, name)} is the mesh's CA")
+        if namespace == self._cluster.own_namespace and name in CA_SECRETS:
+            raise GoneError(f"{self.origin(reader, name)} is the mesh's CA")
         informer = self._informer_of(namespace)
-        if not informer.synced.is_set():
-            if isinstance(failure := informer.failure(), AwayError):
+        failure = informer.failure()
+        # An istiod that may not watch would miss a deletion, so its copy stops counting.
+        is_refused = self._refusals[namespace].lasts(failure)
+        if is_refused or not informer.synced.is_set():
+            if isinstance(failure, AwayError):
                 raise failure
             if failure:
-                raise MeshpassError(
+                raise (GoneError if is_refused else MeshpassError)(
                     f"istiod cannot list the Secrets of {namespace}: {failure}",
                     "Add that namespace to the chart's credentialNamespaces.",
                 )
@@ -49,7 +53,7 @@ class Secrets:
         if (fields := informer.items.get((namespace, name))) is None:
             return None
         if not self._permissions_of(reader).allow(name):
-            raise PermissionError(
+            raise GoneError(
                 f"the account {reader.service_account} may not get {self.origin(reader, name)}"
             )
         return fields
@@ -61,7 +65,7 @@ class Secrets:
         for key in self._tasks.keys() - readers - {reader.namespace for reader in readers}:
             self._tasks.pop(key).cancel()
             if isinstance(key, str):
-                del self._informers[key]
+                del self._informers[key], self._refusals[key]
             else:
                 del self._permissions[key]
 
@@ -71,7 +75,7 @@ class Secrets:
             informer.page_size = 50  # Helm keeps each release in one
             informer.on_change(lambda _: self._wake())
             informer.on_sync(self._wake)
-            self._informers[namespace] = informer
+            self._informers[namespace], self._refusals[namespace] = informer, Refusal()
             self._tasks[namespace] = self._spawn(informer.run())
         return self._informers[namespace]
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Protocol
 
 from meshpass._internal import pem
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import is_absent, read_file, stamp_of
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields
+from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields, GoneError
 
 Needs = Set[tuple[SpiffeId, str]]  # each reader, with each name that it may ask for
 
@@ -20,8 +21,11 @@ class Source(Protocol):
     def origin(self, reader: SpiffeId, name: str) -> str:
         """As messages call it."""
 
+    def place_of(self, reader: SpiffeId, name: str) -> str:
+        """As records call it. It is the same on every replica, and if the state directory moves."""
+
     def read(self, reader: SpiffeId, name: str) -> Fields | None:
-        """None if there is none. Raises MeshpassError, PermissionError or NotYetError."""
+        """None if there is none. Raises MeshpassError, GoneError or NotYetError."""
 
     def keep_only(self, needs: Needs) -> None:
         """Forget all else."""
@@ -35,7 +39,10 @@ class Folder:
         self._read: dict[tuple[SpiffeId, str], tuple[list[tuple[int, ...]], Fields]] = {}
 
     def origin(self, reader: SpiffeId, name: str) -> str:
-        return str(self._path / reader.namespace / reader.service_account / name)
+        return str(self._path / self.place_of(reader, name))
+
+    def place_of(self, reader: SpiffeId, name: str) -> str:
+        return f"{reader.namespace}/{reader.service_account}/{name}"
 
     def read(self, reader: SpiffeId, name: str) -> Fields | None:
         if is_absent(folder := Path(self.origin(reader, name))):
@@ -44,9 +51,18 @@ class Folder:
         stamps = list(map(stamp_of, paths))
         if self._read.get((reader, name), [None])[0] != stamps:
             present = (path for path in paths if not is_absent(path))
-            fields = {path.name: read_file(path, pem.MAX_PEM_BYTES) for path in present}
+            fields = {path.name: _read_field(path) for path in present}
             self._read[reader, name] = stamps, fields
         return self._read[reader, name][1]
 
     def keep_only(self, needs: Needs) -> None:
         self._read = {key: found for key, found in self._read.items() if key in needs}
+
+
+def _read_field(path: Path) -> bytes:
+    try:
+        return read_file(path, pem.MAX_PEM_BYTES)
+    except MeshpassError as error:
+        if isinstance(error.__cause__, PermissionError):
+            raise GoneError(error.cause) from None
+        raise

@@ -4,6 +4,7 @@ from functools import partial
 
 from prometheus_client import REGISTRY
 
+from meshpass._internal.expiry import ExpiryMonitor
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.settings import AuthnSettings
@@ -18,6 +19,7 @@ from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.service import DiscoveryService
 from meshpass_istiod.registry.registration import Registration
 from meshpass_istiod.registry.registry import Registry
+from meshpass_istiod.status.expiries import ca_expiries
 from meshpass_istiod.status.inspector import Inspector
 from meshpass_istiod.status.istioctl import Istioctl
 from meshpass_istiod.status.metrics import StatusMetrics
@@ -29,7 +31,7 @@ def start_discovery(
     registry = Registry(parts, mesh)
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
-    credentials = Credentials(parts.cluster, parts.state)
+    credentials = Credentials(parts.cluster, parts.state, keys)
     publisher = Publisher(
         registry,
         mesh,
@@ -48,7 +50,10 @@ def start_discovery(
     registration = Registration(parts, registry)
     roster, tally = Roster(), records.tally
     debug = Istioctl(parts.pod_name, publisher, roster).respond
-    inspector = Inspector(parts.server, publisher, roster, tally.ledger, parts.why_unready)
+    of_the_ca = partial(ca_expiries, keys, parts.settings.root_renewal)
+    expiry = ExpiryMonitor(parts.clock, of_the_ca, credentials.expiries)
+    parts.run(expiry.run())
+    inspector = Inspector(parts.server, publisher, roster, tally.ledger, parts.why_unready, expiry)
     REGISTRY.register(StatusMetrics(inspector, roster))
     streams = parts.drain.streams
     return DiscoveryService(publisher, registration, tally.roll, streams, roster, debug), inspector

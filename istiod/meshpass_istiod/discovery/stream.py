@@ -26,6 +26,8 @@ from meshpass_istiod.model.services import Workload
 
 log = get_logger("ads")
 
+_LONGEST_EXPIRY_REPORT = 2000
+
 
 class _MovedError(Exception):
     """Ends a stream between two responses."""
@@ -69,6 +71,7 @@ class Stream:
         self.sent_at: dict[str, float] = {}  # by type URL
         self.owed_since: dict[str, float] = {}  # of the types for which an answer is due
         self.roots_held: MeshRoots | None = None
+        self.expiry_report = ""  # on the files that only a gateway's agent reads
         self._secrets: frozenset[str] = frozenset()
 
     async def run(self, requests: AsyncIterator[Request], context: rpc.Context) -> None:
@@ -98,6 +101,9 @@ class Stream:
         fault = request.error_detail.message if request.HasField("error_detail") else None
         if type_url == type_urls.HEALTH:
             self._report_health(fault)
+            return
+        if type_url == type_urls.EXPIRY_REPORT:
+            self.expiry_report = (fault or "")[:_LONGEST_EXPIRY_REPORT]
             return
         self.is_proxy |= type_url != type_urls.ROOT_BUNDLE
         subscription = self._session.receive(request)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from meshpass._internal.clock import format_time
+from meshpass._internal.expiry import ExpiryMonitor
 from meshpass._internal.outage import Outage
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Subscription
@@ -39,9 +40,10 @@ class Inspector:
         roster: Roster,
         ledger: Ledger,
         why_unready: Callable[[], str | None],
+        expiry: ExpiryMonitor,
     ) -> None:
         self._server, self._publisher, self._roster = server, publisher, roster
-        self._ledger, self._why_unready = ledger, why_unready
+        self._ledger, self._why_unready, self.expiry = ledger, why_unready, expiry
 
     def answer(self, name: str) -> Answer:
         """With a name, for the proxies that have it alone, and in detail."""
@@ -50,10 +52,15 @@ class Inspector:
         for member, proxy in found[:_MOST_DETAILED] if name else ():
             if served := member.stream.served:
                 proxy.detail = detail_of(served, self._publisher.registry.catalog)
-        return Answer(VERSION, self._server, [proxy for _, proxy in found], *self.findings())
+        errors, warnings = self.findings()
+        errors += self.expiry.messages()
+        for member, proxy in found:
+            reported = member.stream.expiry_report.splitlines()
+            errors += (f"{proxy.name} reports that {line}" for line in reported)
+        return Answer(VERSION, self._server, [proxy for _, proxy in found], errors, warnings)
 
     def findings(self) -> tuple[list[str], list[str]]:
-        """Errors and warnings."""
+        """Errors and warnings. Expiries are apart, as they have alerts of their own."""
         errors, warnings = self._publisher.registry.findings()
         if snapshot := self._publisher.snapshot:
             warnings += map(str, snapshot.rules.warnings)

@@ -8,6 +8,7 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from meshpass._internal.expiry import KINDS
 from meshpass_istiod.discovery.roster import Roster
 from meshpass_istiod.discovery.stream import Stream
 from meshpass_istiod.status.inspector import Inspector
@@ -28,6 +29,11 @@ class StatusMetrics(Collector):
         yield proxies
         errors, _ = self._inspector.findings()
         yield GaugeMetricFamily("meshpass_errors", "Those of `meshpass status`.", len(errors))
+        meaning = "Certificates in use that are near their end, or past it."
+        expiring = GaugeMetricFamily("meshpass_certificates_expiring", meaning, labels=["kind"])
+        for kind in KINDS:
+            expiring.add_metric([kind], self._inspector.expiry.count(kind))
+        yield expiring
 
 
 def state_of(stream: Stream, now: float) -> str:

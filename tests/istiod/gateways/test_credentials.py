@@ -1,6 +1,5 @@
 """`credentialName`, from a state directory's files and from a cluster's Secrets."""
 
-import shutil
 import subprocess
 from base64 import b64encode
 from contextlib import closing
@@ -12,8 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.secrets import certificates_in
+from meshpass._internal.xds.withdrawal import is_placeholder
 from meshpass_istiod.credentials.contents import key_pair_in, roots_in
-from meshpass_istiod.credentials.keeper import _Credential
+from meshpass_istiod.credentials.credential import Credential
 from meshpass_istiod.credentials.permissions import Permissions
 from meshpass_istiod.credentials.sources import Folder, NotYetError
 from tests.istiod.calls import bearer
@@ -92,9 +94,8 @@ def test_files_renew_under_traffic_and_a_bad_one_costs_only_its_host(world, delt
         put("mutual", {"crl": pki.pem_of(CLIENT_CA.crl(BOB.certificate))})
         agent.until(lambda: statuses(port, client=BOB) == [200, 0, 0, 200])
         # A new istiod has no good version of its own, and the gateway keeps the one that it has.
-        shutil.rmtree(folder / "a")
         istiod.stop()
-        istiod.start().wait_for_log(f"{folder}/a does not exist")
+        istiod.start().wait_for_log(f"{folder}/a does not match [^;]*$")
         put("b", pair("b.example"))
         agent.until(lambda: statuses(port, client=ANN) == [200] * 4)
 
@@ -104,12 +105,12 @@ def test_files_renew_under_traffic_and_a_bad_one_costs_only_its_host(world, delt
 
 def test_a_fault_in_reading_ends_when_the_same_files_can_be_read_again(tmp_path):
     source, folder = Folder(tmp_path), tmp_path / "shop/edge/a"
-    credential = _Credential(SpiffeId("cluster.local", "shop", "edge"), "kubernetes://a")
+    credential = Credential(SpiffeId("cluster.local", "shop", "edge"), "kubernetes://a", None)
     for field, content in pair("a").items():
         save(folder / field, content)
 
     def fault():
-        credential.refresh(source)
+        credential.refresh(source, set(), 0)
         return credential.outage.reason
 
     assert fault() is None
@@ -157,7 +158,10 @@ def secrets_given(channel, *names, token=None, account="edge", namespace="shop",
     headers = bearer(token) if token else ()
     with closing(xds.Stream(channel, xds.DELTA, headers=headers, as_node=node)) as stream:
         stream.subscribe(type_urls.SECRET, *(f"kubernetes://{name}" for name in names))
-        return [item.name.rpartition("/")[2] for item in stream.receive().resources]
+        given = [
+            Resource(x.name, x.resource.value, type_urls.SECRET) for x in stream.receive().resources
+        ]
+    return [x.name.rpartition("/")[2] for x in given if not is_placeholder(certificates_in(x)[0])]
 
 
 def test_a_secret_goes_only_to_an_account_that_may_read_it(world):

@@ -14,6 +14,7 @@
 {{- $env := dict "PROXY_CONFIG" (toJson $proxyConfig) "TRUST_DOMAIN" $trustDomain "ISTIO_META_WORKLOAD_NAME" $name "ISTIO_META_UNPRIVILEGED_POD" "true" }}
 {{- /* New connections keep coming until every node has seen that a pod is ending. */}}
 {{- $_ := set $env "MINIMUM_DRAIN_DURATION" "5s" }}
+{{- include "meshpass.verifyGateway" (list $ $key $gateway) }}
 {{- $env = mergeOverwrite $env ($injector.env | default dict) ($proxyConfig.proxyMetadata | default dict) }}
 ---
 apiVersion: v1
@@ -28,7 +29,7 @@ rules:
   {{- with $gateway.secrets }}
   - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
   {{- else }}
-  - {apiGroups: [""], resources: [secrets], verbs: [list]}
+  - {apiGroups: [""], resources: [secrets], verbs: [{{ include "meshpass.gatewayVerb" (list $ $namespace) }}]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -71,6 +71,12 @@ rules:
       - meshpass-status-questions
     verbs: [list, watch]
 
+  # Where gateways' client CAs have come from, so that a deleted one leads to no other.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [meshpass-client-ca-sources]
+    verbs: [get, list, watch, update]
+
   # What replicas tell each other.
   - apiGroups: [""]
     resources: [configmaps]

@@ -1,0 +1,77 @@
+"""Finds the gateways whose accounts RBAC lets read the CA's Secrets."""
+
+from collections.abc import Iterable, Iterator
+
+from meshpass_istiod.check.inventory import Inventory
+from meshpass_istiod.check.problems import Item, Problem, Severity, list_at, value_at
+from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.credentials.ca_keys import CA_SECRETS
+from meshpass_istiod.kube.kinds import Kind
+
+_GROUP = "rbac.authorization.k8s.io"
+RBAC_KINDS = {
+    name: Kind(f"{_GROUP}/v1", f"{name.lower()}s")
+    for name in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
+}
+_ACCOUNTS = "system:serviceaccounts"
+_READING = {"get", "list", "watch", "*"}
+_FIX = "upgrade the chart; in a role of your own, give the verb use, or get with resourceNames"
+
+
+def is_gateway(template: Template) -> bool:
+    injected_as = template.annotations.get("inject.istio.io/templates", "").split(",")
+    return "gateway" in map(str.strip, injected_as) or any(
+        {"proxy", "router"} <= set(map(str, list_at(container, "args")))
+        for container in list_at(template.pod, "spec", "containers")
+    )
+
+
+def gateway_account_problems(
+    inventory: Inventory, templates: Iterable[Template], ca_namespace: str
+) -> Iterator[Problem]:
+    bindings = [
+        *(x for x in inventory.of("RoleBinding", _GROUP) if x.key.namespace == ca_namespace),
+        *inventory.of("ClusterRoleBinding", _GROUP),
+    ]
+    readers = {
+        ("Role", role.key.name)
+        for role in inventory.of("Role", _GROUP)
+        if role.key.namespace == ca_namespace and _reads_ca(role)
+    } | {("ClusterRole", x.key.name) for x in inventory.of("ClusterRole", _GROUP) if _reads_ca(x)}
+    for template in filter(is_gateway, templates):
+        for binding in bindings:
+            role = tuple(str(value_at(binding.content, "roleRef", x)) for x in ("kind", "name"))
+            if role in readers and _binds(binding, template.item.key.namespace, template.account):
+                message = (
+                    f"this gateway's account {template.account} may read the CA's Secrets in"
+                    f" {ca_namespace}, by the {binding.key.kind} {binding.key.name}"
+                )
+                path = (*template.path, "spec", "serviceAccountName")
+                yield template.item.problem(Severity.ERROR, path, message, _FIX)
+
+
+def _reads_ca(role: Item) -> bool:
+    def texts(rule: object, field: str) -> set[str]:
+        return set(map(str, list_at(rule, field)))
+
+    return any(
+        texts(rule, "apiGroups") & {"", "*"}
+        and texts(rule, "resources") & {"secrets", "*"}
+        and texts(rule, "verbs") & _READING
+        and (texts(rule, "resourceNames") or set(CA_SECRETS)).intersection(CA_SECRETS)
+        for rule in list_at(role.content, "rules")
+    )
+
+
+def _binds(binding: Item, namespace: str, account: str) -> bool:
+    names = {
+        "User": {f"system:serviceaccount:{namespace}:{account}"},
+        "Group": {_ACCOUNTS, f"{_ACCOUNTS}:{namespace}", "system:authenticated"},
+    }
+    for subject in list_at(binding.content, "subjects"):
+        kind, name = (str(value_at(subject, field)) for field in ("kind", "name"))
+        home = value_at(subject, "namespace") or binding.key.namespace
+        is_itself = (kind, home, name) == ("ServiceAccount", namespace, account)
+        if is_itself or name in names.get(kind, ()):
+            return True
+    return False

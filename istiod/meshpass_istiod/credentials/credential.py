@@ -1,0 +1,117 @@
+"""One credential of one account: its last good version, or its withdrawal."""
+
+from collections.abc import Set
+
+from meshpass._internal import pem
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.expiry import Expiry, expiries_of
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.secrets import certificates_in
+from meshpass._internal.xds.withdrawal import GRACE_SECONDS, withdrawn_pair, withdrawn_roots
+from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
+from meshpass_istiod.credentials.contents import (
+    Fields,
+    GoneError,
+    key_pair_in,
+    roots_in,
+)
+from meshpass_istiod.credentials.names import Wanted
+from meshpass_istiod.credentials.sources import NotYetError, Source
+
+log = get_logger("credentials")
+
+
+class Credential:
+    def __init__(self, reader: SpiffeId, sds_name: str, ca_sources: ClientCaSources) -> None:
+        self.resource: Resource | None = None  # with None, Envoy keeps whatever it has
+        self.expiries: list[Expiry] = []
+        self.is_settled = False
+        self._reader, self._sds_name, self.wanted = reader, sds_name, Wanted.named(sds_name)
+        self._ca_sources = ca_sources
+        self._parsed: Fields | None = None
+        self._public_key: bytes | None = None
+        self._gone_since: float | None = None  # only a good version ends it
+        what = f"the credential {self.wanted.secrets[0]} of {reader}"
+        self.outage = Outage(log, f"cannot load {what}", f"loaded {what}")
+
+    @property
+    def is_usable(self) -> bool:
+        return self.resource is not None and self._gone_since is None
+
+    def refresh(self, source: Source, ca_keys: Set[bytes], elapsed: float) -> bool:
+        """Returns whether anything is new. `elapsed` is a monotonic time."""
+        before = self.is_settled, self.resource
+        try:
+            self._load(source, ca_keys)
+            self.is_settled = True
+        except NotYetError:
+            pass
+        except MeshpassError as error:
+            self.is_settled = True
+            if isinstance(error, GoneError) and self._gone_since is None:
+                self.resource, self.expiries, self._gone_since = None, [], elapsed
+            kept = f"{error}; its last good version stays in force"
+            self.outage.report(kept if self.is_usable else error)
+        is_due = self._gone_since is not None and elapsed >= self._gone_since + GRACE_SECONDS
+        if is_due and not self.resource:
+            withdrawn = withdrawn_roots if self.wanted.is_roots else withdrawn_pair
+            self.resource = withdrawn(self._sds_name)
+            log.warning(
+                "withdrew the credential %s of %s, so its hosts' handshakes fail",
+                *(self.wanted.secrets[0], self._reader),
+            )
+        return before != (self.is_settled, self.resource)
+
+    def _load(self, source: Source, ca_keys: Set[bytes]) -> None:
+        last, self._parsed = self._parsed, None  # so a failure to read ends with a new parse
+        name, fields = self._find(source)
+        origin = source.origin(self._reader, name)
+        parse = roots_in if self.wanted.is_roots else key_pair_in
+        try:
+            if self.wanted.is_roots:
+                self._verify_no_fallback(source, name, fields)
+        except (NotYetError, MeshpassError):
+            parse(fields, origin, self._sds_name)  # an emptied CA is withdrawn all the same
+            raise
+        self._parsed = fields
+        if fields == last:
+            self._verify_not_the_cas(ca_keys, origin)
+            return
+        resource = parse(fields, origin, self._sds_name)
+        certificates = certificates_in(resource)
+        self._public_key = None if self.wanted.is_roots else pem.public_key_of(certificates[0])
+        self._verify_not_the_cas(ca_keys, origin)
+        self.resource, self._gone_since = resource, None
+        self.expiries = expiries_of("gateway", certificates, f"in {origin}")
+        self.outage.clear()
+
+    def _verify_not_the_cas(self, ca_keys: Set[bytes], origin: str) -> None:
+        if self._public_key in ca_keys:
+            raise GoneError(f"{origin} has a key of the mesh's CA, which no proxy is given")
+
+    def _find(self, source: Source) -> tuple[str, Fields]:
+        for name in self.wanted.secrets:
+            if (fields := source.read(self._reader, name)) is not None:
+                return name, fields
+        raise GoneError(f"{source.origin(self._reader, name)} does not exist")
+
+    def _verify_no_fallback(self, source: Source, name: str, fields: Fields) -> None:
+        preferred, place = self.wanted.secrets[0], source.place_of(self._reader, name)
+        if name != preferred:
+            if self._ca_sources.was_used(source.place_of(self._reader, preferred)):
+                raise GoneError(
+                    f"{source.origin(self._reader, preferred)} was deleted",
+                    f"Restore it, or set caCertCredentialName: {name} to trust that one's CA.",
+                )
+        elif len(self.wanted.secrets) > 1:
+            self._ca_sources.add(place)
+        if "cacert" in fields and "ca.crt" in fields:
+            self._ca_sources.add(f"{place}/cacert")
+        elif "ca.crt" in fields and self._ca_sources.was_used(f"{place}/cacert"):
+            raise GoneError(
+                f"cacert was deleted from {source.origin(self._reader, name)}",
+                "Restore it. To trust the CA in ca.crt, copy that to cacert.",
+            )

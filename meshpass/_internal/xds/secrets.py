@@ -1,0 +1,14 @@
+"""Reads Envoy's secrets."""
+
+from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
+
+from meshpass._internal import pem
+from meshpass._internal.credential import Certificates
+from meshpass._internal.xds.resource import Resource
+
+
+def certificates_in(resource: Resource) -> Certificates:
+    """The chain or the roots of a secret that has them inline."""
+    secret = Secret.FromString(resource.body.value)
+    chain, roots = secret.tls_certificate.certificate_chain, secret.validation_context.trusted_ca
+    return pem.parse_certificates(chain.inline_bytes or roots.inline_bytes, resource.name)
