@@ -13,6 +13,7 @@ from meshpass_agent.sds.catalog import Catalog
 from meshpass_agent.sds.file_secrets import FileSecrets, file_expiries
 from meshpass_agent.sds.service import SecretService
 from meshpass_agent.sockets import OWNER_ONLY, is_live, make_folder_for
+from meshpass_agent.workload_api.revocations import RevocationService
 from meshpass_agent.workload_api.service import WorkloadApi
 
 _MAX_REQUEST_BYTES = 4 * MIB
@@ -41,7 +42,9 @@ def _write_files(parts: Assembly, identity: IdentityKeeper) -> None:
     from meshpass_agent.cert_files.reload import Reloader
     from meshpass_agent.cert_files.writer import CertFileWriter
 
-    writer = CertFileWriter(config.consumers.output, config, workload.served, parts.clock)
+    writer = CertFileWriter(
+        config.consumers.output, config, workload.served, identity.revocations.state, parts.clock
+    )
     reloader = Reloader(config.consumers, writer.written)
     parts.checks.append(writer.why_unready)
     compliance.checks.append(
@@ -65,6 +68,7 @@ async def _serve_secrets(parts: Assembly, identity: IdentityKeeper) -> None:
     if not parts.plan.external_sds:
         path, access = config.workload_socket, config.socket_access
         for_all.append((api := WorkloadApi(workload.served)).add_to)
+        for_all.append(RevocationService(identity.revocations.state).add_to)
         compliance.silent_consumers.append(lambda: api.is_in_use or secrets.has_been_fetched)
     setting = "the working directory"
     make_folder_for(access, path.parent, setting)

@@ -3,18 +3,20 @@
 import json
 import queue
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from meshpass._internal import revoked
 from meshpass._internal.certificates import expires_at, issuer_of, name_of, uris_of
 from meshpass._internal.clock import format_time
 from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
 from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import make_directory
+from meshpass._internal.files import make_directory, replace_file
 from meshpass._internal.logs import printable
 from meshpass._internal.settings import duration
 from meshpass_cli.options import checked
@@ -35,10 +37,14 @@ def fetch(
     from meshpass_agent.cert_files.contents import file_contents
     from meshpass_agent.cert_files.folder import AtomicFolder
 
-    credential = _first_credential(socket, checked(duration(), "--timeout")(timeout))
+    lists: list[revoked.Revoked] = []
+    seconds = checked(duration(), "--timeout")(timeout)
+    credential = _first_credential(socket, seconds, lists.append if output else None)
     is_expired = credential.pair.expiry <= time.time()
     if output and not is_expired:
         make_directory(output, 0o700, "--output")
+        if lists:
+            replace_file(output / revoked.FILE, revoked.RevocationState(lists[-1]).encode(), 0o600)
         AtomicFolder(output, 0o600, None).write(file_contents(credential, pkcs8=True))
     facts = _facts(credential)
     print(json.dumps(facts, indent=2) if as_json else _as_text(facts))
@@ -49,11 +55,13 @@ def fetch(
         )
 
 
-def _first_credential(socket: Path, timeout: float) -> Credential:
+def _first_credential(
+    socket: Path, timeout: float, take_revoked: Callable[[revoked.Revoked], None] | None
+) -> Credential:
     from meshpass._client.socket_source import SocketSource
 
     received: queue.SimpleQueue[Credential] = queue.SimpleQueue()
-    with closing(SocketSource(socket, received.put)) as source:
+    with closing(SocketSource(socket, received.put, take_revoked)) as source:
         try:
             return received.get(timeout=timeout)
         except queue.Empty:

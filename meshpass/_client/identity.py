@@ -15,7 +15,7 @@ import grpc
 from meshpass._client.background import Background
 from meshpass._client.file_source import FileSource
 from meshpass._client.grpc_bridge import GrpcBridge
-from meshpass._client.peers import Peers, rule_for
+from meshpass._client.peers import Peers, Revocations, rule_for
 from meshpass._client.socket_source import SocketSource
 from meshpass._client.tls_context import FollowingContext
 from meshpass._internal.addresses import Address
@@ -23,6 +23,7 @@ from meshpass._internal.certificates import spiffe_uri_of
 from meshpass._internal.clock import format_time, to_datetime
 from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.revoked import Revoked
 
 _CLOSED = "this Identity is closed"
 
@@ -47,7 +48,7 @@ class Identity:
     ) -> Self:
         """Follow an agent's SDS socket. Waits up to `timeout` seconds for the first certificate."""
         with cls._starting() as identity:
-            source = SocketSource(Path(path), identity._receive)
+            source = SocketSource(Path(path), identity._receive, identity._receive_revoked)
             identity._resources.callback(source.close)
             identity._wait_for_certificate(timeout, lambda: source.problem)
         return identity
@@ -56,7 +57,9 @@ class Identity:
     def from_files(cls, folder: str | os.PathLike[str], *, timeout: float = 30) -> Self:
         """Follow a folder such as OUTPUT_CERTS. Waits up to `timeout` seconds for its files."""
         with cls._starting() as identity:
-            source = FileSource(Path(folder).absolute(), identity._receive)
+            source = FileSource(
+                Path(folder).absolute(), identity._receive, identity._receive_revoked
+            )
             identity._background.start(source.run())
             identity._wait_for_certificate(timeout, lambda: source.problem)
         return identity
@@ -130,6 +133,8 @@ class Identity:
         self._is_closed = False
         self._arrived = threading.Event()
         self._expired = ""
+        self._revocations = Revocations()
+        self._revocations_lock = threading.Lock()  # its two parts come from two threads
         self._background = Background()
         self._bridge = GrpcBridge(self._background)
         self._resources = ExitStack()
@@ -137,12 +142,18 @@ class Identity:
         self._resources.callback(self._background.close)
 
     def _receive(self, credential: Credential) -> None:
+        with self._revocations_lock:
+            self._revocations = self._revocations._replace(crls=credential.crls)
         self._credential = credential
         # Files outlast their agent, so the first certificate may be an old one.
         if credential.pair.expiry > time.time():
             self._arrived.set()
         else:
             self._expired = f"the last one expired at {format_time(credential.pair.expiry)}"
+
+    def _receive_revoked(self, revoked: Revoked) -> None:
+        with self._revocations_lock:
+            self._revocations = self._revocations._replace(spiffe_ids=revoked.spiffe_ids)
 
     def _wait_for_certificate(self, timeout: float, problem: Callable[[], str]) -> None:
         if not self._arrived.wait(min(timeout, threading.TIMEOUT_MAX)):
@@ -151,7 +162,7 @@ class Identity:
     def _context(self, protocol: int, peers: Peers) -> FollowingContext:
         if self._is_closed:
             raise MeshpassError(_CLOSED)
-        return FollowingContext(protocol, self._current, rule_for(peers))
+        return FollowingContext(protocol, self._current, lambda: self._revocations, rule_for(peers))
 
     def _current(self) -> Credential:
         if self._is_closed:  # it would not hear of a revocation or a retired root

@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from meshpass._internal.certificates import spiffe_uri_of
 from meshpass._internal.credential import Certificates, Crls
@@ -39,15 +40,30 @@ def rule_for(peers: Peers) -> Callable[[str], bool]:
     return _Listed(patterns)
 
 
-def verify_peer(path: Certificates, crls: Crls, accepts: Callable[[str], bool]) -> None:
+class Revocations(NamedTuple):
+    """The identities and certificates that are refused, whatever the rule for peers says."""
+
+    spiffe_ids: frozenset[str] = frozenset()
+    crls: Crls = ()
+
+    def verify(self, path: Certificates) -> None:
+        if (peer := spiffe_uri_of(path[0])) in self.spiffe_ids:
+            raise MeshpassError(f"{peer} has been revoked")
+        for certificate in path:
+            serial = certificate.serial_number
+            for crl in (crl for crl in self.crls if crl.issuer == certificate.issuer):
+                if crl.get_revoked_certificate_by_serial_number(serial) is not None:
+                    raise MeshpassError(f"the certificate of {peer} is revoked")
+
+
+def verify_peer(
+    path: Certificates, revocations: Revocations, accepts: Callable[[str], bool]
+) -> None:
     """`path` has been verified to a root."""
     if not path:
         raise MeshpassError("the peer showed no certificate")
+    revocations.verify(path)
     peer = spiffe_uri_of(path[0])
-    for certificate in path:
-        for crl in (crl for crl in crls if crl.issuer == certificate.issuer):
-            if crl.get_revoked_certificate_by_serial_number(certificate.serial_number) is not None:
-                raise MeshpassError(f"the certificate of {peer} is revoked")
     try:
         verdict = accepts(peer)
     except Exception as error:

@@ -1,7 +1,9 @@
-"""Follows a credential over SDS, which Istio's agent and SPIRE's serve as well as ours."""
+"""Follows a credential over SDS, which Istio's agent and SPIRE's serve as well as ours.
+
+The revoked identities come on a stream of their own, which only our agent serves.
+"""
 
 import queue
-import socket
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,109 +12,110 @@ from typing import Any
 import grpc
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
-from google.protobuf.message import DecodeError
 
-from meshpass._internal import pem, rpc
+from meshpass._client.agent_stream import AgentStream
+from meshpass._internal import pem, revoked
 from meshpass._internal.addresses import fits_socket, verify_fits_socket
-from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Credential, KeyPair
-from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_file
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+from meshpass._internal.revoked import Revoked
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW
+from meshpass._proto.root_bundle_pb2 import RevocationsResponse
 
 _NODE = {"id": "sidecar~127.0.0.1~meshpass-client.default~default.svc.cluster.local"}
-_OPTIONS = [
-    ("grpc.default_authority", "localhost"),  # Go's servers refuse a path there
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.max_receive_message_length", 4 * pem.MAX_PEM_BYTES),
-]
 
 
 class SocketSource:
-    def __init__(self, path: Path, publish: Callable[[Credential], None]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        publish: Callable[[Credential], None],
+        publish_revoked: Callable[[Revoked], None] | None = None,
+    ) -> None:
+        """With `publish_revoked`, the first credential waits until the agent has been asked."""
         # Absolute, so that it outlasts a change of directory, unless that makes it too long.
         self._path = path.absolute() if fits_socket(path.absolute()) else path
         verify_fits_socket(self._path, "Give it relative to a nearer directory.")
-        self._publish = publish
-        self._closed = threading.Event()
-        self._has_published = False
-        self._cancel: Callable[[], object] = _nothing
+        self._publish, self._publish_revoked = publish, publish_revoked
+        self._lock = threading.Lock()
+        self._agent_has_gone = threading.Event()
+        self._credential: Credential | None = None
+        self._awaits_revoked = publish_revoked is not None
         self._outage = Outage(get_logger("client"), "the identity may go stale", f"{path} answers")
-        self._unreachable = self._failure = ""
-        self._thread = threading.Thread(target=self._run, name="meshpass-sds", daemon=True)
-        self._thread.start()
+        self._secrets = AgentStream(self._path, "a bad secret", self._follow_secrets, self._report)
+        self._revoked = AgentStream(self._path, "bad revocations", self._follow_revoked)
+        self._secrets.start()
+        if publish_revoked:
+            self._revoked.start()
 
     @property
     def problem(self) -> str:
+        if self._credential and self._awaits_revoked:
+            waiting = f"the agent at {self._path} has not yet said which identities are revoked"
+            return self._revoked.problem or waiting
         waiting = f"the agent at {self._path} has no certificate yet: see its /healthz/ready"
-        return self._unreachable or self._failure or waiting
+        return self._secrets.problem or waiting
 
     def close(self) -> None:
-        self._closed.set()
-        self._cancel()
-        self._thread.join()
+        self._secrets.close()
+        self._revoked.close(self._agent_has_gone.set)
 
-    def _run(self) -> None:
-        backoff = Backoff(0.05, 1)
-        while not self._closed.is_set():
-            self._attempt()
-            if self._has_published and not self._closed.is_set():
-                self._outage.report(self.problem)
-            self._closed.wait(backoff.next_delay())
+    def _report(self) -> None:
+        self._agent_has_gone.set()
+        if self._credential:
+            self._outage.report(self.problem)
 
-    def _attempt(self) -> None:
-        try:
-            with socket.socket(socket.AF_UNIX) as probe:  # its error is plainer than gRPC's
-                probe.setblocking(False)
-                probe.connect(str(self._path))
-        except OSError as error:
-            self._unreachable = f"no agent answers at {self._path}: {error.strerror}"
-            self._failure = ""
-            return
-        self._unreachable = ""
-        try:
-            with grpc.insecure_channel(rpc.socket_target(self._path), _OPTIONS) as channel:
-                self._follow(channel)
-            self._failure = f"the agent at {self._path} ended the stream"
-        except grpc.RpcError as error:
-            self._failure = f"the stream from {self._path} failed: {error.details()}"
-            # The error is the call, so this frees it now. Left to the program's exit, its
-            # finalizer may wait for good on a lock that one of gRPC's stopped threads holds.
-            error.__traceback__ = None
-        except (MeshpassError, DecodeError) as error:
-            self._failure = f"the agent at {self._path} sent a bad secret: {error}"
-
-    def _follow(self, channel: grpc.Channel) -> None:
+    def _follow_secrets(self, channel: grpc.Channel) -> None:
         asked = {"type_url": type_urls.SECRET, "resource_names": [IDENTITY, ROOTS]}
         requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         requests.put(DiscoveryRequest(node=_NODE, **asked))
-        responses: Any = channel.stream_stream(
+        call = channel.stream_stream(
             f"/{SDS_SERVICE}/{SOTW.sds_method}",
             DiscoveryRequest.SerializeToString,
             DiscoveryResponse.FromString,
         )(iter(requests.get, None))
-        self._cancel = responses.cancel
         secrets: dict[str, Any] = {}
         try:
-            for response in () if self._closed.is_set() else responses:
+            for response in self._secrets.responses(call):
                 secrets |= _by_name(response.resources)
                 if secrets.keys() >= {IDENTITY, ROOTS}:
-                    self._publish(_credential_in(secrets[IDENTITY], secrets[ROOTS]))
-                    self._has_published = True
+                    self._take_credential(_credential_in(secrets[IDENTITY], secrets[ROOTS]))
                     self._outage.clear()
                 answer = {"response_nonce": response.nonce, "version_info": response.version_info}
                 requests.put(DiscoveryRequest(**asked, **answer))
         finally:
             requests.put(None)
-            self._cancel = _nothing
 
+    def _follow_revoked(self, channel: grpc.Channel) -> None:
+        watch: Any = channel.unary_stream(f"/{revoked.SERVICE}/{revoked.METHOD}")
+        try:
+            for payload in self._revoked.responses(watch(b"")):
+                self._take_revoked(Revoked.in_message(RevocationsResponse.FromString(payload)))
+        except grpc.RpcError as error:
+            if error.code() is grpc.StatusCode.UNIMPLEMENTED:  # other agents have no list
+                self._take_revoked(None)
+                self._agent_has_gone.wait()  # its successor may have one
+                self._agent_has_gone.clear()
+            raise
 
-def _nothing() -> None:
-    pass
+    def _take_credential(self, credential: Credential) -> None:
+        with self._lock:
+            self._credential = credential
+            if not self._awaits_revoked:
+                self._publish(credential)
+
+    def _take_revoked(self, found: Revoked | None) -> None:
+        """An agent that has no list leaves the last one in force."""
+        with self._lock:
+            if found and self._publish_revoked:
+                self._publish_revoked(found)
+            if self._awaits_revoked and self._credential:
+                self._publish(self._credential)
+            self._awaits_revoked = False
 
 
 def _by_name(resources: Iterable[Any]) -> dict[str, Any]:

@@ -9,27 +9,33 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from meshpass._client.peers import verify_peer
+from meshpass._client.peers import Revocations, verify_peer
 from meshpass._internal import pem
 from meshpass._internal.certificates import is_current
 from meshpass._internal.credential import Certificates, Credential
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
 from meshpass._internal.tls import load_key_pair, verified_chain
+
+log = get_logger("client")
 
 _MAX_REMEMBERED_PATHS = 20 * 1024  # as many as OpenSSL keeps sessions
 
 
 class FollowingContext(ssl.SSLContext):
-    def __new__(
-        cls, protocol: int, current: Callable[[], Credential], accepts: Callable[[str], bool]
-    ) -> Self:
+    def __new__(cls, protocol: int, *_: object) -> Self:
         return super().__new__(cls, protocol)
 
     def __init__(
-        self, protocol: int, current: Callable[[], Credential], accepts: Callable[[str], bool]
+        self,
+        protocol: int,
+        current: Callable[[], Credential],
+        revocations: Callable[[], Revocations],
+        accepts: Callable[[str], bool],
     ) -> None:
         _require_peer_certificate(self)  # with no roots, code that goes around us reaches nobody
         self.current = current
+        self.revocations = revocations
         self.accepts = accepts
         self._alpn: tuple[str, ...] = ()
         self._built: tuple[object, _InnerContext] | None = None
@@ -73,26 +79,52 @@ def _require_peer_certificate(context: ssl.SSLContext) -> None:
         context.num_tickets = 0
 
 
+class _AcceptedPeer:
+    """The peer of an open connection, which is checked again whenever the revocations change."""
+
+    def __init__(self, path: Certificates, revocations: Revocations) -> None:
+        self._path, self._checked_against = path, revocations
+        self._refusal = ""  # it is final, as bytes may have been dropped
+
+    def verify(self, revocations: Revocations) -> None:
+        if revocations is not self._checked_against and not self._refusal:
+            try:
+                revocations.verify(self._path)
+                self._checked_against = revocations
+            except MeshpassError as error:
+                self._refusal = str(error)
+                log.warning("refused an open connection: %s", error)
+        if self._refusal:
+            raise ssl.SSLCertVerificationError(ssl.SSL_ERROR_SSL, self._refusal)
+
+
 def _checking_peer(base: Any) -> Any:
-    """`base` with the check in its handshake. OpenSSL would also shake hands at a first read."""
+    """`base` with the check in its handshake, and revocations checked at each read and write."""
 
     class Checked(base):  # type: ignore[misc]
-        _peer_accepted = False
+        _peer: _AcceptedPeer | None = None
 
         def do_handshake(self, *args: Any, **kwargs: Any) -> None:
             super().do_handshake(*args, **kwargs)
             front = self.context.front
+            front.current()  # which raises if the identity is closed
+            revocations = front.revocations()
             try:
-                verify_peer(self.context.path_of(self), front.current().crls, front.accepts)
+                verify_peer(path := self.context.path_of(self), revocations, front.accepts)
             except MeshpassError as error:
                 raise ssl.SSLCertVerificationError(ssl.SSL_ERROR_SSL, str(error)) from None
-            self._peer_accepted = True
+            self._peer = _AcceptedPeer(path, revocations)
 
     def guarded(name: str) -> Callable[..., Any]:
         def method(self: Checked, *args: Any, **kwargs: Any) -> Any:
-            if not self._peer_accepted:
+            if self._peer is None:  # OpenSSL would shake hands here, with no check of ours
                 self.do_handshake()
-            return getattr(base, name)(self, *args, **kwargs)
+            assert self._peer is not None
+            self._peer.verify(self.context.front.revocations())
+            result = getattr(base, name)(self, *args, **kwargs)
+            if name == "read":  # it may have blocked since before the revocation
+                self._peer.verify(self.context.front.revocations())
+            return result
 
         return method
 

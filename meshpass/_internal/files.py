@@ -81,13 +81,13 @@ def sync_directory(path: Path) -> None:
         os.close(descriptor)
 
 
-def replace_file(path: Path, content: bytes, mode: int) -> None:
+def replace_file(path: Path, content: bytes, mode: int, group: int | None = None) -> None:
     """After a crash or on a full disk, `path` holds the old content or the new. One writer only."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         draft.unlink(missing_ok=True)
         try:
-            write_new(draft, content, mode)
+            write_new(draft, content, mode, group)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

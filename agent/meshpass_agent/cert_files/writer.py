@@ -13,11 +13,13 @@ from meshpass._internal.files import has_content, make_directory
 from meshpass._internal.followed_files import next_look
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+from meshpass._internal.revoked import RevocationState
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics
 from meshpass_agent.cert_files.contents import file_contents
 from meshpass_agent.cert_files.folder import AtomicFolder
+from meshpass_agent.cert_files.revocations import RevocationsWriter
 from meshpass_agent.identity.workload import Served
 from meshpass_agent.settings.configuration import Configuration
 
@@ -28,17 +30,27 @@ _RETRY_SECONDS = 1
 
 class CertFileWriter:
     def __init__(
-        self, path: Path, config: Configuration, served: Watched[Served], clock: Clock
+        self,
+        path: Path,
+        config: Configuration,
+        served: Watched[Served],
+        revocations: Watched[RevocationState],
+        clock: Clock,
     ) -> None:
         _prepare(path)
         self.written = Watched(Served())
-        self._folder = AtomicFolder(path, _mode(config), config.consumers.output_group)
+        access = _mode(config), config.consumers.output_group
+        self._folder = AtomicFolder(path, *access)
+        self._revocations = RevocationsWriter(path, *access, revocations)
         self._pkcs8 = config.identity.pkcs8
         self._served = served
         self._clock = clock
         self._outage = Outage(log, "the certificate files are stale", "the files are current again")
 
     async def run(self) -> NoReturn:
+        await first_of(self._write_each_credential(), self._revocations.run())
+
+    async def _write_each_credential(self) -> NoReturn:
         while True:
             served = await self._served.wait_for(lambda served: served.credential)
             assert served.credential is not None

@@ -23,6 +23,7 @@ from meshpass_agent.identity.ca_client import CaClient
 from meshpass_agent.identity.compliance import Compliance, is_superseded, why_behind
 from meshpass_agent.identity.expiries import export_expiries
 from meshpass_agent.identity.reply import verify_identity
+from meshpass_agent.identity.revocations import Revocations
 from meshpass_agent.identity.root_files import read_configured_roots
 from meshpass_agent.identity.root_stream import RootStream
 from meshpass_agent.identity.rotation import Issued, Rotation
@@ -54,6 +55,9 @@ class IdentityKeeper:
         self.workload = WorkloadIdentity(
             self._settings, plan.mounted, self._rotation, self._trust, clock
         )
+        self.revocations = Revocations(
+            self._trust, self.workload.served, is_followed=self._settings.follow_root_bundle
+        )
         export_expiries(self.workload.served, self._token, clock)
         if not self._settings.keep_credential:
             kept.erase_credential(store)
@@ -70,6 +74,7 @@ class IdentityKeeper:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.workload.run())
             tasks.create_task(self._keep_roots())
+            tasks.create_task(self.revocations.run())
             if self._settings.follow_root_bundle:
                 tasks.create_task(self._follow_root_bundle())
             if rotation := self._rotation:

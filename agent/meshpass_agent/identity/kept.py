@@ -5,6 +5,7 @@ import math
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.logs import get_logger
+from meshpass._internal.revoked import Revoked
 from meshpass_agent.identity.rotation import Issued
 from meshpass_agent.identity.trust import Learned, union
 from meshpass_agent.store import Fields, Store
@@ -33,11 +34,14 @@ class KeptRoots:
             **{name: getattr(learned, name) for name in _GROUPS},
         }
         texts = {name: _text(roots) for name, roots in groups.items()}
-        self._store.save(_ROOTS, _VERSION, {**texts, "generation": learned.generation})
+        revoked = learned.revoked and learned.revoked.fields()
+        fields = {**texts, "generation": learned.generation, "revoked": revoked}
+        self._store.save(_ROOTS, _VERSION, fields)
 
     def _decode(self, fields: Fields) -> Learned | None:
         from_ca, bundle, mesh, retired = (_certificates(fields, name) for name in _GROUPS)
-        learned = Learned(from_ca, bundle, mesh, retired, int(fields.get("generation", 0)))
+        revoked = Revoked.of_fields(fields["revoked"]) if fields.get("revoked") else None
+        learned = Learned(from_ca, bundle, mesh, retired, int(fields.get("generation", 0)), revoked)
         known = union(
             _certificates(fields, "configured"), learned.from_ca, learned.mesh, learned.retired
         )

@@ -1,4 +1,4 @@
-"""The agent's own stream to discovery, which brings the bundle of roots with or without Envoy."""
+"""The agent's own stream to discovery, which brings roots and revocations, Envoy or not."""
 
 import asyncio
 import time
@@ -16,6 +16,7 @@ from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+from meshpass._internal.revoked import Revoked
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds.type_urls import ROOT_BUNDLE
@@ -120,6 +121,7 @@ def _bundle_in(message: RootBundle) -> Bundle:
         _parse(message.signing_roots_pem),
         message.generation,
         message.wants_compliance,
+        Revoked.in_message(message),
     )
 
 

@@ -1,4 +1,4 @@
-"""Which roots are trusted, and for what.
+"""Which roots are trusted and for what, and which identities are revoked.
 
 Workloads trust their source's roots and discovery's latest bundle. The agent's own connections
 trust the configured root, the CA's roots, and the bundle's roots that are marked as the mesh's.
@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates
+from meshpass._internal.revoked import Revoked
 from meshpass._internal.watched import Watched
 
 
@@ -27,6 +28,7 @@ class Bundle(NamedTuple):
     signing: Certificates = ()
     generation: int = 0
     wants_compliance: bool = False
+    revoked: Revoked | None = None
 
 
 class Learned(NamedTuple):
@@ -35,9 +37,16 @@ class Learned(NamedTuple):
     mesh: Certificates = ()  # the marked part of the bundle
     retired: Certificates = ()
     generation: int = 0
+    revoked: Revoked | None = None  # None until some server has sent a list
 
     def is_ahead_of(self, bundle: Bundle) -> bool:
         return 0 < bundle.generation < self.generation
+
+    def with_revoked(self, sent: Revoked | None) -> Self:
+        """A replica that is behind may add identities to the list, and never takes one off."""
+        if sent and self.revoked and sent.serial < self.revoked.serial:
+            sent = self.revoked._replace(spiffe_ids=self.revoked.spiffe_ids | sent.spiffe_ids)
+        return self._replace(revoked=sent or self.revoked)
 
     def with_bundle(self, bundle: Bundle) -> Self:
         if self.is_ahead_of(bundle):  # so only its extra roots are news
@@ -57,6 +66,7 @@ class Learned(NamedTuple):
 class Trust:
     def __init__(self, learned: Learned) -> None:
         self.learned = Watched(learned)
+        self.has_bundle = Watched(False)  # whether one has come since the agent started
 
     def learn_from_ca(self, roots: Certificates) -> None:
         self.learned.set(self.learned.value._replace(from_ca=union(roots)))
@@ -64,8 +74,9 @@ class Trust:
     def learn_bundle(self, bundle: Bundle) -> bool:
         """Returns whether the CA's roots may have changed in a way that it does not spell out."""
         before = self.learned.value
-        after = before.with_bundle(bundle)
+        after = before.with_bundle(bundle).with_revoked(bundle.revoked)
         self.learned.set(after)
+        self.has_bundle.set(True)
         if bundle.generation:
             return False
         if bundle.mesh:

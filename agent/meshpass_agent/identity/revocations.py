@@ -1,0 +1,33 @@
+"""Follows the list of revoked identities for the agent's consumers."""
+
+from typing import NoReturn
+
+from meshpass._internal.revoked import FIRST_LIST_SECONDS, RevocationState
+from meshpass._internal.tasks import first_of, forever, wait_at_most
+from meshpass._internal.watched import Watched, at_each_change
+from meshpass_agent.identity.trust import Trust
+from meshpass_agent.identity.workload import Served
+
+
+class Revocations:
+    """A certificate arrives before the list does, so the list is pending for a moment."""
+
+    def __init__(self, trust: Trust, served: Watched[Served], *, is_followed: bool) -> None:
+        self._trust, self._served = trust, served
+        self._is_pending = Watched(is_followed)
+        self.state = Watched(RevocationState(trust.learned.value.revoked, is_followed))
+
+    async def run(self) -> NoReturn:
+        def publish() -> None:
+            revoked = self._trust.learned.value.revoked
+            self.state.set(RevocationState(revoked, self._is_pending.value))
+
+        await first_of(
+            at_each_change(publish, self._trust.learned, self._is_pending), self._await_first_list()
+        )
+
+    async def _await_first_list(self) -> NoReturn:
+        await self._served.wait_for(lambda served: served.credential)
+        await wait_at_most(FIRST_LIST_SECONDS, self._trust.has_bundle.wait_for(bool))
+        self._is_pending.set(False)
+        await forever()

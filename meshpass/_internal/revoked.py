@@ -1,0 +1,67 @@
+"""The list of revoked identities, in the forms in which the agent receives and hands it out."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, is_absent, read_file
+
+SERVICE, METHOD = "meshpass.v1.Revocations", "Watch"
+FILE = "revoked-identities.json"
+# How long a new agent's consumers wait for its first list. Istio's istiod never sends one.
+FIRST_LIST_SECONDS = 2
+
+_VERSION = 1
+_MAX_FILE_BYTES = 32 * MIB
+
+
+class Revoked(NamedTuple):
+    spiffe_ids: frozenset[str] = frozenset()  # under every alias of the trust domain
+    serial: int = 0  # grows at each change
+
+    @classmethod
+    def in_message(cls, message: Any) -> Self | None:
+        """Reads the field `revoked` of a RootBundle or a RevocationsResponse."""
+        if not message.HasField("revoked"):
+            return None
+        return cls(frozenset(message.revoked.spiffe_ids), message.revoked.serial)
+
+    @classmethod
+    def of_fields(cls, fields: dict[str, Any]) -> Self:
+        """Raises LookupError or TypeError for JSON that `fields` did not write."""
+        match fields["spiffe_ids"], fields["serial"]:
+            case list(names), int(serial) if all(isinstance(name, str) for name in names):
+                if 0 <= serial < 2**64:
+                    return cls(frozenset(names), serial)
+        raise TypeError("not a list of identities")
+
+    def fields(self) -> dict[str, Any]:
+        return {"spiffe_ids": sorted(self.spiffe_ids), "serial": self.serial}
+
+
+class RevocationState(NamedTuple):
+    """What an agent knows of revocations, and writes to FILE."""
+
+    revoked: Revoked | None = None  # None if the agent has no list
+    is_pending: bool = False  # the agent has just started, and a list may be on its way
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if is_absent(path):
+            return cls()
+        try:
+            fields = json.loads(read_file(path, _MAX_FILE_BYTES))
+            if fields["version"] != _VERSION:
+                raise MeshpassError(f"{path} is not of format version {_VERSION}")
+            revoked = Revoked.of_fields(fields) if "spiffe_ids" in fields else None
+            return cls(revoked, bool(fields["pending"]))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise MeshpassError(
+                f"{path} is damaged", "Delete it, and the agent writes it."
+            ) from None
+
+    def encode(self) -> bytes:
+        listed = self.revoked.fields() if self.revoked else {}
+        fields = {"version": _VERSION, "pending": self.is_pending, **listed}
+        return json.dumps(fields, indent=2).encode() + b"\n"
