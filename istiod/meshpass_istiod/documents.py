@@ -43,6 +43,13 @@ class Document(Protocol):
         """Call `take` at first, and after each change."""
 
 
+async def read_document(document: Document) -> Content:
+    """Reads what it holds now. A watch may be behind."""
+    seen: list[Content] = []
+    await document.update(seen.append)
+    return seen[-1]
+
+
 class FileDocument:
     def __init__(self, state: StateDirectory, name: str) -> None:
         self.origin = str(state.path / name)

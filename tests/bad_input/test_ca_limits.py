@@ -13,7 +13,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import AuthenticationError
 from meshpass_istiod.authn.lives import Lives
 from meshpass_istiod.authn.signed_token import Claims, SignedToken
-from meshpass_istiod.ca import requests, revocations
+from meshpass_istiod.ca import requests, revocation_list
 from meshpass_istiod.ca.refusals import RefusalError
 from meshpass_istiod.ca.service import MAX_WAITING
 from meshpass_istiod.ca.turns import Turns
@@ -85,7 +85,7 @@ async def test_of_revocations(tmp_path):
         return SpiffeId("cluster.local", "shop", f"a{number}")
 
     async def set_revoked(number, revoked):
-        await revocations.set_revoked(document, identity(number), revoked, earlier, 0)
+        await revocation_list.set_revoked(document, identity(number), revoked, earlier, 0)
         return len(json.loads(document.read_now())["revoked"])
 
     document = FileDocument(StateDirectory(tmp_path), "revocations.json")

@@ -16,7 +16,7 @@ from meshpass_agent.identity import kept
 from meshpass_agent.offline.database import Database
 from meshpass_agent.offline.recording import Change
 from meshpass_agent.store import Store
-from meshpass_istiod.ca import revocations
+from meshpass_istiod.ca.revocation_list import RevocationList
 from meshpass_istiod.documents import ClusterDocument
 from meshpass_istiod.rotation import ledger
 from meshpass_istiod.rotation.keyring_format import decode_keyring, encode_keyring
@@ -116,7 +116,7 @@ def test_the_ledger_and_the_revocations_hold_only_identities(entries, revoked):
     with suppress(MeshpassError):
         assert all(SpiffeId.parse(item.identity) for item in ledger._decode(entries, "it").leaves)
     with suppress(MeshpassError):
-        assert all(map(SpiffeId.parse, revocations.parse(revoked, "it")))
+        assert all(map(SpiffeId.parse, RevocationList.parse(revoked, "it").revoked))
 
 
 def test_a_gzipped_document_may_unpack_to_what_a_file_may_hold():

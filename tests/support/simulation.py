@@ -21,6 +21,7 @@ from meshpass._internal.xds.resource import content_version
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, NAME_TABLE, ROUTES
 from meshpass._internal.xds.variants import DELTA
 from meshpass_istiod.ca.mesh_roots import MeshRoots
+from meshpass_istiod.ca.revocation_list import RevocationList
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
@@ -74,7 +75,7 @@ class Replica:
             self._registry,
             mesh,
             Watched(MeshRoots()),
-            Watched(frozenset()),
+            Watched(RevocationList.empty()),
             keys,
             Credentials(None, None),
             partial(Rules, domain="cluster.local"),

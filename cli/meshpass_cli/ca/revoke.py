@@ -21,6 +21,12 @@ EPILOG = (
 )
 
 _PATIENCE_SECONDS = 5
+_OUT_OF_REACH = """\
+These cannot be reached, and accept its certificates until they expire:
+  - programs that use the certificate files, SDS or the Workload API without meshpass.Identity
+  - meshpass.Identity beside Istio's agent, an older one, or one with PROXY_CONFIG_XDS_AGENT=false
+  - proxies and agents that are not connected to istiod, until they are
+  - ports that are not STRICT, which it can still call in plain text"""
 
 
 def revoke(
@@ -28,14 +34,17 @@ def revoke(
         str | None, typer.Option(metavar="ID", help="spiffe://<domain>/ns/<namespace>/sa/<account>")
     ] = None,
     undo: Annotated[bool, typer.Option("--undo", help="Let that identity back in.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go ahead though the mesh does not know that identity.")
+    ] = False,
     listing: Annotated[bool, typer.Option("--list", help="List those that are revoked.")] = False,
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
     context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
 ) -> None:
-    """Shut an identity out: proxies refuse it, and istiod neither signs for it nor serves it."""
-    if listing == (identity is not None) or (listing and undo):
+    """Shut an identity out: its peers refuse it, and istiod neither signs for it nor serves it."""
+    if listing == (identity is not None) or (listing and (undo or force)):
         raise typer.BadParameter("give it, or else only --list", param_hint="--identity")
     if identity is None:
         reach.with_mesh(state_dir, kubeconfig, context, namespace, _list)
@@ -43,7 +52,7 @@ def revoke(
     # Policies spell it without the scheme.
     parsed = checked(SpiffeId.parse, "--identity")(f"spiffe://{identity.removeprefix('spiffe://')}")
     if not reach.with_mesh(
-        state_dir, kubeconfig, context, namespace, lambda it: _set(it, parsed, not undo)
+        state_dir, kubeconfig, context, namespace, lambda it: _set(it, parsed, not undo, force)
     ):
         raise typer.Exit(reach.HAS_PROBLEM)
 
@@ -54,8 +63,8 @@ async def _list(mesh: "Mesh") -> None:
         print(printable(f"{identity}  since {when}"))
 
 
-async def _set(mesh: "Mesh", identity: SpiffeId, revoked: bool) -> bool:
-    from meshpass_istiod.ca.revocations import is_listed
+async def _set(mesh: "Mesh", identity: SpiffeId, revoked: bool, force: bool) -> bool:
+    from meshpass_istiod.ca.revocation_list import is_listed
 
     survey = await mesh.survey()
     # A slip here would otherwise look like success.
@@ -63,9 +72,10 @@ async def _set(mesh: "Mesh", identity: SpiffeId, revoked: bool) -> bool:
         raise MeshpassError(
             f"{identity} is not in this mesh's trust domain, {' or '.join(domains)}"
         )
-    if not (revoked or any(is_listed(identity, item.revoked) for item in survey.servers)):
+    was_revoked = any(is_listed(identity, item.revoked) for item in survey.servers)
+    if not (revoked or was_revoked or force):
         raise MeshpassError(f"{identity} is not revoked", "See 'meshpass ca revoke --list'.")
-    await mesh.set_revoked(identity, revoked)
+    await mesh.set_revoked(identity, revoked, only_if_known=not (was_revoked or force))
     print(f"{identity} is {'revoked' if revoked else 'revoked no more'}.")
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
@@ -80,6 +90,8 @@ async def _set(mesh: "Mesh", identity: SpiffeId, revoked: bool) -> bool:
     ]
     for doubt in doubts:
         print(printable(f"But {doubt}."))
+    if revoked:
+        print(_OUT_OF_REACH)
     if revoked and survey.shared_with:
         print("Another control plane shares the root. If it is Istio's, it ignores revocations.")
     return not doubts

@@ -11,7 +11,8 @@ import msgspec
 from meshpass._internal.clock import SystemClock
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin import sockets, survey
-from meshpass_istiod.ca import revocations
+from meshpass_istiod.admin.known_identities import verify_known_in_cluster
+from meshpass_istiod.ca import revocation_list
 from meshpass_istiod.documents import ClusterDocument
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.kubeconfig import Context
@@ -23,6 +24,7 @@ from meshpass_istiod.status.overview import Overview
 class Revocation(msgspec.Struct):
     identity: str
     revoked: bool
+    only_if_known: bool = False
 
 
 class Mesh(Protocol):
@@ -33,7 +35,9 @@ class Mesh(Protocol):
 
     async def give(self, order: orders.Order) -> None: ...
 
-    async def set_revoked(self, identity: SpiffeId, revoked: bool) -> None: ...
+    async def set_revoked(
+        self, identity: SpiffeId, revoked: bool, *, only_if_known: bool
+    ) -> None: ...
 
 
 class _BySocket:
@@ -52,8 +56,8 @@ class _BySocket:
     async def give(self, order: orders.Order) -> None:
         sockets.tell_one(self._folder, sockets.CA_ORDER, order.encode())
 
-    async def set_revoked(self, identity: SpiffeId, revoked: bool) -> None:
-        body = msgspec.json.encode(Revocation(str(identity), revoked))
+    async def set_revoked(self, identity: SpiffeId, revoked: bool, *, only_if_known: bool) -> None:
+        body = msgspec.json.encode(Revocation(str(identity), revoked, only_if_known))
         sockets.tell_one(self._folder, sockets.CA_REVOCATION, body)
 
 
@@ -71,10 +75,14 @@ class _ByApi:
     async def give(self, order: orders.Order) -> None:
         await orders.submit(ClusterDocument(self._api, self._namespace, orders.PLACE), order)
 
-    async def set_revoked(self, identity: SpiffeId, revoked: bool) -> None:
-        document = ClusterDocument(self._api, self._namespace, revocations.PLACE)
-        in_force = (await self.survey()).newest.revoked
-        await revocations.set_revoked(document, identity, revoked, in_force, SystemClock().now())
+    async def set_revoked(self, identity: SpiffeId, revoked: bool, *, only_if_known: bool) -> None:
+        if only_if_known:
+            await verify_known_in_cluster(identity, self._api, self._namespace)
+        document = ClusterDocument(self._api, self._namespace, revocation_list.PLACE)
+        ready = [report for report in (await self.survey()).servers if report.is_ready]
+        in_force = max(ready, key=lambda report: report.reported_at).revoked if ready else None
+        now = SystemClock().now()
+        await revocation_list.set_revoked(document, identity, revoked, in_force, now)
 
 
 def by_state_directory(folder: Path) -> Mesh:

@@ -11,11 +11,11 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin import sockets
 from meshpass_istiod.admin.board import Board
+from meshpass_istiod.admin.known_identities import verify_known_here
 from meshpass_istiod.admin.remote import Revocation
 from meshpass_istiod.admin.report import Report
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.ca.records import Records
-from meshpass_istiod.ca.revocations import set_revoked
 from meshpass_istiod.rotation.orders import Order, submit
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.state_directory import StateDirectory
@@ -45,10 +45,10 @@ async def start_admin(
 
     async def take_revocation(request: web.Request) -> None:
         asked = msgspec.json.decode(await request.read(), type=Revocation)
-        identity, document = SpiffeId.parse(asked.identity), records.revocations.document
-        await set_revoked(
-            document, identity, asked.revoked, records.revocations.listed, parts.clock.now()
-        )
+        identity = SpiffeId.parse(asked.identity)
+        if asked.only_if_known:
+            await verify_known_here(identity, records.tally, inspector.catalog, parts.cluster)
+        await records.revocations.set(identity, asked.revoked)
 
     routes = [
         web.get(sockets.CA_STATUS, ca_status),

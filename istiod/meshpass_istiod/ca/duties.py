@@ -36,6 +36,7 @@ def start_duties(
         driver.neighbours = Neighbours(parts.cluster, keys, revision, pod_name, parts.clock)
         parts.run(driver.neighbours.run())
     outages: list[Outage] = [records.revocations.outage, records.tally.outage]
+    outages.append(records.revocations.backup_outage)
     outages += [driver.outage] if driver else []
     outlets: list[RootsFile | ConfigMaps] = []
     if parts.state:

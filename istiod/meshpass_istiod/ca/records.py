@@ -5,7 +5,7 @@ from typing import NamedTuple
 from prometheus_client import REGISTRY
 
 from meshpass_istiod.assembly import Assembly
-from meshpass_istiod.ca import revocations
+from meshpass_istiod.ca import revocation_list, revocations
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.documents import ClusterDocument, Document, FileDocument, Place
 from meshpass_istiod.metrics import Reading
@@ -22,7 +22,11 @@ class Records(NamedTuple):
 
 
 def start_records(parts: Assembly, keys: Keys) -> Records:
-    revoked = revocations.Revocations(_document(parts, revocations.PLACE))
+    revoked = revocations.Revocations(
+        _document(parts, revocation_list.PLACE),
+        _document(parts, revocation_list.BACKUP_PLACE),
+        parts.clock,
+    )
 
     def is_live(party: ledger.Party, leaf: ledger.Leaf) -> bool:
         """Whether anyone may still depend on this certificate."""

@@ -1,105 +1,134 @@
-"""The identities that are shut out of the mesh."""
+"""Follows the list of revoked identities, backs it up, and restores it if it is deleted."""
 
+import asyncio
+from contextlib import suppress
 from typing import NoReturn
 
-import msgspec
-
-from meshpass._internal.clock import format_time
+from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
-from meshpass_istiod.documents import Content, Document, Place
-from meshpass_istiod.kube import kinds
-from meshpass_istiod.state_directory import Record, decode_record
+from meshpass_istiod.ca.revocation_list import Account, RevocationList, set_revoked
+from meshpass_istiod.documents import Content, Document, read_document
+
+__all__ = ["Account", "Revocations"]
 
 log = get_logger("ca")
 
-PLACE = Place(kinds.CONFIG_MAPS, "meshpass-revocations", "revocations.json")
-MOST = 1000  # every proxy is sent each of them
-
-_VERSION = 1
-
-Account = tuple[str, str]  # with its namespace; it is revoked under every alias of the trust domain
-
-
-class _Stored(Record):
-    revoked: dict[str, str]  # when, by SPIFFE id
+_RETRY_SECONDS = 1
 
 
 class Revocations:
-    def __init__(self, document: Document) -> None:
-        self.accounts: Watched[frozenset[Account] | None] = Watched(None)  # None until read
-        self.listed: dict[str, str] = {}
-        self.document = document
+    def __init__(self, document: Document, backup: Document, clock: Clock) -> None:
+        self.in_force: Watched[RevocationList | None] = Watched(None)  # None until read
+        self.accounts: Watched[frozenset[Account] | None] = Watched(None)
         self.outage = Outage(log, "cannot read the revocations", "the revocations are read")
+        self.backup_outage = Outage(
+            log, "cannot back up or restore the revocations", "the revocations are backed up"
+        )
+        self._document, self._backup, self._clock = document, backup, clock
+        self._is_due = asyncio.Event()
+        self._syncing = asyncio.Lock()
+
+    @property
+    def listed(self) -> dict[str, str]:
+        return self.in_force.value.revoked if self.in_force.value else {}
 
     def includes(self, account: Account) -> bool:
         return account in (self.accounts.value or ())
 
     def why_unready(self) -> str | None:
-        if self.accounts.value is not None:
+        if self.in_force.value:
             return None
-        return ": ".join(filter(None, [f"{self.document.origin} is not read", self.outage.reason]))
+        reason = self.outage.reason or self.backup_outage.reason
+        return ": ".join(filter(None, [f"{self._document.origin} is not read", reason]))
 
     async def run(self) -> NoReturn:
-        await self.document.follow(self.take)
+        await first_of(
+            self._document.follow(self._take),
+            self._backup.follow(lambda _: self._is_due.set()),
+            self._keep_in_step(),
+        )
 
-    def take(self, content: Content | MeshpassError) -> None:
+    async def set(self, identity: SpiffeId, revoked: bool) -> None:
+        in_force = self.listed if self.in_force.value else None
+        await set_revoked(self._document, identity, revoked, in_force, self._clock.now())
+        with suppress(MeshpassError):  # which `run` reports
+            await self._sync()
+
+    def _take(self, content: Content | MeshpassError) -> None:
         try:
             if isinstance(content, MeshpassError):
                 raise content
-            if content is None and self.listed:
-                raise MeshpassError(
-                    f"{self.document.origin} is gone, and its list holds only until a restart",
-                    "Revoke any of them again to store it.",
-                )
-            listed = parse(content, self.document.origin)
+            if content is not None:  # only the backup can tell what a missing list means
+                self._adopt(RevocationList.parse(content, self._document.origin))
         except MeshpassError as error:
             self.outage.report(error)
-            return
-        self.outage.clear()
-        for identity in listed.keys() ^ self.listed.keys():
-            log.warning(
-                "%s is %s", identity, "revoked" if identity in listed else "revoked no more"
-            )
-        self.listed = listed
-        self.accounts.set(frozenset(map(_account_of, listed)))
+        else:
+            self.outage.clear()
+            self._is_due.set()
 
+    def _adopt(self, new: RevocationList) -> None:
+        for identity in new.revoked.keys() ^ self.listed.keys():
+            state = "revoked" if identity in new.revoked else "revoked no more"
+            log.warning("%s is %s", identity, state)
+        self.in_force.set(new)
+        self.accounts.set(new.accounts)
 
-def parse(content: Content, origin: str) -> dict[str, str]:
-    listed = {} if content is None else decode_record(content, _Stored, [_VERSION], origin).revoked
-    for identity in listed:
-        try:
-            SpiffeId.parse(identity)
-        except ValueError as error:
-            raise MeshpassError(f"{origin}: {identity!r}: {error}") from None
-    return listed
+    async def _keep_in_step(self) -> NoReturn:
+        while True:
+            await self._is_due.wait()
+            self._is_due.clear()
+            try:
+                await self._sync()
+            except MeshpassError as error:
+                if str(error) != self.outage.reason:
+                    self.backup_outage.report(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+                self._is_due.set()
+            else:
+                self.backup_outage.clear()
 
+    async def _sync(self) -> None:
+        """The backup is read before the list, so it is ahead only if the list has been set back."""
+        async with self._syncing:
+            backup = self._backup_in(await read_document(self._backup))
+            known = max(backup, self.in_force.value or backup, key=lambda item: item.serial)
+            if not self.in_force.value and await read_document(self._document) is None:
+                self._adopt(known)  # it applies even if it cannot be written
+            if (current := await self._repair(known)).serial > backup.serial:
+                await self._backup.update(
+                    lambda content: (
+                        current.encode()
+                        if current.serial > self._backup_in(content).serial
+                        else None
+                    )
+                )
 
-def is_listed(identity: SpiffeId, listed: dict[str, str]) -> bool:
-    return identity[1:] in map(_account_of, listed)
+    async def _repair(self, known: RevocationList) -> RevocationList:
+        """Restores a missing list, and gives a new serial to one that was written without."""
+        current, was_missing = known, False
 
+        def repaired(content: Content) -> Content:
+            nonlocal current, was_missing
+            current, was_missing = known, content is None and known != RevocationList.empty()
+            if content is None:
+                return known.encode() if was_missing else None
+            current = RevocationList.parse(content, self._document.origin)
+            if current.serial > known.serial or (current.serial and current == known):
+                return None
+            current = known.followed_by(current.revoked, self._clock.now())
+            return current.encode()
 
-async def set_revoked(
-    document: Document, identity: SpiffeId, revoked: bool, in_force: dict[str, str], now: float
-) -> None:
-    def changed(content: Content) -> Content:
-        listed = in_force if content is None else parse(content, document.origin)
-        if content is not None and is_listed(identity, listed) == revoked:
-            return None
-        if revoked and len(listed) >= MOST:
-            raise MeshpassError(
-                f"{MOST:,} identities are revoked, which is the limit",
-                "Undo those whose certificates have all expired and whose accounts are gone.",
-            )
-        others = {name: when for name, when in listed.items() if _account_of(name) != identity[1:]}
-        listed = others | ({str(identity): format_time(now)} if revoked else {})
-        return msgspec.json.format(msgspec.json.encode(_Stored(listed, version=_VERSION)))
+        await self._document.update(repaired)
+        if was_missing:
+            log.warning("%s was deleted, and is restored", self._document.origin)
+        return current
 
-    await document.update(changed)
-
-
-def _account_of(identity: str) -> Account:
-    return SpiffeId.parse(identity)[1:]
+    def _backup_in(self, content: Content) -> RevocationList:
+        if content is None:
+            return RevocationList.empty()
+        return RevocationList.parse(content, self._backup.origin)

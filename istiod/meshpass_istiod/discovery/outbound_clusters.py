@@ -82,9 +82,9 @@ def _cluster(
     if policy.tls and not policy.tls.is_usable:
         return unreachable_cluster(cluster_name(service.host, port.number, subset))
     if discovery == "EDS":
-        return _eds_cluster(service, port, subset, policy, mesh)
+        return _eds_cluster(service, port, subset, policy, mesh, rules.revoked)
     settings = Settings(discovery, port.protocol, policy, mesh.connect_timeout)
-    plan = _plan(service, port, subset, settings, mesh)
+    plan = _plan(service, port, subset, settings, mesh, rules.revoked)
     if discovery == "ORIGINAL_DST":
         is_mutual = plan.automatic_mtls and _all_take_mtls(rules, service, port)
         return outbound_cluster(plan._replace(automatic_mtls=is_mutual))
@@ -98,22 +98,34 @@ def _cluster(
 
 @shared
 def _eds_cluster(
-    service: Service, port: Port, subset: str, policy: TrafficPolicy, mesh: MeshDefaults
+    service: Service,
+    port: Port,
+    subset: str,
+    policy: TrafficPolicy,
+    mesh: MeshDefaults,
+    revoked: frozenset[str],
 ) -> Resource:
     """Most clusters are these, so one that has not changed is found before it is planned."""
     setting = _locality_setting(mesh, policy)
     fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
     weighs_localities = setting.enabled and bool(setting.distribute or fails_over)
     settings = Settings("EDS", port.protocol, policy, mesh.connect_timeout, weighs_localities)
-    return outbound_cluster(_plan(service, port, subset, settings, mesh))
+    return outbound_cluster(_plan(service, port, subset, settings, mesh, revoked))
 
 
 def _plan(
-    service: Service, port: Port, subset: str, settings: Settings, mesh: MeshDefaults
+    service: Service,
+    port: Port,
+    subset: str,
+    settings: Settings,
+    mesh: MeshDefaults,
+    revoked: frozenset[str],
 ) -> ClusterPlan:
     tls = settings.policy.tls
     # A pod's account says nothing of the certificate that its application presents.
     is_applications = service.short_name and tls and tls.uses_own_certificates
+    # The regexes that refuse the revoked are large, so a cluster with no use for them gets none.
+    uses_mtls = tls or settings.discovery == "ORIGINAL_DST" or service.has_unnamed_sidecars
     return ClusterPlan(
         service.host,
         port.number,
@@ -124,6 +136,7 @@ def _plan(
         mesh.trust_domains,
         mesh.mesh_mtls,
         mesh.tls_defaults,
+        revoked=revoked if uses_mtls or service.identities else frozenset(),
     )
 
 

@@ -122,8 +122,12 @@ def _servers(
     mesh, tls = scope.rules.destination_rules.defaults, policy.tls
     is_automatic = mesh.automatic_mtls and service.in_mesh and service.namespace in strict
     if tls and tls.mode == "ISTIO_MUTUAL":
-        return Servers(tls.subject_alt_names or service.identities, mesh.trust_domains)
-    return Servers(service.identities, mesh.trust_domains) if is_automatic and not tls else None
+        identities = tls.subject_alt_names or service.identities
+    elif is_automatic and not tls:
+        identities = service.identities
+    else:
+        return None
+    return Servers(identities, mesh.trust_domains, scope.rules.connections.revoked)
 
 
 def _strict_namespaces(scope: Scope) -> set[str]:

@@ -6,18 +6,19 @@ from contextlib import contextmanager
 from typing import NoReturn, Protocol
 
 from meshpass._internal.logs import get_logger
+from meshpass._internal.revoked import Revoked
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.ca.mesh_roots import MeshRoots
-from meshpass_istiod.ca.revocations import Account
+from meshpass_istiod.ca.revocation_list import Account, RevocationList
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.resources import Config
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery import metrics
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.access.release import Release
 from meshpass_istiod.discovery.generators.root_bundle import root_bundle
+from meshpass_istiod.discovery.generators.server_identities import spiffe_ids
 from meshpass_istiod.discovery.outbound_view import table_of
 from meshpass_istiod.discovery.push_slots import SLOTS
 from meshpass_istiod.discovery.rules import Rules
@@ -38,10 +39,10 @@ class Publisher:
         registry: Registry,
         mesh: Watched[MeshConfig],
         roots: Watched[MeshRoots],
-        revoked: Watched[frozenset[Account] | None],
+        revoked: Watched[RevocationList | None],
         keys: IssuerKeys,
         credentials: Credentials,
-        make_rules: Callable[[Config, MeshConfig], Rules],
+        make_rules: Callable[..., Rules],
     ) -> None:
         self.registry = registry
         self.credentials = credentials
@@ -57,7 +58,8 @@ class Publisher:
         self._keys = keys
         self._policies = Release(keys, registry.changed.set)
         self._make_rules = make_rules
-        self._bundled: tuple[object, object] | None = None
+        self._bundled: tuple[object, ...] = ()
+        self._listed: RevocationList | None = None  # that `revoked` has
         self._followers: set[Follower] = set()
 
     @contextmanager
@@ -88,15 +90,24 @@ class Publisher:
 
     def _publish_roots(self) -> None:
         roots, mesh = self._roots.value, self._mesh.value
-        if roots.trusted and self._bundled != (roots, mesh.ca_certificates):
-            self._bundled, self.roots = (roots, mesh.ca_certificates), roots
-            self.root_bundle = table_of([root_bundle(roots, mesh.extra_roots)])
+        listed = self._revoked.value
+        inputs = (roots, mesh.ca_certificates, mesh.trust_domains, listed)
+        if roots.trusted and self._bundled != inputs:
+            self._bundled, self.roots = inputs, roots
+            revoked = None
+            if listed:
+                # An id that was revoked under an alias stays so when the mesh drops that alias.
+                names = spiffe_ids(listed.accounts, mesh.trust_domains).union(listed.revoked)
+                revoked = Revoked(names, listed.serial)
+            self.root_bundle = table_of([root_bundle(roots, mesh.extra_roots, revoked)])
             for follower in self._followers:
                 follower.look_again(type_urls.ROOT_BUNDLE)
 
-    def _publish_revocations(self, revoked: frozenset[Account]) -> None:
-        if revoked is not self.revoked:
-            self.revoked = revoked
+    def _publish_revocations(self, listed: RevocationList) -> None:
+        last, self._listed = self._listed, listed
+        if listed is not last and (accounts := listed.accounts) != self.revoked:
+            self.revoked = accounts
+            self.registry.catalog.put_revoked(accounts)
             for follower in self._followers:
                 follower.look_again(type_urls.ROOT_BUNDLE)  # which wakes every stream
 
@@ -110,8 +121,10 @@ class Publisher:
             # They are waiting for keys, and may make up for a rule that was loosened with them.
             config, mesh = last.rules.config, last.rules.mesh
         catalog, cause = self.registry.catalog, "config"
-        if not (last and last.rules.config is config and last.rules.mesh is mesh):
-            rules = last.rules.updated(config, mesh) if last else self._make_rules(config, mesh)
+        is_current = last and last.rules.config is config and last.rules.mesh is mesh
+        if not (last and is_current and last.rules.revoked is self.revoked):
+            make_rules = last.rules.updated if last else self._make_rules
+            rules = make_rules(config, mesh, revoked=self.revoked)
             self.snapshot = Snapshot(rules, access, catalog)
             for warning in sorted(
                 {*rules.warnings}.difference(last.rules.warnings if last else ())

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from meshpass_istiod.ca.revocation_list import Account
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.policies import PeerAuthentication
@@ -10,6 +11,7 @@ from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.discovery.destination_rules import DestinationRules
 from meshpass_istiod.discovery.gateways.servers import Gateways
+from meshpass_istiod.discovery.generators.server_identities import spiffe_ids
 from meshpass_istiod.discovery.security import Security
 from meshpass_istiod.discovery.telemetry.selection import Telemetries
 from meshpass_istiod.discovery.virtual_services import VirtualServices
@@ -23,6 +25,7 @@ class ConnectionRules(NamedTuple):
 
     security: Security
     destination_rules: DestinationRules
+    revoked: frozenset[str] = frozenset()  # SPIFFE ids, which no client accepts from a server
 
 
 class Rules:
@@ -33,18 +36,22 @@ class Rules:
         domain: str,
         *,
         local_gateways: bool = False,
+        revoked: frozenset[Account] = frozenset(),
         connections: ConnectionRules | None = None,
     ) -> None:
         self.config = config
         self.mesh = mesh
+        self.revoked = revoked
         self.domain = domain  # the cluster's DNS suffix
         self._local_gateways = local_gateways
         self.trust_domains = mesh.trust_domains
         self.paths = mesh.path_normalization.normalization
         self.connections = connections or ConnectionRules(
-            Security(config, mesh.root_namespace), DestinationRules(config, mesh, domain)
+            Security(config, mesh.root_namespace),
+            DestinationRules(config, mesh, domain),
+            spiffe_ids(revoked, mesh.trust_domains),
         )
-        self.security, self.destination_rules = self.connections
+        self.security, self.destination_rules, _ = self.connections
         self.virtual_services = VirtualServices(config, mesh, domain)
         self.gateways = Gateways(config, are_local=local_gateways)
         self.telemetries = Telemetries(config, mesh)
@@ -55,15 +62,22 @@ class Rules:
         for sidecar in config.all(Sidecar):
             self._sidecars.setdefault(sidecar.key.namespace, []).append(sidecar)
 
-    def updated(self, config: Config, mesh: MeshConfig) -> "Rules":
+    def updated(
+        self, config: Config, mesh: MeshConfig, revoked: frozenset[Account] = frozenset()
+    ) -> "Rules":
         """Unchanged connection rules are kept, and with them all that was built from them."""
         connects_alike = mesh == self.mesh and all(
             config.all(kind) == self.config.all(kind)
             for kind in (PeerAuthentication, DestinationRule)
         )
-        kept = self.connections if connects_alike else None
+        kept = self.connections if connects_alike and revoked == self.revoked else None
         return Rules(
-            config, mesh, self.domain, local_gateways=self._local_gateways, connections=kept
+            config,
+            mesh,
+            self.domain,
+            local_gateways=self._local_gateways,
+            revoked=revoked,
+            connections=kept,
         )
 
     def sidecar_for(self, workload: Workload) -> ConfigResource[Sidecar]:

@@ -36,7 +36,7 @@ def start_discovery(
         registry,
         mesh,
         keys.mesh_roots,
-        records.revocations.accounts,
+        records.revocations.in_force,
         issuer_keys,
         credentials,
         partial(Rules, domain=parts.flags.domain, local_gateways=parts.settings.local_gateways),

@@ -59,6 +59,7 @@ class Catalog:
         # Since services last changed. Most listed addresses have no proxy, and concern nobody.
         self._asked_about: set[int] = set()  # the buckets of places that proxies have
         self._from_config: set[Key] = set()
+        self._revoked: frozenset[tuple[str, str]] = frozenset()
         self._stale: set[ServiceKey] = set()
         self._services_changed = self._records_changed = self._order_changed = False
 
@@ -77,6 +78,11 @@ class Catalog:
             for instance in self._definitions[key].listed:
                 if instance.account and address in instance.addresses:
                     yield key, instance.owner
+
+    def accounts(self) -> Iterator[tuple[str, str]]:
+        """The namespace and service account of each Pod, WorkloadEntry and listed endpoint."""
+        listed = (item for definition in self._definitions.values() for item in definition.listed)
+        return (item.owner for item in (*self.instances.by_key.values(), *listed) if item.account)
 
     def inbound_ports(
         self, workload: Workload, addresses: tuple[str, ...]
@@ -165,6 +171,11 @@ class Catalog:
                 for name in self._slices_by_member[term]:
                     self._touch(self._slices[name].service)
 
+    def put_revoked(self, accounts: frozenset[tuple[str, str]]) -> None:
+        """The workloads of these namespaces and service accounts are nobody's endpoints."""
+        self._revoked = accounts
+        self._stale.update(self.services)
+
     def settle(self) -> Changes:
         moved = frozenset(key for key in self._stale if self._recompute(key))
         if self._order_changed:
@@ -194,7 +205,7 @@ class Catalog:
             return bool(before)
         parts = list(self._parts_of(key, definitions))
         members = [member for _, found in parts for member in found]
-        endpoints = tuple(sorted({item for member in members for item in member.endpoints}))
+        endpoints = tuple(sorted({*self._endpoints_among(members, parts[0][0])}))
         service = _merged([part for part, _ in parts], self._identities_of(members), endpoints)
         if service != self.services.get(key):
             self.services[key], self._services_changed = service, True
@@ -224,6 +235,15 @@ class Catalog:
                     "%s has no effect on %s: %s defines it", definition.key, key[1], first.key
                 )
 
+    def _endpoints_among(self, members: list[Member], service: Service) -> Iterator[Endpoint]:
+        for member in members:
+            if not (member.instance.account and member.instance.owner in self._revoked):
+                yield from member.endpoints
+            elif service.resolution == "NONE":
+                # Callers dial these themselves. Its address must keep leading to the cluster that
+                # refuses its certificate, or the call would pass through in plain text.
+                yield from (item._replace(is_healthy=False) for item in member.endpoints)
+
     def _identities_of(self, members: list[Member]) -> set[str]:
         owners = {member.instance.owner for member in members if member.instance.account}
         return {f"spiffe://{self._trust_domain}/ns/{ns}/sa/{account}" for ns, account in owners}
@@ -249,6 +269,7 @@ def _merged(parts: list[Service], identities: set[str], endpoints: tuple[Endpoin
         addresses=tuple(dict.fromkeys(address for part in parts for address in part.addresses)),
         identities=tuple(sorted(identities.union(*(part.identities for part in parts)))),
         members=() if parts[0].resolution == "STATIC" else endpoints,
+        has_unnamed_sidecars=not identities and any(item.has_sidecar for item in endpoints),
     )
 
 

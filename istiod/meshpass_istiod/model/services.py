@@ -53,6 +53,7 @@ class Service(NamedTuple):
     alias_for: str = ""  # the host that an ExternalName Service stands for
     # Unless it is STATIC: those travel by EDS, so that moving one changes no service.
     members: tuple[Endpoint, ...] = ()
+    has_unnamed_sidecars: bool = False  # some endpoint takes mutual TLS, and no identity is known
 
     @property
     def key(self) -> ServiceKey:

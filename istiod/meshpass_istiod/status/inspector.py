@@ -44,6 +44,7 @@ class Inspector:
     ) -> None:
         self._server, self._publisher, self._roster = server, publisher, roster
         self._ledger, self._why_unready, self.expiry = ledger, why_unready, expiry
+        self.catalog = publisher.registry.catalog
 
     def answer(self, name: str) -> Answer:
         """With a name, for the proxies that have it alone, and in detail."""

@@ -66,7 +66,7 @@ def test_two_revisions_have_their_own_settings_and_one_root(mesh, cluster):
     until(lambda: mesh.roots_of(old) == mesh.roots_of(new) == serials(mesh.files()["ca-cert.pem"]))
     assert mesh.files()["ca-key.pem"] != before["ca-key.pem"]
 
-    ca("revoke", "--identity", "spiffe://cluster.local/ns/shop/sa/thief")
+    ca("revoke", "--force", "--identity", "spiffe://cluster.local/ns/shop/sa/thief")
     [report] = json.loads(ca("status", "--revision", "new", "--json"))["servers"]
     assert report["trust_domains"] == ["cluster.local", "new.example"]
     assert report["revoked"] == mesh.report(old)["revoked"] != {}

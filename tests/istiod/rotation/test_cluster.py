@@ -104,19 +104,31 @@ def test_replicas_rotate_and_revoke_and_outlive_their_leader(world, mesh):
     assert "cut off" not in leader.log + follower.log
 
     leader.start().ready()
+    revokes_in_the_cluster(world, mesh)
+
+
+def revokes_in_the_cluster(world, mesh):
+    cluster, pair = mesh.cluster, mesh.pair
+    ca = Operator(world, "--kubeconfig", kubeconfig_with(cluster, "revoker", "revocation.md"))
+    assert "--force" in ca("revoke", "--identity", f"{pki.WEB}b", status=1)
+    assert "403" in mesh.ca("revoke", "--force", "--identity", pki.WEB, status=1)
+    assert "cannot tell" in mesh.ca("revoke", "--identity", pki.WEB, status=1)
+    cluster.create_account("shop", "unused")
+    ca("revoke", "--identity", "cluster.local/ns/shop/sa/unused")
+    cluster.delete(core("ServiceAccount", "db", "shop"))  # so only the ledger knows it
+    ca("revoke", "--identity", "cluster.local/ns/shop/sa/db")
+
     ca("revoke", "--identity", pki.WEB)
     until(lambda: pair.call().status != 200, within=5)
     for replica in mesh.replicas:
-        world.agent(replica).start().unready("has been revoked")
+        replica.kill()
+    cluster.delete(core("ConfigMap", "meshpass-revocations", HOME))
+    for replica in mesh.replicas:
+        world.agent(replica.start().ready()).start().unready("has been revoked")
+    restored = cluster.get(kinds.CONFIG_MAPS.path(HOME, "meshpass-revocations"))
+    assert pki.WEB in restored["data"]["revocations.json"]
     ca("revoke", "--undo", "--identity", pki.WEB)
     until(lambda: pair.call().status == 200)
-
-    reader = cluster.write_kubeconfig(
-        cluster.folder / "reader", cluster.token(HOME, "istiod", audiences=())
-    )
-    assert "403" in Operator(world, "--kubeconfig", reader)(
-        "revoke", "--identity", pki.WEB, status=1
-    )
 
 
 @needs_upstream

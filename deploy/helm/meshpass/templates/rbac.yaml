@@ -61,13 +61,16 @@ rules:
     resourceNames: [istio-ca-secret, cacerts, meshpass-ca-order]
     verbs: [get, list, watch, update]
 
-  # Settings, revocations, and the questions of `meshpass status`.
+  # Revocations, and the backup from which istiod restores them.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [meshpass-revocations], verbs: [get, list, watch, update]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [meshpass-revocations-backup], verbs: [get, list, watch, update]}
+
+  # Settings, and the questions of `meshpass status`.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames:
       - {{ include "meshpass.meshMap" . }}
       - {{ include "meshpass.injectorMap" . }}
-      - meshpass-revocations
       - meshpass-status-questions
     verbs: [list, watch]
 

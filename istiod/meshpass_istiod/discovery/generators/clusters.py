@@ -20,6 +20,7 @@ from meshpass_istiod.config.traffic import TrafficPolicy
 from meshpass_istiod.discovery.generators import tls, traffic_policy
 from meshpass_istiod.discovery.generators.endpoints import MTLS_MARK, Host, load_assignment
 from meshpass_istiod.discovery.generators.fragments import Fields, duration, extension, packed
+from meshpass_istiod.discovery.generators.server_identities import without_revoked
 from meshpass_istiod.discovery.generators.sharing import shared
 from meshpass_istiod.model.services import cluster_name
 
@@ -59,6 +60,7 @@ class ClusterPlan(NamedTuple):
     mesh_mtls: TlsParameters
     tls_defaults: TlsParameters
     names_to_resolve: tuple[Host, ...] = ()
+    revoked: frozenset[str] = frozenset()
 
 
 @shared
@@ -186,6 +188,7 @@ def _mesh_tls(plan: ClusterPlan, sni: str = "", names: tuple[str, ...] = ()) -> 
         plan.trust_domains,
         _MESH_ALPN.get(protocol, (tls.MESH_ALPN,)),
         plan.mesh_mtls,
+        plan.revoked,
     )
 
 
@@ -195,7 +198,7 @@ def _originated_tls(plan: ClusterPlan, asked: ClientTls) -> Fields:
     return tls.originated_tls(
         asked,
         plan.host,
-        asked.subject_alt_names or plan.identities,
+        without_revoked(asked.subject_alt_names or plan.identities, plan.revoked),
         plan.tls_defaults,
         http2=spoken is Protocol.HTTP2,
         named_by_requests=protocol.is_http,

@@ -26,6 +26,7 @@ class Servers(NamedTuple):
 
     identities: tuple[str, ...]
     trust_domains: tuple[str, ...]
+    revoked: frozenset[str]
 
 
 @shared

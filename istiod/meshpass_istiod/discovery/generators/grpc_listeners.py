@@ -19,6 +19,7 @@ from meshpass_istiod.discovery.generators import grpc_tls
 from meshpass_istiod.discovery.generators.fragments import Fields, extension, packed, socket_address
 from meshpass_istiod.discovery.generators.grpc_routes import grpc_routes
 from meshpass_istiod.discovery.generators.http_routes import FAULT_FILTER, Backend, Routing
+from meshpass_istiod.discovery.generators.server_identities import mesh_matchers
 from meshpass_istiod.discovery.generators.sharing import shared
 
 _SERVER_PREFIX = "xds.istio.io/grpc/lds/inbound/"  # as the bootstrap's template has it
@@ -55,7 +56,7 @@ def server_listener(bind: Address, trust_domains: tuple[str, ...], *, mtls: bool
     # Should the route's rules ever be missing, these refuse all.
     guards = [_rbac(name, "DENY", [{"any": True}]) for name in _GUARDS.values()]
     if mtls:
-        names = grpc_tls.anyone_in(trust_domains)
+        names = mesh_matchers(trust_domains)
         peers = [{"authenticated": {"principal_name": name}} for name in names]
         guards.append(_rbac("envoy.filters.http.rbac", "ALLOW", peers))
     manager = http_connection_manager_pb2.HttpConnectionManager(

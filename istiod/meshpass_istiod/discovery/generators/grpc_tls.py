@@ -6,16 +6,19 @@ from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
 from meshpass._internal.xds import secret_names
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
+from meshpass_istiod.discovery.generators.server_identities import mesh_matchers, without_revoked
 from meshpass_istiod.discovery.generators.tls import with_aliases
 
 _SOCKET = "envoy.transport_sockets.tls"  # some implementations go by this name
 _PROVIDER = "default"
 
 
-def client_tls(identities: Sequence[str], trust_domains: Sequence[str]) -> Fields:
-    """With no identities known, the server may be anyone in the mesh."""
-    names = with_aliases(identities, trust_domains)
-    peers = [{"exact": name} for name in names] or anyone_in(trust_domains)
+def client_tls(
+    identities: Sequence[str], trust_domains: Sequence[str], revoked: frozenset[str]
+) -> Fields:
+    """With no identities known, the server may be anyone in the mesh who is not revoked."""
+    names = without_revoked(with_aliases(identities, trust_domains), revoked)
+    peers = [{"exact": name} for name in names] or mesh_matchers(trust_domains, revoked)
     return extension(_SOCKET, tls_pb2.UpstreamTlsContext(common_tls_context=_common(peers)))
 
 
@@ -25,10 +28,6 @@ def server_tls() -> Fields:
         common_tls_context=_common([]), require_client_certificate={"value": True}
     )
     return extension(_SOCKET, context)
-
-
-def anyone_in(trust_domains: Sequence[str]) -> list[Fields]:
-    return [{"prefix": f"spiffe://{domain}/"} for domain in trust_domains]
 
 
 def _common(peers: list[Fields]) -> Fields:

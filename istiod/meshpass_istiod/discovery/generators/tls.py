@@ -12,6 +12,7 @@ from meshpass_istiod.config.client_tls import ClientTls
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
+from meshpass_istiod.discovery.generators.server_identities import mesh_matchers, without_revoked
 
 # A client offers these so that the server's proxy can tell mesh traffic from an application's TLS.
 MESH_ALPN = "istio"
@@ -52,13 +53,15 @@ def mesh_tls(
     trust_domains: tuple[str, ...],
     alpn: tuple[str, ...],
     allowed: TlsParameters,
+    revoked: frozenset[str],
 ) -> Fields:
-    """With no identities known, the server may be anyone in the mesh."""
+    """With no identities known, the server may be anyone in the mesh who is not revoked."""
     context = tls_pb2.UpstreamTlsContext.FromString(_mesh_client(alpn, allowed))
     # Envoy refuses a longer server name, and nothing in the mesh routes by it.
     context.sni = sni[:255]
     validation = context.common_tls_context.combined_validation_context.default_validation_context
-    for peer in map(peer_named, identities) if identities else anyone_in(trust_domains):
+    named = [peer_named(name) for name in without_revoked(identities, revoked)]
+    for peer in named or anyone_in(trust_domains, revoked):
         validation.match_typed_subject_alt_names.add(**peer)
     return _client_socket(context)
 
@@ -143,11 +146,8 @@ def with_aliases(identities: Iterable[str], trust_domains: Sequence[str]) -> lis
     return list(dict.fromkeys(names))
 
 
-def anyone_in(trust_domains: Iterable[str]) -> list[Fields]:
-    return [
-        {"san_type": "URI", "matcher": {"prefix": f"spiffe://{domain}/"}}
-        for domain in trust_domains
-    ]
+def anyone_in(trust_domains: Iterable[str], revoked: frozenset[str] = frozenset()) -> list[Fields]:
+    return [{"san_type": "URI", "matcher": item} for item in mesh_matchers(trust_domains, revoked)]
 
 
 def peer_named(name: str) -> Fields:
