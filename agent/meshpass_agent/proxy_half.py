@@ -44,6 +44,7 @@ class ProxyHalf:
         self._plan, self._config = parts.plan, parts.plan.config
         self._discovery = discovery
         self._admin = Admin(admin_address(parts.plan)) if envoy else None
+        self._envoy_pid = envoy.process.pid if envoy else None
         self._stop = stop
         self._housekeeper = Housekeeper()
         self._readiness = Readiness(started)
@@ -55,9 +56,8 @@ class ProxyHalf:
         health, expiring = self._check_health(), self._parts.expiry.of_gateway
         await self._serve_xds(Interests(dns.learn if dns else None, health, expiring))
         self._readiness.checks.append(lambda: "shutting down" if self._stop.is_set() else None)
-        controls = Controls(
-            self._begin_drain, self._stop.set, dns.table_json if dns else lambda: None
-        )
+        name_table = dns.table_json if dns else lambda: None
+        controls = Controls(self._begin_drain, self._stop.set, name_table, self._envoy_pid)
         server = StatusServer(self._plan, self._readiness, self._admin, controls)
         if status_port:
             await self._parts.hold(server.serving(status_port))

@@ -16,6 +16,25 @@ def open_ports(site, machine):
     return [port for port in ports if guide.plain_text_status(site.control_plane, machine, port)]
 
 
+def verify_only_operators_control_the_sidecar(machine):
+    def status(user, method, url):
+        curl = f"curl -s -m 20 -o /dev/null -w '%{{http_code}}' -X {method} {url}"
+        script = f"setpriv --reuid={user} --regid=65534 --clear-groups {curl}"
+        return machine.shell(script, check=False).stdout
+
+    own = (machine.namespace.ipv4, f"[{machine.namespace.ipv6}]", "127.0.0.6", "[::6]", "[::1]")
+    for port in (15000, 15020):
+        assert status("nobody", "POST", f"127.0.0.1:{port}/quitquitquit") == "403"
+        for host in own:
+            assert status("nobody", "POST", f"{host}:{port}/quitquitquit") in ("000", "403")
+    for port in (15001, 15006, 15021, 15090):
+        assert status("nobody", "POST", f"127.0.0.1:{port}/quitquitquit") in ("000", "404")
+    assert status("nobody", "GET", "127.0.0.1:15020/stats/prometheus") == "200"
+    for user in ("root", "meshpass"):
+        for url in ("127.0.0.1:15000/ready", "127.0.0.1:15020/debug/faults"):
+            assert status(user, "GET", url) == "200"
+
+
 def verify_closed_until_it_leaves(site, machine):
     settings, seen = machine.path("/etc/meshpass/sidecar.env"), []
     machine.reboot(before_network=lambda: seen.append(open_ports(site, machine)))
@@ -68,6 +87,7 @@ def test_two_machines_join_a_standalone_istiod(world):
     script = f"COLUMNS=200 {as_nobody} /opt/meshpass/bin/{bundle}"
     assert "readable" in site.control_plane.shell(script, check=False).stderr
 
+    verify_only_operators_control_the_sidecar(api)
     guide.verify_rejoins_with_no_token(api, web, URL)
     guide.verify_leaves_and_returns(application, web, URL)
 

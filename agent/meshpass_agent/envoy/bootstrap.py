@@ -9,6 +9,7 @@ from meshpass_agent.envoy.stats import stats_config
 from meshpass_agent.plan import Plan
 
 Fields = dict[str, Any]
+ADMIN_SETTING = "proxyAdminPort in PROXY_CONFIG"
 
 _TYPE = "type.googleapis.com/envoy.extensions."
 _FROM_ADS = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
@@ -20,7 +21,7 @@ _LIMITS = ("max_connections", "max_pending_requests", "max_requests")
 def bootstrap(plan: Plan) -> Fields:
     return {
         "node": plan.node.as_json(),
-        "admin": {"address": _socket_address(admin_address(plan))},
+        "admin": {"address": _envoys_admin(plan)},
         "dynamic_resources": {
             "ads_config": {
                 "api_type": "DELTA_GRPC" if plan.config.proxy.delta_xds else "GRPC",
@@ -86,10 +87,16 @@ def metrics_address(plan: Plan) -> Address:
 
 def own_addresses(plan: Plan) -> dict[str, Address]:
     """Where this bootstrap has Envoy listen, by the setting that gives each port."""
-    addresses = {"proxyAdminPort in PROXY_CONFIG": admin_address(plan)}
+    addresses = {ADMIN_SETTING: admin_address(plan)}
     if plan.config.proxy_config.status_port:
         addresses["ENVOY_STATUS_PORT"] = health_address(plan)
     return addresses | {"ENVOY_PROMETHEUS_PORT": metrics_address(plan)}
+
+
+def _envoys_admin(plan: Plan) -> Fields:
+    if path := plan.config.envoys_admin_socket:
+        return {"pipe": {"path": str(path)}}
+    return _socket_address(admin_address(plan))
 
 
 def _clusters(plan: Plan) -> list[Fields]:
@@ -97,11 +104,12 @@ def _clusters(plan: Plan) -> list[Fields]:
     sockets = {"xds-grpc": config.envoys_xds_socket, "sds-grpc": config.workload_socket}
     if plan.external_sds:
         sockets["sds-files-grpc"] = paths.FILES_SOCKET
-    ports = {"prometheus_stats": admin_address(plan)}
+    ports = {}
     if config.proxy_config.status_port:
         ports["agent"] = plan.status_address
     return [
         *(_grpc_cluster(name, path) for name, path in sockets.items()),
+        _cluster("prometheus_stats", _envoys_admin(plan)),
         *(_cluster(name, _socket_address(address)) for name, address in ports.items()),
     ]
 

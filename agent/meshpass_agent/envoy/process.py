@@ -5,15 +5,17 @@ import json
 import os
 import signal
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 
 from meshpass._internal.addresses import listen
 from meshpass._internal.children import dying_with_parent
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content, replace_file
-from meshpass_agent.envoy.bootstrap import bootstrap, own_addresses
+from meshpass_agent.envoy.admin_relay import relaying_admin
+from meshpass_agent.envoy.bootstrap import ADMIN_SETTING, admin_address, bootstrap, own_addresses
 from meshpass_agent.envoy.command import command_line
 from meshpass_agent.envoy.stats import workload_variables
+from meshpass_agent.operators import Operators
 from meshpass_agent.plan import Plan
 
 
@@ -42,7 +44,12 @@ async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
         replace_file(generated, json.dumps(bootstrap(plan), indent=2).encode(), 0o644)
     process = await _spawn(command, workload_variables(plan))
     try:
-        yield Envoy(process)
+        async with AsyncExitStack() as stack:
+            if admin_socket := plan.config.envoys_admin_socket:
+                port = stack.enter_context(listen(admin_address(plan), ADMIN_SETTING))
+                relay = relaying_admin(port, admin_socket, Operators(process.pid))
+                await stack.enter_async_context(relay)
+            yield Envoy(process)
     finally:
         with suppress(ProcessLookupError):
             process.kill()

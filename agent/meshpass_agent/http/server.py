@@ -11,6 +11,7 @@ import h11
 
 from meshpass_agent.connections import Connections
 from meshpass_agent.http.wire import Headers, Wire
+from meshpass_agent.operators import Ends
 
 MAX_CONNECTIONS = 256
 IDLE_SECONDS = 60  # for a whole request to arrive, and for each part of a reply to be taken
@@ -23,6 +24,7 @@ class Request(NamedTuple):
     query: str
     headers: Headers
     peer: str
+    ends: Ends | None = None
 
 
 class Response(NamedTuple):
@@ -38,9 +40,9 @@ Handler = Callable[[Request], Awaitable[Response]]
 def serving(listener: socket.socket, handle: Handler) -> AbstractAsyncContextManager[None]:
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         wire = Wire(h11.SERVER, reader, writer)
-        peer = (writer.get_extra_info("peername") or [""])[0]
+        ends = Ends.of(writer)
         try:
-            while request := await _read_request(wire, peer):
+            while request := await _read_request(wire, ends):
                 connections.note_request(writer)
                 await _send(wire, await handle(request), with_body=request.method != "HEAD")
                 wire.state.start_next_cycle()
@@ -54,7 +56,7 @@ def serving(listener: socket.socket, handle: Handler) -> AbstractAsyncContextMan
     return connections.serving(listener)
 
 
-async def _read_request(wire: Wire, peer: str) -> Request | None:
+async def _read_request(wire: Wire, ends: Ends) -> Request | None:
     async with asyncio.timeout(IDLE_SECONDS):
         head = await wire.receive()
         if not isinstance(head, h11.Request):
@@ -62,7 +64,7 @@ async def _read_request(wire: Wire, peer: str) -> Request | None:
         async for _ in wire.body():
             pass  # no route takes one
     path, _, query = head.target.decode().partition("?")
-    return Request(head.method.decode(), path, query, list(head.headers), peer)
+    return Request(head.method.decode(), path, query, list(head.headers), ends.caller.host, ends)
 
 
 async def _send(wire: Wire, response: Response, *, with_body: bool = True) -> None:

@@ -83,6 +83,12 @@ class Configuration:
         return self.proxy_config.config_path / ".envoy" / "XDS"
 
     @property
+    def envoys_admin_socket(self) -> Path | None:
+        """Outside a pod, the agent holds the admin port and relays it to this."""
+        is_relayed = self.runs_generated_bootstrap and not self.is_in_pod
+        return self.envoys_xds_socket.with_name("admin") if is_relayed else None
+
+    @property
     def workload_socket(self) -> Path:
         return WORKLOAD_SOCKET.with_name(self.consumers.socket_name)
 

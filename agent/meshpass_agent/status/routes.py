@@ -5,6 +5,7 @@ from urllib.parse import unquote
 from meshpass._internal.addresses import is_loopback
 from meshpass_agent.http.server import Handler, Request, Response
 from meshpass_agent.interfaces import PASSTHROUGH
+from meshpass_agent.operators import REFUSAL, Operators
 
 
 class Routes:
@@ -28,6 +29,15 @@ def local_only(handler: Handler) -> Handler:
         # Envoy hands on remote callers' requests from the passthrough address.
         if peer == PASSTHROUGH[4] or not is_loopback(peer):
             return Response(403, b"only requests from localhost are allowed\n")
+        return await handler(request)
+
+    return guarded
+
+
+def operators_only(handler: Handler, operators: Operators) -> Handler:
+    async def guarded(request: Request) -> Response:
+        if not (request.ends and await operators.admit(request.ends)):
+            return Response(403, REFUSAL)
         return await handler(request)
 
     return guarded

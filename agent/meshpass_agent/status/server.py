@@ -10,11 +10,12 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass_agent.envoy.admin import Admin
-from meshpass_agent.http.server import Request, Response, serving
+from meshpass_agent.http.server import Handler, Request, Response, serving
+from meshpass_agent.operators import Operators
 from meshpass_agent.plan import Plan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.status.readiness import Readiness
-from meshpass_agent.status.routes import Routes, local_only, post_only
+from meshpass_agent.status.routes import Routes, local_only, operators_only, post_only
 from meshpass_agent.status.scrape import MergedMetrics
 from meshpass_agent.xds_proxy.conversation import REJECTIONS
 
@@ -27,6 +28,7 @@ class Controls(NamedTuple):
     drain: Callable[[], Awaitable[None]]  # raises MeshpassError if Envoy does not answer
     quit: Callable[[], None]
     name_table_json: Callable[[], str | None]
+    envoy_pid: int | None = None
 
 
 class StatusServer:
@@ -36,10 +38,17 @@ class StatusServer:
         self._controls = controls
         self._routes = Routes()
         self._routes.add("/healthz/ready", readiness.handle)
-        self._routes.add("/drain", local_only(post_only(self._drain)))
-        self._routes.add("/quitquitquit", local_only(post_only(self._quit)))
-        self._routes.add("/debug/ndsz", local_only(self._name_table))
-        self._routes.add("/debug/faults", local_only(_faults))
+
+        def control(handler: Handler) -> Handler:
+            """A pod's own containers may ask, as a Job must. A machine's other users may not."""
+            if not plan.config.is_in_pod:
+                handler = operators_only(handler, Operators(controls.envoy_pid))
+            return local_only(handler)
+
+        self._routes.add("/drain", control(post_only(self._drain)))
+        self._routes.add("/quitquitquit", control(post_only(self._quit)))
+        self._routes.add("/debug/ndsz", control(self._name_table))
+        self._routes.add("/debug/faults", control(_faults))
         self._add_metrics(plan.config, envoy)
         if plan.config.status.app_probes:
             self._add_probes(plan)
