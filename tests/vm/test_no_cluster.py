@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.agent.capture.pods import dial
 from tests.vm import guide
 
 URL = "http://api.shop.internal/"
@@ -79,6 +80,10 @@ def test_two_machines_join_a_standalone_istiod(world):
     assert caller.endswith("URI=spiffe://cluster.local/ns/shop/sa/web")
     assert open_ports(site, api) == [22]
     assert "ISTIO_INBOUND" in api.shell("ip6tables-save").stdout
+    web.namespace.ip("address add fe80::77/64 dev eth0 nodad")
+    web.namespace.listen(8080, "::")
+    with pytest.raises(ConnectionRefusedError):
+        dial(api.namespace, "fe80::77", 8080, uid=int(api.shell("id -u meshpass").stdout))
     assert token not in printed + "".join(program.log for program in world.programs)
     assert "Nothing fails." in web.shell("/opt/meshpass/bin/meshpass-agent doctor --unit").stdout
     as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"

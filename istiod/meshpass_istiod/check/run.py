@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from meshpass_istiod.check.caller_headers import caller_header_problems
+from meshpass_istiod.check.capture import capture_problems, capture_upgrade_problems
 from meshpass_istiod.check.caveats import caveat_problems
 from meshpass_istiod.check.cluster import read_cluster
 from meshpass_istiod.check.control_plane import ControlPlane
@@ -79,6 +80,8 @@ def _every_problem(
     yield from gateway_problems(mesh)
     if istiod.version == EARLIER_VERSION:
         yield from upgrade_problems(mesh)
+        yield from capture_upgrade_problems(mesh, every)
+    yield from capture_problems(every)
     yield from caller_header_problems(mesh, every)
     templates = [template for template in every if not template.is_copy]
     yield from gateway_account_problems(inventory, templates, subject.namespace)

@@ -1,6 +1,7 @@
 """Running the commands in a pod, and reading what they did."""
 
 import shlex
+import socket
 
 from tests.support.programs import BIN
 
@@ -37,6 +38,15 @@ def saved(pod, back_end, *flags):
         elif line.startswith(("-A", "[")) or " - [" in line:
             found.append((f"{program} {table}", line))
     return [f"{place} {line}" for place, line in sorted(found, key=lambda item: item[0])]
+
+
+def dial(caller, host, port, **owner):
+    """Takes a link-local address too."""
+    if not host.startswith("fe80:"):
+        return caller.connect(host, port, **owner)
+    client = caller.open_socket(socket.AF_INET6, **owner)
+    client.connect((host, port, 0, caller.call(socket.if_nametoindex, "eth0")))
+    return client
 
 
 def refusal(result, status=255):

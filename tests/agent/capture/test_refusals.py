@@ -3,14 +3,13 @@
 import os
 import select
 import shutil
-import socket
 import sys
 from pathlib import Path
 from socket import SOCK_DGRAM
 
 import pytest
 
-from tests.agent.capture.pods import INJECTED, capture, clean, refusal, saved
+from tests.agent.capture.pods import INJECTED, capture, clean, dial, refusal, saved
 from tests.support.waiting import PATIENCE, until
 
 IN_A_POD = {"KUBERNETES_SERVICE_HOST": "10.96.0.1"}
@@ -43,14 +42,6 @@ class Pair:
         (listener,), _, _ = select.select(list(self.listeners), [], [], PATIENCE)
         listener.accept()[0].close()
         return self.listeners[listener]
-
-
-def dial(caller, host, port):
-    if not host.startswith("fe80:"):
-        return caller.connect(host, port)
-    client = caller.open_socket(socket.AF_INET6)
-    client.connect((host, port, 0, caller.call(socket.if_nametoindex, "eth0")))
-    return client
 
 
 def test_an_ipv4_pod_takes_no_ipv6_until_clean_up(network, back_end):
