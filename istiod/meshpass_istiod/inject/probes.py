@@ -1,12 +1,14 @@
 """Sends the kubelet's probes and hooks through the agent, as it cannot speak mutual TLS."""
 
 import json
+import secrets
 from collections.abc import Iterator
 from itertools import takewhile
 
 import msgspec
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.workload_variables import HOOK_KEY_HEADER
 from meshpass_istiod.inject.pod import PROXY, Pod, literal
 from meshpass_istiod.kube.api import Json
 
@@ -57,6 +59,10 @@ def _move(handler: Json, container: Json, to_agent: Json) -> Json | None:
     if port == to_agent["port"] or isinstance(port, str) or action.get("host"):
         return None
     del handler[kind]
+    if kind == "httpGet" and to_agent["path"].startswith("/app-lifecycle/"):
+        # A hook acts, and its route passes no policy. So only those who read the pod may call it.
+        key = {"name": HOOK_KEY_HEADER, "value": secrets.token_hex(16)}
+        action = action | {"httpHeaders": [*action.get("httpHeaders", ()), key]}
     headers = {"httpHeaders": action["httpHeaders"]} if "httpHeaders" in action else {}
     handler["httpGet"] = to_agent | {"scheme": "HTTP"} | headers
     timeout = {"timeoutSeconds": handler["timeoutSeconds"]} if "timeoutSeconds" in handler else {}

@@ -1,7 +1,9 @@
 import socket
+from types import SimpleNamespace
 
 import pytest
 
+from meshpass_istiod.inject.probes import rewrite_probes
 from tests.agent.status.parts import GrpcApplication, Scripted, untrusted_tls
 from tests.support import needs
 from tests.support.ports import free_port
@@ -34,6 +36,35 @@ def test_http_gets_the_kubelets_headers_from_the_passthrough_address(world, serv
     assert (seen["headers"]["host"], seen["headers"]["x-key"]) == (f"127.0.0.1:{app.port}", "1")
     assert named["headers"]["host"] == "a.test"
     assert status.fetch("/app-health/other/livez").status == 400
+
+
+def test_a_caller_cannot_forge_an_identity_or_choose_another_path(world, serve):
+    app = world.application()
+    action = {"port": app.port, "httpHeaders": [{"name": "X-Original-URL", "value": "/ready"}]}
+    forged = {"x-forwarded-client-cert": "URI=admin", "x-original-url": "/admin"}
+
+    serve(ISTIO_KUBE_APP_PROBERS={ROUTE: {"httpGet": action}}).fetch(ROUTE, headers=forged)
+
+    seen = app.requests[0]["headers"]
+    assert {name: seen[name] for name in forged if name in seen} == {"x-original-url": "/ready"}
+
+
+def test_only_a_caller_that_has_read_the_pod_runs_its_hook(world, serve):
+    def injected():
+        hook, proxy = {"httpGet": {"port": app.port, "path": "/shutdown"}}, {}
+        container = {"name": "web", "lifecycle": {"preStop": hook}}
+        rewrite_probes(SimpleNamespace(init_containers=[], containers=[container]), proxy, 15020)
+        headers = {item["name"]: item["value"] for item in hook["httpGet"]["httpHeaders"]}
+        return hook["httpGet"]["path"], headers, proxy["env"][0]["value"]
+
+    app = world.application()
+    (route, own, probes), (_, other_pods, _) = injected(), injected()
+    status = serve(ISTIO_KUBE_APP_PROBERS=probes)
+
+    assert [status.fetch(route, headers=sent).status for sent in ({}, other_pods)] == [403, 403]
+    assert not app.requests
+    assert status.fetch(route, headers=own).status == 200
+    assert own.keys().isdisjoint(app.requests[0]["headers"])
 
 
 def test_the_target_is_the_pods_address_unless_localhost_is_asked_for(world, serve):
