@@ -1,4 +1,7 @@
 # For proxies on plain hosts. List the status port of each sidecar and gateway.
+# That port is on loopback until the agent has MESHPASS_STATUS_HOST=0.0.0.0. A host whose traffic
+# is captured must also exclude it, as with ISTIO_LOCAL_EXCLUDE_PORTS=15020. It asks for no
+# credential, so let only Prometheus through the firewall.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

@@ -59,7 +59,9 @@ def _flags(invocation: Invocation, config: Configuration) -> Iterator[Entry]:
 def _variables(config: Configuration) -> Iterator[Entry]:
     groups = [group for group in vars(config).values() if isinstance(group, VARIABLES)]
     declared = [entry for group in groups for entry in _declared(group)]
-    yield from declared
+    for entry in declared:
+        is_mode = entry.name == "MESHPASS_SOCKET_MODE"  # Its default depends on other settings.
+        yield entry._replace(value=f"{config.socket_access.mode:04o}") if is_mode else entry
     for name in sorted(config.environment.keys() - {entry.name for entry in declared}):
         if is_agents_variable(name):
             yield _undeclared(name, config.environment[name], "the environment")

@@ -39,6 +39,13 @@ def test_each_setting_has_its_value_and_the_origin_that_won(agent):
     ]
 
 
+def test_the_sockets_mode_is_the_one_in_force(agent):
+    def mode(**variables):
+        return settings(agent, **variables)["MESHPASS_SOCKET_MODE"]["value"]
+
+    assert (mode(), mode(KUBERNETES_SERVICE_HOST="127.0.0.1")) == ("0600", "0666")
+
+
 def test_no_secret_is_printed_and_text_stays_text(agent):
     get = {"httpGet": {"port": 80, "httpHeaders": [{"name": "key", "value": SECRET}]}}
     key = pki.key_pem(pki.new_key()).decode()
