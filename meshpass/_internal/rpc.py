@@ -24,6 +24,8 @@ CSR_NODE, CSR_IS_RENEWAL, ANSWERS_FOR_CONSUMERS = (
     "MeshpassRenewal",
     "MESHPASS_ANSWERS",
 )
+# Where it keeps the certificate by which it renews, if it does. That tells when it needs a token.
+CSR_KEEPS_CERTIFICATE, KEPT_IN_MEMORY, KEPT_ON_DISK = "MeshpassKeepsCertificate", "memory", "disk"
 
 # Left to probe, gRPC widens its window until a stalled stream holds tens of megabytes.
 FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024 * 1024)]

@@ -3,6 +3,7 @@
 import jwt
 import pytest
 
+from meshpass._internal import rpc
 from meshpass._internal.xds.type_urls import CLUSTER
 from tests.agent.doctor.rig import doctor
 from tests.support import pki
@@ -112,3 +113,20 @@ def test_no_certificate_stands_in_for_a_pods_token(world, istiod):
     istiod.wait_for_log("not from an issuer that this mesh trusts")
     agent.token_file.unlink()
     istiod.wait_for_log("neither a bearer token nor a client certificate")
+
+
+@pytest.mark.parametrize(
+    ("is_mesh_token", "output", "expected"),
+    [(True, None, "memory"), (True, "certs", "disk"), (False, "certs", None)],
+)
+def test_the_first_csr_says_where_the_certificate_will_be_kept(
+    world, fake, is_mesh_token, output, expected
+):
+    agent = world.agent(fake, OUTPUT_CERTS=output)
+    if is_mesh_token:
+        claims = {"iss": "meshpass", "sub": "system:serviceaccount:shop:web"}
+        save(agent.token_file, jwt.encode(claims, pki.new_key(), "ES256"))
+
+    agent.start().ready()
+
+    assert dict(fake.calls[0].request.metadata.items()).get(rpc.CSR_KEEPS_CERTIFICATE) == expected

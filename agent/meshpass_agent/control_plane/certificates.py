@@ -47,12 +47,15 @@ class OwnCertificate:
         self._is_wanted = not (config.is_in_pod or config.identity.provisioned)
         self._account: tuple[str, str] | None = None
 
-    def pair(self) -> KeyPair | None:
-        """It may have expired. After a restart it is the one that OUTPUT_CERTS still holds."""
+    def replaces_token(self) -> bool:
         if self._token.authorization():
             self._account = self._token.mesh_account()
             self._is_wanted = self._account is not None
-        if not self._is_wanted:
+        return self._is_wanted
+
+    def pair(self) -> KeyPair | None:
+        """It may have expired. After a restart it is the one that OUTPUT_CERTS still holds."""
+        if not self.replaces_token():
             return None
         with suppress(MeshpassError):
             if issued := self._issued():

@@ -1,15 +1,15 @@
 """Finds the certificate with which the agent authenticates in place of its mesh token."""
 
-import queue
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache
 
-from meshpass._client.socket_source import SocketSource
-from meshpass._internal.credential import Credential, KeyPair
+from meshpass._internal.credential import KeyPair
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content
 from meshpass_agent import paths
 from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.token import TokenFile
+from meshpass_agent.doctor.keys import served_credential
 from meshpass_agent.doctor.sidecar import Sidecar
 from meshpass_agent.doctor.store import kept_pair
 
@@ -28,7 +28,6 @@ def _served_pair(sidecar: Sidecar) -> KeyPair | None:
     mounted, seconds = sidecar.plan.mounted, sidecar.patience / 6
     if mounted and has_content(mounted.key):
         return None
-    served: queue.SimpleQueue[Credential] = queue.SimpleQueue()
-    with closing(SocketSource(sidecar.config.workload_socket, served.put)), suppress(queue.Empty):
-        return served.get(timeout=seconds).pair
+    with suppress(MeshpassError):
+        return served_credential(sidecar.config.workload_socket, seconds).pair
     return None

@@ -45,14 +45,12 @@ def _needs_token(probe: Probe) -> bool:
 
 def _check_spare_token(sidecar: Sidecar, probes: list[Probe]) -> Finding:
     """No call needs the token now, but a restart does if the certificate is only in memory."""
-    config = sidecar.config
     secured = [probe.target.tls for probe in probes if probe.target.tls]
     if not secured:
         return TOKEN.skip("none is needed here")
     if files := next((tls.client_pair for tls in secured if tls.client_pair), None):
         return TOKEN.skip(f"none is needed while {files[0]} is valid")
-    is_on_disk = config.consumers.output or config.identity.keep_credential
-    if is_on_disk or (_FILE.expiry() or 0) > time.time():
+    if sidecar.config.keeps_key_on_disk or (_FILE.expiry() or 0) > time.time():
         return TOKEN.skip("none is needed while the agent's own certificate is valid")
     return TOKEN.warn(
         "the agent renews by a certificate that is only in memory, and has no valid token "

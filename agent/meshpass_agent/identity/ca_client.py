@@ -33,14 +33,19 @@ class CaClient:
         self._settings = settings
         self._node_id = node_id
 
-    async def sign(self, csr: str, is_renewal: bool) -> Sequence[str]:
-        """Each call has a connection of its own: hours pass between calls."""
+    async def sign(self, csr: str, is_renewal: bool, kept_in: str) -> Sequence[str]:
+        """Each call has a connection of its own: hours pass between calls.
+
+        `kept_in` is where the agent will keep this certificate to renew by it, or else is empty.
+        """
         request = IstioCertificateRequest(
             csr=csr, validity_duration=math.ceil(self._settings.lifetime)
         )
         request.metadata["CertSigner"] = self._settings.cert_signer
         if self._settings.follow_root_bundle:
             request.metadata.update({rpc.CSR_NODE: self._node_id, rpc.CSR_IS_RENEWAL: is_renewal})
+            if kept_in:
+                request.metadata[rpc.CSR_KEEPS_CERTIFICATE] = kept_in
         started = time.monotonic()
         route = self._dialer.route
         move_on = partial(self._dialer.give_up_on, route, whole_address=True)

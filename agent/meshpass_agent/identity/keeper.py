@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from meshpass._internal import rpc
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock, format_time
 from meshpass._internal.credential import KeyPair
@@ -89,7 +90,7 @@ class IdentityKeeper:
         client = CaClient(self._dialer(ca), self._settings, self._plan.node.id)
 
         def sign(csr: str) -> Awaitable[Sequence[str]]:
-            return client.sign(csr, is_renewal=rotation.issued.value is not None)
+            return client.sign(csr, rotation.issued.value is not None, self._kept_in(ca))
 
         rotation = Rotation(sign, self._settings, self._clock, random.Random())
         if self._settings.keep_credential and (issued := kept.load_credential(self._store)):
@@ -102,6 +103,12 @@ class IdentityKeeper:
                 log.info("using the kept certificate, valid until %s", expiry)
                 rotation.issued.set(issued)
         return rotation
+
+    def _kept_in(self, ca: Target) -> str:
+        """istiod is told at the first CSR, so that a rotation knows who will need a new token."""
+        if not (ca.tls and self._own and self._own.replaces_token()):
+            return ""
+        return rpc.KEPT_ON_DISK if self._plan.config.keeps_key_on_disk else rpc.KEPT_IN_MEMORY
 
     def _verify_kept(self, issued: Issued) -> None:
         pair, roots, _ = issued.credential

@@ -96,6 +96,11 @@ class Configuration:
     def store_path(self) -> Path:
         return self.proxy_config.config_path / "store"
 
+    @property
+    def keeps_key_on_disk(self) -> bool:
+        """Whether the CA's latest certificate, and its key, outlast a restart."""
+        return self.identity.keep_credential or self.consumers.output is not None
+
     def is_output(self, folder: Path) -> bool:
         """Whether the files in `folder` are the agent's own work."""
         output = self.consumers.output
