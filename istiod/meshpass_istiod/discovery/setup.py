@@ -4,7 +4,7 @@ from functools import partial
 
 from prometheus_client import REGISTRY
 
-from meshpass._internal.expiry import ExpiryMonitor
+from meshpass._internal.expiry import ExpiryMonitor, expiries_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.settings import AuthnSettings
@@ -52,6 +52,7 @@ def start_discovery(
     debug = Istioctl(parts.pod_name, publisher, roster).respond
     of_the_ca = partial(ca_expiries, keys, parts.settings.root_renewal)
     expiry = ExpiryMonitor(parts.clock, of_the_ca, credentials.expiries)
+    expiry.add(lambda: expiries_of("root", mesh.value.extra_roots, "of the mesh's caCertificates"))
     parts.run(expiry.run())
     inspector = Inspector(parts.server, publisher, roster, tally.ledger, parts.why_unready, expiry)
     REGISTRY.register(StatusMetrics(inspector, roster))

@@ -80,6 +80,17 @@ def test_each_kind_is_announced_everywhere_until_it_is_renewed(world):
     assert (counts(istiod, "meshpass"), counts(agent, "istio_agent")) == ([1, 1, 0], [1, 1, 0])
 
 
+def test_another_meshs_root_is_announced_too(world):
+    other = {"pem": pki.pem_of(pki.Authority(**ending(20)).root).decode()}
+    save(mesh_file := world.folder / "mesh", json.dumps({"caCertificates": [other]}))
+    istiod = world.istiod(f"--meshConfig={mesh_file}").start().ready()
+
+    done = run("meshpass", "status", f"--state-dir={istiod.state}")
+
+    assert done.returncode == 3
+    assert "of the mesh's caCertificates expires soon" in done.stdout
+
+
 @pytest.mark.parametrize("lifetime", [20, 3600, 3650 * pki.DAY])
 @pytest.mark.parametrize("renewal_share", [0.2, 0.005])
 def test_a_root_that_rotates_itself_is_near_only_once_that_is_overdue(lifetime, renewal_share):
