@@ -42,7 +42,7 @@ class Api:
     def __init__(self, context: Context) -> None:
         """Nothing is sent yet."""
         self._connection = Connection(context)
-        self._accept = "application/json"
+        self._accept = "application/json, */*"  # the token keys have a type of their own
 
     def metadata_only(self) -> Self:
         """The same connection, whose lists come with no Secret's data."""
