@@ -158,7 +158,6 @@ def test_drafts_and_looping_links_are_passed_over(folder):
         (manifests.service("a", 80, "HTTP3"), "spec.ports[0].protocol"),
         (manifests.service("a", 80, hosts=["a b"]), "spec.hosts"),
         (manifests.workload("a", 80, address="10.0.0.256"), "spec.address"),
-        (manifests.sidecar("a", ingress=[manifests.ingress(80, 0)]), "defaultEndpoint"),
         (manifest("EnvoyFilter", "a"), "not a supported kind"),
     ],
 )

@@ -14,6 +14,7 @@ from meshpass._internal.yaml_text import parse_documents
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item, Problem, Severity, value_at
 from meshpass_istiod.config.conversion import Finding, InvalidError, without_nulls
+from meshpass_istiod.config.kind_names import is_foreign_group
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.registry.config_file import MAX_FILE_BYTES, objects_in
@@ -112,9 +113,7 @@ def _sort(item: Item, namespace: str, found: Inventory) -> None:
 
 
 def _is_anothers(item: Item, manifest: Manifest) -> bool:
-    """Other projects have a Gateway or a VirtualService too. A mistyped group is not theirs."""
-    is_like_istios = re.search(r"istio|^(networking|security)\.", item.group)
-    return "." in item.group and not is_like_istios and not manifest.is_policy
+    return is_foreign_group(item.group) and not manifest.may_restrict
 
 
 def _as_json(content: Any) -> Any:

@@ -24,6 +24,7 @@ from meshpass_istiod.config.policies import AccessPolicy
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.discovery.route_book import Names as Names
 from meshpass_istiod.discovery.rules import Rules
@@ -45,7 +46,6 @@ _HIDEABLE = (
     "VirtualService",
     "DestinationRule",
     "Gateway",
-    "Sidecar",
 )
 
 
@@ -89,6 +89,10 @@ class Mesh:
         for item in inventory.of("Service"):
             if not self._is_hidden(item.key):
                 self.problems += put_service(self.catalog, item, domain)
+        for key in (sidecar.key for sidecar in self.config.all(Sidecar)):
+            if self._is_hidden(key._replace(kind="Service")):
+                text = "discoverySelectors hide its namespace, but a Sidecar applies even there"
+                self.problems.append(self.items[key].problem(Severity.NOTE, (), text))
         with overheard() as logged:
             self.catalog.update(self.config)
             rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))

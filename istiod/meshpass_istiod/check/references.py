@@ -48,8 +48,10 @@ class References:
                 yield from _endpoints_with_no_host(item, spec)
             elif isinstance(spec, AuthorizationPolicy):
                 yield from self._provider(item, spec.provider.name)
+                reported = {finding.path for finding, _ in spec.dead_values()}
                 for path, attribute, value in _callers(spec):
-                    yield from self._caller(item, path, attribute, value)
+                    if path not in reported:
+                        yield from self._caller(item, path, attribute, value)
 
     def _collectors(self) -> Iterator[Problem]:
         mesh = self._mesh

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 import msgspec
 
+from meshpass._internal.settings import camel_case
 from meshpass_istiod.config.attributes import (
     OF_PEER,
     OF_TOKEN,
@@ -13,6 +14,8 @@ from meshpass_istiod.config.attributes import (
     check_values,
     parse_key,
 )
+from meshpass_istiod.config.conversion import FieldPath, Finding
+from meshpass_istiod.config.dead_values import dead_values
 from meshpass_istiod.config.fields import Model, require
 from meshpass_istiod.config.policies import AccessPolicy
 
@@ -40,6 +43,13 @@ class _Fields(Model, frozen=True):
             for field, attribute in self.attributes.items()
         )
         return tuple(item for item in every if item.values or item.not_values)
+
+    def lists(self) -> Iterator[tuple[str, Question, bool]]:
+        """Each field as YAML spells it, its question, and whether it is the `not` form."""
+        fields = {attribute: field for field, attribute in self.attributes.items()}
+        for question in self.questions:
+            yield camel_case(fields[question.attribute]), question, False
+            yield camel_case(f"not_{fields[question.attribute]}"), question, True
 
     def _texts(self, field: str) -> Texts:
         return tuple(map(str, getattr(self, field)))
@@ -120,6 +130,10 @@ class Condition(Model, frozen=True):
         attribute, names = parse_key(self.key)
         return Question(attribute, self.values, self.not_values, names)
 
+    def lists(self) -> Iterator[tuple[str, Question, bool]]:
+        yield "values", self.question, False
+        yield "notValues", self.question, True
+
 
 class Rule(Model, frozen=True):
     sources: Annotated[tuple[From, ...], _MOST] | None = msgspec.field(name="from", default=None)
@@ -134,6 +148,14 @@ class Rule(Model, frozen=True):
         yield from (item for entry in self.sources or () for item in entry.source.questions)
         yield from (item for entry in self.to or () for item in entry.operation.questions)
         yield from (condition.question for condition in self.when)
+
+    def parts(self) -> Iterator[tuple[FieldPath, Source | Operation | Condition]]:
+        for index, entry in enumerate(self.sources or ()):
+            yield ("from", index, "source"), entry.source
+        for index, target in enumerate(self.to or ()):
+            yield ("to", index, "operation"), target.operation
+        for index, condition in enumerate(self.when):
+            yield ("when", index), condition
 
 
 class ProviderName(Model, frozen=True):
@@ -161,3 +183,16 @@ class AuthorizationPolicy(AccessPolicy, frozen=True):
         for question in (item for rule in self.rules if is_custom for item in rule.questions()):
             is_identity = question.attribute in OF_PEER | OF_TOKEN
             require(not is_identity, "rules", f"CUSTOM cannot match on {question.attribute.value}")
+
+    def dead_values(self) -> Iterator[tuple[Finding, bool]]:
+        """Each value that can never match, and whether the policy admits more because of it.
+
+        Such a value makes its rule match less, or in a `not` field more.
+        """
+        for number, rule in enumerate(self.rules):
+            for path, part in rule.parts():
+                for field, question, negated in part.lists():
+                    admits_more = self.action in (("ALLOW",) if negated else ("DENY", "CUSTOM"))
+                    for index, text in dead_values(question, negated=negated):
+                        where = ("spec", "rules", number, *path, field, index)
+                        yield Finding(where, text), admits_more

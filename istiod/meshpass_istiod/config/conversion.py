@@ -1,6 +1,7 @@
 """Turns plain data into a model, or into a finding that names the faulty field."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -72,6 +73,15 @@ def convert(content: Any, model: type[M], *path_to_it: str) -> M:
     if checked := re.fullmatch(r"([a-z]\w*): (.*)", message, re.DOTALL):
         raise InvalidError((*path, checked[1]), checked[2])
     raise InvalidError(tuple(path), message, suggestion)
+
+
+def mappings_in(content: Any) -> Iterator[dict[str, Any]]:
+    """Every mapping in unchecked data, at any depth."""
+    if isinstance(content, dict):
+        yield content
+    if isinstance(content, dict | list):
+        for item in content.values() if isinstance(content, dict) else content:
+            yield from mappings_in(item)
 
 
 def is_deeper(value: Any, levels: int) -> bool:

@@ -20,6 +20,9 @@ Labels = dict[str, str]
 _TEN_YEARS = "87600h"
 _DNS_LABEL = r"[A-Za-z0-9_]([A-Za-z0-9_-]{0,61}[A-Za-z0-9])?"
 _HOST = re.compile(rf"\*|(\*\.)?{_DNS_LABEL}(\.{_DNS_LABEL})*")
+_LABEL_TEXT = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_LABEL_NAME = re.compile(rf"([A-Za-z0-9.-]{{1,253}}/)?{_LABEL_TEXT}")
+_LABEL_VALUE = re.compile(f"({_LABEL_TEXT})?")
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
@@ -76,6 +79,22 @@ def require_paths(**paths: str) -> None:
     for field, path in paths.items():
         # In a secret's name, a tilde separates two paths.
         require(path.isprintable() and "~" not in path, field, "expected a path, with no ~")
+
+
+def fault_in_selector(selector: Mapping[str, str]) -> str | None:
+    """Why it would select nothing, if one of its labels is not valid in Kubernetes."""
+    for name, value in selector.items():
+        if not (_LABEL_NAME.fullmatch(name) and _LABEL_VALUE.fullmatch(value)):
+            return (
+                f"{name!a} would select nothing: {f'{name}={value}'!a} is not a valid label,"
+                " which has up to 63 letters, digits and inner '-', '_' or '.'"
+            )
+    return None
+
+
+def require_selector(selector: Mapping[str, str], field: str) -> None:
+    if fault := fault_in_selector(selector):
+        raise ValueError(f"{field}: {fault}")
 
 
 def selects(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:

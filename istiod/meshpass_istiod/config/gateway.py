@@ -1,15 +1,26 @@
 """Gateway: the ports and hosts that a proxy at the mesh's edge serves."""
 
 import re
+from contextlib import suppress
 from ipaddress import ip_address
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import msgspec
 
-from meshpass_istiod.config.fields import Labels, Model, PortNumber, is_host, is_ip, require
+from meshpass_istiod.config.conversion import mappings_in
+from meshpass_istiod.config.fields import (
+    Labels,
+    Model,
+    PortNumber,
+    is_host,
+    is_ip,
+    require,
+    require_selector,
+)
 from meshpass_istiod.config.protocols import Protocol, protocol_named
 from meshpass_istiod.config.proxy_headers import ClientCertForwarding
 from meshpass_istiod.config.server_tls import ServerTls
+from meshpass_istiod.config.suggestions import nearest
 
 _NAMESPACE = re.compile(r"[*.~]|[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
@@ -73,6 +84,40 @@ class Server(Model, frozen=True):
 class Gateway(Model, frozen=True):
     servers: Annotated[tuple[Server, ...], msgspec.Meta(min_length=1)]
     selector: Labels = {}
+
+    def __post_init__(self) -> None:
+        require_selector(self.selector, "selector")
+
+    @classmethod
+    def in_place_of(cls, spec: Any) -> Self | None:
+        """For an invalid one that asks for client certificates: one that closes those hosts.
+
+        A wildcard server on the same port would otherwise serve them to any client.
+        """
+        if servers := tuple(filter(None, map(_closed_server, mappings_in(spec)))):
+            with suppress(TypeError, KeyError, ValueError, msgspec.ValidationError):
+                return cls(servers=servers, selector=msgspec.convert(spec["selector"], Labels))
+            return cls(servers=servers)
+        return None
+
+
+def _closed_server(given: dict[str, Any]) -> Server | None:
+    if "port" not in given:
+        return None
+    modes = (str(item["mode"]) for item in mappings_in(given) if "mode" in item)
+    if not any(nearest(mode, ("MUTUAL", "ISTIO_MUTUAL")) for mode in modes):
+        return None
+    with suppress(TypeError, KeyError, msgspec.ValidationError):
+        names = (host.rpartition("/")[2] for host in msgspec.convert(given["hosts"], list[str]))
+        closed = {
+            "port": {"number": given["port"]["number"], "protocol": "TLS"},
+            # No route can bind to these, so each connection is closed.
+            "hosts": [f"~/{name}" for name in names if name != "*"],
+            "bind": given.get("bind", ""),
+            "tls": {"mode": "ISTIO_MUTUAL"},
+        }
+        return msgspec.convert(closed, Server)
+    return None
 
 
 class ProxyProtocol(Model, frozen=True):

@@ -5,7 +5,14 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from meshpass_istiod.config.fields import Labels, Model, PortNumber, require
+from meshpass_istiod.config.fields import (
+    Labels,
+    Model,
+    PortNumber,
+    is_host,
+    require,
+    require_selector,
+)
 
 MtlsMode = Literal["UNSET", "DISABLE", "PERMISSIVE", "STRICT"]
 
@@ -17,9 +24,7 @@ class PolicySelector(Model, frozen=True):
     match_labels: Labels = {}
 
     def __post_init__(self) -> None:
-        for name, value in self.match_labels.items():
-            is_exact = name and "*" not in name + value
-            require(is_exact, "matchLabels", f"{name!r} would select nothing: labels are exact")
+        require_selector(self.match_labels, "matchLabels")
 
 
 class MutualTls(Model, frozen=True):
@@ -47,6 +52,8 @@ class TargetRef(Model, frozen=True):
     def __post_init__(self) -> None:
         is_known = self.kind != "Gateway" or self.group == _GATEWAY_API
         require(is_known, "group", f"expected {_GATEWAY_API}")
+        is_name = is_host(self.name) and "*" not in self.name
+        require(is_name, "name", f"{self.name!a} would select nothing: it is not an object's name")
 
 
 class AccessPolicy(Model, frozen=True):

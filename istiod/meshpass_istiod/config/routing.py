@@ -1,9 +1,12 @@
 """VirtualService: how requests are matched and where they go."""
 
 import re
+from contextlib import suppress
+from typing import Any, Self
 
 import msgspec
 
+from meshpass_istiod.config.conversion import mappings_in
 from meshpass_istiod.config.fields import (
     Count,
     Model,
@@ -32,6 +35,7 @@ from meshpass_istiod.config.route_matches import (
     TlsMatch,
     require_gateways,
 )
+from meshpass_istiod.config.suggestions import nearest
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?")
 
@@ -168,3 +172,20 @@ class VirtualService(Model, frozen=True):
         for name in (name for item in self.tls for match in item.match for name in match.sni_hosts):
             is_covered = any(host_matches(host.lower(), name.lower()) for host in self.hosts)
             require(is_covered, "tls", f"{name!r} is in sniHosts, and none of the hosts covers it")
+
+    @classmethod
+    def in_place_of(cls, spec: Any) -> Self | None:
+        """For an invalid one that refuses some requests: one that refuses all that it matches."""
+        statuses = (x.get("status") or x.get("httpStatus") for x in mappings_in(spec))
+        if not isinstance(spec, dict) or {"401", "403", "404"}.isdisjoint(map(str, statuses)):
+            return None
+        fields = {nearest(name, cls.__struct_encode_fields__): spec[name] for name in spec}
+        refusal = {"directResponse": {"status": 403}}
+        routes = fields["http"] if isinstance(fields.get("http"), list) else []
+        matched = [refusal | {"match": x.get("match", [])} for x in routes if isinstance(x, dict)]
+        scope = {name: fields[name] for name in ("hosts", "gateways", "exportTo") if name in fields}
+        # If it is unclear which requests were meant, all for its hosts are refused.
+        for http in (matched, [refusal]):
+            with suppress(msgspec.ValidationError):
+                return msgspec.convert(scope | {"http": http}, cls)
+        return None

@@ -1,11 +1,13 @@
 """ServiceEntry and WorkloadEntry."""
 
-from typing import Annotated, ClassVar, Literal
+from contextlib import suppress
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 
 from meshpass._internal.addresses import ip_of
 from meshpass._internal.spiffe_id import parse_segment
+from meshpass_istiod.config.conversion import mappings_in
 from meshpass_istiod.config.fields import (
     Labels,
     Model,
@@ -17,6 +19,7 @@ from meshpass_istiod.config.fields import (
     require,
 )
 from meshpass_istiod.config.protocols import protocol_named
+from meshpass_istiod.config.suggestions import nearest
 
 Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
 
@@ -89,6 +92,35 @@ class ServiceEntry(Model, frozen=True):
             distinct = {getattr(port, attribute) for port in self.ports}
             require(len(distinct) == len(self.ports), "ports", f"two ports have one {attribute}")
         self._check_endpoints()
+
+    @classmethod
+    def in_place_of(cls, spec: Any) -> Self | None:
+        """For an invalid entry whose callers may count on TLS: an entry with no endpoints.
+
+        Without one, their calls would pass on in plain text, as to any unknown host.
+        """
+        if not isinstance(spec, dict):
+            return None
+        fields = {nearest(name, cls.__struct_encode_fields__): spec[name] for name in spec}
+        ports = [item for item in mappings_in(fields.get("ports")) if "number" in item]
+        is_internal = fields.get("location") == "MESH_INTERNAL"
+        changes_port = any(nearest(name, ["targetPort"]) for port in ports for name in port)
+        if not (is_internal or changes_port or fields.get("subjectAltNames")):
+            return None
+        closed = {
+            "resolution": "STATIC",
+            "location": "MESH_INTERNAL" if is_internal else "MESH_EXTERNAL",
+            "ports": [
+                {"name": f"port-{index}", "number": x["number"], "protocol": x.get("protocol", "")}
+                for index, x in enumerate(ports)
+            ],
+        }
+        scope = {
+            name: fields[name] for name in ("hosts", "addresses", "exportTo") if name in fields
+        }
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(closed | scope, cls)
+        return None
 
     def _check_endpoints(self) -> None:
         has_members = self.endpoints or self.workload_selector

@@ -1,14 +1,25 @@
 """Sidecar: which ports a proxy listens on, and which services it can reach."""
 
+from contextlib import suppress
 from ipaddress import ip_address
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 
 from meshpass._internal.addresses import Address
-from meshpass_istiod.config.fields import Model, PortNumber, host_matches, is_host, is_ip, require
+from meshpass_istiod.config.conversion import mappings_in
+from meshpass_istiod.config.fields import (
+    Model,
+    PortNumber,
+    host_matches,
+    is_host,
+    is_ip,
+    require,
+    require_selector,
+)
 from meshpass_istiod.config.protocols import protocol_named
 from meshpass_istiod.config.services import WorkloadSelector
+from meshpass_istiod.config.suggestions import nearest
 
 
 class SidecarPort(Model, frozen=True):
@@ -119,6 +130,38 @@ class Sidecar(Model, frozen=True):
     outbound_traffic_policy: SidecarTrafficPolicy | None = None
 
     def __post_init__(self) -> None:
+        require_selector(self.workload_selector.labels, "workloadSelector")
         for field, listeners in (("ingress", self.ingress), ("egress", self.egress)):
             numbers = [listener.port and listener.port.number for listener in listeners]
             require(len(set(numbers)) == len(numbers), field, "two listeners have the same port")
+
+
+class SidecarPlaceholder(Sidecar, frozen=True):
+    """Stands in for an invalid Sidecar: whatever it selects can reach nothing."""
+
+    egress: tuple[Egress, ...] = (Egress(hosts=("~/*",)),)
+    outbound_traffic_policy: SidecarTrafficPolicy | None = SidecarTrafficPolicy()
+    has_clear_selector: bool = False  # if not, it selects its whole namespace
+    # An ingress may end TLS or lead to a guarding proxy, which callers would otherwise go around.
+    denies_inbound: bool = False
+
+    @classmethod
+    def in_place_of(cls, spec: Any) -> Self:
+        if not isinstance(spec, dict):
+            return cls(denies_inbound=True)
+        meant = {name: nearest(name, Sidecar.__struct_encode_fields__) for name in spec}
+        has_ingress = any(
+            "defaultEndpoint" in item or "tls" in item for item in mappings_in(spec)
+        ) or any(field == "ingress" and spec[name] for name, field in meant.items())
+        if "workloadSelector" in spec:
+            with suppress(msgspec.ValidationError):
+                given = msgspec.convert({"workloadSelector": spec["workloadSelector"]}, Sidecar)
+                if given.workload_selector.labels:
+                    return cls(
+                        workload_selector=given.workload_selector,
+                        has_clear_selector=True,
+                        denies_inbound=has_ingress,
+                    )
+        # Any field that is not clearly another may be its selector.
+        is_default = not {"", "workloadSelector"}.intersection(meant.values())
+        return cls(has_clear_selector=is_default, denies_inbound=has_ingress)

@@ -19,11 +19,19 @@ _REMEDIES = {
 _type_of = cache(inspect.type_info)
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def nearest(name: str, known: Iterable[str]) -> str:
     """Empty if none is near."""
-    by_lower_case = {item.lower(): item for item in sorted(known) if item != name}
+    by_lower_case = {item.lower(): item for item in sorted(known)}
+    if exact := by_lower_case.get(name.lower()):
+        return exact
     near = difflib.get_close_matches(name[:256].lower(), by_lower_case, 1, _LIKENESS)
-    return f"did you mean {by_lower_case[near[0]]}?" if near else ""
+    return by_lower_case[near[0]] if near else ""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Empty if no other is near."""
+    near = nearest(name, (item for item in known if item != name))
+    return f"did you mean {near}?" if near else ""
 
 
 def one_of(name: str, known: Iterable[str]) -> str:

@@ -1,34 +1,43 @@
 """Turns one Kubernetes-style object into a resource, or into the reasons why it is not one."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
 from meshpass._internal.spiffe_id import parse_segment
-from meshpass_istiod.config import suggestions
+from meshpass_istiod.config import extensions, suggestions
 from meshpass_istiod.config.authorization import AuthorizationPolicy
-from meshpass_istiod.config.conversion import FieldPath, InvalidError, convert, without_nulls
-from meshpass_istiod.config.fields import Labels, Model
+from meshpass_istiod.config.conversion import (
+    FieldPath,
+    Finding,
+    InvalidError,
+    convert,
+    without_nulls,
+)
+from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
 from meshpass_istiod.config.gateway import Gateway
+from meshpass_istiod.config.kind_names import POLICY_KINDS, intended_kind
 from meshpass_istiod.config.policies import AccessPolicy, Denial, PeerAuthentication
 from meshpass_istiod.config.request_authentication import RequestAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
-from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
 from meshpass_istiod.config.telemetry import Telemetry
 from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.config.workload_group import WorkloadGroup
 
 SECURITY_GROUP = "security.istio.io"
-GROUPS = (SECURITY_GROUP, "networking.istio.io", "telemetry.istio.io", "extensions.istio.io")
+EXTENSIONS_GROUP = "extensions.istio.io"
+GROUPS = (SECURITY_GROUP, "networking.istio.io", "telemetry.istio.io", EXTENSIONS_GROUP)
 GATEWAY_API_GROUP = "gateway.networking.k8s.io"
 GATEWAY_API_REFUSAL = "the Kubernetes Gateway API is not supported; use Istio's Gateway"
 HEALTH_CHECKED = "proxy.istio.io/health-checks-enabled"  # an annotation
 
-_POLICY_KINDS = ("peerauthentication", "authorizationpolicy", "requestauthentication")
 _NETWORKING = tuple(f"networking.istio.io/{version}" for version in ("v1", "v1beta1", "v1alpha3"))
 _SECURITY = (f"{SECURITY_GROUP}/v1", f"{SECURITY_GROUP}/v1beta1")
 _KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
@@ -60,6 +69,13 @@ class _Metadata(msgspec.Struct, rename="camel"):
     labels: Labels = {}
     creation_timestamp: datetime | None = None
 
+    @property
+    def created(self) -> float:
+        if not (time := self.creation_timestamp):
+            return 0
+        # With no zone it is in UTC, as YAML says, and so the same on every replica.
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+
 
 class _Condition(msgspec.Struct):
     type: str = ""
@@ -78,6 +94,18 @@ def is_health_checked(annotations: Labels) -> bool:
     return annotations.get(HEALTH_CHECKED, "").lower() == "true"
 
 
+def warnings_about(spec: Model) -> Iterator[Finding]:
+    """What in a valid resource has no effect."""
+    for field in spec.ignored_fields():
+        yield Finding(("spec", *field), "not supported, and has no effect")
+    if isinstance(spec, AuthorizationPolicy):
+        yield from (finding for finding, _ in spec.dead_values())
+    # It stays valid: with no endpoints its callers fail, and with no entry they could pass on.
+    selector = spec.workload_selector if isinstance(spec, ServiceEntry) else None
+    if selector and (fault := fault_in_selector(selector.labels)):
+        yield Finding(("spec", "workloadSelector", "labels"), fault)
+
+
 class Manifest:
     """One object, not yet trusted. Raises InvalidError if it is not even clear what it is."""
 
@@ -88,8 +116,16 @@ class Manifest:
         self._api_version = str(content.get("apiVersion") or "")
         self.kind = str(content.get("kind") or "")
         self.is_gateway_api = self._api_version.startswith(f"{GATEWAY_API_GROUP}/")
-        self.is_policy = SECURITY_GROUP in self._api_version or self.kind.lower() in _POLICY_KINDS
-        self.is_istio = self.is_policy or self.kind in _KINDS or "istio.io" in self._api_version
+        meant = intended_kind(self.kind, self._api_version, self._spec_as_given)
+        # A supported kind is never taken for another.
+        self._meant = "" if self.kind in _KINDS and meant != self.kind else meant
+        self.is_policy = (
+            SECURITY_GROUP in self._api_version
+            or self.kind.lower() in map(str.lower, POLICY_KINDS)
+            or self._meant in POLICY_KINDS
+        )
+        self.may_restrict = self.is_policy or bool(self._meant)
+        self.is_istio = self.may_restrict or self.kind in _KINDS or "istio.io" in self._api_version
         if not (self.is_istio or self.kind) and content.keys() & {"metadata", "spec"}:
             raise InvalidError(("kind",), "this is missing")
 
@@ -114,25 +150,38 @@ class Manifest:
                 raise InvalidError(("metadata", field), str(error)) from None
         return Key(self.kind, *names)
 
+    @property
+    def is_waived(self) -> bool:
+        """Whether it is an EnvoyFilter or a WasmPlugin whose owner accepts that it is ignored."""
+        with suppress(InvalidError):
+            if self._meant in extensions.KINDS and isinstance(self._content.get("metadata"), dict):
+                given = self._annotations().get(extensions.IGNORE_UNSUPPORTED, "false")
+                return _BOOLEANS.get(given, False)
+        return False
+
     def resource(self, key: Key) -> ConfigResource[Model]:
         if self.kind not in _KINDS:
-            nearest = suggestions.did_you_mean(self.kind, _KINDS)
-            raise InvalidError(("kind",), f"{self.kind!r} is not a supported kind", nearest)
+            remedy = suggestions.did_you_mean(self.kind, _KINDS)
+            if self._meant in extensions.KINDS:
+                remedy = f'to go without it, annotate it {extensions.IGNORE_UNSUPPORTED}: "true"'
+            raise InvalidError(("kind",), f"{self.kind!r} is not a supported kind", remedy)
         model, versions = _KINDS[self.kind]
         if self._api_version not in versions:
             raise InvalidError(("apiVersion",), f"expected {' or '.join(versions)}")
         _refuse_unknown(self._content, _OBJECT_FIELDS, ())
         _refuse_unknown(self._content["metadata"], _METADATA_FIELDS, ("metadata",))
         metadata = convert(self._content["metadata"], _Metadata, "metadata")
-        created = metadata.creation_timestamp
-        if created and not created.tzinfo:  # as YAML says, and so the same on every replica
-            created = created.replace(tzinfo=UTC)
         if issubclass(model, AccessPolicy) and self._spec_as_given:
             _refuse_blanks(self._spec_as_given, ("spec",))
         spec = convert(self._content.get("spec", {}), model, "spec")
-        resource = ConfigResource(key, spec, metadata.labels, created.timestamp() if created else 0)
+        resource = ConfigResource(key, spec, metadata.labels, metadata.created)
         if model is AuthorizationPolicy and self._is_dry_run():
             return msgspec.structs.replace(resource, annotations={DRY_RUN: "true"})
+        for finding, admits_more in (
+            spec.dead_values() if isinstance(spec, AuthorizationPolicy) else ()
+        ):
+            if admits_more:
+                raise InvalidError(*finding)
         return self._with_health(resource) if model is WorkloadEntry else resource
 
     def _annotations(self) -> Labels:
@@ -161,10 +210,40 @@ class Manifest:
 
     def denial(self, key: Key) -> ConfigResource[Model] | None:
         """What takes this object's place if it is invalid and has no good version."""
+        if not (spec := self.placeholder()):
+            return None
+        created = 0.0
+        if isinstance(spec, Sidecar | VirtualService | Gateway | ServiceEntry):
+            # Being invalid must not move it ahead of an older one.
+            with suppress(InvalidError):
+                created = convert(self._content.get("metadata"), _Metadata).created
+        return ConfigResource(key, spec, created=created)
+
+    def placeholder(self) -> Model | None:
+        """The spec of `denial`. None if the object restricts nothing."""
         spec = self._content.get("spec")
-        if self.kind == "DestinationRule" and (rule := DestinationRule.in_place_of(spec)):
-            return ConfigResource(key, rule)
-        return ConfigResource(key, Denial.in_place_of(spec)) if self.is_policy else None
+        if self.is_policy:
+            return Denial.in_place_of(spec)
+        if spec is None or isinstance(spec, dict):
+            # The spec's fields may be indented too little, or its own name mistyped.
+            strays = {name: x for name, x in self._content.items() if name not in _OBJECT_FIELDS}
+            inner = (strays.pop(x) for x in list(strays) if suggestions.nearest(x, ["spec"]))
+            spec = next(inner, {}) if spec is None else spec
+            spec = strays | spec if isinstance(spec, dict) else spec
+        match self._meant:
+            case "" if self.kind == "ServiceEntry":
+                return ServiceEntry.in_place_of(spec)
+            case "Sidecar":
+                return SidecarPlaceholder.in_place_of(spec)
+            case "DestinationRule":
+                return DestinationRule.in_place_of(spec)
+            case "VirtualService":
+                return VirtualService.in_place_of(spec)
+            case "Gateway":
+                return Gateway.in_place_of(spec)
+            case "EnvoyFilter" | "WasmPlugin" if not self.is_waived:
+                return extensions.extension_placeholder(self._meant, spec)
+        return None
 
 
 def _refuse_unknown(fields: dict[str, Any], known: set[str], path: FieldPath) -> None:

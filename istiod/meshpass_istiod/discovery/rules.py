@@ -3,21 +3,19 @@
 from typing import NamedTuple
 
 from meshpass_istiod.ca.revocation_list import Account
-from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.policies import PeerAuthentication
-from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.resources import Config, ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.discovery.destination_rules import DestinationRules
 from meshpass_istiod.discovery.gateways.servers import Gateways
 from meshpass_istiod.discovery.generators.server_identities import spiffe_ids
 from meshpass_istiod.discovery.security import Security
+from meshpass_istiod.discovery.sidecars import Sidecars
 from meshpass_istiod.discovery.telemetry.selection import Telemetries
 from meshpass_istiod.discovery.virtual_services import VirtualServices
 from meshpass_istiod.model.services import Workload
-
-NO_SIDECAR = ConfigResource(Key("Sidecar", "", ""), Sidecar())
 
 
 class ConnectionRules(NamedTuple):
@@ -58,9 +56,7 @@ class Rules:
         self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
         parts = (self.security, self.virtual_services, self.destination_rules, self.telemetries)
         self.warnings = list(dict.fromkeys(item for part in parts for item in part.warnings))
-        self._sidecars: dict[str, list[ConfigResource[Sidecar]]] = {}
-        for sidecar in config.all(Sidecar):
-            self._sidecars.setdefault(sidecar.key.namespace, []).append(sidecar)
+        self._sidecars = Sidecars(config, mesh.root_namespace)
 
     def updated(
         self, config: Config, mesh: MeshConfig, revoked: frozenset[Account] = frozenset()
@@ -81,12 +77,4 @@ class Rules:
         )
 
     def sidecar_for(self, workload: Workload) -> ConfigResource[Sidecar]:
-        """One applies: by selector, else the namespace's default, else the mesh's."""
-        local, labels = self._sidecars.get(workload.namespace, []), dict(workload.labels)
-        for sidecar in local:
-            selector = sidecar.spec.workload_selector.labels
-            if selector and selects(selector, labels):
-                return sidecar
-        candidates = [*local, *self._sidecars.get(self.mesh.root_namespace, [])]
-        defaults = (item for item in candidates if not item.spec.workload_selector.labels)
-        return next(defaults, NO_SIDECAR)
+        return self._sidecars.applying_to(workload)

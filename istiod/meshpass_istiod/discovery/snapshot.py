@@ -15,7 +15,7 @@ from meshpass_istiod.discovery.access.cautions import cautions
 from meshpass_istiod.discovery.access.guard import Guard, guard_for
 from meshpass_istiod.discovery.access.policy import Demands
 from meshpass_istiod.discovery.access.providers import authorizer_for
-from meshpass_istiod.discovery.access.selection import Access
+from meshpass_istiod.discovery.access.selection import Access, GatewayPorts
 from meshpass_istiod.discovery.assignments import Assignments
 from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.gateways.listening import Listening, Post
@@ -25,8 +25,9 @@ from meshpass_istiod.discovery.in_use import InUse
 from meshpass_istiod.discovery.inbound import Host, Inbound, inbound_resources
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.outbound_view import OutboundView, table_of
-from meshpass_istiod.discovery.rules import NO_SIDECAR, Rules
+from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.scope import Scope, Viewpoint
+from meshpass_istiod.discovery.sidecars import NO_SIDECAR
 from meshpass_istiod.discovery.telemetry.collectors import with_trusted_collectors
 from meshpass_istiod.discovery.telemetry.listeners import observed_table
 from meshpass_istiod.discovery.telemetry.observation import Observation
@@ -105,7 +106,7 @@ class Snapshot:
         hops = node.trusted_proxies.given(self.rules.mesh.default_config.gateway_topology)
         host = Host(workload, addresses, node.captured, ports, node.counts_requests, header, hops)
         outbound = self._outbound_for(node, workload, sidecar, collectors)
-        demands = self.access.demands_on(workload)
+        demands = self.access.demands_on(workload, sidecar)
         if node.is_proxyless:
             inbound = Inbound([], proxyless.server_listeners(host, self.rules), [], set())
             if self.rules.mesh.mesh_mtls != TlsParameters():
@@ -150,7 +151,9 @@ class Snapshot:
             type_urls.ROUTES: table_of(listening.routes),
         }
         warnings = [*listening.warnings]
-        demands = self._with_authorizer(self.access.demands_on(workload), outbound, warnings)
+        ports = GatewayPorts(post.target_ports, post.topology.proxy_protocol is not None)
+        demands = self.access.demands_on(workload, gateway=ports)
+        demands = self._with_authorizer(demands, outbound, warnings)
         warnings += cautions(demands, is_proxyless=False, has_tcp_port=listening.has_tcp_port)
         assignments = outbound.assignments(workload.locality or node.locality)
         return View(outbound, tables, guard_for(demands), assignments, tuple(warnings), listening)

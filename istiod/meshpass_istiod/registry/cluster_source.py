@@ -5,10 +5,12 @@ from functools import cache, partial
 from typing import Any
 
 from meshpass._internal.logs import get_logger
+from meshpass_istiod.config import extensions
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.label_selectors import LabelSelector
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.validation import (
+    EXTENSIONS_GROUP,
     GATEWAY_API_GROUP,
     GATEWAY_API_REFUSAL,
     GROUPS,
@@ -29,6 +31,7 @@ from meshpass_istiod.registry.revisions import submission_to
 log = get_logger("config")
 
 _SERVICE, _SLICE, _NODE, _NAMESPACE = "Service", "EndpointSlice", "Node", "Namespace"
+_ROUTING_KINDS = ("DestinationRule", "VirtualService", "Gateway", "ServiceEntry")
 
 
 class ClusterSource:
@@ -132,8 +135,8 @@ class ClusterSource:
         reported = self._reported.pop(key, ())
         if (submission := self._submissions.get(key)) is None:
             return
-        # Policies and records hold everywhere, so leaving a namespace out opens nothing in it.
-        is_policy = submission.denial and key.kind != "DestinationRule"
+        # Policies, Sidecars and records hold everywhere, so hiding a namespace opens nothing in it.
+        is_policy = submission.denial and key.kind not in _ROUTING_KINDS
         if not (is_policy or key.kind == ENTRY or self.is_discovered(key.namespace)):
             return
         good, denials, problem = in_force([submission], self._good.get(key))
@@ -157,4 +160,7 @@ def _report_group(group: str) -> None:
 
 def _is_needed(installed: Installed) -> bool:
     """The other kinds are watched only to be reported."""
-    return installed.group == SECURITY_GROUP or is_supported(installed.name)
+    may_deny = (
+        installed.group in (SECURITY_GROUP, EXTENSIONS_GROUP) or installed.name in extensions.KINDS
+    )
+    return may_deny or is_supported(installed.name)

@@ -73,7 +73,7 @@ def _read_object(manifest: Manifest, place: _Place, found: ConfigFile) -> None:
     try:
         key = manifest.key()
     except InvalidError as error:
-        if manifest.is_policy:
+        if manifest.may_restrict and manifest.placeholder():
             raise  # nobody can say what it protects, so there is nothing to deny in its place
         found.warnings.append(f"{place.describe(manifest.kind, error.finding)}; it is not served")
         return

@@ -5,8 +5,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from meshpass_istiod.config.conversion import Finding
+from meshpass_istiod.config.extensions import ExtensionPlaceholder
 from meshpass_istiod.config.fields import Model
+from meshpass_istiod.config.gateway import Gateway
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.routing import VirtualService
+from meshpass_istiod.config.services import ServiceEntry
+from meshpass_istiod.config.sidecar import SidecarPlaceholder
+from meshpass_istiod.config.traffic import DestinationRule
 
 
 class Submission(NamedTuple):
@@ -15,7 +21,7 @@ class Submission(NamedTuple):
     key: Key
     origin: str
     resource: ConfigResource[Model] | None
-    denial: ConfigResource[Model] | None  # for a policy, or a rule that asks for TLS
+    denial: ConfigResource[Model] | None  # for one that restricts traffic
     error: str = ""
     warnings: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()  # what the error, or else the warnings, were made of
@@ -59,10 +65,28 @@ def in_force(
     if last_good:
         return last_good, [], f"{error}; its last good version stays in force"
     if denials := [version.denial for version in versions if version.denial]:
-        if versions[0].key.kind == "DestinationRule":
-            return None, denials, f"{error}; it asks for TLS, so its host gets no plain text"
-        return None, denials, f"{error}; traffic to the workloads that it selects is denied"
+        return None, denials, f"{error}; {_effect_of(denials[0].spec)}"
     return None, [], f"{error}; it is not served"
+
+
+def _effect_of(placeholder: Model) -> str:
+    match placeholder:
+        case DestinationRule():
+            return "it asks for TLS, so its host gets no plain text"
+        case VirtualService():
+            return "it refuses some requests, so all that its routes match are refused"
+        case ServiceEntry():
+            return "its callers may count on TLS, so its hosts have no endpoints"
+        case Gateway():
+            return "it is not served, and its hosts that need a client certificate are closed"
+        case SidecarPlaceholder(denies_inbound=has_ingress, has_clear_selector=is_clear):
+            whose = "that it selects" if is_clear else "of its namespace"
+            return f"traffic {'to and ' * has_ingress}from the workloads {whose} is denied"
+        case ExtensionPlaceholder():
+            return (
+                "it may refuse callers, so the inbound or gateway ports that it matches are denied"
+            )
+    return "traffic to the workloads that it selects is denied"
 
 
 def _error_in(versions: list[Submission]) -> str:
@@ -70,4 +94,4 @@ def _error_in(versions: list[Submission]) -> str:
     for other in versions[1:]:
         if other.resource != first.resource:
             return f"{other.origin}: {other.key}: differs from the one at {first.origin}"
-    return first.error
+    return next((version.error for version in versions if version.error), "")

@@ -1,7 +1,7 @@
 """What is left of a resource whose label gives it to another revision.
 
 Istio passes over all of them. Then a namespace that moves here would lose its policies, so
-whatever in them refuses callers still holds. Nothing holds that could admit more.
+whatever in them restricts traffic still holds. It yields to this revision's own resources.
 """
 
 import math
@@ -11,14 +11,17 @@ from msgspec.structs import replace
 
 from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.fields import Model
+from meshpass_istiod.config.gateway import Gateway
 from meshpass_istiod.config.policies import MutualTls, PeerAuthentication
+from meshpass_istiod.config.request_authentication import RequestAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, REVISION, ConfigResource
-from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.config.routing import VirtualService
+from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
+from meshpass_istiod.config.sidecar import Sidecar, SidecarTrafficPolicy
+from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.registry.last_good import Submission
 from meshpass_istiod.registry.submissions import submission_from_cluster
-
-_NEVER_STRICTER = ("DestinationRule", "RequestAuthentication")
 
 
 def submission_to(revision: str | None, item: Json) -> Submission:
@@ -29,9 +32,10 @@ def submission_to(revision: str | None, item: Json) -> Submission:
         return submission
     key, origin, resource, denial, *_ = submission
     notice = f"{origin}: {key}: is labelled for the revision {owner!r}"
-    if not resource and denial and key.kind not in _NEVER_STRICTER:
-        return submission._replace(warnings=(f"{notice}, and may restrict callers",))
-    if resource and (rest := _rest_of(resource, owner)):
+    if not resource and denial:
+        newest = replace(denial, created=math.inf)
+        return submission._replace(denial=newest, warnings=(f"{notice}, and may restrict traffic",))
+    if resource and (rest := _rest_of(resource, owner) or _rest_of_rule(resource, owner, denial)):
         return submission._replace(resource=rest[0], warnings=(f"{notice}; {rest[1]}",))
     return Submission(key, origin, None, None, warnings=(f"{notice}; it is passed over",))
 
@@ -39,7 +43,7 @@ def submission_to(revision: str | None, item: Json) -> Submission:
 def _rest_of(
     resource: ConfigResource[Model], owner: str
 ) -> tuple[ConfigResource[Model], str] | None:
-    """With the words for it."""
+    """The part of it that holds here, if any, and a sentence that says so."""
     match resource.spec:
         case WorkloadEntry():
             # Without its record, a proxy would choose its own labels, and so its policies.
@@ -55,6 +59,38 @@ def _rest_of(
             # As the newest, it yields to any of this revision's that is just as narrow.
             newest = replace(resource, spec=cast(Model, strict), created=math.inf)
             return newest, "only what it makes STRICT holds"
+        case RequestAuthentication():
+            # With no keys its issuers admit nobody, and their claims' headers are still cleared.
+            keyless = replace(resource, annotations={REVISION: owner})
+            return keyless, "its issuers' tokens are refused, unless this revision has that issuer"
+    return None
+
+
+def _rest_of_rule(
+    resource: ConfigResource[Model], owner: str, denial: ConfigResource[Model] | None
+) -> tuple[ConfigResource[Model], str] | None:
+    """The same for a traffic rule. One that restricts nothing has no `denial`."""
+    if not denial:
+        return None
+    newest, closed = (replace(item, created=math.inf) for item in (resource, denial))
+    match resource.spec:
+        case Sidecar(outbound_traffic_policy=SidecarTrafficPolicy(mode="REGISTRY_ONLY")):
+            return newest, "it is REGISTRY_ONLY, so it still holds"
+        case Sidecar() as sidecar:
+            spec = cast(Model, replace(sidecar, outbound_traffic_policy=None))
+            spare = replace(resource, spec=spec, annotations={REVISION: owner})
+            return spare, "its ingress and egress hold for workloads that have no other Sidecar"
+        case DestinationRule():
+            return newest, "it asks for TLS, so it still holds"
+        case VirtualService(gateways=() | ("mesh",)):
+            return newest, "it refuses some requests, so it still holds"
+        case VirtualService():
+            # Its other routes must not open on this revision's gateways.
+            return closed, "it refuses some requests, so all that its routes match are refused"
+        case ServiceEntry():
+            return closed, "its callers may count on TLS, so its hosts have no endpoints"
+        case Gateway():
+            return closed, "its hosts that need a client certificate are closed"
     return None
 
 

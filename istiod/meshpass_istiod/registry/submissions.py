@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 from meshpass._internal.yaml_text import MAX_DEPTH
 from meshpass_istiod.config.conversion import Finding, InvalidError, is_deeper
+from meshpass_istiod.config.extensions import IGNORE_UNSUPPORTED
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.validation import Manifest
+from meshpass_istiod.config.services import ServiceEntry
+from meshpass_istiod.config.validation import Manifest, warnings_about
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.registry.last_good import Submission
 
@@ -15,17 +17,21 @@ _CLUSTER = "the cluster"
 def submission_of(
     manifest: Manifest, key: Key, origin: str, describe: Callable[[Finding], str]
 ) -> Submission:
+    if manifest.is_waived:
+        # It has no resource, or that would be its last good version once the annotation is gone.
+        waiver = Finding(("kind",), f"not supported, and ignored as {IGNORE_UNSUPPORTED} asks")
+        return Submission(key, origin, None, None, "", (describe(waiver),), (waiver,))
     try:
         resource = manifest.resource(key)
     except InvalidError as error:
         fault = error.finding
         return Submission(key, origin, None, manifest.denial(key), describe(fault), (), (fault,))
-    findings = tuple(
-        Finding(("spec", *field), "not supported, and has no effect")
-        for field in resource.spec.ignored_fields()
-    )
+    findings = tuple(warnings_about(resource.spec))
     warnings = tuple(map(describe, findings))
-    return Submission(key, origin, resource, manifest.denial(key), "", warnings, findings)
+    # A mesh has thousands of its own services, and the removal of one need not be held back.
+    is_own = isinstance(resource.spec, ServiceEntry) and resource.spec.location == "MESH_INTERNAL"
+    denial = None if is_own else manifest.denial(key)
+    return Submission(key, origin, resource, denial, "", warnings, findings)
 
 
 def submission_from_cluster(item: Json) -> Submission:
@@ -35,7 +41,8 @@ def submission_from_cluster(item: Json) -> Submission:
     read = ("name", "labels", "annotations", "creationTimestamp")
     item = item | {"metadata": {name: metadata.get(name) for name in read}}
     if is_deeper(item, MAX_DEPTH):
-        denial = Manifest({name: item[name] for name in ("apiVersion", "kind")}).denial(key)
+        outline = {name: item[name] for name in ("apiVersion", "kind", "metadata")}
+        denial = Manifest(outline | {"spec": "unreadable"}).denial(key)
         error = f"{_CLUSTER}: {key}: nested deeper than the limit of {MAX_DEPTH} levels"
         return Submission(key, _CLUSTER, None, denial, error)
     return submission_of(Manifest(item), key, _CLUSTER, lambda found: f"{_CLUSTER}: {key}: {found}")

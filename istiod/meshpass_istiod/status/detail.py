@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from meshpass_istiod.discovery.access.selection import Access
 from meshpass_istiod.discovery.generators.inbound_listeners import OTHER_PORTS
-from meshpass_istiod.discovery.rules import NO_SIDECAR, Rules
+from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.scope import Scope
+from meshpass_istiod.discovery.sidecars import NO_SIDECAR
 from meshpass_istiod.discovery.stream import Served
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Workload
@@ -24,7 +24,7 @@ def detail_of(served: Served, catalog: Catalog) -> Detail:
         has_record,
         [_reach(scope, workload, is_gateway=node.is_gateway), *_telemetry(served)],
         list(ports),
-        list(_policies(snapshot.access, workload)),
+        list(_policies(served)),
         list(routes.of_gateway() if node.is_gateway else routes.of_sidecar()),
         list(routes.destinations()),
     )
@@ -81,8 +81,10 @@ def _servers(rules: Rules, workload: Workload, catalog: Catalog) -> Iterator[Ite
         yield Item(subject, str(server.gateway), lines)
 
 
-def _policies(access: Access, workload: Workload) -> Iterator[Item]:
-    demands = access.demands_on(workload)
+def _policies(served: Served) -> Iterator[Item]:
+    access, workload, demands = served.snapshot.access, served.workload, served.view.guard.demands
+    if served.node.is_proxyless:  # its policies travel in its routes
+        demands = access.demands_on(workload, served.snapshot.rules.sidecar_for(workload))
     for issuer in demands.issuers:
         lines = [] if issuer.jwks else ["its keys could not be fetched, so its tokens are refused"]
         resource = " and ".join(map(str, access.sources_of(issuer, workload)))

@@ -53,7 +53,7 @@ VALUES = {
     "remoteIpBlocks": ADDRESSES,
     "hosts": ["api.shop.mesh", "*.MESH", "api*", "*", "other:80"],
     "ports": list(map(str, PORTS)),
-    "methods": ["GET", "POST", "P*", "*T", "*", "get"],
+    "methods": ["GET", "POST", "P*", "*T", "*"],
     "paths": [
         "/",
         "/a",
@@ -65,7 +65,6 @@ VALUES = {
         "/a/{**}",
         "/{*}/b",
         "/{**}/c.txt",
-        "/a/*/c.txt",
     ],
 }
 # Those that we read more strictly.
@@ -185,7 +184,10 @@ class Generator(random.Random):
 
     def _condition(self, key):
         fields = self.choice([["values"], ["values"], ["notValues"], ["values", "notValues"]])
-        return {"key": key, **{field: self._values(KEYS.get(key, key)) for field in fields}}
+        lists = {field: self._values(KEYS.get(key, key)) for field in fields}
+        if "notValues" in lists and {*lists.get("values", [None])} <= {*lists["notValues"]}:
+            del lists["notValues"]  # a rule that excludes all of its own values is invalid here
+        return {"key": key, **lists}
 
     def _values(self, name):
         pool = (VALUES | OTHER_KEYS)[name] + ODD_VALUES.get(name, []) * 2 * self.is_odd

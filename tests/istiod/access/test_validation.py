@@ -148,11 +148,16 @@ def test_envoy_takes_the_largest_and_oddest_values(ours):
         tokens(LOGIN.rule()),
         policy(
             "DENY",
-            source(
-                namespaces=["é*" * 341, "*" * 1024, *odd], notPrincipals=["*" + "é" * 511, *odd]
-            ),
+            source(namespaces=["a*" * 512, "*" * 1024], notPrincipals=["*" + "é" * 511, *odd]),
+            source(requestPrincipals=["/" * 1024, "/*", "*/"]),
+            operation(paths=["/{*}" * 256], notHosts=odd),
+        ),
+        # Most of these can never match, which only a rule that admits callers may have.
+        policy(
+            "ALLOW",
+            source(namespaces=["é*" * 341, "*" * 1024, *odd], principals=["*" + "é" * 511, *odd]),
             source(requestPrincipals=["/" * 1024, "*/*", "/*", "*/", *odd]),
-            operation(paths=["/{*}" * 256, *odd], notHosts=odd, ports=[0, 65535]),
+            operation(paths=["/{*}" * 256, *odd], hosts=odd, ports=[0, 65535]),
             when("request.headers[:scheme]", *odd),
             when("experimental.envoy.filters.http.ext_authz[a]", "[*]", "[a*]", *odd),
             when("source.ip", "::/0", "0.0.0.0/0", "::ffff:10.0.0.1"),
@@ -160,6 +165,7 @@ def test_envoy_takes_the_largest_and_oddest_values(ours):
     )
 
     assert ours.outcome(Call()) == 403
+    assert "invalid" not in ours.admin("/config_dump?name_regex=http-deny")
 
 
 @pytest.mark.parametrize(

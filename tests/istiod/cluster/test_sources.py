@@ -1,6 +1,7 @@
 """A real API server as istiod's source, with exactly the permissions that the chart gives."""
 
 import json
+import re
 from contextlib import closing
 
 import pytest
@@ -8,10 +9,13 @@ from grpc import StatusCode
 
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.kube import kinds
+from tests.check.checking import assert_says, lines
+from tests.istiod.access.lab import operation, policy
 from tests.istiod.cluster.keys_mesh import until_unready
 from tests.support import chart, manifests, xds
 from tests.support.cluster import Cluster, ClusterIstiod, core, endpoint_slice, path_of, service
 from tests.support.crds import KINDS, crd, install_crds
+from tests.support.extensions import envoy_filter, patch, waived, wasm_plugin
 from tests.support.manifests import manifest, mtls
 from tests.support.observer import Observer, report_health
 from tests.support.waiting import until
@@ -113,6 +117,47 @@ def test_kinds_that_are_not_honoured_are_reported(cluster, istiod, kind, version
     istiod.wait_for_log(f"{kind} istio-system/extra.*not a supported kind")
 
 
+def denials(mesh):
+    [found] = xds.bodies(mesh.ask(type_urls.FILTERS, "http-deny"))
+    return re.findall(r"policy\[(.*?)]", found.value.decode(errors="ignore"))
+
+
+def test_a_guarding_extension_denies_until_it_is_waived(cluster, istiod):
+    mesh = observer(istiod, "guarded")
+    items = [envoy_filter(patch(), namespace="guarded"), wasm_plugin("a", "guarded", phase="AUTHN")]
+    cluster.apply(*items)
+    until(lambda: len(denials(mesh)) == 2)
+
+    cluster.apply(waived(items[0]))
+    until(lambda: denials(mesh) == ["unsupported WasmPlugin a"])
+    cluster.apply(items[0])
+    cluster.delete(items[1])
+    until(lambda: denials(mesh) == ["unsupported EnvoyFilter gate"])
+
+
+def test_the_check_finds_what_would_be_denied(cluster):
+    cluster.create_namespace("checked")
+    relabelled = manifest("Sidecar", "b", "checked", outboundTrafficPolicy={})
+    relabelled["metadata"]["labels"] = {"istio.io/rev": "old"}
+    items = [
+        wasm_plugin("a", "checked", phase="AUTHZ"),
+        manifest("Sidecar", "a", "checked", egres=[]),
+        relabelled,
+        policy("DENY", operation(methods=["delete"]), namespace="checked"),
+    ]
+    cluster.apply(*items)
+
+    found = lines(options=["--kubeconfig", cluster.kubeconfig])
+
+    assert_says(
+        [line for line in found if " checked/" in line],
+        ("error", "WasmPlugin checked/a", "ports that it matches are denied"),
+        ("error", "Sidecar checked/a", "traffic from the workloads that it selects is denied"),
+        ("warning", "Sidecar checked/b", "still holds"),
+        ("error", "AuthorizationPolicy checked/deny", "can never match"),
+    )
+
+
 def test_an_object_nested_past_the_limit_is_refused_alone(cluster, istiod, monkeypatch):
     item = manifest("Sidecar", "deep", "istio-system", egress="DEEP")
     text = json.dumps(item).replace('"DEEP"', "[" * 2000 + '"]\\""' + "]" * 2000)
@@ -121,6 +166,8 @@ def test_an_object_nested_past_the_limit_is_refused_alone(cluster, istiod, monke
         assert cluster.request("POST", path_of(item), item)[0] == 201
 
     istiod.wait_for_log("Sidecar istio-system/deep: nested deeper than the limit of 64")
+    cluster.delete(item)  # it closes the whole mesh meanwhile
+    istiod.until(lambda: not denials(Observer(istiod, "istio-system")))
 
 
 def test_discovery_selectors_hide_services_and_lift_no_policy(cluster, istiod):
@@ -137,6 +184,12 @@ def test_discovery_selectors_hide_services_and_lift_no_policy(cluster, istiod):
     permissive = outside.inbound()
     cluster.apply(mtls("STRICT", namespace="outside"))
     until(lambda: outside.inbound() != permissive)
+    invalid = manifest("Sidecar", "default", "outside", outboundTraficPolicy={})
+    cluster.apply(invalid)
+    until(lambda: not outside.hosts())
+    cluster.apply(invalid | {"spec": {}})
+    found = lines(options=["--kubeconfig", cluster.kubeconfig])
+    assert_says([x for x in found if "Sidecar outside/" in x], ("note", "applies even there"))
 
     cluster.create_namespace("outside", mesh="yes")
     until(lambda: host in outside.hosts())

@@ -9,6 +9,7 @@ import pytest
 
 from meshpass_istiod.inject.admission import MAX_REVIEW_BYTES
 from tests.support.cluster import core, path_of
+from tests.support.extensions import envoy_filter, patch, waived
 
 FAULTY = [
     ("networking", "VirtualService", {"hosts": ["a"], "http": [{"rout": []}]}, "spec.http[0].rout"),
@@ -52,6 +53,25 @@ def test_a_field_with_no_effect_is_a_warning(webhooks):
     assert webhooks.warnings(resource("networking", "Sidecar", {})) == []
     [warning] = webhooks.warnings(rule)
     assert warning.endswith(".consecutiveErrors: not supported, and has no effect")
+
+
+def test_an_unsupported_filter_is_admitted_only_with_its_waiver(webhooks):
+    item = envoy_filter(patch())
+    assert "meshpass.io/ignore-unsupported" in webhooks.refusal(item)
+    [warning] = webhooks.warnings(waived(item))
+    assert "ignored" in warning
+
+    # One that is in the cluster already can be given the annotation.
+    item["metadata"]["labels"] = {"istio.io/rev": "other"}
+    webhooks.cluster.apply(item)
+    path = f"{path_of(item)}/gate"
+    try:
+        webhooks.cluster.call("PATCH", path, {"metadata": {"labels": None}})
+        annotations = waived(item)["metadata"]["annotations"]
+        webhooks.cluster.call("PATCH", path, {"metadata": {"annotations": annotations}})
+        webhooks.istiod.wait_for_log("EnvoyFilter shop/gate.*ignored as")
+    finally:
+        webhooks.cluster.delete(item)
 
 
 def post(webhooks, path, body, content_type="application/json"):

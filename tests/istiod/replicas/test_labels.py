@@ -9,6 +9,7 @@ from meshpass_istiod.discovery.security import Security
 from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.registry.last_good import in_force
 from meshpass_istiod.registry.revisions import submission_to
+from tests.istiod.access.issuers import LOGIN
 from tests.support import manifests
 from tests.support.manifests import manifest, mtls
 
@@ -52,8 +53,8 @@ def test_anothers_allow_neither_lifts_a_default_denial_nor_widens_ours():
     assert in_effect(theirs, ours, app="web") == ["theirs"]
 
 
-def test_anothers_refusals_hold_and_its_issuers_do_not():
-    rules = [{"issuer": "login", "jwksUri": "https://login.example.com/keys"}]
+def test_anothers_refusals_hold_and_its_issuers_admit_nobody():
+    rules = [LOGIN.rule()]
     items = [
         policy("deny", "DENY"),
         policy("ask", "CUSTOM", provider={"name": "opa"}),
@@ -67,8 +68,9 @@ def test_anothers_refusals_hold_and_its_issuers_do_not():
         "deny",
         "invalid AuthorizationPolicy bad",
     ]
-    assert not found.issuers
-    assert demands(items[-1]).issuers
+    assert [issuer.jwks for issuer in found.issuers] == [""]
+    [own] = demands(items[-1], of("old", items[-1])).issuers
+    assert own.jwks
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,17 @@
 """Which access policies hold for a workload."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 from meshpass_istiod.ca.revocations import Account
 from meshpass_istiod.config.attributes import Attribute, Question
 from meshpass_istiod.config.authorization import AuthorizationPolicy
+from meshpass_istiod.config.extensions import EVERY_PORT, ExtensionPlaceholder, GuardedPorts
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, Denial
 from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import REVISION, Config, ConfigResource, Key
+from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
 from meshpass_istiod.discovery.access.policy import EVERYTHING, Demands, Issuer, Policy
 from meshpass_istiod.model.services import Pairs, Workload, pairs_of
 
@@ -17,6 +19,19 @@ T = TypeVar("T")
 
 _EVERYWHERE = "*"
 _NOBODY = Policy("", "no common ALLOW", "ALLOW")
+
+
+class GatewayPorts(NamedTuple):
+    """What decides the port on which a gateway's policies see a connection."""
+
+    targets: tuple[tuple[int, int], ...]  # the bound port for each port of its services
+    has_proxy_protocol: bool  # the connection's own header then gives its port
+
+    def meant_by(self, numbers: frozenset[int]) -> frozenset[int]:
+        """A patch names a listener by its bound port, and a route by its service's."""
+        if numbers and self.has_proxy_protocol:
+            return frozenset([EVERY_PORT])
+        return numbers.union(bound for number, bound in self.targets if number in numbers)
 
 
 class Access:
@@ -41,14 +56,19 @@ class Access:
         for policy in config.all(AuthorizationPolicy):
             is_spare = REVISION in policy.annotations
             (self._spares if is_spare else self._policies).add(policy, Policy.of(policy))
+        self._extensions: _Selectors[tuple[Key, GuardedPorts]] = _Selectors(mesh.root_namespace)
         for denial in config.all(Denial):
-            kind, namespace, name = denial.key
-            self._policies.add(
-                denial, Policy(namespace, f"invalid {kind} {name}", "DENY", (EVERYTHING,))
-            )
+            if isinstance(denial.spec, ExtensionPlaceholder):
+                self._extensions.add(denial, (denial.key, denial.spec.ports))
+            else:
+                self._policies.add(denial, _deny_placeholder("invalid", denial.key))
+        self._keyless: _Selectors[Issuer] = _Selectors(mesh.root_namespace)  # of other revisions
         for resource in config.all(RequestAuthentication):
             self._authentications.add(resource, resource)
             for rule in resource.spec.jwt_rules:
+                if REVISION in resource.annotations:
+                    self._keyless.add(resource, Issuer(rule, ""))
+                    continue
                 source = rule.key_source
                 self._issuers.add(
                     resource, Issuer(rule, keys.get(source, "") if source else rule.jwks)
@@ -58,22 +78,47 @@ class Access:
         found = (self._authentications.of(workload.namespace, item) for item in workload.readings)
         return sorted({x.key for items in found for x in items if issuer.rule in x.spec.jwt_rules})
 
-    def demands_on(self, workload: Workload) -> Demands:
+    def demands_on(
+        self,
+        workload: Workload,
+        sidecar: ConfigResource[Sidecar] | None = None,
+        gateway: GatewayPorts | None = None,
+    ) -> Demands:
         """Where it is in doubt which labels a workload has, callers must satisfy each reading."""
         policies = [self._policies.of(workload.namespace, item) for item in workload.readings]
-        issuers = [self._issuers.of(workload.namespace, item) for item in workload.readings]
+        issuers = [self._issuers_of(workload.namespace, item) for item in workload.readings]
         admitting = [
             # Beside one of this revision's, another's ALLOW would admit more callers.
             [item for item in found if _admits(item)] or self._spares.of(workload.namespace, labels)
             for found, labels in zip(policies, workload.readings, strict=True)
         ]
         common = _common_to(admitting) or ([_NOBODY] if any(admitting) else [])
-        others = (item for found in policies for item in found if not _admits(item))
+        others = [item for found in policies for item in found if not _admits(item)]
+        others += self._for_extensions(workload, gateway)
+        if sidecar and isinstance(sidecar.spec, SidecarPlaceholder) and sidecar.spec.denies_inbound:
+            others.append(_deny_placeholder("invalid", sidecar.key))
         return Demands(
             (*self._shutting_out, *dict.fromkeys(others), *common),
             tuple(_common_to(issuers)),
             self._trust_domains,
         )
+
+    def _issuers_of(self, namespace: str, labels: Pairs) -> list[Issuer]:
+        own = self._issuers.of(namespace, labels)
+        names = {item.rule.issuer for item in own}
+        return own + [x for x in self._keyless.of(namespace, labels) if x.rule.issuer not in names]
+
+    def _for_extensions(self, workload: Workload, gateway: GatewayPorts | None) -> Iterator[Policy]:
+        for labels in workload.readings:
+            for key, guarded in self._extensions.of(workload.namespace, labels):
+                if ports := gateway.meant_by(guarded.gateway) if gateway else guarded.inbound:
+                    yield _deny_placeholder("unsupported", key, ports)
+
+
+def _deny_placeholder(why: str, key: Key, ports: Collection[int] = (EVERY_PORT,)) -> Policy:
+    question = Question(Attribute.PORT, tuple(map(str, sorted(ports))), ())
+    rule = EVERYTHING if EVERY_PORT in ports else EVERYTHING._replace(operations=((question,),))
+    return Policy(key.namespace, f"{why} {key.kind} {key.name}", "DENY", (rule,))
 
 
 def _refusal_of(revoked: frozenset[Account], trust_domain: str) -> list[Policy]:

@@ -1,0 +1,30 @@
+"""EnvoyFilters and WasmPlugins as dictionaries."""
+
+from tests.support.manifests import manifest
+
+
+def typed(name, **fields):
+    """`name` is what follows `envoy.extensions.filters.` in the type."""
+    return {"@type": f"type.googleapis.com/envoy.extensions.filters.{name}", **fields}
+
+
+LUA = {"name": "gate", "typed_config": typed("http.lua.v3.Lua")}
+
+
+def patch(value=LUA, apply_to="HTTP_FILTER", operation="INSERT_FIRST", **match):
+    return {"applyTo": apply_to, "match": match, "patch": {"operation": operation, "value": value}}
+
+
+def envoy_filter(*patches, name="gate", namespace="shop", **spec):
+    item = manifest("EnvoyFilter", name, namespace, configPatches=list(patches), **spec)
+    return item | {"apiVersion": "networking.istio.io/v1alpha3"}
+
+
+def wasm_plugin(name="gate", namespace="shop", **spec):
+    item = manifest("WasmPlugin", name, namespace, **{"url": "oci://example.com/plugin"} | spec)
+    return item | {"apiVersion": "extensions.istio.io/v1alpha1"}
+
+
+def waived(item, value="true"):
+    annotations = {"annotations": {"meshpass.io/ignore-unsupported": value}}
+    return item | {"metadata": item["metadata"] | annotations}
