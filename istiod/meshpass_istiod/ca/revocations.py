@@ -14,8 +14,6 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.revocation_list import Account, RevocationList, set_revoked
 from meshpass_istiod.documents import Content, Document, read_document
 
-__all__ = ["Account", "Revocations"]
-
 log = get_logger("ca")
 
 _RETRY_SECONDS = 1

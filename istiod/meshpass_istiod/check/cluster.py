@@ -2,10 +2,13 @@
 
 from http import HTTPStatus
 
+from meshpass_istiod.check.control_plane import ControlPlane
 from meshpass_istiod.check.gateway_accounts import RBAC_KINDS, is_gateway
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item
+from meshpass_istiod.check.revocations import revocations_map
 from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.upgrade import EARLIER_VERSION
 from meshpass_istiod.check.workloads import templates_in
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GROUPS
@@ -79,7 +82,10 @@ async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
 
 
 async def _get_config_maps(api: Api, subject: Subject, found: Inventory) -> None:
-    for key in (subject.mesh_map, subject.injector_map):
+    keys = [subject.mesh_map, subject.injector_map]
+    if ControlPlane(found, subject).version == EARLIER_VERSION:
+        keys.append(revocations_map(subject))
+    for key in keys:
         try:
             content = await api.get_if_present(kinds.CONFIG_MAPS.path(key.namespace, key.name))
         except ApiError as error:

@@ -21,6 +21,7 @@ from meshpass_istiod.check.pods import may_get_a_sidecar, own_proxy_problems, po
 from meshpass_istiod.check.problems import Problem
 from meshpass_istiod.check.references import References
 from meshpass_istiod.check.resources import Resources
+from meshpass_istiod.check.revocations import revocation_problems
 from meshpass_istiod.check.routes import Routes
 from meshpass_istiod.check.subject import Subject
 from meshpass_istiod.check.unsupported import unsupported_problems
@@ -80,6 +81,7 @@ def _every_problem(
     yield from gateway_problems(mesh)
     if istiod.version == EARLIER_VERSION:
         yield from upgrade_problems(mesh)
+        yield from revocation_problems(inventory, subject)
         yield from capture_upgrade_problems(mesh, every)
     yield from capture_problems(every)
     yield from caller_header_problems(mesh, every)

@@ -100,8 +100,9 @@ def test_it_leaves_assignments_dns_clusters_and_the_name_table(world, istiod):
     selecting = {"workloadSelector": {"labels": {"app": "api"}}}
     istiod.apply(
         manifests.workload("good", 80, address=good, labels={"app": "api"}),
-        manifests.workload("api", 80, address=bad),
+        manifests.workload("api", 80, address=bad, labels={"app": "api", "role": "alone"}),
         manifests.service("api", 80),
+        manifests.service("alone", 80, workloadSelector={"labels": {"role": "alone"}}),
         manifests.service("dns", 80, resolution="DNS", **selecting),
         manifests.service("headless", 81, "TCP", resolution="NONE", **selecting),
     )
@@ -129,6 +130,10 @@ def test_it_leaves_assignments_dns_clusters_and_the_name_table(world, istiod):
     clusters = xds.unpack(observer.ask(type_urls.CLUSTER), Cluster)
     [headless] = (item for item in clusters if item.name.endswith("|headless.shop.mesh"))
     assert re.findall(rb"/sa/(good|api)", headless.transport_socket.typed_config.value) == [b"good"]
+    # A service with no identity left accepts nobody, and not anyone in the mesh.
+    [alone] = (item for item in clusters if item.name.endswith("|alone.shop.mesh"))
+    tls = alone.transport_socket_matches[0].transport_socket.typed_config.value
+    assert re.findall(rb"spiffe://|revoked://nobody", tls) == [b"revoked://nobody"]
 
 
 IDS = st.text("ab-.", max_size=4).map("spiffe://mesh/".__add__)

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable
 
 from meshpass._internal.durations import parse_duration
-from meshpass_istiod.ca.revocations import Account
+from meshpass_istiod.ca.revocation_list import Account
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import Config

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from meshpass_istiod.ca.revocations import Account
+from meshpass_istiod.ca.revocation_list import Account
 from meshpass_istiod.config.attributes import Attribute, Question
 from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.extensions import EVERY_PORT, ExtensionPlaceholder, GuardedPorts
