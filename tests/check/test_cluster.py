@@ -191,6 +191,21 @@ def test_files_are_checked_as_they_would_apply(cluster):
     )
 
 
+def test_an_entry_for_a_services_cluster_ip_is_found(cluster):
+    address = cluster.get("/api/v1/namespaces/shop/services/web")["spec"]["clusterIP"]
+    entry = manifest("ServiceEntry", "web", "bank", hosts=["a.example"], addresses=[address])
+    cluster.apply(entry)
+    try:
+        found = lines(options=["--kubeconfig", cluster.kubeconfig])
+    finally:
+        cluster.delete(entry)
+
+    assert_says(
+        [line for line in found if "meshWideNamespaces" in line],
+        ("warning", "ServiceEntry bank/web", f"{address} belongs to Service shop/web"),
+    )
+
+
 def test_no_secrets_data_is_fetched(cluster, monkeypatch):
     seen, item = [], reader._item
     monkeypatch.setattr(reader, "_item", lambda *given: seen.append(given) or item(*given))

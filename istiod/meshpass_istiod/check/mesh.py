@@ -26,6 +26,7 @@ from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.workload_group import WorkloadGroup
+from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.route_book import Names as Names
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.model.catalog import Catalog
@@ -98,6 +99,7 @@ class Mesh:
             rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))
             self.rules = Rules(rules, settings.config, domain, local_gateways=local_gateways)
         self.logged = logged
+        self.directory = Directory(self.catalog.services.values())
         self.hosts = Hosts(self.catalog.services.values(), domain)
         self._workloads = Instances()
         self._namespaces_by_label: defaultdict[tuple[str, str], set[str]] = defaultdict(set)

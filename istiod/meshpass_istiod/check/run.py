@@ -17,6 +17,7 @@ from meshpass_istiod.check.injector_settings import injector_problems
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.mesh import Mesh
 from meshpass_istiod.check.mesh_settings import MeshSettings, mesh_settings
+from meshpass_istiod.check.ownership import ownership_problems
 from meshpass_istiod.check.pods import may_get_a_sidecar, own_proxy_problems, pod_problems
 from meshpass_istiod.check.problems import Problem
 from meshpass_istiod.check.references import References
@@ -85,6 +86,7 @@ def _every_problem(
         yield from capture_upgrade_problems(mesh, every)
     yield from capture_problems(every)
     yield from caller_header_problems(mesh, every)
+    yield from ownership_problems(mesh)
     templates = [template for template in every if not template.is_copy]
     yield from gateway_account_problems(inventory, templates, subject.namespace)
     yield from unsupported_problems(inventory, templates)

@@ -8,13 +8,14 @@ import msgspec
 
 from meshpass_istiod.check.problems import Item, Problem, Severity, overheard
 from meshpass_istiod.config.conversion import InvalidError, convert
-from meshpass_istiod.config.fields import Labels, PortNumber
+from meshpass_istiod.config.fields import Labels, PortNumber, is_ip
 from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.kube_services import definition_of_service
 from meshpass_istiod.model.services import Service, end_of_aliases
 
 _NEIGHBOURS = 8
+_LONG_AGO = "2000-01-01T00:00:00Z"
 
 
 class _Port(msgspec.Struct, rename="camel"):
@@ -28,6 +29,8 @@ class _Spec(msgspec.Struct, rename="camel"):
     ports: tuple[_Port, ...] = ()
     selector: Labels = {}
     external_name: str = ""
+    cluster_ips: tuple[str, ...] = msgspec.field(default=(), name="clusterIPs")
+    cluster_ip: str = msgspec.field(default="", name="clusterIP")
 
 
 def put_service(catalog: Catalog, item: Item, domain: str) -> Iterator[Problem]:
@@ -42,9 +45,12 @@ def put_service(catalog: Catalog, item: Item, domain: str) -> Iterator[Problem]:
         "namespace": item.key.namespace,
         "name": item.key.name,
         "annotations": item.annotations,
-        "creationTimestamp": "2000-01-01T00:00:00Z",
+        "creationTimestamp": _LONG_AGO
+        if item.file
+        else item.content["metadata"].get("creationTimestamp", _LONG_AGO),
     }
-    filled = given | {"externalName": spec.external_name, "clusterIPs": (), "ipFamilies": ()}
+    addresses = [text for text in spec.cluster_ips or [spec.cluster_ip] if is_ip(text)]
+    filled = given | {"externalName": spec.external_name, "clusterIPs": addresses, "ipFamilies": ()}
     with overheard() as warnings:
         definition = definition_of_service({"metadata": metadata, "spec": filled}, domain)
     catalog.put_definition(item.key, definition)

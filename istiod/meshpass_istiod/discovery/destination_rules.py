@@ -13,7 +13,7 @@ from meshpass_istiod.config.traffic import (
     Subset,
     TrafficPolicy,
 )
-from meshpass_istiod.model.services import Pairs, Service
+from meshpass_istiod.model.services import Pairs, Service, wildcards_over
 
 _NO_POLICY = TrafficPolicy()
 _NO_CREDENTIALS = (
@@ -118,7 +118,10 @@ class DestinationRules:
                 # What the root namespace exports is the last resort of its own proxies too.
                 private_only = place == 0 and owner == root
                 has_wildcards = owner in self._with_wildcards
-                for host in _patterns(service.host) if has_wildcards else (service.host,):
+                for host in (
+                    service.host,
+                    *(wildcards_over(service.host) if has_wildcards else ()),
+                ):
                     if host in hosts and (
                         found := self._choose(hosts[host], owner, viewpoint, private_only)
                     ):
@@ -162,14 +165,6 @@ class DestinationRules:
         if all((old.selector, old.export_to) != (new.selector, new.export_to) for old in covered):
             # It serves the clients that those do not.
             others.insert(0 if covered else len(others), new)
-
-
-def _patterns(host: str) -> Iterator[str]:
-    """Those that match it, the narrowest first."""
-    yield host
-    while host := host.partition(".")[2]:
-        yield f"*.{host}"
-    yield "*"
 
 
 def _label_keys(rule: DestinationRule) -> Iterator[str]:

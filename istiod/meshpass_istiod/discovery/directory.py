@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Set
 from functools import cached_property
 from operator import attrgetter
 
+from meshpass_istiod.discovery.ownership.owners import Owners
 from meshpass_istiod.model.services import Service
 
 
@@ -12,6 +13,13 @@ class Directory:
 
     def __init__(self, services: Iterable[Service]) -> None:
         self._services = list(services)
+        self._owners: dict[str, Owners] = {}
+
+    def owners(self, domain: str) -> Owners:
+        """`domain` is the cluster's DNS suffix."""
+        if domain not in self._owners:
+            self._owners[domain] = Owners(self._services, domain)
+        return self._owners[domain]
 
     def in_namespaces(self, names: Set[str]) -> list[Service]:
         return self._services if "*" in names else self._under(names, self._by_namespace)

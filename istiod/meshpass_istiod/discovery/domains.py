@@ -17,9 +17,10 @@ def other_names(service: Service, namespace: str, domain: str) -> list[str]:
     names = [f"{host}."]
     if is_neighbour(service, namespace, domain):
         names.append(host.partition(".")[0])
-    if (local := host.removesuffix(f".svc.{domain}")) != host:
+    # The catch-all has *, and Envoy would reject all of a port's routes over a second one.
+    if (local := host.removesuffix(f".svc.{domain}")) not in (host, "*"):
         names += [local, f"{local}.svc"]
-    if service.resolution == "NONE" and service.short_name and not service.alias_for:
+    if service.is_headless:
         names += [f"*.{name}" for name in (host, *names)]  # a headless service's pods
     for address in service.addresses:
         if "/" not in address:
@@ -29,7 +30,8 @@ def other_names(service: Service, namespace: str, domain: str) -> list[str]:
 
 def is_neighbour(service: Service, namespace: str, domain: str) -> bool:
     """Whether a client in `namespace` may call it by its first label alone."""
-    return service.host.partition(".")[2] == f"{namespace}.svc.{domain}"
+    label, _, rest = service.host.partition(".")
+    return label != "*" and rest == f"{namespace}.svc.{domain}"
 
 
 def without_clashes(hosts: list[VirtualHost]) -> list[VirtualHost]:

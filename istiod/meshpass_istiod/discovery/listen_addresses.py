@@ -26,6 +26,8 @@ def everywhere(ip_versions: tuple[int, ...]) -> list[Place]:
 def places_of(service: Service, port: int, ip_versions: tuple[int, ...]) -> list[Place]:
     """For a port that is not declared as HTTP."""
     addresses = service.addresses
+    if service.has_lost_addresses and not addresses:
+        return []
     if not addresses and service.resolution == "NONE":  # headless: callers dial its members
         addresses = tuple(item.address for item in service.members if item.service_port == port)
         if not addresses and service.short_name:
@@ -40,6 +42,11 @@ def canonical_subnet(text: str) -> str:
     """One spelling for each subnet, as Envoy compares them by value. Empty for all addresses."""
     network = ip_network(text, strict=False)
     return str(network) if network.prefixlen else ""
+
+
+def canonical_ip(text: str) -> str:
+    """Of one address, which may be written as a subnet."""
+    return _place_of(text)[1].host
 
 
 @lru_cache(maxsize=2**16)

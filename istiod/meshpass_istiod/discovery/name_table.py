@@ -17,6 +17,7 @@ def name_table(scope: Scope) -> Resource:
     entries = [
         _entries(service, target_of(service, scope.services))
         for _, service in sorted(scope.services.items())
+        if service.host[0] != "*" or not _answers_for_others(scope, service)
     ]
     return Resource("names", b"".join(entries), type_urls.NAME_TABLE)
 
@@ -24,6 +25,18 @@ def name_table(scope: Scope) -> Resource:
 def target_of(service: Service, services: Mapping[str, Service]) -> Service:
     """A chain of aliases that loops or leaves the scope gives an alias."""
     return services.get(end_of_aliases(service.host, services.get), service)
+
+
+def _answers_for_others(scope: Scope, wildcard: Service) -> bool:
+    """Whether it would answer for an owned name that is not in the table itself."""
+    author, host = wildcard.namespace, wildcard.host
+    if not wildcard.addresses and not wildcard.dialled_members:
+        return False
+    return scope.reach.covers_search_domains(author, host) or not all(
+        (known := scope.services.get(item.host))
+        and _entries(known, target_of(known, scope.services))
+        for item in scope.reach.owned_under(author, host)
+    )
 
 
 @lru_cache(_CACHED)

@@ -17,10 +17,12 @@ from meshpass_istiod.discovery.generators.outbound_listeners import (
 )
 from meshpass_istiod.discovery.listen_addresses import (
     Place,
+    canonical_ip,
     canonical_subnet,
     everywhere,
     places_of,
 )
+from meshpass_istiod.discovery.ownership.shared_ports import SharedPort, User, users_by_port
 from meshpass_istiod.discovery.scope import Imports, Scope
 from meshpass_istiod.discovery.tcp_upstreams import tcp_upstream
 from meshpass_istiod.model.services import Service
@@ -65,6 +67,7 @@ class _Draft:
     def __init__(self) -> None:
         self.routes = ""
         self.chains: dict[Match, TcpUpstream] = {}
+        self.authors: dict[Match, set[str]] = {}  # the namespaces that decided each chain
 
     def finish(
         self, bind: Address, is_bound: bool, unknown_cluster: str, scope: Scope
@@ -121,17 +124,37 @@ class _EgressPlan:
 
     def _add_services(self, services: list[Service]) -> None:
         http_ports: dict[int, None] = {}
+        mixed_ports: set[int] = set()  # those that are not all HTTP
         for service in services:
-            for port in service.ports:
-                number, protocol = port.number, port.protocol
+            for _, number, protocol in service.ports:
                 if is_http := protocol.is_http:
                     http_ports[number] = None
-                elif protocol is not Protocol.UDP:
-                    self._add_opaque(service, number, protocol)
+                else:
+                    mixed_ports.add(number)
                 if is_http or protocol is Protocol.SNIFFED:
                     self._routed.setdefault(str(number), []).append(service)
+        users = users_by_port(services, mixed_ports)
+        for number, found in users.items():
+            self._add_mixed_port(number, found)
         for number in http_ports:
+            if number not in users:
+                self._add_http(number)
+
+    def _add_mixed_port(self, number: int, users: list[User]) -> None:
+        shared = SharedPort(users, self._scope.reach, by_address=not self._fixed)
+        opaque = [item for item in users if not item.port.protocol.is_http]
+        for user in sorted(opaque, key=lambda item: shared.turn_of(item.service)):
+            self._add_opaque(user, shared)
+        http = [item for item in users if item.port.protocol.is_http]
+        if http and not shared.holder_against_reading(http[0]):
             self._add_http(number)
+        else:
+            for place in (place for user in http for place in self._places_of(user, shared)):
+                if draft := self._draft(place, number):
+                    draft.routes = draft.routes or str(number)
+        for place in [] if self._fixed else everywhere(self._ip_versions):
+            if draft := self.drafts.get(Address(place.host, number)):
+                self._set_owners_apart(draft, place, number)
 
     def _add_http(self, number: int) -> None:
         """All of a port's HTTP services share a listener, and only its routes name them."""
@@ -139,9 +162,21 @@ class _EgressPlan:
             if draft := self._draft(place, number):
                 draft.routes = str(number)
 
-    def _add_opaque(self, service: Service, number: int, protocol: Protocol) -> None:
+    def _places_of(self, user: User, shared: SharedPort) -> list[Place]:
+        """Less those at which it would take another namespace's connections."""
+        service, number = user.service, user.port.number
+        places = self._fixed or places_of(service, number, self._ip_versions)
+        if shared.holder_against_reading(user):
+            places = [] if self._fixed else [item for item in places if not item.is_shared]
+        if service.members and not self._fixed:
+            allows, author = self._scope.reach.allows_address, service.namespace
+            places = [x for x in places if x.is_shared or allows(author, x.host, number)]
+        return places
+
+    def _add_opaque(self, user: User, shared: SharedPort) -> None:
+        service, (_, number, protocol) = user
         routes = routing.opaque_routes(self._scope, self._imports, service, number)
-        for place in self._fixed or places_of(service, number, self._ip_versions):
+        for place in self._places_of(user, shared):
             if not (draft := self._draft(place, number)):
                 continue
             is_shared = bool(self._fixed) or place.is_shared
@@ -150,7 +185,10 @@ class _EgressPlan:
             names: Sequence[str] = [""]
             if protocol is Protocol.TLS and is_shared:
                 names = [service.host, *self._aliases.get(service.host, ())]
-            for match, upstream in self._chains(routes, place, names).items():
+            for match, (route, upstream) in self._chains(routes, place, names).items():
+                if is_shared and not self._may_match(match, route, user, shared):
+                    continue
+                draft.authors.setdefault(match, {service.namespace, route.author} - {""})
                 if (first := draft.chains.setdefault(match, upstream)) != upstream:
                     self._warnings.append(
                         f"services share an address on port {number}, and its TCP goes to "
@@ -159,6 +197,42 @@ class _EgressPlan:
             if self._fixed and not (routes[-1].server_names or routes[-1].subnets):
                 # The first service also takes TLS that names none of them.
                 draft.chains.setdefault(_ANYTHING, tcp_upstream(self._scope, routes[-1].clusters))
+
+    def _may_match(
+        self, match: Match, route: routing.OpaqueRoute, user: User, shared: SharedPort
+    ) -> bool:
+        """Whether a shared listener may have this chain, which could be for another's service."""
+        reach, service = self._scope.reach, user.service
+        if route.server_names and not reach.allows_host(route.author, match.server_name or "*"):
+            return False
+        if not match.subnet:
+            return True
+        author, entry = (route.author, None) if route.subnets else (service.namespace, service)
+        return reach.allows_address(
+            author, match.subnet, user.port.number
+        ) and not shared.holder_against_subnets(author, entry)
+
+    def _set_owners_apart(self, draft: _Draft, place: Place, number: int) -> None:
+        """Gives a listener of its own to each owned address that another's chain would match."""
+        reach, imported = self._scope.reach, self._imports.services
+        limited = {match: found - reach.unrestricted for match, found in draft.authors.items()}
+        kept = {
+            match: upstream
+            for match, upstream in draft.chains.items()
+            if not limited[match] and (match.subnet or not match.server_name)
+        }
+        subnets: dict[str, set[str]] = {}  # with their authors; empty for every address
+        for (subnet, name), authors in limited.items():
+            if authors and (subnet or not name or reach.owners.names.under(name)):
+                subnets.setdefault(subnet, set()).update(authors)
+        for subnet, authors in subnets.items():
+            for claim in reach.owners.addresses.within(subnet or f"{place.host}/0", number):
+                owner, bind = claim.service, Address(canonical_ip(claim.address), number)
+                # An imported service without a listener has HTTP, and so a chain that is closer.
+                is_matched = subnet or owner.host not in imported
+                if is_matched and authors != {owner.namespace} and bind not in self.drafts:
+                    own = self.drafts[bind] = _Draft()
+                    own.routes, own.chains = draft.routes, dict(kept)
 
     def _add_sniffing(self, draft: _Draft, service: Service, number: int, is_shared: bool) -> None:
         if is_shared:
@@ -169,13 +243,14 @@ class _EgressPlan:
 
     def _chains(
         self, routes: list[routing.OpaqueRoute], place: Place, default_names: Sequence[str]
-    ) -> dict[Match, TcpUpstream]:
-        chains: dict[Match, TcpUpstream] = {}
+    ) -> dict[Match, tuple[routing.OpaqueRoute, TcpUpstream]]:
+        chains: dict[Match, tuple[routing.OpaqueRoute, TcpUpstream]] = {}
         for route in routes:
             upstream = tcp_upstream(self._scope, route.clusters)
             for subnet in [*map(canonical_subnet, route.subnets)] or [place.subnet]:
                 for name in route.server_names or default_names:
-                    chains.setdefault(Match(subnet, "" if name == "*" else name.lower()), upstream)
+                    match = Match(subnet, "" if name == "*" else name.lower())
+                    chains.setdefault(match, (route, upstream))
         return chains
 
     def _draft(self, place: Place, number: int) -> _Draft | None:

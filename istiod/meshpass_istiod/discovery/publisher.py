@@ -141,6 +141,7 @@ class Publisher:
             last.move_endpoints(changes.endpoints)
         else:
             return
+        self._log_new_losses(last)
         metrics.SERVICES.set(len(self.registry.catalog.services))
         metrics.UPDATES.add(cause)
         metrics.TRIGGERS.add(cause, amount=len(self._followers))
@@ -148,3 +149,9 @@ class Publisher:
             follower.look_again(
                 type_urls.ENDPOINTS if changes.endpoints else None, at_record=changes.records
             )
+
+    def _log_new_losses(self, last: Snapshot | None) -> None:
+        known = last.losses if last else []
+        if self.snapshot and self.snapshot.losses is not known:
+            for loss in sorted(map(str, {*self.snapshot.losses}.difference(known))):
+                log.warning("%s", loss)

@@ -112,6 +112,13 @@ class RouteBook:
             matches += route.match
             destinations += (share.destination for share in route.route)
         self.label_keys = frozenset(key for match in matches for key in match.source_labels)
+        # With the port that each is matched on, or 0.
+        self.subnets = [
+            (subnet, match.port)
+            for route in connection_routes
+            for match in route.match
+            for subnet in match.destination_subnets
+        ]
         self.destination_hosts = frozenset(item.host for item in destinations)
 
     def http_choices(self, source: Source, port: int) -> tuple[Choice, ...]:

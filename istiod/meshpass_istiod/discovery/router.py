@@ -1,16 +1,16 @@
 """Applies VirtualServices to the services that one egress has on one port."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from weakref import WeakKeyDictionary
 
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.routing import Destination
 from meshpass_istiod.discovery.domains import as_domain, domains_of, without_clashes
 from meshpass_istiod.discovery.generators.http_routes import Backend, Routing
-from meshpass_istiod.discovery.generators.routes import VirtualHost, virtual_host
+from meshpass_istiod.discovery.generators.routes import VirtualHost, narrowed, virtual_host
 from meshpass_istiod.discovery.route_book import RouteBook, Source
 from meshpass_istiod.discovery.scope import Imports, Scope
-from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases
+from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases, wildcards_over
 
 _DEFAULT_HTTP_PORT = 80
 
@@ -21,19 +21,31 @@ class Router:
     def __init__(self, scope: Scope, imports: Imports, port: int) -> None:
         viewpoint = scope.viewpoint
         self.source = Source(viewpoint.namespace, dict(viewpoint.labels))
-        self.shelf = scope.rules.virtual_services.imported(viewpoint.namespace, imports.egress)
+        self.shelf = imports.shelf
         self._scope, self._imports, self._port = scope, imports, port
         self._used: dict[RouteBook, Routing | None] = {}
 
-    def virtual_hosts(self, services: Sequence[Service]) -> list[VirtualHost]:
+    def virtual_hosts(self, services: Sequence[Service], rest: VirtualHost) -> list[VirtualHost]:
+        """`rest` takes the requests for any other host."""
         hosts = {item.host: self._virtual_host(item) for item in services}
         for alias, routing in self._routed_aliases():
             if alias.host not in hosts:
                 hosts[alias.host] = self._routed_host(alias, routing)
-        for host, routing in self._named_by_rules_alone(hosts.keys()).items():
+        authors = {item.host: self._authors_of(item) for item in services if item.host[0] == "*"}
+        for host, (book, routing) in self._named_by_rules_alone(hosts.keys()).items():
             hosts[host] = virtual_host(f"{host}:{self._port}", (as_domain(host),), routing)
+            if host[0] == "*":
+                authors[host] = {book.namespace}
         hosts.pop("*", None)  # the catch-all has it
-        return without_clashes([*hosts.values()])
+        found = without_clashes([*hosts.values()])
+        wildcards = {
+            name: namespaces
+            for host, namespaces in authors.items()
+            if host in hosts
+            for name in hosts[host].domains
+            if name[0] == "*"
+        }
+        return [*found, *self._exceptions(found, wildcards, rest), rest]
 
     def routing_for(self, service: Service) -> Routing | Backend:
         if routing := self._routing_by_rule(service.host):
@@ -59,6 +71,40 @@ class Router:
         callee, domain = self._scope.callee(service), self._scope.rules.domain
         return callee.direct_host(self._port, self.source.namespace, domain)
 
+    def _authors_of(self, service: Service) -> set[str]:
+        """The namespaces that decide where its requests go."""
+        books = self.shelf.for_requests_to(service.host)
+        return {service.namespace, *(book.namespace for book in books)}
+
+    def _exceptions(
+        self, hosts: list[VirtualHost], authors: Mapping[str, Set[str]], rest: VirtualHost
+    ) -> list[VirtualHost]:
+        """Takes owned names out of other namespaces' wildcards, whose `authors` are given.
+
+        It matters for a service that this proxy does not import, as that has no host here.
+        """
+        reach, domain = self._scope.reach, self._scope.rules.domain
+        covered = {
+            service.host: service
+            for wildcard, namespaces in authors.items()
+            if not reach.unrestricted.issuperset(namespaces)
+            for service in reach.owners.names.under(wildcard)
+            if any(port.number == self._port for port in service.ports)
+        }
+        if not covered:
+            return []
+        taken = {name: host for host in hosts for name in host.domains}
+        moved: dict[VirtualHost, dict[str, None]] = {}
+        for service in covered.values():
+            allowed = reach.unrestricted | {service.namespace}
+            for name in domains_of(service, self.source.namespace, domain):
+                over = [] if name in taken else [x for x in wildcards_over(name) if x in taken]
+                fitting = [item for item in over if allowed.issuperset(authors.get(item, ()))]
+                if over[:1] != fitting[:1]:
+                    moved.setdefault(taken[fitting[0]] if fitting else rest, {})[name] = None
+                    taken[name] = taken[fitting[0]] if fitting else rest
+        return [narrowed(host, tuple(names)) for host, names in moved.items()]
+
     def _routed_host(self, service: Service, routing: Routing | Backend) -> VirtualHost:
         domains = domains_of(service, self.source.namespace, self._scope.rules.domain)
         return virtual_host(f"{service.host}:{self._port}", domains, routing)
@@ -77,17 +123,23 @@ class Router:
             self._used[book] = Routing(choices, tuple(backends), self._port) if choices else None
         return self._used[book]
 
-    def _named_by_rules_alone(self, services: Set[str]) -> dict[str, Routing]:
+    def _named_by_rules_alone(self, services: Set[str]) -> dict[str, tuple[RouteBook, Routing]]:
         """A host with no service has no port: it takes 80, and those of its rule's services."""
         books = self.shelf.books if self._port == _DEFAULT_HTTP_PORT else list(self._used)
-        strangers = [(host, book) for book in books for host in book.hosts if host not in services]
+        allows = self._scope.reach.allows_host
+        strangers = [
+            (host, book)
+            for book in books
+            for host in book.hosts
+            if host not in services and allows(book.namespace, host)
+        ]
         if not strangers:
             return {}
         covering = {wildcard for host in services for wildcard in self.shelf.wildcards_over(host)}
-        named: dict[str, Routing] = {}
+        named: dict[str, tuple[RouteBook, Routing]] = {}
         for host, book in strangers:
             if host not in covering and (routing := self._routing_in(book)):
-                named.setdefault(host, routing)
+                named.setdefault(host, (book, routing))
         return named
 
     def _routed_aliases(self) -> Iterator[tuple[Service, Routing | Backend]]:

@@ -23,6 +23,7 @@ class OpaqueRoute(NamedTuple):
     clusters: tuple[tuple[str, int], ...]  # with their weights
     server_names: tuple[str, ...] = ()
     subnets: tuple[str, ...] = ()  # of the original destination
+    author: str = ""  # the namespace of its VirtualService, if it has one
 
 
 def http_routes(
@@ -37,7 +38,7 @@ def http_routes(
         host = virtual_host(name, ("*",), router.routing_for(services[0]))
         return route_configuration(name, (host,))
     rest = catch_all(PASSTHROUGH_CLUSTER if scope.passes_unknown else None)
-    return route_configuration(name, (*router.virtual_hosts(services), rest))
+    return route_configuration(name, tuple(router.virtual_hosts(services, rest)))
 
 
 def opaque_routes(scope: Scope, imports: Imports, service: Service, port: int) -> list[OpaqueRoute]:
@@ -65,7 +66,8 @@ def _tcp_routes(router: Router, host: str, port: int) -> Iterator[OpaqueRoute]:
         for route in book.tcp:
             for match in route.match or [TcpMatch()]:
                 if router.source.meets(match, port):
-                    yield OpaqueRoute(_clusters(router, route.route), (), match.destination_subnets)
+                    clusters = _clusters(router, route.route)
+                    yield OpaqueRoute(clusters, (), match.destination_subnets, book.namespace)
 
 
 def _tls_routes(router: Router, host: str, port: int) -> Iterator[OpaqueRoute]:
@@ -74,7 +76,9 @@ def _tls_routes(router: Router, host: str, port: int) -> Iterator[OpaqueRoute]:
             for match in route.match:
                 if router.source.meets(match, port):
                     clusters = _clusters(router, route.route)
-                    yield OpaqueRoute(clusters, match.sni_hosts, match.destination_subnets)
+                    yield OpaqueRoute(
+                        clusters, match.sni_hosts, match.destination_subnets, book.namespace
+                    )
 
 
 def _clusters(router: Router, shares: Sequence[Share]) -> tuple[tuple[str, int], ...]:

@@ -9,7 +9,9 @@ from meshpass_istiod.config.sidecar import Egress, Sidecar
 from meshpass_istiod.discovery.callee import Callee, shared_callee
 from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.outbound_clusters import Caller
+from meshpass_istiod.discovery.ownership.reach import Reach
 from meshpass_istiod.discovery.rules import Rules
+from meshpass_istiod.discovery.virtual_services import Shelf
 from meshpass_istiod.model.services import Pairs, Service
 
 _EVERYTHING = Egress(hosts=("*/*",))
@@ -33,6 +35,7 @@ class Viewpoint(NamedTuple):
 class Imports(NamedTuple):
     egress: Egress
     services: dict[str, Service]  # by host; with a port, each has that port alone
+    shelf: Shelf
 
 
 class Scope:
@@ -45,13 +48,21 @@ class Scope:
         policy = sidecar.outbound_traffic_policy or rules.mesh.outbound_traffic_policy
         # Without capture a connection has no original address to be passed on to.
         self.passes_unknown = viewpoint.captured and policy.mode == "ALLOW_ANY"
-        namespace = viewpoint.namespace
+        namespace, self._directory = viewpoint.namespace, directory
+        self.reach = Reach(directory.owners(rules.domain), rules.mesh, rules.domain, namespace)
         # An egress with a port comes before the one with none, which takes the ports that are left.
         egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
         named = {name for egress in egresses for name in egress.namespaces(namespace)}
         visible = self._visible(directory.in_namespaces(named))
         self.imports = [
-            Imports(egress, _imported(egress, visible, namespace)) for egress in egresses
+            Imports(
+                egress,
+                _imported(egress, visible, namespace),
+                rules.virtual_services.imported(namespace, egress).limited_by(
+                    self.reach.allows_host
+                ),
+            )
+            for egress in egresses
         ]
         # By host. Each of these has clusters.
         self.services = _merged(self.imports)
@@ -63,6 +74,15 @@ class Scope:
     def callees(self) -> dict[str, Callee]:
         """Of `services`, by host."""
         return {host: self._find_callee(service) for host, service in self.services.items()}
+
+    @cached_property
+    def contested_hosts(self) -> set[str]:
+        """Those that several namespaces define, where it is not certain which one is meant.
+
+        An entry may have been made to precede the right one, and a Service cannot be.
+        """
+        contested = (self.services.get(host) for host in self._directory.contested_hosts)
+        return {item.host for item in contested if item and not item.short_name}
 
     def callee(self, service: Service) -> Callee:
         """It need not be one of `services`: an egress may see only some of its ports."""
@@ -79,9 +99,10 @@ class Scope:
         namespace, default = self.viewpoint.namespace, self.rules.mesh.default_service_export_to
         return sorted(
             (
-                item
+                part
                 for item in services
                 if is_exported(item.exported_to or default, item.namespace, namespace)
+                and (part := item if item.short_name else self.reach.visible_part(item))
             ),
             key=lambda item: (item.namespace != namespace, not item.short_name),
         )
@@ -89,11 +110,7 @@ class Scope:
     def _needed_hosts(self) -> set[str]:
         """Where aliases, routes and spans lead, whether or not those are imported."""
         hosts = {item.alias_for for item in self.services.values()} | self.viewpoint.collectors
-        for egress, _ in self.imports:
-            hosts.update(
-                self.rules.virtual_services.destination_hosts(self.viewpoint.namespace, egress)
-            )
-        return hosts
+        return hosts.union(*(item.shelf.destination_hosts() for item in self.imports))
 
 
 def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[str, Service]:
@@ -110,8 +127,8 @@ def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[st
 
 def _merged(imports: list[Imports]) -> dict[str, Service]:
     found = dict(imports[0].services)
-    for _, services in imports[1:]:
-        for host, service in services.items():
+    for other in imports[1:]:
+        for host, service in other.services.items():
             known = found.setdefault(host, service)
             if known is not service and known.key == service.key:
                 found[host] = known._replace(

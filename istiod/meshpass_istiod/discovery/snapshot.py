@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Set
+from functools import cached_property
 from typing import NamedTuple
 
 from meshpass._internal.xds import type_urls
@@ -25,6 +26,7 @@ from meshpass_istiod.discovery.in_use import InUse
 from meshpass_istiod.discovery.inbound import Host, Inbound, inbound_resources
 from meshpass_istiod.discovery.node import Node
 from meshpass_istiod.discovery.outbound_view import OutboundView, table_of
+from meshpass_istiod.discovery.ownership.losses import Loss, losses_in
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.discovery.sidecars import NO_SIDECAR
@@ -78,6 +80,11 @@ class Snapshot:
         self._outbound: InUse[OutboundView] = InUse(_SPARE_VIEWS)
         self._gateways: InUse[Listening] = InUse(_SPARE_VIEWS)
 
+    @cached_property
+    def losses(self) -> list[Loss]:
+        """The rules and entries that name what another namespace owns."""
+        return losses_in(self.rules, self._directory)
+
     def with_access(self, access: Access) -> "Snapshot":
         """It keeps every outbound view, so a policy is quick to apply in a mesh of any size."""
         snapshot = copy.copy(self)
@@ -94,7 +101,7 @@ class Snapshot:
         make_view = self._gateway_view if node.is_gateway else self._sidecar_view
         view = make_view(node, workload, wanted.collector_hosts if wanted else frozenset())
         if wanted:
-            reachable, contested = view.outbound.services, self._directory.contested_hosts
+            reachable, contested = view.outbound.services, view.outbound.scope.contested_hosts
             wanted = with_trusted_collectors(wanted, reachable, contested, warnings)
         return view._replace(observation=wanted, warnings=(*view.warnings, *warnings))
 
@@ -156,13 +163,14 @@ class Snapshot:
         demands = self._with_authorizer(demands, outbound, warnings)
         warnings += cautions(demands, is_proxyless=False, has_tcp_port=listening.has_tcp_port)
         assignments = outbound.assignments(workload.locality or node.locality)
+        warnings += map(str, dict.fromkeys(listening.protection.losses))
         return View(outbound, tables, guard_for(demands), assignments, tuple(warnings), listening)
 
     def _with_authorizer(
         self, demands: Demands, outbound: OutboundView, warnings: list[str]
     ) -> Demands:
         if custom := demands.enforced("CUSTOM"):
-            contested = self._directory.contested_hosts
+            contested = outbound.scope.contested_hosts
             try:
                 found = authorizer_for(demands, self.rules.mesh, outbound.services, contested)
                 return demands._replace(authorizer=found)

@@ -1,7 +1,8 @@
 """Which VirtualServices hold for a proxy."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
 
 from meshpass_istiod.config.fields import host_matches, is_exported
 from meshpass_istiod.config.mesh_config import MeshConfig
@@ -10,6 +11,9 @@ from meshpass_istiod.config.route_matches import MESH
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.sidecar import Egress
 from meshpass_istiod.discovery.route_book import Delegates, RouteBook, delegate_key, route_book
+from meshpass_istiod.model.services import wildcards_over
+
+Exported = tuple[RouteBook, tuple[str, ...]]  # with its exportTo
 
 
 class Shelf:
@@ -22,21 +26,36 @@ class Shelf:
             for host in book.hosts:
                 self._by_host.setdefault(host, []).append(book)
         self._has_wildcards = any(host.startswith("*") for host in self._by_host)
+        self._connection_ranks = {
+            book: rank for rank, book in enumerate(books) if book.tcp or book.tls
+        }
+        self._allows: Callable[[str, str], bool] = lambda namespace, host: True
+
+    def limited_by(self, allows: Callable[[str, str], bool]) -> Self:
+        """`allows` says whether a namespace may route a host. The indexes stay shared."""
+        shelf = copy.copy(self)
+        shelf._allows = allows
+        return shelf
+
+    def hosts_of(self, book: RouteBook) -> list[str]:
+        """Those that it may route."""
+        return [host for host in book.hosts if self._allows(book.namespace, host)]
 
     def wildcards_over(self, host: str) -> list[str]:
         """Those in use, the most specific first."""
         if not self._has_wildcards:
             return []
-        labels = host.split(".")
-        patterns = (".".join(["*", *labels[start:]]) for start in range(1, len(labels) + 1))
-        return [pattern for pattern in patterns if pattern in self._by_host]
+        return [pattern for pattern in wildcards_over(host) if pattern in self._by_host]
 
     def for_requests_to(self, host: str) -> Sequence[RouteBook]:
         """Those that name it, or else the one with the most specific wildcard."""
-        if (books := self._by_host.get(host, ())) or not self._has_wildcards:
+        if host in self._by_host and (books := self._allowed(self._by_host[host], host)):
             return books
-        wildcards = self.wildcards_over(host)
-        return self._by_host[wildcards[0]][:1] if wildcards else ()
+        for wildcard in self.wildcards_over(host) if self._has_wildcards else ():
+            for book in self._by_host[wildcard]:
+                if self._allows(book.namespace, host):
+                    return [book]
+        return ()
 
     def for_connections_to(self, host: str) -> Sequence[RouteBook]:
         """Here a name does not outrank a wildcard."""
@@ -45,17 +64,22 @@ class Shelf:
         names = [host, *self.wildcards_over(host)]
         if host.startswith("*"):
             names += [name for name in self._by_host if host_matches(host, name)]
-        found = {book for name in names for book in self._by_host.get(name, ())}
         ranks = self._connection_ranks
-        return sorted((book for book in found if book in ranks), key=ranks.__getitem__)
+        found = {
+            book
+            for name in names
+            for book in self._by_host.get(name, ())
+            if book in ranks and self._allows(book.namespace, name)
+        }
+        return sorted(self._allowed(found, host), key=ranks.__getitem__)
 
-    @cached_property
-    def destination_hosts(self) -> frozenset[str]:
-        return frozenset(host for book in self.books for host in book.destination_hosts)
+    def destination_hosts(self) -> set[str]:
+        """Where these routes lead. The proxy needs those services too."""
+        used = (book for book in self.books if self.hosts_of(book))
+        return {host for book in used for host in book.destination_hosts}
 
-    @cached_property
-    def _connection_ranks(self) -> dict[RouteBook, int]:
-        return {book: rank for rank, book in enumerate(self.books) if book.tcp or book.tls}
+    def _allowed(self, books: Iterable[RouteBook], host: str) -> list[RouteBook]:
+        return [book for book in books if self._allows(book.namespace, host)]
 
 
 class VirtualServices:
@@ -68,6 +92,11 @@ class VirtualServices:
             for item in resources
             if item.spec.hosts
         ]
+        self.created = {item.key: item.created for item in resources}
+        self._by_gateway: dict[str, list[Exported]] = {}
+        for book, exports in self._books:
+            for gateway in book.gateways:
+                self._by_gateway.setdefault(gateway, []).append((book, exports))
         self.warnings = [item for book, _ in self._books for item in book.warnings]
         # Of a client, that any route depends on.
         self.label_keys = frozenset(
@@ -75,12 +104,16 @@ class VirtualServices:
         )
         self._shelves: dict[tuple[str, tuple[str, ...]], Shelf] = {}
 
+    def bound_to(self, gateway: str) -> Sequence[Exported]:
+        """Oldest first."""
+        return self._by_gateway.get(gateway, ())
+
     def visible(self, namespace: str, gateway: str) -> list[RouteBook]:
         """Its own private ones, those exported to it by name, then the public: oldest first."""
         found = [
             (book, exports)
-            for book, exports in self._books
-            if gateway in book.gateways and is_exported(exports, book.namespace, namespace)
+            for book, exports in self.bound_to(gateway)
+            if is_exported(exports, book.namespace, namespace)
         ]
         found.sort(key=lambda item: 2 if "*" in item[1] else item[0].namespace != namespace)
         return [book for book, _ in found]
@@ -95,10 +128,6 @@ class VirtualServices:
                 books = [book for book in near if _is_imported(book, egress, namespace)]
             self._shelves[key] = Shelf(books)
         return self._shelves[key]
-
-    def destination_hosts(self, namespace: str, egress: Egress) -> Iterable[str]:
-        """Where the routes that this egress imports lead. The proxy needs those services too."""
-        return self.imported(namespace, egress).destination_hosts
 
     def _exports(self, spec: VirtualService) -> tuple[str, ...]:
         return spec.export_to or self._default_export

@@ -59,10 +59,11 @@ def definition_of_service(item: Json, domain: str) -> Definition:
         exported_to=tuple(filter(None, map(str.strip, exported_to))),
         short_name=name,
         alias_for=spec["externalName"].removesuffix(".") if is_alias else "",
+        created=datetime.fromisoformat(metadata["creationTimestamp"]).timestamp(),
     )
     return Definition(
         Key("Service", namespace, name),
-        datetime.fromisoformat(metadata["creationTimestamp"]).timestamp(),
+        service.created,
         (service,),
         () if is_alias else tuple(_target_of(*pair) for pair in ports),
         () if is_alias else pairs_of(spec.get("selector", {})),

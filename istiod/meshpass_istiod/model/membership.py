@@ -23,7 +23,11 @@ def members_of(
         # A Service's pods come from its slices.
         is_wanted = key.kind == ENTRY or not definition.is_kubernetes
         if is_wanted and instance.addresses and (by_dns or is_ip(instance.addresses[0])):
-            yield _member(instance, definition, is_listed=False)
+            member = _member(instance, definition, is_listed=False)
+            if key.kind == POD and service.resolution == "NONE":
+                endpoints = [item._replace(is_pods_address=True) for item in member.endpoints]
+                member = member._replace(endpoints=endpoints)
+            yield member
     if not service.alias_for:
         yield from _members_in_slices(service, definition, slices, instances)
 
@@ -56,6 +60,7 @@ def _members_in_slices(
                 instance.endpoint(port.number, entry.address, ports[port.name])._replace(
                     is_healthy=entry.is_ready or definition.publishes_unready,
                     hostname="" if service.addresses else entry.hostname,
+                    is_pods_address=not service.addresses and entry.address in instance.addresses,
                 )
                 for port in service.ports
                 if port.name in ports

@@ -25,6 +25,8 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
             spec.location == "MESH_INTERNAL",
             spec.export_to,
             spec.subject_alt_names,
+            entry_name=entry.key.name,
+            created=entry.created,
         )
         for host in dict.fromkeys(map(str.lower, spec.hosts))
     )

@@ -1,9 +1,10 @@
 """The model's values. They are hashable, so that equal ones share what is built from them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.services import Resolution
 
 Pairs = tuple[tuple[str, str], ...]  # labels, sorted
@@ -38,6 +39,7 @@ class Endpoint(NamedTuple):
     has_sidecar: bool = False  # so it takes mutual TLS, unless a policy turns that off
     is_healthy: bool = True
     hostname: str = ""  # its own name under a headless service
+    is_pods_address: bool = False  # said only where callers dial members' own addresses
 
 
 class Service(NamedTuple):
@@ -54,10 +56,39 @@ class Service(NamedTuple):
     # Unless it is STATIC: those travel by EDS, so that moving one changes no service.
     members: tuple[Endpoint, ...] = ()
     has_unnamed_sidecars: bool = False  # some endpoint takes mutual TLS, and no identity is known
+    entry_name: str = ""  # of the oldest ServiceEntry that defines it
+    created: float = 0.0
+    has_lost_addresses: bool = False  # to other namespaces, so having none left claims no port
 
     @property
     def key(self) -> ServiceKey:
         return self.namespace, self.host
+
+    @property
+    def source(self) -> Key:
+        kind = "Service" if self.short_name else "ServiceEntry"
+        return Key(kind, self.namespace, self.short_name or self.entry_name)
+
+    @property
+    def seniority(self) -> tuple[bool, float]:
+        """Of two that claim a name or an address, the lower owns it."""
+        return not self.short_name, self.created
+
+    @property
+    def is_headless(self) -> bool:
+        return self.resolution == "NONE" and bool(self.short_name) and not self.alias_for
+
+    @property
+    def dialled_members(self) -> tuple[Endpoint, ...]:
+        """Those whose own addresses stand for the service, as it has none."""
+        return self.members if self.resolution == "NONE" and not self.addresses else ()
+
+
+def wildcards_over(host: str) -> Iterator[str]:
+    """Those that match it, the narrowest first."""
+    while host := host.partition(".")[2]:
+        yield f"*.{host}"
+    yield "*"
 
 
 def end_of_aliases(host: str, find: Callable[[str], Service | None]) -> str:

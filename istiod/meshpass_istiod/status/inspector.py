@@ -64,7 +64,7 @@ class Inspector:
         """Errors and warnings. Expiries are apart, as they have alerts of their own."""
         errors, warnings = self._publisher.registry.findings()
         if snapshot := self._publisher.snapshot:
-            warnings += map(str, snapshot.rules.warnings)
+            warnings += map(str, (*snapshot.rules.warnings, *snapshot.losses))
         if reason := self._why_unready():
             errors.append(f"{self._server} is not ready: {reason}")
         return errors + Outage.standing(), warnings

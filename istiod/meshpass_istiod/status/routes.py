@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from meshpass_istiod.config.route_matches import TcpMatch
 from meshpass_istiod.config.routing import Share
+from meshpass_istiod.discovery.gateways.protection import Protection
 from meshpass_istiod.discovery.gateways.routing import ServerRoutes
 from meshpass_istiod.discovery.route_book import RouteBook, Source
 from meshpass_istiod.discovery.scope import Scope
@@ -21,22 +22,26 @@ class Routes:
     def of_sidecar(self) -> Iterator[Item]:
         namespace, seen = self._workload.namespace, set()
         source = Source(namespace, dict(self._workload.labels))
-        for egress, _ in self._scope.imports:
-            shelf = self._scope.rules.virtual_services.imported(namespace, egress)
+        for _, _, shelf in self._scope.imports:
             for book in (book for book in shelf.books if book not in seen):
+                if not (hosts := shelf.hosts_of(book)):
+                    continue
                 seen.add(book)
                 kinds = (self._http, self._tls, self._tcp)
                 lines = [line for kind in kinds for line in kind(book, source, None)]
-                for host in book.hosts if _has_http(book, source) else ():
+                for host in hosts if _has_http(book, source) else ():
                     used = (item for item in shelf.for_requests_to(host) if _has_http(item, source))
                     if (first := next(used)) is not book:
                         lines.append(f"requests to {host} go by {first.key}, and not by these")
                 if lines:
-                    yield Item(", ".join(book.hosts), str(book.key), lines)
+                    yield Item(", ".join(hosts), str(book.key), lines)
 
     def of_gateway(self) -> Iterator[Item]:
-        for server in self._scope.rules.gateways.servers_of(self._workload):
-            routes = ServerRoutes(self._scope, server, dict(self._workload.labels))
+        rules, labels = self._scope.rules, dict(self._workload.labels)
+        servers = rules.gateways.servers_of(self._workload)
+        protection = Protection(servers, rules.virtual_services, self._scope.reach)
+        for server in protection.servers:
+            routes = ServerRoutes(self._scope, server, labels, protection)
             spec, port = server.spec, server.spec.port.number
             passes_tls = spec.is_tls and not spec.termination
             kind = self._http if spec.reads_http else self._tls if passes_tls else self._tcp

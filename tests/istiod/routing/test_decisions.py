@@ -159,8 +159,8 @@ def test_a_tcp_route_for_a_subnet_leaves_the_rest_to_the_service():
     scope = scope_of([db, replica], rule("db", "db", tcp=[to("replica") | match, to("db") | match]))
 
     assert routing.opaque_routes(scope, scope.imports[0], db, 80) == [
-        (((cluster(replica), 1),), (), ("10.1.0.0/16",)),
-        (((cluster(db), 1),), (), ()),
+        (((cluster(replica), 1),), (), ("10.1.0.0/16",), "shop"),
+        (((cluster(db), 1),), (), (), ""),
     ]
 
 

@@ -1,6 +1,7 @@
 """Joins the servers of one port into a listener. In a conflict the older server wins."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
@@ -8,12 +9,17 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.credentials.names import secret_names_of
 from meshpass_istiod.discovery import proxy_ports
+from meshpass_istiod.discovery.gateways.protection import Protection
 from meshpass_istiod.discovery.gateways.routing import ServerRoutes, http_routes
 from meshpass_istiod.discovery.gateways.servers import GatewayServer
 from meshpass_istiod.discovery.generators.filters import WILDCARDS, TcpUpstream
 from meshpass_istiod.discovery.generators.gateway_listeners import Chain, Edge, gateway_listener
+from meshpass_istiod.discovery.route_book import RouteBook
 from meshpass_istiod.discovery.scope import Scope
-from meshpass_istiod.model.services import Pairs
+from meshpass_istiod.model.services import Pairs, wildcards_over
+
+# Gives the chain for a protected host under a wildcard, or None if the wildcard's own will do.
+_Exception = Callable[[str], Chain | None]
 
 
 class Post(NamedTuple):
@@ -44,8 +50,9 @@ class Listening:
             rules.mesh.tls_defaults,
         )
         labels = dict(post.labels)
+        self.protection = Protection(post.servers, rules.virtual_services, scope.reach)
         for bind, servers in self._by_address().items():
-            routed = [ServerRoutes(scope, server, labels) for server in servers]
+            routed = [ServerRoutes(scope, server, labels, self.protection) for server in servers]
             is_tls = servers[0].spec.is_tls
             if chains := (self._tls_chains if is_tls else self._plain_chain)(bind, routed):
                 versions = scope.viewpoint.ip_versions
@@ -58,7 +65,7 @@ class Listening:
     def _by_address(self) -> dict[Address, list[GatewayServer]]:
         found: dict[Address, list[GatewayServer]] = {}
         targets = dict(self._post.target_ports)
-        for server in self._post.servers:
+        for server in self.protection.servers:
             number, host = server.spec.port.number, server.spec.bind
             bind = Address("" if host in WILDCARDS.values() else host, targets.get(number, number))
             if problem := self._obstacle(server, bind, found):
@@ -95,6 +102,7 @@ class Listening:
         by_name: dict[str, GatewayServer] = {}
         chains: list[Chain] = []
         https: dict[str, ServerRoutes] = {}
+        opaque: dict[str, _Exception] = {}  # by server name
 
         def claim(name: str, server: GatewayServer) -> bool:
             if is_free := name not in by_name:
@@ -106,8 +114,10 @@ class Listening:
         for item in servers:
             server = item.server
             if not (tls := server.spec.termination):
-                passed = [pair for pair in item.passthrough() if claim(pair[0], server)]
-                chains += [Chain((name,), upstream=upstream) for name, upstream in passed]
+                for name, book, upstream in item.passthrough():
+                    if claim(name, server):
+                        chains.append(Chain((name,), upstream=upstream))
+                        opaque[name] = partial(_passthrough_exception, item, book)
             elif names := tuple(name for name in server.hosts() if claim(name, server)):
                 self._secrets.update(secret_names_of(tls))
                 if server.spec.reads_http:
@@ -115,13 +125,34 @@ class Listening:
                     chains.append(Chain(names, tls, routes=routes))
                 else:
                     chains.append(Chain(names, tls, upstream=self._tcp_of(item)))
+                    opaque |= dict.fromkeys(names, partial(_tcp_exception, item))
         self.routes += [http_routes(name, [item], by_name) for name, item in https.items()]
-        return chains
+        return [*chains, *self._exceptions(opaque, by_name)]
+
+    def _exceptions(
+        self, opaque: Mapping[str, _Exception], by_name: Mapping[str, GatewayServer]
+    ) -> Iterator[Chain]:
+        """Takes protected hosts out of the wildcard chains that do not read HTTP."""
+        for wildcard, exception in opaque.items():
+            for host in self.protection.hosts_under(wildcard):
+                closest = next(x for x in (host, *wildcards_over(host)) if x in by_name)
+                if closest == wildcard and (chain := exception(host)):
+                    yield chain
 
     def _tcp_of(self, item: ServerRoutes) -> TcpUpstream | None:
         if not (upstream := item.tcp()):
             self.warnings.append(f"{item.server}: no VirtualService has a tcp route for it")
         return upstream
+
+
+def _passthrough_exception(item: ServerRoutes, book: RouteBook, host: str) -> Chain | None:
+    return None if item.allows(book, host) else Chain((host,))
+
+
+def _tcp_exception(item: ServerRoutes, host: str) -> Chain | None:
+    if (upstream := item.tcp(host)) == item.tcp():
+        return None
+    return Chain((host,), item.server.spec.termination, upstream=upstream)
 
 
 def _kind_of(server: GatewayServer) -> str:

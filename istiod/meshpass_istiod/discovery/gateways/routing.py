@@ -1,10 +1,11 @@
 """Applies the VirtualServices that are bound to a gateway's server."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.route_matches import TcpMatch
 from meshpass_istiod.config.routing import Share
+from meshpass_istiod.discovery.gateways.protection import Protection
 from meshpass_istiod.discovery.gateways.servers import GatewayServer, closest_to, common_hosts
 from meshpass_istiod.discovery.generators.filters import TcpUpstream
 from meshpass_istiod.discovery.generators.gateway_routes import gateway_host, misdirected_host
@@ -14,22 +15,24 @@ from meshpass_istiod.discovery.route_book import RouteBook, Source
 from meshpass_istiod.discovery.router import Router
 from meshpass_istiod.discovery.scope import Scope
 from meshpass_istiod.discovery.tcp_upstreams import tcp_upstream
+from meshpass_istiod.model.services import wildcards_over
 
 
 class ServerRoutes:
-    def __init__(self, scope: Scope, server: GatewayServer, labels: Mapping[str, str]) -> None:
-        self.server = server
+    def __init__(
+        self, scope: Scope, server: GatewayServer, labels: Mapping[str, str], protection: Protection
+    ) -> None:
+        self.server, self.protection = server, protection
         self._scope, self._port = scope, server.spec.port.number
         namespace, name = scope.viewpoint.namespace, server.gateway_name
         self.source = Source(namespace, labels, frozenset([name]))
         self._router = Router(scope, scope.imports[-1], self._port)
-        self.books: list[tuple[RouteBook, list[str]]] = [
-            (book, hosts)
-            for book in scope.rules.virtual_services.visible(namespace, name)
-            if (hosts := common_hosts(server.hosts(book.namespace), book.hosts))
-        ]
+        self.books = protection.bound[server]
 
-    def http(self) -> Iterator[tuple[str, Routing]]:
+    def allows(self, book: RouteBook, host: str) -> bool:
+        return self.protection.allows(self.server, book.namespace, host)
+
+    def http(self) -> Iterator[tuple[str, RouteBook, Routing]]:
         """Each host with each of its VirtualServices."""
         scheme = "https" if self.server.spec.is_tls else "http"
         for book, hosts in self.books:
@@ -37,28 +40,34 @@ class ServerRoutes:
                 destinations = (item for choice in choices for item in choice.destinations)
                 backends = tuple(map(self._router.backend, destinations))
                 routing = Routing(choices, backends, self._port, scheme)
-                yield from ((host, routing) for host in hosts)
+                yield from ((host, book, routing) for host in hosts)
 
-    def tcp(self) -> TcpUpstream | None:
-        routes = (route for book, _ in self.books for route in book.tcp)
+    def tcp(self, host: str = "") -> TcpUpstream | None:
+        """With a `host`, by the VirtualServices that may route it alone."""
+        books = (book for book, _ in self.books if not host or self.allows(book, host))
+        routes = (route for book in books for route in book.tcp)
         for route in routes:
             if any(self.source.meets(match, self._port) for match in route.match or [TcpMatch()]):
                 return self._upstream(route.route)
         return None
 
-    def passthrough(self) -> Iterator[tuple[str, TcpUpstream]]:
+    def passthrough(self) -> Iterator[tuple[str, RouteBook, TcpUpstream]]:
         """By server name. A route cannot take a name that its server does not give it."""
         for book, hosts in self.books:
             for route in book.tls:
                 for match in route.match:
                     if self.source.meets(match, self._port):
                         names = common_hosts(map(str.lower, match.sni_hosts), hosts)
-                        yield from ((name, self._upstream(route.route)) for name in names)
+                        upstream = self._upstream(route.route)
+                        yield from ((x, book, upstream) for x in names if self.allows(book, x))
 
     def _upstream(self, shares: Sequence[Share]) -> TcpUpstream:
         backend = self._router.backend
         clusters = tuple((backend(item.destination).cluster, item.weight or 1) for item in shares)
         return tcp_upstream(self._scope, clusters)
+
+
+_Wildcard = tuple[ServerRoutes, RouteBook, Routing]  # one VirtualService's routes for a wildcard
 
 
 def http_routes(
@@ -67,21 +76,52 @@ def http_routes(
     """For servers that share a filter chain. `by_name` has the port's servers, by SNI."""
     routed: dict[str, dict[Routing, None]] = {}
     redirected: set[str] = set()
+    wildcards: dict[str, list[_Wildcard]] = {}
     for item in servers:
         found = list(item.http())
-        for host, routing in found:
+        for host, book, routing in found:
             routed.setdefault(host, {})[routing] = None
+            if host[0] == "*":
+                wildcards.setdefault(host, []).append((item, book, routing))
         if (tls := item.server.spec.tls) and tls.https_redirect:
-            redirected.update(item.server.hosts(), (host for host, _ in found))
+            redirected.update(item.server.hosts(), (host for host, *_ in found))
     for host in sorted(redirected):
         routed.setdefault(host, {})
     foreign = _foreign_names(servers[0].server, by_name)
+    for host, closest, routings in list(_exceptions(servers[0].protection, wildcards, routed)):
+        if not routings and by_name.get(host, servers[0].server) is not servers[0].server:
+            foreign += () if host in foreign else (host,)
+        else:
+            routed[host] = dict.fromkeys(routings)
+            redirected.update([host] if closest in redirected else [])
     hosts = [
         gateway_host(host, servers[0].server.spec.port.number, tuple(routings), host in redirected)
         for host, routings in routed.items()
         if not foreign or closest_to(host, by_name) not in foreign
     ]
     return route_configuration(name, (*hosts, *([misdirected_host(foreign)] if foreign else [])))
+
+
+def _exceptions(
+    protection: Protection, wildcards: Mapping[str, list[_Wildcard]], routed: Container[str]
+) -> Iterator[tuple[str, str, list[Routing]]]:
+    """Each protected host that a wildcard would give to a namespace that may not route it.
+
+    It comes with that wildcard, and with the routings of the closest one that it may have.
+    """
+    for host in dict.fromkeys(
+        x for wildcard in wildcards for x in protection.hosts_under(wildcard)
+    ):
+        for name in (host, f"{host}."):
+            over = [item for item in wildcards_over(name) if item in wildcards]
+            if name in routed or not over:
+                continue
+            allowed = [
+                [routing for item, book, routing in wildcards[wildcard] if item.allows(book, host)]
+                for wildcard in over
+            ]
+            if len(allowed[0]) < len(wildcards[over[0]]):
+                yield name, over[0], next(filter(None, allowed), [])
 
 
 def _foreign_names(server: GatewayServer, by_name: Mapping[str, GatewayServer]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Which Gateways' servers a proxy runs, and for which hosts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from meshpass_istiod.config.fields import host_matches, selects
@@ -13,6 +14,12 @@ class GatewayServer(NamedTuple):
     gateway: Key
     position: int
     spec: Server
+    created: float = 0.0
+
+    @property
+    def scopes(self) -> Mapping[str, frozenset[str]]:
+        """By host, what stands before it: a namespace, `*`, or the empty string for nothing."""
+        return _scopes(self.spec.hosts, self.gateway.namespace)
 
     @property
     def gateway_name(self) -> str:
@@ -21,10 +28,11 @@ class GatewayServer(NamedTuple):
 
     def hosts(self, namespace: str | None = None) -> list[str]:
         """All, or those that the VirtualServices of one namespace may route."""
-        scopes = ("", "*", namespace, *(["."] if namespace == self.gateway.namespace else []))
-        entries = (entry.lower().rpartition("/") for entry in self.spec.hosts)
-        found = (host for scope, _, host in entries if namespace is None or scope in scopes)
-        return list(dict.fromkeys(found))
+        return [
+            host
+            for host, scopes in self.scopes.items()
+            if namespace is None or not scopes.isdisjoint(("", "*", namespace))
+        ]
 
     def __str__(self) -> str:
         return f"{self.gateway}: spec.servers[{self.position}]"
@@ -40,12 +48,20 @@ class Gateways:
         """Oldest first."""
         labels = dict(workload.labels)
         return tuple(
-            GatewayServer(item.key, position, server)
+            GatewayServer(item.key, position, server, item.created)
             for item in self._gateways
             if selects(item.spec.selector, labels)
             and not (self._are_local and item.key.namespace != workload.namespace)
             for position, server in enumerate(item.spec.servers)
         )
+
+
+@lru_cache(maxsize=2**12)
+def _scopes(entries: tuple[str, ...], own_namespace: str) -> Mapping[str, frozenset[str]]:
+    found: dict[str, frozenset[str]] = {}
+    for scope, _, host in (entry.lower().rpartition("/") for entry in entries):
+        found[host] = found.get(host, frozenset()) | {own_namespace if scope == "." else scope}
+    return found
 
 
 def common_hosts(some: Iterable[str], others: Sequence[str]) -> list[str]:

@@ -1,0 +1,58 @@
+"""The owners of the mesh's names and addresses: Services, and the oldest mesh-internal entries."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from meshpass_istiod.discovery.ownership.addresses import OwnedAddresses, may_overlap
+from meshpass_istiod.discovery.ownership.names import OwnedNames
+from meshpass_istiod.model.services import Service, ServiceKey
+
+
+class Overlap(NamedTuple):
+    """A host or an address of a ServiceEntry's that another namespace owns."""
+
+    name: str
+    owner: Service
+
+
+class Owners:
+    def __init__(self, services: Sequence[Service], domain: str) -> None:
+        self._services, self._domain = services, domain
+        self._claimants = [item for item in services if item.in_mesh or item.short_name]
+        self._of_host: dict[str, Service | None] = {}
+
+    @cached_property
+    def names(self) -> OwnedNames:
+        return OwnedNames(self._claimants, self._domain)
+
+    @cached_property
+    def addresses(self) -> OwnedAddresses:
+        return OwnedAddresses(self._claimants)
+
+    def of_host(self, host: str) -> Service | None:
+        """A host may be an IP address, as a request's Host may."""
+        if host not in self._of_host:
+            may_be_ip = host[-1].isdigit() or ":" in host
+            at_address = self.addresses.owner_of(host) if may_be_ip else None
+            self._of_host[host] = at_address or self.names.owner_of(host)
+        return self._of_host[host]
+
+    def owns_its_host(self, service: Service) -> bool:
+        owner = service if service.short_name else self.of_host(service.host)
+        return owner is not None and owner.key == service.key
+
+    @cached_property
+    def overlaps(self) -> dict[ServiceKey, list[Overlap]]:
+        """By entry. An overlap of its host stands alone, as the rest then does not matter."""
+        found: dict[ServiceKey, list[Overlap]] = {}
+        entries = [item for item in self._services if not item.short_name]
+        addresses_may_overlap = bool(entries) and may_overlap(self._services)
+        for entry in entries:
+            if (owner := self.of_host(entry.host)) and owner.namespace != entry.namespace:
+                found[entry.key] = [Overlap(entry.host, owner)]
+                continue
+            for text in entry.addresses if addresses_may_overlap else ():
+                if (owner := self.addresses.owner_of(text)) and owner.namespace != entry.namespace:
+                    found.setdefault(entry.key, []).append(Overlap(text, owner))
+        return found

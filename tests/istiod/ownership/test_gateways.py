@@ -1,0 +1,180 @@
+"""`shop` routes shop.example at a gateway in `edge`, and `other` tries to."""
+
+import pytest
+
+from tests.istiod.gateways.edge import LABELS, bound, gateway, saying, server
+from tests.istiod.ownership.mesh import Mesh, entry, internal, kube, made_in
+
+HOST, HERE = "shop.example", "127.0.0.1"
+LOGIN = [saying("other", match=[{"uri": {"prefix": "/login"}}])]
+TO_OTHER = {"route": [{"destination": {"host": "a.example"}}]}
+OTHERS = "outbound|80||a.example"
+
+
+def tls(credential):
+    return {"mode": "SIMPLE", "credentialName": credential}
+
+
+def shops(*hosts):
+    servers = [server(80, "HTTP", *hosts), server(443, "HTTPS", *hosts, **tls("shop"))]
+    route = bound("shop", "*", http=[saying("shop")])
+    return [made_in(2020, gateway(*servers)), made_in(2020, route)]
+
+
+def others(*servers, hosts=(HOST,), year=2030, **routes):
+    """Its Gateway is older than shop's."""
+    route = bound("own", *hosts, namespace="other", gateways=["edge"], **routes or {"http": LOGIN})
+    return [made_in(2010, gateway(*servers, namespace="other")), made_in(year, route)]
+
+
+def intruder(*hosts):
+    return made_in(2010, bound("login", *hosts, namespace="other", http=LOGIN))
+
+
+def edge(*objects, **settings):
+    mesh = Mesh(entry("a.example"), *objects, **settings)
+    return mesh.proxy("edge", LABELS, captured=False, is_gateway=True)
+
+
+def login(proxy, port, host=HOST, sni=""):
+    return proxy.call(HERE, port, host, sni, "/login")
+
+
+@pytest.mark.parametrize("host", [HOST, HOST.upper(), "*.example", "*"])
+def test_another_namespace_cannot_bind_to_a_host_that_the_gateways_own_routes(host):
+    proxy = edge(*shops(HOST), intruder(host))
+
+    assert (login(proxy, 80), login(proxy, 443, sni=HOST)) == ("shop", "shop")
+    [warning] = proxy.view.warnings
+    assert warning.startswith(f"VirtualService other/login: it does not route {HOST}")
+    assert f"write the host as other/{HOST} or */{HOST} in Gateway shop/edge" in warning
+
+
+@pytest.mark.parametrize(
+    ("hosts", "settings"),
+    [
+        ([f"*/{HOST}"], {}),
+        ([f"./{HOST}", f"other/{HOST}"], {}),
+        (["*.example"], {}),
+        (["*"], {}),
+        ([HOST], {"mesh_wide_namespaces": ("other",)}),
+        ([HOST], {"root_namespace": "other"}),
+    ],
+)
+def test_a_host_is_shared_by_its_owners_choice_or_the_operators(hosts, settings):
+    proxy = edge(*shops(*hosts), intruder(HOST), **settings)
+
+    assert (login(proxy, 80), proxy.view.warnings) == ("other", ())
+
+
+def test_a_host_that_the_gateways_own_namespace_does_not_route_stays_shared():
+    assert login(edge(shops(HOST)[0], intruder(HOST)), 80) == "other"
+
+
+def test_sharing_a_host_on_one_server_does_not_share_it_on_another():
+    objects = shops(HOST)
+    objects[0]["spec"]["servers"][0]["hosts"] = [f"*/{HOST}"]
+    proxy = edge(*objects, intruder(HOST))
+
+    assert (login(proxy, 80), login(proxy, 443, sni=HOST)) == ("other", "shop")
+
+
+def passing(name):
+    return {"hosts": [name], "tls": [TO_OTHER | {"match": [{"sniHosts": [name]}]}]}
+
+
+ANY_TCP = {"hosts": ["*"], "tcp": [TO_OTHER]}
+# What `other` writes, the call that it would take, and what that call gets.
+CLAIMS = {
+    "same port": (others(server(80, "HTTP", HOST)), (80, HOST), "shop"),
+    "server name": (others(server(443, "HTTPS", HOST, **tls("b"))), (443, HOST, HOST), "shop"),
+    "another port": (others(server(81, "HTTP", HOST, "b.example")), (81, HOST), 404),
+    "wildcard, exact route": (others(server(80, "HTTP", "*")), (80, HOST), "shop"),
+    "wildcard, older route": (others(server(80, "HTTP", "*"), year=2010), (80, HOST), "shop"),
+    "wildcard, another port": (others(server(81, "HTTP", "*"), hosts=["*"]), (81, HOST), 404),
+    "passthrough": (
+        others(server(443, "TLS", "*", mode="PASSTHROUGH"), **passing(HOST)),
+        (443, HOST, HOST),
+        "shop",
+    ),
+    "passthrough, another port": (
+        others(server(444, "TLS", "*", mode="PASSTHROUGH"), **passing("*.example")),
+        (444, "", HOST),
+        None,
+    ),
+    "TLS, another port": (
+        others(server(444, "TLS", "*", **tls("b")), **ANY_TCP),
+        (444, "", HOST),
+        None,
+    ),
+    "TCP on its port": (others(server(80, "TCP", "*"), **ANY_TCP), (80, HOST), "shop"),
+}
+
+
+@pytest.mark.parametrize(("objects", "call", "result"), CLAIMS.values(), ids=CLAIMS)
+def test_no_other_gateway_takes_a_protected_host(objects, call, result):
+    proxy = edge(*shops(HOST), *objects)
+
+    assert login(edge(*objects), *call) in ("other", OTHERS)
+    assert login(proxy, *call) == result
+    assert any(" other/" in line for line in proxy.view.warnings)
+
+
+def test_a_wildcard_keeps_every_other_host_and_gets_no_other_spelling_of_this_one():
+    servers = server(80, "HTTP", "*"), server(443, "HTTPS", "*.example", **tls("b"))
+    proxy = edge(*shops(HOST), *others(*servers, hosts=["*"]))
+
+    assert (login(proxy, 80, "b.example"), proxy.view.warnings) == ("other", ())
+    assert login(proxy, 80, f"{HOST}.") == 404
+    assert login(proxy, 443, HOST, sni="b.example") == 421
+
+
+def test_a_tcp_route_for_one_of_a_servers_hosts_does_not_take_a_protected_one():
+    proxy = edge(
+        gateway(server(444, "TLS", HOST, "b.example", **tls("shop"))),
+        made_in(2020, bound("shop", HOST, tcp=[{"route": [{"destination": {"host": "db"}}]}])),
+        bound("other", "b.example", namespace="other", tcp=[TO_OTHER]),
+    )
+
+    assert proxy.call(HERE, 444, sni=HOST) == "outbound|444||db.shop.svc.cluster.local"
+
+
+@pytest.mark.parametrize("hosts", [["b.example"], ["*"]])
+@pytest.mark.parametrize(
+    ("mine", "theirs"),
+    [
+        ({"credentialName": "shop"}, {"credentialNames": ["b", "shop"]}),
+        (
+            {"serverCertificate": "/c", "privateKey": "/etc/k"},
+            {"serverCertificate": "/c", "privateKey": "//etc/./k"},
+        ),
+    ],
+)
+def test_no_other_gateway_serves_its_credential(hosts, mine, theirs):
+    own = shops(HOST)
+    own[0]["spec"]["servers"][1]["tls"] = {"mode": "SIMPLE", **mine}
+    proxy = edge(*own, *others(server(444, "HTTPS", *hosts, mode="SIMPLE", **theirs), hosts=hosts))
+
+    assert (proxy.listener(HERE, 444), login(proxy, 443, sni=HOST)) == (None, "shop")
+    [warning] = proxy.view.warnings
+    assert "other/edge: spec.servers[0] is left out, as its credential" in warning
+
+
+def test_a_host_that_a_gateway_gives_to_one_namespace_is_protected_for_it():
+    platform = gateway(server(80, "HTTP", f"shop/{HOST}"), namespace="platform")
+    route = bound("shop", HOST, gateways=["platform/edge"], http=[saying("shop")])
+
+    assert login(edge(platform, route, *others(server(80, "HTTP", "*"))), 80) == "shop"
+
+
+def test_a_services_name_is_its_own_on_a_shared_gateway_and_an_entrys_is_not():
+    cart = "cart.shop.svc.cluster.local"
+    proxy = edge(
+        *shops("*"),
+        kube("cart", "10.0.0.1"),
+        intruder(cart),
+        internal(HOST, namespace="other"),
+        bound("named", HOST, http=[saying("named")]),
+    )
+
+    assert (login(proxy, 80, cart), login(proxy, 80)) == ("shop", "named")
