@@ -7,6 +7,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.program import CommandLine
 from meshpass._internal.settings import Layer
 from meshpass_istiod.check.inventory import Inventory
+from meshpass_istiod.check.issuer_mount import issuer_mount_problems
 from meshpass_istiod.check.problems import (
     NO_EFFECT,
     Item,
@@ -59,13 +60,16 @@ class ControlPlane:
             if (item.key.namespace, *names) == (subject.namespace, "istiod", subject.revision):
                 self.is_istios |= item.labels.get("istio") == "pilot"
                 self.version = item.labels.get("app.kubernetes.io/version", "")
-                self._read(item)
+                self._read(item, inventory)
 
-    def _read(self, item: Item) -> None:
+    def _read(self, item: Item, inventory: Inventory) -> None:
         for index, container in enumerate(list_at(item.content, *_CONTAINERS)):
             if value_at(container, "name") == "discovery":
                 self.problems += self._flags(item, (*_CONTAINERS, index, "args"), container)
                 self.problems += self._variables(item, (*_CONTAINERS, index), container)
+                self.problems += issuer_mount_problems(
+                    item, (*_CONTAINERS, index), container, inventory
+                )
 
     def _flags(self, item: Item, path: FieldPath, container: object) -> Iterator[Problem]:
         parser = CommandLine(prog="meshpass-istiod discovery", add_help=False, allow_abbrev=False)
