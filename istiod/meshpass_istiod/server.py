@@ -22,7 +22,7 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.admin.setup import start_admin
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.settings import AuthnSettings
-from meshpass_istiod.authn.setup import load_token_key, start_authenticator
+from meshpass_istiod.authn.setup import load_token_key, start_authenticator, start_mesh_tokens
 from meshpass_istiod.ca.duties import start_duties
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.records import Records, start_records
@@ -77,13 +77,15 @@ async def _run(flags: argparse.Namespace, drain: Drain) -> None:
             await scope.hold(serving_routes(port, status_routes(parts.why_unready)))
 
         mesh = await follow_mesh_config(parts)
-        tokens = load_token_key(parts)
+        token_key = load_token_key(parts)
         keys, serving = _start_keys(parts, mesh.value)
         front = TlsFront(_private_folder(scope), TlsContexts(serving.current, keys.roots).current)
         records = start_records(parts, keys)
+        tokens = start_mesh_tokens(parts, token_key, keys, records.tally.ledger)
         authenticator = start_authenticator(parts, front, tokens, keys, records.revocations, mesh)
         discovery, inspector = start_discovery(parts, keys, records, mesh)
-        await start_admin(parts, start_duties(parts, keys, records, mesh), records, inspector)
+        report = start_duties(parts, keys, records, tokens, mesh)
+        await start_admin(parts, report, records, inspector)
         if webhook_port:
             await start_webhooks(parts, webhook_port, serving, mesh)
 

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from meshpass_istiod.admin.remote import Mesh
 
 EPILOG = (
-    "During a rotation, it starts no other: it shows, waits for or forces that one. Exits with 3 "
+    "During a rotation, it starts no other, unless it has --compromised: it shows, waits for or "
+    "forces that one. It names the agents that need a new token. Exits with 3 "
     "if the wait ends before the rotation does."
     "\n\nExample: meshpass ca rotate --wait --state-dir ./state"
 )
@@ -35,22 +36,41 @@ def rotate(
     self_signed: Annotated[
         bool, typer.Option("--self-signed", help="Leave such an issuer for a root of istiod's own.")
     ] = False,
+    compromised: Annotated[
+        bool,
+        typer.Option(
+            "--compromised",
+            help="The keys were stolen: void every certificate at once, which interrupts traffic.",
+        ),
+    ] = False,
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
     context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
 ) -> None:
-    """Replace the root key, with no outage."""
+    """Replace the root key with no outage, and void the mesh tokens."""
     seconds = checked(parse_duration, "--timeout")(timeout)
     if sum(map(bool, (abort, issuer, self_signed))) > 1:
         raise typer.BadParameter("give one of --abort, --issuer and --self-signed")
+    if abort and compromised:
+        raise typer.BadParameter("give one of --abort and --compromised")
 
     async def work(mesh: "Mesh") -> bool:
         from meshpass_cli.ca.rotating import Rotating
 
         rotating = Rotating(mesh, seconds)
-        await rotating.order(issuer, abort=abort, force=force, self_signed=self_signed)
-        return await rotating.follow(to_its_end=wait, is_abort=abort)
+        await rotating.order(
+            issuer,
+            has_state_dir=bool(state_dir),
+            abort=abort,
+            force=force,
+            self_signed=self_signed,
+            compromised=compromised,
+        )
+        # Only the rotation's end shows that no replica accepts the stolen keys.
+        went_well = await rotating.follow(to_its_end=wait or compromised, is_abort=abort)
+        rotating.say_who_needs_a_token()
+        return went_well
 
     if not reach.with_mesh(state_dir, kubeconfig, context, namespace, work):
         raise typer.Exit(reach.HAS_PROBLEM)

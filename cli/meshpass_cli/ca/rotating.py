@@ -7,16 +7,21 @@ from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import printable
-from meshpass_cli.ca.wording import STEPS, holding_up
+from meshpass_cli.ca.wording import STEPS, holding_up, token_needs
 from meshpass_istiod.admin.remote import Mesh
 from meshpass_istiod.admin.survey import Survey
 from meshpass_istiod.ca.issuer_files import read_issuer
 from meshpass_istiod.rotation.keyring import Rotation, Step
 from meshpass_istiod.rotation.orders import Order
+from meshpass_istiod.rotation.progress import Progress
 
 _LOOK_SECONDS = 0.2
 _NOTEWORTHY_SECONDS = 7  # longer than a step takes in a mesh that is well
 _LEAST_FOR_AN_ORDER = 30  # a dead leader's Lease must run out first
+_BY_HAND = (
+    "Nothing was voided. Move to another root by hand, and restart every istiod and workload. In "
+    "a state directory, first delete token-key.json and root-cert.pem to void the mesh tokens."
+)
 
 
 class Rotating:
@@ -25,24 +30,30 @@ class Rotating:
         self._seconds = seconds
         self._started = time.monotonic()
         self._id = 0
+        self._last: Survey | None = None
 
-    async def order(self, issuer: Path | None, **wishes: bool) -> None:
+    async def order(self, issuer: Path | None, *, has_state_dir: bool, **wishes: bool) -> None:
         """Returns once istiod has carried it out."""
         survey = await self._mesh.survey()
         server = next((item for item in survey.servers if item.cannot_rotate), survey.newest)
-        if server.cannot_rotate or not server.progress:
-            raise MeshpassError(
-                server.cannot_rotate or f"istiod is not ready: {server.problems[0]}"
-            )
+        if server.cannot_rotate:
+            raise MeshpassError(server.cannot_rotate, _BY_HAND * wishes["compromised"])
+        if not server.progress:
+            raise MeshpassError(f"istiod is not ready: {server.problems[0]}")
         new = read_issuer(issuer, server.trust_domains[0], time.time()) if issuer else None
         order = Order.new(server.progress.generation, new, **wishes)
+        has_tokens = has_state_dir or _has_mesh_tokens(survey)
+        if order.compromised or (has_tokens and not order.abort):
+            verify_all_can_void(survey)
         await self._mesh.give(order)
-        self._id = await self._rotation_that_takes(order)
+        taken = await self._progress_that_takes(order)
+        self._id = taken.rotation.id
+        await self._until_token_keys_are_of(taken.token_epoch or 0)
         earlier = server.progress.rotation
         if earlier.step is not Step.DONE and earlier.id == self._id and not order.abort:
             self._say("a rotation was already under way, so this follows it and makes no new key")
 
-    async def _rotation_that_takes(self, order: Order) -> int:
+    async def _progress_that_takes(self, order: Order) -> Progress:
         problems: list[str] = []
         async for survey in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
             problems = [problem for item in survey.servers for problem in item.problems]
@@ -50,11 +61,41 @@ class Rotating:
                 if progress and order.id in progress.orders:
                     if refusal := progress.orders[order.id]:
                         raise MeshpassError(refusal)
-                    return progress.rotation.id
+                    return progress
         raise MeshpassError(
             ": ".join(["no istiod has taken the order yet", *problems[:1]]),
             "It stays until one does; see 'meshpass ca status'.",
         )
+
+    async def _until_token_keys_are_of(self, epoch: int) -> None:
+        """From then on, a new token works at every replica."""
+        behind = ""
+        async for survey in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
+            late = [
+                server
+                for server in survey.servers
+                if server.token_key_epoch is not None and server.token_key_epoch < epoch
+            ]
+            if not late:
+                return
+            behind = ": ".join([f" at {late[0].server}", *late[0].problems[:1]])
+        raise MeshpassError(
+            f"the rotation has begun, but the token key is not replaced yet{behind}",
+            "istiod keeps trying; see 'meshpass ca status'.",
+        )
+
+    def say_who_needs_a_token(self) -> None:
+        if not ((survey := self._last) and (progress := survey.newest.progress)):
+            return
+        rotation = progress.rotation
+        if rotation.is_compromised:
+            print("No earlier certificate or mesh token is accepted. Workloads rejoin by token.")
+        elif _has_mesh_tokens(survey) and rotation.id and progress.token_epoch == rotation.id:
+            print("Earlier mesh tokens are void. 'meshpass token create' makes new ones.")
+            if rotation.step is not Step.DONE:
+                print("An agent that renews only by token can use the one it has until the end.")
+        for line in token_needs(survey):
+            print(f"  {printable(line)}")
 
     async def follow(self, *, to_its_end: bool, is_abort: bool) -> bool:
         """Whether all went as asked."""
@@ -103,6 +144,7 @@ class Rotating:
                     self._say(f"  waiting: {(reported := error.cause)}")
             else:
                 if survey.newest.progress:
+                    self._last = survey
                     yield survey
             if time.monotonic() > self._started + seconds:
                 return
@@ -111,3 +153,17 @@ class Rotating:
     def _say(self, *lines: str) -> None:
         for line in lines:
             print(f"{time.monotonic() - self._started:5.1f} s  {printable(line)}", flush=True)
+
+
+def _has_mesh_tokens(survey: Survey) -> bool:
+    return any(server.token_key_epoch is not None for server in survey.servers)
+
+
+def verify_all_can_void(survey: Survey) -> None:
+    for server in survey.servers:
+        if server.progress and server.progress.token_epoch is None:
+            raise MeshpassError(
+                f"the istiod {server.server} is of an earlier release, which would go on "
+                "accepting the credentials that this rotation voids",
+                "Upgrade it or stop it first.",
+            )

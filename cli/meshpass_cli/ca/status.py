@@ -51,7 +51,7 @@ def _as_text(survey: "Survey") -> str:
 
 
 def _rows_of_the_mesh(survey: "Survey") -> Iterator[tuple[str, str]]:
-    from meshpass_cli.ca.wording import STEPS, holding_up
+    from meshpass_cli.ca.wording import STEPS, holding_up, token_needs
 
     newest = survey.newest
     if newest.progress and (rotation := newest.progress.rotation).id:
@@ -60,6 +60,7 @@ def _rows_of_the_mesh(survey: "Survey") -> Iterator[tuple[str, str]]:
         if rotation.step != "done":
             yield from (("waiting", line) for line in holding_up(survey))
         yield from (("left", name) for name in rotation.left_behind)
+        yield from (("token", line) for line in token_needs(survey))
     for other in survey.shared_with:
         yield "shared", f"with {other}"
     if survey.shared_with:

@@ -15,6 +15,12 @@ STEPS = {
 }
 
 
+def token_needs(survey: Survey) -> list[str]:
+    unlisted = max(server.token_needs_unlisted for server in survey.servers)
+    lines = [f"{name} {need}" for name, need in survey.token_needs.items()]
+    return lines + [f"and at least {unlisted} more"] * bool(unlisted)
+
+
 def holding_up(survey: Survey) -> list[str]:
     newest, lines, unnamed = generation_of(survey.newest), [*survey.problems], 0
     named: dict[str, str] = {}

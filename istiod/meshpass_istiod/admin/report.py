@@ -53,6 +53,9 @@ class Report(Reply):
     shared_with: tuple[str, ...] = ()  # the other control planes that have this root
     is_ready: bool = False
     streams: dict[str, int] = {}  # how many, by kind
+    token_key_epoch: int | None = None  # None if it takes no mesh token
+    token_needs: dict[str, str] = {}  # the most urgent, each with its reason
+    token_needs_unlisted: int = 0
 
     @classmethod
     def of(cls, server: str, keys: Keys, problems: Iterable[str | None], now: float) -> Self:

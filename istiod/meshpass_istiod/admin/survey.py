@@ -10,6 +10,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.admin import board, sockets
 from meshpass_istiod.admin.report import Report
 from meshpass_istiod.kube.api import Api
+from meshpass_istiod.rotation.keyring import Step
 
 
 class Survey(msgspec.Struct):
@@ -27,6 +28,22 @@ class Survey(msgspec.Struct):
     @property
     def shared_with(self) -> list[str]:
         return sorted({other for server in self.servers for other in server.shared_with})
+
+    @property
+    def token_needs(self) -> dict[str, str]:
+        """The replicas' ledgers may lag, but not from before a rotation that is over."""
+        newest = self.newest
+        level = [item for item in self.servers if generation_of(item) == generation_of(newest)]
+        needs = {name: need for item in level for name, need in item.token_needs.items()}
+        if newest.progress and newest.progress.rotation.step is Step.DONE:
+            # One with no token key knows nothing of mesh tokens.
+            level = [item for item in level if item.token_key_epoch is not None] or level
+            return {
+                name: need
+                for name, need in needs.items()
+                if all(name in item.token_needs for item in level)
+            }
+        return needs
 
     def of_revision(self, revision: str) -> "Survey":
         if not (servers := [item for item in self.servers if item.revision == revision]):

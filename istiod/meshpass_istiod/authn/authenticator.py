@@ -12,8 +12,10 @@ from meshpass_istiod.authn import tokens
 from meshpass_istiod.authn.caller import AuthenticationError, Caller, UndecidedError
 from meshpass_istiod.authn.client_certificates import ClientCertificates
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
+from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
 from meshpass_istiod.authn.signed_token import SignedToken
+from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.revocations import Revocations
 
 log = get_logger("authn")
@@ -23,7 +25,8 @@ log = get_logger("authn")
 class Authenticator:
     front: TlsFront
     certificates: ClientCertificates
-    own_key: tokens.TokenKey | None
+    keys: Keys
+    mesh_tokens: MeshTokens | None
     oidc: OidcTokens | None
     accounts: ServiceAccounts | None
     revocations: Revocations
@@ -52,7 +55,7 @@ class Authenticator:
         except AuthenticationError as error:
             error.address = connection.address
             raise
-        return Caller(caller.identity, caller.pod, connection.address)
+        return caller._replace(address=connection.address)
 
     def _verify_not_revoked(self, caller: Caller) -> None:
         if self.revocations.why_unready():
@@ -69,15 +72,19 @@ class Authenticator:
         except AuthenticationError:
             connection.close_soon()  # only a new connection can show a better certificate
             raise
+        caller = Caller(identity, checked_against=self.keys.compromised_at)
         if self.accounts:
             await self.accounts.verify_exists(identity, now)
-        return Caller(identity)
+        return caller
 
     async def _by_token(self, token: SignedToken) -> Caller:
         """The issuer that a token claims chooses the one verifier that it must satisfy."""
         issuer, now = token.claims.iss, self.clock.now()
-        if self.own_key and issuer == tokens.ISSUER:
-            return Caller(self.own_key.verify(token, self.trust_domain, now))
+        if self.mesh_tokens and issuer == tokens.ISSUER:
+            if self.keys.why_unready():  # the keyring says which token key is in force
+                raise UndecidedError("istiod has not loaded its keys: see its /ready")
+            caller = self.mesh_tokens.verify(token, self.trust_domain, now)
+            return caller._replace(checked_against=self.keys.compromised_at)
         # A rule that names the cluster's own issuer must not let a deleted pod in.
         is_for_rule = self.oidc is not None and issuer == self.oidc.issuer
         if self.accounts and (not is_for_rule or await self.accounts.has_signed(token)):

@@ -10,10 +10,28 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 
 
+class TokenUse(NamedTuple):
+    """A mesh token that an agent depends on."""
+
+    epoch: int  # of the key that signed it
+    digest: str = ""  # empty where it is not known, or not needed for a renewal
+    is_for_start_only: bool = False  # its agent renews by a certificate that a restart loses
+
+
 class Caller(NamedTuple):
     identity: SpiffeId
     pod: str = ""  # the name of the pod that its token is bound to
     address: str = ""  # the IP address that it called from
+    token: TokenUse | None = None  # if it came with a mesh token
+    # For a certificate or a mesh token, which a copy of the CA's state can forge: the keyring's
+    # `compromised_at` when that was checked.
+    checked_against: int | None = None
+
+    def is_voided_by(self, compromised_at: int) -> bool:
+        return self.checked_against is not None and self.checked_against < compromised_at
+
+
+VOIDED = "the CA's keys were replaced as compromised, which voids this call's credential"
 
 
 class AuthenticationError(MeshpassError):

@@ -21,9 +21,10 @@ class ClientCertificates:
         # Not UNAUTHENTICATED: clients retry these, and a new connection shows a new certificate.
         if now >= min(map(expires_at, chain)):
             raise UndecidedError("this connection's client certificate has expired")
-        if chain[-1] not in self._keys.roots.value:
+        issuer = self._keys.issuer.value  # `roots` follows it only a moment later
+        if chain[-1] not in (issuer.roots if issuer else self._keys.roots.value):
             raise UndecidedError("the client certificate is under a withdrawn root")
-        if (issuer := self._keys.issuer.value) and issuer.lacks_crls:
+        if issuer and issuer.lacks_crls:
             raise AuthenticationError("istiod has no good CRLs, so it takes no client certificate")
         if revoked := self._first_revoked(chain):
             which = "" if revoked is chain[0] else "'s issuer"

@@ -7,12 +7,14 @@ from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.authenticator import Authenticator
 from meshpass_istiod.authn.client_certificates import ClientCertificates
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
+from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
 from meshpass_istiod.authn.settings import AuthnSettings, unsupported_in
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.revocations import Revocations
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.rotation.ledger import Ledger
 
 log = get_logger("authn")
 
@@ -22,10 +24,21 @@ def load_token_key(parts: Assembly) -> TokenKey | None:
     return TokenKey.load_or_create(parts.state) if parts.state else None
 
 
+def start_mesh_tokens(
+    parts: Assembly, key: TokenKey | None, keys: Keys, ledger: Ledger
+) -> MeshTokens | None:
+    if not (parts.state and key):
+        return None
+    tokens = MeshTokens(parts.state, key, keys.keyring, ledger)
+    parts.checks.append(tokens.why_unready)
+    parts.run(tokens.run())
+    return tokens
+
+
 def start_authenticator(
     parts: Assembly,
     front: TlsFront,
-    tokens: TokenKey | None,
+    tokens: MeshTokens | None,
     keys: Keys,
     revocations: Revocations,
     mesh: Watched[MeshConfig],
@@ -40,6 +53,7 @@ def start_authenticator(
     return Authenticator(
         front,
         ClientCertificates(keys),
+        keys,
         tokens,
         oidc,
         accounts,

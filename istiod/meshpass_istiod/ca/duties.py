@@ -1,6 +1,7 @@
 """Starts what the CA does besides signing: it publishes its roots, rotates them, and reports."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import msgspec
 
@@ -11,6 +12,7 @@ from meshpass_istiod.admin import replicas
 from meshpass_istiod.admin.board import Board
 from meshpass_istiod.admin.report import Report
 from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.ca.keys import KeyringSource, Keys
 from meshpass_istiod.ca.publishing import ConfigMaps, RootsFile
 from meshpass_istiod.ca.records import Records
@@ -20,12 +22,17 @@ from meshpass_istiod.kube.lease import Lease
 from meshpass_istiod.rotation.driver import Driver
 from meshpass_istiod.rotation.neighbours import Neighbours
 from meshpass_istiod.rotation.progress import Progress
+from meshpass_istiod.rotation.token_needs import MOST_LISTED, token_needs
 from meshpass_istiod.serving.drain import Drain
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
 
 
 def start_duties(
-    parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
+    parts: Assembly,
+    keys: Keys,
+    records: Records,
+    tokens: MeshTokens | None,
+    mesh: Watched[MeshConfig],
 ) -> Callable[[], Report]:
     settings = parts.key_settings
     pod_name, server = parts.pod_name, parts.server
@@ -37,7 +44,7 @@ def start_duties(
         parts.run(driver.neighbours.run())
     outages: list[Outage] = [records.revocations.outage, records.tally.outage]
     outages.append(records.revocations.backup_outage)
-    outages += [driver.outage] if driver else []
+    outages += [part.outage for part in (driver, tokens) if part]
     outlets: list[RootsFile | ConfigMaps] = []
     if parts.state:
         outlets.append(roots_file := RootsFile(parts.state, keys))
@@ -56,7 +63,9 @@ def start_duties(
     def report() -> Report:
         problems = [*(item.problem for item in outlets), *(item.reason for item in outages)]
         others = driver.neighbours.found if driver and driver.neighbours else ()
-        if others and driver and (keyring := keys.keyring.value) and driver.is_ending(keyring):
+        keyring, ledger = keys.keyring.value, records.tally.ledger
+        needs = token_needs(keyring, ledger, has_mesh_tokens=bool(tokens)) if keyring else {}
+        if others and driver and keyring and driver.is_ending(keyring):
             problems.append("the root is due for rotation, but another control plane shares it")
         progress = records.tally.progress()
         return msgspec.structs.replace(
@@ -70,6 +79,9 @@ def start_duties(
             shared_with=others,
             is_ready=not parts.why_unready(),
             streams=parts.drain.streams.counts(),
+            token_key_epoch=tokens.key.epoch if tokens else None,
+            token_needs={str(party): str(needs[party]) for party in islice(needs, MOST_LISTED)},
+            token_needs_unlisted=max(len(needs) - MOST_LISTED, 0),
         )
 
     return report

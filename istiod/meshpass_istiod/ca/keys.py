@@ -51,6 +51,8 @@ class KeyringSource(ABC):
 
     def adopt(self, keyring: Keyring) -> None:
         last = self.keyring.value
+        if last and last.compromised_at < keyring.compromised_at:
+            log.warning("the keys were compromised: no earlier certificate or mesh token is taken")
         if keyring.rotation.id and not (last and last.step is keyring.step):
             aborted = ", as it was aborted" * keyring.rotation.is_aborted
             log.info("the root's rotation is %s%s", keyring.step, aborted)
@@ -73,6 +75,10 @@ class Keys:
         self.mesh_roots = Watched(MeshRoots())
         self._mounted_roots = mounted_roots
         self._combine()
+
+    @property
+    def compromised_at(self) -> int:
+        return keyring.compromised_at if (keyring := self.keyring.value) else 0
 
     async def run(self) -> None:
         await first_of(

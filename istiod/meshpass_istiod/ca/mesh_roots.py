@@ -14,6 +14,7 @@ class MeshRoots(NamedTuple):
     signing: Certificates = ()  # an agent whose certificate is under another of them renews
     generation: int = 0  # orders the bundles of all replicas; 0 if istiod does not keep the keys
     wants_compliance: bool = False  # an agent then answers only once all its consumers follow
+    compromised_at: int = 0  # as in the keyring; streams that it voids end after this bundle
 
 
 def id_of(root: x509.Certificate) -> str:

@@ -24,8 +24,9 @@ _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
 class Request(NamedTuple):
     csr: bytes
     lifetime: float
-    node_id: str  # only our agent gives these two
+    node_id: str  # only our agent gives these three
     is_renewal: bool | None
+    keeps_certificate: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,10 @@ def read_request(message: bytes, lifetimes: Lifetimes) -> Request:
     lifetime, node_id = lifetimes.grant(request.validity_duration), metadata.get(rpc.CSR_NODE)
     if not isinstance(node_id, str):
         return Request(csr, lifetime, "", None)
-    return Request(csr, lifetime, node_id, metadata.get(rpc.CSR_IS_RENEWAL) is not False)
+    is_renewal, keeps = metadata.get(rpc.CSR_IS_RENEWAL), metadata.get(rpc.CSR_KEEPS_CERTIFICATE)
+    return Request(
+        csr, lifetime, node_id, is_renewal is not False, keeps if isinstance(keeps, str) else ""
+    )
 
 
 def proven_key(csr_pem: bytes) -> PublicKey:

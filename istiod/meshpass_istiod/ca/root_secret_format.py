@@ -74,7 +74,14 @@ def keyring_in(secret: Json, origin: str, now: float) -> Keyring:
     # Istio has renewed the root since, or the operator has put another there.
     root = _root_in(files, origin, now)
     retired = tuple(item for item in keyring.retired if item != root.certificate)
-    return Keyring(root, generation=keyring.generation + 1, retired=retired, orders=keyring.orders)
+    return Keyring(
+        root,
+        generation=keyring.generation + 1,
+        retired=retired,
+        orders=keyring.orders,
+        token_epoch=keyring.token_epoch,
+        compromised_at=keyring.compromised_at,
+    )
 
 
 def _root_in(files: dict[str, bytes], origin: str, now: float) -> Issuer:

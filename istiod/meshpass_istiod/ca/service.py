@@ -15,7 +15,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._proto.ca_pb2 import IstioCertificateResponse
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.authenticator import Authenticator
-from meshpass_istiod.authn.caller import AuthenticationError, Caller
+from meshpass_istiod.authn.caller import VOIDED, AuthenticationError, Caller, TokenUse
 from meshpass_istiod.ca import audit
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.metrics import CaMetrics
@@ -23,7 +23,7 @@ from meshpass_istiod.ca.refusals import Cause, RefusalError, UnreadableError
 from meshpass_istiod.ca.requests import Lifetimes, Request, proven_key, read_request
 from meshpass_istiod.ca.turns import Turns
 from meshpass_istiod.metrics import Reading
-from meshpass_istiod.rotation.ledger import Leaf, Ledger
+from meshpass_istiod.rotation.ledger import Leaf, Ledger, Party
 from meshpass_istiod.rotation.roll import party_of
 from meshpass_istiod.serving.calls import CALLS
 
@@ -34,6 +34,7 @@ MAX_WAITING = 4096
 _ARRIVAL_SECONDS = 10  # or a call could be held open past its credential's end
 
 _CODES = {
+    Cause.AUTHENTICATION: grpc.StatusCode.UNAUTHENTICATED,
     Cause.IMPERSONATION: grpc.StatusCode.UNAUTHENTICATED,
     Cause.OVERLOAD: grpc.StatusCode.RESOURCE_EXHAUSTED,
     Cause.CSR: grpc.StatusCode.INVALID_ARGUMENT,
@@ -105,6 +106,8 @@ class CertificateService:
 
     def _sign(self, caller: Caller, request: Request) -> bytes:
         """Signs and records in one step, so that a caller who leaves cannot part the two."""
+        if caller.is_voided_by(self._keys.compromised_at):  # while the call was open, or queued
+            raise RefusalError(Cause.AUTHENTICATION, VOIDED)
         key = proven_key(request.csr)
         issuer = self._keys.issuer.value
         if issuer is None:
@@ -117,8 +120,20 @@ class CertificateService:
         self._metrics.issued.add()
         generation = keyring.generation if (keyring := self._keys.keyring.value) else 0
         entry = Leaf.of(issuer, generation, now, request.lifetime, request.is_renewal)
-        self._ledger.note_leaf(party_of(caller, request.node_id), entry)
+        party = party_of(caller, request.node_id)
+        token = self._token_needed(party, caller, request.keeps_certificate)
+        self._ledger.note_leaf(party, entry._replace(token=token))
         return reply
+
+    def _token_needed(self, party: Party, caller: Caller, keeps: str) -> TokenUse | None:
+        """`keeps` is where the agent has the certificate by which it renews, if it says so."""
+        if keeps == rpc.KEPT_ON_DISK:
+            return None
+        if keeps != rpc.KEPT_IN_MEMORY:
+            return caller.token
+        last = self._ledger.known.leaves.get(party)
+        token = caller.token or (last.token if last else None)
+        return token and TokenUse(token.epoch, is_for_start_only=True)
 
     async def _refuse(
         self,

@@ -15,7 +15,7 @@ from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import ADS_SERVICE, SOTW, VARIANTS, Variant
-from meshpass_istiod.authn.caller import Caller, Identify
+from meshpass_istiod.authn.caller import VOIDED, Caller, Identify
 from meshpass_istiod.discovery import metrics
 from meshpass_istiod.discovery.door import Door
 from meshpass_istiod.discovery.node import Node, NodeError
@@ -76,6 +76,8 @@ class DiscoveryService:
         await self._door.enter()
         if (first := await anext(requests, None)) is None:
             return None
+        if caller and caller.is_voided_by(self._publisher.roots.compromised_at):
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, VOIDED)
         if first.type_url.startswith(_DEBUG):
             return await self._answer(first, variant, caller, requests, context)
         try:
@@ -95,7 +97,7 @@ class DiscoveryService:
                 report_roots = held.enter_context(attendance)
                 level = logging.INFO if is_proxy else logging.DEBUG
                 log.log(level, "%s connected as %s", node, node.claims.identity)
-                stream = Stream(node, variant, self._publisher, report_health, report_roots)
+                stream = Stream(node, variant, self._publisher, report_health, report_roots, caller)
                 stream.receive(first)
                 held.enter_context(self._roster.listing(stream, caller, first.node.id))
                 del first  # after a reconnect it lists the whole mesh

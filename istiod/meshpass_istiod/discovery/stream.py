@@ -15,8 +15,9 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Request, Response
 from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import Variant
+from meshpass_istiod.authn.caller import VOIDED, Caller
 from meshpass_istiod.ca.mesh_roots import MeshRoots
-from meshpass_istiod.discovery import metrics
+from meshpass_istiod.discovery import compromise, metrics
 from meshpass_istiod.discovery.node import Node, NodeError
 from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.push_slots import LARGE_BYTES, Slot
@@ -51,8 +52,10 @@ class Stream:
         publisher: Publisher,
         report_health: Callable[[str | None], None],
         report_roots: Callable[[MeshRoots], None],
+        caller: Caller | None = None,  # the plain-text port has none
     ) -> None:
         self.node = node
+        self._caller = caller
         self._publisher = publisher
         self._report_health = report_health
         self._report_roots = report_roots
@@ -65,6 +68,7 @@ class Stream:
         self.is_proxy = False  # each agent also has a stream for the roots alone
         self._record: Workload | None = None
         self._record_is_stale = True
+        self._marker = ""
         self._is_moved = False
         self.served: Served | None = None
         self.subscriptions = self._session.subscriptions
@@ -124,6 +128,9 @@ class Stream:
     async def _send_due(self, context: rpc.Context) -> None:
         if (identity := self.node.claims.identity)[1:] in self._publisher.revoked:
             raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
+        if self._caller and self._caller.is_voided_by(self._publisher.roots.compromised_at):
+            await self._send_last_roots(context)
+            raise NodeError(VOIDED, grpc.StatusCode.UNAUTHENTICATED)
         if self._is_moved:
             raise _MovedError
         behind_since, self._behind_since = self._behind_since, None
@@ -137,6 +144,12 @@ class Stream:
             await self._send(type_url, response, context, started)
         if due and behind_since:
             metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
+
+    async def _send_last_roots(self, context: rpc.Context) -> None:
+        """They are public, and without them an agent would go on trusting the stolen root."""
+        subscription = self.subscriptions.get(type_urls.ROOT_BUNDLE)
+        if subscription and (response := subscription.respond(self._publisher.root_bundle)):
+            await context.write(response.payload)
 
     async def _send(
         self, type_url: str, response: Response, context: rpc.Context, started: float
@@ -185,12 +198,13 @@ class Stream:
         if self._record_is_stale:
             self._record_is_stale = False
             record = self._current_record()
-        if (last and snapshot is last.snapshot and record == self._record) or (
-            claims.is_bound_to_pod and not record
-        ):
+        marker = compromise.marker_of(self._publisher.roots)
+        is_current = last and snapshot is last.snapshot and marker == self._marker
+        if (is_current and record == self._record) or (claims.is_bound_to_pod and not record):
             return  # in the second case, the watch has yet to see the pod
         workload = record or Workload(claims.identity.namespace, claims.labels)
-        view = snapshot.view_for(self.node, workload)
+        view = compromise.with_marker(snapshot.view_for(self.node, workload), marker)
+        self._marker = marker
         for warning in sorted(set(view.warnings).difference(last.view.warnings if last else ())):
             log.warning("%s: %s", self.node, warning)
         has_record = record is not None and not record.is_guess

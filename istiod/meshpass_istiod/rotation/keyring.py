@@ -8,6 +8,9 @@
 
 A step ends when what stands beside it is true. Each has a generation of its own, and a workload's
 answer counts for that generation alone. Replicas go first, so that no late reply can undo it.
+
+Keys that are compromised get none of that care. One write replaces and retires them all, and the
+rotation begins at RETIRING.
 """
 
 from dataclasses import dataclass, replace
@@ -15,6 +18,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Self
 
+from meshpass._internal import pem
 from meshpass._internal.certificates import expires_at, starts_at
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
@@ -51,6 +55,7 @@ class Rotation:
     is_aborted: bool = False
     keeps_root: bool = False  # only the issuer under it changes
     left_behind: tuple[str, ...] = ()  # some of those that it was forced past
+    is_compromised: bool = False
 
     @property
     def waits_for_neighbours(self) -> bool:
@@ -67,6 +72,8 @@ class Keyring:
     retired: Certificates = ()
     withdrawn: Certificates = ()  # by an abort; unlike the retired, these may be tried again
     orders: Outcomes = ()
+    token_epoch: int = 0  # the id of the last rotation that voided the mesh tokens
+    compromised_at: int = 0  # the id of the last that voided every certificate too
 
     @property
     def step(self) -> Step:
@@ -87,7 +94,14 @@ class Keyring:
             () if self.step is Step.SWITCHING else self.signer.roots,
             self.generation,
             self.step.counts_workloads,
+            self.compromised_at,
         )
+
+    @property
+    def spares_tokens_in_use(self) -> bool:
+        rotation = self.rotation
+        is_voiding = self.token_epoch == rotation.id and self.step is not Step.DONE
+        return is_voiding and not rotation.is_compromised
 
     @property
     def target(self) -> Issuer:
@@ -106,12 +120,10 @@ class Keyring:
         old = self.signer
         if self.step is not Step.DONE:
             raise MeshpassError("a rotation is under way", "Wait for its end, or abort it.")
-        if new.anchor in self.retired:
+        if _keys_of(new.path) & (_keys_of(self.retired) - _keys_of(old.path)):
             raise MeshpassError("the issuer is under a root that this mesh has retired")
         # Its file may list the old root too, as a rotation by hand needs.
-        ending = {*old.roots, *self.retired} - {new.anchor}
-        new = replace(new, roots=tuple(root for root in new.roots if root not in ending))
-        new = new.bridged_from(old, now)
+        new = self._as_successor(new, (*old.roots, *self.retired), now)
         if must_bridge and now < old.expiry and not new.is_verified_by(old.roots, now):
             raise MeshpassError(
                 "the present issuer may not sign another CA, so an agent that knows only the "
@@ -124,6 +136,40 @@ class Keyring:
         return replace(
             begun, rotation=Rotation(begun.generation, Step.ANNOUNCING, now, keeps_root=keeps_root)
         )
+
+    def begin_compromised(self, new: Issuer, now: float) -> Self:
+        """At any step, as the key to come was in the same state as the one that signs."""
+        exposed = (*self.signer.path, *(self.other.path if self.other else ()), *self.withdrawn)
+        if _keys_of(new.path) & _keys_of((*exposed, *self.retired)):
+            raise MeshpassError(
+                "the issuer is under a root that this mesh has used, so certificates from the "
+                "compromised key would stay valid",
+                "Give one under another root, or use --self-signed.",
+            )
+        gone = tuple(root for root in (*self.withdrawn, *self.issuer.roots) if root != new.anchor)
+        new = self._as_successor(new, (*gone, *self.retired), now)
+        begun = self._at(Step.RETIRING, now).generation
+        return replace(
+            self,
+            signer=new,
+            other=None,
+            rotation=Rotation(begun, Step.RETIRING, now, is_compromised=True),
+            generation=begun,
+            retired=_recent(self.retired + gone),
+            withdrawn=(),
+            token_epoch=begun,
+            compromised_at=begun,
+        )
+
+    def _as_successor(self, new: Issuer, ending: Certificates, now: float) -> Issuer:
+        """Roots are compared by key, as one that is issued again vouches for the same."""
+        keys = _keys_of(ending)
+        roots = (x for x in new.roots if x == new.anchor or pem.public_key_of(x) not in keys)
+        return replace(new, roots=tuple(roots)).bridged_from(self.signer, now)
+
+    def voiding_tokens(self) -> Self:
+        """Once for each rotation, so that following it again spares the tokens made since."""
+        return replace(self, token_epoch=max(self.token_epoch, self.rotation.id))
 
     def advance(self, now: float, left_behind: tuple[str, ...] = ()) -> Self:
         names = tuple(dict.fromkeys(self.rotation.left_behind + left_behind))
@@ -168,6 +214,10 @@ def share_left(issuer: Issuer, now: float) -> float:
     """Of its root's life."""
     start, end = starts_at(issuer.anchor) + BACKDATE_SECONDS, expires_at(issuer.anchor)
     return (end - now) / max(end - start, 1)
+
+
+def _keys_of(certificates: Certificates) -> set[bytes]:
+    return set(map(pem.public_key_of, certificates))
 
 
 def _recent(roots: Certificates) -> Certificates:

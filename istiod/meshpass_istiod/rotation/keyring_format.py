@@ -56,6 +56,9 @@ class _Keyring(Record):
     retired: str
     withdrawn: str
     orders: Outcomes
+    # A release without these may open the keyring: what they void is gone from the stored keys.
+    token_epoch: int = 0
+    compromised_at: int = 0
 
 
 def encode_keyring(keyring: Keyring) -> bytes:
@@ -70,6 +73,8 @@ def encode_keyring(keyring: Keyring) -> bytes:
             _text(keyring.retired),
             _text(keyring.withdrawn),
             keyring.orders,
+            keyring.token_epoch,
+            keyring.compromised_at,
             version=_KEYRING,
         )
     return msgspec.json.format(msgspec.json.encode(record))
@@ -89,6 +94,8 @@ def decode_keyring(content: bytes, source: object) -> Keyring:
         _certificates(stored.retired, source),
         _certificates(stored.withdrawn, source),
         stored.orders,
+        stored.token_epoch,
+        stored.compromised_at,
     )
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.authn.caller import TokenUse
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.documents import Content, Document, Place, TooLargeError
 from meshpass_istiod.kube import kinds
@@ -55,6 +56,7 @@ class Leaf(NamedTuple):
     # Our agent may hold another, if a reply or an entry was lost. So it must answer for itself,
     # except in this generation: the one in which it asked for its first certificate, if it did.
     speaks_in: int | None = None
+    token: TokenUse | None = None
 
     @classmethod
     def of(
@@ -66,10 +68,15 @@ class Leaf(NamedTuple):
         return cls(now, math.ceil(now), expiry, issuer.anchor_id, issuer.root_ids, speaks_in)
 
 
+_StoredLeaf = tuple[float, float, float, str, frozenset[str], int | None]
+
+
 class _Stored(Record):
-    leaves: list[tuple[Party, Leaf]]
+    leaves: list[tuple[Party, _StoredLeaf]]
     generation: int
     answered: list[Party]
+    # By position in `leaves`. They are apart, so that a release without them can read the rest.
+    tokens: dict[int, TokenUse] | None = None
 
     def __post_init__(self) -> None:
         for identity in {party.identity for party, _ in self.leaves}:
@@ -183,7 +190,13 @@ def _for_many(*leaves: Leaf) -> Leaf:
 
 def _encode(entries: Entries) -> bytes:
     leaves = sorted(entries.leaves.items())
-    record = _Stored(leaves, entries.generation, sorted(entries.answered), version=_VERSION)
+    record = _Stored(
+        [(party, leaf[:-1]) for party, leaf in leaves],
+        entries.generation,
+        sorted(entries.answered),
+        {position: leaf.token for position, (_, leaf) in enumerate(leaves) if leaf.token},
+        version=_VERSION,
+    )
     return msgspec.json.encode(record)
 
 
@@ -191,6 +204,11 @@ def _decode(content: Content, origin: str) -> Entries:
     entries = Entries()
     if content is not None:
         stored = decode_record(content, _Stored, [_VERSION], origin)
-        entries.leaves = dict(stored.leaves)
+        for position, (party, fields) in enumerate(stored.leaves):
+            if stored.tokens is not None:
+                token = stored.tokens.get(position)
+            else:  # an earlier release wrote it, and any workload with no pod may depend on one
+                token = None if party.pod else TokenUse(epoch=0)
+            entries.leaves[party] = Leaf(*fields, token)
         entries.note_answers(stored.generation, *stored.answered)
     return entries

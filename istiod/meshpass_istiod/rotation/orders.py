@@ -19,7 +19,8 @@ from meshpass_istiod.state_directory import Record, decode_record
 PLACE = Place(kinds.SECRETS, "meshpass-ca-order", "order.json")  # it may hold an issuer's key
 MOST_REMEMBERED = 8
 
-_VERSION = 1
+# A release that reads only the first must refuse `compromised`, and not take it for a plain order.
+_VERSION, _COMPROMISED_VERSION = 1, 2
 _TRIES, _RETRY_SECONDS = 15, 0.2
 
 
@@ -30,18 +31,20 @@ class Order(Record):
     force: bool = False
     issuer: StoredIssuer | None = None
     self_signed: bool = False
+    compromised: bool = False
 
     @classmethod
     def new(cls, generation: int, issuer: Issuer | None, **wishes: bool) -> Self:
         stored = StoredIssuer.of(issuer) if issuer else None
         named = secrets.token_hex(8)
-        return cls(id=named, generation=generation, issuer=stored, **wishes, version=_VERSION)
+        version = _COMPROMISED_VERSION if wishes.get("compromised") else _VERSION
+        return cls(id=named, generation=generation, issuer=stored, **wishes, version=version)
 
     @classmethod
     def parse(cls, content: Content, source: object) -> Self:
         if content is None:
             return cls(version=_VERSION)
-        return decode_record(content, cls, [_VERSION], source)
+        return decode_record(content, cls, [_VERSION, _COMPROMISED_VERSION], source)
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
@@ -77,19 +80,26 @@ class Order(Record):
                     f"another control plane shares the root: {'; '.join(shared_with)}",
                     "A rotation may cut off its workloads. Remove it first, or use --force.",
                 )
-            keyring = keyring.begin(new, now, must_bridge=not self.force)
+            if self.compromised:
+                keyring = keyring.begin_compromised(new, now)
+            else:
+                keyring = keyring.begin(new, now, must_bridge=not self.force)
+        if not (self.abort or keyring.rotation.is_aborted):
+            keyring = keyring.voiding_tokens()  # also where it joins an automatic rotation
         return keyring.forced() if self.force else keyring
 
     def _new_issuer(self, keyring: Keyring, new_root: Callable[[], Issuer]) -> Issuer | None:
         """None if the order is about a rotation that has begun, or has ended since it was given."""
         if self.issuer:
             supplied = replace(self.issuer.issuer("the order"), is_supplied=True)
-            return None if supplied.certificate == keyring.target.certificate else supplied
+            is_taken = supplied.certificate == keyring.target.certificate
+            return None if is_taken and not self.compromised else supplied
         if self.self_signed and keyring.target.is_supplied:
             return new_root()
-        if self.generation < keyring.generation or keyring.step is not Step.DONE:
+        has_begun = self.generation < keyring.generation or keyring.step is not Step.DONE
+        if has_begun and not self.compromised:
             return None
-        if keyring.signer.is_supplied:
+        if keyring.signer.is_supplied and not self.self_signed:
             raise MeshpassError(
                 "istiod signs with an issuer that you supplied",
                 "Give the next with --issuer, or get a root of istiod's own with --self-signed.",

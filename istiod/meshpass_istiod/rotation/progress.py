@@ -13,6 +13,7 @@ from meshpass_istiod.rotation.ledger import Party
 MOST_NAMED = 20
 # Even a forced rotation gives a connected agent this long, at each step.
 FORCED_PATIENCE = 15
+_REPLICA = "replica"
 _DESPERATE_SHARE = 0.05  # of the old root's life: at its end everyone is cut off
 
 
@@ -39,6 +40,7 @@ class Progress(msgspec.Struct, frozen=True):
     waiting: dict[str, int]  # how many, by the name of the reason
     named: dict[str, str]  # the first few, each with its reason
     orders: dict[str, str]  # the last few ids, each with its refusal, if any
+    token_epoch: int | None = None  # the keyring's; None from a release that voids no credential
 
     @classmethod
     def of(cls, keyring: Keyring, awaited: Mapping[Party, Reason], *, is_settled: bool) -> Self:
@@ -50,6 +52,7 @@ class Progress(msgspec.Struct, frozen=True):
             dict(Counter(reason.name.lower() for reason in awaited.values())),
             {str(party): str(awaited[party]) for party in first[:MOST_NAMED]},
             dict(keyring.orders),
+            keyring.token_epoch,
         )
 
     def also_awaiting(self, pods: Collection[str]) -> Self:
@@ -58,7 +61,7 @@ class Progress(msgspec.Struct, frozen=True):
             return self
         named = {f"istiod {pod}": "is ready, and has stopped reporting" for pod in sorted(pods)}
         return msgspec.structs.replace(
-            self, waiting=self.waiting | {"replica": len(pods)}, named=named | self.named
+            self, waiting=self.waiting | {_REPLICA: len(pods)}, named=named | self.named
         )
 
 
@@ -81,7 +84,11 @@ def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float)
         any(Reason.SLOW.name.lower() in item.waiting for item in current)
         or _is_answer_on_its_way(current)
     )
-    if is_patient or not (keyring.rotation.is_forced or is_desperate):
+    # No workload can hold that up. A replica does, as it may still accept the old keys.
+    is_urgent = keyring.rotation.is_compromised and not any(
+        _REPLICA in item.waiting for item in current
+    )
+    if is_patient or not (keyring.rotation.is_forced or is_desperate or is_urgent):
         return keyring
     left_behind = tuple(name for item in current for name in item.named)[:MOST_NAMED]
     return keyring.forced().advance(now, left_behind)

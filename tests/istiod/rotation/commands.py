@@ -40,6 +40,13 @@ class Operator:
         until(is_so, f"{step} to wait for {pattern}")
 
 
+def replica_of(world, istiod):
+    """A second server on the same state directory."""
+    second = world.istiod(f"--state-dir={istiod.state}")
+    second.state = istiod.state
+    return second.start().ready()
+
+
 def roots_in_envoy(agent):
     """As Envoy itself lists them."""
     dump = agent.admin("/config_dump?resource=dynamic_active_secrets").json["configs"]

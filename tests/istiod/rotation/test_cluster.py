@@ -1,21 +1,28 @@
 """Both commands against two replicas on a real API server, with the least permissions."""
 
+import http.client
 import re
+import ssl
+import time
 from base64 import b64decode
 from pathlib import Path
 
 import pytest
 import yaml
 
+from meshpass._internal.tls import load_key_pair
 from meshpass._internal.xds.secret_names import ROOTS
+from meshpass_istiod.ca.root_secret_format import keyring_in
 from meshpass_istiod.kube import kinds
+from tests.istiod.calls import refusal
 from tests.istiod.rotation.commands import Operator, issuer_in, roots_in_envoy
+from tests.istiod.rotation.thief import certificate_from, renew
 from tests.support import pki
 from tests.support.cluster import Cluster, ClusterIstiod, core
 from tests.support.programs import save
 from tests.support.upstream import needs_upstream
 from tests.support.upstream_cluster import UpstreamClusterIstiod
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 from tests.support.web import traffic
 from tests.support.world import Pair
 
@@ -38,7 +45,7 @@ def kubeconfig_with(cluster, account, page):
 
 
 class Mesh:
-    def __init__(self, world):
+    def __init__(self, world, **server_config):
         self.cluster = cluster = Cluster(world)
         self.replicas = [
             world.keep(
@@ -54,6 +61,7 @@ class Mesh:
         second.apply(*pair.objects)
         pair.client.variables["MESHPASS_FAILOVER_ADDRESSES"] = second.address
         pair.server.proxy_config["discoveryAddress"] = second.address
+        pair.server.proxy_config |= server_config
         pair.start()
 
     def published(self):
@@ -129,6 +137,42 @@ def revokes_in_the_cluster(world, mesh):
     assert pki.WEB in restored["data"]["revocations.json"]
     ca("revoke", "--undo", "--identity", pki.WEB)
     until(lambda: pair.call().status == 200)
+
+
+def test_pods_rejoin_by_themselves_after_a_compromise_and_the_thief_is_cut_off(world):
+    mesh = Mesh(world, drainDuration="1s")
+    pair, secret = mesh.pair, mesh.cluster.get(kinds.SECRETS.path(HOME, "istio-ca-secret"))
+    stolen = certificate_from(keyring_in(secret, "the copy", time.time()).signer)
+    thief = world.keep(connection_to(pair.ingress, stolen))
+    assert all(renew(replica, stolen) for replica in mesh.replicas)
+    assert status_on(thief) == 200
+
+    shown = mesh.ca("rotate", "--compromised")
+
+    assert "forced past" not in shown
+    assert roots_in_envoy(pair.client) == roots_in_envoy(pair.server) == mesh.signer()
+    until(lambda: pair.call().status == 200, "both to rejoin")
+    until(lambda: not thief.sock.recv(1), "the sidecar to close the thief's connection")
+    assert status_on(world.keep(connection_to(pair.ingress, stolen))) is None
+    until(lambda: mesh.published() == mesh.signer(), "the ConfigMaps to follow")
+    for replica in mesh.replicas:
+        assert "UNAVAILABLE" in refusal(renew, replica, stolen)
+
+
+def connection_to(port, pair):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    load_key_pair(context, *reversed(pair))
+    return http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=PATIENCE)
+
+
+def status_on(connection):
+    try:
+        connection.request("GET", "/")
+        (reply := connection.getresponse()).read()
+    except OSError:
+        return None
+    return reply.status
 
 
 @needs_upstream

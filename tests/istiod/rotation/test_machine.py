@@ -39,6 +39,10 @@ PAIRS = {
 }
 
 
+def bundle_of(roots):
+    return Bundle(roots.trusted, *roots[:5])
+
+
 class Mesh:
     origin = "the model"
 
@@ -167,7 +171,7 @@ class OurAgent(Agent):
 
     def receive(self):
         if roots := self.sent:
-            self.received, bundle = roots, Bundle(roots.trusted, *roots)
+            self.received, bundle = roots, bundle_of(roots)
             self.trust.learn_bundle(bundle)
             if not self.trust.learned.value.is_ahead_of(bundle):
                 self.bundle = bundle
@@ -180,7 +184,7 @@ class OurAgent(Agent):
 
     def check(self):
         if (roots := self.received) and not self.reply and self.envoy == self.served:
-            is_behind = why_behind(self.served, Bundle(roots.trusted, *roots), "it")
+            is_behind = why_behind(self.served, bundle_of(roots), "it")
             self.answer = self.answer if is_behind else roots
 
     def deliver(self):

@@ -58,6 +58,7 @@ def test_istiod_neither_serves_nor_signs_for_it_through_a_restart_and_a_rotation
     istiod.start().ready()
 
     agent.stop()
+    save(agent.token_file, istiod.token())  # the rotation has voided its first
     agent.start().unready("has been revoked")
     assert Observer(istiod).refusal("web", "10.0.0.1").code() is grpc.StatusCode.PERMISSION_DENIED
     assert Observer(istiod).ask(type_urls.CLUSTER).nonce

@@ -6,7 +6,8 @@ import signal
 import pytest
 
 from meshpass._internal.xds.secret_names import ROOTS
-from tests.istiod.rotation.commands import Operator, issuer_in, roots_in_envoy
+from tests.istiod.calls import sign
+from tests.istiod.rotation.commands import Operator, issuer_in, replica_of, roots_in_envoy
 from tests.support import pki
 from tests.support.programs import save
 from tests.support.proxyless import ProxylessPair
@@ -110,7 +111,8 @@ def test_an_agent_that_is_away_holds_it_up_and_can_rejoin_after_force(world, ist
     ca("rotate", "--wait")
 
     [root] = roots_of(istiod)
-    for agent in (vm, stale):
+    for agent, account in ((vm, "web"), (stale, "late")):
+        save(agent.token_file, istiod.token(account=account))
         agent.start().ready()
         agent.until(lambda agent=agent: in_files(agent) == [root] and is_under(agent, root))
 
@@ -177,14 +179,13 @@ def test_a_root_near_its_end_is_replaced_by_itself(world):
     istiod.wait_for_log("the root expires soon")
 
     agent.until(lambda: old not in in_files(agent) and not is_under(agent, old))
+    assert sign(istiod, agent.token_file.read_text())  # no order, so its token is still good
 
 
 def test_servers_that_share_a_directory_rotate_together(world, istiod, ca):
-    second = world.istiod(f"--state-dir={istiod.state}")
-    second.state = istiod.state
     agents = [
-        world.agent(item.ready(), account=name, **FILES).start().ready()
-        for name, item in (("a", istiod), ("b", second.start()))
+        world.agent(item, account=name, **FILES).start().ready()
+        for name, item in (("a", istiod), ("b", replica_of(world, istiod)))
     ]
     [old] = roots_of(istiod)
 
