@@ -34,6 +34,7 @@ def test_in_a_cluster_the_secret_counts_too(variables, secrets, expected):
         cluster.add_other(Item(Key("Secret", "istio-system", name), "", {}))
     item = Item(Key("Deployment", "istio-system", "istiod"), "apps", content)
 
-    found = [x.finding.message for x in issuer_mount_problems(item, (), container, cluster)]
+    problems = issuer_mount_problems(item, (), container, cluster, is_upgrade=True)
+    found = [problem.finding.message for problem in problems]
 
     assert [expected in message for message in found] == [True] * bool(expected)

@@ -18,6 +18,7 @@ from meshpass_istiod.check.problems import (
     value_at,
 )
 from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.upgrade import EARLIER_VERSION
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.flags import add_flags, check_unsupported
@@ -68,7 +69,11 @@ class ControlPlane:
                 self.problems += self._flags(item, (*_CONTAINERS, index, "args"), container)
                 self.problems += self._variables(item, (*_CONTAINERS, index), container)
                 self.problems += issuer_mount_problems(
-                    item, (*_CONTAINERS, index), container, inventory
+                    item,
+                    (*_CONTAINERS, index),
+                    container,
+                    inventory,
+                    is_upgrade=self.version == EARLIER_VERSION,
                 )
 
     def _flags(self, item: Item, path: FieldPath, container: object) -> Iterator[Problem]:

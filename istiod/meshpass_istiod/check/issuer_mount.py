@@ -14,11 +14,11 @@ _STOPS = "istiod does not start unless it holds an issuer"
 
 
 def issuer_mount_problems(
-    item: Item, path: FieldPath, container: object, inventory: Inventory
+    item: Item, path: FieldPath, container: object, inventory: Inventory, *, is_upgrade: bool
 ) -> Iterator[Problem]:
     env = {str(value_at(x, "name")): value_at(x, "value") for x in list_at(container, "env")}
     secrets = {x.key.name for x in inventory.of("Secret") if x.key.namespace == item.key.namespace}
-    if {CACERTS, ROOT_SECRET} <= secrets:
+    if is_upgrade and {CACERTS, ROOT_SECRET} <= secrets:
         yield item.problem(
             Severity.NOTE,
             path,
