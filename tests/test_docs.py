@@ -15,7 +15,7 @@ from tests.support.namespaces import Network
 from tests.support.programs import BIN
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 
 
 def test_each_of_the_agents_settings_is_documented():
