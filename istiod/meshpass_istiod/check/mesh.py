@@ -24,7 +24,6 @@ from meshpass_istiod.config.policies import AccessPolicy
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import WorkloadEntry
-from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.route_book import Names as Names
@@ -66,7 +65,7 @@ class Mesh:
         self.local_gateways = local_gateways
         self.problems: list[Problem] = []
         self.namespaces = {item.key.name: item.labels for item in inventory.of("Namespace")}
-        self.config = Config(item for item in resources.valid if not self._is_hidden(item.key))
+        self.config = Config(item for item in resources.valid if not self.is_hidden(item.key))
         self.catalog = Catalog(settings.config.trust_domain)
         self._selectors = {
             item.key[1:]: texts_at(item.content, "spec", "selector")
@@ -88,12 +87,8 @@ class Mesh:
             )
         }
         for item in inventory.of("Service"):
-            if not self._is_hidden(item.key):
+            if not self.is_hidden(item.key):
                 self.problems += put_service(self.catalog, item, domain)
-        for key in (sidecar.key for sidecar in self.config.all(Sidecar)):
-            if self._is_hidden(key._replace(kind="Service")):
-                text = "discoverySelectors hide its namespace, but a Sidecar applies even there"
-                self.problems.append(self.items[key].problem(Severity.NOTE, (), text))
         with overheard() as logged:
             self.catalog.update(self.config)
             rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))
@@ -164,7 +159,7 @@ class Mesh:
         seen = "what could be read" if self.inventory.is_cluster else "these files"
         return item.problem(Severity.NOTE, path, f"no {what} is in {seen}", suggestion)
 
-    def _is_hidden(self, key: Key) -> bool:
+    def is_hidden(self, key: Key) -> bool:
         """By discoverySelectors. Only a cluster shows all of a namespace's labels."""
         selectors, labels = (
             self.settings.config.discovery_selectors,

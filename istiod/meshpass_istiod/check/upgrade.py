@@ -7,6 +7,7 @@ from meshpass_istiod.check.problems import Problem, Severity
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.providers import ExtensionProvider
 from meshpass_istiod.config.proxy_headers import ClientCertHeader, ProxyHeaders
+from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.config.traffic import DestinationRule
 
@@ -19,6 +20,10 @@ def upgrade_problems(mesh: Mesh) -> Iterator[Problem]:
     if mesh.settings.is_known:
         for severity, text in _changes_in(mesh.settings.config):
             yield mesh.settings.problem(severity, f"{text} {_AFTER}")
+    for sidecar in mesh.config.all(Sidecar):
+        if mesh.is_hidden(sidecar.key._replace(kind="Service")):
+            text = f"discoverySelectors hide its namespace, but it applies {_AFTER}"
+            yield mesh.items[sidecar.key].problem(Severity.WARNING, (), text)
     for rule in mesh.config.all(DestinationRule):
         for tls in dict.fromkeys(policy.tls for policy in rule.spec.policies() if policy.tls):
             if tls.uses_own_certificates and tls.ca_certificates and not tls.subject_alt_names:

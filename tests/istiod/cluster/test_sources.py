@@ -9,6 +9,7 @@ from grpc import StatusCode
 
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.kube import kinds
+from tests.check import checking
 from tests.check.checking import assert_says, lines
 from tests.istiod.access.lab import operation, policy
 from tests.istiod.cluster.keys_mesh import until_unready
@@ -187,9 +188,11 @@ def test_discovery_selectors_hide_services_and_lift_no_policy(cluster, istiod):
     invalid = manifest("Sidecar", "default", "outside", outboundTraficPolicy={})
     cluster.apply(invalid)
     until(lambda: not outside.hosts())
-    cluster.apply(invalid | {"spec": {}})
+    earlier = checking.istiod()
+    earlier["metadata"]["labels"] = {"app": "istiod", "app.kubernetes.io/version": "0.1.0"}
+    cluster.apply(invalid | {"spec": {}}, earlier)
     found = lines(options=["--kubeconfig", cluster.kubeconfig])
-    assert_says([x for x in found if "Sidecar outside/" in x], ("note", "applies even there"))
+    assert_says([x for x in found if "Sidecar outside/" in x], ("warning", "it applies after"))
 
     cluster.create_namespace("outside", mesh="yes")
     until(lambda: host in outside.hosts())
