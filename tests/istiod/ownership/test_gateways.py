@@ -129,6 +129,13 @@ def test_a_wildcard_keeps_every_other_host_and_gets_no_other_spelling_of_this_on
     assert login(proxy, 443, HOST, sni="b.example") == 421
 
 
+def test_on_a_shared_wildcard_the_host_gets_its_owners_routes_alone():
+    mine = bound("wide", "*", gateways=["other/edge"], http=[saying("wide")])
+    proxy = edge(*shops(HOST), *others(server(81, "HTTP", "*"), hosts=["*"]), mine)
+
+    assert (login(proxy, 81), login(proxy, 81, "b.example")) == ("wide", "other")
+
+
 def test_a_tcp_route_for_one_of_a_servers_hosts_does_not_take_a_protected_one():
     proxy = edge(
         gateway(server(444, "TLS", HOST, "b.example", **tls("shop"))),

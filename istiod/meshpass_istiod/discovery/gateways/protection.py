@@ -55,11 +55,16 @@ class Protection:
             for wildcard in wildcards_over(host):
                 self._under.setdefault(wildcard, []).append(host)
         self._named = {(item.spec.port.number, host) for item in kept for host in item.scopes}
+        self._unnamed: dict[tuple[int, str], list[str]] = {}  # by port and wildcard
         self.bound = {server: self._bound_to(server) for server in self.servers}
 
     def hosts_under(self, wildcard: str) -> list[str]:
         """Those that are protected."""
         return self._under.get(wildcard, [])
+
+    def routers_of(self, host: str) -> frozenset[str]:
+        """The namespaces whose wildcards may take requests for that protected host."""
+        return self._reach.unrestricted | self._routers[host]
 
     def allows(self, server: GatewayServer, author: str, host: str) -> bool:
         """Whether a VirtualService of that namespace may decide about the host on that server."""
@@ -155,10 +160,14 @@ class Protection:
         self, server: GatewayServer, book: RouteBook, hosts: list[str]
     ) -> Iterator[Loss]:
         """Where the port also has a server for the host itself, a wildcard never had it."""
-        for host in (host for wildcard in hosts for host in self.hosts_under(wildcard)):
-            is_named = (server.spec.port.number, host) in self._named
-            if not (is_named or self.allows(server, book.namespace, host)):
-                yield self._route_loss(book, host)
+        port = server.spec.port.number
+        for wildcard in () if book.namespace in self._reach.unrestricted else hosts:
+            if (port, wildcard) not in self._unnamed:
+                under = self.hosts_under(wildcard)
+                self._unnamed[port, wildcard] = [x for x in under if (port, x) not in self._named]
+            for host in self._unnamed[port, wildcard]:
+                if not self.allows(server, book.namespace, host):
+                    yield self._route_loss(book, host)
 
     def _route_loss(self, book: RouteBook, host: str) -> Loss:
         holder = self._holder(host, book.namespace) or self.owners[host].gateway

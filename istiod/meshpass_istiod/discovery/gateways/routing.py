@@ -1,6 +1,7 @@
 """Applies the VirtualServices that are bound to a gateway's server."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.route_matches import TcpMatch
@@ -67,7 +68,7 @@ class ServerRoutes:
         return tcp_upstream(self._scope, clusters)
 
 
-_Wildcard = tuple[ServerRoutes, RouteBook, Routing]  # one VirtualService's routes for a wildcard
+_ByNamespace = dict[str, list[tuple[int, Routing]]]  # one wildcard's routings, with their ranks
 
 
 def http_routes(
@@ -76,13 +77,14 @@ def http_routes(
     """For servers that share a filter chain. `by_name` has the port's servers, by SNI."""
     routed: dict[str, dict[Routing, None]] = {}
     redirected: set[str] = set()
-    wildcards: dict[str, list[_Wildcard]] = {}
+    wildcards: dict[str, _ByNamespace] = {}
     for item in servers:
         found = list(item.http())
         for host, book, routing in found:
             routed.setdefault(host, {})[routing] = None
             if host[0] == "*":
-                wildcards.setdefault(host, []).append((item, book, routing))
+                ranked = wildcards.setdefault(host, {}).setdefault(book.namespace, [])
+                ranked.append((len(routed[host]), routing))
         if (tls := item.server.spec.tls) and tls.https_redirect:
             redirected.update(item.server.hosts(), (host for host, *_ in found))
     for host in sorted(redirected):
@@ -103,7 +105,7 @@ def http_routes(
 
 
 def _exceptions(
-    protection: Protection, wildcards: Mapping[str, list[_Wildcard]], routed: Container[str]
+    protection: Protection, wildcards: Mapping[str, _ByNamespace], routed: Container[str]
 ) -> Iterator[tuple[str, str, list[Routing]]]:
     """Each protected host that a wildcard would give to a namespace that may not route it.
 
@@ -116,12 +118,15 @@ def _exceptions(
             over = [item for item in wildcards_over(name) if item in wildcards]
             if name in routed or not over:
                 continue
-            allowed = [
-                [routing for item, book, routing in wildcards[wildcard] if item.allows(book, host)]
-                for wildcard in over
-            ]
-            if len(allowed[0]) < len(wildcards[over[0]]):
+            routers = protection.routers_of(host)
+            if not routers.issuperset(wildcards[over[0]]):
+                allowed = (_routings_of(routers, wildcards[wildcard]) for wildcard in over)
                 yield name, over[0], next(filter(None, allowed), [])
+
+
+def _routings_of(namespaces: Iterable[str], routings: _ByNamespace) -> list[Routing]:
+    ranked = (item for namespace in sorted(namespaces) for item in routings.get(namespace, ()))
+    return [routing for _, routing in sorted(ranked, key=itemgetter(0))]
 
 
 def _foreign_names(server: GatewayServer, by_name: Mapping[str, GatewayServer]) -> tuple[str, ...]:
