@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.xds import open_connections
 from meshpass_agent import paths
 from meshpass_agent.interfaces import routable_addresses
 from meshpass_agent.settings import parsers
@@ -98,6 +99,8 @@ def _agent_metadata(config: Configuration, *, external_sds: bool) -> dict[str, A
         "ENVOY_SKIP_DEPRECATED_LOGS": proxy.skip_deprecated_logs,
         "credential": is_live(paths.CREDENTIAL_SOCKET),
         "file-credential": external_sds,
+        # Another bootstrap may leave out the counters, and Envoy would seem to have no callers.
+        open_connections.METADATA: config.runs_generated_bootstrap and not proxy.bootstrap_override,
     }
     secured = proxy_config.auth_policy == "MUTUAL_TLS"
     return {

@@ -11,6 +11,7 @@ from meshpass_agent.assembly import Assembly
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.envoy.admin import Admin
 from meshpass_agent.envoy.bootstrap import admin_address
+from meshpass_agent.envoy.callers import connected_callers
 from meshpass_agent.envoy.drain import Drain
 from meshpass_agent.envoy.process import Envoy
 from meshpass_agent.envoy.readiness import EnvoyReadiness
@@ -54,7 +55,8 @@ class ProxyHalf:
         self._parts.run(self._housekeeper.run())
         dns = await self._serve_dns()
         health, expiring = self._check_health(), self._parts.expiry.of_gateway
-        await self._serve_xds(Interests(dns.learn if dns else None, health, expiring))
+        callers = partial(connected_callers, self._admin) if self._admin else None
+        await self._serve_xds(Interests(dns.learn if dns else None, health, expiring, callers))
         self._readiness.checks.append(lambda: "shutting down" if self._stop.is_set() else None)
         name_table = dns.table_json if dns else lambda: None
         controls = Controls(self._begin_drain, self._stop.set, name_table, self._envoy_pid)

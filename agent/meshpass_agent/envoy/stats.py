@@ -3,6 +3,7 @@
 from typing import Any
 
 from meshpass._internal.workload_variables import WORKLOAD_VARIABLES
+from meshpass._internal.xds import open_connections
 from meshpass_agent.plan import Plan
 
 _PREFIXES = ("cluster_manager", "listener_manager", "server", "cluster.xds-grpc", "wasm")
@@ -26,7 +27,7 @@ _TAGS = {
 
 
 def stats_config(plan: Plan) -> dict[str, Any]:
-    prefixes = [*_PREFIXES, *_ISTIO_PREFIXES, *_asked_for(plan, "Prefixes")]
+    prefixes = [*_PREFIXES, *_ISTIO_PREFIXES, open_connections.SCOPE, *_asked_for(plan, "Prefixes")]
     suffixes = [*_SUFFIXES, *_asked_for(plan, "Suffixes")]
     regexes = [_ROUTES, *_asked_for(plan, "Regexps")]
     patterns = [

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from google.protobuf.message import DecodeError
 
 from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.resource import VERSION_SUFFIX
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import DELTA, SOTW, Variant
 from meshpass_agent.xds_proxy.responses import contents_of
@@ -120,7 +121,8 @@ class Recording:
         if request.type_url != type_urls.NAME_TABLE:  # which comes whole, and is kept with no name
             state.in_doubt = set(versions if self._variant is DELTA else request.resource_names)
         # With the names and no versions, the server sends each again, and still says what is gone.
-        versions.update(dict.fromkeys(versions, ""))
+        for name, version in dict(versions).items():
+            versions[name] = "".join(version.partition(VERSION_SUFFIX)[1:])
         return bool(versions)
 
     def _settle(self, state: _Type, answer: Request, payload: bytes) -> None:

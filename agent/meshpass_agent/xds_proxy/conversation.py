@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from meshpass._internal import rpc
 from meshpass._internal.tasks import first_of, forever
-from meshpass._internal.xds import type_urls
+from meshpass._internal.xds import open_connections, type_urls
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import Variant
 from meshpass._proto.xds_headers_pb2 import ResponseHeader
@@ -66,6 +66,7 @@ class Conversation:
             self._carry_up(requests),
             self._carry_down(context, answered),
             self._riders.run(self._upstream, self._show),
+            self._riders.answer_queries(self._upstream),
         )
 
     async def _carry_up(self, requests: Requests) -> NoReturn:
@@ -100,6 +101,9 @@ class Conversation:
 
     async def _forward_response(self, payload: bytes, context: rpc.Context) -> None:
         type_url, nonce = _header_of(payload)
+        if type_url == open_connections.TYPE_URL:
+            self._riders.receive_query(nonce)
+            return
         if self._witness:
             self._witness.response(type_url, nonce, payload)
         if type_url == type_urls.NAME_TABLE:

@@ -1,7 +1,7 @@
 """The agent's own use of a proxy's stream: it asks for the name table, and sends its reports."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, NoReturn
 
 import grpc
@@ -9,7 +9,7 @@ import grpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.watched import Watched
-from meshpass._internal.xds import type_urls
+from meshpass._internal.xds import open_connections, type_urls
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import SOTW, Variant
 from meshpass_agent.control_plane.ads_stream import AdsStream
@@ -22,6 +22,7 @@ class Interests(NamedTuple):
     learn_names: Callable[[bytes], None] | None
     health: Watched[str | None]  # None until there is a report, and then the fault or nothing
     expiring: Watched[str]  # a gateway's certificate files that are near their end
+    list_callers: Callable[[], Awaitable[list[str]]] | None = None
 
 
 class Riders:
@@ -36,6 +37,7 @@ class Riders:
         self._due: Request | None = None
         self._version = ""  # of the last good table
         self._held = held
+        self._queries: asyncio.Queue[str] = asyncio.Queue(1)  # istiod has one open at a time
         if interests.learn_names:
             claims = {} if variant is SOTW else {"initial_resource_versions": held}
             self._due = variant.request(type_url=type_urls.NAME_TABLE, **claims)
@@ -66,6 +68,25 @@ class Riders:
                     report = self._request(type_urls.EXPIRY_REPORT, announced)
                     await upstream.send(report.SerializeToString())
                 await self._wake.wait()
+
+    def receive_query(self, nonce: str) -> None:
+        if not self._queries.full():
+            self._queries.put_nowait(nonce)
+
+    async def answer_queries(self, upstream: AdsStream) -> NoReturn:
+        """Tells istiod who is connected. After an error it takes everyone to be."""
+        while True:
+            nonce = await self._queries.get()
+            try:
+                if not self._interests.list_callers:
+                    raise MeshpassError("this is not the agent's own Envoy")
+                answer = self._request(open_connections.TYPE_URL, None)
+                open_connections.put_callers(answer, await self._interests.list_callers())
+            except MeshpassError as error:
+                log.warning("cannot tell discovery who is connected: %s", error)
+                answer = self._request(open_connections.TYPE_URL, str(error))
+            answer.response_nonce = nonce
+            await upstream.send(answer.SerializeToString())
 
     def receive_names(self, payload: bytes) -> None:
         if not self._interests.learn_names:

@@ -9,6 +9,7 @@ from google.protobuf.json_format import MessageToDict
 from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass._internal.xds import open_connections
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.fields import is_ip
@@ -53,6 +54,7 @@ class Node(NamedTuple):
     envoy_version: tuple[int, int] = (0, 0)
     proxy_headers: ProxyHeaders | str = ProxyHeaders()  # or why they cannot be used
     trusted_proxies: TrustedProxies = TrustedProxies()  # of a sidecar
+    reports_connections: bool = False
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -98,6 +100,7 @@ class Node(NamedTuple):
             envoy_version=envoy_version,
             proxy_headers=_proxy_headers_in(proxy_config),
             trusted_proxies=TrustedProxies.of_node(metadata),
+            reports_connections=can_count and bool(metadata.get(open_connections.METADATA)),
         )
 
     @property

@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterable
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.xds import type_urls
+from meshpass._internal.xds import open_connections, type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.subscription import Request, Response, Subscription
 from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import SOTW, Variant
 from meshpass_istiod.discovery.access.changeover import Changeover
 from meshpass_istiod.discovery.access.guard import Guard
+from meshpass_istiod.discovery.draining.drainer import Drainer
+from meshpass_istiod.discovery.draining.listeners import Abilities
 from meshpass_istiod.discovery.telemetry.repairs import Repairs
 
 MAX_TYPES = 32
+
+_NO_ABILITIES = Abilities()
 
 # What is referred to comes before what refers to it.
 _ORDER = (
@@ -29,7 +33,7 @@ Tables = Callable[[str], tuple[Table, ...] | None]  # by type URL; None while th
 
 
 class Session:
-    def __init__(self, variant: Variant) -> None:
+    def __init__(self, variant: Variant, abilities: Abilities = _NO_ABILITIES) -> None:
         self._variant = variant
         self.subscriptions: dict[str, Subscription] = {}
         self._due: set[str] = set()
@@ -37,6 +41,7 @@ class Session:
         self._holds_back_clusters = False
         self._changeover: Changeover | None = None
         self._repairs = Repairs()
+        self.drainer = Drainer(abilities)
 
     @property
     def is_answered(self) -> bool:
@@ -62,6 +67,8 @@ class Session:
         is_refusal = type_url == type_urls.LISTENER and request.HasField("error_detail")
         if is_refusal and not subscription.is_stale(request.response_nonce):
             self._repairs.learn_from(request.error_detail.message)
+        if is_first and type_url == type_urls.LISTENER:
+            self.drainer.resume(request)
         if is_first and type_url == type_urls.FILTERS:
             self._changeover = Changeover(subscription, request)
         if is_first and type_url == type_urls.ENDPOINTS:
@@ -90,9 +97,11 @@ class Session:
                 if type_url == type_urls.ENDPOINTS and self._holds_back_clusters:
                     tables = (*tables, self._stand_ins(tables))
                 if type_url == type_urls.LISTENER:
-                    tables = self._repairs.applied_to(tables)
+                    tables = self._marked(self._repairs.applied_to(tables), guard)
                 if type_url == type_urls.FILTERS and self._changeover and guard:
                     response = self._changeover.respond(guard)
+                    if self.drainer.has_work:
+                        self.look_again(type_urls.LISTENER)
                 else:
                     response = self.subscriptions[type_url].respond(*tables)
                 if response:
@@ -100,7 +109,19 @@ class Session:
                     if type_url == type_urls.CLUSTER:
                         self._forget_removed(tables)
                         self._warm(response.changed)
+        if nonce := self.drainer.take_query():
+            query = self._variant.response(type_url=open_connections.TYPE_URL, nonce=nonce)
+            due.append((query.type_url, Response([query.SerializeToString()], frozenset())))
         return due
+
+    def _marked(self, listeners: tuple[Table, ...], guard: Guard | None) -> tuple[Table, ...]:
+        """The last table has the listeners that enforce policies."""
+        if not (guard and listeners):
+            return listeners
+        is_in_force = self._changeover is not None and self._changeover.has_reached(guard)
+        marked = self.drainer.applied_to(listeners[-1], guard, is_in_force=is_in_force)
+        self.subscriptions[type_urls.LISTENER].version_suffix = self.drainer.version_suffix
+        return (*listeners[:-1], marked)
 
     def _warm(self, clusters: Iterable[str]) -> None:
         """A changed cluster waits for its assignment to be sent again, after a reconnect too."""

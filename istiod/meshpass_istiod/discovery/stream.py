@@ -11,13 +11,14 @@ import grpc
 
 from meshpass._internal import rpc
 from meshpass._internal.logs import get_logger
-from meshpass._internal.xds import type_urls
+from meshpass._internal.xds import open_connections, type_urls
 from meshpass._internal.xds.subscription import Request, Response
 from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import Variant
 from meshpass_istiod.authn.caller import VOIDED, Caller
 from meshpass_istiod.ca.mesh_roots import MeshRoots
 from meshpass_istiod.discovery import compromise, metrics
+from meshpass_istiod.discovery.draining.listeners import Abilities
 from meshpass_istiod.discovery.node import Node, NodeError
 from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.push_slots import LARGE_BYTES, Slot
@@ -60,7 +61,7 @@ class Stream:
         self._report_health = report_health
         self._report_roots = report_roots
         self._roots_sent: MeshRoots | None = None
-        self._session = Session(variant)
+        self._session = Session(variant, Abilities.of(node))
         self._wake = asyncio.Event()
         self._slot = Slot(publisher.slots)
         self._rejections = metrics.Rejections(str(node))
@@ -109,6 +110,10 @@ class Stream:
         if type_url == type_urls.EXPIRY_REPORT:
             self.expiry_report = (fault or "")[:_LONGEST_EXPIRY_REPORT]
             return
+        if type_url == open_connections.TYPE_URL:
+            callers = open_connections.callers_in(request)
+            self._take_callers(request.response_nonce, callers if fault is None else None)
+            return
         self.is_proxy |= type_url != type_urls.ROOT_BUNDLE
         subscription = self._session.receive(request)
         self._rejections.set(type_url, subscription.rejection)
@@ -141,7 +146,10 @@ class Stream:
             return
         due = self._session.responses(self._tables, self.served and self.served.view.guard)
         for type_url, response in due:
-            await self._send(type_url, response, context, started)
+            if type_url == open_connections.TYPE_URL:
+                await self._ask_for_callers(response, context)
+            else:
+                await self._send(type_url, response, context, started)
         if due and behind_since:
             metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
 
@@ -162,6 +170,15 @@ class Stream:
         await context.write(response.payload)
         written = time.monotonic()
         metrics.count_push(type_url, size, in_all=written - started, writing=written - writing)
+
+    async def _ask_for_callers(self, query: Response, context: rpc.Context) -> None:
+        give_up = partial(self._take_callers, self._session.drainer.open_query, None)
+        asyncio.get_running_loop().call_later(open_connections.ANSWER_SECONDS, give_up)
+        await context.write(query.payload)
+
+    def _take_callers(self, nonce: str, callers: list[str] | None) -> None:
+        if self._session.drainer.take_report(nonce, callers):
+            self.look_again(type_urls.LISTENER)
 
     def _tables(self, type_url: str) -> tuple[Table, ...] | None:
         if type_url == type_urls.ROOT_BUNDLE:

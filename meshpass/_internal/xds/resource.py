@@ -10,6 +10,9 @@ from google.protobuf.message import Message
 
 from meshpass._internal.xds import type_urls
 
+# What follows this in a version is state that a client keeps for the server, and not a digest.
+VERSION_SUFFIX = ";"
+
 
 def content_version(parts: Iterable[bytes]) -> str:
     """Equal content has an equal version, on every replica and after every restart."""

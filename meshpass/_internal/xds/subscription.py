@@ -49,6 +49,7 @@ class Subscription(ABC):
         self.type_url = type_url
         self.names: frozenset[str] = frozenset()
         self.wildcard = False
+        self.version_suffix = ""  # for the variant whose resources have no versions of their own
         self._patient = patient
         self._shown: tuple[Table, ...] = ()
         self._in_doubt: frozenset[str] = frozenset()
@@ -209,7 +210,7 @@ class SotwSubscription(Subscription):
     def _encode(self, changed: list[Selection], removed: list[str], nonce: str) -> list[bytes]:
         version = content_version(table.version.encode() for table in self._shown)
         header = discovery_pb2.DiscoveryResponse(
-            type_url=self.type_url, nonce=nonce, version_info=version
+            type_url=self.type_url, nonce=nonce, version_info=version + self.version_suffix
         )
         if self.wildcard:
             changed = [table.select(table.resources.keys()) for table in self._shown]

@@ -25,6 +25,7 @@ from tests.support.web import Application, Reply
 
 # A service names the first three.
 HTTP, TCP, GREETING, OTHER_HTTP, OTHER_TCP = 8080, 7000, 5432, 9000, 9001
+FEED, WEBSOCKET = 9002, 9003  # for tests that bring their own server
 SERVER, NEAR, FAR, CHECKS = "10.77.0.2", "10.77.0.3", "10.77.0.200", "10.77.0.4"
 OPEN = "open"
 IDENTITIES = {
@@ -97,7 +98,9 @@ def tokens(*rules, name="tokens", namespace="shop", **spec):
 
 
 class Lab:
-    def __init__(self, world, *, is_upstream=False, agent_kind=Agent, mesh=None, **variables):
+    def __init__(
+        self, world, *, is_upstream=False, agent_kind=Agent, mesh=None, drain=None, **variables
+    ):
         self._world, self._is_upstream, self._numbers = world, is_upstream, itertools.count()
         self.network = world.keep(Network())
         self.server, self.client, self._checks = (self.network.pod(ipv6=False) for _ in range(3))
@@ -111,6 +114,7 @@ class Lab:
         self.start_istiod()
         folder = world.new_folder("api")
         self.agent = world.keep(agent_kind(folder, self.istiod, account="api", envoy=True))
+        self.agent.proxy_config |= {"drainDuration": drain} if drain else {}
         start_captured(self.agent, self.server, ISTIO_META_DNS_CAPTURE="false", **variables)
         self.server.call(self.agent.ready)
 
@@ -172,7 +176,7 @@ class Lab:
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if call.caller is None:
             return raw
-        alpn = "istio-http/1.1" if call.port in (HTTP, OTHER_HTTP) else "istio"
+        alpn = "istio-http/1.1" if call.port in (HTTP, OTHER_HTTP, WEBSOCKET) else "istio"
         context = _context(self._authority, IDENTITIES[call.caller], alpn)
         return context.wrap_socket(raw, server_hostname=call.sni)
 

@@ -40,8 +40,8 @@ def test_each_kind_of_policy_applies_to_the_next_request_on_an_open_connection(l
         (policy("DENY", ADMIN), 403),
         (tokens(LOGIN.rule()), 401),
         (policy("CUSTOM", ADMIN, provider={"name": "grpc"}), 402),
-        (policy("ALLOW", source(namespaces=["bank"])), 403),
-        (policy("ALLOW", source(namespaces=["shop"])), 200),
+        (policy("ALLOW", operation(paths=["/"])), 403),
+        (policy("ALLOW", ADMIN), 200),
     ]
     lab.enforce()
     listeners = lab.admin("/config_dump?resource=dynamic_listeners")
@@ -50,11 +50,15 @@ def test_each_kind_of_policy_applies_to_the_next_request_on_an_open_connection(l
         for item, status in steps:
             lab.enforce(item)
             assert request_on(connection, call).status == status
+        assert lab.admin("/config_dump?resource=dynamic_listeners") == listeners
 
-    assert lab.admin("/config_dump?resource=dynamic_listeners") == listeners
+        # This refuses the caller itself, so with Istio's agent the connection is then drained.
+        lab.enforce(policy("ALLOW", source(namespaces=["bank"])))
+
+        assert request_on(connection, call).status == 403
 
 
-def test_an_open_tcp_connection_keeps_its_verdict(lab):
+def test_a_refused_tcp_connection_works_until_its_drain_ends(lab):
     lab.enforce()
     with lab.connect(Call(port=TCP)) as connection:
         connection.sendall(b"half a line")

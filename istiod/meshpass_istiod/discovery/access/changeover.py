@@ -66,6 +66,9 @@ class Changeover:
         self._last = guard
         return self._next_step()
 
+    def has_reached(self, guard: Guard) -> bool:
+        return self._last is guard and not self._steps and self._subscription.is_accepted
+
     def _next_step(self) -> Response | None:
         while self._steps:
             table, names = self._steps.popleft()

@@ -11,10 +11,13 @@ from meshpass._internal.xds.table import Table
 from meshpass_istiod.config.authorization import Action
 from meshpass_istiod.config.providers import HttpAuthorizer
 from meshpass_istiod.discovery.access import authorizers
+from meshpass_istiod.discovery.access.conditions import Condition, all_of, any_of
+from meshpass_istiod.discovery.access.connections import passing, unknown
+from meshpass_istiod.discovery.access.handshake import choosing_cluster, handshake_filter
 from meshpass_istiod.discovery.access.policy import Demands, Traffic
 from meshpass_istiod.discovery.access.rbac import rbac_rules, stops_everyone
 from meshpass_istiod.discovery.access.reserved_headers import reserved_headers_filter
-from meshpass_istiod.discovery.access.slots import SLOTS, Slot, rbac_filter
+from meshpass_istiod.discovery.access.slots import HANDSHAKE_SLOT, SLOTS, Slot, rbac_filter
 from meshpass_istiod.discovery.access.tokens import jwt_filter
 from meshpass_istiod.discovery.generators.fragments import Fields, extension
 from meshpass_istiod.discovery.generators.sharing import shared
@@ -25,37 +28,47 @@ _PAIRS: tuple[tuple[Action, Slot, Slot], ...] = (
     ("ALLOW", Slot.ALLOW, Slot.NEXT_ALLOW),
 )
 # RBAC decides at the caller's first bytes, after a server's greeting has left. This acts before.
-_TO_NOWHERE = set_filter_state_pb2.Config(
-    on_new_connection=[
-        {
-            "object_key": "envoy.tcp_proxy.cluster",
-            "format_string": {"text_format_source": {"inline_string": BLACK_HOLE_CLUSTER}},
-        }
-    ]
-)
+_TO_NOWHERE = set_filter_state_pb2.Config(on_new_connection=[choosing_cluster(BLACK_HOLE_CLUSTER)])
 
 
 class Guard:
     def __init__(self, demands: Demands) -> None:
         self.demands = demands
         self.reserved_headers = reserved_headers_filter(demands)
-        self.table = Table(
-            {
-                slot.name_for(traffic): _resource(slot, traffic, filled.get(slot))
-                for traffic, filled in ((item, self._filled(item)) for item in SLOTS)
-                for slot in SLOTS[traffic]
-            }
-        )
+        self.admitted = {traffic: self._admitted(traffic) for traffic in SLOTS}
+        resources = [
+            _resource(slot.name_for(traffic), traffic, filled.get(slot))
+            for traffic, filled in ((item, self._filled(item)) for item in SLOTS)
+            for slot in SLOTS[traffic]
+        ]
+        at_handshake = handshake_filter(self.admitted[Traffic.TCP])
+        resources.append(_resource(HANDSHAKE_SLOT, Traffic.TCP, at_handshake))
+        self.table = Table({item.name: item for item in resources})
 
     @cached_property
     def doubled(self) -> Table:
         """With DENY and ALLOW in their spare slots as well."""
         spares = (
-            _resource(spare, traffic, rbac_filter(traffic, rules=self._rules(action, traffic)))
+            _resource(
+                spare.name_for(traffic),
+                traffic,
+                rbac_filter(traffic, rules=self._rules(action, traffic)),
+            )
             for traffic in SLOTS
             for action, _, spare in _PAIRS
         )
         return Table(self.table.resources | {item.name: item for item in spares})
+
+    def _admitted(self, traffic: Traffic) -> Condition:
+        """The connections that it lets through."""
+        parts = [passing(self._rules(action, traffic), traffic) for action, _, _ in _PAIRS]
+        if traffic is Traffic.TCP:
+            authorizer = self.demands.authorizer
+            unasked = passing(self._rules("CUSTOM", traffic, "DENY"), traffic)
+            if authorizer and not isinstance(authorizer, HttpAuthorizer):
+                unasked = any_of([unasked, unknown(f"{authorizer.service}:{authorizer.port}")])
+            parts.append(unasked)
+        return all_of(parts)
 
     def _filled(self, traffic: Traffic) -> dict[Slot, Any]:
         demands, filled = self.demands, self._custom(traffic)
@@ -105,7 +118,6 @@ class Guard:
 guard_for = shared(Guard)
 
 
-def _resource(slot: Slot, traffic: Traffic, content: Any) -> Resource:
-    name = slot.name_for(traffic)
+def _resource(name: str, traffic: Traffic, content: Any) -> Resource:
     content = rbac_filter(traffic) if content is None else content
     return Resource(name, TypedExtensionConfig(**extension(name, content)))

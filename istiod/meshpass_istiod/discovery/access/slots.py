@@ -57,15 +57,30 @@ def rbac_filter(traffic: Traffic, **fields: Any) -> Any:
     return _RBAC[traffic](**fields, **({"stat_prefix": "tcp."} if traffic is Traffic.TCP else {}))
 
 
+def _slot_filter(name: str, traffic: Traffic, kinds: Sequence[Any], *, is_optional: bool) -> Fields:
+    urls = [type_urls.PREFIX + kind.DESCRIPTOR.full_name for kind in (_RBAC[traffic], *kinds)]
+    source: Fields = {"config_source": FROM_ADS, "type_urls": urls}
+    if is_optional:
+        # An older istiod lacks it, and a proxy may move to one during an upgrade.
+        source["default_config"] = packed(rbac_filter(traffic))
+    return {"name": name, "config_discovery": source}
+
+
+# Only the mesh's mTLS chains have it, and only on an Envoy that can wait for a handshake.
+HANDSHAKE_SLOT = "tcp-handshake"
+HANDSHAKE_SLOT_FILTER = _slot_filter(
+    HANDSHAKE_SLOT, Traffic.TCP, [set_filter_state_pb2.Config], is_optional=True
+)
+
+
 def slot_filters(traffic: Traffic) -> Sequence[Fields]:
     """A listener waits for them, and one that is missing refuses all unless it has a default."""
-    filters = []
-    for slot in SLOTS[traffic]:
-        kinds = [_RBAC[traffic], *_BESIDES_RBAC.get((traffic, slot), ())]
-        urls = [type_urls.PREFIX + kind.DESCRIPTOR.full_name for kind in kinds]
-        source: Fields = {"config_source": FROM_ADS, "type_urls": urls}
-        if slot is Slot.RESERVED_HEADERS:
-            # An older istiod lacks it, and a proxy may move to one during an upgrade.
-            source["default_config"] = packed(rbac_filter(traffic))
-        filters.append({"name": slot.name_for(traffic), "config_discovery": source})
-    return filters
+    return [
+        _slot_filter(
+            slot.name_for(traffic),
+            traffic,
+            _BESIDES_RBAC.get((traffic, slot), ()),
+            is_optional=slot is Slot.RESERVED_HEADERS,
+        )
+        for slot in SLOTS[traffic]
+    ]

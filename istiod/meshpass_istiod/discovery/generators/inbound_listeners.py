@@ -104,12 +104,13 @@ def _may_see_mtls(port: ServedPort) -> bool:
     return port.mtls is not Mtls.DISABLE
 
 
-def _sniffs_plain_text(port: ServedPort) -> bool:
-    return port.protocol is Protocol.SNIFFED and port.mtls is not Mtls.STRICT
+def _is_sniffed(port: ServedPort) -> bool:
+    """Under STRICT too, as a change of inspectors would end the connections of every port."""
+    return port.protocol is Protocol.SNIFFED
 
 
 # An inspector waits for the caller's first bytes, which never come if the server speaks first.
-_INSPECTORS = ((filters.TLS_INSPECTOR, _may_see_mtls), (filters.HTTP_INSPECTOR, _sniffs_plain_text))
+_INSPECTORS = ((filters.TLS_INSPECTOR, _may_see_mtls), (filters.HTTP_INSPECTOR, _is_sniffed))
 
 
 def _ports_without(
@@ -126,18 +127,19 @@ def _any_of(numbers: Sequence[int]) -> Fields:
 
 
 def _chains(protocol: Protocol, mtls: Mtls) -> list[_Chain]:
-    # Where plain text is allowed, TLS that the mesh did not start is the application's own.
-    marked = () if mtls is Mtls.STRICT else (tls.MESH_ALPN,)
+    """STRICT keeps PERMISSIVE's chains for mTLS, so a switch ends none of their connections."""
+    marked = (tls.MESH_ALPN,)
     if protocol is Protocol.SNIFFED:
         mutual = [_Chain("tls", _MESH_HTTP, True, True), _Chain("tls", marked, False, True)]
         plain = [_Chain("raw_buffer", filters.SNIFFED_HTTP, True), _Chain("raw_buffer", (), False)]
     else:
-        mutual = [_Chain("tls", marked and (*_MESH_HTTP, *marked), protocol.is_http, True)]
+        mutual = [_Chain("tls", (*_MESH_HTTP, *marked), protocol.is_http, True)]
         plain = [_Chain("raw_buffer", (), protocol.is_http)]
     if mtls is Mtls.STRICT:
-        return mutual
+        return [*mutual, _Chain("tls", (), protocol.is_http, True)]
     if mtls is Mtls.DISABLE:
         return plain
+    # Where plain text is allowed, TLS that the mesh did not start is the application's own.
     return mutual + plain + ([] if protocol.is_http else [_Chain("tls", (), False)])
 
 

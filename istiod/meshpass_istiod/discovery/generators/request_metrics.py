@@ -16,7 +16,7 @@ MOST_COUNTERS, MOST_HISTOGRAMS = 10_000, 2_500  # in one Envoy
 
 _LOGGER = "envoy.access_loggers.stats"
 _FIRST_WITH_LIMITS = (1, 38)
-_PREFIX = b"istio"  # Istio's agent keeps statistics with this prefix too
+_PREFIX = "istio"  # Istio's agent keeps statistics with this prefix too
 _METADATA = "meshpass.inbound"
 _OUTCOME = {
     "response_code": "%RESPONSE_CODE%",
@@ -56,7 +56,11 @@ def _logger(side: str, **peers: str) -> Fields:
             }
         ],
     )
-    config.MergeFromString(_stats_scope())
+    return stats_logger(config, _PREFIX, MOST_COUNTERS)
+
+
+def stats_logger(config: Any, scope: str, most_counters: int) -> Fields:
+    config.MergeFromString(_stats_scope(scope.encode(), most_counters))
     return extension(_LOGGER, config)
 
 
@@ -65,16 +69,16 @@ def _stat(name: str, labels: dict[str, str]) -> Fields:
     return {"name": name, "tags": tags}
 
 
-def _stats_scope() -> bytes:
+def _stats_scope(name: bytes, most_counters: int) -> bytes:
     """Config.stats_scope as it is on the wire, for xds-protos does not have that field yet.
 
     All listeners share the one scope, so its limits are the proxy's, and its counts outlive them.
     """
     scope = [
-        _field(1, UInt32Value(value=MOST_COUNTERS).SerializeToString()),  # max_counters
+        _field(1, UInt32Value(value=most_counters).SerializeToString()),  # max_counters
         _field(3, UInt32Value(value=MOST_HISTOGRAMS).SerializeToString()),  # max_histograms
-        _field(5, _PREFIX),  # prefix
-        _field(6, _PREFIX),  # sharing_name
+        _field(5, name),  # prefix
+        _field(6, name),  # sharing_name
     ]
     return _field(6, b"".join(scope))
 

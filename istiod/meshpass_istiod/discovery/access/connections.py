@@ -1,0 +1,64 @@
+"""Reads from Envoy's RBAC rules which connections they admit."""
+
+import json
+import re
+from collections.abc import Callable
+
+from meshpass_istiod.discovery.access.conditions import Condition, Subject, Test, all_of, any_of
+from meshpass_istiod.discovery.access.policy import Traffic
+from meshpass_istiod.discovery.generators.fragments import Fields
+
+_ADDRESSES = {
+    "direct_remote_ip": Subject.SOURCE,
+    "remote_ip": Subject.CLIENT,
+    "destination_ip": Subject.DESTINATION,
+}
+_OF_REQUEST = ("header", "url_path", "metadata")
+
+
+def passing(rules: Fields | None, traffic: Traffic) -> Condition:
+    """For HTTP, these are the connections on which some request may pass."""
+    if rules is None:
+        return True
+    matchers = [
+        {"and_ids": {"ids": [{"or_ids": {"ids": side}} for side in policy.values()]}}
+        for policy in rules["policies"].values()
+    ]
+    return _read({"or_ids": {"ids": matchers}}, traffic, rules["action"] != "ALLOW")
+
+
+def unknown(question: str) -> Condition:
+    return Test(Subject.OTHER, frozenset([question]))
+
+
+def _read(matcher: Fields, traffic: Traffic, is_negated: bool) -> Condition:
+    ((kind, content),) = matcher.items()
+    word = kind.partition("_")[0]
+    if word == "not":
+        return _read(content, traffic, not is_negated)
+    if word in ("and", "or"):
+        (parts,) = content.values()
+        join: Callable[[list[Condition]], Condition]
+        join = all_of if (word == "and") != is_negated else any_of
+        return join([_read(part, traffic, is_negated) for part in parts])
+    if kind == "any":
+        return not is_negated
+    if traffic is Traffic.HTTP and kind in _OF_REQUEST:
+        return True  # the next request may differ
+    subject, value = _question(kind, content)
+    return Test(subject, frozenset([value]), is_negated)
+
+
+def _question(kind: str, content: Fields) -> tuple[Subject, str]:
+    if kind == "destination_port":
+        return Subject.PORT, str(content)
+    if kind in _ADDRESSES:
+        return _ADDRESSES[kind], f"{content['address_prefix']}/{content['prefix_len']['value']}"
+    match content if kind == "authenticated" else None:
+        case {"principal_name": {"exact": name}}:
+            return Subject.PEER, name
+        case {"principal_name": {"prefix": start}}:
+            return Subject.PEER_PATTERN, f"{re.escape(start)}.*"
+        case {"principal_name": {"safe_regex": {"regex": pattern}}}:
+            return Subject.PEER_PATTERN, pattern
+    return Subject.OTHER, json.dumps([kind, content], sort_keys=True)

@@ -1,0 +1,1 @@
+"""Ends the open connections that a revocation or a new policy refuses."""
