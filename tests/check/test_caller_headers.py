@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.check.checking import assert_says, deployment, gateway, lines, mesh_map, route
+from tests.check.checking import assert_says, deployment, gateway, mesh_map, route
+from tests.check.test_upgrade import under
 from tests.istiod.access.issuers import LOGIN
 from tests.istiod.access.lab import policy, source, tokens, when
-from tests.support.cluster import service
 from tests.support.manifests import manifest, mtls
 
 WEB = {"selector": {"matchLabels": {"app": "web"}}}
@@ -24,8 +24,9 @@ OPEN_PORT = mtls("STRICT", "web", portLevelMtls={80: {"mode": "PERMISSIVE"}}, **
     ],
     ids=["an address", "a header", "one port in plain text", "the whole mesh"],
 )
-def test_a_policy_on_a_forwarded_header_is_noted_where_plain_text_arrives(objects):
-    assert_says(lines(*objects), ("note", "AuthorizationPolicy", "numTrustedProxies"))
+def test_a_policy_on_a_forwarded_header_is_reported_where_plain_text_arrives(objects):
+    assert_says(under("0.1.0", *objects), ("warning", "AuthorizationPolicy", "numTrustedProxies"))
+    assert under("0.2.0", *objects) == []
 
 
 @pytest.mark.parametrize(
@@ -42,38 +43,38 @@ def test_a_policy_on_a_forwarded_header_is_noted_where_plain_text_arrives(object
     ],
     ids=["STRICT", "a trusted proxy", "the connection's address", "a gateway"],
 )
-def test_a_policy_that_is_not_affected_is_not_noted(objects):
-    assert lines(*objects) == []
+def test_a_policy_that_is_not_affected_is_not_reported(objects):
+    assert under("0.1.0", *objects) == []
 
 
 @pytest.mark.parametrize("gateways", [["edge"], []])
-def test_a_gateways_route_on_a_claims_header_is_noted(gateways):
+def test_a_gateways_route_on_a_claims_header_is_reported(gateways):
     routed = route(gateways=gateways)
     routed["spec"]["http"][0]["match"] = [{"headers": {"x-room": {"exact": "r7"}}}]
     claims = tokens(LOGIN.rule(outputClaimToHeaders=[{"header": "X-Room", "claim": "room"}]))
     edge = deployment(labels={"istio": "edge", "app": "web"})
 
-    found = lines(routed, claims, gateway("*"), edge, service("web"))
+    found = under("0.1.0", routed, claims, gateway("*"), edge)
 
-    assert_says(found, *[("note", "match[0]", "x-room", "shop/tokens")] * len(gateways))
+    assert_says(found, *[("warning", "match[0]", "x-room", "shop/tokens")] * len(gateways))
 
 
-def test_an_authorizers_headers_are_noted():
+def test_an_authorizers_headers_are_reported():
     written = {"headersToUpstreamOnAllow": ["authorization", "x-user"]}
     authorizer = {"service": "web.shop.svc.cluster.local", "port": 80} | written
     settings = mesh_map(extensionProviders=[{"name": "sso", "envoyExtAuthzHttp": authorizer}])
 
-    found = lines(settings, policy("CUSTOM", {}, provider={"name": "sso"}), service("web"))
+    found = under("0.1.0", settings, policy("CUSTOM", {}, provider={"name": "sso"}))
 
-    assert_says(found, ("note", "copies of x-user are removed"))
+    assert_says(found, ("warning", "copies of x-user will be removed"))
 
 
-def test_a_default_endpoint_with_no_host_is_noted():
+def test_a_default_endpoint_with_no_host_is_reported():
     ingress = [
         {"port": {"number": number}, "defaultEndpoint": endpoint}
         for number, endpoint in enumerate(["127.0.0.1:8080", ":8080", "0.0.0.0:8080"], 80)
     ]
 
-    found = lines(manifest("Sidecar", "web", ingress=ingress))
+    found = under("0.1.0", manifest("Sidecar", "web", ingress=ingress))
 
-    assert_says(found, ("note", "ingress[1].defaultEndpoint", "127.0.0.1:8080"))
+    assert_says(found, ("warning", "ingress[1].defaultEndpoint", "127.0.0.1:8080"))

@@ -28,16 +28,16 @@ def caller_header_problems(mesh: Mesh, templates: Sequence[Template]) -> Iterato
         item, policy = mesh.items[resource.key], Policy.of(resource)
         if any(map(_is_forwarded, policy.questions())) and _distrusts(mesh, resource, templates):
             yield item.problem(
-                Severity.NOTE,
+                Severity.WARNING,
                 ("spec", "rules"),
-                "a sidecar does not believe a plain-text caller's X-Forwarded-For or -Proto",
+                "a sidecar will not believe a plain-text caller's X-Forwarded-For or -Proto",
                 "behind a proxy outside the mesh, set gatewayTopology.numTrustedProxies in the "
                 "pod's annotation proxy.istio.io/config",
             )
         if written := _written_by(mesh, policy.provider):
-            message = f"a caller's own copies of {', '.join(written)} are removed"
+            message = f"a caller's own copies of {', '.join(written)} will be removed"
             hint = "list those that callers may send in includeRequestHeadersInCheck"
-            yield item.problem(Severity.NOTE, ("spec", "provider"), message, hint)
+            yield item.problem(Severity.WARNING, ("spec", "provider"), message, hint)
     yield from _routes_on_claims(mesh)
 
 
@@ -101,8 +101,8 @@ def _routes_on_claims(mesh: Mesh) -> Iterator[Problem]:
                 names = {name.lower() for name in (*match.headers, *match.without_headers)}
                 for header in sorted(names & writers.keys()):
                     yield mesh.items[resource.key].problem(
-                        Severity.NOTE,
+                        Severity.WARNING,
                         ("spec", "http", index, "match", place),
-                        f"at a gateway that {writers[header]} selects, {header} comes from the "
+                        f"at a gateway that {writers[header]} selects, {header} will come from the "
                         "verified token, and never from the caller",
                     )

@@ -45,7 +45,6 @@ class References:
                 yield from self._rule(item, spec)
             elif isinstance(spec, Sidecar):
                 yield from self._egress(item, spec)
-                yield from _endpoints_with_no_host(item, spec)
             elif isinstance(spec, AuthorizationPolicy):
                 yield from self._provider(item, spec.provider.name)
                 reported = {finding.path for finding, _ in spec.dead_values()}
@@ -183,17 +182,6 @@ def _selector_of(spec: Model) -> tuple[str, Labels]:
         case DestinationRule() if spec.workload_selector:
             return "workloadSelector", spec.workload_selector.match_labels
     return "", {}
-
-
-def _endpoints_with_no_host(item: Item, sidecar: Sidecar) -> Iterator[Problem]:
-    for index, ingress in enumerate(sidecar.ingress):
-        if (endpoint := ingress.default_endpoint).startswith(":"):
-            yield item.problem(
-                Severity.NOTE,
-                ("spec", "ingress", index, "defaultEndpoint"),
-                "this means the pod's address, and not loopback",
-                f"write 127.0.0.1{endpoint} for loopback, or 0.0.0.0{endpoint} to keep it so",
-            )
 
 
 def _callers(policy: AuthorizationPolicy) -> Iterator[tuple[FieldPath, Attribute, str]]:

@@ -85,7 +85,8 @@ def _every_problem(
         yield from revocation_problems(inventory, subject)
         yield from capture_upgrade_problems(mesh, every)
     yield from capture_problems(every)
-    yield from caller_header_problems(mesh, every)
+    if istiod.version == EARLIER_VERSION or istiod.is_istios:
+        yield from caller_header_problems(mesh, every)
     yield from ownership_problems(mesh)
     templates = [template for template in every if not template.is_copy]
     yield from gateway_account_problems(inventory, templates, subject.namespace)

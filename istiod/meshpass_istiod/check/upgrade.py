@@ -24,6 +24,7 @@ def upgrade_problems(mesh: Mesh) -> Iterator[Problem]:
         if mesh.is_hidden(sidecar.key._replace(kind="Service")):
             text = f"discoverySelectors hide its namespace, but it applies {_AFTER}"
             yield mesh.items[sidecar.key].problem(Severity.WARNING, (), text)
+    yield from _endpoints_with_no_host(mesh)
     for rule in mesh.config.all(DestinationRule):
         for tls in dict.fromkeys(policy.tls for policy in rule.spec.policies() if policy.tls):
             if tls.uses_own_certificates and tls.ca_certificates and not tls.subject_alt_names:
@@ -32,6 +33,18 @@ def upgrade_problems(mesh: Mesh) -> Iterator[Problem]:
                     ("spec",),
                     f"the server's certificate must name {tls.sni or rule.spec.host} {_AFTER}",
                     "if it has another name, list that in tls.subjectAltNames",
+                )
+
+
+def _endpoints_with_no_host(mesh: Mesh) -> Iterator[Problem]:
+    for sidecar in mesh.config.all(Sidecar):
+        for index, ingress in enumerate(sidecar.spec.ingress):
+            if (endpoint := ingress.default_endpoint).startswith(":"):
+                yield mesh.items[sidecar.key].problem(
+                    Severity.WARNING,
+                    ("spec", "ingress", index, "defaultEndpoint"),
+                    f"this means the pod's address, and not loopback, {_AFTER}",
+                    f"if the application listens only on loopback, write 127.0.0.1{endpoint}",
                 )
 
 

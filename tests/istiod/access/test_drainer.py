@@ -126,6 +126,7 @@ def test_with_no_report_the_chain_is_drained(callers):
     assert proxy.drainer.take_report(proxy.drainer.take_query(), callers)
 
     assert proxy.is_drained_by(denial)
+    assert not proxy.is_drained_by(naming("DENY", "web", "batch"))  # it asks again next time
 
 
 def test_a_policy_that_arrives_while_the_agent_watches_gets_a_query_of_its_own():

@@ -55,6 +55,7 @@ class Drainer:
         self._queries = 0
         self.open_query = ""  # its nonce
         self._is_query_due = False
+        self._has_failed_to_report = False
         self._last: tuple[list[GuardedListener], Guard] | None = None
         self._marked: Table | None = None  # what `_last` gave
         self.version_suffix = ""
@@ -101,6 +102,7 @@ class Drainer:
             return False
         self.open_query, self._marked = "", None
         found = None if callers is None else open_connections.by_chain(callers)
+        self._has_failed_to_report = found is None
         for key, state in self._states.items():
             if (now := state.since_query) is not None:
                 if found is None or any(_is_refused(state, now, *x) for x in found.get(key, ())):
@@ -131,8 +133,10 @@ class Drainer:
     def _act_on_stale_chains(self) -> None:
         stale = {key: state for key, state in self._states.items() if state.is_stale}
         can_ask = not self.open_query
+        # A second wait for a silent agent would keep a connection open for over a minute.
+        has_failed, self._has_failed_to_report = self._has_failed_to_report, False
         for key, state in stale.items():
-            if not self._abilities.reports_on(state.chain):
+            if has_failed or not self._abilities.reports_on(state.chain):
                 self._states[key] = _replaced(state)._replace(admitted=state.current)
             elif can_ask:
                 self._states[key] = state._replace(since_query=state.current)
