@@ -1,6 +1,7 @@
 """A change of policy reaches open connections, and opens nothing on its way."""
 
 import itertools
+import json
 from contextlib import closing
 
 import pytest
@@ -34,6 +35,14 @@ def lab(request, shared_world):
     return Lab(shared_world, agent_kind=kind, ISTIO_DELTA_XDS=is_delta)
 
 
+def http_chains(lab):
+    """Rules about paths close the TCP ports, so those chains are drained."""
+    dump = json.loads(lab.admin("/config_dump?resource=dynamic_listeners"))
+    listeners = (item["active_state"]["listener"] for item in dump["configs"])
+    chains = (chain for item in listeners for chain in item.get("filter_chains", ()))
+    return [chain for chain in chains if "http-deny" in json.dumps(chain)]
+
+
 def test_each_kind_of_policy_applies_to_the_next_request_on_an_open_connection(lab):
     call = Call(path="/admin", headers={"authorization": "Bearer bad"})
     steps = [
@@ -44,13 +53,13 @@ def test_each_kind_of_policy_applies_to_the_next_request_on_an_open_connection(l
         (policy("ALLOW", ADMIN), 200),
     ]
     lab.enforce()
-    listeners = lab.admin("/config_dump?resource=dynamic_listeners")
+    assert (chains := http_chains(lab))
     with closing(lab.open(call)) as connection:
         assert request_on(connection, call).status == 200
         for item, status in steps:
             lab.enforce(item)
             assert request_on(connection, call).status == status
-        assert lab.admin("/config_dump?resource=dynamic_listeners") == listeners
+        assert http_chains(lab) == chains
 
         # This refuses the caller itself, so with Istio's agent the connection is then drained.
         lab.enforce(policy("ALLOW", source(namespaces=["bank"])))
