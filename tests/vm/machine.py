@@ -93,8 +93,11 @@ class Machine:
     def reboot(self, before_network=lambda: None):
         """As after a power cut: nothing is stopped in good order, and the kernel forgets."""
         self.systemd.lose_power()
+        self.flush_tables()
+        self.systemd.boot(before_network)
+
+    def flush_tables(self):
         self.shell(
             "for tool in iptables ip6tables; do for table in nat raw filter; do"
             " $tool -t $table -F; $tool -t $table -X; done; done"
         )
-        self.systemd.boot(before_network)

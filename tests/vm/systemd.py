@@ -154,6 +154,16 @@ class Systemd:
             case _:
                 raise NotImplementedError(words)
 
+    def after_other_firewall(self, name, key):
+        """Runs what our drop-in adds to that unit's `key`."""
+        drop_in = self._machine.path(f"/etc/systemd/system/{name}.service.d/meshpass.conf")
+        for line in drop_in.read_text().splitlines():
+            if line.startswith(f"{key}="):
+                names = line.removeprefix(f"{key}=-+systemctl --no-block try-reload-or-restart ")
+                for unit in map(self._unit, names.split()):
+                    if unit.is_active:
+                        unit.run("ExecReload")
+
     def lose_power(self):
         for unit in self.units.values():
             if unit.main:

@@ -47,6 +47,9 @@ def verify_closed_until_it_leaves(site, machine):
     assert open_ports(site, machine) == [22, 8080]
     site.run(machine, "systemctl disable --now meshpass-agent\nsystemctl stop meshpass-capture\n")
     assert open_ports(site, machine) == [22, 8080]
+    machine.flush_tables()
+    machine.systemd.after_other_firewall("nftables", "ExecStopPost")
+    assert open_ports(site, machine) == [22, 8080]
     machine.reboot()
     assert open_ports(site, machine) == [22, 8080]
     settings.write_text("ISTIO_LOCAL_EXCLUDE_PORTS=http\n")
@@ -56,6 +59,7 @@ def verify_closed_until_it_leaves(site, machine):
 
     site.run(machine, guide.LEAVE)
 
+    machine.systemd.after_other_firewall("nftables", "ExecStartPost")
     assert "-A" not in machine.shell("iptables-save; ip6tables-save").stdout
     assert not machine.path("/var/lib/meshpass").exists()
     machine.reboot()
@@ -91,6 +95,12 @@ def test_two_machines_join_a_standalone_istiod(world):
     bundle = "meshpass vm bundle api -n shop -o other --state-dir /var/lib/meshpass-istiod"
     script = f"COLUMNS=200 {as_nobody} /opt/meshpass/bin/{bundle}"
     assert "readable" in site.control_plane.shell(script, check=False).stderr
+
+    api.flush_tables()
+    assert open_ports(site, api) == [22, 8080, *OTHER_PORTS]
+    api.systemd.after_other_firewall("netfilter-persistent", "ExecStartPost")
+    assert open_ports(site, api) == [22]
+    guide.until_answered(web, URL, 200)
 
     verify_only_operators_control_the_sidecar(api)
     guide.verify_rejoins_with_no_token(api, web, URL)

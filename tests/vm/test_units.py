@@ -20,3 +20,7 @@ def test_the_units_are_valid_and_hardened(world):
         # An unknown setting is only a warning.
         assert "meshpass" not in host.shell(f"systemd-analyze verify {path}").stderr
         host.shell(f"systemd-analyze security --offline=true --threshold={most} {path}")
+
+    other = "/etc/systemd/system/firewalld.service"
+    host.path(other).write_text("[Service]\nExecStart=true\n")
+    assert "meshpass" not in host.shell(f"systemd-analyze verify {other}").stderr
