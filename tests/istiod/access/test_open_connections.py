@@ -33,6 +33,8 @@ from tests.support.programs import run, save
 from tests.support.waiting import PATIENCE, until
 
 UPGRADE = b"connection: upgrade\r\nupgrade: websocket\r\n\r\n"
+# As many as can be revoked. With their aliases they are too long for one of Envoy's expressions.
+CROWD = [f"cluster.local/ns/{'long-' * 6}name/sa/{number}" for number in range(1000)]
 API = {"selector": {"matchLabels": {"app": "api"}}}
 
 
@@ -110,7 +112,7 @@ def start_lab(world, **variables):
 
 @pytest.fixture(scope="module")
 def lab(shared_world):
-    return start_lab(shared_world)
+    return start_lab(shared_world, mesh={"accessLogFile": "/dev/stdout"})
 
 
 def hold(lab, held, **calls):
@@ -153,6 +155,11 @@ def test_a_revocation_ends_connections_only_where_that_identity_has_one(lab, hel
     revoke(lab.istiod, "web")
 
     held.assert_only_these_end("feed", "websocket")
+    # What is still open has been counted for the agent, but neither logged nor taken for a request.
+    assert f"inbound|{TCP}||" not in lab.agent.log
+    assert "POST" not in lab.agent.log
+    assert "sa/batch" not in lab.admin("/stats?filter=requests_total")
+    assert "sa/teller" in lab.admin("/stats?filter=requests_total")
     assert lab.outcome(Call(port=GREETING)) == CLOSED  # though it sends nothing to be judged by
     hold(lab, held, later=Call("batch", port=FEED), later_too=Call("batch", port=WEBSOCKET))
     restart_istiod(lab)
@@ -185,10 +192,11 @@ def test_strict_ends_plain_text_and_no_mtls(lab, held):
         ("ALLOW", {"namespaces": ["bank-*"]}, "teller", "web"),
         ("ALLOW", {"serviceAccounts": ["web", "a'b\\)%é"]}, "old-web", "batch"),
         ("DENY", {"notPrincipals": ["*/sa/batch"]}, "batch", "teller"),
+        ("DENY", {"principals": [*CROWD, IDENTITIES["web"]]}, "batch", "web"),
     ],
 )
 def test_a_refused_caller_that_sends_nothing_hears_nothing(lab, action, callers, admitted, refused):
-    lab.enforce(policy(action, source(**callers) | operation(ports=[str(GREETING)])))
+    lab.enforce(policy(action, source(**callers)))
 
     assert lab.outcome(Call(refused, port=GREETING)) == CLOSED
     assert lab.outcome(Call(admitted, port=GREETING)) != CLOSED

@@ -40,13 +40,22 @@ def _read(matcher: Fields, traffic: Traffic, is_negated: bool) -> Condition:
         (parts,) = content.values()
         join: Callable[[list[Condition]], Condition]
         join = all_of if (word == "and") != is_negated else any_of
-        return join([_read(part, traffic, is_negated) for part in parts])
+        # A thousand identities may be revoked, and they make one test.
+        names = frozenset(filter(None, map(_exact_peer, parts))) if word == "or" else frozenset()
+        others = (part for part in parts if not (names and _exact_peer(part)))
+        named: list[Condition] = [Test(Subject.PEER, names, is_negated)] if names else []
+        return join([*named, *(_read(part, traffic, is_negated) for part in others)])
     if kind == "any":
         return not is_negated
     if traffic is Traffic.HTTP and kind in _OF_REQUEST:
         return True  # the next request may differ
     subject, value = _question(kind, content)
     return Test(subject, frozenset([value]), is_negated)
+
+
+def _exact_peer(matcher: Fields) -> str | None:
+    peer = matcher.get("authenticated")
+    return peer["principal_name"].get("exact") if peer else None
 
 
 def _question(kind: str, content: Fields) -> tuple[Subject, str]:

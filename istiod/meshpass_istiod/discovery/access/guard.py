@@ -35,6 +35,7 @@ class Guard:
     def __init__(self, demands: Demands) -> None:
         self.demands = demands
         self.reserved_headers = reserved_headers_filter(demands)
+        self._written: dict[tuple[Action, Traffic, str], Fields | None] = {}
         self.admitted = {traffic: self._admitted(traffic) for traffic in SLOTS}
         resources = [
             _resource(slot.name_for(traffic), traffic, filled.get(slot))
@@ -44,6 +45,7 @@ class Guard:
         at_handshake = handshake_filter(self.admitted[Traffic.TCP])
         resources.append(_resource(HANDSHAKE_SLOT, Traffic.TCP, at_handshake))
         self.table = Table({item.name: item for item in resources})
+        self._written.clear()  # they are far larger than the resources
 
     @cached_property
     def doubled(self) -> Table:
@@ -57,7 +59,9 @@ class Guard:
             for traffic in SLOTS
             for action, _, spare in _PAIRS
         )
-        return Table(self.table.resources | {item.name: item for item in spares})
+        table = Table(self.table.resources | {item.name: item for item in spares})
+        self._written.clear()
+        return table
 
     def _admitted(self, traffic: Traffic) -> Condition:
         """The connections that it lets through."""
@@ -111,8 +115,10 @@ class Guard:
         return {Slot.CUSTOM_MATCH: matching, Slot.CUSTOM: asking}
 
     def _rules(self, action: Action, traffic: Traffic, in_envoy: str = "") -> Fields | None:
-        policies = self.demands.enforced(action)
-        return rbac_rules(in_envoy or action, policies, traffic, self.demands.trust_domains)
+        if (key := (action, traffic, in_envoy)) not in self._written:
+            policies, domains = self.demands.enforced(action), self.demands.trust_domains
+            self._written[key] = rbac_rules(in_envoy or action, policies, traffic, domains)
+        return self._written[key]
 
 
 guard_for = shared(Guard)

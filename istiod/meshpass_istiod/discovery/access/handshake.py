@@ -4,18 +4,23 @@ RBAC acts only on a caller's first bytes. One that sends none could read all tha
 This filter asks only about identities and ports, and RBAC still decides the rest.
 """
 
+import re
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import re2
 from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
 
-from meshpass_istiod.discovery.access.conditions import Condition, Subject, Test, rewritten
+from meshpass_istiod.discovery.access.conditions import Condition, Group, Subject, Test, rewritten
 from meshpass_istiod.discovery.generators.fragments import Fields
 from meshpass_istiod.discovery.routing import BLACK_HOLE_CLUSTER
 
 _PEER = "connection.uri_san_peer_certificate"
 _LARGEST_PROGRAM = 90  # Envoy's CEL takes regular expressions of up to 100 instructions
 _LONGEST_EXPRESSION = 99_000  # and expressions of up to 100,000 characters
+_UNSAFE = re.compile(r"[^A-Za-z0-9:/._-]")
+_NAMES_IN_A_LIST = 200
 _HANDSHAKE_FIELD = 2 << 3 | 2  # the tag of on_downstream_tls_handshake, which xds-protos lacks
 
 
@@ -26,13 +31,30 @@ def choosing_cluster(format_string: str) -> Fields:
 
 def handshake_filter(admitted: Condition) -> Any | None:
     """None if it would refuse nobody."""
-    answerable = rewritten(admitted, lambda test: test if _can_ask(test) else True)
-    if answerable is True or len(expression := _expression(answerable)) > _LONGEST_EXPRESSION:
-        return None
+    answerable = (rewritten(x, lambda t: t if _can_ask(t) else True) for x in _demands(admitted))
+    expressions = sorted({_expression(item) for item in answerable if item is not True})
+    entries = [_entry(item) for item in expressions if len(item) <= _LONGEST_EXPRESSION]
+    return set_filter_state_pb2.Config.FromString(b"".join(entries)) if entries else None
+
+
+def _demands(admitted: Condition) -> Iterator[Condition]:
+    """Parts that must all hold. One that is too large for Envoy then takes no other with it."""
+    if isinstance(admitted, Group) and admitted.needs_all:
+        for part in admitted.parts:
+            yield from _demands(part)
+    elif isinstance(admitted, Test) and admitted.is_negated:
+        values = sorted(admitted.values)
+        step = 1 if admitted.subject is Subject.PEER_PATTERN else _NAMES_IN_A_LIST
+        for start in range(0, len(values), step):
+            yield replace(admitted, values=frozenset(values[start : start + step]))
+    else:
+        yield admitted
+
+
+def _entry(expression: str) -> bytes:
     choice = choosing_cluster(f"%CEL({expression} ? '' : '{BLACK_HOLE_CLUSTER}')%")
     config = set_filter_state_pb2.Config(on_new_connection=[choice | {"skip_if_empty": True}])
-    encoded = config.SerializeToString(deterministic=True)
-    return set_filter_state_pb2.Config.FromString(bytes([_HANDSHAKE_FIELD]) + encoded[1:])
+    return bytes([_HANDSHAKE_FIELD, *config.SerializeToString(deterministic=True)[1:]])
 
 
 def _can_ask(test: Test) -> bool:
@@ -66,8 +88,7 @@ def _compact(pattern: str) -> str:
 
 def _quoted(text: str) -> str:
     """No character of a policy can end the string, or the format's `%CEL(...)%`."""
-    escaped = (x if x.isascii() and (x.isalnum() or x in ":/.-_") else _escape(x) for x in text)
-    return f"'{''.join(escaped)}'"
+    return f"'{_UNSAFE.sub(lambda found: _escape(found[0]), text)}'"
 
 
 def _escape(character: str) -> str:
