@@ -83,7 +83,7 @@ async def _run(flags: argparse.Namespace, drain: Drain) -> None:
         records = start_records(parts, keys)
         tokens = start_mesh_tokens(parts, token_key, keys, records.tally.ledger)
         authenticator = start_authenticator(parts, front, tokens, keys, records.revocations, mesh)
-        discovery, inspector = start_discovery(parts, keys, records, mesh)
+        discovery, inspector = start_discovery(parts, keys, serving, records, mesh)
         report = start_duties(parts, keys, records, tokens, mesh)
         await start_admin(parts, report, records, inspector)
         if webhook_port:

@@ -15,7 +15,10 @@ RBAC_KINDS = {
 }
 _ACCOUNTS = "system:serviceaccounts"
 _READING = {"get", "list", "watch", "*"}
-_FIX = "upgrade the chart; in a role of your own, give the verb use, or get with resourceNames"
+_FIX = (
+    "run helm upgrade; with helm template, list the gateway's Secrets in gateways.NAME.secrets;"
+    " in a role of your own, give get with resourceNames"
+)
 
 
 def is_gateway(template: Template) -> bool:

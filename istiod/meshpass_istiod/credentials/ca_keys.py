@@ -1,20 +1,47 @@
-"""Tells a CA's key from a server's. Anyone may write a Gateway, so no name may lead to one."""
+"""Tells a CA's key, or istiod's, from a gateway's. A Gateway's writer may name any Secret."""
 
 from contextlib import suppress
+from typing import NamedTuple, Self
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 
 from meshpass._internal import pem
+from meshpass._internal.certificates import UNREADABLE
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.root_secret_format import CACERTS, ROOT_SECRET
 from meshpass_istiod.rotation import orders
+from meshpass_istiod.serving.mounted_certificate import MountedCertificate
+from meshpass_istiod.serving.serving_certificate import ServingCertificate
 
 # In istiod's namespace. The last is Istio's name for istiod's own serving certificate.
 CA_SECRETS = (ROOT_SECRET, CACERTS, orders.PLACE.name, "istiod-tls")
 
 
-def public_keys_of(keys: Keys) -> frozenset[bytes]:
+class IstiodKeys(NamedTuple):
+    """Those that no proxy is given, whatever their Secret or folder is called."""
+
+    of_the_ca: frozenset[bytes] = frozenset()  # the public keys
+    serving: x509.Certificate | None = None  # if it is mounted, as no other leaves istiod
+
+    @classmethod
+    def of(cls, keys: Keys, serving: ServingCertificate) -> Self:
+        pair = serving.current() if isinstance(serving, MountedCertificate) else None
+        return cls(_public_keys_of(keys), pair.leaf if pair else None)
+
+    def owner_of(self, leaf: x509.Certificate) -> str | None:
+        key = pem.public_key_of(leaf)
+        if key in self.of_the_ca:
+            return "the mesh's CA"
+        if not (own := self.serving):
+            return None
+        # A renewal is in its Secret for a minute or more before the kubelet mounts it.
+        is_renewal = bool(hosts := _hosts_of(leaf)) and hosts == _hosts_of(own)
+        is_own = is_renewal or key == pem.public_key_of(own)
+        return "istiod's serving certificate" if is_own else None
+
+
+def _public_keys_of(keys: Keys) -> frozenset[bytes]:
     """Those of the mesh's roots and issuers, with the ones that a rotation brings or retires."""
     certificates = [*keys.roots.value, *keys.mesh_roots.value.retired]
     for issuer in (keys.issuer.value, keys.keyring.value and keys.keyring.value.other):
@@ -28,11 +55,12 @@ def public_keys_of(keys: Keys) -> frozenset[bytes]:
 
 def is_only_a_ca(certificate: x509.Certificate) -> bool:
     """A self-signed server's certificate often claims to be a CA too, but it names its host."""
-    signs_certificates = names_a_host = False
-    for extension in certificate.extensions:
-        match extension.value:
-            case x509.KeyUsage(key_cert_sign=True):
-                signs_certificates = True
-            case x509.SubjectAlternativeName() as names:
-                names_a_host = any(isinstance(x, x509.DNSName | x509.IPAddress) for x in names)
-    return signs_certificates and not names_a_host
+    usages = (x.value for x in certificate.extensions if isinstance(x.value, x509.KeyUsage))
+    return any(usage.key_cert_sign for usage in usages) and not _hosts_of(certificate)
+
+
+def _hosts_of(certificate: x509.Certificate) -> set[x509.GeneralName]:
+    with suppress(x509.ExtensionNotFound, *UNREADABLE):
+        names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        return {name for name in names if isinstance(name, x509.DNSName | x509.IPAddress)}
+    return set()

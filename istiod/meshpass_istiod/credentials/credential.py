@@ -1,8 +1,7 @@
 """One credential of one account: its last good version, or its withdrawal."""
 
-from collections.abc import Set
+from cryptography import x509
 
-from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.expiry import Expiry, expiries_of
 from meshpass._internal.logs import get_logger
@@ -11,6 +10,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.secrets import certificates_in
 from meshpass._internal.xds.withdrawal import GRACE_SECONDS, withdrawn_pair, withdrawn_roots
+from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
 from meshpass_istiod.credentials.contents import (
     Fields,
@@ -24,6 +24,10 @@ from meshpass_istiod.credentials.sources import NotYetError, Source
 log = get_logger("credentials")
 
 
+def withdrawn(sds_name: str) -> Resource:
+    return (withdrawn_roots if Wanted.named(sds_name).is_roots else withdrawn_pair)(sds_name)
+
+
 class Credential:
     def __init__(self, reader: SpiffeId, sds_name: str, ca_sources: ClientCaSources) -> None:
         self.resource: Resource | None = None  # with None, Envoy keeps whatever it has
@@ -32,7 +36,7 @@ class Credential:
         self._reader, self._sds_name, self.wanted = reader, sds_name, Wanted.named(sds_name)
         self._ca_sources = ca_sources
         self._parsed: Fields | None = None
-        self._public_key: bytes | None = None
+        self._leaf: x509.Certificate | None = None
         self._gone_since: float | None = None  # only a good version ends it
         what = f"the credential {self.wanted.secrets[0]} of {reader}"
         self.outage = Outage(log, f"cannot load {what}", f"loaded {what}")
@@ -41,11 +45,11 @@ class Credential:
     def is_usable(self) -> bool:
         return self.resource is not None and self._gone_since is None
 
-    def refresh(self, source: Source, ca_keys: Set[bytes], elapsed: float) -> bool:
+    def refresh(self, source: Source, reserved: IstiodKeys, elapsed: float) -> bool:
         """Returns whether anything is new. `elapsed` is a monotonic time."""
         before = self.is_settled, self.resource
         try:
-            self._load(source, ca_keys)
+            self._load(source, reserved)
             self.is_settled = True
         except NotYetError:
             pass
@@ -57,7 +61,6 @@ class Credential:
             self.outage.report(kept if self.is_usable else error)
         is_due = self._gone_since is not None and elapsed >= self._gone_since + GRACE_SECONDS
         if is_due and not self.resource:
-            withdrawn = withdrawn_roots if self.wanted.is_roots else withdrawn_pair
             self.resource = withdrawn(self._sds_name)
             log.warning(
                 "withdrew the credential %s of %s, so its hosts' handshakes fail",
@@ -65,7 +68,7 @@ class Credential:
             )
         return before != (self.is_settled, self.resource)
 
-    def _load(self, source: Source, ca_keys: Set[bytes]) -> None:
+    def _load(self, source: Source, reserved: IstiodKeys) -> None:
         last, self._parsed = self._parsed, None  # so a failure to read ends with a new parse
         name, fields = self._find(source)
         origin = source.origin(self._reader, name)
@@ -78,19 +81,19 @@ class Credential:
             raise
         self._parsed = fields
         if fields == last:
-            self._verify_not_the_cas(ca_keys, origin)
+            self._verify_not_istiods(reserved, origin)
             return
         resource = parse(fields, origin, self._sds_name)
         certificates = certificates_in(resource)
-        self._public_key = None if self.wanted.is_roots else pem.public_key_of(certificates[0])
-        self._verify_not_the_cas(ca_keys, origin)
+        self._leaf = None if self.wanted.is_roots else certificates[0]
+        self._verify_not_istiods(reserved, origin)
         self.resource, self._gone_since = resource, None
         self.expiries = expiries_of("gateway", certificates, f"in {origin}")
         self.outage.clear()
 
-    def _verify_not_the_cas(self, ca_keys: Set[bytes], origin: str) -> None:
-        if self._public_key in ca_keys:
-            raise GoneError(f"{origin} has a key of the mesh's CA, which no proxy is given")
+    def _verify_not_istiods(self, reserved: IstiodKeys, origin: str) -> None:
+        if self._leaf and (owner := reserved.owner_of(self._leaf)):
+            raise GoneError(f"{origin} has a key of {owner}, which no proxy is given")
 
     def _find(self, source: Source) -> tuple[str, Fields]:
         for name in self.wanted.secrets:

@@ -9,8 +9,7 @@ from meshpass._internal.followed_files import LOOK_SECONDS
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.xds.table import Table
-from meshpass_istiod.ca.keys import Keys
-from meshpass_istiod.credentials.ca_keys import public_keys_of
+from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import PLACE, ClientCaSources
 from meshpass_istiod.credentials.credential import Credential
 from meshpass_istiod.credentials.secrets import Secrets
@@ -24,10 +23,12 @@ Notify = Callable[[], None]
 
 class Credentials:
     def __init__(
-        self, cluster: Cluster | None, state: StateDirectory | None, keys: Keys | None = None
+        self,
+        cluster: Cluster | None,
+        state: StateDirectory | None,
+        reserved: Callable[[], IstiodKeys] = IstiodKeys,
     ) -> None:
-        """`keys` are the CA's, which no gateway is given under any name."""
-        self._cluster, self._state, self._keys = cluster, state, keys
+        self._cluster, self._state, self._reserved = cluster, state, reserved
         self._wishes: dict[Notify, tuple[SpiffeId, Set[str]]] = {}
         self._held: dict[tuple[SpiffeId, str], Credential] = {}
         self._wake = asyncio.Event()
@@ -81,9 +82,8 @@ class Credentials:
         source.keep_only(
             {(key[0], name) for key, item in self._held.items() for name in item.wanted.secrets}
         )
-        ca_keys = public_keys_of(self._keys) if self._keys else frozenset()
-        now = asyncio.get_running_loop().time()
-        changed = {key[0] for key, item in self._held.items() if item.refresh(source, ca_keys, now)}
+        reserved, now = self._reserved(), asyncio.get_running_loop().time()
+        changed = {key[0] for key, x in self._held.items() if x.refresh(source, reserved, now)}
         for notify, (reader, _) in self._wishes.items():
             if reader in changed:
                 notify()

@@ -11,6 +11,7 @@ from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.ca.keys import Keys
 from meshpass_istiod.ca.records import Records
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.publisher import Publisher
@@ -19,6 +20,7 @@ from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.service import DiscoveryService
 from meshpass_istiod.registry.registration import Registration
 from meshpass_istiod.registry.registry import Registry
+from meshpass_istiod.serving.serving_certificate import ServingCertificate
 from meshpass_istiod.status.expiries import ca_expiries
 from meshpass_istiod.status.inspector import Inspector
 from meshpass_istiod.status.istioctl import Istioctl
@@ -26,12 +28,16 @@ from meshpass_istiod.status.metrics import StatusMetrics
 
 
 def start_discovery(
-    parts: Assembly, keys: Keys, records: Records, mesh: Watched[MeshConfig]
+    parts: Assembly,
+    keys: Keys,
+    serving: ServingCertificate,
+    records: Records,
+    mesh: Watched[MeshConfig],
 ) -> tuple[DiscoveryService, Inspector]:
     registry = Registry(parts, mesh)
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
-    credentials = Credentials(parts.cluster, parts.state, keys)
+    credentials = Credentials(parts.cluster, parts.state, partial(IstiodKeys.of, keys, serving))
     publisher = Publisher(
         registry,
         mesh,

@@ -17,6 +17,7 @@ from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import Variant
 from meshpass_istiod.authn.caller import VOIDED, Caller
 from meshpass_istiod.ca.mesh_roots import MeshRoots
+from meshpass_istiod.credentials.credential import withdrawn
 from meshpass_istiod.discovery import compromise, metrics
 from meshpass_istiod.discovery.draining.listeners import Abilities
 from meshpass_istiod.discovery.node import Node, NodeError
@@ -132,6 +133,7 @@ class Stream:
 
     async def _send_due(self, context: rpc.Context) -> None:
         if (identity := self.node.claims.identity)[1:] in self._publisher.revoked:
+            await self._withdraw_secrets(context)
             raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
         if self._caller and self._caller.is_voided_by(self._publisher.roots.compromised_at):
             await self._send_last_roots(context)
@@ -157,6 +159,13 @@ class Stream:
         """They are public, and without them an agent would go on trusting the stolen root."""
         subscription = self.subscriptions.get(type_urls.ROOT_BUNDLE)
         if subscription and (response := subscription.respond(self._publisher.root_bundle)):
+            await context.write(response.payload)
+
+    async def _withdraw_secrets(self, context: rpc.Context) -> None:
+        """A gateway would keep serving with them, and hear of no deletion, once it is refused."""
+        table = Table({name: withdrawn(name) for name in self._secrets})
+        subscription = self.subscriptions.get(type_urls.SECRET)
+        if subscription and (response := subscription.respond(table)):
             await context.write(response.payload)
 
     async def _send(

@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 
+import grpc
 import pytest
 
 from meshpass._internal.errors import MeshpassError
@@ -13,8 +14,13 @@ from tests.istiod.gateways.test_credentials import from_openssl, pair, secret, s
 from tests.support import chart, pki
 from tests.support.cluster import Cluster, ClusterIstiod, core
 from tests.support.crds import install_crds
+from tests.support.programs import save
 
-HOME = chart.HOME
+HOME, RBAC = chart.HOME, "rbac.authorization.k8s.io/v1"
+
+
+def servers_for(names):
+    return [server(8443, "HTTPS", f"{x}.example", mode="SIMPLE", credentialName=x) for x in names]
 
 
 def may_read(cluster, account, namespace):
@@ -41,16 +47,12 @@ def test_the_charts_gateway_gets_its_certificates_and_nothing_of_a_ca(world):
     # The root's key again, under a certificate that looks like any server's.
     disguised = pair("a.example", key=pki.key_in(b64decode(root["ca-key.pem"])))
     names = ("shop", "copy", "disguised", *CA_SECRETS)
-    servers = [
-        server(8443, "HTTPS", f"{name}.example", mode="SIMPLE", credentialName=name)
-        for name in names
-    ]
     cluster.apply(
         secret("shop", pair("shop.example"), HOME),
         secret("istiod-tls", pair("istiod.istio-system.svc"), HOME),
         secret("disguised", disguised, HOME),
         core("Secret", "copy", HOME, data=copy),
-        gateway(*servers, namespace=HOME),
+        gateway(*servers_for(names), namespace=HOME),
     )
 
     def given():
@@ -68,14 +70,56 @@ def test_the_charts_gateway_gets_its_certificates_and_nothing_of_a_ca(world):
     assert may_read(cluster, "meshpass-guest", "other-mesh") == [False] * 3
     assert findings() == []
 
+    # An istiod of 0.1.0 knows no `use`, so the Role names the Secrets for as long as one runs.
+    def named_after_an_upgrade():
+        chart.install(cluster, gateways={"edge": {}}, volumes=volumes)
+        role = cluster.get(f"/apis/{RBAC}/namespaces/{HOME}/roles/meshpass-edge")
+        return [rule["resourceNames"] for rule in role["rules"] if rule["verbs"] != ["use"]]
+
+    volumes = [{"name": name, "secret": {"secretName": name}} for name in ("copy", "disguised")]
+    (made,) = (x for x in chart.render("Deployment") if x["metadata"]["name"] == "istiod")
+    labels = made["spec"]["template"]["metadata"]["labels"] | {"app.kubernetes.io/version": "0.1.0"}
+    spec = {"containers": [{"name": "a", "image": "a"}], "serviceAccountName": "meshpass-edge"}
+    earlier = core("Pod", "earlier", HOME, spec=spec)
+    earlier["metadata"]["labels"] = labels
+    cluster.apply(earlier, secret("shop-cacert", {}, HOME), secret("unnamed", {}, HOME))
+    assert named_after_an_upgrade() == [["shop", "shop-cacert"]]
+    cluster.delete(earlier)
+    assert named_after_an_upgrade() == []
+
     # This is the Role of the chart's earlier version.
     rules = [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}]
     role = core("Role", "meshpass-edge", HOME, rules=rules)
-    cluster.apply(role | {"apiVersion": "rbac.authorization.k8s.io/v1"})
+    cluster.apply(role | {"apiVersion": RBAC})
     istiod.until(lambda: may_read(cluster, "meshpass-edge", HOME)[0])
     (finding,) = findings()
     assert finding["severity"] == "error"
     assert "account meshpass-edge" in finding["message"]
+
+
+def test_istiods_mounted_certificate_goes_to_no_gateway_under_any_name(world):
+    own = pki.Authority().leaf("127.0.0.1", "istiod.istio-system.svc")
+    files = own.write(world.folder / "serving")
+    istiod = world.istiod(
+        f"--tlsCertFile={files}/cert-chain.pem",
+        f"--tlsKeyFile={files}/key.pem",
+        f"--caCertFile={files}/root-cert.pem",
+    )
+    credentials = {
+        "shop": pair("shop.example"),
+        "same-key": pair("a.example", key=own.key),
+        "renewed": pair("istiod.istio-system.svc", "127.0.0.1"),
+    }
+    istiod.apply(gateway(*servers_for(credentials)))
+    istiod.start().ready()
+    for name, fields in credentials.items():
+        for field, content in fields.items():
+            save(istiod.state / "credentials/shop/edge" / name / field, content)
+    trust = grpc.ssl_channel_credentials(pki.pem_of(own.root))
+
+    with grpc.secure_channel(istiod.address, trust) as channel:
+        assert secrets_given(channel, *credentials, token=istiod.token(account="edge")) == ["shop"]
+    istiod.wait_for_log("has a key of istiod's serving certificate", 2)
 
 
 MOUNTED = [{"name": "issuer", "secret": {"secretName": "issuer"}}]

@@ -14,6 +14,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.secrets import certificates_in
 from meshpass._internal.xds.withdrawal import is_placeholder
+from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.contents import key_pair_in, roots_in
 from meshpass_istiod.credentials.credential import Credential
 from meshpass_istiod.credentials.permissions import Permissions
@@ -110,7 +111,7 @@ def test_a_fault_in_reading_ends_when_the_same_files_can_be_read_again(tmp_path)
         save(folder / field, content)
 
     def fault():
-        credential.refresh(source, set(), 0)
+        credential.refresh(source, IstiodKeys(), 0)
         return credential.outage.reason
 
     assert fault() is None

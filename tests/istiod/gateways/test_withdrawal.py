@@ -12,6 +12,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds.secrets import certificates_in
 from meshpass._internal.xds.withdrawal import GRACE_SECONDS, is_placeholder
 from meshpass_istiod.credentials import permissions
+from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
 from meshpass_istiod.credentials.credential import Credential
 from meshpass_istiod.credentials.sources import Folder
@@ -31,7 +32,7 @@ from tests.support import chart, pki
 from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.crds import install_crds
 from tests.support.ports import free_port
-from tests.support.programs import save
+from tests.support.programs import run, save
 from tests.support.web import traffic
 
 OTHER_CA = pki.Authority()
@@ -158,6 +159,14 @@ def test_files_that_are_deleted_or_emptied_are_withdrawn_and_can_be_restored(wor
     assert not mallory.reaches("split")
     assert "rejected" not in istiod.log
 
+    # The agent reads its mounted files itself, so they stay.
+    identity = "--identity=spiffe://cluster.local/ns/shop/sa/edge"
+    assert run("meshpass", "ca", "revoke", identity, f"--state-dir={istiod.state}").returncode == 0
+    agent.until(lambda: ann.reached(*every) == {"file", "fileca"}, within=DEADLINE)
+    undone = run("meshpass", "ca", "revoke", "--undo", identity, f"--state-dir={istiod.state}")
+    assert undone.returncode == 0
+    agent.until(lambda: ann.reached(*every) == every)
+
 
 def test_a_deleted_secret_or_a_lost_permission_is_withdrawn_in_a_cluster(world):
     cluster, port = Cluster(world), free_port()
@@ -216,7 +225,7 @@ class Rig:
             save(self.folder / field, content)
 
     def state_at(self, elapsed):
-        self.credential.refresh(self.source, set(), elapsed)
+        self.credential.refresh(self.source, IstiodKeys(), elapsed)
         if not (resource := self.credential.resource):
             return "unsent"
         return "withdrawn" if is_placeholder(certificates_in(resource)[0]) else "served"

@@ -30,6 +30,9 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
   {{- else }}
   - {apiGroups: [""], resources: [secrets], verbs: [{{ include "meshpass.gatewayVerb" (list $ $namespace) }}]}
+  {{- with include "meshpass.secretsForEarlierIstiod" (list $ $namespace) | fromJsonArray }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
