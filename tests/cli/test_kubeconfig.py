@@ -249,6 +249,23 @@ def test_files_are_merged_and_the_first_to_have_a_name_wins(write, tmp_path, mon
     assert whoami("other")["username"] == "admin"
 
 
+def test_base64_may_have_line_breaks(write):
+    certificate, key = (base64.encodebytes(part).decode() for part in client_pair("ann"))
+    write({"client-certificate-data": certificate, "client-key-data": key})
+
+    assert whoami()["username"] == "ann"
+
+
+def test_a_kubeconfig_may_be_a_pipe_or_dev_null(write, monkeypatch):
+    path = write()
+    monkeypatch.setenv("KUBECONFIG", f"/dev/null:{path}")
+    assert whoami()["username"] == "admin"
+
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as source:
+        monkeypatch.setenv("KUBECONFIG", f"/dev/fd/{source.stdout.fileno()}")
+        assert ours()["username"] == "admin"
+
+
 def test_a_plugin_gives_a_certificate_and_is_told_of_the_cluster(write, tmp_path):
     noting = f'echo "$KUBERNETES_EXEC_INFO" >> "$NOTES"\n{printing(**certificate_status("dave"))}'
     variables = [{"name": "NOTES", "value": str(notes := tmp_path / "notes")}]

@@ -18,6 +18,10 @@ _WITH_NO_EFFECT = (
     *("certificates", "ca", "verifyCertificateAtClient"),
 )
 _ENUM_VALUE = re.compile(r"[A-Z][A-Z0-9_]+")
+# One of these as a key, in text that is YAML or in the repr of a value.
+_RESTRICTING_KEY = re.compile(
+    r"\b(outboundTrafficPolicy|meshMTLS|tlsDefaults|pathNormalization|discoverySelectors)['\"]?:"
+)
 
 
 def refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: object) -> None:
@@ -25,6 +29,11 @@ def refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: obj
     refuse_wrapper(fields, source)
     _refuse_unsupported(fields, source)
     for name, value in fields.items():
+        # Istio's nested fields are not all known, so an indented restriction could pass as one.
+        if nested := _RESTRICTING_KEY.search(str(value)):
+            raise MeshpassError(
+                f"{source}: {nested[1]} is under {name}", "Move it to the top level."
+            )
         if name in known or name in _WITH_NO_EFFECT:
             continue
         if meant := closest(name, (*known, *_WITH_NO_EFFECT)):

@@ -1,6 +1,7 @@
 """Finds and merges kubeconfig files by kubectl's rules, and picks one context from them."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,12 +10,14 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 import msgspec
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import MIB, is_absent, read_text
+from meshpass._internal.files import MIB, decode_text, is_absent, read_text
 from meshpass._internal.yaml_text import parse_mapping
 
 T = TypeVar("T")
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_STREAM = re.compile(r"/dev/(null|stdin)|/(dev|proc/self)/fd/\d+")
+_LIMIT = 16 * MIB
 
 
 class Variable(msgspec.Struct):
@@ -164,7 +167,20 @@ def _usual_files() -> list[Path]:
 
 
 def _read(path: Path) -> _File:
-    return _converted(parse_mapping(read_text(path, 16 * MIB), path), _File, str(path))
+    text = _read_stream(path) if _STREAM.fullmatch(str(path)) else read_text(path, _LIMIT)
+    return _converted(parse_mapping(text, path), _File, str(path))
+
+
+def _read_stream(path: Path) -> str:
+    """Such as /dev/null, /dev/stdin or a shell's `<(...)`, which keeps a token off the disk."""
+    try:
+        with path.open("rb") as stream:
+            content = stream.read(_LIMIT + 1)
+    except OSError as error:
+        raise MeshpassError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > _LIMIT:
+        raise MeshpassError(f"{path} is larger than the limit of {_LIMIT:,} bytes")
+    return decode_text(content, path)
 
 
 def _entry(files: dict[Path, _File], kind: str, name: str, model: type[T]) -> tuple[T, Path]:
@@ -173,7 +189,8 @@ def _entry(files: dict[Path, _File], kind: str, name: str, model: type[T]) -> tu
         entries: Iterable[dict[str, Any]] = getattr(file, f"{kind}s") or ()
         match [entry for entry in entries if entry.get("name") == name]:
             case [entry]:
-                found = _converted(entry.get(kind) or {}, model, f"{path}: the {kind} {name}")
+                fields = _without_line_breaks(entry.get(kind) or {})
+                found = _converted(fields, model, f"{path}: the {kind} {name}")
                 return found, path.absolute().parent
             case [_, *_]:
                 raise MeshpassError(f"{path} has the {kind} {name} twice", "Delete one.")
@@ -181,6 +198,14 @@ def _entry(files: dict[Path, _File], kind: str, name: str, model: type[T]) -> tu
         f"{os.pathsep.join(map(str, files))} has no {kind} named {name!r}",
         "'kubectl config get-contexts' lists the contexts.",
     )
+
+
+def _without_line_breaks(fields: object) -> object:
+    """`base64` wraps its output, and kubectl reads that."""
+    if not isinstance(fields, dict):
+        return fields
+    encoded = {x: y for x, y in fields.items() if str(x).endswith("-data") and isinstance(y, str)}
+    return fields | {name: "".join(text.split()) for name, text in encoded.items()}
 
 
 def _converted(content: object, model: type[T], origin: str) -> T:

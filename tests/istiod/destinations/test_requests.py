@@ -161,6 +161,10 @@ class Mesh:
             yield from self._service(
                 name, [endpoint(self.secure.port)], {"tls": trusting}, port=port, protocol="TCP"
             )
+        route = [{"destination": {"host": "misnamed.mesh", "port": {"number": self.port}}}]
+        yield from self._service("routed", [endpoint(self.secure.port)], hosts=["routed.example"])
+        spec = {"hosts": ["routed.example"], "http": [{"route": route}]}
+        yield manifests.manifest("VirtualService", "routed", **spec)
         for name in ("simple", "misnamed"):
             route = [{"destination": {"host": f"{name}.mesh", "port": {"number": self.port}}}]
             spec = {"hosts": [f"to-{name}.mesh"], "tcp": [{"route": route}]}
@@ -177,7 +181,7 @@ class Mesh:
     def _tls_servers(self):
         authority = pki.Authority()
         names = ("simple", "alpn", "public", "revoked", "mutual", "anonymous", "opaque")
-        leaf = authority.leaf("own.test", *(f"{name}.mesh" for name in names))
+        leaf = authority.leaf("own.test", "routed.example", *(f"{name}.mesh" for name in names))
         leaf.write(self.files)
         save(self.files / "crl.pem", pki.pem_of(authority.crl(leaf.certificate)))
         contexts = [ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) for _ in range(3)]
@@ -388,6 +392,10 @@ def test_the_proxy_originates_tls(mesh, name, sni):
 def test_the_name_that_is_checked_is_the_requests_own(mesh):
     assert mesh.call("any", host="own.test").json["name"] == "secure"
     assert mesh.call("any", host="other.test").status == 503
+
+
+def test_the_host_of_a_routed_request_is_the_only_name_that_is_needed(mesh):
+    assert mesh.call("misnamed", host="routed.example").json["name"] == "secure"
 
 
 def test_the_proxy_originates_tls_for_opaque_connections(mesh):

@@ -81,6 +81,8 @@ def originated_tls(
     peers = peers or [{"san_type": "DNS", "matcher": {"suffix": host.removeprefix("*") or "."}}]
     # Where a request's Host replaces the SNI, that is the name to check.
     follows_sni = named_by_requests and not (names or settings.sni or settings.insecure_skip_verify)
+    if follows_sni and sni:
+        peers = []  # Envoy would demand these as well as the Host, which a route can make differ
     common: Fields = {"tls_params": tls_params(allowed), "alpn_protocols": ["h2"] if http2 else []}
     if settings.mode == "MUTUAL":
         pair = f"file-cert:{settings.client_certificate}~{settings.private_key}"
