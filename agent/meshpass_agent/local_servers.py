@@ -12,8 +12,11 @@ import grpc
 
 from meshpass._internal import rpc
 from meshpass._internal.files import make_private_directory
+from meshpass._internal.logs import get_logger
 from meshpass._internal.pipes import PipeEnd, accepting
 from meshpass_agent import sockets
+
+log = get_logger("sds")
 
 AddService = Callable[[grpc.aio.Server], None]
 
@@ -52,7 +55,7 @@ async def serving_by_user(
     """
     draft = sockets.private_name(path, setting)
     make_private_directory(folder := path.with_name(".backends"))
-    own, others = folder / "own", folder / "others"
+    own, others = folder / "own" / "socket", folder / "others" / "socket"
     async with AsyncExitStack() as stack:
         for backend, services in ((own, for_own_user), (others, for_others)):
             await stack.enter_async_context(
@@ -74,6 +77,16 @@ async def _pipe(own: Path, others: Path, connection: socket.socket) -> None:
             caller.close()
 
 
-async def _dial(path: Path) -> PipeEnd:
-    _, end = await asyncio.get_running_loop().create_unix_connection(PipeEnd, str(path))
-    return end
+async def _dial(backend: Path) -> PipeEnd:
+    """Whoever shares a pod's volume could link one server's name to the other's socket."""
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.setblocking(False)
+        await asyncio.get_running_loop().sock_connect(connection, str(backend))
+        if not sockets.was_made_for(connection, backend):
+            log.warning("refused a caller, as %s has been replaced: restart the agent", backend)
+            raise ConnectionRefusedError
+    except BaseException:
+        connection.close()
+        raise
+    return await PipeEnd.accept(connection)

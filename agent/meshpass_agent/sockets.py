@@ -14,6 +14,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory
 
 _PEER_CREDENTIALS = struct.Struct("iII")
+_DRAFT = Path(".new/s")
 
 
 class Access(NamedTuple):
@@ -65,7 +66,7 @@ def is_live(path: Path) -> bool:
 def private_name(path: Path, setting: str) -> Path:
     """Where to bind, out of everyone's reach, a socket that `published` then moves to `path`."""
     make_directory(path.parent, 0o755, setting)
-    draft = path.parent / ".new" / "s"
+    draft = path.parent / _DRAFT
     try:
         if os.path.lexists(path) and not stat.S_ISSOCK(path.lstat().st_mode):
             raise MeshpassError(f"{path} is in the way of the agent's socket", "Move it away.")
@@ -76,6 +77,11 @@ def private_name(path: Path, setting: str) -> Path:
     except OSError as error:
         raise _cannot_listen(path, error) from error
     return draft
+
+
+def was_made_for(connection: socket.socket, path: Path) -> bool:
+    """Whether the listener was bound for `path`'s folder. No rename or link changes that."""
+    return bool(connection.getpeername() == str(path.parent / _DRAFT))
 
 
 @contextmanager
