@@ -12,6 +12,8 @@ from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 
 from meshpass._internal.xds.variants import SDS_SERVICE, VARIANTS
+from meshpass_agent import paths
+from meshpass_istiod.config.sidecar import Ingress, SidecarPort
 from tests.agent.doctor.rig import doctor
 from tests.support import needs, pki, xds
 from tests.support.namespaces import Network
@@ -126,8 +128,37 @@ def test_other_users_get_the_identity_and_no_file(world, reachable, variables):
     fetched = xds.unpack(DiscoveryResponse.FromString(reply), Secret)
     assert [secret.name for secret in fetched] == ["default"]
     agent.wait_for_log("refused the secret 'file-cert:")
-    behind = [path for path in agent.socket.parent.glob("*/*") if path.is_socket()]
+    behind = [path for path in agent.socket.parent.glob(".*/**/*") if path.is_socket()]
     assert [may_connect(GROUP, path) for path in behind] == [False, False]
+
+
+def test_a_link_in_the_shared_volume_leads_no_other_user_to_the_files(world, reachable):
+    agent = reachable(**IN_A_POD)
+    # Any user may do this in a pod's emptyDir, which has mode 0777.
+    folder = agent.socket.with_name(".backends")
+    moved = folder.rename(folder.with_name("moved"))
+    folder.mkdir()
+    (folder / "others").symlink_to(moved / "own")
+
+    with connect_as(STRANGER, agent.socket) as connection:
+        connection.settimeout(PATIENCE)
+        assert connection.recv(1) == b""  # A gRPC server would send its settings.
+    agent.wait_for_log("has been replaced")
+
+
+def test_no_sidecar_resource_can_lead_callers_to_the_agents_sockets(world):
+    agent = world.agent(world.istiod().start().ready(), envoy=True).start().ready()
+    sockets = [path for path in agent.folder.rglob("*") if path.is_socket()]
+    assert {agent.socket, agent.xds_socket} < set(sockets)
+
+    def ingress(path):
+        return Ingress(port=SidecarPort(80), default_endpoint=f"unix://{path}")
+
+    for path in [paths.FILES_SOCKET, *(path.relative_to(agent.folder) for path in sockets)]:
+        for folder in ("/", "/var/lib/meshpass/", "/proc/self/cwd/./"):
+            with pytest.raises(ValueError, match="one of the proxy's own sockets"):
+                ingress(f"{folder}{path}")
+    assert ingress("/var/run/app/socket").application() == "/var/run/app/socket"
 
 
 @pytest.mark.parametrize(

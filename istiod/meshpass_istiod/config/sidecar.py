@@ -21,6 +21,10 @@ from meshpass_istiod.config.protocols import protocol_named
 from meshpass_istiod.config.services import WorkloadSelector
 from meshpass_istiod.config.suggestions import nearest
 
+# The agent's sockets and their folders. Envoy would call them as the agent's user, and so hand its
+# callers the key. They go by name, as the working directory and links such as /var/run are unknown.
+_PROXYS_SOCKETS = frozenset({"workload-spiffe-uds", "credential-uds", ".envoy", "XDS"})
+
 
 class SidecarPort(Model, frozen=True):
     ignored: ClassVar = ("targetPort",)
@@ -70,6 +74,11 @@ class Ingress(_Listener, frozen=True):
         if self.default_endpoint.startswith("unix:///"):
             path = self.default_endpoint.removeprefix("unix://")
             require(len(path.encode()) < 108, "defaultEndpoint", "the socket's path is too long")
+            require(
+                _PROXYS_SOCKETS.isdisjoint(path.split("/")),
+                "defaultEndpoint",
+                "this is one of the proxy's own sockets; name the application's",
+            )
             return path
         try:
             host, port = Address.parse(self.default_endpoint)
