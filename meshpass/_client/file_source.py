@@ -33,7 +33,7 @@ class FileSource:
     @property
     def problem(self) -> str:
         if self._files.latest.value:
-            return self._list.problem or f"{self._list_path} has no list yet"
+            return self._list.problem or f"{self._list_path} has no list yet: see istiod's /ready"
         return self._problem
 
     async def run(self) -> None:
@@ -57,6 +57,7 @@ class FileSource:
         # An agent that was killed as it started leaves the list pending.
         settled = self._list.latest.wait_for(lambda found: found and not found.is_pending)
         await wait_at_most(revoked.FIRST_LIST_SECONDS, settled)
+        await self._list.latest.wait_for(lambda found: found and not found.is_promised)
         await at_each_change(publish, self._files.latest, self._list.latest)
 
     def _read(self) -> Credential | None:

@@ -55,7 +55,7 @@ class SocketSource:
     @property
     def problem(self) -> str:
         if self._credential and self._awaits_revoked:
-            waiting = f"the agent at {self._path} has not yet said which identities are revoked"
+            waiting = f"the agent at {self._path} has no revocations yet: see istiod's /ready"
             return self._revoked.problem or waiting
         waiting = f"the agent at {self._path} has no certificate yet: see its /healthz/ready"
         return self._secrets.problem or waiting

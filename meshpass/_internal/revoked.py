@@ -9,7 +9,9 @@ from meshpass._internal.files import MIB, is_absent, read_file
 
 SERVICE, METHOD = "meshpass.v1.Revocations", "Watch"
 FILE = "revoked-identities.json"
-# How long a new agent's consumers wait for its first list. Istio's istiod never sends one.
+# The trailer by which a CA says that discovery at the same address sends the list.
+SENDS_LIST_TRAILER = "meshpass-sends-revocations"
+# How long a new agent's consumers wait for a list that no CA has promised. Istio's never sends one.
 FIRST_LIST_SECONDS = 2
 
 _VERSION = 1
@@ -45,6 +47,7 @@ class RevocationState(NamedTuple):
 
     revoked: Revoked | None = None  # None if the agent has no list
     is_pending: bool = False  # the agent has just started, and a list may be on its way
+    is_promised: bool = False  # it has none, and its istiod has said that it sends one
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -55,7 +58,7 @@ class RevocationState(NamedTuple):
             if fields["version"] != _VERSION:
                 raise MeshpassError(f"{path} is not of format version {_VERSION}")
             revoked = Revoked.of_fields(fields) if "spiffe_ids" in fields else None
-            return cls(revoked, bool(fields["pending"]))
+            return cls(revoked, bool(fields["pending"]), bool(fields.get("promised")))
         except (ValueError, LookupError, TypeError, RecursionError):
             raise MeshpassError(
                 f"{path} is damaged", "Delete it, and the agent writes it."
@@ -63,5 +66,6 @@ class RevocationState(NamedTuple):
 
     def encode(self) -> bytes:
         listed = self.revoked.fields() if self.revoked else {}
-        fields = {"version": _VERSION, "pending": self.is_pending, **listed}
+        flags = {"pending": self.is_pending, "promised": self.is_promised}
+        fields = {"version": _VERSION, **flags, **listed}
         return json.dumps(fields, indent=2).encode() + b"\n"

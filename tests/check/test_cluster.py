@@ -20,7 +20,8 @@ from tests.check.checking import (
     route,
     rule,
 )
-from tests.support import chart
+from tests.check.test_revocations import revocations
+from tests.support import chart, pki
 from tests.support.cluster import Cluster, core, service
 from tests.support.crds import install_crds
 from tests.support.manifests import manifest, mtls
@@ -223,3 +224,35 @@ def test_a_cluster_that_does_not_answer_is_named(cluster, tmp_path):
 
     with pytest.raises(MeshpassError, match=f"the API server at https://127.0.0.1:{port}"):
         invoke("--kubeconfig", path)
+
+
+def test_the_documented_role_finds_revocations_and_revokers_before_the_upgrade(cluster):
+    earlier = istiod()
+    earlier["metadata"] |= {
+        "name": "istiod-old",
+        "labels": {"app": "istiod", "app.kubernetes.io/version": "0.1.0"},
+    }
+
+    def role(name, *more):
+        maps = {"apiGroups": [""], "resources": ["configmaps"]}
+        rules = [
+            maps | {"resourceNames": ["meshpass-ca-status", *more], "verbs": ["get"]},
+            maps | {"resourceNames": ["meshpass-revocations"], "verbs": ["get", "update"]},
+        ]
+        return core("Role", name, "istio-system", rules=rules) | RBAC
+
+    listed = revocations(json.dumps({"version": 1, "revoked": {pki.WEB: "2026-01-01T00:00:00Z"}}))
+    cluster.apply(listed, role("released"), role("upgraded", "meshpass-ca-ledger"))
+    options = ["--kubeconfig", as_account(cluster, "upgrader", documented_rules())]
+    cluster.apply(earlier)
+    try:
+        until(lambda: not report(*options)["incomplete"], "the role to apply")
+        found = lines(options=options)
+    finally:
+        cluster.delete(earlier)
+
+    assert_says(
+        [line for line in found if "revoke" in line],
+        ("note", pki.WEB, "gets no calls"),
+        ("warning", "Role istio-system/released", "needs --force"),
+    )

@@ -89,6 +89,33 @@ def test_every_kind_refuses_it_as_a_caller_and_as_a_server_until_that_is_undone(
     until(lambda: outcomes() == {True})
 
 
+def test_a_new_agents_consumers_wait_for_the_list_while_istiod_only_signs(world, istiod):
+    web = world.keep(Identity.from_socket(world.agent(istiod).start().socket))
+    istiod.stop()
+    save(unreadable := istiod.config / "policy.yaml", "{")
+    agent = world.agent(istiod.start(), account="api", OUTPUT_CERTS="certs").start().ready()
+    ca = Operator(world, "--state-dir", istiod.state)
+    assert "is unready" in ca("revoke", "--identity", WEB, status=3)
+    sources = {Identity.from_socket: agent.socket, Identity.from_files: agent.folder / "certs"}
+
+    with ThreadPoolExecutor() as pool:
+        for attempt in [pool.submit(make, path, timeout=3) for make, path in sources.items()]:
+            with pytest.raises(MeshpassError, match="see istiod's /ready"):
+                attempt.result()
+
+    unreadable.unlink()
+    for identity in from_both_sources(world, agent):
+        with kinds.socket_server(identity, WEB) as port:
+            assert kinds.socket_call(web, port, ANYONE) is None
+
+
+def test_a_promise_from_an_earlier_run_holds_nothing_up_under_another_server(world, authority):
+    agent = world.agent(world.fake(authority), OUTPUT_CERTS="certs")
+    save(agent.folder / "certs" / LIST, '{"version": 1, "pending": true, "promised": true}')
+
+    assert {item.spiffe_id for item in from_both_sources(world, agent.start())} == {WEB}
+
+
 def test_a_server_that_is_behind_or_away_lifts_no_revocation(world, authority, holding):
     fake, other = world.fake(authority), f"{API}-other"
     agent = world.agent(fake, OUTPUT_CERTS="certs", MESHPASS_KEEP_CREDENTIAL="true")

@@ -29,7 +29,7 @@ class RevocationsWriter:
     ) -> None:
         self._path, self._mode, self._group = folder / revoked.FILE, mode, group
         self._state = state
-        self._is_from_earlier_run = has_content(self._path)
+        self._is_from_earlier_run = self._may_hold_a_list()
         self._outage = Outage(log, "the revoked identities are stale", f"wrote {self._path}")
         self._write(state.value)  # before any certificate, so that no reader goes without it
 
@@ -39,6 +39,12 @@ class RevocationsWriter:
                 await first_of(self._state.changed_from(state), self._until_deleted())
             else:
                 await asyncio.sleep(_RETRY_SECONDS)
+
+    def _may_hold_a_list(self) -> bool:
+        try:
+            return RevocationState.read(self._path).revoked is not None
+        except MeshpassError:
+            return True
 
     def _write(self, state: RevocationState) -> bool:
         """Returns whether the file is as it should be."""

@@ -11,6 +11,8 @@ import grpc
 
 from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.revoked import SENDS_LIST_TRAILER
+from meshpass._internal.watched import Watched
 from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
 from meshpass_agent import metrics
 from meshpass_agent.control_plane.dialer import Dialer, Route, may_be_credentials_fault
@@ -28,7 +30,11 @@ _ONE_REPLICAS_FAULT = re.compile(
 
 
 class CaClient:
-    def __init__(self, dialer: Dialer, settings: IdentitySettings, node_id: str) -> None:
+    def __init__(
+        self, dialer: Dialer, settings: IdentitySettings, node_id: str, sends_list: Watched[bool]
+    ) -> None:
+        """`sends_list` is set to whether the CA's server also sends the revoked identities."""
+        self._sends_list = sends_list
         self._dialer = dialer
         self._settings = settings
         self._node_id = node_id
@@ -90,9 +96,13 @@ class CaClient:
                     IstioCertificateResponse.FromString,
                 )
                 try:
-                    return await create_certificate(
+                    call = create_certificate(
                         request, metadata=headers, timeout=deadline - time.monotonic()
                     )
+                    reply = await call
+                    trailers = await call.trailing_metadata()
+                    self._sends_list.set(bool(trailers.get(SENDS_LIST_TRAILER)))
+                    return reply
                 except grpc.aio.AioRpcError as error:
                     tries_left -= 1
                     is_outage = error.code() is grpc.StatusCode.UNAVAILABLE

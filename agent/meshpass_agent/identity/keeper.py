@@ -52,12 +52,18 @@ class IdentityKeeper:
         self.compliance.checks.append(self._why_behind)
         self._own = plan.ca and OwnCertificate(plan.config, self._token, self._issued_pair)
         self.discovery = self._dialer(plan.discovery)
+        self._ca_sends_list = Watched(False)
         self._rotation = plan.ca and self._new_rotation(plan.ca)
         self.workload = WorkloadIdentity(
             self._settings, plan.mounted, self._rotation, self._trust, clock
         )
+        # A CA at another address says nothing about discovery, which may be Istio's.
+        is_one_server = plan.ca and plan.ca.addresses == plan.discovery.addresses
         self.revocations = Revocations(
-            self._trust, self.workload.served, is_followed=self._settings.follow_root_bundle
+            self._trust,
+            self.workload.served,
+            self._ca_sends_list if is_one_server else Watched(False),
+            is_followed=self._settings.follow_root_bundle,
         )
         export_expiries(self.workload.served, self._token, clock)
         if not self._settings.keep_credential:
@@ -87,7 +93,7 @@ class IdentityKeeper:
                     tasks.create_task(_renew_when_changed(tls.roots, rotation))
 
     def _new_rotation(self, ca: Target) -> Rotation:
-        client = CaClient(self._dialer(ca), self._settings, self._plan.node.id)
+        client = CaClient(self._dialer(ca), self._settings, self._plan.node.id, self._ca_sends_list)
 
         def sign(csr: str) -> Awaitable[Sequence[str]]:
             return client.sign(csr, rotation.issued.value is not None, self._kept_in(ca))

@@ -10,21 +10,30 @@ from meshpass_agent.identity.workload import Served
 
 
 class Revocations:
-    """A certificate arrives before the list does, so the list is pending for a moment."""
+    """A certificate arrives before the list does, so the list is pending at first.
 
-    def __init__(self, trust: Trust, served: Watched[Served], *, is_followed: bool) -> None:
-        self._trust, self._served = trust, served
+    That lasts a moment, unless the agent has no list and its istiod is known to send one: an
+    istiod that is unready signs, and sends no list until it is ready.
+    """
+
+    def __init__(
+        self, trust: Trust, served: Watched[Served], is_sent: Watched[bool], *, is_followed: bool
+    ) -> None:
+        self._trust, self._served, self._is_sent = trust, served, is_sent
+        self._is_followed = is_followed
         self._is_pending = Watched(is_followed)
         self.state = Watched(RevocationState(trust.learned.value.revoked, is_followed))
 
     async def run(self) -> NoReturn:
         def publish() -> None:
             revoked = self._trust.learned.value.revoked
-            self.state.set(RevocationState(revoked, self._is_pending.value))
+            has_heard = revoked or self._trust.has_bundle.value
+            is_promised = self._is_followed and self._is_sent.value and not has_heard
+            is_pending = self._is_pending.value or is_promised
+            self.state.set(RevocationState(revoked, is_pending, is_promised))
 
-        await first_of(
-            at_each_change(publish, self._trust.learned, self._is_pending), self._await_first_list()
-        )
+        inputs = self._trust.learned, self._trust.has_bundle, self._is_sent, self._is_pending
+        await first_of(at_each_change(publish, *inputs), self._await_first_list())
 
     async def _await_first_list(self) -> NoReturn:
         await self._served.wait_for(lambda served: served.credential)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from meshpass_istiod.admin.remote import Mesh
 
 EPILOG = (
-    "Exits with 3 if some istiod has not confirmed the change."
+    "Exits with 3 if some istiod has not confirmed the change, or none is ready."
     "\n\nExample: meshpass ca revoke --identity spiffe://cluster.local/ns/shop/sa/web"
 )
 
@@ -84,9 +84,13 @@ async def _set(mesh: "Mesh", identity: SpiffeId, revoked: bool, force: bool) -> 
         if not behind or time.monotonic() > deadline:
             break
         await asyncio.sleep(0.1)
+    # A replica that drains is unready too, so one that is ready speaks for its revision.
+    serving = {item.revision for item in survey.servers if item.is_ready}
+    unready = [item for item in survey.servers if item.revision not in serving]
     doubts = [
         *survey.problems,
         *(f"the istiod {item.server} has not confirmed it" for item in behind),
+        *(f"the istiod {item.server} is unready, so its proxies may not hear" for item in unready),
     ]
     for doubt in doubts:
         print(printable(f"But {doubt}."))

@@ -54,7 +54,8 @@ async def verify_known_in_cluster(identity: SpiffeId, api: Api, own_namespace: s
             failures.append(error.cause)
     if failures:
         raise MeshpassError(
-            f"cannot tell whether the mesh knows {identity}: {'; '.join(failures)}", _ADVICE
+            f"cannot tell whether the mesh knows {identity}: {'; '.join(failures)}",
+            f"It needs to get service accounts and the ConfigMap {ledger.PLACE.name}. {_ADVICE}",
         )
     raise _unknown(identity, "the cluster has no such service account")
 

@@ -22,12 +22,6 @@ class Records(NamedTuple):
 
 
 def start_records(parts: Assembly, keys: Keys) -> Records:
-    revoked = revocations.Revocations(
-        _document(parts, revocation_list.PLACE),
-        _document(parts, revocation_list.BACKUP_PLACE),
-        parts.clock,
-    )
-
     def is_live(party: ledger.Party, leaf: ledger.Leaf) -> bool:
         """Whether anyone may still depend on this certificate."""
         now, (namespace, account) = parts.clock.now(), party.account
@@ -40,6 +34,12 @@ def start_records(parts: Assembly, keys: Keys) -> Records:
         return is_running or now < leaf.issued + _WATCH_LAG
 
     tally = Tally(keys.keyring, ledger.Ledger(_document(parts, ledger.PLACE), is_live), parts.clock)
+    revoked: revocations.Revocations = revocations.Revocations(
+        _document(parts, revocation_list.PLACE),
+        _document(parts, revocation_list.BACKUP_PLACE),
+        tally.ledger,
+        parts.clock,
+    )
     REGISTRY.register(tally)
     Reading(
         "meshpass_ca_revoked_identities",

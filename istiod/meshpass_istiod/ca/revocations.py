@@ -13,6 +13,7 @@ from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.revocation_list import Account, RevocationList, set_revoked
 from meshpass_istiod.documents import Content, Document, read_document
+from meshpass_istiod.rotation.ledger import Ledger, RevocationCount
 
 log = get_logger("ca")
 
@@ -20,7 +21,7 @@ _RETRY_SECONDS = 1
 
 
 class Revocations:
-    def __init__(self, document: Document, backup: Document, clock: Clock) -> None:
+    def __init__(self, document: Document, backup: Document, ledger: Ledger, clock: Clock) -> None:
         self.in_force: Watched[RevocationList | None] = Watched(None)  # None until read
         self.accounts: Watched[frozenset[Account] | None] = Watched(None)
         self.outage = Outage(log, "cannot read the revocations", "the revocations are read")
@@ -28,6 +29,7 @@ class Revocations:
             log, "cannot back up or restore the revocations", "the revocations are backed up"
         )
         self._document, self._backup, self._clock = document, backup, clock
+        self._ledger = ledger
         self._is_due = asyncio.Event()
         self._syncing = asyncio.Lock()
 
@@ -96,6 +98,7 @@ class Revocations:
             backup = self._backup_in(await read_document(self._backup))
             known = max(backup, self.in_force.value or backup, key=lambda item: item.serial)
             if not self.in_force.value and await read_document(self._document) is None:
+                await self._verify_not_lost(known)
                 self._adopt(known)  # it applies even if it cannot be written
             if (current := await self._repair(known)).serial > backup.serial:
                 await self._backup.update(
@@ -105,6 +108,19 @@ class Revocations:
                         else None
                     )
                 )
+            self._ledger.note_revocations(RevocationCount(current.serial, len(current.revoked)))
+
+    async def _verify_not_lost(self, backup: RevocationList) -> None:
+        """With neither list nor backup, only the ledger shows whether anyone was revoked."""
+        if backup.serial:
+            return
+        with suppress(MeshpassError):  # which the ledger's own task reports
+            await self._ledger.sync()
+        if count := self._ledger.known.revocations.identities:
+            raise MeshpassError(
+                f"it and its backup are deleted, and the ledger counts {count:,} revoked",
+                'Restore either, or write {"version": 1, "revoked": {}} and revoke each again.',
+            )
 
     async def _repair(self, known: RevocationList) -> RevocationList:
         """Restores a missing list, and gives a new serial to one that was written without."""

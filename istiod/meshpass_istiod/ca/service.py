@@ -12,6 +12,7 @@ from meshpass._internal import pem, rpc
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.revoked import SENDS_LIST_TRAILER
 from meshpass._proto.ca_pb2 import IstioCertificateResponse
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.authn.authenticator import Authenticator
@@ -83,7 +84,9 @@ class CertificateService:
 
     async def _create_certificate(self, _: object, context: rpc.Context) -> bytes:
         with CALLS.answering():
-            return await self._answer(context)
+            reply = await self._answer(context)
+            context.set_trailing_metadata(((SENDS_LIST_TRAILER, "true"),))
+            return reply
 
     async def _answer(self, context: rpc.Context) -> bytes:
         self._metrics.requests.add()

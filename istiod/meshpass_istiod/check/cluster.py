@@ -3,10 +3,11 @@
 from http import HTTPStatus
 
 from meshpass_istiod.check.control_plane import ControlPlane
-from meshpass_istiod.check.gateway_accounts import RBAC_KINDS, is_gateway
+from meshpass_istiod.check.gateway_accounts import is_gateway
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item
 from meshpass_istiod.check.revocations import revocations_map
+from meshpass_istiod.check.roles import RBAC_KINDS
 from meshpass_istiod.check.subject import Subject
 from meshpass_istiod.check.upgrade import EARLIER_VERSION
 from meshpass_istiod.check.workloads import templates_in
@@ -43,10 +44,11 @@ async def read_cluster(context: Context, subject: Subject) -> Inventory:
     try:
         for name, kind in [*await _custom_kinds(api), *_WHOLE.items(), *_BY_NAME.items()]:
             await _list(names if kind in _BY_NAME.values() else api, name, kind, found)
-        if any(map(is_gateway, templates_in(found))):
+        is_before_upgrade = ControlPlane(found, subject).version == EARLIER_VERSION
+        if is_before_upgrade or any(map(is_gateway, templates_in(found))):
             for name, kind in RBAC_KINDS.items():
                 await _list(api, name, kind, found)
-        await _get_config_maps(api, subject, found)
+        await _get_config_maps(api, subject, found, is_before_upgrade)
     finally:
         await api.close()
     return found
@@ -81,9 +83,11 @@ async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
         found.gaps.append(_gap(error, f"list {resource} in all namespaces"))
 
 
-async def _get_config_maps(api: Api, subject: Subject, found: Inventory) -> None:
+async def _get_config_maps(
+    api: Api, subject: Subject, found: Inventory, is_before_upgrade: bool
+) -> None:
     keys = [subject.mesh_map, subject.injector_map]
-    if ControlPlane(found, subject).version == EARLIER_VERSION:
+    if is_before_upgrade:
         keys.append(revocations_map(subject))
     for key in keys:
         try:

@@ -4,17 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item, Problem, Severity, list_at, value_at
+from meshpass_istiod.check.roles import RBAC_GROUP, allows
 from meshpass_istiod.check.workloads import Template
 from meshpass_istiod.credentials.ca_keys import CA_SECRETS
-from meshpass_istiod.kube.kinds import Kind
 
-_GROUP = "rbac.authorization.k8s.io"
-RBAC_KINDS = {
-    name: Kind(f"{_GROUP}/v1", f"{name.lower()}s")
-    for name in ("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
-}
 _ACCOUNTS = "system:serviceaccounts"
-_READING = {"get", "list", "watch", "*"}
 _FIX = (
     "run helm upgrade; with helm template, list the gateway's Secrets in gateways.NAME.secrets;"
     " in a role of your own, give get with resourceNames"
@@ -33,14 +27,16 @@ def gateway_account_problems(
     inventory: Inventory, templates: Iterable[Template], ca_namespace: str
 ) -> Iterator[Problem]:
     bindings = [
-        *(x for x in inventory.of("RoleBinding", _GROUP) if x.key.namespace == ca_namespace),
-        *inventory.of("ClusterRoleBinding", _GROUP),
+        *(x for x in inventory.of("RoleBinding", RBAC_GROUP) if x.key.namespace == ca_namespace),
+        *inventory.of("ClusterRoleBinding", RBAC_GROUP),
     ]
     readers = {
         ("Role", role.key.name)
-        for role in inventory.of("Role", _GROUP)
+        for role in inventory.of("Role", RBAC_GROUP)
         if role.key.namespace == ca_namespace and _reads_ca(role)
-    } | {("ClusterRole", x.key.name) for x in inventory.of("ClusterRole", _GROUP) if _reads_ca(x)}
+    } | {
+        ("ClusterRole", x.key.name) for x in inventory.of("ClusterRole", RBAC_GROUP) if _reads_ca(x)
+    }
     for template in filter(is_gateway, templates):
         for binding in bindings:
             role = tuple(str(value_at(binding.content, "roleRef", x)) for x in ("kind", "name"))
@@ -54,16 +50,7 @@ def gateway_account_problems(
 
 
 def _reads_ca(role: Item) -> bool:
-    def texts(rule: object, field: str) -> set[str]:
-        return set(map(str, list_at(rule, field)))
-
-    return any(
-        texts(rule, "apiGroups") & {"", "*"}
-        and texts(rule, "resources") & {"secrets", "*"}
-        and texts(rule, "verbs") & _READING
-        and (texts(rule, "resourceNames") or set(CA_SECRETS)).intersection(CA_SECRETS)
-        for rule in list_at(role.content, "rules")
-    )
+    return allows(role, ("get", "list", "watch"), "secrets", CA_SECRETS)
 
 
 def _binds(binding: Item, namespace: str, account: str) -> bool:

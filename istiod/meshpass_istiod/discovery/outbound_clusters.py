@@ -125,7 +125,10 @@ def _plan(
     # A pod's account says nothing of the certificate that its application presents.
     is_applications = service.short_name and tls and tls.uses_own_certificates
     # The regexes that refuse the revoked are large, so a cluster with no use for them gets none.
-    uses_mtls = tls or settings.discovery == "ORIGINAL_DST" or service.has_unnamed_sidecars
+    has_names = service.identities or (tls and tls.subject_alt_names)
+    may_reach_anyone = settings.discovery == "ORIGINAL_DST" or (
+        service.has_unnamed_endpoints if tls else service.has_unnamed_sidecars
+    )
     return ClusterPlan(
         service.host,
         port.number,
@@ -136,7 +139,7 @@ def _plan(
         mesh.trust_domains,
         mesh.mesh_mtls,
         mesh.tls_defaults,
-        revoked=revoked if uses_mtls or service.identities else frozenset(),
+        revoked=revoked if has_names or may_reach_anyone else frozenset(),
     )
 
 

@@ -206,7 +206,13 @@ class Catalog:
         parts = list(self._parts_of(key, definitions))
         members = [member for _, found in parts for member in found]
         endpoints = tuple(sorted({*self._endpoints_among(members, parts[0][0])}))
-        service = _merged([part for part, _ in parts], self._identities_of(members), endpoints)
+        identities = self._identities_of(members)
+        service = _merged([part for part, _ in parts], identities, endpoints)
+        if self._revoked and not identities:  # only then is a first endpoint worth a new cluster
+            service = service._replace(
+                has_unnamed_endpoints=bool(endpoints),
+                has_unnamed_sidecars=any(item.has_sidecar for item in endpoints),
+            )
         if service != self.services.get(key):
             self.services[key], self._services_changed = service, True
         self._order_changed |= self._ranks.get(key) != definitions[0].rank
@@ -269,7 +275,6 @@ def _merged(parts: list[Service], identities: set[str], endpoints: tuple[Endpoin
         addresses=tuple(dict.fromkeys(address for part in parts for address in part.addresses)),
         identities=tuple(sorted(identities.union(*(part.identities for part in parts)))),
         members=() if parts[0].resolution == "STATIC" else endpoints,
-        has_unnamed_sidecars=not identities and any(item.has_sidecar for item in endpoints),
     )
 
 

@@ -55,7 +55,9 @@ class Service(NamedTuple):
     alias_for: str = ""  # the host that an ExternalName Service stands for
     # Unless it is STATIC: those travel by EDS, so that moving one changes no service.
     members: tuple[Endpoint, ...] = ()
-    has_unnamed_sidecars: bool = False  # some endpoint takes mutual TLS, and no identity is known
+    # These are set only while some identity is revoked.
+    has_unnamed_endpoints: bool = False  # it has endpoints, and no identity is known
+    has_unnamed_sidecars: bool = False  # one of those endpoints takes mutual TLS
     entry_name: str = ""  # of the oldest ServiceEntry that defines it
     created: float = 0.0
     has_lost_addresses: bool = False  # to other namespaces, so having none left claims no port

@@ -71,12 +71,20 @@ class Leaf(NamedTuple):
 _StoredLeaf = tuple[float, float, float, str, frozenset[str], int | None]
 
 
+class RevocationCount(NamedTuple):
+    """Of the newest list of revocations, so that one that is lost is not taken for none."""
+
+    serial: int = 0
+    identities: int = 0
+
+
 class _Stored(Record):
     leaves: list[tuple[Party, _StoredLeaf]]
     generation: int
     answered: list[Party]
     # By position in `leaves`. They are apart, so that a release without them can read the rest.
     tokens: dict[int, TokenUse] | None = None
+    revocations: RevocationCount = RevocationCount()
 
     def __post_init__(self) -> None:
         for identity in {party.identity for party, _ in self.leaves}:
@@ -88,6 +96,11 @@ class Entries:
         self.leaves: dict[Party, Leaf] = {}
         self.generation = 0
         self.answered: set[Party] = set()  # that generation's bundle
+        self.revocations = RevocationCount()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.leaves or self.answered or self.revocations.serial)
 
     def note_leaf(self, party: Party, leaf: Leaf) -> None:
         last = self.leaves.get(party, leaf)
@@ -109,6 +122,7 @@ class Entries:
         for party, leaf in other.leaves.items():
             self.note_leaf(party, leaf)
         self.note_answers(other.generation, *other.answered)
+        self.revocations = max(self.revocations, other.revocations)
 
     def most_crowded(self) -> list[str]:
         """The identity whose instances take the most room, if any has some."""
@@ -137,7 +151,7 @@ class Ledger:
 
     @property
     def has_news(self) -> bool:
-        return bool(self._unsaved.leaves or self._unsaved.answered)
+        return not self._unsaved.is_empty
 
     def note_leaf(self, party: Party, leaf: Leaf) -> None:
         if len(self.known.leaves) >= MOST_ENTRIES and party not in self.known.leaves:
@@ -149,6 +163,10 @@ class Ledger:
     def note_answer(self, party: Party, generation: int) -> None:
         for entries in (self.known, self._unsaved):
             entries.note_answers(generation, party)
+
+    def note_revocations(self, count: RevocationCount) -> None:
+        if count > self.known.revocations:
+            self.known.revocations = self._unsaved.revocations = count
 
     async def sync(self) -> None:
         """Afterwards the document has all that was noted before, and `known` has all of it."""
@@ -167,7 +185,7 @@ class Ledger:
             }
             for identity in self._to_fold:
                 shared.fold(identity)
-            return _encode(shared) if news.leaves or news.answered else None
+            return None if news.is_empty else _encode(shared)
 
         try:
             await self._document.update(merged)
@@ -195,6 +213,7 @@ def _encode(entries: Entries) -> bytes:
         entries.generation,
         sorted(entries.answered),
         {position: leaf.token for position, (_, leaf) in enumerate(leaves) if leaf.token},
+        entries.revocations,
         version=_VERSION,
     )
     return msgspec.json.encode(record)
@@ -211,4 +230,5 @@ def _decode(content: Content, origin: str) -> Entries:
                 token = None if party.pod else TokenUse(epoch=0)
             entries.leaves[party] = Leaf(*fields, token)
         entries.note_answers(stored.generation, *stored.answered)
+        entries.revocations = stored.revocations
     return entries

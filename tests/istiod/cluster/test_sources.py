@@ -13,6 +13,7 @@ from tests.check import checking
 from tests.check.checking import assert_says, lines
 from tests.istiod.access.lab import operation, policy
 from tests.istiod.cluster.keys_mesh import until_unready
+from tests.istiod.rotation.commands import Operator
 from tests.support import chart, manifests, xds
 from tests.support.cluster import Cluster, ClusterIstiod, core, endpoint_slice, path_of, service
 from tests.support.crds import KINDS, crd, install_crds
@@ -248,6 +249,20 @@ def test_a_vm_is_registered_with_its_health_and_removed_after_it_leaves(cluster,
         assert fleet.refusal("other", address, **node).code() == StatusCode.PERMISSION_DENIED
 
     until(lambda: not fleet.entry(address))
+
+
+def test_a_revoked_vm_is_no_endpoint_and_cannot_register_again(world, cluster, istiod):
+    fleet, node = Fleet(istiod, "revoked"), {"AUTO_REGISTER_GROUP": "vms"}
+    ca = Operator(world, "--kubeconfig", cluster.kubeconfig)
+    world.keep(fleet.join("vm", "10.3.0.1", **node))
+    until(lambda: fleet.endpoints(fleet.host))
+
+    ca("revoke", "--identity", "cluster.local/ns/revoked/sa/vm")
+
+    until(lambda: not fleet.endpoints(fleet.host), within=5)
+    assert fleet.refusal("vm", "10.3.0.2", **node).code() == StatusCode.PERMISSION_DENIED
+    assert not fleet.entry("10.3.0.2")
+    ca("revoke", "--undo", "--identity", "cluster.local/ns/revoked/sa/vm")
 
 
 def test_replicas_hand_a_vm_over_and_clean_up_after_a_dead_one(world, cluster, istiod):

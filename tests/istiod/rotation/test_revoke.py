@@ -98,7 +98,7 @@ def test_a_deleted_list_is_restored_or_keeps_istiod_unready(world, istiod, ca):
         until(path.exists)
         assert path.read_bytes() == content
 
-    istiod.kill()
+    istiod.stop()  # which saves the ledger
     listed.unlink()
     assert is_refused(istiod.start().ready(), "web")
     until(listed.exists)
@@ -109,6 +109,9 @@ def test_a_deleted_list_is_restored_or_keeps_istiod_unready(world, istiod, ca):
     istiod.start().until(lambda: f"{backup} is damaged" in istiod.readiness().text)
     assert "is missing" in ca("revoke", "--force", "--identity", f"{pki.WEB}2", status=1)
     backup.unlink()
+    istiod.until(lambda: "the ledger counts 1 revoked" in istiod.readiness().text)
+    world.agent(istiod).start().unready("has not read the revocations")
+    save(listed, '{"version": 1, "revoked": {}}')
     istiod.ready()
     assert ca("revoke", "--list") == ""
 

@@ -10,6 +10,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.ca.revocation_list import RevocationList
 from meshpass_istiod.discovery.generators.server_identities import mesh_matchers
+from tests.istiod.gateways import edge
 from tests.istiod.rotation.commands import Operator
 from tests.support import manifests, xds
 from tests.support.observer import Observer
@@ -45,23 +46,29 @@ def revoke_many_others(istiod):
     save(istiod.state / "revocations.json", listed.encode())
 
 
-def test_envoy_refuses_it_however_its_service_names_it(world, istiod):
+def test_sidecars_and_gateways_refuse_it_however_its_service_names_it(world, istiod):
     revoke_many_others(istiod)
     ca, pair = Operator(world, "--state-dir", istiod.state), Pair(world, istiod)
-    ports = pair.egress, pair.ingress
+    ports, names = (pair.egress, pair.ingress), ("api", "entry", "rule", "anyone", "auto")
     istiod.apply(
         by_address("entry", *ports, subjectAltNames=[API]),
         by_address("rule", *ports),
         by_address("anyone", *ports),
         by_address("auto", *ports, labels={"security.istio.io/tlsMode": "istio"}),
         *(rule("entry"), rule("rule", subjectAltNames=[API]), rule("anyone")),
+        edge.gateway(edge.server(door := free_port(), "HTTP", "*")),
+        *(edge.bound(x, f"{x}.shop.mesh", http=[edge.to(x)]) for x in names),
         name="more.yaml",
     )
+    edge.gateway_agent(world, istiod, INSTANCE_IP="127.0.0.3").start()
     pair.start()
 
     def statuses():
-        hosts = (f"{name}.shop.mesh" for name in ("api", "entry", "rule", "anyone", "auto"))
-        return {fetch(pair.egress, "/", headers={"host": host}).status for host in hosts}
+        return {
+            fetch(port, "/", headers={"host": f"{name}.shop.mesh"}).status
+            for port in (pair.egress, door)
+            for name in names
+        }
 
     until(lambda: statuses() == {200})
 
@@ -105,6 +112,7 @@ def test_it_leaves_assignments_dns_clusters_and_the_name_table(world, istiod):
         manifests.service("alone", 80, workloadSelector={"labels": {"role": "alone"}}),
         manifests.service("dns", 80, resolution="DNS", **selecting),
         manifests.service("headless", 81, "TCP", resolution="NONE", **selecting),
+        *(manifests.service("empty", 80), rule("empty")),
     )
     observer = Observer(istiod)
 
@@ -134,6 +142,9 @@ def test_it_leaves_assignments_dns_clusters_and_the_name_table(world, istiod):
     [alone] = (item for item in clusters if item.name.endswith("|alone.shop.mesh"))
     tls = alone.transport_socket_matches[0].transport_socket.typed_config.value
     assert re.findall(rb"spiffe://|revoked://nobody", tls) == [b"revoked://nobody"]
+    # The regexes are large, so a service with no endpoint gets them with its first.
+    [empty] = (item for item in clusters if item.name.endswith("|empty.shop.mesh"))
+    assert b"[^" not in empty.transport_socket.typed_config.value
 
 
 IDS = st.text("ab-.", max_size=4).map("spiffe://mesh/".__add__)
@@ -142,10 +153,12 @@ IDS = st.text("ab-.", max_size=4).map("spiffe://mesh/".__add__)
 @given(st.frozensets(IDS, min_size=1), IDS)
 @example(frozenset([f"spiffe://mesh/{'a' * 500}"]), f"spiffe://mesh/{'a' * 200}")
 def test_the_regexes_match_every_id_of_the_mesh_but_the_revoked(revoked, other):
-    regexes = [item["safe_regex"]["regex"] for item in mesh_matchers(["mesh"], revoked)]
+    matchers = mesh_matchers(["mesh", "alias"], revoked)
+    regexes = [item["safe_regex"]["regex"] for item in matchers]
+    assert len(matchers) == len(mesh_matchers(["mesh"], revoked))
 
     def matches(name):
         return any(re.fullmatch(regex, name) for regex in regexes)
 
     assert not any(map(matches, (*revoked, "spiffe://meshes/a")))
-    assert matches(other) == (other not in revoked)
+    assert matches(other) == matches(other.replace("mesh", "alias")) == (other not in revoked)

@@ -44,11 +44,11 @@ def _all_but(revoked: frozenset[str], prefixes: tuple[str, ...]) -> tuple[str, .
     """Regexes that together match each id that has one of the prefixes and is not revoked.
 
     Neither a SAN matcher nor RE2 can negate, so these follow the trie of the revoked ids, and
-    match where an id leaves it.
+    match where an id leaves it. An account is revoked under every alias, so those share one trie.
     """
-    pending = [
-        (item, sorted(name for name in revoked if name.startswith(item))) for item in prefixes
-    ]
+    paths = {x.removeprefix(item) for item in prefixes for x in revoked if x.startswith(item)}
+    any_domain = f"(?:{'|'.join(map(re.escape, prefixes))})"
+    pending = [("", sorted(paths))]
     regexes, nodes = [], 0
 
     def leaving(prefix: str, names: list[str]) -> str:
@@ -68,5 +68,5 @@ def _all_but(revoked: frozenset[str], prefixes: tuple[str, ...]) -> tuple[str, .
     while pending:
         prefix, names = pending.pop()
         nodes = 0
-        regexes.append(f"{re.escape(prefix)}{leaving(prefix, names)}.*")
+        regexes.append(f"{any_domain}{re.escape(prefix)}{leaving(prefix, names)}.*")
     return tuple(regexes)
