@@ -42,4 +42,4 @@ class Assignments:
         endpoints = self._catalog.endpoints_of(service.key)
         if self._is_proxyless:
             return proxyless.client_assignments(self._scope, service, endpoints, caller)
-        return callee.assignments(endpoints, caller)
+        return callee.assignments(endpoints, caller, self._scope.ports_closed_to(service))

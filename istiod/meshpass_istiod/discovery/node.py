@@ -17,6 +17,7 @@ from meshpass_istiod.config.gateway import Topology
 from meshpass_istiod.config.proxy_headers import ProxyHeaders
 from meshpass_istiod.config.telemetry import TracingDefaults
 from meshpass_istiod.discovery.generators.request_metrics import has_logger
+from meshpass_istiod.discovery.ownership.control_ports import USUAL_CONTROL_PORTS, control_ports_in
 from meshpass_istiod.discovery.trusted_proxies import TrustedProxies
 from meshpass_istiod.model.claims import Claims
 from meshpass_istiod.model.services import Pairs, pairs_of
@@ -55,6 +56,7 @@ class Node(NamedTuple):
     proxy_headers: ProxyHeaders | str = ProxyHeaders()  # or why they cannot be used
     trusted_proxies: TrustedProxies = TrustedProxies()  # of a sidecar
     reports_connections: bool = False
+    control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -101,6 +103,7 @@ class Node(NamedTuple):
             proxy_headers=_proxy_headers_in(proxy_config),
             trusted_proxies=TrustedProxies.of_node(metadata),
             reports_connections=can_count and bool(metadata.get(open_connections.METADATA)),
+            control_ports=control_ports_in(proxy_config),
         )
 
     @property

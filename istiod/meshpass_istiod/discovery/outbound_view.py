@@ -77,7 +77,11 @@ class OutboundView:
                 url: table_of(found) for url, found in proxyless.client_resources(scope).items()
             }
         callees, ip_versions = scope.callees.values(), scope.viewpoint.ip_versions
-        clusters = [item for callee in callees for item in callee.clusters(ip_versions)]
+        clusters = [
+            item
+            for callee in callees
+            for item in callee.clusters(ip_versions, scope.ports_closed_to(callee.service))
+        ]
         return {
             type_urls.CLUSTER: table_of([*self._listening.clusters, *clusters]),
             type_urls.LISTENER: table_of(self._listening.listeners),

@@ -9,6 +9,7 @@ from meshpass_istiod.config.sidecar import Egress, Sidecar
 from meshpass_istiod.discovery.callee import Callee, shared_callee
 from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.outbound_clusters import Caller
+from meshpass_istiod.discovery.ownership.control_ports import USUAL_CONTROL_PORTS
 from meshpass_istiod.discovery.ownership.reach import Reach
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.virtual_services import Shelf
@@ -27,6 +28,7 @@ class Viewpoint(NamedTuple):
     counts_requests: bool = False
     collectors: frozenset[str] = frozenset()  # hosts that the proxy itself sends spans to
     reads_locality_marks: bool = False
+    control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
 
     def caller_in(self, locality: str) -> Caller:
         return Caller(locality, self.labels, self.reads_locality_marks)
@@ -89,6 +91,11 @@ class Scope:
         if self.services.get(service.host) is service:
             return self.callees[service.host]
         return self._find_callee(service)
+
+    def ports_closed_to(self, service: Service) -> tuple[int, ...]:
+        """The proxy's own, to which that service's endpoints must not lead it."""
+        is_trusted = service.namespace in self.reach.unrestricted
+        return () if is_trusted else self.viewpoint.control_ports
 
     def _find_callee(self, service: Service) -> Callee:
         destination = self.rules.destination_rules.destination(self.viewpoint, service)

@@ -194,6 +194,7 @@ class Snapshot:
             node.counts_requests,
             collectors,
             node.envoy_version >= LOCALITY_MARKS_SINCE,
+            node.control_ports,
         )
 
         def make() -> OutboundView:

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from meshpass._internal.addresses import Address
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.resources import Key
@@ -12,6 +13,7 @@ from meshpass_istiod.config.route_matches import MESH
 from meshpass_istiod.discovery.directory import Directory
 from meshpass_istiod.discovery.listen_addresses import places_of
 from meshpass_istiod.discovery.ownership.addresses import ANY_PORT
+from meshpass_istiod.discovery.ownership.control_ports import USUAL_CONTROL_PORTS, may_lead_to
 from meshpass_istiod.discovery.ownership.reach import Reach
 from meshpass_istiod.discovery.ownership.shared_ports import SharedPort, User, users_by_port
 from meshpass_istiod.discovery.route_book import RouteBook
@@ -90,6 +92,8 @@ class _Finder:
                 yield from self._of_wildcard_entry(service)
             elif "." not in service.host and not overlaps:
                 yield from self._of_bare_name(service)
+            if service.resolution.startswith("DNS"):
+                yield from _control_port_losses(service)
             for member in service.dialled_members:
                 other = self._owners.addresses.owner_of(member.address, member.service_port)
                 if other and other.namespace != service.namespace:
@@ -195,6 +199,17 @@ def _loss(key: Key, path: FieldPath, name: str, owner: Service, within: str = ""
     choice = f"narrow {within}" if within else f"move it to {owner.namespace}"
     text = f"{name} belongs to {owner.source}, so for it this applies in {key.namespace} alone"
     return Loss(key, path, text, remedy_for(key.namespace, f"{choice}, set exportTo: [.]"))
+
+
+def _control_port_losses(entry: Service) -> Iterator[Loss]:
+    for member in entry.members:
+        if may_lead_to(member, USUAL_CONTROL_PORTS):
+            text = (
+                f"{Address(member.address, member.port)} may be a proxy's own admin or status port,"
+                f" so callers outside {entry.namespace} do not get that endpoint"
+            )
+            remedy = remedy_for(entry.namespace, "give its IP address, set exportTo: [.]")
+            yield Loss(entry.source, ("spec",), text, remedy)
 
 
 def _port_loss(key: Key, path: FieldPath, what: str, port: int, holder: Service) -> Loss:
