@@ -11,6 +11,12 @@ from tests.support.observer import Observer, report_health
 from tests.support.waiting import until
 
 PROBED = {"PROXY_CONFIG": {"readinessProbe": {"tcpSocket": {"port": 80}}}}
+LISTED_ELSEWHERE = {
+    "hosts": ["listed.bank.mesh"],
+    "ports": [{"name": "http", "number": 80, "protocol": "HTTP"}],
+    "resolution": "STATIC",
+    "endpoints": [{"address": "10.4.0.1", "serviceAccount": "db"}],
+}
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +37,9 @@ def mesh(shared_world):
             template={"serviceAccount": "api"},
         ),
         checked,
+        manifest("WorkloadEntry", "vm-10.4.0.1", "bank", address="10.4.0.1"),
+        manifest("ServiceEntry", "listed", "bank", **LISTED_ELSEWHERE),
+        manifest("WorkloadGroup", "api", "bank", template={}),
     )
     return Observer(istiod.start().ready())
 
@@ -82,3 +91,11 @@ def test_refusals(mesh, account, address, group, code, reason):
 
     assert error.code() == code
     assert reason in error.details()
+
+
+def test_another_namespace_holds_an_address_by_registering_it_and_not_by_writing_it(mesh):
+    with closing(mesh.join("api", "10.4.0.1", AUTO_REGISTER_GROUP="api")):
+        assert "10.4.0.1" in mesh.endpoints("api.shop.mesh")
+        error = Observer(mesh.istiod, "bank").refusal("api", "10.4.0.1", AUTO_REGISTER_GROUP="api")
+
+    assert error.code() == StatusCode.PERMISSION_DENIED

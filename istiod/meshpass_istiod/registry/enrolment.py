@@ -11,7 +11,7 @@ from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.services import WorkloadEntry, canonical_address
 from meshpass_istiod.config.validation import HEALTH_CHECKED
 from meshpass_istiod.discovery.node import Node, NodeError
-from meshpass_istiod.model.instances import ENTRY
+from meshpass_istiod.model.instances import ENTRY, POD
 from meshpass_istiod.registry.registry import Entry, Registry
 
 GROUP = "istio.io/autoRegistrationGroup"  # the annotation that marks a registered entry
@@ -24,7 +24,7 @@ def key_for(node: Node) -> Key:
     """Of the entry that it registers, or else of the one that it names."""
     name = node.claims.name
     if node.register_in_group:
-        address = canonical_address(node.claims.addresses[0]).replace(":", "-")
+        address = _in_a_name(canonical_address(node.claims.addresses[0]))
         name = "-".join(filter(None, [node.register_in_group, address, node.network.lower()]))
         name = name[-_LONGEST_NAME:].strip("-.")
     return Key(ENTRY, node.claims.identity.namespace, name)
@@ -77,8 +77,25 @@ def _verify_address(address: str, node: Node, registry: Registry) -> None:
         raise NodeError(f"{address} cannot be a workload's address")
     own = registry.entries.get(key_for(node))
     for key, owner in registry.catalog.owners_of(address):
+        if key.namespace != identity.namespace and not _was_given(address, key, registry):
+            continue
         # Two replicas may each admit a claimant. The older entry keeps the address.
         rival = registry.entries.get(key)
         is_later = own and rival and (rival.created, rival.key) > (own.created, own.key)
         if owner != (identity.namespace, identity.service_account) and not is_later:
             raise NodeError(f"{address} belongs to another identity than {identity}", _DENIED)
+
+
+def _was_given(address: str, key: Key, registry: Registry) -> bool:
+    """Whether the cluster or a registration gave it that address. Anyone can write one down.
+
+    A registered entry has its address in its name, which no later edit can change.
+    """
+    if key.kind == POD:
+        return True
+    entry, is_named = registry.entries.get(key), f"-{_in_a_name(address)}-" in f"{key.name}-"
+    return bool(entry and is_named and is_registered(entry, registry))
+
+
+def _in_a_name(address: str) -> str:
+    return address.replace(":", "-")
