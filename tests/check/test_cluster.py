@@ -22,7 +22,7 @@ from tests.check.checking import (
 )
 from tests.check.test_revocations import revocations
 from tests.support import chart, pki
-from tests.support.cluster import Cluster, core, service
+from tests.support.cluster import Cluster, core, pod, service
 from tests.support.crds import install_crds
 from tests.support.manifests import manifest, mtls
 from tests.support.ports import free_port
@@ -204,6 +204,24 @@ def test_an_entry_for_a_services_cluster_ip_is_found(cluster):
     assert_says(
         [line for line in found if "meshWideNamespaces" in line],
         ("warning", "ServiceEntry bank/web", f"{address} belongs to Service shop/web"),
+    )
+
+
+def test_an_entry_for_the_address_of_a_services_pod_is_found(cluster):
+    web = pod("shop", "web-0", "default", {"app": "web"})
+    entry = manifest("ServiceEntry", "web", "bank", hosts=["a.example"], addresses=["10.1.0.1"])
+    cluster.create_account("shop", "default")
+    cluster.apply(web, entry)
+    try:
+        cluster.run_pod(web, "10.1.0.1")
+        found = lines(options=["--kubeconfig", cluster.kubeconfig])
+    finally:
+        cluster.delete(entry)
+        cluster.delete(web)
+
+    assert_says(
+        [line for line in found if "meshWideNamespaces" in line],
+        ("warning", "ServiceEntry bank/web", "10.1.0.1 belongs to Service shop/web"),
     )
 
 

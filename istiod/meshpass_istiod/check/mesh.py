@@ -16,7 +16,7 @@ from meshpass_istiod.check.problems import (
     value_at,
 )
 from meshpass_istiod.check.resources import Resources
-from meshpass_istiod.check.services import Hosts, Spellings, put_service
+from meshpass_istiod.check.services import Hosts, Spellings, pod_addresses, put_service
 from meshpass_istiod.check.workloads import Template
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.fields import Labels
@@ -94,7 +94,9 @@ class Mesh:
             rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))
             self.rules = Rules(rules, settings.config, domain, local_gateways=local_gateways)
         self.logged = logged
-        self.directory = Directory(self.catalog.services.values())
+        self.directory = Directory(
+            self.catalog.services.values(), pod_addresses(self.catalog, inventory.of("Pod"))
+        )
         self.hosts = Hosts(self.catalog.services.values(), domain)
         self._workloads = Instances()
         self._namespaces_by_label: defaultdict[tuple[str, str], set[str]] = defaultdict(set)

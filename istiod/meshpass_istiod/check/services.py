@@ -10,9 +10,12 @@ from meshpass_istiod.check.problems import Item, Problem, Severity, overheard
 from meshpass_istiod.config.conversion import InvalidError, convert
 from meshpass_istiod.config.fields import Labels, PortNumber, is_ip
 from meshpass_istiod.config.suggestions import did_you_mean
+from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.kube_services import definition_of_service
-from meshpass_istiod.model.services import Service, end_of_aliases
+from meshpass_istiod.model.pod_addresses import PodAddresses, PodPort
+from meshpass_istiod.model.services import Service, ServiceKey, end_of_aliases
 
 _NEIGHBOURS = 8
 _LONG_AGO = "2000-01-01T00:00:00Z"
@@ -57,6 +60,21 @@ def put_service(catalog: Catalog, item: Item, domain: str) -> Iterator[Problem]:
     for warning in warnings:
         _, field, message = warning.split(": ", 2)
         yield item.problem(Severity.WARNING, tuple(field.split(".")), message)
+
+
+def pod_addresses(catalog: Catalog, pods: Iterable[Item]) -> PodAddresses:
+    """By the Services' selectors, as no EndpointSlices are read. Only a cluster's pods have any."""
+    ports: dict[ServiceKey, list[PodPort]] = {}
+    for item in (item for item in pods if not item.file):
+        pod = Instance.of_pod(item.key.namespace, Pod.of(item.content), "")
+        for port in catalog.inbound_ports(pod.record, ()):
+            listed = ports.setdefault((item.key.namespace, port.service), [])
+            listed += (PodPort(address, port.number) for address in pod.addresses)
+    found = PodAddresses()
+    for key, listed in ports.items():
+        if catalog.services[key].short_name:
+            found.put(key, catalog.services[key], listed)
+    return found
 
 
 class Spellings:

@@ -5,20 +5,21 @@ from functools import cached_property
 from operator import attrgetter
 
 from meshpass_istiod.discovery.ownership.owners import Owners
+from meshpass_istiod.model.pod_addresses import PodAddresses
 from meshpass_istiod.model.services import Service
 
 
 class Directory:
     """Each answer keeps the services in the order given, which is their precedence."""
 
-    def __init__(self, services: Iterable[Service]) -> None:
-        self._services = list(services)
+    def __init__(self, services: Iterable[Service], pods: PodAddresses | None = None) -> None:
+        self._services, self._pods = list(services), pods or PodAddresses()
         self._owners: dict[str, Owners] = {}
 
     def owners(self, domain: str) -> Owners:
         """`domain` is the cluster's DNS suffix."""
         if domain not in self._owners:
-            self._owners[domain] = Owners(self._services, domain)
+            self._owners[domain] = Owners(self._services, self._pods, domain)
         return self._owners[domain]
 
     def in_namespaces(self, names: Set[str]) -> list[Service]:

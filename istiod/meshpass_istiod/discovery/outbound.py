@@ -216,11 +216,6 @@ class _EgressPlan:
         """Gives a listener of its own to each owned address that another's chain would match."""
         reach, imported = self._scope.reach, self._imports.services
         limited = {match: found - reach.unrestricted for match, found in draft.authors.items()}
-        kept = {
-            match: upstream
-            for match, upstream in draft.chains.items()
-            if not limited[match] and (match.subnet or not match.server_name)
-        }
         subnets: dict[str, set[str]] = {}  # with their authors; empty for every address
         for (subnet, name), authors in limited.items():
             if authors and (subnet or not name or reach.owners.names.under(name)):
@@ -229,10 +224,17 @@ class _EgressPlan:
             for claim in reach.owners.addresses.within(subnet or f"{place.host}/0", number):
                 owner, bind = claim.service, Address(canonical_ip(claim.address), number)
                 # An imported service without a listener has HTTP, and so a chain that is closer.
-                is_matched = subnet or owner.host not in imported
+                # That does not hold for a pod, whose port may not be its Service's.
+                is_matched = subnet or claim.is_behind_cluster_ip or owner.host not in imported
                 if is_matched and authors != {owner.namespace} and bind not in self.drafts:
                     own = self.drafts[bind] = _Draft()
-                    own.routes, own.chains = draft.routes, dict(kept)
+                    own.routes = draft.routes
+                    own.chains = {
+                        match: upstream
+                        for match, upstream in draft.chains.items()
+                        if limited[match] == {owner.namespace}
+                        or (not limited[match] and (match.subnet or not match.server_name))
+                    }
 
     def _add_sniffing(self, draft: _Draft, service: Service, number: int, is_shared: bool) -> None:
         if is_shared:

@@ -20,12 +20,15 @@ from meshpass_istiod.discovery.access.release import Release
 from meshpass_istiod.discovery.generators.root_bundle import root_bundle
 from meshpass_istiod.discovery.generators.server_identities import spiffe_ids
 from meshpass_istiod.discovery.outbound_view import table_of
+from meshpass_istiod.discovery.ownership.losses import Loss
 from meshpass_istiod.discovery.push_slots import SLOTS
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.snapshot import Snapshot
 from meshpass_istiod.registry.registry import Registry
 
 log = get_logger("config")
+
+_LOSSES_DELAY_SECONDS = 1
 
 
 class Follower(Protocol):
@@ -61,6 +64,8 @@ class Publisher:
         self._bundled: tuple[object, ...] = ()
         self._listed: RevocationList | None = None  # that `revoked` has
         self._followers: set[Follower] = set()
+        self._logged_losses: set[Loss] = set()
+        self._losses_timer: asyncio.TimerHandle | None = None
 
     @contextmanager
     def followed_by(self, follower: Follower) -> Iterator[None]:
@@ -141,7 +146,7 @@ class Publisher:
             last.move_endpoints(changes.endpoints)
         else:
             return
-        self._log_new_losses(last)
+        self._log_losses_soon()
         metrics.SERVICES.set(len(self.registry.catalog.services))
         metrics.UPDATES.add(cause)
         metrics.TRIGGERS.add(cause, amount=len(self._followers))
@@ -150,8 +155,14 @@ class Publisher:
                 type_urls.ENDPOINTS if changes.endpoints else None, at_record=changes.records
             )
 
-    def _log_new_losses(self, last: Snapshot | None) -> None:
-        known = last.losses if last else []
-        if self.snapshot and self.snapshot.losses is not known:
-            for loss in sorted(map(str, {*self.snapshot.losses}.difference(known))):
-                log.warning("%s", loss)
+    def _log_losses_soon(self) -> None:
+        """Finding them reads every service, so it follows the push, once for many snapshots."""
+        if not self._losses_timer:
+            loop = asyncio.get_running_loop()
+            self._losses_timer = loop.call_later(_LOSSES_DELAY_SECONDS, self._log_new_losses)
+
+    def _log_new_losses(self) -> None:
+        known, self._losses_timer = self._logged_losses, None
+        self._logged_losses = set(self.snapshot.losses if self.snapshot else ())
+        for loss in sorted(map(str, self._logged_losses - known)):
+            log.warning("%s", loss)

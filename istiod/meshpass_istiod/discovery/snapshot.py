@@ -76,7 +76,7 @@ class Snapshot:
         self.rules = rules
         self.access = access
         self._catalog = catalog
-        self._directory = Directory(catalog.services.values())
+        self._directory = Directory(catalog.services.values(), catalog.pods)
         self._outbound: InUse[OutboundView] = InUse(_SPARE_VIEWS)
         self._gateways: InUse[Listening] = InUse(_SPARE_VIEWS)
 

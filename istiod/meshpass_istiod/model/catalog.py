@@ -16,6 +16,7 @@ from meshpass_istiod.model.index import Index, Selectors
 from meshpass_istiod.model.instances import ENTRY, Instance, Instances
 from meshpass_istiod.model.kube_services import Slice
 from meshpass_istiod.model.membership import members_of
+from meshpass_istiod.model.pod_addresses import PodAddresses, PodPort
 from meshpass_istiod.model.service_entries import definition_of_entry
 from meshpass_istiod.model.services import (
     Endpoint,
@@ -34,7 +35,7 @@ _Place = tuple[str, str]  # a namespace and an address
 
 
 class Changes(NamedTuple):
-    services: bool = False  # `Catalog.services`, or an answer that `inbound_ports` has given
+    services: bool = False  # `Catalog.services`, or an answer of `inbound_ports` or `pods`
     endpoints: frozenset[ServiceKey] = frozenset()
     records: bool = False  # `record_of` may answer otherwise for a proxy
 
@@ -43,6 +44,7 @@ class Catalog:
     def __init__(self, trust_domain: str) -> None:
         self.services: dict[ServiceKey, Service] = {}  # where two compete, the first wins
         self.instances = Instances()
+        self.pods = PodAddresses()
         self._trust_domain = trust_domain
         self._endpoints: dict[ServiceKey, tuple[Endpoint, ...]] = {}
         self._ranks: dict[ServiceKey, tuple[bool, float, Key]] = {}
@@ -186,6 +188,7 @@ class Catalog:
         )
         if changes.services:
             self._asked_about.clear()
+            self.pods.forget_questions()
         self._stale.clear()
         self._services_changed = self._records_changed = self._order_changed = False
         return changes
@@ -202,6 +205,7 @@ class Catalog:
             self._ranks.pop(key, None)
             self._endpoints.pop(key, None)
             self._list(key, {})
+            self.pods.put(key, None)
             return bool(before)
         parts = list(self._parts_of(key, definitions))
         members = [member for _, found in parts for member in found]
@@ -218,6 +222,7 @@ class Catalog:
         self._order_changed |= self._ranks.get(key) != definitions[0].rank
         self._ranks[key], self._endpoints[key] = definitions[0].rank, endpoints
         self._list(key, _listed_ports(service, members))
+        self._services_changed |= self.pods.put(key, service, _pod_ports(service, members))
         return endpoints != before
 
     def _parts_of(
@@ -286,6 +291,14 @@ def _listed_ports(service: Service, members: list[Member]) -> dict[str, set[Inbo
             port = InboundPort(endpoint.port, protocols[endpoint.service_port], service.host)
             found.setdefault(endpoint.address, set()).add(port)
     return found
+
+
+def _pod_ports(service: Service, members: list[Member]) -> Iterator[PodPort]:
+    """A headless Service has its pods' addresses among its own members."""
+    for member in members if service.short_name and service.addresses else ():
+        if member.instance.is_pod_of(service.namespace):
+            for endpoint in member.endpoints:
+                yield from (PodPort(item, endpoint.port) for item in member.instance.addresses)
 
 
 def _rank_of(definition: Definition) -> tuple[bool, float, Key]:

@@ -22,7 +22,7 @@ class Instance(NamedTuple):
     has_sidecar: bool = False
     is_ready: bool = True
     weight: int = 1
-    uid: str = ""
+    uid: str = ""  # only a pod has one
 
     @classmethod
     def of_pod(cls, namespace: str, pod: Pod, locality_of_node: str) -> Self:
@@ -55,6 +55,10 @@ class Instance(NamedTuple):
     def owner(self) -> tuple[str, str]:
         """The namespace and the account."""
         return self.record.namespace, self.account or "default"
+
+    def is_pod_of(self, namespace: str) -> bool:
+        """A slice that is written by hand can refer to any namespace's pod."""
+        return bool(self.uid) and self.record.namespace == namespace
 
     def endpoint(self, service_port: int, address: str, port: int) -> Endpoint:
         _, labels, locality, *_ = self.record

@@ -56,11 +56,12 @@ def _members_in_slices(
             continue  # a pod with two addresses is still one endpoint
         # Until its pod is known, so is not whether it takes mutual TLS.
         if instance := _instance_behind(entry, service.namespace, instances):
+            is_own = instance.is_pod_of(service.namespace) and entry.address in instance.addresses
             endpoints = [
                 instance.endpoint(port.number, entry.address, ports[port.name])._replace(
                     is_healthy=entry.is_ready or definition.publishes_unready,
                     hostname="" if service.addresses else entry.hostname,
-                    is_pods_address=not service.addresses and entry.address in instance.addresses,
+                    is_pods_address=is_own and not service.addresses,
                 )
                 for port in service.ports
                 if port.name in ports

@@ -58,7 +58,7 @@ class Mesh:
         """`pods` are (namespace, address) pairs."""
         catalog, mesh = Catalog(DOMAIN), MeshConfig(**settings)
         for namespace, address in pods:
-            pod = Instance(Workload(namespace, ()), (address,), "default")
+            pod = Instance(Workload(namespace, ()), (address,), "default", uid=address)
             catalog.put_instance(Key("Pod", namespace, address), pod)
         for item in objects:
             key = Key(item["kind"], item["metadata"]["namespace"], item["metadata"]["name"])
@@ -68,6 +68,7 @@ class Mesh:
                 catalog.put_slice(key, Slice.of(item))
         config = config_of(*(item for item in objects if "istio.io" in item["apiVersion"]))
         catalog.update(config)
+        self.catalog = catalog
         self.snapshot = Snapshot(Rules(config, mesh, DOMAIN), Access(config, mesh, {}), catalog)
 
     @property

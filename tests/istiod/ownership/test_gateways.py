@@ -90,7 +90,7 @@ CLAIMS = {
     "server name": (others(server(443, "HTTPS", HOST, **tls("b"))), (443, HOST, HOST), "shop"),
     "another port": (others(server(81, "HTTP", HOST, "b.example")), (81, HOST), 404),
     "wildcard, exact route": (others(server(80, "HTTP", "*")), (80, HOST), "shop"),
-    "wildcard, older route": (others(server(80, "HTTP", "*"), year=2010), (80, HOST), "shop"),
+    "wildcard, route as old": (others(server(80, "HTTP", "*"), year=2020), (80, HOST), "shop"),
     "wildcard, another port": (others(server(81, "HTTP", "*"), hosts=["*"]), (81, HOST), 404),
     "passthrough": (
         others(server(443, "TLS", "*", mode="PASSTHROUGH"), **passing(HOST)),
@@ -185,3 +185,77 @@ def test_a_services_name_is_its_own_on_a_shared_gateway_and_an_entrys_is_not():
     )
 
     assert (login(proxy, 80, cart), login(proxy, 80)) == ("shop", "named")
+
+
+def platform(*hosts):
+    """As Knative has it: a shared Gateway that is in no exempt namespace, and a tenant's route."""
+    servers = server(80, "HTTP", *hosts), server(443, "HTTPS", *hosts, **tls("wide"))
+    route = bound("shop", HOST, gateways=["platform/edge"], http=[saying("shop")])
+    return [made_in(2020, gateway(*servers, namespace="platform")), made_in(2020, route)]
+
+
+LATER = {
+    "another port": others(server(81, "HTTP", HOST)),
+    "server name": others(server(443, "HTTPS", HOST, **tls("b"))),
+    "passthrough": others(server(443, "TLS", HOST, mode="PASSTHROUGH"), **passing(HOST)),
+    "redirect": others(server(80, "HTTP", HOST, httpsRedirect=True)),
+    "no route": [
+        made_in(2030, gateway(server(443, "HTTPS", HOST, **tls("b")), namespace="other")),
+    ],
+    "the wildcard's credential": others(
+        server(443, "HTTPS", "b.example", **tls("wide")), hosts=["b.example"]
+    ),
+}
+
+
+@pytest.mark.parametrize("objects", LATER.values(), ids=LATER)
+def test_a_later_gateway_takes_nothing_that_a_wildcard_already_serves(objects):
+    proxy = edge(*platform("*.example"), *objects)
+
+    assert (login(proxy, 80), login(proxy, 443, sni=HOST)) == ("shop", "shop")
+    assert all(" other/edge: " in line for line in proxy.view.warnings)
+
+
+@pytest.mark.parametrize(("host", "answer"), [("*", "other"), ("shop/*", "shop")])
+def test_a_later_gateway_shares_plain_http_as_far_as_the_wildcard_is_open_to_it(host, answer):
+    proxy = edge(*platform(host), *others(server(80, "HTTP", HOST)))
+
+    assert (login(proxy, 80), proxy.call(HERE, 80, HOST)) == (answer, "shop")
+
+
+def test_a_route_that_binds_to_a_later_gateway_too_has_chosen_it():
+    shared, route = platform("*")
+    route["spec"]["gateways"].append("certificates/edge")
+    own = gateway(server(443, "HTTPS", HOST, **tls("own")), namespace="certificates")
+    proxy = edge(shared, route, made_in(2030, own))
+
+    assert (proxy.view.secret_names, proxy.view.warnings) == (
+        {"kubernetes://wide", "kubernetes://own"},
+        (),
+    )
+
+
+def test_a_server_that_yields_its_host_is_not_replaced_by_one_that_checks_no_clients():
+    objects = others(server(443, "HTTPS", HOST, mode="MUTUAL", credentialName="b"))
+    objects[1]["spec"]["gateways"].append("platform/edge")
+
+    assert login(edge(*platform("*"), *objects), 443, sni=HOST) == "shop"
+
+
+def test_a_later_protected_host_does_not_take_a_tcp_servers_port():
+    proxy = edge(*others(server(80, "TCP", "*"), year=2010, **ANY_TCP), *shops(HOST))
+
+    assert proxy.call(HERE, 80) == OTHERS
+
+
+def test_a_headless_service_does_not_own_the_public_hosts_that_its_pods_names_spell():
+    proxy = edge(*shops("www.acme.dev"), kube("acme", "None", namespace="dev"))
+
+    assert login(proxy, 80, "www.acme.dev") == "shop"
+
+
+def test_an_earlier_wildcard_route_keeps_the_host_on_a_port_where_nothing_names_it():
+    servers = server(80, "HTTP", "*"), server(81, "HTTP", "*")
+    proxy = edge(*others(*servers, hosts=["*"], year=2010), *shops(HOST))
+
+    assert (login(proxy, 80), login(proxy, 81), proxy.view.warnings) == ("shop", "other", ())

@@ -3,6 +3,9 @@
 import pytest
 
 from meshpass._internal.xds import type_urls
+from meshpass_istiod.config.resources import Key
+from meshpass_istiod.discovery.snapshot import Snapshot
+from meshpass_istiod.model.kube_services import Slice
 from tests.istiod.ownership.mesh import PASSED_ON, Mesh, entry, internal, kube, made_in
 from tests.support.cluster import endpoint_slice
 from tests.support.manifests import manifest
@@ -10,6 +13,7 @@ from tests.support.manifests import manifest
 CART, DB, PODS = (f"{name}.shop.svc.cluster.local" for name in ("cart", "db", "pods"))
 CART_IP, DB_IP, POD_IP, VM_IP, ANY_IP = "10.0.0.1", "10.0.0.2", "10.1.0.1", "10.2.0.1", "10.3.0.1"
 HIDDEN, HIDDEN_IP = "hidden.shop.svc.cluster.local", "10.0.0.3"
+DB_POD, NEXT_POD = "10.1.0.2", "10.1.0.9"
 OUTSIDER = "outsider.example"
 TO_OUTSIDER = {"route": [{"destination": {"host": OUTSIDER}}]}
 
@@ -22,6 +26,7 @@ def private(item):
 OWNED = [
     kube("cart", CART_IP, clusterIPs=[CART_IP, "fd00::a"]),
     kube("db", DB_IP, 5432, "tcp"),
+    endpoint_slice("db", {DB_POD: DB_POD}),
     private(kube("hidden", HIDDEN_IP)),
     kube("pods", "None", 8080, "tcp"),
     endpoint_slice("pods", {POD_IP: None}),
@@ -36,7 +41,8 @@ OWNED = [
 
 
 def mesh_with(*objects, **settings):
-    return Mesh(*OWNED, *objects, pods=[("shop", POD_IP)], **settings)
+    pods = [("shop", address) for address in (POD_IP, DB_POD, NEXT_POD)]
+    return Mesh(*OWNED, *objects, pods=pods, **settings)
 
 
 def rule(*hosts, namespace="other", name="rule", **spec):
@@ -124,6 +130,16 @@ CASES = {
     "entry, under a wildcard": ([later_internal("a.wild.mesh", 81)], (ANY_IP, 81, "a.wild.mesh")),
     "slice, Service's address": (listing(CART_IP, 80, "tcp"), (CART_IP, 80, CART)),
     "slice, pod's address": (listing(POD_IP, 8080, "tcp"), (POD_IP, 8080)),
+    "entry, pod behind a cluster IP": (
+        [entry("a.example", 8080, "TCP", addresses=[DB_POD])],
+        (DB_POD, 8080),
+    ),
+    "entry, subnet over that pod": (
+        [entry("a.example", 8080, "TCP", addresses=[f"{DB_POD}/31"])],
+        (DB_POD, 8080),
+    ),
+    "route, that pod": ([rule(DB_POD)], (DB_POD, 80, DB_POD)),
+    "slice, that pod": (listing(DB_POD, 8080, "tcp"), (DB_POD, 8080)),
     "Service, HTTP on a TCP port": (
         [kube("late", "10.0.0.9", 3306, "http", "other", 2030)],
         (ANY_IP, 3306, "tcp.mesh"),
@@ -275,3 +291,41 @@ def test_an_entry_with_a_services_host_does_not_shut_out_its_authorizer():
         return mesh_with(entry(CART)).proxy(namespace).view.outbound.scope.contested_hosts
 
     assert (contested("bank"), contested("other")) == (set(), {CART})
+
+
+def test_an_entry_with_no_address_takes_its_port_everywhere_but_at_anothers_pods():
+    bank = mesh_with(entry("a.example", 8080, "TCP")).proxy("bank")
+
+    assert bank.call(DB_POD, 8080) == PASSED_ON
+    assert bank.call(ANY_IP, 8080) == "outbound|8080||a.example"
+
+
+def test_a_pod_keeps_its_own_namespaces_entry_under_anothers_subnet():
+    theirs = entry("a.example", 8080, "TCP", addresses=["10.0.0.0/8"])
+    bank = mesh_with(theirs, entry("own.example", 8080, "TCP", "shop")).proxy("bank")
+
+    assert bank.call(DB_POD, 8080) == "outbound|8080||own.example"
+
+
+@pytest.mark.parametrize("address", [POD_IP, DB_POD])
+def test_a_slice_that_refers_to_anothers_pod_does_not_own_its_address(address):
+    service, members = listing(address, 8080, "tcp")
+    members["endpoints"][0]["targetRef"] = {"kind": "Pod", "namespace": "shop", "name": address}
+
+    before, after = (mesh.proxy("bank") for mesh in (mesh_with(), mesh_with(service, members)))
+
+    assert after.call(address, 8080) == before.call(address, 8080)
+
+
+@pytest.mark.parametrize(
+    ("address", "matters"), [(DB_POD, True), ("10.0.0.0/8", True), ("172.16.0.0/16", False)]
+)
+def test_a_pod_causes_a_new_snapshot_only_where_an_entry_covers_it(address, matters):
+    mesh = mesh_with(entry("a.example", 8080, "TCP", addresses=[address]))
+
+    for pods in ({NEXT_POD: NEXT_POD}, {DB_POD: DB_POD}):
+        mesh.snapshot = Snapshot(mesh.snapshot.rules, mesh.snapshot.access, mesh.catalog)
+        mesh.proxy("bank").listener(DB_POD, 8080)
+        members = Slice.of(endpoint_slice("db", pods))
+        mesh.catalog.put_slice(Key("EndpointSlice", "shop", "db"), members)
+        assert mesh.catalog.settle().services is matters

@@ -90,7 +90,7 @@ def http_routes(
     for host in sorted(redirected):
         routed.setdefault(host, {})
     foreign = _foreign_names(servers[0].server, by_name)
-    for host, closest, routings in list(_exceptions(servers[0].protection, wildcards, routed)):
+    for host, closest, routings in list(_exceptions(servers[0], wildcards, routed)):
         if not routings and by_name.get(host, servers[0].server) is not servers[0].server:
             foreign += () if host in foreign else (host,)
         else:
@@ -105,12 +105,13 @@ def http_routes(
 
 
 def _exceptions(
-    protection: Protection, wildcards: Mapping[str, _ByNamespace], routed: Container[str]
+    server: ServerRoutes, wildcards: Mapping[str, _ByNamespace], routed: Container[str]
 ) -> Iterator[tuple[str, str, list[Routing]]]:
     """Each protected host that a wildcard would give to a namespace that may not route it.
 
     It comes with that wildcard, and with the routings of the closest one that it may have.
     """
+    protection, port = server.protection, server.server.spec.port.number
     for host in dict.fromkeys(
         x for wildcard in wildcards for x in protection.hosts_under(wildcard)
     ):
@@ -118,7 +119,8 @@ def _exceptions(
             over = [item for item in wildcards_over(name) if item in wildcards]
             if name in routed or not over:
                 continue
-            routers = protection.routers_of(host)
+            authors = (author for wildcard in over for author in wildcards[wildcard])
+            routers = protection.routers_among(authors, host, port)
             if not routers.issuperset(wildcards[over[0]]):
                 allowed = (_routings_of(routers, wildcards[wildcard]) for wildcard in over)
                 yield name, over[0], next(filter(None, allowed), [])

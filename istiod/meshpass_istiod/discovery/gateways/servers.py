@@ -9,12 +9,18 @@ from meshpass_istiod.config.gateway import Gateway, Server
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.model.services import Workload
 
+ServerKey = tuple[Key, int]  # the Gateway, and the position in it
+
 
 class GatewayServer(NamedTuple):
     gateway: Key
     position: int
     spec: Server
     created: float = 0.0
+
+    @property
+    def key(self) -> ServerKey:
+        return self.gateway, self.position
 
     @property
     def scopes(self) -> Mapping[str, frozenset[str]]:

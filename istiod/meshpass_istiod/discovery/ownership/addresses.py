@@ -1,26 +1,16 @@
 """Which service owns an address or a subnet."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
-from ipaddress import ip_network
-from itertools import chain
+from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
+from meshpass_istiod.model.pod_addresses import PodAddresses, PodPort
 from meshpass_istiod.model.services import Service
+from meshpass_istiod.model.subnets import Subnet, subnet_of
 
 ANY_PORT = 0
-
-
-class Subnet(NamedTuple):
-    version: int
-    first: int
-    free_bits: int  # 0 for one address
-
-    def widened(self, free_bits: int) -> "Subnet":
-        return Subnet(self.version, self.first >> free_bits << free_bits, free_bits)
 
 
 class Claim(NamedTuple):
@@ -29,87 +19,86 @@ class Claim(NamedTuple):
     address: str
     port: int = ANY_PORT  # a member may share its address with other services' members
 
-
-@lru_cache(maxsize=2**16)
-def subnet_of(text: str) -> Subnet | None:
-    """None for a DNS name."""
-    try:
-        network = ip_network(text, strict=False)
-    except ValueError:
-        return None
-    free_bits = network.max_prefixlen - network.prefixlen
-    return Subnet(network.version, int(network.network_address), free_bits)
+    @property
+    def is_behind_cluster_ip(self) -> bool:
+        return bool(self.port and self.service.addresses)
 
 
 class OwnedAddresses:
-    def __init__(self, claimants: Sequence[Service]) -> None:
-        self._claims: dict[Subnet, list[Claim]] = {}
-        for claim in chain(_declared(claimants), _listed(claimants)):
-            if subnet := subnet_of(claim.address):
-                self._claims.setdefault(subnet, []).append(claim)
-        self._widths = sorted({subnet.free_bits for subnet in self._claims} - {0})
+    def __init__(self, claimants: Sequence[Service], pods: PodAddresses) -> None:
+        self._pods = pods
+        # Each change of services builds this anew, so a claim is made only when it is asked for.
+        self._declared: dict[Subnet, list[tuple[Service, str]]] = {}
+        self._listed: dict[Subnet, list[Claim]] = {}
+        for service in claimants:
+            for text in service.addresses:
+                # A subnet of all addresses says no more than having none.
+                if not text.endswith("/0") and (subnet := subnet_of(text)):
+                    self._declared.setdefault(subnet, []).append((service, text))
+            for claim in _listed(service) if service.members else ():
+                if subnet := subnet_of(claim.address):
+                    self._listed.setdefault(subnet, []).append(claim)
+        self._widths = sorted({subnet.free_bits for subnet in self._declared} - {0})
+        self._within: dict[tuple[Subnet, int], list[Claim]] = {}
 
     def owner_of(self, text: str, port: int = ANY_PORT) -> Service | None:
         """Of the whole of it. A Service comes first, then the oldest, then the narrowest."""
         if not (subnet := subnet_of(text)):
             return None
-        found = self._claims.get(subnet, [])
-        if len(found) == 1 and not (self._widths or found[0].port):
-            return found[0].service
+        pods, declared = self._pods.at(subnet), self._declared.get(subnet, ())
+        if len(declared) == 1 and not (pods or self._widths or subnet in self._listed):
+            return declared[0][0]
+        found = self._claims_to(subnet) + [_pods_claim(*pair) for pair in pods]
         for width in self._widths:
             if width > subnet.free_bits:
-                found = found + self._claims.get(subnet.widened(width), [])
+                found += self._claims_to(subnet.widened(width))
         if port:
             found = [claim for claim in found if claim.port in (ANY_PORT, port)]
         return min(found, key=itemgetter(0)).service if found else None
 
-    def within(self, text: str, port: int) -> Iterator[Claim]:
-        """The single addresses in that subnet at which their owners have that port."""
+    def within(self, text: str, port: int) -> list[Claim]:
+        """The single addresses in that subnet at which their owners have that port.
+
+        Pods behind a cluster IP are left out where no port is given.
+        """
         if not (subnet := subnet_of(text)):
-            return
-        listed, (version, first, free_bits) = self._by_port.get(port, []), subnet
+            return []
+        if (subnet, port) not in self._within:
+            self._within[subnet, port] = [
+                claim
+                for claim in self._candidates_within(subnet, port)
+                if (owner := self.owner_of(claim.address, port)) and owner.key == claim.service.key
+            ]
+        return self._within[subnet, port]
+
+    def _candidates_within(self, subnet: Subnet, port: int) -> Iterator[Claim]:
+        version, first, free_bits = subnet
         start, end = (
-            bisect_left(listed, (version, edge), key=itemgetter(0))
-            for edge in (first, first + 2**free_bits)
+            bisect_left(self._singles, (version, edge, 0)) for edge in (first, first + 2**free_bits)
         )
-        for _, claim in (listed[index] for index in range(start, end)):
-            if self.owner_of(claim.address, port) is claim.service:
-                yield claim
+        for address in self._singles[start:end]:
+            for claim in self._claims_to(address):
+                ports = [claim.port] if claim.port else [x.number for x in claim.service.ports]
+                if port in (ANY_PORT, *ports):
+                    yield claim
+        yield from (_pods_claim(*pair) for pair in self._pods.within(subnet, port))
+
+    def _claims_to(self, subnet: Subnet) -> list[Claim]:
+        declared = self._declared.get(subnet, ())
+        claims = [Claim(service.seniority, service, text) for service, text in declared]
+        return claims + self._listed.get(subnet, [])
 
     @cached_property
-    def _by_port(self) -> dict[int, list[tuple[tuple[int, int], Claim]]]:
-        found = defaultdict(list)
-        for subnet in sorted(item for item in self._claims if not item.free_bits):
-            for claim in self._claims[subnet]:
-                ports = [claim.port] if claim.port else [x.number for x in claim.service.ports]
-                for port in (ANY_PORT, *ports):
-                    found[port].append(((subnet.version, subnet.first), claim))
-        return found
+    def _singles(self) -> list[Subnet]:
+        return sorted(item for item in self._declared | self._listed if not item.free_bits)
 
 
-def may_overlap(services: Sequence[Service]) -> bool:
-    """A quick test, which spares most meshes the index."""
-    texts = [text for item in services for text in item.addresses]
-    listed = {x.address for item in services if item.members for x in item.dialled_members}
-    subnets = {*map(subnet_of, chain(texts, listed))}
-    return len(subnets) < len(texts) + len(listed) or any(x and x.free_bits for x in subnets)
-
-
-def _declared(services: Sequence[Service]) -> list[Claim]:
-    """A subnet of all addresses says no more than having none."""
-    return [
-        Claim(service.seniority, service, address)
-        for service in services
-        for address in service.addresses
-        if not address.endswith("/0")
-    ]
-
-
-def _listed(services: Sequence[Service]) -> list[Claim]:
+def _listed(service: Service) -> Iterator[Claim]:
     """Anyone can list a member's address, and only the cluster can give one to a pod."""
-    return [
-        Claim((not item.is_pods_address, service.created), service, item.address, item.service_port)
-        for service in services
-        if service.members
-        for item in service.dialled_members
-    ]
+    for item in service.dialled_members:
+        seniority = (not item.is_pods_address, service.created)
+        yield Claim(seniority, service, item.address, item.service_port)
+
+
+def _pods_claim(service: Service, pod: PodPort) -> Claim:
+    return Claim(service.seniority, service, pod.address, pod.port)

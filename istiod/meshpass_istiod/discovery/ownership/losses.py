@@ -77,15 +77,13 @@ class _Finder:
                 yield from self._of_route_subnets(book)
 
     def of_services(self) -> Iterator[Loss]:
-        overlapping = self._owners.overlaps
         for service in self._services:
-            host = service.host
-            is_plain = not service.members and host[0] != "*" and "." in host
-            if is_plain and not (overlapping and service.key in overlapping):
+            if service.short_name and not service.members:
                 continue
             if service.namespace in self._reach.unrestricted or not self._is_exported(service):
                 continue
-            key, overlaps = service.source, overlapping.get(service.key, ())
+            overlaps = [] if service.short_name else self._owners.overlaps_of(service)
+            key = service.source
             for name, owner in overlaps:
                 yield _loss(key, _HOSTS if name == service.host else _ADDRESSES, name, owner)
             if service.host[0] == "*" and not overlaps:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from meshpass_istiod.discovery.ownership.addresses import OwnedAddresses, may_overlap
+from meshpass_istiod.discovery.ownership.addresses import OwnedAddresses
 from meshpass_istiod.discovery.ownership.names import OwnedNames
+from meshpass_istiod.model.pod_addresses import PodAddresses
 from meshpass_istiod.model.services import Service, ServiceKey
 
 
@@ -17,10 +18,10 @@ class Overlap(NamedTuple):
 
 
 class Owners:
-    def __init__(self, services: Sequence[Service], domain: str) -> None:
-        self._services, self._domain = services, domain
-        self._claimants = [item for item in services if item.in_mesh or item.short_name]
+    def __init__(self, services: Sequence[Service], pods: PodAddresses, domain: str) -> None:
+        self._services, self._pods, self._domain = services, pods, domain
         self._of_host: dict[str, Service | None] = {}
+        self._overlaps: dict[ServiceKey, list[Overlap]] = {}
 
     @cached_property
     def names(self) -> OwnedNames:
@@ -28,7 +29,7 @@ class Owners:
 
     @cached_property
     def addresses(self) -> OwnedAddresses:
-        return OwnedAddresses(self._claimants)
+        return OwnedAddresses(self._claimants, self._pods)
 
     def of_host(self, host: str) -> Service | None:
         """A host may be an IP address, as a request's Host may."""
@@ -42,17 +43,18 @@ class Owners:
         owner = service if service.short_name else self.of_host(service.host)
         return owner is not None and owner.key == service.key
 
-    @cached_property
-    def overlaps(self) -> dict[ServiceKey, list[Overlap]]:
-        """By entry. An overlap of its host stands alone, as the rest then does not matter."""
-        found: dict[ServiceKey, list[Overlap]] = {}
-        entries = [item for item in self._services if not item.short_name]
-        addresses_may_overlap = bool(entries) and may_overlap(self._services)
-        for entry in entries:
+    def overlaps_of(self, entry: Service) -> list[Overlap]:
+        """An overlap of its host stands alone, as the rest then does not matter."""
+        if (found := self._overlaps.get(key := entry.key)) is None:
+            found = self._overlaps[key] = []
             if (owner := self.of_host(entry.host)) and owner.namespace != entry.namespace:
-                found[entry.key] = [Overlap(entry.host, owner)]
-                continue
-            for text in entry.addresses if addresses_may_overlap else ():
+                found.append(Overlap(entry.host, owner))
+                return found
+            for text in entry.addresses:
                 if (owner := self.addresses.owner_of(text)) and owner.namespace != entry.namespace:
-                    found.setdefault(entry.key, []).append(Overlap(text, owner))
+                    found.append(Overlap(text, owner))
         return found
+
+    @cached_property
+    def _claimants(self) -> list[Service]:
+        return [item for item in self._services if item.in_mesh or item.short_name]

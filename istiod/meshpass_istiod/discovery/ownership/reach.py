@@ -26,9 +26,14 @@ class Reach:
         return _is_free_for(author, self.owners.addresses.owner_of(address, port))
 
     def service_named(self, host: str) -> Service | None:
-        """At a gateway only a Service's names count: anyone can write an entry for a public one."""
+        """At a gateway only a Service's names count: anyone can write an entry for a public one.
+
+        A pod's name needs its `svc`, or a headless Service `acme` in `dev` would own www.acme.dev.
+        """
         owner = self.owners.of_host(host)
-        return owner if owner and owner.short_name else None
+        if not (owner and owner.short_name):
+            return None
+        return None if host.endswith(f".{owner.short_name}.{owner.namespace}") else owner
 
     def visible_part(self, service: Service) -> Service | None:
         """None if its host is another namespace's. Otherwise it is less any such addresses."""
@@ -36,7 +41,7 @@ class Reach:
             return service
         if "." not in service.host and not self.allows_host(service.namespace, service.host):
             return None
-        if not (overlaps := self.owners.overlaps.get((service.namespace, service.host))):
+        if not (overlaps := self.owners.overlaps_of(service)):
             return service
         if not self.allows_host(service.namespace, service.host):
             return None
