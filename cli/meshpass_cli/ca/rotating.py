@@ -18,9 +18,12 @@ from meshpass_istiod.rotation.progress import Progress
 _LOOK_SECONDS = 0.2
 _NOTEWORTHY_SECONDS = 7  # longer than a step takes in a mesh that is well
 _LEAST_FOR_AN_ORDER = 30  # a dead leader's Lease must run out first
-_BY_HAND = (
-    "Nothing was voided. Move to another root by hand, and restart every istiod and workload. In "
-    "a state directory, first delete token-key.json and root-cert.pem to void the mesh tokens."
+_AFTER_A_THEFT = (
+    "Nothing was voided. Move to another root by hand, and restart every istiod and workload."
+)
+_TOKENS_BY_HAND = (
+    "Mesh tokens stay valid under a root that you replace by hand. To void them, stop every "
+    "istiod, and delete token-key.json and root-cert.pem from its state directory."
 )
 
 
@@ -31,18 +34,22 @@ class Rotating:
         self._started = time.monotonic()
         self._id = 0
         self._last: Survey | None = None
+        self._changes_nothing = False
 
     async def order(self, issuer: Path | None, *, has_state_dir: bool, **wishes: bool) -> None:
         """Returns once istiod has carried it out."""
         survey = await self._mesh.survey()
         server = next((item for item in survey.servers if item.cannot_rotate), survey.newest)
+        has_tokens = has_state_dir or _has_mesh_tokens(survey)
         if server.cannot_rotate:
-            raise MeshpassError(server.cannot_rotate, _BY_HAND * wishes["compromised"])
+            remedies = [_AFTER_A_THEFT] if wishes["compromised"] else []
+            if has_tokens and not wishes["abort"]:
+                remedies.append(_TOKENS_BY_HAND)
+            raise MeshpassError(server.cannot_rotate, " ".join(remedies))
         if not server.progress:
             raise MeshpassError(f"istiod is not ready: {server.problems[0]}")
         new = read_issuer(issuer, server.trust_domains[0], time.time()) if issuer else None
         order = Order.new(server.progress.generation, new, **wishes)
-        has_tokens = has_state_dir or _has_mesh_tokens(survey)
         if order.compromised or (has_tokens and not order.abort):
             verify_all_can_void(survey)
         await self._mesh.give(order)
@@ -52,6 +59,8 @@ class Rotating:
         earlier = server.progress.rotation
         if earlier.step is not Step.DONE and earlier.id == self._id and not order.abort:
             self._say("a rotation was already under way, so this follows it and makes no new key")
+        elif earlier.id == self._id and earlier.step is Step.DONE:
+            self._changes_nothing = taken.token_epoch == server.progress.token_epoch
 
     async def _progress_that_takes(self, order: Order) -> Progress:
         problems: list[str] = []
@@ -88,7 +97,9 @@ class Rotating:
         if not ((survey := self._last) and (progress := survey.newest.progress)):
             return
         rotation = progress.rotation
-        if rotation.is_compromised:
+        if self._changes_nothing:
+            print("That issuer was signing already, so this replaced no key and voided no token.")
+        elif rotation.is_compromised:
             print("No earlier certificate or mesh token is accepted. Workloads rejoin by token.")
         elif _has_mesh_tokens(survey) and rotation.id and progress.token_epoch == rotation.id:
             print("Earlier mesh tokens are void. 'meshpass token create' makes new ones.")

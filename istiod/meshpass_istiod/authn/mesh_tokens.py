@@ -76,6 +76,8 @@ class MeshTokens:
         keyring = self._keyring.value
         if not (keyring and keyring.spares_tokens_in_use):
             return False
-        retired = ids_of(keyring.retired)
+        if use.epoch < self.key.epoch < keyring.token_epoch:
+            return False  # an earlier rotation voided it, and this one has yet to replace the key
+        retired = ids_of(keyring.mesh_roots.retired)
         leaves = self._ledger.known.leaves.values()
         return any(leaf.token == use and leaf.anchor not in retired for leaf in leaves)

@@ -25,7 +25,7 @@ def token_needs(keyring: Keyring, ledger: Ledger, *, has_mesh_tokens: bool) -> d
 
 
 def _needs(keyring: Keyring, ledger: Ledger, has_mesh_tokens: bool) -> Iterator[tuple[Party, Need]]:
-    retired = ids_of(keyring.retired)
+    retired = ids_of(keyring.mesh_roots.retired)  # with those that an abort has withdrawn
     for party, leaf in ledger.known.leaves.items():
         if leaf.anchor in retired:
             need = Need.RESTART if party.pod else Need.REJOIN

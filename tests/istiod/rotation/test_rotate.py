@@ -226,7 +226,9 @@ def test_what_cannot_be_done_is_refused_by_name(world, istiod, ca):
     assert "this mesh has retired" in ca("rotate", "--issuer", folder, status=1)
 
     plugged = world.istiod(ROOT_CA_DIR=folder).start().ready()
-    assert "yours to replace" in Operator(world, "--state-dir", plugged.state)("rotate", status=1)
+    refused = Operator(world, "--state-dir", plugged.state)("rotate", status=1)
+    assert "yours to replace" in refused
+    assert "Mesh tokens stay valid" in refused
 
 
 def test_a_supplied_issuer_is_never_left_by_mistake(world, istiod, ca):
@@ -236,6 +238,7 @@ def test_a_supplied_issuer_is_never_left_by_mistake(world, istiod, ca):
     commands = [ca.start("rotate", "--wait", "--issuer", folder) for _ in range(3)]
 
     assert [command.exit_status() for command in commands] == [0] * 3
+    assert "voided no token" in ca("rotate", "--issuer", folder)
     assert "--self-signed" in ca("rotate", "--wait", "--force", status=1)
     assert roots_of(istiod) == [issuer.root]
     ca("rotate", "--wait", "--self-signed")

@@ -6,7 +6,9 @@ import time
 from meshpass._internal.xds.secret_names import ROOTS
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.rotation.keyring import Keyring
+from meshpass_istiod.rotation.ledger import Leaf, Ledger, Party
 from meshpass_istiod.rotation.orders import Order
+from meshpass_istiod.rotation.token_needs import Need, token_needs
 from tests.istiod.calls import refusal, sign, stored
 from tests.istiod.rotation.commands import Operator, replica_of, roots_in_envoy
 from tests.istiod.rotation.thief import copy_of, token_from
@@ -87,6 +89,35 @@ def test_a_crash_before_the_key_is_replaced_or_a_full_disk_brings_no_token_back(
     assert stored(istiod, "token-key.json")["key"] != json.loads(before)["key"]
     assert VOID in refusal(sign, istiod, token)
     assert sign(istiod)
+
+
+def test_neither_an_abort_nor_the_next_rotation_brings_a_token_back(world, istiod):
+    ca, in_use = Operator(world, "--state-dir", istiod.state), istiod.token()
+    sign(istiod, in_use)
+    ca("rotate")
+
+    shown = ca("rotate", "--abort", "--force", "--wait")
+
+    assert "Earlier mesh tokens are void" in shown
+    assert "sa/web (127.0.0.1) needs a new token" in shown
+    assert VOID in refusal(sign, istiod, in_use)
+    (istiod.state / ".token-key.json.draft").mkdir()  # so that the next rotation keeps the key
+    ca.start("rotate")
+    ca.until_held_up("spreading", "sa/web")
+    assert VOID in refusal(sign, istiod, in_use)
+
+
+def test_an_agent_that_a_forced_abort_left_under_the_new_root_is_named():
+    now = time.time()
+    old, new = (Issuer.self_signed("cluster.local", now, pki.DAY) for _ in range(2))
+    renewing = Keyring(old).begin(new, now).advance(now).advance(now).advance(now)
+    ledger, party = Ledger(None, lambda *_: True), Party(pki.WEB, "", "127.0.0.1")
+    ledger.note_leaf(party, Leaf.of(renewing.issuer, renewing.generation, now, 3600, True))
+
+    withdrawn = renewing.abort(now).advance(now).advance(now)
+
+    assert token_needs(renewing, ledger, has_mesh_tokens=True) == {}
+    assert token_needs(withdrawn, ledger, has_mesh_tokens=True) == {party: Need.REJOIN}
 
 
 def test_only_an_order_voids_tokens_even_one_that_joins_an_automatic_rotation():
