@@ -20,6 +20,7 @@ def test_the_command_names_a_folder_that_is_on_no_volume():
         ({"ROOT_CA_DIR": "./etc/cacerts"}, ["cacerts"], None),
         ({"ROOT_CA_DIR": "/etc/cacert"}, ["cacerts"], "is on no volume"),
         ({"ROOT_CA_DIR": "/etc/cacerts"}, ["ca-certs"], "the Secret cacerts, which does not exist"),
+        ({"ROOT_CA_DIR": ""}, ["cacerts"], "ROOT_CA_DIR is set, but empty"),
         ({"ROOTCA_DIR": "/etc/cacerts"}, [], "looks like ROOT_CA_DIR"),
         ({}, ["cacerts", "istio-ca-secret"], "if its keys are misnamed"),
     ],

@@ -31,6 +31,7 @@ def mount(folder, files):
         ({"ROOT_CA_DIR": "etc/cacert"}, GOOD, "ROOT_CA_DIR: etc/cacert does not exist"),
         ({}, MISNAMED, "ROOT_CA_DIR: etc/cacerts holds no issuer, but only 'my-ca-cert.pem'"),
         ({}, GOOD | {"istio-generated": b""}, "ROOT_CA_DIR: etc/cacerts has the file istio-gen"),
+        ({"ROOT_CA_DIR": ""}, {}, "ROOT_CA_DIR is set, but empty"),
         ({"ROOTCA_DIR": "keys"}, {}, "ROOTCA_DIR is not known, and looks like ROOT_CA_DIR"),
         ({"EXTERNAL_CA": "ISTIOD_RA_KUBERNETES_API"}, {}, "EXTERNAL_CA is not supported"),
     ],

@@ -54,6 +54,12 @@ def verify_spelling(variables: Iterable[str]) -> None:
         )
 
 
+def verify_not_empty(value: str) -> None:
+    """A mistyped shell variable or template leaves it empty, so that does not count as unset."""
+    if not value.strip():
+        raise MeshpassError(f"{SETTING} is set, but empty", "Name the folder, or unset it.")
+
+
 def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.upper()))
 

@@ -8,7 +8,13 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.assembly import Assembly
 from meshpass_istiod.ca.issuer import Issuer
 from meshpass_istiod.ca.issuer_files import GENERATED_MARK
-from meshpass_istiod.ca.issuer_folder import SETTING, Contents, contents_of, verify_spelling
+from meshpass_istiod.ca.issuer_folder import (
+    SETTING,
+    Contents,
+    contents_of,
+    verify_not_empty,
+    verify_spelling,
+)
 from meshpass_istiod.ca.keys import FixedIssuer, IssuerSource
 from meshpass_istiod.ca.plugged_in import PluggedIn
 from meshpass_istiod.ca.secret_root import SecretRoot
@@ -85,3 +91,5 @@ def _verify_variables(parts: Assembly) -> None:
         )
     if SETTING not in variables:
         verify_spelling(variables)
+    else:
+        verify_not_empty(variables[SETTING])

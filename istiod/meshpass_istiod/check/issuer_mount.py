@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.ca.issuer_folder import SETTING, verify_spelling
+from meshpass_istiod.ca.issuer_folder import SETTING, verify_not_empty, verify_spelling
 from meshpass_istiod.ca.root_secret_format import CACERTS, ROOT_SECRET
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Item, Problem, Severity, list_at, value_at
@@ -26,12 +26,17 @@ def issuer_mount_problems(
             "does not start",
             "see that 'meshpass ca status' reports no problem with it",
         )
-    if SETTING not in env:
-        try:
+    try:
+        if SETTING not in env:
             verify_spelling(env)
-        except MeshpassError as error:
-            yield item.problem(Severity.ERROR, (*path, "env"), error.cause)
-    elif folder := env[SETTING]:
+        elif not any(
+            value_at(x, "name") == SETTING and value_at(x, "valueFrom")
+            for x in list_at(container, "env")
+        ):
+            verify_not_empty(str(env[SETTING] or ""))
+    except MeshpassError as error:
+        yield item.problem(Severity.ERROR, (*path, "env"), error.cause)
+    if folder := env.get(SETTING):
         where = (*path, "env", list(env).index(SETTING))
         volume = _volume_at(PurePosixPath("/", str(folder)), item, container)
         secret = value_at(volume, "secret", "secretName")
