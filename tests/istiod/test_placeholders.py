@@ -60,6 +60,10 @@ def reach(config, app="web", namespace="shop", mesh=None):
         ("REGISTRY_ONLY", "REGISTRY-ONLY", "any"),
         ("./*", "api.shop.mesh", "any"),
         ("egress", "egres", "any"),
+        (" {mode: REGISTRY_ONLY}", "", "any"),
+        (" [{hosts: [./*]}]", "", "any"),
+        (" {labels: {app: web}}", "", "none"),
+        ("app: web", "app: ", "none"),
         ("workloadSelector", "workloadSelecter", "none"),
         ("workloadSelector", "selector", "none"),
         ("labels", "matchLabels", "none"),
@@ -97,6 +101,29 @@ def test_an_invalid_default_yields_to_a_narrower_sidecar(tmp_path):
     config = loaded(tmp_path, SIDECAR, yaml.safe_dump(default))
 
     assert (reach(config), reach(config, "web", "bank")) == ("known", "none")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "elsewhere"),
+    [
+        ("labels", "matchLabels", "any"),
+        ("workloadSelector", "selector", "any"),
+        (" {labels: {app: web}}", "", "none"),
+    ],
+)
+def test_one_in_the_root_namespace_closes_others_only_if_it_may_be_the_default(
+    tmp_path, right, wrong, elsewhere
+):
+    config = loaded(tmp_path, SIDECAR.replace("shop", "istio-system").replace(right, wrong))
+
+    assert (reach(config, "web", "istio-system"), reach(config)) == ("none", elsewhere)
+
+
+@pytest.mark.parametrize("mtls", [None, {"mode": None}])
+def test_a_half_typed_peer_authentication_admits_no_plain_text(tmp_path, mtls):
+    item = manifest("PeerAuthentication", "default", mtls=mtls)
+
+    assert reach(loaded(tmp_path, yaml.safe_dump(item))) == "any, denied"
 
 
 @pytest.mark.parametrize("text", [SIDECAR, yaml.safe_dump(envoy_filter(patch()))])
@@ -140,12 +167,13 @@ def test_a_rule_for_tls_outlasts_a_mistyped_kind_and_another_revisions_label(tmp
 
 def test_another_revisions_entry_for_tls_origination_has_no_endpoints():
     port = {"name": "http", "number": 80, "protocol": "HTTP"}
+    https = {"name": "https", "number": 443, "protocol": "HTTPS"}
     entries = (
-        manifest("ServiceEntry", name, hosts=[f"{name}.example"], ports=[item], resolution="DNS")
-        for name, item in (("plain", port), ("secure", port | {"targetPort": 443}))
+        manifest("ServiceEntry", name, hosts=[f"{name}.example"], ports=ports, resolution="DNS")
+        for name, ports in (("plain", [port]), ("secure", [port | {"targetPort": 443}, https]))
     )
 
     [found] = served(*(of("old", item) for item in entries))
 
     assert (found.spec.hosts, found.spec.resolution) == (("secure.example",), "STATIC")
-    assert not found.spec.endpoints
+    assert ([item.number for item in found.spec.ports], found.spec.endpoints) == ([80], ())

@@ -84,6 +84,11 @@ def mappings_in(content: Any) -> Iterator[dict[str, Any]]:
             yield from mappings_in(item)
 
 
+def as_list(value: Any) -> list[Any]:
+    """Unchecked data may have a single item in place of a list."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def is_deeper(value: Any, levels: int) -> bool:
     if not isinstance(value, dict | list):
         return False

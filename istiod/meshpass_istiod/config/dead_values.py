@@ -21,6 +21,7 @@ _FREE_TEXT = frozenset(
     }
 )
 _INNER_STAR = (r"^\*.*\*|.\*.", "has a * that is no wildcard; give one, at the start or the end")
+_TWO_STARS = (r"^\*.*\w\*$", _INNER_STAR[1])  # free text may hold a star, as */* does
 # For each attribute: a pattern to search a value for, and why such a value never matches.
 _FAULTS: dict[Attribute, tuple[tuple[str, str], ...]] = {
     Attribute.METHOD: (
@@ -31,6 +32,7 @@ _FAULTS: dict[Attribute, tuple[tuple[str, str], ...]] = {
     ),
     Attribute.PATH: (
         (r"^[^/*]", "does not start with /"),
+        (r",/", "has a comma between paths; give each an item of its own"),
         (r"[?#]", "has a query or a fragment, and paths are matched without those"),
         (r"[^!-~]", "has a space or a character outside ASCII; percent-encode it"),
         (r"^\*.*\*|[^{*]\*(?!\*?}).", "has a * that is no wildcard; write {*} for one segment"),
@@ -64,7 +66,11 @@ _FAULTS: dict[Attribute, tuple[tuple[str, str], ...]] = {
         (r"[^A-Za-z0-9./@_-]", "is not <account> or <namespace>/<account>"),
     ),
     Attribute.REQUEST_PRINCIPAL: (_INNER_STAR, (r"^[^/*]+$", "is not <issuer>/<subject>")),
-    Attribute.HEADER: ((r"^[ \t]|[ \t]$", "starts or ends with a space, which HTTP removes"),),
+    Attribute.HEADER: (
+        (r"^[ \t]|[ \t]$", "starts or ends with a space, which HTTP removes"),
+        _TWO_STARS,
+    ),
+    **dict.fromkeys((Attribute.CLAIM, Attribute.AUDIENCES, Attribute.PRESENTER), (_TWO_STARS,)),
     Attribute.PORT: ((r"^0+$", "is no connection's port"),),
     **dict.fromkeys(
         (Attribute.SOURCE_IP, Attribute.REMOTE_IP, Attribute.DESTINATION_IP),
@@ -78,7 +84,10 @@ def dead_values(question: Question, *, negated: bool) -> Iterator[tuple[int, str
     values = question.not_values if negated else question.values
     is_excluded = not negated and set(values) <= set(question.not_values)
     for index, value in enumerate(values):
-        fault = _fault_in_names(question) or _fault_in(question, value)
+        # Beside DELETE, `delete` is no mistake: it is for an application that ignores case.
+        is_spare = question.attribute is Attribute.METHOD and value.upper() in values
+        meant = value.upper() if is_spare else value
+        fault = _fault_in_names(question) or _fault_in(question, meant)
         if fault or is_excluded:
             subject = "this value" if question.attribute in _FREE_TEXT else repr(value)
             yield index, f"{subject} can never match: {fault or 'the same rule excludes it'}"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from meshpass_istiod.config.conversion import mappings_in
+from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.policies import Denial
 from meshpass_istiod.config.suggestions import nearest
 
@@ -17,7 +17,7 @@ EVERY_PORT = 0
 
 _SPEC_FIELDS = (
     *("selector", "workloadSelector", "targetRef", "targetRefs", "configPatches", "priority"),
-    *("phase", "match", "url", "pluginName", "pluginConfig"),
+    *("phase", "match", "url", "pluginName", "pluginConfig", "type"),
 )
 _INBOUND_CAPTURE = 15006  # its listener takes every inbound port
 _TO_LISTENERS = ("LISTENER", "FILTER_CHAIN", "NETWORK_FILTER", "HTTP_FILTER")
@@ -44,18 +44,18 @@ _HARMLESS = frozenset(
     """.split()  # noqa: SIM905
 )
 _ENVOY_TYPE = re.compile(r"envoy\.(?:extensions\.filters|config\.filter)\.\w+\.(\w+)\.")
-_GUARDING_NAME = re.compile(r"auth(?!or\b)|jwt|oidc|rbac|waf|coraza|api.?key", re.IGNORECASE)
 
 
 class GuardedPorts(NamedTuple):
     inbound: frozenset[int]  # of a sidecar; either set may hold EVERY_PORT
     gateway: frozenset[int]
+    is_http_only: bool = False  # an HTTP filter or a route never sees other connections
 
 
 class ExtensionPlaceholder(Denial, frozen=True):
     """Stands in for an EnvoyFilter or a WasmPlugin that guards some ports."""
 
-    ports: GuardedPorts = GuardedPorts(frozenset(), frozenset())
+    ports: tuple[GuardedPorts, ...] = ()
 
 
 def extension_placeholder(kind: str, spec: Any) -> ExtensionPlaceholder | None:
@@ -65,22 +65,18 @@ def extension_placeholder(kind: str, spec: Any) -> ExtensionPlaceholder | None:
         found = list((_guarded_by_filter if kind == "EnvoyFilter" else _guarded_by_plugin)(fields))
     else:
         fields, found = {}, [_ports(EVERY_PORT, EVERY_PORT)]
-    ports = GuardedPorts(
-        frozenset(port for item in found for port in item.inbound),
-        frozenset(port for item in found for port in item.gateway),
-    )
     selected = Denial.in_place_of(_selection_in(fields))
-    if not (any(ports) and selected.selectors):
+    if not (found and selected.selectors):
         return None
     return ExtensionPlaceholder(
-        selector=selected.selector, target_refs=selected.targets, ports=ports
+        selector=selected.selector, target_refs=selected.targets, ports=tuple(dict.fromkeys(found))
     )
 
 
 def _selection_in(fields: dict[str, Any]) -> dict[str, Any]:
     """In the form that a security policy has."""
     labels = _at(fields, "workloadSelector", "labels") or _at(fields, "selector", "matchLabels")
-    targets = _as_list(fields.get("targetRefs") or fields.get("targetRef"))
+    targets = as_list(fields.get("targetRefs") or fields.get("targetRef"))
     return {
         "selector": {"matchLabels": labels or {}},
         "targetRefs": [
@@ -90,26 +86,22 @@ def _selection_in(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _guarded_by_plugin(fields: dict[str, Any]) -> Iterator[GuardedPorts]:
-    phase = fields.get("phase") or "UNSPECIFIED_PHASE"
-    if phase == "UNSPECIFIED_PHASE":
-        # Nothing else says what such a plugin does.
-        names = (str(fields.get("url")).rpartition("/")[2], str(fields.get("pluginName")))
-        if not any(map(_GUARDING_NAME.search, names)):
-            return
-    elif phase == "STATS":
-        return
-    for match in _as_list(fields.get("match")) or [{}]:
+    if fields.get("phase") == "STATS":
+        return  # with any other phase, or none, nothing says that it admits every caller
+    is_http_only = fields.get("type") in (None, "HTTP", "UNSPECIFIED_PLUGIN_TYPE")
+    for match in as_list(fields.get("match")) or [{}]:
         mode = _at(match, "mode")
-        for entry in _as_list(_at(match, "ports")) or [{}]:
+        for entry in as_list(_at(match, "ports")) or [{}]:
             port = _port_in(_at(entry, "number"))
             # For Istio a gateway is a client.
-            yield _ports(None if mode == "CLIENT" else port, None if mode == "SERVER" else port)
+            inbound, gateway = (None if mode == other else port for other in ("CLIENT", "SERVER"))
+            yield _ports(inbound, gateway, is_http_only=is_http_only)
 
 
 def _guarded_by_filter(fields: dict[str, Any]) -> Iterator[GuardedPorts]:
     if "configPatches" not in fields and fields.keys() - set(_SPEC_FIELDS):
         yield _ports(EVERY_PORT, EVERY_PORT)  # the patches may be under an unknown field
-    for entry in _as_list(fields.get("configPatches")):
+    for entry in as_list(fields.get("configPatches")):
         target, context = _at(entry, "applyTo"), _at(entry, "match", "context")
         if context in ("SIDECAR_OUTBOUND", "WAYPOINT") or not _guards(target, _at(entry, "patch")):
             continue
@@ -119,7 +111,8 @@ def _guarded_by_filter(fields: dict[str, Any]) -> Iterator[GuardedPorts]:
         # A sidecar's listener filters run before the connection's port is matched.
         is_shared = target == "LISTENER_FILTER" or port == _INBOUND_CAPTURE
         inbound = None if context == "GATEWAY" else EVERY_PORT if is_shared else port
-        yield _ports(inbound, None if context == "SIDECAR_INBOUND" else port)
+        gateway = None if context == "SIDECAR_INBOUND" else port
+        yield _ports(inbound, gateway, is_http_only=target in ("HTTP_FILTER", *_TO_ROUTES))
 
 
 def _matched_port(target: Any, match: Any) -> int:
@@ -151,7 +144,7 @@ def _guards(target: Any, patch: Any) -> bool:
 def _filters_in(content: dict[str, Any]) -> Iterator[Any]:
     for name in _FILTER_LISTS:
         # An access log has `filters` too, which have no name.
-        yield from (item for item in _as_list(_at(content, name)) if _at(item, "name"))
+        yield from (item for item in as_list(_at(content, name)) if _at(item, "name"))
     by_name = _at(content, "typedPerFilterConfig")
     for name, config in by_name.items() if isinstance(by_name, dict) else ():
         if _at(config, "disabled") is not True:
@@ -178,8 +171,9 @@ def _refuses(content: dict[str, Any]) -> bool:
     return is_refusal or any(_at(content, name) for name in _REFUSING_SETTINGS)
 
 
-def _ports(inbound: int | None, gateway: int | None) -> GuardedPorts:
-    return GuardedPorts(*(frozenset([] if x is None else [x]) for x in (inbound, gateway)))
+def _ports(inbound: int | None, gateway: int | None, *, is_http_only: bool = False) -> GuardedPorts:
+    of_sidecar, of_gateway = (frozenset([] if x is None else [x]) for x in (inbound, gateway))
+    return GuardedPorts(of_sidecar, of_gateway, is_http_only)
 
 
 def _port_in(value: Any) -> int:
@@ -194,7 +188,3 @@ def _at(content: Any, *path: str) -> Any:
         found = (item for name, item in pairs if name.replace("_", "").lower() == step.lower())
         content = next(found, None)
     return content
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]

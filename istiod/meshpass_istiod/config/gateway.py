@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 import msgspec
 
-from meshpass_istiod.config.conversion import mappings_in
+from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.fields import (
     Labels,
     Model,
@@ -20,7 +20,7 @@ from meshpass_istiod.config.fields import (
 from meshpass_istiod.config.protocols import Protocol, protocol_named
 from meshpass_istiod.config.proxy_headers import ClientCertForwarding
 from meshpass_istiod.config.server_tls import ServerTls
-from meshpass_istiod.config.suggestions import nearest
+from meshpass_istiod.config.suggestions import nearest, respelled
 
 _NAMESPACE = re.compile(r"[*.~]|[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
@@ -88,29 +88,36 @@ class Gateway(Model, frozen=True):
     def __post_init__(self) -> None:
         require_selector(self.selector, "selector")
 
+
+class GatewayPlaceholder(Gateway, frozen=True):
+    """Stands in for an invalid Gateway, and closes its hosts that need a client certificate.
+
+    A wildcard server on the same port would otherwise serve them to any client.
+    """
+
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:
-        """For an invalid one that asks for client certificates: one that closes those hosts.
-
-        A wildcard server on the same port would otherwise serve them to any client.
-        """
-        if servers := tuple(filter(None, map(_closed_server, mappings_in(spec)))):
-            with suppress(TypeError, KeyError, ValueError, msgspec.ValidationError):
-                return cls(servers=servers, selector=msgspec.convert(spec["selector"], Labels))
-            return cls(servers=servers)
-        return None
+        if not (servers := tuple(filter(None, map(_closed_server, mappings_in(spec))))):
+            return None
+        # The labels may be a level too deep, as under a policy's `matchLabels`.
+        for labels in mappings_in(respelled(spec, ["selector"]).get("selector")):
+            with suppress(ValueError, msgspec.ValidationError):
+                return cls(servers=servers, selector=msgspec.convert(labels, Labels))
+        return cls(servers=servers)
 
 
-def _closed_server(given: dict[str, Any]) -> Server | None:
-    if "port" not in given:
+def _closed_server(content: dict[str, Any]) -> Server | None:
+    if "port" not in (given := respelled(content, Server.__struct_encode_fields__)):
         return None
-    modes = (str(item["mode"]) for item in mappings_in(given) if "mode" in item)
-    if not any(nearest(mode, ("MUTUAL", "ISTIO_MUTUAL")) for mode in modes):
+    modes = (respelled(item, ["mode"]).get("mode") for item in mappings_in(content))
+    if not any(mode and nearest(str(mode), ("MUTUAL", "ISTIO_MUTUAL")) for mode in modes):
         return None
-    with suppress(TypeError, KeyError, msgspec.ValidationError):
-        names = (host.rpartition("/")[2] for host in msgspec.convert(given["hosts"], list[str]))
+    with suppress(KeyError, msgspec.ValidationError):
+        hosts = msgspec.convert(as_list(given["hosts"]), list[str])
+        names = (host.rpartition("/")[2] for host in hosts)
+        number = respelled(given["port"], ["number"]).get("number", given["port"])
         closed = {
-            "port": {"number": given["port"]["number"], "protocol": "TLS"},
+            "port": {"number": number, "protocol": "TLS"},
             # No route can bind to these, so each connection is closed.
             "hosts": [f"~/{name}" for name in names if name != "*"],
             "bind": given.get("bind", ""),

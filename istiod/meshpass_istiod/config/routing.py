@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
-from meshpass_istiod.config.conversion import mappings_in
+from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.fields import (
     Count,
     Model,
@@ -35,7 +35,7 @@ from meshpass_istiod.config.route_matches import (
     TlsMatch,
     require_gateways,
 )
-from meshpass_istiod.config.suggestions import nearest
+from meshpass_istiod.config.suggestions import nearest, respelled
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?")
 
@@ -176,16 +176,45 @@ class VirtualService(Model, frozen=True):
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:
         """For an invalid one that refuses some requests: one that refuses all that it matches."""
-        statuses = (x.get("status") or x.get("httpStatus") for x in mappings_in(spec))
-        if not isinstance(spec, dict) or {"401", "403", "404"}.isdisjoint(map(str, statuses)):
+        if not has_refusal(spec):
             return None
-        fields = {nearest(name, cls.__struct_encode_fields__): spec[name] for name in spec}
-        refusal = {"directResponse": {"status": 403}}
-        routes = fields["http"] if isinstance(fields.get("http"), list) else []
-        matched = [refusal | {"match": x.get("match", [])} for x in routes if isinstance(x, dict)]
-        scope = {name: fields[name] for name in ("hosts", "gateways", "exportTo") if name in fields}
-        # If it is unclear which requests were meant, all for its hosts are refused.
-        for http in (matched, [refusal]):
+        fields = respelled(spec, cls.__struct_encode_fields__)
+        routes = (respelled(item, ["match"]) for item in as_list(fields.get("http")) or [{}])
+        http = [
+            {
+                "match": [_readable_part(item) for item in as_list(route.get("match"))],
+                "directResponse": {"status": 403},
+            }
+            for route in routes
+        ]
+        scope = {name: as_list(fields.get(name)) for name in ("hosts", "gateways", "exportTo")}
+        # If its matches cannot stand, all requests for its hosts are refused.
+        for tried in (http, [{"directResponse": {"status": 403}}]):
             with suppress(msgspec.ValidationError):
-                return msgspec.convert(scope | {"http": http}, cls)
+                return msgspec.convert(scope | {"http": tried}, cls)
         return None
+
+
+def has_refusal(content: Any) -> bool:
+    """Whether unchecked data has a status from 400 to 499, even under a mistyped name."""
+    return any(
+        nearest(name, ("status", "httpStatus", "statusCode", "code"))
+        for item in mappings_in(content)
+        for name, value in item.items()
+        if isinstance(value, int | str) and re.fullmatch("4[0-9]{2}", str(value))
+    )
+
+
+def _readable_part(match: Any) -> dict[str, Any]:
+    """On a shared host, the conditions that can be read keep a refusal off others' paths."""
+    fields = respelled(match, HttpMatch.__struct_encode_fields__)
+    if "uri" in fields:
+        uri = fields["uri"]
+        is_bare = isinstance(uri, str)
+        fields["uri"] = {"prefix": uri} if is_bare else respelled(uri, ("exact", "prefix", "regex"))
+    kept = {}
+    for name, value in fields.items():
+        with suppress(msgspec.ValidationError):
+            msgspec.convert({name: value}, HttpMatch)
+            kept[name] = value
+    return kept

@@ -7,7 +7,7 @@ import msgspec
 
 from meshpass._internal.addresses import ip_of
 from meshpass._internal.spiffe_id import parse_segment
-from meshpass_istiod.config.conversion import mappings_in
+from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.fields import (
     Labels,
     Model,
@@ -19,7 +19,7 @@ from meshpass_istiod.config.fields import (
     require,
 )
 from meshpass_istiod.config.protocols import protocol_named
-from meshpass_istiod.config.suggestions import nearest
+from meshpass_istiod.config.suggestions import respelled
 
 Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
 
@@ -99,13 +99,16 @@ class ServiceEntry(Model, frozen=True):
 
         Without one, their calls would pass on in plain text, as to any unknown host.
         """
-        if not isinstance(spec, dict):
-            return None
-        fields = {nearest(name, cls.__struct_encode_fields__): spec[name] for name in spec}
-        ports = [item for item in mappings_in(fields.get("ports")) if "number" in item]
+        fields = respelled(spec, cls.__struct_encode_fields__)
         is_internal = fields.get("location") == "MESH_INTERNAL"
-        changes_port = any(nearest(name, ["targetPort"]) for port in ports for name in port)
-        if not (is_internal or changes_port or fields.get("subjectAltNames")):
+        names = ("number", "protocol", "targetPort")
+        given = (respelled(item, names) for item in mappings_in(fields.get("ports")))
+        # Its other ports stay as with no entry, since every namespace's callers may use them.
+        closes_all = is_internal or fields.get("subjectAltNames")
+        ports = [
+            item for item in given if "number" in item and (closes_all or "targetPort" in item)
+        ]
+        if not (is_internal or ports):
             return None
         closed = {
             "resolution": "STATIC",
@@ -115,9 +118,7 @@ class ServiceEntry(Model, frozen=True):
                 for index, x in enumerate(ports)
             ],
         }
-        scope = {
-            name: fields[name] for name in ("hosts", "addresses", "exportTo") if name in fields
-        }
+        scope = {name: as_list(fields.get(name)) for name in ("hosts", "addresses", "exportTo")}
         with suppress(msgspec.ValidationError):
             return msgspec.convert(closed | scope, cls)
         return None

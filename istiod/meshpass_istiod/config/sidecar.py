@@ -145,12 +145,17 @@ class Sidecar(Model, frozen=True):
             require(len(set(numbers)) == len(numbers), field, "two listeners have the same port")
 
 
+def _has_value(content: Any) -> bool:
+    return any(map(_has_value, content.values())) if isinstance(content, dict) else bool(content)
+
+
 class SidecarPlaceholder(Sidecar, frozen=True):
     """Stands in for an invalid Sidecar: whatever it selects can reach nothing."""
 
     egress: tuple[Egress, ...] = (Egress(hosts=("~/*",)),)
     outbound_traffic_policy: SidecarTrafficPolicy | None = SidecarTrafficPolicy()
     has_clear_selector: bool = False  # if not, it selects its whole namespace
+    may_be_default: bool = True  # false if it has a selector, even one that cannot be read
     # An ingress may end TLS or lead to a guarding proxy, which callers would otherwise go around.
     denies_inbound: bool = False
 
@@ -169,8 +174,17 @@ class SidecarPlaceholder(Sidecar, frozen=True):
                     return cls(
                         workload_selector=given.workload_selector,
                         has_clear_selector=True,
+                        may_be_default=False,
                         denies_inbound=has_ingress,
                     )
-        # Any field that is not clearly another may be its selector.
-        is_default = not {"", "workloadSelector"}.intersection(meant.values())
-        return cls(has_clear_selector=is_default, denies_inbound=has_ingress)
+        selectors = [
+            spec[name]
+            for name, field in meant.items()
+            if field == "workloadSelector" or "selector" in name.lower()
+        ]
+        return cls(
+            # Any field that is not clearly another may be its selector.
+            has_clear_selector=not selectors and all(meant.values()),
+            may_be_default=not any(map(_has_value, selectors)),
+            denies_inbound=has_ingress,
+        )

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import Any
 
 from msgspec import inspect
 
@@ -26,6 +27,12 @@ def nearest(name: str, known: Iterable[str]) -> str:
         return exact
     near = difflib.get_close_matches(name[:256].lower(), by_lower_case, 1, _LIKENESS)
     return by_lower_case[near[0]] if near else ""
+
+
+def respelled(content: Any, known: Iterable[str]) -> dict[str, Any]:
+    """The fields of unchecked data that are near a known name, each under that name."""
+    pairs = content.items() if isinstance(content, dict) else ()
+    return {meant: item for name, item in pairs if (meant := nearest(name, known))}
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -19,7 +19,7 @@ from meshpass_istiod.config.conversion import (
     without_nulls,
 )
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
-from meshpass_istiod.config.gateway import Gateway
+from meshpass_istiod.config.gateway import Gateway, GatewayPlaceholder
 from meshpass_istiod.config.kind_names import POLICY_KINDS, intended_kind
 from meshpass_istiod.config.policies import AccessPolicy, Denial, PeerAuthentication
 from meshpass_istiod.config.request_authentication import RequestAuthentication
@@ -171,8 +171,10 @@ class Manifest:
         _refuse_unknown(self._content, _OBJECT_FIELDS, ())
         _refuse_unknown(self._content["metadata"], _METADATA_FIELDS, ("metadata",))
         metadata = convert(self._content["metadata"], _Metadata, "metadata")
-        if issubclass(model, AccessPolicy) and self._spec_as_given:
+        if issubclass(model, AccessPolicy | PeerAuthentication) and self._spec_as_given:
             _refuse_blanks(self._spec_as_given, ("spec",))
+        elif model is Sidecar:
+            _refuse_blanks(self._sidecar_limits(), ("spec",))
         spec = convert(self._content.get("spec", {}), model, "spec")
         resource = ConfigResource(key, spec, metadata.labels, metadata.created)
         if model is AuthorizationPolicy and self._is_dry_run():
@@ -183,6 +185,12 @@ class Manifest:
             if admits_more:
                 raise InvalidError(*finding)
         return self._with_health(resource) if model is WorkloadEntry else resource
+
+    def _sidecar_limits(self) -> dict[str, Any]:
+        """As they were given. Unset, each of these would open more than its author meant."""
+        spec = self._spec_as_given if isinstance(self._spec_as_given, dict) else {}
+        blank = (name for name in ("outboundTrafficPolicy", "egress") if spec.get(name, 0) is None)
+        return dict.fromkeys(blank) | {x: spec[x] for x in spec.keys() & {"workloadSelector"}}
 
     def _annotations(self) -> Labels:
         given = self._content["metadata"].get("annotations", {})
@@ -213,7 +221,7 @@ class Manifest:
         if not (spec := self.placeholder()):
             return None
         created = 0.0
-        if isinstance(spec, Sidecar | VirtualService | Gateway | ServiceEntry):
+        if isinstance(spec, Sidecar | VirtualService | ServiceEntry):
             # Being invalid must not move it ahead of an older one.
             with suppress(InvalidError):
                 created = convert(self._content.get("metadata"), _Metadata).created
@@ -234,13 +242,14 @@ class Manifest:
             case "" if self.kind == "ServiceEntry":
                 return ServiceEntry.in_place_of(spec)
             case "Sidecar":
-                return SidecarPlaceholder.in_place_of(spec)
+                limits = self._sidecar_limits()
+                return SidecarPlaceholder.in_place_of(spec | limits if limits else spec)
             case "DestinationRule":
                 return DestinationRule.in_place_of(spec)
             case "VirtualService":
                 return VirtualService.in_place_of(spec)
             case "Gateway":
-                return Gateway.in_place_of(spec)
+                return GatewayPlaceholder.in_place_of(spec)
             case "EnvoyFilter" | "WasmPlugin" if not self.is_waived:
                 return extensions.extension_placeholder(self._meant, spec)
         return None

@@ -48,4 +48,11 @@ class Sidecars:
             if selector and selects(selector, labels):
                 return sidecar
         candidates = [*local, *filed.get(self._root_namespace, [])]
-        return next((item for item in candidates if not item.spec.workload_selector.labels), None)
+        return next((item for item in candidates if _is_default(item.spec)), None)
+
+
+def _is_default(spec: Sidecar) -> bool:
+    """A selector never reaches past its namespace, so a typo in the root's closes no other."""
+    if isinstance(spec, SidecarPlaceholder):
+        return spec.may_be_default
+    return not spec.workload_selector.labels

@@ -76,7 +76,7 @@ def _effect_of(placeholder: Model) -> str:
         case VirtualService():
             return "it refuses some requests, so all that its routes match are refused"
         case ServiceEntry():
-            return "its callers may count on TLS, so its hosts have no endpoints"
+            return "its ports whose callers may count on TLS have no endpoints"
         case Gateway():
             return "it is not served, and its hosts that need a client certificate are closed"
         case SidecarPlaceholder(denies_inbound=has_ingress, has_clear_selector=is_clear):

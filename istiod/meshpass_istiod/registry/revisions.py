@@ -7,6 +7,7 @@ whatever in them restricts traffic still holds. It yields to this revision's own
 import math
 from typing import cast
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from meshpass_istiod.config.authorization import AuthorizationPolicy
@@ -15,13 +16,16 @@ from meshpass_istiod.config.gateway import Gateway
 from meshpass_istiod.config.policies import MutualTls, PeerAuthentication
 from meshpass_istiod.config.request_authentication import RequestAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, REVISION, ConfigResource
-from meshpass_istiod.config.routing import VirtualService
+from meshpass_istiod.config.route_actions import DirectResponse
+from meshpass_istiod.config.routing import HttpRoute, VirtualService, has_refusal
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar, SidecarTrafficPolicy
 from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.registry.last_good import Submission
 from meshpass_istiod.registry.submissions import submission_from_cluster
+
+_FORBIDDEN = DirectResponse(status=403)
 
 
 def submission_to(revision: str | None, item: Json) -> Submission:
@@ -84,11 +88,20 @@ def _rest_of_rule(
             return newest, "it asks for TLS, so it still holds"
         case VirtualService(gateways=() | ("mesh",)):
             return newest, "it refuses some requests, so it still holds"
-        case VirtualService():
-            # Its other routes must not open on this revision's gateways.
-            return closed, "it refuses some requests, so all that its routes match are refused"
+        case VirtualService() as service:
+            # Its other routes must not open on this revision's gateways, nor hide their routes.
+            http = tuple(
+                route
+                if route.direct_response
+                else HttpRoute(match=route.match, direct_response=_FORBIDDEN)
+                for route in service.http
+                if has_refusal(to_builtins(route))
+            )
+            if http:
+                spec = cast(Model, replace(service, http=http, tcp=(), tls=()))
+                return replace(newest, spec=spec), "only its routes that refuse requests hold"
         case ServiceEntry():
-            return closed, "its callers may count on TLS, so its hosts have no endpoints"
+            return closed, "its ports whose callers may count on TLS have no endpoints"
         case Gateway():
             return closed, "its hosts that need a client certificate are closed"
     return None

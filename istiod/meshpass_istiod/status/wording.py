@@ -49,6 +49,7 @@ def rules_in_words(policy: Policy) -> list[str]:
             for word, choices in parts.items()
             if all(choices)
         ]
+        terms += ["HTTP requests"] * rule.is_http_only
         lines.append("; ".join(terms) or "everything")
     return lines or ["nothing"]
 

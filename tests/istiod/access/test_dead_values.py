@@ -22,6 +22,7 @@ VALUES = {
             *("/api/*/admin", "admin*", "admin", "^/admin", "/a/**", "*/admin/*", "**", "/a?b=1"),
             *(
                 "/a#b",
+                "/a,/b",
                 "/a b",
                 "/a, /b",
                 "/caf\u00e9",
@@ -56,7 +57,7 @@ VALUES = {
     "ipBlocks": (["0.0.0.0", "::"], ["0.0.0.0/0", "::/0", "0.0.0.0/8"]),
     "connection.sni": (["A.example", "a.example:443", "a.*.example"], ["*.example", "a_.80_.b"]),
     "request.headers[accept]": (
-        [" a", "a ", f"{OPENING}a{CLOSING}"],
+        [" a", "a ", "*bot*", f"{OPENING}a{CLOSING}"],
         ["*/*", "a, b", "Bearer *", "a*b", '"quoted"', f"a {OPENING}b{CLOSING}"],
     ),
     "request.headers[:method]": (["delete"], ["DELETE"]),
@@ -65,7 +66,10 @@ VALUES = {
     "request.headers['x-user']": (["ann"], []),
     "request.headers[x-*]": (["*"], []),
     'request.auth.claims["groups"]': (["admin"], []),
-    "request.auth.claims[a:b]": ([f"admin{NO_BREAK}"], ["read:*:all", " a", "Ann, Bo", "\u00e9"]),
+    "request.auth.claims[a:b]": (
+        [f"admin{NO_BREAK}", "*admin*"],
+        ["read:*:all", " a", "Ann, Bo", "\u00e9"],
+    ),
     "request.auth.audiences": ([f"{OPENING}shop{CLOSING}"], ["https://shop.example/?a"]),
 }
 
@@ -82,6 +86,10 @@ def verdict(item):
     found = submission_of(read, read.key(), "file", str)
     assert all("can never match" in x or "select nothing" in x for x in map(str, found.findings))
     return "invalid" if found.error else "warning" if found.warnings else "fine"
+
+
+def test_a_method_in_both_cases_is_no_mistake():
+    assert verdict(policy("DENY", operation(methods=["DELETE", "delete"]))) == "fine"
 
 
 @pytest.mark.parametrize("field", VALUES)

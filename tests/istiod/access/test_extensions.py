@@ -18,8 +18,8 @@ def denied(item, namespace="shop", labels=None, gateway=None):
     workload = Workload(namespace, pairs_of(labels or {"app": "api"}))
     demands = Access(served(item), MeshConfig(), {}).demands_on(workload, gateway=gateway)
     ports = set()
-    for policy in demands.enforced("DENY"):
-        if not (questions := list(policy.questions())):
+    for rule in (rule for policy in demands.enforced("DENY") for rule in policy.rules):
+        if not (questions := rule.operations[0]):
             return ALL
         ports.update(map(int, questions[0].values))
     return ports
@@ -122,10 +122,10 @@ def on_port(number, **fields):
         (wasm_plugin(phase="AUTHN"), ALL, ALL),
         (wasm_plugin(phase="AUTHZ", match=[on_port(80, mode="SERVER")]), {80}, NONE),
         (wasm_plugin(phase="AUTHZ", match=[{"mode": "CLIENT"}, on_port(80)]), {80}, ALL),
-        (wasm_plugin(url="oci://example.com/basic_auth:1"), ALL, ALL),
+        (wasm_plugin(phase="UNSPECIFIED_PHASE"), ALL, ALL),
         (wasm_plugin(phase="AUTHN") | {"kind": "FutureExtension"}, ALL, ALL),
         (wasm_plugin(phase="STATS"), NONE, NONE),
-        (wasm_plugin(), NONE, NONE),
+        (wasm_plugin(), ALL, ALL),
         (of("old", envoy_filter(patch())), ALL, ALL),
         (waived(envoy_filter(patch())), NONE, NONE),
         (waived(wasm_plugin(phase="AUTHN")), NONE, NONE),

@@ -31,13 +31,17 @@ def outcomes(lab):
 @pytest.mark.parametrize(
     ("item", "expected"),
     [
-        (envoy_filter(patch(context="SIDECAR_INBOUND")), [403, 403, CLOSED]),
+        (envoy_filter(patch(context="SIDECAR_INBOUND")), [403, 403, OPEN]),
+        (
+            envoy_filter(patch(), patch(apply_to="NETWORK_FILTER", listener={"portNumber": TCP})),
+            [403, 403, CLOSED],
+        ),
         (envoy_filter(patch(listener={"portNumber": OTHER_HTTP})), [200, 403, OPEN]),
-        (wasm_plugin(phase="AUTHZ", match=[{"ports": [{"number": TCP}]}]), [200, 200, CLOSED]),
+        (wasm_plugin(type="NETWORK", match=[{"ports": [{"number": TCP}]}]), [200, 200, CLOSED]),
         (envoy_filter(patch(context="GATEWAY")), [200, 200, OPEN]),
         (policy("DENY", operation(methods=["POST, DELETE"])), [403, 403, CLOSED]),
     ],
-    ids=["Lua", "one port", "Wasm", "a gateway's", "a dead DENY"],
+    ids=["Lua", "a network filter too", "one port", "Wasm", "a gateway's", "a dead DENY"],
 )
 def test_what_cannot_be_honoured_denies(ours, item, expected):
     ours.enforce(item)

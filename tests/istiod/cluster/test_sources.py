@@ -114,7 +114,9 @@ def test_a_bad_policy_keeps_its_last_good_version_or_else_denies(cluster, istiod
     ],
 )
 def test_kinds_that_are_not_honoured_are_reported(cluster, istiod, kind, version):
-    cluster.apply(manifest(kind, "extra", "istio-system") | {"apiVersion": version})
+    # With no phase, a WasmPlugin would deny the whole mesh for the tests that follow.
+    spec = {"phase": "STATS"} if kind == "WasmPlugin" else {}
+    cluster.apply(manifest(kind, "extra", "istio-system", **spec) | {"apiVersion": version})
 
     istiod.wait_for_log(f"{kind} istio-system/extra.*not a supported kind")
 

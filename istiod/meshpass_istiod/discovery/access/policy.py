@@ -27,6 +27,7 @@ class Rule(NamedTuple):
     sources: tuple[Questions, ...]
     operations: tuple[Questions, ...]
     conditions: Questions
+    is_http_only: bool = False  # it matches nothing on TCP
 
 
 class Policy(NamedTuple):

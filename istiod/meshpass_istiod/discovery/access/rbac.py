@@ -52,6 +52,8 @@ class _RuleWriter:
 
     def write(self, rule: Rule) -> Fields | None:
         """None if it can never match."""
+        if rule.is_http_only and self._matchers.traffic is Traffic.TCP:
+            return None
         permissions = self._alternatives(PERMISSION, rule.operations, rule.conditions)
         principals = self._alternatives(PRINCIPAL, rule.sources, rule.conditions)
         if not (permissions and principals):

@@ -1,6 +1,6 @@
 """Which access policies hold for a workload."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from meshpass_istiod.ca.revocation_list import Account
@@ -12,13 +12,15 @@ from meshpass_istiod.config.policies import AccessPolicy, Denial
 from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import REVISION, Config, ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
-from meshpass_istiod.discovery.access.policy import EVERYTHING, Demands, Issuer, Policy
+from meshpass_istiod.discovery.access.policy import EVERYTHING, Demands, Issuer, Policy, Rule
 from meshpass_istiod.model.services import Pairs, Workload, pairs_of
 
 T = TypeVar("T")
 
 _EVERYWHERE = "*"
 _NOBODY = Policy("", "no common ALLOW", "ALLOW")
+
+_Extension = tuple[Key, tuple[GuardedPorts, ...]]
 
 
 class GatewayPorts(NamedTuple):
@@ -56,7 +58,7 @@ class Access:
         for policy in config.all(AuthorizationPolicy):
             is_spare = REVISION in policy.annotations
             (self._spares if is_spare else self._policies).add(policy, Policy.of(policy))
-        self._extensions: _Selectors[tuple[Key, GuardedPorts]] = _Selectors(mesh.root_namespace)
+        self._extensions: _Selectors[_Extension] = _Selectors(mesh.root_namespace)
         for denial in config.all(Denial):
             if isinstance(denial.spec, ExtensionPlaceholder):
                 self._extensions.add(denial, (denial.key, denial.spec.ports))
@@ -111,14 +113,20 @@ class Access:
     def _for_extensions(self, workload: Workload, gateway: GatewayPorts | None) -> Iterator[Policy]:
         for labels in workload.readings:
             for key, guarded in self._extensions.of(workload.namespace, labels):
-                if ports := gateway.meant_by(guarded.gateway) if gateway else guarded.inbound:
-                    yield _deny_placeholder("unsupported", key, ports)
+                if rules := tuple(filter(None, (_rule_for(item, gateway) for item in guarded))):
+                    yield _deny_placeholder("unsupported", key, rules)
 
 
-def _deny_placeholder(why: str, key: Key, ports: Collection[int] = (EVERY_PORT,)) -> Policy:
+def _rule_for(guarded: GuardedPorts, gateway: GatewayPorts | None) -> Rule | None:
+    if not (ports := gateway.meant_by(guarded.gateway) if gateway else guarded.inbound):
+        return None
+    rule = EVERYTHING._replace(is_http_only=guarded.is_http_only)
     question = Question(Attribute.PORT, tuple(map(str, sorted(ports))), ())
-    rule = EVERYTHING if EVERY_PORT in ports else EVERYTHING._replace(operations=((question,),))
-    return Policy(key.namespace, f"{why} {key.kind} {key.name}", "DENY", (rule,))
+    return rule if EVERY_PORT in ports else rule._replace(operations=((question,),))
+
+
+def _deny_placeholder(why: str, key: Key, rules: tuple[Rule, ...] = (EVERYTHING,)) -> Policy:
+    return Policy(key.namespace, f"{why} {key.kind} {key.name}", "DENY", rules)
 
 
 def _refusal_of(revoked: frozenset[Account], trust_domain: str) -> list[Policy]:

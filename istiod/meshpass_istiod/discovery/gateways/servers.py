@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from meshpass_istiod.config.fields import host_matches, selects
-from meshpass_istiod.config.gateway import Gateway, Server
+from meshpass_istiod.config.gateway import Gateway, GatewayPlaceholder, Server
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.model.services import Workload
 
@@ -51,15 +53,41 @@ class Gateways:
         self._are_local = are_local
 
     def servers_of(self, workload: Workload) -> tuple[GatewayServer, ...]:
-        """Oldest first."""
+        """Oldest first. Placeholders come last, so that they take no valid server's port."""
         labels = dict(workload.labels)
-        return tuple(
-            GatewayServer(item.key, position, server, item.created)
+        selecting = [
+            (GatewayServer(item.key, position, server, item.created), item.spec)
             for item in self._gateways
             if selects(item.spec.selector, labels)
             and not (self._are_local and item.key.namespace != workload.namespace)
             for position, server in enumerate(item.spec.servers)
+        ]
+        valid = [server for server, spec in selecting if not isinstance(spec, GatewayPlaceholder)]
+        closed = (
+            _exposed_part(server, valid, has_selector=bool(spec.selector))
+            for server, spec in selecting
+            if isinstance(spec, GatewayPlaceholder)
         )
+        return (*valid, *filter(None, closed))
+
+
+def _exposed_part(
+    closed: GatewayServer, valid: Sequence[GatewayServer], *, has_selector: bool
+) -> GatewayServer | None:
+    """A placeholder's server, with the hosts that a valid wildcard server would take."""
+
+    def is_exposed(host: str) -> bool:
+        # With no selector it reaches every gateway, where a wildcard would close others' hosts.
+        may_narrow_any = has_selector or host[0] != "*"
+        return any(
+            other.spec.is_tls
+            and (may_narrow_any or other.gateway.namespace == closed.gateway.namespace)
+            and closest_to(host, other.scopes) not in (None, host)
+            for other in valid
+        )
+
+    hosts = tuple(f"~/{host}" for host in closed.scopes if is_exposed(host))
+    return closed._replace(spec=replace(closed.spec, hosts=hosts)) if hosts else None
 
 
 @lru_cache(maxsize=2**12)
