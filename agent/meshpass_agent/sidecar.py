@@ -46,6 +46,8 @@ async def run_sidecar(
         gc.freeze()
         gc.enable()
         await first_of(proxy.until_stopped(), *([envoy.watch()] if envoy else []))
+        if envoy:
+            await envoy.kill()  # before SDS and xDS close, or it would warn of losing them
 
 
 async def _let_calls_end() -> None:

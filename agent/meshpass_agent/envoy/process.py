@@ -30,6 +30,11 @@ class Envoy:
             how = f"by {signal.Signals(-status).name}" if status < 0 else f"with status {status}"
             raise MeshpassError(f"Envoy ended {how}", "Its own lines above may say why.")
 
+    async def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            self.process.kill()
+        await self.process.wait()
+
 
 @asynccontextmanager
 async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
@@ -42,18 +47,16 @@ async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
     else:
         _check_ports(plan)
         replace_file(generated, json.dumps(bootstrap(plan), indent=2).encode(), 0o644)
-    process = await _spawn(command, workload_variables(plan))
+    envoy = Envoy(await _spawn(command, workload_variables(plan)))
     try:
         async with AsyncExitStack() as stack:
             if admin_socket := plan.config.envoys_admin_socket:
                 port = stack.enter_context(listen(admin_address(plan), ADMIN_SETTING))
-                relay = relaying_admin(port, admin_socket, Operators(process.pid))
+                relay = relaying_admin(port, admin_socket, Operators(envoy.process.pid))
                 await stack.enter_async_context(relay)
-            yield Envoy(process)
+            yield envoy
     finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
+        await envoy.kill()
         if not custom:  # which may have that very name
             generated.unlink(missing_ok=True)
 

@@ -247,3 +247,5 @@ def test_a_gateway_ends_a_revoked_callers_connection(world, held):
     revoke(istiod, "web")
 
     held.assert_only_these_end("web")
+    agent.stop()
+    assert "sds-grpc closed" not in agent.log
