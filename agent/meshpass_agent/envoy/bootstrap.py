@@ -186,7 +186,8 @@ def _runtime(plan: Plan) -> Fields:
         "re2.max_program_size.error_level": 32768,
         "envoy.reloadable_features.http_reject_path_with_fragment": False,
         # Lets a policy refuse a TCP caller at its handshake. Envoy has it from 1.39.
-        "envoy.reloadable_features.tcp_proxy_delay_route_selection": True,
+        # An older one logs a stack trace for an unknown flag, unless the value is a string.
+        "envoy.reloadable_features.tcp_proxy_delay_route_selection": "1",
         **plan.config.proxy_config.runtime_values,
     }
 
