@@ -14,6 +14,8 @@ import yaml
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_cli.vm import env_file, folder
+from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.discovery.trusted_proxies import TrustedProxies
 from tests.support import pki
 from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.programs import run, save
@@ -51,6 +53,7 @@ def istiod():
         made.hub, made.command = hub, [*hub.prefix(), *made.command]
         made.variables["ISTIOD_CUSTOM_HOST"] = "istiod.example.com"
         defaults = {"discoveryAddress": f"{HUB_IPV4}:15012", "concurrency": 3, "statusPort": 15025}
+        defaults["gatewayTopology"] = {"numTrustedProxies": 2}
         settings = {"trustDomain": "shop.example", "defaultConfig": defaults}
         save(made.folder / "mesh.yaml", yaml.safe_dump(settings))
         made.start().until(lambda: hub.call(fetch, made.http_port, "/ready").status == 200)
@@ -118,6 +121,19 @@ def test_what_a_bundle_holds(operator, istiod, capsys):
     printed = "".join(capsys.readouterr())
     assert time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(claims["exp"])) in printed
     assert files["istio-token"] not in printed
+
+
+@pytest.mark.parametrize("of_group", [0, 2])
+def test_a_vm_trusts_only_the_proxies_that_its_group_names(operator, of_group):
+    if of_group:
+        operator.define(annotated(gatewayTopology={"numTrustedProxies": of_group}))
+
+    metadata = json.loads(operator.bundle().get("ISTIO_METAJSON_ANNOTATIONS", "{}"))
+
+    config = yaml.safe_load((operator.output / "mesh.yaml").read_text())["defaultConfig"]
+    trusted = TrustedProxies.of_node(metadata | {"PROXY_CONFIG": config})
+    for of_mesh in (2, 1, 0):  # as it was, and after a change
+        assert trusted.given(Topology(num_trusted_proxies=of_mesh)) == of_group
 
 
 def test_a_group_names_the_ports_to_leave_out(operator):

@@ -45,7 +45,9 @@ class Configuration:
         self.dns = DnsSettings(variables)
         self.labels = read_pod_file(paths.POD_LABELS)
         self.annotations = read_pod_file(paths.POD_ANNOTATIONS)
-        self.proxy_config = ProxyConfig.load(flags.meshConfig, variables, self.annotations)
+        self.proxy_config = ProxyConfig.load(
+            flags.meshConfig, variables, self.annotations, is_gateway=flags.type == "router"
+        )
         self._check_combinations()
 
     @property

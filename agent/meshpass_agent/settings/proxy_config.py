@@ -121,7 +121,12 @@ class ProxyConfig(Settings):
 
     @classmethod
     def load(
-        cls, mesh_file: Path | None, environment: Layer, annotations: Mapping[str, str]
+        cls,
+        mesh_file: Path | None,
+        environment: Layer,
+        annotations: Mapping[str, str],
+        *,
+        is_gateway: bool = False,
     ) -> Self:
         sources: list[Source] = []
         if mesh_file := _mesh_file(mesh_file):
@@ -129,6 +134,7 @@ class ProxyConfig(Settings):
                 raise MeshpassError(f"{mesh_file} is empty", "Finish saving it, or delete it.")
             refuse_wrapper(mesh := _parse(text, mesh_file), mesh_file)
             defaults = mesh.get("defaultConfig", mesh.get("default_config"))
+            defaults = defaults if is_gateway else defaults_for_sidecar(defaults)
             sources.append((f"{mesh_file}: defaultConfig", defaults))
         for origin, text in (
             ("PROXY_CONFIG", environment.values.get("PROXY_CONFIG", "")),
@@ -138,6 +144,15 @@ class ProxyConfig(Settings):
         for annotation, field in _FIELD_ANNOTATIONS.items():
             sources.append((f"the annotation {annotation}", {field: annotations.get(annotation)}))
         return cls(*sources)
+
+
+def defaults_for_sidecar(defaults: object) -> object:
+    """With the gateways' topology, a sidecar would believe any caller's X-Forwarded-For."""
+    if not isinstance(defaults, dict):
+        return defaults
+    return {
+        key: item for key, item in defaults.items() if camel_case(str(key)) != "gatewayTopology"
+    }
 
 
 def _mesh_file(named: Path | None) -> Path | None:

@@ -13,7 +13,7 @@ from meshpass._internal.settings import camel_case
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_agent.capture.options import SSH_PORT
 from meshpass_agent.settings.configuration import VARIABLES
-from meshpass_agent.settings.proxy_config import ProxyConfig
+from meshpass_agent.settings.proxy_config import ProxyConfig, defaults_for_sidecar
 from meshpass_cli.vm import env_file
 from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import HOSTS_FILE, MESH_FILE, VARIABLES_FILE
@@ -50,6 +50,10 @@ def public_files(
         for name, value in (layer or {}).items()
         if value is not None
     }
+    if topology := fields.get("gatewayTopology"):
+        # istiod takes a ProxyConfig's topology for a copy of the mesh's, if the two are equal.
+        annotations = {PROXY_CONFIG: json.dumps({"gatewayTopology": topology}, default=str)}
+        metadata["ISTIO_METAJSON_ANNOTATIONS"] = json.dumps({"ANNOTATIONS": annotations})
     fields |= {"discoveryAddress": str(entrance.address), "proxyMetadata": metadata}
     variables = metadata | _capture(group)
     return {
@@ -64,7 +68,7 @@ def _proxy_config_layers(mesh: Mesh, group: Group) -> list[tuple[str, Any]]:
     annotation = f"the annotation {PROXY_CONFIG} of {group.key}"
     text = group.spec.metadata.annotations.get(PROXY_CONFIG, "")
     return [
-        (f"{mesh.origin}: defaultConfig", mesh.proxy_defaults),
+        (f"{mesh.origin}: defaultConfig", defaults_for_sidecar(mesh.proxy_defaults)),
         (annotation, parse_mapping(text, annotation)),
         (f"the probe of {group.key}", {"readinessProbe": group.spec.probe or None}),
     ]

@@ -42,7 +42,8 @@ def annotated_trusted_proxies(annotations: Labels) -> int:
 
 def _number_in(proxy_config: object) -> int:
     """A setting that cannot be read trusts nobody."""
-    given = proxy_config.get("gatewayTopology") if isinstance(proxy_config, dict) else None
+    fields = proxy_config if isinstance(proxy_config, dict) else {}
+    given = fields.get("gatewayTopology", fields.get("gateway_topology"))
     try:
         return msgspec.convert(given or {}, Topology, strict=False).num_trusted_proxies
     except msgspec.ValidationError:

@@ -97,6 +97,9 @@ def mesh(shared_world):
         agents[name].variables["ISTIO_METAJSON_LABELS"] = json.dumps({"app": name, "direct": "yes"})
     agents["api"].proxy_config |= topology  # as the injector copies it from the mesh
     agents["balanced"].proxy_config["gatewayTopology"] = {"numTrustedProxies": 1}
+    # The mesh's number has changed since this copy of its file was made.
+    stale = agents["admin"].folder / "etc/istio/config/mesh"
+    save(stale, "defaultConfig: {gatewayTopology: {numTrustedProxies: 1}}")
     for agent in agents.values():
         agent.start()
 
@@ -109,7 +112,7 @@ def mesh(shared_world):
     edge.until(lambda: send("edge", "/", admin, source=OFFICE).status == 200, "the gateway")
     for name in ("api", "balanced"):
         agents[name].until(lambda name=name: send(name, "/checked").status == 200, name)
-    yield SimpleNamespace(send=send, checks=checks)
+    yield SimpleNamespace(send=send, checks=checks, agents=agents)
     assert "rejected" not in istiod.log
 
 
@@ -119,6 +122,13 @@ def test_a_plain_text_caller_cannot_choose_its_address(mesh):
     assert mesh.send("api", "/office", FROM_OFFICE).status == 403
     assert mesh.send("api", "/office", twice).status == 403
     assert mesh.send("api", "/office", {"x-forwarded-for": ELSEWHERE}, source=OFFICE).status == 200
+
+
+def test_a_sidecar_takes_no_topology_from_a_mesh_file(mesh):
+    agent = mesh.agents["admin"]
+    bootstrap = json.loads(next(agent.folder.rglob("envoy-rev.json")).read_text())
+
+    assert "gatewayTopology" not in bootstrap["node"]["metadata"]["PROXY_CONFIG"]
 
 
 def test_an_application_is_told_what_the_sidecar_saw_of_a_plain_text_caller(mesh):
@@ -150,7 +160,12 @@ def test_a_sidecar_believes_as_many_entries_as_it_has_trusted_proxies(mesh):
 
 @pytest.mark.parametrize(
     ("annotation", "expected"),
-    [("", 0), ("gatewayTopology: {numTrustedProxies: 2}", 2), ("gatewayTopology: [", 0)],
+    [
+        ("", 0),
+        ("gatewayTopology: {numTrustedProxies: 2}", 2),
+        ("gateway_topology: {numTrustedProxies: 2}", 2),
+        ("gatewayTopology: [", 0),
+    ],
 )
 @pytest.mark.parametrize("of_mesh", [0, 2])
 def test_an_injected_pod_trusts_only_what_its_annotation_says(annotation, expected, of_mesh):
