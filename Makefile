@@ -6,13 +6,16 @@ CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v 
 TOOLS := $(addprefix .tools/bin/,etcd kube-apiserver kubectl helm)
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
 
-.PHONY: demo test lint bench soak setup tools stubs diagrams lock clean
+.PHONY: demo test golden lint bench soak setup tools stubs diagrams lock clean
 
 demo: $(READY)
 	@$(BIN)/meshpass demo
 
 test: $(READY) tools
 	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal $(ARGS)
+
+golden: $(READY)
+	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden
 
 lint: $(READY)
 	$(BIN)/ruff check

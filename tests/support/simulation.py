@@ -23,6 +23,7 @@ from meshpass._internal.xds.variants import DELTA
 from meshpass_istiod.ca.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation_list import RevocationList
 from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.resources import Key
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.discovery.node import Node
@@ -30,6 +31,7 @@ from meshpass_istiod.discovery.publisher import Publisher
 from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.discovery.stream import Stream
 from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.kube_services import definition_of_service
 from meshpass_istiod.registry.registry import Registry
 from meshpass_istiod.settings import Environment
 from tests.support import xds
@@ -37,6 +39,7 @@ from tests.support.views import config_of
 
 TYPES = (CLUSTER, ENDPOINTS, LISTENER, ROUTES, NAME_TABLE)
 NODE = Node(Claims(SpiffeId("cluster.local", "shop", "web"), "web", False, ("10.1.0.1",), ()), True)
+_CREATED = "2026-01-01T00:00:00Z"
 _BY_NAME = (ENDPOINTS, ROUTES)
 _MESSAGES = {
     CLUSTER: Cluster,
@@ -62,8 +65,8 @@ async def idle():
 
 
 class Replica:
-    def __init__(self, objects):
-        mesh = Watched(MeshConfig())
+    def __init__(self, objects, mesh=None, revoked=()):
+        mesh = Watched(mesh or MeshConfig())
         parts = SimpleNamespace(
             flags=SimpleNamespace(configDir=None, domain="cluster.local"),
             cluster=None,
@@ -75,7 +78,7 @@ class Replica:
             self._registry,
             mesh,
             Watched(MeshRoots()),
-            Watched(RevocationList.empty()),
+            Watched(RevocationList.empty().followed_by(dict.fromkeys(revoked, ""), 0)),
             keys,
             Credentials(None, None),
             partial(Rules, domain="cluster.local"),
@@ -84,7 +87,15 @@ class Replica:
         _start(self.publisher.run())
 
     def apply(self, objects):
-        self._registry._files.config.set(config_of(*objects))
+        """Kubernetes' Services go straight to the catalog, as the cluster's source puts them."""
+        for item in (item for item in objects if item["kind"] == "Service"):
+            stored = item | {"metadata": item["metadata"] | {"creationTimestamp": _CREATED}}
+            key = Key("Service", item["metadata"]["namespace"], item["metadata"]["name"])
+            self._registry.catalog.put_definition(
+                key, definition_of_service(stored, "cluster.local")
+            )
+        istios = (item for item in objects if item["kind"] != "Service")
+        self._registry._files.config.set(config_of(*istios))
         self._registry.changed.set()
 
 
@@ -108,7 +119,7 @@ class Proxy:
         self._asked, self._nonces = {}, {}
         self.stream = stream = Stream(NODE, self._variant, replica.publisher, print, print)
         context = SimpleNamespace(write=self._responses.put)
-        self._task = _start(stream.run(_items_of(self._arrived), context))
+        self._task = _start(stream.run(items_of(self._arrived), context))
         self._ask_for_what_is_wanted()
 
     async def send(self):
@@ -210,6 +221,6 @@ def _name_of(body):
     return message.cluster_name if body.type_url == ENDPOINTS else message.name
 
 
-async def _items_of(queue):
+async def items_of(queue):
     while True:
         yield await queue.get()

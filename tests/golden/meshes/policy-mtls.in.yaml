@@ -1,0 +1,26 @@
+# STRICT with one port open, a trust domain alias, and TLS 1.3.
+mesh: {trustDomainAliases: [old.example], meshMTLS: {minProtocolVersion: TLSV1_3}}
+proxies:
+  api.shop: {address: 10.0.0.1}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: api, namespace: shop}
+spec:
+  clusterIP: 10.96.0.1
+  clusterIPs: [10.96.0.1]
+  selector: {app: api}
+  ports: [{name: http, port: 80, targetPort: 8080}]
+---
+apiVersion: networking.istio.io/v1
+kind: WorkloadEntry
+metadata: {name: api, namespace: shop}
+spec: {address: "10.0.0.1", serviceAccount: api, labels: {app: api, version: v1}}
+---
+apiVersion: security.istio.io/v1
+kind: PeerAuthentication
+metadata: {name: api, namespace: shop}
+spec:
+  selector: {matchLabels: {app: api}}
+  mtls: {mode: STRICT}
+  portLevelMtls: {"9100": {mode: DISABLE}}

@@ -1,0 +1,3 @@
+# A captured sidecar in a mesh with no resources.
+proxies:
+  web.shop: {}

@@ -1,0 +1,33 @@
+# The default access log, and a filtered JSON one for inbound requests.
+mesh:
+  accessLogFile: /dev/stdout
+  extensionProviders:
+  - {name: errors, envoyFileAccessLog: {path: /errors.log, logFormat: {labels: {code: "%RESPONSE_CODE%"}}}}
+proxies:
+  api.shop: {address: 10.0.0.1}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: api, namespace: shop}
+spec:
+  clusterIP: 10.96.0.1
+  clusterIPs: [10.96.0.1]
+  selector: {app: api}
+  ports: [{name: http, port: 80, targetPort: 8080}]
+---
+apiVersion: networking.istio.io/v1
+kind: WorkloadEntry
+metadata: {name: api, namespace: shop}
+spec: {address: "10.0.0.1", serviceAccount: api, labels: {app: api, version: v1}}
+---
+apiVersion: security.istio.io/v1
+kind: PeerAuthentication
+metadata: {name: default, namespace: shop}
+spec: {mtls: {mode: STRICT}}
+---
+apiVersion: telemetry.istio.io/v1
+kind: Telemetry
+metadata: {name: errors, namespace: shop}
+spec:
+  accessLogging:
+  - {providers: [{name: errors}], match: {mode: SERVER}, filter: {expression: "response.code >= 500"}}

@@ -1,0 +1,22 @@
+# Request metrics, for an Envoy that has the stats logger.
+proxies:
+  api.shop: {address: 10.0.0.1, extensions: [envoy.access_loggers.stats]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: api, namespace: shop}
+spec:
+  clusterIP: 10.96.0.1
+  clusterIPs: [10.96.0.1]
+  selector: {app: api}
+  ports: [{name: http, port: 80, targetPort: 8080}]
+---
+apiVersion: networking.istio.io/v1
+kind: WorkloadEntry
+metadata: {name: api, namespace: shop}
+spec: {address: "10.0.0.1", serviceAccount: api, labels: {app: api, version: v1}}
+---
+apiVersion: security.istio.io/v1
+kind: PeerAuthentication
+metadata: {name: default, namespace: shop}
+spec: {mtls: {mode: STRICT}}
