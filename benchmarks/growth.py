@@ -18,7 +18,7 @@ _MOST_GROWTH_MB, _SETTLE_SECONDS, _BETWEEN_READINGS = 2, 5, 2000
 # The agent renews twice a second at most, and 10,000 times would take an hour and a half.
 _HURRIED_AGENT = """
 from meshpass_agent.identity import schedule
-from meshpass_agent.main import main
+from meshpass_agent.app.main import main
 schedule.SHORTEST_WAIT = 0.005
 main()
 """

@@ -11,7 +11,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, Delt
 
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, FILTERS, LISTENER, ROUTES
 from meshpass._internal.xds.variants import ADS_SERVICE, DELTA
-from meshpass_istiod.discovery.access.slots import SLOTS
+from meshpass_istiod.xds.generators.authz.slots import SLOTS
 from tests.support import xds
 
 ROUTE = "80"

@@ -1,3 +1,3 @@
-from meshpass_agent.main import main
+from meshpass_agent.app.main import main
 
 main()

@@ -8,13 +8,13 @@ from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory, replace_file
 from meshpass._internal.logs import get_logger
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 from meshpass_agent.settings.identity import IdentitySettings
 
 _SHORTEST_REFRESH, _LONGEST_REFRESH = 1, 60  # gRPC takes none shorter
 
 
-def write_grpc_bootstrap(plan: Plan) -> None:
+def write_grpc_bootstrap(plan: StartPlan) -> None:
     path = plan.config.proxy.grpc_bootstrap
     try:
         make_directory(path.parent, 0o755, "GRPC_XDS_BOOTSTRAP")
@@ -25,7 +25,7 @@ def write_grpc_bootstrap(plan: Plan) -> None:
         get_logger("agent").warning("there is no bootstrap for proxyless gRPC: %s", error)
 
 
-def _bootstrap(plan: Plan) -> dict[str, Any]:
+def _bootstrap(plan: StartPlan) -> dict[str, Any]:
     """Its paths are absolute, as the program has a working directory of its own."""
     config = plan.config
     server = {

@@ -23,7 +23,7 @@ AddService = Callable[[grpc.aio.Server], None]
 
 @asynccontextmanager
 async def serving_socket(
-    path: Path, setting: str, access: sockets.Access, max_bytes: int, *services: AddService
+    path: Path, setting: str, access: sockets.SocketAccess, max_bytes: int, *services: AddService
 ) -> AsyncIterator[None]:
     server = grpc.aio.server(options=[*rpc.server_options(max_bytes), *rpc.FIXED_WINDOW])
     for add_service in services:
@@ -42,7 +42,7 @@ async def serving_socket(
 async def serving_by_user(
     path: Path,
     setting: str,
-    access: sockets.Access,
+    access: sockets.SocketAccess,
     max_bytes: int,
     *,
     for_own_user: Sequence[AddService],

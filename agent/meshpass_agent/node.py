@@ -17,7 +17,7 @@ ISTIO_VERSION = "1.29.6"
 _DEFAULT_CLUSTER = "istio-proxy"
 
 
-class Node(NamedTuple):
+class AgentNode(NamedTuple):
     id: str
     cluster: str
     addresses: tuple[str, ...]

@@ -6,22 +6,22 @@ from typing import NamedTuple, Self
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
-from meshpass_agent.control_plane.targets import Target, ca_target, discovery_target
+from meshpass_agent.control_plane.targets import DialTarget, ca_target, discovery_target
 from meshpass_agent.identity.mounted import MountedPaths, find_mounted
-from meshpass_agent.node import Node
+from meshpass_agent.node import AgentNode
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.sockets import is_live
 
 log = get_logger("agent")
 
 
-class Plan(NamedTuple):
+class StartPlan(NamedTuple):
     config: Configuration
-    node: Node
+    node: AgentNode
     external_sds: bool  # another server owns the workload socket, and so the identity
     mounted: MountedPaths | None
-    ca: Target | None
-    discovery: Target
+    ca: DialTarget | None
+    discovery: DialTarget
 
     @classmethod
     def of(cls, config: Configuration) -> Self:
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
         needs_ca = not external and not (mounted and (mounted.exclusive or not mounted.missing()))
         return cls(
             config,
-            Node.of(config, external_sds=external),
+            AgentNode.of(config, external_sds=external),
             external,
             mounted,
             ca_target(config) if needs_ca else None,

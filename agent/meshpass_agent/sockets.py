@@ -17,7 +17,7 @@ _PEER_CREDENTIALS = struct.Struct("iII")
 _DRAFT = Path(".new/s")
 
 
-class Access(NamedTuple):
+class SocketAccess(NamedTuple):
     mode: int
     group: int | None = None
 
@@ -26,7 +26,7 @@ class Access(NamedTuple):
         return bool(self.mode & (stat.S_IWGRP | stat.S_IWOTH))
 
 
-OWNER_ONLY = Access(0o600)
+OWNER_ONLY = SocketAccess(0o600)
 
 
 class Peer(NamedTuple):
@@ -41,7 +41,7 @@ def peer_of(connection: socket.socket) -> Peer:
     return Peer(*_PEER_CREDENTIALS.unpack(packed))
 
 
-def make_folder_for(access: Access, folder: Path, setting: str) -> None:
+def make_folder_for(access: SocketAccess, folder: Path, setting: str) -> None:
     """Folders that are made for a shared socket can be entered, whatever the umask is."""
     missing = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     make_directory(folder, 0o755, setting)
@@ -97,7 +97,7 @@ def listening(draft: Path, setting: str) -> Iterator[socket.socket]:
 
 
 @contextmanager
-def published(draft: Path, path: Path, access: Access) -> Iterator[None]:
+def published(draft: Path, path: Path, access: SocketAccess) -> Iterator[None]:
     """The socket never stands at its name with a wider mode than it should have."""
     try:
         if access.group is not None:

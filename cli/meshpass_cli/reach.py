@@ -12,7 +12,7 @@ from meshpass._internal.extras import needs_extra
 from meshpass_cli.options import checked_name
 
 if TYPE_CHECKING:
-    from meshpass_istiod.admin.remote import Mesh
+    from meshpass_istiod.admin.remote import MeshClient
     from meshpass_istiod.kube.kubeconfig import Context
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ def with_mesh(
     kubeconfig: Path | None,
     context: str | None,
     namespace: str,
-    work: Callable[["Mesh"], Awaitable[T]],
+    work: Callable[["MeshClient"], Awaitable[T]],
 ) -> T:
     if state_dir and (kubeconfig or context):
         other = "--kubeconfig" if kubeconfig else "--context"

@@ -41,7 +41,7 @@ def create(
     lifetime = checked(duration(at_least=1), "--ttl")(ttl)
     with needs_extra("istiod"):
         from meshpass_istiod.authn.tokens import TokenKey
-        from meshpass_istiod.state_directory import StateDirectory
+        from meshpass_istiod.storage.state_directory import StateDirectory
     key = TokenKey.load(StateDirectory(state_dir))
     token = key.create(namespace, service_account, time.time(), lifetime)
     if output:

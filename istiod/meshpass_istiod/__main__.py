@@ -1,3 +1,3 @@
-from meshpass_istiod.main import main
+from meshpass_istiod.app.main import main
 
 main()

@@ -15,7 +15,7 @@ import grpc
 from meshpass._client.background import Background
 from meshpass._client.file_source import FileSource
 from meshpass._client.grpc_bridge import GrpcBridge
-from meshpass._client.peers import Peers, Revocations, rule_for
+from meshpass._client.peers import Peers, RevokedPeers, rule_for
 from meshpass._client.socket_source import SocketSource
 from meshpass._client.tls_context import FollowingContext
 from meshpass._internal.addresses import Address
@@ -133,7 +133,7 @@ class Identity:
         self._is_closed = False
         self._arrived = threading.Event()
         self._expired = ""
-        self._revocations = Revocations()
+        self._revocations = RevokedPeers()
         self._revocations_lock = threading.Lock()  # its two parts come from two threads
         self._background = Background()
         self._bridge = GrpcBridge(self._background)

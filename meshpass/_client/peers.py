@@ -40,7 +40,7 @@ def rule_for(peers: Peers) -> Callable[[str], bool]:
     return _Listed(patterns)
 
 
-class Revocations(NamedTuple):
+class RevokedPeers(NamedTuple):
     """The identities and certificates that are refused, whatever the rule for peers says."""
 
     spiffe_ids: frozenset[str] = frozenset()
@@ -57,7 +57,7 @@ class Revocations(NamedTuple):
 
 
 def verify_peer(
-    path: Certificates, revocations: Revocations, accepts: Callable[[str], bool]
+    path: Certificates, revocations: RevokedPeers, accepts: Callable[[str], bool]
 ) -> None:
     """`path` has been verified to a root."""
     if not path:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from meshpass._client.peers import Revocations, verify_peer
+from meshpass._client.peers import RevokedPeers, verify_peer
 from meshpass._internal import pem
 from meshpass._internal.certificates import is_current
 from meshpass._internal.credential import Certificates, Credential
@@ -30,7 +30,7 @@ class FollowingContext(ssl.SSLContext):
         self,
         protocol: int,
         current: Callable[[], Credential],
-        revocations: Callable[[], Revocations],
+        revocations: Callable[[], RevokedPeers],
         accepts: Callable[[str], bool],
     ) -> None:
         _require_peer_certificate(self)  # with no roots, code that goes around us reaches nobody
@@ -82,11 +82,11 @@ def _require_peer_certificate(context: ssl.SSLContext) -> None:
 class _AcceptedPeer:
     """The peer of an open connection, which is checked again whenever the revocations change."""
 
-    def __init__(self, path: Certificates, revocations: Revocations) -> None:
+    def __init__(self, path: Certificates, revocations: RevokedPeers) -> None:
         self._path, self._checked_against = path, revocations
         self._refusal = ""  # it is final, as bytes may have been dropped
 
-    def verify(self, revocations: Revocations) -> None:
+    def verify(self, revocations: RevokedPeers) -> None:
         if revocations is not self._checked_against and not self._refusal:
             try:
                 revocations.verify(self._path)

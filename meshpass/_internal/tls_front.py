@@ -29,7 +29,7 @@ _LINGER_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class Connection:
+class FrontConnection:
     address: str
     certificate: x509.Certificate | None
     chain: tuple[x509.Certificate, ...]  # from it to a root, if this very handshake verified it
@@ -53,9 +53,9 @@ class TlsFront:
         self.backend = private_directory / "grpc-backend"
         self._pipe_names = (private_directory / str(number) for number in itertools.count())
         self._current_context = current_context
-        self._connections: dict[str, Connection] = {}
+        self._connections: dict[str, FrontConnection] = {}
 
-    def connection_of(self, grpc_peer: str) -> Connection | None:
+    def connection_of(self, grpc_peer: str) -> FrontConnection | None:
         return self._connections.get(unquote(grpc_peer))  # grpcio gives it as a URI
 
     def serving(self, listener: socket.socket) -> AbstractAsyncContextManager[None]:
@@ -75,7 +75,7 @@ class TlsFront:
                 certificate, chain = client.peer_certificate(), client.chain()
                 pipe = cleanup.enter_context(socket.socket(socket.AF_UNIX))
                 peer = self._name(pipe)
-                self._connections[peer] = Connection(address, certificate, chain, client.abort)
+                self._connections[peer] = FrontConnection(address, certificate, chain, client.abort)
                 await client.join(await self._dial_backend(pipe))
         except ssl.SSLCertVerificationError as error:
             log.warning("refused a caller from %s: %s", address, describe_refusal(error))

@@ -15,7 +15,7 @@ _YAML_TAG = "tag:yaml.org,2002:"
 _FALSE_SPACES = {"\t": "a tab", "\xa0": "a no-break space"}
 
 
-class Document(NamedTuple):
+class YamlDocument(NamedTuple):
     content: Any
     node: yaml.Node
 
@@ -31,7 +31,7 @@ class Document(NamedTuple):
         return line + 1
 
 
-def parse_documents(text: str, source: object) -> list[Document]:
+def parse_documents(text: str, source: object) -> list[YamlDocument]:
     """Every document that is not empty."""
     try:
         _check_limits(text)
@@ -40,7 +40,7 @@ def parse_documents(text: str, source: object) -> list[Document]:
             _check_values(node)
             content = yaml.constructor.SafeConstructor().construct_document(node)
             if content is not None:
-                documents.append(Document(content, node))
+                documents.append(YamlDocument(content, node))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = f"{error.problem}{_unseen_cause(text, line)}"

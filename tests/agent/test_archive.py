@@ -6,12 +6,12 @@ from types import SimpleNamespace
 from meshpass._internal.tasks import first_of
 from meshpass._internal.xds.type_urls import CLUSTER, LISTENER
 from meshpass._internal.xds.variants import DELTA
-from meshpass_agent.memory import Housekeeper
-from meshpass_agent.offline.archive import Archive
+from meshpass_agent.heap_trimmer import HeapTrimmer
 from meshpass_agent.settings.connection import ConnectionSettings
 from meshpass_agent.settings.identity import IdentitySettings
 from meshpass_agent.settings.proxy import ProxySettings
 from meshpass_agent.store import Store
+from meshpass_agent.xds_proxy.offline.archive import Archive
 from tests.support.pki import DAY
 from tests.support.waiting import until
 
@@ -28,7 +28,7 @@ async def test_a_stream_that_slept_through_a_suspend_does_not_make_the_store_fre
     )
     plan = SimpleNamespace(config=config, node=SimpleNamespace(id="web", metadata={}))
     clock = SimpleNamespace(now=lambda: 0)
-    archive = Archive(plan, Store(tmp_path / "store"), clock, Housekeeper())
+    archive = Archive(plan, Store(tmp_path / "store"), clock, HeapTrimmer())
 
     async def scenario():
         with archive.recording() as recording:

@@ -9,7 +9,7 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, FILTERS
 from meshpass._internal.xds.variants import DELTA, VARIANTS
-from meshpass_agent.offline.recording import Ledger, Recording
+from meshpass_agent.xds_proxy.offline.recording import AckLedger, Recording
 
 NAMES = "abc"
 BAD = "bad"  # the value that Envoy rejects
@@ -31,7 +31,7 @@ class Model:
         self.restart()
 
     def restart(self):
-        self.ledger = Ledger(lambda _: True, self.keep, 10**6)
+        self.ledger = AckLedger(lambda _: True, self.keep, 10**6)
         self.held, self.versions, self.wanted = {}, {}, set(NAMES)
         self.reconnect()
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Layer
 from meshpass_agent.identity import schedule
-from meshpass_agent.identity.rotation import Rotation
+from meshpass_agent.identity.rotation import CertificateRotation
 from meshpass_agent.settings.identity import IdentitySettings
 from tests.support import pki
 from tests.support.clock import FakeClock
@@ -32,7 +32,7 @@ class Bench:
         self.asked = []
         self._lifetime, self._authority = lifetime, authority
         values = IdentitySettings(Layer("test", {"ECC_SIGNATURE_ALGORITHM": "ECDSA"}))
-        self.rotation = Rotation(self._sign, values, self.clock, random.Random(seed))
+        self.rotation = CertificateRotation(self._sign, values, self.clock, random.Random(seed))
 
     @property
     def pair(self):

@@ -85,7 +85,7 @@ def injector(options):
 def verdict(judge, **fields):
     content = json.dumps({"uid": "1", "namespace": "shop", **fields})
     try:
-        request = msgspec.json.decode(content, type=admission.Request)
+        request = msgspec.json.decode(content, type=admission.AdmissionRequest)
     except ValueError:
         return None  # the port answers 400
     answer = json.loads(msgspec.json.encode(admission._verdict(judge, request)))

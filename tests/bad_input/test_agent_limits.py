@@ -13,11 +13,11 @@ import pytest
 from meshpass._client.grpc_bridge import GrpcBridge
 from meshpass._internal.addresses import Address, verify_fits_socket
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.capture.options import Options
+from meshpass_agent.capture.options import CaptureOptions
 from meshpass_agent.dns import forwarder, tcp
 from meshpass_agent.dns.framing import framed, read_framed
 from meshpass_agent.dns.messages import Query
-from meshpass_agent.http.client import Reply
+from meshpass_agent.http.client import HttpReply
 from meshpass_agent.status.exposition import whole_lines
 from tests.agent.dns.rig import eventually
 from tests.bad_input.conftest import capped
@@ -68,7 +68,7 @@ async def test_of_a_line_of_metrics(chunk, ending):
             for start in range(0, len(page), chunk):
                 yield page[start : start + chunk]
 
-        return sum([len(block) async for block in whole_lines(Reply(200, [], body()))])
+        return sum([len(block) async for block in whole_lines(HttpReply(200, [], body()))])
 
     assert await passed(MIB) == MIB + 1
     for size in (MIB + 1, 10 * MIB):
@@ -78,7 +78,7 @@ async def test_of_a_line_of_metrics(chunk, ending):
 
 def test_of_the_groups_to_capture():
     def read(count):
-        return Options([], {"ISTIO_OUTBOUND_OWNER_GROUPS": ",".join(map(str, range(count)))})
+        return CaptureOptions([], {"ISTIO_OUTBOUND_OWNER_GROUPS": ",".join(map(str, range(count)))})
 
     assert len(read(64).outbound_groups) == 64
     for count in (65, 6400):

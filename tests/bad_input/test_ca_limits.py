@@ -11,16 +11,17 @@ from jwt.algorithms import RSAAlgorithm
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import AuthenticationError
-from meshpass_istiod.authn.lives import Lives
-from meshpass_istiod.authn.signed_token import Claims, SignedToken
-from meshpass_istiod.ca import requests, revocation_list
-from meshpass_istiod.ca.refusals import RefusalError
-from meshpass_istiod.ca.service import MAX_WAITING
-from meshpass_istiod.ca.turns import Turns
+from meshpass_istiod.authn.signed_token import SignedToken, TokenClaims
+from meshpass_istiod.authn.uid_cache import UidCache
+from meshpass_istiod.ca.revocation import revocation_list
+from meshpass_istiod.ca.rotation.ledger import MANY, Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.ca.server import requests
+from meshpass_istiod.ca.server.refusals import RefusalError
+from meshpass_istiod.ca.server.service import MAX_WAITING
+from meshpass_istiod.ca.server.signing_scheduler import SigningScheduler
 from meshpass_istiod.config.jwks import usable_jwks
-from meshpass_istiod.documents import FileDocument
-from meshpass_istiod.rotation.ledger import MANY, Leaf, Ledger, Party
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.storage.documents import FileDocument
+from meshpass_istiod.storage.state_directory import StateDirectory
 from tests.istiod import calls
 from tests.support import pki
 from tests.support.clock import FakeClock, settle
@@ -55,7 +56,7 @@ def test_of_a_lifetime(istiod):
 
 
 async def test_of_waiting_requests():
-    turns = Turns(MAX_WAITING, clock := FakeClock())
+    turns = SigningScheduler(MAX_WAITING, clock := FakeClock())
     owners = ["flood"] * 4096 + ["quiet"]
     asked = [asyncio.create_task(turns.in_turn(owner, lambda: "signed")) for owner in owners]
     await settle()
@@ -70,7 +71,7 @@ async def test_of_waiting_requests():
 
 def test_of_a_tokens_start():
     def verify(start):
-        claims = Claims(sub="system:serviceaccount:a:b", aud="a", exp=9999, nbf=start)
+        claims = TokenClaims(sub="system:serviceaccount:a:b", aud="a", exp=9999, nbf=start)
         return SignedToken("", SimpleNamespace(kid="", alg=""), claims, b"").verify_claims(
             ["a"], "cluster.local", 0
         )
@@ -101,7 +102,7 @@ async def test_of_revocations(tmp_path):
 def test_of_the_ledgers_workloads():
     ledger, leaf = Ledger(None, lambda *_: True), Leaf(1, 1, 9, "root", frozenset({"root"}))
     for number in range(30_100):
-        ledger.note_leaf(Party(pki.WEB, f"web-{number}", ""), leaf)
+        ledger.note_leaf(WorkloadInstance(pki.WEB, f"web-{number}", ""), leaf)
 
     assert list(ledger.known.leaves)[29_999:] == [(pki.WEB, "web-29999", ""), (pki.WEB, "", MANY)]
 
@@ -109,7 +110,7 @@ def test_of_the_ledgers_workloads():
 def test_of_remembered_deletions():
     watchers = []
     pods = {number: SimpleNamespace(uid=f"uid-{number}") for number in range(10_001)}
-    lives = Lives(SimpleNamespace(items=pods, on_change=watchers.append))
+    lives = UidCache(SimpleNamespace(items=pods, on_change=watchers.append))
     for name in list(pods):
         del pods[name]
         watchers[0](name)

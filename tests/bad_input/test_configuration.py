@@ -15,8 +15,8 @@ from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh_config import parse_mesh_config
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.validation import Manifest
-from meshpass_istiod.discovery.node import Node, NodeError
-from meshpass_istiod.registry.submissions import submission_of
+from meshpass_istiod.sources.parsing import parse_manifest
+from meshpass_istiod.translate.node import NodeError, ProxyNode
 from tests.bad_input.mutations import damaged, examples, mutated
 from tests.support import manifests, xds
 from tests.support.views import config_of, resources_in, view_of
@@ -66,10 +66,10 @@ def check_resource(item):
         key = manifest.key()
     except InvalidError:
         return
-    verdict = submission_of(manifest, key, "a file", str)
+    verdict = parse_manifest(manifest, key, "a file", str)
     assert bool(verdict.resource) != bool(verdict.error)
-    assert verdict.denial or not manifest.is_policy
-    if in_force := verdict.resource or verdict.denial:
+    assert verdict.deny_placeholder or not manifest.is_policy
+    if in_force := verdict.resource or verdict.deny_placeholder:
         serve(Config([in_force, *(other for other in CONFIG if other.key != key)]))
 
 
@@ -88,7 +88,7 @@ def check_node(fields):
     except (KeyError, TypeError, ValueError, OverflowError):
         return  # no client could send it
     try:
-        node = Node.of(message, None, "cluster.local")._asdict()
+        node = ProxyNode.of(message, None, "cluster.local")._asdict()
     except NodeError:
         return
     claims = node.pop("claims")

@@ -25,12 +25,12 @@ from meshpass_agent.dns.resolv_conf import ResolvConf
 from meshpass_agent.settings.pod import read_pod_file
 from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.config.request_authentication import KeySource
-from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.kubeconfig import load_context
-from meshpass_istiod.registry.config_file import read_config_file
 from meshpass_istiod.serving.http import serving_routes
-from meshpass_istiod.settings import _revision
+from meshpass_istiod.settings.environment import _revision
+from meshpass_istiod.sources.config_file import read_config_file
+from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from tests.bad_input.conftest import capped
 from tests.istiod import calls
 from tests.support import manifests, pki, xds

@@ -24,12 +24,12 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_agent.dns.messages import BadQueryError, Query
-from meshpass_agent.dns.names import Match
+from meshpass_agent.dns.names import NameMatch
 from meshpass_agent.xds_proxy.conversation import _header_of
 from meshpass_istiod.admin.report import CertificateFacts
-from meshpass_istiod.ca.issuer_files import parse_issuer
-from meshpass_istiod.ca.refusals import RefusalError
-from meshpass_istiod.ca.requests import Lifetimes, proven_key, read_request
+from meshpass_istiod.ca.keys.issuer_files import parse_issuer
+from meshpass_istiod.ca.server.refusals import RefusalError
+from meshpass_istiod.ca.server.requests import Lifetimes, proven_key, read_request
 from tests.agent.test_odd_certificates import edited, in_latin_1
 from tests.bad_input.mutations import damaged, examples
 from tests.support import pki
@@ -177,5 +177,5 @@ def test_each_reply_to_a_dns_query_is_whole_and_fits(wire, over_tcp):
         return
     replies = [query.failure(Rcode.SERVFAIL), query.fitted(wire[:2] + b"\x80" + bytes(70_000))]
     if query.wants_addresses:
-        replies.append(query.answer(Match((bytes(4), bytes(16)) * 40, query.name.count("."))))
+        replies.append(query.answer(NameMatch((bytes(4), bytes(16)) * 40, query.name.count("."))))
     assert all(len(reply) <= query.room and query.is_answered_by(reply) for reply in replies)

@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_agent.identity import kept
-from meshpass_agent.offline.database import Database
-from meshpass_agent.offline.recording import Change
 from meshpass_agent.store import Store
-from meshpass_istiod.ca.revocation_list import RevocationList
-from meshpass_istiod.documents import ClusterDocument
-from meshpass_istiod.rotation import ledger
-from meshpass_istiod.rotation.keyring_format import decode_keyring, encode_keyring
-from meshpass_istiod.rotation.orders import Order
+from meshpass_agent.xds_proxy.offline.database import Database
+from meshpass_agent.xds_proxy.offline.recording import Change
+from meshpass_istiod.ca.keys.keyring_format import decode_keyring, encode_keyring
+from meshpass_istiod.ca.revocation.revocation_list import RevocationList
+from meshpass_istiod.ca.rotation import ledger
+from meshpass_istiod.ca.rotation.orders import Order
+from meshpass_istiod.storage.documents import ClusterDocument
 from tests.bad_input.mutations import damaged, examples, mutated
 from tests.support import pki
 

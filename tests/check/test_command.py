@@ -13,9 +13,9 @@ import pytest
 import yaml
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.inject.admission import Request
+from meshpass_istiod.inject.admission import AdmissionRequest
 from meshpass_istiod.inject.validator import validate
-from meshpass_istiod.registry.config_file import read_config_file
+from meshpass_istiod.sources.config_file import read_config_file
 from tests.check.checking import assert_says, invoke, lines, report, route, rule
 from tests.support import chart
 from tests.support.cluster import service
@@ -65,9 +65,9 @@ def test_discovery_and_the_webhook_have_the_same_words(faulty):
     given = {"object": yaml.safe_load(FAULTY), "uid": "1"}
 
     assert words in invoke(faulty).stdout
-    assert read_config_file(faulty).submissions[0].error.endswith(words)
+    assert read_config_file(faulty).parse_results[0].error.endswith(words)
     with pytest.raises(MeshpassError, match=re.escape(words)):
-        validate(Request(**given))
+        validate(AdmissionRequest(**given))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.issuer_mount import issuer_mount_problems
-from meshpass_istiod.check.problems import Item
+from meshpass_istiod.check.problems import CheckedObject
 from meshpass_istiod.config.resources import Key
 from tests.check.checking import istiod, lines
 
@@ -32,8 +32,8 @@ def test_in_a_cluster_the_secret_counts_too(variables, secrets, expected):
     [container] = pod["containers"]
     container["volumeMounts"] = [{"name": "ca", "mountPath": "/etc/cacerts"}]
     for name in secrets:
-        cluster.add_other(Item(Key("Secret", "istio-system", name), "", {}))
-    item = Item(Key("Deployment", "istio-system", "istiod"), "apps", content)
+        cluster.add_other(CheckedObject(Key("Secret", "istio-system", name), "", {}))
+    item = CheckedObject(Key("Deployment", "istio-system", "istiod"), "apps", content)
 
     problems = issuer_mount_problems(item, (), container, cluster, is_upgrade=True)
     found = [problem.finding.message for problem in problems]

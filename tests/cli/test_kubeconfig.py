@@ -16,7 +16,7 @@ import yaml
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.kube.api import Api
-from meshpass_istiod.kube.connection import Connection
+from meshpass_istiod.kube.connection import ApiConnection
 from meshpass_istiod.kube.kubeconfig import ClusterEntry, Context, UserEntry, load_context
 from tests.support import needs, pki
 from tests.support.cluster import ADMIN_TOKEN, Cluster
@@ -205,7 +205,7 @@ def test_the_proxy_variables_are_read_as_kubectl_reads_them(
     for name, value in ({"HTTPS_PROXY": "127.0.0.1:1"} | variables).items():
         monkeypatch.setenv(name, value)
 
-    unused = Connection(Context("a test", ClusterEntry("https://192.0.2.7:6443"), UserEntry()))
+    unused = ApiConnection(Context("a test", ClusterEntry("https://192.0.2.7:6443"), UserEntry()))
 
     assert bool(unused._proxy()) is is_proxied
 

@@ -17,8 +17,8 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.variants import SOTW
 from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.config.mesh_config import parse_mesh_config
-from meshpass_istiod.discovery.node import Node
-from meshpass_istiod.discovery.stream import Stream
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.xds.server.stream import Stream
 from tests.support.simulation import Replica, idle, items_of
 
 SECTIONS = {
@@ -56,7 +56,7 @@ def _node(name, proxy):
         },
         "extensions": [{"name": item} for item in proxy.get("extensions", ())],
     }
-    return Node.of(ParseDict(fields, NodeMessage()), None, "cluster.local")
+    return ProxyNode.of(ParseDict(fields, NodeMessage()), None, "cluster.local")
 
 
 async def _sent_to(replica, name, proxy):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from meshpass._internal.certificates import expires_at, starts_at
-from meshpass_istiod.ca.issuer import BACKDATE_SECONDS
+from meshpass_istiod.ca.keys.issuer import BACKDATE_SECONDS
 from tests.istiod.calls import sign
 from tests.support import manifests, pki, xds
 from tests.support.cluster import Cluster, ClusterIstiod

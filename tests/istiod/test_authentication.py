@@ -17,9 +17,9 @@ from meshpass._internal.xds import type_urls
 from meshpass_istiod.authn.api_questions import AT_ONCE, ApiQuestions
 from meshpass_istiod.authn.caller import AuthenticationError
 from meshpass_istiod.authn.fetcher import Fetcher
-from meshpass_istiod.authn.lives import has_lapsed
-from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, Verdict
+from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, SignatureVerdict
 from meshpass_istiod.authn.signed_token import SignedToken
+from meshpass_istiod.authn.uid_cache import has_lapsed
 from meshpass_istiod.authn.urls import LOOPBACK, verify_no_downgrade
 from meshpass_istiod.kube.objects import Account
 from tests.istiod.calls import refusal, sign, sign_on, stored
@@ -299,21 +299,21 @@ async def test_keys_are_fetched_at_a_limited_rate_and_the_last_good_ones_kept():
 
     keys = PublishedKeys("idp", fetch, clock)
     running = asyncio.create_task(keys.run())
-    assert await verdicts("one") == await verdicts(None) == {Verdict.SIGNED}
+    assert await verdicts("one") == await verdicts(None) == {SignatureVerdict.SIGNED}
     published.append(jwk(RSA_KEY, kid="two"))
-    assert await verdicts("two") == {Verdict.UNDECIDED}
+    assert await verdicts("two") == {SignatureVerdict.UNDECIDED}
     await clock.advance(5)
-    assert await verdicts("two") == {Verdict.SIGNED}
+    assert await verdicts("two") == {SignatureVerdict.SIGNED}
     await clock.advance(5)
-    assert await verdicts("three") == {Verdict.UNKNOWN_KEY}
+    assert await verdicts("three") == {SignatureVerdict.UNKNOWN_KEY}
     assert fetches == [0, 5, 10]
 
     del published[0]
     await clock.advance(300)
-    assert await verdicts("one") == {Verdict.UNDECIDED}
+    assert await verdicts("one") == {SignatureVerdict.UNDECIDED}
     published.clear()
     await clock.advance(400)
-    assert await verdicts("two") == {Verdict.SIGNED}
+    assert await verdicts("two") == {SignatureVerdict.SIGNED}
     running.cancel()
 
 

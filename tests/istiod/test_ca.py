@@ -10,9 +10,9 @@ from google.protobuf.struct_pb2 import Struct
 from meshpass._internal.certificates import expires_at, starts_at
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.watched import Watched
-from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.ca.keys import FixedIssuer, Keys
-from meshpass_istiod.ca.requests import Lifetimes
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.keys import FixedIssuer, Keys
+from meshpass_istiod.ca.server.requests import Lifetimes
 from meshpass_istiod.serving.serving_certificate import SelfIssued
 from tests.istiod.calls import refusal, sign, stored
 from tests.support import pki

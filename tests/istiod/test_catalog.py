@@ -9,7 +9,7 @@ from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.catalog import Catalog, Changes
-from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.kube_services import Slice, definition_of_service
 from meshpass_istiod.model.services import Workload, pairs_of
@@ -62,7 +62,7 @@ class Model(Catalog):
 
     def record(self, name="x", address="10.9.9.9", account="api", *, bound=False, **labels):
         identity = SpiffeId("cluster.local", "shop", account)
-        return self.record_of(Claims(identity, name, bound, (address,), pairs_of(labels)))
+        return self.record_of(NodeClaims(identity, name, bound, (address,), pairs_of(labels)))
 
     def ports(self, workload, address="10.9.9.9"):
         return [port.number for port in self.inbound_ports(workload, (address,))]

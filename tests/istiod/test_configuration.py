@@ -7,10 +7,10 @@ import yaml
 
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.discovery.access.selection import Access
-from meshpass_istiod.discovery.security import Security
 from meshpass_istiod.model.services import Workload
-from meshpass_istiod.registry.files import FileRegistry
+from meshpass_istiod.sources.files import FileRegistry
+from meshpass_istiod.translate.authz.selection import PolicyIndex
+from meshpass_istiod.translate.inbound.peer_authentication import Security
 from tests.support import manifests
 from tests.support.manifests import manifest, mtls
 from tests.support.programs import save
@@ -33,8 +33,8 @@ class Folder:
 
     def verdict(self, app="api", namespace="shop", port=80):
         security = Security(self.registry.config.value, "istio-system")
-        access = Access(self.registry.config.value, MeshConfig(), {})
-        if access.demands_on(Workload(namespace, (("app", app),))).enforced("DENY"):
+        access = PolicyIndex(self.registry.config.value, MeshConfig(), {})
+        if access.effective_policy_of(Workload(namespace, (("app", app),))).enforced("DENY"):
             return "DENIED"
         return security.mtls(namespace, {"app": app}, port).name
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS
 from meshpass._internal.xds.variants import DELTA, VARIANTS
-from meshpass_istiod.discovery.assignments import Assignments
-from meshpass_istiod.discovery.push_slots import LARGE_BYTES, SLOTS
-from meshpass_istiod.status.metrics import state_of
+from meshpass_istiod.admin.status.metrics import state_of
+from meshpass_istiod.translate.outbound.assignments import Assignments
+from meshpass_istiod.xds.server.push_slots import LARGE_BYTES, SLOTS
 from tests.support import manifests, xds
 from tests.support.manifests import manifest
 from tests.support.simulation import Proxy, Replica, idle

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from meshpass_istiod.discovery.door import CROWD, LONGEST_WAIT_SECONDS, Door
+from meshpass_istiod.xds.server.stream_admission import CROWD, LONGEST_WAIT_SECONDS, StreamAdmission
 from tests.support.waiting import PATIENCE
 
 
@@ -11,7 +11,7 @@ class Machine:
 
     def __init__(self, load):
         self.now = 0
-        self.door = Door(lambda: self.now, lambda: self.now * load, self._sleep)
+        self.admission = StreamAdmission(lambda: self.now, lambda: self.now * load, self._sleep)
         self.streams = []
 
     async def _sleep(self, _):
@@ -20,7 +20,7 @@ class Machine:
 
     async def arrive(self):
         self.now += 0.01
-        self.streams.append(asyncio.create_task(self.door.enter()))
+        self.streams.append(asyncio.create_task(self.admission.enter()))
         await asyncio.sleep(0)
 
     async def crowd_until_one_is_in(self):

@@ -2,9 +2,14 @@ import asyncio
 
 import pytest
 
-from meshpass_istiod.ca.fair_queue import FairQueue
-from meshpass_istiod.ca.refusals import RefusalError
-from meshpass_istiod.ca.turns import LONGEST_PAUSE_SECONDS, PAUSE_SECONDS, SLICE_SECONDS, Turns
+from meshpass_istiod.ca.server.fair_queue import FairQueue
+from meshpass_istiod.ca.server.refusals import RefusalError
+from meshpass_istiod.ca.server.signing_scheduler import (
+    LONGEST_PAUSE_SECONDS,
+    PAUSE_SECONDS,
+    SLICE_SECONDS,
+    SigningScheduler,
+)
 from tests.support.clock import FakeClock, settle
 
 
@@ -51,7 +56,9 @@ class Desk:
     def __init__(self, capacity=2000, cost=0.6, busy=1):
         clock = self.clock = FakeClock()
         self.cost, self.done = cost, []
-        self.turns = Turns(capacity, clock, lambda: clock.elapsed, lambda: clock.elapsed * busy)
+        self.turns = SigningScheduler(
+            capacity, clock, lambda: clock.elapsed, lambda: clock.elapsed * busy
+        )
         self.running = asyncio.create_task(self.turns.run())
 
     def ask(self, item):

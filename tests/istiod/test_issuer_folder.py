@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.ca.issuer_folder import Contents, contents_of, verify_spelling
+from meshpass_istiod.ca.keys.issuer_folder import FolderContents, contents_of, verify_spelling
 from tests.istiod.calls import refusal, sign, sign_on
 from tests.istiod.test_plugged_in import ROOT, Files
 from tests.support import pki
@@ -66,7 +66,7 @@ def test_only_a_default_folder_that_is_absent_or_empty_asks_for_no_issuer(tmp_pa
     mount(tmp_path / "parent/cacerts", GOOD)
 
     for folder in (empty, tmp_path / "absent"):
-        assert contents_of(folder, is_required=False) is Contents.NOTHING
+        assert contents_of(folder, is_required=False) is FolderContents.NOTHING
         with pytest.raises(MeshpassError, match=r"is empty|does not exist"):
             contents_of(folder, is_required=True)
     for name in ("file", "link", "parent"):

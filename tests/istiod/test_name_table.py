@@ -8,11 +8,11 @@ from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.discovery.directory import Directory
-from meshpass_istiod.discovery.name_table import name_table
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.services import Endpoint, Service
+from meshpass_istiod.translate.name_table import name_table
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 from tests.support import manifests
 from tests.support.ports import free_port
 from tests.support.programs import save
@@ -26,7 +26,7 @@ def kubernetes(name, *addresses, **fields):
 
 def table_for(*services):
     rules = Rules(Config([]), MeshConfig(), "cluster.local")
-    scope = Scope(Viewpoint("shop", (), True, (4,)), Sidecar(), rules, Directory(services))
+    scope = SidecarScope(ScopeKey("shop", (), True, (4,)), Sidecar(), rules, Directory(services))
     return NameTable.FromString(name_table(scope).body.value).table
 
 

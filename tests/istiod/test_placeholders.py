@@ -5,7 +5,7 @@ import yaml
 
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.traffic import DestinationRule
-from meshpass_istiod.registry.files import FileRegistry
+from meshpass_istiod.sources.files import FileRegistry
 from tests.check.checking import assert_says, lines
 from tests.istiod.replicas.test_labels import of, served
 from tests.support import manifests
@@ -42,7 +42,7 @@ def reach(config, app="web", namespace="shop", mesh=None):
     )
     scope = view.outbound.scope
     outbound = "any" if scope.passes_unknown else "known" if scope.services else "none"
-    return outbound + ", denied" * bool(view.guard.demands.enforced("DENY"))
+    return outbound + ", denied" * bool(view.guard.effective_policy.enforced("DENY"))
 
 
 @pytest.mark.parametrize(

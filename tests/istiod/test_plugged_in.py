@@ -16,7 +16,7 @@ from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.type_urls import CLUSTER, ROOT_BUNDLE
 from meshpass._proto.root_bundle_pb2 import RootBundle
-from meshpass_istiod.ca.issuer_files import parse_issuer
+from meshpass_istiod.ca.keys.issuer_files import parse_issuer
 from tests.support import pki, xds
 from tests.support.mounts import WAYS, as_kubelet
 from tests.support.ports import free_port

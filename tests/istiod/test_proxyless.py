@@ -13,11 +13,11 @@ from meshpass._internal.xds.type_urls import CLUSTER, LISTENER
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.discovery.directory import Directory
-from meshpass_istiod.discovery.proxyless import client_resources
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.services import Port, Protocol, Service
+from meshpass_istiod.translate.proxyless import client_resources
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 from tests.support import manifests, pki
 from tests.support.manifests import manifest
 from tests.support.ports import free_port
@@ -251,7 +251,9 @@ def test_a_service_is_dialled_by_its_short_names_and_its_aliases():
     api = Service("bank", "api.bank.svc.cluster.local", ports, short_name="api")
     alias = Service("shop", "old.shop.svc.cluster.local", (), short_name="old", alias_for=api.host)
     rules = Rules(Config([]), MeshConfig(), "cluster.local")
-    scope = Scope(Viewpoint("shop", (), True, (4,)), Sidecar(), rules, Directory([api, alias]))
+    scope = SidecarScope(
+        ScopeKey("shop", (), True, (4,)), Sidecar(), rules, Directory([api, alias])
+    )
 
     listeners = {item.name: item.body.value for item in client_resources(scope)[LISTENER]}
 

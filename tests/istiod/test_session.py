@@ -4,7 +4,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import DELTA
-from meshpass_istiod.discovery.session import Session
+from meshpass_istiod.xds.server.session import Session
 
 
 def test_a_client_that_asks_for_no_endpoints_is_not_owed_those_of_removed_clusters():

@@ -9,13 +9,13 @@ import pytest
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, ROUTES
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.discovery.access.selection import Access
-from meshpass_istiod.discovery.node import Node
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.snapshot import Snapshot
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.authz.selection import PolicyIndex
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.snapshot import Snapshot
 from tests.support.manifests import manifest, mtls
 from tests.support.views import config_of, resources_in
 
@@ -39,14 +39,14 @@ class History:
         config = config_of(*objects)
         self.catalog.update(config)
         self.rules = self.rules.updated(config, mesh) if self.rules else Rules(config, mesh, DOMAIN)
-        self.snapshot = Snapshot(self.rules, Access(config, mesh, {}), self.catalog)
+        self.snapshot = Snapshot(self.rules, PolicyIndex(config, mesh, {}), self.catalog)
         return self
 
     def tell(self, namespace, locality="", ip_versions=(4,)):
         """The version of each resource that such a proxy gets."""
         addresses = tuple({4: "10.9.0.1", 6: "fd09::1"}[version] for version in ip_versions)
-        claims = Claims(SpiffeId(DOMAIN, namespace, "web"), "web", False, addresses, ())
-        view = self.snapshot.view_for(Node(claims, True), Workload(namespace, (), locality))
+        claims = NodeClaims(SpiffeId(DOMAIN, namespace, "web"), "web", False, addresses, ())
+        view = self.snapshot.view_for(ProxyNode(claims, True), Workload(namespace, (), locality))
         self.views[namespace, locality] = view
         return {
             (type_url, name): item.version
@@ -126,7 +126,7 @@ def test_after_any_changes_a_proxy_gets_what_a_new_istiod_would_give_it_alone(se
 def test_a_service_is_planned_once_for_all_namespaces_and_until_its_own_rules_change():
     def callee_in(namespace, *objects):
         history.take([entry("c", "shop", "c.mesh"), *objects], MeshConfig()).tell(namespace)
-        return history.views[namespace, ""].outbound.scope.callees["c.mesh"]
+        return history.views[namespace, ""].outbound.scope.outbound_services["c.mesh"]
 
     history, http = History(), [{"route": [{"destination": {"host": "c.mesh"}}]}]
     first = callee_in("shop")

@@ -7,27 +7,27 @@ import pytest
 
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.discovery.access.selection import Access
-from meshpass_istiod.discovery.node import Node
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.snapshot import Snapshot
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.authz.selection import PolicyIndex
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.snapshot import Snapshot
 from tests.support.views import config_of
 
 
 @pytest.mark.parametrize("part", ["outbound", "assignments", "listening"])
 def test_only_a_few_views_outlive_their_proxies(part):
     config, mesh = config_of(), MeshConfig()
-    rules, access = Rules(config, mesh, "cluster.local"), Access(config, mesh, {})
+    rules, access = Rules(config, mesh, "cluster.local"), PolicyIndex(config, mesh, {})
     snapshot = Snapshot(rules, access, Catalog("cluster.local"))
 
     def built_for(name):
         namespace = name if part == "outbound" else "shop"
         identity, labels = SpiffeId("cluster.local", namespace, "web"), (("app", name),)
-        claims = Claims(identity, name, False, ("10.0.0.1",), labels)
-        node = Node(claims, captured=False, locality=name, is_gateway=True)
+        claims = NodeClaims(identity, name, False, ("10.0.0.1",), labels)
+        node = ProxyNode(claims, captured=False, locality=name, is_gateway=True)
         return getattr(snapshot.view_for(node, Workload(namespace, labels)), part)
 
     staying = built_for("staying")

@@ -3,8 +3,8 @@
 import pytest
 from envoy.config.core.v3.base_pb2 import Node as NodeMessage
 
-from meshpass_istiod.discovery.generators.request_metrics import MOST_COUNTERS, MOST_HISTOGRAMS
-from meshpass_istiod.discovery.node import Node
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.xds.generators.request_metrics import MOST_COUNTERS, MOST_HISTOGRAMS
 from tests.istiod.captured import in_hub, start_captured
 from tests.support import manifests, xds
 from tests.support.namespaces import Network
@@ -99,4 +99,4 @@ def test_only_an_envoy_that_has_the_logger_is_sent_it(minor, extension, metadata
         extensions=[{"name": extension}],
     )
 
-    assert Node.of(message, None, "cluster.local").counts_requests is counts
+    assert ProxyNode.of(message, None, "cluster.local").counts_requests is counts

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from meshpass_cli.demo.mesh import EGRESS, INGRESS_V2, SERVICE, Mesh
+from meshpass_cli.demo.mesh import EGRESS, INGRESS_V2, SERVICE, DemoMesh
 from tests.support.programs import save
 from tests.support.prometheus import DEPLOYED, Prometheus, promtool
 from tests.support.web import fetch, traffic
@@ -23,7 +23,7 @@ def without_waits(text):
 
 def test_every_query_has_data_and_real_faults_fire_their_alerts(world):
     (folder := world.folder / "demo").mkdir()
-    mesh = Mesh(folder, world.cleanup, SimpleNamespace(exit_if_asked=lambda: None))
+    mesh = DemoMesh(folder, world.cleanup, SimpleNamespace(exit_if_asked=lambda: None))
     ports = {
         "meshpass-proxies": [mesh.port(name, "status") for name in ("client", "server")],
         "meshpass-istiod": [mesh.port("istiod", "http")],

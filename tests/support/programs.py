@@ -18,7 +18,7 @@ from meshpass._internal.xds.variants import SOTW
 from meshpass_agent import paths
 from meshpass_cli.demo.processes import Process, packaged_envoy
 from meshpass_istiod.authn.tokens import TokenKey
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.storage.state_directory import StateDirectory
 from tests.support import xds
 from tests.support.ports import free_port
 from tests.support.waiting import PATIENCE, until

@@ -20,25 +20,27 @@ from meshpass._internal.watched import Watched
 from meshpass._internal.xds.resource import content_version
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, NAME_TABLE, ROUTES
 from meshpass._internal.xds.variants import DELTA
-from meshpass_istiod.ca.mesh_roots import MeshRoots
-from meshpass_istiod.ca.revocation_list import RevocationList
+from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
+from meshpass_istiod.ca.revocation.revocation_list import RevocationList
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.credentials.keeper import Credentials
-from meshpass_istiod.discovery.access.issuer_keys import IssuerKeys
-from meshpass_istiod.discovery.node import Node
-from meshpass_istiod.discovery.publisher import Publisher
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.stream import Stream
-from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.kube_services import definition_of_service
-from meshpass_istiod.registry.registry import Registry
-from meshpass_istiod.settings import Environment
+from meshpass_istiod.settings.environment import Environment
+from meshpass_istiod.sources.registry import Registry
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
+from meshpass_istiod.xds.server.publisher import Publisher
+from meshpass_istiod.xds.server.stream import Stream
 from tests.support import xds
 from tests.support.views import config_of
 
 TYPES = (CLUSTER, ENDPOINTS, LISTENER, ROUTES, NAME_TABLE)
-NODE = Node(Claims(SpiffeId("cluster.local", "shop", "web"), "web", False, ("10.1.0.1",), ()), True)
+NODE = ProxyNode(
+    NodeClaims(SpiffeId("cluster.local", "shop", "web"), "web", False, ("10.1.0.1",), ()), True
+)
 _CREATED = "2026-01-01T00:00:00Z"
 _BY_NAME = (ENDPOINTS, ROUTES)
 _MESSAGES = {

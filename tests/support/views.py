@@ -4,13 +4,13 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.validation import Manifest
-from meshpass_istiod.discovery.access.selection import Access
-from meshpass_istiod.discovery.node import Node
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.snapshot import Snapshot
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.services import Workload, pairs_of
+from meshpass_istiod.translate.authz.selection import PolicyIndex
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.snapshot import Snapshot
 
 
 def config_of(*objects):
@@ -33,10 +33,12 @@ def view_of(
     mesh, catalog = mesh or MeshConfig(), Catalog("cluster.local")
     catalog.update(config)
     identity = SpiffeId("cluster.local", namespace, account)
-    claims = Claims(identity, name, False, (address,), pairs_of(labels or {}))
+    claims = NodeClaims(identity, name, False, (address,), pairs_of(labels or {}))
     workload = catalog.record_of(claims) or Workload(namespace, claims.labels)
-    snapshot = Snapshot(Rules(config, mesh, "cluster.local"), Access(config, mesh, {}), catalog)
-    return snapshot.view_for(Node(claims, captured, **node), workload)
+    snapshot = Snapshot(
+        Rules(config, mesh, "cluster.local"), PolicyIndex(config, mesh, {}), catalog
+    )
+    return snapshot.view_for(ProxyNode(claims, captured, **node), workload)
 
 
 def resources_in(view, type_url):

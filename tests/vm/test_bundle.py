@@ -15,7 +15,7 @@ import yaml
 from meshpass._internal.errors import MeshpassError
 from meshpass_cli.vm import env_file, folder
 from meshpass_istiod.config.gateway import Topology
-from meshpass_istiod.discovery.trusted_proxies import TrustedProxies
+from meshpass_istiod.translate.inbound.trusted_proxies import TrustedProxies
 from tests.support import pki
 from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.programs import run, save

@@ -6,14 +6,14 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass_agent.capture import host
 from meshpass_agent.capture.back_ends import BackEnd, find_back_ends
-from meshpass_agent.capture.options import Options
-from meshpass_agent.capture.rules import Rule
+from meshpass_agent.capture.options import CaptureOptions
+from meshpass_agent.capture.rules import IptablesRule
 from meshpass_agent.capture.tables import captures
 
 log = get_logger("capture")
 
 
-def apply_rules(wanted: Mapping[int, Sequence[Rule]], options: Options) -> None:
+def apply_rules(wanted: Mapping[int, Sequence[IptablesRule]], options: CaptureOptions) -> None:
     """Write each IP version's rules to one back end, and remove ours from everywhere else."""
     interfaces = options.excluded_interfaces + options.virtual_interfaces
     back_ends = {
@@ -38,12 +38,12 @@ def apply_rules(wanted: Mapping[int, Sequence[Rule]], options: Options) -> None:
             )
 
 
-def is_captured(options: Options) -> bool:
+def is_captured(options: CaptureOptions) -> bool:
     back_ends = find_back_ends(4, options.back_end, (), required=True)
     return any(back_end.found.captures for back_end in back_ends)
 
 
-def _verify_readable(back_end: BackEnd, rules: Sequence[Rule]) -> None:
+def _verify_readable(back_end: BackEnd, rules: Sequence[IptablesRule]) -> None:
     if tables := back_end.found.unreadable & {rule.table for rule in rules}:
         raise MeshpassError(
             f"{back_end.name} cannot read the table {min(tables)}, which has native nftables rules",
@@ -51,7 +51,7 @@ def _verify_readable(back_end: BackEnd, rules: Sequence[Rule]) -> None:
         )
 
 
-def _write(targets: Mapping[BackEnd, Sequence[Rule]], *, rewrite: bool) -> None:
+def _write(targets: Mapping[BackEnd, Sequence[IptablesRule]], *, rewrite: bool) -> None:
     touched = []
     try:
         for back_end, rules in targets.items():

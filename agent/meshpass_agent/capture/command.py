@@ -8,8 +8,8 @@ from meshpass._internal.logs import configure_logging, get_logger
 from meshpass_agent.capture import filter_rules, host
 from meshpass_agent.capture.apply import apply_rules, is_captured
 from meshpass_agent.capture.back_ends import program_for
-from meshpass_agent.capture.options import Options
-from meshpass_agent.capture.rules import Rule, rules_for
+from meshpass_agent.capture.options import CaptureOptions
+from meshpass_agent.capture.rules import IptablesRule, rules_for
 from meshpass_agent.capture.tables import Tables
 from meshpass_agent.capture.validation import verify_captured
 
@@ -18,9 +18,11 @@ log = get_logger("capture")
 
 
 def run_capture(name: str, description: str, arguments: list[str]) -> int:
-    options = Options(arguments, os.environ)
+    options = CaptureOptions(arguments, os.environ)
     if options.wants_help:
-        print(f"usage: meshpass-agent {name} [FLAGS]\n\n{description}\n\n{Options.describe()}")
+        print(
+            f"usage: meshpass-agent {name} [FLAGS]\n\n{description}\n\n{CaptureOptions.describe()}"
+        )
         return 0
     as_json = str(options.log_as_json).lower()
     configure_logging(argparse.Namespace(log_output_level=options.log_levels, log_as_json=as_json))
@@ -40,14 +42,14 @@ def run_capture(name: str, description: str, arguments: list[str]) -> int:
     return _validate(options, versions) if options.run_validation else 0
 
 
-def _remove(options: Options) -> None:
+def _remove(options: CaptureOptions) -> None:
     if options.dry_run or options.skip_rule_apply:
         log.info("not removing the rules, as this run is to change nothing")
     else:
         apply_rules({}, options)
 
 
-def _close_inbound(options: Options) -> None:
+def _close_inbound(options: CaptureOptions) -> None:
     if options.inbound_ports == ():
         raise MeshpassError("--close-inbound has no port to close", "Add --vm, or -b '*'.")
     if options.skip_rule_apply or (not options.dry_run and is_captured(options)):
@@ -56,7 +58,7 @@ def _close_inbound(options: Options) -> None:
         _write({}, options)
 
 
-def _install(options: Options, versions: list[int]) -> None:
+def _install(options: CaptureOptions, versions: list[int]) -> None:
     by_server = options.redirect_dns and not options.capture_all_dns
     name_servers = host.name_servers(versions) if by_server else []
     captured = {
@@ -78,7 +80,7 @@ def _install(options: Options, versions: list[int]) -> None:
         log.warning("no outbound traffic is captured: -i (ISTIO_SERVICE_CIDR) is empty")
 
 
-def _write(captured: dict[int, list[Rule]], options: Options) -> None:
+def _write(captured: dict[int, list[IptablesRule]], options: CaptureOptions) -> None:
     """Each IP version that is not captured gets the rules that close it."""
     closed = list(filter_rules.for_uncaptured(options))
     wanted = {version: rules for version in (4, 6) if (rules := captured.get(version, closed))}
@@ -95,7 +97,7 @@ def _write(captured: dict[int, list[Rule]], options: Options) -> None:
         log.info("IPv6 is off, and gets no rules: %s", error.cause)
 
 
-def _validate(options: Options, versions: list[int]) -> int:
+def _validate(options: CaptureOptions, versions: list[int]) -> int:
     try:
         for version in versions:
             verify_captured(version, options)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from meshpass_agent.capture.options import SSH_PORT, Options
-from meshpass_agent.capture.rules import DNS_PROXY_PORT, Rule, port_match
+from meshpass_agent.capture.options import SSH_PORT, CaptureOptions
+from meshpass_agent.capture.rules import DNS_PROXY_PORT, IptablesRule, port_match
 
 INBOUND_CHAIN, REPLY_CHAIN = "MESHPASS_INBOUND", "MESHPASS_REPLY"
 
@@ -15,41 +15,45 @@ _REJECT = "-j REJECT --reject-with tcp-reset"
 _LOOPBACK = {4: ("127.0.0.0/8", "0.0.0.0"), 6: ("::/127", "::ffff:0.0.0.0/96")}
 
 
-def for_captured(options: Options, version: int) -> Iterator[Rule]:
+def for_captured(options: CaptureOptions, version: int) -> Iterator[IptablesRule]:
     """For an IP version whose traffic goes to the proxy."""
     yield _entry("INPUT")
     # REDIRECT rewrites the destination before the kernel can discard it as impossible.
     for network in _LOOPBACK[version]:
-        yield Rule("filter", INBOUND_CHAIN, f"-p tcp -m conntrack --ctorigdst {network} {_REJECT}")
+        yield IptablesRule(
+            "filter", INBOUND_CHAIN, f"-p tcp -m conntrack --ctorigdst {network} {_REJECT}"
+        )
     if options.is_vm:
         yield from _only_the_proxy_replies(options)
 
 
-def for_uncaptured(options: Options) -> Iterator[Rule]:
+def for_uncaptured(options: CaptureOptions) -> Iterator[IptablesRule]:
     """For an IP version that has no proxy. No rule names an address, so later ones are covered."""
     if options.inbound_ports == ():
         return
     yield from map(_entry, ("INPUT", "FORWARD"))
     for name in options.excluded_interfaces + options.virtual_interfaces:
-        yield Rule("filter", INBOUND_CHAIN, f"-i {name} -j RETURN")
+        yield IptablesRule("filter", INBOUND_CHAIN, f"-i {name} -j RETURN")
     # Nobody is locked out of a pod, where an SSH server is an application like any other.
     ssh = () if options.is_in_pod else (SSH_PORT,)
     for port in dict.fromkeys(ssh + options.excluded_inbound_ports):
-        yield Rule("filter", INBOUND_CHAIN, f"{port_match('tcp', port)} -j RETURN")
-    yield Rule("filter", INBOUND_CHAIN, f"-p tcp {_REJECT}")
+        yield IptablesRule("filter", INBOUND_CHAIN, f"{port_match('tcp', port)} -j RETURN")
+    yield IptablesRule("filter", INBOUND_CHAIN, f"-p tcp {_REJECT}")
 
 
-def _entry(chain: str) -> Rule:
-    return Rule("filter", chain, f"! -i lo -p tcp -m tcp {_SYN} -j {INBOUND_CHAIN}", leads=True)
+def _entry(chain: str) -> IptablesRule:
+    return IptablesRule(
+        "filter", chain, f"! -i lo -p tcp -m tcp {_SYN} -j {INBOUND_CHAIN}", leads=True
+    )
 
 
-def _only_the_proxy_replies(options: Options) -> Iterator[Rule]:
+def _only_the_proxy_replies(options: CaptureOptions) -> Iterator[IptablesRule]:
     """While the sidecar is down any user can bind its ports, and would get the captured traffic."""
     ports = [options.outbound_port, options.inbound_port, *[DNS_PROXY_PORT] * options.redirect_dns]
     replies = [f"{port_match('tcp', port, '--sport')} {_SYN_ACK}" for port in ports]
     replies += [port_match("udp", DNS_PROXY_PORT, "--sport")] * options.redirect_dns
     for reply in replies:
-        yield Rule("filter", "OUTPUT", f"{reply} -j {REPLY_CHAIN}", leads=True)
+        yield IptablesRule("filter", "OUTPUT", f"{reply} -j {REPLY_CHAIN}", leads=True)
     for user in options.proxy_users:
-        yield Rule("filter", REPLY_CHAIN, f"-m owner --uid-owner {user} -j RETURN")
-    yield Rule("filter", REPLY_CHAIN, "-j DROP")
+        yield IptablesRule("filter", REPLY_CHAIN, f"-m owner --uid-owner {user} -j RETURN")
+    yield IptablesRule("filter", REPLY_CHAIN, "-j DROP")

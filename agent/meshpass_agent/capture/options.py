@@ -25,7 +25,7 @@ def _unsupported_switch(names: str, remedy: str) -> Flag[None]:
     return Flag(names, refuse, "false", "not supported", is_switch=True)
 
 
-class Options(Flags):
+class CaptureOptions(Flags):
     # No variable: Kubernetes sets ENVOY_PORT in every pod beside a Service named envoy.
     outbound_port = Flag("-p --envoy-port", port, "15001", "Envoy's port for outbound traffic")
     inbound_port = Flag(

@@ -7,7 +7,7 @@ import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from meshpass_agent.capture.options import Options
+from meshpass_agent.capture.options import CaptureOptions
 from meshpass_agent.capture.values import Range
 from meshpass_agent.interfaces import PASSTHROUGH
 
@@ -17,20 +17,22 @@ MARK = "-m comment --comment meshpass"
 DNS_PROXY_PORT = 15053
 
 
-class Rule(NamedTuple):
+class IptablesRule(NamedTuple):
     table: str
     chain: str
     text: str
     leads: bool = False  # goes ahead of other programs' rules
 
 
-def rules_for(options: Options, version: int, name_servers: Sequence[Range]) -> list[Rule]:
+def rules_for(
+    options: CaptureOptions, version: int, name_servers: Sequence[Range]
+) -> list[IptablesRule]:
     """For one IP version."""
     return list(_Rules(options, version, name_servers).all())
 
 
-def _chain(table: str, chain: str, texts: Iterable[str]) -> list[Rule]:
-    return [Rule(table, chain, text) for text in texts]
+def _chain(table: str, chain: str, texts: Iterable[str]) -> list[IptablesRule]:
+    return [IptablesRule(table, chain, text) for text in texts]
 
 
 def port_match(protocol: str, port: object, side: str = "--dport") -> str:
@@ -44,7 +46,9 @@ def _tcp_except(ports: Sequence[int]) -> str:
 
 
 class _Rules:
-    def __init__(self, options: Options, version: int, name_servers: Sequence[Range]) -> None:
+    def __init__(
+        self, options: CaptureOptions, version: int, name_servers: Sequence[Range]
+    ) -> None:
         self._options = options
         self._version = version
         self._loopback = options.loopback_range.network if version == 4 else "::1/128"
@@ -55,13 +59,13 @@ class _Rules:
         self._to_dns = self._matches("-d", servers) if options.redirect_dns else []
         self._from_dns = self._matches("-s", servers)
 
-    def all(self) -> Iterator[Rule]:
+    def all(self) -> Iterator[IptablesRule]:
         options = self._options
         yield from self._entries()
-        yield Rule(
+        yield IptablesRule(
             "nat", "ISTIO_REDIRECT", f"-p tcp -j REDIRECT --to-ports {options.outbound_port}"
         )
-        yield Rule(
+        yield IptablesRule(
             "nat", "ISTIO_IN_REDIRECT", f"-p tcp -j REDIRECT --to-ports {options.inbound_port}"
         )
         yield from _chain("nat", "ISTIO_INBOUND", self._inbound())
@@ -69,8 +73,10 @@ class _Rules:
         if options.redirect_dns:
             yield from self._dns()
         if options.drop_invalid:
-            yield Rule("mangle", "PREROUTING", "-m conntrack --ctstate INVALID -j ISTIO_DROP")
-            yield Rule("mangle", "ISTIO_DROP", "-j DROP")
+            yield IptablesRule(
+                "mangle", "PREROUTING", "-m conntrack --ctstate INVALID -j ISTIO_DROP"
+            )
+            yield IptablesRule("mangle", "ISTIO_DROP", "-j DROP")
 
     def _matches(self, side: str, ranges: Sequence[Range] | None) -> list[str]:
         """The start of a rule for each range of this version. No text matches every address."""
@@ -79,21 +85,23 @@ class _Rules:
         networks = (item.network for item in ranges if item.version == self._version)
         return [f"{side} {network} " if network.prefixlen else "" for network in networks]
 
-    def _entries(self) -> Iterator[Rule]:
+    def _entries(self) -> Iterator[IptablesRule]:
         virtual = self._options.virtual_interfaces[::-1]  # in Istio's order
         for to in reversed(self._captured):
             for name in virtual:
-                yield Rule("nat", "PREROUTING", f"{to}-i {name} -j ISTIO_REDIRECT", leads=True)
+                yield IptablesRule(
+                    "nat", "PREROUTING", f"{to}-i {name} -j ISTIO_REDIRECT", leads=True
+                )
         for name in virtual:
-            yield Rule("nat", "PREROUTING", f"-i {name} {MARK} -j RETURN", leads=True)
+            yield IptablesRule("nat", "PREROUTING", f"-i {name} {MARK} -j RETURN", leads=True)
         # A VM may have rules, such as Docker's, that would take connections past the proxy.
         leads = self._options.is_vm
         for name in self._options.excluded_interfaces:
-            yield Rule("nat", "PREROUTING", f"-i {name} {MARK} -j RETURN", leads)
-            yield Rule("nat", "OUTPUT", f"-o {name} {MARK} -j RETURN")
+            yield IptablesRule("nat", "PREROUTING", f"-i {name} {MARK} -j RETURN", leads)
+            yield IptablesRule("nat", "OUTPUT", f"-o {name} {MARK} -j RETURN")
         if self._options.inbound_ports != ():
-            yield Rule("nat", "PREROUTING", "-p tcp -j ISTIO_INBOUND", leads)
-        yield Rule("nat", "OUTPUT", "-j ISTIO_OUTPUT")
+            yield IptablesRule("nat", "PREROUTING", "-p tcp -j ISTIO_INBOUND", leads)
+        yield IptablesRule("nat", "OUTPUT", "-j ISTIO_OUTPUT")
 
     def _inbound(self) -> Iterator[str]:
         options = self._options
@@ -144,19 +152,19 @@ class _Rules:
         else:
             yield "".join(f"-m owner ! --gid-owner {group} " for group in groups) + "-j RETURN"
 
-    def _dns(self) -> Iterator[Rule]:
+    def _dns(self) -> Iterator[IptablesRule]:
         redirects = (
             f"{to}{port_match(protocol, 53)} -j REDIRECT --to-ports {DNS_PROXY_PORT}"
             for protocol in ("tcp", "udp")
             for to in self._to_dns
         )
         yield from _chain("nat", "ISTIO_OUTPUT_DNS", redirects)
-        yield Rule("raw", "OUTPUT", "-j ISTIO_OUTPUT_DNS")
+        yield IptablesRule("raw", "OUTPUT", "-j ISTIO_OUTPUT_DNS")
         yield from _chain("raw", "ISTIO_OUTPUT_DNS", self._dns_zones())
         if self._from_dns:
-            yield Rule("raw", "PREROUTING", "-j ISTIO_INBOUND")
+            yield IptablesRule("raw", "PREROUTING", "-j ISTIO_INBOUND")
         for source in self._from_dns:
-            yield Rule(
+            yield IptablesRule(
                 "raw", "ISTIO_INBOUND", f"{source}{port_match('udp', 53, '--sport')} -j CT --zone 1"
             )
 

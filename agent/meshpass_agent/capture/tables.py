@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from meshpass_agent.capture.filter_rules import INBOUND_CHAIN, REPLY_CHAIN
-from meshpass_agent.capture.rules import MARK, Rule
+from meshpass_agent.capture.rules import MARK, IptablesRule
 
 # The kernel commits one table at a time. In this order, nat turns capture on after the tables that
 # it needs, and before filter stops refusing. The reverse order turns it off with no opening.
@@ -56,14 +56,14 @@ class Tables:
     def captures(self) -> bool:
         return any(rule.table == "nat" and rule.chain in _ENTRY_CHAINS for rule in self.ours())
 
-    def ours(self) -> list[Rule]:
+    def ours(self) -> list[IptablesRule]:
         found = []
         for table in TABLES:
             for chain, texts in self._chains[table].items():
                 leads = chain in _ENTRY_CHAINS
                 for text in texts:
                     if self._is_ours(table, chain, text):
-                        found.append(Rule(table, chain, text, leads))
+                        found.append(IptablesRule(table, chain, text, leads))
                     else:
                         leads = False
         return found
@@ -75,7 +75,7 @@ class Tables:
                 if _BYPASS.fullmatch(text):
                     yield f"-A {chain} {text}"
 
-    def script(self, wanted: Sequence[Rule], *, rewrite: bool = False) -> str:
+    def script(self, wanted: Sequence[IptablesRule], *, rewrite: bool = False) -> str:
         """Input for `iptables-restore --noflush`. Empty if our rules are already these."""
         ours = self.ours()
         lines = []
@@ -86,7 +86,11 @@ class Tables:
         return "".join(f"{line}\n" for line in lines)
 
     def _changes(
-        self, table: str, old: dict[str, list[Rule]], new: dict[str, list[Rule]], rewrite: bool
+        self,
+        table: str,
+        old: dict[str, list[IptablesRule]],
+        new: dict[str, list[IptablesRule]],
+        rewrite: bool,
     ) -> Iterator[str]:
         stale = sorted(_OUR_CHAINS & self._chains[table].keys() - new.keys())
         changed = [
@@ -104,7 +108,7 @@ class Tables:
                 yield from self._insertions(table, chain, new.get(chain, []))
         yield from (f"-X {chain}" for chain in stale)
 
-    def _insertions(self, table: str, chain: str, rules: list[Rule]) -> Iterator[str]:
+    def _insertions(self, table: str, chain: str, rules: list[IptablesRule]) -> Iterator[str]:
         """New rules take the place of the old among other programs' rules."""
         ahead = len(self._others_ahead(table, chain))
         texts = self._chains[table].get(chain, [])
@@ -137,24 +141,24 @@ class Tables:
         )
 
 
-def captures(rules: Iterable[Rule]) -> bool:
+def captures(rules: Iterable[IptablesRule]) -> bool:
     """Whether these send traffic to the proxy, and do not merely refuse some."""
     return any(rule.table == "nat" for rule in rules)
 
 
-def _is_in_place(found: list[Rule], wanted: list[Rule]) -> bool:
+def _is_in_place(found: list[IptablesRule], wanted: list[IptablesRule]) -> bool:
     return _texts(found) == _texts(wanted) and all(
         old.leads or not new.leads for old, new in zip(found, wanted, strict=True)
     )
 
 
-def _by_chain(rules: Iterable[Rule], table: str) -> dict[str, list[Rule]]:
-    chains: dict[str, list[Rule]] = {}
+def _by_chain(rules: Iterable[IptablesRule], table: str) -> dict[str, list[IptablesRule]]:
+    chains: dict[str, list[IptablesRule]] = {}
     for rule in rules:
         if rule.table == table:
             chains.setdefault(rule.chain, []).append(rule)
     return chains
 
 
-def _texts(rules: Iterable[Rule]) -> list[str]:
+def _texts(rules: Iterable[IptablesRule]) -> list[str]:
     return [rule.text for rule in rules]

@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 
 from meshpass._internal.addresses import Address, listen
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.capture.options import Options
+from meshpass_agent.capture.options import CaptureOptions
 from meshpass_agent.interfaces import PASSTHROUGH
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
@@ -21,7 +21,7 @@ _SO_ORIGINAL_DST = 80
 _RETRY_SECONDS = 0.1
 
 
-def verify_captured(version: int, options: Options) -> None:
+def verify_captured(version: int, options: CaptureOptions) -> None:
     target = Address(PASSTHROUGH[version], options.probe_port)
     ports = {options.outbound_port: "--envoy-port", options.inbound_port: "--inbound-capture-port"}
     deadline = time.monotonic() + options.probe_timeout
@@ -54,7 +54,7 @@ def _original_destination(listener: socket.socket) -> Address | None:
     return Address(socket.inet_ntop(listener.family, address), port)
 
 
-def _remedy(options: Options) -> str:
+def _remedy(options: CaptureOptions) -> str:
     if (
         str(os.geteuid()) not in options.proxy_users
         and str(os.getegid()) not in options.proxy_groups

@@ -17,7 +17,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics
 from meshpass_agent.hooks import run_command
-from meshpass_agent.identity.workload import Served
+from meshpass_agent.identity.workload import ServedIdentity
 from meshpass_agent.settings.identity import ConsumerSettings
 
 log = get_logger("reload")
@@ -34,14 +34,14 @@ def verify_reload_command(settings: ConsumerSettings) -> None:
 class Reloader:
     """Runs apart from the writer, so that a slow hook delays no rotation. Missed changes merge."""
 
-    def __init__(self, settings: ConsumerSettings, written: Watched[Served]) -> None:
+    def __init__(self, settings: ConsumerSettings, written: Watched[ServedIdentity]) -> None:
         verify_reload_command(settings)
         self._settings = settings
         self._written = written
         self._signalling = Outage(log, "cannot signal the application", "signalled the application")
 
     async def run(self) -> NoReturn:
-        settings, seen = self._settings, Served()
+        settings, seen = self._settings, ServedIdentity()
         while True:
             seen = await self._written.changed_from(seen)
             if settings.reload_pid_file:

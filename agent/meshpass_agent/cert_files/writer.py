@@ -20,7 +20,7 @@ from meshpass_agent import metrics
 from meshpass_agent.cert_files.contents import file_contents
 from meshpass_agent.cert_files.folder import AtomicFolder
 from meshpass_agent.cert_files.revocations import RevocationsWriter
-from meshpass_agent.identity.workload import Served
+from meshpass_agent.identity.workload import ServedIdentity
 from meshpass_agent.settings.configuration import Configuration
 
 log = get_logger("files")
@@ -33,12 +33,12 @@ class CertFileWriter:
         self,
         path: Path,
         config: Configuration,
-        served: Watched[Served],
+        served: Watched[ServedIdentity],
         revocations: Watched[RevocationState],
         clock: Clock,
     ) -> None:
         _prepare(path)
-        self.written = Watched(Served())
+        self.written = Watched(ServedIdentity())
         access = _mode(config), config.consumers.output_group
         self._folder = AtomicFolder(path, *access)
         self._revocations = RevocationsWriter(path, *access, revocations)

@@ -5,8 +5,8 @@ import sys
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.doctor import output
-from meshpass_agent.doctor.effective import Entry, effective_settings
-from meshpass_agent.doctor.invocation import Options
+from meshpass_agent.doctor.effective import EffectiveSetting, effective_settings
+from meshpass_agent.doctor.invocation import DoctorOptions
 
 _DESCRIPTION = """\
 Print each of the sidecar's settings, and where it came from. Run it in the
@@ -25,7 +25,7 @@ examples:
 
 
 def run(arguments: list[str]) -> int:
-    parser = Options("config", _DESCRIPTION, _EPILOG)
+    parser = DoctorOptions("config", _DESCRIPTION, _EPILOG)
     parser.add_argument("--changed", action="store_true", help="leave out the defaults")
     invocation = parser.invocation(arguments)
     options = invocation.options
@@ -42,7 +42,7 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _as_json(entries: list[Entry]) -> str:
+def _as_json(entries: list[EffectiveSetting]) -> str:
     settings = {
         name: {
             "value": value and output.without_secrets(value),
@@ -54,7 +54,7 @@ def _as_json(entries: list[Entry]) -> str:
     return json.dumps({"settings": settings}, indent=2)
 
 
-def _as_text(entries: list[Entry]) -> str:
+def _as_text(entries: list[EffectiveSetting]) -> str:
     rows = [
         (name, "<hidden>" if value is None else value or "<unset>", origin)
         for name, value, origin in entries

@@ -10,8 +10,8 @@ from collections import Counter
 from typing import NoReturn
 
 from meshpass_agent.doctor import output
-from meshpass_agent.doctor.findings import Finding, Verdict
-from meshpass_agent.doctor.invocation import Options
+from meshpass_agent.doctor.findings import CheckVerdict, DoctorFinding
+from meshpass_agent.doctor.invocation import DoctorOptions
 from meshpass_agent.grpc_environment import prepare_for_grpc
 
 _DESCRIPTION = """\
@@ -34,7 +34,7 @@ examples:
 
 
 def run(arguments: list[str]) -> NoReturn:
-    parser = Options("doctor", _DESCRIPTION, _EPILOG)
+    parser = DoctorOptions("doctor", _DESCRIPTION, _EPILOG)
     parser.add_argument(
         "--timeoutSeconds",
         type=_seconds,
@@ -48,13 +48,13 @@ def run(arguments: list[str]) -> NoReturn:
     from meshpass_agent.doctor.examination import examine  # gRPC reads the unit's variables
 
     findings = examine(invocation, invocation.options.timeoutSeconds)
-    fails = any(finding.verdict is Verdict.FAIL for finding in findings)
+    fails = any(finding.verdict is CheckVerdict.FAIL for finding in findings)
     output.show(_as_json(findings, fails) if invocation.options.json else _as_text(findings))
     sys.stderr.flush()
     os._exit(output.HAS_PROBLEM if fails else 0)  # an orderly exit would wait for what hangs
 
 
-def _as_json(findings: list[Finding], fails: bool) -> str:
+def _as_json(findings: list[DoctorFinding], fails: bool) -> str:
     checks = [
         {name: output.without_secrets(text) for name, text in finding._asdict().items()}
         for finding in findings
@@ -62,17 +62,17 @@ def _as_json(findings: list[Finding], fails: bool) -> str:
     return json.dumps({"ok": not fails, "checks": checks}, indent=2)
 
 
-def _as_text(findings: list[Finding]) -> str:
+def _as_text(findings: list[DoctorFinding]) -> str:
     lines = []
     for check, verdict, message, fix in findings:
-        label = f"{verdict.upper() if verdict is Verdict.FAIL else verdict:<5} {check:<11} "
+        label = f"{verdict.upper() if verdict is CheckVerdict.FAIL else verdict:<5} {check:<11} "
         lines.append(output.row(label, message))
         if fix:
             lines.append(output.row("fix: ".rjust(len(label)), fix))
     counts = Counter(finding.verdict for finding in findings)
-    failed = dict.fromkeys(item.check for item in findings if item.verdict is Verdict.FAIL)
+    failed = dict.fromkeys(item.check for item in findings if item.verdict is CheckVerdict.FAIL)
     summary = f"Failed: {', '.join(failed)}." if failed else "Nothing fails."
-    if warned := counts[Verdict.WARN]:
+    if warned := counts[CheckVerdict.WARN]:
         summary += f" {warned} warning{'s' * (warned > 1)}."
     return "\n".join([*lines, "", output.row("", summary)])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from meshpass._internal.logs import add_log_flags, configure_logging, get_logger
 from meshpass._internal.program import CommandLine
-from meshpass_agent.launch import run_proxy
+from meshpass_agent.app.launch import run_proxy
 from meshpass_agent.settings.configuration import describe_settings
 from meshpass_agent.settings.unsupported import unsupported_flags
 

@@ -9,7 +9,7 @@ import grpc
 
 from meshpass._internal.errors import AwayError, MeshpassError
 from meshpass._internal.xds.variants import ADS_SERVICE, Variant
-from meshpass_agent.control_plane.dialer import Connection, Dialer, Route
+from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, UpstreamConnection
 
 CONNECT_SECONDS = 10
 _UNANSWERED_PING = re.compile(r"ping timeout|keepalive", re.IGNORECASE)
@@ -39,7 +39,11 @@ class _StreamAwayError(StreamError, AwayError):
 
 class AdsStream:
     def __init__(
-        self, dialer: Dialer, connection: Connection, variant: Variant, answer_seconds: float | None
+        self,
+        dialer: Dialer,
+        connection: UpstreamConnection,
+        variant: Variant,
+        answer_seconds: float | None,
     ) -> None:
         self.route = connection.route
         self._dialer = dialer
@@ -120,6 +124,6 @@ async def open_ads(
         yield stream
 
 
-def _silence(dialer: Dialer, route: Route, fault: str) -> StreamError:
+def _silence(dialer: Dialer, route: UpstreamAddress, fault: str) -> StreamError:
     dialer.give_up_on(route, whole_address=True)
     return _StreamAwayError(grpc.StatusCode.UNAVAILABLE, f"discovery at {route.address} {fault}")

@@ -73,7 +73,7 @@ class OwnCertificate:
         return (namespace, name) if namespace and name else self._account
 
 
-class ClientCertificates:
+class AgentCertificates:
     """Those for one target: first the one that the settings name, then the agent's own."""
 
     def __init__(self, files: tuple[Path, Path] | None, own: OwnCertificate | None) -> None:

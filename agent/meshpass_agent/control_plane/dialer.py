@@ -13,9 +13,9 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.watched import Watched
-from meshpass_agent.control_plane.certificates import ClientCertificates, OwnCertificate
+from meshpass_agent.control_plane.certificates import AgentCertificates, OwnCertificate
 from meshpass_agent.control_plane.skew import server_skew
-from meshpass_agent.control_plane.targets import Target, Tls
+from meshpass_agent.control_plane.targets import DialTarget, Tls
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.identity.root_files import read_configured_roots
 from meshpass_agent.identity.trust import Trust
@@ -30,13 +30,13 @@ _BEFORE_AUTHENTICATION = re.compile(
 _TOO_LARGE = re.compile(r"message larger than max \(([0-9]+) vs\. ([0-9]+)\)")
 
 
-class Route(NamedTuple):
+class UpstreamAddress(NamedTuple):
     address: Address
     pair: KeyPair | None  # the client certificate
 
 
-class Connection(NamedTuple):
-    route: Route
+class UpstreamConnection(NamedTuple):
+    route: UpstreamAddress
     channel: grpc.aio.Channel
     headers: tuple[tuple[str, str], ...]
 
@@ -55,7 +55,7 @@ class Dialer:
 
     def __init__(
         self,
-        target: Target,
+        target: DialTarget,
         settings: ConnectionSettings,
         token: TokenFile,
         trust: Trust,
@@ -68,7 +68,7 @@ class Dialer:
         self._clock = clock
         self._configured_roots: Certificates = ()
         tls = target.tls
-        self._certificates = ClientCertificates(tls and tls.client_pair, own if tls else None)
+        self._certificates = AgentCertificates(tls and tls.client_pair, own if tls else None)
         self._address = Watched(target.addresses[0])
         self._failed: set[KeyPair | None] = set()  # at that address
         self._certificate_fault = ""
@@ -82,25 +82,31 @@ class Dialer:
         ]
 
     @property
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[UpstreamAddress]:
         credentials = self._credentials()
-        return [Route(address, pair) for address in self.target.addresses for pair in credentials]
+        return [
+            UpstreamAddress(address, pair)
+            for address in self.target.addresses
+            for pair in credentials
+        ]
 
     @property
-    def route(self) -> Route:
+    def route(self) -> UpstreamAddress:
         pair = min(self._credentials(), key=lambda pair: pair in self._failed)
-        return Route(self._address.value, pair)
+        return UpstreamAddress(self._address.value, pair)
 
     @asynccontextmanager
-    async def connect(self, route: Route | None = None) -> AsyncIterator[Connection]:
+    async def connect(
+        self, route: UpstreamAddress | None = None
+    ) -> AsyncIterator[UpstreamConnection]:
         route, authorization = route or self.route, self._token.authorization()
         headers = dict(self.target.headers)
         if authorization:
             headers["authorization"] = authorization
         async with self._channel(route) as channel:
-            yield Connection(route, channel, tuple(headers.items()))
+            yield UpstreamConnection(route, channel, tuple(headers.items()))
 
-    def give_up_on(self, route: Route, *, whole_address: bool = False) -> None:
+    def give_up_on(self, route: UpstreamAddress, *, whole_address: bool = False) -> None:
         if route.address != self._address.value:
             return
         credentials = set(self._credentials())
@@ -110,14 +116,16 @@ class Dialer:
             self._address.set(addresses[(addresses.index(route.address) + 1) % len(addresses)])
             self._failed = set()
 
-    def note_failure(self, route: Route, code: grpc.StatusCode, details: str) -> None:
+    def note_failure(self, route: UpstreamAddress, code: grpc.StatusCode, details: str) -> None:
         """Move to the next credential if this one may be the cause, or else to the next address."""
         self.give_up_on(route, whole_address=not may_be_credentials_fault(code, details))
 
     async def until_moved_from(self, address: Address) -> None:
         await self._address.changed_from(address)
 
-    async def explain(self, route: Route, code: grpc.StatusCode, details: str) -> MeshpassError:
+    async def explain(
+        self, route: UpstreamAddress, code: grpc.StatusCode, details: str
+    ) -> MeshpassError:
         """Why a call failed."""
         details = self.without_token(details)[:1000]
         server = f"{self.target.role} at {route.address}"
@@ -127,7 +135,7 @@ class Dialer:
         return MeshpassError(diagnosis) if diagnosis else rpc.failure(server, code, details)
 
     async def _diagnosis(
-        self, route: Route, server: str, code: grpc.StatusCode, details: str
+        self, route: UpstreamAddress, server: str, code: grpc.StatusCode, details: str
     ) -> str | None:
         """Where there is something that the user can check."""
         if code in REFUSALS:
@@ -147,7 +155,7 @@ class Dialer:
             return f"the certificate of {server} is for another name: set ISTIOD_SAN to that name"
         return None
 
-    def _channel(self, route: Route) -> grpc.aio.Channel:
+    def _channel(self, route: UpstreamAddress) -> grpc.aio.Channel:
         tls, options = self.target.tls, self._options
         if is_loopback(route.address.host):
             options = [*options, ("grpc.enable_http_proxy", 0)]
@@ -184,7 +192,7 @@ class Dialer:
         pairs, _ = self._certificates.read(self._clock.now())
         return [*pairs, None] if self._token.authorization() or not pairs else [*pairs]
 
-    def _describe_credentials(self, route: Route) -> str:
+    def _describe_credentials(self, route: UpstreamAddress) -> str:
         now = self._clock.now()
         pairs, faults = self._certificates.read(now)
         notes = [f"no certificate was offered: {fault}" for fault in faults if not pairs]

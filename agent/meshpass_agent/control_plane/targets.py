@@ -28,14 +28,14 @@ class Tls(NamedTuple):
         return self.server_name or (_LOCALHOST_NAME if address.host == "localhost" else "")
 
 
-class Target(NamedTuple):
+class DialTarget(NamedTuple):
     role: str  # as messages call it
     addresses: tuple[Address, ...]
     tls: Tls | None
     headers: tuple[tuple[str, str], ...]
 
 
-def ca_target(config: Configuration) -> Target:
+def ca_target(config: Configuration) -> DialTarget:
     connection, own_address = config.connection, config.identity.ca_address
     address = own_address or config.proxy_config.discovery_address
     tls = None
@@ -47,10 +47,12 @@ def ca_target(config: Configuration) -> Target:
             "" if own_address else connection.server_name,
             _provisioned_pair(config),
         )
-    return Target("the CA", (address, *connection.failover), tls, _headers(config, "CA_HEADER_"))
+    return DialTarget(
+        "the CA", (address, *connection.failover), tls, _headers(config, "CA_HEADER_")
+    )
 
 
-def discovery_target(config: Configuration) -> Target:
+def discovery_target(config: Configuration) -> DialTarget:
     connection = config.connection
     tls = None
     if config.proxy_config.auth_policy != "NONE":
@@ -61,7 +63,7 @@ def discovery_target(config: Configuration) -> Target:
             (client.chain, client.key) if client else _provisioned_pair(config),
         )
     addresses = (config.proxy_config.discovery_address, *connection.failover)
-    return Target("discovery", addresses, tls, _headers(config, "XDS_HEADER_"))
+    return DialTarget("discovery", addresses, tls, _headers(config, "XDS_HEADER_"))
 
 
 def _mounted_discovery_root(config: Configuration) -> Path | None:

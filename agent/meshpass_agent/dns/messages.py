@@ -15,7 +15,7 @@ from dns.rdataclass import RdataClass
 from dns.rdatatype import RdataType
 from dns.renderer import ANSWER, Renderer
 
-from meshpass_agent.dns.names import Match
+from meshpass_agent.dns.names import NameMatch
 
 MAX_MESSAGE_BYTES = 65_535
 MAX_QUERY_BYTES = 4096
@@ -78,7 +78,7 @@ class Query(NamedTuple):
             return MAX_MESSAGE_BYTES
         return min(max(self.message.payload, _PLAIN_UDP_BYTES), _MAX_DATAGRAM_BYTES)
 
-    def answer(self, match: Match) -> bytes:
+    def answer(self, match: NameMatch) -> bytes:
         """As many records as fit, so that a client that never turns to TCP still gets some."""
         name, kind = self.question.name, self.question.rdtype
         size, has_edns = _ADDRESS_BYTES[kind], self.message.edns >= 0

@@ -27,12 +27,12 @@ class Home(NamedTuple):
     search_domain: str
 
 
-class Match(NamedTuple):
+class NameMatch(NamedTuple):
     addresses: Addresses
     appended_labels: int  # of the search domain, if the name is known only without it
 
 
-class Names:
+class NameTableIndex:
     def __init__(self, serialised: bytes, home: Home) -> None:
         self._serialised = serialised  # smaller than the parsed message
         self._home = home
@@ -59,17 +59,17 @@ class Names:
                 "left out bad addresses of %d name(s), such as %.253s", len(faulty), faulty[0]
             )
 
-    def find(self, name: str) -> Match | None:
+    def find(self, name: str) -> NameMatch | None:
         """`name` has no final dot. A name in the table comes before any wildcard."""
         name, search = name.lower(), self._home.search_domain
         if addresses := self._addresses.get(name):
-            return Match(addresses, 0)
+            return NameMatch(addresses, 0)
         if search and name.endswith(f".{search}"):
             bare = name.removesuffix(f".{search}")
             if addresses := self._addresses.get(bare) or self._closest_wildcard(bare):
-                return Match(addresses, search.count(".") + 1)
+                return NameMatch(addresses, search.count(".") + 1)
         addresses = self._closest_wildcard(name)
-        return Match(addresses, 0) if addresses else None
+        return NameMatch(addresses, 0) if addresses else None
 
     def as_json(self) -> str:
         """The table as it came, and each name that is served, with a final dot."""

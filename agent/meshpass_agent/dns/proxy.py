@@ -9,22 +9,22 @@ from meshpass._internal.logs import get_logger
 from meshpass_agent.dns import metrics, ports, udp
 from meshpass_agent.dns.forwarder import Forwarder
 from meshpass_agent.dns.messages import BadQueryError, Query
-from meshpass_agent.dns.names import Home, Names
+from meshpass_agent.dns.names import Home, NameTableIndex
 from meshpass_agent.dns.resolv_conf import ResolvConf
 from meshpass_agent.dns.tcp import TcpServer
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 
 log = get_logger("dns")
 
 
 class DnsProxy:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: StartPlan) -> None:
         config = plan.config
         self._settings = config.dns
         self._resolv_conf = ResolvConf.named_by(config.dns)
         namespace = config.identity.namespace or ""
         self._home = Home(namespace, config.domain, self._resolv_conf.search_domain)
-        self._names: Names | None = None
+        self._names: NameTableIndex | None = None
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -43,7 +43,7 @@ class DnsProxy:
 
     def learn(self, table: bytes) -> None:
         """Take a serialised NameTable in place of the last, which stays if this one is bad."""
-        self._names = Names(table, self._home)
+        self._names = NameTableIndex(table, self._home)
 
     def why_unready(self) -> str | None:
         return None if self._names else "the DNS proxy has no name table yet"

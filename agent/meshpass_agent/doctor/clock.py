@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from meshpass._internal.durations import format_duration
 from meshpass_agent import paths
 from meshpass_agent.control_plane.token import TokenFile
-from meshpass_agent.doctor.findings import CLOCK, Finding
+from meshpass_agent.doctor.findings import CLOCK, DoctorFinding
 from meshpass_agent.doctor.probes import Probe, Stage
 from meshpass_agent.identity.reply import EARLY_SECONDS
 
@@ -19,7 +19,7 @@ def is_about_dates(probe: Probe) -> bool:
     return probe.stage is Stage.UNVERIFIED and "clock skew" in probe.fault
 
 
-def check_clock(probes: list[Probe]) -> Iterator[Finding]:
+def check_clock(probes: list[Probe]) -> Iterator[DoctorFinding]:
     measured = [(probe.ahead, probe) for probe in probes if probe.ahead is not None]
     issued = TokenFile(paths.TOKEN).claims().get("iat")
     early = issued - time.time() if isinstance(issued, int) and 0 < issued < 2**40 else 0
@@ -49,7 +49,7 @@ def _accepted_though_expired(probes: list[Probe]) -> float:
     return time.time() - expiry if expiry and is_taken and not is_refused else 0
 
 
-def _judged(ahead: float, other: str) -> Finding:
+def _judged(ahead: float, other: str) -> DoctorFinding:
     if abs(ahead) <= EARLY_SECONDS:
         return CLOCK.ok(f"this clock is within {EARLY_SECONDS} s of {other}")
     way = "ahead of" if ahead > 0 else "behind"

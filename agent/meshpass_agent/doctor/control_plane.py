@@ -13,16 +13,16 @@ from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.clock import check_clock, is_about_dates
-from meshpass_agent.doctor.findings import ACCEPTED, REACH, ROOT, Finding, Verdict
+from meshpass_agent.doctor.findings import ACCEPTED, REACH, ROOT, CheckVerdict, DoctorFinding
 from meshpass_agent.doctor.own_certificate import own_certificate
-from meshpass_agent.doctor.probes import Probe, Prober, Stage
-from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.probes import Probe, ServerProber, Stage
+from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.doctor.store import learned_trust
 from meshpass_agent.doctor.token import check_token
 from meshpass_agent.identity.root_files import read_configured_roots
 
 
-def check_control_plane(sidecar: Sidecar) -> Iterator[Finding]:
+def check_control_plane(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     probes = asyncio.run(_probe_all(sidecar, own_certificate(sidecar)))
     yield from check_clock(probes)
     yield (token := check_token(sidecar, probes))
@@ -31,29 +31,29 @@ def check_control_plane(sidecar: Sidecar) -> Iterator[Finding]:
     for probe in probes:
         findings = (_reach(sidecar, probe), _root(sidecar, probe), _accepted(probe, token))
         for finding in findings:
-            is_accepted = finding.check == ACCEPTED.name and finding.verdict is Verdict.OK
+            is_accepted = finding.check == ACCEPTED.name and finding.verdict is CheckVerdict.OK
             role = probe.target.role if is_accepted else ""
             key = (finding.check, finding.verdict, finding.fix, probe.route.address, role)
             if key not in told:
                 told.add(key)
-                can_do_without = finding.verdict is Verdict.FAIL and _is_spare(
+                can_do_without = finding.verdict is CheckVerdict.FAIL and _is_spare(
                     sidecar, probe, probes
                 )
-                yield finding._replace(verdict=Verdict.WARN) if can_do_without else finding
+                yield finding._replace(verdict=CheckVerdict.WARN) if can_do_without else finding
 
 
-async def _probe_all(sidecar: Sidecar, own: OwnCertificate | None) -> list[Probe]:
+async def _probe_all(sidecar: ExaminedSidecar, own: OwnCertificate | None) -> list[Probe]:
     plan, config, trust = sidecar.plan, sidecar.config, learned_trust(sidecar.plan)
     token, probes = TokenFile(paths.TOKEN), []
     for target, csr_settings in ((plan.ca, config.identity), (plan.discovery, None)):
         if target:
             dialer = Dialer(target, config.connection, token, trust, SystemClock(), own)
-            prober = Prober(dialer, csr_settings)
+            prober = ServerProber(dialer, csr_settings)
             probes += [prober.probe(address, sidecar.patience) for address in target.addresses]
     return await asyncio.gather(*probes)
 
 
-def _is_spare(sidecar: Sidecar, probe: Probe, probes: list[Probe]) -> bool:
+def _is_spare(sidecar: ExaminedSidecar, probe: Probe, probes: list[Probe]) -> bool:
     """Whether the agent does its work though this address fails."""
     if any(other.target is probe.target and other.stage is Stage.ACCEPTED for other in probes):
         return True
@@ -64,7 +64,7 @@ def _is_spare(sidecar: Sidecar, probe: Probe, probes: list[Probe]) -> bool:
     return probe.code is grpc.StatusCode.UNIMPLEMENTED or not config.identity.follow_root_bundle
 
 
-def _reach(sidecar: Sidecar, probe: Probe) -> Finding:
+def _reach(sidecar: ExaminedSidecar, probe: Probe) -> DoctorFinding:
     address, config = probe.route.address, sidecar.config
     if probe.stage is Stage.UNSENT:
         return REACH.skip(f"{address} cannot be called without a root")
@@ -83,7 +83,7 @@ def _reach(sidecar: Sidecar, probe: Probe) -> Finding:
     )
 
 
-def _root(sidecar: Sidecar, probe: Probe) -> Finding:
+def _root(sidecar: ExaminedSidecar, probe: Probe) -> DoctorFinding:
     address, tls = probe.route.address, probe.target.tls
     if tls is None:
         return ROOT.warn(
@@ -111,7 +111,7 @@ def _root(sidecar: Sidecar, probe: Probe) -> Finding:
     return ROOT.fail(probe.fault, fix)
 
 
-def _accepted(probe: Probe, token: Finding) -> Finding:
+def _accepted(probe: Probe, token: DoctorFinding) -> DoctorFinding:
     role, address = probe.target.role, probe.route.address
     if probe.stage is Stage.ACCEPTED:
         return ACCEPTED.ok(
@@ -125,7 +125,7 @@ def _accepted(probe: Probe, token: Finding) -> Finding:
         fix = "Lower SECRET_TTL."
     elif probe.code is grpc.StatusCode.PERMISSION_DENIED:
         fix = "See 'meshpass ca status' for revoked identities, and istiod's log."
-    elif token.verdict is Verdict.FAIL:
+    elif token.verdict is CheckVerdict.FAIL:
         fix = "Mend the token first."
     else:
         fix = f"Put a new token from this mesh in {paths.TOKEN}. istiod's log may say more."

@@ -23,7 +23,7 @@ _PLAIN = {
 }
 
 
-class Entry(NamedTuple):
+class EffectiveSetting(NamedTuple):
     name: str
     value: str | None  # None if it may hold a secret
     origin: str
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
         return self.origin == _DEFAULT
 
 
-def effective_settings(invocation: Invocation) -> list[Entry]:
+def effective_settings(invocation: Invocation) -> list[EffectiveSetting]:
     config = invocation.configuration()
     variables = (
         entry._replace(origin=invocation.origins.get(entry.name, entry.origin))
@@ -47,16 +47,16 @@ def is_agents_variable(name: str) -> bool:
     return name.startswith(_FAMILIES) or name in (*_READ_BY_GRPC, *declared)
 
 
-def _flags(invocation: Invocation, config: Configuration) -> Iterator[Entry]:
+def _flags(invocation: Invocation, config: Configuration) -> Iterator[EffectiveSetting]:
     mesh_file = config.flags.meshConfig or paths.MESH_CONFIG
     for name, value in (vars(config.flags) | {"domain": config.domain}).items():
         flag, origin = name if name == "type" else f"--{name}", invocation.origins.get(name)
         if flag not in unsupported_flags():
             text = str(mesh_file if name == "meshConfig" else "" if value is None else value)
-            yield Entry(flag, text, origin or _DEFAULT)
+            yield EffectiveSetting(flag, text, origin or _DEFAULT)
 
 
-def _variables(config: Configuration) -> Iterator[Entry]:
+def _variables(config: Configuration) -> Iterator[EffectiveSetting]:
     groups = [group for group in vars(config).values() if isinstance(group, VARIABLES)]
     declared = [entry for group in groups for entry in _declared(group)]
     for entry in declared:
@@ -67,7 +67,7 @@ def _variables(config: Configuration) -> Iterator[Entry]:
             yield _undeclared(name, config.environment[name], "the environment")
 
 
-def _proxy_config(config: Configuration) -> Iterator[Entry]:
+def _proxy_config(config: Configuration) -> Iterator[EffectiveSetting]:
     proxy_config = config.proxy_config
     yield from _declared(proxy_config)
     no_effect = {name for gap in GAPS for name in gap.names}
@@ -79,12 +79,12 @@ def _proxy_config(config: Configuration) -> Iterator[Entry]:
         yield entry._replace(name=f"proxyMetadata.{name}")
 
 
-def _declared(group: Settings) -> Iterator[Entry]:
+def _declared(group: Settings) -> Iterator[EffectiveSetting]:
     for setting in group.declared():
         text = group.texts.get(setting.name, setting.default)
         origin = group.origins.get(setting.name, _DEFAULT)
-        yield Entry(setting.name, None if setting.private and text else text, origin)
+        yield EffectiveSetting(setting.name, None if setting.private and text else text, origin)
 
 
-def _undeclared(name: str, value: str, origin: str) -> Entry:
-    return Entry(name, value if name in _PLAIN else None, origin)
+def _undeclared(name: str, value: str, origin: str) -> EffectiveSetting:
+    return EffectiveSetting(name, value if name in _PLAIN else None, origin)

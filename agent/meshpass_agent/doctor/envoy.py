@@ -8,9 +8,9 @@ from typing import Any
 from meshpass._internal.clock import format_time
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import type_urls
-from meshpass_agent.doctor.findings import ENVOY, REJECTION, Finding
+from meshpass_agent.doctor.findings import ENVOY, REJECTION, DoctorFinding
 from meshpass_agent.doctor.running import faults_of, get
-from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.envoy.admin import Admin
 from meshpass_agent.envoy.bootstrap import admin_address
 from meshpass_agent.envoy.readiness import EnvoyReadiness
@@ -19,7 +19,7 @@ _FIX = "Correct the resource behind it: 'meshpass check' and 'meshpass status' h
 _FAILED_LISTENERS = "/config_dump?resource=dynamic_listeners&mask=name,error_state"
 
 
-def check_envoy(sidecar: Sidecar) -> Iterator[Finding]:
+def check_envoy(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     config, admin = sidecar.config, Admin(admin_address(sidecar.plan))
     if config.proxy.disable_envoy or not sidecar.is_up:
         reason = (
@@ -47,7 +47,7 @@ def check_envoy(sidecar: Sidecar) -> Iterator[Finding]:
     yield from list(_rejections(sidecar, admin)) or [REJECTION.ok("Envoy has rejected nothing")]
 
 
-def _rejections(sidecar: Sidecar, admin: Admin) -> Iterator[Finding]:
+def _rejections(sidecar: ExaminedSidecar, admin: Admin) -> Iterator[DoctorFinding]:
     """Envoy keeps the reason for a listener, and the agent those for the rest."""
     listeners = admin_json(sidecar, _FAILED_LISTENERS).get("configs", [])
     failed = [listener for listener in listeners if "error_state" in listener]
@@ -73,7 +73,7 @@ def _rejections(sidecar: Sidecar, admin: Admin) -> Iterator[Finding]:
             )
 
 
-def admin_json(sidecar: Sidecar, target: str) -> dict[str, Any]:
+def admin_json(sidecar: ExaminedSidecar, target: str) -> dict[str, Any]:
     address = admin_address(sidecar.plan)
     page = get(address, target, sidecar.patience)
     try:

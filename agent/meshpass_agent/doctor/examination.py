@@ -11,17 +11,17 @@ from meshpass_agent.doctor import findings as checks
 from meshpass_agent.doctor.control_plane import check_control_plane
 from meshpass_agent.doctor.envoy import check_envoy
 from meshpass_agent.doctor.expiry import check_expiry
-from meshpass_agent.doctor.findings import CHECKS, SETTINGS, Check, Finding
+from meshpass_agent.doctor.findings import CHECKS, SETTINGS, Check, DoctorFinding
 from meshpass_agent.doctor.invocation import Invocation
 from meshpass_agent.doctor.keys import check_key_files, check_served
 from meshpass_agent.doctor.permissions import check_permissions
 from meshpass_agent.doctor.running import check_agent, check_sockets
-from meshpass_agent.doctor.sidecar import Sidecar, check_settings
+from meshpass_agent.doctor.sidecar import ExaminedSidecar, check_settings
 from meshpass_agent.doctor.store import check_store
 
 _PATIENT_SHARE = 2 / 3  # of the time: a check that gives up by itself has more to say
 
-_EXAMINERS: dict[Callable[[Sidecar], Iterable[Finding]], tuple[Check, ...]] = {
+_EXAMINERS: dict[Callable[[ExaminedSidecar], Iterable[DoctorFinding]], tuple[Check, ...]] = {
     check_settings: (SETTINGS,),
     check_control_plane: (checks.REACH, checks.CLOCK, checks.TOKEN, checks.ROOT, checks.ACCEPTED),
     check_key_files: (checks.KEY,),
@@ -35,13 +35,13 @@ _EXAMINERS: dict[Callable[[Sidecar], Iterable[Finding]], tuple[Check, ...]] = {
 }
 
 
-def examine(invocation: Invocation, seconds: float) -> list[Finding]:
+def examine(invocation: Invocation, seconds: float) -> list[DoctorFinding]:
     logging.getLogger().addHandler(logging.NullHandler())
     deadline = time.monotonic() + seconds
-    sidecars: list[Sidecar] = []
+    sidecars: list[ExaminedSidecar] = []
 
-    def read_settings() -> Iterable[Finding]:
-        sidecars.append(Sidecar.of(invocation, seconds * _PATIENT_SHARE))
+    def read_settings() -> Iterable[DoctorFinding]:
+        sidecars.append(ExaminedSidecar.of(invocation, seconds * _PATIENT_SHARE))
         return ()
 
     if found := _Work(read_settings, (SETTINGS,)).findings_at(deadline):
@@ -61,13 +61,15 @@ def examine(invocation: Invocation, seconds: float) -> list[Finding]:
 
 
 class _Work:
-    def __init__(self, examine: Callable[[], Iterable[Finding]], covers: tuple[Check, ...]) -> None:
+    def __init__(
+        self, examine: Callable[[], Iterable[DoctorFinding]], covers: tuple[Check, ...]
+    ) -> None:
         self._covers = covers
-        self._found: list[Finding] = []
+        self._found: list[DoctorFinding] = []
         self._thread = threading.Thread(target=self._run, args=[examine], daemon=True)
         self._thread.start()
 
-    def findings_at(self, deadline: float) -> list[Finding]:
+    def findings_at(self, deadline: float) -> list[DoctorFinding]:
         self._thread.join(max(deadline - time.monotonic(), 0))
         if not self._thread.is_alive():
             return self._found
@@ -76,7 +78,7 @@ class _Work:
             "Look for a stopped process or a hung file system, or raise --timeoutSeconds.",
         )
 
-    def _run(self, examine: Callable[[], Iterable[Finding]]) -> None:
+    def _run(self, examine: Callable[[], Iterable[DoctorFinding]]) -> None:
         try:
             for finding in examine():
                 self._found.append(finding)
@@ -87,7 +89,7 @@ class _Work:
                 f"the check broke: {type(error).__name__}: {error}", "Report this as a bug."
             )
 
-    def _cut_short(self, fault: object, fix: str) -> list[Finding]:
+    def _cut_short(self, fault: object, fix: str) -> list[DoctorFinding]:
         found = list(self._found)
         answered = {finding.check for finding in found}
         first, *rest = [item for item in self._covers if item.name not in answered] or self._covers

@@ -12,11 +12,11 @@ from meshpass._internal.expiry import Expiry, expiries_of
 from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
 from meshpass._internal.xds.withdrawal import is_placeholder
 from meshpass_agent.doctor.envoy import admin_json
-from meshpass_agent.doctor.findings import EXPIRY, Finding
+from meshpass_agent.doctor.findings import EXPIRY, DoctorFinding
 from meshpass_agent.doctor.keys import key_files, served_credential
-from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.identity.expiries import authority_expiries
-from meshpass_agent.identity.workload import Served
+from meshpass_agent.identity.workload import ServedIdentity
 from meshpass_agent.sockets import is_live
 
 _SECRETS = "/config_dump?resource=dynamic_active_secrets"  # Envoy leaves the keys out
@@ -27,7 +27,7 @@ _FIXES = {
 }
 
 
-def check_expiry(sidecar: Sidecar) -> Iterator[Finding]:
+def check_expiry(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     expiries = {item for served in _identities(sidecar) for item in authority_expiries(served)}
     faults = []
     for name, certificates in _envoys_secrets(sidecar):
@@ -43,31 +43,33 @@ def check_expiry(sidecar: Sidecar) -> Iterator[Finding]:
     yield from faults or [_all_well(expiries)]
 
 
-def _all_well(expiries: set[Expiry]) -> Finding:
+def _all_well(expiries: set[Expiry]) -> DoctorFinding:
     if not (first := min(expiries, key=lambda item: item.end, default=None)):
         return EXPIRY.skip("no root, issuer or gateway certificate could be read")
     return EXPIRY.ok(f"the first to expire is {first.subject}, at {format_time(first.end)}")
 
 
-def _identities(sidecar: Sidecar) -> list[Served]:
+def _identities(sidecar: ExaminedSidecar) -> list[ServedIdentity]:
     """What is served or, failing that, what is in files. Other checks report what is unreadable."""
     with suppress(MeshpassError):
         if is_live(socket := sidecar.config.workload_socket):
             credential = served_credential(socket, sidecar.patience / 3)
-            return [Served(credential.pair, credential.roots)]
+            return [ServedIdentity(credential.pair, credential.roots)]
     found = []
     for files in key_files(sidecar):
         with suppress(MeshpassError):
             found.append(
-                Served(KeyPair.read(files.chain, files.key), pem.read_certificates(files.roots))
+                ServedIdentity(
+                    KeyPair.read(files.chain, files.key), pem.read_certificates(files.roots)
+                )
             )
     with suppress(MeshpassError):
         if not found and sidecar.plan.ca and sidecar.plan.ca.tls:
-            found.append(Served(roots=pem.read_certificates(sidecar.plan.ca.tls.roots)))
+            found.append(ServedIdentity(roots=pem.read_certificates(sidecar.plan.ca.tls.roots)))
     return found
 
 
-def _envoys_secrets(sidecar: Sidecar) -> Iterator[tuple[str, Certificates]]:
+def _envoys_secrets(sidecar: ExaminedSidecar) -> Iterator[tuple[str, Certificates]]:
     """All but the workload's own. The check of Envoy reports an admin port that is silent."""
     if sidecar.config.proxy.disable_envoy or not sidecar.is_up:
         return

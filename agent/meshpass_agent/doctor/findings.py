@@ -10,16 +10,16 @@ from typing import NamedTuple
 from meshpass._internal.errors import MeshpassError
 
 
-class Verdict(StrEnum):
+class CheckVerdict(StrEnum):
     OK = "ok"
     SKIP = "skip"
     WARN = "warn"
     FAIL = "fail"
 
 
-class Finding(NamedTuple):
+class DoctorFinding(NamedTuple):
     check: str
-    verdict: Verdict
+    verdict: CheckVerdict
     message: str
     fix: str = ""
 
@@ -27,20 +27,20 @@ class Finding(NamedTuple):
 class Check(NamedTuple):
     name: str
 
-    def ok(self, message: str) -> Finding:
-        return Finding(self.name, Verdict.OK, message)
+    def ok(self, message: str) -> DoctorFinding:
+        return DoctorFinding(self.name, CheckVerdict.OK, message)
 
-    def skip(self, reason: str) -> Finding:
-        return Finding(self.name, Verdict.SKIP, reason)
+    def skip(self, reason: str) -> DoctorFinding:
+        return DoctorFinding(self.name, CheckVerdict.SKIP, reason)
 
-    def warn(self, fault: object, fix: str) -> Finding:
-        return self.fail(fault, fix)._replace(verdict=Verdict.WARN)
+    def warn(self, fault: object, fix: str) -> DoctorFinding:
+        return self.fail(fault, fix)._replace(verdict=CheckVerdict.WARN)
 
-    def fail(self, fault: object, fix: str) -> Finding:
+    def fail(self, fault: object, fix: str) -> DoctorFinding:
         """The agent's own remedy, if it has one, outranks `fix`."""
         if isinstance(fault, MeshpassError):
-            return Finding(self.name, Verdict.FAIL, fault.cause, fault.remedy or fix)
-        return Finding(self.name, Verdict.FAIL, str(fault), fix)
+            return DoctorFinding(self.name, CheckVerdict.FAIL, fault.cause, fault.remedy or fix)
+        return DoctorFinding(self.name, CheckVerdict.FAIL, str(fault), fix)
 
 
 # In the order of the report, where causes come before their effects.

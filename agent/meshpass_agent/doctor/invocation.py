@@ -27,7 +27,7 @@ class Invocation(NamedTuple):
         return Configuration(self.flags, dict(os.environ))
 
 
-class Options(argparse.ArgumentParser):
+class DoctorOptions(argparse.ArgumentParser):
     def __init__(self, command: str, description: str, epilog: str) -> None:
         super().__init__(
             prog=f"meshpass-agent {command}",

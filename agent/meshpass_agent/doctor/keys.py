@@ -15,9 +15,9 @@ from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE, Cred
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content, stamp_of
 from meshpass_agent.control_plane.skew import describe_skew
-from meshpass_agent.doctor.findings import KEY, SERVED, Check, Finding, Verdict
+from meshpass_agent.doctor.findings import KEY, SERVED, Check, CheckVerdict, DoctorFinding
 from meshpass_agent.doctor.running import readiness_of
-from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.identity.mounted import MountedPaths
 from meshpass_agent.sockets import is_live
 
@@ -25,7 +25,7 @@ _READINGS = 3
 _REPLACE = "Replace the key and its chain together, with a current pair."
 
 
-def key_files(sidecar: Sidecar) -> list[MountedPaths]:
+def key_files(sidecar: ExaminedSidecar) -> list[MountedPaths]:
     """Those that are `exclusive` have no CA behind them."""
     plan, config = sidecar.plan, sidecar.config
     folders = (config.identity.provisioned, None if plan.external_sds else config.consumers.output)
@@ -35,7 +35,7 @@ def key_files(sidecar: Sidecar) -> list[MountedPaths]:
     return list(dict.fromkeys(filter(None, [plan.mounted, client, *own])))
 
 
-def check_key_files(sidecar: Sidecar) -> Iterator[Finding]:
+def check_key_files(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     present = [
         files
         for files in key_files(sidecar)
@@ -52,7 +52,7 @@ def check_key_files(sidecar: Sidecar) -> Iterator[Finding]:
             yield KEY.fail(error, "Replace the file that MESHPASS_CRL_FILE names.")
 
 
-def check_served(sidecar: Sidecar) -> Iterator[Finding]:
+def check_served(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     path = sidecar.config.workload_socket
     if not is_live(path):
         yield SERVED.skip(f"nothing listens on {path}")
@@ -81,7 +81,7 @@ def served_credential(socket: Path, seconds: float) -> Credential:
             raise MeshpassError(f"no certificate in {seconds:.3g} s: {source.problem}") from None
 
 
-def _check_files(sidecar: Sidecar, files: MountedPaths) -> Finding:
+def _check_files(sidecar: ExaminedSidecar, files: MountedPaths) -> DoctorFinding:
     is_output = sidecar.config.is_output(files.chain.parent)
     fix = "The agent rewrites these files once it runs and the CA signs." if is_output else _REPLACE
     try:
@@ -93,8 +93,8 @@ def _check_files(sidecar: Sidecar, files: MountedPaths) -> Finding:
     finding = _judged(KEY, Credential(pair, roots), files.chain, fix)
     # A certificate that only authenticates the agent has the token to stand in for it.
     is_spare = not is_output and files.chain.parent == sidecar.config.identity.provisioned
-    is_forgiven = is_spare and finding.verdict is Verdict.FAIL
-    return finding._replace(verdict=Verdict.WARN) if is_forgiven else finding
+    is_forgiven = is_spare and finding.verdict is CheckVerdict.FAIL
+    return finding._replace(verdict=CheckVerdict.WARN) if is_forgiven else finding
 
 
 def _read_pair(files: MountedPaths) -> KeyPair:
@@ -109,7 +109,7 @@ def _read_pair(files: MountedPaths) -> KeyPair:
     return KeyPair.read(files.chain, files.key)
 
 
-def _judged(check: Check, credential: Credential, place: Path, fix: str) -> Finding:
+def _judged(check: Check, credential: Credential, place: Path, fix: str) -> DoctorFinding:
     pair, roots, _ = credential
     subject, end = f"the certificate in {place}", format_time(pair.expiry)
     if (now := time.time()) >= pair.expiry:

@@ -10,11 +10,11 @@ from meshpass_agent import paths
 from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.keys import served_credential
-from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.doctor.store import kept_pair
 
 
-def own_certificate(sidecar: Sidecar) -> OwnCertificate | None:
+def own_certificate(sidecar: ExaminedSidecar) -> OwnCertificate | None:
     """The running agent's, or else the one that it would have at its next start."""
     if not sidecar.plan.ca:
         return None
@@ -24,7 +24,7 @@ def own_certificate(sidecar: Sidecar) -> OwnCertificate | None:
     return own
 
 
-def _served_pair(sidecar: Sidecar) -> KeyPair | None:
+def _served_pair(sidecar: ExaminedSidecar) -> KeyPair | None:
     mounted, seconds = sidecar.plan.mounted, sidecar.patience / 6
     if mounted and has_content(mounted.key):
         return None

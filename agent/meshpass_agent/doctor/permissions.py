@@ -8,17 +8,17 @@ from pathlib import Path
 
 from meshpass._internal.credential import COMBINED_FILE
 from meshpass_agent import paths
-from meshpass_agent.doctor.findings import PERMISSIONS, Finding
+from meshpass_agent.doctor.findings import PERMISSIONS, DoctorFinding
 from meshpass_agent.doctor.keys import key_files
-from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.sidecar import ExaminedSidecar
 
 
-def check_permissions(sidecar: Sidecar) -> Iterator[Finding]:
+def check_permissions(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     found = list(_loose_files(sidecar))
     yield from found or [PERMISSIONS.ok("no key, token or root is open to other users")]
 
 
-def _loose_files(sidecar: Sidecar) -> Iterator[Finding]:
+def _loose_files(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     plan, config, pairs = sidecar.plan, sidecar.config, key_files(sidecar)
     keys = [path for files in pairs for path in (files.key, files.key.with_name(COMBINED_FILE))]
     secrets = [paths.TOKEN, *keys]

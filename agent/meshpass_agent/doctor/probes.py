@@ -21,8 +21,13 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.variants import ADS_SERVICE, SOTW
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
-from meshpass_agent.control_plane.dialer import REFUSALS, Connection, Dialer, Route
-from meshpass_agent.control_plane.targets import Target
+from meshpass_agent.control_plane.dialer import (
+    REFUSALS,
+    Dialer,
+    UpstreamAddress,
+    UpstreamConnection,
+)
+from meshpass_agent.control_plane.targets import DialTarget
 from meshpass_agent.settings.identity import IdentitySettings
 
 _UNVERIFIED = re.compile(r"CERTIFICATE_VERIFY_FAILED|Hostname Verification Check failed")
@@ -42,15 +47,15 @@ class Stage(IntEnum):
 
 
 class Probe(NamedTuple):
-    target: Target
-    route: Route
+    target: DialTarget
+    route: UpstreamAddress
     stage: Stage
     code: grpc.StatusCode = grpc.StatusCode.UNAVAILABLE
     fault: str = ""
     ahead: float | None = None  # the least that this clock is ahead of the server's; < 0: behind
 
 
-class Prober:
+class ServerProber:
     def __init__(self, dialer: Dialer, csr_settings: IdentitySettings | None) -> None:
         """With `csr_settings` it asks the CA, and otherwise discovery."""
         self._dialer = dialer
@@ -71,7 +76,7 @@ class Prober:
         silent = Probe(self._dialer.target, routes[0], Stage.UNREACHED, fault=silence)
         return max(tried or [silent], key=lambda probe: probe.stage)
 
-    async def _try(self, route: Route) -> Probe:
+    async def _try(self, route: UpstreamAddress) -> Probe:
         target, sent = self._dialer.target, time.time()
         try:
             async with self._dialer.connect(route) as connection:
@@ -86,7 +91,7 @@ class Prober:
         fault = "" if is_accepted else str(await self._dialer.explain(route, code, details))
         return Probe(target, route, stage, code, fault, ahead)
 
-    async def _call(self, connection: Connection) -> grpc.aio.Call:
+    async def _call(self, connection: UpstreamConnection) -> grpc.aio.Call:
         _, channel, headers = connection
         if settings := self._csr_settings:
             request = IstioCertificateRequest(validity_duration=math.ceil(settings.lifetime))

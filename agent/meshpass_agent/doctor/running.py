@@ -13,8 +13,8 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB
 from meshpass_agent import paths
-from meshpass_agent.doctor.findings import AGENT, SOCKETS, Finding
-from meshpass_agent.doctor.sidecar import Sidecar, why_unwritable
+from meshpass_agent.doctor.findings import AGENT, SOCKETS, DoctorFinding
+from meshpass_agent.doctor.sidecar import ExaminedSidecar, why_unwritable
 from meshpass_agent.envoy.bootstrap import own_addresses
 from meshpass_agent.http.client import request
 from meshpass_agent.sockets import is_live
@@ -38,13 +38,13 @@ def get(address: Address, target: str, seconds: float) -> Page:
         raise MeshpassError(f"{address} did not answer in {seconds:.3g} s") from None
 
 
-def readiness_of(sidecar: Sidecar, seconds: float) -> Page:
+def readiness_of(sidecar: ExaminedSidecar, seconds: float) -> Page:
     if not sidecar.status_address.port:
         raise MeshpassError("statusPort is 0")
     return get(sidecar.status_address, "/healthz/ready", seconds)
 
 
-def faults_of(sidecar: Sidecar) -> dict[str, Any]:
+def faults_of(sidecar: ExaminedSidecar) -> dict[str, Any]:
     """Empty if the agent cannot be asked, which `check_agent` reports."""
     with suppress(MeshpassError, ValueError):
         if sidecar.status_address.port:
@@ -54,7 +54,7 @@ def faults_of(sidecar: Sidecar) -> dict[str, Any]:
     return {}
 
 
-def check_agent(sidecar: Sidecar) -> Iterator[Finding]:
+def check_agent(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     if not sidecar.is_up:
         yield AGENT.fail(
             f"no agent is running in {Path.cwd()}",
@@ -67,7 +67,7 @@ def check_agent(sidecar: Sidecar) -> Iterator[Finding]:
         yield from _check_readiness(sidecar)
 
 
-def _check_readiness(sidecar: Sidecar) -> Iterator[Finding]:
+def _check_readiness(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     try:
         page = readiness_of(sidecar, sidecar.patience)
     except MeshpassError as error:
@@ -88,7 +88,7 @@ def _check_readiness(sidecar: Sidecar) -> Iterator[Finding]:
         )
 
 
-def _ports_in_use(sidecar: Sidecar) -> Iterator[Finding]:
+def _ports_in_use(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     """By calling, as to listen even for a moment could stop an agent that is starting."""
     config, status = sidecar.config, sidecar.status_address
     addresses = {"statusPort in PROXY_CONFIG": status}
@@ -104,14 +104,14 @@ def _ports_in_use(sidecar: Sidecar) -> Iterator[Finding]:
                 )
 
 
-def _own_sockets(sidecar: Sidecar) -> list[Path]:
+def _own_sockets(sidecar: ExaminedSidecar) -> list[Path]:
     config = sidecar.config
     sds = paths.FILES_SOCKET if sidecar.plan.external_sds else config.workload_socket
     envoys = [config.envoys_xds_socket] if config.runs_generated_bootstrap else []
     return [sds, config.xds_socket, *envoys]
 
 
-def check_sockets(sidecar: Sidecar) -> Iterator[Finding]:
+def check_sockets(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     sockets, workload = _own_sockets(sidecar), sidecar.config.workload_socket
     faults = [fault for path in sockets if (fault := _socket_fault(path, sidecar.is_up))]
     if sidecar.plan.external_sds and not is_live(workload):
@@ -126,7 +126,7 @@ def check_sockets(sidecar: Sidecar) -> Iterator[Finding]:
         yield SOCKETS.skip("the agent is not running; nothing is in the way of its sockets")
 
 
-def _closed_folders(sidecar: Sidecar) -> Iterator[Finding]:
+def _closed_folders(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     """The sockets' group must also be able to enter every folder on the way to them."""
     config, group = sidecar.config, sidecar.config.socket_access.group
     if group is None or config.is_in_pod:  # There the application mounts the last folder alone.
@@ -141,7 +141,7 @@ def _closed_folders(sidecar: Sidecar) -> Iterator[Finding]:
             )
 
 
-def _socket_fault(path: Path, is_up: bool) -> Finding | None:
+def _socket_fault(path: Path, is_up: bool) -> DoctorFinding | None:
     try:
         is_in_the_way = not stat.S_ISSOCK(path.lstat().st_mode)
     except PermissionError:

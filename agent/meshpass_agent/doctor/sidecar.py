@@ -12,19 +12,19 @@ from meshpass._internal.files import has_content
 from meshpass_agent import paths
 from meshpass_agent.cert_files.reload import verify_reload_command
 from meshpass_agent.doctor.effective import is_agents_variable
-from meshpass_agent.doctor.findings import SETTINGS, Finding, logged_warnings
+from meshpass_agent.doctor.findings import SETTINGS, DoctorFinding, logged_warnings
 from meshpass_agent.doctor.invocation import Invocation
 from meshpass_agent.envoy.command import command_line
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.settings.unsupported import check_unsupported
 from meshpass_agent.sockets import is_live
 
 
 @dataclass(frozen=True)
-class Sidecar:
+class ExaminedSidecar:
     invocation: Invocation
-    plan: Plan
+    plan: StartPlan
     is_up: bool
     patience: float  # for one answer, in seconds
     warnings: list[str]  # those that the agent logs as it starts
@@ -39,7 +39,7 @@ class Sidecar:
         with logged_warnings() as warnings:
             check_unsupported(config)
             as_at_start = _BeforeStart(config.flags, config.environment) if owns_socket else config
-            plan = Plan.of(as_at_start)._replace(config=config)
+            plan = StartPlan.of(as_at_start)._replace(config=config)
         return cls(invocation, plan, is_up, patience, warnings)
 
     @property
@@ -60,7 +60,7 @@ class _BeforeStart(Configuration):
         return Path(os.devnull, path.name) if path.name == "socket" else path
 
 
-def check_settings(sidecar: Sidecar) -> Iterator[Finding]:
+def check_settings(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     faults = [SETTINGS.fail(error, "Correct it.") for error in _start_up_errors(sidecar.plan)]
     yield from faults or [SETTINGS.ok(f"{sidecar.plan.node.id}, {_mode(sidecar.plan)}")]
     for warning in sidecar.warnings:
@@ -82,7 +82,7 @@ def check_settings(sidecar: Sidecar) -> Iterator[Finding]:
         )
 
 
-def _start_up_errors(plan: Plan) -> Iterator[MeshpassError]:
+def _start_up_errors(plan: StartPlan) -> Iterator[MeshpassError]:
     config = plan.config
     folders = {"configPath in PROXY_CONFIG": config.proxy_config.config_path}
     if config.consumers.output and not plan.external_sds:
@@ -119,7 +119,7 @@ def why_unwritable(folder: Path) -> str | None:
     )
 
 
-def _mode(plan: Plan) -> str:
+def _mode(plan: StartPlan) -> str:
     if plan.external_sds:
         return "with an external SDS server"
     if plan.ca:

@@ -15,16 +15,16 @@ from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_file, stamp_of
 from meshpass._internal.xds import type_urls
-from meshpass_agent.doctor.findings import STORE, Finding, logged_warnings
-from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.findings import STORE, DoctorFinding, logged_warnings
+from meshpass_agent.doctor.sidecar import ExaminedSidecar
+from meshpass_agent.heap_trimmer import HeapTrimmer
 from meshpass_agent.identity import kept
 from meshpass_agent.identity.root_files import read_configured_roots
 from meshpass_agent.identity.trust import Learned, Trust, union
-from meshpass_agent.memory import Housekeeper
-from meshpass_agent.offline.archive import FILE_NAME, Archive
-from meshpass_agent.offline.database import Database
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 from meshpass_agent.store import Store
+from meshpass_agent.xds_proxy.offline.archive import FILE_NAME, Archive
+from meshpass_agent.xds_proxy.offline.database import Database
 
 _MAX_BYTES = 512 * MIB
 _READINGS, _PAUSE_SECONDS = 60, 0.05
@@ -73,7 +73,7 @@ class _ReadOnlyArchive(Archive):
         return _DatabaseInMemory(self._store, FILE_NAME, super()._database._key)
 
 
-def learned_trust(plan: Plan) -> Trust:
+def learned_trust(plan: StartPlan) -> Trust:
     """After a rotation, the root that verifies istiod may be in the store alone."""
     configured = union(*map(read_configured_roots, plan.root_files))
     if _is_foreign(plan):
@@ -81,14 +81,14 @@ def learned_trust(plan: Plan) -> Trust:
     return Trust(kept.KeptRoots(_ReadOnlyStore(plan.config.store_path), configured).load())
 
 
-def kept_pair(plan: Plan) -> KeyPair | None:
+def kept_pair(plan: StartPlan) -> KeyPair | None:
     if _is_foreign(plan) or not plan.config.identity.keep_credential:
         return None
     issued = kept.load_credential(_ReadOnlyStore(plan.config.store_path))
     return issued.credential.pair if issued else None
 
 
-def check_store(sidecar: Sidecar) -> Iterator[Finding]:
+def check_store(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     plan, folder = sidecar.plan, sidecar.config.store_path
     if _is_foreign(plan):
         yield STORE.fail(
@@ -108,7 +108,7 @@ def check_store(sidecar: Sidecar) -> Iterator[Finding]:
     yield _check_archive(sidecar, store)
 
 
-def _check_archive(sidecar: Sidecar, store: Store) -> Finding:
+def _check_archive(sidecar: ExaminedSidecar, store: Store) -> DoctorFinding:
     config, path = sidecar.config, store.folder / FILE_NAME
     if not config.runs_generated_bootstrap:
         return STORE.skip("only the agent's own Envoy, on its bootstrap, starts from the store")
@@ -116,7 +116,7 @@ def _check_archive(sidecar: Sidecar, store: Store) -> Finding:
         return STORE.skip("MESHPASS_STORE_MAX_AGE is 0")
     if is_absent(path):
         return STORE.skip(f"{path} is written once Envoy has had its configuration")
-    archive = _ReadOnlyArchive(sidecar.plan, store, SystemClock(), Housekeeper())
+    archive = _ReadOnlyArchive(sidecar.plan, store, SystemClock(), HeapTrimmer())
     try:
         with logged_warnings() as ignored:
             asyncio.run(archive.open())
@@ -136,7 +136,7 @@ def _check_archive(sidecar: Sidecar, store: Store) -> Finding:
     return STORE.ok(f"{path} is whole, and was last confirmed {age} ago")
 
 
-def _is_foreign(plan: Plan) -> bool:
+def _is_foreign(plan: StartPlan) -> bool:
     folder = plan.config.store_path
     if not os.path.lexists(folder):
         return False

@@ -4,9 +4,9 @@ import time
 
 from meshpass_agent import paths
 from meshpass_agent.control_plane.token import TokenFile, account_in
-from meshpass_agent.doctor.findings import TOKEN, Finding
+from meshpass_agent.doctor.findings import TOKEN, DoctorFinding
 from meshpass_agent.doctor.probes import Probe, Stage
-from meshpass_agent.doctor.sidecar import Sidecar
+from meshpass_agent.doctor.sidecar import ExaminedSidecar
 
 _USUAL_AUDIENCE = "istio-ca"
 _FILE = TokenFile(paths.TOKEN)
@@ -16,7 +16,7 @@ _NEW_TOKEN = (
 )
 
 
-def check_token(sidecar: Sidecar, probes: list[Probe]) -> Finding:
+def check_token(sidecar: ExaminedSidecar, probes: list[Probe]) -> DoctorFinding:
     by_token = [probe for probe in probes if _needs_token(probe)]
     if not by_token:
         return _check_spare_token(sidecar, probes)
@@ -43,7 +43,7 @@ def _needs_token(probe: Probe) -> bool:
     return probe.stage is Stage.REFUSED or not probe.route.pair
 
 
-def _check_spare_token(sidecar: Sidecar, probes: list[Probe]) -> Finding:
+def _check_spare_token(sidecar: ExaminedSidecar, probes: list[Probe]) -> DoctorFinding:
     """No call needs the token now, but a restart does if the certificate is only in memory."""
     secured = [probe.target.tls for probe in probes if probe.target.tls]
     if not secured:
@@ -59,7 +59,7 @@ def _check_spare_token(sidecar: Sidecar, probes: list[Probe]) -> Finding:
     )
 
 
-def _other_identity(sidecar: Sidecar) -> str | None:
+def _other_identity(sidecar: ExaminedSidecar) -> str | None:
     """The CA would sign for the token's subject, and the agent refuse the certificate."""
     if not (named := account_in(_FILE.claims())):
         return None

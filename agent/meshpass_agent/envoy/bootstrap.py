@@ -6,7 +6,7 @@ from typing import Any
 from meshpass._internal.addresses import Address
 from meshpass_agent import paths
 from meshpass_agent.envoy.stats import stats_config
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 
 Fields = dict[str, Any]
 ADMIN_SETTING = "proxyAdminPort in PROXY_CONFIG"
@@ -18,7 +18,7 @@ _RECONNECT = {"retry_back_off": {"base_interval": "0.01s", "max_interval": "2s"}
 _LIMITS = ("max_connections", "max_pending_requests", "max_requests")
 
 
-def bootstrap(plan: Plan) -> Fields:
+def bootstrap(plan: StartPlan) -> Fields:
     return {
         "node": plan.node.as_json(),
         "admin": {"address": _envoys_admin(plan)},
@@ -67,25 +67,25 @@ def bootstrap(plan: Plan) -> Fields:
     }
 
 
-def admin_address(plan: Plan) -> Address:
+def admin_address(plan: StartPlan) -> Address:
     return Address(plan.node.loopback, plan.config.proxy_config.admin_port)
 
 
-def _listening_address(plan: Plan, host: str, port: int) -> Address:
+def _listening_address(plan: StartPlan, host: str, port: int) -> Address:
     everywhere = "::" if plan.node.ipv6_only or plan.config.proxy.dual_stack else "0.0.0.0"
     return Address(host or everywhere, port)
 
 
-def health_address(plan: Plan) -> Address:
+def health_address(plan: StartPlan) -> Address:
     return _listening_address(plan, plan.health_host, plan.config.proxy.health_port)
 
 
-def metrics_address(plan: Plan) -> Address:
+def metrics_address(plan: StartPlan) -> Address:
     host = plan.node.loopback if plan.config.status.local_metrics_only else plan.status_host
     return _listening_address(plan, host, plan.config.proxy.metrics_port)
 
 
-def own_addresses(plan: Plan) -> dict[str, Address]:
+def own_addresses(plan: StartPlan) -> dict[str, Address]:
     """Where this bootstrap has Envoy listen, by the setting that gives each port."""
     addresses = {ADMIN_SETTING: admin_address(plan)}
     if plan.config.proxy_config.status_port:
@@ -93,13 +93,13 @@ def own_addresses(plan: Plan) -> dict[str, Address]:
     return addresses | {"ENVOY_PROMETHEUS_PORT": metrics_address(plan)}
 
 
-def _envoys_admin(plan: Plan) -> Fields:
+def _envoys_admin(plan: StartPlan) -> Fields:
     if path := plan.config.envoys_admin_socket:
         return {"pipe": {"path": str(path)}}
     return _socket_address(admin_address(plan))
 
 
-def _clusters(plan: Plan) -> list[Fields]:
+def _clusters(plan: StartPlan) -> list[Fields]:
     config = plan.config
     sockets = {"xds-grpc": config.envoys_xds_socket, "sds-grpc": config.workload_socket}
     if plan.external_sds:
@@ -140,7 +140,7 @@ def _grpc_cluster(name: str, path: Path) -> Fields:
     }
 
 
-def _listeners(plan: Plan) -> list[Fields]:
+def _listeners(plan: StartPlan) -> list[Fields]:
     proxy = plan.config.proxy
     listeners = [_listener(plan, metrics_address(plan), "/stats/prometheus", "prometheus_stats")]
     if plan.config.proxy_config.status_port:
@@ -157,7 +157,7 @@ def _listeners(plan: Plan) -> list[Fields]:
     return listeners
 
 
-def _listener(plan: Plan, bind: Address, path: str, cluster: str) -> Fields:
+def _listener(plan: StartPlan, bind: Address, path: str, cluster: str) -> Fields:
     """Lets one path through. A prefix would let `..` reach the rest of the admin port."""
     route = {"match": {"path": path}, "route": {"cluster": cluster}}
     manager = _extension(
@@ -181,7 +181,7 @@ def _listener(plan: Plan, bind: Address, path: str, cluster: str) -> Fields:
     }
 
 
-def _runtime(plan: Plan) -> Fields:
+def _runtime(plan: StartPlan) -> Fields:
     return {
         "re2.max_program_size.error_level": 32768,
         "envoy.reloadable_features.http_reject_path_with_fragment": False,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_text
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 
 _LEVELS = ("trace", "debug", "info", "warning", "warn", "error", "critical", "off")
@@ -17,7 +17,7 @@ _MAX_OVERRIDE_BYTES = 100 * 1024
 _MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit, less the closing zero
 
 
-def command_line(plan: Plan, bootstrap: Path) -> list[str]:
+def command_line(plan: StartPlan, bootstrap: Path) -> list[str]:
     config = plan.config
     command = [
         _binary(config.proxy_config.binary_path),

@@ -18,7 +18,7 @@ _NOT_TRAFFIC = re.compile(r"^(listener|http)\.(admin|agent)\.|\.(worker_[0-9]+|m
 _DEFAULT_MINIMUM = 5
 
 
-class Drain:
+class EnvoyDrain:
     def __init__(self, admin: Admin, config: Configuration) -> None:
         self._admin = admin
         self._inbound_only = config.flags.type == "sidecar"

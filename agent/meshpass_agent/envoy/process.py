@@ -16,7 +16,7 @@ from meshpass_agent.envoy.bootstrap import ADMIN_SETTING, admin_address, bootstr
 from meshpass_agent.envoy.command import command_line
 from meshpass_agent.envoy.stats import workload_variables
 from meshpass_agent.operators import Operators
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 
 
 class Envoy:
@@ -37,7 +37,7 @@ class Envoy:
 
 
 @asynccontextmanager
-async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
+async def running_envoy(plan: StartPlan) -> AsyncIterator[Envoy]:
     proxy_config = plan.config.proxy_config
     generated = proxy_config.config_path / "envoy-rev.json"
     command = command_line(plan, proxy_config.custom_config_file or generated)
@@ -61,7 +61,7 @@ async def running_envoy(plan: Plan) -> AsyncIterator[Envoy]:
             generated.unlink(missing_ok=True)
 
 
-def _check_ports(plan: Plan) -> None:
+def _check_ports(plan: StartPlan) -> None:
     """Envoy would fail as well, but later, and without naming the setting."""
     with ExitStack() as held:
         for setting, address in own_addresses(plan).items():

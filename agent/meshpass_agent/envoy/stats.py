@@ -4,7 +4,7 @@ from typing import Any
 
 from meshpass._internal.workload_variables import WORKLOAD_VARIABLES
 from meshpass._internal.xds import open_connections
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 
 _PREFIXES = ("cluster_manager", "listener_manager", "server", "cluster.xds-grpc", "wasm")
 _ISTIO_PREFIXES = ("reporter=", "component", "istio")  # request metrics, ours and Istio's
@@ -26,7 +26,7 @@ _TAGS = {
 }
 
 
-def stats_config(plan: Plan) -> dict[str, Any]:
+def stats_config(plan: StartPlan) -> dict[str, Any]:
     prefixes = [*_PREFIXES, *_ISTIO_PREFIXES, open_connections.SCOPE, *_asked_for(plan, "Prefixes")]
     suffixes = [*_SUFFIXES, *_asked_for(plan, "Suffixes")]
     regexes = [_ROUTES, *_asked_for(plan, "Regexps")]
@@ -42,7 +42,7 @@ def stats_config(plan: Plan) -> dict[str, Any]:
     }
 
 
-def workload_variables(plan: Plan) -> dict[str, str]:
+def workload_variables(plan: StartPlan) -> dict[str, str]:
     """For Envoy's environment, from which request metrics take their labels."""
     metadata = plan.node.metadata
     labels = metadata.get("LABELS", {})
@@ -59,7 +59,7 @@ def workload_variables(plan: Plan) -> dict[str, str]:
     }
 
 
-def _asked_for(plan: Plan, kind: str) -> list[str]:
+def _asked_for(plan: StartPlan, kind: str) -> list[str]:
     annotation = plan.config.annotations.get(f"sidecar.istio.io/statsInclusion{kind}", "")
     listed = [
         *plan.config.proxy_config.stats_matcher.get(f"inclusion{kind}", []),

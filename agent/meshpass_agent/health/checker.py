@@ -8,9 +8,9 @@ from meshpass._internal.clock import Clock, SystemClock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger, printable
 from meshpass._internal.watched import Watched
-from meshpass_agent.health.prober import Prober
+from meshpass_agent.health.prober import HealthProber
 from meshpass_agent.http.wire import Headers
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 from meshpass_agent.settings.readiness_probe import Action, HttpGet
 
 log = get_logger("health")
@@ -21,14 +21,14 @@ class HealthChecker:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: StartPlan,
         why_unready: Callable[[], Awaitable[str | None]],
         clock: Clock | None = None,
     ) -> None:
         probe = plan.config.proxy_config.readiness_probe
         assert probe is not None
         self._probe = probe
-        self._prober = Prober(plan, plan.node.addresses[0])
+        self._prober = HealthProber(plan, plan.node.addresses[0])
         self._why_unready = why_unready
         self._clock = clock or SystemClock()
         # None: nothing to report yet. Empty: healthy. Otherwise, why it turned unhealthy.

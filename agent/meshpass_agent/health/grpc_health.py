@@ -28,12 +28,12 @@ async def verify_serving(
     service: str,
     user_agent: str,
 ) -> None:
-    with socket.socket(socket.AF_UNIX) as door:
-        door.bind("")  # Linux picks an abstract name, so no folder need be writable
-        door.listen()
-        door.setblocking(False)
-        target = f"unix-abstract:{door.getsockname()[1:].decode()}"
-        carrier = asyncio.create_task(_carry(door, reader, writer))
+    with socket.socket(socket.AF_UNIX) as admission:
+        admission.bind("")  # Linux picks an abstract name, so no folder need be writable
+        admission.listen()
+        admission.setblocking(False)
+        target = f"unix-abstract:{admission.getsockname()[1:].decode()}"
+        carrier = asyncio.create_task(_carry(admission, reader, writer))
         try:
             state = await _ask(target, address, service, user_agent)
         finally:
@@ -67,19 +67,21 @@ async def _ask(target: str, address: Address, service: str, user_agent: str) -> 
 
 
 async def _carry(
-    door: socket.socket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    admission: socket.socket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    inner_reader, inner_writer = await asyncio.open_unix_connection(sock=await _accept_own(door))
+    inner_reader, inner_writer = await asyncio.open_unix_connection(
+        sock=await _accept_own(admission)
+    )
     try:
         await first_of(_copy(reader, inner_writer), _copy(inner_reader, writer))
     finally:
         inner_writer.close()
 
 
-async def _accept_own(door: socket.socket) -> socket.socket:
+async def _accept_own(admission: socket.socket) -> socket.socket:
     """An abstract socket has no mode, so any process in the pod could dial it."""
     while True:
-        connection, _ = await asyncio.get_running_loop().sock_accept(door)
+        connection, _ = await asyncio.get_running_loop().sock_accept(admission)
         if peer_of(connection).pid == os.getpid():
             return connection
         connection.close()

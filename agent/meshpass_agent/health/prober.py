@@ -11,14 +11,14 @@ from meshpass_agent.hooks import run_command
 from meshpass_agent.http import client, redirects
 from meshpass_agent.http.wire import Headers, header_value
 from meshpass_agent.interfaces import PASSTHROUGH
-from meshpass_agent.plan import Plan
-from meshpass_agent.settings.readiness_probe import Action, Exec, Grpc, HttpGet, TcpSocket
+from meshpass_agent.plan import StartPlan
+from meshpass_agent.settings.readiness_probe import Action, ExecProbe, Grpc, HttpGet, TcpSocket
 
 _MAX_BODY_BYTES = 10 * 1024
 
 
-class Prober:
-    def __init__(self, plan: Plan, default_host: str | None) -> None:
+class HealthProber:
+    def __init__(self, plan: StartPlan, default_host: str | None) -> None:
         use_localhost = plan.config.status.probe_localhost or not default_host
         self._default_host = "localhost" if use_localhost else str(default_host)
         self._own_addresses = plan.node.addresses
@@ -32,7 +32,9 @@ class Prober:
             async with asyncio.timeout(seconds):
                 return await self._probe(action, headers)
         except TimeoutError:
-            subject = action.command[0] if isinstance(action, Exec) else self.address_of(action)
+            subject = (
+                action.command[0] if isinstance(action, ExecProbe) else self.address_of(action)
+            )
             raise MeshpassError(f"{subject} did not answer in {seconds:g} s") from None
 
     def address_of(self, action: HttpGet | TcpSocket | Grpc) -> Address:
@@ -40,7 +42,7 @@ class Prober:
         return Address(named or self._default_host, action.port)
 
     async def _probe(self, action: Action, headers: Headers) -> int:
-        if isinstance(action, Exec):
+        if isinstance(action, ExecProbe):
             await run_command(action.command, quiet=True)  # its output may hold secrets
             return 200
         address = self.address_of(action)

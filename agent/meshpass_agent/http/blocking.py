@@ -8,7 +8,7 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 
 
-class Answer(NamedTuple):
+class BlockingReply(NamedTuple):
     status: int
     body: bytes
 
@@ -25,7 +25,7 @@ def call(
     *,
     body: bytes | None = None,
     https: bool = False,
-) -> Answer:
+) -> BlockingReply:
     def give_up(*_: object) -> NoReturn:
         raise MeshpassError(f"{address} did not answer in {seconds:.3g} s")
 
@@ -37,7 +37,7 @@ def call(
         connection = kind(*address)
         connection.request(method, target, body, {"Connection": "close"})
         with connection.getresponse() as reply:
-            return Answer(reply.status, reply.read())
+            return BlockingReply(reply.status, reply.read())
     except OSError as error:
         raise MeshpassError(f"{address}: {error.strerror or error}") from error
     except (http.client.HTTPException, UnicodeError) as error:

@@ -16,7 +16,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_agent.http.wire import Headers, Wire
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     headers: Headers
     body: AsyncIterator[bytes]
@@ -40,7 +40,7 @@ async def request(
     *,
     source: str | None = None,
     tls: ssl.SSLContext | None = None,
-) -> AsyncIterator[Reply]:
+) -> AsyncIterator[HttpReply]:
     """A failure, in the body too, is a MeshpassError. The caller sets the deadline."""
 
     async def body() -> AsyncIterator[bytes]:
@@ -62,7 +62,7 @@ async def request(
                 pass
         if not isinstance(head, h11.Response):
             raise MeshpassError(f"{address} closed the connection with no reply")
-        yield Reply(head.status_code, list(head.headers), body())
+        yield HttpReply(head.status_code, list(head.headers), body())
     finally:
         writer.transport.abort()
 

@@ -9,7 +9,7 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.http.client import Reply, request
+from meshpass_agent.http.client import HttpReply, request
 from meshpass_agent.http.wire import Headers, header_value
 
 _MAX_REQUESTS = 10
@@ -40,7 +40,7 @@ class Url(NamedTuple):
 
 
 @asynccontextmanager
-async def get(url: Url, headers: Headers, source: str | None = None) -> AsyncIterator[Reply]:
+async def get(url: Url, headers: Headers, source: str | None = None) -> AsyncIterator[HttpReply]:
     """A redirect that is not followed is itself the reply."""
     for _ in range(_MAX_REQUESTS):
         tls = _unverified_tls() if url.https else None

@@ -18,7 +18,7 @@ IDLE_SECONDS = 60  # for a whole request to arrive, and for each part of a reply
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     method: str
     path: str
     query: str
@@ -27,14 +27,14 @@ class Request(NamedTuple):
     ends: Ends | None = None
 
 
-class Response(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     body: bytes | AsyncGenerator[bytes, None] = b""
     content_type: str = "text/plain; charset=utf-8"
     headers: tuple[tuple[str, str], ...] = ()
 
 
-Handler = Callable[[Request], Awaitable[Response]]
+Handler = Callable[[HttpRequest], Awaitable[HttpResponse]]
 
 
 def serving(listener: socket.socket, handle: Handler) -> AbstractAsyncContextManager[None]:
@@ -48,7 +48,7 @@ def serving(listener: socket.socket, handle: Handler) -> AbstractAsyncContextMan
                 wire.state.start_next_cycle()
         except h11.RemoteProtocolError as error:
             with suppress(OSError, h11.ProtocolError):
-                await _send(wire, Response(error.error_status_hint, b"malformed request\n"))
+                await _send(wire, HttpResponse(error.error_status_hint, b"malformed request\n"))
         except (OSError, h11.LocalProtocolError):
             pass  # the client has left or stalled, or the connection cannot be used again
 
@@ -56,7 +56,7 @@ def serving(listener: socket.socket, handle: Handler) -> AbstractAsyncContextMan
     return connections.serving(listener)
 
 
-async def _read_request(wire: Wire, ends: Ends) -> Request | None:
+async def _read_request(wire: Wire, ends: Ends) -> HttpRequest | None:
     async with asyncio.timeout(IDLE_SECONDS):
         head = await wire.receive()
         if not isinstance(head, h11.Request):
@@ -64,10 +64,12 @@ async def _read_request(wire: Wire, ends: Ends) -> Request | None:
         async for _ in wire.body():
             pass  # no route takes one
     path, _, query = head.target.decode().partition("?")
-    return Request(head.method.decode(), path, query, list(head.headers), ends.caller.host, ends)
+    return HttpRequest(
+        head.method.decode(), path, query, list(head.headers), ends.caller.host, ends
+    )
 
 
-async def _send(wire: Wire, response: Response, *, with_body: bool = True) -> None:
+async def _send(wire: Wire, response: HttpResponse, *, with_body: bool = True) -> None:
     async def send(*events: h11.Event) -> None:
         async with asyncio.timeout(IDLE_SECONDS):
             await wire.send(*events)

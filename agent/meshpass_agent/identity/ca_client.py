@@ -15,7 +15,7 @@ from meshpass._internal.revoked import SENDS_LIST_TRAILER
 from meshpass._internal.watched import Watched
 from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
 from meshpass_agent import metrics
-from meshpass_agent.control_plane.dialer import Dialer, Route, may_be_credentials_fault
+from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, may_be_credentials_fault
 from meshpass_agent.settings.identity import IdentitySettings
 
 DEADLINE_SECONDS = 10
@@ -66,7 +66,7 @@ class CaClient:
         return reply.cert_chain
 
     async def _call_with_each_credential(
-        self, request: IstioCertificateRequest, route: Route, started: float
+        self, request: IstioCertificateRequest, route: UpstreamAddress, started: float
     ) -> object:
         """A certificate that is refused gives way to the token within the same attempt."""
         routes = self._dialer.routes
@@ -85,7 +85,7 @@ class CaClient:
             route = spare.pop(0)
 
     async def _call(
-        self, request: IstioCertificateRequest, route: Route, deadline: float
+        self, request: IstioCertificateRequest, route: UpstreamAddress, deadline: float
     ) -> object:
         tries_left = _CONNECTIONS
         while True:

@@ -12,10 +12,10 @@ from meshpass._internal.expiry import KINDS, Expiry, ExpiryMonitor, expiries_of
 from meshpass._internal.watched import Watched
 from meshpass_agent import metrics
 from meshpass_agent.control_plane.token import TokenFile
-from meshpass_agent.identity.workload import Served
+from meshpass_agent.identity.workload import ServedIdentity
 
 
-def export_expiries(served: Watched[Served], token: TokenFile, clock: Clock) -> None:
+def export_expiries(served: Watched[ServedIdentity], token: TokenFile, clock: Clock) -> None:
     def seconds_until(expiry: Callable[[], float | None]) -> float | None:
         moment = expiry()
         return None if moment is None else moment - clock.now()
@@ -38,18 +38,18 @@ def export_expiring(monitor: ExpiryMonitor) -> None:
         metrics.EXPIRING.read_from(partial(monitor.count, kind), kind=kind)
 
 
-def authority_expiries(served: Served) -> list[Expiry]:
+def authority_expiries(served: ServedIdentity) -> list[Expiry]:
     """Those of every issuer above the workload's certificate, and of its root."""
     issuers, place = served.pair.without_root().chain[1:] if served.pair else (), "of this workload"
     return [*expiries_of("issuer", issuers, place), *expiries_of("root", _anchors(served), place)]
 
 
-def _issuers(served: Served) -> Certificates:
+def _issuers(served: ServedIdentity) -> Certificates:
     chain = served.pair.chain if served.pair else ()
     return _issuers_of(chain[:1], (*chain, *served.roots))
 
 
-def _anchors(served: Served) -> Certificates:
+def _anchors(served: ServedIdentity) -> Certificates:
     """The roots that the chain hangs from. Others in the bundle may expire with no harm to it."""
     return _issuers_of(served.pair.chain if served.pair else (), served.roots) or served.roots
 

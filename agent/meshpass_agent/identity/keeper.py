@@ -17,27 +17,27 @@ from meshpass._internal.watched import Watched, at_each_change
 from meshpass_agent import paths
 from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.dialer import Dialer
-from meshpass_agent.control_plane.targets import Target
+from meshpass_agent.control_plane.targets import DialTarget
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.identity import kept
+from meshpass_agent.identity.bundle_propagation import BundlePropagation, is_superseded, why_behind
 from meshpass_agent.identity.ca_client import CaClient
-from meshpass_agent.identity.compliance import Compliance, is_superseded, why_behind
 from meshpass_agent.identity.expiries import export_expiries
 from meshpass_agent.identity.reply import verify_identity
-from meshpass_agent.identity.revocations import Revocations
+from meshpass_agent.identity.revocations import RevocationFollower
 from meshpass_agent.identity.root_files import read_configured_roots
 from meshpass_agent.identity.root_stream import RootStream
-from meshpass_agent.identity.rotation import Issued, Rotation
+from meshpass_agent.identity.rotation import CertificateRotation, Issued
 from meshpass_agent.identity.trust import Bundle, Trust, union
 from meshpass_agent.identity.workload import WorkloadIdentity
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 from meshpass_agent.store import Store
 
 log = get_logger("identity")
 
 
 class IdentityKeeper:
-    def __init__(self, plan: Plan, store: Store, clock: Clock) -> None:
+    def __init__(self, plan: StartPlan, store: Store, clock: Clock) -> None:
         self._plan = plan
         self._settings = plan.config.identity
         self._store = store
@@ -48,8 +48,8 @@ class IdentityKeeper:
         self._trust = Trust(self._kept_roots.load())
         self._saved = self._trust.learned.value
         self._bundle = Watched(Bundle(()))
-        self.compliance = Compliance(plan.config.consumers.reload_time)
-        self.compliance.checks.append(self._why_behind)
+        self.propagation = BundlePropagation(plan.config.consumers.reload_time)
+        self.propagation.checks.append(self._why_behind)
         self._own = plan.ca and OwnCertificate(plan.config, self._token, self._issued_pair)
         self.discovery = self._dialer(plan.discovery)
         self._ca_sends_list = Watched(False)
@@ -59,7 +59,7 @@ class IdentityKeeper:
         )
         # A CA at another address says nothing about discovery, which may be Istio's.
         is_one_server = plan.ca and plan.ca.addresses == plan.discovery.addresses
-        self.revocations = Revocations(
+        self.revocations = RevocationFollower(
             self._trust,
             self.workload.served,
             self._ca_sends_list if is_one_server else Watched(False),
@@ -69,7 +69,7 @@ class IdentityKeeper:
         if not self._settings.keep_credential:
             kept.erase_credential(store)
 
-    def _dialer(self, target: Target) -> Dialer:
+    def _dialer(self, target: DialTarget) -> Dialer:
         connection = self._plan.config.connection
         return Dialer(target, connection, self._token, self._trust, self._clock, self._own)
 
@@ -92,13 +92,13 @@ class IdentityKeeper:
                 if tls and not self._plan.config.is_output(tls.roots.parent):
                     tasks.create_task(_renew_when_changed(tls.roots, rotation))
 
-    def _new_rotation(self, ca: Target) -> Rotation:
+    def _new_rotation(self, ca: DialTarget) -> CertificateRotation:
         client = CaClient(self._dialer(ca), self._settings, self._plan.node.id, self._ca_sends_list)
 
         def sign(csr: str) -> Awaitable[Sequence[str]]:
             return client.sign(csr, rotation.issued.value is not None, self._kept_in(ca))
 
-        rotation = Rotation(sign, self._settings, self._clock, random.Random())
+        rotation = CertificateRotation(sign, self._settings, self._clock, random.Random())
         if self._settings.keep_credential and (issued := kept.load_credential(self._store)):
             try:
                 self._verify_kept(issued)
@@ -110,7 +110,7 @@ class IdentityKeeper:
                 rotation.issued.set(issued)
         return rotation
 
-    def _kept_in(self, ca: Target) -> str:
+    def _kept_in(self, ca: DialTarget) -> str:
         """istiod is told at the first CSR, so that a rotation knows who will need a new token."""
         if not (ca.tls and self._own and self._own.replaces_token()):
             return ""
@@ -124,7 +124,7 @@ class IdentityKeeper:
         if set(roots).isdisjoint(self._trust.for_control_plane(self._configured)):
             raise MeshpassError("it is from another mesh than the configured root's")
 
-    def _adopt(self, rotation: Rotation) -> None:
+    def _adopt(self, rotation: CertificateRotation) -> None:
         if issued := rotation.issued.value:
             self._trust.learn_from_ca(issued.credential.roots)
             if self._settings.keep_credential:
@@ -132,7 +132,9 @@ class IdentityKeeper:
 
     async def _follow_root_bundle(self) -> None:
         await self.workload.head_start()
-        await RootStream(self.discovery, self._plan.node, self._learn_bundle, self.compliance).run()
+        await RootStream(
+            self.discovery, self._plan.node, self._learn_bundle, self.propagation
+        ).run()
 
     def _learn_bundle(self, bundle: Bundle) -> None:
         if self._trust.learn_bundle(bundle) and self._rotation:
@@ -140,7 +142,7 @@ class IdentityKeeper:
         if not self._trust.learned.value.is_ahead_of(bundle):
             self._bundle.set(bundle)
 
-    async def _follow_signer(self, rotation: Rotation) -> NoReturn:
+    async def _follow_signer(self, rotation: CertificateRotation) -> NoReturn:
         """A CA that signs under the old root again is asked less and less often."""
         changed, backoff = asyncio.Event(), Backoff(1, 60)
         with self._bundle.waking(changed), rotation.issued.waking(changed):
@@ -155,7 +157,7 @@ class IdentityKeeper:
                     backoff.reset()
                     await changed.wait()
 
-    async def _retry_with_each_new_token(self, rotation: Rotation) -> NoReturn:
+    async def _retry_with_each_new_token(self, rotation: CertificateRotation) -> NoReturn:
         """Whoever replaces a refused token should not wait out a minute's back-off."""
         seen = self._token.authorization()
         while True:
@@ -178,7 +180,7 @@ class IdentityKeeper:
             self._saved = learned
 
 
-async def _renew_when_changed(path: Path, rotation: Rotation) -> None:
+async def _renew_when_changed(path: Path, rotation: CertificateRotation) -> None:
     """A new configured root hints at a new CA, and only the CA's reply can make it a workload's."""
     roots = FollowedFiles([path], lambda: read_configured_roots(path))
     roots.load()

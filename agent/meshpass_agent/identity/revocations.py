@@ -6,10 +6,10 @@ from meshpass._internal.revoked import FIRST_LIST_SECONDS, RevocationState
 from meshpass._internal.tasks import first_of, forever, wait_at_most
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_agent.identity.trust import Trust
-from meshpass_agent.identity.workload import Served
+from meshpass_agent.identity.workload import ServedIdentity
 
 
-class Revocations:
+class RevocationFollower:
     """A certificate arrives before the list does, so the list is pending at first.
 
     That lasts a moment, unless the agent has no list and its istiod is known to send one: an
@@ -17,7 +17,12 @@ class Revocations:
     """
 
     def __init__(
-        self, trust: Trust, served: Watched[Served], is_sent: Watched[bool], *, is_followed: bool
+        self,
+        trust: Trust,
+        served: Watched[ServedIdentity],
+        is_sent: Watched[bool],
+        *,
+        is_followed: bool,
     ) -> None:
         self._trust, self._served, self._is_sent = trust, served, is_sent
         self._is_followed = is_followed

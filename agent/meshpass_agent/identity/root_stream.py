@@ -24,9 +24,9 @@ from meshpass._internal.xds.variants import SOTW
 from meshpass._proto.root_bundle_pb2 import RootBundle
 from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer
-from meshpass_agent.identity.compliance import Compliance
+from meshpass_agent.identity.bundle_propagation import BundlePropagation
 from meshpass_agent.identity.trust import Bundle
-from meshpass_agent.node import Node
+from meshpass_agent.node import AgentNode
 
 log = get_logger("roots")
 
@@ -38,11 +38,15 @@ _LONGEST_RETRY = 4  # a new root must arrive within 5 s of discovery's return
 
 class RootStream:
     def __init__(
-        self, dialer: Dialer, node: Node, learn: Callable[[Bundle], None], compliance: Compliance
+        self,
+        dialer: Dialer,
+        node: AgentNode,
+        learn: Callable[[Bundle], None],
+        propagation: BundlePropagation,
     ) -> None:
         self._dialer = dialer
         self._learn = learn
-        self._compliance = compliance
+        self._propagation = propagation
         metadata = Struct()
         metadata[rpc.ANSWERS_FOR_CONSUMERS] = "true"
         metadata.update({name: node.metadata[name] for name in _METADATA if name in node.metadata})
@@ -95,7 +99,7 @@ class RootStream:
         while True:
             if waiting := latest.value:
                 answer, bundle = waiting
-                await first_of(self._compliance.wait(bundle), latest.changed_from(waiting))
+                await first_of(self._propagation.wait(bundle), latest.changed_from(waiting))
                 if latest.value is waiting:
                     await stream.send(answer.SerializeToString())
             await latest.changed_from(waiting)

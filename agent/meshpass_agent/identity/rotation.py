@@ -33,7 +33,7 @@ class Issued(NamedTuple):
     received: float
 
 
-class Rotation:
+class CertificateRotation:
     def __init__(
         self, sign: Sign, settings: IdentitySettings, clock: Clock, rng: random.Random
     ) -> None:

@@ -13,7 +13,7 @@ from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_agent.identity import file_sources
 from meshpass_agent.identity.mounted import MountedPaths
-from meshpass_agent.identity.rotation import Rotation
+from meshpass_agent.identity.rotation import CertificateRotation
 from meshpass_agent.identity.trust import Trust, union
 from meshpass_agent.settings.identity import IdentitySettings
 
@@ -22,7 +22,7 @@ T = TypeVar("T")
 _HEAD_START_SECONDS = 0.1  # a CA that is well needs less to sign
 
 
-class Served(NamedTuple):
+class ServedIdentity(NamedTuple):
     """The pair and the roots may come from different sources, and neither waits for the other."""
 
     pair: KeyPair | None = None
@@ -42,11 +42,11 @@ class WorkloadIdentity:
         self,
         settings: IdentitySettings,
         mounted: MountedPaths | None,
-        rotation: Rotation | None,
+        rotation: CertificateRotation | None,
         trust: Trust,
         clock: Clock,
     ) -> None:
-        self.served = Watched(Served())
+        self.served = Watched(ServedIdentity())
         self._rotation = rotation
         self._trust = trust
         self._clock = clock
@@ -111,7 +111,7 @@ class WorkloadIdentity:
         # Roots without their CRLs would let a revoked peer in.
         roots = self._trust.for_workloads(own_roots) if own_roots and crls is not None else ()
         extra = union(roots, without=self._trust.for_control_plane(own_roots or ()))
-        self.served.set(Served(pair, roots, extra, crls or ()))
+        self.served.set(ServedIdentity(pair, roots, extra, crls or ()))
 
 
 def _in_use(files: FollowedFiles[Any] | None) -> bool:

@@ -13,7 +13,7 @@ from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
-from meshpass_agent.identity.workload import Served
+from meshpass_agent.identity.workload import ServedIdentity
 from meshpass_agent.sds.file_secrets import FileSecrets
 from meshpass_agent.sds.resources import pair_secret, roots_secret
 
@@ -22,8 +22,8 @@ log = get_logger("sds")
 MAX_NAMES = 1000  # on one stream
 
 
-class Catalog:
-    def __init__(self, served: Watched[Served], files: FileSecrets, *, pkcs8: bool) -> None:
+class SecretCatalog:
+    def __init__(self, served: Watched[ServedIdentity], files: FileSecrets, *, pkcs8: bool) -> None:
         self.secrets: Watched[Mapping[str, Resource]] = Watched({})
         self._served = served
         self._files = files
@@ -86,7 +86,7 @@ class Catalog:
 class Interest:
     """The names that one client wants, and the secrets that it may have."""
 
-    def __init__(self, catalog: Catalog, *, serves_files: bool) -> None:
+    def __init__(self, catalog: SecretCatalog, *, serves_files: bool) -> None:
         self._catalog = catalog
         self._serves_files = serves_files
         self._names: Set[str] = frozenset()

@@ -14,13 +14,13 @@ from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
 from meshpass._internal.xds.subscription import Request, SotwSubscription, Subscription
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW, VARIANTS, Variant
-from meshpass_agent.sds.catalog import Catalog
+from meshpass_agent.sds.catalog import SecretCatalog
 
 log = get_logger("sds")
 
 
 class SecretService:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: SecretCatalog) -> None:
         self.has_been_fetched = False
         self._catalog = catalog
         self._shown: dict[Subscription, Mapping[str, Resource]] = {}  # for each open stream

@@ -15,7 +15,7 @@ from meshpass_agent.settings.pod import read_pod_file
 from meshpass_agent.settings.proxy import ProxySettings
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_agent.settings.status import StatusSettings
-from meshpass_agent.sockets import Access
+from meshpass_agent.sockets import SocketAccess
 
 VARIABLES = (
     IdentitySettings,
@@ -64,11 +64,11 @@ class Configuration:
         return bool(self.environment.get("KUBERNETES_SERVICE_HOST"))
 
     @property
-    def socket_access(self) -> Access:
+    def socket_access(self) -> SocketAccess:
         """Who may connect to the workload socket and to the xDS socket."""
         group = self.consumers.socket_group
         usual = 0o660 if group is not None else 0o666 if self.is_in_pod else 0o600
-        return Access(self.consumers.socket_mode or usual, group)
+        return SocketAccess(self.consumers.socket_mode or usual, group)
 
     @property
     def runs_generated_bootstrap(self) -> bool:

@@ -30,11 +30,11 @@ class Grpc(NamedTuple):
     service: str = ""
 
 
-class Exec(NamedTuple):
+class ExecProbe(NamedTuple):
     command: tuple[str, ...]
 
 
-Action = HttpGet | TcpSocket | Grpc | Exec
+Action = HttpGet | TcpSocket | Grpc | ExecProbe
 
 
 class ReadinessProbe(NamedTuple):
@@ -143,12 +143,12 @@ def _grpc(fields: Fields) -> Grpc:
     return Grpc(fields.get("port", parsers.port), fields.get("service", str))
 
 
-def _exec(fields: Fields) -> Exec:
+def _exec(fields: Fields) -> ExecProbe:
     fields.allow("command")
     words: Any = fields.given.get("command")
     if not (isinstance(words, list) and words and words[0]):
         raise ValueError("exec.command: expected a list, of a program and its arguments")
-    return Exec(fields.get("command", parsers.command))
+    return ExecProbe(fields.get("command", parsers.command))
 
 
 _ACTIONS: dict[str, Callable[[Fields], Action]] = {

@@ -6,11 +6,11 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger, printable
 from meshpass._internal.outage import Outage
 from meshpass._internal.workload_variables import HOOK_KEY_HEADER
-from meshpass_agent.health.prober import Prober
-from meshpass_agent.http.server import Request, Response
+from meshpass_agent.health.prober import HealthProber
+from meshpass_agent.http.server import HttpRequest, HttpResponse
 from meshpass_agent.http.wire import Headers, header_value
-from meshpass_agent.plan import Plan
-from meshpass_agent.settings.readiness_probe import Exec, Grpc, HttpGet
+from meshpass_agent.plan import StartPlan
+from meshpass_agent.settings.readiness_probe import ExecProbe, Grpc, HttpGet
 
 log = get_logger("probes")
 
@@ -28,36 +28,36 @@ _HOOK_KEY = HOOK_KEY_HEADER.encode()
 
 
 class AppProbeRoute:
-    def __init__(self, plan: Plan, route: str) -> None:
+    def __init__(self, plan: StartPlan, route: str) -> None:
         action, self._timeout = plan.config.status.app_probes[route]
-        assert not isinstance(action, Exec)
+        assert not isinstance(action, ExecProbe)
         # Only ever this pod: the route is open to anyone.
         self._action = action if isinstance(action, Grpc) else action._replace(host="")
         headers = action.headers if isinstance(action, HttpGet) else ()
         declared = {name.encode(): value.encode() for name, value in headers}
         self._key = declared.get(_HOOK_KEY)
         self._declared = [item for item in declared.items() if item[0] in _ONLY_IF_DECLARED]
-        self._prober = Prober(plan, plan.config.proxy.instance_ip)
+        self._prober = HealthProber(plan, plan.config.proxy.instance_ip)
         self._status_port = b":%d" % plan.config.proxy_config.status_port
         self._outage = Outage(log, f"{route} fails", f"{route} is answered again")
 
-    async def handle(self, request: Request) -> Response:
+    async def handle(self, request: HttpRequest) -> HttpResponse:
         given = header_value(request.headers, _HOOK_KEY).encode()
         if self._key and not hmac.compare_digest(given, self._key):
-            return Response(403, b"only the kubelet may run this hook\n")
+            return HttpResponse(403, b"only the kubelet may run this hook\n")
         try:
             status = await self._prober.probe(self._action, self._timeout, self._headers(request))
         except MeshpassError as error:
             self._outage.report(error)
-            return Response(500, f"{printable(str(error))}\n".encode())
+            return HttpResponse(500, f"{printable(str(error))}\n".encode())
         self._outage.clear()
         if status in (204, 205):  # These may have no body.
-            return Response(status)
+            return HttpResponse(status)
         # The caller has passed no policy, so it never gets the application's body or headers.
         reason = f"the application answered {status}\n".encode()
-        return Response(200 if 300 <= status < 400 else status, reason)
+        return HttpResponse(200 if 300 <= status < 400 else status, reason)
 
-    def _headers(self, request: Request) -> Headers:
+    def _headers(self, request: HttpRequest) -> Headers:
         """The kubelet sends the probe's own `httpHeaders`."""
         return self._declared + [
             (name, self._host(value) if name == b"host" else value)

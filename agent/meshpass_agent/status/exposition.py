@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB
-from meshpass_agent.http.client import Reply
+from meshpass_agent.http.client import HttpReply
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
 OPEN_METRICS = "application/openmetrics-text"
@@ -21,7 +21,7 @@ _SAMPLE = rb"(%s%s)(?:[ \t]++(%s))?+[ \t]*+(?:# \{.*+)?+" % (_SERIES, _NUMBER, _
 _LINES = rb"(?:(?:[ \t]*+(?:#.*+)?+|%s)\n)*+" % re.sub(rb"\((?!\?)", b"(?:", _SAMPLE)
 
 
-async def whole_lines(reply: Reply) -> AsyncGenerator[bytes, None]:
+async def whole_lines(reply: HttpReply) -> AsyncGenerator[bytes, None]:
     """Blocks of sound lines, so that a page may stop after any of them and still be parsed."""
     rest = b""
     async for chunk in _terminated(reply):
@@ -43,7 +43,7 @@ def _verify_length(of_line: int) -> None:
         raise MeshpassError("a line is longer than 1 MiB")
 
 
-async def _terminated(reply: Reply) -> AsyncGenerator[bytes, None]:
+async def _terminated(reply: HttpReply) -> AsyncGenerator[bytes, None]:
     async for chunk in reply.body:
         yield chunk
     # Without one of these, a body that was cut looks the same as one that is whole.

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from meshpass._internal.logs import printable
 from meshpass_agent import metrics
-from meshpass_agent.http.server import Request, Response
+from meshpass_agent.http.server import HttpRequest, HttpResponse
 
 Check = Callable[[], str | Awaitable[str | None] | None]
 
@@ -29,8 +29,8 @@ class Readiness:
             self._startup_seconds = time.monotonic() - self._started
         return found
 
-    async def handle(self, _: Request) -> Response:
+    async def handle(self, _: HttpRequest) -> HttpResponse:
         reasons = await self.reasons()
         notes = [printable(text) for note in self.notes if (text := note())]
         lines = [*(reasons or ["ready"]), *notes, ""]
-        return Response(503 if reasons else 200, "\n".join(lines).encode())
+        return HttpResponse(503 if reasons else 200, "\n".join(lines).encode())

@@ -8,13 +8,13 @@ from contextlib import AsyncExitStack, aclosing, suppress
 
 from meshpass._internal.addresses import Address
 from meshpass_agent import metrics
-from meshpass_agent.http.client import Reply
+from meshpass_agent.http.client import HttpReply
 from meshpass_agent.http.redirects import Url
-from meshpass_agent.http.server import Request, Response
+from meshpass_agent.http.server import HttpRequest, HttpResponse
 from meshpass_agent.http.wire import Headers, header_value
 from meshpass_agent.settings.status import ScrapeTarget
 from meshpass_agent.status.exposition import END, OPEN_METRICS, TEXT, as_text
-from meshpass_agent.status.sources import Source
+from meshpass_agent.status.sources import MetricsSource
 
 _TIMEOUT_HEADER = b"x-prometheus-scrape-timeout-seconds"
 _DEFAULT_SECONDS, _LONGEST_SECONDS = 10, 600
@@ -25,24 +25,24 @@ _PATIENCE, _LAST_CALL = 0.8, 0.9
 
 class MergedMetrics:
     def __init__(self, envoy: Address | None, applications: Sequence[ScrapeTarget]) -> None:
-        self._sources = [Source("envoy", Url(envoy, "/stats/prometheus"))] if envoy else []
+        self._sources = [MetricsSource("envoy", Url(envoy, "/stats/prometheus"))] if envoy else []
         self._sources += [
-            Source("application", Url(Address("localhost", port), path))
+            MetricsSource("application", Url(Address("localhost", port), path))
             for port, path in applications
         ]
 
-    async def handle(self, request: Request) -> Response:
+    async def handle(self, request: HttpRequest) -> HttpResponse:
         metrics.SCRAPES.add()
         page = self._page(request)
         content_type = (await anext(page)).decode()
         headers = (("vary", "accept, accept-encoding"),)
         if _accepted(request, b"accept-encoding", "gzip"):
-            return Response(
+            return HttpResponse(
                 200, _gzip(page), content_type, (*headers, ("content-encoding", "gzip"))
             )
-        return Response(200, page, content_type, headers)
+        return HttpResponse(200, page, content_type, headers)
 
-    async def _page(self, request: Request) -> AsyncGenerator[bytes, None]:
+    async def _page(self, request: HttpRequest) -> AsyncGenerator[bytes, None]:
         """First the content type, which depends on the sources' replies. Then the body."""
         now, seconds = asyncio.get_running_loop().time, _timeout(request)
         patience, last_call = now() + seconds * _PATIENCE, now() + seconds * _LAST_CALL
@@ -64,8 +64,8 @@ class MergedMetrics:
                 yield END
 
     async def _open(
-        self, stack: AsyncExitStack, request: Request, deadline: float
-    ) -> list[tuple[Source, Reply]]:
+        self, stack: AsyncExitStack, request: HttpRequest, deadline: float
+    ) -> list[tuple[MetricsSource, HttpReply]]:
         """All at once. A body then waits in its socket for its turn."""
         async with asyncio.TaskGroup() as group:
             replies = {
@@ -82,7 +82,7 @@ class MergedMetrics:
         return [(source, reply) for source, task in replies.items() if (reply := task.result())]
 
 
-def _headers_for(source: Source, request: Request) -> Headers:
+def _headers_for(source: MetricsSource, request: HttpRequest) -> Headers:
     # Protocol buffers cannot be joined to text.
     formats = ["text/plain"] if source.is_envoy else ["text/plain", OPEN_METRICS]
     accept = ",".join(_accepted(request, b"accept", *formats)) or "text/plain"
@@ -90,7 +90,7 @@ def _headers_for(source: Source, request: Request) -> Headers:
     return [*passed, (b"accept", accept.encode("latin-1")), (b"accept-encoding", b"identity")]
 
 
-def _accepted(request: Request, header: bytes, *names: str) -> list[str]:
+def _accepted(request: HttpRequest, header: bytes, *names: str) -> list[str]:
     """The header's entries that ask for one of `names`."""
     entries = (entry.strip(" \t") for entry in header_value(request.headers, header).split(","))
     return [
@@ -101,7 +101,7 @@ def _accepted(request: Request, header: bytes, *names: str) -> list[str]:
     ]
 
 
-def _format(reply: Reply) -> str:
+def _format(reply: HttpReply) -> str:
     content_type = header_value(reply.headers, b"content-type").lower()
     if not content_type.startswith(OPEN_METRICS):
         return TEXT
@@ -109,7 +109,7 @@ def _format(reply: Reply) -> str:
     return f"{OPEN_METRICS}; version={version}; charset=utf-8"
 
 
-def _timeout(request: Request) -> float:
+def _timeout(request: HttpRequest) -> float:
     with suppress(ValueError):
         if (seconds := float(header_value(request.headers, _TIMEOUT_HEADER))) > 0:
             return min(seconds, _LONGEST_SECONDS)

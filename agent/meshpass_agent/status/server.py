@@ -10,12 +10,12 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass_agent.envoy.admin import Admin
-from meshpass_agent.http.server import Handler, Request, Response, serving
+from meshpass_agent.http.server import Handler, HttpRequest, HttpResponse, serving
 from meshpass_agent.operators import Operators
-from meshpass_agent.plan import Plan
+from meshpass_agent.plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.status.readiness import Readiness
-from meshpass_agent.status.routes import Routes, local_only, operators_only, post_only
+from meshpass_agent.status.routes import StatusRoutes, local_only, operators_only, post_only
 from meshpass_agent.status.scrape import MergedMetrics
 from meshpass_agent.xds_proxy.conversation import REJECTIONS
 
@@ -33,10 +33,10 @@ class Controls(NamedTuple):
 
 class StatusServer:
     def __init__(
-        self, plan: Plan, readiness: Readiness, envoy: Admin | None, controls: Controls
+        self, plan: StartPlan, readiness: Readiness, envoy: Admin | None, controls: Controls
     ) -> None:
         self._controls = controls
-        self._routes = Routes()
+        self._routes = StatusRoutes()
         self._routes.add("/healthz/ready", readiness.handle)
 
         def control(handler: Handler) -> Handler:
@@ -66,31 +66,33 @@ class StatusServer:
         for path in ("/stats/prometheus", "/metrics"):
             self._routes.add(path, handler)
 
-    def _add_probes(self, plan: Plan) -> None:
+    def _add_probes(self, plan: StartPlan) -> None:
         from meshpass_agent.status.app_probes import AppProbeRoute  # only for pods that have any
 
         for route in plan.config.status.app_probes:
             self._routes.add(route, AppProbeRoute(plan, route).handle)
 
-    async def _drain(self, _: Request) -> Response:
+    async def _drain(self, _: HttpRequest) -> HttpResponse:
         log.info("draining, as /drain asks")
         try:
             await self._controls.drain()
         except MeshpassError as error:
-            return Response(503, f"cannot drain Envoy: {error}\n".encode())
-        return Response(200, b"OK")
+            return HttpResponse(503, f"cannot drain Envoy: {error}\n".encode())
+        return HttpResponse(200, b"OK")
 
-    async def _quit(self, _: Request) -> Response:
+    async def _quit(self, _: HttpRequest) -> HttpResponse:
         log.info("leaving, as /quitquitquit asks")
         self._controls.quit()
-        return Response(200, b"OK")
+        return HttpResponse(200, b"OK")
 
-    async def _name_table(self, _: Request) -> Response:
+    async def _name_table(self, _: HttpRequest) -> HttpResponse:
         table = self._controls.name_table_json()
-        return Response(404 if table is None else 200, (table or "{}").encode(), "application/json")
+        return HttpResponse(
+            404 if table is None else 200, (table or "{}").encode(), "application/json"
+        )
 
 
-async def _faults(_: Request) -> Response:
+async def _faults(_: HttpRequest) -> HttpResponse:
     rejections = {type_url: last._asdict() for type_url, last in REJECTIONS.items()}
     faults = {"version": 1, "outages": Outage.standing(), "rejections": rejections}
-    return Response(200, json.dumps(faults).encode(), "application/json")
+    return HttpResponse(200, json.dumps(faults).encode(), "application/json")

@@ -8,7 +8,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass_agent import metrics
-from meshpass_agent.http.client import Reply
+from meshpass_agent.http.client import HttpReply
 from meshpass_agent.http.redirects import Url, get
 from meshpass_agent.http.wire import Headers
 from meshpass_agent.status.exposition import whole_lines
@@ -16,7 +16,7 @@ from meshpass_agent.status.exposition import whole_lines
 log = get_logger("status")
 
 
-class Source:
+class MetricsSource:
     def __init__(self, kind: str, url: Url) -> None:
         self.is_envoy = kind == "envoy"
         self._kind = kind
@@ -26,7 +26,7 @@ class Source:
 
     async def open(
         self, stack: AsyncExitStack, query: str, headers: Headers, deadline: float
-    ) -> Reply | None:
+    ) -> HttpReply | None:
         url = self._url._replace(target=f"{self._url.target}?{query}") if query else self._url
         with self._failures_counted():
             async with asyncio.timeout_at(deadline):
@@ -36,7 +36,7 @@ class Source:
             return reply
         return None
 
-    async def read(self, reply: Reply, deadline: float) -> AsyncGenerator[bytes, None]:
+    async def read(self, reply: HttpReply, deadline: float) -> AsyncGenerator[bytes, None]:
         with self._failures_counted():
             async with aclosing(whole_lines(reply)) as blocks:
                 while True:

@@ -13,7 +13,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.pem import encode_der
 from meshpass._internal.watched import Watched
 from meshpass._proto.workload_api_pb2 import X509SVID, X509BundlesResponse, X509SVIDResponse
-from meshpass_agent.identity.workload import Served
+from meshpass_agent.identity.workload import ServedIdentity
 
 _SERVICE = "SpiffeWorkloadAPI"
 # A caller that was tricked into making the request, as by a URL, cannot have set this.
@@ -21,7 +21,7 @@ _HEADER = "workload.spiffe.io"
 
 
 class WorkloadApi:
-    def __init__(self, served: Watched[Served]) -> None:
+    def __init__(self, served: Watched[ServedIdentity]) -> None:
         self.is_in_use = False
         self._served = served
 

@@ -15,8 +15,8 @@ from meshpass._internal.xds.variants import Variant
 from meshpass._proto.xds_headers_pb2 import ResponseHeader
 from meshpass_agent import metrics
 from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError
+from meshpass_agent.xds_proxy.internal_subscriptions import InternalSubscriptions
 from meshpass_agent.xds_proxy.requests import Requests
-from meshpass_agent.xds_proxy.riders import Riders
 
 # The rest, such as istiod's debug types, are not for whoever can reach the socket.
 _FORWARDED = (type_urls.ENVOY, f"{type_urls.PREFIX}istio.workload.Workload")
@@ -34,7 +34,7 @@ class Rejection(NamedTuple):
 REJECTIONS: dict[str, Rejection] = {}
 
 
-class Witness(Protocol):
+class StreamObserver(Protocol):
     """Sees what passes, and must not keep the relay waiting."""
 
     def request(self, request: Request) -> bool:
@@ -48,14 +48,14 @@ class Conversation:
         self,
         variant: Variant,
         upstream: AdsStream,
-        riders: Riders,
-        witness: Witness | None,
+        subscriptions: InternalSubscriptions,
+        observer: StreamObserver | None,
         passed: Callable[[int], None],
     ) -> None:
         self._variant = variant
         self._upstream = upstream
-        self._riders = riders
-        self._witness = witness
+        self._subscriptions = subscriptions
+        self._observer = observer
         self._passed = passed
 
     async def run(
@@ -65,8 +65,8 @@ class Conversation:
         await first_of(
             self._carry_up(requests),
             self._carry_down(context, answered),
-            self._riders.run(self._upstream, self._show),
-            self._riders.answer_queries(self._upstream),
+            self._subscriptions.run(self._upstream, self._show),
+            self._subscriptions.answer_queries(self._upstream),
         )
 
     async def _carry_up(self, requests: Requests) -> NoReturn:
@@ -79,14 +79,14 @@ class Conversation:
     async def _forward_request(self, payload: bytes) -> None:
         request = parse_request(self._variant, payload)
         await self._upstream.send(request.SerializeToString() if self._show(request) else payload)
-        self._riders.after(request)
-        if self._witness:
+        self._subscriptions.after(request)
+        if self._observer:
             _note_answer(request)
         metrics.XDS_REQUESTS.add()
         self._passed(len(payload))
 
     def _show(self, request: Request) -> bool:
-        return self._witness is not None and self._witness.request(request)
+        return self._observer is not None and self._observer.request(request)
 
     async def _carry_down(self, context: rpc.Context, answered: Callable[[], None]) -> None:
         while (payload := await self._upstream.receive()) is not None:
@@ -102,12 +102,12 @@ class Conversation:
     async def _forward_response(self, payload: bytes, context: rpc.Context) -> None:
         type_url, nonce = _header_of(payload)
         if type_url == open_connections.TYPE_URL:
-            self._riders.receive_query(nonce)
+            self._subscriptions.receive_query(nonce)
             return
-        if self._witness:
-            self._witness.response(type_url, nonce, payload)
+        if self._observer:
+            self._observer.response(type_url, nonce, payload)
         if type_url == type_urls.NAME_TABLE:
-            self._riders.receive_names(payload)
+            self._subscriptions.receive_names(payload)
         elif type_url.startswith(_FORWARDED):
             await context.write(payload)
         metrics.XDS_RESPONSES.add()

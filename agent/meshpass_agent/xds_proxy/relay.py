@@ -16,16 +16,19 @@ from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
 from meshpass_agent import metrics
 from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer
-from meshpass_agent.memory import Housekeeper
-from meshpass_agent.xds_proxy.conversation import Conversation, Witness
+from meshpass_agent.heap_trimmer import HeapTrimmer
+from meshpass_agent.xds_proxy.conversation import Conversation, StreamObserver
+from meshpass_agent.xds_proxy.internal_subscriptions import (
+    InternalSubscriptions,
+    SubscriptionHandlers,
+)
 from meshpass_agent.xds_proxy.requests import Requests
-from meshpass_agent.xds_proxy.riders import Interests, Riders
 
 log = get_logger("xds")
 
 # A server that takes a stream and says nothing for this long gives way to the next.
 ANSWER_SECONDS = 30
-_NO_INTERESTS = Interests(None, Watched(None), Watched(""))
+_NO_INTERESTS = SubscriptionHandlers(None, Watched(None), Watched(""))
 
 
 @dataclass
@@ -40,18 +43,22 @@ class ClientStream:
 
 
 Handler = Callable[[ClientStream], Awaitable[None]]
-Witnessing = Callable[[], AbstractContextManager[Witness | None]]
+Witnessing = Callable[[], AbstractContextManager[StreamObserver | None]]
 
 
 class Relay:
     def __init__(
-        self, dialer: Dialer, interests: Interests, housekeeper: Housekeeper, max_bytes: int
+        self,
+        dialer: Dialer,
+        interests: SubscriptionHandlers,
+        heap_trimmer: HeapTrimmer,
+        max_bytes: int,
     ) -> None:
         self.dialer = dialer
         self.outage = Outage(log, "cannot relay xDS", "discovery answers again")
         metrics.OUTAGE.read_from(lambda: int(bool(self.outage.reason)), of="discovery")
         self._interests = interests
-        self._housekeeper = housekeeper
+        self._heap_trimmer = heap_trimmer
         self._max_bytes = max_bytes
         self._envoys_streams = 0
         self._names_held: dict[str, str] = {}
@@ -71,8 +78,8 @@ class Relay:
         errors: list[StreamError] = []
         for _ in self.dialer.routes:
             try:
-                with witnessing() as witness:
-                    await self._converse(client, witness)
+                with witnessing() as observer:
+                    await self._converse(client, observer)
             except StreamError as error:
                 errors.append(error)
                 client.was_refused |= not error.is_outage
@@ -106,7 +113,7 @@ class Relay:
         finally:
             self._envoys_streams -= is_envoys
 
-    async def _converse(self, client: ClientStream, witness: Witness | None) -> None:
+    async def _converse(self, client: ClientStream, observer: StreamObserver | None) -> None:
         def answered() -> None:
             client.requests.forget()
             client.answered.set()
@@ -117,11 +124,13 @@ class Relay:
         if speaks_for_pod and not client.is_envoys:
             self._names_held = {}  # the store will not have the table that this stream brings
         held = self._names_held if client.is_envoys else {}
-        riders = Riders(self._interests if speaks_for_pod else _NO_INTERESTS, client.variant, held)
+        subscriptions = InternalSubscriptions(
+            self._interests if speaks_for_pod else _NO_INTERESTS, client.variant, held
+        )
         async with open_ads(self.dialer, client.variant, ANSWER_SECONDS) as upstream:
             client.connected.set()
             conversation = Conversation(
-                client.variant, upstream, riders, witness, self._housekeeper.note
+                client.variant, upstream, subscriptions, observer, self._heap_trimmer.note
             )
             await conversation.run(client.requests, client.context, answered)
 

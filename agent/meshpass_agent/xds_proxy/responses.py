@@ -6,12 +6,12 @@ from meshpass._internal.xds import type_urls
 from meshpass._proto.xds_headers_pb2 import Named
 
 
-class Contents(NamedTuple):
+class ResponseContents(NamedTuple):
     bodies: dict[str, bytes]  # by name
     removed: list[str]
 
 
-def contents_of(response: Any) -> Contents:
+def contents_of(response: Any) -> ResponseContents:
     is_delta = hasattr(response, "removed_resources")
     bodies: dict[str, bytes] = {}
     for entry in response.resources:
@@ -21,4 +21,4 @@ def contents_of(response: Any) -> Contents:
             bodies[Named.FromString(entry.value).name] = entry.value
         elif entry.HasField("resource"):
             bodies[entry.name] = entry.resource.value
-    return Contents(bodies, list(response.removed_resources) if is_delta else [])
+    return ResponseContents(bodies, list(response.removed_resources) if is_delta else [])

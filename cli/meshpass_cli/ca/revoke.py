@@ -13,7 +13,7 @@ from meshpass_cli import reach
 from meshpass_cli.options import checked
 
 if TYPE_CHECKING:
-    from meshpass_istiod.admin.remote import Mesh
+    from meshpass_istiod.admin.remote import MeshClient
 
 EPILOG = (
     "Exits with 3 if some istiod has not confirmed the change, or none is ready."
@@ -57,38 +57,40 @@ def revoke(
         raise typer.Exit(reach.HAS_PROBLEM)
 
 
-async def _list(mesh: "Mesh") -> None:
-    newest = (await mesh.survey()).newest
+async def _list(mesh: "MeshClient") -> None:
+    newest = (await mesh.mesh_status()).newest
     for identity, when in sorted(newest.revoked.items()):
         print(printable(f"{identity}  since {when}"))
 
 
-async def _set(mesh: "Mesh", identity: SpiffeId, revoked: bool, force: bool) -> bool:
-    from meshpass_istiod.ca.revocation_list import is_listed
+async def _set(mesh: "MeshClient", identity: SpiffeId, revoked: bool, force: bool) -> bool:
+    from meshpass_istiod.ca.revocation.revocation_list import is_listed
 
-    survey = await mesh.survey()
+    mesh_status = await mesh.mesh_status()
     # A slip here would otherwise look like success.
-    if revoked and identity.trust_domain not in (domains := survey.newest.trust_domains):
+    if revoked and identity.trust_domain not in (domains := mesh_status.newest.trust_domains):
         raise MeshpassError(
             f"{identity} is not in this mesh's trust domain, {' or '.join(domains)}"
         )
-    was_revoked = any(is_listed(identity, item.revoked) for item in survey.servers)
+    was_revoked = any(is_listed(identity, item.revoked) for item in mesh_status.servers)
     if not (revoked or was_revoked or force):
         raise MeshpassError(f"{identity} is not revoked", "See 'meshpass ca revoke --list'.")
     await mesh.set_revoked(identity, revoked, only_if_known=not (was_revoked or force))
     print(f"{identity} is {'revoked' if revoked else 'revoked no more'}.")
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
-        survey = await mesh.survey()
-        behind = [item for item in survey.servers if is_listed(identity, item.revoked) != revoked]
+        mesh_status = await mesh.mesh_status()
+        behind = [
+            item for item in mesh_status.servers if is_listed(identity, item.revoked) != revoked
+        ]
         if not behind or time.monotonic() > deadline:
             break
         await asyncio.sleep(0.1)
     # A replica that drains is unready too, so one that is ready speaks for its revision.
-    serving = {item.revision for item in survey.servers if item.is_ready}
-    unready = [item for item in survey.servers if item.revision not in serving]
+    serving = {item.revision for item in mesh_status.servers if item.is_ready}
+    unready = [item for item in mesh_status.servers if item.revision not in serving]
     doubts = [
-        *survey.problems,
+        *mesh_status.problems,
         *(f"the istiod {item.server} has not confirmed it" for item in behind),
         *(f"the istiod {item.server} is unready, so its proxies may not hear" for item in unready),
     ]
@@ -96,6 +98,6 @@ async def _set(mesh: "Mesh", identity: SpiffeId, revoked: bool, force: bool) -> 
         print(printable(f"But {doubt}."))
     if revoked:
         print(_OUT_OF_REACH)
-    if revoked and survey.shared_with:
+    if revoked and mesh_status.shared_with:
         print("Another control plane shares the root. If it is Istio's, it ignores revocations.")
     return not doubts

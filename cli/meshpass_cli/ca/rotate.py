@@ -10,7 +10,7 @@ from meshpass_cli import reach
 from meshpass_cli.options import checked
 
 if TYPE_CHECKING:
-    from meshpass_istiod.admin.remote import Mesh
+    from meshpass_istiod.admin.remote import MeshClient
 
 EPILOG = (
     "During a rotation, it starts no other, unless it has --compromised: it shows, waits for or "
@@ -55,7 +55,7 @@ def rotate(
     if abort and compromised:
         raise typer.BadParameter("give one of --abort and --compromised")
 
-    async def work(mesh: "Mesh") -> bool:
+    async def work(mesh: "MeshClient") -> bool:
         from meshpass_cli.ca.rotating import Rotating
 
         rotating = Rotating(mesh, seconds)

@@ -8,12 +8,12 @@ from pathlib import Path
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import printable
 from meshpass_cli.ca.wording import STEPS, holding_up, token_needs
-from meshpass_istiod.admin.remote import Mesh
-from meshpass_istiod.admin.survey import Survey
-from meshpass_istiod.ca.issuer_files import read_issuer
-from meshpass_istiod.rotation.keyring import Rotation, Step
-from meshpass_istiod.rotation.orders import Order
-from meshpass_istiod.rotation.progress import Progress
+from meshpass_istiod.admin.mesh_status import MeshStatus
+from meshpass_istiod.admin.remote import MeshClient
+from meshpass_istiod.ca.keys.issuer_files import read_issuer
+from meshpass_istiod.ca.keys.keyring import RootRotation, Step
+from meshpass_istiod.ca.rotation.orders import Order
+from meshpass_istiod.ca.rotation.progress import Progress
 
 _LOOK_SECONDS = 0.2
 _NOTEWORTHY_SECONDS = 7  # longer than a step takes in a mesh that is well
@@ -28,19 +28,21 @@ _TOKENS_BY_HAND = (
 
 
 class Rotating:
-    def __init__(self, mesh: Mesh, seconds: float) -> None:
+    def __init__(self, mesh: MeshClient, seconds: float) -> None:
         self._mesh = mesh
         self._seconds = seconds
         self._started = time.monotonic()
         self._id = 0
-        self._last: Survey | None = None
+        self._last: MeshStatus | None = None
         self._changes_nothing = False
 
     async def order(self, issuer: Path | None, *, has_state_dir: bool, **wishes: bool) -> None:
         """Returns once istiod has carried it out."""
-        survey = await self._mesh.survey()
-        server = next((item for item in survey.servers if item.cannot_rotate), survey.newest)
-        has_tokens = has_state_dir or _has_mesh_tokens(survey)
+        mesh_status = await self._mesh.mesh_status()
+        server = next(
+            (item for item in mesh_status.servers if item.cannot_rotate), mesh_status.newest
+        )
+        has_tokens = has_state_dir or _has_mesh_tokens(mesh_status)
         if server.cannot_rotate:
             remedies = [_AFTER_A_THEFT] if wishes["compromised"] else []
             if has_tokens and not wishes["abort"]:
@@ -51,7 +53,7 @@ class Rotating:
         new = read_issuer(issuer, server.trust_domains[0], time.time()) if issuer else None
         order = Order.new(server.progress.generation, new, **wishes)
         if order.compromised or (has_tokens and not order.abort):
-            verify_all_can_void(survey)
+            verify_all_can_void(mesh_status)
         await self._mesh.give(order)
         taken = await self._progress_that_takes(order)
         self._id = taken.rotation.id
@@ -64,9 +66,9 @@ class Rotating:
 
     async def _progress_that_takes(self, order: Order) -> Progress:
         problems: list[str] = []
-        async for survey in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
-            problems = [problem for item in survey.servers for problem in item.problems]
-            for progress in (item.progress for item in survey.servers):
+        async for mesh_status in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
+            problems = [problem for item in mesh_status.servers for problem in item.problems]
+            for progress in (item.progress for item in mesh_status.servers):
                 if progress and order.id in progress.orders:
                     if refusal := progress.orders[order.id]:
                         raise MeshpassError(refusal)
@@ -79,10 +81,10 @@ class Rotating:
     async def _until_token_keys_are_of(self, epoch: int) -> None:
         """From then on, a new token works at every replica."""
         behind = ""
-        async for survey in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
+        async for mesh_status in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
             late = [
                 server
-                for server in survey.servers
+                for server in mesh_status.servers
                 if server.token_key_epoch is not None and server.token_key_epoch < epoch
             ]
             if not late:
@@ -94,18 +96,18 @@ class Rotating:
         )
 
     def say_who_needs_a_token(self) -> None:
-        if not ((survey := self._last) and (progress := survey.newest.progress)):
+        if not ((mesh_status := self._last) and (progress := mesh_status.newest.progress)):
             return
         rotation = progress.rotation
         if self._changes_nothing:
             print("That issuer was signing already, so this replaced no key and voided no token.")
         elif rotation.is_compromised:
             print("No earlier certificate or mesh token is accepted. Workloads rejoin by token.")
-        elif _has_mesh_tokens(survey) and rotation.id and progress.token_epoch == rotation.id:
+        elif _has_mesh_tokens(mesh_status) and rotation.id and progress.token_epoch == rotation.id:
             print("Earlier mesh tokens are void. 'meshpass token create' makes new ones.")
             if rotation.step is not Step.DONE:
                 print("An agent that renews only by token can use the one it has until the end.")
-        for line in token_needs(survey):
+        for line in token_needs(mesh_status):
             print(f"  {printable(line)}")
 
     async def follow(self, *, to_its_end: bool, is_abort: bool) -> bool:
@@ -131,8 +133,8 @@ class Rotating:
         print("Run this again to wait more, with --force to lock those out, or with --abort.")
         return False
 
-    def _conclude(self, rotation: Rotation, survey: Survey, is_abort: bool) -> bool:
-        issuer = survey.newest.issuer
+    def _conclude(self, rotation: RootRotation, mesh_status: MeshStatus, is_abort: bool) -> bool:
+        issuer = mesh_status.newest.issuer
         outcome = "the old root is retired"
         if rotation.is_aborted:
             outcome = "the rotation was aborted"
@@ -144,19 +146,19 @@ class Rotating:
             print(*(f"  {printable(name)}" for name in rotation.left_behind), sep="\n")
         return rotation.is_aborted == is_abort
 
-    async def _surveys(self, seconds: float) -> AsyncIterator[Survey]:
+    async def _surveys(self, seconds: float) -> AsyncIterator[MeshStatus]:
         """istiod, or the API server, may be away for a while."""
         reported = None
         while True:
             try:
-                survey = await self._mesh.survey()
+                mesh_status = await self._mesh.mesh_status()
             except MeshpassError as error:
                 if error.cause != reported:
                     self._say(f"  waiting: {(reported := error.cause)}")
             else:
-                if survey.newest.progress:
-                    self._last = survey
-                    yield survey
+                if mesh_status.newest.progress:
+                    self._last = mesh_status
+                    yield mesh_status
             if time.monotonic() > self._started + seconds:
                 return
             await asyncio.sleep(_LOOK_SECONDS)
@@ -166,12 +168,12 @@ class Rotating:
             print(f"{time.monotonic() - self._started:5.1f} s  {printable(line)}", flush=True)
 
 
-def _has_mesh_tokens(survey: Survey) -> bool:
-    return any(server.token_key_epoch is not None for server in survey.servers)
+def _has_mesh_tokens(mesh_status: MeshStatus) -> bool:
+    return any(server.token_key_epoch is not None for server in mesh_status.servers)
 
 
-def verify_all_can_void(survey: Survey) -> None:
-    for server in survey.servers:
+def verify_all_can_void(mesh_status: MeshStatus) -> None:
+    for server in mesh_status.servers:
         if server.progress and server.progress.token_epoch is None:
             raise MeshpassError(
                 f"the istiod {server.server} is of an earlier release, which would go on "

@@ -15,7 +15,7 @@ from meshpass._internal.logs import printable
 from meshpass_cli import reach
 
 if TYPE_CHECKING:
-    from meshpass_istiod.admin.survey import Survey
+    from meshpass_istiod.admin.mesh_status import MeshStatus
 
 EPILOG = (
     "Exits with 0 if all is well, 3 if there is a problem, and 1 if istiod cannot be asked."
@@ -37,37 +37,39 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show each istiod's keys, who holds which roots, the rotation, revocations and problems."""
-    found = reach.with_mesh(state_dir, kubeconfig, context, namespace, lambda mesh: mesh.survey())
+    found = reach.with_mesh(
+        state_dir, kubeconfig, context, namespace, lambda mesh: mesh.mesh_status()
+    )
     found = found.of_revision(revision) if revision else found
     print(json.dumps(found.facts(), indent=2) if as_json else _as_text(found))
     if not found.is_healthy:
         raise typer.Exit(reach.HAS_PROBLEM)
 
 
-def _as_text(survey: "Survey") -> str:
-    blocks = [list(_rows_of(server)) for server in survey.facts()["servers"]]
-    blocks.append(list(_rows_of_the_mesh(survey)))
+def _as_text(mesh_status: "MeshStatus") -> str:
+    blocks = [list(_rows_of(server)) for server in mesh_status.facts()["servers"]]
+    blocks.append(list(_rows_of_the_mesh(mesh_status)))
     return "\n\n".join("\n".join(_line(*row) for row in block) for block in blocks if block)
 
 
-def _rows_of_the_mesh(survey: "Survey") -> Iterator[tuple[str, str]]:
+def _rows_of_the_mesh(mesh_status: "MeshStatus") -> Iterator[tuple[str, str]]:
     from meshpass_cli.ca.wording import STEPS, holding_up, token_needs
 
-    newest = survey.newest
+    newest = mesh_status.newest
     if newest.progress and (rotation := newest.progress.rotation).id:
         meaning = STEPS[rotation.step][rotation.is_aborted]
         yield "rotation", f"{rotation.step}, since {format_time(rotation.since)}: {meaning}"
         if rotation.step != "done":
-            yield from (("waiting", line) for line in holding_up(survey))
+            yield from (("waiting", line) for line in holding_up(mesh_status))
         yield from (("left", name) for name in rotation.left_behind)
-        yield from (("token", line) for line in token_needs(survey))
-    for other in survey.shared_with:
+        yield from (("token", line) for line in token_needs(mesh_status))
+    for other in mesh_status.shared_with:
         yield "shared", f"with {other}"
-    if survey.shared_with:
+    if mesh_status.shared_with:
         yield "", "so the root does not rotate by itself, and 'rotate' needs --force"
     for identity, when in sorted(newest.revoked.items()):
         yield "revoked", f"{identity} since {when}"
-    yield from (("problem", problem) for problem in survey.problems)
+    yield from (("problem", problem) for problem in mesh_status.problems)
 
 
 def _rows_of(server: dict[str, Any]) -> Iterator[tuple[str, str]]:

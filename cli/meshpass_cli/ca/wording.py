@@ -1,8 +1,8 @@
 """A rotation in words, for `rotate` and `status` alike."""
 
-from meshpass_istiod.admin.survey import Survey, generation_of
-from meshpass_istiod.rotation.census import Reason
-from meshpass_istiod.rotation.keyring import Step
+from meshpass_istiod.admin.mesh_status import MeshStatus, generation_of
+from meshpass_istiod.ca.keys.keyring import Step
+from meshpass_istiod.ca.rotation.pending_workloads import Reason
 
 # On the way there, and on the way back.
 STEPS = {
@@ -15,18 +15,18 @@ STEPS = {
 }
 
 
-def token_needs(survey: Survey) -> list[str]:
-    unlisted = max(server.token_needs_unlisted for server in survey.servers)
-    lines = [f"{name} {need}" for name, need in survey.token_needs.items()]
+def token_needs(mesh_status: MeshStatus) -> list[str]:
+    unlisted = max(server.token_needs_unlisted for server in mesh_status.servers)
+    lines = [f"{name} {need}" for name, need in mesh_status.token_needs.items()]
     return lines + [f"and at least {unlisted} more"] * bool(unlisted)
 
 
-def holding_up(survey: Survey) -> list[str]:
-    newest, lines, unnamed = generation_of(survey.newest), [*survey.problems], 0
+def holding_up(mesh_status: MeshStatus) -> list[str]:
+    newest, lines, unnamed = generation_of(mesh_status.newest), [*mesh_status.problems], 0
     named: dict[str, str] = {}
-    if (latest := survey.newest.progress) and latest.rotation.waits_for_neighbours:
-        lines += (f"{other} shares the root" for other in survey.shared_with)
-    for server in survey.servers:
+    if (latest := mesh_status.newest.progress) and latest.rotation.waits_for_neighbours:
+        lines += (f"{other} shares the root" for other in mesh_status.shared_with)
+    for server in mesh_status.servers:
         progress = server.progress
         if not (progress and progress.generation == newest and progress.is_settled):
             causes = [f"the istiod {server.server} has not taken this step", *server.problems[:1]]

@@ -84,10 +84,10 @@ def check(
     with needs_extra("istiod"):
         from meshpass_cli.check import agent, output
         from meshpass_istiod.check import run
-        from meshpass_istiod.check.subject import Subject
+        from meshpass_istiod.check.subject import CheckTarget
         from meshpass_istiod.kube.kubeconfig import load_context
 
-    subject = Subject(istio_namespace, revision, domain, mesh_config, agent.faults)
+    subject = CheckTarget(istio_namespace, revision, domain, mesh_config, agent.faults)
     chosen = load_context(kubeconfig, context) if cluster else None
     namespace = namespace or (chosen.namespace if chosen else "default")
     report = run.check(paths or [], namespace, chosen, subject)

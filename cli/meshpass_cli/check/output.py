@@ -12,13 +12,13 @@ import typer
 
 from meshpass._internal.logs import printable
 from meshpass_istiod.check.problems import Problem, Severity
-from meshpass_istiod.check.run import Report
+from meshpass_istiod.check.run import CheckReport
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "incomplete": "red"}
 _MARGIN, _WIDEST = 11, 100
 
 
-def print_json(report: Report) -> None:
+def print_json(report: CheckReport) -> None:
     facts = {
         "version": 1,
         "objects": report.objects,
@@ -40,7 +40,7 @@ def print_json(report: Report) -> None:
     print(json.dumps(facts, indent=2))
 
 
-def print_text(report: Report) -> None:
+def print_text(report: CheckReport) -> None:
     if sys.stdout.isatty():
         _print_wrapped(report)
     else:
@@ -52,7 +52,7 @@ def print_text(report: Report) -> None:
     print(_summary(report))
 
 
-def _print_wrapped(report: Report) -> None:
+def _print_wrapped(report: CheckReport) -> None:
     for (file, name), group in groupby(report.problems, lambda item: (item.file, _name(item))):
         typer.secho(printable(name or file), bold=True, color=_has_colour())
         for item in group:
@@ -93,7 +93,7 @@ def _sentence(item: Problem) -> str:
     return "; ".join(filter(None, (str(item.finding), item.effect)))
 
 
-def _summary(report: Report) -> str:
+def _summary(report: CheckReport) -> str:
     def counted(count: int, noun: str) -> str:
         return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -16,7 +16,7 @@ from meshpass_agent import paths
 from meshpass_cli.demo.endings import Endings
 from meshpass_cli.demo.processes import Process, free_ports, packaged_envoy, python_module
 from meshpass_istiod.authn.tokens import TokenKey
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.storage.state_directory import StateDirectory
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ def get(port: int, path: str = "/", host: str = "localhost") -> tuple[int, str]:
         return reply.status, reply.read().decode()
 
 
-class Mesh:
+class DemoMesh:
     def __init__(self, folder: Path, cleanup: ExitStack, endings: Endings) -> None:
         self.folder = folder
         self.state = folder / "state"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from meshpass_cli.demo.endings import Endings
-from meshpass_cli.demo.mesh import CERTIFICATE_SECONDS, EGRESS, INGRESS_V1, SERVICE, Mesh
+from meshpass_cli.demo.mesh import CERTIFICATE_SECONDS, EGRESS, INGRESS_V1, SERVICE, DemoMesh
 
 
 def run_demo(*, keep: bool) -> None:
@@ -20,7 +20,7 @@ def run_demo(*, keep: bool) -> None:
     endings = Endings()
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="meshpass-")))
-        mesh = Mesh(folder, cleanup, endings)
+        mesh = DemoMesh(folder, cleanup, endings)
         _say("Starting istiod, two agents with their Envoys, and an application.")
         mesh.start()
         _say(f"All are ready. Certificates last {CERTIFICATE_SECONDS} s here.\n")
@@ -30,7 +30,7 @@ def run_demo(*, keep: bool) -> None:
             _keep(mesh)
 
 
-def _play(mesh: Mesh) -> None:
+def _play(mesh: DemoMesh) -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     from meshpass_cli.demo.scenes import SCENES  # after the forks, which gRPC's threads dislike
 
@@ -39,7 +39,7 @@ def _play(mesh: Mesh) -> None:
         mesh.verify_running()
 
 
-def _keep(mesh: Mesh) -> NoReturn:
+def _keep(mesh: DemoMesh) -> NoReturn:
     def quoted(path: object) -> str:
         return shlex.quote(str(path))
 

@@ -21,7 +21,7 @@ from meshpass_cli.demo.mesh import (
     NAMESPACE,
     SERVICE,
     TCP_EGRESS,
-    Mesh,
+    DemoMesh,
     get,
 )
 
@@ -29,7 +29,7 @@ CLIENT = f"spiffe://cluster.local/ns/{NAMESPACE}/sa/client"
 SERVER = f"spiffe://cluster.local/ns/{NAMESPACE}/sa/server"
 
 
-class Answer(NamedTuple):
+class SceneReply(NamedTuple):
     """One request, as the server's Envoy described it to the application."""
 
     version: str
@@ -38,7 +38,7 @@ class Answer(NamedTuple):
     certificate: str  # the hash of the caller's
 
 
-def call(mesh: Mesh, port: int = EGRESS) -> Answer:
+def call(mesh: DemoMesh, port: int = EGRESS) -> SceneReply:
     try:
         status, body = get(mesh.port(port), host=SERVICE)
     except (OSError, http.client.HTTPException) as error:
@@ -47,10 +47,12 @@ def call(mesh: Mesh, port: int = EGRESS) -> Answer:
         raise MeshpassError(f"a request through the mesh got {status}: {body.strip()}")
     reply = json.loads(body)
     seen = dict(re.findall(r"(\w+)=([^;]*)", reply["envoy_saw"] or ""))
-    return Answer(reply["version"], seen.get("URI", ""), seen.get("By", ""), seen.get("Hash", ""))
+    return SceneReply(
+        reply["version"], seen.get("URI", ""), seen.get("By", ""), seen.get("Hash", "")
+    )
 
 
-def mutual_tls(mesh: Mesh) -> str:
+def mutual_tls(mesh: DemoMesh) -> str:
     answer = call(mesh)
     if (answer.caller, answer.receiver) != (CLIENT, SERVER):
         raise MeshpassError(f"the server's Envoy saw {answer.caller!r} call {answer.receiver!r}")
@@ -60,7 +62,7 @@ def mutual_tls(mesh: Mesh) -> str:
     )
 
 
-def plain_text_refused(mesh: Mesh) -> str:
+def plain_text_refused(mesh: DemoMesh) -> str:
     try:
         status, _ = get(mesh.port(INGRESS_V1))
     except ConnectionRefusedError:
@@ -70,10 +72,10 @@ def plain_text_refused(mesh: Mesh) -> str:
     raise MeshpassError(f"a plain-text caller got the answer {status}")
 
 
-def rotation(mesh: Mesh) -> str:
+def rotation(mesh: DemoMesh) -> str:
     answers = [call(mesh, TCP_EGRESS)]
 
-    def rotated() -> Answer | None:
+    def rotated() -> SceneReply | None:
         answers.append(call(mesh, TCP_EGRESS))
         return answers[-1] if len({answer.certificate for answer in answers}) > 2 else None
 
@@ -84,7 +86,7 @@ def rotation(mesh: Mesh) -> str:
     )
 
 
-def root_rotation(mesh: Mesh) -> str:
+def root_rotation(mesh: DemoMesh) -> str:
     roots_file = mesh.folder / "client" / "certs" / ROOTS_FILE
     [old], started, answers = pem.read_certificates(roots_file), time.monotonic(), []
     command = mesh.run_command("ca", "rotate", "--wait", f"--state-dir={mesh.state}")
@@ -103,7 +105,7 @@ def root_rotation(mesh: Mesh) -> str:
     )
 
 
-def endpoint_change(mesh: Mesh) -> str:
+def endpoint_change(mesh: DemoMesh) -> str:
     before, started = call(mesh), time.monotonic()
     old, new = (f"http: {mesh.port(port)}" for port in (INGRESS_V1, INGRESS_V2))
     mesh.save_config(mesh.config_file.read_text().replace(old, new))
@@ -117,7 +119,7 @@ def endpoint_change(mesh: Mesh) -> str:
     )
 
 
-def fetched_certificate(mesh: Mesh) -> str:
+def fetched_certificate(mesh: DemoMesh) -> str:
     # By a relative path, as a socket's may have only 107 bytes.
     with chdir(mesh.folder / "client"), Identity.from_socket() as identity:
         if identity.spiffe_id != CLIENT:
@@ -129,7 +131,7 @@ def fetched_certificate(mesh: Mesh) -> str:
         )
 
 
-def python_programs(mesh: Mesh) -> str:
+def python_programs(mesh: DemoMesh) -> str:
     with (
         Identity.from_files(mesh.folder / "server" / "certs") as serving,
         Identity.from_files(mesh.folder / "client" / "certs") as calling,

@@ -12,8 +12,8 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_cli import reach
 
 if TYPE_CHECKING:
-    from meshpass_istiod.admin.remote import Mesh
-    from meshpass_istiod.status.overview import Overview
+    from meshpass_istiod.admin.remote import MeshClient
+    from meshpass_istiod.admin.status.overview import Overview
 
 EPILOG = "\n\n".join(
     [
@@ -45,7 +45,7 @@ def status(
 ) -> None:
     """Show every proxy's identity, certificate and sync state, and the configuration's errors."""
 
-    async def show(mesh: "Mesh") -> bool:
+    async def show(mesh: "MeshClient") -> bool:
         from meshpass_cli.status import output
 
         overview = await _ask(mesh, proxy)
@@ -58,7 +58,7 @@ def status(
         raise typer.Exit(reach.HAS_PROBLEM)
 
 
-async def _ask(mesh: "Mesh", proxy: str) -> "Overview":
+async def _ask(mesh: "MeshClient", proxy: str) -> "Overview":
     overview = await mesh.overview(proxy)
     if proxy and not overview.proxies:
         raise MeshpassError(
@@ -68,7 +68,7 @@ async def _ask(mesh: "Mesh", proxy: str) -> "Overview":
     return overview
 
 
-async def _watch(mesh: "Mesh", proxy: str, first: "Overview", *, as_json: bool) -> NoReturn:
+async def _watch(mesh: "MeshClient", proxy: str, first: "Overview", *, as_json: bool) -> NoReturn:
     """A terminal is redrawn. A pipe gets each change, and an outage of istiod is one of those."""
     from meshpass_cli.status import output
 

@@ -14,8 +14,8 @@ import msgspec
 from meshpass._internal.clock import format_time
 from meshpass._internal.durations import format_duration
 from meshpass._internal.logs import printable
-from meshpass_istiod.status.facts import Item, Proxy
-from meshpass_istiod.status.overview import Overview
+from meshpass_istiod.admin.status.facts import DetailItem, Proxy
+from meshpass_istiod.admin.status.overview import Overview
 
 _TYPES = ("cds", "eds", "lds", "rds", "ecds", "sds", "nds")
 _MARKS = {"synced": "ok", "pending": "wait", "rejected": "NACK", "not sent": "none"}
@@ -120,7 +120,7 @@ def _detail(proxy: Proxy) -> Iterator[str]:
         yield from [] if items else [_row(heading, otherwise)]
 
 
-def _item(heading: str, item: Item) -> Iterator[str]:
+def _item(heading: str, item: DetailItem) -> Iterator[str]:
     yield _row(heading, item.subject)
     yield _row("", f"by {item.resource or 'default'}")
     yield from (_row("", line, "- ") for line in item.lines)

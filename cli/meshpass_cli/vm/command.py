@@ -121,7 +121,7 @@ def bundle(
 
     async def write() -> None:
         async with AsyncExitStack() as stack:
-            source: sources.Source
+            source: sources.BundleSource
             if state_dir:
                 mesh_file = mesh_config or (None if config_dir else _SETTINGS / "mesh.yaml")
                 source = sources.Standalone(

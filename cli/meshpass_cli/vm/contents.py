@@ -17,7 +17,7 @@ from meshpass_agent.settings.proxy_config import ProxyConfig, defaults_for_sidec
 from meshpass_cli.vm import env_file
 from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import HOSTS_FILE, MESH_FILE, VARIABLES_FILE
-from meshpass_cli.vm.sources import Group, Mesh
+from meshpass_cli.vm.sources import BundleMesh, Group
 from meshpass_istiod.config.workload_names import canonical_name, canonical_revision
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.capture import EXCLUDED_PORTS
@@ -33,7 +33,7 @@ def account_of(group: Group) -> str:
 
 
 def public_files(
-    mesh: Mesh, group: Group, entrance: Entrance, warn: Callable[[str], None]
+    mesh: BundleMesh, group: Group, entrance: Entrance, warn: Callable[[str], None]
 ) -> dict[str, str]:
     """All but the token."""
     layers = _proxy_config_layers(mesh, group)
@@ -64,7 +64,7 @@ def public_files(
     }
 
 
-def _proxy_config_layers(mesh: Mesh, group: Group) -> list[tuple[str, Any]]:
+def _proxy_config_layers(mesh: BundleMesh, group: Group) -> list[tuple[str, Any]]:
     annotation = f"the annotation {PROXY_CONFIG} of {group.key}"
     text = group.spec.metadata.annotations.get(PROXY_CONFIG, "")
     return [
@@ -87,7 +87,7 @@ def _for_the_agent(metadata: dict[str, str], warn: Callable[[str], None]) -> dic
     return kept
 
 
-def _identity(mesh: Mesh, group: Group) -> dict[str, str]:
+def _identity(mesh: BundleMesh, group: Group) -> dict[str, str]:
     template, (_, namespace, name) = group.spec.template, group.key
     labels = template.labels | group.spec.metadata.labels
     ports = [{"name": port, "containerPort": number} for port, number in template.ports.items()]

@@ -14,19 +14,19 @@ from meshpass._internal.credential import ROOTS_FILE, Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import parse_mapping
-from meshpass_istiod.admin import survey
+from meshpass_istiod.admin import mesh_status
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
-from meshpass_istiod.ca.cluster_settings import DEFAULT_ROOTS_MAP
+from meshpass_istiod.ca.keys.cluster_settings import DEFAULT_ROOTS_MAP
 from meshpass_istiod.config.mesh_config import parse_mesh_config, text_in_config_map
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.kube.kubeconfig import Context
-from meshpass_istiod.registry.files import FileRegistry
-from meshpass_istiod.registry.submissions import submission_from_cluster
-from meshpass_istiod.settings import DEFAULT_REVISION, revised
-from meshpass_istiod.state_directory import PUBLISHED_ROOTS, StateDirectory
+from meshpass_istiod.settings.environment import DEFAULT_REVISION, revised
+from meshpass_istiod.sources.files import FileRegistry
+from meshpass_istiod.sources.parsing import parse_cluster_object
+from meshpass_istiod.storage.state_directory import PUBLISHED_ROOTS, StateDirectory
 
 Group = ConfigResource[WorkloadGroup]
 
@@ -35,7 +35,7 @@ _GROUP_VERSIONS = ("v1", "v1beta1", "v1alpha3")
 _SHORTEST_CLUSTER_TOKEN = 600
 
 
-class Mesh(NamedTuple):
+class BundleMesh(NamedTuple):
     origin: str  # of its settings
     trust_domain: str
     address: Address
@@ -43,7 +43,7 @@ class Mesh(NamedTuple):
     roots: Certificates
 
     @classmethod
-    def parse(cls, text: str, origin: str, roots: Certificates) -> "Mesh":
+    def parse(cls, text: str, origin: str, roots: Certificates) -> "BundleMesh":
         config, _ = parse_mesh_config(text, origin)
         address = Address.parse_remote(config.default_config.discovery_address)
         fields = parse_mapping(text, origin)
@@ -59,10 +59,10 @@ class Token(NamedTuple):
         return "<token>"
 
 
-class Source(Protocol):
+class BundleSource(Protocol):
     how_to_name: str  # how a name gets into the serving certificate
 
-    async def mesh(self) -> Mesh: ...
+    async def mesh(self) -> BundleMesh: ...
 
     async def group(self, namespace: str, name: str) -> Group: ...
 
@@ -79,15 +79,15 @@ class Standalone:
         self._state, self._config, self._mesh_file = state, config, mesh_file
         self._key = TokenKey.load(StateDirectory(state))
 
-    async def mesh(self) -> Mesh:
+    async def mesh(self) -> BundleMesh:
         try:
             text = read_text(self._mesh_file, MIB) if self._mesh_file else "{}"
         except MeshpassError as error:
             raise MeshpassError(error.cause, error.remedy or "Check --mesh-config.") from None
         roots = pem.read_certificates(self._state / PUBLISHED_ROOTS)
-        mesh = Mesh.parse(text, str(self._mesh_file or "the default"), roots)
+        mesh = BundleMesh.parse(text, str(self._mesh_file or "the default"), roots)
         # An agent refuses a certificate of another domain, so the file must be the one in use.
-        in_use = survey.of_state_directory(self._state).newest.trust_domains
+        in_use = mesh_status.of_state_directory(self._state).newest.trust_domains
         if in_use and in_use[0] != mesh.trust_domain:
             raise MeshpassError(
                 f"istiod's trust domain is {in_use[0]}, and {mesh.origin} gives another",
@@ -128,7 +128,7 @@ class InCluster:
     async def close(self) -> None:
         await self._api.close()
 
-    async def mesh(self) -> Mesh:
+    async def mesh(self) -> BundleMesh:
         data = await self._config_map(self._settings, "Check --istio-namespace and --revision.")
         roots_map = data.get("rootConfigMap", DEFAULT_ROOTS_MAP)
         published = await self._config_map(roots_map, "Wait for istiod to be ready.")
@@ -136,7 +136,7 @@ class InCluster:
             published.get(ROOTS_FILE, "").encode(), self._describe(roots_map)
         )
         origin = self._describe(self._settings)
-        mesh = Mesh.parse(text_in_config_map(data, origin), origin, roots)
+        mesh = BundleMesh.parse(text_in_config_map(data, origin), origin, roots)
         if exposed := data.get("machinesAddress"):
             try:
                 return mesh._replace(address=Address.parse_remote(exposed))
@@ -149,9 +149,9 @@ class InCluster:
             kind = kinds.Kind(f"networking.istio.io/{version}", "workloadgroups")
             permission = f"get workloadgroups in {namespace}"
             if item := await self._ask("GET", kind.path(namespace, name), permission):
-                if not (submission := submission_from_cluster(item)).resource:
-                    raise MeshpassError(submission.error, "Fix the group first.")
-                return cast(Group, submission.resource)
+                if not (parsed := parse_cluster_object(item)).resource:
+                    raise MeshpassError(parsed.error, "Fix the group first.")
+                return cast(Group, parsed.resource)
         raise MeshpassError(
             f"the cluster has no {Key(_GROUP, namespace, name)}",
             "Create it, or check the name and --namespace.",

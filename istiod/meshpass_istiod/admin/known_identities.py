@@ -5,31 +5,31 @@ from contextlib import suppress
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.ca.revocation_list import Account
-from meshpass_istiod.documents import ClusterDocument
+from meshpass_istiod.ca.revocation.revocation_list import Account
+from meshpass_istiod.ca.rotation import ledger
+from meshpass_istiod.ca.rotation.tracker import RotationTracker
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.rotation import ledger
-from meshpass_istiod.rotation.tally import Tally
+from meshpass_istiod.storage.documents import ClusterDocument
 
 _ADVICE = "Check its spelling, or give --force to revoke it all the same."
 
 
 async def verify_known_here(
-    identity: SpiffeId, tally: Tally, catalog: Catalog, cluster: Cluster | None
+    identity: SpiffeId, tracker: RotationTracker, catalog: Catalog, cluster: Cluster | None
 ) -> None:
     """Asks what this istiod has seen."""
 
     def accounts() -> Iterator[Account]:
-        yield from (party.account for party in tally.ledger.known.leaves)
-        yield from (attendee.party.account for attendee in tally.roll.attendees)
+        yield from (party.account for party in tracker.ledger.known.leaves)
+        yield from (attendee.party.account for attendee in tracker.roll.attendees)
         yield from cluster.accounts.items if cluster else ()
         yield from catalog.accounts()
 
     with suppress(MeshpassError):  # which the ledger's own task reports
-        await tally.ledger.sync()  # another replica may have signed since
+        await tracker.ledger.sync()  # another replica may have signed since
     if identity[1:] not in accounts():
         raise _unknown(identity, "no workload names its service account")
 

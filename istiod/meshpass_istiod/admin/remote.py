@@ -10,15 +10,15 @@ import msgspec
 
 from meshpass._internal.clock import SystemClock
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.admin import sockets, survey
+from meshpass_istiod.admin import mesh_status, sockets
 from meshpass_istiod.admin.known_identities import verify_known_in_cluster
-from meshpass_istiod.ca import revocation_list
-from meshpass_istiod.documents import ClusterDocument
+from meshpass_istiod.admin.status import questions
+from meshpass_istiod.admin.status.overview import Overview
+from meshpass_istiod.ca.revocation import revocation_list
+from meshpass_istiod.ca.rotation import orders
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.kubeconfig import Context
-from meshpass_istiod.rotation import orders
-from meshpass_istiod.status import questions
-from meshpass_istiod.status.overview import Overview
+from meshpass_istiod.storage.documents import ClusterDocument
 
 
 class Revocation(msgspec.Struct):
@@ -27,8 +27,8 @@ class Revocation(msgspec.Struct):
     only_if_known: bool = False
 
 
-class Mesh(Protocol):
-    async def survey(self) -> survey.Survey: ...
+class MeshClient(Protocol):
+    async def mesh_status(self) -> mesh_status.MeshStatus: ...
 
     async def overview(self, proxy: str) -> Overview:
         """Of every proxy or, in detail, of those with that name."""
@@ -44,8 +44,8 @@ class _BySocket:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    async def survey(self) -> survey.Survey:
-        return survey.of_state_directory(self._folder)
+    async def mesh_status(self) -> mesh_status.MeshStatus:
+        return mesh_status.of_state_directory(self._folder)
 
     async def overview(self, proxy: str) -> Overview:
         replies = sockets.ask_each(self._folder, f"{sockets.STATUS}?{urlencode({'proxy': proxy})}")
@@ -65,11 +65,11 @@ class _ByApi:
     def __init__(self, api: Api, namespace: str) -> None:
         self._api, self._namespace = api, namespace
 
-    async def survey(self) -> survey.Survey:
-        return await survey.of_cluster(self._api, self._namespace)
+    async def mesh_status(self) -> mesh_status.MeshStatus:
+        return await mesh_status.of_cluster(self._api, self._namespace)
 
     async def overview(self, proxy: str) -> Overview:
-        servers = [report.server for report in (await self.survey()).servers]
+        servers = [report.server for report in (await self.mesh_status()).servers]
         return Overview.of(await questions.ask(self._api, self._namespace, servers, proxy))
 
     async def give(self, order: orders.Order) -> None:
@@ -79,18 +79,18 @@ class _ByApi:
         if only_if_known:
             await verify_known_in_cluster(identity, self._api, self._namespace)
         document = ClusterDocument(self._api, self._namespace, revocation_list.PLACE)
-        ready = [report for report in (await self.survey()).servers if report.is_ready]
+        ready = [report for report in (await self.mesh_status()).servers if report.is_ready]
         in_force = max(ready, key=lambda report: report.reported_at).revoked if ready else None
         now = SystemClock().now()
         await revocation_list.set_revoked(document, identity, revoked, in_force, now)
 
 
-def by_state_directory(folder: Path) -> Mesh:
+def by_state_directory(folder: Path) -> MeshClient:
     return _BySocket(folder)
 
 
 @asynccontextmanager
-async def by_cluster(context: Context, namespace: str) -> AsyncIterator[Mesh]:
+async def by_cluster(context: Context, namespace: str) -> AsyncIterator[MeshClient]:
     api = Api(context)
     try:
         yield _ByApi(api, namespace)

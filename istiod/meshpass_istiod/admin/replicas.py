@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.admin import board, sockets
-from meshpass_istiod.admin.report import Report
-from meshpass_istiod.rotation.progress import Progress
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.admin import sockets, status_store
+from meshpass_istiod.admin.report import CaReport
+from meshpass_istiod.ca.rotation.progress import Progress
+from meshpass_istiod.storage.state_directory import StateDirectory
 
 _DEAD_SECONDS = 15  # several times the board's pace in a rotation
 _LONGEST_GAP = 2  # between two readings; more is an outage, in which nobody could post
@@ -34,17 +34,17 @@ class InStateDirectory:
         return [_progress_in(answers[path]) for path in alive]
 
 
-class OnTheBoard:
+class InStatusStore:
     """A report that stands unchanged is a dead replica's. That needs no clocks to agree."""
 
-    def __init__(self, posted: board.Board) -> None:
+    def __init__(self, posted: status_store.ReplicaStatusStore) -> None:
         self.heard_from: set[str] = set()  # the pods whose reports were alive at the last reading
-        self._board = posted
+        self._status_store = posted
         self._unchanged_for: dict[str, float] = {}
         self._last_read = 0.0
 
     async def __call__(self) -> list[Progress | None]:
-        texts, now = (await self._board.read()).values(), time.monotonic()
+        texts, now = (await self._status_store.read()).values(), time.monotonic()
         passed, self._last_read = min(now - self._last_read, _LONGEST_GAP), now
         self._unchanged_for = {
             text: self._unchanged_for.get(text, -passed) + passed for text in texts
@@ -59,7 +59,7 @@ def _progress_in(answer: bytes | MeshpassError) -> Progress | None:
     return report.progress if report else None
 
 
-def _report_in(text: bytes | str) -> Report | None:
+def _report_in(text: bytes | str) -> CaReport | None:
     with suppress(MeshpassError):
-        return Report.parse(text, "a report")
+        return CaReport.parse(text, "a report")
     return None

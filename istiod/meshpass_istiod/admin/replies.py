@@ -14,7 +14,7 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-class Reply(_Versioned):
+class ReplicaReply(_Versioned):
     subject: ClassVar[str]
 
     @classmethod

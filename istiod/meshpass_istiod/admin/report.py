@@ -9,10 +9,10 @@ from cryptography.hazmat.primitives import hashes
 
 from meshpass._internal.certificates import expires_at, name_of, starts_at
 from meshpass._internal.clock import format_time
-from meshpass_istiod.admin.replies import VERSION, Reply
-from meshpass_istiod.ca.keys import Keys
-from meshpass_istiod.rotation.progress import Holding, Progress
-from meshpass_istiod.settings import DEFAULT_REVISION
+from meshpass_istiod.admin.replies import VERSION, ReplicaReply
+from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.rotation.progress import Holding, Progress
+from meshpass_istiod.settings.environment import DEFAULT_REVISION
 
 _LAST_SHARE_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this
 
@@ -33,7 +33,7 @@ class CertificateFacts(msgspec.Struct, frozen=True):
         )
 
 
-class Report(Reply):
+class CaReport(ReplicaReply):
     subject = "a CA's status"
 
     server: str

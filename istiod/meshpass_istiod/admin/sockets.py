@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2 as httpx
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.storage.state_directory import StateDirectory
 
 CA_STATUS, CA_ORDER, CA_REVOCATION = "/ca/status", "/ca/order", "/ca/revocation"
 STATUS = "/status"

@@ -7,16 +7,16 @@ import grpc
 from meshpass._internal import rpc
 from meshpass._internal.clock import Clock
 from meshpass._internal.logs import get_logger
-from meshpass._internal.tls_front import Connection, TlsFront
+from meshpass._internal.tls_front import FrontConnection, TlsFront
 from meshpass_istiod.authn import tokens
 from meshpass_istiod.authn.caller import AuthenticationError, Caller, UndecidedError
-from meshpass_istiod.authn.client_certificates import ClientCertificates
+from meshpass_istiod.authn.client_certificates import ClientCertificateVerifier
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
 from meshpass_istiod.authn.signed_token import SignedToken
-from meshpass_istiod.ca.keys import Keys
-from meshpass_istiod.ca.revocations import Revocations
+from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.revocation.revocations import Revocations
 
 log = get_logger("authn")
 
@@ -24,7 +24,7 @@ log = get_logger("authn")
 @dataclass(frozen=True)
 class Authenticator:
     front: TlsFront
-    certificates: ClientCertificates
+    certificates: ClientCertificateVerifier
     keys: Keys
     mesh_tokens: MeshTokens | None
     oidc: OidcTokens | None
@@ -65,7 +65,7 @@ class Authenticator:
                 f"{caller.identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED
             )
 
-    async def _by_certificate(self, connection: Connection) -> Caller:
+    async def _by_certificate(self, connection: FrontConnection) -> Caller:
         now = self.clock.now()
         try:
             identity = self.certificates.verify(connection.chain, self.trust_domain, now)

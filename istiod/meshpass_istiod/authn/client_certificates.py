@@ -7,10 +7,10 @@ from meshpass._internal.credential import Certificates, Crls
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import AuthenticationError, UndecidedError
-from meshpass_istiod.ca.keys import Keys
+from meshpass_istiod.ca.keys.keys import Keys
 
 
-class ClientCertificates:
+class ClientCertificateVerifier:
     def __init__(self, keys: Keys) -> None:
         self._keys = keys
         self._indexed: Crls = ()

@@ -9,10 +9,10 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.api_questions import ApiQuestions
 from meshpass_istiod.authn.caller import AuthenticationError, Caller
-from meshpass_istiod.authn.lives import Lives, has_lapsed
 from meshpass_istiod.authn.oidc import DISCOVERY_PATH
-from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, Verdict
+from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, SignatureVerdict
 from meshpass_istiod.authn.signed_token import SignedToken
+from meshpass_istiod.authn.uid_cache import UidCache, has_lapsed
 from meshpass_istiod.kube.cluster import Cluster
 
 # Not the document's jwks_uri, which may be a public copy that istiod cannot reach.
@@ -44,20 +44,24 @@ class ServiceAccounts:
         self._cluster = cluster
         self._audiences = audiences
         self._questions = ApiQuestions(cluster.api)
-        self._pods = Lives(cluster.pods)
-        self._accounts = Lives(cluster.accounts)
+        self._pods = UidCache(cluster.pods)
+        self._accounts = UidCache(cluster.accounts)
 
     async def has_signed(self, token: SignedToken) -> bool:
-        return not self._is_foreign(token) and await self.keys.judge(token) is Verdict.SIGNED
+        return (
+            not self._is_foreign(token) and await self.keys.judge(token) is SignatureVerdict.SIGNED
+        )
 
     async def verify(self, token: SignedToken, trust_domain: str, now: float) -> Caller:
         if self._is_foreign(token):
             raise AuthenticationError("the token is not from an issuer that this mesh trusts")
         identity = token.verify_claims(self._audiences, trust_domain, now)
         verdict = await self.keys.judge(token)
-        if verdict is Verdict.FORGED:
+        if verdict is SignatureVerdict.FORGED:
             raise AuthenticationError("the token was not signed by this cluster")
-        if verdict is Verdict.SIGNED and (caller := self._by_watches(token, identity, now)):
+        if verdict is SignatureVerdict.SIGNED and (
+            caller := self._by_watches(token, identity, now)
+        ):
             return caller
         return await self._questions.review(token, self._audiences, trust_domain)
 
@@ -72,7 +76,7 @@ class ServiceAccounts:
         held = self.keys.held
         if held is None or held.issuer == token.claims.iss:
             return False
-        return held.judge(token) is not Verdict.SIGNED
+        return held.judge(token) is not SignatureVerdict.SIGNED
 
     def _by_watches(self, token: SignedToken, identity: SpiffeId, now: float) -> Caller | None:
         """None if they cannot decide."""

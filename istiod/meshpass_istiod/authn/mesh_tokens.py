@@ -15,10 +15,10 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.caller import AuthenticationError, Caller, TokenUse
 from meshpass_istiod.authn.signed_token import SignedToken
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
-from meshpass_istiod.ca.mesh_roots import ids_of
-from meshpass_istiod.rotation.keyring import Keyring
-from meshpass_istiod.rotation.ledger import Ledger
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.ca.keys.keyring import Keyring
+from meshpass_istiod.ca.keys.mesh_roots import ids_of
+from meshpass_istiod.ca.rotation.ledger import Ledger
+from meshpass_istiod.storage.state_directory import StateDirectory
 
 log = get_logger("authn")
 

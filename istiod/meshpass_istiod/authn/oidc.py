@@ -12,7 +12,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import AuthenticationError, UndecidedError
 from meshpass_istiod.authn.fetcher import Fetcher
-from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, Verdict
+from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, SignatureVerdict
 from meshpass_istiod.authn.signed_token import SignedToken
 from meshpass_istiod.authn.urls import LOOPBACK, Network, parse_url, verify_no_downgrade
 
@@ -26,7 +26,7 @@ class _RuleFields(msgspec.Struct):
     jwks_uri_in_camel_case: str = msgspec.field(name="jwksUri", default="")
 
 
-class JwtRule(NamedTuple):
+class OidcRule(NamedTuple):
     issuer: str
     audiences: tuple[str, ...]
     jwks_uri: str  # empty to find it by discovery
@@ -54,7 +54,7 @@ class JwtRule(NamedTuple):
 
 
 class OidcTokens:
-    def __init__(self, rule: JwtRule, allowed: Sequence[Network], clock: Clock) -> None:
+    def __init__(self, rule: OidcRule, allowed: Sequence[Network], clock: Clock) -> None:
         self.issuer = rule.issuer
         self.keys = PublishedKeys(rule.issuer, self._fetch_keys, clock)
         self._rule = rule
@@ -65,9 +65,9 @@ class OidcTokens:
     async def verify(self, token: SignedToken, trust_domain: str, now: float) -> SpiffeId:
         identity = token.verify_claims(self._rule.audiences, trust_domain, now)
         verdict = await self.keys.judge(token)
-        if verdict is Verdict.UNDECIDED:
+        if verdict is SignatureVerdict.UNDECIDED:
             raise UndecidedError(f"the token's key is not known, and {self.issuer} cannot be asked")
-        if verdict is not Verdict.SIGNED:
+        if verdict is not SignatureVerdict.SIGNED:
             raise AuthenticationError(f"the token was not signed by {self.issuer}")
         return identity
 

@@ -13,7 +13,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.signed_token import SignedToken, VerifyingKey
-from meshpass_istiod.web_keys import MOST_KEYS, signature_key
+from meshpass_istiod.config.web_keys import MOST_KEYS, signature_key
 
 log = get_logger("authn")
 
@@ -22,7 +22,7 @@ REFRESH_SECONDS = 300  # so that a withdrawn key stops working
 _LONGEST_RETRY = 60
 
 
-class Verdict(Enum):
+class SignatureVerdict(Enum):
     SIGNED = auto()
     FORGED = auto()  # the key that it names did not sign it
     UNKNOWN_KEY = auto()  # even to the issuer, just now
@@ -43,12 +43,12 @@ class KeySet(NamedTuple):
             raise MeshpassError("the key set has no usable public key for signatures")
         return cls(issuer, keys)
 
-    def judge(self, token: SignedToken) -> Verdict:
+    def judge(self, token: SignedToken) -> SignatureVerdict:
         named = [key for key in self.keys if key.id and key.id == token.key_id]
         tried = named or [key for key in self.keys if not (key.id and token.key_id)]
         if any(map(token.is_signed_by, tried)):
-            return Verdict.SIGNED
-        return Verdict.FORGED if named else Verdict.UNKNOWN_KEY
+            return SignatureVerdict.SIGNED
+        return SignatureVerdict.FORGED if named else SignatureVerdict.UNKNOWN_KEY
 
 
 def _usable(entries: list[Any]) -> Iterator[VerifyingKey]:
@@ -69,16 +69,16 @@ class PublishedKeys:
         self._wanted = asyncio.Event()
         self._is_resting = False
 
-    async def judge(self, token: SignedToken) -> Verdict:
+    async def judge(self, token: SignedToken) -> SignatureVerdict:
         """Callers with an unknown key share one fetch."""
-        if self.held and (verdict := self.held.judge(token)) is not Verdict.UNKNOWN_KEY:
+        if self.held and (verdict := self.held.judge(token)) is not SignatureVerdict.UNKNOWN_KEY:
             return verdict
         if self._is_resting:
-            return Verdict.UNDECIDED
+            return SignatureVerdict.UNDECIDED
         self._wanted.set()
         await self._fetches.changed_from(self._fetches.value)
         if self.held is None or self._outage.reason is not None:
-            return Verdict.UNDECIDED
+            return SignatureVerdict.UNDECIDED
         return self.held.judge(token)
 
     async def run(self) -> NoReturn:

@@ -8,7 +8,7 @@ from meshpass._internal.settings import Setting, Settings, duration, optional
 from meshpass_istiod.authn.urls import ALLOWING_SETTING, Network
 
 if TYPE_CHECKING:
-    from meshpass_istiod.authn.oidc import JwtRule
+    from meshpass_istiod.authn.oidc import OidcRule
 
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 
@@ -43,10 +43,10 @@ def _audiences(text: str) -> tuple[str, ...]:
     return audiences
 
 
-def _jwt_rule(text: str) -> "JwtRule":
-    from meshpass_istiod.authn.oidc import JwtRule  # --help works without the istiod extra
+def _jwt_rule(text: str) -> "OidcRule":
+    from meshpass_istiod.authn.oidc import OidcRule  # --help works without the istiod extra
 
-    return JwtRule.parse(text)
+    return OidcRule.parse(text)
 
 
 def _networks(text: str) -> tuple[Network, ...]:

@@ -30,7 +30,7 @@ class _Header(msgspec.Struct):
     crit: list[str] | None = None
 
 
-class Claims(msgspec.Struct):
+class TokenClaims(msgspec.Struct):
     iss: str = ""
     sub: str = ""
     aud: str | tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class Claims(msgspec.Struct):
 
 
 _read_header = msgspec.json.Decoder(_Header).decode
-_read_claims = msgspec.json.Decoder(Claims).decode
+_read_claims = msgspec.json.Decoder(TokenClaims).decode
 
 
 class VerifyingKey(NamedTuple):
@@ -52,7 +52,7 @@ class VerifyingKey(NamedTuple):
 class SignedToken:
     """Its claims prove nothing until `is_signed_by` has passed."""
 
-    def __init__(self, text: str, header: _Header, claims: Claims, signature: bytes) -> None:
+    def __init__(self, text: str, header: _Header, claims: TokenClaims, signature: bytes) -> None:
         self.text = text
         self.key_id = header.kid
         self.claims = claims

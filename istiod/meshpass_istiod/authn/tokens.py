@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat,
 from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.authn.signed_token import SUBJECT_PREFIX, SignedToken, VerifyingKey
-from meshpass_istiod.state_directory import Record, StateDirectory
+from meshpass_istiod.storage.state_directory import Record, StateDirectory
 
 ISSUER = "meshpass"
 AUDIENCE = "istio-ca"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from meshpass_istiod.check.mesh import Mesh
-from meshpass_istiod.check.problems import Item, Problem, Severity
+from meshpass_istiod.check.mesh import CheckedMesh
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity
 from meshpass_istiod.check.services import Spellings
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.gateway import Gateway
@@ -11,11 +11,11 @@ from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.route_matches import MESH
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.suggestions import one_of
-from meshpass_istiod.discovery.gateways.servers import GatewayServer, common_hosts
+from meshpass_istiod.translate.gateways.servers import GatewayServer, common_hosts
 
 
 class Bindings:
-    def __init__(self, mesh: Mesh) -> None:
+    def __init__(self, mesh: CheckedMesh) -> None:
         self._mesh = mesh
         self._servers = {
             f"{item.key.namespace}/{item.key.name}": [
@@ -27,7 +27,7 @@ class Bindings:
         self._namesakes = {name.partition("/")[2]: name for name in self._servers}
         self._takers: dict[tuple[str, str], Key] = {}  # by host and audience
 
-    def problems(self, item: Item, spec: VirtualService) -> Iterator[Problem]:
+    def problems(self, item: CheckedObject, spec: VirtualService) -> Iterator[Problem]:
         """Ask for the oldest first."""
         names = self._mesh.names(item.key)
         for path, given in _gateways_in(spec):
@@ -57,7 +57,9 @@ class Bindings:
             ports.update(*groups)
         return ports
 
-    def _unknown_gateway(self, item: Item, path: FieldPath, name: str) -> Iterator[Problem]:
+    def _unknown_gateway(
+        self, item: CheckedObject, path: FieldPath, name: str
+    ) -> Iterator[Problem]:
         namespace, _, own = name.partition("/")
         is_reported = Key("Gateway", namespace, own) in self._mesh.faulty_keys
         if not (name == MESH or name in self._servers or is_reported):
@@ -65,7 +67,9 @@ class Bindings:
             hint = f"did you mean {elsewhere}?" if elsewhere else self._spellings.did_you_mean(name)
             yield self._mesh.missing(item, path, f"Gateway {name}", hint, kinds=("Gateway",))
 
-    def _unserved(self, item: Item, hosts: list[str], gateways: list[str]) -> Iterator[Problem]:
+    def _unserved(
+        self, item: CheckedObject, hosts: list[str], gateways: list[str]
+    ) -> Iterator[Problem]:
         """One VirtualService often has several gateways, and a host for each."""
         namespace = item.key.namespace
         allowed = {
@@ -89,7 +93,7 @@ class Bindings:
                     yield item.problem(Severity.WARNING, path, message, one_of(host, every))
 
     def _overruled(
-        self, item: Item, path: FieldPath, host: str, spec: VirtualService
+        self, item: CheckedObject, path: FieldPath, host: str, spec: VirtualService
     ) -> Iterator[Problem]:
         """Sidecars use one for each host: the oldest that has a route for them."""
         export_to = spec.export_to or self._mesh.settings.config.default_virtual_service_export_to

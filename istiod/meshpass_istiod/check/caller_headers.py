@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from meshpass_istiod.check.mesh import Mesh
+from meshpass_istiod.check.mesh import CheckedMesh
 from meshpass_istiod.check.problems import Problem, Severity
-from meshpass_istiod.check.workloads import Template
-from meshpass_istiod.config.attributes import Attribute, Question
+from meshpass_istiod.check.workloads import PodTemplate
+from meshpass_istiod.config.attributes import Attribute, AttributeCondition
 from meshpass_istiod.config.authorization import AuthorizationPolicy
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.gateway import Gateway
@@ -14,16 +14,18 @@ from meshpass_istiod.config.request_authentication import RequestAuthentication
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.route_matches import MESH
 from meshpass_istiod.config.routing import VirtualService
-from meshpass_istiod.discovery.access.policy import Policy
-from meshpass_istiod.discovery.access.reserved_headers import reserved_by
-from meshpass_istiod.discovery.security import Mtls
-from meshpass_istiod.discovery.trusted_proxies import annotated_trusted_proxies
+from meshpass_istiod.ir.authz import Policy
+from meshpass_istiod.translate.inbound.peer_authentication import Mtls
+from meshpass_istiod.translate.inbound.trusted_proxies import annotated_trusted_proxies
+from meshpass_istiod.xds.generators.authz.reserved_headers import reserved_by
 
 _FORWARDED = ("x-forwarded-for", "x-forwarded-proto", "x-envoy-external-address", ":scheme")
 _OTHER_PORTS = 0
 
 
-def caller_header_problems(mesh: Mesh, templates: Sequence[Template]) -> Iterator[Problem]:
+def caller_header_problems(
+    mesh: CheckedMesh, templates: Sequence[PodTemplate]
+) -> Iterator[Problem]:
     for resource in mesh.config.all(AuthorizationPolicy):
         item, policy = mesh.items[resource.key], Policy.of(resource)
         if any(map(_is_forwarded, policy.questions())) and _distrusts(mesh, resource, templates):
@@ -41,13 +43,13 @@ def caller_header_problems(mesh: Mesh, templates: Sequence[Template]) -> Iterato
     yield from _routes_on_claims(mesh)
 
 
-def _is_forwarded(question: Question) -> bool:
+def _is_forwarded(question: AttributeCondition) -> bool:
     is_header = question.attribute is Attribute.HEADER and question.names[0] in _FORWARDED
     return is_header or question.attribute is Attribute.REMOTE_IP
 
 
 def _distrusts(
-    mesh: Mesh, policy: ConfigResource[AuthorizationPolicy], templates: Iterable[Template]
+    mesh: CheckedMesh, policy: ConfigResource[AuthorizationPolicy], templates: Iterable[PodTemplate]
 ) -> bool:
     """Whether it may select a sidecar that takes plain text and has no trusted proxy."""
     own, security = policy.key.namespace, mesh.rules.security
@@ -74,7 +76,7 @@ def _distrusts(
     return False
 
 
-def _written_by(mesh: Mesh, provider: str) -> list[str]:
+def _written_by(mesh: CheckedMesh, provider: str) -> list[str]:
     named = (item for item in mesh.settings.config.extension_providers if item.name == provider)
     return [
         header
@@ -84,7 +86,7 @@ def _written_by(mesh: Mesh, provider: str) -> list[str]:
     ]
 
 
-def _routes_on_claims(mesh: Mesh) -> Iterator[Problem]:
+def _routes_on_claims(mesh: CheckedMesh) -> Iterator[Problem]:
     writers = {
         header: resource.key
         for resource in mesh.config.all(RequestAuthentication)

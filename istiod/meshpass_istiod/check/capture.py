@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from meshpass_istiod.check.mesh import Mesh
+from meshpass_istiod.check.mesh import CheckedMesh
 from meshpass_istiod.check.problems import Problem, Severity, list_at, value_at
-from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.check.workloads import PodTemplate
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.inject.capture import EXCLUDED_PORTS
 
@@ -13,11 +13,13 @@ _DUAL_STACK = ("DUAL_STACK", "ISTIO_DUAL_STACK")
 _FALSE = ("false", "f", "0")
 
 
-def capture_problems(templates: Iterable[Template]) -> Iterator[Problem]:
+def capture_problems(templates: Iterable[PodTemplate]) -> Iterator[Problem]:
     return _of_pods(_ipv6_problems, templates)
 
 
-def capture_upgrade_problems(mesh: Mesh, templates: Iterable[Template]) -> Iterator[Problem]:
+def capture_upgrade_problems(
+    mesh: CheckedMesh, templates: Iterable[PodTemplate]
+) -> Iterator[Problem]:
     """The ports that Meshpass 0.1.0 leaves outside mesh policy."""
     yield from _of_pods(_tunnel_port_problems, templates)
     fix = (
@@ -35,7 +37,7 @@ def capture_upgrade_problems(mesh: Mesh, templates: Iterable[Template]) -> Itera
 
 
 def _of_pods(
-    find: Callable[[Template], Iterator[Problem]], templates: Iterable[Template]
+    find: Callable[[PodTemplate], Iterator[Problem]], templates: Iterable[PodTemplate]
 ) -> Iterator[Problem]:
     """One pod stands for all the replicas of its controller."""
     found: dict[object, Problem] = {}
@@ -46,12 +48,12 @@ def _of_pods(
     yield from found.values()
 
 
-def _init_container(pod: Template, name: str) -> object:
+def _init_container(pod: PodTemplate, name: str) -> object:
     containers = list_at(pod.pod, "spec", "initContainers")
     return next((item for item in containers if value_at(item, "name") == name), None)
 
 
-def _ipv6_problems(pod: Template) -> Iterator[Problem]:
+def _ipv6_problems(pod: PodTemplate) -> Iterator[Problem]:
     addresses = [str(value_at(entry, "ip")) for entry in list_at(pod.pod, "status", "podIPs")]
     ipv6 = [address for address in addresses if ":" in address]
     if _init_container(pod, "istio-validation") and addresses and not ipv6:
@@ -70,7 +72,7 @@ def _ipv6_problems(pod: Template) -> Iterator[Problem]:
         )
 
 
-def _tunnel_port_problems(pod: Template) -> Iterator[Problem]:
+def _tunnel_port_problems(pod: PodTemplate) -> Iterator[Problem]:
     excluded = pod.annotations.get(EXCLUDED_PORTS, "").replace(" ", "").split(",")
     is_used = _TUNNEL_PORT in _declared_ports(pod) and str(_TUNNEL_PORT) not in excluded
     if is_used and _init_container(pod, "istio-init"):
@@ -89,7 +91,7 @@ def _is_dual_stack_off(container: object) -> bool:
     )
 
 
-def _declared_ports(pod: Template) -> list[object]:
+def _declared_ports(pod: PodTemplate) -> list[object]:
     return [
         value_at(port, "containerPort")
         for container in list_at(pod.pod, "spec", "containers")

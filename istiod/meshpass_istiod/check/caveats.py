@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from meshpass_istiod.check.mesh import Mesh
-from meshpass_istiod.check.problems import Item, Problem, Severity
+from meshpass_istiod.check.mesh import CheckedMesh
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity
 from meshpass_istiod.check.services import Spellings
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.routing import VirtualService
-from meshpass_istiod.discovery.route_book import delegate_key
+from meshpass_istiod.translate.routes.resolved import delegate_key
 
 _ABOUT_A_RESOURCE = re.compile(r"(\w+) ([^/ ]+)/([^: ]+):? (.*)", re.DOTALL)
 
 
-def caveat_problems(mesh: Mesh) -> Iterator[Problem]:
+def caveat_problems(mesh: CheckedMesh) -> Iterator[Problem]:
     routes = {item.key: item.spec for item in mesh.config.all(VirtualService)}
     delegates = Spellings(f"{key.namespace}/{key.name}" for key in routes if not routes[key].hosts)
     for line in dict.fromkeys((*map(str, mesh.rules.warnings), *mesh.logged)):
@@ -32,7 +32,7 @@ def caveat_problems(mesh: Mesh) -> Iterator[Problem]:
 
 
 def _delegate(
-    mesh: Mesh, item: Item, spec: VirtualService, text: str, delegates: Spellings
+    mesh: CheckedMesh, item: CheckedObject, spec: VirtualService, text: str, delegates: Spellings
 ) -> Iterator[Problem]:
     for index, route in enumerate(spec.http):
         key, path = delegate_key(item.key, route), ("spec", "http", index, "delegate")

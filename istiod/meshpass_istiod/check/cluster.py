@@ -5,10 +5,10 @@ from http import HTTPStatus
 from meshpass_istiod.check.control_plane import ControlPlane
 from meshpass_istiod.check.gateway_accounts import is_gateway
 from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.problems import Item
+from meshpass_istiod.check.problems import CheckedObject
 from meshpass_istiod.check.revocations import revocations_map
 from meshpass_istiod.check.roles import RBAC_KINDS
-from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.subject import CheckTarget
 from meshpass_istiod.check.upgrade import EARLIER_VERSION
 from meshpass_istiod.check.workloads import templates_in
 from meshpass_istiod.config.resources import Key
@@ -36,7 +36,7 @@ _BY_NAME = {
 _PAGE_SIZE = 500
 
 
-async def read_cluster(context: Context, subject: Subject) -> Inventory:
+async def read_cluster(context: Context, subject: CheckTarget) -> Inventory:
     """Raises MeshpassError if the cluster does not answer at all."""
     api = Api(context)
     names = api.metadata_only()
@@ -84,7 +84,7 @@ async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
 
 
 async def _get_config_maps(
-    api: Api, subject: Subject, found: Inventory, is_before_upgrade: bool
+    api: Api, subject: CheckTarget, found: Inventory, is_before_upgrade: bool
 ) -> None:
     keys = [subject.mesh_map, subject.injector_map]
     if is_before_upgrade:
@@ -104,12 +104,12 @@ async def _get_config_maps(
             )
 
 
-def _item(kind: str, group: str, content: Json) -> Item:
+def _item(kind: str, group: str, content: Json) -> CheckedObject:
     metadata = content["metadata"]
     metadata.pop("managedFields", None)
     if kind == "Secret":
         metadata.pop("annotations", None)  # kubectl keeps a copy of the data in one
-    return Item(Key(kind, metadata.get("namespace", ""), metadata["name"]), group, content)
+    return CheckedObject(Key(kind, metadata.get("namespace", ""), metadata["name"]), group, content)
 
 
 def _gap(error: ApiError, action: str) -> str:

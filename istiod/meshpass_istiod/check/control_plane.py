@@ -6,24 +6,24 @@ from collections.abc import Iterator
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.program import CommandLine
 from meshpass._internal.settings import Layer
+from meshpass_istiod.app.main import VARIABLES
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.issuer_mount import issuer_mount_problems
 from meshpass_istiod.check.problems import (
     NO_EFFECT,
-    Item,
+    CheckedObject,
     Problem,
     Severity,
     list_at,
     overheard,
     value_at,
 )
-from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.subject import CheckTarget
 from meshpass_istiod.check.upgrade import EARLIER_VERSION
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.resources import REVISION
-from meshpass_istiod.flags import add_flags, check_unsupported
-from meshpass_istiod.main import VARIABLES
-from meshpass_istiod.settings import DEFAULT_REVISION, Environment
+from meshpass_istiod.settings.environment import DEFAULT_REVISION, Environment
+from meshpass_istiod.settings.flags import add_flags, check_unsupported
 
 _CONTAINERS = ("spec", "template", "spec", "containers")
 _FOR_THE_PROCESS = {
@@ -50,7 +50,7 @@ _CANNOT_MOVE = {
 class ControlPlane:
     """It is empty if no istiod of the subject's revision is seen."""
 
-    def __init__(self, inventory: Inventory, subject: Subject) -> None:
+    def __init__(self, inventory: Inventory, subject: CheckTarget) -> None:
         self.problems: list[Problem] = []
         self.has_local_gateways = False
         self.domain = "cluster.local"
@@ -63,7 +63,7 @@ class ControlPlane:
                 self.version = item.labels.get("app.kubernetes.io/version", "")
                 self._read(item, inventory)
 
-    def _read(self, item: Item, inventory: Inventory) -> None:
+    def _read(self, item: CheckedObject, inventory: Inventory) -> None:
         for index, container in enumerate(list_at(item.content, *_CONTAINERS)):
             if value_at(container, "name") == "discovery":
                 self.problems += self._flags(item, (*_CONTAINERS, index, "args"), container)
@@ -76,7 +76,7 @@ class ControlPlane:
                     is_upgrade=self.version == EARLIER_VERSION,
                 )
 
-    def _flags(self, item: Item, path: FieldPath, container: object) -> Iterator[Problem]:
+    def _flags(self, item: CheckedObject, path: FieldPath, container: object) -> Iterator[Problem]:
         parser = CommandLine(prog="meshpass-istiod discovery", add_help=False, allow_abbrev=False)
         add_flags(parser)
         words = [str(word) for word in list_at(container, "args")]
@@ -96,7 +96,9 @@ class ControlPlane:
                 warnings.append(f"{name} is not supported")
             yield from (item.problem(Severity.WARNING, (*path, start), text) for text in warnings)
 
-    def _variables(self, item: Item, path: FieldPath, container: object) -> Iterator[Problem]:
+    def _variables(
+        self, item: CheckedObject, path: FieldPath, container: object
+    ) -> Iterator[Problem]:
         if value_at(container, "envFrom"):
             yield item.problem(Severity.NOTE, (*path, "envFrom"), "these were not checked")
         for index, entry in enumerate(list_at(container, "env")):

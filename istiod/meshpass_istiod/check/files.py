@@ -12,13 +12,13 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import decode_text, read_file
 from meshpass._internal.yaml_text import parse_documents
 from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.problems import Item, Problem, Severity, value_at
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity, value_at
 from meshpass_istiod.config.conversion import Finding, InvalidError, without_nulls
 from meshpass_istiod.config.kind_names import is_foreign_group
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import Manifest
-from meshpass_istiod.registry.config_file import MAX_FILE_BYTES, objects_in
-from meshpass_istiod.registry.files import config_files_in
+from meshpass_istiod.sources.config_file import MAX_FILE_BYTES, objects_in
+from meshpass_istiod.sources.files import config_files_in
 
 STANDARD_INPUT = Path("-")
 
@@ -90,14 +90,14 @@ def _read_objects(content: bytes, file: str, namespace: str, found: Inventory) -
     for document in documents:
         for prefix, fields in objects_in(document.content):
             group = str(value_at(fields, "apiVersion")).rpartition("/")[0]
-            item = Item(Key("", "", ""), group, fields, file, document, prefix)
+            item = CheckedObject(Key("", "", ""), group, fields, file, document, prefix)
             try:
                 _sort(item, namespace, found)
             except InvalidError as error:
                 found.problems.append(item.problem(Severity.ERROR, *error.finding))
 
 
-def _sort(item: Item, namespace: str, found: Inventory) -> None:
+def _sort(item: CheckedObject, namespace: str, found: Inventory) -> None:
     manifest = Manifest(item.content)
     if manifest.kind == "IstioOperator":
         remedy = "check what 'istioctl manifest generate' makes of it"
@@ -112,7 +112,7 @@ def _sort(item: Item, namespace: str, found: Inventory) -> None:
         found.add_other(item._replace(key=Key(manifest.kind, str(own), str(name)), content=content))
 
 
-def _is_anothers(item: Item, manifest: Manifest) -> bool:
+def _is_anothers(item: CheckedObject, manifest: Manifest) -> bool:
     return is_foreign_group(item.group) and not manifest.may_restrict
 
 

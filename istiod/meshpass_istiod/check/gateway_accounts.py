@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.problems import Item, Problem, Severity, list_at, value_at
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity, list_at, value_at
 from meshpass_istiod.check.roles import RBAC_GROUP, allows
-from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.check.workloads import PodTemplate
 from meshpass_istiod.credentials.ca_keys import CA_SECRETS
 
 _ACCOUNTS = "system:serviceaccounts"
@@ -15,7 +15,7 @@ _FIX = (
 )
 
 
-def is_gateway(template: Template) -> bool:
+def is_gateway(template: PodTemplate) -> bool:
     injected_as = template.annotations.get("inject.istio.io/templates", "").split(",")
     return "gateway" in map(str.strip, injected_as) or any(
         {"proxy", "router"} <= set(map(str, list_at(container, "args")))
@@ -24,7 +24,7 @@ def is_gateway(template: Template) -> bool:
 
 
 def gateway_account_problems(
-    inventory: Inventory, templates: Iterable[Template], ca_namespace: str
+    inventory: Inventory, templates: Iterable[PodTemplate], ca_namespace: str
 ) -> Iterator[Problem]:
     bindings = [
         *(x for x in inventory.of("RoleBinding", RBAC_GROUP) if x.key.namespace == ca_namespace),
@@ -49,11 +49,11 @@ def gateway_account_problems(
                 yield template.item.problem(Severity.ERROR, path, message, _FIX)
 
 
-def _reads_ca(role: Item) -> bool:
+def _reads_ca(role: CheckedObject) -> bool:
     return allows(role, ("get", "list", "watch"), "secrets", CA_SECRETS)
 
 
-def _binds(binding: Item, namespace: str, account: str) -> bool:
+def _binds(binding: CheckedObject, namespace: str, account: str) -> bool:
     names = {
         "User": {f"system:serviceaccount:{namespace}:{account}"},
         "Group": {_ACCOUNTS, f"{_ACCOUNTS}:{namespace}", "system:authenticated"},

@@ -4,22 +4,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from meshpass_istiod.check.mesh import Mesh
+from meshpass_istiod.check.mesh import CheckedMesh
 from meshpass_istiod.check.problems import Problem, Severity, value_at
 from meshpass_istiod.check.services import Spellings
 from meshpass_istiod.config.gateway import Gateway, Topology
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.credentials.names import Wanted, client_roots_name, key_pair_names
-from meshpass_istiod.discovery.directory import Directory
-from meshpass_istiod.discovery.gateways.listening import Listening, Post
-from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.services import Workload, pairs_of
+from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
+from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 
 _ABOUT_A_SERVER = re.compile(r"Gateway ([^/]+)/([^:]+): spec\.servers\[(\d+)\]:? (.*)", re.DOTALL)
 
 
-def gateway_problems(mesh: Mesh) -> Iterator[Problem]:
+def gateway_problems(mesh: CheckedMesh) -> Iterator[Problem]:
     secrets: defaultdict[str, set[str]] = defaultdict(set)  # the namespaces of each name
     for item in mesh.inventory.of("Secret"):
         secrets[item.key.name].add(item.key.namespace)
@@ -40,7 +40,7 @@ def gateway_problems(mesh: Mesh) -> Iterator[Problem]:
 
 
 def _credentials(
-    mesh: Mesh,
+    mesh: CheckedMesh,
     gateway: ConfigResource[Gateway],
     namespaces: set[str],
     secrets: dict[str, set[str]],
@@ -65,12 +65,12 @@ def _credentials(
                 yield mesh.missing(item, path, f"Secret {name}", hint, kinds=("Secret",))
 
 
-def _conflicts(mesh: Mesh, proxy: Workload, *, is_known: bool) -> Iterator[Problem]:
-    viewpoint = Viewpoint(proxy.namespace, (), captured=False, ip_versions=(4,))
-    scope = Scope(viewpoint, Sidecar(), mesh.rules, Directory(()))
+def _conflicts(mesh: CheckedMesh, proxy: Workload, *, is_known: bool) -> Iterator[Problem]:
+    scope_key = ScopeKey(proxy.namespace, (), captured=False, ip_versions=(4,))
+    scope = SidecarScope(scope_key, Sidecar(), mesh.rules, Directory(()))
     servers, ports = mesh.rules.gateways.servers_of(proxy), mesh.catalog.target_ports(proxy)
-    post = Post(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
-    for warning in Listening(scope, post).warnings:
+    post = GatewayKey(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
+    for warning in MergedGateway(scope, post).warnings:
         parts = _ABOUT_A_SERVER.fullmatch(warning)
         assert parts, warning
         item, text = mesh.items[Key("Gateway", parts[1], parts[2])], parts[4]

@@ -5,8 +5,15 @@ from collections.abc import Iterator
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.problems import NO_EFFECT, Item, Problem, Severity, texts_at, value_at
-from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.problems import (
+    NO_EFFECT,
+    CheckedObject,
+    Problem,
+    Severity,
+    texts_at,
+    value_at,
+)
+from meshpass_istiod.check.subject import CheckTarget
 
 _STOCK_TEMPLATES = {
     *("sidecar", "gateway", "grpc-simple", "grpc-agent"),
@@ -49,7 +56,7 @@ _SETTINGS: dict[tuple[str, str], tuple[object, str]] = {
 }
 
 
-def injector_problems(inventory: Inventory, subject: Subject) -> Iterator[Problem]:
+def injector_problems(inventory: Inventory, subject: CheckTarget) -> Iterator[Problem]:
     for item in inventory.of("ConfigMap"):
         if item.key == subject.injector_map:
             texts = texts_at(item.content, "data")
@@ -62,7 +69,7 @@ def injector_problems(inventory: Inventory, subject: Subject) -> Iterator[Proble
                 yield from _settings(item, data)
 
 
-def _templates(item: Item, data: object) -> Iterator[Problem]:
+def _templates(item: CheckedObject, data: object) -> Iterator[Problem]:
     added = texts_at(data, "config", "templates").keys() - _STOCK_TEMPLATES
     replaced = texts_at(data, "values", "sidecarInjectorWebhook", "templates").keys()
     for name in sorted(added | replaced):
@@ -74,7 +81,7 @@ def _templates(item: Item, data: object) -> Iterator[Problem]:
         )
 
 
-def _settings(item: Item, data: object) -> Iterator[Problem]:
+def _settings(item: CheckedObject, data: object) -> Iterator[Problem]:
     for (key, name), (default, ours) in _SETTINGS.items():
         if value_at(data, key, *name.split(".")) in (default, None, "", [], {}):
             continue

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from meshpass_istiod.check.problems import Item, Problem
+from meshpass_istiod.check.problems import CheckedObject, Problem
 
 _NOT_YET = "3000-01-01T00:00:00Z"
 
 
 @dataclass
 class Inventory:
-    istios: list[Item] = field(default_factory=list)  # for discovery to judge
-    others: defaultdict[tuple[str, str], list[Item]] = field(
+    istios: list[CheckedObject] = field(default_factory=list)  # for discovery to judge
+    others: defaultdict[tuple[str, str], list[CheckedObject]] = field(
         default_factory=lambda: defaultdict(list)
     )
     problems: list[Problem] = field(default_factory=list)
@@ -22,10 +22,10 @@ class Inventory:
     def __len__(self) -> int:
         return len(self.istios) + sum(map(len, self.others.values()))
 
-    def add_other(self, item: Item) -> None:
+    def add_other(self, item: CheckedObject) -> None:
         self.others[item.group, item.key.kind].append(item)
 
-    def of(self, kind: str, group: str = "") -> list[Item]:
+    def of(self, kind: str, group: str = "") -> list[CheckedObject]:
         return self.others.get((group, kind), [])
 
     def has_all(self, *kinds: str) -> bool:
@@ -53,6 +53,6 @@ class Inventory:
         return both
 
 
-def _replaced(old: list[Item], new: list[Item]) -> list[Item]:
+def _replaced(old: list[CheckedObject], new: list[CheckedObject]) -> list[CheckedObject]:
     keys = {item.key for item in new}
     return [item for item in old if item.key not in keys] + new

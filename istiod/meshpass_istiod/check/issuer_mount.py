@@ -4,17 +4,22 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.ca.issuer_folder import SETTING, verify_not_empty, verify_spelling
-from meshpass_istiod.ca.root_secret_format import CACERTS, ROOT_SECRET
+from meshpass_istiod.ca.keys.issuer_folder import SETTING, verify_not_empty, verify_spelling
+from meshpass_istiod.ca.keys.root_secret_format import CACERTS, ROOT_SECRET
 from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.problems import Item, Problem, Severity, list_at, value_at
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity, list_at, value_at
 from meshpass_istiod.config.conversion import FieldPath
 
 _STOPS = "istiod does not start unless it holds an issuer"
 
 
 def issuer_mount_problems(
-    item: Item, path: FieldPath, container: object, inventory: Inventory, *, is_upgrade: bool
+    item: CheckedObject,
+    path: FieldPath,
+    container: object,
+    inventory: Inventory,
+    *,
+    is_upgrade: bool,
 ) -> Iterator[Problem]:
     env = {str(value_at(x, "name")): value_at(x, "value") for x in list_at(container, "env")}
     secrets = {x.key.name for x in inventory.of("Secret") if x.key.namespace == item.key.namespace}
@@ -48,7 +53,7 @@ def issuer_mount_problems(
             yield item.problem(Severity.ERROR, where, fault)
 
 
-def _volume_at(folder: PurePosixPath, item: Item, container: object) -> object:
+def _volume_at(folder: PurePosixPath, item: CheckedObject, container: object) -> object:
     """The one that is mounted nearest above the folder, or else inside it, as single files are."""
     mounts = {
         PurePosixPath(str(value_at(mount, "mountPath"))): value_at(mount, "name")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.mesh_settings import MeshSettings
 from meshpass_istiod.check.problems import (
-    Item,
+    CheckedObject,
     Problem,
     Severity,
     list_at,
@@ -17,7 +17,7 @@ from meshpass_istiod.check.problems import (
 )
 from meshpass_istiod.check.resources import Resources
 from meshpass_istiod.check.services import Hosts, Spellings, pod_addresses, put_service
-from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.check.workloads import PodTemplate
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.policies import AccessPolicy
@@ -25,12 +25,12 @@ from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
-from meshpass_istiod.discovery.directory import Directory
-from meshpass_istiod.discovery.route_book import Names as Names
-from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance, Instances
 from meshpass_istiod.model.services import Service, Workload, pairs_of
+from meshpass_istiod.translate.routes.resolved import NameQualifier as Names
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import Directory
 
 SERVICES = ("Service", "ServiceEntry")
 WORKLOADS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "CronJob", "WorkloadEntry")
@@ -49,13 +49,13 @@ _HIDEABLE = (
 )
 
 
-class Mesh:
+class CheckedMesh:
     def __init__(
         self,
         inventory: Inventory,
         settings: MeshSettings,
         resources: Resources,
-        templates: list[Template],
+        templates: list[PodTemplate],
         *,
         domain: str,
         local_gateways: bool,
@@ -133,13 +133,13 @@ class Mesh:
         return self._selectors.get((service.namespace, service.short_name), {})
 
     def unknown_host(
-        self, item: Item, path: FieldPath, host: str, severity: Severity
+        self, item: CheckedObject, path: FieldPath, host: str, severity: Severity
     ) -> Iterator[Problem]:
         if not (self.hosts[host] or ("ServiceEntry", host) in self.faulty_hosts):
             what, hint = f"service {host}", self.hosts.suggestion_for(host)
             yield self.missing(item, path, what, hint, kinds=SERVICES, severity=severity)
 
-    def missing_provider(self, item: Item, path: FieldPath, message: str) -> Problem:
+    def missing_provider(self, item: CheckedObject, path: FieldPath, message: str) -> Problem:
         if self.settings.is_known:
             return item.problem(Severity.WARNING, path, message)
         message = f"{message}, by default"
@@ -147,7 +147,7 @@ class Mesh:
 
     def missing(
         self,
-        item: Item,
+        item: CheckedObject,
         path: FieldPath,
         what: str,
         suggestion: str = "",
@@ -171,7 +171,7 @@ class Mesh:
             return False
         return key.kind in ("Service", *_HIDEABLE) and not any(x.selects(labels) for x in selectors)
 
-    def _every_workload(self, templates: list[Template]) -> Iterator[tuple[Key, Labels, str]]:
+    def _every_workload(self, templates: list[PodTemplate]) -> Iterator[tuple[Key, Labels, str]]:
         for template in templates:
             yield template.item.key, template.labels, template.account
         for entry in self.config.all(WorkloadEntry):

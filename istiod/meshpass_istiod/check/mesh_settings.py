@@ -10,8 +10,8 @@ from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import parse_documents, parse_mapping
 from meshpass_istiod.check.files import problem_in_file
 from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.problems import Item, Problem, Severity, texts_at
-from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity, texts_at
+from meshpass_istiod.check.subject import CheckTarget
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config, text_in_config_map
 from meshpass_istiod.config.resources import Key
@@ -23,7 +23,7 @@ class MeshSettings(NamedTuple):
     config: MeshConfig
     is_known: bool  # if not, `config` has the defaults
     problems: list[Problem]
-    item: Item | None = None
+    item: CheckedObject | None = None
 
     def problem(self, severity: Severity, text: str, within: FieldPath = ()) -> Problem:
         """`text` starts with the field that it is about."""
@@ -36,7 +36,7 @@ class MeshSettings(NamedTuple):
         )
 
 
-def mesh_settings(inventory: Inventory, subject: Subject) -> MeshSettings:
+def mesh_settings(inventory: Inventory, subject: CheckTarget) -> MeshSettings:
     """Raises MeshpassError if the file that was asked for cannot be read."""
     maps = [item for item in inventory.of("ConfigMap") if item.key == subject.mesh_map]
     unknown = MeshSettings(MeshConfig(), False, list(_networks(maps)))
@@ -47,7 +47,7 @@ def mesh_settings(inventory: Inventory, subject: Subject) -> MeshSettings:
             document = next(iter(parse_documents(text, file)), None)
         except MeshpassError as error:
             return unknown._replace(problems=[problem_in_file(file, error)])
-        item = Item(Key("", "", ""), "", {}, file, document)
+        item = CheckedObject(Key("", "", ""), "", {}, file, document)
     elif maps:
         item, text = maps[0], None
     else:
@@ -72,7 +72,7 @@ def _plain(text: str) -> str:
     return text.removeprefix(f"{_SOURCE}: ")
 
 
-def _networks(maps: list[Item]) -> Iterator[Problem]:
+def _networks(maps: list[CheckedObject]) -> Iterator[Problem]:
     for item in maps:
         text = texts_at(item.content, "data").get("meshNetworks", "")
         try:

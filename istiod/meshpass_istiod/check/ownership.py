@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from meshpass_istiod.check.mesh import Mesh
+from meshpass_istiod.check.mesh import CheckedMesh
 from meshpass_istiod.check.problems import Problem, Severity
 from meshpass_istiod.config.gateway import Gateway
 from meshpass_istiod.config.route_matches import MESH
-from meshpass_istiod.discovery.gateways.protection import Protection
-from meshpass_istiod.discovery.ownership.losses import Loss, leaves, losses_in, remedy_for
-from meshpass_istiod.discovery.ownership.reach import Reach
 from meshpass_istiod.model.services import Workload, pairs_of
+from meshpass_istiod.translate.gateways.protection import Protection
+from meshpass_istiod.translate.ownership.losses import Loss, leaves, losses_in, remedy_for
+from meshpass_istiod.translate.ownership.reach import Reach
 
 
-def ownership_problems(mesh: Mesh) -> Iterator[Problem]:
+def ownership_problems(mesh: CheckedMesh) -> Iterator[Problem]:
     items = {item.key: item for item in mesh.inventory.of("Service")} | mesh.items
     for loss in (*losses_in(mesh.rules, mesh.directory), *_at_gateways(mesh)):
         yield items[loss.key].problem(Severity.WARNING, loss.path, loss.text, loss.remedy)
@@ -21,7 +21,7 @@ def ownership_problems(mesh: Mesh) -> Iterator[Problem]:
             yield items[key].problem(Severity.NOTE, path, text, remedy)
 
 
-def _at_gateways(mesh: Mesh) -> Iterator[Loss]:
+def _at_gateways(mesh: CheckedMesh) -> Iterator[Loss]:
     rules, owners, seen = mesh.rules, mesh.directory.owners(mesh.domain), set()
     for gateway in mesh.config.all(Gateway):
         own, selector = gateway.key.namespace, gateway.spec.selector
@@ -35,7 +35,7 @@ def _at_gateways(mesh: Mesh) -> Iterator[Loss]:
                 yield from Protection(servers, rules.virtual_services, reach).losses
 
 
-def _by_names_alone(mesh: Mesh) -> Iterator[Loss]:
+def _by_names_alone(mesh: CheckedMesh) -> Iterator[Loss]:
     """A Service's host says whose it is, even where the Service itself was not read."""
     reach = Reach(mesh.directory.owners(mesh.domain), mesh.rules.mesh, mesh.domain, "")
     for book, exports in mesh.rules.virtual_services.bound_to(MESH):

@@ -7,7 +7,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.check.problems import NO_EFFECT, Problem, Severity, list_at
 from meshpass_istiod.check.subject import AgentCheck
-from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.check.workloads import PodTemplate
 from meshpass_istiod.config.conversion import FieldPath, InvalidError, convert
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.mesh_config import MeshConfig
@@ -15,16 +15,16 @@ from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.inject.containers import ANY_IMAGE
 from meshpass_istiod.inject.injection import STATUS, inject
-from meshpass_istiod.inject.options import Options
-from meshpass_istiod.inject.plan import PROXY_CONFIG, Plan, Site
-from meshpass_istiod.inject.pod import PROXY, Pod
+from meshpass_istiod.inject.options import InjectorOptions
+from meshpass_istiod.inject.plan import PROXY_CONFIG, InjectionPlan, Site
+from meshpass_istiod.inject.pod import PROXY, AdmittedPod
 from meshpass_istiod.inject.selection import INJECT, is_exempt
 from meshpass_istiod.inject.shapes import PodShape
 from meshpass_istiod.kube.api import Json
 
 # Neither changes what the injector makes of an annotation.
 _SITE = Site("default", "istiod:15012", "cluster.local", "roots", "crls")
-_OPTIONS = Options(version=1, image="sidecar")
+_OPTIONS = InjectorOptions(version=1, image="sidecar")
 _WRITTEN_BY_ISTIO = {STATUS, REVISION, "proxy.istio.io/overrides", "ambient.istio.io/redirection"}
 _READ_BY_THE_AGENT = {
     "sidecar.istio.io/discoveryAddress",
@@ -52,7 +52,7 @@ def is_istios(name: str) -> bool:
     return f".{name.partition('/')[0]}".endswith(".istio.io")
 
 
-def may_get_a_sidecar(template: Template, namespace: Labels, *, is_sure: bool) -> bool:
+def may_get_a_sidecar(template: PodTemplate, namespace: Labels, *, is_sure: bool) -> bool:
     """Unless `is_sure`, its namespace may have more labels than those."""
     labels, annotations = template.labels, template.annotations
     if STATUS in annotations or INJECT in labels or REVISION in labels:
@@ -62,7 +62,9 @@ def may_get_a_sidecar(template: Template, namespace: Labels, *, is_sure: bool) -
     return namespace.get("istio-injection", "enabled" * (REVISION in namespace)) == "enabled"
 
 
-def pod_problems(template: Template, mesh: MeshConfig, ask_agent: AgentCheck) -> Iterator[Problem]:
+def pod_problems(
+    template: PodTemplate, mesh: MeshConfig, ask_agent: AgentCheck
+) -> Iterator[Problem]:
     item, path = template.item, template.path
     given = template.pod
     try:
@@ -79,7 +81,7 @@ def pod_problems(template: Template, mesh: MeshConfig, ask_agent: AgentCheck) ->
         try:
             if is_left_alone := is_exempt(pod):
                 break
-            inject(Plan(pod, _SITE, mesh, _OPTIONS, None))
+            inject(InjectionPlan(pod, _SITE, mesh, _OPTIONS, None))
             break
         except MeshpassError as error:
             problem = _about(template, Severity.ERROR, str(error).rstrip("."))
@@ -97,7 +99,7 @@ def pod_problems(template: Template, mesh: MeshConfig, ask_agent: AgentCheck) ->
     yield from (_about(template, severity, text) for severity, text in said)
 
 
-def own_proxy_problems(template: Template) -> Iterator[Problem]:
+def own_proxy_problems(template: PodTemplate) -> Iterator[Problem]:
     """As in the gateways that istioctl installs."""
     if template.path and (found := _own_proxy(template.pod)):
         where, container = found
@@ -110,9 +112,9 @@ def own_proxy_problems(template: Template) -> Iterator[Problem]:
             )
 
 
-def _as_written(given: Json, namespace: str, annotations: Labels) -> tuple[Pod, _Consulted]:
+def _as_written(given: Json, namespace: str, annotations: Labels) -> tuple[AdmittedPod, _Consulted]:
     """Without the sidecar that it may have been given."""
-    pod = Pod(given, namespace)
+    pod = AdmittedPod(given, namespace)
     pod.annotations = consulted = _Consulted(annotations)
     if consulted.pop(STATUS, None) is not None:
         for name in (PROXY, "istio-init", "istio-validation"):
@@ -137,7 +139,7 @@ def _from_agent(given: Json, annotations: Labels, ask: AgentCheck) -> list[tuple
     return list(ask(fields, variables, annotations))
 
 
-def _about(template: Template, severity: Severity, text: str) -> Problem:
+def _about(template: PodTemplate, severity: Severity, text: str) -> Problem:
     annotations, labels = template.annotations, template.labels
     where: FieldPath = ("spec",)
     if INJECT in text and INJECT in labels:

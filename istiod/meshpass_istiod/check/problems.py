@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from meshpass._internal.logs import get_logger
-from meshpass._internal.yaml_text import Document
+from meshpass._internal.yaml_text import YamlDocument
 from meshpass_istiod.config.conversion import FieldPath, Finding
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.resources import Key
@@ -31,14 +31,14 @@ class Problem(NamedTuple):
     effect: str = ""
 
 
-class Item(NamedTuple):
+class CheckedObject(NamedTuple):
     """One object, from a file or from the cluster."""
 
     key: Key
     group: str
     content: Json
     file: str = ""
-    document: Document | None = None
+    document: YamlDocument | None = None
     prefix: FieldPath = ()  # within a List
 
     @property

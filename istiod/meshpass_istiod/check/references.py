@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from meshpass._internal.settings import camel_case
-from meshpass_istiod.check.mesh import SERVICES, WORKLOADS, Mesh
-from meshpass_istiod.check.problems import Item, Problem, Severity
+from meshpass_istiod.check.mesh import SERVICES, WORKLOADS, CheckedMesh
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity
 from meshpass_istiod.check.services import Spellings
 from meshpass_istiod.config.attributes import Attribute
 from meshpass_istiod.config.authorization import AuthorizationPolicy
@@ -18,7 +18,7 @@ from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.suggestions import one_of
 from meshpass_istiod.config.telemetry import Telemetry
 from meshpass_istiod.config.traffic import DestinationRule
-from meshpass_istiod.discovery.access.providers import verify_reachable
+from meshpass_istiod.translate.authz.providers import verify_reachable
 
 _PRINCIPAL = re.compile(r"([^/*]+)/ns/([^/*]+)/sa/([^/*]+)")
 _NAMING_CALLERS = {
@@ -29,7 +29,7 @@ _NAMING_CALLERS = {
 
 
 class References:
-    def __init__(self, mesh: Mesh) -> None:
+    def __init__(self, mesh: CheckedMesh) -> None:
         self._mesh = mesh
         self._accounts = Spellings("/".join(account) for account in mesh.accounts)
         self._namespaces = Spellings(mesh.namespaces)
@@ -60,7 +60,7 @@ class References:
                 text = f"extensionProviders: {entry.name}: there is no service {remote.host}"
                 yield mesh.settings.problem(Severity.WARNING, text)
 
-    def _selector(self, item: Item, spec: Model) -> Iterator[Problem]:
+    def _selector(self, item: CheckedObject, spec: Model) -> Iterator[Problem]:
         mesh, (field, labels) = self._mesh, _selector_of(spec)
         is_everywhere = (isinstance(spec, Gateway) and not mesh.local_gateways) or (
             item.key.namespace == mesh.settings.config.root_namespace and field == "selector"
@@ -83,7 +83,7 @@ class References:
                 severity=Severity.WARNING,
             )
 
-    def _rule(self, item: Item, rule: DestinationRule) -> Iterator[Problem]:
+    def _rule(self, item: CheckedObject, rule: DestinationRule) -> Iterator[Problem]:
         host = self._mesh.names(item.key).host(rule.host)
         if "*" not in host:
             yield from self._mesh.unknown_host(item, ("spec", "host"), host, Severity.WARNING)
@@ -102,7 +102,7 @@ class References:
                         f"it has {' or '.join(map(str, sorted(numbers)))}",
                     )
 
-    def _egress(self, item: Item, sidecar: Sidecar) -> Iterator[Problem]:
+    def _egress(self, item: CheckedObject, sidecar: Sidecar) -> Iterator[Problem]:
         for index, egress in enumerate(sidecar.egress):
             for place, entry in enumerate(egress.hosts):
                 scope, _, host = entry.lower().partition("/")
@@ -110,7 +110,7 @@ class References:
                     path = ("spec", "egress", index, "hosts", place)
                     yield from self._mesh.unknown_host(item, path, host, Severity.WARNING)
 
-    def _provider(self, item: Item, name: str) -> Iterator[Problem]:
+    def _provider(self, item: CheckedObject, name: str) -> Iterator[Problem]:
         mesh, path = self._mesh, ("spec", "provider", "name")
         providers = mesh.settings.config.extension_providers
         known = {entry.name: entry.authorizer for entry in providers if entry.authorizer}
@@ -138,7 +138,7 @@ class References:
             yield from mesh.unknown_host(item, path, provider.host, Severity.ERROR)
 
     def _caller(
-        self, item: Item, path: FieldPath, attribute: Attribute, value: str
+        self, item: CheckedObject, path: FieldPath, attribute: Attribute, value: str
     ) -> Iterator[Problem]:
         """A warning at most: with no account, a VM's token or another mesh can still name it."""
         mesh = self._mesh

@@ -3,33 +3,33 @@
 from collections.abc import Iterator
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.admin import board
-from meshpass_istiod.ca.revocation_list import PLACE, RevocationList
+from meshpass_istiod.admin import status_store
+from meshpass_istiod.ca.revocation.revocation_list import PLACE, RevocationList
+from meshpass_istiod.ca.rotation import ledger
 from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.problems import Problem, Severity, texts_at
 from meshpass_istiod.check.roles import RBAC_GROUP, allows
-from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.subject import CheckTarget
 from meshpass_istiod.check.upgrade import EARLIER_VERSION
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.rotation import ledger
 
 
-def revocations_map(subject: Subject) -> Key:
+def revocations_map(subject: CheckTarget) -> Key:
     return Key("ConfigMap", subject.namespace, PLACE.name)
 
 
-def revocation_problems(inventory: Inventory, subject: Subject) -> Iterator[Problem]:
+def revocation_problems(inventory: Inventory, subject: CheckTarget) -> Iterator[Problem]:
     yield from _revoked_workloads(inventory, subject)
     yield from _revokers_roles(inventory, subject)
 
 
-def _revokers_roles(inventory: Inventory, subject: Subject) -> Iterator[Problem]:
+def _revokers_roles(inventory: Inventory, subject: CheckTarget) -> Iterator[Problem]:
     roles = [x for x in inventory.of("Role", RBAC_GROUP) if x.key.namespace == subject.namespace]
     for role in (*roles, *inventory.of("ClusterRole", RBAC_GROUP)):
         # A role that reads no status, such as a controller's, cannot run the command at all.
         if (
             allows(role, ["update"], "configmaps", [PLACE.name])
-            and allows(role, ["get"], "configmaps", [board.NAME])
+            and allows(role, ["get"], "configmaps", [status_store.NAME])
             and not allows(role, ["get"], "configmaps", [ledger.PLACE.name])
         ):
             yield role.problem(
@@ -41,7 +41,7 @@ def _revokers_roles(inventory: Inventory, subject: Subject) -> Iterator[Problem]
             )
 
 
-def _revoked_workloads(inventory: Inventory, subject: Subject) -> Iterator[Problem]:
+def _revoked_workloads(inventory: Inventory, subject: CheckTarget) -> Iterator[Problem]:
     for item in inventory.of("ConfigMap"):
         text = texts_at(item.content, "data").get(PLACE.key)
         if item.key != revocations_map(subject) or text is None:

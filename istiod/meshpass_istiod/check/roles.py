@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from meshpass_istiod.check.problems import Item, list_at
+from meshpass_istiod.check.problems import CheckedObject, list_at
 from meshpass_istiod.kube.kinds import Kind
 
 RBAC_GROUP = "rbac.authorization.k8s.io"
@@ -12,7 +12,9 @@ RBAC_KINDS = {
 }
 
 
-def allows(role: Item, verbs: Collection[str], resource: str, names: Collection[str]) -> bool:
+def allows(
+    role: CheckedObject, verbs: Collection[str], resource: str, names: Collection[str]
+) -> bool:
     """Whether it allows one of the verbs on one of these objects of the core group."""
 
     def texts(rule: object, field: str) -> set[str]:

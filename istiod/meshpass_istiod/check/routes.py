@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from meshpass_istiod.check.bindings import Bindings
-from meshpass_istiod.check.mesh import SERVICES, WORKLOADS, Mesh
-from meshpass_istiod.check.problems import Item, Problem, Severity
+from meshpass_istiod.check.mesh import SERVICES, WORKLOADS, CheckedMesh
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.fields import host_matches, is_exported
 from meshpass_istiod.config.resources import ConfigResource
@@ -13,12 +13,12 @@ from meshpass_istiod.config.route_matches import MESH
 from meshpass_istiod.config.routing import Destination, VirtualService
 from meshpass_istiod.config.suggestions import one_of
 from meshpass_istiod.config.traffic import DestinationRule
-from meshpass_istiod.discovery.scope import Viewpoint
 from meshpass_istiod.model.services import Service
+from meshpass_istiod.translate.sidecar_scope import ScopeKey
 
 
-class Routes:
-    def __init__(self, mesh: Mesh) -> None:
+class RouteCheck:
+    def __init__(self, mesh: CheckedMesh) -> None:
         self._mesh = mesh
         self._rules: defaultdict[str, list[ConfigResource[DestinationRule]]] = defaultdict(list)
         for rule in mesh.config.all(DestinationRule):
@@ -36,7 +36,7 @@ class Routes:
 
     def _destination(
         self,
-        item: Item,
+        item: CheckedObject,
         spec: VirtualService,
         path: FieldPath,
         given: Destination,
@@ -60,7 +60,7 @@ class Routes:
         return is_exported(service.exported_to or default, service.namespace, namespace)
 
     def _subset(
-        self, item: Item, path: FieldPath, host: str, name: str, is_local: bool
+        self, item: CheckedObject, path: FieldPath, host: str, name: str, is_local: bool
     ) -> Iterator[Problem]:
         mesh, services = self._mesh, self._mesh.hosts[host]
         patterns = (host, *(wide for wide in self._wildcards if host_matches(wide, host)))
@@ -74,7 +74,7 @@ class Routes:
             message = f"no DestinationRule for {host} has the subset {name}"
             yield item.problem(Severity.ERROR, path, message, one_of(name, subsets))
         elif services:
-            client = Viewpoint(item.key.namespace, (), captured=True, ip_versions=())
+            client = ScopeKey(item.key.namespace, (), captured=True, ip_versions=())
             in_force = mesh.rules.destination_rules.subsets_of(client, services[0])
             is_for_all = not any(rule.spec.workload_selector for rule in rules)
             if is_local and is_for_all and name not in (subset.name for subset in in_force):
@@ -91,7 +91,11 @@ class Routes:
 
 
 def _port(
-    item: Item, path: FieldPath, given: Destination, services: list[Service], arriving: set[int]
+    item: CheckedObject,
+    path: FieldPath,
+    given: Destination,
+    services: list[Service],
+    arriving: set[int],
 ) -> Iterator[Problem]:
     numbers = sorted({port.number for service in services for port in service.ports})
     host, choices = services[0].host, " or ".join(map(str, numbers))

@@ -15,7 +15,7 @@ from meshpass_istiod.check.gateway_accounts import gateway_account_problems
 from meshpass_istiod.check.gateways import gateway_problems
 from meshpass_istiod.check.injector_settings import injector_problems
 from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.mesh import Mesh
+from meshpass_istiod.check.mesh import CheckedMesh
 from meshpass_istiod.check.mesh_settings import MeshSettings, mesh_settings
 from meshpass_istiod.check.ownership import ownership_problems
 from meshpass_istiod.check.pods import may_get_a_sidecar, own_proxy_problems, pod_problems
@@ -23,8 +23,8 @@ from meshpass_istiod.check.problems import Problem
 from meshpass_istiod.check.references import References
 from meshpass_istiod.check.resources import Resources
 from meshpass_istiod.check.revocations import revocation_problems
-from meshpass_istiod.check.routes import Routes
-from meshpass_istiod.check.subject import Subject
+from meshpass_istiod.check.routes import RouteCheck
+from meshpass_istiod.check.subject import CheckTarget
 from meshpass_istiod.check.unsupported import unsupported_problems
 from meshpass_istiod.check.upgrade import EARLIER_VERSION, upgrade_problems
 from meshpass_istiod.check.workloads import templates_in
@@ -33,15 +33,15 @@ from meshpass_istiod.kube.kubeconfig import Context
 _REVISION_AFTER_A_MOVE = "meshpass"
 
 
-class Report(NamedTuple):
+class CheckReport(NamedTuple):
     problems: list[Problem]  # by place
     gaps: list[str]  # what could not be read
     objects: int
 
 
 def check(
-    paths: Sequence[Path], namespace: str, context: Context | None, subject: Subject
-) -> Report:
+    paths: Sequence[Path], namespace: str, context: Context | None, subject: CheckTarget
+) -> CheckReport:
     """With files and a cluster, what the cluster has wrong already is left out."""
     files = read_files(paths, namespace) if paths else None
     cluster = asyncio.run(read_cluster(context, subject)) if context else Inventory()
@@ -51,21 +51,21 @@ def check(
         before = {item for item in _problems_in(cluster, subject) if not item.file}
         problems = [item for item in problems if item not in before]
     problems.sort(key=lambda item: (not item.file, item.file, item.line, item.resource or ()))
-    return Report(problems, inventory.gaps, len(cluster if files is None else files))
+    return CheckReport(problems, inventory.gaps, len(cluster if files is None else files))
 
 
-def _problems_in(inventory: Inventory, subject: Subject) -> list[Problem]:
+def _problems_in(inventory: Inventory, subject: CheckTarget) -> list[Problem]:
     settings = mesh_settings(inventory, subject)
     return list(dict.fromkeys(_every_problem(inventory, subject, settings)))
 
 
 def _every_problem(
-    inventory: Inventory, subject: Subject, settings: MeshSettings
+    inventory: Inventory, subject: CheckTarget, settings: MeshSettings
 ) -> Iterator[Problem]:
     istiod, every = ControlPlane(inventory, subject), list(templates_in(inventory))
     revision = _REVISION_AFTER_A_MOVE if istiod.is_istios else subject.revision
     resources = Resources(inventory.istios, revision)
-    mesh = Mesh(
+    mesh = CheckedMesh(
         inventory,
         settings,
         resources,
@@ -77,7 +77,7 @@ def _every_problem(
         yield from part.problems
     yield from injector_problems(inventory, subject)
     yield from caveat_problems(mesh)
-    yield from Routes(mesh).problems()
+    yield from RouteCheck(mesh).problems()
     yield from References(mesh).problems()
     yield from gateway_problems(mesh)
     if istiod.version == EARLIER_VERSION:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from meshpass_istiod.check.problems import Item, Problem, Severity, overheard
+from meshpass_istiod.check.problems import CheckedObject, Problem, Severity, overheard
 from meshpass_istiod.config.conversion import InvalidError, convert
 from meshpass_istiod.config.fields import Labels, PortNumber, is_ip
 from meshpass_istiod.config.suggestions import did_you_mean
@@ -36,7 +36,7 @@ class _Spec(msgspec.Struct, rename="camel"):
     cluster_ip: str = msgspec.field(default="", name="clusterIP")
 
 
-def put_service(catalog: Catalog, item: Item, domain: str) -> Iterator[Problem]:
+def put_service(catalog: Catalog, item: CheckedObject, domain: str) -> Iterator[Problem]:
     """A file's Service is filled in as the API server would."""
     try:
         spec = convert(given := item.content.get("spec", {}), _Spec, "spec")
@@ -62,7 +62,7 @@ def put_service(catalog: Catalog, item: Item, domain: str) -> Iterator[Problem]:
         yield item.problem(Severity.WARNING, tuple(field.split(".")), message)
 
 
-def pod_addresses(catalog: Catalog, pods: Iterable[Item]) -> PodAddresses:
+def pod_addresses(catalog: Catalog, pods: Iterable[CheckedObject]) -> PodAddresses:
     """By the Services' selectors, as no EndpointSlices are read. Only a cluster's pods have any."""
     ports: dict[ServiceKey, list[PodPort]] = {}
     for item in (item for item in pods if not item.file):

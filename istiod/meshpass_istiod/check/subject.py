@@ -8,13 +8,13 @@ from meshpass_istiod.check.problems import Severity
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
-from meshpass_istiod.settings import revised
+from meshpass_istiod.settings.environment import revised
 
 # What the agent says of a ProxyConfig, variables and annotations. istiod may not import it.
 AgentCheck = Callable[[Json, Labels, Labels], Iterable[tuple[Severity, str]]]
 
 
-class Subject(NamedTuple):
+class CheckTarget(NamedTuple):
     namespace: str  # istiod's
     revision: str
     domain: str | None  # None: istiod's own, if its Deployment is seen

@@ -6,14 +6,14 @@ from meshpass_istiod.check.inventory import Inventory
 from meshpass_istiod.check.pods import is_istios
 from meshpass_istiod.check.problems import (
     NO_EFFECT,
-    Item,
+    CheckedObject,
     Problem,
     Severity,
     list_at,
     texts_at,
     value_at,
 )
-from meshpass_istiod.check.workloads import Template
+from meshpass_istiod.check.workloads import PodTemplate
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.suggestions import did_you_mean
@@ -33,7 +33,7 @@ _OFF = ("none", "false", "")
 _ON_SERVICES = ("networking.istio.io/exportTo", "galley.istio.io/analyze-suppress")
 
 
-def unsupported_problems(inventory: Inventory, templates: list[Template]) -> Iterator[Problem]:
+def unsupported_problems(inventory: Inventory, templates: list[PodTemplate]) -> Iterator[Problem]:
     entries = (item for item in inventory.istios if item.key.kind == "ServiceEntry")
     for item in (
         *inventory.of("Namespace"),
@@ -53,14 +53,14 @@ def unsupported_problems(inventory: Inventory, templates: list[Template]) -> Ite
     yield from _ingresses(inventory)
 
 
-def _labels(item: Item, path: FieldPath) -> Iterator[Problem]:
+def _labels(item: CheckedObject, path: FieldPath) -> Iterator[Problem]:
     for name, value in texts_at(item.content, *path, "metadata", "labels").items():
         if name in _LABELS and value.lower() not in _OFF:
             severity, *words = _LABELS[name]
             yield item.problem(severity, (*path, "metadata", "labels", name), *words)
 
 
-def _misplaced(template: Template) -> Iterator[Problem]:
+def _misplaced(template: PodTemplate) -> Iterator[Problem]:
     own = template.item.annotations.keys() - template.annotations.keys()
     for name in sorted(own):
         if "sidecar.istio.io/" in name or name == PROXY_CONFIG:
@@ -80,7 +80,7 @@ def _gateway_api(inventory: Inventory) -> Iterator[Problem]:
         for item in inventory.of("Gateway", GATEWAY_API_GROUP)
     }
 
-    def is_served_by_istio(item: Item) -> bool | None:
+    def is_served_by_istio(item: CheckedObject) -> bool | None:
         if item.key in is_istios_gateway:
             return is_istios_gateway[item.key]
         verdicts = set()
@@ -113,7 +113,7 @@ def _ingresses(inventory: Inventory) -> Iterator[Problem]:
                 break
 
 
-def _istios_classes(items: list[Item], field: str) -> dict[str, bool]:
+def _istios_classes(items: list[CheckedObject], field: str) -> dict[str, bool]:
     return {item.key.name: is_istios(str(value_at(item.content, "spec", field))) for item in items}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from meshpass_istiod.check.mesh import Mesh
+from meshpass_istiod.check.mesh import CheckedMesh
 from meshpass_istiod.check.problems import Problem, Severity
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.providers import ExtensionProvider
@@ -16,7 +16,7 @@ EARLIER_VERSION = "0.1.0"
 _AFTER = f"after the upgrade from {EARLIER_VERSION}"
 
 
-def upgrade_problems(mesh: Mesh) -> Iterator[Problem]:
+def upgrade_problems(mesh: CheckedMesh) -> Iterator[Problem]:
     if mesh.settings.is_known:
         for severity, text in _changes_in(mesh.settings.config):
             yield mesh.settings.problem(severity, f"{text} {_AFTER}")
@@ -36,7 +36,7 @@ def upgrade_problems(mesh: Mesh) -> Iterator[Problem]:
                 )
 
 
-def _endpoints_with_no_host(mesh: Mesh) -> Iterator[Problem]:
+def _endpoints_with_no_host(mesh: CheckedMesh) -> Iterator[Problem]:
     for sidecar in mesh.config.all(Sidecar):
         for index, ingress in enumerate(sidecar.spec.ingress):
             if (endpoint := ingress.default_endpoint).startswith(":"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.problems import Item, list_at, texts_at, value_at
+from meshpass_istiod.check.problems import CheckedObject, list_at, texts_at, value_at
 from meshpass_istiod.config.conversion import FieldPath
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.workload_names import workload_behind
@@ -23,8 +23,8 @@ _TEMPLATES: dict[tuple[str, str], FieldPath] = {
 }
 
 
-class Template(NamedTuple):
-    item: Item
+class PodTemplate(NamedTuple):
+    item: CheckedObject
     path: FieldPath  # to the pod's metadata and spec
     is_copy: bool  # a pod that is checked through its controller, or another of its replicas
 
@@ -50,7 +50,7 @@ class Template(NamedTuple):
         )
 
 
-def templates_in(inventory: Inventory) -> Iterator[Template]:
+def templates_in(inventory: Inventory) -> Iterator[PodTemplate]:
     items = [
         (item, path)
         for (group, kind), path in _TEMPLATES.items()
@@ -61,11 +61,11 @@ def templates_in(inventory: Inventory) -> Iterator[Template]:
     covered = {item.key[1:] for item, _ in items if not _maker_of(item)}
     for item, path in items:
         maker = (item.key.namespace, _maker_of(item))
-        yield Template(item, path, is_copy=bool(maker[1]) and maker in covered)
+        yield PodTemplate(item, path, is_copy=bool(maker[1]) and maker in covered)
         covered.add(maker)
 
 
-def _maker_of(item: Item) -> str:
+def _maker_of(item: CheckedObject) -> str:
     """The name of the workload that a pod is a replica of."""
     for owner in list_at(item.content, "metadata", "ownerReferences"):
         if value_at(owner, "controller") and item.key.kind in ("Pod", "ReplicaSet", "Job"):

@@ -45,7 +45,7 @@ _ADDRESSES = (Attribute.SOURCE_IP, Attribute.REMOTE_IP, Attribute.DESTINATION_IP
 _KEYS = {item.value: item for item in Attribute if "." in item.value}
 
 
-class Question(NamedTuple):
+class AttributeCondition(NamedTuple):
     """It holds if any of `values` matches, or there are none, and none of `not_values` does."""
 
     attribute: Attribute

@@ -10,7 +10,7 @@ from meshpass_istiod.config.attributes import (
     OF_PEER,
     OF_TOKEN,
     Attribute,
-    Question,
+    AttributeCondition,
     check_values,
     parse_key,
 )
@@ -37,14 +37,14 @@ class _Fields(Model, frozen=True):
             raise ValueError("this is empty, and would match everything")
 
     @property
-    def questions(self) -> tuple[Question, ...]:
+    def questions(self) -> tuple[AttributeCondition, ...]:
         every = (
-            Question(attribute, self._texts(field), self._texts(f"not_{field}"))
+            AttributeCondition(attribute, self._texts(field), self._texts(f"not_{field}"))
             for field, attribute in self.attributes.items()
         )
         return tuple(item for item in every if item.values or item.not_values)
 
-    def lists(self) -> Iterator[tuple[str, Question, bool]]:
+    def lists(self) -> Iterator[tuple[str, AttributeCondition, bool]]:
         """Each field as YAML spells it, its question, and whether it is the `not` form."""
         fields = {attribute: field for field, attribute in self.attributes.items()}
         for question in self.questions:
@@ -55,7 +55,7 @@ class _Fields(Model, frozen=True):
         return tuple(map(str, getattr(self, field)))
 
 
-class Source(_Fields, frozen=True):
+class RuleSource(_Fields, frozen=True):
     attributes: ClassVar[dict[str, Attribute]] = {
         "principals": Attribute.PRINCIPAL,
         "request_principals": Attribute.REQUEST_PRINCIPAL,
@@ -107,14 +107,14 @@ class Operation(_Fields, frozen=True):
 
 
 class From(Model, frozen=True):
-    source: Source
+    source: RuleSource
 
 
 class To(Model, frozen=True):
     operation: Operation
 
 
-class Condition(Model, frozen=True):
+class WhenCondition(Model, frozen=True):
     key: str
     values: Texts = ()
     not_values: Texts = ()
@@ -126,30 +126,30 @@ class Condition(Model, frozen=True):
         check_values(attribute, self.not_values, "notValues")
 
     @property
-    def question(self) -> Question:
+    def question(self) -> AttributeCondition:
         attribute, names = parse_key(self.key)
-        return Question(attribute, self.values, self.not_values, names)
+        return AttributeCondition(attribute, self.values, self.not_values, names)
 
-    def lists(self) -> Iterator[tuple[str, Question, bool]]:
+    def lists(self) -> Iterator[tuple[str, AttributeCondition, bool]]:
         yield "values", self.question, False
         yield "notValues", self.question, True
 
 
-class Rule(Model, frozen=True):
+class AuthorizationRule(Model, frozen=True):
     sources: Annotated[tuple[From, ...], _MOST] | None = msgspec.field(name="from", default=None)
     to: tuple[To, ...] | None = None
-    when: tuple[Condition, ...] = ()
+    when: tuple[WhenCondition, ...] = ()
 
     def __post_init__(self) -> None:
         for field, entries in (("from", self.sources), ("to", self.to)):
             require(entries != (), field, "this is empty; leave it out to match everything")
 
-    def questions(self) -> Iterator[Question]:
+    def questions(self) -> Iterator[AttributeCondition]:
         yield from (item for entry in self.sources or () for item in entry.source.questions)
         yield from (item for entry in self.to or () for item in entry.operation.questions)
         yield from (condition.question for condition in self.when)
 
-    def parts(self) -> Iterator[tuple[FieldPath, Source | Operation | Condition]]:
+    def parts(self) -> Iterator[tuple[FieldPath, RuleSource | Operation | WhenCondition]]:
         for index, entry in enumerate(self.sources or ()):
             yield ("from", index, "source"), entry.source
         for index, target in enumerate(self.to or ()):
@@ -164,7 +164,7 @@ class ProviderName(Model, frozen=True):
 
 class AuthorizationPolicy(AccessPolicy, frozen=True):
     action: Action = "ALLOW"
-    rules: Annotated[tuple[Rule, ...], _MOST] = ()
+    rules: Annotated[tuple[AuthorizationRule, ...], _MOST] = ()
     provider: ProviderName = ProviderName()
 
     def __post_init__(self) -> None:

@@ -70,7 +70,7 @@ class RetryBudget(Model, frozen=True):
     min_retry_concurrency: Count = 0
 
 
-class ProxyProtocol(Model, frozen=True):
+class UpstreamProxyProtocol(Model, frozen=True):
     version: Literal["V1", "V2"] = "V1"
 
 

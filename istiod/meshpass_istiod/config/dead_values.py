@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from meshpass_istiod.config.attributes import Attribute, Question
+from meshpass_istiod.config.attributes import Attribute, AttributeCondition
 
 _CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e"
 _INVISIBLE = "\u00a0\u200b\u202f\u2060\ufeff"  # the spaces that come with copied text
@@ -79,7 +79,7 @@ _FAULTS: dict[Attribute, tuple[tuple[str, str], ...]] = {
 }
 
 
-def dead_values(question: Question, *, negated: bool) -> Iterator[tuple[int, str]]:
+def dead_values(question: AttributeCondition, *, negated: bool) -> Iterator[tuple[int, str]]:
     """The position of each such value, in `not_values` if `negated`, and what is wrong with it."""
     values = question.not_values if negated else question.values
     is_excluded = not negated and set(values) <= set(question.not_values)
@@ -93,7 +93,7 @@ def dead_values(question: Question, *, negated: bool) -> Iterator[tuple[int, str
             yield index, f"{subject} can never match: {fault or 'the same rule excludes it'}"
 
 
-def _fault_in_names(question: Question) -> str | None:
+def _fault_in_names(question: AttributeCondition) -> str | None:
     for name in question.names:
         if name != name.strip(f"'\" {_CURLY_QUOTES}{_INVISIBLE}"):
             return "the name in its key has quotes or spaces around it"
@@ -103,7 +103,7 @@ def _fault_in_names(question: Question) -> str | None:
     return None
 
 
-def _fault_in(question: Question, value: str) -> str | None:
+def _fault_in(question: AttributeCondition, value: str) -> str | None:
     if value[0] in _CURLY_QUOTES:
         return "it has curly quotes, which YAML takes for part of the value"
     if value != value.strip(_INVISIBLE):

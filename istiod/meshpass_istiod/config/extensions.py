@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from meshpass_istiod.config.conversion import as_list, mappings_in
-from meshpass_istiod.config.policies import Denial
+from meshpass_istiod.config.policies import DenyPlaceholder
 from meshpass_istiod.config.suggestions import nearest
 
 KINDS = ("EnvoyFilter", "WasmPlugin")
@@ -52,7 +52,7 @@ class GuardedPorts(NamedTuple):
     is_http_only: bool = False  # an HTTP filter or a route never sees other connections
 
 
-class ExtensionPlaceholder(Denial, frozen=True):
+class ExtensionPlaceholder(DenyPlaceholder, frozen=True):
     """Stands in for an EnvoyFilter or a WasmPlugin that guards some ports."""
 
     ports: tuple[GuardedPorts, ...] = ()
@@ -65,7 +65,7 @@ def extension_placeholder(kind: str, spec: Any) -> ExtensionPlaceholder | None:
         found = list((_guarded_by_filter if kind == "EnvoyFilter" else _guarded_by_plugin)(fields))
     else:
         fields, found = {}, [_ports(EVERY_PORT, EVERY_PORT)]
-    selected = Denial.in_place_of(_selection_in(fields))
+    selected = DenyPlaceholder.in_place_of(_selection_in(fields))
     if not (found and selected.selectors):
         return None
     return ExtensionPlaceholder(

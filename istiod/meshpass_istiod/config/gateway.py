@@ -127,7 +127,7 @@ def _closed_server(content: dict[str, Any]) -> Server | None:
     return None
 
 
-class ProxyProtocol(Model, frozen=True):
+class DownstreamProxyProtocol(Model, frozen=True):
     pass
 
 
@@ -136,4 +136,4 @@ class Topology(Model, frozen=True):
 
     num_trusted_proxies: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     forward_client_cert_details: ClientCertForwarding = "UNDEFINED"
-    proxy_protocol: ProxyProtocol | None = None
+    proxy_protocol: DownstreamProxyProtocol | None = None

@@ -6,7 +6,7 @@ Envoy rejects a whole update over one key that it cannot read, and keeps the pol
 import json
 from typing import Any
 
-from meshpass_istiod.web_keys import MOST_KEYS, signature_key
+from meshpass_istiod.config.web_keys import MOST_KEYS, signature_key
 
 _CURVES = {"P-256": "ES256", "P-384": "ES384", "P-521": "ES512", "Ed25519": "EdDSA"}
 

@@ -82,7 +82,7 @@ class AccessPolicy(Model, frozen=True):
         return (self.target_ref,) if self.target_ref else self.target_refs
 
 
-class Denial(AccessPolicy, frozen=True):
+class DenyPlaceholder(AccessPolicy, frozen=True):
     """Stands in for a policy that cannot be honoured: whatever it selects is denied."""
 
     @classmethod

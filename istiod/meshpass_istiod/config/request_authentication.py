@@ -13,7 +13,7 @@ from meshpass_istiod.config.route_headers import (
     require_token,
     require_writable,
 )
-from meshpass_istiod.web_keys import LEAST_RSA_BITS
+from meshpass_istiod.config.web_keys import LEAST_RSA_BITS
 
 
 class KeySource(NamedTuple):

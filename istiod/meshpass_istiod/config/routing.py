@@ -51,18 +51,18 @@ class Destination(Model, frozen=True):
         require(is_name, "subset", f"{self.subset!r} is not a subset's name")
 
 
-class Share(Model, frozen=True):
+class RouteDestination(Model, frozen=True):
     """One destination's part of a route's traffic."""
 
     destination: Destination
     weight: Count = 0
 
 
-class HttpShare(Share, frozen=True):
+class HttpRouteDestination(RouteDestination, frozen=True):
     headers: Headers = Headers()
 
 
-def _require_weights(shares: tuple[Share, ...]) -> None:
+def _require_weights(shares: tuple[RouteDestination, ...]) -> None:
     total = sum(share.weight for share in shares)
     require(total or len(shares) < 2, "route", "with several destinations, give them weights")
     require(total < 2**32, "route", "the weights must add up to less than 2^32")
@@ -81,7 +81,7 @@ class Delegate(Model, frozen=True):
 class HttpRoute(Model, frozen=True):
     name: str = ""
     match: tuple[HttpMatch, ...] = ()
-    route: tuple[HttpShare, ...] = ()
+    route: tuple[HttpRouteDestination, ...] = ()
     redirect: Redirect | None = None
     direct_response: DirectResponse | None = None
     delegate: Delegate | None = None
@@ -127,7 +127,7 @@ class HttpRoute(Model, frozen=True):
 
 
 class TcpRoute(Model, frozen=True):
-    route: tuple[Share, ...]
+    route: tuple[RouteDestination, ...]
     match: tuple[TcpMatch, ...] = ()
 
     def __post_init__(self) -> None:
@@ -136,7 +136,7 @@ class TcpRoute(Model, frozen=True):
 
 
 class TlsRoute(Model, frozen=True):
-    route: tuple[Share, ...]
+    route: tuple[RouteDestination, ...]
     match: tuple[TlsMatch, ...]
 
     def __post_init__(self) -> None:

@@ -53,12 +53,12 @@ class ProviderRef(Model, frozen=True):
     name: Name
 
 
-class Match(Model, frozen=True):
+class TelemetryMatch(Model, frozen=True):
     mode: Literal["CLIENT_AND_SERVER", "CLIENT", "SERVER"] = "CLIENT_AND_SERVER"
 
 
-class Entry(Model, frozen=True):
-    match: Match = Match()
+class TelemetryEntry(Model, frozen=True):
+    match: TelemetryMatch = TelemetryMatch()
     providers: tuple[ProviderRef, ...] = ()
 
     def holds_for(self, side: Side) -> bool:
@@ -73,12 +73,12 @@ class LogFilter(Model, frozen=True):
             checked(cel.check_syntax, "expression", self.expression)
 
 
-class AccessLogging(Entry, frozen=True):
+class AccessLogging(TelemetryEntry, frozen=True):
     disabled: bool = False
     filter: LogFilter | None = None
 
 
-class Tracing(Entry, frozen=True):
+class Tracing(TelemetryEntry, frozen=True):
     """What is None is inherited."""
 
     random_sampling_percentage: Percentage | None = None

@@ -12,8 +12,8 @@ from meshpass_istiod.config.client_tls import ClientTls, UnreadableTls
 from meshpass_istiod.config.connections import (
     ConnectionPool,
     OutlierDetection,
-    ProxyProtocol,
     RetryBudget,
+    UpstreamProxyProtocol,
 )
 from meshpass_istiod.config.fields import Labels, Model, PortSelector, is_host, require
 from meshpass_istiod.config.policies import PolicySelector
@@ -38,7 +38,7 @@ class TrafficPolicy(Model, frozen=True, cache_hash=True):
     outlier_detection: OutlierDetection | None = None
     tls: ClientTls | None = None
     port_level_settings: tuple[PortPolicy, ...] = ()
-    proxy_protocol: ProxyProtocol | None = None
+    proxy_protocol: UpstreamProxyProtocol | None = None
     retry_budget: RetryBudget | None = None
     tunnel: dict[str, Any] | None = None
 

@@ -21,7 +21,7 @@ from meshpass_istiod.config.conversion import (
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
 from meshpass_istiod.config.gateway import Gateway, GatewayPlaceholder
 from meshpass_istiod.config.kind_names import POLICY_KINDS, intended_kind
-from meshpass_istiod.config.policies import AccessPolicy, Denial, PeerAuthentication
+from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder, PeerAuthentication
 from meshpass_istiod.config.request_authentication import RequestAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
 from meshpass_istiod.config.routing import VirtualService
@@ -216,7 +216,7 @@ class Manifest:
         is_healthy = not is_checked or _Condition("Healthy", "True") in status.conditions
         return msgspec.structs.replace(entry, annotations=annotations, is_healthy=is_healthy)
 
-    def denial(self, key: Key) -> ConfigResource[Model] | None:
+    def deny_placeholder(self, key: Key) -> ConfigResource[Model] | None:
         """What takes this object's place if it is invalid and has no good version."""
         if not (spec := self.placeholder()):
             return None
@@ -231,7 +231,7 @@ class Manifest:
         """The spec of `denial`. None if the object restricts nothing."""
         spec = self._content.get("spec")
         if self.is_policy:
-            return Denial.in_place_of(spec)
+            return DenyPlaceholder.in_place_of(spec)
         if spec is None or isinstance(spec, dict):
             # The spec's fields may be indented too little, or its own name mistyped.
             strays = {name: x for name, x in self._content.items() if name not in _OBJECT_FIELDS}

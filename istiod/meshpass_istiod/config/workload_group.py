@@ -11,13 +11,13 @@ class GroupMetadata(Model, frozen=True):
     annotations: Labels = {}
 
 
-class Template(WorkloadTemplate, frozen=True):
+class GroupTemplate(WorkloadTemplate, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(not self.address, "address", "leave it out: each workload brings its own")
 
 
 class WorkloadGroup(Model, frozen=True):
-    template: Template
+    template: GroupTemplate
     metadata: GroupMetadata = GroupMetadata()
     probe: dict[str, Any] | None = None  # the agent runs it, from its own copy

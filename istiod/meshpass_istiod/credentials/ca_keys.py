@@ -8,9 +8,9 @@ from cryptography.exceptions import UnsupportedAlgorithm
 
 from meshpass._internal import pem
 from meshpass._internal.certificates import UNREADABLE
-from meshpass_istiod.ca.keys import Keys
-from meshpass_istiod.ca.root_secret_format import CACERTS, ROOT_SECRET
-from meshpass_istiod.rotation import orders
+from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.keys.root_secret_format import CACERTS, ROOT_SECRET
+from meshpass_istiod.ca.rotation import orders
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate
 from meshpass_istiod.serving.serving_certificate import ServingCertificate
 

@@ -14,11 +14,11 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass_istiod.credentials.sources import NotYetError
-from meshpass_istiod.documents import Content, Document, Place
 from meshpass_istiod.kube import kinds
-from meshpass_istiod.state_directory import Record, decode_record
+from meshpass_istiod.storage.documents import Content, DocumentLocation, SharedDocument
+from meshpass_istiod.storage.state_directory import Record, decode_record
 
-PLACE = Place(kinds.CONFIG_MAPS, "meshpass-client-ca-sources", "client-ca-sources.json")
+PLACE = DocumentLocation(kinds.CONFIG_MAPS, "meshpass-client-ca-sources", "client-ca-sources.json")
 _VERSION = 1
 _RETRY_SECONDS = 2
 
@@ -28,7 +28,7 @@ class _Sources(Record):
 
 
 class ClientCaSources:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: SharedDocument) -> None:
         self._document = document
         self._stored: set[str] | MeshpassError | None = None
         self._used: set[str] = set()  # as this replica has seen for itself

@@ -12,14 +12,9 @@ from meshpass._internal.xds.secrets import certificates_in
 from meshpass._internal.xds.withdrawal import GRACE_SECONDS, withdrawn_pair, withdrawn_roots
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
-from meshpass_istiod.credentials.contents import (
-    Fields,
-    GoneError,
-    key_pair_in,
-    roots_in,
-)
+from meshpass_istiod.credentials.contents import Fields, GoneError, key_pair_in, roots_in
 from meshpass_istiod.credentials.names import Wanted
-from meshpass_istiod.credentials.sources import NotYetError, Source
+from meshpass_istiod.credentials.sources import CredentialSource, NotYetError
 
 log = get_logger("credentials")
 
@@ -28,7 +23,7 @@ def withdrawn(sds_name: str) -> Resource:
     return (withdrawn_roots if Wanted.named(sds_name).is_roots else withdrawn_pair)(sds_name)
 
 
-class Credential:
+class GatewayCredential:
     def __init__(self, reader: SpiffeId, sds_name: str, ca_sources: ClientCaSources) -> None:
         self.resource: Resource | None = None  # with None, Envoy keeps whatever it has
         self.expiries: list[Expiry] = []
@@ -45,7 +40,7 @@ class Credential:
     def is_usable(self) -> bool:
         return self.resource is not None and self._gone_since is None
 
-    def refresh(self, source: Source, reserved: IstiodKeys, elapsed: float) -> bool:
+    def refresh(self, source: CredentialSource, reserved: IstiodKeys, elapsed: float) -> bool:
         """Returns whether anything is new. `elapsed` is a monotonic time."""
         before = self.is_settled, self.resource
         try:
@@ -68,7 +63,7 @@ class Credential:
             )
         return before != (self.is_settled, self.resource)
 
-    def _load(self, source: Source, reserved: IstiodKeys) -> None:
+    def _load(self, source: CredentialSource, reserved: IstiodKeys) -> None:
         last, self._parsed = self._parsed, None  # so a failure to read ends with a new parse
         name, fields = self._find(source)
         origin = source.origin(self._reader, name)
@@ -95,13 +90,13 @@ class Credential:
         if self._leaf and (owner := reserved.owner_of(self._leaf)):
             raise GoneError(f"{origin} has a key of {owner}, which no proxy is given")
 
-    def _find(self, source: Source) -> tuple[str, Fields]:
+    def _find(self, source: CredentialSource) -> tuple[str, Fields]:
         for name in self.wanted.secrets:
             if (fields := source.read(self._reader, name)) is not None:
                 return name, fields
         raise GoneError(f"{source.origin(self._reader, name)} does not exist")
 
-    def _verify_no_fallback(self, source: Source, name: str, fields: Fields) -> None:
+    def _verify_no_fallback(self, source: CredentialSource, name: str, fields: Fields) -> None:
         preferred, place = self.wanted.secrets[0], source.place_of(self._reader, name)
         if name != preferred:
             if self._ca_sources.was_used(source.place_of(self._reader, preferred)):

@@ -11,12 +11,12 @@ from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import PLACE, ClientCaSources
-from meshpass_istiod.credentials.credential import Credential
+from meshpass_istiod.credentials.credential import GatewayCredential
 from meshpass_istiod.credentials.secrets import Secrets
-from meshpass_istiod.credentials.sources import Folder, Source
-from meshpass_istiod.documents import ClusterDocument, Document, FileDocument
+from meshpass_istiod.credentials.sources import CredentialSource, Folder
 from meshpass_istiod.kube.cluster import Cluster
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.storage.documents import ClusterDocument, FileDocument, SharedDocument
+from meshpass_istiod.storage.state_directory import StateDirectory
 
 Notify = Callable[[], None]
 
@@ -30,7 +30,7 @@ class Credentials:
     ) -> None:
         self._cluster, self._state, self._reserved = cluster, state, reserved
         self._wishes: dict[Notify, tuple[SpiffeId, Set[str]]] = {}
-        self._held: dict[tuple[SpiffeId, str], Credential] = {}
+        self._held: dict[tuple[SpiffeId, str], GatewayCredential] = {}
         self._wake = asyncio.Event()
 
     def want(self, notify: Notify, reader: SpiffeId, names: Set[str]) -> None:
@@ -67,18 +67,20 @@ class Credentials:
                 self._refresh(source, ca_sources)
                 await wait_at_most(LOOK_SECONDS if self._held else None, self._wake.wait())
 
-    def _source(self, tasks: asyncio.TaskGroup) -> tuple[Source, Document]:
+    def _source(self, tasks: asyncio.TaskGroup) -> tuple[CredentialSource, SharedDocument]:
         if cluster := self._cluster:
             record = ClusterDocument(cluster.api, cluster.own_namespace, PLACE)
             return Secrets(cluster, tasks.create_task, self._wake.set), record
         assert self._state
         return Folder(self._state.path / "credentials"), FileDocument(self._state, PLACE.key)
 
-    def _refresh(self, source: Source, ca_sources: ClientCaSources) -> None:
+    def _refresh(self, source: CredentialSource, ca_sources: ClientCaSources) -> None:
         keys = {(reader, name) for reader, names in self._wishes.values() for name in names}
         for key in self._held.keys() - keys:
             self._held[key].outage.forget()
-        self._held = {key: self._held.get(key) or Credential(*key, ca_sources) for key in keys}
+        self._held = {
+            key: self._held.get(key) or GatewayCredential(*key, ca_sources) for key in keys
+        }
         source.keep_only(
             {(key[0], name) for key, item in self._held.items() for name in item.wanted.secrets}
         )

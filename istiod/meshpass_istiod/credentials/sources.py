@@ -17,7 +17,7 @@ class NotYetError(Exception):
     """The source is finding out, and wakes its reader when it knows."""
 
 
-class Source(Protocol):
+class CredentialSource(Protocol):
     def origin(self, reader: SpiffeId, name: str) -> str:
         """As messages call it."""
 

@@ -17,7 +17,7 @@ MAX_REVIEW_BYTES = 8 * MIB
 _VERSION = "admission.k8s.io/v1"
 
 
-class Request(msgspec.Struct, rename="camel"):
+class AdmissionRequest(msgspec.Struct, rename="camel"):
     uid: str
     object: Json
     namespace: str = ""
@@ -26,7 +26,7 @@ class Request(msgspec.Struct, rename="camel"):
 
 class _Review(msgspec.Struct, rename="camel"):
     api_version: Literal["admission.k8s.io/v1"]
-    request: Request
+    request: AdmissionRequest
 
 
 class Admitted(NamedTuple):
@@ -35,7 +35,7 @@ class Admitted(NamedTuple):
 
 
 # Raises MeshpassError to refuse the object.
-Judge = Callable[[Request], Admitted]
+Judge = Callable[[AdmissionRequest], Admitted]
 
 
 def reviewing(judge: Judge) -> Callable[[web.Request], Awaitable[web.Response]]:
@@ -54,7 +54,7 @@ def reviewing(judge: Judge) -> Callable[[web.Request], Awaitable[web.Response]]:
     return handle
 
 
-def _verdict(judge: Judge, request: Request) -> Json:
+def _verdict(judge: Judge, request: AdmissionRequest) -> Json:
     try:
         warnings, patch = judge(request)
     except MeshpassError as error:

@@ -10,7 +10,7 @@ from meshpass_istiod.inject.containers import (
     base_container,
     variables_of,
 )
-from meshpass_istiod.inject.plan import Plan
+from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
 
 _TRAFFIC = "traffic.sidecar.istio.io/"
@@ -18,7 +18,7 @@ EXCLUDED_PORTS = f"{_TRAFFIC}excludeInboundPorts"
 _REROUTED = "istio.io/reroute-virtual-interfaces"
 
 
-def capture_container(plan: Plan, proxy: Json) -> Json:
+def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
     """With Istio's CNI plugin, which reads annotations, it only checks that capture is in place."""
     settings = _settings(plan)
     user, group = _owner(proxy)
@@ -39,7 +39,7 @@ def capture_container(plan: Plan, proxy: Json) -> Json:
     return container | {"env": variables_of({"XTABLES_LOCKFILE": "/dev/null"} | plan.variables)}
 
 
-def _settings(plan: Plan) -> list[tuple[str, str, str]]:
+def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:
     """Each flag, its annotation and its value."""
     pod, options = plan.pod, plan.options
     own_ports = [str(port) for port in (METRICS_PORT, HEALTH_PORT, plan.status_port) if port]
@@ -76,7 +76,7 @@ def _owner(proxy: Json) -> tuple[int, int]:
     return security["runAsUser"] or PROXY_USER, security["runAsGroup"] or PROXY_USER
 
 
-def _warn_of_bypass(plan: Plan, user: int, group: int) -> None:
+def _warn_of_bypass(plan: InjectionPlan, user: int, group: int) -> None:
     for container in plan.pod.applications():
         security = plan.pod.spec.get("securityContext", {}) | container.get("securityContext", {})
         if security.get("runAsUser") == user or security.get("runAsGroup") == group:

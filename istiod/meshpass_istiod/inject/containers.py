@@ -3,7 +3,7 @@
 from typing import Any
 
 from meshpass_istiod.inject import values
-from meshpass_istiod.inject.plan import Plan
+from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
 
 PROXY_USER = 1337
@@ -22,7 +22,7 @@ _REPLACED = ("startupProbe", "readinessProbe", "postStart", "preStop", "seccompP
 _ACTIONS = {"exec", "httpGet", "tcpSocket", "grpc", "sleep", "type"}
 
 
-def base_container(plan: Plan, name: str, arguments: list[str]) -> Json:
+def base_container(plan: InjectionPlan, name: str, arguments: list[str]) -> Json:
     options, annotations = plan.options, plan.pod.annotations
     levels = annotations.get("sidecar.istio.io/agentLogLevel")
     return {
@@ -77,7 +77,7 @@ def _merged(field: str, ours: Any, theirs: Any) -> Any:
     return theirs
 
 
-def _resources(plan: Plan) -> Json:
+def _resources(plan: InjectionPlan) -> Json:
     """As in Istio, one annotation drops all the defaults: a default limit may be under it."""
     asked: Json = {}
     for name, (bound, resource) in _RESOURCES.items():

@@ -3,7 +3,7 @@
 import json
 
 from meshpass_istiod.inject.containers import variables_of
-from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, Plan
+from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, InjectionPlan
 from meshpass_istiod.inject.volumes import DATA
 from meshpass_istiod.kube.api import Json
 
@@ -23,7 +23,7 @@ _WITH_NO_ENVOY = {
 }
 
 
-def agent_variables(plan: Plan) -> list[Json]:
+def agent_variables(plan: InjectionPlan) -> list[Json]:
     pod = plan.pod
     applications = pod.applications()
     ports = [port for container in applications for port in container.get("ports", ())]

@@ -13,8 +13,8 @@ from meshpass_istiod.config.workload_names import (
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.capture import capture_container
 from meshpass_istiod.inject.containers import ANY_IMAGE, adjusted, variables_of
-from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, SIDECAR, Plan
-from meshpass_istiod.inject.pod import PROXY, Pod, add_missing
+from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, SIDECAR, InjectionPlan
+from meshpass_istiod.inject.pod import PROXY, AdmittedPod, add_missing
 from meshpass_istiod.inject.probes import rewrite_probes
 from meshpass_istiod.inject.proxy import proxy_container
 from meshpass_istiod.inject.scraping import merge_metrics
@@ -27,7 +27,7 @@ _LONGEST_LABEL = 63
 _WITH_NO_EFFECT = ("sidecar.istio.io/proxyImageType", "sidecar.istio.io/enableCoreDump")
 
 
-def inject(plan: Plan) -> None:
+def inject(plan: InjectionPlan) -> None:
     pod = plan.pod
     proxy = pod.container(PROXY)
     if not (proxy and STATUS in pod.annotations and proxy.get("image") != ANY_IMAGE):
@@ -44,7 +44,7 @@ def inject(plan: Plan) -> None:
         rewrite_probes(pod, proxy, plan.status_port)
 
 
-def _add_sidecar(plan: Plan) -> Json:
+def _add_sidecar(plan: InjectionPlan) -> Json:
     pod, volumes = plan.pod, sidecar_volumes(plan)
     proxy = adjusted(proxy_container(plan, volumes), pod.take_container(PROXY))
     added = [proxy]
@@ -70,7 +70,7 @@ def _add_sidecar(plan: Plan) -> Json:
     return proxy
 
 
-def _place(plan: Plan, added: list[Json]) -> None:
+def _place(plan: InjectionPlan, added: list[Json]) -> None:
     pod = plan.pod
     if plan.is_native:
         pod.init_containers[:0] = added  # so the pod's own init containers are in the mesh
@@ -81,7 +81,7 @@ def _place(plan: Plan, added: list[Json]) -> None:
     pod.containers.insert(0 if plan.holds_application else len(pod.containers), proxy)
 
 
-def _share_bootstrap(pod: Pod, volumes: list[Volume]) -> None:
+def _share_bootstrap(pod: AdmittedPod, volumes: list[Volume]) -> None:
     variables = {
         "GRPC_XDS_BOOTSTRAP": f"{CONFIG}/grpc-bootstrap.json",
         "GRPC_XDS_EXPERIMENTAL_SECURITY_SUPPORT": "true",
@@ -92,7 +92,7 @@ def _share_bootstrap(pod: Pod, volumes: list[Volume]) -> None:
         add_missing(container, "volumeMounts", mounts, "mountPath")
 
 
-def _label(plan: Plan) -> None:
+def _label(plan: InjectionPlan) -> None:
     labels = plan.pod.labels
     if plan.template == SIDECAR:  # a proxyless program may not have been written for mutual TLS
         labels.setdefault("security.istio.io/tlsMode", "istio")
@@ -101,7 +101,7 @@ def _label(plan: Plan) -> None:
     labels.setdefault(CANONICAL_REVISION, canonical_revision(labels))
 
 
-def _record(plan: Plan, added: list[Json], volumes: list[str]) -> None:
+def _record(plan: InjectionPlan, added: list[Json], volumes: list[str]) -> None:
     pod = plan.pod
     status = {
         "initContainers": [item["name"] for item in pod.init_containers if item in added],
@@ -115,7 +115,7 @@ def _record(plan: Plan, added: list[Json], volumes: list[str]) -> None:
         pod.annotations.setdefault("kubectl.kubernetes.io/default-container", first["name"])
 
 
-def _warn(plan: Plan) -> None:
+def _warn(plan: InjectionPlan) -> None:
     pod = plan.pod
     pod.warnings += [
         f"the annotation {name} is not supported, and has no effect"

@@ -4,11 +4,11 @@ import re
 
 from meshpass._internal.watched import Watched
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.inject.admission import Admitted, Request
+from meshpass_istiod.inject.admission import AdmissionRequest, Admitted
 from meshpass_istiod.inject.injection import inject
 from meshpass_istiod.inject.options import FollowedOptions
-from meshpass_istiod.inject.plan import Plan, Site
-from meshpass_istiod.inject.pod import Pod
+from meshpass_istiod.inject.plan import InjectionPlan, Site
+from meshpass_istiod.inject.pod import AdmittedPod
 from meshpass_istiod.inject.selection import is_exempt, is_selected
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Json
@@ -24,11 +24,11 @@ class Injector:
         self._options = options
         self._kubelets = cluster.watch(kinds.NODES, _kubelet_version)
 
-    def admit(self, request: Request) -> Admitted:
-        pod = Pod(request.object, request.namespace)
+    def admit(self, request: AdmissionRequest) -> Admitted:
+        pod = AdmittedPod(request.object, request.namespace)
         if not is_exempt(pod) and is_selected(pod, options := self._options.current()):
             oldest = min(self._kubelets.items.values(), default=None)
-            inject(Plan(pod, self._site, self._mesh.value, options, oldest))
+            inject(InjectionPlan(pod, self._site, self._mesh.value, options, oldest))
         return Admitted(pod.warnings, pod.patch())
 
 

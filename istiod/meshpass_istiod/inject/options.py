@@ -21,7 +21,7 @@ CONFIG_MAP = "meshpass-injector"
 _Quantities = dict[str, str | int | float]
 
 
-class Options(Model, frozen=True, kw_only=True):
+class InjectorOptions(Model, frozen=True, kw_only=True):
     version: Literal[1]
     image: str
     image_pull_policy: Literal["", "Always", "IfNotPresent", "Never"] = ""
@@ -57,8 +57,8 @@ class Options(Model, frozen=True, kw_only=True):
                 checked(values.quantity, "resources", str(amount))
 
 
-def parse_options(text: str, origin: str) -> Options:
-    return verify_shape(without_nulls(parse_mapping(text, origin)), Options, origin)
+def parse_options(text: str, origin: str) -> InjectorOptions:
+    return verify_shape(without_nulls(parse_mapping(text, origin)), InjectorOptions, origin)
 
 
 class FollowedOptions:
@@ -67,7 +67,7 @@ class FollowedOptions:
     def __init__(self, cluster: Cluster, name: str) -> None:
         self._name = (cluster.own_namespace, name)
         self._origin = f"the ConfigMap {'/'.join(self._name)}"
-        self._good: Options | None = None
+        self._good: InjectorOptions | None = None
         self._outage = Outage(
             get_logger("webhook"), "cannot use the injector's settings", f"loaded {self._origin}"
         )
@@ -80,7 +80,7 @@ class FollowedOptions:
         self._informer.on_change(lambda _: self._load())
         self._informer.on_sync(self._load)
 
-    def current(self) -> Options:
+    def current(self) -> InjectorOptions:
         if not self._good:
             reason = self._outage.reason or f"{self._origin} has not been read yet"
             raise MeshpassError(f"the injector has no settings: {reason}")

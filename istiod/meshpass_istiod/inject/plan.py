@@ -9,8 +9,8 @@ from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.conversion import without_nulls
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.inject import values
-from meshpass_istiod.inject.options import Options
-from meshpass_istiod.inject.pod import Pod
+from meshpass_istiod.inject.options import InjectorOptions
+from meshpass_istiod.inject.pod import AdmittedPod
 from meshpass_istiod.kube.api import Json
 
 SIDECAR, PROXYLESS, GATEWAY = "sidecar", "grpc-agent", "gateway"
@@ -31,9 +31,14 @@ class Site(NamedTuple):
     crls_map: str
 
 
-class Plan:
+class InjectionPlan:
     def __init__(
-        self, pod: Pod, site: Site, mesh: MeshConfig, options: Options, oldest_kubelet: int | None
+        self,
+        pod: AdmittedPod,
+        site: Site,
+        mesh: MeshConfig,
+        options: InjectorOptions,
+        oldest_kubelet: int | None,
     ) -> None:
         self.pod, self.site, self.mesh, self.options = pod, site, mesh, options
         templates = one_of(SIDECAR, PROXYLESS, GATEWAY)
@@ -83,7 +88,7 @@ class Plan:
         return oldest_kubelet is None or oldest_kubelet >= needed
 
 
-def _proxy_config(pod: Pod, site: Site, mesh: MeshConfig) -> Json:
+def _proxy_config(pod: AdmittedPod, site: Site, mesh: MeshConfig) -> Json:
     """The pod's fields win, and `proxyMetadata` merges by key."""
     origin = f"the annotation {PROXY_CONFIG}"
     merged: Json = {"discoveryAddress": site.address, "proxyMetadata": {}}

@@ -19,7 +19,7 @@ PROXY = "istio-proxy"
 _MAX_ANNOTATIONS = 256 * 1024  # Kubernetes' own limit, which it applies only after the webhooks
 
 
-class Pod:
+class AdmittedPod:
     def __init__(self, given: Json, namespace: str) -> None:
         if is_deeper(given, MAX_DEPTH):
             raise MeshpassError(f"the Pod is nested deeper than the limit of {MAX_DEPTH} levels")

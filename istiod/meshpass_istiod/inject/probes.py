@@ -9,7 +9,7 @@ import msgspec
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.workload_variables import HOOK_KEY_HEADER
-from meshpass_istiod.inject.pod import PROXY, Pod, literal
+from meshpass_istiod.inject.pod import PROXY, AdmittedPod, literal
 from meshpass_istiod.kube.api import Json
 
 _VARIABLE = "ISTIO_KUBE_APP_PROBERS"
@@ -19,7 +19,7 @@ _AT_START = ("/startupz", "/poststartz")
 _ACTIONS = ("httpGet", "tcpSocket", "grpc")
 
 
-def rewrite_probes(pod: Pod, proxy: Json, status_port: int) -> None:
+def rewrite_probes(pod: AdmittedPod, proxy: Json, status_port: int) -> None:
     """Those that were rewritten before stay as they are."""
     moved = {}
     earlier_ones = set(map(id, takewhile(lambda item: item is not proxy, pod.init_containers)))

@@ -5,7 +5,7 @@ from meshpass._internal.settings import boolean, integer
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.containers import HEALTH_PORT, METRICS_PORT, as_root, base_container
 from meshpass_istiod.inject.environment import agent_variables
-from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, Plan
+from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, InjectionPlan
 from meshpass_istiod.inject.pod import PROXY
 from meshpass_istiod.inject.volumes import Volume
 from meshpass_istiod.kube.api import Json
@@ -16,7 +16,7 @@ _LONGEST_START_SECONDS = 600
 _count = integer(0, 2**31 - 1)
 
 
-def proxy_container(plan: Plan, volumes: list[Volume]) -> Json:
+def proxy_container(plan: InjectionPlan, volumes: list[Volume]) -> Json:
     container = base_container(plan, PROXY, _arguments(plan))
     container |= {
         "env": agent_variables(plan),
@@ -31,7 +31,7 @@ def proxy_container(plan: Plan, volumes: list[Volume]) -> Json:
     return container
 
 
-def _arguments(plan: Plan) -> list[str]:
+def _arguments(plan: InjectionPlan) -> list[str]:
     annotations = plan.pod.annotations
     level = annotations.get("sidecar.istio.io/logLevel") or plan.options.log_level
     components = annotations.get("sidecar.istio.io/componentLogLevel") or "misc:error"
@@ -42,7 +42,7 @@ def _arguments(plan: Plan) -> list[str]:
     ]
 
 
-def _mounts(plan: Plan, volumes: list[Volume]) -> list[Json]:
+def _mounts(plan: InjectionPlan, volumes: list[Volume]) -> list[Json]:
     name = "sidecar.istio.io/userVolumeMount"
     asked: list[Json] = plan.pod.annotation(name, values.named_objects, [])
     if not all(isinstance(mount.get("mountPath"), str) for mount in asked):
@@ -51,7 +51,7 @@ def _mounts(plan: Plan, volumes: list[Volume]) -> list[Json]:
     return list({mount["mountPath"]: mount for mount in mounts}.values())
 
 
-def _ports(plan: Plan) -> Json:
+def _ports(plan: InjectionPlan) -> Json:
     """Under the names by which Prometheus's usual jobs find them."""
     is_proxyless = plan.template == PROXYLESS
     name, port = (
@@ -60,11 +60,11 @@ def _ports(plan: Plan) -> Json:
     return {"ports": [{"name": name, "containerPort": port, "protocol": "TCP"}]} if port else {}
 
 
-def _health_port(plan: Plan) -> int:
+def _health_port(plan: InjectionPlan) -> int:
     return plan.status_port if plan.template == PROXYLESS else HEALTH_PORT
 
 
-def _probes(plan: Plan) -> Json:
+def _probes(plan: InjectionPlan) -> Json:
     probe = {"httpGet": {"path": _READY, "port": _health_port(plan)}, "timeoutSeconds": 3}
     pace = {
         name: plan.pod.annotation(f"readiness.status.sidecar.istio.io/{name}", _count, default)
@@ -77,7 +77,7 @@ def _probes(plan: Plan) -> Json:
     }
 
 
-def _lifecycle(plan: Plan) -> Json:
+def _lifecycle(plan: InjectionPlan) -> Json:
     def hook(name: str, *arguments: str) -> Json:
         return {"lifecycle": {name: {"exec": {"command": ["pilot-agent", *arguments]}}}}
 

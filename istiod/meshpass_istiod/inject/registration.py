@@ -30,7 +30,7 @@ _MANAGER = "meshpass-istiod"
 _LONGEST_PAUSE = 5
 
 
-class Registration:
+class WebhookRegistration:
     """Every replica does this. All write the same, so none need wait for a Lease."""
 
     def __init__(

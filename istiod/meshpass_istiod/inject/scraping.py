@@ -4,7 +4,7 @@ import json
 import re
 
 from meshpass._internal.settings import boolean
-from meshpass_istiod.inject.plan import Plan
+from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.inject.pod import add_missing, literal
 from meshpass_istiod.kube.api import Json
 
@@ -13,7 +13,7 @@ _MERGE = "prometheus.istio.io/merge-metrics"
 _SCRAPE_ANNOTATION = re.compile(r"prometheus[\W_]io[\W_](scrape|port|path)")
 
 
-def merge_metrics(plan: Plan, proxy: Json) -> None:
+def merge_metrics(plan: InjectionPlan, proxy: Json) -> None:
     annotations = plan.pod.annotations
     fields = {
         name: found[1] for name in annotations if (found := _SCRAPE_ANNOTATION.fullmatch(name))

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 
 from meshpass_istiod.config.label_selectors import LabelSelector
-from meshpass_istiod.inject.options import Options
-from meshpass_istiod.inject.pod import Pod
+from meshpass_istiod.inject.options import InjectorOptions
+from meshpass_istiod.inject.pod import AdmittedPod
 
 INJECT = "sidecar.istio.io/inject"
 _SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
 
 
-def is_exempt(pod: Pod) -> bool:
+def is_exempt(pod: AdmittedPod) -> bool:
     """Whatever the settings are, or while there are none."""
     if pod.namespace in _SYSTEM_NAMESPACES or _own_choice(pod) == "false":
         return True
@@ -20,7 +20,7 @@ def is_exempt(pod: Pod) -> bool:
     return False
 
 
-def is_selected(pod: Pod, options: Options) -> bool:
+def is_selected(pod: AdmittedPod, options: InjectorOptions) -> bool:
     def is_in(selectors: Iterable[LabelSelector]) -> bool:
         # As in Istio, an empty selector selects nothing here.
         return any(item != LabelSelector() and item.selects(pod.labels) for item in selectors)
@@ -34,5 +34,5 @@ def is_selected(pod: Pod, options: Options) -> bool:
     return is_in(options.always_inject_selector) or options.policy == "enabled"
 
 
-def _own_choice(pod: Pod) -> str:
+def _own_choice(pod: AdmittedPod) -> str:
     return pod.labels.get(INJECT, pod.annotations.get(INJECT, ""))

@@ -4,11 +4,11 @@ import msgspec
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.config.fields import Labels
-from meshpass_istiod.inject.admission import Admitted, Request
+from meshpass_istiod.inject.admission import AdmissionRequest, Admitted
 from meshpass_istiod.inject.shapes import verify_shape
 from meshpass_istiod.kube.api import Json
-from meshpass_istiod.registry.last_good import Submission
-from meshpass_istiod.registry.submissions import submission_from_cluster
+from meshpass_istiod.sources.last_good import ParseResult
+from meshpass_istiod.sources.parsing import parse_cluster_object
 
 # By this annotation istiod learns that the API server can reach the webhook.
 CHECK = "meshpass.io/webhook-check"
@@ -27,10 +27,10 @@ class _Object(msgspec.Struct, rename="camel"):
     metadata: _Metadata
 
 
-def validate(request: Request) -> Admitted:
+def validate(request: AdmissionRequest) -> Admitted:
     if CHECK in verify_shape(request.object, _Object).metadata.annotations:
         raise MeshpassError(CHECK_ANSWERED)
-    verdict = submission_from_cluster(request.object)
+    verdict = parse_cluster_object(request.object)
     if not verdict.error:
         return Admitted(verdict.warnings)
     if request.old_object and _is_as_before(request.object, verdict, request.old_object):
@@ -39,7 +39,7 @@ def validate(request: Request) -> Admitted:
     raise MeshpassError(verdict.error)
 
 
-def _is_as_before(new: Json, verdict: Submission, old: Json) -> bool:
+def _is_as_before(new: Json, verdict: ParseResult, old: Json) -> bool:
     verify_shape(old, _Object)
-    is_same_fault = submission_from_cluster(old).error == verdict.error
+    is_same_fault = parse_cluster_object(old).error == verdict.error
     return is_same_fault and old.get("spec") == new.get("spec")

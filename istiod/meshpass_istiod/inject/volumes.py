@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from meshpass_istiod.inject.plan import Plan
+from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
 
 CONFIG, DATA = "/etc/istio/proxy", "/var/lib/istio/data"
@@ -27,7 +27,7 @@ class Volume(NamedTuple):
         return {"name": self.name, "mountPath": self.path}
 
 
-def sidecar_volumes(plan: Plan) -> list[Volume]:
+def sidecar_volumes(plan: InjectionPlan) -> list[Volume]:
     # Keys may be written to these, so they never reach the node's disk.
     in_memory = {"emptyDir": {"medium": "Memory"}}
     crls = {"name": plan.site.crls_map, "optional": True}

@@ -13,7 +13,7 @@ import httpx2 as httpx
 import msgspec
 
 from meshpass._internal.errors import AwayError, MeshpassError
-from meshpass_istiod.kube.connection import Connection
+from meshpass_istiod.kube.connection import ApiConnection
 from meshpass_istiod.kube.json_text import decode
 from meshpass_istiod.kube.kubeconfig import Context
 
@@ -41,7 +41,7 @@ class ApiAwayError(ApiError, AwayError):
 class Api:
     def __init__(self, context: Context) -> None:
         """Nothing is sent yet."""
-        self._connection = Connection(context)
+        self._connection = ApiConnection(context)
         self._accept = "application/json, */*"  # the token keys have a type of their own
 
     def metadata_only(self) -> Self:

@@ -20,13 +20,13 @@ from meshpass._internal.addresses import is_loopback
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_file, read_text
 from meshpass._internal.tls import load_key_pair
-from meshpass_istiod.kube.exec_plugin import Credential, run_plugin
+from meshpass_istiod.kube.exec_plugin import PluginCredential, run_plugin
 from meshpass_istiod.kube.kubeconfig import ClusterEntry, Context, UserEntry
 
 KeyPair = tuple[bytes, bytes]  # a certificate and its key, in PEM
 
 
-class Connection:
+class ApiConnection:
     """Raises MeshpassError, which names the context, for a setting that cannot be used."""
 
     def __init__(self, context: Context) -> None:
@@ -37,7 +37,7 @@ class Connection:
         user = self._signed_in = self._user if self.url.scheme == "https" else UserEntry()
         has_own = user.token or user.token_file or user.username or user.has_certificate
         self._plugin = None if has_own else user.exec
-        self._from_plugin: Credential | None = None
+        self._from_plugin: PluginCredential | None = None
         self._asking = asyncio.Lock()
         self._key_pair = _key_pair_of(user)
         self._clients = [self._new_client(self._key_pair)]
@@ -61,7 +61,7 @@ class Connection:
         for client in self._clients:
             await client.aclose()
 
-    async def _take(self, credential: Credential) -> None:
+    async def _take(self, credential: PluginCredential) -> None:
         texts = (credential.client_certificate_data or "", credential.client_key_data or "")
         if (key_pair := (texts[0].encode(), texts[1].encode())) != self._key_pair:
             # Open connections show the earlier certificate. Calls under way may finish on them.
@@ -188,7 +188,7 @@ def _key_pair_of(user: UserEntry) -> KeyPair:
     )
 
 
-def _is_current(credential: Credential | None) -> bool:
+def _is_current(credential: PluginCredential | None) -> bool:
     if credential is None:
         return False
     expiry = credential.expiration_timestamp

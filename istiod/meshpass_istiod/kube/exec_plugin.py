@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.kube.kubeconfig import ClusterEntry, Exec
+from meshpass_istiod.kube.kubeconfig import ClusterEntry, ExecPlugin
 
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 _SECONDS = 300  # enough for a login in a browser
 
 
-class Credential(msgspec.Struct, rename="camel", frozen=True):
+class PluginCredential(msgspec.Struct, rename="camel", frozen=True):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
@@ -33,10 +33,10 @@ class Credential(msgspec.Struct, rename="camel", frozen=True):
 class _Reply(msgspec.Struct, rename="camel"):
     api_version: str
     kind: Literal["ExecCredential"]
-    status: Credential
+    status: PluginCredential
 
 
-async def run_plugin(plugin: Exec, cluster: ClusterEntry) -> Credential:
+async def run_plugin(plugin: ExecPlugin, cluster: ClusterEntry) -> PluginCredential:
     """The plugin shares standard error, and standard input if it may prompt."""
     name = f"the credential plugin {plugin.command}"
     is_interactive = plugin.interactive_mode != "Never" and os.isatty(0)
@@ -65,7 +65,7 @@ def _cluster_info(cluster: ClusterEntry) -> dict[str, Any]:
 
 
 async def _output_of(
-    plugin: Exec, name: str, variables: dict[str, str], *, is_interactive: bool
+    plugin: ExecPlugin, name: str, variables: dict[str, str], *, is_interactive: bool
 ) -> bytes:
     try:
         process = await asyncio.create_subprocess_exec(

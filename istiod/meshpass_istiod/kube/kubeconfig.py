@@ -30,7 +30,7 @@ class Extension(msgspec.Struct):
     extension: Any = None
 
 
-class Exec(msgspec.Struct, rename="camel"):
+class ExecPlugin(msgspec.Struct, rename="camel"):
     """A credential plugin."""
 
     command: str
@@ -76,7 +76,7 @@ class UserEntry(msgspec.Struct, rename="kebab"):
     as_groups: list[str] | None = None
     as_user_extra: dict[str, list[str]] | None = None
     auth_provider: Any = None
-    exec: Exec | None = None
+    exec: ExecPlugin | None = None
 
     def __post_init__(self) -> None:
         _at_most_one(self, "client-certificate", "client-certificate-data")

@@ -10,8 +10,8 @@ from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
-from meshpass_istiod.model.claims import Claims
-from meshpass_istiod.model.definitions import Definition, Member, Target
+from meshpass_istiod.model.claims import NodeClaims
+from meshpass_istiod.model.definitions import Definition, ServiceMember, ServiceTarget
 from meshpass_istiod.model.index import Index, Selectors
 from meshpass_istiod.model.instances import ENTRY, Instance, Instances
 from meshpass_istiod.model.kube_services import Slice
@@ -69,7 +69,7 @@ class Catalog:
         """Sorted."""
         return self._endpoints.get(key, ())
 
-    def record_of(self, claims: Claims) -> Workload | None:
+    def record_of(self, claims: NodeClaims) -> Workload | None:
         return self.instances.record_of(claims)
 
     def owners_of(self, address: str) -> Iterator[tuple[Key, tuple[str, str]]]:
@@ -108,7 +108,7 @@ class Catalog:
             found.setdefault(target.service_port, number)
         return tuple(found.items())
 
-    def _targets_on(self, workload: Workload) -> Iterator[tuple[str, Target, int]]:
+    def _targets_on(self, workload: Workload) -> Iterator[tuple[str, ServiceTarget, int]]:
         is_entry = self.instances.is_entry(workload)
         keys = self._selectors.selecting(workload.namespace, dict(workload.labels))
         for definition in sorted(map(self._definitions.__getitem__, keys), key=_rank_of):
@@ -227,7 +227,7 @@ class Catalog:
 
     def _parts_of(
         self, key: ServiceKey, definitions: list[Definition]
-    ) -> Iterator[tuple[Service, list[Member]]]:
+    ) -> Iterator[tuple[Service, list[ServiceMember]]]:
         """A Service stands alone. ServiceEntries join the oldest, if they resolve as it does."""
         first = definitions[0]
         for definition in definitions:
@@ -246,7 +246,9 @@ class Catalog:
                     "%s has no effect on %s: %s defines it", definition.key, key[1], first.key
                 )
 
-    def _endpoints_among(self, members: list[Member], service: Service) -> Iterator[Endpoint]:
+    def _endpoints_among(
+        self, members: list[ServiceMember], service: Service
+    ) -> Iterator[Endpoint]:
         for member in members:
             if not (member.instance.account and member.instance.owner in self._revoked):
                 yield from member.endpoints
@@ -255,7 +257,7 @@ class Catalog:
                 # refuses its certificate, or the call would pass through in plain text.
                 yield from (item._replace(is_healthy=False) for item in member.endpoints)
 
-    def _identities_of(self, members: list[Member]) -> set[str]:
+    def _identities_of(self, members: list[ServiceMember]) -> set[str]:
         owners = {member.instance.owner for member in members if member.instance.account}
         return {f"spiffe://{self._trust_domain}/ns/{ns}/sa/{account}" for ns, account in owners}
 
@@ -283,7 +285,7 @@ def _merged(parts: list[Service], identities: set[str], endpoints: tuple[Endpoin
     )
 
 
-def _listed_ports(service: Service, members: list[Member]) -> dict[str, set[InboundPort]]:
+def _listed_ports(service: Service, members: list[ServiceMember]) -> dict[str, set[InboundPort]]:
     protocols = {port.number: port.protocol for port in service.ports}
     found: dict[str, set[InboundPort]] = {}
     for member in members:
@@ -293,7 +295,7 @@ def _listed_ports(service: Service, members: list[Member]) -> dict[str, set[Inbo
     return found
 
 
-def _pod_ports(service: Service, members: list[Member]) -> Iterator[PodPort]:
+def _pod_ports(service: Service, members: list[ServiceMember]) -> Iterator[PodPort]:
     """A headless Service has its pods' addresses among its own members."""
     for member in members if service.short_name and service.addresses else ():
         if member.instance.is_pod_of(service.namespace):

@@ -6,7 +6,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.model.services import Pairs
 
 
-class Claims(NamedTuple):
+class NodeClaims(NamedTuple):
     identity: SpiffeId  # proven
     name: str
     is_bound_to_pod: bool  # then `name` is proven too: it is its token's pod

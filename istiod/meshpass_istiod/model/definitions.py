@@ -8,7 +8,7 @@ from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.services import Endpoint, Pairs, Service, Workload
 
 
-class Target(NamedTuple):
+class ServiceTarget(NamedTuple):
     """Where a service's port leads on a workload."""
 
     service_port: int
@@ -25,7 +25,7 @@ class Definition(NamedTuple):
     key: Key
     created: float
     services: tuple[Service, ...]  # one for each host, as yet with no members
-    targets: tuple[Target, ...]
+    targets: tuple[ServiceTarget, ...]
     selector: Pairs = ()
     listed: tuple[Instance, ...] = ()  # a ServiceEntry's own endpoints
     publishes_unready: bool = False
@@ -40,14 +40,14 @@ class Definition(NamedTuple):
         """Where two compete, the lower wins."""
         return not self.is_kubernetes, self.created, self.key
 
-    def port_on(self, record: Workload, target: Target, *, is_entry: bool) -> int:
+    def port_on(self, record: Workload, target: ServiceTarget, *, is_entry: bool) -> int:
         """Kubernetes itself takes a numeric targetPort as it is, whatever a pod's ports are."""
         if self.is_kubernetes and target.number and not is_entry:
             return target.number
         return target.port_on(record)
 
 
-class Member(NamedTuple):
+class ServiceMember(NamedTuple):
     """A workload behind a service. One with no endpoints still lends its identity."""
 
     instance: Instance

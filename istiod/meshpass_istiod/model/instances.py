@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.services import WorkloadEntry, canonical_address
 from meshpass_istiod.kube.objects import Pod
-from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.index import Index
 from meshpass_istiod.model.services import Endpoint, Pairs, Workload, pairs_of
 
@@ -107,7 +107,7 @@ class Instances:
     def is_entry(self, record: Workload) -> bool:
         return bool(self._entries_by_record[record._replace(rival_labels=())])
 
-    def record_of(self, claims: Claims) -> Workload | None:
+    def record_of(self, claims: NodeClaims) -> Workload | None:
         """A proxy's own labels join its record's only as a rival reading, so they open nothing."""
         _, namespace, account = claims.identity
         own = self._by_owner[namespace, account]
@@ -132,12 +132,12 @@ class Instances:
         workload = Workload(namespace, pairs_of(dict(claims.labels) | dict(common)), is_guess=True)
         return workload.also_as(claims.labels, *(self.by_key[key].record.labels for key in rivals))
 
-    def _closest(self, keys: Set[Key], claims: Claims) -> Key:
+    def _closest(self, keys: Set[Key], claims: NodeClaims) -> Key:
         """Workloads of one account can share a host."""
         claimed = set(claims.labels)
         return max(sorted(keys), key=lambda key: len(claimed & {*self.by_key[key].record.labels}))
 
-    def _as_claimed(self, key: Key, claims: Claims) -> Workload:
+    def _as_claimed(self, key: Key, claims: NodeClaims) -> Workload:
         record = self.by_key[key].record
         # A pod's proxy also lists the labels that the pod had at its start, and may have lost.
         claimed = claims.static_labels if key.kind == POD else claims.labels

@@ -7,7 +7,7 @@ from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.protocols import PROTOCOLS, Protocol
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
-from meshpass_istiod.model.definitions import Definition, Target
+from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import POD
 from meshpass_istiod.model.services import Port, Service, pairs_of
 
@@ -83,11 +83,11 @@ def _protocol_of(port: Json) -> Protocol:
     return protocol
 
 
-def _target_of(port: Json, protocol: Protocol) -> Target:
+def _target_of(port: Json, protocol: Protocol) -> ServiceTarget:
     target = port.get("targetPort") or port["port"]
     if isinstance(target, str):
-        return Target(port["port"], protocol, target, 0)
-    return Target(port["port"], protocol, port.get("name", ""), target)
+        return ServiceTarget(port["port"], protocol, target, 0)
+    return ServiceTarget(port["port"], protocol, port.get("name", ""), target)
 
 
 class SliceEndpoint(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from meshpass_istiod.config.fields import is_ip
-from meshpass_istiod.model.definitions import Definition, Member
+from meshpass_istiod.model.definitions import Definition, ServiceMember
 from meshpass_istiod.model.instances import ENTRY, POD, Instance, Instances
 from meshpass_istiod.model.kube_services import Slice, SliceEndpoint
 from meshpass_istiod.model.services import Service, Workload
@@ -11,7 +11,7 @@ from meshpass_istiod.model.services import Service, Workload
 
 def members_of(
     service: Service, definition: Definition, slices: Iterable[Slice], instances: Instances
-) -> Iterator[Member]:
+) -> Iterator[ServiceMember]:
     by_dns = service.resolution.startswith("DNS")
     listed = definition.listed
     if by_dns and not (listed or definition.selector):
@@ -32,18 +32,18 @@ def members_of(
         yield from _members_in_slices(service, definition, slices, instances)
 
 
-def _member(instance: Instance, definition: Definition, *, is_listed: bool) -> Member:
+def _member(instance: Instance, definition: Definition, *, is_listed: bool) -> ServiceMember:
     endpoints = [
         instance.endpoint(target.service_port, instance.addresses[0], port)
         for target in definition.targets
         if instance.is_ready and (port := target.port_on(instance.record))
     ]
-    return Member(instance, endpoints, is_listed)
+    return ServiceMember(instance, endpoints, is_listed)
 
 
 def _members_in_slices(
     service: Service, definition: Definition, slices: Iterable[Slice], instances: Instances
-) -> Iterator[Member]:
+) -> Iterator[ServiceMember]:
     entries = [
         (entry, item.ports)
         for item in slices
@@ -66,7 +66,7 @@ def _members_in_slices(
                 for port in service.ports
                 if port.name in ports
             ]
-            yield Member(instance, endpoints, not (entry.pod and definition.selector))
+            yield ServiceMember(instance, endpoints, not (entry.pod and definition.selector))
 
 
 def _is_preferred(entry: SliceEndpoint, definition: Definition) -> bool:

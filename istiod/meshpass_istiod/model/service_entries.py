@@ -3,7 +3,7 @@
 from meshpass_istiod.config.protocols import Protocol, protocol_named
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.services import ServiceEntry
-from meshpass_istiod.model.definitions import Definition, Target
+from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.services import Port, Service, pairs_of
 
@@ -11,7 +11,7 @@ from meshpass_istiod.model.services import Port, Service, pairs_of
 def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
     spec = entry.spec
     targets = tuple(
-        Target(port.number, protocol, port.name, port.target_port or port.number)
+        ServiceTarget(port.number, protocol, port.name, port.target_port or port.number)
         for port in spec.ports
         if (protocol := protocol_named(port.protocol)) is not Protocol.UDP
     )

@@ -27,7 +27,7 @@ def signals() -> asyncio.Queue[None]:
     return received
 
 
-class Drain:
+class ServerDrain:
     def __init__(self, seconds: float, *, is_balanced: bool) -> None:
         """`is_balanced` is whether a balancer sends callers here while it thinks this ready."""
         self.begun = asyncio.Event()

@@ -11,7 +11,7 @@ from meshpass._internal.files import is_absent
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
-from meshpass_istiod.mounts import listing, names_in
+from meshpass_istiod.storage.mounts import listing, names_in
 
 _FOLDER = Path("var/run/secrets/istiod")
 

@@ -13,8 +13,8 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
-from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.ca.keys import Keys
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.keys import Keys
 
 LIFETIME_SECONDS = 24 * 3600
 

@@ -11,9 +11,9 @@ from typing import NoReturn
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
-from meshpass_istiod.admin.board import SILENT_SECONDS, Board
-from meshpass_istiod.admin.report import Report
-from meshpass_istiod.assembly import Assembly
+from meshpass_istiod.admin.report import CaReport
+from meshpass_istiod.admin.status_store import SILENT_SECONDS, ReplicaStatusStore
+from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.serving.streams import PACE_SECONDS, Streams
 
@@ -25,7 +25,7 @@ _TRIES_PER_REPLICA = 8  # under a fair balancer, all miss the emptiest once in 3
 _FUTILE_ROUNDS = 120
 
 
-class Share:
+class StreamShare:
     """Decides how many streams of one kind to move, with no I/O."""
 
     def __init__(self) -> None:
@@ -52,9 +52,9 @@ class Share:
 
 class Spreader:
     def __init__(self, parts: Assembly, cluster: Cluster, may_move: Callable[[], bool]) -> None:
-        self._board = Board(cluster.api, parts.namespace, parts.clock)
+        self._status_store = ReplicaStatusStore(cluster.api, parts.namespace, parts.clock)
         self._parts, self._pods, self._may_move = parts, cluster.pods, may_move
-        self._shares: dict[str, Share] = {}
+        self._shares: dict[str, StreamShare] = {}
 
     async def run(self, streams: Streams, seconds: float) -> NoReturn:
         while True:
@@ -62,18 +62,20 @@ class Spreader:
             for kind in streams.counts():
                 others = [item.streams.get(kind, 0) for item in await self._peers()]
                 guests = streams.oldest_first(kind)
-                count = self._shares.setdefault(kind, Share()).excess(len(guests), others)
+                count = self._shares.setdefault(kind, StreamShare()).excess(len(guests), others)
                 if count and self._may_move():
                     log.info("moving %d of %d %s streams", count, len(guests), kind)
                     await streams.move(guests[:count], "spread", count * PACE_SECONDS)
 
-    async def _peers(self) -> list[Report]:
+    async def _peers(self) -> list[CaReport]:
         try:
-            return [item for item in await self._board.reports() if self._takes_streams(item)]
+            return [
+                item for item in await self._status_store.reports() if self._takes_streams(item)
+            ]
         except MeshpassError:
             return []  # posting to the board reports it
 
-    def _takes_streams(self, peer: Report) -> bool:
+    def _takes_streams(self, peer: CaReport) -> bool:
         parts = self._parts
         # In pods, Kubernetes knows of a death long before its report goes stale.
         pod = self._pods.items.get((parts.namespace, peer.server.partition("/")[0]))

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from meshpass._internal.tls_front import Connection
-from meshpass_istiod.metrics import Count
+from meshpass._internal.tls_front import FrontConnection
+from meshpass_istiod.serving.metrics import Count
 
 PACE_SECONDS = 0.05  # between two moves, where there is time
 
@@ -24,7 +24,7 @@ MOVES = Count("meshpass_xds_moved_streams", "Streams ended so that they reconnec
 class Guest:
     kind: str  # proxies are spread apart from the agents' streams for roots, which cost little
     end: Callable[[], None]
-    connection: Connection | None
+    connection: FrontConnection | None
     arrived: float = field(default_factory=time.monotonic)
     age_factor: float = field(default_factory=lambda: random.uniform(1 - _JITTER, 1 + _JITTER))
 

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.capture.options import Options
+from meshpass_agent.capture.options import CaptureOptions
 
 
 def read(line="", **variables):
-    return Options(shlex.split(line), variables)
+    return CaptureOptions(shlex.split(line), variables)
 
 
 @pytest.mark.parametrize(
@@ -83,5 +83,5 @@ def test_bad_values_are_named(line, variables, message):
 
 def test_the_manual_lists_every_flag_and_variable():
     manual = (Path(__file__).parents[3] / "docs/capture.md").read_text()
-    names = [name for flag in Options.declared() for name in flag.names.split()]
+    names = [name for flag in CaptureOptions.declared() for name in flag.names.split()]
     assert [name for name in names if f"`{name}`" not in manual] == []

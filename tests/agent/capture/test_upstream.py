@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from meshpass_agent.capture.options import Options
+from meshpass_agent.capture.options import CaptureOptions
 from meshpass_agent.capture.rules import MARK
 from tests.agent.capture.pods import EVERYTHING, INJECTED, capture, clean, saved
 from tests.support.upstream import FOLDER, needs_upstream
@@ -76,5 +76,7 @@ def test_either_program_takes_over_from_the_other(pod, back_end):
 
 def test_we_know_each_of_istios_flags(pod):
     listed = re.findall(r"^ +(?:(-\w), )?(--[\w-]+)", upstream(pod, "--help").stdout, re.M)
-    ours = {name for flag in Options.declared() for name in flag.names.split() if name[0] == "-"}
+    ours = {
+        name for flag in CaptureOptions.declared() for name in flag.names.split() if name[0] == "-"
+    }
     assert {name for names in listed for name in names if name} == ours - OUR_OWN_FLAGS

@@ -13,7 +13,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_agent.dns import tcp as tcp_server
 from meshpass_agent.dns.framing import framed, read_framed
 from meshpass_agent.dns.messages import BadQueryError, Query
-from meshpass_agent.dns.names import Match
+from meshpass_agent.dns.names import NameMatch
 from tests.agent.dns.rig import OUTSIDE, eventually, external, records, reply_to, table
 
 KNOWN = table(external("known.test", "10.0.0.1"))
@@ -114,7 +114,7 @@ def test_a_damaged_query_is_answered_or_refused(changes, length):
         wire[position] = value
     try:
         parsed = Query.parse(bytes(wire[:length]), over_tcp=False)
-        reply = parsed.answer(Match((bytes(4),), 0)) if parsed.wants_addresses else None
+        reply = parsed.answer(NameMatch((bytes(4),), 0)) if parsed.wants_addresses else None
     except BadQueryError as error:
         reply = error.reply
     assert reply is None or dns.message.from_wire(reply).id == 7

@@ -15,8 +15,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from meshpass._internal.addresses import Address, listen
 from meshpass_agent.envoy.admin import Admin
-from meshpass_agent.node import Node
-from meshpass_agent.plan import Plan
+from meshpass_agent.node import AgentNode
+from meshpass_agent.plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.server import Controls, StatusServer
@@ -33,7 +33,7 @@ def plan_of(kind="sidecar", **variables):
         for name, value in given.items()
     }
     config = Configuration(flags, environment)
-    return Plan(config, Node.of(config, external_sds=False), False, None, None, None)
+    return StartPlan(config, AgentNode.of(config, external_sds=False), False, None, None, None)
 
 
 class Status:

@@ -10,7 +10,7 @@ from tests.support.waiting import until
 
 async def test_a_caller_that_never_reads_its_reply_is_hung_up_on(monkeypatch):
     async def answer(_):
-        return server.Response(200, bytes(2**20))
+        return server.HttpResponse(200, bytes(2**20))
 
     def is_hung_up_on():
         try:

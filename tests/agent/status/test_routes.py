@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.http.server import Request, Response
+from meshpass_agent.http.server import HttpRequest, HttpResponse
 from meshpass_agent.status.routes import local_only
 
 
@@ -39,9 +39,9 @@ def test_traffic_that_envoy_hands_on_is_not_local(serve, path):
 )
 async def test_who_is_local(peer, expected):
     async def handler(_):
-        return Response(200)
+        return HttpResponse(200)
 
-    assert (await local_only(handler)(Request("GET", "/", "", [], peer))).status == expected
+    assert (await local_only(handler)(HttpRequest("GET", "/", "", [], peer))).status == expected
 
 
 def test_a_drain_that_fails_says_so(serve):

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from meshpass._internal.xds.type_urls import FILTERS
 from meshpass._internal.xds.variants import DELTA, SOTW, VARIANTS
-from meshpass_istiod.discovery.access.guard import guard_for
-from meshpass_istiod.discovery.access.policy import EVERYTHING, Demands, Policy
-from meshpass_istiod.discovery.session import Session
+from meshpass_istiod.ir.authz import EVERYTHING, EffectivePolicy, Policy
+from meshpass_istiod.xds.generators.authz.extension_configs import filters_for
+from meshpass_istiod.xds.server.session import Session
 from tests.istiod.access.issuers import LOGIN
 from tests.istiod.access.lab import TCP, Call, Lab, operation, policy, request_on, source, tokens
 from tests.istiod.captured import CLOSED
@@ -129,7 +129,9 @@ def test_tokens_come_into_use_and_go_with_no_gap(lab, before, after, headers, ou
 
 
 GUARDS = [
-    guard_for(Demands(tuple(Policy("shop", name, action, (EVERYTHING,)) for action in actions)))
+    filters_for(
+        EffectivePolicy(tuple(Policy("shop", name, action, (EVERYTHING,)) for action in actions))
+    )
     for name in ("a", "b")
     for actions in (["DENY"], ["ALLOW"], ["CUSTOM"], ["DENY", "ALLOW", "AUDIT"], [])
 ]

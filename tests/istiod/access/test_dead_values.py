@@ -3,7 +3,7 @@
 import pytest
 
 from meshpass_istiod.config.validation import Manifest
-from meshpass_istiod.registry.submissions import submission_of
+from meshpass_istiod.sources.parsing import parse_manifest
 from tests.check.checking import assert_says, lines
 from tests.istiod.access.lab import operation, policy, source, tokens, when
 from tests.istiod.gateways.edge import gateway, server
@@ -83,7 +83,7 @@ def rule(field, value, negated=False):
 
 def verdict(item):
     read = Manifest(item)
-    found = submission_of(read, read.key(), "file", str)
+    found = parse_manifest(read, read.key(), "file", str)
     assert all("can never match" in x or "select nothing" in x for x in map(str, found.findings))
     return "invalid" if found.error else "warning" if found.warnings else "fine"
 

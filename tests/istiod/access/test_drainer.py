@@ -11,11 +11,17 @@ from hypothesis import strategies as st
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.variants import DELTA, SOTW
-from meshpass_istiod.discovery.access import conditions
-from meshpass_istiod.discovery.access.conditions import Subject, all_of, any_of, given, implies
-from meshpass_istiod.discovery.draining.chains import Peers, guarded_listener
-from meshpass_istiod.discovery.draining.drainer import Drainer
-from meshpass_istiod.discovery.draining.listeners import Abilities
+from meshpass_istiod.ir import connection_conditions
+from meshpass_istiod.ir.connection_conditions import (
+    ConditionSubject,
+    all_of,
+    any_of,
+    given,
+    implies,
+)
+from meshpass_istiod.xds.generators.draining.chains import Peers, guarded_listener
+from meshpass_istiod.xds.generators.draining.listeners import Abilities
+from meshpass_istiod.xds.server.drainer import Drainer
 from tests.istiod.access.lab import IDENTITIES, operation, policy, source
 from tests.support import manifests
 from tests.support.views import config_of, view_of
@@ -142,14 +148,14 @@ def test_a_policy_that_arrives_while_the_agent_watches_gets_a_query_of_its_own()
 
 
 VALUES = {
-    Subject.PEER: ["ab", "ac", "b"],
-    Subject.PEER_PATTERN: ["a.*", ".*b"],
-    Subject.PORT: ["1", "2"],
-    Subject.SOURCE: ["10.0.0.0/8", "10.1.0.0/16", "11.0.0.0/8"],
+    ConditionSubject.PEER: ["ab", "ac", "b"],
+    ConditionSubject.PEER_PATTERN: ["a.*", ".*b"],
+    ConditionSubject.PORT: ["1", "2"],
+    ConditionSubject.SOURCE: ["10.0.0.0/8", "10.1.0.0/16", "11.0.0.0/8"],
 }
 TESTS = st.sampled_from(list(VALUES)).flatmap(
     lambda subject: st.builds(
-        conditions.Test,
+        connection_conditions.Test,
         st.just(subject),
         st.frozensets(st.sampled_from(VALUES[subject]), min_size=1),
         st.booleans(),
@@ -168,7 +174,7 @@ def admits(condition, peer, port, address):
     def by_address(test):
         return any(ip_address(address) in ip_network(x) for x in test.values) != test.is_negated
 
-    return conditions.rewritten(given(condition, peer=peer, port=port), by_address)
+    return connection_conditions.rewritten(given(condition, peer=peer, port=port), by_address)
 
 
 @settings(max_examples=40)

@@ -3,8 +3,8 @@
 import pytest
 
 from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.discovery.access.selection import Access, GatewayPorts
 from meshpass_istiod.model.services import Workload, pairs_of
+from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
 from tests.check.checking import assert_says, lines
 from tests.istiod.replicas.test_labels import of, served
 from tests.support.extensions import LUA, envoy_filter, patch, typed, waived, wasm_plugin
@@ -16,7 +16,9 @@ MANAGER = "network.http_connection_manager.v3.HttpConnectionManager"
 
 def denied(item, namespace="shop", labels=None, gateway=None):
     workload = Workload(namespace, pairs_of(labels or {"app": "api"}))
-    demands = Access(served(item), MeshConfig(), {}).demands_on(workload, gateway=gateway)
+    demands = PolicyIndex(served(item), MeshConfig(), {}).effective_policy_of(
+        workload, gateway=gateway
+    )
     ports = set()
     for rule in (rule for policy in demands.enforced("DENY") for rule in policy.rules):
         if not (questions := rule.operations[0]):

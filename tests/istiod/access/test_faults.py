@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from meshpass_istiod.registry import files
+from meshpass_istiod.sources import files
 from tests.istiod.access.lab import MESH, TCP, Call, Lab, operation, policy, source
 from tests.istiod.captured import CLOSED
 from tests.istiod.cluster.keys_mesh import until_unready

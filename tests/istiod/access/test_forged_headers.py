@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from meshpass_istiod.config.gateway import Topology
-from meshpass_istiod.discovery.trusted_proxies import TrustedProxies
+from meshpass_istiod.translate.inbound.trusted_proxies import TrustedProxies
 from tests.istiod.access.issuers import FORGER, LOGIN, PARTNER, TokenIssuer
 from tests.istiod.access.lab import Call, operation, policy, request_on, source, tokens
 from tests.istiod.gateways.edge import LABELS, bound, gateway, gateway_agent, saying, server, to

@@ -11,10 +11,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
-from meshpass_istiod.config.policies import Denial
-from meshpass_istiod.discovery.access.selection import Access
-from meshpass_istiod.discovery.security import Mtls, Security
+from meshpass_istiod.config.policies import DenyPlaceholder
 from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.authz.selection import PolicyIndex
+from meshpass_istiod.translate.inbound.peer_authentication import Mtls, Security
 from tests.istiod.access.issuers import LOGIN, PARTNER
 from tests.istiod.access.lab import Call, operation, policy, source, tokens, when
 from tests.support import manifests
@@ -225,7 +225,7 @@ def test_a_namespace_cannot_stand_in_for_a_provider(service, problem):
 
 def test_a_gateways_policy_selects_that_gateway_alone():
     target = {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "edge"}
-    access = Access(
+    access = PolicyIndex(
         config_of(
             *(
                 policy("ALLOW", namespace=name, targetRefs=[target])
@@ -237,7 +237,7 @@ def test_a_gateways_policy_selects_that_gateway_alone():
     )
 
     found = [
-        len(access.demands_on(Workload("shop", labels)).policies)
+        len(access.effective_policy_of(Workload("shop", labels)).policies)
         for labels in ((("gateway.networking.k8s.io/gateway-name", "edge"),), ())
     ]
 
@@ -255,7 +255,7 @@ def test_claimed_labels_add_refusals_and_nothing_else():
     )
     workload = Workload("shop", (("app", "api"),)).also_as((("app", "docs"),))
 
-    demands = Access(config, MeshConfig(), {}).demands_on(workload)
+    demands = PolicyIndex(config, MeshConfig(), {}).effective_policy_of(workload)
 
     assert ([item.name for item in demands.policies], demands.issuers) == (["deny"], ())
     assert Security(config, "istio-system").mtls_of(workload, 80) is Mtls.STRICT
@@ -288,10 +288,10 @@ V1 = {"app": "api", "version": "v1"}
 def test_a_deny_reaches_a_proxy_by(entries, claimed, selector):
     config = config_of(*entries, policy("DENY", {}, selector={"matchLabels": selector}))
 
-    assert view_of(config, "api", "api", labels=claimed).guard.demands.enforced("DENY")
+    assert view_of(config, "api", "api", labels=claimed).guard.effective_policy.enforced("DENY")
 
 
 def test_an_invalid_policy_for_a_waypoint_denies_no_sidecar():
     item = policy("DENY", targetRefs=[{"kind": "Service", "name": "api"}], namespace="istio-system")
 
-    assert Denial.in_place_of(item["spec"]).selectors == []
+    assert DenyPlaceholder.in_place_of(item["spec"]).selectors == []

@@ -9,16 +9,16 @@ import pytest
 from meshpass._internal.errors import AwayError
 from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.admin.status import questions
+from meshpass_istiod.admin.status.facts import ReplicaAnswer
 from meshpass_istiod.authn import api_questions
 from meshpass_istiod.authn.caller import UndecidedError
-from meshpass_istiod.documents import ClusterDocument
+from meshpass_istiod.ca.rotation import ledger
 from meshpass_istiod.kube import informer as informers
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.kube.kubeconfig import ClusterEntry, Context, UserEntry, load_context
-from meshpass_istiod.rotation import ledger
-from meshpass_istiod.status import questions
-from meshpass_istiod.status.facts import Answer
+from meshpass_istiod.storage.documents import ClusterDocument
 from tests.istiod.rotation.test_ledger import verify_that_made_up_instances_are_folded
 from tests.support.cluster import Cluster, core
 from tests.support.ports import free_port
@@ -169,12 +169,14 @@ async def test_an_answer_that_no_config_map_holds_gives_way_to_an_error(cluster)
         return os.urandom(2**20)
 
     api = Api(load_context(cluster.kubeconfig))
-    respondent = asyncio.create_task(questions.Respondent(api, "istio-system", "one", answer).run())
+    respondent = asyncio.create_task(
+        questions.QueryResponder(api, "istio-system", "one", answer).run()
+    )
 
     replies = await questions.ask(api, "istio-system", ["one"], "")
     respondent.cancel()
     await asyncio.wait([respondent])
     await api.close()
 
-    [error] = Answer.parse(replies["one"], "it").errors
+    [error] = ReplicaAnswer.parse(replies["one"], "it").errors
     assert "larger than the limit of 1,048,576 bytes" in error

@@ -8,10 +8,10 @@ from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.discovery.directory import Directory
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.services import Endpoint, Port, Service, pairs_of
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 from tests.istiod.destinations.rules import policy, rule
 from tests.support import manifests
 from tests.support.views import config_of
@@ -25,15 +25,15 @@ BARE = Endpoint(80, "10.0.0.2", 8080, (("version", "v2"),), "west/one")
 def scope_of(*objects, namespace="shop", labels=None, **mesh):
     rules = Rules(config_of(*objects), MeshConfig(**mesh), "cluster.local")
     seen = tuple(pair for pair in pairs_of(labels or {}) if pair[0] in rules.label_keys)
-    return Scope(Viewpoint(namespace, seen, True, (4,)), Sidecar(), rules, Directory(()))
+    return SidecarScope(ScopeKey(namespace, seen, True, (4,)), Sidecar(), rules, Directory(()))
 
 
 def clusters_of(scope, service):
-    return scope.callee(service).clusters((4,))
+    return scope.outbound_service(service).clusters((4,))
 
 
 def assignments_of(scope, service, members, locality):
-    return scope.callee(service).assignments(members, scope.viewpoint.caller_in(locality))
+    return scope.outbound_service(service).assignments(members, scope.scope_key.caller_in(locality))
 
 
 def clusters(scope, service=API):
@@ -221,7 +221,7 @@ def test_namespaces_share_a_services_assignments_unless_a_rule_sets_them_apart()
     rules = scope_of(rule("api", exportTo=["."], subsets=subsets)).rules
 
     scopes = [
-        Scope(Viewpoint(name, (), True, (4,)), Sidecar(), rules, Directory([API]))
+        SidecarScope(ScopeKey(name, (), True, (4,)), Sidecar(), rules, Directory([API]))
         for name in ("shop", "one", "other")
     ]
     own, one, other = (assignments_of(scope, API, (), "") for scope in scopes)

@@ -16,7 +16,7 @@ from meshpass._internal.xds.secrets import certificates_in
 from meshpass._internal.xds.withdrawal import is_placeholder
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.contents import key_pair_in, roots_in
-from meshpass_istiod.credentials.credential import Credential
+from meshpass_istiod.credentials.credential import GatewayCredential
 from meshpass_istiod.credentials.permissions import Permissions
 from meshpass_istiod.credentials.sources import Folder, NotYetError
 from tests.istiod.calls import bearer
@@ -106,7 +106,9 @@ def test_files_renew_under_traffic_and_a_bad_one_costs_only_its_host(world, delt
 
 def test_a_fault_in_reading_ends_when_the_same_files_can_be_read_again(tmp_path):
     source, folder = Folder(tmp_path), tmp_path / "shop/edge/a"
-    credential = Credential(SpiffeId("cluster.local", "shop", "edge"), "kubernetes://a", None)
+    credential = GatewayCredential(
+        SpiffeId("cluster.local", "shop", "edge"), "kubernetes://a", None
+    )
     for field, content in pair("a").items():
         save(folder / field, content)
 

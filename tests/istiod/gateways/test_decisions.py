@@ -11,8 +11,8 @@ from meshpass_istiod.config.conversion import InvalidError, convert
 from meshpass_istiod.config.gateway import Gateway, Server
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.tls_parameters import _CIPHERS
-from meshpass_istiod.discovery.rules import Rules
 from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.rules import Rules
 from tests.istiod.gateways.edge import (
     LABELS,
     PUBLIC_CA,

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from meshpass._internal.watched import Watched
-from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.rotation.keyring import Keyring
-from meshpass_istiod.status.expiries import ca_expiries
+from meshpass_istiod.admin.status.expiries import ca_expiries
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.keyring import Keyring
 from tests.agent.doctor.rig import doctor
 from tests.istiod.gateways.edge import gateway, gateway_agent, server
 from tests.istiod.gateways.test_credentials import pair

@@ -14,7 +14,7 @@ from meshpass._internal.xds.withdrawal import GRACE_SECONDS, is_placeholder
 from meshpass_istiod.credentials import permissions
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
-from meshpass_istiod.credentials.credential import Credential
+from meshpass_istiod.credentials.credential import GatewayCredential
 from meshpass_istiod.credentials.sources import Folder
 from meshpass_istiod.kube.api import ApiAwayError, ApiError
 from tests.agent.doctor.rig import doctor
@@ -217,7 +217,7 @@ class Rig:
         self.ca_sources = ClientCaSources(None)
         self.ca_sources._take(None)
         reader = SpiffeId("cluster.local", "shop", "edge")
-        self.credential = Credential(reader, sds_name, self.ca_sources)
+        self.credential = GatewayCredential(reader, sds_name, self.ca_sources)
 
     def put(self, fields):
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from meshpass._internal.settings import Layer
-from meshpass_agent.capture.options import Options as CaptureOptions
+from meshpass_agent.capture.options import CaptureOptions
 from meshpass_agent.settings.status import StatusSettings
 from tests.istiod.inject.conftest import APP, IMAGE, containers_of, pod, proxy_of, variables_of
 from tests.support.waiting import until

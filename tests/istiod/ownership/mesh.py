@@ -12,15 +12,15 @@ from meshpass._internal.xds import type_urls
 from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.discovery.access.selection import Access
-from meshpass_istiod.discovery.node import Node
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.snapshot import Snapshot
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.claims import Claims
+from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.kube_services import Slice, definition_of_service
 from meshpass_istiod.model.services import Workload, pairs_of, wildcards_over
+from meshpass_istiod.translate.authz.selection import PolicyIndex
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.snapshot import Snapshot
 from tests.support.cluster import core
 from tests.support.manifests import manifest
 from tests.support.views import config_of, resources_in
@@ -69,7 +69,9 @@ class Mesh:
         config = config_of(*(item for item in objects if "istio.io" in item["apiVersion"]))
         catalog.update(config)
         self.catalog = catalog
-        self.snapshot = Snapshot(Rules(config, mesh, DOMAIN), Access(config, mesh, {}), catalog)
+        self.snapshot = Snapshot(
+            Rules(config, mesh, DOMAIN), PolicyIndex(config, mesh, {}), catalog
+        )
 
     @property
     def losses(self):
@@ -77,9 +79,9 @@ class Mesh:
 
     def proxy(self, namespace, labels=None, captured=True, **node):
         labels, addresses = pairs_of(labels or {}), ("10.9.0.1", "fd09::1")
-        claims = Claims(SpiffeId(DOMAIN, namespace, "web"), "web", False, addresses, labels)
+        claims = NodeClaims(SpiffeId(DOMAIN, namespace, "web"), "web", False, addresses, labels)
         workload = Workload(namespace, labels)
-        return Proxy(self.snapshot.view_for(Node(claims, captured, **node), workload))
+        return Proxy(self.snapshot.view_for(ProxyNode(claims, captured, **node), workload))
 
 
 class Proxy:

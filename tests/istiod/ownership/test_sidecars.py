@@ -4,8 +4,8 @@ import pytest
 
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.discovery.snapshot import Snapshot
 from meshpass_istiod.model.kube_services import Slice
+from meshpass_istiod.translate.snapshot import Snapshot
 from tests.istiod.ownership.mesh import PASSED_ON, Mesh, entry, internal, kube, made_in
 from tests.support.cluster import endpoint_slice
 from tests.support.manifests import manifest

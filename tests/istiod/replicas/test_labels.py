@@ -4,11 +4,11 @@ import pytest
 
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.resources import Config
-from meshpass_istiod.discovery.access.selection import Access
-from meshpass_istiod.discovery.security import Security
 from meshpass_istiod.model.services import Workload, pairs_of
-from meshpass_istiod.registry.last_good import in_force
-from meshpass_istiod.registry.revisions import submission_to
+from meshpass_istiod.sources.last_good import in_force
+from meshpass_istiod.sources.revisions import parse_for_revision
+from meshpass_istiod.translate.authz.selection import PolicyIndex
+from meshpass_istiod.translate.inbound.peer_authentication import Security
 from tests.istiod.access.issuers import LOGIN
 from tests.support import manifests
 from tests.support.manifests import manifest, mtls
@@ -21,7 +21,7 @@ def of(revision, item):
 
 
 def served(*items, revision="new"):
-    settled = (in_force([submission_to(revision, item)], None) for item in items)
+    settled = (in_force([parse_for_revision(revision, item)], None) for item in items)
     return Config(item for good, denials, _ in settled for item in filter(None, (good, *denials)))
 
 
@@ -31,7 +31,7 @@ def policy(name, action="ALLOW", **spec):
 
 def demands(*items, app="api"):
     workload = Workload("shop", pairs_of({"app": app}))
-    return Access(served(*items), MeshConfig(), {}).demands_on(workload)
+    return PolicyIndex(served(*items), MeshConfig(), {}).effective_policy_of(workload)
 
 
 def in_effect(*items, **options):

@@ -9,14 +9,14 @@ import pytest
 from meshpass._internal.clock import SystemClock
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
-from meshpass_istiod.ca.issuer import Issuer
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.keyring import Keyring, Step
+from meshpass_istiod.ca.rotation.driver import Driver
+from meshpass_istiod.ca.rotation.neighbours import Neighbours
+from meshpass_istiod.ca.rotation.progress import Progress
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.kubeconfig import load_context
-from meshpass_istiod.rotation.driver import Driver
-from meshpass_istiod.rotation.keyring import Keyring, Step
-from meshpass_istiod.rotation.neighbours import Neighbours
-from meshpass_istiod.rotation.progress import Progress
 from tests.istiod.replicas.test_revisions import ISTIOD, istiods_service, operator
 from tests.support import pki
 from tests.support.cluster import core

@@ -12,7 +12,7 @@ import yaml
 
 from meshpass._internal.tls import load_key_pair
 from meshpass._internal.xds.secret_names import ROOTS
-from meshpass_istiod.ca.root_secret_format import keyring_in
+from meshpass_istiod.ca.keys.root_secret_format import keyring_in
 from meshpass_istiod.kube import kinds
 from tests.istiod.calls import refusal
 from tests.istiod.rotation.commands import Operator, issuer_in, roots_in_envoy

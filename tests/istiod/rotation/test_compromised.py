@@ -12,14 +12,14 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.type_urls import CLUSTER, ROOT_BUNDLE
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass._proto.root_bundle_pb2 import RootBundle
-from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.ca.issuer_files import read_issuer
-from meshpass_istiod.rotation import census
-from meshpass_istiod.rotation.keyring import Keyring, Step
-from meshpass_istiod.rotation.keyring_format import decode_keyring
-from meshpass_istiod.rotation.ledger import Party
-from meshpass_istiod.rotation.orders import Order
-from meshpass_istiod.rotation.progress import FORCED_PATIENCE, Progress, advanced
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.issuer_files import read_issuer
+from meshpass_istiod.ca.keys.keyring import Keyring, Step
+from meshpass_istiod.ca.keys.keyring_format import decode_keyring
+from meshpass_istiod.ca.rotation import pending_workloads
+from meshpass_istiod.ca.rotation.ledger import WorkloadInstance
+from meshpass_istiod.ca.rotation.orders import Order
+from meshpass_istiod.ca.rotation.progress import FORCED_PATIENCE, Progress, advanced
 from tests.istiod.calls import bearer, refusal, sign, sign_on
 from tests.istiod.rotation.commands import Operator, issuer_in, replica_of, roots_in_envoy
 from tests.istiod.rotation.thief import certificate_from, copy_of, renew, token_from
@@ -131,7 +131,7 @@ def test_no_workload_holds_it_up_for_long_and_a_silent_replica_does():
     now = time.time()
     old, new = (Issuer.self_signed("cluster.local", now, 365 * pki.DAY) for _ in range(2))
     keyring = Keyring(old).begin_compromised(new, now)
-    slow = {Party(pki.WEB, "web-0", ""): census.Reason.SLOW}
+    slow = {WorkloadInstance(pki.WEB, "web-0", ""): pending_workloads.Reason.SLOW}
     report, later = Progress.of(keyring, slow, is_settled=True), now + FORCED_PATIENCE
 
     assert advanced(keyring, [report], later).step is Step.DONE

@@ -4,13 +4,13 @@ import secrets
 
 import pytest
 
-from meshpass_istiod import documents
-from meshpass_istiod.rotation.ledger import MANY, PLACE, Leaf, Ledger, Party
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.ca.rotation.ledger import MANY, PLACE, Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.storage import documents
+from meshpass_istiod.storage.state_directory import StateDirectory
 from tests.support import pki
 
-VM = Party("spiffe://cluster.local/ns/shop/sa/vm", "", "sidecar~10.0.0.1~vm.shop~shop")
-POD = Party(pki.WEB, "web-1", "")
+VM = WorkloadInstance("spiffe://cluster.local/ns/shop/sa/vm", "", "sidecar~10.0.0.1~vm.shop~shop")
+POD = WorkloadInstance(pki.WEB, "web-1", "")
 
 
 def leaf(issued, expiry):
@@ -23,8 +23,10 @@ async def verify_that_made_up_instances_are_folded(document, count):
         ledger.note_leaf(party, leaf(1, 10))
         ledger.note_answer(party, 7)
     for number in range(count):
-        ledger.note_leaf(Party(pki.WEB, "", secrets.token_urlsafe(150)), leaf(number, 9e4 - number))
-        ledger.note_answer(Party(pki.WEB, "", secrets.token_urlsafe(150)), 7)
+        ledger.note_leaf(
+            WorkloadInstance(pki.WEB, "", secrets.token_urlsafe(150)), leaf(number, 9e4 - number)
+        )
+        ledger.note_answer(WorkloadInstance(pki.WEB, "", secrets.token_urlsafe(150)), 7)
 
     with pytest.raises(documents.TooLargeError, match="ledger"):
         await ledger.sync()
@@ -32,7 +34,7 @@ async def verify_that_made_up_instances_are_folded(document, count):
     await reader.sync()
 
     expiries = {party: item.expiry for party, item in reader.known.leaves.items()}
-    assert expiries == {VM: 10, POD: 10, Party(pki.WEB, "", MANY): 9e4}
+    assert expiries == {VM: 10, POD: 10, WorkloadInstance(pki.WEB, "", MANY): 9e4}
     assert reader.known.answered == {VM, POD}
 
 

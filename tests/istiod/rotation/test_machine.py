@@ -14,17 +14,17 @@ from cryptography import x509
 
 from meshpass._internal.credential import KeyPair
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_agent.identity.compliance import is_superseded, why_behind
+from meshpass_agent.identity.bundle_propagation import is_superseded, why_behind
 from meshpass_agent.identity.trust import Bundle, Learned, Trust
-from meshpass_agent.identity.workload import Served
+from meshpass_agent.identity.workload import ServedIdentity
 from meshpass_istiod.authn.caller import Caller
-from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.rotation import census
-from meshpass_istiod.rotation.keyring import Keyring, Step
-from meshpass_istiod.rotation.keyring_format import decode_keyring, encode_keyring
-from meshpass_istiod.rotation.ledger import Leaf, Ledger, Party
-from meshpass_istiod.rotation.progress import Progress, advanced
-from meshpass_istiod.rotation.roll import Roll, party_of
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.keyring import Keyring, Step
+from meshpass_istiod.ca.keys.keyring_format import decode_keyring, encode_keyring
+from meshpass_istiod.ca.rotation import pending_workloads
+from meshpass_istiod.ca.rotation.ledger import Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.ca.rotation.progress import Progress, advanced
+from meshpass_istiod.ca.rotation.roll import Roll, instance_of
 from tests.support import pki
 
 RUNS = int(os.environ.get("MESHPASS_ROTATIONS", "30"))
@@ -94,7 +94,9 @@ class Replica:
         self.settled = self.keyring.generation
 
     def post(self):
-        awaited = census.awaited(self.keyring, self.roll.attendees, self.ledger, self.mesh.now)
+        awaited = pending_workloads.awaited(
+            self.keyring, self.roll.attendees, self.ledger, self.mesh.now
+        )
         is_settled = self.settled == self.keyring.generation
         self.report = Progress.of(self.keyring, awaited, is_settled=is_settled)
 
@@ -102,7 +104,7 @@ class Replica:
         self.mesh.now += 0.01
         keys = self.keyring.issuer, self.keyring.generation
         self.ledger.note_leaf(party, Leaf.of(*keys, self.mesh.now, YEAR, is_renewal))
-        return Served(PAIRS[self.keyring.signer.anchor], self.keyring.issuer.roots)
+        return ServedIdentity(PAIRS[self.keyring.signer.anchor], self.keyring.issuer.roots)
 
 
 class Agent:
@@ -129,7 +131,7 @@ class IstiosAgent(Agent):
     answers = False
 
     def restart(self, replica):
-        self.envoy = replica.sign(party_of(self.caller), None)
+        self.envoy = replica.sign(instance_of(self.caller), None)
         replica.sync()
 
     def moves(self, replica):
@@ -143,16 +145,16 @@ class OurAgent(Agent):
         """With an empty store."""
         self.disconnect()
         self.trust, self.bundle, self.reply = Trust(Learned()), Bundle(()), None
-        self.issued = self.envoy = replica.sign(party_of(self.caller, self.name + "~"), False)
+        self.issued = self.envoy = replica.sign(instance_of(self.caller, self.name + "~"), False)
 
     @property
     def served(self):
-        return Served(self.issued.pair, self.trust.for_workloads(self.issued.roots))
+        return ServedIdentity(self.issued.pair, self.trust.for_workloads(self.issued.roots))
 
     def moves(self, replica):
         def renew(always=False):
             if not self.reply and (always or is_superseded(self.issued.pair, self.bundle)):
-                self.reply = replica.sign(party_of(self.caller, self.name + "~"), True)
+                self.reply = replica.sign(instance_of(self.caller, self.name + "~"), True)
 
         self.renew = renew
         return [
@@ -235,7 +237,7 @@ def test_no_two_proxies_ever_distrust_each_other():
 
 
 def test_the_property_fails_for_a_rotation_that_waits_for_nobody(monkeypatch):
-    monkeypatch.setattr(census, "awaited", lambda *_: {})
+    monkeypatch.setattr(pending_workloads, "awaited", lambda *_: {})
 
     with pytest.raises(AssertionError):
         list(map(play, range(20)))
@@ -253,7 +255,7 @@ def test_a_replica_that_is_behind_brings_back_no_retired_root():
 
 def test_force_leaves_nobody_behind_whose_answer_another_replica_has():
     keyring = Keyring(OLD).begin(NEW, now := time.time()).forced().advance(now)
-    away = {Party("spiffe://a/ns/b/sa/c", "c-0", ""): census.Reason.AWAY}
+    away = {WorkloadInstance("spiffe://a/ns/b/sa/c", "c-0", ""): pending_workloads.Reason.AWAY}
     ignorant, informed = (Progress.of(keyring, item, is_settled=True) for item in (away, {}))
 
     assert advanced(keyring, [ignorant, informed], now) is keyring

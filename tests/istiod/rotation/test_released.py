@@ -11,8 +11,8 @@ import pytest
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_cli.ca.rotating import verify_all_can_void
-from meshpass_istiod.admin.survey import Survey
-from meshpass_istiod.rotation.orders import Order
+from meshpass_istiod.admin.mesh_status import MeshStatus
+from meshpass_istiod.ca.rotation.orders import Order
 from tests.istiod.calls import refusal, sign, stored
 from tests.istiod.rotation.commands import Operator
 
@@ -47,7 +47,7 @@ def test_its_state_opens_whole_and_stays_readable_to_it(world):
 
     facts = ca.facts()
     facts["servers"][0]["reported_at"] = 0
-    verify_all_can_void(msgspec.convert(facts, Survey))
+    verify_all_can_void(msgspec.convert(facts, MeshStatus))
     del facts["servers"][0]["progress"]["token_epoch"]  # as a replica of that release reports
     with pytest.raises(MeshpassError, match="is of an earlier release"):
-        verify_all_can_void(msgspec.convert(facts, Survey))
+        verify_all_can_void(msgspec.convert(facts, MeshStatus))

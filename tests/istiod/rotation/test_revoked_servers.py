@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from meshpass._internal.xds import type_urls
 from meshpass._proto.name_table_pb2 import NameTable
-from meshpass_istiod.ca.revocation_list import RevocationList
-from meshpass_istiod.discovery.generators.server_identities import mesh_matchers
+from meshpass_istiod.ca.revocation.revocation_list import RevocationList
+from meshpass_istiod.xds.generators.server_identities import mesh_matchers
 from tests.istiod.gateways import edge
 from tests.istiod.rotation.commands import Operator
 from tests.support import manifests, xds

@@ -13,7 +13,7 @@ async def test_silence_counts_only_while_the_api_server_answers(monkeypatch):
         monkeypatch.setattr(replicas, "time", SimpleNamespace(monotonic=lambda: now))
         return len(await reports())
 
-    reports = replicas.OnTheBoard(SimpleNamespace(read=read))
+    reports = replicas.InStatusStore(SimpleNamespace(read=read))
 
     assert await alive_at(100) == 1
     assert await alive_at(200) == 1  # after an outage

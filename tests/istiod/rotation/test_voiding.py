@@ -4,11 +4,11 @@ import json
 import time
 
 from meshpass._internal.xds.secret_names import ROOTS
-from meshpass_istiod.ca.issuer import Issuer
-from meshpass_istiod.rotation.keyring import Keyring
-from meshpass_istiod.rotation.ledger import Leaf, Ledger, Party
-from meshpass_istiod.rotation.orders import Order
-from meshpass_istiod.rotation.token_needs import Need, token_needs
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.keyring import Keyring
+from meshpass_istiod.ca.rotation.ledger import Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.ca.rotation.orders import Order
+from meshpass_istiod.ca.rotation.token_needs import Need, token_needs
 from tests.istiod.calls import refusal, sign, stored
 from tests.istiod.rotation.commands import Operator, replica_of, roots_in_envoy
 from tests.istiod.rotation.thief import copy_of, token_from
@@ -111,7 +111,7 @@ def test_an_agent_that_a_forced_abort_left_under_the_new_root_is_named():
     now = time.time()
     old, new = (Issuer.self_signed("cluster.local", now, pki.DAY) for _ in range(2))
     renewing = Keyring(old).begin(new, now).advance(now).advance(now).advance(now)
-    ledger, party = Ledger(None, lambda *_: True), Party(pki.WEB, "", "127.0.0.1")
+    ledger, party = Ledger(None, lambda *_: True), WorkloadInstance(pki.WEB, "", "127.0.0.1")
     ledger.note_leaf(party, Leaf.of(renewing.issuer, renewing.generation, now, 3600, True))
 
     withdrawn = renewing.abort(now).advance(now).advance(now)

@@ -7,7 +7,7 @@ from cryptography import x509
 
 from meshpass._internal import pem
 from meshpass_istiod.authn.tokens import TokenKey
-from meshpass_istiod.state_directory import StateDirectory
+from meshpass_istiod.storage.state_directory import StateDirectory
 from tests.istiod.calls import sign_on
 from tests.support import pki
 

@@ -6,13 +6,13 @@ from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from meshpass_istiod.config.mesh_config import MeshConfig
 from meshpass_istiod.config.protocols import Protocol
 from meshpass_istiod.config.sidecar import Egress, Sidecar
-from meshpass_istiod.discovery import routing
-from meshpass_istiod.discovery.directory import Directory
-from meshpass_istiod.discovery.generators import routes
-from meshpass_istiod.discovery.generators.grpc_routes import grpc_routes
-from meshpass_istiod.discovery.rules import Rules
-from meshpass_istiod.discovery.scope import Scope, Viewpoint
 from meshpass_istiod.model.services import Port, Service
+from meshpass_istiod.translate.routes import route_tables
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
+from meshpass_istiod.xds.generators import routes
+from meshpass_istiod.xds.generators.grpc_routes import grpc_routes
 from tests.support.manifests import manifest
 from tests.support.views import config_of
 
@@ -35,7 +35,7 @@ def rule(name, *hosts, namespace="shop", **spec):
 def scope_of(services, *objects, captured=True, hosts=("*/*",)):
     rules = Rules(config_of(*objects), MeshConfig(), DOMAIN)
     sidecar = Sidecar(egress=(Egress(hosts=hosts),))
-    return Scope(Viewpoint("shop", (), captured, (4,)), sidecar, rules, Directory(services))
+    return SidecarScope(ScopeKey("shop", (), captured, (4,)), sidecar, rules, Directory(services))
 
 
 def resource_for(scope, port=80, name=None):
@@ -45,7 +45,7 @@ def resource_for(scope, port=80, name=None):
         for item in imports.services.values()
         if not item.alias_for and item.ports[0].number == port
     ]
-    return routing.http_routes(scope, imports, name or str(port), port, services)
+    return route_tables.http_routes(scope, imports, name or str(port), port, services)
 
 
 def clusters_by_domain(scope, port=80, name=None):
@@ -158,7 +158,7 @@ def test_a_tcp_route_for_a_subnet_leaves_the_rest_to_the_service():
     match = {"match": [{"destinationSubnets": ["10.1.0.0/16"]}]}
     scope = scope_of([db, replica], rule("db", "db", tcp=[to("replica") | match, to("db") | match]))
 
-    assert routing.opaque_routes(scope, scope.imports[0], db, 80) == [
+    assert route_tables.opaque_routes(scope, scope.imports[0], db, 80) == [
         (((cluster(replica), 1),), (), ("10.1.0.0/16",), "shop"),
         (((cluster(db), 1),), (), (), ""),
     ]
@@ -175,7 +175,7 @@ def test_grpc_gets_only_what_it_takes():
     scope = scope_of([api], rule("api", "api", http=[refused, forwarded]))
 
     first, second = (
-        Route(**fields) for fields in grpc_routes(routing.proxyless_routing(scope, api, 80))
+        Route(**fields) for fields in grpc_routes(route_tables.proxyless_routing(scope, api, 80))
     )
 
     assert first.WhichOneof("action") == "non_forwarding_action"

@@ -12,8 +12,8 @@ import grpc
 import pytest
 from envoy.service.status.v3.csds_pb2 import ClientConfig
 
+from meshpass_istiod.admin.status import questions
 from meshpass_istiod.kube import kinds
-from meshpass_istiod.status import questions
 from tests.istiod.calls import bearer
 from tests.istiod.rotation.test_cluster import kubeconfig_with
 from tests.support import chart, manifests, upstream, xds

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 
 from meshpass._internal.xds import type_urls
-from meshpass_istiod.ca.mesh_roots import id_of
+from meshpass_istiod.ca.keys.mesh_roots import id_of
 from tests.istiod.access.issuers import LOGIN
 from tests.istiod.calls import bearer
 from tests.istiod.gateways import edge

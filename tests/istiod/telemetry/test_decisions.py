@@ -10,7 +10,7 @@ from meshpass_istiod.config import cel
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.telemetry import TracingDefaults
-from meshpass_istiod.discovery.telemetry.repairs import Repairs
+from meshpass_istiod.xds.server.log_repairs import Repairs
 from tests.istiod.telemetry.lab import (
     COLLECTOR_HOST,
     TELEMETRY,
@@ -60,7 +60,7 @@ def logging(*entries, **where):
     ],
 )
 def test_which_logs_hold(mesh, objects, client, server):
-    sides = view(FILES | mesh, *objects).observation or ()
+    sides = view(FILES | mesh, *objects).telemetry_config or ()
 
     found = ["".join(log.path for log in side.logs) for side in sides] or ["", ""]
     assert found == [client, server]
@@ -83,13 +83,13 @@ def sampling(percentage, **where):
     ],
 )
 def test_the_sampling_rate(mesh, objects, own, percentage):
-    found = view(TRACING | mesh, collector_entry(1), *objects, tracing=own).observation
+    found = view(TRACING | mesh, collector_entry(1), *objects, tracing=own).telemetry_config
 
     assert (found and found.server.tracer.percentage) == percentage
 
 
 def test_the_manuals_telemetry():
-    client, server = view(TRACING, collector_entry(1), TELEMETRY, app="api").observation
+    client, server = view(TRACING, collector_entry(1), TELEMETRY, app="api").telemetry_config
 
     assert (client.logs, server.logs[0].condition) == ((), "response.code >= 400")
     assert (client.tracer.percentage, client.tracer.service_name) == (100, "api.shop")
@@ -98,7 +98,7 @@ def test_the_manuals_telemetry():
 def test_no_namespace_can_stand_in_for_the_collector():
     found = view(TRACING, collector_entry(1), collector_entry(2, namespace="shop"))
 
-    assert found.observation.client.tracer is None
+    assert found.telemetry_config.client.tracer is None
     assert f"observability/{COLLECTOR_HOST}:4317, is no service" in found.warnings[0]
 
 

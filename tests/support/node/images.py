@@ -84,7 +84,7 @@ class Image:
 def istiod(folder):
     image = Image(folder, ["meshpass-istiod"], 65532)
     image.add_python("meshpass", "istiod/meshpass_istiod")
-    image.add_script("meshpass-istiod", "from meshpass_istiod.main import main\nmain()")
+    image.add_script("meshpass-istiod", "from meshpass_istiod.app.main import main\nmain()")
     return image.finished()
 
 
@@ -92,7 +92,7 @@ def sidecar(folder):
     image = Image(folder, ["meshpass-agent"], 1337)
     image.add_python("meshpass", "agent/meshpass_agent")
     for name in ("meshpass-agent", "pilot-agent"):
-        image.add_script(name, "from meshpass_agent.main import main\nmain()")
+        image.add_script(name, "from meshpass_agent.app.main import main\nmain()")
     image.variables["XTABLES_LOCKFILE"] = "/dev/null"
     image.add_program("envoy", packaged_envoy())
     return image.finished()

@@ -1,0 +1,140 @@
+"""Starts what the proxy needs besides certificates: xDS, DNS, health checks and the status port."""
+
+import asyncio
+import socket
+from functools import partial
+from typing import TYPE_CHECKING
+
+from meshpass._internal.logs import get_logger
+from meshpass._internal.watched import Watched
+from meshpass_agent.app.assembly import AgentAssembly
+from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.envoy.admin import Admin
+from meshpass_agent.envoy.bootstrap import admin_address
+from meshpass_agent.envoy.callers import connected_callers
+from meshpass_agent.envoy.drain import EnvoyDrain
+from meshpass_agent.envoy.process import Envoy
+from meshpass_agent.envoy.readiness import EnvoyReadiness
+from meshpass_agent.grpc_bootstrap import write_grpc_bootstrap
+from meshpass_agent.heap_trimmer import HeapTrimmer
+from meshpass_agent.local_servers import serving_socket
+from meshpass_agent.sockets import OWNER_ONLY
+from meshpass_agent.status.readiness import Readiness
+from meshpass_agent.status.server import Controls, StatusServer
+from meshpass_agent.xds_proxy.internal_subscriptions import SubscriptionHandlers
+from meshpass_agent.xds_proxy.offline.archive import Archive
+from meshpass_agent.xds_proxy.offline.fallback import Fallback
+from meshpass_agent.xds_proxy.relay import Relay
+
+if TYPE_CHECKING:
+    from meshpass_agent.dns.proxy import DnsProxy
+
+log = get_logger("agent")
+
+
+class ProxyHalf:
+    def __init__(
+        self,
+        parts: AgentAssembly,
+        discovery: Dialer,
+        envoy: Envoy | None,
+        stop: asyncio.Event,
+        started: float,
+    ) -> None:
+        self._parts = parts
+        self._plan, self._config = parts.plan, parts.plan.config
+        self._discovery = discovery
+        self._admin = Admin(admin_address(parts.plan)) if envoy else None
+        self._envoy_pid = envoy.process.pid if envoy else None
+        self._stop = stop
+        self._heap_trimmer = HeapTrimmer()
+        self._readiness = Readiness(started)
+        self._readiness.checks += parts.checks
+
+    async def start(self, status_port: socket.socket | None) -> None:
+        self._parts.run(self._heap_trimmer.run())
+        dns = await self._serve_dns()
+        health, expiring = self._check_health(), self._parts.expiry.of_gateway
+        callers = partial(connected_callers, self._admin) if self._admin else None
+        await self._serve_xds(
+            SubscriptionHandlers(dns.learn if dns else None, health, expiring, callers)
+        )
+        self._readiness.checks.append(lambda: "shutting down" if self._stop.is_set() else None)
+        name_table = dns.table_json if dns else lambda: None
+        controls = Controls(self._begin_drain, self._stop.set, name_table, self._envoy_pid)
+        server = StatusServer(self._plan, self._readiness, self._admin, controls)
+        if status_port:
+            await self._parts.hold(server.serving(status_port))
+
+    async def until_stopped(self) -> None:
+        """SDS and xDS serve on while Envoy drains."""
+        await self._stop.wait()
+        log.info("stopping")
+        if self._admin:
+            await EnvoyDrain(self._admin, self._config).finish()
+
+    async def _begin_drain(self) -> None:
+        if self._admin:
+            await EnvoyDrain(self._admin, self._config).begin()
+
+    async def _serve_dns(self) -> "DnsProxy | None":
+        if not self._config.dns.is_on(self._config.flags.type):
+            return None
+        from meshpass_agent.dns.proxy import DnsProxy  # 4 MB, so only if it is on
+
+        dns = DnsProxy(self._plan)
+        await self._parts.hold(dns.serving())
+        self._readiness.checks.append(dns.why_unready)
+        return dns
+
+    def _check_health(self) -> Watched[str | None]:
+        if not self._config.proxy_config.readiness_probe:
+            return Watched(None)
+        from meshpass_agent.health.checker import HealthChecker
+
+        async def why_unready() -> str | None:
+            return "; ".join(await self._readiness.reasons()) or None
+
+        checker = HealthChecker(self._plan, why_unready)
+        self._parts.run(checker.run())
+        return checker.report
+
+    async def _serve_xds(self, interests: SubscriptionHandlers) -> None:
+        parts, config, limit = self._parts, self._config, self._config.connection.max_message_bytes
+        relay = Relay(self._discovery, interests, self._heap_trimmer, limit)
+        is_our_bootstrap = config.runs_generated_bootstrap
+        if self._admin:
+            self._watch_envoy(EnvoyReadiness(self._admin, uses_discovery=is_our_bootstrap), relay)
+        # gRPC's own refusal names no setting, so it only backs up the relay's.
+        backstop = min(2 * limit, 2**31 - 1)
+        await parts.hold(
+            serving_socket(
+                config.xds_socket, "configPath", config.socket_access, backstop, relay.add_to
+            )
+        )
+        write_grpc_bootstrap(self._plan)
+        if is_our_bootstrap:
+            service = partial(
+                relay.add_to, envoys_handler=(await self._fall_back(relay, interests)).serve
+            )
+            await parts.hold(
+                serving_socket(
+                    config.envoys_xds_socket, "configPath", OWNER_ONLY, backstop, service
+                )
+            )
+
+    async def _fall_back(self, relay: Relay, interests: SubscriptionHandlers) -> Fallback:
+        parts = self._parts
+        archive = Archive(self._plan, parts.store, parts.clock, self._heap_trimmer)
+        await archive.open()
+        parts.run(archive.run())
+        fallback = Fallback(relay, archive, interests.learn_names, parts.clock)
+        self._readiness.notes.append(fallback.note)
+        return fallback
+
+    def _watch_envoy(self, envoy: EnvoyReadiness, relay: Relay) -> None:
+        async def why_unready() -> str | None:
+            reason = await envoy.why_unready()
+            return reason and ": ".join(filter(None, [reason, relay.outage.reason]))
+
+        self._readiness.checks.append(why_unready)

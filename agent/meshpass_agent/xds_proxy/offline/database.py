@@ -1,0 +1,106 @@
+"""The file that holds Envoy's last configuration. Each call blocks, and keeps nothing in memory."""
+
+import os
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+
+from google.protobuf.message import DecodeError
+
+from meshpass._internal.errors import MeshpassError
+from meshpass_agent.store import Store
+from meshpass_agent.xds_proxy.offline.recording import Change
+
+VERSION = 1
+_SCHEMA = f"""
+    PRAGMA auto_vacuum = FULL;
+    BEGIN;
+    CREATE TABLE owner (key TEXT NOT NULL);
+    CREATE TABLE types (type_url TEXT PRIMARY KEY, confirmed REAL NOT NULL);
+    CREATE TABLE resources (
+        type_url TEXT, name TEXT, checksum INTEGER NOT NULL, body BLOB NOT NULL,
+        PRIMARY KEY (type_url, name)
+    );
+    PRAGMA user_version = {VERSION};
+"""
+
+
+class Database:
+    def __init__(self, store: Store, name: str, key: str) -> None:
+        self.path = store.folder / name
+        self._store = store
+        self._key = key
+
+    def verify(self) -> dict[str, float]:
+        """When each type was last confirmed. Raises unless all is whole, and this proxy's."""
+        with self._transaction() as db:
+            if (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
+                raise MeshpassError(f"it has format version {version}, not {VERSION}")
+            if db.execute("SELECT key FROM owner").fetchall() != [(self._key,)]:
+                raise MeshpassError("it is for another identity, node or xDS variant")
+            rows = db.execute("SELECT checksum, type_url, name, body FROM resources")
+            is_whole = all(checksum == _checksum(*row) for checksum, *row in rows)
+            if not is_whole or db.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
+                raise MeshpassError("it is damaged")
+            return {url: float(when) for url, when in db.execute("SELECT * FROM types")}
+
+    def load(self, type_url: str) -> dict[str, bytes]:
+        with self._transaction() as db:
+            return dict(
+                db.execute("SELECT name, body FROM resources WHERE type_url = ?", [type_url])
+            )
+
+    def save(self, changes: Iterable[Change], confirmed: Mapping[str, float]) -> None:
+        with self._transaction(create=True) as db:
+            for change in changes:
+                _apply(db, change)
+            db.executemany("INSERT OR REPLACE INTO types VALUES (?, ?)", confirmed.items())
+
+    def drop(self, type_url: str) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM resources WHERE type_url = ?", [type_url])
+            db.execute("DELETE FROM types WHERE type_url = ?", [type_url])
+
+    def erase(self) -> None:
+        for name in (self.path.name, f"{self.path.name}-journal"):
+            self._store.erase(name)
+
+    @contextmanager
+    def _transaction(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
+        self._store.open()
+        try:
+            if is_new := create and not self.path.exists():
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+            uri = f"{self.path.absolute().as_uri()}?mode=rw"
+            with closing(sqlite3.connect(uri, uri=True)) as db, db:
+                db.execute("PRAGMA secure_delete = ON")  # it may hold keys
+                if is_new:
+                    db.executescript(_SCHEMA)
+                    db.execute("INSERT INTO owner VALUES (?)", [self._key])
+                yield db
+        except OSError as error:
+            raise MeshpassError(str(error.strerror)) from error
+        except (sqlite3.Error, DecodeError, TypeError, ValueError) as error:
+            raise MeshpassError(str(error)) from error
+
+
+def _apply(db: sqlite3.Connection, change: Change) -> None:
+    type_url, bodies, removed, only = change
+    gone = set(removed)
+    if only is not None:
+        rows = db.execute("SELECT name FROM resources WHERE type_url = ?", [type_url])
+        gone |= {name for (name,) in rows} - only - bodies.keys()
+    db.executemany(
+        "DELETE FROM resources WHERE type_url = ? AND name = ?", ((type_url, name) for name in gone)
+    )
+    # A restart brings everything again, and most of it need not be written.
+    db.executemany(
+        "INSERT INTO resources VALUES (?, ?, ?, ?) ON CONFLICT (type_url, name) DO UPDATE "
+        "SET checksum = excluded.checksum, body = excluded.body WHERE body != excluded.body",
+        ((type_url, name, _checksum(type_url, name, body), body) for name, body in bodies.items()),
+    )
+
+
+def _checksum(type_url: str, name: str, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(f"{type_url} {name}".encode()))

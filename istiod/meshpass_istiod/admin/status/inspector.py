@@ -1,0 +1,107 @@
+"""Answers for one istiod."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from meshpass._internal.clock import format_time
+from meshpass._internal.expiry import ExpiryMonitor
+from meshpass._internal.outage import Outage
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.subscription import Subscription
+from meshpass_istiod.admin.replies import VERSION
+from meshpass_istiod.admin.status.detail import detail_of
+from meshpass_istiod.admin.status.facts import Kind, Proxy, ReplicaAnswer, Sync
+from meshpass_istiod.ca.keys.mesh_roots import ids_of
+from meshpass_istiod.ca.rotation.ledger import Ledger
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.xds.server.metrics import short_name
+from meshpass_istiod.xds.server.publisher import Publisher
+from meshpass_istiod.xds.server.roster import Member, Roster
+from meshpass_istiod.xds.server.stream import Stream
+
+LONGEST_REASON = 1000
+_MOST_DETAILED = 5  # proxies may share a name
+
+
+def sync_of(subscription: Subscription) -> Sync:
+    if subscription.rejection is not None:
+        return Sync("rejected", subscription.rejection[:LONGEST_REASON])
+    if subscription.awaiting_answer:
+        return Sync("pending")
+    return Sync("synced" if subscription.was_shown else "not sent")
+
+
+class Inspector:
+    def __init__(
+        self,
+        server: str,
+        publisher: Publisher,
+        roster: Roster,
+        ledger: Ledger,
+        why_unready: Callable[[], str | None],
+        expiry: ExpiryMonitor,
+    ) -> None:
+        self._server, self._publisher, self._roster = server, publisher, roster
+        self._ledger, self._why_unready, self.expiry = ledger, why_unready, expiry
+        self.catalog = publisher.registry.catalog
+
+    def answer(self, name: str) -> ReplicaAnswer:
+        """With a name, for the proxies that have it alone, and in detail."""
+        every = ((member, self._proxy(member)) for member in self._roster.members)
+        found = [(member, proxy) for member, proxy in every if not name or proxy.answers_to(name)]
+        for member, proxy in found[:_MOST_DETAILED] if name else ():
+            if served := member.stream.served:
+                proxy.detail = detail_of(served, self._publisher.registry.catalog)
+        errors, warnings = self.findings()
+        errors += self.expiry.messages()
+        for member, proxy in found:
+            reported = member.stream.expiry_report.splitlines()
+            errors += (f"{proxy.name} reports that {line}" for line in reported)
+        return ReplicaAnswer(VERSION, self._server, [proxy for _, proxy in found], errors, warnings)
+
+    def findings(self) -> tuple[list[str], list[str]]:
+        """Errors and warnings. Expiries are apart, as they have alerts of their own."""
+        errors, warnings = self._publisher.registry.findings()
+        if snapshot := self._publisher.snapshot:
+            warnings += map(str, (*snapshot.rules.warnings, *snapshot.losses))
+        if reason := self._why_unready():
+            errors.append(f"{self._server} is not ready: {reason}")
+        return errors + Outage.standing(), warnings
+
+    def encoded(self, name: str) -> bytes:
+        return msgspec.json.encode(self.answer(name))
+
+    def _proxy(self, member: Member) -> Proxy:
+        stream, leaves = member.stream, self._ledger.known.leaves
+        node, served, held = stream.node, stream.served, stream.roots_held
+        leaf = next(filter(None, map(leaves.get, member.parties)), None)
+        return Proxy(
+            str(node),
+            _kind_of(node) if stream.is_proxy else "agent",
+            str(node.claims.identity),
+            node.claims.addresses[0],
+            self._server,
+            format_time(member.connected_at),
+            format_time(leaf.expiry) if leaf else None,
+            sorted(ids_of(held.trusted) if held else leaf.roots if leaf else ()),
+            {
+                short_name(type_url): self._sync(stream, type_url)
+                for type_url in stream.subscriptions
+                if stream.is_proxy and type_url != type_urls.ROOT_BUNDLE
+            },
+            list(served.view.warnings) if served else [],
+        )
+
+    def _sync(self, stream: Stream, type_url: str) -> Sync:
+        """A gateway also accepts a response in which a credential is missing."""
+        sync, served = sync_of(stream.subscriptions[type_url]), stream.served
+        if type_url == type_urls.SECRET and sync.state == "synced" and served:
+            identity, names = stream.node.claims.identity, served.view.secret_names
+            if self._publisher.credentials.lacks_any(identity, names):
+                return Sync("not sent")
+        return sync
+
+
+def _kind_of(node: ProxyNode) -> Kind:
+    return "proxyless" if node.is_proxyless else "gateway" if node.is_gateway else "sidecar"

@@ -1,0 +1,94 @@
+"""The two questions that `istioctl proxy-status` asks over ADS. Neither gives a secret."""
+
+import json
+from typing import Any
+
+from envoy.admin.v3 import config_dump_shared_pb2 as dumps
+from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.service.discovery.v3.discovery_pb2 import DiscoveryResponse
+from envoy.service.status.v3.csds_pb2 import ClientConfig
+
+from meshpass import __version__
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.subscription import Request
+from meshpass_istiod.admin.status.inspector import sync_of
+from meshpass_istiod.authn.caller import Caller
+from meshpass_istiod.xds.generators.fragments import packed
+from meshpass_istiod.xds.server.publisher import Publisher
+from meshpass_istiod.xds.server.roster import Roster
+from meshpass_istiod.xds.server.stream import Stream
+
+_SYNC, _DUMP = "istio.io/debug/syncz", "istio.io/debug/config_dump"
+_STATES = {"synced": "SYNCED", "pending": "STALE", "rejected": "ERROR", "not sent": "NOT_SENT"}
+
+
+class Istioctl:
+    def __init__(self, pod_name: str, publisher: Publisher, roster: Roster) -> None:
+        self._publisher, self._roster = publisher, roster
+        self._identifier = json.dumps(
+            {"Component": "istiod", "ID": pod_name, "Info": {"version": __version__}}
+        )
+
+    def respond(self, request: Request, caller: Caller) -> bytes:
+        """A caller outside the root namespace sees only the proxies of its own."""
+        assert self._publisher.snapshot
+        own, root = caller.identity.namespace, self._publisher.snapshot.rules.mesh.root_namespace
+        every = (member.stream for member in self._roster.members if member.stream.is_proxy)
+        streams = [item for item in every if own in (root, item.node.claims.identity.namespace)]
+        found: list[Any] = []
+        if request.type_url == _SYNC:
+            found = [_client_config(stream) for stream in streams]
+        elif request.type_url == _DUMP:
+            named = (item for item in streams if str(item.node) in request.resource_names)
+            found = next(filter(None, map(_config_dump, named)), [])
+        response = DiscoveryResponse(
+            type_url=request.type_url,
+            version_info="1",
+            nonce="1",
+            resources=map(packed, found),
+            control_plane={"identifier": self._identifier},
+        )
+        return bytes(response.SerializeToString())
+
+
+def _client_config(stream: Stream) -> Any:
+    node = stream.node
+    config = ClientConfig(node={"id": str(node)})
+    namespace = node.claims.identity.namespace
+    config.node.metadata.update(
+        {"NAMESPACE": namespace, "ISTIO_VERSION": node.version, "CLUSTER_ID": node.cluster}
+    )
+    for type_url, subscription in sorted(stream.subscriptions.items()):
+        sync = sync_of(subscription)
+        entry = config.generic_xds_configs.add(type_url=type_url, config_status=_STATES[sync.state])
+        if sent_at := stream.sent_at.get(type_url):
+            entry.last_updated.FromSeconds(int(sent_at))
+        if sync.state == "rejected":
+            entry.error_state.details = sync.reason
+    return config
+
+
+def _config_dump(stream: Stream) -> list[Any]:
+    if not (served := stream.served):
+        return []
+
+    def bodies(type_url: str) -> list[Any]:
+        asked = stream.subscriptions.get(type_url)
+        return [
+            item.body
+            for table in served.view.tables(type_url)
+            for name, item in table.resources.items()
+            if asked and (asked.wildcard or name in asked.names)
+        ]
+
+    clusters = [{"cluster": body} for body in bodies(type_urls.CLUSTER)]
+    routes = [{"route_config": body} for body in bodies(type_urls.ROUTES)]
+    listeners = [
+        {"name": Listener.FromString(body.value).name, "active_state": {"listener": body}}
+        for body in bodies(type_urls.LISTENER)
+    ]
+    return [
+        dumps.ClustersConfigDump(dynamic_active_clusters=clusters),
+        dumps.ListenersConfigDump(dynamic_listeners=listeners),
+        dumps.RoutesConfigDump(dynamic_route_configs=routes),
+    ]

@@ -1,0 +1,91 @@
+"""The ConfigMap in which each replica posts its report, so that RBAC decides who may read them."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from meshpass._internal.clock import Clock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
+from meshpass_istiod.admin.report import CaReport
+from meshpass_istiod.ca.keys.keyring import Step
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Api, ApiError, Json
+
+log = get_logger("admin")
+
+NAME = "meshpass-ca-status"
+SILENT_SECONDS = 60  # a report that is older is of a replica that has gone
+
+_GLANCE_SECONDS = 0.4
+_REPEAT_SECONDS = 15
+_RETRY_SECONDS = 3
+_KEPT_SECONDS = 600
+_FAREWELL_SECONDS = 2
+
+
+class ReplicaStatusStore:
+    def __init__(self, api: Api, namespace: str, clock: Clock) -> None:
+        self._api = api
+        self._path = kinds.CONFIG_MAPS.path(namespace, NAME)
+        self._clock = clock
+
+    async def read(self) -> dict[str, str]:
+        found = await self._api.get_if_present(self._path) or {}
+        return dict(found.get("data", {}))
+
+    async def reports(self) -> list[CaReport]:
+        """Those that this release can read."""
+        found = []
+        for text in (await self.read()).values():
+            with suppress(MeshpassError):
+                found.append(CaReport.parse(text, NAME))
+        return found
+
+    async def keep_posted(self, report: Callable[[], CaReport]) -> NoReturn:
+        outage = Outage(log, f"cannot write the ConfigMap {NAME}", f"{NAME} is written again")
+        key = re.sub(r"[^\w.-]+", "_", report().server, flags=re.ASCII)
+        posted, due = None, 0.0
+        try:
+            while True:
+                if (latest := report()) != posted or time.monotonic() >= due:
+                    try:
+                        await self._post(key, latest)
+                    except ApiError as error:
+                        outage.report(error)
+                        await asyncio.sleep(_RETRY_SECONDS)
+                        continue
+                    outage.clear()
+                    posted, due = latest, time.monotonic() + _repeat_seconds(latest)
+                await asyncio.sleep(_GLANCE_SECONDS)
+        finally:
+            with suppress(ApiError, TimeoutError):  # then it goes stale
+                async with asyncio.timeout(_FAREWELL_SECONDS):
+                    await self._post(key, None)
+
+    async def _post(self, key: str, report: CaReport | None) -> None:
+        def changed(config_map: Json) -> Json | None:
+            old, now = config_map.get("data", {}), self._clock.now()
+            new = {name: text for name, text in old.items() if name != key and _is_kept(text, now)}
+            if report:
+                new[key] = report.encode(now)
+            return None if new == old else config_map | {"data": new}
+
+        await self._api.update(self._path, changed)
+
+
+def _repeat_seconds(report: CaReport) -> float:
+    """A rotation waits for every replica that is alive, so they show it more often."""
+    is_rotating = report.progress and report.progress.rotation.step is not Step.DONE
+    return _RETRY_SECONDS if is_rotating else _REPEAT_SECONDS
+
+
+def _is_kept(text: str, now: float) -> bool:
+    try:
+        return now - CaReport.parse(text, NAME).reported_at < _KEPT_SECONDS
+    except MeshpassError:
+        return True  # a later release's, perhaps

@@ -1,0 +1,86 @@
+"""Opens each way by which an operator can ask this istiod."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+from aiohttp import web
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.admin import sockets
+from meshpass_istiod.admin.known_identities import verify_known_here
+from meshpass_istiod.admin.remote import Revocation
+from meshpass_istiod.admin.report import CaReport
+from meshpass_istiod.admin.status.inspector import Inspector
+from meshpass_istiod.admin.status.questions import QueryResponder
+from meshpass_istiod.admin.status_store import ReplicaStatusStore
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.app.ca_records import Records
+from meshpass_istiod.ca.rotation.orders import Order, submit
+from meshpass_istiod.serving.http import serving_routes
+from meshpass_istiod.storage.state_directory import StateDirectory
+
+log = get_logger("admin")
+
+
+async def start_admin(
+    parts: Assembly, report: Callable[[], CaReport], records: Records, inspector: Inspector
+) -> None:
+    async def ca_status(_: web.Request) -> web.Response:
+        return web.json_response(text=report().encode(parts.clock.now()))
+
+    async def mesh_status(request: web.Request) -> web.Response:
+        return web.json_response(body=await answer(request.query.get("proxy", "")))
+
+    async def answer(proxy: str) -> bytes:
+        with suppress(MeshpassError):  # which the ledger's own task reports
+            await records.tracker.ledger.sync()  # another replica may have signed since
+        return inspector.encoded(proxy)
+
+    async def take_order(request: web.Request) -> None:
+        order = Order.parse(await request.read(), "the order")
+        await submit(records.orders, order)
+
+    async def take_revocation(request: web.Request) -> None:
+        asked = msgspec.json.decode(await request.read(), type=Revocation)
+        identity = SpiffeId.parse(asked.identity)
+        if asked.only_if_known:
+            await verify_known_here(identity, records.tracker, inspector.catalog, parts.cluster)
+        await records.revocations.set(identity, asked.revoked)
+
+    routes = [
+        web.get(sockets.CA_STATUS, ca_status),
+        web.get(sockets.STATUS, mesh_status),
+        _command(sockets.CA_ORDER, take_order),
+        _command(sockets.CA_REVOCATION, take_revocation),
+    ]
+    if parts.cluster:
+        parts.run(
+            ReplicaStatusStore(parts.cluster.api, parts.namespace, parts.clock).keep_posted(report)
+        )
+        parts.run(QueryResponder(parts.cluster.api, parts.namespace, parts.server, answer).run())
+    if parts.state:
+        try:
+            await parts.hold(_serving(parts.state, routes))
+        except MeshpassError as error:  # some file systems take no sockets
+            log.warning("'meshpass ca' will not find this istiod: %s", error)
+
+
+def _command(route: str, obey: Callable[[web.Request], Awaitable[None]]) -> web.RouteDef:
+    async def handle(request: web.Request) -> web.Response:
+        try:
+            await obey(request)
+        except (MeshpassError, ValueError, RecursionError) as error:
+            return web.Response(status=400, text=str(error))
+        return web.Response()
+
+    return web.post(route, handle)
+
+
+@asynccontextmanager
+async def _serving(state: StateDirectory, routes: list[web.RouteDef]) -> AsyncIterator[None]:
+    with sockets.listening(state) as listener:
+        async with serving_routes(listener, routes):
+            yield

@@ -1,0 +1,55 @@
+"""What istiod's parts share."""
+
+import argparse
+import os
+import socket
+from collections.abc import Callable
+
+from meshpass._internal.clock import SystemClock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.scope import Scope
+from meshpass._internal.settings import Layer
+from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
+from meshpass_istiod.kube.api import Api, is_in_pod
+from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.kube.kubeconfig import Context, load_context
+from meshpass_istiod.serving.drain import ServerDrain
+from meshpass_istiod.settings.environment import Environment, revised
+from meshpass_istiod.storage.state_directory import StateDirectory
+
+
+class Assembly:
+    def __init__(self, flags: argparse.Namespace, scope: Scope, drain: ServerDrain) -> None:
+        self.flags, self.drain = flags, drain
+        self.run, self.hold = scope.run, scope.hold
+        self.clock = SystemClock()
+        self.variables = Layer("the environment", os.environ)
+        self.settings = Environment(self.variables)
+        self.key_settings = ClusterKeySettings(self.variables)
+        self.namespace: str = flags.namespace or self.settings.namespace
+        self.state = StateDirectory(flags.state_dir) if flags.state_dir else None
+        self.pod_name = self.key_settings.pod_name or socket.gethostname()
+        self.server = f"{self.pod_name}/{flags.secureGRPCAddr}"  # two servers may share a host
+        # Each says why istiod is unready.
+        self.checks: list[Callable[[], str | None]] = [drain.why_unready]
+        self.cluster: Cluster | None = None
+        if flags.context and not flags.kubeconfig:
+            raise MeshpassError("--context needs --kubeconfig")
+        if flags.kubeconfig or (is_in_pod() and not self.state):
+            file = flags.kubeconfig
+            context = load_context(file, flags.context) if file else Context.of_this_pod()
+            self.cluster = Cluster(Api(context), self.namespace)
+            scope.on_exit(self.cluster.api.close)
+            self.run(self.cluster.run())
+            self.checks.append(self.cluster.why_unready)
+        elif not self.state:
+            raise MeshpassError(
+                "there is nowhere to keep the mesh's keys",
+                "Give --state-dir DIR, or --kubeconfig FILE for a cluster.",
+            )
+
+    def revised(self, name: str) -> str:
+        return revised(name, self.settings.revision)
+
+    def why_unready(self) -> str | None:
+        return "\n".join(filter(None, (check() for check in self.checks))) or None

@@ -1,0 +1,63 @@
+"""Builds the authenticator from the settings."""
+
+from meshpass._internal.logs import get_logger
+from meshpass._internal.tls_front import TlsFront
+from meshpass._internal.watched import Watched
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.authn.authenticator import Authenticator
+from meshpass_istiod.authn.client_certificates import ClientCertificateVerifier
+from meshpass_istiod.authn.kubernetes import ServiceAccounts
+from meshpass_istiod.authn.mesh_tokens import MeshTokens
+from meshpass_istiod.authn.oidc import OidcTokens
+from meshpass_istiod.authn.settings import AuthnSettings, unsupported_in
+from meshpass_istiod.authn.tokens import TokenKey
+from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.revocation.revocations import Revocations
+from meshpass_istiod.ca.rotation.ledger import Ledger
+from meshpass_istiod.config.mesh_config import MeshConfig
+
+log = get_logger("authn")
+
+
+def load_token_key(parts: Assembly) -> TokenKey | None:
+    """Before the root is published, as that file says that every record exists."""
+    return TokenKey.load_or_create(parts.state) if parts.state else None
+
+
+def start_mesh_tokens(
+    parts: Assembly, key: TokenKey | None, keys: Keys, ledger: Ledger
+) -> MeshTokens | None:
+    if not (parts.state and key):
+        return None
+    tokens = MeshTokens(parts.state, key, keys.keyring, ledger)
+    parts.checks.append(tokens.why_unready)
+    parts.run(tokens.run())
+    return tokens
+
+
+def start_authenticator(
+    parts: Assembly,
+    front: TlsFront,
+    tokens: MeshTokens | None,
+    keys: Keys,
+    revocations: Revocations,
+    mesh: Watched[MeshConfig],
+) -> Authenticator:
+    settings, clock = AuthnSettings(parts.variables), parts.clock
+    for warning in unsupported_in(parts.variables.values):
+        log.warning("%s", warning)
+    rule = settings.jwt_rule
+    oidc = OidcTokens(rule, settings.allowed_networks, clock) if rule else None
+    accounts = ServiceAccounts(parts.cluster, settings.audiences, clock) if parts.cluster else None
+    parts.run(*(issuer.keys.run() for issuer in (oidc, accounts) if issuer))
+    return Authenticator(
+        front,
+        ClientCertificateVerifier(keys),
+        keys,
+        tokens,
+        oidc,
+        accounts,
+        revocations,
+        mesh.value.trust_domain,
+        clock,
+    )

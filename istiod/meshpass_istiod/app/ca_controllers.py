@@ -1,0 +1,128 @@
+"""Starts what the CA does besides signing: it publishes its roots, rotates them, and reports."""
+
+from collections.abc import Callable
+from itertools import islice
+
+import msgspec
+
+from meshpass._internal.outage import Outage
+from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched
+from meshpass_istiod.admin import replicas
+from meshpass_istiod.admin.report import CaReport
+from meshpass_istiod.admin.status_store import ReplicaStatusStore
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.app.ca_records import Records
+from meshpass_istiod.app.issuer_source import root_maker
+from meshpass_istiod.authn.mesh_tokens import MeshTokens
+from meshpass_istiod.ca.keys.keys import KeyringSource, Keys
+from meshpass_istiod.ca.rotation.driver import Driver
+from meshpass_istiod.ca.rotation.neighbours import Neighbours
+from meshpass_istiod.ca.rotation.progress import Progress
+from meshpass_istiod.ca.rotation.token_needs import MOST_LISTED, token_needs
+from meshpass_istiod.ca.trust_bundle.publishing import ConfigMaps, RootsFile
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.kube.lease import Lease
+from meshpass_istiod.serving.drain import ServerDrain
+from meshpass_istiod.serving.mounted_certificate import MountedCertificate
+
+
+def start_duties(
+    parts: Assembly,
+    keys: Keys,
+    records: Records,
+    tokens: MeshTokens | None,
+    mesh: Watched[MeshConfig],
+) -> Callable[[], CaReport]:
+    settings = parts.key_settings
+    pod_name, server = parts.pod_name, parts.server
+    cannot_rotate = _why_fixed(parts, keys)
+    driver = None if cannot_rotate else _driver(parts, keys, records, mesh.value.trust_domain)
+    if driver and parts.cluster:
+        revision = parts.settings.revision
+        driver.neighbours = Neighbours(parts.cluster, keys, revision, pod_name, parts.clock)
+        parts.run(driver.neighbours.run())
+    outages: list[Outage] = [records.revocations.outage, records.tracker.outage]
+    outages.append(records.revocations.backup_outage)
+    outages += [part.outage for part in (driver, tokens) if part]
+    outlets: list[RootsFile | ConfigMaps] = []
+    if parts.state:
+        outlets.append(roots_file := RootsFile(parts.state, keys))
+        roots_file.write()  # at start, a failure is fatal
+        parts.run(roots_file.run())
+    if parts.cluster and parts.settings.has_ca:
+        outlets.append(config_maps := ConfigMaps(parts.cluster, keys, settings))
+        # Named for what it guards, so that only those who write the same ConfigMap take turns.
+        name = f"meshpass-{settings.roots_map}"
+        lease = Lease(parts.cluster.api, parts.namespace, name, server, settings.lease_seconds)
+        outages.append(lease.outage)
+        parts.run(_lead(lease, keys, config_maps, driver, parts.drain))
+    elif driver:
+        parts.run(driver.run())
+
+    def report() -> CaReport:
+        problems = [*(item.problem for item in outlets), *(item.reason for item in outages)]
+        others = driver.neighbours.found if driver and driver.neighbours else ()
+        keyring, ledger = keys.keyring.value, records.tracker.ledger
+        needs = token_needs(keyring, ledger, has_mesh_tokens=bool(tokens)) if keyring else {}
+        if others and driver and keyring and driver.is_ending(keyring):
+            problems.append("the root is due for rotation, but another control plane shares it")
+        progress = records.tracker.progress()
+        return msgspec.structs.replace(
+            CaReport.of(server, keys, problems, parts.clock.now()),
+            trust_domains=[*mesh.value.trust_domains],
+            progress=driver.with_outcomes(progress) if driver else progress,
+            cannot_rotate=cannot_rotate,
+            holders=records.tracker.holdings(),
+            revoked=records.revocations.listed,
+            revision=parts.settings.revision,
+            shared_with=others,
+            is_ready=not parts.why_unready(),
+            streams=parts.drain.streams.counts(),
+            token_key_epoch=tokens.key.epoch if tokens else None,
+            token_needs={str(party): str(needs[party]) for party in islice(needs, MOST_LISTED)},
+            token_needs_unlisted=max(len(needs) - MOST_LISTED, 0),
+        )
+
+    return report
+
+
+async def _lead(
+    lease: Lease, keys: Keys, config_maps: ConfigMaps, driver: Driver | None, drain: ServerDrain
+) -> None:
+    async def work() -> None:
+        await first_of(config_maps.run(), *([driver.run()] if driver else []))
+
+    await keys.roots.wait_for(bool)  # a replica with nothing to publish must not lead
+    await first_of(lease.lead(work), drain.begun.wait())  # another leads while this one drains
+
+
+def _why_fixed(parts: Assembly, keys: Keys) -> str:
+    if not parts.settings.has_ca:
+        return "ENABLE_CA_SERVER is false, so the root is another CA's"
+    if not isinstance(keys.source, KeyringSource):
+        return f"istiod signs with the files in {keys.source.origin}, which are yours to replace"
+    if MountedCertificate.find(parts.flags):
+        return "istiod's serving certificate is mounted, and would not follow the root"
+    return ""
+
+
+def _driver(parts: Assembly, keys: Keys, records: Records, trust_domain: str) -> Driver:
+    ask_all: replicas.InStatusStore | replicas.InStateDirectory
+    if parts.cluster:
+        ask_all = replicas.InStatusStore(
+            ReplicaStatusStore(parts.cluster.api, parts.namespace, parts.clock)
+        )
+    else:
+        assert parts.state is not None  # the command line needs one or the other
+        ask_all = replicas.InStateDirectory(parts.state)
+
+    async def reports() -> list[Progress | None]:
+        return [*await ask_all(), records.tracker.progress()]  # its own, should it fail to post
+
+    assert isinstance(keys.source, KeyringSource)
+    new_root, share = root_maker(parts, trust_domain), parts.settings.root_renewal
+    driver = Driver(keys.source, records.orders, reports, new_root, share, parts.clock)
+    if isinstance(ask_all, replicas.InStatusStore):
+        driver.heard_from = lambda: ask_all.heard_from
+    return driver

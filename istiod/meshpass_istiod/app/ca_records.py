@@ -1,0 +1,65 @@
+"""Builds what the CA keeps beside its keys: revocations, the ledger and the operator's orders."""
+
+from typing import NamedTuple
+
+from prometheus_client import REGISTRY
+
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.revocation import revocation_list, revocations
+from meshpass_istiod.ca.rotation import ledger, orders
+from meshpass_istiod.ca.rotation.tracker import RotationTracker
+from meshpass_istiod.serving.metrics import Reading
+from meshpass_istiod.storage.documents import (
+    ClusterDocument,
+    DocumentLocation,
+    FileDocument,
+    SharedDocument,
+)
+
+_WATCH_LAG = 2  # a pod may be signed for before the watch has it
+
+
+class Records(NamedTuple):
+    revocations: revocations.Revocations
+    tracker: RotationTracker
+    orders: SharedDocument
+
+
+def start_records(parts: Assembly, keys: Keys) -> Records:
+    def is_live(party: ledger.WorkloadInstance, leaf: ledger.Leaf) -> bool:
+        """Whether anyone may still depend on this certificate."""
+        now, (namespace, account) = parts.clock.now(), party.account
+        if now >= leaf.expiry or revoked.includes((namespace, account)):
+            return False
+        if not (party.pod and parts.cluster and parts.cluster.pods.synced.is_set()):
+            return True
+        pod = parts.cluster.pods.items.get((namespace, party.pod))
+        is_running = pod is not None and pod.service_account == account and not pod.has_ended
+        return is_running or now < leaf.issued + _WATCH_LAG
+
+    tracker = RotationTracker(
+        keys.keyring, ledger.Ledger(_document(parts, ledger.PLACE), is_live), parts.clock
+    )
+    revoked: revocations.Revocations = revocations.Revocations(
+        _document(parts, revocation_list.PLACE),
+        _document(parts, revocation_list.BACKUP_PLACE),
+        tracker.ledger,
+        parts.clock,
+    )
+    REGISTRY.register(tracker)
+    Reading(
+        "meshpass_ca_revoked_identities",
+        "Identities that are revoked.",
+        lambda: len(revoked.listed),
+    )
+    parts.checks.append(revoked.why_unready)
+    parts.run(revoked.run(), tracker.run())
+    return Records(revoked, tracker, _document(parts, orders.PLACE))
+
+
+def _document(parts: Assembly, place: DocumentLocation) -> SharedDocument:
+    if parts.cluster:
+        return ClusterDocument(parts.cluster.api, parts.namespace, place)
+    assert parts.state is not None  # the command line needs one or the other
+    return FileDocument(parts.state, place.key)

@@ -1,0 +1,67 @@
+"""The `meshpass-istiod` command line."""
+
+import argparse
+import gc
+import resource
+from contextlib import suppress
+from typing import NoReturn
+
+from meshpass._internal.extras import needs_extra
+from meshpass._internal.logs import configure_logging
+from meshpass._internal.program import CommandLine, run_program, version_line
+from meshpass_istiod.authn.settings import AuthnSettings
+from meshpass_istiod.autoregistration.settings import RegistrationSettings
+from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
+from meshpass_istiod.inject.settings import WebhookSettings
+from meshpass_istiod.settings.environment import Environment
+from meshpass_istiod.settings.flags import add_flags, check_unsupported
+
+PROGRAM = "meshpass-istiod"
+VARIABLES = (Environment, AuthnSettings, ClusterKeySettings, RegistrationSettings, WebhookSettings)
+
+
+def main() -> NoReturn:
+    run_program(PROGRAM, _dispatch)
+
+
+def _dispatch() -> int:
+    flags = _command_line().parse_args()
+    if flags.command == "version":
+        print(version_line(PROGRAM))
+        return 0
+    configure_logging(flags)
+    check_unsupported(flags)
+    _allow_all_open_files()
+    gc.disable()  # importing makes no garbage, and looking for it delays a restart
+    with needs_extra("istiod"):
+        import uvloop
+
+        from meshpass_istiod.app.server import serve
+    gc.freeze()
+    gc.enable()
+    uvloop.run(serve(flags))
+    return 0
+
+
+def _allow_all_open_files() -> None:
+    """A connection takes three, so the usual soft limit of 1,024 would serve few proxies."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _command_line() -> CommandLine:
+    parser = CommandLine(
+        prog=PROGRAM, description="Meshpass's certificate authority and discovery."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("version", help="print the version")
+    discovery = commands.add_parser(
+        "discovery",
+        help="sign certificates and serve configuration",
+        allow_abbrev=False,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="\n".join(["environment:", *(group.describe() for group in VARIABLES)]),
+    )
+    add_flags(discovery)
+    return parser

@@ -1,0 +1,27 @@
+"""Starts what moves streams between replicas while this one runs."""
+
+from meshpass._internal.rpc import Options
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.serving.spreading import Spreader
+
+_NEVER = 2**31 - 1
+
+
+def start_moving(parts: Assembly) -> None:
+    if not (age := parts.flags.keepaliveMaxServerConnectionAge):
+        return
+    cluster, streams = parts.cluster, parts.drain.streams
+
+    def may_move() -> bool:
+        """While the API server is away, no replica may be able to let a stream back in."""
+        return not (parts.why_unready() or (cluster and cluster.pods.outage.reason))
+
+    parts.run(streams.move_the_old(age, may_move))
+    if cluster and (seconds := parts.settings.spread_seconds):
+        parts.run(Spreader(parts, cluster, may_move).run(streams, seconds))
+
+
+def age_options(parts: Assembly) -> Options:
+    """For connections with no stream, as Istio's agent keeps to the CA. This cuts no call."""
+    age = parts.flags.keepaliveMaxServerConnectionAge
+    return [("grpc.max_connection_age_ms", min(round(age * 1000), _NEVER))] if age else []

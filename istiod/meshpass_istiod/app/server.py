@@ -1,0 +1,186 @@
+"""Puts istiod's parts together and runs them until a signal arrives."""
+
+import argparse
+import asyncio
+import gc
+import socket
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import grpc
+
+from meshpass._internal import rpc
+from meshpass._internal.addresses import Address, listen
+from meshpass._internal.credential import Certificates
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.scope import Scope, open_scope
+from meshpass._internal.tasks import first_of, forever
+from meshpass._internal.tls_front import TlsFront
+from meshpass._internal.watched import Watched
+from meshpass_istiod.app.admin import start_admin
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.app.authn import load_token_key, start_authenticator, start_mesh_tokens
+from meshpass_istiod.app.ca_controllers import start_duties
+from meshpass_istiod.app.ca_records import Records, start_records
+from meshpass_istiod.app.issuer_source import issuer_source
+from meshpass_istiod.app.rebalancing import age_options, start_moving
+from meshpass_istiod.app.webhooks import listen_for_webhooks, start_webhooks
+from meshpass_istiod.app.xds import start_discovery
+from meshpass_istiod.authn.settings import AuthnSettings
+from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.server.service import start_certificate_service
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.kube.api import is_in_pod
+from meshpass_istiod.serving.drain import USUAL_SECONDS, ServerDrain, signals
+from meshpass_istiod.serving.http import serving_routes
+from meshpass_istiod.serving.mounted_certificate import MountedCertificate
+from meshpass_istiod.serving.serving_certificate import SelfIssued, ServingCertificate
+from meshpass_istiod.serving.status_routes import status_routes
+from meshpass_istiod.serving.tls_contexts import TlsContexts
+from meshpass_istiod.sources.files import verify_directory
+from meshpass_istiod.sources.mesh_source import follow_mesh_config
+
+log = get_logger("istiod")
+
+_SYNC_SECONDS = 5
+# At Python's own, a push to a thousand streams sets off many collections that find nothing.
+_GC_THRESHOLDS = (20_000, 20, 20)
+
+
+async def serve(flags: argparse.Namespace) -> None:
+    given, signalled = flags.shutdownDuration, signals()
+    is_balanced = given is not None or (is_in_pod() and not flags.state_dir)
+    drain = ServerDrain(USUAL_SECONDS if given is None else given, is_balanced=is_balanced)
+
+    async def until_stopped() -> None:
+        await signalled.get()
+        await first_of(drain.run(), signalled.get())
+
+    await first_of(until_stopped(), _run(flags, drain))
+    log.info("stopped")
+
+
+async def _run(flags: argparse.Namespace, drain: ServerDrain) -> None:
+    async with open_scope() as scope:
+        gc.set_threshold(*_GC_THRESHOLDS)
+        parts = Assembly(flags, scope, drain)
+        # These come first, so that a start that must fail leaves no new root behind.
+        verify_directory(flags.configDir)
+        AuthnSettings(parts.variables)
+        secure_port = scope.hold_sync(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
+        plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
+        webhook_port = listen_for_webhooks(parts, scope)
+        parts.checks.append(starting := lambda: "starting")
+        for port in _http_ports(flags, scope):
+            await scope.hold(serving_routes(port, status_routes(parts.why_unready)))
+
+        mesh = await follow_mesh_config(parts)
+        token_key = load_token_key(parts)
+        keys, serving = _start_keys(parts, mesh.value)
+        front = TlsFront(_private_folder(scope), TlsContexts(serving.current, keys.roots).current)
+        records = start_records(parts, keys)
+        tokens = start_mesh_tokens(parts, token_key, keys, records.tracker.ledger)
+        authenticator = start_authenticator(parts, front, tokens, keys, records.revocations, mesh)
+        discovery, inspector = start_discovery(parts, keys, serving, records, mesh)
+        report = start_duties(parts, keys, records, tokens, mesh)
+        await start_admin(parts, report, records, inspector)
+        if webhook_port:
+            await start_webhooks(parts, webhook_port, serving, mesh)
+
+        server = _grpc_server(parts)
+        discovery.add_to(server, front, authenticator.identify)
+        if parts.settings.has_ca:
+            start_certificate_service(parts, keys, authenticator, records.tracker.ledger).add_to(
+                server
+            )
+        await _until_synced(parts, keys, records)
+        await _serve_behind(front, server, secure_port, scope)
+        if plain_port:
+            log.warning("--grpcAddr gives the mesh's configuration to anyone who can reach it")
+            plain_front = TlsFront(_private_folder(scope), lambda: None)
+            discovery.add_to(plain := _grpc_server(parts), plain_front, None)
+            await _serve_behind(plain_front, plain, plain_port, scope)
+        start_moving(parts)
+
+        parts.checks.remove(starting)
+        log.info("serving on %s", flags.secureGRPCAddr)
+        gc.freeze()  # what starting up has allocated lasts for good
+        await forever()
+
+
+def _http_ports(flags: argparse.Namespace, scope: Scope) -> list[socket.socket]:
+    host = "" if is_in_pod() else "127.0.0.1"  # the metrics name the mesh's proxies
+    ports = [scope.hold_sync(listen(flags.httpAddr or Address(host, 8080), "--httpAddr"))]
+    address = vars(flags).get("monitoringAddr", Address(host, 15014))
+    try:
+        if address:
+            ports.append(scope.hold_sync(listen(address, "--monitoringAddr")))
+    except MeshpassError as error:
+        if "monitoringAddr" in flags:
+            raise
+        log.warning("metrics are on --httpAddr alone: %s", error)  # nobody asked for this port
+    return ports
+
+
+def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, ServingCertificate]:
+    mounted = MountedCertificate.find(parts.flags)
+    if not (mounted or parts.settings.has_ca):
+        raise MeshpassError(
+            "ENABLE_CA_SERVER is false, so istiod needs a serving certificate",
+            "Give --tlsCertFile, --tlsKeyFile and --caCertFile.",
+        )
+    mounted_roots: Watched[Certificates] = (
+        mounted.roots if mounted and not parts.settings.has_ca else Watched(())
+    )
+    keys = Keys(issuer_source(parts, mesh.trust_domain), mounted_roots)
+    parts.run(keys.run(), *([mounted.run()] if mounted else []))
+    parts.checks.append(keys.why_unready)
+    return keys, mounted or SelfIssued(keys, _serving_hosts(parts, mesh), parts.clock)
+
+
+def _serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
+    """Every name by which an agent may reasonably dial this server."""
+    bound = parts.flags.secureGRPCAddr.host
+    return [
+        "istiod.istio-system.svc",  # what agents verify when they dial localhost
+        *(f"{name}.{parts.namespace}.svc" for name in ("istiod", "istiod-remote", "istio-pilot")),
+        f"{parts.revised('istiod')}.{parts.namespace}.svc",
+        *("localhost", "127.0.0.1", "::1"),
+        *([] if bound in ("", "0.0.0.0", "::") else [bound]),
+        Address.parse(mesh.default_config.discovery_address).host,
+        *parts.settings.custom_hosts,
+    ]
+
+
+async def _until_synced(parts: Assembly, keys: Keys, records: Records) -> None:
+    """A caller that waits a moment to be accepted is served sooner than one that must retry."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SYNC_SECONDS):
+            while (
+                keys.why_unready()
+                or records.revocations.why_unready()
+                or (parts.cluster and parts.cluster.why_unready())
+            ):
+                await asyncio.sleep(0.01)
+
+
+def _private_folder(scope: Scope) -> Path:
+    return Path(scope.hold_sync(tempfile.TemporaryDirectory(prefix="istiod-")))
+
+
+def _grpc_server(parts: Assembly) -> grpc.aio.Server:
+    settings = parts.settings
+    keepalive = rpc.keepalive_options(settings.keepalive_interval, settings.keepalive_timeout)
+    limits = [*rpc.server_options(settings.max_message_bytes), *rpc.ROOM_FOR_A_TOKEN]
+    return grpc.aio.server(options=[*limits, *keepalive, *rpc.FIXED_WINDOW, *age_options(parts)])
+
+
+async def _serve_behind(
+    front: TlsFront, server: grpc.aio.Server, port: socket.socket, scope: Scope
+) -> None:
+    rpc.add_socket(server, front.backend, "TMPDIR")
+    await server.start()
+    scope.on_exit(server.stop, None)
+    await scope.hold(front.serving(port))

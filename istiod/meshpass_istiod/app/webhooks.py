@@ -1,0 +1,53 @@
+"""Starts the webhooks."""
+
+import socket
+
+from aiohttp import web
+
+from meshpass._internal.addresses import listen
+from meshpass._internal.logs import get_logger
+from meshpass._internal.scope import Scope
+from meshpass._internal.watched import Watched
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.inject.admission import reviewing
+from meshpass_istiod.inject.injector import Injector
+from meshpass_istiod.inject.options import CONFIG_MAP, FollowedOptions
+from meshpass_istiod.inject.plan import Site
+from meshpass_istiod.inject.registration import MUTATING, VALIDATING, WebhookRegistration
+from meshpass_istiod.inject.settings import WebhookSettings
+from meshpass_istiod.inject.tls import webhook_tls
+from meshpass_istiod.inject.validator import validate
+from meshpass_istiod.serving.http import serving_routes
+from meshpass_istiod.serving.serving_certificate import ServingCertificate
+
+log = get_logger("webhook")
+
+
+def listen_for_webhooks(parts: Assembly, scope: Scope) -> socket.socket | None:
+    if not parts.flags.httpsAddr:
+        return None
+    if not parts.cluster:
+        log.warning("--httpsAddr has no effect without a cluster")
+        return None
+    return scope.hold_sync(listen(parts.flags.httpsAddr, "--httpsAddr"))
+
+
+async def start_webhooks(
+    parts: Assembly, port: socket.socket, serving: ServingCertificate, mesh: Watched[MeshConfig]
+) -> None:
+    assert parts.cluster
+    settings, revision = WebhookSettings(parts.variables), parts.settings.revision
+    names = parts.key_settings
+    address = f"{parts.revised('istiod')}.{parts.namespace}.svc:15012"
+    site = Site(revision, address, parts.flags.domain, names.roots_map, names.crls_map)
+    options = FollowedOptions(parts.cluster, parts.revised(CONFIG_MAP))
+    injector = Injector(parts.cluster, site, mesh, options)
+    routes = [
+        web.post("/inject", reviewing(injector.admit)),
+        web.post("/validate", reviewing(validate)),
+    ]
+    await parts.hold(serving_routes(port, routes, webhook_tls(serving)))
+    for kind, name in ((MUTATING, settings.injector), (VALIDATING, settings.validator)):
+        if name:
+            parts.run(WebhookRegistration(parts.cluster, kind, name, serving.roots, revision).run())

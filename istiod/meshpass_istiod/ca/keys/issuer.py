@@ -1,0 +1,211 @@
+"""The key that signs, and the certificates that it makes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Self
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from meshpass._internal import pem
+from meshpass._internal.certificates import expires_at
+from meshpass._internal.chain import verified_path
+from meshpass._internal.clock import format_time, to_datetime
+from meshpass._internal.credential import Certificates, Crls, KeyPair
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.ca.keys.mesh_roots import id_of, ids_of
+
+PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
+
+# A peer whose clock runs behind must still accept a new certificate.
+BACKDATE_SECONDS = 120
+
+_LONGEST_BRIDGE = 6
+_Extension = x509.Extension[x509.ExtensionType]
+_NO_SUBJECT = x509.Name([])
+_NOT_A_CA = x509.BasicConstraints(ca=False, path_length=None)
+_EITHER_END = x509.ExtendedKeyUsage(
+    [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+)
+
+
+@dataclass(frozen=True)
+class Issuer:
+    certificate: x509.Certificate
+    key: pem.PrivateKey = field(repr=False, compare=False)
+    roots: Certificates
+    path: Certificates = ()  # from `certificate` to one of the roots, with both ends
+    crls: Crls = ()
+    bridge: Certificates = ()  # from its root to those before it, for istiod's own certificate
+    is_supplied: bool = False  # by the operator, to a rotation
+    lacks_crls: bool = False  # its file of CRLs has been bad since the start
+
+    @classmethod
+    def of_root(cls, root: x509.Certificate, key: pem.PrivateKey) -> Self:
+        return cls(root, key, (root,), (root,))
+
+    @classmethod
+    def self_signed(cls, trust_domain: str, now: float, lifetime: float) -> Self:
+        key = ec.generate_private_key(ec.SECP256R1())
+        key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
+        # Each root has a subject of its own, so that verifiers can tell two apart in a rotation.
+        subject = x509.Name(
+            [
+                x509.NameAttribute(NameOID.ORGANIZATION_NAME, trust_domain[:64]),
+                x509.NameAttribute(NameOID.COMMON_NAME, f"Meshpass root {key_id.digest[:4].hex()}"),
+            ]
+        )
+        domain = x509.UniformResourceIdentifier(f"spiffe://{trust_domain}")
+        root = (
+            _builder(subject, subject, key.public_key(), now, now + lifetime)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+            .add_extension(_key_usage(signs_certificates=True), critical=True)
+            .add_extension(x509.SubjectAlternativeName([domain]), critical=False)
+            .add_extension(key_id, critical=False)
+            .sign(key, hashes.SHA256())
+        )
+        return cls.of_root(root, key)
+
+    def issue(
+        self, key: PublicKey, names: Sequence[x509.GeneralName], now: float, lifetime: float
+    ) -> x509.Certificate:
+        """A leaf for either end of a connection, which never outlives this issuer."""
+        own_expiry = self.expiry
+        if now >= own_expiry:
+            raise MeshpassError(f"the CA's certificate expired at {format_time(own_expiry)}")
+        expiry = min(now + lifetime, own_expiry)
+        extensions = [
+            _extension(x509.SubjectAlternativeName(names), critical=True),  # as there is no subject
+            *_leaf_extensions(enciphers=isinstance(key, rsa.RSAPublicKey)),
+            _extension(self._authority_key_id, critical=False),
+        ]
+        builder = _builder(_NO_SUBJECT, self._subject, key, now, expiry, extensions)
+        return builder.sign(self.key, self._digest)
+
+    def bridged_from(self, old: "Issuer", now: float) -> Self:
+        """With its root signed by `old` too, so that an agent that knows no newer can rejoin."""
+        root, expiry = self.anchor, min(old.expiry, expires_at(self.anchor))
+        if root in old.roots or expiry <= now:
+            return replace(self, bridge=old.bridge if root in old.roots else ())
+        extensions = [
+            _extension(x509.BasicConstraints(ca=True, path_length=None), critical=True),
+            _extension(_key_usage(signs_certificates=True), critical=True),
+            _extension(old._authority_key_id, critical=False),
+            *(
+                item
+                for item in root.extensions
+                if isinstance(item.value, x509.SubjectKeyIdentifier)
+            ),
+        ]
+        builder = _builder(root.subject, old._subject, root.public_key(), now, expiry, extensions)
+        bridge = (builder.sign(old.key, old._digest), *old.intermediates, *old.bridge)
+        return replace(self, bridge=bridge[:_LONGEST_BRIDGE])
+
+    def is_verified_by(self, roots: Certificates, now: float) -> bool:
+        """Whether one who knows only `roots` would take istiod's own certificate."""
+        key = ec.generate_private_key(ec.SECP256R1())
+        leaf = self.issue(key.public_key(), [x509.DNSName("istiod")], now, BACKDATE_SECONDS)
+        try:
+            verified_path(KeyPair(key, (leaf, *self.intermediates, *self.bridge)), roots)
+        except MeshpassError:
+            return False
+        return True
+
+    @property
+    def anchor(self) -> x509.Certificate:
+        return self.path[-1]
+
+    @property
+    def intermediates(self) -> Certificates:
+        return self.path[:-1]
+
+    @cached_property
+    def expiry(self) -> float:
+        return min(map(expires_at, (self.certificate, *self.path)))
+
+    @cached_property
+    def anchor_id(self) -> str:
+        return id_of(self.anchor)
+
+    @cached_property
+    def root_ids(self) -> frozenset[str]:
+        return ids_of(self.roots)
+
+    @cached_property
+    def roots_pem(self) -> bytes:
+        return pem.encode(self.roots)
+
+    @cached_property
+    def chain_after_leaf(self) -> tuple[str, ...]:
+        """As Istio's protocol has it: each intermediate, and then all the roots as one element."""
+        intermediates = (pem.encode([item]).decode() for item in self.intermediates)
+        return (*intermediates, self.roots_pem.decode())
+
+    @property
+    def _digest(self) -> hashes.SHA256 | None:
+        return None if isinstance(self.key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+
+    @cached_property
+    def _subject(self) -> x509.Name:
+        return self.certificate.subject
+
+    @cached_property
+    def _authority_key_id(self) -> x509.AuthorityKeyIdentifier:
+        """Verifiers compare it with the issuer's own id, however that was made."""
+        try:
+            own = self.certificate.extensions.get_extension_for_class(x509.SubjectKeyIdentifier)
+        except x509.ExtensionNotFound:
+            return x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
+        return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own.value)
+
+
+def _builder(
+    subject: x509.Name,
+    issuer: x509.Name,
+    key: CertificatePublicKeyTypes,
+    now: float,
+    expiry: float,
+    extensions: Sequence[_Extension] = (),
+) -> x509.CertificateBuilder:
+    return x509.CertificateBuilder(
+        subject_name=subject,
+        issuer_name=issuer,
+        public_key=key,
+        serial_number=x509.random_serial_number(),
+        not_valid_before=to_datetime(now - BACKDATE_SECONDS),
+        # X.509 counts whole seconds. Rounding down would halve a lifetime of two.
+        not_valid_after=to_datetime(math.ceil(expiry)),
+        extensions=list(extensions),
+    )
+
+
+@cache
+def _leaf_extensions(*, enciphers: bool) -> tuple[_Extension, ...]:
+    return (
+        _extension(_NOT_A_CA, critical=True),
+        _extension(_key_usage(enciphers=enciphers), critical=True),
+        _extension(_EITHER_END, critical=False),
+    )
+
+
+def _extension(value: x509.ExtensionType, *, critical: bool) -> _Extension:
+    return x509.Extension(value.oid, critical, value)
+
+
+def _key_usage(*, signs_certificates: bool = False, enciphers: bool = False) -> x509.KeyUsage:
+    return x509.KeyUsage(
+        digital_signature=not signs_certificates,
+        key_encipherment=enciphers,
+        key_cert_sign=signs_certificates,
+        crl_sign=signs_certificates,
+        content_commitment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )

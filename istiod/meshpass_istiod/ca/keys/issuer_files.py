@@ -1,0 +1,120 @@
+"""Reads an issuer from the files of a folder or the keys of a Secret, in either spelling."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+
+from meshpass._internal import pem
+from meshpass._internal.certificates import expires_at, is_current, starts_at, verify_readable
+from meshpass._internal.chain import verified_path
+from meshpass._internal.clock import format_time
+from meshpass._internal.credential import Certificates, Crls, KeyPair
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import is_absent, read_file
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.server.requests import RSA_BITS
+
+
+class _Spelling(NamedTuple):
+    signer: str
+    key: str
+    roots: str
+    chain: str
+
+
+_ISTIO = _Spelling("ca-cert.pem", "ca-key.pem", "root-cert.pem", "cert-chain.pem")
+_TLS = _Spelling("tls.crt", "tls.key", "ca.crt", "tls.crt")
+
+ALL_NAMES = tuple(dict.fromkeys((*_ISTIO, *_TLS)))
+# Istio's mark on a `cacerts` that holds a root of its own making.
+GENERATED_MARK = "istio-generated"
+
+
+def read_issuer(folder: Path, trust_domain: str, now: float) -> Issuer:
+    paths = (folder / name for name in ALL_NAMES)
+    files = {path.name: read_file(path, pem.MAX_PEM_BYTES) for path in paths if not is_absent(path)}
+    return parse_issuer(files, str(folder), trust_domain, now)
+
+
+def parse_issuer(files: Mapping[str, bytes], origin: str, trust_domain: str, now: float) -> Issuer:
+    names = (
+        _TLS
+        if files.keys() & set(_TLS) and (_TLS.signer in files or _ISTIO.signer not in files)
+        else _ISTIO
+    )
+    if missing := [name for name in names[:3] if not files.get(name)]:
+        raise MeshpassError(
+            f"{origin}: {' and '.join(missing)} is missing or empty",
+            f"An issuer needs {', '.join(names[:3])}, and other intermediates in {names.chain}.",
+        )
+    signer_file, key_file, roots_file, chain_file = (f"{origin}/{name}" for name in names)
+    pair = KeyPair.parse(files[names.signer], files[names.key], signer_file, key_file)
+    roots = pem.parse_certificates(files[names.roots], roots_file)
+    chain = files.get(names.chain, b"").strip()
+    offered = (*pair.chain, *(pem.parse_certificates(chain, chain_file) if chain else ()))
+    _verify_signer(pair, signer_file, now)
+    try:
+        path = _path_of(Issuer(pair.leaf, pair.key, roots), offered, trust_domain, now)
+    except MeshpassError as error:
+        raise MeshpassError(f"a certificate from {signer_file} would be refused: {error}") from None
+    return Issuer(pair.leaf, pair.key, tuple(dict.fromkeys(roots)), path)
+
+
+def _verify_signer(pair: KeyPair, source: str, now: float) -> None:
+    verify_readable(pair.leaf, source)
+    if not is_current(pair.leaf, now):
+        start, end = format_time(starts_at(pair.leaf)), format_time(expires_at(pair.leaf))
+        raise MeshpassError(f"{source} is not valid now: it runs from {start} to {end}")
+    if isinstance(pair.key, rsa.RSAPrivateKey) and pair.key.key_size < RSA_BITS[0]:
+        raise MeshpassError(f"{source} has an RSA key of under {RSA_BITS[0]} bits")
+
+
+def _path_of(issuer: Issuer, offered: Certificates, trust_domain: str, now: float) -> Certificates:
+    """From the signer to a root, as OpenSSL finds it for a trial certificate."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.UniformResourceIdentifier(f"spiffe://{trust_domain}/ns/default/sa/default")
+    trial = issuer.issue(key.public_key(), [name], now, 1)
+    chain, roots = (
+        tuple(item for item in group if is_current(item, now)) for group in (offered, issuer.roots)
+    )
+    if not roots:
+        raise MeshpassError("it has no root that is valid now")
+    return verified_path(KeyPair(key, (trial, *chain)), roots)[1:]
+
+
+def verified_crls(crls: Crls, issuer: Issuer, source: object, now: float) -> Crls:
+    """Envoy would take a set that fails here, and then refuse every peer."""
+    for authority in issuer.path if crls else ():
+        verify_readable(authority, f"an issuer that {source} must cover")
+        name = authority.subject.rfc4514_string()
+        own = [crl for crl in crls if crl.issuer == authority.subject and _signed(crl, authority)]
+        if not own:
+            raise MeshpassError(f"{source} has no CRL that is signed by {name}")
+        if not any(_is_in_date(crl, now) for crl in own):
+            raise MeshpassError(f"{source}: the CRL of {name} has expired, or is not valid yet")
+        if not _may_sign_crls(authority):
+            raise MeshpassError(f"{source}: {name} lacks the key usage cRLSign")
+    return crls
+
+
+def _signed(crl: x509.CertificateRevocationList, authority: x509.Certificate) -> bool:
+    try:
+        return crl.is_signature_valid(authority.public_key())  # type: ignore[arg-type]
+    except (InvalidSignature, TypeError, ValueError):
+        return False
+
+
+def _is_in_date(crl: x509.CertificateRevocationList, now: float) -> bool:
+    end = crl.next_update_utc
+    return crl.last_update_utc.timestamp() <= now and (end is None or now < end.timestamp())
+
+
+def _may_sign_crls(authority: x509.Certificate) -> bool:
+    try:
+        return authority.extensions.get_extension_for_class(x509.KeyUsage).value.crl_sign
+    except x509.ExtensionNotFound:
+        return True

@@ -1,0 +1,100 @@
+"""An issuer that the operator supplies as files, usually by mounting the Secret `cacerts`."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from cryptography import x509
+
+from meshpass._internal import pem
+from meshpass._internal.clock import Clock
+from meshpass._internal.credential import CRL_FILE
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.followed_files import FollowedFiles
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.issuer_files import ALL_NAMES, read_issuer, verified_crls
+
+log = get_logger("ca")
+
+
+# Agents have a new root within this time.
+SPREAD_SECONDS = 5
+
+_RootIdentity = tuple[x509.Name, bytes]
+
+
+def _identity_of(root: x509.Certificate) -> _RootIdentity:
+    """A root that is renewed with its name and key vouches for the same certificates."""
+    return root.subject, pem.public_key_of(root)
+
+
+class PluggedIn:
+    def __init__(
+        self, folder: Path, trust_domain: str, clock: Clock, *, roots_may_change: bool
+    ) -> None:
+        """Raises MeshpassError unless the files are good now."""
+        self.origin = str(folder)
+        self._folder = folder
+        self._trust_domain = trust_domain
+        self._clock = clock
+        self._roots_may_change = roots_may_change
+        self._usable_at: dict[_RootIdentity, float] = {}
+        self._crl_outage = Outage(log, "keeping the last good CRLs", "the CRLs are good again")
+        self._files = FollowedFiles([folder / name for name in (*ALL_NAMES, CRL_FILE)], self._read)
+        self.latest = self._files.latest
+        self.latest.set(self._read())
+
+    @property
+    def problem(self) -> str | None:
+        return self._files.problem or self._crl_outage.reason
+
+    async def run(self) -> NoReturn:
+        await self._files.follow()
+
+    def _read(self) -> Issuer:
+        issuer = read_issuer(self._folder, self._trust_domain, self._clock.now())
+        if last := self.latest.value:
+            issuer = self._succeeding(last, issuer)
+        issuer = self._with_crls(issuer, last)
+        if not last or issuer.certificate != last.certificate:
+            log.info(
+                "signing as %s, from %s", issuer.certificate.subject.rfc4514_string(), self.origin
+            )
+        return issuer
+
+    def _succeeding(self, last: Issuer, new: Issuer) -> Issuer:
+        """A workload must know a root before it meets a certificate under it."""
+        before, after = (set(map(_identity_of, issuer.roots)) for issuer in (last, new))
+        if before != after and not self._roots_may_change:
+            raise MeshpassError(
+                f"the roots in {self.origin} have changed",
+                "Set ISTIO_MULTIROOT_MESH=true, or restart istiod, to take them.",
+            )
+        loop, anchor = asyncio.get_running_loop(), _identity_of(new.anchor)
+        usable_at = self._usable_at | dict.fromkeys(after - before, loop.time() + SPREAD_SECONDS)
+        wait = usable_at.get(anchor, 0) - loop.time()
+        if wait > 0 and _identity_of(last.anchor) not in after:
+            raise MeshpassError(
+                f"{self.origin} drops the root in use, and workloads do not have the new one yet",
+                "List both roots until every certificate has been renewed.",
+            )
+        self._usable_at = {root: when for root, when in usable_at.items() if root in after}
+        if wait <= 0:
+            return new
+        loop.call_later(wait + 0.01, self._files.load)
+        return replace(last, roots=new.roots)
+
+    def _with_crls(self, issuer: Issuer, last: Issuer | None) -> Issuer:
+        path = self._folder / CRL_FILE
+        try:
+            crls = verified_crls(pem.read_crls(path), issuer, path, self._clock.now())
+        except MeshpassError as error:
+            self._crl_outage.report(error)
+            if last and not last.lacks_crls:
+                return replace(issuer, crls=last.crls)
+            return replace(issuer, crls=(), lacks_crls=True)
+        self._crl_outage.clear()
+        return replace(issuer, crls=crls, lacks_crls=False)

@@ -1,0 +1,129 @@
+"""Carries out orders, and moves a rotation from step to step.
+
+Each move is one atomic write, made only if the keyring is still as it was seen. So a crash loses
+nothing, and two drivers at once do no harm.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from typing import NoReturn
+
+import msgspec
+
+from meshpass._internal.clock import Clock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
+from meshpass._internal.tasks import first_of
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.keyring import Keyring, Step, share_left
+from meshpass_istiod.ca.keys.keys import KeyringSource
+from meshpass_istiod.ca.rotation.neighbours import Neighbours
+from meshpass_istiod.ca.rotation.orders import MOST_REMEMBERED, NO_ORDER, Order
+from meshpass_istiod.ca.rotation.progress import Progress, advanced
+from meshpass_istiod.storage.documents import Content, SharedDocument
+
+log = get_logger("rotation")
+
+_LOOK_SECONDS = 0.2
+
+Reports = Callable[[], Awaitable[list[Progress | None]]]  # of each live replica; its own is last
+
+
+@dataclass
+class Driver:
+    source: KeyringSource
+    orders: SharedDocument
+    reports: Reports
+    new_root: Callable[[], Issuer]
+    renewal_share: float  # of a self-signed root's life; with less left, it is replaced
+    clock: Clock
+    neighbours: Neighbours | None = None
+    heard_from: Callable[[], set[str]] = set  # the pods that `reports` last spoke for
+    outage: Outage = field(
+        default_factory=lambda: Outage(log, "cannot drive a rotation", "rotations can be driven")
+    )
+    _order: Content | MeshpassError = None
+    _unstored: dict[str, str] = field(default_factory=dict)  # outcomes, as in `Progress.orders`
+    _silent_pods: set[str] = field(default_factory=set)
+
+    def with_outcomes(self, progress: Progress | None) -> Progress | None:
+        if progress is None:
+            return None
+        orders = self._unstored | progress.orders
+        return msgspec.structs.replace(progress.also_awaiting(self._silent_pods), orders=orders)
+
+    async def run(self) -> NoReturn:
+        try:
+            with self.outage:
+                await first_of(self.orders.follow(self._take), self._drive())
+        finally:
+            self._silent_pods = set()
+
+    def _take(self, order: Content | MeshpassError) -> None:
+        self._order = order
+
+    async def _drive(self) -> NoReturn:
+        while True:
+            try:
+                if keyring := self.source.keyring.value:
+                    await self._move(keyring)
+                    await self._obey()
+                self.outage.clear()
+            except MeshpassError as error:
+                self.outage.report(error)
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    async def _obey(self) -> None:
+        if isinstance(content := self._order, MeshpassError):
+            raise content
+        order = Order.parse(content, self.orders.origin)
+        if order.id and order.id not in self._unstored:  # the watch may still show that one
+            others = await self.neighbours.look() if self.neighbours else ()
+            unstored: dict[str, str] = {}
+
+            def obeyed(keyring: Keyring) -> Keyring:
+                after = order.carried_out(keyring, self.new_root, self.clock.now(), others)
+                if others and replace(after, orders=keyring.orders) == keyring:
+                    unstored[order.id] = dict(after.orders)[order.id]
+                    return keyring  # the Secret may be Istio's, so a mere refusal leaves it alone
+                unstored.clear()
+                return after
+
+            await self.source.change(obeyed)
+            await self.orders.update(lambda now: NO_ORDER.encode() if now == content else None)
+            self._unstored = dict([*self._unstored.items(), *unstored.items()][-MOST_REMEMBERED:])
+
+    async def _move(self, seen: Keyring) -> None:
+        if seen.step is not Step.DONE:
+            moved = advanced(seen, await self._gather(), self.clock.now())
+            may_wait = moved is not seen and seen.rotation.waits_for_neighbours
+            if may_wait and await self._is_shared():
+                return
+        elif self.is_ending(seen) and not await self._is_shared():
+            log.warning("the root expires soon, and is being replaced")
+            moved = seen.begin(self.new_root(), self.clock.now())
+        else:
+            return
+        if moved is not seen:
+            await self.source.change(lambda keyring: moved if keyring == seen else keyring)
+            if names := set(moved.rotation.left_behind) - set(seen.rotation.left_behind):
+                log.warning("the rotation goes on without %s", ", ".join(sorted(names)))
+
+    async def _gather(self) -> list[Progress | None]:
+        """Silence means death only if the replica's pod agrees."""
+        *others, own = await self.reports()
+        if self.neighbours:
+            self._silent_pods = self.neighbours.ready_replicas() - self.heard_from()
+        return [*others, own and own.also_awaiting(self._silent_pods)]
+
+    async def _is_shared(self) -> bool:
+        """Only a fresh look can say no."""
+        return bool(self.neighbours and (self.neighbours.found or await self.neighbours.look()))
+
+    def is_ending(self, keyring: Keyring) -> bool:
+        # After an abort the operator has until half of the rest is gone.
+        share = self.renewal_share / (2 if keyring.rotation.is_aborted else 1)
+        signer = keyring.signer
+        return not signer.is_supplied and 0 < share_left(signer, self.clock.now()) < share

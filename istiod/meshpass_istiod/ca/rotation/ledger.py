@@ -1,0 +1,241 @@
+"""Each workload's latest certificate, and its answers to a rotation, from all replicas.
+
+Signing only notes an entry in memory. `sync` merges those into a shared document.
+"""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple, Self
+
+import msgspec
+
+from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.authn.caller import TokenUse
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.storage.documents import (
+    Content,
+    DocumentLocation,
+    SharedDocument,
+    TooLargeError,
+)
+from meshpass_istiod.storage.state_directory import Record, decode_record
+
+PLACE = DocumentLocation(kinds.CONFIG_MAPS, "meshpass-ca-ledger", "ledger.json", is_large=True)
+MOST_ENTRIES = 30_000  # a ConfigMap holds 1 MiB
+MANY = "*"  # stands for an identity's workloads past that limit, or that do not fit
+
+_VERSION = 1
+
+
+class WorkloadInstance(NamedTuple):
+    """One workload. Only `instance` is its own word, so it can speak for no other identity."""
+
+    identity: str
+    pod: str  # that its token is bound to
+    instance: str  # with no pod: our agent's node id, or else its address
+
+    @property
+    def account(self) -> tuple[str, str]:
+        """With its namespace."""
+        *_, namespace, _, name = self.identity.split("/")
+        return namespace, name
+
+    def __str__(self) -> str:
+        match self.instance.split("~"):
+            case [_, address, name, *_] if name:  # a node id, which may lack its namespace
+                place = f"{name.removesuffix('.')} at {address}"
+            case _:
+                place = self.instance
+        return f"{self.identity} ({self.pod or place})"
+
+
+class Leaf(NamedTuple):
+    issued: float
+    since: float  # when it got its first with this anchor and these roots
+    expiry: float
+    anchor: str  # roots go by their ids
+    roots: frozenset[str]  # that came with it
+    # Our agent may hold another, if a reply or an entry was lost. So it must answer for itself,
+    # except in this generation: the one in which it asked for its first certificate, if it did.
+    speaks_in: int | None = None
+    token: TokenUse | None = None
+
+    @classmethod
+    def of(
+        cls, issuer: Issuer, generation: int, now: float, lifetime: float, is_renewal: bool | None
+    ) -> Self:
+        """`is_renewal` is None for an agent that does not say."""
+        speaks_in = None if is_renewal is None else 0 if is_renewal else generation
+        expiry = math.ceil(min(now + lifetime, issuer.expiry))
+        return cls(now, math.ceil(now), expiry, issuer.anchor_id, issuer.root_ids, speaks_in)
+
+
+_StoredLeaf = tuple[float, float, float, str, frozenset[str], int | None]
+
+
+class RevocationCount(NamedTuple):
+    """Of the newest list of revocations, so that one that is lost is not taken for none."""
+
+    serial: int = 0
+    identities: int = 0
+
+
+class _Stored(Record):
+    leaves: list[tuple[WorkloadInstance, _StoredLeaf]]
+    generation: int
+    answered: list[WorkloadInstance]
+    # By position in `leaves`. They are apart, so that a release without them can read the rest.
+    tokens: dict[int, TokenUse] | None = None
+    revocations: RevocationCount = RevocationCount()
+
+    def __post_init__(self) -> None:
+        for identity in {party.identity for party, _ in self.leaves}:
+            SpiffeId.parse(identity)
+
+
+class Entries:
+    def __init__(self) -> None:
+        self.leaves: dict[WorkloadInstance, Leaf] = {}
+        self.generation = 0
+        self.answered: set[WorkloadInstance] = set()  # that generation's bundle
+        self.revocations = RevocationCount()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.leaves or self.answered or self.revocations.serial)
+
+    def note_leaf(self, party: WorkloadInstance, leaf: Leaf) -> None:
+        last = self.leaves.get(party, leaf)
+        if last.issued <= leaf.issued:
+            is_alike = (last.anchor, last.roots) == (leaf.anchor, leaf.roots)
+            since = min(last.since, leaf.since) if is_alike else leaf.since
+            self.leaves[party] = Leaf(leaf.issued, since, *leaf[2:])
+
+    def note_answers(self, generation: int, *parties: WorkloadInstance) -> None:
+        if generation > self.generation:
+            self.generation, self.answered = generation, set()
+        if generation == self.generation:
+            self.answered.update(parties)
+
+    def has_answered(self, party: WorkloadInstance, generation: int) -> bool:
+        return generation == self.generation and party in self.answered
+
+    def merge(self, other: "Entries") -> None:
+        for party, leaf in other.leaves.items():
+            self.note_leaf(party, leaf)
+        self.note_answers(other.generation, *other.answered)
+        self.revocations = max(self.revocations, other.revocations)
+
+    def most_crowded(self) -> list[str]:
+        """The identity whose instances take the most room, if any has some."""
+        room = Counter[str]()
+        for party in (*self.leaves, *self.answered):
+            if not party.pod and party.instance != MANY:
+                room[party.identity] += len(party.instance)
+        return [identity for identity, _ in room.most_common(1)]
+
+    def fold(self, identity: str) -> None:
+        """Leave one entry for all its instances."""
+        parties = {x for x in (*self.leaves, *self.answered) if x[:2] == (identity, "")}
+        self.answered -= parties
+        if leaves := [self.leaves.pop(party) for party in parties if party in self.leaves]:
+            self.leaves[WorkloadInstance(identity, "", MANY)] = _for_many(*leaves)
+
+
+class Ledger:
+    def __init__(
+        self, document: SharedDocument, is_live: Callable[[WorkloadInstance, Leaf], bool]
+    ) -> None:
+        self.known = Entries()
+        self.is_live = is_live
+        self._document = document
+        self._unsaved = Entries()
+        self._to_fold: list[str] = []  # so that the next sync fits
+        self._syncing = asyncio.Lock()  # or one sync would leave out what another is saving
+
+    @property
+    def has_news(self) -> bool:
+        return not self._unsaved.is_empty
+
+    def note_leaf(self, party: WorkloadInstance, leaf: Leaf) -> None:
+        if len(self.known.leaves) >= MOST_ENTRIES and party not in self.known.leaves:
+            party = WorkloadInstance(party.identity, "", MANY)
+            leaf = _for_many(leaf, self.known.leaves.get(party, leaf))
+        for entries in (self.known, self._unsaved):
+            entries.note_leaf(party, leaf)
+
+    def note_answer(self, party: WorkloadInstance, generation: int) -> None:
+        for entries in (self.known, self._unsaved):
+            entries.note_answers(generation, party)
+
+    def note_revocations(self, count: RevocationCount) -> None:
+        if count > self.known.revocations:
+            self.known.revocations = self._unsaved.revocations = count
+
+    async def sync(self) -> None:
+        """Afterwards the document has all that was noted before, and `known` has all of it."""
+        async with self._syncing:
+            await self._merge()
+
+    async def _merge(self) -> None:
+        news, self._unsaved, shared = self._unsaved, Entries(), Entries()
+
+        def merged(content: Content) -> Content:
+            nonlocal shared
+            shared = _decode(content, self._document.origin)
+            shared.merge(news)
+            shared.leaves = {
+                key: item for key, item in shared.leaves.items() if self.is_live(key, item)
+            }
+            for identity in self._to_fold:
+                shared.fold(identity)
+            return None if news.is_empty else _encode(shared)
+
+        try:
+            await self._document.update(merged)
+        except BaseException as error:
+            self._unsaved.merge(news)
+            if isinstance(error, TooLargeError):
+                # An instance is a workload's own word, so one identity can make up any number.
+                self._to_fold += shared.most_crowded()
+            raise
+        self._to_fold = []
+        shared.merge(self._unsaved)
+        self.known = shared
+
+
+def _for_many(*leaves: Leaf) -> Leaf:
+    """Nobody can answer for these, so a rotation waits for the last of them, or is forced."""
+    newest = max(leaves, key=lambda leaf: leaf.issued)
+    return newest._replace(expiry=max(leaf.expiry for leaf in leaves), speaks_in=0)
+
+
+def _encode(entries: Entries) -> bytes:
+    leaves = sorted(entries.leaves.items())
+    record = _Stored(
+        [(party, leaf[:-1]) for party, leaf in leaves],
+        entries.generation,
+        sorted(entries.answered),
+        {position: leaf.token for position, (_, leaf) in enumerate(leaves) if leaf.token},
+        entries.revocations,
+        version=_VERSION,
+    )
+    return msgspec.json.encode(record)
+
+
+def _decode(content: Content, origin: str) -> Entries:
+    entries = Entries()
+    if content is not None:
+        stored = decode_record(content, _Stored, [_VERSION], origin)
+        for position, (party, fields) in enumerate(stored.leaves):
+            if stored.tokens is not None:
+                token = stored.tokens.get(position)
+            else:  # an earlier release wrote it, and any workload with no pod may depend on one
+                token = None if party.pod else TokenUse(epoch=0)
+            entries.leaves[party] = Leaf(*fields, token)
+        entries.note_answers(stored.generation, *stored.answered)
+        entries.revocations = stored.revocations
+    return entries

@@ -1,0 +1,53 @@
+"""One line for each certificate issued, and one for each request refused."""
+
+import logging
+from functools import lru_cache
+
+import grpc
+from cryptography import x509
+
+from meshpass._internal.certificates import expires_at
+from meshpass._internal.clock import format_time
+from meshpass._internal.logs import get_logger, with_fields
+from meshpass_istiod.authn.caller import Caller
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.server.refusals import RefusalError
+
+log = get_logger("audit")
+
+_MAX_REASON = 1000  # a reason may quote the caller
+_time_text = lru_cache(maxsize=8)(format_time)  # a burst of certificates ends on one second
+
+
+def keep_audit_on() -> None:
+    """A quieter default level must not empty the record: only naming this scope does."""
+    if log.level == logging.NOTSET:
+        log.setLevel(logging.INFO)
+
+
+def issued(caller: Caller, leaf: x509.Certificate, issuer: Issuer) -> None:
+    fields = with_fields(
+        event="issued",
+        identity=str(caller.identity),
+        pod=caller.pod,
+        address=caller.address,
+        serial=f"{leaf.serial_number:x}",
+        expires=_time_text(expires_at(leaf)),
+        issuer_serial=f"{issuer.certificate.serial_number:x}",
+    )
+    log.info("issued a certificate", extra=fields)
+
+
+def refused(
+    caller: Caller | None, address: str, refusal: RefusalError, code: grpc.StatusCode
+) -> None:
+    fields = with_fields(
+        event="refused",
+        identity=str(caller.identity) if caller else "",
+        pod=caller.pod if caller else "",
+        address=address,
+        code=code.name,
+        cause=refusal.kind,
+        reason=str(refusal)[:_MAX_REASON],
+    )
+    log.warning("refused a request", extra=fields)

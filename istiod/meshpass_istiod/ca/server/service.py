@@ -1,0 +1,164 @@
+"""IstioCertificateService: authenticate, check, wait for a turn, sign, record."""
+
+import asyncio
+from email.utils import formatdate
+from functools import partial
+from typing import NoReturn
+
+import grpc
+from cryptography import x509
+
+from meshpass._internal import pem, rpc
+from meshpass._internal.clock import Clock
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.revoked import SENDS_LIST_TRAILER
+from meshpass._proto.ca_pb2 import IstioCertificateResponse
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.authn.authenticator import Authenticator
+from meshpass_istiod.authn.caller import VOIDED, AuthenticationError, Caller, TokenUse
+from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.rotation.ledger import Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.ca.rotation.roll import instance_of
+from meshpass_istiod.ca.server import audit
+from meshpass_istiod.ca.server.metrics import CaMetrics
+from meshpass_istiod.ca.server.refusals import Cause, RefusalError, UnreadableError
+from meshpass_istiod.ca.server.requests import Lifetimes, SigningRequest, proven_key, read_request
+from meshpass_istiod.ca.server.signing_scheduler import SigningScheduler
+from meshpass_istiod.serving.calls import CALLS
+from meshpass_istiod.serving.metrics import Reading
+
+log = get_logger("ca")
+
+# Several of the largest Deployments at once, and a few seconds of work.
+MAX_WAITING = 4096
+_ARRIVAL_SECONDS = 10  # or a call could be held open past its credential's end
+
+_CODES = {
+    Cause.AUTHENTICATION: grpc.StatusCode.UNAUTHENTICATED,
+    Cause.IMPERSONATION: grpc.StatusCode.UNAUTHENTICATED,
+    Cause.OVERLOAD: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Cause.CSR: grpc.StatusCode.INVALID_ARGUMENT,
+    Cause.LIFETIME: grpc.StatusCode.INVALID_ARGUMENT,
+    Cause.NO_ISSUER: grpc.StatusCode.UNAVAILABLE,
+    Cause.SIGNING: grpc.StatusCode.INTERNAL,
+}
+
+
+def start_certificate_service(
+    parts: Assembly, keys: Keys, authenticator: Authenticator, ledger: Ledger
+) -> "CertificateService":
+    audit.keep_audit_on()
+    turns = SigningScheduler[bytes](MAX_WAITING, parts.clock)
+    parts.run(turns.run())
+    Reading("meshpass_ca_waiting_requests", "Requests in the CA's queue.", partial(len, turns))
+    lifetimes = Lifetimes(parts.settings.default_ttl, parts.settings.max_ttl)
+    return CertificateService(keys, lifetimes, authenticator, ledger, turns, parts.clock)
+
+
+class CertificateService:
+    def __init__(
+        self,
+        keys: Keys,
+        lifetimes: Lifetimes,
+        authenticator: Authenticator,
+        ledger: Ledger,
+        turns: SigningScheduler[bytes],
+        clock: Clock,
+    ) -> None:
+        self._keys = keys
+        self._lifetimes = lifetimes
+        self._authenticator = authenticator
+        self._ledger = ledger
+        self._turns = turns
+        self._clock = clock
+        self._metrics = CaMetrics(keys.issuer, clock)
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        # It takes bytes, or grpcio would answer a malformed request itself, with no audit line.
+        # And as a stream, or grpcio would take in a whole message from a caller not yet known.
+        handler: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(
+            self._create_certificate
+        )
+        rpc.add_service(server, rpc.CA_SERVICE, {rpc.CREATE_CERTIFICATE: handler})
+
+    async def _create_certificate(self, _: object, context: rpc.Context) -> bytes:
+        with CALLS.answering():
+            reply = await self._answer(context)
+            context.set_trailing_metadata(((SENDS_LIST_TRAILER, "true"),))
+            return reply
+
+    async def _answer(self, context: rpc.Context) -> bytes:
+        self._metrics.requests.add()
+        try:
+            caller = await self._authenticator.authenticate(context)
+        except AuthenticationError as error:
+            refusal = RefusalError(Cause.AUTHENTICATION, str(error))
+            await self._refuse(context, None, error.address, refusal, error.code)
+        try:
+            request = read_request(await _message_of(context), self._lifetimes)
+            return await self._turns.in_turn(caller.identity, partial(self._sign, caller, request))
+        except RefusalError as error:
+            refusal = error
+        except MeshpassError as error:
+            refusal = RefusalError(Cause.SIGNING, str(error))
+        except Exception:
+            log.exception("could not sign for %s", caller.identity)
+            refusal = RefusalError(Cause.SIGNING, "signing failed: istiod's log has the cause")
+        return await self._refuse(context, caller, caller.address, refusal, _CODES[refusal.kind])
+
+    def _sign(self, caller: Caller, request: SigningRequest) -> bytes:
+        """Signs and records in one step, so that a caller who leaves cannot part the two."""
+        if caller.is_voided_by(self._keys.compromised_at):  # while the call was open, or queued
+            raise RefusalError(Cause.AUTHENTICATION, VOIDED)
+        key = proven_key(request.csr)
+        issuer = self._keys.issuer.value
+        if issuer is None:
+            raise RefusalError(Cause.NO_ISSUER, "the CA has not loaded its key yet")
+        name = x509.UniformResourceIdentifier(str(caller.identity))
+        leaf = issuer.issue(key, [name], now := self._clock.now(), request.lifetime)
+        chain = [pem.encode([leaf]).decode(), *issuer.chain_after_leaf]
+        reply = IstioCertificateResponse(cert_chain=chain).SerializeToString()
+        audit.issued(caller, leaf, issuer)
+        self._metrics.issued.add()
+        generation = keyring.generation if (keyring := self._keys.keyring.value) else 0
+        entry = Leaf.of(issuer, generation, now, request.lifetime, request.is_renewal)
+        party = instance_of(caller, request.node_id)
+        token = self._token_needed(party, caller, request.keeps_certificate)
+        self._ledger.note_leaf(party, entry._replace(token=token))
+        return reply
+
+    def _token_needed(self, party: WorkloadInstance, caller: Caller, keeps: str) -> TokenUse | None:
+        """`keeps` is where the agent has the certificate by which it renews, if it says so."""
+        if keeps == rpc.KEPT_ON_DISK:
+            return None
+        if keeps != rpc.KEPT_IN_MEMORY:
+            return caller.token
+        last = self._ledger.known.leaves.get(party)
+        token = caller.token or (last.token if last else None)
+        return token and TokenUse(token.epoch, is_for_start_only=True)
+
+    async def _refuse(
+        self,
+        context: rpc.Context,
+        caller: Caller | None,
+        address: str,
+        refusal: RefusalError,
+        code: grpc.StatusCode,
+    ) -> NoReturn:
+        audit.refused(caller, address, refusal, code)
+        self._metrics.count_refusal(refusal.kind, unreadable=isinstance(refusal, UnreadableError))
+        date = formatdate(self._clock.now(), usegmt=True)  # by which a caller can tell clock skew
+        await context.abort(code, str(refusal), (("date", date),))
+
+
+async def _message_of(context: rpc.Context) -> bytes:
+    try:
+        async with asyncio.timeout(_ARRIVAL_SECONDS):
+            message = await context.read()
+    except TimeoutError:
+        late = f"the request did not arrive in {_ARRIVAL_SECONDS} s"
+        raise RefusalError(Cause.OVERLOAD, late) from None
+    if not isinstance(message, bytes):
+        raise UnreadableError("the call has no request")
+    return message

@@ -1,0 +1,90 @@
+"""Access policies as values. They are hashable, so equal ones share what is built from them."""
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import NamedTuple, Self
+
+from meshpass_istiod.config.attributes import OF_TOKEN, Attribute, AttributeCondition
+from meshpass_istiod.config.authorization import Action, AuthorizationPolicy
+from meshpass_istiod.config.providers import Authorizer
+from meshpass_istiod.config.request_authentication import JwtRule
+from meshpass_istiod.config.resources import DRY_RUN, ConfigResource
+
+Conditions = tuple[AttributeCondition, ...]  # all must hold
+
+
+class Traffic(Enum):
+    """What is being judged, which decides what can be known of it."""
+
+    HTTP = "http"
+    TCP = "tcp"
+    PROXYLESS = "proxyless"
+
+
+class PolicyRule(NamedTuple):
+    """It matches if any source, any operation and all conditions do."""
+
+    sources: tuple[Conditions, ...]
+    operations: tuple[Conditions, ...]
+    conditions: Conditions
+    is_http_only: bool = False  # it matches nothing on TCP
+
+
+class Policy(NamedTuple):
+    namespace: str
+    name: str
+    action: Action
+    rules: tuple[PolicyRule, ...] = ()
+    is_dry_run: bool = False
+    provider: str = ""
+
+    @classmethod
+    def of(cls, resource: ConfigResource[AuthorizationPolicy]) -> Self:
+        spec = resource.spec
+        rules = tuple(
+            PolicyRule(
+                tuple(entry.source.questions for entry in rule.sources or ()) or ((),),
+                tuple(entry.operation.questions for entry in rule.to or ()) or ((),),
+                tuple(condition.question for condition in rule.when),
+            )
+            for rule in spec.rules
+        )
+        _, namespace, name = resource.key
+        is_dry_run = DRY_RUN in resource.annotations
+        return cls(namespace, name, spec.action, rules, is_dry_run, spec.provider.name)
+
+    def questions(self) -> Iterator[AttributeCondition]:
+        for rule in self.rules:
+            for questions in (*rule.sources, *rule.operations, rule.conditions):
+                yield from questions
+
+    def __str__(self) -> str:
+        return f"AuthorizationPolicy {self.namespace}/{self.name}"
+
+
+EVERYTHING = PolicyRule(((),), ((),), ())
+
+
+class JwtIssuer(NamedTuple):
+    rule: JwtRule
+    jwks: str  # empty while there is no key
+
+
+class EffectivePolicy(NamedTuple):
+    """All that a workload's callers must satisfy."""
+
+    policies: tuple[Policy, ...] = ()
+    issuers: tuple[JwtIssuer, ...] = ()
+    trust_domains: tuple[str, ...] = ()
+    authorizer: Authorizer | None = None  # with none, what CUSTOM policies match is denied
+
+    @property
+    def involve_tokens(self) -> bool:
+        asked = {item.attribute for policy in self.policies for item in policy.questions()}
+        return bool(self.issuers or asked & {*OF_TOKEN, Attribute.METADATA})
+
+    def enforced(self, *actions: Action) -> list[Policy]:
+        return [item for item in self.policies if item.action in actions and not item.is_dry_run]
+
+    def dry_runs(self, action: Action) -> list[Policy]:
+        return [item for item in self.policies if item.action == action and item.is_dry_run]

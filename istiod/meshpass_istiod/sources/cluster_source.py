@@ -1,0 +1,166 @@
+"""Follows a cluster's services, pods and Istio's kinds."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+from meshpass._internal.logs import get_logger
+from meshpass_istiod.config import extensions
+from meshpass_istiod.config.fields import Model
+from meshpass_istiod.config.label_selectors import LabelSelector
+from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.validation import (
+    EXTENSIONS_GROUP,
+    GATEWAY_API_GROUP,
+    GATEWAY_API_REFUSAL,
+    GROUPS,
+    SECURITY_GROUP,
+    is_supported,
+)
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.kube.custom_kinds import CustomKinds, Installed
+from meshpass_istiod.kube.informer import Informer, Name
+from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.index import Index
+from meshpass_istiod.model.instances import ENTRY, POD, Instance
+from meshpass_istiod.model.kube_services import Slice, definition_of_service, locality_of_node
+from meshpass_istiod.sources.last_good import ParseResult, in_force
+from meshpass_istiod.sources.revisions import parse_for_revision
+
+log = get_logger("config")
+
+_SERVICE, _SLICE, _NODE, _NAMESPACE = "Service", "EndpointSlice", "Node", "Namespace"
+_ROUTING_KINDS = ("DestinationRule", "VirtualService", "Gateway", "ServiceEntry")
+
+
+class ClusterSource:
+    def __init__(
+        self, cluster: Cluster, domain: str, revision: str | None, wake: Callable[[], None]
+    ) -> None:
+        self.resources: dict[Key, ConfigResource[Model]] = {}  # changes only in `deliver`
+        judge = partial(parse_for_revision, revision)
+        self.custom_kinds = CustomKinds(cluster, GROUPS, judge, self._take, wake, _report_group)
+        self._wake = wake
+        self._pods, self._namespaces = cluster.pods, cluster.namespaces
+        self._services = cluster.watch(
+            kinds.SERVICES, partial(definition_of_service, domain=domain)
+        )
+        self._slices = cluster.watch(kinds.ENDPOINT_SLICES, Slice.of)
+        self._nodes = cluster.watch(kinds.NODES, locality_of_node)
+        self._informers: dict[str, Informer[Any]] = {
+            POD: self._pods,
+            _NAMESPACE: self._namespaces,
+            _SERVICE: self._services,
+            _SLICE: self._slices,
+            _NODE: self._nodes,
+        }
+        self._pods_by_node: Index[str, Key] = Index()
+        self._parse_results: dict[Key, ParseResult] = {}
+        self._good: dict[Key, ConfigResource[Model]] = {}
+        self._reported: dict[Key, tuple[str, ...]] = {}
+        self._selectors: tuple[LabelSelector, ...] = ()
+        self._pending: set[Key] = set()
+        for kind, informer in self._informers.items():
+            self._pending.update(Key(kind, *name) for name in informer.items)
+            informer.on_change(partial(self._note, kind))
+            informer.on_sync(wake)
+
+    def why_unready(self) -> str | None:
+        reasons = (informer.why_unready() for informer in self._informers.values())
+        return next(filter(None, reasons), None) or self.custom_kinds.why_unready(_is_needed)
+
+    def findings(self) -> tuple[list[str], list[str]]:
+        """Errors and warnings."""
+        lines = {line for reported in self._reported.values() for line in reported}
+        warnings = {line for item in self._parse_results.values() for line in item.warnings}
+        return sorted(lines - warnings), sorted(lines & warnings)
+
+    def is_discovered(self, namespace: str) -> bool:
+        if not self._selectors:
+            return True
+        found = self._namespaces.items.get(("", namespace))
+        return found is not None and any(item.selects(found.labels) for item in self._selectors)
+
+    def deliver(self, catalog: Catalog, selectors: tuple[LabelSelector, ...]) -> set[Key]:
+        """Put Kubernetes' own kinds into `catalog`. Returns what may be new in `resources`."""
+        pending, self._pending = self._pending, set()
+        pending |= self._rediscover(selectors, pending)
+        for node in [key.name for key in pending if key.kind == _NODE]:
+            pending |= self._pods_by_node[node]
+        for key in pending:
+            if key.kind == POD:
+                catalog.put_instance(key, self._instance_of(key))
+            elif key.kind == _SLICE:
+                catalog.put_slice(key, self._slices.items.get(key[1:]))
+            elif key.kind == _SERVICE:
+                is_seen = self.is_discovered(key.namespace)
+                catalog.put_definition(key, self._services.items.get(key[1:]) if is_seen else None)
+        keys = {key for key in pending if key.kind not in self._informers}
+        for key in sorted(keys):
+            self._settle(key)
+        return keys
+
+    def _note(self, kind: str, name: Name) -> None:
+        self._pending.add(Key(kind, *name))
+        self._wake()
+
+    def _take(self, installed: Installed, name: Name, parsed: ParseResult | None) -> None:
+        key = Key(installed.name, *name)
+        if parsed:
+            self._parse_results[key] = parsed
+        else:
+            self._parse_results.pop(key, None)
+            self._good.pop(key, None)
+        self._note(installed.name, name)
+
+    def _rediscover(self, selectors: tuple[LabelSelector, ...], pending: set[Key]) -> set[Key]:
+        """What is in the namespaces that may have come into view, or left it."""
+        is_new, self._selectors = selectors != self._selectors, selectors
+        relabelled = {key.name for key in pending if key.kind == _NAMESPACE and selectors}
+        if not (is_new or relabelled):
+            return set()
+        keys = (*self._parse_results, *(Key(_SERVICE, *name) for name in self._services.items))
+        return {key for key in keys if is_new or key.namespace in relabelled}
+
+    def _instance_of(self, key: Key) -> Instance | None:
+        pod = self._pods.items.get(key[1:])
+        self._pods_by_node.file(key, [pod.node] if pod else [])
+        if pod is None:
+            return None
+        return Instance.of_pod(key.namespace, pod, self._nodes.items.get(("", pod.node), ""))
+
+    def _settle(self, key: Key) -> None:
+        self.resources.pop(key, None)
+        reported = self._reported.pop(key, ())
+        if (parsed := self._parse_results.get(key)) is None:
+            return
+        # Policies, Sidecars and records hold everywhere, so hiding a namespace opens nothing in it.
+        is_policy = parsed.deny_placeholder and key.kind not in _ROUTING_KINDS
+        if not (is_policy or key.kind == ENTRY or self.is_discovered(key.namespace)):
+            return
+        good, placeholders, problem = in_force([parsed], self._good.get(key))
+        if good:
+            self._good[key] = good
+        else:
+            self._good.pop(key, None)  # it has gone to another revision
+        if good or placeholders:
+            self.resources[key] = good or placeholders[0]
+        self._reported[key] = tuple(filter(None, (problem, *parsed.warnings)))
+        for line in self._reported[key]:
+            if line not in reported:
+                log.warning("%s", line)
+
+
+@cache  # so once
+def _report_group(group: str) -> None:
+    if group == GATEWAY_API_GROUP:
+        log.warning("the cluster has the CRDs of %s: %s", group, GATEWAY_API_REFUSAL)
+
+
+def _is_needed(installed: Installed) -> bool:
+    """The other kinds are watched only to be reported."""
+    may_deny = (
+        installed.group in (SECURITY_GROUP, EXTENSIONS_GROUP) or installed.name in extensions.KINDS
+    )
+    return may_deny or is_supported(installed.name)

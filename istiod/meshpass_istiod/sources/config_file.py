@@ -1,0 +1,82 @@
+"""Reads the resources in one file."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import MIB, read_text
+from meshpass._internal.yaml_text import YamlDocument, parse_documents
+from meshpass_istiod.config.conversion import FieldPath, Finding, InvalidError
+from meshpass_istiod.config.validation import GATEWAY_API_REFUSAL, Manifest
+from meshpass_istiod.sources.last_good import ParseResult
+from meshpass_istiod.sources.parsing import parse_manifest
+
+MAX_FILE_BYTES = 32 * MIB
+
+
+class ConfigFile(NamedTuple):
+    parse_results: list[ParseResult]
+    warnings: list[str]
+
+
+class _Place(NamedTuple):
+    """Where an object stands, so that a finding can be given its line."""
+
+    path: Path
+    document: YamlDocument
+    prefix: FieldPath
+
+    def of(self, field: FieldPath = ()) -> str:
+        return f"{self.path}:{self.document.line_of((*self.prefix, *field))}"
+
+    def describe(self, subject: object, finding: Finding) -> str:
+        return ": ".join(filter(None, [self.of(finding.path), str(subject), str(finding)]))
+
+
+def read_config_file(path: Path) -> ConfigFile:
+    """Raises MeshpassError if it is not clear which resources the file holds."""
+    text = read_text(path, MAX_FILE_BYTES)
+    if not text:
+        raise MeshpassError(
+            f"{path} is empty, which is taken for a save in progress",
+            "Finish saving it, or delete it",
+        )
+    found = ConfigFile([], [])
+    for document in parse_documents(text, path):
+        for prefix, content in objects_in(document.content):
+            place = _Place(path, document, prefix)
+            try:
+                _read_object(Manifest(content), place, found)
+            except InvalidError as error:
+                raise MeshpassError(place.describe("", error.finding)) from None
+    return found
+
+
+def objects_in(content: Any, prefix: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    match content:
+        case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
+            for index, item in enumerate(items):
+                yield from objects_in(item, (*prefix, "items", index))
+        case _:
+            yield prefix, content
+
+
+def _read_object(manifest: Manifest, place: _Place, found: ConfigFile) -> None:
+    if manifest.is_gateway_api:
+        found.warnings.append(f"{place.of()}: {manifest.kind}: {GATEWAY_API_REFUSAL}")
+        return
+    if not manifest.is_istio:
+        found.warnings.append(f"{place.of()}: {manifest.kind or 'this'} is not Istio's; skipped")
+        return
+    try:
+        key = manifest.key()
+    except InvalidError as error:
+        if manifest.may_restrict and manifest.placeholder():
+            raise  # nobody can say what it protects, so there is nothing to deny in its place
+        found.warnings.append(f"{place.describe(manifest.kind, error.finding)}; it is not served")
+        return
+    found.parse_results.append(
+        parse_manifest(manifest, key, place.of(), partial(place.describe, key))
+    )

@@ -1,0 +1,187 @@
+"""Follows a directory of YAML files."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+import watchfiles
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import stamp_of
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
+from meshpass._internal.tasks import forever
+from meshpass._internal.watched import Watched
+from meshpass_istiod.config.resources import Config
+from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.sources.config_file import ConfigFile, read_config_file
+from meshpass_istiod.sources.last_good import LastGood
+
+log = get_logger("config")
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+# File events miss a link's far end and a directory that is replaced, so it is also rescanned.
+_RESCAN_SECONDS = 1
+_REST_SECONDS, _MOST_LOOKS = 0.2, 25
+
+
+class _Reading(NamedTuple):
+    stamp: tuple[int, ...]
+    last_good: ConfigFile | None
+    error: str = ""
+
+
+def verify_directory(directory: Path | None) -> None:
+    if directory and not os.access(f"{directory}/.", os.R_OK):
+        raise MeshpassError(
+            f"{directory} is not a directory that can be read", "Create it, or fix --configDir."
+        )
+
+
+class FileRegistry:
+    def __init__(self, directory: Path | None) -> None:
+        self.config: Watched[Config | None] = Watched(None)
+        self._directory = directory
+        self._readings: dict[Path, _Reading] = {}
+        self._last_good = LastGood()
+        self._reported: set[str] = set()
+        self._listing = Outage(log, "cannot list --configDir", "--configDir can be listed again")
+
+    def why_unready(self) -> str | None:
+        if self.config.value is not None:
+            return None
+        errors = [reading.error for reading in self._readings.values() if reading.error]
+        return self._listing.reason or "\n".join(errors) or "the configuration is not loaded yet"
+
+    def findings(self) -> tuple[list[str], list[str]]:
+        """Errors and warnings."""
+        files = [reading.last_good for reading in self._readings.values() if reading.last_good]
+        warnings = {line for file in files for line in file.warnings}
+        warnings.update(line for file in files for x in file.parse_results for line in x.warnings)
+        return sorted(self._reported - warnings), sorted(self._reported & warnings)
+
+    def load(self) -> None:
+        self._publish(self._scan())
+
+    async def follow(self) -> NoReturn:
+        if not self._directory:
+            await forever()
+        watching = Outage(
+            log, "file events are off, so edits apply more slowly", "file events work"
+        )
+        while True:
+            try:
+                async for _ in watchfiles.awatch(
+                    self._directory,
+                    watch_filter=None,
+                    debounce=300,
+                    rust_timeout=_RESCAN_SECONDS * 1000,
+                    yield_on_timeout=True,
+                ):
+                    watching.clear()
+                    self._publish(await asyncio.to_thread(self._scan))
+            except (OSError, RuntimeError) as error:
+                watching.report(error)
+            await asyncio.sleep(_RESCAN_SECONDS)
+            self._publish(await asyncio.to_thread(self._scan))
+
+    def _scan(self) -> Config | None:
+        """The new configuration, if the files have changed and can be served."""
+        try:
+            readings = self._read_at_rest()
+        except OSError as error:
+            self._listing.report(f"{error.filename}: {error.strerror}")
+            return None
+        self._listing.clear()
+        started = self.config.value is not None
+        if started and readings == self._readings:
+            return None
+        self._readings = readings
+        errors = [reading.error for reading in readings.values() if reading.error]
+        if errors and not started:
+            # An unread file may hold a policy, and there is no earlier version to go by.
+            self._report(
+                [f"{error}; no configuration is served until this is fixed" for error in errors]
+            )
+            return None
+        files = [reading.last_good for reading in readings.values() if reading.last_good]
+        config, problems = self._last_good.settle(
+            (item for file in files for item in file.parse_results), complete=not errors
+        )
+        problems += [f"{error}; what the file last held stays in force" for error in errors]
+        self._report(problems + [warning for file in files for warning in file.warnings])
+        return config
+
+    def _read_at_rest(self) -> dict[Path, _Reading]:
+        """An editor may take a file away, or write it in parts, before its new version is whole.
+
+        So a change to the policies counts only when a second look finds the same.
+        """
+        earlier = self._readings
+        for _ in range(_MOST_LOOKS):
+            readings = {
+                path: self._read(path, earlier) for path in config_files_in(self._directory)
+            }
+            if self.config.value is None or _policies_in(readings) == _policies_in(earlier):
+                break
+            earlier = readings
+            time.sleep(_REST_SECONDS)
+        return readings
+
+    def _publish(self, config: Config | None) -> None:
+        if config is not None and config != self.config.value:
+            log.info("serving %d resources", len(config))
+            self.config.set(config)
+
+    def _read(self, path: Path, earlier: dict[Path, _Reading]) -> _Reading:
+        stamp = stamp_of(path)
+        if stamp and path in earlier and earlier[path].stamp == stamp:
+            return earlier[path]
+        previous = self._readings.get(path)
+        try:
+            return _Reading(stamp, read_config_file(path))
+        except MeshpassError as error:
+            return _Reading(stamp, previous.last_good if previous else None, str(error))
+
+    def _report(self, problems: list[str]) -> None:
+        for problem in problems:
+            if problem not in self._reported:
+                log.warning("%s", problem)
+        self._reported = set(problems)
+
+
+def config_files_in(directory: Path | None) -> list[Path]:
+    """Names that start with a dot are editors' drafts and a ConfigMap mount's workings."""
+    if directory is None:
+        return []
+    paths, visited = [], set()
+    for parent, folders, names in os.walk(directory, onerror=_raise, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:  # links can form a loop
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths += [
+            Path(parent, name)
+            for name in names
+            if name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+        ]
+    return sorted(paths)
+
+
+def _policies_in(readings: dict[Path, _Reading]) -> list[object]:
+    """And the labels by which they select."""
+    found: list[object] = []
+    files = (reading.last_good for reading in readings.values() if reading.last_good)
+    for item in (item for file in files for item in file.parse_results):
+        if item.deny_placeholder:
+            found.append(item.resource or item.deny_placeholder)
+        elif item.resource and isinstance(entry := item.resource.spec, WorkloadEntry):
+            found.append((item.key, item.resource.labels, entry.labels, entry.service_account))
+    return found
+
+
+def _raise(error: OSError) -> NoReturn:
+    raise error

@@ -1,0 +1,149 @@
+"""Joins the files and the cluster into one model."""
+
+import asyncio
+from typing import TypeVar, cast
+
+from meshpass._internal.logs import get_logger
+from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched, at_each_change
+from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.config.fields import Model
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.config.workload_group import WorkloadGroup
+from meshpass_istiod.model import catalog
+from meshpass_istiod.model.catalog import Catalog, Changes
+from meshpass_istiod.model.instances import ENTRY
+from meshpass_istiod.sources.cluster_source import ClusterSource
+from meshpass_istiod.sources.files import FileRegistry
+
+log = get_logger("config")
+
+T = TypeVar("T")
+Entry = ConfigResource[WorkloadEntry]
+Resources = list[ConfigResource[Model]]  # under one key: one resource, or any number of denials
+
+_GROUP = "WorkloadGroup"
+
+
+class Registry:
+    def __init__(self, parts: Assembly, mesh: Watched[MeshConfig]) -> None:
+        # These change only in `refresh`.
+        self.catalog = Catalog(mesh.value.trust_domain)
+        self.policies = Config(())  # those that say who may call
+        self.rules: Config | None = None  # the rest, but for services and workloads, once synced
+        self.groups: dict[Key, ConfigResource[WorkloadGroup]] = {}
+        self.entries: dict[Key, Entry] = {}
+        self.entries_version = Watched(0)  # grows as `groups` or `entries` change
+        self.changed = asyncio.Event()  # `refresh` has something to do
+        revision = parts.settings.revision if "REVISION" in parts.settings.origins else None
+        self.cluster = parts.cluster and ClusterSource(
+            parts.cluster, parts.flags.domain, revision, self.changed.set
+        )
+        self._mesh = mesh
+        self._files = FileRegistry(parts.flags.configDir)
+        self._files.load()
+        self._files_seen: Config | None = None
+        self._in_files: dict[Key, Resources] = {}
+        self._in_memory: dict[Key, Entry] = {}
+        self._newly_kept: set[Key] = set()
+        self._rules: dict[Key, Resources] = {}
+
+    async def run(self) -> None:
+        await first_of(
+            self._files.follow(),
+            at_each_change(self.changed.set, self._files.config, self._mesh),
+            *([self.cluster.custom_kinds.run()] if self.cluster else []),
+        )
+
+    def why_unready(self) -> str | None:
+        return self._files.why_unready() or (self.cluster.why_unready() if self.cluster else None)
+
+    def findings(self) -> tuple[list[str], list[str]]:
+        """What is wrong with the resources now: errors, and warnings."""
+        errors, warnings = self._files.findings()
+        more_errors, more_warnings = self.cluster.findings() if self.cluster else ([], [])
+        return errors + more_errors, warnings + more_warnings
+
+    def is_in_files(self, key: Key) -> bool:
+        return key in self._in_files
+
+    def is_discovered(self, key: Key) -> bool:
+        cluster = self.cluster
+        return not cluster or self.is_in_files(key) or cluster.is_discovered(key.namespace)
+
+    def keep(self, key: Key, entry: Entry | None) -> None:
+        """In memory, and in place of a file's version until that is edited."""
+        _put(self._in_memory, key, entry)
+        self._newly_kept.add(key)
+        self.changed.set()
+
+    def refresh(self) -> Changes:
+        """Take in what the sources have gathered. Rules and policies stay the same if equal."""
+        if self.rules is None and self.why_unready():
+            return Changes()
+        keys, self._newly_kept = self._take_files() | self._newly_kept, set()
+        if self.cluster:
+            keys |= self.cluster.deliver(self.catalog, self._mesh.value.discovery_selectors)
+        changed_rules = [key for key in keys if self._place(key)]
+        if changed_rules or self.rules is None:
+            self._sort_rules()
+        if any(key.kind in (ENTRY, _GROUP) for key in keys):
+            self.entries_version.set(self.entries_version.value + 1)
+        return self.catalog.settle()
+
+    def _sort_rules(self) -> None:
+        every = [item for found in self._rules.values() for item in found]
+        policies = Config(item for item in every if isinstance(item.spec, AccessPolicy))
+        rules = Config(item for item in every if not isinstance(item.spec, AccessPolicy))
+        if policies != self.policies:
+            self.policies = policies
+        if rules != self.rules:
+            self.rules = rules
+
+    def _take_files(self) -> set[Key]:
+        if (config := self._files.config.value) is None or config is self._files_seen:
+            return set()
+        old, self._in_files, self._files_seen = self._in_files, {}, config
+        for item in config:
+            self._in_files.setdefault(item.key, []).append(item)
+        keys = old.keys() | self._in_files.keys()
+        edited = {key for key in keys if old.get(key) != self._in_files.get(key)}
+        for key in edited:
+            self._in_memory.pop(key, None)
+        return edited
+
+    def _place(self, key: Key) -> bool:
+        """Whether the rules have changed."""
+        found = self._in_force(key)
+        first = found[0] if found else None
+        if key.kind in catalog.KINDS:
+            self.catalog.put_resource(key, first)
+            if key.kind == ENTRY:
+                _put(self.entries, key, cast(Entry | None, first))
+        elif key.kind == _GROUP:
+            _put(self.groups, key, cast(ConfigResource[WorkloadGroup] | None, first))
+        elif found != self._rules.get(key, []):
+            _put(self._rules, key, found or None)
+            return True
+        return False
+
+    def _in_force(self, key: Key) -> Resources:
+        if key in self._in_memory:
+            return [self._in_memory[key]]
+        in_files = self._in_files.get(key, [])
+        if not (self.cluster and (in_cluster := self.cluster.resources.get(key))):
+            return in_files
+        if not in_files or isinstance(in_cluster.spec, DenyPlaceholder):
+            return [*in_files, in_cluster]
+        log.warning("%s is both in --configDir and in the cluster; the file's is served", key)
+        return in_files
+
+
+def _put(items: dict[Key, T], key: Key, item: T | None) -> None:
+    if item is None:
+        items.pop(key, None)
+    else:
+        items[key] = item

@@ -1,0 +1,171 @@
+"""Joins the servers of one port into a listener. In a conflict the older server wins."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.credentials.names import secret_names_of
+from meshpass_istiod.ir import proxy_ports
+from meshpass_istiod.model.services import Pairs, wildcards_over
+from meshpass_istiod.translate.gateways.protection import Protection
+from meshpass_istiod.translate.gateways.server_routes import ServerRoutes, http_routes
+from meshpass_istiod.translate.gateways.servers import GatewayServer
+from meshpass_istiod.translate.routes.resolved import ResolvedVirtualService
+from meshpass_istiod.translate.sidecar_scope import SidecarScope
+from meshpass_istiod.xds.generators.filters import WILDCARDS, TcpUpstream
+from meshpass_istiod.xds.generators.gateway_listeners import (
+    ConnectionManagerOptions,
+    GatewayChain,
+    gateway_listener,
+)
+
+# Gives the chain for a protected host under a wildcard, or None if the wildcard's own will do.
+_Exception = Callable[[str], GatewayChain | None]
+
+
+class GatewayKey(NamedTuple):
+    """All of a gateway proxy, besides its scope, that its listeners depend on."""
+
+    servers: tuple[GatewayServer, ...]
+    labels: Pairs
+    target_ports: tuple[tuple[int, int], ...]  # by the port of a service that leads to it
+    topology: Topology
+    is_unprivileged: bool
+
+
+class MergedGateway:
+    def __init__(self, scope: SidecarScope, post: GatewayKey) -> None:
+        self.listeners: list[Resource] = []
+        self.routes: list[Resource] = []
+        self.warnings: list[str] = []
+        self.has_tcp_port = False
+        self._post = post
+        self._secrets: set[str] = set()
+        rules, counts = scope.rules, scope.scope_key.counts_requests
+        edge = ConnectionManagerOptions(
+            post.topology,
+            rules.paths,
+            rules.trust_domains,
+            counts,
+            rules.mesh.mesh_mtls,
+            rules.mesh.tls_defaults,
+        )
+        labels = dict(post.labels)
+        self.protection = Protection(post.servers, rules.virtual_services, scope.reach)
+        for bind, servers in self._by_address().items():
+            routed = [ServerRoutes(scope, server, labels, self.protection) for server in servers]
+            is_tls = servers[0].spec.is_tls
+            if chains := (self._tls_chains if is_tls else self._plain_chain)(bind, routed):
+                versions = scope.scope_key.ip_versions
+                hosts = [bind.host] if bind.host else [WILDCARDS[item] for item in versions]
+                binds = tuple(Address(host, bind.port) for host in hosts)
+                self.listeners.append(gateway_listener(binds, is_tls, tuple(chains), edge))
+                self.has_tcp_port |= any(chain.upstream for chain in chains)
+        self.secret_names = frozenset(self._secrets)
+
+    def _by_address(self) -> dict[Address, list[GatewayServer]]:
+        found: dict[Address, list[GatewayServer]] = {}
+        targets = dict(self._post.target_ports)
+        for server in self.protection.servers:
+            number, host = server.spec.port.number, server.spec.bind
+            bind = Address("" if host in WILDCARDS.values() else host, targets.get(number, number))
+            if problem := self._obstacle(server, bind, found):
+                self.warnings.append(f"{server} is left out: {problem}")
+            else:
+                found.setdefault(bind, []).append(server)
+        return found
+
+    def _obstacle(
+        self, server: GatewayServer, bind: Address, taken: Mapping[Address, list[GatewayServer]]
+    ) -> str | None:
+        if bind.port in proxy_ports.BOUND:
+            return f"port {bind.port} is one of the proxy's own"
+        if self._post.is_unprivileged and bind.port < proxy_ports.FIRST_UNPRIVILEGED:
+            return f"the proxy may not bind port {bind.port}; give its Service a higher targetPort"
+        for other, (first, *_) in taken.items():
+            if other == bind and _kind_of(first) != _kind_of(server):
+                return f"{first} has port {bind.port} for {first.spec.port.protocol}"
+            if other.port == bind.port and bool(other.host) != bool(bind.host):
+                return f"{first} has port {bind.port} with another bind"
+        return None
+
+    def _plain_chain(self, bind: Address, servers: list[ServerRoutes]) -> list[GatewayChain]:
+        if servers[0].server.spec.reads_http:
+            name = ".".join(filter(None, ("http", str(bind.port), bind.host)))
+            self.routes.append(http_routes(name, servers, {}))
+            return [GatewayChain((), routes=name)]
+        routed = [(item.server, found) for item in servers if (found := self._tcp_of(item))]
+        for server, _ in routed[1:]:
+            self.warnings.append(f"{server} is left out: {routed[0][0]} has port {bind.port}")
+        return [GatewayChain((), upstream=upstream) for _, upstream in routed[:1]]
+
+    def _tls_chains(self, bind: Address, servers: list[ServerRoutes]) -> list[GatewayChain]:
+        by_name: dict[str, GatewayServer] = {}
+        chains: list[GatewayChain] = []
+        https: dict[str, ServerRoutes] = {}
+        opaque: dict[str, _Exception] = {}  # by server name
+
+        def claim(name: str, server: GatewayServer) -> bool:
+            if is_free := name not in by_name:
+                by_name[name] = server
+            elif by_name[name] is not server:
+                self.warnings.append(f"{server} does not get {name}, as {by_name[name]} has it")
+            return is_free
+
+        for item in servers:
+            server = item.server
+            if not (tls := server.spec.termination):
+                for name, book, upstream in item.passthrough():
+                    if claim(name, server):
+                        chains.append(GatewayChain((name,), upstream=upstream))
+                        opaque[name] = partial(_passthrough_exception, item, book)
+            elif names := tuple(name for name in server.hosts() if claim(name, server)):
+                self._secrets.update(secret_names_of(tls))
+                if server.spec.reads_http:
+                    https[routes := _routes_name(server, bind, names[0])] = item
+                    chains.append(GatewayChain(names, tls, routes=routes))
+                else:
+                    chains.append(GatewayChain(names, tls, upstream=self._tcp_of(item)))
+                    opaque |= dict.fromkeys(names, partial(_tcp_exception, item))
+        self.routes += [http_routes(name, [item], by_name) for name, item in https.items()]
+        return [*chains, *self._exceptions(opaque, by_name)]
+
+    def _exceptions(
+        self, opaque: Mapping[str, _Exception], by_name: Mapping[str, GatewayServer]
+    ) -> Iterator[GatewayChain]:
+        """Takes protected hosts out of the wildcard chains that do not read HTTP."""
+        for wildcard, exception in opaque.items():
+            for host in self.protection.hosts_under(wildcard):
+                closest = next(x for x in (host, *wildcards_over(host)) if x in by_name)
+                if closest == wildcard and (chain := exception(host)):
+                    yield chain
+
+    def _tcp_of(self, item: ServerRoutes) -> TcpUpstream | None:
+        if not (upstream := item.tcp()):
+            self.warnings.append(f"{item.server}: no VirtualService has a tcp route for it")
+        return upstream
+
+
+def _passthrough_exception(
+    item: ServerRoutes, book: ResolvedVirtualService, host: str
+) -> GatewayChain | None:
+    return None if item.allows(book, host) else GatewayChain((host,))
+
+
+def _tcp_exception(item: ServerRoutes, host: str) -> GatewayChain | None:
+    if (upstream := item.tcp(host)) == item.tcp():
+        return None
+    return GatewayChain((host,), item.server.spec.termination, upstream=upstream)
+
+
+def _kind_of(server: GatewayServer) -> str:
+    """Servers of one kind can share a port."""
+    return "tls" if server.spec.is_tls else "http" if server.spec.reads_http else "tcp"
+
+
+def _routes_name(server: GatewayServer, bind: Address, host: str) -> str:
+    """By a host that it alone has, and not its position, so a new server drains no other."""
+    return f"https.{bind}.{server.gateway_name}/{server.spec.port.name}/{host}"

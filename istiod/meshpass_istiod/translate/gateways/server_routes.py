@@ -1,0 +1,151 @@
+"""Applies the VirtualServices that are bound to a gateway's server."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
+
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.route_matches import TcpMatch
+from meshpass_istiod.config.routing import RouteDestination
+from meshpass_istiod.model.services import wildcards_over
+from meshpass_istiod.translate.gateways.protection import Protection
+from meshpass_istiod.translate.gateways.servers import GatewayServer, closest_to, common_hosts
+from meshpass_istiod.translate.outbound.tcp_upstreams import tcp_upstream
+from meshpass_istiod.translate.routes.resolved import ResolvedVirtualService, RouteSource
+from meshpass_istiod.translate.routes.virtual_hosts import Router
+from meshpass_istiod.translate.sidecar_scope import SidecarScope
+from meshpass_istiod.xds.generators.filters import TcpUpstream
+from meshpass_istiod.xds.generators.gateway_routes import gateway_host, misdirected_host
+from meshpass_istiod.xds.generators.http_routes import Routing
+from meshpass_istiod.xds.generators.routes import route_configuration
+
+
+class ServerRoutes:
+    def __init__(
+        self,
+        scope: SidecarScope,
+        server: GatewayServer,
+        labels: Mapping[str, str],
+        protection: Protection,
+    ) -> None:
+        self.server, self.protection = server, protection
+        self._scope, self._port = scope, server.spec.port.number
+        namespace, name = scope.scope_key.namespace, server.gateway_name
+        self.source = RouteSource(namespace, labels, frozenset([name]))
+        self._router = Router(scope, scope.imports[-1], self._port)
+        self.books = protection.bound[server]
+
+    def allows(self, book: ResolvedVirtualService, host: str) -> bool:
+        return self.protection.allows(self.server, book.namespace, host)
+
+    def http(self) -> Iterator[tuple[str, ResolvedVirtualService, Routing]]:
+        """Each host with each of its VirtualServices."""
+        scheme = "https" if self.server.spec.is_tls else "http"
+        for book, hosts in self.books:
+            if choices := book.http_choices(self.source, self._port):
+                destinations = (item for choice in choices for item in choice.destinations)
+                backends = tuple(map(self._router.backend, destinations))
+                routing = Routing(choices, backends, self._port, scheme)
+                yield from ((host, book, routing) for host in hosts)
+
+    def tcp(self, host: str = "") -> TcpUpstream | None:
+        """With a `host`, by the VirtualServices that may route it alone."""
+        books = (book for book, _ in self.books if not host or self.allows(book, host))
+        routes = (route for book in books for route in book.tcp)
+        for route in routes:
+            if any(self.source.meets(match, self._port) for match in route.match or [TcpMatch()]):
+                return self._upstream(route.route)
+        return None
+
+    def passthrough(self) -> Iterator[tuple[str, ResolvedVirtualService, TcpUpstream]]:
+        """By server name. A route cannot take a name that its server does not give it."""
+        for book, hosts in self.books:
+            for route in book.tls:
+                for match in route.match:
+                    if self.source.meets(match, self._port):
+                        names = common_hosts(map(str.lower, match.sni_hosts), hosts)
+                        upstream = self._upstream(route.route)
+                        yield from ((x, book, upstream) for x in names if self.allows(book, x))
+
+    def _upstream(self, shares: Sequence[RouteDestination]) -> TcpUpstream:
+        backend = self._router.backend
+        clusters = tuple((backend(item.destination).cluster, item.weight or 1) for item in shares)
+        return tcp_upstream(self._scope, clusters)
+
+
+_ByNamespace = dict[str, list[tuple[int, Routing]]]  # one wildcard's routings, with their ranks
+
+
+def http_routes(
+    name: str, servers: Sequence[ServerRoutes], by_name: Mapping[str, GatewayServer]
+) -> Resource:
+    """For servers that share a filter chain. `by_name` has the port's servers, by SNI."""
+    routed: dict[str, dict[Routing, None]] = {}
+    redirected: set[str] = set()
+    wildcards: dict[str, _ByNamespace] = {}
+    for item in servers:
+        found = list(item.http())
+        for host, book, routing in found:
+            routed.setdefault(host, {})[routing] = None
+            if host[0] == "*":
+                ranked = wildcards.setdefault(host, {}).setdefault(book.namespace, [])
+                ranked.append((len(routed[host]), routing))
+        if (tls := item.server.spec.tls) and tls.https_redirect:
+            redirected.update(item.server.hosts(), (host for host, *_ in found))
+    for host in sorted(redirected):
+        routed.setdefault(host, {})
+    foreign = _foreign_names(servers[0].server, by_name)
+    for host, closest, routings in list(_exceptions(servers[0], wildcards, routed)):
+        if not routings and by_name.get(host, servers[0].server) is not servers[0].server:
+            foreign += () if host in foreign else (host,)
+        else:
+            routed[host] = dict.fromkeys(routings)
+            redirected.update([host] if closest in redirected else [])
+    hosts = [
+        gateway_host(host, servers[0].server.spec.port.number, tuple(routings), host in redirected)
+        for host, routings in routed.items()
+        if not foreign or closest_to(host, by_name) not in foreign
+    ]
+    return route_configuration(name, (*hosts, *([misdirected_host(foreign)] if foreign else [])))
+
+
+def _exceptions(
+    server: ServerRoutes, wildcards: Mapping[str, _ByNamespace], routed: Container[str]
+) -> Iterator[tuple[str, str, list[Routing]]]:
+    """Each protected host that a wildcard would give to a namespace that may not route it.
+
+    It comes with that wildcard, and with the routings of the closest one that it may have.
+    """
+    protection, port = server.protection, server.server.spec.port.number
+    for host in dict.fromkeys(
+        x for wildcard in wildcards for x in protection.hosts_under(wildcard)
+    ):
+        for name in (host, f"{host}."):
+            over = [item for item in wildcards_over(name) if item in wildcards]
+            if name in routed or not over:
+                continue
+            authors = (author for wildcard in over for author in wildcards[wildcard])
+            routers = protection.routers_among(authors, host, port)
+            if not routers.issuperset(wildcards[over[0]]):
+                allowed = (_routings_of(routers, wildcards[wildcard]) for wildcard in over)
+                yield name, over[0], next(filter(None, allowed), [])
+
+
+def _routings_of(namespaces: Iterable[str], routings: _ByNamespace) -> list[Routing]:
+    ranked = (item for namespace in sorted(namespaces) for item in routings.get(namespace, ()))
+    return [routing for _, routing in sorted(ranked, key=itemgetter(0))]
+
+
+def _foreign_names(server: GatewayServer, by_name: Mapping[str, GatewayServer]) -> tuple[str, ...]:
+    """Those for which a client must open a connection of their own.
+
+    A wildcard server would otherwise take requests for a host that wants a client certificate.
+    """
+    own = [name for name, owner in by_name.items() if owner is server]
+
+    def is_foreign(name: str, owner: GatewayServer) -> bool:
+        if closest_to(name, own):
+            return bool(owner.spec.termination and owner.spec.termination.verifies_clients)
+        return not common_hosts([name], own)
+
+    others = ((name, owner) for name, owner in by_name.items() if owner is not server)
+    return tuple(name for name, owner in others if is_foreign(name, owner))

@@ -1,0 +1,158 @@
+"""Decides which ports a proxy serves for its application, and to whom."""
+
+from typing import NamedTuple
+
+from meshpass._internal.addresses import Address, is_loopback
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.protocols import Protocol, protocol_named
+from meshpass_istiod.config.proxy_headers import ClientCertHeader
+from meshpass_istiod.config.sidecar import Ingress, Sidecar
+from meshpass_istiod.ir import proxy_ports
+from meshpass_istiod.model.services import InboundPort, Workload
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.xds.generators.filters import WILDCARDS
+from meshpass_istiod.xds.generators.inbound_listeners import (
+    OTHER_PORTS,
+    Admission,
+    ServedPort,
+    inbound_listener,
+    virtual_inbound,
+)
+from meshpass_istiod.xds.generators.local_clusters import (
+    application_cluster,
+    original_destination_cluster,
+)
+
+_PASSTHROUGH_CLUSTER = "InboundPassthroughCluster"
+
+
+class InboundWorkload(NamedTuple):
+    """The workload that a proxy stands in front of."""
+
+    workload: Workload
+    addresses: tuple[str, ...]
+    captured: bool
+    ports: tuple[InboundPort, ...]  # that services lead to
+    counts_requests: bool = False
+    client_cert_header: ClientCertHeader = ClientCertHeader()
+    trusted_proxies: int = 0
+
+
+class Inbound(NamedTuple):
+    clusters: list[Resource]
+    listeners: list[Resource]
+    warnings: list[str]
+    protocols: set[Protocol]  # of the ports that a service or a Sidecar names
+
+
+def inbound_resources(host: InboundWorkload, sidecar: Sidecar, rules: Rules) -> Inbound:
+    server = _Server(host, rules)
+    for ingress in sidecar.ingress:
+        server.add_ingress(ingress)
+    if host.captured:
+        for port in () if sidecar.ingress else host.ports:
+            server.add_service_port(port.number, port.protocol)
+        server.add_capture_listener()
+    return server.inbound
+
+
+class _Server:
+    def __init__(self, host: InboundWorkload, rules: Rules) -> None:
+        self.inbound = Inbound([], [], [], set())
+        self._host = host
+        self._security = rules.security
+        self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
+        self._admission = Admission(
+            rules.trust_domains,
+            rules.paths,
+            host.counts_requests,
+            rules.mesh.mesh_mtls,
+            host.client_cert_header,
+            host.trusted_proxies,
+        )
+        self._services = {port.number: port.service for port in host.ports}
+        self._captured: dict[int, ServedPort] = {}
+
+    def add_service_port(self, number: int, protocol: Protocol) -> None:
+        if protocol is not Protocol.UDP and number != proxy_ports.INBOUND_CAPTURE:
+            port = self._captured[number] = self._port(number, protocol, f"inbound|{number}||")
+            self._pass_on(port)
+
+    def add_ingress(self, ingress: Ingress) -> None:
+        number, protocol = ingress.port.number, protocol_named(ingress.port.protocol)
+        is_bound, application = ingress.binds_its_port(self._host.captured), self._target(ingress)
+        bind = Address(ingress.bind or self._host.addresses[0], number)
+        if protocol is Protocol.UDP:
+            self._skip(number, "is UDP, which is never proxied")
+        elif number in (proxy_ports.BOUND if is_bound else [proxy_ports.INBOUND_CAPTURE]):
+            self._skip(number, "is one of the proxy's own")
+        elif application is None and is_bound:
+            self._skip(number, "needs a defaultEndpoint, as it is not captured")
+        elif application is None:
+            self.add_service_port(number, protocol)
+        elif is_bound and _leads_back(application, bind):
+            self._skip(number, "is its own defaultEndpoint")
+        else:
+            port = self._port(number, protocol, f"inbound|{number}||")
+            self._forward(port, application)
+            if is_bound:
+                self.inbound.listeners.append(inbound_listener(bind.host, port, self._admission))
+            else:
+                self._captured[number] = port
+
+    def add_capture_listener(self) -> None:
+        others = self._port(OTHER_PORTS, Protocol.SNIFFED, _PASSTHROUGH_CLUSTER)
+        self._pass_on(others)
+        for number in self._security.ports_named_in(self._host.workload.namespace):
+            if number not in self._captured and number != proxy_ports.INBOUND_CAPTURE:
+                port = self._port(number, Protocol.SNIFFED, _PASSTHROUGH_CLUSTER)
+                if port.mtls is not others.mtls:
+                    self._captured[number] = port
+        ports = tuple(port for _, port in sorted(self._captured.items()))
+        self.inbound.listeners.append(
+            virtual_inbound(self._ip_versions, ports, others, self._admission)
+        )
+
+    def _port(self, number: int, protocol: Protocol, cluster: str) -> ServedPort:
+        mtls = self._security.mtls_of(self._host.workload, number)
+        if cluster != _PASSTHROUGH_CLUSTER:
+            self.inbound.protocols.add(protocol)
+        return ServedPort(number, protocol, cluster, mtls)
+
+    def _target(self, ingress: Ingress) -> Address | str | None:
+        application = ingress.application()
+        if not isinstance(application, Address) or application.host not in WILDCARDS.values():
+            return application
+        version, own = _ip_version(application.host), self._host.addresses
+        alike = (address for address in own if _ip_version(address) == version)
+        return Address(next(alike, own[0]), application.port)
+
+    def _pass_on(self, port: ServedPort) -> None:
+        service = self._services.get(port.number, "")
+        self.inbound.clusters.append(
+            original_destination_cluster(port.cluster, port.protocol, self._ip_versions, service)
+        )
+
+    def _forward(self, port: ServedPort, application: Address | str) -> None:
+        evades_capture: tuple[int, ...] = ()
+        if self._host.captured and isinstance(application, Address):
+            evades_capture = (
+                () if is_loopback(application.host) else (_ip_version(application.host),)
+            )
+        service = self._services.get(port.number, "")
+        self.inbound.clusters.append(
+            application_cluster(port.cluster, application, port.protocol, evades_capture, service)
+        )
+
+    def _skip(self, number: int, reason: str) -> None:
+        self.inbound.warnings.append(f"ingress port {number} {reason}")
+
+
+def _ip_version(address: str) -> int:
+    return 6 if ":" in address else 4
+
+
+def _leads_back(application: Address | str, bind: Address) -> bool:
+    if isinstance(application, str) or application.port != bind.port:
+        return False
+    return bind.host in (application.host, WILDCARDS[_ip_version(application.host)])

@@ -1,0 +1,216 @@
+"""Decides how a proxy connects to each service, and to which of its endpoints."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.balancing import LocalityLbSetting
+from meshpass_istiod.config.traffic import TrafficPolicy
+from meshpass_istiod.model.services import Endpoint, Pairs, Port, Service, cluster_name
+from meshpass_istiod.translate.inbound.peer_authentication import Mtls
+from meshpass_istiod.translate.outbound import localities
+from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule, MeshDefaults
+from meshpass_istiod.translate.rules import ConnectionRules
+from meshpass_istiod.xds.generators.clusters import (
+    ClusterPlan,
+    ClusterSettings,
+    Discovery,
+    outbound_cluster,
+    unreachable_cluster,
+)
+from meshpass_istiod.xds.generators.endpoints import LbEndpoint, assignment
+from meshpass_istiod.xds.generators.sharing import shared
+
+# What one cluster is for: a port, a subset's name, its policy and its endpoints.
+Target = tuple[Port, str, TrafficPolicy, list[Endpoint]]
+
+
+class AssignmentKey(NamedTuple):
+    """All of a proxy that its endpoints depend on. It has no namespace, so all share the work."""
+
+    locality: str
+    labels: Pairs
+    reads_locality_marks: bool
+
+
+def clusters_of(
+    rules: ConnectionRules,
+    destination: MergedDestinationRule,
+    service: Service,
+    ip_versions: tuple[int, ...],
+) -> list[Resource]:
+    targets = _targets(destination, service, service.members)
+    return [_cluster(rules, service, target, ip_versions) for target in targets]
+
+
+def assignments_of(
+    rules: ConnectionRules,
+    destination: MergedDestinationRule,
+    service: Service,
+    endpoints: tuple[Endpoint, ...],
+    caller: AssignmentKey,
+) -> list[Resource]:
+    """One for each of the service's EDS clusters, however few the endpoints."""
+    if service.resolution != "STATIC":
+        return []
+    return [
+        assignment(
+            cluster_name(service.host, port.number, subset),
+            _hosts(rules, service, policy, members, caller.locality, caller.labels),
+            caller.reads_locality_marks,
+        )
+        for port, subset, policy, members in _targets(destination, service, endpoints)
+    ]
+
+
+def _targets(
+    destination: MergedDestinationRule, service: Service, endpoints: Sequence[Endpoint]
+) -> Iterator[Target]:
+    if service.alias_for:
+        return
+    for port in service.ports:
+        members = [item for item in endpoints if item.service_port == port.number]
+        yield port, "", destination.policy(port.number), members
+        for name, subset in destination.subsets.items():
+            wanted = set(subset.labels.items())
+            chosen = [item for item in members if wanted.issubset(item.labels)]
+            yield port, name, destination.policy(port.number, name), chosen
+
+
+def _cluster(
+    rules: ConnectionRules, service: Service, target: Target, ip_versions: tuple[int, ...]
+) -> Resource:
+    port, subset, policy, members = target
+    mesh, discovery = rules.destination_rules.defaults, _discovery(service, policy, members)
+    if policy.tls and not policy.tls.is_usable:
+        return unreachable_cluster(cluster_name(service.host, port.number, subset))
+    if discovery == "EDS":
+        return _eds_cluster(service, port, subset, policy, mesh, rules.revoked)
+    settings = ClusterSettings(discovery, port.protocol, policy, mesh.connect_timeout)
+    plan = _plan(service, port, subset, settings, mesh, rules.revoked)
+    if discovery == "ORIGINAL_DST":
+        is_mutual = plan.automatic_mtls and _all_take_mtls(rules, service, port)
+        return outbound_cluster(plan._replace(automatic_mtls=is_mutual))
+    return outbound_cluster(
+        plan._replace(
+            settings=settings._replace(ip_versions=ip_versions),
+            names_to_resolve=_hosts(rules, service, policy, members),
+        )
+    )
+
+
+@shared
+def _eds_cluster(
+    service: Service,
+    port: Port,
+    subset: str,
+    policy: TrafficPolicy,
+    mesh: MeshDefaults,
+    revoked: frozenset[str],
+) -> Resource:
+    """Most clusters are these, so one that has not changed is found before it is planned."""
+    setting = _locality_setting(mesh, policy)
+    fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
+    weighs_localities = setting.enabled and bool(setting.distribute or fails_over)
+    settings = ClusterSettings(
+        "EDS", port.protocol, policy, mesh.connect_timeout, weighs_localities
+    )
+    return outbound_cluster(_plan(service, port, subset, settings, mesh, revoked))
+
+
+def _plan(
+    service: Service,
+    port: Port,
+    subset: str,
+    settings: ClusterSettings,
+    mesh: MeshDefaults,
+    revoked: frozenset[str],
+) -> ClusterPlan:
+    tls = settings.policy.tls
+    # A pod's account says nothing of the certificate that its application presents.
+    is_applications = service.short_name and tls and tls.uses_own_certificates
+    # The regexes that refuse the revoked are large, so a cluster with no use for them gets none.
+    has_names = service.identities or (tls and tls.subject_alt_names)
+    may_reach_anyone = settings.discovery == "ORIGINAL_DST" or (
+        service.has_unnamed_endpoints if tls else service.has_unnamed_sidecars
+    )
+    return ClusterPlan(
+        service.host,
+        port.number,
+        subset,
+        settings,
+        service.in_mesh and mesh.automatic_mtls,
+        () if is_applications else service.identities,
+        mesh.trust_domains,
+        mesh.mesh_mtls,
+        mesh.tls_defaults,
+        revoked=revoked if has_names or may_reach_anyone else frozenset(),
+    )
+
+
+def _discovery(service: Service, policy: TrafficPolicy, members: list[Endpoint]) -> Discovery:
+    balancer = policy.load_balancer
+    if service.resolution == "NONE" or (balancer and balancer.simple == "PASSTHROUGH"):
+        return "ORIGINAL_DST"
+    if service.resolution == "STATIC":
+        return "EDS"
+    # Envoy's logical DNS takes exactly one name.
+    if service.resolution == "DNS_ROUND_ROBIN" and len(members) == 1 and members[0].is_healthy:
+        return "LOGICAL_DNS"
+    return "STRICT_DNS"
+
+
+def _all_take_mtls(rules: ConnectionRules, service: Service, port: Port) -> bool:
+    """A connection to its original address may reach any member, whatever the subset."""
+    if service.resolution == "STATIC":  # its members are not known here, so assume that they do
+        return rules.security.mtls(service.namespace, {}, port.number) is not Mtls.DISABLE
+    members = [item for item in service.members if item.service_port == port.number]
+    return bool(members) and all(_takes_mtls(rules, service, item) for item in members)
+
+
+def _takes_mtls(rules: ConnectionRules, service: Service, endpoint: Endpoint) -> bool:
+    return endpoint.has_sidecar and (
+        rules.security.mtls(service.namespace, dict(endpoint.labels), endpoint.port)
+        is not Mtls.DISABLE
+    )
+
+
+def _hosts(
+    rules: ConnectionRules,
+    service: Service,
+    policy: TrafficPolicy,
+    members: list[Endpoint],
+    locality: str | None = None,  # None for a cluster, which proxies of all localities share
+    labels: Pairs = (),  # the proxy's
+) -> tuple[LbEndpoint, ...]:
+    if policy.tls and not policy.tls.is_usable:
+        return ()
+    outliers = policy.outlier_detection
+    if outliers and outliers.min_health_percent:
+        # Below that share Envoy uses every endpoint that it knows of.
+        members = [item for item in members if item.is_healthy]
+    hosts = [
+        LbEndpoint(
+            item.locality,
+            item.address,
+            item.port,
+            item.weight,
+            _takes_mtls(rules, service, item),
+            item.is_healthy,
+        )
+        for item in members
+    ]
+    setting = _locality_setting(rules.destination_rules.defaults, policy)
+    if locality is None or not setting.enabled:
+        return tuple(hosts)
+    if setting.distribute:
+        hosts = localities.distributed(hosts, setting.distribute, locality)
+    elif outliers:
+        ranks = localities.priorities(members, setting, locality, labels)
+        hosts = [host._replace(priority=rank) for host, rank in zip(hosts, ranks, strict=True)]
+    return tuple(hosts)
+
+
+def _locality_setting(mesh: MeshDefaults, policy: TrafficPolicy) -> LocalityLbSetting:
+    own = policy.load_balancer.locality_lb_setting if policy.load_balancer else None
+    return own or mesh.locality

@@ -1,0 +1,182 @@
+"""Which DestinationRule holds for a proxy and a service."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from meshpass_istiod.config.balancing import LocalityLbSetting
+from meshpass_istiod.config.fields import is_exported
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
+from meshpass_istiod.config.tls_parameters import TlsParameters
+from meshpass_istiod.config.traffic import DestinationRule, Subset, TrafficPolicy
+from meshpass_istiod.model.services import Pairs, Service, wildcards_over
+
+_NO_POLICY = TrafficPolicy()
+_NO_CREDENTIALS = (
+    "tls.credentialName is not supported, so connections that need it are refused; "
+    "mount the files and name them instead"
+)
+
+
+class Client(Protocol):
+    """A viewpoint."""
+
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def labels(self) -> Pairs: ...
+
+
+class MeshDefaults(NamedTuple):
+    """All that clusters take from the mesh config."""
+
+    connect_timeout: str
+    automatic_mtls: bool
+    trust_domains: tuple[str, ...]
+    locality: LocalityLbSetting
+    mesh_mtls: TlsParameters
+    tls_defaults: TlsParameters
+
+
+class MergedDestinationRule:
+    """The rules of one namespace for one host and the same clients, merged."""
+
+    def __init__(self, rule: DestinationRule, *keys: Key) -> None:
+        self.keys = [*keys]
+        selector = rule.workload_selector
+        self.selector = frozenset(selector.match_labels.items()) if selector else None
+        self.export_to = frozenset(["."] if selector else rule.export_to)
+        self.subsets = {subset.name: subset for subset in rule.subsets}
+        self._policy = rule.traffic_policy
+        self._effective: dict[tuple[int, str], TrafficPolicy] = {}
+
+    def add(self, younger: ConfigResource[DestinationRule]) -> list[Caveat]:
+        self.keys.append(younger.key)
+        policy, lost = younger.spec.traffic_policy, []
+        if policy and self._policy and policy != self._policy:
+            lost.append("trafficPolicy")
+        self._policy = self._policy or policy
+        for subset in younger.spec.subsets:
+            if self.subsets.setdefault(subset.name, subset) != subset:
+                lost.append(f"subset {subset.name}")
+        return [Caveat(younger.key, f"{part} gives way to an older rule's") for part in lost]
+
+    def policy(self, port: int, subset: str = "") -> TrafficPolicy:
+        if self._policy is None and not subset:
+            return _NO_POLICY
+        if (effective := self._effective.get((port, subset))) is None:
+            effective, chosen = _NO_POLICY, self.subsets.get(subset)
+            for layer in (self._policy, chosen.traffic_policy if chosen else None):
+                if layer:
+                    effective = layer.laid_over(effective, port)
+            self._effective[port, subset] = effective
+        return effective
+
+
+class DestinationRules:
+    def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
+        self.warnings: list[Caveat] = []
+        self._mesh = mesh
+        self.defaults = MeshDefaults(
+            mesh.connect_timeout,
+            mesh.enable_auto_mtls,
+            mesh.trust_domains,
+            mesh.locality_lb_setting,
+            mesh.mesh_mtls,
+            mesh.tls_defaults,
+        )
+        self._none = MergedDestinationRule(DestinationRule(host="*"))
+        self._index: dict[
+            str, dict[str, list[MergedDestinationRule]]
+        ] = {}  # by namespace, then host
+        self._with_wildcards: set[str] = set()  # namespaces
+        keys = mesh.locality_lb_setting.label_keys
+        rules = config.all(DestinationRule)
+        for rule in sorted(rules, key=lambda item: item.spec.workload_selector is None):
+            self._add(rule, domain)
+            keys.update(_label_keys(rule.spec))
+            if _names_a_credential(rule.spec):
+                self.warnings.append(Caveat(rule.key, _NO_CREDENTIALS))
+        self.label_keys = frozenset(keys)  # of a client, that any rule depends on
+
+    def policy_for(
+        self, scope_key: Client, service: Service, port: int, subset: str = ""
+    ) -> TrafficPolicy:
+        """With the port's and the subset's settings laid over it. An unset section is None."""
+        return self.destination(scope_key, service).policy(port, subset)
+
+    def subsets_of(self, scope_key: Client, service: Service) -> tuple[Subset, ...]:
+        return tuple(self.destination(scope_key, service).subsets.values())
+
+    def destination(self, scope_key: Client, service: Service) -> MergedDestinationRule:
+        """From the client's namespace, the service's, or the root: there, by the narrowest host."""
+        client, root = scope_key.namespace, self._mesh.root_namespace
+        for place, owner in enumerate((client, service.namespace, root)):
+            if hosts := self._index.get(owner):
+                # What the root namespace exports is the last resort of its own proxies too.
+                private_only = place == 0 and owner == root
+                has_wildcards = owner in self._with_wildcards
+                for host in (
+                    service.host,
+                    *(wildcards_over(service.host) if has_wildcards else ()),
+                ):
+                    if host in hosts and (
+                        found := self._choose(hosts[host], owner, scope_key, private_only)
+                    ):
+                        return found
+        return self._none
+
+    def _choose(
+        self,
+        candidates: list[MergedDestinationRule],
+        owner: str,
+        client: Client,
+        private_only: bool,
+    ) -> MergedDestinationRule | None:
+        """The first that selects the client, or else the last with no selector."""
+        chosen = None
+        for item in candidates:
+            export_to = tuple(item.export_to) or self._mesh.default_destination_rule_export_to
+            is_own = owner == client.namespace and not item.export_to
+            if not (is_own or is_exported(export_to, owner, client.namespace)):
+                continue
+            if private_only and not {".", owner}.issuperset(export_to):
+                continue
+            if item.selector is None:
+                chosen = item
+            elif item.selector.issubset(client.labels):
+                return item
+        return chosen
+
+    def _add(self, rule: ConfigResource[DestinationRule], domain: str) -> None:
+        namespace, host = rule.key.namespace, rule.spec.host.lower()
+        if host.startswith("*"):
+            self._with_wildcards.add(namespace)
+        elif "." not in host:
+            host = f"{host}.{namespace}.svc.{domain}"
+        others = self._index.setdefault(namespace, {}).setdefault(host, [])
+        new = MergedDestinationRule(rule.spec, rule.key)
+        covered = [
+            item
+            for item in others
+            if new.selector in (None, item.selector)
+            and (item.export_to == new.export_to or frozenset() < item.export_to < new.export_to)
+        ]
+        for item in covered:
+            self.warnings += item.add(rule)
+        if all((old.selector, old.export_to) != (new.selector, new.export_to) for old in covered):
+            # It serves the clients that those do not.
+            others.insert(0 if covered else len(others), new)
+
+
+def _label_keys(rule: DestinationRule) -> Iterator[str]:
+    if rule.workload_selector:
+        yield from rule.workload_selector.match_labels
+    for policy in rule.policies():
+        if policy.load_balancer and policy.load_balancer.locality_lb_setting:
+            yield from policy.load_balancer.locality_lb_setting.label_keys
+
+
+def _names_a_credential(rule: DestinationRule) -> bool:
+    settings = [policy.tls for policy in rule.policies() if policy.tls]
+    return any(tls.credential_name and not tls.is_usable for tls in settings)

@@ -1,0 +1,83 @@
+"""Which endpoints a proxy prefers, by where it is."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from math import ceil
+
+from meshpass_istiod.config.balancing import Distribute, Failover, LocalityLbSetting
+from meshpass_istiod.model.services import TOPOLOGY_LABELS, Endpoint, Pairs
+from meshpass_istiod.xds.generators.endpoints import LbEndpoint, Locality, parts_of
+
+
+def distributed(
+    hosts: list[LbEndpoint], rules: Sequence[Distribute], locality: str
+) -> list[LbEndpoint]:
+    """By the first rule for the proxy's locality. Localities that it leaves out get nothing."""
+    rule = next((rule for rule in rules if _matches(rule.origin, locality)), None)
+    if rule is None:
+        return hosts
+    patterns = sorted(rule.to, key=lambda text: (-len(text.rstrip("/*")), text))
+    placed = [
+        (host, pattern)
+        for host in hosts
+        if (pattern := next((text for text in patterns if _matches(text, host.locality)), ""))
+    ]
+    of_pattern: Counter[str] = Counter()
+    of_locality: Counter[Locality] = Counter()
+    for host, pattern in placed:
+        of_pattern[pattern] += host.weight
+        of_locality[parts_of(host.locality)] += host.weight
+    return [
+        host._replace(
+            locality_weight=ceil(
+                rule.to[pattern] * of_locality[parts_of(host.locality)] / of_pattern[pattern]
+            )
+        )
+        for host, pattern in placed
+    ]
+
+
+def priorities(
+    endpoints: Sequence[Endpoint], setting: LocalityLbSetting, locality: str, labels: Pairs
+) -> list[int]:
+    """For each endpoint. Envoy turns to a higher number as the lower ones lose their health."""
+    here, wanted = parts_of(locality), setting.failover_priority
+    own = _with_topology(labels, locality)
+    ranks = [
+        (
+            _labels_missed(wanted, own, item) if wanted else 0,
+            _distance(here, item, setting.failover) if setting.failover or not wanted else 0,
+        )
+        for item in endpoints
+    ]
+    places = {rank: place for place, rank in enumerate(sorted(set(ranks)))}
+    return [places[rank] for rank in ranks]
+
+
+def _matches(pattern: str, locality: str) -> bool:
+    pairs = zip(parts_of(pattern), parts_of(locality), strict=True)
+    return all(wanted in ("", "*", part) for wanted, part in pairs)
+
+
+def _distance(here: Locality, endpoint: Endpoint, failover: Sequence[Failover]) -> int:
+    there = parts_of(endpoint.locality)
+    for distance, length in enumerate((3, 2, 1)):
+        if here[:length] == there[:length]:
+            return distance
+    next_region = next((rule.to for rule in failover if rule.origin == here[0]), there[0])
+    return 3 if there[0] == next_region else 4
+
+
+def _labels_missed(wanted: Sequence[str], own: Mapping[str, str], endpoint: Endpoint) -> int:
+    """A label counts only if all before it match too."""
+    theirs = _with_topology(endpoint.labels, endpoint.locality)
+    for index, label in enumerate(wanted):
+        name, has_value, value = label.partition("=")
+        if theirs.get(name, "") != (value if has_value else own.get(name, "")):
+            return len(wanted) - index
+    return 0
+
+
+def _with_topology(labels: Pairs, locality: str) -> dict[str, str]:
+    topology = zip(TOPOLOGY_LABELS, parts_of(locality), strict=True)
+    return dict(labels) | {name: value for name, value in topology if value}

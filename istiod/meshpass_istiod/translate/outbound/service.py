@@ -1,0 +1,85 @@
+"""A service under one DestinationRule. All scopes that see it so share what is built for it."""
+
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.model.services import Endpoint, Service, cluster_name
+from meshpass_istiod.translate.outbound.clusters import AssignmentKey, assignments_of, clusters_of
+from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule
+from meshpass_istiod.translate.ownership.control_ports import may_lead_to
+from meshpass_istiod.translate.routes.domains import domains_of, is_neighbour
+from meshpass_istiod.translate.rules import ConnectionRules
+from meshpass_istiod.xds.generators.http_routes import Backend
+from meshpass_istiod.xds.generators.routes import VirtualHost, virtual_host
+from meshpass_istiod.xds.generators.sharing import shared
+
+_MOST_CALLERS = 16  # proxies choose their own localities
+_Ports = tuple[int, ...]
+_NO_PORTS: _Ports = ()
+
+
+class OutboundService:
+    def __init__(
+        self, service: Service, destination: MergedDestinationRule, rules: ConnectionRules
+    ) -> None:
+        self.service, self._destination, self._rules = service, destination, rules
+        self._member_ports = _ports_of(service.members)
+        self._clusters: dict[tuple[tuple[int, ...], _Ports], list[Resource]] = {}
+        self._endpoints: tuple[Endpoint, ...] = ()
+        self._endpoint_ports = _NO_PORTS
+        self._assignments: dict[
+            tuple[AssignmentKey, _Ports], list[Resource]
+        ] = {}  # of those endpoints
+        self._direct_hosts: dict[tuple[int, bool], VirtualHost] = {}
+
+    def clusters(self, ip_versions: tuple[int, ...], closed: _Ports = _NO_PORTS) -> list[Resource]:
+        """No endpoint leads the proxy to its own `closed` ports."""
+        closed = _among(closed, self._member_ports)
+        if (found := self._clusters.get((ip_versions, closed))) is None:
+            service = self.service
+            if closed:
+                service = service._replace(members=_avoiding(closed, service.members))
+            found = clusters_of(self._rules, self._destination, service, ip_versions)
+            self._clusters[ip_versions, closed] = found
+        return found
+
+    def assignments(
+        self, endpoints: tuple[Endpoint, ...], caller: AssignmentKey, closed: _Ports = _NO_PORTS
+    ) -> list[Resource]:
+        if endpoints is not self._endpoints or len(self._assignments) > _MOST_CALLERS:
+            self._endpoints, self._assignments = endpoints, {}
+            self._endpoint_ports = _ports_of(endpoints)
+        closed = _among(closed, self._endpoint_ports)
+        if (found := self._assignments.get((caller, closed))) is None:
+            usable = _avoiding(closed, endpoints) if closed else endpoints
+            found = assignments_of(self._rules, self._destination, self.service, usable, caller)
+            self._assignments[caller, closed] = found
+        return found
+
+    def direct_host(self, port: int, namespace: str, domain: str) -> VirtualHost:
+        """For a client in `namespace` that has no VirtualService for it."""
+        key = (port, is_neighbour(self.service, namespace, domain))
+        if (found := self._direct_hosts.get(key)) is None:
+            domains = domains_of(self.service, namespace, domain)
+            found = virtual_host(f"{self.service.host}:{port}", domains, self.backend(port))
+            self._direct_hosts[key] = found
+        return found
+
+    def backend(self, port: int, subset: str = "") -> Backend:
+        balancer = self._destination.policy(port, subset).load_balancer
+        hashing = balancer.consistent_hash if balancer else None
+        return Backend(cluster_name(self.service.host, port, subset), hashing)
+
+
+def _ports_of(endpoints: tuple[Endpoint, ...]) -> _Ports:
+    return tuple({item.port for item in endpoints})
+
+
+def _among(closed: _Ports, used: _Ports) -> _Ports:
+    """Nearly always none, so that the proxies of every namespace share what is built."""
+    return tuple(port for port in closed if port in used)
+
+
+def _avoiding(closed: _Ports, endpoints: tuple[Endpoint, ...]) -> tuple[Endpoint, ...]:
+    return tuple(item for item in endpoints if not may_lead_to(item, closed))
+
+
+shared_outbound_service = shared(OutboundService)

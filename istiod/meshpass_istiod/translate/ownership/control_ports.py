@@ -1,0 +1,31 @@
+"""Keeps another namespace's endpoints from leading a proxy to the ports that control it.
+
+Envoy's admin port and the agent's status port obey any caller on a pod's loopback, Envoy included.
+"""
+
+from meshpass._internal.addresses import ip_of
+from meshpass_istiod.ir.proxy_ports import ADMIN, STATUS
+from meshpass_istiod.model.services import Endpoint
+
+_DEFAULTS = {"proxyAdminPort": ADMIN, "statusPort": STATUS}
+USUAL_CONTROL_PORTS = tuple(_DEFAULTS.values())
+
+
+def control_ports_in(proxy_config: object) -> tuple[int, ...]:
+    """A node's metadata has every number as a float."""
+    given = proxy_config if isinstance(proxy_config, dict) else {}
+    return tuple(
+        int(port) if isinstance(port := given.get(name), float) and 0 < port < 2**16 else default
+        for name, default in _DEFAULTS.items()
+    )
+
+
+def may_lead_to(endpoint: Endpoint, control_ports: tuple[int, ...]) -> bool:
+    """The proxy resolves a DNS name itself, so any name may stand for loopback."""
+    if endpoint.port not in control_ports:
+        return False
+    try:
+        address = ip_of(endpoint.address)
+    except ValueError:
+        return True
+    return address.is_loopback or address.is_unspecified

@@ -1,0 +1,121 @@
+"""Keeps a shared listener working for the owned services that have no address of their own.
+
+Such a service, a holder, is told from the others of its port by Host, by server name or not at
+all. So another namespace could take its connections with a subnet, or change how they are read.
+"""
+
+from collections.abc import Iterable, Sequence, Set
+from typing import NamedTuple
+
+from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.model.services import Port, Service
+from meshpass_istiod.translate.outbound.listen_addresses import places_of
+from meshpass_istiod.translate.ownership.reach import Reach
+
+_IP_VERSIONS = (4, 6)
+
+
+class User(NamedTuple):
+    service: Service
+    port: Port
+
+
+class SharedPort:
+    def __init__(self, users: Sequence[User], reach: Reach, *, by_address: bool) -> None:
+        """Without `by_address` the proxy binds the port, and no service has an address there."""
+        self._reach, self._by_address = reach, by_address
+        holders = sorted(filter(self._is_holder, users), key=lambda item: item.service.created)
+        self._holders = _two_oldest(holders)
+        self._takers = _two_oldest(filter(self._takes_the_rest, holders))
+        self._tcp = _two_oldest(item for item in holders if item.port.protocol is Protocol.TCP)
+        # Whether nothing waits for a connection's first bytes, which a TCP client may never send.
+        self._stays_unread = bool(self._tcp) and all(
+            self._tcp_holder_over(item.service) for item in users if self._needs_reading(item)
+        )
+
+    def turn_of(self, service: Service) -> int:
+        """Where several want a connection, the lowest turn has it."""
+        if not self.holder_of_the_rest(service):
+            return 0
+        return 1 if self._reach.owners.owns_its_host(service) else 2
+
+    def holder_of_the_rest(self, service: Service) -> Service | None:
+        """The one that comes before this service for the connections that name nobody."""
+        return self._holder_over(service, self._takers)
+
+    def holder_against_reading(self, user: User) -> Service | None:
+        """The TCP service for whose sake this one is left off the shared listener."""
+        if self._stays_unread and self._needs_reading(user):
+            return self._tcp_holder_over(user.service)
+        return None
+
+    def holder_against_subnets(self, author: str, service: Service | None) -> Service | None:
+        """Callers may dial a holder at any address, so only an older owner's subnet has one.
+
+        `service` is None where the subnet is a route's.
+        """
+        if author in self._reach.unrestricted:
+            return None
+        holder = next((item for item in self._holders if item.namespace != author), None)
+        is_older_owner = (
+            holder
+            and service
+            and self._reach.owners.owns_its_host(service)
+            and service.created < holder.created
+        )
+        return None if is_older_owner else holder
+
+    def _tcp_holder_over(self, service: Service) -> Service | None:
+        if not self._by_address and self._reach.owners.owns_its_host(service):
+            return None  # it has no other listener, so its calls would go to the holder
+        return self._holder_over(service, self._tcp)
+
+    def _holder_over(self, service: Service, holders: list[Service]) -> Service | None:
+        if not holders or service.namespace in self._reach.unrestricted:
+            return None
+        holder = next((item for item in holders if item.namespace != service.namespace), None)
+        if holder and self._reach.owners.owns_its_host(service):
+            return holder if holder.created < service.created else None
+        return holder
+
+    def _is_holder(self, user: User) -> bool:
+        service, port = user
+        if self._by_address and not service.short_name:
+            places = places_of(service, port.number, _IP_VERSIONS)
+            is_http = port.protocol.is_http  # HTTP has no filter chain for its subnet
+            shares = any(item.is_shared and (is_http or not item.subnet) for item in places)
+        else:
+            shares = not self._by_address
+        return shares and self._reach.owners.owns_its_host(service)
+
+    def _takes_the_rest(self, user: User) -> bool:
+        protocol = user.port.protocol
+        return not (protocol.is_http or (protocol is Protocol.TLS and self._by_address))
+
+    def _needs_reading(self, user: User) -> bool:
+        service, port = user
+        if port.protocol is Protocol.TCP:
+            return False
+        if port.protocol.is_http or not self._by_address:
+            return True
+        return any(item.is_shared for item in places_of(service, port.number, _IP_VERSIONS))
+
+
+def users_by_port(services: Iterable[Service], numbers: Set[int]) -> dict[int, list[User]]:
+    """Each list keeps the order given."""
+    found: dict[int, list[User]] = {}
+    for service in services:
+        for port in service.ports:
+            if port.number in numbers and port.protocol is not Protocol.UDP:
+                found.setdefault(port.number, []).append(User(service, port))
+    return found
+
+
+def _two_oldest(holders: Iterable[User]) -> list[Service]:
+    """Of two namespaces, so that one of them is the oldest outside any given namespace."""
+    found: dict[str, Service] = {}
+    for service, _ in holders:
+        found.setdefault(service.namespace, service)
+        if len(found) == 2:
+            break
+    return [*found.values()]

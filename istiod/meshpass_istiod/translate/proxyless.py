@@ -1,0 +1,152 @@
+"""What proxyless gRPC programs are told. They ask for everything by name."""
+
+from collections.abc import Iterator, Set
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.fields import is_ip
+from meshpass_istiod.config.policies import PeerAuthentication
+from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.traffic import TrafficPolicy
+from meshpass_istiod.model.services import Endpoint, Port, Service, cluster_name
+from meshpass_istiod.translate.inbound.peer_authentication import Mtls
+from meshpass_istiod.translate.inbound.ports import InboundWorkload
+from meshpass_istiod.translate.name_table import target_of
+from meshpass_istiod.translate.outbound.clusters import AssignmentKey
+from meshpass_istiod.translate.routes.domains import other_names
+from meshpass_istiod.translate.routes.route_tables import proxyless_routing
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.sidecar_scope import SidecarScope
+from meshpass_istiod.xds.generators import grpc_clusters, grpc_listeners
+from meshpass_istiod.xds.generators.grpc_clusters import Servers
+from meshpass_istiod.xds.generators.http_routes import Routing
+
+_ON_EVERY_HOST = ("0.0.0.0", "::", "127.0.0.1", "::1")
+_ASKS_FOR_MTLS = ("security.istio.io/tlsMode", "istio")
+
+
+def client_resources(scope: SidecarScope) -> dict[str, list[Resource]]:
+    """By type URL: listeners, routes and clusters."""
+    strict = _strict_namespaces(scope)
+    clusters = {
+        item.name: item
+        for service in scope.services.values()
+        for item in _clusters(scope, service, strict)
+    }
+    listeners: dict[str, Resource] = {}
+    routes = []
+    for service in scope.services.values():
+        ports, names = (
+            target_of(service, scope.services).ports or service.ports,
+            _names_of(scope, service),
+        )
+        for port in ports if names else ():
+            routing = proxyless_routing(scope, service, port.number)
+            route = grpc_listeners.client_routes(cluster_name(service.host, port.number), routing)
+            routes.append(route)
+            for backend in routing.backends if isinstance(routing, Routing) else [routing]:
+                if backend.cluster not in clusters:
+                    clusters[backend.cluster] = grpc_clusters.unreachable_cluster(backend.cluster)
+            bare = names if _is_implied(port, ports) else []
+            for name in (*(f"{name}:{port.number}" for name in names), *bare):
+                listeners.setdefault(name, grpc_listeners.client_listener(name, route.name))
+    return {
+        type_urls.LISTENER: [*listeners.values()],
+        type_urls.ROUTES: routes,
+        type_urls.CLUSTER: [*clusters.values()],
+    }
+
+
+def client_assignments(
+    scope: SidecarScope, service: Service, endpoints: tuple[Endpoint, ...], caller: AssignmentKey
+) -> list[Resource]:
+    """gRPC has no original address to go by, so a headless service's members are listed too."""
+    if service.resolution != "STATIC":
+        service, endpoints = service._replace(resolution="STATIC"), service.members
+    endpoints = tuple(item for item in endpoints if is_ip(item.address))
+    assignments = scope.outbound_service(service).assignments(endpoints, caller)
+    return [*map(grpc_clusters.usable_part, assignments), grpc_clusters.NO_ENDPOINTS]
+
+
+def server_listeners(host: InboundWorkload, rules: Rules) -> list[Resource]:
+    def requires_mtls(port: int) -> bool:
+        mode = rules.security.mtls_of(host.workload, port)
+        if mode is Mtls.PERMISSIVE:  # gRPC cannot take both kinds of caller on one port
+            return _ASKS_FOR_MTLS in host.workload.labels
+        return mode is Mtls.STRICT
+
+    return [
+        grpc_listeners.server_listener(
+            Address(address, port.number), rules.trust_domains, mtls=requires_mtls(port.number)
+        )
+        for port in host.ports
+        for address in dict.fromkeys((*_ON_EVERY_HOST, *host.addresses))
+    ]
+
+
+def _names_of(scope: SidecarScope, service: Service) -> list[str]:
+    """A host outranks another's short name."""
+    others = other_names(service, scope.scope_key.namespace, scope.rules.domain)
+    names = [service.host, *(name for name in others if name not in scope.services)]
+    return [name for name in names if not name.startswith("*")]
+
+
+def _is_implied(port: Port, ports: tuple[Port, ...]) -> bool:
+    """By a name with no port: the only one, or the only one that is declared as HTTP/2."""
+    return len(ports) == 1 or [item for item in ports if item.protocol is Protocol.HTTP2] == [port]
+
+
+def _clusters(scope: SidecarScope, service: Service, strict: Set[str]) -> Iterator[Resource]:
+    if service.alias_for:
+        return
+    destination = scope.rules.destination_rules.destination(scope.scope_key, service)
+    subsets = {"": {}, **{name: item.labels for name, item in destination.subsets.items()}}
+    for port in service.ports:
+        for subset, labels in subsets.items():
+            name = cluster_name(service.host, port.number, subset)
+            policy = destination.policy(port.number, subset)
+            if policy.tls and policy.tls.uses_own_certificates:
+                # gRPC has only the mesh's certificates, and must not fall back on plain text.
+                yield grpc_clusters.unreachable_cluster(name)
+            else:
+                servers = _servers(scope, service, policy, strict)
+                resolved = _name_to_resolve(service, port, labels)
+                yield grpc_clusters.cluster(name, policy, servers, resolved)
+
+
+def _servers(
+    scope: SidecarScope, service: Service, policy: TrafficPolicy, strict: Set[str]
+) -> Servers | None:
+    """None for no mutual TLS. gRPC cannot choose that by endpoint, as Envoy does."""
+    mesh, tls = scope.rules.destination_rules.defaults, policy.tls
+    is_automatic = mesh.automatic_mtls and service.in_mesh and service.namespace in strict
+    if tls and tls.mode == "ISTIO_MUTUAL":
+        identities = tls.subject_alt_names or service.identities
+    elif is_automatic and not tls:
+        identities = service.identities
+    else:
+        return None
+    return Servers(identities, mesh.trust_domains, scope.rules.connections.revoked)
+
+
+def _strict_namespaces(scope: SidecarScope) -> set[str]:
+    """Those in which every port of every workload requires mutual TLS."""
+    security = scope.rules.security
+    loosened = {
+        policy.key.namespace
+        for policy in scope.rules.config.all(PeerAuthentication)
+        for setting in (policy.spec.mtls, *policy.spec.port_level_mtls.values())
+        if policy.spec.selector.match_labels and setting.mode in ("DISABLE", "PERMISSIVE")
+    }
+    namespaces = {service.namespace for service in scope.services.values()} - loosened
+    return {name for name in namespaces if security.mtls(name, {}, 0) is Mtls.STRICT}
+
+
+def _name_to_resolve(service: Service, port: Port, labels: dict[str, str]) -> Address | None:
+    """gRPC takes one for a cluster."""
+    for item in service.members:
+        is_chosen = item.service_port == port.number and set(labels.items()) <= set(item.labels)
+        if is_chosen and item.is_healthy and not is_ip(item.address):
+            return Address(item.address, item.port)
+    return None

@@ -1,0 +1,80 @@
+"""The mesh's rules at one moment, indexed. They outlast changes of services and endpoints."""
+
+from typing import NamedTuple
+
+from meshpass_istiod.ca.revocation.revocation_list import Account
+from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.policies import PeerAuthentication
+from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.traffic import DestinationRule
+from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.gateways.servers import Gateways
+from meshpass_istiod.translate.inbound.peer_authentication import Security
+from meshpass_istiod.translate.outbound.destination_rules import DestinationRules
+from meshpass_istiod.translate.routes.index import VirtualServices
+from meshpass_istiod.translate.sidecars import Sidecars
+from meshpass_istiod.translate.telemetry.selection import Telemetries
+from meshpass_istiod.xds.generators.server_identities import spiffe_ids
+
+
+class ConnectionRules(NamedTuple):
+    """The only ones that clusters and their endpoints depend on."""
+
+    security: Security
+    destination_rules: DestinationRules
+    revoked: frozenset[str] = frozenset()  # SPIFFE ids, which no client accepts from a server
+
+
+class Rules:
+    def __init__(
+        self,
+        config: Config,
+        mesh: MeshConfig,
+        domain: str,
+        *,
+        local_gateways: bool = False,
+        revoked: frozenset[Account] = frozenset(),
+        connections: ConnectionRules | None = None,
+    ) -> None:
+        self.config = config
+        self.mesh = mesh
+        self.revoked = revoked
+        self.domain = domain  # the cluster's DNS suffix
+        self._local_gateways = local_gateways
+        self.trust_domains = mesh.trust_domains
+        self.paths = mesh.path_normalization.normalization
+        self.connections = connections or ConnectionRules(
+            Security(config, mesh.root_namespace),
+            DestinationRules(config, mesh, domain),
+            spiffe_ids(revoked, mesh.trust_domains),
+        )
+        self.security, self.destination_rules, _ = self.connections
+        self.virtual_services = VirtualServices(config, mesh, domain)
+        self.gateways = Gateways(config, are_local=local_gateways)
+        self.telemetries = Telemetries(config, mesh)
+        self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
+        parts = (self.security, self.virtual_services, self.destination_rules, self.telemetries)
+        self.warnings = list(dict.fromkeys(item for part in parts for item in part.warnings))
+        self._sidecars = Sidecars(config, mesh.root_namespace)
+
+    def updated(
+        self, config: Config, mesh: MeshConfig, revoked: frozenset[Account] = frozenset()
+    ) -> "Rules":
+        """Unchanged connection rules are kept, and with them all that was built from them."""
+        connects_alike = mesh == self.mesh and all(
+            config.all(kind) == self.config.all(kind)
+            for kind in (PeerAuthentication, DestinationRule)
+        )
+        kept = self.connections if connects_alike and revoked == self.revoked else None
+        return Rules(
+            config,
+            mesh,
+            self.domain,
+            local_gateways=self._local_gateways,
+            revoked=revoked,
+            connections=kept,
+        )
+
+    def sidecar_for(self, workload: Workload) -> ConfigResource[Sidecar]:
+        return self._sidecars.applying_to(workload)

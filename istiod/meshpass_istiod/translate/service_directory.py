@@ -1,0 +1,52 @@
+"""The mesh's services, indexed so that a small scope costs little in a large mesh."""
+
+from collections.abc import Callable, Iterable, Set
+from functools import cached_property
+from operator import attrgetter
+
+from meshpass_istiod.model.pod_addresses import PodAddresses
+from meshpass_istiod.model.services import Service
+from meshpass_istiod.translate.ownership.owners import Owners
+
+
+class Directory:
+    """Each answer keeps the services in the order given, which is their precedence."""
+
+    def __init__(self, services: Iterable[Service], pods: PodAddresses | None = None) -> None:
+        self._services, self._pods = list(services), pods or PodAddresses()
+        self._owners: dict[str, Owners] = {}
+
+    def owners(self, domain: str) -> Owners:
+        """`domain` is the cluster's DNS suffix."""
+        if domain not in self._owners:
+            self._owners[domain] = Owners(self._services, self._pods, domain)
+        return self._owners[domain]
+
+    def in_namespaces(self, names: Set[str]) -> list[Service]:
+        return self._services if "*" in names else self._under(names, self._by_namespace)
+
+    def with_hosts(self, hosts: Set[str]) -> list[Service]:
+        return self._under(hosts, self._by_host)
+
+    @cached_property
+    def contested_hosts(self) -> set[str]:
+        """Those that several namespaces define."""
+        return {host for host, ranks in self._by_host.items() if len(ranks) > 1}
+
+    @cached_property
+    def _by_namespace(self) -> dict[str, list[int]]:
+        return self._ranks_by(attrgetter("namespace"))
+
+    @cached_property
+    def _by_host(self) -> dict[str, list[int]]:
+        return self._ranks_by(attrgetter("host"))
+
+    def _ranks_by(self, term_of: Callable[[Service], str]) -> dict[str, list[int]]:
+        index: dict[str, list[int]] = {}
+        for rank, term in enumerate(map(term_of, self._services)):
+            index.setdefault(term, []).append(rank)
+        return index
+
+    def _under(self, terms: Set[str], index: dict[str, list[int]]) -> list[Service]:
+        ranks = sorted(rank for term in terms for rank in index.get(term, ()))
+        return [self._services[rank] for rank in ranks]

@@ -1,0 +1,146 @@
+"""The services that a proxy can reach. Proxies with one viewpoint share one scope."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from meshpass_istiod.config.fields import is_exported
+from meshpass_istiod.config.sidecar import Egress, Sidecar
+from meshpass_istiod.model.services import Pairs, Service
+from meshpass_istiod.translate.outbound.clusters import AssignmentKey
+from meshpass_istiod.translate.outbound.service import OutboundService, shared_outbound_service
+from meshpass_istiod.translate.ownership.control_ports import USUAL_CONTROL_PORTS
+from meshpass_istiod.translate.ownership.reach import Reach
+from meshpass_istiod.translate.routes.index import VirtualServiceIndex
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import Directory
+
+_EVERYTHING = Egress(hosts=("*/*",))
+
+
+class ScopeKey(NamedTuple):
+    """All of a proxy, besides its Sidecar, that its outbound configuration depends on."""
+
+    namespace: str
+    labels: Pairs  # only those that some rule mentions
+    captured: bool
+    ip_versions: tuple[int, ...]
+    counts_requests: bool = False
+    collectors: frozenset[str] = frozenset()  # hosts that the proxy itself sends spans to
+    reads_locality_marks: bool = False
+    control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
+
+    def caller_in(self, locality: str) -> AssignmentKey:
+        return AssignmentKey(locality, self.labels, self.reads_locality_marks)
+
+
+class Imports(NamedTuple):
+    egress: Egress
+    services: dict[str, Service]  # by host; with a port, each has that port alone
+    shelf: VirtualServiceIndex
+
+
+class SidecarScope:
+    def __init__(
+        self, scope_key: ScopeKey, sidecar: Sidecar, rules: Rules, directory: Directory
+    ) -> None:
+        self.scope_key = scope_key
+        self.sidecar = sidecar
+        self.rules = rules
+        policy = sidecar.outbound_traffic_policy or rules.mesh.outbound_traffic_policy
+        # Without capture a connection has no original address to be passed on to.
+        self.passes_unknown = scope_key.captured and policy.mode == "ALLOW_ANY"
+        namespace, self._directory = scope_key.namespace, directory
+        self.reach = Reach(directory.owners(rules.domain), rules.mesh, rules.domain, namespace)
+        # An egress with a port comes before the one with none, which takes the ports that are left.
+        egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
+        named = {name for egress in egresses for name in egress.namespaces(namespace)}
+        visible = self._visible(directory.in_namespaces(named))
+        self.imports = [
+            Imports(
+                egress,
+                _imported(egress, visible, namespace),
+                rules.virtual_services.imported(namespace, egress).limited_by(
+                    self.reach.allows_host
+                ),
+            )
+            for egress in egresses
+        ]
+        # By host. Each of these has clusters.
+        self.services = _merged(self.imports)
+        for service in self._visible(directory.with_hosts(self._needed_hosts())):
+            if self.services.get(service.host, service).key == service.key:
+                self.services[service.host] = service
+
+    @cached_property
+    def outbound_services(self) -> dict[str, OutboundService]:
+        """Of `services`, by host."""
+        return {
+            host: self._find_outbound_service(service) for host, service in self.services.items()
+        }
+
+    @cached_property
+    def contested_hosts(self) -> set[str]:
+        """Those that several namespaces define, where it is not certain which one is meant.
+
+        An entry may have been made to precede the right one, and a Service cannot be.
+        """
+        contested = (self.services.get(host) for host in self._directory.contested_hosts)
+        return {item.host for item in contested if item and not item.short_name}
+
+    def outbound_service(self, service: Service) -> OutboundService:
+        """It need not be one of `services`: an egress may see only some of its ports."""
+        if self.services.get(service.host) is service:
+            return self.outbound_services[service.host]
+        return self._find_outbound_service(service)
+
+    def ports_closed_to(self, service: Service) -> tuple[int, ...]:
+        """The proxy's own, to which that service's endpoints must not lead it."""
+        is_trusted = service.namespace in self.reach.unrestricted
+        return () if is_trusted else self.scope_key.control_ports
+
+    def _find_outbound_service(self, service: Service) -> OutboundService:
+        destination = self.rules.destination_rules.destination(self.scope_key, service)
+        return shared_outbound_service(service, destination, self.rules.connections)
+
+    def _visible(self, services: Iterable[Service]) -> list[Service]:
+        """Where namespaces define one host: the proxy's own, then Kubernetes', then the oldest."""
+        namespace, default = self.scope_key.namespace, self.rules.mesh.default_service_export_to
+        return sorted(
+            (
+                part
+                for item in services
+                if is_exported(item.exported_to or default, item.namespace, namespace)
+                and (part := item if item.short_name else self.reach.visible_part(item))
+            ),
+            key=lambda item: (item.namespace != namespace, not item.short_name),
+        )
+
+    def _needed_hosts(self) -> set[str]:
+        """Where aliases, routes and spans lead, whether or not those are imported."""
+        hosts = {item.alias_for for item in self.services.values()} | self.scope_key.collectors
+        return hosts.union(*(item.shelf.destination_hosts() for item in self.imports))
+
+
+def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[str, Service]:
+    found: dict[str, Service] = {}
+    for service in visible:
+        if egress is _EVERYTHING or egress.imports(service.namespace, service.host, namespace):
+            if egress.port:
+                ports = tuple(port for port in service.ports if port.number == egress.port.number)
+                service = service._replace(ports=ports)
+            if service.ports or not egress.port:
+                found.setdefault(service.host, service)
+    return found
+
+
+def _merged(imports: list[Imports]) -> dict[str, Service]:
+    found = dict(imports[0].services)
+    for other in imports[1:]:
+        for host, service in other.services.items():
+            known = found.setdefault(host, service)
+            if known is not service and known.key == service.key:
+                found[host] = known._replace(
+                    ports=tuple(dict.fromkeys(known.ports + service.ports))
+                )
+    return found

@@ -1,0 +1,228 @@
+"""The mesh's services and rules at one moment, and each proxy's view of them."""
+
+import copy
+from collections.abc import Set
+from functools import cached_property
+from typing import NamedTuple
+
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.table import EMPTY, Table
+from meshpass_istiod.config.proxy_headers import ClientCertHeader
+from meshpass_istiod.config.resources import ConfigResource
+from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.tls_parameters import TlsParameters
+from meshpass_istiod.ir.authz import EffectivePolicy
+from meshpass_istiod.ir.telemetry import TelemetryConfig
+from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.services import ServiceKey, Workload
+from meshpass_istiod.translate import proxyless
+from meshpass_istiod.translate.authz.limitations import cautions
+from meshpass_istiod.translate.authz.providers import authorizer_for
+from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
+from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
+from meshpass_istiod.translate.in_use import InUse
+from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, inbound_resources
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.outbound.assignments import Assignments
+from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.ownership.losses import Loss, losses_in
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
+from meshpass_istiod.translate.sidecars import NO_SIDECAR
+from meshpass_istiod.translate.telemetry.collectors import with_trusted_collectors
+from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters, filters_for
+from meshpass_istiod.xds.generators.endpoints import LOCALITY_MARKS_SINCE
+from meshpass_istiod.xds.generators.grpc_listeners import server_routes
+from meshpass_istiod.xds.generators.telemetry_listeners import observed_table
+
+_SPARE_VIEWS = 8
+
+
+class View(NamedTuple):
+    outbound: OutboundView
+    inbound: dict[str, Table]  # by type URL
+    guard: AuthorizationFilters
+    assignments: Assignments
+    warnings: tuple[str, ...]
+    listening: MergedGateway | None = None  # a gateway's
+    telemetry_config: TelemetryConfig | None = None
+
+    @property
+    def secret_names(self) -> frozenset[str]:
+        return self.listening.secret_names if self.listening else frozenset()
+
+    def tables(self, type_url: str) -> tuple[Table, ...]:
+        outbound = (
+            self.assignments.table
+            if type_url == type_urls.ENDPOINTS
+            else self.outbound.table(type_url)
+        )
+        inbound = self.inbound.get(type_url, EMPTY)
+        # Envoy rejects a whole update that has two listeners on one address, so ingress wins.
+        if clashes := inbound.resources.keys() & outbound.resources.keys():
+            outbound = table_of(
+                item for name, item in outbound.resources.items() if name not in clashes
+            )
+        if self.telemetry_config and type_url == type_urls.LISTENER:
+            return tuple(
+                observed_table(item, self.telemetry_config) for item in (outbound, inbound)
+            )
+        return outbound, inbound
+
+
+class Snapshot:
+    """It reads the catalog as it is asked, so a change of services needs a new one at once."""
+
+    def __init__(self, rules: Rules, access: PolicyIndex, catalog: Catalog) -> None:
+        self.rules = rules
+        self.access = access
+        self._catalog = catalog
+        self._directory = Directory(catalog.services.values(), catalog.pods)
+        self._outbound: InUse[OutboundView] = InUse(_SPARE_VIEWS)
+        self._gateways: InUse[MergedGateway] = InUse(_SPARE_VIEWS)
+
+    @cached_property
+    def losses(self) -> list[Loss]:
+        """The rules and entries that name what another namespace owns."""
+        return losses_in(self.rules, self._directory)
+
+    def with_access(self, access: PolicyIndex) -> "Snapshot":
+        """It keeps every outbound view, so a policy is quick to apply in a mesh of any size."""
+        snapshot = copy.copy(self)
+        snapshot.access = access
+        return snapshot
+
+    def move_endpoints(self, keys: Set[ServiceKey]) -> None:
+        for view in self._outbound.all():
+            view.move_endpoints(keys)
+
+    def view_for(self, node: ProxyNode, workload: Workload) -> View:
+        warnings: list[str] = []
+        wanted = self.rules.telemetries.config_of(node, workload, warnings)
+        make_view = self._gateway_view if node.is_gateway else self._sidecar_view
+        view = make_view(node, workload, wanted.collector_hosts if wanted else frozenset())
+        if wanted:
+            reachable, contested = view.outbound.services, view.outbound.scope.contested_hosts
+            wanted = with_trusted_collectors(wanted, reachable, contested, warnings)
+        return view._replace(telemetry_config=wanted, warnings=(*view.warnings, *warnings))
+
+    def _sidecar_view(
+        self, node: ProxyNode, workload: Workload, collectors: frozenset[str]
+    ) -> View:
+        sidecar = self.rules.sidecar_for(workload)
+        addresses = node.claims.addresses
+        ports = self._catalog.inbound_ports(workload, addresses)
+        header, faults = self._client_cert_header(node)
+        hops = node.trusted_proxies.given(self.rules.mesh.default_config.gateway_topology)
+        host = InboundWorkload(
+            workload, addresses, node.captured, ports, node.counts_requests, header, hops
+        )
+        outbound = self._outbound_for(node, workload, sidecar, collectors)
+        effective_policy = self.access.effective_policy_of(workload, sidecar)
+        if node.is_proxyless:
+            inbound = Inbound([], proxyless.server_listeners(host, self.rules), [], set())
+            if self.rules.mesh.mesh_mtls != TlsParameters():
+                faults.append("meshMTLS does not bind proxyless gRPC, which has no such settings")
+        else:
+            inbound = inbound_resources(host, sidecar.spec, self.rules)
+            effective_policy = self._with_authorizer(effective_policy, outbound, inbound.warnings)
+        tables = {
+            type_urls.CLUSTER: table_of(inbound.clusters),
+            type_urls.LISTENER: table_of(inbound.listeners),
+            type_urls.ROUTES: table_of(
+                [server_routes(effective_policy)] if node.is_proxyless else []
+            ),
+        }
+        listening = outbound.table(type_urls.LISTENER).resources
+        clashes = [item.name for item in inbound.listeners if item.name in listening]
+        warnings = [*faults, *inbound.warnings, *outbound.warnings]
+        warnings += [f"ingress and egress both bind {name}; ingress wins" for name in clashes]
+        if inbound.listeners:
+            has_tcp_port = any(not item.is_http for item in inbound.protocols)
+            warnings += cautions(
+                effective_policy, is_proxyless=node.is_proxyless, has_tcp_port=has_tcp_port
+            )
+        guard = filters_for(EffectivePolicy() if node.is_proxyless else effective_policy)
+        assignments = outbound.assignments(workload.locality or node.locality)
+        return View(outbound, tables, guard, assignments, tuple(warnings))
+
+    def _client_cert_header(self, node: ProxyNode) -> tuple[ClientCertHeader, list[str]]:
+        """Settings that cannot be read may have asked for the strictest mode, so they get it."""
+        if isinstance(own := node.proxy_headers, str):
+            return ClientCertHeader(forwarding="SANITIZE"), [own]
+        return own.client_cert_header(self.rules.mesh.default_config.proxy_headers), []
+
+    def _gateway_view(
+        self, node: ProxyNode, workload: Workload, collectors: frozenset[str]
+    ) -> View:
+        outbound = self._outbound_for(node, workload, NO_SIDECAR, collectors)
+        post = GatewayKey(
+            self.rules.gateways.servers_of(workload),
+            workload.labels,
+            self._catalog.target_ports(workload),
+            node.topology or self.rules.mesh.default_config.gateway_topology,
+            node.is_unprivileged,
+        )
+        listening = self._gateways.get(
+            (outbound, post), lambda: MergedGateway(outbound.scope, post)
+        )
+        tables = {
+            type_urls.LISTENER: table_of(listening.listeners),
+            type_urls.ROUTES: table_of(listening.routes),
+        }
+        warnings = [*listening.warnings]
+        ports = GatewayPorts(post.target_ports, post.topology.proxy_protocol is not None)
+        effective_policy = self.access.effective_policy_of(workload, gateway=ports)
+        effective_policy = self._with_authorizer(effective_policy, outbound, warnings)
+        warnings += cautions(
+            effective_policy, is_proxyless=False, has_tcp_port=listening.has_tcp_port
+        )
+        assignments = outbound.assignments(workload.locality or node.locality)
+        warnings += map(str, dict.fromkeys(listening.protection.losses))
+        return View(
+            outbound, tables, filters_for(effective_policy), assignments, tuple(warnings), listening
+        )
+
+    def _with_authorizer(
+        self, effective_policy: EffectivePolicy, outbound: OutboundView, warnings: list[str]
+    ) -> EffectivePolicy:
+        if custom := effective_policy.enforced("CUSTOM"):
+            contested = outbound.scope.contested_hosts
+            try:
+                found = authorizer_for(
+                    effective_policy, self.rules.mesh, outbound.services, contested
+                )
+                return effective_policy._replace(authorizer=found)
+            except LookupError as error:
+                warnings.append(f"{custom[0]}: {error}; what it matches is denied")
+        return effective_policy
+
+    def _outbound_for(
+        self,
+        node: ProxyNode,
+        workload: Workload,
+        sidecar: ConfigResource[Sidecar],
+        collectors: frozenset[str],
+    ) -> OutboundView:
+        labels = tuple(pair for pair in workload.labels if pair[0] in self.rules.label_keys)
+        scope_key = ScopeKey(
+            workload.namespace,
+            labels,
+            node.captured,
+            node.ip_versions,
+            node.counts_requests,
+            collectors,
+            node.envoy_version >= LOCALITY_MARKS_SINCE,
+            node.control_ports,
+        )
+
+        def make() -> OutboundView:
+            scope = SidecarScope(scope_key, sidecar.spec, self.rules, self._directory)
+            return OutboundView(
+                scope, self._catalog, is_proxyless=node.is_proxyless, is_gateway=node.is_gateway
+            )
+
+        return self._outbound.get(
+            (scope_key, sidecar.key, node.is_proxyless, node.is_gateway), make
+        )

@@ -1,0 +1,101 @@
+"""Refuses a TCP caller when its TLS handshake ends, before the application is dialled.
+
+RBAC acts only on a caller's first bytes. One that sends none could read all that a server sends.
+This filter asks only about identities and ports, and RBAC still decides the rest.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import re2
+from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
+
+from meshpass_istiod.ir.connection_conditions import (
+    Condition,
+    ConditionSubject,
+    Group,
+    Test,
+    rewritten,
+)
+from meshpass_istiod.translate.routes.route_tables import BLACK_HOLE_CLUSTER
+from meshpass_istiod.xds.generators.fragments import Fields
+
+_PEER = "connection.uri_san_peer_certificate"
+_LARGEST_PROGRAM = 90  # Envoy's CEL takes regular expressions of up to 100 instructions
+_LONGEST_EXPRESSION = 99_000  # and expressions of up to 100,000 characters
+_UNSAFE = re.compile(r"[^A-Za-z0-9:/._-]")
+_NAMES_IN_A_LIST = 200
+_HANDSHAKE_FIELD = 2 << 3 | 2  # the tag of on_downstream_tls_handshake, which xds-protos lacks
+
+
+def choosing_cluster(format_string: str) -> Fields:
+    source = {"text_format_source": {"inline_string": format_string}}
+    return {"object_key": "envoy.tcp_proxy.cluster", "format_string": source}
+
+
+def handshake_filter(admitted: Condition) -> Any | None:
+    """None if it would refuse nobody."""
+    answerable = (rewritten(x, lambda t: t if _can_ask(t) else True) for x in _demands(admitted))
+    expressions = sorted({_expression(item) for item in answerable if item is not True})
+    entries = [_entry(item) for item in expressions if len(item) <= _LONGEST_EXPRESSION]
+    return set_filter_state_pb2.Config.FromString(b"".join(entries)) if entries else None
+
+
+def _demands(admitted: Condition) -> Iterator[Condition]:
+    """Parts that must all hold. One that is too large for Envoy then takes no other with it."""
+    if isinstance(admitted, Group) and admitted.needs_all:
+        for part in admitted.parts:
+            yield from _demands(part)
+    elif isinstance(admitted, Test) and admitted.is_negated:
+        values = sorted(admitted.values)
+        step = 1 if admitted.subject is ConditionSubject.PEER_PATTERN else _NAMES_IN_A_LIST
+        for start in range(0, len(values), step):
+            yield replace(admitted, values=frozenset(values[start : start + step]))
+    else:
+        yield admitted
+
+
+def _entry(expression: str) -> bytes:
+    choice = choosing_cluster(f"%CEL({expression} ? '' : '{BLACK_HOLE_CLUSTER}')%")
+    config = set_filter_state_pb2.Config(on_new_connection=[choice | {"skip_if_empty": True}])
+    return bytes([_HANDSHAKE_FIELD, *config.SerializeToString(deterministic=True)[1:]])
+
+
+def _can_ask(test: Test) -> bool:
+    if test.subject is ConditionSubject.PEER_PATTERN:
+        return all(re2.compile(_compact(x)).programsize <= _LARGEST_PROGRAM for x in test.values)
+    return test.subject in (ConditionSubject.PEER, ConditionSubject.PORT)
+
+
+def _expression(condition: Condition) -> str:
+    if isinstance(condition, bool):
+        return str(condition).lower()
+    if not isinstance(condition, Test):
+        operator = " && " if condition.needs_all else " || "
+        return f"({operator.join(sorted(map(_expression, condition.parts)))})"
+    values = sorted(condition.values)
+    if condition.subject is ConditionSubject.PORT:
+        asked = f"destination.port in [{','.join(values)}]"
+    elif condition.subject is ConditionSubject.PEER:
+        asked = f"{_PEER} in [{','.join(map(_quoted, values))}]"
+    else:
+        asked = " || ".join(f"{_PEER}.matches({_quoted(_compact(x))})" for x in values)
+    return f"{'!' * condition.is_negated}({asked})"
+
+
+def _compact(pattern: str) -> str:
+    """An id is ASCII, and a wildcard for a byte is far smaller than one for a character."""
+    for wide, narrow in ((".*", r"\C*"), (".+", r"\C+"), ("[^/]*", "[ -.0-~]*")):
+        pattern = pattern.replace(wide, narrow)
+    return f"^{pattern}$"
+
+
+def _quoted(text: str) -> str:
+    """No character of a policy can end the string, or the format's `%CEL(...)%`."""
+    return f"'{_UNSAFE.sub(lambda found: _escape(found[0]), text)}'"
+
+
+def _escape(character: str) -> str:
+    return f"\\x{ord(character):02x}" if character.isascii() else f"\\U{ord(character):08x}"

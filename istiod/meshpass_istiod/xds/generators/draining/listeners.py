@@ -1,0 +1,95 @@
+"""Adds to a finished listener what it takes to end refused connections."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+from envoy.config.accesslog.v3.accesslog_pb2 import AccessLog, AccessLogFilter
+from envoy.config.listener.v3.listener_components_pb2 import Filter
+from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.extensions.access_loggers.stats.v3.stats_pb2 import Config
+from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
+
+from meshpass._internal.xds import open_connections
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.ir.authz import Traffic
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.xds.generators.authz.slots import HANDSHAKE_SLOT_FILTER
+from meshpass_istiod.xds.generators.draining.chains import (
+    GuardedListener,
+    HttpManager,
+    Peers,
+    PolicyChain,
+)
+from meshpass_istiod.xds.generators.request_metrics import stats_logger
+from meshpass_istiod.xds.generators.sharing import shared
+
+_FIRST_TO_ROUTE_AFTER_HANDSHAKE = (1, 39)
+_PERIODIC = ("TcpPeriodic", "DownstreamPeriodic")
+
+
+class Abilities(NamedTuple):
+    """What a proxy can do beyond draining a chain."""
+
+    reports_connections: bool = False
+    judges_handshakes: bool = False
+
+    @classmethod
+    def of(cls, node: ProxyNode) -> Self:
+        return cls(node.reports_connections, node.envoy_version >= _FIRST_TO_ROUTE_AFTER_HANDSHAKE)
+
+    def reports_on(self, chain: PolicyChain) -> bool:
+        """A report names ports and the mesh's identities, so on other chains it would not help."""
+        return self.reports_connections and (chain.peers is Peers.MESH or chain.port is None)
+
+
+@shared
+def marked_listener(
+    listener: GuardedListener, abilities: Abilities, markers: tuple[str, ...], version_suffix: str
+) -> Resource:
+    """Envoy drains a chain whose marker changes, and leaves the listener's others alone."""
+    message = Listener.FromString(listener.resource.body.value)
+    for chain, marker in zip(listener.chains, markers, strict=True):
+        target = message.filter_chains[chain.position]
+        if marker:
+            target.metadata.filter_metadata["meshpass"]["generation"] = marker
+        if abilities.reports_on(chain):
+            _count_long_connections(target.filters[-1].typed_config, chain)
+        if abilities.judges_handshakes and (chain.traffic, chain.peers) == (
+            Traffic.TCP,
+            Peers.MESH,
+        ):
+            _wait_for_handshake(target.filters)
+    resource = Resource(listener.resource.name, message)
+    resource.version += version_suffix
+    return resource
+
+
+def _wait_for_handshake(filters: Any) -> None:
+    waiting = TcpProxy(
+        upstream_connect_mode="ON_DOWNSTREAM_TLS_HANDSHAKE", max_early_data_bytes={"value": 0}
+    )
+    filters[-1].typed_config.value += waiting.SerializeToString()  # messages merge when joined
+    filters.insert(len(filters) - 1, Filter(**HANDSHAKE_SLOT_FILTER))
+
+
+def _count_long_connections(config: Any, chain: PolicyChain) -> None:
+    proxy = (HttpManager if chain.traffic is Traffic.HTTP else TcpProxy).FromString(config.value)
+    _skip_periodic_entries(proxy.access_log)
+    proxy.access_log_options.access_log_flush_interval.seconds = open_connections.TICK_SECONDS
+    peer = "%DOWNSTREAM_PEER_URI_SAN%" if chain.peers is Peers.MESH else "-"
+    tag = {"name": "caller", "value_format": f"{chain.key},%DOWNSTREAM_LOCAL_PORT%,{peer}"}
+    stat = {"name": open_connections.COUNTER, "tags": [tag]}
+    logger = stats_logger(
+        Config(counters=[{"stat": stat, "value_fixed": {"value": 1}}]),
+        open_connections.SCOPE,
+        open_connections.MOST_COUNTERS,
+    )
+    proxy.access_log.add(**logger, filter={"log_type_filter": {"types": _PERIODIC}})
+    config.value = proxy.SerializeToString(deterministic=True)
+
+
+def _skip_periodic_entries(logs: Iterable[AccessLog]) -> None:
+    at_the_end = {"log_type_filter": {"types": _PERIODIC, "exclude": True}}
+    for log in logs:
+        both = {"and_filter": {"filters": [at_the_end, log.filter]}}
+        log.filter.CopyFrom(AccessLogFilter(**both if log.HasField("filter") else at_the_end))

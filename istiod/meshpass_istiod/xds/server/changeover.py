@@ -1,0 +1,80 @@
+"""Moves a proxy from one guard to the next, with no moment at which neither holds.
+
+Envoy fills its slots one at a time. Were a DENY replaced by an ALLOW, a request that both refuse
+could pass between the two. So the new rules first go into spare slots, then the rest changes, and
+then the spares are emptied. Token checks come before all that if they are new, and go after it.
+
+Each step waits for its answer, as Istio's agent may reorder responses of this type.
+"""
+
+from collections import deque
+
+from meshpass._internal.xds.subscription import Request, Response, Subscription
+from meshpass._internal.xds.table import Table
+from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
+from meshpass_istiod.xds.generators.authz.slots import SLOTS, FilterSlot
+
+
+def _names(*slots: FilterSlot) -> frozenset[str]:
+    return frozenset(slot.name_for(traffic) for traffic in SLOTS for slot in slots)
+
+
+_SPARES = _names(FilterSlot.NEXT_DENY, FilterSlot.NEXT_ALLOW)
+_HEADERS = _names(FilterSlot.RESERVED_HEADERS)
+_JWT = _names(FilterSlot.JWT)
+_CUSTOM = _names(FilterSlot.CUSTOM_MATCH, FilterSlot.CUSTOM)
+_RULES = _names(FilterSlot.AUDIT, FilterSlot.DENY, FilterSlot.ALLOW)
+_CHAINS = [{slot.name_for(traffic) for slot in slots} for traffic, slots in SLOTS.items()]
+
+
+def _steps(old: AuthorizationFilters | None, new: AuthorizationFilters) -> list[frozenset[str]]:
+    """Forged headers are removed before any rule relies on that, and until none does."""
+    checks = _steps_of_checks(old, new)
+    return [*checks, _HEADERS] if new.reserved_headers is None else [_HEADERS, *checks]
+
+
+def _steps_of_checks(
+    old: AuthorizationFilters | None, new: AuthorizationFilters
+) -> list[frozenset[str]]:
+    if old and not old.effective_policy.involve_tokens:
+        return [_JWT, _SPARES, _CUSTOM, _RULES]
+    if not new.effective_policy.involve_tokens:
+        return [_SPARES, _CUSTOM, _RULES, _JWT]
+    if new.effective_policy.enforced("CUSTOM"):
+        return [_SPARES, _CUSTOM, _JWT, _RULES]
+    return [_SPARES, _JWT, _CUSTOM, _RULES]
+
+
+class Changeover:
+    def __init__(self, subscription: Subscription, first: Request) -> None:
+        self._subscription = subscription
+        self._steps: deque[tuple[Table, frozenset[str] | None]] = deque()
+        has_any = getattr(first, "version_info", "") or getattr(
+            first, "initial_resource_versions", ()
+        )
+        self._held = subscription.names if has_any else frozenset()
+        self._last: AuthorizationFilters | None = None  # unknown after a reconnect
+
+    def respond(self, guard: AuthorizationFilters) -> Response | None:
+        """The next step, if one is due. Call it again after each answer."""
+        if self._subscription.awaiting_answer:
+            return None
+        if response := self._next_step():
+            return response
+        replaced = self._subscription.lacking(guard.table) & self._held
+        if replaced & _SPARES or any(len(replaced & chain) > 1 for chain in _CHAINS):
+            self._steps.extend((guard.doubled, names) for names in _steps(self._last, guard))
+        self._steps.append((guard.table, None))
+        self._last = guard
+        return self._next_step()
+
+    def has_reached(self, guard: AuthorizationFilters) -> bool:
+        return self._last is guard and not self._steps and self._subscription.is_accepted
+
+    def _next_step(self) -> Response | None:
+        while self._steps:
+            table, names = self._steps.popleft()
+            if response := self._subscription.respond(table, only=names):
+                self._held |= response.changed
+                return response
+        return None

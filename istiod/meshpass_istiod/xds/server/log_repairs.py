@@ -1,0 +1,84 @@
+"""Keeps a proxy serving when its Envoy refuses an access log, and with it every listener.
+
+Only Envoy knows which files it can open, and which operators and functions it has. So its refusal
+is read, the part that it blames is replaced for that proxy, and the listeners are sent again.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from meshpass._internal.logs import get_logger
+from meshpass._internal.xds.table import Table
+from meshpass_istiod.config.providers import STDOUT
+from meshpass_istiod.ir.telemetry import AccessLog, TelemetryConfig
+from meshpass_istiod.xds.generators.telemetry_listeners import ObservedTable, observed_table
+
+log = get_logger("ads")
+
+_ABOUT_A_PORT = re.compile(r"cannot bind|duplicate address|cannot listen|socket option")
+
+
+class Repairs:
+    """Those of one stream, so that a proxy which reconnects tries the settings again."""
+
+    def __init__(self) -> None:
+        self._offered: list[AccessLog] = []
+        self._refused: set[tuple[str, str]] = set()  # a part of a log, and its text
+
+    def applied_to(self, tables: tuple[Table, ...]) -> tuple[Table, ...]:
+        self._offered = []
+        return tuple(
+            self._repaired(item) if isinstance(item, ObservedTable) else item for item in tables
+        )
+
+    def learn_from(self, refusal: str) -> None:
+        """It has a line for each listener. One fault is mended at a time."""
+        lines = refusal.splitlines()
+        if len(lines) > 1 and refusal.endswith("(truncated)"):
+            lines.pop()
+        if reason := next((line for line in lines if not _ABOUT_A_PORT.search(line)), None):
+            suspects = dict(_suspects(self._offered, reason))
+            for part in [item for item in suspects if _is_named(*item, reason)] or suspects:
+                self._refused.add(part)
+                log.warning("%s", suspects[part])
+
+    def _repaired(self, table: ObservedTable) -> Table:
+        sides = [
+            side._replace(logs=tuple(map(self._mended, side.logs)))
+            for side in table.telemetry_config
+        ]
+        self._offered = [item for side in sides for item in side.logs]
+        return observed_table(table.plain, TelemetryConfig(*sides)) if self._refused else table
+
+    def _mended(self, item: AccessLog) -> AccessLog:
+        if ("path", item.path) in self._refused:
+            item = item._replace(path=STDOUT)
+        if ("condition", item.condition) in self._refused:
+            item = item._replace(condition="")
+        if ("format", item.format.template) in self._refused:
+            item = item._replace(format=item.format.stand_in)
+        return item
+
+
+def _suspects(logs: Iterable[AccessLog], reason: str) -> Iterator[tuple[tuple[str, str], str]]:
+    """The parts that may be at fault, each with what to say if it is replaced."""
+    for item in logs:
+        if "unable to open file" in reason:
+            if item.path != STDOUT:
+                outcome = f"a proxy cannot open {item.path!r}, and logs to {STDOUT} instead"
+                yield ("path", item.path), f"{item.path_field}: {outcome}"
+            continue
+        is_about_cel = "expression" in reason
+        if is_about_cel and item.condition and "to parse expression" not in reason:
+            outcome = "a proxy refuses it, and logs with no filter instead"
+            yield ("condition", item.condition), f"{item.condition_field}: {outcome}"
+        if item.format.is_custom and (
+            not is_about_cel or ("CEL" in item.format.template and "filter expr" not in reason)
+        ):
+            outcome = "a proxy refuses it, and logs in the default format"
+            yield ("format", item.format.template), f"{item.format_field}: {outcome}"
+
+
+def _is_named(part: str, text: str, reason: str) -> bool:
+    """Envoy's reason quotes a file, and often ends with a name that it does not know."""
+    return f"'{text}'" in reason if part == "path" else re.split(r"\W", reason)[-1] in text

@@ -1,0 +1,140 @@
+"""The aggregated discovery service, in both variants."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, nullcontext, suppress
+from functools import partial
+
+import grpc
+
+from meshpass._internal import rpc
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.tls_front import TlsFront
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.subscription import Request
+from meshpass._internal.xds.variants import ADS_SERVICE, SOTW, VARIANTS, Variant
+from meshpass_istiod.authn.caller import VOIDED, Caller, Identify
+from meshpass_istiod.autoregistration.registration import AutoRegistration
+from meshpass_istiod.ca.rotation.roll import Roll
+from meshpass_istiod.serving.streams import Guest, Streams
+from meshpass_istiod.translate.node import NodeError, ProxyNode
+from meshpass_istiod.xds.server import metrics
+from meshpass_istiod.xds.server.publisher import Publisher
+from meshpass_istiod.xds.server.roster import Roster
+from meshpass_istiod.xds.server.stream import Stream
+from meshpass_istiod.xds.server.stream_admission import StreamAdmission
+
+log = get_logger("ads")
+
+_DEBUG = "istio.io/debug"
+_LINGER_SECONDS = 10
+
+
+class DiscoveryService:
+    def __init__(
+        self,
+        publisher: Publisher,
+        registration: AutoRegistration,
+        roll: Roll,
+        streams: Streams,
+        roster: Roster,
+        debug: Callable[[Request, Caller], bytes],
+    ) -> None:
+        self._roster = roster
+        self._debug = debug
+        self._publisher = publisher
+        self._registration = registration
+        self._roll = roll
+        self._streams = streams
+        self._admission = StreamAdmission()
+
+    def add_to(self, server: grpc.aio.Server, front: TlsFront, identify: Identify | None) -> None:
+        """With no `identify`, each node is taken at its word, and none is registered."""
+        methods: rpc.Methods = {
+            variant.ads_method: grpc.stream_stream_rpc_method_handler(
+                partial(self._serve, variant, front, identify), variant.parse_request
+            )
+            for variant in VARIANTS
+        }
+        rpc.add_service(server, ADS_SERVICE, methods)
+
+    async def _serve(
+        self,
+        variant: Variant,
+        front: TlsFront,
+        identify: Identify | None,
+        requests: AsyncIterator[Request],
+        context: rpc.Context,
+    ) -> None:
+        caller = await identify(context) if identify else None
+        if self._publisher.snapshot is None:
+            await context.abort(
+                grpc.StatusCode.UNAVAILABLE, "istiod has no configuration to serve: see its /ready"
+            )
+        await self._admission.enter()
+        if (first := await anext(requests, None)) is None:
+            return None
+        if caller and caller.is_voided_by(self._publisher.roots.compromised_at):
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, VOIDED)
+        if first.type_url.startswith(_DEBUG):
+            return await self._answer(first, variant, caller, requests, context)
+        try:
+            node = ProxyNode.of(first.node, caller, self._publisher.trust_domain)
+            is_proxy = first.type_url != type_urls.ROOT_BUNDLE
+            presence = (
+                self._registration.connected(node) if caller and is_proxy else nullcontext(_ignore)
+            )
+            answers = node.answers_for_consumers and not is_proxy
+            attendance = (
+                self._roll.present(caller, first.node.id, answers=answers)
+                if caller
+                else nullcontext(_ignore)
+            )
+            async with AsyncExitStack() as held:
+                report_health = await held.enter_async_context(presence)
+                report_roots = held.enter_context(attendance)
+                level = logging.INFO if is_proxy else logging.DEBUG
+                log.log(level, "%s connected as %s", node, node.claims.identity)
+                stream = Stream(node, variant, self._publisher, report_health, report_roots, caller)
+                stream.receive(first)
+                held.enter_context(self._roster.listing(stream, caller, first.node.id))
+                del first  # after a reconnect it lists the whole mesh
+                kind, link = "proxy" if is_proxy else "root", front.connection_of(context.peer())
+                held.enter_context(self._streams.hosting(Guest(kind, stream.end, link)))
+                connected = metrics.PROXIES.labels(metrics.version_label(node.version))
+                try:
+                    with connected.track_inprogress() if is_proxy else nullcontext():
+                        await stream.run(requests, context)
+                finally:
+                    log.log(level, "%s disconnected", node)
+        except MeshpassError as error:
+            log.warning(
+                "refused a stream of %s: %s", caller.identity if caller else "anyone", error
+            )
+            code = error.code if isinstance(error, NodeError) else grpc.StatusCode.INVALID_ARGUMENT
+            await context.abort(code, str(error))
+
+    async def _answer(
+        self,
+        question: Request,
+        variant: Variant,
+        caller: Caller | None,
+        requests: AsyncIterator[Request],
+        context: rpc.Context,
+    ) -> None:
+        if not caller:
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, f"{_DEBUG} needs a credential")
+        if variant is not SOTW:
+            await context.abort(grpc.StatusCode.UNIMPLEMENTED, f"{_DEBUG} has no delta variant")
+        await context.write(self._debug(question, caller))
+        # istioctl takes an end that comes at once for a failure.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LINGER_SECONDS):
+                async for _ in requests:
+                    pass
+
+
+def _ignore(_: object) -> None:
+    pass

@@ -1,0 +1,154 @@
+"""One proxy's subscriptions on one ADS stream, and the order in which they are answered."""
+
+from collections.abc import Callable, Iterable
+
+from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.xds import open_connections, type_urls
+from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.subscription import Request, Response, Subscription
+from meshpass._internal.xds.table import Table
+from meshpass._internal.xds.variants import SOTW, Variant
+from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
+from meshpass_istiod.xds.generators.draining.listeners import Abilities
+from meshpass_istiod.xds.server.changeover import Changeover
+from meshpass_istiod.xds.server.drainer import Drainer
+from meshpass_istiod.xds.server.log_repairs import Repairs
+
+MAX_TYPES = 32
+
+_NO_ABILITIES = Abilities()
+
+# What is referred to comes before what refers to it.
+_ORDER = (
+    type_urls.CLUSTER,
+    type_urls.ENDPOINTS,
+    type_urls.FILTERS,
+    type_urls.LISTENER,
+    type_urls.ROUTES,
+)
+
+Tables = Callable[[str], tuple[Table, ...] | None]  # by type URL; None while they are unknown
+
+
+class Session:
+    def __init__(self, variant: Variant, abilities: Abilities = _NO_ABILITIES) -> None:
+        self._variant = variant
+        self.subscriptions: dict[str, Subscription] = {}
+        self._due: set[str] = set()
+        self._warming: set[str] = set()  # clusters sent before any assignment was asked for
+        self._holds_back_clusters = False
+        self._changeover: Changeover | None = None
+        self._repairs = Repairs()
+        self.drainer = Drainer(abilities)
+
+    @property
+    def is_answered(self) -> bool:
+        return not any(item.awaiting_answer for item in self.subscriptions.values())
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._due)
+
+    def receive(self, request: Request) -> Subscription:
+        type_url = request.type_url
+        if is_first := type_url not in self.subscriptions:
+            if len(self.subscriptions) == MAX_TYPES:
+                raise MeshpassError(f"a stream may ask for at most {MAX_TYPES} types")
+            self.subscriptions[type_url] = self._variant.subscription(type_url)
+        subscription = self.subscriptions[type_url]
+        was_rejecting = subscription.rejection is not None
+        subscription.receive(request)
+        if was_rejecting and subscription.rejection is None and type_url == type_urls.CLUSTER:
+            # What changed in the rejected responses may have started warming only now.
+            assignments = self.subscriptions.get(type_urls.ENDPOINTS)
+            self._warm(assignments.names if assignments else [])
+        is_refusal = type_url == type_urls.LISTENER and request.HasField("error_detail")
+        if is_refusal and not subscription.is_stale(request.response_nonce):
+            self._repairs.learn_from(request.error_detail.message)
+        if is_first and type_url == type_urls.LISTENER:
+            self.drainer.resume(request)
+        if is_first and type_url == type_urls.FILTERS:
+            self._changeover = Changeover(subscription, request)
+        if is_first and type_url == type_urls.ENDPOINTS:
+            # Envoy asks in this order only when it reconnects with clusters still warming.
+            self._holds_back_clusters = type_urls.CLUSTER not in self.subscriptions
+            if self._holds_back_clusters:
+                subscription.resend(subscription.names)
+            self._warm([])
+        if not subscription.is_settled or type_url == type_urls.FILTERS:
+            self._due.add(type_url)
+        return subscription
+
+    def look_again(self, type_url: str) -> None:
+        if type_url in self.subscriptions:
+            self._due.add(type_url)
+
+    def look_again_at_all(self) -> None:
+        self._due.update(self.subscriptions)
+
+    def responses(
+        self, tables_of: Tables, guard: AuthorizationFilters | None
+    ) -> list[tuple[str, Response]]:
+        """All that is due, in the order to send it."""
+        due: list[tuple[str, Response]] = []
+        for type_url in (*_ORDER, *sorted(self._due.difference(_ORDER))):
+            if type_url in self._due and (tables := tables_of(type_url)) is not None:
+                self._due.remove(type_url)
+                if type_url == type_urls.ENDPOINTS and self._holds_back_clusters:
+                    tables = (*tables, self._stand_ins(tables))
+                if type_url == type_urls.LISTENER:
+                    tables = self._marked(self._repairs.applied_to(tables), guard)
+                if type_url == type_urls.FILTERS and self._changeover and guard:
+                    response = self._changeover.respond(guard)
+                    if self.drainer.has_work:
+                        self.look_again(type_urls.LISTENER)
+                else:
+                    response = self.subscriptions[type_url].respond(*tables)
+                if response:
+                    due.append((type_url, response))
+                    if type_url == type_urls.CLUSTER:
+                        self._forget_removed(tables)
+                        self._warm(response.changed)
+        if nonce := self.drainer.take_query():
+            query = self._variant.response(type_url=open_connections.TYPE_URL, nonce=nonce)
+            due.append((query.type_url, Response([query.SerializeToString()], frozenset())))
+        return due
+
+    def _marked(
+        self, listeners: tuple[Table, ...], guard: AuthorizationFilters | None
+    ) -> tuple[Table, ...]:
+        """The last table has the listeners that enforce policies."""
+        if not (guard and listeners):
+            return listeners
+        is_in_force = self._changeover is not None and self._changeover.has_reached(guard)
+        marked = self.drainer.applied_to(listeners[-1], guard, is_in_force=is_in_force)
+        self.subscriptions[type_urls.LISTENER].version_suffix = self.drainer.version_suffix
+        return (*listeners[:-1], marked)
+
+    def _warm(self, clusters: Iterable[str]) -> None:
+        """A changed cluster waits for its assignment to be sent again, after a reconnect too."""
+        self._warming.update(clusters)
+        if assignments := self.subscriptions.get(type_urls.ENDPOINTS):
+            assignments.resend(self._warming)
+            self._warming = set()
+            self._due.add(type_urls.ENDPOINTS)
+
+    def _forget_removed(self, clusters: tuple[Table, ...]) -> None:
+        """A client may never ask for an assignment."""
+        self._warming = {
+            name for name in self._warming if any(name in table.resources for table in clusters)
+        }
+
+    def _stand_ins(self, tables: tuple[Table, ...]) -> Table:
+        """Envoy asks for no clusters while one warms, so it cannot learn that this one is gone.
+
+        Only the delta variant can say so of its assignment. In the other, it gets an empty one.
+        """
+        self._holds_back_clusters = False
+        wanted = self.subscriptions[type_urls.ENDPOINTS].names if self._variant is SOTW else ()
+        gone = set(wanted).difference(*(table.resources for table in tables))
+        return Table(
+            {name: Resource(name, ClusterLoadAssignment(cluster_name=name)) for name in gone}
+        )

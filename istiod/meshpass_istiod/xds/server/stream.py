@@ -1,0 +1,242 @@
+"""One proxy's ADS stream."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import closing, suppress
+from functools import partial
+from typing import NamedTuple
+
+import grpc
+
+from meshpass._internal import rpc
+from meshpass._internal.logs import get_logger
+from meshpass._internal.xds import open_connections, type_urls
+from meshpass._internal.xds.subscription import Request, Response
+from meshpass._internal.xds.table import Table
+from meshpass._internal.xds.variants import Variant
+from meshpass_istiod.authn.caller import VOIDED, Caller
+from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
+from meshpass_istiod.credentials.credential import withdrawn
+from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.node import NodeError, ProxyNode
+from meshpass_istiod.translate.snapshot import Snapshot, View
+from meshpass_istiod.xds.generators.draining.listeners import Abilities
+from meshpass_istiod.xds.server import compromise, metrics
+from meshpass_istiod.xds.server.publisher import Publisher
+from meshpass_istiod.xds.server.push_slots import LARGE_BYTES, PushSlot
+from meshpass_istiod.xds.server.session import Session
+
+log = get_logger("ads")
+
+_LONGEST_EXPIRY_REPORT = 2000
+
+
+class _MovedError(Exception):
+    """Ends a stream between two responses."""
+
+
+class ServedConfig(NamedTuple):
+    """What a proxy's configuration was last made from."""
+
+    node: ProxyNode
+    workload: Workload
+    has_record: bool
+    snapshot: Snapshot
+    view: View
+
+
+class Stream:
+    def __init__(
+        self,
+        node: ProxyNode,
+        variant: Variant,
+        publisher: Publisher,
+        report_health: Callable[[str | None], None],
+        report_roots: Callable[[MeshRoots], None],
+        caller: Caller | None = None,  # the plain-text port has none
+    ) -> None:
+        self.node = node
+        self._caller = caller
+        self._publisher = publisher
+        self._report_health = report_health
+        self._report_roots = report_roots
+        self._roots_sent: MeshRoots | None = None
+        self._session = Session(variant, Abilities.of(node))
+        self._wake = asyncio.Event()
+        self._slot = PushSlot(publisher.slots)
+        self._rejections = metrics.Rejections(str(node))
+        self._behind_since: float | None = None
+        self.is_proxy = False  # each agent also has a stream for the roots alone
+        self._record: Workload | None = None
+        self._record_is_stale = True
+        self._marker = ""
+        self._is_moved = False
+        self.served: ServedConfig | None = None
+        self.subscriptions = self._session.subscriptions
+        self.sent_at: dict[str, float] = {}  # by type URL
+        self.owed_since: dict[str, float] = {}  # of the types for which an answer is due
+        self.roots_held: MeshRoots | None = None
+        self.expiry_report = ""  # on the files that only a gateway's agent reads
+        self._secrets: frozenset[str] = frozenset()
+
+    async def run(self, requests: AsyncIterator[Request], context: rpc.Context) -> None:
+        send_due = partial(self._send_due, context)
+        with self._publisher.followed_by(self), closing(self._rejections), suppress(_MovedError):
+            try:
+                await rpc.converse(requests, self.receive, self._wake, send_due)
+            finally:
+                self._slot.release()
+                self._want_secrets(frozenset())
+
+    def end(self) -> None:
+        """In good order, so that the proxy reconnects at once and logs no error."""
+        self._is_moved = True
+        self._wake.set()
+
+    def look_again(self, type_url: str | None, *, at_record: bool = False) -> None:
+        if self.is_proxy or type_url == type_urls.ROOT_BUNDLE:
+            self._record_is_stale |= at_record
+            if type_url:
+                self._session.look_again(type_url)
+            self._behind_since = self._behind_since or time.monotonic()
+            self._wake.set()
+
+    def receive(self, request: Request) -> None:
+        type_url = request.type_url
+        fault = request.error_detail.message if request.HasField("error_detail") else None
+        if type_url == type_urls.HEALTH:
+            self._report_health(fault)
+            return
+        if type_url == type_urls.EXPIRY_REPORT:
+            self.expiry_report = (fault or "")[:_LONGEST_EXPIRY_REPORT]
+            return
+        if type_url == open_connections.TYPE_URL:
+            callers = open_connections.callers_in(request)
+            self._take_callers(request.response_nonce, callers if fault is None else None)
+            return
+        self.is_proxy |= type_url != type_urls.ROOT_BUNDLE
+        subscription = self._session.receive(request)
+        self._rejections.set(type_url, subscription.rejection)
+        if request.response_nonce:
+            self.owed_since.pop(type_url, None)
+        if fault is not None:
+            log.warning("%s rejected %s: %.2000s", self.node, type_url, fault)
+            metrics.REJECTS.add(metrics.short_name(type_url))
+        elif subscription.is_stale(request.response_nonce):
+            metrics.EXPIRED_NONCES.add(metrics.short_name(type_url))
+        elif type_url == type_urls.ROOT_BUNDLE and self._roots_sent and subscription.is_accepted:
+            self.roots_held = self._roots_sent
+            self._report_roots(self._roots_sent)
+        if self._slot.is_held and self._session.is_answered:
+            self._slot.release()
+
+    async def _send_due(self, context: rpc.Context) -> None:
+        if (identity := self.node.claims.identity)[1:] in self._publisher.revoked:
+            await self._withdraw_secrets(context)
+            raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
+        if self._caller and self._caller.is_voided_by(self._publisher.roots.compromised_at):
+            await self._send_last_roots(context)
+            raise NodeError(VOIDED, grpc.StatusCode.UNAUTHENTICATED)
+        if self._is_moved:
+            raise _MovedError
+        behind_since, self._behind_since = self._behind_since, None
+        started = time.monotonic()
+        if self.is_proxy:
+            self._catch_up()
+        if not self._session.has_work:
+            return
+        due = self._session.responses(self._tables, self.served and self.served.view.guard)
+        for type_url, response in due:
+            if type_url == open_connections.TYPE_URL:
+                await self._ask_for_callers(response, context)
+            else:
+                await self._send(type_url, response, context, started)
+        if due and behind_since:
+            metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
+
+    async def _send_last_roots(self, context: rpc.Context) -> None:
+        """They are public, and without them an agent would go on trusting the stolen root."""
+        subscription = self.subscriptions.get(type_urls.ROOT_BUNDLE)
+        if subscription and (response := subscription.respond(self._publisher.root_bundle)):
+            await context.write(response.payload)
+
+    async def _withdraw_secrets(self, context: rpc.Context) -> None:
+        """A gateway would keep serving with them, and hear of no deletion, once it is refused."""
+        table = Table({name: withdrawn(name) for name in self._secrets})
+        subscription = self.subscriptions.get(type_urls.SECRET)
+        if subscription and (response := subscription.respond(table)):
+            await context.write(response.payload)
+
+    async def _send(
+        self, type_url: str, response: Response, context: rpc.Context, started: float
+    ) -> None:
+        if (size := sum(map(len, response.parts))) >= LARGE_BYTES:
+            with metrics.QUEUE_TIME.time():
+                await self._slot.take()
+        writing, self.sent_at[type_url] = time.monotonic(), time.time()
+        self.owed_since.setdefault(type_url, self.sent_at[type_url])
+        await context.write(response.payload)
+        written = time.monotonic()
+        metrics.count_push(type_url, size, in_all=written - started, writing=written - writing)
+
+    async def _ask_for_callers(self, query: Response, context: rpc.Context) -> None:
+        give_up = partial(self._take_callers, self._session.drainer.open_query, None)
+        asyncio.get_running_loop().call_later(open_connections.ANSWER_SECONDS, give_up)
+        await context.write(query.payload)
+
+    def _take_callers(self, nonce: str, callers: list[str] | None) -> None:
+        if self._session.drainer.take_report(nonce, callers):
+            self.look_again(type_urls.LISTENER)
+
+    def _tables(self, type_url: str) -> tuple[Table, ...] | None:
+        if type_url == type_urls.ROOT_BUNDLE:
+            self._roots_sent = self._publisher.roots
+            return (self._publisher.root_bundle,)
+        if type_url == type_urls.SECRET and self.served:
+            table = self._publisher.credentials.table(self.node.claims.identity, self._secrets)
+            return (table,) if table else None
+        return self.served.view.tables(type_url) if self.served else None
+
+    def _want_secrets(self, names: frozenset[str]) -> None:
+        """It gets those that its own servers name, whatever it asks for."""
+        self._secrets = names if self.node.is_proven else frozenset()
+        identity = self.node.claims.identity
+        self._publisher.credentials.want(self._look_at_secrets, identity, self._secrets)
+
+    def _look_at_secrets(self) -> None:
+        self.look_again(type_urls.SECRET)
+
+    def _current_record(self) -> Workload | None:
+        """A workload whose record has gone keeps its policies for as long as it is connected."""
+        claims, last = self.node.claims, self._record
+        found = self._publisher.registry.catalog.record_of(claims)
+        if last is None or (found and not found.is_guess):
+            return found
+        if claims.is_bound_to_pod:
+            return last
+        return (found or Workload(last.namespace, claims.labels)).also_as(*last.readings)
+
+    def _catch_up(self) -> None:
+        snapshot, claims, record = self._publisher.snapshot, self.node.claims, self._record
+        assert snapshot is not None
+        last = self.served
+        if self._record_is_stale:
+            self._record_is_stale = False
+            record = self._current_record()
+        marker = compromise.marker_of(self._publisher.roots)
+        is_current = last and snapshot is last.snapshot and marker == self._marker
+        if (is_current and record == self._record) or (claims.is_bound_to_pod and not record):
+            return  # in the second case, the watch has yet to see the pod
+        workload = record or Workload(claims.identity.namespace, claims.labels)
+        view = compromise.with_marker(snapshot.view_for(self.node, workload), marker)
+        self._marker = marker
+        for warning in sorted(set(view.warnings).difference(last.view.warnings if last else ())):
+            log.warning("%s: %s", self.node, warning)
+        has_record = record is not None and not record.is_guess
+        self._record, self.served = (
+            record,
+            ServedConfig(self.node, workload, has_record, snapshot, view),
+        )
+        self._want_secrets(view.secret_names)
+        self._session.look_again_at_all()

@@ -1,0 +1,43 @@
+"""Keeps new streams waiting while a crowd is still arriving, so that CSRs get through.
+
+grpcio hands over calls one at a time, in order of arrival. Were each stream served as it came, a
+CSR would wait inside grpcio until every stream ahead of it had its configuration.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+
+LONGEST_WAIT_SECONDS = 5
+CROWD, _CROWD_SECONDS = 8, 0.4  # so many arrivals, in so long
+_LOOK_SECONDS = 0.02
+
+
+class StreamAdmission:
+    def __init__(
+        self,
+        elapsed: Callable[[], float] = time.monotonic,
+        cpu_used: Callable[[], float] = time.process_time,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
+        self._sleep = sleep
+        self._elapsed = elapsed
+        self._cpu_used = cpu_used
+        self._arrivals: deque[float] = deque(maxlen=CROWD)
+        self._line = asyncio.Lock()  # one at a time, so that no turn of the loop is long
+
+    async def enter(self) -> None:
+        self._arrivals.append(arrived := self._elapsed())
+        async with self._line:
+            while self._elapsed() < arrived + LONGEST_WAIT_SECONDS and await self._has_backlog():
+                pass
+
+    async def _has_backlog(self) -> bool:
+        """Streams go on arriving, and taking them in leaves no time to spare."""
+        started, last, used = self._elapsed(), self._arrivals[-1], self._cpu_used()
+        if len(self._arrivals) < CROWD or started - self._arrivals[0] > _CROWD_SECONDS:
+            return False
+        await self._sleep(_LOOK_SECONDS)
+        is_busy = self._cpu_used() - used > (self._elapsed() - started) / 2
+        return is_busy and self._arrivals[-1] > last
