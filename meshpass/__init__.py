@@ -1,4 +1,4 @@
-"""Meshpass for Python programs: see docs/python.md."""
+"""Meshpass for Python programs: see docs/reference/python-api.md."""
 
 from typing import TYPE_CHECKING
 

@@ -15,7 +15,7 @@ from tests.support.namespaces import Network
 from tests.support.programs import BIN
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
 
 
 def test_each_of_the_agents_settings_is_documented():
@@ -23,7 +23,7 @@ def test_each_of_the_agents_settings_is_documented():
     names.update(FIELDS_FOR_OTHERS, *(gap.names for gap in GAPS))
     own = {name for name in names if name.startswith("MESHPASS_")}
 
-    compatibility = PAGES[ROOT / "docs/compatibility.md"]
+    compatibility = PAGES[ROOT / "docs/reference/istio-compatibility.md"]
 
     assert {name for name in names - own if f"`{name}`" not in compatibility} == set()
     assert {name for name in own if name not in "".join(PAGES.values())} == set()
@@ -44,9 +44,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\]\((docs/[\w-]+\.md)\)", PAGES[ROOT / "README.md"]))
+    listed = set(re.findall(r"\]\((docs/[\w/-]+\.md)\)", PAGES[ROOT / "README.md"]))
 
-    assert listed == {f"docs/{path.name}" for path in ROOT.glob("docs/*.md")}
+    assert listed == {str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md")}
 
 
 def output_of(text):
@@ -67,7 +67,7 @@ def test_the_readme_gets_a_certificate():
 
 
 def test_a_mesh_starts_by_hand():
-    lines = output_of(PAGES[ROOT / "docs/local.md"]).splitlines()
+    lines = output_of(PAGES[ROOT / "docs/tutorials/one-machine.md"]).splitlines()
 
     web = "spiffe://cluster.local/ns/shop/sa/web"
     assert lines[0] == "Hello through two Envoys"

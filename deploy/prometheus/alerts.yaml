@@ -1,4 +1,4 @@
-# docs/monitoring.md says what each means. docs/troubleshooting.md has the next step.
+# docs/guides/monitoring.md says what each means. docs/guides/troubleshooting.md has the next step.
 groups:
   - name: meshpass-certificates
     rules:

@@ -1,5 +1,5 @@
 # Gives Envoy's request metrics Istio's names, and the labels that can be worked out from theirs.
-# docs/metrics.md says how they differ from Istio's. The four rules take the same steps.
+# docs/reference/request-metrics.md says how they differ from Istio's. The four rules take the same steps.
 groups:
   - name: meshpass-requests
     rules:

@@ -139,7 +139,7 @@ def as_account(cluster, name, rules):
 
 
 def documented_rules():
-    page = (chart.ROOT / "docs/check.md").read_text()
+    page = (chart.ROOT / "docs/reference/meshpass-check.md").read_text()
     return yaml.safe_load(page.split("```yaml\n")[1].split("```")[0])["rules"]
 
 

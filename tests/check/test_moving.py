@@ -1,4 +1,4 @@
-"""The first step of docs/moving.md, in a mesh of Istio's own programs."""
+"""The first step of docs/guides/moving-from-istio.md, in a mesh of Istio's own programs."""
 
 from tests.check.checking import assert_says
 from tests.kubernetes.test_moving import Mesh

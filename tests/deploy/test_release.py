@@ -15,7 +15,7 @@ from tests.support.manifests import manifest
 from tests.support.node import Node
 from tests.support.world import open_world
 
-GUIDE = (chart.ROOT / "docs/kubernetes.md").read_text()
+GUIDE = (chart.ROOT / "docs/guides/install-on-kubernetes.md").read_text()
 BLOCKS = re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)
 HUB, _, INSTALL, UPGRADE, ROLLBACK, UNINSTALL = BLOCKS
 REVISION, LEGACY, INJECT = "istio.io/rev", "istio-injection", "sidecar.istio.io/inject"

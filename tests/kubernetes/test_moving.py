@@ -1,4 +1,4 @@
-"""docs/moving.md, run as written, in a mesh of Istio's own programs."""
+"""docs/guides/moving-from-istio.md, run as written, in a mesh of Istio's own programs."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from tests.support.web import traffic
 
 pytestmark = needs_upstream
 
-GUIDE = (chart.ROOT / "docs/moving.md").read_text()
+GUIDE = (chart.ROOT / "docs/guides/moving-from-istio.md").read_text()
 DOMAIN = "example.org"  # not the default, so the guide must carry it over
 # What each sidecar is: who injected it, and its image.
 ISTIO, OURS, OURS_UNDER_ISTIO = (

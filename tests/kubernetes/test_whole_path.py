@@ -160,7 +160,7 @@ def test_grpc_programs_talk_mutual_tls_with_what_the_grpc_agent_template_gives_t
 
 
 def test_the_gateway_guide_lets_https_in_and_a_rollout_fails_no_request(node):
-    guide = (chart.ROOT / "docs/gateways.md").read_text()
+    guide = (chart.ROOT / "docs/reference/gateways.md").read_text()
     resources, commands, _ = re.findall(r"```\w+\n(.*?)```", guide, re.DOTALL)
     files = pki.Authority().leaf("shop.example.com").write(node.folder / "public")
     commands = commands.replace("=chain", f"={files}/cert-chain").replace("=key", f"={files}/key")

@@ -179,7 +179,7 @@ def test_no_rule_fails(prometheus):
 
 
 def test_each_query_in_the_manual_has_an_answer(prometheus):
-    manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/request-metrics.md").read_text()
     (block,) = re.findall(r"(?s)```promql\n(.*?)```", manual)
 
     for query in block.split("\n\n"):

@@ -1,4 +1,4 @@
-"""The blocks of docs/vms.md, and a site on which to run them."""
+"""The blocks of docs/guides/vms.md, and a site on which to run them."""
 
 import re
 import shlex
@@ -21,7 +21,7 @@ NOT_RUN = "python3 -m venv /opt/meshpass\n/opt/meshpass/bin/pip install '.[istio
 
 
 def _blocks():
-    sections = re.split(r"^## (.*)\n", (CHECKOUT / "docs/vms.md").read_text(), flags=re.M)
+    sections = re.split(r"^## (.*)\n", (CHECKOUT / "docs/guides/vms.md").read_text(), flags=re.M)
     return {
         title: blocks
         for title, text in zip(sections[1::2], sections[2::2], strict=True)

@@ -28,7 +28,7 @@ machines:
   annotations: {}
   sourceRanges: []
 
-# By name. The Gateways that select istio=<name> configure one. See docs/gateways.md.
+# By name. The Gateways that select istio=<name> configure one. See docs/reference/gateways.md.
 gateways: {}
 # Where istiod may read certificates for gateways of your own. "*" is everywhere.
 credentialNamespaces: []

@@ -14,7 +14,9 @@ from pathlib import Path
 from tests.support.programs import BIN, run
 
 CHECKOUT = Path(__file__).parents[3]
-_SECTIONS = re.split(r"^##+ (.*)\n", (CHECKOUT / "docs/troubleshooting.md").read_text(), flags=re.M)
+_SECTIONS = re.split(
+    r"^##+ (.*)\n", (CHECKOUT / "docs/guides/troubleshooting.md").read_text(), flags=re.M
+)
 QUOTES = {
     title: blocks
     for title, text in zip(_SECTIONS[1::2], _SECTIONS[2::2], strict=True)

@@ -21,7 +21,7 @@ from tests.support.ports import free_port
 from tests.support.programs import save
 from tests.support.waiting import PATIENCE
 
-MANUAL = Path(__file__).parents[3] / "docs/listeners.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/listeners.md"
 OFFICE, ELSEWHERE = "127.0.9.7", "127.0.8.7"
 FROM_OFFICE = {"x-forwarded-for": OFFICE}
 GUEST = TokenIssuer("guest")  # its rule writes no header

@@ -55,7 +55,7 @@ class Mesh:
         ]
         first, second = (replica.start().ready() for replica in self.replicas)
         self.ca = Operator(
-            world, "--kubeconfig", kubeconfig_with(cluster, "operator", "rotation.md")
+            world, "--kubeconfig", kubeconfig_with(cluster, "operator", "guides/root-rotation.md")
         )
         self.pair = pair = Pair(world, first, "TCP")
         second.apply(*pair.objects)
@@ -117,7 +117,9 @@ def test_replicas_rotate_and_revoke_and_outlive_their_leader(world, mesh):
 
 def revokes_in_the_cluster(world, mesh):
     cluster, pair = mesh.cluster, mesh.pair
-    ca = Operator(world, "--kubeconfig", kubeconfig_with(cluster, "revoker", "revocation.md"))
+    ca = Operator(
+        world, "--kubeconfig", kubeconfig_with(cluster, "revoker", "guides/revocation.md")
+    )
     assert "--force" in ca("revoke", "--identity", f"{pki.WEB}b", status=1)
     assert "403" in mesh.ca("revoke", "--force", "--identity", pki.WEB, status=1)
     assert "cannot tell" in mesh.ca("revoke", "--identity", pki.WEB, status=1)

@@ -57,7 +57,7 @@ def status(kubeconfig, *arguments):
 
 
 def test_the_manuals_role_sees_every_replicas_proxies_and_leaves_nothing_behind(mesh):
-    reader = kubeconfig_with(mesh.cluster, "reader", "mesh-status.md")
+    reader = kubeconfig_with(mesh.cluster, "reader", "reference/meshpass-status.md")
 
     def listing():
         found = json.loads(status(reader).stdout)

@@ -16,7 +16,7 @@ from tests.support.ports import free_port
 from tests.support.programs import save
 from tests.support.web import fetch
 
-_MANUAL = (Path(__file__).parents[3] / "docs/telemetry.md").read_text()
+_MANUAL = (Path(__file__).parents[3] / "docs/reference/telemetry.md").read_text()
 TO_STDOUT, IDENTITIES, TRACING, TELEMETRY = map(
     yaml.safe_load, re.findall(r"```yaml\n(.*?)```", _MANUAL, re.DOTALL)
 )
