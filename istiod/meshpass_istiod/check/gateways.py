@@ -71,7 +71,7 @@ def _conflicts(mesh: CheckedMesh, proxy: Workload, *, is_known: bool) -> Iterato
     servers, ports = mesh.rules.gateways.servers_of(proxy), mesh.catalog.target_ports(proxy)
     post = GatewayKey(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
     for warning in MergedGateway(scope, post).warnings:
-        parts = _ABOUT_A_SERVER.fullmatch(warning)
+        parts = _ABOUT_A_SERVER.fullmatch(str(warning))
         assert parts, warning
         item, text = mesh.items[Key("Gateway", parts[1], parts[2])], parts[4]
         is_sure = is_known and mesh.inventory.has_all("VirtualService")

@@ -90,7 +90,7 @@ class Inspector:
                 for type_url in stream.subscriptions
                 if stream.is_proxy and type_url != type_urls.ROOT_BUNDLE
             },
-            list(served.view.warnings) if served else [],
+            list(map(str, served.view.warnings)) if served else [],
         )
 
     def _sync(self, stream: Stream, type_url: str) -> Sync:
