@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from benchmarks.pod import idle_services
 from benchmarks.report import Row
-from tests.istiod.captured import in_hub, start_captured
 from tests.support import manifests, pki, upstream
+from tests.support.captured import in_hub, start_captured
 from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.programs import Agent, Istiod
 from tests.support.world import World

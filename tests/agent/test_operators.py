@@ -7,8 +7,8 @@ import pytest
 
 from meshpass._internal.addresses import Address
 from meshpass_agent.operators import Ends, Operators
-from tests.istiod.captured import PROXY_UID, in_hub
 from tests.support import manifests
+from tests.support.captured import PROXY_UID, in_hub
 from tests.support.namespaces import Network
 from tests.support.web import fetch
 

@@ -22,8 +22,7 @@ from meshpass_istiod.ca.server.signing_scheduler import SigningScheduler
 from meshpass_istiod.config.jwks import usable_jwks
 from meshpass_istiod.storage.documents import FileDocument
 from meshpass_istiod.storage.state_directory import StateDirectory
-from tests.istiod import calls
-from tests.support import pki
+from tests.support import calls, pki
 from tests.support.clock import FakeClock, settle
 
 

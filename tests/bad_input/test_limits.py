@@ -32,8 +32,7 @@ from meshpass_istiod.settings.environment import _revision
 from meshpass_istiod.sources.config_file import read_config_file
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from tests.bad_input.conftest import capped
-from tests.istiod import calls
-from tests.support import manifests, pki, xds
+from tests.support import calls, manifests, pki, xds
 from tests.support.clock import FakeClock, settle
 from tests.support.programs import save
 from tests.support.waiting import PATIENCE

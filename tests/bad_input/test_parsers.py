@@ -30,7 +30,7 @@ from meshpass_istiod.admin.report import CertificateFacts
 from meshpass_istiod.ca.keys.issuer_files import parse_issuer
 from meshpass_istiod.ca.server.refusals import RefusalError
 from meshpass_istiod.ca.server.requests import Lifetimes, proven_key, read_request
-from tests.agent.test_odd_certificates import edited, in_latin_1
+from tests.agent.identity.test_odd_certificates import edited, in_latin_1
 from tests.bad_input.mutations import damaged, examples
 from tests.support import pki
 

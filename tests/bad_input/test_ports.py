@@ -20,7 +20,7 @@ from meshpass_agent.http import server as agent_http
 from meshpass_istiod.inject.admission import Admitted, reviewing
 from meshpass_istiod.serving import http as istiod_http
 from tests.bad_input.mutations import damaged, examples
-from tests.istiod import calls
+from tests.support import calls
 from tests.support.waiting import PATIENCE
 
 SIGN = f"/{rpc.CA_SERVICE}/{rpc.CREATE_CERTIFICATE}"

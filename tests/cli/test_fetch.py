@@ -13,7 +13,7 @@ from envoy.service.discovery.v3.discovery_pb2 import DiscoveryResponse
 from meshpass import Identity
 from meshpass._internal import rpc
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW
-from tests.agent.test_odd_certificates import in_latin_1
+from tests.agent.identity.test_odd_certificates import in_latin_1
 from tests.support import pki
 from tests.support.programs import run
 

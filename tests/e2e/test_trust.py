@@ -9,7 +9,7 @@ from envoy.extensions.filters.network.echo.v3.echo_pb2 import Echo
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import DownstreamTlsContext
 
 from meshpass._internal.xds.type_urls import CLUSTER, LISTENER
-from tests.agent.test_roots import send_bundle
+from tests.agent.identity.test_trust_bundle import send_bundle
 from tests.support import pki
 from tests.support.ports import free_port
 from tests.support.programs import save

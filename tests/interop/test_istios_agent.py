@@ -7,8 +7,8 @@ import pytest
 
 from meshpass._internal.certificates import expires_at, starts_at
 from meshpass_istiod.ca.keys.issuer import BACKDATE_SECONDS
-from tests.istiod.calls import sign
 from tests.support import manifests, pki, xds
+from tests.support.calls import sign
 from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.ports import free_port
 from tests.support.programs import save

@@ -5,8 +5,8 @@ from base64 import b64decode
 import pytest
 
 from meshpass_istiod.kube import kinds
-from tests.istiod.calls import sign
 from tests.support import pki
+from tests.support.calls import sign
 from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.upstream import needs_upstream
 from tests.support.upstream_cluster import UpstreamClusterIstiod

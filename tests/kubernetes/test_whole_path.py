@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.istiod.gateways import edge
+from tests.istiod.translate.gateways import edge
 from tests.support import chart, pki
 from tests.support.cluster import core
 from tests.support.manifests import mtls

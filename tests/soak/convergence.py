@@ -4,7 +4,7 @@ import json
 import time
 
 from meshpass._internal.xds.type_urls import CLUSTER, LISTENER
-from tests.istiod.rotation.commands import roots_in_envoy
+from tests.istiod.ca.rotation.commands import roots_in_envoy
 from tests.soak import configuration
 from tests.soak.mesh import CERTIFICATE_SECONDS, REPLICAS, WORKLOADS
 from tests.soak.traffic import CALLS, Call

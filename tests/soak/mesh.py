@@ -1,11 +1,11 @@
 """An API server and two istiods in the hub, and three pods whose traffic is captured."""
 
 from meshpass_istiod.kube import kinds
-from tests.istiod.captured import in_hub, start_captured
 from tests.soak import configuration
 from tests.soak.sidecar import Sidecar
 from tests.soak.wiring import SERVICE_PORT, Wiring
 from tests.support import pki
+from tests.support.captured import in_hub, start_captured
 from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.crds import install_crds
 from tests.support.disk import Disk

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.agent.doctor.rig import beside, doctor, is_quoted
-from tests.istiod.gateways import edge
+from tests.istiod.translate.gateways import edge
 from tests.support import manifests, pki
 from tests.support.ports import free_port
 from tests.support.programs import run, save

@@ -3,9 +3,9 @@
 from base64 import b64decode
 
 from meshpass_istiod.inject.registration import MUTATING, VALIDATING
+from tests.istiod.ca.rotation.commands import Operator
 from tests.istiod.inject.conftest import Webhooks, pod, proxy_of
 from tests.istiod.inject.test_validation import FAULTY, resource
-from tests.istiod.rotation.commands import Operator
 from tests.support import pki
 from tests.support.ports import free_port
 from tests.support.waiting import until

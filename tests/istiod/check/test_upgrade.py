@@ -1,0 +1,39 @@
+"""What an operator is told before an upgrade."""
+
+from tests.istiod.check.checking import assert_says, istiod, lines, mesh_map, rule
+from tests.support.cluster import service
+
+SETTINGS = mesh_map(
+    meshMTLS={"minProtocolVersion": "TLSV1_3"},
+    tlsDefaults={"ecdhCurves": ["P-256"]},
+    defaultConfig={"proxyHeaders": {"forwardedClientCert": "SANITIZE"}},
+    accessLogFile="/dev/stdout",
+    extensionProviders=[{"name": "log", "envoyFileAccessLog": {}}],
+)
+RULE = rule(trafficPolicy={"tls": {"mode": "SIMPLE", "caCertificates": "/ca", "sni": "a.test"}})
+
+
+def under(version, *objects):
+    ours = istiod()
+    ours["metadata"]["labels"] = {"app": "istiod", "app.kubernetes.io/version": version}
+    return lines(ours, service("web"), *objects)
+
+
+def test_settings_that_change_their_meaning_are_named_until_the_upgrade():
+    assert_says(
+        under("0.1.0", SETTINGS, RULE),
+        ("warning", "meshMTLS"),
+        ("warning", "tlsDefaults"),
+        ("warning", "X-Forwarded-Client-Cert"),
+        ("note", "access logs have no queries"),
+        ("note", "extensionProviders"),
+        ("warning", "DestinationRule shop/web", "must name a.test"),
+    )
+    assert under("0.1.0", mesh_map()) == under("0.2.0", SETTINGS, RULE) == []
+
+
+def test_settings_that_would_be_read_as_the_defaults_are_errors():
+    misnamed = mesh_map() | {"data": {"mesh.yaml": "{}"}}
+
+    assert_says(lines(misnamed), ("error", "no key named mesh", "would not start"))
+    assert_says(lines(mesh_map(meshConfig={})), ("error", "meshConfig wraps", "would not start"))
