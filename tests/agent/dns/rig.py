@@ -127,7 +127,7 @@ class Rig(AsyncExitStack):
     async def start(self, *nameservers, host="localhost", **variables):
         variables |= self.variables(*nameservers, host=host) | {"POD_NAMESPACE": "shop"}
         (mesh := self.resolv_conf.with_name("mesh")).write_text("defaultConfig: {}")
-        flags = Namespace(meshConfig=mesh, domain="")
+        flags = Namespace(type="sidecar", meshConfig=mesh, domain="")
         proxy = DnsProxy(SimpleNamespace(config=Configuration(flags, variables)))
         await self.enter_async_context(proxy.serving())
         return proxy
