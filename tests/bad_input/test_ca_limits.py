@@ -19,7 +19,7 @@ from meshpass_istiod.ca.server import requests
 from meshpass_istiod.ca.server.refusals import RefusalError
 from meshpass_istiod.ca.server.service import MAX_WAITING
 from meshpass_istiod.ca.server.signing_scheduler import SigningScheduler
-from meshpass_istiod.config.jwks import usable_jwks
+from meshpass_istiod.config.request_authentication.jwks import usable_jwks
 from meshpass_istiod.storage.documents import FileDocument
 from meshpass_istiod.storage.state_directory import StateDirectory
 from tests.support import calls, pki

@@ -12,7 +12,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import type_urls
 from meshpass._internal.yaml_text import parse_documents
 from meshpass_istiod.config.conversion import InvalidError
-from meshpass_istiod.config.mesh_config import parse_mesh_config
+from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.sources.parsing import parse_manifest

@@ -24,7 +24,7 @@ from meshpass_agent.dns.messages import BadQueryError, Query
 from meshpass_agent.dns.resolv_conf import ResolvConf
 from meshpass_agent.settings.pod import read_pod_file
 from meshpass_istiod.authn.fetcher import Fetcher
-from meshpass_istiod.config.request_authentication import KeySource
+from meshpass_istiod.config.request_authentication.spec import KeySource
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.kubeconfig import load_context
 from meshpass_istiod.serving.http import serving_routes

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import meshpass
-from meshpass_istiod.config.mesh_config import parse_mesh_config
+from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from meshpass_istiod.inject.options import parse_options
 from tests.support import chart
 from tests.support.node.downward import expand

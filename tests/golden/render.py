@@ -16,7 +16,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.variants import SOTW
 from meshpass._proto.name_table_pb2 import NameTable
-from meshpass_istiod.config.mesh_config import parse_mesh_config
+from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.xds.server.stream import Stream
 from tests.support.simulation import Replica, idle, items_of

@@ -22,7 +22,7 @@ from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, NAME_
 from meshpass._internal.xds.variants import DELTA
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation.revocation_list import RevocationList
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.model.claims import NodeClaims

@@ -1,7 +1,7 @@
 """What discovery would tell a proxy, with no server."""
 
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.model.catalog import Catalog

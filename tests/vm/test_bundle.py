@@ -14,7 +14,7 @@ import yaml
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_cli.vm import env_file, folder
-from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.translate.inbound.trusted_proxies import TrustedProxies
 from tests.support import pki
 from tests.support.namespaces import HUB_IPV4, Network

@@ -9,9 +9,10 @@ from meshpass._internal.settings import Layer, camel_case
 from meshpass_agent.settings.configuration import VARIABLES, Configuration
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_agent.settings.unsupported import check_unsupported
-from meshpass_istiod.check.problems import NO_EFFECT, Severity, overheard
+from meshpass_istiod.check.objects import overheard
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
-from meshpass_istiod.config.proxy_headers import ProxyHeaders
+from meshpass_istiod.config.diagnostics import NO_EFFECT, Severity
+from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
 
 
 def faults(

@@ -84,7 +84,7 @@ def check(
     with needs_extra("istiod"):
         from meshpass_cli.check import agent, output
         from meshpass_istiod.check import run
-        from meshpass_istiod.check.subject import CheckTarget
+        from meshpass_istiod.check.target import CheckTarget
         from meshpass_istiod.kube.kubeconfig import load_context
 
     subject = CheckTarget(istio_namespace, revision, domain, mesh_config, agent.faults)

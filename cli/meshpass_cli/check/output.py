@@ -11,8 +11,9 @@ from itertools import groupby
 import typer
 
 from meshpass._internal.logs import printable
-from meshpass_istiod.check.problems import Problem, Severity
+from meshpass_istiod.check.objects import Problem
 from meshpass_istiod.check.run import CheckReport
+from meshpass_istiod.config.diagnostics import Severity
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "incomplete": "red"}
 _MARGIN, _WIDEST = 11, 100

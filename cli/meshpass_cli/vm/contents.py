@@ -18,7 +18,7 @@ from meshpass_cli.vm import env_file
 from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import HOSTS_FILE, MESH_FILE, VARIABLES_FILE
 from meshpass_cli.vm.sources import BundleMesh, Group
-from meshpass_istiod.config.workload_names import canonical_name, canonical_revision
+from meshpass_istiod.config.common.workload_names import canonical_name, canonical_revision
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.capture import EXCLUDED_PORTS
 from meshpass_istiod.inject.plan import PROXY_CONFIG

@@ -17,7 +17,7 @@ from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.admin import mesh_status
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
 from meshpass_istiod.ca.keys.cluster_settings import DEFAULT_ROOTS_MAP
-from meshpass_istiod.config.mesh_config import parse_mesh_config, text_in_config_map
+from meshpass_istiod.config.mesh.settings import parse_mesh_config, text_in_config_map
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.kube import kinds

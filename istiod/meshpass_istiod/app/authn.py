@@ -14,7 +14,7 @@ from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.revocation.revocations import Revocations
 from meshpass_istiod.ca.rotation.ledger import Ledger
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 
 log = get_logger("authn")
 

@@ -21,7 +21,7 @@ from meshpass_istiod.ca.rotation.neighbours import Neighbours
 from meshpass_istiod.ca.rotation.progress import Progress
 from meshpass_istiod.ca.rotation.token_needs import MOST_LISTED, token_needs
 from meshpass_istiod.ca.trust_bundle.publishing import ConfigMaps, RootsFile
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.kube.lease import Lease
 from meshpass_istiod.serving.drain import ServerDrain
 from meshpass_istiod.serving.mounted_certificate import MountedCertificate

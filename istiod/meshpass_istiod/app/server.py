@@ -31,7 +31,7 @@ from meshpass_istiod.app.xds import start_discovery
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.server.service import start_certificate_service
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.kube.api import is_in_pod
 from meshpass_istiod.serving.drain import USUAL_SECONDS, ServerDrain, signals
 from meshpass_istiod.serving.http import serving_routes

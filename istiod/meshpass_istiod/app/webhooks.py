@@ -9,7 +9,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.scope import Scope
 from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.inject.admission import reviewing
 from meshpass_istiod.inject.injector import Injector
 from meshpass_istiod.inject.options import CONFIG_MAP, FollowedOptions

@@ -15,7 +15,7 @@ from meshpass_istiod.app.ca_records import Records
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.autoregistration.registration import AutoRegistration
 from meshpass_istiod.ca.keys.keys import Keys
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.serving.serving_certificate import ServingCertificate

@@ -12,7 +12,8 @@ import msgspec
 from meshpass._internal.addresses import ip_of
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB
-from meshpass_istiod.authn.urls import ALLOWING_SETTING, Network, parse_url, verify_no_downgrade
+from meshpass_istiod.authn.urls import ALLOWING_SETTING, Network, verify_no_downgrade
+from meshpass_istiod.config.fields import parse_url
 
 DEADLINE_SECONDS = 5
 _MOST_REDIRECTS = 5

@@ -14,7 +14,8 @@ from meshpass_istiod.authn.caller import AuthenticationError, UndecidedError
 from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, SignatureVerdict
 from meshpass_istiod.authn.signed_token import SignedToken
-from meshpass_istiod.authn.urls import LOOPBACK, Network, parse_url, verify_no_downgrade
+from meshpass_istiod.authn.urls import LOOPBACK, Network, verify_no_downgrade
+from meshpass_istiod.config.fields import parse_url
 
 DISCOVERY_PATH = "/.well-known/openid-configuration"
 

@@ -13,7 +13,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.signed_token import SignedToken, VerifyingKey
-from meshpass_istiod.config.web_keys import MOST_KEYS, signature_key
+from meshpass_istiod.config.request_authentication.jwks import MOST_KEYS, signature_key
 
 log = get_logger("authn")
 

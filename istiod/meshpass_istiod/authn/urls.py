@@ -11,13 +11,6 @@ ALLOWING_SETTING = "MESHPASS_JWKS_ALLOWED_CIDRS"
 LOOPBACK = (ipaddress.ip_network("127.0.0.0/8"), ipaddress.ip_network("::1"))
 
 
-def parse_url(text: str) -> str:
-    url = urlsplit(text)
-    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-        raise ValueError("expected an http or https URL")
-    return text
-
-
 def verify_no_downgrade(source: str, target: str) -> None:
     if urlsplit(source).scheme == "https" and not target.lower().startswith("https://"):
         raise MeshpassError(f"{source} leads to a URL that is not https")

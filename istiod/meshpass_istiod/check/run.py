@@ -5,29 +5,33 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from meshpass_istiod.check.caller_headers import caller_header_problems
-from meshpass_istiod.check.capture import capture_problems, capture_upgrade_problems
-from meshpass_istiod.check.caveats import caveat_problems
-from meshpass_istiod.check.cluster import read_cluster
-from meshpass_istiod.check.control_plane import ControlPlane
-from meshpass_istiod.check.files import read_files
-from meshpass_istiod.check.gateway_accounts import gateway_account_problems
-from meshpass_istiod.check.gateways import gateway_problems
-from meshpass_istiod.check.injector_settings import injector_problems
-from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.mesh import CheckedMesh
-from meshpass_istiod.check.mesh_settings import MeshSettings, mesh_settings
-from meshpass_istiod.check.ownership import ownership_problems
-from meshpass_istiod.check.pods import may_get_a_sidecar, own_proxy_problems, pod_problems
-from meshpass_istiod.check.problems import Problem
-from meshpass_istiod.check.references import References
-from meshpass_istiod.check.resources import Resources
-from meshpass_istiod.check.revocations import revocation_problems
-from meshpass_istiod.check.routes import RouteCheck
-from meshpass_istiod.check.subject import CheckTarget
-from meshpass_istiod.check.unsupported import unsupported_problems
-from meshpass_istiod.check.upgrade import EARLIER_VERSION, upgrade_problems
-from meshpass_istiod.check.workloads import templates_in
+from meshpass_istiod.check.inputs.cluster import read_cluster
+from meshpass_istiod.check.inputs.files import read_files
+from meshpass_istiod.check.inputs.inventory import Inventory
+from meshpass_istiod.check.inputs.pod_templates import templates_in
+from meshpass_istiod.check.installation.injector import injector_problems
+from meshpass_istiod.check.installation.istiod import ControlPlane
+from meshpass_istiod.check.mesh.model import CheckedMesh
+from meshpass_istiod.check.mesh.resources import Resources
+from meshpass_istiod.check.mesh.settings import MeshSettings, mesh_settings
+from meshpass_istiod.check.objects import Problem
+from meshpass_istiod.check.rules.gateways import gateway_problems
+from meshpass_istiod.check.rules.ownership import ownership_problems
+from meshpass_istiod.check.rules.references import References
+from meshpass_istiod.check.rules.translation import caveat_problems
+from meshpass_istiod.check.rules.virtual_services import RouteCheck
+from meshpass_istiod.check.target import CheckTarget
+from meshpass_istiod.check.upgrade.caller_headers import caller_header_problems
+from meshpass_istiod.check.upgrade.revocations import revocation_problems
+from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION, upgrade_problems
+from meshpass_istiod.check.workloads.capture import capture_problems, capture_upgrade_problems
+from meshpass_istiod.check.workloads.gateway_accounts import gateway_account_problems
+from meshpass_istiod.check.workloads.injection import (
+    may_get_a_sidecar,
+    own_proxy_problems,
+    pod_problems,
+)
+from meshpass_istiod.check.workloads.unsupported import unsupported_problems
 from meshpass_istiod.kube.kubeconfig import Context
 
 _REVISION_AFTER_A_MOVE = "meshpass"

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from meshpass_istiod.config import suggestions
+from meshpass_istiod.config.diagnostics import FieldPath
 
 M = TypeVar("M")
-FieldPath = tuple[str | int, ...]
 _LONGEST_TEXT = 600
 _CONDITIONS = {
     *(("labels",), ("matchLabels",), ("sourceLabels",)),

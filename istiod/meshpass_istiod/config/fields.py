@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -129,3 +130,10 @@ def host_matches(pattern: str, host: str) -> bool:
 def is_exported(export_to: tuple[str, ...], owner: str, namespace: str) -> bool:
     """Whether `namespace` can see what the namespace `owner` has."""
     return "*" in export_to or namespace in export_to or (namespace == owner and "." in export_to)
+
+
+def parse_url(text: str) -> str:
+    url = urlsplit(text)
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError("expected an http or https URL")
+    return text

@@ -7,6 +7,7 @@ import msgspec
 
 from meshpass._internal.addresses import ip_of
 from meshpass._internal.spiffe_id import parse_segment
+from meshpass_istiod.config.common.protocols import protocol_named
 from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.fields import (
     Labels,
@@ -18,7 +19,6 @@ from meshpass_istiod.config.fields import (
     is_ip_or_network,
     require,
 )
-from meshpass_istiod.config.protocols import protocol_named
 from meshpass_istiod.config.suggestions import respelled
 
 Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import msgspec
 
 from meshpass._internal.addresses import Address
+from meshpass_istiod.config.common.protocols import protocol_named
 from meshpass_istiod.config.conversion import mappings_in
 from meshpass_istiod.config.fields import (
     Model,
@@ -17,7 +18,6 @@ from meshpass_istiod.config.fields import (
     require,
     require_selector,
 )
-from meshpass_istiod.config.protocols import protocol_named
 from meshpass_istiod.config.services import WorkloadSelector
 from meshpass_istiod.config.suggestions import nearest
 

@@ -10,25 +10,20 @@ import msgspec
 
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config import extensions, suggestions
-from meshpass_istiod.config.authorization import AuthorizationPolicy
-from meshpass_istiod.config.conversion import (
-    FieldPath,
-    Finding,
-    InvalidError,
-    convert,
-    without_nulls,
-)
+from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
+from meshpass_istiod.config.conversion import Finding, InvalidError, convert, without_nulls
+from meshpass_istiod.config.destination_rule.spec import DestinationRule
+from meshpass_istiod.config.diagnostics import FieldPath
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
-from meshpass_istiod.config.gateway import Gateway, GatewayPlaceholder
+from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder
 from meshpass_istiod.config.kind_names import POLICY_KINDS, intended_kind
 from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder, PeerAuthentication
-from meshpass_istiod.config.request_authentication import RequestAuthentication
+from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
-from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
-from meshpass_istiod.config.telemetry import Telemetry
-from meshpass_istiod.config.traffic import DestinationRule
+from meshpass_istiod.config.telemetry.spec import Telemetry
+from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.config.workload_group import WorkloadGroup
 
 SECURITY_GROUP = "security.istio.io"

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from meshpass_istiod.config.server_tls import ServerTls
+from meshpass_istiod.config.gateway.server_tls import ServerTls
 
 ROOTS_SUFFIX = "-cacert"
 

@@ -3,13 +3,13 @@
 import json
 
 from meshpass._internal.settings import boolean
-from meshpass_istiod.config.resources import REVISION
-from meshpass_istiod.config.workload_names import (
+from meshpass_istiod.config.common.workload_names import (
     CANONICAL_NAME,
     CANONICAL_REVISION,
     canonical_name,
     canonical_revision,
 )
+from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.capture import capture_container
 from meshpass_istiod.inject.containers import ANY_IMAGE, adjusted, variables_of

@@ -3,7 +3,7 @@
 import re
 
 from meshpass._internal.watched import Watched
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.inject.admission import AdmissionRequest, Admitted
 from meshpass_istiod.inject.injection import inject
 from meshpass_istiod.inject.options import FollowedOptions

@@ -10,7 +10,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.conversion import without_nulls
 from meshpass_istiod.config.fields import Model, checked, require
-from meshpass_istiod.config.label_selectors import LabelSelector
+from meshpass_istiod.config.mesh.label_selectors import LabelSelector
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.shapes import verify_shape
 from meshpass_istiod.kube import kinds

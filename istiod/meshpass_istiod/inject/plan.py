@@ -7,7 +7,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Parser, T, boolean, camel_case, integer, one_of
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.conversion import without_nulls
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.options import InjectorOptions
 from meshpass_istiod.inject.pod import AdmittedPod

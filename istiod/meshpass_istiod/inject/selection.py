@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from meshpass_istiod.config.label_selectors import LabelSelector
+from meshpass_istiod.config.mesh.label_selectors import LabelSelector
 from meshpass_istiod.inject.options import InjectorOptions
 from meshpass_istiod.inject.pod import AdmittedPod
 

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple, Self
 
-from meshpass_istiod.config.attributes import OF_TOKEN, Attribute, AttributeCondition
-from meshpass_istiod.config.authorization import Action, AuthorizationPolicy
-from meshpass_istiod.config.providers import Authorizer
-from meshpass_istiod.config.request_authentication import JwtRule
+from meshpass_istiod.config.authorization_policy.attributes import (
+    OF_TOKEN,
+    Attribute,
+    AttributeCondition,
+)
+from meshpass_istiod.config.authorization_policy.spec import Action, AuthorizationPolicy
+from meshpass_istiod.config.mesh.providers import Authorizer
+from meshpass_istiod.config.request_authentication.spec import JwtRule
 from meshpass_istiod.config.resources import DRY_RUN, ConfigResource
 
 Conditions = tuple[AttributeCondition, ...]  # all must hold

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from meshpass_istiod.config.log_formats import LogFormat
-from meshpass_istiod.config.providers import Collector
-from meshpass_istiod.config.telemetry import CustomTag
+from meshpass_istiod.config.mesh.log_formats import LogFormat
+from meshpass_istiod.config.mesh.providers import Collector
+from meshpass_istiod.config.telemetry.spec import CustomTag
 
 
 class AccessLog(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.services import Endpoint, Pairs, Service, Workload

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import NamedTuple, Self
 
 from meshpass._internal.logs import get_logger
-from meshpass_istiod.config.protocols import PROTOCOLS, Protocol
+from meshpass_istiod.config.common.protocols import PROTOCOLS, Protocol
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.model.definitions import Definition, ServiceTarget

@@ -1,6 +1,6 @@
 """Reads a ServiceEntry."""
 
-from meshpass_istiod.config.protocols import Protocol, protocol_named
+from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.services import ServiceEntry
 from meshpass_istiod.model.definitions import Definition, ServiceTarget

@@ -7,7 +7,7 @@ from typing import Any
 from meshpass._internal.logs import get_logger
 from meshpass_istiod.config import extensions
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.label_selectors import LabelSelector
+from meshpass_istiod.config.mesh.label_selectors import LabelSelector
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.validation import (
     EXTENSIONS_GROUP,

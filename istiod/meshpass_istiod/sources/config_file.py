@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import YamlDocument, parse_documents
-from meshpass_istiod.config.conversion import FieldPath, Finding, InvalidError
+from meshpass_istiod.config.conversion import Finding, InvalidError
+from meshpass_istiod.config.diagnostics import FieldPath
 from meshpass_istiod.config.validation import GATEWAY_API_REFUSAL, Manifest
 from meshpass_istiod.sources.last_good import ParseResult
 from meshpass_istiod.sources.parsing import parse_manifest

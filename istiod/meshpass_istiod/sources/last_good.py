@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from meshpass_istiod.config.conversion import Finding
+from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.extensions import ExtensionPlaceholder
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.gateway import Gateway
+from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
-from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.services import ServiceEntry
 from meshpass_istiod.config.sidecar import SidecarPlaceholder
-from meshpass_istiod.config.traffic import DestinationRule
+from meshpass_istiod.config.virtual_service.spec import VirtualService
 
 
 class ParseResult(NamedTuple):

@@ -9,7 +9,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
-from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config, text_in_config_map
+from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config, text_in_config_map
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.cluster import Cluster
 

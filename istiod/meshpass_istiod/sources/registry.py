@@ -8,7 +8,7 @@ from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.services import WorkloadEntry

@@ -10,17 +10,17 @@ from typing import cast
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from meshpass_istiod.config.authorization import AuthorizationPolicy
+from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
+from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.gateway import Gateway
+from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.policies import MutualTls, PeerAuthentication
-from meshpass_istiod.config.request_authentication import RequestAuthentication
+from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, REVISION, ConfigResource
-from meshpass_istiod.config.route_actions import DirectResponse
-from meshpass_istiod.config.routing import HttpRoute, VirtualService, has_refusal
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
 from meshpass_istiod.config.sidecar import Sidecar, SidecarTrafficPolicy
-from meshpass_istiod.config.traffic import DestinationRule
+from meshpass_istiod.config.virtual_service.actions import DirectResponse
+from meshpass_istiod.config.virtual_service.spec import HttpRoute, VirtualService, has_refusal
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.sources.last_good import ParseResult
 from meshpass_istiod.sources.parsing import parse_cluster_object

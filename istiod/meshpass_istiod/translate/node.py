@@ -13,9 +13,9 @@ from meshpass._internal.xds import open_connections
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.fields import is_ip
-from meshpass_istiod.config.gateway import Topology
-from meshpass_istiod.config.proxy_headers import ProxyHeaders
-from meshpass_istiod.config.telemetry import TracingDefaults
+from meshpass_istiod.config.gateway.spec import Topology
+from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
+from meshpass_istiod.config.telemetry.spec import TracingDefaults
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.services import Pairs, pairs_of
 from meshpass_istiod.translate.inbound.trusted_proxies import TrustedProxies

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Set
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.policies import PeerAuthentication
-from meshpass_istiod.config.protocols import Protocol
-from meshpass_istiod.config.traffic import TrafficPolicy
 from meshpass_istiod.model.services import Endpoint, Port, Service, cluster_name
 from meshpass_istiod.translate.inbound.peer_authentication import Mtls
 from meshpass_istiod.translate.inbound.ports import InboundWorkload

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from meshpass_istiod.ca.revocation.revocation_list import Account
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.destination_rule.spec import DestinationRule
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.policies import PeerAuthentication
 from meshpass_istiod.config.resources import Config, ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.config.traffic import DestinationRule
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.gateways.servers import Gateways
 from meshpass_istiod.translate.inbound.peer_authentication import Security

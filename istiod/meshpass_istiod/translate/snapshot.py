@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
-from meshpass_istiod.config.proxy_headers import ClientCertHeader
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.ir.authz import EffectivePolicy
 from meshpass_istiod.ir.telemetry import TelemetryConfig
 from meshpass_istiod.model.catalog import Catalog

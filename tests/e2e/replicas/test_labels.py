@@ -2,7 +2,7 @@
 
 import pytest
 
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.sources.last_good import in_force

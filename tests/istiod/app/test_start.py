@@ -7,8 +7,7 @@ import pytest
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_agent.settings.unsupported import FIELDS_FOR_OTHERS, GAPS
-from meshpass_istiod.config.mesh_config import parse_mesh_config
-from meshpass_istiod.config.mesh_fields import _WITH_NO_EFFECT
+from meshpass_istiod.config.mesh.settings import _WITH_NO_EFFECT, parse_mesh_config
 from tests.support import pki
 from tests.support.calls import sign
 from tests.support.namespaces import Network

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.check import cluster as reader
+from meshpass_istiod.check.inputs import cluster as reader
 from tests.istiod.check.checking import (
     allowing,
     assert_says,

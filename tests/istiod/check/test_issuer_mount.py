@@ -2,9 +2,9 @@
 
 import pytest
 
-from meshpass_istiod.check.inventory import Inventory
-from meshpass_istiod.check.issuer_mount import issuer_mount_problems
-from meshpass_istiod.check.problems import CheckedObject
+from meshpass_istiod.check.inputs.inventory import Inventory
+from meshpass_istiod.check.installation.issuer_mount import issuer_mount_problems
+from meshpass_istiod.check.objects import CheckedObject
 from meshpass_istiod.config.resources import Key
 from tests.istiod.check.checking import istiod, lines
 

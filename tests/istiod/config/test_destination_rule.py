@@ -3,7 +3,7 @@
 import pytest
 
 from meshpass_istiod.config.conversion import InvalidError
-from meshpass_istiod.config.traffic import DestinationRule
+from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from tests.istiod.translate.outbound.rules import policy, rule
 from tests.support.views import config_of
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
-from meshpass_istiod.config.routing import VirtualService
+from meshpass_istiod.config.virtual_service.spec import VirtualService
 
 TO = "{destination: {host: api}}"
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.catalog import Catalog, Changes

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from meshpass._internal.xds import type_urls
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.sources.files import FileRegistry
 from meshpass_istiod.translate.authz.selection import PolicyIndex

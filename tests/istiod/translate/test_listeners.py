@@ -4,7 +4,7 @@ import pytest
 from envoy.config.listener.v3.listener_pb2 import Listener
 
 from meshpass._internal.xds import type_urls
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from tests.support import manifests
 from tests.support.views import config_of, resources_in, view_of
 

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
-from meshpass_istiod.config.traffic import DestinationRule
+from meshpass_istiod.config.destination_rule.spec import DestinationRule
+from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config
 from meshpass_istiod.sources.files import FileRegistry
 from tests.e2e.replicas.test_labels import of, served
 from tests.istiod.check.checking import assert_says, lines

@@ -10,7 +10,7 @@ from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 
 from meshpass._internal.xds.type_urls import CLUSTER, LISTENER
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Port, Protocol, Service

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from meshpass_istiod.admin.status.facts import DetailItem
 from meshpass_istiod.admin.status.wording import extras_of, match_in_words
-from meshpass_istiod.config.route_matches import TcpMatch
-from meshpass_istiod.config.routing import RouteDestination
+from meshpass_istiod.config.virtual_service.matches import TcpMatch
+from meshpass_istiod.config.virtual_service.spec import RouteDestination
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Service, Workload
 from meshpass_istiod.translate.gateways.protection import Protection

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from meshpass_istiod.config.route_matches import HttpMatch, StringMatch
-from meshpass_istiod.config.routing import HttpRoute
+from meshpass_istiod.config.virtual_service.matches import HttpMatch, StringMatch
+from meshpass_istiod.config.virtual_service.spec import HttpRoute
 from meshpass_istiod.ir.authz import Conditions, Policy
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from meshpass_istiod.config.providers import HttpAuthorizer
+from meshpass_istiod.config.mesh.providers import HttpAuthorizer
 from meshpass_istiod.ir.authz import EffectivePolicy, Traffic
 from meshpass_istiod.xds.generators.authz.rbac import unanswered
 

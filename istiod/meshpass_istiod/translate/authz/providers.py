@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Set
 
-from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.providers import Authorizer, Remote
+from meshpass_istiod.config.mesh.providers import Authorizer, Remote
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.ir.authz import EffectivePolicy
 from meshpass_istiod.model.services import Service
 

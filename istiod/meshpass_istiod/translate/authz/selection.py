@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from meshpass_istiod.ca.revocation.revocation_list import Account
-from meshpass_istiod.config.attributes import Attribute, AttributeCondition
-from meshpass_istiod.config.authorization import AuthorizationPolicy
+from meshpass_istiod.config.authorization_policy.attributes import Attribute, AttributeCondition
+from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
 from meshpass_istiod.config.extensions import EVERY_PORT, ExtensionPlaceholder, GuardedPorts
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder
-from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
+from meshpass_istiod.config.request_authentication.spec import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import REVISION, Config, ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
 from meshpass_istiod.ir.authz import EVERYTHING, EffectivePolicy, JwtIssuer, Policy, PolicyRule

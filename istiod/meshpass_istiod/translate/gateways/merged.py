@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.credentials.names import secret_names_of
 from meshpass_istiod.ir import proxy_ports
 from meshpass_istiod.model.services import Pairs, wildcards_over

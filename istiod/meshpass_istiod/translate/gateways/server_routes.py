@@ -4,8 +4,8 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.route_matches import TcpMatch
-from meshpass_istiod.config.routing import RouteDestination
+from meshpass_istiod.config.virtual_service.matches import TcpMatch
+from meshpass_istiod.config.virtual_service.spec import RouteDestination
 from meshpass_istiod.model.services import wildcards_over
 from meshpass_istiod.translate.gateways.protection import Protection
 from meshpass_istiod.translate.gateways.servers import GatewayServer, closest_to, common_hosts

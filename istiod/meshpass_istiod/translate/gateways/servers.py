@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from meshpass_istiod.config.fields import host_matches, selects
-from meshpass_istiod.config.gateway import Gateway, GatewayPlaceholder, Server
+from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder, Server
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.model.services import Workload
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.protocols import Protocol, protocol_named
-from meshpass_istiod.config.proxy_headers import ClientCertHeader
+from meshpass_istiod.config.common.protocols import Protocol, protocol_named
+from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.sidecar import Ingress, Sidecar
 from meshpass_istiod.ir import proxy_ports
 from meshpass_istiod.model.services import InboundPort, Workload

@@ -11,7 +11,7 @@ import msgspec
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.fields import Labels
-from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.config.gateway.spec import Topology
 
 _PROXY_CONFIG, _INJECTED = "proxy.istio.io/config", "sidecar.istio.io/status"
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.balancing import LocalityLbSetting
-from meshpass_istiod.config.traffic import TrafficPolicy
+from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
+from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.model.services import Endpoint, Pairs, Port, Service, cluster_name
 from meshpass_istiod.translate.inbound.peer_authentication import Mtls
 from meshpass_istiod.translate.outbound import localities

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-from meshpass_istiod.config.balancing import LocalityLbSetting
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
+from meshpass_istiod.config.destination_rule.spec import DestinationRule, Subset, TrafficPolicy
 from meshpass_istiod.config.fields import is_exported
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
-from meshpass_istiod.config.tls_parameters import TlsParameters
-from meshpass_istiod.config.traffic import DestinationRule, Subset, TrafficPolicy
 from meshpass_istiod.model.services import Pairs, Service, wildcards_over
 
 _NO_POLICY = TrafficPolicy()

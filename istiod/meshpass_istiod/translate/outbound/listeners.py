@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.protocols import Protocol, protocol_named
+from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.ir import proxy_ports
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.outbound.listen_addresses import (

@@ -4,7 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import ceil
 
-from meshpass_istiod.config.balancing import Distribute, Failover, LocalityLbSetting
+from meshpass_istiod.config.destination_rule.balancing import (
+    Distribute,
+    Failover,
+    LocalityLbSetting,
+)
 from meshpass_istiod.model.services import TOPOLOGY_LABELS, Endpoint, Pairs
 from meshpass_istiod.xds.generators.endpoints import LbEndpoint, Locality, parts_of
 

@@ -6,10 +6,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
-from meshpass_istiod.config.conversion import FieldPath
-from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.diagnostics import FieldPath
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.route_matches import MESH
+from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.outbound.listen_addresses import places_of
 from meshpass_istiod.translate.ownership.addresses import ANY_PORT

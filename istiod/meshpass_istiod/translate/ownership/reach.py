@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from meshpass_istiod.config.fields import host_matches
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.ownership.addresses import ANY_PORT
 from meshpass_istiod.translate.ownership.owners import Owners

@@ -7,7 +7,7 @@ all. So another namespace could take its connections with a subnet, or change ho
 from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
-from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.model.services import Port, Service
 from meshpass_istiod.translate.outbound.listen_addresses import places_of
 from meshpass_istiod.translate.ownership.reach import Reach

@@ -4,8 +4,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from meshpass_istiod.config.route_matches import HttpMatch, StringMatch
-from meshpass_istiod.config.routing import HttpRoute
+from meshpass_istiod.config.virtual_service.matches import HttpMatch, StringMatch
+from meshpass_istiod.config.virtual_service.spec import HttpRoute
 
 T = TypeVar("T", HttpRoute, HttpMatch)
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
 from meshpass_istiod.config.fields import host_matches, is_exported
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource
-from meshpass_istiod.config.route_matches import MESH
-from meshpass_istiod.config.routing import VirtualService
 from meshpass_istiod.config.sidecar import Egress
+from meshpass_istiod.config.virtual_service.matches import MESH
+from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.model.services import wildcards_over
 from meshpass_istiod.translate.routes.resolved import (
     Delegates,

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from meshpass_istiod.config.fields import is_ip, selects
 from meshpass_istiod.config.resources import Caveat, ConfigResource, Key
-from meshpass_istiod.config.route_matches import MESH, HttpMatch, SourceMatch
-from meshpass_istiod.config.routing import (
+from meshpass_istiod.config.virtual_service.matches import MESH, HttpMatch, SourceMatch
+from meshpass_istiod.config.virtual_service.spec import (
     Destination,
     HttpRoute,
     TcpRoute,

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.protocols import Protocol
-from meshpass_istiod.config.route_matches import TcpMatch
-from meshpass_istiod.config.routing import RouteDestination
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.virtual_service.matches import TcpMatch
+from meshpass_istiod.config.virtual_service.spec import RouteDestination
 from meshpass_istiod.model.services import Service, cluster_name
 from meshpass_istiod.translate.routes.virtual_hosts import Router
 from meshpass_istiod.translate.sidecar_scope import Imports, SidecarScope

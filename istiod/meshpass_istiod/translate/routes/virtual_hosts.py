@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from weakref import WeakKeyDictionary
 
-from meshpass_istiod.config.protocols import Protocol
-from meshpass_istiod.config.routing import Destination
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.virtual_service.spec import Destination
 from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases, wildcards_over
 from meshpass_istiod.translate.routes.domains import as_domain, domains_of, without_clashes
 from meshpass_istiod.translate.routes.resolved import ResolvedVirtualService, RouteSource

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Set
 
-from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.ir.telemetry import DirectionTelemetry, TelemetryConfig
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.authz.providers import verify_reachable

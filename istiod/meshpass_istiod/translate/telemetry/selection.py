@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from meshpass._internal.logs import get_logger
+from meshpass_istiod.config.common.workload_names import canonical_name, canonical_revision
 from meshpass_istiod.config.fields import selects
-from meshpass_istiod.config.log_formats import LogFormat
-from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.providers import STDOUT, LogFile
+from meshpass_istiod.config.mesh.log_formats import LogFormat
+from meshpass_istiod.config.mesh.providers import STDOUT, LogFile
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Caveat, Config, ConfigResource
-from meshpass_istiod.config.telemetry import CustomTag, Side, Telemetry, Text, TracingDefaults
-from meshpass_istiod.config.workload_names import canonical_name, canonical_revision
+from meshpass_istiod.config.telemetry.spec import CustomTag, Side, Telemetry, Text, TracingDefaults
 from meshpass_istiod.ir.telemetry import AccessLog, DirectionTelemetry, TelemetryConfig, Tracer
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.node import ProxyNode

@@ -6,7 +6,7 @@ from envoy.extensions.access_loggers.stream.v3.stream_pb2 import StderrAccessLog
 from envoy.extensions.formatter.req_without_query.v3.req_without_query_pb2 import ReqWithoutQuery
 from google.protobuf.struct_pb2 import Struct
 
-from meshpass_istiod.config.providers import STDOUT
+from meshpass_istiod.config.mesh.providers import STDOUT
 from meshpass_istiod.ir.telemetry import AccessLog
 from meshpass_istiod.xds.generators.fragments import Fields, extension
 

@@ -11,12 +11,12 @@ from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpPro
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.balancing import LoadBalancer
-from meshpass_istiod.config.client_tls import ClientTls
-from meshpass_istiod.config.connections import ConnectionPool
-from meshpass_istiod.config.protocols import Protocol
-from meshpass_istiod.config.tls_parameters import TlsParameters
-from meshpass_istiod.config.traffic import TrafficPolicy
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.destination_rule.balancing import LoadBalancer
+from meshpass_istiod.config.destination_rule.client_tls import ClientTls
+from meshpass_istiod.config.destination_rule.connections import ConnectionPool
+from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.model.services import cluster_name
 from meshpass_istiod.xds.generators import tls, traffic_policy
 from meshpass_istiod.xds.generators.endpoints import MTLS_MARK, LbEndpoint, load_assignment

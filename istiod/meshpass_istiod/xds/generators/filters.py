@@ -13,7 +13,7 @@ from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.mesh_config import Normalization
+from meshpass_istiod.config.mesh.settings import Normalization
 from meshpass_istiod.xds.generators.fragments import Fields, duration, extension, socket_address
 
 ORIGINAL_DESTINATION = extension("envoy.filters.listener.original_dst", OriginalDst())

@@ -6,10 +6,10 @@ from envoy.extensions.filters.listener.proxy_protocol.v3.proxy_protocol_pb2 impo
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.gateway import Topology
-from meshpass_istiod.config.mesh_config import Normalization
-from meshpass_istiod.config.server_tls import ServerTls
-from meshpass_istiod.config.tls_parameters import TlsParameters
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.gateway.server_tls import ServerTls
+from meshpass_istiod.config.gateway.spec import Topology
+from meshpass_istiod.config.mesh.settings import Normalization
 from meshpass_istiod.ir.authz import Traffic
 from meshpass_istiod.xds.generators import filters
 from meshpass_istiod.xds.generators.authz.slots import slot_filters

@@ -3,8 +3,8 @@
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
 from meshpass._internal.xds import secret_names
-from meshpass_istiod.config.server_tls import ServerTls
-from meshpass_istiod.config.tls_parameters import TlsParameters
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.gateway.server_tls import ServerTls
 from meshpass_istiod.credentials.names import client_roots_name, key_pair_names
 from meshpass_istiod.xds.generators import tls
 from meshpass_istiod.xds.generators.fragments import Fields, extension

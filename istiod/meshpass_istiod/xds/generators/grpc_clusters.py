@@ -12,8 +12,8 @@ from google.protobuf.message import Message
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.balancing import LoadBalancer
-from meshpass_istiod.config.traffic import TrafficPolicy
+from meshpass_istiod.config.destination_rule.balancing import LoadBalancer
+from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.xds.generators import grpc_tls
 from meshpass_istiod.xds.generators.fragments import Fields, extension, socket_address
 from meshpass_istiod.xds.generators.sharing import shared

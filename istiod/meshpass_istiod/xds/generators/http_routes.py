@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from meshpass_istiod.config.balancing import ConsistentHash
-from meshpass_istiod.config.route_actions import Rewrite
-from meshpass_istiod.config.route_headers import Headers
-from meshpass_istiod.config.route_matches import HttpMatch
-from meshpass_istiod.config.routing import Destination, HttpRoute
+from meshpass_istiod.config.common.headers import Headers
+from meshpass_istiod.config.destination_rule.balancing import ConsistentHash
+from meshpass_istiod.config.virtual_service.actions import Rewrite
+from meshpass_istiod.config.virtual_service.matches import HttpMatch
+from meshpass_istiod.config.virtual_service.spec import Destination, HttpRoute
 from meshpass_istiod.xds.generators import route_policies as policies
 from meshpass_istiod.xds.generators.fragments import Fields, duration, packed
 from meshpass_istiod.xds.generators.route_matches import route_match

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.mesh_config import Normalization
-from meshpass_istiod.config.protocols import Protocol
-from meshpass_istiod.config.proxy_headers import ClientCertHeader
-from meshpass_istiod.config.tls_parameters import TlsParameters
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
+from meshpass_istiod.config.mesh.settings import Normalization
 from meshpass_istiod.ir.authz import Traffic
 from meshpass_istiod.ir.proxy_ports import INBOUND_CAPTURE
 from meshpass_istiod.translate.inbound.peer_authentication import Mtls

@@ -4,7 +4,7 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.translate.routes.route_tables import BLACK_HOLE_CLUSTER, PASSTHROUGH_CLUSTER
 from meshpass_istiod.xds.generators.clusters import DEFAULTS, http_options
 from meshpass_istiod.xds.generators.fragments import Fields, socket_address

@@ -8,7 +8,7 @@ from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_p
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.mesh_config import Normalization
+from meshpass_istiod.config.mesh.settings import Normalization
 from meshpass_istiod.ir.proxy_ports import OUTBOUND_CAPTURE
 from meshpass_istiod.xds.generators import filters, tls
 from meshpass_istiod.xds.generators.filters import TcpUpstream

@@ -1,6 +1,6 @@
 """A route's conditions, in Envoy's terms."""
 
-from meshpass_istiod.config.route_matches import HttpMatch, StringMatch
+from meshpass_istiod.config.virtual_service.matches import HttpMatch, StringMatch
 from meshpass_istiod.xds.generators.fragments import Fields
 
 

@@ -6,9 +6,15 @@ from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import Pre
 from envoy.extensions.retry.priority.previous_priorities.v3 import previous_priorities_config_pb2
 
 from meshpass._internal.durations import parse_duration
-from meshpass_istiod.config.balancing import ConsistentHash
-from meshpass_istiod.config.route_actions import GRPC_STATUSES, CorsPolicy, Fault, Redirect, Retries
-from meshpass_istiod.config.route_headers import AUTHORITY_HEADERS, HeaderOperations, Headers
+from meshpass_istiod.config.common.headers import AUTHORITY_HEADERS, HeaderOperations, Headers
+from meshpass_istiod.config.destination_rule.balancing import ConsistentHash
+from meshpass_istiod.config.virtual_service.actions import (
+    GRPC_STATUSES,
+    CorsPolicy,
+    Fault,
+    Redirect,
+    Retries,
+)
 from meshpass_istiod.xds.generators.fragments import Fields, duration, extension
 from meshpass_istiod.xds.generators.route_matches import string_matcher
 

@@ -5,7 +5,7 @@ from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.route_actions import LARGEST_BODY
+from meshpass_istiod.config.virtual_service.actions import LARGEST_BODY
 from meshpass_istiod.xds.generators.fragments import Fields
 from meshpass_istiod.xds.generators.http_routes import Backend, Routing, envoy_routes
 from meshpass_istiod.xds.generators.sharing import shared

@@ -8,9 +8,9 @@ from envoy.extensions.transport_sockets.raw_buffer.v3.raw_buffer_pb2 import RawB
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
 from meshpass._internal.xds import secret_names
-from meshpass_istiod.config.client_tls import ClientTls
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.destination_rule.client_tls import ClientTls
 from meshpass_istiod.config.fields import is_ip
-from meshpass_istiod.config.tls_parameters import TlsParameters
 from meshpass_istiod.xds.generators.fragments import Fields, extension
 from meshpass_istiod.xds.generators.server_identities import mesh_matchers, without_revoked
 

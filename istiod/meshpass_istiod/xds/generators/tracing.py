@@ -8,8 +8,8 @@ from envoy.extensions.tracers.opentelemetry.resource_detectors.v3 import (
     environment_resource_detector_pb2,
 )
 
-from meshpass_istiod.config.providers import Collector, ExportHeader, GrpcExport
-from meshpass_istiod.config.telemetry import CustomTag
+from meshpass_istiod.config.mesh.providers import Collector, ExportHeader, GrpcExport
+from meshpass_istiod.config.telemetry.spec import CustomTag
 from meshpass_istiod.ir.telemetry import Tracer
 from meshpass_istiod.model.services import cluster_name
 from meshpass_istiod.xds.generators.fragments import Fields, duration, extension, packed

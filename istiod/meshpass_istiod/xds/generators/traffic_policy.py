@@ -1,8 +1,8 @@
 """A traffic policy's sections, as fields of Envoy's cluster."""
 
 from meshpass._internal.durations import parse_duration
-from meshpass_istiod.config.balancing import ConsistentHash, LoadBalancer, Warmup
-from meshpass_istiod.config.connections import (
+from meshpass_istiod.config.destination_rule.balancing import ConsistentHash, LoadBalancer, Warmup
+from meshpass_istiod.config.destination_rule.connections import (
     ConnectionPool,
     OutlierDetection,
     RetryBudget,

@@ -13,8 +13,8 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.authn.oidc import discover_keys
 from meshpass_istiod.authn.urls import Network
-from meshpass_istiod.config.jwks import usable_jwks
-from meshpass_istiod.config.request_authentication import KeySource
+from meshpass_istiod.config.request_authentication.jwks import usable_jwks
+from meshpass_istiod.config.request_authentication.spec import KeySource
 
 log = get_logger("authn")
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from meshpass._internal.durations import parse_duration
 from meshpass_istiod.ca.revocation.revocation_list import Account
-from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.request_authentication import KeySource, RequestAuthentication
+from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.config.request_authentication.spec import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.translate.authz.selection import PolicyIndex
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys

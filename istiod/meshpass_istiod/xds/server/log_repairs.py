@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.xds.table import Table
-from meshpass_istiod.config.providers import STDOUT
+from meshpass_istiod.config.mesh.providers import STDOUT
 from meshpass_istiod.ir.telemetry import AccessLog, TelemetryConfig
 from meshpass_istiod.xds.generators.telemetry_listeners import ObservedTable, observed_table
 

@@ -12,7 +12,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationList
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.outbound.view import table_of

@@ -2,7 +2,7 @@
 
 import pytest
 
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
 from tests.e2e.replicas.test_labels import of, served

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from meshpass_istiod.config.gateway import Topology
+from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.translate.inbound.trusted_proxies import TrustedProxies
 from tests.istiod.translate.authz.issuers import FORGER, LOGIN, PARTNER, TokenIssuer
 from tests.istiod.translate.authz.lab import Call, operation, policy, request_on, source, tokens

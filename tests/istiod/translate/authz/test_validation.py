@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.config.conversion import InvalidError
-from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
+from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.policies import DenyPlaceholder
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.authz.selection import PolicyIndex

@@ -7,10 +7,10 @@ import yaml
 from envoy.config.listener.v3.listener_pb2 import Listener
 
 from meshpass._internal.xds import type_urls
+from meshpass_istiod.config.common.tls_parameters import _CIPHERS
 from meshpass_istiod.config.conversion import InvalidError, convert
-from meshpass_istiod.config.gateway import Gateway, Server
-from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.tls_parameters import _CIPHERS
+from meshpass_istiod.config.gateway.spec import Gateway, Server
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.rules import Rules
 from tests.istiod.translate.gateways.edge import (

@@ -5,8 +5,8 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 
-from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Endpoint, Port, Service, pairs_of
 from meshpass_istiod.translate.rules import Rules

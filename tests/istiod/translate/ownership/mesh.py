@@ -10,7 +10,7 @@ from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import type_urls
 from meshpass._proto.name_table_pb2 import NameTable
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.claims import NodeClaims

@@ -3,8 +3,8 @@
 from envoy.config.route.v3.route_components_pb2 import Route
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
-from meshpass_istiod.config.mesh_config import MeshConfig
-from meshpass_istiod.config.protocols import Protocol
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.sidecar import Egress, Sidecar
 from meshpass_istiod.model.services import Port, Service
 from meshpass_istiod.translate.routes import route_tables

@@ -6,10 +6,10 @@ import pytest
 from envoy.config.listener.v3.listener_pb2 import Listener
 
 from meshpass._internal.xds import type_urls
-from meshpass_istiod.config import cel
 from meshpass_istiod.config.conversion import InvalidError
-from meshpass_istiod.config.mesh_config import MeshConfig, parse_mesh_config
-from meshpass_istiod.config.telemetry import TracingDefaults
+from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config
+from meshpass_istiod.config.telemetry import cel
+from meshpass_istiod.config.telemetry.spec import TracingDefaults
 from meshpass_istiod.xds.server.log_repairs import Repairs
 from tests.istiod.translate.telemetry.lab import (
     COLLECTOR_HOST,

@@ -5,7 +5,7 @@ import dns.query
 import pytest
 
 from meshpass._proto.name_table_pb2 import NameTable
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Endpoint, Service

@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.config.mesh_config import MeshConfig
+from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.services import Workload

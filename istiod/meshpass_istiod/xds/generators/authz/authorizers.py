@@ -7,7 +7,7 @@ import msgspec
 from envoy.extensions.filters.http.ext_authz.v3 import ext_authz_pb2 as for_http
 from envoy.extensions.filters.network.ext_authz.v3 import ext_authz_pb2 as for_tcp
 
-from meshpass_istiod.config.providers import Authorizer, HttpAuthorizer
+from meshpass_istiod.config.mesh.providers import Authorizer, HttpAuthorizer
 from meshpass_istiod.model.services import cluster_name
 from meshpass_istiod.xds.generators.authz import patterns
 from meshpass_istiod.xds.generators.fragments import Fields, duration

@@ -8,8 +8,8 @@ from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_stat
 
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
-from meshpass_istiod.config.authorization import Action
-from meshpass_istiod.config.providers import HttpAuthorizer
+from meshpass_istiod.config.authorization_policy.spec import Action
+from meshpass_istiod.config.mesh.providers import HttpAuthorizer
 from meshpass_istiod.ir.authz import EffectivePolicy, Traffic
 from meshpass_istiod.ir.connection_conditions import Condition, all_of, any_of
 from meshpass_istiod.translate.routes.route_tables import BLACK_HOLE_CLUSTER

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from meshpass_istiod.config.attributes import (
+from meshpass_istiod.config.authorization_policy.attributes import (
     OF_PEER,
     OF_TOKEN,
     Attribute,

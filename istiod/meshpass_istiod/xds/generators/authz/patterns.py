@@ -8,7 +8,7 @@ no less.
 import re
 from collections.abc import Sequence
 
-from meshpass_istiod.config.attributes import ANY_SEGMENTS, ONE_SEGMENT
+from meshpass_istiod.config.authorization_policy.attributes import ANY_SEGMENTS, ONE_SEGMENT
 from meshpass_istiod.xds.generators.fragments import Fields
 
 _THIS_DOMAIN = "cluster.local"  # stands for the mesh's own, whatever that is

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from meshpass_istiod.config.attributes import Attribute, AttributeCondition
-from meshpass_istiod.config.request_authentication import JwtRule, TokenHeader
+from meshpass_istiod.config.authorization_policy.attributes import Attribute, AttributeCondition
+from meshpass_istiod.config.request_authentication.spec import JwtRule, TokenHeader
 from meshpass_istiod.ir.authz import EffectivePolicy, Policy, PolicyRule, Traffic
 from meshpass_istiod.xds.generators.authz.rbac import rbac_rules
 from meshpass_istiod.xds.generators.fragments import Fields

@@ -5,7 +5,7 @@ A question that cannot be answered, such as a path on a TCP port, counts against
 
 from collections.abc import Iterable, Sequence
 
-from meshpass_istiod.config.attributes import AttributeCondition
+from meshpass_istiod.config.authorization_policy.attributes import AttributeCondition
 from meshpass_istiod.ir.authz import Conditions, Policy, PolicyRule, Traffic
 from meshpass_istiod.xds.generators.authz.matchers import (
     ANY,

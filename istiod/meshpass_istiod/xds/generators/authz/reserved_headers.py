@@ -9,7 +9,7 @@ from typing import Any
 
 from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua
 
-from meshpass_istiod.config.providers import HttpAuthorizer
+from meshpass_istiod.config.mesh.providers import HttpAuthorizer
 from meshpass_istiod.ir.authz import EffectivePolicy
 
 # An authorizer may replace these, but they are the caller's or the proxy's to send.

@@ -1,0 +1,118 @@
+"""Reads a cluster. It sends nothing but GET."""
+
+from http import HTTPStatus
+
+from meshpass_istiod.check.inputs.inventory import Inventory
+from meshpass_istiod.check.inputs.pod_templates import templates_in
+from meshpass_istiod.check.inputs.roles import RBAC_KINDS
+from meshpass_istiod.check.installation.istiod import ControlPlane
+from meshpass_istiod.check.objects import CheckedObject
+from meshpass_istiod.check.target import CheckTarget
+from meshpass_istiod.check.upgrade.revocations import revocations_map
+from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
+from meshpass_istiod.check.workloads.gateway_accounts import is_gateway
+from meshpass_istiod.config.resources import Key
+from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GROUPS
+from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Api, ApiError, Json
+from meshpass_istiod.kube.kinds import Kind
+from meshpass_istiod.kube.kubeconfig import Context
+
+_WHOLE = {
+    "Service": kinds.SERVICES,
+    "Pod": kinds.PODS,
+    "Deployment": Kind("apps/v1", "deployments"),
+    "StatefulSet": Kind("apps/v1", "statefulsets"),
+    "DaemonSet": Kind("apps/v1", "daemonsets"),
+    "CronJob": Kind("batch/v1", "cronjobs"),
+    "Ingress": Kind("networking.k8s.io/v1", "ingresses"),
+    "IngressClass": Kind("networking.k8s.io/v1", "ingressclasses"),
+}
+_BY_NAME = {
+    "Namespace": kinds.NAMESPACES,
+    "ServiceAccount": kinds.SERVICE_ACCOUNTS,
+    "Secret": kinds.SECRETS,
+}
+_PAGE_SIZE = 500
+
+
+async def read_cluster(context: Context, subject: CheckTarget) -> Inventory:
+    """Raises MeshpassError if the cluster does not answer at all."""
+    api = Api(context)
+    names = api.metadata_only()
+    found = Inventory(is_cluster=True)
+    try:
+        for name, kind in [*await _custom_kinds(api), *_WHOLE.items(), *_BY_NAME.items()]:
+            await _list(names if kind in _BY_NAME.values() else api, name, kind, found)
+        is_before_upgrade = ControlPlane(found, subject).version == EARLIER_VERSION
+        if is_before_upgrade or any(map(is_gateway, templates_in(found))):
+            for name, kind in RBAC_KINDS.items():
+                await _list(api, name, kind, found)
+        await _get_config_maps(api, subject, found, is_before_upgrade)
+    finally:
+        await api.close()
+    return found
+
+
+async def _custom_kinds(api: Api) -> list[tuple[str, Kind]]:
+    """From the API's own index, which unlike the CRDs needs no permission."""
+    found: dict[tuple[str, str], Kind] = {}
+    for group in (await api.call("GET", "/apis"))["groups"]:
+        if group["name"] in (*GROUPS, GATEWAY_API_GROUP):
+            for version in (entry["groupVersion"] for entry in group["versions"]):  # the best first
+                for entry in (await api.call("GET", f"/apis/{version}"))["resources"]:
+                    if "list" in entry["verbs"]:
+                        found.setdefault(
+                            (group["name"], entry["kind"]), Kind(version, entry["name"])
+                        )
+    return [(name, kind) for (_, name), kind in found.items()]
+
+
+async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
+    group = kind.api_version.rpartition("/")[0]
+    add = found.istios.append if group in GROUPS else found.add_other
+    try:
+        async for page in api.pages(kind.path(), _PAGE_SIZE, {}):
+            for content in page["items"] or ():
+                add(_item(name, group, content))
+    except ApiError as error:
+        if not error.status:
+            raise
+        found.unlisted.add(name)
+        resource = f"{kind.plural}.{group}".rstrip(".")
+        found.gaps.append(_gap(error, f"list {resource} in all namespaces"))
+
+
+async def _get_config_maps(
+    api: Api, subject: CheckTarget, found: Inventory, is_before_upgrade: bool
+) -> None:
+    keys = [subject.mesh_map, subject.injector_map]
+    if is_before_upgrade:
+        keys.append(revocations_map(subject))
+    for key in keys:
+        try:
+            content = await api.get_if_present(kinds.CONFIG_MAPS.path(key.namespace, key.name))
+        except ApiError as error:
+            found.gaps.append(_gap(error, f"get configmaps/{key.name} in {key.namespace}"))
+            continue
+        if content:
+            found.add_other(_item(key.kind, "", content))
+        elif key == subject.mesh_map and not subject.mesh_file:
+            found.gaps.append(
+                f"there is no {key}, so the mesh's settings are unknown;"
+                " give --revision, --istio-namespace or --mesh-config"
+            )
+
+
+def _item(kind: str, group: str, content: Json) -> CheckedObject:
+    metadata = content["metadata"]
+    metadata.pop("managedFields", None)
+    if kind == "Secret":
+        metadata.pop("annotations", None)  # kubectl keeps a copy of the data in one
+    return CheckedObject(Key(kind, metadata.get("namespace", ""), metadata["name"]), group, content)
+
+
+def _gap(error: ApiError, action: str) -> str:
+    if error.status == HTTPStatus.FORBIDDEN:
+        return f"the permission to {action} is missing"
+    return f"cannot {action}: {error}"

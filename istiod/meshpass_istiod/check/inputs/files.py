@@ -1,0 +1,122 @@
+"""Reads files, folders and standard input."""
+
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.files import decode_text, read_file
+from meshpass._internal.yaml_text import parse_documents
+from meshpass_istiod.check.inputs.inventory import Inventory
+from meshpass_istiod.check.objects import CheckedObject, Problem, value_at
+from meshpass_istiod.config.conversion import Finding, InvalidError, without_nulls
+from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.kind_names import is_foreign_group
+from meshpass_istiod.config.resources import Key
+from meshpass_istiod.config.validation import Manifest
+from meshpass_istiod.sources.config_file import MAX_FILE_BYTES, objects_in
+from meshpass_istiod.sources.files import config_files_in
+
+STANDARD_INPUT = Path("-")
+
+_PIPE = "<stdin>"
+_CLUSTER_WIDE = ("Namespace", "GatewayClass", "IngressClass")
+
+
+def read_files(paths: Sequence[Path], namespace: str) -> Inventory:
+    """`namespace` is for the resources that name none."""
+    found, files = Inventory(), dict[Path, Path]()
+    for path in paths:
+        try:
+            inside = config_files_in(path) if path != STANDARD_INPUT and path.is_dir() else [path]
+        except OSError as error:
+            found.gaps.append(f"cannot list {error.filename}: {error.strerror}")
+            continue
+        if not inside:
+            found.gaps.append(f"{path} has no .yaml, .yml or .json file")
+        for file in inside:
+            files.setdefault(file.absolute(), file)
+    for file in files.values():
+        try:
+            content = _content_of(file)
+        except MeshpassError as error:
+            found.gaps.append(str(error))
+        else:
+            _read_objects(content, _PIPE if file == STANDARD_INPUT else str(file), namespace, found)
+    if not (found or found.problems or found.gaps):
+        # As when the command before the pipe has failed.
+        found.gaps.append("there is no resource to check")
+    return found
+
+
+def problem_in_file(file: str, error: MeshpassError) -> Problem:
+    """From a message that starts with the file's name, and perhaps a line."""
+    parts = re.fullmatch(r"(?::(\d+))?:? ?(.*)", error.cause.removeprefix(file), re.DOTALL)
+    assert parts
+    remedy = error.remedy[:1].lower() + error.remedy[1:].rstrip(".")
+    return Problem(Severity.ERROR, Finding((), parts[2], remedy), file, int(parts[1] or 1))
+
+
+def _content_of(path: Path) -> bytes:
+    try:
+        if path == STANDARD_INPUT:
+            return _drained(sys.stdin.buffer, "standard input")
+        if path.is_fifo():  # a shell's <(...)
+            with path.open("rb") as pipe:
+                return _drained(pipe, path)
+    except OSError as error:
+        raise MeshpassError(f"cannot read {path}: {error.strerror}") from None
+    return read_file(path, MAX_FILE_BYTES)
+
+
+def _drained(stream: BinaryIO, source: object) -> bytes:
+    if len(content := stream.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+        raise MeshpassError(f"{source} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+    return content
+
+
+def _read_objects(content: bytes, file: str, namespace: str, found: Inventory) -> None:
+    if not content and file != _PIPE:
+        finding = Finding((), "this is empty, which --configDir takes for a save in progress")
+        found.problems.append(Problem(Severity.WARNING, finding, file, 1))
+    try:
+        documents = parse_documents(decode_text(content, file), file)
+    except MeshpassError as error:
+        found.problems.append(problem_in_file(file, error))
+        return
+    for document in documents:
+        for prefix, fields in objects_in(document.content):
+            group = str(value_at(fields, "apiVersion")).rpartition("/")[0]
+            item = CheckedObject(Key("", "", ""), group, fields, file, document, prefix)
+            try:
+                _sort(item, namespace, found)
+            except InvalidError as error:
+                found.problems.append(item.problem(Severity.ERROR, *error.finding))
+
+
+def _sort(item: CheckedObject, namespace: str, found: Inventory) -> None:
+    manifest = Manifest(item.content)
+    if manifest.kind == "IstioOperator":
+        remedy = "check what 'istioctl manifest generate' makes of it"
+        found.problems.append(item.problem(Severity.WARNING, ("kind",), "this is not read", remedy))
+    elif manifest.is_istio and not manifest.is_gateway_api and not _is_anothers(item, manifest):
+        found.istios.append(item._replace(key=manifest.key(namespace)))
+    elif manifest.kind and isinstance(value_at(item.content, "metadata"), dict):
+        content = _as_json(item.content)
+        metadata = content["metadata"]
+        own = "" if manifest.kind in _CLUSTER_WIDE else metadata.get("namespace") or namespace
+        name = metadata.get("name") or metadata.get("generateName", "")
+        found.add_other(item._replace(key=Key(manifest.kind, str(own), str(name)), content=content))
+
+
+def _is_anothers(item: CheckedObject, manifest: Manifest) -> bool:
+    return is_foreign_group(item.group) and not manifest.may_restrict
+
+
+def _as_json(content: Any) -> Any:
+    """As Kubernetes reads it: a date is text."""
+    return msgspec.to_builtins(without_nulls(content))

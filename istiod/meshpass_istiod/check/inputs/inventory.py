@@ -1,0 +1,58 @@
+"""All that has been read."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from meshpass_istiod.check.objects import CheckedObject, Problem
+
+_NOT_YET = "3000-01-01T00:00:00Z"
+
+
+@dataclass
+class Inventory:
+    istios: list[CheckedObject] = field(default_factory=list)  # for discovery to judge
+    others: defaultdict[tuple[str, str], list[CheckedObject]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+    problems: list[Problem] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # what could not be read, and why
+    is_cluster: bool = False
+    unlisted: set[str] = field(default_factory=set)  # kinds that the cluster did not give
+
+    def __len__(self) -> int:
+        return len(self.istios) + sum(map(len, self.others.values()))
+
+    def add_other(self, item: CheckedObject) -> None:
+        self.others[item.group, item.key.kind].append(item)
+
+    def of(self, kind: str, group: str = "") -> list[CheckedObject]:
+        return self.others.get((group, kind), [])
+
+    def has_all(self, *kinds: str) -> bool:
+        """If not, one that is absent here may exist all the same."""
+        return self.is_cluster and self.unlisted.isdisjoint(kinds)
+
+    def under(self, files: "Inventory") -> "Inventory":
+        """As the cluster would be with those files applied."""
+        born = {item.key: item.content["metadata"]["creationTimestamp"] for item in self.istios}
+        for item in files.istios:  # the oldest wins a conflict
+            item.content["metadata"]["creationTimestamp"] = born.get(item.key, _NOT_YET)
+        both = Inventory(
+            _replaced(self.istios, files.istios),
+            problems=self.problems + files.problems,
+            gaps=self.gaps + files.gaps,
+            is_cluster=self.is_cluster,
+            unlisted=self.unlisted,
+        )
+        labels = {item.key: item.labels for item in self.of("Namespace")}
+        for kind in dict.fromkeys([*self.others, *files.others]):
+            for item in _replaced(self.others.get(kind, []), files.others.get(kind, [])):
+                if item.file and item.key in labels:  # those that were put on it by hand stay
+                    item.content["metadata"]["labels"] = labels[item.key] | item.labels
+                both.add_other(item)
+        return both
+
+
+def _replaced(old: list[CheckedObject], new: list[CheckedObject]) -> list[CheckedObject]:
+    keys = {item.key for item in new}
+    return [item for item in old if item.key not in keys] + new

@@ -1,0 +1,116 @@
+"""What the Deployment of Istio's istiod asks for that ours lacks."""
+
+import argparse
+from collections.abc import Iterator
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.program import CommandLine
+from meshpass._internal.settings import Layer
+from meshpass_istiod.app.main import VARIABLES
+from meshpass_istiod.check.inputs.inventory import Inventory
+from meshpass_istiod.check.installation.issuer_mount import issuer_mount_problems
+from meshpass_istiod.check.objects import CheckedObject, Problem, list_at, overheard, value_at
+from meshpass_istiod.check.target import CheckTarget
+from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
+from meshpass_istiod.config.diagnostics import NO_EFFECT, FieldPath, Severity
+from meshpass_istiod.config.resources import REVISION
+from meshpass_istiod.settings.environment import DEFAULT_REVISION, Environment
+from meshpass_istiod.settings.flags import add_flags, check_unsupported
+
+_CONTAINERS = ("spec", "template", "spec", "containers")
+_FOR_THE_PROCESS = {
+    *("REVISION", "POD_NAME", "POD_NAMESPACE", "SERVICE_ACCOUNT", "KUBECONFIG", "PLATFORM"),
+    *("GOMAXPROCS", "GOMEMLIMIT", "CLUSTER_ID", "JWT_POLICY", "CA_TRUSTED_NODE_ACCOUNTS"),
+    *("INJECTION_WEBHOOK_CONFIG_NAME", "VALIDATION_WEBHOOK_CONFIG_NAME"),
+}
+# With these values, they ask for what we do anyway.
+_HARMLESS = {
+    "PILOT_CERT_PROVIDER": "istiod",
+    "PILOT_TRACE_SAMPLING": "1",
+    "CLOUD_PLATFORM": "none",
+    **dict.fromkeys(("PILOT_ENABLE_ANALYSIS", "PILOT_ENABLE_AMBIENT", "EXTERNAL_ISTIOD"), "false"),
+    **dict.fromkeys(("PILOT_ENABLE_METADATA_EXCHANGE", "PILOT_ENABLE_ALPN_FILTER"), "false"),
+}
+_CANNOT_MOVE = {
+    "PILOT_ENABLE_AMBIENT": "ambient mode is not supported",
+    "EXTERNAL_ISTIOD": "a mesh across clusters is not supported",
+    "EXTERNAL_CA": "signing through Kubernetes' CSR API is not supported",
+    "COMPLIANCE_POLICY": "TLS is not held to FIPS or post-quantum suites",
+}
+
+
+class ControlPlane:
+    """It is empty if no istiod of the subject's revision is seen."""
+
+    def __init__(self, inventory: Inventory, subject: CheckTarget) -> None:
+        self.problems: list[Problem] = []
+        self.has_local_gateways = False
+        self.domain = "cluster.local"
+        self.is_istios = False
+        self.version = ""
+        for item in inventory.of("Deployment", "apps"):
+            names = item.labels.get("app"), item.labels.get(REVISION, DEFAULT_REVISION)
+            if (item.key.namespace, *names) == (subject.namespace, "istiod", subject.revision):
+                self.is_istios |= item.labels.get("istio") == "pilot"
+                self.version = item.labels.get("app.kubernetes.io/version", "")
+                self._read(item, inventory)
+
+    def _read(self, item: CheckedObject, inventory: Inventory) -> None:
+        for index, container in enumerate(list_at(item.content, *_CONTAINERS)):
+            if value_at(container, "name") == "discovery":
+                self.problems += self._flags(item, (*_CONTAINERS, index, "args"), container)
+                self.problems += self._variables(item, (*_CONTAINERS, index), container)
+                self.problems += issuer_mount_problems(
+                    item,
+                    (*_CONTAINERS, index),
+                    container,
+                    inventory,
+                    is_upgrade=self.version == EARLIER_VERSION,
+                )
+
+    def _flags(self, item: CheckedObject, path: FieldPath, container: object) -> Iterator[Problem]:
+        parser = CommandLine(prog="meshpass-istiod discovery", add_help=False, allow_abbrev=False)
+        add_flags(parser)
+        words = [str(word) for word in list_at(container, "args")]
+        starts = [index for index, word in enumerate(words) if word.startswith("-")]
+        for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
+            try:
+                with overheard() as warnings:
+                    flags, unknown = parser.parse_known_args(words[start:end], argparse.Namespace())
+                    check_unsupported(flags)
+            except MeshpassError as error:
+                yield item.problem(Severity.ERROR, (*path, start), error.cause)
+                continue
+            name = words[start].partition("=")[0]
+            if name == "--domain":
+                self.domain = flags.domain
+            if words[start] in unknown:
+                warnings.append(f"{name} is not supported")
+            yield from (item.problem(Severity.WARNING, (*path, start), text) for text in warnings)
+
+    def _variables(
+        self, item: CheckedObject, path: FieldPath, container: object
+    ) -> Iterator[Problem]:
+        if value_at(container, "envFrom"):
+            yield item.problem(Severity.NOTE, (*path, "envFrom"), "these were not checked")
+        for index, entry in enumerate(list_at(container, "env")):
+            name, value = str(value_at(entry, "name")), str(value_at(entry, "value") or "")
+            is_set = value or value_at(entry, "valueFrom")
+            is_idle = name in _FOR_THE_PROCESS or _HARMLESS.get(name) == value.lower()
+            if is_set and not is_idle and (verdict := self._verdict(name, value)):
+                yield item.problem(verdict[0], (*path, "env", index), *verdict[1:])
+
+    def _verdict(self, name: str, value: str) -> tuple[Severity, str, str] | None:
+        groups = [group for group in VARIABLES for item in group.declared() if item.name == name]
+        if name in _CANNOT_MOVE:
+            return Severity.ERROR, f"{name}: {_CANNOT_MOVE[name]}", ""
+        if not groups:
+            return Severity.WARNING, f"{name} is {NO_EFFECT}", ""
+        try:
+            read = groups[0](Layer("istiod's variables", {name: value}))
+        except MeshpassError as error:
+            return Severity.ERROR, error.cause, ""
+        self.has_local_gateways |= isinstance(read, Environment) and read.local_gateways
+        if self.is_istios:
+            return Severity.NOTE, f"{name} is not carried over", "set it in the chart's env"
+        return None

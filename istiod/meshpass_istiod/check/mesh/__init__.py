@@ -1,0 +1,3 @@
+"""Builds the mesh that discovery would build (`model.py`), from the settings, resources and
+services in an inventory.
+"""

@@ -1,0 +1,184 @@
+"""The mesh that discovery would build from what has been read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from meshpass_istiod.check.inputs.inventory import Inventory
+from meshpass_istiod.check.inputs.pod_templates import PodTemplate
+from meshpass_istiod.check.mesh.resources import Resources
+from meshpass_istiod.check.mesh.services import Hosts, Spellings, pod_addresses, put_service
+from meshpass_istiod.check.mesh.settings import MeshSettings
+from meshpass_istiod.check.objects import (
+    CheckedObject,
+    Problem,
+    list_at,
+    overheard,
+    texts_at,
+    value_at,
+)
+from meshpass_istiod.config.diagnostics import FieldPath, Severity
+from meshpass_istiod.config.fields import Labels
+from meshpass_istiod.config.policies import AccessPolicy
+from meshpass_istiod.config.resources import Config, Key
+from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.config.virtual_service.spec import VirtualService
+from meshpass_istiod.config.workload_group import WorkloadGroup
+from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.instances import Instance, Instances
+from meshpass_istiod.model.services import Service, Workload, pairs_of
+from meshpass_istiod.translate.routes.resolved import NameQualifier as Names
+from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import Directory
+
+SERVICES = ("Service", "ServiceEntry")
+WORKLOADS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "CronJob", "WorkloadEntry")
+
+# Controllers, the injector and discovery add these, so a template does not show them.
+_ADDED_LATER = re.compile(
+    r"(service|security|topology)\.istio\.io/.*|(batch|statefulset|apps|topology)\.kubernetes\.io/.*"
+    r"|.*pod-template-(hash|generation)|controller-(revision-hash|uid)|job-name"
+)
+_HIDEABLE = (
+    "ServiceEntry",
+    "WorkloadGroup",
+    "VirtualService",
+    "DestinationRule",
+    "Gateway",
+)
+
+
+class CheckedMesh:
+    def __init__(
+        self,
+        inventory: Inventory,
+        settings: MeshSettings,
+        resources: Resources,
+        templates: list[PodTemplate],
+        *,
+        domain: str,
+        local_gateways: bool,
+    ) -> None:
+        self.inventory, self.settings, self.domain = inventory, settings, domain
+        self.items = resources.items
+        self.local_gateways = local_gateways
+        self.problems: list[Problem] = []
+        self.namespaces = {item.key.name: item.labels for item in inventory.of("Namespace")}
+        self.config = Config(item for item in resources.valid if not self.is_hidden(item.key))
+        self.catalog = Catalog(settings.config.trust_domain)
+        self._selectors = {
+            item.key[1:]: texts_at(item.content, "spec", "selector")
+            for item in inventory.of("Service")
+        }
+        self.routed_hosts = {
+            self.names(item.key).host(host)
+            for item in self.config.all(VirtualService)
+            for host in item.spec.hosts
+        }
+        # What a resource that is reported already might have supplied.
+        self.faulty_keys = {item.key for item in resources.faulty}
+        self.faulty_hosts = {
+            (item.key.kind, self.names(item.key).host(str(host)))
+            for item in resources.faulty
+            for host in (
+                value_at(item.content, "spec", "host"),
+                *list_at(item.content, "spec", "hosts"),
+            )
+        }
+        for item in inventory.of("Service"):
+            if not self.is_hidden(item.key):
+                self.problems += put_service(self.catalog, item, domain)
+        with overheard() as logged:
+            self.catalog.update(self.config)
+            rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))
+            self.rules = Rules(rules, settings.config, domain, local_gateways=local_gateways)
+        self.logged = logged
+        self.directory = Directory(
+            self.catalog.services.values(), pod_addresses(self.catalog, inventory.of("Pod"))
+        )
+        self.hosts = Hosts(self.catalog.services.values(), domain)
+        self._workloads = Instances()
+        self._namespaces_by_label: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        self.label_names: defaultdict[str, set[str]] = defaultdict(set)  # by namespace
+        self.accounts = {item.key[1:] for item in inventory.of("ServiceAccount")}
+        for key, labels, account in self._every_workload(templates):
+            self._workloads.put(key, Instance(Workload(key.namespace, pairs_of(labels)), ()))
+            self.label_names[key.namespace].update(labels)
+            self.accounts.add((key.namespace, account))
+            for pair in labels.items():
+                self._namespaces_by_label[pair].add(key.namespace)
+        self._labels = Spellings(map("=".join, self._namespaces_by_label))
+
+    def names(self, key: Key) -> Names:
+        return Names(key.namespace, self.domain)
+
+    def selected_by(self, selector: Labels, namespace: str | None) -> list[Workload] | None:
+        """In that namespace or in all. None if the labels that are known cannot tell."""
+        pairs = pairs_of({k: v for k, v in selector.items() if not _ADDED_LATER.fullmatch(k)})
+        if not pairs:
+            return None
+        namespaces = [namespace] if namespace else sorted(self._namespaces_by_label[pairs[0]])
+        keys = (key for name in namespaces for key in self._workloads.selected_by(name, pairs))
+        return [self._workloads.by_key[key].record for key in sorted(keys)]
+
+    def label_like(self, selector: Labels, namespace: str | None) -> str:
+        """A suggestion for a selector that selects nothing."""
+        if namespace and (elsewhere := self.selected_by(selector, None)):
+            return f"there is one in {elsewhere[0].namespace}"
+        unknown = (pair for pair in selector.items() if not self._namespaces_by_label.get(pair))
+        return next((self._labels.did_you_mean("=".join(pair)) for pair in unknown), "")
+
+    def selector_of(self, service: Service) -> Labels:
+        return self._selectors.get((service.namespace, service.short_name), {})
+
+    def unknown_host(
+        self, item: CheckedObject, path: FieldPath, host: str, severity: Severity
+    ) -> Iterator[Problem]:
+        if not (self.hosts[host] or ("ServiceEntry", host) in self.faulty_hosts):
+            what, hint = f"service {host}", self.hosts.suggestion_for(host)
+            yield self.missing(item, path, what, hint, kinds=SERVICES, severity=severity)
+
+    def missing_provider(self, item: CheckedObject, path: FieldPath, message: str) -> Problem:
+        if self.settings.is_known:
+            return item.problem(Severity.WARNING, path, message)
+        message = f"{message}, by default"
+        return item.problem(Severity.NOTE, path, message, "give its settings with --mesh-config")
+
+    def missing(
+        self,
+        item: CheckedObject,
+        path: FieldPath,
+        what: str,
+        suggestion: str = "",
+        *,
+        kinds: tuple[str, ...],
+        severity: Severity = Severity.ERROR,
+    ) -> Problem:
+        """It has that severity only if all objects of those kinds have been seen."""
+        if self.inventory.has_all(*kinds):
+            return item.problem(severity, path, f"there is no {what}", suggestion)
+        seen = "what could be read" if self.inventory.is_cluster else "these files"
+        return item.problem(Severity.NOTE, path, f"no {what} is in {seen}", suggestion)
+
+    def is_hidden(self, key: Key) -> bool:
+        """By discoverySelectors. Only a cluster shows all of a namespace's labels."""
+        selectors, labels = (
+            self.settings.config.discovery_selectors,
+            self.namespaces.get(key.namespace),
+        )
+        if not (selectors and self.inventory.is_cluster) or labels is None:
+            return False
+        return key.kind in ("Service", *_HIDEABLE) and not any(x.selects(labels) for x in selectors)
+
+    def _every_workload(self, templates: list[PodTemplate]) -> Iterator[tuple[Key, Labels, str]]:
+        for template in templates:
+            yield template.item.key, template.labels, template.account
+        for entry in self.config.all(WorkloadEntry):
+            yield entry.key, entry.spec.labels | entry.labels, entry.spec.service_account
+        for group in self.config.all(WorkloadGroup):
+            spec = group.spec
+            yield (
+                group.key,
+                spec.metadata.labels | spec.template.labels,
+                spec.template.service_account,
+            )

@@ -1,0 +1,81 @@
+"""Each Gateway's credentials, and the conflicts among the servers that share a proxy."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from meshpass_istiod.check.mesh.model import CheckedMesh
+from meshpass_istiod.check.mesh.services import Spellings
+from meshpass_istiod.check.objects import Problem, value_at
+from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.gateway.spec import Gateway, Topology
+from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.credentials.names import Wanted, client_roots_name, key_pair_names
+from meshpass_istiod.model.services import Workload, pairs_of
+from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
+from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
+
+_ABOUT_A_SERVER = re.compile(r"Gateway ([^/]+)/([^:]+): spec\.servers\[(\d+)\]:? (.*)", re.DOTALL)
+
+
+def gateway_problems(mesh: CheckedMesh) -> Iterator[Problem]:
+    secrets: defaultdict[str, set[str]] = defaultdict(set)  # the namespaces of each name
+    for item in mesh.inventory.of("Secret"):
+        secrets[item.key.name].add(item.key.namespace)
+    for item in mesh.inventory.of("Certificate", "cert-manager.io"):
+        secrets[str(value_at(item.content, "spec", "secretName"))].add(item.key.namespace)
+    spellings, proxies = Spellings(secrets), dict[tuple[object, ...], Workload]()
+    for gateway in mesh.config.all(Gateway):
+        key, selector = gateway.key, gateway.spec.selector
+        known = mesh.selected_by(selector, key.namespace if mesh.local_gateways else None) or []
+        yield from _credentials(
+            mesh, gateway, {item.namespace for item in known}, secrets, spellings
+        )
+        # Any proxy that it selects has at least these labels.
+        for proxy in known or [Workload(key.namespace, pairs_of(selector))] * bool(selector):
+            if (identity := (proxy.labels, proxy.namespace if known else "")) not in proxies:
+                proxies[identity] = proxy
+                yield from _conflicts(mesh, proxy, is_known=bool(known))
+
+
+def _credentials(
+    mesh: CheckedMesh,
+    gateway: ConfigResource[Gateway],
+    namespaces: set[str],
+    secrets: dict[str, set[str]],
+    spellings: Spellings,
+) -> Iterator[Problem]:
+    """A Secret must be in the namespace of the proxy, which need not be the Gateway's."""
+    item = mesh.items[gateway.key]
+    for index, server in enumerate(gateway.spec.servers):
+        if not (tls := server.termination):
+            continue
+        field = "credentialName" if tls.credential_name else "credentialNames"
+        wanted = [(field, Wanted.named(name)) for name in key_pair_names(tls)]
+        if tls.ca_cert_credential_name and (roots := client_roots_name(tls)):
+            wanted.append(("caCertCredentialName", Wanted.named(roots)))
+        for field, (_, names) in wanted:
+            holders = {namespace for name in names for namespace in secrets.get(name, ())}
+            path, hint = ("spec", "servers", index, "tls", field), spellings.did_you_mean(names[0])
+            if holders:
+                hint = f"it must be beside the gateway's pods, and is in {min(holders)}"
+            for place in sorted(namespaces - holders) if namespaces or holders else [""]:
+                name = f"{place}/{names[0]}".lstrip("/")
+                yield mesh.missing(item, path, f"Secret {name}", hint, kinds=("Secret",))
+
+
+def _conflicts(mesh: CheckedMesh, proxy: Workload, *, is_known: bool) -> Iterator[Problem]:
+    scope_key = ScopeKey(proxy.namespace, (), captured=False, ip_versions=(4,))
+    scope = SidecarScope(scope_key, Sidecar(), mesh.rules, Directory(()))
+    servers, ports = mesh.rules.gateways.servers_of(proxy), mesh.catalog.target_ports(proxy)
+    post = GatewayKey(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
+    for warning in MergedGateway(scope, post).warnings:
+        parts = _ABOUT_A_SERVER.fullmatch(str(warning))
+        assert parts, warning
+        item, text = mesh.items[Key("Gateway", parts[1], parts[2])], parts[4]
+        is_sure = is_known and mesh.inventory.has_all("VirtualService")
+        severity = Severity.WARNING if is_sure or "no VirtualService" not in text else Severity.NOTE
+        message = text if text.startswith("no ") else f"this {text}"
+        yield item.problem(severity, ("spec", "servers", int(parts[3])), message)

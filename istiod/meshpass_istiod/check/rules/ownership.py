@@ -1,0 +1,50 @@
+"""The rules, entries and Gateways that do not get a host, because another namespace owns it."""
+
+from collections.abc import Iterator
+
+from meshpass_istiod.check.mesh.model import CheckedMesh
+from meshpass_istiod.check.objects import Problem
+from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.gateway.spec import Gateway
+from meshpass_istiod.config.virtual_service.matches import MESH
+from meshpass_istiod.model.services import Workload, pairs_of
+from meshpass_istiod.translate.gateways.protection import Protection
+from meshpass_istiod.translate.ownership.losses import Loss, leaves, losses_in, remedy_for
+from meshpass_istiod.translate.ownership.reach import Reach
+
+
+def ownership_problems(mesh: CheckedMesh) -> Iterator[Problem]:
+    items = {item.key: item for item in mesh.inventory.of("Service")} | mesh.items
+    for loss in (*losses_in(mesh.rules, mesh.directory), *_at_gateways(mesh)):
+        yield items[loss.key].problem(Severity.WARNING, loss.path, loss.text, loss.remedy)
+    if not mesh.inventory.has_all("Service"):
+        for key, path, text, remedy in _by_names_alone(mesh):
+            yield items[key].problem(Severity.NOTE, path, text, remedy)
+
+
+def _at_gateways(mesh: CheckedMesh) -> Iterator[Loss]:
+    rules, owners, seen = mesh.rules, mesh.directory.owners(mesh.domain), set()
+    for gateway in mesh.config.all(Gateway):
+        own, selector = gateway.key.namespace, gateway.spec.selector
+        known = mesh.selected_by(selector, own if mesh.local_gateways else None)
+        # Any proxy that it selects has at least these labels, and may be in any namespace.
+        for proxy in known or [Workload(own if mesh.local_gateways else "", pairs_of(selector))]:
+            if proxy not in seen:
+                seen.add(proxy)
+                reach = Reach(owners, rules.mesh, mesh.domain, proxy.namespace)
+                servers = rules.gateways.servers_of(proxy)
+                yield from Protection(servers, rules.virtual_services, reach).losses
+
+
+def _by_names_alone(mesh: CheckedMesh) -> Iterator[Loss]:
+    """A Service's host says whose it is, even where the Service itself was not read."""
+    reach = Reach(mesh.directory.owners(mesh.domain), mesh.rules.mesh, mesh.domain, "")
+    for book, exports in mesh.rules.virtual_services.bound_to(MESH):
+        if book.namespace in reach.unrestricted or not leaves(book.namespace, exports):
+            continue
+        for host in filter(mesh.hosts.is_kubernetes, book.hosts):
+            namespace = host.removesuffix(f".svc.{mesh.domain}").rpartition(".")[2]
+            if namespace not in (book.namespace, "*") and not reach.owners.of_host(host):
+                text = f"if {host} is a Service, for it this applies in {book.namespace} alone"
+                remedy = remedy_for(book.namespace, f"move it to {namespace}")
+                yield Loss(book.key, ("spec", "hosts"), text, remedy)

@@ -1,0 +1,1 @@
+"""Finds valid settings, revocations and header rules whose meaning an upgrade changes."""

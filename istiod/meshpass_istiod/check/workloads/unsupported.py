@@ -1,0 +1,113 @@
+"""What Kubernetes' own objects ask of Istio that we do not do."""
+
+from collections.abc import Iterator
+
+from meshpass_istiod.check.inputs.inventory import Inventory
+from meshpass_istiod.check.inputs.pod_templates import PodTemplate
+from meshpass_istiod.check.objects import CheckedObject, Problem, list_at, texts_at, value_at
+from meshpass_istiod.check.workloads.injection import is_istios
+from meshpass_istiod.config.diagnostics import NO_EFFECT, FieldPath, Severity
+from meshpass_istiod.config.resources import Key
+from meshpass_istiod.config.suggestions import did_you_mean
+from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GATEWAY_API_REFUSAL
+from meshpass_istiod.inject.plan import PROXY_CONFIG
+
+_AMBIENT = (Severity.ERROR, "ambient mode is not supported", "give its pods sidecars")
+_LABELS = {
+    "istio.io/dataplane-mode": _AMBIENT,
+    "istio.io/use-waypoint": _AMBIENT,
+    "istio/multiCluster": (Severity.ERROR, "a mesh across clusters is not supported", ""),
+    "topology.istio.io/network": (Severity.WARNING, "a mesh across networks is not supported", ""),
+    "istio.io/persistent-session": (Severity.WARNING, NO_EFFECT, "use consistentHash"),
+    "istio.io/persistent-session-header": (Severity.WARNING, NO_EFFECT, "use consistentHash"),
+}
+_OFF = ("none", "false", "")
+_ON_SERVICES = ("networking.istio.io/exportTo", "galley.istio.io/analyze-suppress")
+
+
+def unsupported_problems(inventory: Inventory, templates: list[PodTemplate]) -> Iterator[Problem]:
+    entries = (item for item in inventory.istios if item.key.kind == "ServiceEntry")
+    for item in (
+        *inventory.of("Namespace"),
+        *inventory.of("Service"),
+        *inventory.of("Secret"),
+        *entries,
+    ):
+        yield from _labels(item, ())
+    for template in templates:
+        yield from _labels(template.item, template.path)
+        yield from _misplaced(template)
+    for item in inventory.of("Service"):
+        for name in filter(is_istios, sorted(item.annotations.keys() - _ON_SERVICES)):
+            where = ("metadata", "annotations", name)
+            yield item.problem(Severity.WARNING, where, NO_EFFECT, did_you_mean(name, _ON_SERVICES))
+    yield from _gateway_api(inventory)
+    yield from _ingresses(inventory)
+
+
+def _labels(item: CheckedObject, path: FieldPath) -> Iterator[Problem]:
+    for name, value in texts_at(item.content, *path, "metadata", "labels").items():
+        if name in _LABELS and value.lower() not in _OFF:
+            severity, *words = _LABELS[name]
+            yield item.problem(severity, (*path, "metadata", "labels", name), *words)
+
+
+def _misplaced(template: PodTemplate) -> Iterator[Problem]:
+    own = template.item.annotations.keys() - template.annotations.keys()
+    for name in sorted(own):
+        if "sidecar.istio.io/" in name or name == PROXY_CONFIG:
+            yield template.item.problem(
+                Severity.WARNING,
+                ("metadata", "annotations", name),
+                "this has no effect here",
+                f"it belongs under {'.'.join(map(str, template.path))}.metadata",
+            )
+
+
+def _gateway_api(inventory: Inventory) -> Iterator[Problem]:
+    """What another controller serves goes on working, and is left out."""
+    classes = _istios_classes(inventory.of("GatewayClass", GATEWAY_API_GROUP), "controllerName")
+    is_istios_gateway = {
+        item.key: _is_istios_class(value_at(item.content, "spec", "gatewayClassName"), classes)
+        for item in inventory.of("Gateway", GATEWAY_API_GROUP)
+    }
+
+    def is_served_by_istio(item: CheckedObject) -> bool | None:
+        if item.key in is_istios_gateway:
+            return is_istios_gateway[item.key]
+        verdicts = set()
+        for parent in list_at(item.content, "spec", "parentRefs"):
+            given = {"kind": "Gateway", "namespace": item.key.namespace, "name": ""} | texts_at(
+                parent
+            )
+            key = Key(given["kind"], given["namespace"], given["name"])
+            verdicts.add(key.kind in ("Service", "ServiceEntry") or is_istios_gateway.get(key))
+        return True if True in verdicts else False if verdicts == {False} else None
+
+    for (group, kind), items in inventory.others.items():
+        if group == GATEWAY_API_GROUP and kind not in ("GatewayClass", "ReferenceGrant"):
+            for item in items:
+                if (verdict := is_served_by_istio(item)) is not False:
+                    severity = Severity.ERROR if verdict else Severity.WARNING
+                    yield item.problem(severity, (), GATEWAY_API_REFUSAL)
+
+
+def _ingresses(inventory: Inventory) -> Iterator[Problem]:
+    classes = _istios_classes(inventory.of("IngressClass", "networking.k8s.io"), "controller")
+    for item in inventory.of("Ingress", "networking.k8s.io"):
+        for path in (
+            ("metadata", "annotations", "kubernetes.io/ingress.class"),
+            ("spec", "ingressClassName"),
+        ):
+            if _is_istios_class(value_at(item.content, *path), classes):
+                remedy = "use Istio's Gateway and a VirtualService"
+                yield item.problem(Severity.ERROR, path, "an Ingress is not served", remedy)
+                break
+
+
+def _istios_classes(items: list[CheckedObject], field: str) -> dict[str, bool]:
+    return {item.key.name: is_istios(str(value_at(item.content, "spec", field))) for item in items}
+
+
+def _is_istios_class(name: object, classes: dict[str, bool]) -> bool:
+    return classes.get(str(name), str(name).startswith("istio"))

@@ -1,0 +1,1 @@
+"""What several kinds share: headers, port protocols, TLS parameters and workload names."""

@@ -1,0 +1,1 @@
+"""Istio's Gateway: its model (`spec.py`), and the TLS settings of its servers."""

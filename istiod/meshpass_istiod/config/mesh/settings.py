@@ -1,0 +1,249 @@
+"""Settings of the whole mesh."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from meshpass._internal import pem
+from meshpass._internal.addresses import Address
+from meshpass._internal.credential import Certificates
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.mesh_file import closest, refuse_misplaced, refuse_wrapper
+from meshpass._internal.settings import camel_case
+from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
+from meshpass._internal.yaml_text import parse_mapping
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
+from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
+from meshpass_istiod.config.fields import Model, check_duration, checked, require
+from meshpass_istiod.config.gateway.spec import Topology
+from meshpass_istiod.config.mesh import providers
+from meshpass_istiod.config.mesh.label_selectors import LabelSelector
+from meshpass_istiod.config.mesh.log_formats import LogFormat
+from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
+from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
+from meshpass_istiod.config.telemetry.spec import TracingDefaults
+
+Normalization = Literal["DEFAULT", "NONE", "BASE", "MERGE_SLASHES", "DECODE_AND_MERGE_SLASHES"]
+
+# Istio's other fields. Ignoring one lets nothing through that it would have refused.
+_WITH_NO_EFFECT = (
+    *("proxyListenPort", "proxyInboundListenPort", "proxyHttpPort", "hboneIdleTimeout"),
+    *("protocolDetectionTimeout", "tcpKeepalive", "dnsRefreshRate", "h2UpgradePolicy"),
+    *("ingressClass", "ingressService", "ingressControllerMode", "ingressSelector"),
+    *("enableEnvoyAccessLogService", "inboundClusterStatName", "outboundClusterStatName"),
+    *("inboundTrafficPolicy", "zoneAwareLbSetting", "defaultHttpRetryPolicy"),
+    *("defaultTrafficPolicy", "serviceSettings", "serviceScopeConfigs", "configSources"),
+    *("certificates", "ca", "verifyCertificateAtClient"),
+)
+_ENUM_VALUE = re.compile(r"[A-Z][A-Z0-9_]+")
+# One of these as a key, in text that is YAML or in the repr of a value.
+_RESTRICTING_KEY = re.compile(
+    r"\b(outboundTrafficPolicy|meshMTLS|tlsDefaults|pathNormalization|discoverySelectors)['\"]?:"
+)
+
+
+class CertificateData(Model, frozen=True):
+    ignored = ("spiffeBundleUrl", "certSigners")
+
+    pem: str = ""
+    spiffe_bundle_url: str = ""
+    cert_signers: tuple[str, ...] = ()
+    trust_domains: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Passing over it would let this root vouch for every domain.
+        require(not self.trust_domains, "trustDomains", "not supported: all roots share one pool")
+        try:
+            self.certificates()
+        except MeshpassError as error:
+            raise ValueError(f"pem: {error}") from None
+
+    def certificates(self) -> Certificates:
+        return pem.parse_certificates(self.pem.encode(), "its text") if self.pem else ()
+
+
+class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
+    discovery_address: str = "istiod.istio-system.svc:15012"
+    gateway_topology: Topology = Topology()
+    proxy_headers: ProxyHeaders = ProxyHeaders()
+    tracing: TracingDefaults = TracingDefaults()
+    as_json: str = "{}"  # all that was given, which the injector hands to agents
+
+    def __post_init__(self) -> None:
+        checked(Address.parse_remote, "discoveryAddress", self.discovery_address)
+
+
+class PathNormalization(Model, frozen=True):
+    normalization: Normalization = "DEFAULT"
+
+
+class MeshConfig(Model, frozen=True):
+    trust_domain: str = "cluster.local"
+    root_namespace: str = "istio-system"
+    mesh_wide_namespaces: tuple[str, ...] = ()  # their rules may cover other namespaces' hosts
+    ca_certificates: tuple[CertificateData, ...] = ()
+    trust_domain_aliases: tuple[str, ...] = ()
+    enable_auto_mtls: bool = True
+    mesh_mtls: TlsParameters = msgspec.field(default=TlsParameters(), name="meshMTLS")
+    tls_defaults: TlsParameters = TlsParameters()
+    enable_prometheus_merge: bool = True
+    connect_timeout: str = "10s"
+    locality_lb_setting: LocalityLbSetting = LocalityLbSetting()
+    outbound_traffic_policy: OutboundTrafficPolicy = OutboundTrafficPolicy()
+    default_service_export_to: tuple[str, ...] = ("*",)
+    default_virtual_service_export_to: tuple[str, ...] = ("*",)
+    default_destination_rule_export_to: tuple[str, ...] = ("*",)
+    discovery_selectors: tuple[LabelSelector, ...] = ()
+    default_config: ProxyDefaults = ProxyDefaults()
+    path_normalization: PathNormalization = PathNormalization()
+    extension_providers: tuple[providers.ExtensionProvider, ...] = ()
+    default_providers: providers.DefaultProviders = providers.DefaultProviders()
+    access_log_file: str = ""
+    access_log_format: str = ""
+    access_log_encoding: Literal["TEXT", "JSON"] = "TEXT"
+    disable_envoy_listener_log: bool = False
+    enable_tracing: bool = True
+
+    def __post_init__(self) -> None:
+        domain = checked(parse_trust_domain, "trustDomain", self.trust_domain)
+        msgspec.structs.force_setattr(self, "trust_domain", domain)
+        checked(parse_segment, "rootNamespace", self.root_namespace)
+        for namespace in self.mesh_wide_namespaces:
+            checked(parse_segment, "meshWideNamespaces", namespace)
+        check_duration("connectTimeout", self.connect_timeout)
+        for alias in self.trust_domain_aliases:
+            checked(parse_trust_domain, "trustDomainAliases", alias)
+
+    @property
+    def trust_domains(self) -> tuple[str, ...]:
+        return tuple(
+            dict.fromkeys([self.trust_domain, *map(parse_trust_domain, self.trust_domain_aliases)])
+        )
+
+    @property
+    def log_format(self) -> LogFormat:
+        return LogFormat.of(self.access_log_format, is_json=self.access_log_encoding == "JSON")
+
+    @property
+    def extra_roots(self) -> Certificates:
+        return tuple(root for entry in self.ca_certificates for root in entry.certificates())
+
+
+def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]:
+    """And a warning for each field that has no effect."""
+    if not text:
+        raise MeshpassError(f"{source} is empty", "Finish saving it, or write {} for the defaults.")
+    given = without_nulls(parse_mapping(text, source))
+    fields = {camel_case(name): value for name, value in given.items() if value != ""}
+    if isinstance(defaults := fields.get("defaultConfig"), dict):
+        fields["defaultConfig"] = {camel_case(name): value for name, value in defaults.items()}
+    known = MeshConfig.__struct_encode_fields__
+    refuse_strays(fields, known, source)
+    problems = _sift_providers(fields)
+    if isinstance(defaults := fields.get("defaultConfig"), dict):
+        problems += _sift_tracing(defaults)
+        fields["defaultConfig"] = defaults | {"asJson": json.dumps(defaults, default=str)}
+    try:
+        mesh = convert({name: fields[name] for name in known if name in fields}, MeshConfig)
+    except InvalidError as error:
+        raise MeshpassError(f"{source}: {error.finding}") from None
+    unused = [
+        *sorted(fields.keys() - known),
+        *(".".join(map(str, path)) for path in mesh.ignored_fields()),
+    ]
+    problems += [f"{name} is not supported, and has no effect" for name in unused]
+    problems += _format_faults(mesh)
+    return mesh, [f"{source}: {problem}" for problem in problems]
+
+
+def text_in_config_map(data: Mapping[str, str], source: object) -> str:
+    """A missing key must not mean the defaults: the settings may be under another."""
+    if "mesh" not in data:
+        raise MeshpassError(f"{source} has no key named mesh", "Put the mesh's settings under it.")
+    return data["mesh"]
+
+
+def _sift_providers(fields: dict[str, Any]) -> list[str]:
+    """Keep the valid ones. One that is dropped stops no other setting."""
+    if not isinstance(entries := fields.get("extensionProviders"), list):
+        return []
+    fields["extensionProviders"], problems = [], []
+    for index, entry in enumerate(entries):
+        place = f"extensionProviders[{index}]"
+        if isinstance(entry, dict) and entry.keys().isdisjoint(providers.KINDS):
+            problems.append(f"{place} is none of {', '.join(providers.KINDS)}, and has no effect")
+            continue
+        try:
+            convert(entry, providers.ExtensionProvider, place)
+            fields["extensionProviders"].append(entry)
+        except InvalidError as error:
+            may_judge = not isinstance(entry, dict) or entry.keys() & providers.AUTHORIZERS
+            outcome = "policies that name this provider deny" if may_judge else "it has no effect"
+            problems.append(f"{error.finding}; {outcome}")
+    return problems
+
+
+def _sift_tracing(defaults: dict[str, Any]) -> list[str]:
+    try:
+        convert(defaults.get("tracing", {}), TracingDefaults, "defaultConfig", "tracing")
+    except InvalidError as error:
+        del defaults["tracing"]
+        return [f"{error.finding}; defaultConfig.tracing has no effect"]
+    return []
+
+
+def _format_faults(mesh: MeshConfig) -> Iterator[str]:
+    formats = {"accessLogFormat": mesh.log_format}
+    for provider in mesh.extension_providers:
+        if file := provider.envoy_file_access_log:
+            formats[f"the logFormat of the provider {provider.name}"] = file.format
+    for field, log_format in formats.items():
+        if fault := log_format.fault:
+            yield f"{field}: {fault}; the default format is used"
+
+
+def refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: object) -> None:
+    """Ignoring one could leave the mesh with the wrong identities, or without a restriction."""
+    refuse_wrapper(fields, source)
+    _refuse_unsupported(fields, source)
+    for name, value in fields.items():
+        # Istio's nested fields are not all known, so an indented restriction could pass as one.
+        if nested := _RESTRICTING_KEY.search(str(value)):
+            raise MeshpassError(
+                f"{source}: {nested[1]} is under {name}", "Move it to the top level."
+            )
+        if name in known or name in _WITH_NO_EFFECT:
+            continue
+        if meant := closest(name, (*known, *_WITH_NO_EFFECT)):
+            raise MeshpassError(
+                f"{source}: {name} is misspelled", f"Write {meant} so, at the top level."
+            )
+        if isinstance(value, dict | list) or _ENUM_VALUE.fullmatch(str(value)):
+            raise MeshpassError(
+                f"{source}: {name} is no mesh setting, and may be meant to restrict",
+                "Correct its name or its indentation, or delete it.",
+            )
+    if isinstance(defaults := fields.get("defaultConfig"), dict):
+        for name in defaults:
+            # These are ProxyConfig's own, and only look like the mesh's.
+            if name not in ("caCertificatesPem", "tracing") and (meant := closest(name, known)):
+                raise MeshpassError(
+                    f"{source}: {name} is under defaultConfig",
+                    f"Write {meant} so, at the top level.",
+                )
+        others = defaults.keys() - {"proxyHeaders", "gatewayTopology"}
+        refuse_misplaced(sorted(others), f"{source}: defaultConfig")
+
+
+def _refuse_unsupported(fields: Mapping[str, Any], source: object) -> None:
+    remedy = "Delete it if the mesh is safe without it."
+    if fields.get("serviceEntryVisibility"):
+        raise MeshpassError(f"{source}: serviceEntryVisibility is not supported", remedy)
+    sources = fields.get("configSources") or []
+    if sources not in ([], [{"address": "k8s://"}]):
+        cause = "configSources is not supported, so the policies in them would not apply"
+        raise MeshpassError(f"{source}: {cause}", remedy)

@@ -1,0 +1,1 @@
+"""VirtualService: its model (`spec.py`), and the matches and actions of its routes."""

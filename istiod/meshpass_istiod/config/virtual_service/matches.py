@@ -1,0 +1,146 @@
+"""The conditions of a VirtualService's routes."""
+
+import re
+from typing import Annotated, ClassVar
+
+import msgspec
+import re2
+
+from meshpass_istiod.config.common.headers import require_token
+from meshpass_istiod.config.fields import Labels, Model, is_host, is_ip_or_network, require
+
+MESH = "mesh"  # among gateways, it stands for all sidecars
+
+# Both agents let Envoy take 32,768. The margin is for another release of RE2.
+_LARGEST_PROGRAM = 30_000
+# RE2 sizes a program only once it is built, which can take minutes or gigabytes. These three stop
+# it sooner, and each is well past what a program within the limit needs.
+_LONGEST_REGEX = 256 * 1024
+_MOST_PARTS = 10 * _LARGEST_PROGRAM
+_COMPILER_BYTES = 768 * 1024
+_PARTS_OF_A_UNICODE_CLASS = 100
+_ESCAPE_OR_REPEAT = re.compile(r"\\(x\{|.)|\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
+_LONGEST_PARAMETER = 1024
+_PSEUDO_HEADERS = (":authority", ":method", ":path", ":scheme", ":protocol")
+_GATEWAY = re.compile(r"((\.|[\w-]+)/)?[\w-]+(\.[\w-]+)*", re.ASCII)
+
+
+def groups_in_regex(pattern: str, field: str) -> int:
+    """Compiles it as proxies will: Envoy reads a regex byte by byte, and gRPC as UTF-8."""
+    require(pattern, field, "a regex cannot be empty")
+    is_short = len(pattern.encode()) <= _LONGEST_REGEX
+    require(is_short, field, f"this regex is over {_LONGEST_REGEX} bytes")
+    too_complex = f"this regex is too complex: its program's size is over {_LARGEST_PROGRAM}"
+    require(_expanded_parts(pattern) <= _MOST_PARTS, field, too_complex)
+    for encoding in (re2.Options.Encoding.LATIN1, re2.Options.Encoding.UTF8):
+        options = re2.Options()
+        options.encoding, options.log_errors, options.max_mem = encoding, False, _COMPILER_BYTES
+        try:
+            compiled = re2.compile(pattern.encode(), options)
+        except re2.error as error:
+            reason = error.args[0].decode(errors="replace")
+            require(not reason.startswith("pattern too large"), field, too_complex)
+            raise ValueError(f"{field}: not a regex in RE2's syntax: {reason}") from None
+        size = compiled.programsize
+        problem = f"this regex is too complex: its program has size {size}, over {_LARGEST_PROGRAM}"
+        require(size <= _LARGEST_PROGRAM, field, problem)
+    return int(compiled.groups)
+
+
+def _expanded_parts(pattern: str) -> int:
+    """Roughly what RE2 makes of its counted repeats and Unicode classes."""
+    return sum(
+        _PARTS_OF_A_UNICODE_CLASS if escaped in ("p", "P") else int(count or 0)
+        for escaped, count in _ESCAPE_OR_REPEAT.findall(pattern)
+    )
+
+
+def require_gateways(names: tuple[str, ...]) -> None:
+    for name in names:
+        require(_GATEWAY.fullmatch(name), "gateways", f"{name!r} is not name or namespace/name")
+
+
+class StringMatch(Model, frozen=True):
+    exact: str | None = None
+    prefix: str | None = None
+    regex: str | None = None
+
+    def __post_init__(self) -> None:
+        given = [field for field in self.__struct_fields__ if getattr(self, field) is not None]
+        if len(given) > 1:
+            raise ValueError(f"{given[1]}: give only one of exact, prefix and regex")
+        if self.regex is not None and not self.takes_any_value:
+            groups_in_regex(self.regex, "regex")
+
+    @property
+    def takes_any_value(self) -> bool:
+        return self.exact is None and not self.prefix and self.regex is None
+
+
+class UnwantedValue(StringMatch, frozen=True):
+    @property
+    def takes_any_value(self) -> bool:
+        """Istio takes `*`, though it is no regex, to mean that the header must be absent."""
+        return self.regex == "*" or super().takes_any_value
+
+
+class SourceMatch(Model, frozen=True, kw_only=True):
+    """What is settled for each proxy and port, before any request comes."""
+
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 0
+    source_labels: Labels = {}
+    source_namespace: str = ""
+    gateways: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_gateways(self.gateways)
+
+
+class HttpMatch(SourceMatch, frozen=True):
+    name: str = ""
+    uri: StringMatch | None = None
+    ignore_uri_case: bool = False
+    scheme: StringMatch | None = None
+    method: StringMatch | None = None
+    authority: StringMatch | None = None
+    headers: dict[str, StringMatch] = {}
+    without_headers: dict[str, UnwantedValue] = {}
+    query_params: dict[str, StringMatch] = {}
+    stat_prefix: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for field, names in (("headers", self.headers), ("withoutHeaders", self.without_headers)):
+            for name in names:
+                is_claim = name.lower().startswith("@request.auth.claims")
+                require(not is_claim, field, "routing by a token's claims is not supported")
+                if name not in _PSEUDO_HEADERS:
+                    require_token(name, field)
+        for name in self.query_params:
+            fits = 0 < len(name.encode()) <= _LONGEST_PARAMETER
+            require(fits, "queryParams", f"a name has 1 to {_LONGEST_PARAMETER} bytes")
+
+
+class _ConnectionMatch(SourceMatch, frozen=True, kw_only=True):
+    destination_subnets: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for subnet in self.destination_subnets:
+            require(is_ip_or_network(subnet), "destinationSubnets", f"{subnet!r} is no IP or CIDR")
+
+
+class TcpMatch(_ConnectionMatch, frozen=True):
+    ignored: ClassVar = ("sourceSubnet",)
+
+    source_subnet: str = ""
+
+
+class TlsMatch(_ConnectionMatch, frozen=True):
+    sni_hosts: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.sni_hosts, "sniHosts", "name at least one")
+        for host in self.sni_hosts:
+            require(is_host(host), "sniHosts", f"{host!r} is not a host name")
