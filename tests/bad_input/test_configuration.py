@@ -57,7 +57,10 @@ def serve(config, mesh=SETTINGS, nodes=NODES):
     for node in nodes:
         view = view_of(config, mesh=mesh, **{"labels": {"app": "web"}} | node)
         served = [item for url in TYPES for item in resources_in(view, url).values()]
-        assert all(item.delta_entry for item in [*served, *view.guard.doubled.resources.values()])
+        assert all(
+            item.delta_entry
+            for item in [*served, *view.authorization_filters.doubled.resources.values()]
+        )
 
 
 def check_resource(item):

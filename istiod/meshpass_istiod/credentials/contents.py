@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 
 from meshpass._internal import pem
 from meshpass._internal.certificates import UNREADABLE
@@ -13,6 +12,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.withdrawal import is_emptied
 from meshpass_istiod.credentials.ca_keys import is_only_a_ca
+from meshpass_istiod.xds.generators.tls.secrets import key_pair_secret, trusted_ca_secret
 
 Fields = Mapping[str, bytes]
 
@@ -37,11 +37,7 @@ def key_pair_in(fields: Fields, origin: str, sds_name: str) -> Resource:
     chain, key = names
     pair = KeyPair.parse(fields[chain], fields[key], f"{chain} of {origin}", f"{key} of {origin}")
     _verify_usable(pair, origin)
-    certificate = {
-        "certificate_chain": {"inline_bytes": pem.encode(pair.chain)},
-        "private_key": {"inline_bytes": pem.encode_key(pair.key)},
-    }
-    return Resource(sds_name, Secret(name=sds_name, tls_certificate=certificate))
+    return key_pair_secret(sds_name, pem.encode(pair.chain), pem.encode_key(pair.key))
 
 
 def roots_in(fields: Fields, origin: str, sds_name: str) -> Resource:
@@ -50,12 +46,10 @@ def roots_in(fields: Fields, origin: str, sds_name: str) -> Resource:
     if is_emptied(fields[names[0]]):
         raise GoneError(f"{names[0]} of {origin} is empty")
     roots = pem.parse_certificates(fields[names[0]], f"{names[0]} of {origin}")
-    context = {"trusted_ca": {"inline_bytes": pem.encode(roots)}}
     # In either spelling, as a list that is passed over would admit those that it revokes.
     lists = [name for _, name in _ROOTS if fields.get(name, b"").strip()]
-    if crls := [crl for x in lists for crl in pem.parse_crls(fields[x], f"{x} of {origin}")]:
-        context["crl"] = {"inline_bytes": pem.encode(crls)}
-    return Resource(sds_name, Secret(name=sds_name, validation_context=context))
+    crls = [crl for x in lists for crl in pem.parse_crls(fields[x], f"{x} of {origin}")]
+    return trusted_ca_secret(sds_name, pem.encode(roots), pem.encode(crls))
 
 
 def _verify_usable(pair: KeyPair, origin: str) -> None:

@@ -13,8 +13,8 @@ from meshpass._internal.xds.withdrawal import GRACE_SECONDS, withdrawn_pair, wit
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
 from meshpass_istiod.credentials.contents import Fields, GoneError, key_pair_in, roots_in
-from meshpass_istiod.credentials.names import Wanted
 from meshpass_istiod.credentials.sources import CredentialSource, NotYetError
+from meshpass_istiod.ir.credential_names import Wanted
 
 log = get_logger("credentials")
 

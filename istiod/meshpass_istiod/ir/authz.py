@@ -57,10 +57,10 @@ class Policy(NamedTuple):
         is_dry_run = DRY_RUN in resource.annotations
         return cls(namespace, name, spec.action, rules, is_dry_run, spec.provider.name)
 
-    def questions(self) -> Iterator[AttributeCondition]:
+    def all_conditions(self) -> Iterator[AttributeCondition]:
         for rule in self.rules:
-            for questions in (*rule.sources, *rule.operations, rule.conditions):
-                yield from questions
+            for conditions in (*rule.sources, *rule.operations, rule.conditions):
+                yield from conditions
 
     def __str__(self) -> str:
         return f"AuthorizationPolicy {self.namespace}/{self.name}"
@@ -84,7 +84,7 @@ class EffectivePolicy(NamedTuple):
 
     @property
     def involve_tokens(self) -> bool:
-        asked = {item.attribute for policy in self.policies for item in policy.questions()}
+        asked = {item.attribute for policy in self.policies for item in policy.all_conditions()}
         return bool(self.issuers or asked & {*OF_TOKEN, Attribute.METADATA})
 
     def enforced(self, *actions: Action) -> list[Policy]:

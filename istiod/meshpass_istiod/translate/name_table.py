@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from ipaddress import ip_network
 
-from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
-from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.model.services import Service, end_of_aliases
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
+from meshpass_istiod.xds.generators.name_table import name_table_resource, service_entries
 
 _CACHED = 16_384  # a scope is rebuilt whenever a service changes, and the others have not
 
@@ -19,7 +18,7 @@ def name_table(scope: SidecarScope) -> Resource:
         for _, service in sorted(scope.services.items())
         if service.host[0] != "*" or not _answers_for_others(scope, service)
     ]
-    return Resource("names", b"".join(entries), type_urls.NAME_TABLE)
+    return name_table_resource(entries)
 
 
 def target_of(service: Service, services: Mapping[str, Service]) -> Service:
@@ -41,28 +40,15 @@ def _answers_for_others(scope: SidecarScope, wildcard: Service) -> bool:
 
 @lru_cache(_CACHED)
 def _entries(service: Service, target: Service) -> bytes:
-    """A table with this service alone. Tables merge when they are joined."""
-    table = NameTable()
-
-    def add(prefix: str, address: str) -> None:
-        if not (ip := _single_ip(address)):
-            return
-        entry = table.table[prefix + service.host]
-        entry.registry = "Kubernetes" if service.short_name else "External"
-        if service.short_name:
-            entry.shortname, entry.namespace = prefix + service.short_name, service.namespace
-        if ip not in entry.ips:
-            entry.ips.append(ip)
-
-    for address in target.addresses:
-        add("", address)
-    if target.resolution == "NONE" and not any(map(_single_ip, target.addresses)):
+    """Returns the service's part of the table, which is empty if it has no address to give."""
+    answers = [("", ip) for ip in map(_single_ip, target.addresses) if ip]
+    if target.resolution == "NONE" and not answers:
         for member in target.members:
-            if member.is_healthy:
-                add("", member.address)
+            if member.is_healthy and (ip := _single_ip(member.address)):
+                answers.append(("", ip))
                 if member.hostname and target == service:
-                    add(f"{member.hostname}.", member.address)
-    return table.SerializeToString(deterministic=True)
+                    answers.append((f"{member.hostname}.", ip))
+    return service_entries(service, answers)
 
 
 def _single_ip(address: str) -> str | None:

@@ -16,13 +16,15 @@ from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
 from meshpass_istiod.config.telemetry.spec import TracingDefaults
+from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.services import Pairs, pairs_of
 from meshpass_istiod.translate.inbound.trusted_proxies import TrustedProxies
 from meshpass_istiod.translate.ownership.control_ports import USUAL_CONTROL_PORTS, control_ports_in
-from meshpass_istiod.xds.generators.request_metrics import has_logger
+from meshpass_istiod.xds.generators.telemetry.request_metrics import has_logger
 
 _ID_FORM = "<sidecar or router>~<ip>~<name>.<namespace>~<domain>"
+_FIRST_TO_ROUTE_AFTER_HANDSHAKE = (1, 39)
 
 
 class NodeError(MeshpassError):
@@ -68,9 +70,11 @@ class ProxyNode(NamedTuple):
         metadata = _metadata_of(message)
         name, dot, namespace = qualified_name.rpartition(".")
         namespaces = [metadata.get("NAMESPACE") or domain.partition(".")[0], dot and namespace]
-        account = metadata.get("SERVICE_ACCOUNT", "")
-        identity = caller.identity if caller else _claimed(trust_domain, namespaces[0], account)
-        _verify_claims(identity, namespaces, account)
+        service_account = metadata.get("SERVICE_ACCOUNT", "")
+        identity = (
+            caller.identity if caller else _claimed(trust_domain, namespaces[0], service_account)
+        )
+        _verify_claims(identity, namespaces, service_account)
         listed = [*str(metadata.get("INSTANCE_IPS", "")).split(","), address]
         addresses = tuple(dict.fromkeys(filter(is_ip, listed)))
         if not addresses:
@@ -109,6 +113,11 @@ class ProxyNode(NamedTuple):
     @property
     def ip_versions(self) -> tuple[int, ...]:
         return tuple(sorted({6 if ":" in address else 4 for address in self.claims.addresses}))
+
+    @property
+    def capabilities(self) -> ProxyCapabilities:
+        judges_handshakes = self.envoy_version >= _FIRST_TO_ROUTE_AFTER_HANDSHAKE
+        return ProxyCapabilities(self.reports_connections, judges_handshakes)
 
     def __str__(self) -> str:
         return f"{self.claims.name}.{self.claims.identity.namespace}"
@@ -153,22 +162,24 @@ def _labels_in(metadata: dict[str, Any], field: str) -> Pairs:
     return pairs_of(labels)
 
 
-def _claimed(trust_domain: str, namespace: object, account: object) -> SpiffeId:
+def _claimed(trust_domain: str, namespace: object, service_account: object) -> SpiffeId:
     try:
-        return SpiffeId.of(trust_domain, str(namespace or "default"), str(account or "default"))
+        return SpiffeId.of(
+            trust_domain, str(namespace or "default"), str(service_account or "default")
+        )
     except ValueError as error:
         raise NodeError(f"the node's namespace or account: {error}") from None
 
 
-def _verify_claims(identity: SpiffeId, namespaces: list[object], account: object) -> None:
+def _verify_claims(identity: SpiffeId, namespaces: list[object], service_account: object) -> None:
     for namespace in filter(None, namespaces):
         if namespace != identity.namespace:
             raise NodeError(
                 f"the caller is {identity}, but its node is in {namespace!r}",
                 grpc.StatusCode.PERMISSION_DENIED,
             )
-    if account and account != identity.service_account:
+    if service_account and service_account != identity.service_account:
         raise NodeError(
-            f"the caller is {identity}, but its node has the account {account!r}",
+            f"the caller is {identity}, but its node has the account {service_account!r}",
             grpc.StatusCode.PERMISSION_DENIED,
         )

@@ -9,8 +9,10 @@ from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.policies import PeerAuthentication
+from meshpass_istiod.ir.clusters import AcceptedServers
+from meshpass_istiod.ir.listeners import Mtls
+from meshpass_istiod.ir.routes import Routing
 from meshpass_istiod.model.services import Endpoint, Port, Service, cluster_name
-from meshpass_istiod.translate.inbound.peer_authentication import Mtls
 from meshpass_istiod.translate.inbound.ports import InboundWorkload
 from meshpass_istiod.translate.name_table import target_of
 from meshpass_istiod.translate.outbound.clusters import AssignmentKey
@@ -18,9 +20,7 @@ from meshpass_istiod.translate.routes.domains import other_names
 from meshpass_istiod.translate.routes.route_tables import proxyless_routing
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
-from meshpass_istiod.xds.generators import grpc_clusters, grpc_listeners
-from meshpass_istiod.xds.generators.grpc_clusters import Servers
-from meshpass_istiod.xds.generators.http_routes import Routing
+from meshpass_istiod.xds.generators.proxyless import grpc_clusters, grpc_listeners
 
 _ON_EVERY_HOST = ("0.0.0.0", "::", "127.0.0.1", "::1")
 _ASKS_FOR_MTLS = ("security.istio.io/tlsMode", "istio")
@@ -117,7 +117,7 @@ def _clusters(scope: SidecarScope, service: Service, strict: Set[str]) -> Iterat
 
 def _servers(
     scope: SidecarScope, service: Service, policy: TrafficPolicy, strict: Set[str]
-) -> Servers | None:
+) -> AcceptedServers | None:
     """None for no mutual TLS. gRPC cannot choose that by endpoint, as Envoy does."""
     mesh, tls = scope.rules.destination_rules.defaults, policy.tls
     is_automatic = mesh.automatic_mtls and service.in_mesh and service.namespace in strict
@@ -127,7 +127,7 @@ def _servers(
         identities = service.identities
     else:
         return None
-    return Servers(identities, mesh.trust_domains, scope.rules.connections.revoked)
+    return AcceptedServers(identities, mesh.trust_domains, scope.rules.connections.revoked)
 
 
 def _strict_namespaces(scope: SidecarScope) -> set[str]:

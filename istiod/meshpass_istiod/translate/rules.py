@@ -10,18 +10,18 @@ from meshpass_istiod.config.resources import Config, ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.gateways.servers import Gateways
-from meshpass_istiod.translate.inbound.peer_authentication import Security
+from meshpass_istiod.translate.inbound.peer_authentication import PeerAuthentications
 from meshpass_istiod.translate.outbound.destination_rules import DestinationRules
-from meshpass_istiod.translate.routes.index import VirtualServices
-from meshpass_istiod.translate.sidecars import Sidecars
+from meshpass_istiod.translate.routes.virtual_service_index import VirtualServices
+from meshpass_istiod.translate.sidecar_selection import Sidecars
 from meshpass_istiod.translate.telemetry.selection import Telemetries
-from meshpass_istiod.xds.generators.server_identities import spiffe_ids
+from meshpass_istiod.xds.generators.tls.server_identities import spiffe_ids
 
 
 class ConnectionRules(NamedTuple):
     """The only ones that clusters and their endpoints depend on."""
 
-    security: Security
+    security: PeerAuthentications
     destination_rules: DestinationRules
     revoked: frozenset[str] = frozenset()  # SPIFFE ids, which no client accepts from a server
 
@@ -45,7 +45,7 @@ class Rules:
         self.trust_domains = mesh.trust_domains
         self.paths = mesh.path_normalization.normalization
         self.connections = connections or ConnectionRules(
-            Security(config, mesh.root_namespace),
+            PeerAuthentications(config, mesh.root_namespace),
             DestinationRules(config, mesh, domain),
             spiffe_ids(revoked, mesh.trust_domains),
         )

@@ -9,7 +9,7 @@ from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.ownership.owners import Owners
 
 
-class Directory:
+class ServiceDirectory:
     """Each answer keeps the services in the order given, which is their precedence."""
 
     def __init__(self, services: Iterable[Service], pods: PodAddresses | None = None) -> None:

@@ -11,9 +11,9 @@ from meshpass_istiod.translate.outbound.clusters import AssignmentKey
 from meshpass_istiod.translate.outbound.service import OutboundService, shared_outbound_service
 from meshpass_istiod.translate.ownership.control_ports import USUAL_CONTROL_PORTS
 from meshpass_istiod.translate.ownership.reach import Reach
-from meshpass_istiod.translate.routes.index import VirtualServiceIndex
+from meshpass_istiod.translate.routes.virtual_service_index import VirtualServiceIndex
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 
 _EVERYTHING = Egress(hosts=("*/*",))
 
@@ -37,12 +37,12 @@ class ScopeKey(NamedTuple):
 class Imports(NamedTuple):
     egress: Egress
     services: dict[str, Service]  # by host; with a port, each has that port alone
-    shelf: VirtualServiceIndex
+    virtual_services: VirtualServiceIndex
 
 
 class SidecarScope:
     def __init__(
-        self, scope_key: ScopeKey, sidecar: Sidecar, rules: Rules, directory: Directory
+        self, scope_key: ScopeKey, sidecar: Sidecar, rules: Rules, directory: ServiceDirectory
     ) -> None:
         self.scope_key = scope_key
         self.sidecar = sidecar
@@ -119,7 +119,7 @@ class SidecarScope:
     def _needed_hosts(self) -> set[str]:
         """Where aliases, routes and spans lead, whether or not those are imported."""
         hosts = {item.alias_for for item in self.services.values()} | self.scope_key.collectors
-        return hosts.union(*(item.shelf.destination_hosts() for item in self.imports))
+        return hosts.union(*(item.virtual_services.destination_hosts() for item in self.imports))
 
 
 def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[str, Service]:

@@ -20,21 +20,21 @@ from meshpass_istiod.translate.authz.limitations import cautions
 from meshpass_istiod.translate.authz.providers import authorizer_for
 from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
 from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
-from meshpass_istiod.translate.in_use import InUse
+from meshpass_istiod.translate.in_use_cache import InUseCache
 from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, inbound_resources
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
 from meshpass_istiod.translate.ownership.losses import Loss, losses_in
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
-from meshpass_istiod.translate.sidecars import NO_SIDECAR
+from meshpass_istiod.translate.sidecar_selection import NO_SIDECAR
 from meshpass_istiod.translate.telemetry.collectors import with_trusted_collectors
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters, filters_for
-from meshpass_istiod.xds.generators.endpoints import LOCALITY_MARKS_SINCE
-from meshpass_istiod.xds.generators.grpc_listeners import server_routes
-from meshpass_istiod.xds.generators.telemetry_listeners import observed_table
+from meshpass_istiod.xds.generators.clusters.endpoints import LOCALITY_MARKS_SINCE
+from meshpass_istiod.xds.generators.proxyless.grpc_listeners import server_routes
+from meshpass_istiod.xds.generators.telemetry.listeners import with_telemetry
 
 _SPARE_VIEWS = 8
 
@@ -42,15 +42,15 @@ _SPARE_VIEWS = 8
 class View(NamedTuple):
     outbound: OutboundView
     inbound: dict[str, Table]  # by type URL
-    guard: AuthorizationFilters
+    authorization_filters: AuthorizationFilters
     assignments: Assignments
     warnings: tuple[str, ...]
-    listening: MergedGateway | None = None  # a gateway's
+    merged_gateway: MergedGateway | None = None  # a gateway's
     telemetry_config: TelemetryConfig | None = None
 
     @property
     def secret_names(self) -> frozenset[str]:
-        return self.listening.secret_names if self.listening else frozenset()
+        return self.merged_gateway.secret_names if self.merged_gateway else frozenset()
 
     def tables(self, type_url: str) -> tuple[Table, ...]:
         outbound = (
@@ -66,7 +66,7 @@ class View(NamedTuple):
             )
         if self.telemetry_config and type_url == type_urls.LISTENER:
             return tuple(
-                observed_table(item, self.telemetry_config) for item in (outbound, inbound)
+                with_telemetry(item, self.telemetry_config) for item in (outbound, inbound)
             )
         return outbound, inbound
 
@@ -78,9 +78,9 @@ class Snapshot:
         self.rules = rules
         self.access = access
         self._catalog = catalog
-        self._directory = Directory(catalog.services.values(), catalog.pods)
-        self._outbound: InUse[OutboundView] = InUse(_SPARE_VIEWS)
-        self._gateways: InUse[MergedGateway] = InUse(_SPARE_VIEWS)
+        self._directory = ServiceDirectory(catalog.services.values(), catalog.pods)
+        self._outbound: InUseCache[OutboundView] = InUseCache(_SPARE_VIEWS)
+        self._gateways: InUseCache[MergedGateway] = InUseCache(_SPARE_VIEWS)
 
     @cached_property
     def losses(self) -> list[Loss]:
@@ -134,8 +134,8 @@ class Snapshot:
                 [server_routes(effective_policy)] if node.is_proxyless else []
             ),
         }
-        listening = outbound.table(type_urls.LISTENER).resources
-        clashes = [item.name for item in inbound.listeners if item.name in listening]
+        egress_listeners = outbound.table(type_urls.LISTENER).resources
+        clashes = [item.name for item in inbound.listeners if item.name in egress_listeners]
         warnings = [*faults, *inbound.warnings, *outbound.warnings]
         warnings += [f"ingress and egress both bind {name}; ingress wins" for name in clashes]
         if inbound.listeners:
@@ -143,9 +143,11 @@ class Snapshot:
             warnings += cautions(
                 effective_policy, is_proxyless=node.is_proxyless, has_tcp_port=has_tcp_port
             )
-        guard = filters_for(EffectivePolicy() if node.is_proxyless else effective_policy)
+        authorization_filters = filters_for(
+            EffectivePolicy() if node.is_proxyless else effective_policy
+        )
         assignments = outbound.assignments(workload.locality or node.locality)
-        return View(outbound, tables, guard, assignments, tuple(warnings))
+        return View(outbound, tables, authorization_filters, assignments, tuple(warnings))
 
     def _client_cert_header(self, node: ProxyNode) -> tuple[ClientCertHeader, list[str]]:
         """Settings that cannot be read may have asked for the strictest mode, so they get it."""
@@ -157,31 +159,38 @@ class Snapshot:
         self, node: ProxyNode, workload: Workload, collectors: frozenset[str]
     ) -> View:
         outbound = self._outbound_for(node, workload, NO_SIDECAR, collectors)
-        post = GatewayKey(
+        gateway_key = GatewayKey(
             self.rules.gateways.servers_of(workload),
             workload.labels,
             self._catalog.target_ports(workload),
             node.topology or self.rules.mesh.default_config.gateway_topology,
             node.is_unprivileged,
         )
-        listening = self._gateways.get(
-            (outbound, post), lambda: MergedGateway(outbound.scope, post)
+        merged_gateway = self._gateways.get(
+            (outbound, gateway_key), lambda: MergedGateway(outbound.scope, gateway_key)
         )
         tables = {
-            type_urls.LISTENER: table_of(listening.listeners),
-            type_urls.ROUTES: table_of(listening.routes),
+            type_urls.LISTENER: table_of(merged_gateway.listeners),
+            type_urls.ROUTES: table_of(merged_gateway.routes),
         }
-        warnings = [*listening.warnings]
-        ports = GatewayPorts(post.target_ports, post.topology.proxy_protocol is not None)
+        warnings = [*merged_gateway.warnings]
+        ports = GatewayPorts(
+            gateway_key.target_ports, gateway_key.topology.proxy_protocol is not None
+        )
         effective_policy = self.access.effective_policy_of(workload, gateway=ports)
         effective_policy = self._with_authorizer(effective_policy, outbound, warnings)
         warnings += cautions(
-            effective_policy, is_proxyless=False, has_tcp_port=listening.has_tcp_port
+            effective_policy, is_proxyless=False, has_tcp_port=merged_gateway.has_tcp_port
         )
         assignments = outbound.assignments(workload.locality or node.locality)
-        warnings += map(str, dict.fromkeys(listening.protection.losses))
+        warnings += map(str, dict.fromkeys(merged_gateway.ownership.losses))
         return View(
-            outbound, tables, filters_for(effective_policy), assignments, tuple(warnings), listening
+            outbound,
+            tables,
+            filters_for(effective_policy),
+            assignments,
+            tuple(warnings),
+            merged_gateway,
         )
 
     def _with_authorizer(

@@ -4,7 +4,7 @@ import pytest
 from envoy.config.core.v3.base_pb2 import Node as NodeMessage
 
 from meshpass_istiod.translate.node import ProxyNode
-from meshpass_istiod.xds.generators.request_metrics import MOST_COUNTERS, MOST_HISTOGRAMS
+from meshpass_istiod.xds.generators.telemetry.request_metrics import MOST_COUNTERS, MOST_HISTOGRAMS
 from tests.support import manifests, xds
 from tests.support.captured import in_hub, start_captured
 from tests.support.namespaces import Network

@@ -8,7 +8,7 @@ from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.sources.last_good import in_force
 from meshpass_istiod.sources.revisions import parse_for_revision
 from meshpass_istiod.translate.authz.selection import PolicyIndex
-from meshpass_istiod.translate.inbound.peer_authentication import Security
+from meshpass_istiod.translate.inbound.peer_authentication import PeerAuthentications
 from tests.istiod.translate.authz.issuers import LOGIN
 from tests.support import manifests
 from tests.support.manifests import manifest, mtls
@@ -90,7 +90,7 @@ def test_anothers_refusals_hold_and_its_issuers_admit_nobody():
     ],
 )
 def test_anothers_peer_authentication_only_tightens(theirs, ours, mode):
-    security = Security(served(of("old", theirs), *filter(None, [ours])), "istio-system")
+    security = PeerAuthentications(served(of("old", theirs), *filter(None, [ours])), "istio-system")
     assert security.mtls("shop", {"app": "api"}, 80).value == mode
 
 

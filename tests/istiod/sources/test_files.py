@@ -10,7 +10,7 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.sources.files import FileRegistry
 from meshpass_istiod.translate.authz.selection import PolicyIndex
-from meshpass_istiod.translate.inbound.peer_authentication import Security
+from meshpass_istiod.translate.inbound.peer_authentication import PeerAuthentications
 from tests.support import manifests
 from tests.support.manifests import manifest, mtls
 from tests.support.programs import save
@@ -32,7 +32,7 @@ class Folder:
         self.write(yaml.safe_dump_all(objects))
 
     def verdict(self, app="api", namespace="shop", port=80):
-        security = Security(self.registry.config.value, "istio-system")
+        security = PeerAuthentications(self.registry.config.value, "istio-system")
         access = PolicyIndex(self.registry.config.value, MeshConfig(), {})
         if access.effective_policy_of(Workload(namespace, (("app", app),))).enforced("DENY"):
             return "DENIED"

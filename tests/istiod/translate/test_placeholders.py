@@ -42,7 +42,9 @@ def reach(config, app="web", namespace="shop", mesh=None):
     )
     scope = view.outbound.scope
     outbound = "any" if scope.passes_unknown else "known" if scope.services else "none"
-    return outbound + ", denied" * bool(view.guard.effective_policy.enforced("DENY"))
+    return outbound + ", denied" * bool(
+        view.authorization_filters.effective_policy.enforced("DENY")
+    )
 
 
 @pytest.mark.parametrize(

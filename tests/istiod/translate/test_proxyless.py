@@ -16,7 +16,7 @@ from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Port, Protocol, Service
 from meshpass_istiod.translate.proxyless import client_resources
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 from tests.support import manifests, pki
 from tests.support.manifests import manifest
@@ -252,7 +252,7 @@ def test_a_service_is_dialled_by_its_short_names_and_its_aliases():
     alias = Service("shop", "old.shop.svc.cluster.local", (), short_name="old", alias_for=api.host)
     rules = Rules(Config([]), MeshConfig(), "cluster.local")
     scope = SidecarScope(
-        ScopeKey("shop", (), True, (4,)), Sidecar(), rules, Directory([api, alias])
+        ScopeKey("shop", (), True, (4,)), Sidecar(), rules, ServiceDirectory([api, alias])
     )
 
     listeners = {item.name: item.body.value for item in client_resources(scope)[LISTENER]}

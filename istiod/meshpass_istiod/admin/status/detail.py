@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from meshpass_istiod.admin.status.facts import Detail, DetailItem
 from meshpass_istiod.admin.status.routes import ProxyRoutes
 from meshpass_istiod.admin.status.wording import rules_in_words
+from meshpass_istiod.ir.listeners import OTHER_PORTS
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
-from meshpass_istiod.translate.sidecars import NO_SIDECAR
-from meshpass_istiod.xds.generators.inbound_listeners import OTHER_PORTS
+from meshpass_istiod.translate.sidecar_selection import NO_SIDECAR
 from meshpass_istiod.xds.server.stream import ServedConfig
 
 
@@ -87,7 +87,7 @@ def _policies(served: ServedConfig) -> Iterator[DetailItem]:
     access, workload, effective_policy = (
         served.snapshot.access,
         served.workload,
-        served.view.guard.effective_policy,
+        served.view.authorization_filters.effective_policy,
     )
     if served.node.is_proxyless:  # its policies travel in its routes
         effective_policy = access.effective_policy_of(

@@ -8,9 +8,12 @@ from meshpass_istiod.config.virtual_service.matches import TcpMatch
 from meshpass_istiod.config.virtual_service.spec import RouteDestination
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Service, Workload
-from meshpass_istiod.translate.gateways.protection import Protection
+from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
 from meshpass_istiod.translate.gateways.server_routes import ServerRoutes
-from meshpass_istiod.translate.routes.resolved import ResolvedVirtualService, RouteSource
+from meshpass_istiod.translate.routes.resolved_virtual_service import (
+    ResolvedVirtualService,
+    RouteSource,
+)
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 
 
@@ -23,7 +26,7 @@ class ProxyRoutes:
         namespace, seen = self._workload.namespace, set()
         source = RouteSource(namespace, dict(self._workload.labels))
         for _, _, shelf in self._scope.imports:
-            for book in (book for book in shelf.books if book not in seen):
+            for book in (book for book in shelf.resolved if book not in seen):
                 if not (hosts := shelf.hosts_of(book)):
                     continue
                 seen.add(book)
@@ -39,13 +42,13 @@ class ProxyRoutes:
     def of_gateway(self) -> Iterator[DetailItem]:
         rules, labels = self._scope.rules, dict(self._workload.labels)
         servers = rules.gateways.servers_of(self._workload)
-        protection = Protection(servers, rules.virtual_services, self._scope.reach)
+        protection = GatewayHostOwnership(servers, rules.virtual_services, self._scope.reach)
         for server in protection.servers:
             routes = ServerRoutes(self._scope, server, labels, protection)
             spec, port = server.spec, server.spec.port.number
             passes_tls = spec.is_tls and not spec.termination
             kind = self._http if spec.reads_http else self._tls if passes_tls else self._tcp
-            for book, hosts in routes.books:
+            for book, hosts in routes.bound:
                 if lines := list(kind(book, routes.source, port)):
                     yield DetailItem(f"{', '.join(hosts)} on port {port}", str(book.key), lines)
 
@@ -64,7 +67,7 @@ class ProxyRoutes:
     def _http(
         self, book: ResolvedVirtualService, source: RouteSource, port: int | None
     ) -> Iterator[str]:
-        for choice in book.choices:
+        for choice in book.rules:
             if source.meets(choice.match, port or choice.match.port):
                 actions = [*self._shares(choice.route.route), *extras_of(choice.route)]
                 yield f"{match_in_words(choice.match)} -> {', '.join(actions)}"
@@ -127,4 +130,4 @@ class ProxyRoutes:
 
 
 def _has_http(book: ResolvedVirtualService, source: RouteSource) -> bool:
-    return any(source.meets(choice.match, choice.match.port) for choice in book.choices)
+    return any(source.meets(choice.match, choice.match.port) for choice in book.rules)

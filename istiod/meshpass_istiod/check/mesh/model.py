@@ -27,9 +27,9 @@ from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance, Instances
 from meshpass_istiod.model.services import Service, Workload, pairs_of
-from meshpass_istiod.translate.routes.resolved import NameQualifier as Names
+from meshpass_istiod.translate.routes.resolved_virtual_service import NameQualifier as Names
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 
 SERVICES = ("Service", "ServiceEntry")
 WORKLOADS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "CronJob", "WorkloadEntry")
@@ -93,7 +93,7 @@ class CheckedMesh:
             rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))
             self.rules = Rules(rules, settings.config, domain, local_gateways=local_gateways)
         self.logged = logged
-        self.directory = Directory(
+        self.directory = ServiceDirectory(
             self.catalog.services.values(), pod_addresses(self.catalog, inventory.of("Pod"))
         )
         self.hosts = Hosts(self.catalog.services.values(), domain)

@@ -11,10 +11,10 @@ from meshpass_istiod.config.diagnostics import Severity
 from meshpass_istiod.config.gateway.spec import Gateway, Topology
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.credentials.names import Wanted, client_roots_name, key_pair_names
+from meshpass_istiod.ir.credential_names import Wanted, client_roots_name, key_pair_names
 from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 
 _ABOUT_A_SERVER = re.compile(r"Gateway ([^/]+)/([^:]+): spec\.servers\[(\d+)\]:? (.*)", re.DOTALL)
@@ -68,7 +68,7 @@ def _credentials(
 
 def _conflicts(mesh: CheckedMesh, proxy: Workload, *, is_known: bool) -> Iterator[Problem]:
     scope_key = ScopeKey(proxy.namespace, (), captured=False, ip_versions=(4,))
-    scope = SidecarScope(scope_key, Sidecar(), mesh.rules, Directory(()))
+    scope = SidecarScope(scope_key, Sidecar(), mesh.rules, ServiceDirectory(()))
     servers, ports = mesh.rules.gateways.servers_of(proxy), mesh.catalog.target_ports(proxy)
     post = GatewayKey(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
     for warning in MergedGateway(scope, post).warnings:

@@ -8,7 +8,7 @@ from meshpass_istiod.config.diagnostics import Severity
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.model.services import Workload, pairs_of
-from meshpass_istiod.translate.gateways.protection import Protection
+from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
 from meshpass_istiod.translate.ownership.losses import Loss, leaves, losses_in, remedy_for
 from meshpass_istiod.translate.ownership.reach import Reach
 
@@ -33,7 +33,7 @@ def _at_gateways(mesh: CheckedMesh) -> Iterator[Loss]:
                 seen.add(proxy)
                 reach = Reach(owners, rules.mesh, mesh.domain, proxy.namespace)
                 servers = rules.gateways.servers_of(proxy)
-                yield from Protection(servers, rules.virtual_services, reach).losses
+                yield from GatewayHostOwnership(servers, rules.virtual_services, reach).losses
 
 
 def _by_names_alone(mesh: CheckedMesh) -> Iterator[Loss]:

@@ -9,7 +9,7 @@ from meshpass_istiod.check.objects import CheckedObject, Problem
 from meshpass_istiod.config.diagnostics import Severity
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.virtual_service.spec import VirtualService
-from meshpass_istiod.translate.routes.resolved import delegate_key
+from meshpass_istiod.translate.routes.resolved_virtual_service import delegate_key
 
 _ABOUT_A_RESOURCE = re.compile(r"(\w+) ([^/ ]+)/([^: ]+):? (.*)", re.DOTALL)
 

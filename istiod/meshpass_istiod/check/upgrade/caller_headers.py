@@ -16,7 +16,7 @@ from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.ir.authz import Policy
-from meshpass_istiod.translate.inbound.peer_authentication import Mtls
+from meshpass_istiod.ir.listeners import Mtls
 from meshpass_istiod.translate.inbound.trusted_proxies import annotated_trusted_proxies
 from meshpass_istiod.xds.generators.authz.reserved_headers import reserved_by
 
@@ -29,7 +29,9 @@ def caller_header_problems(
 ) -> Iterator[Problem]:
     for resource in mesh.config.all(AuthorizationPolicy):
         item, policy = mesh.items[resource.key], Policy.of(resource)
-        if any(map(_is_forwarded, policy.questions())) and _distrusts(mesh, resource, templates):
+        if any(map(_is_forwarded, policy.all_conditions())) and _distrusts(
+            mesh, resource, templates
+        ):
             yield item.problem(
                 Severity.WARNING,
                 ("spec", "rules"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from meshpass_istiod.config.mesh.providers import HttpAuthorizer
 from meshpass_istiod.ir.authz import EffectivePolicy, Traffic
-from meshpass_istiod.xds.generators.authz.rbac import unanswered
+from meshpass_istiod.xds.generators.authz.rbac import unevaluable_conditions
 
 
 def cautions(
@@ -14,10 +14,12 @@ def cautions(
     for policy in effective_policy.enforced("ALLOW", "DENY", "CUSTOM"):
         if is_proxyless and policy.action == "CUSTOM":
             yield f"{policy}: gRPC cannot ask a provider, so what it matches is denied"
-        elif questions := unanswered(policy, traffic):
-            what = " ".join([questions[0].attribute.value, *questions[0].names])
+        elif conditions := unevaluable_conditions(policy, traffic):
+            what = " ".join([conditions[0].attribute.value, *conditions[0].names])
             yield f"{policy}: {what} cannot be checked here, and counts against the caller"
-        elif has_tcp_port and policy.action == "DENY" and unanswered(policy, Traffic.TCP):
+        elif (
+            has_tcp_port and policy.action == "DENY" and unevaluable_conditions(policy, Traffic.TCP)
+        ):
             yield f"{policy}: on TCP ports it denies whatever its other fields match"
     if is_proxyless and effective_policy.issuers:
         yield "gRPC cannot check tokens, so calls that carry one or its claims' headers are denied"

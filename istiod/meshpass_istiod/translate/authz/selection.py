@@ -47,17 +47,19 @@ class PolicyIndex:
         revoked: frozenset[Account] = frozenset(),
     ) -> None:
         self.config, self.mesh, self.keys, self.revoked = config, mesh, keys, revoked
-        self._shutting_out = _refusal_of(revoked, mesh.trust_domain)
+        self._deny_revoked = _refusal_of(revoked, mesh.trust_domain)
         self._trust_domains = mesh.trust_domains
         self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         self._issuers: _Selectors[JwtIssuer] = _Selectors(mesh.root_namespace)
         self._authentications: _Selectors[ConfigResource[RequestAuthentication]] = _Selectors(
             mesh.root_namespace
         )
-        self._spares: _Selectors[Policy] = _Selectors(mesh.root_namespace)
+        self._of_other_revisions: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         for policy in config.all(AuthorizationPolicy):
-            is_spare = REVISION in policy.annotations
-            (self._spares if is_spare else self._policies).add(policy, Policy.of(policy))
+            is_of_other_revision = REVISION in policy.annotations
+            (self._of_other_revisions if is_of_other_revision else self._policies).add(
+                policy, Policy.of(policy)
+            )
         self._extensions: _Selectors[_Extension] = _Selectors(mesh.root_namespace)
         for deny_placeholder in config.all(DenyPlaceholder):
             if isinstance(deny_placeholder.spec, ExtensionPlaceholder):
@@ -95,7 +97,8 @@ class PolicyIndex:
         issuers = [self._issuers_of(workload.namespace, item) for item in workload.readings]
         admitting = [
             # Beside one of this revision's, another's ALLOW would admit more callers.
-            [item for item in found if _admits(item)] or self._spares.of(workload.namespace, labels)
+            [item for item in found if _admits(item)]
+            or self._of_other_revisions.of(workload.namespace, labels)
             for found, labels in zip(policies, workload.readings, strict=True)
         ]
         common = _common_to(admitting) or ([_NOBODY] if any(admitting) else [])
@@ -104,7 +107,7 @@ class PolicyIndex:
         if sidecar and isinstance(sidecar.spec, SidecarPlaceholder) and sidecar.spec.denies_inbound:
             others.append(_deny_placeholder("invalid", sidecar.key))
         return EffectivePolicy(
-            (*self._shutting_out, *dict.fromkeys(others), *common),
+            (*self._deny_revoked, *dict.fromkeys(others), *common),
             tuple(_common_to(issuers)),
             self._trust_domains,
         )
@@ -125,8 +128,8 @@ def _rule_for(guarded: GuardedPorts, gateway: GatewayPorts | None) -> PolicyRule
     if not (ports := gateway.meant_by(guarded.gateway) if gateway else guarded.inbound):
         return None
     rule = EVERYTHING._replace(is_http_only=guarded.is_http_only)
-    question = AttributeCondition(Attribute.PORT, tuple(map(str, sorted(ports))), ())
-    return rule if EVERY_PORT in ports else rule._replace(operations=((question,),))
+    condition = AttributeCondition(Attribute.PORT, tuple(map(str, sorted(ports))), ())
+    return rule if EVERY_PORT in ports else rule._replace(operations=((condition,),))
 
 
 def _deny_placeholder(why: str, key: Key, rules: tuple[PolicyRule, ...] = (EVERYTHING,)) -> Policy:

@@ -7,20 +7,21 @@ from typing import NamedTuple
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.gateway.spec import Topology
-from meshpass_istiod.credentials.names import secret_names_of
 from meshpass_istiod.ir import proxy_ports
-from meshpass_istiod.model.services import Pairs, wildcards_over
-from meshpass_istiod.translate.gateways.protection import Protection
-from meshpass_istiod.translate.gateways.server_routes import ServerRoutes, http_routes
-from meshpass_istiod.translate.gateways.servers import GatewayServer
-from meshpass_istiod.translate.routes.resolved import ResolvedVirtualService
-from meshpass_istiod.translate.sidecar_scope import SidecarScope
-from meshpass_istiod.xds.generators.filters import WILDCARDS, TcpUpstream
-from meshpass_istiod.xds.generators.gateway_listeners import (
+from meshpass_istiod.ir.credential_names import secret_names_of
+from meshpass_istiod.ir.listeners import (
+    WILDCARDS,
     ConnectionManagerOptions,
     GatewayChain,
-    gateway_listener,
+    TcpUpstream,
 )
+from meshpass_istiod.model.services import Pairs, wildcards_over
+from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
+from meshpass_istiod.translate.gateways.server_routes import ServerRoutes, http_routes
+from meshpass_istiod.translate.gateways.servers import GatewayServer
+from meshpass_istiod.translate.routes.resolved_virtual_service import ResolvedVirtualService
+from meshpass_istiod.translate.sidecar_scope import SidecarScope
+from meshpass_istiod.xds.generators.listeners.gateway import gateway_listener
 
 # Gives the chain for a protected host under a wildcard, or None if the wildcard's own will do.
 _Exception = Callable[[str], GatewayChain | None]
@@ -37,39 +38,41 @@ class GatewayKey(NamedTuple):
 
 
 class MergedGateway:
-    def __init__(self, scope: SidecarScope, post: GatewayKey) -> None:
+    def __init__(self, scope: SidecarScope, gateway_key: GatewayKey) -> None:
         self.listeners: list[Resource] = []
         self.routes: list[Resource] = []
         self.warnings: list[str] = []
         self.has_tcp_port = False
-        self._post = post
+        self._gateway_key = gateway_key
         self._secrets: set[str] = set()
         rules, counts = scope.rules, scope.scope_key.counts_requests
-        edge = ConnectionManagerOptions(
-            post.topology,
+        options = ConnectionManagerOptions(
+            gateway_key.topology,
             rules.paths,
             rules.trust_domains,
             counts,
             rules.mesh.mesh_mtls,
             rules.mesh.tls_defaults,
         )
-        labels = dict(post.labels)
-        self.protection = Protection(post.servers, rules.virtual_services, scope.reach)
+        labels = dict(gateway_key.labels)
+        self.ownership = GatewayHostOwnership(
+            gateway_key.servers, rules.virtual_services, scope.reach
+        )
         for bind, servers in self._by_address().items():
-            routed = [ServerRoutes(scope, server, labels, self.protection) for server in servers]
+            routed = [ServerRoutes(scope, server, labels, self.ownership) for server in servers]
             is_tls = servers[0].spec.is_tls
             if chains := (self._tls_chains if is_tls else self._plain_chain)(bind, routed):
                 versions = scope.scope_key.ip_versions
                 hosts = [bind.host] if bind.host else [WILDCARDS[item] for item in versions]
                 binds = tuple(Address(host, bind.port) for host in hosts)
-                self.listeners.append(gateway_listener(binds, is_tls, tuple(chains), edge))
+                self.listeners.append(gateway_listener(binds, is_tls, tuple(chains), options))
                 self.has_tcp_port |= any(chain.upstream for chain in chains)
         self.secret_names = frozenset(self._secrets)
 
     def _by_address(self) -> dict[Address, list[GatewayServer]]:
         found: dict[Address, list[GatewayServer]] = {}
-        targets = dict(self._post.target_ports)
-        for server in self.protection.servers:
+        targets = dict(self._gateway_key.target_ports)
+        for server in self.ownership.servers:
             number, host = server.spec.port.number, server.spec.bind
             bind = Address("" if host in WILDCARDS.values() else host, targets.get(number, number))
             if problem := self._obstacle(server, bind, found):
@@ -83,7 +86,7 @@ class MergedGateway:
     ) -> str | None:
         if bind.port in proxy_ports.BOUND:
             return f"port {bind.port} is one of the proxy's own"
-        if self._post.is_unprivileged and bind.port < proxy_ports.FIRST_UNPRIVILEGED:
+        if self._gateway_key.is_unprivileged and bind.port < proxy_ports.FIRST_UNPRIVILEGED:
             return f"the proxy may not bind port {bind.port}; give its Service a higher targetPort"
         for other, (first, *_) in taken.items():
             if other == bind and _kind_of(first) != _kind_of(server):
@@ -118,10 +121,10 @@ class MergedGateway:
         for item in servers:
             server = item.server
             if not (tls := server.spec.termination):
-                for name, book, upstream in item.passthrough():
+                for name, virtual_service, upstream in item.passthrough():
                     if claim(name, server):
                         chains.append(GatewayChain((name,), upstream=upstream))
-                        opaque[name] = partial(_passthrough_exception, item, book)
+                        opaque[name] = partial(_passthrough_exception, item, virtual_service)
             elif names := tuple(name for name in server.hosts() if claim(name, server)):
                 self._secrets.update(secret_names_of(tls))
                 if server.spec.reads_http:
@@ -138,7 +141,7 @@ class MergedGateway:
     ) -> Iterator[GatewayChain]:
         """Takes protected hosts out of the wildcard chains that do not read HTTP."""
         for wildcard, exception in opaque.items():
-            for host in self.protection.hosts_under(wildcard):
+            for host in self.ownership.hosts_under(wildcard):
                 closest = next(x for x in (host, *wildcards_over(host)) if x in by_name)
                 if closest == wildcard and (chain := exception(host)):
                     yield chain
@@ -150,9 +153,9 @@ class MergedGateway:
 
 
 def _passthrough_exception(
-    item: ServerRoutes, book: ResolvedVirtualService, host: str
+    item: ServerRoutes, virtual_service: ResolvedVirtualService, host: str
 ) -> GatewayChain | None:
-    return None if item.allows(book, host) else GatewayChain((host,))
+    return None if item.allows(virtual_service, host) else GatewayChain((host,))
 
 
 def _tcp_exception(item: ServerRoutes, host: str) -> GatewayChain | None:

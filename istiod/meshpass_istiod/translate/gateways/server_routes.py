@@ -6,17 +6,20 @@ from operator import itemgetter
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.virtual_service.matches import TcpMatch
 from meshpass_istiod.config.virtual_service.spec import RouteDestination
+from meshpass_istiod.ir.listeners import TcpUpstream
+from meshpass_istiod.ir.routes import Routing
 from meshpass_istiod.model.services import wildcards_over
-from meshpass_istiod.translate.gateways.protection import Protection
+from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
 from meshpass_istiod.translate.gateways.servers import GatewayServer, closest_to, common_hosts
 from meshpass_istiod.translate.outbound.tcp_upstreams import tcp_upstream
-from meshpass_istiod.translate.routes.resolved import ResolvedVirtualService, RouteSource
-from meshpass_istiod.translate.routes.virtual_hosts import Router
+from meshpass_istiod.translate.routes.resolved_virtual_service import (
+    ResolvedVirtualService,
+    RouteSource,
+)
+from meshpass_istiod.translate.routes.virtual_service_to_routes import RouteBuilder
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
-from meshpass_istiod.xds.generators.filters import TcpUpstream
-from meshpass_istiod.xds.generators.gateway_routes import gateway_host, misdirected_host
-from meshpass_istiod.xds.generators.http_routes import Routing
-from meshpass_istiod.xds.generators.routes import route_configuration
+from meshpass_istiod.xds.generators.routes.gateway import gateway_host, misdirected_host
+from meshpass_istiod.xds.generators.routes.route_configurations import route_configuration
 
 
 class ServerRoutes:
@@ -25,32 +28,36 @@ class ServerRoutes:
         scope: SidecarScope,
         server: GatewayServer,
         labels: Mapping[str, str],
-        protection: Protection,
+        ownership: GatewayHostOwnership,
     ) -> None:
-        self.server, self.protection = server, protection
+        self.server, self.ownership = server, ownership
         self._scope, self._port = scope, server.spec.port.number
         namespace, name = scope.scope_key.namespace, server.gateway_name
         self.source = RouteSource(namespace, labels, frozenset([name]))
-        self._router = Router(scope, scope.imports[-1], self._port)
-        self.books = protection.bound[server]
+        self._builder = RouteBuilder(scope, scope.imports[-1], self._port)
+        self.bound = ownership.bound[server]
 
-    def allows(self, book: ResolvedVirtualService, host: str) -> bool:
-        return self.protection.allows(self.server, book.namespace, host)
+    def allows(self, virtual_service: ResolvedVirtualService, host: str) -> bool:
+        return self.ownership.allows(self.server, virtual_service.namespace, host)
 
     def http(self) -> Iterator[tuple[str, ResolvedVirtualService, Routing]]:
         """Each host with each of its VirtualServices."""
         scheme = "https" if self.server.spec.is_tls else "http"
-        for book, hosts in self.books:
-            if choices := book.http_choices(self.source, self._port):
-                destinations = (item for choice in choices for item in choice.destinations)
-                backends = tuple(map(self._router.backend, destinations))
-                routing = Routing(choices, backends, self._port, scheme)
-                yield from ((host, book, routing) for host in hosts)
+        for virtual_service, hosts in self.bound:
+            if rules := virtual_service.http_rules(self.source, self._port):
+                destinations = (item for rule in rules for item in rule.destinations)
+                backends = tuple(map(self._builder.backend, destinations))
+                routing = Routing(rules, backends, self._port, scheme)
+                yield from ((host, virtual_service, routing) for host in hosts)
 
     def tcp(self, host: str = "") -> TcpUpstream | None:
         """With a `host`, by the VirtualServices that may route it alone."""
-        books = (book for book, _ in self.books if not host or self.allows(book, host))
-        routes = (route for book in books for route in book.tcp)
+        bound = (
+            virtual_service
+            for virtual_service, _ in self.bound
+            if not host or self.allows(virtual_service, host)
+        )
+        routes = (route for virtual_service in bound for route in virtual_service.tcp)
         for route in routes:
             if any(self.source.meets(match, self._port) for match in route.match or [TcpMatch()]):
                 return self._upstream(route.route)
@@ -58,17 +65,23 @@ class ServerRoutes:
 
     def passthrough(self) -> Iterator[tuple[str, ResolvedVirtualService, TcpUpstream]]:
         """By server name. A route cannot take a name that its server does not give it."""
-        for book, hosts in self.books:
-            for route in book.tls:
+        for virtual_service, hosts in self.bound:
+            for route in virtual_service.tls:
                 for match in route.match:
                     if self.source.meets(match, self._port):
                         names = common_hosts(map(str.lower, match.sni_hosts), hosts)
                         upstream = self._upstream(route.route)
-                        yield from ((x, book, upstream) for x in names if self.allows(book, x))
+                        yield from (
+                            (x, virtual_service, upstream)
+                            for x in names
+                            if self.allows(virtual_service, x)
+                        )
 
-    def _upstream(self, shares: Sequence[RouteDestination]) -> TcpUpstream:
-        backend = self._router.backend
-        clusters = tuple((backend(item.destination).cluster, item.weight or 1) for item in shares)
+    def _upstream(self, destinations: Sequence[RouteDestination]) -> TcpUpstream:
+        backend = self._builder.backend
+        clusters = tuple(
+            (backend(item.destination).cluster, item.weight or 1) for item in destinations
+        )
         return tcp_upstream(self._scope, clusters)
 
 
@@ -84,10 +97,10 @@ def http_routes(
     wildcards: dict[str, _ByNamespace] = {}
     for item in servers:
         found = list(item.http())
-        for host, book, routing in found:
+        for host, virtual_service, routing in found:
             routed.setdefault(host, {})[routing] = None
             if host[0] == "*":
-                ranked = wildcards.setdefault(host, {}).setdefault(book.namespace, [])
+                ranked = wildcards.setdefault(host, {}).setdefault(virtual_service.namespace, [])
                 ranked.append((len(routed[host]), routing))
         if (tls := item.server.spec.tls) and tls.https_redirect:
             redirected.update(item.server.hosts(), (host for host, *_ in found))
@@ -115,16 +128,14 @@ def _exceptions(
 
     It comes with that wildcard, and with the routings of the closest one that it may have.
     """
-    protection, port = server.protection, server.server.spec.port.number
-    for host in dict.fromkeys(
-        x for wildcard in wildcards for x in protection.hosts_under(wildcard)
-    ):
+    ownership, port = server.ownership, server.server.spec.port.number
+    for host in dict.fromkeys(x for wildcard in wildcards for x in ownership.hosts_under(wildcard)):
         for name in (host, f"{host}."):
             over = [item for item in wildcards_over(name) if item in wildcards]
             if name in routed or not over:
                 continue
             authors = (author for wildcard in over for author in wildcards[wildcard])
-            routers = protection.routers_among(authors, host, port)
+            routers = ownership.routers_among(authors, host, port)
             if not routers.issuperset(wildcards[over[0]]):
                 allowed = (_routings_of(routers, wildcards[wildcard]) for wildcard in over)
                 yield name, over[0], next(filter(None, allowed), [])

@@ -1,24 +1,19 @@
 """Which PeerAuthentication holds for a workload."""
 
 from collections.abc import Iterator, Mapping, Set
-from enum import Enum
 
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.policies import MtlsMode, PeerAuthentication
 from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
+from meshpass_istiod.ir.listeners import (
+    Mtls,
+)
 from meshpass_istiod.model.services import Workload
-
-
-class Mtls(Enum):
-    DISABLE = "DISABLE"
-    PERMISSIVE = "PERMISSIVE"
-    STRICT = "STRICT"
-
 
 _BY_STRICTNESS = (Mtls.DISABLE, Mtls.PERMISSIVE, Mtls.STRICT)
 
 
-class Security:
+class PeerAuthentications:
     def __init__(self, config: Config, root_namespace: str) -> None:
         self.warnings: list[Caveat] = []
         self._root_namespace = root_namespace

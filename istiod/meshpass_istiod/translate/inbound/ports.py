@@ -8,20 +8,14 @@ from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.sidecar import Ingress, Sidecar
 from meshpass_istiod.ir import proxy_ports
+from meshpass_istiod.ir.listeners import OTHER_PORTS, WILDCARDS, InboundOptions, ServedPort
 from meshpass_istiod.model.services import InboundPort, Workload
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.xds.generators.filters import WILDCARDS
-from meshpass_istiod.xds.generators.inbound_listeners import (
-    OTHER_PORTS,
-    Admission,
-    ServedPort,
-    inbound_listener,
-    virtual_inbound,
-)
-from meshpass_istiod.xds.generators.local_clusters import (
+from meshpass_istiod.xds.generators.clusters.local import (
     application_cluster,
     original_destination_cluster,
 )
+from meshpass_istiod.xds.generators.listeners.inbound import inbound_listener, virtual_inbound
 
 _PASSTHROUGH_CLUSTER = "InboundPassthroughCluster"
 
@@ -62,7 +56,7 @@ class _Server:
         self._host = host
         self._security = rules.security
         self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
-        self._admission = Admission(
+        self._options = InboundOptions(
             rules.trust_domains,
             rules.paths,
             host.counts_requests,
@@ -96,7 +90,7 @@ class _Server:
             port = self._port(number, protocol, f"inbound|{number}||")
             self._forward(port, application)
             if is_bound:
-                self.inbound.listeners.append(inbound_listener(bind.host, port, self._admission))
+                self.inbound.listeners.append(inbound_listener(bind.host, port, self._options))
             else:
                 self._captured[number] = port
 
@@ -110,7 +104,7 @@ class _Server:
                     self._captured[number] = port
         ports = tuple(port for _, port in sorted(self._captured.items()))
         self.inbound.listeners.append(
-            virtual_inbound(self._ip_versions, ports, others, self._admission)
+            virtual_inbound(self._ip_versions, ports, others, self._options)
         )
 
     def _port(self, number: int, protocol: Protocol, cluster: str) -> ServedPort:

@@ -6,19 +6,14 @@ from typing import NamedTuple
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
+from meshpass_istiod.ir.clusters import ClusterPlan, ClusterSettings, Discovery, LbEndpoint
+from meshpass_istiod.ir.listeners import Mtls
 from meshpass_istiod.model.services import Endpoint, Pairs, Port, Service, cluster_name
-from meshpass_istiod.translate.inbound.peer_authentication import Mtls
 from meshpass_istiod.translate.outbound import localities
 from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule, MeshDefaults
 from meshpass_istiod.translate.rules import ConnectionRules
-from meshpass_istiod.xds.generators.clusters import (
-    ClusterPlan,
-    ClusterSettings,
-    Discovery,
-    outbound_cluster,
-    unreachable_cluster,
-)
-from meshpass_istiod.xds.generators.endpoints import LbEndpoint, assignment
+from meshpass_istiod.xds.generators.clusters.endpoints import assignment
+from meshpass_istiod.xds.generators.clusters.outbound import outbound_cluster, unreachable_cluster
 from meshpass_istiod.xds.generators.sharing import shared
 
 # What one cluster is for: a port, a subset's name, its policy and its endpoints.

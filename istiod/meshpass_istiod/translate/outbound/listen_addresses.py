@@ -5,8 +5,8 @@ from ipaddress import ip_network
 from typing import NamedTuple
 
 from meshpass_istiod.config.fields import is_ip
+from meshpass_istiod.ir.listeners import WILDCARDS
 from meshpass_istiod.model.services import Service
-from meshpass_istiod.xds.generators.filters import WILDCARDS
 
 
 class ListenAddress(NamedTuple):

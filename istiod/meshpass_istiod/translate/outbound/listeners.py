@@ -7,6 +7,7 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.ir import proxy_ports
+from meshpass_istiod.ir.listeners import ChainMatch, OutboundPort, TcpUpstream
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.outbound.listen_addresses import (
     ListenAddress,
@@ -16,17 +17,11 @@ from meshpass_istiod.translate.outbound.listen_addresses import (
     places_of,
 )
 from meshpass_istiod.translate.outbound.tcp_upstreams import tcp_upstream
-from meshpass_istiod.translate.ownership.shared_ports import SharedPort, User, users_by_port
+from meshpass_istiod.translate.ownership.shared_ports import PortUser, SharedPort, users_by_port
 from meshpass_istiod.translate.routes import route_tables
 from meshpass_istiod.translate.sidecar_scope import Imports, SidecarScope
-from meshpass_istiod.xds.generators.filters import TcpUpstream
-from meshpass_istiod.xds.generators.local_clusters import BLACK_HOLE, PASSTHROUGH
-from meshpass_istiod.xds.generators.outbound_listeners import (
-    ChainMatch,
-    OutboundPort,
-    outbound_listener,
-    virtual_outbound,
-)
+from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE, PASSTHROUGH
+from meshpass_istiod.xds.generators.listeners.outbound import outbound_listener, virtual_outbound
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 _ANYTHING = ChainMatch()
@@ -141,10 +136,10 @@ class _EgressPlan:
             if number not in users:
                 self._add_http(number)
 
-    def _add_mixed_port(self, number: int, users: list[User]) -> None:
+    def _add_mixed_port(self, number: int, users: list[PortUser]) -> None:
         shared = SharedPort(users, self._scope.reach, by_address=not self._fixed)
         opaque = [item for item in users if not item.port.protocol.is_http]
-        for user in sorted(opaque, key=lambda item: shared.turn_of(item.service)):
+        for user in sorted(opaque, key=lambda item: shared.rank_of(item.service)):
             self._add_opaque(user, shared)
         http = [item for item in users if item.port.protocol.is_http]
         if http and not shared.holder_against_reading(http[0]):
@@ -163,7 +158,7 @@ class _EgressPlan:
             if draft := self._draft(place, number):
                 draft.routes = str(number)
 
-    def _places_of(self, user: User, shared: SharedPort) -> list[ListenAddress]:
+    def _places_of(self, user: PortUser, shared: SharedPort) -> list[ListenAddress]:
         """Less those at which it would take another namespace's connections."""
         service, number = user.service, user.port.number
         places = self._fixed or places_of(service, number, self._ip_versions)
@@ -174,7 +169,7 @@ class _EgressPlan:
             places = [x for x in places if x.is_shared or allows(author, x.host, number)]
         return places
 
-    def _add_opaque(self, user: User, shared: SharedPort) -> None:
+    def _add_opaque(self, user: PortUser, shared: SharedPort) -> None:
         service, (_, number, protocol) = user
         routes = route_tables.opaque_routes(self._scope, self._imports, service, number)
         for place in self._places_of(user, shared):
@@ -200,7 +195,7 @@ class _EgressPlan:
                 draft.chains.setdefault(_ANYTHING, tcp_upstream(self._scope, routes[-1].clusters))
 
     def _may_match(
-        self, match: ChainMatch, route: route_tables.OpaqueRoute, user: User, shared: SharedPort
+        self, match: ChainMatch, route: route_tables.OpaqueRoute, user: PortUser, shared: SharedPort
     ) -> bool:
         """Whether a shared listener may have this chain, which could be for another's service."""
         reach, service = self._scope.reach, user.service

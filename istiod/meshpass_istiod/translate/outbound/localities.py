@@ -9,8 +9,8 @@ from meshpass_istiod.config.destination_rule.balancing import (
     Failover,
     LocalityLbSetting,
 )
+from meshpass_istiod.ir.clusters import LbEndpoint, Locality, parts_of
 from meshpass_istiod.model.services import TOPOLOGY_LABELS, Endpoint, Pairs
-from meshpass_istiod.xds.generators.endpoints import LbEndpoint, Locality, parts_of
 
 
 def distributed(

@@ -1,14 +1,14 @@
 """A service under one DestinationRule. All scopes that see it so share what is built for it."""
 
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.ir.routes import Backend
 from meshpass_istiod.model.services import Endpoint, Service, cluster_name
 from meshpass_istiod.translate.outbound.clusters import AssignmentKey, assignments_of, clusters_of
 from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule
 from meshpass_istiod.translate.ownership.control_ports import may_lead_to
 from meshpass_istiod.translate.routes.domains import domains_of, is_neighbour
 from meshpass_istiod.translate.rules import ConnectionRules
-from meshpass_istiod.xds.generators.http_routes import Backend
-from meshpass_istiod.xds.generators.routes import VirtualHost, virtual_host
+from meshpass_istiod.xds.generators.routes.route_configurations import VirtualHost, virtual_host
 from meshpass_istiod.xds.generators.sharing import shared
 
 _MOST_CALLERS = 16  # proxies choose their own localities

@@ -1,7 +1,7 @@
 """What DestinationRules say of a connection that is not read as HTTP."""
 
+from meshpass_istiod.ir.listeners import TcpUpstream
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
-from meshpass_istiod.xds.generators.filters import TcpUpstream
 
 
 def tcp_upstream(scope: SidecarScope, clusters: tuple[tuple[str, int], ...]) -> TcpUpstream:

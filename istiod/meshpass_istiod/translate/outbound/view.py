@@ -9,12 +9,12 @@ from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Service, ServiceKey
 from meshpass_istiod.translate import proxyless
-from meshpass_istiod.translate.in_use import InUse
+from meshpass_istiod.translate.in_use_cache import InUseCache
 from meshpass_istiod.translate.name_table import name_table
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.listeners import Outbound, outbound_listeners
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
-from meshpass_istiod.xds.generators.local_clusters import BLACK_HOLE
+from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 
 _SPARE_LOCALITIES = 3
 
@@ -31,7 +31,7 @@ class OutboundView:
         self.scope = scope
         self._catalog = catalog
         self._is_proxyless = is_proxyless
-        self._assignments: InUse[Assignments] = InUse(_SPARE_LOCALITIES)
+        self._assignments: InUseCache[Assignments] = InUseCache(_SPARE_LOCALITIES)
 
     @property
     def services(self) -> Mapping[str, Service]:
@@ -39,7 +39,7 @@ class OutboundView:
 
     @property
     def warnings(self) -> list[str]:
-        return [] if self._is_proxyless else self._listening.warnings
+        return [] if self._is_proxyless else self._listeners.warnings
 
     def table(self, type_url: str) -> Table:
         """Of any type but endpoints."""
@@ -64,7 +64,7 @@ class OutboundView:
         return table_of([name_table(self.scope)])
 
     @cached_property
-    def _listening(self) -> Outbound:
+    def _listeners(self) -> Outbound:
         if self._is_gateway:  # its Gateways give it its listeners
             return Outbound([], [], [BLACK_HOLE], [])
         return outbound_listeners(self.scope)
@@ -88,7 +88,7 @@ class OutboundView:
             )
         ]
         return {
-            type_urls.CLUSTER: table_of([*self._listening.clusters, *clusters]),
-            type_urls.LISTENER: table_of(self._listening.listeners),
-            type_urls.ROUTES: table_of(self._listening.routes),
+            type_urls.CLUSTER: table_of([*self._listeners.clusters, *clusters]),
+            type_urls.LISTENER: table_of(self._listeners.listeners),
+            type_urls.ROUTES: table_of(self._listeners.routes),
         }

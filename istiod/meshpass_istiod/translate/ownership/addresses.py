@@ -74,7 +74,8 @@ class OwnedAddresses:
     def _candidates_within(self, subnet: Subnet, port: int) -> Iterator[Claim]:
         version, first, free_bits = subnet
         start, end = (
-            bisect_left(self._singles, (version, edge, 0)) for edge in (first, first + 2**free_bits)
+            bisect_left(self._singles, (version, bound, 0))
+            for bound in (first, first + 2**free_bits)
         )
         for address in self._singles[start:end]:
             for claim in self._claims_to(address):

@@ -15,10 +15,10 @@ from meshpass_istiod.translate.outbound.listen_addresses import places_of
 from meshpass_istiod.translate.ownership.addresses import ANY_PORT
 from meshpass_istiod.translate.ownership.control_ports import USUAL_CONTROL_PORTS, may_lead_to
 from meshpass_istiod.translate.ownership.reach import Reach
-from meshpass_istiod.translate.ownership.shared_ports import SharedPort, User, users_by_port
-from meshpass_istiod.translate.routes.resolved import ResolvedVirtualService
+from meshpass_istiod.translate.ownership.shared_ports import PortUser, SharedPort, users_by_port
+from meshpass_istiod.translate.routes.resolved_virtual_service import ResolvedVirtualService
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 
 _HOSTS, _ADDRESSES, _PORTS = (("spec", field) for field in ("hosts", "addresses", "ports"))
 
@@ -35,18 +35,18 @@ class Loss(NamedTuple):
         return f"{self.key}: {self.text}; {self.remedy}"
 
 
-def remedy_for(author: str, first_choice: str) -> str:
-    return f"{first_choice}, or list {author} in the mesh setting meshWideNamespaces"
+def remedy_for(author: str, fix: str) -> str:
+    return f"{fix}, or list {author} in the mesh setting meshWideNamespaces"
 
 
-def losses_in(rules: Rules, directory: Directory) -> list[Loss]:
+def losses_in(rules: Rules, directory: ServiceDirectory) -> list[Loss]:
     """For sidecars and proxyless clients. A gateway's depend on the Gateways that select it."""
     finder = _Finder(rules, directory)
     return list(dict.fromkeys([*finder.of_routes(), *finder.of_services(), *finder.of_ports()]))
 
 
 class _Finder:
-    def __init__(self, rules: Rules, directory: Directory) -> None:
+    def __init__(self, rules: Rules, directory: ServiceDirectory) -> None:
         self._rules, self._owners = rules, directory.owners(rules.domain)
         self._reach = Reach(self._owners, rules.mesh, rules.domain, namespace="")
         self._services = directory.in_namespaces({"*"})
@@ -70,11 +70,13 @@ class _Finder:
         self._users = users_by_port(exported, numbers)
 
     def of_routes(self) -> Iterator[Loss]:
-        for book, exports in self._rules.virtual_services.bound_to(MESH):
-            if book.namespace not in self._reach.unrestricted and leaves(book.namespace, exports):
-                for host in book.hosts:
-                    yield from self._of_host(book.key, host)
-                yield from self._of_route_subnets(book)
+        for virtual_service, exports in self._rules.virtual_services.bound_to(MESH):
+            if virtual_service.namespace not in self._reach.unrestricted and leaves(
+                virtual_service.namespace, exports
+            ):
+                for host in virtual_service.hosts:
+                    yield from self._of_host(virtual_service.key, host)
+                yield from self._of_route_subnets(virtual_service)
 
     def of_services(self) -> Iterator[Loss]:
         for service in self._services:
@@ -126,15 +128,19 @@ class _Finder:
                 yield Loss(entry.source, _HOSTS, text, remedy)
                 break
 
-    def _of_route_subnets(self, book: ResolvedVirtualService) -> Iterator[Loss]:
-        for subnet, port in book.subnets:
-            yield from self._of_subnet(book.key, ("spec",), subnet, port)
-        for host in book.hosts if book.subnets else ():
+    def _of_route_subnets(self, virtual_service: ResolvedVirtualService) -> Iterator[Loss]:
+        for subnet, port in virtual_service.subnets:
+            yield from self._of_subnet(virtual_service.key, ("spec",), subnet, port)
+        for host in virtual_service.hosts if virtual_service.subnets else ():
             for number in self._ports_of.get(host, ()):
-                if holder := self._port(number).holder_against_subnets(book.namespace, None):
-                    yield _port_loss(book.key, ("spec",), "its destinationSubnets", number, holder)
+                if holder := self._port(number).holder_against_subnets(
+                    virtual_service.namespace, None
+                ):
+                    yield _port_loss(
+                        virtual_service.key, ("spec",), "its destinationSubnets", number, holder
+                    )
 
-    def _of_port(self, user: User, shared: SharedPort) -> Iterator[Loss]:
+    def _of_port(self, user: PortUser, shared: SharedPort) -> Iterator[Loss]:
         service, (_, number, protocol) = user
         key, places = service.source, places_of(service, number, (4, 6))
         shared_places = [item for item in places if item.is_shared]
@@ -145,7 +151,7 @@ class _Finder:
             for place in shared_places:
                 yield from self._of_place(user, place.subnet, shared)
 
-    def _of_place(self, user: User, subnet: str, shared: SharedPort) -> Iterator[Loss]:
+    def _of_place(self, user: PortUser, subnet: str, shared: SharedPort) -> Iterator[Loss]:
         service, (_, number, protocol) = user
         key = service.source
         if not subnet:
@@ -194,9 +200,9 @@ def leaves(namespace: str, exports: tuple[str, ...]) -> bool:
 
 def _loss(key: Key, path: FieldPath, name: str, owner: Service, within: str = "") -> Loss:
     """`within` is the wildcard or the subnet that covers the name."""
-    choice = f"narrow {within}" if within else f"move it to {owner.namespace}"
+    fix = f"narrow {within}" if within else f"move it to {owner.namespace}"
     text = f"{name} belongs to {owner.source}, so for it this applies in {key.namespace} alone"
-    return Loss(key, path, text, remedy_for(key.namespace, f"{choice}, set exportTo: [.]"))
+    return Loss(key, path, text, remedy_for(key.namespace, f"{fix}, set exportTo: [.]"))
 
 
 def _control_port_losses(entry: Service) -> Iterator[Loss]:

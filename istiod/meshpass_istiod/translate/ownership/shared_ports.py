@@ -15,13 +15,13 @@ from meshpass_istiod.translate.ownership.reach import Reach
 _IP_VERSIONS = (4, 6)
 
 
-class User(NamedTuple):
+class PortUser(NamedTuple):
     service: Service
     port: Port
 
 
 class SharedPort:
-    def __init__(self, users: Sequence[User], reach: Reach, *, by_address: bool) -> None:
+    def __init__(self, users: Sequence[PortUser], reach: Reach, *, by_address: bool) -> None:
         """Without `by_address` the proxy binds the port, and no service has an address there."""
         self._reach, self._by_address = reach, by_address
         holders = sorted(filter(self._is_holder, users), key=lambda item: item.service.created)
@@ -33,7 +33,7 @@ class SharedPort:
             self._tcp_holder_over(item.service) for item in users if self._needs_reading(item)
         )
 
-    def turn_of(self, service: Service) -> int:
+    def rank_of(self, service: Service) -> int:
         """Where several want a connection, the lowest turn has it."""
         if not self.holder_of_the_rest(service):
             return 0
@@ -43,7 +43,7 @@ class SharedPort:
         """The one that comes before this service for the connections that name nobody."""
         return self._holder_over(service, self._takers)
 
-    def holder_against_reading(self, user: User) -> Service | None:
+    def holder_against_reading(self, user: PortUser) -> Service | None:
         """The TCP service for whose sake this one is left off the shared listener."""
         if self._stays_unread and self._needs_reading(user):
             return self._tcp_holder_over(user.service)
@@ -78,7 +78,7 @@ class SharedPort:
             return holder if holder.created < service.created else None
         return holder
 
-    def _is_holder(self, user: User) -> bool:
+    def _is_holder(self, user: PortUser) -> bool:
         service, port = user
         if self._by_address and not service.short_name:
             places = places_of(service, port.number, _IP_VERSIONS)
@@ -88,11 +88,11 @@ class SharedPort:
             shares = not self._by_address
         return shares and self._reach.owners.owns_its_host(service)
 
-    def _takes_the_rest(self, user: User) -> bool:
+    def _takes_the_rest(self, user: PortUser) -> bool:
         protocol = user.port.protocol
         return not (protocol.is_http or (protocol is Protocol.TLS and self._by_address))
 
-    def _needs_reading(self, user: User) -> bool:
+    def _needs_reading(self, user: PortUser) -> bool:
         service, port = user
         if port.protocol is Protocol.TCP:
             return False
@@ -101,17 +101,17 @@ class SharedPort:
         return any(item.is_shared for item in places_of(service, port.number, _IP_VERSIONS))
 
 
-def users_by_port(services: Iterable[Service], numbers: Set[int]) -> dict[int, list[User]]:
+def users_by_port(services: Iterable[Service], numbers: Set[int]) -> dict[int, list[PortUser]]:
     """Each list keeps the order given."""
-    found: dict[int, list[User]] = {}
+    found: dict[int, list[PortUser]] = {}
     for service in services:
         for port in service.ports:
             if port.number in numbers and port.protocol is not Protocol.UDP:
-                found.setdefault(port.number, []).append(User(service, port))
+                found.setdefault(port.number, []).append(PortUser(service, port))
     return found
 
 
-def _two_oldest(holders: Iterable[User]) -> list[Service]:
+def _two_oldest(holders: Iterable[PortUser]) -> list[Service]:
     """Of two namespaces, so that one of them is the oldest outside any given namespace."""
     found: dict[str, Service] = {}
     for service, _ in holders:

@@ -3,8 +3,9 @@
 from collections import Counter
 from itertools import chain
 
+from meshpass_istiod.ir.routes import as_domain
 from meshpass_istiod.model.services import Service
-from meshpass_istiod.xds.generators.routes import VirtualHost, narrowed
+from meshpass_istiod.xds.generators.routes.route_configurations import VirtualHost, narrowed
 
 
 def domains_of(service: Service, namespace: str, domain: str) -> tuple[str, ...]:
@@ -49,7 +50,3 @@ def without_clashes(hosts: list[VirtualHost]) -> list[VirtualHost]:
         return narrowed(host, (own, *granted))
 
     return [host if contested.isdisjoint(host.domains) else settled(host) for host in hosts]
-
-
-def as_domain(host: str) -> str:
-    return f"[{host.lower()}]" if ":" in host else host

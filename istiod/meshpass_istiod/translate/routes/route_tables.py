@@ -7,14 +7,18 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.virtual_service.matches import TcpMatch
 from meshpass_istiod.config.virtual_service.spec import RouteDestination
+from meshpass_istiod.ir.clusters import (
+    PASSTHROUGH_CLUSTER,
+)
+from meshpass_istiod.ir.routes import Backend, Routing
 from meshpass_istiod.model.services import Service, cluster_name
-from meshpass_istiod.translate.routes.virtual_hosts import Router
+from meshpass_istiod.translate.routes.virtual_service_to_routes import RouteBuilder
 from meshpass_istiod.translate.sidecar_scope import Imports, SidecarScope
-from meshpass_istiod.xds.generators.http_routes import Backend, Routing
-from meshpass_istiod.xds.generators.routes import catch_all, route_configuration, virtual_host
-
-PASSTHROUGH_CLUSTER = "PassthroughCluster"
-BLACK_HOLE_CLUSTER = "BlackHoleCluster"
+from meshpass_istiod.xds.generators.routes.route_configurations import (
+    catch_all,
+    route_configuration,
+    virtual_host,
+)
 
 
 class OpaqueRoute(NamedTuple):
@@ -33,22 +37,22 @@ def http_routes(
 
     One that is named `<host>:<port>` is for that service's own address, so any Host will do.
     """
-    router = Router(scope, imports, port)
+    builder = RouteBuilder(scope, imports, port)
     if len(services) == 1 and name == f"{services[0].host}:{port}":
-        host = virtual_host(name, ("*",), router.routing_for(services[0]))
+        host = virtual_host(name, ("*",), builder.routing_for(services[0]))
         return route_configuration(name, (host,))
     rest = catch_all(PASSTHROUGH_CLUSTER if scope.passes_unknown else None)
-    return route_configuration(name, tuple(router.virtual_hosts(services, rest)))
+    return route_configuration(name, tuple(builder.virtual_hosts(services, rest)))
 
 
 def opaque_routes(
     scope: SidecarScope, imports: Imports, service: Service, port: int
 ) -> list[OpaqueRoute]:
     """In order, with no two for one match. The last may match whatever is left."""
-    router = Router(scope, imports, port)
+    builder = RouteBuilder(scope, imports, port)
     is_tls = any(item.number == port and item.protocol is Protocol.TLS for item in service.ports)
     routes: dict[tuple[frozenset[str], ...], OpaqueRoute] = {}
-    for route in (_tls_routes if is_tls else _tcp_routes)(router, service.host, port):
+    for route in (_tls_routes if is_tls else _tcp_routes)(builder, service.host, port):
         routes.setdefault((frozenset(route.server_names), frozenset(route.subnets)), route)
         if not (route.server_names or route.subnets):
             return [*routes.values()]
@@ -60,28 +64,37 @@ def opaque_routes(
 def proxyless_routing(scope: SidecarScope, service: Service, port: int) -> Routing | Backend:
     """Hashable, and all that `grpc_routes` needs."""
     importers = (item for item in scope.imports if service.host in item.services)
-    return Router(scope, next(importers, scope.imports[-1]), port).routing_for(service)
+    return RouteBuilder(scope, next(importers, scope.imports[-1]), port).routing_for(service)
 
 
-def _tcp_routes(router: Router, host: str, port: int) -> Iterator[OpaqueRoute]:
-    for book in router.shelf.for_connections_to(host):
-        for route in book.tcp:
+def _tcp_routes(builder: RouteBuilder, host: str, port: int) -> Iterator[OpaqueRoute]:
+    for virtual_service in builder.virtual_services.for_connections_to(host):
+        for route in virtual_service.tcp:
             for match in route.match or [TcpMatch()]:
-                if router.source.meets(match, port):
-                    clusters = _clusters(router, route.route)
-                    yield OpaqueRoute(clusters, (), match.destination_subnets, book.namespace)
-
-
-def _tls_routes(router: Router, host: str, port: int) -> Iterator[OpaqueRoute]:
-    for book in router.shelf.for_connections_to(host):
-        for route in book.tls:
-            for match in route.match:
-                if router.source.meets(match, port):
-                    clusters = _clusters(router, route.route)
+                if builder.source.meets(match, port):
+                    clusters = _clusters(builder, route.route)
                     yield OpaqueRoute(
-                        clusters, match.sni_hosts, match.destination_subnets, book.namespace
+                        clusters, (), match.destination_subnets, virtual_service.namespace
                     )
 
 
-def _clusters(router: Router, shares: Sequence[RouteDestination]) -> tuple[tuple[str, int], ...]:
-    return tuple((router.backend(item.destination).cluster, item.weight or 1) for item in shares)
+def _tls_routes(builder: RouteBuilder, host: str, port: int) -> Iterator[OpaqueRoute]:
+    for virtual_service in builder.virtual_services.for_connections_to(host):
+        for route in virtual_service.tls:
+            for match in route.match:
+                if builder.source.meets(match, port):
+                    clusters = _clusters(builder, route.route)
+                    yield OpaqueRoute(
+                        clusters,
+                        match.sni_hosts,
+                        match.destination_subnets,
+                        virtual_service.namespace,
+                    )
+
+
+def _clusters(
+    builder: RouteBuilder, destinations: Sequence[RouteDestination]
+) -> tuple[tuple[str, int], ...]:
+    return tuple(
+        (builder.backend(item.destination).cluster, item.weight or 1) for item in destinations
+    )

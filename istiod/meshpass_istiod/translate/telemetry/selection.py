@@ -53,12 +53,12 @@ class Telemetries:
         if isinstance(node.tracing, str):
             warnings.append(node.tracing)
 
-        def recording(side: Side) -> DirectionTelemetry:
+        def for_side(side: Side) -> DirectionTelemetry:
             logs, tracer = self._logs_for(levels, side), self._tracer(levels, side, node, workload)
             return DirectionTelemetry(logs, not self._mesh.disable_envoy_listener_log, tracer)
 
-        client = recording("CLIENT")
-        found = TelemetryConfig(client, client if node.is_gateway else recording("SERVER"))
+        client = for_side("CLIENT")
+        found = TelemetryConfig(client, client if node.is_gateway else for_side("SERVER"))
         return found if any(side.logs or side.tracer for side in found) else None
 
     def _add(self, item: ConfigResource[Telemetry]) -> None:
@@ -141,8 +141,8 @@ class Telemetries:
         own = node.tracing
         defaults = own if isinstance(own, TracingDefaults) else self._mesh.default_config.tracing
         labels = dict(workload.labels)
-        account = node.claims.identity.service_account
-        service = canonical_name(labels, account)
+        service_account = node.claims.identity.service_account
+        service = canonical_name(labels, service_account)
         tags = _last([item.custom_tags or None for item in entries], defaults.custom_tags)
         if _last([item.enable_istio_tags for item in entries], defaults.enable_istio_tags):
             tags = _istio_tags(workload.namespace, service, canonical_revision(labels)) | tags
@@ -176,7 +176,11 @@ def _logs_of(mesh: MeshConfig) -> dict[str, AccessLog]:
         if item.envoy_file_access_log
     }
     as_mesh = AccessLog(
-        mesh.access_log_file, _sound(mesh.log_format), False, "accessLogFile", "accessLogFormat"
+        mesh.access_log_file,
+        _valid_format(mesh.log_format),
+        False,
+        "accessLogFile",
+        "accessLogFormat",
     )
     logs = {_MESH_FILE: as_mesh} if as_mesh.path else {}
     for name, file in files.items():
@@ -185,9 +189,11 @@ def _logs_of(mesh: MeshConfig) -> dict[str, AccessLog]:
             logs[name] = as_mesh._replace(path=path, path_field=field)
         else:
             fields = (field, f"the logFormat of the provider {name}")
-            logs[name] = AccessLog(path, _sound(file.format), file.omit_empty_values, *fields)
+            logs[name] = AccessLog(
+                path, _valid_format(file.format), file.omit_empty_values, *fields
+            )
     return logs
 
 
-def _sound(log_format: LogFormat) -> LogFormat:
+def _valid_format(log_format: LogFormat) -> LogFormat:
     return log_format.stand_in if log_format.fault else log_format

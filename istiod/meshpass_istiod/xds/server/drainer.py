@@ -21,14 +21,15 @@ from meshpass._internal.xds.resource import VERSION_SUFFIX, Resource, content_ve
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.ir.connection_conditions import Condition, any_of, digest_of, given, implies
+from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 from meshpass_istiod.xds.generators.draining.chains import (
-    GuardedListener,
     Peers,
     PolicyChain,
-    guarded_listener,
+    PolicyListener,
+    policy_listener,
 )
-from meshpass_istiod.xds.generators.draining.listeners import Abilities, marked_listener
+from meshpass_istiod.xds.generators.draining.listeners import marked_listener
 
 # The 1 is the version of this format.
 _ENTRY = re.compile(rf"{VERSION_SUFFIX}1:([0-9a-f]{{10}}):([0-9a-f]{{0,8}}):([0-9a-f]{{0,16}})")
@@ -47,7 +48,7 @@ class _State(NamedTuple):
 
 
 class Drainer:
-    def __init__(self, abilities: Abilities) -> None:
+    def __init__(self, abilities: ProxyCapabilities) -> None:
         self._abilities = abilities
         self._held: dict[str, tuple[str, str]] | None = None  # None for an Envoy that is new
         self._states: dict[str, _State] = {}
@@ -56,7 +57,7 @@ class Drainer:
         self.open_query = ""  # its nonce
         self._is_query_due = False
         self._has_failed_to_report = False
-        self._last: tuple[list[GuardedListener], AuthorizationFilters] | None = None
+        self._last: tuple[list[PolicyListener], AuthorizationFilters] | None = None
         self._marked: Table | None = None  # what `_last` gave
         self.version_suffix = ""
 
@@ -77,7 +78,7 @@ class Drainer:
         self, listeners: Table, guard: AuthorizationFilters, *, is_in_force: bool
     ) -> Table:
         """`is_in_force` says that Envoy has accepted all of `guard`."""
-        wanted = [guarded_listener(item) for item in listeners.resources.values()]
+        wanted = [policy_listener(item) for item in listeners.resources.values()]
         if self._marked and not self.has_work and (wanted, guard) == self._last:
             return self._marked
         self._last, self._marked = (wanted, guard), None
@@ -138,7 +139,7 @@ class Drainer:
         # A second wait for a silent agent would keep a connection open for over a minute.
         has_failed, self._has_failed_to_report = self._has_failed_to_report, False
         for key, state in stale.items():
-            if has_failed or not self._abilities.reports_on(state.chain):
+            if has_failed or not state.chain.is_reported_by(self._abilities):
                 self._states[key] = _replaced(state)._replace(admitted=state.current)
             elif can_ask:
                 self._states[key] = state._replace(since_query=state.current)
@@ -147,7 +148,7 @@ class Drainer:
             self._queries += 1
             self.open_query = str(self._queries)
 
-    def _with_markers(self, listener: GuardedListener) -> Resource:
+    def _with_markers(self, listener: PolicyListener) -> Resource:
         states = [self._states[chain.key] for chain in listener.chains]
         markers = tuple(state.marker for state in states)
         return marked_listener(listener, self._abilities, markers, _suffix(states))

@@ -11,7 +11,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.config.mesh.providers import STDOUT
 from meshpass_istiod.ir.telemetry import AccessLog, TelemetryConfig
-from meshpass_istiod.xds.generators.telemetry_listeners import ObservedTable, observed_table
+from meshpass_istiod.xds.generators.telemetry.listeners import TelemetryTable, with_telemetry
 
 log = get_logger("ads")
 
@@ -28,7 +28,7 @@ class Repairs:
     def applied_to(self, tables: tuple[Table, ...]) -> tuple[Table, ...]:
         self._offered = []
         return tuple(
-            self._repaired(item) if isinstance(item, ObservedTable) else item for item in tables
+            self._repaired(item) if isinstance(item, TelemetryTable) else item for item in tables
         )
 
     def learn_from(self, refusal: str) -> None:
@@ -42,13 +42,13 @@ class Repairs:
                 self._refused.add(part)
                 log.warning("%s", suspects[part])
 
-    def _repaired(self, table: ObservedTable) -> Table:
+    def _repaired(self, table: TelemetryTable) -> Table:
         sides = [
             side._replace(logs=tuple(map(self._mended, side.logs)))
             for side in table.telemetry_config
         ]
         self._offered = [item for side in sides for item in side.logs]
-        return observed_table(table.plain, TelemetryConfig(*sides)) if self._refused else table
+        return with_telemetry(table.plain, TelemetryConfig(*sides)) if self._refused else table
 
     def _mended(self, item: AccessLog) -> AccessLog:
         if ("path", item.path) in self._refused:

@@ -2,23 +2,21 @@
 
 from collections.abc import Callable, Iterable
 
-from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
-
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import open_connections, type_urls
-from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.subscription import Request, Response, Subscription
 from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import SOTW, Variant
+from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
-from meshpass_istiod.xds.generators.draining.listeners import Abilities
+from meshpass_istiod.xds.generators.clusters.endpoints import empty_assignment
 from meshpass_istiod.xds.server.changeover import Changeover
 from meshpass_istiod.xds.server.drainer import Drainer
 from meshpass_istiod.xds.server.log_repairs import Repairs
 
 MAX_TYPES = 32
 
-_NO_ABILITIES = Abilities()
+_NO_ABILITIES = ProxyCapabilities()
 
 # What is referred to comes before what refers to it.
 _ORDER = (
@@ -33,7 +31,7 @@ Tables = Callable[[str], tuple[Table, ...] | None]  # by type URL; None while th
 
 
 class Session:
-    def __init__(self, variant: Variant, abilities: Abilities = _NO_ABILITIES) -> None:
+    def __init__(self, variant: Variant, abilities: ProxyCapabilities = _NO_ABILITIES) -> None:
         self._variant = variant
         self.subscriptions: dict[str, Subscription] = {}
         self._due: set[str] = set()
@@ -149,6 +147,4 @@ class Session:
         self._holds_back_clusters = False
         wanted = self.subscriptions[type_urls.ENDPOINTS].names if self._variant is SOTW else ()
         gone = set(wanted).difference(*(table.resources for table in tables))
-        return Table(
-            {name: Resource(name, ClusterLoadAssignment(cluster_name=name)) for name in gone}
-        )
+        return Table({name: empty_assignment(name) for name in gone})

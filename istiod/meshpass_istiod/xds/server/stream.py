@@ -21,7 +21,6 @@ from meshpass_istiod.credentials.credential import withdrawn
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.node import NodeError, ProxyNode
 from meshpass_istiod.translate.snapshot import Snapshot, View
-from meshpass_istiod.xds.generators.draining.listeners import Abilities
 from meshpass_istiod.xds.server import compromise, metrics
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_slots import LARGE_BYTES, PushSlot
@@ -62,7 +61,7 @@ class Stream:
         self._report_health = report_health
         self._report_roots = report_roots
         self._roots_sent: MeshRoots | None = None
-        self._session = Session(variant, Abilities.of(node))
+        self._session = Session(variant, node.capabilities)
         self._wake = asyncio.Event()
         self._slot = PushSlot(publisher.slots)
         self._rejections = metrics.Rejections(str(node))
@@ -146,7 +145,9 @@ class Stream:
             self._catch_up()
         if not self._session.has_work:
             return
-        due = self._session.responses(self._tables, self.served and self.served.view.guard)
+        due = self._session.responses(
+            self._tables, self.served and self.served.view.authorization_filters
+        )
         for type_url, response in due:
             if type_url == open_connections.TYPE_URL:
                 await self._ask_for_callers(response, context)

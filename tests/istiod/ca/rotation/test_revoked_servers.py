@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from meshpass._internal.xds import type_urls
 from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.ca.revocation.revocation_list import RevocationList
-from meshpass_istiod.xds.generators.server_identities import mesh_matchers
+from meshpass_istiod.xds.generators.tls.server_identities import mesh_matchers
 from tests.istiod.ca.rotation.commands import Operator
 from tests.istiod.translate.gateways import edge
 from tests.support import manifests, xds

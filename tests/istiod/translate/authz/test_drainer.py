@@ -19,8 +19,8 @@ from meshpass_istiod.ir.connection_conditions import (
     given,
     implies,
 )
-from meshpass_istiod.xds.generators.draining.chains import Peers, guarded_listener
-from meshpass_istiod.xds.generators.draining.listeners import Abilities
+from meshpass_istiod.ir.listeners import ProxyCapabilities
+from meshpass_istiod.xds.generators.draining.chains import Peers, policy_listener
 from meshpass_istiod.xds.server.drainer import Drainer
 from tests.istiod.translate.authz.lab import IDENTITIES, operation, policy, source
 from tests.support import manifests
@@ -38,16 +38,16 @@ class Proxy:
     """It has one port, and follows the marker of that port's mTLS chain."""
 
     def __init__(self, *objects, reports=False):
-        self._abilities = Abilities(reports_connections=reports)
+        self._abilities = ProxyCapabilities(reports_connections=reports)
         self.drainer, self.marker = Drainer(self._abilities), ""
         self.is_drained_by(*objects)
 
     def is_drained_by(self, *objects, is_in_force=True):
         view = view_of(config_of(SIDECAR, *objects), "api", "api", labels={"app": "api"})
         plain = view.tables(type_urls.LISTENER)[-1]
-        table = self.drainer.applied_to(plain, view.guard, is_in_force=is_in_force)
+        table = self.drainer.applied_to(plain, view.authorization_filters, is_in_force=is_in_force)
         (self.listener,) = table.resources.values()
-        (self.chain,) = (x for x in guarded_listener(self.listener).chains if x.peers is Peers.MESH)
+        (self.chain,) = (x for x in policy_listener(self.listener).chains if x.peers is Peers.MESH)
         chain = Listener.FromString(self.listener.body.value).filter_chains[self.chain.position]
         last, self.marker = self.marker, str(chain.metadata)
         return self.marker != last

@@ -12,9 +12,10 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.policies import DenyPlaceholder
+from meshpass_istiod.ir.listeners import Mtls
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.authz.selection import PolicyIndex
-from meshpass_istiod.translate.inbound.peer_authentication import Mtls, Security
+from meshpass_istiod.translate.inbound.peer_authentication import PeerAuthentications
 from tests.istiod.translate.authz.issuers import LOGIN, PARTNER
 from tests.istiod.translate.authz.lab import Call, operation, policy, source, tokens, when
 from tests.support import manifests
@@ -220,7 +221,7 @@ def test_a_namespace_cannot_stand_in_for_a_provider(service, problem):
     view = view_of(config, mesh=mesh, captured=True)
 
     assert problem in view.warnings[0]
-    assert b"ExtAuthz" not in view.guard.table.resources["http-custom"].body.value
+    assert b"ExtAuthz" not in view.authorization_filters.table.resources["http-custom"].body.value
 
 
 def test_a_gateways_policy_selects_that_gateway_alone():
@@ -258,7 +259,7 @@ def test_claimed_labels_add_refusals_and_nothing_else():
     demands = PolicyIndex(config, MeshConfig(), {}).effective_policy_of(workload)
 
     assert ([item.name for item in demands.policies], demands.issuers) == (["deny"], ())
-    assert Security(config, "istio-system").mtls_of(workload, 80) is Mtls.STRICT
+    assert PeerAuthentications(config, "istio-system").mtls_of(workload, 80) is Mtls.STRICT
 
 
 V1 = {"app": "api", "version": "v1"}
@@ -288,7 +289,9 @@ V1 = {"app": "api", "version": "v1"}
 def test_a_deny_reaches_a_proxy_by(entries, claimed, selector):
     config = config_of(*entries, policy("DENY", {}, selector={"matchLabels": selector}))
 
-    assert view_of(config, "api", "api", labels=claimed).guard.effective_policy.enforced("DENY")
+    assert view_of(
+        config, "api", "api", labels=claimed
+    ).authorization_filters.effective_policy.enforced("DENY")
 
 
 def test_an_invalid_policy_for_a_waypoint_denies_no_sidecar():

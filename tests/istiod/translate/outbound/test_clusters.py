@@ -10,7 +10,7 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Endpoint, Port, Service, pairs_of
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 from tests.istiod.translate.outbound.rules import policy, rule
 from tests.support import manifests
@@ -25,7 +25,9 @@ BARE = Endpoint(80, "10.0.0.2", 8080, (("version", "v2"),), "west/one")
 def scope_of(*objects, namespace="shop", labels=None, **mesh):
     rules = Rules(config_of(*objects), MeshConfig(**mesh), "cluster.local")
     seen = tuple(pair for pair in pairs_of(labels or {}) if pair[0] in rules.label_keys)
-    return SidecarScope(ScopeKey(namespace, seen, True, (4,)), Sidecar(), rules, Directory(()))
+    return SidecarScope(
+        ScopeKey(namespace, seen, True, (4,)), Sidecar(), rules, ServiceDirectory(())
+    )
 
 
 def clusters_of(scope, service):
@@ -221,7 +223,7 @@ def test_namespaces_share_a_services_assignments_unless_a_rule_sets_them_apart()
     rules = scope_of(rule("api", exportTo=["."], subsets=subsets)).rules
 
     scopes = [
-        SidecarScope(ScopeKey(name, (), True, (4,)), Sidecar(), rules, Directory([API]))
+        SidecarScope(ScopeKey(name, (), True, (4,)), Sidecar(), rules, ServiceDirectory([API]))
         for name in ("shop", "one", "other")
     ]
     own, one, other = (assignments_of(scope, API, (), "") for scope in scopes)

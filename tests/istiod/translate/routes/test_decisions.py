@@ -9,10 +9,10 @@ from meshpass_istiod.config.sidecar import Egress, Sidecar
 from meshpass_istiod.model.services import Port, Service
 from meshpass_istiod.translate.routes import route_tables
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
-from meshpass_istiod.xds.generators import routes
-from meshpass_istiod.xds.generators.grpc_routes import grpc_routes
+from meshpass_istiod.xds.generators.proxyless.grpc_routes import grpc_routes
+from meshpass_istiod.xds.generators.routes import route_configurations as routes
 from tests.support.manifests import manifest
 from tests.support.views import config_of
 
@@ -35,7 +35,9 @@ def rule(name, *hosts, namespace="shop", **spec):
 def scope_of(services, *objects, captured=True, hosts=("*/*",)):
     rules = Rules(config_of(*objects), MeshConfig(), DOMAIN)
     sidecar = Sidecar(egress=(Egress(hosts=hosts),))
-    return SidecarScope(ScopeKey("shop", (), captured, (4,)), sidecar, rules, Directory(services))
+    return SidecarScope(
+        ScopeKey("shop", (), captured, (4,)), sidecar, rules, ServiceDirectory(services)
+    )
 
 
 def resource_for(scope, port=80, name=None):

@@ -11,7 +11,7 @@ from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Endpoint, Service
 from meshpass_istiod.translate.name_table import name_table
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.service_directory import Directory
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 from tests.support import manifests
 from tests.support.ports import free_port
@@ -26,7 +26,9 @@ def kubernetes(name, *addresses, **fields):
 
 def table_for(*services):
     rules = Rules(Config([]), MeshConfig(), "cluster.local")
-    scope = SidecarScope(ScopeKey("shop", (), True, (4,)), Sidecar(), rules, Directory(services))
+    scope = SidecarScope(
+        ScopeKey("shop", (), True, (4,)), Sidecar(), rules, ServiceDirectory(services)
+    )
     return NameTable.FromString(name_table(scope).body.value).table
 
 

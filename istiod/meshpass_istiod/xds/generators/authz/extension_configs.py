@@ -11,11 +11,12 @@ from meshpass._internal.xds.table import Table
 from meshpass_istiod.config.authorization_policy.spec import Action
 from meshpass_istiod.config.mesh.providers import HttpAuthorizer
 from meshpass_istiod.ir.authz import EffectivePolicy, Traffic
+from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER
 from meshpass_istiod.ir.connection_conditions import Condition, all_of, any_of
-from meshpass_istiod.translate.routes.route_tables import BLACK_HOLE_CLUSTER
-from meshpass_istiod.xds.generators.authz import authorizers
-from meshpass_istiod.xds.generators.authz.connections import passing, unknown
+from meshpass_istiod.xds.generators.authz import ext_authz as authorizers
+from meshpass_istiod.xds.generators.authz.admitted_connections import passing, unknown
 from meshpass_istiod.xds.generators.authz.handshake import choosing_cluster, handshake_filter
+from meshpass_istiod.xds.generators.authz.jwt_authn import jwt_filter
 from meshpass_istiod.xds.generators.authz.rbac import rbac_rules, stops_everyone
 from meshpass_istiod.xds.generators.authz.reserved_headers import reserved_headers_filter
 from meshpass_istiod.xds.generators.authz.slots import (
@@ -24,7 +25,6 @@ from meshpass_istiod.xds.generators.authz.slots import (
     FilterSlot,
     rbac_filter,
 )
-from meshpass_istiod.xds.generators.authz.tokens import jwt_filter
 from meshpass_istiod.xds.generators.fragments import Fields, extension
 from meshpass_istiod.xds.generators.sharing import shared
 

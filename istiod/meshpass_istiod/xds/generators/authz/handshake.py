@@ -12,6 +12,7 @@ from typing import Any
 import re2
 from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
 
+from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER
 from meshpass_istiod.ir.connection_conditions import (
     Condition,
     ConditionSubject,
@@ -19,7 +20,6 @@ from meshpass_istiod.ir.connection_conditions import (
     Test,
     rewritten,
 )
-from meshpass_istiod.translate.routes.route_tables import BLACK_HOLE_CLUSTER
 from meshpass_istiod.xds.generators.fragments import Fields
 
 _PEER = "connection.uri_san_peer_certificate"
@@ -37,17 +37,17 @@ def choosing_cluster(format_string: str) -> Fields:
 
 def handshake_filter(admitted: Condition) -> Any | None:
     """None if it would refuse nobody."""
-    answerable = (rewritten(x, lambda t: t if _can_ask(t) else True) for x in _demands(admitted))
+    answerable = (rewritten(x, lambda t: t if _can_ask(t) else True) for x in _conjuncts(admitted))
     expressions = sorted({_expression(item) for item in answerable if item is not True})
     entries = [_entry(item) for item in expressions if len(item) <= _LONGEST_EXPRESSION]
     return set_filter_state_pb2.Config.FromString(b"".join(entries)) if entries else None
 
 
-def _demands(admitted: Condition) -> Iterator[Condition]:
+def _conjuncts(admitted: Condition) -> Iterator[Condition]:
     """Parts that must all hold. One that is too large for Envoy then takes no other with it."""
     if isinstance(admitted, Group) and admitted.needs_all:
         for part in admitted.parts:
-            yield from _demands(part)
+            yield from _conjuncts(part)
     elif isinstance(admitted, Test) and admitted.is_negated:
         values = sorted(admitted.values)
         step = 1 if admitted.subject is ConditionSubject.PEER_PATTERN else _NAMES_IN_A_LIST
@@ -58,8 +58,8 @@ def _demands(admitted: Condition) -> Iterator[Condition]:
 
 
 def _entry(expression: str) -> bytes:
-    choice = choosing_cluster(f"%CEL({expression} ? '' : '{BLACK_HOLE_CLUSTER}')%")
-    config = set_filter_state_pb2.Config(on_new_connection=[choice | {"skip_if_empty": True}])
+    setting = choosing_cluster(f"%CEL({expression} ? '' : '{BLACK_HOLE_CLUSTER}')%")
+    config = set_filter_state_pb2.Config(on_new_connection=[setting | {"skip_if_empty": True}])
     return bytes([_HANDSHAKE_FIELD, *config.SerializeToString(deterministic=True)[1:]])
 
 

@@ -52,12 +52,12 @@ def side_of(attribute: Attribute) -> Side:
     return PERMISSION if attribute in of_destination else PRINCIPAL
 
 
-def can_answer(question: AttributeCondition, traffic: Traffic) -> bool:
-    attribute = question.attribute
-    if attribute is Attribute.METADATA and question.names[0] not in _OUR_FILTERS:
+def can_evaluate(condition: AttributeCondition, traffic: Traffic) -> bool:
+    attribute = condition.attribute
+    if attribute is Attribute.METADATA and condition.names[0] not in _OUR_FILTERS:
         return False
     if traffic is Traffic.PROXYLESS and attribute is Attribute.HEADER:
-        return grpc_sees(question.names[0])
+        return grpc_sees(condition.names[0])
     unknown = {Traffic.TCP: _OF_REQUEST, Traffic.PROXYLESS: _UNKNOWN_TO_GRPC}
     return attribute not in unknown.get(traffic, ())
 
@@ -84,26 +84,26 @@ class Matchers(NamedTuple):
     namespace: str
     trust_domains: tuple[str, ...]
 
-    def of(self, question: AttributeCondition, value: str, *, wide: bool) -> list[Fields]:
+    def of(self, condition: AttributeCondition, value: str, *, wide: bool) -> list[Fields]:
         """The value matches if any of these does."""
-        attribute = question.attribute
+        attribute = condition.attribute
         if attribute in OF_TOKEN:
-            return _of_token(question, value, wide)
+            return _of_token(condition, value, wide)
         if attribute in _OF_REQUEST:
-            return [_of_request(question, value, wide)]
+            return [_of_request(condition, value, wide)]
         if attribute in OF_PEER:
             names = self._peer_names(attribute, value, wide)
             return [{"authenticated": {"principal_name": name}} for name in names]
         if attribute is Attribute.REMOTE_IP:
             return [self._remote_ip(value, wide)]
-        return [_of_connection(question, value)]
+        return [_of_connection(condition, value)]
 
     def _peer_names(self, attribute: Attribute, value: str, wide: bool) -> list[Fields]:
         if attribute is Attribute.PRINCIPAL:
             return patterns.principals(value, self.trust_domains, wide=wide)
         if attribute is Attribute.NAMESPACE:
             return [patterns.namespace(value, wide=wide)]
-        return [patterns.account(value, self.namespace)]
+        return [patterns.service_account(value, self.namespace)]
 
     def _remote_ip(self, value: str, wide: bool) -> Fields:
         address = {"remote_ip": _range(value)}
@@ -116,19 +116,19 @@ class Matchers(NamedTuple):
         return PRINCIPAL.all_of([address, PRINCIPAL.negated(forwarded)])
 
 
-def _of_token(question: AttributeCondition, value: str, wide: bool) -> list[Fields]:
-    if question.attribute is Attribute.REQUEST_PRINCIPAL:
+def _of_token(condition: AttributeCondition, value: str, wide: bool) -> list[Fields]:
+    if condition.attribute is Attribute.REQUEST_PRINCIPAL:
         return [
             PRINCIPAL.all_of([_claim("iss", issuer), _claim("sub", subject)])
             for issuer, subject in patterns.issuers_and_subjects(value, wide=wide)
         ]
-    path = (PAYLOAD, *_CLAIMS.get(question.attribute, question.names))
+    path = (PAYLOAD, *_CLAIMS.get(condition.attribute, condition.names))
     alone = {"string_match": patterns.text(value)}
     return [_metadata(JWT_FILTER, path, item) for item in (alone, _listed(alone))]
 
 
-def _of_request(question: AttributeCondition, value: str, wide: bool) -> Fields:
-    match question.attribute:
+def _of_request(condition: AttributeCondition, value: str, wide: bool) -> Fields:
+    match condition.attribute:
         case Attribute.HOST if value != "*":
             spellings = (item | {"ignore_case": True} for item in patterns.hosts(value, wide=wide))
             return PERMISSION.any_of([_header(":authority", item) for item in spellings])
@@ -140,11 +140,11 @@ def _of_request(question: AttributeCondition, value: str, wide: bool) -> Fields:
             return {"url_path": {"path": patterns.path_template(value, wide=wide)}}
         case Attribute.PATH:
             return {"url_path": {"path": patterns.text(value)}}
-    return header(question.names[0], value)
+    return header(condition.names[0], value)
 
 
-def _of_connection(question: AttributeCondition, value: str) -> Fields:
-    match question.attribute:
+def _of_connection(condition: AttributeCondition, value: str) -> Fields:
+    match condition.attribute:
         case Attribute.SOURCE_IP:
             return {"direct_remote_ip": _range(value)}
         case Attribute.DESTINATION_IP:
@@ -155,7 +155,7 @@ def _of_connection(question: AttributeCondition, value: str) -> Fields:
             return {"requested_server_name": patterns.text(value)}
     is_list = value[0] + value[-1] == "[]"
     alone = {"string_match": patterns.text(value.strip("[]") if is_list else value)}
-    return _metadata(question.names[0], question.names[1:], _listed(alone) if is_list else alone)
+    return _metadata(condition.names[0], condition.names[1:], _listed(alone) if is_list else alone)
 
 
 def _range(value: str) -> Fields:

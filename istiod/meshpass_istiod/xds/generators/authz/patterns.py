@@ -70,7 +70,7 @@ def namespace(value: str, *, wide: bool) -> Fields:
     return regex(f"spiffe://{anything}/ns/{name}/.*")
 
 
-def account(value: str, own_namespace: str) -> Fields:
+def service_account(value: str, own_namespace: str) -> Fields:
     home, _, name = value.rpartition("/")
     home, name = re.escape(home or own_namespace), re.escape(name)
     return regex(f"spiffe://.+/ns/{home}/(.+/)?sa/{name}(/.+)?")

@@ -13,7 +13,7 @@ from meshpass_istiod.xds.generators.authz.matchers import (
     PRINCIPAL,
     Matchers,
     Side,
-    can_answer,
+    can_evaluate,
     side_of,
 )
 from meshpass_istiod.xds.generators.fragments import Fields
@@ -41,8 +41,8 @@ def stops_everyone(rules: Fields | None) -> bool:
     return any(ANY in item["permissions"] and ANY in item["principals"] for item in policies)
 
 
-def unanswered(policy: Policy, traffic: Traffic) -> list[AttributeCondition]:
-    return [item for item in policy.questions() if not can_answer(item, traffic)]
+def unevaluable_conditions(policy: Policy, traffic: Traffic) -> list[AttributeCondition]:
+    return [item for item in policy.all_conditions() if not can_evaluate(item, traffic)]
 
 
 class _RuleWriter:
@@ -66,21 +66,21 @@ class _RuleWriter:
         traffic, found = self._matchers.traffic, []
         common = [item for item in conditions if side_of(item.attribute) is side]
         for entry in entries:
-            known = [item for item in (*entry, *common) if can_answer(item, traffic)]
+            known = [item for item in (*entry, *common) if can_evaluate(item, traffic)]
             if not self._admits or len(known) == len(entry) + len(common):
                 found.append(
-                    side.all_of([part for item in known for part in self._ask(side, item)])
+                    side.all_of([part for item in known for part in self._matchers_for(side, item)])
                 )
             elif traffic is Traffic.TCP:
                 return []  # Istio drops the whole rule, and not just this entry
         return found
 
-    def _ask(self, side: Side, question: AttributeCondition) -> Iterable[Fields]:
+    def _matchers_for(self, side: Side, condition: AttributeCondition) -> Iterable[Fields]:
         def any_of(values: Iterable[str], wide: bool) -> Fields:
-            each = (self._matchers.of(question, value, wide=wide) for value in values)
+            each = (self._matchers.of(condition, value, wide=wide) for value in values)
             return side.any_of([matcher for matchers in each for matcher in matchers])
 
-        if question.values:
-            yield any_of(question.values, wide=not self._admits)
-        if question.not_values:
-            yield side.negated(any_of(question.not_values, wide=self._admits))
+        if condition.values:
+            yield any_of(condition.values, wide=not self._admits)
+        if condition.not_values:
+            yield side.negated(any_of(condition.not_values, wide=self._admits))

@@ -18,9 +18,10 @@ from meshpass_istiod.ir.connection_conditions import (
     all_of,
     given,
 )
+from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 from meshpass_istiod.xds.generators.authz.slots import FilterSlot
-from meshpass_istiod.xds.generators.filters import ORIGINAL_DESTINATION
+from meshpass_istiod.xds.generators.listeners.filters import ORIGINAL_DESTINATION
 from meshpass_istiod.xds.generators.sharing import shared
 
 HttpManager = http_connection_manager_pb2.HttpConnectionManager
@@ -45,10 +46,14 @@ class PolicyChain(NamedTuple):
     # A plain-text connection stays here when its port gets chains of its own, and STRICT.
     strict_ports: frozenset[str] = frozenset()
 
-    def admitted_by(self, guard: AuthorizationFilters) -> Condition:
-        if self not in (known := _ADMITTED.setdefault(guard, {})):
+    def is_reported_by(self, proxy: ProxyCapabilities) -> bool:
+        """A report names ports and the mesh's identities, so on other chains it would not help."""
+        return proxy.reports_connections and (self.peers is Peers.MESH or self.port is None)
+
+    def admitted_by(self, filters: AuthorizationFilters) -> Condition:
+        if self not in (known := _ADMITTED.setdefault(filters, {})):
             peer, closed = "" if self.peers is Peers.NONE else None, self.strict_ports
-            admitted = given(guard.admitted[self.traffic], port=self.port, peer=peer)
+            admitted = given(filters.admitted[self.traffic], port=self.port, peer=peer)
             known[self] = all_of(
                 [admitted, not closed or Test(ConditionSubject.PORT, closed, True)]
             )
@@ -60,14 +65,14 @@ _ADMITTED: WeakKeyDictionary[AuthorizationFilters, dict[PolicyChain, Condition]]
 )
 
 
-class GuardedListener:
+class PolicyListener:
     def __init__(self, resource: Resource) -> None:
         self.resource = resource
         listener = Listener.FromString(resource.body.value)
         strict_ports = _strict_ports(listener)
         self.chains: list[PolicyChain] = []
         for index, chain in enumerate(listener.filter_chains):
-            if traffic := _guarded_traffic(chain):
+            if traffic := _policed_traffic(chain):
                 parts = (
                     listener.name,
                     traffic.value,
@@ -79,10 +84,10 @@ class GuardedListener:
                 self.chains.append(PolicyChain(key, index, traffic, peers, port, closed))
 
 
-guarded_listener = shared(GuardedListener)
+policy_listener = shared(PolicyListener)
 
 
-def _guarded_traffic(chain: Any) -> Traffic | None:
+def _policed_traffic(chain: Any) -> Traffic | None:
     names = {item.name for item in chain.filters}
     for item in chain.filters:
         if item.typed_config.Is(HttpManager.DESCRIPTOR):

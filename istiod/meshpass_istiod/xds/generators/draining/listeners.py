@@ -1,7 +1,7 @@
 """Adds to a finished listener what it takes to end refused connections."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 from envoy.config.accesslog.v3.accesslog_pb2 import AccessLog, AccessLogFilter
 from envoy.config.listener.v3.listener_components_pb2 import Filter
@@ -12,39 +12,26 @@ from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from meshpass._internal.xds import open_connections
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.ir.authz import Traffic
-from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.xds.generators.authz.slots import HANDSHAKE_SLOT_FILTER
 from meshpass_istiod.xds.generators.draining.chains import (
-    GuardedListener,
     HttpManager,
     Peers,
     PolicyChain,
+    PolicyListener,
 )
-from meshpass_istiod.xds.generators.request_metrics import stats_logger
 from meshpass_istiod.xds.generators.sharing import shared
+from meshpass_istiod.xds.generators.telemetry.request_metrics import stats_logger
 
-_FIRST_TO_ROUTE_AFTER_HANDSHAKE = (1, 39)
 _PERIODIC = ("TcpPeriodic", "DownstreamPeriodic")
-
-
-class Abilities(NamedTuple):
-    """What a proxy can do beyond draining a chain."""
-
-    reports_connections: bool = False
-    judges_handshakes: bool = False
-
-    @classmethod
-    def of(cls, node: ProxyNode) -> Self:
-        return cls(node.reports_connections, node.envoy_version >= _FIRST_TO_ROUTE_AFTER_HANDSHAKE)
-
-    def reports_on(self, chain: PolicyChain) -> bool:
-        """A report names ports and the mesh's identities, so on other chains it would not help."""
-        return self.reports_connections and (chain.peers is Peers.MESH or chain.port is None)
 
 
 @shared
 def marked_listener(
-    listener: GuardedListener, abilities: Abilities, markers: tuple[str, ...], version_suffix: str
+    listener: PolicyListener,
+    capabilities: ProxyCapabilities,
+    markers: tuple[str, ...],
+    version_suffix: str,
 ) -> Resource:
     """Envoy drains a chain whose marker changes, and leaves the listener's others alone."""
     message = Listener.FromString(listener.resource.body.value)
@@ -52,9 +39,9 @@ def marked_listener(
         target = message.filter_chains[chain.position]
         if marker:
             target.metadata.filter_metadata["meshpass"]["generation"] = marker
-        if abilities.reports_on(chain):
+        if chain.is_reported_by(capabilities):
             _count_long_connections(target.filters[-1].typed_config, chain)
-        if abilities.judges_handshakes and (chain.traffic, chain.peers) == (
+        if capabilities.judges_handshakes and (chain.traffic, chain.peers) == (
             Traffic.TCP,
             Peers.MESH,
         ):

@@ -1,0 +1,62 @@
+"""Plans for clusters and their endpoints."""
+
+from typing import Literal, NamedTuple
+
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
+
+PASSTHROUGH_CLUSTER = "PassthroughCluster"
+BLACK_HOLE_CLUSTER = "BlackHoleCluster"
+
+Discovery = Literal["EDS", "STRICT_DNS", "LOGICAL_DNS", "ORIGINAL_DST"]
+Locality = tuple[str, str, str]
+
+
+def parts_of(locality: str) -> Locality:
+    region, zone, subzone, *_ = f"{locality}//".split("/")
+    return region, zone, subzone
+
+
+class LbEndpoint(NamedTuple):
+    locality: str
+    address: str
+    port: int
+    weight: int
+    mtls: bool
+    is_healthy: bool = True
+    priority: int = 0  # from 0, with no gaps
+    locality_weight: int = 0  # in place of the sum of its locality's weights
+
+
+class ClusterSettings(NamedTuple):
+    """What many clusters have in common."""
+
+    discovery: Discovery
+    protocol: Protocol
+    policy: TrafficPolicy
+    connect_timeout: str  # unless the policy has one
+    weighs_localities: bool = False
+    ip_versions: tuple[int, ...] = ()  # to look up, if it uses DNS
+
+
+class ClusterPlan(NamedTuple):
+    host: str
+    port: int
+    subset: str
+    settings: ClusterSettings
+    automatic_mtls: bool  # unless the policy says otherwise
+    identities: tuple[str, ...]
+    trust_domains: tuple[str, ...]
+    mesh_mtls: TlsParameters
+    tls_defaults: TlsParameters
+    names_to_resolve: tuple[LbEndpoint, ...] = ()
+    revoked: frozenset[str] = frozenset()
+
+
+class AcceptedServers(NamedTuple):
+    """Whom a client accepts over mutual TLS."""
+
+    identities: tuple[str, ...]
+    trust_domains: tuple[str, ...]
+    revoked: frozenset[str]

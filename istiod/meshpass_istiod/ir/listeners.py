@@ -1,0 +1,90 @@
+"""Plans for the listeners of sidecars and gateways."""
+
+from enum import Enum
+from typing import NamedTuple
+
+from meshpass._internal.addresses import Address
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.gateway.server_tls import ServerTls
+from meshpass_istiod.config.gateway.spec import Topology
+from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
+from meshpass_istiod.config.mesh.settings import Normalization
+
+WILDCARDS = {4: "0.0.0.0", 6: "::"}
+OTHER_PORTS = 0
+
+
+class Mtls(Enum):
+    DISABLE = "DISABLE"
+    PERMISSIVE = "PERMISSIVE"
+    STRICT = "STRICT"
+
+
+class TcpUpstream(NamedTuple):
+    clusters: tuple[tuple[str, int], ...]  # with their weights
+    idle_timeout: str | None = None
+    max_duration: str | None = None
+    hashes_source: bool = False
+
+
+class ServedPort(NamedTuple):
+    number: int  # or OTHER_PORTS
+    protocol: Protocol
+    cluster: str
+    mtls: Mtls
+
+
+class InboundOptions(NamedTuple):
+    """What holds on all of a workload's ports."""
+
+    trust_domains: tuple[str, ...]
+    paths: Normalization
+    counts_requests: bool = False
+    mesh_mtls: TlsParameters = TlsParameters()
+    client_cert_header: ClientCertHeader = ClientCertHeader()
+    trusted_proxies: int = 0
+
+
+class ChainMatch(NamedTuple):
+    """Envoy rejects a listener with two chains for one of these. An empty field matches all."""
+
+    subnet: str = ""  # in its canonical form
+    server_name: str = ""
+
+
+class OutboundPort(NamedTuple):
+    bind: Address
+    is_bound: bool
+    routes: str  # the name of the routes for HTTP; empty if nothing is read as HTTP
+    chains: tuple[tuple[ChainMatch, TcpUpstream], ...]
+    otherwise: TcpUpstream | None  # None closes the connection
+    paths: Normalization
+    counts_requests: bool = False
+
+
+class ConnectionManagerOptions(NamedTuple):
+    """What holds on all of a gateway's ports."""
+
+    topology: Topology
+    paths: Normalization
+    trust_domains: tuple[str, ...]
+    counts_requests: bool = False
+    mesh_mtls: TlsParameters = TlsParameters()
+    tls_defaults: TlsParameters = TlsParameters()
+
+
+class GatewayChain(NamedTuple):
+    """With no routes and no upstream it closes connections, and keeps its names from others."""
+
+    server_names: tuple[str, ...]
+    tls: ServerTls | None = None
+    routes: str = ""
+    upstream: TcpUpstream | None = None
+
+
+class ProxyCapabilities(NamedTuple):
+    """What a proxy can do to end refused connections, besides draining a filter chain."""
+
+    reports_connections: bool = False
+    judges_handshakes: bool = False

@@ -1,0 +1,326 @@
+"""Which hosts and credentials of one gateway proxy belong to a namespace."""
+
+import math
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from meshpass_istiod.config.resources import Key
+from meshpass_istiod.model.services import wildcards_over
+from meshpass_istiod.translate.gateways.servers import GatewayServer, ServerKey, common_hosts
+from meshpass_istiod.translate.ownership.losses import Loss, remedy_for
+from meshpass_istiod.translate.ownership.reach import Reach
+from meshpass_istiod.translate.routes.resolved_virtual_service import ResolvedVirtualService
+from meshpass_istiod.translate.routes.virtual_service_index import VirtualServices
+
+Bound = list[tuple[ResolvedVirtualService, list[str]]]  # each with the hosts that it routes
+
+
+class _Claim(NamedTuple):
+    """A server names a host exactly, and a namespace that it means by that routes the host."""
+
+    is_restricted: bool
+    since: float  # when both the Gateway and the VirtualService existed
+    server: GatewayServer
+    host: str
+    router: str
+
+    @property
+    def precedence(self) -> float:
+        """What other namespaces began to serve before this time, it does not take from them."""
+        return self.since if self.is_restricted else -math.inf
+
+
+class _WildcardUse(NamedTuple):
+    """A VirtualService names a host exactly, and a server has that host by a wildcard alone."""
+
+    since: float
+    server: GatewayServer
+    virtual_service: ResolvedVirtualService
+
+
+class GatewayHostOwnership:
+    def __init__(
+        self,
+        servers: Sequence[GatewayServer],
+        virtual_services: VirtualServices,
+        reach: Reach,
+    ) -> None:
+        """`servers` select one proxy, and the oldest comes first."""
+        self.losses: list[Loss] = []
+        self._reach, self._created = reach, virtual_services.created
+        self._visible = {
+            name: virtual_services.visible(reach.namespace, name)
+            for name in {server.gateway_name for server in servers}
+        }
+        self._uses: dict[str, list[_WildcardUse]] = {}  # by host
+        self._routed_since: dict[ServerKey, float] = {}
+        self._named_since: dict[tuple[str, str], float] = {}  # by a Gateway's namespace, and host
+        self._wildcard_since: dict[tuple[int, str, str], float] = {}  # by port, wildcard, author
+        for server in servers:
+            self._note_routes(server)
+        self._owners: dict[str, _Claim] = {}  # by host
+        self._shared_on: dict[str, set[ServerKey]] = {}  # by protected host
+        self._routers: dict[str, set[str]] = {}  # by host: these may route it on any server
+        self._barred: set[tuple[str, str]] = set()  # namespaces, each with a host
+        self._credentials: dict[str, _Claim] = {}
+        claims = (claim for server in servers for claim in self._claims_of(server))
+        for claim in sorted(claims, key=lambda item: (item.is_restricted, item.since)):
+            self._grant(claim)
+        kept = list(filter(None, map(self._permitted_part, servers)))
+        self.servers = self._with_protected_before_tcp(kept)
+        self._under: dict[str, list[str]] = {}  # the protected hosts under each wildcard
+        for host in self._owners:
+            for wildcard in wildcards_over(host):
+                self._under.setdefault(wildcard, []).append(host)
+        self._named = {(item.spec.port.number, host) for item in kept for host in item.scopes}
+        self._named.update(
+            (use.server.spec.port.number, host)
+            for host, shared in self._shared_on.items()
+            for use in self._uses.get(host, ())
+            if use.server.key in shared
+        )
+        self._unnamed: dict[tuple[int, str], list[str]] = {}  # by port and wildcard
+        self.bound = {server: self._bound_to(server) for server in self.servers}
+
+    def hosts_under(self, wildcard: str) -> list[str]:
+        """Those that are protected."""
+        return self._under.get(wildcard, [])
+
+    def routers_among(self, authors: Iterable[str], host: str, port: int) -> set[str]:
+        """Those whose wildcards may take requests for that protected host."""
+        always = self._reach.unrestricted | self._routers[host]
+        return {x for x in authors if x in always or self._had_it_by_wildcard(x, host, port)}
+
+    def allows(self, server: GatewayServer, author: str, host: str) -> bool:
+        """Whether a VirtualService of that namespace may decide about the host on that server."""
+        if author in self._reach.unrestricted:
+            return True
+        if (service := self._reach.service_named(host)) and service.namespace != author:
+            return False
+        if (author, host) in self._barred:
+            return False
+        if host not in self._owners or author in self._routers[host]:
+            return True
+        if server.key in self._shared_on[host]:
+            return True
+        if self._had_it_by_wildcard(author, host, server.spec.port.number):
+            return True
+        return not {"*", author}.isdisjoint(server.scopes.get(host, ()))
+
+    def _had_it_by_wildcard(self, author: str, host: str, port: int) -> bool:
+        """Before it was protected, and on a port where nothing names it."""
+        if (port, host) in self._named:
+            return False
+        times = (
+            self._wildcard_since.get((port, x, author), math.inf) for x in wildcards_over(host)
+        )
+        return min(times) < self._owners[host].precedence
+
+    def _note_routes(self, server: GatewayServer) -> None:
+        """A route is as old as the younger of its Gateway and its VirtualService."""
+        scopes, oldest = server.scopes, math.inf
+        for virtual_service in self._visible[server.gateway_name]:
+            since = max(server.created, self._created[virtual_service.key])
+            for host in common_hosts(
+                server.hosts(virtual_service.namespace), virtual_service.hosts
+            ):
+                oldest = min(oldest, since)
+                if host[0] == "*":
+                    route = server.spec.port.number, host, virtual_service.namespace
+                    self._wildcard_since[route] = min(since, self._wildcard_since.get(route, since))
+                elif host in scopes:
+                    named = server.gateway.namespace, host
+                    self._named_since[named] = min(since, self._named_since.get(named, since))
+                else:
+                    self._uses.setdefault(host, []).append(
+                        _WildcardUse(since, server, virtual_service)
+                    )
+        self._routed_since[server.key] = oldest
+
+    def _earlier_uses(self, server: GatewayServer, host: str) -> list[_WildcardUse]:
+        """Those of other namespaces that began before this server had a route for the host.
+
+        A VirtualService that also binds to this server's Gateway has chosen it.
+        """
+        own = server.gateway.namespace
+        if own in self._reach.unrestricted or not (uses := self._uses.get(host)):
+            return []
+        since = self._named_since.get((own, host), server.created)
+        return [
+            use
+            for use in uses
+            if use.since < since
+            and own not in (use.virtual_service.namespace, use.server.gateway.namespace)
+            and server.gateway_name not in use.virtual_service.gateways
+        ]
+
+    def _claims_of(self, server: GatewayServer) -> Iterator[_Claim]:
+        own = server.gateway.namespace
+        exact = {host: scopes for host, scopes in server.scopes.items() if host[0] != "*"}
+        is_restricted = own not in self._reach.unrestricted
+        for virtual_service in self._visible[server.gateway_name] if exact else ():
+            since, author = (
+                max(server.created, self._created[virtual_service.key]),
+                virtual_service.namespace,
+            )
+            for host in common_hosts(virtual_service.hosts, [*exact]):
+                scopes, service = exact[host], self._reach.service_named(host)
+                is_meant = author in scopes or (author == own and not scopes.isdisjoint(("", "*")))
+                if is_meant and not (is_restricted and service and service.namespace != own):
+                    yield _Claim(is_restricted, since, server, host, author)
+
+    def _grant(self, claim: _Claim) -> None:
+        server, own = claim.server, claim.server.gateway.namespace
+        if claim.host not in self._owners:
+            self._owners[claim.host] = claim
+            uses = self._earlier_uses(server, claim.host)
+            self._shared_on[claim.host] = {use.server.key for use in uses}
+        if self._owners[claim.host].server.gateway.namespace == own:
+            self._routers.setdefault(claim.host, {own}).add(claim.router)
+            for name in _credentials_of(server):
+                self._credentials.setdefault(name, claim)
+
+    def _permitted_part(self, server: GatewayServer) -> GatewayServer | None:
+        own = server.gateway.namespace
+        if own in self._reach.unrestricted:
+            return server
+        taken = {host: holder for host in server.scopes if (holder := self._holder(host, own))}
+        for host, holder in taken.items():
+            text = f"does not get {host}, as that belongs to {holder}"
+            self._lose(server, "hosts", text, f"serve it from a Gateway in {holder.namespace}")
+        lost = taken.keys() | {
+            x for x in server.scopes if x not in taken and self._yields(server, x)
+        }
+        hosts = tuple(x for x in server.spec.hosts if x.lower().rpartition("/")[2] not in lost)
+        for name in _credentials_of(server) if hosts else ():
+            if not (claim := self._credentials.get(name)):
+                continue
+            user = claim.server.gateway
+            if user.namespace != own and claim.precedence <= self._routed_since[server.key]:
+                text = f"is left out, as its credential {name} belongs to {user}"
+                self._lose(server, "tls", text, "give it a credential of its own")
+                return None
+        if not lost:
+            return server
+        return server._replace(spec=replace(server.spec, hosts=hosts)) if hosts else None
+
+    def _yields(self, server: GatewayServer, host: str) -> bool:
+        """Whether it gives up the host, as it would displace an earlier wildcard's routes."""
+        own, port, tls = server.gateway.namespace, server.spec.port.number, server.spec.tls
+        for use in self._earlier_uses(server, host):
+            is_open = common_hosts([host], use.server.hosts(own))
+            merges = is_open and server.spec.reads_http and not tls
+            if use.server.spec.port.number == port and not merges:
+                other = use.server.gateway
+                first = use.virtual_service.key
+                text = f"does not get {host}, as {first} routed it first through {other}"
+                self._lose(server, "hosts", text, f"serve it through {other}")
+                if tls and tls.verifies_clients:  # the wildcard must not be a way round that
+                    self._barred.add((own, host))
+                return True
+        return False
+
+    def _holder(self, host: str, claimant: str) -> Key | None:
+        """The Service or the Gateway of another namespace's that has the host."""
+        if service := self._reach.service_named(host):
+            return service.source if service.namespace != claimant else None
+        owner = self._owners[host].server.gateway if host in self._owners else None
+        return owner if owner and owner.namespace != claimant else None
+
+    def _with_protected_before_tcp(self, servers: list[GatewayServer]) -> list[GatewayServer]:
+        """Plain TCP takes every host of its port, so a shared server of that kind goes last."""
+
+        def claims_of(server: GatewayServer) -> list[_Claim]:
+            return [self._owners[host] for host in server.scopes if host in self._owners]
+
+        needed: dict[int, float] = {}  # by port: the precedence of its first protected host
+        for server in servers:
+            for claim in () if _is_plain_tcp(server) else claims_of(server):
+                port = server.spec.port.number
+                needed[port] = min(needed.get(port, math.inf), claim.precedence)
+        return sorted(
+            servers,
+            key=lambda item: (
+                _is_plain_tcp(item)
+                and item.spec.port.number in needed
+                and needed[item.spec.port.number] <= self._routed_since[item.key]
+                and item.gateway.namespace not in self._reach.unrestricted
+                and not claims_of(item)
+            ),
+        )
+
+    def _bound_to(self, server: GatewayServer) -> Bound:
+        # One tcp route takes all of a server's connections, whichever host they are for.
+        is_opaque = not server.spec.reads_http and (
+            server.spec.termination or not server.spec.is_tls
+        )
+        protected = [host for host in server.scopes if host in self._owners]
+        found: Bound = []
+        for virtual_service in self._visible[server.gateway_name]:
+            if not (
+                hosts := common_hosts(
+                    server.hosts(virtual_service.namespace), virtual_service.hosts
+                )
+            ):
+                continue
+            touched = dict.fromkeys([*hosts, *(protected if is_opaque else ())])
+            refused = [
+                host for host in touched if not self.allows(server, virtual_service.namespace, host)
+            ]
+            self.losses += (self._route_loss(virtual_service, host) for host in refused)
+            if (hosts := [x for x in hosts if x not in refused]) and not (refused and is_opaque):
+                found.append((virtual_service, hosts))
+                self.losses += islice(self._wildcard_losses(server, virtual_service, hosts), 1)
+        return found
+
+    def _wildcard_losses(
+        self, server: GatewayServer, virtual_service: ResolvedVirtualService, hosts: list[str]
+    ) -> Iterator[Loss]:
+        """Where the port also has a server for the host itself, a wildcard never had it."""
+        port = server.spec.port.number
+        for wildcard in () if virtual_service.namespace in self._reach.unrestricted else hosts:
+            if (port, wildcard) not in self._unnamed:
+                under = self.hosts_under(wildcard)
+                self._unnamed[port, wildcard] = [x for x in under if (port, x) not in self._named]
+            for host in self._unnamed[port, wildcard]:
+                if not self.allows(server, virtual_service.namespace, host):
+                    yield self._route_loss(virtual_service, host)
+
+    def _route_loss(self, virtual_service: ResolvedVirtualService, host: str) -> Loss:
+        author = virtual_service.namespace
+        if (author, host) in self._barred:
+            text = f"it does not route {host}, for which its Gateway cannot check clients"
+            fix = "use a host that no other namespace routes"
+            return Loss(
+                virtual_service.key,
+                ("spec", "hosts"),
+                text,
+                remedy_for(author, fix),
+            )
+        holder = self._holder(host, author) or self._owners[host].server.gateway
+        fix = f"write the host as {author}/{host} or */{host} in {holder} and bind to that"
+        if holder.kind == "Service":
+            fix = f"move it to {holder.namespace}"
+        text = f"it does not route {host} at the gateway, as that belongs to {holder}"
+        return Loss(virtual_service.key, ("spec", "hosts"), text, remedy_for(author, fix))
+
+    def _lose(self, server: GatewayServer, field: str, text: str, fix: str) -> None:
+        path, key = ("spec", "servers", server.position, field), server.gateway
+        text = f"spec.servers[{server.position}] {text}"
+        self.losses.append(Loss(key, path, text, remedy_for(key.namespace, fix)))
+
+
+def _is_plain_tcp(server: GatewayServer) -> bool:
+    return not (server.spec.is_tls or server.spec.reads_http)
+
+
+def _credentials_of(server: GatewayServer) -> list[str]:
+    """The Secrets or the files that hold its private keys."""
+    if not (tls := server.spec.termination):
+        return []
+    paths = (posixpath.normpath("/" + item.private_key.lstrip("/")) for item in tls.files)
+    return [*tls.credentials, *paths]

@@ -1,0 +1,193 @@
+"""Which VirtualServices hold for a proxy."""
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from typing import Self
+
+from meshpass_istiod.config.fields import host_matches, is_exported
+from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.config.sidecar import Egress
+from meshpass_istiod.config.virtual_service.matches import MESH
+from meshpass_istiod.config.virtual_service.spec import VirtualService
+from meshpass_istiod.model.services import wildcards_over
+from meshpass_istiod.translate.routes.resolved_virtual_service import (
+    Delegates,
+    ResolvedVirtualService,
+    delegate_key,
+    resolve_virtual_service,
+)
+
+Exported = tuple[ResolvedVirtualService, tuple[str, ...]]  # with its exportTo
+
+
+class VirtualServiceIndex:
+    """The VirtualServices that one egress imports, in order of precedence."""
+
+    def __init__(self, resolved: list[ResolvedVirtualService]) -> None:
+        self.resolved = resolved
+        self._by_host: dict[str, list[ResolvedVirtualService]] = {}
+        for virtual_service in resolved:
+            for host in virtual_service.hosts:
+                self._by_host.setdefault(host, []).append(virtual_service)
+        self._has_wildcards = any(host.startswith("*") for host in self._by_host)
+        self._connection_ranks = {
+            virtual_service: rank
+            for rank, virtual_service in enumerate(resolved)
+            if virtual_service.tcp or virtual_service.tls
+        }
+        self._allows: Callable[[str, str], bool] = lambda namespace, host: True
+
+    def limited_by(self, allows: Callable[[str, str], bool]) -> Self:
+        """`allows` says whether a namespace may route a host. The indexes stay shared."""
+        limited = copy.copy(self)
+        limited._allows = allows
+        return limited
+
+    def hosts_of(self, virtual_service: ResolvedVirtualService) -> list[str]:
+        """Those that it may route."""
+        return [
+            host for host in virtual_service.hosts if self._allows(virtual_service.namespace, host)
+        ]
+
+    def wildcards_over(self, host: str) -> list[str]:
+        """Those in use, the most specific first."""
+        if not self._has_wildcards:
+            return []
+        return [pattern for pattern in wildcards_over(host) if pattern in self._by_host]
+
+    def for_requests_to(self, host: str) -> Sequence[ResolvedVirtualService]:
+        """Those that name it, or else the one with the most specific wildcard."""
+        if host in self._by_host and (resolved := self._allowed(self._by_host[host], host)):
+            return resolved
+        for wildcard in self.wildcards_over(host) if self._has_wildcards else ():
+            for virtual_service in self._by_host[wildcard]:
+                if self._allows(virtual_service.namespace, host):
+                    return [virtual_service]
+        return ()
+
+    def for_connections_to(self, host: str) -> Sequence[ResolvedVirtualService]:
+        """Here a name does not outrank a wildcard."""
+        if not self._connection_ranks:
+            return ()
+        names = [host, *self.wildcards_over(host)]
+        if host.startswith("*"):
+            names += [name for name in self._by_host if host_matches(host, name)]
+        ranks = self._connection_ranks
+        found = {
+            virtual_service
+            for name in names
+            for virtual_service in self._by_host.get(name, ())
+            if virtual_service in ranks and self._allows(virtual_service.namespace, name)
+        }
+        return sorted(self._allowed(found, host), key=ranks.__getitem__)
+
+    def destination_hosts(self) -> set[str]:
+        """Where these routes lead. The proxy needs those services too."""
+        used = (
+            virtual_service for virtual_service in self.resolved if self.hosts_of(virtual_service)
+        )
+        return {host for virtual_service in used for host in virtual_service.destination_hosts}
+
+    def _allowed(
+        self, resolved: Iterable[ResolvedVirtualService], host: str
+    ) -> list[ResolvedVirtualService]:
+        return [
+            virtual_service
+            for virtual_service in resolved
+            if self._allows(virtual_service.namespace, host)
+        ]
+
+
+class VirtualServices:
+    def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
+        self._default_export = mesh.default_virtual_service_export_to
+        resources = config.all(VirtualService)
+        self._delegates = {item.key: item.spec for item in resources if not item.spec.hosts}
+        self._resolved = [
+            (
+                resolve_virtual_service(item, self._delegates_of(item), domain),
+                self._exports(item.spec),
+            )
+            for item in resources
+            if item.spec.hosts
+        ]
+        self.created = {item.key: item.created for item in resources}
+        self._by_gateway: dict[str, list[Exported]] = {}
+        for virtual_service, exports in self._resolved:
+            for gateway in virtual_service.gateways:
+                self._by_gateway.setdefault(gateway, []).append((virtual_service, exports))
+        self.warnings = [
+            item for virtual_service, _ in self._resolved for item in virtual_service.warnings
+        ]
+        # Of a client, that any route depends on.
+        self.label_keys = frozenset(
+            key
+            for virtual_service, _ in self._resolved
+            if MESH in virtual_service.gateways
+            for key in virtual_service.label_keys
+        )
+        self._indexes: dict[tuple[str, tuple[str, ...]], VirtualServiceIndex] = {}
+
+    def bound_to(self, gateway: str) -> Sequence[Exported]:
+        """Oldest first."""
+        return self._by_gateway.get(gateway, ())
+
+    def visible(self, namespace: str, gateway: str) -> list[ResolvedVirtualService]:
+        """Its own private ones, those exported to it by name, then the public: oldest first."""
+        found = [
+            (virtual_service, exports)
+            for virtual_service, exports in self.bound_to(gateway)
+            if is_exported(exports, virtual_service.namespace, namespace)
+        ]
+        found.sort(key=lambda item: 2 if "*" in item[1] else item[0].namespace != namespace)
+        return [virtual_service for virtual_service, _ in found]
+
+    def imported(self, namespace: str, egress: Egress) -> VirtualServiceIndex:
+        key = (namespace, egress.hosts)
+        if key not in self._indexes:
+            resolved = self.visible(namespace, MESH)
+            if "*/*" not in egress.hosts:
+                named = {name.lower() for name in egress.namespaces(namespace)}
+                near = (
+                    virtual_service
+                    for virtual_service in resolved
+                    if virtual_service.namespace in named or "*" in named
+                )
+                resolved = [
+                    virtual_service
+                    for virtual_service in near
+                    if _is_imported(virtual_service, egress, namespace)
+                ]
+            self._indexes[key] = VirtualServiceIndex(resolved)
+        return self._indexes[key]
+
+    def _exports(self, spec: VirtualService) -> tuple[str, ...]:
+        return spec.export_to or self._default_export
+
+    def _delegates_of(self, root: ConfigResource[VirtualService]) -> Delegates:
+        return {
+            key: spec
+            for route in root.spec.http
+            if (key := delegate_key(root.key, route))
+            and (spec := self._delegates.get(key))
+            and is_exported(self._exports(spec), key.namespace, root.key.namespace)
+        }
+
+
+def _is_imported(
+    virtual_service: ResolvedVirtualService, egress: Egress, own_namespace: str
+) -> bool:
+    """Unlike a service, a wildcard is also imported by any name under it."""
+    scopes = (
+        "*",
+        virtual_service.namespace,
+        *(["."] if virtual_service.namespace == own_namespace else []),
+    )
+    entries = (entry.lower().partition("/") for entry in egress.hosts)
+    return any(
+        host_matches(pattern, host) or host_matches(host, pattern)
+        for scope, _, pattern in entries
+        if scope in scopes
+        for host in virtual_service.hosts
+    )

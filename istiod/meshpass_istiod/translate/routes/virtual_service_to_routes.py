@@ -1,0 +1,182 @@
+"""Applies VirtualServices to the services that one egress has on one port."""
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from weakref import WeakKeyDictionary
+
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.virtual_service.spec import Destination
+from meshpass_istiod.ir.routes import Backend, Routing, as_domain
+from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases, wildcards_over
+from meshpass_istiod.translate.routes.domains import domains_of, without_clashes
+from meshpass_istiod.translate.routes.resolved_virtual_service import (
+    ResolvedVirtualService,
+    RouteSource,
+)
+from meshpass_istiod.translate.sidecar_scope import Imports, SidecarScope
+from meshpass_istiod.xds.generators.routes.route_configurations import (
+    VirtualHost,
+    narrowed,
+    virtual_host,
+)
+
+_DEFAULT_HTTP_PORT = 80
+
+_aliases_in: WeakKeyDictionary[SidecarScope, list[Service]] = WeakKeyDictionary()
+
+
+class RouteBuilder:
+    def __init__(self, scope: SidecarScope, imports: Imports, port: int) -> None:
+        scope_key = scope.scope_key
+        self.source = RouteSource(scope_key.namespace, dict(scope_key.labels))
+        self.virtual_services = imports.virtual_services
+        self._scope, self._imports, self._port = scope, imports, port
+        self._used: dict[ResolvedVirtualService, Routing | None] = {}
+
+    def virtual_hosts(self, services: Sequence[Service], rest: VirtualHost) -> list[VirtualHost]:
+        """`rest` takes the requests for any other host."""
+        hosts = {item.host: self._virtual_host(item) for item in services}
+        for alias, routing in self._routed_aliases():
+            if alias.host not in hosts:
+                hosts[alias.host] = self._routed_host(alias, routing)
+        authors = {item.host: self._authors_of(item) for item in services if item.host[0] == "*"}
+        for host, (virtual_service, routing) in self._named_by_rules_alone(hosts.keys()).items():
+            hosts[host] = virtual_host(f"{host}:{self._port}", (as_domain(host),), routing)
+            if host[0] == "*":
+                authors[host] = {virtual_service.namespace}
+        hosts.pop("*", None)  # the catch-all has it
+        found = without_clashes([*hosts.values()])
+        wildcards = {
+            name: namespaces
+            for host, namespaces in authors.items()
+            if host in hosts
+            for name in hosts[host].domains
+            if name[0] == "*"
+        }
+        return [*found, *self._exceptions(found, wildcards, rest), rest]
+
+    def routing_for(self, service: Service) -> Routing | Backend:
+        if routing := self._routing_by_rule(service.host):
+            return routing
+        if not service.alias_for:
+            return self._scope.outbound_service(service).backend(self._port)
+        target = self._target_of(service.host)
+        return self._routing_by_rule(target) or self.backend(Destination(host=target))
+
+    def backend(self, destination: Destination) -> Backend:
+        """Where there is no such service or subset, it names a cluster that no proxy has."""
+        host = self._target_of(destination.host)
+        port = destination.port.number if destination.port else self._port
+        if not (service := self._scope.services.get(host)):
+            return Backend(cluster_name(host, port, destination.subset))
+        if not destination.port and len(service.ports) == 1:
+            port = service.ports[0].number
+        return self._scope.outbound_service(service).backend(port, destination.subset)
+
+    def _virtual_host(self, service: Service) -> VirtualHost:
+        if service.alias_for or self.virtual_services.for_requests_to(service.host):
+            return self._routed_host(service, self.routing_for(service))
+        outbound_service, domain = self._scope.outbound_service(service), self._scope.rules.domain
+        return outbound_service.direct_host(self._port, self.source.namespace, domain)
+
+    def _authors_of(self, service: Service) -> set[str]:
+        """The namespaces that decide where its requests go."""
+        resolved = self.virtual_services.for_requests_to(service.host)
+        return {service.namespace, *(virtual_service.namespace for virtual_service in resolved)}
+
+    def _exceptions(
+        self, hosts: list[VirtualHost], authors: Mapping[str, Set[str]], rest: VirtualHost
+    ) -> list[VirtualHost]:
+        """Takes owned names out of other namespaces' wildcards, whose `authors` are given.
+
+        It matters for a service that this proxy does not import, as that has no host here.
+        """
+        reach, domain = self._scope.reach, self._scope.rules.domain
+        covered = {
+            service.host: service
+            for wildcard, namespaces in authors.items()
+            if not reach.unrestricted.issuperset(namespaces)
+            for service in reach.owners.names.under(wildcard)
+            if any(port.number == self._port for port in service.ports)
+        }
+        if not covered:
+            return []
+        taken = {name: host for host in hosts for name in host.domains}
+        moved: dict[VirtualHost, dict[str, None]] = {}
+        for service in covered.values():
+            allowed = reach.unrestricted | {service.namespace}
+            for name in domains_of(service, self.source.namespace, domain):
+                over = [] if name in taken else [x for x in wildcards_over(name) if x in taken]
+                fitting = [item for item in over if allowed.issuperset(authors.get(item, ()))]
+                if over[:1] != fitting[:1]:
+                    moved.setdefault(taken[fitting[0]] if fitting else rest, {})[name] = None
+                    taken[name] = taken[fitting[0]] if fitting else rest
+        return [narrowed(host, tuple(names)) for host, names in moved.items()]
+
+    def _routed_host(self, service: Service, routing: Routing | Backend) -> VirtualHost:
+        domains = domains_of(service, self.source.namespace, self._scope.rules.domain)
+        return virtual_host(f"{service.host}:{self._port}", domains, routing)
+
+    def _routing_by_rule(self, host: str) -> Routing | None:
+        """VirtualServices are not merged: the first that has a route for this proxy is used."""
+        for virtual_service in self.virtual_services.for_requests_to(host):
+            if routing := self._routing_in(virtual_service):
+                return routing
+        return None
+
+    def _routing_in(self, virtual_service: ResolvedVirtualService) -> Routing | None:
+        if virtual_service not in self._used:
+            rules = virtual_service.http_rules(self.source, self._port)
+            backends = [self.backend(item) for rule in rules for item in rule.destinations]
+            self._used[virtual_service] = (
+                Routing(rules, tuple(backends), self._port) if rules else None
+            )
+        return self._used[virtual_service]
+
+    def _named_by_rules_alone(
+        self, services: Set[str]
+    ) -> dict[str, tuple[ResolvedVirtualService, Routing]]:
+        """A host with no service has no port: it takes 80, and those of its rule's services."""
+        resolved = (
+            self.virtual_services.resolved if self._port == _DEFAULT_HTTP_PORT else list(self._used)
+        )
+        allows = self._scope.reach.allows_host
+        serviceless = [
+            (host, virtual_service)
+            for virtual_service in resolved
+            for host in virtual_service.hosts
+            if host not in services and allows(virtual_service.namespace, host)
+        ]
+        if not serviceless:
+            return {}
+        covering = {
+            wildcard for host in services for wildcard in self.virtual_services.wildcards_over(host)
+        }
+        named: dict[str, tuple[ResolvedVirtualService, Routing]] = {}
+        for host, virtual_service in serviceless:
+            if host not in covering and (routing := self._routing_in(virtual_service)):
+                named.setdefault(host, (virtual_service, routing))
+        return named
+
+    def _routed_aliases(self) -> Iterator[tuple[Service, Routing | Backend]]:
+        """One that leads out of the mesh, with no rule of its own, is left to the catch-all."""
+        scope = self._scope
+        if scope not in _aliases_in:
+            _aliases_in[scope] = [item for item in scope.services.values() if item.alias_for]
+        for alias in _aliases_in[scope]:
+            if alias.host not in self._imports.services:
+                continue
+            target = scope.services.get(self._target_of(alias.host))
+            if target and not target.alias_for and self._takes_http(target):
+                yield alias, self.routing_for(alias)
+            elif self._takes_http(alias) and (routing := self._routing_by_rule(alias.host)):
+                yield alias, routing
+
+    def _takes_http(self, service: Service) -> bool:
+        return any(
+            port.number == self._port
+            and (port.protocol.is_http or port.protocol is Protocol.SNIFFED)
+            for port in service.ports
+        )
+
+    def _target_of(self, host: str) -> str:
+        return end_of_aliases(host, self._scope.services.get)

@@ -1,0 +1,76 @@
+"""CDS for what is no service: the proxy's own application, and the ways out for other traffic."""
+
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER, PASSTHROUGH_CLUSTER
+from meshpass_istiod.xds.generators.clusters.outbound import DEFAULTS, http_options
+from meshpass_istiod.xds.generators.fragments import Fields, socket_address
+from meshpass_istiod.xds.generators.sharing import shared
+from meshpass_istiod.xds.generators.telemetry.request_metrics import serving
+
+# The capture rules let connections from these through, where others would return to the proxy.
+_UNCAPTURED_SOURCES = {4: "127.0.0.6", 6: "::6"}
+
+
+@shared
+def application_cluster(
+    name: str,
+    application: Address | str,
+    protocol: Protocol,
+    evades_capture: tuple[int, ...],
+    service: str = "",
+) -> Resource:
+    """To a fixed address or socket. `evades_capture` holds IP versions."""
+    if isinstance(application, Address):
+        address = socket_address(application)
+    else:
+        address = {"pipe": {"path": application}}
+    cluster = Cluster(
+        name=name,
+        alt_stat_name=f"{name};",
+        metadata=serving(service),
+        **DEFAULTS,
+        **_source(evades_capture),
+        type="STATIC",
+        load_assignment={
+            "cluster_name": name,
+            "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}],
+        },
+        typed_extension_protocol_options=http_options(protocol),
+    )
+    return Resource(name, cluster)
+
+
+@shared
+def original_destination_cluster(
+    name: str, protocol: Protocol, evades_capture: tuple[int, ...], service: str = ""
+) -> Resource:
+    """To wherever a captured connection was going."""
+    cluster = Cluster(
+        name=name,
+        alt_stat_name=f"{name};",
+        metadata=serving(service),
+        **DEFAULTS,
+        **_source(evades_capture),
+        type="ORIGINAL_DST",
+        lb_policy="CLUSTER_PROVIDED",
+        typed_extension_protocol_options=http_options(protocol),
+    )
+    return Resource(name, cluster)
+
+
+def _source(ip_versions: tuple[int, ...]) -> Fields:
+    if not ip_versions:
+        return {}
+    first, *others = (
+        {"address": _UNCAPTURED_SOURCES[item], "port_value": 0} for item in ip_versions
+    )
+    extra = [{"address": other} for other in others]
+    return {"upstream_bind_config": {"source_address": first, "extra_source_addresses": extra}}
+
+
+PASSTHROUGH = original_destination_cluster(PASSTHROUGH_CLUSTER, Protocol.SNIFFED, ())
+BLACK_HOLE = Resource(BLACK_HOLE_CLUSTER, Cluster(name=BLACK_HOLE_CLUSTER, type="STATIC"))

@@ -1,0 +1,83 @@
+"""LDS for a gateway."""
+
+from envoy.extensions.filters.listener.proxy_protocol.v3.proxy_protocol_pb2 import ProxyProtocol
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.ir.authz import Traffic
+from meshpass_istiod.ir.listeners import (
+    ConnectionManagerOptions,
+    GatewayChain,
+)
+from meshpass_istiod.xds.generators.authz.slots import slot_filters
+from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, extension
+from meshpass_istiod.xds.generators.listeners import filters
+from meshpass_istiod.xds.generators.listeners.outbound import ROUTING_FILTERS
+from meshpass_istiod.xds.generators.sharing import shared
+from meshpass_istiod.xds.generators.telemetry.request_metrics import AT_SOURCE
+from meshpass_istiod.xds.generators.tls.gateway import gateway_tls
+
+_PROXY_HEADER = extension("envoy.filters.listener.proxy_protocol", ProxyProtocol())
+_HANDSHAKE_TIMEOUT = {"seconds": 15}
+_CLIENT_DETAILS = {"subject": {"value": True}, "cert": True, "uri": True, "dns": True}
+
+
+@shared
+def gateway_listener(
+    binds: tuple[Address, ...],
+    is_tls: bool,
+    chains: tuple[GatewayChain, ...],
+    options: ConnectionManagerOptions,
+) -> Resource:
+    name = filters.listener_name(binds[0])
+    return filters.listener(
+        name,
+        binds,
+        is_bound=True,
+        traffic_direction="OUTBOUND",
+        listener_filters=[
+            *([] if options.topology.proxy_protocol is None else [_PROXY_HEADER]),
+            *([filters.TLS_INSPECTOR] if is_tls else []),
+        ],
+        listener_filters_timeout=_HANDSHAKE_TIMEOUT,
+        filter_chains=[item for chain in chains for item in _filter_chains(name, chain, options)],
+    )
+
+
+def _filter_chains(
+    listener_name: str, chain: GatewayChain, options: ConnectionManagerOptions
+) -> list[Fields]:
+    fields: Fields = {}
+    if chain.routes:
+        fields["filters"] = [_http_proxy(listener_name, chain.routes, options)]
+    elif chain.upstream:
+        fields["filters"] = [*slot_filters(Traffic.TCP), filters.tcp_proxy_to(chain.upstream)]
+    if chain.tls:
+        is_http = bool(chain.routes)
+        allowed = options.mesh_mtls if chain.tls.mode == "ISTIO_MUTUAL" else options.tls_defaults
+        fields["transport_socket"] = gateway_tls(
+            chain.tls, options.trust_domains, allowed, http=is_http
+        )
+        fields["transport_socket_connect_timeout"] = _HANDSHAKE_TIMEOUT
+    # Envoy spells * as no name at all, so that takes a chain of its own.
+    named = [name for name in chain.server_names if name != "*"]
+    takes_rest = not named or "*" in chain.server_names
+    matches = [*([named] if named else []), *([[]] if takes_rest else [])]
+    return [fields | {"filter_chain_match": {"server_names": names}} for names in matches]
+
+
+def _http_proxy(listener_name: str, routes: str, options: ConnectionManagerOptions) -> Fields:
+    details = options.topology.forward_client_cert_details
+    return filters.http_proxy(
+        f"outbound_{listener_name}",
+        options.paths,
+        [*slot_filters(Traffic.HTTP), *ROUTING_FILTERS],
+        rds={"route_config_name": routes, "config_source": FROM_ADS},
+        access_log=[AT_SOURCE] * options.counts_requests,
+        server_name="istio-envoy",
+        # The client's address is the connection's, or what the trusted proxies before it say.
+        use_remote_address={"value": True},
+        xff_num_trusted_hops=options.topology.num_trusted_proxies,
+        forward_client_cert_details="SANITIZE_SET" if details == "UNDEFINED" else details,
+        set_current_client_cert_details=_CLIENT_DETAILS,
+    )

@@ -1,0 +1,181 @@
+"""LDS for the ports on which a proxy receives its application's callers."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
+from meshpass_istiod.ir.authz import Traffic
+from meshpass_istiod.ir.listeners import (
+    InboundOptions,
+    Mtls,
+    ServedPort,
+)
+from meshpass_istiod.ir.proxy_ports import INBOUND_CAPTURE
+from meshpass_istiod.xds.generators.authz.slots import slot_filters
+from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
+from meshpass_istiod.xds.generators.fragments import Fields
+from meshpass_istiod.xds.generators.listeners import filters
+from meshpass_istiod.xds.generators.routes.route_configurations import inbound_routes
+from meshpass_istiod.xds.generators.sharing import shared
+from meshpass_istiod.xds.generators.telemetry.request_metrics import AT_DESTINATION
+from meshpass_istiod.xds.generators.tls import contexts as tls
+
+_MESH_HTTP = ("istio-http/1.0", tls.MESH_HTTP1_ALPN, tls.MESH_HTTP2_ALPN)
+_HTTP_AUTHORIZATION, _TCP_AUTHORIZATION = slot_filters(Traffic.HTTP), slot_filters(Traffic.TCP)
+# A connection made straight to the capture port would be passed on to that port for ever.
+_LOOP_BREAKER: Fields = {
+    "filter_chain_match": {"destination_port": {"value": INBOUND_CAPTURE}},
+    "filters": [filters.tcp_proxy(BLACK_HOLE.name)],
+}
+
+
+class _Chain(NamedTuple):
+    transport: str  # as the TLS inspector sees the connection
+    alpn: tuple[str, ...]
+    http: bool
+    ends_mtls: bool = False
+
+
+@shared
+def inbound_listener(host: str, port: ServedPort, options: InboundOptions) -> Resource:
+    """For a port that the proxy binds itself."""
+    bind = Address(host, port.number)
+    name = filters.listener_name(bind)
+    return filters.listener(
+        name,
+        [bind],
+        is_bound=True,
+        traffic_direction="INBOUND",
+        listener_filters=[inspector for inspector, is_needed in _INSPECTORS if is_needed(port)],
+        filter_chains=_filter_chains(port, options, f"inbound_{name}", {}),
+    )
+
+
+@shared
+def virtual_inbound(
+    ip_versions: tuple[int, ...],
+    ports: tuple[ServedPort, ...],
+    other_ports: ServedPort,
+    options: InboundOptions,
+) -> Resource:
+    """For every connection that capture turns to the proxy."""
+    binds = filters.on_every_address(INBOUND_CAPTURE, ip_versions)
+    chains = [_LOOP_BREAKER, *_filter_chains(other_ports, options, other_ports.cluster, {})]
+    for port in ports:
+        name = filters.listener_name(binds[0]._replace(port=port.number))
+        match = {"destination_port": {"value": port.number}}
+        chains += _filter_chains(port, options, f"inbound_{name}", match)
+    inspectors = [
+        inspector | {"filter_disabled": _ports_without(is_needed, ports, other_ports)}
+        for inspector, is_needed in _INSPECTORS
+        if any(map(is_needed, (*ports, other_ports)))
+    ]
+    return filters.listener(
+        "virtualInbound",
+        binds,
+        is_bound=True,
+        traffic_direction="INBOUND",
+        listener_filters=[filters.ORIGINAL_DESTINATION, *inspectors],
+        filter_chains=chains,
+    )
+
+
+def _may_see_mtls(port: ServedPort) -> bool:
+    return port.mtls is not Mtls.DISABLE
+
+
+def _is_sniffed(port: ServedPort) -> bool:
+    """Under STRICT too, as a change of inspectors would end the connections of every port."""
+    return port.protocol is Protocol.SNIFFED
+
+
+# An inspector waits for the caller's first bytes, which never come if the server speaks first.
+_INSPECTORS = ((filters.TLS_INSPECTOR, _may_see_mtls), (filters.HTTP_INSPECTOR, _is_sniffed))
+
+
+def _ports_without(
+    is_needed: Callable[[ServedPort], bool], ports: Sequence[ServedPort], other_ports: ServedPort
+) -> Fields:
+    if is_needed(other_ports):
+        return _any_of([INBOUND_CAPTURE, *(port.number for port in ports if not is_needed(port))])
+    return {"not_match": _any_of([port.number for port in ports if is_needed(port)])}
+
+
+def _any_of(numbers: Sequence[int]) -> Fields:
+    rules = [{"destination_port_range": {"start": item, "end": item + 1}} for item in numbers]
+    return {"or_match": {"rules": rules}} if len(rules) > 1 else rules[0]
+
+
+def _chains(protocol: Protocol, mtls: Mtls) -> list[_Chain]:
+    """STRICT keeps PERMISSIVE's chains for mTLS, so a switch ends none of their connections."""
+    marked = (tls.MESH_ALPN,)
+    if protocol is Protocol.SNIFFED:
+        mutual = [_Chain("tls", _MESH_HTTP, True, True), _Chain("tls", marked, False, True)]
+        plain = [_Chain("raw_buffer", filters.SNIFFED_HTTP, True), _Chain("raw_buffer", (), False)]
+    else:
+        mutual = [_Chain("tls", (*_MESH_HTTP, *marked), protocol.is_http, True)]
+        plain = [_Chain("raw_buffer", (), protocol.is_http)]
+    if mtls is Mtls.STRICT:
+        return [*mutual, _Chain("tls", (), protocol.is_http, True)]
+    if mtls is Mtls.DISABLE:
+        return plain
+    # Where plain text is allowed, TLS that the mesh did not start is the application's own.
+    return mutual + plain + ([] if protocol.is_http else [_Chain("tls", (), False)])
+
+
+def _filter_chains(
+    port: ServedPort, options: InboundOptions, stat_prefix: str, match: Fields
+) -> list[Fields]:
+    chains = []
+    for chain in _chains(port.protocol, port.mtls):
+        seen = {"transport_protocol": chain.transport, "application_protocols": chain.alpn}
+        fields: Fields = {"filter_chain_match": match | seen}
+        if chain.ends_mtls:
+            fields["transport_socket"] = tls.server_tls(
+                options.trust_domains, options.mesh_mtls, http=chain.http
+            )
+        if chain.http:
+            fields["filters"] = [_http_proxy(port, options, stat_prefix, chain)]
+        else:
+            fields["filters"] = [*_TCP_AUTHORIZATION, filters.tcp_proxy(port.cluster)]
+        chains.append(fields)
+    return chains
+
+
+def _http_proxy(
+    port: ServedPort, options: InboundOptions, stat_prefix: str, chain: _Chain
+) -> Fields:
+    return filters.http_proxy(
+        stat_prefix,
+        options.paths,
+        _HTTP_AUTHORIZATION,
+        route_config=inbound_routes(port.cluster),
+        access_log=[AT_DESTINATION] * options.counts_requests,
+        server_name="istio-envoy",
+        **_client_cert_fields(options.client_cert_header),
+        **_client_address_fields(options.trusted_proxies, is_from_mesh=chain.ends_mtls),
+    )
+
+
+def _client_address_fields(trusted_proxies: int, *, is_from_mesh: bool) -> Fields:
+    """Says how much of X-Forwarded-For is believed."""
+    if is_from_mesh:
+        # Envoy takes the last entry anyway, and counts the hops before that one.
+        return {"xff_num_trusted_hops": max(trusted_proxies - 1, 0)}
+    # As at a gateway, Envoy then also rewrites X-Forwarded-Proto and X-Envoy-External-Address.
+    return {
+        "use_remote_address": {"value": True},
+        "xff_num_trusted_hops": trusted_proxies,
+        "preserve_external_request_id": True,
+    }
+
+
+def _client_cert_fields(header: ClientCertHeader) -> Fields:
+    details = dict(header.details.named_values()) | {"subject": {"value": header.details.subject}}
+    return {
+        "forward_client_cert_details": header.forwarding,
+        "set_current_client_cert_details": details,
+    }

@@ -1,0 +1,80 @@
+"""RDS: which cluster an HTTP request goes to."""
+
+from envoy.config.route.v3 import route_components_pb2
+from envoy.config.route.v3.route_pb2 import RouteConfiguration
+
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.virtual_service.actions import LARGEST_BODY
+from meshpass_istiod.ir.routes import Backend, Routing
+from meshpass_istiod.xds.generators.fragments import Fields
+from meshpass_istiod.xds.generators.routes.http_routes import envoy_routes
+from meshpass_istiod.xds.generators.sharing import shared
+
+_INBOUND_RETRIES: Fields = {"retry_on": "reset-before-request", "num_retries": {"value": 2}}
+_UNKNOWN_HOST: Fields = {
+    "status": 502,
+    "body": {"inline_string": "The Host header names no service on this port.\n"},
+}
+
+
+class VirtualHost:
+    """It is encoded as a RouteConfiguration of its own, and messages merge when joined."""
+
+    __slots__ = ("__weakref__", "domains", "encoded")
+
+    def __init__(self, host: Fields | route_components_pb2.VirtualHost) -> None:
+        message = RouteConfiguration(virtual_hosts=[host])
+        self.domains: tuple[str, ...] = tuple(message.virtual_hosts[0].domains)
+        self.encoded: bytes = message.SerializeToString(deterministic=True)
+
+
+@shared
+def route_configuration(name: str, hosts: tuple[VirtualHost, ...]) -> Resource:
+    """As the key of this result, `hosts` stay alive for the next one to reuse."""
+    # Under RDS Envoy does not ask that clusters exist: a route to a missing one gives 503.
+    head = RouteConfiguration(
+        name=name,
+        ignore_port_in_host_matching=True,
+        max_direct_response_body_size_bytes={"value": LARGEST_BODY},
+    )
+    parts = [head.SerializeToString(), *(host.encoded for host in hosts)]
+    return Resource(name, b"".join(parts), type_urls.ROUTES)
+
+
+@shared
+def virtual_host(name: str, domains: tuple[str, ...], routing: Routing | Backend) -> VirtualHost:
+    return _alone(name, domains, envoy_routes(routing))
+
+
+@shared
+def narrowed(host: VirtualHost, domains: tuple[str, ...]) -> VirtualHost:
+    (message,) = RouteConfiguration.FromString(host.encoded).virtual_hosts
+    message.domains[:] = domains
+    return VirtualHost(message)
+
+
+@shared
+def catch_all(passthrough_cluster: str | None) -> VirtualHost:
+    """With no cluster to pass them on to, requests for unknown hosts are refused."""
+    name, action = "block_all", {"direct_response": _UNKNOWN_HOST}
+    if passthrough_cluster:
+        name, action = "allow_any", {"route": {"cluster": passthrough_cluster, "timeout": {}}}
+    return _alone(name, ("*",), [{"name": name, "match": {"prefix": "/"}, **action}])
+
+
+def inbound_routes(cluster: str) -> Fields:
+    action = {"cluster": cluster, "timeout": {}, "retry_policy": _INBOUND_RETRIES}
+    route = {"name": "default", "match": {"prefix": "/"}, "route": action}
+    host = {"name": cluster, "domains": ["*"], "routes": [route]}
+    return {"name": cluster, "virtual_hosts": [host], "validate_clusters": {"value": False}}
+
+
+def _alone(name: str, domains: tuple[str, ...], routes: list[Fields]) -> VirtualHost:
+    host = {
+        "name": name,
+        "domains": domains,
+        "routes": routes,
+        "include_request_attempt_count": True,
+    }
+    return VirtualHost(host)

@@ -1,0 +1,71 @@
+"""Adds logs and tracing to finished listeners. All else that a proxy gets is shared as before."""
+
+from envoy.config.core.v3.base_pb2 import INBOUND
+from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
+from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
+
+from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.table import Table
+from meshpass_istiod.ir.telemetry import DirectionTelemetry, TelemetryConfig
+from meshpass_istiod.xds.generators.sharing import shared
+from meshpass_istiod.xds.generators.telemetry.access_logs import access_log
+from meshpass_istiod.xds.generators.telemetry.tracing import tracing_fields
+
+_READS_HTTP = b"envoy.filters.network.http_connection_manager"
+
+
+class TelemetryTable(Table):
+    def __init__(self, plain: Table, telemetry_config: TelemetryConfig) -> None:
+        self.plain, self.telemetry_config = plain, telemetry_config
+        traced = [_additions(side) for side in telemetry_config]
+        # A tracer names its workload. Most listeners take only TCP, and are shared by them all.
+        untraced = [_additions(side._replace(tracer=None)) for side in telemetry_config]
+        super().__init__(
+            {
+                name: _with_additions(
+                    item, *(traced if _READS_HTTP in item.body.value else untraced)
+                )
+                for name, item in plain.resources.items()
+            }
+        )
+
+
+@shared
+def with_telemetry(plain: Table, telemetry_config: TelemetryConfig) -> Table:
+    return TelemetryTable(plain, telemetry_config)
+
+
+class _Additions:
+    """Serialised once. Messages merge when joined, so each is appended to what it belongs in."""
+
+    def __init__(self, telemetry: DirectionTelemetry) -> None:
+        logs = [access_log(item) for item in telemetry.logs]
+        tracing = tracing_fields(telemetry.tracer) if telemetry.tracer else {}
+        proxies = (
+            http_connection_manager_pb2.HttpConnectionManager(access_log=logs, **tracing),
+            TcpProxy(access_log=logs),
+        )
+        self.to_filters = {
+            item.DESCRIPTOR.full_name: item.SerializeToString(deterministic=True)
+            for item in proxies
+        }
+        unmatched = telemetry.logs if telemetry.logs_unmatched else ()
+        self.to_listener = Listener(
+            access_log=[access_log(item, only_unmatched=True) for item in unmatched]
+        )
+
+
+_additions = shared(_Additions)
+
+
+@shared
+def _with_additions(plain: Resource, client: _Additions, server: _Additions) -> Resource:
+    listener = Listener.FromString(plain.body.value)
+    additions = server if listener.traffic_direction == INBOUND else client
+    listener.MergeFrom(additions.to_listener)
+    for chain in (*listener.filter_chains, listener.default_filter_chain):
+        for item in chain.filters:
+            if addition := additions.to_filters.get(item.typed_config.TypeName()):
+                item.typed_config.value += addition
+    return Resource(plain.name, listener)

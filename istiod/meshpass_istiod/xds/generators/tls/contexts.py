@@ -1,0 +1,159 @@
+"""TLS at either end of a proxy's connections, with the certificates that its agent serves."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from envoy.extensions.transport_sockets.raw_buffer.v3.raw_buffer_pb2 import RawBuffer
+from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
+
+from meshpass._internal.xds import secret_names
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.destination_rule.client_tls import ClientTls
+from meshpass_istiod.config.fields import is_ip
+from meshpass_istiod.xds.generators.fragments import Fields, extension
+from meshpass_istiod.xds.generators.tls.server_identities import mesh_matchers, without_revoked
+
+# A client offers these so that the server's proxy can tell mesh traffic from an application's TLS.
+MESH_ALPN = "istio"
+MESH_HTTP1_ALPN = "istio-http/1.1"
+MESH_HTTP2_ALPN = "istio-h2"
+# Where a cluster names the list that its HTTP requests offer instead of its own.
+HTTP_ALPN_METADATA = "meshpass"
+
+PLAIN_TEXT = extension("envoy.transport_sockets.raw_buffer", RawBuffer())
+
+_AGENT: Fields = {
+    "api_type": "GRPC",
+    "grpc_services": [{"envoy_grpc": {"cluster_name": "sds-grpc"}}],
+}
+
+
+def tls_params(allowed: TlsParameters) -> Fields:
+    return {
+        # TLS_AUTO is 1.2, and as the maximum it would keep a client from 1.3.
+        "tls_minimum_protocol_version": allowed.min_protocol_version.replace("SV", "Sv"),
+        "tls_maximum_protocol_version": "TLSv1_3",
+        "cipher_suites": allowed.cipher_suites,
+        "ecdh_curves": allowed.ecdh_curves,
+    }
+
+
+def server_tls(trust_domains: tuple[str, ...], allowed: TlsParameters, *, http: bool) -> Fields:
+    common = _mesh_context(anyone_in(trust_domains), ["h2", "http/1.1"] if http else [], allowed)
+    context = tls_pb2.DownstreamTlsContext(
+        common_tls_context=common, require_client_certificate={"value": True}
+    )
+    return extension("envoy.transport_sockets.tls", context)
+
+
+def mesh_tls(
+    sni: str,
+    identities: Sequence[str],
+    trust_domains: tuple[str, ...],
+    alpn: tuple[str, ...],
+    allowed: TlsParameters,
+    revoked: frozenset[str],
+) -> Fields:
+    """With no identities known, the server may be anyone in the mesh who is not revoked."""
+    context = tls_pb2.UpstreamTlsContext.FromString(_mesh_client(alpn, allowed))
+    # Envoy refuses a longer server name, and nothing in the mesh routes by it.
+    context.sni = sni[:255]
+    validation = context.common_tls_context.combined_validation_context.default_validation_context
+    named = [peer_named(name) for name in without_revoked(identities, revoked)]
+    for peer in named or anyone_in(trust_domains, revoked):
+        validation.match_typed_subject_alt_names.add(**peer)
+    return _client_socket(context)
+
+
+def originated_tls(
+    settings: ClientTls,
+    host: str,
+    names: Sequence[str],
+    allowed: TlsParameters,
+    *,
+    http2: bool,
+    named_by_requests: bool,
+) -> Fields:
+    """SIMPLE or MUTUAL. A name is always checked, or any certificate from the CA would pass."""
+    sni = settings.sni or ("" if "*" in host else host)
+    peers = [peer_named(name) for name in names or filter(None, [sni])]
+    peers = peers or [{"san_type": "DNS", "matcher": {"suffix": host.removeprefix("*") or "."}}]
+    # Where a request's Host replaces the SNI, that is the name to check.
+    follows_sni = named_by_requests and not (names or settings.sni or settings.insecure_skip_verify)
+    if follows_sni and sni:
+        peers = []  # Envoy would demand these as well as the Host, which a route can make differ
+    common: Fields = {"tls_params": tls_params(allowed), "alpn_protocols": ["h2"] if http2 else []}
+    if settings.mode == "MUTUAL":
+        pair = f"file-cert:{settings.client_certificate}~{settings.private_key}"
+        common["tls_certificate_sds_secret_configs"] = [file_secret(pair)]
+    if not settings.insecure_skip_verify:
+        checks: Fields = {"match_typed_subject_alt_names": peers}
+        if settings.ca_crl:
+            checks["crl"] = {"filename": settings.ca_crl}
+        roots = file_secret(f"file-root:{settings.ca_certificates or 'system'}")
+        common["combined_validation_context"] = {
+            "default_validation_context": checks,
+            "validation_context_sds_secret_config": roots,
+        }
+    return _client_socket(
+        tls_pb2.UpstreamTlsContext(
+            common_tls_context=common, sni=sni, auto_sni_san_validation=follows_sni
+        )
+    )
+
+
+def _client_socket(context: Any) -> Fields:
+    return extension("tls", context)  # Envoy goes by the type, and each cluster has this name
+
+
+@lru_cache
+def _mesh_client(alpn: tuple[str, ...], allowed: TlsParameters) -> bytes:
+    context = tls_pb2.UpstreamTlsContext(common_tls_context=_mesh_context([], alpn, allowed))
+    return bytes(context.SerializeToString())
+
+
+def _mesh_context(peers: Iterable[Fields], alpn: Sequence[str], allowed: TlsParameters) -> Fields:
+    return {
+        "tls_params": tls_params(allowed),
+        "alpn_protocols": alpn,
+        "tls_certificate_sds_secret_configs": [mesh_secret(secret_names.IDENTITY)],
+        "combined_validation_context": {
+            "default_validation_context": {"match_typed_subject_alt_names": peers},
+            "validation_context_sds_secret_config": mesh_secret(secret_names.ROOTS),
+        },
+    }
+
+
+def mesh_secret(name: str) -> Fields:
+    """Envoy waits for it without end."""
+    return {"name": name, "sds_config": {"api_config_source": _AGENT, "initial_fetch_timeout": {}}}
+
+
+def file_secret(name: str) -> Fields:
+    """A missing file must not hold up other clusters. Its own makes no connection meanwhile."""
+    source = {"api_config_source": _AGENT, "initial_fetch_timeout": {"seconds": 3}}
+    return {"name": name, "sds_config": source}
+
+
+def with_aliases(identities: Iterable[str], trust_domains: Sequence[str]) -> list[str]:
+    """An identity of this mesh may go by any of its trust domains."""
+    names: list[str] = []
+    for identity in identities:
+        domain, _, path = identity.removeprefix("spiffe://").partition("/")
+        if path and domain in trust_domains:
+            names += (f"spiffe://{alias}/{path}" for alias in trust_domains)
+        else:
+            names.append(identity)
+    return list(dict.fromkeys(names))
+
+
+def anyone_in(trust_domains: Iterable[str], revoked: frozenset[str] = frozenset()) -> list[Fields]:
+    return [{"san_type": "URI", "matcher": item} for item in mesh_matchers(trust_domains, revoked)]
+
+
+def peer_named(name: str) -> Fields:
+    if "://" in name:
+        return {"san_type": "URI", "matcher": {"exact": name}}
+    kind = "IP_ADDRESS" if is_ip(name) else "EMAIL" if "@" in name else "DNS"
+    return {"san_type": kind, "matcher": {"exact": name}}

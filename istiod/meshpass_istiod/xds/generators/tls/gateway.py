@@ -1,0 +1,79 @@
+"""TLS that a gateway ends."""
+
+from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
+
+from meshpass._internal.xds import secret_names
+from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.gateway.server_tls import ServerTls
+from meshpass_istiod.ir.credential_names import client_roots_name, key_pair_names
+from meshpass_istiod.xds.generators.fragments import Fields, extension
+from meshpass_istiod.xds.generators.tls import contexts as tls
+
+# A missing credential must not hold up the port's other hosts. Its own refuses handshakes.
+_FROM_DISCOVERY: Fields = {"ads": {}, "initial_fetch_timeout": {"seconds": 5}}
+
+
+def gateway_tls(
+    settings: ServerTls, trust_domains: tuple[str, ...], allowed: TlsParameters, *, http: bool
+) -> Fields:
+    """`allowed` is the mesh's `meshMTLS` for ISTIO_MUTUAL, and otherwise its `tlsDefaults`."""
+    common: Fields = {
+        "tls_params": _tls_params(settings, allowed),
+        "alpn_protocols": ["h2", "http/1.1"] if http else [],
+        "tls_certificate_sds_secret_configs": _own_certificates(settings),
+    }
+    if settings.verifies_clients:
+        common["combined_validation_context"] = {
+            "default_validation_context": _client_checks(settings, trust_domains),
+            "validation_context_sds_secret_config": _client_roots(settings),
+        }
+    context = tls_pb2.DownstreamTlsContext(
+        common_tls_context=common,
+        require_client_certificate={"value": settings.mode in ("MUTUAL", "ISTIO_MUTUAL")},
+    )
+    return extension("envoy.transport_sockets.tls", context)
+
+
+def _tls_params(settings: ServerTls, allowed: TlsParameters) -> Fields:
+    """A server's own settings replace `tlsDefaults`, but cannot loosen `meshMTLS`."""
+    fields, is_mesh = tls.tls_params(allowed), settings.mode == "ISTIO_MUTUAL"
+    least, most = settings.min_protocol_version, settings.max_protocol_version
+    has_floor = is_mesh and allowed.min_protocol_version != "TLS_AUTO"
+    if least != "TLS_AUTO" and not (has_floor and least < allowed.min_protocol_version):
+        fields["tls_minimum_protocol_version"] = least.replace("SV", "Sv")
+    if settings.cipher_suites and not (is_mesh and allowed.cipher_suites):
+        fields["cipher_suites"] = settings.cipher_suites
+    return fields | {"tls_maximum_protocol_version": most.replace("SV", "Sv")}
+
+
+def _own_certificates(settings: ServerTls) -> list[Fields]:
+    if settings.mode == "ISTIO_MUTUAL":
+        return [tls.mesh_secret(secret_names.IDENTITY)]
+    return [*map(_credential, key_pair_names(settings))] + [
+        tls.file_secret(f"file-cert:{pair.server_certificate}~{pair.private_key}")
+        for pair in settings.files
+    ]
+
+
+def _client_roots(settings: ServerTls) -> Fields:
+    if settings.mode == "ISTIO_MUTUAL":
+        return tls.mesh_secret(secret_names.ROOTS)
+    if name := client_roots_name(settings):
+        return _credential(name)
+    return tls.file_secret(f"file-root:{settings.ca_certificates}")
+
+
+def _client_checks(settings: ServerTls, trust_domains: tuple[str, ...]) -> Fields:
+    peers = [*map(tls.peer_named, settings.subject_alt_names)]
+    if not peers and settings.mode == "ISTIO_MUTUAL":
+        peers = tls.anyone_in(trust_domains)
+    return {
+        "match_typed_subject_alt_names": peers,
+        "verify_certificate_spki": settings.verify_certificate_spki,
+        "verify_certificate_hash": settings.verify_certificate_hash,
+        "crl": {"filename": settings.ca_crl} if settings.ca_crl else None,
+    }
+
+
+def _credential(name: str) -> Fields:
+    return {"name": name, "sds_config": _FROM_DISCOVERY}
