@@ -26,9 +26,7 @@ from tests.support.web import fetch
 
 
 def plan_of(kind="sidecar", **variables):
-    flags = argparse.Namespace(
-        type="sidecar", type=kind, domain=None, meshConfig=None, serviceCluster=None
-    )
+    flags = argparse.Namespace(type=kind, domain=None, meshConfig=None, serviceCluster=None)
     given = {"POD_NAMESPACE": "shop", "INSTANCE_IP": "127.0.0.1", **variables}
     environment = {
         name: value if isinstance(value, str) else json.dumps(value)
