@@ -5,7 +5,7 @@ import time
 
 from benchmarks.report import Row
 from benchmarks.usage import cpu_seconds, resident_mb
-from meshpass_agent.sockets import is_live
+from meshpass_agent.net.sockets import is_live
 from tests.support import upstream
 from tests.support.programs import Agent, save
 from tests.support.world import World

@@ -13,12 +13,13 @@ import typer
 from meshpass._internal import revoked
 from meshpass._internal.certificates import expires_at, issuer_of, name_of, uris_of
 from meshpass._internal.clock import format_time
-from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
+from meshpass._internal.credential import Credential
 from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory, replace_file
 from meshpass._internal.logs import printable
 from meshpass._internal.settings import duration
+from meshpass._internal.sidecar.paths import WORKLOAD_SOCKET
 from meshpass_cli.options import checked
 
 

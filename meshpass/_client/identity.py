@@ -21,9 +21,10 @@ from meshpass._client.tls_context import FollowingContext
 from meshpass._internal.addresses import Address
 from meshpass._internal.certificates import spiffe_uri_of
 from meshpass._internal.clock import format_time, to_datetime
-from meshpass._internal.credential import WORKLOAD_SOCKET, Credential
+from meshpass._internal.credential import Credential
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.revoked import Revoked
+from meshpass._internal.sidecar.paths import WORKLOAD_SOCKET
 
 _CLOSED = "this Identity is closed"
 

@@ -16,7 +16,6 @@ from meshpass._internal.files import read_file
 Certificates = tuple[x509.Certificate, ...]
 Crls = tuple[x509.CertificateRevocationList, ...]
 
-WORKLOAD_SOCKET = Path("var/run/secrets/workload-spiffe-uds/socket")
 
 KEY_FILE = "key.pem"
 CHAIN_FILE = "cert-chain.pem"

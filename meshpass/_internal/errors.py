@@ -10,7 +10,7 @@ class MeshpassError(Exception):
         self.remedy = remedy
 
 
-class AwayError(MeshpassError):
+class UnreachableError(MeshpassError):
     """A server does not answer. Each try says so in other words: closed, reset, refused, silent."""
 
     is_shared = False  # many of the program's tasks use that server, and one speaks for them all

@@ -5,12 +5,12 @@ import re
 from typing import ClassVar
 from weakref import WeakSet
 
-from meshpass._internal.errors import AwayError
+from meshpass._internal.errors import UnreachableError
 
 # Ports, times, ids and countdowns. A line's number is short, and stays.
 _INCIDENTAL = r"[0-9T:-]{19}Z|\b(?=[a-f-]*[0-9])[0-9a-f-]{4,}\b|[0-9.]+ ?(seconds|m?s)\b"
 _REMEMBERED_CAUSES = 16
-_AWAY = "the server is away"  # the one cause of every AwayError
+_UNREACHABLE = "the server is away"  # the one cause of every UnreachableError
 
 
 class Outage:
@@ -36,8 +36,8 @@ class Outage:
 
     def report(self, reason: object) -> None:
         has_changed, self.reason = str(reason) != self.reason, str(reason)
-        away = reason if isinstance(reason, AwayError) else None
-        cause = _AWAY if away else re.sub(_INCIDENTAL, "", self.reason)
+        away = reason if isinstance(reason, UnreachableError) else None
+        cause = _UNREACHABLE if away else re.sub(_INCIDENTAL, "", self.reason)
         if self._is_news(cause, is_shared=bool(away and away.is_shared)):
             self._logged_causes = [*self._logged_causes, cause][-_REMEMBERED_CAUSES:]
             self._log.warning("%s: %s", self._failed, reason)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import grpc
 
 from meshpass._internal.addresses import verify_fits_socket
-from meshpass._internal.errors import AwayError, MeshpassError
+from meshpass._internal.errors import MeshpassError, UnreachableError
 
 T = TypeVar("T")
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -37,7 +37,11 @@ ROOM_FOR_A_TOKEN: Options = [
     ("grpc.absolute_max_metadata_size", _MAX_HEADER_BYTES),
 ]
 
-_AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED)
+_UNREACHABLE = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.CANCELLED,
+)
 
 
 def add_service(server: grpc.aio.Server, name: str, methods: Methods) -> None:
@@ -50,7 +54,9 @@ def header(context: Context, name: str) -> str:
 
 
 def failure(server: object, code: grpc.StatusCode, details: str) -> MeshpassError:
-    return (AwayError if code in _AWAY else MeshpassError)(f"{server}: {code.name}: {details}")
+    return (UnreachableError if code in _UNREACHABLE else MeshpassError)(
+        f"{server}: {code.name}: {details}"
+    )
 
 
 def server_options(max_request_bytes: int) -> Options:

@@ -11,8 +11,8 @@ import pytest
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 
+from meshpass._internal.sidecar import paths
 from meshpass._internal.xds.variants import SDS_SERVICE, VARIANTS
-from meshpass_agent import paths
 from meshpass_istiod.config.sidecar import Ingress, SidecarPort
 from tests.agent.doctor.rig import doctor
 from tests.support import needs, pki, xds

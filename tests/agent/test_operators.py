@@ -6,7 +6,7 @@ import json
 import pytest
 
 from meshpass._internal.addresses import Address
-from meshpass_agent.operators import Ends, Operators
+from meshpass_agent.net.operators import Ends, Operators
 from tests.support import manifests
 from tests.support.captured import PROXY_UID, in_hub
 from tests.support.namespaces import Network

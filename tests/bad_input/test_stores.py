@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_agent.identity import kept
-from meshpass_agent.store import Store
+from meshpass_agent.runtime.store import Store
 from meshpass_agent.xds_proxy.offline.database import Database
 from meshpass_agent.xds_proxy.offline.recording import Change
 from meshpass_istiod.ca.keys.keyring_format import decode_keyring, encode_keyring

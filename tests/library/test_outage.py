@@ -3,7 +3,7 @@ import logging
 import grpc
 
 from meshpass._internal import rpc
-from meshpass._internal.errors import AwayError
+from meshpass._internal.errors import UnreachableError
 from meshpass._internal.outage import Outage
 from meshpass_istiod.kube.api import ApiAwayError, ApiError
 
@@ -25,7 +25,7 @@ def test_only_a_new_cause_is_logged_and_the_latest_words_are_kept(caplog):
     outage = Outage(logging.getLogger("causes"), "down", "up")
     reasons = [
         rpc.failure("the CA at a:1", grpc.StatusCode.UNAVAILABLE, "Socket closed"),
-        AwayError("the CA at a:1 has not connected in 10 s"),
+        UnreachableError("the CA at a:1 has not connected in 10 s"),
         "it is not valid for another 90 seconds (request 3f9a01)",
         rpc.failure("the CA at b:1", grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded"),
         "it is not valid for another 88 seconds (request 77b2c4)",

@@ -12,10 +12,10 @@ import grpc
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from meshpass._internal.credential import WORKLOAD_SOCKET
 from meshpass._internal.files import replace_file
+from meshpass._internal.sidecar import paths
+from meshpass._internal.sidecar.paths import WORKLOAD_SOCKET
 from meshpass._internal.xds.variants import SOTW
-from meshpass_agent import paths
 from meshpass_cli.demo.processes import Process, packaged_envoy
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.storage.state_directory import StateDirectory

@@ -1,9 +1,10 @@
-"""The first moments of `proxy`: check what can be checked, start Envoy, then load the rest."""
+"""`meshpass-agent proxy`: checks the settings, starts Envoy, and only then loads the rest."""
 
 import argparse
 import asyncio
 import fcntl
 import os
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
@@ -12,18 +13,39 @@ from pathlib import Path
 from meshpass._internal.addresses import Address, listen
 from meshpass._internal.chain import warm_up
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import configure_logging, get_logger
+from meshpass._internal.program import CommandLine
 from meshpass._internal.tasks import stop_on_signals
 from meshpass_agent.envoy.prebound_socket import prebind_xds_socket
 from meshpass_agent.envoy.process import running_envoy
-from meshpass_agent.grpc_environment import prepare_for_grpc
-from meshpass_agent.heap_trimmer import tune_allocator
-from meshpass_agent.plan import StartPlan
-from meshpass_agent.settings.configuration import Configuration
+from meshpass_agent.net.sockets import SocketAccess, make_folder_for
+from meshpass_agent.plan.start_plan import StartPlan
+from meshpass_agent.runtime.grpc_environment import prepare_for_grpc
+from meshpass_agent.runtime.heap_trimmer import tune_allocator
+from meshpass_agent.settings.configuration import Configuration, describe_settings
+from meshpass_agent.settings.flags import parse_flags
 from meshpass_agent.settings.unsupported import check_unsupported
-from meshpass_agent.sockets import SocketAccess, make_folder_for
 
 
-def run_proxy(flags: argparse.Namespace, started: float) -> None:
+def run(arguments: list[str]) -> int:
+    parser = CommandLine(
+        prog="meshpass-agent proxy",
+        description="Run the sidecar.",
+        epilog=describe_settings(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    flags, unknown = parse_flags(parser, arguments)
+    configure_logging(flags)
+    if unknown:
+        # As in Istio, where a newer injector may pass flags that an older proxy lacks.
+        get_logger("agent").warning("ignoring the unknown arguments %s", " ".join(unknown))
+    # The processor time so far is the start-up that has already gone by.
+    _launch(flags, started=time.monotonic() - time.process_time())
+    return 0
+
+
+def _launch(flags: argparse.Namespace, started: float) -> None:
     tune_allocator()
     # Operating systems' bundles have such roots, and the warning would not be a line of the log.
     warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive")

@@ -10,15 +10,18 @@ from meshpass._internal.program import CommandLine, run_program, version_line
 
 PROGRAM = "meshpass-agent"
 
+# Each command's summary, and the function that runs it. Only the chosen one's module is imported.
 _COMMANDS = {
-    "proxy": "run the sidecar",
-    "doctor": "find what is wrong with the sidecar, and say how to mend it",
-    "config": "print each effective setting, and where it came from",
-    "wait": "wait until the sidecar is ready",
-    "request": "send a request to Envoy's admin port, or to the agent",
-    "istio-iptables": "send a pod's or a VM's traffic through the sidecar",
-    "istio-clean-iptables": "undo istio-iptables",
-    "version": "print the version",
+    "proxy": ("run the sidecar", "app.launch:run"),
+    "doctor": ("find what is wrong with the sidecar, and say how to fix it", "doctor.command:run"),
+    "config": ("print each effective setting, and where it came from", "doctor.config_command:run"),
+    "wait": ("wait until the sidecar is ready", "commands.wait:run"),
+    "request": ("send a request to Envoy's admin port, or to the agent", "commands.request:run"),
+    "istio-iptables": (
+        "send a pod's or a VM's traffic through the sidecar",
+        "capture.command:run_install",
+    ),
+    "istio-clean-iptables": ("undo istio-iptables", "capture.command:run_clean"),
 }
 
 
@@ -32,8 +35,9 @@ def _dispatch() -> int:
     if command == "version":
         print(version_line(PROGRAM))
         return 0
-    module = importlib.import_module(f"meshpass_agent.commands.{command.replace('-', '_')}")
-    return int(module.run(sys.argv[2:]))
+    module, function = _COMMANDS[command][1].split(":")
+    run = getattr(importlib.import_module(f"meshpass_agent.{module}"), function)
+    return int(run(sys.argv[2:]))
 
 
 def _command_line() -> argparse.ArgumentParser:
@@ -41,6 +45,7 @@ def _command_line() -> argparse.ArgumentParser:
         prog=PROGRAM, description="Gives a workload its certificates, and Envoy its configuration."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in _COMMANDS.items():
+    for name, (summary, _) in _COMMANDS.items():
         commands.add_parser(name, help=summary)
+    commands.add_parser("version", help="print the version")
     return parser

@@ -1,18 +1,20 @@
-"""Runs the agent's two halves until it is told to stop."""
+"""Starts the certificates and then the proxy's services, and runs them until told to stop."""
 
 import asyncio
 import gc
 import importlib
 import socket
 
+from meshpass._internal.clock import SystemClock
+from meshpass._internal.expiry import ExpiryMonitor
 from meshpass._internal.logs import get_logger
 from meshpass._internal.scope import open_scope
 from meshpass._internal.tasks import first_of
-from meshpass_agent.app.assembly import AgentAssembly
-from meshpass_agent.app.certificate_half import start_certificate_half
+from meshpass_agent.app.certificates import start_certificates
 from meshpass_agent.envoy.prebound_socket import PreboundXdsSocket
 from meshpass_agent.envoy.process import Envoy
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.start_plan import StartPlan
+from meshpass_agent.runtime.store import Store
 
 log = get_logger("agent")
 
@@ -27,19 +29,20 @@ async def run_sidecar(
 ) -> None:
     async with open_scope() as scope:
         scope.on_exit(_let_calls_end)
-        parts = AgentAssembly(plan, scope)
-        identity = await start_certificate_half(parts)
+        clock, store = SystemClock(), Store(plan.config.store_path)
+        expiry = ExpiryMonitor(clock)
+        identity, checks = await start_certificates(scope, plan, store, expiry, clock)
         # An Envoy that is waiting needs its clusters long before it needs a certificate.
         await first_of(
             identity.workload.head_start(),
             *([prebound_socket.until_envoy_waits()] if prebound_socket else []),
         )
         # In a thread, so that SDS answers meanwhile.
-        await asyncio.to_thread(importlib.import_module, "meshpass_agent.app.proxy_half")
-        from meshpass_agent.app.proxy_half import ProxyHalf
+        await asyncio.to_thread(importlib.import_module, "meshpass_agent.app.proxy_services")
+        from meshpass_agent.app.proxy_services import ProxyServices
 
-        proxy = ProxyHalf(parts, identity.discovery, envoy, stop, started)
-        await proxy.start(status_port)
+        proxy = ProxyServices(scope, plan, store, clock, identity.discovery, envoy, stop, started)
+        await proxy.start(status_port, checks, expiry.of_gateway)
         if prebound_socket:
             prebound_socket.close()
         log.info("running as %s", plan.node.id)

@@ -1,4 +1,4 @@
-"""One run of `istio-iptables`."""
+"""The commands `istio-iptables` and `istio-clean-iptables`."""
 
 import argparse
 import os
@@ -17,7 +17,17 @@ _VALIDATION_FAILED = 126  # Istio's CNI repairs the pods that exit so
 log = get_logger("capture")
 
 
-def run_capture(name: str, description: str, arguments: list[str]) -> int:
+def run_install(arguments: list[str]) -> int:
+    description = "Send a pod's or a VM's traffic through the sidecar. Lists take commas."
+    return _run("istio-iptables", description, arguments)
+
+
+def run_clean(arguments: list[str]) -> int:
+    description = "Undo istio-iptables. It takes that command's flags, and needs none of them."
+    return _run("istio-clean-iptables", description, ["--cleanup-only", *arguments])
+
+
+def _run(name: str, description: str, arguments: list[str]) -> int:
     options = CaptureOptions(arguments, os.environ)
     if options.wants_help:
         print(

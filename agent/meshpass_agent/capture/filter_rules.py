@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from meshpass._internal.sidecar.ports import DNS as DNS_PROXY_PORT
 from meshpass_agent.capture.options import SSH_PORT, CaptureOptions
-from meshpass_agent.capture.rules import DNS_PROXY_PORT, IptablesRule, port_match
+from meshpass_agent.capture.rules import IptablesRule, port_match
 
 INBOUND_CHAIN, REPLY_CHAIN = "MESHPASS_INBOUND", "MESHPASS_REPLY"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass_agent.capture.values import Range
-from meshpass_agent.interfaces import PASSTHROUGH, routable_addresses
+from meshpass_agent.net.interfaces import PASSTHROUGH, routable_addresses
 
 _RESOLV_CONF = Path("/etc/resolv.conf")
 _IPV6_SETTINGS = Path("/proc/sys/net/ipv6/conf")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import boolean, duration, one_of, optional
+from meshpass._internal.sidecar.ports import INBOUND_CAPTURE, OUTBOUND_CAPTURE, PROXY_USER
 from meshpass_agent.capture import values
 from meshpass_agent.capture.flags import Flag, Flags
 from meshpass_agent.capture.values import all_or_list_of, list_of
@@ -12,7 +13,7 @@ from meshpass_agent.settings.parsers import port
 
 SSH_PORT = "22"
 
-_DEFAULT_USER = "1337"
+_DEFAULT_USER = str(PROXY_USER)
 _MOST_GROUPS = 64  # they share one rule, whose size the kernel limits
 
 
@@ -27,11 +28,13 @@ def _unsupported_switch(names: str, remedy: str) -> Flag[None]:
 
 class CaptureOptions(Flags):
     # No variable: Kubernetes sets ENVOY_PORT in every pod beside a Service named envoy.
-    outbound_port = Flag("-p --envoy-port", port, "15001", "Envoy's port for outbound traffic")
+    outbound_port = Flag(
+        "-p --envoy-port", port, str(OUTBOUND_CAPTURE), "Envoy's port for outbound traffic"
+    )
     inbound_port = Flag(
         "-z --inbound-capture-port INBOUND_CAPTURE_PORT",
         port,
-        "15006",
+        str(INBOUND_CAPTURE),
         "Envoy's port for inbound traffic",
     )
     # Istio's default is 15008. Our Envoy has no tunnel, so that port would only evade policy.

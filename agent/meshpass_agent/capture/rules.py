@@ -7,14 +7,13 @@ import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from meshpass._internal.sidecar.ports import DNS as DNS_PROXY_PORT
 from meshpass_agent.capture.options import CaptureOptions
 from meshpass_agent.capture.values import Range
-from meshpass_agent.interfaces import PASSTHROUGH
+from meshpass_agent.net.interfaces import PASSTHROUGH
 
 # A rule that neither is in one of our chains nor jumps to one needs this to be known as ours.
 MARK = "-m comment --comment meshpass"
-
-DNS_PROXY_PORT = 15053
 
 
 class IptablesRule(NamedTuple):

@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from meshpass._internal.addresses import Address, listen
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.capture.options import CaptureOptions
-from meshpass_agent.interfaces import PASSTHROUGH
+from meshpass_agent.net.interfaces import PASSTHROUGH
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 _SO_ORIGINAL_DST = 80

@@ -3,7 +3,7 @@
 from meshpass._internal import credential as names
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates, Credential
-from meshpass_agent.identity.root_files import encode_roots
+from meshpass_agent.pki.root_files import encode_roots
 
 
 def file_contents(

@@ -15,9 +15,9 @@ from meshpass._internal.files import read_text
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
-from meshpass_agent import metrics
-from meshpass_agent.hooks import run_command
 from meshpass_agent.identity.workload import ServedIdentity
+from meshpass_agent.runtime import metrics
+from meshpass_agent.runtime.hooks import run_command
 from meshpass_agent.settings.identity import ConsumerSettings
 
 log = get_logger("reload")

@@ -16,7 +16,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.revoked import RevocationState
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
-from meshpass_agent import metrics
+from meshpass_agent.runtime import metrics
 
 log = get_logger("files")
 

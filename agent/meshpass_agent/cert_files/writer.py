@@ -16,11 +16,11 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.revoked import RevocationState
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
-from meshpass_agent import metrics
 from meshpass_agent.cert_files.contents import file_contents
 from meshpass_agent.cert_files.folder import AtomicFolder
 from meshpass_agent.cert_files.revocations import RevocationsWriter
 from meshpass_agent.identity.workload import ServedIdentity
+from meshpass_agent.runtime import metrics
 from meshpass_agent.settings.configuration import Configuration
 
 log = get_logger("files")

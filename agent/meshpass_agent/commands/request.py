@@ -10,10 +10,11 @@ from urllib.parse import quote
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.program import CommandLine
+from meshpass._internal.sidecar import ports
 from meshpass_agent.commands.shared import parse_flags, proxy_config
 from meshpass_agent.http.blocking import call
 
-_USUAL_PORTS = (15000, 15004, 15020, 15021)
+_USUAL_PORTS = (ports.ENVOY_ADMIN, ports.ISTIO_DEBUG, ports.STATUS, ports.HEALTH)
 _DEADLINE_SECONDS = 60
 
 
@@ -56,9 +57,9 @@ def _add_flags(request: argparse.ArgumentParser) -> None:
     request.add_argument(
         "--debug-port",
         type=int,
-        default=15000,
+        default=ports.ENVOY_ADMIN,
         metavar="PORT",
-        help="15020 is the agent (default: %(default)s, Envoy's admin port)",
+        help=f"{ports.STATUS} is the agent (default: %(default)s, Envoy's admin port)",
     )
 
 

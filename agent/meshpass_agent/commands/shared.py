@@ -28,7 +28,7 @@ def parse_flags(parser: argparse.ArgumentParser, arguments: list[str]) -> argpar
 def proxy_config() -> "ProxyConfig":
     """As an agent with this environment and directory reads it. Too slow for the usual path."""
     from meshpass._internal.settings import Layer
-    from meshpass_agent import paths
+    from meshpass._internal.sidecar import paths
     from meshpass_agent.settings.pod import read_pod_file
     from meshpass_agent.settings.proxy_config import ProxyConfig
 

@@ -11,12 +11,12 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.program import CommandLine
+from meshpass._internal.sidecar import ports
 from meshpass_agent.commands.shared import parse_flags, proxy_config
 from meshpass_agent.http.blocking import call
 
 log = get_logger("wait")
 
-_READINESS = "/healthz/ready"
 _LAST_WORD_SECONDS = 1
 
 
@@ -52,20 +52,21 @@ def run(arguments: list[str]) -> int:
         if (left := deadline - time.monotonic()) <= 0:
             break
         time.sleep(min(flags.periodMillis / 1000, left))
-    if not answered and (account := _agents_account(url)):
-        reason += f"; {account}"
+    if not answered and (explanation := _ask_agent_why(url)):
+        reason += f"; {explanation}"
     raise MeshpassError(f"the sidecar is not ready after {flags.timeoutSeconds} s: {reason}")
 
 
-def _agents_account(url: _Url) -> str | None:
+def _ask_agent_why(url: _Url) -> str | None:
     """Envoy's port stays closed until Envoy has its configuration. The agent knows why."""
-    if url.target != _READINESS:
+    if url.target != ports.READY_ROUTE:
         return None
     try:
         agent = Address(url.address.host, proxy_config().status_port)
         if agent.port in (0, url.address.port):
             return None
-        return f"the agent at {agent} answered {call(agent, 'GET', _READINESS, _LAST_WORD_SECONDS)}"
+        answer = call(agent, "GET", ports.READY_ROUTE, _LAST_WORD_SECONDS)
+        return f"the agent at {agent} answered {answer}"
     except MeshpassError as error:
         return f"the agent cannot be asked why: {error}"
 
@@ -74,7 +75,7 @@ def _add_flags(wait: argparse.ArgumentParser) -> None:
     wait.add_argument(
         "--url",
         type=_url,
-        default=f"http://localhost:15021{_READINESS}",
+        default=f"http://localhost:{ports.HEALTH}{ports.READY_ROUTE}",
         help="what must answer 200 (default: %(default)s)",
     )
     for name, default, summary in (
@@ -100,4 +101,6 @@ def _url(text: str) -> _Url:
             https = parts.scheme == "https"
             address = Address(parts.hostname, parts.port or (443 if https else 80))
             return _Url(address, (parts.path or "/") + (parts.query and f"?{parts.query}"), https)
-    raise argparse.ArgumentTypeError(f"expected a URL such as http://localhost:15021{_READINESS}")
+    raise argparse.ArgumentTypeError(
+        f"expected a URL such as http://localhost:{ports.HEALTH}{ports.READY_ROUTE}"
+    )

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import grpc
 
-from meshpass._internal.errors import AwayError, MeshpassError
+from meshpass._internal.errors import MeshpassError, UnreachableError
 from meshpass._internal.xds.variants import ADS_SERVICE, Variant
 from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, UpstreamConnection
 
@@ -33,7 +33,7 @@ class StreamError(MeshpassError):
         return self.is_outage or self.code is grpc.StatusCode.UNAUTHENTICATED
 
 
-class _StreamAwayError(StreamError, AwayError):
+class _StreamUnreachableError(StreamError, UnreachableError):
     pass
 
 
@@ -95,7 +95,7 @@ class AdsStream:
         elif not self._answered:
             self._dialer.note_failure(self.route, code, details)
         fault = await self._dialer.explain(self.route, code, details)
-        kind = _StreamAwayError if isinstance(fault, AwayError) else StreamError
+        kind = _StreamUnreachableError if isinstance(fault, UnreachableError) else StreamError
         too_large = code is grpc.StatusCode.RESOURCE_EXHAUSTED
         raise kind(code, str(fault), "" if too_large else self._dialer.without_token(details))
 
@@ -126,4 +126,6 @@ async def open_ads(
 
 def _silence(dialer: Dialer, route: UpstreamAddress, fault: str) -> StreamError:
     dialer.give_up_on(route, whole_address=True)
-    return _StreamAwayError(grpc.StatusCode.UNAVAILABLE, f"discovery at {route.address} {fault}")
+    return _StreamUnreachableError(
+        grpc.StatusCode.UNAVAILABLE, f"discovery at {route.address} {fault}"
+    )

@@ -10,7 +10,7 @@ from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content, stamp_of
 from meshpass_agent.control_plane.token import TokenFile
-from meshpass_agent.identity.reply import verify_identity
+from meshpass_agent.pki.reply import verify_identity
 from meshpass_agent.settings.configuration import Configuration
 
 

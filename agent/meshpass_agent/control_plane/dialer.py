@@ -14,11 +14,11 @@ from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.watched import Watched
 from meshpass_agent.control_plane.certificates import AgentCertificates, OwnCertificate
-from meshpass_agent.control_plane.skew import server_skew
 from meshpass_agent.control_plane.targets import DialTarget, Tls
 from meshpass_agent.control_plane.token import TokenFile
-from meshpass_agent.identity.root_files import read_configured_roots
-from meshpass_agent.identity.trust import Trust
+from meshpass_agent.pki.root_files import read_configured_roots
+from meshpass_agent.pki.skew import server_skew
+from meshpass_agent.pki.trust import Trust
 from meshpass_agent.settings.connection import ConnectionSettings
 
 REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)

@@ -8,9 +8,9 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import is_absent
-from meshpass_agent import paths
-from meshpass_agent.identity.mounted import MountedPaths, find_mounted
-from meshpass_agent.identity.root_files import read_configured_roots, system_roots
+from meshpass._internal.sidecar import paths
+from meshpass_agent.pki.mounted import MountedPaths, find_mounted
+from meshpass_agent.pki.root_files import read_configured_roots, system_roots
 from meshpass_agent.settings import parsers
 from meshpass_agent.settings.configuration import Configuration
 

@@ -1,6 +1,6 @@
 """The DNS proxy's metrics, under Istio's names."""
 
-from meshpass_agent.metrics import Metric
+from meshpass_agent.runtime.metrics import Metric
 
 
 def _counter(name: str, summary: str) -> Metric:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from meshpass._internal.addresses import Address, ip_of, listen
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.dns import udp
-from meshpass_agent.interfaces import IpAddress, local_addresses
+from meshpass_agent.net.interfaces import IpAddress, local_addresses
 
 _SETTING = "DNS_PROXY_ADDR"
 

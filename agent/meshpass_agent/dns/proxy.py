@@ -12,7 +12,7 @@ from meshpass_agent.dns.messages import BadQueryError, Query
 from meshpass_agent.dns.names import Home, NameTableIndex
 from meshpass_agent.dns.resolv_conf import ResolvConf
 from meshpass_agent.dns.tcp import TcpServer
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.start_plan import StartPlan
 
 log = get_logger("dns")
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from meshpass_agent.connections import Connections
 from meshpass_agent.dns.framing import framed, read_framed
+from meshpass_agent.net.connections import Connections
 
 MAX_CONNECTIONS = 128
 MAX_PIPELINED = 16  # with as many unanswered, a connection is not read

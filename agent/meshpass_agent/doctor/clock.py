@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator
 
 from meshpass._internal.durations import format_duration
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.findings import CLOCK, DoctorFinding
 from meshpass_agent.doctor.probes import Probe, Stage
-from meshpass_agent.identity.reply import EARLY_SECONDS
+from meshpass_agent.pki.reply import EARLY_SECONDS
 
 _BACKDATING_SECONDS = 120  # by both istiods. Further behind, each new certificate is refused
 _LEEWAY_SECONDS = 60  # that Kubernetes gives an expired token

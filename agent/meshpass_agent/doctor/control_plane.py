@@ -8,7 +8,7 @@ import grpc
 
 from meshpass._internal.certificates import expires_at, is_current
 from meshpass._internal.clock import SystemClock, format_time
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.control_plane.token import TokenFile
@@ -19,7 +19,7 @@ from meshpass_agent.doctor.probes import Probe, ServerProber, Stage
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.doctor.store import learned_trust
 from meshpass_agent.doctor.token import check_token
-from meshpass_agent.identity.root_files import read_configured_roots
+from meshpass_agent.pki.root_files import read_configured_roots
 
 
 def check_control_plane(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:

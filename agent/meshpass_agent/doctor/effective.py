@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from meshpass._internal.settings import Settings
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_agent.doctor.invocation import Invocation
 from meshpass_agent.settings.configuration import VARIABLES, Configuration
 from meshpass_agent.settings.unsupported import GAPS, unsupported_flags

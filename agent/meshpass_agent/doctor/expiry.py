@@ -17,7 +17,7 @@ from meshpass_agent.doctor.keys import key_files, served_credential
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.identity.expiries import authority_expiries
 from meshpass_agent.identity.workload import ServedIdentity
-from meshpass_agent.sockets import is_live
+from meshpass_agent.net.sockets import is_live
 
 _SECRETS = "/config_dump?resource=dynamic_active_secrets"  # Envoy leaves the keys out
 _FIXES = {

@@ -8,11 +8,11 @@ from typing import NamedTuple, NoReturn
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.program import CommandLine
-from meshpass_agent.commands.proxy import parse_flags
 from meshpass_agent.doctor import output
 from meshpass_agent.doctor.processes import AgentProcess, agent_running_here
 from meshpass_agent.doctor.unit import USUAL_UNIT, Unit
 from meshpass_agent.settings.configuration import Configuration
+from meshpass_agent.settings.flags import parse_flags
 
 BAD_OPTION = 2
 

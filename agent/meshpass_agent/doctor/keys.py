@@ -14,12 +14,12 @@ from meshpass._internal.clock import format_time
 from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE, Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content, stamp_of
-from meshpass_agent.control_plane.skew import describe_skew
 from meshpass_agent.doctor.findings import KEY, SERVED, Check, CheckVerdict, DoctorFinding
 from meshpass_agent.doctor.running import readiness_of
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
-from meshpass_agent.identity.mounted import MountedPaths
-from meshpass_agent.sockets import is_live
+from meshpass_agent.net.sockets import is_live
+from meshpass_agent.pki.mounted import MountedPaths
+from meshpass_agent.pki.skew import describe_skew
 
 _READINGS = 3
 _REPLACE = "Replace the key and its chain together, with a current pair."

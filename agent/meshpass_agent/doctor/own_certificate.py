@@ -6,7 +6,7 @@ from functools import cache
 from meshpass._internal.credential import KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.keys import served_credential

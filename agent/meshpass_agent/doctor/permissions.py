@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from meshpass._internal.credential import COMBINED_FILE
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_agent.doctor.findings import PERMISSIONS, DoctorFinding
 from meshpass_agent.doctor.keys import key_files
 from meshpass_agent.doctor.sidecar import ExaminedSidecar

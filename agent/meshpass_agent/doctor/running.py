@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths, ports
 from meshpass_agent.doctor.findings import AGENT, SOCKETS, DoctorFinding
 from meshpass_agent.doctor.sidecar import ExaminedSidecar, why_unwritable
 from meshpass_agent.envoy.bootstrap import own_addresses
 from meshpass_agent.http.client import request
-from meshpass_agent.sockets import is_live
+from meshpass_agent.net.sockets import is_live
 
 _MAX_PAGE_BYTES = 64 * MIB
 
@@ -41,7 +41,7 @@ def get(address: Address, target: str, seconds: float) -> Page:
 def readiness_of(sidecar: ExaminedSidecar, seconds: float) -> Page:
     if not sidecar.status_address.port:
         raise MeshpassError("statusPort is 0")
-    return get(sidecar.status_address, "/healthz/ready", seconds)
+    return get(sidecar.status_address, ports.READY_ROUTE, seconds)
 
 
 def faults_of(sidecar: ExaminedSidecar) -> dict[str, Any]:

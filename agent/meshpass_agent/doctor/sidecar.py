@@ -9,16 +9,16 @@ from typing import Self
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_agent.cert_files.reload import verify_reload_command
 from meshpass_agent.doctor.effective import is_agents_variable
 from meshpass_agent.doctor.findings import SETTINGS, DoctorFinding, logged_warnings
 from meshpass_agent.doctor.invocation import Invocation
 from meshpass_agent.envoy.command import command_line
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.net.sockets import is_live
+from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.settings.unsupported import check_unsupported
-from meshpass_agent.sockets import is_live
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,12 @@ from meshpass._internal.files import MIB, is_absent, read_file, stamp_of
 from meshpass._internal.xds import type_urls
 from meshpass_agent.doctor.findings import STORE, DoctorFinding, logged_warnings
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
-from meshpass_agent.heap_trimmer import HeapTrimmer
 from meshpass_agent.identity import kept
-from meshpass_agent.identity.root_files import read_configured_roots
-from meshpass_agent.identity.trust import Learned, Trust, union
-from meshpass_agent.plan import StartPlan
-from meshpass_agent.store import Store
+from meshpass_agent.pki.root_files import read_configured_roots
+from meshpass_agent.pki.trust import Learned, Trust, union
+from meshpass_agent.plan.start_plan import StartPlan
+from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
+from meshpass_agent.runtime.store import Store
 from meshpass_agent.xds_proxy.offline.archive import FILE_NAME, Archive
 from meshpass_agent.xds_proxy.offline.database import Database
 

@@ -2,13 +2,12 @@
 
 import time
 
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_agent.control_plane.token import TokenFile, account_in
 from meshpass_agent.doctor.findings import TOKEN, DoctorFinding
 from meshpass_agent.doctor.probes import Probe, Stage
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
 
-_USUAL_AUDIENCE = "istio-ca"
 _FILE = TokenFile(paths.TOKEN)
 _NEW_TOKEN = (
     f"Put a new token in {paths.TOKEN}: from 'meshpass token create' or 'meshpass vm bundle', "
@@ -28,12 +27,12 @@ def check_token(sidecar: ExaminedSidecar, probes: list[Probe]) -> DoctorFinding:
     if not claims or expiry is None or expiry <= time.time():
         return judge(described.removeprefix("no token was sent: "), _NEW_TOKEN)
     audience = claims.get("aud")
-    is_usual = _USUAL_AUDIENCE in (audience if isinstance(audience, list) else [audience])
+    is_usual = paths.TOKEN_AUDIENCE in (audience if isinstance(audience, list) else [audience])
     if is_usual or Stage.ACCEPTED in stages:
         return TOKEN.ok(described)
     return (TOKEN.fail if Stage.REFUSED in stages else TOKEN.warn)(
         described,
-        f"Use a token for the audience {_USUAL_AUDIENCE}, or in istiod's TOKEN_AUDIENCES.",
+        f"Use a token for the audience {paths.TOKEN_AUDIENCE}, or in istiod's TOKEN_AUDIENCES.",
     )
 
 

@@ -9,8 +9,8 @@ import socket
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
-from meshpass_agent.connections import Connections
-from meshpass_agent.operators import REFUSAL, Ends, Operators
+from meshpass_agent.net.connections import Connections
+from meshpass_agent.net.operators import REFUSAL, Ends, Operators
 
 _MAX_CONNECTIONS = 256
 _CHUNK_BYTES = 64 * 1024

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from meshpass._internal.addresses import Address
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths, ports
 from meshpass_agent.envoy.stats import stats_config
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.start_plan import StartPlan
 
 Fields = dict[str, Any]
 ADMIN_SETTING = "proxyAdminPort in PROXY_CONFIG"
@@ -142,9 +142,9 @@ def _grpc_cluster(name: str, path: Path) -> Fields:
 
 def _listeners(plan: StartPlan) -> list[Fields]:
     proxy = plan.config.proxy
-    listeners = [_listener(plan, metrics_address(plan), "/stats/prometheus", "prometheus_stats")]
+    listeners = [_listener(plan, metrics_address(plan), ports.METRICS_ROUTE, "prometheus_stats")]
     if plan.config.proxy_config.status_port:
-        health = _listener(plan, health_address(plan), "/healthz/ready", "agent")
+        health = _listener(plan, health_address(plan), ports.READY_ROUTE, "agent")
         if proxy.health_port_is_proxied:
             health["listener_filters"] = [
                 _extension(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_text
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 
 _LEVELS = ("trace", "debug", "info", "warning", "warn", "error", "critical", "off")

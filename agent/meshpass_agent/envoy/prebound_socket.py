@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from meshpass._internal.files import make_private_directory
-from meshpass_agent import sockets
+from meshpass_agent.net import sockets
 
 
 class PreboundXdsSocket:

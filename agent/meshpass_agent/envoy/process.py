@@ -15,8 +15,8 @@ from meshpass_agent.envoy.admin_relay import relaying_admin
 from meshpass_agent.envoy.bootstrap import ADMIN_SETTING, admin_address, bootstrap, own_addresses
 from meshpass_agent.envoy.command import command_line
 from meshpass_agent.envoy.stats import workload_variables
-from meshpass_agent.operators import Operators
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.net.operators import Operators
+from meshpass_agent.plan.start_plan import StartPlan
 
 
 class Envoy:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from meshpass._internal.workload_variables import WORKLOAD_VARIABLES
+from meshpass._internal.sidecar.variables import WORKLOAD_VARIABLES
 from meshpass._internal.xds import open_connections
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.start_plan import StartPlan
 
 _PREFIXES = ("cluster_manager", "listener_manager", "server", "cluster.xds-grpc", "wasm")
 _ISTIO_PREFIXES = ("reporter=", "component", "istio")  # request metrics, ours and Istio's

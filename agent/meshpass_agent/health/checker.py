@@ -10,7 +10,7 @@ from meshpass._internal.logs import get_logger, printable
 from meshpass._internal.watched import Watched
 from meshpass_agent.health.prober import HealthProber
 from meshpass_agent.http.wire import Headers
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.readiness_probe import Action, HttpGet
 
 log = get_logger("health")

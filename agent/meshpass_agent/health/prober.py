@@ -7,11 +7,11 @@ from contextlib import suppress
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.health.grpc_health import verify_serving
-from meshpass_agent.hooks import run_command
 from meshpass_agent.http import client, redirects
 from meshpass_agent.http.wire import Headers, header_value
-from meshpass_agent.interfaces import PASSTHROUGH
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.net.interfaces import PASSTHROUGH
+from meshpass_agent.plan.start_plan import StartPlan
+from meshpass_agent.runtime.hooks import run_command
 from meshpass_agent.settings.readiness_probe import Action, ExecProbe, Grpc, HttpGet, TcpSocket
 
 _MAX_BODY_BYTES = 10 * 1024

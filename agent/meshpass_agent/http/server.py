@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import h11
 
-from meshpass_agent.connections import Connections
 from meshpass_agent.http.wire import Headers, Wire
-from meshpass_agent.operators import Ends
+from meshpass_agent.net.connections import Connections
+from meshpass_agent.net.operators import Ends
 
 MAX_CONNECTIONS = 256
 IDLE_SECONDS = 60  # for a whole request to arrive, and for each part of a reply to be taken

@@ -13,8 +13,8 @@ from cryptography.exceptions import InvalidSignature
 
 from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.logs import get_logger
-from meshpass_agent.identity.trust import Bundle
 from meshpass_agent.identity.workload import ServedIdentity
+from meshpass_agent.pki.trust import Bundle
 
 log = get_logger("roots")
 

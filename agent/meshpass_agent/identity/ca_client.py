@@ -14,8 +14,8 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.revoked import SENDS_LIST_TRAILER
 from meshpass._internal.watched import Watched
 from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
-from meshpass_agent import metrics
 from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, may_be_credentials_fault
+from meshpass_agent.runtime import metrics
 from meshpass_agent.settings.identity import IdentitySettings
 
 DEADLINE_SECONDS = 10

@@ -10,9 +10,9 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.credential import Certificates
 from meshpass._internal.expiry import KINDS, Expiry, ExpiryMonitor, expiries_of
 from meshpass._internal.watched import Watched
-from meshpass_agent import metrics
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.identity.workload import ServedIdentity
+from meshpass_agent.runtime import metrics
 
 
 def export_expiries(served: Watched[ServedIdentity], token: TokenFile, clock: Clock) -> None:

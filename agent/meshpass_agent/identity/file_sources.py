@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from meshpass._internal.files import has_content
 from meshpass._internal.followed_files import FollowedFiles
-from meshpass_agent import metrics
+from meshpass_agent.runtime import metrics
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from meshpass._internal.credential import KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.followed_files import FollowedFiles, next_look
 from meshpass._internal.logs import get_logger
+from meshpass._internal.sidecar import paths
 from meshpass._internal.watched import Watched, at_each_change
-from meshpass_agent import paths
 from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.control_plane.targets import DialTarget
@@ -23,15 +23,15 @@ from meshpass_agent.identity import kept
 from meshpass_agent.identity.bundle_propagation import BundlePropagation, is_superseded, why_behind
 from meshpass_agent.identity.ca_client import CaClient
 from meshpass_agent.identity.expiries import export_expiries
-from meshpass_agent.identity.reply import verify_identity
 from meshpass_agent.identity.revocations import RevocationFollower
-from meshpass_agent.identity.root_files import read_configured_roots
 from meshpass_agent.identity.root_stream import RootStream
 from meshpass_agent.identity.rotation import CertificateRotation, Issued
-from meshpass_agent.identity.trust import Bundle, Trust, union
 from meshpass_agent.identity.workload import WorkloadIdentity
-from meshpass_agent.plan import StartPlan
-from meshpass_agent.store import Store
+from meshpass_agent.pki.reply import verify_identity
+from meshpass_agent.pki.root_files import read_configured_roots
+from meshpass_agent.pki.trust import Bundle, Trust, union
+from meshpass_agent.plan.start_plan import StartPlan
+from meshpass_agent.runtime.store import Store
 
 log = get_logger("identity")
 

@@ -7,8 +7,8 @@ from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.logs import get_logger
 from meshpass._internal.revoked import Revoked
 from meshpass_agent.identity.rotation import Issued
-from meshpass_agent.identity.trust import Learned, union
-from meshpass_agent.store import Fields, Store
+from meshpass_agent.pki.trust import Learned, union
+from meshpass_agent.runtime.store import Fields, Store
 
 log = get_logger("store")
 

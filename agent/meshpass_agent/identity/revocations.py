@@ -5,8 +5,8 @@ from typing import NoReturn
 from meshpass._internal.revoked import FIRST_LIST_SECONDS, RevocationState
 from meshpass._internal.tasks import first_of, forever, wait_at_most
 from meshpass._internal.watched import Watched, at_each_change
-from meshpass_agent.identity.trust import Trust
 from meshpass_agent.identity.workload import ServedIdentity
+from meshpass_agent.pki.trust import Trust
 
 
 class RevocationFollower:

@@ -25,8 +25,8 @@ from meshpass._proto.root_bundle_pb2 import RootBundle
 from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.identity.bundle_propagation import BundlePropagation
-from meshpass_agent.identity.trust import Bundle
-from meshpass_agent.node import AgentNode
+from meshpass_agent.pki.trust import Bundle
+from meshpass_agent.plan.node import AgentNode
 
 log = get_logger("roots")
 

@@ -14,10 +14,10 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
-from meshpass_agent import metrics
 from meshpass_agent.identity import schedule
 from meshpass_agent.identity.keys import WorkloadKey, new_key, signing_request
-from meshpass_agent.identity.reply import EARLY_SECONDS, accept_reply
+from meshpass_agent.pki.reply import EARLY_SECONDS, accept_reply
+from meshpass_agent.runtime import metrics
 from meshpass_agent.settings.identity import IdentitySettings
 
 log = get_logger("identity")

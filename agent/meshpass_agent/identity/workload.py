@@ -12,9 +12,9 @@ from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_agent.identity import file_sources
-from meshpass_agent.identity.mounted import MountedPaths
 from meshpass_agent.identity.rotation import CertificateRotation
-from meshpass_agent.identity.trust import Trust, union
+from meshpass_agent.pki.mounted import MountedPaths
+from meshpass_agent.pki.trust import Trust, union
 from meshpass_agent.settings.identity import IdentitySettings
 
 T = TypeVar("T")

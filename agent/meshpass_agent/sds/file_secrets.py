@@ -19,8 +19,8 @@ from meshpass._internal.watched import Watched
 from meshpass._internal.xds import withdrawal
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.secrets import certificates_in
-from meshpass_agent import metrics
-from meshpass_agent.identity.root_files import system_roots
+from meshpass_agent.pki.root_files import system_roots
+from meshpass_agent.runtime import metrics
 from meshpass_agent.sds.resources import pair_secret, roots_secret
 
 log = get_logger("sds")

@@ -4,10 +4,11 @@ import argparse
 from collections.abc import Mapping
 from pathlib import Path
 
-from meshpass._internal.credential import WORKLOAD_SOCKET
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Layer
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
+from meshpass._internal.sidecar.paths import WORKLOAD_SOCKET
+from meshpass_agent.net.sockets import SocketAccess
 from meshpass_agent.settings.connection import ConnectionSettings
 from meshpass_agent.settings.dns import DnsSettings
 from meshpass_agent.settings.identity import ConsumerSettings, IdentitySettings
@@ -15,7 +16,6 @@ from meshpass_agent.settings.pod import read_pod_file
 from meshpass_agent.settings.proxy import ProxySettings
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_agent.settings.status import StatusSettings
-from meshpass_agent.sockets import SocketAccess
 
 VARIABLES = (
     IdentitySettings,

@@ -2,6 +2,7 @@
 
 from meshpass._internal.grpc_settings import GrpcSettings
 from meshpass._internal.settings import Setting
+from meshpass._internal.sidecar import variables
 from meshpass_agent.settings import parsers
 
 
@@ -23,7 +24,7 @@ class ConnectionSettings(GrpcSettings):
         "The name in istiod's certificate, if it is not the address's host.",
     )
     cluster_id = Setting(
-        "ISTIO_META_CLUSTER_ID", parsers.header_value, "", "Sent as the clusterid header."
+        variables.CLUSTER_ID, parsers.header_value, "", "Sent as the clusterid header."
     )
     failover = Setting(
         "MESHPASS_FAILOVER_ADDRESSES",

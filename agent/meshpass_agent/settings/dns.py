@@ -4,6 +4,7 @@ from pathlib import Path
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.settings import Setting, Settings, boolean, duration
+from meshpass._internal.sidecar import ports, variables
 
 
 def _listening_address(text: str) -> Address:
@@ -14,12 +15,15 @@ def _listening_address(text: str) -> Address:
 
 
 class DnsSettings(Settings):
-    capture = Setting("ISTIO_META_DNS_CAPTURE", boolean, "false", "Run the DNS proxy in a sidecar.")
+    capture = Setting(variables.DNS_CAPTURE, boolean, "false", "Run the DNS proxy in a sidecar.")
     server = Setting(
         "ISTIO_META_ENABLE_DNS_SERVER", boolean, "false", "Run the DNS proxy in a router too."
     )
     address = Setting(
-        "DNS_PROXY_ADDR", _listening_address, "localhost:15053", "Where the DNS proxy listens."
+        "DNS_PROXY_ADDR",
+        _listening_address,
+        f"localhost:{ports.DNS}",
+        "Where the DNS proxy listens.",
     )
     parallel = Setting(
         "DNS_FORWARD_PARALLEL", boolean, "false", "Forward a query to every nameserver at once."

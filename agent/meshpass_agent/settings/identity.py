@@ -13,23 +13,23 @@ from meshpass._internal.settings import (
     one_of,
     optional,
 )
+from meshpass._internal.sidecar import paths, variables
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
-from meshpass_agent import paths
 from meshpass_agent.settings import parsers
 
 
 class IdentitySettings(Settings):
     trust_domain = Setting(
-        "TRUST_DOMAIN", parse_trust_domain, "cluster.local", "The domain of the SPIFFE id."
+        variables.TRUST_DOMAIN, parse_trust_domain, "cluster.local", "The domain of the SPIFFE id."
     )
     namespace = Setting(
-        "POD_NAMESPACE",
+        variables.POD_NAMESPACE,
         optional(parse_segment),
         "",
         "The workload's namespace. A certificate for another is refused.",
     )
     service_account = Setting(
-        "SERVICE_ACCOUNT",
+        variables.SERVICE_ACCOUNT,
         optional(parse_segment),
         "",
         "The workload's account. A certificate for another is refused.",
@@ -122,7 +122,10 @@ class ConsumerSettings(Settings):
         "The only folders, separated by colons, that file-cert: and file-root: names may read.",
     )
     output = Setting(
-        "OUTPUT_CERTS", optional(Path), "", "A folder that gets the key, chain and roots as files."
+        variables.OUTPUT_CERTS,
+        optional(Path),
+        "",
+        "A folder that gets the key, chain and roots as files.",
     )
     output_mode = Setting(
         "MESHPASS_OUTPUT_CERTS_MODE",

@@ -3,21 +3,22 @@
 from pathlib import Path
 
 from meshpass._internal.settings import Setting, Settings, boolean, duration, integer, optional
+from meshpass._internal.sidecar import paths, ports, variables
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_agent.settings import parsers
 
 
 class ProxySettings(Settings):
     pod_name = Setting(
-        "POD_NAME", optional(parse_segment), "", "The proxy's name. Unset: the host's name."
+        variables.POD_NAME, optional(parse_segment), "", "The proxy's name. Unset: the host's name."
     )
     instance_ip = Setting(
-        "INSTANCE_IP",
+        variables.INSTANCE_IP,
         optional(parsers.ip_address),
         "",
         "The proxy's first address. Those of the network interfaces follow.",
     )
-    disable_envoy = Setting("DISABLE_ENVOY", boolean, "false", "Run without Envoy.")
+    disable_envoy = Setting(variables.DISABLE_ENVOY, boolean, "false", "Run without Envoy.")
     delta_xds = Setting("ISTIO_DELTA_XDS", boolean, "true", "Have Envoy use incremental xDS.")
     store_max_age = Setting(
         "MESHPASS_STORE_MAX_AGE",
@@ -28,11 +29,11 @@ class ProxySettings(Settings):
     grpc_bootstrap = Setting(
         "GRPC_XDS_BOOTSTRAP",
         Path,
-        "etc/istio/proxy/grpc-bootstrap.json",
+        str(paths.GRPC_BOOTSTRAP),
         "Where the bootstrap for proxyless gRPC is written.",
     )
     health_port = Setting(
-        "ENVOY_STATUS_PORT", parsers.port, "15021", "Where Envoy serves /healthz/ready."
+        "ENVOY_STATUS_PORT", parsers.port, str(ports.HEALTH), "Where Envoy serves /healthz/ready."
     )
     health_port_is_proxied = Setting(
         "ENVOY_STATUS_PORT_ENABLE_PROXY_PROTOCOL",
@@ -47,7 +48,10 @@ class ProxySettings(Settings):
         "The most connections that Envoy accepts.",
     )
     metrics_port = Setting(
-        "ENVOY_PROMETHEUS_PORT", parsers.port, "15090", "Where Envoy serves its own metrics."
+        "ENVOY_PROMETHEUS_PORT",
+        parsers.port,
+        str(ports.METRICS),
+        "Where Envoy serves its own metrics.",
     )
     status_host = Setting(
         "MESHPASS_STATUS_HOST",
@@ -60,15 +64,15 @@ class ProxySettings(Settings):
         "ISTIO_DUAL_STACK", boolean, "false", "Have Envoy's two ports take IPv4 and IPv6."
     )
     cpu_limit = Setting(
-        "ISTIO_CPU_LIMIT", integer(0, 4096), "0", "Envoy's worker count, if concurrency is unset."
+        variables.CPU_LIMIT, integer(0, 4096), "0", "Envoy's worker count, if concurrency is unset."
     )
     bootstrap_override = Setting(
-        "ISTIO_BOOTSTRAP_OVERRIDE",
+        variables.BOOTSTRAP_OVERRIDE,
         optional(Path),
         "",
         "A YAML or JSON file that Envoy merges over its bootstrap.",
     )
-    host_ip = Setting("HOST_IP", str, "", "Replaces $(HOST_IP) in that file.")
+    host_ip = Setting(variables.HOST_IP, str, "", "Replaces $(HOST_IP) in that file.")
     skip_deprecated_logs = Setting(
         "ENVOY_SKIP_DEPRECATED_LOGS", boolean, "true", "Silence Envoy about deprecated fields."
     )

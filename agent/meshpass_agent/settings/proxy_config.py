@@ -14,27 +14,22 @@ from meshpass._internal.settings import (
     Layer,
     Setting,
     Settings,
-    camel_case,
     duration,
     integer,
     layer_of,
     one_of,
     optional,
 )
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths, ports, variables
+from meshpass._internal.sidecar.annotations import FIELD_OVERRIDES, PROXY_CONFIG
+from meshpass._internal.sidecar.proxy_config import Source, defaults_for_sidecar, merge
 from meshpass_agent.settings import parsers
 from meshpass_agent.settings.readiness_probe import readiness_probe
 
-_CONFIG_ANNOTATION = "proxy.istio.io/config"
-_FIELD_ANNOTATIONS = {
-    "sidecar.istio.io/discoveryAddress": "discoveryAddress",
-    "status.sidecar.istio.io/port": "statusPort",
-}
-
-Source = tuple[str, object]  # where some fields came from, and the fields
-
 
 class ProxyConfig(Settings):
+    """The fields that the agent acts on, parsed. `given` has every field, for discovery."""
+
     discovery_address = Setting(
         "discoveryAddress",
         Address.parse_remote,
@@ -50,7 +45,7 @@ class ProxyConfig(Settings):
     config_path = Setting(
         "configPath",
         Path,
-        "./etc/istio/proxy",
+        f"./{paths.CONFIG_FOLDER}",
         "Holds the bootstrap, the xDS socket and the store.",
     )
     binary_path = Setting("binaryPath", str, "/usr/local/bin/envoy", "Envoy.")
@@ -59,10 +54,10 @@ class ProxyConfig(Settings):
     )
     service_cluster = Setting("serviceCluster", str, "istio-proxy", "The node's cluster name.")
     admin_port = Setting(
-        "proxyAdminPort", parsers.port, "15000", "Envoy's admin port, on loopback."
+        "proxyAdminPort", parsers.port, str(ports.ENVOY_ADMIN), "Envoy's admin port, on loopback."
     )
     status_port = Setting(
-        "statusPort", parsers.port_or_off, "15020", "The agent's port. 0 is none."
+        "statusPort", parsers.port_or_off, str(ports.STATUS), "The agent's port. 0 is none."
     )
     concurrency = Setting(
         "concurrency",
@@ -92,16 +87,10 @@ class ProxyConfig(Settings):
     def __init__(self, *sources: Source) -> None:
         """Later sources win. `proxyMetadata` merges by key."""
         super().__init__(*(layer_of(origin, fields) for origin, fields in sources))
-        self._given: dict[str, Any] = {}
-        self.metadata: dict[str, str] = {}
-        self.metadata_origins: dict[str, str] = {}
-        for origin, fields in sources:
-            named = {camel_case(name): value for name, value in _items(fields)}
-            self._given |= named
-            self.origins |= {name: origin for name in named if name not in self.values}
-            metadata = _metadata_of(origin, named.get("proxyMetadata"))
-            self.metadata |= metadata
-            self.metadata_origins |= dict.fromkeys(metadata, origin)
+        self.given, origins, self.metadata, self.metadata_origins = merge(*sources)
+        self.origins |= {
+            name: origin for name, origin in origins.items() if name not in self.values
+        }
 
     def as_json(self) -> dict[str, Any]:
         """Every field, ours or not, as discovery wants to be told."""
@@ -116,7 +105,7 @@ class ProxyConfig(Settings):
             "terminationDrainDuration": f"{self.termination_drain:.3f}s",
             "proxyMetadata": self.metadata,
         }
-        given: dict[str, Any] = json.loads(json.dumps(self._given, default=str, skipkeys=True))
+        given: dict[str, Any] = json.loads(json.dumps(self.given, default=str, skipkeys=True))
         return given | effective
 
     @classmethod
@@ -137,22 +126,13 @@ class ProxyConfig(Settings):
             defaults = defaults if is_gateway else defaults_for_sidecar(defaults)
             sources.append((f"{mesh_file}: defaultConfig", defaults))
         for origin, text in (
-            ("PROXY_CONFIG", environment.values.get("PROXY_CONFIG", "")),
-            (f"the annotation {_CONFIG_ANNOTATION}", annotations.get(_CONFIG_ANNOTATION, "")),
+            (variables.PROXY_CONFIG, environment.values.get(variables.PROXY_CONFIG, "")),
+            (f"the annotation {PROXY_CONFIG}", annotations.get(PROXY_CONFIG, "")),
         ):
             sources.append((origin, _parse(text, origin)))
-        for annotation, field in _FIELD_ANNOTATIONS.items():
+        for annotation, field in FIELD_OVERRIDES.items():
             sources.append((f"the annotation {annotation}", {field: annotations.get(annotation)}))
         return cls(*sources)
-
-
-def defaults_for_sidecar(defaults: object) -> object:
-    """With the gateways' topology, a sidecar would believe any caller's X-Forwarded-For."""
-    if not isinstance(defaults, dict):
-        return defaults
-    return {
-        key: item for key, item in defaults.items() if camel_case(str(key)) != "gatewayTopology"
-    }
 
 
 def _mesh_file(named: Path | None) -> Path | None:
@@ -169,16 +149,3 @@ def _parse(text: str, source: object) -> dict[str, Any]:
     from meshpass._internal.yaml_text import parse_mapping  # 25 ms, so only when there is YAML
 
     return parse_mapping(text, source)
-
-
-def _items(fields: Any) -> list[tuple[str, Any]]:
-    return [(str(name), value) for name, value in (fields or {}).items() if value is not None]
-
-
-def _metadata_of(origin: str, fields: object) -> dict[str, str]:
-    if not isinstance(fields, dict | None):
-        raise MeshpassError(f"proxyMetadata in {origin} must map names to values")
-    return {
-        name: str(value).lower() if isinstance(value, bool) else str(value)
-        for name, value in _items(fields)
-    }

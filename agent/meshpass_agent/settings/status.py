@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Setting, Settings, boolean
+from meshpass._internal.sidecar import ports, variables
 from meshpass_agent.settings import parsers
 from meshpass_agent.settings.readiness_probe import Action, Fields, request_target
 
-_PROBE_ROUTE = r"/app-(health|lifecycle)/[^/]+/(readyz|livez|startupz|prestopz|poststartz)"
-_PROBE_KINDS = ("httpGet", "tcpSocket", "grpc")
+_ROUTE_NAMES = [name for routes in ports.PROBE_ROUTES.values() for name in routes.values()]
+_PROBE_ROUTE = f"/app-({'|'.join(ports.PROBE_ROUTES)})/[^/]+/({'|'.join(_ROUTE_NAMES)})"
 # Lifecycle hooks come with no timeout, and may take a pod's whole grace period.
 _LONGEST_PROBE_SECONDS = 3600
-_SIDECAR_PORTS = (15000, 15001, 15004, 15006, 15008, 15020, 15021, 15053, 15090)
 
 
 class AppProbe(NamedTuple):
@@ -36,16 +36,16 @@ def _app_probes(text: str) -> dict[str, AppProbe]:
             )
         try:
             fields = Fields(given)
-            fields.allow(*_PROBE_KINDS, "timeoutSeconds")
+            fields.allow(*ports.PROBE_ACTIONS, "timeoutSeconds")
             timeout = fields.positive("timeoutSeconds", _LONGEST_PROBE_SECONDS)
-            probes[route] = AppProbe(fields.action(*_PROBE_KINDS), timeout)
+            probes[route] = AppProbe(fields.action(*ports.PROBE_ACTIONS), timeout)
         except ValueError as error:
             raise ValueError(f"{route}: {error}") from None
     return probes
 
 
 def _application_port(text: str) -> int:
-    if (port := parsers.port(text)) in _SIDECAR_PORTS:
+    if (port := parsers.port(text)) in ports.RESERVED:
         raise ValueError(f"{port} is the sidecar's own. Was the pod injected twice?")
     return port
 
@@ -68,7 +68,7 @@ def _scrape_targets(text: str) -> tuple[ScrapeTarget, ...]:
 
 class StatusSettings(Settings):
     app_probes = Setting(
-        "ISTIO_KUBE_APP_PROBERS",
+        variables.APP_PROBES,
         _app_probes,
         "",
         "The application's probes, as a JSON map from a route of statusPort to a probe.",
@@ -81,7 +81,7 @@ class StatusSettings(Settings):
         "Send probes and health checks to localhost, not to the proxy's address.",
     )
     scrape_targets = Setting(
-        "ISTIO_PROMETHEUS_ANNOTATIONS",
+        variables.SCRAPE_TARGETS,
         _scrape_targets,
         "",
         "The application's metrics, as JSON: scrape, port and path, or a list of targets.",

@@ -109,18 +109,26 @@ def unsupported_flags() -> list[str]:
 
 
 def check_unsupported(config: Configuration) -> None:
+    for warning in unsupported_settings(config):
+        log.warning("%s", warning)
+
+
+def unsupported_settings(config: Configuration) -> list[str]:
+    """Returns a warning for each setting that is ignored. Raises for one that would restrict."""
+    warnings = []
     for name, gap in _asked_for(_given(config)):
         if gap.tightens_security:
             raise MeshpassError(
                 f"{name} is set, and is not supported: {gap.instead}",
                 "Unset it if that is acceptable.",
             )
-        log.warning("%s is not supported, and has no effect: %s", name, gap.instead)
+        warnings.append(f"{name} is not supported, and has no effect: {gap.instead}")
     known = {setting.name for setting in ProxyConfig.declared()}
     known.update(FIELDS_FOR_OTHERS, *(gap.names for gap in GAPS))
     for name in sorted(config.proxy_config.origins.keys() - known):
         refuse_misplaced([name], config.proxy_config.origins[name])
-        log.warning("%s in %s is not a known field", name, config.proxy_config.origins[name])
+        warnings.append(f"{name} in {config.proxy_config.origins[name]} is not a known field")
+    return warnings
 
 
 def _given(config: Configuration) -> Mapping[str, object]:

@@ -5,11 +5,11 @@ import hmac
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger, printable
 from meshpass._internal.outage import Outage
-from meshpass._internal.workload_variables import HOOK_KEY_HEADER
+from meshpass._internal.sidecar.ports import HOOK_KEY_HEADER
 from meshpass_agent.health.prober import HealthProber
 from meshpass_agent.http.server import HttpRequest, HttpResponse
 from meshpass_agent.http.wire import Headers, header_value
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.readiness_probe import ExecProbe, Grpc, HttpGet
 
 log = get_logger("probes")

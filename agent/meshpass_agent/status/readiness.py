@@ -5,8 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 from meshpass._internal.logs import printable
-from meshpass_agent import metrics
 from meshpass_agent.http.server import HttpRequest, HttpResponse
+from meshpass_agent.runtime import metrics
 
 Check = Callable[[], str | Awaitable[str | None] | None]
 

@@ -4,8 +4,8 @@ from urllib.parse import unquote
 
 from meshpass._internal.addresses import is_loopback
 from meshpass_agent.http.server import Handler, HttpRequest, HttpResponse
-from meshpass_agent.interfaces import PASSTHROUGH
-from meshpass_agent.operators import REFUSAL, Operators
+from meshpass_agent.net.interfaces import PASSTHROUGH
+from meshpass_agent.net.operators import REFUSAL, Operators
 
 
 class StatusRoutes:

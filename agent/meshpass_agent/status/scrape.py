@@ -7,11 +7,12 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 
 from meshpass._internal.addresses import Address
-from meshpass_agent import metrics
+from meshpass._internal.sidecar import ports
 from meshpass_agent.http.client import HttpReply
 from meshpass_agent.http.redirects import Url
 from meshpass_agent.http.server import HttpRequest, HttpResponse
 from meshpass_agent.http.wire import Headers, header_value
+from meshpass_agent.runtime import metrics
 from meshpass_agent.settings.status import ScrapeTarget
 from meshpass_agent.status.exposition import END, OPEN_METRICS, TEXT, as_text
 from meshpass_agent.status.sources import MetricsSource
@@ -25,7 +26,7 @@ _PATIENCE, _LAST_CALL = 0.8, 0.9
 
 class MergedMetrics:
     def __init__(self, envoy: Address | None, applications: Sequence[ScrapeTarget]) -> None:
-        self._sources = [MetricsSource("envoy", Url(envoy, "/stats/prometheus"))] if envoy else []
+        self._sources = [MetricsSource("envoy", Url(envoy, ports.METRICS_ROUTE))] if envoy else []
         self._sources += [
             MetricsSource("application", Url(Address("localhost", port), path))
             for port, path in applications

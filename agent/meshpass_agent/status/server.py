@@ -9,10 +9,11 @@ from typing import NamedTuple
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+from meshpass._internal.sidecar import ports
 from meshpass_agent.envoy.admin import Admin
 from meshpass_agent.http.server import Handler, HttpRequest, HttpResponse, serving
-from meshpass_agent.operators import Operators
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.net.operators import Operators
+from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.routes import StatusRoutes, local_only, operators_only, post_only
@@ -37,7 +38,7 @@ class StatusServer:
     ) -> None:
         self._controls = controls
         self._routes = StatusRoutes()
-        self._routes.add("/healthz/ready", readiness.handle)
+        self._routes.add(ports.READY_ROUTE, readiness.handle)
 
         def control(handler: Handler) -> Handler:
             """A pod's own containers may ask, as a Job must. A machine's other users may not."""
@@ -63,7 +64,7 @@ class StatusServer:
             settings.scrape_targets if config.flags.type == "sidecar" else (),
         )
         handler = local_only(merged.handle) if settings.local_metrics_only else merged.handle
-        for path in ("/stats/prometheus", "/metrics"):
+        for path in (ports.METRICS_ROUTE, "/metrics"):
             self._routes.add(path, handler)
 
     def _add_probes(self, plan: StartPlan) -> None:

@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack, aclosing, contextmanager
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
-from meshpass_agent import metrics
 from meshpass_agent.http.client import HttpReply
 from meshpass_agent.http.redirects import Url, get
 from meshpass_agent.http.wire import Headers
+from meshpass_agent.runtime import metrics
 from meshpass_agent.status.exposition import whole_lines
 
 log = get_logger("status")

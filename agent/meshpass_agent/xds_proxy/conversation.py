@@ -13,8 +13,8 @@ from meshpass._internal.xds import open_connections, type_urls
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import Variant
 from meshpass._proto.xds_headers_pb2 import ResponseHeader
-from meshpass_agent import metrics
 from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError
+from meshpass_agent.runtime import metrics
 from meshpass_agent.xds_proxy.internal_subscriptions import InternalSubscriptions
 from meshpass_agent.xds_proxy.requests import Requests
 

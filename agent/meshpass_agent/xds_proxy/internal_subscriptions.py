@@ -29,10 +29,10 @@ class InternalSubscriptions:
     """Sends from a task of its own, so that taking responses never waits for a write."""
 
     def __init__(
-        self, interests: SubscriptionHandlers, variant: Variant, held: dict[str, str]
+        self, handlers: SubscriptionHandlers, variant: Variant, held: dict[str, str]
     ) -> None:
         """`held` outlasts the stream. It has the version of the last good table, under delta."""
-        self._interests = interests
+        self._handlers = handlers
         self._variant = variant
         self._boarded = asyncio.Event()
         self._wake = asyncio.Event()
@@ -40,7 +40,7 @@ class InternalSubscriptions:
         self._version = ""  # of the last good table
         self._held = held
         self._queries: asyncio.Queue[str] = asyncio.Queue(1)  # istiod has one open at a time
-        if interests.learn_names:
+        if handlers.learn_names:
             claims = {} if variant is SOTW else {"initial_resource_versions": held}
             self._due = variant.request(type_url=type_urls.NAME_TABLE, **claims)
 
@@ -51,8 +51,8 @@ class InternalSubscriptions:
 
     async def run(self, upstream: AdsStream, sent: Callable[[Request], object]) -> NoReturn:
         await self._boarded.wait()
-        health, reported = self._interests.health, None
-        expiring, announced = self._interests.expiring, ""
+        health, reported = self._handlers.health, None
+        expiring, announced = self._handlers.expiring, ""
         with health.waking(self._wake), expiring.waking(self._wake):
             while True:
                 self._wake.clear()
@@ -80,10 +80,10 @@ class InternalSubscriptions:
         while True:
             nonce = await self._queries.get()
             try:
-                if not self._interests.list_callers:
+                if not self._handlers.list_callers:
                     raise MeshpassError("this is not the agent's own Envoy")
                 answer = self._request(open_connections.TYPE_URL, None)
-                open_connections.put_callers(answer, await self._interests.list_callers())
+                open_connections.put_callers(answer, await self._handlers.list_callers())
             except MeshpassError as error:
                 log.warning("cannot tell discovery who is connected: %s", error)
                 answer = self._request(open_connections.TYPE_URL, str(error))
@@ -91,13 +91,13 @@ class InternalSubscriptions:
             await upstream.send(answer.SerializeToString())
 
     def receive_names(self, payload: bytes) -> None:
-        if not self._interests.learn_names:
+        if not self._handlers.learn_names:
             return
         response, rejection = self._variant.parse_response(payload), None
         try:
             tables = list(contents_of(response).bodies.values())
             for table in tables[:1]:
-                self._interests.learn_names(table)
+                self._handlers.learn_names(table)
                 self._held.clear()
                 if self._variant is not SOTW and (entry := response.resources[0]).version:
                     self._held[entry.name] = entry.version

@@ -13,10 +13,10 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
-from meshpass_agent import metrics
 from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer
-from meshpass_agent.heap_trimmer import HeapTrimmer
+from meshpass_agent.runtime import metrics
+from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
 from meshpass_agent.xds_proxy.conversation import Conversation, StreamObserver
 from meshpass_agent.xds_proxy.internal_subscriptions import (
     InternalSubscriptions,
@@ -28,7 +28,7 @@ log = get_logger("xds")
 
 # A server that takes a stream and says nothing for this long gives way to the next.
 ANSWER_SECONDS = 30
-_NO_INTERESTS = SubscriptionHandlers(None, Watched(None), Watched(""))
+_NO_HANDLERS = SubscriptionHandlers(None, Watched(None), Watched(""))
 
 
 @dataclass
@@ -50,14 +50,14 @@ class Relay:
     def __init__(
         self,
         dialer: Dialer,
-        interests: SubscriptionHandlers,
+        handlers: SubscriptionHandlers,
         heap_trimmer: HeapTrimmer,
         max_bytes: int,
     ) -> None:
         self.dialer = dialer
         self.outage = Outage(log, "cannot relay xDS", "discovery answers again")
         metrics.OUTAGE.read_from(lambda: int(bool(self.outage.reason)), of="discovery")
-        self._interests = interests
+        self._handlers = handlers
         self._heap_trimmer = heap_trimmer
         self._max_bytes = max_bytes
         self._envoys_streams = 0
@@ -125,7 +125,7 @@ class Relay:
             self._names_held = {}  # the store will not have the table that this stream brings
         held = self._names_held if client.is_envoys else {}
         subscriptions = InternalSubscriptions(
-            self._interests if speaks_for_pod else _NO_INTERESTS, client.variant, held
+            self._handlers if speaks_for_pod else _NO_HANDLERS, client.variant, held
         )
         async with open_ads(self.dialer, client.variant, ANSWER_SECONDS) as upstream:
             client.connected.set()

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import replace_file
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_cli.demo.endings import Endings
 from meshpass_cli.demo.processes import Process, free_ports, packaged_envoy, python_module
 from meshpass_istiod.authn.tokens import TokenKey

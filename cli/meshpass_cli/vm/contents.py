@@ -9,19 +9,19 @@ import yaml
 from meshpass._internal import pem
 from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.settings import camel_case
+from meshpass._internal.sidecar import variables
+from meshpass._internal.sidecar.annotations import EXCLUDED_PORTS, PROXY_CONFIG
+from meshpass._internal.sidecar.proxy_config import defaults_for_sidecar
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_agent.capture.options import SSH_PORT
 from meshpass_agent.settings.configuration import VARIABLES
-from meshpass_agent.settings.proxy_config import ProxyConfig, defaults_for_sidecar
+from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_cli.vm import env_file
 from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import HOSTS_FILE, MESH_FILE, VARIABLES_FILE
 from meshpass_cli.vm.sources import BundleMesh, Group
 from meshpass_istiod.config.common.workload_names import canonical_name, canonical_revision
 from meshpass_istiod.inject import values
-from meshpass_istiod.inject.capture import EXCLUDED_PORTS
-from meshpass_istiod.inject.plan import PROXY_CONFIG
 
 _HEADER = "# Meshpass machine bundle, version 1.\n"
 _AGENTS_VARIABLES = {setting.name for group in VARIABLES for setting in group.declared()}
@@ -36,28 +36,23 @@ def public_files(
     mesh: BundleMesh, group: Group, entrance: Entrance, warn: Callable[[str], None]
 ) -> dict[str, str]:
     """All but the token."""
-    layers = _proxy_config_layers(mesh, group)
-    config = ProxyConfig(*layers)  # so what the agent would refuse is refused here
+    # The agent's own parser, so that what the agent would refuse is refused here.
+    config = ProxyConfig(*_proxy_config_layers(mesh, group))
     metadata = {
-        "ISTIO_META_DNS_CAPTURE": "true",
+        variables.DNS_CAPTURE: "true",
         "CA_ADDR": str(entrance.address),
         **_for_the_agent(config.metadata, warn),
         **_identity(mesh, group),
     }
-    fields = {
-        camel_case(str(name)): value
-        for _, layer in layers
-        for name, value in (layer or {}).items()
-        if value is not None
-    }
+    fields = dict(config.given)
     if topology := fields.get("gatewayTopology"):
         # istiod takes a ProxyConfig's topology for a copy of the mesh's, if the two are equal.
         annotations = {PROXY_CONFIG: json.dumps({"gatewayTopology": topology}, default=str)}
         metadata["ISTIO_METAJSON_ANNOTATIONS"] = json.dumps({"ANNOTATIONS": annotations})
     fields |= {"discoveryAddress": str(entrance.address), "proxyMetadata": metadata}
-    variables = metadata | _capture(group)
+    environment = metadata | _capture(group)
     return {
-        VARIABLES_FILE: _HEADER + env_file.encode(variables),
+        VARIABLES_FILE: _HEADER + env_file.encode(environment),
         MESH_FILE: _HEADER + yaml.safe_dump({"defaultConfig": fields}),
         ROOTS_FILE: pem.encode(mesh.roots).decode(),
         HOSTS_FILE: entrance.hosts,
@@ -92,16 +87,16 @@ def _identity(mesh: BundleMesh, group: Group) -> dict[str, str]:
     labels = template.labels | group.spec.metadata.labels
     ports = [{"name": port, "containerPort": number} for port, number in template.ports.items()]
     return {
-        "TRUST_DOMAIN": mesh.trust_domain,
-        "POD_NAMESPACE": namespace,
-        "SERVICE_ACCOUNT": account_of(group),
+        variables.TRUST_DOMAIN: mesh.trust_domain,
+        variables.POD_NAMESPACE: namespace,
+        variables.SERVICE_ACCOUNT: account_of(group),
         "CANONICAL_SERVICE": canonical_name(labels, name),
         "CANONICAL_REVISION": canonical_revision(labels),
         "ISTIO_METAJSON_LABELS": json.dumps(labels, sort_keys=True),
         "ISTIO_META_AUTO_REGISTER_GROUP": name,
-        "ISTIO_META_WORKLOAD_NAME": name,
+        variables.WORKLOAD_NAME: name,
         "ISTIO_META_NETWORK": template.network,
-        "ISTIO_META_POD_PORTS": json.dumps(ports),
+        variables.POD_PORTS: json.dumps(ports),
     }
 
 

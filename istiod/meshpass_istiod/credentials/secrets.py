@@ -5,7 +5,7 @@ from base64 import b64decode
 from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
 
-from meshpass._internal.errors import AwayError, MeshpassError
+from meshpass._internal.errors import MeshpassError, UnreachableError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.credentials.ca_keys import CA_SECRETS
 from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields, GoneError
@@ -42,7 +42,7 @@ class Secrets:
         # An istiod that may not watch would miss a deletion, so its copy stops counting.
         is_refused = self._refusals[namespace].lasts(failure)
         if is_refused or not informer.synced.is_set():
-            if isinstance(failure, AwayError):
+            if isinstance(failure, UnreachableError):
                 raise failure
             if failure:
                 raise (GoneError if is_refused else MeshpassError)(

@@ -1,11 +1,14 @@
 """The init container that sends the pod's traffic through the proxy."""
 
 from meshpass._internal.settings import Parser
+from meshpass._internal.sidecar import ports
+from meshpass._internal.sidecar.annotations import (
+    EXCLUDED_INTERFACES,
+    EXCLUDED_PORTS,
+    TRAFFIC_PREFIX,
+)
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.containers import (
-    HEALTH_PORT,
-    METRICS_PORT,
-    PROXY_USER,
     as_root,
     base_container,
     variables_of,
@@ -13,8 +16,6 @@ from meshpass_istiod.inject.containers import (
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
 
-_TRAFFIC = "traffic.sidecar.istio.io/"
-EXCLUDED_PORTS = f"{_TRAFFIC}excludeInboundPorts"
 _REROUTED = "istio.io/reroute-virtual-interfaces"
 
 
@@ -23,7 +24,14 @@ def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
     settings = _settings(plan)
     user, group = _owner(proxy)
     _warn_of_bypass(plan, user, group)
-    arguments = ["istio-iptables", "-p", "15001", "-z", "15006", "-u", str(user), "-g", str(group)]
+    arguments = [
+        "istio-iptables",
+        "-p",
+        str(ports.OUTBOUND_CAPTURE),
+        "-z",
+        str(ports.INBOUND_CAPTURE),
+    ]
+    arguments += ["-u", str(user), "-g", str(group)]
     for flag, _, value in settings:
         arguments += [flag, value]
     if plan.options.cni:
@@ -42,26 +50,36 @@ def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
 def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:
     """Each flag, its annotation and its value."""
     pod, options = plan.pod, plan.options
-    own_ports = [str(port) for port in (METRICS_PORT, HEALTH_PORT, plan.status_port) if port]
+    own_ports = [str(port) for port in (ports.METRICS, ports.HEALTH, plan.status_port) if port]
 
     def with_own_ports(text: str) -> str:
         return ",".join(dict.fromkeys(own_ports + values.ports(text).split(","))).strip(",")
 
-    virtual = pod.annotation(f"{_TRAFFIC}kubevirtInterfaces", values.interfaces, "")
+    virtual = pod.annotation(f"{TRAFFIC_PREFIX}kubevirtInterfaces", values.interfaces, "")
     table: list[tuple[str, str, Parser[str], str]] = [
         ("-m", "sidecar.istio.io/interceptionMode", str, plan.mode),
-        ("-i", f"{_TRAFFIC}includeOutboundIPRanges", values.all_or_ranges, options.include_ranges),
-        ("-x", f"{_TRAFFIC}excludeOutboundIPRanges", values.ranges, options.exclude_ranges),
-        ("-b", f"{_TRAFFIC}includeInboundPorts", values.all_or_ports, "*"),
+        (
+            "-i",
+            f"{TRAFFIC_PREFIX}includeOutboundIPRanges",
+            values.all_or_ranges,
+            options.include_ranges,
+        ),
+        ("-x", f"{TRAFFIC_PREFIX}excludeOutboundIPRanges", values.ranges, options.exclude_ranges),
+        ("-b", f"{TRAFFIC_PREFIX}includeInboundPorts", values.all_or_ports, "*"),
         ("-d", EXCLUDED_PORTS, with_own_ports, options.exclude_inbound_ports),
-        ("-q", f"{_TRAFFIC}includeOutboundPorts", values.ports, ""),
-        ("-o", f"{_TRAFFIC}excludeOutboundPorts", values.ports, options.exclude_outbound_ports),
-        ("-c", f"{_TRAFFIC}excludeInterfaces", values.interfaces, ""),
+        ("-q", f"{TRAFFIC_PREFIX}includeOutboundPorts", values.ports, ""),
+        (
+            "-o",
+            f"{TRAFFIC_PREFIX}excludeOutboundPorts",
+            values.ports,
+            options.exclude_outbound_ports,
+        ),
+        ("-c", EXCLUDED_INTERFACES, values.interfaces, ""),
         ("-k", _REROUTED, values.interfaces, virtual),
     ]
-    known = {f"{_TRAFFIC}kubevirtInterfaces", *(row[1] for row in table)}
+    known = {f"{TRAFFIC_PREFIX}kubevirtInterfaces", *(row[1] for row in table)}
     for name in sorted(pod.annotations.keys() - known):
-        if name.startswith(_TRAFFIC):
+        if name.startswith(TRAFFIC_PREFIX):
             pod.warnings.append(f"the annotation {name} is unknown, and has no effect")
     return [
         (flag, name, value)
@@ -73,7 +91,7 @@ def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:
 def _owner(proxy: Json) -> tuple[int, int]:
     """Never root, which would take every root process of the pod out of the mesh."""
     security = proxy["securityContext"]
-    return security["runAsUser"] or PROXY_USER, security["runAsGroup"] or PROXY_USER
+    return security["runAsUser"] or ports.PROXY_USER, security["runAsGroup"] or ports.PROXY_USER
 
 
 def _warn_of_bypass(plan: InjectionPlan, user: int, group: int) -> None:

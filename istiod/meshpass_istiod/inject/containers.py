@@ -2,12 +2,11 @@
 
 from typing import Any
 
+from meshpass._internal.sidecar.ports import PROXY_USER
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
 
-PROXY_USER = 1337
-HEALTH_PORT, METRICS_PORT = 15021, 15090
 ANY_IMAGE = "auto"  # in a container that a pod declares only to adjust it
 
 _RESOURCES = {

@@ -3,6 +3,7 @@
 import json
 
 from meshpass._internal.settings import boolean
+from meshpass._internal.sidecar import paths
 from meshpass_istiod.config.common.workload_names import (
     CANONICAL_NAME,
     CANONICAL_REVISION,
@@ -18,7 +19,7 @@ from meshpass_istiod.inject.pod import PROXY, AdmittedPod, add_missing
 from meshpass_istiod.inject.probes import rewrite_probes
 from meshpass_istiod.inject.proxy import proxy_container
 from meshpass_istiod.inject.scraping import merge_metrics
-from meshpass_istiod.inject.volumes import CONFIG, DATA, Volume, sidecar_volumes
+from meshpass_istiod.inject.volumes import DATA, Volume, sidecar_volumes
 from meshpass_istiod.kube.api import Json
 
 STATUS = "sidecar.istio.io/status"
@@ -83,10 +84,11 @@ def _place(plan: InjectionPlan, added: list[Json]) -> None:
 
 def _share_bootstrap(pod: AdmittedPod, volumes: list[Volume]) -> None:
     variables = {
-        "GRPC_XDS_BOOTSTRAP": f"{CONFIG}/grpc-bootstrap.json",
+        "GRPC_XDS_BOOTSTRAP": f"/{paths.GRPC_BOOTSTRAP}",
         "GRPC_XDS_EXPERIMENTAL_SECURITY_SUPPORT": "true",
     }
-    mounts = [item.mount() | {"readOnly": True} for item in volumes if item.path in (CONFIG, DATA)]
+    shared = (paths.CONFIG_FOLDER, DATA)
+    mounts = [item.mount() | {"readOnly": True} for item in volumes if item.folder in shared]
     for container in pod.applications():
         add_missing(container, "env", variables_of(variables))
         add_missing(container, "volumeMounts", mounts, "mountPath")

@@ -4,7 +4,10 @@ import json
 from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.settings import Parser, T, boolean, camel_case, integer, one_of
+from meshpass._internal.settings import Parser, T, boolean, integer, one_of
+from meshpass._internal.sidecar import ports
+from meshpass._internal.sidecar.annotations import PROXY_CONFIG, STATUS_PORT
+from meshpass._internal.sidecar.proxy_config import as_text, merge
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.conversion import without_nulls
 from meshpass_istiod.config.mesh.settings import MeshConfig
@@ -14,7 +17,6 @@ from meshpass_istiod.inject.pod import AdmittedPod
 from meshpass_istiod.kube.api import Json
 
 SIDECAR, PROXYLESS, GATEWAY = "sidecar", "grpc-agent", "gateway"
-PROXY_CONFIG = "proxy.istio.io/config"  # an annotation
 
 # The minor versions from which a kubelet runs native sidecars at all, and as a stable feature.
 _NATIVE_SINCE, _NATIVE_STABLE_SINCE = 29, 33
@@ -32,6 +34,8 @@ class Site(NamedTuple):
 
 
 class InjectionPlan:
+    """The decisions for one pod, from which its containers and volumes are built."""
+
     def __init__(
         self,
         pod: AdmittedPod,
@@ -45,13 +49,13 @@ class InjectionPlan:
         self.template = pod.annotation("inject.istio.io/templates", templates, SIDECAR)
         self.proxy_config = _proxy_config(pod, site, mesh)
         self.variables = {
-            name: values.as_text(value)
+            name: as_text(value)
             for name, value in (options.env | self.proxy_config["proxyMetadata"]).items()
         }
         self.status_port = pod.annotation(
-            "status.sidecar.istio.io/port",
+            STATUS_PORT,
             _port_or_off,
-            self._field("statusPort", _port_or_off, 15020),
+            self._field("statusPort", _port_or_off, ports.STATUS),
         )
         self.mode = pod.annotation(
             "sidecar.istio.io/interceptionMode",
@@ -74,13 +78,13 @@ class InjectionPlan:
         if name not in self.proxy_config:
             return default
         try:
-            return parse(text := values.as_text(self.proxy_config[name]))
+            return parse(text := as_text(self.proxy_config[name]))
         except ValueError as error:
             origin = f"the annotation {PROXY_CONFIG} or the mesh's defaultConfig"
             raise MeshpassError(f"{name} in {origin} is {text!r}: {error}") from None
 
     def _prefers_native(self, oldest_kubelet: int | None) -> bool:
-        if (choice := values.as_text(self.options.native_sidecars)) != "auto":
+        if (choice := as_text(self.options.native_sidecars)) != "auto":
             return choice == "true"
         # A classic sidecar keeps a Job from ending, and starts after the pod's native ones.
         is_needed = self.pod.runs_to_completion() or self.pod.has_native_sidecars()
@@ -91,15 +95,8 @@ class InjectionPlan:
 def _proxy_config(pod: AdmittedPod, site: Site, mesh: MeshConfig) -> Json:
     """The pod's fields win, and `proxyMetadata` merges by key."""
     origin = f"the annotation {PROXY_CONFIG}"
-    merged: Json = {"discoveryAddress": site.address, "proxyMetadata": {}}
-    for source, given in (
+    return merge(
+        ("the injector", {"discoveryAddress": site.address}),
         ("the mesh's defaultConfig", json.loads(mesh.default_config.as_json)),
         (origin, without_nulls(parse_mapping(pod.annotations.get(PROXY_CONFIG, ""), origin))),
-    ):
-        fields = {camel_case(name): value for name, value in given.items()}
-        metadata = fields.get("proxyMetadata", {})
-        if not isinstance(metadata, dict):
-            raise MeshpassError(f"proxyMetadata in {source} must map names to values")
-        texts = {name: values.as_text(value) for name, value in metadata.items()}
-        merged |= fields | {"proxyMetadata": merged["proxyMetadata"] | texts}
-    return merged
+    ).fields

@@ -8,15 +8,12 @@ from itertools import takewhile
 import msgspec
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.workload_variables import HOOK_KEY_HEADER
+from meshpass._internal.sidecar.ports import HOOK_KEY_HEADER, PROBE_ACTIONS, PROBE_ROUTES
+from meshpass._internal.sidecar.variables import APP_PROBES
 from meshpass_istiod.inject.pod import PROXY, AdmittedPod, literal
 from meshpass_istiod.kube.api import Json
 
-_VARIABLE = "ISTIO_KUBE_APP_PROBERS"
-_PROBES = {"readinessProbe": "readyz", "livenessProbe": "livez", "startupProbe": "startupz"}
-_HOOKS = {"preStop": "prestopz", "postStart": "poststartz"}
 _AT_START = ("/startupz", "/poststartz")
-_ACTIONS = ("httpGet", "tcpSocket", "grpc")
 
 
 def rewrite_probes(pod: AdmittedPod, proxy: Json, status_port: int) -> None:
@@ -31,25 +28,22 @@ def rewrite_probes(pod: AdmittedPod, proxy: Json, status_port: int) -> None:
                 moved[route] = original
     if moved:
         variables = proxy.setdefault("env", [])
-        earlier = [item for item in variables if item["name"] == _VARIABLE]
+        earlier = [item for item in variables if item["name"] == APP_PROBES]
         routes = _routes_in(earlier[-1].get("value", "")) if earlier else {}
-        variables[:] = [item for item in variables if item["name"] != _VARIABLE]
-        variables.append({"name": _VARIABLE, "value": literal(json.dumps(routes | moved))})
+        variables[:] = [item for item in variables if item["name"] != APP_PROBES]
+        variables.append({"name": APP_PROBES, "value": literal(json.dumps(routes | moved))})
 
 
 def _handlers(container: Json) -> Iterator[tuple[str, Json]]:
-    for area, holder, routes in (
-        ("health", container, _PROBES),
-        ("lifecycle", container.get("lifecycle", {}), _HOOKS),
-    ):
-        for field, route in routes.items():
+    for area, holder in (("health", container), ("lifecycle", container.get("lifecycle", {}))):
+        for field, route in PROBE_ROUTES[area].items():
             if field in holder:
                 yield f"/app-{area}/{container['name']}/{route}", holder[field]
 
 
 def _move(handler: Json, container: Json, to_agent: Json) -> Json | None:
     """Returns what the agent is to do in its place, if it has moved."""
-    kind = next((kind for kind in _ACTIONS if kind in handler), None)
+    kind = next((kind for kind in PROBE_ACTIONS if kind in handler), None)
     if not kind:
         return None
     action = handler[kind]
@@ -73,4 +67,4 @@ def _routes_in(value: str) -> Json:
     try:
         return msgspec.json.decode(value.replace("$$", "$") or "{}", type=Json)
     except (ValueError, RecursionError) as error:
-        raise MeshpassError(f"{_VARIABLE} of the container {PROXY}: {error}") from None
+        raise MeshpassError(f"{APP_PROBES} of the container {PROXY}: {error}") from None

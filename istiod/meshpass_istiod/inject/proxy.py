@@ -2,15 +2,15 @@
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import boolean, integer
+from meshpass._internal.sidecar import ports
 from meshpass_istiod.inject import values
-from meshpass_istiod.inject.containers import HEALTH_PORT, METRICS_PORT, as_root, base_container
+from meshpass_istiod.inject.containers import as_root, base_container
 from meshpass_istiod.inject.environment import agent_variables
 from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, InjectionPlan
 from meshpass_istiod.inject.pod import PROXY
 from meshpass_istiod.inject.volumes import Volume
 from meshpass_istiod.kube.api import Json
 
-_READY = "/healthz/ready"
 _READINESS = {"initialDelaySeconds": 0, "periodSeconds": 15, "failureThreshold": 4}
 _LONGEST_START_SECONDS = 600
 _count = integer(0, 2**31 - 1)
@@ -55,17 +55,20 @@ def _ports(plan: InjectionPlan) -> Json:
     """Under the names by which Prometheus's usual jobs find them."""
     is_proxyless = plan.template == PROXYLESS
     name, port = (
-        ("mesh-metrics", plan.status_port) if is_proxyless else ("http-envoy-prom", METRICS_PORT)
+        ("mesh-metrics", plan.status_port) if is_proxyless else ("http-envoy-prom", ports.METRICS)
     )
     return {"ports": [{"name": name, "containerPort": port, "protocol": "TCP"}]} if port else {}
 
 
 def _health_port(plan: InjectionPlan) -> int:
-    return plan.status_port if plan.template == PROXYLESS else HEALTH_PORT
+    return plan.status_port if plan.template == PROXYLESS else ports.HEALTH
 
 
 def _probes(plan: InjectionPlan) -> Json:
-    probe = {"httpGet": {"path": _READY, "port": _health_port(plan)}, "timeoutSeconds": 3}
+    probe = {
+        "httpGet": {"path": ports.READY_ROUTE, "port": _health_port(plan)},
+        "timeoutSeconds": 3,
+    }
     pace = {
         name: plan.pod.annotation(f"readiness.status.sidecar.istio.io/{name}", _count, default)
         for name, default in _READINESS.items()
@@ -86,6 +89,6 @@ def _lifecycle(plan: InjectionPlan) -> Json:
         return hook("preStop", "request", f"--debug-port={plan.status_port}", "POST", "drain")
     if not plan.is_native and plan.holds_application and plan.template != GATEWAY:
         # The kubelet starts the next container only when this hook has ended.
-        url = f"--url=http://localhost:{_health_port(plan)}{_READY}"
+        url = f"--url=http://localhost:{_health_port(plan)}{ports.READY_ROUTE}"
         return hook("postStart", "wait", url, f"--timeoutSeconds={_LONGEST_START_SECONDS}")
     return {}

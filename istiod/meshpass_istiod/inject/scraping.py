@@ -4,6 +4,7 @@ import json
 import re
 
 from meshpass._internal.settings import boolean
+from meshpass._internal.sidecar import ports, variables
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.inject.pod import add_missing, literal
 from meshpass_istiod.kube.api import Json
@@ -32,9 +33,9 @@ def merge_metrics(plan: InjectionPlan, proxy: Json) -> None:
         return
     if target:
         value = literal(json.dumps(target))
-        add_missing(proxy, "env", [{"name": "ISTIO_PROMETHEUS_ANNOTATIONS", "value": value}])
+        add_missing(proxy, "env", [{"name": variables.SCRAPE_TARGETS, "value": value}])
     for name in fields:
         del annotations[name]
     annotations["prometheus.io/scrape"] = "true"
     annotations["prometheus.io/port"] = str(plan.status_port)
-    annotations["prometheus.io/path"] = "/stats/prometheus"
+    annotations["prometheus.io/path"] = ports.METRICS_ROUTE

@@ -56,8 +56,3 @@ def named_objects(text: str) -> list[Json]:
     if not all(isinstance(fields.get("name"), str) for fields in given):
         raise ValueError("expected a name in each item")
     return given
-
-
-def as_text(value: object) -> str:
-    """Of a YAML scalar, for a variable."""
-    return str(value).lower() if isinstance(value, bool) else str(value)

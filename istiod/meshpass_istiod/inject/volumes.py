@@ -1,30 +1,32 @@
 """The sidecar's volumes, under the names and at the paths that Istio gives them."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+from meshpass._internal.sidecar import paths
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
 
-CONFIG, DATA = "/etc/istio/proxy", "/var/lib/istio/data"
+DATA = Path("/var/lib/istio/data")
+CUSTOM_BOOTSTRAP = Path("/etc/istio/custom-bootstrap")
 
-_SECRETS = "/var/run/secrets"
-_TOKEN = {"path": "istio-token", "audience": "istio-ca", "expirationSeconds": 43200}
+_TOKEN = {"path": paths.TOKEN.name, "audience": paths.TOKEN_AUDIENCE, "expirationSeconds": 43200}
 _POD_FILES = [
     {"path": name, "fieldRef": {"fieldPath": f"metadata.{name}"}}
-    for name in ("labels", "annotations")
+    for name in (paths.POD_LABELS.name, paths.POD_ANNOTATIONS.name)
 ]
 
 
 class Volume(NamedTuple):
     name: str
-    path: str
+    folder: Path
     source: Json
 
     def declaration(self) -> Json:
         return {"name": self.name, **self.source}
 
     def mount(self) -> Json:
-        return {"name": self.name, "mountPath": self.path}
+        return {"name": self.name, "mountPath": str("/" / self.folder)}
 
 
 def sidecar_volumes(plan: InjectionPlan) -> list[Volume]:
@@ -33,17 +35,21 @@ def sidecar_volumes(plan: InjectionPlan) -> list[Volume]:
     crls = {"name": plan.site.crls_map, "optional": True}
     token = {"sources": [{"serviceAccountToken": _TOKEN}]}
     volumes = [
-        Volume("workload-socket", f"{_SECRETS}/workload-spiffe-uds", {"emptyDir": {}}),
-        Volume("credential-socket", f"{_SECRETS}/credential-uds", {"emptyDir": {}}),
-        Volume("workload-certs", f"{_SECRETS}/workload-spiffe-credentials", {"emptyDir": {}}),
-        Volume("istiod-ca-cert", f"{_SECRETS}/istio", {"configMap": {"name": plan.site.roots_map}}),
-        Volume("istio-ca-crl", f"{_SECRETS}/istio/crl", {"configMap": crls}),
-        Volume("istio-token", f"{_SECRETS}/tokens", {"projected": token}),
-        Volume("istio-envoy", CONFIG, in_memory),
+        Volume("workload-socket", paths.WORKLOAD_SOCKET.parent, {"emptyDir": {}}),
+        Volume("credential-socket", paths.CREDENTIAL_SOCKET.parent, {"emptyDir": {}}),
+        Volume("workload-certs", paths.WORKLOAD_CREDENTIALS, {"emptyDir": {}}),
+        Volume(
+            "istiod-ca-cert",
+            paths.DEFAULT_ROOT.parent,
+            {"configMap": {"name": plan.site.roots_map}},
+        ),
+        Volume("istio-ca-crl", paths.CRL.parent, {"configMap": crls}),
+        Volume("istio-token", paths.TOKEN.parent, {"projected": token}),
+        Volume("istio-envoy", paths.CONFIG_FOLDER, in_memory),
         Volume("istio-data", DATA, in_memory),
-        Volume("istio-podinfo", "/etc/istio/pod", {"downwardAPI": {"items": _POD_FILES}}),
+        Volume("istio-podinfo", paths.POD_LABELS.parent, {"downwardAPI": {"items": _POD_FILES}}),
     ]
     if name := plan.pod.annotations.get("sidecar.istio.io/bootstrapOverride"):
         source = {"configMap": {"name": name}}
-        volumes.append(Volume("custom-bootstrap-volume", "/etc/istio/custom-bootstrap", source))
+        volumes.append(Volume("custom-bootstrap-volume", CUSTOM_BOOTSTRAP, source))
     return volumes

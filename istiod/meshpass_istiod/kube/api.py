@@ -12,7 +12,7 @@ from typing import Any, Self
 import httpx2 as httpx
 import msgspec
 
-from meshpass._internal.errors import AwayError, MeshpassError
+from meshpass._internal.errors import MeshpassError, UnreachableError
 from meshpass_istiod.kube.connection import ApiConnection
 from meshpass_istiod.kube.json_text import decode
 from meshpass_istiod.kube.kubeconfig import Context
@@ -34,7 +34,7 @@ class ApiError(MeshpassError):
         self.status = status
 
 
-class ApiAwayError(ApiError, AwayError):
+class ApiAwayError(ApiError, UnreachableError):
     is_shared = True
 
 

@@ -8,8 +8,8 @@ import dns.message
 import pytest
 from dns.rcode import NXDOMAIN, REFUSED, SERVFAIL
 
-from meshpass_agent import metrics
 from meshpass_agent.dns import forwarder
+from meshpass_agent.runtime import metrics
 from tests.agent.dns.rig import (
     HUNDRED,
     OUTSIDE,

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Layer
-from meshpass_agent.identity.reply import accept_reply
+from meshpass_agent.pki.reply import accept_reply
 from meshpass_agent.settings.identity import IdentitySettings
 from tests.support import pki
 

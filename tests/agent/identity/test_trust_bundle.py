@@ -4,7 +4,7 @@ import pytest
 
 from meshpass._internal.xds.type_urls import ROOT_BUNDLE
 from meshpass._proto.root_bundle_pb2 import RootBundle
-from meshpass_agent.identity.trust import Bundle, Learned, Trust
+from meshpass_agent.pki.trust import Bundle, Learned, Trust
 from tests.support import pki, xds
 from tests.support.programs import save
 

@@ -15,8 +15,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from meshpass._internal.addresses import Address, listen
 from meshpass_agent.envoy.admin import Admin
-from meshpass_agent.node import AgentNode
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.node import AgentNode
+from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.server import Controls, StatusServer

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from meshpass_agent import metrics
+from meshpass_agent.runtime import metrics
 from tests.agent.status.parts import Scripted
 from tests.support.ports import free_port
 from tests.support.programs import samples_in

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from meshpass._internal.errors import AwayError
+from meshpass._internal.errors import UnreachableError
 from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin.status import questions
@@ -103,9 +103,9 @@ async def test_a_server_that_is_away_is_told_from_one_that_is_not_trusted(cluste
 
     untrusted = await failure_at(cluster.port)
 
-    assert isinstance(await failure_at(free_port()), AwayError)
+    assert isinstance(await failure_at(free_port()), UnreachableError)
     assert "CERTIFICATE_VERIFY_FAILED" in str(untrusted)
-    assert not isinstance(untrusted, AwayError)
+    assert not isinstance(untrusted, UnreachableError)
 
 
 async def test_a_watch_that_is_cancelled_in_an_outage_leaves_no_error_standing():

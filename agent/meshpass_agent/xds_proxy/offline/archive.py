@@ -17,9 +17,9 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.variants import DELTA, SOTW
-from meshpass_agent.heap_trimmer import HeapTrimmer
-from meshpass_agent.plan import StartPlan
-from meshpass_agent.store import Store
+from meshpass_agent.plan.start_plan import StartPlan
+from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
+from meshpass_agent.runtime.store import Store
 from meshpass_agent.xds_proxy.offline.recording import Accepted, AckLedger, Recording
 
 if TYPE_CHECKING:

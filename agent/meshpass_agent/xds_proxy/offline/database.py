@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from google.protobuf.message import DecodeError
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.store import Store
+from meshpass_agent.runtime.store import Store
 from meshpass_agent.xds_proxy.offline.recording import Change
 
 VERSION = 1

@@ -14,8 +14,8 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of, forever
 from meshpass._internal.xds import type_urls
-from meshpass_agent import metrics
 from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
+from meshpass_agent.runtime import metrics
 from meshpass_agent.xds_proxy.conversation import parse_request
 from meshpass_agent.xds_proxy.offline.archive import Archive
 from meshpass_agent.xds_proxy.relay import ANSWER_SECONDS, ClientStream, Relay

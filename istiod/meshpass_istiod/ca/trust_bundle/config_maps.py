@@ -9,7 +9,7 @@ from typing import NoReturn
 from meshpass._internal import pem
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import CRL_FILE
-from meshpass._internal.errors import AwayError, MeshpassError
+from meshpass._internal.errors import MeshpassError, UnreachableError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of, wait_at_most
@@ -109,7 +109,7 @@ class NamespaceCopies:
         if failing := sorted(name for name, pace in wrong.items() if pace.problem):
             problem = wrong[failing[0]].problem
             placed = f"the ConfigMap {failing[0]}/{self._name}: {problem}"
-            self._outage.report(problem if isinstance(problem, AwayError) else placed)
+            self._outage.report(problem if isinstance(problem, UnreachableError) else placed)
         elif not wrong and all(pace.writes < _REWRITES_OF_A_FIGHT for pace in self._paces.values()):
             self._outage.clear()
 

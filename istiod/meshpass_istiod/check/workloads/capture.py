@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from meshpass._internal.sidecar.annotations import EXCLUDED_PORTS
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.mesh.model import CheckedMesh
 from meshpass_istiod.check.objects import Problem, list_at, value_at
 from meshpass_istiod.config.diagnostics import Severity
 from meshpass_istiod.config.workload_group import WorkloadGroup
-from meshpass_istiod.inject.capture import EXCLUDED_PORTS
 
 _TUNNEL_PORT = 15008
 _DUAL_STACK = ("DUAL_STACK", "ISTIO_DUAL_STACK")

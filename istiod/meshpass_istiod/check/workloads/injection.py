@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.sidecar.annotations import PROXY_CONFIG
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.objects import Problem, list_at
@@ -17,7 +18,7 @@ from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.inject.containers import ANY_IMAGE
 from meshpass_istiod.inject.injection import STATUS, inject
 from meshpass_istiod.inject.options import InjectorOptions
-from meshpass_istiod.inject.plan import PROXY_CONFIG, InjectionPlan, Site
+from meshpass_istiod.inject.plan import InjectionPlan, Site
 from meshpass_istiod.inject.pod import PROXY, AdmittedPod
 from meshpass_istiod.inject.selection import INJECT, is_exempt
 from meshpass_istiod.inject.shapes import PodShape

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from meshpass._internal.sidecar.annotations import PROXY_CONFIG
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.objects import CheckedObject, Problem, list_at, texts_at, value_at
@@ -10,7 +11,6 @@ from meshpass_istiod.config.diagnostics import NO_EFFECT, FieldPath, Severity
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GATEWAY_API_REFUSAL
-from meshpass_istiod.inject.plan import PROXY_CONFIG
 
 _AMBIENT = (Severity.ERROR, "ambient mode is not supported", "give its pods sidecars")
 _LABELS = {

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 from meshpass._internal.tasks import first_of
 from meshpass._internal.xds.type_urls import CLUSTER, LISTENER
 from meshpass._internal.xds.variants import DELTA
-from meshpass_agent.heap_trimmer import HeapTrimmer
+from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
+from meshpass_agent.runtime.store import Store
 from meshpass_agent.settings.connection import ConnectionSettings
 from meshpass_agent.settings.identity import IdentitySettings
 from meshpass_agent.settings.proxy import ProxySettings
-from meshpass_agent.store import Store
 from meshpass_agent.xds_proxy.offline.archive import Archive
 from tests.support.pki import DAY
 from tests.support.waiting import until

@@ -15,8 +15,8 @@ from cryptography import x509
 from meshpass._internal.credential import KeyPair
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_agent.identity.bundle_propagation import is_superseded, why_behind
-from meshpass_agent.identity.trust import Bundle, Learned, Trust
 from meshpass_agent.identity.workload import ServedIdentity
+from meshpass_agent.pki.trust import Bundle, Learned, Trust
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring, Step

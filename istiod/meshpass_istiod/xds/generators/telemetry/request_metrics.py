@@ -9,7 +9,7 @@ from typing import Any
 from envoy.extensions.access_loggers.stats.v3.stats_pb2 import Config
 from google.protobuf.wrappers_pb2 import UInt32Value
 
-from meshpass._internal.workload_variables import WORKLOAD_VARIABLES
+from meshpass._internal.sidecar.variables import WORKLOAD_VARIABLES
 from meshpass_istiod.xds.generators.fragments import Fields, extension
 
 MOST_COUNTERS, MOST_HISTOGRAMS = 10_000, 2_500  # in one Envoy

@@ -12,7 +12,7 @@ from typing import NoReturn
 from meshpass_agent.doctor import output
 from meshpass_agent.doctor.findings import CheckVerdict, DoctorFinding
 from meshpass_agent.doctor.invocation import DoctorOptions
-from meshpass_agent.grpc_environment import prepare_for_grpc
+from meshpass_agent.runtime.grpc_environment import prepare_for_grpc
 
 _DESCRIPTION = """\
 Check the sidecar's settings, token, roots, control plane, clock, keys, sockets,

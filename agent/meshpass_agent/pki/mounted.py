@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content
-from meshpass_agent import paths
+from meshpass._internal.sidecar import paths
 from meshpass_agent.settings.configuration import Configuration
 
 _ISTIO_NAMES = (CHAIN_FILE, KEY_FILE, ROOTS_FILE)

@@ -7,10 +7,10 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass_agent.control_plane.targets import DialTarget, ca_target, discovery_target
-from meshpass_agent.identity.mounted import MountedPaths, find_mounted
-from meshpass_agent.node import AgentNode
+from meshpass_agent.net.sockets import is_live
+from meshpass_agent.pki.mounted import MountedPaths, find_mounted
+from meshpass_agent.plan.node import AgentNode
 from meshpass_agent.settings.configuration import Configuration
-from meshpass_agent.sockets import is_live
 
 log = get_logger("agent")
 

@@ -14,7 +14,7 @@ from meshpass._internal import rpc
 from meshpass._internal.files import make_private_directory
 from meshpass._internal.logs import get_logger
 from meshpass._internal.pipes import PipeEnd, accepting
-from meshpass_agent import sockets
+from meshpass_agent.net import sockets
 
 log = get_logger("sds")
 

@@ -9,7 +9,7 @@ from meshpass._internal.certificates import is_current, name_of, spiffe_id_of, s
 from meshpass._internal.chain import verified_path
 from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.control_plane.skew import describe_skew
+from meshpass_agent.pki.skew import describe_skew
 from meshpass_agent.settings.identity import IdentitySettings
 
 # Some CAs do not backdate. A certificate that starts this soon is waited for.

@@ -1,34 +1,12 @@
-"""`meshpass-agent proxy`."""
+"""The flags of `meshpass-agent proxy`, which `doctor` and `config` parse too."""
 
 import argparse
-import time
 from pathlib import Path
 
-from meshpass._internal.logs import add_log_flags, configure_logging, get_logger
-from meshpass._internal.program import CommandLine
-from meshpass_agent.app.launch import run_proxy
-from meshpass_agent.settings.configuration import describe_settings
+from meshpass._internal.logs import add_log_flags
 from meshpass_agent.settings.unsupported import unsupported_flags
 
 _TYPES = ("sidecar", "router")
-
-
-def run(arguments: list[str]) -> int:
-    parser = CommandLine(
-        prog="meshpass-agent proxy",
-        description="Run the sidecar.",
-        epilog=describe_settings(),
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    flags, unknown = parse_flags(parser, arguments)
-    configure_logging(flags)
-    if unknown:
-        # As in Istio, where a newer injector may pass flags that an older proxy lacks.
-        get_logger("agent").warning("ignoring the unknown arguments %s", " ".join(unknown))
-    # The processor time so far is the start-up that has already gone by.
-    run_proxy(flags, started=time.monotonic() - time.process_time())
-    return 0
 
 
 def parse_flags(

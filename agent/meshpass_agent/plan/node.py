@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.sidecar import paths
+from meshpass._internal.sidecar.annotations import EXCLUDED_INTERFACES
 from meshpass._internal.xds import open_connections
-from meshpass_agent import paths
-from meshpass_agent.interfaces import routable_addresses
+from meshpass_agent.net.interfaces import routable_addresses
+from meshpass_agent.net.sockets import is_live
 from meshpass_agent.settings import parsers
 from meshpass_agent.settings.configuration import Configuration
-from meshpass_agent.sockets import is_live
 
 # The release whose proxy this one stands in for. Istio's istiod picks features by it.
 ISTIO_VERSION = "1.29.6"
@@ -62,7 +63,7 @@ class AgentNode(NamedTuple):
 
 
 def _addresses(config: Configuration) -> tuple[str, ...]:
-    excluded = config.annotations.get("traffic.sidecar.istio.io/excludeInterfaces", "").split(",")
+    excluded = config.annotations.get(EXCLUDED_INTERFACES, "").split(",")
     routable = map(str, routable_addresses([name.strip() for name in excluded]))
     listed = filter(None, [config.proxy.instance_ip, *routable])
     return tuple(dict.fromkeys(listed)) or ("127.0.0.1",)

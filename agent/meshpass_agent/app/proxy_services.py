@@ -2,12 +2,14 @@
 
 import asyncio
 import socket
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from meshpass._internal.clock import Clock
 from meshpass._internal.logs import get_logger
+from meshpass._internal.scope import Scope
 from meshpass._internal.watched import Watched
-from meshpass_agent.app.assembly import AgentAssembly
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.envoy.admin import Admin
 from meshpass_agent.envoy.bootstrap import admin_address
@@ -15,12 +17,14 @@ from meshpass_agent.envoy.callers import connected_callers
 from meshpass_agent.envoy.drain import EnvoyDrain
 from meshpass_agent.envoy.process import Envoy
 from meshpass_agent.envoy.readiness import EnvoyReadiness
-from meshpass_agent.grpc_bootstrap import write_grpc_bootstrap
-from meshpass_agent.heap_trimmer import HeapTrimmer
-from meshpass_agent.local_servers import serving_socket
-from meshpass_agent.sockets import OWNER_ONLY
+from meshpass_agent.net.local_servers import serving_socket
+from meshpass_agent.net.sockets import OWNER_ONLY
+from meshpass_agent.plan.start_plan import StartPlan
+from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
+from meshpass_agent.runtime.store import Store
 from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.server import Controls, StatusServer
+from meshpass_agent.xds_proxy.grpc_bootstrap import write_grpc_bootstrap
 from meshpass_agent.xds_proxy.internal_subscriptions import SubscriptionHandlers
 from meshpass_agent.xds_proxy.offline.archive import Archive
 from meshpass_agent.xds_proxy.offline.fallback import Fallback
@@ -32,29 +36,39 @@ if TYPE_CHECKING:
 log = get_logger("agent")
 
 
-class ProxyHalf:
+class ProxyServices:
+    """Builds the xDS proxy, DNS proxy, health checker and status server, and drains Envoy."""
+
     def __init__(
         self,
-        parts: AgentAssembly,
+        scope: Scope,
+        plan: StartPlan,
+        store: Store,
+        clock: Clock,
         discovery: Dialer,
         envoy: Envoy | None,
         stop: asyncio.Event,
         started: float,
     ) -> None:
-        self._parts = parts
-        self._plan, self._config = parts.plan, parts.plan.config
+        self._scope, self._store, self._clock = scope, store, clock
+        self._plan, self._config = plan, plan.config
         self._discovery = discovery
-        self._admin = Admin(admin_address(parts.plan)) if envoy else None
+        self._admin = Admin(admin_address(plan)) if envoy else None
         self._envoy_pid = envoy.process.pid if envoy else None
         self._stop = stop
         self._heap_trimmer = HeapTrimmer()
         self._readiness = Readiness(started)
-        self._readiness.checks += parts.checks
 
-    async def start(self, status_port: socket.socket | None) -> None:
-        self._parts.run(self._heap_trimmer.run())
+    async def start(
+        self,
+        status_port: socket.socket | None,
+        checks: Iterable[Callable[[], str | None]],
+        expiring: Watched[str],
+    ) -> None:
+        self._readiness.checks += checks
+        self._scope.run(self._heap_trimmer.run())
         dns = await self._serve_dns()
-        health, expiring = self._check_health(), self._parts.expiry.of_gateway
+        health = self._check_health()
         callers = partial(connected_callers, self._admin) if self._admin else None
         await self._serve_xds(
             SubscriptionHandlers(dns.learn if dns else None, health, expiring, callers)
@@ -64,7 +78,7 @@ class ProxyHalf:
         controls = Controls(self._begin_drain, self._stop.set, name_table, self._envoy_pid)
         server = StatusServer(self._plan, self._readiness, self._admin, controls)
         if status_port:
-            await self._parts.hold(server.serving(status_port))
+            await self._scope.hold(server.serving(status_port))
 
     async def until_stopped(self) -> None:
         """SDS and xDS serve on while Envoy drains."""
@@ -83,7 +97,7 @@ class ProxyHalf:
         from meshpass_agent.dns.proxy import DnsProxy  # 4 MB, so only if it is on
 
         dns = DnsProxy(self._plan)
-        await self._parts.hold(dns.serving())
+        await self._scope.hold(dns.serving())
         self._readiness.checks.append(dns.why_unready)
         return dns
 
@@ -96,18 +110,18 @@ class ProxyHalf:
             return "; ".join(await self._readiness.reasons()) or None
 
         checker = HealthChecker(self._plan, why_unready)
-        self._parts.run(checker.run())
+        self._scope.run(checker.run())
         return checker.report
 
-    async def _serve_xds(self, interests: SubscriptionHandlers) -> None:
-        parts, config, limit = self._parts, self._config, self._config.connection.max_message_bytes
-        relay = Relay(self._discovery, interests, self._heap_trimmer, limit)
+    async def _serve_xds(self, handlers: SubscriptionHandlers) -> None:
+        config, limit = self._config, self._config.connection.max_message_bytes
+        relay = Relay(self._discovery, handlers, self._heap_trimmer, limit)
         is_our_bootstrap = config.runs_generated_bootstrap
         if self._admin:
             self._watch_envoy(EnvoyReadiness(self._admin, uses_discovery=is_our_bootstrap), relay)
         # gRPC's own refusal names no setting, so it only backs up the relay's.
         backstop = min(2 * limit, 2**31 - 1)
-        await parts.hold(
+        await self._scope.hold(
             serving_socket(
                 config.xds_socket, "configPath", config.socket_access, backstop, relay.add_to
             )
@@ -115,20 +129,19 @@ class ProxyHalf:
         write_grpc_bootstrap(self._plan)
         if is_our_bootstrap:
             service = partial(
-                relay.add_to, envoys_handler=(await self._fall_back(relay, interests)).serve
+                relay.add_to, envoys_handler=(await self._fall_back(relay, handlers)).serve
             )
-            await parts.hold(
+            await self._scope.hold(
                 serving_socket(
                     config.envoys_xds_socket, "configPath", OWNER_ONLY, backstop, service
                 )
             )
 
-    async def _fall_back(self, relay: Relay, interests: SubscriptionHandlers) -> Fallback:
-        parts = self._parts
-        archive = Archive(self._plan, parts.store, parts.clock, self._heap_trimmer)
+    async def _fall_back(self, relay: Relay, handlers: SubscriptionHandlers) -> Fallback:
+        archive = Archive(self._plan, self._store, self._clock, self._heap_trimmer)
         await archive.open()
-        parts.run(archive.run())
-        fallback = Fallback(relay, archive, interests.learn_names, parts.clock)
+        self._scope.run(archive.run())
+        fallback = Fallback(relay, archive, handlers.learn_names, self._clock)
         self._readiness.notes.append(fallback.note)
         return fallback
 

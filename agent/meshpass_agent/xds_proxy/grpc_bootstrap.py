@@ -8,7 +8,7 @@ from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import make_directory, replace_file
 from meshpass._internal.logs import get_logger
-from meshpass_agent.plan import StartPlan
+from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.identity import IdentitySettings
 
 _SHORTEST_REFRESH, _LONGEST_REFRESH = 1, 60  # gRPC takes none shorter
