@@ -13,11 +13,11 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.authn.caller import AuthenticationError
 from meshpass_istiod.authn.signed_token import SignedToken, TokenClaims
 from meshpass_istiod.authn.uid_cache import UidCache
+from meshpass_istiod.ca.ledger import MANY, Leaf, Ledger, WorkloadInstance
 from meshpass_istiod.ca.revocation import revocation_list
-from meshpass_istiod.ca.rotation.ledger import MANY, Leaf, Ledger, WorkloadInstance
-from meshpass_istiod.ca.server import requests
+from meshpass_istiod.ca.server import csr_validation
+from meshpass_istiod.ca.server.csr_signing import MAX_WAITING
 from meshpass_istiod.ca.server.refusals import RefusalError
-from meshpass_istiod.ca.server.service import MAX_WAITING
 from meshpass_istiod.ca.server.signing_scheduler import SigningScheduler
 from meshpass_istiod.config.request_authentication.jwks import usable_jwks
 from meshpass_istiod.storage.documents import FileDocument
@@ -38,15 +38,15 @@ def test_of_an_rsa_keys_size(within, past):
         return bool(usable_jwks({"keys": keys}, takes_secrets=False))
 
     assert (is_usable(within), is_usable(past)) == (True, False)
-    assert requests._strong(rsa_key(within))
+    assert csr_validation._strong(rsa_key(within))
     with pytest.raises(RefusalError, match="2048 to 8192 bits"):
-        requests._strong(rsa_key(past))
+        csr_validation._strong(rsa_key(past))
 
 
 def test_of_an_rsa_exponent():
-    assert all(requests._strong(rsa_key(2048, exponent)) for exponent in (3, 2**31 - 1))
+    assert all(csr_validation._strong(rsa_key(2048, exponent)) for exponent in (3, 2**31 - 1))
     with pytest.raises(RefusalError, match="exponent"):
-        requests._strong(rsa_key(2048, 2**31 + 1))
+        csr_validation._strong(rsa_key(2048, 2**31 + 1))
 
 
 def test_of_a_lifetime(istiod):

@@ -26,10 +26,10 @@ from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_agent.dns.messages import BadQueryError, Query
 from meshpass_agent.dns.names import NameMatch
 from meshpass_agent.xds_proxy.conversation import _header_of
-from meshpass_istiod.admin.report import CertificateFacts
 from meshpass_istiod.ca.keys.issuer_files import parse_issuer
+from meshpass_istiod.ca.server.csr_validation import Lifetimes, proven_key, read_request
 from meshpass_istiod.ca.server.refusals import RefusalError
-from meshpass_istiod.ca.server.requests import Lifetimes, proven_key, read_request
+from meshpass_istiod.replicas.report import CertificateFacts
 from tests.agent.identity.test_odd_certificates import edited, in_latin_1
 from tests.bad_input.mutations import damaged, examples
 from tests.support import pki

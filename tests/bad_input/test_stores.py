@@ -16,9 +16,9 @@ from meshpass_agent.identity import kept
 from meshpass_agent.runtime.store import Store
 from meshpass_agent.xds_proxy.offline.database import Database
 from meshpass_agent.xds_proxy.offline.recording import Change
+from meshpass_istiod.ca import ledger
 from meshpass_istiod.ca.keys.keyring_format import decode_keyring, encode_keyring
 from meshpass_istiod.ca.revocation.revocation_list import RevocationList
-from meshpass_istiod.ca.rotation import ledger
 from meshpass_istiod.ca.rotation.orders import Order
 from meshpass_istiod.storage.documents import ClusterDocument
 from tests.bad_input.mutations import damaged, examples, mutated

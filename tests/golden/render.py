@@ -18,7 +18,7 @@ from meshpass._internal.xds.variants import SOTW
 from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from meshpass_istiod.translate.node import ProxyNode
-from meshpass_istiod.xds.server.stream import Stream
+from meshpass_istiod.xds.server.push_stream import Stream
 from tests.support.simulation import Replica, idle, items_of
 
 SECTIONS = {

@@ -5,7 +5,7 @@ import grpc
 from meshpass._internal import rpc
 from meshpass._internal.errors import UnreachableError
 from meshpass._internal.outage import Outage
-from meshpass_istiod.kube.api import ApiAwayError, ApiError
+from meshpass_istiod.kube.api import ApiError, ApiUnreachableError
 
 
 def test_an_outage_is_logged_when_it_starts_changes_and_ends(caplog):
@@ -48,8 +48,8 @@ def test_those_who_share_the_api_server_log_its_absence_once(caplog):
     caplog.set_level(logging.INFO, "shared")
     pods, nodes = (Outage(logging.getLogger("shared"), name, f"{name} up") for name in "pn")
 
-    pods.report(ApiAwayError(0, "the API server at https://a: ReadError"))
-    nodes.report(ApiAwayError(503, "the API server answered 503: starting"))
+    pods.report(ApiUnreachableError(0, "the API server at https://a: ReadError"))
+    nodes.report(ApiUnreachableError(503, "the API server answered 503: starting"))
     nodes.clear()
     pods.clear()
     nodes.report(ApiError(403, "the API server answered 403: forbidden"))

@@ -27,13 +27,12 @@ from meshpass_istiod.config.resources import Key
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.kube_services import definition_of_service
-from meshpass_istiod.settings.environment import Environment
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.publisher import Publisher
-from meshpass_istiod.xds.server.stream import Stream
+from meshpass_istiod.xds.server.push_stream import Stream
 from tests.support import xds
 from tests.support.views import config_of
 
@@ -69,12 +68,7 @@ async def idle():
 class Replica:
     def __init__(self, objects, mesh=None, revoked=()):
         mesh = Watched(mesh or MeshConfig())
-        parts = SimpleNamespace(
-            flags=SimpleNamespace(configDir=None, domain="cluster.local"),
-            cluster=None,
-            settings=Environment(),
-        )
-        self._registry = Registry(parts, mesh)
+        self._registry = Registry(mesh, None, None, "cluster.local", None)
         keys = IssuerKeys((), 300, SystemClock())
         self.publisher = Publisher(
             self._registry,

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.ca import ledger
 from meshpass_istiod.ca.revocation.revocation_list import Account
-from meshpass_istiod.ca.rotation import ledger
 from meshpass_istiod.ca.rotation.tracker import RotationTracker
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api
@@ -24,7 +24,7 @@ async def verify_known_here(
 
     def accounts() -> Iterator[Account]:
         yield from (party.account for party in tracker.ledger.known.leaves)
-        yield from (attendee.party.account for attendee in tracker.roll.attendees)
+        yield from (item.instance.account for item in tracker.connections.authenticated())
         yield from cluster.accounts.items if cluster else ()
         yield from catalog.accounts()
 

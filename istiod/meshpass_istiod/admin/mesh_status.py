@@ -7,10 +7,11 @@ import msgspec
 
 from meshpass._internal.clock import SystemClock, format_time
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.admin import sockets, status_store
-from meshpass_istiod.admin.report import CaReport
+from meshpass_istiod.admin import sockets
 from meshpass_istiod.ca.keys.keyring import Step
 from meshpass_istiod.kube.api import Api
+from meshpass_istiod.replicas import status_store
+from meshpass_istiod.replicas.report import CaReport
 
 
 class MeshStatus(msgspec.Struct):

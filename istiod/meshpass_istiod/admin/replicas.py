@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.admin import sockets, status_store
-from meshpass_istiod.admin.report import CaReport
+from meshpass_istiod.admin import sockets
 from meshpass_istiod.ca.rotation.progress import Progress
+from meshpass_istiod.replicas import status_store
+from meshpass_istiod.replicas.report import CaReport
 from meshpass_istiod.storage.state_directory import StateDirectory
 
 _DEAD_SECONDS = 15  # several times the board's pace in a rotation

@@ -12,13 +12,13 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin import sockets
 from meshpass_istiod.admin.known_identities import verify_known_here
 from meshpass_istiod.admin.remote import Revocation
-from meshpass_istiod.admin.report import CaReport
 from meshpass_istiod.admin.status.inspector import Inspector
 from meshpass_istiod.admin.status.questions import QueryResponder
-from meshpass_istiod.admin.status_store import ReplicaStatusStore
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.ca_records import Records
 from meshpass_istiod.ca.rotation.orders import Order, submit
+from meshpass_istiod.replicas.report import CaReport
+from meshpass_istiod.replicas.status_store import ReplicaStatusStore
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.storage.state_directory import StateDirectory
 

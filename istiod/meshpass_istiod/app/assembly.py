@@ -1,4 +1,4 @@
-"""What istiod's parts share."""
+"""What the wiring of all istiod's parts starts from."""
 
 import argparse
 import os
@@ -9,18 +9,33 @@ from meshpass._internal.clock import SystemClock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.scope import Scope
 from meshpass._internal.settings import Layer
+from meshpass_istiod.app.drain import ServerDrain
 from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
+from meshpass_istiod.connections.registry import (
+    ConnectionRegistry,
+)
 from meshpass_istiod.kube.api import Api, is_in_pod
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.kubeconfig import Context, load_context
-from meshpass_istiod.serving.drain import ServerDrain
 from meshpass_istiod.settings.environment import Environment, revised
 from meshpass_istiod.storage.state_directory import StateDirectory
+from meshpass_istiod.xds.server.push_stream import Stream
 
 
 class Assembly:
-    def __init__(self, flags: argparse.Namespace, scope: Scope, drain: ServerDrain) -> None:
-        self.flags, self.drain = flags, drain
+    """The settings and shared resources from which the functions in `app` build each part.
+
+    It never leaves `app`: a part is handed only what it uses.
+    """
+
+    def __init__(
+        self,
+        flags: argparse.Namespace,
+        scope: Scope,
+        connections: ConnectionRegistry[Stream],
+        drain: ServerDrain,
+    ) -> None:
+        self.flags, self.connections, self.drain = flags, connections, drain
         self.run, self.hold = scope.run, scope.hold
         self.clock = SystemClock()
         self.variables = Layer("the environment", os.environ)

@@ -12,8 +12,8 @@ from meshpass_istiod.authn.oidc import OidcTokens
 from meshpass_istiod.authn.settings import AuthnSettings, unsupported_in
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.ledger import Ledger
 from meshpass_istiod.ca.revocation.revocations import Revocations
-from meshpass_istiod.ca.rotation.ledger import Ledger
 from meshpass_istiod.config.mesh.settings import MeshConfig
 
 log = get_logger("authn")

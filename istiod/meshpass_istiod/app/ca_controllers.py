@@ -9,10 +9,9 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.admin import replicas
-from meshpass_istiod.admin.report import CaReport
-from meshpass_istiod.admin.status_store import ReplicaStatusStore
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.ca_records import Records
+from meshpass_istiod.app.drain import ServerDrain
 from meshpass_istiod.app.issuer_source import root_maker
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.ca.keys.keys import KeyringSource, Keys
@@ -23,8 +22,9 @@ from meshpass_istiod.ca.rotation.token_needs import MOST_LISTED, token_needs
 from meshpass_istiod.ca.trust_bundle.publishing import ConfigMaps, RootsFile
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.kube.lease import Lease
-from meshpass_istiod.serving.drain import ServerDrain
-from meshpass_istiod.serving.mounted_certificate import MountedCertificate
+from meshpass_istiod.replicas.report import CaReport
+from meshpass_istiod.replicas.status_store import ReplicaStatusStore
+from meshpass_istiod.serving.serving_certificate import MountedCertificate
 
 
 def start_duties(
@@ -40,7 +40,10 @@ def start_duties(
     driver = None if cannot_rotate else _driver(parts, keys, records, mesh.value.trust_domain)
     if driver and parts.cluster:
         revision = parts.settings.revision
-        driver.neighbours = Neighbours(parts.cluster, keys, revision, pod_name, parts.clock)
+        reports = ReplicaStatusStore(parts.cluster.api, parts.namespace, parts.clock).reports
+        driver.neighbours = Neighbours(
+            parts.cluster, keys, reports, revision, pod_name, parts.clock
+        )
         parts.run(driver.neighbours.run())
     outages: list[Outage] = [records.revocations.outage, records.tracker.outage]
     outages.append(records.revocations.backup_outage)
@@ -78,7 +81,7 @@ def start_duties(
             revision=parts.settings.revision,
             shared_with=others,
             is_ready=not parts.why_unready(),
-            streams=parts.drain.streams.counts(),
+            streams=parts.connections.counts(),
             token_key_epoch=tokens.key.epoch if tokens else None,
             token_needs={str(party): str(needs[party]) for party in islice(needs, MOST_LISTED)},
             token_needs_unlisted=max(len(needs) - MOST_LISTED, 0),

@@ -5,9 +5,10 @@ from typing import NamedTuple
 from prometheus_client import REGISTRY
 
 from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.ca import ledger
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.revocation import revocation_list, revocations
-from meshpass_istiod.ca.rotation import ledger, orders
+from meshpass_istiod.ca.rotation import orders
 from meshpass_istiod.ca.rotation.tracker import RotationTracker
 from meshpass_istiod.serving.metrics import Reading
 from meshpass_istiod.storage.documents import (
@@ -39,7 +40,10 @@ def start_records(parts: Assembly, keys: Keys) -> Records:
         return is_running or now < leaf.issued + _WATCH_LAG
 
     tracker = RotationTracker(
-        keys.keyring, ledger.Ledger(_document(parts, ledger.PLACE), is_live), parts.clock
+        keys.keyring,
+        ledger.Ledger(_document(parts, ledger.PLACE), is_live),
+        parts.connections,
+        parts.clock,
     )
     revoked: revocations.Revocations = revocations.Revocations(
         _document(parts, revocation_list.PLACE),

@@ -9,15 +9,10 @@ from typing import NoReturn
 from meshpass._internal.extras import needs_extra
 from meshpass._internal.logs import configure_logging
 from meshpass._internal.program import CommandLine, run_program, version_line
-from meshpass_istiod.authn.settings import AuthnSettings
-from meshpass_istiod.autoregistration.settings import RegistrationSettings
-from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
-from meshpass_istiod.inject.settings import WebhookSettings
-from meshpass_istiod.settings.environment import Environment
 from meshpass_istiod.settings.flags import add_flags, check_unsupported
+from meshpass_istiod.variables import VARIABLES
 
 PROGRAM = "meshpass-istiod"
-VARIABLES = (Environment, AuthnSettings, ClusterKeySettings, RegistrationSettings, WebhookSettings)
 
 
 def main() -> NoReturn:

@@ -2,7 +2,8 @@
 
 from meshpass._internal.rpc import Options
 from meshpass_istiod.app.assembly import Assembly
-from meshpass_istiod.serving.spreading import Spreader
+from meshpass_istiod.replicas.spreading import Spreader
+from meshpass_istiod.replicas.status_store import ReplicaStatusStore
 
 _NEVER = 2**31 - 1
 
@@ -10,15 +11,26 @@ _NEVER = 2**31 - 1
 def start_moving(parts: Assembly) -> None:
     if not (age := parts.flags.keepaliveMaxServerConnectionAge):
         return
-    cluster, streams = parts.cluster, parts.drain.streams
+    cluster, connections = parts.cluster, parts.connections
 
     def may_move() -> bool:
         """While the API server is away, no replica may be able to let a stream back in."""
         return not (parts.why_unready() or (cluster and cluster.pods.outage.reason))
 
-    parts.run(streams.move_the_old(age, may_move))
+    parts.run(connections.move_the_old(age, may_move))
     if cluster and (seconds := parts.settings.spread_seconds):
-        parts.run(Spreader(parts, cluster, may_move).run(streams, seconds))
+        store = ReplicaStatusStore(cluster.api, parts.namespace, parts.clock)
+        spreader = Spreader(
+            connections,
+            cluster,
+            store,
+            may_move,
+            parts.clock,
+            server=parts.server,
+            pod_name=parts.pod_name,
+            revision=parts.settings.revision,
+        )
+        parts.run(spreader.run(seconds))
 
 
 def age_options(parts: Assembly) -> Options:

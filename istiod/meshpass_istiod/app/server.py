@@ -24,23 +24,25 @@ from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.authn import load_token_key, start_authenticator, start_mesh_tokens
 from meshpass_istiod.app.ca_controllers import start_duties
 from meshpass_istiod.app.ca_records import Records, start_records
+from meshpass_istiod.app.ca_server import start_certificate_service
+from meshpass_istiod.app.drain import USUAL_SECONDS, ServerDrain, signals
 from meshpass_istiod.app.issuer_source import issuer_source
 from meshpass_istiod.app.rebalancing import age_options, start_moving
 from meshpass_istiod.app.webhooks import listen_for_webhooks, start_webhooks
 from meshpass_istiod.app.xds import start_discovery
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.ca.keys.keys import Keys
-from meshpass_istiod.ca.server.service import start_certificate_service
+from meshpass_istiod.ca.keys.self_issued import SelfIssued
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.connections.registry import ConnectionRegistry
 from meshpass_istiod.kube.api import is_in_pod
-from meshpass_istiod.serving.drain import USUAL_SECONDS, ServerDrain, signals
 from meshpass_istiod.serving.http import serving_routes
-from meshpass_istiod.serving.mounted_certificate import MountedCertificate
-from meshpass_istiod.serving.serving_certificate import SelfIssued, ServingCertificate
+from meshpass_istiod.serving.serving_certificate import MountedCertificate, ServingCertificate
 from meshpass_istiod.serving.status_routes import status_routes
 from meshpass_istiod.serving.tls_contexts import TlsContexts
 from meshpass_istiod.sources.files import verify_directory
 from meshpass_istiod.sources.mesh_source import follow_mesh_config
+from meshpass_istiod.xds.server.push_stream import Stream
 
 log = get_logger("istiod")
 
@@ -52,20 +54,25 @@ _GC_THRESHOLDS = (20_000, 20, 20)
 async def serve(flags: argparse.Namespace) -> None:
     given, signalled = flags.shutdownDuration, signals()
     is_balanced = given is not None or (is_in_pod() and not flags.state_dir)
-    drain = ServerDrain(USUAL_SECONDS if given is None else given, is_balanced=is_balanced)
+    connections = ConnectionRegistry[Stream]()
+    drain = ServerDrain(
+        connections, USUAL_SECONDS if given is None else given, is_balanced=is_balanced
+    )
 
     async def until_stopped() -> None:
         await signalled.get()
         await first_of(drain.run(), signalled.get())
 
-    await first_of(until_stopped(), _run(flags, drain))
+    await first_of(until_stopped(), _run(flags, connections, drain))
     log.info("stopped")
 
 
-async def _run(flags: argparse.Namespace, drain: ServerDrain) -> None:
+async def _run(
+    flags: argparse.Namespace, connections: ConnectionRegistry[Stream], drain: ServerDrain
+) -> None:
     async with open_scope() as scope:
         gc.set_threshold(*_GC_THRESHOLDS)
-        parts = Assembly(flags, scope, drain)
+        parts = Assembly(flags, scope, connections, drain)
         # These come first, so that a start that must fail leaves no new root behind.
         verify_directory(flags.configDir)
         AuthnSettings(parts.variables)
@@ -76,7 +83,9 @@ async def _run(flags: argparse.Namespace, drain: ServerDrain) -> None:
         for port in _http_ports(flags, scope):
             await scope.hold(serving_routes(port, status_routes(parts.why_unready)))
 
-        mesh = await follow_mesh_config(parts)
+        mesh = await follow_mesh_config(
+            flags.meshConfig, parts.cluster, parts.settings.revision, scope.run, parts.checks.append
+        )
         token_key = load_token_key(parts)
         keys, serving = _start_keys(parts, mesh.value)
         front = TlsFront(_private_folder(scope), TlsContexts(serving.current, keys.roots).current)
@@ -92,9 +101,8 @@ async def _run(flags: argparse.Namespace, drain: ServerDrain) -> None:
         server = _grpc_server(parts)
         discovery.add_to(server, front, authenticator.identify)
         if parts.settings.has_ca:
-            start_certificate_service(parts, keys, authenticator, records.tracker.ledger).add_to(
-                server
-            )
+            signing = start_certificate_service(parts, keys, authenticator, records.tracker.ledger)
+            signing.add_to(server)
         await _until_synced(parts, keys, records)
         await _serve_behind(front, server, secure_port, scope)
         if plain_port:

@@ -13,7 +13,9 @@ from meshpass_istiod.admin.status.metrics import StatusMetrics
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.ca_records import Records
 from meshpass_istiod.authn.settings import AuthnSettings
+from meshpass_istiod.autoregistration.entry_store import EntryStore
 from meshpass_istiod.autoregistration.registration import AutoRegistration
+from meshpass_istiod.autoregistration.settings import RegistrationSettings
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
@@ -21,10 +23,9 @@ from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.serving.serving_certificate import ServingCertificate
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.xds.server.ads_service import DiscoveryService
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.publisher import Publisher
-from meshpass_istiod.xds.server.roster import Roster
-from meshpass_istiod.xds.server.service import DiscoveryService
 
 
 def start_discovery(
@@ -34,7 +35,8 @@ def start_discovery(
     records: Records,
     mesh: Watched[MeshConfig],
 ) -> tuple[DiscoveryService, Inspector]:
-    registry = Registry(parts, mesh)
+    revision = parts.settings.revision if "REVISION" in parts.settings.origins else None
+    registry = Registry(mesh, parts.flags.configDir, parts.cluster, parts.flags.domain, revision)
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
     credentials = Credentials(parts.cluster, parts.state, partial(IstiodKeys.of, keys, serving))
@@ -53,18 +55,21 @@ def start_discovery(
         )
     )
     parts.run(registry.run(), issuer_keys.run(), credentials.run(), publisher.run())
-    registration = AutoRegistration(parts, registry)
-    roster, tracker = Roster(), records.tracker
-    debug = Istioctl(parts.pod_name, publisher, roster).respond
+    registration = _start_registration(parts, registry)
+    connections, ledger = parts.connections, records.tracker.ledger
+    debug = Istioctl(parts.pod_name, publisher, connections).respond
     of_the_ca = partial(ca_expiries, keys, parts.settings.root_renewal)
     expiry = ExpiryMonitor(parts.clock, of_the_ca, credentials.expiries)
     expiry.add(lambda: expiries_of("root", mesh.value.extra_roots, "of the mesh's caCertificates"))
     parts.run(expiry.run())
-    inspector = Inspector(
-        parts.server, publisher, roster, tracker.ledger, parts.why_unready, expiry
-    )
-    REGISTRY.register(StatusMetrics(inspector, roster))
-    streams = parts.drain.streams
-    return DiscoveryService(
-        publisher, registration, tracker.roll, streams, roster, debug
-    ), inspector
+    inspector = Inspector(parts.server, publisher, connections, ledger, parts.why_unready, expiry)
+    REGISTRY.register(StatusMetrics(inspector, connections))
+    return DiscoveryService(publisher, registration, connections, ledger, debug), inspector
+
+
+def _start_registration(parts: Assembly, registry: Registry) -> AutoRegistration:
+    settings = RegistrationSettings(parts.variables)
+    store = EntryStore(parts.cluster.api if parts.cluster else None, registry, parts.clock)
+    registration = AutoRegistration(settings, registry, store, parts.server, parts.clock)
+    parts.run(registration.run())
+    return registration

@@ -8,14 +8,9 @@ import grpc
 from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.ca.ledger import TokenUse, WorkloadInstance
 
-
-class TokenUse(NamedTuple):
-    """A mesh token that an agent depends on."""
-
-    epoch: int  # of the key that signed it
-    digest: str = ""  # empty where it is not known, or not needed for a renewal
-    is_for_start_only: bool = False  # its agent renews by a certificate that a restart loses
+_LONGEST_INSTANCE = 200
 
 
 class Caller(NamedTuple):
@@ -26,6 +21,11 @@ class Caller(NamedTuple):
     # For a certificate or a mesh token, which a copy of the CA's state can forge: the keyring's
     # `compromised_at` when that was checked.
     checked_against: int | None = None
+
+    def instance(self, node_id: str = "") -> WorkloadInstance:
+        """Its key in the ledger: its pod or, with none, its node id, or else its address."""
+        name = "" if self.pod else node_id[:_LONGEST_INSTANCE] or self.address
+        return WorkloadInstance(str(self.identity), self.pod, name)
 
     def is_voided_by(self, compromised_at: int) -> bool:
         return self.checked_against is not None and self.checked_against < compromised_at

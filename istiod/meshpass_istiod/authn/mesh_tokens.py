@@ -12,12 +12,12 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
-from meshpass_istiod.authn.caller import AuthenticationError, Caller, TokenUse
+from meshpass_istiod.authn.caller import AuthenticationError, Caller
 from meshpass_istiod.authn.signed_token import SignedToken
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
 from meshpass_istiod.ca.keys.keyring import Keyring
 from meshpass_istiod.ca.keys.mesh_roots import ids_of
-from meshpass_istiod.ca.rotation.ledger import Ledger
+from meshpass_istiod.ca.ledger import Ledger, TokenUse
 from meshpass_istiod.storage.state_directory import StateDirectory
 
 log = get_logger("authn")

@@ -4,9 +4,8 @@ from http import HTTPStatus
 
 import msgspec
 
-from meshpass._internal.clock import format_time
+from meshpass._internal.clock import Clock, format_time
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.autoregistration.enrolment import GROUP
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import is_health_checked
@@ -18,9 +17,9 @@ from meshpass_istiod.sources.registry import Entry, Registry
 
 
 class EntryStore:
-    def __init__(self, parts: Assembly, registry: Registry) -> None:
-        self._api = parts.cluster.api if parts.cluster else None
-        self._clock = parts.clock
+    def __init__(self, api: Api | None, registry: Registry, clock: Clock) -> None:
+        self._api = api
+        self._clock = clock
         self._registry = registry
 
     async def replace(self, key: Key, seen: Entry | None, new: Entry | None, fault: str) -> bool:

@@ -15,11 +15,10 @@ from typing import NoReturn
 import grpc
 from msgspec.structs import replace
 
-from meshpass._internal.clock import to_datetime
+from meshpass._internal.clock import Clock, to_datetime
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import wait_at_most
-from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.autoregistration.enrolment import belongs_to, entry_for, is_registered, key_for
 from meshpass_istiod.autoregistration.entry_store import EntryStore
 from meshpass_istiod.autoregistration.settings import RegistrationSettings
@@ -51,19 +50,24 @@ class _Stream:
 
 
 class AutoRegistration:
-    def __init__(self, parts: Assembly, registry: Registry) -> None:
-        settings = RegistrationSettings(parts.variables)
+    def __init__(
+        self,
+        settings: RegistrationSettings,
+        registry: Registry,
+        store: EntryStore,
+        server: str,
+        clock: Clock,
+    ) -> None:
         self._is_enabled, self._grace = settings.is_enabled, settings.grace_seconds
-        self._name = _OUR_PREFIX + parts.server
-        self._clock = parts.clock
+        self._name = _OUR_PREFIX + server
+        self._clock = clock
         self._registry = registry
-        self._store = EntryStore(parts, registry)
+        self._store = store
         self._streams: dict[Key, list[_Stream]] = {}  # the newest last
         self._seen_since: dict[Key, tuple[object, float]] = {}
         self._problems: dict[Key, str] = {}
         self._wake = asyncio.Event()
         self._writers = asyncio.Semaphore(_WRITERS)
-        parts.run(self._run())
 
     @asynccontextmanager
     async def connected(self, node: ProxyNode) -> AsyncIterator[Callable[[str | None], None]]:
@@ -116,7 +120,7 @@ class AutoRegistration:
             ) from None
         entry_for(node, self._registry)  # another identity may have come first
 
-    async def _run(self) -> NoReturn:
+    async def run(self) -> NoReturn:
         with self._registry.entries_version.waking(self._wake):
             while True:
                 self._wake.clear()

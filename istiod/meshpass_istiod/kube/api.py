@@ -34,7 +34,7 @@ class ApiError(MeshpassError):
         self.status = status
 
 
-class ApiAwayError(ApiError, UnreachableError):
+class ApiUnreachableError(ApiError, UnreachableError):
     is_shared = True
 
 
@@ -141,7 +141,7 @@ class Api:
             yield
         except (httpx.HTTPError, OSError, msgspec.DecodeError) as error:
             cause = str(error) or type(error).__name__
-            kind = ApiError if _is_distrust(error) else ApiAwayError
+            kind = ApiError if _is_distrust(error) else ApiUnreachableError
             raise kind(0, f"the API server at {self._connection.url}: {cause}") from None
 
 
@@ -166,7 +166,7 @@ async def _raise_for_status(reply: httpx.Response) -> None:
         except (ValueError, RecursionError, KeyError):
             message = reply.reason_phrase
         is_away = reply.is_server_error or reply.status_code == HTTPStatus.TOO_MANY_REQUESTS
-        kind = ApiAwayError if is_away else ApiError
+        kind = ApiUnreachableError if is_away else ApiError
         raise kind(reply.status_code, f"the API server answered {reply.status_code}: {message}")
 
 

@@ -1,22 +1,19 @@
-"""istiod's own certificate: one that it issues to itself and keeps in memory, or a mounted one."""
+"""What istiod needs of its serving certificate, and the kind that is mounted as files."""
 
-import ipaddress
-from collections.abc import Iterable
-from typing import Protocol
+import argparse
+from pathlib import Path
+from typing import Protocol, Self
 
-from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import ec
-
-from meshpass._internal.clock import Clock
-from meshpass._internal.credential import Certificates, KeyPair
+from meshpass._internal import pem
+from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import get_logger
-from meshpass._internal.outage import Outage
-from meshpass._internal.watched import Watched
-from meshpass_istiod.ca.keys.issuer import Issuer
-from meshpass_istiod.ca.keys.keys import Keys
+from meshpass._internal.files import is_absent
+from meshpass._internal.followed_files import FollowedFiles
+from meshpass._internal.tasks import first_of
+from meshpass._internal.watched import Watched, at_each_change
+from meshpass_istiod.storage.mounts import listing, names_in
 
-LIFETIME_SECONDS = 24 * 3600
+_FOLDER = Path("var/run/secrets/istiod")
 
 
 class ServingCertificate(Protocol):
@@ -25,40 +22,47 @@ class ServingCertificate(Protocol):
     def current(self) -> KeyPair | None: ...
 
 
-class SelfIssued:
-    def __init__(self, keys: Keys, hosts: Iterable[str], clock: Clock) -> None:
-        self.roots = keys.roots
-        self._issuer = keys.issuer
-        self._names = [_general_name(host) for host in sorted(set(hosts))]
-        self._clock = clock
-        self._pair: KeyPair | None = None
-        self._issued_by: Issuer | None = None
-        self._issued_at = 0.0
-        self._outage = Outage(
-            get_logger("front"),
-            "cannot renew the serving certificate",
-            "renewed the serving certificate",
+class MountedCertificate:
+    """A certificate that someone else issues and renews, as cert-manager's istio-csr does."""
+
+    def __init__(self, chain: Path, key: Path, roots: Path) -> None:
+        """Raises MeshpassError unless the files are good now."""
+
+        def read() -> Credential:
+            return Credential(KeyPair.read(chain, key), pem.read_certificates(roots))
+
+        self._files = FollowedFiles([chain, key, roots], read)
+        self._files.latest.set(credential := read())
+        self.roots: Watched[Certificates] = Watched(credential.roots)
+
+    @classmethod
+    def find(cls, flags: argparse.Namespace) -> Self | None:
+        named = [flags.tlsCertFile, flags.tlsKeyFile, flags.caCertFile]
+        if all(named):
+            return cls(*named)
+        if any(named):
+            raise MeshpassError(
+                "--tlsCertFile, --tlsKeyFile and --caCertFile go together", "Give all three."
+            )
+        chain, key, roots = (
+            _FOLDER / name for name in ("tls/tls.crt", "tls/tls.key", "ca/root-cert.pem")
         )
+        if is_absent(chain) and is_absent(key):
+            if names := names_in(chain.parent):
+                raise MeshpassError(
+                    f"{chain.parent} holds no serving certificate, but only {listing(names)}",
+                    "Name the files tls.crt and tls.key, or give --tlsCertFile and its two others.",
+                )
+            return None
+        return cls(chain, key, _FOLDER / "tls/ca.crt" if is_absent(roots) else roots)
 
     def current(self) -> KeyPair | None:
-        """Renewing as each connection comes also covers a step of the clock."""
-        issuer, now = self._issuer.value, self._clock.now()
-        is_fresh = 0 <= now - self._issued_at < LIFETIME_SECONDS / 2
-        if issuer and not (is_fresh and issuer is self._issued_by):
-            key = ec.generate_private_key(ec.SECP256R1())
-            try:
-                leaf = issuer.issue(key.public_key(), self._names, now, LIFETIME_SECONDS)
-            except MeshpassError as error:
-                self._outage.report(error)
-            else:
-                self._outage.clear()
-                self._pair = KeyPair(key, (leaf, *issuer.intermediates, *issuer.bridge))
-                self._issued_by, self._issued_at = issuer, now
-        return self._pair
+        credential = self._files.latest.value
+        return credential.pair if credential else None
 
+    async def run(self) -> None:
+        def publish() -> None:
+            if credential := self._files.latest.value:
+                self.roots.set(credential.roots)
 
-def _general_name(host: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ipaddress.ip_address(host))
-    except ValueError:
-        return x509.DNSName(host)
+        await first_of(self._files.follow(), at_each_change(publish, self._files.latest))

@@ -1,6 +1,8 @@
 """Follows the mesh's settings: in their file or, with none, in the cluster's ConfigMap."""
 
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_text
@@ -8,25 +10,33 @@ from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
-from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config, text_in_config_map
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.settings.environment import revised
 
 log = get_logger("config")
 
 _DEFAULT_FILE = Path("etc/istio/config/mesh")
 _CONFIG_MAP = "istio"
 
+ReadinessCheck = Callable[[], str | None]  # says why istiod is unready
 
-async def follow_mesh_config(parts: Assembly) -> Watched[MeshConfig]:
-    """Returns once there is a good version."""
-    source, path = _Source(), parts.flags.meshConfig or _DEFAULT_FILE
-    if parts.flags.meshConfig or not is_absent(path):
+
+async def follow_mesh_config(
+    file: Path | None,
+    cluster: Cluster | None,
+    revision: str,
+    run: Callable[[Coroutine[Any, Any, Any]], object],
+    add_check: Callable[[ReadinessCheck], None],
+) -> Watched[MeshConfig]:
+    """Returns once there is a good version. `run` starts the task that follows a file."""
+    source, path = _Source(), file or _DEFAULT_FILE
+    if file or not is_absent(path):
         source.take(read_text(path, MIB), path)
-        parts.run(FollowedFiles([path], lambda: source.take(read_text(path, MIB), path)).follow())
-    elif parts.cluster:
-        await _follow_config_map(parts, parts.cluster, source)
+        run(FollowedFiles([path], lambda: source.take(read_text(path, MIB), path)).follow())
+    elif cluster:
+        await _follow_config_map(cluster, revision, source, add_check)
     return source.mesh
 
 
@@ -48,8 +58,10 @@ class _Source:
         self.is_loaded.set(True)
 
 
-async def _follow_config_map(parts: Assembly, cluster: Cluster, source: _Source) -> None:
-    name = (cluster.own_namespace, parts.revised(_CONFIG_MAP))
+async def _follow_config_map(
+    cluster: Cluster, revision: str, source: _Source, add_check: Callable[[ReadinessCheck], None]
+) -> None:
+    name = (cluster.own_namespace, revised(_CONFIG_MAP, revision))
     origin = f"the ConfigMap {'/'.join(name)}"
     outage = Outage(log, "cannot use the mesh's settings", f"loaded {origin}")
     informer = cluster.watch(
@@ -69,7 +81,7 @@ async def _follow_config_map(parts: Assembly, cluster: Cluster, source: _Source)
         except MeshpassError as error:
             outage.report(error)
 
-    parts.checks.append(lambda: None if source.is_loaded.value else outage.reason)
+    add_check(lambda: None if source.is_loaded.value else outage.reason)
     await informer.synced.wait()
     informer.on_change(load)
     load()

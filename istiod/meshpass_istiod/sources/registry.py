@@ -1,18 +1,19 @@
 """Joins the files and the cluster into one model."""
 
 import asyncio
+from pathlib import Path
 from typing import TypeVar, cast
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
-from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.services import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
+from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.model import catalog
 from meshpass_istiod.model.catalog import Catalog, Changes
 from meshpass_istiod.model.instances import ENTRY
@@ -29,7 +30,15 @@ _GROUP = "WorkloadGroup"
 
 
 class Registry:
-    def __init__(self, parts: Assembly, mesh: Watched[MeshConfig]) -> None:
+    def __init__(
+        self,
+        mesh: Watched[MeshConfig],
+        config_dir: Path | None,
+        cluster: Cluster | None,
+        domain: str,
+        revision: str | None,
+    ) -> None:
+        """`revision` is None unless the operator has set REVISION."""
         # These change only in `refresh`.
         self.catalog = Catalog(mesh.value.trust_domain)
         self.policies = Config(())  # those that say who may call
@@ -38,12 +47,11 @@ class Registry:
         self.entries: dict[Key, Entry] = {}
         self.entries_version = Watched(0)  # grows as `groups` or `entries` change
         self.changed = asyncio.Event()  # `refresh` has something to do
-        revision = parts.settings.revision if "REVISION" in parts.settings.origins else None
-        self.cluster = parts.cluster and ClusterSource(
-            parts.cluster, parts.flags.domain, revision, self.changed.set
+        self.cluster = (
+            ClusterSource(cluster, domain, revision, self.changed.set) if cluster else None
         )
         self._mesh = mesh
-        self._files = FileRegistry(parts.flags.configDir)
+        self._files = FileRegistry(config_dir)
         self._files.load()
         self._files_seen: Config | None = None
         self._in_files: dict[Key, Resources] = {}

@@ -12,8 +12,8 @@ from datetime import datetime
 
 import pytest
 
-from meshpass_istiod.serving.spreading import StreamShare
-from meshpass_istiod.serving.streams import PACE_SECONDS
+from meshpass_istiod.connections.registry import PACE_SECONDS
+from meshpass_istiod.replicas.spreading import StreamBalance
 from tests.istiod.authn.test_authentication import RSA_KEY, jwk, outside_token
 from tests.istiod.ca.keys.cluster_mesh import until_unready
 from tests.support import manifests, pki, xds
@@ -145,7 +145,7 @@ def test_a_bad_age_is_named(world, value):
 
 def settle(counts, reachable, rounds):
     """How many streams move in each round, behind a balancer that reaches only some."""
-    rng, shares, moved = random.Random(1), [StreamShare() for _ in counts], []
+    rng, shares, moved = random.Random(1), [StreamBalance() for _ in counts], []
     for _ in range(rounds):
         seen = list(counts)
         excess = [it.excess(seen[n], seen[:n] + seen[n + 1 :]) for n, it in enumerate(shares)]

@@ -17,6 +17,7 @@ from meshpass_istiod.ca.rotation.progress import Progress
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.kubeconfig import load_context
+from meshpass_istiod.replicas.status_store import ReplicaStatusStore
 from tests.e2e.replicas.test_revisions import ISTIOD, istiods_service, operator
 from tests.support import pki
 from tests.support.cluster import core
@@ -31,7 +32,8 @@ def seen_from(mesh, kubeconfig=None):
     async def look():
         api = Api(load_context(kubeconfig or mesh.cluster.kubeconfig))
         cluster, keys = Cluster(api, mesh.namespace), SimpleNamespace(roots=Watched(OURS.roots))
-        neighbours = Neighbours(cluster, keys, "default", "istiod-0", SystemClock())
+        reports = ReplicaStatusStore(api, mesh.namespace, SystemClock()).reports
+        neighbours = Neighbours(cluster, keys, reports, "default", "istiod-0", SystemClock())
         try:
             return await first_of(cluster.run(), neighbours.look())
         finally:

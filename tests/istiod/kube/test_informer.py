@@ -13,7 +13,7 @@ from meshpass_istiod.admin.status import questions
 from meshpass_istiod.admin.status.facts import ReplicaAnswer
 from meshpass_istiod.authn import api_questions
 from meshpass_istiod.authn.caller import UndecidedError
-from meshpass_istiod.ca.rotation import ledger
+from meshpass_istiod.ca import ledger
 from meshpass_istiod.kube import informer as informers
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError

@@ -11,7 +11,7 @@ from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 from meshpass_istiod.translate.sidecar_selection import NO_SIDECAR
-from meshpass_istiod.xds.server.stream import ServedConfig
+from meshpass_istiod.xds.server.push_stream import ServedConfig
 
 
 def detail_of(served: ServedConfig, catalog: Catalog) -> Detail:

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from meshpass_istiod.admin.replies import ReplicaReply
+from meshpass_istiod.replicas.replies import ReplicaReply
 
 State = Literal["synced", "pending", "rejected", "not sent"]
 Kind = Literal["sidecar", "gateway", "proxyless", "agent"]

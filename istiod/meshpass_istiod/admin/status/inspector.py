@@ -9,16 +9,19 @@ from meshpass._internal.expiry import ExpiryMonitor
 from meshpass._internal.outage import Outage
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Subscription
-from meshpass_istiod.admin.replies import VERSION
 from meshpass_istiod.admin.status.detail import detail_of
 from meshpass_istiod.admin.status.facts import Kind, Proxy, ReplicaAnswer, Sync
 from meshpass_istiod.ca.keys.mesh_roots import ids_of
-from meshpass_istiod.ca.rotation.ledger import Ledger
+from meshpass_istiod.ca.ledger import Ledger
+from meshpass_istiod.connections.registry import (
+    Connection,
+    ConnectionRegistry,
+)
+from meshpass_istiod.replicas.replies import VERSION
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.xds.server.metrics import short_name
 from meshpass_istiod.xds.server.publisher import Publisher
-from meshpass_istiod.xds.server.roster import Member, Roster
-from meshpass_istiod.xds.server.stream import Stream
+from meshpass_istiod.xds.server.push_stream import Stream
 
 LONGEST_REASON = 1000
 _MOST_DETAILED = 5  # proxies may share a name
@@ -37,26 +40,28 @@ class Inspector:
         self,
         server: str,
         publisher: Publisher,
-        roster: Roster,
+        connections: ConnectionRegistry[Stream],
         ledger: Ledger,
         why_unready: Callable[[], str | None],
         expiry: ExpiryMonitor,
     ) -> None:
-        self._server, self._publisher, self._roster = server, publisher, roster
+        self._server, self._publisher, self._connections = server, publisher, connections
         self._ledger, self._why_unready, self.expiry = ledger, why_unready, expiry
         self.catalog = publisher.registry.catalog
 
     def answer(self, name: str) -> ReplicaAnswer:
         """With a name, for the proxies that have it alone, and in detail."""
-        every = ((member, self._proxy(member)) for member in self._roster.members)
-        found = [(member, proxy) for member, proxy in every if not name or proxy.answers_to(name)]
-        for member, proxy in found[:_MOST_DETAILED] if name else ():
-            if served := member.stream.served:
+        every = ((connection, self._proxy(connection)) for connection in self._connections)
+        found = [
+            (connection, proxy) for connection, proxy in every if not name or proxy.answers_to(name)
+        ]
+        for connection, proxy in found[:_MOST_DETAILED] if name else ():
+            if served := connection.stream.served:
                 proxy.detail = detail_of(served, self._publisher.registry.catalog)
         errors, warnings = self.findings()
         errors += self.expiry.messages()
-        for member, proxy in found:
-            reported = member.stream.expiry_report.splitlines()
+        for connection, proxy in found:
+            reported = connection.stream.expiry_report.splitlines()
             errors += (f"{proxy.name} reports that {line}" for line in reported)
         return ReplicaAnswer(VERSION, self._server, [proxy for _, proxy in found], errors, warnings)
 
@@ -72,17 +77,17 @@ class Inspector:
     def encoded(self, name: str) -> bytes:
         return msgspec.json.encode(self.answer(name))
 
-    def _proxy(self, member: Member) -> Proxy:
-        stream, leaves = member.stream, self._ledger.known.leaves
+    def _proxy(self, connection: Connection[Stream]) -> Proxy:
+        stream, leaves = connection.stream, self._ledger.known.leaves
         node, served, held = stream.node, stream.served, stream.roots_held
-        leaf = next(filter(None, map(leaves.get, member.parties)), None)
+        leaf = next(filter(None, map(leaves.get, connection.instances)), None)
         return Proxy(
             str(node),
             _kind_of(node) if stream.is_proxy else "agent",
             str(node.claims.identity),
             node.claims.addresses[0],
             self._server,
-            format_time(member.connected_at),
+            format_time(connection.connected_at),
             format_time(leaf.expiry) if leaf else None,
             sorted(ids_of(held.trusted) if held else leaf.roots if leaf else ()),
             {

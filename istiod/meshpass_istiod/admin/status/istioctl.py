@@ -13,18 +13,22 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Request
 from meshpass_istiod.admin.status.inspector import sync_of
 from meshpass_istiod.authn.caller import Caller
+from meshpass_istiod.connections.registry import (
+    ConnectionRegistry,
+)
 from meshpass_istiod.xds.generators.fragments import packed
 from meshpass_istiod.xds.server.publisher import Publisher
-from meshpass_istiod.xds.server.roster import Roster
-from meshpass_istiod.xds.server.stream import Stream
+from meshpass_istiod.xds.server.push_stream import Stream
 
 _SYNC, _DUMP = "istio.io/debug/syncz", "istio.io/debug/config_dump"
 _STATES = {"synced": "SYNCED", "pending": "STALE", "rejected": "ERROR", "not sent": "NOT_SENT"}
 
 
 class Istioctl:
-    def __init__(self, pod_name: str, publisher: Publisher, roster: Roster) -> None:
-        self._publisher, self._roster = publisher, roster
+    def __init__(
+        self, pod_name: str, publisher: Publisher, connections: ConnectionRegistry[Stream]
+    ) -> None:
+        self._publisher, self._connections = publisher, connections
         self._identifier = json.dumps(
             {"Component": "istiod", "ID": pod_name, "Info": {"version": __version__}}
         )
@@ -33,7 +37,9 @@ class Istioctl:
         """A caller outside the root namespace sees only the proxies of its own."""
         assert self._publisher.snapshot
         own, root = caller.identity.namespace, self._publisher.snapshot.rules.mesh.root_namespace
-        every = (member.stream for member in self._roster.members if member.stream.is_proxy)
+        every = (
+            connection.stream for connection in self._connections if connection.stream.is_proxy
+        )
         streams = [item for item in every if own in (root, item.node.claims.identity.namespace)]
         found: list[Any] = []
         if request.type_url == _SYNC:

@@ -10,18 +10,22 @@ from prometheus_client.registry import Collector
 
 from meshpass._internal.expiry import KINDS
 from meshpass_istiod.admin.status.inspector import Inspector
-from meshpass_istiod.xds.server.roster import Roster
-from meshpass_istiod.xds.server.stream import Stream
+from meshpass_istiod.connections.registry import (
+    ConnectionRegistry,
+)
+from meshpass_istiod.xds.server.push_stream import Stream
 
 _PATIENCE_SECONDS = 30  # for an answer; in a busy mesh some proxy always owes a fresh one
 
 
 class StatusMetrics(Collector):
-    def __init__(self, inspector: Inspector, roster: Roster) -> None:
-        self._inspector, self._roster = inspector, roster
+    def __init__(self, inspector: Inspector, connections: ConnectionRegistry[Stream]) -> None:
+        self._inspector, self._connections = inspector, connections
 
     def collect(self) -> Iterator[Metric]:
-        streams = (member.stream for member in self._roster.members if member.stream.is_proxy)
+        streams = (
+            connection.stream for connection in self._connections if connection.stream.is_proxy
+        )
         counts = Counter(state_of(stream, time.time()) for stream in streams)
         proxies = GaugeMetricFamily("meshpass_proxies", "Connected proxies.", labels=["state"])
         for state in ("synced", "stale", "rejecting"):

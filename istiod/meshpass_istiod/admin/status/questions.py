@@ -19,10 +19,10 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
-from meshpass_istiod.admin.replies import VERSION
 from meshpass_istiod.admin.status.facts import ReplicaAnswer
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError
+from meshpass_istiod.replicas.replies import VERSION
 from meshpass_istiod.storage.documents import (
     ClusterDocument,
     Content,

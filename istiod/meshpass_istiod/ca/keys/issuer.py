@@ -21,6 +21,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.keys.mesh_roots import id_of, ids_of
 
 PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
+RSA_BITS = range(2048, 8192 + 1)  # the key sizes that a CSR may have
 
 # A peer whose clock runs behind must still accept a new certificate.
 BACKDATE_SECONDS = 120

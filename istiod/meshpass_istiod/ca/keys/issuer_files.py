@@ -15,8 +15,7 @@ from meshpass._internal.clock import format_time
 from meshpass._internal.credential import Certificates, Crls, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import is_absent, read_file
-from meshpass_istiod.ca.keys.issuer import Issuer
-from meshpass_istiod.ca.server.requests import RSA_BITS
+from meshpass_istiod.ca.keys.issuer import RSA_BITS, Issuer
 
 
 class _Spelling(NamedTuple):

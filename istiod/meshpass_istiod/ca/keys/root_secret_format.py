@@ -12,6 +12,7 @@ from meshpass_istiod.kube.api import Json
 
 ROOT_SECRET = "istio-ca-secret"
 CACERTS = "cacerts"
+ORDER_SECRET = "meshpass-ca-order"  # a rotation's order, which may hold an issuer's key
 
 _CERTIFICATE, _KEY, _ROOTS = "ca-cert.pem", "ca-key.pem", "root-cert.pem"
 _KEYRING = "meshpass-keyring.json"

@@ -11,8 +11,8 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
+from meshpass_istiod.ca.ledger import Ledger, RevocationCount
 from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationList, set_revoked
-from meshpass_istiod.ca.rotation.ledger import Ledger, RevocationCount
 from meshpass_istiod.storage.documents import Content, SharedDocument, read_document
 
 log = get_logger("ca")

@@ -5,9 +5,9 @@ No one sign is enough: a Service outlasts its pods, and an istiod outside the cl
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from meshpass._internal import pem
 from meshpass._internal.clock import Clock
@@ -15,7 +15,6 @@ from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import wait_at_most
-from meshpass_istiod.admin.status_store import ReplicaStatusStore
 from meshpass_istiod.ca.keys.cluster_settings import DEFAULT_ROOTS_MAP
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.config.resources import REVISION
@@ -37,13 +36,33 @@ _LOOK_SECONDS = 15
 Labels = Mapping[str, str]
 
 
+class ReportHeader(Protocol):
+    """Which istiod wrote a report to the replica status store, and when."""
+
+    @property
+    def server(self) -> str: ...
+    @property
+    def revision(self) -> str: ...
+    @property
+    def reported_at(self) -> float: ...
+
+
 class Neighbours:
+    """Watches for Istio's istiod, and for other revisions, that sign with this mesh's root."""
+
     def __init__(
-        self, cluster: Cluster, keys: Keys, revision: str, pod_name: str, clock: Clock
+        self,
+        cluster: Cluster,
+        keys: Keys,
+        reports: Callable[[], Awaitable[Sequence[ReportHeader]]],
+        revision: str,
+        pod_name: str,
+        clock: Clock,
     ) -> None:
         self.found: tuple[str, ...] = ()  # at the last look, each in words
         self._cluster, self._home = cluster, cluster.own_namespace
         self._keys, self._revision, self._pod_name, self._clock = keys, revision, pod_name, clock
+        self._reports = reports
         self._services = [
             cluster.watch(kinds.SERVICES, _labels_of_istiod, namespace=namespace)
             for namespace in dict.fromkeys((self._home, _ISTIOS_HOME))
@@ -132,9 +151,7 @@ class Neighbours:
         if (lock := await self._config_map(_ISTIOS_LOCK)) and _is_renewed(lock, since):
             signs.append(f"Istio's istiod (ConfigMap {self._home}/{_ISTIOS_LOCK})")
         # A report that cannot be read holds up every step anyway.
-        for report in await ReplicaStatusStore(
-            self._cluster.api, self._home, self._clock
-        ).reports():
+        for report in await self._reports():
             if report.revision != self._revision and report.reported_at > since:
                 signs.append(f"the revision {report.revision} (istiod {report.server})")
         return signs

@@ -12,13 +12,12 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.keys.keyring_format import StoredIssuer
+from meshpass_istiod.ca.keys.root_secret_format import ORDER_SECRET
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.storage.documents import Content, DocumentLocation, SharedDocument
 from meshpass_istiod.storage.state_directory import Record, decode_record
 
-PLACE = DocumentLocation(
-    kinds.SECRETS, "meshpass-ca-order", "order.json"
-)  # it may hold an issuer's key
+PLACE = DocumentLocation(kinds.SECRETS, ORDER_SECRET, "order.json")
 MOST_REMEMBERED = 8
 
 # A release that reads only the first must refuse `compromised`, and not take it for a plain order.

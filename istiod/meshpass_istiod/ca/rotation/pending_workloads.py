@@ -5,8 +5,11 @@ from enum import StrEnum
 
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.keys.mesh_roots import ids_of
-from meshpass_istiod.ca.rotation.ledger import Leaf, Ledger, WorkloadInstance
-from meshpass_istiod.ca.rotation.roll import Attendee
+from meshpass_istiod.ca.ledger import Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.connections.registry import (
+    Connection,
+    EndableStream,
+)
 
 # An agent that gives no answer has this long to pass a CA's reply on to its Envoy.
 SETTLING_SECONDS = 5
@@ -21,21 +24,26 @@ class Reason(StrEnum):
 
 
 def holders(
-    attendees: Collection[Attendee], ledger: Ledger
+    connections: Collection[Connection[EndableStream]], ledger: Ledger
 ) -> dict[WorkloadInstance, frozenset[str]]:
     """Of those that are connected. The set is empty where it is not known."""
-    ids = {roots: ids_of(roots) for roots in {item.held.trusted for item in attendees if item.held}}
-    found = {item.party: ids[item.held.trusted] for item in attendees if item.held}
-    for item in attendees:
-        if item.party not in found:
-            leaf = ledger.known.leaves.get(item.party) or ledger.known.leaves.get(item.unnamed)
-            found[item.party] = leaf.roots if leaf else frozenset()
+    ids = {
+        roots: ids_of(roots)
+        for roots in {item.acked_roots.trusted for item in connections if item.acked_roots}
+    }
+    found = {
+        item.instance: ids[item.acked_roots.trusted] for item in connections if item.acked_roots
+    }
+    for item in connections:
+        if item.instance not in found:
+            leaf = next(filter(None, map(ledger.known.leaves.get, item.instances)), None)
+            found[item.instance] = leaf.roots if leaf else frozenset()
     return found
 
 
 def awaited(
     keyring: Keyring,
-    attendees: Collection[Attendee],
+    connections: Collection[Connection[EndableStream]],
     ledger: Ledger,
     now: float,
     started: float = 0,
@@ -43,20 +51,20 @@ def awaited(
     """`started` is when this replica did."""
     if not keyring.step.counts_workloads:
         return {}
-    census = _Census(keyring, ledger, now)
+    pending = _PendingWorkloads(keyring, ledger, now)
     may_return = now < max(started, keyring.rotation.since) + _RECONNECT_SECONDS
     counts_the_absent = keyring.step is not Step.RETIRING or may_return
-    found = dict.fromkeys(census.behind() if counts_the_absent else (), Reason.AWAY)
+    found = dict.fromkeys(pending.behind() if counts_the_absent else (), Reason.AWAY)
     # Last, as that reason is the most exact.
-    for item in sorted(attendees, key=lambda item: item.answers):
-        if not item.answers:
-            found |= census.of_silent(item)
-        elif not (item.held and item.held.generation == keyring.generation):
-            found[item.party] = Reason.SLOW
+    for item in sorted(connections, key=lambda item: item.acks_for_consumers):
+        if not item.acks_for_consumers:
+            found |= pending.of_silent(item)
+        elif not (item.acked_roots and item.acked_roots.generation == keyring.generation):
+            found[item.instance] = Reason.SLOW
     return found
 
 
-class _Census:
+class _PendingWorkloads:
     def __init__(self, keyring: Keyring, ledger: Ledger, now: float) -> None:
         self._keyring, self._ledger, self._now = keyring, ledger, now
         self._trusted, self._signing = ids_of(keyring.issuer.roots), ids_of(keyring.signer.roots)
@@ -66,22 +74,24 @@ class _Census:
         """Those under a retired root were left behind before."""
         for party, leaf in self._ledger.known.leaves.items():
             counts = leaf.anchor not in self._retired and self._ledger.is_live(party, leaf)
-            if counts and not self._complies(party, leaf):
+            if counts and not self._is_up_to_date(party, leaf):
                 yield party
 
-    def of_silent(self, attendee: Attendee) -> dict[WorkloadInstance, Reason]:
+    def of_silent(self, connection: Connection[EndableStream]) -> dict[WorkloadInstance, Reason]:
         """A proxy's stream. If its agent is ours, that answers on another, maybe elsewhere."""
         leaves = self._ledger.known.leaves
-        if self._has_answered(attendee.party):
+        if self._has_answered(connection.instance):
             return {}
-        party = next((key for key in (attendee.party, attendee.unnamed) if key in leaves), None)
+        party = next((key for key in connection.instances if key in leaves), None)
         if party is None:
-            return {} if self._keyring.step is Step.RETIRING else {attendee.party: Reason.UNKNOWN}
-        if self._complies(party, leaves[party]) or leaves[party].anchor in self._retired:
+            return (
+                {} if self._keyring.step is Step.RETIRING else {connection.instance: Reason.UNKNOWN}
+            )
+        if self._is_up_to_date(party, leaves[party]) or leaves[party].anchor in self._retired:
             return {}
         return {party: Reason.NOT_RENEWED if leaves[party].speaks_in is None else Reason.SLOW}
 
-    def _complies(self, party: WorkloadInstance, leaf: Leaf) -> bool:
+    def _is_up_to_date(self, party: WorkloadInstance, leaf: Leaf) -> bool:
         if self._has_answered(party):
             return True
         is_in_doubt = leaf.speaks_in not in (None, self._keyring.generation)

@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 
 from meshpass_istiod.ca.keys.keyring import Keyring, RootRotation, Step, share_left
-from meshpass_istiod.ca.rotation.ledger import WorkloadInstance
+from meshpass_istiod.ca.ledger import WorkloadInstance
 from meshpass_istiod.ca.rotation.pending_workloads import Reason
 
 MOST_NAMED = 20

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from meshpass_istiod.ca.keys.keyring import Keyring
 from meshpass_istiod.ca.keys.mesh_roots import ids_of
-from meshpass_istiod.ca.rotation.ledger import Ledger, WorkloadInstance
+from meshpass_istiod.ca.ledger import Ledger, WorkloadInstance
 
 MOST_LISTED = 500  # the reports of all replicas share a ConfigMap
 

@@ -17,11 +17,14 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
+from meshpass_istiod.ca.ledger import Ledger
 from meshpass_istiod.ca.rotation import pending_workloads
-from meshpass_istiod.ca.rotation.ledger import Ledger
 from meshpass_istiod.ca.rotation.pending_workloads import Reason
 from meshpass_istiod.ca.rotation.progress import Holding, Progress
-from meshpass_istiod.ca.rotation.roll import Roll
+from meshpass_istiod.connections.registry import (
+    ConnectionRegistry,
+    EndableStream,
+)
 
 log = get_logger("rotation")
 
@@ -31,9 +34,15 @@ _LONGEST_REST = 10
 
 
 class RotationTracker(Collector):
-    def __init__(self, keyring: Watched[Keyring | None], ledger: Ledger, clock: Clock) -> None:
+    def __init__(
+        self,
+        keyring: Watched[Keyring | None],
+        ledger: Ledger,
+        connections: ConnectionRegistry[EndableStream],
+        clock: Clock,
+    ) -> None:
         self.ledger = ledger
-        self.roll = Roll(ledger)
+        self.connections = connections
         self.outage = Outage(log, "cannot keep the ledger", "the ledger is kept again")
         self._keyring = keyring
         self._clock = clock
@@ -44,12 +53,14 @@ class RotationTracker(Collector):
         if (keyring := self._keyring.value) is None:
             return None
         awaited = pending_workloads.awaited(
-            keyring, self.roll.attendees, self.ledger, self._clock.now(), self._started
+            keyring, self.connections.authenticated(), self.ledger, self._clock.now(), self._started
         )
         return Progress.of(keyring, awaited, is_settled=self._settled == keyring.generation)
 
     def holdings(self) -> list[Holding]:
-        return Holding.groups_of(pending_workloads.holders(self.roll.attendees, self.ledger))
+        return Holding.groups_of(
+            pending_workloads.holders(self.connections.authenticated(), self.ledger)
+        )
 
     async def run(self) -> NoReturn:
         last_sync = 0.0

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.program import CommandLine
 from meshpass._internal.settings import Layer
-from meshpass_istiod.app.main import VARIABLES
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.installation.issuer_mount import issuer_mount_problems
 from meshpass_istiod.check.objects import CheckedObject, Problem, list_at, overheard, value_at
@@ -16,6 +15,7 @@ from meshpass_istiod.config.diagnostics import NO_EFFECT, FieldPath, Severity
 from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.settings.environment import DEFAULT_REVISION, Environment
 from meshpass_istiod.settings.flags import add_flags, check_unsupported
+from meshpass_istiod.variables import VARIABLES
 
 _CONTAINERS = ("spec", "template", "spec", "containers")
 _FOR_THE_PROCESS = {

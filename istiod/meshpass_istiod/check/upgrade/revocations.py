@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.admin import status_store
+from meshpass_istiod.ca import ledger
 from meshpass_istiod.ca.revocation.revocation_list import PLACE, RevocationList
-from meshpass_istiod.ca.rotation import ledger
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.roles import RBAC_GROUP, allows
 from meshpass_istiod.check.objects import Problem, texts_at
@@ -13,6 +12,7 @@ from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
 from meshpass_istiod.config.diagnostics import Severity
 from meshpass_istiod.config.resources import Key
+from meshpass_istiod.replicas import status_store
 
 
 def revocations_map(subject: CheckTarget) -> Key:

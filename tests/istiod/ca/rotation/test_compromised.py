@@ -16,8 +16,8 @@ from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.issuer_files import read_issuer
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.keys.keyring_format import decode_keyring
+from meshpass_istiod.ca.ledger import WorkloadInstance
 from meshpass_istiod.ca.rotation import pending_workloads
-from meshpass_istiod.ca.rotation.ledger import WorkloadInstance
 from meshpass_istiod.ca.rotation.orders import Order
 from meshpass_istiod.ca.rotation.progress import FORCED_PATIENCE, Progress, advanced
 from tests.istiod.ca.rotation.commands import Operator, issuer_in, replica_of, roots_in_envoy

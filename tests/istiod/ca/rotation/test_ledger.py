@@ -4,7 +4,7 @@ import secrets
 
 import pytest
 
-from meshpass_istiod.ca.rotation.ledger import MANY, PLACE, Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.ca.ledger import MANY, PLACE, Leaf, Ledger, WorkloadInstance
 from meshpass_istiod.storage import documents
 from meshpass_istiod.storage.state_directory import StateDirectory
 from tests.support import pki

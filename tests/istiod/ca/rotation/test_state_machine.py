@@ -21,10 +21,10 @@ from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.keys.keyring_format import decode_keyring, encode_keyring
+from meshpass_istiod.ca.ledger import Leaf, Ledger, WorkloadInstance
 from meshpass_istiod.ca.rotation import pending_workloads
-from meshpass_istiod.ca.rotation.ledger import Leaf, Ledger, WorkloadInstance
 from meshpass_istiod.ca.rotation.progress import Progress, advanced
-from meshpass_istiod.ca.rotation.roll import Roll, instance_of
+from meshpass_istiod.connections.registry import Connection, ConnectionRegistry, instances_of
 from tests.support import pki
 
 RUNS = int(os.environ.get("MESHPASS_ROTATIONS", "30"))
@@ -83,7 +83,7 @@ class Replica:
     def _start(self):
         self.keyring = decode_keyring(encode_keyring(self.mesh.keyring), "the model")
         self.ledger, self.settled = Ledger(self.mesh, lambda *_: True), 0
-        self.roll = Roll(self.ledger)
+        self.connections = ConnectionRegistry()
 
     def adopt(self):
         self.keyring = self.mesh.keyring
@@ -95,7 +95,7 @@ class Replica:
 
     def post(self):
         awaited = pending_workloads.awaited(
-            self.keyring, self.roll.attendees, self.ledger, self.mesh.now
+            self.keyring, self.connections.authenticated(), self.ledger, self.mesh.now
         )
         is_settled = self.settled == self.keyring.generation
         self.report = Progress.of(self.keyring, awaited, is_settled=is_settled)
@@ -117,8 +117,10 @@ class Agent:
     def connect(self, replica):
         self.disconnect()
         self.replica = replica
-        attendance = replica.roll.present(self.caller, self.name + "~", answers=self.answers)
-        self.acknowledge = self._stream.enter_context(attendance)
+        instances, ledger = instances_of(self.caller, self.name + "~"), replica.ledger
+        connection = Connection(None, "root", instances, acks_for_consumers=self.answers)
+        self._stream.enter_context(replica.connections.registered(connection))
+        self.acknowledge = lambda roots: connection.acknowledge(roots, ledger)
 
     def disconnect(self):
         self._stream.close()
@@ -131,7 +133,7 @@ class IstiosAgent(Agent):
     answers = False
 
     def restart(self, replica):
-        self.envoy = replica.sign(instance_of(self.caller), None)
+        self.envoy = replica.sign(self.caller.instance(), None)
         replica.sync()
 
     def moves(self, replica):
@@ -145,7 +147,7 @@ class OurAgent(Agent):
         """With an empty store."""
         self.disconnect()
         self.trust, self.bundle, self.reply = Trust(Learned()), Bundle(()), None
-        self.issued = self.envoy = replica.sign(instance_of(self.caller, self.name + "~"), False)
+        self.issued = self.envoy = replica.sign(self.caller.instance(self.name + "~"), False)
 
     @property
     def served(self):
@@ -154,7 +156,7 @@ class OurAgent(Agent):
     def moves(self, replica):
         def renew(always=False):
             if not self.reply and (always or is_superseded(self.issued.pair, self.bundle)):
-                self.reply = replica.sign(instance_of(self.caller, self.name + "~"), True)
+                self.reply = replica.sign(self.caller.instance(self.name + "~"), True)
 
         self.renew = renew
         return [

@@ -6,7 +6,7 @@ import time
 from meshpass._internal.xds.secret_names import ROOTS
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring
-from meshpass_istiod.ca.rotation.ledger import Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.ca.ledger import Leaf, Ledger, WorkloadInstance
 from meshpass_istiod.ca.rotation.orders import Order
 from meshpass_istiod.ca.rotation.token_needs import Need, token_needs
 from tests.istiod.ca.rotation.commands import Operator, replica_of, roots_in_envoy

@@ -12,8 +12,8 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keys import FixedIssuer, Keys
-from meshpass_istiod.ca.server.requests import Lifetimes
-from meshpass_istiod.serving.serving_certificate import SelfIssued
+from meshpass_istiod.ca.keys.self_issued import SelfIssued
+from meshpass_istiod.ca.server.csr_validation import Lifetimes
 from tests.support import pki
 from tests.support.calls import refusal, sign, stored
 from tests.support.clock import FakeClock

@@ -1,4 +1,4 @@
-"""IstioCertificateService: authenticate, check, wait for a turn, sign, record."""
+"""IstioCertificateService: authenticate, check, queue, sign, record."""
 
 import asyncio
 from email.utils import formatdate
@@ -14,19 +14,21 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.revoked import SENDS_LIST_TRAILER
 from meshpass._proto.ca_pb2 import IstioCertificateResponse
-from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.authn.authenticator import Authenticator
-from meshpass_istiod.authn.caller import VOIDED, AuthenticationError, Caller, TokenUse
+from meshpass_istiod.authn.caller import VOIDED, AuthenticationError, Caller
 from meshpass_istiod.ca.keys.keys import Keys
-from meshpass_istiod.ca.rotation.ledger import Leaf, Ledger, WorkloadInstance
-from meshpass_istiod.ca.rotation.roll import instance_of
+from meshpass_istiod.ca.ledger import Leaf, Ledger, TokenUse, WorkloadInstance
 from meshpass_istiod.ca.server import audit
+from meshpass_istiod.ca.server.csr_validation import (
+    Lifetimes,
+    SigningRequest,
+    proven_key,
+    read_request,
+)
 from meshpass_istiod.ca.server.metrics import CaMetrics
 from meshpass_istiod.ca.server.refusals import Cause, RefusalError, UnreadableError
-from meshpass_istiod.ca.server.requests import Lifetimes, SigningRequest, proven_key, read_request
 from meshpass_istiod.ca.server.signing_scheduler import SigningScheduler
 from meshpass_istiod.serving.calls import CALLS
-from meshpass_istiod.serving.metrics import Reading
 
 log = get_logger("ca")
 
@@ -45,17 +47,6 @@ _CODES = {
 }
 
 
-def start_certificate_service(
-    parts: Assembly, keys: Keys, authenticator: Authenticator, ledger: Ledger
-) -> "CertificateService":
-    audit.keep_audit_on()
-    turns = SigningScheduler[bytes](MAX_WAITING, parts.clock)
-    parts.run(turns.run())
-    Reading("meshpass_ca_waiting_requests", "Requests in the CA's queue.", partial(len, turns))
-    lifetimes = Lifetimes(parts.settings.default_ttl, parts.settings.max_ttl)
-    return CertificateService(keys, lifetimes, authenticator, ledger, turns, parts.clock)
-
-
 class CertificateService:
     def __init__(
         self,
@@ -63,14 +54,14 @@ class CertificateService:
         lifetimes: Lifetimes,
         authenticator: Authenticator,
         ledger: Ledger,
-        turns: SigningScheduler[bytes],
+        scheduler: SigningScheduler[bytes],
         clock: Clock,
     ) -> None:
         self._keys = keys
         self._lifetimes = lifetimes
         self._authenticator = authenticator
         self._ledger = ledger
-        self._turns = turns
+        self._scheduler = scheduler
         self._clock = clock
         self._metrics = CaMetrics(keys.issuer, clock)
 
@@ -97,7 +88,9 @@ class CertificateService:
             await self._refuse(context, None, error.address, refusal, error.code)
         try:
             request = read_request(await _message_of(context), self._lifetimes)
-            return await self._turns.in_turn(caller.identity, partial(self._sign, caller, request))
+            return await self._scheduler.in_turn(
+                caller.identity, partial(self._sign, caller, request)
+            )
         except RefusalError as error:
             refusal = error
         except MeshpassError as error:
@@ -123,7 +116,7 @@ class CertificateService:
         self._metrics.issued.add()
         generation = keyring.generation if (keyring := self._keys.keyring.value) else 0
         entry = Leaf.of(issuer, generation, now, request.lifetime, request.is_renewal)
-        party = instance_of(caller, request.node_id)
+        party = caller.instance(request.node_id)
         token = self._token_needed(party, caller, request.keeps_certificate)
         self._ledger.note_leaf(party, entry._replace(token=token))
         return reply

@@ -11,10 +11,10 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
-from meshpass_istiod.admin.report import CaReport
 from meshpass_istiod.ca.keys.keyring import Step
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
+from meshpass_istiod.replicas.report import CaReport
 
 log = get_logger("admin")
 

@@ -11,12 +11,11 @@ from google.protobuf.message import DecodeError
 from meshpass._internal import rpc
 from meshpass._internal.durations import format_duration
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
-from meshpass_istiod.ca.keys.issuer import PublicKey
+from meshpass_istiod.ca.keys.issuer import RSA_BITS, PublicKey
 from meshpass_istiod.ca.server.refusals import Cause, RefusalError, UnreadableError
 
 MAX_REQUEST_BYTES = 64 * 1024
 MAX_CSR_BYTES = 32 * 1024
-RSA_BITS = range(2048, 8192 + 1)
 _RSA_EXPONENTS = range(3, 2**31, 2)  # Go's TLS takes none that is larger
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
 

@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives import hashes
 
 from meshpass._internal.certificates import expires_at, name_of, starts_at
 from meshpass._internal.clock import format_time
-from meshpass_istiod.admin.replies import VERSION, ReplicaReply
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.rotation.progress import Holding, Progress
+from meshpass_istiod.replicas.replies import VERSION, ReplicaReply
 from meshpass_istiod.settings.environment import DEFAULT_REVISION
 
 _LAST_SHARE_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this

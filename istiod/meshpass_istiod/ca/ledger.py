@@ -12,7 +12,6 @@ from typing import NamedTuple, Self
 import msgspec
 
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.authn.caller import TokenUse
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.storage.documents import (
@@ -28,6 +27,14 @@ MOST_ENTRIES = 30_000  # a ConfigMap holds 1 MiB
 MANY = "*"  # stands for an identity's workloads past that limit, or that do not fit
 
 _VERSION = 1
+
+
+class TokenUse(NamedTuple):
+    """A mesh token that an agent depends on."""
+
+    epoch: int  # of the key that signed it
+    digest: str = ""  # empty where it is not known, or not needed for a renewal
+    is_for_start_only: bool = False  # its agent renews by a certificate that a restart loses
 
 
 class WorkloadInstance(NamedTuple):

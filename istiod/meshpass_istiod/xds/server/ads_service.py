@@ -17,13 +17,17 @@ from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import ADS_SERVICE, SOTW, VARIANTS, Variant
 from meshpass_istiod.authn.caller import VOIDED, Caller, Identify
 from meshpass_istiod.autoregistration.registration import AutoRegistration
-from meshpass_istiod.ca.rotation.roll import Roll
-from meshpass_istiod.serving.streams import Guest, Streams
+from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
+from meshpass_istiod.ca.ledger import Ledger
+from meshpass_istiod.connections.registry import (
+    Connection,
+    ConnectionRegistry,
+    instances_of,
+)
 from meshpass_istiod.translate.node import NodeError, ProxyNode
 from meshpass_istiod.xds.server import metrics
 from meshpass_istiod.xds.server.publisher import Publisher
-from meshpass_istiod.xds.server.roster import Roster
-from meshpass_istiod.xds.server.stream import Stream
+from meshpass_istiod.xds.server.push_stream import Stream
 from meshpass_istiod.xds.server.stream_admission import StreamAdmission
 
 log = get_logger("ads")
@@ -37,17 +41,15 @@ class DiscoveryService:
         self,
         publisher: Publisher,
         registration: AutoRegistration,
-        roll: Roll,
-        streams: Streams,
-        roster: Roster,
+        connections: ConnectionRegistry[Stream],
+        ledger: Ledger,
         debug: Callable[[Request, Caller], bytes],
     ) -> None:
-        self._roster = roster
         self._debug = debug
         self._publisher = publisher
         self._registration = registration
-        self._roll = roll
-        self._streams = streams
+        self._connections = connections
+        self._ledger = ledger
         self._admission = StreamAdmission()
 
     def add_to(self, server: grpc.aio.Server, front: TlsFront, identify: Identify | None) -> None:
@@ -83,26 +85,28 @@ class DiscoveryService:
         try:
             node = ProxyNode.of(first.node, caller, self._publisher.trust_domain)
             is_proxy = first.type_url != type_urls.ROOT_BUNDLE
-            presence = (
+            registration = (
                 self._registration.connected(node) if caller and is_proxy else nullcontext(_ignore)
             )
-            answers = node.answers_for_consumers and not is_proxy
-            attendance = (
-                self._roll.present(caller, first.node.id, answers=answers)
-                if caller
-                else nullcontext(_ignore)
-            )
+
+            def report_roots(roots: MeshRoots) -> None:
+                connection.acknowledge(roots, self._ledger)
+
             async with AsyncExitStack() as held:
-                report_health = await held.enter_async_context(presence)
-                report_roots = held.enter_context(attendance)
+                report_health = await held.enter_async_context(registration)
                 level = logging.INFO if is_proxy else logging.DEBUG
                 log.log(level, "%s connected as %s", node, node.claims.identity)
                 stream = Stream(node, variant, self._publisher, report_health, report_roots, caller)
+                connection = Connection(
+                    stream,
+                    "proxy" if is_proxy else "root",
+                    instances_of(caller, first.node.id),
+                    acks_for_consumers=node.answers_for_consumers and not is_proxy,
+                    transport=front.connection_of(context.peer()),
+                )
                 stream.receive(first)
-                held.enter_context(self._roster.listing(stream, caller, first.node.id))
                 del first  # after a reconnect it lists the whole mesh
-                kind, link = "proxy" if is_proxy else "root", front.connection_of(context.peer())
-                held.enter_context(self._streams.hosting(Guest(kind, stream.end, link)))
+                held.enter_context(self._connections.registered(connection))
                 connected = metrics.PROXIES.labels(metrics.version_label(node.version))
                 try:
                     with connected.track_inprogress() if is_proxy else nullcontext():
@@ -118,7 +122,7 @@ class DiscoveryService:
 
     async def _answer(
         self,
-        question: Request,
+        request: Request,
         variant: Variant,
         caller: Caller | None,
         requests: AsyncIterator[Request],
@@ -128,7 +132,7 @@ class DiscoveryService:
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, f"{_DEBUG} needs a credential")
         if variant is not SOTW:
             await context.abort(grpc.StatusCode.UNIMPLEMENTED, f"{_DEBUG} has no delta variant")
-        await context.write(self._debug(question, caller))
+        await context.write(self._debug(request, caller))
         # istioctl takes an end that comes at once for a failure.
         with suppress(TimeoutError):
             async with asyncio.timeout(_LINGER_SECONDS):

@@ -7,8 +7,11 @@ from contextlib import suppress
 
 from meshpass._internal.durations import format_duration
 from meshpass._internal.logs import get_logger
+from meshpass_istiod.connections.registry import (
+    ConnectionRegistry,
+    EndableStream,
+)
 from meshpass_istiod.serving.calls import CALLS
-from meshpass_istiod.serving.streams import Streams
 
 log = get_logger("istiod")
 
@@ -16,7 +19,7 @@ USUAL_SECONDS = 10
 
 _LONGEST_LINGER = 5
 _QUIET_SECONDS = 1  # with no caller for so long, the balancer has caught up
-_LONGEST_FAREWELL = 2.5  # the last writes to the API server come after the drain
+_LAST_WRITES_SECONDS = 2.5  # the last writes to the API server come after the drain
 
 
 def signals() -> asyncio.Queue[None]:
@@ -28,10 +31,12 @@ def signals() -> asyncio.Queue[None]:
 
 
 class ServerDrain:
-    def __init__(self, seconds: float, *, is_balanced: bool) -> None:
+    def __init__(
+        self, connections: ConnectionRegistry[EndableStream], seconds: float, *, is_balanced: bool
+    ) -> None:
         """`is_balanced` is whether a balancer sends callers here while it thinks this ready."""
         self.begun = asyncio.Event()
-        self.streams = Streams()
+        self._connections = connections
         self._seconds = seconds
         self._is_balanced = is_balanced
 
@@ -42,7 +47,9 @@ class ServerDrain:
         self.begun.set()
         CALLS.is_draining = True
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._seconds - min(self._seconds / 8, _LONGEST_FAREWELL)):
+            async with asyncio.timeout(
+                self._seconds - min(self._seconds / 8, _LAST_WRITES_SECONDS)
+            ):
                 if self._is_balanced:
                     await self._hand_over()
                 await CALLS.finish()
@@ -56,7 +63,7 @@ class ServerDrain:
         # Until the balancer has caught up, a stream that is moved may come straight back.
         await asyncio.sleep(min(self._seconds / 4, _LONGEST_LINGER))
         while (left := end - time.monotonic()) > 0:
-            await self.streams.move(self.streams.oldest_first(), "drain", left)
+            await self._connections.move(self._connections.movable(), "drain", left)
             await asyncio.sleep(min(_QUIET_SECONDS, end - time.monotonic()))
-            if not self.streams.counts() and CALLS.idle_seconds >= _QUIET_SECONDS:
+            if not self._connections.counts() and CALLS.idle_seconds >= _QUIET_SECONDS:
                 return

@@ -9,13 +9,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
-from meshpass_istiod.admin.report import CaReport
-from meshpass_istiod.admin.status_store import SILENT_SECONDS, ReplicaStatusStore
-from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.connections.registry import (
+    PACE_SECONDS,
+    ConnectionRegistry,
+    EndableStream,
+)
 from meshpass_istiod.kube.cluster import Cluster
-from meshpass_istiod.serving.streams import PACE_SECONDS, Streams
+from meshpass_istiod.replicas.report import CaReport
+from meshpass_istiod.replicas.status_store import SILENT_SECONDS, ReplicaStatusStore
 
 log = get_logger("ads")
 
@@ -25,7 +29,7 @@ _TRIES_PER_REPLICA = 8  # under a fair balancer, all miss the emptiest once in 3
 _FUTILE_ROUNDS = 120
 
 
-class StreamShare:
+class StreamBalance:
     """Decides how many streams of one kind to move, with no I/O."""
 
     def __init__(self) -> None:
@@ -51,21 +55,36 @@ class StreamShare:
 
 
 class Spreader:
-    def __init__(self, parts: Assembly, cluster: Cluster, may_move: Callable[[], bool]) -> None:
-        self._status_store = ReplicaStatusStore(cluster.api, parts.namespace, parts.clock)
-        self._parts, self._pods, self._may_move = parts, cluster.pods, may_move
-        self._shares: dict[str, StreamShare] = {}
+    """Moves connections away while this replica has more than the others of its revision."""
 
-    async def run(self, streams: Streams, seconds: float) -> NoReturn:
+    def __init__(
+        self,
+        connections: ConnectionRegistry[EndableStream],
+        cluster: Cluster,
+        status_store: ReplicaStatusStore,
+        may_move: Callable[[], bool],
+        clock: Clock,
+        *,
+        server: str,
+        pod_name: str,
+        revision: str,
+    ) -> None:
+        self._connections, self._status_store = connections, status_store
+        self._pods, self._namespace = cluster.pods, cluster.own_namespace
+        self._may_move, self._clock = may_move, clock
+        self._server, self._pod_name, self._revision = server, pod_name, revision
+        self._balances: dict[str, StreamBalance] = {}
+
+    async def run(self, seconds: float) -> NoReturn:
         while True:
             await asyncio.sleep(seconds)
-            for kind in streams.counts():
+            for kind in self._connections.counts():
                 others = [item.streams.get(kind, 0) for item in await self._peers()]
-                guests = streams.oldest_first(kind)
-                count = self._shares.setdefault(kind, StreamShare()).excess(len(guests), others)
+                own = self._connections.movable(kind)
+                count = self._balances.setdefault(kind, StreamBalance()).excess(len(own), others)
                 if count and self._may_move():
-                    log.info("moving %d of %d %s streams", count, len(guests), kind)
-                    await streams.move(guests[:count], "spread", count * PACE_SECONDS)
+                    log.info("moving %d of %d %s streams", count, len(own), kind)
+                    await self._connections.move(own[:count], "spread", count * PACE_SECONDS)
 
     async def _peers(self) -> list[CaReport]:
         try:
@@ -73,18 +92,17 @@ class Spreader:
                 item for item in await self._status_store.reports() if self._takes_streams(item)
             ]
         except MeshpassError:
-            return []  # posting to the board reports it
+            return []  # the status store's own task reports it
 
     def _takes_streams(self, peer: CaReport) -> bool:
-        parts = self._parts
         # In pods, Kubernetes knows of a death long before its report goes stale.
-        pod = self._pods.items.get((parts.namespace, peer.server.partition("/")[0]))
-        is_in_pod = (parts.namespace, parts.pod_name) in self._pods.items
+        pod = self._pods.items.get((self._namespace, peer.server.partition("/")[0]))
+        is_in_pod = (self._namespace, self._pod_name) in self._pods.items
         is_endpoint = bool(pod and pod.is_ready and not pod.deleted_at) or not is_in_pod
         return (
             is_endpoint
             and peer.is_ready
-            and peer.server != parts.server
-            and peer.revision == parts.settings.revision
-            and parts.clock.now() - peer.reported_at < SILENT_SECONDS
+            and peer.server != self._server
+            and peer.revision == self._revision
+            and self._clock.now() - peer.reported_at < SILENT_SECONDS
         )

@@ -1,0 +1,9 @@
+"""Every group of environment variables that istiod reads, for `--help` and `meshpass check`."""
+
+from meshpass_istiod.authn.settings import AuthnSettings
+from meshpass_istiod.autoregistration.settings import RegistrationSettings
+from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
+from meshpass_istiod.inject.settings import WebhookSettings
+from meshpass_istiod.settings.environment import Environment
+
+VARIABLES = (Environment, AuthnSettings, ClusterKeySettings, RegistrationSettings, WebhookSettings)
