@@ -12,7 +12,7 @@ from meshpass_istiod.config.authorization_policy.attributes import (
 from meshpass_istiod.config.authorization_policy.spec import Action, AuthorizationPolicy
 from meshpass_istiod.config.mesh.providers import Authorizer
 from meshpass_istiod.config.request_authentication.spec import JwtRule
-from meshpass_istiod.config.resources import DRY_RUN, ConfigResource
+from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
 
 Conditions = tuple[AttributeCondition, ...]  # all must hold
 
@@ -62,8 +62,12 @@ class Policy(NamedTuple):
             for conditions in (*rule.sources, *rule.operations, rule.conditions):
                 yield from conditions
 
+    @property
+    def key(self) -> Key:
+        return Key("AuthorizationPolicy", self.namespace, self.name)
+
     def __str__(self) -> str:
-        return f"AuthorizationPolicy {self.namespace}/{self.name}"
+        return str(self.key)
 
 
 EVERYTHING = PolicyRule(((),), ((),), ())

@@ -12,6 +12,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import open_connections
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
@@ -53,9 +54,9 @@ class ProxyNode(NamedTuple):
     topology: Topology | None = None  # unless it leaves that to the mesh
     is_unprivileged: bool = False
     counts_requests: bool = False
-    tracing: TracingDefaults | str | None = None  # its own, or why they cannot be used
+    tracing: TracingDefaults | Diagnostic | None = None  # its own, or why they are unusable
     envoy_version: tuple[int, int] = (0, 0)
-    proxy_headers: ProxyHeaders | str = ProxyHeaders()  # or why they cannot be used
+    proxy_headers: ProxyHeaders | Diagnostic = ProxyHeaders()  # or why they cannot be used
     trusted_proxies: TrustedProxies = TrustedProxies()  # of a sidecar
     reports_connections: bool = False
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
@@ -139,20 +140,27 @@ def _topology_in(proxy_config: object) -> Topology | None:
         raise NodeError(f"the proxy's gatewayTopology: {error}") from None
 
 
-def _proxy_headers_in(proxy_config: object) -> ProxyHeaders | str:
+def _proxy_headers_in(proxy_config: object) -> ProxyHeaders | Diagnostic:
     given = proxy_config.get("proxyHeaders") if isinstance(proxy_config, dict) else None
     try:
         return convert(without_nulls(given or {}), ProxyHeaders, "proxyHeaders")
     except InvalidError as error:
-        return f"the proxy's own {error.finding}; X-Forwarded-Client-Cert is removed"
+        return Code.INVALID_PROXY_SETTING.at(
+            None,
+            (),
+            f"the proxy's own {error.finding}",
+            effect="X-Forwarded-Client-Cert is removed",
+        )
 
 
-def _tracing_in(proxy_config: object) -> TracingDefaults | str | None:
+def _tracing_in(proxy_config: object) -> TracingDefaults | Diagnostic | None:
     given = proxy_config.get("tracing") if isinstance(proxy_config, dict) else None
     try:
         return msgspec.convert(given, TracingDefaults, strict=False) if given else None
     except msgspec.ValidationError as error:
-        return f"the proxy's own tracing has no effect: {error}"
+        return Code.INVALID_PROXY_SETTING.at(
+            None, (), f"the proxy's own tracing has no effect: {error}"
+        )
 
 
 def _labels_in(metadata: dict[str, Any], field: str) -> Pairs:

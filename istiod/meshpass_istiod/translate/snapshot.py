@@ -8,6 +8,7 @@ from typing import NamedTuple
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
@@ -16,7 +17,7 @@ from meshpass_istiod.ir.telemetry import TelemetryConfig
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import ServiceKey, Workload
 from meshpass_istiod.translate import proxyless
-from meshpass_istiod.translate.authz.limitations import cautions
+from meshpass_istiod.translate.authz.limitations import limitations_of
 from meshpass_istiod.translate.authz.providers import authorizer_for
 from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
 from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
@@ -25,7 +26,7 @@ from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, in
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
-from meshpass_istiod.translate.ownership.losses import Loss, losses_in
+from meshpass_istiod.translate.ownership.losses import losses_in
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
@@ -44,7 +45,7 @@ class View(NamedTuple):
     inbound: dict[str, Table]  # by type URL
     authorization_filters: AuthorizationFilters
     assignments: Assignments
-    warnings: tuple[str, ...]
+    warnings: tuple[Diagnostic, ...]
     merged_gateway: MergedGateway | None = None  # a gateway's
     telemetry_config: TelemetryConfig | None = None
 
@@ -83,7 +84,7 @@ class Snapshot:
         self._gateways: InUseCache[MergedGateway] = InUseCache(_SPARE_VIEWS)
 
     @cached_property
-    def losses(self) -> list[Loss]:
+    def losses(self) -> list[Diagnostic]:
         """The rules and entries that name what another namespace owns."""
         return losses_in(self.rules, self._directory)
 
@@ -98,7 +99,7 @@ class Snapshot:
             view.move_endpoints(keys)
 
     def view_for(self, node: ProxyNode, workload: Workload) -> View:
-        warnings: list[str] = []
+        warnings: list[Diagnostic] = []
         wanted = self.rules.telemetries.config_of(node, workload, warnings)
         make_view = self._gateway_view if node.is_gateway else self._sidecar_view
         view = make_view(node, workload, wanted.collector_hosts if wanted else frozenset())
@@ -123,7 +124,8 @@ class Snapshot:
         if node.is_proxyless:
             inbound = Inbound([], proxyless.server_listeners(host, self.rules), [], set())
             if self.rules.mesh.mesh_mtls != TlsParameters():
-                faults.append("meshMTLS does not bind proxyless gRPC, which has no such settings")
+                text = "meshMTLS does not bind proxyless gRPC, which has no such settings"
+                faults.append(Code.INEFFECTIVE.at(None, (), text))
         else:
             inbound = inbound_resources(host, sidecar.spec, self.rules)
             effective_policy = self._with_authorizer(effective_policy, outbound, inbound.warnings)
@@ -137,10 +139,13 @@ class Snapshot:
         egress_listeners = outbound.table(type_urls.LISTENER).resources
         clashes = [item.name for item in inbound.listeners if item.name in egress_listeners]
         warnings = [*faults, *inbound.warnings, *outbound.warnings]
-        warnings += [f"ingress and egress both bind {name}; ingress wins" for name in clashes]
+        warnings += [
+            Code.OVERRULED.at(None, (), f"ingress and egress both bind {name}; ingress wins")
+            for name in clashes
+        ]
         if inbound.listeners:
             has_tcp_port = any(not item.is_http for item in inbound.protocols)
-            warnings += cautions(
+            warnings += limitations_of(
                 effective_policy, is_proxyless=node.is_proxyless, has_tcp_port=has_tcp_port
             )
         authorization_filters = filters_for(
@@ -149,9 +154,9 @@ class Snapshot:
         assignments = outbound.assignments(workload.locality or node.locality)
         return View(outbound, tables, authorization_filters, assignments, tuple(warnings))
 
-    def _client_cert_header(self, node: ProxyNode) -> tuple[ClientCertHeader, list[str]]:
+    def _client_cert_header(self, node: ProxyNode) -> tuple[ClientCertHeader, list[Diagnostic]]:
         """Settings that cannot be read may have asked for the strictest mode, so they get it."""
-        if isinstance(own := node.proxy_headers, str):
+        if isinstance(own := node.proxy_headers, Diagnostic):
             return ClientCertHeader(forwarding="SANITIZE"), [own]
         return own.client_cert_header(self.rules.mesh.default_config.proxy_headers), []
 
@@ -179,11 +184,11 @@ class Snapshot:
         )
         effective_policy = self.access.effective_policy_of(workload, gateway=ports)
         effective_policy = self._with_authorizer(effective_policy, outbound, warnings)
-        warnings += cautions(
+        warnings += limitations_of(
             effective_policy, is_proxyless=False, has_tcp_port=merged_gateway.has_tcp_port
         )
         assignments = outbound.assignments(workload.locality or node.locality)
-        warnings += map(str, dict.fromkeys(merged_gateway.ownership.losses))
+        warnings += dict.fromkeys(merged_gateway.ownership.losses)
         return View(
             outbound,
             tables,
@@ -194,7 +199,7 @@ class Snapshot:
         )
 
     def _with_authorizer(
-        self, effective_policy: EffectivePolicy, outbound: OutboundView, warnings: list[str]
+        self, effective_policy: EffectivePolicy, outbound: OutboundView, warnings: list[Diagnostic]
     ) -> EffectivePolicy:
         if custom := effective_policy.enforced("CUSTOM"):
             contested = outbound.scope.contested_hosts
@@ -204,7 +209,11 @@ class Snapshot:
                 )
                 return effective_policy._replace(authorizer=found)
             except LookupError as error:
-                warnings.append(f"{custom[0]}: {error}; what it matches is denied")
+                warnings.append(
+                    Code.AUTHORIZER_UNUSABLE.at(
+                        custom[0].key, (), str(error), effect="what it matches is denied"
+                    )
+                )
         return effective_policy
 
     def _outbound_for(

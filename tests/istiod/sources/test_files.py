@@ -199,4 +199,4 @@ def test_an_ingress_that_leads_back_to_itself_is_not_served(folder, bind):
     view = folder.view("api", "api", {"app": "api"})
 
     assert not resources_in(view, type_urls.LISTENER)
-    assert view.warnings == ("ingress port 81 is its own defaultEndpoint",)
+    assert tuple(map(str, view.warnings)) == ("ingress port 81 is its own defaultEndpoint",)

@@ -99,7 +99,7 @@ def test_an_egress_with_a_port_keeps_its_listener_from_the_rest():
 def test_a_conflict_is_reported_once():
     found = view(*(service(name, 80, "TCP", "10.9.0.1") for name in "abc"))
 
-    assert found.warnings == (
+    assert tuple(map(str, found.warnings)) == (
         "services share an address on port 80, and its TCP goes to outbound|80||a.shop.mesh alone",
     )
 
@@ -117,7 +117,7 @@ def test_an_ingress_port_that_cannot_be_served_is_reported(change, reason):
 
     found = view(sidecar, labels={"app": "web"})
 
-    assert found.warnings == (f"ingress port {reason}",)
+    assert tuple(map(str, found.warnings)) == (f"ingress port {reason}",)
     assert resources_in(found, type_urls.LISTENER).keys() == VIRTUAL
 
 

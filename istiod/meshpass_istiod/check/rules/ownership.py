@@ -4,25 +4,31 @@ from collections.abc import Iterator
 
 from meshpass_istiod.check.mesh.model import CheckedMesh
 from meshpass_istiod.check.objects import Problem
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
-from meshpass_istiod.translate.ownership.losses import Loss, leaves, losses_in, remedy_for
+from meshpass_istiod.translate.ownership.losses import leaves, losses_in, remedy_for
 from meshpass_istiod.translate.ownership.reach import Reach
 
 
 def ownership_problems(mesh: CheckedMesh) -> Iterator[Problem]:
     items = {item.key: item for item in mesh.inventory.of("Service")} | mesh.items
     for loss in (*losses_in(mesh.rules, mesh.directory), *_at_gateways(mesh)):
-        yield items[loss.key].problem(Severity.WARNING, loss.path, loss.text, loss.remedy)
+        assert loss.resource
+        yield items[loss.resource].problem(
+            Severity.WARNING, loss.path, loss.message, loss.suggestion
+        )
     if not mesh.inventory.has_all("Service"):
-        for key, path, text, remedy in _by_names_alone(mesh):
-            yield items[key].problem(Severity.NOTE, path, text, remedy)
+        for loss in _by_names_alone(mesh):
+            assert loss.resource
+            yield items[loss.resource].problem(
+                Severity.NOTE, loss.path, loss.message, loss.suggestion
+            )
 
 
-def _at_gateways(mesh: CheckedMesh) -> Iterator[Loss]:
+def _at_gateways(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     rules, owners, seen = mesh.rules, mesh.directory.owners(mesh.domain), set()
     for gateway in mesh.config.all(Gateway):
         own, selector = gateway.key.namespace, gateway.spec.selector
@@ -36,7 +42,7 @@ def _at_gateways(mesh: CheckedMesh) -> Iterator[Loss]:
                 yield from GatewayHostOwnership(servers, rules.virtual_services, reach).losses
 
 
-def _by_names_alone(mesh: CheckedMesh) -> Iterator[Loss]:
+def _by_names_alone(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     """A Service's host says whose it is, even where the Service itself was not read."""
     reach = Reach(mesh.directory.owners(mesh.domain), mesh.rules.mesh, mesh.domain, "")
     for book, exports in mesh.rules.virtual_services.bound_to(MESH):
@@ -47,4 +53,4 @@ def _by_names_alone(mesh: CheckedMesh) -> Iterator[Loss]:
             if namespace not in (book.namespace, "*") and not reach.owners.of_host(host):
                 text = f"if {host} is a Service, for it this applies in {book.namespace} alone"
                 remedy = remedy_for(book.namespace, f"move it to {namespace}")
-                yield Loss(book.key, ("spec", "hosts"), text, remedy)
+                yield Code.HOST_NOT_OWNED.at(book.key, ("spec", "hosts"), text, remedy)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.model.services import wildcards_over
 from meshpass_istiod.translate.gateways.servers import GatewayServer, ServerKey, common_hosts
-from meshpass_istiod.translate.ownership.losses import Loss, remedy_for
+from meshpass_istiod.translate.ownership.losses import remedy_for
 from meshpass_istiod.translate.ownership.reach import Reach
 from meshpass_istiod.translate.routes.resolved_virtual_service import ResolvedVirtualService
 from meshpass_istiod.translate.routes.virtual_service_index import VirtualServices
@@ -50,7 +51,7 @@ class GatewayHostOwnership:
         reach: Reach,
     ) -> None:
         """`servers` select one proxy, and the oldest comes first."""
-        self.losses: list[Loss] = []
+        self.losses: list[Diagnostic] = []
         self._reach, self._created = reach, virtual_services.created
         self._visible = {
             name: virtual_services.visible(reach.namespace, name)
@@ -279,7 +280,7 @@ class GatewayHostOwnership:
 
     def _wildcard_losses(
         self, server: GatewayServer, virtual_service: ResolvedVirtualService, hosts: list[str]
-    ) -> Iterator[Loss]:
+    ) -> Iterator[Diagnostic]:
         """Where the port also has a server for the host itself, a wildcard never had it."""
         port = server.spec.port.number
         for wildcard in () if virtual_service.namespace in self._reach.unrestricted else hosts:
@@ -290,12 +291,12 @@ class GatewayHostOwnership:
                 if not self.allows(server, virtual_service.namespace, host):
                     yield self._route_loss(virtual_service, host)
 
-    def _route_loss(self, virtual_service: ResolvedVirtualService, host: str) -> Loss:
+    def _route_loss(self, virtual_service: ResolvedVirtualService, host: str) -> Diagnostic:
         author = virtual_service.namespace
         if (author, host) in self._barred:
             text = f"it does not route {host}, for which its Gateway cannot check clients"
             fix = "use a host that no other namespace routes"
-            return Loss(
+            return Code.HOST_NOT_OWNED.at(
                 virtual_service.key,
                 ("spec", "hosts"),
                 text,
@@ -306,12 +307,14 @@ class GatewayHostOwnership:
         if holder.kind == "Service":
             fix = f"move it to {holder.namespace}"
         text = f"it does not route {host} at the gateway, as that belongs to {holder}"
-        return Loss(virtual_service.key, ("spec", "hosts"), text, remedy_for(author, fix))
+        return Code.HOST_NOT_OWNED.at(
+            virtual_service.key, ("spec", "hosts"), text, remedy_for(author, fix)
+        )
 
     def _lose(self, server: GatewayServer, field: str, text: str, fix: str) -> None:
-        path, key = ("spec", "servers", server.position, field), server.gateway
-        text = f"spec.servers[{server.position}] {text}"
-        self.losses.append(Loss(key, path, text, remedy_for(key.namespace, fix)))
+        path, key = (*server.path, field), server.gateway
+        text = f"this server {text}"
+        self.losses.append(Code.HOST_NOT_OWNED.at(key, path, text, remedy_for(key.namespace, fix)))
 
 
 def _is_plain_tcp(server: GatewayServer) -> bool:

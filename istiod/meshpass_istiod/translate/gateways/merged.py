@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.ir import proxy_ports
 from meshpass_istiod.ir.credential_names import secret_names_of
@@ -41,7 +42,7 @@ class MergedGateway:
     def __init__(self, scope: SidecarScope, gateway_key: GatewayKey) -> None:
         self.listeners: list[Resource] = []
         self.routes: list[Resource] = []
-        self.warnings: list[str] = []
+        self.warnings: list[Diagnostic] = []
         self.has_tcp_port = False
         self._gateway_key = gateway_key
         self._secrets: set[str] = set()
@@ -76,7 +77,7 @@ class MergedGateway:
             number, host = server.spec.port.number, server.spec.bind
             bind = Address("" if host in WILDCARDS.values() else host, targets.get(number, number))
             if problem := self._obstacle(server, bind, found):
-                self.warnings.append(f"{server} is left out: {problem}")
+                self._conflict(server, f"is left out: {problem}")
             else:
                 found.setdefault(bind, []).append(server)
         return found
@@ -102,7 +103,7 @@ class MergedGateway:
             return [GatewayChain((), routes=name)]
         routed = [(item.server, found) for item in servers if (found := self._tcp_of(item))]
         for server, _ in routed[1:]:
-            self.warnings.append(f"{server} is left out: {routed[0][0]} has port {bind.port}")
+            self._conflict(server, f"is left out: {routed[0][0]} has port {bind.port}")
         return [GatewayChain((), upstream=upstream) for _, upstream in routed[:1]]
 
     def _tls_chains(self, bind: Address, servers: list[ServerRoutes]) -> list[GatewayChain]:
@@ -115,7 +116,7 @@ class MergedGateway:
             if is_free := name not in by_name:
                 by_name[name] = server
             elif by_name[name] is not server:
-                self.warnings.append(f"{server} does not get {name}, as {by_name[name]} has it")
+                self._conflict(server, f"does not get {name}, as {by_name[name]} has it")
             return is_free
 
         for item in servers:
@@ -148,8 +149,16 @@ class MergedGateway:
 
     def _tcp_of(self, item: ServerRoutes) -> TcpUpstream | None:
         if not (upstream := item.tcp()):
-            self.warnings.append(f"{item.server}: no VirtualService has a tcp route for it")
+            text = "no VirtualService has a tcp route for it"
+            self.warnings.append(
+                Code.SERVER_WITHOUT_ROUTE.at(item.server.gateway, item.server.path, text)
+            )
         return upstream
+
+    def _conflict(self, server: GatewayServer, predicate: str) -> None:
+        self.warnings.append(
+            Code.SERVER_CONFLICT.at(server.gateway, server.path, predicate, is_predicate=True)
+        )
 
 
 def _passthrough_exception(

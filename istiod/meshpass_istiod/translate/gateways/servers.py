@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from meshpass_istiod.config.diagnostics import FieldPath
 from meshpass_istiod.config.fields import host_matches, selects
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder, Server
 from meshpass_istiod.config.resources import Config, Key
@@ -41,6 +42,10 @@ class GatewayServer(NamedTuple):
             for host, scopes in self.scopes.items()
             if namespace is None or not scopes.isdisjoint(("", "*", namespace))
         ]
+
+    @property
+    def path(self) -> FieldPath:
+        return "spec", "servers", self.position
 
     def __str__(self) -> str:
         return f"{self.gateway}: spec.servers[{self.position}]"

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Set
 
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.policies import MtlsMode, PeerAuthentication
-from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.ir.listeners import (
     Mtls,
 )
@@ -15,7 +16,7 @@ _BY_STRICTNESS = (Mtls.DISABLE, Mtls.PERMISSIVE, Mtls.STRICT)
 
 class PeerAuthentications:
     def __init__(self, config: Config, root_namespace: str) -> None:
-        self.warnings: list[Caveat] = []
+        self.warnings: list[Diagnostic] = []
         self._root_namespace = root_namespace
         self._whole_namespace: dict[str, ConfigResource[PeerAuthentication]] = {}
         self._selective: dict[str, list[ConfigResource[PeerAuthentication]]] = {}
@@ -24,10 +25,12 @@ class PeerAuthentications:
             namespace = policy.key.namespace
             if not policy.spec.selector.match_labels:
                 if (older := self._whole_namespace.setdefault(namespace, policy)) is not policy:
-                    self.warnings.append(Caveat(policy.key, f"it gives way to {older.key}"))
+                    self.warnings.append(
+                        Code.OVERRULED.at(policy.key, (), f"it gives way to {older.key}")
+                    )
             elif namespace == root_namespace:
                 problem = "it has a selector in the root namespace, so it has no effect"
-                self.warnings.append(Caveat(policy.key, problem))
+                self.warnings.append(Code.INEFFECTIVE.at(policy.key, (), problem))
             else:
                 self._selective.setdefault(namespace, []).append(policy)
                 self._named_ports.setdefault(namespace, set()).update(policy.spec.port_level_mtls)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.sidecar import Ingress, Sidecar
 from meshpass_istiod.ir import proxy_ports
@@ -35,7 +36,7 @@ class InboundWorkload(NamedTuple):
 class Inbound(NamedTuple):
     clusters: list[Resource]
     listeners: list[Resource]
-    warnings: list[str]
+    warnings: list[Diagnostic]
     protocols: set[Protocol]  # of the ports that a service or a Sidecar names
 
 
@@ -139,7 +140,9 @@ class _Server:
         )
 
     def _skip(self, number: int, reason: str) -> None:
-        self.inbound.warnings.append(f"ingress port {number} {reason}")
+        self.inbound.warnings.append(
+            Code.PORT_UNUSABLE.at(None, (), f"ingress port {number} {reason}")
+        )
 
 
 def _ip_version(address: str) -> int:

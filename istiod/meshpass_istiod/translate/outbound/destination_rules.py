@@ -6,9 +6,10 @@ from typing import NamedTuple, Protocol
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
 from meshpass_istiod.config.destination_rule.spec import DestinationRule, Subset, TrafficPolicy
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.config.resources import Caveat, Config, ConfigResource, Key
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.model.services import Pairs, Service, wildcards_over
 
 _NO_POLICY = TrafficPolicy()
@@ -50,7 +51,7 @@ class MergedDestinationRule:
         self._policy = rule.traffic_policy
         self._effective: dict[tuple[int, str], TrafficPolicy] = {}
 
-    def add(self, younger: ConfigResource[DestinationRule]) -> list[Caveat]:
+    def add(self, younger: ConfigResource[DestinationRule]) -> list[Diagnostic]:
         self.keys.append(younger.key)
         policy, lost = younger.spec.traffic_policy, []
         if policy and self._policy and policy != self._policy:
@@ -59,7 +60,10 @@ class MergedDestinationRule:
         for subset in younger.spec.subsets:
             if self.subsets.setdefault(subset.name, subset) != subset:
                 lost.append(f"subset {subset.name}")
-        return [Caveat(younger.key, f"{part} gives way to an older rule's") for part in lost]
+        return [
+            Code.OVERRULED.at(younger.key, (), f"{part} gives way to an older rule's")
+            for part in lost
+        ]
 
     def policy(self, port: int, subset: str = "") -> TrafficPolicy:
         if self._policy is None and not subset:
@@ -75,7 +79,7 @@ class MergedDestinationRule:
 
 class DestinationRules:
     def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
-        self.warnings: list[Caveat] = []
+        self.warnings: list[Diagnostic] = []
         self._mesh = mesh
         self.defaults = MeshDefaults(
             mesh.connect_timeout,
@@ -96,7 +100,7 @@ class DestinationRules:
             self._add(rule, domain)
             keys.update(_label_keys(rule.spec))
             if _names_a_credential(rule.spec):
-                self.warnings.append(Caveat(rule.key, _NO_CREDENTIALS))
+                self.warnings.append(Code.CREDENTIAL_UNUSABLE.at(rule.key, (), _NO_CREDENTIALS))
         self.label_keys = frozenset(keys)  # of a client, that any rule depends on
 
     def policy_for(

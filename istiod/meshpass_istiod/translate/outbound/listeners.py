@@ -6,6 +6,7 @@ from typing import NamedTuple
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.ir import proxy_ports
 from meshpass_istiod.ir.listeners import ChainMatch, OutboundPort, TcpUpstream
 from meshpass_istiod.model.services import Service
@@ -31,14 +32,14 @@ class Outbound(NamedTuple):
     listeners: list[Resource]
     routes: list[Resource]
     clusters: list[Resource]  # those that are no service's
-    warnings: list[str]
+    warnings: list[Diagnostic]
 
 
 def outbound_listeners(scope: SidecarScope) -> Outbound:
     unknown = PASSTHROUGH if scope.passes_unknown else BLACK_HOLE
     listeners: dict[Address, Resource] = {}
     routes: dict[str, Resource] = {}
-    warnings: list[str] = []
+    warnings: list[Diagnostic] = []
     # Where two egress entries want one address or one name for their routes, the first has it.
     for imports in scope.imports:
         plan = _EgressPlan(scope, imports, warnings)
@@ -79,7 +80,7 @@ class _Draft:
 class _EgressPlan:
     """The listeners that one egress entry asks for. In a conflict the earlier service wins."""
 
-    def __init__(self, scope: SidecarScope, imports: Imports, warnings: list[str]) -> None:
+    def __init__(self, scope: SidecarScope, imports: Imports, warnings: list[Diagnostic]) -> None:
         self._scope, self._imports, self._warnings = scope, imports, warnings
         egress, self._ip_versions = imports.egress, scope.scope_key.ip_versions
         self.is_bound = egress.binds_its_port(scope.scope_key.captured)
@@ -116,7 +117,7 @@ class _EgressPlan:
         if protocol.is_http or (protocol is Protocol.SNIFFED and not services):
             self._add_http(number)
         elif protocol is Protocol.UDP or not services:
-            self._warnings.append(f"egress port {number} has no TCP service among its hosts")
+            self._warn(f"egress port {number} has no TCP service among its hosts")
 
     def _add_services(self, services: list[Service]) -> None:
         http_ports: dict[int, None] = {}
@@ -186,7 +187,7 @@ class _EgressPlan:
                     continue
                 draft.authors.setdefault(match, {service.namespace, route.author} - {""})
                 if (first := draft.chains.setdefault(match, upstream)) != upstream:
-                    self._warnings.append(
+                    self._warn(
                         f"services share an address on port {number}, and its TCP goes to "
                         f"{first.clusters[0][0]} alone"
                     )
@@ -266,9 +267,12 @@ class _EgressPlan:
             self.is_bound or place.is_shared
         ):
             if self._imports.egress.port:
-                self._warnings.append(f"egress port {number} is one of the proxy's own")
+                self._warn(f"egress port {number} is one of the proxy's own")
             return None
         bind = Address(place.host, number)
         if bind not in self.drafts:
             self.drafts[bind] = _Draft()
         return self.drafts[bind]
+
+    def _warn(self, text: str) -> None:
+        self._warnings.append(Code.PORT_UNUSABLE.at(None, (), text))

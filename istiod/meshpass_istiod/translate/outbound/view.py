@@ -6,6 +6,7 @@ from functools import cached_property
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import EMPTY, Table
+from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Service, ServiceKey
 from meshpass_istiod.translate import proxyless
@@ -38,7 +39,7 @@ class OutboundView:
         return self.scope.services
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Diagnostic]:
         return [] if self._is_proxyless else self._listeners.warnings
 
     def table(self, type_url: str) -> Table:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass_istiod.config.common.protocols import Protocol
-from meshpass_istiod.config.diagnostics import FieldPath
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.model.services import Service
@@ -23,23 +22,11 @@ from meshpass_istiod.translate.service_directory import ServiceDirectory
 _HOSTS, _ADDRESSES, _PORTS = (("spec", field) for field in ("hosts", "addresses", "ports"))
 
 
-class Loss(NamedTuple):
-    """Where a resource does not apply, because another namespace owns what it names."""
-
-    key: Key
-    path: FieldPath
-    text: str
-    remedy: str
-
-    def __str__(self) -> str:
-        return f"{self.key}: {self.text}; {self.remedy}"
-
-
 def remedy_for(author: str, fix: str) -> str:
     return f"{fix}, or list {author} in the mesh setting meshWideNamespaces"
 
 
-def losses_in(rules: Rules, directory: ServiceDirectory) -> list[Loss]:
+def losses_in(rules: Rules, directory: ServiceDirectory) -> list[Diagnostic]:
     """For sidecars and proxyless clients. A gateway's depend on the Gateways that select it."""
     finder = _Finder(rules, directory)
     return list(dict.fromkeys([*finder.of_routes(), *finder.of_services(), *finder.of_ports()]))
@@ -69,7 +56,7 @@ class _Finder:
         )
         self._users = users_by_port(exported, numbers)
 
-    def of_routes(self) -> Iterator[Loss]:
+    def of_routes(self) -> Iterator[Diagnostic]:
         for virtual_service, exports in self._rules.virtual_services.bound_to(MESH):
             if virtual_service.namespace not in self._reach.unrestricted and leaves(
                 virtual_service.namespace, exports
@@ -78,7 +65,7 @@ class _Finder:
                     yield from self._of_host(virtual_service.key, host)
                 yield from self._of_route_subnets(virtual_service)
 
-    def of_services(self) -> Iterator[Loss]:
+    def of_services(self) -> Iterator[Diagnostic]:
         for service in self._services:
             if service.short_name and not service.members:
                 continue
@@ -99,20 +86,20 @@ class _Finder:
                 if other and other.namespace != service.namespace:
                     yield _loss(key, ("spec",), member.address, other)
 
-    def of_ports(self) -> Iterator[Loss]:
+    def of_ports(self) -> Iterator[Diagnostic]:
         for number, users in self._users.items():
             for user in users:
                 if user.service.namespace not in self._reach.unrestricted:
                     yield from self._of_port(user, self._port(number))
 
-    def _of_host(self, key: Key, host: str) -> Iterator[Loss]:
+    def _of_host(self, key: Key, host: str) -> Iterator[Diagnostic]:
         if (owner := self._owners.of_host(host)) and owner.namespace != key.namespace:
             yield _loss(key, _HOSTS, host, owner)
         elif host[0] == "*":
             for owner in islice(self._reach.owned_under(key.namespace, host), 1):
                 yield _loss(key, _HOSTS, owner.host, owner, within=host)
 
-    def _of_wildcard_entry(self, entry: Service) -> Iterator[Loss]:
+    def _of_wildcard_entry(self, entry: Service) -> Iterator[Diagnostic]:
         """It would take an owned name by answering for it in DNS, or on a port of both."""
         numbers = {port.number for port in entry.ports}
         for owner in self._reach.owned_under(entry.namespace, entry.host):
@@ -120,15 +107,15 @@ class _Finder:
                 yield _loss(entry.source, _HOSTS, owner.host, owner, within=entry.host)
                 break
 
-    def _of_bare_name(self, entry: Service) -> Iterator[Loss]:
+    def _of_bare_name(self, entry: Service) -> Iterator[Diagnostic]:
         for owner in self._owners.names.with_first_label(entry.host):
             if owner.namespace != entry.namespace:
                 text = f"for callers in {owner.namespace}, {entry.host} means {owner.source}"
                 remedy = remedy_for(entry.namespace, "give it a host with a dot")
-                yield Loss(entry.source, _HOSTS, text, remedy)
+                yield Code.HOST_NOT_OWNED.at(entry.source, _HOSTS, text, remedy)
                 break
 
-    def _of_route_subnets(self, virtual_service: ResolvedVirtualService) -> Iterator[Loss]:
+    def _of_route_subnets(self, virtual_service: ResolvedVirtualService) -> Iterator[Diagnostic]:
         for subnet, port in virtual_service.subnets:
             yield from self._of_subnet(virtual_service.key, ("spec",), subnet, port)
         for host in virtual_service.hosts if virtual_service.subnets else ():
@@ -140,7 +127,7 @@ class _Finder:
                         virtual_service.key, ("spec",), "its destinationSubnets", number, holder
                     )
 
-    def _of_port(self, user: PortUser, shared: SharedPort) -> Iterator[Loss]:
+    def _of_port(self, user: PortUser, shared: SharedPort) -> Iterator[Diagnostic]:
         service, (_, number, protocol) = user
         key, places = service.source, places_of(service, number, (4, 6))
         shared_places = [item for item in places if item.is_shared]
@@ -151,7 +138,7 @@ class _Finder:
             for place in shared_places:
                 yield from self._of_place(user, place.subnet, shared)
 
-    def _of_place(self, user: PortUser, subnet: str, shared: SharedPort) -> Iterator[Loss]:
+    def _of_place(self, user: PortUser, subnet: str, shared: SharedPort) -> Iterator[Diagnostic]:
         service, (_, number, protocol) = user
         key = service.source
         if not subnet:
@@ -162,7 +149,7 @@ class _Finder:
         else:
             yield from self._of_subnet(key, _ADDRESSES, subnet, number)
 
-    def _of_subnet(self, key: Key, path: FieldPath, subnet: str, port: int) -> Iterator[Loss]:
+    def _of_subnet(self, key: Key, path: FieldPath, subnet: str, port: int) -> Iterator[Diagnostic]:
         addresses = self._owners.addresses
         if (owner := addresses.owner_of(subnet)) and owner.namespace != key.namespace:
             yield _loss(key, path, subnet, owner)
@@ -198,14 +185,16 @@ def leaves(namespace: str, exports: tuple[str, ...]) -> bool:
     return not {".", "~", namespace}.issuperset(exports)
 
 
-def _loss(key: Key, path: FieldPath, name: str, owner: Service, within: str = "") -> Loss:
+def _loss(key: Key, path: FieldPath, name: str, owner: Service, within: str = "") -> Diagnostic:
     """`within` is the wildcard or the subnet that covers the name."""
     fix = f"narrow {within}" if within else f"move it to {owner.namespace}"
     text = f"{name} belongs to {owner.source}, so for it this applies in {key.namespace} alone"
-    return Loss(key, path, text, remedy_for(key.namespace, f"{fix}, set exportTo: [.]"))
+    return Code.HOST_NOT_OWNED.at(
+        key, path, text, remedy_for(key.namespace, f"{fix}, set exportTo: [.]")
+    )
 
 
-def _control_port_losses(entry: Service) -> Iterator[Loss]:
+def _control_port_losses(entry: Service) -> Iterator[Diagnostic]:
     for member in entry.members:
         if may_lead_to(member, USUAL_CONTROL_PORTS):
             text = (
@@ -213,12 +202,14 @@ def _control_port_losses(entry: Service) -> Iterator[Loss]:
                 f" so callers outside {entry.namespace} do not get that endpoint"
             )
             remedy = remedy_for(entry.namespace, "give its IP address, set exportTo: [.]")
-            yield Loss(entry.source, ("spec",), text, remedy)
+            yield Code.HOST_NOT_OWNED.at(entry.source, ("spec",), text, remedy)
 
 
-def _port_loss(key: Key, path: FieldPath, what: str, port: int, holder: Service) -> Loss:
+def _port_loss(key: Key, path: FieldPath, what: str, port: int, holder: Service) -> Diagnostic:
     text = (
         f"{holder.source} has port {port} with no address of its own, so on that port "
         f"callers outside {key.namespace} do not get {what}"
     )
-    return Loss(key, path, text, remedy_for(key.namespace, f"give {holder.source} an address"))
+    return Code.HOST_NOT_OWNED.at(
+        key, path, text, remedy_for(key.namespace, f"give {holder.source} an address")
+    )

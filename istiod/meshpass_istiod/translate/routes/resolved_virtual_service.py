@@ -7,8 +7,9 @@ from weakref import WeakValueDictionary
 import msgspec
 from msgspec.structs import replace
 
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import is_ip, selects
-from meshpass_istiod.config.resources import Caveat, ConfigResource, Key
+from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.virtual_service.matches import MESH, HttpMatch, SourceMatch
 from meshpass_istiod.config.virtual_service.spec import (
     Destination,
@@ -92,7 +93,7 @@ class ResolvedVirtualService:
     ) -> None:
         spec, names = resource.spec, NameQualifier(resource.key.namespace, domain)
         self.key, self.namespace = resource.key, names.namespace
-        self.warnings: list[Caveat] = []
+        self.warnings: list[Diagnostic] = []
         self.hosts = tuple(dict.fromkeys(map(names.host, spec.hosts)))
         self.gateways = frozenset(map(names.gateway, spec.gateways or [MESH]))
         self.tcp = [names.route(route) for route in spec.tcp]
@@ -153,7 +154,7 @@ def _http_routes(
     resource: ConfigResource[VirtualService],
     delegates: Delegates,
     names: NameQualifier,
-    warnings: list[Caveat],
+    warnings: list[Diagnostic],
 ) -> Iterator[HttpRoute]:
     root = resource.key
     for route in map(names.http_route, resource.spec.http):
@@ -161,7 +162,8 @@ def _http_routes(
             yield route
         elif key not in delegates:
             problem = "is missing, has hosts, or is not exported to this namespace"
-            warnings.append(Caveat(root, f"a route is left out, as its delegate {key} {problem}"))
+            text = f"a route is left out, as its delegate {key} {problem}"
+            warnings.append(Code.DELEGATE_UNUSABLE.at(root, (), text, related=key))
         else:
             own_names = names._replace(namespace=key.namespace)
             for index, inner in enumerate(map(own_names.http_route, delegates[key].http)):
@@ -169,4 +171,5 @@ def _http_routes(
                     yield joined
                 else:
                     problem = "it matches more than the route that delegates to it"
-                    warnings.append(Caveat(root, f"http[{index}] of {key} is left out: {problem}"))
+                    text = f"http[{index}] of {key} is left out: {problem}"
+                    warnings.append(Code.DELEGATE_ROUTE_TOO_WIDE.at(root, (), text, related=key))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 
 from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.ir.telemetry import DirectionTelemetry, TelemetryConfig
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.authz.providers import verify_reachable
@@ -12,7 +13,7 @@ def with_trusted_collectors(
     wanted: TelemetryConfig,
     reachable: Mapping[str, Service],
     contested_hosts: Set[str],
-    warnings: list[str],
+    warnings: list[Diagnostic],
 ) -> TelemetryConfig:
     def checked(side: DirectionTelemetry) -> DirectionTelemetry:
         if not side.tracer:
@@ -22,15 +23,18 @@ def with_trusted_collectors(
         try:
             verify_reachable(name, collector, reachable, contested_hosts)
         except LookupError as error:
-            warnings.append(f"{error}; no spans are reported")
+            warnings.append(
+                Code.COLLECTOR_UNUSABLE.at(None, (), str(error), effect="no spans are reported")
+            )
             # With no cluster Envoy drops them, so a collector can come and go and drain nothing.
             return side._replace(tracer=None) if service else side
         protocols = {port.number: port.protocol for port in reachable[collector.host].ports}
         if not collector.http and protocols[collector.port] is not Protocol.HTTP2:
-            warnings.append(
+            text = (
                 f"the provider {name} takes gRPC, but port {collector.port} of {collector.host} is "
                 "not declared as GRPC or HTTP2, so spans may not arrive"
             )
+            warnings.append(Code.COLLECTOR_UNUSABLE.at(None, (), text))
         return side
 
     return TelemetryConfig(*map(checked, wanted))

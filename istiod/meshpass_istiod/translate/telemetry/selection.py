@@ -3,19 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.common.workload_names import canonical_name, canonical_revision
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.mesh.log_formats import LogFormat
 from meshpass_istiod.config.mesh.providers import STDOUT, LogFile
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.config.resources import Caveat, Config, ConfigResource
+from meshpass_istiod.config.resources import Config, ConfigResource
 from meshpass_istiod.config.telemetry.spec import CustomTag, Side, Telemetry, Text, TracingDefaults
 from meshpass_istiod.ir.telemetry import AccessLog, DirectionTelemetry, TelemetryConfig, Tracer
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.node import ProxyNode
-
-log = get_logger("config")
 
 T = TypeVar("T")
 Levels = Sequence[ConfigResource[Telemetry]]  # the widest first
@@ -37,20 +35,21 @@ class Telemetries:
         self._whole_namespace: dict[str, ConfigResource[Telemetry]] = {}
         self._selective: dict[str, list[ConfigResource[Telemetry]]] = {}
         defaults = mesh.default_providers
-        for fault in self._faults_in(defaults.access_logging, defaults.tracing):
-            log.warning("defaultProviders: %s", fault)
-        self.warnings: list[Caveat] = []
+        self.warnings = [
+            code.at(None, ("defaultProviders",), text)
+            for code, text in self._faults_in(defaults.access_logging, defaults.tracing)
+        ]
         self._is_mesh_wide = any((mesh.access_log_file, defaults.access_logging, defaults.tracing))
         for item in config.all(Telemetry):
             self._add(item)
 
     def config_of(
-        self, node: ProxyNode, workload: Workload, warnings: list[str]
+        self, node: ProxyNode, workload: Workload, warnings: list[Diagnostic]
     ) -> TelemetryConfig | None:
         levels = self.levels_of(workload)
         if node.is_proxyless or not (levels or self._is_mesh_wide):
             return None
-        if isinstance(node.tracing, str):
+        if isinstance(node.tracing, Diagnostic):
             warnings.append(node.tracing)
 
         def for_side(side: Side) -> DirectionTelemetry:
@@ -69,23 +68,23 @@ class Telemetries:
             self._selective.setdefault(namespace, []).append(item)
         elif (first := self._whole_namespace.setdefault(namespace, item)) is not item:
             fault = f"it has no effect, as {first.key} has no selector either"
-            self.warnings.append(Caveat(item.key, fault))
+            self.warnings.append(Code.OVERRULED.at(item.key, (), fault))
         faults = self._faults_in(
             [ref.name for entry in spec.access_logging for ref in entry.providers],
             [ref.name for entry in spec.tracing for ref in entry.providers],
         )
-        self.warnings += (Caveat(item.key, fault) for fault in faults)
+        self.warnings += (code.at(item.key, (), text) for code, text in faults)
 
-    def _faults_in(self, logs: Sequence[str], tracers: Sequence[str]) -> Iterator[str]:
+    def _faults_in(self, logs: Sequence[str], tracers: Sequence[str]) -> Iterator[tuple[Code, str]]:
         for kind, names, known in (
             ("envoyFileAccessLog", logs, self._logs),
             ("opentelemetry", tracers, self._collectors),
         ):
             for name in dict.fromkeys(names):
                 if name.lower() not in known:
-                    yield f"the mesh has no valid {kind} provider {name!r}"
+                    yield Code.PROVIDER_MISSING, f"the mesh has no valid {kind} provider {name!r}"
         if tracers and not self._mesh.enable_tracing:
-            yield "its tracing has no effect, as enableTracing is false"
+            yield Code.INEFFECTIVE, "its tracing has no effect, as enableTracing is false"
 
     def levels_of(self, workload: Workload) -> Levels:
         namespaces = dict.fromkeys((self._mesh.root_namespace, workload.namespace))

@@ -12,11 +12,11 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationList
+from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.credentials.keeper import Credentials
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.outbound.view import table_of
-from meshpass_istiod.translate.ownership.losses import Loss
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.snapshot import Snapshot
 from meshpass_istiod.xds.generators.root_bundle import root_bundle
@@ -64,7 +64,7 @@ class Publisher:
         self._bundled: tuple[object, ...] = ()
         self._listed: RevocationList | None = None  # that `revoked` has
         self._followers: set[Follower] = set()
-        self._logged_losses: set[Loss] = set()
+        self._logged_losses: set[Diagnostic] = set()
         self._losses_timer: asyncio.TimerHandle | None = None
 
     @contextmanager
@@ -132,7 +132,7 @@ class Publisher:
             rules = make_rules(config, mesh, revoked=self.revoked)
             self.snapshot = Snapshot(rules, access, catalog)
             for warning in sorted(
-                {*rules.warnings}.difference(last.rules.warnings if last else ())
+                {*rules.warnings}.difference(last.rules.warnings if last else ()), key=str
             ):
                 log.warning("%s", warning)
         elif changes.services:

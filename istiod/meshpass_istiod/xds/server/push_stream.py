@@ -232,7 +232,9 @@ class Stream:
         workload = record or Workload(claims.identity.namespace, claims.labels)
         view = compromise.with_marker(snapshot.view_for(self.node, workload), marker)
         self._marker = marker
-        for warning in sorted(set(view.warnings).difference(last.view.warnings if last else ())):
+        for warning in sorted(
+            set(view.warnings).difference(last.view.warnings if last else ()), key=str
+        ):
             log.warning("%s: %s", self.node, warning)
         has_record = record is not None and not record.is_guess
         self._record, self.served = (

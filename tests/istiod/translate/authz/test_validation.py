@@ -220,7 +220,7 @@ def test_a_namespace_cannot_stand_in_for_a_provider(service, problem):
 
     view = view_of(config, mesh=mesh, captured=True)
 
-    assert problem in view.warnings[0]
+    assert problem in str(view.warnings[0])
     assert b"ExtAuthz" not in view.authorization_filters.table.resources["http-custom"].body.value
 
 

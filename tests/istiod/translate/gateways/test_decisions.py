@@ -85,7 +85,7 @@ def test_the_older_server_keeps_a_name_and_a_route_cannot_take_anothers():
     assert server_names_by_listener(seen) == {
         "127.0.0.1_443": [["a.example"], ["b.example"], [], ["c.example"]]
     }
-    assert seen.warnings == (
+    assert tuple(map(str, seen.warnings)) == (
         "Gateway shop/edge: spec.servers[0] does not get a.example,"
         " as Gateway shop/a: spec.servers[0] has it",
     )
@@ -106,7 +106,7 @@ def test_a_server_that_cannot_be_had_is_left_out_with_the_reason(other, node, wo
     seen = view(gateway(server(8080, "HTTP", "*"), other), **node)
 
     assert server_names_by_listener(seen) == {"127.0.0.1_8080": [[]]}
-    [warning] = seen.warnings
+    [warning] = map(str, seen.warnings)
     assert "spec.servers[1]" in warning
     assert words in warning
 

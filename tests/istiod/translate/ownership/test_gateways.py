@@ -45,8 +45,8 @@ def test_another_namespace_cannot_bind_to_a_host_that_the_gateways_own_routes(ho
     proxy = edge(*shops(HOST), intruder(host))
 
     assert (login(proxy, 80), login(proxy, 443, sni=HOST)) == ("shop", "shop")
-    [warning] = proxy.view.warnings
-    assert warning.startswith(f"VirtualService other/login: it does not route {HOST}")
+    [warning] = map(str, proxy.view.warnings)
+    assert warning.startswith(f"VirtualService other/login: spec.hosts: it does not route {HOST}")
     assert f"write the host as other/{HOST} or */{HOST} in Gateway shop/edge" in warning
 
 
@@ -117,7 +117,7 @@ def test_no_other_gateway_takes_a_protected_host(objects, call, result):
 
     assert login(edge(*objects), *call) in ("other", OTHERS)
     assert login(proxy, *call) == result
-    assert any(" other/" in line for line in proxy.view.warnings)
+    assert any(" other/" in line for line in map(str, proxy.view.warnings))
 
 
 def test_a_wildcard_keeps_every_other_host_and_gets_no_other_spelling_of_this_one():
@@ -163,8 +163,8 @@ def test_no_other_gateway_serves_its_credential(hosts, mine, theirs):
     proxy = edge(*own, *others(server(444, "HTTPS", *hosts, mode="SIMPLE", **theirs), hosts=hosts))
 
     assert (proxy.listener(HERE, 444), login(proxy, 443, sni=HOST)) == (None, "shop")
-    [warning] = proxy.view.warnings
-    assert "other/edge: spec.servers[0] is left out, as its credential" in warning
+    [warning] = map(str, proxy.view.warnings)
+    assert "other/edge: spec.servers[0].tls: this server is left out, as its credential" in warning
 
 
 def test_a_host_that_a_gateway_gives_to_one_namespace_is_protected_for_it():
@@ -213,7 +213,7 @@ def test_a_later_gateway_takes_nothing_that_a_wildcard_already_serves(objects):
     proxy = edge(*platform("*.example"), *objects)
 
     assert (login(proxy, 80), login(proxy, 443, sni=HOST)) == ("shop", "shop")
-    assert all(" other/edge: " in line for line in proxy.view.warnings)
+    assert all(" other/edge: " in line for line in map(str, proxy.view.warnings))
 
 
 @pytest.mark.parametrize(("host", "answer"), [("*", "other"), ("shop/*", "shop")])
@@ -229,7 +229,7 @@ def test_a_route_that_binds_to_a_later_gateway_too_has_chosen_it():
     own = gateway(server(443, "HTTPS", HOST, **tls("own")), namespace="certificates")
     proxy = edge(shared, route, made_in(2030, own))
 
-    assert (proxy.view.secret_names, proxy.view.warnings) == (
+    assert (proxy.view.secret_names, tuple(map(str, proxy.view.warnings))) == (
         {"kubernetes://wide", "kubernetes://own"},
         (),
     )

@@ -99,11 +99,11 @@ def test_no_namespace_can_stand_in_for_the_collector():
     found = view(TRACING, collector_entry(1), collector_entry(2, namespace="shop"))
 
     assert found.telemetry_config.client.tracer is None
-    assert f"observability/{COLLECTOR_HOST}:4317, is no service" in found.warnings[0]
+    assert f"observability/{COLLECTOR_HOST}:4317, is no service" in str(found.warnings[0])
 
 
 def test_a_collectors_port_must_take_grpc():
-    assert "not declared as GRPC" in view(TRACING, collector_entry(1, "HTTP")).warnings[0]
+    assert "not declared as GRPC" in str(view(TRACING, collector_entry(1, "HTTP")).warnings[0])
 
 
 @pytest.mark.parametrize("unmatched", [True, False])
