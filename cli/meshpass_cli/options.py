@@ -20,4 +20,4 @@ def checked(parse: Callable[[str], T], option: str | None = None) -> Callable[[s
     return parse_option
 
 
-checked_name = checked(parse_segment)  # of a namespace, an account or a revision
+checked_name = checked(parse_segment)  # of a namespace, a service account or a revision

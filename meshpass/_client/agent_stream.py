@@ -25,6 +25,8 @@ def _nothing() -> None:
 
 
 class AgentStream:
+    """A streaming call to the agent, which its thread opens again whenever it ends."""
+
     def __init__(
         self,
         path: Path,

@@ -6,9 +6,11 @@ from collections.abc import Coroutine
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from typing import Any, TypeVar
 
+from meshpass._internal.pipes import finish_closing
+
 T = TypeVar("T")
 
-_FAREWELL_SECONDS = 1
+_CLOSE_SECONDS = 1
 
 
 class Background:
@@ -34,24 +36,11 @@ class Background:
 
     def close(self) -> None:
         self._run(self._stack.aclose())
-        self._run(self._end_connections())
+        self._run(finish_closing(_CLOSE_SECONDS))
         self._run(self._loop.shutdown_default_executor())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
-
-    async def _end_connections(self) -> None:
-        """A closed TLS connection lingers until its peer answers, and the peer may never."""
-
-        def still_open() -> list[asyncio.Transport]:
-            transports = self._loop._transports.values()  # type: ignore[attr-defined]
-            return [item for item in transports if item.get_protocol() is not None]
-
-        deadline = self._loop.time() + _FAREWELL_SECONDS
-        while still_open() and self._loop.time() < deadline:
-            await asyncio.sleep(0.005)
-        for transport in still_open():
-            transport.abort()
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

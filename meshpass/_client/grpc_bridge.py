@@ -24,6 +24,8 @@ _LONGEST_NAME = "999999/9999999999"
 
 
 class GrpcBridge:
+    """Creates the local sockets through which grpcio's channels and servers get mutual TLS."""
+
     def __init__(self, background: Background) -> None:
         self._background = background
         self._folder: tempfile.TemporaryDirectory[str] | None = None

@@ -30,6 +30,8 @@ _NODE = {"id": "sidecar~127.0.0.1~meshpass-client.default~default.svc.cluster.lo
 
 
 class SocketSource:
+    """Subscribes to a certificate and trust bundle over SDS, and publishes each version."""
+
     def __init__(
         self,
         path: Path,

@@ -23,6 +23,8 @@ _MAX_REMEMBERED_PATHS = 20 * 1024  # as many as OpenSSL keeps sessions
 
 
 class FollowingContext(ssl.SSLContext):
+    """An `ssl.SSLContext` that uses the current certificate for each new connection."""
+
     def __new__(cls, protocol: int, *_: object) -> Self:
         return super().__new__(cls, protocol)
 

@@ -47,7 +47,7 @@ class Expiry(NamedTuple):
 def expiries_of(
     kind: Kind, certificates: Certificates, place: str, share: float = LAST_SHARE_OF_LIFE
 ) -> list[Expiry]:
-    """For a chain or a bundle. Of those with one name and key, only the latest counts."""
+    """Lists the expiries in a chain or bundle. For one name and key, only the latest counts."""
     if len(certificates) > LARGEST_BUNDLE:
         return []
     latest = {(name_of(x), _key_of(x)): x for x in sorted(certificates, key=expires_at)}

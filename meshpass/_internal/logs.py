@@ -56,7 +56,7 @@ def add_log_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _switch(text: str) -> str:
-    """In any of Go's spellings."""
+    """Parses a boolean in any of Go's spellings."""
     if text.lower() not in ("true", "t", "1", "false", "f", "0"):
         raise argparse.ArgumentTypeError("expected true or false")
     return "true" if text.lower() in ("true", "t", "1") else "false"
@@ -65,7 +65,7 @@ def _switch(text: str) -> str:
 def configure_logging(flags: argparse.Namespace) -> None:
     # No line shows these, and looking them up is much of a line's cost.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
-    logging._srcfile = None  # as the logging HOWTO advises
+    logging._srcfile = None  # despite its name, the logging HOWTO documents this switch
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json=flags.log_as_json == "true"))
     # Other libraries stay at warnings: their debug lines may quote headers.

@@ -10,7 +10,19 @@ from meshpass._internal.errors import UnreachableError
 # Ports, times, ids and countdowns. A line's number is short, and stays.
 _INCIDENTAL = r"[0-9T:-]{19}Z|\b(?=[a-f-]*[0-9])[0-9a-f-]{4,}\b|[0-9.]+ ?(seconds|m?s)\b"
 _REMEMBERED_CAUSES = 16
-_UNREACHABLE = "the server is away"  # the one cause of every UnreachableError
+_UNREACHABLE = "the server is unreachable"  # the one cause of every UnreachableError
+
+
+def cause_of(reason: object) -> str:
+    """Returns a key that is equal for two reports of one fault. It only decides what is logged.
+
+    An unreachable server is known by the error's type. Other reasons quote a server, a library or
+    the kernel, and so are compared as text, less the numbers that change between tries. No
+    particular wording is looked for.
+    """
+    if isinstance(reason, UnreachableError):
+        return _UNREACHABLE
+    return re.sub(_INCIDENTAL, "", str(reason))
 
 
 class Outage:
@@ -36,9 +48,9 @@ class Outage:
 
     def report(self, reason: object) -> None:
         has_changed, self.reason = str(reason) != self.reason, str(reason)
-        away = reason if isinstance(reason, UnreachableError) else None
-        cause = _UNREACHABLE if away else re.sub(_INCIDENTAL, "", self.reason)
-        if self._is_news(cause, is_shared=bool(away and away.is_shared)):
+        cause = cause_of(reason)
+        is_shared = isinstance(reason, UnreachableError) and reason.is_shared
+        if self._is_news(cause, is_shared=is_shared):
             self._logged_causes = [*self._logged_causes, cause][-_REMEMBERED_CAUSES:]
             self._log.warning("%s: %s", self._failed, reason)
         elif has_changed:
@@ -51,7 +63,7 @@ class Outage:
             self.forget()
 
     def forget(self) -> None:
-        """For when nobody will try again, and so learn whether the fault has ended."""
+        """Drops the fault without a log line, when nobody will try again."""
         self.reason, self._logged_causes = None, []
 
     def __enter__(self) -> None:

@@ -5,8 +5,9 @@ import socket
 import ssl
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NoReturn, Self, cast
+from weakref import WeakSet
 
 from cryptography import x509
 
@@ -18,17 +19,19 @@ _READ_BYTES = 32 * 1024
 _WRITE_LIMIT = 64 * 1024
 _ACCEPT_RETRY_SECONDS = 0.1
 HANDSHAKE_SECONDS = 30
-_GOODBYE_SECONDS = 2
+_TLS_SHUTDOWN_SECONDS = 2
 
 
-class _ReadBuffer(threading.local):
-    """One serves a loop's connections. TLS keeps as much memory as its largest write has needed."""
+class _PerThread(threading.local):
+    """What the connections of one thread's event loop share."""
 
     def __init__(self) -> None:
-        self.view = memoryview(bytearray(_READ_BYTES))
+        # Small, as TLS keeps as much memory as its largest write has needed.
+        self.read_buffer = memoryview(bytearray(_READ_BYTES))
+        self.open_ends: WeakSet[PipeEnd] = WeakSet()
 
 
-_READ_BUFFER = _ReadBuffer()
+_THREAD = _PerThread()
 
 
 class _Gone(asyncio.Transport):
@@ -54,7 +57,7 @@ class PipeEnd(asyncio.BufferedProtocol):
             connection,
             ssl=tls,
             ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None,
-            ssl_shutdown_timeout=_GOODBYE_SECONDS if tls else None,
+            ssl_shutdown_timeout=_TLS_SHUTDOWN_SECONDS if tls else None,
         )
         return end
 
@@ -80,6 +83,9 @@ class PipeEnd(asyncio.BufferedProtocol):
             self.close()
             other.close()
 
+    async def until_lost(self) -> None:
+        await self._lost.wait()
+
     def send(self, data: bytes) -> None:
         if not self._transport.is_closing():
             self._transport.write(data)
@@ -89,19 +95,20 @@ class PipeEnd(asyncio.BufferedProtocol):
             self._transport.close()
 
     def abort(self) -> None:
-        """End it now. grpcio ignores TLS's goodbye, and would go on calling into a closed pipe."""
+        """End it now. grpcio ignores TLS's close_notify, and would call into a closed pipe."""
         if not self._lost.is_set():
             self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.pause_reading()
+        _THREAD.open_ends.add(self)
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return _READ_BUFFER.view
+        return _THREAD.read_buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._pass_on(bytes(_READ_BUFFER.view[:nbytes]))
+        self._pass_on(bytes(_THREAD.read_buffer[:nbytes]))
 
     def _pass_on(self, data: bytes) -> None:
         if self._other is None:
@@ -119,10 +126,24 @@ class PipeEnd(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lost.set()
+        _THREAD.open_ends.discard(self)
         if self._other:
             self._other.close()
         # Both refer back to this end, so TLS's buffers would wait for the garbage collector.
         self._other, self._transport = None, _Gone()
+
+
+async def finish_closing(seconds: float) -> None:
+    """Waits for this thread's connections to close, and aborts those that take longer.
+
+    A closed TLS connection stays open until its peer answers, and the peer may never.
+    """
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            for end in list(_THREAD.open_ends):
+                await end.until_lost()
+    for end in list(_THREAD.open_ends):
+        end.abort()
 
 
 @asynccontextmanager

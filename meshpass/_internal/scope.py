@@ -7,6 +7,8 @@ from typing import Any
 
 
 class Scope:
+    """Starts tasks and holds resources until the block of `open_scope` ends."""
+
     def __init__(self, stack: AsyncExitStack, group: asyncio.TaskGroup) -> None:
         self.hold = stack.enter_async_context
         self.hold_sync = stack.enter_context

@@ -39,6 +39,6 @@ def stop_on_signals() -> asyncio.Event:
 
 
 async def forever() -> NoReturn:
-    """For a task whose part is done, and which must not be the first to end."""
+    """Never returns. A task whose part is done awaits it, so as not to be the first to end."""
     while True:
         await asyncio.Future()

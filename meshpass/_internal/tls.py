@@ -3,6 +3,7 @@
 import fcntl
 import os
 import ssl
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,13 +18,15 @@ def load_key_pair(context: ssl.SSLContext, chain_pem: bytes, key_pem: bytes) -> 
 
 
 def describe_refusal(error: OSError) -> str:
-    """Without the source line that `ssl` appends."""
+    """Says why a handshake failed, without the source line that `ssl` appends."""
     return getattr(error, "verify_message", None) or error.strerror or str(error)
 
 
 def verified_chain(connection: ssl.SSLObject | ssl.SSLSocket) -> tuple[x509.Certificate, ...]:
     """The path by which OpenSSL verified the peer, leaf first."""
-    # Python 3.13 makes this call public.
+    if sys.version_info >= (3, 13):
+        return tuple(map(x509.load_der_x509_certificate, connection.get_verified_chain()))
+    # The same call before it was public. These versions get only security fixes, so it will stay.
     path = connection._sslobj.get_verified_chain() or ()  # type: ignore[union-attr]
     return tuple(x509.load_pem_x509_certificate(item.public_bytes().encode()) for item in path)
 

@@ -46,6 +46,8 @@ class _Client(PipeEnd):
 
 
 class TlsFront:
+    """Accepts TLS connections, pipes each to grpcio, and remembers its peer's certificate."""
+
     def __init__(
         self, private_directory: Path, current_context: Callable[[], ssl.SSLContext | None]
     ) -> None:

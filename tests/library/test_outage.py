@@ -4,7 +4,7 @@ import grpc
 
 from meshpass._internal import rpc
 from meshpass._internal.errors import UnreachableError
-from meshpass._internal.outage import Outage
+from meshpass._internal.outage import Outage, cause_of
 from meshpass_istiod.kube.api import ApiError, ApiUnreachableError
 
 
@@ -56,3 +56,12 @@ def test_those_who_share_the_api_server_log_its_absence_once(caplog):
 
     assert [text[:4] for text in caplog.messages] == ["p: t", "p up", "n: t"]
     assert "403" in caplog.messages[-1]
+
+
+def test_a_cause_is_the_same_whatever_its_ports_times_and_ids():
+    def failed(port, time, request):
+        return cause_of(f"10.0.0.1:{port} refused at 2030-01-01T{time}Z (request {request})")
+
+    assert failed(40312, "10:00:00", "3f9a01") == failed(51877, "10:00:07", "77b2c4")
+    assert cause_of("a.yaml:3: bad") != cause_of("a.yaml:4: bad")
+    assert cause_of(UnreachableError("reset")) == cause_of(UnreachableError("silent"))

@@ -180,9 +180,9 @@ def test_a_group_sets_the_agents_variables_and_no_others(operator, capsys):
     ("options", "message"),
     [
         ("-n bank", "no valid WorkloadGroup bank/api (its groups: shop/api)"),
-        ("--address localhost:15012", "other machines cannot reach localhost:15012"),
-        ("--address 0.0.0.0:15012 --no-check", "other machines cannot reach 0.0.0.0:15012"),
-        ("--address [::ffff:127.0.0.1]:1 --no-check", "other machines cannot reach"),
+        ("--address localhost:15012", "VMs cannot reach localhost:15012"),
+        ("--address 0.0.0.0:15012 --no-check", "VMs cannot reach 0.0.0.0:15012"),
+        ("--address [::ffff:127.0.0.1]:1 --no-check", "VMs cannot reach"),
         ("--address a.example:15012 --istiod-ip 127.0.0.1", "cannot reach 127.0.0.1"),
         ("--address istiod.istio-system.svc:15012", "only a cluster's DNS has that name"),
         (f"--address a.example:15012 --istiod-ip {HUB_IPV4}", "does not name a.example. Put"),

@@ -59,6 +59,8 @@ async def _run(config: Configuration, started: float) -> None:
     async with AsyncExitStack() as stack:
         stack.enter_context(_sole_use_of(config.proxy_config.config_path, config.socket_access))
         plan = StartPlan.of(config)
+        for warning in plan.warnings:
+            get_logger("agent").warning("%s", warning)
         status_port = None
         if port := config.proxy_config.status_port:
             address = Address(plan.status_host, port)

@@ -64,6 +64,7 @@ class ProxyServices:
         status_port: socket.socket | None,
         checks: Iterable[Callable[[], str | None]],
         expiring: Watched[str],
+        awaits_certificate: Callable[[], bool],
     ) -> None:
         self._readiness.checks += checks
         self._scope.run(self._heap_trimmer.run())
@@ -75,7 +76,9 @@ class ProxyServices:
         )
         self._readiness.checks.append(lambda: "shutting down" if self._stop.is_set() else None)
         name_table = dns.table_json if dns else lambda: None
-        controls = Controls(self._begin_drain, self._stop.set, name_table, self._envoy_pid)
+        controls = Controls(
+            self._begin_drain, self._stop.set, name_table, self._envoy_pid, awaits_certificate
+        )
         server = StatusServer(self._plan, self._readiness, self._admin, controls)
         if status_port:
             await self._scope.hold(server.serving(status_port))

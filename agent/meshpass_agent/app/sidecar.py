@@ -41,8 +41,11 @@ async def run_sidecar(
         await asyncio.to_thread(importlib.import_module, "meshpass_agent.app.proxy_services")
         from meshpass_agent.app.proxy_services import ProxyServices
 
+        def awaits_certificate() -> bool:
+            return not plan.external_sds and identity.workload.served.value.pair is None
+
         proxy = ProxyServices(scope, plan, store, clock, identity.discovery, envoy, stop, started)
-        await proxy.start(status_port, checks, expiry.of_gateway)
+        await proxy.start(status_port, checks, expiry.of_gateway, awaits_certificate)
         if prebound_socket:
             prebound_socket.close()
         log.info("running as %s", plan.node.id)

@@ -41,7 +41,7 @@ def program_for(version: int) -> str:
 def find_back_ends(
     version: int, forced: str | None, interfaces: Collection[str], *, required: bool
 ) -> list[BackEnd]:
-    """Those that work here, with the one to use first."""
+    """Returns the iptables back ends that work here, with the one to use first."""
     program = program_for(version)
     names = [name for name in (f"{program}-nft", f"{program}-legacy") if _is_installed(name)]
     chosen = f"{program}-{forced}" if forced else None
@@ -85,10 +85,15 @@ def _run(program: str, *arguments: str, script: str = "") -> str:
         raise MeshpassError(f"cannot run {program}: {error}") from None
     if result.returncode == 0:
         return result.stdout
-    if "Permission denied" in result.stderr or "not permitted" in result.stderr:
+    if lacks_privilege(result.stderr):
         raise NoPrivilegeError(program)
     raise MeshpassError(
         f"{program} failed: {' '.join(result.stderr.split())}",
         "Check for the NET_ADMIN and NET_RAW capabilities and the kernel's netfilter modules, "
         "or choose another back end with --force-iptables-binary.",
     )
+
+
+def lacks_privilege(stderr: str) -> bool:
+    """iptables has no exit status of its own for this, so its text is all there is to go by."""
+    return "Permission denied" in stderr or "not permitted" in stderr

@@ -17,7 +17,7 @@ _LOOPBACK = {4: ("127.0.0.0/8", "0.0.0.0"), 6: ("::/127", "::ffff:0.0.0.0/96")}
 
 
 def for_captured(options: CaptureOptions, version: int) -> Iterator[IptablesRule]:
-    """For an IP version whose traffic goes to the proxy."""
+    """Returns the filter rules for an IP version whose traffic goes to the proxy."""
     yield _entry("INPUT")
     # REDIRECT rewrites the destination before the kernel can discard it as impossible.
     for network in _LOOPBACK[version]:
@@ -29,7 +29,10 @@ def for_captured(options: CaptureOptions, version: int) -> Iterator[IptablesRule
 
 
 def for_uncaptured(options: CaptureOptions) -> Iterator[IptablesRule]:
-    """For an IP version that has no proxy. No rule names an address, so later ones are covered."""
+    """Returns the filter rules for an IP version that has no proxy.
+
+    No rule names an address, so addresses that are added later are covered.
+    """
     if options.inbound_ports == ():
         return
     yield from map(_entry, ("INPUT", "FORWARD"))

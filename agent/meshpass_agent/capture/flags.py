@@ -36,6 +36,8 @@ class Flag(Generic[T]):
 
 
 class Flags:
+    """Parses a subclass's flags as Go's pflag does, with environment variables as defaults."""
+
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         self.words: list[str] = []  # the arguments that are not flags
         self.given: dict[Flag[Any], tuple[str, str]] = {

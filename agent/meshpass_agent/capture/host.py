@@ -57,8 +57,8 @@ def is_ipv6_off() -> bool:
 
 
 def name_servers(versions: list[int]) -> list[Range]:
-    """Those whose traffic the rules for these IP versions can reach."""
-    remedy = "Mend the file, or pass --capture-all-dns."
+    """Returns the nameservers whose traffic the rules for these IP versions can reach."""
+    remedy = "Fix the file, or pass --capture-all-dns."
     try:
         text = _RESOLV_CONF.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:

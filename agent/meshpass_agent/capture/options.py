@@ -27,6 +27,8 @@ def _unsupported_switch(names: str, remedy: str) -> Flag[None]:
 
 
 class CaptureOptions(Flags):
+    """The parsed flags and variables of `istio-iptables`."""
+
     # No variable: Kubernetes sets ENVOY_PORT in every pod beside a Service named envoy.
     outbound_port = Flag(
         "-p --envoy-port", port, str(OUTBOUND_CAPTURE), "Envoy's port for outbound traffic"

@@ -26,7 +26,7 @@ class IptablesRule(NamedTuple):
 def rules_for(
     options: CaptureOptions, version: int, name_servers: Sequence[Range]
 ) -> list[IptablesRule]:
-    """For one IP version."""
+    """Returns the capture rules for one IP version."""
     return list(_Rules(options, version, name_servers).all())
 
 

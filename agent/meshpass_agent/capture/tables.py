@@ -29,6 +29,8 @@ _BYPASS = re.compile(r"-[io] (\S+) -j RETURN")
 
 
 class Tables:
+    """The output of iptables-save, from which it builds the script that changes our rules."""
+
     def __init__(self, saved: str = "", interfaces: Collection[str] = ()) -> None:
         """`interfaces` are those of -c and -k: Istio's rules for them carry no mark."""
         self._chains: dict[str, dict[str, list[str]]] = defaultdict(dict)
@@ -120,7 +122,7 @@ class Tables:
                 yield f"-I {chain} {number if rule.leads else ahead + number} {rule.text}"
 
     def _others_ahead(self, table: str, chain: str) -> list[str]:
-        """Those before the last of ours, or all of them if the chain has none of ours."""
+        """Returns others' rules before the last of ours, or all if the chain has none of ours."""
         texts = self._chains[table].get(chain, [])
         ours = [self._is_ours(table, chain, text) for text in texts]
         end = max((index for index, is_ours in enumerate(ours) if is_ours), default=len(texts))

@@ -93,7 +93,7 @@ def interception_mode(text: str) -> str:
 
 
 def unsupported(parse: Parser[object], remedy: str) -> Parser[None]:
-    """For a setting that can only be off."""
+    """Returns a parser for a setting that can only be off."""
 
     def refuse(text: str) -> None:
         if parse(text):

@@ -26,6 +26,8 @@ _MAX_ADOPTED_BYTES = 8 * MIB
 
 
 class AtomicFolder:
+    """A folder whose files are all replaced at once, by swapping a symbolic link."""
+
     def __init__(self, path: Path, mode: int, group: int | None) -> None:
         self.path = path
         self._mode = mode

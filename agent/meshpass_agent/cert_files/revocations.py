@@ -24,6 +24,8 @@ _RETRY_SECONDS = 1
 
 
 class RevocationsWriter:
+    """Rewrites the file of revoked identities whenever the list changes."""
+
     def __init__(
         self, folder: Path, mode: int, group: int | None, state: Watched[RevocationState]
     ) -> None:

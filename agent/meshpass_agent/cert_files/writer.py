@@ -29,6 +29,8 @@ _RETRY_SECONDS = 1
 
 
 class CertFileWriter:
+    """Writes the key, chain and trust bundle to a folder whenever they change."""
+
     def __init__(
         self,
         path: Path,

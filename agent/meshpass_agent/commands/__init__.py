@@ -1,1 +1,4 @@
-"""The subcommands. Each has a module with `run(arguments)`, imported only if it is chosen."""
+"""The commands that call a running sidecar over HTTP: `wait` and `request`.
+
+Lifecycle hooks run them, so they import as little as they can.
+"""

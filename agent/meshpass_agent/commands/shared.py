@@ -26,7 +26,7 @@ def parse_flags(parser: argparse.ArgumentParser, arguments: list[str]) -> argpar
 
 
 def proxy_config() -> "ProxyConfig":
-    """As an agent with this environment and directory reads it. Too slow for the usual path."""
+    """Reads ProxyConfig as an agent here would. It is too slow for the usual path."""
     from meshpass._internal.settings import Layer
     from meshpass._internal.sidecar import paths
     from meshpass_agent.settings.pod import read_pod_file

@@ -1,7 +1,6 @@
 """One ADS stream to discovery, in raw bytes, on a connection of its own."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
@@ -9,10 +8,10 @@ import grpc
 
 from meshpass._internal.errors import MeshpassError, UnreachableError
 from meshpass._internal.xds.variants import ADS_SERVICE, Variant
+from meshpass_agent.control_plane import error_text
 from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, UpstreamConnection
 
 CONNECT_SECONDS = 10
-_UNANSWERED_PING = re.compile(r"ping timeout|keepalive", re.IGNORECASE)
 _CONNECTING = (grpc.ChannelConnectivity.IDLE, grpc.ChannelConnectivity.CONNECTING)
 
 
@@ -24,12 +23,12 @@ class StreamError(MeshpassError):
 
     @property
     def is_outage(self) -> bool:
-        """As opposed to a refusal by a server that is there."""
+        """Whether the server is unreachable, as opposed to refusing the call."""
         return self.code is grpc.StatusCode.UNAVAILABLE
 
     @property
     def may_pass_elsewhere(self) -> bool:
-        """At another address, or with the other credential."""
+        """Whether the call may succeed at another address, or with the other credential."""
         return self.is_outage or self.code is grpc.StatusCode.UNAUTHENTICATED
 
 
@@ -38,6 +37,8 @@ class _StreamUnreachableError(StreamError, UnreachableError):
 
 
 class AdsStream:
+    """Sends and receives serialised xDS messages, and tells the dialer of each failure."""
+
     def __init__(
         self,
         dialer: Dialer,
@@ -45,7 +46,7 @@ class AdsStream:
         variant: Variant,
         answer_seconds: float | None,
     ) -> None:
-        self.route = connection.route
+        self.upstream = connection.upstream
         self._dialer = dialer
         self._answer_seconds = answer_seconds
         self._answered = False
@@ -61,6 +62,7 @@ class AdsStream:
                 await self._call.wait_for_connection()
                 # When `write` meets the stream's end, it replaces the server's status with its
                 # own, and a refusal is lost: https://github.com/grpc/grpc/issues/36066
+                # grpcio has no public way around that, so pyproject.toml bounds its version.
                 core = self._call._cython_call  # type: ignore[attr-defined]
                 await core.send_serialized_message(request)
 
@@ -69,13 +71,13 @@ class AdsStream:
             await self._call.done_writing()
 
     async def receive(self) -> bytes | None:
-        """None once the server has ended the stream in good order."""
+        """Returns the next response, or None once the server has ended the stream with OK."""
         try:
             async with asyncio.timeout(None if self._answered else self._answer_seconds):
                 response = await self._call.read()
         except TimeoutError:
             raise _silence(
-                self._dialer, self.route, f"has not answered in {self._answer_seconds} s"
+                self._dialer, self.upstream, f"has not answered in {self._answer_seconds} s"
             ) from None
         except grpc.aio.AioRpcError:
             response = None
@@ -89,12 +91,12 @@ class AdsStream:
         code, details = await self._call.code(), await self._call.details() or ""
         if code is grpc.StatusCode.OK:
             return
-        # A route that has worked gets the next try too, unless it has stopped carrying packets.
-        if _UNANSWERED_PING.search(details):
-            self._dialer.give_up_on(self.route, whole_address=True)
+        # An upstream that has worked gets the next try too, unless it has stopped carrying packets.
+        if error_text.is_unanswered_ping(details):
+            self._dialer.give_up_on(self.upstream, whole_address=True)
         elif not self._answered:
-            self._dialer.note_failure(self.route, code, details)
-        fault = await self._dialer.explain(self.route, code, details)
+            self._dialer.note_failure(self.upstream, code, details)
+        fault = await self._dialer.explain(self.upstream, code, details)
         kind = _StreamUnreachableError if isinstance(fault, UnreachableError) else StreamError
         too_large = code is grpc.StatusCode.RESOURCE_EXHAUSTED
         raise kind(code, str(fault), "" if too_large else self._dialer.without_token(details))
@@ -117,15 +119,15 @@ async def open_ads(
                     await connection.channel.wait_for_state_change(state)
         except TimeoutError:
             raise _silence(
-                dialer, stream.route, f"has not connected in {CONNECT_SECONDS} s"
+                dialer, stream.upstream, f"has not connected in {CONNECT_SECONDS} s"
             ) from None
         if state is grpc.ChannelConnectivity.TRANSIENT_FAILURE:
             await stream.receive()  # raises, with the cause
         yield stream
 
 
-def _silence(dialer: Dialer, route: UpstreamAddress, fault: str) -> StreamError:
-    dialer.give_up_on(route, whole_address=True)
+def _silence(dialer: Dialer, upstream: UpstreamAddress, fault: str) -> StreamError:
+    dialer.give_up_on(upstream, whole_address=True)
     return _StreamUnreachableError(
-        grpc.StatusCode.UNAVAILABLE, f"discovery at {route.address} {fault}"
+        grpc.StatusCode.UNAVAILABLE, f"discovery at {upstream.address} {fault}"
     )

@@ -45,12 +45,12 @@ class OwnCertificate:
         self._output = output and PairFiles(output / CHAIN_FILE, output / KEY_FILE)
         # These last while the token file is gone. It may have been deleted before a restart, too.
         self._is_wanted = not (config.is_in_pod or config.identity.provisioned)
-        self._account: tuple[str, str] | None = None
+        self._service_account: tuple[str, str] | None = None
 
     def replaces_token(self) -> bool:
         if self._token.authorization():
-            self._account = self._token.mesh_account()
-            self._is_wanted = self._account is not None
+            self._service_account = self._token.mesh_service_account()
+            self._is_wanted = self._service_account is not None
         return self._is_wanted
 
     def pair(self) -> KeyPair | None:
@@ -59,22 +59,30 @@ class OwnCertificate:
             return None
         with suppress(MeshpassError):
             if issued := self._issued():
-                return issued if self._wanted_account() in (None, _account_of(issued)) else None
+                return (
+                    issued
+                    if self._wanted_service_account() in (None, _service_account_of(issued))
+                    else None
+                )
             if self._output and has_content(self._output.chain):
                 # Others may write in that folder, so it must not decide who the agent is.
                 written = self._output.read()
                 verify_identity(written.leaf, self._settings)
-                return written if self._wanted_account() == _account_of(written) else None
+                return (
+                    written
+                    if self._wanted_service_account() == _service_account_of(written)
+                    else None
+                )
         return None
 
-    def _wanted_account(self) -> tuple[str, str] | None:
-        """Where the settings leave it open, a token for another account changes the identity."""
+    def _wanted_service_account(self) -> tuple[str, str] | None:
+        """Unless the settings name one, the token says which service account is wanted."""
         namespace, name = self._settings.namespace, self._settings.service_account
-        return (namespace, name) if namespace and name else self._account
+        return (namespace, name) if namespace and name else self._service_account
 
 
 class AgentCertificates:
-    """Those for one target: first the one that the settings name, then the agent's own."""
+    """The client certificates for one server: the configured one first, then the agent's own."""
 
     def __init__(self, files: tuple[Path, Path] | None, own: OwnCertificate | None) -> None:
         self._files = files and PairFiles(*files)
@@ -99,6 +107,6 @@ class AgentCertificates:
         return [pair for pair in found if pair.is_valid_at(now)], faults
 
 
-def _account_of(pair: KeyPair) -> tuple[str, str]:
+def _service_account_of(pair: KeyPair) -> tuple[str, str]:
     identity = spiffe_id_of(pair.leaf)
     return identity.namespace, identity.service_account

@@ -1,6 +1,5 @@
 """Opens connections to one target, each with the roots and credentials of that moment."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.watched import Watched
+from meshpass_agent.control_plane import error_text
 from meshpass_agent.control_plane.certificates import AgentCertificates, OwnCertificate
 from meshpass_agent.control_plane.targets import DialTarget, Tls
 from meshpass_agent.control_plane.token import TokenFile
@@ -22,33 +22,39 @@ from meshpass_agent.pki.trust import Trust
 from meshpass_agent.settings.connection import ConnectionSettings
 
 REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
-# These come before the agent shows a certificate, so another credential would fare no better.
-_BEFORE_AUTHENTICATION = re.compile(
-    r"Connection refused|No route to host|Network is unreachable|errors resolving"
-    r"|CERTIFICATE_VERIFY_FAILED|Hostname Verification Check failed"
-)
-_TOO_LARGE = re.compile(r"message larger than max \(([0-9]+) vs\. ([0-9]+)\)")
+
+
+class ServerDatesError(MeshpassError):
+    """The server's certificate is not valid yet, or no longer, by this host's clock."""
+
+
+class ServerNameError(MeshpassError):
+    """The server's certificate is for another name than the one that the agent expects."""
 
 
 class UpstreamAddress(NamedTuple):
+    """An address to dial, and the credential to show there."""
+
     address: Address
     pair: KeyPair | None  # the client certificate
 
 
 class UpstreamConnection(NamedTuple):
-    route: UpstreamAddress
+    upstream: UpstreamAddress
     channel: grpc.aio.Channel
     headers: tuple[tuple[str, str], ...]
 
 
 def may_be_credentials_fault(code: grpc.StatusCode, details: str) -> bool:
     """To gRPC, a handshake that rejects the certificate looks like any other lost connection."""
-    is_lost = code is grpc.StatusCode.UNAVAILABLE and not _BEFORE_AUTHENTICATION.search(details)
+    is_lost = code is grpc.StatusCode.UNAVAILABLE and not error_text.is_before_authentication(
+        details
+    )
     return is_lost or code in REFUSALS
 
 
 class Dialer:
-    """Keeps to a route while it works. A route that fails gives way to the next.
+    """Dials the CA or discovery, by one address and credential until that pair fails.
 
     At each address the certificates come before the token, and a new certificate is tried at once.
     """
@@ -82,7 +88,7 @@ class Dialer:
         ]
 
     @property
-    def routes(self) -> list[UpstreamAddress]:
+    def upstreams(self) -> list[UpstreamAddress]:
         credentials = self._credentials()
         return [
             UpstreamAddress(address, pair)
@@ -91,80 +97,79 @@ class Dialer:
         ]
 
     @property
-    def route(self) -> UpstreamAddress:
+    def upstream(self) -> UpstreamAddress:
         pair = min(self._credentials(), key=lambda pair: pair in self._failed)
         return UpstreamAddress(self._address.value, pair)
 
     @asynccontextmanager
     async def connect(
-        self, route: UpstreamAddress | None = None
+        self, upstream: UpstreamAddress | None = None
     ) -> AsyncIterator[UpstreamConnection]:
-        route, authorization = route or self.route, self._token.authorization()
+        upstream, authorization = upstream or self.upstream, self._token.authorization()
         headers = dict(self.target.headers)
         if authorization:
             headers["authorization"] = authorization
-        async with self._channel(route) as channel:
-            yield UpstreamConnection(route, channel, tuple(headers.items()))
+        async with self._channel(upstream) as channel:
+            yield UpstreamConnection(upstream, channel, tuple(headers.items()))
 
-    def give_up_on(self, route: UpstreamAddress, *, whole_address: bool = False) -> None:
-        if route.address != self._address.value:
+    def give_up_on(self, upstream: UpstreamAddress, *, whole_address: bool = False) -> None:
+        if upstream.address != self._address.value:
             return
         credentials = set(self._credentials())
-        self._failed = credentials & {*self._failed, route.pair}
-        if whole_address or not route.pair or self._failed == credentials:
+        self._failed = credentials & {*self._failed, upstream.pair}
+        if whole_address or not upstream.pair or self._failed == credentials:
             addresses = list(dict.fromkeys(self.target.addresses))
-            self._address.set(addresses[(addresses.index(route.address) + 1) % len(addresses)])
+            self._address.set(addresses[(addresses.index(upstream.address) + 1) % len(addresses)])
             self._failed = set()
 
-    def note_failure(self, route: UpstreamAddress, code: grpc.StatusCode, details: str) -> None:
+    def note_failure(self, upstream: UpstreamAddress, code: grpc.StatusCode, details: str) -> None:
         """Move to the next credential if this one may be the cause, or else to the next address."""
-        self.give_up_on(route, whole_address=not may_be_credentials_fault(code, details))
+        self.give_up_on(upstream, whole_address=not may_be_credentials_fault(code, details))
 
     async def until_moved_from(self, address: Address) -> None:
         await self._address.changed_from(address)
 
     async def explain(
-        self, route: UpstreamAddress, code: grpc.StatusCode, details: str
+        self, upstream: UpstreamAddress, code: grpc.StatusCode, details: str
     ) -> MeshpassError:
-        """Why a call failed."""
+        """Returns why a call failed, with what the user can check where there is something."""
         details = self.without_token(details)[:1000]
-        server = f"{self.target.role} at {route.address}"
-        if route.pair:
+        server = f"{self.target.role} at {upstream.address}"
+        if upstream.pair:
             self._certificate_fault = details[:300]
-        diagnosis = await self._diagnosis(route, server, code, details)
-        return MeshpassError(diagnosis) if diagnosis else rpc.failure(server, code, details)
-
-    async def _diagnosis(
-        self, route: UpstreamAddress, server: str, code: grpc.StatusCode, details: str
-    ) -> str | None:
-        """Where there is something that the user can check."""
         if code in REFUSALS:
-            return f"{server} refused the agent: {details} ({self._describe_credentials(route)})"
-        if self.target.tls and "CERTIFICATE_VERIFY_FAILED" in details:
-            skew = await server_skew(route.address, self._clock)
-            cause = skew or f"it does not chain to {self.target.tls.roots}, or to a learned root"
-            return f"the certificate of {server} is not trusted: {cause}"
-        if code is grpc.StatusCode.RESOURCE_EXHAUSTED and (sizes := _TOO_LARGE.search(details)):
-            size, limit = (f"{int(number):,}" for number in sizes.groups())
-            if "CLIENT:" in details:
+            credentials = self._describe_credentials(upstream)
+            return MeshpassError(f"{server} refused the agent: {details} ({credentials})")
+        if self.target.tls and error_text.is_untrusted(details):
+            untrusted = f"the certificate of {server} is not trusted"
+            if skew := await server_skew(upstream.address, self._clock):
+                return ServerDatesError(f"{untrusted}: {skew}")
+            return MeshpassError(
+                f"{untrusted}: it does not chain to {self.target.tls.roots}, or to a learned root"
+            )
+        if code is grpc.StatusCode.RESOURCE_EXHAUSTED and (found := error_text.oversize(details)):
+            size, limit = f"{found.size:,}", f"{found.limit:,}"
+            if found.is_response:
                 hop, owner = f"a response of {size} bytes from {server} to the agent", "the agent"
             else:
                 hop, owner = f"a request of {size} bytes from the agent to {server}", "that server"
-            return f"{hop} is over {owner}'s ISTIO_GPRC_MAXRECVMSGSIZE of {limit}"
-        if "Hostname Verification Check failed" in details:
-            return f"the certificate of {server} is for another name: set ISTIOD_SAN to that name"
-        return None
+            return MeshpassError(f"{hop} is over {owner}'s ISTIO_GPRC_MAXRECVMSGSIZE of {limit}")
+        if error_text.is_for_another_name(details):
+            return ServerNameError(
+                f"the certificate of {server} is for another name: set ISTIOD_SAN to that name"
+            )
+        return rpc.failure(server, code, details)
 
-    def _channel(self, route: UpstreamAddress) -> grpc.aio.Channel:
+    def _channel(self, upstream: UpstreamAddress) -> grpc.aio.Channel:
         tls, options = self.target.tls, self._options
-        if is_loopback(route.address.host):
+        if is_loopback(upstream.address.host):
             options = [*options, ("grpc.enable_http_proxy", 0)]
-        target = f"dns:///{route.address}"
+        target = f"dns:///{upstream.address}"
         if tls is None:
             return grpc.aio.insecure_channel(target, options)
-        if name := tls.name_for(route.address):
+        if name := tls.name_for(upstream.address):
             options = [*options, ("grpc.ssl_target_name_override", name)]
-        pair = route.pair
+        pair = upstream.pair
         credentials = grpc.ssl_channel_credentials(
             pem.encode(self._roots(tls)),
             pem.encode_key(pair.key) if pair else None,
@@ -184,7 +189,7 @@ class Dialer:
         return roots
 
     def _credentials(self) -> list[KeyPair | None]:
-        """In the order of preference. None stands for the token alone.
+        """Returns the certificates in order of preference. None stands for the token alone.
 
         The token needs a connection of its own: a server that rejects a certificate ends the
         handshake, and one that takes a certificate does not look at the token.
@@ -192,11 +197,11 @@ class Dialer:
         pairs, _ = self._certificates.read(self._clock.now())
         return [*pairs, None] if self._token.authorization() or not pairs else [*pairs]
 
-    def _describe_credentials(self, route: UpstreamAddress) -> str:
+    def _describe_credentials(self, upstream: UpstreamAddress) -> str:
         now = self._clock.now()
         pairs, faults = self._certificates.read(now)
         notes = [f"no certificate was offered: {fault}" for fault in faults if not pairs]
-        if pairs and not route.pair and self._certificate_fault:
+        if pairs and not upstream.pair and self._certificate_fault:
             notes.append(f"the call with its certificate failed too: {self._certificate_fault}")
         return "; ".join([*notes, self._token.describe(now)])
 

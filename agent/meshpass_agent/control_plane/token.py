@@ -17,6 +17,8 @@ _SUBJECT_PREFIX = "system:serviceaccount:"
 
 
 class TokenFile:
+    """The file of the bearer token, which is read again for each call."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
 
@@ -28,7 +30,7 @@ class TokenFile:
             return None
 
     def claims(self) -> dict[str, Any]:
-        """Empty unless the file holds a JWT."""
+        """Returns the unverified claims, or none unless the file holds a JWT."""
         try:
             return claims_of(self._read())
         except MeshpassError:
@@ -37,10 +39,17 @@ class TokenFile:
     def expiry(self) -> float | None:
         return _expiry_in(self.claims())
 
-    def mesh_account(self) -> tuple[str, str] | None:
+    def mesh_service_account(self) -> tuple[str, str] | None:
         """The namespace and service account, if the token is from `meshpass token create`."""
         claims = self.claims()
-        return account_in(claims) if claims.get("iss") == _MESH_ISSUER else None
+        return service_account_in(claims) if claims.get("iss") == _MESH_ISSUER else None
+
+    def why_unusable(self) -> str | None:
+        try:
+            self._read()
+        except MeshpassError as error:
+            return str(error)
+        return None
 
     def describe(self, now: float) -> str:
         try:
@@ -76,7 +85,7 @@ def claims_of(token: str) -> dict[str, Any]:
     return claims if isinstance(claims, dict) else {}
 
 
-def account_in(claims: dict[str, Any]) -> tuple[str, str] | None:
+def service_account_in(claims: dict[str, Any]) -> tuple[str, str] | None:
     subject = str(claims.get("sub"))
     namespace, _, name = subject.removeprefix(_SUBJECT_PREFIX).partition(":")
     return (namespace, name) if subject.startswith(_SUBJECT_PREFIX) else None

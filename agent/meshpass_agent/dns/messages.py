@@ -36,6 +36,8 @@ class BadQueryError(Exception):
 
 
 class Query(NamedTuple):
+    """A parsed DNS query, which can build its own replies."""
+
     wire: bytes
     message: dns.message.Message
     over_tcp: bool
@@ -63,7 +65,7 @@ class Query(NamedTuple):
 
     @property
     def name(self) -> str:
-        """With no final dot, and no dot but those between labels."""
+        """The queried name, with no final dot and no dot but those between labels."""
         labels = self.question.name.labels[:-1]
         return ".".join(label.decode("latin-1").replace(".", r"\046") for label in labels)
 
@@ -79,7 +81,7 @@ class Query(NamedTuple):
         return min(max(self.message.payload, _PLAIN_UDP_BYTES), _MAX_DATAGRAM_BYTES)
 
     def answer(self, match: NameMatch) -> bytes:
-        """As many records as fit, so that a client that never turns to TCP still gets some."""
+        """Replies with as many records as fit, so that a client with no TCP still gets some."""
         name, kind = self.question.name, self.question.rdtype
         size, has_edns = _ADDRESS_BYTES[kind], self.message.edns >= 0
         addresses = [address for address in match.addresses if len(address) == size]

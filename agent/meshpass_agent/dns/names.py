@@ -33,6 +33,8 @@ class NameMatch(NamedTuple):
 
 
 class NameTableIndex:
+    """Looks up the addresses of a mesh's name in istiod's name table."""
+
     def __init__(self, serialised: bytes, home: Home) -> None:
         self._serialised = serialised  # smaller than the parsed message
         self._home = home

@@ -18,6 +18,8 @@ _SUSPECT_SECONDS = 30
 
 
 class Nameserver:
+    """Forwards queries to one nameserver, and remembers whether it has lately been silent."""
+
     def __init__(self, address: Address) -> None:
         self._address = address
         self._suspect_until = 0.0

@@ -18,6 +18,8 @@ log = get_logger("dns")
 
 
 class DnsProxy:
+    """Answers queries for the mesh's names over UDP and TCP, and forwards the others."""
+
     def __init__(self, plan: StartPlan) -> None:
         config = plan.config
         self._settings = config.dns

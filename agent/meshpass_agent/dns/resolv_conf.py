@@ -48,7 +48,7 @@ class ResolvConf(NamedTuple):
                 case [] | ["search" | "options" | "sortlist" | "lookup" | "family", *_]:
                     pass
                 case _:
-                    # The C library passes over such a line, so the host works with it.
+                    # The C library ignores such a line, so the host works with it.
                     log.warning("%s:%d is not understood, and is ignored: %r", path, number, line)
         return cls(path, tuple(dict.fromkeys(nameservers)), search_domain)
 

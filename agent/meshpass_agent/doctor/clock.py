@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from meshpass._internal.durations import format_duration
 from meshpass._internal.sidecar import paths
+from meshpass_agent.control_plane.dialer import ServerDatesError
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.findings import CLOCK, DoctorFinding
 from meshpass_agent.doctor.probes import Probe, Stage
@@ -16,7 +17,7 @@ _FIX = "Set this machine's clock, or the control plane's, as with 'timedatectl s
 
 
 def is_about_dates(probe: Probe) -> bool:
-    return probe.stage is Stage.UNVERIFIED and "clock skew" in probe.fault
+    return probe.stage is Stage.UNVERIFIED and isinstance(probe.error, ServerDatesError)
 
 
 def check_clock(probes: list[Probe]) -> Iterator[DoctorFinding]:
@@ -27,7 +28,7 @@ def check_clock(probes: list[Probe]) -> Iterator[DoctorFinding]:
         yield CLOCK.fail(untimely.fault, f"{_FIX} If both are right, renew that certificate.")
     elif measured:
         ahead, probe = max(measured, key=lambda pair: abs(pair[0]))
-        yield _judged(ahead, f"that of {probe.route.address}")
+        yield _judged(ahead, f"that of {probe.upstream.address}")
     elif early > EARLY_SECONDS:
         yield _judged(-early, f"that of the issuer of {paths.TOKEN}")
     elif (late := _accepted_though_expired(probes)) > _BACKDATING_SECONDS:
@@ -41,7 +42,7 @@ def check_clock(probes: list[Probe]) -> Iterator[DoctorFinding]:
 def _accepted_though_expired(probes: list[Probe]) -> float:
     """How long ago the token expired by this clock, if the servers take it all the same."""
     is_taken = any(
-        probe.stage is Stage.ACCEPTED and probe.target.tls and not probe.route.pair
+        probe.stage is Stage.ACCEPTED and probe.target.tls and not probe.upstream.pair
         for probe in probes
     )
     is_refused = any(probe.stage is Stage.REFUSED for probe in probes)

@@ -16,7 +16,7 @@ from meshpass_agent.runtime.grpc_environment import prepare_for_grpc
 
 _DESCRIPTION = """\
 Check the sidecar's settings, token, roots, control plane, clock, keys, sockets,
-Envoy and store, and say how to mend what fails. Run it as the sidecar's user,
+Envoy and store, and say how to fix what fails. Run it as the sidecar's user,
 in its directory and environment, with the agent up or down. It changes nothing,
 and prints no key or token."""
 

@@ -10,7 +10,7 @@ from meshpass._internal.certificates import expires_at, is_current
 from meshpass._internal.clock import SystemClock, format_time
 from meshpass._internal.sidecar import paths
 from meshpass_agent.control_plane.certificates import OwnCertificate
-from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.control_plane.dialer import Dialer, ServerNameError
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.clock import check_clock, is_about_dates
 from meshpass_agent.doctor.findings import ACCEPTED, REACH, ROOT, CheckVerdict, DoctorFinding
@@ -26,14 +26,14 @@ def check_control_plane(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     probes = asyncio.run(_probe_all(sidecar, own_certificate(sidecar)))
     yield from check_clock(probes)
     yield (token := check_token(sidecar, probes))
-    # The CA and discovery are nearly always one server, of which one account will do.
+    # The CA and discovery are nearly always one server, so one finding will do.
     told = set()
     for probe in probes:
         findings = (_reach(sidecar, probe), _root(sidecar, probe), _accepted(probe, token))
         for finding in findings:
             is_accepted = finding.check == ACCEPTED.name and finding.verdict is CheckVerdict.OK
             role = probe.target.role if is_accepted else ""
-            key = (finding.check, finding.verdict, finding.fix, probe.route.address, role)
+            key = (finding.check, finding.verdict, finding.fix, probe.upstream.address, role)
             if key not in told:
                 told.add(key)
                 can_do_without = finding.verdict is CheckVerdict.FAIL and _is_spare(
@@ -65,7 +65,7 @@ def _is_spare(sidecar: ExaminedSidecar, probe: Probe, probes: list[Probe]) -> bo
 
 
 def _reach(sidecar: ExaminedSidecar, probe: Probe) -> DoctorFinding:
-    address, config = probe.route.address, sidecar.config
+    address, config = probe.upstream.address, sidecar.config
     if probe.stage is Stage.UNSENT:
         return REACH.skip(f"{address} cannot be called without a root")
     if probe.stage > Stage.UNREACHED:
@@ -84,7 +84,7 @@ def _reach(sidecar: ExaminedSidecar, probe: Probe) -> DoctorFinding:
 
 
 def _root(sidecar: ExaminedSidecar, probe: Probe) -> DoctorFinding:
-    address, tls = probe.route.address, probe.target.tls
+    address, tls = probe.upstream.address, probe.target.tls
     if tls is None:
         return ROOT.warn(
             f"{address} is called in plain text, token and all, and is not verified",
@@ -105,17 +105,17 @@ def _root(sidecar: ExaminedSidecar, probe: Probe) -> DoctorFinding:
         return ROOT.fail(f"no root in {tls.roots} is valid now; the latest end is {end}", fix)
     if probe.stage is Stage.UNREACHED:
         return ROOT.skip(f"{address} must be reached first")
-    if "ISTIOD_SAN" in probe.fault:
+    if isinstance(probe.error, ServerNameError):
         name = tls.name_for(address) or address.host
         fix = f"Dial a name that it has, or add {name} to istiod's ISTIOD_CUSTOM_HOST."
     return ROOT.fail(probe.fault, fix)
 
 
 def _accepted(probe: Probe, token: DoctorFinding) -> DoctorFinding:
-    role, address = probe.target.role, probe.route.address
+    role, address = probe.target.role, probe.upstream.address
     if probe.stage is Stage.ACCEPTED:
         return ACCEPTED.ok(
-            f"{role} at {address} accepts the {'certificate' if probe.route.pair else 'agent'}"
+            f"{role} at {address} accepts the {'certificate' if probe.upstream.pair else 'agent'}"
         )
     if probe.stage < Stage.UNSERVED:
         return ACCEPTED.skip(f"{address} must be reached and verified first")
@@ -126,7 +126,7 @@ def _accepted(probe: Probe, token: DoctorFinding) -> DoctorFinding:
     elif probe.code is grpc.StatusCode.PERMISSION_DENIED:
         fix = "See 'meshpass ca status' for revoked identities, and istiod's log."
     elif token.verdict is CheckVerdict.FAIL:
-        fix = "Mend the token first."
+        fix = "Fix the token first."
     else:
         fix = f"Put a new token from this mesh in {paths.TOKEN}. istiod's log may say more."
     return ACCEPTED.fail(probe.fault, fix)

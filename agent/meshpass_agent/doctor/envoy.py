@@ -41,7 +41,7 @@ def check_envoy(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     if server.get("state") == "DRAINING":
         yield ENVOY.fail("Envoy is draining", "Unless the sidecar is stopping, restart it.")
     elif fault := asyncio.run(readiness.why_unready()):
-        yield ENVOY.fail(fault, "Mend what else fails. Envoy then goes on by itself.")
+        yield ENVOY.fail(fault, "Fix what else fails. Envoy then goes on by itself.")
     else:
         yield ENVOY.ok(f"Envoy {version} has its configuration, and serves it")
     yield from list(_rejections(sidecar, admin)) or [REJECTION.ok("Envoy has rejected nothing")]

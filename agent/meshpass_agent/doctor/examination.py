@@ -52,7 +52,7 @@ def examine(invocation: Invocation, seconds: float) -> list[DoctorFinding]:
                     "Run this in its directory and environment, or on a VM with --unit.",
                 )
             )
-        return found + [check.skip("the settings must be mended first") for check in CHECKS[1:]]
+        return found + [check.skip("the settings must be fixed first") for check in CHECKS[1:]]
     works = [
         _Work(partial(examiner, sidecars[0]), covered) for examiner, covered in _EXAMINERS.items()
     ]

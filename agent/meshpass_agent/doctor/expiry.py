@@ -70,7 +70,7 @@ def _identities(sidecar: ExaminedSidecar) -> list[ServedIdentity]:
 
 
 def _envoys_secrets(sidecar: ExaminedSidecar) -> Iterator[tuple[str, Certificates]]:
-    """All but the workload's own. The check of Envoy reports an admin port that is silent."""
+    """Reads Envoy's secrets, except the workload's. Another check reports a silent admin port."""
     if sidecar.config.proxy.disable_envoy or not sidecar.is_up:
         return
     with suppress(MeshpassError):

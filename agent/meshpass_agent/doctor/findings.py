@@ -1,9 +1,5 @@
 """What a check reports."""
 
-import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -61,22 +57,3 @@ CHECKS = (
     STORE := Check("store"),
     PERMISSIONS := Check("permissions"),
 )
-
-
-@contextmanager
-def logged_warnings() -> Iterator[list[str]]:
-    """What the agent's code logs in this thread, as that is how it tells of what it passes over."""
-    messages: list[str] = []
-    thread = threading.get_ident()
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if record.thread == thread:
-                messages.append(record.getMessage())
-
-    collector = Collector(logging.WARNING)
-    logging.getLogger().addHandler(collector)
-    try:
-        yield messages
-    finally:
-        logging.getLogger().removeHandler(collector)

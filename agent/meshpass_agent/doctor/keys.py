@@ -3,7 +3,7 @@
 import queue
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from meshpass._client.socket_source import SocketSource
@@ -15,18 +15,19 @@ from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE, Cred
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content, stamp_of
 from meshpass_agent.doctor.findings import KEY, SERVED, Check, CheckVerdict, DoctorFinding
-from meshpass_agent.doctor.running import readiness_of
+from meshpass_agent.doctor.running import faults_of, readiness_of
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.net.sockets import is_live
 from meshpass_agent.pki.mounted import MountedPaths
 from meshpass_agent.pki.skew import describe_skew
+from meshpass_agent.status.server import NO_CERTIFICATE
 
 _READINGS = 3
 _REPLACE = "Replace the key and its chain together, with a current pair."
 
 
 def key_files(sidecar: ExaminedSidecar) -> list[MountedPaths]:
-    """Those that are `exclusive` have no CA behind them."""
+    """Returns each set of key files in use. An `exclusive` set has no CA behind it."""
     plan, config = sidecar.plan, sidecar.config
     folders = (config.identity.provisioned, None if plan.external_sds else config.consumers.output)
     names = (CHAIN_FILE, KEY_FILE, ROOTS_FILE)
@@ -57,18 +58,29 @@ def check_served(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     if not is_live(path):
         yield SERVED.skip(f"nothing listens on {path}")
         return
-    with suppress(MeshpassError):
-        reasons = readiness_of(sidecar, sidecar.patience / 3).text if sidecar.is_up else ""
-        if "there is no certificate yet" in reasons:
-            yield SERVED.skip("the agent has no certificate yet")
-            return
+    codes = faults_of(sidecar).get("codes") if sidecar.is_up else []
+    if codes and NO_CERTIFICATE in codes:
+        yield SERVED.skip("the agent has no certificate yet")
+        return
+    # An older agent gives no codes. If it is not ready, the check of the agent reports why.
+    may_have_none = codes is None and not sidecar.plan.external_sds and _is_unready(sidecar)
     try:
-        credential = served_credential(path, sidecar.patience)
+        credential = served_credential(path, sidecar.patience / (3 if may_have_none else 1))
     except MeshpassError as error:
+        if may_have_none:
+            yield SERVED.skip("the agent is not ready, and has served no certificate")
+            return
         owner = "external SDS server" if sidecar.plan.external_sds else "agent"
         yield SERVED.fail(error, f"See the {owner}'s log.")
         return
-    yield _judged(SERVED, credential, path, "Mend what fails above, and it is renewed.")
+    yield _judged(SERVED, credential, path, "Fix what fails above, and it is renewed.")
+
+
+def _is_unready(sidecar: ExaminedSidecar) -> bool:
+    try:
+        return readiness_of(sidecar, sidecar.patience / 3).status != 200
+    except MeshpassError:
+        return False
 
 
 def served_credential(socket: Path, seconds: float) -> Credential:

@@ -7,7 +7,6 @@ register a VM. So the CA gets an empty CSR, and discovery a stream with no reque
 
 import asyncio
 import math
-import re
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
@@ -21,6 +20,7 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.variants import ADS_SERVICE, SOTW
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
+from meshpass_agent.control_plane import error_text
 from meshpass_agent.control_plane.dialer import (
     REFUSALS,
     Dialer,
@@ -30,7 +30,6 @@ from meshpass_agent.control_plane.dialer import (
 from meshpass_agent.control_plane.targets import DialTarget
 from meshpass_agent.settings.identity import IdentitySettings
 
-_UNVERIFIED = re.compile(r"CERTIFICATE_VERIFY_FAILED|Hostname Verification Check failed")
 # The agent's own calls try again too, as a balancer may offer a dead replica.
 _CONNECTIONS = 3
 
@@ -48,48 +47,54 @@ class Stage(IntEnum):
 
 class Probe(NamedTuple):
     target: DialTarget
-    route: UpstreamAddress
+    upstream: UpstreamAddress
     stage: Stage
     code: grpc.StatusCode = grpc.StatusCode.UNAVAILABLE
     fault: str = ""
     ahead: float | None = None  # the least that this clock is ahead of the server's; < 0: behind
+    error: MeshpassError | None = None  # the cause of `fault`, for checks that go by its type
 
 
 class ServerProber:
+    """Calls the CA or discovery as the agent would, and reports how far the call got."""
+
     def __init__(self, dialer: Dialer, csr_settings: IdentitySettings | None) -> None:
         """With `csr_settings` it asks the CA, and otherwise discovery."""
         self._dialer = dialer
         self._csr_settings = csr_settings
 
     async def probe(self, address: Address, seconds: float) -> Probe:
-        """The best that any of the agent's routes to `address` does."""
-        routes = [route for route in self._dialer.routes if route.address == address]
+        """The best that any of the agent's upstreams to `address` does."""
+        upstreams = [upstream for upstream in self._dialer.upstreams if upstream.address == address]
         tried: list[Probe] = []
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                for route in routes * _CONNECTIONS:
-                    tried.append(await self._try(route))
+                for upstream in upstreams * _CONNECTIONS:
+                    tried.append(await self._try(upstream))
                     best = max(probe.stage for probe in tried)
-                    if best is Stage.ACCEPTED or (route == routes[-1] and best > Stage.UNREACHED):
+                    if best is Stage.ACCEPTED or (
+                        upstream == upstreams[-1] and best > Stage.UNREACHED
+                    ):
                         break
         silence = f"{self._dialer.target.role} at {address} has not answered in {seconds:.3g} s"
-        silent = Probe(self._dialer.target, routes[0], Stage.UNREACHED, fault=silence)
+        silent = Probe(self._dialer.target, upstreams[0], Stage.UNREACHED, fault=silence)
         return max(tried or [silent], key=lambda probe: probe.stage)
 
-    async def _try(self, route: UpstreamAddress) -> Probe:
+    async def _try(self, upstream: UpstreamAddress) -> Probe:
         target, sent = self._dialer.target, time.time()
         try:
-            async with self._dialer.connect(route) as connection:
+            async with self._dialer.connect(upstream) as connection:
                 call = await self._call(connection)
                 code, details = await call.code(), await call.details() or ""
                 ahead = _ahead_of(dict(list(await call.trailing_metadata() or ())), sent)
                 is_connected = connection.channel.get_state() is grpc.ChannelConnectivity.READY
         except MeshpassError as error:
-            return Probe(target, route, Stage.UNSENT, fault=str(error))
+            return Probe(target, upstream, Stage.UNSENT, fault=str(error))
         stage = self._stage(code, details, is_connected)
-        is_accepted = stage is Stage.ACCEPTED
-        fault = "" if is_accepted else str(await self._dialer.explain(route, code, details))
-        return Probe(target, route, stage, code, fault, ahead)
+        if stage is Stage.ACCEPTED:
+            return Probe(target, upstream, stage, code, ahead=ahead)
+        cause = await self._dialer.explain(upstream, code, details)
+        return Probe(target, upstream, stage, code, str(cause), ahead, cause)
 
     async def _call(self, connection: UpstreamConnection) -> grpc.aio.Call:
         _, channel, headers = connection
@@ -109,13 +114,15 @@ class ServerProber:
 
     def _stage(self, code: grpc.StatusCode, details: str, is_connected: bool) -> Stage:
         is_about_csr = code is grpc.StatusCode.INVALID_ARGUMENT and self._csr_settings is not None
-        if code is grpc.StatusCode.OK or (is_about_csr and "CERT_TTL" not in details):
+        if code is grpc.StatusCode.OK or (
+            is_about_csr and not error_text.is_about_lifetime(details)
+        ):
             return Stage.ACCEPTED
         if code in REFUSALS or is_about_csr:
             return Stage.REFUSED
         if is_connected or code is not grpc.StatusCode.UNAVAILABLE:
             return Stage.UNSERVED
-        return Stage.UNVERIFIED if _UNVERIFIED.search(details) else Stage.UNREACHED
+        return Stage.UNVERIFIED if error_text.is_unverified(details) else Stage.UNREACHED
 
 
 def _ahead_of(trailers: dict[str, object], sent: float) -> float | None:

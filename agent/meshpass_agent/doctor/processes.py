@@ -14,7 +14,7 @@ class AgentProcess(NamedTuple):
 
 
 def agent_running_here() -> AgentProcess | None:
-    """Only this user's: another's flags could have the token sent to a server of their choice."""
+    """Finds this user's agent. Another user's flags could send the token to any server."""
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if not _is_run_by_this_user(folder):
@@ -28,7 +28,7 @@ def agent_running_here() -> AgentProcess | None:
 
 
 def proxy_arguments(command: list[str]) -> list[str] | None:
-    """None unless `command` runs the sidecar, by itself or through Python."""
+    """Returns the arguments after `proxy`, or None unless `command` runs the sidecar."""
     is_python = bool(command) and Path(command[0]).name.startswith("python")
     for index, word in enumerate(command if is_python else command[:1]):
         if Path(word).name in _PROGRAMS and command[index + 1 : index + 2] == ["proxy"]:
@@ -37,7 +37,7 @@ def proxy_arguments(command: list[str]) -> list[str] | None:
 
 
 def _is_run_by_this_user(folder: Path) -> bool:
-    """Not by the folder's owner, which any process can have shown as root."""
+    """Ignores who owns the /proc folder, as any process can make that show as root."""
     lines = (folder / "status").read_text(errors="replace").split("\n")
     users = next((line.split()[1:] for line in lines if line.startswith("Uid:")), [])
     return set(users) == {str(os.geteuid())}

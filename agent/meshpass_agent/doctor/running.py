@@ -45,7 +45,7 @@ def readiness_of(sidecar: ExaminedSidecar, seconds: float) -> Page:
 
 
 def faults_of(sidecar: ExaminedSidecar) -> dict[str, Any]:
-    """Empty if the agent cannot be asked, which `check_agent` reports."""
+    """Returns /debug/faults, or nothing if the agent cannot be asked."""
     with suppress(MeshpassError, ValueError):
         if sidecar.status_address.port:
             page = get(sidecar.status_address, "/debug/faults", sidecar.patience / 3)
@@ -80,16 +80,16 @@ def _check_readiness(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
         yield AGENT.ok("it runs, and is ready")
         yield from (AGENT.warn(note, "Bring discovery back.") for note in lines[1:2])
         for outage in faults_of(sidecar).get("outages", ()):
-            yield AGENT.warn(outage, "Mend what it names. The agent tries again by itself.")
+            yield AGENT.warn(outage, "Fix what it names. The agent tries again by itself.")
     else:
         yield AGENT.fail(
             f"it is not ready: {'; '.join(lines) or page.status}",
-            "Mend what fails above. The agent tries again by itself.",
+            "Fix what fails above. The agent tries again by itself.",
         )
 
 
 def _ports_in_use(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
-    """By calling, as to listen even for a moment could stop an agent that is starting."""
+    """Connects to each port, as listening even briefly could stop an agent that is starting."""
     config, status = sidecar.config, sidecar.status_address
     addresses = {"statusPort in PROXY_CONFIG": status}
     if config.runs_generated_bootstrap:

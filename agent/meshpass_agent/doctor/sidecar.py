@@ -12,13 +12,13 @@ from meshpass._internal.files import has_content
 from meshpass._internal.sidecar import paths
 from meshpass_agent.cert_files.reload import verify_reload_command
 from meshpass_agent.doctor.effective import is_agents_variable
-from meshpass_agent.doctor.findings import SETTINGS, DoctorFinding, logged_warnings
+from meshpass_agent.doctor.findings import SETTINGS, DoctorFinding
 from meshpass_agent.doctor.invocation import Invocation
 from meshpass_agent.envoy.command import command_line
 from meshpass_agent.net.sockets import is_live
 from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
-from meshpass_agent.settings.unsupported import check_unsupported
+from meshpass_agent.settings.unsupported import unsupported_settings
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,10 @@ class ExaminedSidecar:
         is_up = invocation.process is not None or is_live(config.xds_socket)
         # An agent that has left the workload socket to another server has one for files instead.
         owns_socket = is_up and not is_live(paths.FILES_SOCKET)
-        with logged_warnings() as warnings:
-            check_unsupported(config)
-            as_at_start = _BeforeStart(config.flags, config.environment) if owns_socket else config
-            plan = StartPlan.of(as_at_start)._replace(config=config)
-        return cls(invocation, plan, is_up, patience, warnings)
+        warnings = unsupported_settings(config)
+        as_at_start = _BeforeStart(config.flags, config.environment) if owns_socket else config
+        plan = StartPlan.of(as_at_start)._replace(config=config)
+        return cls(invocation, plan, is_up, patience, warnings + plan.warnings)
 
     @property
     def config(self) -> Configuration:

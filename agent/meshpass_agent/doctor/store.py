@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from pathlib import Path
 
 from meshpass._internal.clock import SystemClock, format_time
 from meshpass._internal.credential import KeyPair
@@ -15,7 +16,7 @@ from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_file, stamp_of
 from meshpass._internal.xds import type_urls
-from meshpass_agent.doctor.findings import STORE, DoctorFinding, logged_warnings
+from meshpass_agent.doctor.findings import STORE, DoctorFinding
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.identity import kept
 from meshpass_agent.pki.root_files import read_configured_roots
@@ -24,7 +25,7 @@ from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
 from meshpass_agent.runtime.store import Store
 from meshpass_agent.xds_proxy.offline.archive import FILE_NAME, Archive
-from meshpass_agent.xds_proxy.offline.database import Database
+from meshpass_agent.xds_proxy.offline.database import Database, OtherOwnerError
 
 _MAX_BYTES = 512 * MIB
 _READINGS, _PAUSE_SECONDS = 60, 0.05
@@ -32,6 +33,13 @@ _DELETE = "Delete it, and restart the agent while the control plane is up."
 
 
 class _ReadOnlyStore(Store):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.ignored: list[tuple[str, MeshpassError]] = []  # each finding's text, and its cause
+
+    def report_ignored(self, path: Path, error: MeshpassError) -> None:
+        self.ignored.append((f"ignoring {path}: {error}", error))
+
     def open(self) -> None:
         pass
 
@@ -70,15 +78,15 @@ class _UnsettledError(Exception):
 class _ReadOnlyArchive(Archive):
     @cached_property
     def _database(self) -> Database:
-        return _DatabaseInMemory(self._store, FILE_NAME, super()._database._key)
+        return _DatabaseInMemory(self._store, FILE_NAME, super()._database.key)
 
 
-def learned_trust(plan: StartPlan) -> Trust:
+def learned_trust(plan: StartPlan, store: Store | None = None) -> Trust:
     """After a rotation, the root that verifies istiod may be in the store alone."""
     configured = union(*map(read_configured_roots, plan.root_files))
     if _is_foreign(plan):
         return Trust(Learned())
-    return Trust(kept.KeptRoots(_ReadOnlyStore(plan.config.store_path), configured).load())
+    return Trust(kept.KeptRoots(store or _ReadOnlyStore(plan.config.store_path), configured).load())
 
 
 def kept_pair(plan: StartPlan) -> KeyPair | None:
@@ -97,18 +105,17 @@ def check_store(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
         )
         return
     store = _ReadOnlyStore(folder)
-    with logged_warnings() as ignored:
-        learned_trust(plan)
-        issued = kept.load_credential(store) if plan.config.identity.keep_credential else None
-    yield from (STORE.fail(warning, _DELETE) for warning in ignored)
+    learned_trust(plan, store)
+    issued = kept.load_credential(store) if plan.config.identity.keep_credential else None
+    yield from (STORE.fail(warning, _DELETE) for warning, _ in store.ignored)
     if issued and not issued.credential.pair.is_valid_at(time.time()):
         end = format_time(issued.credential.pair.expiry)
         fault = f"the certificate kept in {folder} is not valid now; its end is {end}"
         yield STORE.warn(fault, "Start the agent while the CA is up.")
-    yield _check_archive(sidecar, store)
+    yield _check_archive(sidecar, _ReadOnlyStore(folder))
 
 
-def _check_archive(sidecar: ExaminedSidecar, store: Store) -> DoctorFinding:
+def _check_archive(sidecar: ExaminedSidecar, store: _ReadOnlyStore) -> DoctorFinding:
     config, path = sidecar.config, store.folder / FILE_NAME
     if not config.runs_generated_bootstrap:
         return STORE.skip("only the agent's own Envoy, on its bootstrap, starts from the store")
@@ -118,14 +125,13 @@ def _check_archive(sidecar: ExaminedSidecar, store: Store) -> DoctorFinding:
         return STORE.skip(f"{path} is written once Envoy has had its configuration")
     archive = _ReadOnlyArchive(sidecar.plan, store, SystemClock(), HeapTrimmer())
     try:
-        with logged_warnings() as ignored:
-            asyncio.run(archive.open())
+        asyncio.run(archive.open())
     except _UnsettledError:
         return STORE.skip(f"a write to {path} is under way, or will be undone at the next start")
-    if ignored and "for another identity" in ignored[0]:
-        return STORE.warn(ignored[0], "If the settings have not changed, give the agent's flags.")
-    if ignored:
-        return STORE.fail(ignored[0], _DELETE)
+    for warning, error in store.ignored:
+        if isinstance(error, OtherOwnerError):
+            return STORE.warn(warning, "If the settings have not changed, give the agent's flags.")
+        return STORE.fail(warning, _DELETE)
     confirmed = [archive.fresh().get(url, 0) for url in (type_urls.CLUSTER, type_urls.LISTENER)]
     if not all(confirmed):
         return STORE.warn(

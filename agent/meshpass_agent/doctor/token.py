@@ -3,7 +3,7 @@
 import time
 
 from meshpass._internal.sidecar import paths
-from meshpass_agent.control_plane.token import TokenFile, account_in
+from meshpass_agent.control_plane.token import TokenFile, service_account_in
 from meshpass_agent.doctor.findings import TOKEN, DoctorFinding
 from meshpass_agent.doctor.probes import Probe, Stage
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
@@ -25,7 +25,7 @@ def check_token(sidecar: ExaminedSidecar, probes: list[Probe]) -> DoctorFinding:
     judge = TOKEN.warn if stages == {Stage.ACCEPTED} else TOKEN.fail
     claims, expiry = _FILE.claims(), _FILE.expiry()
     if not claims or expiry is None or expiry <= time.time():
-        return judge(described.removeprefix("no token was sent: "), _NEW_TOKEN)
+        return judge(_FILE.why_unusable() or described, _NEW_TOKEN)
     audience = claims.get("aud")
     is_usual = paths.TOKEN_AUDIENCE in (audience if isinstance(audience, list) else [audience])
     if is_usual or Stage.ACCEPTED in stages:
@@ -39,7 +39,7 @@ def check_token(sidecar: ExaminedSidecar, probes: list[Probe]) -> DoctorFinding:
 def _needs_token(probe: Probe) -> bool:
     if probe.target.tls is None:
         return probe.stage is Stage.REFUSED
-    return probe.stage is Stage.REFUSED or not probe.route.pair
+    return probe.stage is Stage.REFUSED or not probe.upstream.pair
 
 
 def _check_spare_token(sidecar: ExaminedSidecar, probes: list[Probe]) -> DoctorFinding:
@@ -60,15 +60,13 @@ def _check_spare_token(sidecar: ExaminedSidecar, probes: list[Probe]) -> DoctorF
 
 def _other_identity(sidecar: ExaminedSidecar) -> str | None:
     """The CA would sign for the token's subject, and the agent refuse the certificate."""
-    if not (named := account_in(_FILE.claims())):
+    if not (named := service_account_in(_FILE.claims())):
         return None
-    settings, (namespace, account) = sidecar.config.identity, named
+    settings, (namespace, name) = sidecar.config.identity, named
     for variable, wanted, found in (
         ("POD_NAMESPACE", settings.namespace, namespace),
-        ("SERVICE_ACCOUNT", settings.service_account, account),
+        ("SERVICE_ACCOUNT", settings.service_account, name),
     ):
         if wanted and wanted != found:
-            return (
-                f"the token in {paths.TOKEN} is for {namespace}/{account}: {variable} is {wanted}"
-            )
+            return f"the token in {paths.TOKEN} is for {namespace}/{name}: {variable} is {wanted}"
     return None

@@ -25,6 +25,8 @@ _ASSIGNMENT = re.compile(
 
 
 class Unit(NamedTuple):
+    """The user, directory, variables and arguments that a systemd unit gives the agent."""
+
     user: str
     folder: Path
     arguments: list[str]
@@ -54,7 +56,7 @@ class Unit(NamedTuple):
         return cls(user, Path(folder), commands[-1], variables, origins)
 
     def enter(self) -> None:
-        """As any other user, files would read differently, and calls be captured."""
+        """Becomes the unit's user, as another would see other files and have its calls captured."""
         try:
             user = (
                 pwd.getpwuid(int(self.user)) if self.user.isdecimal() else pwd.getpwnam(self.user)

@@ -13,7 +13,7 @@ ADMIN_SETTING = "proxyAdminPort in PROXY_CONFIG"
 
 _TYPE = "type.googleapis.com/envoy.extensions."
 _FROM_ADS = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
-# Envoy dials again when the lobby closes, and its own first retry would take half a second.
+# Envoy dials again when the pre-bound socket closes. Its own first retry would take half a second.
 _RECONNECT = {"retry_back_off": {"base_interval": "0.01s", "max_interval": "2s"}}
 _LIMITS = ("max_connections", "max_pending_requests", "max_requests")
 

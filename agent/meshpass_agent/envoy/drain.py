@@ -19,6 +19,8 @@ _DEFAULT_MINIMUM = 5
 
 
 class EnvoyDrain:
+    """Drains Envoy's listeners through its admin port, and waits for the drain to end."""
+
     def __init__(self, admin: Admin, config: Configuration) -> None:
         self._admin = admin
         self._inbound_only = config.flags.type == "sidecar"

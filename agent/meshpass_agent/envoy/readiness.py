@@ -17,7 +17,7 @@ class EnvoyReadiness:
         self._was_ready = False
 
     async def why_unready(self) -> str | None:
-        """Not asked again once ready: a large push keeps the admin port busy, and is no fault."""
+        """Stops asking once Envoy is ready: a large push keeps the admin port busy."""
         if self._was_ready:
             return None
         try:

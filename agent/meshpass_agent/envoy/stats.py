@@ -43,7 +43,7 @@ def stats_config(plan: StartPlan) -> dict[str, Any]:
 
 
 def workload_variables(plan: StartPlan) -> dict[str, str]:
-    """For Envoy's environment, from which request metrics take their labels."""
+    """Returns the variables for Envoy's environment, from which request metrics take labels."""
     metadata = plan.node.metadata
     labels = metadata.get("LABELS", {})
     values = {

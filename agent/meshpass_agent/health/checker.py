@@ -17,7 +17,7 @@ log = get_logger("health")
 
 
 class HealthChecker:
-    """Only for a plan that has a `readinessProbe`."""
+    """Repeats the `readinessProbe` of a VM's ProxyConfig, and publishes the result."""
 
     def __init__(
         self,

@@ -18,6 +18,8 @@ _MAX_BODY_BYTES = 10 * 1024
 
 
 class HealthProber:
+    """Runs an HTTP, TCP, gRPC or exec probe against the application."""
+
     def __init__(self, plan: StartPlan, default_host: str | None) -> None:
         use_localhost = plan.config.status.probe_localhost or not default_host
         self._default_host = "localhost" if use_localhost else str(default_host)

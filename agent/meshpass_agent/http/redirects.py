@@ -25,7 +25,7 @@ class Url(NamedTuple):
         return f"{'https' if self.https else 'http'}://{self.address}{self.target}"
 
     def redirected(self, location: str) -> Self | None:
-        """None if `location` leads off this host."""
+        """Returns where `location` leads, or None if that is another host."""
         try:
             parts = urlsplit(urljoin(str(self), location))
             port = parts.port
@@ -59,7 +59,7 @@ async def get(url: Url, headers: Headers, source: str | None = None) -> AsyncIte
 
 @cache
 def _unverified_tls() -> ssl.SSLContext:
-    """As the kubelet's: an application's certificate does not name the pod's address."""
+    """Verifies nothing, like the kubelet: the certificate does not name the pod's address."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import re
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -14,22 +13,22 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.revoked import SENDS_LIST_TRAILER
 from meshpass._internal.watched import Watched
 from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
+from meshpass_agent.control_plane import error_text
 from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, may_be_credentials_fault
 from meshpass_agent.runtime import metrics
 from meshpass_agent.settings.identity import IdentitySettings
 
 DEADLINE_SECONDS = 10
-# A call that is this late still runs, but the next one tries another route.
+# A call that is this late still runs, but the next one tries another upstream.
 _SLOW_SECONDS = 2.5
 # A balancer goes on offering a dead replica for some seconds, but picks anew for each connection.
 # It also offers one that has lost the API server, and still shows a root that is retired by now.
 _CONNECTIONS = 5
-_ONE_REPLICAS_FAULT = re.compile(
-    r"Connection refused|Connection reset|Socket closed|Broken pipe|CERTIFICATE_VERIFY_FAILED"
-)
 
 
 class CaClient:
+    """Sends a CSR to the CA, and tries the agent's other credential if one is refused."""
+
     def __init__(
         self, dialer: Dialer, settings: IdentitySettings, node_id: str, sends_list: Watched[bool]
     ) -> None:
@@ -53,43 +52,45 @@ class CaClient:
             if kept_in:
                 request.metadata[rpc.CSR_KEEPS_CERTIFICATE] = kept_in
         started = time.monotonic()
-        route = self._dialer.route
-        move_on = partial(self._dialer.give_up_on, route, whole_address=True)
+        upstream = self._dialer.upstream
+        move_on = partial(self._dialer.give_up_on, upstream, whole_address=True)
         slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, move_on)
         try:
-            reply = await self._call_with_each_credential(request, route, started)
+            reply = await self._call_with_each_credential(request, upstream, started)
         finally:
             slow.cancel()
             metrics.CSR_LATENCY.add((time.monotonic() - started) * 1000, request_type="csr")
         if not isinstance(reply, IstioCertificateResponse):
-            raise MeshpassError(f"the reply of the CA at {route.address} cannot be read")
+            raise MeshpassError(f"the reply of the CA at {upstream.address} cannot be read")
         return reply.cert_chain
 
     async def _call_with_each_credential(
-        self, request: IstioCertificateRequest, route: UpstreamAddress, started: float
+        self, request: IstioCertificateRequest, upstream: UpstreamAddress, started: float
     ) -> object:
         """A certificate that is refused gives way to the token within the same attempt."""
-        routes = self._dialer.routes
-        spare = [other for other in routes if other.address == route.address and other != route]
+        upstreams = self._dialer.upstreams
+        spare = [
+            other for other in upstreams if other.address == upstream.address and other != upstream
+        ]
         while True:
             try:
-                return await self._call(request, route, started + DEADLINE_SECONDS)
+                return await self._call(request, upstream, started + DEADLINE_SECONDS)
             except grpc.aio.AioRpcError as error:
                 code, details = error.code(), error.details() or ""
-            fault = await self._dialer.explain(route, code, details)
+            fault = await self._dialer.explain(upstream, code, details)
             is_slow = time.monotonic() - started >= _SLOW_SECONDS  # so the dialer has moved on
             if not is_slow:
-                self._dialer.note_failure(route, code, details)
+                self._dialer.note_failure(upstream, code, details)
             if not (spare and may_be_credentials_fault(code, details)):
                 raise fault
-            route = spare.pop(0)
+            upstream = spare.pop(0)
 
     async def _call(
-        self, request: IstioCertificateRequest, route: UpstreamAddress, deadline: float
+        self, request: IstioCertificateRequest, upstream: UpstreamAddress, deadline: float
     ) -> object:
         tries_left = _CONNECTIONS
         while True:
-            async with self._dialer.connect(route) as (_, channel, headers):
+            async with self._dialer.connect(upstream) as (_, channel, headers):
                 create_certificate = channel.unary_unary(
                     f"/{rpc.CA_SERVICE}/{rpc.CREATE_CERTIFICATE}",
                     IstioCertificateRequest.SerializeToString,
@@ -106,6 +107,8 @@ class CaClient:
                 except grpc.aio.AioRpcError as error:
                     tries_left -= 1
                     is_outage = error.code() is grpc.StatusCode.UNAVAILABLE
-                    may_pass = is_outage and _ONE_REPLICAS_FAULT.search(error.details() or "")
+                    may_pass = is_outage and error_text.may_be_one_replicas_fault(
+                        error.details() or ""
+                    )
                     if not (tries_left and may_pass):
                         raise

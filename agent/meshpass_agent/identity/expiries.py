@@ -39,7 +39,7 @@ def export_expiring(monitor: ExpiryMonitor) -> None:
 
 
 def authority_expiries(served: ServedIdentity) -> list[Expiry]:
-    """Those of every issuer above the workload's certificate, and of its root."""
+    """Returns the expiries of every issuer above the workload's certificate, and of its root."""
     issuers, place = served.pair.without_root().chain[1:] if served.pair else (), "of this workload"
     return [*expiries_of("issuer", issuers, place), *expiries_of("root", _anchors(served), place)]
 

@@ -37,6 +37,8 @@ log = get_logger("identity")
 
 
 class IdentityKeeper:
+    """Owns certificate rotation, the trust bundle and revocations, and runs their tasks."""
+
     def __init__(self, plan: StartPlan, store: Store, clock: Clock) -> None:
         self._plan = plan
         self._settings = plan.config.identity

@@ -19,7 +19,7 @@ _GROUPS = ("from_ca", "bundle", "mesh", "retired")
 
 
 class KeptRoots:
-    """What was learned holds for one mesh: one that shares a root with the configured ones."""
+    """What was learned applies to one mesh: one that shares a root with the configured ones."""
 
     def __init__(self, store: Store, configured: Certificates) -> None:
         self._store = store

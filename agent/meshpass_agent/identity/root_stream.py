@@ -37,6 +37,8 @@ _LONGEST_RETRY = 4  # a new root must arrive within 5 s of discovery's return
 
 
 class RootStream:
+    """Follows the trust bundle and revocations on an xDS stream of the agent's own."""
+
     def __init__(
         self,
         dialer: Dialer,
@@ -62,7 +64,7 @@ class RootStream:
             try:
                 # Silence is no fault here, so the relay's streams are what tell a dead server.
                 await first_of(
-                    self._follow(), self._dialer.until_moved_from(self._dialer.route.address)
+                    self._follow(), self._dialer.until_moved_from(self._dialer.upstream.address)
                 )
             except MeshpassError as error:
                 self._outage.report(error)
@@ -89,7 +91,7 @@ class RootStream:
             response = DiscoveryResponse.FromString(payload)
             if response.type_url == ROOT_BUNDLE:
                 answer, bundle = self._take(response)
-                is_held_back = bundle and bundle.wants_compliance
+                is_held_back = bundle and bundle.wants_propagation
                 latest.set((answer, bundle) if is_held_back else None)
                 if not is_held_back:
                     await stream.send(answer.SerializeToString())

@@ -34,6 +34,8 @@ class Issued(NamedTuple):
 
 
 class CertificateRotation:
+    """Gets a certificate from the CA, checks it, publishes it, and renews it in time."""
+
     def __init__(
         self, sign: Sign, settings: IdentitySettings, clock: Clock, rng: random.Random
     ) -> None:

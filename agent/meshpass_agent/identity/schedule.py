@@ -15,5 +15,5 @@ def renew_at(
 
 
 def urgent_at(received: float, expiry: float) -> float:
-    """From here on, retries stop backing off."""
+    """Returns the time from which retries stop backing off."""
     return expiry - max((expiry - received) / 10, _NEAR_EXPIRY)

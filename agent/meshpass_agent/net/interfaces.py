@@ -21,7 +21,7 @@ def local_addresses(excluded_interfaces: Collection[str] = ()) -> list[IpAddress
 
 
 def routable_addresses(excluded_interfaces: Collection[str] = ()) -> list[IpAddress]:
-    """Those by which others can reach it."""
+    """Returns the addresses by which other hosts can reach this one."""
     return [
         address
         for address in local_addresses(excluded_interfaces)

@@ -41,6 +41,8 @@ class _Socket(NamedTuple):
 
 
 class Operators:
+    """Admits a loopback caller only if it is root or the agent's user, and is not Envoy."""
+
     def __init__(self, envoy_pid: int | None = None) -> None:
         self._envoy_pid = envoy_pid
 
@@ -63,7 +65,7 @@ class Operators:
 
 
 def _callers_socket(ends: Ends) -> _Socket | None:
-    """None unless a process of this machine has it open."""
+    """Returns the caller's socket, or None unless a local process has it open."""
     family = socket.AF_INET6 if ":" in ends.caller.host else socket.AF_INET
     try:
         ports = (end.port.to_bytes(2) for end in ends)

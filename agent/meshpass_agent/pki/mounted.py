@@ -39,7 +39,7 @@ class MountedPaths(NamedTuple):
 
 
 def find_mounted(config: Configuration) -> MountedPaths | None:
-    """None where the only files are the agent's own output."""
+    """Finds mounted certificate files. The agent's own output does not count."""
     folder = paths.WORKLOAD_CREDENTIALS
     if config.identity.ca_provider == "GkeWorkloadCertificate":
         gke = MountedPaths.in_folder(folder, _GKE_NAMES, exclusive=True)

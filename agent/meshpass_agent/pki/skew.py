@@ -13,7 +13,7 @@ _PROBE_SECONDS = 2
 
 
 def describe_skew(certificate: x509.Certificate, now: float) -> str | None:
-    """None if the certificate is valid now."""
+    """Says how far the certificate's dates are from `now`, or None if it is valid."""
     if (early := starts_at(certificate) - now) > 0:
         return (
             f"it is not valid for another {early:.0f} seconds, "

@@ -14,20 +14,20 @@ from meshpass._internal.watched import Watched
 
 
 def union(*groups: Certificates, without: Certificates = ()) -> Certificates:
-    """In one order whatever the source, so that equal sets make equal bytes."""
+    """Joins sets of certificates in one order, so that equal sets make equal bytes."""
     roots = {root for group in groups for root in group}.difference(without)
     return tuple(sorted(roots, key=lambda root: pem.encode([root])))
 
 
 class Bundle(NamedTuple):
-    """From discovery. Only our istiod gives more than `roots`."""
+    """A trust bundle from discovery. Only our istiod gives more than `roots`."""
 
     roots: Certificates
     mesh: Certificates = ()  # the marked part of them
     retired: Certificates = ()
     signing: Certificates = ()
     generation: int = 0
-    wants_compliance: bool = False
+    wants_propagation: bool = False
     revoked: Revoked | None = None
 
 

@@ -19,6 +19,8 @@ _DEFAULT_CLUSTER = "istio-proxy"
 
 
 class AgentNode(NamedTuple):
+    """The id, cluster, locality and metadata in the proxy's xDS requests."""
+
     id: str
     cluster: str
     addresses: tuple[str, ...]

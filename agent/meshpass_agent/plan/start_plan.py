@@ -16,6 +16,8 @@ log = get_logger("agent")
 
 
 class StartPlan(NamedTuple):
+    """The settings, with where the identity comes from and which servers the agent dials."""
+
     config: Configuration
     node: AgentNode
     external_sds: bool  # another server owns the workload socket, and so the identity
@@ -38,8 +40,15 @@ class StartPlan(NamedTuple):
         )
 
     @property
+    def warnings(self) -> list[str]:
+        """The settings that this plan ignores."""
+        if self.external_sds and self.config.consumers.output:
+            return ["OUTPUT_CERTS has no effect while an external server owns the identity"]
+        return []
+
+    @property
     def root_files(self) -> list[Path]:
-        """Those that verify the CA and discovery."""
+        """The files of the roots that verify the CA and discovery."""
         secured = (target.tls for target in (self.ca, self.discovery) if target and target.tls)
         return list(dict.fromkeys(tls.roots for tls in secured))
 
@@ -68,8 +77,6 @@ def _has_external_sds(config: Configuration) -> bool:
     path = config.workload_socket
     if config.consumers.external_sds or is_live(path):
         log.info("an external SDS server owns %s, so the agent asks for no certificate", path)
-        if config.consumers.output:
-            log.warning("OUTPUT_CERTS has no effect while an external server owns the identity")
         return True
     if path.name != "socket":
         raise MeshpassError(

@@ -1,6 +1,6 @@
 """What the agent keeps across restarts: owner-only, versioned records under configPath.
 
-The store only ever helps. A record that cannot be read or written is reported and passed over.
+The store only ever helps. A record that cannot be read or written is reported and ignored.
 """
 
 import json
@@ -25,6 +25,8 @@ _TRIAL = "trial"
 
 
 class Store:
+    """Loads and saves the versioned JSON files of one private folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._outage = Outage(log, "cannot write to the store", "the store can be written again")
@@ -43,10 +45,13 @@ class Store:
                 raise MeshpassError(f"it has format version {fields['version']}, not {version}")
             return decode(fields)
         except MeshpassError as error:
-            log.warning("ignoring %s: %s", path, error)
+            self.report_ignored(path, error)
         except (ValueError, OverflowError, LookupError, TypeError, AttributeError, RecursionError):
-            log.warning("ignoring %s: it is damaged", path)
+            self.report_ignored(path, MeshpassError("it is damaged"))
         return None
+
+    def report_ignored(self, path: Path, error: MeshpassError) -> None:
+        log.warning("ignoring %s: %s", path, error)
 
     def save(self, name: str, version: int, fields: Fields) -> None:
         """If it fails, it is tried again each second: the next save may be half a day away."""

@@ -23,6 +23,8 @@ MAX_NAMES = 1000  # on one stream
 
 
 class SecretCatalog:
+    """Holds the secrets that SDS can serve, and follows a file while a client wants it."""
+
     def __init__(self, served: Watched[ServedIdentity], files: FileSecrets, *, pkcs8: bool) -> None:
         self.secrets: Watched[Mapping[str, Resource]] = Watched({})
         self._served = served
@@ -39,12 +41,12 @@ class SecretCatalog:
         return name in (IDENTITY, ROOTS) or name in self._followers
 
     @contextmanager
-    def interest(self, *, serves_files: bool) -> Iterator["Interest"]:
-        interest = Interest(self, serves_files=serves_files)
+    def for_client(self, *, serves_files: bool) -> Iterator["WantedSecrets"]:
+        wanted = WantedSecrets(self, serves_files=serves_files)
         try:
-            yield interest
+            yield wanted
         finally:
-            interest.set(frozenset())
+            wanted.set(frozenset())
 
     def hold(self, name: str) -> None:
         self._wanted[name] += 1
@@ -83,7 +85,7 @@ class SecretCatalog:
         self.secrets.set({**others, name: secret} if secret else others)
 
 
-class Interest:
+class WantedSecrets:
     """The names that one client wants, and the secrets that it may have."""
 
     def __init__(self, catalog: SecretCatalog, *, serves_files: bool) -> None:

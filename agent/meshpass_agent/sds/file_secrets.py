@@ -105,7 +105,7 @@ class FileSecrets:
 
 
 def file_expiries(secrets: Mapping[str, Resource]) -> Iterator[Expiry]:
-    """Those of the files among a gateway's secrets."""
+    """Returns the expiries of those of a gateway's secrets that come from files."""
     for name, secret in secrets.items():
         if name.startswith((_PAIR, _ROOTS)):
             if secret not in _EXPIRIES:

@@ -20,6 +20,8 @@ log = get_logger("sds")
 
 
 class SecretService:
+    """Serves the catalog's secrets over SDS: state-of-the-world, delta and fetch."""
+
     def __init__(self, catalog: SecretCatalog) -> None:
         self.has_been_fetched = False
         self._catalog = catalog
@@ -64,10 +66,10 @@ class SecretService:
             if request.HasField("error_detail"):
                 log.warning("a client rejected a secret: %.2000s", request.error_detail.message)
             subscription.receive(request)
-            interest.set(subscription.names)
+            wanted.set(subscription.names)
 
         async def send_due() -> None:
-            secrets = self._shown[subscription] = interest.secrets()
+            secrets = self._shown[subscription] = wanted.secrets()
             if response := subscription.respond(secrets):
                 await context.write(response.payload)
 
@@ -77,7 +79,7 @@ class SecretService:
             if not first.node.id:
                 raise MeshpassError("the first request must give node.id")
             with (
-                self._catalog.interest(serves_files=serves_files) as interest,
+                self._catalog.for_client(serves_files=serves_files) as wanted,
                 self._catalog.secrets.waking(wake),
             ):
                 receive(first)
@@ -93,11 +95,11 @@ class SecretService:
         subscription = SotwSubscription(type_urls.SECRET)
         subscription.receive(request)
         try:
-            with self._catalog.interest(serves_files=serves_files) as interest:
-                interest.set(subscription.names)
-                coming = interest.coming()
+            with self._catalog.for_client(serves_files=serves_files) as wanted:
+                wanted.set(subscription.names)
+                coming = wanted.coming()
                 await self._catalog.secrets.wait_for(lambda known: coming <= known.keys())
-                secrets = interest.secrets()
+                secrets = wanted.secrets()
         except MeshpassError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         response = subscription.respond(secrets)

@@ -33,6 +33,8 @@ def describe_settings() -> str:
 
 
 class Configuration:
+    """The agent's flags, variables, pod files and ProxyConfig, parsed and cross-checked."""
+
     def __init__(self, flags: argparse.Namespace, environment: Mapping[str, str]) -> None:
         variables = Layer("the environment", environment)
         self.flags = flags

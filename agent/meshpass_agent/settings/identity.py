@@ -19,6 +19,8 @@ from meshpass_agent.settings import parsers
 
 
 class IdentitySettings(Settings):
+    """The variables that say who the workload is, and how it gets its certificate."""
+
     trust_domain = Setting(
         variables.TRUST_DOMAIN, parse_trust_domain, "cluster.local", "The domain of the SPIFFE id."
     )
@@ -32,7 +34,7 @@ class IdentitySettings(Settings):
         variables.SERVICE_ACCOUNT,
         optional(parse_segment),
         "",
-        "The workload's account. A certificate for another is refused.",
+        "The workload's service account. A certificate for another is refused.",
     )
     ca_address = Setting(
         "CA_ADDR", optional(Address.parse_remote), "", "The CA, if it is not at discoveryAddress."
@@ -91,6 +93,8 @@ class IdentitySettings(Settings):
 
 
 class ConsumerSettings(Settings):
+    """The variables that say how the certificate is handed out: sockets, files and reloads."""
+
     socket_name = Setting(
         "WORKLOAD_IDENTITY_SOCKET_FILE",
         parsers.file_name,

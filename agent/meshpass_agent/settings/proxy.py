@@ -9,6 +9,8 @@ from meshpass_agent.settings import parsers
 
 
 class ProxySettings(Settings):
+    """The variables for the proxy's name, addresses and ports, and for how Envoy runs."""
+
     pod_name = Setting(
         variables.POD_NAME, optional(parse_segment), "", "The proxy's name. Unset: the host's name."
     )

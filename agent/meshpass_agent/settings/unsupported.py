@@ -1,4 +1,4 @@
-"""Istio's settings that the agent does not honour. None of them is passed over in silence."""
+"""Istio's settings that the agent does not honour. None of them is silently ignored."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

@@ -1,1 +1,4 @@
-"""The status port."""
+"""The status port: readiness, merged metrics, the application's probes and control routes.
+
+`server` puts the routes together, and `routes` decides who may call each.
+"""

@@ -28,6 +28,8 @@ _HOOK_KEY = HOOK_KEY_HEADER.encode()
 
 
 class AppProbeRoute:
+    """Answers one route of the status port by probing the application."""
+
     def __init__(self, plan: StartPlan, route: str) -> None:
         action, self._timeout = plan.config.status.app_probes[route]
         assert not isinstance(action, ExecProbe)

@@ -25,6 +25,8 @@ _PATIENCE, _LAST_CALL = 0.8, 0.9
 
 
 class MergedMetrics:
+    """Scrapes Envoy and the application, and serves their metrics after the agent's."""
+
     def __init__(self, envoy: Address | None, applications: Sequence[ScrapeTarget]) -> None:
         self._sources = [MetricsSource("envoy", Url(envoy, ports.METRICS_ROUTE))] if envoy else []
         self._sources += [

@@ -22,6 +22,9 @@ from meshpass_agent.xds_proxy.conversation import REJECTIONS
 
 log = get_logger("status")
 
+# A code in /debug/faults: the agent owns the identity, and has had no certificate yet.
+NO_CERTIFICATE = "no_certificate"
+
 
 class Controls(NamedTuple):
     """What the status port may do to the sidecar, and ask of it."""
@@ -30,9 +33,12 @@ class Controls(NamedTuple):
     quit: Callable[[], None]
     name_table_json: Callable[[], str | None]
     envoy_pid: int | None = None
+    awaits_certificate: Callable[[], bool] = lambda: False
 
 
 class StatusServer:
+    """Serves readiness, merged metrics, the application's probes and the control routes."""
+
     def __init__(
         self, plan: StartPlan, readiness: Readiness, envoy: Admin | None, controls: Controls
     ) -> None:
@@ -41,7 +47,7 @@ class StatusServer:
         self._routes.add(ports.READY_ROUTE, readiness.handle)
 
         def control(handler: Handler) -> Handler:
-            """A pod's own containers may ask, as a Job must. A machine's other users may not."""
+            """A pod's own containers may ask, as a Job must. A VM's other users may not."""
             if not plan.config.is_in_pod:
                 handler = operators_only(handler, Operators(controls.envoy_pid))
             return local_only(handler)
@@ -49,7 +55,7 @@ class StatusServer:
         self._routes.add("/drain", control(post_only(self._drain)))
         self._routes.add("/quitquitquit", control(post_only(self._quit)))
         self._routes.add("/debug/ndsz", control(self._name_table))
-        self._routes.add("/debug/faults", control(_faults))
+        self._routes.add("/debug/faults", control(self._faults))
         self._add_metrics(plan.config, envoy)
         if plan.config.status.app_probes:
             self._add_probes(plan)
@@ -92,8 +98,11 @@ class StatusServer:
             404 if table is None else 200, (table or "{}").encode(), "application/json"
         )
 
-
-async def _faults(_: HttpRequest) -> HttpResponse:
-    rejections = {type_url: last._asdict() for type_url, last in REJECTIONS.items()}
-    faults = {"version": 1, "outages": Outage.standing(), "rejections": rejections}
-    return HttpResponse(200, json.dumps(faults).encode(), "application/json")
+    async def _faults(self, _: HttpRequest) -> HttpResponse:
+        faults = {
+            "version": 1,
+            "codes": [NO_CERTIFICATE] if self._controls.awaits_certificate() else [],
+            "outages": Outage.standing(),
+            "rejections": {type_url: last._asdict() for type_url, last in REJECTIONS.items()},
+        }
+        return HttpResponse(200, json.dumps(faults).encode(), "application/json")

@@ -1,1 +1,6 @@
-"""Carries ADS between the proxy and discovery."""
+"""Relays ADS between the proxy and discovery, as raw bytes.
+
+`relay` serves the socket, and `conversation` carries one stream. `internal_subscriptions` adds the
+agent's own types to it. `offline/` replays stored configuration while discovery is unreachable, and
+`grpc_bootstrap` tells proxyless gRPC where the socket is.
+"""

@@ -1,4 +1,4 @@
-"""Carries one client's stream over one route to discovery, as raw bytes."""
+"""Carries one client's stream over one upstream to discovery, as raw bytes."""
 
 import time
 from collections.abc import Callable
@@ -44,6 +44,8 @@ class StreamObserver(Protocol):
 
 
 class Conversation:
+    """Copies requests and responses between one client and one stream to discovery."""
+
     def __init__(
         self,
         variant: Variant,

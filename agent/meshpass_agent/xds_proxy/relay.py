@@ -1,4 +1,4 @@
-"""Relays ADS streams to discovery, adding TLS and the token, over whichever route works."""
+"""Relays ADS streams to discovery, adding TLS and the token, over whichever upstream works."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -47,6 +47,8 @@ Witnessing = Callable[[], AbstractContextManager[StreamObserver | None]]
 
 
 class Relay:
+    """The ADS service on the agent's xDS sockets. Each client gets its own stream to discovery."""
+
     def __init__(
         self,
         dialer: Dialer,
@@ -74,9 +76,9 @@ class Relay:
         rpc.add_service(server, ADS_SERVICE, methods)
 
     async def carry(self, client: ClientStream, witnessing: Witnessing = nullcontext) -> None:
-        """Until the first answer, a route that fails gives way to the next within the stream."""
+        """Relays one stream. Until the first answer, a failure moves it to the next upstream."""
         errors: list[StreamError] = []
-        for _ in self.dialer.routes:
+        for _ in self.dialer.upstreams:
             try:
                 with witnessing() as observer:
                     await self._converse(client, observer)

@@ -13,6 +13,8 @@ _MOST_KEPT = 100
 
 
 class Requests:
+    """Buffers a client's requests until the first answer, so that they can be sent again."""
+
     def __init__(self, context: rpc.Context, max_bytes: int) -> None:
         self._context = context
         self._max_bytes = max_bytes

@@ -1,1 +1,4 @@
-"""A small mesh of real processes on loopback, and what can be seen in it."""
+"""`meshpass demo`: a small mesh of real processes on loopback.
+
+`mesh` starts the processes, and `scenes` shows what the mesh does.
+"""

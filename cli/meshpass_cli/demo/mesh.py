@@ -40,6 +40,8 @@ def get(port: int, path: str = "/", host: str = "localhost") -> tuple[int, str]:
 
 
 class DemoMesh:
+    """Runs the demo's istiod, sidecars and application as child processes."""
+
     def __init__(self, folder: Path, cleanup: ExitStack, endings: Endings) -> None:
         self.folder = folder
         self.state = folder / "state"

@@ -20,7 +20,7 @@ spec:
   workloadSelector:
     labels: {app: server}
 ---
-# Where the server's Envoy listens, and the account that it must prove.
+# Where the server's Envoy listens, and the service account that it must prove.
 apiVersion: networking.istio.io/v1
 kind: WorkloadEntry
 metadata:

@@ -1,8 +1,11 @@
-"""`meshpass vm`."""
+"""`meshpass vm`, which writes the bundle of files with which a VM joins a mesh.
+
+`command` reads the mesh through `sources`, builds the `contents`, and writes the `folder`.
+"""
 
 import typer
 
 from meshpass_cli.vm import command
 
-app = typer.Typer(help="Machines that join a mesh.", no_args_is_help=True)
+app = typer.Typer(help="VMs that join a mesh.", no_args_is_help=True)
 app.command(epilog=command.EXAMPLES)(command.bundle)

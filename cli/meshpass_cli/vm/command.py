@@ -17,15 +17,15 @@ from meshpass._internal.settings import duration
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_cli.options import checked, checked_name
 from meshpass_cli.reach import USUAL_NAMESPACE, ContextName, Kubeconfig, StateDir, cluster_context
-from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import BundleFolder
+from meshpass_cli.vm.istiod_address import IstiodAddress
 
 EXAMPLES = """\
 With no cluster, on istiod's host:
 
 meshpass vm bundle api -n shop -o api --state-dir /var/lib/meshpass-istiod
 
-For a revision in a cluster, whose name the machines' DNS does not have:
+For a revision in a cluster, whose name the VMs' DNS does not have:
 
 meshpass vm bundle api -n shop -o api --revision blue --istiod-ip 192.0.2.10
 """
@@ -35,7 +35,7 @@ _STANDALONE, _CLUSTER = "With no cluster", "With a cluster"
 
 
 def bundle(
-    group: Annotated[str, typer.Argument(metavar="GROUP", help="The machines' WorkloadGroup.")],
+    group: Annotated[str, typer.Argument(metavar="GROUP", help="The VMs' WorkloadGroup.")],
     namespace: Annotated[
         str,
         typer.Option("--namespace", "-n", parser=checked_name, metavar="NAME", help="The group's."),
@@ -50,20 +50,18 @@ def bundle(
         str | None,
         typer.Option(
             metavar="HOST:PORT",
-            help="Where machines dial istiod. Unset: the chart's machines.host, "
+            help="Where VMs dial istiod. Unset: the chart's machines.host, "
             "or else the mesh's discoveryAddress.",
         ),
     ] = None,
     istiod_ip: Annotated[
         str | None,
-        typer.Option(metavar="IP", help="That host's address, if the machines' DNS lacks it."),
+        typer.Option(metavar="IP", help="That host's address, if the VMs' DNS lacks it."),
     ] = None,
     check: Annotated[
-        bool, typer.Option(help="Dial istiod there, and verify its certificate as machines will.")
+        bool, typer.Option(help="Dial istiod there, and verify its certificate as VMs will.")
     ] = True,
-    ttl: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long machines have to join.")
-    ] = "1h",
+    ttl: Annotated[str, typer.Option(metavar="DURATION", help="How long VMs have to join.")] = "1h",
     force: Annotated[bool, typer.Option("--force", help="Replace an earlier bundle.")] = False,
     config_dir: Annotated[
         Path | None,
@@ -100,7 +98,7 @@ def bundle(
         ),
     ] = None,
 ) -> None:
-    """Write the settings, root and token with which a group's machines join the mesh."""
+    """Write the settings, root and token with which a group's VMs join the mesh."""
     group = checked(parse_segment, "GROUP")(group)
     lifetime = checked(duration(at_least=1), "--ttl")(ttl)
     chosen = None if address is None else checked(Address.parse_remote, "--address")(address)
@@ -135,16 +133,16 @@ def bundle(
                 )
                 stack.push_async_callback(source.close)
             mesh, found = await source.mesh(), await source.group(namespace, group)
-            entrance = Entrance(chosen or mesh.address, ip, source.how_to_name)
-            files = contents.public_files(mesh, found, entrance, _warn)
+            istiod = IstiodAddress(chosen or mesh.address, ip, source.how_to_name)
+            files = contents.public_files(mesh, found, istiod, _warn)
             if check:
-                entrance.verify(mesh.roots)
-            account = contents.account_of(found)
-            token = await source.token(namespace, account, lifetime)
+                istiod.verify(mesh.roots)
+            service_account = contents.service_account_of(found)
+            token = await source.token(namespace, service_account, lifetime)
         folder.write(files, token.text)
         print(
-            f"Wrote {output} for spiffe://{mesh.trust_domain}/ns/{namespace}/sa/{account}.\n"
-            f"Machines can join with it at {entrance.address} until {format_time(token.expiry)}."
+            f"Wrote {output} for spiffe://{mesh.trust_domain}/ns/{namespace}/sa/{service_account}.\n"
+            f"VMs can join with it at {istiod.address} until {format_time(token.expiry)}."
         )
 
     asyncio.run(write())

@@ -17,8 +17,8 @@ from meshpass_agent.capture.options import SSH_PORT
 from meshpass_agent.settings.configuration import VARIABLES
 from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_cli.vm import env_file
-from meshpass_cli.vm.entrance import Entrance
 from meshpass_cli.vm.folder import HOSTS_FILE, MESH_FILE, VARIABLES_FILE
+from meshpass_cli.vm.istiod_address import IstiodAddress
 from meshpass_cli.vm.sources import BundleMesh, Group
 from meshpass_istiod.config.common.workload_names import canonical_name, canonical_revision
 from meshpass_istiod.inject import values
@@ -28,19 +28,19 @@ _AGENTS_VARIABLES = {setting.name for group in VARIABLES for setting in group.de
 _AGENTS_PREFIXES = ("ISTIO_META_", "ISTIO_METAJSON_")
 
 
-def account_of(group: Group) -> str:
+def service_account_of(group: Group) -> str:
     return group.spec.template.service_account or "default"
 
 
 def public_files(
-    mesh: BundleMesh, group: Group, entrance: Entrance, warn: Callable[[str], None]
+    mesh: BundleMesh, group: Group, istiod: IstiodAddress, warn: Callable[[str], None]
 ) -> dict[str, str]:
-    """All but the token."""
+    """Returns the text of each file of the bundle, except the token."""
     # The agent's own parser, so that what the agent would refuse is refused here.
     config = ProxyConfig(*_proxy_config_layers(mesh, group))
     metadata = {
         variables.DNS_CAPTURE: "true",
-        "CA_ADDR": str(entrance.address),
+        "CA_ADDR": str(istiod.address),
         **_for_the_agent(config.metadata, warn),
         **_identity(mesh, group),
     }
@@ -49,13 +49,13 @@ def public_files(
         # istiod takes a ProxyConfig's topology for a copy of the mesh's, if the two are equal.
         annotations = {PROXY_CONFIG: json.dumps({"gatewayTopology": topology}, default=str)}
         metadata["ISTIO_METAJSON_ANNOTATIONS"] = json.dumps({"ANNOTATIONS": annotations})
-    fields |= {"discoveryAddress": str(entrance.address), "proxyMetadata": metadata}
+    fields |= {"discoveryAddress": str(istiod.address), "proxyMetadata": metadata}
     environment = metadata | _capture(group)
     return {
         VARIABLES_FILE: _HEADER + env_file.encode(environment),
         MESH_FILE: _HEADER + yaml.safe_dump({"defaultConfig": fields}),
         ROOTS_FILE: pem.encode(mesh.roots).decode(),
-        HOSTS_FILE: entrance.hosts,
+        HOSTS_FILE: istiod.hosts,
     }
 
 
@@ -89,7 +89,7 @@ def _identity(mesh: BundleMesh, group: Group) -> dict[str, str]:
     return {
         variables.TRUST_DOMAIN: mesh.trust_domain,
         variables.POD_NAMESPACE: namespace,
-        variables.SERVICE_ACCOUNT: account_of(group),
+        variables.SERVICE_ACCOUNT: service_account_of(group),
         "CANONICAL_SERVICE": canonical_name(labels, name),
         "CANONICAL_REVISION": canonical_revision(labels),
         "ISTIO_METAJSON_LABELS": json.dumps(labels, sort_keys=True),

@@ -15,7 +15,7 @@ def encode(variables: Mapping[str, str]) -> str:
 
 
 def _quoted(name: str, value: str) -> str:
-    """In double quotes: older releases of systemd take a backslash in single ones as an escape."""
+    """Uses double quotes, as older systemd takes a backslash in single ones as an escape."""
     # systemd drops a variable, or the whole file, over some of these.
     if not value.isprintable():
         raise MeshpassError(

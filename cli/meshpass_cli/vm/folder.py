@@ -18,6 +18,8 @@ _NAMES = {VARIABLES_FILE, MESH_FILE, HOSTS_FILE, TOKEN_FILE, ROOTS_FILE}
 
 
 class BundleFolder:
+    """The folder that a bundle is written to, whole or not at all."""
+
     def __init__(self, path: Path, *, may_replace: bool) -> None:
         """Raises now if the place is taken, before any token is made."""
         self._given, self._may_replace = path, may_replace

@@ -66,12 +66,14 @@ class BundleSource(Protocol):
 
     async def group(self, namespace: str, name: str) -> Group: ...
 
-    async def token(self, namespace: str, account: str, lifetime: float) -> Token: ...
+    async def token(self, namespace: str, service_account: str, lifetime: float) -> Token: ...
 
 
 class Standalone:
+    """Reads the mesh and the group from a standalone istiod's files, and signs the token."""
+
     how_to_name = (
-        "Put a name that machines can reach in defaultConfig.discoveryAddress of istiod's "
+        "Put a name that VMs can reach in defaultConfig.discoveryAddress of istiod's "
         "--meshConfig, or in ISTIOD_CUSTOM_HOST and --address. Then restart istiod."
     )
 
@@ -113,13 +115,17 @@ class Standalone:
             )
         return groups[key]
 
-    async def token(self, namespace: str, account: str, lifetime: float) -> Token:
+    async def token(self, namespace: str, service_account: str, lifetime: float) -> Token:
         now = int(time.time())
-        return Token(self._key.create(namespace, account, now, lifetime), now + math.ceil(lifetime))
+        return Token(
+            self._key.create(namespace, service_account, now, lifetime), now + math.ceil(lifetime)
+        )
 
 
 class InCluster:
-    how_to_name = "Set the chart's value machines.host to a name that machines can reach."
+    """Reads the mesh and the group from a cluster, and asks its API server for the token."""
+
+    how_to_name = "Set the chart's value machines.host to a name that VMs can reach."
 
     def __init__(self, context: Context, namespace: str, revision: str | None) -> None:
         self._api, self._namespace = Api(context), namespace
@@ -157,18 +163,19 @@ class InCluster:
             "Create it, or check the name and --namespace.",
         )
 
-    async def token(self, namespace: str, account: str, lifetime: float) -> Token:
+    async def token(self, namespace: str, service_account: str, lifetime: float) -> Token:
         if lifetime < _SHORTEST_CLUSTER_TOKEN:
             raise MeshpassError("a cluster's tokens last at least 10m", "Give a longer --ttl.")
-        path = f"{kinds.SERVICE_ACCOUNTS.path(namespace, account)}/token"
+        path = f"{kinds.SERVICE_ACCOUNTS.path(namespace, service_account)}/token"
         request = {"spec": {"audiences": [AUDIENCE], "expirationSeconds": math.ceil(lifetime)}}
         reply = await self._ask(
             "POST", path, f"create serviceaccounts/token in {namespace}", request
         )
         if not reply:
             raise MeshpassError(
-                f"the cluster has no ServiceAccount {namespace}/{account}, which the group needs",
-                f"Create it: kubectl create serviceaccount {account} -n {namespace}",
+                f"the cluster has no ServiceAccount {namespace}/{service_account}, "
+                "which the group needs",
+                f"Create it: kubectl create serviceaccount {service_account} -n {namespace}",
             )
         status = reply["status"]  # the server may have shortened its life
         return Token(
@@ -187,7 +194,7 @@ class InCluster:
     async def _ask(
         self, method: str, path: str, permission: str, body: Json | None = None
     ) -> Json | None:
-        """None if there is no such object."""
+        """Calls the API server, and returns None if there is no such object."""
         try:
             return await self._api.call(method, path, body)
         except ApiError as error:

@@ -20,7 +20,7 @@ _REROUTED = "istio.io/reroute-virtual-interfaces"
 
 
 def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
-    """With Istio's CNI plugin, which reads annotations, it only checks that capture is in place."""
+    """Returns the init container. With Istio's CNI plugin, it only checks that capture works."""
     settings = _settings(plan)
     user, group = _owner(proxy)
     _warn_of_bypass(plan, user, group)
@@ -89,7 +89,7 @@ def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:
 
 
 def _owner(proxy: Json) -> tuple[int, int]:
-    """Never root, which would take every root process of the pod out of the mesh."""
+    """Returns the uncaptured user and group. Root would exempt the pod's every root process."""
     security = proxy["securityContext"]
     return security["runAsUser"] or ports.PROXY_USER, security["runAsGroup"] or ports.PROXY_USER
 

@@ -38,7 +38,7 @@ def base_container(plan: InjectionPlan, name: str, arguments: list[str]) -> Json
             "runAsNonRoot": True,
             "runAsUser": PROXY_USER,
             "runAsGroup": PROXY_USER,
-            # The pod's own profile, if it has one, holds for this container too.
+            # The pod's own profile, if it has one, applies to this container too.
             **(
                 {}
                 if "seccompProfile" in plan.pod.spec.get("securityContext", {})
@@ -56,7 +56,7 @@ def as_root(container: Json, *capabilities: str) -> None:
 
 
 def adjusted(ours: Json, theirs: Json) -> Json:
-    """With the fields that the pod gave to a container of the same name."""
+    """Returns our container with the fields that the pod gave to one of the same name."""
     given = {name: value for name, value in theirs.items() if (name, value) != ("image", ANY_IMAGE)}
     merged: Json = _merged("", ours, given)
     return merged

@@ -20,6 +20,8 @@ _MAX_ANNOTATIONS = 256 * 1024  # Kubernetes' own limit, which it applies only af
 
 
 class AdmittedPod:
+    """The Pod of an admission request, which the injector edits in place."""
+
     def __init__(self, given: Json, namespace: str) -> None:
         if is_deeper(given, MAX_DEPTH):
             raise MeshpassError(f"the Pod is nested deeper than the limit of {MAX_DEPTH} levels")
@@ -92,5 +94,5 @@ def add_missing(holder: Json, field: str, items: Iterable[Json], key: str = "nam
 
 
 def literal(text: str) -> str:
-    """As a variable's value or an argument, in which the kubelet would expand $(NAME)."""
+    """Escapes a variable's value or an argument, so that the kubelet expands no $(NAME)."""
     return text.replace("$", "$$")

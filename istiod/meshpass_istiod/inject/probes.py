@@ -17,7 +17,7 @@ _AT_START = ("/startupz", "/poststartz")
 
 
 def rewrite_probes(pod: AdmittedPod, proxy: Json, status_port: int) -> None:
-    """Those that were rewritten before stay as they are."""
+    """Points probes and hooks at the agent. Those that were rewritten before stay as they are."""
     moved = {}
     earlier_ones = set(map(id, takewhile(lambda item: item is not proxy, pod.init_containers)))
     for container in (*pod.init_containers, *pod.containers):

@@ -52,7 +52,7 @@ def _mounts(plan: InjectionPlan, volumes: list[Volume]) -> list[Json]:
 
 
 def _ports(plan: InjectionPlan) -> Json:
-    """Under the names by which Prometheus's usual jobs find them."""
+    """Declares the metrics port, under the name by which Prometheus's usual jobs find it."""
     is_proxyless = plan.template == PROXYLESS
     name, port = (
         ("mesh-metrics", plan.status_port) if is_proxyless else ("http-envoy-prom", ports.METRICS)

@@ -49,7 +49,7 @@ def interception_mode(text: str) -> str:
 
 
 def named_objects(text: str) -> list[Json]:
-    """From a JSON map by name, or a list of objects that have names."""
+    """Parses a JSON map by name, or a list of objects that have names."""
     given = msgspec.json.decode(text, type=dict[str, Json] | list[Json])
     if isinstance(given, dict):
         given = [{"name": name} | fields for name, fields in given.items()]

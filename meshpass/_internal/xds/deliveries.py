@@ -19,6 +19,8 @@ class _Delivery:
 
 
 class Deliveries:
+    """Tracks by nonce which responses of one type a client has yet to ACK, or has NACKed."""
+
     def __init__(self) -> None:
         self._count = 0
         self._unanswered: list[_Delivery] = []

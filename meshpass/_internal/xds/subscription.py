@@ -44,6 +44,8 @@ class Response(NamedTuple):
 
 
 class Subscription(ABC):
+    """Tracks one client's names and versions for one resource type, in either xDS variant."""
+
     def __init__(self, type_url: str, *, patient: bool = False) -> None:
         """A patient subscription says nothing about a name until the resource exists."""
         self.type_url = type_url

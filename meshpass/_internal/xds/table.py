@@ -51,7 +51,7 @@ class Table:
         return content_version(sorted(item.version.encode() for item in self.resources.values()))
 
     def select(self, names: Set[str]) -> Selection:
-        """Those of `names` that it has."""
+        """Returns the resources that `names` names, leaving out those that do not exist."""
         is_all = len(names) >= len(self.resources) and self._names <= names
         found = self._names if is_all else frozenset(self.resources.keys() & names)
         if (selection := self._selections.pop(found, None)) is None:

@@ -72,6 +72,7 @@ def test_a_bad_token(agent, shared_istiod, title, token, failed):
 def test_a_wrong_root_is_also_the_running_agents_complaint(agent):
     save(agent.root_file, pki.pem_of(pki.Authority().root))
     agent.start().unready("is not trusted")
+    assert agent.status("/debug/faults").json["codes"] == ["no_certificate"]
 
     report = doctor(agent)
 

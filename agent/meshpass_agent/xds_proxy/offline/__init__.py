@@ -1,1 +1,5 @@
-"""Lets Envoy start from its last configuration while discovery cannot be reached."""
+"""Lets Envoy start from stored configuration while discovery is unreachable.
+
+`recording` notes what Envoy accepts, `archive` writes it to the `database`, and `fallback` decides
+when to `replay` it.
+"""

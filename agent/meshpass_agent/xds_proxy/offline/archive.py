@@ -36,6 +36,8 @@ _LONGEST_RESUMING_SECONDS = 300
 
 
 class Archive:
+    """Stores what Envoy has accepted, for replay if Envoy starts while discovery is down."""
+
     def __init__(
         self, plan: StartPlan, store: Store, clock: Clock, heap_trimmer: HeapTrimmer
     ) -> None:
@@ -70,7 +72,7 @@ class Archive:
                     await self._call(self._database.drop, type_url)
                     del self._confirmed[type_url]
         except MeshpassError as error:
-            log.warning("ignoring %s: %s", self._database.path, error)
+            self._store.report_ignored(self._database.path, error)
             await self.erase()
 
     def fresh(self) -> dict[str, float]:

@@ -26,19 +26,25 @@ _SCHEMA = f"""
 """
 
 
+class OtherOwnerError(MeshpassError):
+    """The file is whole, but was written for a proxy with other settings."""
+
+
 class Database:
+    """The SQLite file of xDS resources. `key` names the one proxy that may use it."""
+
     def __init__(self, store: Store, name: str, key: str) -> None:
         self.path = store.folder / name
         self._store = store
-        self._key = key
+        self.key = key
 
     def verify(self) -> dict[str, float]:
         """When each type was last confirmed. Raises unless all is whole, and this proxy's."""
         with self._transaction() as db:
             if (version := db.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
                 raise MeshpassError(f"it has format version {version}, not {VERSION}")
-            if db.execute("SELECT key FROM owner").fetchall() != [(self._key,)]:
-                raise MeshpassError("it is for another identity, node or xDS variant")
+            if db.execute("SELECT key FROM owner").fetchall() != [(self.key,)]:
+                raise OtherOwnerError("it is for another identity, node or xDS variant")
             rows = db.execute("SELECT checksum, type_url, name, body FROM resources")
             is_whole = all(checksum == _checksum(*row) for checksum, *row in rows)
             if not is_whole or db.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
@@ -77,7 +83,7 @@ class Database:
                 db.execute("PRAGMA secure_delete = ON")  # it may hold keys
                 if is_new:
                     db.executescript(_SCHEMA)
-                    db.execute("INSERT INTO owner VALUES (?)", [self._key])
+                    db.execute("INSERT INTO owner VALUES (?)", [self.key])
                 yield db
         except OSError as error:
             raise MeshpassError(str(error.strerror)) from error

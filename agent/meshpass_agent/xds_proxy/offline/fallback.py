@@ -29,6 +29,8 @@ _ESSENTIAL = {type_urls.CLUSTER, type_urls.LISTENER}
 
 
 class Fallback:
+    """Relays Envoy's stream, or answers it from the archive while discovery is unreachable."""
+
     def __init__(
         self,
         relay: Relay,
@@ -90,7 +92,7 @@ class Fallback:
                 async with asyncio.timeout(seconds):
                     await event.wait()
             if not (event.is_set() or is_back or client.was_refused) and self._can_help():
-                address = self._relay.dialer.route.address
+                address = self._relay.dialer.upstream.address
                 raise StreamError(
                     grpc.StatusCode.UNAVAILABLE,
                     f"discovery at {address} has not {fault} in {seconds} s",

@@ -58,7 +58,7 @@ class _Type:
 
 
 class Recording:
-    """Of one stream."""
+    """Follows one xDS stream, to learn which responses Envoy has accepted."""
 
     def __init__(self, variant: Variant, ledger: AckLedger) -> None:
         self._variant = variant
@@ -67,7 +67,7 @@ class Recording:
         self._is_closed = False
 
     def confirmed_types(self) -> list[str]:
-        """Those whose stored form is what discovery means Envoy to have now."""
+        """Returns the types whose stored form is what discovery means Envoy to have now."""
         return [
             type_url
             for type_url, state in self._types.items()

@@ -1,4 +1,4 @@
-"""Where machines dial istiod, and whether that can work."""
+"""Where VMs dial istiod, and whether that can work."""
 
 import socket
 import ssl
@@ -15,7 +15,9 @@ _PATIENCE_SECONDS = 10
 _NAME_MISMATCHES = (62, 64)  # OpenSSL's, for a host's name and for an address
 
 
-class Entrance:
+class IstiodAddress:
+    """The address at which VMs dial istiod. One that no VM could reach is refused."""
+
     def __init__(self, address: Address, ip: IP | None, how_to_name: str) -> None:
         """`ip` is for the hosts file. `how_to_name` gets a name into the serving certificate."""
         self.address, self._ip, self._how_to_name = address, ip, how_to_name
@@ -25,12 +27,12 @@ class Entrance:
                 f"{address} has no name for --istiod-ip to resolve", "Leave that option out."
             )
         if ip and not _is_routable(ip):
-            raise MeshpassError(f"other machines cannot reach {ip}", "Check --istiod-ip.")
+            raise MeshpassError(f"VMs cannot reach {ip}", "Check --istiod-ip.")
         if name.rpartition(".")[2] == "localhost" or (literal and not _is_routable(literal)):
-            raise MeshpassError(f"other machines cannot reach {address}", how_to_name)
+            raise MeshpassError(f"VMs cannot reach {address}", how_to_name)
         if not ip and name.endswith((".svc", ".svc.cluster.local")):
             raise MeshpassError(
-                f"machines cannot reach {address}, as only a cluster's DNS has that name",
+                f"VMs cannot reach {address}, as only a cluster's DNS has that name",
                 f"{how_to_name} Or give --istiod-ip.",
             )
 
@@ -60,7 +62,7 @@ class Entrance:
                 "on the way.",
             ) from None
         except (OSError, UnicodeError) as error:  # the second is for a name such as a..b
-            remedy = "Check the address, or give --no-check if only the machines can reach it."
+            remedy = "Check the address, or give --no-check if only the VMs can reach it."
             if isinstance(error, socket.gaierror):
                 remedy = f"Give --istiod-ip if DNS does not have the name. {remedy}"
             cause = getattr(error, "strerror", None) or error
