@@ -57,7 +57,7 @@ def test_of_a_lifetime(istiod):
 async def test_of_waiting_requests():
     turns = SigningScheduler(MAX_WAITING, clock := FakeClock())
     owners = ["flood"] * 4096 + ["quiet"]
-    asked = [asyncio.create_task(turns.in_turn(owner, lambda: "signed")) for owner in owners]
+    asked = [asyncio.create_task(turns.submit(owner, lambda: "signed")) for owner in owners]
     await settle()
     with pytest.raises(RefusalError, match="queue is full"):
         asked.pop(4095).result()

@@ -24,7 +24,7 @@ from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation.revocation_list import RevocationList
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.credentials.keeper import Credentials
+from meshpass_istiod.credentials.controller import Credentials
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.kube_services import definition_of_service
 from meshpass_istiod.sources.registry import Registry

@@ -1,4 +1,8 @@
-"""`meshpass ca`."""
+"""`meshpass ca`: the operator's commands for the CA.
+
+`status.py`, `rotate.py` and `revoke.py` are one command each. `rotating.py` follows a rotation to
+its end, and `wording.py` has the sentences that the commands share.
+"""
 
 import typer
 

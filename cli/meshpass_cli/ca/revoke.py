@@ -20,7 +20,7 @@ EPILOG = (
     "\n\nExample: meshpass ca revoke --identity spiffe://cluster.local/ns/shop/sa/web"
 )
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _OUT_OF_REACH = """\
 These cannot be reached, and accept its certificates until they expire:
   - programs that use the certificate files, SDS or the Workload API without meshpass.Identity
@@ -77,7 +77,7 @@ async def _set(mesh: "MeshClient", identity: SpiffeId, revoked: bool, force: boo
         raise MeshpassError(f"{identity} is not revoked", "See 'meshpass ca revoke --list'.")
     await mesh.set_revoked(identity, revoked, only_if_known=not (was_revoked or force))
     print(f"{identity} is {'revoked' if revoked else 'revoked no more'}.")
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while True:
         mesh_status = await mesh.mesh_status()
         behind = [

@@ -56,9 +56,9 @@ def rotate(
         raise typer.BadParameter("give one of --abort and --compromised")
 
     async def work(mesh: "MeshClient") -> bool:
-        from meshpass_cli.ca.rotating import Rotating
+        from meshpass_cli.ca.rotating import RotationCommand
 
-        rotating = Rotating(mesh, seconds)
+        rotating = RotationCommand(mesh, seconds)
         await rotating.order(
             issuer,
             has_state_dir=bool(state_dir),

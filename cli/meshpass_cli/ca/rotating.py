@@ -27,7 +27,9 @@ _TOKENS_BY_HAND = (
 )
 
 
-class Rotating:
+class RotationCommand:
+    """One run of `meshpass ca rotate`: it gives the order, and prints each step."""
+
     def __init__(self, mesh: MeshClient, seconds: float) -> None:
         self._mesh = mesh
         self._seconds = seconds
@@ -66,7 +68,7 @@ class Rotating:
 
     async def _progress_that_takes(self, order: Order) -> Progress:
         problems: list[str] = []
-        async for mesh_status in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
+        async for mesh_status in self._statuses(max(self._seconds, _LEAST_FOR_AN_ORDER)):
             problems = [problem for item in mesh_status.servers for problem in item.problems]
             for progress in (item.progress for item in mesh_status.servers):
                 if progress and order.id in progress.orders:
@@ -81,7 +83,7 @@ class Rotating:
     async def _until_token_keys_are_of(self, epoch: int) -> None:
         """From then on, a new token works at every replica."""
         behind = ""
-        async for mesh_status in self._surveys(max(self._seconds, _LEAST_FOR_AN_ORDER)):
+        async for mesh_status in self._statuses(max(self._seconds, _LEAST_FOR_AN_ORDER)):
             late = [
                 server
                 for server in mesh_status.servers
@@ -111,10 +113,10 @@ class Rotating:
             print(f"  {printable(line)}")
 
     async def follow(self, *, to_its_end: bool, is_abort: bool) -> bool:
-        """Whether all went as asked."""
+        """Prints the rotation's steps, and returns whether all went as asked."""
         step, since, last = None, 0.0, None
         named: list[str] = []
-        async for last in self._surveys(self._seconds):
+        async for last in self._statuses(self._seconds):
             assert last.newest.progress is not None
             rotation = last.newest.progress.rotation
             if rotation.id > self._id or rotation.step is Step.DONE:
@@ -146,8 +148,8 @@ class Rotating:
             print(*(f"  {printable(name)}" for name in rotation.left_behind), sep="\n")
         return rotation.is_aborted == is_abort
 
-    async def _surveys(self, seconds: float) -> AsyncIterator[MeshStatus]:
-        """istiod, or the API server, may be away for a while."""
+    async def _statuses(self, seconds: float) -> AsyncIterator[MeshStatus]:
+        """Polls the mesh's status until the time is up, through outages of istiod or the API."""
         reported = None
         while True:
             try:

@@ -23,7 +23,7 @@ async def verify_known_here(
     """Asks what this istiod has seen."""
 
     def accounts() -> Iterator[Account]:
-        yield from (party.account for party in tracker.ledger.known.leaves)
+        yield from (workload.account for workload in tracker.ledger.known.leaves)
         yield from (item.instance.account for item in tracker.connections.authenticated())
         yield from cluster.accounts.items if cluster else ()
         yield from catalog.accounts()
@@ -43,7 +43,7 @@ async def verify_known_in_cluster(identity: SpiffeId, api: Api, own_namespace: s
     async def is_in_ledger() -> bool:
         stored = ledger.Ledger(ClusterDocument(api, own_namespace, ledger.PLACE), lambda *_: True)
         await stored.sync()  # with nothing noted, this only reads
-        return any(party.account == identity[1:] for party in stored.known.leaves)
+        return any(workload.account == identity[1:] for workload in stored.known.leaves)
 
     failures = []
     for is_known in (has_service_account, is_in_ledger):

@@ -15,6 +15,8 @@ from meshpass_istiod.replicas.report import CaReport
 
 
 class MeshStatus(msgspec.Struct):
+    """The CA reports of all of a mesh's replicas, as `meshpass ca` shows them."""
+
     servers: list[CaReport]
     problems: list[str]  # those of no single report
 
@@ -72,11 +74,11 @@ def of_state_directory(folder: Path) -> MeshStatus:
 
 async def of_cluster(api: Api, namespace: str) -> MeshStatus:
     clock = SystemClock()
-    posted = await status_store.ReplicaStatusStore(api, namespace, clock).read()
+    published = await status_store.ReplicaStatusStore(api, namespace, clock).read()
     reports, problems = CaReport.parse_each(
         {
             f"{key} in the ConfigMap {namespace}/{status_store.NAME}": text
-            for key, text in posted.items()
+            for key, text in published.items()
         }
     )
     fresh = [

@@ -22,16 +22,20 @@ from meshpass_istiod.storage.documents import ClusterDocument
 
 
 class Revocation(msgspec.Struct):
+    """The body of a request to revoke an identity, or to undo that."""
+
     identity: str
     revoked: bool
     only_if_known: bool = False
 
 
 class MeshClient(Protocol):
+    """The operator's access to one mesh, whether by its state directory or by its cluster."""
+
     async def mesh_status(self) -> mesh_status.MeshStatus: ...
 
     async def overview(self, proxy: str) -> Overview:
-        """Of every proxy or, in detail, of those with that name."""
+        """Returns the state of every proxy or, in detail, of those with that name."""
 
     async def give(self, order: orders.Order) -> None: ...
 

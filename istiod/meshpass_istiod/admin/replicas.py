@@ -12,11 +12,13 @@ from meshpass_istiod.replicas import status_store
 from meshpass_istiod.replicas.report import CaReport
 from meshpass_istiod.storage.state_directory import StateDirectory
 
-_DEAD_SECONDS = 15  # several times the board's pace in a rotation
-_LONGEST_GAP = 2  # between two readings; more is an outage, in which nobody could post
+_DEAD_SECONDS = 15  # several times the status store's pace in a rotation
+_LONGEST_GAP = 2  # between two readings; more is an outage, in which nobody could write
 
 
 class InStateDirectory:
+    """Reads each replica's progress from its socket in the state directory."""
+
     def __init__(self, state: StateDirectory) -> None:
         self._state = state
         self._silent_since: dict[Path, float] = {}
@@ -36,11 +38,14 @@ class InStateDirectory:
 
 
 class InStatusStore:
-    """A report that stands unchanged is a dead replica's. That needs no clocks to agree."""
+    """Reads each replica's progress from the replica status store.
 
-    def __init__(self, posted: status_store.ReplicaStatusStore) -> None:
+    A report that stays unchanged is taken for a dead replica's, so clocks need not agree.
+    """
+
+    def __init__(self, store: status_store.ReplicaStatusStore) -> None:
         self.heard_from: set[str] = set()  # the pods whose reports were alive at the last reading
-        self._status_store = posted
+        self._status_store = store
         self._unchanged_for: dict[str, float] = {}
         self._last_read = 0.0
 

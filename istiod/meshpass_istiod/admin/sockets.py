@@ -21,7 +21,7 @@ _ANSWER_SECONDS = 5
 
 
 @contextmanager
-def listening(state: StateDirectory) -> Iterator[socket.socket]:
+def bound_socket(state: StateDirectory) -> Iterator[socket.socket]:
     path = state.path / f"{_PREFIX}{secrets.token_hex(4)}{_SUFFIX}"
     with ExitStack() as held:
         listener = held.enter_context(socket.socket(socket.AF_UNIX))
@@ -61,7 +61,7 @@ def ask_each(folder: Path, route: str) -> dict[Path, bytes | MeshpassError]:
 
 
 def tell_one(folder: Path, route: str, body: bytes) -> None:
-    """The servers share what they are told."""
+    """Sends a command to one server. That is enough, as all of them share their state."""
     for path, answer in ask_each(folder, CA_STATUS).items():
         if not isinstance(answer, MeshpassError):
             try:

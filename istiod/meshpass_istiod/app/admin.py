@@ -15,7 +15,7 @@ from meshpass_istiod.admin.remote import Revocation
 from meshpass_istiod.admin.status.inspector import Inspector
 from meshpass_istiod.admin.status.questions import QueryResponder
 from meshpass_istiod.app.assembly import Assembly
-from meshpass_istiod.app.ca_records import Records
+from meshpass_istiod.app.ca_state import CaState
 from meshpass_istiod.ca.rotation.orders import Order, submit
 from meshpass_istiod.replicas.report import CaReport
 from meshpass_istiod.replicas.status_store import ReplicaStatusStore
@@ -26,7 +26,7 @@ log = get_logger("admin")
 
 
 async def start_admin(
-    parts: Assembly, report: Callable[[], CaReport], records: Records, inspector: Inspector
+    parts: Assembly, report: Callable[[], CaReport], ca_state: CaState, inspector: Inspector
 ) -> None:
     async def ca_status(_: web.Request) -> web.Response:
         return web.json_response(text=report().encode(parts.clock.now()))
@@ -36,19 +36,19 @@ async def start_admin(
 
     async def answer(proxy: str) -> bytes:
         with suppress(MeshpassError):  # which the ledger's own task reports
-            await records.tracker.ledger.sync()  # another replica may have signed since
+            await ca_state.tracker.ledger.sync()  # another replica may have signed since
         return inspector.encoded(proxy)
 
     async def take_order(request: web.Request) -> None:
         order = Order.parse(await request.read(), "the order")
-        await submit(records.orders, order)
+        await submit(ca_state.orders, order)
 
     async def take_revocation(request: web.Request) -> None:
         asked = msgspec.json.decode(await request.read(), type=Revocation)
         identity = SpiffeId.parse(asked.identity)
         if asked.only_if_known:
-            await verify_known_here(identity, records.tracker, inspector.catalog, parts.cluster)
-        await records.revocations.set(identity, asked.revoked)
+            await verify_known_here(identity, ca_state.tracker, inspector.catalog, parts.cluster)
+        await ca_state.revocations.set(identity, asked.revoked)
 
     routes = [
         web.get(sockets.CA_STATUS, ca_status),
@@ -58,7 +58,9 @@ async def start_admin(
     ]
     if parts.cluster:
         parts.run(
-            ReplicaStatusStore(parts.cluster.api, parts.namespace, parts.clock).keep_posted(report)
+            ReplicaStatusStore(parts.cluster.api, parts.namespace, parts.clock).keep_published(
+                report
+            )
         )
         parts.run(QueryResponder(parts.cluster.api, parts.namespace, parts.server, answer).run())
     if parts.state:
@@ -81,6 +83,6 @@ def _command(route: str, obey: Callable[[web.Request], Awaitable[None]]) -> web.
 
 @asynccontextmanager
 async def _serving(state: StateDirectory, routes: list[web.RouteDef]) -> AsyncIterator[None]:
-    with sockets.listening(state) as listener:
+    with sockets.bound_socket(state) as listener:
         async with serving_routes(listener, routes):
             yield

@@ -20,7 +20,7 @@ log = get_logger("authn")
 
 
 def load_token_key(parts: Assembly) -> TokenKey | None:
-    """Before the root is published, as that file says that every record exists."""
+    """Call it before the root is published, as that file says that all state files exist."""
     return TokenKey.load_or_create(parts.state) if parts.state else None
 
 

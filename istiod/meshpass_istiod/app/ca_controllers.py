@@ -1,4 +1,4 @@
-"""Starts what the CA does besides signing: it publishes its roots, rotates them, and reports."""
+"""Starts what the CA does besides signing: publishing the trust bundle, rotation and reporting."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -10,7 +10,7 @@ from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.admin import replicas
 from meshpass_istiod.app.assembly import Assembly
-from meshpass_istiod.app.ca_records import Records
+from meshpass_istiod.app.ca_state import CaState
 from meshpass_istiod.app.drain import ServerDrain
 from meshpass_istiod.app.issuer_source import root_maker
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
@@ -27,17 +27,17 @@ from meshpass_istiod.replicas.status_store import ReplicaStatusStore
 from meshpass_istiod.serving.serving_certificate import MountedCertificate
 
 
-def start_duties(
+def start_ca_controllers(
     parts: Assembly,
     keys: Keys,
-    records: Records,
+    ca_state: CaState,
     tokens: MeshTokens | None,
     mesh: Watched[MeshConfig],
 ) -> Callable[[], CaReport]:
     settings = parts.key_settings
     pod_name, server = parts.pod_name, parts.server
     cannot_rotate = _why_fixed(parts, keys)
-    driver = None if cannot_rotate else _driver(parts, keys, records, mesh.value.trust_domain)
+    driver = None if cannot_rotate else _driver(parts, keys, ca_state, mesh.value.trust_domain)
     if driver and parts.cluster:
         revision = parts.settings.revision
         reports = ReplicaStatusStore(parts.cluster.api, parts.namespace, parts.clock).reports
@@ -45,17 +45,17 @@ def start_duties(
             parts.cluster, keys, reports, revision, pod_name, parts.clock
         )
         parts.run(driver.neighbours.run())
-    outages: list[Outage] = [records.revocations.outage, records.tracker.outage]
-    outages.append(records.revocations.backup_outage)
+    outages: list[Outage] = [ca_state.revocations.outage, ca_state.tracker.outage]
+    outages.append(ca_state.revocations.backup_outage)
     outages += [part.outage for part in (driver, tokens) if part]
-    outlets: list[RootsFile | ConfigMaps] = []
+    publishers: list[RootsFile | ConfigMaps] = []
     if parts.state:
-        outlets.append(roots_file := RootsFile(parts.state, keys))
+        publishers.append(roots_file := RootsFile(parts.state, keys))
         roots_file.write()  # at start, a failure is fatal
         parts.run(roots_file.run())
     if parts.cluster and parts.settings.has_ca:
-        outlets.append(config_maps := ConfigMaps(parts.cluster, keys, settings))
-        # Named for what it guards, so that only those who write the same ConfigMap take turns.
+        publishers.append(config_maps := ConfigMaps(parts.cluster, keys, settings))
+        # Named for what it protects, so that only writers of the same ConfigMap compete.
         name = f"meshpass-{settings.roots_map}"
         lease = Lease(parts.cluster.api, parts.namespace, name, server, settings.lease_seconds)
         outages.append(lease.outage)
@@ -64,26 +64,28 @@ def start_duties(
         parts.run(driver.run())
 
     def report() -> CaReport:
-        problems = [*(item.problem for item in outlets), *(item.reason for item in outages)]
+        problems = [*(item.problem for item in publishers), *(item.reason for item in outages)]
         others = driver.neighbours.found if driver and driver.neighbours else ()
-        keyring, ledger = keys.keyring.value, records.tracker.ledger
+        keyring, ledger = keys.keyring.value, ca_state.tracker.ledger
         needs = token_needs(keyring, ledger, has_mesh_tokens=bool(tokens)) if keyring else {}
         if others and driver and keyring and driver.is_ending(keyring):
             problems.append("the root is due for rotation, but another control plane shares it")
-        progress = records.tracker.progress()
+        progress = ca_state.tracker.progress()
         return msgspec.structs.replace(
             CaReport.of(server, keys, problems, parts.clock.now()),
             trust_domains=[*mesh.value.trust_domains],
             progress=driver.with_outcomes(progress) if driver else progress,
             cannot_rotate=cannot_rotate,
-            holders=records.tracker.holdings(),
-            revoked=records.revocations.listed,
+            holders=ca_state.tracker.holdings(),
+            revoked=ca_state.revocations.listed,
             revision=parts.settings.revision,
             shared_with=others,
             is_ready=not parts.why_unready(),
             streams=parts.connections.counts(),
             token_key_epoch=tokens.key.epoch if tokens else None,
-            token_needs={str(party): str(needs[party]) for party in islice(needs, MOST_LISTED)},
+            token_needs={
+                str(workload): str(needs[workload]) for workload in islice(needs, MOST_LISTED)
+            },
             token_needs_unlisted=max(len(needs) - MOST_LISTED, 0),
         )
 
@@ -110,7 +112,7 @@ def _why_fixed(parts: Assembly, keys: Keys) -> str:
     return ""
 
 
-def _driver(parts: Assembly, keys: Keys, records: Records, trust_domain: str) -> Driver:
+def _driver(parts: Assembly, keys: Keys, ca_state: CaState, trust_domain: str) -> Driver:
     ask_all: replicas.InStatusStore | replicas.InStateDirectory
     if parts.cluster:
         ask_all = replicas.InStatusStore(
@@ -121,11 +123,14 @@ def _driver(parts: Assembly, keys: Keys, records: Records, trust_domain: str) ->
         ask_all = replicas.InStateDirectory(parts.state)
 
     async def reports() -> list[Progress | None]:
-        return [*await ask_all(), records.tracker.progress()]  # its own, should it fail to post
+        return [
+            *await ask_all(),
+            ca_state.tracker.progress(),
+        ]  # its own, should it fail to publish it
 
     assert isinstance(keys.source, KeyringSource)
-    new_root, share = root_maker(parts, trust_domain), parts.settings.root_renewal
-    driver = Driver(keys.source, records.orders, reports, new_root, share, parts.clock)
+    new_root, fraction = root_maker(parts, trust_domain), parts.settings.root_renewal
+    driver = Driver(keys.source, ca_state.orders, reports, new_root, fraction, parts.clock)
     if isinstance(ask_all, replicas.InStatusStore):
         driver.heard_from = lambda: ask_all.heard_from
     return driver

@@ -23,7 +23,7 @@ _LAST_WRITES_SECONDS = 2.5  # the last writes to the API server come after the d
 
 
 def signals() -> asyncio.Queue[None]:
-    """An item for each SIGTERM and SIGINT."""
+    """Returns a queue that gets an item for each SIGTERM and SIGINT."""
     received: asyncio.Queue[None] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, received.put_nowait, None)
@@ -31,6 +31,8 @@ def signals() -> asyncio.Queue[None]:
 
 
 class ServerDrain:
+    """Shuts down gracefully: turns unready, moves streams away, and lets open calls finish."""
+
     def __init__(
         self, connections: ConnectionRegistry[EndableStream], seconds: float, *, is_balanced: bool
     ) -> None:

@@ -39,7 +39,7 @@ def _dispatch() -> int:
 
 
 def _allow_all_open_files() -> None:
-    """A connection takes three, so the usual soft limit of 1,024 would serve few proxies."""
+    """A connection takes three descriptors, so the usual limit of 1,024 serves few proxies."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

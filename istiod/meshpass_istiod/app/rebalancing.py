@@ -1,4 +1,4 @@
-"""Starts what moves streams between replicas while this one runs."""
+"""Starts the tasks that move connections to other replicas while this one runs."""
 
 from meshpass._internal.rpc import Options
 from meshpass_istiod.app.assembly import Assembly
@@ -14,7 +14,7 @@ def start_moving(parts: Assembly) -> None:
     cluster, connections = parts.cluster, parts.connections
 
     def may_move() -> bool:
-        """While the API server is away, no replica may be able to let a stream back in."""
+        """While the API server is unreachable, no replica may be able to let a stream back in."""
         return not (parts.why_unready() or (cluster and cluster.pods.outage.reason))
 
     parts.run(connections.move_the_old(age, may_move))
@@ -34,6 +34,6 @@ def start_moving(parts: Assembly) -> None:
 
 
 def age_options(parts: Assembly) -> Options:
-    """For connections with no stream, as Istio's agent keeps to the CA. This cuts no call."""
+    """Limits the age of idle connections, such as Istio's agent keeps to the CA. No call is cut."""
     age = parts.flags.keepaliveMaxServerConnectionAge
     return [("grpc.max_connection_age_ms", min(round(age * 1000), _NEVER))] if age else []

@@ -22,9 +22,9 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.app.admin import start_admin
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.authn import load_token_key, start_authenticator, start_mesh_tokens
-from meshpass_istiod.app.ca_controllers import start_duties
-from meshpass_istiod.app.ca_records import Records, start_records
+from meshpass_istiod.app.ca_controllers import start_ca_controllers
 from meshpass_istiod.app.ca_server import start_certificate_service
+from meshpass_istiod.app.ca_state import CaState, start_ca_state
 from meshpass_istiod.app.drain import USUAL_SECONDS, ServerDrain, signals
 from meshpass_istiod.app.issuer_source import issuer_source
 from meshpass_istiod.app.rebalancing import age_options, start_moving
@@ -89,21 +89,21 @@ async def _run(
         token_key = load_token_key(parts)
         keys, serving = _start_keys(parts, mesh.value)
         front = TlsFront(_private_folder(scope), TlsContexts(serving.current, keys.roots).current)
-        records = start_records(parts, keys)
-        tokens = start_mesh_tokens(parts, token_key, keys, records.tracker.ledger)
-        authenticator = start_authenticator(parts, front, tokens, keys, records.revocations, mesh)
-        discovery, inspector = start_discovery(parts, keys, serving, records, mesh)
-        report = start_duties(parts, keys, records, tokens, mesh)
-        await start_admin(parts, report, records, inspector)
+        ca_state = start_ca_state(parts, keys)
+        tokens = start_mesh_tokens(parts, token_key, keys, ca_state.tracker.ledger)
+        authenticator = start_authenticator(parts, front, tokens, keys, ca_state.revocations, mesh)
+        discovery, inspector = start_discovery(parts, keys, serving, ca_state, mesh)
+        report = start_ca_controllers(parts, keys, ca_state, tokens, mesh)
+        await start_admin(parts, report, ca_state, inspector)
         if webhook_port:
             await start_webhooks(parts, webhook_port, serving, mesh)
 
         server = _grpc_server(parts)
         discovery.add_to(server, front, authenticator.identify)
         if parts.settings.has_ca:
-            signing = start_certificate_service(parts, keys, authenticator, records.tracker.ledger)
+            signing = start_certificate_service(parts, keys, authenticator, ca_state.tracker.ledger)
             signing.add_to(server)
-        await _until_synced(parts, keys, records)
+        await _until_synced(parts, keys, ca_state)
         await _serve_behind(front, server, secure_port, scope)
         if plain_port:
             log.warning("--grpcAddr gives the mesh's configuration to anyone who can reach it")
@@ -162,13 +162,13 @@ def _serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
     ]
 
 
-async def _until_synced(parts: Assembly, keys: Keys, records: Records) -> None:
+async def _until_synced(parts: Assembly, keys: Keys, ca_state: CaState) -> None:
     """A caller that waits a moment to be accepted is served sooner than one that must retry."""
     with suppress(TimeoutError):
         async with asyncio.timeout(_SYNC_SECONDS):
             while (
                 keys.why_unready()
-                or records.revocations.why_unready()
+                or ca_state.revocations.why_unready()
                 or (parts.cluster and parts.cluster.why_unready())
             ):
                 await asyncio.sleep(0.01)

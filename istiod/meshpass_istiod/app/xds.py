@@ -11,7 +11,7 @@ from meshpass_istiod.admin.status.inspector import Inspector
 from meshpass_istiod.admin.status.istioctl import Istioctl
 from meshpass_istiod.admin.status.metrics import StatusMetrics
 from meshpass_istiod.app.assembly import Assembly
-from meshpass_istiod.app.ca_records import Records
+from meshpass_istiod.app.ca_state import CaState
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.autoregistration.entry_store import EntryStore
 from meshpass_istiod.autoregistration.registration import AutoRegistration
@@ -19,7 +19,7 @@ from meshpass_istiod.autoregistration.settings import RegistrationSettings
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
-from meshpass_istiod.credentials.keeper import Credentials
+from meshpass_istiod.credentials.controller import Credentials
 from meshpass_istiod.serving.serving_certificate import ServingCertificate
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.rules import Rules
@@ -32,7 +32,7 @@ def start_discovery(
     parts: Assembly,
     keys: Keys,
     serving: ServingCertificate,
-    records: Records,
+    ca_state: CaState,
     mesh: Watched[MeshConfig],
 ) -> tuple[DiscoveryService, Inspector]:
     revision = parts.settings.revision if "REVISION" in parts.settings.origins else None
@@ -44,7 +44,7 @@ def start_discovery(
         registry,
         mesh,
         keys.mesh_roots,
-        records.revocations.in_force,
+        ca_state.revocations.in_force,
         issuer_keys,
         credentials,
         partial(Rules, domain=parts.flags.domain, local_gateways=parts.settings.local_gateways),
@@ -56,7 +56,7 @@ def start_discovery(
     )
     parts.run(registry.run(), issuer_keys.run(), credentials.run(), publisher.run())
     registration = _start_registration(parts, registry)
-    connections, ledger = parts.connections, records.tracker.ledger
+    connections, ledger = parts.connections, ca_state.tracker.ledger
     debug = Istioctl(parts.pod_name, publisher, connections).respond
     of_the_ca = partial(ca_expiries, keys, parts.settings.root_renewal)
     expiry = ExpiryMonitor(parts.clock, of_the_ca, credentials.expiries)

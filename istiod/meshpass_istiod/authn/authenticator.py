@@ -23,6 +23,8 @@ log = get_logger("authn")
 
 @dataclass(frozen=True)
 class Authenticator:
+    """Identifies a gRPC call's caller by its client certificate or its bearer token."""
+
     front: TlsFront
     certificates: ClientCertificateVerifier
     keys: Keys
@@ -34,7 +36,7 @@ class Authenticator:
     clock: Clock
 
     async def identify(self, context: rpc.Context) -> Caller:
-        """The caller's identity. Otherwise the call ends, and is told which check failed."""
+        """Returns the caller, or ends the call with the check that failed."""
         try:
             return await self.authenticate(context)
         except AuthenticationError as error:

@@ -14,6 +14,8 @@ _LONGEST_INSTANCE = 200
 
 
 class Caller(NamedTuple):
+    """An authenticated caller: its SPIFFE id, and what else its credential shows."""
+
     identity: SpiffeId
     pod: str = ""  # the name of the pod that its token is bound to
     address: str = ""  # the IP address that it called from
@@ -35,7 +37,7 @@ VOIDED = "the CA's keys were replaced as compromised, which voids this call's cr
 
 
 class AuthenticationError(MeshpassError):
-    """UNAUTHENTICATED if a check failed, and UNAVAILABLE if another try may pass."""
+    """A caller is refused: UNAUTHENTICATED if a check failed, UNAVAILABLE if a retry may pass."""
 
     def __init__(
         self,

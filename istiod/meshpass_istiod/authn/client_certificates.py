@@ -11,6 +11,8 @@ from meshpass_istiod.ca.keys.keys import Keys
 
 
 class ClientCertificateVerifier:
+    """Checks a client's certificate against the current time, trust bundle and CRLs."""
+
     def __init__(self, keys: Keys) -> None:
         self._keys = keys
         self._indexed: Crls = ()

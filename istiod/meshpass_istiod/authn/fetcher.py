@@ -21,6 +21,8 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Fetcher:
+    """An HTTP client for JWKS and OIDC discovery, which refuses this host's own addresses."""
+
     def __init__(self, allowed: Sequence[Network] = (), seconds: float = DEADLINE_SECONDS) -> None:
         """Loopback and link-local addresses are refused, unless they are in `allowed`."""
         self._allowed = allowed
@@ -32,7 +34,7 @@ class Fetcher:
         return not is_local or any(address in network for network in self._allowed)
 
     async def get_object(self, url: str) -> dict[str, Any]:
-        connector = aiohttp.TCPConnector(socket_factory=self._guarded_socket)
+        connector = aiohttp.TCPConnector(socket_factory=self._checked_socket)
         try:
             async with (
                 asyncio.timeout(self._seconds),
@@ -46,7 +48,7 @@ class Fetcher:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise MeshpassError(f"{url}: {str(error) or type(error).__name__}") from None
 
-    def _guarded_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
+    def _checked_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
         """It sees the very address that is dialled, so no name or redirect gets round it."""
         family, kind, protocol, _, address = target
         if not self.permits(host := str(address[0])):

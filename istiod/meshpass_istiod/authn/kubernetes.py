@@ -7,7 +7,7 @@ import msgspec
 from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.authn.api_questions import ApiQuestions
+from meshpass_istiod.authn.api_lookups import ApiLookups
 from meshpass_istiod.authn.caller import AuthenticationError, Caller
 from meshpass_istiod.authn.oidc import DISCOVERY_PATH
 from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, SignatureVerdict
@@ -39,11 +39,13 @@ _read_binding = msgspec.json.Decoder(_Binding).decode
 
 
 class ServiceAccounts:
+    """Verifies Kubernetes service account tokens locally, or else by a TokenReview."""
+
     def __init__(self, cluster: Cluster, audiences: Sequence[str], clock: Clock) -> None:
         self.keys = PublishedKeys("the API server", self._fetch_keys, clock)
         self._cluster = cluster
         self._audiences = audiences
-        self._questions = ApiQuestions(cluster.api)
+        self._lookups = ApiLookups(cluster.api)
         self._pods = UidCache(cluster.pods)
         self._accounts = UidCache(cluster.accounts)
 
@@ -63,11 +65,11 @@ class ServiceAccounts:
             caller := self._by_watches(token, identity, now)
         ):
             return caller
-        return await self._questions.review(token, self._audiences, trust_domain)
+        return await self._lookups.review(token, self._audiences, trust_domain)
 
     async def verify_exists(self, identity: SpiffeId, now: float) -> None:
         name = identity.namespace, identity.service_account
-        account = self._cluster.accounts.items.get(name) or await self._questions.account(identity)
+        account = self._cluster.accounts.items.get(name) or await self._lookups.account(identity)
         if not account or has_lapsed(account, now):
             raise AuthenticationError(f"the service account {'/'.join(name)} does not exist")
 
@@ -79,7 +81,7 @@ class ServiceAccounts:
         return held.judge(token) is not SignatureVerdict.SIGNED
 
     def _by_watches(self, token: SignedToken, identity: SpiffeId, now: float) -> Caller | None:
-        """None if they cannot decide."""
+        """Decides from the watched objects, or returns None if they cannot tell."""
         try:
             binding = _read_binding(token.claims.kubernetes)
         except (ValueError, RecursionError):

@@ -26,6 +26,8 @@ _RETRY_SECONDS = 1
 
 
 class MeshTokens:
+    """Verifies tokens from `meshpass token create`, and replaces their key in a rotation."""
+
     def __init__(
         self, state: StateDirectory, key: TokenKey, keyring: Watched[Keyring | None], ledger: Ledger
     ) -> None:

@@ -28,6 +28,8 @@ class _RuleFields(msgspec.Struct):
 
 
 class OidcRule(NamedTuple):
+    """The parsed value of JWT_RULE."""
+
     issuer: str
     audiences: tuple[str, ...]
     jwks_uri: str  # empty to find it by discovery
@@ -55,6 +57,8 @@ class OidcRule(NamedTuple):
 
 
 class OidcTokens:
+    """Verifies the tokens of one OpenID Connect issuer."""
+
     def __init__(self, rule: OidcRule, allowed: Sequence[Network], clock: Clock) -> None:
         self.issuer = rule.issuer
         self.keys = PublishedKeys(rule.issuer, self._fetch_keys, clock)

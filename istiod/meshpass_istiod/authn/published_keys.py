@@ -1,4 +1,4 @@
-"""The keys that an issuer publishes, kept current. While it is away, the last good ones serve."""
+"""Keeps an issuer's published keys current. While it is unreachable, the last good ones serve."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -23,6 +23,8 @@ _LONGEST_RETRY = 60
 
 
 class SignatureVerdict(Enum):
+    """The result of checking a token's signature against an issuer's keys."""
+
     SIGNED = auto()
     FORGED = auto()  # the key that it names did not sign it
     UNKNOWN_KEY = auto()  # even to the issuer, just now
@@ -30,12 +32,14 @@ class SignatureVerdict(Enum):
 
 
 class KeySet(NamedTuple):
+    """The usable keys of one JWKS."""
+
     issuer: str
     keys: tuple[VerifyingKey, ...]
 
     @classmethod
     def parse(cls, issuer: str, document: dict[str, Any]) -> Self:
-        """From a JWKS, less the keys that are weak, secret or not for signatures."""
+        """Reads a JWKS, and ignores keys that are weak, secret or not for signatures."""
         entries = document.get("keys")
         if not isinstance(entries, list) or len(entries) > MOST_KEYS:
             raise MeshpassError(f"the key set is not a JWKS of up to {MOST_KEYS} keys")
@@ -58,6 +62,8 @@ def _usable(entries: list[Any]) -> Iterator[VerifyingKey]:
 
 
 class PublishedKeys:
+    """Fetches and refreshes one issuer's JWKS, and checks signatures with it."""
+
     def __init__(self, owner: str, fetch: Callable[[], Awaitable[KeySet]], clock: Clock) -> None:
         self.held: KeySet | None = None
         self._fetch = fetch
@@ -70,7 +76,7 @@ class PublishedKeys:
         self._is_resting = False
 
     async def judge(self, token: SignedToken) -> SignatureVerdict:
-        """Callers with an unknown key share one fetch."""
+        """Checks a token's signature. Concurrent callers with an unknown key share one fetch."""
         if self.held and (verdict := self.held.judge(token)) is not SignatureVerdict.UNKNOWN_KEY:
             return verdict
         if self._is_resting:

@@ -50,7 +50,7 @@ class VerifyingKey(NamedTuple):
 
 
 class SignedToken:
-    """Its claims prove nothing until `is_signed_by` has passed."""
+    """A parsed JWT. Its claims prove nothing until `is_signed_by` has passed."""
 
     def __init__(self, text: str, header: _Header, claims: TokenClaims, signature: bytes) -> None:
         self.text = text

@@ -31,6 +31,8 @@ class _StoredKey(Record, omit_defaults=True):
 
 
 class TokenKey:
+    """The key in the state directory that signs and verifies mesh tokens."""
+
     def __init__(self, stored: _StoredKey, source: object) -> None:
         key = pem.parse_key(stored.key.encode(), source)
         if not isinstance(key, ec.EllipticCurvePrivateKey):
@@ -83,7 +85,7 @@ class TokenKey:
         return jwt.encode(claims, self._key, _ALGORITHM)
 
     def epoch_of(self, token: SignedToken) -> int | None:
-        """None unless this key or the one before it signed the token."""
+        """Returns the epoch of the key that signed the token: this one, the last, or None."""
         signers = (epoch for epoch, key in self._by_epoch.items() if token.is_signed_by(key))
         return next(signers, None)
 

@@ -6,7 +6,7 @@ import msgspec
 
 from meshpass._internal.clock import Clock, format_time
 from meshpass._internal.errors import MeshpassError
-from meshpass_istiod.autoregistration.enrolment import GROUP
+from meshpass_istiod.autoregistration.entries import GROUP
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import is_health_checked
 from meshpass_istiod.kube.api import Api, ApiError, Json
@@ -17,6 +17,8 @@ from meshpass_istiod.sources.registry import Entry, Registry
 
 
 class EntryStore:
+    """Creates, updates and deletes WorkloadEntries, each only if it is still as last seen."""
+
     def __init__(self, api: Api | None, registry: Registry, clock: Clock) -> None:
         self._api = api
         self._clock = clock
@@ -74,7 +76,7 @@ class EntryStore:
         return cluster.custom_kinds.kind_named(name) if cluster else None
 
     async def _owners_of(self, api: Api, entry: Entry) -> list[Json]:
-        """So that Kubernetes deletes it with its group."""
+        """Names its WorkloadGroup as its owner, so that Kubernetes deletes the two together."""
         kind, name = self._kind_named("WorkloadGroup"), entry.annotations[GROUP]
         if not (kind and (group := await api.get_if_present(kind.path(entry.key.namespace, name)))):
             return []

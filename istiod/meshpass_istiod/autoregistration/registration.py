@@ -19,7 +19,7 @@ from meshpass._internal.clock import Clock, to_datetime
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import wait_at_most
-from meshpass_istiod.autoregistration.enrolment import belongs_to, entry_for, is_registered, key_for
+from meshpass_istiod.autoregistration.entries import belongs_to, entry_for, is_registered, key_for
 from meshpass_istiod.autoregistration.entry_store import EntryStore
 from meshpass_istiod.autoregistration.settings import RegistrationSettings
 from meshpass_istiod.config.resources import Key
@@ -35,7 +35,7 @@ _CONTROL = (_CONTROLLER, _CONNECTED, _DISCONNECTED)
 _OUR_PREFIX = "meshpass/"
 _RENEW_AFTER, _ABANDONED_AFTER = 10, 30  # in grace periods
 _ISTIOS_SECONDS = 45 * 60  # Istio renews only as a proxy reconnects, each half hour
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _WRITERS = 16
 _LONGEST_FAULT = 1024
 
@@ -50,6 +50,8 @@ class _Stream:
 
 
 class AutoRegistration:
+    """Keeps the WorkloadEntries of VMs in step with their proxies' connections and health."""
+
     def __init__(
         self,
         settings: RegistrationSettings,
@@ -107,9 +109,9 @@ class AutoRegistration:
             self._wake.set()
 
     async def _until_registered(self, key: Key, node: ProxyNode) -> None:
-        """Or its first configuration would go by its own labels."""
+        """Waits for the entry, or the proxy's first configuration would go by its own labels."""
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await self._registry.entries_version.wait_for(
                     lambda _: key in self._registry.entries
                 )
@@ -144,7 +146,7 @@ class AutoRegistration:
                     writes.create_task(self._write(key, seen, wanted, stream))
 
     def _stream_in_control(self, key: Key) -> _Stream | None:
-        """Anyone can name an entry, but only its own account speaks for it."""
+        """Any proxy can name an entry, but only one with its service account controls it."""
         entry = self._registry.entries.get(key)
         for stream in reversed(self._streams.get(key, ())):
             if entry and not belongs_to(entry, stream.node):
@@ -203,7 +205,7 @@ class AutoRegistration:
         return replace(entry, annotations=_without_control(entry) | marks)
 
     def _age_of(self, entry: Entry) -> float:
-        """For how long its controller has been seen to write nothing."""
+        """Returns for how long the entry's controller has been seen to write nothing."""
         marks, now = tuple(map(entry.annotations.get, _CONTROL)), time.monotonic()
         if entry.key not in self._seen_since or self._seen_since[entry.key][0] != marks:
             self._seen_since[entry.key] = marks, now

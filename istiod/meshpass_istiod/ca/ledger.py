@@ -38,7 +38,7 @@ class TokenUse(NamedTuple):
 
 
 class WorkloadInstance(NamedTuple):
-    """One workload. Only `instance` is its own word, so it can speak for no other identity."""
+    """One Pod or VM. It chooses only `instance` itself, so it cannot pose as another identity."""
 
     identity: str
     pod: str  # that its token is bound to
@@ -46,7 +46,7 @@ class WorkloadInstance(NamedTuple):
 
     @property
     def account(self) -> tuple[str, str]:
-        """With its namespace."""
+        """Its namespace and its service account's name."""
         *_, namespace, _, name = self.identity.split("/")
         return namespace, name
 
@@ -60,6 +60,8 @@ class WorkloadInstance(NamedTuple):
 
 
 class Leaf(NamedTuple):
+    """What the ledger keeps of a workload's latest certificate."""
+
     issued: float
     since: float  # when it got its first with this anchor and these roots
     expiry: float
@@ -84,7 +86,7 @@ _StoredLeaf = tuple[float, float, float, str, frozenset[str], int | None]
 
 
 class RevocationCount(NamedTuple):
-    """Of the newest list of revocations, so that one that is lost is not taken for none."""
+    """The newest revocation list's serial and size, so that a lost list is noticed."""
 
     serial: int = 0
     identities: int = 0
@@ -99,11 +101,13 @@ class _Stored(Record):
     revocations: RevocationCount = RevocationCount()
 
     def __post_init__(self) -> None:
-        for identity in {party.identity for party, _ in self.leaves}:
+        for identity in {workload.identity for workload, _ in self.leaves}:
             SpiffeId.parse(identity)
 
 
 class Entries:
+    """The ledger's contents: certificates, and acknowledgements of the trust bundle."""
+
     def __init__(self) -> None:
         self.leaves: dict[WorkloadInstance, Leaf] = {}
         self.generation = 0
@@ -114,45 +118,49 @@ class Entries:
     def is_empty(self) -> bool:
         return not (self.leaves or self.answered or self.revocations.serial)
 
-    def note_leaf(self, party: WorkloadInstance, leaf: Leaf) -> None:
-        last = self.leaves.get(party, leaf)
+    def note_leaf(self, workload: WorkloadInstance, leaf: Leaf) -> None:
+        last = self.leaves.get(workload, leaf)
         if last.issued <= leaf.issued:
             is_alike = (last.anchor, last.roots) == (leaf.anchor, leaf.roots)
             since = min(last.since, leaf.since) if is_alike else leaf.since
-            self.leaves[party] = Leaf(leaf.issued, since, *leaf[2:])
+            self.leaves[workload] = Leaf(leaf.issued, since, *leaf[2:])
 
-    def note_answers(self, generation: int, *parties: WorkloadInstance) -> None:
+    def note_answers(self, generation: int, *workloads: WorkloadInstance) -> None:
         if generation > self.generation:
             self.generation, self.answered = generation, set()
         if generation == self.generation:
-            self.answered.update(parties)
+            self.answered.update(workloads)
 
-    def has_answered(self, party: WorkloadInstance, generation: int) -> bool:
-        return generation == self.generation and party in self.answered
+    def has_answered(self, workload: WorkloadInstance, generation: int) -> bool:
+        return generation == self.generation and workload in self.answered
 
     def merge(self, other: "Entries") -> None:
-        for party, leaf in other.leaves.items():
-            self.note_leaf(party, leaf)
+        for workload, leaf in other.leaves.items():
+            self.note_leaf(workload, leaf)
         self.note_answers(other.generation, *other.answered)
         self.revocations = max(self.revocations, other.revocations)
 
-    def most_crowded(self) -> list[str]:
+    def largest_identity(self) -> list[str]:
         """The identity whose instances take the most room, if any has some."""
         room = Counter[str]()
-        for party in (*self.leaves, *self.answered):
-            if not party.pod and party.instance != MANY:
-                room[party.identity] += len(party.instance)
+        for workload in (*self.leaves, *self.answered):
+            if not workload.pod and workload.instance != MANY:
+                room[workload.identity] += len(workload.instance)
         return [identity for identity, _ in room.most_common(1)]
 
     def fold(self, identity: str) -> None:
         """Leave one entry for all its instances."""
-        parties = {x for x in (*self.leaves, *self.answered) if x[:2] == (identity, "")}
-        self.answered -= parties
-        if leaves := [self.leaves.pop(party) for party in parties if party in self.leaves]:
+        workloads = {x for x in (*self.leaves, *self.answered) if x[:2] == (identity, "")}
+        self.answered -= workloads
+        if leaves := [
+            self.leaves.pop(workload) for workload in workloads if workload in self.leaves
+        ]:
             self.leaves[WorkloadInstance(identity, "", MANY)] = _for_many(*leaves)
 
 
 class Ledger:
+    """This replica's copy of the shared record of certificates, with its own unsaved entries."""
+
     def __init__(
         self, document: SharedDocument, is_live: Callable[[WorkloadInstance, Leaf], bool]
     ) -> None:
@@ -167,16 +175,16 @@ class Ledger:
     def has_news(self) -> bool:
         return not self._unsaved.is_empty
 
-    def note_leaf(self, party: WorkloadInstance, leaf: Leaf) -> None:
-        if len(self.known.leaves) >= MOST_ENTRIES and party not in self.known.leaves:
-            party = WorkloadInstance(party.identity, "", MANY)
-            leaf = _for_many(leaf, self.known.leaves.get(party, leaf))
+    def note_leaf(self, workload: WorkloadInstance, leaf: Leaf) -> None:
+        if len(self.known.leaves) >= MOST_ENTRIES and workload not in self.known.leaves:
+            workload = WorkloadInstance(workload.identity, "", MANY)
+            leaf = _for_many(leaf, self.known.leaves.get(workload, leaf))
         for entries in (self.known, self._unsaved):
-            entries.note_leaf(party, leaf)
+            entries.note_leaf(workload, leaf)
 
-    def note_answer(self, party: WorkloadInstance, generation: int) -> None:
+    def note_answer(self, workload: WorkloadInstance, generation: int) -> None:
         for entries in (self.known, self._unsaved):
-            entries.note_answers(generation, party)
+            entries.note_answers(generation, workload)
 
     def note_revocations(self, count: RevocationCount) -> None:
         if count > self.known.revocations:
@@ -207,7 +215,7 @@ class Ledger:
             self._unsaved.merge(news)
             if isinstance(error, TooLargeError):
                 # An instance is a workload's own word, so one identity can make up any number.
-                self._to_fold += shared.most_crowded()
+                self._to_fold += shared.largest_identity()
             raise
         self._to_fold = []
         shared.merge(self._unsaved)
@@ -223,7 +231,7 @@ def _for_many(*leaves: Leaf) -> Leaf:
 def _encode(entries: Entries) -> bytes:
     leaves = sorted(entries.leaves.items())
     record = _Stored(
-        [(party, leaf[:-1]) for party, leaf in leaves],
+        [(workload, leaf[:-1]) for workload, leaf in leaves],
         entries.generation,
         sorted(entries.answered),
         {position: leaf.token for position, (_, leaf) in enumerate(leaves) if leaf.token},
@@ -237,12 +245,12 @@ def _decode(content: Content, origin: str) -> Entries:
     entries = Entries()
     if content is not None:
         stored = decode_record(content, _Stored, [_VERSION], origin)
-        for position, (party, fields) in enumerate(stored.leaves):
+        for position, (workload, fields) in enumerate(stored.leaves):
             if stored.tokens is not None:
                 token = stored.tokens.get(position)
             else:  # an earlier release wrote it, and any workload with no pod may depend on one
-                token = None if party.pod else TokenUse(epoch=0)
-            entries.leaves[party] = Leaf(*fields, token)
+                token = None if workload.pod else TokenUse(epoch=0)
+            entries.leaves[workload] = Leaf(*fields, token)
         entries.note_answers(stored.generation, *stored.answered)
         entries.revocations = stored.revocations
     return entries

@@ -1,1 +1,5 @@
-"""The certificates that gateways name by `credentialName`."""
+"""The certificates that gateways name by `credentialName`, which istiod serves over SDS.
+
+`controller.py` follows those that connected gateways need, in a cluster's `secrets.py` or in a
+folder (`sources.py`). `permissions.py` and `ca_keys.py` decide what a gateway may be given.
+"""

@@ -17,7 +17,7 @@ CA_SECRETS = (ROOT_SECRET, CACERTS, ORDER_SECRET, "istiod-tls")
 
 
 class IstiodKeys(NamedTuple):
-    """Those that no proxy is given, whatever their Secret or folder is called."""
+    """The CA's and istiod's own keys, which no proxy is given under any name."""
 
     of_the_ca: frozenset[bytes] = frozenset()  # the public keys
     serving: x509.Certificate | None = None  # if it is mounted, as no other leaves istiod
@@ -40,7 +40,7 @@ class IstiodKeys(NamedTuple):
 
 
 def _public_keys_of(keys: Keys) -> frozenset[bytes]:
-    """Those of the mesh's roots and issuers, with the ones that a rotation brings or retires."""
+    """Returns the keys of the roots and issuers, and any that a rotation brings or retires."""
     certificates = [*keys.roots.value, *keys.mesh_roots.value.retired]
     for issuer in (keys.issuer.value, keys.keyring.value and keys.keyring.value.other):
         certificates += issuer.path if issuer else ()

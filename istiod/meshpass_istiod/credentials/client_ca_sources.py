@@ -28,6 +28,8 @@ class _Sources(Record):
 
 
 class ClientCaSources:
+    """Records, for all replicas, which Secret each gateway's client CA came from."""
+
     def __init__(self, document: SharedDocument) -> None:
         self._document = document
         self._stored: set[str] | MeshpassError | None = None

@@ -46,7 +46,7 @@ def roots_in(fields: Fields, origin: str, sds_name: str) -> Resource:
     if is_emptied(fields[names[0]]):
         raise GoneError(f"{names[0]} of {origin} is empty")
     roots = pem.parse_certificates(fields[names[0]], f"{names[0]} of {origin}")
-    # In either spelling, as a list that is passed over would admit those that it revokes.
+    # In either spelling, as a list that is ignored would admit those that it revokes.
     lists = [name for _, name in _ROOTS if fields.get(name, b"").strip()]
     crls = [crl for x in lists for crl in pem.parse_crls(fields[x], f"{x} of {origin}")]
     return trusted_ca_secret(sds_name, pem.encode(roots), pem.encode(crls))

@@ -24,6 +24,8 @@ def withdrawn(sds_name: str) -> Resource:
 
 
 class GatewayCredential:
+    """One SDS secret of one service account, as it was last read."""
+
     def __init__(self, reader: SpiffeId, sds_name: str, ca_sources: ClientCaSources) -> None:
         self.resource: Resource | None = None  # with None, Envoy keeps whatever it has
         self.expiries: list[Expiry] = []

@@ -37,7 +37,7 @@ class Refusal:
 
 
 class Permissions:
-    """Of one account. While the API server is away, its last answers hold."""
+    """One service account's access to Secrets. The last answers stay during an API outage."""
 
     def __init__(self, api: Api, reader: SpiffeId, wake: Callable[[], None]) -> None:
         self._api, self._reader, self._wake = api, reader, wake

@@ -20,6 +20,8 @@ Spawn = Callable[[Coroutine[Any, Any, NoReturn]], asyncio.Task[NoReturn]]
 
 
 class Secrets:
+    """Reads gateways' credentials from the cluster's Secrets."""
+
     def __init__(self, cluster: Cluster, spawn: Spawn, wake: Callable[[], None]) -> None:
         self._cluster, self._spawn, self._wake = cluster, spawn, wake
         self._informers: dict[str, Informer[Fields]] = {}

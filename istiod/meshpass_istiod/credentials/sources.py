@@ -18,21 +18,23 @@ class NotYetError(Exception):
 
 
 class CredentialSource(Protocol):
+    """A place from which gateways' credentials are read."""
+
     def origin(self, reader: SpiffeId, name: str) -> str:
-        """As messages call it."""
+        """Returns its name for messages."""
 
     def place_of(self, reader: SpiffeId, name: str) -> str:
-        """As records call it. It is the same on every replica, and if the state directory moves."""
+        """Returns its name for stored state, which no replica or moved folder changes."""
 
     def read(self, reader: SpiffeId, name: str) -> Fields | None:
         """None if there is none. Raises MeshpassError, GoneError or NotYetError."""
 
     def keep_only(self, needs: Needs) -> None:
-        """Forget all else."""
+        """Forgets every credential but these."""
 
 
 class Folder:
-    """`<namespace>/<account>/<name>/`, so a credential's place says who may have it."""
+    """Reads credentials from `<namespace>/<account>/<name>/`, which also says who may have each."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

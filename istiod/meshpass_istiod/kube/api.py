@@ -28,6 +28,8 @@ _UPDATE_TRIES = 5
 
 
 class ApiError(MeshpassError):
+    """A call to the API server has failed."""
+
     def __init__(self, status: int, message: str) -> None:
         """`status` is HTTP's, or 0 if there was no answer."""
         super().__init__(message)
@@ -35,10 +37,14 @@ class ApiError(MeshpassError):
 
 
 class ApiUnreachableError(ApiError, UnreachableError):
+    """The API server did not answer, or is failing or overloaded."""
+
     is_shared = True
 
 
 class Api:
+    """Makes calls to one API server, and opens watches on it."""
+
     def __init__(self, context: Context) -> None:
         """Nothing is sent yet."""
         self._connection = ApiConnection(context)
@@ -83,7 +89,7 @@ class Api:
         return None
 
     async def pages(self, path: str, size: int, query: Mapping[str, str]) -> AsyncIterator[Json]:
-        """Of a list."""
+        """Yields a list's pages, one call for each."""
         query = {**query, "limit": str(size)}
         while True:
             yield (page := await self.call("GET", path, query=query, seconds=_PAGE_SECONDS))
@@ -165,8 +171,8 @@ async def _raise_for_status(reply: httpx.Response) -> None:
             message = msgspec.json.decode(content, type=Json)["message"]
         except (ValueError, RecursionError, KeyError):
             message = reply.reason_phrase
-        is_away = reply.is_server_error or reply.status_code == HTTPStatus.TOO_MANY_REQUESTS
-        kind = ApiUnreachableError if is_away else ApiError
+        is_unreachable = reply.is_server_error or reply.status_code == HTTPStatus.TOO_MANY_REQUESTS
+        kind = ApiUnreachableError if is_unreachable else ApiError
         raise kind(reply.status_code, f"the API server answered {reply.status_code}: {message}")
 
 

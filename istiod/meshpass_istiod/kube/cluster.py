@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Cluster:
+    """Runs istiod's watches of one cluster, and says whether they have synced."""
+
     def __init__(self, api: Api, own_namespace: str) -> None:
         self.api = api
         self.own_namespace = own_namespace

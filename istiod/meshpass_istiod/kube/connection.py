@@ -27,7 +27,7 @@ KeyPair = tuple[bytes, bytes]  # a certificate and its key, in PEM
 
 
 class ApiConnection:
-    """Raises MeshpassError, which names the context, for a setting that cannot be used."""
+    """The HTTP client for one context. A setting that cannot be used raises MeshpassError."""
 
     def __init__(self, context: Context) -> None:
         self._origin, self._user = context.origin, context.user
@@ -44,7 +44,7 @@ class ApiConnection:
         self._authorize(user.token)
 
     async def client(self) -> httpx.AsyncClient:
-        """One with a current credential. A plugin may first wait for its user."""
+        """Returns a client with a current credential. A plugin may first wait for its user."""
         if self._plugin:
             async with self._asking:
                 if not _is_current(self._from_plugin):

@@ -1,4 +1,4 @@
-"""A copy of every object of one kind, kept current. While the API is away, the last copy serves."""
+"""Keeps a copy of every object of one kind, which also serves while the API is unreachable."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,6 +21,8 @@ _LONGEST_RETRY = 3
 
 
 class Informer(Generic[T]):
+    """Lists and watches one kind, keeps a trimmed copy of each object, and reports changes."""
+
     def __init__(
         self,
         api: Api,

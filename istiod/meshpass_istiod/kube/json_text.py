@@ -18,7 +18,7 @@ def decode(text: bytes) -> dict[str, Any]:
 
 
 def _cut(text: bytes) -> bytes:
-    """With null for whatever lies too deep."""
+    """Returns the JSON with null in place of whatever is nested too deeply."""
     kept, start, depth = [], 0, 0
     for token in _TOKEN.finditer(text):
         if token[0] in (b"[", b"{"):

@@ -132,7 +132,7 @@ class Context(NamedTuple):
 
 
 def load_context(file: Path | None, name: str | None = None) -> Context:
-    """With no file, from KUBECONFIG's or the user's own. With no name, the current context."""
+    """Loads a context: by default the current one, from KUBECONFIG or the user's own file."""
     files = {path: _read(path) for path in ([file] if file else _usual_files())}
     origin = os.pathsep.join(map(str, files))
     name = name or next(filter(None, (item.current_context for item in files.values())), None)
@@ -151,7 +151,7 @@ def load_context(file: Path | None, name: str | None = None) -> Context:
 
 
 class NoKubeconfigError(MeshpassError):
-    """None was named, and the user has none."""
+    """No kubeconfig was named, and the user has none."""
 
 
 def _usual_files() -> list[Path]:
@@ -172,7 +172,7 @@ def _read(path: Path) -> _File:
 
 
 def _read_stream(path: Path) -> str:
-    """Such as /dev/null, /dev/stdin or a shell's `<(...)`, which keeps a token off the disk."""
+    """Reads a file such as /dev/stdin or a shell's `<(...)`, which keeps a token off the disk."""
     try:
         with path.open("rb") as stream:
             content = stream.read(_LIMIT + 1)

@@ -21,11 +21,13 @@ from meshpass_istiod.kube.api import Api, ApiError, Json
 log = get_logger("kube")
 
 _TRIES_PER_DURATION = 8
-_HELD_SHARE = 2 / 3  # of the duration; the rest lets writes that are under way end
+_HELD_FRACTION = 2 / 3  # of the duration; the rest lets writes that are under way end
 _RELEASE_SECONDS = 2
 
 
 class Lease:
+    """Leader election by a Kubernetes Lease."""
+
     def __init__(self, api: Api, namespace: str, name: str, identity: str, seconds: float) -> None:
         """`identity` must differ between replicas, and stay the same when one restarts."""
         self.outage = Outage(log, f"cannot use the Lease {name}", f"the Lease {name} is in reach")
@@ -71,10 +73,10 @@ class Lease:
             self.outage.report(error)
             return
         self.outage.clear()
-        self._held_until = began + self._seconds * _HELD_SHARE if holder else -math.inf
+        self._held_until = began + self._seconds * _HELD_FRACTION if holder else -math.inf
 
     def _claimed(self, lease: Json) -> Json | None:
-        """None while it is another's."""
+        """Returns the Lease as this replica would write it, or None while another holds it."""
         spec, now = lease.get("spec", {}), time.monotonic()
         # One that was deleted is still its last holder's, who may not have noticed.
         if "spec" in lease and spec != self._seen:

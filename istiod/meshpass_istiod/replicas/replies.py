@@ -15,6 +15,8 @@ class _Versioned(msgspec.Struct):
 
 
 class ReplicaReply(_Versioned):
+    """The base of each versioned JSON reply that a replica gives."""
+
     subject: ClassVar[str]
 
     @classmethod
@@ -33,7 +35,7 @@ class ReplicaReply(_Versioned):
     def parse_each(
         cls, by_source: Mapping[Any, bytes | str | MeshpassError]
     ) -> tuple[list[Self], list[str]]:
-        """And why each of the others is missing."""
+        """Returns the replies that can be read, and why each of the others cannot."""
         replies, problems = [], []
         for source, content in by_source.items():
             try:

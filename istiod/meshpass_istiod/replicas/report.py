@@ -10,14 +10,16 @@ from cryptography.hazmat.primitives import hashes
 from meshpass._internal.certificates import expires_at, name_of, starts_at
 from meshpass._internal.clock import format_time
 from meshpass_istiod.ca.keys.keys import Keys
-from meshpass_istiod.ca.rotation.progress import Holding, Progress
+from meshpass_istiod.ca.rotation.progress import Progress, RootHolders
 from meshpass_istiod.replicas.replies import VERSION, ReplicaReply
 from meshpass_istiod.settings.environment import DEFAULT_REVISION
 
-_LAST_SHARE_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this
+_LAST_FRACTION_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this
 
 
 class CertificateFacts(msgspec.Struct, frozen=True):
+    """What a report says of one certificate."""
+
     subject: str
     serial: str
     sha256: str
@@ -34,6 +36,8 @@ class CertificateFacts(msgspec.Struct, frozen=True):
 
 
 class CaReport(ReplicaReply):
+    """One replica's status: its keys, its part in a rotation, its load and its problems."""
+
     subject = "a CA's status"
 
     server: str
@@ -47,7 +51,7 @@ class CaReport(ReplicaReply):
     trust_domains: list[str] = []
     progress: Progress | None = None  # None if istiod does not keep these keys
     cannot_rotate: str = "this istiod's release does not rotate its root"
-    holders: list[Holding] = []
+    holders: list[RootHolders] = []
     revoked: dict[str, str] = {}  # when, by SPIFFE id
     revision: str = DEFAULT_REVISION
     shared_with: tuple[str, ...] = ()  # the other control planes that have this root
@@ -80,6 +84,6 @@ class CaReport(ReplicaReply):
 def _ending(path: Iterable[x509.Certificate], now: float) -> Iterator[str]:
     for certificate in path:
         start, end = starts_at(certificate), expires_at(certificate)
-        if end - now < (end - start) * _LAST_SHARE_OF_LIFE:
+        if end - now < (end - start) * _LAST_FRACTION_OF_LIFE:
             verb = "expires soon," if now < end else "expired"
             yield f"{name_of(certificate)} {verb} at {format_time(end)}"

@@ -23,7 +23,7 @@ from meshpass_istiod.replicas.status_store import SILENT_SECONDS, ReplicaStatusS
 
 log = get_logger("ads")
 
-_TOLERATED_SHARE, _TOLERATED_STREAMS = 0.2, 2  # of difference from the emptiest replica
+_TOLERATED_FRACTION, _TOLERATED_STREAMS = 0.2, 2  # of difference from the emptiest replica
 _MOST_IN_A_ROUND = 100
 _TRIES_PER_REPLICA = 8  # under a fair balancer, all miss the emptiest once in 3,000 times
 _FUTILE_ROUNDS = 120
@@ -39,7 +39,7 @@ class StreamBalance:
 
     def excess(self, own: int, others: Sequence[int]) -> int:
         least, mean = min(others, default=own), (own + sum(others)) / (len(others) + 1)
-        is_even = own - least <= max(_TOLERATED_STREAMS, mean * _TOLERATED_SHARE)
+        is_even = own - least <= max(_TOLERATED_STREAMS, mean * _TOLERATED_FRACTION)
         if is_even or least != self._least:
             self._in_vain = self._rounds_of_rest = 0
         self._least = least

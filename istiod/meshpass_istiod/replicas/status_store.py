@@ -1,4 +1,4 @@
-"""The ConfigMap in which each replica posts its report, so that RBAC decides who may read them."""
+"""The ConfigMap in which each replica publishes its report. RBAC decides who may read it."""
 
 import asyncio
 import re
@@ -21,14 +21,16 @@ log = get_logger("admin")
 NAME = "meshpass-ca-status"
 SILENT_SECONDS = 60  # a report that is older is of a replica that has gone
 
-_GLANCE_SECONDS = 0.4
+_POLL_SECONDS = 0.4
 _REPEAT_SECONDS = 15
 _RETRY_SECONDS = 3
 _KEPT_SECONDS = 600
-_FAREWELL_SECONDS = 2
+_REMOVAL_SECONDS = 2
 
 
 class ReplicaStatusStore:
+    """Publishes this replica's report in a shared ConfigMap, and reads those of all replicas."""
+
     def __init__(self, api: Api, namespace: str, clock: Clock) -> None:
         self._api = api
         self._path = kinds.CONFIG_MAPS.path(namespace, NAME)
@@ -39,35 +41,35 @@ class ReplicaStatusStore:
         return dict(found.get("data", {}))
 
     async def reports(self) -> list[CaReport]:
-        """Those that this release can read."""
+        """Returns the reports that this release can read."""
         found = []
         for text in (await self.read()).values():
             with suppress(MeshpassError):
                 found.append(CaReport.parse(text, NAME))
         return found
 
-    async def keep_posted(self, report: Callable[[], CaReport]) -> NoReturn:
+    async def keep_published(self, report: Callable[[], CaReport]) -> NoReturn:
         outage = Outage(log, f"cannot write the ConfigMap {NAME}", f"{NAME} is written again")
         key = re.sub(r"[^\w.-]+", "_", report().server, flags=re.ASCII)
-        posted, due = None, 0.0
+        published, due = None, 0.0
         try:
             while True:
-                if (latest := report()) != posted or time.monotonic() >= due:
+                if (latest := report()) != published or time.monotonic() >= due:
                     try:
-                        await self._post(key, latest)
+                        await self._publish(key, latest)
                     except ApiError as error:
                         outage.report(error)
                         await asyncio.sleep(_RETRY_SECONDS)
                         continue
                     outage.clear()
-                    posted, due = latest, time.monotonic() + _repeat_seconds(latest)
-                await asyncio.sleep(_GLANCE_SECONDS)
+                    published, due = latest, time.monotonic() + _repeat_seconds(latest)
+                await asyncio.sleep(_POLL_SECONDS)
         finally:
             with suppress(ApiError, TimeoutError):  # then it goes stale
-                async with asyncio.timeout(_FAREWELL_SECONDS):
-                    await self._post(key, None)
+                async with asyncio.timeout(_REMOVAL_SECONDS):
+                    await self._publish(key, None)
 
-    async def _post(self, key: str, report: CaReport | None) -> None:
+    async def _publish(self, key: str, report: CaReport | None) -> None:
         def changed(config_map: Json) -> Json | None:
             old, now = config_map.get("data", {}), self._clock.now()
             new = {name: text for name, text in old.items() if name != key and _is_kept(text, now)}

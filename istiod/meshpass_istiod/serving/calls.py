@@ -10,6 +10,8 @@ _FLUSH_SECONDS = 0.1  # for a reply to pass through the front
 
 
 class Calls:
+    """Counts the calls in flight, so that a shutdown can wait for them."""
+
     def __init__(self) -> None:
         self.is_draining = False
         self._in_flight: set[asyncio.Event] = set()
@@ -33,7 +35,7 @@ class Calls:
             ended.set()
 
     async def finish(self) -> None:
-        """Only those that have begun, as others may never stop coming."""
+        """Waits for the calls that have begun, and not for later ones, which may never stop."""
         for ended in list(self._in_flight):
             await ended.wait()
         if self.idle_seconds < _FLUSH_SECONDS:

@@ -20,7 +20,7 @@ _CALLERS_FAULTS = (HttpProcessingError, web.RequestPayloadError, ConnectionError
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
-    """Or anyone could fill the log with tracebacks, which quote the request's headers."""
+    """Hides callers' errors, or anyone could fill the log with tracebacks that quote headers."""
     return not (record.exc_info and isinstance(record.exc_info[1], _CALLERS_FAULTS))
 
 

@@ -17,6 +17,8 @@ _FOLDER = Path("var/run/secrets/istiod")
 
 
 class ServingCertificate(Protocol):
+    """The certificate that istiod presents on its TLS ports."""
+
     roots: Watched[Certificates]  # by which a caller can verify it
 
     def current(self) -> KeyPair | None: ...

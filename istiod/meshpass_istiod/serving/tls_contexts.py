@@ -10,6 +10,8 @@ from meshpass._internal.watched import Watched
 
 
 class TlsContexts:
+    """Gives each new connection a TLS context with the current certificate and trust bundle."""
+
     def __init__(self, pair: Callable[[], KeyPair | None], roots: Watched[Certificates]) -> None:
         self._pair = pair
         self._roots = roots

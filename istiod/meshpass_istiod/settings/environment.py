@@ -11,7 +11,7 @@ DEFAULT_REVISION = "default"
 
 
 def revised(name: str, revision: str) -> str:
-    """What that revision calls an object that each revision has."""
+    """Returns an object's name in that revision, such as `istiod-canary`."""
     return name if revision == DEFAULT_REVISION else f"{name}-{revision}"
 
 
@@ -32,7 +32,7 @@ def _interval(text: str) -> float:
     return 0 if duration()(text) == 0 else duration(at_least=0.5)(text)
 
 
-def _share(text: str) -> float:
+def _fraction(text: str) -> float:
     return integer(0, 90)(text) / 100
 
 
@@ -75,7 +75,7 @@ class Environment(GrpcSettings):
     )
     root_renewal = Setting(
         "CITADEL_SELF_SIGNED_ROOT_CERT_GRACE_PERIOD_PERCENTILE",
-        _share,
+        _fraction,
         "20",
         "A self-signed root is rotated with this percentage of its life left. 0 is never.",
     )

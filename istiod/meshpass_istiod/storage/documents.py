@@ -34,6 +34,8 @@ def _verify_size(size: int, limit: int, origin: str) -> None:
 
 
 class SharedDocument(Protocol):
+    """A small document that any replica can update atomically and follow."""
+
     origin: str  # as messages call it
 
     async def update(self, change: Change) -> None:
@@ -51,6 +53,8 @@ async def read_document(document: SharedDocument) -> Content:
 
 
 class FileDocument:
+    """A shared document in a file of the state directory."""
+
     def __init__(self, state: StateDirectory, name: str) -> None:
         self.origin = str(state.path / name)
         self._state, self._name = state, name
@@ -82,7 +86,7 @@ class FileDocument:
 
 
 class DocumentLocation(NamedTuple):
-    """Of a document in a cluster. With no cluster, `key` is its file's name."""
+    """Where a document is in a cluster. With no cluster, `key` is its file's name."""
 
     kind: kinds.Kind
     name: str
@@ -91,6 +95,8 @@ class DocumentLocation(NamedTuple):
 
 
 class ClusterDocument:
+    """A shared document under one key of a ConfigMap or a Secret."""
+
     def __init__(self, api: Api, namespace: str, place: DocumentLocation) -> None:
         is_secret = place.kind == kinds.SECRETS
         self.origin = f"the {'Secret' if is_secret else 'ConfigMap'} {namespace}/{place.name}"

@@ -8,7 +8,7 @@ _MOST_NAMED = 6
 
 
 def names_in(folder: Path) -> list[str]:
-    """Less what the kubelet and the file system put there. A folder that is absent has none."""
+    """Lists a folder, less what the kubelet and the file system put there. It may be absent."""
     try:
         names = [path.name for path in folder.iterdir()]
     except OSError as error:

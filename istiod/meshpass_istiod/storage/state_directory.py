@@ -19,6 +19,8 @@ _MAX_RECORD_BYTES = 8 * MIB
 
 
 class Record(msgspec.Struct, kw_only=True):
+    """The base of every stored JSON format, which gives it a version."""
+
     version: int
 
 
@@ -44,6 +46,8 @@ def decode_record(
 
 
 class StateDirectory:
+    """The folder of `--state-dir`, which several servers may share under a lock."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 

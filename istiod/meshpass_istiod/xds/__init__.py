@@ -1,0 +1,1 @@
+"""Envoy's discovery protocol: `generators/` builds the resources, and `server/` sends them."""

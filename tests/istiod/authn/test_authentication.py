@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from meshpass._internal.certificates import expires_at
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import type_urls
-from meshpass_istiod.authn.api_questions import AT_ONCE, ApiQuestions
+from meshpass_istiod.authn.api_lookups import AT_ONCE, ApiLookups
 from meshpass_istiod.authn.caller import AuthenticationError
 from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.authn.published_keys import KeySet, PublishedKeys, SignatureVerdict
@@ -415,7 +415,7 @@ async def test_reviews_take_turns_and_their_answers_are_checked(changes, reason)
         await answering.wait()
         return {"status": {"authenticated": True, "audiences": ["mesh"]} | changes}
 
-    questions, token = ApiQuestions(SimpleNamespace(call=call)), SignedToken.parse(outside_token())
+    questions, token = ApiLookups(SimpleNamespace(call=call)), SignedToken.parse(outside_token())
     reviews = [asyncio.create_task(questions.review(token, ["mesh"], "td")) for _ in range(40)]
     await settle()
     assert len(asked) == AT_ONCE

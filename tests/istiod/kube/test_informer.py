@@ -11,7 +11,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin.status import questions
 from meshpass_istiod.admin.status.facts import ReplicaAnswer
-from meshpass_istiod.authn import api_questions
+from meshpass_istiod.authn import api_lookups
 from meshpass_istiod.authn.caller import UndecidedError
 from meshpass_istiod.ca import ledger
 from meshpass_istiod.kube import informer as informers
@@ -121,9 +121,9 @@ async def test_a_watch_that_is_cancelled_in_an_outage_leaves_no_error_standing()
 
 
 async def test_nor_does_a_question_that_is_never_asked_again(monkeypatch):
-    monkeypatch.setattr(api_questions, "REMEMBERED_SECONDS", 0.01)
+    monkeypatch.setattr(api_lookups, "REMEMBERED_SECONDS", 0.01)
     api = api_at(f"http://127.0.0.1:{free_port()}")
-    asker = api_questions.ApiQuestions(api)
+    asker = api_lookups.ApiLookups(api)
 
     with pytest.raises(UndecidedError):
         await asker.account(SpiffeId("cluster.local", "shop", "web"))

@@ -37,6 +37,8 @@ _EITHER_END = x509.ExtendedKeyUsage(
 
 @dataclass(frozen=True)
 class Issuer:
+    """A signing key with its certificate, its chain and the roots that workloads are to trust."""
+
     certificate: x509.Certificate
     key: pem.PrivateKey = field(repr=False, compare=False)
     roots: Certificates
@@ -75,7 +77,7 @@ class Issuer:
     def issue(
         self, key: PublicKey, names: Sequence[x509.GeneralName], now: float, lifetime: float
     ) -> x509.Certificate:
-        """A leaf for either end of a connection, which never outlives this issuer."""
+        """Signs a leaf for either end of a connection. It never outlives this issuer."""
         own_expiry = self.expiry
         if now >= own_expiry:
             raise MeshpassError(f"the CA's certificate expired at {format_time(own_expiry)}")
@@ -89,7 +91,7 @@ class Issuer:
         return builder.sign(self.key, self._digest)
 
     def bridged_from(self, old: "Issuer", now: float) -> Self:
-        """With its root signed by `old` too, so that an agent that knows no newer can rejoin."""
+        """Returns it with its root cross-signed by `old`, so an offline agent can rejoin."""
         root, expiry = self.anchor, min(old.expiry, expires_at(self.anchor))
         if root in old.roots or expiry <= now:
             return replace(self, bridge=old.bridge if root in old.roots else ())
@@ -143,7 +145,7 @@ class Issuer:
 
     @cached_property
     def chain_after_leaf(self) -> tuple[str, ...]:
-        """As Istio's protocol has it: each intermediate, and then all the roots as one element."""
+        """The rest of Istio's reply: each intermediate, and then all roots as one item."""
         intermediates = (pem.encode([item]).decode() for item in self.intermediates)
         return (*intermediates, self.roots_pem.decode())
 

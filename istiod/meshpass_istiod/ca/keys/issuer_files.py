@@ -73,7 +73,7 @@ def _verify_signer(pair: KeyPair, source: str, now: float) -> None:
 
 
 def _path_of(issuer: Issuer, offered: Certificates, trust_domain: str, now: float) -> Certificates:
-    """From the signer to a root, as OpenSSL finds it for a trial certificate."""
+    """Returns the path from the signer to a root, as OpenSSL finds it for a trial certificate."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.UniformResourceIdentifier(f"spiffe://{trust_domain}/ns/default/sa/default")
     trial = issuer.issue(key.public_key(), [name], now, 1)

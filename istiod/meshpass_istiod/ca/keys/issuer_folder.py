@@ -22,6 +22,8 @@ _LAYOUT = (
 
 
 class FolderContents(Enum):
+    """What the folder ROOT_CA_DIR holds."""
+
     NOTHING = auto()
     ISSUER = auto()  # or a part of one, which fails when it is read
     GENERATED_ROOT = auto()  # a mount of the Secret in which an istiod keeps its own root

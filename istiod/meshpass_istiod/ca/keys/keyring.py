@@ -31,6 +31,8 @@ Outcomes = tuple[tuple[str, str], ...]  # the last orders' ids, each with its re
 
 
 class Step(StrEnum):
+    """A step of a rotation. The module's docstring says what ends each."""
+
     ANNOUNCING = "announcing"
     SPREADING = "spreading"
     SWITCHING = "switching"
@@ -48,6 +50,8 @@ _NEXT = dict(zip(Step, list(Step)[1:], strict=False))
 
 @dataclass(frozen=True)
 class RootRotation:
+    """The state of the current rotation, or of the last."""
+
     id: int = 0  # the generation at which it began
     step: Step = Step.DONE
     since: float = 0
@@ -65,6 +69,8 @@ class RootRotation:
 
 @dataclass(frozen=True)
 class Keyring:
+    """The CA's keys and the state of their rotation. Each transition returns a new keyring."""
+
     signer: Issuer
     other: Issuer | None = None  # the one to come, and then the one to go
     rotation: RootRotation = RootRotation()
@@ -139,7 +145,7 @@ class Keyring:
         )
 
     def begin_compromised(self, new: Issuer, now: float) -> Self:
-        """At any step, as the key to come was in the same state as the one that signs."""
+        """Replaces all keys at any step, as a pending key was stored beside the stolen one."""
         exposed = (*self.signer.path, *(self.other.path if self.other else ()), *self.withdrawn)
         if _keys_of(new.path) & _keys_of((*exposed, *self.retired)):
             raise MeshpassError(
@@ -169,7 +175,7 @@ class Keyring:
         return replace(new, roots=tuple(roots)).bridged_from(self.signer, now)
 
     def voiding_tokens(self) -> Self:
-        """Once for each rotation, so that following it again spares the tokens made since."""
+        """Voids the mesh tokens once per rotation, so following it again spares newer tokens."""
         return replace(self, token_epoch=max(self.token_epoch, self.rotation.id))
 
     def advance(self, now: float, left_behind: tuple[str, ...] = ()) -> Self:
@@ -211,8 +217,8 @@ class Keyring:
         return replace(self, rotation=rotation, generation=generation)
 
 
-def share_left(issuer: Issuer, now: float) -> float:
-    """Of its root's life."""
+def fraction_left(issuer: Issuer, now: float) -> float:
+    """Returns the fraction of its root's lifetime that remains."""
     start, end = starts_at(issuer.anchor) + BACKDATE_SECONDS, expires_at(issuer.anchor)
     return (end - now) / max(end - start, 1)
 

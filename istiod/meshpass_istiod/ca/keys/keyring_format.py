@@ -17,6 +17,8 @@ _LONE_ROOT, _KEYRING = 1, 2
 
 
 class StoredIssuer(msgspec.Struct):
+    """An issuer as JSON holds it."""
+
     path: str  # from its certificate to a root
     key: str
     roots: str

@@ -16,6 +16,8 @@ log = get_logger("ca")
 
 
 class IssuerSource(Protocol):
+    """A place from which the issuer is loaded, and which is followed for changes."""
+
     origin: str  # as messages call it
     latest: Watched[Issuer | None]  # the last good one
 
@@ -27,6 +29,8 @@ class IssuerSource(Protocol):
 
 
 class FixedIssuer:
+    """An issuer that never changes, or none where istiod is not the CA."""
+
     problem = None
 
     def __init__(self, issuer: Issuer | None, origin: str) -> None:
@@ -64,6 +68,8 @@ class KeyringSource(ABC):
 
 
 class Keys:
+    """The current issuer and trust bundle, as values that the rest of istiod watches."""
+
     def __init__(self, source: IssuerSource, mounted_roots: Watched[Certificates]) -> None:
         """`mounted_roots` are those behind a mounted serving certificate."""
         self.source = source

@@ -9,6 +9,8 @@ from meshpass._internal.credential import Certificates
 
 
 class MeshRoots(NamedTuple):
+    """The trust bundle, with what an agent needs to follow a rotation."""
+
     trusted: Certificates = ()
     retired: Certificates = ()
     signing: Certificates = ()  # an agent whose certificate is under another of them renews

@@ -32,6 +32,8 @@ def _identity_of(root: x509.Certificate) -> _RootIdentity:
 
 
 class PluggedIn:
+    """Follows the operator's issuer files, and keeps the last good version."""
+
     def __init__(
         self, folder: Path, trust_domain: str, clock: Clock, *, roots_may_change: bool
     ) -> None:

@@ -49,7 +49,7 @@ def with_keyring(secret: Json, keyring: Keyring) -> Json:
 
 
 def copy_of(secret: Json) -> Json:
-    """What makes the same Secret again."""
+    """Returns the fields with which the same Secret can be created again."""
     kept = secret["metadata"].keys() & {"name", "labels", "annotations"}
     return secret | {"metadata": {field: secret["metadata"][field] for field in kept}}
 

@@ -42,6 +42,8 @@ _DEFAULT_ISTIOD = {"app": "istiod", "istio.io/rev": "default"}
 
 
 class SecretRoot(KeyringSource):
+    """Keeps the keyring in the cluster's Secret, which it creates for a new mesh."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -114,7 +116,7 @@ class SecretRoot(KeyringSource):
             )
 
     async def _make(self, published: bytes) -> Json:
-        """The Secret that is there afterwards, whoever made it."""
+        """Creates the Secret, and returns the one that is there afterwards, whoever made it."""
         held = self.latest.value
         if held and self._last_good and (not published or _is_among(held, published)):
             secret, outcome = copy_of(self._last_good), "%s was deleted, and has been put back"
@@ -172,7 +174,7 @@ def _version_of(secret: Json) -> str:
 
 
 def _is_among(root: Issuer, published: bytes) -> bool:
-    """By key, as a renewed root is the same root."""
+    """Compares by key, as a renewed root is the same root."""
     try:
         keys = map(pem.public_key_of, pem.parse_certificates(published, ""))
         return pem.public_key_of(root.anchor) in keys

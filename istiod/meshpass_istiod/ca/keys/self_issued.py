@@ -18,6 +18,8 @@ LIFETIME_SECONDS = 24 * 3600
 
 
 class SelfIssued:
+    """Issues istiod's serving certificate, and renews it at half its life or under a new issuer."""
+
     def __init__(self, keys: Keys, hosts: Iterable[str], clock: Clock) -> None:
         self.roots = keys.roots
         self._issuer = keys.issuer

@@ -35,6 +35,8 @@ def note_mounted_issuer(state: StateDirectory, folder: Path) -> None:
 
 
 class StoredRoot(KeyringSource):
+    """Keeps the keyring in the state directory's ca.json, which it creates for a new mesh."""
+
     def __init__(self, state: StateDirectory, create: Callable[[], Issuer]) -> None:
         """Raises MeshpassError unless the keys can be read now."""
         super().__init__(str(state.path))

@@ -24,6 +24,8 @@ Account = tuple[str, str]  # with its namespace; it is revoked under every alias
 
 
 class RevocationList(Record):
+    """The revoked identities, with a serial that orders the list's versions."""
+
     revoked: dict[str, str]  # when, by SPIFFE id
     # It grows at each change, so that agents can tell a replica that is behind.
     serial: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0

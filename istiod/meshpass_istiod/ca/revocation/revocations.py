@@ -21,6 +21,8 @@ _RETRY_SECONDS = 1
 
 
 class Revocations:
+    """The revocation list that is in force at this replica."""
+
     def __init__(
         self, document: SharedDocument, backup: SharedDocument, ledger: Ledger, clock: Clock
     ) -> None:

@@ -17,7 +17,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass_istiod.ca.keys.issuer import Issuer
-from meshpass_istiod.ca.keys.keyring import Keyring, Step, share_left
+from meshpass_istiod.ca.keys.keyring import Keyring, Step, fraction_left
 from meshpass_istiod.ca.keys.keys import KeyringSource
 from meshpass_istiod.ca.rotation.neighbours import Neighbours
 from meshpass_istiod.ca.rotation.orders import MOST_REMEMBERED, NO_ORDER, Order
@@ -33,11 +33,13 @@ Reports = Callable[[], Awaitable[list[Progress | None]]]  # of each live replica
 
 @dataclass
 class Driver:
+    """Advances a rotation once every replica reports its step done, and renews an ending root."""
+
     source: KeyringSource
     orders: SharedDocument
     reports: Reports
     new_root: Callable[[], Issuer]
-    renewal_share: float  # of a self-signed root's life; with less left, it is replaced
+    renewal_fraction: float  # of a self-signed root's life; with less left, it is replaced
     clock: Clock
     neighbours: Neighbours | None = None
     heard_from: Callable[[], set[str]] = set  # the pods that `reports` last spoke for
@@ -69,13 +71,13 @@ class Driver:
             try:
                 if keyring := self.source.keyring.value:
                     await self._move(keyring)
-                    await self._obey()
+                    await self._carry_out_order()
                 self.outage.clear()
             except MeshpassError as error:
                 self.outage.report(error)
             await asyncio.sleep(_LOOK_SECONDS)
 
-    async def _obey(self) -> None:
+    async def _carry_out_order(self) -> None:
         if isinstance(content := self._order, MeshpassError):
             raise content
         order = Order.parse(content, self.orders.origin)
@@ -83,7 +85,7 @@ class Driver:
             others = await self.neighbours.look() if self.neighbours else ()
             unstored: dict[str, str] = {}
 
-            def obeyed(keyring: Keyring) -> Keyring:
+            def carried_out(keyring: Keyring) -> Keyring:
                 after = order.carried_out(keyring, self.new_root, self.clock.now(), others)
                 if others and replace(after, orders=keyring.orders) == keyring:
                     unstored[order.id] = dict(after.orders)[order.id]
@@ -91,7 +93,7 @@ class Driver:
                 unstored.clear()
                 return after
 
-            await self.source.change(obeyed)
+            await self.source.change(carried_out)
             await self.orders.update(lambda now: NO_ORDER.encode() if now == content else None)
             self._unstored = dict([*self._unstored.items(), *unstored.items()][-MOST_REMEMBERED:])
 
@@ -112,18 +114,18 @@ class Driver:
                 log.warning("the rotation goes on without %s", ", ".join(sorted(names)))
 
     async def _gather(self) -> list[Progress | None]:
-        """Silence means death only if the replica's pod agrees."""
+        """Collects the replicas' progress. A silent one counts as long as its Pod is ready."""
         *others, own = await self.reports()
         if self.neighbours:
             self._silent_pods = self.neighbours.ready_replicas() - self.heard_from()
         return [*others, own and own.also_awaiting(self._silent_pods)]
 
     async def _is_shared(self) -> bool:
-        """Only a fresh look can say no."""
+        """Whether another control plane shares the root. A no is checked afresh."""
         return bool(self.neighbours and (self.neighbours.found or await self.neighbours.look()))
 
     def is_ending(self, keyring: Keyring) -> bool:
         # After an abort the operator has until half of the rest is gone.
-        share = self.renewal_share / (2 if keyring.rotation.is_aborted else 1)
+        fraction = self.renewal_fraction / (2 if keyring.rotation.is_aborted else 1)
         signer = keyring.signer
-        return not signer.is_supplied and 0 < share_left(signer, self.clock.now()) < share
+        return not signer.is_supplied and 0 < fraction_left(signer, self.clock.now()) < fraction

@@ -26,6 +26,8 @@ _TRIES, _RETRY_SECONDS = 15, 0.2
 
 
 class Order(Record):
+    """One request of the operator, such as to begin, force or abort a rotation."""
+
     id: str = ""  # empty once it has been carried out
     generation: int = 0  # that the operator saw
     abort: bool = False
@@ -57,7 +59,7 @@ class Order(Record):
         now: float,
         shared_with: Sequence[str] = (),
     ) -> Keyring:
-        """Once only, though a crash may leave it in its document."""
+        """Applies the order to the keyring only once, though a crash may leave it stored."""
         if self.id in dict(keyring.orders):
             return keyring
         try:
@@ -112,7 +114,7 @@ NO_ORDER = Order(version=_VERSION)
 
 
 async def submit(document: SharedDocument, order: Order) -> None:
-    """It waits its turn, as the document holds one."""
+    """Stores the order once the previous one is done, as the document holds only one."""
     is_taken = False
 
     def placed(content: Content) -> Content:

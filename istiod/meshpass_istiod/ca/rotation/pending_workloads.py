@@ -1,4 +1,4 @@
-"""Who holds which roots, and whom a rotation's step is waiting for, as one replica sees it."""
+"""Finds which roots each workload trusts, and which workloads a rotation's step waits for."""
 
 from collections.abc import Collection, Iterator
 from enum import StrEnum
@@ -17,6 +17,8 @@ _RECONNECT_SECONDS = 10
 
 
 class Reason(StrEnum):
+    """Why a rotation waits for a workload. Names and texts appear in reports and metrics."""
+
     SLOW = "has not acknowledged the roots yet"
     AWAY = "is not connected, and its certificate is still valid"
     NOT_RENEWED = "does not acknowledge roots, and has not renewed its certificate yet"
@@ -26,7 +28,7 @@ class Reason(StrEnum):
 def holders(
     connections: Collection[Connection[EndableStream]], ledger: Ledger
 ) -> dict[WorkloadInstance, frozenset[str]]:
-    """Of those that are connected. The set is empty where it is not known."""
+    """Returns the ids of the roots that each connected workload trusts, or none if unknown."""
     ids = {
         roots: ids_of(roots)
         for roots in {item.acked_roots.trusted for item in connections if item.acked_roots}
@@ -48,7 +50,7 @@ def awaited(
     now: float,
     started: float = 0,
 ) -> dict[WorkloadInstance, Reason]:
-    """`started` is when this replica did."""
+    """Returns the workloads that hold up this step. `started` is when this replica started."""
     if not keyring.step.counts_workloads:
         return {}
     pending = _PendingWorkloads(keyring, ledger, now)
@@ -71,28 +73,31 @@ class _PendingWorkloads:
         self._retired = ids_of(keyring.mesh_roots.retired)
 
     def behind(self) -> Iterator[WorkloadInstance]:
-        """Those under a retired root were left behind before."""
-        for party, leaf in self._ledger.known.leaves.items():
-            counts = leaf.anchor not in self._retired and self._ledger.is_live(party, leaf)
-            if counts and not self._is_up_to_date(party, leaf):
-                yield party
+        """Yields the ledger's workloads that lag, but for those under a root retired earlier."""
+        for workload, leaf in self._ledger.known.leaves.items():
+            counts = leaf.anchor not in self._retired and self._ledger.is_live(workload, leaf)
+            if counts and not self._is_up_to_date(workload, leaf):
+                yield workload
 
     def of_silent(self, connection: Connection[EndableStream]) -> dict[WorkloadInstance, Reason]:
-        """A proxy's stream. If its agent is ours, that answers on another, maybe elsewhere."""
+        """Judges a connection that does not ACK for consumers. Our agent does so on another."""
         leaves = self._ledger.known.leaves
         if self._has_answered(connection.instance):
             return {}
-        party = next((key for key in connection.instances if key in leaves), None)
-        if party is None:
+        workload = next((key for key in connection.instances if key in leaves), None)
+        if workload is None:
             return (
                 {} if self._keyring.step is Step.RETIRING else {connection.instance: Reason.UNKNOWN}
             )
-        if self._is_up_to_date(party, leaves[party]) or leaves[party].anchor in self._retired:
+        if (
+            self._is_up_to_date(workload, leaves[workload])
+            or leaves[workload].anchor in self._retired
+        ):
             return {}
-        return {party: Reason.NOT_RENEWED if leaves[party].speaks_in is None else Reason.SLOW}
+        return {workload: Reason.NOT_RENEWED if leaves[workload].speaks_in is None else Reason.SLOW}
 
-    def _is_up_to_date(self, party: WorkloadInstance, leaf: Leaf) -> bool:
-        if self._has_answered(party):
+    def _is_up_to_date(self, workload: WorkloadInstance, leaf: Leaf) -> bool:
+        if self._has_answered(workload):
             return True
         is_in_doubt = leaf.speaks_in not in (None, self._keyring.generation)
         if is_in_doubt or self._now < leaf.since + SETTLING_SECONDS:
@@ -101,5 +106,5 @@ class _PendingWorkloads:
             return leaf.anchor in self._signing
         return leaf.roots == self._trusted
 
-    def _has_answered(self, party: WorkloadInstance) -> bool:
-        return self._ledger.known.has_answered(party, self._keyring.generation)
+    def _has_answered(self, workload: WorkloadInstance) -> bool:
+        return self._ledger.known.has_answered(workload, self._keyring.generation)

@@ -6,18 +6,20 @@ from typing import Self
 
 import msgspec
 
-from meshpass_istiod.ca.keys.keyring import Keyring, RootRotation, Step, share_left
+from meshpass_istiod.ca.keys.keyring import Keyring, RootRotation, Step, fraction_left
 from meshpass_istiod.ca.ledger import WorkloadInstance
 from meshpass_istiod.ca.rotation.pending_workloads import Reason
 
 MOST_NAMED = 20
 # Even a forced rotation gives a connected agent this long, at each step.
-FORCED_PATIENCE = 15
+FORCED_GRACE_SECONDS = 15
 _REPLICA = "replica"
-_DESPERATE_SHARE = 0.05  # of the old root's life: at its end everyone is cut off
+_EXPIRING_FRACTION = 0.05  # of the old root's life: at its end everyone is cut off
 
 
-class Holding(msgspec.Struct, frozen=True):
+class RootHolders(msgspec.Struct, frozen=True):
+    """The connected workloads that trust one set of roots."""
+
     roots: list[str]  # empty if they are not known
     count: int
     names: list[str]  # of the first few
@@ -25,15 +27,17 @@ class Holding(msgspec.Struct, frozen=True):
     @classmethod
     def groups_of(cls, holders: Mapping[WorkloadInstance, frozenset[str]]) -> list[Self]:
         groups: dict[tuple[str, ...], list[WorkloadInstance]] = {}
-        for party, roots in holders.items():
-            groups.setdefault(tuple(sorted(roots)), []).append(party)
+        for workload, roots in holders.items():
+            groups.setdefault(tuple(sorted(roots)), []).append(workload)
         return [
-            cls([*roots], len(parties), [*map(str, sorted(parties)[:MOST_NAMED])])
-            for roots, parties in sorted(groups.items())
+            cls([*roots], len(workloads), [*map(str, sorted(workloads)[:MOST_NAMED])])
+            for roots, workloads in sorted(groups.items())
         ]
 
 
 class Progress(msgspec.Struct, frozen=True):
+    """What one replica reports of the rotation: its step, and whom it waits for."""
+
     rotation: RootRotation
     generation: int
     is_settled: bool  # the ledger has all that this replica signed before that generation
@@ -46,19 +50,19 @@ class Progress(msgspec.Struct, frozen=True):
     def of(
         cls, keyring: Keyring, awaited: Mapping[WorkloadInstance, Reason], *, is_settled: bool
     ) -> Self:
-        first = sorted(awaited, key=lambda party: (awaited[party] is Reason.AWAY, party))
+        first = sorted(awaited, key=lambda workload: (awaited[workload] is Reason.AWAY, workload))
         return cls(
             keyring.rotation,
             keyring.generation,
             is_settled,
             dict(Counter(reason.name.lower() for reason in awaited.values())),
-            {str(party): str(awaited[party]) for party in first[:MOST_NAMED]},
+            {str(workload): str(awaited[workload]) for workload in first[:MOST_NAMED]},
             dict(keyring.orders),
             keyring.token_epoch,
         )
 
     def also_awaiting(self, pods: Collection[str]) -> Self:
-        """Those of replicas that have lost the API server, and may still sign under either root."""
+        """Adds the Pods of replicas that have lost the API server, as they may still sign."""
         if not pods or self.rotation.step is Step.DONE:
             return self
         named = {f"istiod {pod}": "is ready, and has stopped reporting" for pod in sorted(pods)}
@@ -68,7 +72,7 @@ class Progress(msgspec.Struct, frozen=True):
 
 
 def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float) -> Keyring:
-    """At its next step, if this one is over. None is a replica that gives no report."""
+    """Returns the keyring at its next step, if this one is over. None is a silent replica."""
     current = [
         item
         for item in reports
@@ -79,10 +83,10 @@ def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float)
     if not any(item.waiting for item in current):
         return keyring.advance(now)
     outgoing = keyring.outgoing
-    is_desperate = (
-        outgoing and not outgoing.is_supplied and share_left(outgoing, now) < _DESPERATE_SHARE
+    is_expiring = (
+        outgoing and not outgoing.is_supplied and fraction_left(outgoing, now) < _EXPIRING_FRACTION
     )
-    is_patient = now < keyring.rotation.since + FORCED_PATIENCE and (
+    is_in_grace = now < keyring.rotation.since + FORCED_GRACE_SECONDS and (
         any(Reason.SLOW.name.lower() in item.waiting for item in current)
         or _is_answer_on_its_way(current)
     )
@@ -90,14 +94,14 @@ def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float)
     is_urgent = keyring.rotation.is_compromised and not any(
         _REPLICA in item.waiting for item in current
     )
-    if is_patient or not (keyring.rotation.is_forced or is_desperate or is_urgent):
+    if is_in_grace or not (keyring.rotation.is_forced or is_expiring or is_urgent):
         return keyring
     left_behind = tuple(name for item in current for name in item.named)[:MOST_NAMED]
     return keyring.forced().advance(now, left_behind)
 
 
 def _is_answer_on_its_way(reports: Collection[Progress]) -> bool:
-    """Until the ledger brings it, a workload that has answered one replica is away to the rest."""
+    """Whether one replica has a workload's ACK that the ledger has yet to bring to the rest."""
     away = {name for item in reports for name, why in item.named.items() if why == Reason.AWAY}
     whole = (item for item in reports if len(item.named) == sum(item.waiting.values()))
     return any(away - item.named.keys() for item in whole)

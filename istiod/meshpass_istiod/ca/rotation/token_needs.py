@@ -11,6 +11,8 @@ MOST_LISTED = 500  # the reports of all replicas share a ConfigMap
 
 
 class Need(StrEnum):
+    """Why a workload needs a new token."""
+
     REJOIN = "needs a new token and the new root file now, as its root is retired"
     RESTART = "has not rejoined by its pod's token yet: restart it if that lasts"
     RENEWAL = "needs a new token before it next renews or reconnects"
@@ -20,7 +22,7 @@ class Need(StrEnum):
 def token_needs(
     keyring: Keyring, ledger: Ledger, *, has_mesh_tokens: bool
 ) -> dict[WorkloadInstance, Need]:
-    """The most urgent come first."""
+    """Returns the workloads that need a new token, the most urgent first."""
     order = list(Need)
     needs = _needs(keyring, ledger, has_mesh_tokens) if keyring.rotation.id else ()
     return dict(sorted(needs, key=lambda item: (order.index(item[1]), item[0])))
@@ -30,12 +32,12 @@ def _needs(
     keyring: Keyring, ledger: Ledger, has_mesh_tokens: bool
 ) -> Iterator[tuple[WorkloadInstance, Need]]:
     retired = ids_of(keyring.mesh_roots.retired)  # with those that an abort has withdrawn
-    for party, leaf in ledger.known.leaves.items():
+    for workload, leaf in ledger.known.leaves.items():
         if leaf.anchor in retired:
-            need = Need.RESTART if party.pod else Need.REJOIN
+            need = Need.RESTART if workload.pod else Need.REJOIN
         elif has_mesh_tokens and leaf.token and leaf.token.epoch < keyring.token_epoch:
             need = Need.START if leaf.token.is_for_start_only else Need.RENEWAL
         else:
             continue
-        if ledger.is_live(party, leaf):
-            yield party, need
+        if ledger.is_live(workload, leaf):
+            yield workload, need

@@ -20,7 +20,7 @@ from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.ledger import Ledger
 from meshpass_istiod.ca.rotation import pending_workloads
 from meshpass_istiod.ca.rotation.pending_workloads import Reason
-from meshpass_istiod.ca.rotation.progress import Holding, Progress
+from meshpass_istiod.ca.rotation.progress import Progress, RootHolders
 from meshpass_istiod.connections.registry import (
     ConnectionRegistry,
     EndableStream,
@@ -34,6 +34,8 @@ _LONGEST_REST = 10
 
 
 class RotationTracker(Collector):
+    """Syncs the ledger, and reports which workloads a rotation waits for at this replica."""
+
     def __init__(
         self,
         keyring: Watched[Keyring | None],
@@ -57,8 +59,8 @@ class RotationTracker(Collector):
         )
         return Progress.of(keyring, awaited, is_settled=self._settled == keyring.generation)
 
-    def holdings(self) -> list[Holding]:
-        return Holding.groups_of(
+    def holdings(self) -> list[RootHolders]:
+        return RootHolders.groups_of(
             pending_workloads.holders(self.connections.authenticated(), self.ledger)
         )
 

@@ -20,7 +20,7 @@ _time_text = lru_cache(maxsize=8)(format_time)  # a burst of certificates ends o
 
 
 def keep_audit_on() -> None:
-    """A quieter default level must not empty the record: only naming this scope does."""
+    """A quieter default level must not empty the audit log: only naming this scope does."""
     if log.level == logging.NOTSET:
         log.setLevel(logging.INFO)
 

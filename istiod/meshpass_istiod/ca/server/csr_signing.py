@@ -48,6 +48,8 @@ _CODES = {
 
 
 class CertificateService:
+    """Signs a CSR for the identity that its caller proves, and audits every outcome."""
+
     def __init__(
         self,
         keys: Keys,
@@ -88,7 +90,7 @@ class CertificateService:
             await self._refuse(context, None, error.address, refusal, error.code)
         try:
             request = read_request(await _message_of(context), self._lifetimes)
-            return await self._scheduler.in_turn(
+            return await self._scheduler.submit(
                 caller.identity, partial(self._sign, caller, request)
             )
         except RefusalError as error:
@@ -116,18 +118,20 @@ class CertificateService:
         self._metrics.issued.add()
         generation = keyring.generation if (keyring := self._keys.keyring.value) else 0
         entry = Leaf.of(issuer, generation, now, request.lifetime, request.is_renewal)
-        party = caller.instance(request.node_id)
-        token = self._token_needed(party, caller, request.keeps_certificate)
-        self._ledger.note_leaf(party, entry._replace(token=token))
+        workload = caller.instance(request.node_id)
+        token = self._token_needed(workload, caller, request.keeps_certificate)
+        self._ledger.note_leaf(workload, entry._replace(token=token))
         return reply
 
-    def _token_needed(self, party: WorkloadInstance, caller: Caller, keeps: str) -> TokenUse | None:
+    def _token_needed(
+        self, workload: WorkloadInstance, caller: Caller, keeps: str
+    ) -> TokenUse | None:
         """`keeps` is where the agent has the certificate by which it renews, if it says so."""
         if keeps == rpc.KEPT_ON_DISK:
             return None
         if keeps != rpc.KEPT_IN_MEMORY:
             return caller.token
-        last = self._ledger.known.leaves.get(party)
+        last = self._ledger.known.leaves.get(workload)
         token = caller.token or (last.token if last else None)
         return token and TokenUse(token.epoch, is_for_start_only=True)
 

@@ -21,6 +21,8 @@ _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
 
 
 class SigningRequest(NamedTuple):
+    """A certificate request that has passed the cheap checks."""
+
     csr: bytes
     lifetime: float
     node_id: str  # only our agent gives these three
@@ -30,6 +32,8 @@ class SigningRequest(NamedTuple):
 
 @dataclass(frozen=True)
 class Lifetimes:
+    """The default and the longest lifetime of a workload's certificate."""
+
     default: float
     longest: float
 
@@ -44,7 +48,7 @@ class Lifetimes:
 
 
 def read_request(message: bytes, lifetimes: Lifetimes) -> SigningRequest:
-    """The checks that are cheap, and so come before the queue."""
+    """Parses a request, with the checks that are cheap enough to come before the queue."""
     _verify_size("request", message, MAX_REQUEST_BYTES)
     try:
         request = IstioCertificateRequest.FromString(message)

@@ -8,7 +8,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 class FairQueue(Generic[T]):
-    """Owners take turns, an item each. One owner may fill it while nobody else needs the room."""
+    """A queue that serves its owners round robin. One may fill it while no other needs room."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity

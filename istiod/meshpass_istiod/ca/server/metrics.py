@@ -14,6 +14,8 @@ _OF_THE_CALLER = (Cause.AUTHENTICATION, Cause.IMPERSONATION)
 
 
 class CaMetrics:
+    """Counts requests, certificates and refusals."""
+
     def __init__(self, issuer: Watched[Issuer | None], clock: Clock) -> None:
         self.requests = Count(f"{_PREFIX}csr_count", "Certificate requests received.")
         self.issued = Count(f"{_PREFIX}success_cert_issuance_count", "Certificates issued.")

@@ -6,7 +6,7 @@ from meshpass._internal.errors import MeshpassError
 
 
 class Cause(StrEnum):
-    """As the audit line and the metrics spell it. The last four are Istio's names."""
+    """A refusal's kind, as the audit log and the metrics spell it. The last four are Istio's."""
 
     AUTHENTICATION = "AUTHENTICATION_ERROR"
     IMPERSONATION = "IMPERSONATION_ERROR"
@@ -18,11 +18,15 @@ class Cause(StrEnum):
 
 
 class RefusalError(MeshpassError):
+    """A request gets no certificate, for a reason that its caller is told."""
+
     def __init__(self, kind: Cause, reason: str) -> None:
         super().__init__(reason)
         self.kind = kind
 
 
 class UnreadableError(RefusalError):
+    """A request or its CSR cannot be parsed."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(Cause.CSR, reason)

@@ -27,6 +27,8 @@ class _Job(NamedTuple, Generic[T]):
 
 
 class SigningScheduler(Generic[T]):
+    """Queues signing work fairly among identities, and runs it without starving other calls."""
+
     def __init__(
         self,
         capacity: int,
@@ -44,8 +46,8 @@ class SigningScheduler(Generic[T]):
     def __len__(self) -> int:
         return len(self._queue)
 
-    async def in_turn(self, owner: Hashable, work: Callable[[], T]) -> T:
-        """If this is cancelled while it waits, `work` is never called."""
+    async def submit(self, owner: Hashable, work: Callable[[], T]) -> T:
+        """Queues `work` and returns its result. If this is cancelled first, it never runs."""
         job: _Job[T] = _Job(work, asyncio.get_running_loop().create_future())
         dropped = self._queue.add(owner, job)
         if dropped and not dropped.result.cancelled():

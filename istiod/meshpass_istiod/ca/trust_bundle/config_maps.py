@@ -41,6 +41,8 @@ class _Pace:
 
 
 class NamespaceCopies:
+    """Writes one value to a ConfigMap in every namespace, and repairs a copy that differs."""
+
     def __init__(self, cluster: Cluster, name: str, key: str, wanted: Watched[str]) -> None:
         self._cluster = cluster
         self._name, self._key = name, key

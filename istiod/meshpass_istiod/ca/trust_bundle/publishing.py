@@ -1,4 +1,4 @@
-"""Tells the world which roots are the mesh's."""
+"""Publishes the trust bundle: as a file in the state directory, and as ConfigMaps."""
 
 import asyncio
 from typing import NoReturn
@@ -22,6 +22,8 @@ _RETRY_SECONDS = 1
 
 
 class RootsFile:
+    """Keeps the trust bundle current in a world-readable file of the state directory."""
+
     def __init__(self, state: StateDirectory, keys: Keys) -> None:
         self._state = state
         self._roots = keys.roots
@@ -50,6 +52,8 @@ class RootsFile:
 
 
 class ConfigMaps:
+    """Keeps the trust bundle and the CRLs current in every namespace."""
+
     def __init__(self, cluster: Cluster, keys: Keys, settings: ClusterKeySettings) -> None:
         self._keys = keys
         self._roots, self._crls = Watched(""), Watched("")

@@ -3,7 +3,6 @@
 from typing import Annotated, Any
 
 import msgspec
-from envoy.type.v3.http_status_pb2 import StatusCode
 
 from meshpass_istiod.config.common.headers import (
     require_header_text,
@@ -17,7 +16,24 @@ AUTHORIZERS = ("envoyExtAuthzHttp", "envoyExtAuthzGrpc")
 KINDS = (*AUTHORIZERS, "envoyFileAccessLog", "opentelemetry")
 STDOUT = "/dev/stdout"
 
-_STATUSES = {str(code) for code in StatusCode.values() if code >= 200}
+# The final statuses that Envoy's `StatusCode` has, which are fewer than HTTP's.
+_STATUSES = {
+    str(code)
+    for first, last in [
+        (200, 208),
+        (226, 226),
+        (300, 305),
+        (307, 308),
+        (400, 417),
+        (421, 424),
+        (426, 426),
+        (428, 429),
+        (431, 431),
+        (500, 508),
+        (510, 511),
+    ]
+    for code in range(first, last + 1)
+}
 
 
 class RequestBody(Model, frozen=True):

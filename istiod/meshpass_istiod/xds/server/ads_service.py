@@ -37,6 +37,8 @@ _LINGER_SECONDS = 10
 
 
 class DiscoveryService:
+    """Authenticates each ADS stream, registers its connection, and runs it until it ends."""
+
     def __init__(
         self,
         publisher: Publisher,

@@ -1,4 +1,4 @@
-"""Moves a proxy from one guard to the next, with no moment at which neither holds.
+"""Moves a proxy to new authorization filters, with no moment at which it enforces neither set.
 
 Envoy fills its slots one at a time. Were a DENY replaced by an ALLOW, a request that both refuse
 could pass between the two. So the new rules first go into spare slots, then the rest changes, and
@@ -46,6 +46,8 @@ def _steps_of_checks(
 
 
 class Changeover:
+    """Sends one proxy its new authorization filters in safe steps, each after the last's ACK."""
+
     def __init__(self, subscription: Subscription, first: Request) -> None:
         self._subscription = subscription
         self._steps: deque[tuple[Table, frozenset[str] | None]] = deque()
@@ -55,21 +57,21 @@ class Changeover:
         self._held = subscription.names if has_any else frozenset()
         self._last: AuthorizationFilters | None = None  # unknown after a reconnect
 
-    def respond(self, guard: AuthorizationFilters) -> Response | None:
+    def respond(self, filters: AuthorizationFilters) -> Response | None:
         """The next step, if one is due. Call it again after each answer."""
         if self._subscription.awaiting_answer:
             return None
         if response := self._next_step():
             return response
-        replaced = self._subscription.lacking(guard.table) & self._held
+        replaced = self._subscription.lacking(filters.table) & self._held
         if replaced & _SPARES or any(len(replaced & chain) > 1 for chain in _CHAINS):
-            self._steps.extend((guard.doubled, names) for names in _steps(self._last, guard))
-        self._steps.append((guard.table, None))
-        self._last = guard
+            self._steps.extend((filters.doubled, names) for names in _steps(self._last, filters))
+        self._steps.append((filters.table, None))
+        self._last = filters
         return self._next_step()
 
-    def has_reached(self, guard: AuthorizationFilters) -> bool:
-        return self._last is guard and not self._steps and self._subscription.is_accepted
+    def has_reached(self, filters: AuthorizationFilters) -> bool:
+        return self._last is filters and not self._steps and self._subscription.is_accepted
 
     def _next_step(self) -> Response | None:
         while self._steps:

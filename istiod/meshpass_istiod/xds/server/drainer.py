@@ -48,6 +48,8 @@ class _State(NamedTuple):
 
 
 class Drainer:
+    """Marks the filter chains that Envoy must drain, as a policy now refuses a connection there."""
+
     def __init__(self, abilities: ProxyCapabilities) -> None:
         self._abilities = abilities
         self._held: dict[str, tuple[str, str]] | None = None  # None for an Envoy that is new
@@ -75,18 +77,18 @@ class Drainer:
             self._held = {key: (marker, digest) for key, marker, digest in _ENTRY.findall(text)}
 
     def applied_to(
-        self, listeners: Table, guard: AuthorizationFilters, *, is_in_force: bool
+        self, listeners: Table, filters: AuthorizationFilters, *, is_in_force: bool
     ) -> Table:
-        """`is_in_force` says that Envoy has accepted all of `guard`."""
+        """`is_in_force` says that Envoy has accepted all of `filters`."""
         wanted = [policy_listener(item) for item in listeners.resources.values()]
-        if self._marked and not self.has_work and (wanted, guard) == self._last:
+        if self._marked and not self.has_work and (wanted, filters) == self._last:
             return self._marked
-        self._last, self._marked = (wanted, guard), None
+        self._last, self._marked = (wanted, filters), None
         chains = (chain for listener in wanted for chain in listener.chains)
-        self._states = {chain.key: self._updated(chain, guard) for chain in chains}
+        self._states = {chain.key: self._updated(chain, filters) for chain in chains}
         if is_in_force:
-            # A chain that was replaced any sooner could still take a caller whom `guard` refuses.
-            self._in_force, self._held = guard, None
+            # A chain that was replaced any sooner could still take a caller whom `filters` refuses.
+            self._in_force, self._held = filters, None
             self._act_on_stale_chains()
         self.version_suffix = _suffix(self._states.values())
         if not self._states:
@@ -113,8 +115,8 @@ class Drainer:
                 self._states[key] = state._replace(admitted=now, since_query=None)
         return True
 
-    def _updated(self, chain: PolicyChain, guard: AuthorizationFilters) -> _State:
-        current = chain.admitted_by(guard)
+    def _updated(self, chain: PolicyChain, filters: AuthorizationFilters) -> _State:
+        current = chain.admitted_by(filters)
         state = self._states.get(chain.key) or self._first_state(chain, current)
         since = state.since_query
         return _State(
@@ -130,7 +132,7 @@ class Drainer:
             admitted = chain.admitted_by(self._in_force) if self._in_force else current
             return _State(chain, "", admitted, current)
         marker, digest = self._held.get(chain.key, ("", ""))
-        # If the policies changed while Envoy was away, the chain may have admitted anyone.
+        # If the policies changed while Envoy was disconnected, the chain may have admitted anyone.
         return _State(chain, marker, current if digest == digest_of(current) else True, current)
 
     def _act_on_stale_chains(self) -> None:

@@ -24,6 +24,8 @@ _LONGEST_RETRY = 30
 
 
 class IssuerKeys:
+    """Fetches and refreshes the JWKS that istiod puts in proxies' JWT filters."""
+
     def __init__(self, allowed: Sequence[Network], refresh_seconds: float, clock: Clock) -> None:
         # A source is here once it has been tried. Empty text means that it has no keys.
         self.held: Watched[dict[KeySource, str]] = Watched({})
@@ -31,10 +33,10 @@ class IssuerKeys:
         self._refresh_seconds = refresh_seconds
         self._clock = clock
         self._wanted: Watched[Mapping[KeySource, float]] = Watched({})
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._limit = asyncio.Semaphore(_AT_ONCE)
 
     def want(self, sources: Mapping[KeySource, float]) -> None:
-        """Each with the seconds that a fetch may take."""
+        """Sets the key sources to follow, each with the seconds that a fetch may take."""
         self._wanted.set(sources)
 
     async def run(self) -> NoReturn:
@@ -71,7 +73,7 @@ class IssuerKeys:
 
     async def _fetch(self, source: KeySource) -> str:
         fetcher = Fetcher(self._allowed, min(self._wanted.value.get(source, 0), _LONGEST_FETCH))
-        async with self._turns:
+        async with self._limit:
             if source.uri:
                 document = await fetcher.get_object(source.uri)
             else:

@@ -19,6 +19,8 @@ _WAIT_LATER = 0.3  # a DENY may be waiting too
 
 
 class JwksGate:
+    """Holds back changed policies for a short time, until their issuers' JWKS have arrived."""
+
     def __init__(self, keys: IssuerKeys, wake: Callable[[], None]) -> None:
         self._keys = keys
         self._wake = wake

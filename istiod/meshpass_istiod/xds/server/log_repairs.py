@@ -18,8 +18,8 @@ log = get_logger("ads")
 _ABOUT_A_PORT = re.compile(r"cannot bind|duplicate address|cannot listen|socket option")
 
 
-class Repairs:
-    """Those of one stream, so that a proxy which reconnects tries the settings again."""
+class AccessLogRepairs:
+    """Replaces the log settings that one stream's Envoy refused. A reconnect tries them again."""
 
     def __init__(self) -> None:
         self._offered: list[AccessLog] = []
@@ -32,7 +32,7 @@ class Repairs:
         )
 
     def learn_from(self, refusal: str) -> None:
-        """It has a line for each listener. One fault is mended at a time."""
+        """Reads Envoy's NACK, which has a line for each listener. One fault is fixed at a time."""
         lines = refusal.splitlines()
         if len(lines) > 1 and refusal.endswith("(truncated)"):
             lines.pop()
@@ -44,13 +44,13 @@ class Repairs:
 
     def _repaired(self, table: TelemetryTable) -> Table:
         sides = [
-            side._replace(logs=tuple(map(self._mended, side.logs)))
+            side._replace(logs=tuple(map(self._fixed, side.logs)))
             for side in table.telemetry_config
         ]
         self._offered = [item for side in sides for item in side.logs]
         return with_telemetry(table.plain, TelemetryConfig(*sides)) if self._refused else table
 
-    def _mended(self, item: AccessLog) -> AccessLog:
+    def _fixed(self, item: AccessLog) -> AccessLog:
         if ("path", item.path) in self._refused:
             item = item._replace(path=STDOUT)
         if ("condition", item.condition) in self._refused:

@@ -55,7 +55,7 @@ REJECTING = {
 
 
 def short_name(type_url: str) -> str:
-    """A client chooses its types, so the rest share one label."""
+    """Returns a type's label. A client chooses its types, so unknown ones share one label."""
     return _SHORT_NAMES.get(type_url, "other")
 
 
@@ -73,14 +73,14 @@ def _histograms_of(kind: str) -> tuple[Histogram, Histogram]:
 
 
 def version_label(version: str) -> str:
-    """Likewise its version."""
+    """Returns a version's label. A client chooses its version too, so the labels are bounded."""
     major, _, rest = version.partition(".")
     minor = rest.partition(".")[0]
     return f"1.{int(minor)}" if major == "1" and minor.isdecimal() and len(minor) < 3 else "unknown"
 
 
 class Rejections:
-    """Those of one stream."""
+    """Keeps the metrics of the responses that one stream has rejected."""
 
     def __init__(self, node: str) -> None:
         self._node = node

@@ -14,7 +14,7 @@ from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationList
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.credentials.keeper import Credentials
+from meshpass_istiod.credentials.controller import Credentials
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.outbound.view import table_of
 from meshpass_istiod.translate.rules import Rules
@@ -31,12 +31,16 @@ log = get_logger("config")
 _LOSSES_DELAY_SECONDS = 1
 
 
-class Follower(Protocol):
-    def look_again(self, type_url: str | None, *, at_record: bool = False) -> None:
-        """At one type, or with None at none in particular. A new snapshot concerns every type."""
+class Subscriber(Protocol):
+    """A stream that the publisher wakes when its configuration may have changed."""
+
+    def look_again(self, type_url: str | None, *, at_workload: bool = False) -> None:
+        """Rechecks one type, or with None no particular one. A new snapshot concerns them all."""
 
 
 class Publisher:
+    """Holds the current snapshot and trust bundle, and rebuilds them as their inputs change."""
+
     def __init__(
         self,
         registry: Registry,
@@ -63,20 +67,20 @@ class Publisher:
         self._make_rules = make_rules
         self._bundled: tuple[object, ...] = ()
         self._listed: RevocationList | None = None  # that `revoked` has
-        self._followers: set[Follower] = set()
+        self._subscribers: set[Subscriber] = set()
         self._logged_losses: set[Diagnostic] = set()
         self._losses_timer: asyncio.TimerHandle | None = None
 
     @contextmanager
-    def followed_by(self, follower: Follower) -> Iterator[None]:
-        self._followers.add(follower)
+    def subscribed(self, subscriber: Subscriber) -> Iterator[None]:
+        self._subscribers.add(subscriber)
         try:
             yield
         finally:
-            self._followers.remove(follower)
+            self._subscribers.remove(subscriber)
 
     async def run(self) -> NoReturn:
-        """No timer: changes merge while the last is being sent, which is when that pays."""
+        """Publishes with no debounce timer: changes merge while the last one is being sent."""
         changed = self.registry.changed
         with (
             self._mesh.waking(changed),
@@ -105,16 +109,16 @@ class Publisher:
                 names = spiffe_ids(listed.accounts, mesh.trust_domains).union(listed.revoked)
                 revoked = Revoked(names, listed.serial)
             self.root_bundle = table_of([root_bundle(roots, mesh.extra_roots, revoked)])
-            for follower in self._followers:
-                follower.look_again(type_urls.ROOT_BUNDLE)
+            for subscriber in self._subscribers:
+                subscriber.look_again(type_urls.ROOT_BUNDLE)
 
     def _publish_revocations(self, listed: RevocationList) -> None:
         last, self._listed = self._listed, listed
         if listed is not last and (accounts := listed.accounts) != self.revoked:
             self.revoked = accounts
             self.registry.catalog.put_revoked(accounts)
-            for follower in self._followers:
-                follower.look_again(type_urls.ROOT_BUNDLE)  # which wakes every stream
+            for subscriber in self._subscribers:
+                subscriber.look_again(type_urls.ROOT_BUNDLE)  # which wakes every stream
 
     def _publish_model(self) -> None:
         changes, mesh, last = self.registry.refresh(), self._mesh.value, self.snapshot
@@ -149,10 +153,10 @@ class Publisher:
         self._log_losses_soon()
         metrics.SERVICES.set(len(self.registry.catalog.services))
         metrics.UPDATES.add(cause)
-        metrics.TRIGGERS.add(cause, amount=len(self._followers))
-        for follower in self._followers:
-            follower.look_again(
-                type_urls.ENDPOINTS if changes.endpoints else None, at_record=changes.records
+        metrics.TRIGGERS.add(cause, amount=len(self._subscribers))
+        for subscriber in self._subscribers:
+            subscriber.look_again(
+                type_urls.ENDPOINTS if changes.endpoints else None, at_workload=changes.records
             )
 
     def _log_losses_soon(self) -> None:

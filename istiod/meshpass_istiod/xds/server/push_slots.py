@@ -9,7 +9,7 @@ HOLD_SECONDS = 1
 
 
 class PushSlot:
-    """One stream's claim. It lasts until the answer, as a write returns once it is buffered."""
+    """One stream's right to send a large push. It lasts until the ACK, as writes are buffered."""
 
     def __init__(self, slots: asyncio.Semaphore) -> None:
         self._slots = slots

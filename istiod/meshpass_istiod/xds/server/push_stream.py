@@ -1,4 +1,4 @@
-"""One proxy's ADS stream."""
+"""One proxy's ADS stream: it takes the requests, and sends each push."""
 
 import asyncio
 import time
@@ -46,6 +46,12 @@ class ServedConfig(NamedTuple):
 
 
 class Stream:
+    """Serves one ADS stream.
+
+    `receive` takes each request. Whenever a request or the publisher wakes the stream, it compares
+    what the proxy has with the current snapshot, and pushes the difference.
+    """
+
     def __init__(
         self,
         node: ProxyNode,
@@ -67,8 +73,8 @@ class Stream:
         self._rejections = metrics.Rejections(str(node))
         self._behind_since: float | None = None
         self.is_proxy = False  # each agent also has a stream for the roots alone
-        self._record: Workload | None = None
-        self._record_is_stale = True
+        self._workload: Workload | None = None
+        self._workload_is_stale = True
         self._marker = ""
         self._is_moved = False
         self.served: ServedConfig | None = None
@@ -81,7 +87,7 @@ class Stream:
 
     async def run(self, requests: AsyncIterator[Request], context: rpc.Context) -> None:
         send_due = partial(self._send_due, context)
-        with self._publisher.followed_by(self), closing(self._rejections), suppress(_MovedError):
+        with self._publisher.subscribed(self), closing(self._rejections), suppress(_MovedError):
             try:
                 await rpc.converse(requests, self.receive, self._wake, send_due)
             finally:
@@ -89,13 +95,13 @@ class Stream:
                 self._want_secrets(frozenset())
 
     def end(self) -> None:
-        """In good order, so that the proxy reconnects at once and logs no error."""
+        """Ends the stream gracefully, so that the proxy reconnects at once and logs no error."""
         self._is_moved = True
         self._wake.set()
 
-    def look_again(self, type_url: str | None, *, at_record: bool = False) -> None:
+    def look_again(self, type_url: str | None, *, at_workload: bool = False) -> None:
         if self.is_proxy or type_url == type_urls.ROOT_BUNDLE:
-            self._record_is_stale |= at_record
+            self._workload_is_stale |= at_workload
             if type_url:
                 self._session.look_again(type_url)
             self._behind_since = self._behind_since or time.monotonic()
@@ -157,7 +163,7 @@ class Stream:
             metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
 
     async def _send_last_roots(self, context: rpc.Context) -> None:
-        """They are public, and without them an agent would go on trusting the stolen root."""
+        """Sends the public trust bundle, or the agent would go on trusting the stolen root."""
         subscription = self.subscriptions.get(type_urls.ROOT_BUNDLE)
         if subscription and (response := subscription.respond(self._publisher.root_bundle)):
             await context.write(response.payload)
@@ -200,7 +206,7 @@ class Stream:
         return self.served.view.tables(type_url) if self.served else None
 
     def _want_secrets(self, names: frozenset[str]) -> None:
-        """It gets those that its own servers name, whatever it asks for."""
+        """A gateway gets the secrets that its own servers name, whatever it asks for."""
         self._secrets = names if self.node.is_proven else frozenset()
         identity = self.node.claims.identity
         self._publisher.credentials.want(self._look_at_secrets, identity, self._secrets)
@@ -208,9 +214,9 @@ class Stream:
     def _look_at_secrets(self) -> None:
         self.look_again(type_urls.SECRET)
 
-    def _current_record(self) -> Workload | None:
-        """A workload whose record has gone keeps its policies for as long as it is connected."""
-        claims, last = self.node.claims, self._record
+    def _find_workload(self) -> Workload | None:
+        """A proxy whose Pod or WorkloadEntry has gone keeps its policies while it is connected."""
+        claims, last = self.node.claims, self._workload
         found = self._publisher.registry.catalog.record_of(claims)
         if last is None or (found and not found.is_guess):
             return found
@@ -219,26 +225,26 @@ class Stream:
         return (found or Workload(last.namespace, claims.labels)).also_as(*last.readings)
 
     def _catch_up(self) -> None:
-        snapshot, claims, record = self._publisher.snapshot, self.node.claims, self._record
+        snapshot, claims, known = self._publisher.snapshot, self.node.claims, self._workload
         assert snapshot is not None
         last = self.served
-        if self._record_is_stale:
-            self._record_is_stale = False
-            record = self._current_record()
+        if self._workload_is_stale:
+            self._workload_is_stale = False
+            known = self._find_workload()
         marker = compromise.marker_of(self._publisher.roots)
         is_current = last and snapshot is last.snapshot and marker == self._marker
-        if (is_current and record == self._record) or (claims.is_bound_to_pod and not record):
+        if (is_current and known == self._workload) or (claims.is_bound_to_pod and not known):
             return  # in the second case, the watch has yet to see the pod
-        workload = record or Workload(claims.identity.namespace, claims.labels)
+        workload = known or Workload(claims.identity.namespace, claims.labels)
         view = compromise.with_marker(snapshot.view_for(self.node, workload), marker)
         self._marker = marker
         for warning in sorted(
             set(view.warnings).difference(last.view.warnings if last else ()), key=str
         ):
             log.warning("%s: %s", self.node, warning)
-        has_record = record is not None and not record.is_guess
-        self._record, self.served = (
-            record,
+        has_record = known is not None and not known.is_guess
+        self._workload, self.served = (
+            known,
             ServedConfig(self.node, workload, has_record, snapshot, view),
         )
         self._want_secrets(view.secret_names)

@@ -12,7 +12,7 @@ from meshpass_istiod.xds.generators.authz.extension_configs import Authorization
 from meshpass_istiod.xds.generators.clusters.endpoints import empty_assignment
 from meshpass_istiod.xds.server.changeover import Changeover
 from meshpass_istiod.xds.server.drainer import Drainer
-from meshpass_istiod.xds.server.log_repairs import Repairs
+from meshpass_istiod.xds.server.log_repairs import AccessLogRepairs
 
 MAX_TYPES = 32
 
@@ -31,6 +31,8 @@ Tables = Callable[[str], tuple[Table, ...] | None]  # by type URL; None while th
 
 
 class Session:
+    """Decides, with no I/O, which responses one proxy is due and in which order."""
+
     def __init__(self, variant: Variant, abilities: ProxyCapabilities = _NO_ABILITIES) -> None:
         self._variant = variant
         self.subscriptions: dict[str, Subscription] = {}
@@ -38,7 +40,7 @@ class Session:
         self._warming: set[str] = set()  # clusters sent before any assignment was asked for
         self._holds_back_clusters = False
         self._changeover: Changeover | None = None
-        self._repairs = Repairs()
+        self._repairs = AccessLogRepairs()
         self.drainer = Drainer(abilities)
 
     @property
@@ -87,7 +89,7 @@ class Session:
         self._due.update(self.subscriptions)
 
     def responses(
-        self, tables_of: Tables, guard: AuthorizationFilters | None
+        self, tables_of: Tables, filters: AuthorizationFilters | None
     ) -> list[tuple[str, Response]]:
         """All that is due, in the order to send it."""
         due: list[tuple[str, Response]] = []
@@ -97,9 +99,9 @@ class Session:
                 if type_url == type_urls.ENDPOINTS and self._holds_back_clusters:
                     tables = (*tables, self._stand_ins(tables))
                 if type_url == type_urls.LISTENER:
-                    tables = self._marked(self._repairs.applied_to(tables), guard)
-                if type_url == type_urls.FILTERS and self._changeover and guard:
-                    response = self._changeover.respond(guard)
+                    tables = self._marked(self._repairs.applied_to(tables), filters)
+                if type_url == type_urls.FILTERS and self._changeover and filters:
+                    response = self._changeover.respond(filters)
                     if self.drainer.has_work:
                         self.look_again(type_urls.LISTENER)
                 else:
@@ -115,13 +117,13 @@ class Session:
         return due
 
     def _marked(
-        self, listeners: tuple[Table, ...], guard: AuthorizationFilters | None
+        self, listeners: tuple[Table, ...], filters: AuthorizationFilters | None
     ) -> tuple[Table, ...]:
         """The last table has the listeners that enforce policies."""
-        if not (guard and listeners):
+        if not (filters and listeners):
             return listeners
-        is_in_force = self._changeover is not None and self._changeover.has_reached(guard)
-        marked = self.drainer.applied_to(listeners[-1], guard, is_in_force=is_in_force)
+        is_in_force = self._changeover is not None and self._changeover.has_reached(filters)
+        marked = self.drainer.applied_to(listeners[-1], filters, is_in_force=is_in_force)
         self.subscriptions[type_urls.LISTENER].version_suffix = self.drainer.version_suffix
         return (*listeners[:-1], marked)
 

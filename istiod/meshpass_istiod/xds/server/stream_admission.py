@@ -1,4 +1,4 @@
-"""Keeps new streams waiting while a crowd is still arriving, so that CSRs get through.
+"""Delays new streams while many proxies reconnect at once, so that CSRs get through.
 
 grpcio hands over calls one at a time, in order of arrival. Were each stream served as it came, a
 CSR would wait inside grpcio until every stream ahead of it had its configuration.
@@ -10,11 +10,13 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 
 LONGEST_WAIT_SECONDS = 5
-CROWD, _CROWD_SECONDS = 8, 0.4  # so many arrivals, in so long
+BURST, _BURST_SECONDS = 8, 0.4  # so many arrivals, in so long
 _LOOK_SECONDS = 0.02
 
 
 class StreamAdmission:
+    """Delays a new stream's first response, for a few seconds at most, during a burst."""
+
     def __init__(
         self,
         elapsed: Callable[[], float] = time.monotonic,
@@ -24,7 +26,7 @@ class StreamAdmission:
         self._sleep = sleep
         self._elapsed = elapsed
         self._cpu_used = cpu_used
-        self._arrivals: deque[float] = deque(maxlen=CROWD)
+        self._arrivals: deque[float] = deque(maxlen=BURST)
         self._line = asyncio.Lock()  # one at a time, so that no turn of the loop is long
 
     async def enter(self) -> None:
@@ -34,9 +36,9 @@ class StreamAdmission:
                 pass
 
     async def _has_backlog(self) -> bool:
-        """Streams go on arriving, and taking them in leaves no time to spare."""
+        """Whether streams go on arriving, and accepting them takes most of the CPU."""
         started, last, used = self._elapsed(), self._arrivals[-1], self._cpu_used()
-        if len(self._arrivals) < CROWD or started - self._arrivals[0] > _CROWD_SECONDS:
+        if len(self._arrivals) < BURST or started - self._arrivals[0] > _BURST_SECONDS:
             return False
         await self._sleep(_LOOK_SECONDS)
         is_busy = self._cpu_used() - used > (self._elapsed() - started) / 2

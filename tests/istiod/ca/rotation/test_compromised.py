@@ -19,7 +19,7 @@ from meshpass_istiod.ca.keys.keyring_format import decode_keyring
 from meshpass_istiod.ca.ledger import WorkloadInstance
 from meshpass_istiod.ca.rotation import pending_workloads
 from meshpass_istiod.ca.rotation.orders import Order
-from meshpass_istiod.ca.rotation.progress import FORCED_PATIENCE, Progress, advanced
+from meshpass_istiod.ca.rotation.progress import FORCED_GRACE_SECONDS, Progress, advanced
 from tests.istiod.ca.rotation.commands import Operator, issuer_in, replica_of, roots_in_envoy
 from tests.istiod.ca.rotation.thief import certificate_from, copy_of, renew, token_from
 from tests.support import pki, xds
@@ -132,7 +132,7 @@ def test_no_workload_holds_it_up_for_long_and_a_silent_replica_does():
     old, new = (Issuer.self_signed("cluster.local", now, 365 * pki.DAY) for _ in range(2))
     keyring = Keyring(old).begin_compromised(new, now)
     slow = {WorkloadInstance(pki.WEB, "web-0", ""): pending_workloads.Reason.SLOW}
-    report, later = Progress.of(keyring, slow, is_settled=True), now + FORCED_PATIENCE
+    report, later = Progress.of(keyring, slow, is_settled=True), now + FORCED_GRACE_SECONDS
 
     assert advanced(keyring, [report], later).step is Step.DONE
     assert advanced(keyring, [report.also_awaiting(["istiod-1"])], later) is keyring

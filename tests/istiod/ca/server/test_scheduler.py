@@ -67,7 +67,7 @@ class Desk:
             self.done.append(item)
             return item
 
-        return asyncio.create_task(self.turns.in_turn(item[0], work))
+        return asyncio.create_task(self.turns.submit(item[0], work))
 
     async def first_slice(self):
         while not self.done:
@@ -128,7 +128,7 @@ async def test_the_caller_who_loses_its_place_is_told():
 
 async def test_work_that_fails_fails_only_its_caller():
     desk = Desk()
-    failing, other = asyncio.create_task(desk.turns.in_turn("a", lambda: 1 / 0)), desk.ask("b")
+    failing, other = asyncio.create_task(desk.turns.submit("a", lambda: 1 / 0)), desk.ask("b")
     await desk.first_slice()
 
     with pytest.raises(ZeroDivisionError):

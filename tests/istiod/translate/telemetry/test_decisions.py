@@ -10,7 +10,7 @@ from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config
 from meshpass_istiod.config.telemetry import cel
 from meshpass_istiod.config.telemetry.spec import TracingDefaults
-from meshpass_istiod.xds.server.log_repairs import Repairs
+from meshpass_istiod.xds.server.log_repairs import AccessLogRepairs
 from tests.istiod.translate.telemetry.lab import (
     COLLECTOR_HOST,
     TELEMETRY,
@@ -142,7 +142,7 @@ def test_a_proxy_that_records_nothing_gets_the_very_same_resources():
 
 def test_a_port_in_use_is_not_blamed_on_a_format():
     tables = view(TO_STDOUT | {"accessLogFormat": "%PROTOCOL%"}).tables(type_urls.LISTENER)
-    repairs = Repairs()
+    repairs = AccessLogRepairs()
     repairs.applied_to(tables)
 
     repairs.learn_from("Error adding/updating listener(s) a: cannot bind '0.0.0.0:80': in use\n")

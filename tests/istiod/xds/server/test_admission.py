@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from meshpass_istiod.xds.server.stream_admission import CROWD, LONGEST_WAIT_SECONDS, StreamAdmission
+from meshpass_istiod.xds.server.stream_admission import BURST, LONGEST_WAIT_SECONDS, StreamAdmission
 from tests.support.waiting import PATIENCE
 
 
@@ -25,16 +25,16 @@ class Machine:
 
     async def crowd_until_one_is_in(self):
         """The seconds for which the first stream of the crowd has waited."""
-        while len(self.streams) < CROWD or not self.streams[CROWD - 1].done():
+        while len(self.streams) < BURST or not self.streams[BURST - 1].done():
             await self.arrive()
         await asyncio.wait_for(asyncio.gather(*self.streams), PATIENCE)
-        return self.now - CROWD * 0.01
+        return self.now - BURST * 0.01
 
 
 async def test_a_few_streams_go_straight_in():
     machine = Machine(load=1)
 
-    for _ in range(CROWD - 1):
+    for _ in range(BURST - 1):
         await machine.arrive()
 
     assert all(stream.done() for stream in machine.streams)
@@ -46,7 +46,7 @@ async def test_a_crowd_waits_until_the_last_of_it_has_arrived():
     for _ in range(100):
         await machine.arrive()
 
-    assert sum(stream.done() for stream in machine.streams) == CROWD - 1
+    assert sum(stream.done() for stream in machine.streams) == BURST - 1
     await asyncio.wait_for(asyncio.gather(*machine.streams), PATIENCE)
 
 

@@ -1,4 +1,4 @@
-"""What is put to the API server when the watches cannot tell: few at once, and with a deadline."""
+"""Asks the API server about a caller when the watches cannot tell."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -17,16 +17,18 @@ log = get_logger("authn")
 
 T = TypeVar("T")
 
-DEADLINE_SECONDS = 5  # with the wait for a turn
+DEADLINE_SECONDS = 5  # with the time in the queue
 AT_ONCE = 16
-REMEMBERED_SECONDS = 30  # of a failure: the next question may be days away
+REMEMBERED_SECONDS = 30  # of a failure: the next lookup may be days away
 _POD_NAME = "authentication.kubernetes.io/pod-name"
 
 
-class ApiQuestions:
+class ApiLookups:
+    """Makes TokenReviews and reads service accounts, a few at once and with a deadline."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._limit = asyncio.Semaphore(AT_ONCE)
         self._outage = Outage(
             log, "cannot ask the API server about callers", "the API server answers about callers"
         )
@@ -55,10 +57,10 @@ class ApiQuestions:
         item = await self._ask(lambda: self._api.get_if_present(path))
         return Account.of(item) if item else None
 
-    async def _ask(self, question: Callable[[], Awaitable[T]]) -> T:
+    async def _ask(self, lookup: Callable[[], Awaitable[T]]) -> T:
         try:
-            async with asyncio.timeout(DEADLINE_SECONDS), self._turns:
-                answer = await question()
+            async with asyncio.timeout(DEADLINE_SECONDS), self._limit:
+                answer = await lookup()
         except (ApiError, TimeoutError) as error:
             # Even a 401 or a 403 is about istiod's own credential. The cause is for the log alone.
             self._report(error if str(error) else f"no answer within {DEADLINE_SECONDS} s")

@@ -21,21 +21,23 @@ from meshpass_istiod.storage.documents import (
 _WATCH_LAG = 2  # a pod may be signed for before the watch has it
 
 
-class Records(NamedTuple):
+class CaState(NamedTuple):
+    """What the CA's replicas share besides their keys."""
+
     revocations: revocations.Revocations
     tracker: RotationTracker
     orders: SharedDocument
 
 
-def start_records(parts: Assembly, keys: Keys) -> Records:
-    def is_live(party: ledger.WorkloadInstance, leaf: ledger.Leaf) -> bool:
+def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
+    def is_live(workload: ledger.WorkloadInstance, leaf: ledger.Leaf) -> bool:
         """Whether anyone may still depend on this certificate."""
-        now, (namespace, account) = parts.clock.now(), party.account
+        now, (namespace, account) = parts.clock.now(), workload.account
         if now >= leaf.expiry or revoked.includes((namespace, account)):
             return False
-        if not (party.pod and parts.cluster and parts.cluster.pods.synced.is_set()):
+        if not (workload.pod and parts.cluster and parts.cluster.pods.synced.is_set()):
             return True
-        pod = parts.cluster.pods.items.get((namespace, party.pod))
+        pod = parts.cluster.pods.items.get((namespace, workload.pod))
         is_running = pod is not None and pod.service_account == account and not pod.has_ended
         return is_running or now < leaf.issued + _WATCH_LAG
 
@@ -59,7 +61,7 @@ def start_records(parts: Assembly, keys: Keys) -> Records:
     )
     parts.checks.append(revoked.why_unready)
     parts.run(revoked.run(), tracker.run())
-    return Records(revoked, tracker, _document(parts, orders.PLACE))
+    return CaState(revoked, tracker, _document(parts, orders.PLACE))
 
 
 def _document(parts: Assembly, place: DocumentLocation) -> SharedDocument:

@@ -22,6 +22,8 @@ Notify = Callable[[], None]
 
 
 class Credentials:
+    """Loads the credentials that connected gateways need, and tells their streams of changes."""
+
     def __init__(
         self,
         cluster: Cluster | None,
@@ -34,14 +36,14 @@ class Credentials:
         self._wake = asyncio.Event()
 
     def want(self, notify: Notify, reader: SpiffeId, names: Set[str]) -> None:
-        """In place of `notify`'s earlier wish. It is called whenever `table` may have changed."""
+        """Sets the names that `notify` needs. It is called whenever `table` may have changed."""
         if self._wishes.pop(notify, (reader, frozenset()))[1] != names:
             self._wake.set()
         if names:
             self._wishes[notify] = reader, names
 
     def table(self, reader: SpiffeId, names: Set[str]) -> Table | None:
-        """None until each has been looked for."""
+        """Returns the SDS resources with those names, or None until each has been looked up."""
         found = [self._held.get((reader, name)) for name in names]
         if not all(item and item.is_settled for item in found):
             return None

@@ -21,7 +21,7 @@ _LONGEST_NAME = 253
 
 
 def key_for(node: ProxyNode) -> Key:
-    """Of the entry that it registers, or else of the one that it names."""
+    """Returns the key of the entry that the proxy registers, or else of the one that it names."""
     name = node.claims.name
     if node.register_in_group:
         address = _in_a_name(canonical_address(node.claims.addresses[0]))
