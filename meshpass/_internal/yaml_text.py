@@ -15,6 +15,14 @@ _YAML_TAG = "tag:yaml.org,2002:"
 _FALSE_SPACES = {"\t": "a tab", "\xa0": "a no-break space"}
 
 
+class InvalidYamlError(MeshpassError):
+    """A text is not valid YAML. `line` is 0 if the parser does not say where."""
+
+    def __init__(self, source: object, line: int, problem: str) -> None:
+        self.line, self.reason = line, f"not valid YAML: {problem}"
+        super().__init__(f"{source}:{line}: {self.reason}" if line else f"{source}: {self.reason}")
+
+
 class YamlDocument(NamedTuple):
     content: Any
     node: yaml.Node
@@ -44,10 +52,10 @@ def parse_documents(text: str, source: object) -> list[YamlDocument]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = f"{error.problem}{_unseen_cause(text, line)}"
-        raise MeshpassError(f"{source}:{line}: not valid YAML: {problem}") from None
+        raise InvalidYamlError(source, line, problem) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         # A scalar that its tag cannot hold, such as the date 2026-02-31, raises a built-in error.
-        raise MeshpassError(f"{source}: not valid YAML: {error}") from None
+        raise InvalidYamlError(source, 0, str(error)) from None
     return documents
 
 

@@ -69,7 +69,7 @@ def check_resource(item):
         key = manifest.key()
     except InvalidError:
         return
-    verdict = parse_manifest(manifest, key, "a file", str)
+    verdict = parse_manifest(manifest, key)
     assert bool(verdict.resource) != bool(verdict.error)
     assert verdict.deny_placeholder or not manifest.is_policy
     if in_force := verdict.resource or verdict.deny_placeholder:

@@ -8,16 +8,20 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Layer, camel_case
 from meshpass_agent.settings.configuration import VARIABLES, Configuration
 from meshpass_agent.settings.proxy_config import ProxyConfig
-from meshpass_agent.settings.unsupported import check_unsupported
-from meshpass_istiod.check.objects import overheard
+from meshpass_agent.settings.unsupported import unsupported_settings
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
-from meshpass_istiod.config.diagnostics import NO_EFFECT, Severity
+from meshpass_istiod.config.diagnostics import (
+    NO_EFFECT,
+    Code,
+    Diagnostic,
+    FieldPath,
+)
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
 
 
 def faults(
     fields: dict[str, Any], variables: dict[str, str], annotations: dict[str, str]
-) -> Iterator[tuple[Severity, str]]:
+) -> Iterator[Diagnostic]:
     """One setting at a time, as the agent stops at the first that it refuses."""
     for name, value in fields.items():
         if camel_case(str(name)) == "proxyMetadata" and isinstance(value, dict):
@@ -25,7 +29,7 @@ def faults(
         elif value and camel_case(str(name)) == "proxyHeaders":
             yield from _header_faults(value)
         elif value and name == "image":  # the agent passes it on, and nothing acts on it
-            yield Severity.WARNING, f"{name} is {NO_EFFECT}"
+            yield Code.UNSUPPORTED_FIELD.at(None, (name,), f"{name} is {NO_EFFECT}")
         else:
             yield from _faults_of({name: value}, {}, {})
     for name, value in variables.items():
@@ -35,20 +39,23 @@ def faults(
         yield from _faults_of({}, {}, annotations)
 
 
-def _header_faults(given: object) -> Iterator[tuple[Severity, str]]:
+def _header_faults(given: object) -> Iterator[Diagnostic]:
     """The agent passes these on, and discovery acts on them."""
     try:
         headers = convert(without_nulls(given), ProxyHeaders, "proxyHeaders")
     except InvalidError as error:
-        yield Severity.ERROR, f"{error.finding}; X-Forwarded-Client-Cert would be removed"
+        message = f"{error.finding}; X-Forwarded-Client-Cert would be removed"
+        yield Code.INVALID_FIELD.at(None, error.finding.path, message)
     else:
         for (name,) in headers.ignored_fields():
-            yield Severity.WARNING, f"proxyHeaders.{name} is {NO_EFFECT}"
+            message = f"proxyHeaders.{name} is {NO_EFFECT}"
+            yield Code.UNSUPPORTED_FIELD.at(None, ("proxyHeaders", name), message)
 
 
 def _faults_of(
     fields: dict[str, Any], variables: dict[str, str], annotations: dict[str, str]
-) -> Iterator[tuple[Severity, str]]:
+) -> Iterator[Diagnostic]:
+    path: FieldPath = tuple(map(str, fields))  # it has one field at most
     try:
         for group in VARIABLES if variables else ():
             group(Layer("the sidecar's variables", variables))
@@ -59,9 +66,8 @@ def _faults_of(
             annotations=annotations,
             proxy_config=ProxyConfig(("ProxyConfig", fields)),
         )
-        with overheard() as warnings:
-            check_unsupported(cast(Configuration, given))
+        warnings = unsupported_settings(cast(Configuration, given))
     except MeshpassError as error:
-        yield Severity.ERROR, f"{error.cause}; the agent would not start"
+        yield Code.STARTUP_REFUSED.at(None, path, f"{error.cause}; the agent would not start")
     else:
-        yield from ((Severity.WARNING, warning) for warning in warnings)
+        yield from (Code.UNSUPPORTED_FIELD.at(None, path, warning) for warning in warnings)

@@ -76,7 +76,7 @@ def check(
     ] = Threshold.ERROR,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Find what Meshpass would refuse or pass over, in YAML files or in a cluster."""
+    """Find what Meshpass would refuse or ignore, in YAML files or in a cluster."""
     cluster = cluster or bool(kubeconfig or context)
     if not (paths or cluster):
         raise typer.BadParameter("give files, or --cluster", param_hint="PATH")

@@ -11,9 +11,9 @@ from itertools import groupby
 import typer
 
 from meshpass._internal.logs import printable
-from meshpass_istiod.check.objects import Problem
 from meshpass_istiod.check.run import CheckReport
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.diagnostics import Diagnostic, Severity
+from meshpass_istiod.config.resources import Key
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "incomplete": "red"}
 _MARGIN, _WIDEST = 11, 100
@@ -26,13 +26,14 @@ def print_json(report: CheckReport) -> None:
         "incomplete": report.gaps,
         "findings": [
             {
+                "code": item.code.identifier,
                 "severity": item.severity,
                 "file": item.file or None,
                 "line": item.line or None,
-                "resource": item.resource._asdict() if item.resource else None,
-                "field": item.finding.field or None,
-                "message": item.finding.message,
-                "suggestion": item.finding.suggestion or None,
+                "resource": _as_json(item.resource) if item.resource else None,
+                "field": item.field or None,
+                "message": item.message,
+                "suggestion": item.suggestion or None,
                 "effect": item.effect or None,
             }
             for item in report.problems
@@ -46,7 +47,7 @@ def print_text(report: CheckReport) -> None:
         _print_wrapped(report)
     else:
         for item in report.problems:
-            words = (_place(item), item.severity, _name(item), _sentence(item))
+            words = (_place(item), item.severity, _name(item), item.detail)
             print(printable(": ".join(filter(None, words))))
         for gap in report.gaps:
             print(f"incomplete: {printable(gap)}")
@@ -57,9 +58,9 @@ def _print_wrapped(report: CheckReport) -> None:
     for (file, name), group in groupby(report.problems, lambda item: (item.file, _name(item))):
         typer.secho(printable(name or file), bold=True, color=_has_colour())
         for item in group:
-            where = [_place(item)] * bool(file) + [item.finding.field]
-            said = "; ".join(filter(None, (item.finding.message, item.effect)))
-            hint = item.finding.suggestion
+            where = [_place(item)] * bool(file) + [item.field]
+            said = "; ".join(filter(None, (item.message, item.effect)))
+            hint = item.suggestion
             _print_row(f"  {item.severity}", " ".join(where), said, hint and f"-> {hint}")
         print()
     for gap in report.gaps:
@@ -81,17 +82,17 @@ def _has_colour() -> bool:
     return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
-def _place(item: Problem) -> str:
+def _place(item: Diagnostic) -> str:
     return f"{item.file}:{item.line}" if item.file else "the cluster"
 
 
-def _name(item: Problem) -> str:
+def _name(item: Diagnostic) -> str:
     key = item.resource
     return "" if not key else str(key) if key.namespace else f"{key.kind} {key.name}"
 
 
-def _sentence(item: Problem) -> str:
-    return "; ".join(filter(None, (str(item.finding), item.effect)))
+def _as_json(key: Key) -> dict[str, str]:
+    return {"kind": key.kind, "namespace": key.namespace, "name": key.name}
 
 
 def _summary(report: CheckReport) -> str:

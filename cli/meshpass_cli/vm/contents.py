@@ -83,7 +83,7 @@ def _for_the_agent(metadata: dict[str, str], warn: Callable[[str], None]) -> dic
 
 
 def _identity(mesh: BundleMesh, group: Group) -> dict[str, str]:
-    template, (_, namespace, name) = group.spec.template, group.key
+    template, (namespace, name) = group.spec.template, group.key.namespaced_name
     labels = template.labels | group.spec.metadata.labels
     ports = [{"name": port, "containerPort": number} for port, number in template.ports.items()]
     return {

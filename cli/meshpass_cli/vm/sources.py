@@ -17,8 +17,9 @@ from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.admin import mesh_status
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
 from meshpass_istiod.ca.keys.cluster_settings import DEFAULT_ROOTS_MAP
+from meshpass_istiod.config.kinds import WORKLOAD_GROUP
 from meshpass_istiod.config.mesh.settings import parse_mesh_config, text_in_config_map
-from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
@@ -30,8 +31,6 @@ from meshpass_istiod.storage.state_directory import PUBLISHED_ROOTS, StateDirect
 
 Group = ConfigResource[WorkloadGroup]
 
-_GROUP = "WorkloadGroup"
-_GROUP_VERSIONS = ("v1", "v1beta1", "v1alpha3")
 _SHORTEST_CLUSTER_TOKEN = 600
 
 
@@ -102,7 +101,7 @@ class Standalone:
             raise MeshpassError(
                 f"{self._config} is not a directory that can be read", "Check --config-dir."
             )
-        files, key = FileRegistry(self._config), Key(_GROUP, namespace, name)
+        files, key = FileRegistry(self._config), WORKLOAD_GROUP.key(namespace, name)
         files.load()  # it logs what is wrong with a file or a resource
         if (config := files.config.value) is None:
             raise MeshpassError(f"a file in {self._config} cannot be read", "Fix it first.")
@@ -151,15 +150,15 @@ class InCluster:
         return mesh
 
     async def group(self, namespace: str, name: str) -> Group:
-        for version in _GROUP_VERSIONS:
-            kind = kinds.Kind(f"networking.istio.io/{version}", "workloadgroups")
+        for version in WORKLOAD_GROUP.api_versions:
+            kind = kinds.Kind(version, "workloadgroups")
             permission = f"get workloadgroups in {namespace}"
             if item := await self._ask("GET", kind.path(namespace, name), permission):
                 if not (parsed := parse_cluster_object(item)).resource:
-                    raise MeshpassError(parsed.error, "Fix the group first.")
+                    raise MeshpassError(str(parsed.error), "Fix the group first.")
                 return cast(Group, parsed.resource)
         raise MeshpassError(
-            f"the cluster has no {Key(_GROUP, namespace, name)}",
+            f"the cluster has no {WORKLOAD_GROUP.key(namespace, name)}",
             "Create it, or check the name and --namespace.",
         )
 

@@ -7,10 +7,11 @@ from typing import Any
 import grpc
 import msgspec
 
+from meshpass_istiod.config.kinds import WORKLOAD_ENTRY, WORKLOAD_GROUP
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.services import WorkloadEntry, canonical_address
 from meshpass_istiod.config.validation import HEALTH_CHECKED
-from meshpass_istiod.model.instances import ENTRY, POD
+from meshpass_istiod.model.instances import POD
 from meshpass_istiod.sources.registry import Entry, Registry
 from meshpass_istiod.translate.node import NodeError, ProxyNode
 
@@ -27,7 +28,7 @@ def key_for(node: ProxyNode) -> Key:
         address = _in_a_name(canonical_address(node.claims.addresses[0]))
         name = "-".join(filter(None, [node.register_in_group, address, node.network.lower()]))
         name = name[-_LONGEST_NAME:].strip("-.")
-    return Key(ENTRY, node.claims.identity.namespace, name)
+    return WORKLOAD_ENTRY.key(node.claims.identity.namespace, name)
 
 
 def is_registered(entry: Entry, registry: Registry) -> bool:
@@ -41,7 +42,7 @@ def belongs_to(entry: Entry, node: ProxyNode) -> bool:
 def entry_for(node: ProxyNode, registry: Registry) -> Entry:
     """Raises NodeError if it may not be registered."""
     identity, key = node.claims.identity, key_for(node)
-    group_key = Key("WorkloadGroup", identity.namespace, node.register_in_group)
+    group_key = WORKLOAD_GROUP.key(identity.namespace, node.register_in_group)
     if not (group := registry.groups.get(group_key)):
         raise NodeError(
             f"{group_key} is missing, invalid or outside discoverySelectors", _PRECONDITION

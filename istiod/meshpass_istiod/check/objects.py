@@ -1,33 +1,25 @@
-"""What a check reports, and the objects that it reports on."""
+"""The objects that a check reports on, and how to read their unchecked fields."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
-from meshpass._internal.logs import get_logger
 from meshpass._internal.yaml_text import YamlDocument
-from meshpass_istiod.config.conversion import Finding
-from meshpass_istiod.config.diagnostics import FieldPath, Severity
+from meshpass_istiod.config.diagnostics import (
+    CLUSTER,
+    Code,
+    Diagnostic,
+    FieldPath,
+    Origin,
+    Severity,
+)
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
-
-
-class Problem(NamedTuple):
-    severity: Severity
-    finding: Finding
-    file: str = ""  # empty for the cluster
-    line: int = 0
-    resource: Key | None = None
-    effect: str = ""
 
 
 class CheckedObject(NamedTuple):
     """One object, from a file or from the cluster."""
 
     key: Key
-    group: str
     content: Json
     file: str = ""
     document: YamlDocument | None = None
@@ -44,12 +36,32 @@ class CheckedObject(NamedTuple):
     def line_of(self, path: FieldPath = ()) -> int:
         return self.document.line_of((*self.prefix, *path)) if self.document else 0
 
+    def origin_of(self, path: FieldPath = ()) -> Origin:
+        return Origin(self.file, self.line_of(path)) if self.file else CLUSTER
+
     def problem(
-        self, severity: Severity, path: FieldPath, message: str, suggestion: str = ""
-    ) -> Problem:
-        key = self.key if self.key.kind else None
-        finding = Finding(path, message, suggestion)
-        return Problem(severity, finding, self.file, self.line_of(path), key)
+        self,
+        code: Code,
+        path: FieldPath,
+        message: str,
+        suggestion: str = "",
+        *,
+        effect: str = "",
+        severity: Severity | None = None,
+    ) -> Diagnostic:
+        """`severity` replaces the code's own, where the check knows more or less than usual."""
+        found = code.at(None, path, message, suggestion, effect=effect)
+        return self.placed(found._replace(severity=severity or code.severity))
+
+    def placed(self, finding: Diagnostic) -> Diagnostic:
+        """Gives a finding this object's key, and the line of its field."""
+        message = f"this {finding.message}" if finding.is_predicate else finding.message
+        return finding._replace(
+            resource=self.key if self.key.kind else None,
+            origin=self.origin_of(finding.path),
+            message=message,
+            is_predicate=False,
+        )
 
 
 def value_at(content: object, *path: str | int) -> object:
@@ -68,21 +80,3 @@ def texts_at(content: object, *path: str | int) -> Labels:
 def list_at(content: object, *path: str | int) -> list[object]:
     found = value_at(content, *path)
     return found if isinstance(found, list) else []
-
-
-@contextmanager
-def overheard() -> Iterator[list[str]]:
-    """Collects what the daemons' code logs, so that a check has their rules and their words."""
-    lines: list[str] = []
-
-    class Listener(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            lines.append(record.getMessage())
-
-    logger, listener = get_logger("check").parent, Listener(logging.WARNING)
-    assert logger is not None
-    logger.addHandler(listener)
-    try:
-        yield lines
-    finally:
-        logger.removeHandler(listener)

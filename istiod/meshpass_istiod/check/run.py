@@ -12,13 +12,11 @@ from meshpass_istiod.check.inputs.pod_templates import templates_in
 from meshpass_istiod.check.installation.injector import injector_problems
 from meshpass_istiod.check.installation.istiod import ControlPlane
 from meshpass_istiod.check.mesh.model import CheckedMesh
-from meshpass_istiod.check.mesh.resources import Resources
 from meshpass_istiod.check.mesh.settings import MeshSettings, mesh_settings
-from meshpass_istiod.check.objects import Problem
 from meshpass_istiod.check.rules.gateways import gateway_problems
 from meshpass_istiod.check.rules.ownership import ownership_problems
 from meshpass_istiod.check.rules.references import References
-from meshpass_istiod.check.rules.translation import caveat_problems
+from meshpass_istiod.check.rules.translation import translation_problems
 from meshpass_istiod.check.rules.virtual_services import RouteCheck
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.caller_headers import caller_header_problems
@@ -32,13 +30,14 @@ from meshpass_istiod.check.workloads.injection import (
     pod_problems,
 )
 from meshpass_istiod.check.workloads.unsupported import unsupported_problems
+from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.kube.kubeconfig import Context
 
 _REVISION_AFTER_A_MOVE = "meshpass"
 
 
 class CheckReport(NamedTuple):
-    problems: list[Problem]  # by place
+    problems: list[Diagnostic]  # by place
     gaps: list[str]  # what could not be read
     objects: int
 
@@ -58,29 +57,28 @@ def check(
     return CheckReport(problems, inventory.gaps, len(cluster if files is None else files))
 
 
-def _problems_in(inventory: Inventory, subject: CheckTarget) -> list[Problem]:
+def _problems_in(inventory: Inventory, subject: CheckTarget) -> list[Diagnostic]:
     settings = mesh_settings(inventory, subject)
     return list(dict.fromkeys(_every_problem(inventory, subject, settings)))
 
 
 def _every_problem(
     inventory: Inventory, subject: CheckTarget, settings: MeshSettings
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     istiod, every = ControlPlane(inventory, subject), list(templates_in(inventory))
     revision = _REVISION_AFTER_A_MOVE if istiod.is_istios else subject.revision
-    resources = Resources(inventory.istios, revision)
     mesh = CheckedMesh(
         inventory,
         settings,
-        resources,
         every,
+        revision=revision,
         domain=subject.domain or istiod.domain,
         local_gateways=istiod.has_local_gateways,
     )
-    for part in (inventory, settings, istiod, resources, mesh):
+    for part in (inventory, settings, istiod, mesh):
         yield from part.problems
     yield from injector_problems(inventory, subject)
-    yield from caveat_problems(mesh)
+    yield from translation_problems(mesh)
     yield from RouteCheck(mesh).problems()
     yield from References(mesh).problems()
     yield from gateway_problems(mesh)

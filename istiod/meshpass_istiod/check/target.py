@@ -4,17 +4,20 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.settings.environment import revised
 
 # What the agent says of a ProxyConfig, variables and annotations. istiod may not import it.
-AgentCheck = Callable[[Json, Labels, Labels], Iterable[tuple[Severity, str]]]
+# A diagnostic's message names the setting, and its path is that of a ProxyConfig field, if any.
+AgentCheck = Callable[[Json, Labels, Labels], Iterable[Diagnostic]]
 
 
 class CheckTarget(NamedTuple):
+    """The control plane whose settings a check goes by."""
+
     namespace: str  # istiod's
     revision: str
     domain: str | None  # None: istiod's own, if its Deployment is seen
@@ -27,7 +30,7 @@ class CheckTarget(NamedTuple):
 
     @property
     def injector_map(self) -> Key:
-        """Istio's."""
+        """The ConfigMap of Istio's injector."""
         return self._config_map("istio-sidecar-injector")
 
     def _config_map(self, name: str) -> Key:

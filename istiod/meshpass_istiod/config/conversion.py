@@ -2,45 +2,25 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from meshpass_istiod.config import suggestions
-from meshpass_istiod.config.diagnostics import FieldPath
+from meshpass_istiod.config.diagnostics import Code, FieldPath, shortened
 
 M = TypeVar("M")
-_LONGEST_TEXT = 600
 _CONDITIONS = {
     *(("labels",), ("matchLabels",), ("sourceLabels",)),
     *(("match", "headers"), ("match", "withoutHeaders"), ("match", "queryParams")),
 }
 
 
-class Finding(NamedTuple):
-    path: FieldPath
-    message: str
-    suggestion: str = ""
-
-    @property
-    def field(self) -> str:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return _shortened("".join(steps).removeprefix("."))
-
-    def __str__(self) -> str:
-        text = f"{self.message} ({self.suggestion})" if self.suggestion else self.message
-        return f"{self.field}: {text}" if self.path else text
-
-
 class InvalidError(Exception):
+    """A field is invalid. The caller knows the resource, and adds it to `finding`."""
+
     def __init__(self, path: FieldPath, message: str, suggestion: str = "") -> None:
-        self.finding = Finding(path, _shortened(message), suggestion)
-
-
-def _shortened(text: str) -> str:
-    """A quoted value may have megabytes. The middle goes, as the reason stands at either end."""
-    half = _LONGEST_TEXT // 2
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
+        self.finding = Code.INVALID_FIELD.at(None, path, shortened(message), suggestion)
 
 
 def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:
@@ -58,7 +38,7 @@ def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:
     }
 
 
-def convert(content: Any, model: type[M], *path_to_it: str) -> M:
+def convert(content: Any, model: type[M], *path_to_it: str | int) -> M:
     try:
         return msgspec.convert(content, model, str_keys=True)
     except msgspec.ValidationError as error:

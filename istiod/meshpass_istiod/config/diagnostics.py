@@ -79,6 +79,24 @@ class Code(Enum):
     POLICY_CAUTION = "policy-caution", _WARNING
     INVALID_PROXY_SETTING = "invalid-proxy-setting", _WARNING
 
+    # What only `meshpass check` looks for.
+    MISSING_REFERENCE = "missing-reference", _ERROR
+    UNKNOWN_PORT = "unknown-port", _ERROR
+    AMBIGUOUS_PORT = "ambiguous-port", _ERROR
+    UNKNOWN_SUBSET = "unknown-subset", _ERROR
+    HOST_NOT_SERVED = "host-not-served", _WARNING
+    NOT_EXPORTED = "not-exported", _WARNING
+    NOT_CHECKED = "not-checked", _WARNING
+    UNSUPPORTED_FEATURE = "unsupported-feature", _ERROR
+    NOT_CARRIED_OVER = "not-carried-over", _WARNING
+    STARTUP_REFUSED = "startup-refused", _ERROR
+    INJECTION_REFUSED = "injection-refused", _ERROR
+    INJECTION_WARNING = "injection-warning", _WARNING
+    CAPTURE_GAP = "capture-gap", _WARNING
+    CA_SECRET_EXPOSED = "ca-secret-exposed", _ERROR
+    UPGRADE_CHANGE = "upgrade-change", _WARNING
+    UPGRADE_NOTE = "upgrade-note", _NOTE
+
     def __init__(self, identifier: str, severity: Severity) -> None:
         self.identifier, self.severity = identifier, severity
 
@@ -114,7 +132,7 @@ class Diagnostic(NamedTuple):
     suggestion: str = ""
     effect: str = ""  # what istiod does about it
     related: Key | None = None  # another resource that it is about, such as a delegate
-    is_predicate: bool = False  # the field is the message's subject: "is left out"
+    is_predicate: bool = False  # its subject is the field, or else the resource: "is left out"
     origin: Origin | None = None
 
     @property
@@ -139,8 +157,14 @@ class Diagnostic(NamedTuple):
             text = f"{self.field}{' ' if self.is_predicate else ': '}{text}"
         return f"{text}; {self.effect}" if self.effect else text
 
+    def recoded(self, code: Code, effect: str = "") -> "Diagnostic":
+        """The same finding under another code, for a caller that knows what follows from it."""
+        return self._replace(code=code, severity=code.severity, effect=effect)
+
     def __str__(self) -> str:
-        return ": ".join(str(part) for part in (self.origin, self.resource, self.detail) if part)
+        subject = ": ".join(filter(None, (str(self.origin or ""), str(self.resource or ""))))
+        separator = " " if self.is_predicate and not self.path else ": "
+        return separator.join(filter(None, (subject, self.detail)))
 
 
 def shortened(text: str) -> str:

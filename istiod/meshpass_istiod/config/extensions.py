@@ -11,7 +11,6 @@ from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.policies import DenyPlaceholder
 from meshpass_istiod.config.suggestions import nearest
 
-KINDS = ("EnvoyFilter", "WasmPlugin")
 IGNORE_UNSUPPORTED = "meshpass.io/ignore-unsupported"  # an annotation
 EVERY_PORT = 0
 

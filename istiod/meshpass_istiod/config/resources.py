@@ -15,25 +15,24 @@ REVISION = "istio.io/rev"
 
 
 class Key(NamedTuple):
+    """Names one object. Two API groups may each have a kind of one name, as with Gateway."""
+
     kind: str
     namespace: str
     name: str
+    group: str = ""  # empty for Kubernetes' core group
+
+    @property
+    def namespaced_name(self) -> tuple[str, str]:
+        return self.namespace, self.name
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
-class Caveat(NamedTuple):
-    """Why a valid resource does less than it says."""
-
-    key: Key
-    text: str
-
-    def __str__(self) -> str:
-        return f"{self.key}: {self.text}"
-
-
 class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
+    """A valid resource, or the placeholder that fails closed for an invalid one."""
+
     key: Key
     spec: Spec
     labels: Labels = {}
@@ -44,6 +43,8 @@ class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
 
 
 class Config:
+    """An unchanging set of resources, in the order in which they win conflicts."""
+
     def __init__(self, resources: Iterable[ConfigResource[Model]]) -> None:
         # Where resources compete, the oldest wins, and then the first by name.
         self._resources = sorted(resources, key=lambda item: (item.created, item.key))

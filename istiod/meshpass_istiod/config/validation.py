@@ -9,45 +9,20 @@ from typing import Any
 import msgspec
 
 from meshpass._internal.spiffe_id import parse_segment
-from meshpass_istiod.config import extensions, suggestions
+from meshpass_istiod.config import extensions, kinds, suggestions
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
-from meshpass_istiod.config.conversion import Finding, InvalidError, convert, without_nulls
-from meshpass_istiod.config.destination_rule.spec import DestinationRule
-from meshpass_istiod.config.diagnostics import FieldPath
+from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
+from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
-from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder
-from meshpass_istiod.config.kind_names import POLICY_KINDS, intended_kind
-from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder, PeerAuthentication
-from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
+from meshpass_istiod.config.policies import AccessPolicy, PeerAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
-from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
-from meshpass_istiod.config.telemetry.spec import Telemetry
-from meshpass_istiod.config.virtual_service.spec import VirtualService
-from meshpass_istiod.config.workload_group import WorkloadGroup
+from meshpass_istiod.config.sidecar import Sidecar
 
-SECURITY_GROUP = "security.istio.io"
-EXTENSIONS_GROUP = "extensions.istio.io"
-GROUPS = (SECURITY_GROUP, "networking.istio.io", "telemetry.istio.io", EXTENSIONS_GROUP)
-GATEWAY_API_GROUP = "gateway.networking.k8s.io"
-GATEWAY_API_REFUSAL = "the Kubernetes Gateway API is not supported; use Istio's Gateway"
 HEALTH_CHECKED = "proxy.istio.io/health-checks-enabled"  # an annotation
 
-_NETWORKING = tuple(f"networking.istio.io/{version}" for version in ("v1", "v1beta1", "v1alpha3"))
-_SECURITY = (f"{SECURITY_GROUP}/v1", f"{SECURITY_GROUP}/v1beta1")
-_KINDS: dict[str, tuple[type[Model], tuple[str, ...]]] = {
-    "ServiceEntry": (ServiceEntry, _NETWORKING),
-    "WorkloadEntry": (WorkloadEntry, _NETWORKING),
-    "WorkloadGroup": (WorkloadGroup, _NETWORKING),
-    "VirtualService": (VirtualService, _NETWORKING),
-    "DestinationRule": (DestinationRule, _NETWORKING),
-    "Gateway": (Gateway, _NETWORKING),
-    "Sidecar": (Sidecar, _NETWORKING),
-    "PeerAuthentication": (PeerAuthentication, _SECURITY),
-    "AuthorizationPolicy": (AuthorizationPolicy, _SECURITY),
-    "RequestAuthentication": (RequestAuthentication, _SECURITY),
-    "Telemetry": (Telemetry, ("telemetry.istio.io/v1", "telemetry.istio.io/v1alpha1")),
-}
+_SUPPORTED = [kind.name for kind in kinds.KINDS if kind.model]
+_POLICIES = {kind.name.lower() for kind in kinds.KINDS if kind.fail_closed is kinds.DENY_SELECTED}
 _BOOLEANS = dict.fromkeys(("true", "True", "TRUE", "t", "T", "1"), True) | dict.fromkeys(
     ("false", "False", "FALSE", "f", "F", "0"), False
 )
@@ -81,24 +56,20 @@ class _Status(msgspec.Struct):
     conditions: tuple[_Condition, ...] = ()
 
 
-def is_supported(kind: str) -> bool:
-    return kind in _KINDS
-
-
 def is_health_checked(annotations: Labels) -> bool:
     return annotations.get(HEALTH_CHECKED, "").lower() == "true"
 
 
-def warnings_about(spec: Model) -> Iterator[Finding]:
-    """What in a valid resource has no effect."""
+def warnings_about(spec: Model) -> Iterator[Diagnostic]:
+    """Finds what in a valid resource has no effect."""
     for field in spec.ignored_fields():
-        yield Finding(("spec", *field), "not supported, and has no effect")
+        yield Code.UNSUPPORTED_FIELD.at(None, ("spec", *field), NO_EFFECT)
     if isinstance(spec, AuthorizationPolicy):
         yield from (finding for finding, _ in spec.dead_values())
     # It stays valid: with no endpoints its callers fail, and with no entry they could pass on.
     selector = spec.workload_selector if isinstance(spec, ServiceEntry) else None
     if selector and (fault := fault_in_selector(selector.labels)):
-        yield Finding(("spec", "workloadSelector", "labels"), fault)
+        yield Code.NEVER_MATCHES.at(None, ("spec", "workloadSelector", "labels"), fault)
 
 
 class Manifest:
@@ -110,17 +81,24 @@ class Manifest:
         self._content, self._spec_as_given = without_nulls(content), content.get("spec")
         self._api_version = str(content.get("apiVersion") or "")
         self.kind = str(content.get("kind") or "")
-        self.is_gateway_api = self._api_version.startswith(f"{GATEWAY_API_GROUP}/")
-        meant = intended_kind(self.kind, self._api_version, self._spec_as_given)
+        self._group = group = self._api_version.rpartition("/")[0]
+        is_listed = kinds.find_kind(group, self.kind) is not None
+        self.is_gateway_api = group == kinds.GATEWAY_API_GROUP and not is_listed
+        declared = kinds.declared_kind(group, self.kind)
+        self._supported = declared if declared and declared.model else None
+        meant = kinds.intended_kind(group, self.kind, self._spec_as_given)
         # A supported kind is never taken for another.
-        self._meant = "" if self.kind in _KINDS and meant != self.kind else meant
+        self._meant = None if self._supported and meant is not self._supported else meant
+        self._is_extension = self._meant is not None and self._meant.model is None
         self.is_policy = (
-            SECURITY_GROUP in self._api_version
-            or self.kind.lower() in map(str.lower, POLICY_KINDS)
-            or self._meant in POLICY_KINDS
+            kinds.SECURITY_GROUP in self._api_version
+            or self.kind.lower() in _POLICIES
+            or (self._meant is not None and self._meant.fail_closed is kinds.DENY_SELECTED)
         )
         self.may_restrict = self.is_policy or bool(self._meant)
-        self.is_istio = self.may_restrict or self.kind in _KINDS or "istio.io" in self._api_version
+        self.is_istio = bool(
+            self.may_restrict or self._supported or "istio.io" in self._api_version
+        )
         if not (self.is_istio or self.kind) and content.keys() & {"metadata", "spec"}:
             raise InvalidError(("kind",), "this is missing")
 
@@ -143,25 +121,24 @@ class Manifest:
                 names.append(parse_segment(name))
             except ValueError as error:
                 raise InvalidError(("metadata", field), str(error)) from None
-        return Key(self.kind, *names)
+        return kinds.key_of(self._group, self.kind, *names)
 
     @property
     def is_waived(self) -> bool:
         """Whether it is an EnvoyFilter or a WasmPlugin whose owner accepts that it is ignored."""
         with suppress(InvalidError):
-            if self._meant in extensions.KINDS and isinstance(self._content.get("metadata"), dict):
+            if self._is_extension and isinstance(self._content.get("metadata"), dict):
                 given = self._annotations().get(extensions.IGNORE_UNSUPPORTED, "false")
                 return _BOOLEANS.get(given, False)
         return False
 
     def resource(self, key: Key) -> ConfigResource[Model]:
-        if self.kind not in _KINDS:
-            remedy = suggestions.did_you_mean(self.kind, _KINDS)
-            if self._meant in extensions.KINDS:
+        if not (self._supported and (model := self._supported.model)):
+            remedy = suggestions.did_you_mean(self.kind, _SUPPORTED)
+            if self._is_extension:
                 remedy = f'to go without it, annotate it {extensions.IGNORE_UNSUPPORTED}: "true"'
             raise InvalidError(("kind",), f"{self.kind!r} is not a supported kind", remedy)
-        model, versions = _KINDS[self.kind]
-        if self._api_version not in versions:
+        if self._api_version not in (versions := self._supported.api_versions):
             raise InvalidError(("apiVersion",), f"expected {' or '.join(versions)}")
         _refuse_unknown(self._content, _OBJECT_FIELDS, ())
         _refuse_unknown(self._content["metadata"], _METADATA_FIELDS, ("metadata",))
@@ -178,11 +155,11 @@ class Manifest:
             spec.dead_values() if isinstance(spec, AuthorizationPolicy) else ()
         ):
             if admits_more:
-                raise InvalidError(*finding)
+                raise InvalidError(finding.path, finding.message)
         return self._with_health(resource) if model is WorkloadEntry else resource
 
     def _sidecar_limits(self) -> dict[str, Any]:
-        """As they were given. Unset, each of these would open more than its author meant."""
+        """The limiting fields as they were given. Unset, each would open more than was meant."""
         spec = self._spec_as_given if isinstance(self._spec_as_given, dict) else {}
         blank = (name for name in ("outboundTrafficPolicy", "egress") if spec.get(name, 0) is None)
         return dict.fromkeys(blank) | {x: spec[x] for x in spec.keys() & {"workloadSelector"}}
@@ -216,38 +193,40 @@ class Manifest:
         if not (spec := self.placeholder()):
             return None
         created = 0.0
-        if isinstance(spec, Sidecar | VirtualService | ServiceEntry):
-            # Being invalid must not move it ahead of an older one.
+        if (rule := self._fail_closed()) and rule.keeps_age:
             with suppress(InvalidError):
                 created = convert(self._content.get("metadata"), _Metadata).created
         return ConfigResource(key, spec, created=created)
 
-    def placeholder(self) -> Model | None:
-        """The spec of `denial`. None if the object restricts nothing."""
-        spec = self._content.get("spec")
+    def effect_of(self, placeholder: ConfigResource[Model] | None) -> str:
+        """Says what becomes of this object's traffic if it is invalid and has no good version."""
+        if not (placeholder and (rule := self._fail_closed())):
+            return "it is not served"
+        return rule.effect if isinstance(rule.effect, str) else rule.effect(placeholder.spec)
+
+    def _fail_closed(self) -> kinds.FailClosed | None:
         if self.is_policy:
-            return DenyPlaceholder.in_place_of(spec)
+            return kinds.DENY_SELECTED
+        if self._supported and self._supported.telltale_fields is None:
+            return self._supported.fail_closed
+        return self._meant.fail_closed if self._meant and not self.is_waived else None
+
+    def placeholder(self) -> Model | None:
+        """The spec of `deny_placeholder`. It is None if the object restricts nothing."""
+        spec = self._content.get("spec")
+        if not (rule := self._fail_closed()):
+            return None
+        if self.is_policy:
+            return rule.placeholder(spec)
         if spec is None or isinstance(spec, dict):
             # The spec's fields may be indented too little, or its own name mistyped.
             strays = {name: x for name, x in self._content.items() if name not in _OBJECT_FIELDS}
             inner = (strays.pop(x) for x in list(strays) if suggestions.nearest(x, ["spec"]))
             spec = next(inner, {}) if spec is None else spec
             spec = strays | spec if isinstance(spec, dict) else spec
-        match self._meant:
-            case "" if self.kind == "ServiceEntry":
-                return ServiceEntry.in_place_of(spec)
-            case "Sidecar":
-                limits = self._sidecar_limits()
-                return SidecarPlaceholder.in_place_of(spec | limits if limits else spec)
-            case "DestinationRule":
-                return DestinationRule.in_place_of(spec)
-            case "VirtualService":
-                return VirtualService.in_place_of(spec)
-            case "Gateway":
-                return GatewayPlaceholder.in_place_of(spec)
-            case "EnvoyFilter" | "WasmPlugin" if not self.is_waived:
-                return extensions.extension_placeholder(self._meant, spec)
-        return None
+        if self._meant is kinds.SIDECAR and (limits := self._sidecar_limits()):
+            spec = spec | limits
+        return rule.placeholder(spec)
 
 
 def _refuse_unknown(fields: dict[str, Any], known: set[str], path: FieldPath) -> None:

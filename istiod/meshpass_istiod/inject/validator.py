@@ -7,8 +7,7 @@ from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.inject.admission import AdmissionRequest, Admitted
 from meshpass_istiod.inject.shapes import verify_shape
 from meshpass_istiod.kube.api import Json
-from meshpass_istiod.sources.last_good import ParseResult
-from meshpass_istiod.sources.parsing import parse_cluster_object
+from meshpass_istiod.sources.parsing import ParseResult, parse_cluster_object
 
 # By this annotation istiod learns that the API server can reach the webhook.
 CHECK = "meshpass.io/webhook-check"
@@ -32,11 +31,11 @@ def validate(request: AdmissionRequest) -> Admitted:
         raise MeshpassError(CHECK_ANSWERED)
     verdict = parse_cluster_object(request.object)
     if not verdict.error:
-        return Admitted(verdict.warnings)
+        return Admitted([str(warning) for warning in verdict.warnings])
     if request.old_object and _is_as_before(request.object, verdict, request.old_object):
         # Or nobody could take a finalizer off it, and so delete it.
-        return Admitted([verdict.error])
-    raise MeshpassError(verdict.error)
+        return Admitted([str(verdict.error)])
+    raise MeshpassError(str(verdict.error))
 
 
 def _is_as_before(new: Json, verdict: ParseResult, old: Json) -> bool:

@@ -53,7 +53,7 @@ class Policy(NamedTuple):
             )
             for rule in spec.rules
         )
-        _, namespace, name = resource.key
+        namespace, name = resource.key.namespaced_name
         is_dry_run = DRY_RUN in resource.annotations
         return cls(namespace, name, spec.action, rules, is_dry_run, spec.provider.name)
 

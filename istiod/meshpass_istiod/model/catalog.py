@@ -3,10 +3,11 @@
 Each `put_*` notes the services that it touches, and `settle` recomputes those alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, cast
 
 from meshpass._internal.logs import get_logger
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
@@ -40,8 +41,19 @@ class Changes(NamedTuple):
     records: bool = False  # `record_of` may answer otherwise for a proxy
 
 
+def _log(diagnostic: Diagnostic) -> None:
+    log.warning("%s", diagnostic)
+
+
 class Catalog:
-    def __init__(self, trust_domain: str) -> None:
+    """Every service of the mesh, with its endpoints and the workloads behind them.
+
+    The `put_` methods take changed objects, and `settle` recomputes only the services that those
+    touch. `report` is called once for each ServiceEntry that another definition overrules.
+    """
+
+    def __init__(self, trust_domain: str, report: Callable[[Diagnostic], None] = _log) -> None:
+        self._report = report
         self.services: dict[ServiceKey, Service] = {}  # where two compete, the first wins
         self.instances = Instances()
         self.pods = PodAddresses()
@@ -242,8 +254,11 @@ class Catalog:
                 self._overruled.file(
                     definition.key, [*self._overruled.terms_of(definition.key), key]
                 )
-                log.warning(
-                    "%s has no effect on %s: %s defines it", definition.key, key[1], first.key
+                message = f"has no effect on {key[1]}: {first.key} defines it"
+                self._report(
+                    Code.OVERRULED.at(
+                        definition.key, (), message, related=first.key, is_predicate=True
+                    )
                 )
 
     def _endpoints_among(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Set
 from typing import NamedTuple, Self
 
+from meshpass_istiod.config.kinds import WORKLOAD_ENTRY
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.services import WorkloadEntry, canonical_address
 from meshpass_istiod.kube.objects import Pod
@@ -114,7 +115,7 @@ class Instances:
         if claims.is_bound_to_pod:
             key = Key(POD, namespace, claims.name)
             return self._as_claimed(key, claims) if key in own else None
-        named = [Key(kind, namespace, claims.name) for kind in (POD, ENTRY)]
+        named = [Key(POD, namespace, claims.name), WORKLOAD_ENTRY.key(namespace, claims.name)]
         located = [key for address in claims.addresses for key in self.at(address)]
         if found := own & {*named} or own & {*located}:
             return self._as_claimed(self._closest(found, claims), claims)

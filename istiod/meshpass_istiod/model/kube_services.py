@@ -1,10 +1,11 @@
 """Reads Kubernetes' Services, EndpointSlices and Nodes."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.common.protocols import PROTOCOLS, Protocol
+from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
@@ -30,17 +31,17 @@ _WITH_NO_EFFECT = {
     "trafficDistribution": "",
 }
 
-log = get_logger("config")
+
+def warnings_about_service(item: Json) -> Iterator[Diagnostic]:
+    key = Key("Service", item["metadata"]["namespace"], item["metadata"]["name"])
+    for field, default in _WITH_NO_EFFECT.items():
+        if item["spec"].get(field, default) != default:
+            yield Code.UNSUPPORTED_FIELD.at(key, ("spec", field), NO_EFFECT)
 
 
 def definition_of_service(item: Json, domain: str) -> Definition:
     metadata, spec = item["metadata"], item["spec"]
     namespace, name = metadata["namespace"], metadata["name"]
-    for field, default in _WITH_NO_EFFECT.items():
-        if spec.get(field, default) != default:
-            log.warning(
-                "Service %s/%s: spec.%s: not supported, and has no effect", namespace, name, field
-            )
     ports = [
         (port, protocol)
         for port in spec.get("ports", ())

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.kinds import SERVICE_ENTRY
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.services import Resolution
 
@@ -68,8 +69,9 @@ class Service(NamedTuple):
 
     @property
     def source(self) -> Key:
-        kind = "Service" if self.short_name else "ServiceEntry"
-        return Key(kind, self.namespace, self.short_name or self.entry_name)
+        if self.short_name:
+            return Key("Service", self.namespace, self.short_name)
+        return SERVICE_ENTRY.key(self.namespace, self.entry_name)
 
     @property
     def seniority(self) -> tuple[bool, float]:

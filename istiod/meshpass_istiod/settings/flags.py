@@ -1,6 +1,7 @@
 """The flags of `meshpass-istiod discovery`."""
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 from meshpass._internal.addresses import Address
@@ -73,13 +74,19 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def check_unsupported(flags: argparse.Namespace) -> None:
+    for flag in ignored_flags(flags):
+        get_logger("istiod").warning("%s is not supported, and has no effect", flag)
+
+
+def ignored_flags(flags: argparse.Namespace) -> Iterator[str]:
+    """Yields those that have no effect. Raises MeshpassError for one that would restrict."""
     for flag in (*TIGHTENING, *WITH_NO_EFFECT):
         if vars(flags)[flag] not in (None, "", "0", "false"):
             if flag in TIGHTENING:
                 raise MeshpassError(
                     f"{flag} is not supported", "Leave it out if that is acceptable."
                 )
-            get_logger("istiod").warning("%s is not supported, and has no effect", flag)
+            yield flag
 
 
 def _path(text: str) -> Path:

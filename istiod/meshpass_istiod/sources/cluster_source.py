@@ -5,36 +5,44 @@ from functools import cache, partial
 from typing import Any
 
 from meshpass._internal.logs import get_logger
-from meshpass_istiod.config import extensions
+from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.mesh.label_selectors import LabelSelector
-from meshpass_istiod.config.resources import ConfigResource, Key
-from meshpass_istiod.config.validation import (
-    EXTENSIONS_GROUP,
+from meshpass_istiod.config.kinds import (
     GATEWAY_API_GROUP,
     GATEWAY_API_REFUSAL,
     GROUPS,
-    SECURITY_GROUP,
-    is_supported,
+    is_needed_to_serve,
+    key_of,
 )
+from meshpass_istiod.config.mesh.label_selectors import LabelSelector
+from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.api import Json
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.custom_kinds import CustomKinds, Installed
 from meshpass_istiod.kube.informer import Informer, Name
 from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.definitions import Definition
 from meshpass_istiod.model.index import Index
-from meshpass_istiod.model.instances import ENTRY, POD, Instance
-from meshpass_istiod.model.kube_services import Slice, definition_of_service, locality_of_node
-from meshpass_istiod.sources.last_good import ParseResult, in_force
-from meshpass_istiod.sources.revisions import parse_for_revision
+from meshpass_istiod.model.instances import POD, Instance
+from meshpass_istiod.model.kube_services import (
+    Slice,
+    definition_of_service,
+    locality_of_node,
+    warnings_about_service,
+)
+from meshpass_istiod.sources.last_good import in_force
+from meshpass_istiod.sources.parsing import ParseResult, parse_for_revision
 
 log = get_logger("config")
 
 _SERVICE, _SLICE, _NODE, _NAMESPACE = "Service", "EndpointSlice", "Node", "Namespace"
-_ROUTING_KINDS = ("DestinationRule", "VirtualService", "Gateway", "ServiceEntry")
+_GROUPS = {_SLICE: "discovery.k8s.io"}  # the other built-in kinds are in the core group
 
 
 class ClusterSource:
+    """Gathers a cluster's changes as they come, and hands them over in `deliver`."""
+
     def __init__(
         self, cluster: Cluster, domain: str, revision: str | None, wake: Callable[[], None]
     ) -> None:
@@ -43,9 +51,7 @@ class ClusterSource:
         self.custom_kinds = CustomKinds(cluster, GROUPS, judge, self._take, wake, _report_group)
         self._wake = wake
         self._pods, self._namespaces = cluster.pods, cluster.namespaces
-        self._services = cluster.watch(
-            kinds.SERVICES, partial(definition_of_service, domain=domain)
-        )
+        self._services = cluster.watch(kinds.SERVICES, partial(_read_service, domain))
         self._slices = cluster.watch(kinds.ENDPOINT_SLICES, Slice.of)
         self._nodes = cluster.watch(kinds.NODES, locality_of_node)
         self._informers: dict[str, Informer[Any]] = {
@@ -58,11 +64,11 @@ class ClusterSource:
         self._pods_by_node: Index[str, Key] = Index()
         self._parse_results: dict[Key, ParseResult] = {}
         self._good: dict[Key, ConfigResource[Model]] = {}
-        self._reported: dict[Key, tuple[str, ...]] = {}
+        self._reported: dict[Key, tuple[Diagnostic, ...]] = {}
         self._selectors: tuple[LabelSelector, ...] = ()
         self._pending: set[Key] = set()
         for kind, informer in self._informers.items():
-            self._pending.update(Key(kind, *name) for name in informer.items)
+            self._pending.update(_built_in_key(kind, name) for name in informer.items)
             informer.on_change(partial(self._note, kind))
             informer.on_sync(wake)
 
@@ -70,11 +76,10 @@ class ClusterSource:
         reasons = (informer.why_unready() for informer in self._informers.values())
         return next(filter(None, reasons), None) or self.custom_kinds.why_unready(_is_needed)
 
-    def findings(self) -> tuple[list[str], list[str]]:
-        """Errors and warnings."""
-        lines = {line for reported in self._reported.values() for line in reported}
-        warnings = {line for item in self._parse_results.values() for line in item.warnings}
-        return sorted(lines - warnings), sorted(lines & warnings)
+    @property
+    def diagnostics(self) -> set[Diagnostic]:
+        """What is wrong with the cluster's resources now."""
+        return {item for reported in self._reported.values() for item in reported}
 
     def is_discovered(self, namespace: str) -> bool:
         if not self._selectors:
@@ -92,27 +97,30 @@ class ClusterSource:
             if key.kind == POD:
                 catalog.put_instance(key, self._instance_of(key))
             elif key.kind == _SLICE:
-                catalog.put_slice(key, self._slices.items.get(key[1:]))
+                catalog.put_slice(key, self._slices.items.get(key.namespaced_name))
             elif key.kind == _SERVICE:
                 is_seen = self.is_discovered(key.namespace)
-                catalog.put_definition(key, self._services.items.get(key[1:]) if is_seen else None)
+                catalog.put_definition(
+                    key, self._services.items.get(key.namespaced_name) if is_seen else None
+                )
         keys = {key for key in pending if key.kind not in self._informers}
         for key in sorted(keys):
             self._settle(key)
         return keys
 
     def _note(self, kind: str, name: Name) -> None:
-        self._pending.add(Key(kind, *name))
+        self._pending.add(_built_in_key(kind, name))
         self._wake()
 
     def _take(self, installed: Installed, name: Name, parsed: ParseResult | None) -> None:
-        key = Key(installed.name, *name)
+        key = key_of(installed.group, installed.name, *name)
         if parsed:
             self._parse_results[key] = parsed
         else:
             self._parse_results.pop(key, None)
             self._good.pop(key, None)
-        self._note(installed.name, name)
+        self._pending.add(key)
+        self._wake()
 
     def _rediscover(self, selectors: tuple[LabelSelector, ...], pending: set[Key]) -> set[Key]:
         """What is in the namespaces that may have come into view, or left it."""
@@ -124,7 +132,7 @@ class ClusterSource:
         return {key for key in keys if is_new or key.namespace in relabelled}
 
     def _instance_of(self, key: Key) -> Instance | None:
-        pod = self._pods.items.get(key[1:])
+        pod = self._pods.items.get(key.namespaced_name)
         self._pods_by_node.file(key, [pod.node] if pod else [])
         if pod is None:
             return None
@@ -135,9 +143,7 @@ class ClusterSource:
         reported = self._reported.pop(key, ())
         if (parsed := self._parse_results.get(key)) is None:
             return
-        # Policies, Sidecars and records hold everywhere, so hiding a namespace opens nothing in it.
-        is_policy = parsed.deny_placeholder and key.kind not in _ROUTING_KINDS
-        if not (is_policy or key.kind == ENTRY or self.is_discovered(key.namespace)):
+        if parsed.can_be_hidden and not self.is_discovered(key.namespace):
             return
         good, placeholders, problem = in_force([parsed], self._good.get(key))
         if good:
@@ -147,9 +153,9 @@ class ClusterSource:
         if good or placeholders:
             self.resources[key] = good or placeholders[0]
         self._reported[key] = tuple(filter(None, (problem, *parsed.warnings)))
-        for line in self._reported[key]:
-            if line not in reported:
-                log.warning("%s", line)
+        for item in self._reported[key]:
+            if item not in reported:
+                log.warning("%s", item)
 
 
 @cache  # so once
@@ -159,8 +165,14 @@ def _report_group(group: str) -> None:
 
 
 def _is_needed(installed: Installed) -> bool:
-    """The other kinds are watched only to be reported."""
-    may_deny = (
-        installed.group in (SECURITY_GROUP, EXTENSIONS_GROUP) or installed.name in extensions.KINDS
-    )
-    return may_deny or is_supported(installed.name)
+    return is_needed_to_serve(installed.group, installed.name)
+
+
+def _built_in_key(kind: str, name: Name) -> Key:
+    return Key(kind, *name, _GROUPS.get(kind, ""))
+
+
+def _read_service(domain: str, item: Json) -> Definition:
+    for warning in warnings_about_service(item):
+        log.warning("%s", warning)
+    return definition_of_service(item, domain)

@@ -1,25 +1,24 @@
 """Reads the resources in one file."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import YamlDocument, parse_documents
-from meshpass_istiod.config.conversion import Finding, InvalidError
-from meshpass_istiod.config.diagnostics import FieldPath
-from meshpass_istiod.config.validation import GATEWAY_API_REFUSAL, Manifest
-from meshpass_istiod.sources.last_good import ParseResult
-from meshpass_istiod.sources.parsing import parse_manifest
+from meshpass_istiod.config.conversion import InvalidError
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Origin
+from meshpass_istiod.config.kinds import GATEWAY_API_REFUSAL
+from meshpass_istiod.config.validation import Manifest
+from meshpass_istiod.sources.parsing import ParseResult, parse_manifest
 
 MAX_FILE_BYTES = 32 * MIB
 
 
 class ConfigFile(NamedTuple):
     parse_results: list[ParseResult]
-    warnings: list[str]
+    warnings: list[Diagnostic]
 
 
 class _Place(NamedTuple):
@@ -29,11 +28,8 @@ class _Place(NamedTuple):
     document: YamlDocument
     prefix: FieldPath
 
-    def of(self, field: FieldPath = ()) -> str:
-        return f"{self.path}:{self.document.line_of((*self.prefix, *field))}"
-
-    def describe(self, subject: object, finding: Finding) -> str:
-        return ": ".join(filter(None, [self.of(finding.path), str(subject), str(finding)]))
+    def of(self, field: FieldPath = ()) -> Origin:
+        return Origin(str(self.path), self.document.line_of((*self.prefix, *field)))
 
 
 def read_config_file(path: Path) -> ConfigFile:
@@ -51,7 +47,7 @@ def read_config_file(path: Path) -> ConfigFile:
             try:
                 _read_object(Manifest(content), place, found)
             except InvalidError as error:
-                raise MeshpassError(place.describe("", error.finding)) from None
+                raise MeshpassError(f"{place.of(error.finding.path)}: {error.finding}") from None
     return found
 
 
@@ -65,19 +61,22 @@ def objects_in(content: Any, prefix: FieldPath = ()) -> Iterator[tuple[FieldPath
 
 
 def _read_object(manifest: Manifest, place: _Place, found: ConfigFile) -> None:
+    def skip(code: Code, message: str, path: FieldPath = (), effect: str = "") -> None:
+        warning = code.at(None, (), message, effect=effect)
+        found.warnings.append(warning._replace(origin=place.of(path)))
+
     if manifest.is_gateway_api:
-        found.warnings.append(f"{place.of()}: {manifest.kind}: {GATEWAY_API_REFUSAL}")
+        skip(Code.GATEWAY_API, f"{manifest.kind}: {GATEWAY_API_REFUSAL}")
         return
     if not manifest.is_istio:
-        found.warnings.append(f"{place.of()}: {manifest.kind or 'this'} is not Istio's; skipped")
+        skip(Code.SKIPPED_OBJECT, f"{manifest.kind or 'this'} is not Istio's", effect="skipped")
         return
     try:
         key = manifest.key()
     except InvalidError as error:
         if manifest.may_restrict and manifest.placeholder():
             raise  # nobody can say what it protects, so there is nothing to deny in its place
-        found.warnings.append(f"{place.describe(manifest.kind, error.finding)}; it is not served")
+        message = ": ".join(filter(None, (manifest.kind, error.finding.detail)))
+        skip(Code.SKIPPED_OBJECT, message, error.finding.path, "it is not served")
         return
-    found.parse_results.append(
-        parse_manifest(manifest, key, place.of(), partial(place.describe, key))
-    )
+    found.parse_results.append(parse_manifest(manifest, key, place.of))

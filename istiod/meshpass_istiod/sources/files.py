@@ -14,6 +14,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import forever
 from meshpass._internal.watched import Watched
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.services import WorkloadEntry
 from meshpass_istiod.sources.config_file import ConfigFile, read_config_file
@@ -41,12 +42,14 @@ def verify_directory(directory: Path | None) -> None:
 
 
 class FileRegistry:
+    """Publishes the resources in a directory as `config`, and again whenever they change."""
+
     def __init__(self, directory: Path | None) -> None:
         self.config: Watched[Config | None] = Watched(None)
         self._directory = directory
         self._readings: dict[Path, _Reading] = {}
         self._last_good = LastGood()
-        self._reported: set[str] = set()
+        self.diagnostics: set[Diagnostic] = set()  # what is wrong with the files now
         self._listing = Outage(log, "cannot list --configDir", "--configDir can be listed again")
 
     def why_unready(self) -> str | None:
@@ -54,13 +57,6 @@ class FileRegistry:
             return None
         errors = [reading.error for reading in self._readings.values() if reading.error]
         return self._listing.reason or "\n".join(errors) or "the configuration is not loaded yet"
-
-    def findings(self) -> tuple[list[str], list[str]]:
-        """Errors and warnings."""
-        files = [reading.last_good for reading in self._readings.values() if reading.last_good]
-        warnings = {line for file in files for line in file.warnings}
-        warnings.update(line for file in files for x in file.parse_results for line in x.warnings)
-        return sorted(self._reported - warnings), sorted(self._reported & warnings)
 
     def load(self) -> None:
         self._publish(self._scan())
@@ -102,15 +98,13 @@ class FileRegistry:
         errors = [reading.error for reading in readings.values() if reading.error]
         if errors and not started:
             # An unread file may hold a policy, and there is no earlier version to go by.
-            self._report(
-                [f"{error}; no configuration is served until this is fixed" for error in errors]
-            )
+            self._report(_unreadable(errors, "no configuration is served until this is fixed"))
             return None
         files = [reading.last_good for reading in readings.values() if reading.last_good]
         config, problems = self._last_good.settle(
             (item for file in files for item in file.parse_results), complete=not errors
         )
-        problems += [f"{error}; what the file last held stays in force" for error in errors]
+        problems += _unreadable(errors, "what the file last held stays in force")
         self._report(problems + [warning for file in files for warning in file.warnings])
         return config
 
@@ -145,11 +139,15 @@ class FileRegistry:
         except MeshpassError as error:
             return _Reading(stamp, previous.last_good if previous else None, str(error))
 
-    def _report(self, problems: list[str]) -> None:
+    def _report(self, problems: list[Diagnostic]) -> None:
         for problem in problems:
-            if problem not in self._reported:
+            if problem not in self.diagnostics:
                 log.warning("%s", problem)
-        self._reported = set(problems)
+        self.diagnostics = set(problems)
+
+
+def _unreadable(errors: list[str], effect: str) -> list[Diagnostic]:
+    return [Code.UNREADABLE_FILE.at(None, (), error, effect=effect) for error in errors]
 
 
 def config_files_in(directory: Path | None) -> list[Path]:
@@ -172,7 +170,7 @@ def config_files_in(directory: Path | None) -> list[Path]:
 
 
 def _policies_in(readings: dict[Path, _Reading]) -> list[object]:
-    """And the labels by which they select."""
+    """Returns what restricts traffic, and the workloads' labels by which it selects."""
     found: list[object] = []
     files = (reading.last_good for reading in readings.values() if reading.last_good)
     for item in (item for file in files for item in file.parse_results):

@@ -10,6 +10,7 @@ from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
+from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config, text_in_config_map
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.cluster import Cluster
@@ -44,7 +45,7 @@ class _Source:
     def __init__(self) -> None:
         self.mesh = Watched(MeshConfig())
         self.is_loaded = Watched(False)
-        self._warned: list[str] = []
+        self._warned: list[Diagnostic] = []
 
     def take(self, text: str, origin: object) -> None:
         mesh, warnings = parse_mesh_config(text, origin)

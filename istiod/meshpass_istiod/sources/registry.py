@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
+from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder
@@ -24,12 +25,19 @@ log = get_logger("config")
 
 T = TypeVar("T")
 Entry = ConfigResource[WorkloadEntry]
-Resources = list[ConfigResource[Model]]  # under one key: one resource, or any number of denials
+Resources = list[
+    ConfigResource[Model]
+]  # under one key: one resource, or any number of placeholders
 
 _GROUP = "WorkloadGroup"
 
 
 class Registry:
+    """The mesh's configuration in force, from every source.
+
+    The sources set `changed`, and `refresh` then updates the catalog, the rules and the policies.
+    """
+
     def __init__(
         self,
         mesh: Watched[MeshConfig],
@@ -69,11 +77,10 @@ class Registry:
     def why_unready(self) -> str | None:
         return self._files.why_unready() or (self.cluster.why_unready() if self.cluster else None)
 
-    def findings(self) -> tuple[list[str], list[str]]:
-        """What is wrong with the resources now: errors, and warnings."""
-        errors, warnings = self._files.findings()
-        more_errors, more_warnings = self.cluster.findings() if self.cluster else ([], [])
-        return errors + more_errors, warnings + more_warnings
+    def diagnostics(self) -> list[Diagnostic]:
+        """What is wrong with the resources now: the files' first, then the cluster's."""
+        in_cluster = self.cluster.diagnostics if self.cluster else ()
+        return [*sorted(self._files.diagnostics, key=str), *sorted(in_cluster, key=str)]
 
     def is_in_files(self, key: Key) -> bool:
         return key in self._in_files

@@ -6,7 +6,7 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.sources.last_good import in_force
-from meshpass_istiod.sources.revisions import parse_for_revision
+from meshpass_istiod.sources.parsing import parse_for_revision
 from meshpass_istiod.translate.authz.selection import PolicyIndex
 from meshpass_istiod.translate.inbound.peer_authentication import PeerAuthentications
 from tests.istiod.translate.authz.issuers import LOGIN

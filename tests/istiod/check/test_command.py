@@ -44,6 +44,7 @@ def faulty(tmp_path):
 
 def test_a_finding_has_its_file_line_field_and_suggestion(faulty):
     finding = {
+        "code": "invalid-field",
         "severity": "error",
         "file": str(faulty),
         "line": 8,
@@ -65,7 +66,7 @@ def test_discovery_and_the_webhook_have_the_same_words(faulty):
     given = {"object": yaml.safe_load(FAULTY), "uid": "1"}
 
     assert words in invoke(faulty).stdout
-    assert read_config_file(faulty).parse_results[0].error.endswith(words)
+    assert str(read_config_file(faulty).parse_results[0].error).endswith(words)
     with pytest.raises(MeshpassError, match=re.escape(words)):
         validate(AdmissionRequest(**given))
 

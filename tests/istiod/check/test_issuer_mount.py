@@ -32,10 +32,10 @@ def test_in_a_cluster_the_secret_counts_too(variables, secrets, expected):
     [container] = pod["containers"]
     container["volumeMounts"] = [{"name": "ca", "mountPath": "/etc/cacerts"}]
     for name in secrets:
-        cluster.add_other(CheckedObject(Key("Secret", "istio-system", name), "", {}))
-    item = CheckedObject(Key("Deployment", "istio-system", "istiod"), "apps", content)
+        cluster.add_other(CheckedObject(Key("Secret", "istio-system", name), {}))
+    item = CheckedObject(Key("Deployment", "istio-system", "istiod", "apps"), content)
 
     problems = issuer_mount_problems(item, (), container, cluster, is_upgrade=True)
-    found = [problem.finding.message for problem in problems]
+    found = [problem.message for problem in problems]
 
     assert [expected in message for message in found] == [True] * bool(expected)

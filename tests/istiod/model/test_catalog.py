@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.config.common.protocols import Protocol
-from meshpass_istiod.config.resources import Key
+from meshpass_istiod.config.kinds import key_of
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.catalog import Catalog, Changes
 from meshpass_istiod.model.claims import NodeClaims
@@ -42,7 +42,12 @@ class Model(Catalog):
 
     def apply(self, *objects, present=True):
         for item in objects:
-            key = Key(item["kind"], item["metadata"]["namespace"], item["metadata"]["name"])
+            key = key_of(
+                item["apiVersion"].rpartition("/")[0],
+                item["kind"],
+                item["metadata"]["namespace"],
+                item["metadata"]["name"],
+            )
             stored = {"uid": key.name, "creationTimestamp": "2026-01-01T00:00:00Z"}
             self._put(key, item | {"metadata": item["metadata"] | stored} if present else None)
         return self.settle()

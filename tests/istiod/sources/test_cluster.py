@@ -157,7 +157,7 @@ def test_the_check_finds_what_would_be_denied(cluster):
         [line for line in found if " checked/" in line],
         ("error", "WasmPlugin checked/a", "ports that it matches are denied"),
         ("error", "Sidecar checked/a", "traffic from the workloads that it selects is denied"),
-        ("warning", "Sidecar checked/b", "still holds"),
+        ("warning", "Sidecar checked/b", "still applies"),
         ("error", "AuthorizationPolicy checked/deny", "can never match"),
     )
 

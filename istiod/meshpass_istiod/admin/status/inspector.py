@@ -13,6 +13,7 @@ from meshpass_istiod.admin.status.detail import detail_of
 from meshpass_istiod.admin.status.facts import Kind, Proxy, ReplicaAnswer, Sync
 from meshpass_istiod.ca.keys.mesh_roots import ids_of
 from meshpass_istiod.ca.ledger import Ledger
+from meshpass_istiod.config.diagnostics import Severity
 from meshpass_istiod.connections.registry import (
     Connection,
     ConnectionRegistry,
@@ -67,7 +68,10 @@ class Inspector:
 
     def findings(self) -> tuple[list[str], list[str]]:
         """Errors and warnings. Expiries are apart, as they have alerts of their own."""
-        errors, warnings = self._publisher.registry.findings()
+        found = self._publisher.registry.diagnostics()
+        errors = [str(item) for item in found if item.severity is Severity.ERROR]
+        warnings = [str(item) for item in found if item.severity is not Severity.ERROR]
+        # Translation's findings are about valid resources, so none of them fails the status.
         if snapshot := self._publisher.snapshot:
             warnings += map(str, (*snapshot.rules.warnings, *snapshot.losses))
         if reason := self._why_unready():

@@ -11,8 +11,8 @@ from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.revocations import revocations_map
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
 from meshpass_istiod.check.workloads.gateway_accounts import is_gateway
+from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GROUPS, key_of
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GROUPS
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.kube.kinds import Kind
@@ -70,7 +70,7 @@ async def _custom_kinds(api: Api) -> list[tuple[str, Kind]]:
 
 async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
     group = kind.api_version.rpartition("/")[0]
-    add = found.istios.append if group in GROUPS else found.add_other
+    add = found.resources.append if group in GROUPS else found.add_other
     try:
         async for page in api.pages(kind.path(), _PAGE_SIZE, {}):
             for content in page["items"] or ():
@@ -109,7 +109,9 @@ def _item(kind: str, group: str, content: Json) -> CheckedObject:
     metadata.pop("managedFields", None)
     if kind == "Secret":
         metadata.pop("annotations", None)  # kubectl keeps a copy of the data in one
-    return CheckedObject(Key(kind, metadata.get("namespace", ""), metadata["name"]), group, content)
+    names = metadata.get("namespace", ""), metadata["name"]
+    key = key_of(group, kind, *names) if group in GROUPS else Key(kind, *names, group)
+    return CheckedObject(key, content)
 
 
 def _gap(error: ApiError, action: str) -> str:

@@ -1,6 +1,5 @@
 """Reads files, folders and standard input."""
 
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +9,12 @@ import msgspec
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import decode_text, read_file
-from meshpass._internal.yaml_text import parse_documents
+from meshpass._internal.yaml_text import InvalidYamlError, parse_documents
 from meshpass_istiod.check.inputs.inventory import Inventory
-from meshpass_istiod.check.objects import CheckedObject, Problem, value_at
-from meshpass_istiod.config.conversion import Finding, InvalidError, without_nulls
-from meshpass_istiod.config.diagnostics import Severity
-from meshpass_istiod.config.kind_names import is_foreign_group
+from meshpass_istiod.check.objects import CheckedObject, value_at
+from meshpass_istiod.config.conversion import InvalidError, without_nulls
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, Origin
+from meshpass_istiod.config.kinds import is_foreign_group
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.sources.config_file import MAX_FILE_BYTES, objects_in
@@ -53,12 +52,14 @@ def read_files(paths: Sequence[Path], namespace: str) -> Inventory:
     return found
 
 
-def problem_in_file(file: str, error: MeshpassError) -> Problem:
-    """From a message that starts with the file's name, and perhaps a line."""
-    parts = re.fullmatch(r"(?::(\d+))?:? ?(.*)", error.cause.removeprefix(file), re.DOTALL)
-    assert parts
+def problem_in_file(file: str, error: MeshpassError) -> Diagnostic:
+    line, reason = 0, error.cause.removeprefix(f"{file} ")
+    if isinstance(error, InvalidYamlError):
+        line, reason = error.line, error.reason
     remedy = error.remedy[:1].lower() + error.remedy[1:].rstrip(".")
-    return Problem(Severity.ERROR, Finding((), parts[2], remedy), file, int(parts[1] or 1))
+    return Code.UNREADABLE_FILE.at(None, (), reason, remedy)._replace(
+        origin=Origin(file, line or 1)
+    )
 
 
 def _content_of(path: Path) -> bytes:
@@ -81,8 +82,9 @@ def _drained(stream: BinaryIO, source: object) -> bytes:
 
 def _read_objects(content: bytes, file: str, namespace: str, found: Inventory) -> None:
     if not content and file != _PIPE:
-        finding = Finding((), "this is empty, which --configDir takes for a save in progress")
-        found.problems.append(Problem(Severity.WARNING, finding, file, 1))
+        message = "this is empty, which --configDir takes for a save in progress"
+        empty = Code.SKIPPED_OBJECT.at(None, (), message)
+        found.problems.append(empty._replace(origin=Origin(file, 1)))
     try:
         documents = parse_documents(decode_text(content, file), file)
     except MeshpassError as error:
@@ -91,30 +93,34 @@ def _read_objects(content: bytes, file: str, namespace: str, found: Inventory) -
     for document in documents:
         for prefix, fields in objects_in(document.content):
             group = str(value_at(fields, "apiVersion")).rpartition("/")[0]
-            item = CheckedObject(Key("", "", ""), group, fields, file, document, prefix)
+            item = CheckedObject(Key("", "", "", group), fields, file, document, prefix)
             try:
                 _sort(item, namespace, found)
             except InvalidError as error:
-                found.problems.append(item.problem(Severity.ERROR, *error.finding))
+                found.problems.append(item.placed(error.finding))
 
 
 def _sort(item: CheckedObject, namespace: str, found: Inventory) -> None:
     manifest = Manifest(item.content)
     if manifest.kind == "IstioOperator":
         remedy = "check what 'istioctl manifest generate' makes of it"
-        found.problems.append(item.problem(Severity.WARNING, ("kind",), "this is not read", remedy))
+        found.problems.append(item.problem(Code.NOT_CHECKED, ("kind",), "this is not read", remedy))
     elif manifest.is_istio and not manifest.is_gateway_api and not _is_anothers(item, manifest):
-        found.istios.append(item._replace(key=manifest.key(namespace)))
+        found.resources.append(item._replace(key=manifest.key(namespace)))
     elif manifest.kind and isinstance(value_at(item.content, "metadata"), dict):
         content = _as_json(item.content)
         metadata = content["metadata"]
         own = "" if manifest.kind in _CLUSTER_WIDE else metadata.get("namespace") or namespace
         name = metadata.get("name") or metadata.get("generateName", "")
-        found.add_other(item._replace(key=Key(manifest.kind, str(own), str(name)), content=content))
+        found.add_other(
+            item._replace(
+                key=Key(manifest.kind, str(own), str(name), item.key.group), content=content
+            )
+        )
 
 
 def _is_anothers(item: CheckedObject, manifest: Manifest) -> bool:
-    return is_foreign_group(item.group) and not manifest.may_restrict
+    return is_foreign_group(item.key.group) and not manifest.may_restrict
 
 
 def _as_json(content: Any) -> Any:

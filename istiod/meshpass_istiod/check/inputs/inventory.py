@@ -1,29 +1,32 @@
-"""All that has been read."""
+"""The objects that a check has read."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from meshpass_istiod.check.objects import CheckedObject, Problem
+from meshpass_istiod.check.objects import CheckedObject
+from meshpass_istiod.config.diagnostics import Diagnostic
 
 _NOT_YET = "3000-01-01T00:00:00Z"
 
 
 @dataclass
 class Inventory:
-    istios: list[CheckedObject] = field(default_factory=list)  # for discovery to judge
+    """Istio's resources, the other objects by group and kind, and what could not be read."""
+
+    resources: list[CheckedObject] = field(default_factory=list)  # for discovery to judge
     others: defaultdict[tuple[str, str], list[CheckedObject]] = field(
         default_factory=lambda: defaultdict(list)
     )
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Diagnostic] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)  # what could not be read, and why
     is_cluster: bool = False
     unlisted: set[str] = field(default_factory=set)  # kinds that the cluster did not give
 
     def __len__(self) -> int:
-        return len(self.istios) + sum(map(len, self.others.values()))
+        return len(self.resources) + sum(map(len, self.others.values()))
 
     def add_other(self, item: CheckedObject) -> None:
-        self.others[item.group, item.key.kind].append(item)
+        self.others[item.key.group, item.key.kind].append(item)
 
     def of(self, kind: str, group: str = "") -> list[CheckedObject]:
         return self.others.get((group, kind), [])
@@ -34,11 +37,11 @@ class Inventory:
 
     def under(self, files: "Inventory") -> "Inventory":
         """As the cluster would be with those files applied."""
-        born = {item.key: item.content["metadata"]["creationTimestamp"] for item in self.istios}
-        for item in files.istios:  # the oldest wins a conflict
+        born = {item.key: item.content["metadata"]["creationTimestamp"] for item in self.resources}
+        for item in files.resources:  # the oldest wins a conflict
             item.content["metadata"]["creationTimestamp"] = born.get(item.key, _NOT_YET)
         both = Inventory(
-            _replaced(self.istios, files.istios),
+            _replaced(self.resources, files.resources),
             problems=self.problems + files.problems,
             gaps=self.gaps + files.gaps,
             is_cluster=self.is_cluster,

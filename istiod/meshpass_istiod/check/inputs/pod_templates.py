@@ -58,7 +58,7 @@ def templates_in(inventory: Inventory) -> Iterator[PodTemplate]:
         if value_at(item.content, *path, "spec")
         and value_at(item.content, "status", "phase") not in ("Succeeded", "Failed")
     ]
-    covered = {item.key[1:] for item, _ in items if not _maker_of(item)}
+    covered = {item.key.namespaced_name for item, _ in items if not _maker_of(item)}
     for item, path in items:
         maker = (item.key.namespace, _maker_of(item))
         yield PodTemplate(item, path, is_copy=bool(maker[1]) and maker in covered)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.check.inputs.inventory import Inventory
-from meshpass_istiod.check.objects import CheckedObject, Problem, texts_at, value_at
+from meshpass_istiod.check.objects import CheckedObject, texts_at, value_at
 from meshpass_istiod.check.target import CheckTarget
-from meshpass_istiod.config.diagnostics import NO_EFFECT, Severity
+from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic
 
 _STOCK_TEMPLATES = {
     *("sidecar", "gateway", "grpc-simple", "grpc-agent"),
@@ -50,39 +50,39 @@ _SETTINGS: dict[tuple[str, str], tuple[object, str]] = {
 }
 
 
-def injector_problems(inventory: Inventory, subject: CheckTarget) -> Iterator[Problem]:
+def injector_problems(inventory: Inventory, subject: CheckTarget) -> Iterator[Diagnostic]:
     for item in inventory.of("ConfigMap"):
         if item.key == subject.injector_map:
             texts = texts_at(item.content, "data")
             try:
                 data = {key: parse_mapping(texts.get(key, ""), key) for key in ("config", "values")}
             except MeshpassError as error:
-                yield item.problem(Severity.WARNING, ("data",), f"not checked: {error}")
+                yield item.problem(Code.NOT_CHECKED, ("data",), f"not checked: {error}")
             else:
                 yield from _templates(item, data)
                 yield from _settings(item, data)
 
 
-def _templates(item: CheckedObject, data: object) -> Iterator[Problem]:
+def _templates(item: CheckedObject, data: object) -> Iterator[Diagnostic]:
     added = texts_at(data, "config", "templates").keys() - _STOCK_TEMPLATES
     replaced = texts_at(data, "values", "sidecarInjectorWebhook", "templates").keys()
     for name in sorted(added | replaced):
         yield item.problem(
-            Severity.WARNING,
+            Code.UNSUPPORTED_FIELD,
             ("data", "config"),
             f"the custom template {name} is {NO_EFFECT}",
             "give its pods a container istio-proxy with image: auto, and adjust that",
         )
 
 
-def _settings(item: CheckedObject, data: object) -> Iterator[Problem]:
+def _settings(item: CheckedObject, data: object) -> Iterator[Diagnostic]:
     for (key, name), (default, ours) in _SETTINGS.items():
         if value_at(data, key, *name.split(".")) in (default, None, "", [], {}):
             continue
         if ours:
             remedy = f"set injector.{ours} in the chart"
             yield item.problem(
-                Severity.WARNING, ("data", key), f"{name} is not carried over", remedy
+                Code.NOT_CARRIED_OVER, ("data", key), f"{name} is not carried over", remedy
             )
         else:
-            yield item.problem(Severity.WARNING, ("data", key), f"{name} is {NO_EFFECT}")
+            yield item.problem(Code.UNSUPPORTED_FIELD, ("data", key), f"{name} is {NO_EFFECT}")

@@ -7,8 +7,8 @@ from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.keys.issuer_folder import SETTING, verify_not_empty, verify_spelling
 from meshpass_istiod.ca.keys.root_secret_format import CACERTS, ROOT_SECRET
 from meshpass_istiod.check.inputs.inventory import Inventory
-from meshpass_istiod.check.objects import CheckedObject, Problem, list_at, value_at
-from meshpass_istiod.config.diagnostics import FieldPath, Severity
+from meshpass_istiod.check.objects import CheckedObject, list_at, value_at
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
 
 _STOPS = "istiod does not start unless it holds an issuer"
 
@@ -20,12 +20,12 @@ def issuer_mount_problems(
     inventory: Inventory,
     *,
     is_upgrade: bool,
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     env = {str(value_at(x, "name")): value_at(x, "value") for x in list_at(container, "env")}
     secrets = {x.key.name for x in inventory.of("Secret") if x.key.namespace == item.key.namespace}
     if is_upgrade and {CACERTS, ROOT_SECRET} <= secrets:
         yield item.problem(
-            Severity.NOTE,
+            Code.UPGRADE_NOTE,
             path,
             f"the Secret {CACERTS} is beside {ROOT_SECRET}: if its keys are misnamed, istiod "
             "does not start",
@@ -40,17 +40,19 @@ def issuer_mount_problems(
         ):
             verify_not_empty(str(env[SETTING] or ""))
     except MeshpassError as error:
-        yield item.problem(Severity.ERROR, (*path, "env"), error.cause)
+        yield item.problem(Code.STARTUP_REFUSED, (*path, "env"), error.cause)
     if folder := env.get(SETTING):
         where = (*path, "env", list(env).index(SETTING))
         volume = _volume_at(PurePosixPath("/", str(folder)), item, container)
         secret = value_at(volume, "secret", "secretName")
         creates_it = str(env.get("USE_CACERTS_FOR_SELF_SIGNED_CA")).lower() in ("true", "t", "1")
         if volume is None:
-            yield item.problem(Severity.ERROR, where, f"{SETTING} is on no volume, and {_STOPS}")
+            yield item.problem(
+                Code.STARTUP_REFUSED, where, f"{SETTING} is on no volume, and {_STOPS}"
+            )
         elif secret and inventory.has_all("Secret") and secret not in secrets and not creates_it:
             fault = f"{SETTING} is the Secret {secret}, which does not exist, and {_STOPS}"
-            yield item.problem(Severity.ERROR, where, fault)
+            yield item.problem(Code.STARTUP_REFUSED, where, fault)
 
 
 def _volume_at(folder: PurePosixPath, item: CheckedObject, container: object) -> object:

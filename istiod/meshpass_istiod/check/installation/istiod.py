@@ -8,13 +8,13 @@ from meshpass._internal.program import CommandLine
 from meshpass._internal.settings import Layer
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.installation.issuer_mount import issuer_mount_problems
-from meshpass_istiod.check.objects import CheckedObject, Problem, list_at, overheard, value_at
+from meshpass_istiod.check.objects import CheckedObject, list_at, value_at
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
-from meshpass_istiod.config.diagnostics import NO_EFFECT, FieldPath, Severity
+from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath, Severity
 from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.settings.environment import DEFAULT_REVISION, Environment
-from meshpass_istiod.settings.flags import add_flags, check_unsupported
+from meshpass_istiod.settings.flags import add_flags, ignored_flags
 from meshpass_istiod.variables import VARIABLES
 
 _CONTAINERS = ("spec", "template", "spec", "containers")
@@ -40,10 +40,10 @@ _CANNOT_MOVE = {
 
 
 class ControlPlane:
-    """It is empty if no istiod of the subject's revision is seen."""
+    """What istiod's Deployment asks for. It is empty if none of the target's revision is seen."""
 
     def __init__(self, inventory: Inventory, subject: CheckTarget) -> None:
-        self.problems: list[Problem] = []
+        self.problems: list[Diagnostic] = []
         self.has_local_gateways = False
         self.domain = "cluster.local"
         self.is_istios = False
@@ -68,49 +68,56 @@ class ControlPlane:
                     is_upgrade=self.version == EARLIER_VERSION,
                 )
 
-    def _flags(self, item: CheckedObject, path: FieldPath, container: object) -> Iterator[Problem]:
+    def _flags(
+        self, item: CheckedObject, path: FieldPath, container: object
+    ) -> Iterator[Diagnostic]:
         parser = CommandLine(prog="meshpass-istiod discovery", add_help=False, allow_abbrev=False)
         add_flags(parser)
         words = [str(word) for word in list_at(container, "args")]
         starts = [index for index, word in enumerate(words) if word.startswith("-")]
         for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
             try:
-                with overheard() as warnings:
-                    flags, unknown = parser.parse_known_args(words[start:end], argparse.Namespace())
-                    check_unsupported(flags)
+                flags, unknown = parser.parse_known_args(words[start:end], argparse.Namespace())
+                warnings = [f"{flag} is {NO_EFFECT}" for flag in ignored_flags(flags)]
             except MeshpassError as error:
-                yield item.problem(Severity.ERROR, (*path, start), error.cause)
+                yield item.problem(Code.STARTUP_REFUSED, (*path, start), error.cause)
                 continue
             name = words[start].partition("=")[0]
             if name == "--domain":
                 self.domain = flags.domain
             if words[start] in unknown:
                 warnings.append(f"{name} is not supported")
-            yield from (item.problem(Severity.WARNING, (*path, start), text) for text in warnings)
+            yield from (
+                item.problem(Code.UNSUPPORTED_FIELD, (*path, start), text) for text in warnings
+            )
 
     def _variables(
         self, item: CheckedObject, path: FieldPath, container: object
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Diagnostic]:
         if value_at(container, "envFrom"):
-            yield item.problem(Severity.NOTE, (*path, "envFrom"), "these were not checked")
+            where, message = (*path, "envFrom"), "these were not checked"
+            yield item.problem(Code.NOT_CHECKED, where, message, severity=Severity.NOTE)
         for index, entry in enumerate(list_at(container, "env")):
             name, value = str(value_at(entry, "name")), str(value_at(entry, "value") or "")
             is_set = value or value_at(entry, "valueFrom")
             is_idle = name in _FOR_THE_PROCESS or _HARMLESS.get(name) == value.lower()
             if is_set and not is_idle and (verdict := self._verdict(name, value)):
-                yield item.problem(verdict[0], (*path, "env", index), *verdict[1:])
+                yield item.placed(verdict._replace(path=(*path, "env", index)))
 
-    def _verdict(self, name: str, value: str) -> tuple[Severity, str, str] | None:
+    def _verdict(self, name: str, value: str) -> Diagnostic | None:
         groups = [group for group in VARIABLES for item in group.declared() if item.name == name]
         if name in _CANNOT_MOVE:
-            return Severity.ERROR, f"{name}: {_CANNOT_MOVE[name]}", ""
+            return Code.UNSUPPORTED_FEATURE.at(None, (), f"{name}: {_CANNOT_MOVE[name]}")
         if not groups:
-            return Severity.WARNING, f"{name} is {NO_EFFECT}", ""
+            return Code.UNSUPPORTED_FIELD.at(None, (), f"{name} is {NO_EFFECT}")
         try:
             read = groups[0](Layer("istiod's variables", {name: value}))
         except MeshpassError as error:
-            return Severity.ERROR, error.cause, ""
+            return Code.STARTUP_REFUSED.at(None, (), error.cause)
         self.has_local_gateways |= isinstance(read, Environment) and read.local_gateways
         if self.is_istios:
-            return Severity.NOTE, f"{name} is not carried over", "set it in the chart's env"
+            message, remedy = f"{name} is not carried over", "set it in the chart's env"
+            return Code.NOT_CARRIED_OVER.at(None, (), message, remedy)._replace(
+                severity=Severity.NOTE
+            )
         return None

@@ -9,15 +9,8 @@ from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.mesh.resources import Resources
 from meshpass_istiod.check.mesh.services import Hosts, Spellings, pod_addresses, put_service
 from meshpass_istiod.check.mesh.settings import MeshSettings
-from meshpass_istiod.check.objects import (
-    CheckedObject,
-    Problem,
-    list_at,
-    overheard,
-    texts_at,
-    value_at,
-)
-from meshpass_istiod.config.diagnostics import FieldPath, Severity
+from meshpass_istiod.check.objects import CheckedObject, list_at, texts_at, value_at
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.policies import AccessPolicy
 from meshpass_istiod.config.resources import Config, Key
@@ -39,35 +32,31 @@ _ADDED_LATER = re.compile(
     r"(service|security|topology)\.istio\.io/.*|(batch|statefulset|apps|topology)\.kubernetes\.io/.*"
     r"|.*pod-template-(hash|generation)|controller-(revision-hash|uid)|job-name"
 )
-_HIDEABLE = (
-    "ServiceEntry",
-    "WorkloadGroup",
-    "VirtualService",
-    "DestinationRule",
-    "Gateway",
-)
 
 
 class CheckedMesh:
+    """The catalog and rules that discovery would have, and the look-ups that checks share."""
+
     def __init__(
         self,
         inventory: Inventory,
         settings: MeshSettings,
-        resources: Resources,
         templates: list[PodTemplate],
         *,
+        revision: str,
         domain: str,
         local_gateways: bool,
     ) -> None:
         self.inventory, self.settings, self.domain = inventory, settings, domain
-        self.items = resources.items
         self.local_gateways = local_gateways
-        self.problems: list[Problem] = []
         self.namespaces = {item.key.name: item.labels for item in inventory.of("Namespace")}
-        self.config = Config(item for item in resources.valid if not self.is_hidden(item.key))
-        self.catalog = Catalog(settings.config.trust_domain)
+        resources = Resources(inventory.resources, revision, self.is_discovered)
+        self.items, self.problems = resources.items, resources.problems
+        self.config = Config(resources.valid)
+        self.overruled: list[Diagnostic] = []
+        self.catalog = Catalog(settings.config.trust_domain, self.overruled.append)
         self._selectors = {
-            item.key[1:]: texts_at(item.content, "spec", "selector")
+            item.key.namespaced_name: texts_at(item.content, "spec", "selector")
             for item in inventory.of("Service")
         }
         self.routed_hosts = {
@@ -86,13 +75,11 @@ class CheckedMesh:
             )
         }
         for item in inventory.of("Service"):
-            if not self.is_hidden(item.key):
+            if self.is_discovered(item.key.namespace):
                 self.problems += put_service(self.catalog, item, domain)
-        with overheard() as logged:
-            self.catalog.update(self.config)
-            rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))
-            self.rules = Rules(rules, settings.config, domain, local_gateways=local_gateways)
-        self.logged = logged
+        self.catalog.update(self.config)
+        rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))
+        self.rules = Rules(rules, settings.config, domain, local_gateways=local_gateways)
         self.directory = ServiceDirectory(
             self.catalog.services.values(), pod_addresses(self.catalog, inventory.of("Pod"))
         )
@@ -100,7 +87,7 @@ class CheckedMesh:
         self._workloads = Instances()
         self._namespaces_by_label: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self.label_names: defaultdict[str, set[str]] = defaultdict(set)  # by namespace
-        self.accounts = {item.key[1:] for item in inventory.of("ServiceAccount")}
+        self.accounts = {item.key.namespaced_name for item in inventory.of("ServiceAccount")}
         for key, labels, account in self._every_workload(templates):
             self._workloads.put(key, Instance(Workload(key.namespace, pairs_of(labels)), ()))
             self.label_names[key.namespace].update(labels)
@@ -133,16 +120,16 @@ class CheckedMesh:
 
     def unknown_host(
         self, item: CheckedObject, path: FieldPath, host: str, severity: Severity
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Diagnostic]:
         if not (self.hosts[host] or ("ServiceEntry", host) in self.faulty_hosts):
             what, hint = f"service {host}", self.hosts.suggestion_for(host)
             yield self.missing(item, path, what, hint, kinds=SERVICES, severity=severity)
 
-    def missing_provider(self, item: CheckedObject, path: FieldPath, message: str) -> Problem:
+    def missing_provider(self, item: CheckedObject, path: FieldPath, message: str) -> Diagnostic:
         if self.settings.is_known:
-            return item.problem(Severity.WARNING, path, message)
-        message = f"{message}, by default"
-        return item.problem(Severity.NOTE, path, message, "give its settings with --mesh-config")
+            return item.problem(Code.PROVIDER_MISSING, path, message)
+        message, remedy = f"{message}, by default", "give its settings with --mesh-config"
+        return item.problem(Code.PROVIDER_MISSING, path, message, remedy, severity=Severity.NOTE)
 
     def missing(
         self,
@@ -153,22 +140,20 @@ class CheckedMesh:
         *,
         kinds: tuple[str, ...],
         severity: Severity = Severity.ERROR,
-    ) -> Problem:
+    ) -> Diagnostic:
         """It has that severity only if all objects of those kinds have been seen."""
-        if self.inventory.has_all(*kinds):
-            return item.problem(severity, path, f"there is no {what}", suggestion)
-        seen = "what could be read" if self.inventory.is_cluster else "these files"
-        return item.problem(Severity.NOTE, path, f"no {what} is in {seen}", suggestion)
+        message = f"there is no {what}"
+        if not self.inventory.has_all(*kinds):
+            seen = "what could be read" if self.inventory.is_cluster else "these files"
+            message, severity = f"no {what} is in {seen}", Severity.NOTE
+        return item.problem(Code.MISSING_REFERENCE, path, message, suggestion, severity=severity)
 
-    def is_hidden(self, key: Key) -> bool:
-        """By discoverySelectors. Only a cluster shows all of a namespace's labels."""
-        selectors, labels = (
-            self.settings.config.discovery_selectors,
-            self.namespaces.get(key.namespace),
-        )
+    def is_discovered(self, namespace: str) -> bool:
+        """Whether discoverySelectors select it. Only a cluster shows all a namespace's labels."""
+        selectors, labels = self.settings.config.discovery_selectors, self.namespaces.get(namespace)
         if not (selectors and self.inventory.is_cluster) or labels is None:
-            return False
-        return key.kind in ("Service", *_HIDEABLE) and not any(x.selects(labels) for x in selectors)
+            return True
+        return any(selector.selects(labels) for selector in selectors)
 
     def _every_workload(self, templates: list[PodTemplate]) -> Iterator[tuple[Key, Labels, str]]:
         for template in templates:

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from meshpass_istiod.check.objects import CheckedObject, Problem, overheard
+from meshpass_istiod.check.objects import CheckedObject
 from meshpass_istiod.config.conversion import InvalidError, convert
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import Labels, PortNumber, is_ip
 from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance
-from meshpass_istiod.model.kube_services import definition_of_service
+from meshpass_istiod.model.kube_services import definition_of_service, warnings_about_service
 from meshpass_istiod.model.pod_addresses import PodAddresses, PodPort
 from meshpass_istiod.model.services import Service, ServiceKey, end_of_aliases
 
@@ -37,13 +37,12 @@ class _Spec(msgspec.Struct, rename="camel"):
     cluster_ip: str = msgspec.field(default="", name="clusterIP")
 
 
-def put_service(catalog: Catalog, item: CheckedObject, domain: str) -> Iterator[Problem]:
+def put_service(catalog: Catalog, item: CheckedObject, domain: str) -> Iterator[Diagnostic]:
     """A file's Service is filled in as the API server would."""
     try:
         spec = convert(given := item.content.get("spec", {}), _Spec, "spec")
     except InvalidError as error:
-        problem = item.problem(Severity.WARNING, *error.finding)
-        yield problem._replace(effect="it was not checked further")
+        yield item.placed(error.finding.recoded(Code.NOT_CHECKED, "it was not checked further"))
         return
     metadata = {
         "namespace": item.key.namespace,
@@ -55,12 +54,9 @@ def put_service(catalog: Catalog, item: CheckedObject, domain: str) -> Iterator[
     }
     addresses = [text for text in spec.cluster_ips or [spec.cluster_ip] if is_ip(text)]
     filled = given | {"externalName": spec.external_name, "clusterIPs": addresses, "ipFamilies": ()}
-    with overheard() as warnings:
-        definition = definition_of_service({"metadata": metadata, "spec": filled}, domain)
-    catalog.put_definition(item.key, definition)
-    for warning in warnings:
-        _, field, message = warning.split(": ", 2)
-        yield item.problem(Severity.WARNING, tuple(field.split(".")), message)
+    stored = {"metadata": metadata, "spec": filled}
+    catalog.put_definition(item.key, definition_of_service(stored, domain))
+    yield from map(item.placed, warnings_about_service(stored))
 
 
 def pod_addresses(catalog: Catalog, pods: Iterable[CheckedObject]) -> PodAddresses:

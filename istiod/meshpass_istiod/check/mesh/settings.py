@@ -1,7 +1,6 @@
 """The mesh's settings, from a file or from Istio's ConfigMap."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,30 +9,38 @@ from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import parse_documents, parse_mapping
 from meshpass_istiod.check.inputs.files import problem_in_file
 from meshpass_istiod.check.inputs.inventory import Inventory
-from meshpass_istiod.check.objects import CheckedObject, Problem, texts_at
+from meshpass_istiod.check.objects import CheckedObject, texts_at
 from meshpass_istiod.check.target import CheckTarget
-from meshpass_istiod.config.diagnostics import FieldPath, Severity
-from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config, text_in_config_map
+from meshpass_istiod.config.diagnostics import (
+    Code,
+    Diagnostic,
+    FieldPath,
+)
+from meshpass_istiod.config.mesh.settings import (
+    MeshConfig,
+    MeshSettingError,
+    parse_mesh_config,
+    text_in_config_map,
+)
 from meshpass_istiod.config.resources import Key
 
 _SOURCE = "mesh"
 
 
 class MeshSettings(NamedTuple):
+    """The mesh's settings, what is wrong with them, and the object that they came from."""
+
     config: MeshConfig
     is_known: bool  # if not, `config` has the defaults
-    problems: list[Problem]
+    problems: list[Diagnostic]
     item: CheckedObject | None = None
 
-    def problem(self, severity: Severity, text: str, within: FieldPath = ()) -> Problem:
-        """`text` starts with the field that it is about."""
+    def problem(self, code: Code, path: FieldPath, text: str, effect: str = "") -> Diagnostic:
+        """`text` names the field itself, as in a ConfigMap all of them are one value."""
         assert self.item
         if self.item.key.kind:
-            return self.item.problem(severity, ("data", "mesh"), text)
-        steps = re.findall(r"\w+", text.partition(" ")[0])
-        return self.item.problem(severity, (), text)._replace(
-            line=self.item.line_of((*within, *steps))
-        )
+            return self.item.problem(code, ("data", "mesh"), text, effect=effect)
+        return self.item.problem(code, path, text, effect=effect)._replace(path=())
 
 
 def mesh_settings(inventory: Inventory, subject: CheckTarget) -> MeshSettings:
@@ -47,7 +54,7 @@ def mesh_settings(inventory: Inventory, subject: CheckTarget) -> MeshSettings:
             document = next(iter(parse_documents(text, file)), None)
         except MeshpassError as error:
             return unknown._replace(problems=[problem_in_file(file, error)])
-        item = CheckedObject(Key("", "", ""), "", {}, file, document)
+        item = CheckedObject(Key("", "", ""), {}, file, document)
     elif maps:
         item, text = maps[0], None
     else:
@@ -58,21 +65,19 @@ def mesh_settings(inventory: Inventory, subject: CheckTarget) -> MeshSettings:
             text = text_in_config_map(texts_at(item.content, "data"), "the ConfigMap")
         config, warnings = parse_mesh_config(text, _SOURCE)
     except MeshpassError as error:
-        refusal = settings.problem(Severity.ERROR, _plain(str(error)))
-        return settings._replace(problems=[refusal._replace(effect="istiod would not start")])
-    for warning in map(_plain, warnings):
-        severity = Severity.ERROR if warning.endswith("deny") else Severity.WARNING
-        settings.problems.append(settings.problem(severity, warning))
-    for severity, fault in subject.ask_agent(json.loads(config.default_config.as_json), {}, {}):
-        settings.problems.append(settings.problem(severity, fault, ("defaultConfig",)))
+        path = error.path if isinstance(error, MeshSettingError) else ()
+        text = str(error).removeprefix(f"{_SOURCE}: ")
+        refusal = settings.problem(Code.STARTUP_REFUSED, path, text, "istiod would not start")
+        return settings._replace(problems=[refusal])
+    for found in warnings:
+        settings.problems.append(settings.problem(found.code, found.path, found.detail))
+    for found in subject.ask_agent(json.loads(config.default_config.as_json), {}, {}):
+        path = ("defaultConfig", *found.path)
+        settings.problems.append(settings.problem(found.code, path, found.message))
     return settings._replace(config=config, is_known=True)
 
 
-def _plain(text: str) -> str:
-    return text.removeprefix(f"{_SOURCE}: ")
-
-
-def _networks(maps: list[CheckedObject]) -> Iterator[Problem]:
+def _networks(maps: list[CheckedObject]) -> Iterator[Diagnostic]:
     for item in maps:
         text = texts_at(item.content, "data").get("meshNetworks", "")
         try:
@@ -81,4 +86,4 @@ def _networks(maps: list[CheckedObject]) -> Iterator[Problem]:
             has_any = True
         if has_any:
             message = "a mesh across networks is not supported"
-            yield item.problem(Severity.ERROR, ("data", "meshNetworks"), message)
+            yield item.problem(Code.UNSUPPORTED_FEATURE, ("data", "meshNetworks"), message)

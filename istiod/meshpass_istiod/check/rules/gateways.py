@@ -1,15 +1,14 @@
 """Each Gateway's credentials, and the conflicts among the servers that share a proxy."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from meshpass_istiod.check.mesh.model import CheckedMesh
 from meshpass_istiod.check.mesh.services import Spellings
-from meshpass_istiod.check.objects import Problem, value_at
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.check.objects import value_at
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
 from meshpass_istiod.config.gateway.spec import Gateway, Topology
-from meshpass_istiod.config.resources import ConfigResource, Key
+from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.ir.credential_names import Wanted, client_roots_name, key_pair_names
 from meshpass_istiod.model.services import Workload, pairs_of
@@ -17,10 +16,8 @@ from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
 from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 
-_ABOUT_A_SERVER = re.compile(r"Gateway ([^/]+)/([^:]+): spec\.servers\[(\d+)\]:? (.*)", re.DOTALL)
 
-
-def gateway_problems(mesh: CheckedMesh) -> Iterator[Problem]:
+def gateway_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     secrets: defaultdict[str, set[str]] = defaultdict(set)  # the namespaces of each name
     for item in mesh.inventory.of("Secret"):
         secrets[item.key.name].add(item.key.namespace)
@@ -46,7 +43,7 @@ def _credentials(
     namespaces: set[str],
     secrets: dict[str, set[str]],
     spellings: Spellings,
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     """A Secret must be in the namespace of the proxy, which need not be the Gateway's."""
     item = mesh.items[gateway.key]
     for index, server in enumerate(gateway.spec.servers):
@@ -66,16 +63,14 @@ def _credentials(
                 yield mesh.missing(item, path, f"Secret {name}", hint, kinds=("Secret",))
 
 
-def _conflicts(mesh: CheckedMesh, proxy: Workload, *, is_known: bool) -> Iterator[Problem]:
+def _conflicts(mesh: CheckedMesh, proxy: Workload, *, is_known: bool) -> Iterator[Diagnostic]:
     scope_key = ScopeKey(proxy.namespace, (), captured=False, ip_versions=(4,))
     scope = SidecarScope(scope_key, Sidecar(), mesh.rules, ServiceDirectory(()))
     servers, ports = mesh.rules.gateways.servers_of(proxy), mesh.catalog.target_ports(proxy)
-    post = GatewayKey(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
-    for warning in MergedGateway(scope, post).warnings:
-        parts = _ABOUT_A_SERVER.fullmatch(str(warning))
-        assert parts, warning
-        item, text = mesh.items[Key("Gateway", parts[1], parts[2])], parts[4]
+    gateway_key = GatewayKey(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
+    for warning in MergedGateway(scope, gateway_key).warnings:
+        assert warning.resource
+        found = mesh.items[warning.resource].placed(warning)
         is_sure = is_known and mesh.inventory.has_all("VirtualService")
-        severity = Severity.WARNING if is_sure or "no VirtualService" not in text else Severity.NOTE
-        message = text if text.startswith("no ") else f"this {text}"
-        yield item.problem(severity, ("spec", "servers", int(parts[3])), message)
+        is_doubtful = warning.code is Code.SERVER_WITHOUT_ROUTE and not is_sure
+        yield found._replace(severity=Severity.NOTE) if is_doubtful else found

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from meshpass_istiod.check.mesh.model import CheckedMesh
-from meshpass_istiod.check.objects import Problem
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.virtual_service.matches import MESH
@@ -13,19 +12,15 @@ from meshpass_istiod.translate.ownership.losses import leaves, losses_in, remedy
 from meshpass_istiod.translate.ownership.reach import Reach
 
 
-def ownership_problems(mesh: CheckedMesh) -> Iterator[Problem]:
+def ownership_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     items = {item.key: item for item in mesh.inventory.of("Service")} | mesh.items
     for loss in (*losses_in(mesh.rules, mesh.directory), *_at_gateways(mesh)):
         assert loss.resource
-        yield items[loss.resource].problem(
-            Severity.WARNING, loss.path, loss.message, loss.suggestion
-        )
+        yield items[loss.resource].placed(loss)
     if not mesh.inventory.has_all("Service"):
         for loss in _by_names_alone(mesh):
             assert loss.resource
-            yield items[loss.resource].problem(
-                Severity.NOTE, loss.path, loss.message, loss.suggestion
-            )
+            yield items[loss.resource].placed(loss._replace(severity=Severity.NOTE))
 
 
 def _at_gateways(mesh: CheckedMesh) -> Iterator[Diagnostic]:
@@ -45,12 +40,12 @@ def _at_gateways(mesh: CheckedMesh) -> Iterator[Diagnostic]:
 def _by_names_alone(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     """A Service's host says whose it is, even where the Service itself was not read."""
     reach = Reach(mesh.directory.owners(mesh.domain), mesh.rules.mesh, mesh.domain, "")
-    for book, exports in mesh.rules.virtual_services.bound_to(MESH):
-        if book.namespace in reach.unrestricted or not leaves(book.namespace, exports):
+    for resolved, exports in mesh.rules.virtual_services.bound_to(MESH):
+        if resolved.namespace in reach.unrestricted or not leaves(resolved.namespace, exports):
             continue
-        for host in filter(mesh.hosts.is_kubernetes, book.hosts):
+        for host in filter(mesh.hosts.is_kubernetes, resolved.hosts):
             namespace = host.removesuffix(f".svc.{mesh.domain}").rpartition(".")[2]
-            if namespace not in (book.namespace, "*") and not reach.owners.of_host(host):
-                text = f"if {host} is a Service, for it this applies in {book.namespace} alone"
-                remedy = remedy_for(book.namespace, f"move it to {namespace}")
-                yield Code.HOST_NOT_OWNED.at(book.key, ("spec", "hosts"), text, remedy)
+            if namespace not in (resolved.namespace, "*") and not reach.owners.of_host(host):
+                text = f"if {host} is a Service, for it this applies in {resolved.namespace} alone"
+                remedy = remedy_for(resolved.namespace, f"move it to {namespace}")
+                yield Code.HOST_NOT_OWNED.at(resolved.key, ("spec", "hosts"), text, remedy)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from meshpass._internal.settings import camel_case
 from meshpass_istiod.check.mesh.model import SERVICES, WORKLOADS, CheckedMesh
 from meshpass_istiod.check.mesh.services import Spellings
-from meshpass_istiod.check.objects import CheckedObject, Problem
+from meshpass_istiod.check.objects import CheckedObject
 from meshpass_istiod.config.authorization_policy.attributes import Attribute
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
-from meshpass_istiod.config.diagnostics import FieldPath, Severity
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
 from meshpass_istiod.config.fields import Labels, Model
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.policies import AccessPolicy, PeerAuthentication
@@ -20,6 +20,7 @@ from meshpass_istiod.config.suggestions import one_of
 from meshpass_istiod.config.telemetry.spec import Telemetry
 from meshpass_istiod.translate.authz.providers import verify_reachable
 
+_DENIED = "what it matches is denied"
 _PRINCIPAL = re.compile(r"([^/*]+)/ns/([^/*]+)/sa/([^/*]+)")
 _NAMING_CALLERS = {
     **dict.fromkeys(("principals", "not_principals"), Attribute.PRINCIPAL),
@@ -29,13 +30,15 @@ _NAMING_CALLERS = {
 
 
 class References:
+    """Finds the hosts, workloads, service accounts and providers that are named but absent."""
+
     def __init__(self, mesh: CheckedMesh) -> None:
         self._mesh = mesh
         self._accounts = Spellings("/".join(account) for account in mesh.accounts)
         self._namespaces = Spellings(mesh.namespaces)
         self._with_accounts = {namespace for namespace, _ in mesh.accounts}
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self) -> Iterator[Diagnostic]:
         mesh = self._mesh
         yield from self._collectors()
         for resource in mesh.config:
@@ -52,15 +55,15 @@ class References:
                     if path not in reported:
                         yield from self._caller(item, path, attribute, value)
 
-    def _collectors(self) -> Iterator[Problem]:
+    def _collectors(self) -> Iterator[Diagnostic]:
         mesh = self._mesh
         for entry in mesh.settings.config.extension_providers:
             remote = entry.opentelemetry
             if remote and mesh.inventory.has_all(*SERVICES) and not mesh.hosts[remote.host]:
                 text = f"extensionProviders: {entry.name}: there is no service {remote.host}"
-                yield mesh.settings.problem(Severity.WARNING, text)
+                yield mesh.settings.problem(Code.COLLECTOR_UNUSABLE, ("extensionProviders",), text)
 
-    def _selector(self, item: CheckedObject, spec: Model) -> Iterator[Problem]:
+    def _selector(self, item: CheckedObject, spec: Model) -> Iterator[Diagnostic]:
         mesh, (field, labels) = self._mesh, _selector_of(spec)
         is_everywhere = (isinstance(spec, Gateway) and not mesh.local_gateways) or (
             item.key.namespace == mesh.settings.config.root_namespace and field == "selector"
@@ -83,7 +86,7 @@ class References:
                 severity=Severity.WARNING,
             )
 
-    def _rule(self, item: CheckedObject, rule: DestinationRule) -> Iterator[Problem]:
+    def _rule(self, item: CheckedObject, rule: DestinationRule) -> Iterator[Diagnostic]:
         host = self._mesh.names(item.key).host(rule.host)
         if "*" not in host:
             yield from self._mesh.unknown_host(item, ("spec", "host"), host, Severity.WARNING)
@@ -96,13 +99,13 @@ class References:
             for index, entry in enumerate(policy.port_level_settings if policy and numbers else ()):
                 if entry.port.number not in numbers:
                     yield item.problem(
-                        Severity.WARNING,
+                        Code.INEFFECTIVE,
                         (*path, "trafficPolicy", "portLevelSettings", index, "port", "number"),
                         f"{host} has no port {entry.port.number}",
                         f"it has {' or '.join(map(str, sorted(numbers)))}",
                     )
 
-    def _egress(self, item: CheckedObject, sidecar: Sidecar) -> Iterator[Problem]:
+    def _egress(self, item: CheckedObject, sidecar: Sidecar) -> Iterator[Diagnostic]:
         for index, egress in enumerate(sidecar.egress):
             for place, entry in enumerate(egress.hosts):
                 scope, _, host = entry.lower().partition("/")
@@ -110,7 +113,7 @@ class References:
                     path = ("spec", "egress", index, "hosts", place)
                     yield from self._mesh.unknown_host(item, path, host, Severity.WARNING)
 
-    def _provider(self, item: CheckedObject, name: str) -> Iterator[Problem]:
+    def _provider(self, item: CheckedObject, name: str) -> Iterator[Diagnostic]:
         mesh, path = self._mesh, ("spec", "provider", "name")
         providers = mesh.settings.config.extension_providers
         known = {entry.name: entry.authorizer for entry in providers if entry.authorizer}
@@ -119,10 +122,8 @@ class References:
         if not (provider := known.get(name)):
             problem = mesh.missing_provider(item, path, f"the mesh has no valid authorizer {name}")
             if mesh.settings.is_known:
-                finding = problem.finding._replace(suggestion=one_of(name, known))
-                problem = problem._replace(
-                    severity=Severity.ERROR, finding=finding, effect="what it matches is denied"
-                )
+                problem = problem.recoded(Code.AUTHORIZER_UNUSABLE, _DENIED)
+                problem = problem._replace(suggestion=one_of(name, known))
             yield problem
         elif services := mesh.hosts[provider.host]:
             named = (entry for entry in services if entry.namespace == provider.namespace)
@@ -132,20 +133,26 @@ class References:
                     name, provider, {provider.host: next(named, services[0])}, contested
                 )
             except LookupError as error:
-                problem = item.problem(Severity.ERROR, path, str(error))
-                yield problem._replace(effect="what it matches is denied")
+                yield item.problem(Code.AUTHORIZER_UNUSABLE, path, str(error), effect=_DENIED)
         else:
             yield from mesh.unknown_host(item, path, provider.host, Severity.ERROR)
 
     def _caller(
         self, item: CheckedObject, path: FieldPath, attribute: Attribute, value: str
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Diagnostic]:
         """A warning at most: with no account, a VM's token or another mesh can still name it."""
         mesh = self._mesh
         if attribute is Attribute.NAMESPACE:
             if mesh.inventory.has_all("Namespace") and value not in mesh.namespaces:
                 hint = self._namespaces.did_you_mean(value)
-                yield item.problem(Severity.WARNING, path, f"there is no Namespace {value}", hint)
+                yield mesh.missing(
+                    item,
+                    path,
+                    f"Namespace {value}",
+                    hint,
+                    kinds=("Namespace",),
+                    severity=Severity.WARNING,
+                )
             return
         if attribute is Attribute.ACCOUNT:
             namespace, _, name = value.rpartition("/")
@@ -157,7 +164,7 @@ class References:
         else:
             if "/ns/" not in value:
                 form = "write <trust domain>/ns/<namespace>/sa/<account>"
-                yield item.problem(Severity.WARNING, path, f"{value} is no workload's name", form)
+                yield item.problem(Code.NEVER_MATCHES, path, f"{value} is no workload's name", form)
             return
         is_telling = mesh.inventory.is_cluster or namespace in self._with_accounts
         if is_telling and name != "default" and (namespace, name) not in mesh.accounts:

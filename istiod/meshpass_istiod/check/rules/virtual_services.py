@@ -1,15 +1,21 @@
-"""Follows each VirtualService to its destinations."""
+"""Follows each VirtualService from its gateways and hosts to its destinations."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from meshpass_istiod.check.mesh.model import SERVICES, WORKLOADS, CheckedMesh
 from meshpass_istiod.check.mesh.services import Spellings
-from meshpass_istiod.check.objects import CheckedObject, Problem
+from meshpass_istiod.check.objects import CheckedObject
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
-from meshpass_istiod.config.diagnostics import FieldPath, Severity
+from meshpass_istiod.config.diagnostics import (
+    Code,
+    Diagnostic,
+    FieldPath,
+    Severity,
+)
 from meshpass_istiod.config.fields import host_matches, is_exported
 from meshpass_istiod.config.gateway.spec import Gateway
+from meshpass_istiod.config.kinds import GATEWAY
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.suggestions import one_of
 from meshpass_istiod.config.virtual_service.matches import MESH
@@ -20,6 +26,8 @@ from meshpass_istiod.translate.sidecar_scope import ScopeKey
 
 
 class RouteCheck:
+    """Checks that each route's host, port and subset exist and can be reached."""
+
     def __init__(self, mesh: CheckedMesh) -> None:
         self._mesh = mesh
         self._rules: defaultdict[str, list[ConfigResource[DestinationRule]]] = defaultdict(list)
@@ -27,7 +35,7 @@ class RouteCheck:
             self._rules[mesh.names(rule.key).host(rule.spec.host)].append(rule)
         self._wildcards = [host for host in self._rules if host.startswith("*")]
 
-    def problems(self) -> Iterator[Problem]:
+    def problems(self) -> Iterator[Diagnostic]:
         bindings = Bindings(self._mesh)
         for resource in self._mesh.config.all(VirtualService):
             item = self._mesh.items[resource.key]
@@ -43,7 +51,7 @@ class RouteCheck:
         path: FieldPath,
         given: Destination,
         arriving: set[int],
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Diagnostic]:
         mesh, namespace = self._mesh, item.key.namespace
         host = mesh.hosts.target_of(mesh.names(item.key).host(given.host))
         services = mesh.hosts[host]
@@ -51,7 +59,7 @@ class RouteCheck:
         yield from mesh.unknown_host(item, (*path, "host"), host, Severity.ERROR)
         if services and is_local and not any(self._is_visible(x, namespace) for x in services):
             message = f"{host} is not exported to {namespace}, whose proxies cannot reach it"
-            yield item.problem(Severity.WARNING, (*path, "host"), message, "widen its exportTo")
+            yield item.problem(Code.NOT_EXPORTED, (*path, "host"), message, "widen its exportTo")
         if services and ("ServiceEntry", host) not in mesh.faulty_hosts:
             yield from _port(item, path, given, services, arriving)
         if given.subset and ("DestinationRule", host) not in mesh.faulty_hosts:
@@ -63,7 +71,7 @@ class RouteCheck:
 
     def _subset(
         self, item: CheckedObject, path: FieldPath, host: str, name: str, is_local: bool
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Diagnostic]:
         mesh, services = self._mesh, self._mesh.hosts[host]
         patterns = (host, *(wide for wide in self._wildcards if host_matches(wide, host)))
         rules = [rule for pattern in patterns for rule in self._rules.get(pattern, ())]
@@ -74,7 +82,7 @@ class RouteCheck:
                 yield mesh.missing(item, path, what, kinds=("DestinationRule",))
         elif name not in subsets:
             message = f"no DestinationRule for {host} has the subset {name}"
-            yield item.problem(Severity.ERROR, path, message, one_of(name, subsets))
+            yield item.problem(Code.UNKNOWN_SUBSET, path, message, one_of(name, subsets))
         elif services:
             client = ScopeKey(item.key.namespace, (), captured=True, ip_versions=())
             in_force = mesh.rules.destination_rules.subsets_of(client, services[0])
@@ -84,7 +92,7 @@ class RouteCheck:
                 remedy = (
                     "export it, from the service's namespace, and have no other rule come first"
                 )
-                yield item.problem(Severity.WARNING, path, message, remedy)
+                yield item.problem(Code.NOT_EXPORTED, path, message, remedy)
             selector, owner = mesh.selector_of(services[0]), services[0].namespace
             members = selector and mesh.selected_by(selector, owner)
             if members and mesh.selected_by(selector | subsets[name].labels, owner) == []:
@@ -93,6 +101,8 @@ class RouteCheck:
 
 
 class Bindings:
+    """Checks where a VirtualService's traffic comes from: its gateways, and its hosts."""
+
     def __init__(self, mesh: CheckedMesh) -> None:
         self._mesh = mesh
         self._servers = {
@@ -103,10 +113,10 @@ class Bindings:
         }
         self._spellings = Spellings(self._servers)
         self._namesakes = {name.partition("/")[2]: name for name in self._servers}
-        self._takers: dict[tuple[str, str], Key] = {}  # by host and audience
+        self._winners: dict[tuple[str, str], Key] = {}  # by host and audience
 
-    def problems(self, item: CheckedObject, spec: VirtualService) -> Iterator[Problem]:
-        """Ask for the oldest first."""
+    def problems(self, item: CheckedObject, spec: VirtualService) -> Iterator[Diagnostic]:
+        """Call this for the oldest VirtualService first, as that one wins a host."""
         names = self._mesh.names(item.key)
         for path, given in _gateways_in(spec):
             yield from self._unknown_gateway(item, path, names.gateway(given))
@@ -122,7 +132,7 @@ class Bindings:
                 yield from self._overruled(item, path, host, spec)
 
     def arriving_ports(self, resource: ConfigResource[VirtualService]) -> set[int]:
-        """Empty if they are not all known."""
+        """The ports that its traffic arrives on. It is empty if they are not all known."""
         names, ports = self._mesh.names(resource.key), set[int]()
         for name in map(names.gateway, resource.spec.gateways or [MESH]):
             if name == MESH:
@@ -137,9 +147,9 @@ class Bindings:
 
     def _unknown_gateway(
         self, item: CheckedObject, path: FieldPath, name: str
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Diagnostic]:
         namespace, _, own = name.partition("/")
-        is_reported = Key("Gateway", namespace, own) in self._mesh.faulty_keys
+        is_reported = GATEWAY.key(namespace, own) in self._mesh.faulty_keys
         if not (name == MESH or name in self._servers or is_reported):
             elsewhere = self._namesakes.get(own)
             hint = f"did you mean {elsewhere}?" if elsewhere else self._spellings.did_you_mean(name)
@@ -147,7 +157,7 @@ class Bindings:
 
     def _unserved(
         self, item: CheckedObject, hosts: list[str], gateways: list[str]
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Diagnostic]:
         """One VirtualService often has several gateways, and a host for each."""
         namespace = item.key.namespace
         allowed = {
@@ -162,28 +172,30 @@ class Bindings:
                 hint = f"its hosts are for other namespaces than {namespace}"
             severity = Severity.ERROR if idle == gateways else Severity.WARNING
             message = f"the Gateway {name} serves none of these"
-            yield item.problem(severity, ("spec", "hosts"), message, hint)
+            yield item.problem(
+                Code.HOST_NOT_SERVED, ("spec", "hosts"), message, hint, severity=severity
+            )
         if not idle and allowed.keys() == set(gateways):
             every = dict.fromkeys(host for found in allowed.values() for host in found)
             for index, host in enumerate(hosts):
                 if not common_hosts(every, [host]):
                     path, message = ("spec", "hosts", index), f"none of its gateways serves {host}"
-                    yield item.problem(Severity.WARNING, path, message, one_of(host, every))
+                    yield item.problem(Code.HOST_NOT_SERVED, path, message, one_of(host, every))
 
     def _overruled(
         self, item: CheckedObject, path: FieldPath, host: str, spec: VirtualService
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Diagnostic]:
         """Sidecars use one for each host: the oldest that has a route for them."""
         export_to = spec.export_to or self._mesh.settings.config.default_virtual_service_export_to
         audience = {item.key.namespace if name == "." else name for name in export_to}
         identity = (host, ",".join(sorted(audience)))
-        older = self._takers.get(identity, item.key)
+        older = self._winners.get(identity, item.key)
         # A Sidecar may import one namespace's and not the other's.
         if older != item.key and older.namespace == item.key.namespace:
             message = f"sidecars route {host} by {older} alone"
-            yield item.problem(Severity.WARNING, path, message, "put all its routes into one")
+            yield item.problem(Code.OVERRULED, path, message, "put all its routes into one")
         elif any(not route.match and not route.delegate for route in spec.http):
-            self._takers.setdefault(identity, item.key)
+            self._winners.setdefault(identity, item.key)
 
 
 def _port(
@@ -192,26 +204,26 @@ def _port(
     given: Destination,
     services: list[Service],
     arriving: set[int],
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     numbers = sorted({port.number for service in services for port in service.ports})
-    host, choices = services[0].host, " or ".join(map(str, numbers))
+    host, listed = services[0].host, " or ".join(map(str, numbers))
     is_ambiguous = not given.port and all(len(service.ports) > 1 for service in services)
     if given.port and given.port.number not in numbers:
         message = f"{host} has no port {given.port.number}"
-        suggestion = f"it has {choices}" if numbers else ""
-        yield item.problem(Severity.ERROR, (*path, "port", "number"), message, suggestion)
+        suggestion = f"it has {listed}" if numbers else ""
+        yield item.problem(Code.UNKNOWN_PORT, (*path, "port", "number"), message, suggestion)
     elif is_ambiguous and arriving and arriving.isdisjoint(numbers):
         message = f"{host} has several ports, and not the one that traffic arrives on"
-        yield item.problem(Severity.ERROR, path, message, f"add port.number: {choices}")
+        yield item.problem(Code.AMBIGUOUS_PORT, path, message, f"add port.number: {listed}")
 
 
 def _destinations(spec: VirtualService) -> Iterator[tuple[FieldPath, Destination]]:
-    """Those that get traffic."""
+    """Yields the destinations that get traffic."""
     for kind in ("http", "tls", "tcp"):
         for index, route in enumerate(getattr(spec, kind)):
-            for place, share in enumerate(route.route):
-                if share.weight or len(route.route) == 1:
-                    yield ("spec", kind, index, "route", place, "destination"), share.destination
+            for place, target in enumerate(route.route):
+                if target.weight or len(route.route) == 1:
+                    yield ("spec", kind, index, "route", place, "destination"), target.destination
     for index, route in enumerate(spec.http):
         for place, mirror in enumerate(route.all_mirrors):
             steps = ("mirror",) if route.mirror else ("mirrors", place, "destination")

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.mesh.model import CheckedMesh
-from meshpass_istiod.check.objects import Problem
 from meshpass_istiod.config.authorization_policy.attributes import Attribute, AttributeCondition
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.mesh.providers import HttpAuthorizer
@@ -26,14 +25,14 @@ _OTHER_PORTS = 0
 
 def caller_header_problems(
     mesh: CheckedMesh, templates: Sequence[PodTemplate]
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     for resource in mesh.config.all(AuthorizationPolicy):
         item, policy = mesh.items[resource.key], Policy.of(resource)
         if any(map(_is_forwarded, policy.all_conditions())) and _distrusts(
             mesh, resource, templates
         ):
             yield item.problem(
-                Severity.WARNING,
+                Code.UPGRADE_CHANGE,
                 ("spec", "rules"),
                 "a sidecar will not believe a plain-text caller's X-Forwarded-For or -Proto",
                 "behind a proxy outside the mesh, set gatewayTopology.numTrustedProxies in the "
@@ -42,7 +41,7 @@ def caller_header_problems(
         if written := _written_by(mesh, policy.provider):
             message = f"a caller's own copies of {', '.join(written)} will be removed"
             hint = "list those that callers may send in includeRequestHeadersInCheck"
-            yield item.problem(Severity.WARNING, ("spec", "provider"), message, hint)
+            yield item.problem(Code.UPGRADE_CHANGE, ("spec", "provider"), message, hint)
     yield from _routes_on_claims(mesh)
 
 
@@ -89,7 +88,7 @@ def _written_by(mesh: CheckedMesh, provider: str) -> list[str]:
     ]
 
 
-def _routes_on_claims(mesh: CheckedMesh) -> Iterator[Problem]:
+def _routes_on_claims(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     writers = {
         header: resource.key
         for resource in mesh.config.all(RequestAuthentication)
@@ -106,7 +105,7 @@ def _routes_on_claims(mesh: CheckedMesh) -> Iterator[Problem]:
                 names = {name.lower() for name in (*match.headers, *match.without_headers)}
                 for header in sorted(names & writers.keys()):
                     yield mesh.items[resource.key].problem(
-                        Severity.WARNING,
+                        Code.UPGRADE_CHANGE,
                         ("spec", "http", index, "match", place),
                         f"at a gateway that {writers[header]} selects, {header} will come from the "
                         "verified token, and never from the caller",

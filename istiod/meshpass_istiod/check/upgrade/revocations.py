@@ -7,10 +7,10 @@ from meshpass_istiod.ca import ledger
 from meshpass_istiod.ca.revocation.revocation_list import PLACE, RevocationList
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.roles import RBAC_GROUP, allows
-from meshpass_istiod.check.objects import Problem, texts_at
+from meshpass_istiod.check.objects import texts_at
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.replicas import status_store
 
@@ -19,12 +19,12 @@ def revocations_map(subject: CheckTarget) -> Key:
     return Key("ConfigMap", subject.namespace, PLACE.name)
 
 
-def revocation_problems(inventory: Inventory, subject: CheckTarget) -> Iterator[Problem]:
+def revocation_problems(inventory: Inventory, subject: CheckTarget) -> Iterator[Diagnostic]:
     yield from _revoked_workloads(inventory, subject)
     yield from _revokers_roles(inventory, subject)
 
 
-def _revokers_roles(inventory: Inventory, subject: CheckTarget) -> Iterator[Problem]:
+def _revokers_roles(inventory: Inventory, subject: CheckTarget) -> Iterator[Diagnostic]:
     roles = [x for x in inventory.of("Role", RBAC_GROUP) if x.key.namespace == subject.namespace]
     for role in (*roles, *inventory.of("ClusterRole", RBAC_GROUP)):
         # A role that reads no status, such as a controller's, cannot run the command at all.
@@ -34,7 +34,7 @@ def _revokers_roles(inventory: Inventory, subject: CheckTarget) -> Iterator[Prob
             and not allows(role, ["get"], "configmaps", [ledger.PLACE.name])
         ):
             yield role.problem(
-                Severity.WARNING,
+                Code.UPGRADE_CHANGE,
                 ("rules",),
                 f"after the upgrade from {EARLIER_VERSION}, 'meshpass ca revoke' needs --force"
                 " with this role alone, as it cannot tell whether the mesh knows an identity",
@@ -42,7 +42,7 @@ def _revokers_roles(inventory: Inventory, subject: CheckTarget) -> Iterator[Prob
             )
 
 
-def _revoked_workloads(inventory: Inventory, subject: CheckTarget) -> Iterator[Problem]:
+def _revoked_workloads(inventory: Inventory, subject: CheckTarget) -> Iterator[Diagnostic]:
     for item in inventory.of("ConfigMap"):
         text = texts_at(item.content, "data").get(PLACE.key)
         if item.key != revocations_map(subject) or text is None:
@@ -50,11 +50,11 @@ def _revoked_workloads(inventory: Inventory, subject: CheckTarget) -> Iterator[P
         try:
             listed = RevocationList.parse(text.encode(), PLACE.key)
         except MeshpassError as error:
-            yield item.problem(Severity.ERROR, ("data",), error.cause)
+            yield item.problem(Code.UNREADABLE_FILE, ("data",), error.cause)
             continue
         for identity in sorted(listed.revoked):
             yield item.problem(
-                Severity.NOTE,
+                Code.UPGRADE_NOTE,
                 ("data",),
                 f"{identity} is revoked, so it gets no calls"
                 f" after the upgrade from {EARLIER_VERSION}",

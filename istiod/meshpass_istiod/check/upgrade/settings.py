@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 
 from meshpass_istiod.check.mesh.model import CheckedMesh
-from meshpass_istiod.check.objects import Problem
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.diagnostics import (
+    Code,
+    Diagnostic,
+    FieldPath,
+)
 from meshpass_istiod.config.mesh.providers import ExtensionProvider
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader, ProxyHeaders
 from meshpass_istiod.config.mesh.settings import MeshConfig
@@ -17,50 +20,62 @@ EARLIER_VERSION = "0.1.0"
 _AFTER = f"after the upgrade from {EARLIER_VERSION}"
 
 
-def upgrade_problems(mesh: CheckedMesh) -> Iterator[Problem]:
+def upgrade_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     if mesh.settings.is_known:
-        for severity, text in _changes_in(mesh.settings.config):
-            yield mesh.settings.problem(severity, f"{text} {_AFTER}")
+        for code, path, text in _changes_in(mesh.settings.config):
+            yield mesh.settings.problem(code, path, f"{text} {_AFTER}")
     for sidecar in mesh.config.all(Sidecar):
-        if mesh.is_hidden(sidecar.key._replace(kind="Service")):
+        if not mesh.is_discovered(sidecar.key.namespace):
             text = f"discoverySelectors hide its namespace, but it applies {_AFTER}"
-            yield mesh.items[sidecar.key].problem(Severity.WARNING, (), text)
+            yield mesh.items[sidecar.key].problem(Code.UPGRADE_CHANGE, (), text)
     yield from _endpoints_with_no_host(mesh)
     for rule in mesh.config.all(DestinationRule):
         for tls in dict.fromkeys(policy.tls for policy in rule.spec.policies() if policy.tls):
             if tls.uses_own_certificates and tls.ca_certificates and not tls.subject_alt_names:
                 yield mesh.items[rule.key].problem(
-                    Severity.WARNING,
+                    Code.UPGRADE_CHANGE,
                     ("spec",),
                     f"the server's certificate must name {tls.sni or rule.spec.host} {_AFTER}",
                     "if it has another name, list that in tls.subjectAltNames",
                 )
 
 
-def _endpoints_with_no_host(mesh: CheckedMesh) -> Iterator[Problem]:
+def _endpoints_with_no_host(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     for sidecar in mesh.config.all(Sidecar):
         for index, ingress in enumerate(sidecar.spec.ingress):
             if (endpoint := ingress.default_endpoint).startswith(":"):
                 yield mesh.items[sidecar.key].problem(
-                    Severity.WARNING,
+                    Code.UPGRADE_CHANGE,
                     ("spec", "ingress", index, "defaultEndpoint"),
                     f"this means the pod's address, and not loopback, {_AFTER}",
                     f"if the application listens only on loopback, write 127.0.0.1{endpoint}",
                 )
 
 
-def _changes_in(config: MeshConfig) -> Iterator[tuple[Severity, str]]:
+def _changes_in(config: MeshConfig) -> Iterator[tuple[Code, FieldPath, str]]:
     for name, allowed in (("meshMTLS", config.mesh_mtls), ("tlsDefaults", config.tls_defaults)):
         if allowed != TlsParameters():
-            yield Severity.WARNING, f"{name} refuses peers that cannot meet it"
+            yield Code.UPGRADE_CHANGE, (name,), f"{name} refuses peers that cannot meet it"
     if ProxyHeaders().client_cert_header(config.default_config.proxy_headers) != ClientCertHeader():
-        yield Severity.WARNING, "defaultConfig.proxyHeaders changes X-Forwarded-Client-Cert"
+        yield (
+            Code.UPGRADE_CHANGE,
+            ("defaultConfig", "proxyHeaders"),
+            "defaultConfig.proxyHeaders changes X-Forwarded-Client-Cert",
+        )
     if (config.access_log_file or config.default_providers.access_logging) and not (
         config.access_log_format
     ):
-        yield Severity.NOTE, "accessLogFormat is unset, so access logs have no queries"
+        yield (
+            Code.UPGRADE_NOTE,
+            ("accessLogFormat",),
+            "accessLogFormat is unset, so access logs have no queries",
+        )
     if any(map(_drops_queries, config.extension_providers)):
-        yield Severity.NOTE, "extensionProviders has spans or a default log, with no queries"
+        yield (
+            Code.UPGRADE_NOTE,
+            ("extensionProviders",),
+            "extensionProviders has spans or a default log, with no queries",
+        )
 
 
 def _drops_queries(provider: ExtensionProvider) -> bool:

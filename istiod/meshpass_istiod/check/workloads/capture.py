@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from meshpass._internal.sidecar.annotations import EXCLUDED_PORTS
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.mesh.model import CheckedMesh
-from meshpass_istiod.check.objects import Problem, list_at, value_at
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.check.objects import list_at, value_at
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.workload_group import WorkloadGroup
 
 _TUNNEL_PORT = 15008
@@ -14,13 +14,13 @@ _DUAL_STACK = ("DUAL_STACK", "ISTIO_DUAL_STACK")
 _FALSE = ("false", "f", "0")
 
 
-def capture_problems(templates: Iterable[PodTemplate]) -> Iterator[Problem]:
+def capture_problems(templates: Iterable[PodTemplate]) -> Iterator[Diagnostic]:
     return _of_pods(_ipv6_problems, templates)
 
 
 def capture_upgrade_problems(
     mesh: CheckedMesh, templates: Iterable[PodTemplate]
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     """The ports that Meshpass 0.1.0 leaves outside mesh policy."""
     yield from _of_pods(_tunnel_port_problems, templates)
     fix = (
@@ -31,21 +31,24 @@ def capture_upgrade_problems(
         item, change = mesh.items[group.key], "once upgraded, its VMs capture every port but 22"
         if group.spec.template.ports:
             path = ("spec", "template", "ports")
-            yield item.problem(Severity.WARNING, path, f"{change}, and not only these", fix)
+            yield item.problem(Code.UPGRADE_CHANGE, path, f"{change}, and not only these", fix)
         else:
             message = f"{change}, the sidecar's own included, and stay closed if the agent stops"
-            yield item.problem(Severity.NOTE, ("spec",), message, fix)
+            yield item.problem(Code.UPGRADE_NOTE, ("spec",), message, fix)
 
 
 def _of_pods(
-    find: Callable[[PodTemplate], Iterator[Problem]], templates: Iterable[PodTemplate]
-) -> Iterator[Problem]:
+    find: Callable[[PodTemplate], Iterator[Diagnostic]], templates: Iterable[PodTemplate]
+) -> Iterator[Diagnostic]:
     """One pod stands for all the replicas of its controller."""
-    found: dict[object, Problem] = {}
+    found: dict[object, Diagnostic] = {}
     for pod in (template for template in templates if template.item.key.kind == "Pod"):
         maker = str(value_at(pod.pod, "metadata", "generateName") or pod.item.key.name)
         for problem in find(pod):
-            found.setdefault((pod.item.key.namespace, maker, problem.finding), problem)
+            found.setdefault(
+                (pod.item.key.namespace, maker, problem._replace(resource=None, origin=None)),
+                problem,
+            )
     yield from found.values()
 
 
@@ -54,31 +57,31 @@ def _init_container(pod: PodTemplate, name: str) -> object:
     return next((item for item in containers if value_at(item, "name") == name), None)
 
 
-def _ipv6_problems(pod: PodTemplate) -> Iterator[Problem]:
+def _ipv6_problems(pod: PodTemplate) -> Iterator[Diagnostic]:
     addresses = [str(value_at(entry, "ip")) for entry in list_at(pod.pod, "status", "podIPs")]
     ipv6 = [address for address in addresses if ":" in address]
     if _init_container(pod, "istio-validation") and addresses and not ipv6:
         yield pod.item.problem(
-            Severity.WARNING,
+            Code.CAPTURE_GAP,
             ("spec", "initContainers"),
             "Istio's CNI plugin leaves this pod's IPv6 link-local address outside mesh policy",
             "inject it without cni, or turn IPv6 off in pods",
         )
     if 0 < len(ipv6) < len(addresses) and _is_dual_stack_off(_init_container(pod, "istio-init")):
         yield pod.item.problem(
-            Severity.WARNING,
+            Code.CAPTURE_GAP,
             ("status", "podIPs"),
             "dual stack is off, so inbound TCP to this pod's IPv6 address is refused",
             "set ISTIO_DUAL_STACK to true",
         )
 
 
-def _tunnel_port_problems(pod: PodTemplate) -> Iterator[Problem]:
+def _tunnel_port_problems(pod: PodTemplate) -> Iterator[Diagnostic]:
     excluded = pod.annotations.get(EXCLUDED_PORTS, "").replace(" ", "").split(",")
     is_used = _TUNNEL_PORT in _declared_ports(pod) and str(_TUNNEL_PORT) not in excluded
     if is_used and _init_container(pod, "istio-init"):
         yield pod.item.problem(
-            Severity.WARNING,
+            Code.UPGRADE_CHANGE,
             ("spec", "containers"),
             f"once this pod is upgraded, port {_TUNNEL_PORT} is captured like any other",
             f"to leave it outside mesh policy, name it in the annotation {EXCLUDED_PORTS}",

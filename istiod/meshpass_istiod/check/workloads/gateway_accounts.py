@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.inputs.roles import RBAC_GROUP, allows
-from meshpass_istiod.check.objects import CheckedObject, Problem, list_at, value_at
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.check.objects import CheckedObject, list_at, value_at
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.credentials.ca_keys import CA_SECRETS
 
 _ACCOUNTS = "system:serviceaccounts"
@@ -26,7 +26,7 @@ def is_gateway(template: PodTemplate) -> bool:
 
 def gateway_account_problems(
     inventory: Inventory, templates: Iterable[PodTemplate], ca_namespace: str
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     bindings = [
         *(x for x in inventory.of("RoleBinding", RBAC_GROUP) if x.key.namespace == ca_namespace),
         *inventory.of("ClusterRoleBinding", RBAC_GROUP),
@@ -47,7 +47,7 @@ def gateway_account_problems(
                     f" {ca_namespace}, by the {binding.key.kind} {binding.key.name}"
                 )
                 path = (*template.path, "spec", "serviceAccountName")
-                yield template.item.problem(Severity.ERROR, path, message, _FIX)
+                yield template.item.problem(Code.CA_SECRET_EXPOSED, path, message, _FIX)
 
 
 def _reads_ca(role: CheckedObject) -> bool:

@@ -1,16 +1,21 @@
 """Shows each pod template to the injector, and its settings to the agent."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.sidecar.annotations import PROXY_CONFIG
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
-from meshpass_istiod.check.objects import Problem, list_at
+from meshpass_istiod.check.objects import list_at
 from meshpass_istiod.check.target import AgentCheck
 from meshpass_istiod.config.conversion import InvalidError, convert
-from meshpass_istiod.config.diagnostics import NO_EFFECT, FieldPath, Severity
+from meshpass_istiod.config.diagnostics import (
+    NO_EFFECT,
+    Code,
+    Diagnostic,
+    FieldPath,
+)
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import REVISION
@@ -49,8 +54,17 @@ class _Consulted(dict[str, str]):
         return self[name] if name in self else default  # noqa: SIM401
 
 
+class _Attempt(NamedTuple):
+    """What the injector and the agent make of a pod with some set of annotations."""
+
+    findings: list[Diagnostic]
+    consulted: set[str]
+    is_refused: bool = False
+    is_exempt: bool = False
+
+
 def is_istios(name: str) -> bool:
-    """Of an annotation or a label."""
+    """Whether an annotation or a label is one of Istio's."""
     return f".{name.partition('/')[0]}".endswith(".istio.io")
 
 
@@ -66,48 +80,92 @@ def may_get_a_sidecar(template: PodTemplate, namespace: Labels, *, is_sure: bool
 
 def pod_problems(
     template: PodTemplate, mesh: MeshConfig, ask_agent: AgentCheck
-) -> Iterator[Problem]:
+) -> Iterator[Diagnostic]:
     item, path = template.item, template.path
     given = template.pod
     try:
         convert(given, PodShape)
     except InvalidError as error:
-        fault = error.finding
-        yield item.problem(Severity.WARNING, (*path, *fault.path), *fault[1:])._replace(
-            effect="it was not checked further"
-        )
+        fault = error.finding.recoded(Code.NOT_CHECKED, "it was not checked further")
+        yield item.placed(fault._replace(path=(*path, *fault.path)))
         return
+
+    def attempt(annotations: Labels) -> _Attempt:
+        return _attempt(given, item.key.namespace, annotations, mesh, ask_agent)
+
     remaining = template.annotations
     while True:  # the injector stops at the first fault, so each is taken away in turn
-        pod, consulted = _as_written(given, item.key.namespace, remaining)
-        try:
-            if is_left_alone := is_exempt(pod):
-                break
-            inject(InjectionPlan(pod, _SITE, mesh, _OPTIONS, None))
+        outcome = attempt(remaining)
+        causes = _causes(outcome, remaining, attempt)
+        found = []
+        for finding in outcome.findings:
+            name = causes.get(finding)
+            where = ("metadata", "annotations", name) if name else ("spec",)
+            found.append(item.placed(finding._replace(path=(*path, *where))))
+        if not outcome.is_refused:
             break
-        except MeshpassError as error:
-            problem = _about(template, Severity.ERROR, str(error).rstrip("."))
-            yield problem._replace(effect="the injector refuses the pod")
-            if remaining.pop(_named_in(str(error), remaining), None) is None:
-                return
-    said = [(Severity.WARNING, text) for text in pod.warnings]
+        yield from found
+        if not causes:
+            return
+        del remaining[causes[outcome.findings[0]]]
+    if not outcome.is_exempt:
+        known = outcome.consulted | _WRITTEN_BY_ISTIO | _READ_BY_THE_AGENT
+        for name in filter(is_istios, sorted(remaining.keys() - known - set(causes.values()))):
+            where, hint = ("metadata", "annotations", name), did_you_mean(name, known)
+            yield item.problem(Code.UNSUPPORTED_FIELD, (*path, *where), NO_EFFECT, hint)
+    yield from found
+
+
+def _attempt(
+    given: Json, namespace: str, annotations: Labels, mesh: MeshConfig, ask_agent: AgentCheck
+) -> _Attempt:
+    pod, consulted = _as_written(given, namespace, annotations)
+    try:
+        if not (is_left_alone := is_exempt(pod)):
+            inject(InjectionPlan(pod, _SITE, mesh, _OPTIONS, None))
+    except MeshpassError as error:
+        message, effect = str(error).rstrip("."), "the injector refuses the pod"
+        refusal = Code.INJECTION_REFUSED.at(None, (), message, effect=effect)
+        return _Attempt([refusal], consulted.names, is_refused=True)
+    findings = [Code.INJECTION_WARNING.at(None, (), text) for text in pod.warnings]
     if not is_left_alone:
-        said += _from_agent(given, remaining, ask_agent)
-        known = consulted.names | _WRITTEN_BY_ISTIO | _READ_BY_THE_AGENT
-        for name in filter(is_istios, sorted(remaining.keys() - known)):
-            if not any(name in text for _, text in said):
-                where = (*path, "metadata", "annotations", name)
-                yield item.problem(Severity.WARNING, where, NO_EFFECT, did_you_mean(name, known))
-    yield from (_about(template, severity, text) for severity, text in said)
+        findings += _from_agent(given, annotations, ask_agent)
+    return _Attempt(findings, consulted.names, is_exempt=is_left_alone)
 
 
-def own_proxy_problems(template: PodTemplate) -> Iterator[Problem]:
-    """As in the gateways that istioctl installs."""
+def _causes(
+    outcome: _Attempt, annotations: Labels, attempt: Callable[[Labels], _Attempt]
+) -> dict[Diagnostic, str]:
+    """Finds the annotation behind each finding by experiment, and not from the finding's words.
+
+    It is the one that brings the finding about alone, or else one without which the finding goes.
+    """
+    if not outcome.findings:
+        return {}
+    base = {name: annotations[name] for name in annotations.keys() & _WRITTEN_BY_ISTIO}
+    read = [x for x in annotations if x not in base and (x in outcome.consulted or is_istios(x))]
+    unexplained = set(outcome.findings).difference(attempt(base).findings)
+    causes: dict[Diagnostic, str] = {}
+    for name in read:
+        if unexplained:
+            alone = attempt(base | {name: annotations[name]}).findings
+            causes |= dict.fromkeys(unexplained.intersection(alone), name)
+            unexplained.difference_update(alone)
+    for name in read:
+        if unexplained and name in outcome.consulted:
+            without = attempt({x: value for x, value in annotations.items() if x != name}).findings
+            causes |= dict.fromkeys(unexplained.difference(without), name)
+            unexplained.intersection_update(without)
+    return causes
+
+
+def own_proxy_problems(template: PodTemplate) -> Iterator[Diagnostic]:
+    """Finds a proxy that is written out in a template, as in the gateways of istioctl."""
     if template.path and (found := _own_proxy(template.pod)):
         where, container = found
         if "proxyv2" in str(container.get("image")):
             yield template.item.problem(
-                Severity.WARNING,
+                Code.NOT_CARRIED_OVER,
                 (*template.path, *where, "image"),
                 "this proxy is not injected, so it stays Istio's when its namespace moves",
                 f"write image: {ANY_IMAGE}, and have the pod injected",
@@ -115,7 +173,7 @@ def own_proxy_problems(template: PodTemplate) -> Iterator[Problem]:
 
 
 def _as_written(given: Json, namespace: str, annotations: Labels) -> tuple[AdmittedPod, _Consulted]:
-    """Without the sidecar that it may have been given."""
+    """Returns the pod without the sidecar that it may have been given."""
     pod = AdmittedPod(given, namespace)
     pod.annotations = consulted = _Consulted(annotations)
     if consulted.pop(STATUS, None) is not None:
@@ -132,28 +190,10 @@ def _own_proxy(pod: Json) -> tuple[FieldPath, Json] | None:
     return None
 
 
-def _from_agent(given: Json, annotations: Labels, ask: AgentCheck) -> list[tuple[Severity, str]]:
+def _from_agent(given: Json, annotations: Labels, ask: AgentCheck) -> list[Diagnostic]:
     """An injected container's variables came from the mesh's settings, which are checked once."""
     proxy = None if STATUS in annotations else _own_proxy(given)
     entries = proxy[1].get("env", ()) if proxy else ()
     variables = {entry["name"]: entry["value"] for entry in entries if "value" in entry}
     fields = parse_mapping(annotations.get(PROXY_CONFIG, ""), PROXY_CONFIG)
     return list(ask(fields, variables, annotations))
-
-
-def _about(template: PodTemplate, severity: Severity, text: str) -> Problem:
-    annotations, labels = template.annotations, template.labels
-    where: FieldPath = ("spec",)
-    if INJECT in text and INJECT in labels:
-        where = ("metadata", "labels", INJECT)
-    elif name := _named_in(text, annotations):
-        where = ("metadata", "annotations", name)
-    elif text.partition(" ")[0].rpartition(".")[2] in annotations.get(PROXY_CONFIG, ""):
-        where = ("metadata", "annotations", PROXY_CONFIG)
-    return template.item.problem(severity, (*template.path, *where), text)
-
-
-def _named_in(text: str, annotations: Labels) -> str:
-    """The first, as a later one may be part of the advice."""
-    named = (name for name in annotations if "/" in name and name in text)
-    return min(named, key=lambda name: (text.index(name), -len(name)), default="")

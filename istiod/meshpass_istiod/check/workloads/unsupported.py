@@ -5,28 +5,40 @@ from collections.abc import Iterator
 from meshpass._internal.sidecar.annotations import PROXY_CONFIG
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
-from meshpass_istiod.check.objects import CheckedObject, Problem, list_at, texts_at, value_at
+from meshpass_istiod.check.objects import CheckedObject, list_at, texts_at, value_at
 from meshpass_istiod.check.workloads.injection import is_istios
-from meshpass_istiod.config.diagnostics import NO_EFFECT, FieldPath, Severity
+from meshpass_istiod.config.diagnostics import (
+    NO_EFFECT,
+    Code,
+    Diagnostic,
+    FieldPath,
+    Severity,
+)
+from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GATEWAY_API_REFUSAL
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.suggestions import did_you_mean
-from meshpass_istiod.config.validation import GATEWAY_API_GROUP, GATEWAY_API_REFUSAL
 
-_AMBIENT = (Severity.ERROR, "ambient mode is not supported", "give its pods sidecars")
+_AMBIENT = (Code.UNSUPPORTED_FEATURE, "ambient mode is not supported", "give its pods sidecars")
 _LABELS = {
     "istio.io/dataplane-mode": _AMBIENT,
     "istio.io/use-waypoint": _AMBIENT,
-    "istio/multiCluster": (Severity.ERROR, "a mesh across clusters is not supported", ""),
-    "topology.istio.io/network": (Severity.WARNING, "a mesh across networks is not supported", ""),
-    "istio.io/persistent-session": (Severity.WARNING, NO_EFFECT, "use consistentHash"),
-    "istio.io/persistent-session-header": (Severity.WARNING, NO_EFFECT, "use consistentHash"),
+    "istio/multiCluster": (Code.UNSUPPORTED_FEATURE, "a mesh across clusters is not supported", ""),
+    "topology.istio.io/network": (
+        Code.UNSUPPORTED_FIELD,
+        "a mesh across networks is not supported",
+        "",
+    ),
+    "istio.io/persistent-session": (Code.UNSUPPORTED_FIELD, NO_EFFECT, "use consistentHash"),
+    "istio.io/persistent-session-header": (Code.UNSUPPORTED_FIELD, NO_EFFECT, "use consistentHash"),
 }
 _OFF = ("none", "false", "")
 _ON_SERVICES = ("networking.istio.io/exportTo", "galley.istio.io/analyze-suppress")
 
 
-def unsupported_problems(inventory: Inventory, templates: list[PodTemplate]) -> Iterator[Problem]:
-    entries = (item for item in inventory.istios if item.key.kind == "ServiceEntry")
+def unsupported_problems(
+    inventory: Inventory, templates: list[PodTemplate]
+) -> Iterator[Diagnostic]:
+    entries = (item for item in inventory.resources if item.key.kind == "ServiceEntry")
     for item in (
         *inventory.of("Namespace"),
         *inventory.of("Service"),
@@ -40,31 +52,33 @@ def unsupported_problems(inventory: Inventory, templates: list[PodTemplate]) -> 
     for item in inventory.of("Service"):
         for name in filter(is_istios, sorted(item.annotations.keys() - _ON_SERVICES)):
             where = ("metadata", "annotations", name)
-            yield item.problem(Severity.WARNING, where, NO_EFFECT, did_you_mean(name, _ON_SERVICES))
+            yield item.problem(
+                Code.UNSUPPORTED_FIELD, where, NO_EFFECT, did_you_mean(name, _ON_SERVICES)
+            )
     yield from _gateway_api(inventory)
     yield from _ingresses(inventory)
 
 
-def _labels(item: CheckedObject, path: FieldPath) -> Iterator[Problem]:
+def _labels(item: CheckedObject, path: FieldPath) -> Iterator[Diagnostic]:
     for name, value in texts_at(item.content, *path, "metadata", "labels").items():
         if name in _LABELS and value.lower() not in _OFF:
-            severity, *words = _LABELS[name]
-            yield item.problem(severity, (*path, "metadata", "labels", name), *words)
+            code, *words = _LABELS[name]
+            yield item.problem(code, (*path, "metadata", "labels", name), *words)
 
 
-def _misplaced(template: PodTemplate) -> Iterator[Problem]:
+def _misplaced(template: PodTemplate) -> Iterator[Diagnostic]:
     own = template.item.annotations.keys() - template.annotations.keys()
     for name in sorted(own):
         if "sidecar.istio.io/" in name or name == PROXY_CONFIG:
             yield template.item.problem(
-                Severity.WARNING,
+                Code.INEFFECTIVE,
                 ("metadata", "annotations", name),
                 "this has no effect here",
                 f"it belongs under {'.'.join(map(str, template.path))}.metadata",
             )
 
 
-def _gateway_api(inventory: Inventory) -> Iterator[Problem]:
+def _gateway_api(inventory: Inventory) -> Iterator[Diagnostic]:
     """What another controller serves goes on working, and is left out."""
     classes = _istios_classes(inventory.of("GatewayClass", GATEWAY_API_GROUP), "controllerName")
     is_istios_gateway = {
@@ -80,7 +94,7 @@ def _gateway_api(inventory: Inventory) -> Iterator[Problem]:
             given = {"kind": "Gateway", "namespace": item.key.namespace, "name": ""} | texts_at(
                 parent
             )
-            key = Key(given["kind"], given["namespace"], given["name"])
+            key = Key(given["kind"], given["namespace"], given["name"], GATEWAY_API_GROUP)
             verdicts.add(key.kind in ("Service", "ServiceEntry") or is_istios_gateway.get(key))
         return True if True in verdicts else False if verdicts == {False} else None
 
@@ -89,10 +103,10 @@ def _gateway_api(inventory: Inventory) -> Iterator[Problem]:
             for item in items:
                 if (verdict := is_served_by_istio(item)) is not False:
                     severity = Severity.ERROR if verdict else Severity.WARNING
-                    yield item.problem(severity, (), GATEWAY_API_REFUSAL)
+                    yield item.problem(Code.GATEWAY_API, (), GATEWAY_API_REFUSAL, severity=severity)
 
 
-def _ingresses(inventory: Inventory) -> Iterator[Problem]:
+def _ingresses(inventory: Inventory) -> Iterator[Diagnostic]:
     classes = _istios_classes(inventory.of("IngressClass", "networking.k8s.io"), "controller")
     for item in inventory.of("Ingress", "networking.k8s.io"):
         for path in (
@@ -101,7 +115,9 @@ def _ingresses(inventory: Inventory) -> Iterator[Problem]:
         ):
             if _is_istios_class(value_at(item.content, *path), classes):
                 remedy = "use Istio's Gateway and a VirtualService"
-                yield item.problem(Severity.ERROR, path, "an Ingress is not served", remedy)
+                yield item.problem(
+                    Code.UNSUPPORTED_FEATURE, path, "an Ingress is not served", remedy
+                )
                 break
 
 

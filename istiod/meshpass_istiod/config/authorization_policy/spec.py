@@ -15,8 +15,7 @@ from meshpass_istiod.config.authorization_policy.attributes import (
     parse_key,
 )
 from meshpass_istiod.config.authorization_policy.dead_values import dead_values
-from meshpass_istiod.config.conversion import Finding
-from meshpass_istiod.config.diagnostics import FieldPath
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import Model, require
 from meshpass_istiod.config.policies import AccessPolicy
 
@@ -185,7 +184,7 @@ class AuthorizationPolicy(AccessPolicy, frozen=True):
             is_identity = question.attribute in OF_PEER | OF_TOKEN
             require(not is_identity, "rules", f"CUSTOM cannot match on {question.attribute.value}")
 
-    def dead_values(self) -> Iterator[tuple[Finding, bool]]:
+    def dead_values(self) -> Iterator[tuple[Diagnostic, bool]]:
         """Each value that can never match, and whether the policy admits more because of it.
 
         Such a value makes its rule match less, or in a `not` field more.
@@ -196,4 +195,4 @@ class AuthorizationPolicy(AccessPolicy, frozen=True):
                     admits_more = self.action in (("ALLOW",) if negated else ("DENY", "CUSTOM"))
                     for index, text in dead_values(question, negated=negated):
                         where = ("spec", "rules", number, *path, field, index)
-                        yield Finding(where, text), admits_more
+                        yield Code.NEVER_MATCHES.at(None, where, text), admits_more

@@ -18,6 +18,7 @@ from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
+from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath, Origin
 from meshpass_istiod.config.fields import Model, check_duration, checked, require
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.mesh import providers
@@ -55,7 +56,7 @@ class CertificateData(Model, frozen=True):
     trust_domains: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        # Passing over it would let this root vouch for every domain.
+        # Ignoring it would let this root vouch for every domain.
         require(not self.trust_domains, "trustDomains", "not supported: all roots share one pool")
         try:
             self.certificates()
@@ -82,6 +83,8 @@ class PathNormalization(Model, frozen=True):
 
 
 class MeshConfig(Model, frozen=True):
+    """The fields of Istio's MeshConfig that istiod acts on, checked and with their defaults."""
+
     trust_domain: str = "cluster.local"
     root_namespace: str = "istio-system"
     mesh_wide_namespaces: tuple[str, ...] = ()  # their rules may cover other namespaces' hosts
@@ -133,8 +136,16 @@ class MeshConfig(Model, frozen=True):
         return tuple(root for entry in self.ca_certificates for root in entry.certificates())
 
 
-def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]:
-    """And a warning for each field that has no effect."""
+class MeshSettingError(MeshpassError):
+    """A field makes the mesh's settings unusable."""
+
+    def __init__(self, path: FieldPath, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.path = path
+
+
+def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[Diagnostic]]:
+    """Returns the settings, and a diagnostic for each field that is left out of them."""
     if not text:
         raise MeshpassError(f"{source} is empty", "Finish saving it, or write {} for the defaults.")
     given = without_nulls(parse_mapping(text, source))
@@ -142,7 +153,7 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
     if isinstance(defaults := fields.get("defaultConfig"), dict):
         fields["defaultConfig"] = {camel_case(name): value for name, value in defaults.items()}
     known = MeshConfig.__struct_encode_fields__
-    refuse_strays(fields, known, source)
+    _refuse_strays(fields, known, source)
     problems = _sift_providers(fields)
     if isinstance(defaults := fields.get("defaultConfig"), dict):
         problems += _sift_tracing(defaults)
@@ -150,14 +161,15 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[str]]
     try:
         mesh = convert({name: fields[name] for name in known if name in fields}, MeshConfig)
     except InvalidError as error:
-        raise MeshpassError(f"{source}: {error.finding}") from None
+        raise MeshSettingError(error.finding.path, f"{source}: {error.finding}") from None
     unused = [
-        *sorted(fields.keys() - known),
-        *(".".join(map(str, path)) for path in mesh.ignored_fields()),
+        *((name,) for name in sorted(fields.keys() - known)),
+        *(tuple(map(str, path)) for path in mesh.ignored_fields()),
     ]
-    problems += [f"{name} is not supported, and has no effect" for name in unused]
+    for path in unused:
+        problems.append(Code.UNSUPPORTED_FIELD.at(None, path, f"is {NO_EFFECT}", is_predicate=True))
     problems += _format_faults(mesh)
-    return mesh, [f"{source}: {problem}" for problem in problems]
+    return mesh, [problem._replace(origin=Origin(str(source))) for problem in problems]
 
 
 def text_in_config_map(data: Mapping[str, str], source: object) -> str:
@@ -167,63 +179,66 @@ def text_in_config_map(data: Mapping[str, str], source: object) -> str:
     return data["mesh"]
 
 
-def _sift_providers(fields: dict[str, Any]) -> list[str]:
+def _sift_providers(fields: dict[str, Any]) -> list[Diagnostic]:
     """Keep the valid ones. One that is dropped stops no other setting."""
     if not isinstance(entries := fields.get("extensionProviders"), list):
         return []
     fields["extensionProviders"], problems = [], []
     for index, entry in enumerate(entries):
-        place = f"extensionProviders[{index}]"
+        place = ("extensionProviders", index)
         if isinstance(entry, dict) and entry.keys().isdisjoint(providers.KINDS):
-            problems.append(f"{place} is none of {', '.join(providers.KINDS)}, and has no effect")
+            text = f"is none of {', '.join(providers.KINDS)}, and has no effect"
+            problems.append(Code.UNSUPPORTED_FIELD.at(None, place, text, is_predicate=True))
             continue
         try:
-            convert(entry, providers.ExtensionProvider, place)
+            convert(entry, providers.ExtensionProvider, *place)
             fields["extensionProviders"].append(entry)
         except InvalidError as error:
-            may_judge = not isinstance(entry, dict) or entry.keys() & providers.AUTHORIZERS
-            outcome = "policies that name this provider deny" if may_judge else "it has no effect"
-            problems.append(f"{error.finding}; {outcome}")
+            code, effect = Code.INVALID_SETTING, "it has no effect"
+            if not isinstance(entry, dict) or entry.keys() & providers.AUTHORIZERS:
+                code, effect = Code.INVALID_AUTHORIZER, "policies that name this provider deny"
+            problems.append(error.finding.recoded(code, effect))
     return problems
 
 
-def _sift_tracing(defaults: dict[str, Any]) -> list[str]:
+def _sift_tracing(defaults: dict[str, Any]) -> list[Diagnostic]:
     try:
         convert(defaults.get("tracing", {}), TracingDefaults, "defaultConfig", "tracing")
     except InvalidError as error:
         del defaults["tracing"]
-        return [f"{error.finding}; defaultConfig.tracing has no effect"]
+        return [error.finding.recoded(Code.INVALID_SETTING, "defaultConfig.tracing has no effect")]
     return []
 
 
-def _format_faults(mesh: MeshConfig) -> Iterator[str]:
-    formats = {"accessLogFormat": mesh.log_format}
+def _format_faults(mesh: MeshConfig) -> Iterator[Diagnostic]:
+    effect = "the default format is used"
+    if fault := mesh.log_format.fault:
+        yield Code.INVALID_SETTING.at(None, ("accessLogFormat",), fault, effect=effect)
     for provider in mesh.extension_providers:
-        if file := provider.envoy_file_access_log:
-            formats[f"the logFormat of the provider {provider.name}"] = file.format
-    for field, log_format in formats.items():
-        if fault := log_format.fault:
-            yield f"{field}: {fault}; the default format is used"
+        if (file := provider.envoy_file_access_log) and (fault := file.format.fault):
+            message = f"the logFormat of the provider {provider.name}: {fault}"
+            yield Code.INVALID_SETTING.at(None, (), message, effect=effect)
 
 
-def refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: object) -> None:
+def _refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: object) -> None:
     """Ignoring one could leave the mesh with the wrong identities, or without a restriction."""
     refuse_wrapper(fields, source)
     _refuse_unsupported(fields, source)
     for name, value in fields.items():
         # Istio's nested fields are not all known, so an indented restriction could pass as one.
         if nested := _RESTRICTING_KEY.search(str(value)):
-            raise MeshpassError(
-                f"{source}: {nested[1]} is under {name}", "Move it to the top level."
+            raise MeshSettingError(
+                (name,), f"{source}: {nested[1]} is under {name}", "Move it to the top level."
             )
         if name in known or name in _WITH_NO_EFFECT:
             continue
         if meant := closest(name, (*known, *_WITH_NO_EFFECT)):
-            raise MeshpassError(
-                f"{source}: {name} is misspelled", f"Write {meant} so, at the top level."
+            raise MeshSettingError(
+                (name,), f"{source}: {name} is misspelled", f"Write {meant} so, at the top level."
             )
         if isinstance(value, dict | list) or _ENUM_VALUE.fullmatch(str(value)):
-            raise MeshpassError(
+            raise MeshSettingError(
+                (name,),
                 f"{source}: {name} is no mesh setting, and may be meant to restrict",
                 "Correct its name or its indentation, or delete it.",
             )
@@ -231,7 +246,8 @@ def refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: obj
         for name in defaults:
             # These are ProxyConfig's own, and only look like the mesh's.
             if name not in ("caCertificatesPem", "tracing") and (meant := closest(name, known)):
-                raise MeshpassError(
+                raise MeshSettingError(
+                    ("defaultConfig", name),
                     f"{source}: {name} is under defaultConfig",
                     f"Write {meant} so, at the top level.",
                 )
@@ -242,8 +258,12 @@ def refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: obj
 def _refuse_unsupported(fields: Mapping[str, Any], source: object) -> None:
     remedy = "Delete it if the mesh is safe without it."
     if fields.get("serviceEntryVisibility"):
-        raise MeshpassError(f"{source}: serviceEntryVisibility is not supported", remedy)
+        raise MeshSettingError(
+            ("serviceEntryVisibility",),
+            f"{source}: serviceEntryVisibility is not supported",
+            remedy,
+        )
     sources = fields.get("configSources") or []
     if sources not in ([], [{"address": "k8s://"}]):
         cause = "configSources is not supported, so the policies in them would not apply"
-        raise MeshpassError(f"{source}: {cause}", remedy)
+        raise MeshSettingError(("configSources",), f"{source}: {cause}", remedy)

@@ -147,7 +147,9 @@ def resolve_virtual_service(
 def delegate_key(root: Key, route: HttpRoute) -> Key | None:
     if not route.delegate:
         return None
-    return Key(root.kind, route.delegate.namespace or root.namespace, route.delegate.name)
+    return root._replace(
+        namespace=route.delegate.namespace or root.namespace, name=route.delegate.name
+    )
 
 
 def _http_routes(

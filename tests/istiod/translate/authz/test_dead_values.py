@@ -83,8 +83,11 @@ def rule(field, value, negated=False):
 
 def verdict(item):
     read = Manifest(item)
-    found = parse_manifest(read, read.key(), "file", str)
-    assert all("can never match" in x or "select nothing" in x for x in map(str, found.findings))
+    found = parse_manifest(read, read.key())
+    assert all(
+        "can never match" in x or "select nothing" in x
+        for x in map(str, [found.error] if found.error else found.warnings)
+    )
     return "invalid" if found.error else "warning" if found.warnings else "fine"
 
 

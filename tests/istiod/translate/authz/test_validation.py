@@ -189,8 +189,8 @@ def test_an_invalid_provider_is_dropped_alone(provider, message):
     mesh, [warning] = parse_mesh_config(text, "mesh")
 
     assert (mesh.root_namespace, mesh.extension_providers) == ("root", ())
-    assert warning.startswith("mesh: extensionProviders[0]")
-    assert message in warning
+    assert str(warning).startswith("mesh: extensionProviders[0]")
+    assert message in str(warning)
 
 
 @pytest.mark.parametrize(

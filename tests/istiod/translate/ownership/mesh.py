@@ -10,6 +10,7 @@ from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import type_urls
 from meshpass._proto.name_table_pb2 import NameTable
+from meshpass_istiod.config.kinds import key_of
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.model.catalog import Catalog
@@ -61,7 +62,12 @@ class Mesh:
             pod = Instance(Workload(namespace, ()), (address,), "default", uid=address)
             catalog.put_instance(Key("Pod", namespace, address), pod)
         for item in objects:
-            key = Key(item["kind"], item["metadata"]["namespace"], item["metadata"]["name"])
+            key = key_of(
+                item["apiVersion"].rpartition("/")[0],
+                item["kind"],
+                item["metadata"]["namespace"],
+                item["metadata"]["name"],
+            )
             if key.kind == "Service":
                 catalog.put_definition(key, definition_of_service(item, DOMAIN))
             elif key.kind == "EndpointSlice":

@@ -167,7 +167,7 @@ def test_a_port_in_use_is_not_blamed_on_a_format():
 def test_a_bad_setting_is_reported_and_stops_no_other(settings, message):
     _, [warning] = parse_mesh_config(json.dumps(TO_STDOUT | settings), "mesh")
 
-    assert message in warning
+    assert message in str(warning)
     listener = resources_in(view(TO_STDOUT | settings), type_urls.LISTENER)["virtualInbound"]
     assert b"%PATH(NQ)%" in listener.body.value  # of the default format
 
