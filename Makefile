@@ -4,15 +4,25 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 TOOLS := $(addprefix .tools/bin/,etcd kube-apiserver kubectl helm)
+# pytest may store the test modules that it rewrites, or each worker would rewrite them all.
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --dist=worksteal
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
 
-.PHONY: demo test golden lint bench soak setup tools stubs diagrams lock clean
+.PHONY: demo test-unit test test-system golden lint bench soak setup bytecode tools stubs diagrams lock clean
 
 demo: $(READY)
 	@$(BIN)/meshpass demo
 
-test: $(READY) tools
-	$(BIN)/python -m pytest --numprocesses=3 --dist=worksteal $(ARGS)
+# The tiers are defined in tests/support/tiers.py. Tests that start processes spend much of their
+# time waiting, so they get more workers than two cores would suggest.
+test-unit: bytecode
+	$(PYTEST) --numprocesses=2 --tier=unit $(ARGS)
+
+test: bytecode
+	$(PYTEST) --numprocesses=4 --tier=unit --tier=loopback $(ARGS)
+
+test-system: bytecode tools
+	$(PYTEST) --numprocesses=3 --tier=system $(ARGS)
 
 golden: $(READY)
 	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden
@@ -27,15 +37,17 @@ lint: $(READY)
 		diff -r -x __init__.py -x __pycache__ "$$fresh/meshpass/_proto" meshpass/_proto || \
 		{ echo "The generated stubs are out of date: run 'make stubs'."; exit 1; }
 
-# An installed package has its bytecode, so the benchmarks get it too.
-bench: $(READY) tools
-	@$(BIN)/python -m compileall -q meshpass agent istiod cli
+bench: bytecode tools
 	$(BIN)/python -m benchmarks $(ARGS)
 
-soak: $(READY) tools
+soak: bytecode tools
 	$(BIN)/python -m tests.soak $(ARGS)
 
 setup: $(READY)
+
+# An installed package has its bytecode, so the programs that tests and benchmarks start get it too.
+bytecode: $(READY)
+	@$(BIN)/python -m compileall -q meshpass agent istiod cli
 
 $(READY): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

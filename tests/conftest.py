@@ -10,7 +10,10 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import upstream  # noqa: E402
 from tests.support.world import open_world  # noqa: E402
+
+pytest_plugins = ["tests.support.tiers", "tests.support.preforked"]
 
 settings.register_profile(
     "seeded",
@@ -25,6 +28,20 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "upstream: needs Istio's programs, and is a system test")
+
+
+def pytest_collection_modifyitems(items):
+    reason = (
+        f"set {upstream.VARIABLE} to a folder with Istio's pilot-agent, pilot-discovery, istioctl "
+        "and envoy_bootstrap.json"
+    )
+    for item in items:
+        if item.get_closest_marker("upstream") and not upstream.FOLDER:
+            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 @pytest.fixture

@@ -85,6 +85,7 @@ def reachable(world, fake):
     return start
 
 
+@pytest.mark.system
 def test_outside_a_pod_the_sockets_are_the_owners(reachable):
     agent = reachable()
 
@@ -93,6 +94,7 @@ def test_outside_a_pod_the_sockets_are_the_owners(reachable):
     assert not may_connect(STRANGER, agent.xds_socket)
 
 
+@pytest.mark.system
 def test_naming_a_group_is_enough_whatever_the_umask(reachable):
     needs.root("give sockets to a group")
     agent = reachable("077", MESHPASS_SOCKET_GROUP=GROUP)
@@ -106,6 +108,7 @@ def test_naming_a_group_is_enough_whatever_the_umask(reachable):
     )
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "variables", [IN_A_POD, {"MESHPASS_SOCKET_GROUP": GROUP}], ids=["pod", "group"]
 )
@@ -132,6 +135,7 @@ def test_other_users_get_the_identity_and_no_file(world, reachable, variables):
     assert [may_connect(GROUP, path) for path in behind] == [False, False]
 
 
+@pytest.mark.system
 def test_a_link_in_the_shared_volume_leads_no_other_user_to_the_files(world, reachable):
     agent = reachable(**IN_A_POD)
     # Any user may do this in a pod's emptyDir, which has mode 0777.
@@ -161,6 +165,7 @@ def test_no_sidecar_resource_can_lead_callers_to_the_agents_sockets(world):
     assert ingress("/var/run/app/socket").application() == "/var/run/app/socket"
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("kind", "variables", "expected"),
     [

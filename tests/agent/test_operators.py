@@ -12,6 +12,8 @@ from tests.support.captured import PROXY_UID, in_hub
 from tests.support.namespaces import Network
 from tests.support.web import fetch
 
+pytestmark = pytest.mark.system
+
 OTHER_USER = 1000
 ADMIN, STATUS = 15000, 15020
 CONTROLS = [

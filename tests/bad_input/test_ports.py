@@ -23,6 +23,8 @@ from tests.bad_input.mutations import damaged, examples
 from tests.support import calls
 from tests.support.waiting import PATIENCE
 
+pytestmark = pytest.mark.cold_start
+
 SIGN = f"/{rpc.CA_SERVICE}/{rpc.CREATE_CERTIFICATE}"
 POST = (
     b"POST %s HTTP/1.1\r\nhost: a\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"

@@ -98,6 +98,7 @@ def test_roots_that_cannot_be_written_are_reported_and_written_later(world):
     istiod.until(lambda: istiod.root_pem == pki.pem_of(one.root, other.root))
 
 
+@pytest.mark.loopback
 @pytest.mark.parametrize(
     ("arguments", "variables", "code", "message"),
     [
@@ -115,6 +116,7 @@ def test_a_mesh_that_cannot_be_found_is_named(tmp_path, arguments, variables, co
     assert (done.returncode, message in done.stderr) == (code, True), done.stderr
 
 
+@pytest.mark.loopback
 def test_the_command_loads_without_the_control_plane_and_names_its_extra(tmp_path):
     script = (
         "import sys; from meshpass_cli.main import main; "

@@ -5,6 +5,8 @@ import pytest
 from meshpass import __version__
 from tests.support.programs import run
 
+pytestmark = [pytest.mark.loopback, pytest.mark.cold_start]
+
 SUBCOMMANDS = {
     "meshpass": ["demo", "fetch", "token"],
     "meshpass-agent": ["proxy"],

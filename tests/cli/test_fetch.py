@@ -131,6 +131,7 @@ def test_no_agent(world):
     )
 
 
+@pytest.mark.loopback
 def test_a_bad_timeout_is_named():
     result = fetch("--timeout", "soon")
 

@@ -23,6 +23,8 @@ from tests.support.cluster import ADMIN_TOKEN, Cluster
 from tests.support.programs import BIN, run, save
 from tests.support.world import open_world
 
+pytestmark = pytest.mark.system
+
 CLIENTS = pki.Authority()
 V1 = "client.authentication.k8s.io/v1"
 REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}

@@ -11,6 +11,8 @@ from meshpass_cli.demo import scenes
 from tests.cli.demo_run import DemoRun
 from tests.support.programs import BIN, run
 
+pytestmark = pytest.mark.system
+
 CHECKOUT = Path(__file__).parents[2]
 
 

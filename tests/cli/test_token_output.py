@@ -4,6 +4,7 @@ import os
 import stat
 
 import jwt
+import pytest
 
 from tests.support import needs
 from tests.support.programs import run
@@ -40,6 +41,7 @@ def test_the_file_is_owner_only_and_replaces_a_wider_one_whole(world, istiod):
     assert path.read_text() == before
 
 
+@pytest.mark.system
 def test_root_keeps_the_agents_ownership_but_not_in_a_shared_folder(world, istiod):
     needs.root("write another user's file")
     (path := world.folder / "token").touch()

@@ -61,6 +61,7 @@ def libraries_of(root):
     return found
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("target", "unwanted"),
     [("istiod", {"dns", "ifaddr"}), ("sidecar", {"aiohttp", "jwt", "httpx2", "uvloop"})],
@@ -78,6 +79,7 @@ def test_each_has_all_that_it_imports_compiled_and_nothing_of_the_others(images,
     subprocess.run([python, "-IBc", IMPORT_ALL, "meshpass", PACKAGES[target]], check=True)
 
 
+@pytest.mark.system
 def test_their_programs_carry_a_request_and_pilot_agent_answers(world, images):
     istiod, pilot_agent = world.istiod(), images["sidecar"] / "usr/local/bin/pilot-agent"
     istiod.command[0] = images["istiod"] / "usr/local/bin/meshpass-istiod"

@@ -15,6 +15,8 @@ from tests.support.manifests import manifest
 from tests.support.node import Node
 from tests.support.world import open_world
 
+pytestmark = pytest.mark.system
+
 GUIDE = (chart.ROOT / "docs/guides/install-on-kubernetes.md").read_text()
 BLOCKS = re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)
 HUB, _, INSTALL, UPGRADE, ROLLBACK, UNINSTALL = BLOCKS

@@ -28,6 +28,7 @@ def variables_in(pod):
     return {item["name"]: item.get("value") for item in pod["spec"]["containers"][0]["env"]}
 
 
+@pytest.mark.system
 def test_the_defaults_suit_istiod_and_name_this_version():
     items = chart.render()
     mesh, warnings = parse_mesh_config(named(items, "ConfigMap", "istio")["data"]["mesh"], "")
@@ -52,6 +53,7 @@ def test_each_value_is_in_the_schema_and_the_guide():
     assert {name for name in names if f"`{name}`" not in guide} == set()
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("values", "said"),
     [
@@ -75,6 +77,7 @@ def test_a_bad_value_is_refused_by_name(values, said):
     assert said in done.stderr
 
 
+@pytest.mark.system
 def test_text_stays_text_and_settings_pass_through():
     texts = {f"N{index}": text for index, text in enumerate(AWKWARD)}
     mesh = {"enableAutoMtls": False, "new": 10_000_000, "defaultConfig": {"proxyMetadata": texts}}
@@ -106,6 +109,7 @@ def test_text_stays_text_and_settings_pass_through():
     assert given == mesh | {"rootNamespace": "istio-system"}
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("host", "address"),
     [("mesh.example.com", "mesh.example.com:31012"), ("2001:db8::1", "[2001:db8::1]:31012")],
@@ -122,6 +126,7 @@ def test_machines_get_one_port_under_a_name_in_the_certificate(host, address):
     assert named(items, "ConfigMap", "istio-blue")["data"]["machinesAddress"] == address
 
 
+@pytest.mark.system
 def test_nothing_of_istios_selects_a_revisions_pods():
     (deployment,) = chart.render("Deployment", **chart.ANY_RELEASE)
     labels = deployment["spec"]["template"]["metadata"]["labels"]

@@ -16,6 +16,8 @@ from tests.support.waiting import until
 from tests.support.web import fetch
 from tests.support.world import Pair
 
+pytestmark = pytest.mark.cold_start
+
 
 def bootstrap_of(agent):
     return agent.admin("/config_dump").json["configs"][0]["bootstrap"]

@@ -2,13 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.support import manifests, pki
 from tests.support.namespaces import Network
 from tests.support.programs import BIN
 from tests.support.upstream import UpstreamIstiod, needs_upstream
 from tests.support.web import Application, fetch
 
-pytestmark = needs_upstream
+pytestmark = [pytest.mark.system, needs_upstream]
 
 
 def test_a_name_resolves_and_a_request_is_secured_with_no_help_from_the_application(world):

@@ -15,7 +15,7 @@ from tests.support.programs import save
 from tests.support.upstream import UpstreamAgent, needs_upstream
 from tests.support.world import World
 
-pytestmark = needs_upstream
+pytestmark = [pytest.mark.system, needs_upstream]
 
 LIFETIME = 8
 

@@ -11,7 +11,7 @@ from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.upstream import needs_upstream
 from tests.support.upstream_cluster import UpstreamClusterIstiod
 
-pytestmark = needs_upstream
+pytestmark = [pytest.mark.system, needs_upstream]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.support.node.workloads import Answer, call, deployment, identity
 from tests.support.upstream import needs_upstream
 from tests.support.web import traffic
 
-pytestmark = needs_upstream
+pytestmark = [pytest.mark.system, needs_upstream]
 
 GUIDE = (chart.ROOT / "docs/guides/moving-from-istio.md").read_text()
 DOMAIN = "example.org"  # not the default, so the guide must carry it over

@@ -12,6 +12,8 @@ from tests.support.manifests import mtls
 from tests.support.node.workloads import Answer, call, caller_in, deployment, identity, job
 from tests.support.web import traffic
 
+pytestmark = pytest.mark.system
+
 NATIVE, CLASSIC = {}, {"sidecar.istio.io/nativeSidecar": "false"}
 KINDS = {"native": NATIVE, "classic": CLASSIC}
 VALIDATORS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"

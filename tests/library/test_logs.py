@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.loopback
+
 # Logging is set up once for a whole process, so it gets one of its own.
 PROGRAM = """
 import argparse, logging

@@ -40,6 +40,7 @@ def test_keys_load_in_each_form(key, form, habit):
     assert pem.encode_key(loaded) == pki.key_pem(key)
 
 
+@pytest.mark.loopback
 def test_openssls_own_output_loads():
     key = subprocess.check_output(["openssl", "ecparam", "-genkey", "-name", "prime256v1"])
     described = subprocess.check_output(["openssl", "x509", "-text"], input=CHAIN)

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from meshpass._internal.children import dying_with_parent
 from tests.soak.mesh import CERTIFICATE_SECONDS
 from tests.soak.schedule import rounds
@@ -23,6 +25,7 @@ def test_the_seed_still_stands_for_a_broad_schedule():
     assert first.seconds < CERTIFICATE_SECONDS < second.seconds
 
 
+@pytest.mark.system
 def test_every_rule_holds(capfd):
     needs.root("make namespaces")
     needs.programs("nft", "iptables", package="nftables and iptables")

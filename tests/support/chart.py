@@ -50,6 +50,7 @@ def uninstall(cluster, release="meshpass", namespace=HOME):
 
 def render(*kinds, namespace=HOME, **values):
     """The objects of those kinds, or all. The caller may change them."""
+    needs.tool("helm")  # also if another test has filled the cache
     items = json.loads(_rendered(namespace, _as_text(values)))
     return [item for item in items if not kinds or item["kind"] in kinds]
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import tiers
+
 TOOLS = Path(__file__).parents[2] / ".tools/bin"
 
 
@@ -16,6 +18,7 @@ def unavailable(reason):
 
 
 def root(purpose):
+    tiers.require("system", f"needs root to {purpose}")
     if os.geteuid() != 0:
         unavailable(f"run the tests as root, so that they can {purpose}")
 
@@ -28,7 +31,8 @@ def programs(*names, package):
 
 def tool(name):
     """The path of one that `make tools` installs."""
+    tiers.require("system", f"needs {name}")
     found = shutil.which(name, path=f"{TOOLS}{os.pathsep}{os.environ['PATH']}")
     return found or unavailable(
-        f"there is no {name}: put micromamba, mamba or conda on PATH, and run 'make test'"
+        f"there is no {name}: put micromamba, mamba or conda on PATH, and run 'make tools'"
     )

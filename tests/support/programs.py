@@ -19,12 +19,13 @@ from meshpass._internal.xds.variants import SOTW
 from meshpass_cli.demo.processes import Process, packaged_envoy
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.storage.state_directory import StateDirectory
-from tests.support import xds
+from tests.support import preforked, xds
 from tests.support.ports import free_port
 from tests.support.waiting import PATIENCE, until
 from tests.support.web import fetch
 
 BIN = Path(sys.executable).parent
+_INHERITED = ("PATH", "HOME", "LANG", "LC_", "LD_", "PYTHON", "TMPDIR")  # as by a Process
 # Twice a second, while each certificate lasts an hour, so a slow machine sees none expire.
 ALWAYS_RENEWING = {
     "SECRET_TTL": "1h",
@@ -35,13 +36,12 @@ ALWAYS_RENEWING = {
 
 def run(command, *arguments, cwd=None, variables=None, timeout=60):
     """Run one of our commands to its end."""
+    words = [BIN / command, *map(str, arguments)]
+    environment = {"PATH": os.environ["PATH"], "COLUMNS": "200", **(variables or {})}
+    if preforked.can_fork(words, environment):
+        return preforked.run(words, cwd, environment, timeout)
     return subprocess.run(
-        [BIN / command, *map(str, arguments)],
-        cwd=cwd,
-        env={"PATH": os.environ["PATH"], "COLUMNS": "200", **(variables or {})},
-        capture_output=True,
-        text=True,
-        timeout=timeout,
+        words, cwd=cwd, env=environment, capture_output=True, text=True, timeout=timeout
     )
 
 
@@ -56,6 +56,15 @@ def samples_in(page):
     list(text_string_to_metric_families(page))  # Prometheus's own parser must take it
     lines = (line.rpartition(" ") for line in page.splitlines() if line and line[0] != "#")
     return {name: float(value) for name, _, value in lines}
+
+
+class _ForkedProcess(Process):
+    def __init__(self, name, command, folder, variables):
+        self.name, self.log = name, folder / f"{name}.log"
+        inherited = {key: value for key, value in os.environ.items() if key.startswith(_INHERITED)}
+        with self.log.open("ab") as log:
+            outputs = log.fileno(), log.fileno()
+            self.child = preforked.Child(command, folder, inherited | variables, *outputs)
 
 
 class Program:
@@ -85,8 +94,9 @@ class Program:
         return {name: str(value) for name, value in self.variables.items() if value is not None}
 
     def start(self):
-        command = list(map(str, self.command))
-        self._process = Process("output", command, self.folder, self.environment())
+        command, variables = list(map(str, self.command)), self.environment()
+        kind = _ForkedProcess if preforked.can_fork(command, variables) else Process
+        self._process = kind("output", command, self.folder, variables)
         return self
 
     def stop(self):

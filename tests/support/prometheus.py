@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import yaml
 
-from tests.support import needs
+from tests.support import needs, tiers
 from tests.support.ports import free_port
 from tests.support.programs import Program, save
 from tests.support.web import fetch
@@ -17,6 +17,7 @@ _QUICKLY = {"scrape_interval": "1s", "evaluation_interval": "500ms"}
 
 
 def promtool(*arguments):
+    tiers.require("system", "needs promtool")
     needs.programs("promtool", package="prometheus")
     result = subprocess.run(
         ["promtool", *map(str, arguments)], capture_output=True, text=True, timeout=60
@@ -35,6 +36,7 @@ class Prometheus(Program):
 
     def __init__(self, folder, *agents, example="hosts.yaml", ports=None):
         """`ports` are more to scrape, by job."""
+        tiers.require("system", "needs prometheus")
         needs.programs("prometheus", package="prometheus")
         self.port = free_port()
         flags = [f"--web.listen-address=127.0.0.1:{self.port}", "--storage.tsdb.path=data"]

@@ -20,11 +20,7 @@ from tests.support.web import Application
 VARIABLE = "MESHPASS_UPSTREAM"
 FOLDER = Path(os.environ[VARIABLE]).absolute() if os.environ.get(VARIABLE) else None
 
-needs_upstream = pytest.mark.skipif(
-    FOLDER is None,
-    reason=f"set {VARIABLE} to a folder with Istio's pilot-agent, pilot-discovery, istioctl "
-    "and envoy_bootstrap.json",
-)
+needs_upstream = pytest.mark.upstream
 
 
 class UpstreamAgent(Agent):

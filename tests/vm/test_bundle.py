@@ -93,6 +93,7 @@ def operator(istiod, tmp_path):
     return Operator(istiod, tmp_path)
 
 
+@pytest.mark.system
 def test_what_a_bundle_holds(operator, istiod, capsys):
     template = {"serviceAccount": "api", "ports": {"b": 9090, "a": 8080}, "labels": {"app": "x"}}
     metadata = annotated(concurrency=1)["spec"]["metadata"] | {"labels": {"version": "v2"}}
@@ -123,6 +124,7 @@ def test_what_a_bundle_holds(operator, istiod, capsys):
     assert files["istio-token"] not in printed
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("of_group", [0, 2])
 def test_a_vm_trusts_only_the_proxies_that_its_group_names(operator, of_group):
     if of_group:
@@ -136,6 +138,7 @@ def test_a_vm_trusts_only_the_proxies_that_its_group_names(operator, of_group):
         assert trusted.given(Topology(num_trusted_proxies=of_mesh)) == of_group
 
 
+@pytest.mark.system
 def test_a_group_names_the_ports_to_leave_out(operator):
     name = "traffic.sidecar.istio.io/excludeInboundPorts"
     operator.define(group(metadata={"annotations": {name: "9100 -b 80"}}))
@@ -144,6 +147,7 @@ def test_a_group_names_the_ports_to_leave_out(operator):
     assert operator.bundle()["ISTIO_LOCAL_EXCLUDE_PORTS"] == "22,9100,2222"
 
 
+@pytest.mark.system
 def test_users_text_stays_text_for_systemd_and_for_a_shell(operator):
     texts = {f"ISTIO_META_{number}": text for number, text in enumerate(ODD_TEXTS)}
     labels = {text: text for text in [*ODD_TEXTS, "one\nPATH=two", "\0\ufeff\r"]}
@@ -164,6 +168,7 @@ def test_text_that_systemd_would_not_keep_is_refused(text):
         env_file.encode({"NAME": text})
 
 
+@pytest.mark.system
 def test_a_group_sets_the_agents_variables_and_no_others(operator, capsys):
     foreign = dict.fromkeys(["PATH", "LD_PRELOAD", "PYTHONPATH", "ISTIO_META_A B", "DRY_RUN"], "x")
     own = {"SECRET_TTL": "2h", "ISTIO_META_DNS_CAPTURE": "false"}
@@ -176,6 +181,7 @@ def test_a_group_sets_the_agents_variables_and_no_others(operator, capsys):
     assert capsys.readouterr().err.count("is left out") == len(foreign)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -200,12 +206,14 @@ def test_refusals(operator, options, message):
     assert message in operator.refusal(*options.split())
 
 
+@pytest.mark.system
 def test_a_probe_that_the_agent_would_refuse(operator):
     operator.define(group(probe={"httpGet": {"port": "http"}}))
 
     assert "the probe of WorkloadGroup shop/api" in operator.refusal()
 
 
+@pytest.mark.system
 def test_an_unknown_field_is_passed_on_whatever_its_name(operator):
     operator.define(group(metadata={"annotations": {"proxy.istio.io/config": "1: one"}}))
 
@@ -216,12 +224,14 @@ def test_an_unknown_field_is_passed_on_whatever_its_name(operator):
     )
 
 
+@pytest.mark.system
 def test_another_meshs_settings(operator, tmp_path):
     save(other := tmp_path / "mesh.yaml", "{}")
 
     assert "istiod's trust domain is shop.example" in operator.refusal("--mesh-config", other)
 
 
+@pytest.mark.system
 def test_an_address_that_leads_to_another_mesh(operator, istiod, tmp_path):
     (state := tmp_path / "state").mkdir()
     for path in istiod.steady_state:
@@ -232,6 +242,7 @@ def test_an_address_that_leads_to_another_mesh(operator, istiod, tmp_path):
     assert "roots do not verify the server at" in operator.refusal("--state-dir", state)
 
 
+@pytest.mark.system
 def test_only_a_bundle_is_replaced_and_only_by_force(operator):
     operator.bundle()
     assert "Give --force" in operator.refusal()
@@ -246,6 +257,7 @@ def test_only_a_bundle_is_replaced_and_only_by_force(operator):
     assert "Not a directory" in operator.refusal("--force", "-o", operator.output / "notes.txt")
 
 
+@pytest.mark.system
 def test_a_full_disk_leaves_the_earlier_bundle_whole(operator, monkeypatch):
     operator.bundle()
     write_new = folder.write_new
@@ -260,6 +272,7 @@ def test_a_full_disk_leaves_the_earlier_bundle_whole(operator, monkeypatch):
     assert "No space left on device" in operator.refusal("--force")
 
 
+@pytest.mark.loopback
 def test_help_has_examples():
     assert (
         "meshpass vm bundle api -n shop -o api" in run("meshpass", "vm", "bundle", "--help").stdout

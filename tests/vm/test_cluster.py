@@ -18,6 +18,8 @@ from tests.vm import guide
 from tests.vm.command import bundle, refusal
 from tests.vm.systemd import read_environment_file
 
+pytestmark = pytest.mark.system
+
 URL = "http://api.shop.svc.cluster.local/"
 HOME = "istio-system"
 ENTRIES = kinds.Kind("networking.istio.io/v1", "workloadentries")

@@ -7,6 +7,8 @@ import pytest
 from tests.agent.capture.pods import dial
 from tests.vm import guide
 
+pytestmark = pytest.mark.system
+
 URL = "http://api.shop.internal/"
 OTHER_PORTS = (9090, 15008)  # than the group's `template.ports`
 

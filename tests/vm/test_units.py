@@ -1,7 +1,11 @@
 """What systemd's own checks say of the units, once the guide has installed them."""
 
+import pytest
+
 from tests.vm import guide
 from tests.vm.machine import CHECKOUT
+
+pytestmark = pytest.mark.system
 
 MOST_EXPOSURE = {  # of 100
     "meshpass-agent": 20,

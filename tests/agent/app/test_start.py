@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.programs import save
 
+pytestmark = pytest.mark.cold_start
+
 
 @pytest.mark.parametrize(
     ("variables", "message"),

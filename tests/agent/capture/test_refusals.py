@@ -12,6 +12,8 @@ import pytest
 from tests.agent.capture.pods import INJECTED, capture, clean, dial, refusal, saved
 from tests.support.waiting import PATIENCE, until
 
+pytestmark = pytest.mark.system
+
 IN_A_POD = {"KUBERNETES_SERVICE_HOST": "10.96.0.1"}
 VM = "--vm -u 1337 -i '*' --dual-stack"
 INBOUND, REFUSED = 15006, "refused"

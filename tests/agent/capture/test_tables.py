@@ -11,6 +11,8 @@ import pytest
 from tests.agent.capture.pods import AGENT, EVERYTHING, INJECTED, capture, clean, refusal, saved
 from tests.support import needs
 
+pytestmark = pytest.mark.system
+
 OTHERS = """*nat
 :ISTIO_OTHER - [0:0]
 -A PREROUTING -i eth7 -j RETURN

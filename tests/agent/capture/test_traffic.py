@@ -9,6 +9,8 @@ import pytest
 from tests.agent.capture.pods import INJECTED, capture, clean
 from tests.support.waiting import PATIENCE
 
+pytestmark = pytest.mark.system
+
 APP, PROXY = 1000, 1337
 OUTBOUND, INBOUND, DNS, DIRECT = 15001, 15006, 15053, "direct"
 

@@ -9,7 +9,7 @@ from meshpass_agent.capture.rules import MARK
 from tests.agent.capture.pods import EVERYTHING, INJECTED, capture, clean, saved
 from tests.support.upstream import FOLDER, needs_upstream
 
-pytestmark = needs_upstream
+pytestmark = [pytest.mark.system, needs_upstream]
 
 IPV4, IPV6, BOTH = {"ipv6": False}, {"ipv4": False}, {}
 TUNNEL = {"INBOUND_TUNNEL_PORT": "15008"}  # Istio's default

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.agent.capture.pods import INJECTED, capture, refusal, saved
+
+pytestmark = pytest.mark.system
 
 VALIDATE = f"{INJECTED} --run-validation --skip-rule-apply"
 AT_ONCE = f"{VALIDATE} --probe-timeout=200ms"

@@ -45,6 +45,7 @@ def contents(folder):
     return {(folder / name).read_bytes() if (folder / name).exists() else None for name in NAMES}
 
 
+@pytest.mark.loopback
 @pytest.mark.parametrize("before", ["nothing", "plain files", "our files"])
 def test_death_at_any_step_leaves_all_old_or_all_new(tmp_path, before):
     for step in itertools.count():
@@ -67,6 +68,7 @@ def test_death_at_any_step_leaves_all_old_or_all_new(tmp_path, before):
     assert step > 10
 
 
+@pytest.mark.system
 def test_a_full_disk_keeps_the_old_files_whole(tmp_path):
     needs.root("mount a small file system")
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=32k", "full", tmp_path], check=True)

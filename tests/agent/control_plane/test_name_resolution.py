@@ -2,9 +2,13 @@
 
 import socket
 
+import pytest
+
 from tests.support.captured import in_hub
 from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.programs import save
+
+pytestmark = pytest.mark.system
 
 NAME = "istiod.example.com"
 

@@ -122,6 +122,7 @@ async def test_an_alias_too_long_for_udp_is_truncated(proxy, client):
     assert await client.resolve(name, tcp=True) == [f"{bare}.", "10.0.0.8"]
 
 
+@pytest.mark.loopback
 async def test_dig_turns_to_tcp_for_a_truncated_answer(proxy, client):
     needs.programs("dig", package="bind9-dnsutils")
     proxy.learn(MESH)

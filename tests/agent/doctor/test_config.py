@@ -15,6 +15,8 @@ from tests.support import needs, pki
 from tests.support.programs import Program, save
 from tests.vm import systemd
 
+pytestmark = pytest.mark.cold_start
+
 SECRET = "hunter2"
 
 
@@ -141,6 +143,7 @@ def test_only_an_agents_command_line_gives_flags():
     assert proxy_arguments([]) is None
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(("user", "is_found"), [(0, True), (65534, False)])
 def test_another_users_process_gives_no_flags(world, monkeypatch, user, is_found):
     needs.root("to run a process as another user")

@@ -19,6 +19,8 @@ from tests.support.ports import free_port
 from tests.support.programs import save
 from tests.support.waiting import PATIENCE
 
+pytestmark = pytest.mark.cold_start
+
 
 def accepting(fake, **trailers):
     """As a CA answers an empty CSR from a caller that it knows."""

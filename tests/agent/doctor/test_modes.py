@@ -13,6 +13,8 @@ from tests.support.ports import free_port
 from tests.support.programs import save
 from tests.support.upstream import UpstreamIstiod, needs_upstream
 
+pytestmark = pytest.mark.cold_start
+
 TYPES = "SELECT type_url FROM types"
 ON_A_VM = {"PROV_CERT": "certs", "OUTPUT_CERTS": "certs", "MESHPASS_KEEP_CREDENTIAL": "true"}
 

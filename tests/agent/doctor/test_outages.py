@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.programs import ALWAYS_RENEWING
+
+pytestmark = pytest.mark.cold_start
 
 
 def events(log, *levels):
@@ -32,6 +36,7 @@ def test_an_outage_of_istiod(world, istiod):
     assert not any("closed since" in text for _, text in warnings)
 
 
+@pytest.mark.system
 def test_an_outage_of_the_api_server(world):
     cluster = Cluster(world)
     flags = ("--log_as_json=1", "--log_output_level=default:warn,kube:debug")

@@ -68,6 +68,7 @@ def test_chains_that_openssl_takes_are_taken(authority):
     assert roots == (authority.root,)
 
 
+@pytest.mark.loopback
 def test_a_version_1_root_is_taken(tmp_path):
     def openssl(command):
         subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)

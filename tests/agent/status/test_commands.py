@@ -90,6 +90,7 @@ def test_request_reaches_only_the_sidecars_ports(world):
     assert "is not one of the sidecar's ports" in done.stderr
 
 
+@pytest.mark.loopback
 @pytest.mark.parametrize(
     "words", [["wait", "--url=localhost"], ["wait", "--periodMillis=-1"], ["request", "G T", "/"]]
 )

@@ -43,6 +43,7 @@ async def test_tcp_and_grpc(world):
     assert "NOT_SERVING" in await first_report(grpc={"port": port, "service": "down"})
 
 
+@pytest.mark.loopback
 @pytest.mark.parametrize(
     ("command", "report"),
     [
@@ -55,6 +56,7 @@ async def test_exec(command, report):
     assert await first_report(exec={"command": command}) == report
 
 
+@pytest.mark.loopback
 async def test_a_slow_command_is_killed_with_its_children():
     command = ["sh", "-c", "sleep 60 & echo $! > child; wait"]
 

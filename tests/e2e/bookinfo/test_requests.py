@@ -13,6 +13,8 @@ from tests.support.upstream import UpstreamAgent, needs_upstream
 from tests.support.upstream_cluster import UpstreamClusterIstiod
 from tests.support.world import World
 
+pytestmark = pytest.mark.system
+
 PAGE, AUDITOR = "productpage-v1", "auditor-v1"
 DETAILS = {"details-v1 for productpage"}
 V1, V2, V3 = (f"reviews-{version} for productpage" for version in ("v1", "v2", "v3"))

@@ -52,6 +52,7 @@ def test_neither_idle_services_nor_what_a_caller_asks_for_add_series(world, isti
     assert '"sharing_name": "istio"' in listeners
 
 
+@pytest.mark.system
 def test_idle_services_with_listeners_of_their_own_add_no_series(world):
     network = world.keep(Network())
     istiod, pod = in_hub(world.istiod(), network), network.pod(ipv6=False)

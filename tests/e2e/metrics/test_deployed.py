@@ -3,15 +3,18 @@
 import json
 import re
 
+import pytest
 import yaml
 
 from tests.support.prometheus import DEPLOYED, promtool
 
 
+@pytest.mark.system
 def test_promtool_takes_the_configuration_for_hosts_and_its_rules():
     assert "4 rules found" in promtool("check", "config", "--lint-fatal", DEPLOYED / "hosts.yaml")
 
 
+@pytest.mark.system
 def test_in_a_cluster_each_running_proxy_is_one_target(tmp_path):
     def port(address, pod, name, phase="Running"):
         known = {"pod_name": pod, "namespace": "shop", "pod_phase": phase}

@@ -12,6 +12,8 @@ from tests.support.programs import save
 from tests.support.prometheus import DEPLOYED, Prometheus, promtool
 from tests.support.web import fetch, traffic
 
+pytestmark = pytest.mark.system
+
 ALERTS = (DEPLOYED / "alerts.yaml").read_text()
 DASHBOARD = json.loads((DEPLOYED.parent / "grafana/meshpass.json").read_text())
 EXPIRING = {"root": "Root", "issuer": "Issuer", "gateway": "GatewayCertificate"}

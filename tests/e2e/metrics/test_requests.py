@@ -10,6 +10,8 @@ from tests.support.prometheus import Prometheus, latest
 from tests.support.web import fetch
 from tests.support.world import open_world
 
+pytestmark = pytest.mark.system
+
 TESTER, UNLUCKY = {"end-user": "tester"}, {"end-user": "unlucky"}
 # How many, the path, the headers, the status, and how many proxies count each.
 MIX = [

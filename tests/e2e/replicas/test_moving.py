@@ -42,6 +42,7 @@ def test_a_drain_waits_for_the_balancer_and_then_ends_streams_one_by_one(world):
     assert times[5] - times[0] > 0.95 + 4 * PACE_SECONDS
 
 
+@pytest.mark.system
 def test_calls_in_flight_finish_and_the_lease_goes_first(world, mesh):
     port, keys, release = free_port(), world.application(), threading.Event()
 

@@ -42,6 +42,7 @@ def seen_from(mesh, kubeconfig=None):
     return " ".join(asyncio.run(look()))
 
 
+@pytest.mark.system
 def test_istios_labels_mark_another_unless_this_pod_has_them(mesh, cluster):
     cluster.apply(service := istiods_service(mesh.namespace))
     assert not seen_from(mesh)
@@ -52,6 +53,7 @@ def test_istios_labels_mark_another_unless_this_pod_has_them(mesh, cluster):
     assert not seen_from(mesh)
 
 
+@pytest.mark.system
 def test_istio_in_its_usual_namespace_counts_unless_it_has_another_root(world, mesh, cluster):
     def publish(issuer):
         data = {"root-cert.pem": issuer.roots_pem.decode()}
@@ -67,6 +69,7 @@ def test_istio_in_its_usual_namespace_counts_unless_it_has_another_root(world, m
     assert not seen_from(mesh)
 
 
+@pytest.mark.system
 def test_what_cannot_be_read_counts_as_sharing(mesh):
     resources = ["pods", "services", "serviceaccounts", "namespaces"]
     rules = [{"apiGroups": [""], "resources": resources, "verbs": ["list", "watch"]}]
@@ -108,6 +111,7 @@ async def test_a_rotation_stands_still_when_another_turns_up(wish, is_shared, st
     assert keyring.value.step is step
 
 
+@pytest.mark.system
 def test_a_rotation_waits_for_a_ready_pod_that_does_not_report(mesh, cluster):
     ca = operator(mesh)
     for number in (0, 1):

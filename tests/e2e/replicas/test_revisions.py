@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from meshpass._internal.clock import format_time
 from tests.e2e.replicas.test_labels import of
 from tests.istiod.ca.keys.cluster_mesh import files_of, serials, until_unready
@@ -14,6 +16,8 @@ from tests.support.observer import Observer
 from tests.support.upstream import needs_upstream
 from tests.support.upstream_cluster import UpstreamClusterIstiod
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.system
 
 ISTIOD = {"app": "istiod", "istio.io/rev": "default"}
 

@@ -5,6 +5,7 @@ import threading
 from contextlib import closing, suppress
 
 import grpc
+import pytest
 
 from meshpass._internal.xds import type_urls
 from tests.support import xds
@@ -14,6 +15,8 @@ from tests.support.manifests import manifest
 from tests.support.waiting import until
 from tests.support.web import traffic
 from tests.support.world import Pair
+
+pytestmark = pytest.mark.system
 
 FLAGS = ("--keepaliveMaxServerConnectionAge=30m", "--shutdownDuration=3s")
 CROWD = 18

@@ -14,6 +14,8 @@ from tests.support.namespaces import Network
 from tests.support.programs import save
 from tests.support.web import fetch
 
+pytestmark = pytest.mark.cold_start
+
 
 @pytest.mark.parametrize(
     ("flag", "reason"),
@@ -126,6 +128,7 @@ def test_a_misspelled_restriction_stops_the_agent(world, fake):
     assert "PROXY_CONFIG: proxyHeader is misspelled" in agent.refusal()
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("is_in_pod", [False, True])
 def test_other_hosts_reach_the_metrics_only_in_a_pod(world, is_in_pod):
     network = world.keep(Network())

@@ -176,6 +176,7 @@ def test_token_create_prints_a_token_and_nothing_else(shared_istiod, flags, seco
     assert pki.uri_of(sign(shared_istiod, printed)[0]) == pki.WEB
 
 
+@pytest.mark.loopback
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [([], "state directory"), (["--ttl", "1d"], "--ttl"), (["--namespace", "a:b"], "--namespace")],

@@ -24,6 +24,8 @@ from tests.support.calls import bearer, refusal, sign, sign_on
 from tests.support.cluster import ISSUER, Cluster, ClusterIstiod, core
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.system
+
 ROOT = pki.Authority()
 OTHER_ISSUER = "https://new.example"
 

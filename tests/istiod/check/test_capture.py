@@ -1,9 +1,13 @@
 """The VMs and pods whose inbound traffic a cluster shows to be captured or refused."""
 
+import pytest
+
 from tests.istiod.check.checking import assert_says, invoke, istiod, mesh_map
 from tests.support.cluster import Cluster, core
 from tests.support.crds import install_crds
 from tests.support.manifests import manifest
+
+pytestmark = pytest.mark.system
 
 BOTH, IPV4 = ("10.1.0.2", "fd01::2"), ("10.1.0.2",)
 

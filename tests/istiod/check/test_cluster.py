@@ -29,6 +29,8 @@ from tests.support.ports import free_port
 from tests.support.waiting import until
 from tests.support.world import open_world
 
+pytestmark = pytest.mark.system
+
 RBAC = {"apiVersion": "rbac.authorization.k8s.io/v1"}
 TPROXY = {"sidecar.istio.io/interceptionMode": "TPROXY"}
 HTTP_ROUTES = {

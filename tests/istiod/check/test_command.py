@@ -137,6 +137,7 @@ def test_a_list_keeps_its_lines():
     assert text.splitlines()[finding["line"] - 1].strip() == "mode: 'ON'"
 
 
+@pytest.mark.system
 def test_our_own_examples_and_chart_are_clean():
     assert invoke(chart.ROOT / "examples", "--fail-on", "note").exit_code == 0
     assert lines(*chart.render()) == []
@@ -148,6 +149,7 @@ def test_a_resources_text_stays_text_in_a_pipe():
     assert r"spec.\x1b[2J[bold]x\nerror: forged: unknown field" in line
 
 
+@pytest.mark.loopback
 def test_a_terminal_gets_80_columns_and_only_our_colours(faulty):
     (faulty.parent / "more.yaml").write_text(yaml.safe_dump_all([HOSTILE, route("a" * 60)]))
     ours, theirs = pty.openpty()

@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.istiod.check.checking import assert_says, deployment, invoke, istiod, lines, mesh_map
 from tests.support import upstream
 from tests.support.cluster import core, service
@@ -161,6 +163,7 @@ def test_the_gateway_api_counts_unless_another_controller_serves_it():
     )
 
 
+@pytest.mark.loopback
 @upstream.needs_upstream
 def test_a_stock_istio_has_no_error():
     command = [upstream.FOLDER / "istioctl", "manifest", "generate"]

@@ -35,6 +35,7 @@ def may_read(cluster, account, namespace):
     return [done.returncode == 0 or "Forbidden" not in done.stderr for done in answers]
 
 
+@pytest.mark.system
 def test_the_charts_gateway_gets_its_certificates_and_nothing_of_a_ca(world):
     cluster = Cluster(world)
     install_crds(cluster, "Gateway")
@@ -126,6 +127,7 @@ MOUNTED = [{"name": "issuer", "secret": {"secretName": "issuer"}}]
 PROJECTED = [{"name": "issuer", "projected": {"sources": [{"secret": {"name": "issuer"}}]}}]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "values",
     [
@@ -141,6 +143,7 @@ def test_the_chart_refuses_values_that_lead_to_the_cas_secrets(values):
         chart.render(**values)
 
 
+@pytest.mark.loopback
 def test_another_cas_key_is_refused_but_a_self_signed_servers_is_not(tmp_path):
     signs = "-subj /CN=a -addext keyUsage=digitalSignature,keyCertSign"
     server_pair = from_openssl(tmp_path, "ec", f"{signs} -addext subjectAltName=DNS:a.example")

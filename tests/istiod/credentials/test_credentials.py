@@ -167,6 +167,7 @@ def secrets_given(channel, *names, token=None, account="edge", namespace="shop",
     return [x.name.rpartition("/")[2] for x in given if not is_placeholder(certificates_in(x)[0])]
 
 
+@pytest.mark.system
 def test_a_secret_goes_only_to_an_account_that_may_read_it(world):
     cluster, port, plain_port = Cluster(world), free_port(), free_port()
     install_crds(cluster, "Gateway", "VirtualService")
@@ -237,6 +238,7 @@ def from_openssl(folder, key, options):
     return {name: (folder / name).read_bytes() for name in ("cert", "key")}
 
 
+@pytest.mark.loopback
 @pytest.mark.parametrize(
     ("key", "options", "words"),
     [
@@ -254,6 +256,7 @@ def test_so_is_a_certificate_that_envoy_would_reject(tmp_path, key, options, wor
         key_pair_in(from_openssl(tmp_path, key, options), "it", "a")
 
 
+@pytest.mark.loopback
 @pytest.mark.parametrize(
     ("key", "options"),
     [

@@ -168,6 +168,7 @@ def test_files_that_are_deleted_or_emptied_are_withdrawn_and_can_be_restored(wor
     agent.until(lambda: ann.reached(*every) == every)
 
 
+@pytest.mark.system
 def test_a_deleted_secret_or_a_lost_permission_is_withdrawn_in_a_cluster(world):
     cluster, port = Cluster(world), free_port()
     install_crds(cluster, "Gateway", "VirtualService")

@@ -10,6 +10,8 @@ from meshpass_agent.settings.status import StatusSettings
 from tests.istiod.inject.conftest import APP, IMAGE, containers_of, pod, proxy_of, variables_of
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.system
+
 CLASSIC = {"sidecar.istio.io/nativeSidecar": "false"}
 SETUP = {"name": "setup", "image": "setup"}
 TRAFFIC = "traffic.sidecar.istio.io/"

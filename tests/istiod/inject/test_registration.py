@@ -2,6 +2,8 @@
 
 from base64 import b64decode
 
+import pytest
+
 from meshpass_istiod.inject.registration import MUTATING, VALIDATING
 from tests.istiod.ca.rotation.commands import Operator
 from tests.istiod.inject.conftest import Webhooks, pod, proxy_of
@@ -9,6 +11,8 @@ from tests.istiod.inject.test_validation import FAULTY, resource
 from tests.support import pki
 from tests.support.ports import free_port
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.system
 
 
 def bundles(webhooks):

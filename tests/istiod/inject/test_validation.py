@@ -11,6 +11,8 @@ from meshpass_istiod.inject.admission import MAX_REVIEW_BYTES
 from tests.support.cluster import core, path_of
 from tests.support.extensions import envoy_filter, patch, waived
 
+pytestmark = pytest.mark.system
+
 FAULTY = [
     ("networking", "VirtualService", {"hosts": ["a"], "http": [{"rout": []}]}, "spec.http[0].rout"),
     ("networking", "ServiceEntry", {"hosts": ["no host"]}, "spec.hosts"),

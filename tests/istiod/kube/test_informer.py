@@ -75,6 +75,7 @@ async def eventually(observe):
     await asyncio.to_thread(until, observe)
 
 
+@pytest.mark.system
 def test_the_last_copy_serves_while_the_api_restarts_and_then_it_resumes(cluster):
     async def scenario(follower):
         cluster.apply(note("restart", "a", "line\u2028break"))
@@ -93,6 +94,7 @@ def test_the_last_copy_serves_while_the_api_restarts_and_then_it_resumes(cluster
     follow(cluster, "restart", scenario)
 
 
+@pytest.mark.system
 async def test_a_server_that_is_away_is_told_from_one_that_is_not_trusted(cluster):
     async def failure_at(port):
         api = api_at(f"https://127.0.0.1:{port}")
@@ -133,6 +135,7 @@ async def test_nor_does_a_question_that_is_never_asked_again(monkeypatch):
     await api.close()
 
 
+@pytest.mark.system
 def test_after_an_expired_version_only_what_changed_is_heard(cluster, monkeypatch):
     monkeypatch.setattr(informers, "_PAGE_SIZE", 2)
 
@@ -156,6 +159,7 @@ def test_after_an_expired_version_only_what_changed_is_heard(cluster, monkeypatc
     follow(cluster, "expiry", scenario)
 
 
+@pytest.mark.system
 async def test_one_identity_cannot_fill_the_ledgers_config_map(cluster):
     api = Api(load_context(cluster.kubeconfig))
     document = ClusterDocument(api, "istio-system", ledger.PLACE)
@@ -164,6 +168,7 @@ async def test_one_identity_cannot_fill_the_ledgers_config_map(cluster):
     await api.close()
 
 
+@pytest.mark.system
 async def test_an_answer_that_no_config_map_holds_gives_way_to_an_error(cluster):
     async def answer(_):
         return os.urandom(2**20)

@@ -22,6 +22,8 @@ from tests.support.manifests import manifest, mtls
 from tests.support.observer import Observer, report_health
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.system
+
 ENTRIES = kinds.Kind("networking.istio.io/v1", "workloadentries")
 
 

@@ -1,8 +1,12 @@
 """istiod on a disk with no room."""
 
+import pytest
+
 from tests.support import needs, pki
 from tests.support.calls import sign, sign_on
 from tests.support.disk import Disk
+
+pytestmark = pytest.mark.system
 
 
 def test_callers_are_still_accepted_and_known_by_their_certificates(world):

@@ -13,6 +13,8 @@ from tests.support.captured import CLOSED, LineServer, converse, in_hub, start_c
 from tests.support.namespaces import Network
 from tests.support.web import Application, fetch
 
+pytestmark = pytest.mark.system
+
 AUTHORITY = pki.Authority()
 VIP, VIP6 = "10.99.0.1", "fd99::1"
 

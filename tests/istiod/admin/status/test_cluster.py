@@ -23,6 +23,8 @@ from tests.support.ports import free_port
 from tests.support.programs import run, save
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.system
+
 SYNC = "istio.io/debug/syncz"
 
 

@@ -14,6 +14,8 @@ from tests.support.cluster import Cluster, core
 from tests.support.programs import save
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture(scope="module")
 def cluster(shared_world):

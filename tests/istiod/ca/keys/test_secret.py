@@ -11,6 +11,8 @@ from tests.istiod.ca.keys.cluster_mesh import Mesh, files_of, serials, until_unr
 from tests.support import pki
 from tests.support.cluster import Cluster
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture(scope="module")
 def cluster(shared_world):

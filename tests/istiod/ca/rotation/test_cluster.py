@@ -26,6 +26,8 @@ from tests.support.waiting import PATIENCE, until
 from tests.support.web import traffic
 from tests.support.world import Pair
 
+pytestmark = pytest.mark.system
+
 DOCS, HOME = Path(__file__).parents[4] / "docs", "istio-system"
 
 

@@ -22,6 +22,7 @@ def ca(world, istiod):
     return Operator(world, "--state-dir", istiod.state)
 
 
+@pytest.mark.system
 def test_a_sidecar_refuses_its_next_request_under_any_alias_until_that_is_undone(world):
     lab = Lab(world)
     ca = Operator(world, "--state-dir", lab.istiod.state)

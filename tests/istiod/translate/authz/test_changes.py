@@ -52,6 +52,7 @@ def http_chains(lab):
     return [chain for chain in chains if "http-deny" in json.dumps(chain)]
 
 
+@pytest.mark.system
 def test_each_kind_of_policy_applies_to_the_next_request_on_an_open_connection(lab):
     call = Call(path="/admin", headers={"authorization": "Bearer bad"})
     steps = [
@@ -76,6 +77,7 @@ def test_each_kind_of_policy_applies_to_the_next_request_on_an_open_connection(l
         assert request_on(connection, call).status == 403
 
 
+@pytest.mark.system
 def test_a_refused_tcp_connection_works_until_its_drain_ends(lab):
     lab.enforce()
     with lab.connect(Call(port=TCP)) as connection:
@@ -88,6 +90,7 @@ def test_a_refused_tcp_connection_works_until_its_drain_ends(lab):
         assert connection.recv(99) == b"api"
 
 
+@pytest.mark.system
 def test_replacing_one_action_by_another_opens_nothing_and_fails_nobody(lab):
     # Envoy takes a while over each filter of this size, which widens any gap between two.
     many = [f"/other/{{*}}/{number}" for number in range(150)]
@@ -110,6 +113,7 @@ def test_replacing_one_action_by_another_opens_nothing_and_fails_nobody(lab):
     assert (set(refusals), set(admissions)) == ({403}, {200})
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("before", "after", "headers", "outcomes"),
     [

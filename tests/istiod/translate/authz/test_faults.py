@@ -50,6 +50,7 @@ def guarded(world):
     return lab
 
 
+@pytest.mark.system
 def test_no_bad_save_opens_anything(guarded):
     lab = guarded
     mistakes = {
@@ -95,6 +96,7 @@ def test_a_file_that_is_caught_in_a_save_changes_nothing(tmp_path, monkeypatch, 
     assert registry.config.value is before
 
 
+@pytest.mark.system
 def test_a_proxy_whose_record_goes_keeps_its_policies(world):
     lab = Lab(world, ISTIO_METAJSON_LABELS="{}")
     lab.enforce(ONLY_WEB)
@@ -103,6 +105,7 @@ def test_a_proxy_whose_record_goes_keeps_its_policies(world):
         until(lambda: "inbound|8080" not in lab.admin("/clusters"), "the service to go")
 
 
+@pytest.mark.system
 def test_no_restart_opens_anything(guarded):
     lab = guarded
     with refusing(lambda: tuple(map(lab.outcome, INTRUDERS))):
@@ -121,6 +124,7 @@ def test_no_restart_opens_anything(guarded):
         until(lambda: lab.outcome(Call()) == 200, "the policy to be back")
 
 
+@pytest.mark.system
 def test_a_sidecar_that_restarts_with_no_control_plane_keeps_its_policies(world):
     lab = Lab(world, MESHPASS_KEEP_CREDENTIAL="true")
     lab.enforce(ONLY_WEB)
@@ -132,6 +136,7 @@ def test_a_sidecar_that_restarts_with_no_control_plane_keeps_its_policies(world)
     assert [lab.outcome(call) for call in (Call(), *INTRUDERS)] == [200, 403, CLOSED]
 
 
+@pytest.mark.system
 def test_a_mistyped_mesh_setting_or_provider_opens_nothing(guarded):
     lab, asked = guarded, policy("CUSTOM", operation(ports=[TCP]), provider={"name": "grpc"})
     save(lab.file, yaml.safe_dump(asked))
@@ -150,6 +155,7 @@ def test_a_mistyped_mesh_setting_or_provider_opens_nothing(guarded):
         until(lambda: lab.outcome(Call(port=TCP)) != CLOSED, "the provider to be back")
 
 
+@pytest.mark.system
 def test_a_provider_that_the_proxy_cannot_reach_denies_even_with_fail_open(guarded):
     lab, optional = guarded, MESH["extensionProviders"][3]["name"]
     lab.istiod.apply(
@@ -162,6 +168,7 @@ def test_a_provider_that_the_proxy_cannot_reach_denies_even_with_fail_open(guard
     lab.istiod.wait_for_log("is no service that this proxy can reach")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "claims",
     [{}, {"POD_NAME": "other"}, {"POD_NAME": "other", "INSTANCE_IP": "10.77.0.99"}],
@@ -177,6 +184,7 @@ def test_a_proxy_cannot_talk_its_way_out_of_a_policy(world, claims):
     assert tuple(map(lab.outcome, INTRUDERS)) == (403, CLOSED)
 
 
+@pytest.mark.system
 def test_an_outage_of_the_api_server_opens_nothing(world):
     cluster, port = Cluster(world), free_port()
     install_crds(cluster)

@@ -25,6 +25,8 @@ from tests.istiod.translate.authz.lab import (
 from tests.support.captured import CLOSED
 from tests.support.upstream import needs_upstream
 
+pytestmark = pytest.mark.system
+
 SETS, CALLS = int(os.environ.get("MESHPASS_POLICY_SETS", "30")), 40
 PORTS = (HTTP, HTTP, HTTP, OTHER_HTTP, TCP, OTHER_TCP)
 ADDRESSES = [NEAR, FAR, "10.77.0.0/25", "10.0.0.0/8", "192.0.2.0/24", "fd00::/8"]

@@ -30,6 +30,7 @@ def status_of(lab, issuer):
     return lab.outcome(Call(headers=issuer.bearer()))
 
 
+@pytest.mark.system
 def test_keys_are_refreshed_kept_through_an_outage_and_withdrawn(ours, site):
     old, new = (TokenIssuer("issuer", key_id=name) for name in ("old", "new"))
     publish(site, old.jwks)
@@ -55,6 +56,7 @@ def test_keys_are_refreshed_kept_through_an_outage_and_withdrawn(ours, site):
     until(lambda: status_of(ours, new) == 401, "the withdrawn key to stop working")
 
 
+@pytest.mark.system
 def test_keys_are_found_by_openid_discovery(ours, site):
     issuer = TokenIssuer(site.url)
     described = {"issuer": site.url, "jwks_uri": f"{site.url}/keys"}
@@ -66,6 +68,7 @@ def test_keys_are_found_by_openid_discovery(ours, site):
     until(lambda: status_of(ours, issuer) == 200, "its token to pass")
 
 
+@pytest.mark.system
 def test_with_no_keys_tokens_are_refused_and_other_policies_apply(ours, site, world):
     issuer, released = TokenIssuer("issuer"), threading.Event()
     world.cleanup.callback(released.set)
@@ -79,6 +82,7 @@ def test_with_no_keys_tokens_are_refused_and_other_policies_apply(ours, site, wo
     until(lambda: status_of(ours, issuer) == 200, "a later try to bring the keys")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("is_redirected", [False, True])
 def test_keys_are_not_fetched_from_loopback(ours, site, is_redirected):
     issuer, local = TokenIssuer("issuer"), f"http://127.0.0.1:{site.port}/keys"
@@ -93,6 +97,7 @@ def test_keys_are_not_fetched_from_loopback(ours, site, is_redirected):
     assert "/keys" not in [seen["path"] for seen in site.requests]
 
 
+@pytest.mark.system
 def test_a_restart_of_istiod_refuses_no_good_token(ours, site):
     issuer = TokenIssuer("issuer")
     publish(site, issuer.jwks)

@@ -146,6 +146,7 @@ def restart_istiod(lab, *objects):
     lab.start_istiod()
 
 
+@pytest.mark.system
 def test_a_revocation_ends_connections_only_where_that_identity_has_one(lab, held):
     hold(lab, held, feed=Call(port=FEED), websocket=Call("old-web", port=WEBSOCKET))
     hold(
@@ -170,6 +171,7 @@ def test_a_revocation_ends_connections_only_where_that_identity_has_one(lab, hel
     held.assert_only_these_end("idle")
 
 
+@pytest.mark.system
 def test_strict_ends_plain_text_and_no_mtls(lab, held):
     lab.enforce()
     plain = {"idle": Call(None, port=TCP), "feed": Call(None, port=FEED), "request": Call(None)}
@@ -186,6 +188,7 @@ def test_strict_ends_plain_text_and_no_mtls(lab, held):
     held.assert_only_these_end("unnamed")
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("action", "callers", "admitted", "refused"),
     [
@@ -202,6 +205,7 @@ def test_a_refused_caller_that_sends_nothing_hears_nothing(lab, action, callers,
     assert lab.outcome(Call(admitted, port=GREETING)) != CLOSED
 
 
+@pytest.mark.system
 def test_with_an_agent_that_cannot_report_only_chains_that_refuse_more_are_drained(world, held):
     save(override := world.folder / "override.json", "{}")
     lab = start_lab(world, ISTIO_DELTA_XDS="false", ISTIO_BOOTSTRAP_OVERRIDE=override)

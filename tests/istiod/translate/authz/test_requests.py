@@ -28,6 +28,8 @@ from tests.istiod.translate.authz.lab import (
 from tests.support.captured import CLOSED
 from tests.support.upstream import needs_upstream
 
+pytestmark = pytest.mark.system
+
 WEB, BATCH, TELLER, OLD_WEB, PLAIN = map(Call, ("web", "batch", "teller", "old-web", None))
 ADMIN = operation(paths=["/admin"])
 PASS = {"x-pass": "yes"}

@@ -23,6 +23,8 @@ from tests.support.programs import run
 from tests.support.waiting import until
 from tests.support.web import fetch
 
+pytestmark = pytest.mark.system
+
 
 def outcomes(lab):
     return [lab.outcome(Call(port=port)) for port in (HTTP, OTHER_HTTP, TCP)]

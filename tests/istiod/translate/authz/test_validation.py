@@ -116,6 +116,7 @@ def test_an_invalid_jwt_rule(rule, message):
     assert "hunter2" not in found
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("algorithm", ["RS512", "PS256", "ES384", "ES512", "EdDSA", "HS256"])
 def test_envoy_takes_each_kind_of_key_beside_ones_that_it_could_not(ours, algorithm):
     key = {
@@ -143,6 +144,7 @@ def test_envoy_takes_each_kind_of_key_beside_ones_that_it_could_not(ours, algori
     assert r"\"d\"" not in ours.admin("/config_dump")
 
 
+@pytest.mark.system
 def test_envoy_takes_the_largest_and_oddest_values(ours):
     odd = ["é \\(.+?[^$|#&~-", "**", "*a*", "/"]
     ours.enforce(

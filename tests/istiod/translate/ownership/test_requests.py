@@ -13,6 +13,8 @@ from tests.support.namespaces import Network
 from tests.support.programs import run, save
 from tests.support.web import Application, fetch
 
+pytestmark = pytest.mark.system
+
 CART, VIP = "cart.shop.svc.cluster.local", "10.99.0.1"
 HTTP, TCP, GATEWAY, SECOND, TLS = 8080, 7000, 8000, 8001, 8443
 LOGIN = [edge.saying("other", match=[{"uri": {"prefix": "/login"}}])]

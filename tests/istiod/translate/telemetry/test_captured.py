@@ -1,10 +1,14 @@
 """Traffic that no service names is logged too, in a pod whose traffic is captured."""
 
+import pytest
+
 from tests.istiod.translate.telemetry.lab import logged, telemetry, using, with_mesh
 from tests.support import manifests
 from tests.support.captured import LineServer, converse, in_hub, start_captured
 from tests.support.namespaces import Network
 from tests.support.web import Application, fetch
+
+pytestmark = pytest.mark.system
 
 QUIET = {"name": "quiet", "envoyFileAccessLog": {"logFormat": {"text": "chosen %PROTOCOL%"}}}
 
