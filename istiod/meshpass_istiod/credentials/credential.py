@@ -14,13 +14,13 @@ from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
 from meshpass_istiod.credentials.contents import Fields, GoneError, key_pair_in, roots_in
 from meshpass_istiod.credentials.sources import CredentialSource, NotYetError
-from meshpass_istiod.ir.credential_names import Wanted
+from meshpass_istiod.ir.credential_names import CredentialRef
 
 log = get_logger("credentials")
 
 
 def withdrawn(sds_name: str) -> Resource:
-    return (withdrawn_roots if Wanted.named(sds_name).is_roots else withdrawn_pair)(sds_name)
+    return (withdrawn_roots if CredentialRef.named(sds_name).is_roots else withdrawn_pair)(sds_name)
 
 
 class GatewayCredential:
@@ -30,7 +30,7 @@ class GatewayCredential:
         self.resource: Resource | None = None  # with None, Envoy keeps whatever it has
         self.expiries: list[Expiry] = []
         self.is_settled = False
-        self._reader, self._sds_name, self.wanted = reader, sds_name, Wanted.named(sds_name)
+        self._reader, self._sds_name, self.wanted = reader, sds_name, CredentialRef.named(sds_name)
         self._ca_sources = ca_sources
         self._parsed: Fields | None = None
         self._leaf: x509.Certificate | None = None

@@ -1,4 +1,4 @@
-"""Access policies as values. They are hashable, so equal ones share what is built from them."""
+"""Authorization policies as hashable values, so that equal ones share their filters."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -18,7 +18,7 @@ Conditions = tuple[AttributeCondition, ...]  # all must hold
 
 
 class Traffic(Enum):
-    """What is being judged, which decides what can be known of it."""
+    """The kind of traffic that a filter authorizes, which decides what attributes it can see."""
 
     HTTP = "http"
     TCP = "tcp"
@@ -26,7 +26,7 @@ class Traffic(Enum):
 
 
 class PolicyRule(NamedTuple):
-    """It matches if any source, any operation and all conditions do."""
+    """One rule of a policy. It matches if any source, any operation and all conditions do."""
 
     sources: tuple[Conditions, ...]
     operations: tuple[Conditions, ...]
@@ -35,6 +35,8 @@ class PolicyRule(NamedTuple):
 
 
 class Policy(NamedTuple):
+    """An AuthorizationPolicy, or a policy that istiod makes itself, as for a revocation."""
+
     namespace: str
     name: str
     action: Action
@@ -74,12 +76,14 @@ EVERYTHING = PolicyRule(((),), ((),), ())
 
 
 class JwtIssuer(NamedTuple):
+    """One rule of a RequestAuthentication, with its issuer's current keys."""
+
     rule: JwtRule
     jwks: str  # empty while there is no key
 
 
 class EffectivePolicy(NamedTuple):
-    """All that a workload's callers must satisfy."""
+    """All the policies and JWT rules that apply to one workload."""
 
     policies: tuple[Policy, ...] = ()
     issuers: tuple[JwtIssuer, ...] = ()

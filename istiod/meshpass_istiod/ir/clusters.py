@@ -19,6 +19,8 @@ def parts_of(locality: str) -> Locality:
 
 
 class LbEndpoint(NamedTuple):
+    """One endpoint of a cluster, with its weight and priority for one client locality."""
+
     locality: str
     address: str
     port: int
@@ -30,7 +32,7 @@ class LbEndpoint(NamedTuple):
 
 
 class ClusterSettings(NamedTuple):
-    """What many clusters have in common."""
+    """The part of a cluster's plan that many clusters share, and that is serialised once."""
 
     discovery: Discovery
     protocol: Protocol
@@ -41,6 +43,8 @@ class ClusterSettings(NamedTuple):
 
 
 class ClusterPlan(NamedTuple):
+    """Everything that the Envoy cluster for one port and subset of a service depends on."""
+
     host: str
     port: int
     subset: str
@@ -55,7 +59,7 @@ class ClusterPlan(NamedTuple):
 
 
 class AcceptedServers(NamedTuple):
-    """Whom a client accepts over mutual TLS."""
+    """The server identities that a proxyless gRPC client accepts over mutual TLS."""
 
     identities: tuple[str, ...]
     trust_domains: tuple[str, ...]

@@ -18,7 +18,7 @@ _MOST_STEPS = 20_000
 
 
 class ConditionSubject(Enum):
-    """What a test asks about a connection."""
+    """The attribute of a connection that a test looks at."""
 
     PEER = "peer"  # its SPIFFE id
     PEER_PATTERN = "peer pattern"  # the same, by regular expressions
@@ -26,7 +26,7 @@ class ConditionSubject(Enum):
     SOURCE = "source"
     CLIENT = "client"  # as X-Forwarded-For or the PROXY protocol gives it
     DESTINATION = "destination"
-    OTHER = "other"  # each value stands for a question that only Envoy can answer
+    OTHER = "other"  # each value stands for a check that only Envoy can make
 
 
 _ADDRESSES = (ConditionSubject.SOURCE, ConditionSubject.CLIENT, ConditionSubject.DESTINATION)
@@ -34,7 +34,7 @@ _ADDRESSES = (ConditionSubject.SOURCE, ConditionSubject.CLIENT, ConditionSubject
 
 @dataclass(frozen=True)
 class Test:
-    """It holds if any of the values matches or, if it is negated, if none does."""
+    """A comparison that is true if any of the values matches or, when negated, if none does."""
 
     subject: ConditionSubject
     values: frozenset[str]
@@ -48,6 +48,8 @@ class Test:
 
 @dataclass(frozen=True)
 class Group:
+    """An AND (`needs_all`) or an OR of tests and other groups."""
+
     needs_all: bool
     parts: frozenset["Test | Group"]
 
@@ -61,7 +63,7 @@ Condition = bool | Test | Group
 
 
 def digest_of(condition: Condition) -> str:
-    """It is equal on every replica, and empty for the condition that always holds."""
+    """Returns a hash that is equal on every replica, and empty for the condition `True`."""
     if isinstance(condition, bool):
         return "" if condition else "0"
     return condition.digest
@@ -106,7 +108,7 @@ def rewritten(condition: Condition, rewrite: Callable[[Test], Condition]) -> Con
 
 
 def given(condition: Condition, *, port: str | None = None, peer: str | None = None) -> Condition:
-    """What is left to ask once these are known. A caller with no certificate has an empty peer."""
+    """Simplifies a condition for a known port or peer. With no certificate, the peer is empty."""
 
     def answer(test: Test) -> Condition:
         if test.subject is ConditionSubject.PORT and port is not None:
@@ -157,11 +159,13 @@ def _refused_by_name(condition: Condition) -> set[str]:
 
 
 def _for_others(condition: Condition) -> Condition:
-    """For a peer that it does not name."""
+    """Simplifies a condition for any peer that it does not name."""
     return rewritten(condition, lambda x: x.is_negated if x.subject is ConditionSubject.PEER else x)
 
 
 class _Proof:
+    """Tries to prove implications within a fixed number of steps."""
+
     def __init__(self) -> None:
         self._steps_left = _MOST_STEPS
 

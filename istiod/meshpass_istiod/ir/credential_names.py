@@ -1,4 +1,4 @@
-"""What a credential is called over SDS."""
+"""The SDS resource names of a gateway's credentials, and the Secrets that they refer to."""
 
 from typing import NamedTuple, Self
 
@@ -10,7 +10,9 @@ ROOTS_SUFFIX = "-cacert"
 _PAIR, _ROOTS = "kubernetes://", "kubernetes-roots://"
 
 
-class Wanted(NamedTuple):
+class CredentialRef(NamedTuple):
+    """What an SDS resource name asks for: a key pair or trusted CAs, and from which Secrets."""
+
     is_roots: bool
     secrets: tuple[str, ...]  # the first that exists has it
 

@@ -16,12 +16,16 @@ OTHER_PORTS = 0
 
 
 class Mtls(Enum):
+    """The mutual TLS mode of an inbound port, as PeerAuthentications decide it."""
+
     DISABLE = "DISABLE"
     PERMISSIVE = "PERMISSIVE"
     STRICT = "STRICT"
 
 
 class TcpUpstream(NamedTuple):
+    """The clusters that a TCP proxy filter forwards to, and its limits."""
+
     clusters: tuple[tuple[str, int], ...]  # with their weights
     idle_timeout: str | None = None
     max_duration: str | None = None
@@ -29,6 +33,8 @@ class TcpUpstream(NamedTuple):
 
 
 class ServedPort(NamedTuple):
+    """One port on which a sidecar accepts connections for its application."""
+
     number: int  # or OTHER_PORTS
     protocol: Protocol
     cluster: str
@@ -36,7 +42,7 @@ class ServedPort(NamedTuple):
 
 
 class InboundOptions(NamedTuple):
-    """What holds on all of a workload's ports."""
+    """The settings that apply to all of a sidecar's inbound ports."""
 
     trust_domains: tuple[str, ...]
     paths: Normalization
@@ -47,13 +53,18 @@ class InboundOptions(NamedTuple):
 
 
 class ChainMatch(NamedTuple):
-    """Envoy rejects a listener with two chains for one of these. An empty field matches all."""
+    """The match of an outbound filter chain. An empty field matches everything.
+
+    Envoy rejects a listener that has two chains with the same match.
+    """
 
     subnet: str = ""  # in its canonical form
     server_name: str = ""
 
 
 class OutboundPort(NamedTuple):
+    """The plan for one outbound listener of a sidecar."""
+
     bind: Address
     is_bound: bool
     routes: str  # the name of the routes for HTTP; empty if nothing is read as HTTP
@@ -64,7 +75,7 @@ class OutboundPort(NamedTuple):
 
 
 class ConnectionManagerOptions(NamedTuple):
-    """What holds on all of a gateway's ports."""
+    """The settings that apply to all of a gateway's ports."""
 
     topology: Topology
     paths: Normalization
@@ -75,7 +86,10 @@ class ConnectionManagerOptions(NamedTuple):
 
 
 class GatewayChain(NamedTuple):
-    """With no routes and no upstream it closes connections, and keeps its names from others."""
+    """One filter chain of a gateway's listener.
+
+    With no routes and no upstream it closes connections, so no wildcard chain gets its names.
+    """
 
     server_names: tuple[str, ...]
     tls: ServerTls | None = None
@@ -87,4 +101,4 @@ class ProxyCapabilities(NamedTuple):
     """What a proxy can do to end refused connections, besides draining a filter chain."""
 
     reports_connections: bool = False
-    judges_handshakes: bool = False
+    authorizes_handshakes: bool = False

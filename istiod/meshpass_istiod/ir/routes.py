@@ -8,7 +8,10 @@ from meshpass_istiod.config.virtual_service.spec import HttpRoute
 
 
 class RouteRule:
-    """One match and its route. It hashes by identity, which is quick however large it is."""
+    """One match of a VirtualService's HTTP route, together with that route.
+
+    It hashes by identity, which is quick however large the route is.
+    """
 
     def __init__(self, route: HttpRoute, match: HttpMatch) -> None:
         self.route = route
@@ -20,20 +23,21 @@ class RouteRule:
 
 
 class Backend(NamedTuple):
-    """What a destination comes to, for one proxy and port."""
+    """The cluster and hash policy that a route destination resolves to for one proxy."""
 
     cluster: str
     hashing: ConsistentHash | None = None
 
 
 class Routing(NamedTuple):
-    """A VirtualService's routes, for one proxy and port."""
+    """A VirtualService's HTTP rules, resolved for one proxy and port."""
 
     rules: tuple[RouteRule, ...]
-    backends: tuple[Backend, ...]  # one for each destination of each choice, in order
+    backends: tuple[Backend, ...]  # one for each destination of each rule, in order
     port: int
     scheme: str = "http"
 
 
 def as_domain(host: str) -> str:
+    """Writes a host as a virtual host's domain, which has brackets round an IPv6 address."""
     return f"[{host.lower()}]" if ":" in host else host

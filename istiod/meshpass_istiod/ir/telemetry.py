@@ -1,4 +1,4 @@
-"""What a proxy records, as values. They are hashable, so equal ones share their listeners."""
+"""Access logs and tracing as hashable values, so that equal ones share their listeners."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ from meshpass_istiod.config.telemetry.spec import CustomTag
 
 
 class AccessLog(NamedTuple):
+    """One access log: where it is written, in what format, and for which requests."""
+
     path: str
     format: LogFormat
     omits_empty: bool
@@ -19,6 +21,8 @@ class AccessLog(NamedTuple):
 
 
 class Tracer(NamedTuple):
+    """The tracing settings of one workload, and the collector that gets its spans."""
+
     provider: str
     collector: Collector
     service_name: str
@@ -30,7 +34,7 @@ class Tracer(NamedTuple):
 
 
 class DirectionTelemetry(NamedTuple):
-    """For one direction of traffic."""
+    """The access logs and tracer for either inbound or outbound traffic."""
 
     logs: tuple[AccessLog, ...]
     logs_unmatched: bool  # connections that no filter chain takes
@@ -38,6 +42,8 @@ class DirectionTelemetry(NamedTuple):
 
 
 class TelemetryConfig(NamedTuple):
+    """All the access logs and tracing of one proxy."""
+
     client: DirectionTelemetry  # as in Istio, a gateway is a client
     server: DirectionTelemetry
 

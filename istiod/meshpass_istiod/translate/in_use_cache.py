@@ -1,4 +1,4 @@
-"""A cache whose keys proxies choose, and which they therefore cannot grow by coming and going."""
+"""A cache that proxies cannot grow by connecting with new keys and leaving."""
 
 from collections import deque
 from collections.abc import Callable, Hashable
@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 class InUseCache(Generic[T]):
-    """Keeps what some proxy's view holds, and the last few made for a proxy that restarts."""
+    """Keeps each item while a proxy's view refers to it.
+
+    It also keeps the last few items made, so that a proxy which restarts finds its own.
+    """
 
     def __init__(self, spare: int) -> None:
         self._items: WeakValueDictionary[Hashable, T] = WeakValueDictionary()

@@ -1,4 +1,4 @@
-"""The names that a proxy's agent answers DNS queries for. It forwards the rest."""
+"""Decides which names a proxy's agent answers DNS queries for. It forwards the rest."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -22,12 +22,12 @@ def name_table(scope: SidecarScope) -> Resource:
 
 
 def target_of(service: Service, services: Mapping[str, Service]) -> Service:
-    """A chain of aliases that loops or leaves the scope gives an alias."""
+    """Follows a service's aliases. If they loop or leave the scope, the result is an alias."""
     return services.get(end_of_aliases(service.host, services.get), service)
 
 
 def _answers_for_others(scope: SidecarScope, wildcard: Service) -> bool:
-    """Whether it would answer for an owned name that is not in the table itself."""
+    """Whether the wildcard would answer for another namespace's name that the table lacks."""
     author, host = wildcard.namespace, wildcard.host
     if not wildcard.addresses and not wildcard.dialled_members:
         return False
@@ -52,7 +52,7 @@ def _entries(service: Service, target: Service) -> bytes:
 
 
 def _single_ip(address: str) -> str | None:
-    """A range or a DNS name is no answer."""
+    """Returns the IP address, or None for a subnet, a DNS name or the unspecified address."""
     try:
         network = ip_network(address)
     except ValueError:

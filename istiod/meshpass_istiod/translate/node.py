@@ -1,4 +1,4 @@
-"""What a proxy says about itself. Only its identity is proven."""
+"""Reads the node that a proxy sends in its first request. Only its identity is proven."""
 
 from typing import Any, NamedTuple, Self
 
@@ -29,7 +29,7 @@ _FIRST_TO_ROUTE_AFTER_HANDSHAKE = (1, 39)
 
 
 class NodeError(MeshpassError):
-    """Why a proxy's stream is refused."""
+    """The node is malformed or contradicts the caller's identity, so its stream is refused."""
 
     def __init__(
         self, cause: str, code: grpc.StatusCode = grpc.StatusCode.INVALID_ARGUMENT
@@ -39,6 +39,12 @@ class NodeError(MeshpassError):
 
 
 class ProxyNode(NamedTuple):
+    """A proxy's type, addresses, labels and settings, as parsed from its xDS node.
+
+    The namespace and service account are checked against the authenticated caller. All else is the
+    proxy's own claim.
+    """
+
     claims: NodeClaims
     captured: bool
     is_proxyless: bool = False
@@ -117,8 +123,8 @@ class ProxyNode(NamedTuple):
 
     @property
     def capabilities(self) -> ProxyCapabilities:
-        judges_handshakes = self.envoy_version >= _FIRST_TO_ROUTE_AFTER_HANDSHAKE
-        return ProxyCapabilities(self.reports_connections, judges_handshakes)
+        authorizes_handshakes = self.envoy_version >= _FIRST_TO_ROUTE_AFTER_HANDSHAKE
+        return ProxyCapabilities(self.reports_connections, authorizes_handshakes)
 
     def __str__(self) -> str:
         return f"{self.claims.name}.{self.claims.identity.namespace}"
@@ -176,7 +182,7 @@ def _claimed(trust_domain: str, namespace: object, service_account: object) -> S
             trust_domain, str(namespace or "default"), str(service_account or "default")
         )
     except ValueError as error:
-        raise NodeError(f"the node's namespace or account: {error}") from None
+        raise NodeError(f"the node's namespace or service account: {error}") from None
 
 
 def _verify_claims(identity: SpiffeId, namespaces: list[object], service_account: object) -> None:
@@ -188,6 +194,6 @@ def _verify_claims(identity: SpiffeId, namespaces: list[object], service_account
             )
     if service_account and service_account != identity.service_account:
         raise NodeError(
-            f"the caller is {identity}, but its node has the account {service_account!r}",
+            f"the caller is {identity}, but its node has the service account {service_account!r}",
             grpc.StatusCode.PERMISSION_DENIED,
         )

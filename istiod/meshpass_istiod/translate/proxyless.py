@@ -1,4 +1,4 @@
-"""What proxyless gRPC programs are told. They ask for everything by name."""
+"""Plans the resources of proxyless gRPC clients and servers, which request each by name."""
 
 from collections.abc import Iterator, Set
 
@@ -27,7 +27,7 @@ _ASKS_FOR_MTLS = ("security.istio.io/tlsMode", "istio")
 
 
 def client_resources(scope: SidecarScope) -> dict[str, list[Resource]]:
-    """By type URL: listeners, routes and clusters."""
+    """Returns a client's listeners, routes and clusters, by type URL."""
     strict = _strict_namespaces(scope)
     clusters = {
         item.name: item
@@ -61,7 +61,7 @@ def client_resources(scope: SidecarScope) -> dict[str, list[Resource]]:
 def client_assignments(
     scope: SidecarScope, service: Service, endpoints: tuple[Endpoint, ...], caller: AssignmentKey
 ) -> list[Resource]:
-    """gRPC has no original address to go by, so a headless service's members are listed too."""
+    """Returns a service's endpoints. gRPC has no ORIGINAL_DST, so headless members are listed."""
     if service.resolution != "STATIC":
         service, endpoints = service._replace(resolution="STATIC"), service.members
     endpoints = tuple(item for item in endpoints if is_ip(item.address))
@@ -86,14 +86,14 @@ def server_listeners(host: InboundWorkload, rules: Rules) -> list[Resource]:
 
 
 def _names_of(scope: SidecarScope, service: Service) -> list[str]:
-    """A host outranks another's short name."""
+    """Returns the names that reach the service, except short ones that are another's host."""
     others = other_names(service, scope.scope_key.namespace, scope.rules.domain)
     names = [service.host, *(name for name in others if name not in scope.services)]
     return [name for name in names if not name.startswith("*")]
 
 
 def _is_implied(port: Port, ports: tuple[Port, ...]) -> bool:
-    """By a name with no port: the only one, or the only one that is declared as HTTP/2."""
+    """Whether a name with no port means this one: the only port, or the only HTTP/2 port."""
     return len(ports) == 1 or [item for item in ports if item.protocol is Protocol.HTTP2] == [port]
 
 
@@ -118,7 +118,10 @@ def _clusters(scope: SidecarScope, service: Service, strict: Set[str]) -> Iterat
 def _servers(
     scope: SidecarScope, service: Service, policy: TrafficPolicy, strict: Set[str]
 ) -> AcceptedServers | None:
-    """None for no mutual TLS. gRPC cannot choose that by endpoint, as Envoy does."""
+    """Returns whom to accept over mutual TLS, or None for plain text.
+
+    gRPC cannot choose between the two for each endpoint, as Envoy does.
+    """
     mesh, tls = scope.rules.destination_rules.defaults, policy.tls
     is_automatic = mesh.automatic_mtls and service.in_mesh and service.namespace in strict
     if tls and tls.mode == "ISTIO_MUTUAL":
@@ -131,7 +134,7 @@ def _servers(
 
 
 def _strict_namespaces(scope: SidecarScope) -> set[str]:
-    """Those in which every port of every workload requires mutual TLS."""
+    """Returns the namespaces in which every port of every workload requires mutual TLS."""
     security = scope.rules.security
     loosened = {
         policy.key.namespace
@@ -144,7 +147,7 @@ def _strict_namespaces(scope: SidecarScope) -> set[str]:
 
 
 def _name_to_resolve(service: Service, port: Port, labels: dict[str, str]) -> Address | None:
-    """gRPC takes one for a cluster."""
+    """Returns the first healthy DNS endpoint, as gRPC takes only one for a cluster."""
     for item in service.members:
         is_chosen = item.service_port == port.number and set(labels.items()) <= set(item.labels)
         if is_chosen and item.is_healthy and not is_ip(item.address):

@@ -1,4 +1,4 @@
-"""The mesh's rules at one moment, indexed. They outlast changes of services and endpoints."""
+"""Indexes the mesh's configuration for translation."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from meshpass_istiod.xds.generators.tls.server_identities import spiffe_ids
 
 
 class ConnectionRules(NamedTuple):
-    """The only ones that clusters and their endpoints depend on."""
+    """The only rules that clusters and their endpoints depend on."""
 
     security: PeerAuthentications
     destination_rules: DestinationRules
@@ -27,6 +27,12 @@ class ConnectionRules(NamedTuple):
 
 
 class Rules:
+    """The mesh's configuration at one moment, with an index for each kind of resource.
+
+    It depends on no service or endpoint, so it is kept when those change. Authorization policies
+    are in `PolicyIndex` instead.
+    """
+
     def __init__(
         self,
         config: Config,
@@ -61,7 +67,7 @@ class Rules:
     def updated(
         self, config: Config, mesh: MeshConfig, revoked: frozenset[Account] = frozenset()
     ) -> "Rules":
-        """Unchanged connection rules are kept, and with them all that was built from them."""
+        """Returns new rules that share unchanged `ConnectionRules`, so clusters are not rebuilt."""
         connects_alike = mesh == self.mesh and all(
             config.all(kind) == self.config.all(kind)
             for kind in (PeerAuthentication, DestinationRule)

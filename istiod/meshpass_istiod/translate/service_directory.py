@@ -10,7 +10,7 @@ from meshpass_istiod.translate.ownership.owners import Owners
 
 
 class ServiceDirectory:
-    """Each answer keeps the services in the order given, which is their precedence."""
+    """Finds services by namespace or host. Results keep the given order, which is precedence."""
 
     def __init__(self, services: Iterable[Service], pods: PodAddresses | None = None) -> None:
         self._services, self._pods = list(services), pods or PodAddresses()
@@ -30,7 +30,7 @@ class ServiceDirectory:
 
     @cached_property
     def contested_hosts(self) -> set[str]:
-        """Those that several namespaces define."""
+        """The hosts that several namespaces define."""
         return {host for host, ranks in self._by_host.items() if len(ranks) > 1}
 
     @cached_property

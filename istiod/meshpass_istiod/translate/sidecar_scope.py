@@ -1,4 +1,4 @@
-"""The services that a proxy can reach. Proxies with one viewpoint share one scope."""
+"""Finds the services and VirtualServices that a proxy can see."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -35,12 +35,19 @@ class ScopeKey(NamedTuple):
 
 
 class Imports(NamedTuple):
+    """The services and VirtualServices that one egress entry of a Sidecar imports."""
+
     egress: Egress
     services: dict[str, Service]  # by host; with a port, each has that port alone
     virtual_services: VirtualServiceIndex
 
 
 class SidecarScope:
+    """The part of the mesh that a proxy sees, after its Sidecar, `exportTo` and ownership.
+
+    Proxies with the same `ScopeKey` and Sidecar share one scope, and all that is built from it.
+    """
+
     def __init__(
         self, scope_key: ScopeKey, sidecar: Sidecar, rules: Rules, directory: ServiceDirectory
     ) -> None:
@@ -74,28 +81,28 @@ class SidecarScope:
 
     @cached_property
     def outbound_services(self) -> dict[str, OutboundService]:
-        """Of `services`, by host."""
+        """Maps each host in `services` to its cached resources."""
         return {
             host: self._find_outbound_service(service) for host, service in self.services.items()
         }
 
     @cached_property
     def contested_hosts(self) -> set[str]:
-        """Those that several namespaces define, where it is not certain which one is meant.
+        """The hosts that several namespaces define, where it is not certain which one is meant.
 
-        An entry may have been made to precede the right one, and a Service cannot be.
+        A ServiceEntry may have been made to outrank the right one. A Kubernetes Service cannot be.
         """
         contested = (self.services.get(host) for host in self._directory.contested_hosts)
         return {item.host for item in contested if item and not item.short_name}
 
     def outbound_service(self, service: Service) -> OutboundService:
-        """It need not be one of `services`: an egress may see only some of its ports."""
+        """Returns a service's cached resources, even for an egress's copy with fewer ports."""
         if self.services.get(service.host) is service:
             return self.outbound_services[service.host]
         return self._find_outbound_service(service)
 
     def ports_closed_to(self, service: Service) -> tuple[int, ...]:
-        """The proxy's own, to which that service's endpoints must not lead it."""
+        """Returns the proxy's own ports to which that service's endpoints must not lead it."""
         is_trusted = service.namespace in self.reach.unrestricted
         return () if is_trusted else self.scope_key.control_ports
 
@@ -104,7 +111,7 @@ class SidecarScope:
         return shared_outbound_service(service, destination, self.rules.connections)
 
     def _visible(self, services: Iterable[Service]) -> list[Service]:
-        """Where namespaces define one host: the proxy's own, then Kubernetes', then the oldest."""
+        """Returns the exported services by precedence: own namespace, Kubernetes, then oldest."""
         namespace, default = self.scope_key.namespace, self.rules.mesh.default_service_export_to
         return sorted(
             (
@@ -117,7 +124,7 @@ class SidecarScope:
         )
 
     def _needed_hosts(self) -> set[str]:
-        """Where aliases, routes and spans lead, whether or not those are imported."""
+        """Returns the hosts that aliases, routes and spans go to, imported or not."""
         hosts = {item.alias_for for item in self.services.values()} | self.scope_key.collectors
         return hosts.union(*(item.virtual_services.destination_hosts() for item in self.imports))
 

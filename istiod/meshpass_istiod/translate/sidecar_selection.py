@@ -1,4 +1,4 @@
-"""Which Sidecar applies to a workload."""
+"""Selects the Sidecar resource that applies to a workload."""
 
 from msgspec.structs import replace
 
@@ -11,6 +11,8 @@ NO_SIDECAR = ConfigResource(Key("Sidecar", "", ""), Sidecar())
 
 
 class Sidecars:
+    """The mesh's Sidecar resources, with the placeholders of invalid ones, by namespace."""
+
     def __init__(self, config: Config, root_namespace: str) -> None:
         self._root_namespace = root_namespace
         self._usual: dict[str, list[ConfigResource[Sidecar]]] = {}
@@ -26,7 +28,7 @@ class Sidecars:
                 self._unscoped.setdefault(item.key.namespace, []).append(item)
 
     def applying_to(self, workload: Workload) -> ConfigResource[Sidecar]:
-        """One applies: by selector, else the namespace's default, else the mesh's."""
+        """Returns the one that selects it, else the namespace's default, else the mesh's."""
         found = self._narrowest(self._usual, workload) or self._narrowest(
             self._of_other_revisions, workload
         )

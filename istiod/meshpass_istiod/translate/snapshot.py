@@ -41,6 +41,12 @@ _SPARE_VIEWS = 8
 
 
 class View(NamedTuple):
+    """All the xDS resources of one proxy, and the warnings about its configuration.
+
+    `outbound` is shared by the proxies of one scope. `inbound` has a sidecar's own resources, or a
+    gateway's listeners and routes.
+    """
+
     outbound: OutboundView
     inbound: dict[str, Table]  # by type URL
     authorization_filters: AuthorizationFilters
@@ -73,7 +79,11 @@ class View(NamedTuple):
 
 
 class Snapshot:
-    """It reads the catalog as it is asked, so a change of services needs a new one at once."""
+    """The mesh's rules and services at one moment, from which each proxy's `View` is built.
+
+    It reads the catalog lazily, so it must be replaced as soon as a service changes. A change of
+    endpoints alone needs only `move_endpoints`.
+    """
 
     def __init__(self, rules: Rules, access: PolicyIndex, catalog: Catalog) -> None:
         self.rules = rules
@@ -89,7 +99,7 @@ class Snapshot:
         return losses_in(self.rules, self._directory)
 
     def with_access(self, access: PolicyIndex) -> "Snapshot":
-        """It keeps every outbound view, so a policy is quick to apply in a mesh of any size."""
+        """Returns a copy with new policies. It keeps the outbound views, so this is quick."""
         snapshot = copy.copy(self)
         snapshot.access = access
         return snapshot
@@ -155,7 +165,7 @@ class Snapshot:
         return View(outbound, tables, authorization_filters, assignments, tuple(warnings))
 
     def _client_cert_header(self, node: ProxyNode) -> tuple[ClientCertHeader, list[Diagnostic]]:
-        """Settings that cannot be read may have asked for the strictest mode, so they get it."""
+        """Returns the X-Forwarded-Client-Cert settings. Unreadable ones give the strictest mode."""
         if isinstance(own := node.proxy_headers, Diagnostic):
             return ClientCertHeader(forwarding="SANITIZE"), [own]
         return own.client_cert_header(self.rules.mesh.default_config.proxy_headers), []

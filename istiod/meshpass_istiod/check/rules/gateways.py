@@ -10,7 +10,7 @@ from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
 from meshpass_istiod.config.gateway.spec import Gateway, Topology
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.ir.credential_names import Wanted, client_roots_name, key_pair_names
+from meshpass_istiod.ir.credential_names import CredentialRef, client_roots_name, key_pair_names
 from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
 from meshpass_istiod.translate.service_directory import ServiceDirectory
@@ -50,9 +50,9 @@ def _credentials(
         if not (tls := server.termination):
             continue
         field = "credentialName" if tls.credential_name else "credentialNames"
-        wanted = [(field, Wanted.named(name)) for name in key_pair_names(tls)]
+        wanted = [(field, CredentialRef.named(name)) for name in key_pair_names(tls)]
         if tls.ca_cert_credential_name and (roots := client_roots_name(tls)):
-            wanted.append(("caCertCredentialName", Wanted.named(roots)))
+            wanted.append(("caCertCredentialName", CredentialRef.named(roots)))
         for field, (_, names) in wanted:
             holders = {namespace for name in names for namespace in secrets.get(name, ())}
             path, hint = ("spec", "servers", index, "tls", field), spellings.did_you_mean(names[0])

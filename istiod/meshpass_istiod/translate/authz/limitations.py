@@ -1,4 +1,4 @@
-"""Says where a workload's policies are stricter than they read, and why."""
+"""Reports where a proxy enforces a policy more strictly than it is written, and why."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,8 @@ def limitations_of(
         )
     if has_tcp_port and isinstance(effective_policy.authorizer, HttpAuthorizer):
         yield _limitation(
-            None, "an HTTP provider cannot judge TCP, so connections that CUSTOM matches are closed"
+            None,
+            "an HTTP provider cannot authorize TCP, so connections that CUSTOM matches are closed",
         )
 
 

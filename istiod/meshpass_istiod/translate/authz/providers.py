@@ -14,7 +14,7 @@ def authorizer_for(
     reachable: Mapping[str, Service],
     contested_hosts: Set[str],
 ) -> Authorizer:
-    """Raises LookupError, with the reason, where there is none that can be relied on."""
+    """Returns the provider, or raises LookupError with the reason why none can be relied on."""
     name, *others = sorted({item.provider for item in effective_policy.policies if item.provider})
     if others:
         raise LookupError(f"a workload can have one provider, not {name} and {others[0]}")
@@ -29,6 +29,7 @@ def authorizer_for(
 def verify_reachable(
     name: str, provider: Remote, reachable: Mapping[str, Service], contested_hosts: Set[str]
 ) -> None:
+    """Raises LookupError unless the provider's address is exactly one service in the scope."""
     service = reachable.get(provider.host)
     # A namespace could otherwise answer in the provider's place, with a ServiceEntry of its own.
     if not provider.namespace and provider.host in contested_hosts:

@@ -1,4 +1,4 @@
-"""Which access policies hold for a workload."""
+"""Selects the authorization policies and JWT rules that apply to a workload."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -24,20 +24,26 @@ _Extension = tuple[Key, tuple[GuardedPorts, ...]]
 
 
 class GatewayPorts(NamedTuple):
-    """What decides the port on which a gateway's policies see a connection."""
+    """The facts that decide on which port a gateway's policies see a connection."""
 
     targets: tuple[tuple[int, int], ...]  # the bound port for each port of its services
     has_proxy_protocol: bool  # the connection's own header then gives its port
 
     def meant_by(self, numbers: frozenset[int]) -> frozenset[int]:
-        """A patch names a listener by its bound port, and a route by its service's."""
+        """Returns the ports to deny, given the port numbers that an unsupported patch names.
+
+        A patch names a listener by its bound port, and a route by its Service's port.
+        """
         if numbers and self.has_proxy_protocol:
             return frozenset([EVERY_PORT])
         return numbers.union(bound for number, bound in self.targets if number in numbers)
 
 
 class PolicyIndex:
-    """The mesh's access policies at one moment, indexed."""
+    """The mesh's AuthorizationPolicies, RequestAuthentications and revocations, by selector.
+
+    It is apart from `Rules`, so that a change of policy rebuilds no outbound configuration.
+    """
 
     def __init__(
         self,
@@ -47,7 +53,7 @@ class PolicyIndex:
         revoked: frozenset[Account] = frozenset(),
     ) -> None:
         self.config, self.mesh, self.keys, self.revoked = config, mesh, keys, revoked
-        self._deny_revoked = _refusal_of(revoked, mesh.trust_domain)
+        self._deny_revoked = _deny_policies_for(revoked, mesh.trust_domain)
         self._trust_domains = mesh.trust_domains
         self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         self._issuers: _Selectors[JwtIssuer] = _Selectors(mesh.root_namespace)
@@ -92,7 +98,10 @@ class PolicyIndex:
         sidecar: ConfigResource[Sidecar] | None = None,
         gateway: GatewayPorts | None = None,
     ) -> EffectivePolicy:
-        """Where it is in doubt which labels a workload has, callers must satisfy each reading."""
+        """Returns all that applies to the workload.
+
+        If several sets of labels may be the workload's, callers must satisfy the policies of each.
+        """
         policies = [self._policies.of(workload.namespace, item) for item in workload.readings]
         issuers = [self._issuers_of(workload.namespace, item) for item in workload.readings]
         admitting = [
@@ -136,7 +145,7 @@ def _deny_placeholder(why: str, key: Key, rules: tuple[PolicyRule, ...] = (EVERY
     return Policy(key.namespace, f"{why} {key.kind} {key.name}", "DENY", rules)
 
 
-def _refusal_of(revoked: frozenset[Account], trust_domain: str) -> list[Policy]:
+def _deny_policies_for(revoked: frozenset[Account], trust_domain: str) -> list[Policy]:
     names = tuple(f"{trust_domain}/ns/{namespace}/sa/{name}" for namespace, name in sorted(revoked))
     rule = EVERYTHING._replace(conditions=(AttributeCondition(Attribute.PRINCIPAL, names, ()),))
     return [Policy("", "revoked", "DENY", (rule,))] if revoked else []
@@ -147,13 +156,16 @@ def _admits(policy: Policy) -> bool:
 
 
 def _common_to(readings: Iterable[Sequence[T]]) -> list[T]:
-    """A reading that has none asks for nothing."""
+    """Returns the items that all the lists have. An empty list restricts nothing, so is skipped."""
     first, *others = [found for found in readings if found] or [[]]
     return [item for item in first if all(item in other for other in others)]
 
 
 class _Selectors(Generic[T]):
-    """Each item is filed under one label that it needs, so a workload looks at few of them."""
+    """Finds items by a workload's labels.
+
+    Each item is indexed by one label that it needs, so a lookup examines few of them.
+    """
 
     def __init__(self, root_namespace: str) -> None:
         self._root_namespace = root_namespace
@@ -170,7 +182,7 @@ class _Selectors(Generic[T]):
             entries.append((self._count, selector, item))
 
     def of(self, namespace: str, labels: Pairs) -> list[T]:
-        """In the order in which they were added."""
+        """Returns the items that select these labels, in the order in which they were added."""
         own = set(labels)
         found = {
             order: item

@@ -1,4 +1,4 @@
-"""Which hosts and credentials of one gateway proxy belong to a namespace."""
+"""Decides which namespace owns each host and credential of one gateway proxy."""
 
 import math
 import posixpath
@@ -21,7 +21,7 @@ Bound = list[tuple[ResolvedVirtualService, list[str]]]  # each with the hosts th
 
 
 class _Claim(NamedTuple):
-    """A server names a host exactly, and a namespace that it means by that routes the host."""
+    """A claim to a host: a server names it exactly, and a namespace that it allows routes it."""
 
     is_restricted: bool
     since: float  # when both the Gateway and the VirtualService existed
@@ -31,12 +31,12 @@ class _Claim(NamedTuple):
 
     @property
     def precedence(self) -> float:
-        """What other namespaces began to serve before this time, it does not take from them."""
+        """The claim does not displace what other namespaces began to serve before this time."""
         return self.since if self.is_restricted else -math.inf
 
 
 class _WildcardUse(NamedTuple):
-    """A VirtualService names a host exactly, and a server has that host by a wildcard alone."""
+    """A VirtualService's route for an exact host, on a server that has only a wildcard for it."""
 
     since: float
     server: GatewayServer
@@ -44,6 +44,13 @@ class _WildcardUse(NamedTuple):
 
 
 class GatewayHostOwnership:
+    """Keeps one namespace from taking over another's hosts or credentials at a shared gateway.
+
+    A host is protected once a Gateway names it exactly and a VirtualService that the Gateway allows
+    routes it. The oldest such claim owns the host. `servers` and `bound` are the servers and their
+    VirtualServices without what they may not have, and `losses` reports each removal.
+    """
+
     def __init__(
         self,
         servers: Sequence[GatewayServer],
@@ -88,11 +95,11 @@ class GatewayHostOwnership:
         self.bound = {server: self._bound_to(server) for server in self.servers}
 
     def hosts_under(self, wildcard: str) -> list[str]:
-        """Those that are protected."""
+        """Returns the protected hosts that the wildcard covers."""
         return self._under.get(wildcard, [])
 
     def routers_among(self, authors: Iterable[str], host: str, port: int) -> set[str]:
-        """Those whose wildcards may take requests for that protected host."""
+        """Returns the namespaces in `authors` whose wildcards may route that protected host."""
         always = self._reach.unrestricted | self._routers[host]
         return {x for x in authors if x in always or self._had_it_by_wildcard(x, host, port)}
 
@@ -113,7 +120,7 @@ class GatewayHostOwnership:
         return not {"*", author}.isdisjoint(server.scopes.get(host, ()))
 
     def _had_it_by_wildcard(self, author: str, host: str, port: int) -> bool:
-        """Before it was protected, and on a port where nothing names it."""
+        """Whether its wildcard had the host before the claim, on a port where nothing names it."""
         if (port, host) in self._named:
             return False
         times = (
@@ -122,7 +129,7 @@ class GatewayHostOwnership:
         return min(times) < self._owners[host].precedence
 
     def _note_routes(self, server: GatewayServer) -> None:
-        """A route is as old as the younger of its Gateway and its VirtualService."""
+        """Notes when each of the server's routes began: once Gateway and VirtualService existed."""
         scopes, oldest = server.scopes, math.inf
         for virtual_service in self._visible[server.gateway_name]:
             since = max(server.created, self._created[virtual_service.key])
@@ -143,9 +150,9 @@ class GatewayHostOwnership:
         self._routed_since[server.key] = oldest
 
     def _earlier_uses(self, server: GatewayServer, host: str) -> list[_WildcardUse]:
-        """Those of other namespaces that began before this server had a route for the host.
+        """Returns other namespaces' wildcard uses of the host that predate this server's route.
 
-        A VirtualService that also binds to this server's Gateway has chosen it.
+        A VirtualService that also binds to this server's Gateway accepts it, and so is left out.
         """
         own = server.gateway.namespace
         if own in self._reach.unrestricted or not (uses := self._uses.get(host)):
@@ -226,7 +233,7 @@ class GatewayHostOwnership:
         return False
 
     def _holder(self, host: str, claimant: str) -> Key | None:
-        """The Service or the Gateway of another namespace's that has the host."""
+        """Returns the Service or Gateway that owns the host, if that is in another namespace."""
         if service := self._reach.service_named(host):
             return service.source if service.namespace != claimant else None
         owner = self._owners[host].server.gateway if host in self._owners else None
@@ -281,7 +288,10 @@ class GatewayHostOwnership:
     def _wildcard_losses(
         self, server: GatewayServer, virtual_service: ResolvedVirtualService, hosts: list[str]
     ) -> Iterator[Diagnostic]:
-        """Where the port also has a server for the host itself, a wildcard never had it."""
+        """Reports the protected hosts that the VirtualService's wildcards do not get.
+
+        A host with a server of its own on the port is skipped, as no wildcard would have had it.
+        """
         port = server.spec.port.number
         for wildcard in () if virtual_service.namespace in self._reach.unrestricted else hosts:
             if (port, wildcard) not in self._unnamed:
@@ -322,7 +332,7 @@ def _is_plain_tcp(server: GatewayServer) -> bool:
 
 
 def _credentials_of(server: GatewayServer) -> list[str]:
-    """The Secrets or the files that hold its private keys."""
+    """Returns the Secrets or the files that hold the server's private keys."""
     if not (tls := server.spec.termination):
         return []
     paths = (posixpath.normpath("/" + item.private_key.lstrip("/")) for item in tls.files)

@@ -39,6 +39,11 @@ class GatewayKey(NamedTuple):
 
 
 class MergedGateway:
+    """The listeners, routes and credential names of all Gateways that select one proxy.
+
+    Gateway proxies with an equal scope and `GatewayKey` share one of these.
+    """
+
     def __init__(self, scope: SidecarScope, gateway_key: GatewayKey) -> None:
         self.listeners: list[Resource] = []
         self.routes: list[Resource] = []
@@ -174,10 +179,13 @@ def _tcp_exception(item: ServerRoutes, host: str) -> GatewayChain | None:
 
 
 def _kind_of(server: GatewayServer) -> str:
-    """Servers of one kind can share a port."""
+    """Returns "tls", "http" or "tcp". Only servers of one kind can share a port."""
     return "tls" if server.spec.is_tls else "http" if server.spec.reads_http else "tcp"
 
 
 def _routes_name(server: GatewayServer, bind: Address, host: str) -> str:
-    """By a host that it alone has, and not its position, so a new server drains no other."""
+    """Names an HTTPS server's routes by a host that only it has.
+
+    A name with its position would change, and drain connections, when another server is added.
+    """
     return f"https.{bind}.{server.gateway_name}/{server.spec.port.name}/{host}"

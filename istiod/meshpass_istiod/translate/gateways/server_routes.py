@@ -11,11 +11,11 @@ from meshpass_istiod.ir.routes import Routing
 from meshpass_istiod.model.services import wildcards_over
 from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
 from meshpass_istiod.translate.gateways.servers import GatewayServer, closest_to, common_hosts
-from meshpass_istiod.translate.outbound.tcp_upstreams import tcp_upstream
 from meshpass_istiod.translate.routes.resolved_virtual_service import (
     ResolvedVirtualService,
     RouteSource,
 )
+from meshpass_istiod.translate.routes.route_tables import tcp_upstream
 from meshpass_istiod.translate.routes.virtual_service_to_routes import RouteBuilder
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 from meshpass_istiod.xds.generators.routes.gateway import gateway_host, misdirected_host
@@ -23,6 +23,8 @@ from meshpass_istiod.xds.generators.routes.route_configurations import route_con
 
 
 class ServerRoutes:
+    """The HTTP, TCP and TLS routes that VirtualServices give one server of a gateway."""
+
     def __init__(
         self,
         scope: SidecarScope,
@@ -41,7 +43,7 @@ class ServerRoutes:
         return self.ownership.allows(self.server, virtual_service.namespace, host)
 
     def http(self) -> Iterator[tuple[str, ResolvedVirtualService, Routing]]:
-        """Each host with each of its VirtualServices."""
+        """Yields each host with each VirtualService that routes it, and the resulting routes."""
         scheme = "https" if self.server.spec.is_tls else "http"
         for virtual_service, hosts in self.bound:
             if rules := virtual_service.http_rules(self.source, self._port):
@@ -51,7 +53,7 @@ class ServerRoutes:
                 yield from ((host, virtual_service, routing) for host in hosts)
 
     def tcp(self, host: str = "") -> TcpUpstream | None:
-        """With a `host`, by the VirtualServices that may route it alone."""
+        """Returns the first matching TCP route, among those allowed for `host` if it is given."""
         bound = (
             virtual_service
             for virtual_service, _ in self.bound
@@ -64,7 +66,7 @@ class ServerRoutes:
         return None
 
     def passthrough(self) -> Iterator[tuple[str, ResolvedVirtualService, TcpUpstream]]:
-        """By server name. A route cannot take a name that its server does not give it."""
+        """Yields the TLS routes by server name, for the names that the server allows."""
         for virtual_service, hosts in self.bound:
             for route in virtual_service.tls:
                 for match in route.match:
@@ -91,7 +93,10 @@ _ByNamespace = dict[str, list[tuple[int, Routing]]]  # one wildcard's routings, 
 def http_routes(
     name: str, servers: Sequence[ServerRoutes], by_name: Mapping[str, GatewayServer]
 ) -> Resource:
-    """For servers that share a filter chain. `by_name` has the port's servers, by SNI."""
+    """Builds the RouteConfiguration for servers that share a filter chain.
+
+    `by_name` has all the servers of the port, by SNI.
+    """
     routed: dict[str, dict[Routing, None]] = {}
     redirected: set[str] = set()
     wildcards: dict[str, _ByNamespace] = {}
@@ -124,9 +129,9 @@ def http_routes(
 def _exceptions(
     server: ServerRoutes, wildcards: Mapping[str, _ByNamespace], routed: Container[str]
 ) -> Iterator[tuple[str, str, list[Routing]]]:
-    """Each protected host that a wildcard would give to a namespace that may not route it.
+    """Yields each protected host that a wildcard would give to a namespace that may not route it.
 
-    It comes with that wildcard, and with the routings of the closest one that it may have.
+    With it come that wildcard, and the routes of the closest wildcard that may have the host.
     """
     ownership, port = server.ownership, server.server.spec.port.number
     for host in dict.fromkeys(x for wildcard in wildcards for x in ownership.hosts_under(wildcard)):
@@ -147,7 +152,7 @@ def _routings_of(namespaces: Iterable[str], routings: _ByNamespace) -> list[Rout
 
 
 def _foreign_names(server: GatewayServer, by_name: Mapping[str, GatewayServer]) -> tuple[str, ...]:
-    """Those for which a client must open a connection of their own.
+    """Returns the hosts that get status 421 on this server, as they need their own connection.
 
     A wildcard server would otherwise take requests for a host that wants a client certificate.
     """

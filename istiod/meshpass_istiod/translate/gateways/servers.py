@@ -1,4 +1,4 @@
-"""Which Gateways' servers a proxy runs, and for which hosts."""
+"""Selects the Gateway servers that a proxy runs, and their hosts."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -16,6 +16,8 @@ ServerKey = tuple[Key, int]  # the Gateway, and the position in it
 
 
 class GatewayServer(NamedTuple):
+    """One entry of a Gateway's `servers`, with the Gateway that it came from."""
+
     gateway: Key
     position: int
     spec: Server
@@ -27,16 +29,16 @@ class GatewayServer(NamedTuple):
 
     @property
     def scopes(self) -> Mapping[str, frozenset[str]]:
-        """By host, what stands before it: a namespace, `*`, or the empty string for nothing."""
+        """Maps each host to its namespace prefixes: a name, `*`, or "" where it has none."""
         return _scopes(self.spec.hosts, self.gateway.namespace)
 
     @property
     def gateway_name(self) -> str:
-        """As a VirtualService's `gateways` have it."""
+        """The Gateway's name as a VirtualService's `gateways` field writes it."""
         return f"{self.gateway.namespace}/{self.gateway.name}"
 
     def hosts(self, namespace: str | None = None) -> list[str]:
-        """All, or those that the VirtualServices of one namespace may route."""
+        """Returns all hosts, or those that the VirtualServices of one namespace may route."""
         return [
             host
             for host, scopes in self.scopes.items()
@@ -52,13 +54,15 @@ class GatewayServer(NamedTuple):
 
 
 class Gateways:
+    """The mesh's Gateways, from which the servers of each gateway proxy are selected."""
+
     def __init__(self, config: Config, *, are_local: bool) -> None:
         """With `are_local`, a Gateway selects proxies of its own namespace alone."""
         self._gateways = config.all(Gateway)
         self._are_local = are_local
 
     def servers_of(self, workload: Workload) -> tuple[GatewayServer, ...]:
-        """Oldest first. Placeholders come last, so that they take no valid server's port."""
+        """Returns servers oldest first. Placeholders come last, and so displace no valid one."""
         labels = dict(workload.labels)
         selecting = [
             (GatewayServer(item.key, position, server, item.created), item.spec)
@@ -79,7 +83,7 @@ class Gateways:
 def _exposed_part(
     closed: GatewayServer, valid: Sequence[GatewayServer], *, has_selector: bool
 ) -> GatewayServer | None:
-    """A placeholder's server, with the hosts that a valid wildcard server would take."""
+    """Narrows a placeholder's server to the hosts that a valid wildcard server would take."""
 
     def is_exposed(host: str) -> bool:
         # With no selector it reaches every gateway, where a wildcard would close others' hosts.
@@ -104,7 +108,7 @@ def _scopes(entries: tuple[str, ...], own_namespace: str) -> Mapping[str, frozen
 
 
 def common_hosts(some: Iterable[str], others: Sequence[str]) -> list[str]:
-    """Of each pair in which one covers the other, the narrower."""
+    """Intersects two lists of hosts: where one host covers another, the narrower is kept."""
 
     def narrower(one: str) -> Iterator[str]:
         for other in others:
@@ -117,6 +121,6 @@ def common_hosts(some: Iterable[str], others: Sequence[str]) -> list[str]:
 
 
 def closest_to(host: str, patterns: Iterable[str]) -> str | None:
-    """The one that Envoy would pick: the name itself, or else the longest wildcard over it."""
+    """Returns the pattern that Envoy would pick: the name itself, or else the longest wildcard."""
     covering = (pattern for pattern in patterns if host_matches(pattern, host))
     return max(covering, key=lambda pattern: (pattern == host, len(pattern)), default=None)

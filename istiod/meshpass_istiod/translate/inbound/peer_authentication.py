@@ -1,4 +1,4 @@
-"""Which PeerAuthentication holds for a workload."""
+"""Selects the PeerAuthentication that applies to a workload's port."""
 
 from collections.abc import Iterator, Mapping, Set
 
@@ -15,6 +15,8 @@ _BY_STRICTNESS = (Mtls.DISABLE, Mtls.PERMISSIVE, Mtls.STRICT)
 
 
 class PeerAuthentications:
+    """The mesh's PeerAuthentications, indexed to give the mutual TLS mode of any port."""
+
     def __init__(self, config: Config, root_namespace: str) -> None:
         self.warnings: list[Diagnostic] = []
         self._root_namespace = root_namespace
@@ -42,7 +44,7 @@ class PeerAuthentications:
         return self.ruling_for(workload, port)[0]
 
     def ruling_for(self, workload: Workload, port: int) -> tuple[Mtls, Key | None]:
-        """And the policy that says so."""
+        """Returns the mode and the policy that sets it. If labels are in doubt, the strictest."""
         rulings = (self._ruling(workload.namespace, dict(item), port) for item in workload.readings)
         return max(rulings, key=lambda ruling: _BY_STRICTNESS.index(ruling[0]))
 
@@ -60,7 +62,7 @@ class PeerAuthentications:
     def _settings(
         self, namespace: str, labels: Mapping[str, str], port: int
     ) -> Iterator[tuple[MtlsMode, Key]]:
-        """The narrowest first: port, workload, namespace, mesh."""
+        """Yields the settings that apply, narrowest first: port, workload, namespace, mesh."""
         for policy in self._selective.get(namespace, ()):
             if selects(policy.spec.selector.match_labels, labels):
                 if port in policy.spec.port_level_mtls:

@@ -22,7 +22,7 @@ _PASSTHROUGH_CLUSTER = "InboundPassthroughCluster"
 
 
 class InboundWorkload(NamedTuple):
-    """The workload that a proxy stands in front of."""
+    """All that a sidecar's inbound configuration needs to know about its workload."""
 
     workload: Workload
     addresses: tuple[str, ...]
@@ -34,6 +34,8 @@ class InboundWorkload(NamedTuple):
 
 
 class Inbound(NamedTuple):
+    """The inbound resources of one sidecar, and the warnings from building them."""
+
     clusters: list[Resource]
     listeners: list[Resource]
     warnings: list[Diagnostic]
@@ -41,17 +43,19 @@ class Inbound(NamedTuple):
 
 
 def inbound_resources(host: InboundWorkload, sidecar: Sidecar, rules: Rules) -> Inbound:
-    server = _Server(host, rules)
+    builder = _InboundBuilder(host, rules)
     for ingress in sidecar.ingress:
-        server.add_ingress(ingress)
+        builder.add_ingress(ingress)
     if host.captured:
         for port in () if sidecar.ingress else host.ports:
-            server.add_service_port(port.number, port.protocol)
-        server.add_capture_listener()
-    return server.inbound
+            builder.add_service_port(port.number, port.protocol)
+        builder.add_capture_listener()
+    return builder.inbound
 
 
-class _Server:
+class _InboundBuilder:
+    """Collects a sidecar's inbound listeners and clusters, one port at a time."""
+
     def __init__(self, host: InboundWorkload, rules: Rules) -> None:
         self.inbound = Inbound([], [], [], set())
         self._host = host

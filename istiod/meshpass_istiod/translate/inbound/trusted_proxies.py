@@ -17,6 +17,8 @@ _PROXY_CONFIG, _INJECTED = "proxy.istio.io/config", "sidecar.istio.io/status"
 
 
 class TrustedProxies(NamedTuple):
+    """A sidecar's `numTrustedProxies`, and whether it may be a copy of the mesh's default."""
+
     number: int = 0
     may_be_inherited: bool = False
 
@@ -29,6 +31,7 @@ class TrustedProxies(NamedTuple):
         return cls(_number_in(metadata.get("PROXY_CONFIG")), may_be_inherited=True)
 
     def given(self, mesh: Topology) -> int:
+        """Returns the number to use, which is 0 if it may have come from the mesh's default."""
         is_inherited = self.may_be_inherited and self.number == mesh.num_trusted_proxies
         return 0 if is_inherited else self.number
 
@@ -41,7 +44,7 @@ def annotated_trusted_proxies(annotations: Labels) -> int:
 
 
 def _number_in(proxy_config: object) -> int:
-    """A setting that cannot be read trusts nobody."""
+    """Reads `numTrustedProxies`. An unreadable setting gives 0, which trusts no proxy."""
     fields = proxy_config if isinstance(proxy_config, dict) else {}
     given = fields.get("gatewayTopology", fields.get("gateway_topology"))
     try:

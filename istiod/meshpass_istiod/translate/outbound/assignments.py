@@ -12,6 +12,8 @@ from meshpass_istiod.translate.sidecar_scope import SidecarScope
 
 
 class Assignments:
+    """The EDS resources of one scope for the proxies of one locality, built on first use."""
+
     def __init__(
         self, scope: SidecarScope, catalog: Catalog, locality: str, *, is_proxyless: bool
     ) -> None:
@@ -28,6 +30,7 @@ class Assignments:
         return self._table
 
     def move_endpoints(self, keys: Set[ServiceKey]) -> None:
+        """Rebuilds the assignments of the services whose endpoints have changed, and no others."""
         if self._table is None:
             return
         outbound_services = (self._scope.outbound_services.get(host) for _, host in keys)

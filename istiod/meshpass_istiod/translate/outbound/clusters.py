@@ -21,7 +21,7 @@ Target = tuple[Port, str, TrafficPolicy, list[Endpoint]]
 
 
 class AssignmentKey(NamedTuple):
-    """All of a proxy that its endpoints depend on. It has no namespace, so all share the work."""
+    """All of a proxy that its endpoints depend on. It has no namespace, so many share one."""
 
     locality: str
     labels: Pairs
@@ -34,6 +34,7 @@ def clusters_of(
     service: Service,
     ip_versions: tuple[int, ...],
 ) -> list[Resource]:
+    """Builds a cluster for each port and subset of the service."""
     targets = _targets(destination, service, service.members)
     return [_cluster(rules, service, target, ip_versions) for target in targets]
 
@@ -45,7 +46,7 @@ def assignments_of(
     endpoints: tuple[Endpoint, ...],
     caller: AssignmentKey,
 ) -> list[Resource]:
-    """One for each of the service's EDS clusters, however few the endpoints."""
+    """Builds an assignment for each of the service's EDS clusters, even one with no endpoints."""
     if service.resolution != "STATIC":
         return []
     return [
@@ -103,7 +104,7 @@ def _eds_cluster(
     mesh: MeshDefaults,
     revoked: frozenset[str],
 ) -> Resource:
-    """Most clusters are these, so one that has not changed is found before it is planned."""
+    """Builds an EDS cluster. As most clusters are EDS, they are cached before planning."""
     setting = _locality_setting(mesh, policy)
     fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
     weighs_localities = setting.enabled and bool(setting.distribute or fails_over)
@@ -122,7 +123,7 @@ def _plan(
     revoked: frozenset[str],
 ) -> ClusterPlan:
     tls = settings.policy.tls
-    # A pod's account says nothing of the certificate that its application presents.
+    # A pod's service account says nothing of the certificate that its application presents.
     is_applications = service.short_name and tls and tls.uses_own_certificates
     # The regexes that refuse the revoked are large, so a cluster with no use for them gets none.
     has_names = service.identities or (tls and tls.subject_alt_names)
@@ -156,7 +157,7 @@ def _discovery(service: Service, policy: TrafficPolicy, members: list[Endpoint])
 
 
 def _all_take_mtls(rules: ConnectionRules, service: Service, port: Port) -> bool:
-    """A connection to its original address may reach any member, whatever the subset."""
+    """Whether every member accepts mutual TLS, as an ORIGINAL_DST cluster may reach any of them."""
     if service.resolution == "STATIC":  # its members are not known here, so assume that they do
         return rules.security.mtls(service.namespace, {}, port.number) is not Mtls.DISABLE
     members = [item for item in service.members if item.service_port == port.number]
@@ -182,7 +183,7 @@ def _hosts(
         return ()
     outliers = policy.outlier_detection
     if outliers and outliers.min_health_percent:
-        # Below that share Envoy uses every endpoint that it knows of.
+        # Below that percentage Envoy uses every endpoint that it knows of.
         members = [item for item in members if item.is_healthy]
     hosts = [
         LbEndpoint(

@@ -1,4 +1,4 @@
-"""Which DestinationRule holds for a proxy and a service."""
+"""Selects and merges the DestinationRules that apply to a proxy and a service."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
@@ -20,7 +20,7 @@ _NO_CREDENTIALS = (
 
 
 class Client(Protocol):
-    """A viewpoint."""
+    """The parts of a `ScopeKey` that select a DestinationRule."""
 
     @property
     def namespace(self) -> str: ...
@@ -40,7 +40,10 @@ class MeshDefaults(NamedTuple):
 
 
 class MergedDestinationRule:
-    """The rules of one namespace for one host and the same clients, merged."""
+    """The DestinationRules of one namespace for one host and the same clients, merged.
+
+    Where they conflict, the older rule wins.
+    """
 
     def __init__(self, rule: DestinationRule, *keys: Key) -> None:
         self.keys = [*keys]
@@ -78,6 +81,8 @@ class MergedDestinationRule:
 
 
 class DestinationRules:
+    """The mesh's DestinationRules, indexed by namespace and host."""
+
     def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
         self.warnings: list[Diagnostic] = []
         self._mesh = mesh
@@ -90,9 +95,8 @@ class DestinationRules:
             mesh.tls_defaults,
         )
         self._none = MergedDestinationRule(DestinationRule(host="*"))
-        self._index: dict[
-            str, dict[str, list[MergedDestinationRule]]
-        ] = {}  # by namespace, then host
+        # By namespace, then by host.
+        self._index: dict[str, dict[str, list[MergedDestinationRule]]] = {}
         self._with_wildcards: set[str] = set()  # namespaces
         keys = mesh.locality_lb_setting.label_keys
         rules = config.all(DestinationRule)
@@ -101,19 +105,22 @@ class DestinationRules:
             keys.update(_label_keys(rule.spec))
             if _names_a_credential(rule.spec):
                 self.warnings.append(Code.CREDENTIAL_UNUSABLE.at(rule.key, (), _NO_CREDENTIALS))
-        self.label_keys = frozenset(keys)  # of a client, that any rule depends on
+        self.label_keys = frozenset(keys)  # the client labels that any rule depends on
 
     def policy_for(
         self, scope_key: Client, service: Service, port: int, subset: str = ""
     ) -> TrafficPolicy:
-        """With the port's and the subset's settings laid over it. An unset section is None."""
+        """Returns the traffic policy with port and subset overrides. An unset section is None."""
         return self.destination(scope_key, service).policy(port, subset)
 
     def subsets_of(self, scope_key: Client, service: Service) -> tuple[Subset, ...]:
         return tuple(self.destination(scope_key, service).subsets.values())
 
     def destination(self, scope_key: Client, service: Service) -> MergedDestinationRule:
-        """From the client's namespace, the service's, or the root: there, by the narrowest host."""
+        """Finds the rule in the client's namespace, else the service's, else the root namespace.
+
+        Within a namespace, the rule with the most specific host wins.
+        """
         client, root = scope_key.namespace, self._mesh.root_namespace
         for place, owner in enumerate((client, service.namespace, root)):
             if hosts := self._index.get(owner):
@@ -137,7 +144,7 @@ class DestinationRules:
         client: Client,
         private_only: bool,
     ) -> MergedDestinationRule | None:
-        """The first that selects the client, or else the last with no selector."""
+        """Returns the first rule that selects the client, or else the last with no selector."""
         chosen = None
         for item in candidates:
             export_to = tuple(item.export_to) or self._mesh.default_destination_rule_export_to

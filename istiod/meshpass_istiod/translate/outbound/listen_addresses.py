@@ -10,6 +10,8 @@ from meshpass_istiod.model.services import Service
 
 
 class ListenAddress(NamedTuple):
+    """The destination address, or subnet, by which a listener recognises a service."""
+
     host: str  # a listener's address
     subnet: str = ""  # narrows a wildcard host
 
@@ -24,7 +26,7 @@ def everywhere(ip_versions: tuple[int, ...]) -> list[ListenAddress]:
 
 
 def places_of(service: Service, port: int, ip_versions: tuple[int, ...]) -> list[ListenAddress]:
-    """For a port that is not declared as HTTP."""
+    """Returns the addresses to listen at for a service's port that is not declared as HTTP."""
     addresses = service.addresses
     if service.has_lost_addresses and not addresses:
         return []
@@ -39,19 +41,19 @@ def places_of(service: Service, port: int, ip_versions: tuple[int, ...]) -> list
 
 @lru_cache(maxsize=2**16)
 def canonical_subnet(text: str) -> str:
-    """One spelling for each subnet, as Envoy compares them by value. Empty for all addresses."""
+    """Normalises a subnet, as Envoy compares them by value. One of all addresses gives ""."""
     network = ip_network(text, strict=False)
     return str(network) if network.prefixlen else ""
 
 
 def canonical_ip(text: str) -> str:
-    """Of one address, which may be written as a subnet."""
+    """Normalises one IP address, which may be written as a subnet of one."""
     return _place_of(text)[1].host
 
 
 @lru_cache(maxsize=2**16)
 def _place_of(address: str) -> tuple[int | None, ListenAddress]:
-    """And its IP version, which a host name lacks."""
+    """Returns the address's IP version, or None for a host name, and where to listen for it."""
     if not is_ip(address.partition("/")[0]):
         return None, ListenAddress(address)
     network = ip_network(address, strict=False)

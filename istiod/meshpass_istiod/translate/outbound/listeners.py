@@ -1,4 +1,4 @@
-"""Decides on which of its ports a proxy takes its application's calls."""
+"""Plans a sidecar's outbound listeners, which take its application's connections."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,9 +17,9 @@ from meshpass_istiod.translate.outbound.listen_addresses import (
     everywhere,
     places_of,
 )
-from meshpass_istiod.translate.outbound.tcp_upstreams import tcp_upstream
 from meshpass_istiod.translate.ownership.shared_ports import PortUser, SharedPort, users_by_port
 from meshpass_istiod.translate.routes import route_tables
+from meshpass_istiod.translate.routes.route_tables import tcp_upstream
 from meshpass_istiod.translate.sidecar_scope import Imports, SidecarScope
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE, PASSTHROUGH
 from meshpass_istiod.xds.generators.listeners.outbound import outbound_listener, virtual_outbound
@@ -29,6 +29,8 @@ _ANYTHING = ChainMatch()
 
 
 class Outbound(NamedTuple):
+    """The outbound listeners and routes of one scope, and the warnings from building them."""
+
     listeners: list[Resource]
     routes: list[Resource]
     clusters: list[Resource]  # those that are no service's
@@ -160,7 +162,7 @@ class _EgressPlan:
                 draft.routes = str(number)
 
     def _places_of(self, user: PortUser, shared: SharedPort) -> list[ListenAddress]:
-        """Less those at which it would take another namespace's connections."""
+        """Returns its addresses, less those where it would take another namespace's traffic."""
         service, number = user.service, user.port.number
         places = self._fixed or places_of(service, number, self._ip_versions)
         if shared.holder_against_reading(user):
@@ -221,7 +223,7 @@ class _EgressPlan:
             for claim in reach.owners.addresses.within(subnet or f"{place.host}/0", number):
                 owner, bind = claim.service, Address(canonical_ip(claim.address), number)
                 # An imported service without a listener has HTTP, and so a chain that is closer.
-                # That does not hold for a pod, whose port may not be its Service's.
+                # That is not true of a pod, whose port may not be its Service's.
                 is_matched = subnet or claim.is_behind_cluster_ip or owner.host not in imported
                 if is_matched and authors != {owner.namespace} and bind not in self.drafts:
                     own = self.drafts[bind] = _Draft()
@@ -256,7 +258,7 @@ class _EgressPlan:
         return chains
 
     def _draft(self, place: ListenAddress, number: int) -> _Draft | None:
-        """None where the proxy cannot listen."""
+        """Returns the listener for that address, or None if the proxy cannot listen there."""
         if (
             self.is_bound
             and number < proxy_ports.FIRST_UNPRIVILEGED

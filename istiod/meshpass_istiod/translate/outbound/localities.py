@@ -1,4 +1,4 @@
-"""Which endpoints a proxy prefers, by where it is."""
+"""Locality load balancing: the weights and priorities of endpoints for a proxy's locality."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from meshpass_istiod.model.services import TOPOLOGY_LABELS, Endpoint, Pairs
 def distributed(
     hosts: list[LbEndpoint], rules: Sequence[Distribute], locality: str
 ) -> list[LbEndpoint]:
-    """By the first rule for the proxy's locality. Localities that it leaves out get nothing."""
+    """Weighs endpoints by the first `distribute` rule that matches, and drops those it omits."""
     rule = next((rule for rule in rules if _matches(rule.origin, locality)), None)
     if rule is None:
         return hosts
@@ -44,7 +44,7 @@ def distributed(
 def priorities(
     endpoints: Sequence[Endpoint], setting: LocalityLbSetting, locality: str, labels: Pairs
 ) -> list[int]:
-    """For each endpoint. Envoy turns to a higher number as the lower ones lose their health."""
+    """Returns each endpoint's priority. Envoy fails over from lower numbers to higher ones."""
     here, wanted = parts_of(locality), setting.failover_priority
     own = _with_topology(labels, locality)
     ranks = [
@@ -73,7 +73,7 @@ def _distance(here: Locality, endpoint: Endpoint, failover: Sequence[Failover]) 
 
 
 def _labels_missed(wanted: Sequence[str], own: Mapping[str, str], endpoint: Endpoint) -> int:
-    """A label counts only if all before it match too."""
+    """Counts the `failoverPriority` labels from the first one that differs to the end."""
     theirs = _with_topology(endpoint.labels, endpoint.locality)
     for index, label in enumerate(wanted):
         name, has_value, value = label.partition("=")

@@ -1,4 +1,4 @@
-"""A service under one DestinationRule. All scopes that see it so share what is built for it."""
+"""Caches the resources of one service, so that all scopes share them."""
 
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.ir.routes import Backend
@@ -17,6 +17,11 @@ _NO_PORTS: _Ports = ()
 
 
 class OutboundService:
+    """A service under one DestinationRule, with its clusters, endpoints and default routes.
+
+    Each is built on first use. Every scope that sees the service under that rule shares them.
+    """
+
     def __init__(
         self, service: Service, destination: MergedDestinationRule, rules: ConnectionRules
     ) -> None:
@@ -25,13 +30,11 @@ class OutboundService:
         self._clusters: dict[tuple[tuple[int, ...], _Ports], list[Resource]] = {}
         self._endpoints: tuple[Endpoint, ...] = ()
         self._endpoint_ports = _NO_PORTS
-        self._assignments: dict[
-            tuple[AssignmentKey, _Ports], list[Resource]
-        ] = {}  # of those endpoints
+        self._assignments: dict[tuple[AssignmentKey, _Ports], list[Resource]] = {}
         self._direct_hosts: dict[tuple[int, bool], VirtualHost] = {}
 
     def clusters(self, ip_versions: tuple[int, ...], closed: _Ports = _NO_PORTS) -> list[Resource]:
-        """No endpoint leads the proxy to its own `closed` ports."""
+        """Returns its clusters, without endpoints that may lead to the proxy's `closed` ports."""
         closed = _among(closed, self._member_ports)
         if (found := self._clusters.get((ip_versions, closed))) is None:
             service = self.service
@@ -55,7 +58,7 @@ class OutboundService:
         return found
 
     def direct_host(self, port: int, namespace: str, domain: str) -> VirtualHost:
-        """For a client in `namespace` that has no VirtualService for it."""
+        """Returns the virtual host for a client in `namespace` with no VirtualService for it."""
         key = (port, is_neighbour(self.service, namespace, domain))
         if (found := self._direct_hosts.get(key)) is None:
             domains = domains_of(self.service, namespace, domain)
@@ -74,7 +77,7 @@ def _ports_of(endpoints: tuple[Endpoint, ...]) -> _Ports:
 
 
 def _among(closed: _Ports, used: _Ports) -> _Ports:
-    """Nearly always none, so that the proxies of every namespace share what is built."""
+    """Returns the closed ports that are in use. Usually none is, so all proxies share a result."""
     return tuple(port for port in closed if port in used)
 
 

@@ -1,4 +1,4 @@
-"""The tables that all proxies of one scope share. Each is built when the first of them asks."""
+"""The outbound resources that all proxies of one scope share."""
 
 from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
@@ -25,6 +25,11 @@ def table_of(resources: Iterable[Resource]) -> Table:
 
 
 class OutboundView:
+    """The outbound listeners, routes, clusters, endpoints and DNS names of one sidecar scope.
+
+    Each table is built when the first proxy asks for it.
+    """
+
     def __init__(
         self, scope: SidecarScope, catalog: Catalog, *, is_proxyless: bool, is_gateway: bool = False
     ) -> None:
@@ -43,7 +48,7 @@ class OutboundView:
         return [] if self._is_proxyless else self._listeners.warnings
 
     def table(self, type_url: str) -> Table:
-        """Of any type but endpoints."""
+        """Returns the resources of one type. Endpoints come from `assignments` instead."""
         return (
             self._names if type_url == type_urls.NAME_TABLE else self._tables.get(type_url, EMPTY)
         )

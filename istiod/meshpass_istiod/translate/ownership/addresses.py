@@ -14,6 +14,8 @@ ANY_PORT = 0
 
 
 class Claim(NamedTuple):
+    """A service's claim to an address or a subnet. Of several, the lowest `seniority` wins."""
+
     seniority: tuple[bool, float]
     service: Service
     address: str
@@ -25,6 +27,8 @@ class Claim(NamedTuple):
 
 
 class OwnedAddresses:
+    """An index of the addresses of services and their pods, which gives each one's owner."""
+
     def __init__(self, claimants: Sequence[Service], pods: PodAddresses) -> None:
         self._pods = pods
         # Each change of services builds this anew, so a claim is made only when it is asked for.
@@ -42,7 +46,10 @@ class OwnedAddresses:
         self._within: dict[tuple[Subnet, int], list[Claim]] = {}
 
     def owner_of(self, text: str, port: int = ANY_PORT) -> Service | None:
-        """Of the whole of it. A Service comes first, then the oldest, then the narrowest."""
+        """Returns the service that owns the whole address or subnet.
+
+        A Kubernetes Service comes first, then the oldest claim, then the narrowest.
+        """
         if not (subnet := subnet_of(text)):
             return None
         pods, declared = self._pods.at(subnet), self._declared.get(subnet, ())
@@ -95,7 +102,7 @@ class OwnedAddresses:
 
 
 def _listed(service: Service) -> Iterator[Claim]:
-    """Anyone can list a member's address, and only the cluster can give one to a pod."""
+    """Yields claims to members' addresses. A pod's ranks first, as anyone can list any other."""
     for item in service.dialled_members:
         seniority = (not item.is_pods_address, service.created)
         yield Claim(seniority, service, item.address, item.service_port)

@@ -12,7 +12,7 @@ USUAL_CONTROL_PORTS = tuple(_DEFAULTS.values())
 
 
 def control_ports_in(proxy_config: object) -> tuple[int, ...]:
-    """A node's metadata has every number as a float."""
+    """Reads the admin and status ports from node metadata, where every number is a float."""
     given = proxy_config if isinstance(proxy_config, dict) else {}
     return tuple(
         int(port) if isinstance(port := given.get(name), float) and 0 < port < 2**16 else default
@@ -21,7 +21,7 @@ def control_ports_in(proxy_config: object) -> tuple[int, ...]:
 
 
 def may_lead_to(endpoint: Endpoint, control_ports: tuple[int, ...]) -> bool:
-    """The proxy resolves a DNS name itself, so any name may stand for loopback."""
+    """Whether the endpoint may be such a port on loopback, as any DNS name may resolve there."""
     if endpoint.port not in control_ports:
         return False
     try:

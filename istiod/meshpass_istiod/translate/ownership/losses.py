@@ -27,7 +27,10 @@ def remedy_for(author: str, fix: str) -> str:
 
 
 def losses_in(rules: Rules, directory: ServiceDirectory) -> list[Diagnostic]:
-    """For sidecars and proxyless clients. A gateway's depend on the Gateways that select it."""
+    """Reports where a resource does not apply because another namespace owns what it names.
+
+    This covers sidecars and proxyless clients. `GatewayHostOwnership` reports on gateways.
+    """
     finder = _Finder(rules, directory)
     return list(dict.fromkeys([*finder.of_routes(), *finder.of_services(), *finder.of_ports()]))
 
@@ -100,7 +103,7 @@ class _Finder:
                 yield _loss(key, _HOSTS, owner.host, owner, within=host)
 
     def _of_wildcard_entry(self, entry: Service) -> Iterator[Diagnostic]:
-        """It would take an owned name by answering for it in DNS, or on a port of both."""
+        """Reports a wildcard that would take an owned name, in DNS or on a port that both have."""
         numbers = {port.number for port in entry.ports}
         for owner in self._reach.owned_under(entry.namespace, entry.host):
             if entry.addresses or any(port.number in numbers for port in owner.ports):
@@ -166,7 +169,7 @@ class _Finder:
 
     @cached_property
     def _ports_of(self) -> dict[str, list[int]]:
-        """By host, those on which it takes connections at a shared listener."""
+        """Maps each host to the ports on which it takes connections at a shared listener."""
         found: dict[str, list[int]] = {}
         for number, users in self._users.items():
             for service, port in users:

@@ -7,6 +7,8 @@ from meshpass_istiod.model.services import Service, wildcards_over
 
 
 class OwnedNames:
+    """An index of services' hosts and their short forms, which gives each name's owner."""
+
     def __init__(self, claimants: Sequence[Service], domain: str) -> None:
         """Of several `claimants` with one host, the first has it."""
         self._domain = domain
@@ -15,7 +17,7 @@ class OwnedNames:
         self._under: dict[str, list[Service]] = {}
 
     def owner_of(self, name: str) -> Service | None:
-        """A Service comes first, then the oldest entry, then the closest spelling."""
+        """Returns a Kubernetes Service, else the oldest ServiceEntry, else the closest spelling."""
         exact = self._by_host.get(name)
         if exact and exact.short_name:
             return exact
@@ -30,7 +32,7 @@ class OwnedNames:
         return found[0] if found else None
 
     def under(self, wildcard: str) -> list[Service]:
-        """The services that own a name under it."""
+        """Returns the services that own a name under the wildcard."""
         if wildcard not in self._under:
             groups = self._by_wildcard.get(wildcard, ())
             self._under[wildcard] = [
@@ -52,7 +54,7 @@ class OwnedNames:
         return found
 
     def _headless_over(self, spellings: tuple[str, ...]) -> Iterator[Service]:
-        """A headless Service also has its pods' names."""
+        """Yields the headless Services of which one of these spellings names a pod."""
         for name in spellings:
             labels = name.removesuffix(f".svc.{self._domain}").split(".")
             if len(labels) > 2 and name.endswith(f".svc.{self._domain}"):
@@ -68,7 +70,7 @@ class OwnedNames:
 
     @cached_property
     def _by_wildcard(self) -> dict[str, list[list[Service]]]:
-        """Hosts that differ in their first label alone are filed together, which is far quicker."""
+        """Maps each wildcard to its services, grouped by parent domain, which is far quicker."""
         siblings: dict[str, list[Service]] = {}
         for host, service in self._by_host.items():
             siblings.setdefault(host.partition(".")[2], []).append(service)

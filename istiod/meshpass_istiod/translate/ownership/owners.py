@@ -11,13 +11,15 @@ from meshpass_istiod.translate.ownership.names import OwnedNames
 
 
 class Overlap(NamedTuple):
-    """A host or an address of a ServiceEntry's that another namespace owns."""
+    """A ServiceEntry's host or address that another namespace owns."""
 
     name: str
     owner: Service
 
 
 class Owners:
+    """Finds the service that owns a host or an address. Each index is built on first use."""
+
     def __init__(self, services: Sequence[Service], pods: PodAddresses, domain: str) -> None:
         self._services, self._pods, self._domain = services, pods, domain
         self._of_host: dict[str, Service | None] = {}
@@ -32,7 +34,7 @@ class Owners:
         return OwnedAddresses(self._claimants, self._pods)
 
     def of_host(self, host: str) -> Service | None:
-        """A host may be an IP address, as a request's Host may."""
+        """Returns the owner of a host, which may be an IP address, as a request's Host may."""
         if host not in self._of_host:
             may_be_ip = host[-1].isdigit() or ":" in host
             at_address = self.addresses.owner_of(host) if may_be_ip else None
@@ -44,7 +46,7 @@ class Owners:
         return owner is not None and owner.key == service.key
 
     def overlaps_of(self, entry: Service) -> list[Overlap]:
-        """An overlap of its host stands alone, as the rest then does not matter."""
+        """Returns the entry's host if another namespace owns it, or else each such address."""
         if (found := self._overlaps.get(key := entry.key)) is None:
             found = self._overlaps[key] = []
             if (owner := self.of_host(entry.host)) and owner.namespace != entry.namespace:

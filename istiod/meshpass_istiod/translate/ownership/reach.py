@@ -1,4 +1,4 @@
-"""Whose rules and entries may decide about a host, for the proxies of one namespace."""
+"""Decides whose resources may affect a host or an address, for the proxies of one namespace."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,12 @@ from meshpass_istiod.translate.ownership.owners import Owners
 
 
 class Reach:
-    """An `author` is the namespace of a rule or an entry."""
+    """Says what each namespace's rules and ServiceEntries may affect in one namespace's proxies.
+
+    An `author` is the namespace of such a resource. The proxies' own namespace, the root namespace
+    and `meshWideNamespaces` are unrestricted. Any other may not affect what it does not own, unless
+    nobody owns it.
+    """
 
     def __init__(self, owners: Owners, mesh: MeshConfig, domain: str, namespace: str) -> None:
         self.owners = owners
@@ -26,9 +31,10 @@ class Reach:
         return _is_free_for(author, self.owners.addresses.owner_of(address, port))
 
     def service_named(self, host: str) -> Service | None:
-        """At a gateway only a Service's names count: anyone can write an entry for a public one.
+        """Returns the Kubernetes Service that owns a host at a gateway.
 
-        A pod's name needs its `svc`, or a headless Service `acme` in `dev` would own www.acme.dev.
+        ServiceEntries do not count there, as anyone can write one for a public name. A pod's name
+        needs its `svc`, or a headless Service `acme` in `dev` would own www.acme.dev.
         """
         owner = self.owners.of_host(host)
         if not (owner and owner.short_name):
@@ -36,7 +42,7 @@ class Reach:
         return None if host.endswith(f".{owner.short_name}.{owner.namespace}") else owner
 
     def visible_part(self, service: Service) -> Service | None:
-        """None if its host is another namespace's. Otherwise it is less any such addresses."""
+        """Returns the service without others' addresses, or None if its host is another's."""
         if service.short_name or service.namespace in self.unrestricted:
             return service
         if "." not in service.host and not self.allows_host(service.namespace, service.host):
@@ -50,12 +56,12 @@ class Reach:
         return service._replace(addresses=kept, has_lost_addresses=True)
 
     def owned_under(self, author: str, wildcard: str) -> Iterator[Service]:
-        """The services with a name under that wildcard, to which the author's does not apply."""
+        """Yields other namespaces' services under the wildcard, which the author may not affect."""
         if author not in self.unrestricted:
             yield from (x for x in self.owners.names.under(wildcard) if x.namespace != author)
 
     def covers_search_domains(self, author: str, wildcard: str) -> bool:
-        """Such a wildcard would answer the names that a resolver tries before the right one."""
+        """Whether the wildcard would answer names that a resolver tries before the right one."""
         searched = f"*.{self.namespace}.svc.{self._domain}"
         return author not in self.unrestricted and host_matches(wildcard, searched)
 

@@ -16,11 +16,15 @@ _IP_VERSIONS = (4, 6)
 
 
 class PortUser(NamedTuple):
+    """A service and one of its ports."""
+
     service: Service
     port: Port
 
 
 class SharedPort:
+    """Settles conflicts between the services that share one port of a wildcard listener."""
+
     def __init__(self, users: Sequence[PortUser], reach: Reach, *, by_address: bool) -> None:
         """Without `by_address` the proxy binds the port, and no service has an address there."""
         self._reach, self._by_address = reach, by_address
@@ -34,24 +38,25 @@ class SharedPort:
         )
 
     def rank_of(self, service: Service) -> int:
-        """Where several want a connection, the lowest turn has it."""
+        """Returns the service's precedence. Where several match a connection, the lowest wins."""
         if not self.holder_of_the_rest(service):
             return 0
         return 1 if self._reach.owners.owns_its_host(service) else 2
 
     def holder_of_the_rest(self, service: Service) -> Service | None:
-        """The one that comes before this service for the connections that name nobody."""
+        """Returns the holder that outranks this service for connections with no Host or SNI."""
         return self._holder_over(service, self._takers)
 
     def holder_against_reading(self, user: PortUser) -> Service | None:
-        """The TCP service for whose sake this one is left off the shared listener."""
+        """Returns the TCP holder that sniffing for this service would stall, if there is one."""
         if self._stays_unread and self._needs_reading(user):
             return self._tcp_holder_over(user.service)
         return None
 
     def holder_against_subnets(self, author: str, service: Service | None) -> Service | None:
-        """Callers may dial a holder at any address, so only an older owner's subnet has one.
+        """Returns the holder whose connections a subnet match of that namespace could take.
 
+        Callers may dial a holder at any address, so only an older owner may match on a subnet.
         `service` is None where the subnet is a route's.
         """
         if author in self._reach.unrestricted:
@@ -102,7 +107,7 @@ class SharedPort:
 
 
 def users_by_port(services: Iterable[Service], numbers: Set[int]) -> dict[int, list[PortUser]]:
-    """Each list keeps the order given."""
+    """Groups services by these port numbers, in the order given."""
     found: dict[int, list[PortUser]] = {}
     for service in services:
         for port in service.ports:
@@ -112,7 +117,7 @@ def users_by_port(services: Iterable[Service], numbers: Set[int]) -> dict[int, l
 
 
 def _two_oldest(holders: Iterable[PortUser]) -> list[Service]:
-    """Of two namespaces, so that one of them is the oldest outside any given namespace."""
+    """Returns the oldest holders of two namespaces, so that one is outside any given namespace."""
     found: dict[str, Service] = {}
     for service, _ in holders:
         found.setdefault(service.namespace, service)

@@ -14,7 +14,7 @@ _MAPS_OF_MATCHES = ("headers", "without_headers", "query_params")
 
 
 def delegated(root: HttpRoute, route: HttpRoute) -> HttpRoute | None:
-    """The delegate's route, under its root. None if it matches what the root does not."""
+    """Merges a delegate's route with its root's. Returns None if it matches more than the root."""
     matches = route.match or root.match
     if root.match and route.match:
         pairings = [

@@ -13,7 +13,7 @@ def domains_of(service: Service, namespace: str, domain: str) -> tuple[str, ...]
 
 
 def other_names(service: Service, namespace: str, domain: str) -> list[str]:
-    """Besides its host, as a client in `namespace` can write them."""
+    """Returns the names besides its host by which a client in `namespace` can call the service."""
     host = service.host
     names = [f"{host}."]
     if is_neighbour(service, namespace, domain):
@@ -36,7 +36,10 @@ def is_neighbour(service: Service, namespace: str, domain: str) -> bool:
 
 
 def without_clashes(hosts: list[VirtualHost]) -> list[VirtualHost]:
-    """Envoy rejects a domain that stands twice. A host's own outranks others, then the earlier."""
+    """Gives each domain to one virtual host, as Envoy rejects duplicates.
+
+    The virtual host whose own host it is wins, and otherwise the earlier one.
+    """
     claims = list(chain.from_iterable(host.domains for host in hosts))
     if len(set(claims)) == len(claims):
         return hosts

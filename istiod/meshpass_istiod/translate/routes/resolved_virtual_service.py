@@ -1,4 +1,4 @@
-"""One VirtualService, ready for use: with its names in full, and its delegates' routes in it."""
+"""Resolves one VirtualService: expands its short names, and inlines its delegates' routes."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeVar
@@ -25,7 +25,7 @@ Route = TypeVar("Route", HttpRoute, TcpRoute, TlsRoute)
 
 
 class RouteSource(NamedTuple):
-    """The proxy that routes are chosen for."""
+    """The proxy that routes are selected for, as a match's source conditions see it."""
 
     namespace: str
     labels: Mapping[str, str]
@@ -88,6 +88,11 @@ class NameQualifier(NamedTuple):
 
 
 class ResolvedVirtualService:
+    """A VirtualService with full host and gateway names, and its delegates' routes inlined.
+
+    It depends on no proxy. `rules` has one entry for each match of each HTTP route.
+    """
+
     def __init__(
         self, resource: ConfigResource[VirtualService], delegates: "Delegates", domain: str
     ) -> None:
@@ -123,6 +128,7 @@ class ResolvedVirtualService:
         self.destination_hosts = frozenset(item.host for item in destinations)
 
     def http_rules(self, source: RouteSource, port: int) -> tuple[RouteRule, ...]:
+        """Returns the rules whose port and source conditions that proxy meets."""
         if self._is_same_for_all:
             return self.rules
         return tuple(rule for rule in self.rules if source.meets(rule.match, port))
@@ -136,7 +142,7 @@ _in_use: WeakValueDictionary[tuple[Key, str, bytes], ResolvedVirtualService] = W
 def resolve_virtual_service(
     resource: ConfigResource[VirtualService], delegates: Delegates, domain: str
 ) -> ResolvedVirtualService:
-    """An unchanged VirtualService keeps its book, and so all that was built from it."""
+    """Returns the same object for an unchanged VirtualService, so its routes are not rebuilt."""
     content = msgspec.msgpack.encode((resource.spec, list(delegates.items())))
     identity = (resource.key, domain, content)
     if (virtual_service := _in_use.get(identity)) is None:

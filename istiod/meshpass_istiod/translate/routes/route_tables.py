@@ -1,4 +1,4 @@
-"""Decides where a request or a connection goes, once a listener has it."""
+"""Assembles the HTTP, TCP and TLS routes of a sidecar's outbound listeners."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from meshpass_istiod.config.virtual_service.spec import RouteDestination
 from meshpass_istiod.ir.clusters import (
     PASSTHROUGH_CLUSTER,
 )
+from meshpass_istiod.ir.listeners import TcpUpstream
 from meshpass_istiod.ir.routes import Backend, Routing
 from meshpass_istiod.model.services import Service, cluster_name
 from meshpass_istiod.translate.routes.virtual_service_to_routes import RouteBuilder
@@ -22,7 +23,7 @@ from meshpass_istiod.xds.generators.routes.route_configurations import (
 
 
 class OpaqueRoute(NamedTuple):
-    """For a connection that is not read as HTTP."""
+    """A route for a TCP or TLS connection, which is not read as HTTP."""
 
     clusters: tuple[tuple[str, int], ...]  # with their weights
     server_names: tuple[str, ...] = ()
@@ -48,7 +49,7 @@ def http_routes(
 def opaque_routes(
     scope: SidecarScope, imports: Imports, service: Service, port: int
 ) -> list[OpaqueRoute]:
-    """In order, with no two for one match. The last may match whatever is left."""
+    """Returns a service's TCP or TLS routes in order, with no two for one match."""
     builder = RouteBuilder(scope, imports, port)
     is_tls = any(item.number == port and item.protocol is Protocol.TLS for item in service.ports)
     routes: dict[tuple[frozenset[str], ...], OpaqueRoute] = {}
@@ -62,9 +63,24 @@ def opaque_routes(
 
 
 def proxyless_routing(scope: SidecarScope, service: Service, port: int) -> Routing | Backend:
-    """Hashable, and all that `grpc_routes` needs."""
+    """Returns a service's routes for proxyless gRPC, as the plan that `grpc_routes` takes."""
     importers = (item for item in scope.imports if service.host in item.services)
     return RouteBuilder(scope, next(importers, scope.imports[-1]), port).routing_for(service)
+
+
+def tcp_upstream(scope: SidecarScope, clusters: tuple[tuple[str, int], ...]) -> TcpUpstream:
+    """Adds DestinationRule limits. A filter has one set, so the first cluster's apply to all."""
+    _, port, subset, host = clusters[0][0].split("|", 3)
+    if not (service := scope.services.get(host)):
+        return TcpUpstream(clusters)
+    policy = scope.rules.destination_rules.policy_for(scope.scope_key, service, int(port), subset)
+    pool, balancer = policy.connection_pool, policy.load_balancer
+    return TcpUpstream(
+        clusters,
+        pool.tcp.idle_timeout if pool else None,
+        pool.tcp.max_connection_duration if pool else None,
+        bool(balancer and balancer.consistent_hash and balancer.consistent_hash.use_source_ip),
+    )
 
 
 def _tcp_routes(builder: RouteBuilder, host: str, port: int) -> Iterator[OpaqueRoute]:

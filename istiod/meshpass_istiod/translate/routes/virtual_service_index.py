@@ -1,4 +1,4 @@
-"""Which VirtualServices hold for a proxy."""
+"""Finds the VirtualServices that apply to a proxy and a host."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
@@ -22,7 +22,7 @@ Exported = tuple[ResolvedVirtualService, tuple[str, ...]]  # with its exportTo
 
 
 class VirtualServiceIndex:
-    """The VirtualServices that one egress imports, in order of precedence."""
+    """The VirtualServices that one Sidecar egress imports, by host and in order of precedence."""
 
     def __init__(self, resolved: list[ResolvedVirtualService]) -> None:
         self.resolved = resolved
@@ -39,25 +39,25 @@ class VirtualServiceIndex:
         self._allows: Callable[[str, str], bool] = lambda namespace, host: True
 
     def limited_by(self, allows: Callable[[str, str], bool]) -> Self:
-        """`allows` says whether a namespace may route a host. The indexes stay shared."""
+        """Returns a view that hides the hosts which `allows(namespace, host)` refuses."""
         limited = copy.copy(self)
         limited._allows = allows
         return limited
 
     def hosts_of(self, virtual_service: ResolvedVirtualService) -> list[str]:
-        """Those that it may route."""
+        """Returns the VirtualService's hosts that its namespace may route."""
         return [
             host for host in virtual_service.hosts if self._allows(virtual_service.namespace, host)
         ]
 
     def wildcards_over(self, host: str) -> list[str]:
-        """Those in use, the most specific first."""
+        """Returns the routed wildcards that cover the host, the most specific first."""
         if not self._has_wildcards:
             return []
         return [pattern for pattern in wildcards_over(host) if pattern in self._by_host]
 
     def for_requests_to(self, host: str) -> Sequence[ResolvedVirtualService]:
-        """Those that name it, or else the one with the most specific wildcard."""
+        """Returns the VirtualServices that name the host, or else the closest wildcard's."""
         if host in self._by_host and (resolved := self._allowed(self._by_host[host], host)):
             return resolved
         for wildcard in self.wildcards_over(host) if self._has_wildcards else ():
@@ -67,7 +67,7 @@ class VirtualServiceIndex:
         return ()
 
     def for_connections_to(self, host: str) -> Sequence[ResolvedVirtualService]:
-        """Here a name does not outrank a wildcard."""
+        """Returns those with TCP or TLS routes for the host. A name does not outrank a wildcard."""
         if not self._connection_ranks:
             return ()
         names = [host, *self.wildcards_over(host)]
@@ -83,7 +83,7 @@ class VirtualServiceIndex:
         return sorted(self._allowed(found, host), key=ranks.__getitem__)
 
     def destination_hosts(self) -> set[str]:
-        """Where these routes lead. The proxy needs those services too."""
+        """Returns the hosts that these routes lead to, for which the proxy needs clusters too."""
         used = (
             virtual_service for virtual_service in self.resolved if self.hosts_of(virtual_service)
         )
@@ -100,6 +100,8 @@ class VirtualServiceIndex:
 
 
 class VirtualServices:
+    """All the mesh's VirtualServices, resolved and indexed by the gateways that they bind to."""
+
     def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
         self._default_export = mesh.default_virtual_service_export_to
         resources = config.all(VirtualService)
@@ -120,7 +122,7 @@ class VirtualServices:
         self.warnings = [
             item for virtual_service, _ in self._resolved for item in virtual_service.warnings
         ]
-        # Of a client, that any route depends on.
+        # The keys of the client labels that any route depends on.
         self.label_keys = frozenset(
             key
             for virtual_service, _ in self._resolved
@@ -130,11 +132,15 @@ class VirtualServices:
         self._indexes: dict[tuple[str, tuple[str, ...]], VirtualServiceIndex] = {}
 
     def bound_to(self, gateway: str) -> Sequence[Exported]:
-        """Oldest first."""
+        """Returns the gateway's VirtualServices with their `exportTo`, oldest first."""
         return self._by_gateway.get(gateway, ())
 
     def visible(self, namespace: str, gateway: str) -> list[ResolvedVirtualService]:
-        """Its own private ones, those exported to it by name, then the public: oldest first."""
+        """Returns the gateway's VirtualServices that a namespace sees, in order of precedence.
+
+        Its own private ones come first, then those exported to it by name, then the public ones.
+        Within each group the oldest comes first.
+        """
         found = [
             (virtual_service, exports)
             for virtual_service, exports in self.bound_to(gateway)

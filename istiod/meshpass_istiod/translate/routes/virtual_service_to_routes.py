@@ -1,4 +1,4 @@
-"""Applies VirtualServices to the services that one egress has on one port."""
+"""Turns VirtualServices into the routes and virtual hosts of one outbound port."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from weakref import WeakKeyDictionary
@@ -25,6 +25,12 @@ _aliases_in: WeakKeyDictionary[SidecarScope, list[Service]] = WeakKeyDictionary(
 
 
 class RouteBuilder:
+    """Applies VirtualServices to the services that one Sidecar egress has on one port.
+
+    It picks the VirtualService for each host and resolves its destinations to clusters. A service
+    with no VirtualService gets a default route to its own cluster.
+    """
+
     def __init__(self, scope: SidecarScope, imports: Imports, port: int) -> None:
         scope_key = scope.scope_key
         self.source = RouteSource(scope_key.namespace, dict(scope_key.labels))
@@ -33,7 +39,7 @@ class RouteBuilder:
         self._used: dict[ResolvedVirtualService, Routing | None] = {}
 
     def virtual_hosts(self, services: Sequence[Service], rest: VirtualHost) -> list[VirtualHost]:
-        """`rest` takes the requests for any other host."""
+        """Returns all the port's virtual hosts. `rest` takes the requests for any other host."""
         hosts = {item.host: self._virtual_host(item) for item in services}
         for alias, routing in self._routed_aliases():
             if alias.host not in hosts:
@@ -63,7 +69,7 @@ class RouteBuilder:
         return self._routing_by_rule(target) or self.backend(Destination(host=target))
 
     def backend(self, destination: Destination) -> Backend:
-        """Where there is no such service or subset, it names a cluster that no proxy has."""
+        """Resolves a destination. An unknown service or subset names a missing cluster."""
         host = self._target_of(destination.host)
         port = destination.port.number if destination.port else self._port
         if not (service := self._scope.services.get(host)):
@@ -79,7 +85,7 @@ class RouteBuilder:
         return outbound_service.direct_host(self._port, self.source.namespace, domain)
 
     def _authors_of(self, service: Service) -> set[str]:
-        """The namespaces that decide where its requests go."""
+        """Returns the namespaces that decide where the service's requests go."""
         resolved = self.virtual_services.for_requests_to(service.host)
         return {service.namespace, *(virtual_service.namespace for virtual_service in resolved)}
 
@@ -135,7 +141,10 @@ class RouteBuilder:
     def _named_by_rules_alone(
         self, services: Set[str]
     ) -> dict[str, tuple[ResolvedVirtualService, Routing]]:
-        """A host with no service has no port: it takes 80, and those of its rule's services."""
+        """Returns the routed hosts that are no service.
+
+        Such a host has no port, so it gets port 80 and the ports of its VirtualService's services.
+        """
         resolved = (
             self.virtual_services.resolved if self._port == _DEFAULT_HTTP_PORT else list(self._used)
         )
@@ -158,7 +167,7 @@ class RouteBuilder:
         return named
 
     def _routed_aliases(self) -> Iterator[tuple[Service, Routing | Backend]]:
-        """One that leads out of the mesh, with no rule of its own, is left to the catch-all."""
+        """Yields aliases with their routes. An unrouted one that leaves the mesh is left out."""
         scope = self._scope
         if scope not in _aliases_in:
             _aliases_in[scope] = [item for item in scope.services.values() if item.alias_for]

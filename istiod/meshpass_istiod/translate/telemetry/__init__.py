@@ -1,1 +1,5 @@
-"""Access logs and tracing, which are added to listeners that are otherwise finished."""
+"""Decides on a proxy's access logs and tracing.
+
+`selection.py` merges the Telemetry resources and mesh settings that apply to a workload, and
+`collectors.py` checks where its spans would go.
+"""

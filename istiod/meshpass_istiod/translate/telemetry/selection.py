@@ -1,4 +1,4 @@
-"""Which logs and which tracer hold for a workload: mesh, namespace, then its own Telemetry."""
+"""Selects a workload's access logs and tracer, from the mesh, its namespace and its selector."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
@@ -24,6 +24,8 @@ _DEFAULT_PERCENTAGE = 1.0
 
 
 class Telemetries:
+    """The mesh's Telemetry resources and providers, which give each proxy's `TelemetryConfig`."""
+
     def __init__(self, config: Config, mesh: MeshConfig) -> None:
         self._mesh = mesh
         self._logs = _logs_of(mesh)
@@ -168,7 +170,7 @@ def _istio_tags(namespace: str, service: str, revision: str) -> dict[str, Custom
 
 
 def _logs_of(mesh: MeshConfig) -> dict[str, AccessLog]:
-    """By the provider's name. As in Istio, case does not matter, and the first of a name holds."""
+    """Returns the access logs by provider. As in Istio, names ignore case and the first wins."""
     files = {_BUILT_IN: LogFile()} | {
         item.name.lower(): item.envoy_file_access_log
         for item in reversed(mesh.extension_providers)

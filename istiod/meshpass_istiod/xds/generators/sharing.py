@@ -1,4 +1,4 @@
-"""Build once, send many."""
+"""Caches generators' results, so that a resource is built once for any number of proxies."""
 
 from collections.abc import Callable
 from functools import wraps

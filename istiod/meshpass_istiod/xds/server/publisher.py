@@ -19,8 +19,8 @@ from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.outbound.view import table_of
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.snapshot import Snapshot
-from meshpass_istiod.xds.generators.root_bundle import root_bundle
 from meshpass_istiod.xds.generators.tls.server_identities import spiffe_ids
+from meshpass_istiod.xds.generators.trust_bundle import root_bundle
 from meshpass_istiod.xds.server import metrics
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.jwks_gate import JwksGate

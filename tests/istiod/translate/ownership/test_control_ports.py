@@ -65,4 +65,4 @@ def test_a_tenant_cannot_control_a_shared_gateway(world):
     assert replies == dict.fromkeys(refused, "no healthy upstream")
     assert {ask(name, "/quitquitquit", "POST").status for name in refused} == {503}
     assert agent.readiness().status == 200
-    istiod.wait_for_log("tenant/usual: localhost:15000 may be a proxy's own")
+    istiod.wait_for_log("tenant/usual: spec: localhost:15000 may be a proxy's own")

@@ -125,11 +125,11 @@ def test_the_log_and_the_status_name_each_resource_and_the_remedy(mesh):
     said = [*status["warnings"], *(line for item in status["proxies"] for line in item["warnings"])]
 
     for subject in (
-        f"VirtualService other/cart: {CART} belongs to ServiceEntry shop/cart",
-        "ServiceEntry other/short: cart.shop belongs to",
-        f"ServiceEntry other/range: {VIP} ",
-        "VirtualService other/login: it does not route shop.example",
-        "Gateway other/edge: spec.servers.0. does not get shop.example",
+        f"VirtualService other/cart: spec.hosts: {CART} belongs to ServiceEntry shop/cart",
+        "ServiceEntry other/short: spec.hosts: cart.shop belongs to",
+        f"ServiceEntry other/range: spec.addresses: {VIP} ",
+        "VirtualService other/login: spec.hosts: it does not route shop.example",
+        "Gateway other/edge: spec.servers.0..hosts: this server does not get shop.example",
     ):
         line = mesh.istiod.wait_for_log(f"{subject}.*list other in the mesh setting")
         assert any(item in line for item in said)

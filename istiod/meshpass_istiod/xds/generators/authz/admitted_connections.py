@@ -23,7 +23,7 @@ _OF_REQUEST = ("header", "url_path", "metadata")
 
 
 def passing(rules: Fields | None, traffic: Traffic) -> Condition:
-    """For HTTP, these are the connections on which some request may pass."""
+    """Returns the connections that the rules admit: for HTTP, those where some request may pass."""
     if rules is None:
         return True
     matchers = [

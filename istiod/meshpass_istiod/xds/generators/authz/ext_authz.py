@@ -32,7 +32,7 @@ def request_filter(authorizer: Authorizer) -> Any:
 
 
 def connection_filter(authorizer: Authorizer) -> Any:
-    """For a gRPC provider."""
+    """Builds the network filter, which only a gRPC provider can serve."""
     return for_tcp.ExtAuthz(
         **_common(authorizer, "envoy.filters.network.rbac"),
         stat_prefix="tcp.",

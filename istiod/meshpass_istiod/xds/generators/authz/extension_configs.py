@@ -1,4 +1,4 @@
-"""ECDS: what fills a proxy's slots."""
+"""ECDS: the filter configurations that fill a proxy's authorization slots."""
 
 from functools import cached_property
 from typing import Any
@@ -37,6 +37,12 @@ _TO_NOWHERE = set_filter_state_pb2.Config(on_new_connection=[choosing_cluster(BL
 
 
 class AuthorizationFilters:
+    """The ECDS resources that enforce one effective policy.
+
+    `table` has a resource for every slot. `admitted` says which connections they let through, so
+    that those which a new policy refuses can be drained.
+    """
+
     def __init__(self, effective_policy: EffectivePolicy) -> None:
         self.effective_policy = effective_policy
         self.reserved_headers = reserved_headers_filter(effective_policy)
@@ -54,7 +60,7 @@ class AuthorizationFilters:
 
     @cached_property
     def doubled(self) -> Table:
-        """With DENY and ALLOW in their spare slots as well."""
+        """The table with DENY and ALLOW in their spare slots as well, for use in a changeover."""
         spares = (
             _resource(
                 spare.name_for(traffic),
@@ -69,7 +75,7 @@ class AuthorizationFilters:
         return table
 
     def _admitted(self, traffic: Traffic) -> Condition:
-        """The connections that it lets through."""
+        """Returns the connections that these filters let through."""
         parts = [passing(self._rules(action, traffic), traffic) for action, _, _ in _PAIRS]
         if traffic is Traffic.TCP:
             authorizer = self.effective_policy.authorizer

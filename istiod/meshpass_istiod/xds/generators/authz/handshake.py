@@ -36,7 +36,7 @@ def choosing_cluster(format_string: str) -> Fields:
 
 
 def handshake_filter(admitted: Condition) -> Any | None:
-    """None if it would refuse nobody."""
+    """Builds the filter, or returns None if it would refuse nobody."""
     answerable = (rewritten(x, lambda t: t if _can_ask(t) else True) for x in _conjuncts(admitted))
     expressions = sorted({_expression(item) for item in answerable if item is not True})
     entries = [_entry(item) for item in expressions if len(item) <= _LONGEST_EXPRESSION]
@@ -44,7 +44,10 @@ def handshake_filter(admitted: Condition) -> Any | None:
 
 
 def _conjuncts(admitted: Condition) -> Iterator[Condition]:
-    """Parts that must all hold. One that is too large for Envoy then takes no other with it."""
+    """Splits a condition into parts that must all be true.
+
+    If one part is too large for Envoy, the others are then still checked.
+    """
     if isinstance(admitted, Group) and admitted.needs_all:
         for part in admitted.parts:
             yield from _conjuncts(part)
@@ -86,14 +89,14 @@ def _expression(condition: Condition) -> str:
 
 
 def _compact(pattern: str) -> str:
-    """An id is ASCII, and a wildcard for a byte is far smaller than one for a character."""
+    """Shrinks a regex. A SPIFFE ID is ASCII, and a byte wildcard compiles to far less."""
     for wide, narrow in ((".*", r"\C*"), (".+", r"\C+"), ("[^/]*", "[ -.0-~]*")):
         pattern = pattern.replace(wide, narrow)
     return f"^{pattern}$"
 
 
 def _quoted(text: str) -> str:
-    """No character of a policy can end the string, or the format's `%CEL(...)%`."""
+    """Quotes text so that no character of a policy can end the string or the `%CEL(...)%`."""
     return f"'{_UNSAFE.sub(lambda found: _escape(found[0]), text)}'"
 
 

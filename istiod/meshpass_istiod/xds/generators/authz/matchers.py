@@ -47,7 +47,7 @@ PERMISSION, PRINCIPAL = Side("rule"), Side("id")
 
 
 def side_of(attribute: Attribute) -> Side:
-    """Of one that a `when` can name."""
+    """Returns whether a `when` condition on this attribute is a permission or a principal."""
     of_destination = (Attribute.DESTINATION_IP, Attribute.PORT, Attribute.SERVER_NAME)
     return PERMISSION if attribute in of_destination else PRINCIPAL
 
@@ -78,14 +78,14 @@ def _header(name: str, matcher: Fields) -> Fields:
 
 
 class Matchers(NamedTuple):
-    """For the policies of one namespace. See `patterns` for `wide`."""
+    """Writes RBAC matchers for the policies of one namespace. `patterns` explains `wide`."""
 
     traffic: Traffic
     namespace: str
     trust_domains: tuple[str, ...]
 
     def of(self, condition: AttributeCondition, value: str, *, wide: bool) -> list[Fields]:
-        """The value matches if any of these does."""
+        """Returns the matchers for one value, which matches if any of them does."""
         attribute = condition.attribute
         if attribute in OF_TOKEN:
             return _of_token(condition, value, wide)

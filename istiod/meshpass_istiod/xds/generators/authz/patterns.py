@@ -22,7 +22,7 @@ def regex(pattern: str) -> Fields:
 
 
 def text(value: str) -> Fields:
-    """A star counts at the start, or else at the end, and nowhere else."""
+    """Returns a string matcher. A star is a wildcard at the start, or else at the end."""
     if value == "*":
         return regex(".+")
     if value.startswith("*"):
@@ -83,7 +83,7 @@ def path_template(value: str, *, wide: bool) -> Fields:
 
 
 def issuers_and_subjects(value: str, *, wide: bool) -> list[tuple[Fields, Fields]]:
-    """For `<issuer>/<subject>`. Istio cuts at the last slash, though a subject may have one too."""
+    """Splits `<issuer>/<subject>`. Istio cuts at the last slash, though a subject may have one."""
     anything = text("*")
     if value.startswith("*"):
         uncut = (anything, text(value))

@@ -1,6 +1,6 @@
 """Authorization policies as Envoy's RBAC rules, which gRPC reads too.
 
-A question that cannot be answered, such as a path on a TCP port, counts against the caller.
+A condition that cannot be evaluated, such as a path on a TCP port, counts against the caller.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,7 +22,7 @@ from meshpass_istiod.xds.generators.fragments import Fields
 def rbac_rules(
     action: str, policies: Sequence[Policy], traffic: Traffic, trust_domains: tuple[str, ...]
 ) -> Fields | None:
-    """`action` is Envoy's. With no policies there are no rules, and everything passes."""
+    """Returns RBAC rules with Envoy's `action`, or None, which passes all, for no policies."""
     found = {}
     for policy in policies:
         matchers = Matchers(traffic, policy.namespace, trust_domains)
@@ -51,7 +51,7 @@ class _RuleWriter:
         self._admits = admits
 
     def write(self, rule: PolicyRule) -> Fields | None:
-        """None if it can never match."""
+        """Returns the rule as an RBAC policy, or None if it can never match."""
         if rule.is_http_only and self._matchers.traffic is Traffic.TCP:
             return None
         permissions = self._alternatives(PERMISSION, rule.operations, rule.conditions)

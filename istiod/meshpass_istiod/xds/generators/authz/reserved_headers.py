@@ -38,7 +38,7 @@ end
 
 
 def reserved_headers_filter(effective_policy: EffectivePolicy) -> Any | None:
-    """None if no header is reserved."""
+    """Builds the filter, or returns None if no header is reserved."""
     rules = [issuer.rule for issuer in effective_policy.issuers]
     of_tokens = {f"^{_literal(name)}$" for rule in rules for name in rule.output_headers}
     written: Iterable[str] = ()
@@ -57,7 +57,7 @@ def reserved_headers_filter(effective_policy: EffectivePolicy) -> Any | None:
 
 
 def reserved_by(authorizer: HttpAuthorizer) -> list[str]:
-    """The names and patterns that it may write and does not read."""
+    """Returns the header names and patterns that the authorizer may write and does not read."""
     kept = {name.lower() for name in (*_NEVER_RESERVED, *_sent_to(authorizer))}
     return [name for name in authorizer.headers_to_upstream_on_allow if name.lower() not in kept]
 

@@ -21,7 +21,7 @@ from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, packed
 
 
 class FilterSlot(Enum):
-    """In the order in which they judge."""
+    """The places for authorization filters in a chain, in the order in which they run."""
 
     RESERVED_HEADERS = "reserved-headers"
     CUSTOM_MATCH = "custom-match"
@@ -55,7 +55,7 @@ _BESIDES_RBAC = {
 
 
 def rbac_filter(traffic: Traffic, **fields: Any) -> Any:
-    """With no rules, it is what an empty slot holds."""
+    """Builds an RBAC filter. One with no rules passes everything, and fills an unused slot."""
     return _RBAC[traffic](**fields, **({"stat_prefix": "tcp."} if traffic is Traffic.TCP else {}))
 
 
@@ -76,7 +76,10 @@ HANDSHAKE_SLOT_FILTER = _slot_filter(
 
 
 def slot_filters(traffic: Traffic) -> Sequence[Fields]:
-    """A listener waits for them, and one that is missing refuses all unless it has a default."""
+    """Returns the filters that refer to the slots.
+
+    A listener waits for their ECDS resources. A missing one refuses all, unless it has a default.
+    """
     return [
         _slot_filter(
             slot.name_for(traffic),

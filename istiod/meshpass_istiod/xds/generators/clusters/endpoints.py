@@ -17,7 +17,7 @@ from meshpass_istiod.xds.generators.sharing import shared
 
 # Marks the endpoints that a cluster reaches over mutual TLS.
 MTLS_MARK = Struct(fields={"tlsMode": Value(string_value="istio")})
-# An Envoy that passed over a locality's mark would send plain text, so older ones get none.
+# An Envoy that ignored a locality's mark would send plain text, so older ones get none.
 LOCALITY_MARKS_SINCE = (1, 38)
 
 

@@ -1,4 +1,4 @@
-"""CDS for what is no service: the proxy's own application, and the ways out for other traffic."""
+"""CDS for the clusters that are no service: the application, passthrough and black hole."""
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 
@@ -23,7 +23,7 @@ def application_cluster(
     evades_capture: tuple[int, ...],
     service: str = "",
 ) -> Resource:
-    """To a fixed address or socket. `evades_capture` holds IP versions."""
+    """Builds a cluster for a fixed address or Unix socket. `evades_capture` holds IP versions."""
     if isinstance(application, Address):
         address = socket_address(application)
     else:
@@ -48,7 +48,7 @@ def application_cluster(
 def original_destination_cluster(
     name: str, protocol: Protocol, evades_capture: tuple[int, ...], service: str = ""
 ) -> Resource:
-    """To wherever a captured connection was going."""
+    """Builds a cluster that connects to wherever a captured connection was going."""
     cluster = Cluster(
         name=name,
         alt_stat_name=f"{name};",

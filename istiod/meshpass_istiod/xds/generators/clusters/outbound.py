@@ -77,7 +77,7 @@ def http_options(
 
 
 def _spoken(protocol: Protocol, pool: ConnectionPool) -> Protocol:
-    """How requests leave the proxy. SNIFFED is as they came."""
+    """Returns the protocol of upstream requests. SNIFFED keeps the downstream's."""
     if pool.http.use_client_protocol or protocol is Protocol.SNIFFED:
         return Protocol.SNIFFED
     return Protocol.HTTP2 if pool.http.h2_upgrade_policy == "UPGRADE" else protocol

@@ -38,6 +38,8 @@ class Peers(Enum):
 
 
 class PolicyChain(NamedTuple):
+    """A filter chain that enforces authorization, and what is known of its connections."""
+
     key: str  # the same for as long as the chain takes the same connections
     position: int
     traffic: Traffic
@@ -66,13 +68,15 @@ _ADMITTED: WeakKeyDictionary[AuthorizationFilters, dict[PolicyChain, Condition]]
 
 
 class PolicyListener:
+    """A finished listener, with those of its filter chains that enforce authorization."""
+
     def __init__(self, resource: Resource) -> None:
         self.resource = resource
         listener = Listener.FromString(resource.body.value)
         strict_ports = _strict_ports(listener)
         self.chains: list[PolicyChain] = []
         for index, chain in enumerate(listener.filter_chains):
-            if traffic := _policed_traffic(chain):
+            if traffic := _authorized_traffic(chain):
                 parts = (
                     listener.name,
                     traffic.value,
@@ -87,7 +91,7 @@ class PolicyListener:
 policy_listener = shared(PolicyListener)
 
 
-def _policed_traffic(chain: Any) -> Traffic | None:
+def _authorized_traffic(chain: Any) -> Traffic | None:
     names = {item.name for item in chain.filters}
     for item in chain.filters:
         if item.typed_config.Is(HttpManager.DESCRIPTOR):

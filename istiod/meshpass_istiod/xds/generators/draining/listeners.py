@@ -41,7 +41,7 @@ def marked_listener(
             target.metadata.filter_metadata["meshpass"]["generation"] = marker
         if chain.is_reported_by(capabilities):
             _count_long_connections(target.filters[-1].typed_config, chain)
-        if capabilities.judges_handshakes and (chain.traffic, chain.peers) == (
+        if capabilities.authorizes_handshakes and (chain.traffic, chain.peers) == (
             Traffic.TCP,
             Peers.MESH,
         ):

@@ -31,7 +31,7 @@ def listener_name(bind: Address) -> str:
 
 
 def listener(name: str, binds: Sequence[Address], *, is_bound: bool, **fields: Any) -> Resource:
-    """One that is not bound has no socket: it is handed the connections meant for its address."""
+    """Builds a listener. An unbound one has no socket, and is handed captured connections."""
     # With port reuse, two proxies on one host would share a port, and each other's traffic.
     fields["enable_reuse_port" if is_bound else "bind_to_port"] = {"value": False}
     if fields.get("listener_filters"):

@@ -41,7 +41,7 @@ class _Chain(NamedTuple):
 
 @shared
 def inbound_listener(host: str, port: ServedPort, options: InboundOptions) -> Resource:
-    """For a port that the proxy binds itself."""
+    """Builds the listener for an inbound port that the proxy binds itself."""
     bind = Address(host, port.number)
     name = filters.listener_name(bind)
     return filters.listener(
@@ -61,7 +61,7 @@ def virtual_inbound(
     other_ports: ServedPort,
     options: InboundOptions,
 ) -> Resource:
-    """For every connection that capture turns to the proxy."""
+    """Builds the one listener that takes all captured inbound connections."""
     binds = filters.on_every_address(INBOUND_CAPTURE, ip_versions)
     chains = [_LOOP_BREAKER, *_filter_chains(other_ports, options, other_ports.cluster, {})]
     for port in ports:
@@ -88,7 +88,10 @@ def _may_see_mtls(port: ServedPort) -> bool:
 
 
 def _is_sniffed(port: ServedPort) -> bool:
-    """Under STRICT too, as a change of inspectors would end the connections of every port."""
+    """Whether it needs the HTTP inspector.
+
+    STRICT makes no difference, as a change of inspectors would end the connections of every port.
+    """
     return port.protocol is Protocol.SNIFFED
 
 

@@ -50,13 +50,13 @@ def cluster(
 
 @shared
 def unreachable_cluster(name: str) -> Resource:
-    """Its calls fail at once. A cluster that is missing holds up every route for 15 s."""
+    """Builds a cluster whose calls fail at once. A missing one holds up every route for 15 s."""
     return Resource(name, Cluster(name=name, **_assigned_by(NO_ENDPOINTS.name)))
 
 
 @shared
 def usable_part(assignment: Resource) -> Resource:
-    """Of Envoy's: the healthy endpoints, each address once, with no gap in the priorities."""
+    """Cuts Envoy's assignment down to healthy, distinct endpoints with no gap in priorities."""
     usable, seen = ClusterLoadAssignment(cluster_name=assignment.name), set()
     priorities: dict[int, int] = {}
     for group in ClusterLoadAssignment.FromString(assignment.body.value).endpoints:

@@ -43,7 +43,7 @@ def client_routes(name: str, routing: Routing | Backend) -> Resource:
 
 @shared
 def server_routes(effective_policy: EffectivePolicy) -> Resource:
-    """They carry the policies: a new listener would drain the server's connections."""
+    """Builds a server's routes. They carry its policies, as a new listener drains connections."""
     rules = {
         _RBAC_FILTER_NAMES[action]: packed(RBACPerRoute(rbac={"rules": found}))
         for action, found in proxyless_rules(effective_policy).items()

@@ -12,7 +12,7 @@ _USUAL_PLACE = TokenHeader(name="authorization")
 
 
 def proxyless_rules(effective_policy: EffectivePolicy) -> dict[str, Fields | None]:
-    """By action."""
+    """Returns the RBAC rules for DENY and for ALLOW."""
     refused = effective_policy.enforced("DENY", "CUSTOM")
     if headers := [
         item for issuer in effective_policy.issuers for item in _token_headers(issuer.rule)

@@ -23,7 +23,7 @@ def client_tls(
 
 
 def server_tls() -> Fields:
-    """A server rejects any check of names here."""
+    """Builds a server's TLS. It checks no names, as gRPC rejects that here; RBAC does it."""
     context = tls_pb2.DownstreamTlsContext(
         common_tls_context=_common([]), require_client_certificate={"value": True}
     )

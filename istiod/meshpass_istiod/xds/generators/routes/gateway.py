@@ -14,7 +14,7 @@ _EVERY_PATH = ({"prefix": "/"}, {"prefix": ""}, {"safe_regex": {"regex": ".*"}})
 def gateway_host(
     host: str, port: int, routings: tuple[Routing, ...], needs_tls: bool
 ) -> VirtualHost:
-    """A route that takes every request goes last, or it would hide the next VirtualService."""
+    """Builds a virtual host. A catch-all route goes last, so it hides no later VirtualService."""
     specific: list[Fields] = []
     general: list[Fields] = []
     for routing in routings:
@@ -34,7 +34,7 @@ def gateway_host(
 
 @shared
 def misdirected_host(hosts: tuple[str, ...]) -> VirtualHost:
-    """A browser that has reused another host's connection then opens a new one."""
+    """Answers 421, so that a browser which reused another host's connection opens a new one."""
     route = {"match": {"prefix": "/"}, "direct_response": {"status": _MISDIRECTED}}
     return _alone(name="misdirected", domains=[*map(as_domain, hosts)], routes=[route])
 

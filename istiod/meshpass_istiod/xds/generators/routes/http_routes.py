@@ -15,7 +15,7 @@ CORS_FILTER = "envoy.filters.http.cors"
 
 
 def envoy_routes(routing: Routing | Backend) -> list[Fields]:
-    """A lone backend is that of a service with no VirtualService."""
+    """Returns Envoy's routes. A lone `Backend` gives the default route of a plain service."""
     if isinstance(routing, Backend):
         action = {
             "cluster": routing.cluster,

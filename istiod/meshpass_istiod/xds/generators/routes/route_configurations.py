@@ -19,7 +19,11 @@ _UNKNOWN_HOST: Fields = {
 
 
 class VirtualHost:
-    """It is encoded as a RouteConfiguration of its own, and messages merge when joined."""
+    """A serialised virtual host.
+
+    It is encoded as a RouteConfiguration of its own. Serialised messages merge when joined, so a
+    route configuration is assembled without encoding its hosts again.
+    """
 
     __slots__ = ("__weakref__", "domains", "encoded")
 
@@ -31,7 +35,7 @@ class VirtualHost:
 
 @shared
 def route_configuration(name: str, hosts: tuple[VirtualHost, ...]) -> Resource:
-    """As the key of this result, `hosts` stay alive for the next one to reuse."""
+    """Joins virtual hosts. The cache's key keeps them alive for the next version to reuse."""
     # Under RDS Envoy does not ask that clusters exist: a route to a missing one gives 503.
     head = RouteConfiguration(
         name=name,
@@ -49,6 +53,7 @@ def virtual_host(name: str, domains: tuple[str, ...], routing: Routing | Backend
 
 @shared
 def narrowed(host: VirtualHost, domains: tuple[str, ...]) -> VirtualHost:
+    """Returns a copy of the virtual host with these domains."""
     (message,) = RouteConfiguration.FromString(host.encoded).virtual_hosts
     message.domains[:] = domains
     return VirtualHost(message)

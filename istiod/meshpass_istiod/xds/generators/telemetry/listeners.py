@@ -16,6 +16,8 @@ _READS_HTTP = b"envoy.filters.network.http_connection_manager"
 
 
 class TelemetryTable(Table):
+    """A table of listeners with access logs and tracing added. `plain` has the originals."""
+
     def __init__(self, plain: Table, telemetry_config: TelemetryConfig) -> None:
         self.plain, self.telemetry_config = plain, telemetry_config
         traced = [_additions(side) for side in telemetry_config]
@@ -37,7 +39,7 @@ def with_telemetry(plain: Table, telemetry_config: TelemetryConfig) -> Table:
 
 
 class _Additions:
-    """Serialised once. Messages merge when joined, so each is appended to what it belongs in."""
+    """Access logs and tracing, serialised once, to be appended to each filter that takes them."""
 
     def __init__(self, telemetry: DirectionTelemetry) -> None:
         logs = [access_log(item) for item in telemetry.logs]

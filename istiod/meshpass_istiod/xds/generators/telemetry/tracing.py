@@ -28,7 +28,7 @@ _FROM_ENVIRONMENT = extension(
 
 
 def tracing_fields(tracer: Tracer) -> Fields:
-    """Of an HTTP connection manager."""
+    """Returns the fields that make an HTTP connection manager trace requests."""
     collector = tracer.collector
     exporter = OpenTelemetryConfig(
         service_name=tracer.service_name,
@@ -54,7 +54,7 @@ def tracing_fields(tracer: Tracer) -> Fields:
 
 
 def _without_queries(tracer: Tracer) -> dict[str, Fields]:
-    """These replace Envoy's own tags, which have the query, and with it any token."""
+    """Returns tags to replace Envoy's own, which have the query string and any token in it."""
     path = f"%PATH(NQ):{tracer.longest_path or _LONGEST_PATH}%"
     return {
         "http.url": {"value": f"%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%{path}"},

@@ -75,7 +75,10 @@ def originated_tls(
     http2: bool,
     named_by_requests: bool,
 ) -> Fields:
-    """SIMPLE or MUTUAL. A name is always checked, or any certificate from the CA would pass."""
+    """Builds TLS for the mode SIMPLE or MUTUAL.
+
+    A name is always checked, or any certificate from the CA would pass.
+    """
     sni = settings.sni or ("" if "*" in host else host)
     peers = [peer_named(name) for name in names or filter(None, [sni])]
     peers = peers or [{"san_type": "DNS", "matcher": {"suffix": host.removeprefix("*") or "."}}]
@@ -126,12 +129,12 @@ def _mesh_context(peers: Iterable[Fields], alpn: Sequence[str], allowed: TlsPara
 
 
 def mesh_secret(name: str) -> Fields:
-    """Envoy waits for it without end."""
+    """Refers to the identity or trust bundle over SDS. Envoy waits for it with no timeout."""
     return {"name": name, "sds_config": {"api_config_source": _AGENT, "initial_fetch_timeout": {}}}
 
 
 def file_secret(name: str) -> Fields:
-    """A missing file must not hold up other clusters. Its own makes no connection meanwhile."""
+    """Refers to a file over SDS, with a timeout, so a missing one holds up no other cluster."""
     source = {"api_config_source": _AGENT, "initial_fetch_timeout": {"seconds": 3}}
     return {"name": name, "sds_config": source}
 

@@ -1,4 +1,4 @@
-"""TLS that a gateway ends."""
+"""TLS termination at a gateway."""
 
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 

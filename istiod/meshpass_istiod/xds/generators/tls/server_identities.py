@@ -44,7 +44,7 @@ def _all_but(revoked: frozenset[str], prefixes: tuple[str, ...]) -> tuple[str, .
     """Regexes that together match each id that has one of the prefixes and is not revoked.
 
     Neither a SAN matcher nor RE2 can negate, so these follow the trie of the revoked ids, and
-    match where an id leaves it. An account is revoked under every alias, so those share one trie.
+    match where an id leaves it. A revocation covers every alias, so those share one trie.
     """
     paths = {x.removeprefix(item) for item in prefixes for x in revoked if x.startswith(item)}
     any_domain = f"(?:{'|'.join(map(re.escape, prefixes))})"

@@ -1,4 +1,4 @@
-"""The roots and the revoked identities that agents hand to their workloads."""
+"""The trust bundle and the revoked identities that agents hand to their workloads."""
 
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates
