@@ -11,7 +11,7 @@ only(mesh, fixed, at, figure) = \
 set datafile missing NaN
 
 array FIGURES = ["join", "addition", "memory"]
-array TITLES = ["All join, s", "A service is added, s", "istiod resident, MB"]
+array TITLES = ["Time to configure all proxies (s)", "Time to push a new service (s)", "istiod resident memory (MB)"]
 array RANGES = ["0.1:100", "0.02:20", "50:2000"]
 array AXES = ["proxies", "services"]
 array HELD = [100, 1000]
