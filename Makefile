@@ -8,7 +8,7 @@ TOOLS := $(addprefix .tools/bin/,etcd kube-apiserver kubectl helm)
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --dist=worksteal
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
 
-.PHONY: demo test-unit test test-system golden lint bench soak setup bytecode tools stubs diagrams lock clean
+.PHONY: demo test-unit test test-system golden lint bench soak setup bytecode tools stubs settings diagrams lock clean
 
 demo: $(READY)
 	@$(BIN)/meshpass demo
@@ -68,6 +68,9 @@ endif
 
 stubs: $(READY)
 	$(PROTOC) --python_out=. --pyi_out=.
+
+settings: $(READY)
+	$(BIN)/python scripts/settings_page.py
 
 diagrams: $(patsubst %.dot,%.svg,$(wildcard diagrams/*.dot)) diagrams/scale.svg
 

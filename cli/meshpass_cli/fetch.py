@@ -24,17 +24,26 @@ from meshpass_cli.options import checked
 
 
 def fetch(
-    socket: Annotated[Path, typer.Option(metavar="PATH", help="An SDS socket.")] = WORKLOAD_SOCKET,
+    socket: Annotated[
+        Path, typer.Option(metavar="PATH", help="The path of the agent's SDS socket.")
+    ] = WORKLOAD_SOCKET,
     output: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Also write the key, chain and roots there, owner-only."),
+        typer.Option(
+            metavar="DIR",
+            help="Also write the key, chain and trust bundle to this directory, readable only by "
+            "you.",
+        ),
     ] = None,
     timeout: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to wait for a certificate.")
     ] = "5s",
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Show the identity that an agent serves. The key is never printed."""
+    """Show the certificate that an agent serves.
+
+    The command never prints the private key.
+    """
     from meshpass_agent.cert_files.contents import file_contents
     from meshpass_agent.cert_files.folder import AtomicFolder
 

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -10,21 +10,23 @@ from meshpass._internal.program import run_program, version_line
 from meshpass_cli import ca, fetch, token, vm
 from meshpass_cli.check import command as check
 from meshpass_cli.demo import command as demo
+from meshpass_cli.help import CommandWithArguments
 from meshpass_cli.status import command as status
 
 PROGRAM = "meshpass"
 
 app = typer.Typer(
-    help="The operator's command for a Meshpass mesh.",
+    help="Inspect and operate a Meshpass service mesh.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     rich_markup_mode=None,  # its panels show a plain flag as taking a <bool>
     pretty_exceptions_enable=False,  # they would print local variables, and so keys
 )
-app.command(epilog=check.EPILOG)(check.check)
+app.command(cls=CommandWithArguments, epilog=check.EPILOG)(check.check)
 app.command()(demo.demo)
 app.command()(fetch.fetch)
-app.command(epilog=status.EPILOG)(status.status)
+app.command(cls=CommandWithArguments, epilog=status.EPILOG)(status.status)
 app.add_typer(ca.app, name="ca")
 app.add_typer(token.app, name="token")
 app.add_typer(vm.app, name="vm")
@@ -32,8 +34,29 @@ app.add_typer(vm.app, name="vm")
 
 @app.command()
 def version() -> None:
-    """Print the version."""
+    """Print the program's version."""
     print(version_line(PROGRAM))
+
+
+def _exit_with_version(is_requested: bool) -> None:
+    if is_requested:
+        version()
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            callback=_exit_with_version,
+            is_eager=True,
+            help="Print the version and exit.",
+        ),
+    ] = False,
+) -> None:
+    """Declares the options that come before a command."""
 
 
 def main() -> NoReturn:

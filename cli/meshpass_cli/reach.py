@@ -20,18 +20,32 @@ T = TypeVar("T")
 HAS_PROBLEM = 3  # 1 is for a command that could not ask, and 2 for a bad option
 USUAL_NAMESPACE = "istio-system"
 
-StateDir = Annotated[Path | None, typer.Option(metavar="DIR", help="istiod's --state-dir.")]
+StateDir = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The state directory that istiod was started with."),
+]
 Kubeconfig = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A cluster. Unset: KUBECONFIG, then ~/.kube/config."),
+    typer.Option(
+        metavar="FILE",
+        help="The kubeconfig of istiod's cluster (default: KUBECONFIG, otherwise ~/.kube/config).",
+    ),
 ]
 ContextName = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="A context of the kubeconfig. Unset: its current one."),
+    typer.Option(
+        metavar="NAME", help="The kubeconfig context to use (default: the current context)."
+    ),
 ]
 Namespace = Annotated[
     str,
-    typer.Option("--namespace", "-n", parser=checked_name, metavar="NAME", help="istiod's."),
+    typer.Option(
+        "--namespace",
+        "-n",
+        parser=checked_name,
+        metavar="NAME",
+        help="The namespace that istiod runs in.",
+    ),
 ]
 
 

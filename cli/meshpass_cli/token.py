@@ -15,29 +15,37 @@ from meshpass._internal.files import make_directory
 from meshpass._internal.settings import duration
 from meshpass_cli.options import checked, checked_name
 
-app = typer.Typer(help="Tokens with which workloads join a mesh.", no_args_is_help=True)
+app = typer.Typer(help="Create the tokens that workloads join the mesh with.", no_args_is_help=True)
 
 
 @app.command()
 def create(
     namespace: Annotated[
-        str, typer.Option(parser=checked_name, metavar="NAME", help="The workload's.")
+        str,
+        typer.Option(parser=checked_name, metavar="NAME", help="The namespace of the workload."),
     ],
     service_account: Annotated[
-        str, typer.Option(parser=checked_name, metavar="NAME", help="The workload's.")
+        str,
+        typer.Option(
+            parser=checked_name, metavar="NAME", help="The service account of the workload."
+        ),
     ],
-    state_dir: Annotated[Path, typer.Option(metavar="DIR", help="istiod's --state-dir.")],
+    state_dir: Annotated[
+        Path, typer.Option(metavar="DIR", help="The state directory that istiod was started with.")
+    ],
     ttl: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long it lasts, such as 90s or 24h.")
+        str,
+        typer.Option(metavar="DURATION", help="How long the token is valid, such as 90s or 24h."),
     ] = "1h",
     output: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Write it to this file, with mode 0600, and print nothing."
+            metavar="FILE",
+            help="Write the token to this file, with mode 0600, instead of printing it.",
         ),
     ] = None,
 ) -> None:
-    """Print a token and nothing else, or write it to a file."""
+    """Create a mesh token, and print it or write it to a file."""
     lifetime = checked(duration(at_least=1), "--ttl")(ttl)
     with needs_extra("istiod"):
         from meshpass_istiod.authn.tokens import TokenKey

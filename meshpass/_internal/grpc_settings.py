@@ -8,7 +8,7 @@ class GrpcSettings(Settings):
         "GRPC_KEEPALIVE_INTERVAL",
         duration(at_least=1),
         "30s",
-        "How long a connection is quiet before it is pinged.",
+        "How long a gRPC connection may be idle before a keepalive ping is sent.",
     )
     keepalive_timeout = Setting(
         "GRPC_KEEPALIVE_TIMEOUT",
@@ -20,5 +20,5 @@ class GrpcSettings(Settings):
         "ISTIO_GPRC_MAXRECVMSGSIZE",
         integer(1024, 2**31 - 1),
         "67108864",
-        "The largest message that is taken, in bytes. GPRC is Istio's spelling.",
+        "The largest gRPC message to accept, in bytes. GPRC is Istio's spelling.",
     )

@@ -42,7 +42,8 @@ def add_log_flags(parser: argparse.ArgumentParser) -> None:
         "--log_output_level",
         default="default:info",
         metavar="SCOPE:LEVEL,...",
-        help=f"levels are {', '.join(_LEVELS)} (default: %(default)s)",
+        help="the log level for each scope, which is a log line's third column; "
+        f"the levels are {', '.join(_LEVELS)} (default: %(default)s)",
     )
     parser.add_argument(
         "--log_as_json",

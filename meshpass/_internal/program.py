@@ -18,6 +18,14 @@ class CommandLine(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise MeshpassError(message, f"See '{self.prog} --help'.")
 
+    def add_version_flag(self) -> None:
+        self.add_argument(
+            "--version",
+            action="version",
+            version=version_line(self.prog),
+            help="print the version and exit",
+        )
+
 
 def version_line(program: str) -> str:
     return f"{program} {__version__}"

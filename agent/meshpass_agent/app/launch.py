@@ -30,7 +30,7 @@ from meshpass_agent.settings.unsupported import check_unsupported
 def run(arguments: list[str]) -> int:
     parser = CommandLine(
         prog="meshpass-agent proxy",
-        description="Run the sidecar.",
+        description="Run the agent and Envoy as a sidecar or a gateway.",
         epilog=describe_settings(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,

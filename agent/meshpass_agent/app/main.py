@@ -12,16 +12,19 @@ PROGRAM = "meshpass-agent"
 
 # Each command's summary, and the function that runs it. Only the chosen one's module is imported.
 _COMMANDS = {
-    "proxy": ("run the sidecar", "app.launch:run"),
-    "doctor": ("find what is wrong with the sidecar, and say how to fix it", "doctor.command:run"),
+    "proxy": ("run the agent and Envoy as a sidecar or a gateway", "app.launch:run"),
+    "doctor": ("diagnose the sidecar, and say how to fix each problem", "doctor.command:run"),
     "config": ("print each effective setting, and where it came from", "doctor.config_command:run"),
     "wait": ("wait until the sidecar is ready", "commands.wait:run"),
     "request": ("send a request to Envoy's admin port, or to the agent", "commands.request:run"),
     "istio-iptables": (
-        "send a pod's or a VM's traffic through the sidecar",
+        "redirect a Pod's or a VM's traffic to the sidecar",
         "capture.command:run_install",
     ),
-    "istio-clean-iptables": ("undo istio-iptables", "capture.command:run_clean"),
+    "istio-clean-iptables": (
+        "remove the rules that istio-iptables wrote",
+        "capture.command:run_clean",
+    ),
 }
 
 
@@ -31,8 +34,10 @@ def main() -> NoReturn:
 
 def _dispatch() -> int:
     gc.disable()  # imports make no garbage worth the search; the sidecar turns it on again
-    command = _command_line().parse_args(sys.argv[1:2]).command
+    parser = _command_line()
+    command = parser.parse_args(sys.argv[1:2]).command
     if command == "version":
+        parser.parse_known_args()  # answers -h, and lets Istio's flags for this command pass
         print(version_line(PROGRAM))
         return 0
     module, function = _COMMANDS[command][1].split(":")
@@ -42,10 +47,15 @@ def _dispatch() -> int:
 
 def _command_line() -> argparse.ArgumentParser:
     parser = CommandLine(
-        prog=PROGRAM, description="Gives a workload its certificates, and Envoy its configuration."
+        prog=PROGRAM,
+        description="The Meshpass agent gives a workload its certificates and Envoy its "
+        "configuration.",
     )
+    parser.add_version_flag()
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, _) in _COMMANDS.items():
         commands.add_parser(name, help=summary)
-    commands.add_parser("version", help="print the version")
+    commands.add_parser(
+        "version", help="print the program's version", description="Print the program's version."
+    )
     return parser

@@ -18,12 +18,14 @@ log = get_logger("capture")
 
 
 def run_install(arguments: list[str]) -> int:
-    description = "Send a pod's or a VM's traffic through the sidecar. Lists take commas."
+    description = "Redirect a Pod's or a VM's traffic to the sidecar. Separate lists with commas."
     return _run("istio-iptables", description, arguments)
 
 
 def run_clean(arguments: list[str]) -> int:
-    description = "Undo istio-iptables. It takes that command's flags, and needs none of them."
+    description = (
+        "Remove the rules that istio-iptables wrote. Its flags are accepted, but not needed."
+    )
     return _run("istio-clean-iptables", description, ["--cleanup-only", *arguments])
 
 

@@ -51,15 +51,20 @@ def _verify_port(port: int) -> None:
 
 
 def _add_flags(request: argparse.ArgumentParser) -> None:
-    request.add_argument("method", type=_method, help="such as GET or POST")
-    request.add_argument("path", help="such as config_dump, or 'stats?filter=server'")
-    request.add_argument("body", nargs="?", type=os.fsencode)
+    request.add_argument("method", type=_method, help="the HTTP method, such as GET or POST")
+    request.add_argument(
+        "path", help="the path to request, such as config_dump or 'stats?filter=server'"
+    )
+    request.add_argument(
+        "body", nargs="?", type=os.fsencode, help="the body to send with the request"
+    )
     request.add_argument(
         "--debug-port",
         type=int,
         default=ports.ENVOY_ADMIN,
         metavar="PORT",
-        help=f"{ports.STATUS} is the agent (default: %(default)s, Envoy's admin port)",
+        help=f"the port to call: {ports.ENVOY_ADMIN} is Envoy's admin port, and "
+        f"{ports.STATUS} is the agent's status port (default: %(default)s)",
     )
 
 

@@ -76,12 +76,16 @@ def _add_flags(wait: argparse.ArgumentParser) -> None:
         "--url",
         type=_url,
         default=f"http://localhost:{ports.HEALTH}{ports.READY_ROUTE}",
-        help="what must answer 200 (default: %(default)s)",
+        help="the URL that must answer 200 (default: %(default)s)",
     )
     for name, default, summary in (
-        ("--timeoutSeconds", 60, "how long to wait in all"),
-        ("--periodMillis", 500, "the pause between attempts"),
-        ("--requestTimeoutMillis", 500, "how long one attempt may take; 0 is no limit"),
+        ("--timeoutSeconds", 60, "how many seconds to wait before giving up"),
+        ("--periodMillis", 500, "how many milliseconds to pause between attempts"),
+        (
+            "--requestTimeoutMillis",
+            500,
+            "how many milliseconds one attempt may take; 0 means no limit",
+        ),
     ):
         wait.add_argument(
             name, type=_amount, default=default, metavar="N", help=f"{summary} (default: {default})"

@@ -15,16 +15,16 @@ from meshpass_agent.doctor.invocation import DoctorOptions
 from meshpass_agent.runtime.grpc_environment import prepare_for_grpc
 
 _DESCRIPTION = """\
-Check the sidecar's settings, token, roots, control plane, clock, keys, sockets,
-Envoy and store, and say how to fix what fails. Run it as the sidecar's user,
-in its directory and environment, with the agent up or down. It changes nothing,
-and prints no key or token."""
+Check the sidecar's settings, token, trust bundle, control plane, clock, keys,
+sockets, Envoy and store, and say how to fix each problem. Run it as the
+sidecar's user, in its directory and environment, whether or not the agent is
+running. It changes nothing, and prints no key or token."""
 
 _EPILOG = """\
 exit status:
-  0  nothing fails; there may be warnings
-  2  a bad option
-  3  something fails
+  0  no check failed, but there may be warnings
+  2  an option is invalid
+  3  a check failed
 
 examples:
   kubectl exec POD -c istio-proxy -- meshpass-agent doctor
@@ -40,7 +40,7 @@ def run(arguments: list[str]) -> NoReturn:
         type=_seconds,
         default=15,
         metavar="N",
-        help="whatever has not answered by then fails (default: %(default)s)",
+        help="how many seconds to wait before an unfinished check fails (default: %(default)s)",
     )
     invocation = parser.invocation(arguments)
     warnings.simplefilter("ignore")

@@ -14,9 +14,9 @@ sidecar's directory and environment. A value that may hold a secret is hidden.""
 
 _EPILOG = """\
 exit status:
-  0  the settings can be read
-  2  a bad option
-  3  a bad setting
+  0  the settings are valid
+  2  an option is invalid
+  3  a setting is invalid
 
 examples:
   kubectl exec POD -c istio-proxy -- meshpass-agent config --changed
@@ -26,7 +26,11 @@ examples:
 
 def run(arguments: list[str]) -> int:
     parser = DoctorOptions("config", _DESCRIPTION, _EPILOG)
-    parser.add_argument("--changed", action="store_true", help="leave out the defaults")
+    parser.add_argument(
+        "--changed",
+        action="store_true",
+        help="print only the settings that are not at their default",
+    )
     invocation = parser.invocation(arguments)
     options = invocation.options
     try:

@@ -36,24 +36,31 @@ class DoctorOptions(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        self.add_argument("--json", action="store_true", help="print JSON")
+        self.add_argument("--json", action="store_true", help="print the result as JSON")
         self.add_argument(
             "--unit",
             nargs="?",
             type=Path,
             const=USUAL_UNIT,
             metavar="FILE",
-            help="on a VM: take the user, directory, variables and flags from the agent's "
-            "systemd unit (default FILE: %(const)s)",
+            help="on a VM, take the user, directory, variables and flags from the agent's systemd "
+            "unit; without FILE, read %(const)s",
         )
         flags = self.add_argument_group(
             "the agent's flags",
             "These are read from the running agent, or from --unit. With neither, give\n"
             "them as to 'proxy'.",
         )
-        flags.add_argument("type", nargs="?", choices=("sidecar", "router"))
-        flags.add_argument("--meshConfig", metavar="FILE")
-        flags.add_argument("--domain")
+        flags.add_argument(
+            "type",
+            nargs="?",
+            choices=("sidecar", "router"),
+            help="the type of proxy that the agent runs",
+        )
+        flags.add_argument(
+            "--meshConfig", metavar="FILE", help="the mesh settings file that the agent reads"
+        )
+        flags.add_argument("--domain", help="the DNS domain that the agent is given")
 
     def error(self, message: str) -> NoReturn:
         print(f"{self.prog}: {output.as_text(message)}", file=sys.stderr)

@@ -17,19 +17,25 @@ def _listening_address(text: str) -> Address:
 class DnsSettings(Settings):
     capture = Setting(variables.DNS_CAPTURE, boolean, "false", "Run the DNS proxy in a sidecar.")
     server = Setting(
-        "ISTIO_META_ENABLE_DNS_SERVER", boolean, "false", "Run the DNS proxy in a router too."
+        "ISTIO_META_ENABLE_DNS_SERVER",
+        boolean,
+        "false",
+        "Run the DNS proxy in a sidecar or a gateway.",
     )
     address = Setting(
         "DNS_PROXY_ADDR",
         _listening_address,
         f"localhost:{ports.DNS}",
-        "Where the DNS proxy listens.",
+        "The address on which the DNS proxy listens for UDP and TCP.",
     )
     parallel = Setting(
         "DNS_FORWARD_PARALLEL", boolean, "false", "Forward a query to every nameserver at once."
     )
     timeout = Setting(
-        "DNS_FORWARD_TIMEOUT", duration(0.01), "5s", "How long a forwarded query may take in all."
+        "DNS_FORWARD_TIMEOUT",
+        duration(0.01),
+        "5s",
+        "How long a forwarded DNS query may take, across all nameservers.",
     )
     resolv_conf = Setting(
         "MESHPASS_RESOLV_CONF",

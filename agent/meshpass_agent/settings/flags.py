@@ -23,15 +23,28 @@ def parse_flags(
 
 
 def _add_flags(proxy: argparse.ArgumentParser) -> None:
-    proxy.add_argument("type", nargs="?", default="sidecar", choices=_TYPES)
-    proxy.add_argument("--domain", help="DNS suffix (default: <namespace>.svc.cluster.local)")
+    proxy.add_argument(
+        "type",
+        nargs="?",
+        default="sidecar",
+        choices=_TYPES,
+        help="the type of proxy, where router means a gateway (default: %(default)s)",
+    )
+    proxy.add_argument(
+        "--domain", help="the proxy's DNS domain (default: <namespace>.svc.cluster.local)"
+    )
     proxy.add_argument(
         "--meshConfig",
         type=Path,
         metavar="FILE",
-        help="its defaultConfig is read (default: ./etc/istio/config/mesh, if it exists)",
+        help="the mesh settings file to read defaultConfig from (default: "
+        "./etc/istio/config/mesh, if it exists)",
     )
-    proxy.add_argument("--serviceCluster", metavar="NAME", help="the node's cluster name")
+    proxy.add_argument(
+        "--serviceCluster",
+        metavar="NAME",
+        help="the cluster name in Envoy's node identity; overrides ProxyConfig",
+    )
     proxy.add_argument(
         "--proxyLogLevel",
         default="warning",
@@ -39,10 +52,23 @@ def _add_flags(proxy: argparse.ArgumentParser) -> None:
         help="Envoy's log levels, such as info,misc:error (default: %(default)s)",
     )
     proxy.add_argument(
-        "--proxyComponentLogLevel", default="", metavar="LEVELS", help="more of the same"
+        "--proxyComponentLogLevel",
+        default="",
+        metavar="LEVELS",
+        help="log levels for Envoy's components, such as misc:error, in addition to "
+        "--proxyLogLevel",
     )
-    proxy.add_argument("--concurrency", type=int, default=0, help="Envoy's worker count")
-    proxy.add_argument("--outlierLogPath", metavar="FILE", help="where Envoy logs ejected hosts")
+    proxy.add_argument(
+        "--concurrency",
+        type=int,
+        default=0,
+        help="the number of Envoy worker threads; overrides ProxyConfig",
+    )
+    proxy.add_argument(
+        "--outlierLogPath",
+        metavar="FILE",
+        help="the file where Envoy logs outlier detection events",
+    )
     add_log_flags(proxy)
     for flag in unsupported_flags():
         proxy.add_argument(flag, nargs="?", const="true", help=argparse.SUPPRESS)

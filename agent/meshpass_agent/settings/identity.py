@@ -22,74 +22,109 @@ class IdentitySettings(Settings):
     """The variables that say who the workload is, and how it gets its certificate."""
 
     trust_domain = Setting(
-        variables.TRUST_DOMAIN, parse_trust_domain, "cluster.local", "The domain of the SPIFFE id."
+        variables.TRUST_DOMAIN,
+        parse_trust_domain,
+        "cluster.local",
+        "The trust domain of the workload's SPIFFE ID.",
     )
     namespace = Setting(
         variables.POD_NAMESPACE,
         optional(parse_segment),
         "",
-        "The workload's namespace. A certificate for another is refused.",
+        "The workload's namespace. The agent rejects a certificate for any other.",
     )
     service_account = Setting(
         variables.SERVICE_ACCOUNT,
         optional(parse_segment),
         "",
-        "The workload's service account. A certificate for another is refused.",
+        "The workload's service account. The agent rejects a certificate for any other.",
     )
     ca_address = Setting(
-        "CA_ADDR", optional(Address.parse_remote), "", "The CA, if it is not at discoveryAddress."
+        "CA_ADDR",
+        optional(Address.parse_remote),
+        "",
+        "The address of the CA, as HOST:PORT (default: discoveryAddress).",
     )
     ca_provider = Setting(
         "CA_PROVIDER",
         one_of("Citadel", "GkeWorkloadCertificate"),
         "Citadel",
-        "Citadel sends CSRs. GkeWorkloadCertificate serves the files that GKE mounts.",
+        "Where certificates come from: Citadel sends CSRs to the CA, and GkeWorkloadCertificate "
+        "serves the files that GKE mounts.",
     )
     cert_signer = Setting(
-        "ISTIO_META_CERT_SIGNER", str, "", "The signer to ask for, where the CA has several."
+        "ISTIO_META_CERT_SIGNER", str, "", "The signer to request, if the CA has several."
     )
-    lifetime = Setting("SECRET_TTL", duration(at_least=2), "24h", "The lifetime to ask for.")
+    lifetime = Setting(
+        "SECRET_TTL",
+        duration(at_least=2),
+        "24h",
+        "The certificate lifetime that the agent requests.",
+    )
     grace_ratio = Setting(
         "SECRET_GRACE_PERIOD_RATIO",
         fraction,
         "0.5",
-        "The share of a certificate's time that is left when it is renewed.",
+        "The fraction of a certificate's lifetime that is left when the agent renews it.",
     )
     grace_jitter = Setting(
         "SECRET_GRACE_PERIOD_RATIO_JITTER",
         fraction,
         "0.01",
-        "How far that share varies, either way.",
+        "The most that is randomly added to or taken from SECRET_GRACE_PERIOD_RATIO.",
     )
-    rsa_bits = Setting("WORKLOAD_RSA_KEY_SIZE", integer(2048, 8192), "2048", "An RSA key's size.")
+    rsa_bits = Setting(
+        "WORKLOAD_RSA_KEY_SIZE",
+        integer(2048, 8192),
+        "2048",
+        "The size of the workload's RSA key, in bits.",
+    )
     ecdsa = Setting(
         "ECC_SIGNATURE_ALGORITHM",
         optional(one_of("ECDSA")),
         "",
-        "ECDSA makes ECDSA keys instead of RSA.",
+        "Set this to ECDSA to generate ECDSA keys instead of RSA keys.",
     )
-    curve = Setting("ECC_CURVE", one_of("P256", "P384"), "P256", "An ECDSA key's curve.")
-    pkcs8 = Setting("PKCS8_KEY", boolean, "false", "Hand out keys as PKCS#8, not PKCS#1 or SEC1.")
+    curve = Setting(
+        "ECC_CURVE", one_of("P256", "P384"), "P256", "The curve of the workload's ECDSA key."
+    )
+    pkcs8 = Setting(
+        "PKCS8_KEY", boolean, "false", "Encode private keys as PKCS#8 instead of PKCS#1 or SEC1."
+    )
     provisioned = Setting(
         "PROV_CERT",
         optional(Path),
         "",
-        "A folder whose key, chain and root authenticate the agent in place of the token.",
+        "A directory with a key, chain and root that the agent uses instead of its token to "
+        "authenticate to istiod.",
     )
     file_mounted = Setting(
-        "FILE_MOUNTED_CERTS", boolean, "false", "Serve mounted files only, and send no CSR."
+        "FILE_MOUNTED_CERTS",
+        boolean,
+        "false",
+        "Serve only mounted certificate files, and never send a CSR.",
     )
     keep_credential = Setting(
         "MESHPASS_KEEP_CREDENTIAL",
         boolean,
         "false",
-        "Keep the key and certificate in the agent's store, so that a restart needs no CA.",
+        "Save the key and certificate on disk, so that the agent can restart without the CA.",
     )
     follow_root_bundle = Setting(
-        "PROXY_CONFIG_XDS_AGENT", boolean, "true", "Take the bundle of roots from discovery."
+        "PROXY_CONFIG_XDS_AGENT",
+        boolean,
+        "true",
+        "Subscribe to the trust bundle that istiod publishes.",
     )
-    use_crl = Setting("PILOT_ENABLE_CA_CRL", boolean, "true", "Serve the CRL file, if it exists.")
-    crl_file = Setting("MESHPASS_CRL_FILE", Path, str(paths.CRL), "The mesh's CRLs, in PEM.")
+    use_crl = Setting(
+        "PILOT_ENABLE_CA_CRL",
+        boolean,
+        "true",
+        "Serve the CRLs in MESHPASS_CRL_FILE, if that file exists.",
+    )
+    crl_file = Setting(
+        "MESHPASS_CRL_FILE", Path, str(paths.CRL), "The PEM file that holds the mesh's CRLs."
+    )
 
 
 class ConsumerSettings(Settings):
@@ -99,7 +134,8 @@ class ConsumerSettings(Settings):
         "WORKLOAD_IDENTITY_SOCKET_FILE",
         parsers.file_name,
         "socket",
-        "The workload socket's name. Any other than the default must be an external server's.",
+        "The file name of the workload socket. If you change it, an external SDS server must "
+        "provide the socket.",
     )
     external_sds = Setting(
         "MESHPASS_EXTERNAL_SDS",
@@ -111,57 +147,71 @@ class ConsumerSettings(Settings):
         "MESHPASS_SOCKET_MODE",
         optional(parsers.file_mode),
         "",
-        "The SDS and xDS sockets' mode. Unset: 0660 with a group, else 0666 in a pod, else 0600.",
+        "The file mode of the SDS and xDS sockets (default: 0660 with a group, otherwise 0666 in "
+        "a pod and 0600 outside one).",
     )
     socket_group = Setting(
         "MESHPASS_SOCKET_GROUP",
         optional(parsers.group),
         "",
-        "The group that may use those sockets.",
+        "The group that may connect to the SDS and xDS sockets.",
     )
     file_secret_folders = Setting(
         "MESHPASS_FILE_SECRET_DIRS",
         parsers.folders,
         "",
-        "The only folders, separated by colons, that file-cert: and file-root: names may read.",
+        "The only directories that file-cert: and file-root: secrets may be read from, separated "
+        "by colons.",
     )
     output = Setting(
         variables.OUTPUT_CERTS,
         optional(Path),
         "",
-        "A folder that gets the key, chain and roots as files.",
+        "A directory where the agent writes the key, chain and trust bundle as files.",
     )
     output_mode = Setting(
         "MESHPASS_OUTPUT_CERTS_MODE",
         optional(parsers.file_mode),
         "",
-        "Their mode. Unset: 0640 with a group, else 0644 in Kubernetes, else 0600.",
+        "The mode of the files in OUTPUT_CERTS (default: 0640 with a group, otherwise 0644 in a "
+        "pod and 0600 outside one).",
     )
     output_group = Setting(
-        "MESHPASS_OUTPUT_CERTS_GROUP", optional(parsers.group), "", "Their group."
+        "MESHPASS_OUTPUT_CERTS_GROUP",
+        optional(parsers.group),
+        "",
+        "The group that owns the files in OUTPUT_CERTS.",
     )
     reload_command = Setting(
         "MESHPASS_RELOAD_COMMAND",
         parsers.command,
         "",
-        "Runs, with no shell, after the files change. Quoted words, or a JSON list.",
+        "A command to run, without a shell, after the files in OUTPUT_CERTS change. Write it as "
+        "quoted words or as a JSON list.",
         private=True,
     )
     reload_timeout = Setting(
-        "MESHPASS_RELOAD_TIMEOUT", duration(at_least=1), "30s", "When that command is killed."
+        "MESHPASS_RELOAD_TIMEOUT",
+        duration(at_least=1),
+        "30s",
+        "How long MESHPASS_RELOAD_COMMAND may run before the agent kills it.",
     )
     reload_time = Setting(
         "MESHPASS_RELOAD_TIME",
         duration(at_least=1),
         "5s",
-        "How long each step of a root's rotation waits for those who read the files.",
+        "How long each step of a root rotation waits for programs to reload the files in "
+        "OUTPUT_CERTS.",
     )
     reload_pid_file = Setting(
         "MESHPASS_RELOAD_PID_FILE",
         optional(Path),
         "",
-        "Holds the id of a process that is signalled after the files change.",
+        "The PID file of a process to signal after the files in OUTPUT_CERTS change.",
     )
     reload_signal = Setting(
-        "MESHPASS_RELOAD_SIGNAL", parsers.signal_name, "SIGHUP", "The signal that it gets."
+        "MESHPASS_RELOAD_SIGNAL",
+        parsers.signal_name,
+        "SIGHUP",
+        "The signal to send to the process in MESHPASS_RELOAD_PID_FILE.",
     )

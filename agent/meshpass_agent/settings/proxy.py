@@ -12,61 +12,82 @@ class ProxySettings(Settings):
     """The variables for the proxy's name, addresses and ports, and for how Envoy runs."""
 
     pod_name = Setting(
-        variables.POD_NAME, optional(parse_segment), "", "The proxy's name. Unset: the host's name."
+        variables.POD_NAME,
+        optional(parse_segment),
+        "",
+        "The name of the proxy's Pod or VM (default: the host name).",
     )
     instance_ip = Setting(
         variables.INSTANCE_IP,
         optional(parsers.ip_address),
         "",
-        "The proxy's first address. Those of the network interfaces follow.",
+        "The proxy's primary IP address, which is listed before those of its network interfaces.",
     )
-    disable_envoy = Setting(variables.DISABLE_ENVOY, boolean, "false", "Run without Envoy.")
-    delta_xds = Setting("ISTIO_DELTA_XDS", boolean, "true", "Have Envoy use incremental xDS.")
+    disable_envoy = Setting(
+        variables.DISABLE_ENVOY, boolean, "false", "Run the agent without starting Envoy."
+    )
+    delta_xds = Setting(
+        "ISTIO_DELTA_XDS",
+        boolean,
+        "true",
+        "Make Envoy use delta xDS instead of state-of-the-world xDS.",
+    )
     store_max_age = Setting(
         "MESHPASS_STORE_MAX_AGE",
         duration(),
         "24h",
-        "How old a stored configuration may be to start Envoy with no discovery. 0 stores none.",
+        "The maximum age of stored configuration that Envoy may start with while istiod is "
+        "unreachable. 0 disables offline start.",
     )
     grpc_bootstrap = Setting(
         "GRPC_XDS_BOOTSTRAP",
         Path,
         str(paths.GRPC_BOOTSTRAP),
-        "Where the bootstrap for proxyless gRPC is written.",
+        "The file where the agent writes the bootstrap for proxyless gRPC.",
     )
     health_port = Setting(
-        "ENVOY_STATUS_PORT", parsers.port, str(ports.HEALTH), "Where Envoy serves /healthz/ready."
+        "ENVOY_STATUS_PORT",
+        parsers.port,
+        str(ports.HEALTH),
+        "The port on which Envoy serves /healthz/ready.",
     )
     health_port_is_proxied = Setting(
         "ENVOY_STATUS_PORT_ENABLE_PROXY_PROTOCOL",
         boolean,
         "false",
-        "Let that port take a PROXY protocol header.",
+        "Accept a PROXY protocol header on ENVOY_STATUS_PORT.",
     )
     max_connections = Setting(
         "ISTIO_META_GLOBAL_DOWNSTREAM_MAX_CONNECTIONS",
         integer(1, 2**63 - 1),
         "2147483647",
-        "The most connections that Envoy accepts.",
+        "The maximum number of connections that Envoy accepts.",
     )
     metrics_port = Setting(
         "ENVOY_PROMETHEUS_PORT",
         parsers.port,
         str(ports.METRICS),
-        "Where Envoy serves its own metrics.",
+        "The port on which Envoy serves its own metrics.",
     )
     status_host = Setting(
         "MESHPASS_STATUS_HOST",
         optional(parsers.ip_address),
         "",
-        "The address of those two ports and statusPort. Unset: all in a pod, else loopback, "
-        "except that a router's ENVOY_STATUS_PORT stays open for load balancers.",
+        "The address that statusPort, ENVOY_STATUS_PORT and ENVOY_PROMETHEUS_PORT listen on. If "
+        "it is unset, they listen on all addresses in a pod and on loopback elsewhere, except "
+        "that a gateway's ENVOY_STATUS_PORT stays open for load balancers.",
     )
     dual_stack = Setting(
-        "ISTIO_DUAL_STACK", boolean, "false", "Have Envoy's two ports take IPv4 and IPv6."
+        "ISTIO_DUAL_STACK",
+        boolean,
+        "false",
+        "Make ENVOY_STATUS_PORT and ENVOY_PROMETHEUS_PORT accept both IPv4 and IPv6.",
     )
     cpu_limit = Setting(
-        variables.CPU_LIMIT, integer(0, 4096), "0", "Envoy's worker count, if concurrency is unset."
+        variables.CPU_LIMIT,
+        integer(0, 4096),
+        "0",
+        "The number of Envoy worker threads, if concurrency is unset.",
     )
     bootstrap_override = Setting(
         variables.BOOTSTRAP_OVERRIDE,
@@ -74,20 +95,34 @@ class ProxySettings(Settings):
         "",
         "A YAML or JSON file that Envoy merges over its bootstrap.",
     )
-    host_ip = Setting(variables.HOST_IP, str, "", "Replaces $(HOST_IP) in that file.")
-    skip_deprecated_logs = Setting(
-        "ENVOY_SKIP_DEPRECATED_LOGS", boolean, "true", "Silence Envoy about deprecated fields."
+    host_ip = Setting(
+        variables.HOST_IP,
+        str,
+        "",
+        "The value that replaces $(HOST_IP) in the ISTIO_BOOTSTRAP_OVERRIDE file.",
     )
-    core_dump = Setting("ISTIO_ENVOY_ENABLE_CORE_DUMP", boolean, "false", "Let Envoy dump core.")
+    skip_deprecated_logs = Setting(
+        "ENVOY_SKIP_DEPRECATED_LOGS",
+        boolean,
+        "true",
+        "Stop Envoy from logging warnings about deprecated fields.",
+    )
+    core_dump = Setting(
+        "ISTIO_ENVOY_ENABLE_CORE_DUMP",
+        boolean,
+        "false",
+        "Allow Envoy to write a core dump if it crashes.",
+    )
     exit_on_zero_connections = Setting(
         "EXIT_ON_ZERO_ACTIVE_CONNECTIONS",
         boolean,
         "false",
-        "At shutdown, wait for idle connections to close too.",
+        "During a graceful shutdown, also wait for idle connections to close.",
     )
     minimum_drain = Setting(
         "MINIMUM_DRAIN_DURATION",
         optional(duration()),
         "",
-        "The shortest drain, even when idle. Unset: 5s with the setting above, else none.",
+        "The minimum time that Envoy drains at shutdown, even if it is idle (default: 5s with "
+        "EXIT_ON_ZERO_ACTIVE_CONNECTIONS, otherwise 0).",
     )

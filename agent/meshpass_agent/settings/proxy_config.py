@@ -34,55 +34,79 @@ class ProxyConfig(Settings):
         "discoveryAddress",
         Address.parse_remote,
         "istiod.istio-system.svc:15012",
-        "Discovery, and the CA unless CA_ADDR names one.",
+        "The address of istiod, for xDS and, unless CA_ADDR is set, for CSRs.",
     )
     auth_policy = Setting(
         "controlPlaneAuthPolicy",
         one_of("MUTUAL_TLS", "NONE"),
         "MUTUAL_TLS",
-        "NONE reaches discovery in plain text.",
+        "How the agent connects to the xDS server. NONE connects in plaintext.",
     )
     config_path = Setting(
         "configPath",
         Path,
         f"./{paths.CONFIG_FOLDER}",
-        "Holds the bootstrap, the xDS socket and the store.",
+        "The directory for Envoy's bootstrap, the xDS socket and the agent's store.",
     )
-    binary_path = Setting("binaryPath", str, "/usr/local/bin/envoy", "Envoy.")
+    binary_path = Setting(
+        "binaryPath", str, "/usr/local/bin/envoy", "The path of the Envoy executable."
+    )
     custom_config_file = Setting(
-        "customConfigFile", optional(Path), "", "A bootstrap to use in place of the agent's."
+        "customConfigFile",
+        optional(Path),
+        "",
+        "An Envoy bootstrap file to use instead of the one that the agent generates.",
     )
-    service_cluster = Setting("serviceCluster", str, "istio-proxy", "The node's cluster name.")
+    service_cluster = Setting(
+        "serviceCluster", str, "istio-proxy", "The cluster name in Envoy's node identity."
+    )
     admin_port = Setting(
-        "proxyAdminPort", parsers.port, str(ports.ENVOY_ADMIN), "Envoy's admin port, on loopback."
+        "proxyAdminPort",
+        parsers.port,
+        str(ports.ENVOY_ADMIN),
+        "The loopback port of Envoy's admin interface.",
     )
     status_port = Setting(
-        "statusPort", parsers.port_or_off, str(ports.STATUS), "The agent's port. 0 is none."
+        "statusPort",
+        parsers.port_or_off,
+        str(ports.STATUS),
+        "The port on which the agent serves readiness, probes and metrics. 0 disables it.",
     )
     concurrency = Setting(
         "concurrency",
         optional(integer(0, 4096)),
         "",
-        "Envoy's worker count. 0 is one for each core.",
+        "The number of Envoy worker threads. 0 means one for each core.",
     )
-    drain = Setting("drainDuration", duration(), "45s", "How long a replaced listener drains.")
+    drain = Setting(
+        "drainDuration",
+        duration(),
+        "45s",
+        "How long Envoy drains a listener that has been replaced.",
+    )
     termination_drain = Setting(
-        "terminationDrainDuration", duration(), "5s", "The longest drain at shutdown."
+        "terminationDrainDuration",
+        duration(),
+        "5s",
+        "The maximum time that Envoy drains during a graceful shutdown.",
     )
     stats_matcher = Setting(
         "proxyStatsMatcher",
         parsers.stats_matcher,
         "",
-        "More Envoy statistics: inclusionPrefixes, inclusionSuffixes and inclusionRegexps.",
+        "More Envoy statistics to keep, chosen by inclusionPrefixes, inclusionSuffixes and "
+        "inclusionRegexps.",
     )
     readiness_probe = Setting(
         "readinessProbe",
         readiness_probe,
         "",
-        "A VM's health check, reported to discovery.",
+        "A health check for a VM's application, whose result the agent reports to istiod.",
         private=True,
     )
-    runtime_values = Setting("runtimeValues", parsers.json_object, "", "Envoy's runtime flags.")
+    runtime_values = Setting(
+        "runtimeValues", parsers.json_object, "", "Runtime flags to set in Envoy's bootstrap."
+    )
 
     def __init__(self, *sources: Source) -> None:
         """Later sources win. `proxyMetadata` merges by key."""

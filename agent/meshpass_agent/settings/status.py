@@ -71,7 +71,7 @@ class StatusSettings(Settings):
         variables.APP_PROBES,
         _app_probes,
         "",
-        "The application's probes, as a JSON map from a route of statusPort to a probe.",
+        "The application's probes, as a JSON map from a path on statusPort to a probe.",
         private=True,
     )
     probe_localhost = Setting(
@@ -84,14 +84,21 @@ class StatusSettings(Settings):
         variables.SCRAPE_TARGETS,
         _scrape_targets,
         "",
-        "The application's metrics, as JSON: scrape, port and path, or a list of targets.",
+        "Where to scrape the application's metrics, as JSON with scrape, port and path, or with a "
+        "list of targets.",
         private=True,
     )
     merge_envoy_stats = Setting(
-        "PILOT_AGENT_MERGE_ENVOY_STATS", boolean, "true", "Put Envoy's metrics in the merged page."
+        "PILOT_AGENT_MERGE_ENVOY_STATS",
+        boolean,
+        "true",
+        "Include Envoy's metrics in the merged metrics.",
     )
     local_metrics_only = Setting(
-        "METRICS_LOCALHOST_ACCESS_ONLY", boolean, "false", "Give metrics to local callers only."
+        "METRICS_LOCALHOST_ACCESS_ONLY",
+        boolean,
+        "false",
+        "Serve the merged metrics only to local callers.",
     )
 
     def verify_targets(self, own_ports: Mapping[str, int]) -> None:

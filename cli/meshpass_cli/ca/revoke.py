@@ -31,19 +31,28 @@ These cannot be reached, and accept its certificates until they expire:
 
 def revoke(
     identity: Annotated[
-        str | None, typer.Option(metavar="ID", help="spiffe://<domain>/ns/<namespace>/sa/<account>")
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="The SPIFFE ID to revoke, such as spiffe://cluster.local/ns/shop/sa/web.",
+        ),
     ] = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Let that identity back in.")] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Go ahead though the mesh does not know that identity.")
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Cancel the revocation of the identity.")
     ] = False,
-    listing: Annotated[bool, typer.Option("--list", help="List those that are revoked.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Proceed even if the mesh does not know the identity.")
+    ] = False,
+    listing: Annotated[bool, typer.Option("--list", help="List the revoked identities.")] = False,
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
     context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
 ) -> None:
-    """Shut an identity out: its peers refuse it, and istiod neither signs for it nor serves it."""
+    """Revoke a workload's identity.
+
+    Its peers reject it, and istiod gives it no more certificates or configuration.
+    """
     if listing == (identity is not None) or (listing and (undo or force)):
         raise typer.BadParameter("give it, or else only --list", param_hint="--identity")
     if identity is None:

@@ -13,34 +13,56 @@ if TYPE_CHECKING:
     from meshpass_istiod.admin.remote import MeshClient
 
 EPILOG = (
-    "During a rotation, it starts no other, unless it has --compromised: it shows, waits for or "
-    "forces that one. It names the agents that need a new token. Exits with 3 "
-    "if the wait ends before the rotation does."
-    "\n\nExample: meshpass ca rotate --wait --state-dir ./state"
+    "If a rotation is in progress, the command shows, waits for or forces that one, "
+    "and starts another only with --compromised. It lists the agents that need a new "
+    "token. It exits with 3 if the wait ends before the rotation does.\n\nExample: "
+    "meshpass ca rotate --wait --state-dir ./state"
 )
 
 
 def rotate(
-    wait: Annotated[bool, typer.Option("--wait", help="Show its progress, to its end.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Show the rotation's progress until it finishes.")
+    ] = False,
     timeout: Annotated[
-        str, typer.Option(metavar="TIME", help="How long to wait. The rotation goes on.")
+        str,
+        typer.Option(
+            metavar="TIME",
+            help="How long to wait for the rotation, which continues after the timeout.",
+        ),
     ] = "5m",
     force: Annotated[
         bool,
-        typer.Option("--force", help="Lock out those who hold it up, or who share the root."),
+        typer.Option(
+            "--force",
+            help="Proceed even if that locks out workloads that delay the rotation, or another "
+            "control plane that shares the root.",
+        ),
     ] = False,
-    abort: Annotated[bool, typer.Option("--abort", help="Go back to the old root.")] = False,
+    abort: Annotated[
+        bool, typer.Option("--abort", help="Abort the rotation and return to the old root.")
+    ] = False,
     issuer: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Move to this issuer, laid out as cacerts.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Rotate to the issuer in this directory, which has the same files as the Secret "
+            "cacerts.",
+        ),
     ] = None,
     self_signed: Annotated[
-        bool, typer.Option("--self-signed", help="Leave such an issuer for a root of istiod's own.")
+        bool,
+        typer.Option(
+            "--self-signed",
+            help="Rotate from an issuer given with --issuer back to a self-signed root.",
+        ),
     ] = False,
     compromised: Annotated[
         bool,
         typer.Option(
             "--compromised",
-            help="The keys were stolen: void every certificate at once, which interrupts traffic.",
+            help="Invalidate every certificate at once because the CA's keys were stolen. This "
+            "interrupts traffic.",
         ),
     ] = False,
     state_dir: reach.StateDir = None,
@@ -48,7 +70,10 @@ def rotate(
     context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
 ) -> None:
-    """Replace the root key with no outage, and void the mesh tokens."""
+    """Rotate the root certificate and key without downtime.
+
+    A rotation also invalidates every mesh token.
+    """
     seconds = checked(parse_duration, "--timeout")(timeout)
     if sum(map(bool, (abort, issuer, self_signed))) > 1:
         raise typer.BadParameter("give one of --abort, --issuer and --self-signed")

@@ -32,11 +32,16 @@ def status(
     context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
     revision: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Show only this revision's istiods.")
+        str | None,
+        typer.Option(metavar="NAME", help="Show only the istiod replicas of this revision."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Show each istiod's keys, who holds which roots, the rotation, revocations and problems."""
+    """Show the state of the CA on each istiod replica.
+
+    The output covers the issuer, the trust bundle that each workload has, any rotation, the revoked
+    identities and any problems.
+    """
     found = reach.with_mesh(
         state_dir, kubeconfig, context, namespace, lambda mesh: mesh.mesh_status()
     )

@@ -14,10 +14,10 @@ from meshpass_cli.options import checked_name
 EPILOG = "\n\n".join(
     [
         "Exits with 0 if nothing fails, 3 if something does, and 1 if the check is incomplete.",
-        "Files, as in CI: meshpass check deploy/ -n shop",
-        "A chart: helm template shop ./chart | meshpass check -",
-        "Files, against a cluster: meshpass check deploy/ --cluster",
-        "An Istio mesh, before a move: meshpass check --cluster",
+        "Check files, as in CI: meshpass check deploy/ -n shop",
+        "Check a chart: helm template shop ./chart | meshpass check -",
+        "Check files against a cluster: meshpass check deploy/ --cluster",
+        "Check an Istio mesh before you migrate: meshpass check --cluster",
     ]
 )
 
@@ -34,7 +34,9 @@ def check(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="PATH", help="Files, folders, or - for standard input.", show_default=False
+            metavar="PATH",
+            help="The YAML files or directories to check, or - for standard input.",
+            show_default=False,
         ),
     ] = None,
     namespace: Annotated[
@@ -44,39 +46,62 @@ def check(
             "-n",
             parser=checked_name,
             metavar="NAME",
-            help="For resources that name none. Unset: the context's, or default.",
+            help="The namespace for resources that do not have one (default: the context's "
+            "namespace, otherwise default).",
         ),
     ] = None,
     mesh_config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The mesh's settings. Unset: its ConfigMap.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The mesh settings file (default: the mesh's ConfigMap)."
+        ),
     ] = None,
     cluster: Annotated[
-        bool, typer.Option("--cluster", help="Read the cluster of KUBECONFIG or ~/.kube/config.")
+        bool,
+        typer.Option(
+            "--cluster", help="Read resources from the cluster in KUBECONFIG or ~/.kube/config."
+        ),
     ] = False,
     kubeconfig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read this cluster.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Read resources from the cluster in this kubeconfig."),
     ] = None,
     context: reach.ContextName = None,
     istio_namespace: Annotated[
-        str, typer.Option(parser=checked_name, metavar="NAME", help="istiod's.")
+        str,
+        typer.Option(
+            parser=checked_name, metavar="NAME", help="The namespace that istiod runs in."
+        ),
     ] = reach.USUAL_NAMESPACE,
     revision: Annotated[
         str,
         typer.Option(
-            parser=checked_name, metavar="NAME", help="The istiod whose settings are read."
+            parser=checked_name,
+            metavar="NAME",
+            help="The revision of istiod whose settings the check uses.",
         ),
     ] = "default",
     domain: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The DNS suffix. Unset: istiod's, or cluster.local."),
+        typer.Option(
+            metavar="NAME",
+            help="The cluster's DNS suffix (default: the one that istiod uses, otherwise "
+            "cluster.local).",
+        ),
     ] = None,
     fail_on: Annotated[
         Threshold,
-        typer.Option(metavar="LEVEL", help="The least that fails: error, warning or note."),
+        typer.Option(
+            metavar="LEVEL",
+            help="The lowest severity that fails the check: error, warning or note.",
+        ),
     ] = Threshold.ERROR,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Find what Meshpass would refuse or ignore, in YAML files or in a cluster."""
+    """Find configuration that Meshpass would reject or ignore.
+
+    The command checks YAML files, a cluster, or both.
+    """
     cluster = cluster or bool(kubeconfig or context)
     if not (paths or cluster):
         raise typer.BadParameter("give files, or --cluster", param_hint="PATH")

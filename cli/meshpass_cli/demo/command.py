@@ -12,7 +12,7 @@ def demo(
         bool, typer.Option("--keep", help="Leave the mesh running, and print commands to try.")
     ] = False,
 ) -> None:
-    """Run a small mesh of real Envoys on loopback, and show what it does."""
+    """Run a small demonstration mesh of real Envoys on loopback."""
     with needs_extra("demo"):
         from meshpass_cli.demo.processes import packaged_envoy
         from meshpass_cli.demo.run import run_demo

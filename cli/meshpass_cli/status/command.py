@@ -34,16 +34,24 @@ _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 def status(
     proxy: Annotated[
-        str, typer.Argument(metavar="PROXY", help="NAME or NAME.NAMESPACE: show it in detail.")
+        str,
+        typer.Argument(
+            metavar="PROXY", help="A proxy to show in detail, as NAME or NAME.NAMESPACE."
+        ),
     ] = "",
     state_dir: reach.StateDir = None,
     kubeconfig: reach.Kubeconfig = None,
     context: reach.ContextName = None,
     namespace: reach.Namespace = reach.USUAL_NAMESPACE,
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Keep running, and show each change.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Show every proxy's identity, certificate and sync state, and the configuration's errors."""
+    """Show the state of every proxy, and any configuration errors.
+
+    The output gives each proxy's identity, certificate and xDS sync state.
+    """
 
     async def show(mesh: "MeshClient") -> bool:
         from meshpass_cli.status import output

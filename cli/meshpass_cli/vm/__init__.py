@@ -5,7 +5,8 @@
 
 import typer
 
+from meshpass_cli.help import CommandWithArguments
 from meshpass_cli.vm import command
 
-app = typer.Typer(help="VMs that join a mesh.", no_args_is_help=True)
-app.command(epilog=command.EXAMPLES)(command.bundle)
+app = typer.Typer(help="Add VMs to the mesh.", no_args_is_help=True)
+app.command(cls=CommandWithArguments, epilog=command.EXAMPLES)(command.bundle)

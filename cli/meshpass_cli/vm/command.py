@@ -21,11 +21,11 @@ from meshpass_cli.vm.folder import BundleFolder
 from meshpass_cli.vm.istiod_address import IstiodAddress
 
 EXAMPLES = """\
-With no cluster, on istiod's host:
+Without a cluster, on istiod's host:
 
 meshpass vm bundle api -n shop -o api --state-dir /var/lib/meshpass-istiod
 
-For a revision in a cluster, whose name the VMs' DNS does not have:
+For a revision in a cluster, whose host name the VMs cannot resolve:
 
 meshpass vm bundle api -n shop -o api --revision blue --istiod-ip 192.0.2.10
 """
@@ -35,13 +35,25 @@ _STANDALONE, _CLUSTER = "With no cluster", "With a cluster"
 
 
 def bundle(
-    group: Annotated[str, typer.Argument(metavar="GROUP", help="The VMs' WorkloadGroup.")],
+    group: Annotated[
+        str,
+        typer.Argument(metavar="GROUP", help="The name of the WorkloadGroup that the VMs join."),
+    ],
     namespace: Annotated[
         str,
-        typer.Option("--namespace", "-n", parser=checked_name, metavar="NAME", help="The group's."),
+        typer.Option(
+            "--namespace",
+            "-n",
+            parser=checked_name,
+            metavar="NAME",
+            help="The namespace of the WorkloadGroup.",
+        ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to make.")
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="The directory to create for the bundle."
+        ),
     ],
     state_dir: StateDir = None,
     kubeconfig: Kubeconfig = None,
@@ -50,24 +62,37 @@ def bundle(
         str | None,
         typer.Option(
             metavar="HOST:PORT",
-            help="Where VMs dial istiod. Unset: the chart's machines.host, "
-            "or else the mesh's discoveryAddress.",
+            help="The address at which the VMs reach istiod (default: the chart's machines.host, "
+            "otherwise the mesh's discoveryAddress).",
         ),
     ] = None,
     istiod_ip: Annotated[
         str | None,
-        typer.Option(metavar="IP", help="That host's address, if the VMs' DNS lacks it."),
+        typer.Option(
+            metavar="IP", help="The IP address of istiod, if the VMs cannot resolve its host name."
+        ),
     ] = None,
     check: Annotated[
-        bool, typer.Option(help="Dial istiod there, and verify its certificate as VMs will.")
+        bool,
+        typer.Option(
+            help="Connect to istiod at that address and verify its certificate, as the VMs will."
+        ),
     ] = True,
-    ttl: Annotated[str, typer.Option(metavar="DURATION", help="How long VMs have to join.")] = "1h",
-    force: Annotated[bool, typer.Option("--force", help="Replace an earlier bundle.")] = False,
+    ttl: Annotated[
+        str,
+        typer.Option(
+            metavar="DURATION", help="How long the bundle's token is valid for joining the mesh."
+        ),
+    ] = "1h",
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace an existing bundle in the output directory.")
+    ] = False,
     config_dir: Annotated[
         Path | None,
         typer.Option(
             metavar="DIR",
-            help=f"istiod's --configDir. Unset: {_SETTINGS}/config.",
+            help="The directory that istiod reads resources from, without a cluster "
+            f"(default: {_SETTINGS}/config).",
             rich_help_panel=_STANDALONE,
         ),
     ] = None,
@@ -75,7 +100,8 @@ def bundle(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help=f"istiod's --meshConfig. Unset, with no --config-dir: {_SETTINGS}/mesh.yaml.",
+            help="The mesh settings file that istiod reads, without a cluster "
+            f"(default: {_SETTINGS}/mesh.yaml, unless you pass --config-dir).",
             rich_help_panel=_STANDALONE,
         ),
     ] = None,
@@ -84,7 +110,7 @@ def bundle(
         typer.Option(
             parser=checked_name,
             metavar="NAME",
-            help=f"istiod's namespace. Unset: {USUAL_NAMESPACE}.",
+            help=f"The namespace that istiod runs in (default: {USUAL_NAMESPACE}).",
             rich_help_panel=_CLUSTER,
         ),
     ] = None,
@@ -93,12 +119,15 @@ def bundle(
         typer.Option(
             parser=checked_name,
             metavar="NAME",
-            help="The chart's revision.",
+            help="The revision of istiod that the VMs connect to, in a cluster.",
             rich_help_panel=_CLUSTER,
         ),
     ] = None,
 ) -> None:
-    """Write the settings, root and token with which a group's VMs join the mesh."""
+    """Write the files that a VM needs to join the mesh.
+
+    The bundle holds the settings, trust bundle and token for the VMs of one WorkloadGroup.
+    """
     group = checked(parse_segment, "GROUP")(group)
     lifetime = checked(duration(at_least=1), "--ttl")(ttl)
     chosen = None if address is None else checked(Address.parse_remote, "--address")(address)

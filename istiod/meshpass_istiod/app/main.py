@@ -47,13 +47,18 @@ def _allow_all_open_files() -> None:
 
 def _command_line() -> CommandLine:
     parser = CommandLine(
-        prog=PROGRAM, description="Meshpass's certificate authority and discovery."
+        prog=PROGRAM,
+        description="meshpass-istiod is the mesh's certificate authority and xDS server.",
     )
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("version", help="print the version")
+    parser.add_version_flag()
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser(
+        "version", help="print the program's version", description="Print the program's version."
+    )
     discovery = commands.add_parser(
         "discovery",
-        help="sign certificates and serve configuration",
+        help="sign workload certificates and serve xDS",
+        description="Sign workload certificates, and serve configuration to proxies over xDS.",
         allow_abbrev=False,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog="\n".join(["environment:", *(group.describe() for group in VARIABLES)]),

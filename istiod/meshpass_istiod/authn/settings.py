@@ -61,13 +61,14 @@ class AuthnSettings(Settings):
         "TOKEN_AUDIENCES",
         _audiences,
         "istio-ca",
-        "A Kubernetes token must be for one of these, which are separated by commas.",
+        "The audiences that istiod accepts in a Kubernetes token, separated by commas.",
     )
     jwt_rule = Setting(
         "JWT_RULE",
         optional(_jwt_rule),
         "",
-        "An OpenID Connect issuer to trust, as JSON with issuer, audiences and maybe jwks_uri.",
+        "An OpenID Connect issuer to trust, as JSON with issuer, audiences and optionally "
+        "jwks_uri.",
     )
     allowed_networks = Setting(
         ALLOWING_SETTING,
@@ -79,5 +80,5 @@ class AuthnSettings(Settings):
         "PILOT_JWT_PUB_KEY_REFRESH_INTERVAL",
         duration(at_least=1),
         "5m",
-        "How often the keys of a RequestAuthentication's issuer are fetched again.",
+        "How often istiod refreshes the JWKS of a RequestAuthentication's issuer.",
     )

@@ -8,11 +8,12 @@ class RegistrationSettings(Settings):
         "PILOT_ENABLE_WORKLOAD_ENTRY_AUTOREGISTRATION",
         boolean,
         "true",
-        "false refuses a proxy that asks to be registered in a WorkloadGroup.",
+        "Create a WorkloadEntry for a VM that asks to join a WorkloadGroup. If this is false, "
+        "istiod refuses such a VM.",
     )
     grace_seconds = Setting(
         "PILOT_WORKLOAD_ENTRY_GRACE_PERIOD",
         duration(at_least=0.1),
         "10s",
-        "How long a registered WorkloadEntry outlasts its proxy's connection.",
+        "How long istiod keeps an auto-registered WorkloadEntry after its proxy disconnects.",
     )

@@ -8,11 +8,12 @@ class WebhookSettings(Settings):
         "INJECTION_WEBHOOK_CONFIG_NAME",
         str,
         "",
-        "The MutatingWebhookConfiguration whose caBundle istiod keeps.",
+        "The MutatingWebhookConfiguration whose caBundle istiod keeps up to date.",
     )
     validator = Setting(
         "VALIDATION_WEBHOOK_CONFIG_NAME",
         str,
         "",
-        "The ValidatingWebhookConfiguration whose caBundle and failurePolicy istiod keeps.",
+        "The ValidatingWebhookConfiguration whose caBundle and failurePolicy istiod keeps up to "
+        "date.",
     )

@@ -41,13 +41,13 @@ class Environment(GrpcSettings):
         "POD_NAMESPACE",
         parse_segment,
         "istio-system",
-        "istiod's namespace, as in the serving certificate's name istiod.<namespace>.svc.",
+        "The namespace that istiod runs in, as in the name istiod.<namespace>.svc.",
     )
     revision = Setting(
         "REVISION",
         _revision,
         DEFAULT_REVISION,
-        "This control plane's name among several in a cluster, as in the label istio.io/rev.",
+        "The revision name of this control plane, as in the label istio.io/rev.",
     )
     custom_hosts = Setting(
         "ISTIOD_CUSTOM_HOST",
@@ -59,48 +59,56 @@ class Environment(GrpcSettings):
         "DEFAULT_WORKLOAD_CERT_TTL",
         duration(at_least=1),
         "24h",
-        "A certificate's lifetime when the request names none.",
+        "The lifetime of a workload certificate whose request does not give one.",
     )
     max_ttl = Setting(
         "MAX_WORKLOAD_CERT_TTL",
         duration(at_least=1),
         "2160h",
-        "The longest lifetime that a request may ask for.",
+        "The longest certificate lifetime that a workload may request.",
     )
     root_ttl = Setting(
         "CITADEL_SELF_SIGNED_CA_CERT_TTL",
         duration(at_least=1),
         "87600h",
-        "The lifetime of a new root.",
+        "The lifetime of a new self-signed root.",
     )
     root_renewal = Setting(
         "CITADEL_SELF_SIGNED_ROOT_CERT_GRACE_PERIOD_PERCENTILE",
         _fraction,
         "20",
-        "A self-signed root is rotated with this percentage of its life left. 0 is never.",
+        "The percentage of a self-signed root's lifetime that is left when istiod rotates it. 0 "
+        "disables automatic rotation.",
     )
     spread_seconds = Setting(
         "MESHPASS_SPREAD_INTERVAL",
         _interval,
         "5s",
-        "How often a replica with more than its share of streams moves some. 0 is never.",
+        "How often a replica with more than its share of xDS streams closes some, so that they "
+        "reconnect elsewhere. 0 disables this.",
     )
-    has_ca = Setting("ENABLE_CA_SERVER", boolean, "true", "false leaves signing to another CA.")
+    has_ca = Setting(
+        "ENABLE_CA_SERVER",
+        boolean,
+        "true",
+        "Sign workload certificates. Set this to false if you use an external CA.",
+    )
     issuer_folder = Setting(
         "ROOT_CA_DIR",
         Path,
         "./etc/cacerts",
-        "Holds an issuer to sign with, in place of a root of istiod's own. If set, it must.",
+        "The directory with your own CA certificate and key, to use instead of a self-signed "
+        "root. If you set this, the files must exist.",
     )
     local_gateways = Setting(
         "PILOT_SCOPE_GATEWAY_TO_NAMESPACE",
         boolean,
         "false",
-        "A Gateway selects proxies of its own namespace alone.",
+        "Let a Gateway select only the proxies in its own namespace.",
     )
     multi_root = Setting(
         "ISTIO_MULTIROOT_MESH",
         boolean,
         "false",
-        "Let that issuer's roots change while istiod runs.",
+        "Allow the roots in ROOT_CA_DIR to change while istiod runs.",
     )

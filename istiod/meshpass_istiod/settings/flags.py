@@ -11,13 +11,22 @@ from meshpass._internal.logs import add_log_flags, get_logger
 from meshpass._internal.spiffe_id import parse_segment
 
 _PATHS = {
-    "--state-dir": "keeps the keys of a mesh with no cluster, and publishes root-cert.pem",
-    "--kubeconfig": "the cluster (default: in a pod with no --state-dir, its own)",
-    "--configDir": "YAML files of Istio's kinds; edits apply",
-    "--meshConfig": "mesh settings (default: ./etc/istio/config/mesh, else a ConfigMap)",
-    "--tlsCertFile": "a serving certificate to use in place of istiod's own",
-    "--tlsKeyFile": "its key",
-    "--caCertFile": "its roots",
+    "--state-dir": (
+        "the directory for the mesh token key and, without a cluster, the CA's keys and "
+        "root-cert.pem"
+    ),
+    "--kubeconfig": (
+        "the kubeconfig of the cluster to serve (default: in a pod without --state-dir, "
+        "that pod's cluster)"
+    ),
+    "--configDir": ("a directory of Istio resources in YAML, which istiod watches for changes"),
+    "--meshConfig": (
+        "the mesh settings file (default: ./etc/istio/config/mesh, otherwise the "
+        "ConfigMap istio or istio-<revision>)"
+    ),
+    "--tlsCertFile": ("a serving certificate to use instead of the one that istiod issues itself"),
+    "--tlsKeyFile": "the private key of the certificate in --tlsCertFile",
+    "--caCertFile": "the roots that the certificate in --tlsCertFile chains to",
 }
 # Istio's other flags, which its charts and scripts pass.
 WITH_NO_EFFECT = (
@@ -35,35 +44,63 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         kind = "DIR" if flag.lower().endswith("dir") else "FILE"
         parser.add_argument(flag, type=_path, metavar=kind, help=purpose)
     parser.add_argument(
-        "--context", metavar="NAME", help="a context of --kubeconfig (default: its current one)"
+        "--context",
+        metavar="NAME",
+        help="the kubeconfig context to use (default: the current context)",
     )
     for flag, parse, default, purpose in (
-        ("--secureGRPCAddr", _address, ":15012", "the CA and ADS, over TLS (default: :15012)"),
+        (
+            "--secureGRPCAddr",
+            _address,
+            ":15012",
+            "the address for CSRs and xDS over TLS (default: :15012)",
+        ),
         (
             "--httpAddr",
             _address,
             None,
-            "/ready and /metrics (default: 8080; loopback outside a pod)",
+            "the address for /ready, /metrics and /version (default: :8080 in a pod, "
+            "otherwise 127.0.0.1:8080)",
         ),
-        ("--monitoringAddr", _address_or_off, argparse.SUPPRESS, "the same (default: port 15014)"),
-        ("--httpsAddr", _address_or_off, "", "a cluster's webhooks, over TLS (default: off)"),
-        ("--grpcAddr", _address_or_off, "", "ADS in plain text, for anyone (default: off)"),
+        (
+            "--monitoringAddr",
+            _address_or_off,
+            argparse.SUPPRESS,
+            "a second address for the routes of --httpAddr; an empty value disables it "
+            "(default: port 15014 if it is free, on loopback outside a pod)",
+        ),
+        (
+            "--httpsAddr",
+            _address_or_off,
+            "",
+            "the address for the admission webhooks, over TLS (default: off)",
+        ),
+        (
+            "--grpcAddr",
+            _address_or_off,
+            "",
+            "the address for plaintext xDS, which gives anyone the mesh's configuration "
+            "(default: off)",
+        ),
     ):
         parser.add_argument(flag, type=parse, default=default, metavar="HOST:PORT", help=purpose)
     parser.add_argument(
         "--shutdownDuration",
         type=_duration,
         metavar="TIME",
-        help="the most that a drain takes (default: 10s)",
+        help="the maximum duration of a graceful shutdown (default: 10s)",
     )
     parser.add_argument(
         "--keepaliveMaxServerConnectionAge",
         type=_age,
         metavar="TIME",
-        help="end connections of this age, and spread them over the replicas (default: off)",
+        help="close connections at this age, and rebalance them across the replicas (default: off)",
     )
     parser.add_argument(
-        "--namespace", "-n", type=parse_segment, help="istiod's own (default: POD_NAMESPACE)"
+        "--namespace",
+        "-n",
+        type=parse_segment,
+        help="the namespace that istiod runs in (default: POD_NAMESPACE)",
     )
     parser.add_argument(
         "--domain", default="cluster.local", help="the cluster's DNS suffix (default: %(default)s)"

@@ -82,6 +82,6 @@ def test_bad_values_are_named(line, variables, message):
 
 
 def test_the_manual_lists_every_flag_and_variable():
-    manual = (Path(__file__).parents[3] / "docs/reference/traffic-capture.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/settings.md").read_text()
     names = [name for flag in CaptureOptions.declared() for name in flag.names.split()]
     assert [name for name in names if f"`{name}`" not in manual] == []

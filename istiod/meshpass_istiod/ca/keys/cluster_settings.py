@@ -23,26 +23,26 @@ class ClusterKeySettings(Settings):
         "USE_CACERTS_FOR_SELF_SIGNED_CA",
         boolean,
         "false",
-        "Keep a new root in the Secret cacerts, and not in istio-ca-secret.",
+        "Store a new self-signed root in the Secret cacerts instead of istio-ca-secret.",
     )
     roots_map = Setting(
         "PILOT_CA_CERT_CONFIGMAP",
         _object_name,
         DEFAULT_ROOTS_MAP,
-        "The ConfigMap that has the mesh's roots, in every namespace.",
+        "The ConfigMap in which istiod publishes the trust bundle to every namespace.",
     )
     crls_map = Setting(
         "PILOT_CRL_CONFIGMAP",
         _object_name,
         "istio-ca-crl",
-        "The ConfigMap that has the issuer's CRLs, in every namespace.",
+        "The ConfigMap in which istiod publishes the issuer's CRLs to every namespace.",
     )
     pod_name = Setting(
-        "POD_NAME", str, "", "This replica's name in a Lease. Unset, it is the host's name."
+        "POD_NAME", str, "", "The name of this replica in leader election (default: the host name)."
     )
     lease_seconds = Setting(
         "MESHPASS_LEASE_DURATION",
         duration(at_least=1),
         "15s",
-        "How long the other replicas wait for a leader that has gone silent.",
+        "How long the other replicas wait before they replace an unresponsive leader.",
     )
