@@ -47,7 +47,7 @@ def test_each_value_is_in_the_schema_and_the_guide():
     schema = json.loads((chart.CHART / "values.schema.json").read_text())["properties"]
     names = set(values) - (groups := {"crds", "validation", "machines"})
     names |= {f"{group}.{name}" for group in groups for name in values[group]}
-    guide = (chart.ROOT / "docs/guides/install-on-kubernetes.md").read_text()
+    guide = (chart.ROOT / "docs/reference/helm-chart.md").read_text()
 
     assert values.keys() == schema.keys() - {"global"}
     assert {name for name in names if f"`{name}`" not in guide} == set()

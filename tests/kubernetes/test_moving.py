@@ -62,7 +62,7 @@ class Mesh:
         self.node.run(
             *("istioctl", "install", "--skip-confirmation", "--set=profile=minimal"),
             *("--set=hub=registry.example.com/istio", f"--set=meshConfig.trustDomain={DOMAIN}"),
-            *block("What has been run", "text").split(),
+            *block("Use stock Envoy under Istio", "text").split(),
         )
 
     def follow(self, heading):

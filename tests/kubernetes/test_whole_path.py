@@ -1,10 +1,12 @@
-"""From `helm install` with no values to running pods, which our webhook injected."""
+"""From the tutorial's `helm install` to running pods, which our webhook injected."""
 
 import json
 import re
+import shlex
 
 import pytest
 
+from tests.docs.pages import blocks
 from tests.istiod.translate.gateways import edge
 from tests.support import chart, pki
 from tests.support.cluster import core
@@ -21,11 +23,13 @@ ASK_THE_PROXY = (
     "curl -s -o /dev/null -w 'the proxy says %{http_code}' localhost:15021/healthz/ready"
 )
 EXAMPLES = chart.ROOT / "examples"
+TUTORIAL = "tutorials/kubernetes.md"
+HUB, _BUILD, INSTALL, DEPLOY, CALLS, REQUIRE_MTLS, ALLOW_ONE = blocks(TUTORIAL)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _installed(shared_node):
-    shared_node.run("helm", "install", "meshpass", "deploy/helm/meshpass", "-n", "istio-system")
+    shared_node.run("sh", "-ec", HUB + INSTALL)
     wait_for_webhooks(shared_node, "meshpass-validator-istio-system")
 
 
@@ -90,6 +94,23 @@ def test_injected_pods_talk_mutual_tls_and_a_plain_caller_is_refused(node):
 
     for name in KINDS:
         node.until(lambda name=name: call(plain, f"http://{name}.talk") == Answer(200, None))
+
+
+def test_the_tutorial_secures_an_application(node):
+    def kubectl_exec(line):
+        """The stand-in for the kubelet serves no `exec` API, so this enters the pod directly."""
+        match shlex.split(line):
+            case ["kubectl", "exec", owner, "-n", namespace, "-c", container, "--", *command]:
+                (pod,) = ready(node, namespace, owner.removeprefix("deploy/"))
+                return pod.exec(container, *command).stdout
+        raise NotImplementedError(line)
+
+    steps = zip((DEPLOY, REQUIRE_MTLS, ALLOW_ONE), blocks(TUTORIAL, language="text"), strict=True)
+    for commands, shown in steps:
+        node.run("sh", "-ec", commands)
+        node.until(
+            lambda shown=shown: "".join(map(kubectl_exec, CALLS.splitlines())) == shown, shown
+        )
 
 
 def test_a_pod_starts_after_its_proxy_is_probed_through_it_and_ends_cleanly(node):

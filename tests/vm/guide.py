@@ -31,7 +31,14 @@ def _blocks():
 
 BLOCKS = _blocks()
 # By unpacking, so that a block that is added must be given to a test.
-[INSTALL], [START_CONTROL_PLANE, CALL], [EXPOSE, BUNDLE, LIST], [JOIN], [LEAVE] = BLOCKS.values()
+(
+    [INSTALL],
+    [START_CONTROL_PLANE, CALL],
+    [EXPOSE, BUNDLE, LIST],
+    [JOIN],
+    [UPGRADE_CONTROL_PLANE, UPGRADE_MACHINE],
+    [LEAVE],
+) = BLOCKS.values()
 
 
 class _NameServer(socketserver.UDPServer):
@@ -67,9 +74,12 @@ class Site:
 
     def _host(self, name, namespace):
         self.hosts[name] = Machine(self._world, namespace, name)
-        assert NOT_RUN in INSTALL
-        self.run(self.hosts[name], INSTALL.replace(NOT_RUN, ""))
+        self.install(self.hosts[name])
         return self.hosts[name]
+
+    def install(self, host):
+        assert NOT_RUN in INSTALL
+        self.run(host, INSTALL.replace(NOT_RUN, ""))
 
     def run(self, host, block):
         """A shell takes every line but those of systemctl and scp. Returns what it printed."""

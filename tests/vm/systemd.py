@@ -134,12 +134,9 @@ class Systemd:
         """Takes the arguments of `systemctl`."""
         match words:
             case ["daemon-reload"]:
-                assert not self.units, "units are read on their first use"
+                self._read_units_again()
             case ["enable", "--now", *names]:
-                for name in names:
-                    assert self._unit(name).settings["WantedBy"] == ["multi-user.target"]
-                    self._enabled.append(name)
-                    self._start(name)
+                self._enable(names)
             case ["disable", "--now", *names]:
                 for name in names:
                     self._enabled = [other for other in self._enabled if other != name]
@@ -149,6 +146,10 @@ class Systemd:
                 self._machine.shell(shlex.join(["rm", "-r", *self._unit(name).state]))
             case ["reload", name]:
                 self._unit(name).run("ExecReload")
+            case ["start", name]:
+                self._start(name)
+            case ["restart", *names]:
+                self._restart(names)
             case ["stop", name]:
                 self._stop(name)
             case _:
@@ -189,6 +190,22 @@ class Systemd:
         for other in map(self._unit, self._unit(name).units_in("Requires")):
             if other.settings["StopWhenUnneeded"] == ["yes"]:
                 other.stop()
+
+    def _enable(self, names):
+        for name in names:
+            assert self._unit(name).settings["WantedBy"] == ["multi-user.target"]
+            self._enabled.append(name)
+            self._start(name)
+
+    def _restart(self, names):
+        for name in reversed(names):
+            self._stop(name)
+        for name in names:
+            self._start(name)
+
+    def _read_units_again(self):
+        for name, unit in self.units.items():
+            unit.settings = Unit(self._world, self._machine, name).settings
 
     def _unit(self, name):
         if name not in self.units:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.agent.capture.pods import dial
+from tests.docs.pages import blocks
 from tests.vm import guide
 
 pytestmark = pytest.mark.system
@@ -36,6 +37,33 @@ def verify_only_operators_control_the_sidecar(machine):
     for user in ("root", "meshpass"):
         for url in ("127.0.0.1:15000/ready", "127.0.0.1:15020/debug/faults"):
             assert status(user, "GET", url) == "200"
+
+
+def verify_a_backup_restores_the_ca(site):
+    host, state = site.control_plane, "/var/lib/meshpass-istiod"
+    (back_up,) = blocks("guides/backup.md", "Back up a state directory")
+    (restore,) = blocks("guides/backup.md", "Restore a state directory")
+    root = host.path(f"{state}/root-cert.pem").read_text()
+
+    site.run(host, back_up)
+    host.shell(f"rm {state}/*.json {state}/root-cert.pem")
+    site.run(host, restore)
+
+    assert host.path(f"{state}/root-cert.pem").read_text() == root
+    assert host.path("meshpass-ca.tar.gz").stat().st_mode & 0o077 == 0
+
+
+def verify_an_upgrade_keeps_the_machine_in_the_mesh(site, machine, caller):
+    for host, unit, restart in (
+        (site.control_plane, "meshpass-istiod", guide.UPGRADE_CONTROL_PLANE),
+        (machine, "meshpass-agent", guide.UPGRADE_MACHINE),
+    ):
+        old = host.systemd.units[unit].main
+        site.install(host)
+        site.run(host, restart)
+        assert not old.is_running
+    guide.until_answered(caller, URL, 200)
+    assert open_ports(site, machine) == [22]
 
 
 def verify_closed_until_it_leaves(site, machine):
@@ -105,6 +133,8 @@ def test_two_machines_join_a_standalone_istiod(world):
     guide.until_answered(web, URL, 200)
 
     verify_only_operators_control_the_sidecar(api)
+    verify_a_backup_restores_the_ca(site)
+    verify_an_upgrade_keeps_the_machine_in_the_mesh(site, api, web)
     guide.verify_rejoins_with_no_token(api, web, URL)
     guide.verify_leaves_and_returns(application, web, URL)
 

@@ -105,6 +105,13 @@ def application(folder):
     return image.finished()
 
 
+def tools(folder):
+    """Stands in for the public images `python` and `curl`, whose pods name their own command."""
+    image = Image(folder, user=1000, variables={"PATH": f"/{_VENV}/bin:{PATH}"})
+    image.add_python()
+    return image.finished()
+
+
 def upstream_istiod(folder):
     return _upstream(folder, "pilot-discovery").finished()
 
@@ -130,6 +137,8 @@ BUILDERS = {
     "istiod": istiod,
     "sidecar": sidecar,
     "application": application,
+    "python": tools,
+    "curl": tools,
     "pilot": upstream_istiod,
     "proxyv2": upstream_sidecar,
 }
