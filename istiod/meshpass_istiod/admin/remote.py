@@ -12,7 +12,7 @@ from meshpass._internal.clock import SystemClock
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin import mesh_status, sockets
 from meshpass_istiod.admin.known_identities import verify_known_in_cluster
-from meshpass_istiod.admin.status import questions
+from meshpass_istiod.admin.status import queries
 from meshpass_istiod.admin.status.overview import Overview
 from meshpass_istiod.ca.revocation import revocation_list
 from meshpass_istiod.ca.rotation import orders
@@ -74,7 +74,7 @@ class _ByApi:
 
     async def overview(self, proxy: str) -> Overview:
         servers = [report.server for report in (await self.mesh_status()).servers]
-        return Overview.of(await questions.ask(self._api, self._namespace, servers, proxy))
+        return Overview.of(await queries.ask(self._api, self._namespace, servers, proxy))
 
     async def give(self, order: orders.Order) -> None:
         await orders.submit(ClusterDocument(self._api, self._namespace, orders.PLACE), order)

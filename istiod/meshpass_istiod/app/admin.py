@@ -13,7 +13,7 @@ from meshpass_istiod.admin import sockets
 from meshpass_istiod.admin.known_identities import verify_known_here
 from meshpass_istiod.admin.remote import Revocation
 from meshpass_istiod.admin.status.inspector import Inspector
-from meshpass_istiod.admin.status.questions import QueryResponder
+from meshpass_istiod.admin.status.queries import QueryResponder
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.ca_state import CaState
 from meshpass_istiod.ca.rotation.orders import Order, submit

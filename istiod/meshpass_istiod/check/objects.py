@@ -65,7 +65,7 @@ class CheckedObject(NamedTuple):
 
 
 def value_at(content: object, *path: str | int) -> object:
-    """None where there is none. Nobody has checked the shape of what a file holds."""
+    """Returns a nested field, or None. Nobody has checked the shape of a file's content."""
     for step in path:
         content = content.get(step) if isinstance(content, dict) else None
     return content

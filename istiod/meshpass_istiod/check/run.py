@@ -43,59 +43,59 @@ class CheckReport(NamedTuple):
 
 
 def check(
-    paths: Sequence[Path], namespace: str, context: Context | None, subject: CheckTarget
+    paths: Sequence[Path], namespace: str, context: Context | None, target: CheckTarget
 ) -> CheckReport:
     """With files and a cluster, what the cluster has wrong already is left out."""
     files = read_files(paths, namespace) if paths else None
-    cluster = asyncio.run(read_cluster(context, subject)) if context else Inventory()
+    cluster = asyncio.run(read_cluster(context, target)) if context else Inventory()
     inventory = cluster if files is None else cluster.under(files)
-    problems = _problems_in(inventory, subject)
+    problems = _problems_in(inventory, target)
     if files is not None and context:
-        before = {item for item in _problems_in(cluster, subject) if not item.file}
+        before = {item for item in _problems_in(cluster, target) if not item.file}
         problems = [item for item in problems if item not in before]
     problems.sort(key=lambda item: (not item.file, item.file, item.line, item.resource or ()))
     return CheckReport(problems, inventory.gaps, len(cluster if files is None else files))
 
 
-def _problems_in(inventory: Inventory, subject: CheckTarget) -> list[Diagnostic]:
-    settings = mesh_settings(inventory, subject)
-    return list(dict.fromkeys(_every_problem(inventory, subject, settings)))
+def _problems_in(inventory: Inventory, target: CheckTarget) -> list[Diagnostic]:
+    settings = mesh_settings(inventory, target)
+    return list(dict.fromkeys(_every_problem(inventory, target, settings)))
 
 
 def _every_problem(
-    inventory: Inventory, subject: CheckTarget, settings: MeshSettings
+    inventory: Inventory, target: CheckTarget, settings: MeshSettings
 ) -> Iterator[Diagnostic]:
-    istiod, every = ControlPlane(inventory, subject), list(templates_in(inventory))
-    revision = _REVISION_AFTER_A_MOVE if istiod.is_istios else subject.revision
+    istiod, every = ControlPlane(inventory, target), list(templates_in(inventory))
+    revision = _REVISION_AFTER_A_MOVE if istiod.is_istios else target.revision
     mesh = CheckedMesh(
         inventory,
         settings,
         every,
         revision=revision,
-        domain=subject.domain or istiod.domain,
+        domain=target.domain or istiod.domain,
         local_gateways=istiod.has_local_gateways,
     )
     for part in (inventory, settings, istiod, mesh):
         yield from part.problems
-    yield from injector_problems(inventory, subject)
+    yield from injector_problems(inventory, target)
     yield from translation_problems(mesh)
     yield from RouteCheck(mesh).problems()
     yield from References(mesh).problems()
     yield from gateway_problems(mesh)
     if istiod.version == EARLIER_VERSION:
         yield from upgrade_problems(mesh)
-        yield from revocation_problems(inventory, subject)
+        yield from revocation_problems(inventory, target)
         yield from capture_upgrade_problems(mesh, every)
     yield from capture_problems(every)
     if istiod.version == EARLIER_VERSION or istiod.is_istios:
         yield from caller_header_problems(mesh, every)
     yield from ownership_problems(mesh)
     templates = [template for template in every if not template.is_copy]
-    yield from gateway_account_problems(inventory, templates, subject.namespace)
+    yield from gateway_account_problems(inventory, templates, target.namespace)
     yield from unsupported_problems(inventory, templates)
     for template in templates:
         namespace = mesh.namespaces.get(template.item.key.namespace, {})
         if may_get_a_sidecar(template, namespace, is_sure=inventory.has_all("Namespace")):
-            yield from pod_problems(template, settings.config, subject.ask_agent)
+            yield from pod_problems(template, settings.config, target.ask_agent)
         if istiod.is_istios:
             yield from own_proxy_problems(template)

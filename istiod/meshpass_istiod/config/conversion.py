@@ -24,7 +24,7 @@ class InvalidError(Exception):
 
 
 def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:
-    """As Kubernetes stores it: keys are text, and a field with no value is unset."""
+    """Returns a value as Kubernetes stores it: keys are text, and a null field is unset."""
     if isinstance(value, list):
         return [without_nulls(item, path) for item in value]
     if not isinstance(value, dict):

@@ -1,6 +1,6 @@
-"""EnvoyFilter and WasmPlugin. Neither is applied, so the ports that one would guard are denied.
+"""EnvoyFilter and WasmPlugin. Neither is applied, so the ports that one protects are denied.
 
-They are read leniently: whatever cannot be read counts as guarding, and as matching more.
+They are read leniently: whatever cannot be read counts as protecting, and as matching more.
 """
 
 import re
@@ -45,23 +45,25 @@ _HARMLESS = frozenset(
 _ENVOY_TYPE = re.compile(r"envoy\.(?:extensions\.filters|config\.filter)\.\w+\.(\w+)\.")
 
 
-class GuardedPorts(NamedTuple):
+class ProtectedPorts(NamedTuple):
     inbound: frozenset[int]  # of a sidecar; either set may hold EVERY_PORT
     gateway: frozenset[int]
     is_http_only: bool = False  # an HTTP filter or a route never sees other connections
 
 
 class ExtensionPlaceholder(DenyPlaceholder, frozen=True):
-    """Stands in for an EnvoyFilter or a WasmPlugin that guards some ports."""
+    """Stands in for an EnvoyFilter or a WasmPlugin that protects some ports."""
 
-    ports: tuple[GuardedPorts, ...] = ()
+    ports: tuple[ProtectedPorts, ...] = ()
 
 
 def extension_placeholder(kind: str, spec: Any) -> ExtensionPlaceholder | None:
-    """None if it guards no inbound or gateway port."""
+    """Returns None if the extension protects no inbound or gateway port."""
     if isinstance(spec, dict):
         fields = {nearest(name, _SPEC_FIELDS) or name: item for name, item in spec.items()}
-        found = list((_guarded_by_filter if kind == "EnvoyFilter" else _guarded_by_plugin)(fields))
+        found = list(
+            (_protected_by_filter if kind == "EnvoyFilter" else _protected_by_plugin)(fields)
+        )
     else:
         fields, found = {}, [_ports(EVERY_PORT, EVERY_PORT)]
     selected = DenyPlaceholder.in_place_of(_selection_in(fields))
@@ -73,7 +75,7 @@ def extension_placeholder(kind: str, spec: Any) -> ExtensionPlaceholder | None:
 
 
 def _selection_in(fields: dict[str, Any]) -> dict[str, Any]:
-    """In the form that a security policy has."""
+    """Returns an extension's selector in the form that a security policy has."""
     labels = _at(fields, "workloadSelector", "labels") or _at(fields, "selector", "matchLabels")
     targets = as_list(fields.get("targetRefs") or fields.get("targetRef"))
     return {
@@ -84,7 +86,7 @@ def _selection_in(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _guarded_by_plugin(fields: dict[str, Any]) -> Iterator[GuardedPorts]:
+def _protected_by_plugin(fields: dict[str, Any]) -> Iterator[ProtectedPorts]:
     if fields.get("phase") == "STATS":
         return  # with any other phase, or none, nothing says that it admits every caller
     is_http_only = fields.get("type") in (None, "HTTP", "UNSPECIFIED_PLUGIN_TYPE")
@@ -97,12 +99,14 @@ def _guarded_by_plugin(fields: dict[str, Any]) -> Iterator[GuardedPorts]:
             yield _ports(inbound, gateway, is_http_only=is_http_only)
 
 
-def _guarded_by_filter(fields: dict[str, Any]) -> Iterator[GuardedPorts]:
+def _protected_by_filter(fields: dict[str, Any]) -> Iterator[ProtectedPorts]:
     if "configPatches" not in fields and fields.keys() - set(_SPEC_FIELDS):
         yield _ports(EVERY_PORT, EVERY_PORT)  # the patches may be under an unknown field
     for entry in as_list(fields.get("configPatches")):
         target, context = _at(entry, "applyTo"), _at(entry, "match", "context")
-        if context in ("SIDECAR_OUTBOUND", "WAYPOINT") or not _guards(target, _at(entry, "patch")):
+        if context in ("SIDECAR_OUTBOUND", "WAYPOINT") or not _protects(
+            target, _at(entry, "patch")
+        ):
             continue
         if isinstance(entry, dict) and entry.keys() <= {"applyTo", "match"}:
             continue  # it has no patch, not even under a mistyped name
@@ -124,7 +128,7 @@ def _matched_port(target: Any, match: Any) -> int:
     return _port_in(of_chain or _at(listener, "portNumber"))
 
 
-def _guards(target: Any, patch: Any) -> bool:
+def _protects(target: Any, patch: Any) -> bool:
     if target in ("BOOTSTRAP", "EXTENSION_CONFIG"):
         return False  # neither acts on traffic, unless another patch adds a filter that names it
     if _at(patch, "operation") == "REMOVE":
@@ -170,9 +174,11 @@ def _refuses(content: dict[str, Any]) -> bool:
     return is_refusal or any(_at(content, name) for name in _REFUSING_SETTINGS)
 
 
-def _ports(inbound: int | None, gateway: int | None, *, is_http_only: bool = False) -> GuardedPorts:
+def _ports(
+    inbound: int | None, gateway: int | None, *, is_http_only: bool = False
+) -> ProtectedPorts:
     of_sidecar, of_gateway = (frozenset([] if x is None else [x]) for x in (inbound, gateway))
-    return GuardedPorts(of_sidecar, of_gateway, is_http_only)
+    return ProtectedPorts(of_sidecar, of_gateway, is_http_only)
 
 
 def _port_in(value: Any) -> int:
@@ -181,7 +187,7 @@ def _port_in(value: Any) -> int:
 
 
 def _at(content: Any, *path: str) -> Any:
-    """None where there is none. Protobuf takes each name in snake case and in camel case."""
+    """Returns a nested field or None. Protobuf takes a name in snake case and in camel case."""
     for step in path:
         pairs = content.items() if isinstance(content, dict) else ()
         found = (item for name, item in pairs if name.replace("_", "").lower() == step.lower())

@@ -71,6 +71,8 @@ class ServicePort(Model, frozen=True):
 
 
 class ServiceEntry(Model, frozen=True):
+    """Hosts that are added to the mesh, with their ports and how their endpoints are found."""
+
     hosts: tuple[str, ...]
     addresses: tuple[str, ...] = ()
     ports: tuple[ServicePort, ...] = ()
@@ -95,7 +97,7 @@ class ServiceEntry(Model, frozen=True):
 
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:
-        """For an invalid entry whose callers may count on TLS: an entry with no endpoints.
+        """Replaces an invalid entry whose callers may count on TLS by one with no endpoints.
 
         Without one, their calls would pass on in plain text, as to any unknown host.
         """

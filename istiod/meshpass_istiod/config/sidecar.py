@@ -52,6 +52,8 @@ class _Listener(Model, frozen=True, kw_only=True):
 
 
 class Ingress(_Listener, frozen=True):
+    """One inbound port of a Sidecar, and where its traffic goes."""
+
     ignored: ClassVar = ("connectionPool",)
 
     port: SidecarPort
@@ -104,7 +106,7 @@ class Egress(_Listener, frozen=True):
             require(namespace and is_host(host), "hosts", f"{entry!r} is not namespace/host")
 
     def namespaces(self, own_namespace: str) -> set[str]:
-        """Those that it may import from. `*` stands for all."""
+        """The namespaces that it may import from. `*` stands for all."""
         scopes = (entry.partition("/")[0] for entry in self.hosts)
         return {own_namespace if scope == "." else scope for scope in scopes}
 
@@ -156,7 +158,7 @@ class SidecarPlaceholder(Sidecar, frozen=True):
     outbound_traffic_policy: SidecarTrafficPolicy | None = SidecarTrafficPolicy()
     has_clear_selector: bool = False  # if not, it selects its whole namespace
     may_be_default: bool = True  # false if it has a selector, even one that cannot be read
-    # An ingress may end TLS or lead to a guarding proxy, which callers would otherwise go around.
+    # An ingress may end TLS or lead to a proxy that checks callers, who must not go around it.
     denies_inbound: bool = False
 
     @classmethod

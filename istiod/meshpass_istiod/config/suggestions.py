@@ -21,7 +21,7 @@ _type_of = cache(inspect.type_info)
 
 
 def nearest(name: str, known: Iterable[str]) -> str:
-    """Empty if none is near."""
+    """Returns the known name that is most like this one, or "" if none is near."""
     by_lower_case = {item.lower(): item for item in sorted(known)}
     if exact := by_lower_case.get(name.lower()):
         return exact
@@ -36,7 +36,7 @@ def respelled(content: Any, known: Iterable[str]) -> dict[str, Any]:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """Empty if no other is near."""
+    """Suggests a near name, or returns "" if there is none."""
     near = nearest(name, (item for item in known if item != name))
     return f"did you mean {near}?" if near else ""
 
@@ -96,5 +96,5 @@ def _itself_and_items(kind: inspect.Type) -> Iterator[inspect.Type]:
 
 
 def _plain(kind: inspect.Type) -> inspect.Type:
-    """Without its `| None`."""
+    """Returns a type without its `| None`."""
     return kind.types[0] if isinstance(kind, inspect.UnionType) else kind

@@ -49,9 +49,9 @@ class Policy(NamedTuple):
         spec = resource.spec
         rules = tuple(
             PolicyRule(
-                tuple(entry.source.questions for entry in rule.sources or ()) or ((),),
-                tuple(entry.operation.questions for entry in rule.to or ()) or ((),),
-                tuple(condition.question for condition in rule.when),
+                tuple(entry.source.attribute_conditions for entry in rule.sources or ()) or ((),),
+                tuple(entry.operation.attribute_conditions for entry in rule.to or ()) or ((),),
+                tuple(condition.attribute_condition for condition in rule.when),
             )
             for rule in spec.rules
         )

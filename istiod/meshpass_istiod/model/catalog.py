@@ -38,7 +38,7 @@ _Place = tuple[str, str]  # a namespace and an address
 class Changes(NamedTuple):
     services: bool = False  # `Catalog.services`, or an answer of `inbound_ports` or `pods`
     endpoints: frozenset[ServiceKey] = frozenset()
-    records: bool = False  # `record_of` may answer otherwise for a proxy
+    workloads: bool = False  # `workload_of` may answer otherwise for a proxy
 
 
 def _log(diagnostic: Diagnostic) -> None:
@@ -75,14 +75,14 @@ class Catalog:
         self._from_config: set[Key] = set()
         self._revoked: frozenset[tuple[str, str]] = frozenset()
         self._stale: set[ServiceKey] = set()
-        self._services_changed = self._records_changed = self._order_changed = False
+        self._services_changed = self._workloads_changed = self._order_changed = False
 
     def endpoints_of(self, key: ServiceKey) -> tuple[Endpoint, ...]:
         """Sorted."""
         return self._endpoints.get(key, ())
 
-    def record_of(self, claims: NodeClaims) -> Workload | None:
-        return self.instances.record_of(claims)
+    def workload_of(self, claims: NodeClaims) -> Workload | None:
+        return self.instances.workload_of(claims)
 
     def owners_of(self, address: str) -> Iterator[tuple[Key, tuple[str, str]]]:
         """Each object that gives `address` to a namespace and account, and those."""
@@ -176,9 +176,9 @@ class Catalog:
         if (old := self.instances.by_key.get(key)) == new:
             return
         self.instances.put(key, new)
-        self._records_changed |= _identification_of(old) != _identification_of(new)
+        self._workloads_changed |= _identification_of(old) != _identification_of(new)
         for instance in filter(None, (old, new)):
-            for definer in self._selectors.selecting(key.namespace, dict(instance.record.labels)):
+            for definer in self._selectors.selecting(key.namespace, dict(instance.workload.labels)):
                 self._touch(definer)
             terms: list[Key | _Place] = [(key.namespace, item) for item in instance.addresses]
             for term in [*terms, key]:
@@ -196,13 +196,13 @@ class Catalog:
             ordered = sorted(self.services, key=lambda key: (self._ranks[key], key))
             self.services = {key: self.services[key] for key in ordered}
         changes = Changes(
-            self._services_changed or self._order_changed, moved, self._records_changed
+            self._services_changed or self._order_changed, moved, self._workloads_changed
         )
         if changes.services:
             self._asked_about.clear()
-            self.pods.forget_questions()
+            self.pods.forget_lookups()
         self._stale.clear()
-        self._services_changed = self._records_changed = self._order_changed = False
+        self._services_changed = self._workloads_changed = self._order_changed = False
         return changes
 
     def _touch(self, definer: Key) -> None:
@@ -327,7 +327,7 @@ def _selection_of(item: Definition | None) -> object:
 
 
 def _identification_of(item: Instance | None) -> object:
-    return item and (item.record, item.addresses, item.account)
+    return item and (item.workload, item.addresses, item.account)
 
 
 def _bucket_of(place: _Place) -> int:

@@ -1,4 +1,4 @@
-"""What a proxy's record is looked up by."""
+"""What a proxy's Pod or WorkloadEntry is looked up by."""
 
 from typing import NamedTuple
 

@@ -16,9 +16,9 @@ class ServiceTarget(NamedTuple):
     name: str  # a workload's own port of this name comes first
     number: int  # 0: only the name can say
 
-    def port_on(self, record: Workload) -> int:
-        """0 if it has none."""
-        return dict(record.named_ports).get(self.name, self.number)
+    def port_on(self, workload: Workload) -> int:
+        """Returns the workload's port, or 0 if it has none."""
+        return dict(workload.named_ports).get(self.name, self.number)
 
 
 class Definition(NamedTuple):
@@ -40,11 +40,11 @@ class Definition(NamedTuple):
         """Where two compete, the lower wins."""
         return not self.is_kubernetes, self.created, self.key
 
-    def port_on(self, record: Workload, target: ServiceTarget, *, is_entry: bool) -> int:
+    def port_on(self, workload: Workload, target: ServiceTarget, *, is_entry: bool) -> int:
         """Kubernetes itself takes a numeric targetPort as it is, whatever a pod's ports are."""
         if self.is_kubernetes and target.number and not is_entry:
             return target.number
-        return target.port_on(record)
+        return target.port_on(workload)
 
 
 class ServiceMember(NamedTuple):

@@ -17,7 +17,9 @@ _TLS_MODE = "security.istio.io/tlsMode"
 
 
 class Instance(NamedTuple):
-    record: Workload
+    """One Pod or WorkloadEntry, with its addresses, service account and readiness."""
+
+    workload: Workload
     addresses: tuple[str, ...]
     account: str = ""  # an entry need not name one
     has_sidecar: bool = False
@@ -55,14 +57,14 @@ class Instance(NamedTuple):
     @property
     def owner(self) -> tuple[str, str]:
         """The namespace and the account."""
-        return self.record.namespace, self.account or "default"
+        return self.workload.namespace, self.account or "default"
 
     def is_pod_of(self, namespace: str) -> bool:
         """A slice that is written by hand can refer to any namespace's pod."""
-        return bool(self.uid) and self.record.namespace == namespace
+        return bool(self.uid) and self.workload.namespace == namespace
 
     def endpoint(self, service_port: int, address: str, port: int) -> Endpoint:
-        _, labels, locality, *_ = self.record
+        _, labels, locality, *_ = self.workload
         return Endpoint(
             service_port, address, port, labels, locality, self.weight, self.has_sidecar
         )
@@ -75,12 +77,14 @@ def _labelled_locality(labels: Mapping[str, str]) -> str:
 
 
 class Instances:
+    """Every Pod and WorkloadEntry, indexed by label, address and service account."""
+
     def __init__(self) -> None:
         self.by_key: dict[Key, Instance] = {}
         self._by_address: Index[str, Key] = Index()
         self._by_label: Index[tuple[str, tuple[str, str]], Key] = Index()
         self._by_owner: Index[tuple[str, str], Key] = Index()
-        self._entries_by_record: Index[Workload, Key] = Index()
+        self._entries_by_workload: Index[Workload, Key] = Index()
         self._common_labels: dict[tuple[str, str], Pairs] = {}  # by owner, once asked for
 
     def put(self, key: Key, instance: Instance | None) -> None:
@@ -89,12 +93,12 @@ class Instances:
         if instance:
             self.by_key[key] = instance
             self._common_labels.pop(instance.owner, None)
-        labels = instance.record.labels if instance else ()
+        labels = instance.workload.labels if instance else ()
         self._by_address.file(key, instance.addresses if instance else ())
         self._by_label.file(key, [(key.namespace, pair) for pair in labels])
         self._by_owner.file(key, [instance.owner] if instance else [])
         if key.kind == ENTRY:
-            self._entries_by_record.file(key, [instance.record] if instance else [])
+            self._entries_by_workload.file(key, [instance.workload] if instance else [])
 
     def at(self, address: str) -> Set[Key]:
         return self._by_address[canonical_address(address)]
@@ -105,11 +109,11 @@ class Instances:
         fewest = min(groups, key=len, default=frozenset[Key]())
         return [key for key in fewest if all(key in group for group in groups)]
 
-    def is_entry(self, record: Workload) -> bool:
-        return bool(self._entries_by_record[record._replace(rival_labels=())])
+    def is_entry(self, workload: Workload) -> bool:
+        return bool(self._entries_by_workload[workload._replace(rival_labels=())])
 
-    def record_of(self, claims: NodeClaims) -> Workload | None:
-        """A proxy's own labels join its record's only as a rival reading, so they open nothing."""
+    def workload_of(self, claims: NodeClaims) -> Workload | None:
+        """A proxy's own labels count only as a second reading, so they open nothing."""
         _, namespace, account = claims.identity
         own = self._by_owner[namespace, account]
         if claims.is_bound_to_pod:
@@ -119,7 +123,7 @@ class Instances:
         located = [key for address in claims.addresses for key in self.at(address)]
         if found := own & {*named} or own & {*located}:
             return self._as_claimed(self._closest(found, claims), claims)
-        # It is no better off than the record that it is most like, or one that names no account.
+        # It is no better off than its closest workload, or one that names no service account.
         rivals = [self._closest(own, claims)] if own else []
         rivals += (
             key
@@ -131,22 +135,24 @@ class Instances:
         # Whichever of its account's workloads it is, it has the labels that all of them have.
         common = self._labels_common_to(namespace, account) if own else ()
         workload = Workload(namespace, pairs_of(dict(claims.labels) | dict(common)), is_guess=True)
-        return workload.also_as(claims.labels, *(self.by_key[key].record.labels for key in rivals))
+        return workload.also_as(
+            claims.labels, *(self.by_key[key].workload.labels for key in rivals)
+        )
 
     def _closest(self, keys: Set[Key], claims: NodeClaims) -> Key:
-        """Workloads of one account can share a host."""
+        """Workloads of one service account can share a host."""
         claimed = set(claims.labels)
-        return max(sorted(keys), key=lambda key: len(claimed & {*self.by_key[key].record.labels}))
+        return max(sorted(keys), key=lambda key: len(claimed & {*self.by_key[key].workload.labels}))
 
     def _as_claimed(self, key: Key, claims: NodeClaims) -> Workload:
-        record = self.by_key[key].record
+        workload = self.by_key[key].workload
         # A pod's proxy also lists the labels that the pod had at its start, and may have lost.
         claimed = claims.static_labels if key.kind == POD else claims.labels
-        return record.also_as(pairs_of(dict(claimed) | dict(record.labels)))
+        return workload.also_as(pairs_of(dict(claimed) | dict(workload.labels)))
 
     def _labels_common_to(self, namespace: str, account: str) -> Pairs:
         owner = namespace, account
         if owner not in self._common_labels:
-            each = (set(self.by_key[key].record.labels) for key in self._by_owner[owner])
+            each = (set(self.by_key[key].workload.labels) for key in self._by_owner[owner])
             self._common_labels[owner] = tuple(sorted(set.intersection(*each)))
         return self._common_labels[owner]

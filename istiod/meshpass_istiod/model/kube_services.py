@@ -120,7 +120,7 @@ class Slice(NamedTuple):
 
     @classmethod
     def of(cls, item: Json) -> Self | None:
-        """None if it is no Service's, or holds names in place of addresses."""
+        """Returns None for a slice that is no Service's, or has names in place of addresses."""
         namespace, labels = item["metadata"]["namespace"], item["metadata"].get("labels", {})
         if not (name := labels.get("kubernetes.io/service-name")) or item["addressType"] == "FQDN":
             return None

@@ -36,7 +36,7 @@ def _member(instance: Instance, definition: Definition, *, is_listed: bool) -> S
     endpoints = [
         instance.endpoint(target.service_port, instance.addresses[0], port)
         for target in definition.targets
-        if instance.is_ready and (port := target.port_on(instance.record))
+        if instance.is_ready and (port := target.port_on(instance.workload))
     ]
     return ServiceMember(instance, endpoints, is_listed)
 

@@ -1,6 +1,6 @@
 """The addresses of the pods behind Services that have a cluster IP.
 
-Pods come and go too often for each to cause a new snapshot. So the questions that were asked here
+Pods come and go too often for each to cause a new snapshot. So the look-ups that were made here
 are remembered, and only a change to one of their answers counts.
 """
 
@@ -21,6 +21,8 @@ _Listing = tuple[ServiceKey, PodPort]
 
 
 class PodAddresses:
+    """Says which services' pods have an address."""
+
     def __init__(self) -> None:
         self._services: dict[ServiceKey, tuple[Service, frozenset[PodPort]]] = {}
         self._by_address: Index[Subnet | None, _Listing] = Index()
@@ -38,7 +40,7 @@ class PodAddresses:
             self._by_port.file((key, item), [item.port] if item in new else [])
         return any(map(self._was_asked_about, old ^ new))
 
-    def forget_questions(self) -> None:
+    def forget_lookups(self) -> None:
         self._asked_addresses.clear()
         self._asked_subnets.clear()
 

@@ -44,6 +44,8 @@ class Endpoint(NamedTuple):
 
 
 class Service(NamedTuple):
+    """One host of a Service or a ServiceEntry, as translation sees it."""
+
     namespace: str
     host: str
     ports: tuple[Port, ...]
@@ -84,12 +86,12 @@ class Service(NamedTuple):
 
     @property
     def dialled_members(self) -> tuple[Endpoint, ...]:
-        """Those whose own addresses stand for the service, as it has none."""
+        """The members whose own addresses stand for the service, as it has none."""
         return self.members if self.resolution == "NONE" and not self.addresses else ()
 
 
 def wildcards_over(host: str) -> Iterator[str]:
-    """Those that match it, the narrowest first."""
+    """Lists the wildcards that match a host, the narrowest first."""
     while host := host.partition(".")[2]:
         yield f"*.{host}"
     yield "*"
@@ -112,11 +114,11 @@ class Workload(NamedTuple):
     locality: str = ""
     named_ports: tuple[tuple[str, int], ...] = ()
     rival_labels: tuple[Pairs, ...] = ()  # other sets of labels that it may have
-    is_guess: bool = False  # it has no record of its own
+    is_guess: bool = False  # it has no Pod or WorkloadEntry of its own
 
     @property
     def readings(self) -> list[Pairs]:
-        """The policies that select any of these hold. As in Istio, they can select by locality."""
+        """The policies that select any of these apply. As in Istio, they can select by locality."""
         place = {
             name: part
             for name, part in zip(TOPOLOGY_LABELS, self.locality.split("/"), strict=False)

@@ -21,7 +21,7 @@ class Subnet(NamedTuple):
 
 @lru_cache(maxsize=2**16)
 def subnet_of(text: str) -> Subnet | None:
-    """None for a DNS name."""
+    """Parses an address or a subnet. It returns None for a DNS name."""
     try:
         network = ip_network(text, strict=False)
     except ValueError:

@@ -74,7 +74,7 @@ async def _follow_config_map(
 
     def load(_: object = None) -> None:
         try:
-            # Deleting it must not loosen the mesh, so the defaults hold only if it never was there.
+            # Deleting it must not loosen the mesh, so defaults apply only if it never was there.
             if name in informer.items or not source.is_loaded.value:
                 data = informer.items.get(name, {"mesh": "{}"})
                 source.take(text_in_config_map(data, origin), origin)

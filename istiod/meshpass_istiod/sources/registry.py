@@ -90,7 +90,7 @@ class Registry:
         return not cluster or self.is_in_files(key) or cluster.is_discovered(key.namespace)
 
     def keep(self, key: Key, entry: Entry | None) -> None:
-        """In memory, and in place of a file's version until that is edited."""
+        """Keeps an entry in memory, in place of a file's version until that is edited."""
         _put(self._in_memory, key, entry)
         self._newly_kept.add(key)
         self.changed.set()

@@ -67,7 +67,7 @@ FAULTS = {
     "no rule": ([route(subset="v1")], ("note", "no DestinationRule with the subset v1")),
     "rule out of sight": (
         [rule("v1", namespace="bank", host="web.shop.svc.cluster.local"), route(subset="v1")],
-        ("warning", "does not hold in shop"),
+        ("warning", "does not apply in shop"),
     ),
     "empty subset": ([rule("v2"), route(subset="v2")], ("note", "labels of the subset v2")),
     "port": ([route(port={"number": 8080})], ("error", "has no port 8080 (it has 80)")),

@@ -9,7 +9,7 @@ import pytest
 from meshpass._internal.errors import UnreachableError
 from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.admin.status import questions
+from meshpass_istiod.admin.status import queries
 from meshpass_istiod.admin.status.facts import ReplicaAnswer
 from meshpass_istiod.authn import api_lookups
 from meshpass_istiod.authn.caller import UndecidedError
@@ -175,10 +175,10 @@ async def test_an_answer_that_no_config_map_holds_gives_way_to_an_error(cluster)
 
     api = Api(load_context(cluster.kubeconfig))
     respondent = asyncio.create_task(
-        questions.QueryResponder(api, "istio-system", "one", answer).run()
+        queries.QueryResponder(api, "istio-system", "one", answer).run()
     )
 
-    replies = await questions.ask(api, "istio-system", ["one"], "")
+    replies = await queries.ask(api, "istio-system", ["one"], "")
     respondent.cancel()
     await asyncio.wait([respondent])
     await api.close()

@@ -67,7 +67,7 @@ class Model(Catalog):
 
     def record(self, name="x", address="10.9.9.9", account="api", *, bound=False, **labels):
         identity = SpiffeId("cluster.local", "shop", account)
-        return self.record_of(NodeClaims(identity, name, bound, (address,), pairs_of(labels)))
+        return self.workload_of(NodeClaims(identity, name, bound, (address,), pairs_of(labels)))
 
     def ports(self, workload, address="10.9.9.9"):
         return [port.number for port in self.inbound_ports(workload, (address,))]
@@ -255,6 +255,6 @@ def test_any_history_agrees_with_a_fresh_build_and_no_change_goes_unreported(his
         assert changes.services or after[0] == before[0]
         keys = after[1].keys() | before[1].keys()
         assert changes.endpoints == {key for key in keys if after[1].get(key) != before[1].get(key)}
-        assert changes.records or after[2] == before[2]
-        assert changes.records or changes.services or after[3] == before[3]
+        assert changes.workloads or after[2] == before[2]
+        assert changes.workloads or changes.services or after[3] == before[3]
         before = after

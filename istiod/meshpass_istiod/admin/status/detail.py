@@ -1,4 +1,4 @@
-"""All that holds for one proxy, and the resource behind each part."""
+"""All that applies to one proxy, and the resource behind each part."""
 
 from collections.abc import Iterator
 
@@ -47,8 +47,8 @@ def _telemetry(served: ServedConfig) -> Iterator[DetailItem]:
     for direction, side in list(sides)[: 1 if served.node.is_gateway else 2]:
         lines += [f"logs {direction} traffic to {log.path}" for log in side.logs]
         if tracer := side.tracer:
-            share = f"{tracer.percentage:g} % of {direction} requests"
-            lines.append(f"traces {share} to {tracer.provider}")
+            sampled = f"{tracer.percentage:g} % of {direction} requests"
+            lines.append(f"traces {sampled} to {tracer.provider}")
     if lines or levels:
         resources = " and ".join(str(item.key) for item in levels)
         yield DetailItem("access logs and traces", resources or None, lines or ["none"])

@@ -16,7 +16,7 @@ class Sync(msgspec.Struct, omit_defaults=True):
 
 
 class DetailItem(msgspec.Struct):
-    """Something that holds for a proxy."""
+    """Something that applies to a proxy."""
 
     subject: str
     resource: str | None  # None for a default
@@ -35,7 +35,7 @@ class Detail(msgspec.Struct):
 
 class Proxy(msgspec.Struct):
     name: str
-    kind: Kind  # an agent that has no proxy still has a stream, for the roots
+    kind: Kind  # an agent that has no proxy still has a stream, for the trust bundle
     identity: str
     address: str
     server: str

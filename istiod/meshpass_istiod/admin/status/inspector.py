@@ -37,6 +37,8 @@ def sync_of(subscription: Subscription) -> Sync:
 
 
 class Inspector:
+    """Reports one istiod's connected proxies, and what is wrong with its configuration."""
+
     def __init__(
         self,
         server: str,
@@ -51,7 +53,7 @@ class Inspector:
         self.catalog = publisher.registry.catalog
 
     def answer(self, name: str) -> ReplicaAnswer:
-        """With a name, for the proxies that have it alone, and in detail."""
+        """Reports every proxy or, given a name, the proxies of that name in detail."""
         every = ((connection, self._proxy(connection)) for connection in self._connections)
         found = [
             (connection, proxy) for connection, proxy in every if not name or proxy.answers_to(name)

@@ -1,4 +1,4 @@
-"""The two questions that `istioctl proxy-status` asks over ADS. Neither gives a secret."""
+"""The two queries that `istioctl proxy-status` makes over ADS. Neither gives a secret."""
 
 import json
 from typing import Any

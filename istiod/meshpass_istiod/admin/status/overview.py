@@ -36,7 +36,7 @@ class Overview(msgspec.Struct):
 
 
 def _joined(streams: Iterable[Proxy]) -> list[Proxy]:
-    """An agent's stream for the roots, which may be at another replica, speaks for its proxy."""
+    """An agent's trust bundle stream, which may be at another replica, fills in its proxy."""
     by_workload: dict[tuple[str, str, str], list[Proxy]] = {}
     for item in streams:
         namespace = item.name.rpartition(".")[2]

@@ -18,6 +18,8 @@ from meshpass_istiod.translate.sidecar_scope import SidecarScope
 
 
 class ProxyRoutes:
+    """Describes one proxy's routes and destinations in words."""
+
     def __init__(self, scope: SidecarScope, catalog: Catalog, workload: Workload) -> None:
         self._scope, self._catalog, self._workload = scope, catalog, workload
         self._rules = scope.rules.destination_rules
@@ -25,19 +27,19 @@ class ProxyRoutes:
     def of_sidecar(self) -> Iterator[DetailItem]:
         namespace, seen = self._workload.namespace, set()
         source = RouteSource(namespace, dict(self._workload.labels))
-        for _, _, shelf in self._scope.imports:
-            for book in (book for book in shelf.resolved if book not in seen):
-                if not (hosts := shelf.hosts_of(book)):
+        for _, _, index in self._scope.imports:
+            for resolved in (resolved for resolved in index.resolved if resolved not in seen):
+                if not (hosts := index.hosts_of(resolved)):
                     continue
-                seen.add(book)
+                seen.add(resolved)
                 kinds = (self._http, self._tls, self._tcp)
-                lines = [line for kind in kinds for line in kind(book, source, None)]
-                for host in hosts if _has_http(book, source) else ():
-                    used = (item for item in shelf.for_requests_to(host) if _has_http(item, source))
-                    if (first := next(used)) is not book:
+                lines = [line for kind in kinds for line in kind(resolved, source, None)]
+                for host in hosts if _has_http(resolved, source) else ():
+                    used = (item for item in index.for_requests_to(host) if _has_http(item, source))
+                    if (first := next(used)) is not resolved:
                         lines.append(f"requests to {host} go by {first.key}, and not by these")
                 if lines:
-                    yield DetailItem(", ".join(hosts), str(book.key), lines)
+                    yield DetailItem(", ".join(hosts), str(resolved.key), lines)
 
     def of_gateway(self) -> Iterator[DetailItem]:
         rules, labels = self._scope.rules, dict(self._workload.labels)
@@ -48,12 +50,12 @@ class ProxyRoutes:
             spec, port = server.spec, server.spec.port.number
             passes_tls = spec.is_tls and not spec.termination
             kind = self._http if spec.reads_http else self._tls if passes_tls else self._tcp
-            for book, hosts in routes.bound:
-                if lines := list(kind(book, routes.source, port)):
-                    yield DetailItem(f"{', '.join(hosts)} on port {port}", str(book.key), lines)
+            for resolved, hosts in routes.bound:
+                if lines := list(kind(resolved, routes.source, port)):
+                    yield DetailItem(f"{', '.join(hosts)} on port {port}", str(resolved.key), lines)
 
     def destinations(self) -> Iterator[DetailItem]:
-        """Those that have a rule, or that no request can reach."""
+        """Yields the destinations that have a rule, or that no request can reach."""
         for host, service in sorted(self._scope.services.items()):
             destination = self._rules.destination(self._scope.scope_key, service)
             lines = [f"subset {name}{self._health(service, name)}" for name in destination.subsets]
@@ -65,39 +67,39 @@ class ProxyRoutes:
                 yield DetailItem(f"{host}{self._health(service, '')}", resource, lines)
 
     def _http(
-        self, book: ResolvedVirtualService, source: RouteSource, port: int | None
+        self, resolved: ResolvedVirtualService, source: RouteSource, port: int | None
     ) -> Iterator[str]:
-        for choice in book.rules:
-            if source.meets(choice.match, port or choice.match.port):
-                actions = [*self._shares(choice.route.route), *extras_of(choice.route)]
-                yield f"{match_in_words(choice.match)} -> {', '.join(actions)}"
+        for rule in resolved.rules:
+            if source.meets(rule.match, port or rule.match.port):
+                actions = [*self._targets(rule.route.route), *extras_of(rule.route)]
+                yield f"{match_in_words(rule.match)} -> {', '.join(actions)}"
 
     def _tls(
-        self, book: ResolvedVirtualService, source: RouteSource, port: int | None
+        self, resolved: ResolvedVirtualService, source: RouteSource, port: int | None
     ) -> Iterator[str]:
-        for tls in book.tls:
+        for tls in resolved.tls:
             for match in (item for item in tls.match if source.meets(item, port or item.port)):
-                names, shares = ", ".join(match.sni_hosts), ", ".join(self._shares(tls.route))
-                yield f"TLS for {names} -> {shares}"
+                names, targets = ", ".join(match.sni_hosts), ", ".join(self._targets(tls.route))
+                yield f"TLS for {names} -> {targets}"
 
     def _tcp(
-        self, book: ResolvedVirtualService, source: RouteSource, port: int | None
+        self, resolved: ResolvedVirtualService, source: RouteSource, port: int | None
     ) -> Iterator[str]:
-        for tcp in book.tcp:
+        for tcp in resolved.tcp:
             if any(source.meets(item, port or item.port) for item in tcp.match or [TcpMatch()]):
-                yield f"TCP -> {', '.join(self._shares(tcp.route))}"
+                yield f"TCP -> {', '.join(self._targets(tcp.route))}"
 
-    def _shares(self, shares: Sequence[RouteDestination]) -> Iterator[str]:
-        for share in shares:
+    def _targets(self, targets: Sequence[RouteDestination]) -> Iterator[str]:
+        for target in targets:
             host, subset, port = (
-                share.destination.host,
-                share.destination.subset,
-                share.destination.port,
+                target.destination.host,
+                target.destination.subset,
+                target.destination.port,
             )
             words = (
                 host + (f":{port.number}" if port else "") + (f" subset {subset}" * bool(subset))
             )
-            words += f" weight {share.weight}" * (len(shares) > 1)
+            words += f" weight {target.weight}" * (len(targets) > 1)
             if not (service := self._scope.services.get(host)):
                 yield f"{words} (NO SUCH SERVICE)"
             elif port and port.number not in {item.number for item in service.ports}:
@@ -116,7 +118,7 @@ class ProxyRoutes:
         return "" if ready is None else f" ({ready} ready)" if ready else " (NO READY ENDPOINT)"
 
     def _ready(self, service: Service, subset: str) -> int | None:
-        """None where discovery does not choose the endpoints."""
+        """Counts the ready endpoints, or returns None where discovery does not choose them."""
         if service.resolution != "STATIC" or service.alias_for or not service.ports:
             return None
         wanted = self._subsets_of(service)[subset] if subset else set()
@@ -129,5 +131,5 @@ class ProxyRoutes:
         )
 
 
-def _has_http(book: ResolvedVirtualService, source: RouteSource) -> bool:
-    return any(source.meets(choice.match, choice.match.port) for choice in book.rules)
+def _has_http(resolved: ResolvedVirtualService, source: RouteSource) -> bool:
+    return any(source.meets(rule.match, rule.match.port) for rule in resolved.rules)

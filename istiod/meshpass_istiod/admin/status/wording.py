@@ -45,7 +45,7 @@ def rules_in_words(policy: Policy) -> list[str]:
     for rule in policy.rules:
         parts = {"from": rule.sources, "to": rule.operations, "when": (rule.conditions,)}
         terms = [
-            f"{word} {' or '.join(map(_questions_in_words, choices))}"
+            f"{word} {' or '.join(map(_conditions_in_words, choices))}"
             for word, choices in parts.items()
             if all(choices)
         ]
@@ -54,9 +54,9 @@ def rules_in_words(policy: Policy) -> list[str]:
     return lines or ["nothing"]
 
 
-def _questions_in_words(questions: Conditions) -> str:
+def _conditions_in_words(conditions: Conditions) -> str:
     terms = []
-    for item in questions:
+    for item in conditions:
         name = " ".join([item.attribute.value, *item.names])
         terms += [f"{name} {', '.join(item.values)}"] * bool(item.values)
         terms += [f"{name} not {', '.join(item.not_values)}"] * bool(item.not_values)

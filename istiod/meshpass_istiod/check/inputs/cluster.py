@@ -36,7 +36,7 @@ _BY_NAME = {
 _PAGE_SIZE = 500
 
 
-async def read_cluster(context: Context, subject: CheckTarget) -> Inventory:
+async def read_cluster(context: Context, target: CheckTarget) -> Inventory:
     """Raises MeshpassError if the cluster does not answer at all."""
     api = Api(context)
     names = api.metadata_only()
@@ -44,18 +44,18 @@ async def read_cluster(context: Context, subject: CheckTarget) -> Inventory:
     try:
         for name, kind in [*await _custom_kinds(api), *_WHOLE.items(), *_BY_NAME.items()]:
             await _list(names if kind in _BY_NAME.values() else api, name, kind, found)
-        is_before_upgrade = ControlPlane(found, subject).version == EARLIER_VERSION
+        is_before_upgrade = ControlPlane(found, target).version == EARLIER_VERSION
         if is_before_upgrade or any(map(is_gateway, templates_in(found))):
             for name, kind in RBAC_KINDS.items():
                 await _list(api, name, kind, found)
-        await _get_config_maps(api, subject, found, is_before_upgrade)
+        await _get_config_maps(api, target, found, is_before_upgrade)
     finally:
         await api.close()
     return found
 
 
 async def _custom_kinds(api: Api) -> list[tuple[str, Kind]]:
-    """From the API's own index, which unlike the CRDs needs no permission."""
+    """Lists the custom kinds from the API's index, which unlike the CRDs needs no permission."""
     found: dict[tuple[str, str], Kind] = {}
     for group in (await api.call("GET", "/apis"))["groups"]:
         if group["name"] in (*GROUPS, GATEWAY_API_GROUP):
@@ -84,11 +84,11 @@ async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
 
 
 async def _get_config_maps(
-    api: Api, subject: CheckTarget, found: Inventory, is_before_upgrade: bool
+    api: Api, target: CheckTarget, found: Inventory, is_before_upgrade: bool
 ) -> None:
-    keys = [subject.mesh_map, subject.injector_map]
+    keys = [target.mesh_map, target.injector_map]
     if is_before_upgrade:
-        keys.append(revocations_map(subject))
+        keys.append(revocations_map(target))
     for key in keys:
         try:
             content = await api.get_if_present(kinds.CONFIG_MAPS.path(key.namespace, key.name))
@@ -97,7 +97,7 @@ async def _get_config_maps(
             continue
         if content:
             found.add_other(_item(key.kind, "", content))
-        elif key == subject.mesh_map and not subject.mesh_file:
+        elif key == target.mesh_map and not target.mesh_file:
             found.gaps.append(
                 f"there is no {key}, so the mesh's settings are unknown;"
                 " give --revision, --istio-namespace or --mesh-config"

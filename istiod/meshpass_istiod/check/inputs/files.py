@@ -124,5 +124,5 @@ def _is_anothers(item: CheckedObject, manifest: Manifest) -> bool:
 
 
 def _as_json(content: Any) -> Any:
-    """As Kubernetes reads it: a date is text."""
+    """Returns YAML's content as Kubernetes reads it: a date is text."""
     return msgspec.to_builtins(without_nulls(content))

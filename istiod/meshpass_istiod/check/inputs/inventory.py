@@ -32,11 +32,11 @@ class Inventory:
         return self.others.get((group, kind), [])
 
     def has_all(self, *kinds: str) -> bool:
-        """If not, one that is absent here may exist all the same."""
+        """Whether every object of these kinds was read. If not, an absent one may still exist."""
         return self.is_cluster and self.unlisted.isdisjoint(kinds)
 
     def under(self, files: "Inventory") -> "Inventory":
-        """As the cluster would be with those files applied."""
+        """Returns the cluster as it would be with those files applied."""
         born = {item.key: item.content["metadata"]["creationTimestamp"] for item in self.resources}
         for item in files.resources:  # the oldest wins a conflict
             item.content["metadata"]["creationTimestamp"] = born.get(item.key, _NOT_YET)

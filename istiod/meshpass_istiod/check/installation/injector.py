@@ -50,9 +50,9 @@ _SETTINGS: dict[tuple[str, str], tuple[object, str]] = {
 }
 
 
-def injector_problems(inventory: Inventory, subject: CheckTarget) -> Iterator[Diagnostic]:
+def injector_problems(inventory: Inventory, target: CheckTarget) -> Iterator[Diagnostic]:
     for item in inventory.of("ConfigMap"):
-        if item.key == subject.injector_map:
+        if item.key == target.injector_map:
             texts = texts_at(item.content, "data")
             try:
                 data = {key: parse_mapping(texts.get(key, ""), key) for key in ("config", "values")}

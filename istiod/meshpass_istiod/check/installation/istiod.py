@@ -42,7 +42,7 @@ _CANNOT_MOVE = {
 class ControlPlane:
     """What istiod's Deployment asks for. It is empty if none of the target's revision is seen."""
 
-    def __init__(self, inventory: Inventory, subject: CheckTarget) -> None:
+    def __init__(self, inventory: Inventory, target: CheckTarget) -> None:
         self.problems: list[Diagnostic] = []
         self.has_local_gateways = False
         self.domain = "cluster.local"
@@ -50,7 +50,7 @@ class ControlPlane:
         self.version = ""
         for item in inventory.of("Deployment", "apps"):
             names = item.labels.get("app"), item.labels.get(REVISION, DEFAULT_REVISION)
-            if (item.key.namespace, *names) == (subject.namespace, "istiod", subject.revision):
+            if (item.key.namespace, *names) == (target.namespace, "istiod", target.revision):
                 self.is_istios |= item.labels.get("istio") == "pilot"
                 self.version = item.labels.get("app.kubernetes.io/version", "")
                 self._read(item, inventory)

@@ -100,13 +100,13 @@ class CheckedMesh:
         return Names(key.namespace, self.domain)
 
     def selected_by(self, selector: Labels, namespace: str | None) -> list[Workload] | None:
-        """In that namespace or in all. None if the labels that are known cannot tell."""
+        """Finds workloads in one namespace or in all. None means that the labels cannot tell."""
         pairs = pairs_of({k: v for k, v in selector.items() if not _ADDED_LATER.fullmatch(k)})
         if not pairs:
             return None
         namespaces = [namespace] if namespace else sorted(self._namespaces_by_label[pairs[0]])
         keys = (key for name in namespaces for key in self._workloads.selected_by(name, pairs))
-        return [self._workloads.by_key[key].record for key in sorted(keys)]
+        return [self._workloads.by_key[key].workload for key in sorted(keys)]
 
     def label_like(self, selector: Labels, namespace: str | None) -> str:
         """A suggestion for a selector that selects nothing."""

@@ -60,11 +60,11 @@ def put_service(catalog: Catalog, item: CheckedObject, domain: str) -> Iterator[
 
 
 def pod_addresses(catalog: Catalog, pods: Iterable[CheckedObject]) -> PodAddresses:
-    """By the Services' selectors, as no EndpointSlices are read. Only a cluster's pods have any."""
+    """Finds a cluster's pods by the Services' selectors, as no EndpointSlices are read."""
     ports: dict[ServiceKey, list[PodPort]] = {}
     for item in (item for item in pods if not item.file):
         pod = Instance.of_pod(item.key.namespace, Pod.of(item.content), "")
-        for port in catalog.inbound_ports(pod.record, ()):
+        for port in catalog.inbound_ports(pod.workload, ()):
             listed = ports.setdefault((item.key.namespace, port.service), [])
             listed += (PodPort(address, port.number) for address in pod.addresses)
     found = PodAddresses()

@@ -43,13 +43,13 @@ class MeshSettings(NamedTuple):
         return self.item.problem(code, path, text, effect=effect)._replace(path=())
 
 
-def mesh_settings(inventory: Inventory, subject: CheckTarget) -> MeshSettings:
+def mesh_settings(inventory: Inventory, target: CheckTarget) -> MeshSettings:
     """Raises MeshpassError if the file that was asked for cannot be read."""
-    maps = [item for item in inventory.of("ConfigMap") if item.key == subject.mesh_map]
+    maps = [item for item in inventory.of("ConfigMap") if item.key == target.mesh_map]
     unknown = MeshSettings(MeshConfig(), False, list(_networks(maps)))
     text: str | None
-    if subject.mesh_file:
-        file, text = str(subject.mesh_file), read_text(subject.mesh_file, MIB)
+    if target.mesh_file:
+        file, text = str(target.mesh_file), read_text(target.mesh_file, MIB)
         try:
             document = next(iter(parse_documents(text, file)), None)
         except MeshpassError as error:
@@ -71,7 +71,7 @@ def mesh_settings(inventory: Inventory, subject: CheckTarget) -> MeshSettings:
         return settings._replace(problems=[refusal])
     for found in warnings:
         settings.problems.append(settings.problem(found.code, found.path, found.detail))
-    for found in subject.ask_agent(json.loads(config.default_config.as_json), {}, {}):
+    for found in target.ask_agent(json.loads(config.default_config.as_json), {}, {}):
         path = ("defaultConfig", *found.path)
         settings.problems.append(settings.problem(found.code, path, found.message))
     return settings._replace(config=config, is_known=True)

@@ -192,7 +192,7 @@ def _selector_of(spec: Model) -> tuple[str, Labels]:
 
 
 def _callers(policy: AuthorizationPolicy) -> Iterator[tuple[FieldPath, Attribute, str]]:
-    """Those that are named with no wildcard."""
+    """Yields the callers that a policy names with no wildcard."""
     lists: list[tuple[FieldPath, Attribute, tuple[str, ...]]] = []
     for index, rule in enumerate(policy.rules):
         path = ("spec", "rules", index)
@@ -201,7 +201,7 @@ def _callers(policy: AuthorizationPolicy) -> Iterator[tuple[FieldPath, Attribute
                 where = (*path, "from", place, "source", camel_case(field))
                 lists.append((where, attribute, getattr(entry.source, field)))
         for place, condition in enumerate(rule.when):
-            if (attribute := condition.question.attribute) in _NAMING_CALLERS.values():
+            if (attribute := condition.attribute_condition.attribute) in _NAMING_CALLERS.values():
                 lists.append(((*path, "when", place, "values"), attribute, condition.values))
                 lists.append(((*path, "when", place, "notValues"), attribute, condition.not_values))
     for field_path, attribute, values in lists:

@@ -88,7 +88,9 @@ class RouteCheck:
             in_force = mesh.rules.destination_rules.subsets_of(client, services[0])
             is_for_all = not any(rule.spec.workload_selector for rule in rules)
             if is_local and is_for_all and name not in (subset.name for subset in in_force):
-                message = f"the DestinationRule that has {name} does not hold in {client.namespace}"
+                message = (
+                    f"the DestinationRule that has {name} does not apply in {client.namespace}"
+                )
                 remedy = (
                     "export it, from the service's namespace, and have no other rule come first"
                 )

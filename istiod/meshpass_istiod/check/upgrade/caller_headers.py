@@ -45,9 +45,9 @@ def caller_header_problems(
     yield from _routes_on_claims(mesh)
 
 
-def _is_forwarded(question: AttributeCondition) -> bool:
-    is_header = question.attribute is Attribute.HEADER and question.names[0] in _FORWARDED
-    return is_header or question.attribute is Attribute.REMOTE_IP
+def _is_forwarded(condition: AttributeCondition) -> bool:
+    is_header = condition.attribute is Attribute.HEADER and condition.names[0] in _FORWARDED
+    return is_header or condition.attribute is Attribute.REMOTE_IP
 
 
 def _distrusts(

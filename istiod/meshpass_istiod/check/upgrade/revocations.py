@@ -15,17 +15,17 @@ from meshpass_istiod.config.resources import Key
 from meshpass_istiod.replicas import status_store
 
 
-def revocations_map(subject: CheckTarget) -> Key:
-    return Key("ConfigMap", subject.namespace, PLACE.name)
+def revocations_map(target: CheckTarget) -> Key:
+    return Key("ConfigMap", target.namespace, PLACE.name)
 
 
-def revocation_problems(inventory: Inventory, subject: CheckTarget) -> Iterator[Diagnostic]:
-    yield from _revoked_workloads(inventory, subject)
-    yield from _revokers_roles(inventory, subject)
+def revocation_problems(inventory: Inventory, target: CheckTarget) -> Iterator[Diagnostic]:
+    yield from _revoked_workloads(inventory, target)
+    yield from _revokers_roles(inventory, target)
 
 
-def _revokers_roles(inventory: Inventory, subject: CheckTarget) -> Iterator[Diagnostic]:
-    roles = [x for x in inventory.of("Role", RBAC_GROUP) if x.key.namespace == subject.namespace]
+def _revokers_roles(inventory: Inventory, target: CheckTarget) -> Iterator[Diagnostic]:
+    roles = [x for x in inventory.of("Role", RBAC_GROUP) if x.key.namespace == target.namespace]
     for role in (*roles, *inventory.of("ClusterRole", RBAC_GROUP)):
         # A role that reads no status, such as a controller's, cannot run the command at all.
         if (
@@ -42,10 +42,10 @@ def _revokers_roles(inventory: Inventory, subject: CheckTarget) -> Iterator[Diag
             )
 
 
-def _revoked_workloads(inventory: Inventory, subject: CheckTarget) -> Iterator[Diagnostic]:
+def _revoked_workloads(inventory: Inventory, target: CheckTarget) -> Iterator[Diagnostic]:
     for item in inventory.of("ConfigMap"):
         text = texts_at(item.content, "data").get(PLACE.key)
-        if item.key != revocations_map(subject) or text is None:
+        if item.key != revocations_map(target) or text is None:
             continue
         try:
             listed = RevocationList.parse(text.encode(), PLACE.key)

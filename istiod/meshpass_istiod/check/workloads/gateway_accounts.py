@@ -1,4 +1,4 @@
-"""Finds the gateways whose accounts RBAC lets read the CA's Secrets."""
+"""Finds the gateways whose service accounts RBAC lets read the CA's Secrets."""
 
 from collections.abc import Iterable, Iterator
 

@@ -79,35 +79,35 @@ _FAULTS: dict[Attribute, tuple[tuple[str, str], ...]] = {
 }
 
 
-def dead_values(question: AttributeCondition, *, negated: bool) -> Iterator[tuple[int, str]]:
+def dead_values(condition: AttributeCondition, *, negated: bool) -> Iterator[tuple[int, str]]:
     """The position of each such value, in `not_values` if `negated`, and what is wrong with it."""
-    values = question.not_values if negated else question.values
-    is_excluded = not negated and set(values) <= set(question.not_values)
+    values = condition.not_values if negated else condition.values
+    is_excluded = not negated and set(values) <= set(condition.not_values)
     for index, value in enumerate(values):
         # Beside DELETE, `delete` is no mistake: it is for an application that ignores case.
-        is_spare = question.attribute is Attribute.METHOD and value.upper() in values
+        is_spare = condition.attribute is Attribute.METHOD and value.upper() in values
         meant = value.upper() if is_spare else value
-        fault = _fault_in_names(question) or _fault_in(question, meant)
+        fault = _fault_in_names(condition) or _fault_in(condition, meant)
         if fault or is_excluded:
-            subject = "this value" if question.attribute in _FREE_TEXT else repr(value)
+            subject = "this value" if condition.attribute in _FREE_TEXT else repr(value)
             yield index, f"{subject} can never match: {fault or 'the same rule excludes it'}"
 
 
-def _fault_in_names(question: AttributeCondition) -> str | None:
-    for name in question.names:
+def _fault_in_names(condition: AttributeCondition) -> str | None:
+    for name in condition.names:
         if name != name.strip(f"'\" {_CURLY_QUOTES}{_INVISIBLE}"):
             return "the name in its key has quotes or spaces around it"
         is_unknown = name.startswith(":") and name not in _PSEUDO_HEADERS
-        if question.attribute is Attribute.HEADER and (is_unknown or "*" in name):
+        if condition.attribute is Attribute.HEADER and (is_unknown or "*" in name):
             return f"no request has the header {name}"
     return None
 
 
-def _fault_in(question: AttributeCondition, value: str) -> str | None:
+def _fault_in(condition: AttributeCondition, value: str) -> str | None:
     if value[0] in _CURLY_QUOTES:
         return "it has curly quotes, which YAML takes for part of the value"
     if value != value.strip(_INVISIBLE):
         return "it starts or ends with a no-break or zero-width space"
-    is_method = question.attribute is Attribute.HEADER and question.names == (":method",)
-    faults = _FAULTS.get(Attribute.METHOD if is_method else question.attribute, ())
+    is_method = condition.attribute is Attribute.HEADER and condition.names == (":method",)
+    faults = _FAULTS.get(Attribute.METHOD if is_method else condition.attribute, ())
     return next((f"it {text}" for pattern, text in faults if re.search(pattern, value)), None)

@@ -33,11 +33,11 @@ class _Fields(Model, frozen=True):
     def __post_init__(self) -> None:
         for field, name in zip(self.__struct_fields__, self.__struct_encode_fields__, strict=True):
             check_values(self.attributes[field.removeprefix("not_")], self._texts(field), name)
-        if not self.questions:
+        if not self.attribute_conditions:
             raise ValueError("this is empty, and would match everything")
 
     @property
-    def questions(self) -> tuple[AttributeCondition, ...]:
+    def attribute_conditions(self) -> tuple[AttributeCondition, ...]:
         every = (
             AttributeCondition(attribute, self._texts(field), self._texts(f"not_{field}"))
             for field, attribute in self.attributes.items()
@@ -45,11 +45,11 @@ class _Fields(Model, frozen=True):
         return tuple(item for item in every if item.values or item.not_values)
 
     def lists(self) -> Iterator[tuple[str, AttributeCondition, bool]]:
-        """Each field as YAML spells it, its question, and whether it is the `not` form."""
+        """Each field as YAML spells it, its condition, and whether it is the `not` form."""
         fields = {attribute: field for field, attribute in self.attributes.items()}
-        for question in self.questions:
-            yield camel_case(fields[question.attribute]), question, False
-            yield camel_case(f"not_{fields[question.attribute]}"), question, True
+        for condition in self.attribute_conditions:
+            yield camel_case(fields[condition.attribute]), condition, False
+            yield camel_case(f"not_{fields[condition.attribute]}"), condition, True
 
     def _texts(self, field: str) -> Texts:
         return tuple(map(str, getattr(self, field)))
@@ -80,7 +80,7 @@ class RuleSource(_Fields, frozen=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        asked = OF_PEER.intersection(item.attribute for item in self.questions)
+        asked = OF_PEER.intersection(item.attribute for item in self.attribute_conditions)
         require(
             Attribute.ACCOUNT not in asked or len(asked) == 1,
             "serviceAccounts",
@@ -120,19 +120,19 @@ class WhenCondition(Model, frozen=True):
     not_values: Texts = ()
 
     def __post_init__(self) -> None:
-        attribute = self.question.attribute
+        attribute = self.attribute_condition.attribute
         require(self.values or self.not_values, "values", "this or notValues is needed")
         check_values(attribute, self.values, "values")
         check_values(attribute, self.not_values, "notValues")
 
     @property
-    def question(self) -> AttributeCondition:
+    def attribute_condition(self) -> AttributeCondition:
         attribute, names = parse_key(self.key)
         return AttributeCondition(attribute, self.values, self.not_values, names)
 
     def lists(self) -> Iterator[tuple[str, AttributeCondition, bool]]:
-        yield "values", self.question, False
-        yield "notValues", self.question, True
+        yield "values", self.attribute_condition, False
+        yield "notValues", self.attribute_condition, True
 
 
 class AuthorizationRule(Model, frozen=True):
@@ -144,10 +144,14 @@ class AuthorizationRule(Model, frozen=True):
         for field, entries in (("from", self.sources), ("to", self.to)):
             require(entries != (), field, "this is empty; leave it out to match everything")
 
-    def questions(self) -> Iterator[AttributeCondition]:
-        yield from (item for entry in self.sources or () for item in entry.source.questions)
-        yield from (item for entry in self.to or () for item in entry.operation.questions)
-        yield from (condition.question for condition in self.when)
+    def attribute_conditions(self) -> Iterator[AttributeCondition]:
+        yield from (
+            item for entry in self.sources or () for item in entry.source.attribute_conditions
+        )
+        yield from (
+            item for entry in self.to or () for item in entry.operation.attribute_conditions
+        )
+        yield from (condition.attribute_condition for condition in self.when)
 
     def parts(self) -> Iterator[tuple[FieldPath, RuleSource | Operation | WhenCondition]]:
         for index, entry in enumerate(self.sources or ()):
@@ -180,9 +184,11 @@ class AuthorizationPolicy(AccessPolicy, frozen=True):
             "rules",
             f"{self.action} with none matches nothing; write one rule, {{}}, to match everything",
         )
-        for question in (item for rule in self.rules if is_custom for item in rule.questions()):
-            is_identity = question.attribute in OF_PEER | OF_TOKEN
-            require(not is_identity, "rules", f"CUSTOM cannot match on {question.attribute.value}")
+        for condition in (
+            item for rule in self.rules if is_custom for item in rule.attribute_conditions()
+        ):
+            is_identity = condition.attribute in OF_PEER | OF_TOKEN
+            require(not is_identity, "rules", f"CUSTOM cannot match on {condition.attribute.value}")
 
     def dead_values(self) -> Iterator[tuple[Diagnostic, bool]]:
         """Each value that can never match, and whether the policy admits more because of it.
@@ -191,8 +197,8 @@ class AuthorizationPolicy(AccessPolicy, frozen=True):
         """
         for number, rule in enumerate(self.rules):
             for path, part in rule.parts():
-                for field, question, negated in part.lists():
+                for field, condition, negated in part.lists():
                     admits_more = self.action in (("ALLOW",) if negated else ("DENY", "CUSTOM"))
-                    for index, text in dead_values(question, negated=negated):
+                    for index, text in dead_values(condition, negated=negated):
                         where = ("spec", "rules", number, *path, field, index)
                         yield Code.NEVER_MATCHES.at(None, where, text), admits_more

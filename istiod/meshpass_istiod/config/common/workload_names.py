@@ -16,7 +16,7 @@ def canonical_revision(labels: Mapping[str, str]) -> str:
 
 
 def workload_behind(kind: str, name: str, labels: Mapping[str, str]) -> str:
-    """From a pod's controller: a Job stands for its CronJob, a ReplicaSet for its Deployment."""
+    """Names a pod's workload. A Job stands for its CronJob, and a ReplicaSet for its Deployment."""
     if kind == "Job":
         return re.sub(r"-[0-9]{8,10}$", "", name)
     return name.removesuffix(f"-{labels.get('pod-template-hash')}")

@@ -126,7 +126,7 @@ class LocalityLbSetting(Model, frozen=True):
 
     @property
     def label_keys(self) -> set[str]:
-        """Of a client, that priorities depend on."""
+        """The labels of a client that priorities depend on."""
         return {label for label in self.failover_priority if "=" not in label}
 
 

@@ -12,6 +12,8 @@ _FOR_OWN_CERTIFICATES = (
 
 
 class ClientTls(Model, frozen=True):
+    """The TLS mode and certificates with which a proxy connects to a destination."""
+
     mode: Literal["DISABLE", "SIMPLE", "MUTUAL", "ISTIO_MUTUAL"] | None = None  # as DISABLE
     client_certificate: str = ""
     private_key: str = ""
@@ -50,11 +52,11 @@ class ClientTls(Model, frozen=True):
 
     @property
     def is_usable(self) -> bool:
-        """If not, the destination is unreachable, rather than reached in plain text."""
+        """With unusable settings the destination is unreachable, and never gets plain text."""
         return not (self.uses_own_certificates and self.credential_name)
 
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
-        """Those that this mode has no use for."""
+        """Yields the fields that this mode has no use for."""
         unused = {
             "MUTUAL": (),
             "SIMPLE": ("clientCertificate", "privateKey"),

@@ -65,6 +65,8 @@ class Subset(Model, frozen=True):
 
 
 class DestinationRule(Model, frozen=True):
+    """The subsets of one host, and the traffic policy for connections to it."""
+
     host: str
     traffic_policy: TrafficPolicy | None = None
     subsets: tuple[Subset, ...] = ()
@@ -81,11 +83,11 @@ class DestinationRule(Model, frozen=True):
         require(
             not (self.workload_selector and "*" in self.export_to),
             "exportTo",
-            "a rule with a workloadSelector holds in its own namespace alone",
+            "a rule with a workloadSelector applies in its own namespace alone",
         )
 
     def policies(self) -> Iterator[TrafficPolicy | PortPolicy]:
-        """At every level."""
+        """Yields the traffic policies of the rule, its subsets and their ports."""
         for policy in (self.traffic_policy, *(item.traffic_policy for item in self.subsets)):
             if policy:
                 yield policy
@@ -93,13 +95,13 @@ class DestinationRule(Model, frozen=True):
 
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:
-        """For an invalid rule that asks for TLS: a rule that allows its host no plain text."""
+        """Replaces an invalid rule that asks for TLS by one that allows its host no plain text."""
         asked = [tls for tls in _tls_settings_in(spec) if tls != {"mode": "DISABLE"}]
         if not asked or not isinstance(spec, dict):
             return None
         is_mesh_tls = all(tls == {"mode": "ISTIO_MUTUAL"} for tls in asked)
         tls = ClientTls(mode="ISTIO_MUTUAL") if is_mesh_tls else UnreadableTls(mode="SIMPLE")
-        # If it is unclear which clients were meant, it holds for all.
+        # If it is unclear which clients were meant, it applies to all.
         for names in (("host", "exportTo", "workloadSelector"), ("host",)):
             with suppress(msgspec.ValidationError):
                 rule = msgspec.convert({name: spec[name] for name in names if name in spec}, cls)
@@ -108,7 +110,7 @@ class DestinationRule(Model, frozen=True):
 
 
 def _tls_settings_in(content: Any) -> Iterator[Any]:
-    """Also where they are misplaced, or under a misspelled key."""
+    """Finds TLS settings even where they are misplaced, or under a misspelled key."""
     if isinstance(content, list):
         for item in content:
             yield from _tls_settings_in(item)

@@ -33,6 +33,8 @@ class CertificateFiles(Model, frozen=True):
 
 
 class ServerTls(Model, frozen=True):
+    """The TLS mode, certificates and limits of one of a Gateway's servers."""
+
     https_redirect: bool = False
     mode: Literal[
         "PASSTHROUGH", "SIMPLE", "MUTUAL", "OPTIONAL_MUTUAL", "ISTIO_MUTUAL", "AUTO_PASSTHROUGH"
@@ -60,7 +62,7 @@ class ServerTls(Model, frozen=True):
         elif self.mode != "PASSTHROUGH":
             self._check_sources()
         if not self.verifies_clients:
-            # Passing over one would admit the clients that it is meant to keep out.
+            # Ignoring one would admit the clients that it is meant to keep out.
             for field in self._given(*_CLIENT_CHECKS):
                 raise ValueError(f"{field}: {self.mode} asks clients for no certificate")
         self._check_values()
@@ -81,7 +83,7 @@ class ServerTls(Model, frozen=True):
         return (CertificateFiles(**pair),)
 
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
-        """Those that this mode has no use for."""
+        """Yields the fields that this mode has no use for."""
         unused: tuple[str, ...] = () if self.verifies_clients else _CLIENT_ROOTS
         if self.mode == "PASSTHROUGH":
             unused += (*_OWN_FILES, *_CREDENTIALS, "cipherSuites")

@@ -36,6 +36,8 @@ class GatewayPort(Model, frozen=True):
 
 
 class Server(Model, frozen=True):
+    """One port of a Gateway, with the hosts that it serves and its TLS."""
+
     ignored = ("defaultEndpoint",)
 
     port: GatewayPort

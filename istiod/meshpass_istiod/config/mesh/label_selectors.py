@@ -17,7 +17,7 @@ class Requirement(Model, frozen=True):
         else:
             require(not self.values, "values", f"{self.operator} takes none")
 
-    def holds_for(self, labels: Mapping[str, str]) -> bool:
+    def matches(self, labels: Mapping[str, str]) -> bool:
         is_found = labels.get(self.key) in self.values if self.values else self.key in labels
         return is_found == (self.operator in ("In", "Exists"))
 
@@ -28,5 +28,5 @@ class LabelSelector(Model, frozen=True):
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return selects(self.match_labels, labels) and all(
-            item.holds_for(labels) for item in self.match_expressions
+            item.matches(labels) for item in self.match_expressions
         )

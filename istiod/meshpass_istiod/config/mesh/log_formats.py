@@ -40,6 +40,8 @@ _WELL_FORMED = re.compile(r"(?:[^%]|%%|%[A-Z0-9_]+(?:\(.*?\))?(?::[0-9]{1,9})?%)
 
 
 class LogFormat(NamedTuple):
+    """The layout of an access log's lines, as text or as JSON."""
+
     template: str  # a line, or a JSON object
     is_json: bool
 

@@ -23,7 +23,7 @@ _ALGORITHMS = {
 
 
 def usable_jwks(document: Any, *, takes_secrets: bool) -> str:
-    """Less the keys that are weak or not for signatures. Empty if that leaves none."""
+    """Drops the keys that are weak or not for signatures. The text is empty if none is left."""
     entries = document.get("keys") if isinstance(document, dict) else None
     if not isinstance(entries, list) or len(entries) > MOST_KEYS:
         raise ValueError(f'expected {{"keys": [...]}}, with up to {MOST_KEYS} keys')
@@ -50,7 +50,7 @@ def _rewritten(entry: Any, takes_secrets: bool) -> dict[str, Any] | None:
 
 
 def signature_key(entry: Any, *, takes_secrets: bool) -> jwt.PyJWK | None:
-    """None for one that is unreadable, weak, or for another use."""
+    """Returns None for a key that is unreadable, weak, or for another use."""
     if not isinstance(entry, dict) or entry.get("use", "sig") != "sig":
         return None
     try:

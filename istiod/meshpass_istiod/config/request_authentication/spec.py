@@ -39,6 +39,8 @@ class ClaimHeader(Model, frozen=True):
 
 
 class JwtRule(Model, frozen=True):
+    """One issuer of tokens: its keys, where its tokens are found, and what is passed on."""
+
     issuer: str = ""
     audiences: tuple[Name, ...] = ()
     jwks_uri: str = ""

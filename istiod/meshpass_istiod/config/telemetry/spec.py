@@ -61,7 +61,7 @@ class TelemetryEntry(Model, frozen=True):
     match: TelemetryMatch = TelemetryMatch()
     providers: tuple[ProviderRef, ...] = ()
 
-    def holds_for(self, side: Side) -> bool:
+    def applies_to(self, side: Side) -> bool:
         return self.match.mode in (side, "CLIENT_AND_SERVER")
 
 

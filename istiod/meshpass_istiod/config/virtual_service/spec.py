@@ -62,9 +62,9 @@ class HttpRouteDestination(RouteDestination, frozen=True):
     headers: Headers = Headers()
 
 
-def _require_weights(shares: tuple[RouteDestination, ...]) -> None:
-    total = sum(share.weight for share in shares)
-    require(total or len(shares) < 2, "route", "with several destinations, give them weights")
+def _require_weights(destinations: tuple[RouteDestination, ...]) -> None:
+    total = sum(destination.weight for destination in destinations)
+    require(total or len(destinations) < 2, "route", "with several destinations, give them weights")
     require(total < 2**32, "route", "the weights must add up to less than 2^32")
 
 
@@ -79,6 +79,8 @@ class Delegate(Model, frozen=True):
 
 
 class HttpRoute(Model, frozen=True):
+    """One HTTP route: the requests that it matches, where they go, and what is done to them."""
+
     name: str = ""
     match: tuple[HttpMatch, ...] = ()
     route: tuple[HttpRouteDestination, ...] = ()
@@ -146,6 +148,8 @@ class TlsRoute(Model, frozen=True):
 
 
 class VirtualService(Model, frozen=True):
+    """The HTTP, TLS and TCP routes for some hosts, at sidecars or at gateways."""
+
     hosts: tuple[str, ...] = ()  # a delegate has none
     gateways: tuple[str, ...] = ()
     http: tuple[HttpRoute, ...] = ()
@@ -175,7 +179,7 @@ class VirtualService(Model, frozen=True):
 
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:
-        """For an invalid one that refuses some requests: one that refuses all that it matches."""
+        """Replaces an invalid one that refuses some requests by one that refuses all it matches."""
         if not has_refusal(spec):
             return None
         fields = respelled(spec, cls.__struct_encode_fields__)

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 from meshpass_istiod.ca.revocation.revocation_list import Account
 from meshpass_istiod.config.authorization_policy.attributes import Attribute, AttributeCondition
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
-from meshpass_istiod.config.extensions import EVERY_PORT, ExtensionPlaceholder, GuardedPorts
+from meshpass_istiod.config.extensions import EVERY_PORT, ExtensionPlaceholder, ProtectedPorts
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.request_authentication.spec import KeySource, RequestAuthentication
@@ -20,7 +20,7 @@ T = TypeVar("T")
 _EVERYWHERE = "*"
 _NOBODY = Policy("", "no common ALLOW", "ALLOW")
 
-_Extension = tuple[Key, tuple[GuardedPorts, ...]]
+_Extension = tuple[Key, tuple[ProtectedPorts, ...]]
 
 
 class GatewayPorts(NamedTuple):
@@ -133,7 +133,7 @@ class PolicyIndex:
                     yield _deny_placeholder("unsupported", key, rules)
 
 
-def _rule_for(guarded: GuardedPorts, gateway: GatewayPorts | None) -> PolicyRule | None:
+def _rule_for(guarded: ProtectedPorts, gateway: GatewayPorts | None) -> PolicyRule | None:
     if not (ports := gateway.meant_by(guarded.gateway) if gateway else guarded.inbound):
         return None
     rule = EVERYTHING._replace(is_http_only=guarded.is_http_only)

@@ -107,7 +107,7 @@ class Telemetries:
             entries = [
                 (index, entry)
                 for index, entry in enumerate(level.spec.access_logging)
-                if entry.holds_for(side)
+                if entry.applies_to(side)
             ]
             if named := [ref.name for _, entry in entries for ref in entry.providers]:
                 in_use = self._usable(named)
@@ -132,7 +132,7 @@ class Telemetries:
     def _tracer(
         self, levels: Levels, side: Side, node: ProxyNode, workload: Workload
     ) -> Tracer | None:
-        entries = [item for level in levels for item in level.spec.tracing if item.holds_for(side)]
+        entries = [item for level in levels for item in level.spec.tracing if item.applies_to(side)]
         names = [item.providers[0].name for item in entries if item.providers]
         name = _last(names, next(iter(self._mesh.default_providers.tracing), ""))
         collector = self._collectors.get(name.lower())

@@ -145,7 +145,7 @@ class Publisher:
         elif access is not last.access:
             last.move_endpoints(changes.endpoints)
             self.snapshot = last.with_access(access)
-        elif changes.endpoints or changes.records:
+        elif changes.endpoints or changes.workloads:
             cause = "endpoint"
             last.move_endpoints(changes.endpoints)
         else:
@@ -156,7 +156,7 @@ class Publisher:
         metrics.TRIGGERS.add(cause, amount=len(self._subscribers))
         for subscriber in self._subscribers:
             subscriber.look_again(
-                type_urls.ENDPOINTS if changes.endpoints else None, at_workload=changes.records
+                type_urls.ENDPOINTS if changes.endpoints else None, at_workload=changes.workloads
             )
 
     def _log_losses_soon(self) -> None:

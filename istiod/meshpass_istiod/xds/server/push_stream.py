@@ -217,7 +217,7 @@ class Stream:
     def _find_workload(self) -> Workload | None:
         """A proxy whose Pod or WorkloadEntry has gone keeps its policies while it is connected."""
         claims, last = self.node.claims, self._workload
-        found = self._publisher.registry.catalog.record_of(claims)
+        found = self._publisher.registry.catalog.workload_of(claims)
         if last is None or (found and not found.is_guess):
             return found
         if claims.is_bound_to_pod:

@@ -12,7 +12,7 @@ import grpc
 import pytest
 from envoy.service.status.v3.csds_pb2 import ClientConfig
 
-from meshpass_istiod.admin.status import questions
+from meshpass_istiod.admin.status import queries
 from meshpass_istiod.kube import kinds
 from tests.istiod.ca.rotation.test_cluster import kubeconfig_with
 from tests.support import chart, manifests, upstream, xds
@@ -80,7 +80,7 @@ def test_the_manuals_role_sees_every_replicas_proxies_and_leaves_nothing_behind(
         "web.shop",
         "teller.bank",
     ]
-    assert not mesh.cluster.get(kinds.CONFIG_MAPS.path(chart.HOME, questions.ANSWERS)).get(
+    assert not mesh.cluster.get(kinds.CONFIG_MAPS.path(chart.HOME, queries.ANSWERS)).get(
         "binaryData"
     )
 

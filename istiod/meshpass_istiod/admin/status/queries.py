@@ -33,34 +33,34 @@ from meshpass_istiod.storage.state_directory import Record, decode_record
 
 log = get_logger("admin")
 
-QUESTIONS = DocumentLocation(kinds.CONFIG_MAPS, "meshpass-status-questions", "questions.json")
+QUERIES = DocumentLocation(kinds.CONFIG_MAPS, "meshpass-status-questions", "questions.json")
 ANSWERS = "meshpass-status-answers"
 
 _PATIENCE_SECONDS, _LOOK_SECONDS = 5, 0.1
 _ABANDONED_SECONDS = 600  # by the askers' clocks, which may differ
-_MOST_QUESTIONS = 10
+_MOST_QUERIES = 10
 _WRITE_TRIES = 4
 
 
-class _Question(msgspec.Struct):
+class _Query(msgspec.Struct):
     proxy: str
     asked_at: float
 
 
-class _Questions(Record):
-    asked: dict[str, _Question]
+class _Queries(Record):
+    asked: dict[str, _Query]
 
 
-def _decode(content: Content, origin: str) -> dict[str, _Question]:
-    return {} if content is None else decode_record(content, _Questions, [VERSION], origin).asked
+def _decode(content: Content, origin: str) -> dict[str, _Query]:
+    return {} if content is None else decode_record(content, _Queries, [VERSION], origin).asked
 
 
-def _encode(asked: dict[str, _Question]) -> bytes:
-    return msgspec.json.encode(_Questions(asked, version=VERSION))
+def _encode(asked: dict[str, _Query]) -> bytes:
+    return msgspec.json.encode(_Queries(asked, version=VERSION))
 
 
-def _place(question: str, server: str) -> DocumentLocation:
-    key = re.sub(r"[^\w.-]+", "_", f"{question}.{server}", flags=re.ASCII)
+def _place(query: str, server: str) -> DocumentLocation:
+    key = re.sub(r"[^\w.-]+", "_", f"{query}.{server}", flags=re.ASCII)
     return DocumentLocation(kinds.CONFIG_MAPS, ANSWERS, key, is_large=True)
 
 
@@ -69,33 +69,35 @@ def _instead(content: bytes, _: Content) -> Content:
 
 
 class QueryResponder:
+    """Watches the ConfigMap of queries, and writes this replica's answer to each new one."""
+
     def __init__(
         self, api: Api, namespace: str, server: str, answer: Callable[[str], Awaitable[bytes]]
     ) -> None:
         self._api, self._namespace, self._server, self._answer = api, namespace, server, answer
-        self._questions = ClusterDocument(api, namespace, QUESTIONS)
-        self._asked: Watched[dict[str, _Question]] = Watched({})
+        self._queries = ClusterDocument(api, namespace, QUERIES)
+        self._asked: Watched[dict[str, _Query]] = Watched({})
 
     async def run(self) -> NoReturn:
         with suppress(MeshpassError):  # it is made here so that askers need no right to create
-            await self._questions.update(lambda content: None if content else _encode({}))
-        await first_of(self._questions.follow(self._take), self._answer_each())
+            await self._queries.update(lambda content: None if content else _encode({}))
+        await first_of(self._queries.follow(self._take), self._answer_each())
 
     def _take(self, content: Content | MeshpassError) -> None:
         with suppress(MeshpassError):  # the watch reports its own faults, and the asker the rest
             if not isinstance(content, MeshpassError):
-                self._asked.set(_decode(content, self._questions.origin))
+                self._asked.set(_decode(content, self._queries.origin))
 
     async def _answer_each(self) -> NoReturn:
-        seen: dict[str, _Question] = {}
+        seen: dict[str, _Query] = {}
         while True:
             asked = await self._asked.changed_from(seen)
-            for name in [name for name in asked if name not in seen][-_MOST_QUESTIONS:]:
-                await self._post(name, await self._answer(asked[name].proxy))
+            for name in [name for name in asked if name not in seen][-_MOST_QUERIES:]:
+                await self._write_answer(name, await self._answer(asked[name].proxy))
             seen = asked
 
-    async def _post(self, question: str, content: bytes) -> None:
-        document = ClusterDocument(self._api, self._namespace, _place(question, self._server))
+    async def _write_answer(self, query: str, content: bytes) -> None:
+        document = ClusterDocument(self._api, self._namespace, _place(query, self._server))
         backoff = Backoff(0.1, 1)
         for _ in range(_WRITE_TRIES):
             try:
@@ -114,13 +116,13 @@ async def ask(
     api: Api, namespace: str, servers: Collection[str], proxy: str
 ) -> dict[str, bytes | MeshpassError]:
     """What each of `servers` answers, or why it does not."""
-    questions, name = ClusterDocument(api, namespace, QUESTIONS), secrets.token_hex(6)
+    queries, name = ClusterDocument(api, namespace, QUERIES), secrets.token_hex(6)
     path = kinds.CONFIG_MAPS.path(namespace, ANSWERS)
     places = {server: ClusterDocument(api, namespace, _place(name, server)) for server in servers}
     found: dict[str, Content] = dict.fromkeys(servers)
     keys: set[str] = set()
     try:
-        await _edit(questions, name, _Question(proxy, time.time()))
+        await _edit(queries, name, _Query(proxy, time.time()))
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not all(found.values()) and time.monotonic() < deadline:
             await asyncio.sleep(_LOOK_SECONDS)
@@ -129,7 +131,7 @@ async def ask(
             found = {server: place.content_of(answers) for server, place in places.items()}
     finally:
         with suppress(ApiError):  # then the next asker clears up
-            still_open = await _edit(questions, name, None)
+            still_open = await _edit(queries, name, None)
             if finished := [key for key in keys if key.partition(".")[0] not in still_open]:
                 await api.call("PATCH", path, {"binaryData": dict.fromkeys(finished)})
     silent = f"did not answer within {_PATIENCE_SECONDS} s"
@@ -139,9 +141,9 @@ async def ask(
     }
 
 
-async def _edit(document: ClusterDocument, name: str, question: _Question | None) -> set[str]:
-    """Add or remove one question, and return those that are open."""
-    asked: dict[str, _Question] = {}
+async def _edit(document: ClusterDocument, name: str, query: _Query | None) -> set[str]:
+    """Add or remove one query, and return those that are open."""
+    asked: dict[str, _Query] = {}
 
     def change(content: Content) -> Content:
         nonlocal asked
@@ -149,7 +151,7 @@ async def _edit(document: ClusterDocument, name: str, question: _Question | None
         asked = {
             key: item for key, item in earlier.items() if key != name and item.asked_at > oldest
         }
-        asked |= {name: question} if question else {}
+        asked |= {name: query} if query else {}
         return _encode(asked)
 
     await document.update(change)
