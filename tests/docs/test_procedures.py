@@ -4,6 +4,8 @@ import os
 import subprocess
 import tempfile
 
+import pytest
+
 from meshpass_istiod.kube import kinds
 from tests.docs.pages import ROOT, blocks
 from tests.support import needs
@@ -11,6 +13,8 @@ from tests.support.chart import HOME
 from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.namespaces import Network
 from tests.support.programs import BIN, run
+
+pytestmark = pytest.mark.system
 
 WEB = "spiffe://cluster.local/ns/shop/sa/web"
 *START, STOP = blocks("tutorials/certificates.md")
