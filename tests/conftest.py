@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -10,10 +11,14 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import upstream  # noqa: E402
+from tests.support import upstream, waiting  # noqa: E402
 from tests.support.world import open_world  # noqa: E402
 
 pytest_plugins = ["tests.support.tiers", "tests.support.preforked"]
+waiting.longest_pause = 0.2
+
+# A worker that began one of these last would keep the others waiting.
+_LONGEST = ("tests/soak/", "tests/kubernetes/", "tests/vm/")
 
 settings.register_profile(
     "seeded",
@@ -34,7 +39,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "upstream: needs Istio's programs, and is a system test")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would search every test and all that it imports
+
+
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
     reason = (
         f"set {upstream.VARIABLE} to a folder with Istio's pilot-agent, pilot-discovery, istioctl "
         "and envoy_bootstrap.json"
