@@ -18,6 +18,7 @@ import sys
 from contextlib import suppress
 
 from meshpass._internal.children import dying_with_parent
+from meshpass_agent.runtime.grpc_environment import prepare_for_grpc
 
 _ALSO = {"meshpass_cli": ["meshpass_istiod"], "meshpass_istiod": ["uvloop"]}
 
@@ -78,8 +79,6 @@ def main():
     package, requests = sys.argv[1], socket.socket(fileno=int(sys.argv[2]))
     gc.disable()
     if package == "meshpass_agent":
-        from meshpass_agent.grpc_environment import prepare_for_grpc
-
         prepare_for_grpc()
     for name in (package, *_ALSO.get(package, ())):
         preload(name)

@@ -61,10 +61,10 @@ class Child:
         self.args, self.returncode = list(map(str, command)), None
         server = _server_for(_PACKAGES[self.args[0]], variables)
         self._connection, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(server.requests, [b"!"], [theirs.fileno(), stdout, stderr])
         request = {"command": self.args, "folder": str(folder), "variables": variables}
         try:
+            with theirs:
+                socket.send_fds(server.requests, [b"!"], [theirs.fileno(), stdout, stderr])
             self._connection.sendall(json.dumps(request).encode() + b"\n")
             self.pid = self._receive()
         except (OSError, ValueError):
