@@ -327,5 +327,5 @@ def test_a_pod_causes_a_new_snapshot_only_where_an_entry_covers_it(address, matt
         mesh.snapshot = Snapshot(mesh.snapshot.rules, mesh.snapshot.access, mesh.catalog)
         mesh.proxy("bank").listener(DB_POD, 8080)
         members = Slice.of(endpoint_slice("db", pods))
-        mesh.catalog.put_slice(Key("EndpointSlice", "shop", "db"), members)
+        mesh.catalog.put_slice(Key("EndpointSlice", "shop", "db", "discovery.k8s.io"), members)
         assert mesh.catalog.settle().services is matters
