@@ -182,8 +182,9 @@ def test_an_empty_annotation_is_unset_unless_it_is_a_list(webhooks):
     names += ("bootstrapOverride", "proxyImage", "logLevel", "componentLogLevel", "agentLogLevel")
     names += ("proxyCPULimit", "proxyMemory", "proxyMemoryLimit", "interceptionMode")
     empty = {f"sidecar.istio.io/{name}": "" for name in names}
+    app = PROBED | {"lifecycle": {}}  # a hook's key differs from pod to pod
 
-    usual, made = (webhooks.admit(pod(None, given, [PROBED])) for given in ({}, empty))
+    usual, made = (webhooks.admit(pod(None, given, [app])) for given in ({}, empty))
     closed = webhooks.admit(pod(None, {f"{TRAFFIC}includeInboundPorts": ""}))
 
     for field in ("image", "args", "env", "resources", "restartPolicy"):
