@@ -2,7 +2,8 @@
 
 import logging
 import re
-from typing import ClassVar
+import time
+from typing import ClassVar, Literal, NamedTuple
 from weakref import WeakSet
 
 from meshpass._internal.errors import UnreachableError
@@ -11,6 +12,17 @@ from meshpass._internal.errors import UnreachableError
 _INCIDENTAL = r"[0-9T:-]{19}Z|\b(?=[a-f-]*[0-9])[0-9a-f-]{4,}\b|[0-9.]+ ?(seconds|m?s)\b"
 _REMEMBERED_CAUSES = 16
 _UNREACHABLE = "the server is unreachable"  # the one cause of every UnreachableError
+
+# The work without which a server falls behind the others.
+Duty = Literal["watch", "lease", "write"]
+
+
+class Lapse(NamedTuple):
+    """A duty that has been failing with no break."""
+
+    duty: Duty
+    seconds: float
+    text: str  # in the log's words
 
 
 def cause_of(reason: object) -> str:
@@ -33,7 +45,12 @@ class Outage:
 
     _every: ClassVar[WeakSet["Outage"]] = WeakSet()
 
-    def __init__(self, log: logging.Logger, failed: str, recovered: str) -> None:
+    def __init__(
+        self, log: logging.Logger, failed: str, recovered: str, duty: Duty | None = None
+    ) -> None:
+        """With a `duty`, the fault is among `lapses`, and makes istiod stale if it lasts."""
+        self._duty = duty
+        self._since = 0.0
         self._log = log
         self._failed = failed
         self._recovered = recovered
@@ -46,7 +63,20 @@ class Outage:
         """Each of the program's faults that has begun and not ended, in its log's words."""
         return sorted({f"{item._failed}: {item.reason}" for item in cls._every if item.reason})
 
+    @classmethod
+    def lapses(cls, seconds: float = 0) -> list[Lapse]:
+        """The duties that have been failing for at least that long, the longest first."""
+        now = time.monotonic()
+        found = (
+            Lapse(item._duty, now - item._since, f"{item._failed}: {item.reason}")
+            for item in cls._every
+            if item._duty and item.reason is not None and now - item._since >= seconds
+        )
+        return sorted(found, key=lambda lapse: -lapse.seconds)
+
     def report(self, reason: object) -> None:
+        if self.reason is None:
+            self._since = time.monotonic()
         has_changed, self.reason = str(reason) != self.reason, str(reason)
         cause = cause_of(reason)
         is_shared = isinstance(reason, UnreachableError) and reason.is_shared

@@ -1,4 +1,5 @@
 import logging
+from types import SimpleNamespace
 
 import grpc
 
@@ -65,3 +66,25 @@ def test_a_cause_is_the_same_whatever_its_ports_times_and_ids():
     assert failed(40312, "10:00:00", "3f9a01") == failed(51877, "10:00:07", "77b2c4")
     assert cause_of("a.yaml:3: bad") != cause_of("a.yaml:4: bad")
     assert cause_of(UnreachableError("reset")) == cause_of(UnreachableError("silent"))
+
+
+def test_a_duty_has_lapsed_from_its_first_failure_until_it_works(monkeypatch):
+    now = SimpleNamespace(monotonic=lambda: 100)
+    monkeypatch.setattr("meshpass._internal.outage.time", now)
+    log = logging.getLogger("lapses")
+    writing, other = Outage(log, "cannot save", "saved", "write"), Outage(log, "cannot", "can")
+
+    def lapses():
+        return [lapse for lapse in Outage.lapses(60) if lapse.text.startswith("cannot save")]
+
+    writing.report("the disk is full")
+    other.report("it is no duty")
+    now.monotonic = lambda: 159
+    writing.report("the disk is read-only")
+    assert not lapses()
+    now.monotonic = lambda: 160
+    assert lapses() == [("write", 60, "cannot save: the disk is read-only")]
+    assert not any("no duty" in lapse.text for lapse in Outage.lapses())
+    writing.clear()
+    writing.report("the disk is full")
+    assert not lapses()
