@@ -95,6 +95,7 @@ def test_outside_a_pod_the_sockets_are_the_owners(reachable):
 
 
 @pytest.mark.system
+@pytest.mark.cold_start
 def test_naming_a_group_is_enough_whatever_the_umask(reachable):
     needs.root("give sockets to a group")
     agent = reachable("077", MESHPASS_SOCKET_GROUP=GROUP)

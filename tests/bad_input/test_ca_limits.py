@@ -55,14 +55,14 @@ def test_of_a_lifetime(istiod):
 
 
 async def test_of_waiting_requests():
-    turns = SigningScheduler(MAX_WAITING, clock := FakeClock())
+    scheduler = SigningScheduler(MAX_WAITING, clock := FakeClock())
     owners = ["flood"] * 4096 + ["quiet"]
-    asked = [asyncio.create_task(turns.submit(owner, lambda: "signed")) for owner in owners]
+    asked = [asyncio.create_task(scheduler.submit(owner, lambda: "signed")) for owner in owners]
     await settle()
     with pytest.raises(RefusalError, match="queue is full"):
         asked.pop(4095).result()
 
-    running = asyncio.create_task(turns.run())
+    running = asyncio.create_task(scheduler.run())
     await clock.advance(10)
     running.cancel()
     assert [task.result() for task in asked] == ["signed"] * 4096
@@ -109,9 +109,9 @@ def test_of_the_ledgers_workloads():
 def test_of_remembered_deletions():
     watchers = []
     pods = {number: SimpleNamespace(uid=f"uid-{number}") for number in range(10_001)}
-    lives = UidCache(SimpleNamespace(items=pods, on_change=watchers.append))
+    uids = UidCache(SimpleNamespace(items=pods, on_change=watchers.append))
     for name in list(pods):
         del pods[name]
         watchers[0](name)
 
-    assert (lives.exists(0, "uid-0", 0), lives.exists(1, "uid-1", 0)) == (None, False)
+    assert (uids.exists(0, "uid-0", 0), uids.exists(1, "uid-1", 0)) == (None, False)

@@ -1,4 +1,4 @@
-"""A damaged store is read right, passed over or refused. It never ends the program."""
+"""A damaged store is read right, ignored or refused. It never ends the program."""
 
 import gzip
 import json
@@ -35,9 +35,9 @@ CREDENTIAL |= {"key": LEAF["key.pem"], "chain": LEAF["cert-chain.pem"]}
 KEYRING = {"version": 2, "signer": ISSUER, "other": None, "rotation": {"id": 1, "since": 1.5}}
 KEYRING |= {"generation": 2, "retired": ROOT, "withdrawn": "", "orders": [["a", ""]]}
 ORDER = {"version": 1, "id": "b", "generation": 2, "force": True, "issuer": ISSUER}
-PARTY = [pki.WEB, "web-0", ""]
-LEDGER = {"version": 1, "generation": 1, "answered": [list(PARTY)]}
-LEDGER |= {"leaves": [[PARTY, [1, 1, 2, "a", ["a"], 1]]]}
+INSTANCE = [pki.WEB, "web-0", ""]
+LEDGER = {"version": 1, "generation": 1, "answered": [list(INSTANCE)]}
+LEDGER |= {"leaves": [[INSTANCE, [1, 1, 2, "a", ["a"], 1]]]}
 BODIES = {"a": b"first" * 200, "b": b"second"}
 TOO_DEEP = b'{"version": 1, "a": ' + b"[" * 100_000
 
@@ -76,7 +76,7 @@ def test_the_seeds_are_whole(store):
     json.dumps(CREDENTIAL | {"received": 10**400}).encode(),
 )
 @example(TOO_DEEP, json.dumps(CREDENTIAL | {"received": math.nan}).encode())
-def test_the_agents_records_are_read_or_passed_over(store, roots, credential):
+def test_the_agents_stored_files_are_read_or_ignored(store, roots, credential):
     (store.folder / "roots.json").write_bytes(roots)
     (store.folder / "credential.json").write_bytes(credential)
     assert set(kept.KeptRoots(store, ()).load().mesh) <= {AUTHORITY.root}

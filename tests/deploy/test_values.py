@@ -114,7 +114,7 @@ def test_text_stays_text_and_settings_pass_through():
     ("host", "address"),
     [("mesh.example.com", "mesh.example.com:31012"), ("2001:db8::1", "[2001:db8::1]:31012")],
 )
-def test_machines_get_one_port_under_a_name_in_the_certificate(host, address):
+def test_vms_get_one_port_under_a_name_in_the_certificate(host, address):
     machines = {"host": host, "port": 31012, "serviceType": "NodePort"}
     items = chart.render(revision="blue", machines=machines, env={"ISTIOD_CUSTOM_HOST": "more"})
     pod = named(items, "Deployment", "istiod-blue")["spec"]["template"]

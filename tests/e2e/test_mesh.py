@@ -95,12 +95,12 @@ def test_a_signal_stops_envoy_and_the_agent_and_removes_their_files(world, istio
 def test_a_request_that_a_route_sends_to_a_sniffed_port_is_read_as_http(world, istiod):
     pair = Pair(world, istiod, "")
     route = {"route": [{"destination": {"host": "api.shop.mesh"}}]}
-    pair.objects[3] = manifests.sidecar("web", egress=[manifests.egress(door := free_port())])
+    pair.objects[3] = manifests.sidecar("web", egress=[manifests.egress(entry_port := free_port())])
     istiod.apply(
         *pair.objects,
-        manifests.service("door", door),
+        manifests.service("door", entry_port),
         manifests.manifest("VirtualService", "door", hosts=["door.shop.mesh"], http=[route]),
     )
-    pair.call = lambda: fetch(door, headers={"host": "door.shop.mesh"})
+    pair.call = lambda: fetch(entry_port, headers={"host": "door.shop.mesh"})
 
     assert caller_certificate(pair.start().call())

@@ -28,7 +28,7 @@ KINDS = (
     "configmaps,secrets,services,serviceaccounts,deployments,roles,rolebindings,clusterroles,"
     "clusterrolebindings,crds,mutatingwebhookconfigurations,validatingwebhookconfigurations"
 )
-# Each control plane's own heartbeat and books.
+# Each control plane's own heartbeat and state.
 RESTLESS = "-election|istio-leader|istio-ip-autoallocate|meshpass-ca-(status|ledger)"
 
 

@@ -18,14 +18,14 @@ _SLOW = 15
 
 def await_convergence(mesh):
     """What is still amiss when patience ends, or None."""
-    mended, told = time.time(), set()
-    while amiss := next(_all_amiss(mesh, mended), None):
+    fixed, told = time.time(), set()
+    while amiss := next(_all_amiss(mesh, fixed), None):
         if ended := _one_that_has_ended(mesh):
             return ended
-        if time.time() > mended + _PATIENCE:
+        if time.time() > fixed + _PATIENCE:
             return amiss
-        if time.time() > mended + _SLOW and amiss not in told:
-            print(f"  after {time.time() - mended:.0f} s, {amiss[:300]}")
+        if time.time() > fixed + _SLOW and amiss not in told:
+            print(f"  after {time.time() - fixed:.0f} s, {amiss[:300]}")
             told.add(amiss)
         time.sleep(0.25)
     return None
@@ -42,10 +42,10 @@ def _one_that_has_ended(mesh):
     return None
 
 
-def _all_amiss(mesh, mended):
+def _all_amiss(mesh, fixed):
     """The cheapest first."""
     yield from _daemons(mesh)
-    yield from _certificates(mesh, mended)
+    yield from _certificates(mesh, fixed)
     yield from _requests(mesh)
     yield from _roots(mesh)
     yield from _stores(mesh)
@@ -60,9 +60,9 @@ def _daemons(mesh):
             yield f"{name} is unready: {reply.text}"
 
 
-def _certificates(mesh, mended):
+def _certificates(mesh, fixed):
     for name, sidecar in mesh.sidecars.items():
-        if (sidecar.record.expiry or 0) < int(mended) + CERTIFICATE_SECONDS:
+        if (sidecar.record.expiry or 0) < int(fixed) + CERTIFICATE_SECONDS:
             yield f"{name}'s Envoy has no certificate from after the faults"
 
 

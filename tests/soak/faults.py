@@ -1,4 +1,4 @@
-"""What can go wrong. Each is a context: the fault begins on entry, and is mended on exit.
+"""What can go wrong. Each is a context: the fault begins on entry, and is fixed on exit.
 
 One may yield a function, which is called over and over while the fault lasts.
 """

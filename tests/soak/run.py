@@ -1,4 +1,4 @@
-"""One run: cause a round's faults, mend them, wait for the mesh, judge, and again."""
+"""One run: cause a round's faults, fix them, wait for the mesh, judge, and again."""
 
 import time
 from contextlib import ExitStack
@@ -42,12 +42,12 @@ class Run:
         mesh, judge = self._mesh, self._judge
         print(f"{clock(time.time())} {round_}")
         violations, lapses = len(judge.violations), self._lapses()
-        self._cause_and_mend(round_)
-        mended = time.time()
+        self._cause_and_fix(round_)
+        fixed = time.time()
         if amiss := await_convergence(mesh):
             judge.violations.append(f"the mesh did not converge: {amiss}")
         else:
-            took, has_lapse = time.time() - mended, self._lapses() > lapses
+            took, has_lapse = time.time() - fixed, self._lapses() > lapses
             print(
                 f"{clock(time.time())}   converged in {took:.1f} s{', after an expiry' * has_lapse}"
             )
@@ -59,7 +59,7 @@ class Run:
             print(f"  {len(found)} VIOLATIONS, of which the first:", *found[:_SHOWN], sep="\n    ")
         return not amiss
 
-    def _cause_and_mend(self, round_):
+    def _cause_and_fix(self, round_):
         mesh, chores = self._mesh, []
         with ExitStack() as faults:
             for pause, fault, target in round_.steps:

@@ -86,6 +86,10 @@ class Program:
         return self._process is not None and self._process.child.poll() is None
 
     @property
+    def is_forked(self):
+        return isinstance(self._process, _ForkedProcess)
+
+    @property
     def log(self):
         """Of every run so far."""
         return self._process.log.read_text(errors="replace") if self._process else ""

@@ -84,7 +84,7 @@ class Stream:
         self.send(**fields)
 
     def receive(self, *, ack=True):
-        """None if the stream ended in good order."""
+        """None if the stream ended gracefully."""
         response = self._responses.get(timeout=PATIENCE)
         if isinstance(response, Exception):
             raise response

@@ -13,10 +13,10 @@ from tests.support import needs
 from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.waiting import until
 from tests.support.web import Application, fetch
-from tests.vm.machine import CHECKOUT, Machine
+from tests.vm.sandbox import CHECKOUT, Vm
 
 CONTROL_PLANE_IP = "192.0.2.10"
-# In their place, a machine links /opt/meshpass to the tests' own installation.
+# In their place, a VM links /opt/meshpass to the tests' own installation.
 NOT_RUN = "python3 -m venv /opt/meshpass\n/opt/meshpass/bin/pip install '.[istiod]'\n"
 
 
@@ -69,11 +69,11 @@ class Site:
         self.hosts = {}
         self.control_plane = self._host("control-plane", self.network.hub)
 
-    def machine(self, name, **families):
+    def vm(self, name, **families):
         return self._host(name, self.network.pod(**families))
 
     def _host(self, name, namespace):
-        self.hosts[name] = Machine(self._world, namespace, name)
+        self.hosts[name] = Vm(self._world, namespace, name)
         self.install(self.hosts[name])
         return self.hosts[name]
 
@@ -94,9 +94,9 @@ class Site:
                 printed += done.stdout + done.stderr
         return printed
 
-    def application(self, machine, port=8080):
+    def application(self, vm, port=8080):
         """Its probe passes while `is_healthy` is true."""
-        made = self._world.keep(machine.namespace.call(Application, machine.name, "0.0.0.0", port))
+        made = self._world.keep(vm.namespace.call(Application, vm.name, "0.0.0.0", port))
         made.is_healthy = True
         made.routes["/ready"] = lambda _: (200 if made.is_healthy else 500, b"", {})
         return made
@@ -111,9 +111,9 @@ def until_answered(caller, url, status):
     until(lambda: is_answered() == str(status), f"{status} from {url}", within=40)
 
 
-def plain_text_status(caller, machine, port=8080):
+def plain_text_status(caller, vm, port=8080):
     """Of a request from outside the mesh; 0 if there is no answer."""
-    return caller.namespace.call(lambda: fetch(port, address=machine.namespace.ipv4)).status
+    return caller.namespace.call(lambda: fetch(port, address=vm.namespace.ipv4)).status
 
 
 def verify_leaves_and_returns(application, caller, url):
@@ -123,14 +123,14 @@ def verify_leaves_and_returns(application, caller, url):
     until_answered(caller, url, 200)
 
 
-def verify_rejoins_with_no_token(machine, caller, url):
-    chain = machine.path("/var/lib/meshpass/etc/certs/cert-chain.pem")
-    assert not machine.path("/etc/meshpass/istio-token").exists()
+def verify_rejoins_with_no_token(vm, caller, url):
+    chain = vm.path("/var/lib/meshpass/etc/certs/cert-chain.pem")
+    assert not vm.path("/etc/meshpass/istio-token").exists()
     before = chain.read_text()
     # It would serve its kept certificate for hours, and so not ask the CA.
-    machine.path("/etc/meshpass/sidecar.env").write_text("MESHPASS_KEEP_CREDENTIAL=false\n")
+    vm.path("/etc/meshpass/sidecar.env").write_text("MESHPASS_KEEP_CREDENTIAL=false\n")
 
-    machine.reboot()
+    vm.reboot()
 
     until(lambda: chain.read_text() != before, "a new certificate")
     until_answered(caller, url, 200)

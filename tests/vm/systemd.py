@@ -34,11 +34,11 @@ def read_environment_file(path):
 
 
 class Unit:
-    def __init__(self, world, machine, name):
-        self._world, self._machine, self.name = world, machine, name
+    def __init__(self, world, vm, name):
+        self._world, self._vm, self.name = world, vm, name
         self.is_active, self.main = False, None
         self.settings = defaultdict(list)
-        text = machine.path(f"/etc/systemd/system/{name}.service").read_text()
+        text = vm.path(f"/etc/systemd/system/{name}.service").read_text()
         for line in text.replace("\\\n", " ").splitlines():
             if "=" in line and not line.startswith("#"):
                 key, value = line.split("=", 1)
@@ -61,13 +61,13 @@ class Unit:
     def start(self):
         for folder in self.state:
             (user,), (mode,) = self.settings["User"], self.settings["StateDirectoryMode"]
-            self._machine.shell(f"install -d -o {user} -g {user} -m {mode} {folder}")
+            self._vm.shell(f"install -d -o {user} -g {user} -m {mode} {folder}")
         self.run("ExecStartPre")
         if self.settings["Type"] == ["oneshot"]:
             self.run("ExecStart")
         else:
             (line,) = self.settings["ExecStart"]
-            folder = self._world.new_folder(f"{self._machine.name}-{self.name}")
+            folder = self._world.new_folder(f"{self._vm.name}-{self.name}")
             self.main = self._world.keep(Program(folder, self._command(line))).start()
         self.run("ExecStartPost")
         self.is_active = True
@@ -88,13 +88,13 @@ class Unit:
         words = shlex.split(line.lstrip("-+"))
         sandbox = [] if line.startswith("+") else [*self._read_only(), *self._privileges()]
         (folder,) = self.settings["WorkingDirectory"] or ["/"]
-        return [*self._machine.prefix(self._variables()), *sandbox, "env", "-C", folder, *words]
+        return [*self._vm.prefix(self._variables()), *sandbox, "env", "-C", folder, *words]
 
     def _variables(self):
         words = (word for line in self.settings["Environment"] for word in shlex.split(line))
         variables = dict(word.split("=", 1) for word in words)
         for name in self.settings["EnvironmentFile"]:
-            path = self._machine.path(name.removeprefix("-"))
+            path = self._vm.path(name.removeprefix("-"))
             if path.exists() or not name.startswith("-"):
                 variables |= read_environment_file(path)
         return variables
@@ -125,9 +125,9 @@ class Unit:
 
 
 class Systemd:
-    def __init__(self, world, machine):
+    def __init__(self, world, vm):
         _library()
-        self._world, self._machine = world, machine
+        self._world, self._vm = world, vm
         self.units, self._enabled = {}, []
 
     def control(self, *words):
@@ -143,7 +143,7 @@ class Systemd:
                     self._stop(name)
             case ["clean", "--what=state", name]:
                 assert not self._unit(name).is_active
-                self._machine.shell(shlex.join(["rm", "-r", *self._unit(name).state]))
+                self._vm.shell(shlex.join(["rm", "-r", *self._unit(name).state]))
             case ["reload", name]:
                 self._unit(name).run("ExecReload")
             case ["start", name]:
@@ -157,7 +157,7 @@ class Systemd:
 
     def after_other_firewall(self, name, key):
         """Runs what our drop-in adds to that unit's `key`."""
-        drop_in = self._machine.path(f"/etc/systemd/system/{name}.service.d/meshpass.conf")
+        drop_in = self._vm.path(f"/etc/systemd/system/{name}.service.d/meshpass.conf")
         for line in drop_in.read_text().splitlines():
             if line.startswith(f"{key}="):
                 names = line.removeprefix(f"{key}=-+systemctl --no-block try-reload-or-restart ")
@@ -205,9 +205,9 @@ class Systemd:
 
     def _read_units_again(self):
         for name, unit in self.units.items():
-            unit.settings = Unit(self._world, self._machine, name).settings
+            unit.settings = Unit(self._world, self._vm, name).settings
 
     def _unit(self, name):
         if name not in self.units:
-            self.units[name] = Unit(self._world, self._machine, name)
+            self.units[name] = Unit(self._world, self._vm, name)
         return self.units[name]

@@ -67,9 +67,9 @@ def mesh():
             assert "Traceback" not in program.log
 
 
-def test_a_machine_joins_the_charts_mesh(mesh):
+def test_a_vm_joins_the_charts_mesh(mesh):
     site, cluster = mesh.site, mesh.cluster
-    api, web = site.machine("api-1", ipv6=False), site.machine("web-1", ipv6=False)
+    api, web = site.vm("api-1", ipv6=False), site.vm("web-1", ipv6=False)
     application = site.application(api)
 
     site.run(mesh.operator, guide.BUNDLE)
@@ -78,8 +78,8 @@ def test_a_machine_joins_the_charts_mesh(mesh):
     options = ("-n", "shop", AT_THE_BALANCER, f"--kubeconfig={cluster.kubeconfig}")
     bundle(mesh.hub, "web", *options, "-o", for_web := cluster.folder / "web")
     web.shell(f"cp -r {for_web} bundle")
-    for machine in (api, web):
-        site.run(machine, guide.JOIN)
+    for vm in (api, web):
+        site.run(vm, guide.JOIN)
     guide.until_answered(web, URL, 200)
 
     name = f"api-{api.namespace.ipv4}"

@@ -14,19 +14,19 @@ URL = "http://api.shop.internal/"
 OTHER_PORTS = (9090, 15008)  # than the group's `template.ports`
 
 
-def open_ports(site, machine):
+def open_ports(site, vm):
     """Those that answer a caller outside the mesh."""
     ports = (22, 8080, *OTHER_PORTS)
-    return [port for port in ports if guide.plain_text_status(site.control_plane, machine, port)]
+    return [port for port in ports if guide.plain_text_status(site.control_plane, vm, port)]
 
 
-def verify_only_operators_control_the_sidecar(machine):
+def verify_only_operators_control_the_sidecar(vm):
     def status(user, method, url):
         curl = f"curl -s -m 20 -o /dev/null -w '%{{http_code}}' -X {method} {url}"
         script = f"setpriv --reuid={user} --regid=65534 --clear-groups {curl}"
-        return machine.shell(script, check=False).stdout
+        return vm.shell(script, check=False).stdout
 
-    own = (machine.namespace.ipv4, f"[{machine.namespace.ipv6}]", "127.0.0.6", "[::6]", "[::1]")
+    own = (vm.namespace.ipv4, f"[{vm.namespace.ipv6}]", "127.0.0.6", "[::6]", "[::1]")
     for port in (15000, 15020):
         assert status("nobody", "POST", f"127.0.0.1:{port}/quitquitquit") == "403"
         for host in own:
@@ -53,60 +53,60 @@ def verify_a_backup_restores_the_ca(site):
     assert host.path("meshpass-ca.tar.gz").stat().st_mode & 0o077 == 0
 
 
-def verify_an_upgrade_keeps_the_machine_in_the_mesh(site, machine, caller):
+def verify_an_upgrade_keeps_the_machine_in_the_mesh(site, vm, caller):
     for host, unit, restart in (
         (site.control_plane, "meshpass-istiod", guide.UPGRADE_CONTROL_PLANE),
-        (machine, "meshpass-agent", guide.UPGRADE_MACHINE),
+        (vm, "meshpass-agent", guide.UPGRADE_MACHINE),
     ):
         old = host.systemd.units[unit].main
         site.install(host)
         site.run(host, restart)
         assert not old.is_running
     guide.until_answered(caller, URL, 200)
-    assert open_ports(site, machine) == [22]
+    assert open_ports(site, vm) == [22]
 
 
-def verify_closed_until_it_leaves(site, machine):
-    settings, seen = machine.path("/etc/meshpass/sidecar.env"), []
-    machine.reboot(before_network=lambda: seen.append(open_ports(site, machine)))
+def verify_closed_until_it_leaves(site, vm):
+    settings, seen = vm.path("/etc/meshpass/sidecar.env"), []
+    vm.reboot(before_network=lambda: seen.append(open_ports(site, vm)))
     assert seen == [[22]]
-    machine.systemd.units["meshpass-agent"].main.kill()
-    assert open_ports(site, machine) == [22]
+    vm.systemd.units["meshpass-agent"].main.kill()
+    assert open_ports(site, vm) == [22]
     settings.write_text("ISTIO_LOCAL_EXCLUDE_PORTS=8080\n")
-    site.run(machine, "systemctl reload meshpass-capture\n")
-    assert open_ports(site, machine) == [22, 8080]
-    site.run(machine, "systemctl disable --now meshpass-agent\nsystemctl stop meshpass-capture\n")
-    assert open_ports(site, machine) == [22, 8080]
-    machine.flush_tables()
-    machine.systemd.after_other_firewall("nftables", "ExecStopPost")
-    assert open_ports(site, machine) == [22, 8080]
-    machine.reboot()
-    assert open_ports(site, machine) == [22, 8080]
+    site.run(vm, "systemctl reload meshpass-capture\n")
+    assert open_ports(site, vm) == [22, 8080]
+    site.run(vm, "systemctl disable --now meshpass-agent\nsystemctl stop meshpass-capture\n")
+    assert open_ports(site, vm) == [22, 8080]
+    vm.flush_tables()
+    vm.systemd.after_other_firewall("nftables", "ExecStopPost")
+    assert open_ports(site, vm) == [22, 8080]
+    vm.reboot()
+    assert open_ports(site, vm) == [22, 8080]
     settings.write_text("ISTIO_LOCAL_EXCLUDE_PORTS=http\n")
     with pytest.raises(AssertionError, match="ISTIO_LOCAL_EXCLUDE_PORTS is 'http'"):
-        machine.reboot()
-    assert open_ports(site, machine) == [22]
+        vm.reboot()
+    assert open_ports(site, vm) == [22]
 
-    site.run(machine, guide.LEAVE)
+    site.run(vm, guide.LEAVE)
 
-    machine.systemd.after_other_firewall("nftables", "ExecStartPost")
-    assert "-A" not in machine.shell("iptables-save; ip6tables-save").stdout
-    assert not machine.path("/var/lib/meshpass").exists()
-    machine.reboot()
-    assert open_ports(site, machine) == [22, 8080, *OTHER_PORTS]
+    vm.systemd.after_other_firewall("nftables", "ExecStartPost")
+    assert "-A" not in vm.shell("iptables-save; ip6tables-save").stdout
+    assert not vm.path("/var/lib/meshpass").exists()
+    vm.reboot()
+    assert open_ports(site, vm) == [22, 8080, *OTHER_PORTS]
 
 
-def test_two_machines_join_a_standalone_istiod(world):
+def test_two_vms_join_a_standalone_istiod(world):
     site = guide.Site(world)
-    api, web = site.machine("api-1"), site.machine("web-1", ipv6=False)
+    api, web = site.vm("api-1"), site.vm("web-1", ipv6=False)
     application = site.application(api)
     for port in (22, *OTHER_PORTS):
         site.application(api, port)
 
     printed = site.run(site.control_plane, guide.START_CONTROL_PLANE)
     token = api.path("bundle/istio-token").read_text()
-    for machine in (api, web):
-        printed += site.run(machine, guide.JOIN)
+    for vm in (api, web):
+        printed += site.run(vm, guide.JOIN)
     guide.until_answered(web, URL, 200)
 
     caller = json.loads(site.run(web, guide.CALL))["headers"]["x-forwarded-client-cert"]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.vm import guide
-from tests.vm.machine import CHECKOUT
+from tests.vm.sandbox import CHECKOUT
 
 pytestmark = pytest.mark.system
 

@@ -23,6 +23,7 @@ def relays(agent):
     return stream.receive().type_url == CLUSTER
 
 
+@pytest.mark.cold_start
 def test_it_renews_and_reconnects_after_its_token_has_expired(world, istiod):
     agent = world.agent(istiod, **ALWAYS_RENEWING).start().ready()
     save(agent.token_file, istiod.token(lifetime=-600))
@@ -47,6 +48,7 @@ def test_it_renews_and_reconnects_after_its_token_has_expired(world, istiod):
 @pytest.mark.parametrize(
     "setting", [{"OUTPUT_CERTS": "certs"}, {"MESHPASS_KEEP_CREDENTIAL": "true"}]
 )
+@pytest.mark.cold_start
 def test_a_certificate_on_disk_outlasts_a_restart(world, istiod, setting):
     agent = world.agent(istiod, **setting).start().ready()
     agent.stop()

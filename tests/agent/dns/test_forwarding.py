@@ -72,7 +72,7 @@ def mismatches(query):
     ]
 
 
-async def test_replies_that_do_not_match_are_passed_over(proxy, client, outside):
+async def test_replies_that_do_not_match_are_ignored(proxy, client, outside):
     outside.replies = lambda query: [*mismatches(query), reply_to(query, OUTSIDE)]
     assert await client.resolve("example.org") == [OUTSIDE]
     assert (await client.ask("example.org", tcp=True)).rcode() == SERVFAIL
@@ -84,14 +84,14 @@ async def test_a_lost_packet_is_sent_again(proxy, client, outside):
     assert len(outside.over_udp) == 2
 
 
-async def test_a_closed_port_is_passed_over(rig, client, outside, tcp, caplog):
+async def test_a_closed_port_is_skipped(rig, client, outside, tcp, caplog):
     async with Outside().serving() as closed:
         await rig.start(closed, outside)
     assert await client.resolve("example.org", tcp=tcp) == [OUTSIDE]
     assert f"nameserver {closed.address} failed" in caplog.text
 
 
-async def test_a_silent_server_is_passed_over_and_then_asked_last(rig, client, outside, tcp):
+async def test_a_silent_server_is_skipped_and_then_asked_last(rig, client, outside, tcp):
     silent = await rig.outside()
     silent.replies = silence
     await rig.start(silent, outside)

@@ -57,6 +57,7 @@ class Report:
 
 
 def doctor(agent, *arguments, **variables):
+    assert not agent.is_forked, "the doctor reads /proc: mark the test with @pytest.mark.cold_start"
     return Report(beside(agent, "doctor", *arguments, **variables))
 
 

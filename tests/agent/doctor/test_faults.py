@@ -90,7 +90,7 @@ def test_a_server_with_another_name(world):
     assert is_quoted("istiod's certificate is for another name", report.text)
 
 
-def test_a_server_that_is_away_and_ports_and_sockets_that_are_taken(agent):
+def test_a_server_that_is_unreachable_and_ports_and_sockets_that_are_taken(agent):
     agent.proxy_config["discoveryAddress"] = f"127.0.0.1:{free_port()}"
     save(agent.socket, "")
 

@@ -97,7 +97,7 @@ def test_a_root_that_leaves_the_marked_bundle_is_trusted_for_nothing():
     assert trust.for_control_plane(old) == new
 
 
-def test_a_crl_reaches_the_meshs_roots_and_the_files_and_no_others(world, fake):
+def test_a_crl_reaches_the_trust_bundle_and_the_files_and_no_others(world, fake):
     agent = world.agent(fake, OUTPUT_CERTS="certs").start().ready()
     unrelated = f"file-root:{agent.root_file}"
     stream, output = agent.sds("ROOTCA"), agent.folder / "certs/ca-crl.pem"
@@ -117,7 +117,7 @@ def test_a_crl_reaches_the_meshs_roots_and_the_files_and_no_others(world, fake):
     agent.until(lambda: not output.is_symlink())
 
 
-def test_roots_are_withheld_while_the_only_crl_is_damaged(world, fake):
+def test_the_trust_bundle_is_withheld_while_the_only_crl_is_damaged(world, fake):
     agent = world.agent(fake)
     save(agent.folder / "crl/ca-crl.pem", pki.pem_of(fake.authority.crl())[:-40])
 

@@ -101,7 +101,7 @@ def test_turning_the_setting_off_erases_the_key(keeper):
 
 
 @pytest.mark.parametrize("change", ["account", "mesh", "damage", "version"])
-def test_a_kept_credential_that_does_not_fit_is_passed_over(keeper, change):
+def test_a_kept_credential_that_does_not_fit_is_ignored(keeper, change):
     record = keeper.store / "credential.json"
     if change == "account":
         keeper.variables["SERVICE_ACCOUNT"] = "other"

@@ -22,20 +22,22 @@ def of(revision, item):
 
 def served(*items, revision="new"):
     settled = (in_force([parse_for_revision(revision, item)], None) for item in items)
-    return Config(item for good, denials, _ in settled for item in filter(None, (good, *denials)))
+    return Config(
+        item for good, placeholders, _ in settled for item in filter(None, (good, *placeholders))
+    )
 
 
 def policy(name, action="ALLOW", **spec):
     return manifest("AuthorizationPolicy", name, action=action, **{"rules": [{}]} | spec)
 
 
-def demands(*items, app="api"):
+def effective_policy(*items, app="api"):
     workload = Workload("shop", pairs_of({"app": app}))
     return PolicyIndex(served(*items), MeshConfig(), {}).effective_policy_of(workload)
 
 
 def in_effect(*items, **options):
-    return [item.name for item in demands(*items, **options).policies]
+    return [item.name for item in effective_policy(*items, **options).policies]
 
 
 @pytest.mark.parametrize(
@@ -62,14 +64,14 @@ def test_anothers_refusals_hold_and_its_issuers_admit_nobody():
         policy("bad", rulez=[]),
         manifest("RequestAuthentication", "login", jwtRules=rules),
     ]
-    found = demands(*(of("old", item) for item in items))
+    found = effective_policy(*(of("old", item) for item in items))
     assert [item.name for item in found.policies] == [
         "ask",
         "deny",
         "invalid AuthorizationPolicy bad",
     ]
     assert [issuer.jwks for issuer in found.issuers] == [""]
-    [own] = demands(items[-1], of("old", items[-1])).issuers
+    [own] = effective_policy(items[-1], of("old", items[-1])).issuers
     assert own.jwks
 
 
@@ -94,6 +96,6 @@ def test_anothers_peer_authentication_only_tightens(theirs, ours, mode):
     assert security.mtls("shop", {"app": "api"}, 80).value == mode
 
 
-def test_anothers_workload_keeps_its_record_and_is_unhealthy():
+def test_anothers_workload_keeps_its_entry_and_is_unhealthy():
     [entry] = served(of("old", manifests.workload("api", 80)))
     assert (entry.spec.labels, entry.is_healthy) == ({"app": "api"}, False)

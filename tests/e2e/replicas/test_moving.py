@@ -32,7 +32,7 @@ def test_a_drain_waits_for_the_balancer_and_then_ends_streams_one_by_one(world):
 
     istiod.send_signal(signal.SIGTERM)
 
-    assert [stream.receive() for stream in streams] == [None] * 5  # in good order
+    assert [stream.receive() for stream in streams] == [None] * 5  # gracefully
     assert istiod.exit_status() == 0
     lines = [line for line in istiod.log.splitlines() if "drain" in line or "disconn" in line]
     times = [datetime.fromisoformat(line.split()[0]).timestamp() for line in lines]

@@ -183,7 +183,7 @@ async def test_the_caller_has_its_tokens_pod_by_either_way(cluster, is_watching)
     ]
 
 
-def test_a_certificate_lasts_only_as_long_as_its_account(cluster, istiod):
+def test_a_certificate_lasts_only_as_long_as_its_service_account(cluster, istiod):
     account = cluster.create_account("shop", "vm")
     identity = "spiffe://cluster.local/ns/shop/sa/vm"
     with channel_as(istiod, ROOT.leaf(identity)) as channel:

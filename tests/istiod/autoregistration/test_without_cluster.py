@@ -61,7 +61,7 @@ def test_a_probed_vm_gets_traffic_only_while_it_says_that_it_is_healthy(mesh):
         until(lambda: "10.1.0.2" not in mesh.endpoints("api.shop.mesh"))
 
 
-def test_only_its_own_account_reports_a_written_entrys_health(mesh):
+def test_only_its_own_service_account_reports_a_written_entrys_health(mesh):
     with closing(mesh.join("checked", "10.2.0.1", WORKLOAD_ENTRY="checked")) as vm:
         other = mesh.join("api", "10.2.0.1", WORKLOAD_ENTRY="checked")
         report_health(other, "down")

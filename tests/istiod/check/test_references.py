@@ -119,7 +119,7 @@ FAULTS = {
         [manifest("Sidecar", "a", egress=[{"hosts": ["./web.shop", "./*", "~/*"]}])],
         ("note", "egress[0].hosts[0]"),
     ),
-    "discovery's caveat": ([mtls("STRICT"), mtls("DISABLE", "x")], ("warning", "gives way")),
+    "discovery's diagnostic": ([mtls("STRICT"), mtls("DISABLE", "x")], ("warning", "gives way")),
     "only the faulty rule": ([rule("v1", exprtTo=[]), route(subset="v1")], ("error", "exprtTo")),
     "only the faulty gateway": ([gateway(), route(gateways=["edge"])], ("error", "name at least")),
 }

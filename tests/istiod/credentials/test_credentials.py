@@ -168,7 +168,7 @@ def secrets_given(channel, *names, token=None, account="edge", namespace="shop",
 
 
 @pytest.mark.system
-def test_a_secret_goes_only_to_an_account_that_may_read_it(world):
+def test_a_secret_goes_only_to_a_service_account_that_may_read_it(world):
     cluster, port, plain_port = Cluster(world), free_port(), free_port()
     install_crds(cluster, "Gateway", "VirtualService")
     cluster.create_namespace("shop")
@@ -270,7 +270,7 @@ def test_an_unusual_certificate_that_envoy_takes_is_served(tmp_path, key, option
     assert fields["cert"] in key_pair_in(fields, "it", "a").body.value
 
 
-def test_a_damaged_revocation_list_is_not_passed_over():
+def test_a_damaged_revocation_list_is_not_ignored():
     with pytest.raises(MeshpassError, match="crl of it"):
         roots_in({"ca.crt": CLIENTS, "crl": b"damaged"}, "it", "a")
 

@@ -95,7 +95,7 @@ def test_the_last_copy_serves_while_the_api_restarts_and_then_it_resumes(cluster
 
 
 @pytest.mark.system
-async def test_a_server_that_is_away_is_told_from_one_that_is_not_trusted(cluster):
+async def test_a_server_that_is_unreachable_is_told_from_one_that_is_not_trusted(cluster):
     async def failure_at(port):
         api = api_at(f"https://127.0.0.1:{port}")
         with pytest.raises(ApiError) as caught:
@@ -122,7 +122,7 @@ async def test_a_watch_that_is_cancelled_in_an_outage_leaves_no_error_standing()
     await api.close()
 
 
-async def test_nor_does_a_question_that_is_never_asked_again(monkeypatch):
+async def test_nor_does_a_request_that_is_never_sent_again(monkeypatch):
     monkeypatch.setattr(api_lookups, "REMEMBERED_SECONDS", 0.01)
     api = api_at(f"http://127.0.0.1:{free_port()}")
     asker = api_lookups.ApiLookups(api)

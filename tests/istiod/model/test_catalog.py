@@ -1,4 +1,4 @@
-"""From Kubernetes' and Istio's objects to services, endpoints and records, with no server."""
+"""From Kubernetes' and Istio's objects to services, endpoints and workloads, with no server."""
 
 import pytest
 from hypothesis import given, settings
@@ -197,7 +197,7 @@ def test_an_entry_that_resolves_otherwise_does_not_put_names_among_addresses(cap
     assert "ServiceEntry shop/later has no effect on api.shop.mesh" in caplog.text
 
 
-def test_a_record_is_of_the_callers_own_account():
+def test_a_pod_or_entry_is_of_the_callers_own_service_account():
     model = Model(pod("a", "10.0.0.1", version="v1"), pod("b", "10.0.0.2", version="v2"))
     v1 = model.record("a", bound=True)
 
@@ -207,7 +207,7 @@ def test_a_record_is_of_the_callers_own_account():
     assert model.record("gone", "10.0.0.1", bound=True) is None
 
 
-def test_a_nameless_proxy_has_the_labels_that_its_whole_account_has():
+def test_a_nameless_proxy_has_the_labels_that_its_whole_service_account_has():
     model = Model(pod("a", "10.0.0.1", version="v1"), pod("b", "10.0.0.2", version="v2"))
     assert dict(model.record(app="lax", own="yes").labels) == {"app": "api", "own": "yes"}
 

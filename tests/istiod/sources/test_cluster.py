@@ -103,8 +103,8 @@ def test_a_bad_policy_keeps_its_last_good_version_or_else_denies(cluster, istiod
 
     cluster.apply(manifest("AuthorizationPolicy", "rules", "policy", rulez=[]))
     istiod.wait_for_log("AuthorizationPolicy policy/rules.* is denied")
-    [denial] = xds.bodies(mesh.ask(type_urls.FILTERS, "http-deny"))
-    assert b"invalid AuthorizationPolicy rules" in denial.value
+    [placeholder] = xds.bodies(mesh.ask(type_urls.FILTERS, "http-deny"))
+    assert b"invalid AuthorizationPolicy rules" in placeholder.value
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_kinds_that_are_not_honoured_are_reported(cluster, istiod, kind, version
     istiod.wait_for_log(f"{kind} istio-system/extra.*not a supported kind")
 
 
-def denials(mesh):
+def deny_placeholders(mesh):
     [found] = xds.bodies(mesh.ask(type_urls.FILTERS, "http-deny"))
     return re.findall(r"policy\[(.*?)]", found.value.decode(errors="ignore"))
 
@@ -132,13 +132,13 @@ def test_a_guarding_extension_denies_until_it_is_waived(cluster, istiod):
     mesh = observer(istiod, "guarded")
     items = [envoy_filter(patch(), namespace="guarded"), wasm_plugin("a", "guarded", phase="AUTHN")]
     cluster.apply(*items)
-    until(lambda: len(denials(mesh)) == 2)
+    until(lambda: len(deny_placeholders(mesh)) == 2)
 
     cluster.apply(waived(items[0]))
-    until(lambda: denials(mesh) == ["unsupported WasmPlugin a"])
+    until(lambda: deny_placeholders(mesh) == ["unsupported WasmPlugin a"])
     cluster.apply(items[0])
     cluster.delete(items[1])
-    until(lambda: denials(mesh) == ["unsupported EnvoyFilter gate"])
+    until(lambda: deny_placeholders(mesh) == ["unsupported EnvoyFilter gate"])
 
 
 def test_the_check_finds_what_would_be_denied(cluster):
@@ -173,7 +173,7 @@ def test_an_object_nested_past_the_limit_is_refused_alone(cluster, istiod, monke
 
     istiod.wait_for_log("Sidecar istio-system/deep: nested deeper than the limit of 64")
     cluster.delete(item)  # it closes the whole mesh meanwhile
-    istiod.until(lambda: not denials(Observer(istiod, "istio-system")))
+    istiod.until(lambda: not deny_placeholders(Observer(istiod, "istio-system")))
 
 
 def test_discovery_selectors_hide_services_and_lift_no_policy(cluster, istiod):

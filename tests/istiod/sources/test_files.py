@@ -140,7 +140,7 @@ def test_files_as_people_save_them_mean_the_same(folder, text):
     assert folder.verdict() == "STRICT"
 
 
-def test_drafts_and_looping_links_are_passed_over(folder):
+def test_drafts_and_looping_links_are_ignored(folder):
     for name in ("here", "again"):
         (folder.path / name).symlink_to(".")
     for name in (".draft.yaml", "..data/mesh.yaml", "mesh.yaml~"):
@@ -171,7 +171,7 @@ def test_an_invalid_resource_is_named_and_the_rest_is_served(folder, caplog, inv
 @pytest.mark.parametrize(
     ("account", "name", "port"), [("api", "api", 81), ("api", "other", 81), ("web", "api", 82)]
 )
-def test_a_record_of_the_callers_account_outranks_its_labels(folder, account, name, port):
+def test_an_entry_of_the_callers_service_account_outranks_its_labels(folder, account, name, port):
     folder.apply(
         manifests.workload("api", 81),
         manifests.sidecar("api", ingress=[manifests.ingress(81, 91)]),

@@ -124,17 +124,20 @@ def test_after_any_changes_a_proxy_gets_what_a_new_istiod_would_give_it_alone(se
 
 
 def test_a_service_is_planned_once_for_all_namespaces_and_until_its_own_rules_change():
-    def callee_in(namespace, *objects):
+    def outbound_service_in(namespace, *objects):
         history.take([entry("c", "shop", "c.mesh"), *objects], MeshConfig()).tell(namespace)
         return history.views[namespace, ""].outbound.scope.outbound_services["c.mesh"]
 
     history, http = History(), [{"route": [{"destination": {"host": "c.mesh"}}]}]
-    first = callee_in("shop")
+    first = outbound_service_in("shop")
 
-    assert callee_in("bank") is first
-    assert callee_in("shop", entry("d", "shop", "d.mesh")) is first
-    assert callee_in("shop", manifest("VirtualService", "c", hosts=["c.mesh"], http=http)) is first
-    assert callee_in("shop", mtls("DISABLE")) is not first
+    assert outbound_service_in("bank") is first
+    assert outbound_service_in("shop", entry("d", "shop", "d.mesh")) is first
+    assert (
+        outbound_service_in("shop", manifest("VirtualService", "c", hosts=["c.mesh"], http=http))
+        is first
+    )
+    assert outbound_service_in("shop", mtls("DISABLE")) is not first
 
 
 def test_what_was_built_for_old_rules_and_for_proxies_that_have_left_is_let_go():

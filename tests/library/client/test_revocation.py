@@ -116,7 +116,7 @@ def test_a_promise_from_an_earlier_run_holds_nothing_up_under_another_server(wor
     assert {item.spiffe_id for item in from_both_sources(world, agent.start())} == {WEB}
 
 
-def test_a_server_that_is_behind_or_away_lifts_no_revocation(world, authority, holding):
+def test_a_server_that_is_behind_or_unreachable_lifts_no_revocation(world, authority, holding):
     fake, other = world.fake(authority), f"{API}-other"
     agent = world.agent(fake, OUTPUT_CERTS="certs", MESHPASS_KEEP_CREDENTIAL="true")
     agent.start()

@@ -85,7 +85,7 @@ def test_the_manuals_role_sees_every_replicas_proxies_and_leaves_nothing_behind(
     )
 
 
-def test_an_account_with_no_role_is_refused_and_a_silent_replica_is_named(mesh, world):
+def test_a_service_account_with_no_role_is_refused_and_a_silent_replica_is_named(mesh, world):
     token = mesh.cluster.token("shop", "web", audiences=())
     refused = status(mesh.cluster.write_kubeconfig(world.folder / "kubeconfig", token))
     mesh.two.send_signal(signal.SIGSTOP)

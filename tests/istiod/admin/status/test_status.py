@@ -93,7 +93,7 @@ def mesh(shared_world):
     return SimpleNamespace(istiod=istiod, pair=pair, alone=alone.ready(), port=port)
 
 
-def test_every_proxy_is_listed_with_its_certificate_roots_and_sync(mesh):
+def test_every_proxy_is_listed_with_its_certificate_trust_bundle_and_sync(mesh):
     leaf, *_ = pki.certificates_in(xds.chain_pem(mesh.alone.sds("default").wait_for("default")))
     root = id_of(*pki.certificates_in(mesh.istiod.root_pem))
 

@@ -64,7 +64,7 @@ def test_a_kill_as_soon_as_the_secret_exists_loses_nothing(mesh):
     assert mesh.secret() == made
 
 
-def test_a_secret_that_cannot_be_read_is_left_alone_until_it_is_mended(mesh):
+def test_a_secret_that_cannot_be_read_is_left_alone_until_it_is_fixed(mesh):
     good, other = files_of(pki.Authority()), files_of(pki.Authority())
     expired = files_of(pki.Authority(start=time.time() - 99, end=time.time() - 9))
     mesh.put_secret({})
@@ -135,7 +135,7 @@ def test_a_root_can_be_made_in_cacerts_and_is_kept_without_the_variable(mesh):
     assert mesh.secret() is None
 
 
-def test_cacerts_that_is_not_mounted_is_never_passed_over_in_silence(mesh):
+def test_cacerts_that_is_not_mounted_is_never_ignored_in_silence(mesh):
     plugged_in, own = files_of(pki.Authority()), files_of(pki.Authority())
     cacerts = mesh.put_secret(plugged_in, "cacerts")
     istiod = mesh.istiod().start()

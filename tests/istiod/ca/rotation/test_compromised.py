@@ -29,6 +29,7 @@ from tests.support.waiting import PATIENCE, until
 from tests.support.world import Pair
 
 
+@pytest.mark.system
 def test_nothing_from_the_old_state_gets_in_even_during_another_rotation(world, istiod):
     ca, second = Operator(world, "--state-dir", istiod.state), replica_of(world, istiod)
     sign(istiod, istiod.token(account="away"))
@@ -73,6 +74,7 @@ def test_nothing_from_the_old_state_gets_in_even_during_another_rotation(world, 
     assert "--compromised" in ca("rotate", "--abort", "--compromised", status=2)
 
 
+@pytest.mark.system
 def test_a_call_that_is_held_open_gets_no_certificate_under_the_new_root(world, istiod):
     requests = queue.Queue()
     keyring = decode_keyring((istiod.state / "ca.json").read_bytes(), "the copy")
@@ -91,6 +93,7 @@ def test_a_call_that_is_held_open_gets_no_certificate_under_the_new_root(world, 
     assert "replaced as compromised" in call.exception().details()
 
 
+@pytest.mark.system
 def test_agents_drop_the_old_root_at_once_and_rejoin_by_a_new_token(world, istiod):
     ca, pair = Operator(world, "--state-dir", istiod.state), Pair(world, istiod, "TCP").start()
     vm = world.agent(istiod, account="vm", PROV_CERT="certs", OUTPUT_CERTS="certs")

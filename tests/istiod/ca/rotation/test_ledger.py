@@ -19,9 +19,9 @@ def leaf(issued, expiry):
 
 async def verify_that_made_up_instances_are_folded(document, count):
     ledger, reader = (Ledger(document, lambda *_: True) for _ in range(2))
-    for party in (VM, POD):
-        ledger.note_leaf(party, leaf(1, 10))
-        ledger.note_answer(party, 7)
+    for instance in (VM, POD):
+        ledger.note_leaf(instance, leaf(1, 10))
+        ledger.note_answer(instance, 7)
     for number in range(count):
         ledger.note_leaf(
             WorkloadInstance(pki.WEB, "", secrets.token_urlsafe(150)), leaf(number, 9e4 - number)
@@ -33,7 +33,7 @@ async def verify_that_made_up_instances_are_folded(document, count):
     await ledger.sync()
     await reader.sync()
 
-    expiries = {party: item.expiry for party, item in reader.known.leaves.items()}
+    expiries = {instance: item.expiry for instance, item in reader.known.leaves.items()}
     assert expiries == {VM: 10, POD: 10, WorkloadInstance(pki.WEB, "", MANY): 9e4}
     assert reader.known.answered == {VM, POD}
 

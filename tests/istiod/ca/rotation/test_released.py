@@ -42,7 +42,7 @@ def test_its_state_opens_whole_and_stays_readable_to_it(world):
         assert after["version"] == before["version"]
         assert after.keys() >= before.keys()
     rows = [*released("ledger.json")["leaves"], *stored(istiod, "ledger.json")["leaves"]]
-    assert {(len(party), len(leaf)) for party, leaf in rows} == {(3, 6)}
+    assert {(len(instance), len(leaf)) for instance, leaf in rows} == {(3, 6)}
     assert Order.new(1, None, compromised=True).version != released("order.json")["version"]
 
     facts = ca.facts()

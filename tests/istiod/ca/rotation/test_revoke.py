@@ -16,13 +16,14 @@ from tests.support.programs import save
 from tests.support.proxyless import Callers, ProxylessPair
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.system  # too slow for `make test`
+
 
 @pytest.fixture
 def ca(world, istiod):
     return Operator(world, "--state-dir", istiod.state)
 
 
-@pytest.mark.system
 def test_a_sidecar_refuses_its_next_request_under_any_alias_until_that_is_undone(world):
     lab = Lab(world)
     ca = Operator(world, "--state-dir", lab.istiod.state)

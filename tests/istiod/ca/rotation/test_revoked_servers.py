@@ -56,7 +56,7 @@ def test_sidecars_and_gateways_refuse_it_however_its_service_names_it(world, ist
         by_address("anyone", *ports),
         by_address("auto", *ports, labels={"security.istio.io/tlsMode": "istio"}),
         *(rule("entry"), rule("rule", subjectAltNames=[API]), rule("anyone")),
-        edge.gateway(edge.server(door := free_port(), "HTTP", "*")),
+        edge.gateway(edge.server(gateway_port := free_port(), "HTTP", "*")),
         *(edge.bound(x, f"{x}.shop.mesh", http=[edge.to(x)]) for x in names),
         name="more.yaml",
     )
@@ -66,7 +66,7 @@ def test_sidecars_and_gateways_refuse_it_however_its_service_names_it(world, ist
     def statuses():
         return {
             fetch(port, "/", headers={"host": f"{name}.shop.mesh"}).status
-            for port in (pair.egress, door)
+            for port in (pair.egress, gateway_port)
             for name in names
         }
 

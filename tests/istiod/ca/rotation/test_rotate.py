@@ -16,6 +16,8 @@ from tests.support.waiting import until
 from tests.support.web import traffic
 from tests.support.world import Pair
 
+pytestmark = pytest.mark.system  # too slow for `make test`
+
 FILES = {"OUTPUT_CERTS": "certs", "MESHPASS_RELOAD_TIME": "1s"}
 
 
@@ -94,7 +96,7 @@ def test_it_waits_for_an_sds_client_and_resumes_after_each_crash(world, istiod, 
     assert roots_in_envoy(pair.client) == roots_of(istiod) != [old]
 
 
-def test_an_agent_that_is_away_holds_it_up_and_can_rejoin_after_force(world, istiod, ca):
+def test_an_agent_that_is_unreachable_holds_it_up_and_can_rejoin_after_force(world, istiod, ca):
     vm = world.agent(istiod, PROV_CERT="certs", **FILES)
     save(vm.folder / "certs/root-cert.pem", istiod.root_pem)
     stale = world.agent(istiod, account="late", **FILES)  # it will start with the first root alone

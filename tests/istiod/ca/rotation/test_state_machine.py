@@ -65,8 +65,8 @@ class Mesh:
 
     def verify_trust(self):
         for caller in self.agents:
-            for callee in self.agents:
-                assert any(PAIRS[root] == caller.envoy.pair for root in callee.envoy.roots)
+            for server in self.agents:
+                assert any(PAIRS[root] == caller.envoy.pair for root in server.envoy.roots)
 
 
 class Replica:
@@ -100,10 +100,10 @@ class Replica:
         is_settled = self.settled == self.keyring.generation
         self.report = Progress.of(self.keyring, awaited, is_settled=is_settled)
 
-    def sign(self, party, is_renewal):
+    def sign(self, instance, is_renewal):
         self.mesh.now += 0.01
         keys = self.keyring.issuer, self.keyring.generation
-        self.ledger.note_leaf(party, Leaf.of(*keys, self.mesh.now, YEAR, is_renewal))
+        self.ledger.note_leaf(instance, Leaf.of(*keys, self.mesh.now, YEAR, is_renewal))
         return ServedIdentity(PAIRS[self.keyring.signer.anchor], self.keyring.issuer.roots)
 
 
@@ -257,8 +257,10 @@ def test_a_replica_that_is_behind_brings_back_no_retired_root():
 
 def test_force_leaves_nobody_behind_whose_answer_another_replica_has():
     keyring = Keyring(OLD).begin(NEW, now := time.time()).forced().advance(now)
-    away = {WorkloadInstance("spiffe://a/ns/b/sa/c", "c-0", ""): pending_workloads.Reason.AWAY}
-    ignorant, informed = (Progress.of(keyring, item, is_settled=True) for item in (away, {}))
+    unreachable = {
+        WorkloadInstance("spiffe://a/ns/b/sa/c", "c-0", ""): pending_workloads.Reason.AWAY
+    }
+    ignorant, informed = (Progress.of(keyring, item, is_settled=True) for item in (unreachable, {}))
 
     assert advanced(keyring, [ignorant, informed], now) is keyring
     assert advanced(keyring, [informed, informed], now).rotation.left_behind == ()

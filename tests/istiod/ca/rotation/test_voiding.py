@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from meshpass._internal.xds.secret_names import ROOTS
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring
@@ -20,6 +22,7 @@ from tests.support.world import Pair
 VOID = "UNAUTHENTICATED: a rotation of the root has voided the token"
 
 
+@pytest.mark.system
 def test_tokens_are_void_at_every_replica_and_agents_carry_on_by_certificate(world, istiod):
     ca, second = Operator(world, "--state-dir", istiod.state), replica_of(world, istiod)
     pair = Pair(world, istiod, "TCP")
@@ -50,6 +53,7 @@ def test_tokens_are_void_at_every_replica_and_agents_carry_on_by_certificate(wor
         assert sign(server, token_from(istiod.state))
 
 
+@pytest.mark.system
 def test_an_agent_that_renews_only_by_token_is_named_and_lasts_the_rotation(world, istiod):
     ca, in_use, unused = (
         Operator(world, "--state-dir", istiod.state),
@@ -72,6 +76,7 @@ def test_an_agent_that_renews_only_by_token_is_named_and_lasts_the_rotation(worl
     assert "needs a new token" not in " ".join(ca("status").split())
 
 
+@pytest.mark.system
 def test_a_crash_before_the_key_is_replaced_or_a_full_disk_brings_no_token_back(world, istiod):
     ca, token = Operator(world, "--state-dir", istiod.state), istiod.token()
     before = (istiod.state / "token-key.json").read_bytes()
@@ -91,6 +96,7 @@ def test_a_crash_before_the_key_is_replaced_or_a_full_disk_brings_no_token_back(
     assert sign(istiod)
 
 
+@pytest.mark.system
 def test_neither_an_abort_nor_the_next_rotation_brings_a_token_back(world, istiod):
     ca, in_use = Operator(world, "--state-dir", istiod.state), istiod.token()
     sign(istiod, in_use)
@@ -111,13 +117,13 @@ def test_an_agent_that_a_forced_abort_left_under_the_new_root_is_named():
     now = time.time()
     old, new = (Issuer.self_signed("cluster.local", now, pki.DAY) for _ in range(2))
     renewing = Keyring(old).begin(new, now).advance(now).advance(now).advance(now)
-    ledger, party = Ledger(None, lambda *_: True), WorkloadInstance(pki.WEB, "", "127.0.0.1")
-    ledger.note_leaf(party, Leaf.of(renewing.issuer, renewing.generation, now, 3600, True))
+    ledger, instance = Ledger(None, lambda *_: True), WorkloadInstance(pki.WEB, "", "127.0.0.1")
+    ledger.note_leaf(instance, Leaf.of(renewing.issuer, renewing.generation, now, 3600, True))
 
     withdrawn = renewing.abort(now).advance(now).advance(now)
 
     assert token_needs(renewing, ledger, has_mesh_tokens=True) == {}
-    assert token_needs(withdrawn, ledger, has_mesh_tokens=True) == {party: Need.REJOIN}
+    assert token_needs(withdrawn, ledger, has_mesh_tokens=True) == {instance: Need.REJOIN}
 
 
 def test_only_an_order_voids_tokens_even_one_that_joins_an_automatic_rotation():

@@ -35,7 +35,7 @@ def drained(queue):
         (2, "a1 b1 c1", "a1 b1", "c1"),
     ],
 )
-def test_owners_take_turns_and_the_longest_line_gives_way(capacity, items, served, refused):
+def test_owners_alternate_and_the_longest_queue_gives_way(capacity, items, served, refused):
     queue, dropped = filled(capacity, items)
 
     assert (drained(queue), dropped) == (served, refused)
@@ -50,16 +50,16 @@ def test_an_item_that_leaves_frees_its_place_once():
     assert drained(queue) == "a1 c1 a2"
 
 
-class Desk:
+class Bench:
     """Each piece of work takes `cost` of a slice, and the process is `busy` of the time."""
 
     def __init__(self, capacity=2000, cost=0.6, busy=1):
         clock = self.clock = FakeClock()
         self.cost, self.done = cost, []
-        self.turns = SigningScheduler(
+        self.scheduler = SigningScheduler(
             capacity, clock, lambda: clock.elapsed, lambda: clock.elapsed * busy
         )
-        self.running = asyncio.create_task(self.turns.run())
+        self.running = asyncio.create_task(self.scheduler.run())
 
     def ask(self, item):
         def work():
@@ -67,7 +67,7 @@ class Desk:
             self.done.append(item)
             return item
 
-        return asyncio.create_task(self.turns.submit(item[0], work))
+        return asyncio.create_task(self.scheduler.submit(item[0], work))
 
     async def first_slice(self):
         while not self.done:
@@ -75,51 +75,51 @@ class Desk:
 
 
 async def test_a_flood_is_served_in_slices_and_a_quiet_caller_passes_it():
-    desk = Desk()
-    flood = [desk.ask(f"a{number}") for number in range(1000)]
-    await desk.first_slice()
-    assert desk.done == ["a0", "a1"]  # and the loop is free for discovery
+    bench = Bench()
+    flood = [bench.ask(f"a{number}") for number in range(1000)]
+    await bench.first_slice()
+    assert bench.done == ["a0", "a1"]  # and the loop is free for discovery
 
-    desk.ask("b")
-    await desk.clock.advance(10)
+    bench.ask("b")
+    await bench.clock.advance(10)
 
-    assert desk.done.index("b") == 3
+    assert bench.done.index("b") == 3
     assert [task.result() for task in flood] == [f"a{number}" for number in range(1000)]
 
 
 @pytest.mark.parametrize(("busy", "share"), [(1, 0.5), (0.3, 1)])
 async def test_endless_arrivals_slow_the_work_only_when_there_is_no_time_to_spare(busy, share):
-    desk = Desk(cost=0, busy=busy)
-    desk.ask("a")
+    bench = Bench(cost=0, busy=busy)
+    bench.ask("a")
     await settle()
     asked = 0
 
-    while not desk.done and asked < 100:
-        desk.ask("a")
+    while not bench.done and asked < 100:
+        bench.ask("a")
         asked += 1
-        await desk.clock.advance(PAUSE_SECONDS)
+        await bench.clock.advance(PAUSE_SECONDS)
 
     assert asked == pytest.approx(LONGEST_PAUSE_SECONDS / PAUSE_SECONDS, abs=1)
-    assert len(desk.done) == pytest.approx(asked * share, abs=1)
+    assert len(bench.done) == pytest.approx(asked * share, abs=1)
 
 
 async def test_a_caller_who_has_left_costs_no_work_and_no_place():
-    desk = Desk()
-    *_, leaving, _ = [desk.ask(item) for item in "abcd"]
-    await desk.first_slice()
+    bench = Bench()
+    *_, leaving, _ = [bench.ask(item) for item in "abcd"]
+    await bench.first_slice()
 
     leaving.cancel()
     await settle()
-    assert len(desk.turns) == 1
+    assert len(bench.scheduler) == 1
 
-    await desk.clock.advance(1)
-    assert desk.done == ["a", "b", "d"]
+    await bench.clock.advance(1)
+    assert bench.done == ["a", "b", "d"]
 
 
 async def test_the_caller_who_loses_its_place_is_told():
-    desk = Desk(capacity=2)
-    first, second, quiet = map(desk.ask, ["a1", "a2", "b"])
-    await desk.first_slice()
+    bench = Bench(capacity=2)
+    first, second, quiet = map(bench.ask, ["a1", "a2", "b"])
+    await bench.first_slice()
 
     with pytest.raises(RefusalError, match="queue is full"):
         await second
@@ -127,9 +127,9 @@ async def test_the_caller_who_loses_its_place_is_told():
 
 
 async def test_work_that_fails_fails_only_its_caller():
-    desk = Desk()
-    failing, other = asyncio.create_task(desk.turns.submit("a", lambda: 1 / 0)), desk.ask("b")
-    await desk.first_slice()
+    bench = Bench()
+    failing, other = asyncio.create_task(bench.scheduler.submit("a", lambda: 1 / 0)), bench.ask("b")
+    await bench.first_slice()
 
     with pytest.raises(ZeroDivisionError):
         await failing

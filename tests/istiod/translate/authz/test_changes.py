@@ -141,21 +141,21 @@ def test_tokens_come_into_use_and_go_with_no_gap(lab, before, after, headers, ou
     assert set().union(*results) == outcomes
 
 
-GUARDS = [
+FILTER_SETS = [
     filters_for(
         EffectivePolicy(tuple(Policy("shop", name, action, (EVERYTHING,)) for action in actions))
     )
     for name in ("a", "b")
     for actions in (["DENY"], ["ALLOW"], ["CUSTOM"], ["DENY", "ALLOW", "AUDIT"], [])
 ]
-NAMES = sorted(GUARDS[0].table.resources)
+NAMES = sorted(FILTER_SETS[0].table.resources)
 
 
 class Slots:
     """A proxy that fills its slots one at a time, and checks each state on the way."""
 
     def __init__(self, variant, *shown):
-        self.held, self.guard = {}, shown[0]
+        self.held, self.filters = {}, shown[0]
         self.shown = shown
         self._variant = variant
         self.connect()
@@ -168,35 +168,35 @@ class Slots:
         else:
             self._send(version_info="held" * bool(versions))
 
-    def change(self, guard):
-        self.guard = guard
+    def change(self, filters):
+        self.filters = filters
         self._session.look_again_at_all()
 
     def step(self, order):
-        due = self._session.responses(lambda _: (), self.guard)
+        due = self._session.responses(lambda _: (), self.filters)
         for _, sent in due:
             response, was_serving = self._variant.parse_response(sent.payload), bool(self.held)
             assert not getattr(response, "removed_resources", None)
             for body in xds.bodies(response)[::order]:
                 item = BY_CONTENT[body.value]
                 self.held[item.name] = item
-                assert not was_serving or all(map(self._has_a_whole_guard, ("http", "tcp")))
+                assert not was_serving or all(map(self._has_a_whole_set, ("http", "tcp")))
             self._send(response_nonce=response.nonce)
         return bool(due)
 
-    def _has_a_whole_guard(self, traffic):
-        def holds(guard, slot, *places):
-            wanted = guard.doubled.resources
+    def _has_a_whole_set(self, traffic):
+        def holds(filters, slot, *places):
+            wanted = filters.doubled.resources
             names = [f"{traffic}-{place}" for place in places or [slot]]
-            is_empty = wanted[names[0]].version == GUARDS[4].table.resources[names[0]].version
+            is_empty = wanted[names[0]].version == FILTER_SETS[4].table.resources[names[0]].version
             return is_empty or any(
                 self.held[name].version == wanted[name].version for name in names
             )
 
         return any(
-            holds(guard, "custom")
-            and all(holds(guard, slot, slot, f"next-{slot}") for slot in ("deny", "allow"))
-            for guard in self.shown
+            holds(filters, "custom")
+            and all(holds(filters, slot, slot, f"next-{slot}") for slot in ("deny", "allow"))
+            for filters in self.shown
         )
 
     def _send(self, **fields):
@@ -206,20 +206,20 @@ class Slots:
 
 BY_CONTENT = {
     item.body.value: item
-    for guard in GUARDS
-    for table in (guard.table, guard.doubled)
+    for filters in FILTER_SETS
+    for table in (filters.table, filters.doubled)
     for item in table.resources.values()
 }
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=lambda item: item.ads_method)
 @given(
-    old=st.sampled_from(GUARDS),
-    new=st.sampled_from(GUARDS),
+    old=st.sampled_from(FILTER_SETS),
+    new=st.sampled_from(FILTER_SETS),
     reconnects=st.lists(st.booleans(), max_size=8),
     order=st.sampled_from([1, -1]),
 )
-def test_the_old_guard_or_the_new_is_whole_at_every_moment(variant, old, new, reconnects, order):
+def test_the_old_filters_or_the_new_are_whole_at_every_moment(variant, old, new, reconnects, order):
     proxy = Slots(variant, old, new)
     proxy.step(order)
 

@@ -84,20 +84,25 @@ def test_a_chain_is_drained_only_if_somebody_new_is_refused(before, after, is_dr
 
 
 def test_a_chain_is_drained_only_once_the_policy_is_in_force_and_each_time_it_returns():
-    proxy, denial = Proxy(), naming("DENY", "web")
+    proxy, deny_policy = Proxy(), naming("DENY", "web")
 
-    assert not proxy.is_drained_by(denial, is_in_force=False)
-    assert proxy.is_drained_by(denial)
+    assert not proxy.is_drained_by(deny_policy, is_in_force=False)
+    assert proxy.is_drained_by(deny_policy)
     assert not proxy.is_drained_by(is_in_force=False)
-    assert proxy.is_drained_by(denial)
+    assert proxy.is_drained_by(deny_policy)
 
 
 @pytest.mark.parametrize("variant", [DELTA, SOTW], ids=["delta", "state of the world"])
 def test_another_istiod_drains_only_for_what_the_proxy_has_missed(variant):
-    proxy, denial = Proxy(), naming("DENY", "web")
-    assert proxy.is_drained_by(denial)
+    proxy, deny_policy = Proxy(), naming("DENY", "web")
+    assert proxy.is_drained_by(deny_policy)
 
-    for objects, is_drained in (([denial], False), ([], False), ([], False), ([denial], True)):
+    for objects, is_drained in (
+        ([deny_policy], False),
+        ([], False),
+        ([], False),
+        ([deny_policy], True),
+    ):
         proxy.reconnect(variant)
         assert not proxy.is_drained_by(*objects, is_in_force=False)
         assert proxy.is_drained_by(*objects) is is_drained
@@ -114,24 +119,24 @@ def test_another_istiod_drains_only_for_what_the_proxy_has_missed(variant):
     ],
 )
 def test_a_report_spares_a_chain_whose_callers_are_all_still_admitted(peers, is_drained):
-    proxy, denial = Proxy(reports=True), naming("DENY", "web")
-    assert not proxy.is_drained_by(denial)
+    proxy, deny_policy = Proxy(reports=True), naming("DENY", "web")
+    assert not proxy.is_drained_by(deny_policy)
 
     proxy.report(*peers)
 
-    assert proxy.is_drained_by(denial) is is_drained
+    assert proxy.is_drained_by(deny_policy) is is_drained
     assert not proxy.drainer.take_query()
 
 
 @pytest.mark.parametrize("callers", [None, ["unreadable"]])
 def test_with_no_report_the_chain_is_drained(callers):
-    proxy, denial = Proxy(reports=True), naming("DENY", "web")
-    proxy.is_drained_by(denial)
+    proxy, deny_policy = Proxy(reports=True), naming("DENY", "web")
+    proxy.is_drained_by(deny_policy)
 
     assert not proxy.drainer.take_report("another nonce", [])
     assert proxy.drainer.take_report(proxy.drainer.take_query(), callers)
 
-    assert proxy.is_drained_by(denial)
+    assert proxy.is_drained_by(deny_policy)
     assert not proxy.is_drained_by(naming("DENY", "web", "batch"))  # it asks again next time
 
 

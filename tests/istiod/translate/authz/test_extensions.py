@@ -16,11 +16,11 @@ MANAGER = "network.http_connection_manager.v3.HttpConnectionManager"
 
 def denied(item, namespace="shop", labels=None, gateway=None):
     workload = Workload(namespace, pairs_of(labels or {"app": "api"}))
-    demands = PolicyIndex(served(item), MeshConfig(), {}).effective_policy_of(
+    effective = PolicyIndex(served(item), MeshConfig(), {}).effective_policy_of(
         workload, gateway=gateway
     )
     ports = set()
-    for rule in (rule for policy in demands.enforced("DENY") for rule in policy.rules):
+    for rule in (rule for policy in effective.enforced("DENY") for rule in policy.rules):
         if not (questions := rule.operations[0]):
             return ALL
         ports.update(map(int, questions[0].values))
@@ -41,7 +41,7 @@ def per_route(config):
 
 
 WASM = "envoy.extensions.filters.http.wasm.v3.Wasm"
-GUARDS = {
+RESTRICTING = {
     **{
         name: patch(of_type(f"http.{name}.v3.Config"))
         for name in (
@@ -92,9 +92,9 @@ OTHERS = {
 
 
 def test_only_a_patch_that_may_refuse_callers_denies():
-    found = {name: denied(envoy_filter(item)) for name, item in (GUARDS | OTHERS).items()}
+    found = {name: denied(envoy_filter(item)) for name, item in (RESTRICTING | OTHERS).items()}
 
-    assert found == dict.fromkeys(GUARDS, ALL) | dict.fromkeys(OTHERS, NONE)
+    assert found == dict.fromkeys(RESTRICTING, ALL) | dict.fromkeys(OTHERS, NONE)
 
 
 def on_port(number, **fields):
@@ -113,7 +113,7 @@ def on_port(number, **fields):
         (envoy_filter(patch(listener={"portNumber": 80}), OTHERS["stats"]), {80}, {80}),
         (
             envoy_filter(
-                GUARDS["per route"] | {"match": {"routeConfiguration": {"portNumber": 443}}}
+                RESTRICTING["per route"] | {"match": {"routeConfiguration": {"portNumber": 443}}}
             ),
             {443},
             {443, 8443},

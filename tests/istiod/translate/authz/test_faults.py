@@ -42,7 +42,7 @@ def refusing(send):
 
 
 @pytest.fixture
-def guarded(world):
+def protected(world):
     lab = Lab(world, mesh={"pathNormalization": {"normalization": "MERGE_SLASHES"}})
     lab.file = lab.istiod.config / "access.yaml"
     save(lab.file, TEXT)
@@ -51,8 +51,8 @@ def guarded(world):
 
 
 @pytest.mark.system
-def test_no_bad_save_opens_anything(guarded):
-    lab = guarded
+def test_no_bad_save_opens_anything(protected):
+    lab = protected
     mistakes = {
         "servceAccounts: unknown field": TEXT.replace("serviceAccounts", "servceAccounts"),
         "selectr: unknown field": TEXT.replace("selector", "selectr"),
@@ -97,7 +97,7 @@ def test_a_file_that_is_caught_in_a_save_changes_nothing(tmp_path, monkeypatch, 
 
 
 @pytest.mark.system
-def test_a_proxy_whose_record_goes_keeps_its_policies(world):
+def test_a_proxy_whose_workload_entry_goes_keeps_its_policies(world):
     lab = Lab(world, ISTIO_METAJSON_LABELS="{}")
     lab.enforce(ONLY_WEB)
     with refusing(lambda: tuple(map(lab.outcome, INTRUDERS))):
@@ -106,8 +106,8 @@ def test_a_proxy_whose_record_goes_keeps_its_policies(world):
 
 
 @pytest.mark.system
-def test_no_restart_opens_anything(guarded):
-    lab = guarded
+def test_no_restart_opens_anything(protected):
+    lab = protected
     with refusing(lambda: tuple(map(lab.outcome, INTRUDERS))):
         lab.istiod.kill()
         lab.start_istiod()
@@ -137,8 +137,8 @@ def test_a_sidecar_that_restarts_with_no_control_plane_keeps_its_policies(world)
 
 
 @pytest.mark.system
-def test_a_mistyped_mesh_setting_or_provider_opens_nothing(guarded):
-    lab, asked = guarded, policy("CUSTOM", operation(ports=[TCP]), provider={"name": "grpc"})
+def test_a_mistyped_mesh_setting_or_provider_opens_nothing(protected):
+    lab, asked = protected, policy("CUSTOM", operation(ports=[TCP]), provider={"name": "grpc"})
     save(lab.file, yaml.safe_dump(asked))
     until(lambda: lab.outcome(INTRUDERS[1]) == CLOSED and lab.outcome(INTRUDERS[0]) == 200)
     good = lab.mesh_file.read_text()
@@ -156,8 +156,8 @@ def test_a_mistyped_mesh_setting_or_provider_opens_nothing(guarded):
 
 
 @pytest.mark.system
-def test_a_provider_that_the_proxy_cannot_reach_denies_even_with_fail_open(guarded):
-    lab, optional = guarded, MESH["extensionProviders"][3]["name"]
+def test_a_provider_that_the_proxy_cannot_reach_denies_even_with_fail_open(protected):
+    lab, optional = protected, MESH["extensionProviders"][3]["name"]
     lab.istiod.apply(
         manifests.manifest("Sidecar", "default", egress=[{"hosts": ["~/*"]}]), name="s.yaml"
     )

@@ -258,9 +258,9 @@ def test_claimed_labels_add_refusals_and_nothing_else():
     )
     workload = Workload("shop", (("app", "api"),)).also_as((("app", "docs"),))
 
-    demands = PolicyIndex(config, MeshConfig(), {}).effective_policy_of(workload)
+    effective = PolicyIndex(config, MeshConfig(), {}).effective_policy_of(workload)
 
-    assert ([item.name for item in demands.policies], demands.issuers) == (["deny"], ())
+    assert ([item.name for item in effective.policies], effective.issuers) == (["deny"], ())
     assert PeerAuthentications(config, "istio-system").mtls_of(workload, 80) is Mtls.STRICT
 
 

@@ -151,7 +151,7 @@ def test_a_field_that_the_mode_does_not_use_is_reported():
 
 
 @pytest.mark.parametrize("field", ["privateKey", "serverCertificate"])
-def test_half_a_pair_beside_a_credential_is_reported_and_passed_over(field):
+def test_half_a_pair_beside_a_credential_is_reported_and_ignored(field):
     given = gateway(server(443, "HTTPS", "*", **SIMPLE, **{field: "sds"}))
 
     assert view(given).secret_names == {"kubernetes://a"}

@@ -1,4 +1,4 @@
-"""At a gateway, an invalid resource or another revision's closes only what it guarded."""
+"""At a gateway, an invalid resource or another revision's closes only what it protected."""
 
 import pytest
 

@@ -14,8 +14,8 @@ from tests.support.ports import free_port
 from tests.support.web import fetch
 
 
-def test_a_wildcard_does_not_serve_what_an_invalid_resource_guarded(world):
-    tls, guarded, plain = (free_port() for _ in range(3))
+def test_a_wildcard_does_not_serve_what_an_invalid_resource_protected(world):
+    tls, protected, plain = (free_port() for _ in range(3))
     leaf = PUBLIC_CA.leaf("*.shop.example").write(world.folder)
     own = {"serverCertificate": f"{leaf}/cert-chain.pem", "privateKey": f"{leaf}/key.pem"}
     refusal = {"match": [{"uri": {"prefix": "/admin"}}], "directResponse": {"status": 403}}
@@ -23,7 +23,7 @@ def test_a_wildcard_does_not_serve_what_an_invalid_resource_guarded(world):
     istiod.apply(
         gateway(
             server(tls, "HTTPS", "*.shop.example", mode="SIMPLE", **own),
-            server(guarded, "HTTP", "*"),
+            server(protected, "HTTP", "*"),
             server(plain, "HTTP", "*"),
         ),
         gateway(
@@ -32,7 +32,7 @@ def test_a_wildcard_does_not_serve_what_an_invalid_resource_guarded(world):
         ),
         bound("all", "*.shop.example", gateways=["edge", "vault"], http=[saying("open")]),
         bound("refusal", "*.shop.example", http=[refusal | {"timeot": "1s"}]),
-        envoy_filter(patch(context="GATEWAY", listener={"portNumber": guarded})),
+        envoy_filter(patch(context="GATEWAY", listener={"portNumber": protected})),
     )
     agent = gateway_agent(world, istiod.start().ready()).start().ready()
     www, vault = ({"host": f"{name}.shop.example"} for name in ("www", "vault"))
@@ -41,4 +41,4 @@ def test_a_wildcard_does_not_serve_what_an_invalid_resource_guarded(world):
     assert https(tls, vault["host"]).status == 0
     assert https(tls, www["host"], headers=vault).status == 421
     assert https(tls, www["host"], "/admin").status == 403
-    assert [fetch(port, headers=www).status for port in (plain, guarded)] == [200, 403]
+    assert [fetch(port, headers=www).status for port in (plain, protected)] == [200, 403]

@@ -148,7 +148,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("objects", "call"), CASES.values(), ids=CASES)
-def test_what_names_anothers_host_holds_for_its_own_callers_alone_and_is_reported(objects, call):
+def test_what_names_anothers_host_applies_to_its_own_callers_alone_and_is_reported(objects, call):
     before, after = mesh_with(), mesh_with(*objects)
 
     assert after.proxy("other").call(*call) != before.proxy("other").call(*call)
@@ -243,7 +243,7 @@ def test_hosts_and_addresses_outside_the_mesh_follow_export_to():
     assert bank.call(ANY_IP, 80) == "outbound|80||range.example"
 
 
-def test_the_owners_rule_holds_for_all_behind_an_older_one_and_may_delegate():
+def test_the_owners_rule_applies_to_all_behind_an_older_one_and_may_delegate():
     mine = made_in(
         2025,
         rule(

@@ -24,7 +24,7 @@ def file_log(name, text, **fields):
 
 
 @pytest.mark.parametrize("delta", ["true", "false"])
-def test_logs_that_envoy_refuses_are_mended_one_by_one(world, delta):
+def test_logs_that_envoy_refuses_are_fixed_one_by_one(world, delta):
     providers = [
         file_log("sound", "sound %REQ_WITHOUT_QUERY(:PATH)% 100%%", path="sound.log"),
         file_log("operator", "%NO_SUCH_OPERATOR%"),

@@ -119,10 +119,10 @@ async def test_both_variants_agree_with_a_fresh_build_after_any_history(history)
             for move in details[0] if action == "talk" else ():
                 await getattr(proxy, move)()
 
-    mended = [item for item in objects.values() if not is_bad(repr(item).encode())]
+    fixed = [item for item in objects.values() if not is_bad(repr(item).encode())]
     for replica in replicas:
-        replica.apply(mended)
-    expected = await fresh_build(mended)
+        replica.apply(fixed)
+    expected = await fresh_build(fixed)
     for proxy in proxies:
         await proxy.settle()
         assert proxy.held == expected
@@ -131,7 +131,7 @@ async def test_both_variants_agree_with_a_fresh_build_after_any_history(history)
 
 @each_variant
 @in_a_loop
-async def test_a_cluster_that_changed_while_a_proxy_was_away_gets_its_assignment(variant):
+async def test_a_cluster_that_changed_while_a_proxy_was_disconnected_gets_its_assignment(variant):
     proxy = await Proxy(variant, await started(START.values())).settle()
     before = proxy.held[CLUSTER]
     proxy.connect(await started([*START.values(), EDITIONS[5][1]]))

@@ -104,7 +104,7 @@ def test_the_first_request_of_each_type_is_answered_even_with_nothing(
 
 
 @each_variant
-def test_a_rejection_shows_in_the_metrics_until_it_is_mended(world, server, variant):
+def test_a_rejection_shows_in_the_metrics_until_it_is_fixed(world, server, variant):
     def reasons():
         return [name for name in server.metrics() if name.startswith("pilot_xds_eds_reject{")]
 

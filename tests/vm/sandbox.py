@@ -60,7 +60,7 @@ def _set_up(name):
     """
 
 
-class Machine:
+class Vm:
     def __init__(self, world, namespace, name):
         needs.programs("iptables-restore", package="iptables")
         self.namespace, self.name, self.variables = namespace, name, {}
@@ -91,7 +91,7 @@ class Machine:
         return result
 
     def reboot(self, before_network=lambda: None):
-        """As after a power cut: nothing is stopped in good order, and the kernel forgets."""
+        """As after a power cut: nothing is stopped gracefully, and the kernel forgets."""
         self.systemd.lose_power()
         self.flush_tables()
         self.systemd.boot(before_network)
