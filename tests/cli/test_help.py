@@ -8,6 +8,8 @@ from meshpass import __version__
 from scripts import settings_page
 from tests.support.programs import run
 
+pytestmark = pytest.mark.loopback
+
 PROGRAMS = ["meshpass", "meshpass-agent", "meshpass-istiod"]
 COMMANDS = list(settings_page.commands())
 GROUPS = sorted({command.name.rpartition(" ")[0] for command in COMMANDS})

@@ -17,7 +17,7 @@ from meshpass_istiod.translate.snapshot import Snapshot
 from tests.support.views import config_of
 
 
-@pytest.mark.parametrize("part", ["outbound", "assignments", "listening"])
+@pytest.mark.parametrize("part", ["outbound", "assignments", "merged_gateway"])
 def test_only_a_few_views_outlive_their_proxies(part):
     config, mesh = config_of(), MeshConfig()
     rules, access = Rules(config, mesh, "cluster.local"), PolicyIndex(config, mesh, {})
