@@ -129,8 +129,8 @@ def test_callers_from_an_alias_of_the_trust_domain_are_taken():
     assert served.count(b"spiffe://old.example/") == served.count(b"spiffe://cluster.local/") > 0
 
 
-@pytest.mark.parametrize(("policy", "passes"), [(None, True), ({}, False)])
-def test_a_sidecars_traffic_policy_with_no_mode_is_registry_only(policy, passes):
-    sidecar = manifests.manifest("Sidecar", "default", outboundTrafficPolicy=policy)
+@pytest.mark.parametrize(("spec", "passes"), [({}, True), ({"outboundTrafficPolicy": {}}, False)])
+def test_a_sidecars_traffic_policy_with_no_mode_is_registry_only(spec, passes):
+    sidecar = manifests.manifest("Sidecar", "default", **spec)
 
     assert (b"PassthroughCluster" in listeners(sidecar)["virtualOutbound"].body.value) == passes
