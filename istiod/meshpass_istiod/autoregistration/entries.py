@@ -9,8 +9,8 @@ import msgspec
 
 from meshpass_istiod.config.kinds import WORKLOAD_ENTRY, WORKLOAD_GROUP
 from meshpass_istiod.config.resources import ConfigResource, Key
-from meshpass_istiod.config.services import WorkloadEntry, canonical_address
 from meshpass_istiod.config.validation import HEALTH_CHECKED
+from meshpass_istiod.config.workload_entry import WorkloadEntry, canonical_address
 from meshpass_istiod.model.instances import POD
 from meshpass_istiod.sources.registry import Entry, Registry
 from meshpass_istiod.translate.node import NodeError, ProxyNode

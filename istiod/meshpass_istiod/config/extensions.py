@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from meshpass._internal.sidecar.ports import INBOUND_CAPTURE
+from meshpass_istiod.config.common.policies import DenyPlaceholder
 from meshpass_istiod.config.conversion import as_list, mappings_in
-from meshpass_istiod.config.policies import DenyPlaceholder
 from meshpass_istiod.config.suggestions import nearest
 
 IGNORE_UNSUPPORTED = "meshpass.io/ignore-unsupported"  # an annotation
@@ -18,7 +19,6 @@ _SPEC_FIELDS = (
     *("selector", "workloadSelector", "targetRef", "targetRefs", "configPatches", "priority"),
     *("phase", "match", "url", "pluginName", "pluginConfig", "type"),
 )
-_INBOUND_CAPTURE = 15006  # its listener takes every inbound port
 _TO_LISTENERS = ("LISTENER", "FILTER_CHAIN", "NETWORK_FILTER", "HTTP_FILTER")
 _TO_ROUTES = ("ROUTE_CONFIGURATION", "VIRTUAL_HOST", "HTTP_ROUTE")
 _TO_CONTAINERS = ("LISTENER", "FILTER_CHAIN", *_TO_ROUTES)
@@ -112,7 +112,7 @@ def _protected_by_filter(fields: dict[str, Any]) -> Iterator[ProtectedPorts]:
             continue  # it has no patch, not even under a mistyped name
         port = _matched_port(target, _at(entry, "match"))
         # A sidecar's listener filters run before the connection's port is matched.
-        is_shared = target == "LISTENER_FILTER" or port == _INBOUND_CAPTURE
+        is_shared = target == "LISTENER_FILTER" or port == INBOUND_CAPTURE
         inbound = None if context == "GATEWAY" else EVERY_PORT if is_shared else port
         gateway = None if context == "SIDECAR_INBOUND" else port
         yield _ports(inbound, gateway, is_http_only=target in ("HTTP_FILTER", *_TO_ROUTES))

@@ -12,18 +12,20 @@ from typing import Any, NamedTuple
 
 from meshpass_istiod.config import revisions
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
+from meshpass_istiod.config.common.policies import DenyPlaceholder
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.extensions import extension_placeholder
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder
-from meshpass_istiod.config.policies import DenyPlaceholder, PeerAuthentication
+from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
+from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
 from meshpass_istiod.config.suggestions import nearest
 from meshpass_istiod.config.telemetry.spec import Telemetry
 from meshpass_istiod.config.virtual_service.spec import VirtualService
+from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
 
 NETWORKING_GROUP = "networking.istio.io"

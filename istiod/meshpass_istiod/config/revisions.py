@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.policies import MutualTls, PeerAuthentication
+from meshpass_istiod.config.peer_authentication import MutualTls, PeerAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, REVISION, ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.virtual_service.actions import DirectResponse

@@ -18,7 +18,7 @@ from meshpass_istiod.config.fields import (
     require,
     require_selector,
 )
-from meshpass_istiod.config.services import WorkloadSelector
+from meshpass_istiod.config.service_entry import WorkloadSelector
 from meshpass_istiod.config.suggestions import nearest
 
 # The agent's sockets and their folders. Envoy would call them as the agent's user, and so hand its

@@ -11,13 +11,15 @@ import msgspec
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config import extensions, kinds, suggestions
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
+from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
-from meshpass_istiod.config.policies import AccessPolicy, PeerAuthentication
+from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
-from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
+from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.workload_entry import WorkloadEntry
 
 HEALTH_CHECKED = "proxy.istio.io/health-checks-enabled"  # an annotation
 
@@ -34,7 +36,7 @@ _METADATA_FIELDS = {
 }
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
+class _ResourceMetadata(msgspec.Struct, rename="camel"):
     name: str
     labels: Labels = {}
     creation_timestamp: datetime | None = None
@@ -142,7 +144,7 @@ class Manifest:
             raise InvalidError(("apiVersion",), f"expected {' or '.join(versions)}")
         _refuse_unknown(self._content, _OBJECT_FIELDS, ())
         _refuse_unknown(self._content["metadata"], _METADATA_FIELDS, ("metadata",))
-        metadata = convert(self._content["metadata"], _Metadata, "metadata")
+        metadata = convert(self._content["metadata"], _ResourceMetadata, "metadata")
         if issubclass(model, AccessPolicy | PeerAuthentication) and self._spec_as_given:
             _refuse_blanks(self._spec_as_given, ("spec",))
         elif model is Sidecar:
@@ -195,7 +197,7 @@ class Manifest:
         created = 0.0
         if (rule := self._fail_closed()) and rule.keeps_age:
             with suppress(InvalidError):
-                created = convert(self._content.get("metadata"), _Metadata).created
+                created = convert(self._content.get("metadata"), _ResourceMetadata).created
         return ConfigResource(key, spec, created=created)
 
     def effect_of(self, placeholder: ConfigResource[Model] | None) -> str:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from meshpass_istiod.config.fields import Labels, Model, require
-from meshpass_istiod.config.services import WorkloadTemplate
+from meshpass_istiod.config.workload_entry import WorkloadTemplate
 
 
 class GroupMetadata(Model, frozen=True):

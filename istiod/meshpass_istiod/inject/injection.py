@@ -4,6 +4,7 @@ import json
 
 from meshpass._internal.settings import boolean
 from meshpass._internal.sidecar import paths
+from meshpass._internal.sidecar.annotations import INJECTION_STATUS
 from meshpass_istiod.config.common.workload_names import (
     CANONICAL_NAME,
     CANONICAL_REVISION,
@@ -22,8 +23,6 @@ from meshpass_istiod.inject.scraping import merge_metrics
 from meshpass_istiod.inject.volumes import DATA, Volume, sidecar_volumes
 from meshpass_istiod.kube.api import Json
 
-STATUS = "sidecar.istio.io/status"
-
 _LONGEST_LABEL = 63
 _WITH_NO_EFFECT = ("sidecar.istio.io/proxyImageType", "sidecar.istio.io/enableCoreDump")
 
@@ -31,7 +30,7 @@ _WITH_NO_EFFECT = ("sidecar.istio.io/proxyImageType", "sidecar.istio.io/enableCo
 def inject(plan: InjectionPlan) -> None:
     pod = plan.pod
     proxy = pod.container(PROXY)
-    if not (proxy and STATUS in pod.annotations and proxy.get("image") != ANY_IMAGE):
+    if not (proxy and INJECTION_STATUS in pod.annotations and proxy.get("image") != ANY_IMAGE):
         proxy = _add_sidecar(plan)
     elif (other := pod.annotations.get(REVISION, plan.site.revision)) != plan.site.revision:
         pod.warnings.append(f"the pod keeps the sidecar that the revision {other} gave it")
@@ -112,7 +111,7 @@ def _record(plan: InjectionPlan, added: list[Json], volumes: list[str]) -> None:
         "imagePullSecrets": plan.options.image_pull_secrets,
         "revision": plan.site.revision,
     }
-    pod.annotations |= {STATUS: json.dumps(status), REVISION: plan.site.revision}
+    pod.annotations |= {INJECTION_STATUS: json.dumps(status), REVISION: plan.site.revision}
     for first in pod.applications()[:1]:
         pod.annotations.setdefault("kubectl.kubernetes.io/default-container", first["name"])
 

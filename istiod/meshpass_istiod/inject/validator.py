@@ -11,10 +11,11 @@ from meshpass_istiod.sources.parsing import ParseResult, parse_cluster_object
 
 # By this annotation istiod learns that the API server can reach the webhook.
 CHECK = "meshpass.io/webhook-check"
+# The API server passes on only this text, so it is a marker between replicas. Never reword it.
 CHECK_ANSWERED = "the webhook has answered istiod's check"
 
 
-class _Metadata(msgspec.Struct):
+class _ReviewedMetadata(msgspec.Struct):
     name: str
     namespace: str = ""
     annotations: Labels = {}
@@ -23,7 +24,7 @@ class _Metadata(msgspec.Struct):
 class _Object(msgspec.Struct, rename="camel"):
     api_version: str
     kind: str
-    metadata: _Metadata
+    metadata: _ReviewedMetadata
 
 
 def validate(request: AdmissionRequest) -> Admitted:

@@ -10,7 +10,8 @@ from meshpass._internal.logs import get_logger
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
-from meshpass_istiod.config.services import ServiceEntry, WorkloadEntry
+from meshpass_istiod.config.service_entry import ServiceEntry
+from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.definitions import Definition, ServiceMember, ServiceTarget
 from meshpass_istiod.model.index import Index, Selectors

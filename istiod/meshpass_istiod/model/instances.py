@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from meshpass_istiod.config.kinds import WORKLOAD_ENTRY
 from meshpass_istiod.config.resources import ConfigResource, Key
-from meshpass_istiod.config.services import WorkloadEntry, canonical_address
+from meshpass_istiod.config.workload_entry import WorkloadEntry, canonical_address
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.index import Index

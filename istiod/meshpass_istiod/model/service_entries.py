@@ -2,7 +2,7 @@
 
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.resources import ConfigResource
-from meshpass_istiod.config.services import ServiceEntry
+from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.services import Port, Service, pairs_of

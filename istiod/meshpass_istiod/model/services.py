@@ -6,7 +6,7 @@ from typing import NamedTuple
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.kinds import SERVICE_ENTRY
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.services import Resolution
+from meshpass_istiod.config.service_entry import Resolution
 
 Pairs = tuple[tuple[str, str], ...]  # labels, sorted
 ServiceKey = tuple[str, str]  # the namespace and the host

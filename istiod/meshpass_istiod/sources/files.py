@@ -16,7 +16,7 @@ from meshpass._internal.tasks import forever
 from meshpass._internal.watched import Watched
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Config
-from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.sources.config_file import ConfigFile, read_config_file
 from meshpass_istiod.sources.last_good import LastGood
 

@@ -14,7 +14,7 @@ from meshpass_istiod.config.extensions import IGNORE_UNSUPPORTED
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import REVISION, ConfigResource, Key
 from meshpass_istiod.config.revisions import ForeignResource
-from meshpass_istiod.config.services import ServiceEntry
+from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.config.validation import Manifest, warnings_about
 from meshpass_istiod.kube.api import Json
 

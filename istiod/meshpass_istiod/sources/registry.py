@@ -7,12 +7,12 @@ from typing import TypeVar, cast
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
+from meshpass_istiod.config.common.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
-from meshpass_istiod.config.services import WorkloadEntry
+from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.model import catalog

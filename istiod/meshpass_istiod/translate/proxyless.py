@@ -8,7 +8,7 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.config.fields import is_ip
-from meshpass_istiod.config.policies import PeerAuthentication
+from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.ir.clusters import AcceptedServers
 from meshpass_istiod.ir.listeners import Mtls
 from meshpass_istiod.ir.routes import Routing

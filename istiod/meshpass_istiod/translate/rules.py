@@ -5,7 +5,7 @@ from typing import NamedTuple
 from meshpass_istiod.ca.revocation.revocation_list import Account
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.config.policies import PeerAuthentication
+from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.resources import Config, ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Workload

@@ -1,6 +1,7 @@
-"""The pod annotations that both the injector and the agent, or a VM's bundle, act on."""
+"""The pod annotations that the injector shares with the agent, discovery or a VM's bundle."""
 
 PROXY_CONFIG = "proxy.istio.io/config"
+INJECTION_STATUS = "sidecar.istio.io/status"  # marks a pod that has been injected
 STATUS_PORT = "status.sidecar.istio.io/port"
 DISCOVERY_ADDRESS = "sidecar.istio.io/discoveryAddress"
 

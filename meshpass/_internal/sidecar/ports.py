@@ -11,10 +11,12 @@ METRICS = 15090  # Envoy's
 # Only Istio's sidecar listens on these.
 ISTIO_DEBUG, ISTIO_TUNNEL = 15004, 15008
 
-RESERVED = frozenset(
-    {ENVOY_ADMIN, OUTBOUND_CAPTURE, INBOUND_CAPTURE, STATUS, HEALTH, DNS, METRICS}
-    | {ISTIO_DEBUG, ISTIO_TUNNEL}
-)
+# Envoy takes no second listener for one of these on the wildcard address, even an unbound one.
+WILDCARD_LISTENERS = frozenset({OUTBOUND_CAPTURE, INBOUND_CAPTURE, HEALTH, METRICS})
+BOUND = WILDCARD_LISTENERS | {ENVOY_ADMIN, STATUS}
+RESERVED = BOUND | {DNS, ISTIO_DEBUG, ISTIO_TUNNEL}
+
+FIRST_UNPRIVILEGED = 1024
 
 PROXY_USER = 1337  # and group
 

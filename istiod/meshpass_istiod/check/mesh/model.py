@@ -10,12 +10,12 @@ from meshpass_istiod.check.mesh.resources import Resources
 from meshpass_istiod.check.mesh.services import Hosts, Spellings, pod_addresses, put_service
 from meshpass_istiod.check.mesh.settings import MeshSettings
 from meshpass_istiod.check.objects import CheckedObject, list_at, texts_at, value_at
+from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
 from meshpass_istiod.config.fields import Labels
-from meshpass_istiod.config.policies import AccessPolicy
 from meshpass_istiod.config.resources import Config, Key
-from meshpass_istiod.config.services import WorkloadEntry
 from meshpass_istiod.config.virtual_service.spec import VirtualService
+from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance, Instances

@@ -22,15 +22,15 @@ _NEIGHBOURS = 8
 _LONG_AGO = "2000-01-01T00:00:00Z"
 
 
-class _Port(msgspec.Struct, rename="camel"):
+class _ServicePort(msgspec.Struct, rename="camel"):
     port: PortNumber
     name: str = ""
     app_protocol: str = ""
     target_port: int | str = 0
 
 
-class _Spec(msgspec.Struct, rename="camel"):
-    ports: tuple[_Port, ...] = ()
+class _ServiceSpec(msgspec.Struct, rename="camel"):
+    ports: tuple[_ServicePort, ...] = ()
     selector: Labels = {}
     external_name: str = ""
     cluster_ips: tuple[str, ...] = msgspec.field(default=(), name="clusterIPs")
@@ -40,7 +40,7 @@ class _Spec(msgspec.Struct, rename="camel"):
 def put_service(catalog: Catalog, item: CheckedObject, domain: str) -> Iterator[Diagnostic]:
     """A file's Service is filled in as the API server would."""
     try:
-        spec = convert(given := item.content.get("spec", {}), _Spec, "spec")
+        spec = convert(given := item.content.get("spec", {}), _ServiceSpec, "spec")
     except InvalidError as error:
         yield item.placed(error.finding.recoded(Code.NOT_CHECKED, "it was not checked further"))
         return

@@ -9,12 +9,13 @@ from meshpass_istiod.check.mesh.services import Spellings
 from meshpass_istiod.check.objects import CheckedObject
 from meshpass_istiod.config.authorization_policy.attributes import Attribute
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
+from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
 from meshpass_istiod.config.fields import Labels, Model
 from meshpass_istiod.config.gateway.spec import Gateway
-from meshpass_istiod.config.policies import AccessPolicy, PeerAuthentication
-from meshpass_istiod.config.services import ServiceEntry
+from meshpass_istiod.config.peer_authentication import PeerAuthentication
+from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.suggestions import one_of
 from meshpass_istiod.config.telemetry.spec import Telemetry

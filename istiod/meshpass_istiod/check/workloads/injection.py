@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.sidecar.annotations import PROXY_CONFIG
+from meshpass._internal.sidecar.annotations import INJECTION_STATUS, PROXY_CONFIG
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.objects import list_at
@@ -21,7 +21,7 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.inject.containers import ANY_IMAGE
-from meshpass_istiod.inject.injection import STATUS, inject
+from meshpass_istiod.inject.injection import inject
 from meshpass_istiod.inject.options import InjectorOptions
 from meshpass_istiod.inject.plan import InjectionPlan, Site
 from meshpass_istiod.inject.pod import PROXY, AdmittedPod
@@ -32,7 +32,12 @@ from meshpass_istiod.kube.api import Json
 # Neither changes what the injector makes of an annotation.
 _SITE = Site("default", "istiod:15012", "cluster.local", "roots", "crls")
 _OPTIONS = InjectorOptions(version=1, image="sidecar")
-_WRITTEN_BY_ISTIO = {STATUS, REVISION, "proxy.istio.io/overrides", "ambient.istio.io/redirection"}
+_WRITTEN_BY_ISTIO = {
+    INJECTION_STATUS,
+    REVISION,
+    "proxy.istio.io/overrides",
+    "ambient.istio.io/redirection",
+}
 _READ_BY_THE_AGENT = {
     "sidecar.istio.io/discoveryAddress",
     *(f"sidecar.istio.io/statsInclusion{kind}" for kind in ("Prefixes", "Suffixes", "Regexps")),
@@ -71,7 +76,7 @@ def is_istios(name: str) -> bool:
 def may_get_a_sidecar(template: PodTemplate, namespace: Labels, *, is_sure: bool) -> bool:
     """Unless `is_sure`, its namespace may have more labels than those."""
     labels, annotations = template.labels, template.annotations
-    if STATUS in annotations or INJECT in labels or REVISION in labels:
+    if INJECTION_STATUS in annotations or INJECT in labels or REVISION in labels:
         return True
     if not is_sure and any(map(is_istios, annotations)):
         return True
@@ -176,7 +181,7 @@ def _as_written(given: Json, namespace: str, annotations: Labels) -> tuple[Admit
     """Returns the pod without the sidecar that it may have been given."""
     pod = AdmittedPod(given, namespace)
     pod.annotations = consulted = _Consulted(annotations)
-    if consulted.pop(STATUS, None) is not None:
+    if consulted.pop(INJECTION_STATUS, None) is not None:
         for name in (PROXY, "istio-init", "istio-validation"):
             pod.take_container(name)
     return pod, consulted
@@ -192,7 +197,7 @@ def _own_proxy(pod: Json) -> tuple[FieldPath, Json] | None:
 
 def _from_agent(given: Json, annotations: Labels, ask: AgentCheck) -> list[Diagnostic]:
     """An injected container's variables came from the mesh's settings, which are checked once."""
-    proxy = None if STATUS in annotations else _own_proxy(given)
+    proxy = None if INJECTION_STATUS in annotations else _own_proxy(given)
     entries = proxy[1].get("env", ()) if proxy else ()
     variables = {entry["name"]: entry["value"] for entry in entries if "value" in entry}
     fields = parse_mapping(annotations.get(PROXY_CONFIG, ""), PROXY_CONFIG)

@@ -15,9 +15,9 @@ from meshpass_istiod.config.authorization_policy.attributes import (
     parse_key,
 )
 from meshpass_istiod.config.authorization_policy.dead_values import dead_values
+from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import Model, require
-from meshpass_istiod.config.policies import AccessPolicy
 
 Action = Literal["ALLOW", "DENY", "AUDIT", "CUSTOM"]
 Texts = tuple[str, ...]

@@ -1,1 +1,4 @@
-"""What several kinds share: headers, port protocols, TLS parameters and workload names."""
+"""The parts of a model that several kinds share.
+
+These are headers, policy selectors, port protocols, TLS parameters and workload names.
+"""

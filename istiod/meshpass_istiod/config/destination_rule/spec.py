@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
+from meshpass_istiod.config.common.policies import PolicySelector
 from meshpass_istiod.config.destination_rule.balancing import LoadBalancer
 from meshpass_istiod.config.destination_rule.client_tls import ClientTls, UnreadableTls
 from meshpass_istiod.config.destination_rule.connections import (
@@ -16,7 +17,6 @@ from meshpass_istiod.config.destination_rule.connections import (
     UpstreamProxyProtocol,
 )
 from meshpass_istiod.config.fields import Labels, Model, PortSelector, is_host, require
-from meshpass_istiod.config.policies import PolicySelector
 
 _LABEL = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 _PER_PORT = ("load_balancer", "connection_pool", "outlier_detection", "tls")

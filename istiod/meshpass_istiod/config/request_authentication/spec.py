@@ -9,8 +9,8 @@ from meshpass_istiod.config.common.headers import (
     require_token,
     require_writable,
 )
+from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.fields import Model, Name, check_duration, checked, parse_url, require
-from meshpass_istiod.config.policies import AccessPolicy
 from meshpass_istiod.config.request_authentication.jwks import LEAST_RSA_BITS, usable_jwks
 
 

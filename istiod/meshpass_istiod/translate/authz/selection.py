@@ -6,9 +6,9 @@ from typing import Generic, NamedTuple, TypeVar
 from meshpass_istiod.ca.revocation.revocation_list import Account
 from meshpass_istiod.config.authorization_policy.attributes import Attribute, AttributeCondition
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
+from meshpass_istiod.config.common.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.extensions import EVERY_PORT, ExtensionPlaceholder, ProtectedPorts
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.config.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.request_authentication.spec import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import REVISION, Config, ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder

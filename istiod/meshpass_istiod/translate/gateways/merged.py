@@ -5,10 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.sidecar import ports as proxy_ports
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.gateway.spec import Topology
-from meshpass_istiod.ir import proxy_ports
 from meshpass_istiod.ir.credential_names import secret_names_of
 from meshpass_istiod.ir.listeners import (
     WILDCARDS,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Set
 
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import selects
-from meshpass_istiod.config.policies import MtlsMode, PeerAuthentication
+from meshpass_istiod.config.peer_authentication import MtlsMode, PeerAuthentication
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.ir.listeners import (
     Mtls,

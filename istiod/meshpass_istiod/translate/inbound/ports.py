@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address, is_loopback
+from meshpass._internal.sidecar import ports as proxy_ports
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.sidecar import Ingress, Sidecar
-from meshpass_istiod.ir import proxy_ports
 from meshpass_istiod.ir.listeners import OTHER_PORTS, WILDCARDS, InboundOptions, ServedPort
 from meshpass_istiod.model.services import InboundPort, Workload
 from meshpass_istiod.translate.rules import Rules

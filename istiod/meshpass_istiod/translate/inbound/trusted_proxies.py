@@ -9,11 +9,10 @@ from typing import Any, NamedTuple, Self
 import msgspec
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.sidecar.annotations import INJECTION_STATUS, PROXY_CONFIG
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.gateway.spec import Topology
-
-_PROXY_CONFIG, _INJECTED = "proxy.istio.io/config", "sidecar.istio.io/status"
 
 
 class TrustedProxies(NamedTuple):
@@ -26,7 +25,7 @@ class TrustedProxies(NamedTuple):
     def of_node(cls, metadata: dict[str, Any]) -> Self:
         annotations = metadata.get("ANNOTATIONS")
         annotations = annotations if isinstance(annotations, dict) else {}
-        if (number := annotated_trusted_proxies(annotations)) or _INJECTED in annotations:
+        if (number := annotated_trusted_proxies(annotations)) or INJECTION_STATUS in annotations:
             return cls(number)
         return cls(_number_in(metadata.get("PROXY_CONFIG")), may_be_inherited=True)
 
@@ -38,7 +37,7 @@ class TrustedProxies(NamedTuple):
 
 def annotated_trusted_proxies(annotations: Labels) -> int:
     try:
-        return _number_in(parse_mapping(str(annotations.get(_PROXY_CONFIG, "")), _PROXY_CONFIG))
+        return _number_in(parse_mapping(str(annotations.get(PROXY_CONFIG, "")), PROXY_CONFIG))
     except MeshpassError:
         return 0  # the injector and the agent refuse such an annotation, and say why
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.sidecar import ports as proxy_ports
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
-from meshpass_istiod.ir import proxy_ports
 from meshpass_istiod.ir.listeners import ChainMatch, OutboundPort, TcpUpstream
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.outbound.listen_addresses import (

@@ -4,10 +4,10 @@ Envoy's admin port and the agent's status port obey any caller on a pod's loopba
 """
 
 from meshpass._internal.addresses import ip_of
-from meshpass_istiod.ir.proxy_ports import ADMIN, STATUS
+from meshpass._internal.sidecar.ports import ENVOY_ADMIN, STATUS
 from meshpass_istiod.model.services import Endpoint
 
-_DEFAULTS = {"proxyAdminPort": ADMIN, "statusPort": STATUS}
+_DEFAULTS = {"proxyAdminPort": ENVOY_ADMIN, "statusPort": STATUS}
 USUAL_CONTROL_PORTS = tuple(_DEFAULTS.values())
 
 

@@ -9,9 +9,9 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.config.common.policies import DenyPlaceholder
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.mesh.settings import MeshConfig, parse_mesh_config
-from meshpass_istiod.config.policies import DenyPlaceholder
 from meshpass_istiod.ir.listeners import Mtls
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.authz.selection import PolicyIndex

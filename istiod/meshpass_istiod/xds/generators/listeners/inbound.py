@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.sidecar.ports import INBOUND_CAPTURE
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
@@ -13,7 +14,6 @@ from meshpass_istiod.ir.listeners import (
     Mtls,
     ServedPort,
 )
-from meshpass_istiod.ir.proxy_ports import INBOUND_CAPTURE
 from meshpass_istiod.xds.generators.authz.slots import slot_filters
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 from meshpass_istiod.xds.generators.fragments import Fields

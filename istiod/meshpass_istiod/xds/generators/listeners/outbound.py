@@ -4,6 +4,7 @@ from envoy.extensions.filters.http.cors.v3.cors_pb2 import Cors
 from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
 from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_pb2
 
+from meshpass._internal.sidecar.ports import OUTBOUND_CAPTURE
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.ir.listeners import (
     WILDCARDS,
@@ -11,7 +12,6 @@ from meshpass_istiod.ir.listeners import (
     OutboundPort,
     TcpUpstream,
 )
-from meshpass_istiod.ir.proxy_ports import OUTBOUND_CAPTURE
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, extension
 from meshpass_istiod.xds.generators.listeners import filters

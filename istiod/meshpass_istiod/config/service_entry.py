@@ -1,63 +1,29 @@
-"""ServiceEntry and WorkloadEntry."""
+"""ServiceEntry: a service that is added to the mesh by its hosts and ports."""
 
 from contextlib import suppress
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
-from meshpass._internal.addresses import ip_of
-from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config.common.protocols import protocol_named
 from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.fields import (
     Labels,
     Model,
     PortNumber,
-    checked,
     is_host,
     is_ip,
     is_ip_or_network,
     require,
 )
 from meshpass_istiod.config.suggestions import respelled
+from meshpass_istiod.config.workload_entry import WorkloadEntry
 
 Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
 
 
-def canonical_address(text: str) -> str:
-    """One spelling for each IPv6 address, so that they can be compared."""
-    return str(ip_of(text)) if ":" in text else text
-
-
 class WorkloadSelector(Model, frozen=True):
     labels: Labels = {}
-
-
-class WorkloadTemplate(Model, frozen=True):
-    ignored: ClassVar = ("network",)
-
-    address: str = ""
-    ports: dict[str, PortNumber] = {}
-    labels: Labels = {}
-    network: str = ""
-    locality: str = ""
-    # Envoy refuses an assignment whose weights add up past 32 bits.
-    weight: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 0
-    service_account: str = ""
-
-    def __post_init__(self) -> None:
-        if self.service_account:
-            checked(parse_segment, "serviceAccount", self.service_account)
-
-
-class WorkloadEntry(WorkloadTemplate, frozen=True):
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        is_name = is_host(self.address) and "*" not in self.address
-        # Digits and dots alone are a mistyped address, and no name.
-        is_name &= not self.address.replace(".", "").isdigit()
-        require(is_ip(self.address) or is_name, "address", "expected an IP address or a DNS name")
-        msgspec.structs.force_setattr(self, "address", canonical_address(self.address))
 
 
 class ServicePort(Model, frozen=True):

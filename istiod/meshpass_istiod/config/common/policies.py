@@ -1,4 +1,4 @@
-"""PeerAuthentication, and what all security policies share."""
+"""The selectors and targets by which a policy chooses workloads, and the deny placeholder."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, Self
@@ -8,13 +8,10 @@ import msgspec
 from meshpass_istiod.config.fields import (
     Labels,
     Model,
-    PortNumber,
     is_host,
     require,
     require_selector,
 )
-
-MtlsMode = Literal["UNSET", "DISABLE", "PERMISSIVE", "STRICT"]
 
 _GATEWAY_API = "gateway.networking.k8s.io"
 _GATEWAY = f"{_GATEWAY_API}/gateway-name"
@@ -25,23 +22,6 @@ class PolicySelector(Model, frozen=True):
 
     def __post_init__(self) -> None:
         require_selector(self.match_labels, "matchLabels")
-
-
-class MutualTls(Model, frozen=True):
-    mode: MtlsMode = "UNSET"
-
-
-class PeerAuthentication(Model, frozen=True):
-    selector: PolicySelector = PolicySelector()
-    mtls: MutualTls = MutualTls()
-    port_level_mtls: dict[PortNumber, MutualTls] = {}
-
-    def __post_init__(self) -> None:
-        require(
-            self.selector.match_labels or not self.port_level_mtls,
-            "portLevelMtls",
-            "this needs a selector",
-        )
 
 
 class TargetRef(Model, frozen=True):
@@ -57,7 +37,7 @@ class TargetRef(Model, frozen=True):
 
 
 class AccessPolicy(Model, frozen=True):
-    """One that decides who may call the workloads that it selects."""
+    """A policy that decides who may call the workloads that it selects."""
 
     selector: PolicySelector = PolicySelector()
     target_ref: TargetRef | None = None
