@@ -1,4 +1,8 @@
-"""Meshpass for Python programs: see docs/reference/python-api.md."""
+"""Gives a Python program its mesh identity, for mutual TLS without a proxy.
+
+The names here are the public API, which docs/reference/python-api.md describes. `_client/`
+implements it, and `_internal/` holds the code that the agent, istiod and the CLI share.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -34,7 +34,10 @@ class GrpcBridge:
         self._tunnels: dict[object, Path] = {}
 
     def target_for(self, server: Address, context: FollowingContext) -> str:
-        """Where a plain channel reaches `server`. Channels with the same rule share one."""
+        """Returns the target at which a plain channel reaches `server`.
+
+        Channels with the same rule share one.
+        """
         key = (server, context.accepts)
         if key not in self._tunnels:
             context.set_alpn_protocols(["h2"])

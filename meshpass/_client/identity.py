@@ -75,21 +75,21 @@ class Identity:
         return to_datetime(self._credential.pair.expiry)
 
     def client_context(self, *, expect: Peers) -> ssl.SSLContext:
-        """A context whose handshakes fail unless the server is one of `expect`."""
+        """Returns a context whose handshakes fail unless the server is one of `expect`."""
         return self._context(ssl.PROTOCOL_TLS_CLIENT, expect)
 
     def server_context(self, *, allow: Peers) -> ssl.SSLContext:
-        """A context whose handshakes fail unless the client is one of `allow`."""
+        """Returns a context whose handshakes fail unless the client is one of `allow`."""
         return self._context(ssl.PROTOCOL_TLS_SERVER, allow)
 
     def channel(self, address: str, *, expect: Peers, options: ChannelOptions = ()) -> grpc.Channel:
-        """A grpcio channel to `host:port`, whose server must be one of `expect`."""
+        """Returns a grpcio channel to `host:port`, whose server must be one of `expect`."""
         return grpc.insecure_channel(*self._through_tunnel(address, expect, options))
 
     def aio_channel(
         self, address: str, *, expect: Peers, options: ChannelOptions = ()
     ) -> grpc.aio.Channel:
-        """As `channel`, for asyncio."""
+        """Returns a channel as `channel` does, but for asyncio."""
         return grpc.aio.insecure_channel(*self._through_tunnel(address, expect, options))
 
     def add_port(self, server: grpc.Server | grpc.aio.Server, address: str, *, allow: Peers) -> int:
@@ -104,7 +104,7 @@ class Identity:
     def caller_of(
         self, context: "grpc.ServicerContext | grpc.aio.ServicerContext[Any, Any]"
     ) -> str:
-        """The SPIFFE id behind a call that came through `add_port`."""
+        """Returns the SPIFFE id behind a call that came through `add_port`."""
         return self._bridge.caller_of(context.peer())
 
     def close(self) -> None:

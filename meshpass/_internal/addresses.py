@@ -32,7 +32,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse_remote(cls, text: str) -> Self:
-        """An address to dial, which cannot leave out its host or its port."""
+        """Parses an address to dial, which must have both a host and a port."""
         address = cls.parse(text)
         if not (address.host and address.port):
             raise ValueError("expected host:port")
@@ -68,7 +68,7 @@ def verify_fits_socket(path: Path, remedy: str) -> None:
 
 
 def listen(address: Address, setting: str) -> socket.socket:
-    """A listening TCP socket, or an error that names the setting behind the address."""
+    """Returns a listening TCP socket, or an error that names the setting behind the address."""
     dual_stack = address.host in ("", "::") and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if dual_stack or ":" in address.host else socket.AF_INET
     try:

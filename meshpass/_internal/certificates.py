@@ -48,7 +48,7 @@ def is_current(certificate: x509.Certificate, now: float) -> bool:
 
 
 def is_self_signed(certificate: x509.Certificate) -> bool:
-    """False also where that cannot be proved."""
+    """Says whether a certificate provably signs itself."""
     try:
         certificate.verify_directly_issued_by(certificate)
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
@@ -67,7 +67,7 @@ def uris_of(certificate: x509.Certificate) -> list[str]:
 
 
 def spiffe_uri_of(certificate: x509.Certificate) -> str:
-    """Its SPIFFE id, in whatever form its issuer gives them."""
+    """Returns a certificate's SPIFFE ID, in whatever form its issuer gave it."""
     match uris_of(certificate):
         case [uri] if uri.startswith("spiffe://"):
             return uri

@@ -9,7 +9,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def dying_with_parent(number: signal.Signals = signal.SIGKILL) -> Callable[[], None]:
-    """A `preexec_fn` by which Linux signals the child when the thread that started it ends."""
+    """Returns a `preexec_fn` that has Linux signal the child when its parent thread ends."""
     prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
 
     def arrange() -> None:

@@ -62,7 +62,10 @@ class KeyPair:
 
     @cached_property
     def expiry(self) -> float:
-        """The earliest expiry from the leaf upwards. Other certificates in the file don't count."""
+        """Returns the earliest expiry from the leaf upwards.
+
+        Other certificates in the file don't count.
+        """
         try:
             return min(map(expires_at, self._path()))
         except UNREADABLE:  # OpenSSL takes names, such as Latin-1 ones, that Python cannot

@@ -29,7 +29,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The nearest whole seconds, as `parse_duration` reads them."""
+    """Returns the nearest whole seconds, as `parse_duration` reads them."""
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     terms = ((hours, "h"), (minutes, "m"), (rest, "s"))

@@ -47,7 +47,10 @@ def stamp_of(path: Path) -> tuple[int, ...]:
 
 
 def is_absent(path: Path) -> bool:
-    """False for a file that may be there and cannot be seen, so that reading it says why."""
+    """Says whether a file is surely absent.
+
+    A file that cannot be seen is not, so that reading it gives the reason.
+    """
     try:
         path.stat()
     except OSError as error:
@@ -82,7 +85,11 @@ def sync_directory(path: Path) -> None:
 
 
 def replace_file(path: Path, content: bytes, mode: int, group: int | None = None) -> None:
-    """After a crash or on a full disk, `path` holds the old content or the new. One writer only."""
+    """Replaces a file atomically.
+
+    After a crash or on a full disk, `path` holds the old content or the new. There must be only one
+    writer.
+    """
     draft = path.with_name(f".{path.name}.draft")
     try:
         draft.unlink(missing_ok=True)
@@ -106,7 +113,10 @@ def make_directory(path: Path, mode: int, setting: str) -> None:
 
 
 def make_private_directory(path: Path) -> None:
-    """Its parent may be shared, so one that another user made is refused."""
+    """Makes a folder that only this user can enter.
+
+    Its parent may be shared, so a folder that another user made is refused.
+    """
     try:
         with suppress(FileExistsError):
             path.mkdir(mode=0o700)

@@ -44,7 +44,7 @@ def refuse_misplaced(unknown: Iterable[str], source: object) -> None:
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is probably a misspelling of, or a dotted path into."""
+    """Returns the known name that `name` is probably a misspelling of, or a dotted path into."""
     import difflib  # only for a name that is unknown, so that the agent starts without it
 
     plain = {item.lower(): item for item in known}

@@ -115,7 +115,7 @@ def _parse_all(
 
 
 def _blocks(pem: bytes, source: object) -> Iterator[tuple[str, int, bytes]]:
-    """Each block's label, offset and text. The library's loaders would skip a cut block."""
+    """Returns each block's label, offset and text. The library's loaders would skip a cut block."""
     markers = _MARKER.finditer(pem)
     for begin in markers:
         label = begin[2].decode()

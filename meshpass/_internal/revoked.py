@@ -43,7 +43,7 @@ class Revoked(NamedTuple):
 
 
 class RevocationState(NamedTuple):
-    """What an agent knows of revocations, and writes to FILE."""
+    """An agent's knowledge of revocations, which it writes to FILE."""
 
     revoked: Revoked | None = None  # None if the agent has no list
     is_pending: bool = False  # the agent has just started, and a list may be on its way

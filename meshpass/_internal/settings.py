@@ -26,7 +26,7 @@ def camel_case(name: str) -> str:
 
 
 def layer_of(origin: str, fields: object) -> Layer:
-    """A layer from a YAML mapping. Names may be in either of protobuf's spellings."""
+    """Returns a layer from a YAML mapping. Names may be in either of protobuf's spellings."""
     if not isinstance(fields, dict | None):
         raise MeshpassError(f"{origin} must be a mapping, with lines of 'name: value'")
     values = {
@@ -82,7 +82,7 @@ class Settings:
 
     @classmethod
     def describe(cls) -> str:
-        """The settings, laid out for `--help`."""
+        """Returns the settings, laid out for `--help`."""
         return "\n".join(
             f"  {setting.name}{f' (default {setting.default})' if setting.default else ''}\n"
             f"      {setting.summary}"

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 async def first_of(*coroutines: Coroutine[Any, Any, T]) -> T:
-    """The outcome of whichever ends first. The others are cancelled, and waited for."""
+    """Returns the outcome of whichever ends first. The others are cancelled, and waited for."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -21,7 +21,10 @@ async def first_of(*coroutines: Coroutine[Any, Any, T]) -> T:
 
 
 async def wait_at_most(seconds: float | None, waiting: Awaitable[object]) -> bool:
-    """Whether it ended in time. In Python 3.11, `asyncio.wait_for` can swallow a cancellation."""
+    """Says whether it ended in time.
+
+    In Python 3.11, `asyncio.wait_for` can swallow a cancellation.
+    """
     try:
         async with asyncio.timeout(seconds):
             await waiting
@@ -31,7 +34,7 @@ async def wait_at_most(seconds: float | None, waiting: Awaitable[object]) -> boo
 
 
 def stop_on_signals() -> asyncio.Event:
-    """An event that SIGTERM and SIGINT set."""
+    """Returns an event that SIGTERM and SIGINT set."""
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

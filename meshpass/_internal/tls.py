@@ -23,7 +23,7 @@ def describe_refusal(error: OSError) -> str:
 
 
 def verified_chain(connection: ssl.SSLObject | ssl.SSLSocket) -> tuple[x509.Certificate, ...]:
-    """The path by which OpenSSL verified the peer, leaf first."""
+    """Returns the path by which OpenSSL verified the peer, leaf first."""
     if sys.version_info >= (3, 13):
         return tuple(map(x509.load_der_x509_certificate, connection.get_verified_chain()))
     # The same call before it was public. These versions get only security fixes, so it will stay.

@@ -55,7 +55,7 @@ class Flags:
 
     @classmethod
     def describe(cls) -> str:
-        """The flags and their variables, laid out for `--help`."""
+        """Returns the flags and their variables, laid out for `--help`."""
         return "\n".join(
             f"  {', '.join(flag.names.split())}"
             f"{f' (default {flag.default})' if flag.default and not flag.is_switch else ''}\n"

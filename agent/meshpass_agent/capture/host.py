@@ -21,7 +21,7 @@ log = get_logger("capture")
 
 
 def captured_versions(dual_stack: bool | None) -> list[int]:
-    """The IP versions of the pod's addresses that are to be captured."""
+    """Returns the IP versions of the pod's addresses that are to be captured."""
     routable = {address.version: address for address in routable_addresses()}
     if not routable:
         raise MeshpassError(
@@ -44,7 +44,7 @@ def captured_versions(dual_stack: bool | None) -> list[int]:
 
 
 def is_ipv6_off() -> bool:
-    """Whether the kernel lacks IPv6, or has it off for present and future interfaces alike."""
+    """Says whether the kernel lacks IPv6, or has it off for present and future interfaces alike."""
     try:
         socket.socket(socket.AF_INET6).close()
     except OSError as error:

@@ -261,7 +261,7 @@ class CaptureOptions(Flags):
 
     @property
     def inbound_ports(self) -> tuple[str, ...] | None:
-        """None stands for every port."""
+        """Returns the inbound ports to capture, or None for every port."""
         return None if self.is_vm else self.listed_inbound_ports
 
     @property

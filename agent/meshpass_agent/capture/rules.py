@@ -78,7 +78,10 @@ class _Rules:
             yield IptablesRule("mangle", "ISTIO_DROP", "-j DROP")
 
     def _matches(self, side: str, ranges: Sequence[Range] | None) -> list[str]:
-        """The start of a rule for each range of this version. No text matches every address."""
+        """Returns the start of a rule for each range of this version.
+
+        No text matches every address.
+        """
         if ranges is None:
             return [""]
         networks = (item.network for item in ranges if item.version == self._version)

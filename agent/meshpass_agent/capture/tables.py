@@ -144,7 +144,7 @@ class Tables:
 
 
 def captures(rules: Iterable[IptablesRule]) -> bool:
-    """Whether these send traffic to the proxy, and do not merely refuse some."""
+    """Says whether these send traffic to the proxy, and do not merely refuse some."""
     return any(rule.table == "nat" for rule in rules)
 
 

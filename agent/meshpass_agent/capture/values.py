@@ -27,7 +27,7 @@ def list_of(parse: Parser[T]) -> Parser[tuple[T, ...]]:
 
 
 def all_or_list_of(parse: Parser[T]) -> Parser[tuple[T, ...] | None]:
-    """None stands for `*`."""
+    """Returns a parser of a list or of `*`, for which it gives None."""
     return lambda text: None if text == "*" else list_of(parse)(text)
 
 

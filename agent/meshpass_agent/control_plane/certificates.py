@@ -54,7 +54,10 @@ class OwnCertificate:
         return self._is_wanted
 
     def pair(self) -> KeyPair | None:
-        """It may have expired. After a restart it is the one that OUTPUT_CERTS still holds."""
+        """Returns the client certificate that replaces the token, if any.
+
+        It may have expired. After a restart it is the one that OUTPUT_CERTS still holds.
+        """
         if not self.replaces_token():
             return None
         with suppress(MeshpassError):

@@ -18,7 +18,7 @@ class Oversize(NamedTuple):
 
 
 def is_untrusted(details: str) -> bool:
-    """Whether the server's certificate has bad dates, or chains to no trusted root."""
+    """Says whether the server's certificate has bad dates, or chains to no trusted root."""
     return "CERTIFICATE_VERIFY_FAILED" in details
 
 
@@ -31,13 +31,15 @@ def is_unverified(details: str) -> bool:
 
 
 def is_before_authentication(details: str) -> bool:
-    """Whether it failed before the agent showed a certificate, so another would fare no better."""
+    """Says whether it failed before the agent showed a certificate, so another would fare no
+    better.
+    """
     unreached = "Connection refused|No route to host|Network is unreachable|errors resolving"
     return bool(re.search(unreached, details)) or is_unverified(details)
 
 
 def may_be_one_replicas_fault(details: str) -> bool:
-    """Whether a new connection through the same load balancer may succeed."""
+    """Says whether a new connection through the same load balancer may succeed."""
     lost = "Connection refused|Connection reset|Socket closed|Broken pipe"
     return bool(re.search(lost, details)) or is_untrusted(details)
 

@@ -78,7 +78,7 @@ def _mounted_discovery_root(config: Configuration) -> Path | None:
 
 
 def _roots(config: Configuration, setting: str, named: str, preferred: Path | None) -> Path:
-    """The file that verifies a server. It must load now, as nothing works without it."""
+    """Returns the file that verifies a server. It must load now, as nothing works without it."""
     provisioned = config.identity.provisioned
     if named:
         path = system_roots() if named == "SYSTEM" else Path(named)

@@ -23,7 +23,10 @@ class TokenFile:
         self._path = path
 
     def authorization(self) -> str | None:
-        """The header's value. With no usable token there is none, and `describe` says why."""
+        """Returns the header's value.
+
+        With no usable token there is none, and `describe` says why.
+        """
         try:
             return f"Bearer {self._read()}"
         except MeshpassError:
@@ -40,7 +43,7 @@ class TokenFile:
         return _expiry_in(self.claims())
 
     def mesh_service_account(self) -> tuple[str, str] | None:
-        """The namespace and service account, if the token is from `meshpass token create`."""
+        """Returns the namespace and service account, if this is a mesh token."""
         claims = self.claims()
         return service_account_in(claims) if claims.get("iss") == _MESH_ISSUER else None
 

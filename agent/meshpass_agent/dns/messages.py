@@ -65,7 +65,7 @@ class Query(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The queried name, with no final dot and no dot but those between labels."""
+        """Returns the queried name, with no final dot and no dot but those between labels."""
         labels = self.question.name.labels[:-1]
         return ".".join(label.decode("latin-1").replace(".", r"\046") for label in labels)
 
@@ -75,7 +75,7 @@ class Query(NamedTuple):
 
     @property
     def room(self) -> int:
-        """The size of the largest reply that the client takes."""
+        """Returns the size of the largest reply that the client takes."""
         if self.over_tcp:
             return MAX_MESSAGE_BYTES
         return min(max(self.message.payload, _PLAIN_UDP_BYTES), _MAX_DATAGRAM_BYTES)
@@ -117,7 +117,9 @@ class Query(NamedTuple):
         return message is not None and self.message.is_response(message)
 
     def fitted(self, reply: bytes) -> bytes:
-        """A nameserver's reply as it came or, if it overran the client's room, a call to TCP."""
+        """Returns a nameserver's reply as it came or, if it is too large for the client, one that
+        asks it to use TCP.
+        """
         return reply if len(reply) <= self.room else self._truncated(_flags(reply))
 
     def _truncated(self, flags: int) -> bytes:
@@ -132,7 +134,7 @@ class Query(NamedTuple):
 
 
 def is_refusal(reply: bytes) -> bool:
-    """Whether a reply speaks of its server and not of the name, so that another may do better."""
+    """Says whether a reply is about its server and not the name, so another may do better."""
     return _flags(reply) & _RCODE_BITS in (Rcode.SERVFAIL, Rcode.NOTIMP, Rcode.REFUSED)
 
 

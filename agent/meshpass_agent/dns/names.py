@@ -20,7 +20,7 @@ Addresses = tuple[bytes, ...]  # packed: 4 bytes for IPv4, 16 for IPv6
 
 
 class Home(NamedTuple):
-    """Where the proxy runs, which decides the short forms that it answers to."""
+    """The proxy's place in the cluster, which decides the short names that it answers."""
 
     namespace: str
     domain: str  # as in `shop.svc.cluster.local`
@@ -74,7 +74,7 @@ class NameTableIndex:
         return NameMatch(addresses, 0) if addresses else None
 
     def as_json(self) -> str:
-        """The table as it came, and each name that is served, with a final dot."""
+        """Returns the table as it came, and each name that is served, with a final dot."""
         table = MessageToDict(NameTable.FromString(self._serialised)).get("table", {})
         for name, addresses in self._addresses.items():
             ips = [_unpacked(address) for address in addresses]

@@ -35,7 +35,10 @@ class Nameserver:
             self._outage.report(reason)
 
     async def ask(self, query: Query, resend_after: float) -> bytes | None:
-        """The reply, or None if the server cannot be reached. The caller sets the deadline."""
+        """Returns the reply, or None if the server cannot be reached.
+
+        The caller sets the deadline.
+        """
         # A new id and a new port for each query make a reply hard to forge.
         sent = os.urandom(2) + query.wire[2:]
         try:

@@ -24,7 +24,7 @@ def listening_addresses(address: Address, nameservers: Iterable[Address]) -> lis
 
 @contextmanager
 def bound(address: Address) -> Iterator[tuple[socket.socket, socket.socket]]:
-    """The TCP listener and the UDP socket."""
+    """Returns the TCP listener and the UDP socket."""
     with listen(address, _SETTING) as listener:
         try:
             datagrams = udp.bind_beside(listener)

@@ -17,7 +17,7 @@ Ancillary = list[tuple[int, int, bytes]]
 
 
 def bind_beside(listener: socket.socket) -> socket.socket:
-    """A UDP socket at a TCP listener's address."""
+    """Returns a UDP socket at a TCP listener's address."""
     port = socket.socket(listener.family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
     try:
         port.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)

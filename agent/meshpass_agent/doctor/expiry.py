@@ -50,7 +50,10 @@ def _all_well(expiries: set[Expiry]) -> DoctorFinding:
 
 
 def _identities(sidecar: ExaminedSidecar) -> list[ServedIdentity]:
-    """What is served or, failing that, what is in files. Other checks report what is unreadable."""
+    """Returns the identities that are served or, failing that, in files.
+
+    Other checks report what is unreadable.
+    """
     with suppress(MeshpassError):
         if is_live(socket := sidecar.config.workload_socket):
             credential = served_credential(socket, sidecar.patience / 3)

@@ -68,7 +68,10 @@ class DoctorOptions(argparse.ArgumentParser):
         sys.exit(BAD_OPTION)
 
     def invocation(self, arguments: list[str]) -> Invocation:
-        """With --unit, this process takes on the unit's user, directory and environment."""
+        """Parses the arguments.
+
+        With --unit, this process takes on the unit's user, directory and environment.
+        """
         options = self.parse_args(arguments)
         try:
             return _invocation(options)

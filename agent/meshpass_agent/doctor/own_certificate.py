@@ -15,7 +15,9 @@ from meshpass_agent.doctor.store import kept_pair
 
 
 def own_certificate(sidecar: ExaminedSidecar) -> OwnCertificate | None:
-    """The running agent's, or else the one that it would have at its next start."""
+    """Returns the running agent's certificate, or else the one that it would have at its next
+    start.
+    """
     if not sidecar.plan.ca:
         return None
     issued = cache(lambda: _served_pair(sidecar) if sidecar.is_up else kept_pair(sidecar.plan))

@@ -59,12 +59,12 @@ class ServerProber:
     """Calls the CA or discovery as the agent would, and reports how far the call got."""
 
     def __init__(self, dialer: Dialer, csr_settings: IdentitySettings | None) -> None:
-        """With `csr_settings` it asks the CA, and otherwise discovery."""
+        """Prepares a probe of the CA if `csr_settings` is given, and otherwise of discovery."""
         self._dialer = dialer
         self._csr_settings = csr_settings
 
     async def probe(self, address: Address, seconds: float) -> Probe:
-        """The best that any of the agent's upstreams to `address` does."""
+        """Probes each of the agent's upstreams to `address`, and returns the best result."""
         upstreams = [upstream for upstream in self._dialer.upstreams if upstream.address == address]
         tried: list[Probe] = []
         with suppress(TimeoutError):

@@ -82,7 +82,10 @@ class _ReadOnlyArchive(Archive):
 
 
 def learned_trust(plan: StartPlan, store: Store | None = None) -> Trust:
-    """After a rotation, the root that verifies istiod may be in the store alone."""
+    """Reads the trust bundle that the agent has stored.
+
+    After a rotation, the root that verifies istiod may be in the store alone.
+    """
     configured = union(*map(read_configured_roots, plan.root_files))
     if _is_foreign(plan):
         return Trust(Learned())

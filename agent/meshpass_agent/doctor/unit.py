@@ -97,7 +97,7 @@ def _unescaped(text: str, escapable: str) -> str:
 
 
 def _lines_of(files: list[Path]) -> defaultdict[str, list[tuple[str, Path]]]:
-    """Each key's values, with their files. An empty value takes back those before it."""
+    """Returns each key's values, with their files. An empty value takes back those before it."""
     lines: defaultdict[str, list[tuple[str, Path]]] = defaultdict(list)
     for file in files:
         text = re.sub(r"(?m)^[ \t]*[#;].*\n?", "", _text_of(file)).replace("\\\n", " ")

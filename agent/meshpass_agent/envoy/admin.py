@@ -16,7 +16,7 @@ class Admin:
         self.address = address
 
     async def stats(self, pattern: str) -> dict[str, int]:
-        """The counters and gauges whose names match."""
+        """Returns the counters and gauges whose names match."""
         text = await self._call("GET", f"/stats?usedonly&filter={quote(pattern)}")
         lines = (line.rpartition(": ") for line in text.splitlines())
         return {name: int(value) for name, _, value in lines if value.isdecimal()}

@@ -86,7 +86,7 @@ def metrics_address(plan: StartPlan) -> Address:
 
 
 def own_addresses(plan: StartPlan) -> dict[str, Address]:
-    """Where this bootstrap has Envoy listen, by the setting that gives each port."""
+    """Returns the addresses on which Envoy listens, by the setting that gives each port."""
     addresses = {ADMIN_SETTING: admin_address(plan)}
     if plan.config.proxy_config.status_port:
         addresses["ENVOY_STATUS_PORT"] = health_address(plan)

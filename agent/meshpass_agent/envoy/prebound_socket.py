@@ -26,7 +26,10 @@ class PreboundXdsSocket:
             loop.remove_reader(self._listener)
 
     def close(self) -> None:
-        """Once the relay has the name. Envoy's connection is reset, and it dials again."""
+        """Closes the socket after the relay has taken its path.
+
+        Envoy's connection is reset, and it dials again.
+        """
         self._listener.close()
 
 

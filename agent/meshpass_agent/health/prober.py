@@ -64,7 +64,7 @@ class HealthProber:
         return 200
 
     async def _source_for(self, address: Address) -> str | None:
-        """The address that traffic capture lets by. It reaches this machine only."""
+        """Returns the source address that traffic capture exempts. It reaches this host only."""
         own = [
             host
             for host in await client.resolve(address)

@@ -77,7 +77,7 @@ async def connect(
 
 
 async def resolve(address: Address) -> list[str]:
-    """Its host's IP addresses."""
+    """Returns the IP addresses of the host."""
     with suppress(ValueError):  # which spares the agent a lookup thread
         return [str(ipaddress.ip_address(address.host))]
     with _failures_named(address):

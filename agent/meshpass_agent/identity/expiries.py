@@ -50,7 +50,10 @@ def _issuers(served: ServedIdentity) -> Certificates:
 
 
 def _anchors(served: ServedIdentity) -> Certificates:
-    """The roots that the chain hangs from. Others in the bundle may expire with no harm to it."""
+    """Returns the roots that the chain hangs from.
+
+    Others in the bundle may expire with no harm to it.
+    """
     return _issuers_of(served.pair.chain if served.pair else (), served.roots) or served.roots
 
 

@@ -19,7 +19,10 @@ _GROUPS = ("from_ca", "bundle", "mesh", "retired")
 
 
 class KeptRoots:
-    """What was learned applies to one mesh: one that shares a root with the configured ones."""
+    """Stores the trust bundle that the agent has learned.
+
+    It applies only to a mesh that shares a root with the configured ones.
+    """
 
     def __init__(self, store: Store, configured: Certificates) -> None:
         self._store = store

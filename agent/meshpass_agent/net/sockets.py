@@ -36,7 +36,7 @@ class Peer(NamedTuple):
 
 
 def peer_of(connection: socket.socket) -> Peer:
-    """The process that connected, as the kernel recorded it."""
+    """Returns the process that connected, as the kernel recorded it."""
     packed = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER_CREDENTIALS.size)
     return Peer(*_PEER_CREDENTIALS.unpack(packed))
 
@@ -51,7 +51,7 @@ def make_folder_for(access: SocketAccess, folder: Path, setting: str) -> None:
 
 
 def is_live(path: Path) -> bool:
-    """Whether something listens. It need not answer: a slow server keeps its socket."""
+    """Says whether something listens. It need not answer: a slow server keeps its socket."""
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
@@ -64,7 +64,7 @@ def is_live(path: Path) -> bool:
 
 
 def private_name(path: Path, setting: str) -> Path:
-    """Where to bind, out of everyone's reach, a socket that `published` then moves to `path`."""
+    """Returns a private path at which to bind a socket, which `published` then moves to `path`."""
     make_directory(path.parent, 0o755, setting)
     draft = path.parent / _DRAFT
     try:
@@ -80,7 +80,7 @@ def private_name(path: Path, setting: str) -> Path:
 
 
 def was_made_for(connection: socket.socket, path: Path) -> bool:
-    """Whether the listener was bound for `path`'s folder. No rename or link changes that."""
+    """Says whether the listener was bound for `path`'s folder. No rename or link changes that."""
     return bool(connection.getpeername() == str(path.parent / _DRAFT))
 
 

@@ -41,33 +41,39 @@ class StartPlan(NamedTuple):
 
     @property
     def warnings(self) -> list[str]:
-        """The settings that this plan ignores."""
+        """Returns the settings that this plan ignores."""
         if self.external_sds and self.config.consumers.output:
             return ["OUTPUT_CERTS has no effect while an external server owns the identity"]
         return []
 
     @property
     def root_files(self) -> list[Path]:
-        """The files of the roots that verify the CA and discovery."""
+        """Returns the files of the roots that verify the CA and discovery."""
         secured = (target.tls for target in (self.ca, self.discovery) if target and target.tls)
         return list(dict.fromkeys(tls.roots for tls in secured))
 
     @property
     def status_host(self) -> str:
-        """Where the status and metrics ports listen. Empty means every address."""
+        """Returns the address on which the status and metrics ports listen.
+
+        Empty means every address.
+        """
         return self.config.proxy.status_host or (
             "" if self.config.is_in_pod else self.node.loopback
         )
 
     @property
     def health_host(self) -> str:
-        """The same for Envoy's readiness port, which a gateway's load balancer must reach."""
+        """Returns the address on which Envoy's readiness port listens.
+
+        A gateway's load balancer must reach it.
+        """
         is_gateway = self.config.flags.type == "router"
         return (self.config.proxy.status_host or "") if is_gateway else self.status_host
 
     @property
     def status_address(self) -> Address:
-        """Where a local caller finds the status port."""
+        """Returns the address at which a local caller finds the status port."""
         is_everywhere = self.status_host in ("", "0.0.0.0", "::")
         host = self.node.loopback if is_everywhere else self.status_host
         return Address(host, self.config.proxy_config.status_port)

@@ -37,7 +37,7 @@ class SecretCatalog:
         await at_each_change(self._publish_identity, self._served)
 
     def knows(self, name: str) -> bool:
-        """Whether a wanted secret exists, or may come to."""
+        """Says whether a wanted secret exists, or may come to."""
         return name in (IDENTITY, ROOTS) or name in self._followers
 
     @contextmanager
@@ -101,7 +101,7 @@ class WantedSecrets:
         return {name: secrets[name] for name in (IDENTITY, ROOTS) if name in secrets}
 
     def coming(self) -> frozenset[str]:
-        """The wanted names that this client has, or may come to have."""
+        """Returns the wanted names that this client has, or may come to have."""
         return frozenset(filter(self._catalog.knows, filter(self._allows, self._names)))
 
     def set(self, names: Set[str]) -> None:

@@ -30,7 +30,10 @@ _EXPIRIES: WeakKeyDictionary[Resource, list[Expiry]] = WeakKeyDictionary()
 
 
 class _FileSecret(FollowedFiles[Resource]):
-    """Its last good version outlasts damage, but not a file's deletion."""
+    """An SDS secret that follows files.
+
+    Its last good version outlasts damage, but not a file's deletion.
+    """
 
     def __init__(self, name: str, paths: Sequence[Path], read: Callable[[], Resource]) -> None:
         super().__init__(paths, partial(self._read_good, read), self._note_failure)
@@ -64,7 +67,7 @@ class _FileSecret(FollowedFiles[Resource]):
 
 class FileSecrets:
     def __init__(self, allowed: Sequence[Path], forbidden: Sequence[Path], *, pkcs8: bool) -> None:
-        """With no `allowed` folders, anything that is not `forbidden` may be read."""
+        """Limits reading to the `allowed` folders or, with none, to whatever is not `forbidden`."""
         self._allowed = allowed
         self._forbidden = forbidden
         self._pkcs8 = pkcs8
@@ -115,7 +118,7 @@ def file_expiries(secrets: Mapping[str, Resource]) -> Iterator[Expiry]:
 
 
 def _is_gone(path: Path) -> bool:
-    """Whether it was deleted or emptied, or the agent has lost the permission to read it."""
+    """Says whether it was deleted or emptied, or the agent has lost the permission to read it."""
     try:
         return withdrawal.is_emptied(read_file(path, pem.MAX_PEM_BYTES))
     except MeshpassError as error:

@@ -38,7 +38,10 @@ class SecretService:
         return None
 
     def add_to(self, server: grpc.aio.Server, *, serves_files: bool) -> None:
-        """With `serves_files`, the server's callers can have any key that the agent can read."""
+        """Adds SDS to a server.
+
+        With `serves_files`, its callers can have any key that the agent can read.
+        """
         methods: rpc.Methods = {
             "FetchSecrets": grpc.unary_unary_rpc_method_handler(
                 partial(self._fetch, serves_files), SOTW.parse_request

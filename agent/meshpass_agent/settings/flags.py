@@ -12,7 +12,7 @@ _TYPES = ("sidecar", "router")
 def parse_flags(
     parser: argparse.ArgumentParser, arguments: list[str]
 ) -> tuple[argparse.Namespace, list[str]]:
-    """The flags, and the words that are not known."""
+    """Returns the flags, and the words that are not known."""
     _add_flags(parser)
     # As in Go, a bare switch does not take the proxy's type for its value.
     words = [

@@ -62,7 +62,7 @@ def signal_name(text: str) -> signal.Signals:
 
 
 def command(text: str) -> tuple[str, ...]:
-    """A JSON list, or words that are quoted as for a shell. No shell ever sees them."""
+    """Parses a JSON list, or words that are quoted as for a shell. No shell ever sees them."""
     try:
         words = json.loads(text) if text.startswith("[") else shlex.split(text)
     except ValueError as error:

@@ -117,7 +117,7 @@ class ProxyConfig(Settings):
         }
 
     def as_json(self) -> dict[str, Any]:
-        """Every field, ours or not, as discovery wants to be told."""
+        """Returns every field, ours or not, as discovery wants to be told."""
         effective = {
             "discoveryAddress": str(self.discovery_address),
             "controlPlaneAuthPolicy": self.auth_policy,

@@ -101,7 +101,7 @@ def readiness_probe(text: str) -> ReadinessProbe | None:
 
 
 def request_target(text: str) -> str:
-    """A path and its query, fit for a request line."""
+    """Returns a path and its query, fit for a request line."""
     return quote("/" + text.partition("#")[0].removeprefix("/"), safe="%/?:@!$&'()*+,;=[]")
 
 

@@ -69,7 +69,7 @@ class MergedMetrics:
     async def _open(
         self, stack: AsyncExitStack, request: HttpRequest, deadline: float
     ) -> list[tuple[MetricsSource, HttpReply]]:
-        """All at once. A body then waits in its socket for its turn."""
+        """Opens all the targets at once. Each body then waits in its socket until it is read."""
         async with asyncio.TaskGroup() as group:
             replies = {
                 source: group.create_task(
@@ -94,7 +94,7 @@ def _headers_for(source: MetricsSource, request: HttpRequest) -> Headers:
 
 
 def _accepted(request: HttpRequest, header: bytes, *names: str) -> list[str]:
-    """The header's entries that ask for one of `names`."""
+    """Returns the header's entries that ask for one of `names`."""
     entries = (entry.strip(" \t") for entry in header_value(request.headers, header).split(","))
     return [
         entry

@@ -22,7 +22,7 @@ from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
 def faults(
     fields: dict[str, Any], variables: dict[str, str], annotations: dict[str, str]
 ) -> Iterator[Diagnostic]:
-    """One setting at a time, as the agent stops at the first that it refuses."""
+    """Tries one setting at a time, because the agent stops at the first that it refuses."""
     for name, value in fields.items():
         if camel_case(str(name)) == "proxyMetadata" and isinstance(value, dict):
             variables = ProxyConfig(("ProxyConfig", {name: value})).metadata | variables

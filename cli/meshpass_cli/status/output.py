@@ -63,7 +63,7 @@ def _is_synced(proxy: Proxy) -> bool:
 
 
 def _table(proxies: Sequence[Proxy]) -> Iterator[str]:
-    """A line for each proxy. Where a terminal is too narrow, the ids become headings."""
+    """Returns a line for each proxy. Where a terminal is too narrow, the ids become headings."""
     types = [name for name in _TYPES if any(name in proxy.sync for proxy in proxies)]
     rows = [["PROXY", "EXPIRES", "ROOTS", *map(str.upper, types)]]
     for proxy in proxies:

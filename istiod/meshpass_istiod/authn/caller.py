@@ -25,7 +25,9 @@ class Caller(NamedTuple):
     checked_against: int | None = None
 
     def instance(self, node_id: str = "") -> WorkloadInstance:
-        """Its key in the ledger: its pod or, with none, its node id, or else its address."""
+        """Returns the caller's key in the ledger: its pod, or else its node id, or else its
+        address.
+        """
         name = "" if self.pod else node_id[:_LONGEST_INSTANCE] or self.address
         return WorkloadInstance(str(self.identity), self.pod, name)
 

@@ -49,7 +49,10 @@ class Fetcher:
             raise MeshpassError(f"{url}: {str(error) or type(error).__name__}") from None
 
     def _checked_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
-        """It sees the very address that is dialled, so no name or redirect gets round it."""
+        """Opens a socket if its address is permitted.
+
+        This is the very address that is dialled, so no name or redirect gets round the check.
+        """
         family, kind, protocol, _, address = target
         if not self.permits(host := str(address[0])):
             reason = f"{host} is loopback or link-local, and not in {ALLOWING_SETTING}"

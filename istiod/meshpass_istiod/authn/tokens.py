@@ -62,7 +62,10 @@ class TokenKey:
         return cls.load(state)
 
     def replaced(self, state: StateDirectory, epoch: int) -> Self:
-        """The key of that epoch. Of the servers that share the directory, the first makes it."""
+        """Returns the token key of an epoch.
+
+        Of the servers that share the directory, the first makes it.
+        """
         with state.writing():
             if self.load(state).epoch < epoch:
                 public = self._key.public_key().public_bytes(

@@ -13,7 +13,10 @@ _REMEMBERED_DELETIONS = 10_000
 
 
 def has_lapsed(item: Account | Pod, now: float) -> bool:
-    """As in Kubernetes, a finalizer keeps an object but not its credentials."""
+    """Says whether a deleted object's tokens have lapsed.
+
+    As in Kubernetes, a finalizer keeps an object but not its credentials.
+    """
     return item.deleted_at is not None and now > item.deleted_at + SKEW_SECONDS
 
 
@@ -27,7 +30,10 @@ class UidCache(Generic[T]):
         informer.on_change(self._take_in)
 
     def exists(self, name: Name, uid: str, now: float) -> bool | None:
-        """None if the watch has not seen this UID: it may be behind."""
+        """Says whether the object with this UID exists.
+
+        Returns None if the watch has not seen the UID, since the watch may be behind.
+        """
         item = self._informer.items.get(name)
         if item and item.uid == uid:
             return not has_lapsed(item, now)

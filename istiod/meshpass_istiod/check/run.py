@@ -45,7 +45,10 @@ class CheckReport(NamedTuple):
 def check(
     paths: Sequence[Path], namespace: str, context: Context | None, target: CheckTarget
 ) -> CheckReport:
-    """With files and a cluster, what the cluster has wrong already is left out."""
+    """Checks files, a cluster or both.
+
+    With both, it leaves out the faults that the cluster has already.
+    """
     files = read_files(paths, namespace) if paths else None
     cluster = asyncio.run(read_cluster(context, target)) if context else Inventory()
     inventory = cluster if files is None else cluster.under(files)

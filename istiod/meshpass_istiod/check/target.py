@@ -30,7 +30,7 @@ class CheckTarget(NamedTuple):
 
     @property
     def injector_map(self) -> Key:
-        """The ConfigMap of Istio's injector."""
+        """Returns the ConfigMap of Istio's injector."""
         return self._config_map("istio-sidecar-injector")
 
     def _config_map(self, name: str) -> Key:

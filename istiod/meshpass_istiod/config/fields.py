@@ -33,11 +33,11 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
     ignored: ClassVar[tuple[str, ...]] = ()
 
     def named_values(self) -> Iterator[tuple[str, Any]]:
-        """Each field, as YAML spells it."""
+        """Returns each field, as YAML spells it."""
         return zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True)
 
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
-        """The path of each ignored field that is set, here or below."""
+        """Returns the path of each ignored field that is set, here or below."""
         for name, value in self.named_values():
             if name in self.ignored and value:
                 yield (name,)
@@ -83,7 +83,7 @@ def require_paths(**paths: str) -> None:
 
 
 def fault_in_selector(selector: Mapping[str, str]) -> str | None:
-    """Why it would select nothing, if one of its labels is not valid in Kubernetes."""
+    """Says why a selector would select nothing, if one of its labels is not valid in Kubernetes."""
     for name, value in selector.items():
         if not (_LABEL_NAME.fullmatch(name) and _LABEL_VALUE.fullmatch(value)):
             return (
@@ -103,7 +103,7 @@ def selects(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:
 
 
 def is_host(text: str) -> bool:
-    """A DNS name, which may start with a wildcard."""
+    """Says whether the text is a DNS name, which may start with a wildcard."""
     return len(text) <= 253 and bool(_HOST.fullmatch(text))
 
 
@@ -128,7 +128,7 @@ def host_matches(pattern: str, host: str) -> bool:
 
 
 def is_exported(export_to: tuple[str, ...], owner: str, namespace: str) -> bool:
-    """Whether `namespace` can see what the namespace `owner` has."""
+    """Says whether `namespace` can see what the namespace `owner` has."""
     return "*" in export_to or namespace in export_to or (namespace == owner and "." in export_to)
 
 

@@ -47,7 +47,7 @@ class Hidden(Enum):
 
 
 class FailClosed(NamedTuple):
-    """What takes the place of an invalid resource that has no last good version."""
+    """The rule for replacing an invalid resource that has no last good version."""
 
     placeholder: Callable[[Any], Model | None]  # from the unchecked spec; None if that is harmless
     effect: str | Callable[[Any], str]  # what users are told; a function takes the placeholder
@@ -219,12 +219,12 @@ _GUESSABLE = {kind.name: _BY_NAME[kind.name] for kind in KINDS if kind.telltale_
 
 
 def find_kind(group: str, name: str) -> ResourceKind | None:
-    """The row with exactly this group and name."""
+    """Returns the row with exactly this group and name."""
     return _BY_GROUP_AND_NAME.get((group, name))
 
 
 def declared_kind(group: str, name: str) -> ResourceKind | None:
-    """The row with this name, even if the group is mistyped."""
+    """Returns the row with this name, even if the group is mistyped."""
     return find_kind(group, name) or _BY_NAME.get(name)
 
 
@@ -235,14 +235,17 @@ def key_of(group: str, kind: str, namespace: str, name: str) -> Key:
 
 
 def can_be_hidden(key: Key, *, is_restricting: bool) -> bool:
-    """Whether discoverySelectors hide this resource when they do not select its namespace."""
+    """Says whether discoverySelectors hide this resource when they do not select its namespace."""
     row = find_kind(key.group, key.kind)
     hidden = row.hidden if row else Hidden.UNLESS_RESTRICTING
     return hidden is Hidden.ALWAYS or (hidden is Hidden.UNLESS_RESTRICTING and not is_restricting)
 
 
 def is_needed_to_serve(group: str, name: str) -> bool:
-    """Whether istiod must list a kind before it serves. It reads the others only to report them."""
+    """Says whether istiod must list a kind before it serves.
+
+    It reads the others only to report them.
+    """
     return group in (SECURITY_GROUP, EXTENSIONS_GROUP) or declared_kind(group, name) is not None
 
 
@@ -252,7 +255,9 @@ def is_foreign_group(group: str) -> bool:
 
 
 def intended_kind(group: str, name: str, spec: Any) -> ResourceKind | None:
-    """The restricting kind that an object was meant to be, though its kind or group has a typo."""
+    """Returns the restricting kind that an object was meant to be, though its kind or group has a
+    typo.
+    """
     if row := find_kind(group, name):
         return None if row.telltale_fields is None else row
     fields = spec.keys() if isinstance(spec, dict) else set()

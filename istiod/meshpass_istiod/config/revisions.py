@@ -38,11 +38,14 @@ class Remainder(NamedTuple):
 
 
 def ignored(foreign: ForeignResource) -> None:
-    """Nothing of it applies."""
+    """Applies nothing of another revision's resource."""
 
 
 def workload_entry(foreign: ForeignResource) -> Remainder:
-    """Without its WorkloadEntry, a proxy would choose its own labels, and so its policies."""
+    """Keeps another revision's WorkloadEntry, as unhealthy.
+
+    Without its WorkloadEntry, a proxy would choose its own labels, and so its policies.
+    """
     unhealthy = replace(foreign.resource, annotations={}, is_healthy=False)
     return Remainder(unhealthy, "it counts as unhealthy")
 
@@ -72,7 +75,10 @@ def peer_authentication(foreign: ForeignResource) -> Remainder | None:
 
 
 def request_authentication(foreign: ForeignResource) -> Remainder:
-    """With no keys its issuers admit nobody, and their claims' headers are still cleared."""
+    """Keeps another revision's RequestAuthentication without its keys.
+
+    Its issuers then admit nobody, and their claims' headers are still cleared.
+    """
     explanation = "its issuers' tokens are refused, unless this revision has that issuer"
     return Remainder(_as_fallback(foreign), explanation)
 
@@ -124,7 +130,7 @@ def _closed(foreign: ForeignResource, explanation: str) -> Remainder | None:
 
 
 def _as_newest(resource: ConfigResource[Model]) -> ConfigResource[Model]:
-    """As the newest, it yields to any resource of this revision that is just as narrow."""
+    """Dates a resource last, so that it yields to any equally narrow one of this revision."""
     return replace(resource, created=math.inf)
 
 

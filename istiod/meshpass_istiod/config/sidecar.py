@@ -106,7 +106,7 @@ class Egress(_Listener, frozen=True):
             require(namespace and is_host(host), "hosts", f"{entry!r} is not namespace/host")
 
     def namespaces(self, own_namespace: str) -> set[str]:
-        """The namespaces that it may import from. `*` stands for all."""
+        """Returns the namespaces that it may import from. `*` stands for all."""
         scopes = (entry.partition("/")[0] for entry in self.hosts)
         return {own_namespace if scope == "." else scope for scope in scopes}
 

@@ -30,7 +30,7 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 
 def respelled(content: Any, known: Iterable[str]) -> dict[str, Any]:
-    """The fields of unchecked data that are near a known name, each under that name."""
+    """Returns the fields of unchecked data that are near a known name, each under that name."""
     pairs = content.items() if isinstance(content, dict) else ()
     return {meant: item for name, item in pairs if (meant := nearest(name, known))}
 
@@ -42,7 +42,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def one_of(name: str, known: Iterable[str]) -> str:
-    """The nearest, or else all of them if they are few."""
+    """Suggests the nearest choice, or else all the choices if they are few."""
     names = [item for item in known if item]
     listed = f"expected {' or '.join(names)}" if 0 < len(names) <= _MOST_LISTED else ""
     return did_you_mean(name, names) or listed

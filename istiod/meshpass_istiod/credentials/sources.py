@@ -27,7 +27,10 @@ class CredentialSource(Protocol):
         """Returns its name for stored state, which no replica or moved folder changes."""
 
     def read(self, reader: SpiffeId, name: str) -> Fields | None:
-        """None if there is none. Raises MeshpassError, GoneError or NotYetError."""
+        """Returns a credential's fields, or None if it does not exist.
+
+        Raises MeshpassError, GoneError or NotYetError.
+        """
 
     def keep_only(self, needs: Needs) -> None:
         """Forgets every credential but these."""

@@ -48,7 +48,7 @@ def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
 
 
 def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:
-    """Each flag, its annotation and its value."""
+    """Returns each flag, its annotation and its value."""
     pod, options = plan.pod, plan.options
     own_ports = [str(port) for port in (ports.METRICS, ports.HEALTH, plan.status_port) if port]
 

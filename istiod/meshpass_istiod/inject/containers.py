@@ -77,7 +77,10 @@ def _merged(field: str, ours: Any, theirs: Any) -> Any:
 
 
 def _resources(plan: InjectionPlan) -> Json:
-    """As in Istio, one annotation drops all the defaults: a default limit may be under it."""
+    """Returns the proxy's requests and limits.
+
+    As in Istio, one annotation drops all the defaults: a default limit may be under it.
+    """
     asked: Json = {}
     for name, (bound, resource) in _RESOURCES.items():
         if amount := plan.pod.annotation(f"sidecar.istio.io/{name}", values.quantity, ""):

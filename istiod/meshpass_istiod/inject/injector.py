@@ -33,6 +33,6 @@ class Injector:
 
 
 def _kubelet_version(node: Json) -> int | None:
-    """The minor one."""
+    """Returns the kubelet's minor version."""
     version = node.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", "")
     return int(found[1]) if (found := re.match(r"v1\.([0-9]{1,4})", version)) else None

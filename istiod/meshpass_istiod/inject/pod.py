@@ -71,14 +71,14 @@ class AdmittedPod:
         return any(item.get("restartPolicy") == "Always" for item in self.init_containers)
 
     def workload_name(self) -> str:
-        """Its Deployment's, CronJob's or other controller's, or else its own."""
+        """Returns the name of the pod's controller, such as a Deployment, or else its own."""
         for owner in self.metadata.get("ownerReferences", ()):
             if owner.get("controller"):
                 return workload_behind(owner["kind"], owner["name"], self.labels)
         return str(self.metadata.get("name") or self.metadata.get("generateName", "")).rstrip("-")
 
     def patch(self) -> list[Json]:
-        """A JSON Patch, in which `add` also replaces."""
+        """Returns a JSON Patch, in which `add` also replaces."""
         return [
             {"op": "add", "path": f"/{part}/{field}", "value": value}
             for part in ("metadata", "spec")
@@ -88,7 +88,7 @@ class AdmittedPod:
 
 
 def add_missing(holder: Json, field: str, items: Iterable[Json], key: str = "name") -> None:
-    """What the user has given under the same name stays."""
+    """Appends the items that a list lacks. What the user has given under the same name stays."""
     taken = {item.get(key) for item in holder.setdefault(field, [])}
     holder[field] += [item for item in items if item[key] not in taken]
 

@@ -124,7 +124,7 @@ def given(condition: Condition, *, port: str | None = None, peer: str | None = N
 
 @lru_cache(1024)
 def implies(old: Condition, new: Condition, *, has_one_identity: bool = False) -> bool:
-    """Whether `new` admits every connection that `old` admits."""
+    """Says whether `new` admits every connection that `old` admits."""
     proof = _Proof()
     if proof.implies(old, new):
         return True

@@ -11,7 +11,7 @@ _PAIR, _ROOTS = "kubernetes://", "kubernetes-roots://"
 
 
 class CredentialRef(NamedTuple):
-    """What an SDS resource name asks for: a key pair or trusted CAs, and from which Secrets."""
+    """The key pair or trusted CAs that an SDS resource name asks for, and their Secrets."""
 
     is_roots: bool
     secrets: tuple[str, ...]  # the first that exists has it

@@ -98,7 +98,7 @@ class GatewayChain(NamedTuple):
 
 
 class ProxyCapabilities(NamedTuple):
-    """What a proxy can do to end refused connections, besides draining a filter chain."""
+    """The ways in which a proxy can end refused connections, besides draining a filter chain."""
 
     reports_connections: bool = False
     authorizes_handshakes: bool = False

@@ -22,7 +22,7 @@ class ConfigFile(NamedTuple):
 
 
 class _Place(NamedTuple):
-    """Where an object stands, so that a finding can be given its line."""
+    """The position of an object in its file, which gives a diagnostic its line."""
 
     path: Path
     document: YamlDocument

@@ -27,7 +27,7 @@ def target_of(service: Service, services: Mapping[str, Service]) -> Service:
 
 
 def _answers_for_others(scope: SidecarScope, wildcard: Service) -> bool:
-    """Whether the wildcard would answer for another namespace's name that the table lacks."""
+    """Says whether the wildcard would answer for another namespace's name that the table lacks."""
     author, host = wildcard.namespace, wildcard.host
     if not wildcard.addresses and not wildcard.dialled_members:
         return False

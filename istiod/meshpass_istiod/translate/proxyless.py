@@ -93,7 +93,7 @@ def _names_of(scope: SidecarScope, service: Service) -> list[str]:
 
 
 def _is_implied(port: Port, ports: tuple[Port, ...]) -> bool:
-    """Whether a name with no port means this one: the only port, or the only HTTP/2 port."""
+    """Says whether a name with no port means this one: the only port, or the only HTTP/2 port."""
     return len(ports) == 1 or [item for item in ports if item.protocol is Protocol.HTTP2] == [port]
 
 

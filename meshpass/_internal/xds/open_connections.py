@@ -36,7 +36,7 @@ def put_callers(answer: Request, callers: Iterable[str]) -> None:
 
 
 def by_chain(callers: Iterable[str]) -> dict[str, list[tuple[str | None, str | None]]] | None:
-    """Each caller's port and identity, where they are known. None if one cannot be read."""
+    """Returns each caller's port and identity, where they are known. None if one cannot be read."""
     found: dict[str, list[tuple[str | None, str | None]]] = {}
     for caller in callers:
         if caller.count(",") < 2:

@@ -8,7 +8,7 @@ from meshpass._internal.xds.resource import Resource
 
 
 def certificates_in(resource: Resource) -> Certificates:
-    """The chain or the roots of a secret that has them inline."""
+    """Returns the chain or the roots of a secret that has them inline."""
     secret = Secret.FromString(resource.body.value)
     chain, roots = secret.tls_certificate.certificate_chain, secret.validation_context.trusted_ca
     return pem.parse_certificates(chain.inline_bytes or roots.inline_bytes, resource.name)

@@ -62,27 +62,27 @@ class Subscription(ABC):
 
     @property
     def awaiting_answer(self) -> bool:
-        """Whether the last response is neither accepted nor rejected yet."""
+        """Says whether the last response is neither accepted nor rejected yet."""
         return self._deliveries.awaiting_answer
 
     @property
     def rejection(self) -> str | None:
-        """The client's reason, for as long as what it rejected stands."""
+        """Returns the client's reason, for as long as what it rejected stands."""
         return self._deliveries.rejection
 
     @property
     def is_settled(self) -> bool:
-        """Whether only a change of the tables can make a response due."""
+        """Says whether only a change of the tables can make a response due."""
         return not (self._in_doubt or self._owes_answer or self._deliveries.rejection is not None)
 
     @property
     def was_shown(self) -> bool:
-        """Whether the server has had its say: a client that holds it all is sent nothing."""
+        """Says whether the server has had its say: a client that holds it all is sent nothing."""
         return bool(self._shown)
 
     @property
     def is_accepted(self) -> bool:
-        """Whether the client has acknowledged all that it was last shown."""
+        """Says whether the client has acknowledged all that it was last shown."""
         return self.was_shown and self.is_settled and not self.awaiting_answer
 
     def is_stale(self, nonce: str) -> bool:
@@ -104,7 +104,7 @@ class Subscription(ABC):
             }
 
     def lacking(self, *tables: Table) -> frozenset[str]:
-        """The names that a response would now carry."""
+        """Returns the names that a response would now carry."""
         changed, _ = self._look_up((self._edits_in(tables) | self._in_doubt) & self.names, tables)
         return frozenset[str]().union(*(selection.names for selection in changed))
 
@@ -149,7 +149,7 @@ class Subscription(ABC):
     def _look_up(
         self, wanted: frozenset[str], tables: tuple[Table, ...]
     ) -> tuple[list[Selection], list[str]]:
-        """What the client lacks of these, and which of them do not exist."""
+        """Returns the wanted resources that the client lacks, and the names that do not exist."""
         missing = wanted
         selections = []
         for table in tables:

@@ -17,7 +17,10 @@ class Selection:
         self.resources = [resources[name] for name in sorted(names)]
 
     def not_held(self, versions: Mapping[str, str]) -> set[str]:
-        """The names of those that differ from `versions`. After a reconnect, mostly none."""
+        """Returns the names of those that differ from `versions`.
+
+        After a reconnect, mostly none.
+        """
         own, held = self._versions.items(), versions.items()
         return set() if own <= held else {name for name, _ in own - held}
 
@@ -35,7 +38,10 @@ class Selection:
 
 
 class Table:
-    """It never changes, so the difference between two is worked out once for all clients."""
+    """An immutable set of resources, by name.
+
+    The difference between two tables is worked out once for all clients.
+    """
 
     def __init__(self, resources: Mapping[str, Resource]) -> None:
         self.resources = dict(resources)
@@ -62,7 +68,7 @@ class Table:
         return selection
 
     def differences_from(self, older: "Table") -> frozenset[str]:
-        """The names that were added, changed or removed."""
+        """Returns the names that were added, changed or removed."""
         if older is self:
             return frozenset()
         if older not in self._differences:

@@ -25,7 +25,10 @@ _EXPONENT = 65537
 
 
 def withdrawn_pair(name: str) -> Resource:
-    """Its key cannot sign, so even a client that verifies no certificate gets no connection."""
+    """Builds the secret that replaces a deleted key pair.
+
+    Its key cannot sign, so even a client that verifies no certificate gets no connection.
+    """
     certificate = {
         "certificate_chain": {"inline_bytes": pem.encode([_certificate()])},
         "private_key": {"inline_bytes": pem.encode_key(_key())},
@@ -34,7 +37,10 @@ def withdrawn_pair(name: str) -> Resource:
 
 
 def withdrawn_roots(name: str) -> Resource:
-    """Its root is never valid. The pin makes Envoy refuse a peer with no certificate too."""
+    """Builds the secret that replaces deleted CAs.
+
+    Its root is never valid. The pin makes Envoy refuse a peer with no certificate too.
+    """
     context = {
         "trusted_ca": {"inline_bytes": pem.encode([_certificate()])},
         "verify_certificate_hash": ["0" * 64],
@@ -43,12 +49,12 @@ def withdrawn_roots(name: str) -> Resource:
 
 
 def is_placeholder(certificate: x509.Certificate) -> bool:
-    """Whether it is the certificate that stands in a withdrawn secret."""
+    """Says whether it is the certificate that stands in a withdrawn secret."""
     return certificate == _certificate()
 
 
 def is_emptied(content: bytes) -> bool:
-    """Whether a PEM file has only blank lines and comments. Anything else may be damage."""
+    """Says whether a PEM file has only blank lines and comments. Anything else may be damage."""
     lines = content.removeprefix(b"\xef\xbb\xbf").splitlines()
     return all(line.lstrip()[:1] in (b"", b"#") for line in lines)
 

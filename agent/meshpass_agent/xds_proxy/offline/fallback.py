@@ -100,7 +100,10 @@ class Fallback:
         await forever()
 
     async def _refill_if_lost(self, client: ClientStream) -> None:
-        """Only a new stream brings everything again, and this one may last for weeks."""
+        """Ends Envoy's stream when the store needs refilling.
+
+        Only a new stream brings everything again, and this one may last for weeks.
+        """
         await client.answered.wait()
         await self._archive.until_worth_refilling()
         log.info("ending Envoy's stream, so that its configuration is stored again")

@@ -36,7 +36,7 @@ class Accepted(NamedTuple):
 
 @dataclass
 class AckLedger:
-    """What outlasts a stream, for as long as Envoy runs."""
+    """The state of recording that outlasts a stream, for as long as Envoy runs."""
 
     is_kept: Callable[[str], bool]
     keep: Callable[[Accepted], bool]  # false once the store is too far behind

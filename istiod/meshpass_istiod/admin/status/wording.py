@@ -23,7 +23,7 @@ def match_in_words(match: HttpMatch) -> str:
 
 
 def extras_of(route: HttpRoute) -> Iterator[str]:
-    """What it does besides sending the request on."""
+    """Describes what a route does besides forwarding the request."""
     if route.redirect:
         yield "a redirect"
     if route.direct_response:

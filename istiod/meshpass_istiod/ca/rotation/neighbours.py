@@ -37,7 +37,7 @@ Labels = Mapping[str, str]
 
 
 class ReportHeader(Protocol):
-    """Which istiod wrote a report to the replica status store, and when."""
+    """The istiod that wrote a report to the replica status store, and the time of writing."""
 
     @property
     def server(self) -> str: ...
@@ -100,7 +100,7 @@ class Neighbours:
         return found
 
     def ready_replicas(self) -> set[str]:
-        """The other pods of this control plane to which its Service sends workloads."""
+        """Returns the other pods of this control plane to which its Service sends workloads."""
         return {
             name
             for (namespace, name), pod in self._cluster.pods.items.items()
@@ -109,7 +109,7 @@ class Neighbours:
         } - {self._pod_name}
 
     async def _installed(self) -> list[str]:
-        """Each revision by its Service, or else by one of its pods."""
+        """Finds each revision by its Service, or else by one of its pods."""
         services = [item for watch in self._services for item in watch.items.items()]
         pods = [
             (name, pod.labels)
@@ -137,7 +137,7 @@ class Neighbours:
         return _ISTIOS_MARK in labels and not (own and _ISTIOS_MARK in own.labels)
 
     async def _is_apart(self) -> bool:
-        """Whether an istiod in another namespace is seen to publish none of these roots."""
+        """Says whether an istiod in another namespace is seen to publish none of these roots."""
         text = (await self._config_map(DEFAULT_ROOTS_MAP)).get("data", {}).get(ROOTS_FILE, "")
         try:
             theirs = pem.parse_certificates(text.encode(), DEFAULT_ROOTS_MAP)

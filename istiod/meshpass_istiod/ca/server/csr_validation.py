@@ -70,7 +70,7 @@ def read_request(message: bytes, lifetimes: Lifetimes) -> SigningRequest:
 
 
 def proven_key(csr_pem: bytes) -> PublicKey:
-    """The key that the caller has shown it holds. Nothing else in a CSR is used."""
+    """Returns the key that the caller has shown it holds. Nothing else in a CSR is used."""
     try:
         csr = x509.load_pem_x509_csr(csr_pem)
         key = _strong(csr.public_key())

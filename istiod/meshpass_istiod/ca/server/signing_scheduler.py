@@ -68,7 +68,7 @@ class SigningScheduler(Generic[T]):
             self._work_for_a_slice(await self._pause_while_calls_arrive())
 
     async def _pause_while_calls_arrive(self) -> int:
-        """How many jobs the next slice may take."""
+        """Returns how many jobs the next slice may take."""
         end, at_start = self._elapsed() + LONGEST_PAUSE_SECONDS, self._arrivals
         cpu_at_start = self._cpu_used()
         while self._elapsed() < end:

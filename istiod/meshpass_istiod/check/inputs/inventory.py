@@ -32,7 +32,10 @@ class Inventory:
         return self.others.get((group, kind), [])
 
     def has_all(self, *kinds: str) -> bool:
-        """Whether every object of these kinds was read. If not, an absent one may still exist."""
+        """Says whether every object of these kinds was read.
+
+        If not, an absent one may still exist.
+        """
         return self.is_cluster and self.unlisted.isdisjoint(kinds)
 
     def under(self, files: "Inventory") -> "Inventory":

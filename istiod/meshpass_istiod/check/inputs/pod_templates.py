@@ -66,7 +66,7 @@ def templates_in(inventory: Inventory) -> Iterator[PodTemplate]:
 
 
 def _maker_of(item: CheckedObject) -> str:
-    """The name of the workload that a pod is a replica of."""
+    """Returns the name of the workload that a pod is a replica of."""
     for owner in list_at(item.content, "metadata", "ownerReferences"):
         if value_at(owner, "controller") and item.key.kind in ("Pod", "ReplicaSet", "Job"):
             kind, name = (str(value_at(owner, field)) for field in ("kind", "name"))

@@ -15,7 +15,7 @@ RBAC_KINDS = {
 def allows(
     role: CheckedObject, verbs: Collection[str], resource: str, names: Collection[str]
 ) -> bool:
-    """Whether it allows one of the verbs on one of these objects of the core group."""
+    """Says whether it allows one of the verbs on one of these objects of the core group."""
 
     def texts(rule: object, field: str) -> set[str]:
         return set(map(str, list_at(rule, field)))

@@ -56,7 +56,9 @@ def issuer_mount_problems(
 
 
 def _volume_at(folder: PurePosixPath, item: CheckedObject, container: object) -> object:
-    """The one that is mounted nearest above the folder, or else inside it, as single files are."""
+    """Returns the volume that is mounted nearest above the folder, or else inside it, as single
+    files are.
+    """
     mounts = {
         PurePosixPath(str(value_at(mount, "mountPath"))): value_at(mount, "name")
         for mount in list_at(container, "volumeMounts")

@@ -40,7 +40,10 @@ _CANNOT_MOVE = {
 
 
 class ControlPlane:
-    """What istiod's Deployment asks for. It is empty if none of the target's revision is seen."""
+    """The settings that istiod's Deployment asks for.
+
+    They are empty if no Deployment of the target's revision is seen.
+    """
 
     def __init__(self, inventory: Inventory, target: CheckTarget) -> None:
         self.problems: list[Diagnostic] = []

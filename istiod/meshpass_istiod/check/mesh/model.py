@@ -109,7 +109,7 @@ class CheckedMesh:
         return [self._workloads.by_key[key].workload for key in sorted(keys)]
 
     def label_like(self, selector: Labels, namespace: str | None) -> str:
-        """A suggestion for a selector that selects nothing."""
+        """Returns a suggestion for a selector that selects nothing."""
         if namespace and (elsewhere := self.selected_by(selector, None)):
             return f"there is one in {elsewhere[0].namespace}"
         unknown = (pair for pair in selector.items() if not self._namespaces_by_label.get(pair))
@@ -141,7 +141,10 @@ class CheckedMesh:
         kinds: tuple[str, ...],
         severity: Severity = Severity.ERROR,
     ) -> Diagnostic:
-        """It has that severity only if all objects of those kinds have been seen."""
+        """Reports a missing object.
+
+        The diagnostic has `severity` only if all objects of `kinds` have been seen.
+        """
         message = f"there is no {what}"
         if not self.inventory.has_all(*kinds):
             seen = "what could be read" if self.inventory.is_cluster else "these files"
@@ -149,7 +152,10 @@ class CheckedMesh:
         return item.problem(Code.MISSING_REFERENCE, path, message, suggestion, severity=severity)
 
     def is_discovered(self, namespace: str) -> bool:
-        """Whether discoverySelectors select it. Only a cluster shows all a namespace's labels."""
+        """Says whether discoverySelectors select it.
+
+        Only a cluster shows all a namespace's labels.
+        """
         selectors, labels = self.settings.config.discovery_selectors, self.namespaces.get(namespace)
         if not (selectors and self.inventory.is_cluster) or labels is None:
             return True

@@ -134,7 +134,7 @@ class Bindings:
                 yield from self._overruled(item, path, host, spec)
 
     def arriving_ports(self, resource: ConfigResource[VirtualService]) -> set[int]:
-        """The ports that its traffic arrives on. It is empty if they are not all known."""
+        """Returns the ports that its traffic arrives on. It is empty if they are not all known."""
         names, ports = self._mesh.names(resource.key), set[int]()
         for name in map(names.gateway, resource.spec.gateways or [MESH]):
             if name == MESH:

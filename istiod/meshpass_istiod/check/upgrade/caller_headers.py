@@ -53,7 +53,7 @@ def _is_forwarded(condition: AttributeCondition) -> bool:
 def _distrusts(
     mesh: CheckedMesh, policy: ConfigResource[AuthorizationPolicy], templates: Iterable[PodTemplate]
 ) -> bool:
-    """Whether it may select a sidecar that takes plain text and has no trusted proxy."""
+    """Says whether it may select a sidecar that takes plain text and has no trusted proxy."""
     own, security = policy.key.namespace, mesh.rules.security
     namespace = None if own == mesh.settings.config.root_namespace else own
     gateways = [item.spec.selector for item in mesh.config.all(Gateway) if item.spec.selector]

@@ -21,7 +21,7 @@ def capture_problems(templates: Iterable[PodTemplate]) -> Iterator[Diagnostic]:
 def capture_upgrade_problems(
     mesh: CheckedMesh, templates: Iterable[PodTemplate]
 ) -> Iterator[Diagnostic]:
-    """The ports that Meshpass 0.1.0 leaves outside mesh policy."""
+    """Returns the ports that Meshpass 0.1.0 leaves outside mesh policy."""
     yield from _of_pods(_tunnel_port_problems, templates)
     fix = (
         f"name the ports to leave out in the annotation {EXCLUDED_PORTS} of spec.metadata;"

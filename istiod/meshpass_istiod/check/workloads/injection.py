@@ -60,7 +60,7 @@ class _Consulted(dict[str, str]):
 
 
 class _Attempt(NamedTuple):
-    """What the injector and the agent make of a pod with some set of annotations."""
+    """The result of running the injector and the agent on a pod with some set of annotations."""
 
     findings: list[Diagnostic]
     consulted: set[str]
@@ -69,7 +69,7 @@ class _Attempt(NamedTuple):
 
 
 def is_istios(name: str) -> bool:
-    """Whether an annotation or a label is one of Istio's."""
+    """Says whether an annotation or a label is one of Istio's."""
     return f".{name.partition('/')[0]}".endswith(".istio.io")
 
 

@@ -79,7 +79,10 @@ def _misplaced(template: PodTemplate) -> Iterator[Diagnostic]:
 
 
 def _gateway_api(inventory: Inventory) -> Iterator[Diagnostic]:
-    """What another controller serves goes on working, and is left out."""
+    """Reports the Gateway API resources that Istio serves.
+
+    Those of another controller go on working, and are left out.
+    """
     classes = _istios_classes(inventory.of("GatewayClass", GATEWAY_API_GROUP), "controllerName")
     is_istios_gateway = {
         item.key: _is_istios_class(value_at(item.content, "spec", "gatewayClassName"), classes)

@@ -46,7 +46,10 @@ _KEYS = {item.value: item for item in Attribute if "." in item.value}
 
 
 class AttributeCondition(NamedTuple):
-    """It holds if any of `values` matches, or there are none, and none of `not_values` does."""
+    """A condition on one attribute of a request.
+
+    It is true if any of `values` matches, or there are none, and none of `not_values` does.
+    """
 
     attribute: Attribute
     values: tuple[str, ...]

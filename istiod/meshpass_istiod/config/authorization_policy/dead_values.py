@@ -80,7 +80,9 @@ _FAULTS: dict[Attribute, tuple[tuple[str, str], ...]] = {
 
 
 def dead_values(condition: AttributeCondition, *, negated: bool) -> Iterator[tuple[int, str]]:
-    """The position of each such value, in `not_values` if `negated`, and what is wrong with it."""
+    """Returns the position of each such value, in `not_values` if `negated`, and what is wrong with
+    it.
+    """
     values = condition.not_values if negated else condition.values
     is_excluded = not negated and set(values) <= set(condition.not_values)
     for index, value in enumerate(values):

@@ -45,7 +45,7 @@ class _Fields(Model, frozen=True):
         return tuple(item for item in every if item.values or item.not_values)
 
     def lists(self) -> Iterator[tuple[str, AttributeCondition, bool]]:
-        """Each field as YAML spells it, its condition, and whether it is the `not` form."""
+        """Returns each field as YAML spells it, its condition, and whether it is the `not` form."""
         fields = {attribute: field for field, attribute in self.attributes.items()}
         for condition in self.attribute_conditions:
             yield camel_case(fields[condition.attribute]), condition, False

@@ -92,7 +92,7 @@ class HeaderOperations(Model, frozen=True):
 
     @property
     def authority(self) -> str:
-        """The Host that this sets, if any."""
+        """Returns the Host that this sets, if any."""
         values = (*self.set.items(), *self.add.items())
         return next((value for name, value in values if name.lower() in AUTHORITY_HEADERS), "")
 

@@ -126,7 +126,7 @@ class LocalityLbSetting(Model, frozen=True):
 
     @property
     def label_keys(self) -> set[str]:
-        """The labels of a client that priorities depend on."""
+        """Returns the labels of a client that priorities depend on."""
         return {label for label in self.failover_priority if "=" not in label}
 
 

@@ -52,7 +52,10 @@ class ClientTls(Model, frozen=True):
 
     @property
     def is_usable(self) -> bool:
-        """With unusable settings the destination is unreachable, and never gets plain text."""
+        """Says whether these settings can be used.
+
+        If not, the destination is unreachable, and never gets plain text.
+        """
         return not (self.uses_own_certificates and self.credential_name)
 
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:

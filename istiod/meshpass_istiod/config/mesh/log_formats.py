@@ -59,7 +59,7 @@ class LogFormat(NamedTuple):
 
     @property
     def stand_in(self) -> Self:
-        """What replaces this format if it cannot be used."""
+        """Returns what replaces this format if it cannot be used."""
         return self.standard(is_json=self.is_json)
 
     @property

@@ -134,7 +134,7 @@ class HttpExport(Model, frozen=True):
 
 
 class Switch(Model, frozen=True):
-    """It is on by being there."""
+    """A setting with no fields, which is switched on by being present."""
 
 
 class ResourceDetectors(Model, frozen=True):

@@ -15,7 +15,7 @@ from meshpass_istiod.config.request_authentication.jwks import LEAST_RSA_BITS, u
 
 
 class KeySource(NamedTuple):
-    """Where an issuer's keys are fetched."""
+    """The location from which an issuer's keys are fetched."""
 
     uri: str  # empty to find it by OpenID discovery
     issuer: str  # only for that

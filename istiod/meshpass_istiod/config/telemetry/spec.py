@@ -79,7 +79,7 @@ class AccessLogging(TelemetryEntry, frozen=True):
 
 
 class Tracing(TelemetryEntry, frozen=True):
-    """What is None is inherited."""
+    """Tracing settings, in which a field that is None is inherited."""
 
     random_sampling_percentage: Percentage | None = None
     disable_span_reporting: bool | None = None

@@ -200,7 +200,7 @@ class VirtualService(Model, frozen=True):
 
 
 def has_refusal(content: Any) -> bool:
-    """Whether unchecked data has a status from 400 to 499, even under a mistyped name."""
+    """Says whether unchecked data has a status from 400 to 499, even under a mistyped name."""
     return any(
         nearest(name, ("status", "httpStatus", "statusCode", "code"))
         for item in mappings_in(content)
@@ -210,7 +210,10 @@ def has_refusal(content: Any) -> bool:
 
 
 def _readable_part(match: Any) -> dict[str, Any]:
-    """On a shared host, the conditions that can be read keep a refusal off others' paths."""
+    """Returns the conditions of an invalid match that can be read.
+
+    On a shared host, they keep a refusal off others' paths.
+    """
     fields = respelled(match, HttpMatch.__struct_encode_fields__)
     if "uri" in fields:
         uri = fields["uri"]

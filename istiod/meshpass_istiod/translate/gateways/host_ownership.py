@@ -104,7 +104,7 @@ class GatewayHostOwnership:
         return {x for x in authors if x in always or self._had_it_by_wildcard(x, host, port)}
 
     def allows(self, server: GatewayServer, author: str, host: str) -> bool:
-        """Whether a VirtualService of that namespace may decide about the host on that server."""
+        """Says whether a VirtualService of that namespace may route the host on that server."""
         if author in self._reach.unrestricted:
             return True
         if (service := self._reach.service_named(host)) and service.namespace != author:
@@ -120,7 +120,9 @@ class GatewayHostOwnership:
         return not {"*", author}.isdisjoint(server.scopes.get(host, ()))
 
     def _had_it_by_wildcard(self, author: str, host: str, port: int) -> bool:
-        """Whether its wildcard had the host before the claim, on a port where nothing names it."""
+        """Says whether its wildcard had the host before the claim, on a port where nothing names
+        it.
+        """
         if (port, host) in self._named:
             return False
         times = (
@@ -217,7 +219,7 @@ class GatewayHostOwnership:
         return server._replace(spec=replace(server.spec, hosts=hosts)) if hosts else None
 
     def _yields(self, server: GatewayServer, host: str) -> bool:
-        """Whether it gives up the host, as it would displace an earlier wildcard's routes."""
+        """Says whether it gives up the host, as it would displace an earlier wildcard's routes."""
         own, port, tls = server.gateway.namespace, server.spec.port.number, server.spec.tls
         for use in self._earlier_uses(server, host):
             is_open = common_hosts([host], use.server.hosts(own))

@@ -34,7 +34,7 @@ class GatewayServer(NamedTuple):
 
     @property
     def gateway_name(self) -> str:
-        """The Gateway's name as a VirtualService's `gateways` field writes it."""
+        """Returns the Gateway's name as a VirtualService's `gateways` field writes it."""
         return f"{self.gateway.namespace}/{self.gateway.name}"
 
     def hosts(self, namespace: str | None = None) -> list[str]:

@@ -157,7 +157,9 @@ def _discovery(service: Service, policy: TrafficPolicy, members: list[Endpoint])
 
 
 def _all_take_mtls(rules: ConnectionRules, service: Service, port: Port) -> bool:
-    """Whether every member accepts mutual TLS, as an ORIGINAL_DST cluster may reach any of them."""
+    """Says whether every member accepts mutual TLS, as an ORIGINAL_DST cluster may reach any of
+    them.
+    """
     if service.resolution == "STATIC":  # its members are not known here, so assume that they do
         return rules.security.mtls(service.namespace, {}, port.number) is not Mtls.DISABLE
     members = [item for item in service.members if item.service_port == port.number]

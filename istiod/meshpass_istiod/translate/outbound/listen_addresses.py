@@ -17,7 +17,7 @@ class ListenAddress(NamedTuple):
 
     @property
     def is_shared(self) -> bool:
-        """Whether the address alone does not tell which service is meant."""
+        """Says whether the address alone does not tell which service is meant."""
         return self.host in WILDCARDS.values()
 
 

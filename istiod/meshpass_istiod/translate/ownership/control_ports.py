@@ -21,7 +21,7 @@ def control_ports_in(proxy_config: object) -> tuple[int, ...]:
 
 
 def may_lead_to(endpoint: Endpoint, control_ports: tuple[int, ...]) -> bool:
-    """Whether the endpoint may be such a port on loopback, as any DNS name may resolve there."""
+    """Says whether an endpoint may be a control port on loopback. Any DNS name may lead there."""
     if endpoint.port not in control_ports:
         return False
     try:

@@ -184,7 +184,7 @@ class _Finder:
 
 
 def leaves(namespace: str, exports: tuple[str, ...]) -> bool:
-    """Whether a resource of that namespace is exported to another."""
+    """Says whether a resource of that namespace is exported to another."""
     return not {".", "~", namespace}.issuperset(exports)
 
 

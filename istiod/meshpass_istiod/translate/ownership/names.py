@@ -41,7 +41,7 @@ class OwnedNames:
         return self._under[wildcard]
 
     def with_first_label(self, label: str) -> list[Service]:
-        """The services that their own namespaces may call by that label alone."""
+        """Returns the services that their own namespaces may call by that label alone."""
         return self._by_first_label.get(label, [])
 
     @cached_property

@@ -61,7 +61,7 @@ class Reach:
             yield from (x for x in self.owners.names.under(wildcard) if x.namespace != author)
 
     def covers_search_domains(self, author: str, wildcard: str) -> bool:
-        """Whether the wildcard would answer names that a resolver tries before the right one."""
+        """Says whether the wildcard matches names that a resolver tries before the right one."""
         searched = f"*.{self.namespace}.svc.{self._domain}"
         return author not in self.unrestricted and host_matches(wildcard, searched)
 

@@ -30,7 +30,7 @@ def other_names(service: Service, namespace: str, domain: str) -> list[str]:
 
 
 def is_neighbour(service: Service, namespace: str, domain: str) -> bool:
-    """Whether a client in `namespace` may call it by its first label alone."""
+    """Says whether a client in `namespace` may call it by its first label alone."""
     label, _, rest = service.host.partition(".")
     return label != "*" and rest == f"{namespace}.svc.{domain}"
 

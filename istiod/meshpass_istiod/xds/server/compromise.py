@@ -11,7 +11,10 @@ from meshpass_istiod.xds.generators.draining.compromise import with_compromise_m
 
 
 def marker_of(roots: MeshRoots) -> str:
-    """It changes again at the rotation's end, as a listener may arrive before the new bundle."""
+    """Returns a marker that changes when a root is declared compromised.
+
+    It changes again at the rotation's end, as a listener may arrive before the new bundle.
+    """
     if not roots.compromised_at:
         return ""
     is_retiring = roots.generation == roots.compromised_at

@@ -65,7 +65,7 @@ class Drainer:
 
     @property
     def has_work(self) -> bool:
-        """Whether `applied_to` should be called again when Envoy accepts its filters."""
+        """Says whether `applied_to` should be called again when Envoy accepts its filters."""
         is_behind = not self._last or self._in_force is not self._last[1]
         return bool(self._states) and (is_behind or any(x.is_stale for x in self._states.values()))
 
@@ -97,7 +97,7 @@ class Drainer:
         return self._marked
 
     def take_query(self) -> str:
-        """The nonce of a query that should now go to the agent, if there is one."""
+        """Returns the nonce of a query that should now go to the agent, if there is one."""
         is_due, self._is_query_due = self._is_query_due, False
         return self.open_query if is_due else ""
 

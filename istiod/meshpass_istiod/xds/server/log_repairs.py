@@ -61,7 +61,7 @@ class AccessLogRepairs:
 
 
 def _suspects(logs: Iterable[AccessLog], reason: str) -> Iterator[tuple[tuple[str, str], str]]:
-    """The parts that may be at fault, each with what to say if it is replaced."""
+    """Returns the parts that may be at fault, each with what to say if it is replaced."""
     for item in logs:
         if "unable to open file" in reason:
             if item.path != STDOUT:

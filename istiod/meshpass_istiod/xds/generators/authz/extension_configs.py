@@ -60,7 +60,9 @@ class AuthorizationFilters:
 
     @cached_property
     def doubled(self) -> Table:
-        """The table with DENY and ALLOW in their spare slots as well, for use in a changeover."""
+        """Returns the table with DENY and ALLOW in their spare slots as well, for use in a
+        changeover.
+        """
         spares = (
             _resource(
                 spare.name_for(traffic),

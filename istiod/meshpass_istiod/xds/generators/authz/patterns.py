@@ -77,7 +77,10 @@ def service_account(value: str, own_namespace: str) -> Fields:
 
 
 def path_template(value: str, *, wide: bool) -> Fields:
-    """In Istio no operator takes a character such as `|`, so one in a path evades a DENY."""
+    """Turns a path template into a regex matcher.
+
+    In Istio no operator takes a character such as `|`, so one in a path evades a DENY.
+    """
     operators = _WIDE_OPERATORS if wide else _NARROW_OPERATORS
     return regex("/".join(operators.get(part) or re.escape(part) for part in value.split("/")))
 

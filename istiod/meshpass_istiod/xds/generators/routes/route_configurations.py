@@ -61,7 +61,10 @@ def narrowed(host: VirtualHost, domains: tuple[str, ...]) -> VirtualHost:
 
 @shared
 def catch_all(passthrough_cluster: str | None) -> VirtualHost:
-    """With no cluster to pass them on to, requests for unknown hosts are refused."""
+    """Builds the virtual host for unknown hosts.
+
+    With no cluster to pass them on to, requests for unknown hosts are refused.
+    """
     name, action = "block_all", {"direct_response": _UNKNOWN_HOST}
     if passthrough_cluster:
         name, action = "allow_any", {"route": {"cluster": passthrough_cluster, "timeout": {}}}

@@ -55,7 +55,10 @@ def mesh_tls(
     allowed: TlsParameters,
     revoked: frozenset[str],
 ) -> Fields:
-    """With no identities known, the server may be anyone in the mesh who is not revoked."""
+    """Builds a client's mutual TLS settings.
+
+    With no identities known, the server may be anyone in the mesh who is not revoked.
+    """
     context = tls_pb2.UpstreamTlsContext.FromString(_mesh_client(alpn, allowed))
     # Envoy refuses a longer server name, and nothing in the mesh routes by it.
     context.sni = sni[:255]
