@@ -1,6 +1,8 @@
 """Discovery's metrics, under Istio's names."""
 
+from collections import Counter
 from functools import cache
+from typing import ClassVar
 
 from prometheus_client import Gauge, Histogram
 
@@ -82,15 +84,24 @@ def version_label(version: str) -> str:
 class Rejections:
     """Keeps the metrics of the responses that one stream has rejected."""
 
+    # A node's streams overlap when it reconnects, and then share a series. The last one removes it.
+    _streams: ClassVar[Counter[tuple[str, str, str]]] = Counter()
+
     def __init__(self, node: str) -> None:
         self._node = node
         self._reasons: dict[str, str] = {}
 
     def set(self, type_url: str, reason: str | None) -> None:
         if type_url in self._reasons:
-            REJECTING[type_url].remove(self._node, self._reasons.pop(type_url))
+            previous = self._reasons.pop(type_url)
+            series = (type_url, self._node, previous)
+            self._streams[series] -= 1
+            if not self._streams[series]:
+                del self._streams[series]
+                REJECTING[type_url].remove(self._node, previous)
         if reason is not None and type_url in REJECTING:
             self._reasons[type_url] = reason[:200]
+            self._streams[type_url, self._node, reason[:200]] += 1
             REJECTING[type_url].labels(self._node, reason[:200]).set(1)
 
     def close(self) -> None:
