@@ -58,10 +58,11 @@ def _print_wrapped(report: CheckReport) -> None:
     for (file, name), group in groupby(report.problems, lambda item: (item.file, _name(item))):
         typer.secho(printable(name or file), bold=True, color=_has_colour())
         for item in group:
-            where = [_place(item)] * bool(file) + [item.field]
+            parts = (file and _place(item), item.field, f"[{item.code.identifier}]")
+            where = " ".join(filter(None, parts))
             said = "; ".join(filter(None, (item.message, item.effect)))
             hint = item.suggestion
-            _print_row(f"  {item.severity}", " ".join(where), said, hint and f"-> {hint}")
+            _print_row(f"  {item.severity}", where, said, hint and f"-> {hint}")
         print()
     for gap in report.gaps:
         _print_row("incomplete", gap)

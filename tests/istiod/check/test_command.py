@@ -166,4 +166,5 @@ def test_a_terminal_gets_80_columns_and_only_our_colours(faulty):
     assert b"\x1b[31m  error" in shown
     assert "\x1b" not in plain
     assert "-> did you mean route?" in plain
+    assert "[invalid-field]" in plain
     assert max(map(len, plain.splitlines())) <= 80
