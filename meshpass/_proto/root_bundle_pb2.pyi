@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RootBundle(_message.Message):
-    __slots__ = ("ca_certificates_pem", "mesh_roots_pem", "retired_roots_pem", "signing_roots_pem", "generation", "wants_compliance", "revoked")
+    __slots__ = ("ca_certificates_pem", "mesh_roots_pem", "retired_roots_pem", "signing_roots_pem", "generation", "wants_compliance", "revoked", "takes_reports")
     CA_CERTIFICATES_PEM_FIELD_NUMBER: _ClassVar[int]
     MESH_ROOTS_PEM_FIELD_NUMBER: _ClassVar[int]
     RETIRED_ROOTS_PEM_FIELD_NUMBER: _ClassVar[int]
@@ -15,6 +15,7 @@ class RootBundle(_message.Message):
     GENERATION_FIELD_NUMBER: _ClassVar[int]
     WANTS_COMPLIANCE_FIELD_NUMBER: _ClassVar[int]
     REVOKED_FIELD_NUMBER: _ClassVar[int]
+    TAKES_REPORTS_FIELD_NUMBER: _ClassVar[int]
     ca_certificates_pem: _containers.RepeatedScalarFieldContainer[str]
     mesh_roots_pem: _containers.RepeatedScalarFieldContainer[str]
     retired_roots_pem: _containers.RepeatedScalarFieldContainer[str]
@@ -22,7 +23,18 @@ class RootBundle(_message.Message):
     generation: int
     wants_compliance: bool
     revoked: RevokedIdentities
-    def __init__(self, ca_certificates_pem: _Optional[_Iterable[str]] = ..., mesh_roots_pem: _Optional[_Iterable[str]] = ..., retired_roots_pem: _Optional[_Iterable[str]] = ..., signing_roots_pem: _Optional[_Iterable[str]] = ..., generation: _Optional[int] = ..., wants_compliance: _Optional[bool] = ..., revoked: _Optional[_Union[RevokedIdentities, _Mapping]] = ...) -> None: ...
+    takes_reports: bool
+    def __init__(self, ca_certificates_pem: _Optional[_Iterable[str]] = ..., mesh_roots_pem: _Optional[_Iterable[str]] = ..., retired_roots_pem: _Optional[_Iterable[str]] = ..., signing_roots_pem: _Optional[_Iterable[str]] = ..., generation: _Optional[int] = ..., wants_compliance: _Optional[bool] = ..., revoked: _Optional[_Union[RevokedIdentities, _Mapping]] = ..., takes_reports: _Optional[bool] = ...) -> None: ...
+
+class ConsumerReport(_message.Message):
+    __slots__ = ("fault", "delay", "until")
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    DELAY_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    fault: str
+    delay: str
+    until: int
+    def __init__(self, fault: _Optional[str] = ..., delay: _Optional[str] = ..., until: _Optional[int] = ...) -> None: ...
 
 class RevokedIdentities(_message.Message):
     __slots__ = ("spiffe_ids", "serial")

@@ -18,7 +18,7 @@ from meshpass_agent.runtime.store import Store
 from meshpass_agent.sds.catalog import SecretCatalog
 from meshpass_agent.sds.file_secrets import FileSecrets, file_expiries
 from meshpass_agent.sds.service import SecretService
-from meshpass_agent.settings.configuration import Configuration
+from meshpass_agent.settings.identity import PROMPT_RELOAD_SECONDS
 from meshpass_agent.workload_api.revocations import RevocationService
 from meshpass_agent.workload_api.service import WorkloadApi
 
@@ -37,7 +37,7 @@ async def start_certificates(
         absent = f"no external SDS server listens on {socket}"
         checks: list[ReadinessCheck] = [lambda: None if is_live(socket) else absent]
     else:
-        checks = [identity.workload.why_unready, *_write_files(scope, plan.config, identity, clock)]
+        checks = [identity.workload.why_unready, *_write_files(scope, plan, identity, store, clock)]
     expiry.add(lambda: authority_expiries(identity.workload.served.value))
     export_expiring(expiry)
     scope.run(identity.run(), expiry.run())
@@ -46,23 +46,35 @@ async def start_certificates(
 
 
 def _write_files(
-    scope: Scope, config: Configuration, identity: IdentityKeeper, clock: Clock
+    scope: Scope, plan: StartPlan, identity: IdentityKeeper, store: Store, clock: Clock
 ) -> list[ReadinessCheck]:
-    workload, propagation = identity.workload, identity.propagation
+    config, workload, propagation = plan.config, identity.workload, identity.propagation
     if not config.consumers.output:
         return []
+    from meshpass_agent.cert_files.readers import FileReaders, reload_seconds
     from meshpass_agent.cert_files.reload import Reloader
     from meshpass_agent.cert_files.writer import CertFileWriter
+
+    def seconds() -> float:
+        is_proxyless = plan.node.metadata.get("GENERATOR") == "grpc"
+        return reload_seconds(
+            config, uses_grpc_bootstrap=is_proxyless or propagation.has_grpc_client
+        )
 
     writer = CertFileWriter(
         config.consumers.output, config, workload.served, identity.revocations.state, clock
     )
-    reloader = Reloader(config.consumers, writer.written)
-    propagation.checks.append(
-        lambda bundle: why_behind(writer.written.value, bundle, "OUTPUT_CERTS")
+    reloader = Reloader(config.consumers, writer.written, propagation.note_fault, clock)
+    readers = FileReaders(
+        reloader.loaded, seconds, store, clock, had_files=config.has_output_files()
     )
-    propagation.silent_consumers.append(lambda: True)
-    scope.run(writer.run(), reloader.run())
+    propagation.checks += [
+        lambda bundle: why_behind(writer.written.value, bundle, "OUTPUT_CERTS"),
+        lambda bundle: why_behind(readers.timed, bundle, "the application"),
+    ]
+    propagation.readers_delay = readers.delay
+    propagation.silent_consumers.append(lambda: min(seconds(), PROMPT_RELOAD_SECONDS))
+    scope.run(writer.run(), reloader.run(), readers.run())
     return [writer.why_unready]
 
 
@@ -83,7 +95,10 @@ async def _serve_secrets(
         path, access = config.workload_socket, config.socket_access
         for_all.append((api := WorkloadApi(workload.served)).add_to)
         for_all.append(RevocationService(identity.revocations.state).add_to)
-        propagation.silent_consumers.append(lambda: api.is_in_use or secrets.has_been_fetched)
+        seconds = config.consumers.prompt_reload_time
+        propagation.silent_consumers.append(
+            lambda: seconds if api.is_in_use or secrets.has_been_fetched else 0
+        )
     setting = "the working directory"
     make_folder_for(access, path.parent, setting)
     await scope.hold(

@@ -17,6 +17,7 @@ from meshpass_agent.envoy.callers import connected_callers
 from meshpass_agent.envoy.drain import EnvoyDrain
 from meshpass_agent.envoy.process import Envoy
 from meshpass_agent.envoy.readiness import EnvoyReadiness
+from meshpass_agent.identity.bundle_propagation import BundlePropagation
 from meshpass_agent.net.local_servers import serving_socket
 from meshpass_agent.net.sockets import OWNER_ONLY
 from meshpass_agent.plan.start_plan import StartPlan
@@ -65,6 +66,7 @@ class ProxyServices:
         checks: Iterable[Callable[[], str | None]],
         expiring: Watched[str],
         awaits_certificate: Callable[[], bool],
+        propagation: BundlePropagation,
     ) -> None:
         self._readiness.checks += checks
         self._scope.run(self._heap_trimmer.run())
@@ -72,12 +74,18 @@ class ProxyServices:
         health = self._check_health()
         callers = partial(connected_callers, self._admin) if self._admin else None
         await self._serve_xds(
-            SubscriptionHandlers(dns.learn if dns else None, health, expiring, callers)
+            SubscriptionHandlers(dns.learn if dns else None, health, expiring, callers),
+            propagation.note_grpc_client,
         )
         self._readiness.checks.append(lambda: "shutting down" if self._stop.is_set() else None)
         name_table = dns.table_json if dns else lambda: None
         controls = Controls(
-            self._begin_drain, self._stop.set, name_table, self._envoy_pid, awaits_certificate
+            self._begin_drain,
+            self._stop.set,
+            name_table,
+            self._envoy_pid,
+            awaits_certificate,
+            lambda: propagation.report.value.fault,
         )
         server = StatusServer(self._plan, self._readiness, self._admin, controls)
         if status_port:
@@ -116,9 +124,11 @@ class ProxyServices:
         self._scope.run(checker.run())
         return checker.report
 
-    async def _serve_xds(self, handlers: SubscriptionHandlers) -> None:
+    async def _serve_xds(
+        self, handlers: SubscriptionHandlers, note_grpc_client: Callable[[], None]
+    ) -> None:
         config, limit = self._config, self._config.connection.max_message_bytes
-        relay = Relay(self._discovery, handlers, self._heap_trimmer, limit)
+        relay = Relay(self._discovery, handlers, self._heap_trimmer, limit, note_grpc_client)
         is_our_bootstrap = config.runs_generated_bootstrap
         if self._admin:
             self._watch_envoy(EnvoyReadiness(self._admin, uses_discovery=is_our_bootstrap), relay)

@@ -45,7 +45,9 @@ async def run_sidecar(
             return not plan.external_sds and identity.workload.served.value.pair is None
 
         proxy = ProxyServices(scope, plan, store, clock, identity.discovery, envoy, stop, started)
-        await proxy.start(status_port, checks, expiry.of_gateway, awaits_certificate)
+        await proxy.start(
+            status_port, checks, expiry.of_gateway, awaits_certificate, identity.propagation
+        )
         if prebound_socket:
             prebound_socket.close()
         log.info("running as %s", plan.node.id)

@@ -5,15 +5,19 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from meshpass._internal.backoff import Backoff
+from meshpass._internal.clock import Clock
 from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_text
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_agent.identity.workload import ServedIdentity
 from meshpass_agent.runtime import metrics
@@ -21,6 +25,9 @@ from meshpass_agent.runtime.hooks import run_command
 from meshpass_agent.settings.identity import ConsumerSettings
 
 log = get_logger("reload")
+
+_FAILED = "cannot tell the application to reload"
+_FIRST_RETRY, _LAST_RETRY = 1, 30
 
 
 def verify_reload_command(settings: ConsumerSettings) -> None:
@@ -32,31 +39,62 @@ def verify_reload_command(settings: ConsumerSettings) -> None:
 
 
 class Reloader:
-    """Runs apart from the writer, so that a slow hook delays no rotation. Missed changes merge."""
+    """Runs apart from the writer, so that a slow hook delays no renewal. Missed changes merge."""
 
-    def __init__(self, settings: ConsumerSettings, written: Watched[ServedIdentity]) -> None:
+    def __init__(
+        self,
+        settings: ConsumerSettings,
+        written: Watched[ServedIdentity],
+        note_fault: Callable[[str], None],
+        clock: Clock,
+    ) -> None:
         verify_reload_command(settings)
-        self._settings = settings
-        self._written = written
-        self._signalling = Outage(log, "cannot signal the application", "signalled the application")
+        self.loaded = Watched(ServedIdentity())  # the last files for which every hook succeeded
+        self._written, self._note_fault, self._clock = written, note_fault, clock
+        self._outage = Outage(log, _FAILED, "the application was told to reload")
+        self._hooks: dict[str, Callable[[], Awaitable[None]]] = {}
+        if settings.reload_pid_file:
+            self._hooks["MESHPASS_RELOAD_PID_FILE"] = partial(
+                asyncio.to_thread, _signal_process, settings.reload_pid_file, settings.reload_signal
+            )
+        if settings.reload_command:
+            self._hooks["MESHPASS_RELOAD_COMMAND"] = partial(
+                _run_within, settings.reload_command, settings.reload_timeout
+            )
+        if self._hooks:
+            metrics.OUTAGE.read_from(lambda: int(bool(self._outage.reason)), of="reload")
 
     async def run(self) -> NoReturn:
-        settings, seen = self._settings, ServedIdentity()
         while True:
-            seen = await self._written.changed_from(seen)
-            if settings.reload_pid_file:
-                try:
-                    _signal_process(settings.reload_pid_file, settings.reload_signal)
-                    self._signalling.clear()
-                except MeshpassError as error:
-                    metrics.OUTPUT_FAILURES.add()
-                    self._signalling.report(error)
-            if settings.reload_command:
-                try:
-                    await _run_within(settings.reload_command, settings.reload_timeout)
-                except MeshpassError as error:
-                    metrics.OUTPUT_FAILURES.add()
-                    log.warning("MESHPASS_RELOAD_COMMAND: %s", error)
+            await self._written.changed_from(self.loaded.value)
+            self.loaded.set(await self._reload())
+
+    async def _reload(self) -> ServedIdentity:
+        """Retries the hooks that fail. New files call for all of them again, and at once."""
+        backoff = Backoff(_FIRST_RETRY, _LAST_RETRY)
+        files, due = self._written.value, list(self._hooks)
+        while failures := await self._run_hooks(due):
+            self._outage.report("; ".join(f"{name}: {why}" for name, why in failures.items()))
+            self._note_fault(f"{_FAILED}: {self._outage.reason}")
+            due = list(failures)
+            await first_of(
+                self._clock.sleep(backoff.next_delay()), self._written.changed_from(files)
+            )
+            if self._written.value != files:
+                files, due = self._written.value, list(self._hooks)
+        self._outage.clear()
+        self._note_fault("")
+        return files
+
+    async def _run_hooks(self, names: Sequence[str]) -> dict[str, MeshpassError]:
+        failures = {}
+        for name in names:
+            try:
+                await self._hooks[name]()
+            except MeshpassError as error:
+                metrics.OUTPUT_FAILURES.add()
+                failures[name] = error
+        return failures
 
 
 def _signal_process(pid_file: Path, number: signal.Signals) -> None:

@@ -79,8 +79,16 @@ def _check_readiness(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     if page.status == 200:
         yield AGENT.ok("it runs, and is ready")
         yield from (AGENT.warn(note, "Bring discovery back.") for note in lines[1:2])
-        for outage in faults_of(sidecar).get("outages", ()):
-            yield AGENT.warn(outage, "Fix what it names. The agent tries again by itself.")
+        faults = faults_of(sidecar)
+        if reload := faults.get("reload"):
+            yield AGENT.fail(
+                reload,
+                "Start the application, or fix the hook. The agent tries again by itself, and "
+                "holds up a root rotation until then.",
+            )
+        for outage in faults.get("outages", ()):
+            if outage != reload:
+                yield AGENT.warn(outage, "Fix what it names. The agent tries again by itself.")
     else:
         yield AGENT.fail(
             f"it is not ready: {'; '.join(lines) or page.status}",

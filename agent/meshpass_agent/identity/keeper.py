@@ -50,7 +50,7 @@ class IdentityKeeper:
         self._trust = Trust(self._kept_roots.load())
         self._saved = self._trust.learned.value
         self._bundle = Watched(Bundle(()))
-        self.propagation = BundlePropagation(plan.config.consumers.reload_time)
+        self.propagation = BundlePropagation()
         self.propagation.checks.append(self._why_behind)
         self._own = plan.ca and OwnCertificate(plan.config, self._token, self._issued_pair)
         self.discovery = self._dialer(plan.discovery)
@@ -96,9 +96,12 @@ class IdentityKeeper:
 
     def _new_rotation(self, ca: DialTarget) -> CertificateRotation:
         client = CaClient(self._dialer(ca), self._settings, self._plan.node.id, self._ca_sends_list)
+        # Programs may still hold what an earlier run wrote, so this is no new workload.
+        had_files = self._plan.config.has_output_files()
 
         def sign(csr: str) -> Awaitable[Sequence[str]]:
-            return client.sign(csr, rotation.issued.value is not None, self._kept_in(ca))
+            is_renewal = had_files or rotation.issued.value is not None
+            return client.sign(csr, is_renewal, self._kept_in(ca))
 
         rotation = CertificateRotation(sign, self._settings, self._clock, random.Random())
         if self._settings.keep_credential and (issued := kept.load_credential(self._store)):

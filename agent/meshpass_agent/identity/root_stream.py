@@ -19,6 +19,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.revoked import Revoked
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
+from meshpass._internal.xds.consumer_report import ConsumerReport
 from meshpass._internal.xds.type_urls import ROOT_BUNDLE
 from meshpass._internal.xds.variants import SOTW
 from meshpass._proto.root_bundle_pb2 import RootBundle
@@ -55,6 +56,8 @@ class RootStream:
         self._first = DiscoveryRequest(
             type_url=ROOT_BUNDLE, node={"id": node.id, "metadata": metadata}
         )
+        self._takes_reports = Watched(False)  # of the server of the current stream
+        self._sending = asyncio.Lock()  # gRPC takes one write at a time
         self._outage = Outage(log, "cannot follow the root bundle", "following the root bundle")
 
     async def run(self) -> NoReturn:
@@ -74,10 +77,15 @@ class RootStream:
 
     async def _follow(self) -> None:
         latest: Watched[Any] = Watched(None)
+        self._takes_reports.set(False)
         try:
             async with open_ads(self._dialer, SOTW) as stream:
                 await stream.send(self._first.SerializeToString())
-                await first_of(self._read(stream, latest), self._answer_each(stream, latest))
+                await first_of(
+                    self._read(stream, latest),
+                    self._answer_each(stream, latest),
+                    self._report(stream),
+                )
         except DecodeError:
             raise MeshpassError("discovery sent a response that cannot be read") from None
         except StreamError as error:
@@ -94,7 +102,7 @@ class RootStream:
                 is_held_back = bundle and bundle.wants_propagation
                 latest.set((answer, bundle) if is_held_back else None)
                 if not is_held_back:
-                    await stream.send(answer.SerializeToString())
+                    await self._send(stream, answer.SerializeToString())
 
     async def _answer_each(self, stream: AdsStream, latest: Watched[Any]) -> None:
         """A bundle that is replaced before all follow it is never acknowledged."""
@@ -103,14 +111,27 @@ class RootStream:
                 answer, bundle = waiting
                 await first_of(self._propagation.wait(bundle), latest.changed_from(waiting))
                 if latest.value is waiting:
-                    await stream.send(answer.SerializeToString())
+                    await self._send(stream, answer.SerializeToString())
             await latest.changed_from(waiting)
+
+    async def _report(self, stream: AdsStream) -> NoReturn:
+        await self._takes_reports.wait_for(bool)
+        report = ConsumerReport()
+        while True:
+            report = await self._propagation.report.changed_from(report)
+            await self._send(stream, report.as_request())
+
+    async def _send(self, stream: AdsStream, request: bytes) -> None:
+        async with self._sending:
+            await stream.send(request)
 
     def _take(self, response: Any) -> tuple[Any, Bundle | None]:
         answer, bundle = DiscoveryRequest(type_url=ROOT_BUNDLE, response_nonce=response.nonce), None
         try:
             for resource in response.resources[:1]:
-                self._learn(bundle := _bundle_in(RootBundle.FromString(resource.value)))
+                message = RootBundle.FromString(resource.value)
+                self._takes_reports.set(message.takes_reports)
+                self._learn(bundle := _bundle_in(message))
             answer.version_info = response.version_info
         except (DecodeError, MeshpassError) as error:
             log.warning("rejected discovery's root bundle, and kept the last good one: %s", error)

@@ -47,6 +47,7 @@ class CertificateRotation:
         self._settings = settings
         self._clock = clock
         self._rng = rng
+        self._due: float | None = None
         self._renewal_asked = asyncio.Event()
         self._retry_asked = asyncio.Event()
         for counter in (metrics.CSRS, metrics.FAILED_CSRS, metrics.RETRIED_CSRS):
@@ -78,14 +79,19 @@ class CertificateRotation:
             log.info("got a certificate for %s, valid until %s", spiffe_id_of(leaf), expiry)
 
     async def _until_due(self, current: Issued) -> None:
-        pair, settings = current.credential.pair, self._settings
-        due = schedule.renew_at(
-            current.received, pair.expiry, settings.grace_ratio, settings.grace_jitter, self._rng
-        )
+        pair = current.credential.pair
+        self._due = due = self._renewal_time(current.received, pair.expiry)
         await self._clock.sleep(schedule.SHORTEST_WAIT)
         await first_of(
             sleep_while_within(self._clock, starts_at(pair.leaf), due), self._renewal_asked.wait()
         )
+
+    def _renewal_time(self, received: float, expiry: float) -> float:
+        settings = self._settings
+        if settings.has_own_schedule or schedule.is_on_schedule(self._due, received, expiry):
+            ratio, jitter = settings.grace_ratio, settings.grace_jitter
+            return schedule.renew_at(received, expiry, ratio, jitter, self._rng)
+        return schedule.spread_renewal(received, expiry, self._clock.now(), self._rng)
 
     async def _obtain(self) -> Credential:
         """Try until one call succeeds. The valid certificate serves all the while."""

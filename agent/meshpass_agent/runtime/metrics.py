@@ -79,7 +79,7 @@ STORE_AGE = Metric(
     "xds_offline_age_seconds", "gauge", "Seconds since discovery last confirmed that configuration."
 )
 
-OUTAGE = Metric("outage", "gauge", "1 from a failure of renewal or discovery to its next success.")
+OUTAGE = Metric("outage", "gauge", "1 from a failed renewal, discovery or reload until a success.")
 STARTUP = Metric("startup_duration_seconds", "gauge", "Seconds from the start to being ready.")
 SCRAPES = Metric("scrapes_total", "counter", "Scrapes of the merged metrics.")
 SCRAPE_FAILURES = Metric("scrape_failures_total", "counter", "Sources that a scrape left out.")

@@ -1,9 +1,11 @@
 """Every setting, read once and checked against the others."""
 
 import argparse
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from meshpass._internal.credential import CHAIN_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Layer
 from meshpass._internal.sidecar import paths
@@ -110,6 +112,17 @@ class Configuration:
         output = self.consumers.output
         return output is not None and output.resolve() == folder.resolve()
 
+    def has_output_files(self) -> bool:
+        output = self.consumers.output
+        return output is not None and os.path.lexists(output / CHAIN_FILE)
+
+    @property
+    def is_output_private(self) -> bool:
+        """Whether OUTPUT_CERTS is only the agent's own PROV_CERT, and is opened to nobody else."""
+        consumers, provisioned = self.consumers, self.identity.provisioned
+        is_shared = consumers.output_group is not None or (consumers.output_mode or 0) & 0o044
+        return bool(provisioned and self.is_output(provisioned) and not is_shared)
+
     def prefixed(self, prefix: str) -> dict[str, str]:
         """The variables whose names start with `prefix`, by the rest of the name."""
         return {
@@ -133,7 +146,7 @@ class Configuration:
             }
         )
         consumers = self.consumers
-        if (consumers.reload_command or consumers.reload_pid_file) and not consumers.output:
+        if consumers.has_reload_hook and not consumers.output:
             raise MeshpassError(
                 "MESHPASS_RELOAD_COMMAND and MESHPASS_RELOAD_PID_FILE follow the certificate files",
                 "Set OUTPUT_CERTS too.",

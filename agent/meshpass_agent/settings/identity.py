@@ -17,6 +17,8 @@ from meshpass._internal.sidecar import paths, variables
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass_agent.settings import parsers
 
+PROMPT_RELOAD_SECONDS = 5
+
 
 class IdentitySettings(Settings):
     """The variables that say who the workload is, and how it gets its certificate."""
@@ -65,7 +67,8 @@ class IdentitySettings(Settings):
         "SECRET_GRACE_PERIOD_RATIO",
         fraction,
         "0.5",
-        "The fraction of a certificate's lifetime that is left when the agent renews it.",
+        "The fraction of a certificate's lifetime that is left when the agent renews it. Unless "
+        "you set this or the jitter, some renewals are moved to spread a fleet's load.",
     )
     grace_jitter = Setting(
         "SECRET_GRACE_PERIOD_RATIO_JITTER",
@@ -125,6 +128,11 @@ class IdentitySettings(Settings):
     crl_file = Setting(
         "MESHPASS_CRL_FILE", Path, str(paths.CRL), "The PEM file that holds the mesh's CRLs."
     )
+
+    @property
+    def has_own_schedule(self) -> bool:
+        """Whether the user has said when to renew."""
+        return any(name.startswith("SECRET_GRACE_PERIOD_RATIO") for name in self.origins)
 
 
 class ConsumerSettings(Settings):
@@ -198,10 +206,10 @@ class ConsumerSettings(Settings):
     )
     reload_time = Setting(
         "MESHPASS_RELOAD_TIME",
-        duration(at_least=1),
-        "5s",
-        "How long each step of a root rotation waits for programs to reload the files in "
-        "OUTPUT_CERTS.",
+        optional(duration(at_least=1)),
+        "",
+        "How long each step of a root rotation waits for programs to reload their certificates "
+        "(default: 65m if the agent cannot tell when OUTPUT_CERTS is read, otherwise 5s).",
     )
     reload_pid_file = Setting(
         "MESHPASS_RELOAD_PID_FILE",
@@ -215,3 +223,12 @@ class ConsumerSettings(Settings):
         "SIGHUP",
         "The signal to send to the process in MESHPASS_RELOAD_PID_FILE.",
     )
+
+    @property
+    def has_reload_hook(self) -> bool:
+        return bool(self.reload_command or self.reload_pid_file)
+
+    @property
+    def prompt_reload_time(self) -> float:
+        """The time allowed to a program that is told of a change, or that looks often."""
+        return self.reload_time or PROMPT_RELOAD_SECONDS

@@ -34,6 +34,7 @@ class Controls(NamedTuple):
     name_table_json: Callable[[], str | None]
     envoy_pid: int | None = None
     awaits_certificate: Callable[[], bool] = lambda: False
+    reload_fault: Callable[[], str] = str
 
 
 class StatusServer:
@@ -102,6 +103,7 @@ class StatusServer:
         faults = {
             "version": 1,
             "codes": [NO_CERTIFICATE] if self._controls.awaits_certificate() else [],
+            "reload": self._controls.reload_fault(),
             "outages": Outage.standing(),
             "rejections": {type_url: last._asdict() for type_url, last in REJECTIONS.items()},
         }

@@ -40,7 +40,7 @@ def _bootstrap(plan: StartPlan) -> dict[str, Any]:
     }
     if config.consumers.output and not plan.external_sds:
         folder = config.consumers.output.absolute()
-        refresh = _refresh_seconds(config.identity, config.consumers.reload_time)
+        refresh = _refresh_seconds(config.identity, config.consumers.prompt_reload_time)
         files = {
             "certificate_file": str(folder / CHAIN_FILE),
             "private_key_file": str(folder / KEY_FILE),

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from meshpass._internal import rpc
 from meshpass._internal.logs import get_logger
@@ -55,6 +56,7 @@ class Relay:
         handlers: SubscriptionHandlers,
         heap_trimmer: HeapTrimmer,
         max_bytes: int,
+        note_grpc_client: Callable[[], None] = lambda: None,
     ) -> None:
         self.dialer = dialer
         self.outage = Outage(log, "cannot relay xDS", "discovery answers again")
@@ -62,6 +64,7 @@ class Relay:
         self._handlers = handlers
         self._heap_trimmer = heap_trimmer
         self._max_bytes = max_bytes
+        self._note_grpc_client = note_grpc_client
         self._envoys_streams = 0
         self._names_held: dict[str, str] = {}
 
@@ -98,8 +101,9 @@ class Relay:
     ) -> None:
         is_envoys = envoys_handler is not None
         self._envoys_streams += is_envoys
+        on_first = None if is_envoys else partial(self._look_at_node, variant)
         try:
-            with closing(Requests(context, self._max_bytes)) as requests:
+            with closing(Requests(context, self._max_bytes, on_first)) as requests:
                 await (envoys_handler or self.carry)(
                     ClientStream(variant, requests, context, is_envoys)
                 )
@@ -114,6 +118,12 @@ class Relay:
             raise
         finally:
             self._envoys_streams -= is_envoys
+
+    def _look_at_node(self, variant: Variant, first: bytes) -> None:
+        with suppress(DecodeError):  # discovery refuses such a request
+            fields = variant.parse_request(first).node.metadata.fields
+            if "GENERATOR" in fields and fields["GENERATOR"].string_value == "grpc":
+                self._note_grpc_client()
 
     async def _converse(self, client: ClientStream, observer: StreamObserver | None) -> None:
         def answered() -> None:

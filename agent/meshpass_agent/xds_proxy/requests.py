@@ -1,7 +1,7 @@
 """A client's requests, which can be read again from the first until someone has answered them."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import grpc
 
@@ -15,7 +15,10 @@ _MOST_KEPT = 100
 class Requests:
     """Buffers a client's requests until the first answer, so that they can be sent again."""
 
-    def __init__(self, context: rpc.Context, max_bytes: int) -> None:
+    def __init__(
+        self, context: rpc.Context, max_bytes: int, on_first: Callable[[bytes], None] | None = None
+    ) -> None:
+        self._on_first = on_first
         self._context = context
         self._max_bytes = max_bytes
         self._kept: list[bytes] | None = []
@@ -55,6 +58,9 @@ class Requests:
                 f"a request of {len(request):,} bytes from the proxy to the agent is over the "
                 f"agent's ISTIO_GPRC_MAXRECVMSGSIZE of {self._max_bytes:,}",
             )
+        if on_first := self._on_first:
+            self._on_first = None
+            on_first(request)
         if self._kept is not None:
             self._kept.append(request)
             if len(self._kept) > _MOST_KEPT or sum(map(len, self._kept)) > 2 * self._max_bytes:

@@ -25,12 +25,13 @@ def rotate(
         bool, typer.Option("--wait", help="Show the rotation's progress until it finishes.")
     ] = False,
     timeout: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="TIME",
-            help="How long to wait for the rotation, which continues after the timeout.",
+            help="How long to wait for the rotation, which continues after the timeout. By "
+            "default, until 5m after the start or after the last wait that an agent announces.",
         ),
-    ] = "5m",
+    ] = None,
     force: Annotated[
         bool,
         typer.Option(
@@ -74,7 +75,7 @@ def rotate(
 
     A rotation also invalidates every mesh token.
     """
-    seconds = checked(parse_duration, "--timeout")(timeout)
+    seconds = checked(parse_duration, "--timeout")("5m" if timeout is None else timeout)
     if sum(map(bool, (abort, issuer, self_signed))) > 1:
         raise typer.BadParameter("give one of --abort, --issuer and --self-signed")
     if abort and compromised:
@@ -83,7 +84,7 @@ def rotate(
     async def work(mesh: "MeshClient") -> bool:
         from meshpass_cli.ca.rotating import RotationCommand
 
-        rotating = RotationCommand(mesh, seconds)
+        rotating = RotationCommand(mesh, seconds, is_extended=timeout is None)
         await rotating.order(
             issuer,
             has_state_dir=bool(state_dir),

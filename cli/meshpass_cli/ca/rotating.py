@@ -30,8 +30,11 @@ _TOKENS_BY_HAND = (
 class RotationCommand:
     """One run of `meshpass ca rotate`: it gives the order, and prints each step."""
 
-    def __init__(self, mesh: MeshClient, seconds: float) -> None:
+    def __init__(self, mesh: MeshClient, seconds: float, *, is_extended: bool = False) -> None:
+        """If `is_extended`, the time counts from the end of the waits that agents announce."""
         self._mesh = mesh
+        self._is_extended = is_extended
+        self._extension = 0.0
         self._seconds = seconds
         self._started = time.monotonic()
         self._id = 0
@@ -121,6 +124,7 @@ class RotationCommand:
             rotation = last.newest.progress.rotation
             if rotation.id > self._id or rotation.step is Step.DONE:
                 return self._conclude(rotation, last, is_abort)
+            self._extend_for(last)
             if rotation.step is not step:
                 step, since, named = rotation.step, time.monotonic(), []
                 self._say(f"{step}: {STEPS[step][rotation.is_aborted]}")
@@ -134,6 +138,11 @@ class RotationCommand:
         print(*(f"  {printable(line)}" for line in holding_up(last)) if last else (), sep="\n")
         print("Run this again to wait more, with --force to lock those out, or with --abort.")
         return False
+
+    def _extend_for(self, mesh_status: MeshStatus) -> None:
+        until = max(server.progress.until for server in mesh_status.servers if server.progress)
+        if self._is_extended and (left := until - time.time()) > 0:
+            self._extension = max(self._extension, time.monotonic() - self._started + left)
 
     def _conclude(self, rotation: RootRotation, mesh_status: MeshStatus, is_abort: bool) -> bool:
         issuer = mesh_status.newest.issuer
@@ -161,7 +170,7 @@ class RotationCommand:
                 if mesh_status.newest.progress:
                     self._last = mesh_status
                     yield mesh_status
-            if time.monotonic() > self._started + seconds:
+            if time.monotonic() > self._started + self._extension + seconds:
                 return
             await asyncio.sleep(_LOOK_SECONDS)
 

@@ -34,7 +34,8 @@ def holding_up(mesh_status: MeshStatus) -> list[str]:
             continue
         unnamed = max(unnamed, sum(progress.waiting.values()) - len(progress.named))
         for name, reason in progress.named.items():
-            if named.get(name, Reason.AWAY) == Reason.AWAY:  # so says every other replica
+            # Only the replica that has the agent's own stream knows the whole reason.
+            if (known := named.get(name, Reason.AWAY)) == Reason.AWAY or reason.startswith(known):
                 named[name] = reason
     lines += (f"{name} {reason}" for name, reason in sorted(named.items()))
     return lines + [f"and at least {unnamed} more"] * bool(unnamed)

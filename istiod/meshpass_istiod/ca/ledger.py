@@ -169,13 +169,19 @@ class Ledger:
         self._document = document
         self._unsaved = Entries()
         self._to_fold: list[str] = []  # so that the next sync fits
+        self._moves = self._saved_moves = 0  # counts of certificates under another root than before
         self._syncing = asyncio.Lock()  # or one sync would leave out what another is saving
 
     @property
     def has_news(self) -> bool:
         return not self._unsaved.is_empty
 
+    @property
+    def has_unsaved_moves(self) -> bool:
+        return self._saved_moves != self._moves
+
     def note_leaf(self, workload: WorkloadInstance, leaf: Leaf) -> None:
+        self._moves += self.known.leaves.get(workload, leaf).anchor != leaf.anchor
         if len(self.known.leaves) >= MOST_ENTRIES and workload not in self.known.leaves:
             workload = WorkloadInstance(workload.identity, "", MANY)
             leaf = _for_many(leaf, self.known.leaves.get(workload, leaf))
@@ -193,7 +199,9 @@ class Ledger:
     async def sync(self) -> None:
         """Afterwards the document has all that was noted before, and `known` has all of it."""
         async with self._syncing:
+            moves = self._moves
             await self._merge()
+            self._saved_moves = moves
 
     async def _merge(self) -> None:
         news, self._unsaved, shared = self._unsaved, Entries(), Entries()

@@ -20,9 +20,14 @@ from meshpass_istiod.check.rules.translation import translation_problems
 from meshpass_istiod.check.rules.virtual_services import RouteCheck
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.caller_headers import caller_header_problems
+from meshpass_istiod.check.upgrade.file_readers import file_reader_problems
 from meshpass_istiod.check.upgrade.revocations import revocation_problems
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION, upgrade_problems
-from meshpass_istiod.check.workloads.capture import capture_problems, capture_upgrade_problems
+from meshpass_istiod.check.workloads.capture import (
+    capture_problems,
+    capture_upgrade_problems,
+    of_pods,
+)
 from meshpass_istiod.check.workloads.gateway_accounts import gateway_account_problems
 from meshpass_istiod.check.workloads.injection import (
     may_get_a_sidecar,
@@ -89,6 +94,7 @@ def _every_problem(
         yield from upgrade_problems(mesh)
         yield from revocation_problems(inventory, target)
         yield from capture_upgrade_problems(mesh, every)
+        yield from of_pods(file_reader_problems, every)
     yield from capture_problems(every)
     if istiod.version == EARLIER_VERSION or istiod.is_istios:
         yield from caller_header_problems(mesh, every)

@@ -4,12 +4,15 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Generic, NoReturn, Protocol, TypeVar
 
 from meshpass._internal.tls_front import FrontConnection
+from meshpass._internal.xds.consumer_report import ConsumerReport
+from meshpass._internal.xds.subscription import Request
+from meshpass._internal.xds.type_urls import CONSUMER_REPORT
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.ledger import Ledger, WorkloadInstance
@@ -44,6 +47,7 @@ class Connection(Generic[S_co]):
     acks_for_consumers: bool = False
     transport: FrontConnection | None = None
     acked_roots: MeshRoots | None = None  # set only if `acks_for_consumers`
+    consumers: ConsumerReport = field(default_factory=ConsumerReport)  # likewise
     is_moving: bool = False  # it has been told to end, so it no longer counts as load
     connected_at: float = field(default_factory=time.time)
     opened: float = field(default_factory=time.monotonic)
@@ -60,6 +64,18 @@ class Connection(Generic[S_co]):
             self.acked_roots = roots
             if roots.wants_compliance:
                 ledger.note_answer(self.instance, roots.generation)
+
+    def taking_reports(self, requests: AsyncIterator[Request]) -> AsyncIterator[Request]:
+        """Keeps an agent's latest report on its consumers, and passes its other requests on."""
+
+        async def others() -> AsyncIterator[Request]:
+            async for request in requests:
+                if request.type_url == CONSUMER_REPORT:
+                    self.consumers = ConsumerReport.in_request(request)
+                else:
+                    yield request
+
+        return others() if self.acks_for_consumers else requests
 
 
 def instances_of(caller: Caller | None, node_id: str) -> tuple[WorkloadInstance, ...]:

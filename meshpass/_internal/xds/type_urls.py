@@ -14,6 +14,7 @@ NAME_TABLE = PREFIX + "istio.networking.nds.v1.NameTable"
 HEALTH = PREFIX + "istio.v1.HealthInformation"
 # As with health, a request's error detail is the report. It has a line for each certificate.
 EXPIRY_REPORT = PREFIX + "meshpass.v1.ExpiryReport"
+CONSUMER_REPORT = PREFIX + "meshpass.v1.ConsumerReport"
 
 # A client may ask for all of these, and a state-of-the-world response lists every one.
 WILDCARD = frozenset({CLUSTER, LISTENER, ROOT_BUNDLE, NAME_TABLE})

@@ -91,11 +91,52 @@ def test_renewal_falls_between_receipt_and_expiry(lifetime, ratio, jitter, rng):
 async def test_it_renews_halfway_from_receipt_with_jitter_and_a_new_key():
     async with running(1000) as bench:
         first = bench.pair
-        await bench.clock.advance(2100)
+        await bench.clock.advance(2600)
 
-    assert gaps(bench.asked) == pytest.approx([500] * 4, abs=11)
-    assert len(set(gaps(bench.asked))) == 4
+    spread, *usual = gaps(bench.asked)[:5]
+    assert 100 <= spread <= 501
+    assert usual == pytest.approx([500] * 4, abs=11)
+    assert len(set(usual)) == 4
     assert bench.pair.leaf.public_key() != first.leaf.public_key()
+
+
+def first_renewals(age, **variables):
+    """As shares of the lifetime, for a fleet that got its certificates at one moment."""
+    values, clock = IdentitySettings(Layer("test", variables)), FakeClock(START + age * pki.DAY)
+    rotation = CertificateRotation(None, values, clock, random.Random(0))
+    times = (rotation._renewal_time(START, START + pki.DAY) for _ in range(10_000))
+    return sorted((time - START) / pki.DAY for time in times)
+
+
+@pytest.mark.parametrize("age", [0, 0.3, 0.5])
+def test_a_fleet_that_starts_together_or_reloads_its_certificates_renews_apart(age):
+    shares = first_renewals(age)
+
+    assert min(later - share for share, later in zip(shares, shares[500:], strict=False)) > 0.01
+    assert age <= shares[0] < shares[-1] <= (0.75 if age else 0.5)
+
+
+@pytest.mark.parametrize(
+    ("variables", "ends"),
+    [
+        ({"SECRET_GRACE_PERIOD_RATIO": "0.25"}, (0.74, 0.76)),
+        ({"SECRET_GRACE_PERIOD_RATIO_JITTER": "0.2"}, (0.3, 0.7)),
+    ],
+)
+def test_istios_variables_alone_say_when_to_renew(variables, ends):
+    shares = first_renewals(0, **variables)
+
+    assert (shares[0], shares[-1]) == pytest.approx(ends, abs=0.001)
+
+
+async def test_a_renewal_on_request_is_followed_by_a_spread_one():
+    async with running(1000) as bench:
+        await bench.clock.advance(520)
+        with mock.patch.object(schedule, "spread_renewal", wraps=schedule.spread_renewal) as spread:
+            bench.rotation.renew_now()
+            await bench.clock.advance(2)
+
+    assert spread.call_count == 1
 
 
 async def test_a_new_token_ends_the_back_off_once():
@@ -115,7 +156,7 @@ async def test_renewal_goes_by_the_earliest_expiry_in_the_chain():
     async with running(pki.DAY, authority=issuer) as bench:
         await bench.clock.advance(210)
 
-    assert bench.asked == pytest.approx([0, 200], abs=5)
+    assert 40 <= bench.asked[1] <= 201
 
 
 @pytest.mark.parametrize("mood", ["down", "silent", "behind"])

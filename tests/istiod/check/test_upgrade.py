@@ -1,7 +1,7 @@
 """What an operator is told before an upgrade."""
 
 from tests.istiod.check.checking import assert_says, istiod, lines, mesh_map, rule
-from tests.support.cluster import service
+from tests.support.cluster import core, service
 
 SETTINGS = mesh_map(
     meshMTLS={"minProtocolVersion": "TLSV1_3"},
@@ -30,6 +30,23 @@ def test_settings_that_change_their_meaning_are_named_until_the_upgrade():
         ("warning", "DestinationRule shop/web", "must name a.test"),
     )
     assert under("0.1.0", mesh_map()) == under("0.2.0", SETTINGS, RULE) == []
+
+
+def test_pods_with_unknown_readers_of_their_files_are_named():
+    def pod(name, **variables):
+        env = [{"name": key, "value": value} for key, value in variables.items()]
+        proxy = {"name": "istio-proxy", "env": [{"name": "OUTPUT_CERTS", "value": "/c"}, *env]}
+        return core("Pod", name, "shop", spec={"containers": [proxy]})
+
+    pods = [
+        pod("scraper"),
+        pod("proxyless", ISTIO_META_GENERATOR="grpc"),
+        pod("timed", MESHPASS_RELOAD_TIME="5s"),
+    ]
+
+    [line] = [line for line in under("0.1.0", mesh_map(), *pods) if "65 minutes" in line]
+    assert "scraper" in line
+    assert "65 minutes" not in str(under("0.2.0", mesh_map(), *pods))
 
 
 def test_settings_that_would_be_read_as_the_defaults_are_errors():

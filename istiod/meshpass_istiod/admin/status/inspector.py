@@ -65,6 +65,7 @@ class Inspector:
         errors += self.expiry.messages()
         for connection, proxy in found:
             reported = connection.stream.expiry_report.splitlines()
+            reported += [f"it {fault}"] if (fault := connection.consumers.fault) else []
             errors += (f"{proxy.name} reports that {line}" for line in reported)
         return ReplicaAnswer(VERSION, self._server, [proxy for _, proxy in found], errors, warnings)
 

@@ -48,13 +48,16 @@ def awaited(
     connections: Collection[Connection[EndableStream]],
     ledger: Ledger,
     now: float,
-    started: float = 0,
+    absent_since: float = 0,
 ) -> dict[WorkloadInstance, Reason]:
-    """Returns the workloads that hold up this step. `started` is when this replica started."""
+    """Returns the workloads that hold up this step.
+
+    A workload that was connected at `absent_since` gets time to reconnect, even in the last step.
+    """
     if not keyring.step.counts_workloads:
         return {}
     pending = _PendingWorkloads(keyring, ledger, now)
-    may_return = now < max(started, keyring.rotation.since) + _RECONNECT_SECONDS
+    may_return = now < max(absent_since, keyring.rotation.since) + _RECONNECT_SECONDS
     counts_the_absent = keyring.step is not Step.RETIRING or may_return
     found = dict.fromkeys(pending.behind() if counts_the_absent else (), Reason.AWAY)
     # Last, as that reason is the most exact.
@@ -89,12 +92,12 @@ class _PendingWorkloads:
             return (
                 {} if self._keyring.step is Step.RETIRING else {connection.instance: Reason.UNKNOWN}
             )
-        if (
-            self._is_up_to_date(workload, leaves[workload])
-            or leaves[workload].anchor in self._retired
-        ):
+        leaf = leaves[workload]
+        if self._is_up_to_date(workload, leaf):
             return {}
-        return {workload: Reason.NOT_RENEWED if leaves[workload].speaks_in is None else Reason.SLOW}
+        if leaf.speaks_in is not None:  # our agent, whose other stream is on its way
+            return {workload: Reason.SLOW}
+        return {} if leaf.anchor in self._retired else {workload: Reason.NOT_RENEWED}
 
     def _is_up_to_date(self, workload: WorkloadInstance, leaf: Leaf) -> bool:
         if self._has_answered(workload):

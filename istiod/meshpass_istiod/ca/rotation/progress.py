@@ -6,6 +6,7 @@ from typing import Self
 
 import msgspec
 
+from meshpass._internal.xds.consumer_report import ConsumerReport
 from meshpass_istiod.ca.keys.keyring import Keyring, RootRotation, Step, fraction_left
 from meshpass_istiod.ca.ledger import WorkloadInstance
 from meshpass_istiod.ca.rotation.pending_workloads import Reason
@@ -45,6 +46,7 @@ class Progress(msgspec.Struct, frozen=True):
     named: dict[str, str]  # the first few, each with its reason
     orders: dict[str, str]  # the last few ids, each with its refusal, if any
     token_epoch: int | None = None  # the keyring's; None from a release that voids no credential
+    until: int = 0  # when the last of the agents' waits for their consumers ends
 
     @classmethod
     def of(
@@ -60,6 +62,16 @@ class Progress(msgspec.Struct, frozen=True):
             dict(keyring.orders),
             keyring.token_epoch,
         )
+
+    def explained_by(self, reports: Mapping[WorkloadInstance, ConsumerReport]) -> Self:
+        """Adds the agents' own words on why they have not acknowledged."""
+        delays = {str(workload): report.delay for workload, report in reports.items()}
+        named = {
+            name: f"{reason}: {delays[name]}" if delays.get(name) else reason
+            for name, reason in self.named.items()
+        }
+        until = max((report.until for report in reports.values()), default=0)
+        return msgspec.structs.replace(self, named=named, until=until)
 
     def also_awaiting(self, pods: Collection[str]) -> Self:
         """Adds the Pods of replicas that have lost the API server, as they may still sign."""

@@ -48,16 +48,30 @@ class RotationTracker(Collector):
         self.outage = Outage(log, "cannot keep the ledger", "the ledger is kept again")
         self._keyring = keyring
         self._clock = clock
-        self._started = clock.now()
+        self._absent_since = clock.now()  # the latest time at which an awaited one may have left
         self._settled = 0  # the generation before the last sync
 
     def progress(self) -> Progress | None:
         if (keyring := self._keyring.value) is None:
             return None
         awaited = pending_workloads.awaited(
-            keyring, self.connections.authenticated(), self.ledger, self._clock.now(), self._started
+            keyring,
+            self.connections.authenticated(),
+            self.ledger,
+            self._clock.now(),
+            self._absent_since,
         )
-        return Progress.of(keyring, awaited, is_settled=self._settled == keyring.generation)
+        if Reason.SLOW in awaited.values():
+            self._absent_since = self._clock.now()
+        # If the step ended now, a crash could leave a workload on record under the retired root.
+        would_end_early = not awaited and self.ledger.has_unsaved_moves
+        is_settled = self._settled == keyring.generation and not would_end_early
+        reports = {
+            item.instance: item.consumers
+            for item in self.connections.authenticated()
+            if item.consumers.delay and item.instance in awaited
+        }
+        return Progress.of(keyring, awaited, is_settled=is_settled).explained_by(reports)
 
     def holdings(self) -> list[RootHolders]:
         return RootHolders.groups_of(

@@ -15,14 +15,14 @@ _FALSE = ("false", "f", "0")
 
 
 def capture_problems(templates: Iterable[PodTemplate]) -> Iterator[Diagnostic]:
-    return _of_pods(_ipv6_problems, templates)
+    return of_pods(_ipv6_problems, templates)
 
 
 def capture_upgrade_problems(
     mesh: CheckedMesh, templates: Iterable[PodTemplate]
 ) -> Iterator[Diagnostic]:
     """Returns the ports that Meshpass 0.1.0 leaves outside mesh policy."""
-    yield from _of_pods(_tunnel_port_problems, templates)
+    yield from of_pods(_tunnel_port_problems, templates)
     fix = (
         f"name the ports to leave out in the annotation {EXCLUDED_PORTS} of spec.metadata;"
         " then install a new bundle, and enable meshpass-firewall"
@@ -37,7 +37,7 @@ def capture_upgrade_problems(
             yield item.problem(Code.UPGRADE_NOTE, ("spec",), message, fix)
 
 
-def _of_pods(
+def of_pods(
     find: Callable[[PodTemplate], Iterator[Diagnostic]], templates: Iterable[PodTemplate]
 ) -> Iterator[Diagnostic]:
     """One pod stands for all the replicas of its controller."""

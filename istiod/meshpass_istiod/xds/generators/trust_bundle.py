@@ -21,5 +21,6 @@ def root_bundle(mesh: MeshRoots, extra_roots: Certificates, revoked: Revoked | N
         generation=mesh.generation,
         wants_compliance=mesh.wants_compliance,
         revoked=revoked and revoked.fields(),
+        takes_reports=True,
     )
     return Resource("roots", bundle, type_urls.ROOT_BUNDLE)

@@ -112,7 +112,7 @@ class DiscoveryService:
                 connected = metrics.PROXIES.labels(metrics.version_label(node.version))
                 try:
                     with connected.track_inprogress() if is_proxy else nullcontext():
-                        await stream.run(requests, context)
+                        await stream.run(connection.taking_reports(requests), context)
                 finally:
                     log.log(level, "%s disconnected", node)
         except MeshpassError as error:

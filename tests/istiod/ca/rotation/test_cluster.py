@@ -186,7 +186,11 @@ def test_istio_takes_over_a_rotated_root(world, mesh):
         replica.stop()
 
     istio = world.keep(UpstreamClusterIstiod(world.new_folder("istio"), mesh.cluster))
-    agent = world.agent(istio.start().ready(), OUTPUT_CERTS="certs").start().ready()
+    agent = (
+        world.agent(istio.start().ready(), OUTPUT_CERTS="certs", MESHPASS_RELOAD_TIME="1s")
+        .start()
+        .ready()
+    )
 
     roots = pki.certificates_in((agent.folder / "certs/root-cert.pem").read_bytes())
     assert roots == roots_in_envoy(mesh.pair.server)

@@ -65,7 +65,7 @@ def test_two_rotations_fail_no_new_connection(world, istiod, ca):
 
 
 def test_proxyless_programs_get_time_to_reload(world, istiod, ca):
-    pair = ProxylessPair(world, istiod, MESHPASS_RELOAD_TIME="2s").start()
+    pair = ProxylessPair(world, istiod).start()  # the default is short, as they use our bootstrap
     until(lambda: pair.call() == pki.WEB)
 
     with traffic(pair.call) as results:

@@ -1,0 +1,33 @@
+"""Finds the pods for whose certificate files a root rotation will wait much longer."""
+
+from collections.abc import Iterator
+
+from meshpass._internal.sidecar import variables
+from meshpass_istiod.check.inputs.pod_templates import PodTemplate
+from meshpass_istiod.check.objects import list_at, value_at
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
+
+_TELL_THE_TIME = ("MESHPASS_RELOAD_TIME", "MESHPASS_RELOAD_COMMAND", "MESHPASS_RELOAD_PID_FILE")
+
+
+def file_reader_problems(pod: PodTemplate) -> Iterator[Diagnostic]:
+    for field in ("containers", "initContainers"):
+        for container in list_at(pod.pod, "spec", field):
+            if value_at(container, "name") == "istio-proxy" and _has_unknown_readers(container):
+                yield pod.item.problem(
+                    Code.UPGRADE_CHANGE,
+                    (*pod.path, "spec", field),
+                    "once this pod is upgraded, a root rotation waits 65 minutes in each of three "
+                    "steps for the readers of its OUTPUT_CERTS",
+                    "if they reload sooner, set MESHPASS_RELOAD_TIME",
+                )
+
+
+def _has_unknown_readers(container: object) -> bool:
+    given = {
+        str(value_at(entry, "name")): value_at(entry, "value") or value_at(entry, "valueFrom")
+        for entry in list_at(container, "env")
+    }
+    output = given.get(variables.OUTPUT_CERTS)
+    is_known = given.get(variables.GENERATOR) == "grpc" or any(map(given.get, _TELL_THE_TIME))
+    return bool(output) and output != given.get("PROV_CERT") and not is_known
