@@ -7,6 +7,7 @@ import sys
 from datetime import UTC, datetime
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.log_output import LogOutput
 
 _LEVELS = {
     "debug": logging.DEBUG,
@@ -67,7 +68,11 @@ def configure_logging(flags: argparse.Namespace) -> None:
     # No line shows these, and looking them up is much of a line's cost.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging._srcfile = None  # despite its name, the logging HOWTO documents this switch
-    handler = logging.StreamHandler(sys.stderr)
+    handler: logging.Handler
+    try:
+        handler = LogOutput(sys.stderr.fileno())
+    except (OSError, AttributeError):  # stderr is closed, or is no file
+        handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter(as_json=flags.log_as_json == "true"))
     # Other libraries stay at warnings: their debug lines may quote headers.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
@@ -88,6 +93,16 @@ def configure_logging(flags: argparse.Namespace) -> None:
             named += (loggers := [get_logger(scope)])
         for logger in loggers:
             logger.setLevel(_LEVELS[level])
+
+
+def write_last_words(program: str, message: str) -> None:
+    """Writes them after the lines that are waiting, and does not wait for a stalled reader."""
+    line = last_words(program, message)
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler, LogOutput):
+            handler.write(line)
+            return
+    print(line, file=sys.stderr)
 
 
 def last_words(program: str, message: str) -> str:

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from meshpass import __version__
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.logs import last_words
+from meshpass._internal.logs import write_last_words
 
 FAILURE = 255  # as Istio's programs exit
 
@@ -36,7 +36,7 @@ def run_program(name: str, body: Callable[[], int], failure: int = FAILURE) -> N
     try:
         status = body()
     except* MeshpassError as errors:
-        print(last_words(name, str(first_error(errors))), file=sys.stderr)
+        write_last_words(name, str(first_error(errors)))
         status = failure
     except* KeyboardInterrupt:
         status = 130

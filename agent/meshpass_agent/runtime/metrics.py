@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Literal
 
+from meshpass._internal.log_output import DROPPED
+
 Labels = tuple[tuple[str, str], ...]
 
 
@@ -81,5 +83,8 @@ STORE_AGE = Metric(
 
 OUTAGE = Metric("outage", "gauge", "1 from a failed renewal, discovery or reload until a success.")
 STARTUP = Metric("startup_duration_seconds", "gauge", "Seconds from the start to being ready.")
+Metric("log_lines_dropped_total", "counter", "Log lines that could not be written.").read_from(
+    DROPPED.total
+)
 SCRAPES = Metric("scrapes_total", "counter", "Scrapes of the merged metrics.")
 SCRAPE_FAILURES = Metric("scrape_failures_total", "counter", "Sources that a scrape left out.")

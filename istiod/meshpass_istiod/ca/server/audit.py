@@ -35,7 +35,8 @@ def issued(caller: Caller, leaf: x509.Certificate, issuer: Issuer) -> None:
         expires=_time_text(expires_at(leaf)),
         issuer_serial=f"{issuer.certificate.serial_number:x}",
     )
-    log.info("issued a certificate", extra=fields)
+    # Anyone can cause a refusal, so only these lines get the room that is kept for the audit log.
+    log.info("issued a certificate", extra=fields | {"kind": "audit"})
 
 
 def refused(
