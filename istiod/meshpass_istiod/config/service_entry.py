@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
+from meshpass_istiod.config import budget
 from meshpass_istiod.config.common.protocols import protocol_named
 from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.fields import (
@@ -20,6 +21,8 @@ from meshpass_istiod.config.suggestions import respelled
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 
 Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
+
+_MOST_PORTS, _MOST_CLUSTERS, _MOST_DESTINATIONS = 1000, 10_000, 20_000
 
 
 class WorkloadSelector(Model, frozen=True):
@@ -51,6 +54,7 @@ class ServiceEntry(Model, frozen=True):
 
     def __post_init__(self) -> None:
         require(self.hosts, "hosts", "name at least one host")
+        self._check_size()
         for host in self.hosts:
             require(is_host(host) and host != "*", "hosts", f"{host!r} is not a DNS name")
         for address in self.addresses:
@@ -90,6 +94,14 @@ class ServiceEntry(Model, frozen=True):
         with suppress(msgspec.ValidationError):
             return msgspec.convert(closed | scope, cls)
         return None
+
+    def _check_size(self) -> None:
+        budget.require_few(len(self.ports), _MOST_PORTS, "ports", "their number")
+        clusters = len(self.hosts) * (len(self.ports) or 1)
+        budget.require_few(clusters, _MOST_CLUSTERS, "hosts", "hosts times ports")
+        for field, items in (("endpoints", self.endpoints), ("addresses", self.addresses)):
+            what = f"hosts times ports times {field}"
+            budget.require_few(clusters * len(items), _MOST_DESTINATIONS, field, what)
 
     def _check_endpoints(self) -> None:
         has_members = self.endpoints or self.workload_selector

@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec import inspect
 
+from meshpass_istiod.config import budget
+
 _LIKENESS = 0.75
 _MOST_LISTED = 8
 _REMEDIES = {
@@ -25,8 +27,11 @@ def nearest(name: str, known: Iterable[str]) -> str:
     by_lower_case = {item.lower(): item for item in sorted(known)}
     if exact := by_lower_case.get(name.lower()):
         return exact
-    near = difflib.get_close_matches(name[:256].lower(), by_lower_case, 1, _LIKENESS)
-    return by_lower_case[near[0]] if near else ""
+    guesses, asked = budget.current().guesses, (name, *by_lower_case.values())
+    if asked not in guesses and len(guesses) < budget.MOST_GUESSES:
+        near = difflib.get_close_matches(name[:64].lower(), by_lower_case, 1, _LIKENESS)
+        guesses[asked] = by_lower_case[near[0]] if near else ""
+    return guesses.get(asked, "")
 
 
 def respelled(content: Any, known: Iterable[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from meshpass._internal.spiffe_id import parse_segment
-from meshpass_istiod.config import extensions, kinds, suggestions
+from meshpass_istiod.config import budget, extensions, kinds, suggestions
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
 from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
@@ -80,6 +80,10 @@ class Manifest:
     def __init__(self, content: Any) -> None:
         if not isinstance(content, dict):
             raise InvalidError((), "expected a resource, with apiVersion, kind and metadata")
+        self._budget = budget.Budget()
+        self._is_oversized = budget.count_values(content) > budget.MOST_VALUES
+        if self._is_oversized:
+            content = budget.outline_of(content)
         self._content, self._spec_as_given = without_nulls(content), content.get("spec")
         self._api_version = str(content.get("apiVersion") or "")
         self.kind = str(content.get("kind") or "")
@@ -135,6 +139,13 @@ class Manifest:
         return False
 
     def resource(self, key: Key) -> ConfigResource[Model]:
+        if self._is_oversized:
+            message = f"this has more than the limit of {budget.MOST_VALUES} values"
+            raise InvalidError(("spec",), message, "split the resource")
+        with self._budget.in_force():
+            return self._resource(key)
+
+    def _resource(self, key: Key) -> ConfigResource[Model]:
         if not (self._supported and (model := self._supported.model)):
             remedy = suggestions.did_you_mean(self.kind, _SUPPORTED)
             if self._is_extension:
@@ -215,6 +226,10 @@ class Manifest:
 
     def placeholder(self) -> Model | None:
         """The spec of `deny_placeholder`. It is None if the object restricts nothing."""
+        with self._budget.in_force():
+            return self._placeholder()
+
+    def _placeholder(self) -> Model | None:
         spec = self._content.get("spec")
         if not (rule := self._fail_closed()):
             return None

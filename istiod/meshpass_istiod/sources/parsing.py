@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from meshpass._internal.yaml_text import MAX_DEPTH
-from meshpass_istiod.config import kinds
+from meshpass_istiod.config import budget, kinds
 from meshpass_istiod.config.conversion import InvalidError, is_deeper
 from meshpass_istiod.config.diagnostics import CLUSTER, Code, Diagnostic, FieldPath, Origin
 from meshpass_istiod.config.extensions import IGNORE_UNSUPPORTED
@@ -67,7 +67,9 @@ def parse_cluster_object(item: Json) -> ParseResult:
     # The server has checked the metadata, and a newer one may add fields to it.
     read = ("name", "labels", "annotations", "creationTimestamp")
     item = item | {"metadata": {name: metadata.get(name) for name in read}}
-    if is_deeper(item, MAX_DEPTH):
+    # Of an oversized one, only a few small fields are read.
+    is_oversized = budget.count_values(item) > budget.MOST_VALUES
+    if is_deeper(budget.outline_of(item) if is_oversized else item, MAX_DEPTH):
         outline = {name: item[name] for name in ("apiVersion", "kind", "metadata")}
         message = f"nested deeper than the limit of {MAX_DEPTH} levels"
         error = Code.INVALID_FIELD.at(key, (), message)._replace(origin=CLUSTER)

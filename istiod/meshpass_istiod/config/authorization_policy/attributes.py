@@ -44,6 +44,10 @@ OF_TOKEN = frozenset(
 _ADDRESSES = (Attribute.SOURCE_IP, Attribute.REMOTE_IP, Attribute.DESTINATION_IP)
 _KEYS = {item.value: item for item in Attribute if "." in item.value}
 
+# What one value takes to translate, in the budget's steps. These few become regexes or lists.
+_STEPS = {Attribute.NAMESPACE: 100, Attribute.ACCOUNT: 100, Attribute.HOST: 50}
+_USUAL_STEPS = 20
+
 
 class AttributeCondition(NamedTuple):
     """A condition on one attribute of a request.
@@ -55,6 +59,14 @@ class AttributeCondition(NamedTuple):
     values: tuple[str, ...]
     not_values: tuple[str, ...]
     names: tuple[str, ...] = ()  # of the header, the nested claim, or the filter and its entry
+
+    @property
+    def steps(self) -> int:
+        values = (*self.values, *self.not_values)
+        count = len(values)
+        if self.attribute is Attribute.REQUEST_PRINCIPAL:  # any slash may end the issuer
+            count += sum(value.count("/") for value in values)
+        return count * _STEPS.get(self.attribute, _USUAL_STEPS)
 
 
 def parse_key(key: str) -> tuple[Attribute, tuple[str, ...]]:

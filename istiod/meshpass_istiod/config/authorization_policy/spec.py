@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 
 from meshpass._internal.settings import camel_case
+from meshpass_istiod.config import budget
 from meshpass_istiod.config.authorization_policy.attributes import (
     OF_PEER,
     OF_TOKEN,
@@ -143,6 +144,10 @@ class AuthorizationRule(Model, frozen=True):
     def __post_init__(self) -> None:
         for field, entries in (("from", self.sources), ("to", self.to)):
             require(entries != (), field, "this is empty; leave it out to match everything")
+        # Each source or operation gets its own copy of `when`.
+        copies = max(len(self.sources or ()), len(self.to or ()), 1) - 1
+        repeated = copies * sum(item.attribute_condition.steps for item in self.when)
+        budget.current().spend(repeated + sum(x.steps for x in self.attribute_conditions()))
 
     def attribute_conditions(self) -> Iterator[AttributeCondition]:
         yield from (

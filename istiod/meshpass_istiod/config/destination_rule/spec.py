@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
+from meshpass_istiod.config import budget
 from meshpass_istiod.config.common.policies import PolicySelector
 from meshpass_istiod.config.destination_rule.balancing import LoadBalancer
 from meshpass_istiod.config.destination_rule.client_tls import ClientTls, UnreadableTls
@@ -18,6 +19,7 @@ from meshpass_istiod.config.destination_rule.connections import (
 )
 from meshpass_istiod.config.fields import Labels, Model, PortSelector, is_host, require
 
+_MOST_SUBSETS = 1000  # each is a cluster for every port of the host
 _LABEL = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 _PER_PORT = ("load_balancer", "connection_pool", "outlier_detection", "tls")
 
@@ -75,6 +77,7 @@ class DestinationRule(Model, frozen=True):
 
     def __post_init__(self) -> None:
         require(is_host(self.host), "host", f"{self.host!r} is not a DNS name")
+        budget.require_few(len(self.subsets), _MOST_SUBSETS, "subsets", "their number")
         names = {subset.name for subset in self.subsets}
         require(len(names) == len(self.subsets), "subsets", "two subsets have one name")
         for name in self.export_to:
@@ -111,7 +114,9 @@ class DestinationRule(Model, frozen=True):
 
 def _tls_settings_in(content: Any) -> Iterator[Any]:
     """Finds TLS settings even where they are misplaced, or under a misspelled key."""
-    if isinstance(content, list):
+    if content == budget.UNREAD:
+        yield content
+    elif isinstance(content, list):
         for item in content:
             yield from _tls_settings_in(item)
     elif isinstance(content, dict):

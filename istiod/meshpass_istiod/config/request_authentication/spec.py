@@ -4,6 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
+from meshpass_istiod.config import budget
 from meshpass_istiod.config.common.headers import (
     require_header_text,
     require_token,
@@ -12,6 +13,8 @@ from meshpass_istiod.config.common.headers import (
 from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.fields import Model, Name, check_duration, checked, parse_url, require
 from meshpass_istiod.config.request_authentication.jwks import LEAST_RSA_BITS, usable_jwks
+
+_STEPS_OF_A_KEY = 100
 
 
 class KeySource(NamedTuple):
@@ -90,6 +93,7 @@ def _inline_keys(text: str) -> str:
         document: Any = msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
         raise ValueError("jwks: this is not JSON") from None
+    budget.current().spend(len(text) // 8 + _STEPS_OF_A_KEY * text.count("{"), "jwks")
     try:
         keys = usable_jwks(document, takes_secrets=True)
     except ValueError as error:

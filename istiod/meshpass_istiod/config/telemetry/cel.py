@@ -2,6 +2,8 @@
 
 import re
 
+from meshpass_istiod.config import budget
+
 _LONGEST = 4096
 _TOKEN = re.compile(
     r"""(?P<space>\s+|//.*)
@@ -24,6 +26,8 @@ def check_syntax(expression: str) -> None:
     """Raises ValueError."""
     if len(expression) > _LONGEST:
         raise ValueError(f"this is over {_LONGEST} characters")
+    allowance = budget.current()
+    allowance.spend(2 * len(expression))
     outline, position = "", 0
     while position < len(expression):
         if not (token := _TOKEN.match(expression, position)):
@@ -32,6 +36,7 @@ def check_syntax(expression: str) -> None:
             outline += "v" if token["v"] else "o" if token["o"] else token[0]
         position = token.end()
     while (shorter := _VALUE.sub("v", outline)) != outline:
+        allowance.spend(len(outline) // 16)
         outline = shorter
     if outline != "v":
         raise ValueError("this is not CEL: a value, an operator or a bracket is missing")

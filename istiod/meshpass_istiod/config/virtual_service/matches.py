@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 import msgspec
 import re2
 
+from meshpass_istiod.config import budget
 from meshpass_istiod.config.common.headers import require_token
 from meshpass_istiod.config.fields import Labels, Model, is_host, is_ip_or_network, require
 
@@ -19,7 +20,11 @@ _LONGEST_REGEX = 256 * 1024
 _MOST_PARTS = 10 * _LARGEST_PROGRAM
 _COMPILER_BYTES = 768 * 1024
 _PARTS_OF_A_UNICODE_CLASS = 100
-_ESCAPE_OR_REPEAT = re.compile(r"\\(x\{|.)|\{(?:[0-9]{1,4},)?([0-9]{1,4}),?\}")
+_ESCAPE_OR_REPEAT = re.compile(r"\\(x\{|.)|\{(?:([0-9]{1,4}),)?([0-9]{1,4}),?\}")
+_IGNORES_CASE = re.compile(r"\(\?[a-zA-Z]*i")
+# What RE2 was measured to take for both encodings, in the budget's steps.
+_STEPS_OF_A_REGEX, _STEPS_OF_A_CLASS, _STEPS_OF_A_FOLDED_CLASS = 40, 500, 8000
+_SQUARED_CHOICES_PER_STEP = 200
 _LONGEST_PARAMETER = 1024
 _PSEUDO_HEADERS = (":authority", ":method", ":path", ":scheme", ":protocol")
 _GATEWAY = re.compile(r"((\.|[\w-]+)/)?[\w-]+(\.[\w-]+)*", re.ASCII)
@@ -32,6 +37,25 @@ def groups_in_regex(pattern: str, field: str) -> int:
     require(is_short, field, f"this regex is over {_LONGEST_REGEX} bytes")
     too_complex = f"this regex is too complex: its program's size is over {_LARGEST_PROGRAM}"
     require(_expanded_parts(pattern) <= _MOST_PARTS, field, too_complex)
+    allowance = budget.current()
+    if (steps := _steps_to_compile(pattern)) > budget.MOST_STEPS:
+        problem = f"it takes {steps} steps to compile, over {budget.MOST_STEPS}"
+        raise ValueError(f"{field}: this regex is too complex: {problem}")
+    allowance.spend(steps, field)
+    if pattern not in allowance.regexes:
+        try:
+            allowance.regexes[pattern] = _compile(pattern, field, too_complex)
+        except ValueError:
+            allowance.left -= _LARGEST_PROGRAM  # a placeholder reads on past a faulty regex
+            raise
+    size, groups = allowance.regexes[pattern]
+    allowance.spend(size // 2, field)
+    return groups
+
+
+def _compile(pattern: str, field: str, too_complex: str) -> tuple[int, int]:
+    """Returns the size of the larger program, and the number of groups."""
+    largest = 0
     for encoding in (re2.Options.Encoding.LATIN1, re2.Options.Encoding.UTF8):
         options = re2.Options()
         options.encoding, options.log_errors, options.max_mem = encoding, False, _COMPILER_BYTES
@@ -44,14 +68,26 @@ def groups_in_regex(pattern: str, field: str) -> int:
         size = compiled.programsize
         problem = f"this regex is too complex: its program has size {size}, over {_LARGEST_PROGRAM}"
         require(size <= _LARGEST_PROGRAM, field, problem)
-    return int(compiled.groups)
+        largest = max(largest, size)
+    return largest, int(compiled.groups)
+
+
+def _steps_to_compile(pattern: str) -> int:
+    """A chain of optional parts takes quadratic time, and so every choice is taken for one."""
+    found = _ESCAPE_OR_REPEAT.findall(pattern)
+    choices = sum(map(pattern.count, "?*+|")) - pattern.count("(?") + pattern.count(r"\(?")
+    choices += sum(max(0, int(most) - int(least)) for _, least, most in found if least)
+    classes = sum(escaped in ("p", "P") for escaped, _, _ in found)
+    each_class = _STEPS_OF_A_FOLDED_CLASS if _IGNORES_CASE.search(pattern) else _STEPS_OF_A_CLASS
+    linear = _STEPS_OF_A_REGEX + len(pattern) + classes * each_class
+    return linear + choices**2 // _SQUARED_CHOICES_PER_STEP
 
 
 def _expanded_parts(pattern: str) -> int:
     """Roughly what RE2 makes of its counted repeats and Unicode classes."""
     return sum(
         _PARTS_OF_A_UNICODE_CLASS if escaped in ("p", "P") else int(count or 0)
-        for escaped, count in _ESCAPE_OR_REPEAT.findall(pattern)
+        for escaped, _, count in _ESCAPE_OR_REPEAT.findall(pattern)
     )
 
 

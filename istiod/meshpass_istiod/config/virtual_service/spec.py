@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
+from meshpass_istiod.config import budget
 from meshpass_istiod.config.common.headers import Headers
 from meshpass_istiod.config.conversion import as_list, mappings_in
 from meshpass_istiod.config.fields import (
@@ -37,6 +38,7 @@ from meshpass_istiod.config.virtual_service.matches import (
     require_gateways,
 )
 
+_MOST_HOST_ROUTES = 100_000  # each host gets a copy of every route
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?")
 
 
@@ -167,6 +169,10 @@ class VirtualService(Model, frozen=True):
         for entry in self.export_to:
             is_known = entry in (".", "*", "~") or _NAME.fullmatch(entry)
             require(is_known, "exportTo", f"{entry!r} is not a namespace, '.', '*' or '~'")
+        conditions = sum(len(item.match) or 1 for item in (*self.http, *self.tls, *self.tcp))
+        names = sum(len(match.sni_hosts) for item in self.tls for match in item.match)
+        size = len(self.hosts) * max(conditions, names)
+        budget.require_few(size, _MOST_HOST_ROUTES, "hosts", "hosts times matches")
         delegates = any(route.delegate for route in self.http)
         require(
             self.hosts or not (self.gateways or self.tls or self.tcp or delegates),
@@ -180,7 +186,7 @@ class VirtualService(Model, frozen=True):
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:
         """Replaces an invalid one that refuses some requests by one that refuses all it matches."""
-        if not has_refusal(spec):
+        if not (has_refusal(spec) or budget.has_unread_field(spec)):
             return None
         fields = respelled(spec, cls.__struct_encode_fields__)
         routes = (respelled(item, ["match"]) for item in as_list(fields.get("http")) or [{}])

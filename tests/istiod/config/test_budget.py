@@ -1,0 +1,90 @@
+"""No resource can cost more than its budget, and one that is over it still fails closed."""
+
+import pytest
+import re2
+
+from meshpass_istiod.config import budget, suggestions
+from meshpass_istiod.config.validation import Manifest
+from meshpass_istiod.sources.parsing import parse_cluster_object, parse_manifest
+from tests.support import costly
+from tests.support.manifests import manifest
+
+
+def parsed(item):
+    return parse_manifest(made := Manifest(item), made.key())
+
+
+def conditions(sources, values):
+    rule = {
+        "from": [{"source": {"principals": [f"a/ns/b/sa/c{n}"]}} for n in range(sources)],
+        "when": [{"key": "source.ip", "values": ["10.0.0.1"] * values}],
+    }
+    return manifest("AuthorizationPolicy", "a", rules=[rule])
+
+
+STEPS = "over its budget of 250000 steps"
+CASES = {
+    "regexes": (lambda n: costly.regexes(n, "/[^/]+/items/[0-9]+"), 2000, 4000, STEPS),
+    "expressions": (lambda n: costly.expressions(n, "response.code >= 400"), 1000, 7000, STEPS),
+    "keys": (costly.key_sets, 2, 25, STEPS),
+    "addresses": (costly.blocks, 12_500, 12_501, STEPS),
+    "namespaces": (costly.namespaces, 2500, 2501, STEPS),
+    "conditions": (lambda n: conditions(n, 100), 100, 200, STEPS),
+    "routes": (lambda n: costly.routes(100, n), 1000, 1001, "hosts times matches"),
+    "subsets": (costly.subsets, 1000, 1001, "over 1000"),
+    "clusters": (lambda n: costly.entry(n, 10), 1000, 1001, "hosts times ports"),
+    "endpoints": (lambda n: costly.entry(100, 10, n), 20, 21, "times endpoints"),
+    "values": (costly.routes, 100, 7000, "limit of 50000 values"),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_large_resource_fits_and_a_larger_one_is_refused(name):
+    make, fitting, too_many, reason = CASES[name]
+
+    assert parsed(make(fitting)).error is None
+    assert reason in str(parsed(make(too_many)).error)
+
+
+@pytest.mark.parametrize(
+    ("count", "pattern", "most_compiled"),
+    [(60, "a{0,1000}" * 14, 0), (1, "(?i)" + r"[\pL\pN]" * 1000, 0), (60, "a{0,1000}" * 2, 24)],
+)
+def test_costly_regexes_are_refused_before_they_are_compiled(
+    count, pattern, most_compiled, monkeypatch
+):
+    compiled, compile_it = [], re2.compile
+    monkeypatch.setattr(re2, "compile", lambda *x: compiled.append(x) or compile_it(*x))
+    item = costly.regexes(count, pattern)
+    item["spec"]["http"].append({"directResponse": {"status": 403}})  # so it has a placeholder
+
+    result = parsed(item)
+
+    assert "250000" in str(result.error)
+    assert result.deny_placeholder
+    assert len(compiled) <= most_compiled
+    assert parse_cluster_object(item).error.path == result.error.path
+    assert parsed(costly.regexes(1, "b")).error is None  # the next resource has its own budget
+
+
+def test_an_oversized_policy_denies_its_own_workloads_alone():
+    item = costly.empty_lists(60_000)
+    item["spec"]["selector"] = {"matchLabels": {"app": "a"}}
+
+    result = parse_cluster_object(item)
+
+    assert "limit of 50000 values" in str(result.error)
+    assert result.deny_placeholder.spec.selector.match_labels == {"app": "a"}
+
+
+def test_what_is_too_large_to_read_is_taken_to_restrict():
+    assert parsed(costly.routes(7000)).deny_placeholder.spec.http[0].direct_response.status == 403
+    assert parsed(costly.subsets(20_000)).deny_placeholder.spec.traffic_policy.tls
+
+
+def test_only_so_many_unknown_names_are_guessed_at(monkeypatch):
+    guesses = []
+    monkeypatch.setattr(suggestions.difflib, "get_close_matches", lambda *x: guesses.append(x))
+
+    assert parsed(costly.unknown_fields(3000)).deny_placeholder
+    assert len(guesses) <= budget.MOST_GUESSES + 10
