@@ -15,6 +15,7 @@ from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
 
 from meshpass._internal.clock import SystemClock
+from meshpass._internal.pacing import take_turn
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds.resource import content_version
@@ -63,6 +64,7 @@ async def idle():
     """Nothing here waits on time or a socket, so a few turns of the loop run all that can run."""
     for _ in range(12):
         await asyncio.sleep(0)
+        await take_turn()
 
 
 class Replica:

@@ -92,7 +92,7 @@ async def _run(
         ca_state = start_ca_state(parts, keys)
         tokens = start_mesh_tokens(parts, token_key, keys, ca_state.tracker.ledger)
         authenticator = start_authenticator(parts, front, tokens, keys, ca_state.revocations, mesh)
-        discovery, inspector = start_discovery(parts, keys, serving, ca_state, mesh)
+        discovery, inspector = await start_discovery(parts, keys, serving, ca_state, mesh)
         report = start_ca_controllers(parts, keys, ca_state, tokens, mesh)
         await start_admin(parts, report, ca_state, inspector)
         if webhook_port:

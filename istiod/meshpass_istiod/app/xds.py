@@ -20,6 +20,7 @@ from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.controller import Credentials
+from meshpass_istiod.serving.loop_lag import measure_lag
 from meshpass_istiod.serving.serving_certificate import ServingCertificate
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.rules import Rules
@@ -28,7 +29,7 @@ from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.publisher import Publisher
 
 
-def start_discovery(
+async def start_discovery(
     parts: Assembly,
     keys: Keys,
     serving: ServingCertificate,
@@ -54,6 +55,8 @@ def start_discovery(
             None if publisher.snapshot else registry.why_unready() or "building the first snapshot"
         )
     )
+    parts.run(measure_lag())
+    await registry.load()
     parts.run(registry.run(), issuer_keys.run(), credentials.run(), publisher.run())
     registration = _start_registration(parts, registry)
     connections, ledger = parts.connections, ca_state.tracker.ledger

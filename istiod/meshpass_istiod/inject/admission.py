@@ -10,6 +10,7 @@ from aiohttp import web
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB
 from meshpass._internal.logs import printable
+from meshpass._internal.pacing import take_turn
 from meshpass_istiod.kube.api import Json
 
 # The API server takes objects of 3 MiB, and an update carries two.
@@ -43,10 +44,12 @@ def reviewing(judge: Judge) -> Callable[[web.Request], Awaitable[web.Response]]:
         if call.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType(text="expected application/json\n")
         body = await call.clone(client_max_size=MAX_REVIEW_BYTES).read()
+        await take_turn()
         try:
             request = msgspec.json.decode(body, type=_Review).request
         except (ValueError, RecursionError) as error:
             raise web.HTTPBadRequest(text=f"expected an AdmissionReview: {error}\n") from None
+        await take_turn()
         response = {"uid": request.uid, **_verdict(judge, request)}
         review = {"apiVersion": _VERSION, "kind": "AdmissionReview", "response": response}
         return web.Response(body=msgspec.json.encode(review), content_type="application/json")

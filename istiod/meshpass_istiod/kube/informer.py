@@ -8,6 +8,7 @@ from typing import Generic, NoReturn, TypeVar
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+from meshpass._internal.pacing import Pace
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.kube.kinds import Kind
 
@@ -40,6 +41,7 @@ class Informer(Generic[T]):
         self.outage = Outage(log, f"cannot watch {kind.plural}", f"watching {kind.plural}")
         self._api = api
         self._trim = trim
+        self._pace = Pace()
         self._path = kind.path(namespace)
         self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._version: str | None = None
@@ -93,7 +95,9 @@ class Informer(Generic[T]):
         """No listener hears of it until the last page, so none sees half of a change."""
         found: dict[Name, T | None] = {}
         async for page in self._api.pages(self._path, self.page_size, self._query):
-            found |= {_name_of(item): self._trim(item) for item in page["items"] or ()}
+            for item in page["items"] or ():
+                await self._pace.step()
+                found[_name_of(item)] = self._trim(item)
         for name in self.items.keys() | found.keys():
             self._set(name, found.get(name))
         self._version = page["metadata"]["resourceVersion"]
@@ -110,6 +114,7 @@ class Informer(Generic[T]):
         async with self._api.watch(self._path, query) as events:
             self.outage.clear()
             async for event in events:
+                await self._pace.step()
                 kind, item = event["type"], event["object"]
                 if kind == "ERROR":
                     # Whatever it was, as with a restored etcd, the version cannot be resumed from.

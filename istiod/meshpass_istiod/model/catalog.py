@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, cast
 
 from meshpass._internal.logs import get_logger
+from meshpass._internal.pacing import Steps, at_once
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
@@ -15,7 +16,7 @@ from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.definitions import Definition, ServiceMember, ServiceTarget
 from meshpass_istiod.model.index import Index, Selectors
-from meshpass_istiod.model.instances import ENTRY, Instance, Instances
+from meshpass_istiod.model.instances import ENTRY, ChangedWorkload, Instance, Instances
 from meshpass_istiod.model.kube_services import Slice
 from meshpass_istiod.model.membership import members_of
 from meshpass_istiod.model.pod_addresses import PodAddresses, PodPort
@@ -39,7 +40,10 @@ _Place = tuple[str, str]  # a namespace and an address
 class Changes(NamedTuple):
     services: bool = False  # `Catalog.services`, or an answer of `inbound_ports` or `pods`
     endpoints: frozenset[ServiceKey] = frozenset()
-    workloads: bool = False  # `workload_of` may answer otherwise for a proxy
+    workloads: frozenset[ChangedWorkload] = frozenset()  # `workload_of` may answer otherwise
+    # Kubernetes Services that differ only by who is behind them. These do not set `services`.
+    members: frozenset[ServiceKey] = frozenset()
+    ports: frozenset[int] = frozenset()  # at which `pods` has another answer for a member
 
 
 def _log(diagnostic: Diagnostic) -> None:
@@ -76,7 +80,9 @@ class Catalog:
         self._from_config: set[Key] = set()
         self._revoked: frozenset[tuple[str, str]] = frozenset()
         self._stale: set[ServiceKey] = set()
-        self._services_changed = self._workloads_changed = self._order_changed = False
+        self._changed_workloads: set[ChangedWorkload] = set()
+        self._changed_members: set[ServiceKey] = set()
+        self._services_changed = self._order_changed = False
 
     def endpoints_of(self, key: ServiceKey) -> tuple[Endpoint, ...]:
         """Sorted."""
@@ -177,8 +183,12 @@ class Catalog:
         if (old := self.instances.by_key.get(key)) == new:
             return
         self.instances.put(key, new)
-        self._workloads_changed |= _identification_of(old) != _identification_of(new)
+        is_another = _identification_of(old) != _identification_of(new)
         for instance in filter(None, (old, new)):
+            if is_another:
+                self._changed_workloads.add(
+                    ChangedWorkload(key.namespace, key.name, instance.account)
+                )
             for definer in self._selectors.selecting(key.namespace, dict(instance.workload.labels)):
                 self._touch(definer)
             terms: list[Key | _Place] = [(key.namespace, item) for item in instance.addresses]
@@ -192,18 +202,30 @@ class Catalog:
         self._stale.update(self.services)
 
     def settle(self) -> Changes:
-        moved = frozenset(key for key in self._stale if self._recompute(key))
+        return at_once(self.settling())
+
+    def settling(self) -> Steps[Changes]:
+        """Does what `settle` does, one service at a time. No view may be built meanwhile."""
+        moved = set()
+        while self._stale:
+            if self._recompute(key := self._stale.pop()):
+                moved.add(key)
+            yield
         if self._order_changed:
             ordered = sorted(self.services, key=lambda key: (self._ranks[key], key))
             self.services = {key: self.services[key] for key in ordered}
         changes = Changes(
-            self._services_changed or self._order_changed, moved, self._workloads_changed
+            self._services_changed or self._order_changed,
+            frozenset(moved),
+            frozenset(self._changed_workloads),
+            frozenset(self._changed_members),
+            self.pods.take_changed_ports(),
         )
         if changes.services:
             self._asked_about.clear()
             self.pods.forget_lookups()
-        self._stale.clear()
-        self._services_changed = self._workloads_changed = self._order_changed = False
+        self._changed_workloads, self._changed_members = set(), set()
+        self._services_changed = self._order_changed = False
         return changes
 
     def _touch(self, definer: Key) -> None:
@@ -230,8 +252,12 @@ class Catalog:
                 has_unnamed_endpoints=bool(endpoints),
                 has_unnamed_sidecars=any(item.has_sidecar for item in endpoints),
             )
-        if service != self.services.get(key):
-            self.services[key], self._services_changed = service, True
+        if service != (old := self.services.get(key)):
+            self.services[key] = service
+            if old and old.short_name and old.with_members_of(service) == service:
+                self._changed_members.add(key)
+            else:
+                self._services_changed = True
         self._order_changed |= self._ranks.get(key) != definitions[0].rank
         self._ranks[key], self._endpoints[key] = definitions[0].rank, endpoints
         self._list(key, _listed_ports(service, members))

@@ -76,6 +76,22 @@ def _labelled_locality(labels: Mapping[str, str]) -> str:
     return text if "/" in text else text.replace(".", "/")
 
 
+class ChangedWorkload(NamedTuple):
+    """A Pod or WorkloadEntry that has come, gone or changed."""
+
+    namespace: str
+    name: str
+    account: str
+
+
+def may_concern(changed: Set[ChangedWorkload], claims: NodeClaims) -> bool:
+    """Whether `workload_of` may now answer otherwise for this proxy."""
+    _, namespace, account = claims.identity
+    if claims.is_bound_to_pod:
+        return any((namespace, claims.name, name) in changed for name in (account, ""))
+    return any(item.namespace == namespace and item.account in (account, "") for item in changed)
+
+
 class Instances:
     """Every Pod and WorkloadEntry, indexed by label, address and service account."""
 

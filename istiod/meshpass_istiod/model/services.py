@@ -89,6 +89,15 @@ class Service(NamedTuple):
         """The members whose own addresses stand for the service, as it has none."""
         return self.members if self.resolution == "NONE" and not self.addresses else ()
 
+    def with_members_of(self, other: "Service") -> "Service":
+        """Returns a copy with all that `other` takes from the workloads behind it."""
+        return self._replace(
+            members=other.members,
+            identities=other.identities,
+            has_unnamed_endpoints=other.has_unnamed_endpoints,
+            has_unnamed_sidecars=other.has_unnamed_sidecars,
+        )
+
 
 def wildcards_over(host: str) -> Iterator[str]:
     """Lists the wildcards that match a host, the narrowest first."""

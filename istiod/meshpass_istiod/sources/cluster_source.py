@@ -5,6 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from meshpass._internal.logs import get_logger
+from meshpass._internal.pacing import Steps
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.kinds import (
@@ -87,13 +88,14 @@ class ClusterSource:
         found = self._namespaces.items.get(("", namespace))
         return found is not None and any(item.selects(found.labels) for item in self._selectors)
 
-    def deliver(self, catalog: Catalog, selectors: tuple[LabelSelector, ...]) -> set[Key]:
+    def deliver(self, catalog: Catalog, selectors: tuple[LabelSelector, ...]) -> Steps[set[Key]]:
         """Put Kubernetes' own kinds into `catalog`. Returns what may be new in `resources`."""
         pending, self._pending = self._pending, set()
         pending |= self._rediscover(selectors, pending)
         for node in [key.name for key in pending if key.kind == _NODE]:
             pending |= self._pods_by_node[node]
         for key in pending:
+            yield
             if key.kind == POD:
                 catalog.put_instance(key, self._instance_of(key))
             elif key.kind == _SLICE:
@@ -106,6 +108,7 @@ class ClusterSource:
         keys = {key for key in pending if key.kind not in self._informers}
         for key in sorted(keys):
             self._settle(key)
+            yield
         return keys
 
     def _note(self, kind: str, name: Name) -> None:

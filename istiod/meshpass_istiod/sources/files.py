@@ -61,6 +61,9 @@ class FileRegistry:
     def load(self) -> None:
         self._publish(self._scan())
 
+    async def load_in_thread(self) -> None:
+        self._publish(await asyncio.to_thread(self._scan) if self._directory else self._scan())
+
     async def follow(self) -> NoReturn:
         if not self._directory:
             await forever()
@@ -77,11 +80,11 @@ class FileRegistry:
                     yield_on_timeout=True,
                 ):
                     watching.clear()
-                    self._publish(await asyncio.to_thread(self._scan))
+                    await self.load_in_thread()
             except (OSError, RuntimeError) as error:
                 watching.report(error)
             await asyncio.sleep(_RESCAN_SECONDS)
-            self._publish(await asyncio.to_thread(self._scan))
+            await self.load_in_thread()
 
     def _scan(self) -> Config | None:
         """The new configuration, if the files have changed and can be served."""

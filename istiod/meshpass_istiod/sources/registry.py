@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from meshpass._internal.logs import get_logger
+from meshpass._internal.pacing import Steps
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_istiod.config.common.policies import AccessPolicy, DenyPlaceholder
@@ -60,12 +61,15 @@ class Registry:
         )
         self._mesh = mesh
         self._files = FileRegistry(config_dir)
-        self._files.load()
         self._files_seen: Config | None = None
         self._in_files: dict[Key, Resources] = {}
         self._in_memory: dict[Key, Entry] = {}
         self._newly_kept: set[Key] = set()
         self._rules: dict[Key, Resources] = {}
+
+    async def load(self) -> None:
+        """Reads the files for the first time."""
+        await self._files.load_in_thread()
 
     async def run(self) -> None:
         await first_of(
@@ -95,19 +99,24 @@ class Registry:
         self._newly_kept.add(key)
         self.changed.set()
 
-    def refresh(self) -> Changes:
+    def refresh(self) -> Steps[Changes]:
         """Take in what the sources have gathered. Rules and policies stay the same if equal."""
         if self.rules is None and self.why_unready():
             return Changes()
         keys, self._newly_kept = self._take_files() | self._newly_kept, set()
         if self.cluster:
-            keys |= self.cluster.deliver(self.catalog, self._mesh.value.discovery_selectors)
-        changed_rules = [key for key in keys if self._place(key)]
-        if changed_rules or self.rules is None:
+            keys |= yield from self.cluster.deliver(
+                self.catalog, self._mesh.value.discovery_selectors
+            )
+        has_new_rules = False
+        for key in keys:
+            has_new_rules |= self._place(key)
+            yield
+        if has_new_rules or self.rules is None:
             self._sort_rules()
         if any(key.kind in (ENTRY, _GROUP) for key in keys):
             self.entries_version.set(self.entries_version.value + 1)
-        return self.catalog.settle()
+        return (yield from self.catalog.settling())
 
     def _sort_rules(self) -> None:
         every = [item for found in self._rules.values() for item in found]

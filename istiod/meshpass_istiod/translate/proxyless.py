@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Set
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.pacing import Steps
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
@@ -26,14 +27,13 @@ _ON_EVERY_HOST = ("0.0.0.0", "::", "127.0.0.1", "::1")
 _ASKS_FOR_MTLS = ("security.istio.io/tlsMode", "istio")
 
 
-def client_resources(scope: SidecarScope) -> dict[str, list[Resource]]:
+def client_resources(scope: SidecarScope) -> Steps[dict[str, list[Resource]]]:
     """Returns a client's listeners, routes and clusters, by type URL."""
     strict = _strict_namespaces(scope)
-    clusters = {
-        item.name: item
-        for service in scope.services.values()
-        for item in _clusters(scope, service, strict)
-    }
+    clusters: dict[str, Resource] = {}
+    for service in scope.services.values():
+        clusters |= {item.name: item for item in _clusters(scope, service, strict)}
+        yield
     listeners: dict[str, Resource] = {}
     routes = []
     for service in scope.services.values():
@@ -51,11 +51,17 @@ def client_resources(scope: SidecarScope) -> dict[str, list[Resource]]:
             bare = names if _is_implied(port, ports) else []
             for name in (*(f"{name}:{port.number}" for name in names), *bare):
                 listeners.setdefault(name, grpc_listeners.client_listener(name, route.name))
+        yield
     return {
         type_urls.LISTENER: [*listeners.values()],
         type_urls.ROUTES: routes,
         type_urls.CLUSTER: [*clusters.values()],
     }
+
+
+def client_clusters(scope: SidecarScope, services: list[Service]) -> list[Resource]:
+    strict = _strict_namespaces(scope)
+    return [item for service in services for item in _clusters(scope, service, strict)]
 
 
 def client_assignments(

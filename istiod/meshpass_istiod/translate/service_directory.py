@@ -5,7 +5,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from meshpass_istiod.model.pod_addresses import PodAddresses
-from meshpass_istiod.model.services import Service
+from meshpass_istiod.model.services import Service, ServiceKey
 from meshpass_istiod.translate.ownership.owners import Owners
 
 
@@ -21,6 +21,24 @@ class ServiceDirectory:
         if domain not in self._owners:
             self._owners[domain] = Owners(self._services, self._pods, domain)
         return self._owners[domain]
+
+    def find(self, key: ServiceKey) -> Service:
+        return self._services[self._rank_of(key)]
+
+    def move_members(self, new: Service) -> bool:
+        """Replaces a service by one with other members. Returns False if a view must be rebuilt."""
+        rank = self._rank_of(new.key)
+        old, self._services[rank] = self._services[rank], new
+        return all(owners.move_members(old, new) for owners in self._owners.values())
+
+    def forget_answers(self, ports: Set[int]) -> None:
+        """Members have come or gone at these ports."""
+        self._pods.forget_members(ports)
+        for owners in self._owners.values():
+            owners.forget_answers(ports)
+
+    def _rank_of(self, key: ServiceKey) -> int:
+        return next(rank for rank in self._by_host[key[1]] if self._services[rank].key == key)
 
     def in_namespaces(self, names: Set[str]) -> list[Service]:
         return self._services if "*" in names else self._under(names, self._by_namespace)

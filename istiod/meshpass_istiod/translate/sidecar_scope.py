@@ -73,18 +73,21 @@ class SidecarScope:
             )
             for egress in egresses
         ]
+        self._outbound_services: dict[str, OutboundService] = {}  # by host, once asked for
         # By host. Each of these has clusters.
         self.services = _merged(self.imports)
         for service in self._visible(directory.with_hosts(self._needed_hosts())):
             if self.services.get(service.host, service).key == service.key:
                 self.services[service.host] = service
 
-    @cached_property
-    def outbound_services(self) -> dict[str, OutboundService]:
-        """Maps each host in `services` to its cached resources."""
-        return {
-            host: self._find_outbound_service(service) for host, service in self.services.items()
-        }
+    def move_members(self, new: Service) -> bool:
+        """Takes in a service's new members. Returns whether the scope has that service."""
+        for services in (*(item.services for item in self.imports), self.services):
+            if (old := services.get(new.host)) and old.key == new.key:
+                services[new.host] = new if old.ports == new.ports else old.with_members_of(new)
+        if is_seen := bool((seen := self.services.get(new.host)) and seen.key == new.key):
+            self._outbound_services.pop(new.host, None)
+        return is_seen
 
     @cached_property
     def contested_hosts(self) -> set[str]:
@@ -97,9 +100,11 @@ class SidecarScope:
 
     def outbound_service(self, service: Service) -> OutboundService:
         """Returns a service's cached resources, even for an egress's copy with fewer ports."""
-        if self.services.get(service.host) is service:
-            return self.outbound_services[service.host]
-        return self._find_outbound_service(service)
+        if self.services.get(service.host) is not service:
+            return self._find_outbound_service(service)
+        if (found := self._outbound_services.get(service.host)) is None:
+            found = self._outbound_services[service.host] = self._find_outbound_service(service)
+        return found
 
     def ports_closed_to(self, service: Service) -> tuple[int, ...]:
         """Returns the proxy's own ports to which that service's endpoints must not lead it."""

@@ -5,6 +5,7 @@ from collections.abc import Set
 from functools import cached_property
 from typing import NamedTuple
 
+from meshpass._internal.pacing import Steps
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
@@ -38,6 +39,7 @@ from meshpass_istiod.xds.generators.proxyless.grpc_listeners import server_route
 from meshpass_istiod.xds.generators.telemetry.listeners import with_telemetry
 
 _SPARE_VIEWS = 8
+_SERVICES_IN_A_STEP = 200
 
 
 class View(NamedTuple):
@@ -82,7 +84,7 @@ class Snapshot:
     """The mesh's rules and services at one moment, from which each proxy's `View` is built.
 
     It reads the catalog lazily, so it must be replaced as soon as a service changes. A change of
-    endpoints alone needs only `move_endpoints`.
+    endpoints alone needs only `moving_endpoints`, and one of members `moving_members`.
     """
 
     def __init__(self, rules: Rules, access: PolicyIndex, catalog: Catalog) -> None:
@@ -104,9 +106,54 @@ class Snapshot:
         snapshot.access = access
         return snapshot
 
-    def move_endpoints(self, keys: Set[ServiceKey]) -> None:
+    def moving_endpoints(self, keys: Set[ServiceKey]) -> Steps[set[Assignments]]:
+        """Returns the assignments that have changed."""
+        changed: set[Assignments] = set()
+        listed = list(keys)
+        for start in range(0, len(listed), _SERVICES_IN_A_STEP):
+            batch = set(listed[start : start + _SERVICES_IN_A_STEP])
+            for view in self._outbound.all():
+                changed.update(view.move_endpoints(batch))
+                yield
+        return changed
+
+    def moving_members(
+        self, keys: Set[ServiceKey], ports: Set[int]
+    ) -> Steps[set[OutboundView] | None]:
+        """Takes in the new members of these Services, and the new pods at these ports.
+
+        Returns the views that may have changed. With None the snapshot must be replaced, because
+        a ServiceEntry or a route names one of the addresses.
+        """
+        if not (keys or ports):
+            return set()
+        services, ports = [self._catalog.services[key] for key in keys], set(ports)
+        for new in services:
+            moved = {*self._directory.find(new.key).members} ^ {*new.members}
+            ports.update(item.service_port for item in moved)
+            if not self._directory.move_members(new):
+                return None
+            yield
+        self._directory.forget_answers(ports)
+        vars(self).pop("losses", None)
+        changed = set()
         for view in self._outbound.all():
-            view.move_endpoints(keys)
+            if view.move_members(services, ports):
+                changed.add(view)
+            yield
+        return changed
+
+    def preparing(self, node: ProxyNode, workload: Workload) -> Steps[object]:
+        """Does in small steps the part of `view_for` that grows with the mesh.
+
+        The caller must hold the result until it has the view, or that work may be freed.
+        """
+        wanted = self.rules.telemetries.config_of(node, workload, [])
+        collectors = wanted.collector_hosts if wanted else frozenset()
+        sidecar = NO_SIDECAR if node.is_gateway else self.rules.sidecar_for(workload)
+        outbound = self._outbound_for(node, workload, sidecar, collectors)
+        yield
+        return outbound, (yield from outbound.building(workload.locality or node.locality))
 
     def view_for(self, node: ProxyNode, workload: Workload) -> View:
         warnings: list[Diagnostic] = []

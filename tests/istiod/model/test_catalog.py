@@ -90,10 +90,13 @@ def test_a_change_reports_only_what_it_touches():
     assert model.ports(model.record("b"), "10.0.0.2") == [8080]
     moved = frozenset([API])
 
-    assert model.apply(endpoint_slice("api", {"10.0.0.2": "b"})) == Changes(False, moved, False)
+    assert model.apply(endpoint_slice("api", {"10.0.0.2": "b"})) == Changes(False, moved)
     assert model.apply(pod("b", "10.0.0.2", ready=False)) == Changes()
-    assert model.apply(pod("b", "10.0.0.2", version="v2")) == Changes(False, moved, True)
-    assert model.apply(endpoint_slice("api", {"10.0.0.3": "c"})) == Changes(True, moved, False)
+    relabelled = model.apply(pod("b", "10.0.0.2", version="v2"))
+    assert relabelled == Changes(False, moved, frozenset([("shop", "b", "api")]))
+    assert model.apply(endpoint_slice("api", {"10.0.0.3": "c"})) == Changes(
+        False, moved, members=moved
+    )
 
 
 def test_unready_endpoints_are_marked_and_terminating_ones_dropped():
@@ -252,7 +255,11 @@ def test_any_history_agrees_with_a_fresh_build_and_no_change_goes_unreported(his
         after = answers(model)
 
         assert after == answers(Model(*filter(None, present.values())))
-        assert changes.services or after[0] == before[0]
+        (services, ports), (old_services, old_ports) = after[0], before[0]
+        if not changes.services:
+            assert ports == old_ports
+            for (key, new), (_, old) in zip(services, old_services, strict=True):
+                assert new == (old.with_members_of(new) if key in changes.members else old)
         keys = after[1].keys() | before[1].keys()
         assert changes.endpoints == {key for key in keys if after[1].get(key) != before[1].get(key)}
         assert changes.workloads or after[2] == before[2]

@@ -9,6 +9,7 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 
+from meshpass._internal.pacing import at_once
 from meshpass._internal.xds.type_urls import CLUSTER, LISTENER
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config
@@ -255,7 +256,8 @@ def test_a_service_is_dialled_by_its_short_names_and_its_aliases():
         ScopeKey("shop", (), True, (4,)), Sidecar(), rules, ServiceDirectory([api, alias])
     )
 
-    listeners = {item.name: item.body.value for item in client_resources(scope)[LISTENER]}
+    built = at_once(client_resources(scope))
+    listeners = {item.name: item.body.value for item in built[LISTENER]}
 
     for name in ("api.bank", "api.bank.svc", api.host, "old", "old.shop"):
         assert b"|90|" in listeners[name]

@@ -126,7 +126,8 @@ def test_after_any_changes_a_proxy_gets_what_a_new_istiod_would_give_it_alone(se
 def test_a_service_is_planned_once_for_all_namespaces_and_until_its_own_rules_change():
     def outbound_service_in(namespace, *objects):
         history.take([entry("c", "shop", "c.mesh"), *objects], MeshConfig()).tell(namespace)
-        return history.views[namespace, ""].outbound.scope.outbound_services["c.mesh"]
+        scope = history.views[namespace, ""].outbound.scope
+        return scope.outbound_service(scope.services["c.mesh"])
 
     history, http = History(), [{"route": [{"destination": {"host": "c.mesh"}}]}]
     first = outbound_service_in("shop")

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Set
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.services import ServiceKey
+from meshpass_istiod.model.services import Service, ServiceKey
 from meshpass_istiod.translate import proxyless
-from meshpass_istiod.translate.outbound.service import OutboundService
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 
 
@@ -22,35 +21,31 @@ class Assignments:
         self._caller = scope.scope_key.caller_in(locality)
         self._is_proxyless = is_proxyless
         self._table: Table | None = None
+        self.is_prepared = False  # each service's resources are in the caches
 
     @property
     def table(self) -> Table:
         if self._table is None:
-            self._table = Table(self._assign(self._scope.outbound_services.values()))
+            self._table = Table(self._assign(self._scope.services.values()))
         return self._table
 
-    def move_endpoints(self, keys: Set[ServiceKey]) -> None:
-        """Rebuilds the assignments of the services whose endpoints have changed, and no others."""
+    def move_endpoints(self, keys: Set[ServiceKey]) -> bool:
+        """Rebuilds the assignments of these services alone. Returns whether any has changed."""
         if self._table is None:
-            return
-        outbound_services = (self._scope.outbound_services.get(host) for _, host in keys)
-        if moved := [
-            outbound_service
-            for outbound_service in outbound_services
-            if outbound_service and outbound_service.service.key in keys
-        ]:
-            self._table = Table(self._table.resources | self._assign(moved))
+            return False
+        services, old = (self._scope.services.get(host) for _, host in keys), self._table.resources
+        new = self._assign(item for item in services if item and item.key in keys)
+        if all(name in old and old[name].version == item.version for name, item in new.items()):
+            return False
+        self._table = Table(old | new)
+        return True
 
-    def _assign(self, outbound_services: Iterable[OutboundService]) -> dict[str, Resource]:
-        return {
-            item.name: item
-            for outbound_service in outbound_services
-            for item in self._generate(outbound_service)
-        }
+    def _assign(self, services: Iterable[Service]) -> dict[str, Resource]:
+        return {item.name: item for service in services for item in self.of_service(service)}
 
-    def _generate(self, outbound_service: OutboundService) -> list[Resource]:
-        service, caller = outbound_service.service, self._caller
-        endpoints = self._catalog.endpoints_of(service.key)
+    def of_service(self, service: Service) -> list[Resource]:
+        scope, endpoints = self._scope, self._catalog.endpoints_of(service.key)
         if self._is_proxyless:
-            return proxyless.client_assignments(self._scope, service, endpoints, caller)
-        return outbound_service.assignments(endpoints, caller, self._scope.ports_closed_to(service))
+            return proxyless.client_assignments(scope, service, endpoints, self._caller)
+        closed = scope.ports_closed_to(service)
+        return scope.outbound_service(service).assignments(endpoints, self._caller, closed)

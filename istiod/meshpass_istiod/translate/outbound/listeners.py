@@ -1,9 +1,10 @@
 """Plans a sidecar's outbound listeners, which take its application's connections."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.pacing import Steps
 from meshpass._internal.sidecar import ports as proxy_ports
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
@@ -28,36 +29,108 @@ _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 _ANYTHING = ChainMatch()
 
 
-class Outbound(NamedTuple):
-    """The outbound listeners and routes of one scope, and the warnings from building them."""
+class PortListeners(NamedTuple):
+    """The outbound listeners and routes of one port number. No other port affects them."""
 
-    listeners: list[Resource]
-    routes: list[Resource]
-    clusters: list[Resource]  # those that are no service's
+    listeners: dict[Address, Resource]
+    routes: dict[str, Resource]
     warnings: list[Diagnostic]
 
 
-def outbound_listeners(scope: SidecarScope) -> Outbound:
-    unknown = PASSTHROUGH if scope.passes_unknown else BLACK_HOLE
-    listeners: dict[Address, Resource] = {}
-    routes: dict[str, Resource] = {}
-    warnings: list[Diagnostic] = []
-    # Where two egress entries want one address or one name for their routes, the first has it.
-    for imports in scope.imports:
-        plan = _EgressPlan(scope, imports, warnings)
-        taken = {bind.port for bind in listeners} if plan.is_bound else set()
-        for bind, draft in plan.drafts.items():
-            if bind in listeners or bind.port in taken:
+class OutboundListeners:
+    """The outbound listeners and routes of one scope, which it plans one port at a time."""
+
+    def __init__(self, scope: SidecarScope) -> None:
+        self._scope = scope
+        self._unknown = PASSTHROUGH if scope.passes_unknown else BLACK_HOLE
+        self._imported = [_Imported.of(item) for item in scope.imports]
+        self._ports: dict[int, PortListeners | None] = dict.fromkeys(
+            number for item in self._imported for number in item.hosts_by_port
+        )
+        self._has_been_planned = False
+        # The listeners and clusters that are no service's.
+        self.own_listeners: list[Resource] = []
+        self.own_clusters: list[Resource] = []
+        if scope.scope_key.captured:
+            ip_versions = scope.scope_key.ip_versions
+            self.own_listeners.append(virtual_outbound(ip_versions, self._unknown.name))
+            self.own_clusters += [PASSTHROUGH, BLACK_HOLE]
+
+    def ports(self) -> Iterator[PortListeners]:
+        for number in list(self._ports):
+            if (found := self._ports[number]) is None:
+                found = self._ports[number] = self._plan(number)
+            yield found
+
+    def planning(self) -> Steps[None]:
+        """Plans the ports that need it. A port with many routes takes several steps."""
+        for number in list(self._ports):
+            held = []
+            if self._ports[number] is None and not self._has_been_planned:
+                for item in self._imported:
+                    hosts = item.hosts_by_port.get(number, ())
+                    services = [item.imports.services[host] for host in hosts]
+                    for host in route_tables.routed_hosts(
+                        self._scope, item.imports, number, services
+                    ):
+                        held.append(host)
+                        yield
+            if self._ports[number] is None:
+                self._ports[number] = self._plan(number)
+                yield
+        self._has_been_planned = True
+
+    def forget(self, numbers: Set[int]) -> bool:
+        """Has these ports planned again, if members' addresses matter there. Says if any do."""
+        stale = [
+            number
+            for number in numbers & self._ports.keys()
+            if any(number in item.mixed_ports for item in self._imported)
+        ]
+        self._ports |= dict.fromkeys(stale)
+        return bool(stale)
+
+    def _plan(self, number: int) -> PortListeners:
+        listeners, routes, warnings = found = PortListeners({}, {}, [])
+        # Where two egress entries want one address or one name for their routes, the first has it.
+        for imported in self._imported:
+            if number not in imported.hosts_by_port:
                 continue
-            if draft.routes and draft.routes not in routes:
-                routes[draft.routes] = plan.http_routes(draft.routes, bind.port)
-            port = draft.finish(bind, plan.is_bound, unknown.name, scope)
-            listeners[bind] = outbound_listener(port)
-    outbound = Outbound([*listeners.values()], [*routes.values()], [], [*dict.fromkeys(warnings)])
-    if scope.scope_key.captured:
-        outbound.listeners.append(virtual_outbound(scope.scope_key.ip_versions, unknown.name))
-        outbound.clusters.extend([PASSTHROUGH, BLACK_HOLE])
-    return outbound
+            plan = _EgressPlan(self._scope, imported, number, warnings)
+            if plan.is_bound and listeners:
+                continue
+            for bind, draft in plan.drafts.items():
+                if bind in listeners:
+                    continue
+                if draft.routes and draft.routes not in routes:
+                    routes[draft.routes] = plan.http_routes(draft.routes, number)
+                port = draft.finish(bind, plan.is_bound, self._unknown.name, self._scope)
+                listeners[bind] = outbound_listener(port)
+        return found
+
+
+class _Imported(NamedTuple):
+    """The services of one egress entry, by port."""
+
+    imports: Imports
+    hosts_by_port: dict[int, list[str]]
+    mixed_ports: set[int]  # those that are not all HTTP
+    aliases: dict[str, list[str]]  # by the host that they stand for
+
+    @classmethod
+    def of(cls, imports: Imports) -> "_Imported":
+        found = cls(imports, {}, set(), {})
+        if port := imports.egress.port:
+            found.hosts_by_port[port.number] = []
+            found.mixed_ports.add(port.number)
+        for service in imports.services.values():
+            if service.alias_for:
+                found.aliases.setdefault(service.alias_for, []).append(service.host)
+                continue
+            for number in {item.number: None for item in service.ports}:
+                found.hosts_by_port.setdefault(number, []).append(service.host)
+            found.mixed_ports.update(x.number for x in service.ports if not x.protocol.is_http)
+        return found
 
 
 class _Draft:
@@ -80,9 +153,12 @@ class _Draft:
 
 
 class _EgressPlan:
-    """The listeners that one egress entry asks for. In a conflict the earlier service wins."""
+    """The listeners that one egress entry asks for on a port. The earlier service wins a clash."""
 
-    def __init__(self, scope: SidecarScope, imports: Imports, warnings: list[Diagnostic]) -> None:
+    def __init__(
+        self, scope: SidecarScope, imported: _Imported, number: int, warnings: list[Diagnostic]
+    ) -> None:
+        imports, self._number = imported.imports, number
         self._scope, self._imports, self._warnings = scope, imports, warnings
         egress, self._ip_versions = imports.egress, scope.scope_key.ip_versions
         self.is_bound = egress.binds_its_port(scope.scope_key.captured)
@@ -90,13 +166,8 @@ class _EgressPlan:
         host = egress.bind or (_LOOPBACK[self._ip_versions[0]] if self.is_bound else "")
         self._fixed = [ListenAddress(host)] if host else []
         self._routed: dict[str, list[Service]] = {}  # by the name of the routes
-        self._aliases: dict[str, list[str]] = {}
-        services = []
-        for service in imports.services.values():
-            if service.alias_for:
-                self._aliases.setdefault(service.alias_for, []).append(service.host)
-            else:
-                services.append(service)
+        self._aliases = imported.aliases
+        services = [imports.services[host] for host in imported.hosts_by_port[number]]
         if egress.port:
             self._add_egress_port(egress.port.number, egress.port.protocol, services)
         else:
@@ -126,6 +197,8 @@ class _EgressPlan:
         mixed_ports: set[int] = set()  # those that are not all HTTP
         for service in services:
             for _, number, protocol in service.ports:
+                if number != self._number:
+                    continue
                 if is_http := protocol.is_http:
                     http_ports[number] = None
                 else:

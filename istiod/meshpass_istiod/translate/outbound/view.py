@@ -1,8 +1,10 @@
 """The outbound resources that all proxies of one scope share."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import cached_property
+from itertools import chain
 
+from meshpass._internal.pacing import Steps, at_once
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import EMPTY, Table
@@ -13,11 +15,12 @@ from meshpass_istiod.translate import proxyless
 from meshpass_istiod.translate.in_use_cache import InUseCache
 from meshpass_istiod.translate.name_table import name_table
 from meshpass_istiod.translate.outbound.assignments import Assignments
-from meshpass_istiod.translate.outbound.listeners import Outbound, outbound_listeners
+from meshpass_istiod.translate.outbound.listeners import OutboundListeners, PortListeners
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 
 _SPARE_LOCALITIES = 3
+_TYPES = (type_urls.CLUSTER, type_urls.LISTENER, type_urls.ROUTES, type_urls.NAME_TABLE)
 
 
 def table_of(resources: Iterable[Resource]) -> Table:
@@ -38,6 +41,8 @@ class OutboundView:
         self._catalog = catalog
         self._is_proxyless = is_proxyless
         self._assignments: InUseCache[Assignments] = InUseCache(_SPARE_LOCALITIES)
+        self._tables: dict[str, Table] = {}  # by type URL
+        self._moves = 0  # of members, by which a build in steps sees that it is out of date
 
     @property
     def services(self) -> Mapping[str, Service]:
@@ -45,13 +50,13 @@ class OutboundView:
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        return [] if self._is_proxyless else self._listeners.warnings
+        return [*dict.fromkeys(item for port in self._ports() for item in port.warnings)]
 
     def table(self, type_url: str) -> Table:
         """Returns the resources of one type. Endpoints come from `assignments` instead."""
-        return (
-            self._names if type_url == type_urls.NAME_TABLE else self._tables.get(type_url, EMPTY)
-        )
+        if type_url in _TYPES and type_url not in self._tables:
+            self._tables |= {url: table_of(found) for url, found in self._build(type_url).items()}
+        return self._tables.get(type_url, EMPTY)
 
     def assignments(self, locality: str) -> Assignments:
         return self._assignments.get(
@@ -61,40 +66,79 @@ class OutboundView:
             ),
         )
 
-    def move_endpoints(self, keys: Set[ServiceKey]) -> None:
-        for assignments in self._assignments.all():
-            assignments.move_endpoints(keys)
+    def building(self, locality: str) -> Steps[Assignments]:
+        """Builds, a service or a port at a time, what the tables will then find in the caches."""
+        assignments = self.assignments(locality)
+        for host in () if assignments.is_prepared else list(self.services):
+            assignments.of_service(service := self.services[host])
+            if not self._is_proxyless:
+                self._clusters_of(service)
+            yield
+        assignments.is_prepared = True
+        if type_urls.LISTENER not in self._tables:
+            if self._is_proxyless:
+                moves = self._moves
+                built = yield from proxyless.client_resources(self.scope)
+                if moves == self._moves and type_urls.LISTENER not in self._tables:
+                    self._tables |= {url: table_of(found) for url, found in built.items()}
+            if self._listeners:
+                yield from self._listeners.planning()
+        return assignments
 
-    @cached_property
-    def _names(self) -> Table:
-        return table_of([name_table(self.scope)])
+    def move_endpoints(self, keys: Set[ServiceKey]) -> list[Assignments]:
+        """Returns the assignments that have changed."""
+        return [item for item in self._assignments.all() if item.move_endpoints(keys)]
 
-    @cached_property
-    def _listeners(self) -> Outbound:
-        if self._is_gateway:  # its Gateways give it its listeners
-            return Outbound([], [], [BLACK_HOLE], [])
-        return outbound_listeners(self.scope)
+    def move_members(self, services: Iterable[Service], ports: Set[int]) -> bool:
+        """Takes in services' new members, which have come or gone at `ports`.
 
-    @cached_property
-    def _tables(self) -> dict[str, Table]:
-        scope = self.scope
+        It redoes only those services' clusters and those ports' listeners. Returns whether any
+        resource may have changed.
+        """
+        seen = [self.services[item.host] for item in services if self.scope.move_members(item)]
+        if seen:
+            self._moves += 1
+            self._tables.pop(type_urls.NAME_TABLE, None)
         if self._is_proxyless:
-            return {
-                url: table_of(found) for url, found in proxyless.client_resources(scope).items()
-            }
-        outbound_services, ip_versions = (
-            scope.outbound_services.values(),
-            scope.scope_key.ip_versions,
-        )
-        clusters = [
-            item
-            for outbound_service in outbound_services
-            for item in outbound_service.clusters(
-                ip_versions, scope.ports_closed_to(outbound_service.service)
-            )
-        ]
+            if seen and type_urls.CLUSTER in self._tables:
+                self._replace_clusters(proxyless.client_clusters(self.scope, seen))
+            return bool(seen)
+        if seen and type_urls.CLUSTER in self._tables:
+            self._replace_clusters(item for x in seen for item in self._clusters_of(x))
+        if has_new_listeners := bool(self._listeners and self._listeners.forget(ports)):
+            self._tables.pop(type_urls.LISTENER, None)
+            self._tables.pop(type_urls.ROUTES, None)
+        return bool(seen) or has_new_listeners
+
+    def _replace_clusters(self, clusters: Iterable[Resource]) -> None:
+        old = self._tables[type_urls.CLUSTER].resources
+        if new := {item.name: item for item in clusters if old.get(item.name) is not item}:
+            self._tables[type_urls.CLUSTER] = Table(old | new)
+
+    @cached_property
+    def _listeners(self) -> OutboundListeners | None:
+        """A gateway's listeners come from its Gateways."""
+        return None if self._is_gateway or self._is_proxyless else OutboundListeners(self.scope)
+
+    def _ports(self) -> Iterator[PortListeners]:
+        return self._listeners.ports() if self._listeners else iter(())
+
+    def _clusters_of(self, service: Service) -> list[Resource]:
+        scope = self.scope
+        closed = scope.ports_closed_to(service)
+        return scope.outbound_service(service).clusters(scope.scope_key.ip_versions, closed)
+
+    def _build(self, type_url: str) -> dict[str, Iterable[Resource]]:
+        """Returns the resources of that type, and of any other that is built along with it."""
+        if type_url == type_urls.NAME_TABLE:
+            return {type_url: [name_table(self.scope)]}
+        if self._is_proxyless:
+            return dict(at_once(proxyless.client_resources(self.scope)))
+        if type_url == type_urls.CLUSTER:
+            own = self._listeners.own_clusters if self._listeners else [BLACK_HOLE]
+            return {type_url: chain(own, *map(self._clusters_of, self.services.values()))}
+        ports, own = list(self._ports()), self._listeners.own_listeners if self._listeners else []
         return {
-            type_urls.CLUSTER: table_of([*self._listeners.clusters, *clusters]),
-            type_urls.LISTENER: table_of(self._listeners.listeners),
-            type_urls.ROUTES: table_of(self._listeners.routes),
+            type_urls.LISTENER: chain(*(port.listeners.values() for port in ports), own),
+            type_urls.ROUTES: chain(*(port.routes.values() for port in ports)),
         }

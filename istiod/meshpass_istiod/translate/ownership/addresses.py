@@ -1,7 +1,7 @@
 """Which service owns an address or a subnet."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
@@ -34,6 +34,8 @@ class OwnedAddresses:
         # Each change of services builds this anew, so a claim is made only when it is asked for.
         self._declared: dict[Subnet, list[tuple[Service, str]]] = {}
         self._listed: dict[Subnet, list[Claim]] = {}
+        self._ranks = {service.key: rank for rank, service in enumerate(claimants)}
+        self._asked_at_any_port: set[Subnet] = set()
         for service in claimants:
             for text in service.addresses:
                 # A subnet of all addresses says no more than having none.
@@ -45,6 +47,26 @@ class OwnedAddresses:
         self._widths = sorted({subnet.free_bits for subnet in self._declared} - {0})
         self._within: dict[tuple[Subnet, int], list[Claim]] = {}
 
+    def move_members(self, old: Service, new: Service) -> bool:
+        """Returns False if more may change than the listeners of that service's ports."""
+        before, after = _claims_by_address(old), _claims_by_address(new)
+        is_contained = True
+        for subnet in before.keys() | after.keys():
+            if _terms_of(before.get(subnet, [])) == _terms_of(after.get(subnet, [])):
+                continue
+            is_contained &= subnet not in self._asked_at_any_port
+            others = [item for item in self._listed.pop(subnet, ()) if item.service.key != old.key]
+            if claims := others + after.get(subnet, []):
+                self._listed[subnet] = sorted(claims, key=lambda x: self._ranks[x.service.key])
+            vars(self).pop("_singles", None)
+        return is_contained
+
+    def forget_answers(self, ports: Set[int]) -> None:
+        """Members have come or gone at these ports."""
+        for subnet, port in list(self._within):
+            if port == ANY_PORT or port in ports:
+                del self._within[subnet, port]
+
     def owner_of(self, text: str, port: int = ANY_PORT) -> Service | None:
         """Returns the service that owns the whole address or subnet.
 
@@ -52,7 +74,10 @@ class OwnedAddresses:
         """
         if not (subnet := subnet_of(text)):
             return None
-        pods, declared = self._pods.at(subnet), self._declared.get(subnet, ())
+        if port == ANY_PORT:
+            self._asked_at_any_port.add(subnet)
+        member_port = port if subnet in self._listed else ANY_PORT
+        pods, declared = self._pods.at(subnet, member_port), self._declared.get(subnet, ())
         if len(declared) == 1 and not (pods or self._widths or subnet in self._listed):
             return declared[0][0]
         found = self._claims_to(subnet) + [_pods_claim(*pair) for pair in pods]
@@ -106,6 +131,18 @@ def _listed(service: Service) -> Iterator[Claim]:
     for item in service.dialled_members:
         seniority = (not item.is_pods_address, service.created)
         yield Claim(seniority, service, item.address, item.service_port)
+
+
+def _claims_by_address(service: Service) -> dict[Subnet, list[Claim]]:
+    found: dict[Subnet, list[Claim]] = {}
+    for claim in _listed(service):
+        if subnet := subnet_of(claim.address):
+            found.setdefault(subnet, []).append(claim)
+    return found
+
+
+def _terms_of(claims: list[Claim]) -> set[object]:
+    return {(claim.seniority, claim.address, claim.port) for claim in claims}
 
 
 def _pods_claim(service: Service, pod: PodPort) -> Claim:

@@ -1,6 +1,6 @@
 """The owners of the mesh's names and addresses: Services, and the oldest mesh-internal entries."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +33,17 @@ class Owners:
     def addresses(self) -> OwnedAddresses:
         return OwnedAddresses(self._claimants, self._pods)
 
+    def move_members(self, old: Service, new: Service) -> bool:
+        """Returns False if more may change than the listeners of that service's ports.
+
+        An owner that was found earlier keeps its old members, which nobody reads from an owner.
+        """
+        return "addresses" not in vars(self) or self.addresses.move_members(old, new)
+
+    def forget_answers(self, ports: Set[int]) -> None:
+        if "addresses" in vars(self):
+            self.addresses.forget_answers(ports)
+
     def of_host(self, host: str) -> Service | None:
         """Returns the owner of a host, which may be an IP address, as a request's Host may."""
         if host not in self._of_host:
@@ -57,6 +68,6 @@ class Owners:
                     found.append(Overlap(text, owner))
         return found
 
-    @cached_property
+    @property
     def _claimants(self) -> list[Service]:
         return [item for item in self._services if item.in_mesh or item.short_name]

@@ -46,6 +46,13 @@ def http_routes(
     return route_configuration(name, tuple(builder.virtual_hosts(services, rest)))
 
 
+def routed_hosts(
+    scope: SidecarScope, imports: Imports, port: int, services: Sequence[Service]
+) -> Iterator[object]:
+    """Builds the costly parts of `http_routes` one by one. It finds those that are still held."""
+    return RouteBuilder(scope, imports, port).routed_hosts(services)
+
+
 def opaque_routes(
     scope: SidecarScope, imports: Imports, service: Service, port: int
 ) -> list[OpaqueRoute]:

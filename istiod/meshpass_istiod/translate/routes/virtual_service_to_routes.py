@@ -60,6 +60,15 @@ class RouteBuilder:
         }
         return [*found, *self._exceptions(found, wildcards, rest), rest]
 
+    def routed_hosts(self, services: Sequence[Service]) -> Iterator[VirtualHost]:
+        """Yields those of `virtual_hosts` that VirtualServices route, with clashes unsettled."""
+        for service in services:
+            if self.virtual_services.for_requests_to(service.host):
+                yield self._virtual_host(service)
+        hosts = {item.host for item in services}
+        for host, (_, routing) in self._named_by_rules_alone(hosts).items():
+            yield virtual_host(f"{host}:{self._port}", (as_domain(host),), routing)
+
     def routing_for(self, service: Service) -> Routing | Backend:
         if routing := self._routing_by_rule(service.host):
             return routing

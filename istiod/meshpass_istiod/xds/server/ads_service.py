@@ -74,6 +74,8 @@ class DiscoveryService:
     ) -> None:
         caller = await identify(context) if identify else None
         if self._publisher.snapshot is None:
+            await self._publisher.until_settled()  # the first one may be under way
+        if self._publisher.snapshot is None:
             await context.abort(
                 grpc.StatusCode.UNAVAILABLE, "istiod has no configuration to serve: see its /ready"
             )

@@ -1,11 +1,12 @@
 """Turns the registry's changes into snapshots, and wakes the streams that each one concerns."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from typing import NoReturn, Protocol
 
 from meshpass._internal.logs import get_logger
+from meshpass._internal.pacing import Steps, paced, take_turn
 from meshpass._internal.revoked import Revoked
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds import type_urls
@@ -15,10 +16,16 @@ from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationLis
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.credentials.controller import Credentials
+from meshpass_istiod.model.catalog import Changes
+from meshpass_istiod.model.index import Index
+from meshpass_istiod.model.instances import may_concern
+from meshpass_istiod.model.services import Workload
 from meshpass_istiod.sources.registry import Registry
-from meshpass_istiod.translate.outbound.view import table_of
+from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.outbound.assignments import Assignments
+from meshpass_istiod.translate.outbound.view import OutboundView, table_of
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.snapshot import Snapshot
+from meshpass_istiod.translate.snapshot import Snapshot, View
 from meshpass_istiod.xds.generators.tls.server_identities import spiffe_ids
 from meshpass_istiod.xds.generators.trust_bundle import root_bundle
 from meshpass_istiod.xds.server import metrics
@@ -29,10 +36,27 @@ from meshpass_istiod.xds.server.push_slots import SLOTS
 log = get_logger("config")
 
 _LOSSES_DELAY_SECONDS = 1
+_MOST_PREPARATIONS = 3  # or a proxy would never be served while snapshots keep coming
+
+
+class Served(Protocol):
+    """What a proxy's configuration was last made from."""
+
+    @property
+    def snapshot(self) -> Snapshot: ...
+
+    @property
+    def view(self) -> View: ...
 
 
 class Subscriber(Protocol):
     """A stream that the publisher wakes when its configuration may have changed."""
+
+    @property
+    def node(self) -> ProxyNode: ...
+
+    @property
+    def served(self) -> Served | None: ...
 
     def look_again(self, type_url: str | None, *, at_workload: bool = False) -> None:
         """Rechecks one type, or with None no particular one. A new snapshot concerns them all."""
@@ -68,16 +92,51 @@ class Publisher:
         self._bundled: tuple[object, ...] = ()
         self._listed: RevocationList | None = None  # that `revoked` has
         self._subscribers: set[Subscriber] = set()
+        self._by_namespace: Index[str, Subscriber] = Index()
+        self._is_settled = asyncio.Event()  # the catalog and the snapshot agree
+        self._is_settled.set()
+        self._preparing = asyncio.Lock()
         self._logged_losses: set[Diagnostic] = set()
         self._losses_timer: asyncio.TimerHandle | None = None
 
     @contextmanager
     def subscribed(self, subscriber: Subscriber) -> Iterator[None]:
         self._subscribers.add(subscriber)
+        self._by_namespace.file(subscriber, [subscriber.node.claims.identity.namespace])
         try:
             yield
         finally:
+            self._by_namespace.file(subscriber, [])
             self._subscribers.remove(subscriber)
+
+    async def until_settled(self) -> None:
+        """Returns when it is this task's turn, and no change is half taken in."""
+        await take_turn()
+        while not self._is_settled.is_set():
+            await self._is_settled.wait()
+            await take_turn()
+
+    async def prepare_view(self, subscriber: Subscriber) -> object:
+        """Returns when the proxy's view can be built without stalling the event loop.
+
+        The caller must build it before it awaits anything else, and hold the result until then.
+        """
+        await self.until_settled()
+        if subscriber.served and subscriber.served.snapshot is self.snapshot:
+            return None
+        claims, prepared = subscriber.node.claims, None
+        async with self._preparing:  # one at a time, as proxies share most of the work
+            for _ in range(_MOST_PREPARATIONS):
+                if not (snapshot := self.snapshot):
+                    break
+                workload = self.registry.catalog.workload_of(claims)
+                if workload or not claims.is_bound_to_pod:
+                    workload = workload or Workload(claims.identity.namespace, claims.labels)
+                    prepared = await paced(snapshot.preparing(subscriber.node, workload))
+                await self.until_settled()
+                if snapshot is self.snapshot:
+                    break
+        return prepared
 
     async def run(self) -> NoReturn:
         """Publishes with no debounce timer: changes merge while the last one is being sent."""
@@ -89,11 +148,14 @@ class Publisher:
             self._revoked.waking(changed),
         ):
             while True:
+                await take_turn()
                 changed.clear()
                 self._publish_roots()
                 if (revoked := self._revoked.value) is not None:
                     self._publish_revocations(revoked)
-                    self._publish_model()
+                    self._is_settled.clear()
+                    await paced(self._publish_model())
+                    self._is_settled.set()
                 await asyncio.sleep(0)
                 await changed.wait()
 
@@ -120,8 +182,9 @@ class Publisher:
             for subscriber in self._subscribers:
                 subscriber.look_again(type_urls.ROOT_BUNDLE)  # which wakes every stream
 
-    def _publish_model(self) -> None:
-        changes, mesh, last = self.registry.refresh(), self._mesh.value, self.snapshot
+    def _publish_model(self) -> Steps[None]:
+        mesh, last = self._mesh.value, self.snapshot
+        changes = yield from self.registry.refresh()
         if (config := self.registry.rules) is None:
             return
         if (access := self._policies.current(self.registry.policies, mesh, self.revoked)) is None:
@@ -133,31 +196,51 @@ class Publisher:
         is_current = last and last.rules.config is config and last.rules.mesh is mesh
         if not (last and is_current and last.rules.revoked is self.revoked):
             make_rules = last.rules.updated if last else self._make_rules
+            yield
             rules = make_rules(config, mesh, revoked=self.revoked)
             self.snapshot = Snapshot(rules, access, catalog)
             for warning in sorted(
                 {*rules.warnings}.difference(last.rules.warnings if last else ()), key=str
             ):
                 log.warning("%s", warning)
-        elif changes.services:
+        elif changes.services or (
+            (views := (yield from last.moving_members(changes.members, changes.ports))) is None
+        ):
             cause = "service"
             self.snapshot = Snapshot(last.rules, access, catalog)
-        elif access is not last.access:
-            last.move_endpoints(changes.endpoints)
-            self.snapshot = last.with_access(access)
-        elif changes.endpoints or changes.workloads:
-            cause = "endpoint"
-            last.move_endpoints(changes.endpoints)
         else:
-            return
+            assignments = yield from last.moving_endpoints(changes.endpoints)
+            if views or access is not last.access:
+                self.snapshot = last.with_access(access)
+            if access is last.access:
+                if any(changes):
+                    self._wake("endpoint", self._concerned_by(changes, views, assignments), changes)
+                return
+        self._wake(cause, self._subscribers, changes)
+
+    def _concerned_by(
+        self, changes: Changes, views: Set[OutboundView], assignments: Set[Assignments]
+    ) -> set[Subscriber]:
+        found = {
+            item
+            for namespace in {workload.namespace for workload in changes.workloads}
+            for item in self._by_namespace[namespace]
+            if may_concern(changes.workloads, item.node.claims)
+        }
+        for item in self._subscribers if views or assignments else ():
+            view = item.served.view if item.served else None
+            if view and (view.outbound in views or view.assignments in assignments):
+                found.add(item)
+        return found
+
+    def _wake(self, cause: str, subscribers: Set[Subscriber], changes: Changes) -> None:
         self._log_losses_soon()
         metrics.SERVICES.set(len(self.registry.catalog.services))
         metrics.UPDATES.add(cause)
-        metrics.TRIGGERS.add(cause, amount=len(self._subscribers))
-        for subscriber in self._subscribers:
-            subscriber.look_again(
-                type_urls.ENDPOINTS if changes.endpoints else None, at_workload=changes.workloads
-            )
+        metrics.TRIGGERS.add(cause, amount=len(subscribers))
+        type_url = type_urls.ENDPOINTS if changes.endpoints else None
+        for subscriber in subscribers:
+            subscriber.look_again(type_url, at_workload=bool(changes.workloads))
 
     def _log_losses_soon(self) -> None:
         """Finding them reads every service, so it follows the push, once for many snapshots."""

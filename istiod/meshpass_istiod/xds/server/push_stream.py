@@ -137,6 +137,7 @@ class Stream:
             self._slot.release()
 
     async def _send_due(self, context: rpc.Context) -> None:
+        prepared = await self._publisher.prepare_view(self) if self.is_proxy else None
         if (identity := self.node.claims.identity)[1:] in self._publisher.revoked:
             await self._withdraw_secrets(context)
             raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
@@ -149,6 +150,7 @@ class Stream:
         started = time.monotonic()
         if self.is_proxy:
             self._catch_up()
+        del prepared
         if not self._session.has_work:
             return
         due = self._session.responses(

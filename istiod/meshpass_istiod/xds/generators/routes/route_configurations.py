@@ -1,5 +1,7 @@
 """RDS: which cluster an HTTP request goes to."""
 
+from functools import lru_cache
+
 from envoy.config.route.v3 import route_components_pb2
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
@@ -48,7 +50,18 @@ def route_configuration(name: str, hosts: tuple[VirtualHost, ...]) -> Resource:
 
 @shared
 def virtual_host(name: str, domains: tuple[str, ...], routing: Routing | Backend) -> VirtualHost:
-    return _alone(name, domains, envoy_routes(routing))
+    if isinstance(routing, Backend):
+        return _alone(name, domains, envoy_routes(routing))
+    message = route_components_pb2.VirtualHost(name=name, domains=domains)
+    message.MergeFromString(_nameless(routing))
+    return VirtualHost(message)
+
+
+@lru_cache(maxsize=4)  # the hosts of one VirtualService have the same routes
+def _nameless(routing: Routing) -> bytes:
+    host = _alone("", (), envoy_routes(routing))
+    (message,) = RouteConfiguration.FromString(host.encoded).virtual_hosts
+    return bytes(message.SerializeToString())
 
 
 @shared

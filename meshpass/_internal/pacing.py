@@ -1,0 +1,101 @@
+"""Shares the event loop between long computations and everything else.
+
+A long computation is a generator that yields wherever it may be interrupted. Tasks that become
+ready together would also add up to one long stall, so each of them first waits for its turn.
+"""
+
+import asyncio
+import time
+from collections.abc import Generator
+from typing import TypeVar, cast
+
+T = TypeVar("T")
+Steps = Generator[None, None, T]
+
+SLICE_SECONDS = 0.05
+_TURN_SECONDS = 0.01
+# A call takes many iterations of the loop, and must not wait for a slice at each of them.
+_REST_SECONDS = 0.003
+
+
+class _Turns:
+    """Gives paced work a slice of CPU time, and then leaves the loop to the rest for a moment."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self._line = asyncio.Lock()
+        self._in_line = 0
+        self._started: float | None = None
+
+    async def take(self) -> None:
+        if not self._in_line:
+            if self._started is None:
+                self._start()
+            if not self._is_used_up():
+                return
+        self._in_line += 1
+        try:
+            async with self._line:
+                if self._started is None or self._is_used_up():
+                    await asyncio.sleep(0)  # the loop's clock stands still within an iteration
+                    await asyncio.sleep(_REST_SECONDS)
+                    self._start()
+        finally:
+            self._in_line -= 1
+
+    def _is_used_up(self) -> bool:
+        return self._started is not None and time.thread_time() - self._started > SLICE_SECONDS
+
+    def _start(self) -> None:
+        self._started = time.thread_time()
+        self.loop.call_soon(self._end)
+
+    def _end(self) -> None:
+        """A slice ends with the loop's iteration, unless tasks are in line to share it."""
+        if not self._in_line:
+            self._started = None
+
+
+_turns: _Turns | None = None
+
+
+async def take_turn() -> None:
+    """Returns at once, unless paced work has kept the loop from its sockets for a whole slice."""
+    global _turns
+    loop = asyncio.get_running_loop()
+    if _turns is None or _turns.loop is not loop:
+        _turns = _Turns(loop)
+    await _turns.take()
+
+
+class Pace:
+    """Paces a loop in a coroutine. Its steps share a turn, or each would wait for all in line."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    async def step(self) -> None:
+        if time.monotonic() > self._until:
+            await take_turn()
+            self._until = time.monotonic() + _TURN_SECONDS
+
+
+async def paced(steps: Steps[T]) -> T:
+    """Runs a computation, and lets other tasks run between its steps."""
+    while True:
+        await take_turn()
+        until = time.monotonic() + _TURN_SECONDS
+        try:
+            while next(steps) or time.monotonic() < until:
+                pass
+        except StopIteration as end:
+            return cast(T, end.value)
+
+
+def at_once(steps: Steps[T]) -> T:
+    """Runs a computation where there is no event loop to share."""
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return cast(T, end.value)

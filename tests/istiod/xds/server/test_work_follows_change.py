@@ -1,0 +1,161 @@
+"""A change of pods or endpoints rebuilds only what it touches, and wakes only whom it concerns."""
+
+import asyncio
+import copy
+import random
+
+import pytest
+
+from meshpass._internal import pacing
+from meshpass_istiod.translate.outbound import listeners
+from meshpass_istiod.translate.outbound import service as outbound_service
+from meshpass_istiod.translate.sidecar_scope import SidecarScope
+from meshpass_istiod.translate.snapshot import Snapshot
+from tests.support.listed_mesh import ListedMesh, MemoryApi, address, endpoints, pod, service
+from tests.support.manifests import manifest
+
+DB_PODS = {address(number): f"db-{number}" for number in range(4)}
+OWN_NAMESPACE = manifest("Sidecar", "default", "apart", egress=[{"hosts": ["./*"]}])
+
+
+def db(*numbers, name="db", namespace="shop"):
+    return endpoints(name, namespace, {address(n): f"db-{n}" for n in numbers}, "tcp", 5432)
+
+
+async def started(*more):
+    objects = [
+        *(pod(name, "shop", ip, "db", app="db") for ip, name in DB_PODS.items()),
+        service("db", "shop", protocol="tcp", port=5432),
+        service("db-any", "shop", "10.96.0.1", "tcp", 5432),
+        service("web", "shop", "10.96.0.2"),
+        *(db(0), db(0, name="db-any"), OWN_NAMESPACE),
+    ]
+    clients = [(name, address(100 + n)) for n, name in enumerate(("shop", "bank", "apart"))]
+    objects += (pod("client", namespace, ip) for namespace, ip in clients)
+    mesh = await ListedMesh(MemoryApi([*objects, *more])).start()
+    for namespace, ip in clients:
+        mesh.connect("client", namespace, ip)
+    return await mesh.settle()
+
+
+def wakes(mesh):
+    return [item.wakes for item in mesh.sidecars]
+
+
+def spy(monkeypatch, owner, name):
+    calls, real = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *x: calls.append(x) or real(*x))
+    return calls
+
+
+def test_a_headless_move_redoes_one_port_and_one_service(monkeypatch):
+    async def scenario():
+        mesh = await started()
+        scopes = spy(monkeypatch, SidecarScope, "__init__")
+        plans = spy(monkeypatch, listeners.OutboundListeners, "_plan")
+        clusters = spy(monkeypatch, outbound_service, "clusters_of")
+
+        await mesh.apply(db(1))
+        await mesh.apply(db(1, name="db-any"))  # as a StatefulSet often has both
+
+        assert not scopes
+        assert {number for _, number in plans} == {5432}
+        assert {item.short_name for _, _, item, _ in clusters} == {"db"}
+        assert wakes(mesh) == [2, 2, 0]
+        names = " ".join(name for _, name in mesh.sidecars[1].versions())
+        assert address(1) in names
+        assert f"{address(0)}_" not in names
+
+    asyncio.run(scenario())
+
+
+def test_what_no_stream_cares_about_wakes_none():
+    async def scenario():
+        mesh = await started()
+        job = pod("job", "shop", address(200), sidecar=False)
+
+        await mesh.apply(job)
+        await mesh.apply(job, event="DELETED")
+        await mesh.apply(endpoints("of-no-service", "shop", {address(201): None}))
+        assert wakes(mesh) == [0, 0, 0]
+
+        await mesh.apply(endpoints("web", "shop", {address(0): "db-0"}))  # its first identity
+        assert wakes(mesh) == [1, 1, 0]
+
+        await mesh.apply(pod("client", "bank", address(101), version="v2"))
+        assert wakes(mesh) == [1, 2, 0]
+        assert ("version", "v2") in mesh.sidecars[1].stream.served.workload.labels
+
+    asyncio.run(scenario())
+
+
+def entry(*addresses):
+    ports = [{"name": "tcp", "number": 5432, "protocol": "TCP"}]
+    return manifest("ServiceEntry", "a", "evil", hosts=["a.test"], ports=ports, addresses=addresses)
+
+
+RIVALS = {
+    "none": [],
+    "an entry's address": [entry(address(2))],
+    "an entry's subnet": [entry("10.128.0.0/30")],
+    "a Sidecar's port": [
+        manifest(
+            "Sidecar",
+            "default",
+            "bank",
+            egress=[
+                {"port": {"name": "a", "number": 5432, "protocol": "TCP"}, "hosts": ["shop/*"]},
+                {"hosts": ["evil/*"]},
+            ],
+        )
+    ],
+}
+
+
+@pytest.mark.parametrize("rivals", RIVALS)
+def test_any_moves_give_what_a_fresh_snapshot_gives(rivals):
+    async def scenario():
+        mesh = await started(service("db", "evil", protocol="tcp", port=5432), *RIVALS[rivals])
+        mesh.connect("client", "bank", address(101), is_proxyless=True)
+        mesh.connect("client", "bank", address(101), is_gateway=True)
+        chance = random.Random(1)
+        for _ in range(25):
+            numbers = chance.sample(range(4), chance.randrange(3))
+            listed = endpoints("db", "evil", dict.fromkeys(map(address, numbers)), "tcp", 5432)
+            await mesh.apply(chance.choice([db(*numbers), db(*numbers, name="db-any"), listed]))
+            now, catalog = mesh.publisher.snapshot, mesh.registry.catalog
+            held = [item.versions() for item in mesh.sidecars]
+            # The fresh snapshot's look-ups must not make up for any that the real one forgot.
+            pods, catalog.pods = catalog.pods, copy.deepcopy(catalog.pods)
+            fresh = Snapshot(now.rules, now.access, catalog)
+            catalog.pods = pods
+            for sidecar, versions in zip(mesh.sidecars, held, strict=True):
+                served = sidecar.stream.served
+                view = fresh.view_for(served.node, served.workload)
+                assert versions == sidecar.versions(view)
+                assert set(served.view.warnings) == set(view.warnings)
+            assert now.losses == fresh.losses
+
+    asyncio.run(scenario())
+
+
+def test_a_rebuild_leaves_the_loop_to_others_between_its_steps(monkeypatch):
+    async def scenario():
+        services = [service(f"s{n}", "shop", address(1000 + n)) for n in range(20)]
+        mesh = await started(*services)
+        monkeypatch.setattr(pacing, "SLICE_SECONDS", 0)
+        monkeypatch.setattr(pacing, "_TURN_SECONDS", 0)
+        monkeypatch.setattr(pacing, "_REST_SECONDS", 0)
+        clusters, counts = spy(monkeypatch, outbound_service, "clusters_of"), set()
+        before = mesh.sidecars[0].versions()
+
+        rule = manifest("PeerAuthentication", "a", "istio-system", mtls={"mode": "DISABLE"})
+        work = asyncio.create_task(mesh.apply(rule))
+        while not work.done():
+            counts.add(len(clusters))
+            await asyncio.sleep(0)
+
+        assert counts >= set(range(len(services)))  # this task ran after each service
+        assert mesh.sidecars[0].versions() != before
+
+    asyncio.run(scenario())
