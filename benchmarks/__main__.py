@@ -23,6 +23,7 @@ from benchmarks import (
     replicas,
     scale,
     signing,
+    stalls,
 )
 from benchmarks.report import print_table
 from tests.support import upstream
@@ -41,6 +42,7 @@ SUITES = {
     "fleet-200": partial(fleet.measure, size=200),
     "fleet-1000": partial(fleet.measure, size=1000),
     "scale": scale.measure,
+    "stalls": stalls.measure,
     "growth": growth.measure,
 }
 
