@@ -43,7 +43,7 @@ _INPUTS: dict[str, list[Callable[[], Any]]] = {
     "CEL expressions": [partial(costly.expressions, 700)],
     "inline JWKS": [partial(costly.key_sets, 20), partial(costly.key_sets, 200)],
     "path templates": [partial(costly.templates, 12_000)],
-    "namespace patterns": [partial(costly.namespaces, 2500), partial(costly.namespaces, 49_000)],
+    "namespace patterns": [partial(costly.namespaces, 1250), partial(costly.namespaces, 49_000)],
     "IP blocks": [partial(costly.blocks, 12_000), partial(costly.blocks, 49_000)],
     "routes": [partial(costly.routes, 5000, 20), partial(costly.routes, 5000, 5000)],
     "subsets": [partial(costly.subsets, 1000), partial(costly.subsets, 12_000)],

@@ -28,7 +28,7 @@ CASES = {
     "expressions": (lambda n: costly.expressions(n, "response.code >= 400"), 1000, 7000, STEPS),
     "keys": (costly.key_sets, 2, 25, STEPS),
     "addresses": (costly.blocks, 12_500, 12_501, STEPS),
-    "namespaces": (costly.namespaces, 2500, 2501, STEPS),
+    "namespaces": (costly.namespaces, 1250, 1251, STEPS),
     "conditions": (lambda n: conditions(n, 100), 100, 200, STEPS),
     "routes": (lambda n: costly.routes(100, n), 1000, 1001, "hosts times matches"),
     "subsets": (costly.subsets, 1000, 1001, "over 1000"),

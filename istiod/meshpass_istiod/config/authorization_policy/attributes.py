@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from meshpass_istiod.config import budget
 from meshpass_istiod.config.common.headers import require_header_text, require_token
 from meshpass_istiod.config.fields import is_ip_or_network, require
 
@@ -45,7 +46,7 @@ _ADDRESSES = (Attribute.SOURCE_IP, Attribute.REMOTE_IP, Attribute.DESTINATION_IP
 _KEYS = {item.value: item for item in Attribute if "." in item.value}
 
 # What one value takes to translate, in the budget's steps. These few become regexes or lists.
-_STEPS = {Attribute.NAMESPACE: 100, Attribute.ACCOUNT: 100, Attribute.HOST: 50}
+_STEPS = {Attribute.NAMESPACE: 200, Attribute.ACCOUNT: 200, Attribute.HOST: 50}
 _USUAL_STEPS = 20
 
 
@@ -62,11 +63,14 @@ class AttributeCondition(NamedTuple):
 
     @property
     def steps(self) -> int:
-        values = (*self.values, *self.not_values)
-        count = len(values)
-        if self.attribute is Attribute.REQUEST_PRINCIPAL:  # any slash may end the issuer
-            count += sum(value.count("/") for value in values)
-        return count * _STEPS.get(self.attribute, _USUAL_STEPS)
+        return _steps_of(self.attribute, (*self.values, *self.not_values))
+
+
+def _steps_of(attribute: Attribute, values: Sequence[str]) -> int:
+    count = len(values)
+    if attribute is Attribute.REQUEST_PRINCIPAL:  # any slash may end the issuer
+        count += sum(value.count("/") for value in values)
+    return count * _STEPS.get(attribute, _USUAL_STEPS)
 
 
 def parse_key(key: str) -> tuple[Attribute, tuple[str, ...]]:
@@ -86,6 +90,8 @@ def is_template(path: str) -> bool:
 
 
 def check_values(attribute: Attribute, values: Sequence[str], field: str) -> None:
+    if values:
+        budget.current().spend(_steps_of(attribute, values), field)
     for value in values:
         require(value, field, "a value is empty")
         require_header_text(value, field, "a value")

@@ -147,7 +147,7 @@ class AuthorizationRule(Model, frozen=True):
         # Each source or operation gets its own copy of `when`.
         copies = max(len(self.sources or ()), len(self.to or ()), 1) - 1
         repeated = copies * sum(item.attribute_condition.steps for item in self.when)
-        budget.current().spend(repeated + sum(x.steps for x in self.attribute_conditions()))
+        budget.current().spend(repeated, "when")
 
     def attribute_conditions(self) -> Iterator[AttributeCondition]:
         yield from (

@@ -36,7 +36,7 @@ def check_syntax(expression: str) -> None:
             outline += "v" if token["v"] else "o" if token["o"] else token[0]
         position = token.end()
     while (shorter := _VALUE.sub("v", outline)) != outline:
-        allowance.spend(len(outline) // 16)
+        allowance.spend(len(outline) // 4)
         outline = shorter
     if outline != "v":
         raise ValueError("this is not CEL: a value, an operator or a bracket is missing")

@@ -169,7 +169,8 @@ class VirtualService(Model, frozen=True):
         for entry in self.export_to:
             is_known = entry in (".", "*", "~") or _NAME.fullmatch(entry)
             require(is_known, "exportTo", f"{entry!r} is not a namespace, '.', '*' or '~'")
-        conditions = sum(len(item.match) or 1 for item in (*self.http, *self.tls, *self.tcp))
+        routes: list[HttpRoute | TlsRoute | TcpRoute] = [*self.http, *self.tls, *self.tcp]
+        conditions = sum(len(item.match) or 1 for item in routes)
         names = sum(len(match.sni_hosts) for item in self.tls for match in item.match)
         size = len(self.hosts) * max(conditions, names)
         budget.require_few(size, _MOST_HOST_ROUTES, "hosts", "hosts times matches")
