@@ -66,6 +66,7 @@ class Catalog:
         self._endpoints: dict[ServiceKey, tuple[Endpoint, ...]] = {}
         self._ranks: dict[ServiceKey, tuple[bool, float, Key]] = {}
         self._definitions: dict[Key, Definition] = {}
+        self._defined: dict[Key, dict[ServiceKey, Service]] = {}  # an entry can have many hosts
         self._definers: Index[ServiceKey, Key] = Index()
         self._overruled: Index[ServiceKey, Key] = Index()  # and reported as such
         self._selectors: Selectors[Key] = Selectors()
@@ -157,8 +158,9 @@ class Catalog:
         self._touch(key)
         if new:
             self._definitions[key] = new
+            self._defined[key] = {service.key: service for service in reversed(new.services)}
         else:
-            del self._definitions[key]
+            del self._definitions[key], self._defined[key]
         self._definers.file(key, [service.key for service in new.services] if new else [])
         self._overruled.file(key, [])
         listed = new.listed if new else ()
@@ -270,7 +272,7 @@ class Catalog:
         """A Service stands alone. ServiceEntries join the oldest, if they resolve as it does."""
         first = definitions[0]
         for definition in definitions:
-            service = next(item for item in definition.services if item.key == key)
+            service = self._defined[definition.key][key]
             can_join = (
                 not first.is_kubernetes and service.resolution == first.services[0].resolution
             )

@@ -1,7 +1,7 @@
 """Turns the registry's changes into snapshots, and wakes the streams that each one concerns."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Hashable, Iterator, Set
 from contextlib import contextmanager
 from typing import NoReturn, Protocol
 
@@ -49,7 +49,7 @@ class Served(Protocol):
     def view(self) -> View: ...
 
 
-class Subscriber(Protocol):
+class Subscriber(Hashable, Protocol):
     """A stream that the publisher wakes when its configuration may have changed."""
 
     @property
