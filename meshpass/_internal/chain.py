@@ -25,8 +25,8 @@ def warm_up() -> None:
         _shake_hands(client, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
 
 
-def verified_path(pair: KeyPair, roots: Certificates) -> Certificates:
-    """The path from the leaf to one of `roots`."""
+def verified_path(pair: KeyPair, roots: Certificates, *, as_client: bool = False) -> Certificates:
+    """The path from the leaf to one of `roots`, when a server shows it, or else a client."""
     try:
         holder = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         holder.set_ciphers(_ANY_STRENGTH)
@@ -36,21 +36,30 @@ def verified_path(pair: KeyPair, roots: Certificates) -> Certificates:
         peer.check_hostname = False
         peer.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN | _NO_CHECK_TIME
         peer.load_verify_locations(cadata=pem.encode(roots).decode())
-        return verified_chain(_shake_hands(peer, holder))
+        if not as_client:
+            return verified_chain(_shake_hands(peer, holder))
+        # Each end shows the chain, and only the server verifies it.
+        load_key_pair(peer, pem.encode(pair.chain), pem.encode_key(pair.key))
+        peer.verify_mode, holder.verify_mode = ssl.CERT_NONE, ssl.CERT_REQUIRED
+        holder.verify_flags = peer.verify_flags
+        holder.load_verify_locations(cadata=pem.encode(roots).decode())
+        return verified_chain(_shake_hands(peer, holder, at_server=True))
     except ssl.SSLCertVerificationError as error:
         raise MeshpassError(f"it does not chain to its roots: {error.verify_message}") from None
     except ssl.SSLError as error:
         raise MeshpassError(f"it cannot be used for TLS: {error.reason}") from None
 
 
-def _shake_hands(client_context: ssl.SSLContext, server_context: ssl.SSLContext) -> ssl.SSLObject:
+def _shake_hands(
+    client_context: ssl.SSLContext, server_context: ssl.SSLContext, *, at_server: bool = False
+) -> ssl.SSLObject:
+    """Returns one end, once it has finished."""
     to_client, to_server = ssl.MemoryBIO(), ssl.MemoryBIO()
     client = client_context.wrap_bio(to_client, to_server)
     server = server_context.wrap_bio(to_server, to_client, server_side=True)
-    for _ in range(_ROUND_TRIPS):
+    for end in (client, server) * _ROUND_TRIPS:
         with contextlib.suppress(ssl.SSLWantReadError):
-            client.do_handshake()
-            return client
-        with contextlib.suppress(ssl.SSLWantReadError):
-            server.do_handshake()
+            end.do_handshake()
+            if end.server_side == at_server:
+                return end
     raise MeshpassError("it cannot be used for TLS: the handshake does not end")

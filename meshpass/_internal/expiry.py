@@ -34,12 +34,15 @@ class Expiry(NamedTuple):
     subject: str  # as messages call the certificate
     end: float
     notice: float  # for this many seconds before its end, it is near
+    start: float = 0
 
     def is_near(self, now: float) -> bool:
-        """It stays so once the end is past."""
-        return now >= self.end - self.notice
+        """It stays so once the end is past. A certificate that has yet to start counts too."""
+        return not self.start <= now < self.end - self.notice
 
     def describe(self, now: float) -> str:
+        if now < self.start:
+            return f"{self.subject} is not valid yet: it starts at {format_time(self.start)}"
         verb = "expires soon," if now < self.end else "expired"
         return f"{self.subject} {verb} at {format_time(self.end)}"
 
@@ -58,9 +61,21 @@ def expiries_of(
             " ".join(filter(None, ["the", role, name, place])),
             expires_at(item),
             _notice_for(item, share),
+            starts_at(item),
         )
         for (name, _), item in latest.items()
     ]
+
+
+def describe_untimely(authorities: Certificates, now: float) -> str | None:
+    """Names the first CA that is not valid now. Its dates may be at fault, and not this clock."""
+    for item in authorities:
+        subject = f"the {'root' if item.subject == item.issuer else 'issuer'} {name_of(item)}"
+        if now < starts_at(item):
+            return f"{subject} is not valid yet: it starts at {format_time(starts_at(item))}"
+        if now >= expires_at(item):
+            return f"{subject} expired at {format_time(expires_at(item))}"
+    return None
 
 
 def _key_of(certificate: x509.Certificate) -> bytes:

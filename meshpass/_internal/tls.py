@@ -31,6 +31,14 @@ def verified_chain(connection: ssl.SSLObject | ssl.SSLSocket) -> tuple[x509.Cert
     return tuple(x509.load_pem_x509_certificate(item.public_bytes().encode()) for item in path)
 
 
+def unverified_chain(connection: ssl.SSLSocket) -> tuple[x509.Certificate, ...]:
+    """What the peer showed, leaf first. Nothing may be trusted for being in it."""
+    if sys.version_info >= (3, 13):
+        return tuple(map(x509.load_der_x509_certificate, connection.get_unverified_chain()))
+    shown = connection._sslobj.get_unverified_chain() or ()  # type: ignore[attr-defined]
+    return tuple(x509.load_pem_x509_certificate(item.public_bytes().encode()) for item in shown)
+
+
 @contextmanager
 def _as_path(content: bytes) -> Iterator[str]:
     # `ssl` takes keys by path alone. A pipe has one, and works on a read-only file system.

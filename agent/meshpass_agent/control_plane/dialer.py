@@ -8,16 +8,19 @@ import grpc
 
 from meshpass._internal import pem, rpc
 from meshpass._internal.addresses import Address, is_loopback
+from meshpass._internal.certificates import is_current, name_of
 from meshpass._internal.clock import Clock
 from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.expiry import describe_untimely
 from meshpass._internal.watched import Watched
 from meshpass_agent.control_plane import error_text
 from meshpass_agent.control_plane.certificates import AgentCertificates, OwnCertificate
 from meshpass_agent.control_plane.targets import DialTarget, Tls
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.pki.root_files import read_configured_roots
-from meshpass_agent.pki.skew import server_skew
+from meshpass_agent.pki.shown_chain import chain_shown_by, roots_above
+from meshpass_agent.pki.skew import describe_skew
 from meshpass_agent.pki.trust import Trust
 from meshpass_agent.settings.connection import ConnectionSettings
 
@@ -26,6 +29,14 @@ REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 class ServerDatesError(MeshpassError):
     """The server's certificate is not valid yet, or no longer, by this host's clock."""
+
+
+class RootDatesError(MeshpassError):
+    """The server's certificate is valid by this host's clock, and a CA above it is not."""
+
+
+class RetiredRootError(MeshpassError):
+    """The server's certificate is under a root that the mesh has retired."""
 
 
 class ServerNameError(MeshpassError):
@@ -141,12 +152,8 @@ class Dialer:
             credentials = self._describe_credentials(upstream)
             return MeshpassError(f"{server} refused the agent: {details} ({credentials})")
         if self.target.tls and error_text.is_untrusted(details):
-            untrusted = f"the certificate of {server} is not trusted"
-            if skew := await server_skew(upstream.address, self._clock):
-                return ServerDatesError(f"{untrusted}: {skew}")
-            return MeshpassError(
-                f"{untrusted}: it does not chain to {self.target.tls.roots}, or to a learned root"
-            )
+            shown = await chain_shown_by(upstream.address)
+            return self._why_untrusted(shown, server, self.target.tls)
         if code is grpc.StatusCode.RESOURCE_EXHAUSTED and (found := error_text.oversize(details)):
             size, limit = f"{found.size:,}", f"{found.limit:,}"
             if found.is_response:
@@ -159,6 +166,21 @@ class Dialer:
                 f"the certificate of {server} is for another name: set ISTIOD_SAN to that name"
             )
         return rpc.failure(server, code, details)
+
+    def _why_untrusted(self, shown: Certificates, server: str, tls: Tls) -> MeshpassError:
+        untrusted, now = f"the certificate of {server} is not trusted", self._clock.now()
+        if shown and (skew := describe_skew(shown[0], now)):
+            return ServerDatesError(f"{untrusted}: {skew}")
+        trusted = roots_above(shown, self._trust.for_control_plane(self._configured_roots))
+        if not trusted and (retired := roots_above(shown, self._trust.learned.value.retired)):
+            return RetiredRootError(
+                f"{untrusted}: it is under the root {name_of(retired[0])}, which this mesh has "
+                "retired, as happens when istiod is restored from a backup from before a rotation"
+            )
+        roots = () if any(is_current(root, now) for root in trusted) else trusted
+        if trusted and (fault := describe_untimely((*roots, *shown[1:]), now)):
+            return RootDatesError(f"{untrusted}: {fault}")
+        return MeshpassError(f"{untrusted}: it does not chain to {tls.roots}, or to a learned root")
 
     def _channel(self, upstream: UpstreamAddress) -> grpc.aio.Channel:
         tls, options = self.target.tls, self._options

@@ -6,11 +6,17 @@ from collections.abc import Iterator
 
 import grpc
 
-from meshpass._internal.certificates import expires_at, is_current
+from meshpass._internal.certificates import expires_at, is_current, starts_at
 from meshpass._internal.clock import SystemClock, format_time
+from meshpass._internal.expiry import describe_untimely
 from meshpass._internal.sidecar import paths
 from meshpass_agent.control_plane.certificates import OwnCertificate
-from meshpass_agent.control_plane.dialer import Dialer, ServerNameError
+from meshpass_agent.control_plane.dialer import (
+    Dialer,
+    RetiredRootError,
+    RootDatesError,
+    ServerNameError,
+)
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.doctor.clock import check_clock, is_about_dates
 from meshpass_agent.doctor.findings import ACCEPTED, REACH, ROOT, CheckVerdict, DoctorFinding
@@ -20,6 +26,16 @@ from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.doctor.store import learned_trust
 from meshpass_agent.doctor.token import check_token
 from meshpass_agent.pki.root_files import read_configured_roots
+
+_AFTER_AN_OLD_RESTORE = (
+    "Restore a backup from after the rotation. If there is none, run 'meshpass ca rotate "
+    "--compromised', give this agent the new root-cert.pem and a new token, and restart it. "
+    "If nobody restored istiod, this server holds a key that it should not have."
+)
+_FOR_A_ROOTS_DATES = (
+    "Check this clock and istiod's. If both are right, replace the root or issuer, as with "
+    "'meshpass ca rotate --force', and give this agent the new root-cert.pem and a new token."
+)
 
 
 def check_control_plane(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
@@ -100,6 +116,13 @@ def _root(sidecar: ExaminedSidecar, probe: Probe) -> DoctorFinding:
     roots = read_configured_roots(tls.roots)
     if is_about_dates(probe):
         return ROOT.skip(f"the dates of the certificate of {address} must be right first")
+    if isinstance(probe.error, RetiredRootError):
+        return ROOT.fail(probe.fault, _AFTER_AN_OLD_RESTORE)
+    if isinstance(probe.error, RootDatesError):
+        return ROOT.fail(probe.fault, _FOR_A_ROOTS_DATES)
+    if all(time.time() < starts_at(root) for root in roots):
+        fault = f"in {tls.roots}, {describe_untimely(roots, time.time())}"
+        return ROOT.fail(fault, f"Check this clock. {fix}")
     if not any(is_current(root, time.time()) for root in roots):
         end = format_time(max(map(expires_at, roots)))
         return ROOT.fail(f"no root in {tls.roots} is valid now; the latest end is {end}", fix)

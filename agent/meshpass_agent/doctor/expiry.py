@@ -39,7 +39,8 @@ def check_expiry(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     now = SystemClock().now()
     for item in sorted(item for item in expiries if item.is_near(now)):
         report = EXPIRY.warn if now < item.end else EXPIRY.fail
-        faults.append(report(item.describe(now), _FIXES[item.kind]))
+        check = "Check this clock. If it is right: " * (now < item.start)
+        faults.append(report(item.describe(now), check + _FIXES[item.kind]))
     yield from faults or [_all_well(expiries)]
 
 

@@ -52,6 +52,8 @@ class IdentityKeeper:
         self._bundle = Watched(Bundle(()))
         self.propagation = BundlePropagation()
         self.propagation.checks.append(self._why_behind)
+        self._spare: KeyPair | None = None  # it proves the identity once a wrong clock is set
+        self._last_pair: KeyPair | None = None
         self._own = plan.ca and OwnCertificate(plan.config, self._token, self._issued_pair)
         self.discovery = self._dialer(plan.discovery)
         self._ca_sends_list = Watched(False)
@@ -77,7 +79,10 @@ class IdentityKeeper:
 
     def _issued_pair(self) -> KeyPair | None:
         issued = self._rotation.issued.value if self._rotation else None
-        return issued.credential.pair if issued else None
+        pair, now = issued.credential.pair if issued else None, self._clock.now()
+        if self._spare and self._spare.is_valid_at(now) and not (pair and pair.is_valid_at(now)):
+            return self._spare
+        return pair
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -124,13 +129,16 @@ class IdentityKeeper:
     def _verify_kept(self, issued: Issued) -> None:
         pair, roots, _ = issued.credential
         verify_identity(pair.leaf, self._settings)
-        if not pair.is_valid_at(self._clock.now()):
-            raise MeshpassError(f"it is not valid now; its end is {format_time(pair.expiry)}")
         if set(roots).isdisjoint(self._trust.for_control_plane(self._configured)):
             raise MeshpassError("it is from another mesh than the configured root's")
+        if not pair.is_valid_at(self._clock.now()):
+            self._spare = pair
+            raise MeshpassError(f"it is not valid now; its end is {format_time(pair.expiry)}")
 
     def _adopt(self, rotation: CertificateRotation) -> None:
         if issued := rotation.issued.value:
+            if issued.credential.pair != self._last_pair:
+                self._spare, self._last_pair = self._last_pair, issued.credential.pair
             self._trust.learn_from_ca(issued.credential.roots)
             if self._settings.keep_credential:
                 kept.save_credential(self._store, issued)

@@ -1,15 +1,8 @@
 """Says by how much two clocks disagree, from the dates in a certificate."""
 
-import asyncio
-import ssl
-
 from cryptography import x509
 
-from meshpass._internal.addresses import Address
 from meshpass._internal.certificates import expires_at, starts_at
-from meshpass._internal.clock import Clock
-
-_PROBE_SECONDS = 2
 
 
 def describe_skew(certificate: x509.Certificate, now: float) -> str | None:
@@ -25,12 +18,3 @@ def describe_skew(certificate: x509.Certificate, now: float) -> str | None:
             "if it is new, clock skew has this machine at least that far ahead"
         )
     return None
-
-
-async def server_skew(address: Address, clock: Clock) -> str | None:
-    """Looks at a certificate that has failed verification. Nothing is sent to its server."""
-    try:
-        shown = await asyncio.to_thread(ssl.get_server_certificate, address, timeout=_PROBE_SECONDS)
-        return describe_skew(x509.load_pem_x509_certificate(shown.encode()), clock.now())
-    except (OSError, ValueError):
-        return None

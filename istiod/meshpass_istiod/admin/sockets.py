@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx2 as httpx
 
 from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.admin import spare_socket
 from meshpass_istiod.storage.state_directory import StateDirectory
 
 CA_STATUS, CA_ORDER, CA_REVOCATION = "/ca/status", "/ca/order", "/ca/revocation"
@@ -40,6 +41,10 @@ def bound_socket(state: StateDirectory) -> Iterator[socket.socket]:
 
 def ask_each(folder: Path, route: str) -> dict[Path, bytes | MeshpassError]:
     """What each running server answers, or why it does not."""
+    return _ask_in_folder(folder, route) | spare_socket.ask_each(folder, route, _ANSWER_SECONDS)
+
+
+def _ask_in_folder(folder: Path, route: str) -> dict[Path, bytes | MeshpassError]:
     try:
         paths = _sockets_in(folder)
     except OSError as error:
@@ -62,7 +67,7 @@ def ask_each(folder: Path, route: str) -> dict[Path, bytes | MeshpassError]:
 
 def tell_one(folder: Path, route: str, body: bytes) -> None:
     """Sends a command to one server. That is enough, as all of them share their state."""
-    for path, answer in ask_each(folder, CA_STATUS).items():
+    for path, answer in _ask_in_folder(folder, CA_STATUS).items():
         if not isinstance(answer, MeshpassError):
             try:
                 reply = _ask(path, route, body)
@@ -71,6 +76,11 @@ def tell_one(folder: Path, route: str, body: bytes) -> None:
             if not reply.is_success:
                 raise MeshpassError(reply.text)
             return
+    if spare_socket.ask_each(folder, CA_STATUS, _ANSWER_SECONDS):
+        raise MeshpassError(
+            f"istiod has no socket in {folder}, so it takes no command",
+            "See 'meshpass status' for the cause, such as a full or read-only disk.",
+        )
     raise none_running(folder)
 
 

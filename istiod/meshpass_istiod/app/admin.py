@@ -1,15 +1,20 @@
 """Opens each way by which an operator can ask this istiod."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import NoReturn, cast
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass_istiod.admin import sockets
+from meshpass._internal.tasks import forever
+from meshpass_istiod.admin import sockets, spare_socket
 from meshpass_istiod.admin.known_identities import verify_known_here
 from meshpass_istiod.admin.remote import Revocation
 from meshpass_istiod.admin.status.inspector import Inspector
@@ -23,6 +28,8 @@ from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.storage.state_directory import StateDirectory
 
 log = get_logger("admin")
+
+_RETRY_SECONDS = 1
 
 
 async def start_admin(
@@ -66,8 +73,35 @@ async def start_admin(
     if parts.state:
         try:
             await parts.hold(_serving(parts.state, routes))
-        except MeshpassError as error:  # some file systems take no sockets
-            log.warning("'meshpass ca' will not find this istiod: %s", error)
+        except MeshpassError as error:
+            parts.run(_serve_when_possible(parts.state, routes, error))
+
+
+async def _serve_when_possible(
+    state: StateDirectory, routes: list[web.RouteDef], fault: MeshpassError
+) -> NoReturn:
+    """Answers questions on a spare socket until the state directory takes a real one."""
+    # It is no lapse of a duty, as some file systems never take a socket.
+    outage = Outage(log, "cannot take 'meshpass ca' commands", "commands are taken again")
+    outage.report(fault)
+    questions = [
+        web.get(route.path, spare_socket.for_own_user(cast(Handler, route.handler)))
+        for route in routes
+        if route.method == "GET"
+    ]
+    async with AsyncExitStack() as lasting:
+        async with AsyncExitStack() as spare:
+            try:
+                listener = spare.enter_context(spare_socket.listen(state.path))
+                await spare.enter_async_context(serving_routes(listener, questions))
+            except MeshpassError as error:
+                log.warning("'meshpass status' will not find this istiod: %s", error)
+            while outage.reason:
+                await asyncio.sleep(_RETRY_SECONDS)
+                with suppress(MeshpassError):
+                    await lasting.enter_async_context(_serving(state, routes))
+                    outage.clear()
+        await forever()
 
 
 def _command(route: str, obey: Callable[[web.Request], Awaitable[None]]) -> web.RouteDef:

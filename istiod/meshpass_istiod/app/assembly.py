@@ -11,6 +11,7 @@ from meshpass._internal.scope import Scope
 from meshpass._internal.settings import Layer
 from meshpass_istiod.app.drain import ServerDrain
 from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
+from meshpass_istiod.ca.steady_clock import SteadyClock
 from meshpass_istiod.connections.registry import (
     ConnectionRegistry,
 )
@@ -38,6 +39,7 @@ class Assembly:
         self.flags, self.connections, self.drain = flags, connections, drain
         self.run, self.hold = scope.run, scope.hold
         self.clock = SystemClock()
+        self.steady_clock = SteadyClock(self.clock)
         self.variables = Layer("the environment", os.environ)
         self.settings = Environment(self.variables)
         self.key_settings = ClusterKeySettings(self.variables)

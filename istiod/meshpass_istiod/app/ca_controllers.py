@@ -1,10 +1,12 @@
 """Starts what the CA does besides signing: publishing the trust bundle, rotation and reporting."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 
 import msgspec
 
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
@@ -12,7 +14,7 @@ from meshpass_istiod.admin import replicas
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.ca_state import CaState
 from meshpass_istiod.app.drain import ServerDrain
-from meshpass_istiod.app.issuer_source import root_maker
+from meshpass_istiod.app.issuer_source import root_maker, serving_trial
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.ca.keys.keys import KeyringSource, Keys
 from meshpass_istiod.ca.rotation.driver import Driver
@@ -37,7 +39,7 @@ def start_ca_controllers(
     settings = parts.key_settings
     pod_name, server = parts.pod_name, parts.server
     cannot_rotate = _why_fixed(parts, keys)
-    driver = None if cannot_rotate else _driver(parts, keys, ca_state, mesh.value.trust_domain)
+    driver = None if cannot_rotate else _driver(parts, keys, ca_state, mesh.value)
     if driver and parts.cluster:
         revision = parts.settings.revision
         reports = ReplicaStatusStore(parts.cluster.api, parts.namespace, parts.clock).reports
@@ -51,7 +53,8 @@ def start_ca_controllers(
     publishers: list[RootsFile | ConfigMaps] = []
     if parts.state:
         publishers.append(roots_file := RootsFile(parts.state, keys))
-        roots_file.write()  # at start, a failure is fatal
+        with suppress(MeshpassError):  # which `run` reports
+            roots_file.write()
         parts.run(roots_file.run())
     if parts.cluster and parts.settings.has_ca:
         publishers.append(config_maps := ConfigMaps(parts.cluster, keys, settings))
@@ -70,6 +73,10 @@ def start_ca_controllers(
         needs = token_needs(keyring, ledger, has_mesh_tokens=bool(tokens)) if keyring else {}
         if others and driver and keyring and driver.is_ending(keyring):
             problems.append("the root is due for rotation, but another control plane shares it")
+        if driver and keyring:
+            problems.append(driver.why_waiting(keyring))
+        if (issuer := keys.issuer.value) and parts.clock.now() < issuer.expiry:
+            problems.append(issuer.why_untimely(parts.clock.now()))  # CaReport names an expiry
         progress = ca_state.tracker.progress()
         return msgspec.structs.replace(
             CaReport.of(server, keys, problems, parts.clock.now()),
@@ -112,7 +119,7 @@ def _why_fixed(parts: Assembly, keys: Keys) -> str:
     return ""
 
 
-def _driver(parts: Assembly, keys: Keys, ca_state: CaState, trust_domain: str) -> Driver:
+def _driver(parts: Assembly, keys: Keys, ca_state: CaState, mesh: MeshConfig) -> Driver:
     ask_all: replicas.InStatusStore | replicas.InStateDirectory
     if parts.cluster:
         ask_all = replicas.InStatusStore(
@@ -129,8 +136,9 @@ def _driver(parts: Assembly, keys: Keys, ca_state: CaState, trust_domain: str) -
         ]  # its own, should it fail to publish it
 
     assert isinstance(keys.source, KeyringSource)
-    new_root, fraction = root_maker(parts, trust_domain), parts.settings.root_renewal
-    driver = Driver(keys.source, ca_state.orders, reports, new_root, fraction, parts.clock)
+    new_root, fraction = root_maker(parts, mesh.trust_domain), parts.settings.root_renewal
+    driver = Driver(keys.source, ca_state.orders, reports, new_root, fraction, parts.steady_clock)
+    driver.verify_issuer = serving_trial(parts, mesh)
     if isinstance(ask_all, replicas.InStatusStore):
         driver.heard_from = lambda: ask_all.heard_from
     return driver

@@ -1,5 +1,8 @@
 """Builds what the CA keeps beside its keys: revocations, the ledger and the operator's orders."""
 
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from prometheus_client import REGISTRY
@@ -7,9 +10,11 @@ from prometheus_client import REGISTRY
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.ca import ledger
 from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.keys.stored_root import RECORD
 from meshpass_istiod.ca.revocation import revocation_list, revocations
 from meshpass_istiod.ca.rotation import orders
 from meshpass_istiod.ca.rotation.tracker import RotationTracker
+from meshpass_istiod.kube import kinds
 from meshpass_istiod.serving.metrics import Reading
 from meshpass_istiod.storage.documents import (
     ClusterDocument,
@@ -32,18 +37,20 @@ class CaState(NamedTuple):
 def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
     def is_live(workload: ledger.WorkloadInstance, leaf: ledger.Leaf) -> bool:
         """Whether anyone may still depend on this certificate."""
-        now, (namespace, account) = parts.clock.now(), workload.account
-        if now >= leaf.expiry or revoked.includes((namespace, account)):
+        times, (namespace, account) = parts.steady_clock.read(), workload.account
+        if not leaf.may_be_valid(times) or revoked.includes((namespace, account)):
             return False
         if not (workload.pod and parts.cluster and parts.cluster.pods.synced.is_set()):
             return True
         pod = parts.cluster.pods.items.get((namespace, workload.pod))
         is_running = pod is not None and pod.service_account == account and not pod.has_ended
-        return is_running or now < leaf.issued + _WATCH_LAG
+        return is_running or abs(times.wall - leaf.issued) < _WATCH_LAG
 
     tracker = RotationTracker(
         keys.keyring,
-        ledger.Ledger(_document(parts, ledger.PLACE), is_live),
+        ledger.Ledger(
+            _document(parts, ledger.PLACE), is_live, parts.steady_clock, partial(_first_time, parts)
+        ),
         parts.connections,
         parts.clock,
     )
@@ -62,6 +69,19 @@ def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
     parts.checks.append(revoked.why_unready)
     parts.run(revoked.run(), tracker.run())
     return CaState(revoked, tracker, _document(parts, orders.PLACE))
+
+
+async def _first_time(parts: Assembly) -> float:
+    """The best evidence of the time for a CA that has no record of it."""
+    if parts.cluster:
+        trial = {"metadata": {"generateName": f"{ledger.PLACE.name}-"}}
+        path = kinds.CONFIG_MAPS.path(parts.namespace)
+        made = await parts.cluster.api.call("POST", path, trial, {"dryRun": "All"})
+        return datetime.fromisoformat(made["metadata"]["creationTimestamp"]).timestamp()
+    if parts.state:
+        with suppress(OSError):
+            return (parts.state.path / RECORD).stat().st_mtime
+    return parts.clock.now()
 
 
 def _document(parts: Assembly, place: DocumentLocation) -> SharedDocument:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.ca.keys.issuer import Issuer
@@ -18,15 +19,46 @@ from meshpass_istiod.ca.keys.issuer_folder import (
 from meshpass_istiod.ca.keys.keys import FixedIssuer, IssuerSource
 from meshpass_istiod.ca.keys.plugged_in import PluggedIn
 from meshpass_istiod.ca.keys.secret_root import SecretRoot
+from meshpass_istiod.ca.keys.self_issued import permitted_hosts
 from meshpass_istiod.ca.keys.stored_root import RECORD, StoredRoot, note_mounted_issuer
+from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.serving.serving_certificate import MountedCertificate
 
 
 def root_maker(parts: Assembly, trust_domain: str) -> Callable[[], Issuer]:
-    return lambda: Issuer.self_signed(trust_domain, parts.clock.now(), parts.settings.root_ttl)
+    def make() -> Issuer:
+        """While the clock is in doubt, the root is valid whichever reading is right."""
+        earliest, latest = sorted(parts.steady_clock.read())
+        lifetime = parts.settings.root_ttl + latest - earliest
+        return Issuer.self_signed(trust_domain, earliest, lifetime)
+
+    return make
 
 
-def issuer_source(parts: Assembly, trust_domain: str) -> IssuerSource:
-    settings = parts.settings
+def serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
+    """Every name by which an agent may reasonably dial this server."""
+    bound = parts.flags.secureGRPCAddr.host
+    return [
+        "istiod.istio-system.svc",  # what agents verify when they dial localhost
+        *(f"{name}.{parts.namespace}.svc" for name in ("istiod", "istiod-remote", "istio-pilot")),
+        f"{parts.revised('istiod')}.{parts.namespace}.svc",
+        *("localhost", "127.0.0.1", "::1"),
+        *([] if bound in ("", "0.0.0.0", "::") else [bound]),
+        Address.parse(mesh.default_config.discovery_address).host,
+        *parts.settings.custom_hosts,
+    ]
+
+
+def serving_trial(parts: Assembly, mesh: MeshConfig) -> Callable[[Issuer], object]:
+    """Returns a check that an issuer can sign istiod's own certificate, if it will have to."""
+    if MountedCertificate.find(parts.flags):
+        return bool
+    hosts = sorted(set(serving_hosts(parts, mesh)))
+    return lambda issuer: permitted_hosts(issuer, hosts, parts.clock.now())
+
+
+def issuer_source(parts: Assembly, mesh: MeshConfig) -> IssuerSource:
+    settings, trust_domain = parts.settings, mesh.trust_domain
     if not settings.has_ca:
         return FixedIssuer(None, "the serving certificate's root")
     _verify_variables(parts)
@@ -35,10 +67,13 @@ def issuer_source(parts: Assembly, trust_domain: str) -> IssuerSource:
         contents = contents_of(folder, is_required=_needs_issuer(parts))
     if contents is not FolderContents.ISSUER:
         return _own_root(parts, trust_domain, is_mounted=contents is FolderContents.GENERATED_ROOT)
+    trial = serving_trial(parts, mesh)
     with _naming_the_setting():
-        mounted = PluggedIn(folder, trust_domain, parts.clock, roots_may_change=settings.multi_root)
+        mounted = PluggedIn(
+            folder, trust_domain, parts.clock, roots_may_change=settings.multi_root, verify=trial
+        )
     if parts.state:
-        note_mounted_issuer(parts.state, folder)
+        parts.run(note_mounted_issuer(parts.state, folder))
     return mounted
 
 

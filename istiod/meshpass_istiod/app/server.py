@@ -26,7 +26,7 @@ from meshpass_istiod.app.ca_controllers import start_ca_controllers
 from meshpass_istiod.app.ca_server import start_certificate_service
 from meshpass_istiod.app.ca_state import CaState, start_ca_state
 from meshpass_istiod.app.drain import USUAL_SECONDS, ServerDrain, signals
-from meshpass_istiod.app.issuer_source import issuer_source
+from meshpass_istiod.app.issuer_source import issuer_source, serving_hosts
 from meshpass_istiod.app.rebalancing import age_options, start_moving
 from meshpass_istiod.app.webhooks import listen_for_webhooks, start_webhooks
 from meshpass_istiod.app.xds import start_discovery
@@ -142,24 +142,10 @@ def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, ServingCertifi
     mounted_roots: Watched[Certificates] = (
         mounted.roots if mounted and not parts.settings.has_ca else Watched(())
     )
-    keys = Keys(issuer_source(parts, mesh.trust_domain), mounted_roots)
+    keys = Keys(issuer_source(parts, mesh), mounted_roots)
     parts.run(keys.run(), *([mounted.run()] if mounted else []))
     parts.checks.append(keys.why_unready)
-    return keys, mounted or SelfIssued(keys, _serving_hosts(parts, mesh), parts.clock)
-
-
-def _serving_hosts(parts: Assembly, mesh: MeshConfig) -> list[str]:
-    """Every name by which an agent may reasonably dial this server."""
-    bound = parts.flags.secureGRPCAddr.host
-    return [
-        "istiod.istio-system.svc",  # what agents verify when they dial localhost
-        *(f"{name}.{parts.namespace}.svc" for name in ("istiod", "istiod-remote", "istio-pilot")),
-        f"{parts.revised('istiod')}.{parts.namespace}.svc",
-        *("localhost", "127.0.0.1", "::1"),
-        *([] if bound in ("", "0.0.0.0", "::") else [bound]),
-        Address.parse(mesh.default_config.discovery_address).host,
-        *parts.settings.custom_hosts,
-    ]
+    return keys, mounted or SelfIssued(keys, serving_hosts(parts, mesh), parts.clock)
 
 
 async def _until_synced(parts: Assembly, keys: Keys, ca_state: CaState) -> None:
@@ -175,7 +161,11 @@ async def _until_synced(parts: Assembly, keys: Keys, ca_state: CaState) -> None:
 
 
 def _private_folder(scope: Scope) -> Path:
-    return Path(scope.hold_sync(tempfile.TemporaryDirectory(prefix="istiod-")))
+    """A full disk often takes the temporary folder with it, so memory is the second choice."""
+    for parent in (None, "/dev/shm"):
+        with suppress(OSError):
+            return Path(scope.hold_sync(tempfile.TemporaryDirectory(prefix="istiod-", dir=parent)))
+    raise MeshpassError("cannot create a temporary folder", "Set TMPDIR to one that has room.")
 
 
 def _grpc_server(parts: Assembly) -> grpc.aio.Server:

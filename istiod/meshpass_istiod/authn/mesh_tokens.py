@@ -32,7 +32,9 @@ class MeshTokens:
         self, state: StateDirectory, key: TokenKey, keyring: Watched[Keyring | None], ledger: Ledger
     ) -> None:
         self.key = key
-        self.outage = Outage(log, "cannot replace the token key", "the token key is replaced")
+        self.outage = Outage(
+            log, "cannot replace the token key", "the token key is replaced", "write"
+        )
         self._state = state
         self._keyring = keyring
         self._ledger = ledger

@@ -6,19 +6,23 @@ Signing only notes an entry in memory. `sync` merges those into a shared documen
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import msgspec
 
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.steady_clock import SteadyClock, Times
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.storage.documents import (
     Content,
     DocumentLocation,
     SharedDocument,
     TooLargeError,
+    read_document,
 )
 from meshpass_istiod.storage.state_directory import Record, decode_record
 
@@ -27,6 +31,8 @@ MOST_ENTRIES = 30_000  # a ConfigMap holds 1 MiB
 MANY = "*"  # stands for an identity's workloads past that limit, or that do not fit
 
 _VERSION = 1
+_TIME_KEPT_WITHIN = 600  # seconds, in a mesh so quiet that nothing else is written
+_LARGEST_SKEW = 24 * 3600  # between replicas
 
 
 class TokenUse(NamedTuple):
@@ -81,6 +87,10 @@ class Leaf(NamedTuple):
         expiry = math.ceil(min(now + lifetime, issuer.expiry))
         return cls(now, math.ceil(now), expiry, issuer.anchor_id, issuer.root_ids, speaks_in)
 
+    def may_be_valid(self, times: Times) -> bool:
+        """Goes by both clocks, so a step neither drops an entry nor leaves one from the future."""
+        return any(self.issued - _LARGEST_SKEW < now < self.expiry for now in times)
+
 
 _StoredLeaf = tuple[float, float, float, str, frozenset[str], int | None]
 
@@ -99,6 +109,7 @@ class _Stored(Record):
     # By position in `leaves`. They are apart, so that a release without them can read the rest.
     tokens: dict[int, TokenUse] | None = None
     revocations: RevocationCount = RevocationCount()
+    steady_time: float = 0  # as of this write
 
     def __post_init__(self) -> None:
         for identity in {workload.identity for workload, _ in self.leaves}:
@@ -113,6 +124,7 @@ class Entries:
         self.generation = 0
         self.answered: set[WorkloadInstance] = set()  # that generation's bundle
         self.revocations = RevocationCount()
+        self.steady_time = 0.0
 
     @property
     def is_empty(self) -> bool:
@@ -162,8 +174,14 @@ class Ledger:
     """This replica's copy of the shared record of certificates, with its own unsaved entries."""
 
     def __init__(
-        self, document: SharedDocument, is_live: Callable[[WorkloadInstance, Leaf], bool]
+        self,
+        document: SharedDocument,
+        is_live: Callable[[WorkloadInstance, Leaf], bool],
+        clock: SteadyClock | None = None,
+        first_time: Callable[[], Awaitable[float]] | None = None,
     ) -> None:
+        """It sets `clock` from the stored time, or from `first_time` if none is stored."""
+        self._clock, self._first_time = clock, first_time
         self.known = Entries()
         self.is_live = is_live
         self._document = document
@@ -186,6 +204,8 @@ class Ledger:
             workload = WorkloadInstance(workload.identity, "", MANY)
             leaf = _for_many(leaf, self.known.leaves.get(workload, leaf))
         for entries in (self.known, self._unsaved):
+            if (last := entries.leaves.get(workload)) and last.issued > leaf.issued + _LARGEST_SKEW:
+                del entries.leaves[workload]  # it was signed under a wrong clock
             entries.note_leaf(workload, leaf)
 
     def note_answer(self, workload: WorkloadInstance, generation: int) -> None:
@@ -200,22 +220,38 @@ class Ledger:
         """Afterwards the document has all that was noted before, and `known` has all of it."""
         async with self._syncing:
             moves = self._moves
+            await self._resume_clock()
             await self._merge()
             self._saved_moves = moves
 
+    async def _resume_clock(self) -> None:
+        if not (self._clock and self._first_time) or self._clock.is_set:
+            return
+        with suppress(MeshpassError):  # the next sync tries again
+            stored = _decode(await read_document(self._document), self._document.origin)
+            # An earlier release stores no time, but its last certificate has one.
+            signed = max((leaf.issued for leaf in stored.leaves.values()), default=0)
+            self._clock.resume_from(stored.steady_time or signed or await self._first_time())
+
+    def _live(self, entries: Entries) -> dict[WorkloadInstance, Leaf]:
+        return {key: leaf for key, leaf in entries.leaves.items() if self.is_live(key, leaf)}
+
     async def _merge(self) -> None:
-        news, self._unsaved, shared = self._unsaved, Entries(), Entries()
+        news, self._unsaved, shared = self._unsaved, Entries(), self.known
 
         def merged(content: Content) -> Content:
             nonlocal shared
             shared = _decode(content, self._document.origin)
+            shared.leaves = self._live(shared)  # or an entry from the future would hide the news
             shared.merge(news)
-            shared.leaves = {
-                key: item for key, item in shared.leaves.items() if self.is_live(key, item)
-            }
+            shared.leaves = self._live(shared)
             for identity in self._to_fold:
                 shared.fold(identity)
-            return None if news.is_empty else _encode(shared)
+            stored_time = shared.steady_time
+            if self._clock and self._clock.is_set:
+                shared.steady_time = self._clock.read().steady
+            is_current = abs(shared.steady_time - stored_time) < _TIME_KEPT_WITHIN
+            return None if news.is_empty and is_current else _encode(shared)
 
         try:
             await self._document.update(merged)
@@ -224,8 +260,13 @@ class Ledger:
             if isinstance(error, TooLargeError):
                 # An instance is a workload's own word, so one identity can make up any number.
                 self._to_fold += shared.largest_identity()
+            if isinstance(error, MeshpassError):
+                self._adopt(shared)  # what was read counts even if nothing can be written
             raise
         self._to_fold = []
+        self._adopt(shared)
+
+    def _adopt(self, shared: Entries) -> None:
         shared.merge(self._unsaved)
         self.known = shared
 
@@ -244,6 +285,7 @@ def _encode(entries: Entries) -> bytes:
         sorted(entries.answered),
         {position: leaf.token for position, (_, leaf) in enumerate(leaves) if leaf.token},
         entries.revocations,
+        entries.steady_time,
         version=_VERSION,
     )
     return msgspec.json.encode(record)
@@ -260,5 +302,5 @@ def _decode(content: Content, origin: str) -> Entries:
                 token = None if workload.pod else TokenUse(epoch=0)
             entries.leaves[workload] = Leaf(*fields, token)
         entries.note_answers(stored.generation, *stored.answered)
-        entries.revocations = stored.revocations
+        entries.revocations, entries.steady_time = stored.revocations, stored.steady_time
     return entries

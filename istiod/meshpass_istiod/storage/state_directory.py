@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -89,5 +89,8 @@ class StateDirectory:
         replace_file(self.path / name, msgspec.json.format(msgspec.json.encode(record)), 0o600)
 
     def publish(self, name: str, content: bytes) -> None:
-        """Write a file that anyone may read."""
+        """Write a file that anyone may read, unless it is there already."""
+        with suppress(MeshpassError):
+            if read_file(self.path / name, _MAX_RECORD_BYTES) == content:
+                return
         replace_file(self.path / name, content, 0o644)

@@ -14,6 +14,7 @@ from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.rotation.driver import Driver
 from meshpass_istiod.ca.rotation.neighbours import Neighbours
 from meshpass_istiod.ca.rotation.progress import Progress
+from meshpass_istiod.ca.steady_clock import SteadyClock
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.kubeconfig import load_context
@@ -104,7 +105,7 @@ async def test_a_rotation_stands_still_when_another_turns_up(wish, is_shared, st
         SimpleNamespace(change=change),
         SimpleNamespace(found=(), look=look, ready_replicas=set),
     )
-    driver = Driver(source, None, reports, None, 0, SystemClock(), neighbours)
+    driver = Driver(source, None, reports, None, 0, SteadyClock(SystemClock()), neighbours)
     for _ in Step:
         await driver._move(keyring.value)
 

@@ -13,11 +13,12 @@ from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKey
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from meshpass._internal import pem
-from meshpass._internal.certificates import expires_at
+from meshpass._internal.certificates import expires_at, starts_at
 from meshpass._internal.chain import verified_path
 from meshpass._internal.clock import format_time, to_datetime
 from meshpass._internal.credential import Certificates, Crls, KeyPair
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.expiry import describe_untimely
 from meshpass_istiod.ca.keys.mesh_roots import id_of, ids_of
 
 PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
@@ -27,6 +28,8 @@ RSA_BITS = range(2048, 8192 + 1)  # the key sizes that a CSR may have
 BACKDATE_SECONDS = 120
 
 _LONGEST_BRIDGE = 6
+# No CA constrains this kind of name, so a trial with it tests only the chain.
+_ANY_NAME = x509.RegisteredID(x509.ObjectIdentifier("2.999"))
 _Extension = x509.Extension[x509.ExtensionType]
 _NO_SUBJECT = x509.Name([])
 _NOT_A_CA = x509.BasicConstraints(ca=False, path_length=None)
@@ -105,19 +108,26 @@ class Issuer:
                 if isinstance(item.value, x509.SubjectKeyIdentifier)
             ),
         ]
-        builder = _builder(root.subject, old._subject, root.public_key(), now, expiry, extensions)
+        start = min(now, starts_at(root) + BACKDATE_SECONDS)  # valid whenever the root is
+        builder = _builder(root.subject, old._subject, root.public_key(), start, expiry, extensions)
         bridge = (builder.sign(old.key, old._digest), *old.intermediates, *old.bridge)
         return replace(self, bridge=bridge[:_LONGEST_BRIDGE])
 
-    def is_verified_by(self, roots: Certificates, now: float) -> bool:
+    def is_verified_by(
+        self, roots: Certificates, now: float, names: Sequence[x509.GeneralName] = (_ANY_NAME,)
+    ) -> bool:
         """Whether one who knows only `roots` would take istiod's own certificate."""
         key = ec.generate_private_key(ec.SECP256R1())
-        leaf = self.issue(key.public_key(), [x509.DNSName("istiod")], now, BACKDATE_SECONDS)
+        leaf = self.issue(key.public_key(), names, now, BACKDATE_SECONDS)
         try:
             verified_path(KeyPair(key, (leaf, *self.intermediates, *self.bridge)), roots)
         except MeshpassError:
             return False
         return True
+
+    def why_untimely(self, now: float) -> str | None:
+        """Names a certificate on the path that is not valid now, if there is one."""
+        return describe_untimely(self.path[::-1], now)
 
     @property
     def anchor(self) -> x509.Certificate:

@@ -7,13 +7,21 @@ from typing import NamedTuple
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from meshpass._internal import pem
-from meshpass._internal.certificates import expires_at, is_current, starts_at, verify_readable
+from meshpass._internal.certificates import (
+    expires_at,
+    is_current,
+    name_of,
+    starts_at,
+    verify_readable,
+)
 from meshpass._internal.chain import verified_path
 from meshpass._internal.clock import format_time
 from meshpass._internal.credential import Certificates, Crls, KeyPair
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.expiry import describe_untimely
 from meshpass._internal.files import is_absent, read_file
 from meshpass_istiod.ca.keys.issuer import RSA_BITS, Issuer
 
@@ -31,6 +39,11 @@ _TLS = _Spelling("tls.crt", "tls.key", "ca.crt", "tls.crt")
 ALL_NAMES = tuple(dict.fromkeys((*_ISTIO, *_TLS)))
 # Istio's mark on a `cacerts` that holds a root of its own making.
 GENERATED_MARK = "istio-generated"
+
+_USAGES = {
+    "serverAuth": ExtendedKeyUsageOID.SERVER_AUTH,
+    "clientAuth": ExtendedKeyUsageOID.CLIENT_AUTH,
+}
 
 
 def read_issuer(folder: Path, trust_domain: str, now: float) -> Issuer:
@@ -67,7 +80,10 @@ def _verify_signer(pair: KeyPair, source: str, now: float) -> None:
     verify_readable(pair.leaf, source)
     if not is_current(pair.leaf, now):
         start, end = format_time(starts_at(pair.leaf)), format_time(expires_at(pair.leaf))
-        raise MeshpassError(f"{source} is not valid now: it runs from {start} to {end}")
+        fault = f"{source} is not valid now: it runs from {start} to {end}"
+        if now < starts_at(pair.leaf):
+            raise MeshpassError(f"{fault}, so it is not valid yet", "Check istiod's clock.")
+        raise MeshpassError(fault)
     if isinstance(pair.key, rsa.RSAPrivateKey) and pair.key.key_size < RSA_BITS[0]:
         raise MeshpassError(f"{source} has an RSA key of under {RSA_BITS[0]} bits")
 
@@ -81,8 +97,28 @@ def _path_of(issuer: Issuer, offered: Certificates, trust_domain: str, now: floa
         tuple(item for item in group if is_current(item, now)) for group in (offered, issuer.roots)
     )
     if not roots:
-        raise MeshpassError("it has no root that is valid now")
-    return verified_path(KeyPair(key, (trial, *chain)), roots)[1:]
+        fault = describe_untimely(issuer.roots, now)
+        raise MeshpassError(f"it has no root that is valid now: {fault}")
+    pair = KeyPair(key, (trial, *chain))
+    for usage in _USAGES:
+        try:
+            path = verified_path(pair, roots, as_client=usage == "clientAuth")
+        except MeshpassError:
+            for lacking in (item for item in (*chain, *roots) if _lacks(item, usage)):
+                raise MeshpassError(
+                    f"the extended key usage of {name_of(lacking)} lacks {usage}",
+                    "Workloads are both clients and servers, so a CA needs both usages, or none.",
+                ) from None
+            raise
+    return path[1:]
+
+
+def _lacks(authority: x509.Certificate, usage: str) -> bool:
+    try:
+        usages = authority.extensions.get_extension_for_class(x509.ExtendedKeyUsage).value
+    except (x509.ExtensionNotFound, x509.DuplicateExtension, ValueError):
+        return False
+    return _USAGES[usage] not in usages
 
 
 def verified_crls(crls: Crls, issuer: Issuer, source: object, now: float) -> Crls:

@@ -122,10 +122,17 @@ class Keyring:
     def _is_early(self) -> bool:
         return self.step in (Step.ANNOUNCING, Step.SPREADING)
 
+    def why_held(self, now: float) -> str | None:
+        """No step moves to a root that is not valid now, or drops the old key in its favour."""
+        if self.other and (fault := self.target.why_untimely(now)):
+            return f"the rotation cannot go on: {fault}"
+        return None
+
     def begin(self, new: Issuer, now: float, *, must_bridge: bool = False) -> Self:
         old = self.signer
         if self.step is not Step.DONE:
             raise MeshpassError("a rotation is under way", "Wait for its end, or abort it.")
+        _verify_timely(new, now)
         if _keys_of(new.path) & (_keys_of(self.retired) - _keys_of(old.path)):
             raise MeshpassError("the issuer is under a root that this mesh has retired")
         # Its file may list the old root too, as a rotation by hand needs.
@@ -146,6 +153,7 @@ class Keyring:
 
     def begin_compromised(self, new: Issuer, now: float) -> Self:
         """Replaces all keys at any step, as a pending key was stored beside the stolen one."""
+        _verify_timely(new, now)
         exposed = (*self.signer.path, *(self.other.path if self.other else ()), *self.withdrawn)
         if _keys_of(new.path) & _keys_of((*exposed, *self.retired)):
             raise MeshpassError(
@@ -194,6 +202,8 @@ class Keyring:
             raise MeshpassError("it is too late to abort: the old root has been retired")
         aborted = replace(self, rotation=replace(self.rotation, is_aborted=True, is_forced=False))
         has_signed = self.step in (Step.SWITCHING, Step.RENEWING)
+        if has_signed and self.other:
+            _verify_timely(self.other, now)
         return aborted._enter(Step.SWITCHING if has_signed else Step.RETIRING, now)
 
     def forced(self) -> Self:
@@ -221,6 +231,11 @@ def fraction_left(issuer: Issuer, now: float) -> float:
     """Returns the fraction of its root's lifetime that remains."""
     start, end = starts_at(issuer.anchor) + BACKDATE_SECONDS, expires_at(issuer.anchor)
     return (end - now) / max(end - start, 1)
+
+
+def _verify_timely(issuer: Issuer, now: float) -> None:
+    if fault := issuer.why_untimely(now):
+        raise MeshpassError(fault, "Check istiod's clock.")
 
 
 def _keys_of(certificates: Certificates) -> set[bytes]:

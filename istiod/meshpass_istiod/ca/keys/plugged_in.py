@@ -1,6 +1,7 @@
 """An issuer that the operator supplies as files, usually by mounting the Secret `cacerts`."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -14,6 +15,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+from meshpass._internal.tasks import first_of
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.issuer_files import ALL_NAMES, read_issuer, verified_crls
 
@@ -22,6 +24,7 @@ log = get_logger("ca")
 
 # Agents have a new root within this time.
 SPREAD_SECONDS = 5
+_RETRY_SECONDS = 5
 
 _RootIdentity = tuple[x509.Name, bytes]
 
@@ -35,11 +38,17 @@ class PluggedIn:
     """Follows the operator's issuer files, and keeps the last good version."""
 
     def __init__(
-        self, folder: Path, trust_domain: str, clock: Clock, *, roots_may_change: bool
+        self,
+        folder: Path,
+        trust_domain: str,
+        clock: Clock,
+        *,
+        roots_may_change: bool,
+        verify: Callable[[Issuer], object] = bool,
     ) -> None:
         """Raises MeshpassError unless the files are good now."""
         self.origin = str(folder)
-        self._folder = folder
+        self._folder, self._verify = folder, verify
         self._trust_domain = trust_domain
         self._clock = clock
         self._roots_may_change = roots_may_change
@@ -54,10 +63,18 @@ class PluggedIn:
         return self._files.problem or self._crl_outage.reason
 
     async def run(self) -> NoReturn:
-        await self._files.follow()
+        await first_of(self._files.follow(), self._retry())
+
+    async def _retry(self) -> NoReturn:
+        """Files that were refused for their dates become good with no change to them."""
+        while True:
+            await self._clock.sleep(_RETRY_SECONDS)
+            if self.problem:
+                self._files.load()
 
     def _read(self) -> Issuer:
         issuer = read_issuer(self._folder, self._trust_domain, self._clock.now())
+        self._verify(issuer)
         if last := self.latest.value:
             issuer = self._succeeding(last, issuer)
         issuer = self._with_crls(issuer, last)

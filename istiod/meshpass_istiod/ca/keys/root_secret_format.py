@@ -93,5 +93,5 @@ def _root_in(files: dict[str, bytes], origin: str, now: float) -> Issuer:
         return parse_issuer(files | {_ROOTS: files[_CERTIFICATE]}, origin, "cluster.local", now)
     except MeshpassError as error:
         raise MeshpassError(
-            error.cause, "Restore it from a backup; it was left as it is."
+            error.cause, error.remedy or "Restore it from a backup; it was left as it is."
         ) from None

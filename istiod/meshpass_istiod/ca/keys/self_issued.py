@@ -1,18 +1,21 @@
 """The serving certificate that istiod issues to itself, keeps in memory and renews."""
 
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from meshpass._internal.addresses import is_loopback
 from meshpass._internal.clock import Clock
-from meshpass._internal.credential import KeyPair
+from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keys import Keys
+
+log = get_logger("front")
 
 LIFETIME_SECONDS = 24 * 3600
 
@@ -23,15 +26,13 @@ class SelfIssued:
     def __init__(self, keys: Keys, hosts: Iterable[str], clock: Clock) -> None:
         self.roots = keys.roots
         self._issuer = keys.issuer
-        self._names = [_general_name(host) for host in sorted(set(hosts))]
+        self._hosts = sorted(set(hosts))
         self._clock = clock
         self._pair: KeyPair | None = None
         self._issued_by: Issuer | None = None
         self._issued_at = 0.0
         self._outage = Outage(
-            get_logger("front"),
-            "cannot renew the serving certificate",
-            "renewed the serving certificate",
+            log, "cannot renew the serving certificate", "renewed the serving certificate"
         )
 
     def current(self) -> KeyPair | None:
@@ -41,14 +42,40 @@ class SelfIssued:
         if issuer and not (is_fresh and issuer is self._issued_by):
             key = ec.generate_private_key(ec.SECP256R1())
             try:
-                leaf = issuer.issue(key.public_key(), self._names, now, LIFETIME_SECONDS)
+                hosts = permitted_hosts(issuer, self._hosts, now)
+                names = [*map(_general_name, hosts)]
+                leaf = issuer.issue(key.public_key(), names, now, LIFETIME_SECONDS)
             except MeshpassError as error:
                 self._outage.report(error)
             else:
                 self._outage.clear()
+                if issuer is not self._issued_by and hosts != self._hosts:
+                    left_out = ", ".join(host for host in self._hosts if host not in hosts)
+                    log.info("name constraints keep %s out of the serving certificate", left_out)
                 self._pair = KeyPair(key, (leaf, *issuer.intermediates, *issuer.bridge))
                 self._issued_by, self._issued_at = issuer, now
         return self._pair
+
+
+def permitted_hosts(issuer: Issuer, hosts: Sequence[str], now: float) -> list[str]:
+    """Applies the name constraints, as one name outside them makes a whole certificate invalid."""
+
+    def verifies(roots: Certificates, *tried: str) -> bool:
+        return issuer.is_verified_by(roots, now, [*map(_general_name, tried)])
+
+    permitted = list(hosts)
+    if not verifies(issuer.roots, *hosts):
+        permitted = [host for host in hosts if verifies(issuer.roots, host)]
+        if all(map(is_loopback, permitted)):
+            raise MeshpassError(
+                f"the issuer's name constraints permit none of istiod's names: {', '.join(hosts)}",
+                "Set ISTIOD_CUSTOM_HOST to a name that they permit, and have agents dial it.",
+            )
+    # An agent that missed a rotation verifies through the old issuer, and its constraints.
+    if (old := issuer.bridge[-1:]) and not verifies(old, *permitted):
+        remote = [host for host in permitted if not is_loopback(host)]
+        return remote if remote and verifies(old, *remote) else permitted
+    return permitted
 
 
 def _general_name(host: str) -> x509.GeneralName:

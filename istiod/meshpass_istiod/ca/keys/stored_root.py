@@ -1,6 +1,8 @@
 """The keys of a mesh that has no cluster. Servers that share the directory share them."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -8,6 +10,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import replace_file
 from meshpass._internal.logs import get_logger, printable
 from meshpass._internal.outage import Outage
+from meshpass._internal.tasks import forever
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring
 from meshpass_istiod.ca.keys.keyring_format import decode_keyring, encode_keyring
@@ -20,18 +23,26 @@ log = get_logger("ca")
 RECORD = "ca.json"
 
 _MOUNTED, _MOUNTED_VERSION = "mounted-issuer.json", 1
+_RETRY_SECONDS = 1
 
 
 class _MountedIssuer(Record):
     folder: str
 
 
-def note_mounted_issuer(state: StateDirectory, folder: Path) -> None:
+async def note_mounted_issuer(state: StateDirectory, folder: Path) -> NoReturn:
     """Without this, a start that misses the folder would go back to the root in ca.json."""
-    with state.writing():
-        if state.holds(RECORD) and not state.holds(_MOUNTED):
-            shown = printable(str(folder.absolute()))
-            state.write(_MOUNTED, _MountedIssuer(shown, version=_MOUNTED_VERSION))
+    outage = Outage(log, "cannot record the mounted issuer", f"{_MOUNTED} is written", "write")
+    record = _MountedIssuer(printable(str(folder.absolute())), version=_MOUNTED_VERSION)
+    while state.holds(RECORD) and not state.holds(_MOUNTED):
+        try:
+            with state.writing():
+                state.write(_MOUNTED, record)
+        except MeshpassError as error:
+            outage.report(error)
+            await asyncio.sleep(_RETRY_SECONDS)
+    outage.clear()
+    await forever()
 
 
 class StoredRoot(KeyringSource):
@@ -54,7 +65,8 @@ class StoredRoot(KeyringSource):
                 replace_file(state.path / RECORD, encode_keyring(Keyring(create())), 0o600)
                 log.info("made a new root in %s", state.path)
             keyring = self._decode(self._document.read_now())
-            state.publish(PUBLISHED_ROOTS, keyring.issuer.roots_pem)
+            with suppress(MeshpassError):  # RootsFile reports it, and tries again
+                state.publish(PUBLISHED_ROOTS, keyring.issuer.roots_pem)
         self.adopt(keyring)
 
     @property

@@ -30,7 +30,10 @@ class Revocations:
         self.accounts: Watched[frozenset[Account] | None] = Watched(None)
         self.outage = Outage(log, "cannot read the revocations", "the revocations are read")
         self.backup_outage = Outage(
-            log, "cannot back up or restore the revocations", "the revocations are backed up"
+            log,
+            "cannot back up or restore the revocations",
+            "the revocations are backed up",
+            "write",
         )
         self._document, self._backup, self._clock = document, backup, clock
         self._ledger = ledger

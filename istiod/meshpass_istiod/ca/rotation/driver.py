@@ -11,7 +11,6 @@ from typing import NoReturn
 
 import msgspec
 
-from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
@@ -22,6 +21,7 @@ from meshpass_istiod.ca.keys.keys import KeyringSource
 from meshpass_istiod.ca.rotation.neighbours import Neighbours
 from meshpass_istiod.ca.rotation.orders import MOST_REMEMBERED, NO_ORDER, Order
 from meshpass_istiod.ca.rotation.progress import Progress, advanced
+from meshpass_istiod.ca.steady_clock import CATCH_UP_RATE, SteadyClock
 from meshpass_istiod.storage.documents import Content, SharedDocument
 
 log = get_logger("rotation")
@@ -40,11 +40,14 @@ class Driver:
     reports: Reports
     new_root: Callable[[], Issuer]
     renewal_fraction: float  # of a self-signed root's life; with less left, it is replaced
-    clock: Clock
+    clock: SteadyClock
     neighbours: Neighbours | None = None
+    verify_issuer: Callable[[Issuer], object] = bool  # raises if istiod cannot serve under it
     heard_from: Callable[[], set[str]] = set  # the pods that `reports` last spoke for
     outage: Outage = field(
-        default_factory=lambda: Outage(log, "cannot drive a rotation", "rotations can be driven")
+        default_factory=lambda: Outage(
+            log, "cannot drive a rotation", "rotations can be driven", "write"
+        )
     )
     _order: Content | MeshpassError = None
     _unstored: dict[str, str] = field(default_factory=dict)  # outcomes, as in `Progress.orders`
@@ -86,7 +89,8 @@ class Driver:
             unstored: dict[str, str] = {}
 
             def carried_out(keyring: Keyring) -> Keyring:
-                after = order.carried_out(keyring, self.new_root, self.clock.now(), others)
+                now = self.clock.read().wall
+                after = order.carried_out(keyring, self.new_root, now, others, self.verify_issuer)
                 if others and replace(after, orders=keyring.orders) == keyring:
                     unstored[order.id] = dict(after.orders)[order.id]
                     return keyring  # the Secret may be Istio's, so a mere refusal leaves it alone
@@ -99,13 +103,15 @@ class Driver:
 
     async def _move(self, seen: Keyring) -> None:
         if seen.step is not Step.DONE:
-            moved = advanced(seen, await self._gather(), self.clock.now())
+            reports, outgoing = await self._gather(), seen.outgoing or seen.signer
+            is_sure = self._is_sure_of_time(outgoing)
+            moved = advanced(seen, reports, self.clock.read().wall, is_sure=is_sure)
             may_wait = moved is not seen and seen.rotation.waits_for_neighbours
             if may_wait and await self._is_shared():
                 return
-        elif self.is_ending(seen) and not await self._is_shared():
+        elif self._is_due(seen) and not await self._is_shared():
             log.warning("the root expires soon, and is being replaced")
-            moved = seen.begin(self.new_root(), self.clock.now())
+            moved = seen.begin(self.new_root(), self.clock.read().wall)
         else:
             return
         if moved is not seen:
@@ -128,4 +134,29 @@ class Driver:
         # After an abort the operator has until half of the rest is gone.
         fraction = self.renewal_fraction / (2 if keyring.rotation.is_aborted else 1)
         signer = keyring.signer
-        return not signer.is_supplied and 0 < fraction_left(signer, self.clock.now()) < fraction
+        return (
+            not signer.is_supplied and 0 < fraction_left(signer, self.clock.read().wall) < fraction
+        )
+
+    def why_waiting(self, keyring: Keyring) -> str | None:
+        """Says what the time keeps istiod from doing, if anything."""
+        if held := keyring.why_held(self.clock.read().wall):
+            return f"{held}. Check istiod's clock, or run 'meshpass ca rotate --abort'."
+        is_put_off = keyring.step is Step.DONE and self.is_ending(keyring)
+        if is_put_off and not self._is_sure_of_time(keyring.signer):
+            return (
+                "the root is due for rotation only by a clock that has jumped ahead, so istiod "
+                "waits. Check the clock. If it is right, run 'meshpass ca rotate'."
+            )
+        return None
+
+    def _is_due(self, keyring: Keyring) -> bool:
+        return self._is_sure_of_time(keyring.signer) and self.is_ending(keyring)
+
+    def _is_sure_of_time(self, issuer: Issuer) -> bool:
+        """After a very long stop, the root could end before steady time has caught up."""
+        times = self.clock.read()
+        has_lasted = (
+            0 < issuer.expiry - times.wall < self.clock.seconds_without_step() * CATCH_UP_RATE
+        )
+        return self.clock.is_set and (times.agree or has_lasted)

@@ -58,11 +58,14 @@ class Order(Record):
         new_root: Callable[[], Issuer],
         now: float,
         shared_with: Sequence[str] = (),
+        verify_issuer: Callable[[Issuer], object] = bool,
     ) -> Keyring:
         """Applies the order to the keyring only once, though a crash may leave it stored."""
         if self.id in dict(keyring.orders):
             return keyring
         try:
+            if self.issuer:
+                verify_issuer(self.issuer.issuer("the order"))
             keyring, refusal = self._applied(keyring, new_root, now, shared_with), ""
         except MeshpassError as error:
             refusal = str(error)

@@ -57,7 +57,9 @@ def awaited(
     if not keyring.step.counts_workloads:
         return {}
     pending = _PendingWorkloads(keyring, ledger, now)
-    may_return = now < max(absent_since, keyring.rotation.since) + _RECONNECT_SECONDS
+    may_return = any(
+        abs(now - at) < _RECONNECT_SECONDS for at in (absent_since, keyring.rotation.since)
+    )
     counts_the_absent = keyring.step is not Step.RETIRING or may_return
     found = dict.fromkeys(pending.behind() if counts_the_absent else (), Reason.AWAY)
     # Last, as that reason is the most exact.

@@ -83,8 +83,15 @@ class Progress(msgspec.Struct, frozen=True):
         )
 
 
-def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float) -> Keyring:
-    """Returns the keyring at its next step, if this one is over. None is a silent replica."""
+def advanced(
+    keyring: Keyring, reports: Collection[Progress | None], now: float, *, is_sure: bool = True
+) -> Keyring:
+    """Returns the keyring at its next step, if this one is over. None is a silent replica.
+
+    Unless `is_sure` says that the clock is right, the old root's end forces nothing.
+    """
+    if keyring.why_held(now):
+        return keyring
     current = [
         item
         for item in reports
@@ -96,9 +103,12 @@ def advanced(keyring: Keyring, reports: Collection[Progress | None], now: float)
         return keyring.advance(now)
     outgoing = keyring.outgoing
     is_expiring = (
-        outgoing and not outgoing.is_supplied and fraction_left(outgoing, now) < _EXPIRING_FRACTION
+        is_sure
+        and outgoing
+        and not outgoing.is_supplied
+        and fraction_left(outgoing, now) < _EXPIRING_FRACTION
     )
-    is_in_grace = now < keyring.rotation.since + FORCED_GRACE_SECONDS and (
+    is_in_grace = abs(now - keyring.rotation.since) < FORCED_GRACE_SECONDS and (
         any(Reason.SLOW.name.lower() in item.waiting for item in current)
         or _is_answer_on_its_way(current)
     )

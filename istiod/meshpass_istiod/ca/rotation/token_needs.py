@@ -13,7 +13,10 @@ MOST_LISTED = 500  # the reports of all replicas share a ConfigMap
 class Need(StrEnum):
     """Why a workload needs a new token."""
 
-    REJOIN = "needs a new token and the new root file now, as its root is retired"
+    REJOIN = (
+        "needs a new token now, as its root is retired (and first the new root file, "
+        "unless it is a Meshpass agent that was connected)"
+    )
     RESTART = "has not rejoined by its pod's token yet: restart it if that lasts"
     RENEWAL = "needs a new token before it next renews or reconnects"
     START = "renews by its certificate, and needs a new token only before it next starts"

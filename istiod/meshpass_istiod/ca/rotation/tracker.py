@@ -45,7 +45,7 @@ class RotationTracker(Collector):
     ) -> None:
         self.ledger = ledger
         self.connections = connections
-        self.outage = Outage(log, "cannot keep the ledger", "the ledger is kept again")
+        self.outage = Outage(log, "cannot keep the ledger", "the ledger is kept again", "write")
         self._keyring = keyring
         self._clock = clock
         self._absent_since = clock.now()  # the latest time at which an awaited one may have left
@@ -86,7 +86,7 @@ class RotationTracker(Collector):
                 is_busy = keyring is not None and keyring.step is not Step.DONE
                 is_due = self.ledger.has_news or started > last_sync + _IDLE_SECONDS
                 generation = keyring.generation if keyring else 0
-                if is_busy or is_due or self._settled != generation:
+                if is_busy or is_due or self.outage.reason or self._settled != generation:
                     await self._sync(generation)
                     last_sync = started
                 rest = min((time.monotonic() - started) * _REST_FACTOR, _LONGEST_REST)

@@ -54,7 +54,7 @@ def test_nothing_from_the_old_state_gets_in_even_during_another_rotation(world, 
     shown = ca("rotate", "--compromised")
 
     assert "done: the old root is retired" in shown
-    assert "sa/away (127.0.0.1) needs a new token and the new root file now" in shown
+    assert "sa/away (127.0.0.1) needs a new token now" in shown
     [root] = pki.certificates_in(istiod.root_pem)
     assert root not in keyring.issuer.roots
     (bundle,) = xds.unpack(streams[1].receive(), RootBundle)
