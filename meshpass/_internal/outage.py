@@ -23,6 +23,7 @@ class Lapse(NamedTuple):
     duty: Duty
     seconds: float
     text: str  # in the log's words
+    drains: bool
 
 
 def cause_of(reason: object) -> str:
@@ -46,10 +47,20 @@ class Outage:
     _every: ClassVar[WeakSet["Outage"]] = WeakSet()
 
     def __init__(
-        self, log: logging.Logger, failed: str, recovered: str, duty: Duty | None = None
+        self,
+        log: logging.Logger,
+        failed: str,
+        recovered: str,
+        duty: Duty | None = None,
+        *,
+        drains: bool = True,
     ) -> None:
-        """With a `duty`, the fault is among `lapses`, and makes istiod stale if it lasts."""
-        self._duty = duty
+        """With a `duty`, the fault is among `lapses`, and makes istiod stale if it lasts.
+
+        `drains` is false for work that only some replicas do, as for one gateway or as the leader.
+        Another replica then looks current only because it has not tried.
+        """
+        self._duty, self._drains = duty, drains
         self._since = 0.0
         self._log = log
         self._failed = failed
@@ -68,7 +79,7 @@ class Outage:
         """The duties that have been failing for at least that long, the longest first."""
         now = time.monotonic()
         found = (
-            Lapse(item._duty, now - item._since, f"{item._failed}: {item.reason}")
+            Lapse(item._duty, now - item._since, f"{item._failed}: {item.reason}", item._drains)
             for item in cls._every
             if item._duty and item.reason is not None and now - item._since >= seconds
         )

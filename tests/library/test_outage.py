@@ -83,7 +83,7 @@ def test_a_duty_has_lapsed_from_its_first_failure_until_it_works(monkeypatch):
     writing.report("the disk is read-only")
     assert not lapses()
     now.monotonic = lambda: 160
-    assert lapses() == [("write", 60, "cannot save: the disk is read-only")]
+    assert lapses() == [("write", 60, "cannot save: the disk is read-only", True)]
     assert not any("no duty" in lapse.text for lapse in Outage.lapses())
     writing.clear()
     writing.report("the disk is full")

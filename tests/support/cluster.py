@@ -2,7 +2,9 @@
 
 import http.client
 import json
+import shutil
 import ssl
+import subprocess
 from contextlib import closing
 
 from meshpass_istiod.kube import kinds
@@ -56,6 +58,7 @@ class Cluster:
             "--service-account-signing-key-file=accounts.pem",
             *flags,
         ]
+        self._etcd_url, self._peer_url = etcd, peers
         self.etcd = world.keep(_Killed(folder / "etcd", [*prefix, *store])).start()
         self.server = world.keep(_Killed(folder, [*prefix, *server]))
         self.start()
@@ -65,9 +68,27 @@ class Cluster:
         self.server.start().until(lambda: self.request("GET", "/readyz")[0] == 200, within=90)
         return self
 
-    def write_kubeconfig(self, path, token):
+    def snapshot(self):
+        self._etcdctl(f"--endpoints={self._etcd_url}", "snapshot", "save", "snapshot.db")
+
+    def restore(self):
+        """Puts the snapshot back as etcd's manual says, so the revisions go backwards."""
+        self.server.kill()
+        self.etcd.kill()
+        shutil.rmtree(data := self.etcd.folder / "default.etcd")
+        peers = f"--initial-advertise-peer-urls={self._peer_url}"
+        members = f"--initial-cluster=default={self._peer_url}"
+        self._etcdctl("snapshot", "restore", "snapshot.db", f"--data-dir={data}", peers, members)
+        self.etcd.start()
+        self.start()
+
+    def _etcdctl(self, *arguments):
+        command = [needs.tool("etcdctl"), *arguments]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True, timeout=60)
+
+    def write_kubeconfig(self, path, token, port=None):
         server = {
-            "server": f"https://127.0.0.1:{self.port}",
+            "server": f"https://127.0.0.1:{port or self.port}",
             "certificate-authority": str(self._root),
         }
         config = {

@@ -39,6 +39,8 @@ class ClientCaSources:
             get_logger("credentials"),
             "cannot record where gateways' client CAs come from",
             "recorded where gateways' client CAs come from",
+            "write",
+            drains=False,
         )
 
     def add(self, source: str) -> None:

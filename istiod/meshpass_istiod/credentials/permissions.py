@@ -72,6 +72,7 @@ class Permissions:
         with self._outage:
             while True:
                 self._asked.clear()
+                before = self._answers()
                 try:
                     await self._review()
                     self._failure = None
@@ -79,12 +80,16 @@ class Permissions:
                 except ApiError as error:
                     self._failure = error
                     self._outage.report(error)
-                self._wake()
+                if self._answers() != before:  # each waking looks at every gateway's credentials
+                    self._wake()
                 answers = self._may_get.values()
                 is_allowed = self._may_have_all or (answers and all(answers))
                 is_settled = is_allowed and not self._outage.reason
                 pause = _RECHECK_SECONDS if is_settled else _RETRY_SECONDS
                 await wait_at_most(pause, self._asked.wait())
+
+    def _answers(self) -> object:
+        return self._may_have_all, dict(self._may_get), self._failure is None
 
     async def _review(self) -> None:
         for verb in _VERBS_FOR_ALL:

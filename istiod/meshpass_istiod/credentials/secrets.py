@@ -18,12 +18,17 @@ from meshpass_istiod.kube.informer import Informer
 
 Spawn = Callable[[Coroutine[Any, Any, NoReturn]], asyncio.Task[NoReturn]]
 
+_CALLS_AT_ONCE = 16
+
 
 class Secrets:
     """Reads gateways' credentials from the cluster's Secrets."""
 
     def __init__(self, cluster: Cluster, spawn: Spawn, wake: Callable[[], None]) -> None:
         self._cluster, self._spawn, self._wake = cluster, spawn, wake
+        # These calls grow with the gateways, so they queue among themselves and delay no other.
+        self._lists = cluster.api.limited(_CALLS_AT_ONCE)
+        self._reviews = cluster.api.limited(_CALLS_AT_ONCE)
         self._informers: dict[str, Informer[Fields]] = {}
         self._refusals: dict[str, Refusal] = {}
         self._permissions: dict[SpiffeId, Permissions] = {}
@@ -73,7 +78,9 @@ class Secrets:
 
     def _informer_of(self, namespace: str) -> Informer[Fields]:
         if namespace not in self._informers:
-            informer = Informer(self._cluster.api, kinds.SECRETS, _fields_of, namespace=namespace)
+            informer = Informer(
+                self._lists, kinds.SECRETS, _fields_of, namespace=namespace, drains=False
+            )
             informer.page_size = 50  # Helm keeps each release in one
             informer.on_change(lambda _: self._wake())
             informer.on_sync(self._wake)
@@ -83,7 +90,7 @@ class Secrets:
 
     def _permissions_of(self, reader: SpiffeId) -> Permissions:
         if reader not in self._permissions:
-            self._permissions[reader] = Permissions(self._cluster.api, reader, self._wake)
+            self._permissions[reader] = Permissions(self._reviews, reader, self._wake)
             self._tasks[reader] = self._spawn(self._permissions[reader].run())
         return self._permissions[reader]
 

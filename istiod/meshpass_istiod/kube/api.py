@@ -4,8 +4,9 @@ import asyncio
 import copy
 import os
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from http import HTTPStatus
 from typing import Any, Self
 
@@ -13,16 +14,17 @@ import httpx2 as httpx
 import msgspec
 
 from meshpass._internal.errors import MeshpassError, UnreachableError
-from meshpass_istiod.kube.connection import ApiConnection
+from meshpass_istiod.kube.connection import ApiConnection, Clients
 from meshpass_istiod.kube.json_text import decode
 from meshpass_istiod.kube.kubeconfig import Context
+from meshpass_istiod.kube.retry_after import Pauses
 
 Json = dict[str, Any]
 
 DEADLINE_SECONDS = 10
 _PAGE_SECONDS = 60
-# The server sends a bookmark each minute, so a watch that is silent for longer is dead.
-_WATCH_TIMEOUT = httpx.Timeout(DEADLINE_SECONDS, read=90)
+_LATE_SECONDS = 10  # for the end of a watch to arrive
+_THROTTLED_TRIES = 3
 _MERGE_PATCH = "application/merge-patch+json"
 _UPDATE_TRIES = 5
 
@@ -49,6 +51,14 @@ class Api:
         """Nothing is sent yet."""
         self._connection = ApiConnection(context)
         self._accept = "application/json, */*"  # the token keys have a type of their own
+        self._pauses = Pauses()
+        self._limit: asyncio.Semaphore | nullcontext[None] = nullcontext()
+
+    def limited(self, at_once: int) -> Self:
+        """The same connection, on which only so many calls run at once. The rest queue."""
+        api = copy.copy(self)
+        api._limit = asyncio.Semaphore(at_once)
+        return api
 
     def metadata_only(self) -> Self:
         """The same connection, whose lists come with no Secret's data."""
@@ -67,18 +77,28 @@ class Api:
         query: Mapping[str, str] | None = None,
         seconds: float = DEADLINE_SECONDS,
     ) -> Json:
-        """PATCH is a JSON merge patch."""
+        """PATCH is a JSON merge patch. A throttled call has done nothing, so it is made again."""
         content_type = _MERGE_PATCH if method == "PATCH" else "application/json"
         headers = {"content-type": content_type, "accept": self._accept}
         content = None if body is None else msgspec.json.encode(body)
-        client = await self._client()
-        with self._failures_named():
-            async with asyncio.timeout(seconds):
-                reply = await client.request(
-                    method, path, params=query, content=content, headers=headers
-                )
-            await self._check(reply)
-            return decode(reply.content)
+        async with self._limit:
+            client, tries_left = (await self._clients()).calls, _THROTTLED_TRIES
+            deadline = time.monotonic() + seconds
+            while True:
+                await self._wait_out_pause(path, min(deadline - time.monotonic(), DEADLINE_SECONDS))
+                try:
+                    with self._failures_named():
+                        async with asyncio.timeout(deadline - time.monotonic()):
+                            reply = await client.request(
+                                method, path, params=query, content=content, headers=headers
+                            )
+                        await self._check(path, reply)
+                        return decode(reply.content)
+                except ApiError as error:
+                    tries_left -= 1
+                    is_throttled = error.status == HTTPStatus.TOO_MANY_REQUESTS
+                    if not (is_throttled and tries_left and self._pauses.of(path)):
+                        raise
 
     async def get_if_present(self, path: str) -> Json | None:
         try:
@@ -118,27 +138,42 @@ class Api:
 
     @asynccontextmanager
     async def watch(
-        self, path: str, query: Mapping[str, str]
+        self, path: str, query: Mapping[str, str], seconds: int
     ) -> AsyncIterator[AsyncIterator[Json]]:
-        """Enters once the server has accepted the watch."""
-        client = await self._client()
+        """Enters once the server has accepted the watch, which it ends after `seconds`.
+
+        That end is the only sure sign of life, as a quiet kind gets no bookmarks.
+        """
+        await self._wait_out_pause(path, DEADLINE_SECONDS)
+        client = (await self._clients()).watches
+        query = {**query, "watch": "true", "timeoutSeconds": str(seconds)}
+        timeout = httpx.Timeout(DEADLINE_SECONDS, read=seconds + _LATE_SECONDS)
         with self._failures_named():
-            async with client.stream(
-                "GET", path, params={**query, "watch": "true"}, timeout=_WATCH_TIMEOUT
-            ) as reply:
-                await self._check(reply)
+            async with client.stream("GET", path, params=query, timeout=timeout) as reply:
+                await self._check(path, reply)
                 yield _events(reply)
 
-    async def _client(self) -> httpx.AsyncClient:
+    async def _wait_out_pause(self, path: str, seconds: float) -> None:
+        """If `Retry-After` asks for longer than `seconds`, the refusal is repeated at once."""
+        deadline = time.monotonic() + seconds
+        while pause := self._pauses.of(path):
+            if time.monotonic() + pause.seconds >= deadline:
+                await _raise_for_status(pause.reply)
+            await asyncio.sleep(pause.seconds)
+
+    async def _clients(self) -> Clients:
         """It comes before a call's deadline starts, as a plugin may be prompting."""
         try:
-            return await self._connection.client()
+            return await self._connection.clients()
         except MeshpassError as error:
             raise ApiError(0, str(error)) from None
 
-    async def _check(self, reply: httpx.Response) -> None:
+    async def _check(self, path: str, reply: httpx.Response) -> None:
         if reply.status_code == HTTPStatus.UNAUTHORIZED:
             self._connection.forget_credential()
+        elif _is_overloaded(reply):
+            await reply.aread()
+            self._pauses.note(path, reply)
         await _raise_for_status(reply)
 
     @contextmanager
@@ -171,9 +206,12 @@ async def _raise_for_status(reply: httpx.Response) -> None:
             message = msgspec.json.decode(content, type=Json)["message"]
         except (ValueError, RecursionError, KeyError):
             message = reply.reason_phrase
-        is_unreachable = reply.is_server_error or reply.status_code == HTTPStatus.TOO_MANY_REQUESTS
-        kind = ApiUnreachableError if is_unreachable else ApiError
+        kind = ApiUnreachableError if _is_overloaded(reply) else ApiError
         raise kind(reply.status_code, f"the API server answered {reply.status_code}: {message}")
+
+
+def _is_overloaded(reply: httpx.Response) -> bool:
+    return reply.is_server_error or reply.status_code == HTTPStatus.TOO_MANY_REQUESTS
 
 
 def _is_distrust(error: BaseException | None) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -25,9 +25,23 @@ from meshpass_istiod.kube.kubeconfig import ClusterEntry, Context, UserEntry
 
 KeyPair = tuple[bytes, bytes]  # a certificate and its key, in PEM
 
+# No request waits for a connection. Each part that makes many has a limit of its own.
+_LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=64)
+
+
+class Clients(NamedTuple):
+    """Each watch holds a connection. Their pool is apart, or every call would search through it."""
+
+    calls: httpx.AsyncClient
+    watches: httpx.AsyncClient
+
+    async def close(self) -> None:
+        for client in self:
+            await client.aclose()
+
 
 class ApiConnection:
-    """The HTTP client for one context. A setting that cannot be used raises MeshpassError."""
+    """The HTTP clients for one context. A setting that cannot be used raises MeshpassError."""
 
     def __init__(self, context: Context) -> None:
         self._origin, self._user = context.origin, context.user
@@ -40,11 +54,11 @@ class ApiConnection:
         self._from_plugin: PluginCredential | None = None
         self._asking = asyncio.Lock()
         self._key_pair = _key_pair_of(user)
-        self._clients = [self._new_client(self._key_pair)]
+        self._clients = [self._new_clients(self._key_pair)]
         self._authorize(user.token)
 
-    async def client(self) -> httpx.AsyncClient:
-        """Returns a client with a current credential. A plugin may first wait for its user."""
+    async def clients(self) -> Clients:
+        """Returns clients with a current credential. A plugin may first wait for its user."""
         if self._plugin:
             async with self._asking:
                 if not _is_current(self._from_plugin):
@@ -58,44 +72,52 @@ class ApiConnection:
         self._from_plugin = None
 
     async def close(self) -> None:
-        for client in self._clients:
-            await client.aclose()
+        for clients in self._clients:
+            await clients.close()
 
     async def _take(self, credential: PluginCredential) -> None:
         texts = (credential.client_certificate_data or "", credential.client_key_data or "")
         if (key_pair := (texts[0].encode(), texts[1].encode())) != self._key_pair:
             # Open connections show the earlier certificate. Calls under way may finish on them.
-            self._clients.append(self._new_client(key_pair))
+            self._clients.append(self._new_clients(key_pair))
             self._key_pair = key_pair
             if len(self._clients) > 2:
-                await self._clients.pop(0).aclose()
+                await self._clients.pop(0).close()
         self._authorize(credential.token)
         self._from_plugin = credential
 
     def _authorize(self, token: str | None) -> None:
-        user, headers = self._signed_in, self._clients[-1].headers
+        user, header = self._signed_in, None
         if user.token_file:  # the kubelet replaces it, so it is read for each call
             token = read_text(Path(user.token_file), MIB)
         if token := (token or "").strip():
             # The HTTP library would quote a bad header in its error.
             if not (token.isascii() and token.isprintable()):
                 raise MeshpassError(f"{self._origin}: the token is not one line of ASCII")
-            headers["authorization"] = f"Bearer {token}"
+            header = f"Bearer {token}"
         elif user.username:
             pair = f"{user.username}:{user.password or ''}".encode()
-            headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
-        else:
-            headers.pop("authorization", None)
+            header = f"Basic {base64.b64encode(pair).decode()}"
+        for client in self._clients[-1]:
+            if header:
+                client.headers["authorization"] = header
+            else:
+                client.headers.pop("authorization", None)
 
-    def _new_client(self, key_pair: KeyPair) -> httpx.AsyncClient:
+    def _new_clients(self, key_pair: KeyPair) -> Clients:
+        tls, proxy = self._tls(key_pair), self._proxy()
+        return Clients(self._new_client(tls, proxy), self._new_client(tls, proxy))
+
+    def _new_client(self, tls: ssl.SSLContext, proxy: httpx.Proxy | None) -> httpx.AsyncClient:
         headers = [("user-agent", f"meshpass/{__version__}")]  # also the fields' manager
         if self._cluster.disable_compression:
             headers.append(("accept-encoding", "identity"))
         return httpx.AsyncClient(
             base_url=self.url,
             headers=httpx.Headers([*headers, *_impersonation(self._user)], encoding="utf-8"),
-            verify=self._tls(key_pair),
-            proxy=self._proxy(),
+            verify=tls,
+            proxy=proxy,
+            limits=_LIMITS,
             timeout=None,
             trust_env=False,
         )

@@ -1,6 +1,13 @@
-"""Keeps a copy of every object of one kind, which also serves while the API is unreachable."""
+"""Keeps a copy of every object of one kind, which also serves while the API is unreachable.
+
+A watch cannot show that etcd was restored: from a version that is now in the future, the server
+accepts it and sends nothing. So only a watch that ended in good order is resumed, and only once the
+server has confirmed that it has come as far. Anything else leads to a new list.
+"""
 
 import asyncio
+import random
+import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Generic, NoReturn, TypeVar
@@ -19,6 +26,12 @@ Name = tuple[str, str]  # the namespace, which is empty for a kind that has none
 
 _PAGE_SIZE = 1000
 _LONGEST_RETRY = 3
+# A server that answers so has not gone away, and a list would only add to its load.
+_REFUSALS = HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS
+_WORKING_SECONDS = 5  # a watch that lasted so long was working, whoever ended it
+_WATCH_SECONDS = 30, 45  # under the minute after which load balancers cut an idle connection
+# These bound what no check can see, such as a server's cache that has stopped following etcd.
+_LONGEST_SILENCE, _LONGEST_UNLISTED = 300, 3600
 
 
 class Informer(Generic[T]):
@@ -32,13 +45,19 @@ class Informer(Generic[T]):
         *,
         namespace: str = "",
         name: str = "",
+        drains: bool = True,
     ) -> None:
-        """`trim` keeps what is needed, if anything. A change that it does not show is no change."""
+        """`trim` keeps what is needed, if anything. A change that it does not show is no change.
+
+        `drains` is as for an Outage.
+        """
         self.kind = kind
         self.items: dict[Name, T] = {}
         self.page_size = _PAGE_SIZE
         self.synced = asyncio.Event()
-        self.outage = Outage(log, f"cannot watch {kind.plural}", f"watching {kind.plural}")
+        self.outage = Outage(
+            log, f"cannot watch {kind.plural}", f"watching {kind.plural}", "watch", drains=drains
+        )
         self._api = api
         self._trim = trim
         self._pace = Pace()
@@ -46,6 +65,9 @@ class Informer(Generic[T]):
         self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._version: str | None = None
         self._failure = ApiError, 0
+        self._backoff = Backoff(0.1, _LONGEST_RETRY)
+        self._breaks = 0  # of the watches that the server accepted, in a row and with no progress
+        self._heard_at = self._list_due_at = 0.0
         self._listeners: list[Callable[[Name], None]] = []
         self._sync_listeners: list[Callable[[], None]] = []
 
@@ -73,23 +95,37 @@ class Informer(Generic[T]):
             self._set(name, None)
 
     async def run(self) -> NoReturn:
-        backoff = Backoff(0.1, _LONGEST_RETRY)
         with self.outage:
             while True:
                 try:
-                    if self._version is None:
+                    if not await self._may_resume():
                         await self._list()
-                    await self._watch(backoff.reset)
+                    await self._watch()
                 except ApiError as error:
-                    self._take_in(error)
-                await asyncio.sleep(backoff.next_delay())
+                    self._breaks = 0
+                    self._report(error)
+                    if error.status not in _REFUSALS:
+                        self._version = None
+                await asyncio.sleep(self._backoff.next_delay())
 
-    def _take_in(self, error: ApiError) -> None:
-        if error.status in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND):
-            self._version = None
-        if error.status != HTTPStatus.GONE:
-            self._failure = type(error), error.status
-            self.outage.report(error)
+    def _report(self, error: ApiError) -> None:
+        self._failure = type(error), error.status
+        self.outage.report(error)
+
+    async def _may_resume(self) -> bool:
+        is_due = time.monotonic() > min(self._heard_at + _LONGEST_SILENCE, self._list_due_at)
+        if self._version is None or is_due:
+            return False
+        query = {"resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"}
+        try:
+            await self._api.metadata_only().call(
+                "GET", self._path, query={**self._query, **query, "limit": "1"}
+            )
+        except ApiError as error:
+            if error.status in (0, HTTPStatus.TOO_MANY_REQUESTS):
+                raise
+            return False  # a server that is behind answers 504
+        return True
 
     async def _list(self) -> None:
         """No listener hears of it until the last page, so none sees half of a change."""
@@ -101,28 +137,54 @@ class Informer(Generic[T]):
         for name in self.items.keys() | found.keys():
             self._set(name, found.get(name))
         self._version = page["metadata"]["resourceVersion"]
+        self._heard_at = time.monotonic()
+        self._list_due_at = self._heard_at + _LONGEST_UNLISTED * random.uniform(0.5, 1)
         self.synced.set()
         for listener in self._sync_listeners:
             listener()
 
-    async def _watch(self, on_event: Callable[[], None]) -> None:
+    async def _watch(self) -> None:
+        """One watch that breaks is no outage, as the list that follows shows how things stand."""
         query = {
             **self._query,
             "resourceVersion": str(self._version),
             "allowWatchBookmarks": "true",
         }
-        async with self._api.watch(self._path, query) as events:
-            self.outage.clear()
-            async for event in events:
-                await self._pace.step()
-                kind, item = event["type"], event["object"]
-                if kind == "ERROR":
-                    # Whatever it was, as with a restored etcd, the version cannot be resumed from.
-                    raise ApiError(HTTPStatus.GONE, item.get("message", ""))
-                if kind != "BOOKMARK":
-                    self._set(_name_of(item), None if kind == "DELETED" else self._trim(item))
-                self._version = item["metadata"]["resourceVersion"]
-                on_event()
+        is_accepted, seconds = False, random.randint(*_WATCH_SECONDS)
+        started = time.monotonic()
+        try:
+            async with self._api.watch(self._path, query, seconds) as events:
+                is_accepted = True
+                if self._breaks <= 1:
+                    self.outage.clear()
+                async for event in events:
+                    await self._pace.step()
+                    self._take(event)
+        except ApiError as error:
+            if not is_accepted and error.status != HTTPStatus.GONE:
+                raise
+            if _WORKING_SECONDS < time.monotonic() - started < seconds:  # any later, it was silent
+                self._note_progress()
+            self._version, self._breaks = None, self._breaks + 1
+            if self._breaks > 1:
+                self._report(error)
+        else:
+            if time.monotonic() - started > min(_WORKING_SECONDS, seconds / 2):
+                self._note_progress()
+
+    def _take(self, event: Json) -> None:
+        kind, item = event["type"], event["object"]
+        if kind == "ERROR":
+            raise ApiError(HTTPStatus.GONE, f"the API server ended it: {item.get('message', '')}")
+        if kind != "BOOKMARK":
+            self._set(_name_of(item), None if kind == "DELETED" else self._trim(item))
+        self._version, self._heard_at = item["metadata"]["resourceVersion"], time.monotonic()
+        self._note_progress()
+
+    def _note_progress(self) -> None:
+        self._breaks = 0
+        self._backoff.reset()
+        self.outage.clear()
 
     def _set(self, name: Name, item: T | None) -> None:
         if item == self.items.get(name):

@@ -28,9 +28,23 @@ _RELEASE_SECONDS = 2
 class Lease:
     """Leader election by a Kubernetes Lease."""
 
-    def __init__(self, api: Api, namespace: str, name: str, identity: str, seconds: float) -> None:
-        """`identity` must differ between replicas, and stay the same when one restarts."""
-        self.outage = Outage(log, f"cannot use the Lease {name}", f"the Lease {name} is in reach")
+    def __init__(
+        self,
+        api: Api,
+        namespace: str,
+        name: str,
+        identity: str,
+        seconds: float,
+        stands_aside: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`identity` must differ between replicas, and stay the same when one restarts.
+
+        While `stands_aside`, this replica leaves the Lease to the others.
+        """
+        self._stands_aside = stands_aside
+        self.outage = Outage(
+            log, f"cannot use the Lease {name}", f"the Lease {name} is in reach", "lease"
+        )
         self._api = api
         self._name = name
         self._path = kinds.LEASES.path(namespace, name)
@@ -66,6 +80,10 @@ class Lease:
         self._held_until = -math.inf
 
     async def _claim(self) -> None:
+        # If the Lease is what fails, only another try can show that it works again.
+        if self._stands_aside() and not self.outage.reason:
+            self._held_until = -math.inf
+            return
         began = time.monotonic()
         try:
             holder = await self._api.update(self._path, self._claimed)

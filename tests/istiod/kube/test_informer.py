@@ -20,18 +20,13 @@ from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.kube.kubeconfig import ClusterEntry, Context, UserEntry, load_context
 from meshpass_istiod.storage.documents import ClusterDocument
 from tests.istiod.ca.rotation.test_ledger import verify_that_made_up_instances_are_folded
-from tests.support.cluster import Cluster, core
+from tests.support.cluster import core
 from tests.support.ports import free_port
 from tests.support.waiting import until
 
 
 def api_at(url):
     return Api(Context("a test", ClusterEntry(url), UserEntry()))
-
-
-@pytest.fixture(scope="module")
-def cluster(shared_world):
-    return Cluster(shared_world)
 
 
 def note(namespace, name, text):
@@ -76,20 +71,23 @@ async def eventually(observe):
 
 
 @pytest.mark.system
-def test_the_last_copy_serves_while_the_api_restarts_and_then_it_resumes(cluster):
+def test_the_last_copy_serves_through_an_outage_and_a_restore_of_etcd_is_followed(cluster):
     async def scenario(follower):
         cluster.apply(note("restart", "a", "line\u2028break"))
+        cluster.snapshot()
+        # The lost revisions are more than the server's own writes will make up for.
+        cluster.apply(*(note("restart", "lost", str(number)) for number in range(50)))
         async with follower.running():
-            await eventually(lambda: follower.holds(a="line\u2028break"))
+            await eventually(lambda: follower.holds(a="line\u2028break", lost="49"))
             cluster.server.kill()
             await eventually(lambda: follower.informer.outage.reason)
-            assert follower.holds(a="line\u2028break")
+            assert follower.holds(a="line\u2028break", lost="49")
 
-            cluster.start()
+            cluster.restore()
             cluster.apply(note("restart", "b", "new"))
             await eventually(lambda: follower.holds(a="line\u2028break", b="new"))
             await eventually(lambda: not follower.informer.outage.reason)
-        assert follower.heard == ["a", "b"]
+        assert sorted(follower.heard) == ["a", "b", "lost", "lost"]
 
     follow(cluster, "restart", scenario)
 
