@@ -74,6 +74,13 @@ groups:
         annotations:
           summary: "Resources that istiod refuses, and faults that it has: {{ $value }}"
           description: "`meshpass status` lists them."
+      # The metric has already waited for a minute.
+      - alert: MeshpassIstiodStale
+        expr: meshpass_stale == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The istiod {{ $labels.instance }} is stale, as its {{ $labels.duty }} keeps failing"
+          description: "`meshpass status` names it, and so does that istiod's log."
       - alert: MeshpassIstiodAbsent
         expr: absent(pilot_info)
         for: 2m

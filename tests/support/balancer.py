@@ -55,11 +55,11 @@ class Balancer:
         with suppress(OSError, IndexError, asyncio.CancelledError):
             replica = self.pick(self.ready)
             replies, requests = await asyncio.open_connection("127.0.0.1", replica.port)
-            await asyncio.gather(_copy(reader, requests), _copy(replies, writer))
+            await asyncio.gather(copy(reader, requests), copy(replies, writer))
         writer.close()
 
 
-async def _copy(reader, writer):
+async def copy(reader, writer):
     try:
         with suppress(OSError):
             while data := await reader.read(65536):

@@ -16,6 +16,7 @@ from meshpass_cli import reach
 
 if TYPE_CHECKING:
     from meshpass_istiod.admin.mesh_status import MeshStatus
+    from meshpass_istiod.admin.remote import MeshClient
 
 EPILOG = (
     "Exits with 0 if all is well, 3 if there is a problem, and 1 if istiod cannot be asked."
@@ -42,13 +43,22 @@ def status(
     The output covers the issuer, the trust bundle that each workload has, any rotation, the revoked
     identities and any problems.
     """
-    found = reach.with_mesh(
-        state_dir, kubeconfig, context, namespace, lambda mesh: mesh.mesh_status()
-    )
+    found = reach.with_mesh(state_dir, kubeconfig, context, namespace, _ask)
     found = found.of_revision(revision) if revision else found
     print(json.dumps(found.facts(), indent=2) if as_json else _as_text(found))
     if not found.is_healthy:
         raise typer.Exit(reach.HAS_PROBLEM)
+
+
+async def _ask(mesh: "MeshClient") -> "MeshStatus":
+    from meshpass_istiod.admin.mesh_status import NoReportError
+
+    try:
+        return await mesh.mesh_status()
+    except NoReportError as error:
+        if not error.silent.servers:
+            raise
+        return error.silent
 
 
 def _as_text(mesh_status: "MeshStatus") -> str:

@@ -32,6 +32,7 @@ def holding_up(mesh_status: MeshStatus) -> list[str]:
             causes = [f"the istiod {server.server} has not taken this step", *server.problems[:1]]
             lines.append(": ".join(causes))
             continue
+        lines += progress.namespaces.lines()
         unnamed = max(unnamed, sum(progress.waiting.values()) - len(progress.named))
         for name, reason in progress.named.items():
             # Only the replica that has the agent's own stream knows the whole reason.

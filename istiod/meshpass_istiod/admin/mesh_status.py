@@ -72,6 +72,24 @@ def of_state_directory(folder: Path) -> MeshStatus:
     return _mesh_status(reports, problems, sockets.none_running(folder))
 
 
+class NoReportError(MeshpassError):
+    """No replica has a recent report in the cluster."""
+
+    def __init__(self, namespace: str, silent: list[CaReport]) -> None:
+        """`silent` are the older reports. A replica that stops in good order leaves none."""
+        hint = f"Check --namespace, and that istiod may write the ConfigMap {status_store.NAME}."
+        self.silent = MeshStatus(silent, list(map(_silence_of, silent)))
+        none = f"no istiod is running in the namespace {namespace}"
+        super().__init__("; ".join(self.silent.problems) or none, hint)
+
+
+def _silence_of(report: CaReport) -> str:
+    return (
+        f"the istiod {report.server} has died, or is stale and cannot write the ConfigMap "
+        f"{status_store.NAME}: the last report is of {format_time(report.reported_at)}"
+    )
+
+
 async def of_cluster(api: Api, namespace: str) -> MeshStatus:
     clock = SystemClock()
     published = await status_store.ReplicaStatusStore(api, namespace, clock).read()
@@ -81,16 +99,8 @@ async def of_cluster(api: Api, namespace: str) -> MeshStatus:
             for key, text in published.items()
         }
     )
-    fresh = [
-        item for item in reports if clock.now() - item.reported_at < status_store.SILENT_SECONDS
-    ]
-    last = max((report.reported_at for report in reports), default=None)
-    absent = MeshpassError(
-        f"no istiod is running in the namespace {namespace}"
-        + (f": the last report is of {format_time(last)}" if last else ""),
-        f"Check --namespace, and that istiod may write the ConfigMap {status_store.NAME}.",
-    )
-    return _mesh_status(fresh, problems, absent)
+    fresh = [item for item in reports if status_store.is_recent(item, clock.now())]
+    return _mesh_status(fresh, problems, NoReportError(namespace, reports))
 
 
 def _mesh_status(reports: list[CaReport], problems: list[str], absent: MeshpassError) -> MeshStatus:

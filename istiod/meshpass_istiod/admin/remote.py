@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from meshpass._internal.clock import SystemClock
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin import mesh_status, sockets
 from meshpass_istiod.admin.known_identities import verify_known_in_cluster
@@ -73,8 +74,19 @@ class _ByApi:
         return await mesh_status.of_cluster(self._api, self._namespace)
 
     async def overview(self, proxy: str) -> Overview:
-        servers = [report.server for report in (await self.mesh_status()).servers]
-        return Overview.of(await queries.ask(self._api, self._namespace, servers, proxy))
+        try:
+            known, absent = await self.mesh_status(), None
+        except mesh_status.NoReportError as error:  # perhaps only the reports are failing
+            known, absent = error.silent, error
+            if not (known.servers or await queries.has_been_set_up(self._api, self._namespace)):
+                raise
+        servers = [report.server for report in known.servers]
+        replies = await queries.ask(self._api, self._namespace, servers, proxy)
+        if absent and not replies:
+            raise absent
+        if all(isinstance(reply, MeshpassError) for reply in replies.values()):
+            return Overview([], [], [*known.problems, *map(str, replies.values())], [])
+        return Overview.of(replies)
 
     async def give(self, order: orders.Order) -> None:
         await orders.submit(ClusterDocument(self._api, self._namespace, orders.PLACE), order)

@@ -18,6 +18,7 @@ from meshpass_istiod.connections.registry import (
 from meshpass_istiod.kube.api import Api, is_in_pod
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.kubeconfig import Context, load_context
+from meshpass_istiod.replicas.staleness import Staleness
 from meshpass_istiod.settings.environment import Environment, revised
 from meshpass_istiod.storage.state_directory import StateDirectory
 from meshpass_istiod.xds.server.push_stream import Stream
@@ -47,8 +48,12 @@ class Assembly:
         self.state = StateDirectory(flags.state_dir) if flags.state_dir else None
         self.pod_name = self.key_settings.pod_name or socket.gethostname()
         self.server = f"{self.pod_name}/{flags.secureGRPCAddr}"  # two servers may share a host
+        self.staleness = Staleness(self.server, self.settings.stale_seconds)
         # Each says why istiod is unready.
-        self.checks: list[Callable[[], str | None]] = [drain.why_unready]
+        self.checks: list[Callable[[], str | None]] = [
+            drain.why_unready,
+            self.staleness.why_unready,
+        ]
         self.cluster: Cluster | None = None
         if flags.context and not flags.kubeconfig:
             raise MeshpassError("--context needs --kubeconfig")

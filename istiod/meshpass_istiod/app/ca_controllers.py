@@ -60,7 +60,12 @@ def start_ca_controllers(
         publishers.append(config_maps := ConfigMaps(parts.cluster, keys, settings))
         # Named for what it protects, so that only writers of the same ConfigMap compete.
         name = f"meshpass-{settings.roots_map}"
-        lease = Lease(parts.cluster.api, parts.namespace, name, server, settings.lease_seconds)
+        seconds, is_aside = settings.lease_seconds, parts.staleness.is_aside
+        lease = Lease(
+            parts.cluster.api, parts.namespace, name, server, seconds, lambda: is_aside.value
+        )
+        if driver:
+            driver.lagging_namespaces = config_maps.lagging
         outages.append(lease.outage)
         parts.run(_lead(lease, keys, config_maps, driver, parts.drain))
     elif driver:
@@ -68,6 +73,7 @@ def start_ca_controllers(
 
     def report() -> CaReport:
         problems = [*(item.problem for item in publishers), *(item.reason for item in outages)]
+        problems += parts.staleness.problems()
         others = driver.neighbours.found if driver and driver.neighbours else ()
         keyring, ledger = keys.keyring.value, ca_state.tracker.ledger
         needs = token_needs(keyring, ledger, has_mesh_tokens=bool(tokens)) if keyring else {}

@@ -28,6 +28,7 @@ from meshpass_istiod.app.ca_state import CaState, start_ca_state
 from meshpass_istiod.app.drain import USUAL_SECONDS, ServerDrain, signals
 from meshpass_istiod.app.issuer_source import issuer_source, serving_hosts
 from meshpass_istiod.app.rebalancing import age_options, start_moving
+from meshpass_istiod.app.staleness import start_staleness
 from meshpass_istiod.app.webhooks import listen_for_webhooks, start_webhooks
 from meshpass_istiod.app.xds import start_discovery
 from meshpass_istiod.authn.settings import AuthnSettings
@@ -100,6 +101,7 @@ async def _run(
 
         server = _grpc_server(parts)
         discovery.add_to(server, front, authenticator.identify)
+        start_staleness(parts, serving, server)
         if parts.settings.has_ca:
             signing = start_certificate_service(parts, keys, authenticator, ca_state.tracker.ledger)
             signing.add_to(server)

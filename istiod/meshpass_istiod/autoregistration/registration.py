@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from meshpass._internal.clock import Clock, to_datetime
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.autoregistration.entries import belongs_to, entry_for, is_registered, key_for
 from meshpass_istiod.autoregistration.entry_store import EntryStore
@@ -68,6 +69,7 @@ class AutoRegistration:
         self._streams: dict[Key, list[_Stream]] = {}  # the newest last
         self._seen_since: dict[Key, tuple[object, float]] = {}
         self._problems: dict[Key, str] = {}
+        self._failing_writes: dict[Key, Outage] = {}
         self._wake = asyncio.Event()
         self._writers = asyncio.Semaphore(_WRITERS)
 
@@ -138,12 +140,16 @@ class AutoRegistration:
         }
         self._seen_since = {key: seen for key, seen in self._seen_since.items() if key in keys}
         self._problems = {key: text for key, text in self._problems.items() if key in keys}
+        for key in self._failing_writes.keys() - keys:
+            self._failing_writes.pop(key).forget()
         async with asyncio.TaskGroup() as writes:
             for key in keys:
                 seen, stream = entries.get(key), self._stream_in_control(key)
                 wanted = self._wanted(key, seen, stream)
                 if wanted != seen or (seen and stream and stream.fault != stream.written_fault):
                     writes.create_task(self._write(key, seen, wanted, stream))
+                elif stream and key in self._failing_writes:  # someone else has written it
+                    self._failing_writes.pop(key).forget()
 
     def _stream_in_control(self, key: Key) -> _Stream | None:
         """Any proxy can name an entry, but only one with its service account controls it."""
@@ -227,8 +233,12 @@ class AutoRegistration:
             if stream and is_written:
                 stream.written_fault = fault
             self._problems.pop(key, None)
+            if key in self._failing_writes:
+                self._failing_writes.pop(key).clear()
         except MeshpassError as error:
-            self._report(key, error)
+            self._problems[key] = str(error)
+            outage = Outage(log, f"cannot maintain {key}", f"wrote {key}", "write", drains=False)
+            self._failing_writes.setdefault(key, outage).report(error)
             if stream is None:  # its controller may be just as unable to renew it
                 self._seen_since.pop(key, None)
 

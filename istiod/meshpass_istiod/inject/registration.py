@@ -41,9 +41,19 @@ class WebhookRegistration:
         self._name = name
         self._roots = roots
         self._revision = revision
-        self._informer: Informer[Json] = Informer(cluster.api, kind, lambda item: item, name=name)
+        # Neither fault affects what this replica serves, and any other repairs the webhook.
+        self._informer: Informer[Json] = Informer(
+            cluster.api, kind, lambda item: item, name=name, drains=False
+        )
         self._outage = Outage(
             log, f"the webhook {name} is not set up", f"set up the webhook {name}"
+        )
+        self._writing = Outage(
+            log,
+            f"cannot write the webhook {name}",
+            f"wrote the webhook {name}",
+            "write",
+            drains=False,
         )
 
     async def run(self) -> NoReturn:
@@ -64,6 +74,7 @@ class WebhookRegistration:
                     is_settled = False
                 if is_settled:
                     self._outage.clear()
+                    self._writing.clear()
                     # Only a lasting peace ends the pauses, or two writers would fight at speed.
                     if not await wait_at_most(_LONGEST_PAUSE, changed.wait()):
                         backoff.reset()
@@ -105,7 +116,9 @@ class WebhookRegistration:
             await self._cluster.api.call("PUT", path, configuration, query)
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:  # another replica was first
-                raise
+                self._writing.report(error)
+        else:
+            self._writing.clear()
 
     async def _verify_answering(self) -> None:
         """With `Fail`, a webhook that cannot be reached would refuse every resource."""

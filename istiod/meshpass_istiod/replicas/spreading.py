@@ -19,7 +19,7 @@ from meshpass_istiod.connections.registry import (
 )
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.replicas.report import CaReport
-from meshpass_istiod.replicas.status_store import SILENT_SECONDS, ReplicaStatusStore
+from meshpass_istiod.replicas.status_store import ReplicaStatusStore, is_recent
 
 log = get_logger("ads")
 
@@ -104,5 +104,5 @@ class Spreader:
             and peer.is_ready
             and peer.server != self._server
             and peer.revision == self._revision
-            and self._clock.now() - peer.reported_at < SILENT_SECONDS
+            and is_recent(peer, self._clock.now())
         )

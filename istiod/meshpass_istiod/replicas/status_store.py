@@ -49,7 +49,9 @@ class ReplicaStatusStore:
         return found
 
     async def keep_published(self, report: Callable[[], CaReport]) -> NoReturn:
-        outage = Outage(log, f"cannot write the ConfigMap {NAME}", f"{NAME} is written again")
+        outage = Outage(
+            log, f"cannot write the ConfigMap {NAME}", f"{NAME} is written again", "write"
+        )
         key = re.sub(r"[^\w.-]+", "_", report().server, flags=re.ASCII)
         published, due = None, 0.0
         try:
@@ -80,6 +82,11 @@ class ReplicaStatusStore:
         await self._api.update(self._path, changed)
 
 
+def is_recent(report: CaReport, now: float) -> bool:
+    """One from far in the future was written under a wrong clock, and would never grow old."""
+    return -_KEPT_SECONDS < now - report.reported_at < SILENT_SECONDS
+
+
 def _repeat_seconds(report: CaReport) -> float:
     """A rotation waits for every replica that is alive, so they show it more often."""
     is_rotating = report.progress and report.progress.rotation.step is not Step.DONE
@@ -88,6 +95,6 @@ def _repeat_seconds(report: CaReport) -> float:
 
 def _is_kept(text: str, now: float) -> bool:
     try:
-        return now - CaReport.parse(text, NAME).reported_at < _KEPT_SECONDS
+        return abs(now - CaReport.parse(text, NAME).reported_at) < _KEPT_SECONDS
     except MeshpassError:
         return True  # a later release's, perhaps

@@ -87,6 +87,12 @@ class Environment(GrpcSettings):
         "How often a replica with more than its share of xDS streams closes some, so that they "
         "reconnect elsewhere. 0 disables this.",
     )
+    stale_seconds = Setting(
+        "MESHPASS_STALE_AFTER",
+        duration(at_least=2),
+        "1m",
+        "How long a watch, the Lease or a write must keep failing before a replica is stale.",
+    )
     has_ca = Setting(
         "ENABLE_CA_SERVER",
         boolean,

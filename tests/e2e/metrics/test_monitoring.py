@@ -78,6 +78,7 @@ def test_every_query_has_data_and_real_faults_fire_their_alerts(world):
         ),
         ('meshpass_proxies{state="stale"}', 0, 1, "ConfigurationUnanswered", 5),
         ("istio_agent_xds_offline", 0, 1, "ConfigurationStale", 5),
+        ('meshpass_stale{duty="watch"}', 0, 1, "IstiodStale", 0),
     ],
 )
 def test_an_alert_fires_after_its_wait(tmp_path, series, healthy, faulty, alert, minutes):

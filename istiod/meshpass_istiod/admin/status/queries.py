@@ -37,6 +37,7 @@ QUERIES = DocumentLocation(kinds.CONFIG_MAPS, "meshpass-status-questions", "ques
 ANSWERS = "meshpass-status-answers"
 
 _PATIENCE_SECONDS, _LOOK_SECONDS = 5, 0.1
+_UNASKED_SECONDS = 2  # for any replica to answer, when none is known
 _ABANDONED_SECONDS = 600  # by the askers' clocks, which may differ
 _MOST_QUERIES = 10
 _WRITE_TRIES = 4
@@ -112,10 +113,18 @@ class QueryResponder:
         return log.warning("%s", failure)
 
 
+async def has_been_set_up(api: Api, namespace: str) -> bool:
+    """Whether an istiod has ever run there."""
+    return bool(await api.get_if_present(QUERIES.kind.path(namespace, QUERIES.name)))
+
+
 async def ask(
     api: Api, namespace: str, servers: Collection[str], proxy: str
 ) -> dict[str, bytes | MeshpassError]:
-    """What each of `servers` answers, or why it does not."""
+    """What each of `servers` answers, or why it does not.
+
+    The answer of any other replica is taken too, as one that cannot report may still answer.
+    """
     queries, name = ClusterDocument(api, namespace, QUERIES), secrets.token_hex(6)
     path = kinds.CONFIG_MAPS.path(namespace, ANSWERS)
     places = {server: ClusterDocument(api, namespace, _place(name, server)) for server in servers}
@@ -123,12 +132,17 @@ async def ask(
     keys: set[str] = set()
     try:
         await _edit(queries, name, _Query(proxy, time.time()))
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not all(found.values()) and time.monotonic() < deadline:
+        deadline = time.monotonic() + (_PATIENCE_SECONDS if servers else _UNASKED_SECONDS)
+        while not (servers and all(found.values())) and time.monotonic() < deadline:
             await asyncio.sleep(_LOOK_SECONDS)
             answers = await api.get_if_present(path) or {}
             keys = set(answers.get("binaryData", ()))
             found = {server: place.content_of(answers) for server, place in places.items()}
+            for key in keys - {_place(name, server).key for server in servers}:
+                query, _, server = key.partition(".")
+                if query == name:
+                    place = ClusterDocument(api, namespace, _place(name, server))
+                    found[server] = place.content_of(answers)
     finally:
         with suppress(ApiError):  # then the next asker clears up
             still_open = await _edit(queries, name, None)

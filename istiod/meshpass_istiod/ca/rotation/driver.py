@@ -44,6 +44,7 @@ class Driver:
     neighbours: Neighbours | None = None
     verify_issuer: Callable[[Issuer], object] = bool  # raises if istiod cannot serve under it
     heard_from: Callable[[], set[str]] = set  # the pods that `reports` last spoke for
+    lagging_namespaces: Callable[[], dict[str, str]] = dict  # each with why it cannot be written
     outage: Outage = field(
         default_factory=lambda: Outage(
             log, "cannot drive a rotation", "rotations can be driven", "write"
@@ -52,19 +53,23 @@ class Driver:
     _order: Content | MeshpassError = None
     _unstored: dict[str, str] = field(default_factory=dict)  # outcomes, as in `Progress.orders`
     _silent_pods: set[str] = field(default_factory=set)
+    _is_running: bool = False
 
     def with_outcomes(self, progress: Progress | None) -> Progress | None:
         if progress is None:
             return None
+        if self._is_running:  # only the leader watches the namespaces' copies
+            progress = progress.with_namespaces(self.lagging_namespaces)
         orders = self._unstored | progress.orders
         return msgspec.structs.replace(progress.also_awaiting(self._silent_pods), orders=orders)
 
     async def run(self) -> NoReturn:
+        self._is_running = True
         try:
             with self.outage:
                 await first_of(self.orders.follow(self._take), self._drive())
         finally:
-            self._silent_pods = set()
+            self._silent_pods, self._is_running = set(), False
 
     def _take(self, order: Content | MeshpassError) -> None:
         self._order = order
@@ -124,6 +129,7 @@ class Driver:
         *others, own = await self.reports()
         if self.neighbours:
             self._silent_pods = self.neighbours.ready_replicas() - self.heard_from()
+        own = own and own.with_namespaces(self.lagging_namespaces)
         return [*others, own and own.also_awaiting(self._silent_pods)]
 
     async def _is_shared(self) -> bool:

@@ -1,7 +1,7 @@
 """What each replica reports of a rotation, and the rule by which the reports end a step."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Self
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from meshpass._internal.xds.consumer_report import ConsumerReport
 from meshpass_istiod.ca.keys.keyring import Keyring, RootRotation, Step, fraction_left
 from meshpass_istiod.ca.ledger import WorkloadInstance
+from meshpass_istiod.ca.rotation.pending_namespaces import STEPS_THAT_WAIT, PendingNamespaces
 from meshpass_istiod.ca.rotation.pending_workloads import Reason
 
 MOST_NAMED = 20
@@ -47,6 +48,7 @@ class Progress(msgspec.Struct, frozen=True):
     orders: dict[str, str]  # the last few ids, each with its refusal, if any
     token_epoch: int | None = None  # the keyring's; None from a release that voids no credential
     until: int = 0  # when the last of the agents' waits for their consumers ends
+    namespaces: PendingNamespaces = PendingNamespaces()
 
     @classmethod
     def of(
@@ -72,6 +74,11 @@ class Progress(msgspec.Struct, frozen=True):
         }
         until = max((report.until for report in reports.values()), default=0)
         return msgspec.structs.replace(self, named=named, until=until)
+
+    def with_namespaces(self, lagging: Callable[[], Mapping[str, str]]) -> Self:
+        if self.rotation.step not in STEPS_THAT_WAIT:
+            return self
+        return msgspec.structs.replace(self, namespaces=PendingNamespaces.of(lagging()))
 
     def also_awaiting(self, pods: Collection[str]) -> Self:
         """Adds the Pods of replicas that have lost the API server, as they may still sign."""
@@ -99,7 +106,7 @@ def advanced(
     ]
     if keyring.step is Step.DONE or not reports or len(current) < len(reports):
         return keyring
-    if not any(item.waiting for item in current):
+    if not any(item.waiting or item.namespaces.count for item in current):
         return keyring.advance(now)
     outgoing = keyring.outgoing
     is_expiring = (
@@ -111,14 +118,18 @@ def advanced(
     is_in_grace = abs(now - keyring.rotation.since) < FORCED_GRACE_SECONDS and (
         any(Reason.SLOW.name.lower() in item.waiting for item in current)
         or _is_answer_on_its_way(current)
+        or any(item.namespaces.are_being_written for item in current)
     )
     # No workload can hold that up. A replica does, as it may still accept the old keys.
     is_urgent = keyring.rotation.is_compromised and not any(
-        _REPLICA in item.waiting for item in current
+        _REPLICA in item.waiting or item.namespaces.are_being_written for item in current
     )
     if is_in_grace or not (keyring.rotation.is_forced or is_expiring or is_urgent):
         return keyring
-    left_behind = tuple(name for item in current for name in item.named)[:MOST_NAMED]
+    left_behind = (
+        *tuple(name for item in current for name in item.named)[:MOST_NAMED],
+        *(name for item in current for name in item.namespaces.names()),
+    )
     return keyring.forced().advance(now, left_behind)
 
 

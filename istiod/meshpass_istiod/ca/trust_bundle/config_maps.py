@@ -47,7 +47,9 @@ class NamespaceCopies:
         self._cluster = cluster
         self._name, self._key = name, key
         self._wanted = wanted
-        self._outage = Outage(log, "publishing", f"{name} is in every namespace")
+        self._outage = Outage(
+            log, "publishing", f"{name} is in every namespace", "write", drains=False
+        )
         # Not one of the cluster's watches: a replica can sign without it, and only a leader looks.
         self._copies: Informer[str] | None = None
         self._paces: dict[str, _Pace] = {}
@@ -58,9 +60,22 @@ class NamespaceCopies:
     def problem(self) -> str | None:
         return (self._copies.outage.reason or self._outage.reason) if self._copies else None
 
+    def lagging(self, wanted: str) -> dict[str, str]:
+        """The namespaces whose copy is not seen to be `wanted`, each with any obstacle."""
+        copies, namespaces = self._copies, self._cluster.namespaces
+        if not namespaces.synced.is_set():
+            return {self._cluster.own_namespace: namespaces.outage.reason or ""}
+        items, unseen = (copies.items, copies.outage.reason) if copies else ({}, None)
+        problems = {name: pace.problem for name, pace in self._paces.items()}
+        return {
+            name: str(problems.get(name) or unseen or "")
+            for name in self._namespaces()
+            if not self._means(items.get((name, self._name), _ABSENT), wanted)
+        }
+
     async def run(self) -> None:
         self._copies = copies = Informer(
-            self._cluster.api, kinds.CONFIG_MAPS, self._content_of, name=self._name
+            self._cluster.api, kinds.CONFIG_MAPS, self._content_of, name=self._name, drains=False
         )
         copies.on_change(lambda _: self._changed.set())
         try:
@@ -148,8 +163,10 @@ class NamespaceCopies:
         return str(config_map.get("data", {}).get(self._key, _ABSENT))
 
     def _is_right(self, content: str) -> bool:
+        return self._means(content, self._wanted.value)
+
+    def _means(self, content: str, wanted: str) -> bool:
         """Istio's istiod copies its files as they were typed, so only the meaning is compared."""
-        wanted = self._wanted.value
         return content == wanted or _meaning_of(content, self._key) == _meaning_of(
             wanted, self._key
         )

@@ -4,7 +4,7 @@ import asyncio
 from typing import NoReturn
 
 from meshpass._internal import pem
-from meshpass._internal.credential import CRL_FILE, ROOTS_FILE
+from meshpass._internal.credential import CRL_FILE, ROOTS_FILE, Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
@@ -27,7 +27,7 @@ class RootsFile:
     def __init__(self, state: StateDirectory, keys: Keys) -> None:
         self._state = state
         self._roots = keys.roots
-        self._outage = Outage(log, "publishing", f"{PUBLISHED_ROOTS} is written again")
+        self._outage = Outage(log, "publishing", f"{PUBLISHED_ROOTS} is written again", "write")
 
     @property
     def problem(self) -> str | None:
@@ -65,6 +65,15 @@ class ConfigMaps:
     @property
     def problem(self) -> str | None:
         return "; ".join(filter(None, (copies.problem for copies in self._copies))) or None
+
+    def lagging(self) -> dict[str, str]:
+        """The namespaces that lack the present roots, each with why it cannot be written, or ""."""
+        return self._copies[0].lagging(pem.encode(self._roots_in_force()).decode())
+
+    def _roots_in_force(self) -> Certificates:
+        """The keyring's, as `Keys.roots` follows a rotation's step a moment later."""
+        keyring = self._keys.keyring.value
+        return keyring.issuer.roots if keyring else self._keys.roots.value
 
     async def run(self) -> None:
         roots, crls = self._copies

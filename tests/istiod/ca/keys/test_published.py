@@ -202,4 +202,5 @@ def test_status_is_for_those_whom_rbac_lets_read_it(mesh):
     istiod.kill()
     stale = {"gone": json.dumps(mesh.report(istiod) | {"reported_at": 86400})}
     mesh.cluster.apply(core("ConfigMap", "meshpass-ca-status", mesh.namespace, data=stale))
-    assert "the last report is of 1970-01-02" in mesh.status().stderr
+    silent = mesh.status("--json")
+    assert (silent.returncode, "the last report is of 1970-01-02" in silent.stdout) == (3, True)
