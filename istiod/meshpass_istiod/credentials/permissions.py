@@ -39,7 +39,11 @@ class Refusal:
 class Permissions:
     """One service account's access to Secrets. The last answers stay during an API outage."""
 
-    def __init__(self, api: Api, reader: SpiffeId, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, api: Api, reader: SpiffeId, wake: Callable[[], None], rechecks: Api | None = None
+    ) -> None:
+        """Repeated questions go by `rechecks`, so that a new gateway never queues behind them."""
+        self._first, self._rechecks = api, rechecks or api
         self._api, self._reader, self._wake = api, reader, wake
         self._may_have_all = False
         self._refusal = Refusal()
@@ -86,7 +90,8 @@ class Permissions:
                 is_allowed = self._may_have_all or (answers and all(answers))
                 is_settled = is_allowed and not self._outage.reason
                 pause = _RECHECK_SECONDS if is_settled else _RETRY_SECONDS
-                await wait_at_most(pause, self._asked.wait())
+                is_asked = await wait_at_most(pause, self._asked.wait())
+                self._api = self._first if is_asked else self._rechecks
 
     def _answers(self) -> object:
         return self._may_have_all, dict(self._may_get), self._failure is None

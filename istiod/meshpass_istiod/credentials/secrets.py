@@ -27,8 +27,9 @@ class Secrets:
     def __init__(self, cluster: Cluster, spawn: Spawn, wake: Callable[[], None]) -> None:
         self._cluster, self._spawn, self._wake = cluster, spawn, wake
         # These calls grow with the gateways, so they queue among themselves and delay no other.
-        self._lists = cluster.api.limited(_CALLS_AT_ONCE)
-        self._reviews = cluster.api.limited(_CALLS_AT_ONCE)
+        self._lists, self._reviews, self._rechecks = (
+            cluster.api.limited(_CALLS_AT_ONCE) for _ in range(3)
+        )
         self._informers: dict[str, Informer[Fields]] = {}
         self._refusals: dict[str, Refusal] = {}
         self._permissions: dict[SpiffeId, Permissions] = {}
@@ -90,7 +91,9 @@ class Secrets:
 
     def _permissions_of(self, reader: SpiffeId) -> Permissions:
         if reader not in self._permissions:
-            self._permissions[reader] = Permissions(self._reviews, reader, self._wake)
+            self._permissions[reader] = Permissions(
+                self._reviews, reader, self._wake, self._rechecks
+            )
             self._tasks[reader] = self._spawn(self._permissions[reader].run())
         return self._permissions[reader]
 
