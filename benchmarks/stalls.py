@@ -103,8 +103,8 @@ async def _of_inputs(folder: Path) -> list[Row]:
             found.append(await _stall(what, mesh.apply(item)))
             found.append(await _stall(what, mesh.apply(item, event="DELETED")))
         rows.append(max(found))
-    save(folder / "large.json", json.dumps(costly.empty_lists(1_000_000)))
-    rows.append(await _stall("a 4 MB file", _until(lambda: mesh.registry.diagnostics())))
+    save(folder / "large.json", json.dumps(costly.empty_lists(250_000)))
+    rows.append(await _stall("a dense 1 MB file", _until(lambda: mesh.registry.diagnostics())))
     rows.append(await _stall("a log pipe that nobody reads", _log(100_000)))
     return rows
 

@@ -38,6 +38,16 @@ class YamlDocument(NamedTuple):
             line, node = found[0].start_mark.line, found[1]
         return line + 1
 
+    def forget_lines(self) -> None:
+        """Frees the tree node by node. Freed at once, a large one would hold up every thread."""
+        nodes: list[Any] = [self.node]
+        while nodes:
+            if isinstance(node := nodes.pop(), tuple):
+                nodes += node
+            elif isinstance(node.value, list):
+                nodes += node.value
+                node.value = []
+
 
 def parse_documents(text: str, source: object) -> list[YamlDocument]:
     """Every document that is not empty."""

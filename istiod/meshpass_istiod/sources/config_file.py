@@ -1,6 +1,8 @@
 """Reads the resources in one file."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +16,7 @@ from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.sources.parsing import ParseResult, parse_manifest
 
 MAX_FILE_BYTES = 32 * MIB
+_LARGE_FILE_CHARACTERS = MIB // 4
 
 
 class ConfigFile(NamedTuple):
@@ -40,6 +43,23 @@ def read_config_file(path: Path) -> ConfigFile:
             f"{path} is empty, which is taken for a save in progress",
             "Finish saving it, or delete it",
         )
+    with _without_collections() if len(text) > _LARGE_FILE_CHARACTERS else nullcontext():
+        return _read_text(text, path)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A collection stops every thread while it visits the parser's nodes, which are no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _read_text(text: str, path: Path) -> ConfigFile:
     found = ConfigFile([], [])
     for document in parse_documents(text, path):
         for prefix, content in objects_in(document.content):
@@ -48,6 +68,7 @@ def read_config_file(path: Path) -> ConfigFile:
                 _read_object(Manifest(content), place, found)
             except InvalidError as error:
                 raise MeshpassError(f"{place.of(error.finding.path)}: {error.finding}") from None
+        document.forget_lines()
     return found
 
 
