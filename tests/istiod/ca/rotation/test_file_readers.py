@@ -13,6 +13,7 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.system
 
 
+@pytest.mark.cold_start
 def test_a_failed_hook_is_shown_holds_it_up_and_is_retried(world, istiod):
     ca = Operator(world, "--state-dir", istiod.state)
     hook = {"MESHPASS_RELOAD_COMMAND": "test -e well", "MESHPASS_RELOAD_TIME": "1s"}
