@@ -7,7 +7,7 @@ has fewer names than the last, so there is no loop.
 
 from dataclasses import dataclass
 
-_MOST_REMEMBERED = 32  # a client need never answer
+MOST_REMEMBERED = 32  # a client need never answer
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ class Deliveries:
         """Returns the response's nonce. One that replaces all before it needs no names."""
         self._count += 1
         delivery = _Delivery(str(self._count), names)
-        self._unanswered = [*self._unanswered, delivery][-_MOST_REMEMBERED:]
+        self._unanswered = [*self._unanswered, delivery][-MOST_REMEMBERED:]
         return delivery.nonce
 
     def answer(self, nonce: str, rejection: str | None) -> None:
@@ -56,7 +56,7 @@ class Deliveries:
         ]
         if rejection is not None:
             delivery.reason = rejection
-            self._rejected = [*self._rejected, delivery][-_MOST_REMEMBERED:]
+            self._rejected = [*self._rejected, delivery][-MOST_REMEMBERED:]
 
     def retries_after(self, edited: frozenset[str]) -> frozenset[str]:
         """The names that now get another try."""

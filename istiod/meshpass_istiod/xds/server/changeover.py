@@ -9,10 +9,11 @@ Each step waits for its answer, as Istio's agent may reorder responses of this t
 
 from collections import deque
 
-from meshpass._internal.xds.subscription import Request, Response, Subscription
+from meshpass._internal.xds.subscription import Request, Response
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 from meshpass_istiod.xds.generators.authz.slots import SLOTS, FilterSlot
+from meshpass_istiod.xds.server.isolation import Isolating
 
 
 def _names(*slots: FilterSlot) -> frozenset[str]:
@@ -48,7 +49,7 @@ def _steps_of_checks(
 class Changeover:
     """Sends one proxy its new authorization filters in safe steps, each after the last's ACK."""
 
-    def __init__(self, subscription: Subscription, first: Request) -> None:
+    def __init__(self, subscription: Isolating, first: Request) -> None:
         self._subscription = subscription
         self._steps: deque[tuple[Table, frozenset[str] | None]] = deque()
         has_any = getattr(first, "version_info", "") or getattr(
@@ -61,7 +62,8 @@ class Changeover:
         """The next step, if one is due. Call it again after each answer."""
         if self._subscription.awaiting_answer:
             return None
-        if response := self._next_step():
+        # A step ends only when each filter that Envoy rejected has a stand-in that refuses all.
+        if response := self._subscription.retry() or self._next_step():
             return response
         replaced = self._subscription.lacking(filters.table) & self._held
         if replaced & _SPARES or any(len(replaced & chain) > 1 for chain in _CHAINS):

@@ -67,7 +67,7 @@ class Stream:
         self._report_health = report_health
         self._report_roots = report_roots
         self._roots_sent: MeshRoots | None = None
-        self._session = Session(variant, node.capabilities)
+        self._session = Session(variant, node.capabilities, str(node))
         self._wake = asyncio.Event()
         self._slot = PushSlot(publisher.slots)
         self._rejections = metrics.Rejections(str(node))

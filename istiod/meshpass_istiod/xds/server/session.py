@@ -12,6 +12,7 @@ from meshpass_istiod.xds.generators.authz.extension_configs import Authorization
 from meshpass_istiod.xds.generators.clusters.endpoints import empty_assignment
 from meshpass_istiod.xds.server.changeover import Changeover
 from meshpass_istiod.xds.server.drainer import Drainer
+from meshpass_istiod.xds.server.isolation import Isolating, subscription_for
 from meshpass_istiod.xds.server.log_repairs import AccessLogRepairs
 
 MAX_TYPES = 32
@@ -33,8 +34,10 @@ Tables = Callable[[str], tuple[Table, ...] | None]  # by type URL; None while th
 class Session:
     """Decides, with no I/O, which responses one proxy is due and in which order."""
 
-    def __init__(self, variant: Variant, abilities: ProxyCapabilities = _NO_ABILITIES) -> None:
-        self._variant = variant
+    def __init__(
+        self, variant: Variant, abilities: ProxyCapabilities = _NO_ABILITIES, proxy: str = ""
+    ) -> None:
+        self._variant, self._proxy = variant, proxy
         self.subscriptions: dict[str, Subscription] = {}
         self._due: set[str] = set()
         self._warming: set[str] = set()  # clusters sent before any assignment was asked for
@@ -56,7 +59,7 @@ class Session:
         if is_first := type_url not in self.subscriptions:
             if len(self.subscriptions) == MAX_TYPES:
                 raise MeshpassError(f"a stream may ask for at most {MAX_TYPES} types")
-            self.subscriptions[type_url] = self._variant.subscription(type_url)
+            self.subscriptions[type_url] = subscription_for(self._variant, type_url, self._proxy)
         subscription = self.subscriptions[type_url]
         was_rejecting = subscription.rejection is not None
         subscription.receive(request)
@@ -70,6 +73,7 @@ class Session:
         if is_first and type_url == type_urls.LISTENER:
             self.drainer.resume(request)
         if is_first and type_url == type_urls.FILTERS:
+            assert isinstance(subscription, Isolating)
             self._changeover = Changeover(subscription, request)
         if is_first and type_url == type_urls.ENDPOINTS:
             # Envoy asks in this order only when it reconnects with clusters still warming.

@@ -1,0 +1,82 @@
+"""What Envoy gets in place of a resource that it rejects, so that no restriction is lost with it.
+
+Clusters, assignments and routes need none: without them, a request fails.
+"""
+
+from typing import Any
+
+from envoy.config.core.v3.base_pb2 import TrafficDirection
+from envoy.config.core.v3.extension_pb2 import TypedExtensionConfig
+from envoy.config.listener.v3.listener_components_pb2 import FilterChain
+from envoy.config.listener.v3.listener_pb2 import Listener
+
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.ir.authz import Traffic
+from meshpass_istiod.xds.generators.authz.slots import SLOTS, FilterSlot, rbac_filter
+from meshpass_istiod.xds.generators.fragments import extension
+
+_HTTP_SLOTS = {slot.name_for(Traffic.HTTP) for slot in SLOTS[Traffic.HTTP]}
+_AUDITS = {FilterSlot.AUDIT.name_for(traffic) for traffic in SLOTS}
+_OF_THE_SOCKET = ("name", "address", "additional_addresses", "bind_to_port", "enable_reuse_port")
+INBOUND_LISTENER = "virtualInbound"
+_PLACES = {
+    FilterSlot.RESERVED_HEADERS.name_for(Traffic.HTTP): -1,
+    INBOUND_LISTENER: -1,
+    "virtualOutbound": 1,
+}
+
+
+def safe_order(name: str) -> tuple[int, str]:
+    """Sorts resources that are sent apart.
+
+    The filter that removes forged headers comes first, as requests can pass without it. So does
+    the inbound listener, as any listener that Envoy takes makes its pod ready. The listener that
+    passes unknown traffic on comes last, as it takes a missing listener's traffic.
+    """
+    return _PLACES.get(name, 0), name
+
+
+def for_filter(name: str) -> list[Resource]:
+    """Refuses everything, unless the rejected filter only audits."""
+    if name in _AUDITS:
+        return []
+    traffic = Traffic.HTTP if name in _HTTP_SLOTS else Traffic.TCP
+    admits_nobody = rbac_filter(traffic, rules={"action": "ALLOW"})
+    return [Resource(name, TypedExtensionConfig(**extension(name, admits_nobody)))]
+
+
+def for_listener(rejected: Resource, held: Resource | None) -> list[Resource]:
+    """The listeners to try in turn. `held` is the version that Envoy still has."""
+    wanted = Listener.FromString(rejected.body.value)
+    closed = Listener(filter_chains=[FilterChain()])  # a chain with no filters ends a connection
+    for field, value in wanted.ListFields():
+        if field.name in _OF_THE_SOCKET:
+            closed.MergeFrom(Listener(**{field.name: value}))
+    if held is None:
+        # With no listener, a bound port refuses. Any other's traffic would pass on in plain text.
+        is_bound = wanted.bind_to_port.value or not wanted.HasField("bind_to_port")
+        return [] if is_bound else [Resource(rejected.name, closed)]
+    old = Listener.FromString(held.body.value)
+    narrowed = _narrowed(old, wanted)
+    if narrowed == old:
+        return []
+    is_inbound = wanted.traffic_direction == TrafficDirection.INBOUND
+    return [Resource(rejected.name, item) for item in (narrowed, *[closed] * is_inbound)]
+
+
+def _narrowed(old: Any, wanted: Any) -> Any:
+    """Keeps the old chains that match and use TLS as the wanted ones do, and closes the others."""
+    kept = {_admission(chain): chain for chain in old.filter_chains}
+    narrowed = Listener()
+    narrowed.CopyFrom(old)
+    del narrowed.filter_chains[:]
+    narrowed.filter_chains.extend(
+        kept.get(_admission(chain), FilterChain(filter_chain_match=chain.filter_chain_match))
+        for chain in wanted.filter_chains
+    )
+    return narrowed
+
+
+def _admission(chain: Any) -> tuple[bytes, ...]:
+    parts = chain.filter_chain_match, chain.transport_socket
+    return tuple(part.SerializeToString(deterministic=True) for part in parts)
