@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.services import Endpoint, Pairs, Service, Workload
@@ -30,6 +31,7 @@ class Definition(NamedTuple):
     listed: tuple[Instance, ...] = ()  # a ServiceEntry's own endpoints
     publishes_unready: bool = False
     prefers_ipv6: bool = False
+    faults: tuple[Diagnostic, ...] = ()  # in values that the API server accepted
 
     @property
     def is_kubernetes(self) -> bool:

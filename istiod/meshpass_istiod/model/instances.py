@@ -9,6 +9,7 @@ from meshpass_istiod.config.workload_entry import WorkloadEntry, canonical_addre
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.claims import NodeClaims
 from meshpass_istiod.model.index import Index
+from meshpass_istiod.model.kube_addresses import usable_address
 from meshpass_istiod.model.services import Endpoint, Pairs, Workload, pairs_of
 
 POD, ENTRY = "Pod", "WorkloadEntry"
@@ -33,7 +34,7 @@ class Instance(NamedTuple):
         ports = tuple(sorted(pod.named_ports.items()))
         return cls(
             Workload(namespace, pairs_of(pod.labels), locality, ports),
-            pod.addresses,
+            tuple(filter(None, map(usable_address, pod.addresses))),
             pod.service_account,
             has_sidecar=pod.labels.get(_TLS_MODE) == "istio",
             is_ready=pod.is_ready and pod.deleted_at is None,

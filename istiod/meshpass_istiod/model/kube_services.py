@@ -10,6 +10,12 @@ from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import POD
+from meshpass_istiod.model.kube_addresses import (
+    cluster_addresses,
+    faults_of_slice,
+    is_port,
+    usable_address,
+)
 from meshpass_istiod.model.services import Port, Service, pairs_of
 
 _EXPORT_TO = "networking.istio.io/exportTo"
@@ -48,7 +54,8 @@ def definition_of_service(item: Json, domain: str) -> Definition:
         if (protocol := _protocol_of(port)) is not Protocol.UDP
     ]
     is_alias = spec.get("type") == "ExternalName"
-    addresses = tuple(address for address in spec.get("clusterIPs", ()) if address != "None")
+    key = Key("Service", namespace, name)
+    addresses, faults = cluster_addresses(key, spec.get("clusterIPs", ()))
     exported_to = metadata.get("annotations", {}).get(_EXPORT_TO, "").split(",")
     service = Service(
         namespace,
@@ -63,13 +70,14 @@ def definition_of_service(item: Json, domain: str) -> Definition:
         created=datetime.fromisoformat(metadata["creationTimestamp"]).timestamp(),
     )
     return Definition(
-        Key("Service", namespace, name),
+        key,
         service.created,
         (service,),
         () if is_alias else tuple(_target_of(*pair) for pair in ports),
         () if is_alias else pairs_of(spec.get("selector", {})),
         publishes_unready=spec.get("publishNotReadyAddresses", False),
         prefers_ipv6=spec.get("ipFamilies", ())[:1] == ["IPv6"],
+        faults=faults,
     )
 
 
@@ -104,7 +112,7 @@ class SliceEndpoint(NamedTuple):
         target, conditions = entry.get("targetRef", {}), entry.get("conditions", {})
         pod = Key(POD, target.get("namespace", namespace), target.get("name", ""))
         return cls(
-            entry["addresses"][0],  # Kubernetes gives no meaning to any others
+            usable_address(entry["addresses"][0]),  # Kubernetes gives no meaning to any others
             pod if target.get("kind") == POD else None,
             target.get("uid", ""),
             entry.get("hostname", ""),
@@ -117,6 +125,7 @@ class Slice(NamedTuple):
     service: Key
     ports: dict[str, int]  # by the name of the service's port
     endpoints: tuple[SliceEndpoint, ...]
+    faults: tuple[Diagnostic, ...] = ()
 
     @classmethod
     def of(cls, item: Json) -> Self | None:
@@ -124,14 +133,16 @@ class Slice(NamedTuple):
         namespace, labels = item["metadata"]["namespace"], item["metadata"].get("labels", {})
         if not (name := labels.get("kubernetes.io/service-name")) or item["addressType"] == "FQDN":
             return None
+        entries = (SliceEndpoint.of(entry, namespace) for entry in item.get("endpoints") or ())
         return cls(
             Key("Service", namespace, name),
             {
                 port.get("name", ""): port["port"]
                 for port in item.get("ports") or ()
-                if 0 < (port.get("port") or 0) < 2**16
+                if is_port(port.get("port"))
             },
-            tuple(SliceEndpoint.of(entry, namespace) for entry in item.get("endpoints") or ()),
+            tuple(entry for entry in entries if entry.address),
+            tuple(faults_of_slice(item)),
         )
 
 

@@ -26,6 +26,7 @@ from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.definitions import Definition
 from meshpass_istiod.model.index import Index
 from meshpass_istiod.model.instances import POD, Instance
+from meshpass_istiod.model.kube_addresses import faults_of_pod
 from meshpass_istiod.model.kube_services import (
     Slice,
     definition_of_service,
@@ -105,6 +106,7 @@ class ClusterSource:
                 catalog.put_definition(
                     key, self._services.items.get(key.namespaced_name) if is_seen else None
                 )
+            self._report_addresses(key)
         keys = {key for key in pending if key.kind not in self._informers}
         for key in sorted(keys):
             self._settle(key)
@@ -155,8 +157,22 @@ class ClusterSource:
             self._good.pop(key, None)  # it has gone to another revision
         if good or placeholders:
             self.resources[key] = good or placeholders[0]
-        self._reported[key] = tuple(filter(None, (problem, *parsed.warnings)))
-        for item in self._reported[key]:
+        self._report(key, tuple(filter(None, (problem, *parsed.warnings))), reported)
+
+    def _report_addresses(self, key: Key) -> None:
+        if key.kind in (POD, _SLICE, _SERVICE):
+            reported = self._reported.pop(key, ())
+            item = self._informers[key.kind].items.get(key.namespaced_name)
+            if item and self.is_discovered(key.namespace):
+                found = faults_of_pod(key, item.addresses) if key.kind == POD else item.faults
+                self._report(key, found, reported)
+
+    def _report(
+        self, key: Key, found: tuple[Diagnostic, ...], reported: tuple[Diagnostic, ...]
+    ) -> None:
+        if found:
+            self._reported[key] = found
+        for item in found:
             if item not in reported:
                 log.warning("%s", item)
 
