@@ -34,14 +34,23 @@ _SHORTEST_REPEAT = 120  # characters of JSON; an alias for less would be harder 
 
 
 async def render(path):
+    found = await sent_to_proxies(path)
+    return _HEADER + yaml.dump(_shared(found, {}), Dumper=_Dumper, sort_keys=False, width=100)
+
+
+async def sent_to_proxies(path, responses=None, **settings):
+    """`settings` replace those of each proxy. `responses` gets a list of them for each proxy."""
     head, *objects = yaml.safe_load_all(path.read_text())
     mesh, _ = parse_mesh_config(json.dumps(head.get("mesh", {})), path)
     replica = Replica(objects, mesh, revoked=head.get("revoked", ()))
     await idle()
-    found = {
-        name: await _sent_to(replica, name, proxy or {}) for name, proxy in head["proxies"].items()
+    responses = {} if responses is None else responses
+    return {
+        name: await _sent_to(
+            replica, name, (proxy or {}) | settings, responses.setdefault(name, [])
+        )
+        for name, proxy in head["proxies"].items()
     }
-    return _HEADER + yaml.dump(_shared(found, {}), Dumper=_Dumper, sort_keys=False, width=100)
 
 
 def _node(name, proxy):
@@ -49,7 +58,7 @@ def _node(name, proxy):
     metadata = {"NAMESPACE": namespace, "SERVICE_ACCOUNT": app, "LABELS": {"app": app}}
     fields = {
         "id": f"{proxy.get('type', 'sidecar')}~{proxy.get('address', '10.0.0.9')}~{name}~-",
-        "metadata": metadata | proxy.get("metadata", {}),
+        "metadata": metadata | proxy.get("metadata", {}) | proxy.get("more_metadata", {}),
         "locality": proxy.get("locality", {}),
         "userAgentBuildVersion": {
             "version": {"majorNumber": 1, "minorNumber": proxy.get("envoy", 40)}
@@ -59,9 +68,9 @@ def _node(name, proxy):
     return ProxyNode.of(ParseDict(fields, NodeMessage()), None, "cluster.local")
 
 
-async def _sent_to(replica, name, proxy):
+async def _sent_to(replica, name, proxy, responses):
     """Asks for each type in turn, by the names that the earlier types refer to."""
-    requests, responses = asyncio.Queue(), []
+    requests = asyncio.Queue()
 
     async def write(payload):
         responses.append(SOTW.parse_response(payload))

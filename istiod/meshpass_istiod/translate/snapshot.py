@@ -202,9 +202,7 @@ class Snapshot:
         ]
         if inbound.listeners:
             has_tcp_port = any(not item.is_http for item in inbound.protocols)
-            warnings += limitations_of(
-                effective_policy, is_proxyless=node.is_proxyless, has_tcp_port=has_tcp_port
-            )
+            warnings += limitations_of(effective_policy, node, has_tcp_port=has_tcp_port)
         authorization_filters = filters_for(
             EffectivePolicy() if node.is_proxyless else effective_policy
         )
@@ -241,9 +239,7 @@ class Snapshot:
         )
         effective_policy = self.access.effective_policy_of(workload, gateway=ports)
         effective_policy = self._with_authorizer(effective_policy, outbound, warnings)
-        warnings += limitations_of(
-            effective_policy, is_proxyless=False, has_tcp_port=merged_gateway.has_tcp_port
-        )
+        warnings += limitations_of(effective_policy, node, has_tcp_port=merged_gateway.has_tcp_port)
         assignments = outbound.assignments(workload.locality or node.locality)
         warnings += dict.fromkeys(merged_gateway.ownership.losses)
         return View(

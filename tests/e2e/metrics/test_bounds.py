@@ -87,8 +87,8 @@ def test_idle_services_with_listeners_of_their_own_add_no_series(world):
 @pytest.mark.parametrize(
     ("minor", "extension", "metadata", "counts"),
     [
-        (38, "envoy.access_loggers.stats", {}, True),
-        (37, "envoy.access_loggers.stats", {}, False),
+        (39, "envoy.access_loggers.stats", {}, True),
+        (38, "envoy.access_loggers.stats", {}, False),
         (40, "envoy.access_loggers.file", {}, False),
         (40, "envoy.access_loggers.stats", {"REQUEST_METRICS": "false"}, False),
     ],

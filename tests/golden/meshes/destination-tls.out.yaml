@@ -107,10 +107,15 @@ web.shop:
           max_pending_requests: 4294967295
           max_requests: 4294967295
           max_retries: 4294967295
+      cluster_type: &e536b0
+        name: envoy.cluster.dns
+        typed_config:
+          '@type': envoy.extensions.clusters.dns.v3.DnsCluster
+          dns_lookup_family: V4_ONLY
+          respect_dns_ttl: true
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      dns_lookup_family: V4_ONLY
       lb_policy: LEAST_REQUEST
       load_assignment:
         cluster_name: outbound|80||bank.example
@@ -123,7 +128,6 @@ web.shop:
                   port_value: 443
           load_balancing_weight: 1
           locality: {}
-      respect_dns_ttl: true
       transport_socket:
         name: tls
         typed_config:
@@ -151,14 +155,13 @@ web.shop:
               tls_maximum_protocol_version: TLSv1_3
               tls_minimum_protocol_version: TLSv1_3
           sni: api.bank.example
-      type: STRICT_DNS
     outbound|80||pay.example:
       alt_stat_name: outbound|80||pay.example;
       circuit_breakers: *4a0e69
+      cluster_type: *e536b0
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      dns_lookup_family: V4_ONLY
       lb_policy: LEAST_REQUEST
       load_assignment:
         cluster_name: outbound|80||pay.example
@@ -171,7 +174,6 @@ web.shop:
                   port_value: 443
           load_balancing_weight: 1
           locality: {}
-      respect_dns_ttl: true
       transport_socket:
         name: tls
         typed_config:
@@ -187,7 +189,6 @@ web.shop:
               tls_maximum_protocol_version: TLSv1_3
               tls_minimum_protocol_version: TLSv1_3
           sni: pay.example
-      type: STRICT_DNS
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions

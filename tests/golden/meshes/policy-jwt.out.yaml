@@ -365,44 +365,48 @@ api.shop:
                   ids:
                   - and_ids:
                       ids:
-                      - metadata:
-                          filter: envoy.filters.http.jwt_authn
-                          path:
-                          - key: payload
-                          - key: iss
-                          value:
-                            string_match:
-                              safe_regex:
-                                regex: .+
-                      - metadata:
-                          filter: envoy.filters.http.jwt_authn
-                          path:
-                          - key: payload
-                          - key: sub
-                          value:
-                            string_match:
-                              safe_regex:
-                                regex: .+
+                      - sourced_metadata:
+                          metadata_matcher:
+                            filter: envoy.filters.http.jwt_authn
+                            path:
+                            - key: payload
+                            - key: iss
+                            value:
+                              string_match:
+                                safe_regex:
+                                  regex: .+
+                      - sourced_metadata:
+                          metadata_matcher:
+                            filter: envoy.filters.http.jwt_authn
+                            path:
+                            - key: payload
+                            - key: sub
+                            value:
+                              string_match:
+                                safe_regex:
+                                  regex: .+
                   - or_ids:
                       ids:
-                      - metadata:
-                          filter: envoy.filters.http.jwt_authn
-                          path:
-                          - key: payload
-                          - key: groups
-                          value:
-                            string_match:
-                              exact: staff
-                      - metadata:
-                          filter: envoy.filters.http.jwt_authn
-                          path:
-                          - key: payload
-                          - key: groups
-                          value:
-                            list_match:
-                              one_of:
-                                string_match:
-                                  exact: staff
+                      - sourced_metadata:
+                          metadata_matcher:
+                            filter: envoy.filters.http.jwt_authn
+                            path:
+                            - key: payload
+                            - key: groups
+                            value:
+                              string_match:
+                                exact: staff
+                      - sourced_metadata:
+                          metadata_matcher:
+                            filter: envoy.filters.http.jwt_authn
+                            path:
+                            - key: payload
+                            - key: groups
+                            value:
+                              list_match:
+                                one_of:
+                                  string_match:
+                                    exact: staff
     http-audit:
       typed_config:
         '@type': envoy.extensions.filters.http.rbac.v3.RBAC

@@ -44,7 +44,7 @@ web.shop:
         eds_config:
           ads: {}
         service_name: outbound|8080|v1|api.shop.svc.cluster.local
-      transport_socket: &0968fe
+      transport_socket: &5bd1db
         name: envoy.transport_sockets.tls
         typed_config:
           '@type': envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
@@ -56,12 +56,6 @@ web.shop:
                   instance_name: default
                 match_subject_alt_names:
                 - exact: spiffe://cluster.local/ns/shop/sa/api
-              validation_context_certificate_provider_instance:
-                certificate_name: ROOTCA
-                instance_name: default
-            tls_certificate_certificate_provider_instance:
-              certificate_name: default
-              instance_name: default
             tls_certificate_provider_instance:
               certificate_name: default
               instance_name: default
@@ -71,14 +65,14 @@ web.shop:
         eds_config:
           ads: {}
         service_name: outbound|8080|v2|api.shop.svc.cluster.local
-      transport_socket: *0968fe
+      transport_socket: *5bd1db
       type: EDS
     outbound|8080||api.shop.svc.cluster.local:
       eds_cluster_config:
         eds_config:
           ads: {}
         service_name: outbound|8080||api.shop.svc.cluster.local
-      transport_socket: *0968fe
+      transport_socket: *5bd1db
       type: EDS
   endpoints:
     outbound|8080|v1|api.shop.svc.cluster.local:

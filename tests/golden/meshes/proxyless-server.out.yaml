@@ -55,12 +55,6 @@ api.shop:
                   ca_certificate_provider_instance:
                     certificate_name: ROOTCA
                     instance_name: default
-                validation_context_certificate_provider_instance:
-                  certificate_name: ROOTCA
-                  instance_name: default
-              tls_certificate_certificate_provider_instance:
-                certificate_name: default
-                instance_name: default
               tls_certificate_provider_instance:
                 certificate_name: default
                 instance_name: default
@@ -112,12 +106,6 @@ api.shop:
                   instance_name: default
                 match_subject_alt_names:
                 - exact: spiffe://cluster.local/ns/shop/sa/api
-              validation_context_certificate_provider_instance:
-                certificate_name: ROOTCA
-                instance_name: default
-            tls_certificate_certificate_provider_instance:
-              certificate_name: default
-              instance_name: default
             tls_certificate_provider_instance:
               certificate_name: default
               instance_name: default

@@ -397,10 +397,15 @@ web.shop:
     outbound|443||eu.pay.example:
       alt_stat_name: outbound|443||eu.pay.example;
       circuit_breakers: *4a0e69
+      cluster_type: &e536b0
+        name: envoy.cluster.dns
+        typed_config:
+          '@type': envoy.extensions.clusters.dns.v3.DnsCluster
+          dns_lookup_family: V4_ONLY
+          respect_dns_ttl: true
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      dns_lookup_family: V4_ONLY
       lb_policy: LEAST_REQUEST
       load_assignment:
         cluster_name: outbound|443||eu.pay.example
@@ -413,15 +418,13 @@ web.shop:
                   port_value: 443
           load_balancing_weight: 1
           locality: {}
-      respect_dns_ttl: true
-      type: STRICT_DNS
     outbound|443||pay.example:
       alt_stat_name: outbound|443||pay.example;
       circuit_breakers: *4a0e69
+      cluster_type: *e536b0
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      dns_lookup_family: V4_ONLY
       lb_policy: LEAST_REQUEST
       load_assignment:
         cluster_name: outbound|443||pay.example
@@ -434,8 +437,6 @@ web.shop:
                   port_value: 443
           load_balancing_weight: 1
           locality: {}
-      respect_dns_ttl: true
-      type: STRICT_DNS
     outbound|5432||db.shop.svc.cluster.local:
       alt_stat_name: outbound|5432||db.shop.svc.cluster.local;
       circuit_breakers: *4a0e69

@@ -486,10 +486,15 @@ web.shop:
     outbound|443||pay.example:
       alt_stat_name: outbound|443||pay.example;
       circuit_breakers: *4a0e69
+      cluster_type:
+        name: envoy.cluster.dns
+        typed_config:
+          '@type': envoy.extensions.clusters.dns.v3.DnsCluster
+          dns_lookup_family: V4_ONLY
+          respect_dns_ttl: true
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      dns_lookup_family: V4_ONLY
       lb_policy: LEAST_REQUEST
       load_assignment:
         cluster_name: outbound|443||pay.example
@@ -502,8 +507,6 @@ web.shop:
                   port_value: 443
           load_balancing_weight: 1
           locality: {}
-      respect_dns_ttl: true
-      type: STRICT_DNS
     outbound|5432||db.example:
       alt_stat_name: outbound|5432||db.example;
       circuit_breakers: *4a0e69
@@ -519,10 +522,16 @@ web.shop:
     outbound|80||maps.example:
       alt_stat_name: outbound|80||maps.example;
       circuit_breakers: *4a0e69
+      cluster_type:
+        name: envoy.cluster.dns
+        typed_config:
+          '@type': envoy.extensions.clusters.dns.v3.DnsCluster
+          all_addresses_in_single_endpoint: true
+          dns_lookup_family: V4_ONLY
+          respect_dns_ttl: true
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      dns_lookup_family: V4_ONLY
       lb_policy: LEAST_REQUEST
       load_assignment:
         cluster_name: outbound|80||maps.example
@@ -535,8 +544,6 @@ web.shop:
                   port_value: 80
           load_balancing_weight: 1
           locality: {}
-      respect_dns_ttl: true
-      type: LOGICAL_DNS
   endpoints:
     outbound|5432||db.example:
       endpoints:

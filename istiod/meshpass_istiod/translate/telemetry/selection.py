@@ -21,6 +21,13 @@ Levels = Sequence[ConfigResource[Telemetry]]  # the widest first
 _BUILT_IN = "envoy"
 _MESH_FILE = ""  # stands for accessLogFile among the providers' names
 _DEFAULT_PERCENTAGE = 1.0
+_FIRST_TO_TRACE = (1, 37)
+_TOO_OLD = Code.INEFFECTIVE.at(
+    None,
+    (),
+    "an Envoy before 1.37 cannot keep query strings out of its spans",
+    effect="it traces nothing",
+)
 
 
 class Telemetries:
@@ -56,6 +63,9 @@ class Telemetries:
 
         def for_side(side: Side) -> DirectionTelemetry:
             logs, tracer = self._logs_for(levels, side), self._tracer(levels, side, node, workload)
+            if tracer and (0, 0) < node.envoy_version < _FIRST_TO_TRACE:
+                tracer = None
+                warnings.extend([_TOO_OLD] * (_TOO_OLD not in warnings))
             return DirectionTelemetry(logs, not self._mesh.disable_envoy_listener_log, tracer)
 
         client = for_side("CLIENT")

@@ -19,7 +19,7 @@ _ADDRESSES = {
     "remote_ip": ConditionSubject.CLIENT,
     "destination_ip": ConditionSubject.DESTINATION,
 }
-_OF_REQUEST = ("header", "url_path", "metadata")
+_OF_REQUEST = ("header", "url_path", "sourced_metadata")
 
 
 def passing(rules: Fields | None, traffic: Traffic) -> Condition:
@@ -69,6 +69,9 @@ def _subject_and_value(kind: str, content: Fields) -> tuple[ConditionSubject, st
         return ConditionSubject.PORT, str(content)
     if kind in _ADDRESSES:
         return _ADDRESSES[kind], f"{content['address_prefix']}/{content['prefix_len']['value']}"
+    if kind == "sourced_metadata":
+        # Its older spelling keeps the digest that Envoy holds, so that an upgrade drains nothing.
+        kind, content = "metadata", content["metadata_matcher"]
     match content if kind == "authenticated" else None:
         case {"principal_name": {"exact": name}}:
             return ConditionSubject.PEER, name

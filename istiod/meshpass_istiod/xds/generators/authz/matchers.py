@@ -175,4 +175,5 @@ def _listed(value: Fields) -> Fields:
 
 
 def _metadata(owner: str, path: Sequence[str], value: Fields) -> Fields:
-    return {"metadata": {"filter": owner, "path": [{"key": key} for key in path], "value": value}}
+    matcher = {"filter": owner, "path": [{"key": key} for key in path], "value": value}
+    return {"sourced_metadata": {"metadata_matcher": matcher}}

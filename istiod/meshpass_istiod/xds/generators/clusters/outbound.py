@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
+from envoy.extensions.clusters.dns.v3.dns_cluster_pb2 import DnsCluster
 from envoy.extensions.transport_sockets.proxy_protocol.v3.upstream_proxy_protocol_pb2 import (
     ProxyProtocolUpstreamTransport,
 )
@@ -118,11 +119,12 @@ def _discovery(settings: ClusterSettings) -> Fields:
     if settings.discovery == "EDS":
         source: Fields = {"ads": {}, "initial_fetch_timeout": {}}
         return fields | {"type": "EDS", "eds_cluster_config": {"eds_config": source}}
-    return fields | {
-        "type": settings.discovery,
-        "dns_lookup_family": _DNS_FAMILIES.get(settings.ip_versions, "V4_PREFERRED"),
-        "respect_dns_ttl": True,
-    }
+    by_dns = DnsCluster(
+        dns_lookup_family=_DNS_FAMILIES.get(settings.ip_versions, "V4_PREFERRED"),
+        respect_dns_ttl=True,
+        all_addresses_in_single_endpoint=settings.discovery == "LOGICAL_DNS",
+    )
+    return fields | {"cluster_type": extension("envoy.cluster.dns", by_dns)}
 
 
 def _names_from_requests(asked: ClientTls | None) -> Fields | None:

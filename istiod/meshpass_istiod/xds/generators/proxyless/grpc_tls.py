@@ -31,17 +31,14 @@ def server_tls() -> Fields:
 
 
 def _common(peers: list[Fields]) -> Fields:
-    """Older versions of gRPC read only the deprecated field of each pair."""
     own = {"instance_name": _PROVIDER, "certificate_name": secret_names.IDENTITY}
     roots = {"instance_name": _PROVIDER, "certificate_name": secret_names.ROOTS}
     return {
         "tls_certificate_provider_instance": own,
-        "tls_certificate_certificate_provider_instance": own,
         "combined_validation_context": {
             "default_validation_context": {
                 "ca_certificate_provider_instance": roots,
                 "match_subject_alt_names": peers,  # gRPC ignores the typed form
             },
-            "validation_context_certificate_provider_instance": roots,
         },
     }

@@ -15,7 +15,7 @@ from meshpass_istiod.xds.generators.fragments import Fields, extension
 MOST_COUNTERS, MOST_HISTOGRAMS = 10_000, 2_500  # in one Envoy
 
 _LOGGER = "envoy.access_loggers.stats"
-_FIRST_WITH_LIMITS = (1, 38)
+_FIRST_WITH_LIMITS = (1, 39)  # which has `stats_scope`
 _PREFIX = "istio"  # Istio's agent keeps statistics with this prefix too
 _METADATA = "meshpass.inbound"
 _OUTCOME = {
