@@ -179,7 +179,7 @@ def test_envoy_accepts_every_mesh_and_the_bootstrap(agent, minor):
 
 @pytest.mark.parametrize(
     ("mesh", "first", "warning"),
-    [("telemetry-tracing", 37, "it traces nothing"), ("policy-allow-deny", 39, "speaks first")],
+    [("telemetry-tracing", 37, "it traces nothing"), ("policy-revoked", 39, "speaks first")],
 )
 async def test_what_an_older_envoy_lacks_is_reported(mesh, first, warning, caplog):
     await sent_to_proxies(MESHES / f"{mesh}.in.yaml", envoy=first)

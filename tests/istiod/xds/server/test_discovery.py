@@ -115,7 +115,7 @@ def test_a_rejection_shows_in_the_metrics_until_it_is_fixed(world, server, varia
     rejected = stream.receive(ack=False)
 
     stream.answer(rejected, "too far")
-    assert server.until(lambda: any(': too far"' in name for name in reasons()))
+    assert server.until(lambda: any(f'err="{API}: too far"' in name for name in reasons()))
     assert server.metrics()[total] == before + 1
 
     apply(server, port_in(rejected) + 1)
