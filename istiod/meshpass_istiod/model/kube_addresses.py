@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.services import canonical_address
+from meshpass_istiod.config.workload_entry import canonical_address
 from meshpass_istiod.kube.api import Json
 
 _LEADING_ZEROS = re.compile(r"(?<![0-9A-Fa-f])0+(?=[0-9A-Fa-f])")
