@@ -10,6 +10,7 @@ from meshpass._internal.errors import MeshpassError, UnreachableError
 from meshpass._internal.xds.variants import ADS_SERVICE, Variant
 from meshpass_agent.control_plane import error_text
 from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, UpstreamConnection
+from meshpass_agent.control_plane.refusal_backoff import RefusedError
 
 CONNECT_SECONDS = 10
 _CONNECTING = (grpc.ChannelConnectivity.IDLE, grpc.ChannelConnectivity.CONNECTING)
@@ -33,6 +34,10 @@ class StreamError(MeshpassError):
 
 
 class _StreamUnreachableError(StreamError, UnreachableError):
+    pass
+
+
+class _StreamRefusedError(StreamError, RefusedError):
     pass
 
 
@@ -98,6 +103,8 @@ class AdsStream:
             self._dialer.note_failure(self.upstream, code, details)
         fault = await self._dialer.explain(self.upstream, code, details)
         kind = _StreamUnreachableError if isinstance(fault, UnreachableError) else StreamError
+        if isinstance(fault, RefusedError):
+            kind = _StreamRefusedError
         too_large = code is grpc.StatusCode.RESOURCE_EXHAUSTED
         raise kind(code, str(fault), "" if too_large else self._dialer.without_token(details))
 

@@ -16,6 +16,7 @@ from meshpass._internal.expiry import describe_untimely
 from meshpass._internal.watched import Watched
 from meshpass_agent.control_plane import error_text
 from meshpass_agent.control_plane.certificates import AgentCertificates, OwnCertificate
+from meshpass_agent.control_plane.refusal_backoff import RefusalBackoff, RefusedError
 from meshpass_agent.control_plane.targets import DialTarget, Tls
 from meshpass_agent.control_plane.token import TokenFile
 from meshpass_agent.pki.root_files import read_configured_roots
@@ -123,6 +124,10 @@ class Dialer:
         async with self._channel(upstream) as channel:
             yield UpstreamConnection(upstream, channel, tuple(headers.items()))
 
+    def refusal_backoff(self) -> RefusalBackoff:
+        """Each task that calls the server has its own."""
+        return RefusalBackoff(lambda: (self._credentials(), self._token.authorization()))
+
     def give_up_on(self, upstream: UpstreamAddress, *, whole_address: bool = False) -> None:
         if upstream.address != self._address.value:
             return
@@ -150,7 +155,7 @@ class Dialer:
             self._certificate_fault = details[:300]
         if code in REFUSALS:
             credentials = self._describe_credentials(upstream)
-            return MeshpassError(f"{server} refused the agent: {details} ({credentials})")
+            return RefusedError(f"{server} refused the agent: {details} ({credentials})")
         if self.target.tls and error_text.is_untrusted(details):
             shown = await chain_shown_by(upstream.address)
             return self._why_untrusted(shown, server, self.target.tls)

@@ -35,6 +35,7 @@ class CaClient:
         """`sends_list` is set to whether the CA's server also sends the revoked identities."""
         self._sends_list = sends_list
         self._dialer = dialer
+        self._refusals = dialer.refusal_backoff()
         self._settings = settings
         self._node_id = node_id
 
@@ -56,7 +57,8 @@ class CaClient:
         move_on = partial(self._dialer.give_up_on, upstream, whole_address=True)
         slow = asyncio.get_running_loop().call_later(_SLOW_SECONDS, move_on)
         try:
-            reply = await self._call_with_each_credential(request, upstream, started)
+            with self._refusals.attempt():
+                reply = await self._call_with_each_credential(request, upstream, started)
         finally:
             slow.cancel()
             metrics.CSR_LATENCY.add((time.monotonic() - started) * 1000, request_type="csr")

@@ -48,6 +48,7 @@ class RootStream:
         propagation: BundlePropagation,
     ) -> None:
         self._dialer = dialer
+        self._refusals = dialer.refusal_backoff()
         self._learn = learn
         self._propagation = propagation
         metadata = Struct()
@@ -66,9 +67,9 @@ class RootStream:
             started = time.monotonic()
             try:
                 # Silence is no fault here, so the relay's streams are what tell a dead server.
-                await first_of(
-                    self._follow(), self._dialer.until_moved_from(self._dialer.upstream.address)
-                )
+                with self._refusals.attempt():
+                    address = self._dialer.upstream.address
+                    await first_of(self._follow(), self._dialer.until_moved_from(address))
             except MeshpassError as error:
                 self._outage.report(error)
             if time.monotonic() - started > _STEADY_SECONDS:
@@ -96,6 +97,7 @@ class RootStream:
     async def _read(self, stream: AdsStream, latest: Watched[Any]) -> None:
         while (payload := await stream.receive()) is not None:
             self._outage.clear()
+            self._refusals.clear()
             response = DiscoveryResponse.FromString(payload)
             if response.type_url == ROOT_BUNDLE:
                 answer, bundle = self._take(response)

@@ -61,6 +61,7 @@ class Relay:
         self.dialer = dialer
         self.outage = Outage(log, "cannot relay xDS", "discovery answers again")
         metrics.OUTAGE.read_from(lambda: int(bool(self.outage.reason)), of="discovery")
+        self._refusals = dialer.refusal_backoff()
         self._handlers = handlers
         self._heap_trimmer = heap_trimmer
         self._max_bytes = max_bytes
@@ -80,6 +81,11 @@ class Relay:
 
     async def carry(self, client: ClientStream, witnessing: Witnessing = nullcontext) -> None:
         """Relays one stream. Until the first answer, a failure moves it to the next upstream."""
+        # Another client may be refused for its own node alone, which must not hold Envoy back.
+        with self._refusals.attempt() if client.is_envoys else nullcontext():
+            await self._try_each_upstream(client, witnessing)
+
+    async def _try_each_upstream(self, client: ClientStream, witnessing: Witnessing) -> None:
         errors: list[StreamError] = []
         for _ in self.dialer.upstreams:
             try:
@@ -130,6 +136,7 @@ class Relay:
             client.requests.forget()
             client.answered.set()
             self.outage.clear()
+            self._refusals.clear()
 
         # With no Envoy of the agent's own, any proxy's stream takes its place.
         speaks_for_pod = client.is_envoys or not self._envoys_streams
