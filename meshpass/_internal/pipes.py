@@ -19,7 +19,9 @@ _READ_BYTES = 32 * 1024
 _WRITE_LIMIT = 64 * 1024
 _ACCEPT_RETRY_SECONDS = 0.1
 HANDSHAKE_SECONDS = 30
-_TLS_SHUTDOWN_SECONDS = 2
+TLS_SHUTDOWN_SECONDS = 2
+
+Carry = Callable[[socket.socket], Coroutine[Any, Any, None]]  # serves a connection to its end
 
 
 class _PerThread(threading.local):
@@ -45,6 +47,7 @@ class PipeEnd(asyncio.BufferedProtocol):
     _transport: asyncio.Transport
 
     def __init__(self) -> None:
+        self.sent_bytes = 0
         self._other: PipeEnd | None = None
         self._early: list[bytes] = []  # what arrives with the end of a handshake
         self._lost = asyncio.Event()
@@ -57,7 +60,7 @@ class PipeEnd(asyncio.BufferedProtocol):
             connection,
             ssl=tls,
             ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None,
-            ssl_shutdown_timeout=_TLS_SHUTDOWN_SECONDS if tls else None,
+            ssl_shutdown_timeout=TLS_SHUTDOWN_SECONDS if tls else None,
         )
         return end
 
@@ -88,6 +91,7 @@ class PipeEnd(asyncio.BufferedProtocol):
 
     def send(self, data: bytes) -> None:
         if not self._transport.is_closing():
+            self.sent_bytes += len(data)
             self._transport.write(data)
 
     def close(self) -> None:
@@ -147,9 +151,7 @@ async def finish_closing(seconds: float) -> None:
 
 
 @asynccontextmanager
-async def accepting(
-    listener: socket.socket, carry: Callable[[socket.socket], Coroutine[Any, Any, None]]
-) -> AsyncIterator[None]:
+async def accepting(listener: socket.socket, carry: Carry) -> AsyncIterator[None]:
     """Give each connection a task, which owns it. The tasks end with this.
 
     They get bare sockets: uvloop's own server reads a TLS greeting before TLS can be started.

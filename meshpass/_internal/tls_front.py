@@ -5,12 +5,15 @@ that name as the call's peer, and the name leads back to the verified certificat
 """
 
 import asyncio
+import fcntl
 import itertools
 import secrets
 import socket
 import ssl
+import struct
+import termios
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, ExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -18,8 +21,9 @@ from urllib.parse import unquote
 from cryptography import x509
 
 from meshpass._internal.addresses import ip_of
+from meshpass._internal.limited_log import LimitedLog
 from meshpass._internal.logs import get_logger
-from meshpass._internal.pipes import PipeEnd, accepting
+from meshpass._internal.pipes import Carry, PipeEnd, accepting
 from meshpass._internal.tls import describe_refusal, verified_chain
 
 log = get_logger("front")
@@ -33,7 +37,25 @@ class FrontConnection:
     address: str
     certificate: x509.Certificate | None
     chain: tuple[x509.Certificate, ...]  # from it to a root, if this very handshake verified it
-    close: Callable[[], None]
+    socket: socket.socket
+    end: PipeEnd
+
+    def close(self) -> None:
+        self.end.abort()
+
+    def reset(self) -> None:
+        """Closes it, and frees what the kernel holds for a peer that does not read."""
+        with suppress(OSError):
+            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close()
+
+    def delivered(self) -> int | None:
+        """About how many bytes the peer's host has received, or None once it is closed."""
+        try:
+            (queued,) = struct.unpack("i", fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)))
+        except (OSError, ValueError):
+            return None
+        return self.end.sent_bytes - int(queued)
 
     def close_soon(self) -> None:
         asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.close)
@@ -56,12 +78,15 @@ class TlsFront:
         self._pipe_names = (private_directory / str(number) for number in itertools.count())
         self._current_context = current_context
         self._connections: dict[str, FrontConnection] = {}
+        self._refusals = LimitedLog(log, "refusals")
 
     def connection_of(self, grpc_peer: str) -> FrontConnection | None:
         return self._connections.get(unquote(grpc_peer))  # grpcio gives it as a URI
 
-    def serving(self, listener: socket.socket) -> AbstractAsyncContextManager[None]:
-        return accepting(listener, self._carry)
+    def serving(
+        self, listener: socket.socket, limiting: Callable[[Carry], Carry] | None = None
+    ) -> AbstractAsyncContextManager[None]:
+        return accepting(listener, limiting(self._carry) if limiting else self._carry)
 
     async def _carry(self, connection: socket.socket) -> None:
         peer, address = "", "unknown"
@@ -77,10 +102,12 @@ class TlsFront:
                 certificate, chain = client.peer_certificate(), client.chain()
                 pipe = cleanup.enter_context(socket.socket(socket.AF_UNIX))
                 peer = self._name(pipe)
-                self._connections[peer] = FrontConnection(address, certificate, chain, client.abort)
+                self._connections[peer] = FrontConnection(
+                    address, certificate, chain, connection, client
+                )
                 await client.join(await self._dial_backend(pipe))
         except ssl.SSLCertVerificationError as error:
-            log.warning("refused a caller from %s: %s", address, describe_refusal(error))
+            self._refusals.warning("refused a caller from %s: %s", address, describe_refusal(error))
         except (OSError, ValueError) as error:
             log.debug("dropped a connection: %s", error)
         finally:

@@ -7,7 +7,6 @@ through istiod's real registry, publisher and streams.
 import asyncio
 import hashlib
 import json
-from types import SimpleNamespace
 
 import yaml
 from envoy.config.core.v3.base_pb2 import Node as NodeMessage
@@ -19,7 +18,7 @@ from meshpass._proto.name_table_pb2 import NameTable
 from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.xds.server.push_stream import Stream
-from tests.support.simulation import Replica, idle, items_of
+from tests.support.simulation import Replica, idle, items_of, writer_to
 
 SECTIONS = {
     "listeners": type_urls.LISTENER,
@@ -76,7 +75,7 @@ async def _sent_to(replica, name, proxy, responses):
         responses.append(SOTW.parse_response(payload))
 
     stream = Stream(_node(name, proxy), SOTW, replica.publisher, print, print)
-    running = asyncio.create_task(stream.run(items_of(requests), SimpleNamespace(write=write)))
+    running = asyncio.create_task(stream.run(items_of(requests), writer_to(write)))
     held = {}
     for section, type_url in SECTIONS.items():
         if (names := _wanted(section, held, proxy)) is not None:

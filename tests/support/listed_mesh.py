@@ -5,7 +5,6 @@ import ipaddress
 from collections import defaultdict
 from contextlib import asynccontextmanager
 from functools import partial
-from types import SimpleNamespace
 
 import msgspec
 
@@ -29,7 +28,7 @@ from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_stream import Stream
 from tests.support import cluster as kube
-from tests.support.simulation import idle, items_of
+from tests.support.simulation import idle, items_of, writer_to
 
 TYPES = (CLUSTER, ENDPOINTS, LISTENER, ROUTES, NAME_TABLE)
 
@@ -196,7 +195,7 @@ class Sidecar:
     async def run(self):
         for type_url in (CLUSTER, LISTENER, NAME_TABLE):
             self._requests.put_nowait(DELTA.request(type_url=type_url))
-        await self.stream.run(items_of(self._requests), SimpleNamespace(write=self._take))
+        await self.stream.run(items_of(self._requests), writer_to(self._take))
 
     async def _take(self, payload):
         self.responses += 1

@@ -34,6 +34,7 @@ from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_stream import Stream
+from meshpass_istiod.xds.server.push_writer import PushBudgets, PushWriter
 from tests.support import xds
 from tests.support.views import config_of
 
@@ -65,6 +66,12 @@ async def idle():
     for _ in range(12):
         await asyncio.sleep(0)
         await take_turn()
+
+
+def writer_to(write):
+    """A stream's writer, with a budget of its own and no connection."""
+    link = SimpleNamespace(delivered=lambda: None, reset=lambda: None)
+    return PushWriter(write, link, PushBudgets.of_one_port(SystemClock()), "a proxy")
 
 
 class Replica:
@@ -116,8 +123,7 @@ class Proxy:
         self._responses = asyncio.Queue(2)  # the transport's buffers
         self._asked, self._nonces = {}, {}
         self.stream = stream = Stream(NODE, self._variant, replica.publisher, print, print)
-        context = SimpleNamespace(write=self._responses.put)
-        self._task = _start(stream.run(items_of(self._arrived), context))
+        self._task = _start(stream.run(items_of(self._arrived), writer_to(self._responses.put)))
         self._ask_for_what_is_wanted()
 
     async def send(self):

@@ -15,6 +15,7 @@ from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.ledger import Ledger
 from meshpass_istiod.ca.revocation.revocations import Revocations
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 
 log = get_logger("authn")
 
@@ -38,6 +39,7 @@ def start_mesh_tokens(
 def start_authenticator(
     parts: Assembly,
     front: TlsFront,
+    limiter: ConnectionLimiter,
     tokens: MeshTokens | None,
     keys: Keys,
     revocations: Revocations,
@@ -52,6 +54,7 @@ def start_authenticator(
     parts.run(*(issuer.keys.run() for issuer in (oidc, accounts) if issuer))
     return Authenticator(
         front,
+        limiter,
         ClientCertificateVerifier(keys),
         keys,
         tokens,

@@ -1,6 +1,7 @@
 """The `meshpass-istiod` command line."""
 
 import argparse
+import ctypes
 import gc
 import resource
 from contextlib import suppress
@@ -13,6 +14,7 @@ from meshpass_istiod.settings.flags import add_flags, check_unsupported
 from meshpass_istiod.variables import VARIABLES
 
 PROGRAM = "meshpass-istiod"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def main() -> NoReturn:
@@ -27,6 +29,7 @@ def _dispatch() -> int:
     configure_logging(flags)
     check_unsupported(flags)
     _allow_all_open_files()
+    _tune_allocator()
     gc.disable()  # importing makes no garbage, and looking for it delays a restart
     with needs_extra("istiod"):
         import uvloop
@@ -43,6 +46,17 @@ def _allow_all_open_files() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _tune_allocator() -> None:
+    """uvloop gives each TLS connection a buffer of 256 KiB, of which it uses little.
+
+    Left alone, glibc would fill those from the pages of freed responses, and keep them resident.
+    """
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "gnu_get_libc_version"):
+        libc.mallopt(_M_MMAP_THRESHOLD, 256 * 1024)
+        libc.mallopt(_M_TRIM_THRESHOLD, 4 * 2**20)
 
 
 def _command_line() -> CommandLine:

@@ -37,7 +37,9 @@ from meshpass_istiod.ca.keys.self_issued import SelfIssued
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.connections.registry import ConnectionRegistry
 from meshpass_istiod.kube.api import is_in_pod
+from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 from meshpass_istiod.serving.http import serving_routes
+from meshpass_istiod.serving.limits import GRPC_OPTIONS, Limits, LimitSettings
 from meshpass_istiod.serving.serving_certificate import MountedCertificate, ServingCertificate
 from meshpass_istiod.serving.status_routes import status_routes
 from meshpass_istiod.serving.tls_contexts import TlsContexts
@@ -77,6 +79,7 @@ async def _run(
         # These come first, so that a start that must fail leaves no new root behind.
         verify_directory(flags.configDir)
         AuthnSettings(parts.variables)
+        most = Limits.of(LimitSettings(parts.variables), grpc_ports=2 if flags.grpcAddr else 1)
         secure_port = scope.hold_sync(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
         plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
         webhook_port = listen_for_webhooks(parts, scope)
@@ -92,7 +95,10 @@ async def _run(
         front = TlsFront(_private_folder(scope), TlsContexts(serving.current, keys.roots).current)
         ca_state = start_ca_state(parts, keys)
         tokens = start_mesh_tokens(parts, token_key, keys, ca_state.tracker.ledger)
-        authenticator = start_authenticator(parts, front, tokens, keys, ca_state.revocations, mesh)
+        limiter = ConnectionLimiter(most, expects_authentication=True)
+        authenticator = start_authenticator(
+            parts, front, limiter, tokens, keys, ca_state.revocations, mesh
+        )
         discovery, inspector = await start_discovery(parts, keys, serving, ca_state, mesh)
         report = start_ca_controllers(parts, keys, ca_state, tokens, mesh)
         await start_admin(parts, report, ca_state, inspector)
@@ -100,18 +106,19 @@ async def _run(
             await start_webhooks(parts, webhook_port, serving, mesh)
 
         server = _grpc_server(parts)
-        discovery.add_to(server, front, authenticator.identify)
+        discovery.add_to(server, front, limiter, authenticator.identify)
         start_staleness(parts, serving, server)
         if parts.settings.has_ca:
             signing = start_certificate_service(parts, keys, authenticator, ca_state.tracker.ledger)
             signing.add_to(server)
         await _until_synced(parts, keys, ca_state)
-        await _serve_behind(front, server, secure_port, scope)
+        await _serve_behind(front, limiter, server, secure_port, scope)
         if plain_port:
             log.warning("--grpcAddr gives the mesh's configuration to anyone who can reach it")
             plain_front = TlsFront(_private_folder(scope), lambda: None)
-            discovery.add_to(plain := _grpc_server(parts), plain_front, None)
-            await _serve_behind(plain_front, plain, plain_port, scope)
+            plain_limiter = ConnectionLimiter(most, expects_authentication=True)
+            discovery.add_to(plain := _grpc_server(parts), plain_front, plain_limiter, None)
+            await _serve_behind(plain_front, plain_limiter, plain, plain_port, scope)
         start_moving(parts)
 
         parts.checks.remove(starting)
@@ -174,13 +181,17 @@ def _grpc_server(parts: Assembly) -> grpc.aio.Server:
     settings = parts.settings
     keepalive = rpc.keepalive_options(settings.keepalive_interval, settings.keepalive_timeout)
     limits = [*rpc.server_options(settings.max_message_bytes), *rpc.ROOM_FOR_A_TOKEN]
-    return grpc.aio.server(options=[*limits, *keepalive, *rpc.FIXED_WINDOW, *age_options(parts)])
+    return grpc.aio.server(options=[*limits, *keepalive, *GRPC_OPTIONS, *age_options(parts)])
 
 
 async def _serve_behind(
-    front: TlsFront, server: grpc.aio.Server, port: socket.socket, scope: Scope
+    front: TlsFront,
+    limiter: ConnectionLimiter,
+    server: grpc.aio.Server,
+    port: socket.socket,
+    scope: Scope,
 ) -> None:
     rpc.add_socket(server, front.backend, "TMPDIR")
     await server.start()
     scope.on_exit(server.stop, None)
-    await scope.hold(front.serving(port))
+    await scope.hold(front.serving(port, limiter.limiting))

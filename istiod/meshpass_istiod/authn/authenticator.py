@@ -1,11 +1,12 @@
 """Turns a call's credential into an identity, for the CA and for discovery alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import grpc
 
 from meshpass._internal import rpc
 from meshpass._internal.clock import Clock
+from meshpass._internal.limited_log import LimitedLog
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tls_front import FrontConnection, TlsFront
 from meshpass_istiod.authn import tokens
@@ -14,11 +15,13 @@ from meshpass_istiod.authn.client_certificates import ClientCertificateVerifier
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
+from meshpass_istiod.authn.pending_calls import PendingCalls
 from meshpass_istiod.authn.signed_token import SignedToken
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.revocation.revocations import Revocations
+from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 
-log = get_logger("authn")
+_REFUSALS = LimitedLog(get_logger("authn"), "refusals")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Authenticator:
     """Identifies a gRPC call's caller by its client certificate or its bearer token."""
 
     front: TlsFront
+    limiter: ConnectionLimiter
     certificates: ClientCertificateVerifier
     keys: Keys
     mesh_tokens: MeshTokens | None
@@ -34,13 +38,14 @@ class Authenticator:
     revocations: Revocations
     trust_domain: str
     clock: Clock
+    pending: PendingCalls = field(default_factory=PendingCalls)
 
     async def identify(self, context: rpc.Context) -> Caller:
         """Returns the caller, or ends the call with the check that failed."""
         try:
             return await self.authenticate(context)
         except AuthenticationError as error:
-            log.warning("refused a caller from %s: %s", error.address, error)
+            _REFUSALS.warning("refused a caller from %s: %s", error.address, error)
             await context.abort(error.code, str(error))
 
     async def authenticate(self, context: rpc.Context) -> Caller:
@@ -49,11 +54,14 @@ class Authenticator:
         if connection is None:
             raise AuthenticationError("the call bypassed the TLS front")
         try:
-            if connection.chain:
-                caller = await self._by_certificate(connection)
-            else:
-                caller = await self._by_token(_bearer_token(context))
+            async with self.pending.counting():
+                if connection.chain:
+                    caller = await self._by_certificate(connection)
+                else:
+                    caller = await self._by_token(_bearer_token(context))
             self._verify_not_revoked(caller)
+            if refusal := self.limiter.authenticate(connection.socket, caller.identity):
+                raise UndecidedError(refusal)
         except AuthenticationError as error:
             error.address = connection.address
             raise

@@ -12,6 +12,7 @@ from meshpass._internal.files import MIB
 from meshpass._internal.logs import printable
 from meshpass._internal.pacing import take_turn
 from meshpass_istiod.kube.api import Json
+from meshpass_istiod.serving.request_bodies import RequestBodies
 
 # The API server takes objects of 3 MiB, and an update carries two.
 MAX_REVIEW_BYTES = 8 * MIB
@@ -40,10 +41,12 @@ Judge = Callable[[AdmissionRequest], Admitted]
 
 
 def reviewing(judge: Judge) -> Callable[[web.Request], Awaitable[web.Response]]:
+    bodies = RequestBodies()
+
     async def handle(call: web.Request) -> web.Response:
         if call.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType(text="expected application/json\n")
-        body = await call.clone(client_max_size=MAX_REVIEW_BYTES).read()
+        body = await bodies.read(call, MAX_REVIEW_BYTES)
         await take_turn()
         try:
             request = msgspec.json.decode(body, type=_Review).request

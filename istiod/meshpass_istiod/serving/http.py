@@ -5,15 +5,18 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from meshpass._internal.logs import get_logger
-from meshpass._internal.pipes import HANDSHAKE_SECONDS
+from meshpass._internal.pipes import HANDSHAKE_SECONDS, TLS_SHUTDOWN_SECONDS, accepting
 from meshpass_istiod.serving.calls import CALLS
+from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
+from meshpass_istiod.serving.limits import Limits, http_connections
 
 _IDLE_SECONDS = 60  # for a request's head to arrive, and again for its body
 _CALLERS_FAULTS = (HttpProcessingError, web.RequestPayloadError, ConnectionError)
@@ -42,19 +45,54 @@ async def serving_routes(
         shutdown_timeout=1,
     )
     await runner.setup()
-    try:
-        assert runner.server
-        server = await asyncio.get_running_loop().create_server(
-            runner.server,
-            sock=listener,
-            backlog=socket.SOMAXCONN,
+    assert runner.server
+    limiter = ConnectionLimiter(Limits(http_connections(), 0), expects_authentication=False)
+    async with accepting(listener, limiter.limiting(partial(_carry, runner.server, tls))):
+        try:
+            yield
+        finally:
+            await runner.cleanup()
+
+
+async def _carry(server: web.Server, tls: ssl.SSLContext | None, connection: socket.socket) -> None:
+    protocol = _Observed(server())
+    with suppress(OSError):
+        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: protocol,
+            connection,
             ssl=tls,
             ssl_handshake_timeout=HANDSHAKE_SECONDS if tls else None,
+            ssl_shutdown_timeout=TLS_SHUTDOWN_SECONDS if tls else None,
         )
-        with closing(server):
-            yield
-    finally:
-        await runner.cleanup()
+        try:
+            await protocol.lost.wait()
+        finally:
+            if not protocol.lost.is_set():
+                transport.abort()
+
+
+class _Observed(asyncio.Protocol):
+    """Passes everything on to aiohttp's protocol, which does not tell when its connection ends."""
+
+    def __init__(self, handler: asyncio.Protocol) -> None:
+        self.lost = asyncio.Event()
+        self._handler = handler
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._handler.connection_made(transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._handler.data_received(data)
+
+    def pause_writing(self) -> None:
+        self._handler.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._handler.resume_writing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lost.set()
+        self._handler.connection_lost(exc)
 
 
 @web.middleware

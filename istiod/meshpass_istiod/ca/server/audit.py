@@ -1,4 +1,4 @@
-"""One line for each certificate issued, and one for each request refused."""
+"""One line for each certificate issued, and at a limited rate for each request refused."""
 
 import logging
 from functools import lru_cache
@@ -8,6 +8,7 @@ from cryptography import x509
 
 from meshpass._internal.certificates import expires_at
 from meshpass._internal.clock import format_time
+from meshpass._internal.limited_log import LimitedLog
 from meshpass._internal.logs import get_logger, with_fields
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.ca.keys.issuer import Issuer
@@ -15,6 +16,9 @@ from meshpass_istiod.ca.server.refusals import RefusalError
 
 log = get_logger("audit")
 
+# They are apart, so that callers with no credential cannot hide the refusals of those with one.
+_ANONYMOUS_REFUSALS = LimitedLog(log, "refusals of unauthenticated requests")
+_REFUSALS = LimitedLog(log, "refusals of authenticated requests")
 _MAX_REASON = 1000  # a reason may quote the caller
 _time_text = lru_cache(maxsize=8)(format_time)  # a burst of certificates ends on one second
 
@@ -42,6 +46,11 @@ def issued(caller: Caller, leaf: x509.Certificate, issuer: Issuer) -> None:
 def refused(
     caller: Caller | None, address: str, refusal: RefusalError, code: grpc.StatusCode
 ) -> None:
+    reason = str(refusal)[:_MAX_REASON]
+    if not (_REFUSALS if caller else _ANONYMOUS_REFUSALS).allows(
+        caller.instance() if caller else address, reason
+    ):
+        return
     fields = with_fields(
         event="refused",
         identity=str(caller.identity) if caller else "",
@@ -49,6 +58,6 @@ def refused(
         address=address,
         code=code.name,
         cause=refusal.kind,
-        reason=str(refusal)[:_MAX_REASON],
+        reason=reason,
     )
     log.warning("refused a request", extra=fields)

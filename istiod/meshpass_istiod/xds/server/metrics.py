@@ -30,6 +30,7 @@ TRIGGERS = Count("pilot_push_triggers", "Proxies woken by a change.", ["type"])
 UPDATES = Count("pilot_inbound_updates", "Changes taken from the registry.", ["type"])
 PUSHES = Count("pilot_xds_pushes", "Responses sent.", ["type"])
 REJECTS = Count("pilot_total_xds_rejects", "Responses that a proxy rejected.", ["type"])
+WRITE_TIMEOUTS = Count("pilot_xds_write_timeout", "Responses that a proxy did not read in time.")
 EXPIRED_NONCES = Count(
     "pilot_xds_expired_nonce", "Answers to a response that is not the last.", ["type"]
 )

@@ -31,7 +31,6 @@ from meshpass_istiod.xds.generators.trust_bundle import root_bundle
 from meshpass_istiod.xds.server import metrics
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.jwks_gate import JwksGate
-from meshpass_istiod.xds.server.push_slots import SLOTS
 
 log = get_logger("config")
 
@@ -82,7 +81,6 @@ class Publisher:
         self.roots = MeshRoots()  # that `root_bundle` has
         self.revoked: frozenset[Account] = frozenset()
         self.trust_domain = mesh.value.trust_domain
-        self.slots = asyncio.Semaphore(SLOTS)
         self._mesh = mesh
         self._roots = roots
         self._revoked = revoked

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import grpc
 
 from meshpass._internal import rpc
+from meshpass._internal.limited_log import LimitedLog
 from meshpass._internal.logs import get_logger
 from meshpass._internal.xds import open_connections, type_urls
 from meshpass._internal.xds.subscription import Request, Response
@@ -23,10 +24,11 @@ from meshpass_istiod.translate.node import NodeError, ProxyNode
 from meshpass_istiod.translate.snapshot import Snapshot, View
 from meshpass_istiod.xds.server import compromise, metrics
 from meshpass_istiod.xds.server.publisher import Publisher
-from meshpass_istiod.xds.server.push_slots import LARGE_BYTES, PushSlot
+from meshpass_istiod.xds.server.push_writer import PushWriter
 from meshpass_istiod.xds.server.session import Session
 
 log = get_logger("ads")
+_REJECTIONS = LimitedLog(log, "rejections")
 
 _LONGEST_EXPIRY_REPORT = 2000
 
@@ -69,7 +71,7 @@ class Stream:
         self._roots_sent: MeshRoots | None = None
         self._session = Session(variant, node.capabilities, str(node))
         self._wake = asyncio.Event()
-        self._slot = PushSlot(publisher.slots)
+        self._has_answered = False
         self._rejections = metrics.Rejections(str(node))
         self._behind_since: float | None = None
         self.is_proxy = False  # each agent also has a stream for the roots alone
@@ -85,13 +87,12 @@ class Stream:
         self.expiry_report = ""  # on the files that only a gateway's agent reads
         self._secrets: frozenset[str] = frozenset()
 
-    async def run(self, requests: AsyncIterator[Request], context: rpc.Context) -> None:
-        send_due = partial(self._send_due, context)
+    async def run(self, requests: AsyncIterator[Request], writer: PushWriter) -> None:
+        send_due = partial(self._send_due, writer)
         with self._publisher.subscribed(self), closing(self._rejections), suppress(_MovedError):
             try:
                 await rpc.converse(requests, self.receive, self._wake, send_due)
             finally:
-                self._slot.release()
                 self._want_secrets(frozenset())
 
     def end(self) -> None:
@@ -125,24 +126,27 @@ class Stream:
         self._rejections.set(type_url, subscription.rejection)
         if request.response_nonce:
             self.owed_since.pop(type_url, None)
+            self._has_answered |= type_url in self.sent_at
         if fault is not None:
-            log.warning("%s rejected %s: %.2000s", self.node, type_url, fault)
+            if _REJECTIONS.allows(self.node, f"{type_url[:200]} {fault[:2000]}"):
+                log.warning("%s rejected %s: %.2000s", self.node, type_url, fault)
             metrics.REJECTS.add(metrics.short_name(type_url))
         elif subscription.is_stale(request.response_nonce):
             metrics.EXPIRED_NONCES.add(metrics.short_name(type_url))
         elif type_url == type_urls.ROOT_BUNDLE and self._roots_sent and subscription.is_accepted:
             self.roots_held = self._roots_sent
             self._report_roots(self._roots_sent)
-        if self._slot.is_held and self._session.is_answered:
-            self._slot.release()
 
-    async def _send_due(self, context: rpc.Context) -> None:
+    async def _send_due(self, writer: PushWriter) -> None:
+        writer.has_answered = self._has_answered
+        if self.is_proxy and not self.served:
+            await writer.until_room()  # a stream that waits with nothing built costs little
         prepared = await self._publisher.prepare_view(self) if self.is_proxy else None
         if (identity := self.node.claims.identity)[1:] in self._publisher.revoked:
-            await self._withdraw_secrets(context)
+            await self._withdraw_secrets(writer)
             raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
         if self._caller and self._caller.is_voided_by(self._publisher.roots.compromised_at):
-            await self._send_last_roots(context)
+            await self._send_last_roots(writer)
             raise NodeError(VOIDED, grpc.StatusCode.UNAUTHENTICATED)
         if self._is_moved:
             raise _MovedError
@@ -158,41 +162,40 @@ class Stream:
         )
         for type_url, response in due:
             if type_url == open_connections.TYPE_URL:
-                await self._ask_for_callers(response, context)
+                await self._ask_for_callers(response, writer)
             else:
-                await self._send(type_url, response, context, started)
+                await self._send(type_url, response, writer, started)
         if due and behind_since:
             metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
 
-    async def _send_last_roots(self, context: rpc.Context) -> None:
+    async def _send_last_roots(self, writer: PushWriter) -> None:
         """Sends the public trust bundle, or the agent would go on trusting the stolen root."""
         subscription = self.subscriptions.get(type_urls.ROOT_BUNDLE)
         if subscription and (response := subscription.respond(self._publisher.root_bundle)):
-            await context.write(response.payload)
+            await writer.write(response.parts)
 
-    async def _withdraw_secrets(self, context: rpc.Context) -> None:
+    async def _withdraw_secrets(self, writer: PushWriter) -> None:
         """A gateway would keep serving with them, and hear of no deletion, once it is refused."""
         table = Table({name: withdrawn(name) for name in self._secrets})
         subscription = self.subscriptions.get(type_urls.SECRET)
         if subscription and (response := subscription.respond(table)):
-            await context.write(response.payload)
+            await writer.write(response.parts)
 
     async def _send(
-        self, type_url: str, response: Response, context: rpc.Context, started: float
+        self, type_url: str, response: Response, writer: PushWriter, started: float
     ) -> None:
-        if (size := sum(map(len, response.parts))) >= LARGE_BYTES:
-            with metrics.QUEUE_TIME.time():
-                await self._slot.take()
-        writing, self.sent_at[type_url] = time.monotonic(), time.time()
-        self.owed_since.setdefault(type_url, self.sent_at[type_url])
-        await context.write(response.payload)
-        written = time.monotonic()
-        metrics.count_push(type_url, size, in_all=written - started, writing=written - writing)
+        def note_start() -> None:
+            self.sent_at[type_url] = time.time()
+            self.owed_since.setdefault(type_url, self.sent_at[type_url])
 
-    async def _ask_for_callers(self, query: Response, context: rpc.Context) -> None:
+        writing = await writer.write(response.parts, note_start)
+        size = sum(map(len, response.parts))
+        metrics.count_push(type_url, size, in_all=time.monotonic() - started, writing=writing)
+
+    async def _ask_for_callers(self, query: Response, writer: PushWriter) -> None:
         give_up = partial(self._take_callers, self._session.drainer.open_query, None)
         asyncio.get_running_loop().call_later(open_connections.ANSWER_SECONDS, give_up)
-        await context.write(query.payload)
+        await writer.write(query.parts)
 
     def _take_callers(self, nonce: str, callers: list[str] | None) -> None:
         if self._session.drainer.take_report(nonce, callers):

@@ -47,10 +47,6 @@ class Session:
         self.drainer = Drainer(abilities)
 
     @property
-    def is_answered(self) -> bool:
-        return not any(item.awaiting_answer for item in self.subscriptions.values())
-
-    @property
     def has_work(self) -> bool:
         return bool(self._due)
 

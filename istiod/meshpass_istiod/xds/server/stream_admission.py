@@ -28,18 +28,32 @@ class StreamAdmission:
         self._cpu_used = cpu_used
         self._arrivals: deque[float] = deque(maxlen=BURST)
         self._line = asyncio.Lock()  # one at a time, so that no turn of the loop is long
+        self._waiting = 0
+        self._most_waiting = 0  # since the line was last empty
 
     async def enter(self) -> None:
         self._arrivals.append(arrived := self._elapsed())
-        async with self._line:
-            while self._elapsed() < arrived + LONGEST_WAIT_SECONDS and await self._has_backlog():
-                pass
+        self._waiting += 1
+        self._most_waiting = max(self._most_waiting, self._waiting)
+        try:
+            async with self._line:
+                while (
+                    self._elapsed() < arrived + LONGEST_WAIT_SECONDS and await self._has_backlog()
+                ):
+                    pass
+        finally:
+            self._waiting -= 1
+            if not self._waiting:
+                self._most_waiting = 0
 
     async def _has_backlog(self) -> bool:
-        """Whether streams go on arriving, and accepting them takes most of the CPU."""
-        started, last, used = self._elapsed(), self._arrivals[-1], self._cpu_used()
+        """Whether the line is still growing, and accepting its streams takes most of the CPU.
+
+        Clients that come back as soon as they are served keep arriving, but make it no longer.
+        """
+        started, longest, used = self._elapsed(), self._most_waiting, self._cpu_used()
         if len(self._arrivals) < BURST or started - self._arrivals[0] > _BURST_SECONDS:
             return False
         await self._sleep(_LOOK_SECONDS)
         is_busy = self._cpu_used() - used > (self._elapsed() - started) / 2
-        return is_busy and self._arrivals[-1] > last
+        return is_busy and self._most_waiting > longest

@@ -56,5 +56,19 @@ async def test_a_crowd_that_never_ends_holds_nobody_for_long():
     assert waited == pytest.approx(LONGEST_WAIT_SECONDS, abs=1)
 
 
+async def test_clients_that_leave_as_fast_as_they_come_are_no_crowd():
+    machine = Machine(load=1)
+    for _ in range(50):
+        await machine.arrive()
+
+    for _ in range(50):
+        machine.streams[-1].cancel()
+        await asyncio.sleep(0)
+        await machine.arrive()
+
+    assert all(stream.done() for stream in machine.streams[:25])
+    await asyncio.wait(machine.streams)
+
+
 async def test_a_crowd_is_not_held_while_there_is_time_to_spare():
     assert await Machine(load=0.2).crowd_until_one_is_in() < 1

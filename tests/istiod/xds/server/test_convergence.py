@@ -12,7 +12,7 @@ from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS
 from meshpass._internal.xds.variants import DELTA, VARIANTS
 from meshpass_istiod.admin.status.metrics import state_of
 from meshpass_istiod.translate.outbound.assignments import Assignments
-from meshpass_istiod.xds.server.push_slots import LARGE_BYTES, SLOTS
+from meshpass_istiod.xds.server.push_writer import LARGE_BYTES
 from tests.support import manifests, xds
 from tests.support.manifests import manifest
 from tests.support.simulation import Proxy, Replica, idle
@@ -178,9 +178,9 @@ async def test_stalled_proxies_hold_up_nobody_and_their_updates_merge(variant):
         return [service("a", hosts=hosts), member("a", "10.2.0.1", serviceAccount=f"v{edition}")]
 
     replica = await started(mesh(0))
-    stalled = [Proxy(variant, replica) for _ in range(SLOTS + 1)]
+    stalled = [Proxy(variant, replica) for _ in range(3)]
     for proxy in stalled:
-        await proxy.send()  # for clusters, whose answer is large enough to need a slot
+        await proxy.send()  # for clusters, whose answer is large
     for edition in range(1, 21):
         replica.apply(mesh(edition))
         await idle()
@@ -202,7 +202,6 @@ async def test_a_proxy_is_stale_while_it_leaves_a_response_unanswered_for_long()
 
 
 async def caught_up(proxy, expected):
-    """A slot that its holder keeps is freed by a timer."""
     async with asyncio.timeout(20):
         while (await proxy.settle()).held != expected:
             await asyncio.sleep(0.02)
