@@ -11,11 +11,13 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 from functools import partial
 
 from benchmarks import (
+    acks,
     agent,
     dns,
     fleet,
     growth,
     latency,
+    overload,
     pod,
     policy,
     recovery,
@@ -23,6 +25,7 @@ from benchmarks import (
     replicas,
     scale,
     signing,
+    slow_acks,
     stalls,
 )
 from benchmarks.report import print_table
@@ -39,8 +42,11 @@ SUITES = {
     "policy": policy.measure,
     "replicas": replicas.measure,
     "signing": signing.measure,
+    "acks": acks.measure,
     "fleet-200": partial(fleet.measure, size=200),
     "fleet-1000": partial(fleet.measure, size=1000),
+    "slow-acks": slow_acks.measure,
+    "overload": overload.measure,
     "scale": scale.measure,
     "stalls": stalls.measure,
     "growth": growth.measure,

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import grpc
 
 from benchmarks.mesh import ENDPOINTS_EACH, Mesh, address
-from benchmarks.sidecars import Sidecar
+from benchmarks.sidecars import AckDelay, Sidecar
 from meshpass._internal.xds.type_urls import ENDPOINTS, FILTERS, LISTENER, ROUTES
 from tests.support.cluster import ClusterIstiod
 from tests.support.manifests import manifest
@@ -18,6 +18,7 @@ from tests.support.upstream_cluster import UpstreamClusterIstiod
 
 MOVES, ADDITIONS = 7, 3
 _REST_SECONDS, _PATIENCE_SECONDS = 1.5, 600
+_ROUTES_HEAD_START = 0.2  # longer than Istio's debounce, which would merge the two changes
 
 
 @asynccontextmanager
@@ -80,6 +81,27 @@ class Fleet:
         """Needs the mesh's rules."""
         return statistics.median([await self._reroute(service) for service in range(ADDITIONS)])
 
+    def ack_after(self, delay: AckDelay) -> None:
+        for sidecar in self._sidecars:
+            sidecar.ack_delay = delay
+
+    @property
+    def reconnects(self) -> int:
+        return sum(sidecar.streams - 1 for sidecar in self._sidecars)
+
+    async def add_route(self, service: int) -> float:
+        routes = self._mesh.routes(service, f"/new-{service}")
+        self._undo.callback(self._mesh.cluster.delete, routes)
+        awaited = {ROUTES: f"/new-{service}".encode()}
+        return await self._time(lambda: self._mesh.create(routes), self._sidecars, awaited)
+
+    async def move_behind_a_route(self, service: int, routed: int) -> float:
+        """The endpoint moves just after a route of another service has begun to go out."""
+        await asyncio.sleep(_REST_SECONDS)
+        self._mesh.create(routes := self._mesh.routes(routed))
+        self._undo.callback(self._mesh.cluster.delete, routes)
+        return await self._move(service, rest=_ROUTES_HEAD_START)
+
     async def add_policy(self) -> float:
         rules = [{"to": [{"operation": {"ports": ["1"]}}]}]
         policy = manifest("AuthorizationPolicy", "lockdown", action="DENY", rules=rules)
@@ -104,12 +126,14 @@ class Fleet:
         await asyncio.sleep(_REST_SECONDS)
         return statistics.mean(sidecar.bytes_received for sidecar in self._sidecars) / 1000
 
-    async def _move(self, service: int) -> float:
+    async def _move(self, service: int, rest: float = _REST_SECONDS) -> float:
         mesh, moved = self._mesh, (*range(ENDPOINTS_EACH - 1), ENDPOINTS_EACH)
         self._undo.callback(mesh.set_endpoints, service, range(ENDPOINTS_EACH))
         awaited = {ENDPOINTS: address(service, ENDPOINTS_EACH).encode()}
         concerned = self._whose(mesh.sees, service)
-        return await self._time(lambda: mesh.set_endpoints(service, moved), concerned, awaited)
+        return await self._time(
+            lambda: mesh.set_endpoints(service, moved), concerned, awaited, rest
+        )
 
     async def _add(self, service: int) -> float:
         mesh = self._mesh
@@ -134,8 +158,9 @@ class Fleet:
         begin: Callable[[], object],
         concerned: list[Sidecar],
         awaited: dict[str, bytes] | None = None,
+        rest: float = _REST_SECONDS,
     ) -> float:
-        await asyncio.sleep(_REST_SECONDS)
+        await asyncio.sleep(rest)
         for sidecar in concerned:
             sidecar.await_responses(awaited)
         started = time.monotonic()

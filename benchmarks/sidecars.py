@@ -17,17 +17,34 @@ from tests.support import xds
 ROUTE = "80"
 _SLOTS = [slot.name_for(traffic) for traffic, slots in SLOTS.items() for slot in slots]
 _RETRY_SECONDS = (0.25, 0.75)  # about as Envoy's
+# A real agent and Envoy's time to ACK, from the `acks` suite: seconds, and more for each megabyte.
+# Listeners and filters are small there, so they are given the rate of clusters.
+_ENVOY_SECONDS = {
+    CLUSTER: (0.01, 0.59),
+    ENDPOINTS: (0.008, 0.24),
+    LISTENER: (0.008, 0.59),
+    ROUTES: (0.006, 0.11),
+    FILTERS: (0.008, 0.59),
+}
+
+AckDelay = Callable[[str, int], float]  # the seconds for a response's type URL and size
+
+
+def envoy_seconds(type_url: str, size: int) -> float:
+    fixed, per_megabyte = _ENVOY_SECONDS[type_url]
+    return fixed + per_megabyte * size / 1e6
 
 
 class Sidecar:
-    """It asks in Envoy's order, and on a reconnect says what it holds."""
+    """It asks in Envoy's order, takes as long to ACK, and on a reconnect says what it holds."""
 
     def __init__(
         self, node: dict[str, object], token: str, on_done: Callable[[], None], *, has_slots: bool
     ) -> None:
         """Only our listeners have filters that come by ECDS."""
         self._types = (CLUSTER, ENDPOINTS, LISTENER, ROUTES, *[FILTERS] * has_slots)
-        self.bytes_received = 0
+        self.ack_delay: AckDelay = envoy_seconds
+        self.bytes_received = self.streams = 0
         self._node = node
         self._headers = (("authorization", f"Bearer {token}"),)
         self._on_done = on_done
@@ -59,6 +76,7 @@ class Sidecar:
         call = channel.stream_stream(method, DeltaDiscoveryRequest.SerializeToString)(
             metadata=self._headers
         )
+        self.streams += 1
         if self._forgets:
             self._held, self._forgets = {}, False
         self._held.setdefault(CLUSTER, {})
@@ -74,7 +92,10 @@ class Sidecar:
                 )
             )
         async for payload in call:
-            for request in self._take(payload):
+            requests = self._take(payload)
+            # As in Envoy, whose main thread applies one response at a time.
+            await asyncio.sleep(self.ack_delay(requests[0].type_url, len(payload)))
+            for request in requests:
                 await call.write(request)
 
     def _take(self, payload: bytes) -> list[DeltaDiscoveryRequest]:
