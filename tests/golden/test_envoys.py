@@ -179,11 +179,17 @@ def test_envoy_accepts_every_mesh_and_the_bootstrap(agent, minor):
 
 @pytest.mark.parametrize(
     ("mesh", "first", "warning"),
-    [("telemetry-tracing", 37, "it traces nothing"), ("policy-revoked", 39, "speaks first")],
+    [("telemetry-tracing", 37, "it traces nothing"), ("policy-allow-deny", 39, "speaks first")],
 )
-async def test_what_an_older_envoy_lacks_is_reported(mesh, first, warning, caplog):
-    await sent_to_proxies(MESHES / f"{mesh}.in.yaml", envoy=first)
+async def test_what_an_older_envoy_lacks_is_reported(mesh, first, warning, caplog, tmp_path):
+    path = tmp_path / "on-tcp.yaml"
+    text = (MESHES / f"{mesh}.in.yaml").read_text()
+    path.write_text(
+        text.replace("{name: http, port: 80, targetPort", "{name: tcp, port: 80, targetPort")
+    )
+
+    await sent_to_proxies(path, envoy=first)
     assert warning not in caplog.text
 
-    await sent_to_proxies(MESHES / f"{mesh}.in.yaml", envoy=first - 1)
+    await sent_to_proxies(path, envoy=first - 1)
     assert warning in caplog.text
