@@ -3,8 +3,15 @@
 from tests.support.cluster import endpoint_slice, service
 from tests.support.manifests import manifest, mtls
 
-KINDS = ("AuthorizationPolicy", "DestinationRule", "PeerAuthentication", "VirtualService")
+KINDS = (
+    "AuthorizationPolicy",
+    "DestinationRule",
+    "PeerAuthentication",
+    "ServiceEntry",
+    "VirtualService",
+)
 SERVICE_IP, HTTP_PORT, TCP_PORT = "10.96.0.10", 8080, 9090
+LOAD_NAMESPACE = "load"
 EDITION_HEADER = "x-edition"
 _HOST = "api.shop.svc.cluster.local"
 
@@ -15,7 +22,29 @@ def lasting(api_address):
         service("api", clusterIP=SERVICE_IP, ports=ports),
         endpoint_slice("api", {api_address: "api"}) | {"ports": ports},
         mtls("STRICT"),
+        _many_hosts(),
     ]
+
+
+def _many_hosts():
+    """Only the bad clients see them. Their clusters are too many to fit a flow-control window."""
+    hosts = [f"host-{number}.load.example" for number in range(250)]
+    ports = [
+        {"name": name, "number": n, "protocol": name} for name, n in (("http", 80), ("grpc", 81))
+    ]
+    fields = {"resolution": "STATIC", "location": "MESH_INTERNAL", "exportTo": ["."]}
+    entry = manifest("ServiceEntry", "many", hosts=hosts, ports=ports, **fields)
+    entry["metadata"]["namespace"] = LOAD_NAMESPACE
+    return entry
+
+
+def bad_resource(kind):
+    """The API server accepts each, and each is about the service that takes the traffic."""
+    if kind == "EndpointSlice":
+        ports = [{"name": "http", "port": HTTP_PORT}, {"name": "tcp", "port": TCP_PORT}]
+        return endpoint_slice("api", {"10.001.000.009": None}, name="bad") | {"ports": ports}
+    route = {"match": [{"uri": {"regex": "("}}], "route": [{"destination": {"host": _HOST}}]}
+    return manifest(kind, "bad", hosts=[_HOST], http=[route])
 
 
 def path_opened_by(number):

@@ -82,6 +82,8 @@ def _roots(mesh):
     roots = pki.certificates_in(mesh.published_roots())
     if len(roots) != 1 or roots[0] in mesh.replaced_roots:
         yield "the mesh still has the root that was to be replaced"
+    if mesh.lasting_roots and roots != pki.certificates_in(mesh.lasting_roots):
+        yield "the root has changed, though no rotation was ordered"
     for name, sidecar in mesh.sidecars.items():
         if roots_in_envoy(sidecar) != roots:
             yield f"{name}'s Envoy has other roots than the mesh"

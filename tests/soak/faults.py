@@ -9,11 +9,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+from tests.soak import bad_clients, configuration
 from tests.soak.mesh import REPLICAS, WORKLOADS
 
 _DROP, _RESET = "drop", "reject with tcp reset"
 _LOSE = "numgen random mod 100 < 30 drop"
 _ONE = tuple(REPLICAS)
+_YEAR = 365 * 86400
+_STEPS = {"9 years ahead": 9 * _YEAR, "an hour ahead": 3600, "an hour back": -3600}
+_CLOCKS = tuple(f"{who}, {step}" for who in (*REPLICAS, "both") for step in _STEPS)
 
 
 class Fault(NamedTuple):
@@ -89,6 +93,24 @@ def _rotate(mesh, _):
     yield None
 
 
+@contextmanager
+def _add_bad_resource(mesh, kind):
+    mesh.cluster.apply(item := configuration.bad_resource(kind))
+    yield None
+    mesh.to_delete.append(item)  # the API server may be down
+
+
+@contextmanager
+def _step_clock(mesh, target):
+    who, step = target.split(", ")
+    clocks = [clock for name, clock in mesh.clocks.items() if who in (name, "both")]
+    for clock in clocks:
+        clock.set(_STEPS[step])
+    yield None
+    for clock in clocks:
+        clock.set(0)
+
+
 def _api_server(cause):
     @contextmanager
     def while_down(mesh, _):
@@ -99,10 +121,13 @@ def _api_server(cause):
     return while_down
 
 
-# A round causes its faults in this order, so the first two still have an API server.
+# A round causes its faults in this order, so the first four still have an API server.
 FAULTS = (
     Fault("rotate the root", "root", _rotate),
     Fault("rewrite the configuration", "configuration", _rewrite),
+    Fault("add a bad resource", "resource", _add_bad_resource, ("EndpointSlice", "VirtualService")),
+    Fault("add bad clients", "clients", bad_clients.bad_clients, tuple(bad_clients.KINDS)),
+    Fault("step istiod's clock", "clock", _step_clock, _CLOCKS, True),
     Fault("fill the disks", "disk", _fill_disks, ("blocks", "blocks and inodes")),
     Fault("kill one istiod", "istiod", _kill, _ONE),
     Fault("kill both istiods", "istiod", _kill, hinders_signing=True),

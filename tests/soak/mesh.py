@@ -11,6 +11,7 @@ from tests.support.crds import install_crds
 from tests.support.disk import Disk
 from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.programs import BIN, save
+from tests.support.stepped_clock import SteppedClock
 from tests.support.web import Application
 
 CERTIFICATE_SECONDS = 10
@@ -28,6 +29,8 @@ class Mesh:
     def __init__(self, world, seconds):
         self._world, self.disks, self.replaced_roots = world, [], []
         self.edition, self.is_api_server_up = 0, True
+        self.clocks, self.to_delete, self.bad_connections = {}, [], 0
+        self.lasting_roots = None  # until a rotation is ordered
         network = world.keep(Network())
         self.hub, pods = network.hub, {name: network.pod(ipv6=False) for name in WORKLOADS}
         self.cluster = Cluster(world, inside=self.hub)
@@ -38,6 +41,7 @@ class Mesh:
         for name, pod in pods.items():
             labels = {"app": name, "security.istio.io/tlsMode": "istio"}
             self.cluster.create_pod("shop", name, name, pod.ipv4, labels)
+        self.cluster.create_account(configuration.LOAD_NAMESPACE, "load")
         self.cluster.apply(*configuration.lasting(pods["api"].ipv4))
         self.rewrite()
         self.applications = [
@@ -59,6 +63,7 @@ class Mesh:
         self.cluster.apply(*configuration.edition(self.edition))
 
     def rotate(self):
+        self.lasting_roots = None
         self.replaced_roots += pki.certificates_in(self.published_roots())
         result = self.meshpass("ca", "rotate")
         assert result.returncode == 0, result.stdout + result.stderr
@@ -80,7 +85,7 @@ class Mesh:
 
     def mount_roots(self):
         """As a kubelet does, some time after the ConfigMap changes."""
-        roots = self.published_roots()
+        self.lasting_roots = roots = self.published_roots()
         for sidecar in self.sidecars.values():
             save(sidecar.root_file, roots)
 
@@ -90,7 +95,13 @@ class Mesh:
         address = f"10.1.0.{REPLICAS[name] % 100 + 1}"  # nothing dials it
         self.cluster.create_pod("istio-system", name, "istiod", address, {"app": "istiod"})
         replica.variables["TMPDIR"] = self._disk(folder / "tmp")
-        return self._world.keep(in_hub(replica, network, uid=REPLICAS[name]))
+        self.clocks[name] = SteppedClock(folder)
+        # Reading the offset at every look at the clock would slow istiod down.
+        cached = {"FAKETIME_NO_CACHE": None, "FAKETIME_CACHE_DURATION": 1}
+        replica.variables |= self.clocks[name].variables | cached
+        in_hub(replica, network, uid=REPLICAS[name])
+        replica.command.append(f"--secureGRPCAddr=0.0.0.0:{replica.port}")  # the hub's loopback too
+        return self._world.keep(replica)
 
     def _sidecar(self, name, pod):
         first, second = self.replicas.values()

@@ -27,6 +27,7 @@ class Run:
         if amiss := await_convergence(self._mesh):
             print(f"The mesh did not start: {amiss}")
             return False
+        self._mesh.mount_roots()
         started = time.time()
         self._traffic.start_requests()
         self._usages.append(usage_in(self._mesh))
@@ -34,6 +35,7 @@ class Run:
             if not self._play_one(round_) or time.time() > started + self._seconds:
                 break
         print(f"\n{report.tables(self._judge.counts, self._played, self._usages)}\n")
+        print(f"Bad clients made {self._mesh.bad_connections:,} connections.")
         print(f"{len(self._judge.violations)} violations in {time.time() - started:.0f} s.")
         return not self._judge.violations
 
@@ -76,6 +78,8 @@ class Run:
         if not mesh.is_api_server_up:
             mesh.await_api_server()
             mesh.rewrite()
+        while mesh.to_delete:
+            mesh.cluster.delete(mesh.to_delete.pop())
 
     def _lapses(self):
         return sum(len(record.lapses) for record in self._records.values())

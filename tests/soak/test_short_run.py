@@ -12,14 +12,23 @@ from tests.soak.mesh import CERTIFICATE_SECONDS
 from tests.soak.schedule import rounds
 from tests.support import needs
 
-SEED = 24967
+SEED = 869291
 
 
 def test_the_seed_still_stands_for_a_broad_schedule():
     first, second = itertools.islice(rounds(SEED), 2)
 
     parts = {step.fault.part for step in first.steps + second.steps}
-    assert parts == {"root", "disk", "istiod", "configuration", "API server", "link"}
+    assert parts == {
+        "root",
+        "disk",
+        "istiod",
+        "configuration",
+        "API server",
+        "link",
+        "resource",
+        "sidecar",
+    }
     assert not first.hinders_signing
     assert second.hinders_signing
     assert first.seconds < CERTIFICATE_SECONDS < second.seconds
