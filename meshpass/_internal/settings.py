@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -85,9 +86,22 @@ class Settings:
         """Returns the settings, laid out for `--help`."""
         return "\n".join(
             f"  {setting.name}{f' (default {setting.default})' if setting.default else ''}\n"
-            f"      {setting.summary}"
+            f"{wrap_help(setting.summary)}"
             for setting in cls.declared()
         )
+
+
+def wrap_help(description: str) -> str:
+    """Indents a description under its setting's name, and wraps it for an 80-column terminal."""
+    indent = " " * 6
+    return textwrap.fill(
+        description,
+        width=79,
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def optional(parse: Parser[T]) -> Parser[T | None]:

@@ -36,6 +36,7 @@ def test_h_shows_help_with_no_cut_summary_or_python_type(name):
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.lower().startswith(f"usage: {name} ")
     assert not re.findall(r"[a-z],?\.\.\.$|<(?:str|int|bool|path|list\[.*)>", result.stdout, re.M)
+    assert not re.findall(r"^ {6}\S.{74,}", result.stdout, re.M), "a description does not wrap"
 
 
 def test_each_help_text_is_a_whole_phrase():

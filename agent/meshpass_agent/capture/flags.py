@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.settings import Parser
+from meshpass._internal.settings import Parser, wrap_help
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ class Flags:
         return "\n".join(
             f"  {', '.join(flag.names.split())}"
             f"{f' (default {flag.default})' if flag.default and not flag.is_switch else ''}\n"
-            f"      {flag.summary}"
+            f"{wrap_help(flag.summary)}"
             for flag in cls.declared()
         )
 

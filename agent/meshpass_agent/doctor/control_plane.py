@@ -95,7 +95,7 @@ def _reach(sidecar: ExaminedSidecar, probe: Probe) -> DoctorFinding:
     else:
         setting = "discoveryAddress, which is at its default"
     return REACH.fail(
-        probe.fault, f"Start istiod, open the way to {address}, or correct {setting}."
+        probe.fault, f"Start istiod, allow traffic to {address}, or correct {setting}."
     )
 
 

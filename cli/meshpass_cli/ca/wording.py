@@ -7,7 +7,7 @@ from meshpass_istiod.ca.rotation.pending_workloads import Reason
 # On the way there, and on the way back.
 STEPS = {
     Step.ANNOUNCING: ("every istiod publishes the new root",) * 2,
-    Step.SPREADING: ("every workload comes to trust it",) * 2,
+    Step.SPREADING: ("every workload adds it to its trust bundle",) * 2,
     Step.SWITCHING: ("every istiod signs under it", "every istiod signs under the old root again"),
     Step.RENEWING: ("every workload renews its certificate",) * 2,
     Step.RETIRING: ("every proxy drops the old root", "every proxy drops the new root"),
