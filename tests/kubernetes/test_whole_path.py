@@ -160,7 +160,9 @@ def test_jobs_call_the_mesh_and_finish(node):
     for name in KINDS:
         (pod,) = node.pods_of("jobs", {"app": name})
         assert caller_in(pod.log("app")) == identity(pod)
-        assert pod.events[-1] == "istio-proxy exits 0"
+        # A classic sidecar is told to quit by the application, so either may exit first.
+        assert {"app exits 0", "istio-proxy exits 0"} == set(pod.events[-2:])
+        assert name == "classic" or pod.events[-1] == "istio-proxy exits 0"
 
 
 def test_grpc_programs_talk_mutual_tls_with_what_the_grpc_agent_template_gives_them(node):
