@@ -1,6 +1,7 @@
 """Tells the application that its certificate files have changed."""
 
 import asyncio
+import errno
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ from meshpass._internal.backoff import Backoff
 from meshpass._internal.clock import Clock
 from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import read_text
+from meshpass._internal.files import read_text, stamp_of
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
@@ -54,9 +55,8 @@ class Reloader:
         self._outage = Outage(log, _FAILED, "the application was told to reload")
         self._hooks: dict[str, Callable[[], Awaitable[None]]] = {}
         if settings.reload_pid_file:
-            self._hooks["MESHPASS_RELOAD_PID_FILE"] = partial(
-                asyncio.to_thread, _signal_process, settings.reload_pid_file, settings.reload_signal
-            )
+            send = _PidFile(settings.reload_pid_file, settings.reload_signal).send_signal
+            self._hooks["MESHPASS_RELOAD_PID_FILE"] = partial(asyncio.to_thread, send)
         if settings.reload_command:
             self._hooks["MESHPASS_RELOAD_COMMAND"] = partial(
                 _run_within, settings.reload_command, settings.reload_timeout
@@ -97,15 +97,28 @@ class Reloader:
         return failures
 
 
-def _signal_process(pid_file: Path, number: signal.Signals) -> None:
-    # Only the first line: PostgreSQL's has more. Zero or less would signal a whole group.
-    text = read_text(pid_file, 4096).strip().partition("\n")[0].strip()
-    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
-        raise MeshpassError(f"{pid_file} does not start with a process id")
-    try:
-        os.kill(int(text), number)
-    except OSError as error:
-        raise MeshpassError(f"process {text}, from {pid_file}: {error.strerror}") from error
+class _PidFile:
+    """Signals the process that a file names, unless that process is known to have ended."""
+
+    def __init__(self, path: Path, number: signal.Signals) -> None:
+        self._path, self._number = path, number
+        self._stale: tuple[int, ...] | None = None  # the file's stamp when its process was gone
+
+    def send_signal(self) -> None:
+        path, stamp = self._path, stamp_of(self._path)
+        # Only the first line: PostgreSQL's has more. Zero or less would signal a whole group.
+        text = read_text(path, 4096).strip().partition("\n")[0].strip()
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+            raise MeshpassError(f"{path} does not start with a process id")
+        try:
+            # Otherwise the retries would go on until some other program was given that id.
+            if stamp == self._stale:
+                raise ProcessLookupError(errno.ESRCH, os.strerror(errno.ESRCH))
+            os.kill(int(text), self._number)
+        except OSError as error:
+            if error.errno == errno.ESRCH:
+                self._stale = stamp
+            raise MeshpassError(f"process {text}, from {path}: {error.strerror}") from error
 
 
 async def _run_within(words: Sequence[str], seconds: float) -> None:

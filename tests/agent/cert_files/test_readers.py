@@ -1,6 +1,9 @@
 """How long a rotation waits for the readers of OUTPUT_CERTS, and for the reload hook."""
 
 import asyncio
+import errno
+import os
+import signal
 import time
 from argparse import Namespace
 from contextlib import asynccontextmanager
@@ -8,8 +11,10 @@ from contextlib import asynccontextmanager
 import pytest
 
 from meshpass._internal.credential import KeyPair
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.watched import Watched
 from meshpass_agent.cert_files.readers import FileReaders, reload_seconds
+from meshpass_agent.cert_files.reload import _PidFile
 from meshpass_agent.identity.bundle_propagation import BundlePropagation
 from meshpass_agent.identity.workload import ServedIdentity
 from meshpass_agent.pki.trust import Bundle
@@ -17,6 +22,7 @@ from meshpass_agent.runtime.store import Store
 from meshpass_agent.settings.configuration import Configuration
 from tests.support import pki
 from tests.support.clock import FakeClock
+from tests.support.programs import save
 
 OLD, NEW = pki.Authority(), pki.Authority()
 WAIT = 3900
@@ -90,3 +96,25 @@ async def test_a_stream_that_reconnects_does_not_wait_again(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + WAIT)
 
     await asyncio.wait_for(propagation.wait(bundle), 5)
+
+
+def test_a_retry_does_not_signal_the_program_that_inherits_a_process_id(tmp_path, monkeypatch):
+    running, signalled = set(), []
+
+    def kill(pid, _number):
+        if pid not in running:
+            raise ProcessLookupError(errno.ESRCH, "No such process")
+        signalled.append(pid)
+
+    monkeypatch.setattr(os, "kill", kill)
+    save(path := tmp_path / "pid", "4242\n")
+    pid_file = _PidFile(path, signal.SIGHUP)
+    for _ in range(2):
+        with pytest.raises(MeshpassError, match=r"process 4242, from .*: No such process"):
+            pid_file.send_signal()
+        running.add(4242)
+
+    save(path, "4242\n")  # as in a container, where the application gets the same id again
+    pid_file.send_signal()
+
+    assert signalled == [4242]
