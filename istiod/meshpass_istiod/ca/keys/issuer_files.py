@@ -1,6 +1,7 @@
 """Reads an issuer from the files of a folder or the keys of a Secret, in either spelling."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from meshpass._internal.certificates import (
 )
 from meshpass._internal.chain import verified_path
 from meshpass._internal.clock import format_time
-from meshpass._internal.credential import Certificates, Crls, KeyPair
+from meshpass._internal.credential import CRL_FILE, Certificates, Crls, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.expiry import describe_untimely
 from meshpass._internal.files import is_absent, read_file
@@ -74,6 +75,18 @@ def parse_issuer(files: Mapping[str, bytes], origin: str, trust_domain: str, now
     except MeshpassError as error:
         raise MeshpassError(f"a certificate from {signer_file} would be refused: {error}") from None
     return Issuer(pair.leaf, pair.key, tuple(dict.fromkeys(roots)), path)
+
+
+def in_date(folder: Path, now: float) -> list[object]:
+    """The folder's certificates and CRLs that are valid now. No key is loaded."""
+    found: list[object] = []
+    for name in ALL_NAMES:
+        with suppress(MeshpassError):  # the file is absent, is damaged or holds a key
+            certificates = pem.read_certificates(folder / name)
+            found += (item for item in certificates if is_current(item, now))
+    with suppress(MeshpassError):
+        found += (crl for crl in pem.read_crls(folder / CRL_FILE) if _is_in_date(crl, now))
+    return found
 
 
 def _verify_signer(pair: KeyPair, source: str, now: float) -> None:

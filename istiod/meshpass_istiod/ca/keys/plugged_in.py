@@ -17,7 +17,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass_istiod.ca.keys.issuer import Issuer
-from meshpass_istiod.ca.keys.issuer_files import ALL_NAMES, read_issuer, verified_crls
+from meshpass_istiod.ca.keys.issuer_files import ALL_NAMES, in_date, read_issuer, verified_crls
 
 log = get_logger("ca")
 
@@ -53,6 +53,7 @@ class PluggedIn:
         self._clock = clock
         self._roots_may_change = roots_may_change
         self._usable_at: dict[_RootIdentity, float] = {}
+        self._in_date: list[object] = []  # as of the last reading
         self._crl_outage = Outage(log, "keeping the last good CRLs", "the CRLs are good again")
         self._files = FollowedFiles([folder / name for name in (*ALL_NAMES, CRL_FILE)], self._read)
         self.latest = self._files.latest
@@ -66,13 +67,17 @@ class PluggedIn:
         await first_of(self._files.follow(), self._retry())
 
     async def _retry(self) -> NoReturn:
-        """Files that were refused for their dates become good with no change to them."""
+        """Files that were refused for their dates become good with no change to them.
+
+        Only a date that has passed calls for that, as loading an RSA key blocks the event loop.
+        """
         while True:
             await self._clock.sleep(_RETRY_SECONDS)
-            if self.problem:
+            if self.problem and in_date(self._folder, self._clock.now()) != self._in_date:
                 self._files.load()
 
     def _read(self) -> Issuer:
+        self._in_date = in_date(self._folder, self._clock.now())
         issuer = read_issuer(self._folder, self._trust_domain, self._clock.now())
         self._verify(issuer)
         if last := self.latest.value:

@@ -1,5 +1,6 @@
 """A wrong clock starts no rotation and destroys nothing, and a root that really ends is renewed."""
 
+import asyncio
 import time
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from meshpass_istiod.app.issuer_source import root_maker
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.keys.keyring_format import encode_keyring
+from meshpass_istiod.ca.keys.plugged_in import PluggedIn
 from meshpass_istiod.ca.ledger import Leaf, Ledger, WorkloadInstance
 from meshpass_istiod.ca.rotation.driver import Driver
 from meshpass_istiod.ca.rotation.progress import Progress, advanced
@@ -21,6 +23,7 @@ from tests.support.calls import sign
 from tests.support.clock import FakeClock
 from tests.support.programs import run, save
 from tests.support.stepped_clock import SteppedClock
+from tests.support.waiting import PATIENCE
 
 YEAR = 365 * pki.DAY
 WEB, API = (WorkloadInstance(pki.WEB, "", name) for name in ("web", "api"))
@@ -156,6 +159,35 @@ def test_no_step_moves_to_a_root_that_is_not_valid_now(steps):
     assert "is not valid yet" in keyring.why_held(now)
     assert keyring.abort(now).why_held(now) is None
     assert advanced(keyring, reports, later) is not keyring
+
+
+async def test_mounted_files_are_loaded_again_when_they_become_valid_and_not_before(tmp_path):
+    clock, root, loads = FakeClock(time.time()), pki.Authority(), []
+
+    def mount(issuer):
+        save(tmp_path / "ca-cert.pem", pki.pem_of(issuer.certificate))
+        save(tmp_path / "ca-key.pem", pki.key_pem(issuer.key))
+        save(tmp_path / "root-cert.pem", pki.pem_of(root.root))
+        return issuer.certificate
+
+    first = mount(pki.Authority(root))
+    source = PluggedIn(
+        tmp_path, "cluster.local", clock, roots_may_change=False, verify=loads.append
+    )
+    early = mount(pki.Authority(root, start=clock.now() + 100))
+    save(tmp_path / "ca-crl.pem", "damaged, so that a problem remains")
+    task = asyncio.create_task(source.run())
+    async with asyncio.timeout(PATIENCE):
+        while not source.problem:
+            await asyncio.sleep(0.01)
+    assert ("not valid yet" in source.problem, source.latest.value.certificate) == (True, first)
+
+    await clock.advance(200)
+    task.cancel()
+
+    assert [item.certificate for item in loads] == [first, early]
+    assert source.latest.value.certificate == early
+    assert "ca-crl.pem" in source.problem
 
 
 @pytest.mark.system
