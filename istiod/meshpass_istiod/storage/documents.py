@@ -92,6 +92,7 @@ class DocumentLocation(NamedTuple):
     name: str
     key: str
     is_large: bool = False  # then a cluster has it gzipped
+    is_for_leader: bool = False  # no other replica follows it
 
 
 class ClusterDocument:
@@ -122,7 +123,10 @@ class ClusterDocument:
 
     async def follow(self, take: Callable[[Content | MeshpassError], None]) -> NoReturn:
         kind, name, *_ = self._place
-        watch = Informer(self._api, kind, self.content_of, namespace=self._namespace, name=name)
+        drains = not self._place.is_for_leader
+        watch = Informer(
+            self._api, kind, self.content_of, namespace=self._namespace, name=name, drains=drains
+        )
 
         def deliver(_: object = None) -> None:
             take(watch.items.get((self._namespace, name)))

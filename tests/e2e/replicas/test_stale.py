@@ -5,6 +5,7 @@ import json
 import pytest
 
 from meshpass._internal.xds import type_urls
+from meshpass_istiod.ca.rotation import orders
 from meshpass_istiod.kube import kinds
 from tests.istiod.ca.keys.cluster_mesh import until_unready
 from tests.istiod.ca.rotation.commands import Operator
@@ -107,4 +108,12 @@ def test_a_namespace_that_cannot_be_written_holds_a_rotation_and_drains_nobody(w
     assert f"the root ConfigMap in the namespace {locked}" in shown
     [new] = pki.certificates_in(mesh.files()["ca-cert.pem"])
     assert pki.certificates_in(mesh.published("default")) == [new] != pki.certificates_in(old)
+
+    # Only the leader reads an order, so the other looks current while it would fail as well.
+    path = kinds.SECRETS.path(mesh.namespace, orders.PLACE.name)
+    mesh.cluster.apply(mesh.cluster.get(path) | {"stringData": {orders.PLACE.key: "damaged"}})
+    leader.wait_for_log("cannot drive a rotation")
+    mesh.cluster.delete(mesh.config_map(locked))
+    leader.wait_for_log("is stale: .*cannot drive a rotation")
+    assert (status(mesh)[0], leader.readiness().status) == (3, 200)
     assert "goes unready" not in leader.log

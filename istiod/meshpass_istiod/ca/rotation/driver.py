@@ -47,7 +47,7 @@ class Driver:
     lagging_namespaces: Callable[[], dict[str, str]] = dict  # each with why it cannot be written
     outage: Outage = field(
         default_factory=lambda: Outage(
-            log, "cannot drive a rotation", "rotations can be driven", "write"
+            log, "cannot drive a rotation", "rotations can be driven", "write", drains=False
         )
     )
     _order: Content | MeshpassError = None

@@ -17,7 +17,7 @@ from meshpass_istiod.kube import kinds
 from meshpass_istiod.storage.documents import Content, DocumentLocation, SharedDocument
 from meshpass_istiod.storage.state_directory import Record, decode_record
 
-PLACE = DocumentLocation(kinds.SECRETS, ORDER_SECRET, "order.json")
+PLACE = DocumentLocation(kinds.SECRETS, ORDER_SECRET, "order.json", is_for_leader=True)
 MOST_REMEMBERED = 8
 
 # A release that reads only the first must refuse `compromised`, and not take it for a plain order.
