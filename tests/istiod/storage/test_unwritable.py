@@ -12,6 +12,8 @@ from tests.support.programs import run
 
 pytestmark = pytest.mark.system
 
+CAUSES = {"full": "No space left", "read-only": "Read-only file system"}
+
 
 def set_writable(disk, fault, is_writable):
     if fault == "read-only":
@@ -23,10 +25,7 @@ def set_writable(disk, fault, is_writable):
         disk.fill(inodes=True)
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"), [("full", "No space left"), ("read-only", "Read-only file system")]
-)
-def test_both_restart_and_say_what_they_cannot_do(world, fault, cause):
+def test_both_restart_and_say_what_they_cannot_do(world):
     needs.root("mount a small file system")
     istiod = world.istiod()
     disks = [world.keep(Disk(istiod.state))]
@@ -35,27 +34,32 @@ def test_both_restart_and_say_what_they_cannot_do(world, fault, cause):
     disks.append(world.keep(Disk(agent.store)))
     agent.start().ready()
     ca("revoke", f"--identity={pki.WEB}-gone", "--force")
-    for program in (agent, istiod):
-        program.stop()
-    (agent.store / "roots.json").unlink()
-    for disk in disks:
-        set_writable(disk, fault, False)
+    token = istiod.token(account="web-gone")
 
-    istiod.start().ready()
-    agent.start().ready()
+    for count, (fault, cause) in enumerate(CAUSES.items(), 1):
+        agent.until((agent.store / "roots.json").exists)
+        for program in (agent, istiod):
+            program.stop()
+        (agent.store / "roots.json").unlink()
+        for disk in disks:
+            set_writable(disk, fault, False)
 
-    assert "revoked" in refusal(sign, istiod, istiod.token(account="web-gone"))
-    istiod.wait_for_log(f"cannot keep the ledger: .*{cause}")
-    agent.wait_for_log(f"cannot write to the store: .*{cause}")
-    shown = run("meshpass", "status", "--state-dir", istiod.state)
-    assert (shown.returncode, cause in " ".join(shown.stdout.split())) == (3, True)
-    assert "takes no command" in ca("rotate", status=1)
+        istiod.start().ready()
+        agent.start().ready()
 
-    for disk in disks:
-        set_writable(disk, fault, True)
-    istiod.wait_for_log("commands are taken again")
-    istiod.wait_for_log("the ledger is kept again")
-    shown = run("meshpass", "status", "--state-dir", istiod.state)
-    assert shown.returncode == 0, shown.stdout + shown.stderr
+        assert "revoked" in refusal(sign, istiod, token)
+        istiod.wait_for_log(f"cannot keep the ledger: .*{cause}")
+        agent.wait_for_log(f"cannot write to the store: .*{cause}")
+        shown = run("meshpass", "status", "--state-dir", istiod.state)
+        assert (shown.returncode, cause in " ".join(shown.stdout.split())) == (3, True)
+        assert "takes no command" in ca("rotate", status=1)
+
+        for disk in disks:
+            set_writable(disk, fault, True)
+        istiod.wait_for_log("commands are taken again", count)
+        istiod.wait_for_log("the ledger is kept again", count)
+        shown = run("meshpass", "status", "--state-dir", istiod.state)
+        assert shown.returncode == 0, shown.stdout + shown.stderr
+
     assert len(ca.facts()["servers"]) == 1
     ca("revoke", f"--identity={pki.WEB}-gone", "--undo")

@@ -162,6 +162,29 @@ def test_pods_rejoin_by_themselves_after_a_compromise_and_the_thief_is_cut_off(w
     for replica in mesh.replicas:
         assert "UNAVAILABLE" in refusal(renew, replica, stolen)
 
+    restores_an_old_backup(mesh, secret)
+
+
+def restores_an_old_backup(mesh, backup):
+    """The backup guide's steps, in a cluster that has lost its Secret."""
+    pair, path = mesh.pair, kinds.SECRETS.path(HOME)
+    for replica in mesh.replicas:
+        replica.kill()
+    mesh.cluster.delete(backup)
+    mesh.cluster.call("POST", path, backup | {"metadata": {"name": backup["metadata"]["name"]}})
+    for replica in mesh.replicas:
+        replica.start().ready()
+    pair.client.wait_for_log("which this mesh has retired")
+
+    mesh.ca("rotate", "--compromised")
+
+    until(lambda: mesh.published() == mesh.signer(), "the ConfigMaps to follow")
+    for agent in (pair.client, pair.server):  # as the kubelet does
+        save(agent.root_file, pki.pem_of(*mesh.published()))
+    for agent in (pair.client, pair.server):
+        agent.until(lambda agent=agent: roots_in_envoy(agent) == mesh.signer(), "it to rejoin")
+    until(lambda: pair.call().status == 200)
+
 
 def connection_to(port, pair):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
