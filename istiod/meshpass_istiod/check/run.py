@@ -21,6 +21,7 @@ from meshpass_istiod.check.rules.virtual_services import RouteCheck
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.caller_headers import caller_header_problems
 from meshpass_istiod.check.upgrade.file_readers import file_reader_problems
+from meshpass_istiod.check.upgrade.protocols import protocol_problems
 from meshpass_istiod.check.upgrade.revocations import revocation_problems
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION, upgrade_problems
 from meshpass_istiod.check.workloads.capture import (
@@ -92,6 +93,7 @@ def _every_problem(
     yield from gateway_problems(mesh)
     if istiod.version == EARLIER_VERSION:
         yield from upgrade_problems(mesh)
+        yield from protocol_problems(mesh)
         yield from revocation_problems(inventory, target)
         yield from capture_upgrade_problems(mesh, every)
         yield from of_pods(file_reader_problems, every)

@@ -35,7 +35,8 @@ class ClusterSettings(NamedTuple):
     """The part of a cluster's plan that many clusters share, and that is serialised once."""
 
     discovery: Discovery
-    protocol: Protocol
+    protocol: Protocol  # the port's
+    spoken: Protocol  # in requests to it; SNIFFED keeps the caller's HTTP version
     policy: TrafficPolicy
     connect_timeout: str  # unless the policy has one
     weighs_localities: bool = False

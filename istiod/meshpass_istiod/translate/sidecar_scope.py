@@ -29,6 +29,7 @@ class ScopeKey(NamedTuple):
     collectors: frozenset[str] = frozenset()  # hosts that the proxy itself sends spans to
     reads_locality_marks: bool = False
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
+    is_gateway: bool = False
 
     def caller_in(self, locality: str) -> AssignmentKey:
         return AssignmentKey(locality, self.labels, self.reads_locality_marks)

@@ -286,6 +286,7 @@ class Snapshot:
             collectors,
             node.envoy_version >= LOCALITY_MARKS_SINCE,
             node.control_ports,
+            node.is_gateway,
         )
 
         def make() -> OutboundView:

@@ -1,6 +1,8 @@
 """What an operator is told before an upgrade."""
 
 from tests.istiod.check.checking import assert_says, istiod, lines, mesh_map, rule
+from tests.istiod.translate.gateways import edge
+from tests.istiod.translate.outbound.rules import endpoint, entry, policy
 from tests.support.cluster import core, service
 
 SETTINGS = mesh_map(
@@ -54,3 +56,15 @@ def test_settings_that_would_be_read_as_the_defaults_are_errors():
 
     assert_says(lines(misnamed), ("error", "no key named mesh", "would not start"))
     assert_says(lines(mesh_map(meshConfig={})), ("error", "meshConfig wraps", "would not start"))
+
+
+def test_a_gateways_route_to_a_port_with_no_protocol_is_named():
+    def said(protocol, *others):
+        route = {"route": [{"destination": {"host": "old.mesh"}}]}
+        site = edge.bound("site", "a.example", http=[route])
+        found = under("0.1.0", entry("old", endpoint(80), protocol=protocol), site, *others)
+        return [line for line in found if "only HTTP/1.1" in line]
+
+    assert_says(said(""), ("warning", "VirtualService shop/site", "route[0].destination"))
+    assert said("GRPC") == []
+    assert said("", policy("old", connectionPool={"http": {"useClientProtocol": True}})) == []

@@ -41,7 +41,7 @@ class RouteCheck:
             item = self._mesh.items[resource.key]
             arriving = bindings.arriving_ports(resource)
             yield from bindings.problems(item, resource.spec)
-            for path, destination in _destinations(resource.spec):
+            for path, destination in destinations_of(resource.spec):
                 yield from self._destination(item, resource.spec, path, destination, arriving)
 
     def _destination(
@@ -219,7 +219,7 @@ def _port(
         yield item.problem(Code.AMBIGUOUS_PORT, path, message, f"add port.number: {listed}")
 
 
-def _destinations(spec: VirtualService) -> Iterator[tuple[FieldPath, Destination]]:
+def destinations_of(spec: VirtualService) -> Iterator[tuple[FieldPath, Destination]]:
     """Yields the destinations that get traffic."""
     for kind in ("http", "tls", "tcp"):
         for index, route in enumerate(getattr(spec, kind)):

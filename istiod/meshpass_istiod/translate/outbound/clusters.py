@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
+from meshpass_istiod.config.destination_rule.connections import ConnectionPool
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.ir.clusters import ClusterPlan, ClusterSettings, Discovery, LbEndpoint
 from meshpass_istiod.ir.listeners import Mtls
@@ -16,6 +18,7 @@ from meshpass_istiod.xds.generators.clusters.endpoints import assignment
 from meshpass_istiod.xds.generators.clusters.outbound import outbound_cluster, unreachable_cluster
 from meshpass_istiod.xds.generators.sharing import shared
 
+_NO_LIMITS = ConnectionPool()
 # What one cluster is for: a port, a subset's name, its policy and its endpoints.
 Target = tuple[Port, str, TrafficPolicy, list[Endpoint]]
 
@@ -33,10 +36,11 @@ def clusters_of(
     destination: MergedDestinationRule,
     service: Service,
     ip_versions: tuple[int, ...],
+    is_gateway: bool = False,
 ) -> list[Resource]:
     """Builds a cluster for each port and subset of the service."""
     targets = _targets(destination, service, service.members)
-    return [_cluster(rules, service, target, ip_versions) for target in targets]
+    return [_cluster(rules, service, target, ip_versions, is_gateway) for target in targets]
 
 
 def assignments_of(
@@ -74,15 +78,20 @@ def _targets(
 
 
 def _cluster(
-    rules: ConnectionRules, service: Service, target: Target, ip_versions: tuple[int, ...]
+    rules: ConnectionRules,
+    service: Service,
+    target: Target,
+    ip_versions: tuple[int, ...],
+    is_gateway: bool,
 ) -> Resource:
     port, subset, policy, members = target
     mesh, discovery = rules.destination_rules.defaults, _discovery(service, policy, members)
     if policy.tls and not policy.tls.is_usable:
         return unreachable_cluster(cluster_name(service.host, port.number, subset))
+    spoken = _spoken(port.protocol, policy, is_gateway)
     if discovery == "EDS":
-        return _eds_cluster(service, port, subset, policy, mesh, rules.revoked)
-    settings = ClusterSettings(discovery, port.protocol, policy, mesh.connect_timeout)
+        return _eds_cluster(service, port, subset, spoken, policy, mesh, rules.revoked)
+    settings = ClusterSettings(discovery, port.protocol, spoken, policy, mesh.connect_timeout)
     plan = _plan(service, port, subset, settings, mesh, rules.revoked)
     if discovery == "ORIGINAL_DST":
         is_mutual = plan.automatic_mtls and _all_take_mtls(rules, service, port)
@@ -100,6 +109,7 @@ def _eds_cluster(
     service: Service,
     port: Port,
     subset: str,
+    spoken: Protocol,
     policy: TrafficPolicy,
     mesh: MeshDefaults,
     revoked: frozenset[str],
@@ -109,7 +119,7 @@ def _eds_cluster(
     fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
     weighs_localities = setting.enabled and bool(setting.distribute or fails_over)
     settings = ClusterSettings(
-        "EDS", port.protocol, policy, mesh.connect_timeout, weighs_localities
+        "EDS", port.protocol, spoken, policy, mesh.connect_timeout, weighs_localities
     )
     return outbound_cluster(_plan(service, port, subset, settings, mesh, revoked))
 
@@ -142,6 +152,20 @@ def _plan(
         mesh.tls_defaults,
         revoked=revoked if has_names or may_reach_anyone else frozenset(),
     )
+
+
+def _spoken(protocol: Protocol, policy: TrafficPolicy, is_gateway: bool) -> Protocol:
+    """Returns the protocol of requests to a port. SNIFFED keeps the caller's HTTP version.
+
+    A sidecar's caller chose its version for that server. A gateway's chose it for the gateway,
+    which offers HTTP/2 to everyone.
+    """
+    asked = (policy.connection_pool or _NO_LIMITS).http
+    if asked.use_client_protocol or (protocol is Protocol.SNIFFED and not is_gateway):
+        return Protocol.SNIFFED
+    if asked.h2_upgrade_policy == "UPGRADE":
+        return Protocol.HTTP2
+    return Protocol.HTTP if protocol is Protocol.SNIFFED else protocol
 
 
 def _discovery(service: Service, policy: TrafficPolicy, members: list[Endpoint]) -> Discovery:

@@ -27,21 +27,23 @@ class OutboundService:
     ) -> None:
         self.service, self._destination, self._rules = service, destination, rules
         self._member_ports = _ports_of(service.members)
-        self._clusters: dict[tuple[tuple[int, ...], _Ports], list[Resource]] = {}
+        self._clusters: dict[tuple[tuple[int, ...], _Ports, bool], list[Resource]] = {}
         self._endpoints: tuple[Endpoint, ...] = ()
         self._endpoint_ports = _NO_PORTS
         self._assignments: dict[tuple[AssignmentKey, _Ports], list[Resource]] = {}
         self._direct_hosts: dict[tuple[int, bool], VirtualHost] = {}
 
-    def clusters(self, ip_versions: tuple[int, ...], closed: _Ports = _NO_PORTS) -> list[Resource]:
+    def clusters(
+        self, ip_versions: tuple[int, ...], closed: _Ports = _NO_PORTS, *, is_gateway: bool = False
+    ) -> list[Resource]:
         """Returns its clusters, without endpoints that may lead to the proxy's `closed` ports."""
         closed = _among(closed, self._member_ports)
-        if (found := self._clusters.get((ip_versions, closed))) is None:
+        if (found := self._clusters.get((ip_versions, closed, is_gateway))) is None:
             service = self.service
             if closed:
                 service = service._replace(members=_avoiding(closed, service.members))
-            found = clusters_of(self._rules, self._destination, service, ip_versions)
-            self._clusters[ip_versions, closed] = found
+            found = clusters_of(self._rules, self._destination, service, ip_versions, is_gateway)
+            self._clusters[ip_versions, closed, is_gateway] = found
         return found
 
     def assignments(

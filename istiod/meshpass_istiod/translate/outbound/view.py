@@ -126,7 +126,9 @@ class OutboundView:
     def _clusters_of(self, service: Service) -> list[Resource]:
         scope = self.scope
         closed = scope.ports_closed_to(service)
-        return scope.outbound_service(service).clusters(scope.scope_key.ip_versions, closed)
+        return scope.outbound_service(service).clusters(
+            scope.scope_key.ip_versions, closed, is_gateway=self._is_gateway
+        )
 
     def _build(self, type_url: str) -> dict[str, Iterable[Resource]]:
         """Returns the resources of that type, and of any other that is built along with it."""

@@ -56,7 +56,7 @@ def unreachable_cluster(name: str) -> Resource:
 
 
 def http_options(
-    protocol: Protocol, pool: ConnectionPool = _NO_LIMITS, origination: Fields | None = None
+    spoken: Protocol, pool: ConnectionPool = _NO_LIMITS, origination: Fields | None = None
 ) -> Fields:
     fields: Fields = {}
     if lifetimes := traffic_policy.http_lifetimes(pool):
@@ -65,7 +65,6 @@ def http_options(
         fields["upstream_http_protocol_options"] = origination
     http1: Fields = {"http_protocol_options": {}}
     http2: Fields = {"http2_protocol_options": traffic_policy.http2_options(pool)}
-    spoken = _spoken(protocol, pool)
     if spoken is Protocol.SNIFFED:
         fields["use_downstream_protocol_config"] = http1 | http2
     elif spoken is Protocol.HTTP2:
@@ -75,13 +74,6 @@ def http_options(
     else:
         return {}
     return {HttpProtocolOptions.DESCRIPTOR.full_name: packed(HttpProtocolOptions(**fields))}
-
-
-def _spoken(protocol: Protocol, pool: ConnectionPool) -> Protocol:
-    """Returns the protocol of upstream requests. SNIFFED keeps the downstream's."""
-    if pool.http.use_client_protocol or protocol is Protocol.SNIFFED:
-        return Protocol.SNIFFED
-    return Protocol.HTTP2 if pool.http.h2_upgrade_policy == "UPGRADE" else protocol
 
 
 @lru_cache(maxsize=1024)
@@ -101,7 +93,7 @@ def _common_part(settings: ClusterSettings) -> bytes:
             "locality_weighted_lb_config": {} if settings.weighs_localities else None,
         },
         typed_extension_protocol_options=http_options(
-            settings.protocol, pool, _names_from_requests(policy.tls)
+            settings.spoken, pool, _names_from_requests(policy.tls)
         ),
     )
     if settings.protocol is Protocol.SNIFFED and not (
@@ -157,8 +149,7 @@ def _transport(plan: ClusterPlan) -> Fields:
 def _mesh_tls(plan: ClusterPlan, sni: str = "", names: tuple[str, ...] = ()) -> Fields:
     protocol = plan.settings.protocol
     if protocol.is_http:
-        spoken = _spoken(protocol, plan.settings.policy.connection_pool or _NO_LIMITS)
-        protocol = Protocol.HTTP2 if spoken is Protocol.HTTP2 else Protocol.HTTP
+        protocol = Protocol.HTTP2 if plan.settings.spoken is Protocol.HTTP2 else Protocol.HTTP
     return tls.mesh_tls(
         sni or f"outbound_.{plan.port}_.{plan.subset}_.{plan.host}",
         names or tls.with_aliases(plan.identities, plan.trust_domains),
@@ -170,15 +161,13 @@ def _mesh_tls(plan: ClusterPlan, sni: str = "", names: tuple[str, ...] = ()) -> 
 
 
 def _originated_tls(plan: ClusterPlan, asked: ClientTls) -> Fields:
-    protocol = plan.settings.protocol
-    spoken = _spoken(protocol, plan.settings.policy.connection_pool or _NO_LIMITS)
     return tls.originated_tls(
         asked,
         plan.host,
         without_revoked(asked.subject_alt_names or plan.identities, plan.revoked),
         plan.tls_defaults,
-        http2=spoken is Protocol.HTTP2,
-        named_by_requests=protocol.is_http,
+        http2=plan.settings.spoken is Protocol.HTTP2,
+        named_by_requests=plan.settings.protocol.is_http,
     )
 
 
