@@ -80,6 +80,7 @@ stubs: $(READY)
 
 settings: $(READY)
 	$(BIN)/python scripts/settings_page.py
+	$(BIN)/python scripts/compatibility_page.py
 
 diagrams: $(patsubst %.dot,%.svg,$(wildcard diagrams/*.dot)) diagrams/scale.svg
 

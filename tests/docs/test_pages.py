@@ -4,23 +4,14 @@ import re
 
 import pytest
 
-from meshpass_agent.settings.configuration import VARIABLES
-from meshpass_agent.settings.proxy_config import ProxyConfig
-from meshpass_agent.settings.unsupported import FIELDS_FOR_OTHERS, GAPS
+from scripts import compatibility_page
 from tests.docs.pages import ROOT
 
 PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
 
 
-def test_each_of_the_agents_settings_is_documented():
-    names = {setting.name for group in (*VARIABLES, ProxyConfig) for setting in group.declared()}
-    names.update(FIELDS_FOR_OTHERS, *(gap.names for gap in GAPS))
-    own = {name for name in names if name.startswith("MESHPASS_")}
-
-    compatibility = PAGES[ROOT / "docs/reference/istio-compatibility.md"]
-
-    assert {name for name in names - own if f"`{name}`" not in compatibility} == set()
-    assert {name for name in own if name not in "".join(PAGES.values())} == set()
+def test_the_compatibility_page_is_current():
+    assert PAGES[compatibility_page.PAGE] == compatibility_page.page(), "Run 'make settings'."
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,6 +4,7 @@ import pwd
 from collections.abc import Mapping, Sequence
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.service_links import without_service_links
 from meshpass._internal.settings import boolean, duration, one_of, optional
 from meshpass._internal.sidecar.ports import INBOUND_CAPTURE, OUTBOUND_CAPTURE, PROXY_USER
 from meshpass_agent.capture import values
@@ -244,7 +245,7 @@ class CaptureOptions(Flags):
     wants_help = _switch("-h --help", "show this help message and exit")
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
-        super().__init__(arguments, environment)
+        super().__init__(arguments, without_service_links(environment))
         self.is_in_pod = bool(environment.get("KUBERNETES_SERVICE_HOST"))
         # Istio's script for VMs passes its own `init` along.
         if stray := [word for word in self.words if word != "init"]:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from meshpass._internal.compatibility import Status, names
 from meshpass._internal.settings import Settings
 from meshpass._internal.sidecar import paths
 from meshpass_agent.doctor.invocation import Invocation
 from meshpass_agent.settings.configuration import VARIABLES, Configuration
-from meshpass_agent.settings.unsupported import GAPS, unsupported_flags
+from meshpass_agent.settings.unsupported import unsupported_flags
 
 _DEFAULT = "the default"
 _FAMILIES = ("ISTIO_META_", "ISTIO_METAJSON_", "CA_HEADER_", "XDS_HEADER_")
@@ -70,7 +71,7 @@ def _variables(config: Configuration) -> Iterator[EffectiveSetting]:
 def _proxy_config(config: Configuration) -> Iterator[EffectiveSetting]:
     proxy_config = config.proxy_config
     yield from _declared(proxy_config)
-    no_effect = {name for gap in GAPS for name in gap.names}
+    no_effect = names("agent", "ProxyConfig").having(Status.UNSUPPORTED)
     for name, value in proxy_config.as_json().items():
         if name not in (*proxy_config.values, *no_effect, "proxyMetadata"):
             yield _undeclared(name, str(value), proxy_config.origins[name])

@@ -9,6 +9,7 @@ from typing import Self
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import has_content
+from meshpass._internal.service_links import without_service_links
 from meshpass._internal.sidecar import paths
 from meshpass_agent.cert_files.reload import verify_reload_command
 from meshpass_agent.doctor.effective import is_agents_variable
@@ -65,7 +66,7 @@ def check_settings(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
     for warning in sidecar.warnings:
         yield SETTINGS.warn(warning, "Correct it, or take it out.")
     if process := sidecar.invocation.process:
-        ours, its = sidecar.config.environment, process.environment
+        ours, its = sidecar.config.environment, without_service_links(process.environment)
         names = (
             name for name in {*ours, *its} if name == "PROXY_CONFIG" or is_agents_variable(name)
         )

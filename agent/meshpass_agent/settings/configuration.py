@@ -7,6 +7,7 @@ from pathlib import Path
 
 from meshpass._internal.credential import CHAIN_FILE
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.service_links import without_service_links
 from meshpass._internal.settings import Layer
 from meshpass._internal.sidecar import paths
 from meshpass._internal.sidecar.paths import WORKLOAD_SOCKET
@@ -38,6 +39,7 @@ class Configuration:
     """The agent's flags, variables, pod files and ProxyConfig, parsed and cross-checked."""
 
     def __init__(self, flags: argparse.Namespace, environment: Mapping[str, str]) -> None:
+        environment = without_service_links(environment)
         variables = Layer("the environment", environment)
         self.flags = flags
         self.environment = environment

@@ -17,6 +17,7 @@ from meshpass_istiod.config.diagnostics import (
     FieldPath,
 )
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
+from meshpass_istiod.config.names import node_warnings
 
 
 def faults(
@@ -28,15 +29,20 @@ def faults(
             variables = ProxyConfig(("ProxyConfig", {name: value})).metadata | variables
         elif value and camel_case(str(name)) == "proxyHeaders":
             yield from _header_faults(value)
-        elif value and name == "image":  # the agent passes it on, and nothing acts on it
-            yield Code.UNSUPPORTED_FIELD.at(None, (name,), f"{name} is {NO_EFFECT}")
         else:
             yield from _faults_of({name: value}, {}, {})
     for name, value in variables.items():
         if "$(" not in value:  # the kubelet fills that in
-            yield from _faults_of({}, {name: value}, {})
+            found = list(_faults_of({}, {name: value}, {}))
+            yield from found or _metadata_faults(name, value)
     if annotations:
         yield from _faults_of({}, {}, annotations)
+
+
+def _metadata_faults(variable: str, value: str) -> Iterator[Diagnostic]:
+    """The agent passes these on, and istiod would report them once the proxy connects."""
+    if variable.startswith("ISTIO_META_") and value:
+        yield from node_warnings({variable.removeprefix("ISTIO_META_"): value})
 
 
 def _header_faults(given: object) -> Iterator[Diagnostic]:

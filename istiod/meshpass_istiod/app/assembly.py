@@ -8,6 +8,7 @@ from collections.abc import Callable
 from meshpass._internal.clock import SystemClock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.scope import Scope
+from meshpass._internal.service_links import without_service_links
 from meshpass._internal.settings import Layer
 from meshpass_istiod.app.drain import ServerDrain
 from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
@@ -41,7 +42,7 @@ class Assembly:
         self.run, self.hold = scope.run, scope.hold
         self.clock = SystemClock()
         self.steady_clock = SteadyClock(self.clock)
-        self.variables = Layer("the environment", os.environ)
+        self.variables = Layer("the environment", without_service_links(os.environ))
         self.settings = Environment(self.variables)
         self.key_settings = ClusterKeySettings(self.variables)
         self.namespace: str = flags.namespace or self.settings.namespace

@@ -1,6 +1,5 @@
 """Builds the authenticator from the settings."""
 
-from meshpass._internal.logs import get_logger
 from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
@@ -9,15 +8,13 @@ from meshpass_istiod.authn.client_certificates import ClientCertificateVerifier
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
-from meshpass_istiod.authn.settings import AuthnSettings, unsupported_in
+from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.ledger import Ledger
 from meshpass_istiod.ca.revocation.revocations import Revocations
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
-
-log = get_logger("authn")
 
 
 def load_token_key(parts: Assembly) -> TokenKey | None:
@@ -46,8 +43,6 @@ def start_authenticator(
     mesh: Watched[MeshConfig],
 ) -> Authenticator:
     settings, clock = AuthnSettings(parts.variables), parts.clock
-    for warning in unsupported_in(parts.variables.values):
-        log.warning("%s", warning)
     rule = settings.jwt_rule
     oidc = OidcTokens(rule, settings.allowed_networks, clock) if rule else None
     accounts = ServiceAccounts(parts.cluster, settings.audiences, clock) if parts.cluster else None

@@ -119,11 +119,6 @@ def _needs_issuer(parts: Assembly) -> bool:
 
 def _verify_variables(parts: Assembly) -> None:
     variables = parts.variables.values
-    if variables.get("EXTERNAL_CA", "").strip():
-        raise MeshpassError(
-            "EXTERNAL_CA is not supported, and istiod would sign with its own key instead",
-            "Unset it. For another CA, set ENABLE_CA_SERVER=false and give the agents CA_ADDR.",
-        )
     if SETTING not in variables:
         verify_spelling(variables)
     else:

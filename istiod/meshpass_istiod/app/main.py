@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import gc
+import os
 import resource
 from contextlib import suppress
 from typing import NoReturn
@@ -27,7 +28,7 @@ def _dispatch() -> int:
         print(version_line(PROGRAM))
         return 0
     configure_logging(flags)
-    check_unsupported(flags)
+    check_unsupported(flags, os.environ)
     _allow_all_open_files()
     _tune_allocator()
     gc.disable()  # importing makes no garbage, and looking for it delays a restart

@@ -1,7 +1,6 @@
 """The variables that say who may call."""
 
 import ipaddress
-from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from meshpass._internal.settings import Setting, Settings, duration, optional
@@ -9,28 +8,6 @@ from meshpass_istiod.authn.urls import ALLOWING_SETTING, Network
 
 if TYPE_CHECKING:
     from meshpass_istiod.authn.oidc import OidcRule
-
-_TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
-
-# Istio's variables: the values that ask for what is not done here, and what happens instead.
-_UNSUPPORTED = (
-    ("TRUSTED_GATEWAY_CIDR", None, "no x-forwarded-client-cert header gives an identity"),
-    ("CA_TRUSTED_NODE_ACCOUNTS", None, "the CA signs only for the caller"),
-    ("TOKEN_ISSUER", None, "name an outside issuer in JWT_RULE"),
-    ("AUDIENCE", None, "name audiences in JWT_RULE or TOKEN_AUDIENCES"),
-    ("XDS_AUTH", _FALSE, "every call on the TLS port needs a credential"),
-    ("XDS_AUTH_PLAINTEXT", _TRUE, "the plain-text port takes no credential and signs nothing"),
-    ("PILOT_ENABLE_XDS_IDENTITY_CHECK", _FALSE, "a proxy's identity is its credential's"),
-    ("PILOT_JWT_ENABLE_REMOTE_JWKS", (*_TRUE, "hybrid", "envoy"), "istiod fetches each jwksUri"),
-    ("PILOT_SKIP_VALIDATE_TRUST_DOMAIN", _TRUE, "trust domains are always checked"),
-)
-
-
-def unsupported_in(variables: Mapping[str, str]) -> Iterator[str]:
-    for name, asking, instead in _UNSUPPORTED:
-        value = variables.get(name, "").strip().lower()
-        if value and (asking is None or value in asking):
-            yield f"{name} is ignored: {instead}"
 
 
 def _items(text: str) -> tuple[str, ...]:

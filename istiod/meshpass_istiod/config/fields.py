@@ -3,11 +3,13 @@
 import ipaddress
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any, ClassVar, TypeVar
+from functools import cache
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 
+from meshpass._internal.compatibility import Names, Status, names
 from meshpass._internal.durations import parse_duration
 
 T = TypeVar("T")
@@ -29,17 +31,15 @@ _LABEL_VALUE = re.compile(f"({_LABEL_TEXT})?")
 class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
     """A model checks itself in `__post_init__`, and raises ValueError("field: problem")."""
 
-    # Istio's fields that are accepted and reported, and have no effect.
-    ignored: ClassVar[tuple[str, ...]] = ()
-
     def named_values(self) -> Iterator[tuple[str, Any]]:
         """Returns each field, as YAML spells it."""
         return zip(self.__struct_encode_fields__, msgspec.structs.astuple(self), strict=True)
 
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
         """Returns the path of each ignored field that is set, here or below."""
+        unsupported = _unsupported_in(type(self).__name__)
         for name, value in self.named_values():
-            if name in self.ignored and value:
+            if name in unsupported and value:
                 yield (name,)
             elif isinstance(value, Model):
                 yield from ((name, *path) for path in value.ignored_fields())
@@ -47,6 +47,16 @@ class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_un
                 for index, item in enumerate(value):
                     if isinstance(item, Model):
                         yield from ((name, index, *path) for path in item.ignored_fields())
+
+
+def fields_of(model_name: str) -> Names:
+    """Returns the status of each field that Istio has in this part of a resource."""
+    return names("resources", "fields", model_name)
+
+
+@cache
+def _unsupported_in(model_name: str) -> frozenset[str]:
+    return frozenset(fields_of(model_name).having(Status.UNSUPPORTED))
 
 
 class PortSelector(Model, frozen=True):

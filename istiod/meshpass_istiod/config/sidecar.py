@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from ipaddress import ip_address
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import msgspec
 
@@ -27,8 +27,6 @@ _PROXYS_SOCKETS = frozenset({"workload-spiffe-uds", "credential-uds", ".envoy", 
 
 
 class SidecarPort(Model, frozen=True):
-    ignored: ClassVar = ("targetPort",)
-
     number: PortNumber
     protocol: str = ""
     name: str = ""
@@ -53,8 +51,6 @@ class _Listener(Model, frozen=True, kw_only=True):
 
 class Ingress(_Listener, frozen=True):
     """One inbound port of a Sidecar, and where its traffic goes."""
-
-    ignored: ClassVar = ("connectionPool",)
 
     port: SidecarPort
     default_endpoint: str = ""
@@ -132,8 +128,6 @@ class SidecarTrafficPolicy(OutboundTrafficPolicy, frozen=True):
 
 
 class Sidecar(Model, frozen=True):
-    ignored: ClassVar = ("inboundConnectionPool",)
-
     workload_selector: WorkloadSelector = WorkloadSelector()
     ingress: tuple[Ingress, ...] = ()
     egress: tuple[Egress, ...] = ()

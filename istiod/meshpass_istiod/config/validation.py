@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from meshpass._internal.spiffe_id import parse_segment
-from meshpass_istiod.config import budget, extensions, kinds, suggestions
+from meshpass_istiod.config import budget, extensions, kinds, names, suggestions
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
 from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
@@ -118,16 +118,16 @@ class Manifest:
             _refuse_unknown(metadata, _METADATA_FIELDS, ("metadata",))
             if "namespace" in self._content:
                 raise InvalidError(("namespace",), "unknown field", "it belongs under metadata")
-        names = []
+        parts = []
         for field, default in (("namespace", default_namespace), ("name", "")):
             if not isinstance(name := metadata.get(field, default), str):
                 # YAML reads `no` as false and `010` as 8.
                 raise InvalidError(("metadata", field), "expected text; put it in quotes")
             try:
-                names.append(parse_segment(name))
+                parts.append(parse_segment(name))
             except ValueError as error:
                 raise InvalidError(("metadata", field), str(error)) from None
-        return kinds.key_of(self._group, self.kind, *names)
+        return kinds.key_of(self._group, self.kind, *parts)
 
     @property
     def is_waived(self) -> bool:
@@ -137,6 +137,11 @@ class Manifest:
                 given = self._annotations().get(extensions.IGNORE_UNSUPPORTED, "false")
                 return _BOOLEANS.get(given, False)
         return False
+
+    def metadata_warnings(self) -> list[Diagnostic]:
+        """Finds the annotations and labels of a valid resource that have no effect."""
+        with self._budget.in_force():
+            return list(names.metadata_warnings(self.kind, self._content["metadata"]))
 
     def resource(self, key: Key) -> ConfigResource[Model]:
         if self._is_oversized:

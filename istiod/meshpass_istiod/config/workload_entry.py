@@ -1,6 +1,6 @@
 """WorkloadEntry: one instance of a workload that is not a Pod, such as a VM."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import msgspec
 
@@ -24,8 +24,6 @@ def canonical_address(text: str) -> str:
 
 class WorkloadTemplate(Model, frozen=True):
     """The fields that a WorkloadEntry shares with the template of a WorkloadGroup."""
-
-    ignored: ClassVar = ("network",)
 
     address: str = ""
     ports: dict[str, PortNumber] = {}

@@ -77,10 +77,6 @@ def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:
         ("-c", EXCLUDED_INTERFACES, values.interfaces, ""),
         ("-k", _REROUTED, values.interfaces, virtual),
     ]
-    known = {f"{TRAFFIC_PREFIX}kubevirtInterfaces", *(row[1] for row in table)}
-    for name in sorted(pod.annotations.keys() - known):
-        if name.startswith(TRAFFIC_PREFIX):
-            pod.warnings.append(f"the annotation {name} is unknown, and has no effect")
     return [
         (flag, name, value)
         for flag, name, parse, default in table

@@ -24,7 +24,6 @@ from meshpass_istiod.inject.volumes import DATA, Volume, sidecar_volumes
 from meshpass_istiod.kube.api import Json
 
 _LONGEST_LABEL = 63
-_WITH_NO_EFFECT = ("sidecar.istio.io/proxyImageType", "sidecar.istio.io/enableCoreDump")
 
 
 def inject(plan: InjectionPlan) -> None:
@@ -118,11 +117,6 @@ def _record(plan: InjectionPlan, added: list[Json], volumes: list[str]) -> None:
 
 def _warn(plan: InjectionPlan) -> None:
     pod = plan.pod
-    pod.warnings += [
-        f"the annotation {name} is not supported, and has no effect"
-        for name in _WITH_NO_EFFECT
-        if name in pod.annotations
-    ]
     if pod.runs_to_completion() and not plan.is_native and plan.template != GATEWAY:
         pod.warnings.append(
             "a classic sidecar keeps the pod from finishing, unless the application ends"

@@ -1,9 +1,11 @@
 """The mutating webhook."""
 
 import re
+from collections.abc import Iterator
 
 from meshpass._internal.watched import Watched
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.config.names import metadata_warnings
 from meshpass_istiod.inject.admission import AdmissionRequest, Admitted
 from meshpass_istiod.inject.injection import inject
 from meshpass_istiod.inject.options import FollowedOptions
@@ -29,7 +31,14 @@ class Injector:
         if not is_exempt(pod) and is_selected(pod, options := self._options.current()):
             oldest = min(self._kubelets.items.values(), default=None)
             inject(InjectionPlan(pod, self._site, self._mesh.value, options, oldest))
+            pod.warnings += _names_with_no_effect(pod)
         return Admitted(pod.warnings, pod.patch())
+
+
+def _names_with_no_effect(pod: AdmittedPod) -> Iterator[str]:
+    for found in metadata_warnings("Pod", {"annotations": pod.annotations, "labels": pod.labels}):
+        _, group, name = found.path
+        yield f"the {str(group).removesuffix('s')} {name} is {found._replace(path=()).detail}"
 
 
 def _kubelet_version(node: Json) -> int | None:

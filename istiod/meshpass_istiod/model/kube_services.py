@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple, Self
 
+from meshpass._internal.compatibility import names
 from meshpass_istiod.config.common.protocols import PROTOCOLS, Protocol
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic
+from meshpass_istiod.config.names import metadata_warnings
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
@@ -30,19 +32,14 @@ _TOPOLOGY = (
     ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),
     ("topology.istio.io/subzone",),
 )
-_WITH_NO_EFFECT = {
-    "externalIPs": [],
-    "sessionAffinity": "None",
-    "internalTrafficPolicy": "Cluster",
-    "trafficDistribution": "",
-}
 
 
 def warnings_about_service(item: Json) -> Iterator[Diagnostic]:
     key = Key("Service", item["metadata"]["namespace"], item["metadata"]["name"])
-    for field, default in _WITH_NO_EFFECT.items():
-        if item["spec"].get(field, default) != default:
-            yield Code.UNSUPPORTED_FIELD.at(key, ("spec", field), NO_EFFECT)
+    for field, entry in names("kubernetes", "Service").items():
+        if entry.is_unmet_by(item["spec"].get(field)):
+            yield Code.UNSUPPORTED_FIELD.at(key, ("spec", field), entry.explained(NO_EFFECT))
+    yield from (x._replace(resource=key) for x in metadata_warnings("Service", item["metadata"]))
 
 
 def definition_of_service(item: Json, domain: str) -> Definition:

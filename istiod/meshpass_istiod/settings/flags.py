@@ -1,13 +1,15 @@
 """The flags of `meshpass-istiod discovery`."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Mapping
 from pathlib import Path
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.compatibility import names
 from meshpass._internal.durations import parse_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import add_log_flags, get_logger
+from meshpass._internal.service_links import without_service_links
 from meshpass._internal.spiffe_id import parse_segment
 
 _PATHS = {
@@ -28,15 +30,6 @@ _PATHS = {
     "--tlsKeyFile": "the private key of the certificate in --tlsCertFile",
     "--caCertFile": "the roots that the certificate in --tlsCertFile chains to",
 }
-# Istio's other flags, which its charts and scripts pass.
-WITH_NO_EFFECT = (
-    *("--ctrlz_port", "--ctrlz_address", "--registries", "--networksConfig"),
-    *("--clusterID", "--clusterAliases", "--clusterRegistriesNamespace", "--cniNamespace"),
-    *("--kubernetesApiQPS", "--kubernetesApiBurst", "--profile"),
-    *("--keepaliveInterval", "--keepaliveTimeout"),
-    *("--log_target", "--log_caller", "--log_stacktrace_level", "--vklog"),
-)
-TIGHTENING = ("--tls-cipher-suites", "--tls-min-version")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -106,24 +99,27 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--domain", default="cluster.local", help="the cluster's DNS suffix (default: %(default)s)"
     )
     add_log_flags(parser)
-    for flag in (*WITH_NO_EFFECT, *TIGHTENING):
+    for flag in names("istiod", "flags"):
         parser.add_argument(flag, dest=flag, nargs="?", const="true", help=argparse.SUPPRESS)
 
 
-def check_unsupported(flags: argparse.Namespace) -> None:
-    for flag in ignored_flags(flags):
-        get_logger("istiod").warning("%s is not supported, and has no effect", flag)
+def check_unsupported(flags: argparse.Namespace, environment: Mapping[str, str]) -> None:
+    """Reports the flags and variables with no effect. Raises for one that would restrict."""
+    known, given = names("istiod", "variables"), without_service_links(environment)
+    for warning in (*flag_warnings(flags), *known.warnings(given), *known.unknown_variables(given)):
+        get_logger("istiod").warning("%s", warning)
 
 
-def ignored_flags(flags: argparse.Namespace) -> Iterator[str]:
-    """Yields those that have no effect. Raises MeshpassError for one that would restrict."""
-    for flag in (*TIGHTENING, *WITH_NO_EFFECT):
-        if vars(flags)[flag] not in (None, "", "0", "false"):
-            if flag in TIGHTENING:
-                raise MeshpassError(
-                    f"{flag} is not supported", "Leave it out if that is acceptable."
-                )
-            yield flag
+def flag_warnings(flags: argparse.Namespace) -> list[str]:
+    """Raises MeshpassError for a flag that would restrict."""
+    warnings = []
+    for flag, entry in names("istiod", "flags").items():
+        if entry.is_unmet_by(vars(flags)[flag]):
+            if entry.is_refused:
+                remedy = "Leave it out if that is acceptable."
+                raise MeshpassError(f"{flag} is not supported", remedy)
+            warnings.append(entry.warning(flag))
+    return warnings
 
 
 def _path(text: str) -> Path:

@@ -53,7 +53,7 @@ def parse_manifest(
         resource = manifest.resource(key)
     except InvalidError as error:
         return _invalid(manifest, key, origin, placed(error.finding))
-    warnings = tuple(map(placed, warnings_about(resource.spec)))
+    warnings = tuple(map(placed, (*warnings_about(resource.spec), *manifest.metadata_warnings())))
     # A mesh has thousands of its own services, and the removal of one need not be held back.
     is_own = isinstance(resource.spec, ServiceEntry) and resource.spec.location == "MESH_INTERNAL"
     placeholder = None if is_own else manifest.deny_placeholder(key)

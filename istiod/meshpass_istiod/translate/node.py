@@ -16,6 +16,7 @@ from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
+from meshpass_istiod.config.names import node_warnings
 from meshpass_istiod.config.telemetry.spec import TracingDefaults
 from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.model.claims import NodeClaims
@@ -66,6 +67,7 @@ class ProxyNode(NamedTuple):
     trusted_proxies: TrustedProxies = TrustedProxies()  # of a sidecar
     reports_connections: bool = False
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
+    warnings: tuple[Diagnostic, ...] = ()  # about its metadata
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -115,6 +117,7 @@ class ProxyNode(NamedTuple):
             trusted_proxies=TrustedProxies.of_node(metadata),
             reports_connections=can_count and bool(metadata.get(open_connections.METADATA)),
             control_ports=control_ports_in(proxy_config),
+            warnings=tuple(node_warnings(metadata)),
         )
 
     @property

@@ -195,7 +195,7 @@ class Snapshot:
         }
         egress_listeners = outbound.table(type_urls.LISTENER).resources
         clashes = [item.name for item in inbound.listeners if item.name in egress_listeners]
-        warnings = [*faults, *inbound.warnings, *outbound.warnings]
+        warnings = [*node.warnings, *faults, *inbound.warnings, *outbound.warnings]
         warnings += [
             Code.OVERRULED.at(None, (), f"ingress and egress both bind {name}; ingress wins")
             for name in clashes
@@ -233,7 +233,7 @@ class Snapshot:
             type_urls.LISTENER: table_of(merged_gateway.listeners),
             type_urls.ROUTES: table_of(merged_gateway.routes),
         }
-        warnings = [*merged_gateway.warnings]
+        warnings = [*node.warnings, *merged_gateway.warnings]
         ports = GatewayPorts(
             gateway_key.target_ports, gateway_key.topology.proxy_protocol is not None
         )

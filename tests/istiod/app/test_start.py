@@ -4,10 +4,9 @@ from functools import partial
 
 import pytest
 
+from meshpass._internal.compatibility import Status, names
 from meshpass._internal.errors import MeshpassError
-from meshpass_agent.settings.proxy_config import ProxyConfig
-from meshpass_agent.settings.unsupported import FIELDS_FOR_OTHERS, GAPS
-from meshpass_istiod.config.mesh.settings import _WITH_NO_EFFECT, parse_mesh_config
+from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from tests.support import pki
 from tests.support.calls import sign
 from tests.support.namespaces import Network
@@ -100,16 +99,15 @@ def test_a_mistyped_mesh_file_is_refused(text, reason):
 
 
 def test_no_field_of_istios_is_taken_for_a_misspelling():
-    defaults = [item.name for item in ProxyConfig.declared()] + [*FIELDS_FOR_OTHERS]
-    defaults += [name for gap in GAPS for name in gap.names if name[0].islower() and name.isalnum()]
-    fields = dict.fromkeys(_WITH_NO_EFFECT, False) | {
-        "defaultConfig": {name: {} for name in defaults}
-    }
+    defaults = [name for name in names("agent", "ProxyConfig") if "." not in name]
+    listed = names("resources", "fields", "MeshConfig").values()
+    others = [x.name for x in listed if x.status is Status.UNSUPPORTED and not x.is_refused]
+    fields = dict.fromkeys(others, "x") | {"defaultConfig": {name: {} for name in defaults}}
     fields["defaultConfig"]["discoveryAddress"] = "istiod.example:15012"
 
     _, warnings = parse_mesh_config(json.dumps(fields), "mesh")
 
-    assert len(warnings) == len(_WITH_NO_EFFECT)
+    assert len(warnings) == len(others)
 
 
 def test_a_wrapped_mesh_file_stops_istiod_and_the_agent(world, fake):

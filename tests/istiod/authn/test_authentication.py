@@ -281,7 +281,7 @@ def test_istios_variables_that_would_loosen_a_check_are_reported_and_ignored(wor
     variables = {"XDS_AUTH": "False", "TRUSTED_GATEWAY_CIDR": "10.0.0.0/8"}
     istiod = world.istiod(**variables, XDS_AUTH_PLAINTEXT="false").start().ready()
 
-    assert all(f"{name} is ignored" in istiod.log for name in variables)
+    assert all(f"{name} is not supported" in istiod.log for name in variables)
     assert "XDS_AUTH_PLAINTEXT" not in istiod.log
     with istiod.channel() as channel:
         assert refusal(sign_on, channel).startswith("UNAUTHENTICATED")

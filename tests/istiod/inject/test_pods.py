@@ -394,8 +394,9 @@ def test_what_would_go_wrong_in_silence_gets_a_warning(webhooks):
     warnings = webhooks.warnings(pod(None, typo, securityContext={"runAsUser": 1337}))
 
     assert warnings == [
-        f"the annotation {TRAFFIC}excludeInboundPort is unknown, and has no effect",
         "the container app has the proxy's user or group, so its outbound traffic is not captured",
+        f"the annotation {TRAFFIC}excludeInboundPort is unknown, and has no effect"
+        f" (did you mean {TRAFFIC}excludeInboundPorts?)",
     ]
 
 

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator
 
+from meshpass._internal.compatibility import names
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.program import CommandLine
 from meshpass._internal.settings import Layer
@@ -11,31 +12,17 @@ from meshpass_istiod.check.installation.issuer_mount import issuer_mount_problem
 from meshpass_istiod.check.objects import CheckedObject, list_at, value_at
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
-from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath, Severity
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
 from meshpass_istiod.config.resources import REVISION
+from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.settings.environment import DEFAULT_REVISION, Environment
-from meshpass_istiod.settings.flags import add_flags, ignored_flags
+from meshpass_istiod.settings.flags import add_flags, flag_warnings
 from meshpass_istiod.variables import VARIABLES
 
 _CONTAINERS = ("spec", "template", "spec", "containers")
-_FOR_THE_PROCESS = {
-    *("REVISION", "POD_NAME", "POD_NAMESPACE", "SERVICE_ACCOUNT", "KUBECONFIG", "PLATFORM"),
-    *("GOMAXPROCS", "GOMEMLIMIT", "CLUSTER_ID", "JWT_POLICY", "CA_TRUSTED_NODE_ACCOUNTS"),
+_SET_BY_THE_CHART = {
+    *("REVISION", "POD_NAME", "POD_NAMESPACE", "KUBECONFIG"),
     *("INJECTION_WEBHOOK_CONFIG_NAME", "VALIDATION_WEBHOOK_CONFIG_NAME"),
-}
-# With these values, they ask for what we do anyway.
-_HARMLESS = {
-    "PILOT_CERT_PROVIDER": "istiod",
-    "PILOT_TRACE_SAMPLING": "1",
-    "CLOUD_PLATFORM": "none",
-    **dict.fromkeys(("PILOT_ENABLE_ANALYSIS", "PILOT_ENABLE_AMBIENT", "EXTERNAL_ISTIOD"), "false"),
-    **dict.fromkeys(("PILOT_ENABLE_METADATA_EXCHANGE", "PILOT_ENABLE_ALPN_FILTER"), "false"),
-}
-_CANNOT_MOVE = {
-    "PILOT_ENABLE_AMBIENT": "ambient mode is not supported",
-    "EXTERNAL_ISTIOD": "a mesh across clusters is not supported",
-    "EXTERNAL_CA": "signing through Kubernetes' CSR API is not supported",
-    "COMPLIANCE_POLICY": "TLS is not held to FIPS or post-quantum suites",
 }
 
 
@@ -81,7 +68,7 @@ class ControlPlane:
         for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
             try:
                 flags, unknown = parser.parse_known_args(words[start:end], argparse.Namespace())
-                warnings = [f"{flag} is {NO_EFFECT}" for flag in ignored_flags(flags)]
+                warnings = flag_warnings(flags)
             except MeshpassError as error:
                 yield item.problem(Code.STARTUP_REFUSED, (*path, start), error.cause)
                 continue
@@ -103,16 +90,13 @@ class ControlPlane:
         for index, entry in enumerate(list_at(container, "env")):
             name, value = str(value_at(entry, "name")), str(value_at(entry, "value") or "")
             is_set = value or value_at(entry, "valueFrom")
-            is_idle = name in _FOR_THE_PROCESS or _HARMLESS.get(name) == value.lower()
-            if is_set and not is_idle and (verdict := self._verdict(name, value)):
+            if is_set and name not in _SET_BY_THE_CHART and (verdict := self._verdict(name, value)):
                 yield item.placed(verdict._replace(path=(*path, "env", index)))
 
     def _verdict(self, name: str, value: str) -> Diagnostic | None:
         groups = [group for group in VARIABLES for item in group.declared() if item.name == name]
-        if name in _CANNOT_MOVE:
-            return Code.UNSUPPORTED_FEATURE.at(None, (), f"{name}: {_CANNOT_MOVE[name]}")
         if not groups:
-            return Code.UNSUPPORTED_FIELD.at(None, (), f"{name} is {NO_EFFECT}")
+            return _undeclared(name, value)
         try:
             read = groups[0](Layer("istiod's variables", {name: value}))
         except MeshpassError as error:
@@ -124,3 +108,19 @@ class ControlPlane:
                 severity=Severity.NOTE
             )
         return None
+
+
+def _undeclared(name: str, value: str) -> Diagnostic | None:
+    """An empty `value` comes from another object, and may be anything."""
+    known = names("istiod", "variables")
+    if not (entry := known.find(name)):
+        message = f"{name} is not a known variable, and has no effect"
+        return Code.UNSUPPORTED_FIELD.at(None, (), message, did_you_mean(name, known))
+    if not entry.is_unmet_by(value or "unknown"):
+        return None
+    if entry.is_blocking:
+        return Code.UNSUPPORTED_FEATURE.at(None, (), entry.explained(name))
+    try:
+        return Code.UNSUPPORTED_FIELD.at(None, (), entry.warning(name))
+    except MeshpassError as error:
+        return Code.STARTUP_REFUSED.at(None, (), error.cause)

@@ -48,6 +48,7 @@ def put_service(catalog: Catalog, item: CheckedObject, domain: str) -> Iterator[
         "namespace": item.key.namespace,
         "name": item.key.name,
         "annotations": item.annotations,
+        "labels": item.labels,
         "creationTimestamp": _LONG_AGO
         if item.file
         else item.content["metadata"].get("creationTimestamp", _LONG_AGO),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from meshpass._internal.compatibility import Status, names
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.sidecar.annotations import INJECTION_STATUS, PROXY_CONFIG
 from meshpass._internal.yaml_text import parse_mapping
@@ -18,8 +19,8 @@ from meshpass_istiod.config.diagnostics import (
 )
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.config.names import annotation_warnings, is_istios
 from meshpass_istiod.config.resources import REVISION
-from meshpass_istiod.config.suggestions import did_you_mean
 from meshpass_istiod.inject.containers import ANY_IMAGE
 from meshpass_istiod.inject.injection import inject
 from meshpass_istiod.inject.options import InjectorOptions
@@ -32,16 +33,7 @@ from meshpass_istiod.kube.api import Json
 # Neither changes what the injector makes of an annotation.
 _SITE = Site("default", "istiod:15012", "cluster.local", "roots", "crls")
 _OPTIONS = InjectorOptions(version=1, image="sidecar")
-_WRITTEN_BY_ISTIO = {
-    INJECTION_STATUS,
-    REVISION,
-    "proxy.istio.io/overrides",
-    "ambient.istio.io/redirection",
-}
-_READ_BY_THE_AGENT = {
-    "sidecar.istio.io/discoveryAddress",
-    *(f"sidecar.istio.io/statsInclusion{kind}" for kind in ("Prefixes", "Suffixes", "Regexps")),
-}
+_WRITTEN_BY_THE_INJECTOR = {INJECTION_STATUS, REVISION}
 
 
 class _Consulted(dict[str, str]):
@@ -66,11 +58,6 @@ class _Attempt(NamedTuple):
     consulted: set[str]
     is_refused: bool = False
     is_exempt: bool = False
-
-
-def is_istios(name: str) -> bool:
-    """Says whether an annotation or a label is one of Istio's."""
-    return f".{name.partition('/')[0]}".endswith(".istio.io")
 
 
 def may_get_a_sidecar(template: PodTemplate, namespace: Labels, *, is_sure: bool) -> bool:
@@ -114,11 +101,18 @@ def pod_problems(
             return
         del remaining[causes[outcome.findings[0]]]
     if not outcome.is_exempt:
-        known = outcome.consulted | _WRITTEN_BY_ISTIO | _READ_BY_THE_AGENT
-        for name in filter(is_istios, sorted(remaining.keys() - known - set(causes.values()))):
-            where, hint = ("metadata", "annotations", name), did_you_mean(name, known)
-            yield item.problem(Code.UNSUPPORTED_FIELD, (*path, *where), NO_EFFECT, hint)
+        unexplained = {x: value for x, value in remaining.items() if x not in causes.values()}
+        for finding in _without_effect(unexplained, outcome.consulted):
+            yield item.placed(finding._replace(path=(*path, *finding.path)))
     yield from found
+
+
+def _without_effect(annotations: Labels, consulted: set[str]) -> Iterator[Diagnostic]:
+    """An honoured annotation has no effect either if this pod's template has no use for it."""
+    yield from annotation_warnings("Pod", annotations)
+    for name in names("kubernetes", "annotations", "Pod").having(Status.HONOURED):
+        if name in annotations and name not in consulted | _WRITTEN_BY_THE_INJECTOR:
+            yield Code.UNSUPPORTED_FIELD.at(None, ("metadata", "annotations", name), NO_EFFECT)
 
 
 def _attempt(
@@ -147,7 +141,7 @@ def _causes(
     """
     if not outcome.findings:
         return {}
-    base = {name: annotations[name] for name in annotations.keys() & _WRITTEN_BY_ISTIO}
+    base = {name: annotations[name] for name in annotations.keys() & _WRITTEN_BY_THE_INJECTOR}
     read = [x for x in annotations if x not in base and (x in outcome.consulted or is_istios(x))]
     unexplained = set(outcome.findings).difference(attempt(base).findings)
     causes: dict[Diagnostic, str] = {}

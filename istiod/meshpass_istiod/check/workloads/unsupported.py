@@ -6,64 +6,35 @@ from meshpass._internal.sidecar.annotations import PROXY_CONFIG
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
 from meshpass_istiod.check.objects import CheckedObject, list_at, texts_at, value_at
-from meshpass_istiod.check.workloads.injection import is_istios
 from meshpass_istiod.config.diagnostics import (
-    NO_EFFECT,
     Code,
     Diagnostic,
     FieldPath,
     Severity,
 )
 from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GATEWAY_API_REFUSAL
+from meshpass_istiod.config.names import is_istios, label_problems
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.suggestions import did_you_mean
-
-_AMBIENT = (Code.UNSUPPORTED_FEATURE, "ambient mode is not supported", "give its pods sidecars")
-_LABELS = {
-    "istio.io/dataplane-mode": _AMBIENT,
-    "istio.io/use-waypoint": _AMBIENT,
-    "istio/multiCluster": (Code.UNSUPPORTED_FEATURE, "a mesh across clusters is not supported", ""),
-    "topology.istio.io/network": (
-        Code.UNSUPPORTED_FIELD,
-        "a mesh across networks is not supported",
-        "",
-    ),
-    "istio.io/persistent-session": (Code.UNSUPPORTED_FIELD, NO_EFFECT, "use consistentHash"),
-    "istio.io/persistent-session-header": (Code.UNSUPPORTED_FIELD, NO_EFFECT, "use consistentHash"),
-}
-_OFF = ("none", "false", "")
-_ON_SERVICES = ("networking.istio.io/exportTo", "galley.istio.io/analyze-suppress")
 
 
 def unsupported_problems(
     inventory: Inventory, templates: list[PodTemplate]
 ) -> Iterator[Diagnostic]:
     entries = (item for item in inventory.resources if item.key.kind == "ServiceEntry")
-    for item in (
-        *inventory.of("Namespace"),
-        *inventory.of("Service"),
-        *inventory.of("Secret"),
-        *entries,
-    ):
+    for item in (*inventory.of("Namespace"), *inventory.of("Secret")):
         yield from _labels(item, ())
+    for item in (*inventory.of("Service"), *entries):  # their loaders report the other labels
+        yield from (x for x in _labels(item, ()) if x.code is Code.UNSUPPORTED_FEATURE)
     for template in templates:
         yield from _labels(template.item, template.path)
         yield from _misplaced(template)
-    for item in inventory.of("Service"):
-        for name in filter(is_istios, sorted(item.annotations.keys() - _ON_SERVICES)):
-            where = ("metadata", "annotations", name)
-            yield item.problem(
-                Code.UNSUPPORTED_FIELD, where, NO_EFFECT, did_you_mean(name, _ON_SERVICES)
-            )
     yield from _gateway_api(inventory)
     yield from _ingresses(inventory)
 
 
 def _labels(item: CheckedObject, path: FieldPath) -> Iterator[Diagnostic]:
-    for name, value in texts_at(item.content, *path, "metadata", "labels").items():
-        if name in _LABELS and value.lower() not in _OFF:
-            code, *words = _LABELS[name]
-            yield item.problem(code, (*path, "metadata", "labels", name), *words)
+    for found in label_problems(texts_at(item.content, *path, "metadata", "labels")):
+        yield item.placed(found._replace(path=(*path, *found.path)))
 
 
 def _misplaced(template: PodTemplate) -> Iterator[Diagnostic]:

@@ -75,8 +75,6 @@ class UpstreamProxyProtocol(Model, frozen=True):
 
 
 class OutlierDetection(Model, frozen=True):
-    ignored = ("consecutiveErrors",)
-
     consecutive_errors: Count = 0
     split_external_local_origin_errors: bool = False
     consecutive_local_origin_failures: Count = 0

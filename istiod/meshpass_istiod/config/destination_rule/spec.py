@@ -33,8 +33,6 @@ class PortPolicy(Model, frozen=True):
 
 
 class TrafficPolicy(Model, frozen=True, cache_hash=True):
-    ignored = ("tunnel",)
-
     load_balancer: LoadBalancer | None = None
     connection_pool: ConnectionPool | None = None
     outlier_detection: OutlierDetection | None = None

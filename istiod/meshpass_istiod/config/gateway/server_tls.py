@@ -20,8 +20,6 @@ _CLIENT_CHECKS = ("subjectAltNames", "verifyCertificateSpki", "verifyCertificate
 
 
 class CertificateFiles(Model, frozen=True):
-    ignored = ("caCertificates",)
-
     server_certificate: str
     private_key: str
     ca_certificates: str = ""

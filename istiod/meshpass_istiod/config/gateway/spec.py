@@ -29,6 +29,7 @@ class GatewayPort(Model, frozen=True):
     number: PortNumber
     protocol: str
     name: str = ""
+    target_port: int = 0
 
     def __post_init__(self) -> None:
         is_served = protocol_named(self.protocol) not in (Protocol.UDP, Protocol.SNIFFED)
@@ -37,8 +38,6 @@ class GatewayPort(Model, frozen=True):
 
 class Server(Model, frozen=True):
     """One port of a Gateway, with the hosts that it serves and its TLS."""
-
-    ignored = ("defaultEndpoint",)
 
     port: GatewayPort
     hosts: tuple[str, ...]  # each may start with the namespace of its VirtualServices

@@ -101,8 +101,6 @@ class HttpAuthorizer(Authorizer, frozen=True, kw_only=True):
 
 
 class ExportHeader(Model, frozen=True):
-    ignored = ("envName",)  # it would hand istiod's variables to every proxy
-
     name: str
     value: str = ""
     env_name: str = ""
@@ -138,15 +136,11 @@ class Switch(Model, frozen=True):
 
 
 class ResourceDetectors(Model, frozen=True):
-    ignored = ("dynatrace",)
-
     environment: Switch | None = None
     dynatrace: Switch | None = None
 
 
 class Collector(Remote, frozen=True, kw_only=True):
-    ignored = ("dynatraceSampler",)
-
     max_tag_length: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] = 0
     grpc: GrpcExport | None = None
     http: HttpExport | None = None
@@ -197,8 +191,6 @@ class ExtensionProvider(Model, frozen=True):
 
 
 class DefaultProviders(Model, frozen=True):
-    ignored = ("metrics",)
-
     access_logging: tuple[str, ...] = ()
     tracing: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()

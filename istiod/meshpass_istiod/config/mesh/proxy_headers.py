@@ -23,11 +23,6 @@ class ClientCertDetails(Model, frozen=True):
 class ProxyHeaders(Model, frozen=True):
     """Istio's other fields are declared so that a misspelled name is an error."""
 
-    ignored = (
-        *("requestId", "server", "attemptCount", "envoyDebugHeaders", "metadataExchangeHeaders"),
-        *("preserveHttp1HeaderCase", "xForwardedHost", "xForwardedPort"),
-    )
-
     forwarded_client_cert: ClientCertForwarding = "UNDEFINED"
     set_current_client_cert_details: ClientCertDetails | None = None
     request_id: Switches | None = None

@@ -19,7 +19,7 @@ from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath, Origin
-from meshpass_istiod.config.fields import Model, check_duration, checked, require
+from meshpass_istiod.config.fields import Model, check_duration, checked, fields_of, require
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.mesh import providers
 from meshpass_istiod.config.mesh.label_selectors import LabelSelector
@@ -30,16 +30,6 @@ from meshpass_istiod.config.telemetry.spec import TracingDefaults
 
 Normalization = Literal["DEFAULT", "NONE", "BASE", "MERGE_SLASHES", "DECODE_AND_MERGE_SLASHES"]
 
-# Istio's other fields. Ignoring one lets nothing through that it would have refused.
-_WITH_NO_EFFECT = (
-    *("proxyListenPort", "proxyInboundListenPort", "proxyHttpPort", "hboneIdleTimeout"),
-    *("protocolDetectionTimeout", "tcpKeepalive", "dnsRefreshRate", "h2UpgradePolicy"),
-    *("ingressClass", "ingressService", "ingressControllerMode", "ingressSelector"),
-    *("enableEnvoyAccessLogService", "inboundClusterStatName", "outboundClusterStatName"),
-    *("inboundTrafficPolicy", "zoneAwareLbSetting", "defaultHttpRetryPolicy"),
-    *("defaultTrafficPolicy", "serviceSettings", "serviceScopeConfigs", "configSources"),
-    *("certificates", "ca", "verifyCertificateAtClient"),
-)
 _ENUM_VALUE = re.compile(r"[A-Z][A-Z0-9_]+")
 # One of these as a key, in text that is YAML or in the repr of a value.
 _RESTRICTING_KEY = re.compile(
@@ -48,8 +38,6 @@ _RESTRICTING_KEY = re.compile(
 
 
 class CertificateData(Model, frozen=True):
-    ignored = ("spiffeBundleUrl", "certSigners")
-
     pem: str = ""
     spiffe_bundle_url: str = ""
     cert_signers: tuple[str, ...] = ()
@@ -162,14 +150,16 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[Diagn
         mesh = convert({name: fields[name] for name in known if name in fields}, MeshConfig)
     except InvalidError as error:
         raise MeshSettingError(error.finding.path, f"{source}: {error.finding}") from None
-    unused = [
-        *((name,) for name in sorted(fields.keys() - known)),
-        *(tuple(map(str, path)) for path in mesh.ignored_fields()),
-    ]
-    for path in unused:
+    unused = [(name,) for name in sorted(fields.keys() - known) if _is_unmet(name, fields[name])]
+    for path in (*unused, *(tuple(map(str, path)) for path in mesh.ignored_fields())):
         problems.append(Code.UNSUPPORTED_FIELD.at(None, path, f"is {NO_EFFECT}", is_predicate=True))
     problems += _format_faults(mesh)
     return mesh, [problem._replace(origin=Origin(str(source))) for problem in problems]
+
+
+def _is_unmet(name: str, value: object) -> bool:
+    entry = fields_of("MeshConfig").get(name)
+    return entry is None or entry.is_unmet_by(value)
 
 
 def text_in_config_map(data: Mapping[str, str], source: object) -> str:
@@ -224,15 +214,16 @@ def _refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: ob
     """Ignoring one could leave the mesh with the wrong identities, or without a restriction."""
     refuse_wrapper(fields, source)
     _refuse_unsupported(fields, source)
+    listed = fields_of("MeshConfig")
     for name, value in fields.items():
         # Istio's nested fields are not all known, so an indented restriction could pass as one.
         if nested := _RESTRICTING_KEY.search(str(value)):
             raise MeshSettingError(
                 (name,), f"{source}: {nested[1]} is under {name}", "Move it to the top level."
             )
-        if name in known or name in _WITH_NO_EFFECT:
+        if name in known or name in listed:
             continue
-        if meant := closest(name, (*known, *_WITH_NO_EFFECT)):
+        if meant := closest(name, (*known, *listed)):
             raise MeshSettingError(
                 (name,), f"{source}: {name} is misspelled", f"Write {meant} so, at the top level."
             )
@@ -256,14 +247,7 @@ def _refuse_strays(fields: Mapping[str, Any], known: Collection[str], source: ob
 
 
 def _refuse_unsupported(fields: Mapping[str, Any], source: object) -> None:
-    remedy = "Delete it if the mesh is safe without it."
-    if fields.get("serviceEntryVisibility"):
-        raise MeshSettingError(
-            ("serviceEntryVisibility",),
-            f"{source}: serviceEntryVisibility is not supported",
-            remedy,
-        )
-    sources = fields.get("configSources") or []
-    if sources not in ([], [{"address": "k8s://"}]):
-        cause = "configSources is not supported, so the policies in them would not apply"
-        raise MeshSettingError(("configSources",), f"{source}: {cause}", remedy)
+    for name, entry in fields_of("MeshConfig").items():
+        if entry.is_refused and entry.is_unmet_by(fields.get(name)):
+            cause = entry.explained(f"{source}: {name} is not supported")
+            raise MeshSettingError((name,), cause, "Delete it if the mesh is safe without it.")

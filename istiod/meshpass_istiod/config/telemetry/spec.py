@@ -93,8 +93,6 @@ class Tracing(TelemetryEntry, frozen=True):
 
 
 class Telemetry(Model, frozen=True):
-    ignored = ("metrics", "targetRef", "targetRefs")
-
     selector: PolicySelector = PolicySelector()
     target_ref: TargetRef | None = None
     target_refs: tuple[TargetRef, ...] = ()

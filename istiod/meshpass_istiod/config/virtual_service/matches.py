@@ -1,7 +1,7 @@
 """The conditions of a VirtualService's routes."""
 
 import re
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import msgspec
 import re2
@@ -167,8 +167,6 @@ class _ConnectionMatch(SourceMatch, frozen=True, kw_only=True):
 
 
 class TcpMatch(_ConnectionMatch, frozen=True):
-    ignored: ClassVar = ("sourceSubnet",)
-
     source_subnet: str = ""
 
 

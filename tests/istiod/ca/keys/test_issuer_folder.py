@@ -33,7 +33,7 @@ def mount(folder, files):
         ({}, GOOD | {"istio-generated": b""}, "ROOT_CA_DIR: etc/cacerts has the file istio-gen"),
         ({"ROOT_CA_DIR": ""}, {}, "ROOT_CA_DIR is set, but empty"),
         ({"ROOTCA_DIR": "keys"}, {}, "ROOTCA_DIR is not known, and looks like ROOT_CA_DIR"),
-        ({"EXTERNAL_CA": "ISTIOD_RA_KUBERNETES_API"}, {}, "EXTERNAL_CA is not supported"),
+        ({"EXTERNAL_CA": "ISTIOD_RA_KUBERNETES_API"}, {}, "EXTERNAL_CA is set, and is not"),
     ],
 )
 def test_a_mistake_stops_the_start_and_leaves_no_root(world, variables, files, message):
