@@ -40,6 +40,7 @@ class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     # All of a WorkloadEntry's. Of a policy: DRY_RUN if true, and REVISION if it is another's.
     annotations: Labels = {}
     is_healthy: bool = True  # of a WorkloadEntry
+    status_addresses: tuple[tuple[str, str], ...] = ()  # of a ServiceEntry, each after its host
 
 
 class Config:

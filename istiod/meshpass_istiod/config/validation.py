@@ -58,6 +58,15 @@ class _Status(msgspec.Struct):
     conditions: tuple[_Condition, ...] = ()
 
 
+class _HostAddress(msgspec.Struct):
+    host: str = ""
+    value: str = ""
+
+
+class _EntryStatus(msgspec.Struct):
+    addresses: tuple[_HostAddress, ...] = ()
+
+
 def is_health_checked(annotations: Labels) -> bool:
     return annotations.get(HEALTH_CHECKED, "").lower() == "true"
 
@@ -174,6 +183,8 @@ class Manifest:
         ):
             if admits_more:
                 raise InvalidError(finding.path, finding.message)
+        if model is ServiceEntry:
+            return self._with_status_addresses(resource)
         return self._with_health(resource) if model is WorkloadEntry else resource
 
     def _sidecar_limits(self) -> dict[str, Any]:
@@ -198,6 +209,11 @@ class Manifest:
         if (value := annotations.get(DRY_RUN, "false")) not in _BOOLEANS:
             raise InvalidError((*path, DRY_RUN), 'expected "true" or "false"')
         return _BOOLEANS[value]
+
+    def _with_status_addresses(self, entry: ConfigResource[Model]) -> ConfigResource[Model]:
+        status = convert(self._content.get("status", {}), _EntryStatus, "status")
+        addresses = tuple((item.host, item.value) for item in status.addresses)
+        return msgspec.structs.replace(entry, status_addresses=addresses)
 
     def _with_health(self, entry: ConfigResource[Model]) -> ConfigResource[Model]:
         annotations = self._annotations()

@@ -1,11 +1,15 @@
 """Reads a ServiceEntry."""
 
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
+from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.service_entry import ServiceEntry
+from meshpass_istiod.model.allocated_addresses import usable_status_addresses
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.services import Port, Service, pairs_of
+
+_ALLOCATES = "networking.istio.io/enable-autoallocate-ip"  # a label
 
 
 def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
@@ -15,6 +19,12 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
         for port in spec.ports
         if (protocol := protocol_named(port.protocol)) is not Protocol.UDP
     )
+    is_opted_out = entry.labels.get(_ALLOCATES, "").lower() == "false"
+    # With NONE the proxy dials the caller's address, and with no port nothing listens at ours.
+    wants_addresses = bool(targets) and spec.resolution != "NONE" and not is_opted_out
+    in_status: dict[str, list[str]] = {}
+    for host, address in entry.status_addresses:
+        in_status.setdefault(host.lower(), []).append(address)
     services = tuple(
         Service(
             entry.key.namespace,
@@ -27,6 +37,8 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
             spec.subject_alt_names,
             entry_name=entry.key.name,
             created=entry.created,
+            wants_address=wants_addresses and host[0] != "*" and not is_ip(host),
+            status_addresses=usable_status_addresses(in_status.get(host, ())),
         )
         for host in dict.fromkeys(map(str.lower, spec.hosts))
     )

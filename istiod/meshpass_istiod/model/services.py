@@ -64,6 +64,8 @@ class Service(NamedTuple):
     entry_name: str = ""  # of the oldest ServiceEntry that defines it
     created: float = 0.0
     has_lost_addresses: bool = False  # to other namespaces, so having none left claims no port
+    wants_address: bool = False  # it is allocated one for the proxies that capture DNS
+    status_addresses: tuple[str, ...] = ()  # that Istio allocated to it
 
     @property
     def key(self) -> ServiceKey:

@@ -68,6 +68,7 @@ class ProxyNode(NamedTuple):
     reports_connections: bool = False
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
     warnings: tuple[Diagnostic, ...] = ()  # about its metadata
+    captures_dns: bool = False
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -118,6 +119,7 @@ class ProxyNode(NamedTuple):
             reports_connections=can_count and bool(metadata.get(open_connections.METADATA)),
             control_ports=control_ports_in(proxy_config),
             warnings=tuple(node_warnings(metadata)),
+            captures_dns=str(metadata.get("DNS_CAPTURE")).lower() in ("true", "t", "1"),
         )
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Set
 from functools import cached_property
 from operator import attrgetter
 
+from meshpass_istiod.model.allocated_addresses import allocate
 from meshpass_istiod.model.pod_addresses import PodAddresses
 from meshpass_istiod.model.services import Service, ServiceKey
 from meshpass_istiod.translate.ownership.owners import Owners
@@ -14,13 +15,14 @@ class ServiceDirectory:
 
     def __init__(self, services: Iterable[Service], pods: PodAddresses | None = None) -> None:
         self._services, self._pods = list(services), pods or PodAddresses()
-        self._owners: dict[str, Owners] = {}
+        self._owners: dict[tuple[str, int | None], Owners] = {}
 
-    def owners(self, domain: str) -> Owners:
-        """`domain` is the cluster's DNS suffix."""
-        if domain not in self._owners:
-            self._owners[domain] = Owners(self._services, self._pods, domain)
-        return self._owners[domain]
+    def owners(self, domain: str, allocates: int | None = None) -> Owners:
+        """`domain` is the cluster's DNS suffix. `allocates` is an IP version, under DNS capture."""
+        if (key := (domain, allocates)) not in self._owners:
+            allocated = allocate(self._services, allocates) if allocates else {}
+            self._owners[key] = Owners(self._services, self._pods, domain, allocated)
+        return self._owners[key]
 
     def find(self, key: ServiceKey) -> Service:
         return self._services[self._rank_of(key)]

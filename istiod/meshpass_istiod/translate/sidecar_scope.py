@@ -30,6 +30,7 @@ class ScopeKey(NamedTuple):
     reads_locality_marks: bool = False
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
     is_gateway: bool = False
+    captures_dns: bool = False  # so its application dials the addresses that istiod allocates
 
     def caller_in(self, locality: str) -> AssignmentKey:
         return AssignmentKey(locality, self.labels, self.reads_locality_marks)
@@ -59,7 +60,10 @@ class SidecarScope:
         # Without capture a connection has no original address to be passed on to.
         self.passes_unknown = scope_key.captured and policy.mode == "ALLOW_ANY"
         namespace, self._directory = scope_key.namespace, directory
-        self.reach = Reach(directory.owners(rules.domain), rules.mesh, rules.domain, namespace)
+        # One IP version is enough, and a pod's second one is not always captured.
+        allocates = scope_key.ip_versions[0] if scope_key.captures_dns else None
+        owners = directory.owners(rules.domain, allocates)
+        self.reach = Reach(owners, rules.mesh, rules.domain, namespace)
         # An egress with a port comes before the one with none, which takes the ports that are left.
         egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
         named = {name for egress in egresses for name in egress.namespaces(namespace)}

@@ -287,6 +287,7 @@ class Snapshot:
             node.envoy_version >= LOCALITY_MARKS_SINCE,
             node.control_ports,
             node.is_gateway,
+            captures_dns=node.captures_dns and node.captured and not node.is_proxyless,
         )
 
         def make() -> OutboundView:

@@ -18,6 +18,7 @@ from meshpass_istiod.translate.outbound.listen_addresses import (
     everywhere,
     places_of,
 )
+from meshpass_istiod.translate.outbound.unaddressed import TcpCandidate, settle
 from meshpass_istiod.translate.ownership.shared_ports import PortUser, SharedPort, users_by_port
 from meshpass_istiod.translate.routes import route_tables
 from meshpass_istiod.translate.routes.route_tables import tcp_upstream
@@ -140,6 +141,7 @@ class _Draft:
         self.routes = ""
         self.chains: dict[ChainMatch, TcpUpstream] = {}
         self.authors: dict[ChainMatch, set[str]] = {}  # the namespaces that decided each chain
+        self.candidates: list[TcpCandidate] = []  # for what nothing tells apart, by precedence
 
     def finish(
         self, bind: Address, is_bound: bool, unknown_cluster: str, scope: SidecarScope
@@ -217,6 +219,8 @@ class _EgressPlan:
         opaque = [item for item in users if not item.port.protocol.is_http]
         for user in sorted(opaque, key=lambda item: shared.rank_of(item.service)):
             self._add_opaque(user, shared)
+        for each in self.drafts.values():
+            self._settle_candidates(each)
         http = [item for item in users if item.port.protocol.is_http]
         if http and not shared.holder_against_reading(http[0]):
             self._add_http(number)
@@ -227,6 +231,12 @@ class _EgressPlan:
         for place in [] if self._fixed else everywhere(self._ip_versions):
             if draft := self.drafts.get(Address(place.host, number)):
                 self._set_owners_apart(draft, place, number)
+
+    def _settle_candidates(self, draft: _Draft) -> None:
+        if len(draft.candidates) > 1:
+            draft.chains[_ANYTHING], warning = settle(self._scope, self._number, draft.candidates)
+            if warning:
+                self._warn(warning)
 
     def _add_http(self, number: int) -> None:
         """All of a port's HTTP services share a listener, and only its routes name them."""
@@ -261,7 +271,10 @@ class _EgressPlan:
                 if is_shared and not self._may_match(match, route, user, shared):
                     continue
                 draft.authors.setdefault(match, {service.namespace, route.author} - {""})
-                if (first := draft.chains.setdefault(match, upstream)) != upstream:
+                first = draft.chains.setdefault(match, upstream)
+                if match == _ANYTHING and place.is_shared and not self.is_bound:
+                    draft.candidates.append(TcpCandidate(service, upstream))
+                elif first != upstream:
                     self._warn(
                         f"services share an address on port {number}, and its TCP goes to "
                         f"{first.clusters[0][0]} alone"

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence, Set
 from functools import cached_property
+from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from meshpass_istiod.model.services import Service
 from meshpass_istiod.model.subnets import Subnet, subnet_of
 
 ANY_PORT = 0
+_BEFORE_EVERY_ENTRY = (False, inf)  # and after every Kubernetes Service
 
 
 class Claim(NamedTuple):
@@ -29,8 +31,19 @@ class Claim(NamedTuple):
 class OwnedAddresses:
     """An index of the addresses of services and their pods, which gives each one's owner."""
 
-    def __init__(self, claimants: Sequence[Service], pods: PodAddresses) -> None:
+    def __init__(
+        self,
+        claimants: Sequence[Service],
+        pods: PodAddresses,
+        allocated: Sequence[tuple[Service, str]] = (),
+    ) -> None:
+        """An `allocated` address is its service's, even if that is outside the mesh."""
         self._pods = pods
+        self._allocated = {
+            subnet: Claim(_BEFORE_EVERY_ENTRY, service, text)
+            for service, text in allocated
+            if (subnet := subnet_of(text))
+        }
         # Each change of services builds this anew, so a claim is made only when it is asked for.
         self._declared: dict[Subnet, list[tuple[Service, str]]] = {}
         self._listed: dict[Subnet, list[Claim]] = {}
@@ -78,7 +91,8 @@ class OwnedAddresses:
             self._asked_at_any_port.add(subnet)
         member_port = port if subnet in self._listed else ANY_PORT
         pods, declared = self._pods.at(subnet, member_port), self._declared.get(subnet, ())
-        if len(declared) == 1 and not (pods or self._widths or subnet in self._listed):
+        has_rivals = pods or self._widths or subnet in self._listed or subnet in self._allocated
+        if len(declared) == 1 and not has_rivals:
             return declared[0][0]
         found = self._claims_to(subnet) + [_pods_claim(*pair) for pair in pods]
         for width in self._widths:
@@ -119,11 +133,14 @@ class OwnedAddresses:
     def _claims_to(self, subnet: Subnet) -> list[Claim]:
         declared = self._declared.get(subnet, ())
         claims = [Claim(service.seniority, service, text) for service, text in declared]
+        if subnet in self._allocated:
+            claims.append(self._allocated[subnet])
         return claims + self._listed.get(subnet, [])
 
     @cached_property
     def _singles(self) -> list[Subnet]:
-        return sorted(item for item in self._declared | self._listed if not item.free_bits)
+        claimed = {*self._declared, *self._listed, *self._allocated}
+        return sorted(item for item in claimed if not item.free_bits)
 
 
 def _listed(service: Service) -> Iterator[Claim]:

@@ -1,6 +1,6 @@
 """The owners of the mesh's names and addresses: Services, and the oldest mesh-internal entries."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 from typing import NamedTuple
 
@@ -20,7 +20,14 @@ class Overlap(NamedTuple):
 class Owners:
     """Finds the service that owns a host or an address. Each index is built on first use."""
 
-    def __init__(self, services: Sequence[Service], pods: PodAddresses, domain: str) -> None:
+    def __init__(
+        self,
+        services: Sequence[Service],
+        pods: PodAddresses,
+        domain: str,
+        allocated: Mapping[ServiceKey, str],
+    ) -> None:
+        self.allocated = allocated
         self._services, self._pods, self._domain = services, pods, domain
         self._of_host: dict[str, Service | None] = {}
         self._overlaps: dict[ServiceKey, list[Overlap]] = {}
@@ -31,7 +38,9 @@ class Owners:
 
     @cached_property
     def addresses(self) -> OwnedAddresses:
-        return OwnedAddresses(self._claimants, self._pods)
+        entries = self._services if self.allocated else ()
+        allocated = [(item, text) for item in entries if (text := self.allocated.get(item.key))]
+        return OwnedAddresses(self._claimants, self._pods, allocated)
 
     def move_members(self, old: Service, new: Service) -> bool:
         """Returns False if more may change than the listeners of that service's ports.

@@ -42,7 +42,16 @@ class Reach:
         return None if host.endswith(f".{owner.short_name}.{owner.namespace}") else owner
 
     def visible_part(self, service: Service) -> Service | None:
-        """Returns the service without others' addresses, or None if its host is another's."""
+        """Returns the service without others' addresses, or None if its host is another's.
+
+        It has its allocated address, if these proxies use those.
+        """
+        part, address = self._own_part(service), self.owners.allocated.get(service.key)
+        if part and address and self.allows_address(service.namespace, address):
+            return part._replace(addresses=(address,))
+        return part
+
+    def _own_part(self, service: Service) -> Service | None:
         if service.short_name or service.namespace in self.unrestricted:
             return service
         if "." not in service.host and not self.allows_host(service.namespace, service.host):

@@ -1,0 +1,69 @@
+"""Decides where TCP goes on a port that several services with no address share.
+
+Such a connection does not say which service it is for. Giving all of them to the first service
+would send it the others' data and credentials.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER, PASSTHROUGH_CLUSTER
+from meshpass_istiod.ir.listeners import TcpUpstream
+from meshpass_istiod.model.services import Service, cluster_name
+from meshpass_istiod.translate.sidecar_scope import SidecarScope
+
+
+class TcpCandidate(NamedTuple):
+    """A service that would take every TCP connection on a port, and where it would send them."""
+
+    service: Service
+    upstream: TcpUpstream
+
+
+def settle(
+    scope: SidecarScope, port: int, candidates: Sequence[TcpCandidate]
+) -> tuple[TcpUpstream, str]:
+    """Returns the upstream, and a warning if there is a conflict. The first has precedence."""
+    first = candidates[0]
+    if not (rivals := [item for item in candidates[1:] if not _lead_to_one_place(first, item)]):
+        return first.upstream, ""
+    # Another namespace's entry must not be able to close the first one's port.
+    trusted = {first.service.namespace, *scope.reach.unrestricted}
+    peers = [item for item in rivals if item.service.namespace in trusted]
+    if first.service.resolution == "NONE" and _is_unrouted(first, port):
+        cluster, effect = None, "goes to the address that was dialled"
+    elif scope.passes_unknown and all(_may_pass(scope, port, item) for item in (first, *peers)):
+        cluster, effect = PASSTHROUGH_CLUSTER, "goes to the address that was dialled"
+    elif peers:
+        cluster, effect = BLACK_HOLE_CLUSTER, "is refused"
+    else:
+        cluster, effect = None, f"goes to {first.service.host} alone"
+    warning = (
+        f"{first.service.host} and {(peers or rivals)[0].service.host} have no address on port "
+        f"{port}, so its TCP {effect}; give them addresses, or turn on DNS capture"
+    )
+    return TcpUpstream(((cluster, 1),)) if cluster else first.upstream, warning
+
+
+def _lead_to_one_place(one: TcpCandidate, other: TcpCandidate) -> bool:
+    """The hosts of one entry share its endpoints, unless each host is looked up itself."""
+    a, b = one.service, other.service
+    has_same_members = a.members == b.members and (bool(a.members) or a.source == b.source)
+    return has_same_members or one.upstream == other.upstream
+
+
+def _is_unrouted(candidate: TcpCandidate, port: int) -> bool:
+    return candidate.upstream.clusters == ((cluster_name(candidate.service.host, port), 1),)
+
+
+def _may_pass(scope: SidecarScope, port: int, candidate: TcpCandidate) -> bool:
+    """Says whether the dialled address is where its cluster would send the same bytes anyway."""
+    service = candidate.service
+    policy = scope.rules.destination_rules.policy_for(scope.scope_key, service, port, "")
+    adds_bytes = policy.proxy_protocol or (policy.tls and policy.tls.mode != "DISABLE")
+    if service.in_mesh or adds_bytes or not _is_unrouted(candidate, port):
+        return False
+    if service.resolution == "NONE":
+        return True
+    members = (item for item in service.members if item.service_port == port)
+    return {(item.address, item.port) for item in members} == {(service.host, port)}
