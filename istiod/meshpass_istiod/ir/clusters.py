@@ -41,6 +41,7 @@ class ClusterSettings(NamedTuple):
     connect_timeout: str  # unless the policy has one
     weighs_localities: bool = False
     ip_versions: tuple[int, ...] = ()  # to look up, if it uses DNS
+    target_port: int = 0  # for ORIGINAL_DST, in place of the port that the caller dialled
 
 
 class ClusterPlan(NamedTuple):

@@ -319,10 +319,14 @@ class Catalog:
 
 def _merged(parts: list[Service], identities: set[str], endpoints: tuple[Endpoint, ...]) -> Service:
     ports: dict[int, Port] = {}
-    for port in (port for part in parts for port in part.ports):
-        ports.setdefault(port.number, port)
+    target_ports: list[tuple[int, int]] = []
+    for part in parts:
+        target_ports += (pair for pair in part.target_ports if pair[0] not in ports)
+        for port in part.ports:
+            ports.setdefault(port.number, port)
     return parts[0]._replace(
         ports=tuple(ports.values()),
+        target_ports=tuple(target_ports),
         addresses=tuple(dict.fromkeys(address for part in parts for address in part.addresses)),
         identities=tuple(sorted(identities.union(*(part.identities for part in parts)))),
         members=() if parts[0].resolution == "STATIC" else endpoints,

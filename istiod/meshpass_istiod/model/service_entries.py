@@ -25,6 +25,11 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
     in_status: dict[str, list[str]] = {}
     for host, address in entry.status_addresses:
         in_status.setdefault(host.lower(), []).append(address)
+    target_ports = tuple(
+        (item.service_port, item.number)
+        for item in targets
+        if spec.resolution == "NONE" and item.number != item.service_port
+    )
     services = tuple(
         Service(
             entry.key.namespace,
@@ -39,6 +44,7 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
             created=entry.created,
             wants_address=wants_addresses and host[0] != "*" and not is_ip(host),
             status_addresses=usable_status_addresses(in_status.get(host, ())),
+            target_ports=target_ports,
         )
         for host in dict.fromkeys(map(str.lower, spec.hosts))
     )

@@ -66,6 +66,8 @@ class Service(NamedTuple):
     has_lost_addresses: bool = False  # to other namespaces, so having none left claims no port
     wants_address: bool = False  # it is allocated one for the proxies that capture DNS
     status_addresses: tuple[str, ...] = ()  # that Istio allocated to it
+    # With NONE: for each port that has one, the port to dial in place of the caller's.
+    target_ports: tuple[tuple[int, int], ...] = ()
 
     @property
     def key(self) -> ServiceKey:

@@ -95,7 +95,8 @@ def _cluster(
     plan = _plan(service, port, subset, settings, mesh, rules.revoked)
     if discovery == "ORIGINAL_DST":
         is_mutual = plan.automatic_mtls and _all_take_mtls(rules, service, port)
-        return outbound_cluster(plan._replace(automatic_mtls=is_mutual))
+        settings = settings._replace(target_port=dict(service.target_ports).get(port.number, 0))
+        return outbound_cluster(plan._replace(settings=settings, automatic_mtls=is_mutual))
     return outbound_cluster(
         plan._replace(
             settings=settings._replace(ip_versions=ip_versions),

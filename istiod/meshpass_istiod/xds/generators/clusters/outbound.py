@@ -106,7 +106,12 @@ def _common_part(settings: ClusterSettings) -> bytes:
 
 def _discovery(settings: ClusterSettings) -> Fields:
     if settings.discovery == "ORIGINAL_DST":
-        return {"type": "ORIGINAL_DST", "lb_policy": "CLUSTER_PROVIDED"}
+        override = {"upstream_port_override": {"value": settings.target_port}}
+        return {
+            "type": "ORIGINAL_DST",
+            "lb_policy": "CLUSTER_PROVIDED",
+            "original_dst_lb_config": override if settings.target_port else None,
+        }
     fields = traffic_policy.load_balancing(settings.policy.load_balancer or LoadBalancer())
     if settings.discovery == "EDS":
         source: Fields = {"ads": {}, "initial_fetch_timeout": {}}
