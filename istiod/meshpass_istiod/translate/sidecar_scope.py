@@ -31,6 +31,7 @@ class ScopeKey(NamedTuple):
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
     is_gateway: bool = False
     captures_dns: bool = False  # so its application dials the addresses that istiod allocates
+    balances_headless: bool = False  # at a gateway, where no caller has picked a member
 
     def caller_in(self, locality: str) -> AssignmentKey:
         return AssignmentKey(locality, self.labels, self.reads_locality_marks)
@@ -118,6 +119,8 @@ class SidecarScope:
 
     def _find_outbound_service(self, service: Service) -> OutboundService:
         destination = self.rules.destination_rules.destination(self.scope_key, service)
+        if self.scope_key.balances_headless and service.resolution == "NONE":
+            service = service._replace(resolution="STATIC", members=(), target_ports=())
         return shared_outbound_service(service, destination, self.rules.connections)
 
     def _visible(self, services: Iterable[Service]) -> list[Service]:
