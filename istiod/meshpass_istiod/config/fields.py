@@ -117,6 +117,17 @@ def is_host(text: str) -> bool:
     return len(text) <= 253 and bool(_HOST.fullmatch(text))
 
 
+def without_final_dot(host: str) -> str:
+    """`example.com.` is the host `example.com`. A dot after anything but a name stays."""
+    name = host.removesuffix(".")
+    return name if name != "*" and not name.replace(".", "").isdigit() and is_host(name) else host
+
+
+def is_host_as_written(text: str) -> bool:
+    """Says whether the text is a DNS name, which may also end with a dot."""
+    return is_host(without_final_dot(text))
+
+
 def is_ip(text: str) -> bool:
     try:
         ipaddress.ip_address(text)

@@ -12,7 +12,7 @@ from meshpass_istiod.config.fields import (
     Labels,
     Model,
     PortNumber,
-    is_host,
+    is_host_as_written,
     is_ip,
     is_ip_or_network,
     require,
@@ -56,7 +56,9 @@ class ServiceEntry(Model, frozen=True):
         require(self.hosts, "hosts", "name at least one host")
         self._check_size()
         for host in self.hosts:
-            require(is_host(host) and host != "*", "hosts", f"{host!r} is not a DNS name")
+            require(
+                is_host_as_written(host) and host != "*", "hosts", f"{host!r} is not a DNS name"
+            )
         for address in self.addresses:
             require(is_ip_or_network(address), "addresses", f"{address!r} is not an IP or a CIDR")
         require(all(self.subject_alt_names), "subjectAltNames", "a name is empty")

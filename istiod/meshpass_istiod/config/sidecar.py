@@ -5,6 +5,7 @@ from ipaddress import ip_address
 from typing import Any, Literal, Self
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from meshpass._internal.addresses import Address
 from meshpass_istiod.config.common.protocols import protocol_named
@@ -17,6 +18,7 @@ from meshpass_istiod.config.fields import (
     is_ip,
     require,
     require_selector,
+    without_final_dot,
 )
 from meshpass_istiod.config.service_entry import WorkloadSelector
 from meshpass_istiod.config.suggestions import nearest
@@ -97,9 +99,13 @@ class Egress(_Listener, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.hosts, "hosts", "name at least one, as namespace/host")
+        entries = []
         for entry in self.hosts:
-            namespace, _, host = entry.partition("/")
+            namespace, _, written = entry.partition("/")
+            host = without_final_dot(written)
             require(namespace and is_host(host), "hosts", f"{entry!r} is not namespace/host")
+            entries.append(f"{namespace}/{host}")
+        force_setattr(self, "hosts", tuple(entries))
 
     def namespaces(self, own_namespace: str) -> set[str]:
         """Returns the namespaces that it may import from. `*` stands for all."""

@@ -11,7 +11,7 @@ from meshpass_istiod.config.fields import (
     Model,
     PortNumber,
     checked,
-    is_host,
+    is_host_as_written,
     is_ip,
     require,
 )
@@ -42,7 +42,7 @@ class WorkloadTemplate(Model, frozen=True):
 class WorkloadEntry(WorkloadTemplate, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
-        is_name = is_host(self.address) and "*" not in self.address
+        is_name = is_host_as_written(self.address) and "*" not in self.address
         # Digits and dots alone are a mistyped address, and no name.
         is_name &= not self.address.replace(".", "").isdigit()
         require(is_ip(self.address) or is_name, "address", "expected an IP address or a DNS name")

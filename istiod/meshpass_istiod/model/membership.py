@@ -15,7 +15,8 @@ def members_of(
     by_dns = service.resolution.startswith("DNS")
     listed = definition.listed
     if by_dns and not (listed or definition.selector):
-        listed = (Instance(Workload(service.namespace, ()), (service.host,)),)
+        name = f"{service.host}." if service.is_absolute else service.host
+        listed = (Instance(Workload(service.namespace, ()), (name,)),)
     for instance in listed:
         yield _member(instance, definition, is_listed=True)
     for key in instances.selected_by(service.namespace, definition.selector):

@@ -1,7 +1,7 @@
 """Reads a ServiceEntry."""
 
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
-from meshpass_istiod.config.fields import is_ip
+from meshpass_istiod.config.fields import is_ip, without_final_dot
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.model.allocated_addresses import usable_status_addresses
@@ -24,12 +24,13 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
     wants_addresses = bool(targets) and spec.resolution != "NONE" and not is_opted_out
     in_status: dict[str, list[str]] = {}
     for host, address in entry.status_addresses:
-        in_status.setdefault(host.lower(), []).append(address)
+        in_status.setdefault(without_final_dot(host).lower(), []).append(address)
     target_ports = tuple(
         (item.service_port, item.number)
         for item in targets
         if spec.resolution == "NONE" and item.number != item.service_port
     )
+    written = dict.fromkeys(map(str.lower, spec.hosts))
     services = tuple(
         Service(
             entry.key.namespace,
@@ -42,11 +43,12 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
             spec.subject_alt_names,
             entry_name=entry.key.name,
             created=entry.created,
+            is_absolute=f"{host}." in written,
             wants_address=wants_addresses and host[0] != "*" and not is_ip(host),
             status_addresses=usable_status_addresses(in_status.get(host, ())),
             target_ports=target_ports,
         )
-        for host in dict.fromkeys(map(str.lower, spec.hosts))
+        for host in dict.fromkeys(map(without_final_dot, written))
     )
     listed = tuple(Instance.of_entry(ConfigResource(entry.key, item)) for item in spec.endpoints)
     selector = pairs_of(spec.workload_selector.labels) if spec.workload_selector else ()

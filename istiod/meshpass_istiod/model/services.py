@@ -64,6 +64,7 @@ class Service(NamedTuple):
     entry_name: str = ""  # of the oldest ServiceEntry that defines it
     created: float = 0.0
     has_lost_addresses: bool = False  # to other namespaces, so having none left claims no port
+    is_absolute: bool = False  # its host had a final dot, so a lookup skips the search domains
     wants_address: bool = False  # it is allocated one for the proxies that capture DNS
     status_addresses: tuple[str, ...] = ()  # that Istio allocated to it
     # With NONE: for each port that has one, the port to dial in place of the caller's.

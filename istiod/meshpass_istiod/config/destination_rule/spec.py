@@ -17,7 +17,7 @@ from meshpass_istiod.config.destination_rule.connections import (
     RetryBudget,
     UpstreamProxyProtocol,
 )
-from meshpass_istiod.config.fields import Labels, Model, PortSelector, is_host, require
+from meshpass_istiod.config.fields import Labels, Model, PortSelector, is_host_as_written, require
 
 _MOST_SUBSETS = 1000  # each is a cluster for every port of the host
 _LABEL = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
@@ -74,7 +74,7 @@ class DestinationRule(Model, frozen=True):
     workload_selector: PolicySelector | None = None
 
     def __post_init__(self) -> None:
-        require(is_host(self.host), "host", f"{self.host!r} is not a DNS name")
+        require(is_host_as_written(self.host), "host", f"{self.host!r} is not a DNS name")
         budget.require_few(len(self.subsets), _MOST_SUBSETS, "subsets", "their number")
         names = {subset.name for subset in self.subsets}
         require(len(names) == len(self.subsets), "subsets", "two subsets have one name")

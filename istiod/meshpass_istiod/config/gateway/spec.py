@@ -13,7 +13,7 @@ from meshpass_istiod.config.fields import (
     Labels,
     Model,
     PortNumber,
-    is_host,
+    is_host_as_written,
     is_ip,
     require,
     require_selector,
@@ -50,7 +50,7 @@ class Server(Model, frozen=True):
         require(self.hosts, "hosts", "name at least one, or '*'")
         for entry in self.hosts:
             namespace, slash, host = entry.rpartition("/")
-            is_valid = (is_host(host) or is_ip(host)) and (
+            is_valid = (is_host_as_written(host) or is_ip(host)) and (
                 not slash or _NAMESPACE.fullmatch(namespace)
             )
             require(is_valid, "hosts", f"{entry!r} is not host or namespace/host")

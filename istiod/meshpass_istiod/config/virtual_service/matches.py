@@ -5,10 +5,18 @@ from typing import Annotated
 
 import msgspec
 import re2
+from msgspec.structs import force_setattr
 
 from meshpass_istiod.config import budget
 from meshpass_istiod.config.common.headers import require_token
-from meshpass_istiod.config.fields import Labels, Model, is_host, is_ip_or_network, require
+from meshpass_istiod.config.fields import (
+    Labels,
+    Model,
+    is_host,
+    is_ip_or_network,
+    require,
+    without_final_dot,
+)
 
 MESH = "mesh"  # among gateways, it stands for all sidecars
 
@@ -176,5 +184,7 @@ class TlsMatch(_ConnectionMatch, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.sni_hosts, "sniHosts", "name at least one")
+        # A server name in TLS never has a final dot.
+        force_setattr(self, "sni_hosts", tuple(map(without_final_dot, self.sni_hosts)))
         for host in self.sni_hosts:
             require(is_host(host), "sniHosts", f"{host!r} is not a host name")

@@ -16,9 +16,10 @@ from meshpass_istiod.config.fields import (
     WholePercent,
     check_duration,
     host_matches,
-    is_host,
+    is_host_as_written,
     is_ip,
     require,
+    without_final_dot,
 )
 from meshpass_istiod.config.suggestions import nearest, respelled
 from meshpass_istiod.config.virtual_service.actions import (
@@ -48,7 +49,11 @@ class Destination(Model, frozen=True):
     port: PortSelector | None = None
 
     def __post_init__(self) -> None:
-        require(is_host(self.host) and self.host != "*", "host", f"{self.host!r} is not a host")
+        require(
+            is_host_as_written(self.host) and self.host != "*",
+            "host",
+            f"{self.host!r} is not a host",
+        )
         is_name = not self.subset or _NAME.fullmatch(self.subset)
         require(is_name, "subset", f"{self.subset!r} is not a subset's name")
 
@@ -163,7 +168,9 @@ class VirtualService(Model, frozen=True):
         require(self.http or self.tls or self.tcp, "http", "give http, tls or tcp routes")
         require_gateways(self.gateways)
         for host in self.hosts:
-            require(is_host(host) or is_ip(host), "hosts", f"{host!r} is not a host or an IP")
+            require(
+                is_host_as_written(host) or is_ip(host), "hosts", f"{host!r} is not a host or an IP"
+            )
         has_gateway = any(name != MESH for name in self.gateways)
         require(has_gateway or "*" not in self.hosts, "hosts", "'*' is for gateways alone")
         for entry in self.export_to:
@@ -180,8 +187,9 @@ class VirtualService(Model, frozen=True):
             "hosts",
             "only a delegate has none, and it has no gateways, tls, tcp or delegates of its own",
         )
+        hosts = [without_final_dot(host).lower() for host in self.hosts]
         for name in (name for item in self.tls for match in item.match for name in match.sni_hosts):
-            is_covered = any(host_matches(host.lower(), name.lower()) for host in self.hosts)
+            is_covered = any(host_matches(host, name.lower()) for host in hosts)
             require(is_covered, "tls", f"{name!r} is in sniHosts, and none of the hosts covers it")
 
     @classmethod

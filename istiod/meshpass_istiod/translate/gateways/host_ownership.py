@@ -11,7 +11,12 @@ from msgspec.structs import replace
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.model.services import wildcards_over
-from meshpass_istiod.translate.gateways.servers import GatewayServer, ServerKey, common_hosts
+from meshpass_istiod.translate.gateways.servers import (
+    GatewayServer,
+    ServerKey,
+    common_hosts,
+    host_in,
+)
 from meshpass_istiod.translate.ownership.losses import remedy_for
 from meshpass_istiod.translate.ownership.reach import Reach
 from meshpass_istiod.translate.routes.resolved_virtual_service import ResolvedVirtualService
@@ -205,7 +210,7 @@ class GatewayHostOwnership:
         lost = taken.keys() | {
             x for x in server.scopes if x not in taken and self._yields(server, x)
         }
-        hosts = tuple(x for x in server.spec.hosts if x.lower().rpartition("/")[2] not in lost)
+        hosts = tuple(x for x in server.spec.hosts if host_in(x) not in lost)
         for name in _credentials_of(server) if hosts else ():
             if not (claim := self._credentials.get(name)):
                 continue

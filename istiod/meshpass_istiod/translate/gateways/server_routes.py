@@ -44,13 +44,15 @@ class ServerRoutes:
 
     def http(self) -> Iterator[tuple[str, ResolvedVirtualService, Routing]]:
         """Yields each host with each VirtualService that routes it, and the resulting routes."""
+        dotted = self.server.dotted_hosts
         scheme = "https" if self.server.spec.is_tls else "http"
         for virtual_service, hosts in self.bound:
             if rules := virtual_service.http_rules(self.source, self._port):
                 destinations = (item for rule in rules for item in rule.destinations)
                 backends = tuple(map(self._builder.backend, destinations))
                 routing = Routing(rules, backends, self._port, scheme)
-                yield from ((host, virtual_service, routing) for host in hosts)
+                names = [*hosts, *_dotted_names(hosts, dotted, virtual_service)]
+                yield from ((name, virtual_service, routing) for name in names)
 
     def tcp(self, host: str = "") -> TcpUpstream | None:
         """Returns the first matching TCP route, among those allowed for `host` if it is given."""
@@ -87,6 +89,15 @@ class ServerRoutes:
         return tcp_upstream(self._scope, clusters)
 
 
+def _dotted_names(
+    hosts: Sequence[str], on_server: Sequence[str], virtual_service: ResolvedVirtualService
+) -> list[str]:
+    """Returns the hosts with a final dot that both the server and the VirtualService take."""
+    routed = ["*"] if "*" in virtual_service.hosts else virtual_service.dotted_hosts
+    both = common_hosts(routed, on_server)
+    return [f"{host}." for host in hosts if host != "*" and closest_to(host, both)]
+
+
 _ByNamespace = dict[str, list[tuple[int, Routing]]]  # one wildcard's routings, with their ranks
 
 
@@ -118,6 +129,10 @@ def http_routes(
         else:
             routed[host] = dict.fromkeys(routings)
             redirected.update([host] if closest in redirected else [])
+    if foreign and any(host[0] == "*" and host[-1] == "." for host in routed):
+        # Such a wildcard would take another server's hosts in their other spelling.
+        by_name = {**by_name, **{f"{x}.": server for x, server in by_name.items() if x != "*"}}
+        foreign += tuple(f"{host}." for host in foreign if host != "*")
     hosts = [
         gateway_host(host, servers[0].server.spec.port.number, tuple(routings), host in redirected)
         for host, routings in routed.items()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from meshpass_istiod.config.diagnostics import FieldPath
-from meshpass_istiod.config.fields import host_matches, selects
+from meshpass_istiod.config.fields import host_matches, selects, without_final_dot
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder, Server
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.model.services import Workload
@@ -44,6 +44,11 @@ class GatewayServer(NamedTuple):
             for host, scopes in self.scopes.items()
             if namespace is None or not scopes.isdisjoint(("", "*", namespace))
         ]
+
+    @property
+    def dotted_hosts(self) -> list[str]:
+        """The hosts for which a request's Host may have a final dot."""
+        return [host_in(x) for x in self.spec.hosts if x.endswith(".") or host_in(x) == "*"]
 
     @property
     def path(self) -> FieldPath:
@@ -99,10 +104,16 @@ def _exposed_part(
     return closed._replace(spec=replace(closed.spec, hosts=hosts)) if hosts else None
 
 
+def host_in(entry: str) -> str:
+    """Returns the host in one of a server's `hosts`, in its one spelling."""
+    return without_final_dot(entry.rpartition("/")[2]).lower()
+
+
 @lru_cache(maxsize=2**12)
 def _scopes(entries: tuple[str, ...], own_namespace: str) -> Mapping[str, frozenset[str]]:
     found: dict[str, frozenset[str]] = {}
-    for scope, _, host in (entry.lower().rpartition("/") for entry in entries):
+    for entry in entries:
+        scope, host = entry.lower().rpartition("/")[0], host_in(entry)
         found[host] = found.get(host, frozenset()) | {own_namespace if scope == "." else scope}
     return found
 

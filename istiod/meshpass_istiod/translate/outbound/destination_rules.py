@@ -7,7 +7,7 @@ from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
 from meshpass_istiod.config.destination_rule.spec import DestinationRule, Subset, TrafficPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
-from meshpass_istiod.config.fields import is_exported
+from meshpass_istiod.config.fields import is_exported, without_final_dot
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.model.services import Pairs, Service, wildcards_over
@@ -165,6 +165,7 @@ class DestinationRules:
             self._with_wildcards.add(namespace)
         elif "." not in host:
             host = f"{host}.{namespace}.svc.{domain}"
+        host = without_final_dot(host)
         others = self._index.setdefault(namespace, {}).setdefault(host, [])
         new = MergedDestinationRule(rule.spec, rule.key)
         covered = [

@@ -66,4 +66,4 @@ def _may_pass(scope: SidecarScope, port: int, candidate: TcpCandidate) -> bool:
     if service.resolution == "NONE":
         return True
     members = (item for item in service.members if item.service_port == port)
-    return {(item.address, item.port) for item in members} == {(service.host, port)}
+    return {(x.address.removesuffix("."), x.port) for x in members} == {(service.host, port)}

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
-from meshpass_istiod.config.fields import is_ip, selects
+from meshpass_istiod.config.fields import is_ip, selects, without_final_dot
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.virtual_service.matches import MESH, HttpMatch, SourceMatch
 from meshpass_istiod.config.virtual_service.spec import (
@@ -51,7 +51,7 @@ class NameQualifier(NamedTuple):
 
     def host(self, name: str) -> str:
         if "." in name or name == "*" or is_ip(name):
-            return name.lower()
+            return without_final_dot(name).lower()
         return f"{name.lower()}.{self.namespace}.svc.{self.domain}"
 
     def gateway(self, name: str) -> str:
@@ -100,6 +100,8 @@ class ResolvedVirtualService:
         self.key, self.namespace = resource.key, names.namespace
         self.warnings: list[Diagnostic] = []
         self.hosts = tuple(dict.fromkeys(map(names.host, spec.hosts)))
+        # A request's Host may have a final dot for these.
+        self.dotted_hosts = [names.host(x) for x in spec.hosts if x.endswith(".")]
         self.gateways = frozenset(map(names.gateway, spec.gateways or [MESH]))
         self.tcp = [names.route(route) for route in spec.tcp]
         self.tls = [names.route(route) for route in spec.tls]

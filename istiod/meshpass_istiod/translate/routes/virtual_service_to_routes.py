@@ -46,7 +46,7 @@ class RouteBuilder:
                 hosts[alias.host] = self._routed_host(alias, routing)
         authors = {item.host: self._authors_of(item) for item in services if item.host[0] == "*"}
         for host, (virtual_service, routing) in self._named_by_rules_alone(hosts.keys()).items():
-            hosts[host] = virtual_host(f"{host}:{self._port}", (as_domain(host),), routing)
+            hosts[host] = self._serviceless_host(host, virtual_service, routing)
             if host[0] == "*":
                 authors[host] = {virtual_service.namespace}
         hosts.pop("*", None)  # the catch-all has it
@@ -66,8 +66,8 @@ class RouteBuilder:
             if self.virtual_services.for_requests_to(service.host):
                 yield self._virtual_host(service)
         hosts = {item.host for item in services}
-        for host, (_, routing) in self._named_by_rules_alone(hosts).items():
-            yield virtual_host(f"{host}:{self._port}", (as_domain(host),), routing)
+        for host, (virtual_service, routing) in self._named_by_rules_alone(hosts).items():
+            yield self._serviceless_host(host, virtual_service, routing)
 
     def routing_for(self, service: Service) -> Routing | Backend:
         if routing := self._routing_by_rule(service.host):
@@ -92,6 +92,12 @@ class RouteBuilder:
             return self._routed_host(service, self.routing_for(service))
         outbound_service, domain = self._scope.outbound_service(service), self._scope.rules.domain
         return outbound_service.direct_host(self._port, self.source.namespace, domain)
+
+    def _serviceless_host(
+        self, host: str, virtual_service: ResolvedVirtualService, routing: Routing
+    ) -> VirtualHost:
+        dotted = [f"{host}."] if host in virtual_service.dotted_hosts else []
+        return virtual_host(f"{host}:{self._port}", (as_domain(host), *dotted), routing)
 
     def _authors_of(self, service: Service) -> set[str]:
         """Returns the namespaces that decide where the service's requests go."""
