@@ -12,6 +12,7 @@ S = TypeVar("S", bound=Model)
 
 DRY_RUN = "istio.io/dry-run"
 REVISION = "istio.io/rev"
+TRAFFIC_DISTRIBUTION = "networking.istio.io/traffic-distribution"
 
 
 class Key(NamedTuple):
@@ -38,6 +39,7 @@ class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     labels: Labels = {}
     created: float = 0.0
     # All of a WorkloadEntry's. Of a policy: DRY_RUN if true, and REVISION if it is another's.
+    # Of a ServiceEntry: TRAFFIC_DISTRIBUTION.
     annotations: Labels = {}
     is_healthy: bool = True  # of a WorkloadEntry
     status_addresses: tuple[tuple[str, str], ...] = ()  # of a ServiceEntry, each after its host

@@ -16,7 +16,7 @@ from meshpass_istiod.config.conversion import InvalidError, convert, without_nul
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
-from meshpass_istiod.config.resources import DRY_RUN, ConfigResource, Key
+from meshpass_istiod.config.resources import DRY_RUN, TRAFFIC_DISTRIBUTION, ConfigResource, Key
 from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.config.workload_entry import WorkloadEntry
@@ -184,7 +184,7 @@ class Manifest:
             if admits_more:
                 raise InvalidError(finding.path, finding.message)
         if model is ServiceEntry:
-            return self._with_status_addresses(resource)
+            return self._as_service_entry(resource)
         return self._with_health(resource) if model is WorkloadEntry else resource
 
     def _sidecar_limits(self) -> dict[str, Any]:
@@ -210,10 +210,11 @@ class Manifest:
             raise InvalidError((*path, DRY_RUN), 'expected "true" or "false"')
         return _BOOLEANS[value]
 
-    def _with_status_addresses(self, entry: ConfigResource[Model]) -> ConfigResource[Model]:
+    def _as_service_entry(self, entry: ConfigResource[Model]) -> ConfigResource[Model]:
         status = convert(self._content.get("status", {}), _EntryStatus, "status")
         addresses = tuple((item.host, item.value) for item in status.addresses)
-        return msgspec.structs.replace(entry, status_addresses=addresses)
+        kept = {name: x for name, x in self._annotations().items() if name == TRAFFIC_DISTRIBUTION}
+        return msgspec.structs.replace(entry, annotations=kept, status_addresses=addresses)
 
     def _with_health(self, entry: ConfigResource[Model]) -> ConfigResource[Model]:
         annotations = self._annotations()

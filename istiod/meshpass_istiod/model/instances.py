@@ -27,6 +27,7 @@ class Instance(NamedTuple):
     is_ready: bool = True
     weight: int = 1
     uid: str = ""  # only a pod has one
+    node: str = ""
 
     @classmethod
     def of_pod(cls, namespace: str, pod: Pod, locality_of_node: str) -> Self:
@@ -39,6 +40,7 @@ class Instance(NamedTuple):
             has_sidecar=pod.labels.get(_TLS_MODE) == "istio",
             is_ready=pod.is_ready and pod.deleted_at is None,
             uid=pod.uid,
+            node=pod.node,
         )
 
     @classmethod
@@ -67,7 +69,14 @@ class Instance(NamedTuple):
     def endpoint(self, service_port: int, address: str, port: int) -> Endpoint:
         _, labels, locality, *_ = self.workload
         return Endpoint(
-            service_port, address, port, labels, locality, self.weight, self.has_sidecar
+            service_port,
+            address,
+            port,
+            labels,
+            locality,
+            self.weight,
+            self.has_sidecar,
+            node=self.node,
         )
 
 

@@ -9,6 +9,7 @@ from meshpass_istiod.config.common.protocols import PROTOCOLS, Protocol
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic
 from meshpass_istiod.config.names import metadata_warnings
 from meshpass_istiod.config.resources import Key
+from meshpass_istiod.config.resources import TRAFFIC_DISTRIBUTION, Key
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import POD
@@ -18,7 +19,7 @@ from meshpass_istiod.model.kube_addresses import (
     is_port,
     usable_address,
 )
-from meshpass_istiod.model.services import Port, Service, pairs_of
+from meshpass_istiod.model.services import Port, Service, pairs_of, preference_in
 
 _EXPORT_TO = "networking.istio.io/exportTo"
 _STANDARD_PROTOCOLS = {
@@ -32,6 +33,10 @@ _TOPOLOGY = (
     ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),
     ("topology.istio.io/subzone",),
 )
+_WITH_NO_EFFECT = {
+    "externalIPs": [],
+    "sessionAffinity": "None",
+}
 
 
 def warnings_about_service(item: Json) -> Iterator[Diagnostic]:
@@ -53,7 +58,8 @@ def definition_of_service(item: Json, domain: str) -> Definition:
     is_alias = spec.get("type") == "ExternalName"
     key = Key("Service", namespace, name)
     addresses, faults = cluster_addresses(key, spec.get("clusterIPs", ()))
-    exported_to = metadata.get("annotations", {}).get(_EXPORT_TO, "").split(",")
+    annotations = metadata.get("annotations", {})
+    exported_to = annotations.get(_EXPORT_TO, "").split(",")
     service = Service(
         namespace,
         f"{name}.{namespace}.svc.{domain}",
@@ -65,6 +71,10 @@ def definition_of_service(item: Json, domain: str) -> Definition:
         short_name=name,
         alias_for=spec["externalName"].removesuffix(".") if is_alias else "",
         created=datetime.fromisoformat(metadata["creationTimestamp"]).timestamp(),
+        is_node_local=spec.get("internalTrafficPolicy") == "Local",
+        prefers=preference_in(
+            spec.get("trafficDistribution", ""), annotations.get(TRAFFIC_DISTRIBUTION, "")
+        ),
     )
     return Definition(
         key,
@@ -103,6 +113,7 @@ class SliceEndpoint(NamedTuple):
     hostname: str
     is_ready: bool
     is_terminating: bool
+    node: str = ""
 
     @classmethod
     def of(cls, entry: Json, namespace: str) -> Self:
@@ -115,6 +126,7 @@ class SliceEndpoint(NamedTuple):
             entry.get("hostname", ""),
             conditions.get("ready") is not False,
             bool(conditions.get("terminating")),
+            entry.get("nodeName", ""),
         )
 
 

@@ -63,6 +63,7 @@ def _members_in_slices(
                     is_healthy=entry.is_ready or definition.publishes_unready,
                     hostname="" if service.addresses else entry.hostname,
                     is_pods_address=is_own and not service.addresses,
+                    node=instance.node or entry.node,
                 )
                 for port in service.ports
                 if port.name in ports

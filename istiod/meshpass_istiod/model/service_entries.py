@@ -2,12 +2,12 @@
 
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.fields import is_ip, without_final_dot
-from meshpass_istiod.config.resources import ConfigResource
+from meshpass_istiod.config.resources import TRAFFIC_DISTRIBUTION, ConfigResource
 from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.model.allocated_addresses import usable_status_addresses
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import Instance
-from meshpass_istiod.model.services import Port, Service, pairs_of
+from meshpass_istiod.model.services import Port, Service, pairs_of, preference_in
 
 _ALLOCATES = "networking.istio.io/enable-autoallocate-ip"  # a label
 
@@ -43,6 +43,7 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
             spec.subject_alt_names,
             entry_name=entry.key.name,
             created=entry.created,
+            prefers=preference_in(entry.annotations.get(TRAFFIC_DISTRIBUTION, "")),
             is_absolute=f"{host}." in written,
             wants_address=wants_addresses and host[0] != "*" and not is_ip(host),
             status_addresses=usable_status_addresses(in_status.get(host, ())),

@@ -1,7 +1,7 @@
 """The model's values. They are hashable, so that equal ones share what is built from them."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.kinds import SERVICE_ENTRY
@@ -9,6 +9,7 @@ from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.service_entry import Resolution
 
 Pairs = tuple[tuple[str, str], ...]  # labels, sorted
+Preference = Literal["", "zone", "node"]  # where callers should stay, if they can
 ServiceKey = tuple[str, str]  # the namespace and the host
 
 TOPOLOGY_LABELS = (
@@ -16,6 +17,17 @@ TOPOLOGY_LABELS = (
     "topology.kubernetes.io/zone",
     "topology.istio.io/subzone",
 )
+_PREFERENCES: dict[str, Preference] = {
+    "preferclose": "zone",
+    "prefersamezone": "zone",
+    "prefersamenode": "node",
+}
+
+
+def preference_in(*traffic_distributions: str) -> Preference:
+    """Reads the first value that is known."""
+    known = (_PREFERENCES.get(text.lower()) for text in traffic_distributions)
+    return next(filter(None, known), "")
 
 
 def pairs_of(labels: Mapping[str, str]) -> Pairs:
@@ -41,6 +53,7 @@ class Endpoint(NamedTuple):
     is_healthy: bool = True
     hostname: str = ""  # its own name under a headless service
     is_pods_address: bool = False  # said only where callers dial members' own addresses
+    node: str = ""  # the Kubernetes Node that it runs on
 
 
 class Service(NamedTuple):
@@ -64,6 +77,8 @@ class Service(NamedTuple):
     entry_name: str = ""  # of the oldest ServiceEntry that defines it
     created: float = 0.0
     has_lost_addresses: bool = False  # to other namespaces, so having none left claims no port
+    is_node_local: bool = False  # callers get only the endpoints on their own Node
+    prefers: Preference = ""
     is_absolute: bool = False  # its host had a final dot, so a lookup skips the search domains
     wants_address: bool = False  # it is allocated one for the proxies that capture DNS
     status_addresses: tuple[str, ...] = ()  # that Istio allocated to it
@@ -84,6 +99,11 @@ class Service(NamedTuple):
     def seniority(self) -> tuple[bool, float]:
         """Of two that claim a name or an address, the lower owns it."""
         return not self.short_name, self.created
+
+    @property
+    def depends_on_node(self) -> bool:
+        """Whether a caller's Node decides which endpoints it uses."""
+        return self.is_node_local or self.prefers == "node"
 
     @property
     def is_headless(self) -> bool:

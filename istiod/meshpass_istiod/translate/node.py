@@ -69,6 +69,7 @@ class ProxyNode(NamedTuple):
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
     warnings: tuple[Diagnostic, ...] = ()  # about its metadata
     captures_dns: bool = False
+    node_name: str = ""  # of the Kubernetes Node that it runs on
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -120,6 +121,7 @@ class ProxyNode(NamedTuple):
             control_ports=control_ports_in(proxy_config),
             warnings=tuple(node_warnings(metadata)),
             captures_dns=str(metadata.get("DNS_CAPTURE")).lower() in ("true", "t", "1"),
+            node_name=str(metadata.get("NODE_NAME", "")),
         )
 
     @property

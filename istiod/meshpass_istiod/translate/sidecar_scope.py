@@ -33,8 +33,8 @@ class ScopeKey(NamedTuple):
     captures_dns: bool = False  # so its application dials the addresses that istiod allocates
     balances_headless: bool = False  # at a gateway, where no caller has picked a member
 
-    def caller_in(self, locality: str) -> AssignmentKey:
-        return AssignmentKey(locality, self.labels, self.reads_locality_marks)
+    def caller_in(self, locality: str, node: str = "") -> AssignmentKey:
+        return AssignmentKey(locality, self.labels, self.reads_locality_marks, node)
 
 
 class Imports(NamedTuple):

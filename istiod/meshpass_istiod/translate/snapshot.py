@@ -153,7 +153,9 @@ class Snapshot:
         sidecar = NO_SIDECAR if node.is_gateway else self.rules.sidecar_for(workload)
         outbound = self._outbound_for(node, workload, sidecar, collectors)
         yield
-        return outbound, (yield from outbound.building(workload.locality or node.locality))
+        return outbound, (
+            yield from outbound.building(workload.locality or node.locality, node.node_name)
+        )
 
     def view_for(self, node: ProxyNode, workload: Workload) -> View:
         warnings: list[Diagnostic] = []
@@ -206,7 +208,7 @@ class Snapshot:
         authorization_filters = filters_for(
             EffectivePolicy() if node.is_proxyless else effective_policy
         )
-        assignments = outbound.assignments(workload.locality or node.locality)
+        assignments = outbound.assignments(workload.locality or node.locality, node.node_name)
         return View(outbound, tables, authorization_filters, assignments, tuple(warnings))
 
     def _client_cert_header(self, node: ProxyNode) -> tuple[ClientCertHeader, list[Diagnostic]]:
@@ -240,7 +242,7 @@ class Snapshot:
         effective_policy = self.access.effective_policy_of(workload, gateway=ports)
         effective_policy = self._with_authorizer(effective_policy, outbound, warnings)
         warnings += limitations_of(effective_policy, node, has_tcp_port=merged_gateway.has_tcp_port)
-        assignments = outbound.assignments(workload.locality or node.locality)
+        assignments = outbound.assignments(workload.locality or node.locality, node.node_name)
         warnings += dict.fromkeys(merged_gateway.ownership.losses)
         return View(
             outbound,

@@ -125,21 +125,21 @@ def test_the_injectors_templates_and_values():
 def test_kubernetes_own_objects():
     misplaced, spread = deployment(), service("api")
     misplaced["metadata"]["annotations"] = {"sidecar.istio.io/inject": "false"}
-    spread["metadata"]["annotations"] = {"networking.istio.io/traffic-distribution": "PreferClose"}
+    spread["metadata"]["annotations"] = {"alpha.istio.io/canonical-serviceaccounts": "api"}
     ingress = core("Ingress", "a", "shop", spec={"ingressClassName": "istio"})
 
     assert_says(
         lines(
             *(misplaced, spread, ingress | {"apiVersion": "networking.k8s.io/v1"}),
-            service("web", internalTrafficPolicy="Local"),
+            service("web", sessionAffinity="ClientIP"),
             service("odd", ports=[{"port": "http"}]),
             core("Namespace", "a", None, {"istio.io/dataplane-mode": "ambient"}),
             core("Namespace", "b", None, {"istio.io/dataplane-mode": "none"}),
         ),
         ("warning", "it belongs under spec.template.metadata"),
-        ("warning", "traffic-distribution"),
+        ("warning", "canonical-serviceaccounts"),
         ("error", "an Ingress is not served"),
-        ("warning", "spec.internalTrafficPolicy: not supported"),
+        ("warning", "spec.sessionAffinity: not supported"),
         ("warning", "spec.ports[0].port", "not checked further"),
         ("error", "Namespace a:", "ambient"),
     )

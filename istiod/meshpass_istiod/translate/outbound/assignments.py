@@ -14,11 +14,11 @@ class Assignments:
     """The EDS resources of one scope for the proxies of one locality, built on first use."""
 
     def __init__(
-        self, scope: SidecarScope, catalog: Catalog, locality: str, *, is_proxyless: bool
+        self, scope: SidecarScope, catalog: Catalog, locality: str, node: str, *, is_proxyless: bool
     ) -> None:
         self._scope = scope
         self._catalog = catalog
-        self._caller = scope.scope_key.caller_in(locality)
+        self._caller = scope.scope_key.caller_in(locality, node)
         self._is_proxyless = is_proxyless
         self._table: Table | None = None
         self.is_prepared = False  # each service's resources are in the caches

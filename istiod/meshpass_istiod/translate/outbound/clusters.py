@@ -22,6 +22,8 @@ _NO_LIMITS = ConnectionPool()
 # What one cluster is for: a port, a subset's name, its policy and its endpoints.
 Target = tuple[Port, str, TrafficPolicy, list[Endpoint]]
 
+_BY_PREFERENCE = LocalityLbSetting()  # stands for a service's own traffic distribution
+
 
 class AssignmentKey(NamedTuple):
     """All of a proxy that its endpoints depend on. It has no namespace, so many share one."""
@@ -29,6 +31,7 @@ class AssignmentKey(NamedTuple):
     locality: str
     labels: Pairs
     reads_locality_marks: bool
+    node: str = ""
 
 
 def clusters_of(
@@ -53,10 +56,12 @@ def assignments_of(
     """Builds an assignment for each of the service's EDS clusters, even one with no endpoints."""
     if service.resolution != "STATIC":
         return []
+    if service.is_node_local:
+        endpoints = tuple(item for item in endpoints if item.node == caller.node)
     return [
         assignment(
             cluster_name(service.host, port.number, subset),
-            _hosts(rules, service, policy, members, caller.locality, caller.labels),
+            _hosts(rules, service, policy, members, caller),
             caller.reads_locality_marks,
         )
         for port, subset, policy, members in _targets(destination, service, endpoints)
@@ -116,7 +121,7 @@ def _eds_cluster(
     revoked: frozenset[str],
 ) -> Resource:
     """Builds an EDS cluster. As most clusters are EDS, they are cached before planning."""
-    setting = _locality_setting(mesh, policy)
+    setting = _locality_setting(mesh, policy, service)
     fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
     weighs_localities = setting.enabled and bool(setting.distribute or fails_over)
     settings = ClusterSettings(
@@ -203,8 +208,7 @@ def _hosts(
     service: Service,
     policy: TrafficPolicy,
     members: list[Endpoint],
-    locality: str | None = None,  # None for a cluster, which proxies of all localities share
-    labels: Pairs = (),  # the proxy's
+    caller: AssignmentKey | None = None,  # None for a cluster, which all proxies share
 ) -> tuple[LbEndpoint, ...]:
     if policy.tls and not policy.tls.is_usable:
         return ()
@@ -223,17 +227,22 @@ def _hosts(
         )
         for item in members
     ]
-    setting = _locality_setting(rules.destination_rules.defaults, policy)
-    if locality is None or not setting.enabled:
+    setting = _locality_setting(rules.destination_rules.defaults, policy, service)
+    if caller is None or not setting.enabled:
         return tuple(hosts)
     if setting.distribute:
-        hosts = localities.distributed(hosts, setting.distribute, locality)
+        return tuple(localities.distributed(hosts, setting.distribute, caller.locality))
+    if setting is _BY_PREFERENCE:
+        ranks = localities.preferred(members, service.prefers, caller.locality, caller.node)
     elif outliers:
-        ranks = localities.priorities(members, setting, locality, labels)
-        hosts = [host._replace(priority=rank) for host, rank in zip(hosts, ranks, strict=True)]
-    return tuple(hosts)
+        ranks = localities.priorities(members, setting, caller.locality, caller.labels)
+    else:
+        return tuple(hosts)
+    return tuple(host._replace(priority=rank) for host, rank in zip(hosts, ranks, strict=True))
 
 
-def _locality_setting(mesh: MeshDefaults, policy: TrafficPolicy) -> LocalityLbSetting:
+def _locality_setting(
+    mesh: MeshDefaults, policy: TrafficPolicy, service: Service
+) -> LocalityLbSetting:
     own = policy.load_balancer.locality_lb_setting if policy.load_balancer else None
-    return own or mesh.locality
+    return own or (_BY_PREFERENCE if service.prefers else mesh.locality)

@@ -10,7 +10,7 @@ from meshpass_istiod.config.destination_rule.balancing import (
     LocalityLbSetting,
 )
 from meshpass_istiod.ir.clusters import LbEndpoint, Locality, parts_of
-from meshpass_istiod.model.services import TOPOLOGY_LABELS, Endpoint, Pairs
+from meshpass_istiod.model.services import TOPOLOGY_LABELS, Endpoint, Pairs, Preference
 
 
 def distributed(
@@ -54,6 +54,24 @@ def priorities(
         )
         for item in endpoints
     ]
+    return _without_gaps(ranks)
+
+
+def preferred(
+    endpoints: Sequence[Endpoint], preference: Preference, locality: str, node: str
+) -> list[int]:
+    """Returns each endpoint's priority under a Service's traffic distribution."""
+    depth = 4 if preference == "node" else 2
+    here = (*parts_of(locality), node)[:depth]
+
+    def differences(item: Endpoint) -> tuple[bool, ...]:
+        there = (*parts_of(item.locality), item.node)
+        return tuple(here[:length] != there[:length] for length in range(1, depth + 1))
+
+    return _without_gaps([*map(differences, endpoints)])
+
+
+def _without_gaps(ranks: Sequence[tuple[int, ...]]) -> list[int]:
     places = {rank: place for place, rank in enumerate(sorted(set(ranks)))}
     return [places[rank] for rank in ranks]
 

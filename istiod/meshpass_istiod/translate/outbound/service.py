@@ -53,6 +53,8 @@ class OutboundService:
             self._endpoints, self._assignments = endpoints, {}
             self._endpoint_ports = _ports_of(endpoints)
         closed = _among(closed, self._endpoint_ports)
+        if caller.node and not self.service.depends_on_node:
+            caller = caller._replace(node="")
         if (found := self._assignments.get((caller, closed))) is None:
             usable = _avoiding(closed, endpoints) if closed else endpoints
             found = assignments_of(self._rules, self._destination, self.service, usable, caller)

@@ -58,17 +58,18 @@ class OutboundView:
             self._tables |= {url: table_of(found) for url, found in self._build(type_url).items()}
         return self._tables.get(type_url, EMPTY)
 
-    def assignments(self, locality: str) -> Assignments:
+    def assignments(self, locality: str, node: str = "") -> Assignments:
+        node = node if self._depends_on_node else ""  # or all of a locality's proxies share them
         return self._assignments.get(
-            locality,
+            (locality, node),
             lambda: Assignments(
-                self.scope, self._catalog, locality, is_proxyless=self._is_proxyless
+                self.scope, self._catalog, locality, node, is_proxyless=self._is_proxyless
             ),
         )
 
-    def building(self, locality: str) -> Steps[Assignments]:
+    def building(self, locality: str, node: str = "") -> Steps[Assignments]:
         """Builds, a service or a port at a time, what the tables will then find in the caches."""
-        assignments = self.assignments(locality)
+        assignments = self.assignments(locality, node)
         for host in () if assignments.is_prepared else list(self.services):
             assignments.of_service(service := self.services[host])
             if not self._is_proxyless:
@@ -114,6 +115,10 @@ class OutboundView:
         old = self._tables[type_urls.CLUSTER].resources
         if new := {item.name: item for item in clusters if old.get(item.name) is not item}:
             self._tables[type_urls.CLUSTER] = Table(old | new)
+
+    @cached_property
+    def _depends_on_node(self) -> bool:
+        return any(item.depends_on_node for item in self.services.values())
 
     @cached_property
     def _listeners(self) -> OutboundListeners | None:
