@@ -70,7 +70,7 @@ def virtual_inbound(
         chains += _filter_chains(port, options, f"inbound_{name}", match)
     inspectors = [
         inspector | {"filter_disabled": _ports_without(is_needed, ports, other_ports)}
-        for inspector, is_needed in _INSPECTORS
+        for inspector, is_needed in _SHARED_INSPECTORS
         if any(map(is_needed, (*ports, other_ports)))
     ]
     return filters.listener(
@@ -95,8 +95,16 @@ def _is_sniffed(port: ServedPort) -> bool:
     return port.protocol is Protocol.SNIFFED
 
 
+def _tolerates_sniffing(port: ServedPort) -> bool:
+    """The inspector would wait for the end of a line, which opaque bytes may never have."""
+    return port.protocol is not Protocol.TCP
+
+
 # An inspector waits for the caller's first bytes, which never come if the server speaks first.
 _INSPECTORS = ((filters.TLS_INSPECTOR, _may_see_mtls), (filters.HTTP_INSPECTOR, _is_sniffed))
+# Envoy drains a whole listener when its inspectors change. So on the listener that all ports
+# share, a port that gets a Service keeps the HTTP inspector wherever that does no harm.
+_SHARED_INSPECTORS = (_INSPECTORS[0], (filters.HTTP_INSPECTOR, _tolerates_sniffing))
 
 
 def _ports_without(
