@@ -3,6 +3,7 @@
 from tests.istiod.check.checking import assert_says, istiod, lines, mesh_map, rule
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.outbound.rules import endpoint, entry, policy
+from tests.support import manifests
 from tests.support.cluster import core, service
 
 SETTINGS = mesh_map(
@@ -32,6 +33,15 @@ def test_settings_that_change_their_meaning_are_named_until_the_upgrade():
         ("warning", "DestinationRule shop/web", "must name a.test"),
     )
     assert under("0.1.0", mesh_map()) == under("0.2.0", SETTINGS, RULE) == []
+
+
+def test_tcp_entries_that_nothing_tells_apart_are_named():
+    spec = {"workloadSelector": None, "resolution": "DNS"}
+    entries = [manifests.service(name, 5432, "TCP", **spec) for name in ("one", "two")]
+
+    assert_says(
+        under("0.1.0", mesh_map(), *entries), ("warning", "shop/one", "port 5432", "is refused")
+    )
 
 
 def test_pods_with_unknown_readers_of_their_files_are_named():

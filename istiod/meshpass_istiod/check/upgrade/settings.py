@@ -14,6 +14,10 @@ from meshpass_istiod.config.mesh.providers import ExtensionProvider
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader, ProxyHeaders
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER
+from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.outbound.unaddressed import candidates_by_port, settle
+from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 
 EARLIER_VERSION = "0.1.0"
 
@@ -29,6 +33,7 @@ def upgrade_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
             text = f"discoverySelectors hide its namespace, but it applies {_AFTER}"
             yield mesh.items[sidecar.key].problem(Code.UPGRADE_CHANGE, (), text)
     yield from _endpoints_with_no_host(mesh)
+    yield from _refused_ports(mesh)
     for rule in mesh.config.all(DestinationRule):
         for tls in dict.fromkeys(policy.tls for policy in rule.spec.policies() if policy.tls):
             if tls.uses_own_certificates and tls.ca_certificates and not tls.subject_alt_names:
@@ -49,6 +54,24 @@ def _endpoints_with_no_host(mesh: CheckedMesh) -> Iterator[Diagnostic]:
                     ("spec", "ingress", index, "defaultEndpoint"),
                     f"this means the pod's address, and not loopback, {_AFTER}",
                     f"if the application listens only on loopback, write 127.0.0.1{endpoint}",
+                )
+
+
+def _refused_ports(mesh: CheckedMesh) -> Iterator[Diagnostic]:
+    """Looks at each entry as the callers in its own namespace see it."""
+    entries = (item for item in mesh.catalog.services.values() if not item.short_name)
+    for namespace in sorted({item.namespace for item in entries if not item.addresses}):
+        sidecar = mesh.rules.sidecar_for(Workload(namespace, ())).spec
+        scope_key = ScopeKey(namespace, (), captured=True, ip_versions=(4,))
+        scope = SidecarScope(scope_key, sidecar, mesh.rules, mesh.directory)
+        for port, candidates in candidates_by_port(scope).items():
+            first, (upstream, _) = candidates[0].service, settle(scope, port, candidates)
+            if first.namespace == namespace and upstream.clusters[0][0] == BLACK_HOLE_CLUSTER:
+                yield mesh.items[first.source].problem(
+                    Code.UPGRADE_CHANGE,
+                    ("spec",),
+                    f"several hosts have no address on port {port}, so its TCP is refused {_AFTER}",
+                    "give them addresses, or turn on DNS capture for their callers",
                 )
 
 

@@ -7,9 +7,11 @@ would send it the others' data and credentials.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER, PASSTHROUGH_CLUSTER
 from meshpass_istiod.ir.listeners import TcpUpstream
 from meshpass_istiod.model.services import Service, cluster_name
+from meshpass_istiod.translate.routes.route_tables import opaque_routes, tcp_upstream
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 
 
@@ -18,6 +20,21 @@ class TcpCandidate(NamedTuple):
 
     service: Service
     upstream: TcpUpstream
+
+
+def candidates_by_port(scope: SidecarScope) -> dict[int, list[TcpCandidate]]:
+    """Lists a scope's entries that have no address, without planning any listener."""
+    found: dict[int, list[TcpCandidate]] = {}
+    imports = scope.imports[-1]
+    for service in imports.services.values():
+        if service.short_name or service.addresses or service.dialled_members:
+            continue
+        for port in service.ports:
+            if port.protocol in (Protocol.TCP, Protocol.SNIFFED):
+                route = opaque_routes(scope, imports, service, port.number)[-1]
+                candidate = TcpCandidate(service, tcp_upstream(scope, route.clusters))
+                found.setdefault(port.number, []).append(candidate)
+    return found
 
 
 def settle(
