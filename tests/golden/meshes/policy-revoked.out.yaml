@@ -341,14 +341,9 @@ api.shop:
           '@type': envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
       - name: envoy.filters.listener.http_inspector
         filter_disabled:
-          or_match:
-            rules:
-            - destination_port_range:
-                end: 15007
-                start: 15006
-            - destination_port_range:
-                end: 8081
-                start: 8080
+          destination_port_range:
+            end: 15007
+            start: 15006
         typed_config:
           '@type': envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
       listener_filters_timeout: 0s

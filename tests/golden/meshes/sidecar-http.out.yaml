@@ -385,13 +385,11 @@ api.shop:
             upgrade_configs:
             - upgrade_type: websocket
             use_remote_address: true
-      listener_filters:
-      - &f03fb5
-        name: envoy.filters.listener.original_dst
+      listener_filters: &fa3481
+      - name: envoy.filters.listener.original_dst
         typed_config:
           '@type': envoy.extensions.filters.listener.original_dst.v3.OriginalDst
-      - &13335e
-        name: envoy.filters.listener.tls_inspector
+      - name: envoy.filters.listener.tls_inspector
         filter_disabled:
           destination_port_range:
             end: 15007
@@ -400,14 +398,9 @@ api.shop:
           '@type': envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
       - name: envoy.filters.listener.http_inspector
         filter_disabled:
-          or_match:
-            rules:
-            - destination_port_range:
-                end: 15007
-                start: 15006
-            - destination_port_range:
-                end: 8081
-                start: 8080
+          destination_port_range:
+            end: 15007
+            start: 15006
         typed_config:
           '@type': envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
       listener_filters_timeout: 0s
@@ -637,16 +630,7 @@ web.shop:
       - *333db0
       - *378f93
       - *c257ba
-      listener_filters:
-      - *f03fb5
-      - *13335e
-      - name: envoy.filters.listener.http_inspector
-        filter_disabled:
-          destination_port_range:
-            end: 15007
-            start: 15006
-        typed_config:
-          '@type': envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
+      listener_filters: *fa3481
       listener_filters_timeout: 0s
       traffic_direction: INBOUND
     virtualOutbound: *78c1ec

@@ -624,15 +624,6 @@ api.shop:
                 end: 15007
                 start: 15006
             - destination_port_range:
-                end: 81
-                start: 80
-            - destination_port_range:
-                end: 82
-                start: 81
-            - destination_port_range:
-                end: 83
-                start: 82
-            - destination_port_range:
                 end: 84
                 start: 83
         typed_config:
