@@ -31,7 +31,6 @@ class ScopeKey(NamedTuple):
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
     is_gateway: bool = False
     captures_dns: bool = False  # so its application dials the addresses that istiod allocates
-    balances_headless: bool = False  # at a gateway, where no caller has picked a member
 
     def caller_in(self, locality: str, node: str = "") -> AssignmentKey:
         return AssignmentKey(locality, self.labels, self.reads_locality_marks, node)
@@ -119,7 +118,8 @@ class SidecarScope:
 
     def _find_outbound_service(self, service: Service) -> OutboundService:
         destination = self.rules.destination_rules.destination(self.scope_key, service)
-        if self.scope_key.balances_headless and service.resolution == "NONE":
+        if self.scope_key.is_gateway and service.resolution == "NONE":
+            # No caller of a gateway has picked a member, so it balances over them.
             service = service._replace(resolution="STATIC", members=(), target_ports=())
         return shared_outbound_service(service, destination, self.rules.connections)
 

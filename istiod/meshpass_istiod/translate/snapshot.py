@@ -290,7 +290,6 @@ class Snapshot:
             node.control_ports,
             node.is_gateway,
             captures_dns=node.captures_dns and node.captured and not node.is_proxyless,
-            balances_headless=node.is_gateway,
         )
 
         def make() -> OutboundView:

@@ -47,7 +47,7 @@ class Assignments:
         scope, endpoints = self._scope, self._catalog.endpoints_of(service.key)
         if self._is_proxyless:
             return proxyless.client_assignments(scope, service, endpoints, self._caller)
-        if scope.scope_key.balances_headless and service.resolution == "NONE":
+        if scope.scope_key.is_gateway and service.resolution == "NONE":
             # A headless Service lists each of a pod's addresses, of either IP version.
             versions = scope.scope_key.ip_versions
             endpoints = tuple(x for x in endpoints if (6 if ":" in x.address else 4) in versions)
