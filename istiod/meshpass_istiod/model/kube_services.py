@@ -8,7 +8,6 @@ from meshpass._internal.compatibility import names
 from meshpass_istiod.config.common.protocols import PROTOCOLS, Protocol
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic
 from meshpass_istiod.config.names import metadata_warnings
-from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.resources import TRAFFIC_DISTRIBUTION, Key
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
@@ -33,10 +32,6 @@ _TOPOLOGY = (
     ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"),
     ("topology.istio.io/subzone",),
 )
-_WITH_NO_EFFECT = {
-    "externalIPs": [],
-    "sessionAffinity": "None",
-}
 
 
 def warnings_about_service(item: Json) -> Iterator[Diagnostic]:

@@ -15,27 +15,6 @@ from meshpass_istiod.config.diagnostics import (
 from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GATEWAY_API_REFUSAL
 from meshpass_istiod.config.names import is_istios, label_problems
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.suggestions import did_you_mean
-
-_AMBIENT = (Code.UNSUPPORTED_FEATURE, "ambient mode is not supported", "give its pods sidecars")
-_LABELS = {
-    "istio.io/dataplane-mode": _AMBIENT,
-    "istio.io/use-waypoint": _AMBIENT,
-    "istio/multiCluster": (Code.UNSUPPORTED_FEATURE, "a mesh across clusters is not supported", ""),
-    "topology.istio.io/network": (
-        Code.UNSUPPORTED_FIELD,
-        "a mesh across networks is not supported",
-        "",
-    ),
-    "istio.io/persistent-session": (Code.UNSUPPORTED_FIELD, NO_EFFECT, "use consistentHash"),
-    "istio.io/persistent-session-header": (Code.UNSUPPORTED_FIELD, NO_EFFECT, "use consistentHash"),
-}
-_OFF = ("none", "false", "")
-_ON_SERVICES = (
-    "networking.istio.io/exportTo",
-    "networking.istio.io/traffic-distribution",
-    "galley.istio.io/analyze-suppress",
-)
 
 
 def unsupported_problems(
