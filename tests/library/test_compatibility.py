@@ -14,12 +14,14 @@ from meshpass_istiod.config.conversion import InvalidError, convert
 from meshpass_istiod.config.mesh.settings import ProxyDefaults, parse_mesh_config
 from meshpass_istiod.config.names import annotations_of, node_warnings
 from meshpass_istiod.config.telemetry.spec import TracingDefaults
+from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.sources.parsing import parse_cluster_object
 from meshpass_istiod.variables import VARIABLES as ISTIOD_VARIABLES
 from scripts.compatibility_page import models
 from tests.docs.pages import ROOT
 from tests.istiod.check.checking import assert_says, deployment, istiod, lines, route
 from tests.support.cluster import service
+from tests.support.manifests import manifest
 
 FIELDS = sections("resources")["fields"]
 # The agent's part of the table has the fields of these two.
@@ -107,6 +109,19 @@ def test_the_metadata_that_istiod_reads_is_honoured():
     read = set(re.findall(r'metadata\.get\("(\w+)"', source))
 
     assert {"NAMESPACE"} <= read <= honoured(names("istiod", "metadata"))
+
+
+def test_the_agent_reads_only_its_own_part():
+    source = source_of("agent", "meshpass")
+
+    assert set(re.findall(r'\b(?:names|sections)\("(\w+)"', source)) == {"agent"}
+
+
+def test_the_newer_locality_label_wins():
+    given = manifest("WorkloadEntry", "vm", address="10.0.0.1")
+    given["spec"]["labels"] = {"istio-locality": "a.b", "topology.istio.io/locality": "c.d"}
+
+    assert Instance.of_entry(parse_cluster_object(given).resource).workload.locality == "c/d"
 
 
 def test_a_rows_values_and_note():

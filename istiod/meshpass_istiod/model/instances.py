@@ -82,7 +82,7 @@ class Instance(NamedTuple):
 
 def _labelled_locality(labels: Mapping[str, str]) -> str:
     """A label in Kubernetes cannot hold a slash, so dots stand in."""
-    text = labels.get("istio-locality", "")
+    text = labels.get("topology.istio.io/locality") or labels.get("istio-locality", "")
     return text if "/" in text else text.replace(".", "/")
 
 
