@@ -2,6 +2,7 @@
 
 import os
 import stat
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,11 +27,23 @@ def read_file(path: Path, limit: int) -> bytes:
     return content
 
 
+class NotUtf8Error(MeshpassError):
+    """A file is in another encoding. `line` has the first byte that shows it."""
+
+    def __init__(self, source: object, error: UnicodeDecodeError) -> None:
+        self.line = error.object.count(b"\n", 0, error.start) + 1
+        is_utf16 = error.object[error.start : error.start + 2] in (BOM_UTF16_LE, BOM_UTF16_BE)
+        cause = "is in UTF-16" if is_utf16 else "has a character in another encoding"
+        super().__init__(
+            f"{source} is not UTF-8 text: line {self.line} {cause}", "Save it as UTF-8."
+        )
+
+
 def decode_text(content: bytes, source: object) -> str:
     try:
         return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise MeshpassError(f"{source} is not UTF-8 text", "Save it as UTF-8.") from None
+    except UnicodeDecodeError as error:
+        raise NotUtf8Error(source, error) from None
 
 
 def read_text(path: Path, limit: int) -> str:

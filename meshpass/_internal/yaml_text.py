@@ -1,77 +1,39 @@
-"""YAML, and so JSON, read within limits and with the line of every field at hand."""
+"""Reads YAML and JSON as kubectl does, from a file, an annotation or a ConfigMap."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import re
+from typing import Any
 
 import yaml
 
+from meshpass._internal.document_tree import Document, Node, ParseError, RefusedError, TreeBuilder
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.json_text import leading_objects
+from meshpass._internal.yaml_schema import TAG, plain_value, tagged_value, unsupported_tag
 
-MAX_DEPTH = 64
-MAX_ALIASED_VALUES = 1_000_000
-_CHARACTERS_PER_VALUE = 64  # a long text counts as several
-_LONGEST_NUMBER = 300  # Python can neither print nor make a float of one that is far longer
-_YAML_TAG = "tag:yaml.org,2002:"
+_COLLECTION_TAGS = (None, "!", f"{TAG}map", f"{TAG}seq", f"{TAG}set")
 _FALSE_SPACES = {"\t": "a tab", "\xa0": "a no-break space"}
+_TEMPLATE = re.compile(r"(^\s*|[:-]\s+)\{\{")
+_BARE_STAR = re.compile(r"(^\s*|[:-]\s+|[\[,]\s*)\*(?![\w-]+\s*($|[,\]}#]))")  # and no alias
+_LOOKS_LIKE_JSON = re.compile(r'\s*\{\s*"')
+# kubectl splits a file at `---` before it parses, so it needs no space before a comment.
+_LOOSE_SEPARATOR = re.compile(r"---(?<![^\n]---)(?:[^\S\r\n]+(?=[#\r\n])|(?=#))")
+
+# kubectl takes "it\'s" and [2001:db8::], and libyaml does not. So a private-use character is put
+# after each such backslash or colon, and is taken out of the scalars again.
+_FILLER, _ESCAPED_FILLER = "\U0010fffd", "U0010FFFD"
+_ESCAPED_QUOTE = re.compile(r"(\\\\)|\\(?=')")
+_FINAL_COLON = re.compile(r""":(?<=[^\s"']:)(?=[,\]}])""")
 
 
-class InvalidYamlError(MeshpassError):
-    """A text is not valid YAML. `line` is 0 if the parser does not say where."""
-
-    def __init__(self, source: object, line: int, problem: str) -> None:
-        self.line, self.reason = line, f"not valid YAML: {problem}"
-        super().__init__(f"{source}:{line}: {self.reason}" if line else f"{source}: {self.reason}")
-
-
-class YamlDocument(NamedTuple):
-    content: Any
-    node: yaml.Node
-
-    def line_of(self, path: Sequence[str | int] = ()) -> int:
-        """The line of the field at `path`, or of its nearest parent that is present."""
-        node = self.node
-        line: int = node.start_mark.line
-        for step in path:
-            found = next((pair for name, pair in _children(node) if name == str(step)), None)
-            if found is None:
-                break
-            line, node = found[0].start_mark.line, found[1]
-        return line + 1
-
-    def forget_lines(self) -> None:
-        """Frees the tree node by node. Freed at once, a large one would hold up every thread."""
-        nodes: list[Any] = [self.node]
-        while nodes:
-            if isinstance(node := nodes.pop(), tuple):
-                nodes += node
-            elif isinstance(node.value, list):
-                nodes += node.value
-                node.value = []
-
-
-def parse_documents(text: str, source: object) -> list[YamlDocument]:
-    """Every document that is not empty."""
-    try:
-        _check_limits(text)
-        documents = []
-        for node in yaml.compose_all(text, yaml.CSafeLoader):
-            _check_values(node)
-            content = yaml.constructor.SafeConstructor().construct_document(node)
-            if content is not None:
-                documents.append(YamlDocument(content, node))
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = f"{error.problem}{_unseen_cause(text, line)}"
-        raise InvalidYamlError(source, line, problem) from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
-        # A scalar that its tag cannot hold, such as the date 2026-02-31, raises a built-in error.
-        raise InvalidYamlError(source, 0, str(error)) from None
-    return documents
+def parse_documents(text: str, source: object) -> list[Document]:
+    """Every document in a file of resources that is not empty."""
+    # kubectl ends the last line, which shows in a block of text that ends the file.
+    return _parse(text if text.endswith("\n") else f"{text}\n", source)
 
 
 def parse_mapping(text: str, source: object) -> dict[str, Any]:
     """A file of settings: one mapping, or nothing."""
-    match [document.content for document in parse_documents(text, source)]:
+    match [document.content for document in _parse(text, source)]:
         case []:
             return {}
         case [dict() as mapping]:
@@ -80,71 +42,106 @@ def parse_mapping(text: str, source: object) -> dict[str, Any]:
             raise MeshpassError(f"{source} must be one YAML mapping, with lines of 'name: value'")
 
 
-def _unseen_cause(text: str, line: int) -> str:
-    """What an editor shows as a space. The parser may stumble only on the line after it."""
-    for number, content in enumerate(text.split("\n", line)[:line], 1):
-        for character, name in _FALSE_SPACES.items():
-            if number >= line - 1 and character in content:
-                return f" (line {number} has {name}; use plain spaces)"
-    return ""
+def to_yaml(content: object) -> str:
+    """Writes YAML that reads back the same. PyYAML alone would not quote the text 1e3 or y."""
+
+    class Dumper(yaml.SafeDumper):
+        def represent_text(self, text: str) -> yaml.ScalarNode:
+            try:
+                style = None if plain_value(0, text) == text else "'"
+            except RefusedError:
+                style = "'"
+            return self.represent_scalar(f"{TAG}str", text, style)
+
+    Dumper.add_representer(str, Dumper.represent_text)
+    return yaml.dump(content, Dumper=Dumper)
 
 
-def _check_limits(text: str) -> None:
-    """Runs on the flat event stream, as building a tree is what depth and aliases would break."""
-    anchors: dict[str | None, tuple[int, int]] = {}  # the size and height of what each one names
-    parents: list[tuple[str | None, int, int]] = []
-    size = height = aliased = 0  # of the collection being read, so far
+def _parse(text: str, source: object) -> list[Document]:
+    documents, end, json_error = leading_objects(text, source)
+    if not json_error:
+        return documents
+    if len(documents) > 1:
+        raise json_error
+    # YAML may start with a brace too, and may follow one JSON object.
+    rest = "\n" * text.count("\n", 0, end) + text[end:]
+    try:
+        return documents + _parse_yaml(rest, source)
+    except ParseError:
+        if not _LOOKS_LIKE_JSON.match(text) or "\n---" in rest:
+            raise
+        raise json_error from None
+
+
+def _parse_yaml(text: str, source: object) -> list[Document]:
+    # Files that were joined may each start with a byte order mark.
+    text = _LOOSE_SEPARATOR.sub("--- ", text.replace("\n\ufeff", "\n"))
+    filled = text
+    if _FILLER not in text and _ESCAPED_FILLER not in text:
+        filled = _FINAL_COLON.sub(f":{_FILLER}", text)
+        if "\\'" in text:
+            filled = _ESCAPED_QUOTE.sub(lambda found: found[1] or f"\\{_ESCAPED_FILLER}", filled)
+    try:
+        return _build(filled, is_filled=len(filled) > len(text))
+    except RefusedError as error:
+        line, problem = error.line, error.problem
+    except yaml.MarkedYAMLError as error:
+        line, problem = error.problem_mark.line + 1 if error.problem_mark else 1, str(error.problem)
+    except yaml.reader.ReaderError as error:
+        line = filled.encode().count(b"\n", 0, error.position) + 1
+        problem = f"the control character U+{error.character:04X} is not allowed"
+        if "\0" in text[:2]:
+            problem += " (this looks like UTF-16; save it as UTF-8)"
+    except UnicodeEncodeError as error:  # an environment variable may hold any bytes
+        line, problem = filled.count("\n", 0, error.start) + 1, "this is not UTF-8 text"
+    raise ParseError(source, line, f"{problem}{_likely_cause(text, line)}")
+
+
+def _build(text: str, *, is_filled: bool) -> list[Document]:
+    builder = TreeBuilder()
+    anchors: dict[str | None, Node] = {}
+    open_anchors: list[str | None] = []
+    event: Any
     for event in yaml.parse(text, yaml.CSafeLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.ScalarEvent):
+            typed = _without_fillers(event.value) if is_filled else event.value
+            if event.tag:
+                value = tagged_value(line, typed, event.tag)
+            else:
+                value = typed if event.style else plain_value(line, typed)
+            anchors[event.anchor] = builder.scalar(line, value, typed)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            if event.tag not in _COLLECTION_TAGS:
+                raise unsupported_tag(line, str(event.tag))
             anchors.pop(event.anchor, None)
-            parents.append((event.anchor, size, height))
-            size = height = 0
+            open_anchors.append(event.anchor)
+            builder.begin(line, is_mapping=isinstance(event, yaml.MappingStartEvent))
         elif isinstance(event, yaml.CollectionEndEvent):
-            finished = (size + 1, height + 1)
-            anchor, size, height = parents.pop()
-            anchors[anchor] = finished
-            size, height = size + finished[0], max(height, finished[1])
-        elif isinstance(event, yaml.ScalarEvent):
-            values = 1 + len(event.value) // _CHARACTERS_PER_VALUE
-            anchors[event.anchor] = (values, 0)
-            size += values
+            anchors[open_anchors.pop()] = builder.end()
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
-                raise _refusal(f"*{event.anchor} is undefined, or inside itself", event)
-            named_size, named_height = anchors[event.anchor]
-            size, height = size + named_size, max(height, named_height)
-            aliased += named_size
-        if len(parents) + height > MAX_DEPTH:
-            raise _refusal(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
-        if aliased > MAX_ALIASED_VALUES:
-            raise _refusal(f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values", event)
+                raise RefusedError(line, f"*{event.anchor} is undefined, or inside itself")
+            builder.alias(line, anchors[event.anchor])
+        elif isinstance(event, yaml.DocumentEndEvent):
+            anchors.clear()
+    return builder.documents
 
 
-def _check_values(node: yaml.Node) -> None:
-    kind = node.tag.removeprefix(_YAML_TAG)
-    if kind in ("omap", "pairs"):
-        raise _refusal(f"!!{kind} is not supported", node)
-    if kind in ("int", "float") and len(node.value) > _LONGEST_NUMBER:
-        raise _refusal(f"a number of over {_LONGEST_NUMBER} characters; put it in quotes", node)
-    seen = set()
-    for name, (key, value) in _children(node):
-        # PyYAML would keep the last of two in silence, as when a '---' is left out.
-        if name in seen and name != "<<":
-            raise _refusal(f"'{name}' is given twice", key)
-        seen.add(name)
-        if key is not value:
-            _check_values(key)
-        _check_values(value)
+def _without_fillers(typed: str) -> str:
+    return typed.replace(_FILLER, "").replace(f"\\{_ESCAPED_FILLER}", "\\")
 
 
-def _children(node: yaml.Node) -> Iterator[tuple[str, tuple[yaml.Node, yaml.Node]]]:
-    if isinstance(node, yaml.MappingNode):
-        for key, value in node.value:
-            yield key.value if isinstance(key, yaml.ScalarNode) else str(id(key)), (key, value)
-    elif isinstance(node, yaml.SequenceNode):
-        for index, item in enumerate(node.value):
-            yield str(index), (item, item)
-
-
-def _refusal(problem: str, where: Any) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=where.start_mark)
+def _likely_cause(text: str, line: int) -> str:
+    """The parser may stumble only on the line after the cause."""
+    nearby = list(enumerate(text.split("\n", line)[:line], 1))[-2:]
+    for number, content in reversed(nearby):
+        if _TEMPLATE.search(content):
+            return f" (line {number} has a template's {{{{ }}}}; render the template first)"
+        if _BARE_STAR.search(content):
+            return f" (line {number} has a value that starts with *; put it in quotes)"
+    for number, content in nearby:
+        for character, name in _FALSE_SPACES.items():
+            if character in content:
+                return f" (line {number} has {name}; use plain spaces)"
+    return ""

@@ -133,6 +133,7 @@ def test_a_node_is_served_or_refused(fields):
     damaged(
         b"a: &a {b: [1, 0x1f, 1:30, .inf], c: !!binary YQ==}\n<<: *a\nd: 2026-01-01 1:02:03 +1\n",
         b"? [a]\n: !!set {a}\n---\n- !!omap [a: 1]\n- !!float 1:30.5\n- !!int '7'\n- \"\\u00e9\"\n",
+        b'{"a": [1e-05, -0, null, "\\ud83d\\ude80"]}\n{"a": {"env": {"b": 1.10}}}',
     )
 )
 def test_yaml_is_read_or_refused_by_name(content):
@@ -148,10 +149,10 @@ def test_yaml_is_read_or_refused_by_name(content):
     ("value", "refusal"),
     [
         ("0x" + "f" * 5000, "a number of over 300 characters"),
-        ("{? 1" + ":1" * 400 + ".5 : a}", "a number of over 300 characters"),
+        ("{a: 1" + "1" * 400 + ".5}", "a number of over 300 characters"),
         ("!!omap [a: {2026-01-01: 1}]", "!!omap is not supported"),
     ],
-    ids=["hexadecimal", "sexagesimal", "ordered"],
+    ids=["hexadecimal", "fraction", "ordered"],
 )
 def test_yaml_that_json_cannot_hold_is_refused_with_its_line(value, refusal):
     with pytest.raises(MeshpassError, match=f"mesh:2: not valid YAML: {refusal}"):

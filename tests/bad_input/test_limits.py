@@ -18,7 +18,7 @@ from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.variants import ADS_SERVICE, SDS_SERVICE, SOTW
-from meshpass._internal.yaml_text import _check_limits, parse_documents
+from meshpass._internal.yaml_text import parse_documents
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_agent.dns.messages import BadQueryError, Query
 from meshpass_agent.dns.resolv_conf import ResolvConf
@@ -145,7 +145,7 @@ def test_of_nesting():
 
 def test_of_aliases():
     text = "- &a [" + "1," * 999 + "]\n" + "- *a\n" * 1000  # a list counts as a value too
-    _check_limits(text)
+    assert parse_documents(text, "it")
     with pytest.raises(MeshpassError, match="1,000,000 values"):
         parse_documents(text + "- *a\n", "it")
 

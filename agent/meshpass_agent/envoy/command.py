@@ -83,24 +83,12 @@ def _overlay(path: Path, host_ip: str) -> str:
         text = read_text(path, _MAX_OVERRIDE_BYTES)
     except MeshpassError as error:
         raise MeshpassError(str(error), "Check ISTIO_BOOTSTRAP_OVERRIDE.") from None
-    fields = _with_plain_keys(parse_mapping(text.replace("$(HOST_IP)", host_ip), path))
+    fields = parse_mapping(text.replace("$(HOST_IP)", host_ip), path)
     # Envoy reads it as YAML, which has no surrogate pairs.
-    overlay = json.dumps(fields, default=str, ensure_ascii=False, separators=(",", ":")).encode()
+    overlay = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
     if len(overlay) > _MAX_ARGUMENT_BYTES:
         raise MeshpassError(
             f"{path} has {len(overlay):,} bytes as JSON, over the limit of {_MAX_ARGUMENT_BYTES:,}",
             "Shorten ISTIO_BOOTSTRAP_OVERRIDE's file, or use customConfigFile.",
         )
     return os.fsdecode(overlay)  # so that Envoy gets these bytes in any locale
-
-
-def _with_plain_keys(value: object) -> object:
-    """YAML takes a key such as 2026-01-01 for a date, which JSON cannot write."""
-    if isinstance(value, list):
-        return [_with_plain_keys(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key if isinstance(key, int | float | None) else str(key): _with_plain_keys(item)
-        for key, item in value.items()
-    }

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_text
+from meshpass._internal.json_text import leading_objects
 from meshpass._internal.mesh_file import refuse_wrapper
 from meshpass._internal.settings import (
     Layer,
@@ -168,8 +168,9 @@ def _mesh_file(named: Path | None) -> Path | None:
 
 
 def _parse(text: str, source: object) -> dict[str, Any]:
-    with suppress(ValueError):
-        return parsers.json_object(text.strip())  # as Istio's injector writes it
+    documents, _, error = leading_objects(text, source)  # as Istio's injector writes it
+    if not error and len(documents) <= 1:
+        return dict(documents[0].content) if documents else {}
     from meshpass._internal.yaml_text import parse_mapping  # 25 ms, so only when there is YAML
 
     return parse_mapping(text, source)

@@ -4,15 +4,13 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-import yaml
-
 from meshpass._internal import pem
 from meshpass._internal.credential import ROOTS_FILE
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.sidecar import variables
 from meshpass._internal.sidecar.annotations import EXCLUDED_PORTS, PROXY_CONFIG
 from meshpass._internal.sidecar.proxy_config import defaults_for_sidecar
-from meshpass._internal.yaml_text import parse_mapping
+from meshpass._internal.yaml_text import parse_mapping, to_yaml
 from meshpass_agent.capture.options import SSH_PORT
 from meshpass_agent.settings.configuration import VARIABLES
 from meshpass_agent.settings.proxy_config import ProxyConfig
@@ -53,7 +51,7 @@ def public_files(
     environment = metadata | _capture(group)
     return {
         VARIABLES_FILE: _HEADER + env_file.encode(environment),
-        MESH_FILE: _HEADER + yaml.safe_dump({"defaultConfig": fields}),
+        MESH_FILE: _HEADER + to_yaml({"defaultConfig": fields}),
         ROOTS_FILE: pem.encode(mesh.roots).decode(),
         HOSTS_FILE: istiod.hosts,
     }

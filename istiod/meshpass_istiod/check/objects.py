@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from meshpass._internal.yaml_text import YamlDocument
+from meshpass._internal.document_tree import Document
 from meshpass_istiod.config.diagnostics import (
     CLUSTER,
     Code,
@@ -22,7 +22,7 @@ class CheckedObject(NamedTuple):
     key: Key
     content: Json
     file: str = ""
-    document: YamlDocument | None = None
+    document: Document | None = None
     prefix: FieldPath = ()  # within a List
 
     @property

@@ -122,6 +122,8 @@ class Manifest:
         metadata = self._content.get("metadata")
         if not isinstance(metadata, dict):
             raise InvalidError(("metadata",), "expected a mapping, with a name")
+        if metadata.get("namespace") == "":  # which Kubernetes takes for none
+            metadata = {name: value for name, value in metadata.items() if name != "namespace"}
         if "namespace" not in metadata:
             # One of these may be the namespace, mistyped or misplaced.
             _refuse_unknown(metadata, _METADATA_FIELDS, ("metadata",))

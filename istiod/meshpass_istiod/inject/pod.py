@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import msgspec
 
+from meshpass._internal.document_tree import MAX_DEPTH
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Parser
-from meshpass._internal.yaml_text import MAX_DEPTH
 from meshpass_istiod.config.common.workload_names import workload_behind
 from meshpass_istiod.config.conversion import is_deeper
 from meshpass_istiod.inject.shapes import PodShape, verify_shape

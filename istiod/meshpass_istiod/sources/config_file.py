@@ -6,17 +6,19 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from meshpass._internal.document_tree import Document
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
-from meshpass._internal.yaml_text import YamlDocument, parse_documents
+from meshpass._internal.yaml_text import parse_documents
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Origin
 from meshpass_istiod.config.kinds import GATEWAY_API_REFUSAL
 from meshpass_istiod.config.validation import Manifest
+from meshpass_istiod.sources.config_folder import MAX_FILE_BYTES
 from meshpass_istiod.sources.parsing import ParseResult, parse_manifest
 
-MAX_FILE_BYTES = 32 * MIB
 _LARGE_FILE_CHARACTERS = MIB // 4
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml")
 
 
 class ConfigFile(NamedTuple):
@@ -28,7 +30,7 @@ class _Place(NamedTuple):
     """The position of an object in its file, which gives a diagnostic its line."""
 
     path: Path
-    document: YamlDocument
+    document: Document
     prefix: FieldPath
 
     def of(self, field: FieldPath = ()) -> Origin:
@@ -38,13 +40,35 @@ class _Place(NamedTuple):
 def read_config_file(path: Path) -> ConfigFile:
     """Raises MeshpassError if it is not clear which resources the file holds."""
     text = read_text(path, MAX_FILE_BYTES)
-    if not text:
-        raise MeshpassError(
-            f"{path} is empty, which is taken for a save in progress",
-            "Finish saving it, or delete it",
-        )
+    refuse_empty(text, path)
     with _without_collections() if len(text) > _LARGE_FILE_CHARACTERS else nullcontext():
         return _read_text(text, path)
+
+
+def refuse_empty(text: str, source: object) -> None:
+    if not text:
+        raise MeshpassError(
+            f"{source} is empty, which istiod takes for a save in progress",
+            "Finish saving it, or delete it",
+        )
+
+
+def kustomization_warning(document: Document, file: str, namespace: str) -> Diagnostic | None:
+    """Says so if a kustomization would change the resources, which are read as they stand."""
+    if not isinstance(content := document.content, dict):
+        return None
+    is_one = str(content.get("apiVersion")).startswith("kustomize.config.k8s.io/")
+    changes = [name for name in content if name not in ("apiVersion", "kind", "resources")]
+    if not (changes and (is_one or Path(file).name in _KUSTOMIZATIONS)):
+        return None
+    field, effect = changes[0], ""
+    if "namespace" in changes:
+        field, effect = "namespace", f"a resource with no namespace is in {namespace}"
+    remedy = "use the output of 'kubectl kustomize'"
+    warning = Code.SKIPPED_OBJECT.at(
+        None, (field,), "a kustomization is not applied", remedy, effect=effect
+    )
+    return warning._replace(origin=Origin(file, document.line_of([field])))
 
 
 @contextmanager
@@ -62,6 +86,9 @@ def _without_collections() -> Iterator[None]:
 def _read_text(text: str, path: Path) -> ConfigFile:
     found = ConfigFile([], [])
     for document in parse_documents(text, path):
+        if warning := kustomization_warning(document, str(path), "default"):
+            found.warnings.append(warning)
+            continue
         for prefix, content in objects_in(document.content):
             place = _Place(path, document, prefix)
             try:
@@ -75,8 +102,12 @@ def _read_text(text: str, path: Path) -> ConfigFile:
 def objects_in(content: Any, prefix: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     match content:
         case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
+            # The API server leaves these out of the items of a list such as a ServiceList.
+            implied = {"apiVersion": content.get("apiVersion"), "kind": kind.removesuffix("List")}
             for index, item in enumerate(items):
-                yield from objects_in(item, (*prefix, "items", index))
+                is_bare = isinstance(item, dict) and implied.keys().isdisjoint(item)
+                whole = implied | item if is_bare and implied["kind"] else item
+                yield from objects_in(whole, (*prefix, "items", index))
         case _:
             yield prefix, content
 

@@ -18,11 +18,11 @@ from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.sources.config_file import ConfigFile, read_config_file
+from meshpass_istiod.sources.config_folder import files_in, is_config_file, warnings_about_skipped
 from meshpass_istiod.sources.last_good import LastGood
 
 log = get_logger("config")
 
-_SUFFIXES = (".yaml", ".yml", ".json")
 # File events miss a link's far end and a directory that is replaced, so it is also rescanned.
 _RESCAN_SECONDS = 1
 _REST_SECONDS, _MOST_LOOKS = 0.2, 25
@@ -118,9 +118,7 @@ class FileRegistry:
         """
         earlier = self._readings
         for _ in range(_MOST_LOOKS):
-            readings = {
-                path: self._read(path, earlier) for path in config_files_in(self._directory)
-            }
+            readings = {path: self._read(path, earlier) for path in files_in(self._directory)}
             if self.config.value is None or _policies_in(readings) == _policies_in(earlier):
                 break
             earlier = readings
@@ -136,6 +134,8 @@ class FileRegistry:
         stamp = stamp_of(path)
         if stamp and path in earlier and earlier[path].stamp == stamp:
             return earlier[path]
+        if not is_config_file(path):
+            return _Reading(stamp, ConfigFile([], warnings_about_skipped(path)))
         previous = self._readings.get(path)
         try:
             return _Reading(stamp, read_config_file(path))
@@ -153,25 +153,6 @@ def _unreadable(errors: list[str], effect: str) -> list[Diagnostic]:
     return [Code.UNREADABLE_FILE.at(None, (), error, effect=effect) for error in errors]
 
 
-def config_files_in(directory: Path | None) -> list[Path]:
-    """Names that start with a dot are editors' drafts and a ConfigMap mount's workings."""
-    if directory is None:
-        return []
-    paths, visited = [], set()
-    for parent, folders, names in os.walk(directory, onerror=_raise, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:  # links can form a loop
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        paths += [
-            Path(parent, name)
-            for name in names
-            if name.lower().endswith(_SUFFIXES) and not name.startswith(".")
-        ]
-    return sorted(paths)
-
-
 def _policies_in(readings: dict[Path, _Reading]) -> list[object]:
     """Returns what restricts traffic, and the workloads' labels by which it selects."""
     found: list[object] = []
@@ -182,7 +163,3 @@ def _policies_in(readings: dict[Path, _Reading]) -> list[object]:
         elif item.resource and isinstance(entry := item.resource.spec, WorkloadEntry):
             found.append((item.key, item.resource.labels, entry.labels, entry.service_account))
     return found
-
-
-def _raise(error: OSError) -> NoReturn:
-    raise error

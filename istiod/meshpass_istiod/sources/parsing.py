@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from meshpass._internal.yaml_text import MAX_DEPTH
+from meshpass._internal.document_tree import MAX_DEPTH
 from meshpass_istiod.config import budget, kinds
 from meshpass_istiod.config.conversion import InvalidError, is_deeper
 from meshpass_istiod.config.diagnostics import CLUSTER, Code, Diagnostic, FieldPath, Origin

@@ -123,9 +123,9 @@ def test_a_file_that_cannot_be_parsed_stops_no_other(faulty, tmp_path):
         invoke(tmp_path).stdout.splitlines(),
         ("a.yaml:3: error: not valid YAML", "a tab"),
         ("b.yaml:1: error", "save it as UTF-8"),
-        ("c.yaml:1: warning", "empty"),
+        ("c.yaml:1: error", "empty"),
         ("web.yaml:8: error",),
-        ("3 errors, 1 warning",),
+        ("4 errors",),
     )
 
 

@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import msgspec
-
+from meshpass._internal.document_tree import ParseError
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import decode_text, read_file
-from meshpass._internal.yaml_text import InvalidYamlError, parse_documents
+from meshpass._internal.files import NotUtf8Error, decode_text, read_file
+from meshpass._internal.yaml_text import parse_documents
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.objects import CheckedObject, value_at
 from meshpass_istiod.config.conversion import InvalidError, without_nulls
@@ -17,8 +16,13 @@ from meshpass_istiod.config.diagnostics import Code, Diagnostic, Origin
 from meshpass_istiod.config.kinds import is_foreign_group
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import Manifest
-from meshpass_istiod.sources.config_file import MAX_FILE_BYTES, objects_in
-from meshpass_istiod.sources.files import config_files_in
+from meshpass_istiod.sources.config_file import kustomization_warning, objects_in, refuse_empty
+from meshpass_istiod.sources.config_folder import (
+    MAX_FILE_BYTES,
+    files_in,
+    is_config_file,
+    warnings_about_skipped,
+)
 
 STANDARD_INPUT = Path("-")
 
@@ -31,7 +35,11 @@ def read_files(paths: Sequence[Path], namespace: str) -> Inventory:
     found, files = Inventory(), dict[Path, Path]()
     for path in paths:
         try:
-            inside = config_files_in(path) if path != STANDARD_INPUT and path.is_dir() else [path]
+            inside = (
+                _config_files_in(path, found)
+                if path != STANDARD_INPUT and path.is_dir()
+                else [path]
+            )
         except OSError as error:
             found.gaps.append(f"cannot list {error.filename}: {error.strerror}")
             continue
@@ -54,12 +62,22 @@ def read_files(paths: Sequence[Path], namespace: str) -> Inventory:
 
 def problem_in_file(file: str, error: MeshpassError) -> Diagnostic:
     line, reason = 0, error.cause.removeprefix(f"{file} ")
-    if isinstance(error, InvalidYamlError):
+    if isinstance(error, ParseError):
         line, reason = error.line, error.reason
+    elif isinstance(error, NotUtf8Error):
+        line = error.line
     remedy = error.remedy[:1].lower() + error.remedy[1:].rstrip(".")
     return Code.UNREADABLE_FILE.at(None, (), reason, remedy)._replace(
         origin=Origin(file, line or 1)
     )
+
+
+def _config_files_in(folder: Path, found: Inventory) -> list[Path]:
+    paths = files_in(folder)
+    for path in paths:
+        if not is_config_file(path):
+            found.problems += warnings_about_skipped(path)
+    return list(filter(is_config_file, paths))
 
 
 def _content_of(path: Path) -> bytes:
@@ -81,16 +99,18 @@ def _drained(stream: BinaryIO, source: object) -> bytes:
 
 
 def _read_objects(content: bytes, file: str, namespace: str, found: Inventory) -> None:
-    if not content and file != _PIPE:
-        message = "this is empty, which --configDir takes for a save in progress"
-        empty = Code.SKIPPED_OBJECT.at(None, (), message)
-        found.problems.append(empty._replace(origin=Origin(file, 1)))
     try:
-        documents = parse_documents(decode_text(content, file), file)
+        text = decode_text(content, file)
+        if file != _PIPE:
+            refuse_empty(text, file)
+        documents = parse_documents(text, file)
     except MeshpassError as error:
         found.problems.append(problem_in_file(file, error))
         return
     for document in documents:
+        if warning := kustomization_warning(document, file, namespace):
+            found.problems.append(warning)
+            continue
         for prefix, fields in objects_in(document.content):
             group = str(value_at(fields, "apiVersion")).rpartition("/")[0]
             item = CheckedObject(Key("", "", "", group), fields, file, document, prefix)
@@ -108,7 +128,7 @@ def _sort(item: CheckedObject, namespace: str, found: Inventory) -> None:
     elif manifest.is_istio and not manifest.is_gateway_api and not _is_anothers(item, manifest):
         found.resources.append(item._replace(key=manifest.key(namespace)))
     elif manifest.kind and isinstance(value_at(item.content, "metadata"), dict):
-        content = _as_json(item.content)
+        content = without_nulls(item.content)
         metadata = content["metadata"]
         own = "" if manifest.kind in _CLUSTER_WIDE else metadata.get("namespace") or namespace
         name = metadata.get("name") or metadata.get("generateName", "")
@@ -121,8 +141,3 @@ def _sort(item: CheckedObject, namespace: str, found: Inventory) -> None:
 
 def _is_anothers(item: CheckedObject, manifest: Manifest) -> bool:
     return is_foreign_group(item.key.group) and not manifest.may_restrict
-
-
-def _as_json(content: Any) -> Any:
-    """Returns YAML's content as Kubernetes reads it: a date is text."""
-    return msgspec.to_builtins(without_nulls(content))
