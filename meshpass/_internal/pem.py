@@ -1,7 +1,9 @@
 """PEM in, canonical PEM out. Every error names its source, and none quotes a key."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +23,15 @@ MAX_PEM_BYTES = 8 * MIB
 
 _AS_PEM = "It must be PEM text in UTF-8, not DER or UTF-16."
 _MARKER = re.compile(rb"-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----")
+# What is left of a block whose markers an editor has changed, or of a file in UTF-16.
+_STRAY_BLOCK = re.compile(
+    rb"(?<![a-z])BEGIN\W{1,3}(?:[A-Z0-9]{1,12}\W{1,3})?(?:CERTIFICATE|CRL)|B\0E\0G\0I\0N\0",
+    re.IGNORECASE,
+)
+_KEY_LABELS = ("PRIVATE KEY", "PARAMETERS")  # a key often shares a file with its chain
+_MOST_NAMED = 5
+
+log = logging.getLogger("meshpass.pem")
 
 
 def read_certificates(path: Path) -> tuple[x509.Certificate, ...]:
@@ -102,16 +113,41 @@ def encode_der(items: Iterable[x509.Certificate | x509.CertificateRevocationList
 def _parse_all(
     pem: bytes, source: object, wanted: str, load: Callable[[bytes], T]
 ) -> tuple[T, ...]:
-    items = []
+    items, skipped, end = [], [], 0
     for label, offset, block in _blocks(pem, source):
+        skipped += _strays_in(pem, end, offset)
+        end = offset + len(block)
         if label == wanted:
             try:
                 items.append(load(block))
             except (ValueError, x509.InvalidVersion):
                 raise _bad_block(pem, offset, source, f"the {label} block is damaged") from None
+        elif not label.endswith(_KEY_LABELS):
+            skipped.append((offset, f"a {label} block"))
+    skipped += _strays_in(pem, end, len(pem))
+    named = [f"{what} on line {_line_at(pem, offset)}" for offset, what in skipped[:_MOST_NAMED]]
+    if len(skipped) > _MOST_NAMED:
+        named.append(f"{len(skipped) - _MOST_NAMED} more")
     if not items:
-        raise MeshpassError(f"{source} holds no PEM {wanted} block", _AS_PEM)
+        only = f", only {', '.join(named)}" if named else ""
+        raise MeshpassError(f"{source} holds no PEM {wanted} block{only}", _AS_PEM)
+    if named:
+        _warn_once(f"{source}: only PEM {wanted} blocks are used; skipped {', '.join(named)}")
     return tuple(items)
+
+
+def _strays_in(pem: bytes, start: int, end: int) -> list[tuple[int, str]]:
+    """Finds the blocks in the text between two sound ones."""
+    return [
+        (found.start(), "a block in UTF-16" if 0 in found[0] else "a block with damaged markers")
+        for found in _STRAY_BLOCK.finditer(pem, start, end)
+    ]
+
+
+@lru_cache(maxsize=256)
+def _warn_once(message: str) -> None:
+    """A file is read again at each renewal or connection."""
+    log.warning("%s", message)
 
 
 def _blocks(pem: bytes, source: object) -> Iterator[tuple[str, int, bytes]]:
@@ -128,5 +164,8 @@ def _blocks(pem: bytes, source: object) -> Iterator[tuple[str, int, bytes]]:
 
 
 def _bad_block(pem: bytes, offset: int, source: object, problem: str) -> MeshpassError:
-    line = pem.count(b"\n", 0, offset) + 1
-    return MeshpassError(f"{source}, line {line}: {problem}")
+    return MeshpassError(f"{source}, line {_line_at(pem, offset)}: {problem}")
+
+
+def _line_at(pem: bytes, offset: int) -> int:
+    return pem.count(b"\n", 0, offset) + 1

@@ -77,3 +77,34 @@ def test_a_huge_file_is_refused_by_its_size(tmp_path):
 
     with pytest.raises(MeshpassError, match="larger than the limit of 8,388,608 bytes"):
         pem.read_certificates(tmp_path / "big.pem")
+
+
+ROOT = pki.pem_of(LEAF.chain[-1])
+SKIPPED = {
+    "trusted": (ROOT.replace(b" CERT", b" TRUSTED CERT"), "a TRUSTED CERTIFICATE block"),
+    "PKCS7": (ROOT.replace(b"CERTIFICATE", b"PKCS7"), "a PKCS7 block"),
+    "dashes": (ROOT.replace(b"-----", "\u2014\u2013".encode()), "a block with damaged markers"),
+    "no-break space": (ROOT.replace(b" ", b"\xc2\xa0"), "a block with damaged markers"),
+    "lower case": (ROOT.replace(b"CERTIFICATE", b"certificate"), "a block with damaged markers"),
+    "appended by PowerShell": (ROOT.decode().encode("utf-16-le"), "a block in UTF-16"),
+}
+
+
+@pytest.mark.parametrize("case", SKIPPED)
+def test_a_skipped_block_is_named_once(case, caplog):
+    block, name = SKIPPED[case]
+    line = ROOT.count(b"\n") + 1
+
+    for _ in range(2):
+        assert pem.parse_certificates(ROOT + block, case) == (LEAF.chain[-1],)
+
+    assert caplog.messages == [
+        f"{case}: only PEM CERTIFICATE blocks are used; skipped {name} on line {line}"
+    ]
+    with pytest.raises(MeshpassError, match=f"no PEM CERTIFICATE block, only {name} on line 1"):
+        pem.parse_certificates(block, case)
+
+
+def test_a_key_beside_its_chain_gets_no_warning(caplog):
+    assert pem.parse_certificates(pki.key_pem(RSA_KEY) + CHAIN, "both") == tuple(LEAF.chain)
+    assert not caplog.messages

@@ -52,7 +52,8 @@ class CertificateData(Model, frozen=True):
             raise ValueError(f"pem: {error}") from None
 
     def certificates(self) -> Certificates:
-        return pem.parse_certificates(self.pem.encode(), "its text") if self.pem else ()
+        source = "an entry of caCertificates"
+        return pem.parse_certificates(self.pem.encode(), source) if self.pem else ()
 
 
 class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
