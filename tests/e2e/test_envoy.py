@@ -204,6 +204,33 @@ def test_a_request_in_flight_finishes_and_then_the_agent_leaves(world, istiod, h
     assert (pair.client.exit_status(), pair.server.exit_status()) == (0, 0)
 
 
+def test_an_idle_sidecar_stays_for_its_applications_last_call(world, istiod):
+    pair = Pair(world, istiod, MINIMUM_DRAIN_DURATION="")
+    for agent in (pair.client, pair.server):
+        agent.proxy_config["terminationDrainDuration"] = "10m"
+        agent.proxy_config["proxyStatsMatcher"] = {"inclusionPrefixes": ["http.admin."]}
+    pair.start().client.send_signal(signal.SIGTERM)
+    pair.client.unready("shutting down")
+    wait_for_drain_checks(pair.client, 6)
+
+    assert pair.call().status == 200
+
+    # Neither waits once its application has ended: one is told so, and one is a native sidecar.
+    assert pair.client.status("/quitquitquit", method="POST").status == 200
+    assert pair.server.status("/drain", method="POST").status == 200
+    pair.server.send_signal(signal.SIGTERM)
+    assert (pair.client.exit_status(), pair.server.exit_status()) == (0, 0)
+
+
+def test_an_idle_sidecar_leaves_at_the_deadline(world, istiod):
+    agent = world.agent(istiod, envoy=True, MINIMUM_DRAIN_DURATION="").start().ready()
+
+    agent.send_signal(signal.SIGTERM)
+
+    assert agent.exit_status() == 0
+    assert "stopping Envoy after a drain of 1s" in agent.log
+
+
 def wait_for_drain_checks(agent, count):
     own_calls = itertools.count()
 

@@ -215,6 +215,7 @@ class Agent(Program):
             "ISTIO_METAJSON_LABELS": json.dumps({"app": account}),
             "ECC_SIGNATURE_ALGORITHM": "ECDSA",
             "DISABLE_ENVOY": str(not envoy).lower(),
+            "MINIMUM_DRAIN_DURATION": "0s",  # or each test would wait for its agents' drains
             "MESHPASS_STATUS_HOST": "127.0.0.1",
             "MESHPASS_CRL_FILE": "crl/ca-crl.pem",
             "ENVOY_STATUS_PORT": self.health_port,

@@ -55,6 +55,7 @@ class ProxyServices:
         self._plan, self._config = plan, plan.config
         self._discovery = discovery
         self._admin = Admin(admin_address(plan)) if envoy else None
+        self._drain = EnvoyDrain(self._admin, self._config) if self._admin else None
         self._envoy_pid = envoy.process.pid if envoy else None
         self._stop = stop
         self._heap_trimmer = HeapTrimmer()
@@ -81,7 +82,7 @@ class ProxyServices:
         name_table = dns.table_json if dns else lambda: None
         controls = Controls(
             self._begin_drain,
-            self._stop.set,
+            self._quit,
             name_table,
             self._envoy_pid,
             awaits_certificate,
@@ -95,12 +96,17 @@ class ProxyServices:
         """SDS and xDS serve on while Envoy drains."""
         await self._stop.wait()
         log.info("stopping")
-        if self._admin:
-            await EnvoyDrain(self._admin, self._config).finish()
+        if self._drain:
+            await self._drain.finish()
 
     async def _begin_drain(self) -> None:
-        if self._admin:
-            await EnvoyDrain(self._admin, self._config).begin()
+        if self._drain:
+            await self._drain.begin_early()
+
+    def _quit(self) -> None:
+        if self._drain:
+            self._drain.release()
+        self._stop.set()
 
     async def _serve_dns(self) -> "DnsProxy | None":
         if not self._config.dns.is_on(self._config.flags.type):

@@ -29,25 +29,39 @@ class EnvoyDrain:
         self._minimum = (_DEFAULT_MINIMUM if patient else 0) if minimum is None else minimum
         proxy_config = config.proxy_config
         waits_long = patient and "terminationDrainDuration" not in proxy_config.origins
+        # An idle proxy may still be needed: its application may make a last call as it stops.
+        self._stays = minimum is None and not patient
+        self._is_released = False
         self._deadline = proxy_config.drain if waits_long else proxy_config.termination_drain
 
-    async def begin(self) -> None:
+    def release(self) -> None:
+        """Lets an idle proxy stop early, because the application will have ended by then."""
+        self._is_released = True
+
+    async def begin_early(self) -> None:
+        """A native sidecar drains in its preStop hook, and gets SIGTERM after the application."""
+        self.release()
+        await self._begin()
+
+    async def _begin(self) -> None:
         """Ask callers to go elsewhere. A sidecar's application can still call out."""
         scope = "&inboundonly" if self._inbound_only else ""
         await self._admin.post(f"/drain_listeners?graceful&skip_exit{scope}")
 
     async def finish(self) -> None:
-        """Returns when Envoy is idle, or at the deadline."""
+        """Returns at the deadline, or when Envoy is idle and need not stay."""
+        is_busy = True
         try:
             async with asyncio.timeout(self._deadline):
                 with suppress(MeshpassError):
-                    await self.begin()
+                    await self._begin()
                 await asyncio.sleep(self._minimum)
-                # Twice, as a request that has just ended may still be in Envoy's buffers.
-                while await self._is_busy() or await self._is_busy():
-                    pass
+                while is_busy or (self._stays and not self._is_released):
+                    # Twice, as a request that has just ended may still be in Envoy's buffers.
+                    is_busy = await self._is_busy() or await self._is_busy()
         except TimeoutError:
-            log.warning("stopping Envoy after a drain of %s", format_duration(self._deadline))
+            report = log.warning if is_busy else log.info
+            report("stopping Envoy after a drain of %s", format_duration(self._deadline))
 
     async def _is_busy(self) -> bool:
         await asyncio.sleep(_LOOK_SECONDS)

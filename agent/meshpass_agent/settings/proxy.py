@@ -124,5 +124,5 @@ class ProxySettings(Settings):
         optional(duration()),
         "",
         "The minimum time that Envoy drains at shutdown, even if it is idle (default: 5s with "
-        "EXIT_ON_ZERO_ACTIVE_CONNECTIONS, otherwise 0).",
+        "EXIT_ON_ZERO_ACTIVE_CONNECTIONS, otherwise all of terminationDrainDuration).",
     )

@@ -88,7 +88,7 @@ class ProxyConfig(Settings):
         "terminationDrainDuration",
         duration(),
         "5s",
-        "The maximum time that Envoy drains during a graceful shutdown.",
+        "How long Envoy drains during a graceful shutdown.",
     )
     stats_matcher = Setting(
         "proxyStatsMatcher",

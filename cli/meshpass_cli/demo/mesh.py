@@ -159,6 +159,7 @@ class DemoMesh:
             "ECC_SIGNATURE_ALGORITHM": "ECDSA",  # on a busy machine an RSA key takes seconds
             "OUTPUT_CERTS": "certs",
             "MESHPASS_RELOAD_TIME": "1s",
+            "MINIMUM_DRAIN_DURATION": "0s",
             "MESHPASS_STATUS_HOST": "127.0.0.1",
             "ENVOY_STATUS_PORT": str(self.port(workload, "health")),
             "ENVOY_PROMETHEUS_PORT": str(self.port(workload, "metrics")),
