@@ -132,7 +132,7 @@ class RotationCommand:
                 print("The rotation goes on in istiod. 'meshpass ca status' shows its step.")
                 return True
             if time.monotonic() - since > _NOTEWORTHY_SECONDS and holding_up(last) != named:
-                self._say(*(f"  waiting: {line}" for line in holding_up(last)))
+                self._say(*(f"  waiting: {line}" for line in holding_up(last) if line not in named))
                 named = holding_up(last)
         print(f"The time is up, and the rotation is still {step}. It goes on in istiod.")
         print(*(f"  {printable(line)}" for line in holding_up(last)) if last else (), sep="\n")
