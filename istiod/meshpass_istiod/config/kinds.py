@@ -52,6 +52,8 @@ class FailClosed(NamedTuple):
     placeholder: Callable[[Any], Model | None]  # from the unchecked spec; None if that is harmless
     effect: str | Callable[[Any], str]  # what users are told; a function takes the placeholder
     keeps_age: bool = False  # being invalid must not move it ahead of an older resource
+    # The fields that the placeholder needs of a spec with too many values, besides its small ones.
+    read_oversized: Callable[[dict[str, Any]], dict[str, Any]] | None = None
 
 
 class ResourceKind(NamedTuple):
@@ -162,6 +164,7 @@ KINDS = (
         FailClosed(
             GatewayPlaceholder.in_place_of,
             "it is not served, and its hosts that need a client certificate are closed",
+            read_oversized=GatewayPlaceholder.read_oversized,
         ),
         revisions.gateway,
         telltale_fields=(),

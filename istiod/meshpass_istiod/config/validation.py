@@ -82,6 +82,7 @@ class Manifest:
             raise InvalidError((), "expected a resource, with apiVersion, kind and metadata")
         self._budget = budget.Budget()
         self._is_oversized = budget.count_values(content) > budget.MOST_VALUES
+        self._oversized_spec = content.get("spec") if self._is_oversized else None
         if self._is_oversized:
             content = budget.outline_of(content)
         self._content, self._spec_as_given = without_nulls(content), content.get("spec")
@@ -241,6 +242,12 @@ class Manifest:
             inner = (strays.pop(x) for x in list(strays) if suggestions.nearest(x, ["spec"]))
             spec = next(inner, {}) if spec is None else spec
             spec = strays | spec if isinstance(spec, dict) else spec
+        if (
+            rule.read_oversized
+            and isinstance(spec, dict)
+            and isinstance(self._oversized_spec, dict)
+        ):
+            spec = spec | rule.read_oversized(self._oversized_spec)
         if self._meant is kinds.SIDECAR and (limits := self._sidecar_limits()):
             spec = spec | limits
         return rule.placeholder(spec)

@@ -27,9 +27,10 @@ CASES = {
     "regexes": (lambda n: costly.regexes(n, "/[^/]+/items/[0-9]+"), 2000, 4000, STEPS),
     "expressions": (lambda n: costly.expressions(n, "response.code >= 400"), 1000, 7000, STEPS),
     "keys": (costly.key_sets, 2, 25, STEPS),
-    "addresses": (costly.blocks, 12_500, 12_501, STEPS),
+    "addresses": (costly.blocks, 49_900, 50_000, "limit of 50000 values"),
+    "paths": (costly.templates, 1000, 12_501, STEPS),
     "namespaces": (costly.namespaces, 1250, 1251, STEPS),
-    "conditions": (lambda n: conditions(n, 100), 100, 200, STEPS),
+    "conditions": (lambda n: conditions(n, 100), 400, 500, STEPS),
     "routes": (lambda n: costly.routes(100, n), 1000, 1001, "hosts times matches"),
     "subsets": (costly.subsets, 1000, 1001, "over 1000"),
     "clusters": (lambda n: costly.entry(n, 10), 1000, 1001, "hosts times ports"),
@@ -80,6 +81,24 @@ def test_an_oversized_policy_denies_its_own_workloads_alone():
 def test_what_is_too_large_to_read_is_taken_to_restrict():
     assert parsed(costly.routes(7000)).deny_placeholder.spec.http[0].direct_response.status == 403
     assert parsed(costly.subsets(20_000)).deny_placeholder.spec.traffic_policy.tls
+
+
+@pytest.mark.parametrize("bulk", ["SIMPLE", "MUTUAL"])
+def test_an_oversized_gateway_closes_its_mutual_hosts(bulk):
+    def server(mode, *hosts):
+        port = {"number": 443, "protocol": "HTTPS"}
+        return {"port": port, "hosts": [*hosts], "tls": {"mode": mode, "credentialName": "a"}}
+
+    servers = [server(bulk, f"h{n}.example") for n in range(6000)]
+    servers.append(server("MUTUAL", "shop/admin.example", "no host"))
+
+    result = parse_cluster_object(manifest("Gateway", "a", servers=servers, selector={"a": "b"}))
+
+    assert "limit of 50000 values" in str(result.error)
+    (closed,) = result.deny_placeholder.spec.servers
+    assert "~/admin.example" in closed.hosts
+    assert len(closed.hosts) == {"SIMPLE": 1, "MUTUAL": 6001}[bulk]
+    assert result.deny_placeholder.spec.selector == {"a": "b"}
 
 
 def test_only_so_many_unknown_names_are_guessed_at(monkeypatch):

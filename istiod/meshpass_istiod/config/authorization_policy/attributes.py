@@ -47,6 +47,8 @@ _KEYS = {item.value: item for item in Attribute if "." in item.value}
 
 # What one value takes to translate, in the budget's steps. These few become regexes or lists.
 _STEPS = {Attribute.NAMESPACE: 200, Attribute.ACCOUNT: 200, Attribute.HOST: 50}
+# Published block lists are long, and so are allowed all the values that a resource may have.
+_STEPS |= dict.fromkeys(_ADDRESSES, 5)
 _USUAL_STEPS = 20
 
 

@@ -23,6 +23,7 @@ from meshpass_istiod.config.mesh.proxy_headers import ClientCertForwarding
 from meshpass_istiod.config.suggestions import nearest, respelled
 
 _NAMESPACE = re.compile(r"[*.~]|[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_MUTUAL_MODES = ("MUTUAL", "ISTIO_MUTUAL")
 
 
 class GatewayPort(Model, frozen=True):
@@ -107,12 +108,30 @@ class GatewayPlaceholder(Gateway, frozen=True):
                 return cls(servers=servers, selector=msgspec.convert(labels, Labels))
         return cls(servers=servers)
 
+    @staticmethod
+    def read_oversized(spec: dict[str, Any]) -> dict[str, Any]:
+        """Picks the hosts that need a client certificate, in one quick pass with no guessing."""
+        hosts: dict[tuple[int, str], list[str]] = {}  # by port and bind
+        for server in as_list(spec.get("servers")):
+            match server:
+                case {"tls": {"mode": str(mode)}, "port": {"number": int(number)}} if (
+                    mode.upper() in _MUTUAL_MODES
+                ):
+                    bind = given if isinstance(given := server.get("bind"), str) else ""
+                    names = (x for x in as_list(server.get("hosts")) if isinstance(x, str))
+                    hosts.setdefault((number, bind), []).extend(names)
+        servers = [
+            {"port": {"number": number}, "bind": bind, "hosts": names, "tls": {"mode": "MUTUAL"}}
+            for (number, bind), names in hosts.items()
+        ]
+        return {"servers": servers}
+
 
 def _closed_server(content: dict[str, Any]) -> Server | None:
     if "port" not in (given := respelled(content, Server.__struct_encode_fields__)):
         return None
     modes = (respelled(item, ["mode"]).get("mode") for item in mappings_in(content))
-    if not any(mode and nearest(str(mode), ("MUTUAL", "ISTIO_MUTUAL")) for mode in modes):
+    if not any(mode and nearest(str(mode), _MUTUAL_MODES) for mode in modes):
         return None
     with suppress(KeyError, msgspec.ValidationError):
         hosts = msgspec.convert(as_list(given["hosts"]), list[str])
@@ -121,7 +140,9 @@ def _closed_server(content: dict[str, Any]) -> Server | None:
         closed = {
             "port": {"number": number, "protocol": "TLS"},
             # No route can bind to these, so each connection is closed.
-            "hosts": [f"~/{name}" for name in names if name != "*"],
+            "hosts": [
+                f"~/{name}" for name in names if name != "*" and (is_host(name) or is_ip(name))
+            ],
             "bind": given.get("bind", ""),
             "tls": {"mode": "ISTIO_MUTUAL"},
         }
