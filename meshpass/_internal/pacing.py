@@ -6,7 +6,7 @@ ready together would also add up to one long stall, so each of them first waits 
 
 import asyncio
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import TypeVar, cast
 
 T = TypeVar("T")
@@ -90,6 +90,15 @@ async def paced(steps: Steps[T]) -> T:
                 pass
         except StopIteration as end:
             return cast(T, end.value)
+
+
+def listing(items: Iterable[T]) -> Steps[list[T]]:
+    """Takes one step for each item of a lazy computation."""
+    found = []
+    for item in items:
+        found.append(item)
+        yield
+    return found
 
 
 def at_once(steps: Steps[T]) -> T:

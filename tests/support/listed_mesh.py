@@ -160,7 +160,7 @@ class ListedMesh:
             await self.publisher.until_settled()
             self._raise_failures()
             is_busy = self.api.has_events or self.registry.changed.is_set()
-            if is_busy or self.publisher._preparing.locked():
+            if is_busy or self.publisher._preparing.locked() or self.publisher._preparing_inbound:
                 await asyncio.sleep(0.001)
             elif sent == sum(item.responses for item in self.sidecars):
                 return self

@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
+from meshpass._internal.pacing import Steps
+
 T = TypeVar("T")
 
 
@@ -23,6 +25,13 @@ class InUseCache(Generic[T]):
             item = self._items[key] = make()
             self._newest.append(item)
         return item
+
+    def getting(self, key: Hashable, make: Callable[[], Steps[T]]) -> Steps[T]:
+        """Is `get` for a long computation. Only a finished item is cached."""
+        if (item := self._items.get(key)) is not None:
+            return item
+        made = yield from make()
+        return self.get(key, lambda: made)
 
     def all(self) -> list[T]:
         return list(self._items.values())

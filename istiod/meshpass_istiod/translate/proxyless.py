@@ -32,8 +32,9 @@ def client_resources(scope: SidecarScope) -> Steps[dict[str, list[Resource]]]:
     strict = _strict_namespaces(scope)
     clusters: dict[str, Resource] = {}
     for service in scope.services.values():
-        clusters |= {item.name: item for item in _clusters(scope, service, strict)}
-        yield
+        for cluster in _clusters(scope, service, strict):
+            clusters[cluster.name] = cluster
+            yield
     listeners: dict[str, Resource] = {}
     routes = []
     for service in scope.services.values():

@@ -5,7 +5,7 @@ from collections.abc import Set
 from functools import cached_property
 from typing import NamedTuple
 
-from meshpass._internal.pacing import Steps
+from meshpass._internal.pacing import Steps, at_once
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
@@ -33,13 +33,16 @@ from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 from meshpass_istiod.translate.sidecar_selection import NO_SIDECAR
 from meshpass_istiod.translate.telemetry.collectors import with_trusted_collectors
-from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters, filters_for
+from meshpass_istiod.xds.generators.authz.extension_configs import (
+    AuthorizationFilters,
+    building_filters,
+    filters_for,
+)
 from meshpass_istiod.xds.generators.clusters.endpoints import LOCALITY_MARKS_SINCE
 from meshpass_istiod.xds.generators.proxyless.grpc_listeners import server_routes
 from meshpass_istiod.xds.generators.telemetry.listeners import with_telemetry
 
 _SPARE_VIEWS = 8
-_SERVICES_IN_A_STEP = 200
 
 
 class View(NamedTuple):
@@ -80,6 +83,16 @@ class View(NamedTuple):
         return outbound, inbound
 
 
+class PreparedOutbound(NamedTuple):
+    """The outbound side of a proxy's view, and the inputs of the rest."""
+
+    outbound: OutboundView
+    assignments: Assignments
+    policy: EffectivePolicy
+    gateway_key: GatewayKey | None
+    is_proxyless: bool
+
+
 class Snapshot:
     """The mesh's rules and services at one moment, from which each proxy's `View` is built.
 
@@ -109,12 +122,9 @@ class Snapshot:
     def moving_endpoints(self, keys: Set[ServiceKey]) -> Steps[set[Assignments]]:
         """Returns the assignments that have changed."""
         changed: set[Assignments] = set()
-        listed = list(keys)
-        for start in range(0, len(listed), _SERVICES_IN_A_STEP):
-            batch = set(listed[start : start + _SERVICES_IN_A_STEP])
-            for view in self._outbound.all():
-                changed.update(view.move_endpoints(batch))
-                yield
+        for view in self._outbound.all() if keys else ():
+            changed.update((yield from view.move_endpoints(keys)))
+            yield
         return changed
 
     def moving_members(
@@ -138,12 +148,12 @@ class Snapshot:
         vars(self).pop("losses", None)
         changed = set()
         for view in self._outbound.all():
-            if view.move_members(services, ports):
+            if (yield from view.move_members(services, ports)):
                 changed.add(view)
             yield
         return changed
 
-    def preparing(self, node: ProxyNode, workload: Workload) -> Steps[object]:
+    def preparing_outbound(self, node: ProxyNode, workload: Workload) -> Steps[PreparedOutbound]:
         """Does in small steps the part of `view_for` that grows with the mesh.
 
         The caller must hold the result until it has the view, or that work may be freed.
@@ -153,7 +163,22 @@ class Snapshot:
         sidecar = NO_SIDECAR if node.is_gateway else self.rules.sidecar_for(workload)
         outbound = self._outbound_for(node, workload, sidecar, collectors)
         yield
-        return outbound, (yield from outbound.building(workload.locality or node.locality))
+        assignments = yield from outbound.building(workload.locality or node.locality)
+        if gateway_key := self._gateway_key(node, workload) if node.is_gateway else None:
+            policy = self._gateway_policy(workload, gateway_key)
+        else:
+            policy = self.access.effective_policy_of(workload, sidecar)
+        is_proxyless = node.is_proxyless and not node.is_gateway
+        return PreparedOutbound(outbound, assignments, policy, gateway_key, is_proxyless)
+
+    def preparing_inbound(self, prepared: PreparedOutbound) -> Steps[object]:
+        """Does the same for the proxy's policies, and for a gateway's listeners and routes."""
+        outbound, _, policy, gateway_key, is_proxyless = prepared
+        if is_proxyless:
+            return prepared, (yield from server_routes(policy))
+        merged = (yield from self._merging(outbound, gateway_key)) if gateway_key else None
+        filters = yield from building_filters(self._with_authorizer(policy, outbound, []))
+        return prepared, merged, filters
 
     def view_for(self, node: ProxyNode, workload: Workload) -> View:
         warnings: list[Diagnostic] = []
@@ -190,7 +215,7 @@ class Snapshot:
             type_urls.CLUSTER: table_of(inbound.clusters),
             type_urls.LISTENER: table_of(inbound.listeners),
             type_urls.ROUTES: table_of(
-                [server_routes(effective_policy)] if node.is_proxyless else []
+                [at_once(server_routes(effective_policy))] if node.is_proxyless else []
             ),
         }
         egress_listeners = outbound.table(type_urls.LISTENER).resources
@@ -219,25 +244,14 @@ class Snapshot:
         self, node: ProxyNode, workload: Workload, collectors: frozenset[str]
     ) -> View:
         outbound = self._outbound_for(node, workload, NO_SIDECAR, collectors)
-        gateway_key = GatewayKey(
-            self.rules.gateways.servers_of(workload),
-            workload.labels,
-            self._catalog.target_ports(workload),
-            node.topology or self.rules.mesh.default_config.gateway_topology,
-            node.is_unprivileged,
-        )
-        merged_gateway = self._gateways.get(
-            (outbound, gateway_key), lambda: MergedGateway(outbound.scope, gateway_key)
-        )
+        gateway_key = self._gateway_key(node, workload)
+        merged_gateway = at_once(self._merging(outbound, gateway_key))
         tables = {
             type_urls.LISTENER: table_of(merged_gateway.listeners),
             type_urls.ROUTES: table_of(merged_gateway.routes),
         }
         warnings = [*merged_gateway.warnings]
-        ports = GatewayPorts(
-            gateway_key.target_ports, gateway_key.topology.proxy_protocol is not None
-        )
-        effective_policy = self.access.effective_policy_of(workload, gateway=ports)
+        effective_policy = self._gateway_policy(workload, gateway_key)
         effective_policy = self._with_authorizer(effective_policy, outbound, warnings)
         warnings += limitations_of(effective_policy, node, has_tcp_port=merged_gateway.has_tcp_port)
         assignments = outbound.assignments(workload.locality or node.locality)
@@ -250,6 +264,24 @@ class Snapshot:
             tuple(warnings),
             merged_gateway,
         )
+
+    def _gateway_key(self, node: ProxyNode, workload: Workload) -> GatewayKey:
+        return GatewayKey(
+            self.rules.gateways.servers_of(workload),
+            workload.labels,
+            self._catalog.target_ports(workload),
+            node.topology or self.rules.mesh.default_config.gateway_topology,
+            node.is_unprivileged,
+        )
+
+    def _merging(self, outbound: OutboundView, key: GatewayKey) -> Steps[MergedGateway]:
+        return self._gateways.getting(
+            (outbound, key), lambda: MergedGateway.building(outbound.scope, key)
+        )
+
+    def _gateway_policy(self, workload: Workload, key: GatewayKey) -> EffectivePolicy:
+        ports = GatewayPorts(key.target_ports, key.topology.proxy_protocol is not None)
+        return self.access.effective_policy_of(workload, gateway=ports)
 
     def _with_authorizer(
         self, effective_policy: EffectivePolicy, outbound: OutboundView, warnings: list[Diagnostic]

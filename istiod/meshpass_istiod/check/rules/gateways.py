@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from meshpass._internal.pacing import at_once
 from meshpass_istiod.check.mesh.model import CheckedMesh
 from meshpass_istiod.check.mesh.services import Spellings
 from meshpass_istiod.check.objects import value_at
@@ -68,7 +69,7 @@ def _conflicts(mesh: CheckedMesh, proxy: Workload, *, is_known: bool) -> Iterato
     scope = SidecarScope(scope_key, Sidecar(), mesh.rules, ServiceDirectory(()))
     servers, ports = mesh.rules.gateways.servers_of(proxy), mesh.catalog.target_ports(proxy)
     gateway_key = GatewayKey(servers, proxy.labels, ports, Topology(), is_unprivileged=False)
-    for warning in MergedGateway(scope, gateway_key).warnings:
+    for warning in at_once(MergedGateway.building(scope, gateway_key)).warnings:
         assert warning.resource
         found = mesh.items[warning.resource].placed(warning)
         is_sure = is_known and mesh.inventory.has_all("VirtualService")

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.pacing import Steps
 from meshpass._internal.sidecar import ports as proxy_ports
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
@@ -45,12 +46,29 @@ class MergedGateway:
     """
 
     def __init__(self, scope: SidecarScope, gateway_key: GatewayKey) -> None:
+        """Use `building`, as this leaves it empty."""
         self.listeners: list[Resource] = []
         self.routes: list[Resource] = []
         self.warnings: list[Diagnostic] = []
         self.has_tcp_port = False
         self._gateway_key = gateway_key
         self._secrets: set[str] = set()
+        self.ownership = GatewayHostOwnership(
+            gateway_key.servers, scope.rules.virtual_services, scope.reach
+        )
+
+    @classmethod
+    def building(cls, scope: SidecarScope, gateway_key: GatewayKey) -> Steps[Self]:
+        merged = cls(scope, gateway_key)
+        yield from merged._adding_listeners(scope)
+        return merged
+
+    @property
+    def secret_names(self) -> frozenset[str]:
+        return frozenset(self._secrets)
+
+    def _adding_listeners(self, scope: SidecarScope) -> Steps[None]:
+        gateway_key = self._gateway_key
         rules, counts = scope.rules, scope.scope_key.counts_requests
         options = ConnectionManagerOptions(
             gateway_key.topology,
@@ -61,19 +79,17 @@ class MergedGateway:
             rules.mesh.tls_defaults,
         )
         labels = dict(gateway_key.labels)
-        self.ownership = GatewayHostOwnership(
-            gateway_key.servers, rules.virtual_services, scope.reach
-        )
         for bind, servers in self._by_address().items():
             routed = [ServerRoutes(scope, server, labels, self.ownership) for server in servers]
             is_tls = servers[0].spec.is_tls
-            if chains := (self._tls_chains if is_tls else self._plain_chain)(bind, routed):
+            yield
+            chains = yield from (self._tls_chains if is_tls else self._plain_chain)(bind, routed)
+            if chains:
                 versions = scope.scope_key.ip_versions
                 hosts = [bind.host] if bind.host else [WILDCARDS[item] for item in versions]
                 binds = tuple(Address(host, bind.port) for host in hosts)
                 self.listeners.append(gateway_listener(binds, is_tls, tuple(chains), options))
                 self.has_tcp_port |= any(chain.upstream for chain in chains)
-        self.secret_names = frozenset(self._secrets)
 
     def _by_address(self) -> dict[Address, list[GatewayServer]]:
         found: dict[Address, list[GatewayServer]] = {}
@@ -101,17 +117,17 @@ class MergedGateway:
                 return f"{first} has port {bind.port} with another bind"
         return None
 
-    def _plain_chain(self, bind: Address, servers: list[ServerRoutes]) -> list[GatewayChain]:
+    def _plain_chain(self, bind: Address, servers: list[ServerRoutes]) -> Steps[list[GatewayChain]]:
         if servers[0].server.spec.reads_http:
             name = ".".join(filter(None, ("http", str(bind.port), bind.host)))
-            self.routes.append(http_routes(name, servers, {}))
+            self.routes.append((yield from http_routes(name, servers, {})))
             return [GatewayChain((), routes=name)]
         routed = [(item.server, found) for item in servers if (found := self._tcp_of(item))]
         for server, _ in routed[1:]:
             self._conflict(server, f"is left out: {routed[0][0]} has port {bind.port}")
         return [GatewayChain((), upstream=upstream) for _, upstream in routed[:1]]
 
-    def _tls_chains(self, bind: Address, servers: list[ServerRoutes]) -> list[GatewayChain]:
+    def _tls_chains(self, bind: Address, servers: list[ServerRoutes]) -> Steps[list[GatewayChain]]:
         by_name: dict[str, GatewayServer] = {}
         chains: list[GatewayChain] = []
         https: dict[str, ServerRoutes] = {}
@@ -125,6 +141,7 @@ class MergedGateway:
             return is_free
 
         for item in servers:
+            yield
             server = item.server
             if not (tls := server.spec.termination):
                 for name, virtual_service, upstream in item.passthrough():
@@ -139,8 +156,15 @@ class MergedGateway:
                 else:
                     chains.append(GatewayChain(names, tls, upstream=self._tcp_of(item)))
                     opaque |= dict.fromkeys(names, partial(_tcp_exception, item))
-        self.routes += [http_routes(name, [item], by_name) for name, item in https.items()]
+        yield from self._adding_routes(https, by_name)
         return [*chains, *self._exceptions(opaque, by_name)]
+
+    def _adding_routes(
+        self, https: Mapping[str, ServerRoutes], by_name: Mapping[str, GatewayServer]
+    ) -> Steps[None]:
+        for name, item in https.items():
+            self.routes.append((yield from http_routes(name, [item], by_name)))
+            yield
 
     def _exceptions(
         self, opaque: Mapping[str, _Exception], by_name: Mapping[str, GatewayServer]

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 
+from meshpass._internal.pacing import Steps
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.virtual_service.matches import TcpMatch
 from meshpass_istiod.config.virtual_service.spec import RouteDestination
@@ -18,7 +19,12 @@ from meshpass_istiod.translate.routes.resolved_virtual_service import (
 from meshpass_istiod.translate.routes.route_tables import tcp_upstream
 from meshpass_istiod.translate.routes.virtual_service_to_routes import RouteBuilder
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
-from meshpass_istiod.xds.generators.routes.gateway import gateway_host, misdirected_host
+from meshpass_istiod.xds.generators.routes.gateway import (
+    EncodedRoutes,
+    encoded_routes,
+    gateway_host,
+    misdirected_host,
+)
 from meshpass_istiod.xds.generators.routes.route_configurations import route_configuration
 
 
@@ -42,14 +48,14 @@ class ServerRoutes:
     def allows(self, virtual_service: ResolvedVirtualService, host: str) -> bool:
         return self.ownership.allows(self.server, virtual_service.namespace, host)
 
-    def http(self) -> Iterator[tuple[str, ResolvedVirtualService, Routing]]:
+    def http(self) -> Iterator[tuple[str, ResolvedVirtualService, EncodedRoutes]]:
         """Yields each host with each VirtualService that routes it, and the resulting routes."""
         scheme = "https" if self.server.spec.is_tls else "http"
         for virtual_service, hosts in self.bound:
             if rules := virtual_service.http_rules(self.source, self._port):
                 destinations = (item for rule in rules for item in rule.destinations)
                 backends = tuple(map(self._builder.backend, destinations))
-                routing = Routing(rules, backends, self._port, scheme)
+                routing = encoded_routes(Routing(rules, backends, self._port, scheme))
                 yield from ((host, virtual_service, routing) for host in hosts)
 
     def tcp(self, host: str = "") -> TcpUpstream | None:
@@ -87,28 +93,30 @@ class ServerRoutes:
         return tcp_upstream(self._scope, clusters)
 
 
-_ByNamespace = dict[str, list[tuple[int, Routing]]]  # one wildcard's routings, with their ranks
+_ByNamespace = dict[str, list[tuple[int, EncodedRoutes]]]  # a wildcard's routes, with their ranks
 
 
 def http_routes(
     name: str, servers: Sequence[ServerRoutes], by_name: Mapping[str, GatewayServer]
-) -> Resource:
+) -> Steps[Resource]:
     """Builds the RouteConfiguration for servers that share a filter chain.
 
     `by_name` has all the servers of the port, by SNI.
     """
-    routed: dict[str, dict[Routing, None]] = {}
+    routed: dict[str, dict[EncodedRoutes, None]] = {}
     redirected: set[str] = set()
     wildcards: dict[str, _ByNamespace] = {}
     for item in servers:
-        found = list(item.http())
-        for host, virtual_service, routing in found:
+        found = []
+        for host, virtual_service, routing in item.http():
+            yield
+            found.append(host)
             routed.setdefault(host, {})[routing] = None
             if host[0] == "*":
                 ranked = wildcards.setdefault(host, {}).setdefault(virtual_service.namespace, [])
                 ranked.append((len(routed[host]), routing))
         if (tls := item.server.spec.tls) and tls.https_redirect:
-            redirected.update(item.server.hosts(), (host for host, *_ in found))
+            redirected.update(item.server.hosts(), found)
     for host in sorted(redirected):
         routed.setdefault(host, {})
     foreign = _foreign_names(servers[0].server, by_name)
@@ -118,17 +126,17 @@ def http_routes(
         else:
             routed[host] = dict.fromkeys(routings)
             redirected.update([host] if closest in redirected else [])
-    hosts = [
-        gateway_host(host, servers[0].server.spec.port.number, tuple(routings), host in redirected)
-        for host, routings in routed.items()
-        if not foreign or closest_to(host, by_name) not in foreign
-    ]
+    port, hosts = servers[0].server.spec.port.number, []
+    for host, merged in routed.items():
+        if not foreign or closest_to(host, by_name) not in foreign:
+            hosts.append(gateway_host(host, port, tuple(merged), host in redirected))
+        yield
     return route_configuration(name, (*hosts, *([misdirected_host(foreign)] if foreign else [])))
 
 
 def _exceptions(
     server: ServerRoutes, wildcards: Mapping[str, _ByNamespace], routed: Container[str]
-) -> Iterator[tuple[str, str, list[Routing]]]:
+) -> Iterator[tuple[str, str, list[EncodedRoutes]]]:
     """Yields each protected host that a wildcard would give to a namespace that may not route it.
 
     With it come that wildcard, and the routes of the closest wildcard that may have the host.
@@ -146,7 +154,7 @@ def _exceptions(
                 yield name, over[0], next(filter(None, allowed), [])
 
 
-def _routings_of(namespaces: Iterable[str], routings: _ByNamespace) -> list[Routing]:
+def _routings_of(namespaces: Iterable[str], routings: _ByNamespace) -> list[EncodedRoutes]:
     ranked = (item for namespace in sorted(namespaces) for item in routings.get(namespace, ()))
     return [routing for _, routing in sorted(ranked, key=itemgetter(0))]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Set
 
+from meshpass._internal.pacing import Steps
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.model.catalog import Catalog
@@ -29,21 +30,35 @@ class Assignments:
             self._table = Table(self._assign(self._scope.services.values()))
         return self._table
 
-    def move_endpoints(self, keys: Set[ServiceKey]) -> bool:
+    def move_endpoints(self, keys: Set[ServiceKey]) -> Steps[bool]:
         """Rebuilds the assignments of these services alone. Returns whether any has changed."""
         if self._table is None:
             return False
-        services, old = (self._scope.services.get(host) for _, host in keys), self._table.resources
-        new = self._assign(item for item in services if item and item.key in keys)
+        new: dict[str, Resource] = {}
+        for service in (self._scope.services.get(host) for _, host in keys):
+            if service and service.key in keys:
+                yield from self.preparing(service)
+                new |= self._assign([service])
+                yield
+        old = self._table.resources
         if all(name in old and old[name].version == item.version for name, item in new.items()):
             return False
         self._table = Table(old | new)
         return True
 
     def _assign(self, services: Iterable[Service]) -> dict[str, Resource]:
-        return {item.name: item for service in services for item in self.of_service(service)}
+        return {item.name: item for service in services for item in self._of_service(service)}
 
-    def of_service(self, service: Service) -> list[Resource]:
+    def preparing(self, service: Service) -> Steps[None]:
+        """Puts the service's assignments in the caches."""
+        if self._is_proxyless:
+            self._of_service(service)
+            return
+        scope, endpoints = self._scope, self._catalog.endpoints_of(service.key)
+        outbound, closed = scope.outbound_service(service), scope.ports_closed_to(service)
+        yield from outbound.preparing_assignments(endpoints, self._caller, closed)
+
+    def _of_service(self, service: Service) -> list[Resource]:
         scope, endpoints = self._scope, self._catalog.endpoints_of(service.key)
         if self._is_proxyless:
             return proxyless.client_assignments(scope, service, endpoints, self._caller)

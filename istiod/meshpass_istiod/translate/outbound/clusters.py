@@ -33,10 +33,10 @@ def clusters_of(
     destination: MergedDestinationRule,
     service: Service,
     ip_versions: tuple[int, ...],
-) -> list[Resource]:
+) -> Iterator[Resource]:
     """Builds a cluster for each port and subset of the service."""
     targets = _targets(destination, service, service.members)
-    return [_cluster(rules, service, target, ip_versions) for target in targets]
+    return (_cluster(rules, service, target, ip_versions) for target in targets)
 
 
 def assignments_of(
@@ -45,18 +45,16 @@ def assignments_of(
     service: Service,
     endpoints: tuple[Endpoint, ...],
     caller: AssignmentKey,
-) -> list[Resource]:
+) -> Iterator[Resource]:
     """Builds an assignment for each of the service's EDS clusters, even one with no endpoints."""
     if service.resolution != "STATIC":
-        return []
-    return [
-        assignment(
+        return
+    for port, subset, policy, members in _targets(destination, service, endpoints):
+        yield assignment(
             cluster_name(service.host, port.number, subset),
             _hosts(rules, service, policy, members, caller.locality, caller.labels),
             caller.reads_locality_marks,
         )
-        for port, subset, policy, members in _targets(destination, service, endpoints)
-    ]
 
 
 def _targets(

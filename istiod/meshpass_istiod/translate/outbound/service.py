@@ -1,5 +1,8 @@
 """Caches the resources of one service, so that all scopes share them."""
 
+from collections.abc import Iterator
+
+from meshpass._internal.pacing import Steps, listing
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.ir.routes import Backend
 from meshpass_istiod.model.services import Endpoint, Service, cluster_name
@@ -14,6 +17,7 @@ from meshpass_istiod.xds.generators.sharing import shared
 _MOST_CALLERS = 16  # proxies choose their own localities
 _Ports = tuple[int, ...]
 _NO_PORTS: _Ports = ()
+_Assignments = dict[tuple[AssignmentKey, _Ports], list[Resource]]
 
 
 class OutboundService:
@@ -30,32 +34,57 @@ class OutboundService:
         self._clusters: dict[tuple[tuple[int, ...], _Ports], list[Resource]] = {}
         self._endpoints: tuple[Endpoint, ...] = ()
         self._endpoint_ports = _NO_PORTS
-        self._assignments: dict[tuple[AssignmentKey, _Ports], list[Resource]] = {}
+        self._assignments: _Assignments = {}
         self._direct_hosts: dict[tuple[int, bool], VirtualHost] = {}
 
     def clusters(self, ip_versions: tuple[int, ...], closed: _Ports = _NO_PORTS) -> list[Resource]:
         """Returns its clusters, without endpoints that may lead to the proxy's `closed` ports."""
-        closed = _among(closed, self._member_ports)
-        if (found := self._clusters.get((ip_versions, closed))) is None:
-            service = self.service
-            if closed:
-                service = service._replace(members=_avoiding(closed, service.members))
-            found = clusters_of(self._rules, self._destination, service, ip_versions)
-            self._clusters[ip_versions, closed] = found
+        key = ip_versions, _among(closed, self._member_ports)
+        if (found := self._clusters.get(key)) is None:
+            found = self._clusters[key] = list(self._new_clusters(*key))
         return found
+
+    def preparing_clusters(self, ip_versions: tuple[int, ...], closed: _Ports) -> Steps[None]:
+        """Fills the cache of `clusters` in steps, as ports times subsets can be very many."""
+        if (key := (ip_versions, _among(closed, self._member_ports))) not in self._clusters:
+            self._clusters.setdefault(key, (yield from listing(self._new_clusters(*key))))
+
+    def _new_clusters(self, ip_versions: tuple[int, ...], closed: _Ports) -> Iterator[Resource]:
+        service = self.service
+        if closed:
+            service = service._replace(members=_avoiding(closed, service.members))
+        return clusters_of(self._rules, self._destination, service, ip_versions)
 
     def assignments(
         self, endpoints: tuple[Endpoint, ...], caller: AssignmentKey, closed: _Ports = _NO_PORTS
     ) -> list[Resource]:
+        cache = self._assignments_at(endpoints)
+        key = caller, _among(closed, self._endpoint_ports)
+        if (found := cache.get(key)) is None:
+            found = cache[key] = list(self._new_assignments(endpoints, *key))
+        return found
+
+    def preparing_assignments(
+        self, endpoints: tuple[Endpoint, ...], caller: AssignmentKey, closed: _Ports
+    ) -> Steps[None]:
+        """If the endpoints move between two steps, the result goes to a cache that nobody reads."""
+        cache = self._assignments_at(endpoints)
+        if (key := (caller, _among(closed, self._endpoint_ports))) not in cache:
+            if len(cache) >= _MOST_CALLERS:
+                cache.clear()  # or the look-up that follows would
+            cache.setdefault(key, (yield from listing(self._new_assignments(endpoints, *key))))
+
+    def _assignments_at(self, endpoints: tuple[Endpoint, ...]) -> _Assignments:
         if endpoints is not self._endpoints or len(self._assignments) > _MOST_CALLERS:
             self._endpoints, self._assignments = endpoints, {}
             self._endpoint_ports = _ports_of(endpoints)
-        closed = _among(closed, self._endpoint_ports)
-        if (found := self._assignments.get((caller, closed))) is None:
-            usable = _avoiding(closed, endpoints) if closed else endpoints
-            found = assignments_of(self._rules, self._destination, self.service, usable, caller)
-            self._assignments[caller, closed] = found
-        return found
+        return self._assignments
+
+    def _new_assignments(
+        self, endpoints: tuple[Endpoint, ...], caller: AssignmentKey, closed: _Ports
+    ) -> Iterator[Resource]:
+        usable = _avoiding(closed, endpoints) if closed else endpoints
+        return assignments_of(self._rules, self._destination, self.service, usable, caller)
 
     def direct_host(self, port: int, namespace: str, domain: str) -> VirtualHost:
         """Returns the virtual host for a client in `namespace` with no VirtualService for it."""

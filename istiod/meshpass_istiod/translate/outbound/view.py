@@ -70,9 +70,9 @@ class OutboundView:
         """Builds, a service or a port at a time, what the tables will then find in the caches."""
         assignments = self.assignments(locality)
         for host in () if assignments.is_prepared else list(self.services):
-            assignments.of_service(service := self.services[host])
+            yield from assignments.preparing(self.services[host])
             if not self._is_proxyless:
-                self._clusters_of(service)
+                yield from self._preparing_clusters(self.services[host])
             yield
         assignments.is_prepared = True
         if type_urls.LISTENER not in self._tables:
@@ -85,11 +85,15 @@ class OutboundView:
                 yield from self._listeners.planning()
         return assignments
 
-    def move_endpoints(self, keys: Set[ServiceKey]) -> list[Assignments]:
+    def move_endpoints(self, keys: Set[ServiceKey]) -> Steps[list[Assignments]]:
         """Returns the assignments that have changed."""
-        return [item for item in self._assignments.all() if item.move_endpoints(keys)]
+        changed = []
+        for item in self._assignments.all():
+            if (yield from item.move_endpoints(keys)):
+                changed.append(item)
+        return changed
 
-    def move_members(self, services: Iterable[Service], ports: Set[int]) -> bool:
+    def move_members(self, services: Iterable[Service], ports: Set[int]) -> Steps[bool]:
         """Takes in services' new members, which have come or gone at `ports`.
 
         It redoes only those services' clusters and those ports' listeners. Returns whether any
@@ -104,6 +108,8 @@ class OutboundView:
                 self._replace_clusters(proxyless.client_clusters(self.scope, seen))
             return bool(seen)
         if seen and type_urls.CLUSTER in self._tables:
+            for service in seen:
+                yield from self._preparing_clusters(service)
             self._replace_clusters(item for x in seen for item in self._clusters_of(x))
         if has_new_listeners := bool(self._listeners and self._listeners.forget(ports)):
             self._tables.pop(type_urls.LISTENER, None)
@@ -122,6 +128,11 @@ class OutboundView:
 
     def _ports(self) -> Iterator[PortListeners]:
         return self._listeners.ports() if self._listeners else iter(())
+
+    def _preparing_clusters(self, service: Service) -> Steps[None]:
+        scope = self.scope
+        closed, versions = scope.ports_closed_to(service), scope.scope_key.ip_versions
+        return scope.outbound_service(service).preparing_clusters(versions, closed)
 
     def _clusters_of(self, service: Service) -> list[Resource]:
         scope = self.scope

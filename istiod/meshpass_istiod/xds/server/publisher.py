@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Hashable, Iterator, Set
 from contextlib import contextmanager
 from typing import NoReturn, Protocol
+from weakref import WeakValueDictionary
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.pacing import Steps, paced, take_turn
@@ -94,6 +95,7 @@ class Publisher:
         self._is_settled = asyncio.Event()  # the catalog and the snapshot agree
         self._is_settled.set()
         self._preparing = asyncio.Lock()
+        self._preparing_inbound: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._logged_losses: set[Diagnostic] = set()
         self._losses_timer: asyncio.TimerHandle | None = None
 
@@ -123,17 +125,22 @@ class Publisher:
         if subscriber.served and subscriber.served.snapshot is self.snapshot:
             return None
         claims, prepared = subscriber.node.claims, None
-        async with self._preparing:  # one at a time, as proxies share most of the work
-            for _ in range(_MOST_PREPARATIONS):
-                if not (snapshot := self.snapshot):
-                    break
-                workload = self.registry.catalog.workload_of(claims)
-                if workload or not claims.is_bound_to_pod:
+        for _ in range(_MOST_PREPARATIONS):
+            async with self._preparing:  # one at a time, as proxies share most of the work
+                snapshot, workload = self.snapshot, self.registry.catalog.workload_of(claims)
+                outbound = None
+                if snapshot and (workload or not claims.is_bound_to_pod):
                     workload = workload or Workload(claims.identity.namespace, claims.labels)
-                    prepared = await paced(snapshot.preparing(subscriber.node, workload))
-                await self.until_settled()
-                if snapshot is self.snapshot:
-                    break
+                    outbound = await paced(snapshot.preparing_outbound(subscriber.node, workload))
+            if snapshot and outbound:
+                # Only proxies with the same policies and servers wait for each other here.
+                inputs = outbound.policy, outbound.gateway_key
+                line = self._preparing_inbound.setdefault(inputs, asyncio.Lock())
+                async with line:
+                    prepared = await paced(snapshot.preparing_inbound(outbound))
+            await self.until_settled()
+            if snapshot is self.snapshot:
+                break
         return prepared
 
     async def run(self) -> NoReturn:

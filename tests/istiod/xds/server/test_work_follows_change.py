@@ -7,10 +7,14 @@ import random
 import pytest
 
 from meshpass._internal import pacing
+from meshpass_istiod.translate.outbound import clusters as outbound_clusters
 from meshpass_istiod.translate.outbound import listeners
 from meshpass_istiod.translate.outbound import service as outbound_service
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 from meshpass_istiod.translate.snapshot import Snapshot
+from meshpass_istiod.xds.generators.authz import rbac
+from meshpass_istiod.xds.generators.routes import gateway
+from tests.support import costly
 from tests.support.listed_mesh import ListedMesh, MemoryApi, address, endpoints, pod, service
 from tests.support.manifests import manifest
 
@@ -135,6 +139,84 @@ def test_any_moves_give_what_a_fresh_snapshot_gives(rivals):
                 assert versions == sidecar.versions(view)
                 assert set(served.view.warnings) == set(view.warnings)
             assert now.losses == fresh.losses
+
+    asyncio.run(scenario())
+
+
+def renamed(item, number, **spec):
+    metadata = item["metadata"] | {"name": f"n{number}", "namespace": "shop"}
+    return item | {"metadata": metadata, "spec": item["spec"] | spec}
+
+
+WEB = "web.shop.svc.cluster.local"
+POLICIES = [renamed(costly.blocks(n + 1), n) for n in range(6)]
+SUBSETS = renamed(costly.subsets(6), 0, host=WEB)
+EDGE = [
+    manifest(
+        "Gateway",
+        "edge",
+        "shop",
+        servers=[{"port": {"number": 8080, "protocol": "HTTP"}, "hosts": ["*"]}],
+    ),
+    *(renamed(costly.routes(n + 1), n, hosts=["a.example"], gateways=["edge"]) for n in range(6)),
+]
+MOVE = endpoints("web", "shop", {address(9): "a"})
+
+
+@pytest.mark.parametrize(
+    ("node", "first", "changes", "owner", "work"),
+    [
+        ({}, [], POLICIES, rbac, "passing"),
+        ({"is_proxyless": True}, [], POLICIES, rbac, "passing"),
+        ({"is_gateway": True}, [], POLICIES, rbac, "passing"),
+        ({"is_gateway": True}, [], EDGE, gateway, "envoy_routes"),
+        ({}, [], [SUBSETS], outbound_clusters, "_cluster"),
+        ({}, [], [SUBSETS], outbound_clusters, "assignment"),
+        ({}, [SUBSETS], [MOVE], outbound_clusters, "assignment"),
+    ],
+)
+def test_policies_routes_and_subsets_are_built_one_at_a_time(
+    node, first, changes, owner, work, monkeypatch
+):
+    async def scenario():
+        web = service("web", "shop", "10.96.0.2")
+        mesh = await ListedMesh(MemoryApi([web, pod("a", "shop", address(9)), *first])).start()
+        mesh.connect("a", "shop", address(9), **node)
+        await mesh.settle()
+        for name in ("SLICE_SECONDS", "_TURN_SECONDS", "_REST_SECONDS"):
+            monkeypatch.setattr(pacing, name, 0)
+        calls, counts = spy(monkeypatch, owner, work), set()
+
+        applying = asyncio.create_task(mesh.apply(*changes))
+        while not applying.done():
+            counts.add(len(calls))
+            await asyncio.sleep(0)
+
+        await applying
+        assert len(calls) >= 6
+        assert counts >= set(range(len(calls)))  # this task ran after each of them
+
+    asyncio.run(scenario())
+
+
+def test_the_policies_of_one_workload_do_not_hold_up_those_of_another(monkeypatch):
+    async def scenario():
+        mesh = await started()
+        for name in ("SLICE_SECONDS", "_TURN_SECONDS", "_REST_SECONDS"):
+            monkeypatch.setattr(pacing, name, 0)
+        shop, bank, _ = (item.stream for item in mesh.sidecars)
+        calls = spy(monkeypatch, rbac, "passing")
+        mesh.api.put(manifest("AuthorizationPolicy", "many", "shop", rules=[{}] * 60))
+        while not calls:
+            await asyncio.sleep(0)
+
+        mesh.api.put(manifest("AuthorizationPolicy", "none", "bank"))
+        while not bank.served.view.authorization_filters.effective_policy.policies:
+            await asyncio.sleep(0)
+
+        assert not shop.served.view.authorization_filters.effective_policy.policies
+        await mesh.settle()
+        assert shop.served.snapshot is mesh.publisher.snapshot
 
     asyncio.run(scenario())
 

@@ -12,6 +12,7 @@ from typing import Any
 import re2
 from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
 
+from meshpass._internal.pacing import Steps
 from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER
 from meshpass_istiod.ir.connection_conditions import (
     Condition,
@@ -35,12 +36,35 @@ def choosing_cluster(format_string: str) -> Fields:
     return {"object_key": "envoy.tcp_proxy.cluster", "format_string": source}
 
 
-def handshake_filter(admitted: Condition) -> Any | None:
+def handshake_filter(admitted: Condition) -> Steps[Any | None]:
     """Builds the filter, or returns None if it would refuse nobody."""
-    answerable = (rewritten(x, lambda t: t if _can_ask(t) else True) for x in _conjuncts(admitted))
-    expressions = sorted({_expression(item) for item in answerable if item is not True})
-    entries = [_entry(item) for item in expressions if len(item) <= _LONGEST_EXPRESSION]
-    return set_filter_state_pb2.Config.FromString(b"".join(entries)) if entries else None
+    entries: dict[str, bytes] = {}  # by expression
+    for conjunct in _conjuncts(admitted):
+        answerable = yield from _answerable_part(conjunct)
+        least_length = sum(sum(map(len, test.values)) for test in _tests_in(answerable))
+        yield
+        if answerable is True or least_length > _LONGEST_EXPRESSION:
+            continue
+        if len(expression := _expression(answerable)) <= _LONGEST_EXPRESSION:
+            entries[expression] = _entry(expression)
+    joined = b"".join(entries[item] for item in sorted(entries))
+    return set_filter_state_pb2.Config.FromString(joined) if entries else None
+
+
+def _answerable_part(condition: Condition) -> Steps[Condition]:
+    unanswerable = set()
+    for test in _tests_in(condition):
+        if not (yield from _can_ask(test)):
+            unanswerable.add(test)
+    return rewritten(condition, lambda test: test in unanswerable or test)
+
+
+def _tests_in(condition: Condition) -> Iterator[Test]:
+    if isinstance(condition, Test):
+        yield condition
+    elif isinstance(condition, Group):
+        for part in condition.parts:
+            yield from _tests_in(part)
 
 
 def _conjuncts(admitted: Condition) -> Iterator[Condition]:
@@ -66,10 +90,14 @@ def _entry(expression: str) -> bytes:
     return bytes([_HANDSHAKE_FIELD, *config.SerializeToString(deterministic=True)[1:]])
 
 
-def _can_ask(test: Test) -> bool:
-    if test.subject is ConditionSubject.PEER_PATTERN:
-        return all(re2.compile(_compact(x)).programsize <= _LARGEST_PROGRAM for x in test.values)
-    return test.subject in (ConditionSubject.PEER, ConditionSubject.PORT)
+def _can_ask(test: Test) -> Steps[bool]:
+    if test.subject is not ConditionSubject.PEER_PATTERN:
+        return test.subject in (ConditionSubject.PEER, ConditionSubject.PORT)
+    for pattern in test.values:
+        if re2.compile(_compact(pattern)).programsize > _LARGEST_PROGRAM:
+            return False
+        yield
+    return True
 
 
 def _expression(condition: Condition) -> str:

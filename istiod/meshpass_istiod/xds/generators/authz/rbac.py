@@ -4,9 +4,15 @@ A condition that cannot be evaluated, such as a path on a TCP port, counts again
 """
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from envoy.config.rbac.v3 import rbac_pb2
+
+from meshpass._internal.pacing import Steps
 from meshpass_istiod.config.authorization_policy.attributes import AttributeCondition
 from meshpass_istiod.ir.authz import Conditions, Policy, PolicyRule, Traffic
+from meshpass_istiod.ir.connection_conditions import Condition, all_of, any_of
+from meshpass_istiod.xds.generators.authz.admitted_connections import passing
 from meshpass_istiod.xds.generators.authz.matchers import (
     ANY,
     PERMISSION,
@@ -19,26 +25,37 @@ from meshpass_istiod.xds.generators.authz.matchers import (
 from meshpass_istiod.xds.generators.fragments import Fields
 
 
+class RbacRules(NamedTuple):
+    """The rules of one RBAC filter, and what they mean for connections."""
+
+    fields: Fields | None = None  # None passes all
+    admitted: Condition = True
+    stops_everyone: bool = False
+
+
 def rbac_rules(
     action: str, policies: Sequence[Policy], traffic: Traffic, trust_domains: tuple[str, ...]
-) -> Fields | None:
-    """Returns RBAC rules with Envoy's `action`, or None, which passes all, for no policies."""
-    found = {}
+) -> Steps[RbacRules]:
+    """Writes RBAC rules with Envoy's `action`. A step handles one rule, so its budget bounds it."""
+    if not policies:
+        return RbacRules()
+    found, admitted, matches_everyone = {}, {}, False
     for policy in policies:
         matchers = Matchers(traffic, policy.namespace, trust_domains)
         for index, rule in enumerate(policy.rules):
-            if written := _RuleWriter(matchers, admits=policy.action == "ALLOW").write(rule):
-                found[f"ns[{policy.namespace}]-policy[{policy.name}]-rule[{index}]"] = written
-    return {"action": action, "policies": found} if policies else None
-
-
-def stops_everyone(rules: Fields | None) -> bool:
-    if rules is None:
-        return False
-    if rules["action"] == "ALLOW":
-        return not rules["policies"]
-    policies = rules["policies"].values()
-    return any(ANY in item["permissions"] and ANY in item["principals"] for item in policies)
+            written = _RuleWriter(matchers, admits=policy.action == "ALLOW").write(rule)
+            yield
+            if written:
+                name = f"ns[{policy.namespace}]-policy[{policy.name}]-rule[{index}]"
+                found[name] = rbac_pb2.Policy(**written)
+                yield
+                admitted[name] = passing({"action": action, "policies": {name: written}}, traffic)
+                matches_everyone |= all(ANY in side for side in written.values())
+                yield
+    fields = {"action": action, "policies": found}
+    if action == "ALLOW":
+        return RbacRules(fields, any_of(admitted.values()), not found)
+    return RbacRules(fields, all_of(admitted.values()), matches_everyone)
 
 
 def unevaluable_conditions(policy: Policy, traffic: Traffic) -> list[AttributeCondition]:

@@ -12,6 +12,7 @@ from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.pacing import Steps
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.ir.authz import EffectivePolicy
 from meshpass_istiod.ir.routes import Backend, Routing
@@ -20,7 +21,7 @@ from meshpass_istiod.xds.generators.proxyless import grpc_tls
 from meshpass_istiod.xds.generators.proxyless.grpc_rbac import proxyless_rules
 from meshpass_istiod.xds.generators.proxyless.grpc_routes import grpc_routes
 from meshpass_istiod.xds.generators.routes.http_routes import FAULT_FILTER
-from meshpass_istiod.xds.generators.sharing import shared
+from meshpass_istiod.xds.generators.sharing import shared, shared_in_steps
 from meshpass_istiod.xds.generators.tls.server_identities import mesh_matchers
 
 _SERVER_PREFIX = "xds.istio.io/grpc/lds/inbound/"  # as the bootstrap's template has it
@@ -41,12 +42,13 @@ def client_routes(name: str, routing: Routing | Backend) -> Resource:
     return Resource(name, _for_any_authority(name, grpc_routes(routing)))
 
 
-@shared
-def server_routes(effective_policy: EffectivePolicy) -> Resource:
+@shared_in_steps
+def server_routes(effective_policy: EffectivePolicy) -> Steps[Resource]:
     """Builds a server's routes. They carry its policies, as a new listener drains connections."""
+    by_action = yield from proxyless_rules(effective_policy)
     rules = {
         _RBAC_FILTER_NAMES[action]: packed(RBACPerRoute(rbac={"rules": found}))
-        for action, found in proxyless_rules(effective_policy).items()
+        for action, found in by_action.items()
     }
     routes = [_TO_THE_APPLICATION | {"typed_per_filter_config": rules}]
     return Resource(_SERVER_ROUTES, _for_any_authority(_SERVER_ROUTES, routes))

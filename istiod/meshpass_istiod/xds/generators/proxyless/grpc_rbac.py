@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from meshpass._internal.pacing import Steps
 from meshpass_istiod.config.authorization_policy.attributes import Attribute, AttributeCondition
 from meshpass_istiod.config.request_authentication.spec import JwtRule, TokenHeader
 from meshpass_istiod.ir.authz import EffectivePolicy, Policy, PolicyRule, Traffic
@@ -11,7 +12,7 @@ from meshpass_istiod.xds.generators.fragments import Fields
 _USUAL_PLACE = TokenHeader(name="authorization")
 
 
-def proxyless_rules(effective_policy: EffectivePolicy) -> dict[str, Fields | None]:
+def proxyless_rules(effective_policy: EffectivePolicy) -> Steps[dict[str, Fields | None]]:
     """Returns the RBAC rules for DENY and for ALLOW."""
     refused = effective_policy.enforced("DENY", "CUSTOM")
     if headers := [
@@ -20,10 +21,10 @@ def proxyless_rules(effective_policy: EffectivePolicy) -> dict[str, Fields | Non
         # The application would take these for checked.
         rule = PolicyRule(tuple((item,) for item in dict.fromkeys(headers)), ((),), ())
         refused.append(Policy("", "unchecked token", "DENY", (rule,)))
-    return {
-        action: rbac_rules(action, policies, Traffic.PROXYLESS, effective_policy.trust_domains)
-        for action, policies in (("DENY", refused), ("ALLOW", effective_policy.enforced("ALLOW")))
-    }
+    domains, found = effective_policy.trust_domains, {}
+    for action, policies in (("DENY", refused), ("ALLOW", effective_policy.enforced("ALLOW"))):
+        found[action] = (yield from rbac_rules(action, policies, Traffic.PROXYLESS, domains)).fields
+    return found
 
 
 def _token_headers(rule: JwtRule) -> Iterator[AttributeCondition]:

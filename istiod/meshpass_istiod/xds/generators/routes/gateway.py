@@ -1,5 +1,7 @@
 """RDS for a gateway, where the VirtualServices of one host are merged."""
 
+from envoy.config.route.v3 import route_components_pb2
+
 from meshpass_istiod.ir.routes import Routing, as_domain
 from meshpass_istiod.xds.generators.fragments import Fields
 from meshpass_istiod.xds.generators.routes.http_routes import envoy_routes
@@ -10,26 +12,35 @@ _MISDIRECTED = 421
 _EVERY_PATH = ({"prefix": "/"}, {"prefix": ""}, {"safe_regex": {"regex": ".*"}})
 
 
+class EncodedRoutes:
+    """One VirtualService's routes, encoded once for all its hosts as parts of a virtual host."""
+
+    __slots__ = ("__weakref__", "catch_all", "specific")
+
+    def __init__(self, routing: Routing) -> None:
+        routes = envoy_routes(routing)
+        ends = (n for n, route in enumerate(routes) if _takes_everything(route["match"]))
+        end = next(ends, len(routes))
+        self.specific, self.catch_all = _encoded(routes[:end]), _encoded(routes[end : end + 1])
+
+
+encoded_routes = shared(EncodedRoutes)
+
+
 @shared
 def gateway_host(
-    host: str, port: int, routings: tuple[Routing, ...], needs_tls: bool
+    host: str, port: int, routings: tuple[EncodedRoutes, ...], needs_tls: bool
 ) -> VirtualHost:
     """Builds a virtual host. A catch-all route goes last, so it hides no later VirtualService."""
-    specific: list[Fields] = []
-    general: list[Fields] = []
-    for routing in routings:
-        for route in envoy_routes(routing):
-            if _takes_everything(route["match"]):
-                general.append(route)
-                break
-            specific.append(route)
-    return _alone(
+    message = route_components_pb2.VirtualHost(
         name=f"{host}:{port}",
         domains=[as_domain(host)],
-        routes=[*specific, *general[:1]],
         require_tls="ALL" if needs_tls else "NONE",
         include_request_attempt_count=True,
     )
+    catch_all = next((item.catch_all for item in routings if item.catch_all), b"")
+    message.MergeFromString(b"".join([*(item.specific for item in routings), catch_all]))
+    return VirtualHost(message)
 
 
 @shared
@@ -37,6 +48,10 @@ def misdirected_host(hosts: tuple[str, ...]) -> VirtualHost:
     """Answers 421, so that a browser which reused another host's connection opens a new one."""
     route = {"match": {"prefix": "/"}, "direct_response": {"status": _MISDIRECTED}}
     return _alone(name="misdirected", domains=[*map(as_domain, hosts)], routes=[route])
+
+
+def _encoded(routes: list[Fields]) -> bytes:
+    return bytes(route_components_pb2.VirtualHost(routes=routes).SerializeToString())
 
 
 def _takes_everything(match: Fields) -> bool:
