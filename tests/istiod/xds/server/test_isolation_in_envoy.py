@@ -71,7 +71,8 @@ class Mesh:
         def has_ended():
             with self._lock:
                 subscription = self.session.subscriptions.get(type_url)
-                if not (subscription and self.session.is_answered):
+                everything = self.session.subscriptions.values()
+                if not subscription or any(item.awaiting_answer for item in everything):
                     return False
                 reason = subscription.rejection
                 return (
