@@ -40,10 +40,10 @@ def clusters_of(
     service: Service,
     ip_versions: tuple[int, ...],
     is_gateway: bool = False,
-) -> list[Resource]:
+) -> Iterator[Resource]:
     """Builds a cluster for each port and subset of the service."""
     targets = _targets(destination, service, service.members)
-    return [_cluster(rules, service, target, ip_versions, is_gateway) for target in targets]
+    return (_cluster(rules, service, target, ip_versions, is_gateway) for target in targets)
 
 
 def assignments_of(
@@ -52,20 +52,18 @@ def assignments_of(
     service: Service,
     endpoints: tuple[Endpoint, ...],
     caller: AssignmentKey,
-) -> list[Resource]:
+) -> Iterator[Resource]:
     """Builds an assignment for each of the service's EDS clusters, even one with no endpoints."""
     if service.resolution != "STATIC":
-        return []
+        return
     if service.is_node_local:
         endpoints = tuple(item for item in endpoints if item.node == caller.node)
-    return [
-        assignment(
+    for port, subset, policy, members in _targets(destination, service, endpoints):
+        yield assignment(
             cluster_name(service.host, port.number, subset),
             _hosts(rules, service, policy, members, caller),
             caller.reads_locality_marks,
         )
-        for port, subset, policy, members in _targets(destination, service, endpoints)
-    ]
 
 
 def _targets(
