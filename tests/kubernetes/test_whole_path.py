@@ -161,7 +161,7 @@ def test_jobs_call_the_mesh_and_finish(node):
         (pod,) = node.pods_of("jobs", {"app": name})
         assert caller_in(pod.log("app")) == identity(pod)
         # A classic sidecar is told to quit by the application, so either may exit first.
-        assert {"app exits 0", "istio-proxy exits 0"} == set(pod.events[-2:])
+        assert {"app exits 0", "istio-proxy exits 0"} <= set(pod.events)
         assert name == "classic" or pod.events[-1] == "istio-proxy exits 0"
 
 

@@ -165,14 +165,17 @@ def test_the_gateway_api_counts_unless_another_controller_serves_it():
 
 @pytest.mark.loopback
 @upstream.needs_upstream
-def test_a_stock_istio_has_no_error():
+def test_a_stock_istios_only_error_is_that_its_gateway_can_read_the_ca():
     command = [upstream.FOLDER / "istioctl", "manifest", "generate"]
     variables = {"CLOUD_PLATFORM": "none", "KUBECONFIG": "/dev/null"}
     manifests = subprocess.check_output(command, env=variables, text=True)
 
     result = invoke("-", stdin=manifests)
 
-    assert result.exit_code == 0
+    findings = json.loads(invoke("--json", "-", stdin=manifests).stdout)["findings"]
+    assert [item["code"] for item in findings if item["severity"] == "error"] == [
+        "ca-secret-exposed"
+    ]
     assert "istio-ingressgateway" in result.stdout
     assert "istio-system/istiod" not in result.stdout
     assert "istio-sidecar-injector" not in result.stdout

@@ -8,6 +8,7 @@ from meshpass._internal.watched import Watched
 from meshpass_cli.ca.rotating import RotationCommand
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.ledger import PLACE, Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.ca.rotation.pending_namespaces import PendingNamespaces
 from meshpass_istiod.ca.rotation.progress import advanced
 from meshpass_istiod.ca.rotation.tracker import RotationTracker
 from meshpass_istiod.connections.registry import Connection, ConnectionRegistry
@@ -86,7 +87,7 @@ async def test_only_the_default_timeout_outlasts_an_announced_wait(is_extended, 
         progress = SimpleNamespace(
             rotation=rotation, until=2**32 - 1, generation=1, is_settled=True, waiting={}, named={}
         )
-        rotation.waits_for_neighbours = False
+        rotation.waits_for_neighbours, progress.namespaces = False, PendingNamespaces()
         server = SimpleNamespace(progress=progress, issuer=None)
         return SimpleNamespace(newest=server, servers=[server], problems=[])
 
