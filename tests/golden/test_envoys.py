@@ -65,7 +65,7 @@ def unpacked(body):
 
 
 def deprecated_in(message):
-    if message.DESCRIPTOR.full_name == "google.protobuf.Any":
+    if message.DESCRIPTOR.full_name == "google.protobuf.Any" and message.type_url:
         message = unpacked(message)
     for field, value in message.ListFields():
         if field.GetOptions().deprecated:

@@ -27,6 +27,7 @@ class Backend(NamedTuple):
 
     cluster: str
     hashing: ConsistentHash | None = None
+    translates_grpc_web: bool = False  # as a service's default route
 
 
 class Routing(NamedTuple):
@@ -36,6 +37,7 @@ class Routing(NamedTuple):
     backends: tuple[Backend, ...]  # one for each destination of each rule, in order
     port: int
     scheme: str = "http"
+    translates_grpc_web: bool = False
 
 
 def as_domain(host: str) -> str:

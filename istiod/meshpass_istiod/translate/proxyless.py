@@ -6,7 +6,6 @@ from meshpass._internal.addresses import Address
 from meshpass._internal.pacing import Steps
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
@@ -101,7 +100,7 @@ def _names_of(scope: SidecarScope, service: Service) -> list[str]:
 
 def _is_implied(port: Port, ports: tuple[Port, ...]) -> bool:
     """Says whether a name with no port means this one: the only port, or the only HTTP/2 port."""
-    return len(ports) == 1 or [item for item in ports if item.protocol is Protocol.HTTP2] == [port]
+    return len(ports) == 1 or [item for item in ports if item.protocol.is_http2] == [port]
 
 
 def _clusters(scope: SidecarScope, service: Service, strict: Set[str]) -> Iterator[Resource]:

@@ -78,3 +78,14 @@ def test_a_gateways_route_to_a_port_with_no_protocol_is_named():
     assert_says(said(""), ("warning", "VirtualService shop/site", "route[0].destination"))
     assert said("GRPC") == []
     assert said("", policy("old", connectionPool={"http": {"useClientProtocol": True}})) == []
+
+
+def test_grpc_web_ports_are_named():
+    native = core("Service", "rpc", "shop", spec={"ports": [{"name": "grpc-web-a", "port": 70}]})
+    declared = entry("old", endpoint(80), protocol="GRPC-Web")
+
+    assert_says(
+        [line for line in under("0.1.0", native, declared) if "translated" in line],
+        ("warning", "Service shop/rpc"),
+        ("warning", "ServiceEntry shop/old"),
+    )

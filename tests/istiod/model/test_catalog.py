@@ -132,7 +132,7 @@ def test_a_pod_with_two_addresses_is_one_endpoint():
     ("port", "protocols"),
     [
         ({"name": "http-web"}, [Protocol.HTTP]),
-        ({"name": "grpc-web-x"}, [Protocol.HTTP2]),
+        ({"name": "grpc-web-x"}, [Protocol.GRPC_WEB]),
         ({"name": "http", "appProtocol": "TCP"}, [Protocol.TCP]),
         ({"appProtocol": "kubernetes.io/h2c"}, [Protocol.HTTP2]),
         ({"name": "httpish"}, [Protocol.SNIFFED]),

@@ -1,32 +1,81 @@
-"""HTTP versions and what proxies do to requests, through one real gateway and two sidecars."""
+"""HTTP versions and what proxies do to requests, through one real gateway and one sidecar."""
 
+import base64
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
 import httpx2
 import pytest
 
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.outbound.rules import endpoint, entry
+from tests.support import manifests
 from tests.support.ports import free_port
 from tests.support.web import fetch
 
+MESSAGE = b"\0\0\0\0\2hi"  # in gRPC's framing
+
 
 class Lab:
+    """The sidecar serves `api`, and calls the services on its `egress` port."""
+
     def __init__(self, world):
-        self.istiod = world.istiod()
-        self.application, self.edge = world.application(), free_port()
+        self.istiod, self.application = world.istiod(), world.application()
+        self.edge, self.egress, self.ingress = (free_port() for _ in range(3))
+        self.grpc_calls = []
+        app, echo = endpoint(self.application.port), self._grpc_server(world)
+        denial = {"action": "DENY", "rules": [{"to": [{"operation": {"paths": ["/Echo/Shut"]}}]}]}
         self.istiod.apply(
-            entry("unnamed", endpoint(self.application.port), protocol=""),
-            edge.gateway(edge.server(self.edge, "HTTP", "*")),
-            edge.bound("unnamed", "unnamed.example", http=[to("unnamed")]),
+            entry("unnamed", app, protocol=""),
+            entry("plain", app, port=self.egress),
+            entry("web", endpoint(echo), port=self.egress, protocol="GRPC-WEB"),
+            manifests.workload("api", self.ingress),
+            manifests.sidecar(
+                "api",
+                ingress=[manifests.ingress(self.ingress, echo, "GRPC-WEB")],
+                egress=[manifests.egress(self.egress, "")],
+            ),
+            manifests.manifest("AuthorizationPolicy", "shut", **denial),
+            edge.gateway(
+                edge.server(self.edge, "HTTP", "unnamed.example", "plain.example"),
+                edge.server(self.edge, "GRPC-WEB", "web.example"),
+            ),
+            *(edge.bound(x, f"{x}.example", http=[to(x)]) for x in ("unnamed", "plain", "web")),
         )
-        self.gateway = edge.gateway_agent(world, self.istiod.start().ready()).start().ready()
-        self.gateway.until(lambda: self.at_edge("unnamed").status == 200)
+        self.istiod.start().ready()
+        self.gateway = edge.gateway_agent(world, self.istiod).start()
+        self.sidecar = world.agent(self.istiod, account="api", envoy=True).start()
+        self.gateway.ready().until(lambda: self.at_edge("unnamed").status == 200)
+        self.sidecar.ready().until(lambda: self.from_app("plain").status == 200)
+
+    def _grpc_server(self, world):
+        def echo(request, _):
+            self.grpc_calls.append(request)
+            return request
+
+        methods = dict.fromkeys(("Open", "Shut"), grpc.unary_unary_rpc_method_handler(echo))
+        handler = grpc.method_handlers_generic_handler("Echo", methods)
+        server = grpc.server(ThreadPoolExecutor(1), [handler])
+        port = server.add_insecure_port("127.0.0.1:0")
+        server.start()
+        world.cleanup.callback(lambda: server.stop(None).wait())
+        return port
 
     def at_edge(self, name, path="/", **headers):
         return fetch(self.edge, path, headers={"host": f"{name}.example", **headers})
 
+    def from_app(self, name, path="/", **headers):
+        return fetch(self.egress, path, headers={"host": f"{name}.mesh", **headers})
+
 
 def to(name, **fields):
     return {"route": [{"destination": {"host": f"{name}.mesh"}}], **fields}
+
+
+def grpc_web(port, host, method="Open", kind="application/grpc-web+proto", body=MESSAGE, **more):
+    headers = {"host": host, "content-type": kind, "accept": kind, **more}
+    url = f"http://127.0.0.1:{port}/Echo/{method}"
+    return httpx2.post(url, content=body, headers=headers, trust_env=False, timeout=15)
 
 
 @pytest.fixture(scope="module")
@@ -39,3 +88,30 @@ def test_an_http2_caller_reaches_an_http1_server_whose_port_has_no_protocol(lab)
         reply = client.get(f"http://127.0.0.1:{lab.edge}/", headers={"host": "unnamed.example"})
 
     assert (reply.http_version, reply.status_code) == ("HTTP/2", 200)
+
+
+@pytest.mark.parametrize(
+    ("port", "host"), [("edge", "web.example"), ("egress", "web.mesh"), ("ingress", "api")]
+)
+def test_grpc_web_is_translated(lab, port, host):
+    reply = grpc_web(getattr(lab, port), host)
+    as_text = {"kind": "application/grpc-web-text", "body": base64.b64encode(MESSAGE)}
+
+    assert reply.content.startswith(MESSAGE)
+    assert b"grpc-status:0" in reply.content
+    assert grpc_web(getattr(lab, port), host, **as_text).content.startswith(as_text["body"])
+
+
+@pytest.mark.parametrize(("port", "host"), [("edge", "plain.example"), ("egress", "plain.mesh")])
+def test_another_service_on_that_port_gets_grpc_web_as_it_was_sent(lab, port, host):
+    seen = grpc_web(getattr(lab, port), host).json()["headers"]
+
+    assert seen["content-type"] == "application/grpc-web+proto"
+
+
+@pytest.mark.parametrize(("port", "host"), [("edge", "web.example"), ("ingress", "api")])
+def test_a_policy_holds_for_grpc_web(lab, port, host):
+    lab.grpc_calls.clear()
+
+    assert grpc_web(getattr(lab, port), host, "Shut").status_code == 403
+    assert lab.grpc_calls == []

@@ -1,10 +1,13 @@
 """Finds the ports to which proxies will speak another protocol than Meshpass 0.1.0 did."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from meshpass_istiod.check.mesh.model import CheckedMesh
+from meshpass_istiod.check.objects import value_at
 from meshpass_istiod.check.rules.virtual_services import destinations_of
 from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.conversion import mappings_in
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.virtual_service.matches import MESH
@@ -13,6 +16,29 @@ from meshpass_istiod.translate.sidecar_scope import ScopeKey
 
 
 def protocol_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
+    yield from _grpc_web_ports(mesh)
+    yield from _routes_to_sniffed_ports(mesh)
+
+
+def _grpc_web_ports(mesh: CheckedMesh) -> Iterator[Diagnostic]:
+    for item in (*mesh.inventory.of("Service"), *mesh.items.values()):
+        if any(map(_is_grpc_web_port, mappings_in(value_at(item.content, "spec")))):
+            yield item.problem(
+                Code.UPGRADE_CHANGE,
+                ("spec",),
+                "gRPC-Web will be translated to gRPC on the port that declares it",
+                "if the server takes only gRPC-Web, declare the port as http2",
+            )
+
+
+def _is_grpc_web_port(fields: dict[str, Any]) -> bool:
+    if "number" in fields:
+        return str(fields.get("protocol")).upper() == "GRPC-WEB"
+    name = str(fields.get("appProtocol") or fields.get("name"))
+    return isinstance(fields.get("port"), int) and name.upper().startswith("GRPC-WEB")
+
+
+def _routes_to_sniffed_ports(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     for resource in mesh.config.all(VirtualService):
         spec = resource.spec
         # A delegate has no hosts, and takes its gateways from the routes that name it.

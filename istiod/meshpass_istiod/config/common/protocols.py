@@ -8,6 +8,7 @@ from meshpass_istiod.config.fields import require
 class Protocol(Enum):
     HTTP = "HTTP/1.1"
     HTTP2 = "HTTP/2"
+    GRPC_WEB = "HTTP/2, with gRPC-Web translated to gRPC"
     TLS = "TLS, passed through by server name"
     TCP = "opaque bytes"
     UDP = "never proxied"
@@ -17,7 +18,11 @@ class Protocol(Enum):
 
     @property
     def is_http(self) -> bool:
-        return self in (Protocol.HTTP, Protocol.HTTP2)
+        return self in (Protocol.HTTP, Protocol.HTTP2, Protocol.GRPC_WEB)
+
+    @property
+    def is_http2(self) -> bool:
+        return self in (Protocol.HTTP2, Protocol.GRPC_WEB)
 
 
 PROTOCOLS = {
@@ -25,7 +30,7 @@ PROTOCOLS = {
     "HTTP": Protocol.HTTP,
     "HTTP2": Protocol.HTTP2,
     "GRPC": Protocol.HTTP2,
-    "GRPC-WEB": Protocol.HTTP2,
+    "GRPC-WEB": Protocol.GRPC_WEB,
     "HTTPS": Protocol.TLS,
     "TLS": Protocol.TLS,
     "TCP": Protocol.TCP,

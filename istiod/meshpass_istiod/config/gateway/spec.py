@@ -34,7 +34,7 @@ class GatewayPort(Model, frozen=True):
 
     def __post_init__(self) -> None:
         is_served = protocol_named(self.protocol) not in (Protocol.UDP, Protocol.SNIFFED)
-        require(is_served, "protocol", "expected HTTP, HTTP2, GRPC, HTTPS, TLS or TCP")
+        require(is_served, "protocol", "expected HTTP, HTTP2, GRPC, GRPC-WEB, HTTPS, TLS or TCP")
 
 
 class Server(Model, frozen=True):
@@ -72,6 +72,10 @@ class Server(Model, frozen=True):
     @property
     def is_tls(self) -> bool:
         return protocol_named(self.port.protocol) is Protocol.TLS
+
+    @property
+    def is_grpc_web(self) -> bool:
+        return protocol_named(self.port.protocol) is Protocol.GRPC_WEB
 
     @property
     def termination(self) -> ServerTls | None:

@@ -56,7 +56,8 @@ class ServerRoutes:
             if rules := virtual_service.http_rules(self.source, self._port):
                 destinations = (item for rule in rules for item in rule.destinations)
                 backends = tuple(map(self._builder.backend, destinations))
-                routing = encoded_routes(Routing(rules, backends, self._port, scheme))
+                plan = Routing(rules, backends, self._port, scheme, self.server.spec.is_grpc_web)
+                routing = encoded_routes(plan)
                 names = [*hosts, *_dotted_names(hosts, dotted, virtual_service)]
                 yield from ((name, virtual_service, routing) for name in names)
 

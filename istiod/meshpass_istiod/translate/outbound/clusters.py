@@ -167,7 +167,7 @@ def _spoken(protocol: Protocol, policy: TrafficPolicy, is_gateway: bool) -> Prot
     asked = (policy.connection_pool or _NO_LIMITS).http
     if asked.use_client_protocol or (protocol is Protocol.SNIFFED and not is_gateway):
         return Protocol.SNIFFED
-    if asked.h2_upgrade_policy == "UPGRADE":
+    if protocol.is_http2 or asked.h2_upgrade_policy == "UPGRADE":
         return Protocol.HTTP2
     return Protocol.HTTP if protocol is Protocol.SNIFFED else protocol
 

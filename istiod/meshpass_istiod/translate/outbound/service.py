@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from meshpass._internal.pacing import Steps, listing
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.ir.routes import Backend
 from meshpass_istiod.model.services import Endpoint, Service, cluster_name
 from meshpass_istiod.translate.outbound.clusters import AssignmentKey, assignments_of, clusters_of
@@ -111,7 +112,12 @@ class OutboundService:
     def backend(self, port: int, subset: str = "") -> Backend:
         balancer = self._destination.policy(port, subset).load_balancer
         hashing = balancer.consistent_hash if balancer else None
-        return Backend(cluster_name(self.service.host, port, subset), hashing)
+        name = cluster_name(self.service.host, port, subset)
+        return Backend(name, hashing, takes_grpc_web(self.service, port))
+
+
+def takes_grpc_web(service: Service, port: int) -> bool:
+    return any(x.protocol is Protocol.GRPC_WEB and x.number == port for x in service.ports)
 
 
 def _ports_of(endpoints: tuple[Endpoint, ...]) -> _Ports:

@@ -7,6 +7,7 @@ from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.virtual_service.spec import Destination
 from meshpass_istiod.ir.routes import Backend, Routing, as_domain
 from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases, wildcards_over
+from meshpass_istiod.translate.outbound.service import takes_grpc_web
 from meshpass_istiod.translate.routes.domains import domains_of, without_clashes
 from meshpass_istiod.translate.routes.resolved_virtual_service import (
     ResolvedVirtualService,
@@ -70,12 +71,15 @@ class RouteBuilder:
             yield self._serviceless_host(host, virtual_service, routing)
 
     def routing_for(self, service: Service) -> Routing | Backend:
-        if routing := self._routing_by_rule(service.host):
-            return routing
-        if not service.alias_for:
+        routing = self._routing_by_rule(service.host)
+        if service.alias_for:
+            target = self._target_of(service.host)
+            if not (routing := routing or self._routing_by_rule(target)):
+                return self.backend(Destination(host=target))
+            service = self._scope.services.get(target, service)
+        if not routing:
             return self._scope.outbound_service(service).backend(self._port)
-        target = self._target_of(service.host)
-        return self._routing_by_rule(target) or self.backend(Destination(host=target))
+        return routing._replace(translates_grpc_web=takes_grpc_web(service, self._port))
 
     def backend(self, destination: Destination) -> Backend:
         """Resolves a destination. An unknown service or subset names a missing cluster."""

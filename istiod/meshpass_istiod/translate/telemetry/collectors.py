@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Set
 
-from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.ir.telemetry import DirectionTelemetry, TelemetryConfig
 from meshpass_istiod.model.services import Service
@@ -29,7 +28,7 @@ def with_trusted_collectors(
             # With no cluster Envoy drops them, so a collector can come and go and drain nothing.
             return side._replace(tracer=None) if service else side
         protocols = {port.number: port.protocol for port in reachable[collector.host].ports}
-        if not collector.http and protocols[collector.port] is not Protocol.HTTP2:
+        if not collector.http and not protocols[collector.port].is_http2:
             text = (
                 f"the provider {name} takes gRPC, but port {collector.port} of {collector.host} is "
                 "not declared as GRPC or HTTP2, so spans may not arrive"

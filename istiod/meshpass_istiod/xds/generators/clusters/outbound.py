@@ -67,7 +67,7 @@ def http_options(
     http2: Fields = {"http2_protocol_options": traffic_policy.http2_options(pool)}
     if spoken is Protocol.SNIFFED:
         fields["use_downstream_protocol_config"] = http1 | http2
-    elif spoken is Protocol.HTTP2:
+    elif spoken.is_http2:
         fields["explicit_http_config"] = http2
     elif fields:
         fields["explicit_http_config"] = http1

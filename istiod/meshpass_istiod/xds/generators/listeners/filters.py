@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.extensions.filters.http.grpc_web.v3.grpc_web_pb2 import GrpcWeb
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 from envoy.extensions.filters.listener.http_inspector.v3.http_inspector_pb2 import HttpInspector
 from envoy.extensions.filters.listener.original_dst.v3.original_dst_pb2 import OriginalDst
@@ -19,11 +20,14 @@ from meshpass_istiod.ir.listeners import (
     TcpUpstream,
 )
 from meshpass_istiod.xds.generators.fragments import Fields, duration, extension, socket_address
+from meshpass_istiod.xds.generators.routes.http_routes import GRPC_WEB_FILTER
 
 ORIGINAL_DESTINATION = extension("envoy.filters.listener.original_dst", OriginalDst())
 TLS_INSPECTOR = extension("envoy.filters.listener.tls_inspector", TlsInspector())
 HTTP_INSPECTOR = extension("envoy.filters.listener.http_inspector", HttpInspector())
 SNIFFED_HTTP = ("http/1.1", "h2c")
+# It comes after authorization, so that policies see the request as its caller wrote it.
+GRPC_WEB = extension(GRPC_WEB_FILTER, GrpcWeb())
 
 
 def listener_name(bind: Address) -> str:

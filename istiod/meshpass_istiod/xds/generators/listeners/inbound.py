@@ -162,7 +162,7 @@ def _http_proxy(
     return filters.http_proxy(
         stat_prefix,
         options.paths,
-        _HTTP_AUTHORIZATION,
+        [*_HTTP_AUTHORIZATION, *[filters.GRPC_WEB] * (port.protocol is Protocol.GRPC_WEB)],
         route_config=inbound_routes(port.cluster),
         access_log=[AT_DESTINATION] * options.counts_requests,
         server_name="istio-envoy",

@@ -41,7 +41,9 @@ _ANNOUNCE_HTTP = extension(
 # These two do nothing until a route configures them.
 _FAULT = extension("envoy.filters.http.fault", HTTPFault())
 _CORS = extension("envoy.filters.http.cors", Cors())
-ROUTING_FILTERS = (_ANNOUNCE_HTTP, _FAULT, _CORS)
+# Routes switch it on, as the other services of a port may serve gRPC-Web themselves.
+_GRPC_WEB = filters.GRPC_WEB | {"disabled": True}
+ROUTING_FILTERS = (_GRPC_WEB, _ANNOUNCE_HTTP, _FAULT, _CORS)
 # Listeners at services' own addresses share their statistics, or each idle one would have series.
 _SHARED_STATS = "outbound_services"
 

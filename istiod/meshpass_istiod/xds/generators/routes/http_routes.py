@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from envoy.config.route.v3.route_components_pb2 import FilterConfig
+
 from meshpass_istiod.config.common.headers import Headers
 from meshpass_istiod.config.virtual_service.actions import Rewrite
 from meshpass_istiod.config.virtual_service.spec import Destination, HttpRoute
@@ -12,6 +14,9 @@ from meshpass_istiod.xds.generators.routes.matches import route_match
 
 FAULT_FILTER = "envoy.filters.http.fault"
 CORS_FILTER = "envoy.filters.http.cors"
+GRPC_WEB_FILTER = "envoy.filters.http.grpc_web"
+# As a route's `typed_per_filter_config`, it switches on a filter that the listener has disabled.
+TRANSLATING_GRPC_WEB: Fields = {GRPC_WEB_FILTER: packed(FilterConfig(config={}))}
 
 
 def envoy_routes(routing: Routing | Backend) -> list[Fields]:
@@ -23,7 +28,10 @@ def envoy_routes(routing: Routing | Backend) -> list[Fields]:
             "retry_policy": policies.retry_policy(policies.DEFAULT_RETRIES),
             "hash_policy": policies.hash_policies(routing.hashing),
         }
-        return [{"name": "default", "match": {"prefix": "/"}, "route": action}]
+        route: Fields = {"name": "default", "match": {"prefix": "/"}, "route": action}
+        if routing.translates_grpc_web:
+            route["typed_per_filter_config"] = TRANSLATING_GRPC_WEB
+        return [route]
     destinations = (item for rule in routing.rules for item in rule.destinations)
     backends = dict(zip(destinations, routing.backends, strict=True))
     return [_route(rule, backends, routing) for rule in routing.rules]
@@ -34,7 +42,7 @@ def _route(rule: RouteRule, backends: Mapping[Destination, Backend], routing: Ro
     headers = [route.headers or Headers()]
     if len(route.route) == 1:
         headers.append(route.route[0].headers)
-    filters = {}
+    filters = dict(TRANSLATING_GRPC_WEB) if routing.translates_grpc_web else {}
     if route.fault:
         filters[FAULT_FILTER] = packed(policies.fault_config(route.fault))
     if route.cors_policy:
