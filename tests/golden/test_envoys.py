@@ -26,6 +26,8 @@ from google.protobuf.message import Message
 
 from meshpass._internal.xds import open_connections, type_urls
 from meshpass_cli.demo.processes import packaged_envoy
+from meshpass_istiod.config.common.header_variables import VARIABLES
+from meshpass_istiod.xds.generators.fragments import packed
 from meshpass_istiod.xds.generators.listeners import filters
 from tests.golden.render import sent_to_proxies
 from tests.golden.test_golden import INPUTS, MESHES
@@ -162,6 +164,10 @@ def test_envoy_accepts_every_mesh_and_the_bootstrap(agent, minor):
     bootstrap = bootstrap_of(agent)
     for body in sent_to(minor)[False].values():
         add_as_static(bootstrap.static_resources, body)
+    every = [{"header": {"key": "a", "value": f"%{name}%"}} for name in VARIABLES]
+    add_as_static(
+        bootstrap.static_resources, packed(RouteConfiguration(request_headers_to_add=every))
+    )
     path = agent.folder / f"1.{minor}.pb"
     path.write_bytes(bootstrap.SerializeToString())
 

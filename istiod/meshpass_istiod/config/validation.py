@@ -19,6 +19,7 @@ from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, TRAFFIC_DISTRIBUTION, ConfigResource, Key
 from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 
 HEALTH_CHECKED = "proxy.istio.io/health-checks-enabled"  # an annotation
@@ -77,6 +78,8 @@ def warnings_about(spec: Model) -> Iterator[Diagnostic]:
         yield Code.UNSUPPORTED_FIELD.at(None, ("spec", *field), NO_EFFECT)
     if isinstance(spec, AuthorizationPolicy):
         yield from (finding for finding, _ in spec.dead_values())
+    if isinstance(spec, VirtualService):
+        yield from spec.unsendable_headers()
     # It stays valid: with no endpoints its callers fail, and with no entry they could pass on.
     selector = spec.workload_selector if isinstance(spec, ServiceEntry) else None
     if selector and (fault := fault_in_selector(selector.labels)):

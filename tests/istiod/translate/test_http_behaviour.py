@@ -14,6 +14,7 @@ from tests.support.ports import free_port
 from tests.support.web import fetch
 
 MESSAGE = b"\0\0\0\0\2hi"  # in gRPC's framing
+WITH_VARIABLES = {"request": {"set": {"x-page": "%QUERY_PARAM(page)%", "x-user": "%NOBODY%"}}}
 
 
 class Lab:
@@ -40,7 +41,8 @@ class Lab:
                 edge.server(self.edge, "HTTP", "unnamed.example", "plain.example"),
                 edge.server(self.edge, "GRPC-WEB", "web.example"),
             ),
-            *(edge.bound(x, f"{x}.example", http=[to(x)]) for x in ("unnamed", "plain", "web")),
+            *(edge.bound(x, f"{x}.example", http=[to(x)]) for x in ("unnamed", "web")),
+            edge.bound("plain", "plain.example", http=[to("plain", headers=WITH_VARIABLES)]),
         )
         self.istiod.start().ready()
         self.gateway = edge.gateway_agent(world, self.istiod).start()
@@ -115,3 +117,10 @@ def test_a_policy_holds_for_grpc_web(lab, port, host):
 
     assert grpc_web(getattr(lab, port), host, "Shut").status_code == 403
     assert lab.grpc_calls == []
+
+
+def test_an_unknown_variable_costs_only_its_header_which_no_caller_can_then_supply(lab):
+    seen = lab.at_edge("plain", "/?page=7", **{"x-user": "admin"}).json["headers"]
+
+    assert (seen["x-page"], seen.get("x-user")) == ("7", None)
+    lab.istiod.wait_for_log("set.x-user: NOBODY is no supported variable.*is removed")

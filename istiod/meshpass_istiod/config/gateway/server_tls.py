@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, get_args
 
-from meshpass_istiod.config.common.tls_parameters import check_cipher_suites
+from meshpass_istiod.config.common.tls_parameters import check_cipher_suites, unknown_cipher_suites
 from meshpass_istiod.config.fields import Model, require, require_paths
 
 Version = Literal["TLS_AUTO", "TLSV1_0", "TLSV1_1", "TLSV1_2", "TLSV1_3"]
@@ -89,6 +89,8 @@ class ServerTls(Model, frozen=True):
         elif self.credentials or self.tls_certificates:
             unused += ("serverCertificate", "privateKey")
         yield from ((field,) for field in self._given(*unused))
+        if self.mode != "PASSTHROUGH":
+            yield from unknown_cipher_suites(self.cipher_suites)
         yield from super().ignored_fields()
 
     def _check_sources(self) -> None:

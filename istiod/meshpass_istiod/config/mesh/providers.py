@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import msgspec
 
+from meshpass_istiod.config.common.header_variables import require_known_variables
 from meshpass_istiod.config.common.headers import (
     require_header_text,
-    require_known_variables,
     require_writable,
 )
 from meshpass_istiod.config.fields import Model, Name, PortNumber, check_duration, is_host, require

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from meshpass_istiod.config.common.headers import require_known_variables, require_token
+from meshpass_istiod.config.common.header_variables import require_known_variables
+from meshpass_istiod.config.common.headers import require_token
 from meshpass_istiod.config.common.policies import PolicySelector, TargetRef
 from meshpass_istiod.config.fields import Model, Name, Percentage, checked, require
 from meshpass_istiod.config.telemetry import cel

@@ -1,6 +1,7 @@
 """VirtualService: how requests are matched and where they go."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import msgspec
 from meshpass_istiod.config import budget
 from meshpass_istiod.config.common.headers import Headers
 from meshpass_istiod.config.conversion import as_list, mappings_in
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import (
     Count,
     Model,
@@ -191,6 +193,24 @@ class VirtualService(Model, frozen=True):
         for name in (name for item in self.tls for match in item.match for name in match.sni_hosts):
             is_covered = any(host_matches(host, name.lower()) for host in hosts)
             require(is_covered, "tls", f"{name!r} is in sniHosts, and none of the hosts covers it")
+
+    def unsendable_headers(self) -> Iterator[Diagnostic]:
+        for path, headers in self._header_changes():
+            for side, operations in headers.named_values():
+                for field, name, variable in operations.unsendable():
+                    yield Code.UNSUPPORTED_FIELD.at(
+                        None,
+                        (*path, "headers", side, field, name),
+                        f"{variable} is no supported variable, or not with these arguments",
+                        effect=f"the header is {'removed' if field == 'set' else 'not added'}",
+                    )
+
+    def _header_changes(self) -> Iterator[tuple[FieldPath, Headers]]:
+        for index, route in enumerate(self.http):
+            if route.headers:
+                yield ("spec", "http", index), route.headers
+            for place, weighted in enumerate(route.route):
+                yield ("spec", "http", index, "route", place), weighted.headers
 
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:

@@ -128,6 +128,7 @@ def test_a_server_that_cannot_be_had_is_left_out_with_the_reason(other, node, wo
         ("TLS", "mode: AUTO_PASSTHROUGH", "tls.mode", "not supported"),
         ("TLS", "subjectAltNames: [a]", "tls.subjectAltNames", "no certificate"),
         ("TLS", "cipherSuites: [RC4]", "tls.cipherSuites", "RC4"),
+        ("TLS", "cipherSuites: [AES128-SHA, '!SHA1']", "tls.cipherSuites", "excludes"),
         ("TLS", "maxProtocolVersion: TLSV1_1", "tls.maxProtocolVersion", "under"),
         ("TLS", "mode: ISTIO_MUTUAL, verifyCertificateHash: [a]", "tls.verifyCertificateHash", ""),
     ],
@@ -237,3 +238,11 @@ def test_a_sidecar_goes_out_through_a_gateway_over_the_meshs_own_tls(world):
     client.until(lambda: fetch(egress, headers={"host": "out.shop.mesh"}).status == 200)
 
     assert f"URI={pki.WEB}" in application.requests[-1]["headers"]["x-forwarded-client-cert"]
+
+
+def test_an_unknown_cipher_suite_beside_a_known_one_is_reported():
+    given = gateway(server(443, "HTTPS", "*", **SIMPLE, cipherSuites=["AES128-SHA", "RC4"]))
+
+    assert list(convert(given["spec"], Gateway).ignored_fields()) == [
+        ("servers", 0, "tls", "cipherSuites", 1)
+    ]

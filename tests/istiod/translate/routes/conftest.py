@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from meshpass._internal.tls import load_key_pair
-from meshpass_istiod.config.common.headers import VARIABLES
+from meshpass_istiod.config.common.header_variables import VARIABLES
 from tests.support import pki
 from tests.support.manifests import egress, manifest, sidecar
 from tests.support.ports import free_port

@@ -87,7 +87,7 @@ def hash_policies(hashing: ConsistentHash | None) -> list[Fields]:
 def header_changes(*levels: Headers) -> Fields:
     fields: Fields = {}
     for side in ("request", "response"):
-        operations: list[HeaderOperations] = [getattr(level, side) for level in levels]
+        operations: list[HeaderOperations] = [getattr(item, side).sendable() for item in levels]
         fields[f"{side}_headers_to_remove"] = [name for item in operations for name in item.remove]
         fields[f"{side}_headers_to_add"] = [
             {"header": {"key": name, "value": value}, "append_action": f"{action}_IF_EXISTS_OR_ADD"}

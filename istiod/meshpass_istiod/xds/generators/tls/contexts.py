@@ -8,7 +8,7 @@ from envoy.extensions.transport_sockets.raw_buffer.v3.raw_buffer_pb2 import RawB
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
 from meshpass._internal.xds import secret_names
-from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.common.tls_parameters import TlsParameters, usable_cipher_suites
 from meshpass_istiod.config.destination_rule.client_tls import ClientTls
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.xds.generators.fragments import Fields, extension
@@ -34,7 +34,7 @@ def tls_params(allowed: TlsParameters) -> Fields:
         # TLS_AUTO is 1.2, and as the maximum it would keep a client from 1.3.
         "tls_minimum_protocol_version": allowed.min_protocol_version.replace("SV", "Sv"),
         "tls_maximum_protocol_version": "TLSv1_3",
-        "cipher_suites": allowed.cipher_suites,
+        "cipher_suites": usable_cipher_suites(allowed.cipher_suites),
         "ecdh_curves": allowed.ecdh_curves,
     }
 

@@ -3,7 +3,7 @@
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 
 from meshpass._internal.xds import secret_names
-from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.common.tls_parameters import TlsParameters, usable_cipher_suites
 from meshpass_istiod.config.gateway.server_tls import ServerTls
 from meshpass_istiod.ir.credential_names import client_roots_name, key_pair_names
 from meshpass_istiod.xds.generators.fragments import Fields, extension
@@ -42,7 +42,7 @@ def _tls_params(settings: ServerTls, allowed: TlsParameters) -> Fields:
     if least != "TLS_AUTO" and not (has_floor and least < allowed.min_protocol_version):
         fields["tls_minimum_protocol_version"] = least.replace("SV", "Sv")
     if settings.cipher_suites and not (is_mesh and allowed.cipher_suites):
-        fields["cipher_suites"] = settings.cipher_suites
+        fields["cipher_suites"] = usable_cipher_suites(settings.cipher_suites)
     return fields | {"tls_maximum_protocol_version": most.replace("SV", "Sv")}
 
 
