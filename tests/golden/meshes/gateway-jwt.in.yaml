@@ -30,7 +30,10 @@ metadata: {name: site, namespace: shop}
 spec:
   hosts: [shop.example]
   gateways: [edge]
-  http: [{match: [{headers: {x-room: {exact: r7}}}], route: [{destination: {host: api}}]}]
+  http:
+  - {match: [{headers: {x-room: {exact: r7}}}], route: [{destination: {host: api}}]}
+  - match: [{headers: {"@request.auth.claims.org.unit": {prefix: r}}, withoutHeaders: {"@request.auth.claims[a.b]": {}}}]
+    route: [{destination: {host: api}}]
 ---
 apiVersion: security.istio.io/v1
 kind: RequestAuthentication

@@ -1,10 +1,12 @@
 """What an operator is told before an upgrade."""
 
 from tests.istiod.check.checking import assert_says, istiod, lines, mesh_map, rule
+from tests.istiod.translate.authz.issuers import LOGIN
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.outbound.rules import endpoint, entry, policy
 from tests.support import manifests
 from tests.support.cluster import core, service
+from tests.support.manifests import manifest
 
 SETTINGS = mesh_map(
     meshMTLS={"minProtocolVersion": "TLSV1_3"},
@@ -89,3 +91,14 @@ def test_grpc_web_ports_are_named():
         ("warning", "Service shop/rpc"),
         ("warning", "ServiceEntry shop/old"),
     )
+
+
+def test_a_route_on_a_header_that_a_tokens_check_removes_is_named():
+    def said(**fields):
+        route = edge.saying("a", match=[{"headers": {"authorization": {}}}])
+        login = manifest("RequestAuthentication", "login", jwtRules=[LOGIN.rule(**fields)])
+        found = under("0.1.0", edge.bound("site", "a.example", http=[route]), login)
+        return [line for line in found if "will be gone" in line]
+
+    assert_says(said(), ("warning", "VirtualService shop/site", "authorization"))
+    assert said(forwardOriginalToken=True) == []

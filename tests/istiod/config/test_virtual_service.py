@@ -33,7 +33,8 @@ def with_route(text):
         ("match: [{uri: {exact: /a, prefix: /b}}]", "match[0].uri.prefix", "only one"),
         ("match: [{headers: {a: {regex: '['}}}]", "match[0].headers", "RE2's syntax"),
         ("match: [{headers: {'a b': {}}}]", "match[0].headers", "'a b'"),
-        ("match: [{headers: {'@request.auth.claims.sub': {}}}]", "match[0].headers", "claims"),
+        ("match: [{headers: {'@request.auth.claims.a.': {}}}]", "match[0].headers", "the form"),
+        ("match: [{headers: {'@request.auth.claims[a': {}}}]", "match[0].headers", "the form"),
         ("match: [{queryParams: {'': {}}}]", "match[0].queryParams", "1024"),
         ("match: [{gateways: [a/b/c]}]", "match[0].gateways", "namespace/name"),
         ("match: [{url: {prefix: /}}]", "match[0].url", "unknown"),
@@ -89,6 +90,11 @@ def test_a_bad_route_is_refused(route, field, problem):
     ("spec", "start"),
     [
         ("hosts: [a]", "http: give"),
+        (
+            "{hosts: [a], http: [{match: [{headers: {'@request.auth.claims.a': {}}}], redirect: "
+            "{uri: /}}]}",
+            "http: only a gateway",
+        ),
         (f"{{hosts: ['*'], http: [{{route: [{TO}]}}]}}", "hosts: '*' is for gateways"),
         (f"{{hosts: ['a/b'], http: [{{route: [{TO}]}}]}}", "hosts: 'a/b'"),
         (f"{{tcp: [{{route: [{TO}]}}]}}", "hosts: only a delegate"),

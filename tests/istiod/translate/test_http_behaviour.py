@@ -7,6 +7,7 @@ import grpc
 import httpx2
 import pytest
 
+from tests.istiod.translate.authz.issuers import FORGER, LOGIN
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.outbound.rules import endpoint, entry
 from tests.support import manifests
@@ -15,6 +16,20 @@ from tests.support.web import fetch
 
 MESSAGE = b"\0\0\0\0\2hi"  # in gRPC's framing
 WITH_VARIABLES = {"request": {"set": {"x-page": "%QUERY_PARAM(page)%", "x-user": "%NOBODY%"}}}
+
+
+def claiming(path, field="headers", **match):
+    return {"match": [{field: {f"@request.auth.claims{path}": match}}]}
+
+
+BY_CLAIMS = [
+    edge.saying("group", **claiming(".groups", exact="admins")),
+    edge.saying("nested", **claiming(".org.Unit", prefix="r")),
+    edge.saying("dotted", **claiming("[id.example/role][name]", regex="a+")),
+    edge.saying("any", **claiming(".trial")),
+    edge.saying("not bob", **claiming(".sub", "withoutHeaders", exact="bob")),
+    edge.saying("rest"),
+]
 
 
 class Lab:
@@ -38,9 +53,14 @@ class Lab:
             ),
             manifests.manifest("AuthorizationPolicy", "shut", **denial),
             edge.gateway(
-                edge.server(self.edge, "HTTP", "unnamed.example", "plain.example"),
-                edge.server(self.edge, "GRPC-WEB", "web.example"),
+                edge.server(
+                    self.edge, "HTTP", "unnamed.example", "plain.example", "claims.example"
+                ),
+                edge.server(self.edge, "GRPC-WEB", "web.example", "rpc.example"),
             ),
+            manifests.manifest("RequestAuthentication", "login", jwtRules=[LOGIN.rule()]),
+            edge.bound("claims", "claims.example", http=BY_CLAIMS),
+            edge.bound("rpc", "rpc.example", http=[to("web", **claiming(".sub", exact="ann"))]),
             *(edge.bound(x, f"{x}.example", http=[to(x)]) for x in ("unnamed", "web")),
             edge.bound("plain", "plain.example", http=[to("plain", headers=WITH_VARIABLES)]),
         )
@@ -124,3 +144,29 @@ def test_an_unknown_variable_costs_only_its_header_which_no_caller_can_then_supp
 
     assert (seen["x-page"], seen.get("x-user")) == ("7", None)
     lab.istiod.wait_for_log("set.x-user: NOBODY is no supported variable.*is removed")
+
+
+@pytest.mark.parametrize(
+    ("claims", "route"),
+    [
+        ({"groups": "admins"}, "group"),
+        ({"groups": ["staff", "admins"]}, "group"),
+        ({"org": {"Unit": "r7"}}, "nested"),
+        ({"id.example/role": {"name": "aa"}}, "dotted"),
+        ({"trial": ["a"]}, "any"),
+        ({"groups": ["staff"]}, "not bob"),
+        ({"sub": "bob"}, "rest"),
+    ],
+)
+def test_a_gateway_routes_by_claims(lab, claims, route):
+    assert lab.at_edge("claims", **LOGIN.bearer(**claims)).text == route
+
+
+def test_only_a_verified_token_has_claims(lab):
+    assert lab.at_edge("claims").text == "not bob"
+    assert lab.at_edge("claims", **FORGER.bearer(groups="admins")).status == 401
+
+
+def test_grpc_web_is_translated_on_a_route_that_only_a_claim_selects(lab):
+    assert grpc_web(lab.edge, "rpc.example", **LOGIN.bearer()).content.startswith(MESSAGE)
+    assert grpc_web(lab.edge, "rpc.example").status_code == 404

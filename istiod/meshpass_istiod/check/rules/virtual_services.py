@@ -16,6 +16,7 @@ from meshpass_istiod.config.diagnostics import (
 from meshpass_istiod.config.fields import host_matches, is_exported
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.kinds import GATEWAY
+from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.suggestions import one_of
 from meshpass_istiod.config.virtual_service.matches import MESH
@@ -41,8 +42,19 @@ class RouteCheck:
             item = self._mesh.items[resource.key]
             arriving = bindings.arriving_ports(resource)
             yield from bindings.problems(item, resource.spec)
+            yield from self._unverified_claims(item, resource.spec)
             for path, destination in destinations_of(resource.spec):
                 yield from self._destination(item, resource.spec, path, destination, arriving)
+
+    def _unverified_claims(self, item: CheckedObject, spec: VirtualService) -> Iterator[Diagnostic]:
+        for index, route in enumerate(spec.http):
+            reads_claims = any(match.reads_claims for match in route.match)
+            if reads_claims and not self._mesh.config.all(RequestAuthentication):
+                path, what = (
+                    ("spec", "http", index, "match"),
+                    "RequestAuthentication for its claims",
+                )
+                yield self._mesh.missing(item, path, what, kinds=("RequestAuthentication",))
 
     def _destination(
         self,

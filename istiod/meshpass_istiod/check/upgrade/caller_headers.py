@@ -10,7 +10,7 @@ from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.mesh.providers import HttpAuthorizer
-from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
+from meshpass_istiod.config.request_authentication.spec import JwtRule, RequestAuthentication
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.config.virtual_service.spec import VirtualService
@@ -42,7 +42,7 @@ def caller_header_problems(
             message = f"a caller's own copies of {', '.join(written)} will be removed"
             hint = "list those that callers may send in includeRequestHeadersInCheck"
             yield item.problem(Code.UPGRADE_CHANGE, ("spec", "provider"), message, hint)
-    yield from _routes_on_claims(mesh)
+    yield from _routes_on_token_headers(mesh)
 
 
 def _is_forwarded(condition: AttributeCondition) -> bool:
@@ -88,14 +88,25 @@ def _written_by(mesh: CheckedMesh, provider: str) -> list[str]:
     ]
 
 
-def _routes_on_claims(mesh: CheckedMesh) -> Iterator[Diagnostic]:
-    writers = {
-        header: resource.key
+def _token_headers(rule: JwtRule) -> Iterator[tuple[str, str]]:
+    """Yields the headers that a token's check changes before a route is chosen, and says how."""
+    for header in rule.output_headers:
+        yield header, "will come from the verified token, and never from the caller"
+    places = [place.name.lower() for place in rule.from_headers]
+    if not (places or rule.from_params or rule.from_cookies):
+        places = ["authorization"]
+    for header in () if rule.forward_original_token else places:
+        yield header, "will be gone when the route is chosen, unless forwardOriginalToken is set"
+
+
+def _routes_on_token_headers(mesh: CheckedMesh) -> Iterator[Diagnostic]:
+    changes = {
+        header: f"at a gateway that {resource.key} selects, {header} {change}"
         for resource in mesh.config.all(RequestAuthentication)
         for rule in resource.spec.jwt_rules
-        for header in rule.output_headers
+        for header, change in _token_headers(rule)
     }
-    for resource in mesh.config.all(VirtualService) if writers else ():
+    for resource in mesh.config.all(VirtualService) if changes else ():
         spec = resource.spec
         for index, route in enumerate(spec.http):
             for place, match in enumerate(route.match):
@@ -103,10 +114,9 @@ def _routes_on_claims(mesh: CheckedMesh) -> Iterator[Diagnostic]:
                 if spec.hosts and {*(match.gateways or spec.gateways)} <= {MESH}:
                     continue
                 names = {name.lower() for name in (*match.headers, *match.without_headers)}
-                for header in sorted(names & writers.keys()):
+                for header in sorted(names & changes.keys()):
                     yield mesh.items[resource.key].problem(
                         Code.UPGRADE_CHANGE,
                         ("spec", "http", index, "match", place),
-                        f"at a gateway that {writers[header]} selects, {header} will come from the "
-                        "verified token, and never from the caller",
+                        changes[header],
                     )

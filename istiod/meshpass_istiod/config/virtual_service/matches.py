@@ -35,6 +35,7 @@ _STEPS_OF_A_REGEX, _STEPS_OF_A_CLASS, _STEPS_OF_A_FOLDED_CLASS = 40, 500, 8000
 _SQUARED_CHOICES_PER_STEP = 200
 _LONGEST_PARAMETER = 1024
 _PSEUDO_HEADERS = (":authority", ":method", ":path", ":scheme", ":protocol")
+_CLAIMS = "@request.auth.claims"
 _GATEWAY = re.compile(r"((\.|[\w-]+)/)?[\w-]+(\.[\w-]+)*", re.ASCII)
 
 
@@ -104,6 +105,16 @@ def require_gateways(names: tuple[str, ...]) -> None:
         require(_GATEWAY.fullmatch(name), "gateways", f"{name!r} is not name or namespace/name")
 
 
+def claim_path(header: str) -> list[str]:
+    """Returns the nested claims that a match's header name stands for. A real header has none."""
+    if not header.lower().startswith(_CLAIMS):
+        return []
+    rest = header[len(_CLAIMS) :]
+    if rest.startswith("[") and rest.endswith("]"):
+        return rest[1:-1].split("][")
+    return rest[1:].split(".") if rest.startswith(".") else []
+
+
 class StringMatch(Model, frozen=True):
     exact: str | None = None
     prefix: str | None = None
@@ -156,13 +167,18 @@ class HttpMatch(SourceMatch, frozen=True):
         super().__post_init__()
         for field, names in (("headers", self.headers), ("withoutHeaders", self.without_headers)):
             for name in names:
-                is_claim = name.lower().startswith("@request.auth.claims")
-                require(not is_claim, field, "routing by a token's claims is not supported")
-                if name not in _PSEUDO_HEADERS:
+                if name.lower().startswith(_CLAIMS):
+                    path, forms = claim_path(name), f"{_CLAIMS}.a.b or {_CLAIMS}[a][b]"
+                    require(path and all(path), field, f"{name!r} is not of the form {forms}")
+                elif name not in _PSEUDO_HEADERS:
                     require_token(name, field)
         for name in self.query_params:
             fits = 0 < len(name.encode()) <= _LONGEST_PARAMETER
             require(fits, "queryParams", f"a name has 1 to {_LONGEST_PARAMETER} bytes")
+
+    @property
+    def reads_claims(self) -> bool:
+        return any(map(claim_path, (*self.headers, *self.without_headers)))
 
 
 class _ConnectionMatch(SourceMatch, frozen=True, kw_only=True):

@@ -175,6 +175,9 @@ class VirtualService(Model, frozen=True):
             )
         has_gateway = any(name != MESH for name in self.gateways)
         require(has_gateway or "*" not in self.hosts, "hosts", "'*' is for gateways alone")
+        if self.hosts and not has_gateway:  # a delegate has the gateways of its root
+            reads_claims = any(match.reads_claims for item in self.http for match in item.match)
+            require(not reads_claims, "http", "only a gateway can route by a token's claims")
         for entry in self.export_to:
             is_known = entry in (".", "*", "~") or _NAME.fullmatch(entry)
             require(is_known, "exportTo", f"{entry!r} is not a namespace, '.', '*' or '~'")

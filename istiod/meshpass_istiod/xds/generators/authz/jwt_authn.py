@@ -53,7 +53,7 @@ def _provider(issuer: JwtIssuer) -> Fields:
         "claim_to_headers": [
             {"header_name": x.header, "claim_name": x.claim} for x in rule.output_claim_to_headers
         ],
-        "clear_route_cache": bool(rule.output_headers),  # a route may match on them
+        "clear_route_cache": True,  # a route may match on the claims, or on those headers
         "payload_in_metadata": PAYLOAD,
         "normalize_payload_in_metadata": {
             "space_delimited_claims": sorted({*_ALWAYS_SPLIT, *rule.space_delimited_claims})

@@ -6,7 +6,12 @@ from meshpass_istiod.xds.generators.routes.http_routes import FAULT_FILTER, envo
 
 
 def grpc_routes(routing: Routing | Backend) -> list[Fields]:
-    return [_route(route) for route in envoy_routes(routing)]
+    return [_route(route) for route in envoy_routes(routing) if not _needs_a_claim(route)]
+
+
+def _needs_a_claim(route: Fields) -> bool:
+    """A client has no verified claims. gRPC would skip the condition, and match every call."""
+    return any(not item.get("invert") for item in route["match"].get("dynamic_metadata", ()))
 
 
 def _route(route: Fields) -> Fields:

@@ -4,24 +4,31 @@ from envoy.config.route.v3 import route_components_pb2
 
 from meshpass_istiod.ir.routes import Routing, as_domain
 from meshpass_istiod.xds.generators.fragments import Fields
-from meshpass_istiod.xds.generators.routes.http_routes import envoy_routes
+from meshpass_istiod.xds.generators.routes.http_routes import TRANSLATING_GRPC_WEB, envoy_routes
 from meshpass_istiod.xds.generators.routes.route_configurations import VirtualHost
 from meshpass_istiod.xds.generators.sharing import shared
 
 _MISDIRECTED = 421
 _EVERY_PATH = ({"prefix": "/"}, {"prefix": ""}, {"safe_regex": {"regex": ".*"}})
+# Envoy picks a request's filters by its first route, which it chooses before it reads any claim.
+_UNROUTED_GRPC_WEB: Fields = {
+    "match": {"prefix": "/"},
+    "direct_response": {"status": 404},
+    "typed_per_filter_config": TRANSLATING_GRPC_WEB,
+}
 
 
 class EncodedRoutes:
     """One VirtualService's routes, encoded once for all its hosts as parts of a virtual host."""
 
-    __slots__ = ("__weakref__", "catch_all", "specific")
+    __slots__ = ("__weakref__", "catch_all", "specific", "translates_grpc_web")
 
     def __init__(self, routing: Routing) -> None:
         routes = envoy_routes(routing)
         ends = (n for n, route in enumerate(routes) if _takes_everything(route["match"]))
         end = next(ends, len(routes))
         self.specific, self.catch_all = _encoded(routes[:end]), _encoded(routes[end : end + 1])
+        self.translates_grpc_web = routing.translates_grpc_web
 
 
 encoded_routes = shared(EncodedRoutes)
@@ -39,6 +46,8 @@ def gateway_host(
         include_request_attempt_count=True,
     )
     catch_all = next((item.catch_all for item in routings if item.catch_all), b"")
+    if not catch_all and any(item.translates_grpc_web for item in routings):
+        catch_all = _encoded([_UNROUTED_GRPC_WEB])
     message.MergeFromString(b"".join([*(item.specific for item in routings), catch_all]))
     return VirtualHost(message)
 

@@ -1,17 +1,31 @@
 """A route's conditions, in Envoy's terms."""
 
-from meshpass_istiod.config.virtual_service.matches import HttpMatch, StringMatch
+from meshpass_istiod.config.virtual_service.matches import HttpMatch, StringMatch, claim_path
+from meshpass_istiod.xds.generators.authz.matchers import JWT_FILTER, PAYLOAD
 from meshpass_istiod.xds.generators.fragments import Fields
 
 
 def route_match(match: HttpMatch) -> Fields:
     pseudo = {":method": match.method, ":authority": match.authority, ":scheme": match.scheme}
     wanted = [*sorted(match.headers.items()), *pseudo.items()]
+    unwanted = sorted(match.without_headers.items())
     fields: Fields = {
         **_path(match.uri or StringMatch()),
         "headers": [
-            *(_named(name, value) for name, value in wanted if value),
-            *(_unwanted(name, value) for name, value in sorted(match.without_headers.items())),
+            *(_named(name, value) for name, value in wanted if value and not claim_path(name)),
+            *(_unwanted(name, value) for name, value in unwanted if not claim_path(name)),
+        ],
+        "dynamic_metadata": [
+            *(
+                _claim(path, value)
+                for name, value in wanted
+                if value and (path := claim_path(name))
+            ),
+            *(
+                _claim(path, value) | {"invert": True}
+                for name, value in unwanted
+                if (path := claim_path(name))
+            ),
         ],
         "query_parameters": [_named(*item) for item in sorted(match.query_params.items())],
     }
@@ -38,6 +52,16 @@ def _named(name: str, value: StringMatch) -> Fields:
     if value.takes_any_value:
         return {"name": name, "present_match": True}
     return {"name": name, "string_match": string_matcher(value)}
+
+
+def _claim(path: list[str], value: StringMatch) -> Fields:
+    """Matches a verified token's claim, which may be a string or a list of them."""
+    wanted: Fields = {"present_match": True}
+    if not value.takes_any_value:
+        alone = {"string_match": string_matcher(value)}
+        wanted = {"or_match": {"value_matchers": [alone, {"list_match": {"one_of": alone}}]}}
+    keys = [{"key": key} for key in (PAYLOAD, *path)]
+    return {"filter": JWT_FILTER, "path": keys, "value": wanted}
 
 
 def _unwanted(name: str, value: StringMatch) -> Fields:
