@@ -11,12 +11,12 @@ from meshpass_agent.settings.proxy_config import ProxyConfig
 from meshpass_agent.settings.unsupported import unsupported_settings
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.diagnostics import (
-    NO_EFFECT,
     Code,
     Diagnostic,
     FieldPath,
 )
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
+from meshpass_istiod.config.mesh.proxy_metadata import ListenerMetadata
 from meshpass_istiod.config.names import node_warnings
 
 
@@ -42,20 +42,17 @@ def faults(
 def _metadata_faults(variable: str, value: str) -> Iterator[Diagnostic]:
     """The agent passes these on, and istiod would report them once the proxy connects."""
     if variable.startswith("ISTIO_META_") and value:
-        yield from node_warnings({variable.removeprefix("ISTIO_META_"): value})
+        metadata = {variable.removeprefix("ISTIO_META_"): value}
+        yield from (*node_warnings(metadata), *ListenerMetadata.of(metadata).faults)
 
 
 def _header_faults(given: object) -> Iterator[Diagnostic]:
     """The agent passes these on, and discovery acts on them."""
     try:
-        headers = convert(without_nulls(given), ProxyHeaders, "proxyHeaders")
+        convert(without_nulls(given), ProxyHeaders, "proxyHeaders")
     except InvalidError as error:
         message = f"{error.finding}; X-Forwarded-Client-Cert would be removed"
         yield Code.INVALID_FIELD.at(None, error.finding.path, message)
-    else:
-        for (name,) in headers.ignored_fields():
-            message = f"proxyHeaders.{name} is {NO_EFFECT}"
-            yield Code.UNSUPPORTED_FIELD.at(None, ("proxyHeaders", name), message)
 
 
 def _faults_of(

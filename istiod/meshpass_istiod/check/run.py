@@ -22,6 +22,7 @@ from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.caller_headers import caller_header_problems
 from meshpass_istiod.check.upgrade.file_readers import file_reader_problems
 from meshpass_istiod.check.upgrade.protocols import protocol_problems
+from meshpass_istiod.check.upgrade.proxy_settings import proxy_setting_problems
 from meshpass_istiod.check.upgrade.revocations import revocation_problems
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION, upgrade_problems
 from meshpass_istiod.check.workloads.capture import (
@@ -97,6 +98,7 @@ def _every_problem(
         yield from revocation_problems(inventory, target)
         yield from capture_upgrade_problems(mesh, every)
         yield from of_pods(file_reader_problems, every)
+        yield from of_pods(proxy_setting_problems, every)
     yield from capture_problems(every)
     if istiod.version == EARLIER_VERSION or istiod.is_istios:
         yield from caller_header_problems(mesh, every)

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
+from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 
 PASSTHROUGH_CLUSTER = "PassthroughCluster"
@@ -42,6 +43,8 @@ class ClusterSettings(NamedTuple):
     weighs_localities: bool = False
     ip_versions: tuple[int, ...] = ()  # to look up, if it uses DNS
     target_port: int = 0  # for ORIGINAL_DST, in place of the port that the caller dialled
+    dns_refresh_rate: str | None = None
+    keepalive: TcpKeepalive | None = None  # the mesh's, which the policy's fields override
 
 
 class ClusterPlan(NamedTuple):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from meshpass_istiod.config.destination_rule.balancing import ConsistentHash
+from meshpass_istiod.config.virtual_service.actions import Retries
 from meshpass_istiod.config.virtual_service.matches import HttpMatch
 from meshpass_istiod.config.virtual_service.spec import HttpRoute
 
@@ -28,6 +29,7 @@ class Backend(NamedTuple):
     cluster: str
     hashing: ConsistentHash | None = None
     translates_grpc_web: bool = False  # as a service's default route
+    retries: Retries | None = None  # the mesh's, for a route that has none of its own
 
 
 class Routing(NamedTuple):

@@ -16,6 +16,7 @@ from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
+from meshpass_istiod.config.mesh.proxy_metadata import ListenerMetadata
 from meshpass_istiod.config.names import node_warnings
 from meshpass_istiod.config.telemetry.spec import TracingDefaults
 from meshpass_istiod.ir.listeners import ProxyCapabilities
@@ -67,6 +68,7 @@ class ProxyNode(NamedTuple):
     trusted_proxies: TrustedProxies = TrustedProxies()  # of a sidecar
     reports_connections: bool = False
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
+    listener_metadata: ListenerMetadata = ListenerMetadata()
     warnings: tuple[Diagnostic, ...] = ()  # about its metadata
     captures_dns: bool = False
     node_name: str = ""  # of the Kubernetes Node that it runs on
@@ -119,6 +121,7 @@ class ProxyNode(NamedTuple):
             trusted_proxies=TrustedProxies.of_node(metadata),
             reports_connections=can_count and bool(metadata.get(open_connections.METADATA)),
             control_ports=control_ports_in(proxy_config),
+            listener_metadata=ListenerMetadata.of(metadata),
             warnings=tuple(node_warnings(metadata)),
             captures_dns=str(metadata.get("DNS_CAPTURE")).lower() in ("true", "t", "1"),
             node_name=str(metadata.get("NODE_NAME", "")),

@@ -10,10 +10,11 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
-from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
+from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader, ProxyHeaders
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.ir.authz import EffectivePolicy
+from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.ir.telemetry import TelemetryConfig
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import ServiceKey, Workload
@@ -39,6 +40,7 @@ from meshpass_istiod.xds.generators.authz.extension_configs import (
     filters_for,
 )
 from meshpass_istiod.xds.generators.clusters.endpoints import LOCALITY_MARKS_SINCE
+from meshpass_istiod.xds.generators.proxy_options import with_proxy_options
 from meshpass_istiod.xds.generators.proxyless.grpc_listeners import server_routes
 from meshpass_istiod.xds.generators.telemetry.listeners import with_telemetry
 
@@ -59,6 +61,7 @@ class View(NamedTuple):
     warnings: tuple[Diagnostic, ...]
     merged_gateway: MergedGateway | None = None  # a gateway's
     telemetry_config: TelemetryConfig | None = None
+    proxy_options: ProxyOptions = ProxyOptions()
 
     @property
     def secret_names(self) -> frozenset[str]:
@@ -76,6 +79,8 @@ class View(NamedTuple):
             outbound = table_of(
                 item for name, item in outbound.resources.items() if name not in clashes
             )
+        outbound = with_proxy_options(outbound, type_url, self.proxy_options)
+        inbound = with_proxy_options(inbound, type_url, self.proxy_options)
         if self.telemetry_config and type_url == type_urls.LISTENER:
             return tuple(
                 with_telemetry(item, self.telemetry_config) for item in (outbound, inbound)
@@ -190,7 +195,19 @@ class Snapshot:
         if wanted:
             reachable, contested = view.outbound.services, view.outbound.scope.contested_hosts
             wanted = with_trusted_collectors(wanted, reachable, contested, warnings)
-        return view._replace(telemetry_config=wanted, warnings=(*view.warnings, *warnings))
+        options = ProxyOptions() if node.is_proxyless else self._proxy_options(node, warnings)
+        return view._replace(
+            telemetry_config=wanted, proxy_options=options, warnings=(*view.warnings, *warnings)
+        )
+
+    def _proxy_options(self, node: ProxyNode, warnings: list[Diagnostic]) -> ProxyOptions:
+        own, mesh = node.proxy_headers, self.rules.mesh.default_config.proxy_headers
+        warnings += node.listener_metadata.faults
+        if isinstance(own, Diagnostic):
+            if node.is_gateway:  # a sidecar reports it with its effect on the client's certificate
+                warnings.append(own._replace(effect="the mesh's proxyHeaders apply"))
+            own = ProxyHeaders()
+        return ProxyOptions.of(node.listener_metadata, own, mesh)
 
     def _sidecar_view(
         self, node: ProxyNode, workload: Workload, collectors: frozenset[str]

@@ -73,7 +73,7 @@ FINDINGS = [
     ("warning", "AuthorizationPolicy", "there is no ServiceAccount shop/gone"),
     ("warning", "PeerAuthentication", "labelled for the revision 'default'"),
     ("warning", "Service shop/sticky", "sessionAffinity"),
-    ("warning", "ConfigMap istio-system/istio:", "h2UpgradePolicy"),
+    ("warning", "ConfigMap istio-system/istio:", "proxyHttpPort"),
     ("warning", "Deployment istio-system/istiod", "PILOT_ENABLE_QUIC_LISTENERS"),
 ]
 
@@ -107,7 +107,7 @@ def cluster():
         parent = {"parentRefs": [{"kind": "Service", "name": "web"}]}
         cluster.apply(
             *(service("web"), deployment(), rule("v1"), route(subset="v1"), of_istio),
-            *(mesh_map(h2UpgradePolicy="UPGRADE"), mesh_map("istio-next", ingressClass="a")),
+            *(mesh_map(proxyHttpPort=15002), mesh_map("istio-next", ingressClass="a")),
             istiod(PILOT_ENABLE_QUIC_LISTENERS="true"),
             manifest("EnvoyFilter", "tweak") | {"apiVersion": "networking.istio.io/v1alpha3"},
             core("HTTPRoute", "web", "shop", spec=parent)
@@ -177,7 +177,7 @@ def test_a_revision_has_its_own_settings(cluster):
     absent = report("--kubeconfig", cluster.kubeconfig, "--revision", "nxet")
 
     assert "ingressClass" in found
-    assert "h2UpgradePolicy" not in found
+    assert "proxyHttpPort" not in found
     assert absent["status"] == 1
     assert_says(absent["incomplete"], ("no ConfigMap istio-system/istio-nxet",))
 

@@ -59,13 +59,17 @@ def test_proxy_config_goes_to_the_agents_own_checks():
         "drainDuration": "soon",
         "privateKeyProvider": {"cryptomb": {}},
         "proxyHeaders": {"server": {"disabled": True}},
-        "proxyMetadata": {"COMPLIANCE_POLICY": "fips-140-2", "SECRET_TTL": "1h"},
+        "proxyMetadata": {
+            "COMPLIANCE_POLICY": "fips-140-2",
+            "SECRET_TTL": "1h",
+            "ISTIO_META_IDLE_TIMEOUT": "24",
+        },
     }
     expected = [
         ("error", "drainDuration", "would not start"),
         ("error", "COMPLIANCE_POLICY", "would not start"),
         ("warning", "privateKeyProvider"),
-        ("warning", "proxyHeaders"),
+        ("warning", "ISTIO_META_IDLE_TIMEOUT", "no effect"),
     ]
 
     assert_says(annotated(**{"proxy.istio.io/config": json.dumps(fields)}), *expected)
@@ -74,12 +78,11 @@ def test_proxy_config_goes_to_the_agents_own_checks():
 
 
 def test_mesh_settings_in_a_file_have_lines(tmp_path):
-    (path := tmp_path / "mesh").write_text("trustDomain: a.example\nh2UpgradePolicy: UPGRADE\n")
+    (path := tmp_path / "mesh").write_text("trustDomain: a.example\ningressClass: a\n")
     given = json.dumps(service("web"))
 
     assert (
-        f"{path}:2: warning: h2UpgradePolicy"
-        in invoke("-", "--mesh-config", path, stdin=given).stdout
+        f"{path}:2: warning: ingressClass" in invoke("-", "--mesh-config", path, stdin=given).stdout
     )
     path.write_text("{}\n---\n[")
     assert invoke("-", "--mesh-config", path, stdin=given).exit_code == 3

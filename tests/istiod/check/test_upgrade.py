@@ -11,7 +11,8 @@ from tests.support.manifests import manifest
 SETTINGS = mesh_map(
     meshMTLS={"minProtocolVersion": "TLSV1_3"},
     tlsDefaults={"ecdhCurves": ["P-256"]},
-    defaultConfig={"proxyHeaders": {"forwardedClientCert": "SANITIZE"}},
+    defaultConfig={"proxyHeaders": {"forwardedClientCert": "SANITIZE", "server": {"value": "a"}}},
+    h2UpgradePolicy="UPGRADE",
     accessLogFile="/dev/stdout",
     extensionProviders=[{"name": "log", "envoyFileAccessLog": {}}],
 )
@@ -30,6 +31,8 @@ def test_settings_that_change_their_meaning_are_named_until_the_upgrade():
         ("warning", "meshMTLS"),
         ("warning", "tlsDefaults"),
         ("warning", "X-Forwarded-Client-Cert"),
+        ("warning", "changes other headers"),
+        ("warning", "h2UpgradePolicy takes effect"),
         ("note", "access logs have no queries"),
         ("note", "extensionProviders"),
         ("warning", "DestinationRule shop/web", "must name a.test"),
@@ -102,3 +105,11 @@ def test_a_route_on_a_header_that_a_tokens_check_removes_is_named():
 
     assert_says(said(), ("warning", "VirtualService shop/site", "authorization"))
     assert said(forwardOriginalToken=True) == []
+
+
+def test_a_pods_settings_that_were_ignored_are_named():
+    proxy = {"name": "istio-proxy", "env": [{"name": "ISTIO_META_HTTP10", "value": "1"}]}
+    pod = core("Pod", "old", "shop", spec={"containers": [proxy]})
+    pod["metadata"]["annotations"] = {"proxy.istio.io/config": "proxyHeaders: {server: {value: a}}"}
+
+    assert "its ISTIO_META_HTTP10 and proxyHeaders will take effect" in "".join(under("0.1.0", pod))

@@ -1,6 +1,8 @@
 """HTTP versions and what proxies do to requests, through one real gateway and one sidecar."""
 
 import base64
+import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -12,9 +14,23 @@ from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.outbound.rules import endpoint, entry
 from tests.support import manifests
 from tests.support.ports import free_port
+from tests.support.programs import save
 from tests.support.web import fetch
 
 MESSAGE = b"\0\0\0\0\2hi"  # in gRPC's framing
+MESH = {
+    "defaultHttpRetryPolicy": {"attempts": 3, "retryOn": "418"},
+    "tcpKeepalive": {"time": "10s"},
+}
+OF_THE_SIDECAR = {
+    "proxyMetadata": {"ISTIO_META_HTTP10": "1", "ISTIO_META_IDLE_TIMEOUT": "1s"},
+    "proxyHeaders": {
+        "preserveHttp1HeaderCase": True,
+        "server": {"value": "shop"},
+        **{name: {"disabled": True} for name in ("requestId", "attemptCount", "envoyDebugHeaders")},
+        **{name: {"enabled": True} for name in ("xForwardedHost", "xForwardedPort")},
+    },
+}
 WITH_VARIABLES = {"request": {"set": {"x-page": "%QUERY_PARAM(page)%", "x-user": "%NOBODY%"}}}
 
 
@@ -44,6 +60,12 @@ class Lab:
         self.istiod.apply(
             entry("unnamed", app, protocol=""),
             entry("plain", app, port=self.egress),
+            edge.bound(
+                "moved",
+                "plain.mesh",
+                gateways=["mesh"],
+                http=[to("plain", rewrite={"authority": "new"})],
+            ),
             entry("web", endpoint(echo), port=self.egress, protocol="GRPC-WEB"),
             manifests.workload("api", self.ingress),
             manifests.sidecar(
@@ -64,9 +86,12 @@ class Lab:
             *(edge.bound(x, f"{x}.example", http=[to(x)]) for x in ("unnamed", "web")),
             edge.bound("plain", "plain.example", http=[to("plain", headers=WITH_VARIABLES)]),
         )
+        save(self.istiod.folder / "etc/istio/config/mesh", json.dumps(MESH))
         self.istiod.start().ready()
         self.gateway = edge.gateway_agent(world, self.istiod).start()
-        self.sidecar = world.agent(self.istiod, account="api", envoy=True).start()
+        self.sidecar = world.agent(self.istiod, account="api", envoy=True)
+        self.sidecar.proxy_config |= OF_THE_SIDECAR
+        self.sidecar.start()
         self.gateway.ready().until(lambda: self.at_edge("unnamed").status == 200)
         self.sidecar.ready().until(lambda: self.from_app("plain").status == 200)
 
@@ -170,3 +195,45 @@ def test_only_a_verified_token_has_claims(lab):
 def test_grpc_web_is_translated_on_a_route_that_only_a_claim_selects(lab):
     assert grpc_web(lab.edge, "rpc.example", **LOGIN.bearer()).content.startswith(MESSAGE)
     assert grpc_web(lab.edge, "rpc.example").status_code == 404
+
+
+def all_that_answers(port, request):
+    """Reads until the proxy closes the connection."""
+    with socket.create_connection(("127.0.0.1", port), 15) as link:
+        link.sendall(request.encode())
+        return link.makefile("rb").read().decode()
+
+
+def test_http10_is_served_only_by_the_proxy_that_asks_for_it(lab):
+    request = "GET / HTTP/1.0\r\nHost: plain.{}\r\n\r\n"
+
+    assert all_that_answers(lab.egress, request.format("mesh")).startswith("HTTP/1.0 200")
+    assert all_that_answers(lab.edge, request.format("example")).startswith("HTTP/1.1 426")
+
+
+def test_an_idle_connection_is_closed_and_headers_keep_their_case(lab):
+    lab.application.routes["/case"] = lambda _: (200, b"", {"X-oDD": "1"})
+
+    answer = all_that_answers(lab.egress, "GET /case HTTP/1.1\r\nHost: plain.mesh\r\n\r\n")
+
+    assert "\r\nX-oDD: 1\r\n" in answer
+
+
+def test_proxy_headers_change_only_the_proxy_that_has_them(lab):
+    own, usual = lab.from_app("plain"), lab.at_edge("plain")
+    optional = {"x-request-id", "x-envoy-attempt-count", "x-forwarded-host", "x-forwarded-port"}
+
+    assert {name: own.json["headers"][name] for name in optional & own.json["headers"].keys()} == {
+        "x-forwarded-host": "plain.mesh",
+        "x-forwarded-port": str(lab.egress),
+    }
+    assert optional & usual.json["headers"].keys() == {"x-request-id", "x-envoy-attempt-count"}
+    assert (own.headers["server"], usual.headers["server"]) == ("shop", "istio-envoy")
+    assert "x-envoy-upstream-service-time" in usual.headers.keys() - own.headers.keys()
+
+
+def test_the_meshs_retry_policy_applies_to_a_route_with_none(lab):
+    lab.application.routes["/busy"] = lambda _: (418, b"", {})
+
+    assert lab.at_edge("plain", "/busy").status == 418
+    assert [item["path"] for item in lab.application.requests].count("/busy") == 4

@@ -12,9 +12,11 @@ from meshpass_istiod.config.diagnostics import (
 )
 from meshpass_istiod.config.mesh.providers import ExtensionProvider
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader, ProxyHeaders
+from meshpass_istiod.config.mesh.proxy_metadata import ListenerMetadata
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER
+from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.outbound.unaddressed import candidates_by_port, settle
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
@@ -85,6 +87,20 @@ def _changes_in(config: MeshConfig) -> Iterator[tuple[Code, FieldPath, str]]:
             ("defaultConfig", "proxyHeaders"),
             "defaultConfig.proxyHeaders changes X-Forwarded-Client-Cert",
         )
+    options = ProxyOptions.of(
+        ListenerMetadata(), ProxyHeaders(), config.default_config.proxy_headers
+    )
+    if options != ProxyOptions():
+        path = ("defaultConfig", "proxyHeaders")
+        yield Code.UPGRADE_CHANGE, path, "defaultConfig.proxyHeaders changes other headers"
+    for name, is_set in (
+        ("tcpKeepalive", config.tcp_keepalive),
+        ("dnsRefreshRate", config.dns_refresh_rate),
+        ("h2UpgradePolicy", config.h2_upgrade_policy == "UPGRADE"),
+        ("defaultHttpRetryPolicy", config.default_http_retry_policy),
+    ):
+        if is_set:
+            yield Code.UPGRADE_CHANGE, (name,), f"{name} takes effect"
     if (config.access_log_file or config.default_providers.access_logging) and not (
         config.access_log_format
     ):

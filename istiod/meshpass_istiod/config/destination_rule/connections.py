@@ -25,6 +25,13 @@ class TcpKeepalive(Model, frozen=True):
         check_duration("time", self.time, "1s", "32767s")
         check_duration("interval", self.interval, "1s", "32767s")
 
+    def laid_over(self, base: "TcpKeepalive") -> "TcpKeepalive":
+        return TcpKeepalive(
+            probes=self.probes or base.probes,
+            time=self.time or base.time,
+            interval=self.interval or base.interval,
+        )
+
 
 class TcpPool(Model, frozen=True):
     max_connections: Count = 0

@@ -1,13 +1,13 @@
-"""ProxyConfig's `proxyHeaders`: what a sidecar tells its application about the caller."""
+"""ProxyConfig's `proxyHeaders`: the headers that a proxy adds to requests and responses."""
 
 from typing import Literal
 
+from meshpass_istiod.config.common.headers import require_header_text
 from meshpass_istiod.config.fields import Model
 
 ClientCertForwarding = Literal[
     "UNDEFINED", "SANITIZE", "FORWARD_ONLY", "APPEND_FORWARD", "SANITIZE_SET", "ALWAYS_FORWARD_ONLY"
 ]
-Switches = dict[str, object]
 
 
 class ClientCertDetails(Model, frozen=True):
@@ -20,19 +20,38 @@ class ClientCertDetails(Model, frozen=True):
     uri: bool = True
 
 
-class ProxyHeaders(Model, frozen=True):
-    """Istio's other fields are declared so that a misspelled name is an error."""
+class OptOut(Model, frozen=True):
+    disabled: bool = False
 
+
+class OptIn(Model, frozen=True):
+    enabled: bool = False
+
+
+class ServerHeader(OptOut, frozen=True):
+    value: str = ""
+
+    def __post_init__(self) -> None:
+        require_header_text(self.value, "value")
+
+
+class MetadataExchange(Model, frozen=True):
+    """Either mode holds, as no proxy sends those headers at all."""
+
+    mode: Literal["UNDEFINED", "IN_MESH"] = "UNDEFINED"
+
+
+class ProxyHeaders(Model, frozen=True):
     forwarded_client_cert: ClientCertForwarding = "UNDEFINED"
     set_current_client_cert_details: ClientCertDetails | None = None
-    request_id: Switches | None = None
-    server: Switches | None = None
-    attempt_count: Switches | None = None
-    envoy_debug_headers: Switches | None = None
-    metadata_exchange_headers: Switches | None = None
-    preserve_http1_header_case: bool = False
-    x_forwarded_host: Switches | None = None
-    x_forwarded_port: Switches | None = None
+    request_id: OptOut | None = None
+    server: ServerHeader | None = None
+    attempt_count: OptOut | None = None
+    envoy_debug_headers: OptOut | None = None
+    metadata_exchange_headers: MetadataExchange | None = None
+    preserve_http1_header_case: bool | None = None
+    x_forwarded_host: OptIn | None = None
+    x_forwarded_port: OptIn | None = None
 
     def client_cert_header(self, mesh: "ProxyHeaders") -> "ClientCertHeader":
         """A proxy's own settings win over the mesh's, field by field."""

@@ -18,6 +18,7 @@ from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
+from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath, Origin
 from meshpass_istiod.config.fields import Model, check_duration, checked, fields_of, require
 from meshpass_istiod.config.gateway.spec import Topology
@@ -27,9 +28,12 @@ from meshpass_istiod.config.mesh.log_formats import LogFormat
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
 from meshpass_istiod.config.telemetry.spec import TracingDefaults
+from meshpass_istiod.config.virtual_service.actions import Retries
 
 Normalization = Literal["DEFAULT", "NONE", "BASE", "MERGE_SLASHES", "DECODE_AND_MERGE_SLASHES"]
 
+# A fault in one of these loses no restriction, so it stops no other setting.
+_TUNING = ("tcpKeepalive", "dnsRefreshRate", "h2UpgradePolicy", "defaultHttpRetryPolicy")
 _ENUM_VALUE = re.compile(r"[A-Z][A-Z0-9_]+")
 # One of these as a key, in text that is YAML or in the repr of a value.
 _RESTRICTING_KEY = re.compile(
@@ -71,6 +75,13 @@ class PathNormalization(Model, frozen=True):
     normalization: Normalization = "DEFAULT"
 
 
+class DefaultRetries(Retries, frozen=True):
+    def __post_init__(self) -> None:
+        """`attempts: 0` turns retries off, whatever else is left beside it."""
+        if self.attempts:
+            super().__post_init__()
+
+
 class MeshConfig(Model, frozen=True):
     """The fields of Istio's MeshConfig that istiod acts on, checked and with their defaults."""
 
@@ -84,6 +95,10 @@ class MeshConfig(Model, frozen=True):
     tls_defaults: TlsParameters = TlsParameters()
     enable_prometheus_merge: bool = True
     connect_timeout: str = "10s"
+    tcp_keepalive: TcpKeepalive | None = None
+    dns_refresh_rate: str | None = None
+    h2_upgrade_policy: Literal["DO_NOT_UPGRADE", "UPGRADE"] = "DO_NOT_UPGRADE"
+    default_http_retry_policy: DefaultRetries | None = None
     locality_lb_setting: LocalityLbSetting = LocalityLbSetting()
     outbound_traffic_policy: OutboundTrafficPolicy = OutboundTrafficPolicy()
     default_service_export_to: tuple[str, ...] = ("*",)
@@ -107,6 +122,7 @@ class MeshConfig(Model, frozen=True):
         for namespace in self.mesh_wide_namespaces:
             checked(parse_segment, "meshWideNamespaces", namespace)
         check_duration("connectTimeout", self.connect_timeout)
+        check_duration("dnsRefreshRate", self.dns_refresh_rate, "2ms")
         for alias in self.trust_domain_aliases:
             checked(parse_trust_domain, "trustDomainAliases", alias)
 
@@ -143,7 +159,7 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[Diagn
         fields["defaultConfig"] = {camel_case(name): value for name, value in defaults.items()}
     known = MeshConfig.__struct_encode_fields__
     _refuse_strays(fields, known, source)
-    problems = _sift_providers(fields)
+    problems = _sift_providers(fields) + _sift_tuning(fields)
     if isinstance(defaults := fields.get("defaultConfig"), dict):
         problems += _sift_tracing(defaults)
         fields["defaultConfig"] = defaults | {"asJson": json.dumps(defaults, default=str)}
@@ -189,6 +205,17 @@ def _sift_providers(fields: dict[str, Any]) -> list[Diagnostic]:
             if not isinstance(entry, dict) or entry.keys() & providers.AUTHORIZERS:
                 code, effect = Code.INVALID_AUTHORIZER, "policies that name this provider deny"
             problems.append(error.finding.recoded(code, effect))
+    return problems
+
+
+def _sift_tuning(fields: dict[str, Any]) -> list[Diagnostic]:
+    problems = []
+    for name in (name for name in _TUNING if name in fields):
+        try:
+            convert({name: fields[name]}, MeshConfig)
+        except InvalidError as error:
+            del fields[name]
+            problems.append(error.finding.recoded(Code.INVALID_SETTING, f"{name} has no effect"))
     return problems
 
 

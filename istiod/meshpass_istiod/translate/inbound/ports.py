@@ -60,6 +60,7 @@ class _InboundBuilder:
         self.inbound = Inbound([], [], [], set())
         self._host = host
         self._security = rules.security
+        self._keepalive = rules.mesh.tcp_keepalive
         self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
         self._options = InboundOptions(
             rules.trust_domains,
@@ -129,7 +130,9 @@ class _InboundBuilder:
     def _pass_on(self, port: ServedPort) -> None:
         service = self._services.get(port.number, "")
         self.inbound.clusters.append(
-            original_destination_cluster(port.cluster, port.protocol, self._ip_versions, service)
+            original_destination_cluster(
+                port.cluster, port.protocol, self._ip_versions, service, self._keepalive
+            )
         )
 
     def _forward(self, port: ServedPort, application: Address | str) -> None:
@@ -140,7 +143,9 @@ class _InboundBuilder:
             )
         service = self._services.get(port.number, "")
         self.inbound.clusters.append(
-            application_cluster(port.cluster, application, port.protocol, evades_capture, service)
+            application_cluster(
+                port.cluster, application, port.protocol, evades_capture, service, self._keepalive
+            )
         )
 
     def _skip(self, number: int, reason: str) -> None:

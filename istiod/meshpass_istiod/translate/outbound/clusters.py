@@ -91,10 +91,12 @@ def _cluster(
     mesh, discovery = rules.destination_rules.defaults, _discovery(service, policy, members)
     if policy.tls and not policy.tls.is_usable:
         return unreachable_cluster(cluster_name(service.host, port.number, subset))
-    spoken = _spoken(port.protocol, policy, is_gateway)
+    spoken = _spoken(port.protocol, policy, mesh, is_gateway)
     if discovery == "EDS":
         return _eds_cluster(service, port, subset, spoken, policy, mesh, rules.revoked)
-    settings = ClusterSettings(discovery, port.protocol, spoken, policy, mesh.connect_timeout)
+    settings = ClusterSettings(
+        discovery, port.protocol, spoken, policy, mesh.connect_timeout, keepalive=mesh.keepalive
+    )
     plan = _plan(service, port, subset, settings, mesh, rules.revoked)
     if discovery == "ORIGINAL_DST":
         is_mutual = plan.automatic_mtls and _all_take_mtls(rules, service, port)
@@ -102,7 +104,9 @@ def _cluster(
         return outbound_cluster(plan._replace(settings=settings, automatic_mtls=is_mutual))
     return outbound_cluster(
         plan._replace(
-            settings=settings._replace(ip_versions=ip_versions),
+            settings=settings._replace(
+                ip_versions=ip_versions, dns_refresh_rate=mesh.dns_refresh_rate
+            ),
             names_to_resolve=_hosts(rules, service, policy, members),
         )
     )
@@ -123,7 +127,13 @@ def _eds_cluster(
     fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
     weighs_localities = setting.enabled and bool(setting.distribute or fails_over)
     settings = ClusterSettings(
-        "EDS", port.protocol, spoken, policy, mesh.connect_timeout, weighs_localities
+        "EDS",
+        port.protocol,
+        spoken,
+        policy,
+        mesh.connect_timeout,
+        weighs_localities,
+        keepalive=mesh.keepalive,
     )
     return outbound_cluster(_plan(service, port, subset, settings, mesh, revoked))
 
@@ -158,7 +168,9 @@ def _plan(
     )
 
 
-def _spoken(protocol: Protocol, policy: TrafficPolicy, is_gateway: bool) -> Protocol:
+def _spoken(
+    protocol: Protocol, policy: TrafficPolicy, mesh: MeshDefaults, is_gateway: bool
+) -> Protocol:
     """Returns the protocol of requests to a port. SNIFFED keeps the caller's HTTP version.
 
     A sidecar's caller chose its version for that server. A gateway's chose it for the gateway,
@@ -167,7 +179,10 @@ def _spoken(protocol: Protocol, policy: TrafficPolicy, is_gateway: bool) -> Prot
     asked = (policy.connection_pool or _NO_LIMITS).http
     if asked.use_client_protocol or (protocol is Protocol.SNIFFED and not is_gateway):
         return Protocol.SNIFFED
-    if protocol.is_http2 or asked.h2_upgrade_policy == "UPGRADE":
+    is_upgraded = asked.h2_upgrade_policy == "UPGRADE" or (
+        asked.h2_upgrade_policy == "DEFAULT" and mesh.upgrades_to_http2 and protocol.is_http
+    )
+    if protocol.is_http2 or is_upgraded:
         return Protocol.HTTP2
     return Protocol.HTTP if protocol is Protocol.SNIFFED else protocol
 

@@ -5,11 +5,13 @@ from typing import NamedTuple, Protocol
 
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
+from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
 from meshpass_istiod.config.destination_rule.spec import DestinationRule, Subset, TrafficPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import is_exported, without_final_dot
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.virtual_service.actions import Retries
 from meshpass_istiod.model.services import Pairs, Service, wildcards_over
 
 _NO_POLICY = TrafficPolicy()
@@ -29,7 +31,7 @@ class Client(Protocol):
 
 
 class MeshDefaults(NamedTuple):
-    """All that clusters take from the mesh config."""
+    """All that clusters and default routes take from the mesh config."""
 
     connect_timeout: str
     automatic_mtls: bool
@@ -37,6 +39,10 @@ class MeshDefaults(NamedTuple):
     locality: LocalityLbSetting
     mesh_mtls: TlsParameters
     tls_defaults: TlsParameters
+    keepalive: TcpKeepalive | None
+    dns_refresh_rate: str | None
+    upgrades_to_http2: bool
+    retries: Retries | None
 
 
 class MergedDestinationRule:
@@ -93,6 +99,10 @@ class DestinationRules:
             mesh.locality_lb_setting,
             mesh.mesh_mtls,
             mesh.tls_defaults,
+            mesh.tcp_keepalive,
+            mesh.dns_refresh_rate,
+            mesh.h2_upgrade_policy == "UPGRADE",
+            mesh.default_http_retry_policy,
         )
         self._none = MergedDestinationRule(DestinationRule(host="*"))
         # By namespace, then by host.

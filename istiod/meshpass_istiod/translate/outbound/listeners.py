@@ -23,7 +23,7 @@ from meshpass_istiod.translate.ownership.shared_ports import PortUser, SharedPor
 from meshpass_istiod.translate.routes import route_tables
 from meshpass_istiod.translate.routes.route_tables import tcp_upstream
 from meshpass_istiod.translate.sidecar_scope import Imports, SidecarScope
-from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE, PASSTHROUGH
+from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE, passthrough_cluster
 from meshpass_istiod.xds.generators.listeners.outbound import outbound_listener, virtual_outbound
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
@@ -43,7 +43,8 @@ class OutboundListeners:
 
     def __init__(self, scope: SidecarScope) -> None:
         self._scope = scope
-        self._unknown = PASSTHROUGH if scope.passes_unknown else BLACK_HOLE
+        passthrough = passthrough_cluster(scope.rules.mesh.tcp_keepalive)
+        self._unknown = passthrough if scope.passes_unknown else BLACK_HOLE
         self._imported = [_Imported.of(item) for item in scope.imports]
         self._ports: dict[int, PortListeners | None] = dict.fromkeys(
             number for item in self._imported for number in item.hosts_by_port
@@ -55,7 +56,7 @@ class OutboundListeners:
         if scope.scope_key.captured:
             ip_versions = scope.scope_key.ip_versions
             self.own_listeners.append(virtual_outbound(ip_versions, self._unknown.name))
-            self.own_clusters += [PASSTHROUGH, BLACK_HOLE]
+            self.own_clusters += [passthrough, BLACK_HOLE]
 
     def ports(self) -> Iterator[PortListeners]:
         for number in list(self._ports):

@@ -113,7 +113,8 @@ class OutboundService:
         balancer = self._destination.policy(port, subset).load_balancer
         hashing = balancer.consistent_hash if balancer else None
         name = cluster_name(self.service.host, port, subset)
-        return Backend(name, hashing, takes_grpc_web(self.service, port))
+        retries = self._rules.destination_rules.defaults.retries
+        return Backend(name, hashing, takes_grpc_web(self.service, port), retries)
 
 
 def takes_grpc_web(service: Service, port: int) -> bool:

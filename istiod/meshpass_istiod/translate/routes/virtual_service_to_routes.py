@@ -86,7 +86,8 @@ class RouteBuilder:
         host = self._target_of(destination.host)
         port = destination.port.number if destination.port else self._port
         if not (service := self._scope.services.get(host)):
-            return Backend(cluster_name(host, port, destination.subset))
+            retries = self._scope.rules.mesh.default_http_retry_policy
+            return Backend(cluster_name(host, port, destination.subset), retries=retries)
         if not destination.port and len(service.ports) == 1:
             port = service.ports[0].number
         return self._scope.outbound_service(service).backend(port, destination.subset)

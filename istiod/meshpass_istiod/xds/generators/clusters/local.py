@@ -5,8 +5,10 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
 from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER, PASSTHROUGH_CLUSTER
 from meshpass_istiod.xds.generators.clusters.outbound import DEFAULTS, http_options
+from meshpass_istiod.xds.generators.clusters.traffic_policy import connection_options
 from meshpass_istiod.xds.generators.fragments import Fields, socket_address
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.request_metrics import serving
@@ -22,6 +24,7 @@ def application_cluster(
     protocol: Protocol,
     evades_capture: tuple[int, ...],
     service: str = "",
+    keepalive: TcpKeepalive | None = None,
 ) -> Resource:
     """Builds a cluster for a fixed address or Unix socket. `evades_capture` holds IP versions."""
     if isinstance(application, Address):
@@ -34,6 +37,9 @@ def application_cluster(
         metadata=serving(service),
         **DEFAULTS,
         **_source(evades_capture),
+        upstream_connection_options=connection_options(keepalive)
+        if isinstance(application, Address)
+        else None,
         type="STATIC",
         load_assignment={
             "cluster_name": name,
@@ -46,7 +52,11 @@ def application_cluster(
 
 @shared
 def original_destination_cluster(
-    name: str, protocol: Protocol, evades_capture: tuple[int, ...], service: str = ""
+    name: str,
+    protocol: Protocol,
+    evades_capture: tuple[int, ...],
+    service: str = "",
+    keepalive: TcpKeepalive | None = None,
 ) -> Resource:
     """Builds a cluster that connects to wherever a captured connection was going."""
     cluster = Cluster(
@@ -55,6 +65,7 @@ def original_destination_cluster(
         metadata=serving(service),
         **DEFAULTS,
         **_source(evades_capture),
+        upstream_connection_options=connection_options(keepalive),
         type="ORIGINAL_DST",
         lb_policy="CLUSTER_PROVIDED",
         typed_extension_protocol_options=http_options(protocol),
@@ -72,5 +83,8 @@ def _source(ip_versions: tuple[int, ...]) -> Fields:
     return {"upstream_bind_config": {"source_address": first, "extra_source_addresses": extra}}
 
 
-PASSTHROUGH = original_destination_cluster(PASSTHROUGH_CLUSTER, Protocol.SNIFFED, ())
+def passthrough_cluster(keepalive: TcpKeepalive | None) -> Resource:
+    return original_destination_cluster(PASSTHROUGH_CLUSTER, Protocol.SNIFFED, (), "", keepalive)
+
+
 BLACK_HOLE = Resource(BLACK_HOLE_CLUSTER, Cluster(name=BLACK_HOLE_CLUSTER, type="STATIC"))

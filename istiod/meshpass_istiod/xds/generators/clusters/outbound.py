@@ -84,8 +84,9 @@ def _common_part(settings: ClusterSettings) -> bytes:
         **_discovery(settings),
         connect_timeout=duration(pool.tcp.connect_timeout or settings.connect_timeout),
         circuit_breakers=traffic_policy.circuit_breakers(pool, policy.retry_budget),
-        upstream_connection_options=pool.tcp.tcp_keepalive
-        and traffic_policy.connection_options(pool.tcp.tcp_keepalive),
+        upstream_connection_options=traffic_policy.connection_options(
+            settings.keepalive, pool.tcp.tcp_keepalive
+        ),
         outlier_detection=outliers and traffic_policy.outlier_detection(outliers),
         common_lb_config={
             # In a panic Envoy would use unhealthy endpoints too.
@@ -119,6 +120,7 @@ def _discovery(settings: ClusterSettings) -> Fields:
     by_dns = DnsCluster(
         dns_lookup_family=_DNS_FAMILIES.get(settings.ip_versions, "V4_PREFERRED"),
         respect_dns_ttl=True,
+        dns_refresh_rate=duration(settings.dns_refresh_rate),
         all_addresses_in_single_endpoint=settings.discovery == "LOGICAL_DNS",
     )
     return fields | {"cluster_type": extension("envoy.cluster.dns", by_dns)}

@@ -29,7 +29,10 @@ def circuit_breakers(pool: ConnectionPool, budget: RetryBudget | None = None) ->
     return {"thresholds": [thresholds]}
 
 
-def connection_options(keepalive: TcpKeepalive) -> Fields:
+def connection_options(mesh: TcpKeepalive | None, own: TcpKeepalive | None = None) -> Fields | None:
+    if not (keepalive := own.laid_over(mesh) if own and mesh else own or mesh):
+        return None
+
     def seconds(text: str | None) -> Fields | None:
         return _if_set(int(parse_duration(text or "0")))
 

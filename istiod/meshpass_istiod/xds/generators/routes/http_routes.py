@@ -25,7 +25,7 @@ def envoy_routes(routing: Routing | Backend) -> list[Fields]:
         action = {
             "cluster": routing.cluster,
             "timeout": {},
-            "retry_policy": policies.retry_policy(policies.DEFAULT_RETRIES),
+            "retry_policy": policies.retry_policy(routing.retries or policies.DEFAULT_RETRIES),
             "hash_policy": policies.hash_policies(routing.hashing),
         }
         route: Fields = {"name": "default", "match": {"prefix": "/"}, "route": action}
@@ -67,7 +67,7 @@ def _route(rule: RouteRule, backends: Mapping[Destination, Backend], routing: Ro
 def _forwarding(route: HttpRoute, backends: Mapping[Destination, Backend]) -> Fields:
     chosen = [backends[weighted.destination] for weighted in route.route]
     is_sticky = len(chosen) == 1 and bool(chosen[0].hashing)
-    retries = route.retries or policies.DEFAULT_RETRIES
+    retries = route.retries or chosen[0].retries or policies.DEFAULT_RETRIES
     action: Fields = {
         "timeout": duration(route.timeout or "0s"),
         "retry_policy": policies.retry_policy(retries, is_sticky=is_sticky),
