@@ -16,7 +16,7 @@ edge.shop:
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
             forward_client_cert_details: SANITIZE_SET
-            http_filters: &984932
+            http_filters: &413999
             - name: http-reserved-headers
               config_discovery:
                 config_source:
@@ -64,6 +64,10 @@ edge.shop:
               config_discovery: *388fa4
             - name: http-next-allow
               config_discovery: *388fa4
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config
@@ -127,7 +131,7 @@ edge.shop:
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
             forward_client_cert_details: SANITIZE_SET
-            http_filters: *984932
+            http_filters: *413999
             normalize_path: true
             path_with_escaped_slashes_action: KEEP_UNCHANGED
             proxy_100_continue: true
@@ -180,7 +184,7 @@ edge.shop:
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
             forward_client_cert_details: SANITIZE_SET
-            http_filters: *984932
+            http_filters: *413999
             normalize_path: true
             path_with_escaped_slashes_action: KEEP_UNCHANGED
             proxy_100_continue: true

@@ -62,6 +62,10 @@ edge.shop:
               config_discovery: *388fa4
             - name: http-next-allow
               config_discovery: *388fa4
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config
@@ -178,7 +182,7 @@ edge.shop:
               string_match:
                 exact: r7
             prefix: /
-          route:
+          route: &42a382
             cluster: outbound|80||api.shop.svc.cluster.local
             retry_policy:
               host_selection_retry_max_attempts: '5'
@@ -189,6 +193,31 @@ edge.shop:
                   '@type': envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
               retry_on: connect-failure,refused-stream,unavailable,cancelled,retriable-status-codes
             timeout: 0s
+        - match:
+            dynamic_metadata:
+            - filter: envoy.filters.http.jwt_authn
+              path:
+              - key: payload
+              - key: org
+              - key: unit
+              value:
+                or_match:
+                  value_matchers:
+                  - string_match:
+                      prefix: r
+                  - list_match:
+                      one_of:
+                        string_match:
+                          prefix: r
+            - filter: envoy.filters.http.jwt_authn
+              invert: true
+              path:
+              - key: payload
+              - key: a.b
+              value:
+                present_match: true
+            prefix: /
+          route: *42a382
   clusters:
     BlackHoleCluster:
       type: STATIC

@@ -62,6 +62,10 @@ edge.shop:
               config_discovery: *388fa4
             - name: http-next-allow
               config_discovery: *388fa4
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config

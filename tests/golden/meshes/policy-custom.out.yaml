@@ -24,7 +24,11 @@ api.shop:
         - name: envoy.filters.network.http_connection_manager
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
-            http_filters: &532ec3
+            http_filters: &6d81f5
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config
@@ -80,7 +84,7 @@ api.shop:
         - name: envoy.filters.network.http_connection_manager
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
-            http_filters: *532ec3
+            http_filters: *6d81f5
             normalize_path: true
             path_with_escaped_slashes_action: KEEP_UNCHANGED
             proxy_100_continue: true

@@ -13,6 +13,10 @@ web.shop:
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
             http_filters:
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config

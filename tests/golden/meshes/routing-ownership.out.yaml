@@ -1,6 +1,6 @@
 # Made by 'make golden' from the input beside it. A part that repeats is written once.
 web.guest:
-  listeners: &b7b003
+  listeners: &1d0a55
     127.0.0.1_80:
       address:
         socket_address:
@@ -13,6 +13,10 @@ web.guest:
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
             http_filters:
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config
@@ -147,7 +151,7 @@ web.guest:
             envoy.transport_socket_match:
               tlsMode: istio
 web.shop:
-  listeners: *b7b003
+  listeners: *1d0a55
   routes:
     '80':
       ignore_port_in_host_matching: true

@@ -15,7 +15,7 @@ old.shop:
             cluster: PassthroughCluster
             stat_prefix: PassthroughCluster
       traffic_direction: OUTBOUND
-    0.0.0.0_80: &941ac5
+    0.0.0.0_80: &d0d0d5
       address:
         socket_address:
           address: 0.0.0.0
@@ -33,6 +33,10 @@ old.shop:
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
             http_filters:
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config
@@ -543,7 +547,7 @@ old.shop:
       type: ORIGINAL_DST
 web.shop:
   listeners:
-    0.0.0.0_80: *941ac5
+    0.0.0.0_80: *d0d0d5
     240.240.0.2_5432:
       address:
         socket_address:

@@ -1,7 +1,7 @@
 # Made by 'make golden' from the input beside it. A part that repeats is written once.
 api.shop:
   listeners:
-    0.0.0.0_80: &941ac5
+    0.0.0.0_80: &d0d0d5
       address:
         socket_address:
           address: 0.0.0.0
@@ -25,6 +25,10 @@ api.shop:
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
             http_filters:
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config
@@ -616,7 +620,7 @@ api.shop:
               tlsMode: istio
 web.shop:
   listeners:
-    0.0.0.0_80: *941ac5
+    0.0.0.0_80: *d0d0d5
     virtualInbound:
       address:
         socket_address:

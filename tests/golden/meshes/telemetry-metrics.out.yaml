@@ -82,6 +82,10 @@ api.shop:
                   unit: Milliseconds
                   value_format: '%DURATION%'
             http_filters:
+            - name: envoy.filters.http.grpc_web
+              disabled: true
+              typed_config:
+                '@type': envoy.extensions.filters.http.grpc_web.v3.GrpcWeb
             - name: envoy.filters.http.set_filter_state
               typed_config:
                 '@type': envoy.extensions.filters.http.set_filter_state.v3.Config
