@@ -39,7 +39,7 @@ class Lab(Pair):
         self.ports = {name: free_port() for name in ("default", "own", "mesh")}
         modes = {
             "default": {"mode": "SIMPLE", **own},
-            "own": {"mode": "SIMPLE", "cipherSuites": [WEAKER], **own},
+            "own": {"mode": "SIMPLE", "cipherSuites": ["RC4", WEAKER], **own},
             "mesh": {"mode": "ISTIO_MUTUAL", "minProtocolVersion": "TLSV1_2"},
         }
         servers = (edge.server(self.ports[x], "HTTPS", "shop.example", **modes[x]) for x in modes)
