@@ -58,7 +58,7 @@ def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
         _document(parts, revocation_list.PLACE),
         _document(parts, revocation_list.BACKUP_PLACE),
         tracker.ledger,
-        parts.clock,
+        parts.steady_clock,
     )
     REGISTRY.register(tracker)
     Reading(

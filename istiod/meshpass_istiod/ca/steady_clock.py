@@ -45,6 +45,7 @@ class SteadyClock:
     def __init__(self, clock: Clock, elapsed: Callable[[], float] = _since_boot) -> None:
         self._clock, self._elapsed = clock, elapsed
         self._last: _Reading | None = None
+        self._wall_at_boot = clock.now() - elapsed()
 
     @property
     def is_set(self) -> bool:
@@ -68,6 +69,16 @@ class SteadyClock:
         times = Times(wall, min(max(wall, steady - reach), steady + reach))
         self._last = _Reading(elapsed, times, stepped_at)
         return times
+
+    def ordering_time(self) -> float:
+        """The time for generations and serials: the wall clock's, less its jumps since the start.
+
+        Steady time alone will not do. After a restore it resumes from the backup's time, and so
+        is behind the numbers that agents already have.
+        """
+        times = self.read()
+        even = self._wall_at_boot + self._elapsed()
+        return min(times.wall, max(even, times.steady if self.is_set else even))
 
     def seconds_without_step(self) -> float:
         """How long this process has seen the wall clock run evenly, as of the last reading."""

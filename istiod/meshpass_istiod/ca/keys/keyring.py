@@ -206,6 +206,23 @@ class Keyring:
             _verify_timely(self.other, now)
         return aborted._enter(Step.SWITCHING if has_signed else Step.RETIRING, now)
 
+    def numbered_at(self, now: float, last: "Keyring") -> Self:
+        """Takes its generation from that time instead, if it has a newer one than `last`."""
+        if self.generation == last.generation:
+            return self
+        new = max(last.generation + 1, int(now * 1000))
+        rotation_id, token_epoch, compromised_at = (
+            new if number == self.generation else number
+            for number in (self.rotation.id, self.token_epoch, self.compromised_at)
+        )
+        return replace(
+            self,
+            generation=new,
+            rotation=replace(self.rotation, id=rotation_id),
+            token_epoch=token_epoch,
+            compromised_at=compromised_at,
+        )
+
     def forced(self) -> Self:
         return replace(self, rotation=replace(self.rotation, is_forced=True))
 

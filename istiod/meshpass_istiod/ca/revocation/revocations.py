@@ -4,7 +4,6 @@ import asyncio
 from contextlib import suppress
 from typing import NoReturn
 
-from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
@@ -13,6 +12,7 @@ from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.ledger import Ledger, RevocationCount
 from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationList, set_revoked
+from meshpass_istiod.ca.steady_clock import SteadyClock
 from meshpass_istiod.storage.documents import Content, SharedDocument, read_document
 
 log = get_logger("ca")
@@ -24,7 +24,7 @@ class Revocations:
     """The revocation list that is in force at this replica."""
 
     def __init__(
-        self, document: SharedDocument, backup: SharedDocument, ledger: Ledger, clock: Clock
+        self, document: SharedDocument, backup: SharedDocument, ledger: Ledger, clock: SteadyClock
     ) -> None:
         self.in_force: Watched[RevocationList | None] = Watched(None)  # None until read
         self.accounts: Watched[frozenset[Account] | None] = Watched(None)
@@ -62,7 +62,7 @@ class Revocations:
 
     async def set(self, identity: SpiffeId, revoked: bool) -> None:
         in_force = self.listed if self.in_force.value else None
-        await set_revoked(self._document, identity, revoked, in_force, self._clock.now())
+        await set_revoked(self._document, identity, revoked, in_force, self._clock.ordering_time())
         with suppress(MeshpassError):  # which `run` reports
             await self._sync()
 
@@ -141,7 +141,7 @@ class Revocations:
             current = RevocationList.parse(content, self._document.origin)
             if current.serial > known.serial or (current.serial and current == known):
                 return None
-            current = known.followed_by(current.revoked, self._clock.now())
+            current = known.followed_by(current.revoked, self._clock.ordering_time())
             return current.encode()
 
         await self._document.update(repaired)

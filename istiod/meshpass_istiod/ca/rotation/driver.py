@@ -100,7 +100,7 @@ class Driver:
                     unstored[order.id] = dict(after.orders)[order.id]
                     return keyring  # the Secret may be Istio's, so a mere refusal leaves it alone
                 unstored.clear()
-                return after
+                return after.numbered_at(self.clock.ordering_time(), keyring)
 
             await self.source.change(carried_out)
             await self.orders.update(lambda now: NO_ORDER.encode() if now == content else None)
@@ -120,6 +120,7 @@ class Driver:
         else:
             return
         if moved is not seen:
+            moved = moved.numbered_at(self.clock.ordering_time(), seen)
             await self.source.change(lambda keyring: moved if keyring == seen else keyring)
             if names := set(moved.rotation.left_behind) - set(seen.rotation.left_behind):
                 log.warning("the rotation goes on without %s", ", ".join(sorted(names)))

@@ -1,19 +1,24 @@
 """A wrong clock starts no rotation and destroys nothing, and a root that really ends is renewed."""
 
 import asyncio
+import json
 import time
 from types import SimpleNamespace
 
 import pytest
 
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.app.issuer_source import root_maker
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.keys.keyring_format import encode_keyring
 from meshpass_istiod.ca.keys.plugged_in import PluggedIn
 from meshpass_istiod.ca.ledger import Leaf, Ledger, WorkloadInstance
+from meshpass_istiod.ca.revocation.revocation_list import RevocationList
+from meshpass_istiod.ca.revocation.revocations import Revocations
 from meshpass_istiod.ca.rotation.driver import Driver
+from meshpass_istiod.ca.rotation.orders import Order
 from meshpass_istiod.ca.rotation.progress import Progress, advanced
 from meshpass_istiod.ca.steady_clock import SteadyClock
 from tests.agent.doctor.rig import beside
@@ -90,6 +95,29 @@ async def test_a_clock_that_is_years_ahead_for_a_day_starts_no_rotation(restarts
     ca.clock.step(-9 * YEAR)
     assert not await ca.run(pki.DAY)
     assert ca.driver.why_waiting(ca.keyring) is None
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+async def test_generations_and_serials_keep_to_the_true_time(is_restored):
+    """A restored ledger sets steady time back, and a jump sets the wall clock ahead."""
+    ca = await Ca().start()
+    await ca.run(60)
+    true_time = ca.clock.now() + YEAR * is_restored
+    ca.clock.step(YEAR)
+    if is_restored:
+        await ca.start()
+    ca.driver.orders, ca.driver._order = Ca(), Order.new(1, None, compromised=True).encode()
+    revocations = Revocations(listed := Ca(), Ca(), ca.ledger, ca.driver.clock)
+    revocations.in_force.set(RevocationList.empty())
+
+    await ca.driver._carry_out_order()
+    await revocations.set(SpiffeId.parse(pki.WEB), True)
+
+    keyring = ca.keyring
+    numbers = (keyring.generation, keyring.rotation.id, keyring.token_epoch, keyring.compromised_at)
+    assert len(set(numbers)) == 1
+    assert keyring.generation == pytest.approx(true_time * 1000, abs=1000)
+    assert json.loads(listed.stored)["serial"] == pytest.approx(true_time * 1000, abs=1000)
 
 
 async def test_a_root_is_renewed_on_time_though_the_clock_was_once_wrong():
