@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
+from math import ceil
 from typing import Any
 
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
@@ -19,6 +20,8 @@ from meshpass_istiod.xds.generators.sharing import shared
 MTLS_MARK = Struct(fields={"tlsMode": Value(string_value="istio")})
 # An Envoy that ignored a locality's mark would send plain text, so older ones get none.
 LOCALITY_MARKS_SINCE = (1, 38)
+# Envoy and gRPC reject an assignment whose weights add up to more.
+_MOST_WEIGHT = 2**32 - 1
 
 
 @shared
@@ -34,7 +37,8 @@ def load_assignment(
     cluster: str, endpoints: Iterable[LbEndpoint], marks_localities: bool = False
 ) -> Any:
     message = ClusterLoadAssignment(cluster_name=cluster)
-    for (priority, locality), members in groupby(sorted(endpoints, key=_group), key=_group):
+    ordered = _scaled_to_fit(sorted(endpoints, key=_group))
+    for (priority, locality), members in groupby(ordered, key=_group):
         hosts, group = list(members), message.endpoints.add(priority=priority)
         group.locality.region, group.locality.zone, group.locality.sub_zone = locality
         weight = hosts[0].locality_weight or sum(host.weight for host in hosts)
@@ -49,6 +53,14 @@ def load_assignment(
             if host.mtls and not one_mark:
                 _mark(entry)
     return message
+
+
+def _scaled_to_fit(hosts: list[LbEndpoint]) -> list[LbEndpoint]:
+    """Divides all weights alike, and leaves room to round each of them up."""
+    if (total := sum(host.weight for host in hosts)) <= _MOST_WEIGHT:
+        return hosts
+    divisor = ceil(total / (_MOST_WEIGHT - len(hosts)))
+    return [host._replace(weight=ceil(host.weight / divisor)) for host in hosts]
 
 
 def _group(host: LbEndpoint) -> tuple[int, Locality]:
