@@ -10,7 +10,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -45,13 +45,19 @@ _INPUTS: dict[str, list[Callable[[], Any]]] = {
     "path templates": [partial(costly.templates, 12_000)],
     "namespace patterns": [partial(costly.namespaces, 1250), partial(costly.namespaces, 49_000)],
     "IP blocks": [partial(costly.blocks, 12_000), partial(costly.blocks, 49_000)],
-    "routes": [partial(costly.routes, 5000, 20), partial(costly.routes, 5000, 5000)],
+    "routes": [
+        partial(costly.routes, 5000, 20),
+        partial(costly.routes, 5000, 5000),
+        partial(costly.routes, 7000, 60_000),
+    ],
     "subsets": [partial(costly.subsets, 1000), partial(costly.subsets, 12_000)],
     "a ServiceEntry": [
         partial(costly.entry, 10_000),
         partial(costly.entry, 10, 1000),
         partial(costly.entry, 1, 1, 20_000),
         partial(costly.entry, 1000, 1000),
+        partial(costly.entry, 1000, 1000, location="MESH_INTERNAL"),
+        partial(costly.entry, 60_000, location="MESH_INTERNAL"),
     ],
     "unknown fields": [partial(costly.unknown_fields, 45_000)],
     "a 3 MB object": [partial(costly.empty_lists, 1_000_000)],
@@ -113,8 +119,12 @@ def _review(item: Any) -> Awaitable[object]:
     """An update, as the webhook then reads an invalid object twice."""
     request = {"uid": "1", "object": item, "oldObject": item}
     body = json.dumps({"apiVersion": "admission.k8s.io/v1", "request": request}).encode()
-    whole = SimpleNamespace(read=partial(asyncio.sleep, 0, body))
-    call: Any = SimpleNamespace(content_type="application/json", clone=lambda **_: whole)
+
+    async def chunks() -> AsyncIterator[bytes]:
+        yield body
+
+    content = SimpleNamespace(iter_any=chunks)
+    call: Any = SimpleNamespace(content_type="application/json", content=content)
     return reviewing(validate)(call)
 
 

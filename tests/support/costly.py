@@ -53,7 +53,7 @@ def subsets(count):
     return manifest("DestinationRule", "costly", host="s0", subsets=listed)
 
 
-def entry(hosts, ports=1, endpoints=0):
+def entry(hosts, ports=1, endpoints=0, **spec):
     return manifest(
         "ServiceEntry",
         "costly",
@@ -61,6 +61,7 @@ def entry(hosts, ports=1, endpoints=0):
         ports=[{"name": f"p{n}", "number": 1000 + n, "protocol": "TLS"} for n in range(ports)],
         endpoints=[{"address": address(n)} for n in range(endpoints)],
         resolution="STATIC",
+        **spec,
     )
 
 

@@ -79,6 +79,12 @@ def has_unread_field(spec: Any) -> bool:
     return isinstance(spec, dict) and UNREAD in spec.values()
 
 
+def first_items(spec: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Returns those fields of an oversized spec, each cut to what a valid resource could hold."""
+    fields = {name: spec[name] for name in names if name in spec}
+    return {name: x[:MOST_VALUES] if isinstance(x, list) else x for name, x in fields.items()}
+
+
 def outline_of(content: dict[str, Any]) -> dict[str, Any]:
     """Returns the small fields of an oversized object, and marks the others as unread.
 

@@ -20,7 +20,7 @@ from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.config.service_entry import ServiceEntry
+from meshpass_istiod.config.service_entry import ServiceEntry, ServiceEntryPlaceholder
 from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
 from meshpass_istiod.config.suggestions import nearest
 from meshpass_istiod.config.telemetry.spec import Telemetry
@@ -83,6 +83,13 @@ class ResourceKind(NamedTuple):
 def _sidecar_effect(placeholder: SidecarPlaceholder) -> str:
     whose = "that it selects" if placeholder.has_clear_selector else "of its namespace"
     return f"traffic {'to and ' * placeholder.denies_inbound}from the workloads {whose} is denied"
+
+
+def _entry_effect(placeholder: ServiceEntryPlaceholder) -> str:
+    effect = "its ports whose callers may count on TLS have no endpoints"
+    if placeholder.is_partial:
+        return f"{effect}, as far as they fit, and its namespace reaches no unknown host"
+    return effect
 
 
 DENY_SELECTED = FailClosed(
@@ -151,6 +158,7 @@ KINDS = (
             VirtualService.in_place_of,
             "it refuses some requests, so all that its routes match are refused",
             keeps_age=True,
+            read_oversized=VirtualService.read_oversized,
         ),
         revisions.virtual_service,
         telltale_fields=(),
@@ -176,9 +184,10 @@ KINDS = (
         ServiceEntry,
         Hidden.ALWAYS,
         FailClosed(
-            ServiceEntry.in_place_of,
-            "its ports whose callers may count on TLS have no endpoints",
+            ServiceEntryPlaceholder.in_place_of,
+            _entry_effect,
             keeps_age=True,
+            read_oversized=ServiceEntryPlaceholder.read_oversized,
         ),
         revisions.service_entry,
     ),

@@ -23,6 +23,7 @@ from meshpass_istiod.config.workload_entry import WorkloadEntry
 Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
 
 _MOST_PORTS, _MOST_CLUSTERS, _MOST_DESTINATIONS = 1000, 10_000, 20_000
+_PORT_FIELDS = ("number", "protocol", "targetPort")
 
 
 class WorkloadSelector(Model, frozen=True):
@@ -65,36 +66,6 @@ class ServiceEntry(Model, frozen=True):
             require(len(distinct) == len(self.ports), "ports", f"two ports have one {attribute}")
         self._check_endpoints()
 
-    @classmethod
-    def in_place_of(cls, spec: Any) -> Self | None:
-        """Replaces an invalid entry whose callers may count on TLS by one with no endpoints.
-
-        Without one, their calls would pass on in plain text, as to any unknown host.
-        """
-        fields = respelled(spec, cls.__struct_encode_fields__)
-        is_internal = fields.get("location") == "MESH_INTERNAL"
-        names = ("number", "protocol", "targetPort")
-        given = (respelled(item, names) for item in mappings_in(fields.get("ports")))
-        # Its other ports stay as with no entry, since every namespace's callers may use them.
-        closes_all = is_internal or fields.get("subjectAltNames")
-        ports = [
-            item for item in given if "number" in item and (closes_all or "targetPort" in item)
-        ]
-        if not (is_internal or ports):
-            return None
-        closed = {
-            "resolution": "STATIC",
-            "location": "MESH_INTERNAL" if is_internal else "MESH_EXTERNAL",
-            "ports": [
-                {"name": f"port-{index}", "number": x["number"], "protocol": x.get("protocol", "")}
-                for index, x in enumerate(ports)
-            ],
-        }
-        scope = {name: as_list(fields.get(name)) for name in ("hosts", "addresses", "exportTo")}
-        with suppress(msgspec.ValidationError):
-            return msgspec.convert(closed | scope, cls)
-        return None
-
     def _check_size(self) -> None:
         budget.require_few(len(self.ports), _MOST_PORTS, "ports", "their number")
         clusters = len(self.hosts) * (len(self.ports) or 1)
@@ -126,3 +97,66 @@ class ServiceEntry(Model, frozen=True):
                 "endpoints",
                 f"{endpoint.address!r} is not an IP address, which STATIC resolution needs",
             )
+
+
+class ServiceEntryPlaceholder(ServiceEntry, frozen=True):
+    """Stands in for an invalid ServiceEntry, and is cut to the limits of a valid one."""
+
+    is_partial: bool = False  # some hosts, ports or addresses did not fit
+
+    @classmethod
+    def in_place_of(cls, spec: Any) -> Self | None:
+        """Replaces an invalid entry whose callers may count on TLS by one with no endpoints.
+
+        Without one, their calls would pass on in plain text, as to any unknown host.
+        """
+        fields = respelled(spec, cls.__struct_encode_fields__)
+        is_internal = fields.get("location") == "MESH_INTERNAL"
+        given = (respelled(item, _PORT_FIELDS) for item in mappings_in(fields.get("ports")))
+        # Its other ports stay as with no entry, since every namespace's callers may use them.
+        closes_all = is_internal or fields.get("subjectAltNames")
+        ports = [
+            item for item in given if "number" in item and (closes_all or "targetPort" in item)
+        ]
+        if not (is_internal or ports):
+            return None
+        closed = {
+            "resolution": "STATIC",
+            "location": "MESH_INTERNAL" if is_internal else "MESH_EXTERNAL",
+            "ports": [
+                {"name": f"port-{index}", "number": x["number"], "protocol": x.get("protocol", "")}
+                for index, x in enumerate(ports)
+            ],
+        }
+        scope = {name: as_list(fields.get(name)) for name in ("hosts", "addresses", "exportTo")}
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(cls._fitting_part(closed | scope), cls)
+        return None
+
+    @classmethod
+    def _fitting_part(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """At least one address stays, or the entry would take its ports at every address."""
+        ports = fields["ports"][:_MOST_PORTS]
+        clusters, destinations = (
+            most // (len(ports) or 1) for most in (_MOST_CLUSTERS, _MOST_DESTINATIONS)
+        )
+        addresses = fields["addresses"][:destinations]
+        hosts = fields["hosts"][: min(clusters, destinations // (len(addresses) or 1))]
+        kept = {"hosts": hosts, "ports": ports, "addresses": addresses}
+        is_partial = any(len(items) < len(fields[name]) for name, items in kept.items())
+        return fields | kept | {"isPartial": is_partial}
+
+    @classmethod
+    def read_oversized(cls, spec: dict[str, Any]) -> dict[str, Any]:
+        """Picks what `in_place_of` needs, with enough of each list to show that it does not fit."""
+        listed = (item for item in as_list(spec.get("ports")) if isinstance(item, dict))
+        first = sorted(listed, key=lambda item: "targetPort" not in item)
+        ports = [
+            {name: item[name] for name in _PORT_FIELDS if isinstance(item.get(name), int | str)}
+            for item in first[: _MOST_PORTS + 1]
+        ]
+        return budget.first_items(spec, "hosts", "addresses", "exportTo") | {
+            "ports": ports,
+            "location": spec.get("location"),
+            "subjectAltNames": bool(spec.get("subjectAltNames")),
+        }

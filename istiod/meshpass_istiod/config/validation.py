@@ -242,12 +242,14 @@ class Manifest:
             inner = (strays.pop(x) for x in list(strays) if suggestions.nearest(x, ["spec"]))
             spec = next(inner, {}) if spec is None else spec
             spec = strays | spec if isinstance(spec, dict) else spec
-        if (
-            rule.read_oversized
-            and isinstance(spec, dict)
-            and isinstance(self._oversized_spec, dict)
-        ):
-            spec = spec | rule.read_oversized(self._oversized_spec)
+        if rule.read_oversized and isinstance(self._oversized_spec, dict):
+            # A spec with very many fields is unread as a whole.
+            outline = spec if isinstance(spec, dict) else {"*": budget.UNREAD}
+            spec = outline | {
+                name: item
+                for name, item in rule.read_oversized(self._oversized_spec).items()
+                if outline.get(name, outline.get("*")) == budget.UNREAD
+            }
         if self._meant is kinds.SIDECAR and (limits := self._sidecar_limits()):
             spec = spec | limits
         return rule.placeholder(spec)

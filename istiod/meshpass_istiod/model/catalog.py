@@ -325,6 +325,7 @@ def _merged(parts: list[Service], identities: set[str], endpoints: tuple[Endpoin
         ports=tuple(ports.values()),
         addresses=tuple(dict.fromkeys(address for part in parts for address in part.addresses)),
         identities=tuple(sorted(identities.union(*(part.identities for part in parts)))),
+        is_partial=any(part.is_partial for part in parts),
         members=() if parts[0].resolution == "STATIC" else endpoints,
     )
 

@@ -2,7 +2,7 @@
 
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.resources import ConfigResource
-from meshpass_istiod.config.service_entry import ServiceEntry
+from meshpass_istiod.config.service_entry import ServiceEntry, ServiceEntryPlaceholder
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.model.services import Port, Service, pairs_of
@@ -27,6 +27,7 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
             spec.subject_alt_names,
             entry_name=entry.key.name,
             created=entry.created,
+            is_partial=isinstance(spec, ServiceEntryPlaceholder) and spec.is_partial,
         )
         for host in dict.fromkeys(map(str.lower, spec.hosts))
     )

@@ -64,6 +64,7 @@ class Service(NamedTuple):
     entry_name: str = ""  # of the oldest ServiceEntry that defines it
     created: float = 0.0
     has_lost_addresses: bool = False  # to other namespaces, so having none left claims no port
+    is_partial: bool = False  # its entry is invalid, and too large to be closed whole
 
     @property
     def key(self) -> ServiceKey:

@@ -16,7 +16,7 @@ from meshpass_istiod.ir.routes import Routing
 from meshpass_istiod.model.services import Endpoint, Port, Service, cluster_name
 from meshpass_istiod.translate.inbound.ports import InboundWorkload
 from meshpass_istiod.translate.name_table import target_of
-from meshpass_istiod.translate.outbound.clusters import AssignmentKey
+from meshpass_istiod.translate.outbound.clusters import AssignmentKey, assignments_of
 from meshpass_istiod.translate.routes.domains import other_names
 from meshpass_istiod.translate.routes.route_tables import proxyless_routing
 from meshpass_istiod.translate.rules import Rules
@@ -60,20 +60,22 @@ def client_resources(scope: SidecarScope) -> Steps[dict[str, list[Resource]]]:
     }
 
 
-def client_clusters(scope: SidecarScope, services: list[Service]) -> list[Resource]:
+def client_clusters(scope: SidecarScope, services: list[Service]) -> Iterator[Resource]:
     strict = _strict_namespaces(scope)
-    return [item for service in services for item in _clusters(scope, service, strict)]
+    return (item for service in services for item in _clusters(scope, service, strict))
 
 
 def client_assignments(
     scope: SidecarScope, service: Service, endpoints: tuple[Endpoint, ...], caller: AssignmentKey
-) -> list[Resource]:
-    """Returns a service's endpoints. gRPC has no ORIGINAL_DST, so headless members are listed."""
+) -> Iterator[Resource]:
+    """Yields a service's endpoints. gRPC has no ORIGINAL_DST, so headless members are listed."""
+    destination = scope.destination(service)
     if service.resolution != "STATIC":
         service, endpoints = service._replace(resolution="STATIC"), service.members
     endpoints = tuple(item for item in endpoints if is_ip(item.address))
-    assignments = scope.outbound_service(service).assignments(endpoints, caller)
-    return [*map(grpc_clusters.usable_part, assignments), grpc_clusters.NO_ENDPOINTS]
+    assignments = assignments_of(scope.rules.connections, destination, service, endpoints, caller)
+    yield from map(grpc_clusters.usable_part, assignments)
+    yield grpc_clusters.NO_ENDPOINTS
 
 
 def server_listeners(host: InboundWorkload, rules: Rules) -> list[Resource]:
@@ -107,7 +109,7 @@ def _is_implied(port: Port, ports: tuple[Port, ...]) -> bool:
 def _clusters(scope: SidecarScope, service: Service, strict: Set[str]) -> Iterator[Resource]:
     if service.alias_for:
         return
-    destination = scope.rules.destination_rules.destination(scope.scope_key, service)
+    destination = scope.destination(service)
     subsets = {"": {}, **{name: item.labels for name, item in destination.subsets.items()}}
     for port in service.ports:
         for subset, labels in subsets.items():

@@ -1,13 +1,15 @@
 """Finds the services and VirtualServices that a proxy can see."""
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.sidecar import Egress, Sidecar
-from meshpass_istiod.model.services import Pairs, Service
+from meshpass_istiod.model.services import Pairs, Service, end_of_aliases
 from meshpass_istiod.translate.outbound.clusters import AssignmentKey
+from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule, with_subsets
 from meshpass_istiod.translate.outbound.service import OutboundService, shared_outbound_service
 from meshpass_istiod.translate.ownership.control_ports import USUAL_CONTROL_PORTS
 from meshpass_istiod.translate.ownership.reach import Reach
@@ -15,6 +17,7 @@ from meshpass_istiod.translate.routes.virtual_service_index import VirtualServic
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.service_directory import ServiceDirectory
 
+MOST_SUBSET_CLUSTERS = 10_000  # of one DestinationRule, unless routes name them
 _EVERYTHING = Egress(hosts=("*/*",))
 
 
@@ -55,9 +58,11 @@ class SidecarScope:
         self.sidecar = sidecar
         self.rules = rules
         policy = sidecar.outbound_traffic_policy or rules.mesh.outbound_traffic_policy
-        # Without capture a connection has no original address to be passed on to.
-        self.passes_unknown = scope_key.captured and policy.mode == "ALLOW_ANY"
         namespace, self._directory = scope_key.namespace, directory
+        # What a placeholder had no room for must not pass through in plain text.
+        has_unlisted = any(item.is_partial for item in directory.in_namespaces({namespace}))
+        # Without capture a connection has no original address to be passed on to.
+        self.passes_unknown = scope_key.captured and policy.mode == "ALLOW_ANY" and not has_unlisted
         self.reach = Reach(directory.owners(rules.domain), rules.mesh, rules.domain, namespace)
         # An egress with a port comes before the one with none, which takes the ports that are left.
         egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
@@ -112,8 +117,32 @@ class SidecarScope:
         return () if is_trusted else self.scope_key.control_ports
 
     def _find_outbound_service(self, service: Service) -> OutboundService:
-        destination = self.rules.destination_rules.destination(self.scope_key, service)
-        return shared_outbound_service(service, destination, self.rules.connections)
+        return shared_outbound_service(service, self.destination(service), self.rules.connections)
+
+    def destination(self, service: Service) -> MergedDestinationRule:
+        """Returns the service's rule. One with too many clusters keeps only routed subsets."""
+        rule = self.rules.destination_rules.destination(self.scope_key, service)
+        if not rule.subsets:
+            return rule
+        ports = self._ports_under[rule] if rule.is_wildcard else len(service.ports)
+        if ports * len(rule.subsets) <= MOST_SUBSET_CLUSTERS:
+            return rule
+        return with_subsets(rule, frozenset(self._routed_subsets.get(service.host, ())))
+
+    @cached_property
+    def _ports_under(self) -> Counter[MergedDestinationRule]:
+        found: Counter[MergedDestinationRule] = Counter()
+        for item in self.services.values():
+            found[self.rules.destination_rules.destination(self.scope_key, item)] += len(item.ports)
+        return found
+
+    @cached_property
+    def _routed_subsets(self) -> dict[str, set[str]]:
+        """By host. A route to an alias uses the subsets of the alias's target."""
+        found: dict[str, set[str]] = {}
+        for host, name in self.rules.virtual_services.routed_subsets:
+            found.setdefault(end_of_aliases(host, self.services.get), set()).add(name)
+        return found
 
     def _visible(self, services: Iterable[Service]) -> list[Service]:
         """Returns the exported services by precedence: own namespace, Kubernetes, then oldest."""

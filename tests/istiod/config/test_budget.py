@@ -83,6 +83,50 @@ def test_what_is_too_large_to_read_is_taken_to_restrict():
     assert parsed(costly.subsets(20_000)).deny_placeholder.spec.traffic_policy.tls
 
 
+@pytest.mark.parametrize(
+    ("size", "addresses", "kept", "is_partial"),
+    [
+        ((1001, 10), 0, (1000, 10, 0), True),
+        ((1, 1001), 0, (1, 1000, 0), True),
+        ((1, 1), 20_001, (1, 1, 20_000), True),
+        ((2000, 1, 25_000), 0, (2000, 1, 0), False),
+        ((60_000, 1), 0, (10_000, 1, 0), True),
+        ((50, 13_000), 30, (1, 1000, 20), True),
+    ],
+)
+def test_an_entry_over_a_limit_is_closed(size, addresses, kept, is_partial):
+    listed = [f"10.0.{n // 256}.{n % 256}" for n in range(addresses)]
+
+    result = parse_cluster_object(costly.entry(*size, location="MESH_INTERNAL", addresses=listed))
+
+    closed = result.deny_placeholder.spec
+    assert (len(closed.hosts), len(closed.ports), len(closed.addresses)) == kept
+    assert not closed.endpoints
+    assert closed.is_partial == is_partial == ("no unknown host" in result.effect)
+
+
+def test_an_oversized_entry_closes_only_what_may_count_on_tls():
+    item = costly.entry(1, 13_000, exportTo=[f"n{n}" for n in range(2000)])
+    assert parsed(item).deny_placeholder is None
+
+    item["spec"]["ports"][-1]["targetPort"] = 443
+
+    closed = parsed(item).deny_placeholder.spec
+    assert [port.number for port in closed.ports] == [13_999]
+    assert len(closed.export_to) == 2000
+
+
+@pytest.mark.parametrize("more_fields", [0, 40])
+def test_an_oversized_virtual_service_refuses_all_its_hosts(more_fields):
+    item = costly.routes(7000, 2000)
+    item["spec"] |= {f"x{n}": 0 for n in range(more_fields)}
+
+    closed = parse_cluster_object(item).deny_placeholder.spec
+
+    assert list(closed.hosts) == item["spec"]["hosts"]
+    assert closed.http[0].direct_response.status == 403
+
+
 @pytest.mark.parametrize("bulk", ["SIMPLE", "MUTUAL"])
 def test_an_oversized_gateway_closes_its_mutual_hosts(bulk):
     def server(mode, *hosts):

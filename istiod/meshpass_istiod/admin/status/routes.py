@@ -44,7 +44,7 @@ class ProxyRoutes:
     def of_gateway(self) -> Iterator[DetailItem]:
         rules, labels = self._scope.rules, dict(self._workload.labels)
         servers = rules.gateways.servers_of(self._workload)
-        protection = GatewayHostOwnership(servers, rules.virtual_services, self._scope.reach)
+        protection = GatewayHostOwnership.of(servers, rules.virtual_services, self._scope.reach)
         for server in protection.servers:
             routes = ServerRoutes(self._scope, server, labels, protection)
             spec, port = server.spec, server.spec.port.number

@@ -34,7 +34,7 @@ def _at_gateways(mesh: CheckedMesh) -> Iterator[Diagnostic]:
                 seen.add(proxy)
                 reach = Reach(owners, rules.mesh, mesh.domain, proxy.namespace)
                 servers = rules.gateways.servers_of(proxy)
-                yield from GatewayHostOwnership(servers, rules.virtual_services, reach).losses
+                yield from GatewayHostOwnership.of(servers, rules.virtual_services, reach).losses
 
 
 def _by_names_alone(mesh: CheckedMesh) -> Iterator[Diagnostic]:

@@ -205,6 +205,10 @@ class VirtualService(Model, frozen=True):
                 return msgspec.convert(scope | {"http": tried}, cls)
         return None
 
+    @staticmethod
+    def read_oversized(spec: dict[str, Any]) -> dict[str, Any]:
+        return budget.first_items(spec, "hosts", "gateways", "exportTo")
+
 
 def has_refusal(content: Any) -> bool:
     """Says whether unchecked data has a status from 400 to 499, even under a mistyped name."""

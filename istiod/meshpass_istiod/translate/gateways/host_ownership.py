@@ -2,12 +2,12 @@
 
 import math
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
+from meshpass._internal.pacing import Steps, at_once
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.model.services import wildcards_over
@@ -51,37 +51,60 @@ class GatewayHostOwnership:
     VirtualServices without what they may not have, and `losses` reports each removal.
     """
 
-    def __init__(
-        self,
-        servers: Sequence[GatewayServer],
-        virtual_services: VirtualServices,
-        reach: Reach,
-    ) -> None:
-        """`servers` select one proxy, and the oldest comes first."""
+    def __init__(self, virtual_services: VirtualServices, reach: Reach) -> None:
+        """Use `of` or `deciding`, as this leaves it empty."""
+        self.servers: list[GatewayServer] = []
+        self.bound: dict[GatewayServer, Bound] = {}
         self.losses: list[Diagnostic] = []
         self._reach, self._created = reach, virtual_services.created
-        self._visible = {
-            name: virtual_services.visible(reach.namespace, name)
-            for name in {server.gateway_name for server in servers}
-        }
+        self._visible: dict[str, list[ResolvedVirtualService]] = {}  # by a Gateway's name
         self._uses: dict[str, list[_WildcardUse]] = {}  # by host
         self._routed_since: dict[ServerKey, float] = {}
         self._named_since: dict[tuple[str, str], float] = {}  # by a Gateway's namespace, and host
         self._wildcard_since: dict[tuple[int, str, str], float] = {}  # by port, wildcard, author
-        for server in servers:
-            self._note_routes(server)
         self._owners: dict[str, _Claim] = {}  # by host
         self._shared_on: dict[str, set[ServerKey]] = {}  # by protected host
         self._routers: dict[str, set[str]] = {}  # by host: these may route it on any server
         self._barred: set[tuple[str, str]] = set()  # namespaces, each with a host
         self._credentials: dict[str, _Claim] = {}
-        claims = (claim for server in servers for claim in self._claims_of(server))
+        self._under: dict[str, list[str]] = {}  # the protected hosts under each wildcard
+        self._named: set[tuple[int, str]] = set()  # ports, each with a host
+        self._unnamed: dict[tuple[int, str], list[str]] = {}  # by port and wildcard
+
+    @classmethod
+    def of(
+        cls, servers: Sequence[GatewayServer], virtual_services: VirtualServices, reach: Reach
+    ) -> Self:
+        return at_once(cls.deciding(servers, virtual_services, reach))
+
+    @classmethod
+    def deciding(
+        cls, servers: Sequence[GatewayServer], virtual_services: VirtualServices, reach: Reach
+    ) -> Steps[Self]:
+        """`servers` select one proxy, and the oldest comes first."""
+        ownership = cls(virtual_services, reach)
+        for name in {server.gateway_name for server in servers}:
+            ownership._visible[name] = virtual_services.visible(reach.namespace, name)
+            yield
+        yield from ownership._deciding(servers)
+        return ownership
+
+    def _deciding(self, servers: Sequence[GatewayServer]) -> Steps[None]:
+        claims: list[_Claim] = []
+        for server in servers:
+            yield from self._note_routes(server)
+            claims += yield from self._claims_of(server)
         for claim in sorted(claims, key=lambda item: (item.is_restricted, item.since)):
             self._grant(claim)
-        kept = list(filter(None, map(self._permitted_part, servers)))
+            yield
+        kept = []
+        for server in servers:
+            if part := (yield from self._permitted_part(server)):
+                kept.append(part)
+            yield
         self.servers = self._with_protected_before_tcp(kept)
-        self._under: dict[str, list[str]] = {}  # the protected hosts under each wildcard
         for host in self._owners:
+            yield
             for wildcard in wildcards_over(host):
                 self._under.setdefault(wildcard, []).append(host)
         self._named = {(item.spec.port.number, host) for item in kept for host in item.scopes}
@@ -91,8 +114,8 @@ class GatewayHostOwnership:
             for use in self._uses.get(host, ())
             if use.server.key in shared
         )
-        self._unnamed: dict[tuple[int, str], list[str]] = {}  # by port and wildcard
-        self.bound = {server: self._bound_to(server) for server in self.servers}
+        for server in self.servers:
+            self.bound[server] = yield from self._bound_to(server)
 
     def hosts_under(self, wildcard: str) -> list[str]:
         """Returns the protected hosts that the wildcard covers."""
@@ -130,10 +153,11 @@ class GatewayHostOwnership:
         )
         return min(times) < self._owners[host].precedence
 
-    def _note_routes(self, server: GatewayServer) -> None:
+    def _note_routes(self, server: GatewayServer) -> Steps[None]:
         """Notes when each of the server's routes began: once Gateway and VirtualService existed."""
         scopes, oldest = server.scopes, math.inf
         for virtual_service in self._visible[server.gateway_name]:
+            yield
             since = max(server.created, self._created[virtual_service.key])
             for host in common_hosts(
                 server.hosts(virtual_service.namespace), virtual_service.hosts
@@ -168,8 +192,8 @@ class GatewayHostOwnership:
             and server.gateway_name not in use.virtual_service.gateways
         ]
 
-    def _claims_of(self, server: GatewayServer) -> Iterator[_Claim]:
-        own = server.gateway.namespace
+    def _claims_of(self, server: GatewayServer) -> Steps[list[_Claim]]:
+        own, claims = server.gateway.namespace, []
         exact = {host: scopes for host, scopes in server.scopes.items() if host[0] != "*"}
         is_restricted = own not in self._reach.unrestricted
         for virtual_service in self._visible[server.gateway_name] if exact else ():
@@ -178,10 +202,13 @@ class GatewayHostOwnership:
                 virtual_service.namespace,
             )
             for host in common_hosts(virtual_service.hosts, [*exact]):
+                yield
                 scopes, service = exact[host], self._reach.service_named(host)
                 is_meant = author in scopes or (author == own and not scopes.isdisjoint(("", "*")))
                 if is_meant and not (is_restricted and service and service.namespace != own):
-                    yield _Claim(is_restricted, since, server, host, author)
+                    claims.append(_Claim(is_restricted, since, server, host, author))
+            yield
+        return claims
 
     def _grant(self, claim: _Claim) -> None:
         server, own = claim.server, claim.server.gateway.namespace
@@ -194,17 +221,21 @@ class GatewayHostOwnership:
             for name in _credentials_of(server):
                 self._credentials.setdefault(name, claim)
 
-    def _permitted_part(self, server: GatewayServer) -> GatewayServer | None:
+    def _permitted_part(self, server: GatewayServer) -> Steps[GatewayServer | None]:
         own = server.gateway.namespace
         if own in self._reach.unrestricted:
             return server
-        taken = {host: holder for host in server.scopes if (holder := self._holder(host, own))}
-        for host, holder in taken.items():
-            text = f"does not get {host}, as that belongs to {holder}"
-            self._lose(server, "hosts", text, f"serve it from a Gateway in {holder.namespace}")
-        lost = taken.keys() | {
-            x for x in server.scopes if x not in taken and self._yields(server, x)
-        }
+        lost = set()
+        for host in server.scopes:
+            if holder := self._holder(host, own):
+                lost.add(host)
+                text = f"does not get {host}, as that belongs to {holder}"
+                self._lose(server, "hosts", text, f"serve it from a Gateway in {holder.namespace}")
+            yield
+        for host in server.scopes:
+            if host not in lost and (yield from self._yields(server, host)):
+                lost.add(host)
+            yield
         hosts = tuple(x for x in server.spec.hosts if x.lower().rpartition("/")[2] not in lost)
         for name in _credentials_of(server) if hosts else ():
             if not (claim := self._credentials.get(name)):
@@ -218,10 +249,11 @@ class GatewayHostOwnership:
             return server
         return server._replace(spec=replace(server.spec, hosts=hosts)) if hosts else None
 
-    def _yields(self, server: GatewayServer, host: str) -> bool:
+    def _yields(self, server: GatewayServer, host: str) -> Steps[bool]:
         """Says whether it gives up the host, as it would displace an earlier wildcard's routes."""
         own, port, tls = server.gateway.namespace, server.spec.port.number, server.spec.tls
         for use in self._earlier_uses(server, host):
+            yield
             is_open = common_hosts([host], use.server.hosts(own))
             merges = is_open and server.spec.reads_http and not tls
             if use.server.spec.port.number == port and not merges:
@@ -263,7 +295,7 @@ class GatewayHostOwnership:
             ),
         )
 
-    def _bound_to(self, server: GatewayServer) -> Bound:
+    def _bound_to(self, server: GatewayServer) -> Steps[Bound]:
         # One tcp route takes all of a server's connections, whichever host they are for.
         is_opaque = not server.spec.reads_http and (
             server.spec.termination or not server.spec.is_tls
@@ -271,6 +303,7 @@ class GatewayHostOwnership:
         protected = [host for host in server.scopes if host in self._owners]
         found: Bound = []
         for virtual_service in self._visible[server.gateway_name]:
+            yield
             if not (
                 hosts := common_hosts(
                     server.hosts(virtual_service.namespace), virtual_service.hosts
@@ -278,19 +311,21 @@ class GatewayHostOwnership:
             ):
                 continue
             touched = dict.fromkeys([*hosts, *(protected if is_opaque else ())])
-            refused = [
-                host for host in touched if not self.allows(server, virtual_service.namespace, host)
-            ]
-            self.losses += (self._route_loss(virtual_service, host) for host in refused)
+            refused = set()
+            for host in touched:
+                if not self.allows(server, virtual_service.namespace, host):
+                    refused.add(host)
+                    self.losses.append(self._route_loss(virtual_service, host))
+                yield
             if (hosts := [x for x in hosts if x not in refused]) and not (refused and is_opaque):
                 found.append((virtual_service, hosts))
-                self.losses += islice(self._wildcard_losses(server, virtual_service, hosts), 1)
+                yield from self._note_wildcard_loss(server, virtual_service, hosts)
         return found
 
-    def _wildcard_losses(
+    def _note_wildcard_loss(
         self, server: GatewayServer, virtual_service: ResolvedVirtualService, hosts: list[str]
-    ) -> Iterator[Diagnostic]:
-        """Reports the protected hosts that the VirtualService's wildcards do not get.
+    ) -> Steps[None]:
+        """Reports the first protected host that the VirtualService's wildcards do not get.
 
         A host with a server of its own on the port is skipped, as no wildcard would have had it.
         """
@@ -301,7 +336,9 @@ class GatewayHostOwnership:
                 self._unnamed[port, wildcard] = [x for x in under if (port, x) not in self._named]
             for host in self._unnamed[port, wildcard]:
                 if not self.allows(server, virtual_service.namespace, host):
-                    yield self._route_loss(virtual_service, host)
+                    self.losses.append(self._route_loss(virtual_service, host))
+                    return
+                yield
 
     def _route_loss(self, virtual_service: ResolvedVirtualService, host: str) -> Diagnostic:
         author = virtual_service.namespace

@@ -45,7 +45,7 @@ class MergedGateway:
     Gateway proxies with an equal scope and `GatewayKey` share one of these.
     """
 
-    def __init__(self, scope: SidecarScope, gateway_key: GatewayKey) -> None:
+    def __init__(self, gateway_key: GatewayKey, ownership: GatewayHostOwnership) -> None:
         """Use `building`, as this leaves it empty."""
         self.listeners: list[Resource] = []
         self.routes: list[Resource] = []
@@ -53,13 +53,14 @@ class MergedGateway:
         self.has_tcp_port = False
         self._gateway_key = gateway_key
         self._secrets: set[str] = set()
-        self.ownership = GatewayHostOwnership(
-            gateway_key.servers, scope.rules.virtual_services, scope.reach
-        )
+        self.ownership = ownership
 
     @classmethod
     def building(cls, scope: SidecarScope, gateway_key: GatewayKey) -> Steps[Self]:
-        merged = cls(scope, gateway_key)
+        ownership = yield from GatewayHostOwnership.deciding(
+            gateway_key.servers, scope.rules.virtual_services, scope.reach
+        )
+        merged = cls(gateway_key, ownership)
         yield from merged._adding_listeners(scope)
         return merged
 
@@ -79,7 +80,7 @@ class MergedGateway:
             rules.mesh.tls_defaults,
         )
         labels = dict(gateway_key.labels)
-        for bind, servers in self._by_address().items():
+        for bind, servers in (yield from self._by_address()).items():
             routed = [ServerRoutes(scope, server, labels, self.ownership) for server in servers]
             is_tls = servers[0].spec.is_tls
             yield
@@ -91,7 +92,7 @@ class MergedGateway:
                 self.listeners.append(gateway_listener(binds, is_tls, tuple(chains), options))
                 self.has_tcp_port |= any(chain.upstream for chain in chains)
 
-    def _by_address(self) -> dict[Address, list[GatewayServer]]:
+    def _by_address(self) -> Steps[dict[Address, list[GatewayServer]]]:
         found: dict[Address, list[GatewayServer]] = {}
         targets = dict(self._gateway_key.target_ports)
         for server in self.ownership.servers:
@@ -101,6 +102,7 @@ class MergedGateway:
                 self._conflict(server, f"is left out: {problem}")
             else:
                 found.setdefault(bind, []).append(server)
+            yield
         return found
 
     def _obstacle(

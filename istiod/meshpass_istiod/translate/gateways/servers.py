@@ -1,16 +1,16 @@
 """Selects the Gateway servers that a proxy runs, and their hosts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from meshpass_istiod.config.diagnostics import FieldPath
-from meshpass_istiod.config.fields import host_matches, selects
+from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder, Server
 from meshpass_istiod.config.resources import Config, Key
-from meshpass_istiod.model.services import Workload
+from meshpass_istiod.model.services import Workload, wildcards_over
 
 ServerKey = tuple[Key, int]  # the Gateway, and the position in it
 
@@ -108,19 +108,21 @@ def _scopes(entries: tuple[str, ...], own_namespace: str) -> Mapping[str, frozen
 
 
 def common_hosts(some: Iterable[str], others: Sequence[str]) -> list[str]:
-    """Intersects two lists of hosts: where one host covers another, the narrower is kept."""
+    """Intersects two lists of hosts: where one host covers another, the narrower is kept.
 
-    def narrower(one: str) -> Iterator[str]:
-        for other in others:
-            if host_matches(other, one):
-                yield one
-            elif host_matches(one, other):
-                yield other
+    Each list may have thousands of hosts, so it does not compare them in pairs.
+    """
+    ranks = {host: rank for rank, host in enumerate(dict.fromkeys(others))}
+    matches: dict[str, list[tuple[int, str]]] = {host: [] for host in some}
+    for other, rank in ranks.items() if any(host[0] == "*" for host in matches) else ():
+        for wildcard in wildcards_over(other):
+            if wildcard in matches:
+                matches[wildcard].append((rank, other))
+    for host, found in matches.items():
+        found += ((ranks[x], host) for x in (host, *wildcards_over(host)) if x in ranks)
+    return list(dict.fromkeys(host for found in matches.values() for _, host in sorted(found)))
 
-    return list(dict.fromkeys(host for one in some for host in narrower(one)))
 
-
-def closest_to(host: str, patterns: Iterable[str]) -> str | None:
+def closest_to(host: str, patterns: Container[str]) -> str | None:
     """Returns the pattern that Envoy would pick: the name itself, or else the longest wildcard."""
-    covering = (pattern for pattern in patterns if host_matches(pattern, host))
-    return max(covering, key=lambda pattern: (pattern == host, len(pattern)), default=None)
+    return next((item for item in (host, *wildcards_over(host)) if item in patterns), None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Set
 
-from meshpass._internal.pacing import Steps
+from meshpass._internal.pacing import Steps, at_once, listing
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.model.catalog import Catalog
@@ -22,6 +22,8 @@ class Assignments:
         self._caller = scope.scope_key.caller_in(locality)
         self._is_proxyless = is_proxyless
         self._table: Table | None = None
+        # A proxyless client's, by host, with the service and the endpoints that they were made of.
+        self._for_grpc: dict[str, tuple[object, list[Resource]]] = {}
         self.is_prepared = False  # each service's resources are in the caches
 
     @property
@@ -52,15 +54,24 @@ class Assignments:
     def preparing(self, service: Service) -> Steps[None]:
         """Puts the service's assignments in the caches."""
         if self._is_proxyless:
-            self._of_service(service)
+            yield from self._of_grpc_service(service)
             return
         scope, endpoints = self._scope, self._catalog.endpoints_of(service.key)
         outbound, closed = scope.outbound_service(service), scope.ports_closed_to(service)
         yield from outbound.preparing_assignments(endpoints, self._caller, closed)
 
+    def _of_grpc_service(self, service: Service) -> Steps[list[Resource]]:
+        inputs = service, self._catalog.endpoints_of(service.key)
+        made_of, found = self._for_grpc.get(service.host, (None, []))
+        if made_of != inputs:
+            building = proxyless.client_assignments(self._scope, *inputs, self._caller)
+            found = yield from listing(building)
+            self._for_grpc[service.host] = inputs, found
+        return found
+
     def _of_service(self, service: Service) -> list[Resource]:
-        scope, endpoints = self._scope, self._catalog.endpoints_of(service.key)
         if self._is_proxyless:
-            return proxyless.client_assignments(scope, service, endpoints, self._caller)
+            return at_once(self._of_grpc_service(service))
+        scope, endpoints = self._scope, self._catalog.endpoints_of(service.key)
         closed = scope.ports_closed_to(service)
         return scope.outbound_service(service).assignments(endpoints, self._caller, closed)

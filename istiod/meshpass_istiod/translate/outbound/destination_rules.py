@@ -1,5 +1,6 @@
 """Selects and merges the DestinationRules that apply to a proxy and a service."""
 
+import copy
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
@@ -11,6 +12,7 @@ from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.model.services import Pairs, Service, wildcards_over
+from meshpass_istiod.xds.generators.sharing import shared
 
 _NO_POLICY = TrafficPolicy()
 _NO_CREDENTIALS = (
@@ -47,6 +49,7 @@ class MergedDestinationRule:
 
     def __init__(self, rule: DestinationRule, *keys: Key) -> None:
         self.keys = [*keys]
+        self.is_wildcard = rule.host.startswith("*")
         selector = rule.workload_selector
         self.selector = frozenset(selector.match_labels.items()) if selector else None
         self.export_to = frozenset(["."] if selector else rule.export_to)
@@ -78,6 +81,15 @@ class MergedDestinationRule:
                     effective = layer.laid_over(effective, port)
             self._effective[port, subset] = effective
         return effective
+
+
+@shared
+def with_subsets(rule: MergedDestinationRule, names: frozenset[str]) -> MergedDestinationRule:
+    """Returns a copy of the rule that has only those of its subsets."""
+    narrowed = copy.copy(rule)
+    narrowed.subsets = {name: rule.subsets[name] for name in sorted(names) if name in rule.subsets}
+    narrowed._effective = {}
+    return narrowed
 
 
 class DestinationRules:

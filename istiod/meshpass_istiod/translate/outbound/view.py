@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import cached_property
 from itertools import chain
 
-from meshpass._internal.pacing import Steps, at_once
+from meshpass._internal.pacing import Steps, at_once, listing
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import EMPTY, Table
@@ -105,7 +105,8 @@ class OutboundView:
             self._tables.pop(type_urls.NAME_TABLE, None)
         if self._is_proxyless:
             if seen and type_urls.CLUSTER in self._tables:
-                self._replace_clusters(proxyless.client_clusters(self.scope, seen))
+                clusters = yield from listing(proxyless.client_clusters(self.scope, seen))
+                self._replace_clusters(clusters)
             return bool(seen)
         if seen and type_urls.CLUSTER in self._tables:
             for service in seen:

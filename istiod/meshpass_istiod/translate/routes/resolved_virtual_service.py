@@ -126,6 +126,7 @@ class ResolvedVirtualService:
             for subnet in match.destination_subnets
         ]
         self.destination_hosts = frozenset(item.host for item in destinations)
+        self.subsets = {(item.host, item.subset) for item in destinations if item.subset}
 
     def http_rules(self, source: RouteSource, port: int) -> tuple[RouteRule, ...]:
         """Returns the rules whose port and source conditions that proxy meets."""

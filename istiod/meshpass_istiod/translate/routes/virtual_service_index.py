@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Self
 
 from meshpass_istiod.config.fields import host_matches, is_exported
@@ -130,6 +131,11 @@ class VirtualServices:
             for key in virtual_service.label_keys
         )
         self._indexes: dict[tuple[str, tuple[str, ...]], VirtualServiceIndex] = {}
+
+    @cached_property
+    def routed_subsets(self) -> set[tuple[str, str]]:
+        """Each host and subset that any route or mirror leads to."""
+        return {item for virtual_service, _ in self._resolved for item in virtual_service.subsets}
 
     def bound_to(self, gateway: str) -> Sequence[Exported]:
         """Returns the gateway's VirtualServices with their `exportTo`, oldest first."""

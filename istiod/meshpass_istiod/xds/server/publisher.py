@@ -46,6 +46,9 @@ class Served(Protocol):
     def snapshot(self) -> Snapshot: ...
 
     @property
+    def workload(self) -> Workload: ...
+
+    @property
     def view(self) -> View: ...
 
 
@@ -57,6 +60,9 @@ class Subscriber(Hashable, Protocol):
 
     @property
     def served(self) -> Served | None: ...
+
+    def due_workload(self) -> Workload | None:
+        """Returns the workload that its next view is for, or None if it must wait for its Pod."""
 
     def look_again(self, type_url: str | None, *, at_workload: bool = False) -> None:
         """Rechecks one type, or with None no particular one. A new snapshot concerns them all."""
@@ -122,15 +128,14 @@ class Publisher:
         The caller must build it before it awaits anything else, and hold the result until then.
         """
         await self.until_settled()
-        if subscriber.served and subscriber.served.snapshot is self.snapshot:
+        last, prepared = subscriber.served, None
+        if last and last.snapshot is self.snapshot and last.workload == subscriber.due_workload():
             return None
-        claims, prepared = subscriber.node.claims, None
         for _ in range(_MOST_PREPARATIONS):
             async with self._preparing:  # one at a time, as proxies share most of the work
-                snapshot, workload = self.snapshot, self.registry.catalog.workload_of(claims)
+                snapshot, workload = self.snapshot, subscriber.due_workload()
                 outbound = None
-                if snapshot and (workload or not claims.is_bound_to_pod):
-                    workload = workload or Workload(claims.identity.namespace, claims.labels)
+                if snapshot and workload:
                     outbound = await paced(snapshot.preparing_outbound(subscriber.node, workload))
             if snapshot and outbound:
                 # Only proxies with the same policies and servers wait for each other here.
@@ -139,7 +144,7 @@ class Publisher:
                 async with line:
                     prepared = await paced(snapshot.preparing_inbound(outbound))
             await self.until_settled()
-            if snapshot is self.snapshot:
+            if snapshot is self.snapshot and workload == subscriber.due_workload():
                 break
         return prepared
 

@@ -219,6 +219,13 @@ class Stream:
     def _look_at_secrets(self) -> None:
         self.look_again(type_urls.SECRET)
 
+    def due_workload(self) -> Workload | None:
+        claims = self.node.claims
+        known = self._find_workload() if self._workload_is_stale else self._workload
+        if known or claims.is_bound_to_pod:
+            return known
+        return Workload(claims.identity.namespace, claims.labels)
+
     def _find_workload(self) -> Workload | None:
         """A proxy whose Pod or WorkloadEntry has gone keeps its policies while it is connected."""
         claims, last = self.node.claims, self._workload

@@ -7,6 +7,10 @@ import random
 import pytest
 
 from meshpass._internal import pacing
+from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS
+from meshpass_istiod.config import service_entry
+from meshpass_istiod.translate import sidecar_scope
+from meshpass_istiod.translate.gateways import host_ownership
 from meshpass_istiod.translate.outbound import clusters as outbound_clusters
 from meshpass_istiod.translate.outbound import listeners
 from meshpass_istiod.translate.outbound import service as outbound_service
@@ -161,6 +165,7 @@ EDGE = [
     *(renamed(costly.routes(n + 1), n, hosts=["a.example"], gateways=["edge"]) for n in range(6)),
 ]
 MOVE = endpoints("web", "shop", {address(9): "a"})
+SELECTING = [renamed(x, n, selector={"matchLabels": {"app": "b"}}) for n, x in enumerate(POLICIES)]
 
 
 @pytest.mark.parametrize(
@@ -173,6 +178,10 @@ MOVE = endpoints("web", "shop", {address(9): "a"})
         ({}, [], [SUBSETS], outbound_clusters, "_cluster"),
         ({}, [], [SUBSETS], outbound_clusters, "assignment"),
         ({}, [SUBSETS], [MOVE], outbound_clusters, "assignment"),
+        ({"is_proxyless": True}, [], [SUBSETS], outbound_clusters, "assignment"),
+        ({"is_proxyless": True}, [SUBSETS], [MOVE], outbound_clusters, "assignment"),
+        ({"is_gateway": True}, [], EDGE, host_ownership, "common_hosts"),
+        ({}, SELECTING, [pod("a", "shop", address(9), app="b")], rbac, "passing"),
     ],
 )
 def test_policies_routes_and_subsets_are_built_one_at_a_time(
@@ -195,6 +204,43 @@ def test_policies_routes_and_subsets_are_built_one_at_a_time(
         await applying
         assert len(calls) >= 6
         assert counts >= set(range(len(calls)))  # this task ran after each of them
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("is_proxyless", [False, True])
+@pytest.mark.parametrize(("most", "subsets"), [(18, 18), (17, 1)])
+def test_a_rule_with_too_many_clusters_keeps_its_routed_subsets(
+    most, subsets, is_proxyless, monkeypatch
+):
+    async def scenario():
+        monkeypatch.setattr(sidecar_scope, "MOST_SUBSET_CLUSTERS", most)
+        route = [{"destination": {"host": "web", "subset": "v5"}}]
+        mesh = await started(
+            renamed(costly.subsets(6), 0, host="*.shop.svc.cluster.local"),
+            manifest("VirtualService", "web", "shop", hosts=["web"], http=[{"route": route}]),
+            pod("a", "shop", address(9)),
+        )
+        client = mesh.connect("a", "shop", address(9), is_proxyless=is_proxyless)
+        await mesh.settle()
+
+        versions, routed = client.versions(), f"outbound|8080|v5|{WEB}"
+        assert sum(url == CLUSTER and "|v" in name for url, name in versions) == subsets
+        assert {(CLUSTER, routed), (ENDPOINTS, routed)} <= versions.keys()
+
+    asyncio.run(scenario())
+
+
+def test_an_entry_too_large_to_close_ends_passthrough_in_its_own_namespace_alone(monkeypatch):
+    async def scenario():
+        monkeypatch.setattr(service_entry, "_MOST_CLUSTERS", 4)
+        mesh = await started()
+
+        for hosts, passing in ((4, [True, True]), (5, [False, True])):
+            await mesh.apply(renamed(costly.entry(hosts), 0, location="MESH_INTERNAL"))
+            scopes = [item.stream.served.view.outbound.scope for item in mesh.sidecars[:2]]
+            assert all("h3.example" in scope.services for scope in scopes)
+            assert [scope.passes_unknown for scope in scopes] == passing
 
     asyncio.run(scenario())
 
