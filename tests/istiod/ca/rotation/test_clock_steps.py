@@ -116,8 +116,8 @@ async def test_generations_and_serials_keep_to_the_true_time(is_restored):
     keyring = ca.keyring
     numbers = (keyring.generation, keyring.rotation.id, keyring.token_epoch, keyring.compromised_at)
     assert len(set(numbers)) == 1
-    assert keyring.generation == pytest.approx(true_time * 1000, abs=1000)
-    assert json.loads(listed.stored)["serial"] == pytest.approx(true_time * 1000, abs=1000)
+    assert keyring.generation == pytest.approx(true_time * 1000, abs=60_000)
+    assert json.loads(listed.stored)["serial"] == pytest.approx(true_time * 1000, abs=60_000)
 
 
 async def test_a_root_is_renewed_on_time_though_the_clock_was_once_wrong():

@@ -236,7 +236,7 @@ def test_an_entry_too_large_to_close_ends_passthrough_in_its_own_namespace_alone
         monkeypatch.setattr(service_entry, "_MOST_CLUSTERS", 4)
         mesh = await started()
 
-        for hosts, passing in ((4, [True, True]), (5, [False, True])):
+        for hosts, passing in ((5, [False, True]), (4, [True, True])):
             await mesh.apply(renamed(costly.entry(hosts), 0, location="MESH_INTERNAL"))
             scopes = [item.stream.served.view.outbound.scope for item in mesh.sidecars[:2]]
             assert all("h3.example" in scope.services for scope in scopes)
