@@ -3,7 +3,7 @@
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.fields import is_ip, without_final_dot
 from meshpass_istiod.config.resources import TRAFFIC_DISTRIBUTION, ConfigResource
-from meshpass_istiod.config.service_entry import ServiceEntry
+from meshpass_istiod.config.service_entry import ServiceEntry, ServiceEntryPlaceholder
 from meshpass_istiod.model.allocated_addresses import usable_status_addresses
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
 from meshpass_istiod.model.instances import Instance
@@ -48,6 +48,7 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
             wants_address=wants_addresses and host[0] != "*" and not is_ip(host),
             status_addresses=usable_status_addresses(in_status.get(host, ())),
             target_ports=target_ports,
+            is_partial=isinstance(spec, ServiceEntryPlaceholder) and spec.is_partial,
         )
         for host in dict.fromkeys(map(without_final_dot, written))
     )

@@ -84,6 +84,7 @@ class Service(NamedTuple):
     status_addresses: tuple[str, ...] = ()  # that Istio allocated to it
     # With NONE: for each port that has one, the port to dial in place of the caller's.
     target_ports: tuple[tuple[int, int], ...] = ()
+    is_partial: bool = False  # its entry is invalid, and too large to be closed whole
 
     @property
     def key(self) -> ServiceKey:
