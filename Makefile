@@ -23,7 +23,7 @@ test: bytecode
 	$(PYTEST) --numprocesses=4 --tier=unit --tier=loopback $(ARGS)
 
 test-system: bytecode tools envoys
-	$(PYTEST) --numprocesses=3 --tier=system $(ARGS)
+	$(PYTEST) --numprocesses=3 --timeout=240 --tier=system $(ARGS)
 
 golden: $(READY)
 	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden

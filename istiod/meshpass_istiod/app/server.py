@@ -39,8 +39,9 @@ from meshpass_istiod.connections.registry import ConnectionRegistry
 from meshpass_istiod.kube.api import is_in_pod
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 from meshpass_istiod.serving.http import serving_routes
-from meshpass_istiod.serving.limits import GRPC_OPTIONS, Limits, LimitSettings
+from meshpass_istiod.serving.limits import GRPC_OPTIONS, Limits
 from meshpass_istiod.serving.serving_certificate import MountedCertificate, ServingCertificate
+from meshpass_istiod.serving.settings import LimitSettings
 from meshpass_istiod.serving.status_routes import status_routes
 from meshpass_istiod.serving.tls_contexts import TlsContexts
 from meshpass_istiod.sources.files import verify_directory

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 from meshpass._internal import rpc
 from meshpass._internal.limited_log import LimitedLog
 from meshpass._internal.logs import get_logger
-from meshpass._internal.settings import Setting, Settings, integer
 from meshpass_istiod.serving.metrics import Count
+from meshpass_istiod.serving.settings import LimitSettings
 
 STREAMS_PER_CONNECTION = 100
 UNAUTHENTICATED_CONNECTIONS = 4000
@@ -28,21 +28,6 @@ _OTHER_FILES = 200  # the API server's connections, the state directory and gRPC
 
 HITS = Count("meshpass_limit_hits", "Connections and calls that a limit ended.", ["limit"])
 _LOG = LimitedLog(get_logger("limits"), "callers over a limit")
-
-
-class LimitSettings(Settings):
-    connections = Setting(
-        "MESHPASS_MAX_CONNECTIONS",
-        integer(2, 1_000_000),
-        "20000",
-        "The most connections, and the most xDS streams, on each gRPC port. A sidecar uses two.",
-    )
-    per_identity = Setting(
-        "MESHPASS_MAX_CONNECTIONS_PER_IDENTITY",
-        integer(1, 1_000_000),
-        "10000",
-        "The most of those that one identity may hold. It never gets over three quarters of all.",
-    )
 
 
 class Limits(NamedTuple):

@@ -15,7 +15,8 @@ from meshpass_istiod.inject.admission import Admitted, reviewing
 from meshpass_istiod.serving import limits, request_bodies
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 from meshpass_istiod.serving.http import serving_routes
-from meshpass_istiod.serving.limits import Limits, LimitSettings
+from meshpass_istiod.serving.limits import Limits
+from meshpass_istiod.serving.settings import LimitSettings
 from tests.support import load_clients, manifests, xds
 
 REVIEW = b'{"apiVersion": "admission.k8s.io/v1", "request": {"uid": "1", "object": {}}}'
