@@ -63,7 +63,7 @@ def _verify_usable(pair: KeyPair, origin: str) -> None:
         if is_only_a_ca(pair.leaf):
             raise GoneError(
                 f"{origin} has a CA's key, which no proxy is given",
-                "Give the gateway a certificate that this CA has issued.",
+                "Give the proxy a certificate that this CA has issued.",
             )
         problem = _fault_of(pair.leaf)
     except UNREADABLE as error:

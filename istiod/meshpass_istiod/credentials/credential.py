@@ -104,7 +104,8 @@ class GatewayCredential:
             if self._ca_sources.was_used(source.place_of(self._reader, preferred)):
                 raise GoneError(
                     f"{source.origin(self._reader, preferred)} was deleted",
-                    f"Restore it, or set caCertCredentialName: {name} to trust that one's CA.",
+                    f"Restore it, or on a Gateway set caCertCredentialName: {name}"
+                    " to trust that one's CA.",
                 )
         elif len(self.wanted.secrets) > 1:
             self._ca_sources.add(place)

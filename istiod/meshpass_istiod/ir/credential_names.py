@@ -1,7 +1,8 @@
-"""The SDS resource names of a gateway's credentials, and the Secrets that they refer to."""
+"""The SDS resource names of a proxy's credentials, and the Secrets that they refer to."""
 
 from typing import NamedTuple, Self
 
+from meshpass_istiod.config.destination_rule.client_tls import ClientTls
 from meshpass_istiod.config.gateway.server_tls import ServerTls
 
 ROOTS_SUFFIX = "-cacert"
@@ -32,6 +33,20 @@ def client_roots_name(settings: ServerTls) -> str | None:
     names = (settings.ca_cert_credential_name, *(x + ROOTS_SUFFIX for x in settings.credentials))
     name = next(filter(None, names), None)
     return _ROOTS + name if name and settings.verifies_clients else None
+
+
+def client_pair_name(settings: ClientTls) -> str | None:
+    is_needed = settings.credential and settings.mode == "MUTUAL"
+    return _PAIR + settings.credential if is_needed else None
+
+
+def server_roots_name(settings: ClientTls) -> str | None:
+    is_needed = settings.credential and not settings.insecure_skip_verify
+    return _ROOTS + settings.credential + ROOTS_SUFFIX if is_needed else None
+
+
+def client_secret_names(settings: ClientTls) -> list[str]:
+    return [*filter(None, (client_pair_name(settings), server_roots_name(settings)))]
 
 
 def secret_names_of(settings: ServerTls) -> list[str]:

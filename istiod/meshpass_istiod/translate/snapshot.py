@@ -65,7 +65,8 @@ class View(NamedTuple):
 
     @property
     def secret_names(self) -> frozenset[str]:
-        return self.merged_gateway.secret_names if self.merged_gateway else frozenset()
+        served = self.merged_gateway.secret_names if self.merged_gateway else frozenset()
+        return served | self.outbound.secret_names
 
     def tables(self, type_url: str) -> tuple[Table, ...]:
         outbound = (
@@ -269,7 +270,7 @@ class Snapshot:
             type_urls.LISTENER: table_of(merged_gateway.listeners),
             type_urls.ROUTES: table_of(merged_gateway.routes),
         }
-        warnings = [*node.warnings, *merged_gateway.warnings]
+        warnings = [*node.warnings, *merged_gateway.warnings, *outbound.credential_refusals]
         effective_policy = self._gateway_policy(workload, gateway_key)
         effective_policy = self._with_authorizer(effective_policy, outbound, warnings)
         warnings += limitations_of(effective_policy, node, has_tcp_port=merged_gateway.has_tcp_port)

@@ -38,8 +38,8 @@ def test_as_text_it_has_each_of_its_parts():
         (
             rule(trafficPolicy={"tls": {"mode": "MUTUAL", "credentialName": "client"}}),
             "credential-unusable",
-            "error",
-            3,
+            "warning",
+            0,
         ),
         (
             mesh_map(extensionProviders=[{"name": "a", "envoyExtAuthzHttp": {}}]),

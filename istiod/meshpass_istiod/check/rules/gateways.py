@@ -1,4 +1,4 @@
-"""Each Gateway's credentials, and the conflicts among the servers that share a proxy."""
+"""The Secrets that resources name, and the conflicts among the servers that share a gateway."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,13 +7,20 @@ from meshpass._internal.pacing import at_once
 from meshpass_istiod.check.mesh.model import CheckedMesh
 from meshpass_istiod.check.mesh.services import Spellings
 from meshpass_istiod.check.objects import value_at
+from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
 from meshpass_istiod.config.gateway.spec import Gateway, Topology
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
-from meshpass_istiod.ir.credential_names import CredentialRef, client_roots_name, key_pair_names
+from meshpass_istiod.ir.credential_names import (
+    CredentialRef,
+    client_roots_name,
+    client_secret_names,
+    key_pair_names,
+)
 from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
+from meshpass_istiod.translate.outbound.credential_users import tls_with_credentials
 from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 
@@ -25,6 +32,7 @@ def gateway_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     for item in mesh.inventory.of("Certificate", "cert-manager.io"):
         secrets[str(value_at(item.content, "spec", "secretName"))].add(item.key.namespace)
     spellings, proxies = Spellings(secrets), dict[tuple[object, ...], Workload]()
+    yield from _client_credentials(mesh, secrets)
     for gateway in mesh.config.all(Gateway):
         key, selector = gateway.key, gateway.spec.selector
         known = mesh.selected_by(selector, key.namespace if mesh.local_gateways else None) or []
@@ -62,6 +70,20 @@ def _credentials(
             for place in sorted(namespaces - holders) if namespaces or holders else [""]:
                 name = f"{place}/{names[0]}".lstrip("/")
                 yield mesh.missing(item, path, f"Secret {name}", hint, kinds=("Secret",))
+
+
+def _client_credentials(mesh: CheckedMesh, secrets: dict[str, set[str]]) -> Iterator[Diagnostic]:
+    """A rule with a selector needs its Secret beside it. Any other needs it beside a gateway."""
+    for rule in mesh.config.all(DestinationRule):
+        place = rule.key.namespace if rule.spec.workload_selector else ""
+        missing = set()
+        for tls in tls_with_credentials(rule.spec):
+            for _, names in map(CredentialRef.named, client_secret_names(tls)):
+                holders = {namespace for name in names for namespace in secrets.get(name, ())}
+                if not (place in holders if place else holders):
+                    missing.add(f"Secret {place}/{names[-1]}" if place else f"Secret {names[-1]}")
+        for what in sorted(missing):
+            yield mesh.missing(mesh.items[rule.key], ("spec",), what, kinds=("Secret",))
 
 
 def _conflicts(mesh: CheckedMesh, proxy: Workload, *, is_known: bool) -> Iterator[Diagnostic]:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from meshpass_istiod.config.common.secret_names import require_secret_name
 from meshpass_istiod.config.fields import Model, require, require_paths
 
-_FOR_OWN_CERTIFICATES = (
-    *("clientCertificate", "privateKey", "caCertificates", "caCrl", "credentialName"),
-    "insecureSkipVerify",
-)
+_FILES = ("clientCertificate", "privateKey", "caCertificates", "caCrl")
+_FOR_OWN_CERTIFICATES = (*_FILES, "credentialName", "insecureSkipVerify")
 
 
 class ClientTls(Model, frozen=True):
@@ -35,6 +34,12 @@ class ClientTls(Model, frozen=True):
         if self.insecure_skip_verify:
             for field in ("caCertificates", "caCrl", "subjectAltNames"):
                 require(field not in given, field, "insecureSkipVerify would leave it unchecked")
+        if self.credential_name:
+            require_secret_name(self.credential_name, "credentialName")
+            for field in _FILES:
+                require(field not in given, field, "with credentialName, put this in the Secret")
+            is_used = self.mode == "MUTUAL" or not self.insecure_skip_verify
+            require(is_used, "credentialName", "insecureSkipVerify would leave its CA unchecked")
         for field in ("clientCertificate", "privateKey"):
             is_needed = self.mode == "MUTUAL" and not self.credential_name
             require(field in given or not is_needed, field, "MUTUAL needs this")
@@ -51,12 +56,17 @@ class ClientTls(Model, frozen=True):
         return self.mode in ("SIMPLE", "MUTUAL")
 
     @property
+    def credential(self) -> str:
+        """The name of the Secret that this mode uses, if any."""
+        return self.credential_name if self.uses_own_certificates else ""
+
+    @property
     def is_usable(self) -> bool:
         """Says whether these settings can be used.
 
         If not, the destination is unreachable, and never gets plain text.
         """
-        return not (self.uses_own_certificates and self.credential_name)
+        return True
 
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
         """Yields the fields that this mode has no use for."""
@@ -73,7 +83,7 @@ class ClientTls(Model, frozen=True):
 
 
 class UnreadableTls(ClientTls, frozen=True):
-    """Stands in for what an invalid rule asked for."""
+    """Stands in for what an invalid rule asked for, or for a credential that a proxy is denied."""
 
     @property
     def is_usable(self) -> bool:

@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Literal, get_args
 
+from meshpass_istiod.config.common.secret_names import require_secret_name
 from meshpass_istiod.config.common.tls_parameters import check_cipher_suites, unknown_cipher_suites
 from meshpass_istiod.config.fields import Model, require, require_paths
 
 Version = Literal["TLS_AUTO", "TLSV1_0", "TLSV1_1", "TLSV1_2", "TLSV1_3"]
 
-_SECRET_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
-_LONGEST_NAME = 246  # with -cacert after it, within Kubernetes' 253
 _SPKI = re.compile(r"[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=")
 _HASH = re.compile(r"[0-9A-Fa-f]{64}|([0-9A-Fa-f]{2}:){31}[0-9A-Fa-f]{2}")
 _OWN_FILES = ("serverCertificate", "privateKey", "tlsCertificates")
@@ -105,8 +104,7 @@ class ServerTls(Model, frozen=True):
         require(len(self.credentials or self.files) <= 2, sources[0], "give at most two")
         for name in filter(None, (*self.credentials, self.ca_cert_credential_name)):
             field = "caCertCredentialName" if name == self.ca_cert_credential_name else sources[0]
-            require(_SECRET_NAME.fullmatch(name), field, f"{name!r} is not a Secret's name")
-            require(len(name) <= _LONGEST_NAME, field, f"this is over {_LONGEST_NAME} characters")
+            require_secret_name(name, field)
         require(all(self.credential_names), "credentialNames", "a name is empty")
         if self.verifies_clients and self.credentials:
             for field in self._given("caCertificates", "caCrl"):

@@ -4,8 +4,11 @@ import copy
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
+from meshpass_istiod.config.destination_rule.client_tls import UnreadableTls
 from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
 from meshpass_istiod.config.destination_rule.spec import DestinationRule, Subset, TrafficPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
@@ -14,13 +17,11 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.virtual_service.actions import Retries
 from meshpass_istiod.model.services import Pairs, Service, wildcards_over
+from meshpass_istiod.translate.outbound import credential_users
 from meshpass_istiod.xds.generators.sharing import shared
 
 _NO_POLICY = TrafficPolicy()
-_NO_CREDENTIALS = (
-    "tls.credentialName is not supported, so connections that need it are refused; "
-    "mount the files and name them instead"
-)
+_DENIED = UnreadableTls(mode="SIMPLE")
 
 
 class Client(Protocol):
@@ -30,6 +31,8 @@ class Client(Protocol):
     def namespace(self) -> str: ...
     @property
     def labels(self) -> Pairs: ...
+    @property
+    def is_gateway(self) -> bool: ...
 
 
 class MeshDefaults(NamedTuple):
@@ -62,9 +65,14 @@ class MergedDestinationRule:
         self.subsets = {subset.name: subset for subset in rule.subsets}
         self._policy = rule.traffic_policy
         self._effective: dict[tuple[int, str], TrafficPolicy] = {}
+        self.credentials = {*credential_users.tls_with_credentials(rule)}
+        self.refusals: tuple[Diagnostic, ...] = ()  # why this copy lacks some of them
+        self._denied: frozenset[str] = frozenset()
+        self._copies: dict[object, MergedDestinationRule] = {}
 
     def add(self, younger: ConfigResource[DestinationRule]) -> list[Diagnostic]:
         self.keys.append(younger.key)
+        self.credentials.update(credential_users.tls_with_credentials(younger.spec))
         policy, lost = younger.spec.traffic_policy, []
         if policy and self._policy and policy != self._policy:
             lost.append("trafficPolicy")
@@ -77,6 +85,13 @@ class MergedDestinationRule:
             for part in lost
         ]
 
+    def without(self, names: frozenset[str], *refusals: Diagnostic) -> "MergedDestinationRule":
+        """Returns a copy in which whatever needs one of these credentials is unreachable."""
+        if (found := self._copies.get((names, refusals))) is None:
+            found = self._copies[names, refusals] = copy.copy(self)
+            found._denied, found.refusals, found._effective, found._copies = names, refusals, {}, {}
+        return found
+
     def policy(self, port: int, subset: str = "") -> TrafficPolicy:
         if self._policy is None and not subset:
             return _NO_POLICY
@@ -85,6 +100,8 @@ class MergedDestinationRule:
             for layer in (self._policy, chosen.traffic_policy if chosen else None):
                 if layer:
                     effective = layer.laid_over(effective, port)
+            if effective.tls and effective.tls.credential in self._denied:
+                effective = replace(effective, tls=_DENIED)
             self._effective[port, subset] = effective
         return effective
 
@@ -125,8 +142,9 @@ class DestinationRules:
         for rule in sorted(rules, key=lambda item: item.spec.workload_selector is None):
             self._add(rule, domain)
             keys.update(_label_keys(rule.spec))
-            if _names_a_credential(rule.spec):
-                self.warnings.append(Code.CREDENTIAL_UNUSABLE.at(rule.key, (), _NO_CREDENTIALS))
+        self.warnings += credential_users.unselected_sidecars(config)
+        self._key_pairs = credential_users.KeyPairOwners(config, mesh)
+        self.name_credentials = any(credential_users.tls_with_credentials(x.spec) for x in rules)
         self.label_keys = frozenset(keys)  # the client labels that any rule depends on
 
     def policy_for(
@@ -156,8 +174,29 @@ class DestinationRules:
                     if host in hosts and (
                         found := self._choose(hosts[host], owner, scope_key, private_only)
                     ):
-                        return found
+                        return self._as_seen_by(scope_key, found) if found.credentials else found
         return self._none
+
+    def _as_seen_by(self, client: Client, rule: MergedDestinationRule) -> MergedDestinationRule:
+        """Takes away the credentials that this client may not use."""
+        if rule.selector is not None:
+            return rule
+        if not client.is_gateway:
+            # As in Istio. Every sidecar would otherwise wait for the Secret when it starts.
+            return rule.without(frozenset(tls.credential for tls in rule.credentials))
+        author = rule.keys[0]
+        refusals = {
+            name: Code.CREDENTIAL_UNUSABLE.at(
+                author,
+                (),
+                f"the credential {name} belongs to {rival}",
+                "give it a copy under another name",
+                effect="this gateway's connections that need it are refused",
+            )
+            for name in sorted(tls.credential for tls in rule.credentials if tls.mode == "MUTUAL")
+            if (rival := self._key_pairs.rival_of(author.namespace, name, client.namespace))
+        }
+        return rule.without(frozenset(refusals), *refusals.values()) if refusals else rule
 
     def _choose(
         self,
@@ -209,8 +248,3 @@ def _label_keys(rule: DestinationRule) -> Iterator[str]:
     for policy in rule.policies():
         if policy.load_balancer and policy.load_balancer.locality_lb_setting:
             yield from policy.load_balancer.locality_lb_setting.label_keys
-
-
-def _names_a_credential(rule: DestinationRule) -> bool:
-    settings = [policy.tls for policy in rule.policies() if policy.tls]
-    return any(tls.credential_name and not tls.is_usable for tls in settings)

@@ -9,12 +9,14 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.diagnostics import Diagnostic
+from meshpass_istiod.ir.credential_names import client_secret_names
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Service, ServiceKey
 from meshpass_istiod.translate import proxyless
 from meshpass_istiod.translate.in_use_cache import InUseCache
 from meshpass_istiod.translate.name_table import name_table
 from meshpass_istiod.translate.outbound.assignments import Assignments
+from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule
 from meshpass_istiod.translate.outbound.listeners import OutboundListeners, PortListeners
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
@@ -51,6 +53,30 @@ class OutboundView:
     @property
     def warnings(self) -> list[Diagnostic]:
         return [*dict.fromkeys(item for port in self._ports() for item in port.warnings)]
+
+    @cached_property
+    def secret_names(self) -> frozenset[str]:
+        """The credentials that its clusters refer to."""
+        return frozenset(
+            name
+            for service, rule in self._with_credentials
+            for port in service.ports
+            for subset in ("", *rule.subsets)
+            if (tls := rule.policy(port.number, subset).tls)
+            for name in client_secret_names(tls)
+        )
+
+    @property
+    def credential_refusals(self) -> list[Diagnostic]:
+        return [*dict.fromkeys(x for _, rule in self._with_credentials for x in rule.refusals)]
+
+    @cached_property
+    def _with_credentials(self) -> list[tuple[Service, MergedDestinationRule]]:
+        rules, scope_key = self.scope.rules.destination_rules, self.scope.scope_key
+        if self._is_proxyless or not rules.name_credentials:
+            return []
+        found = ((x, rules.destination(scope_key, x)) for x in self.services.values())
+        return [(service, rule) for service, rule in found if rule.credentials]
 
     def table(self, type_url: str) -> Table:
         """Returns the resources of one type. Endpoints come from `assignments` instead."""

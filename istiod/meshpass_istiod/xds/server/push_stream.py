@@ -211,7 +211,7 @@ class Stream:
         return self.served.view.tables(type_url) if self.served else None
 
     def _want_secrets(self, names: frozenset[str]) -> None:
-        """A gateway gets the secrets that its own servers name, whatever it asks for."""
+        """A proxy gets the secrets that its own servers and clusters name, whatever it asks for."""
         self._secrets = names if self.node.is_proven else frozenset()
         identity = self.node.claims.identity
         self._publisher.credentials.want(self._look_at_secrets, identity, self._secrets)

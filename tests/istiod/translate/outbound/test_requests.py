@@ -431,4 +431,6 @@ def test_a_credential_name_is_reported_and_never_means_plain_text(mesh):
         pytest.skip("Istio sends plain text")
 
     assert mesh.call("secret")[:2] == (503, b"no healthy upstream")
-    assert "DestinationRule shop/secret: tls.credentialName is not supported" in mesh.istiod.log
+    assert (
+        "DestinationRule shop/secret: without a workloadSelector" in mesh.istiod.log
+    )

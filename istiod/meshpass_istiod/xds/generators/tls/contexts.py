@@ -11,6 +11,7 @@ from meshpass._internal.xds import secret_names
 from meshpass_istiod.config.common.tls_parameters import TlsParameters, usable_cipher_suites
 from meshpass_istiod.config.destination_rule.client_tls import ClientTls
 from meshpass_istiod.config.fields import is_ip
+from meshpass_istiod.ir.credential_names import client_pair_name, server_roots_name
 from meshpass_istiod.xds.generators.fragments import Fields, extension
 from meshpass_istiod.xds.generators.tls.server_identities import mesh_matchers, without_revoked
 
@@ -90,14 +91,19 @@ def originated_tls(
     if follows_sni and sni:
         peers = []  # Envoy would demand these as well as the Host, which a route can make differ
     common: Fields = {"tls_params": tls_params(allowed), "alpn_protocols": ["h2"] if http2 else []}
-    if settings.mode == "MUTUAL":
+    if credential := client_pair_name(settings):
+        common["tls_certificate_sds_secret_configs"] = [credential_secret(credential)]
+    elif settings.mode == "MUTUAL":
         pair = f"file-cert:{settings.client_certificate}~{settings.private_key}"
         common["tls_certificate_sds_secret_configs"] = [file_secret(pair)]
     if not settings.insecure_skip_verify:
         checks: Fields = {"match_typed_subject_alt_names": peers}
         if settings.ca_crl:
             checks["crl"] = {"filename": settings.ca_crl}
-        roots = file_secret(f"file-root:{settings.ca_certificates or 'system'}")
+        if credential := server_roots_name(settings):
+            roots = credential_secret(credential)
+        else:
+            roots = file_secret(f"file-root:{settings.ca_certificates or 'system'}")
         common["combined_validation_context"] = {
             "default_validation_context": checks,
             "validation_context_sds_secret_config": roots,
@@ -140,6 +146,11 @@ def file_secret(name: str) -> Fields:
     """Refers to a file over SDS, with a timeout, so a missing one holds up no other cluster."""
     source = {"api_config_source": _AGENT, "initial_fetch_timeout": {"seconds": 3}}
     return {"name": name, "sds_config": source}
+
+
+def credential_secret(name: str) -> Fields:
+    """Refers to a Secret that istiod serves. A missing one fails only its own handshakes."""
+    return {"name": name, "sds_config": {"ads": {}, "initial_fetch_timeout": {"seconds": 5}}}
 
 
 def with_aliases(identities: Iterable[str], trust_domains: Sequence[str]) -> list[str]:

@@ -9,9 +9,6 @@ from meshpass_istiod.ir.credential_names import client_roots_name, key_pair_name
 from meshpass_istiod.xds.generators.fragments import Fields, extension
 from meshpass_istiod.xds.generators.tls import contexts as tls
 
-# A missing credential must not hold up the port's other hosts. Its own refuses handshakes.
-_FROM_DISCOVERY: Fields = {"ads": {}, "initial_fetch_timeout": {"seconds": 5}}
-
 
 def gateway_tls(
     settings: ServerTls, trust_domains: tuple[str, ...], allowed: TlsParameters, *, http: bool
@@ -49,7 +46,7 @@ def _tls_params(settings: ServerTls, allowed: TlsParameters) -> Fields:
 def _own_certificates(settings: ServerTls) -> list[Fields]:
     if settings.mode == "ISTIO_MUTUAL":
         return [tls.mesh_secret(secret_names.IDENTITY)]
-    return [*map(_credential, key_pair_names(settings))] + [
+    return [*map(tls.credential_secret, key_pair_names(settings))] + [
         tls.file_secret(f"file-cert:{pair.server_certificate}~{pair.private_key}")
         for pair in settings.files
     ]
@@ -59,7 +56,7 @@ def _client_roots(settings: ServerTls) -> Fields:
     if settings.mode == "ISTIO_MUTUAL":
         return tls.mesh_secret(secret_names.ROOTS)
     if name := client_roots_name(settings):
-        return _credential(name)
+        return tls.credential_secret(name)
     return tls.file_secret(f"file-root:{settings.ca_certificates}")
 
 
@@ -73,7 +70,3 @@ def _client_checks(settings: ServerTls, trust_domains: tuple[str, ...]) -> Field
         "verify_certificate_hash": settings.verify_certificate_hash,
         "crl": {"filename": settings.ca_crl} if settings.ca_crl else None,
     }
-
-
-def _credential(name: str) -> Fields:
-    return {"name": name, "sds_config": _FROM_DISCOVERY}
