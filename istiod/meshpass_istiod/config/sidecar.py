@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import force_setattr
 
 from meshpass._internal.addresses import Address
-from meshpass_istiod.config.common.protocols import protocol_named
+from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.conversion import mappings_in
 from meshpass_istiod.config.fields import (
     Model,
@@ -20,6 +20,7 @@ from meshpass_istiod.config.fields import (
     require_selector,
     without_final_dot,
 )
+from meshpass_istiod.config.gateway.server_tls import ServerTls
 from meshpass_istiod.config.service_entry import WorkloadSelector
 from meshpass_istiod.config.suggestions import nearest
 
@@ -56,13 +57,27 @@ class Ingress(_Listener, frozen=True):
 
     port: SidecarPort
     default_endpoint: str = ""
-    tls: Any = None
+    tls: ServerTls | None = None
     connection_pool: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(self.tls is None, "tls", "not supported, and the port is not served without it")
+        if tls := self.tls:
+            is_tls = protocol_named(self.port.protocol) is Protocol.TLS
+            require(is_tls, "tls", "this needs the port's protocol to be HTTPS or TLS")
+            ends_tls = tls.mode in ("SIMPLE", "MUTUAL", "OPTIONAL_MUTUAL")
+            require(ends_tls, "tls", "expected the mode SIMPLE, MUTUAL or OPTIONAL_MUTUAL")
+            has_secret = tls.credentials or tls.ca_cert_credential_name
+            require(not has_secret, "tls", "a Sidecar cannot name a Secret; mount its files")
+            require(not tls.https_redirect, "tls", "httpsRedirect is only for a Gateway")
         self.application()
+
+    @property
+    def application_protocol(self) -> Protocol:
+        """What the application is sent, after the proxy has ended any TLS."""
+        if self.tls:
+            return Protocol.HTTP if self.port.protocol.upper() == "HTTPS" else Protocol.TCP
+        return protocol_named(self.port.protocol)
 
     def application(self) -> Address | str | None:
         """Where the application listens: an address, whose host may be a wildcard, or a path.

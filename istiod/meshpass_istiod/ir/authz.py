@@ -5,6 +5,7 @@ from enum import Enum
 from typing import NamedTuple, Self
 
 from meshpass_istiod.config.authorization_policy.attributes import (
+    OF_PEER,
     OF_TOKEN,
     Attribute,
     AttributeCondition,
@@ -94,6 +95,16 @@ class EffectivePolicy(NamedTuple):
     def involve_tokens(self) -> bool:
         asked = {item.attribute for policy in self.policies for item in policy.all_conditions()}
         return bool(self.issuers or asked & {*OF_TOKEN, Attribute.METADATA})
+
+    @property
+    def favours_identities(self) -> bool:
+        """Says whether a caller could gain from having some identity."""
+        return any(
+            item.attribute in OF_PEER
+            and (item.values if policy.action == "ALLOW" else item.not_values)
+            for policy in self.enforced("ALLOW", "DENY", "CUSTOM")
+            for item in policy.all_conditions()
+        )
 
     def enforced(self, *actions: Action) -> list[Policy]:
         return [item for item in self.policies if item.action in actions and not item.is_dry_run]

@@ -39,6 +39,9 @@ class ServedPort(NamedTuple):
     protocol: Protocol
     cluster: str
     mtls: Mtls
+    tls: ServerTls | None = None  # from a Sidecar's ingress; it takes the place of plain text
+    tls_defaults: TlsParameters = TlsParameters()
+    guards_identities: bool = False  # against the CA that `tls` trusts
 
 
 class InboundOptions(NamedTuple):

@@ -229,6 +229,7 @@ class Snapshot:
                 text = "meshMTLS does not bind proxyless gRPC, which has no such settings"
                 faults.append(Code.INEFFECTIVE.at(None, (), text))
         else:
+            host = host._replace(favours_identities=effective_policy.favours_identities)
             inbound = inbound_resources(host, sidecar.spec, self.rules)
             effective_policy = self._with_authorizer(effective_policy, outbound, inbound.warnings)
         tables = {

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.sidecar import ports as proxy_ports
 from meshpass._internal.xds.resource import Resource
-from meshpass_istiod.config.common.protocols import Protocol, protocol_named
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.sidecar import Ingress, Sidecar
-from meshpass_istiod.ir.listeners import OTHER_PORTS, WILDCARDS, InboundOptions, ServedPort
+from meshpass_istiod.ir.listeners import OTHER_PORTS, WILDCARDS, InboundOptions, Mtls, ServedPort
 from meshpass_istiod.model.services import InboundPort, Workload
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.xds.generators.clusters.local import (
@@ -31,6 +31,7 @@ class InboundWorkload(NamedTuple):
     counts_requests: bool = False
     client_cert_header: ClientCertHeader = ClientCertHeader()
     trusted_proxies: int = 0
+    favours_identities: bool = False  # in its authorization policies
 
 
 class Inbound(NamedTuple):
@@ -61,6 +62,7 @@ class _InboundBuilder:
         self._host = host
         self._security = rules.security
         self._keepalive = rules.mesh.tcp_keepalive
+        self._tls_defaults = rules.mesh.tls_defaults
         self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
         self._options = InboundOptions(
             rules.trust_domains,
@@ -79,7 +81,7 @@ class _InboundBuilder:
             self._pass_on(port)
 
     def add_ingress(self, ingress: Ingress) -> None:
-        number, protocol = ingress.port.number, protocol_named(ingress.port.protocol)
+        number, protocol = ingress.port.number, ingress.application_protocol
         is_bound, application = ingress.binds_its_port(self._host.captured), self._target(ingress)
         bind = Address(ingress.bind or self._host.addresses[0], number)
         if protocol is Protocol.UDP:
@@ -89,11 +91,12 @@ class _InboundBuilder:
         elif application is None and is_bound:
             self._skip(number, "needs a defaultEndpoint, as it is not captured")
         elif application is None:
-            self.add_service_port(number, protocol)
+            port = self._captured[number] = self._ingress_port(ingress)
+            self._pass_on(port)
         elif is_bound and _leads_back(application, bind):
             self._skip(number, "is its own defaultEndpoint")
         else:
-            port = self._port(number, protocol, f"inbound|{number}||")
+            port = self._ingress_port(ingress)
             self._forward(port, application)
             if is_bound:
                 self.inbound.listeners.append(inbound_listener(bind.host, port, self._options))
@@ -118,6 +121,25 @@ class _InboundBuilder:
         if cluster != _PASSTHROUGH_CLUSTER:
             self.inbound.protocols.add(protocol)
         return ServedPort(number, protocol, cluster, mtls)
+
+    def _ingress_port(self, ingress: Ingress) -> ServedPort:
+        number = ingress.port.number
+        port = self._port(number, ingress.application_protocol, f"inbound|{number}||")
+        if not ingress.tls:
+            return port
+        if port.mtls is not Mtls.DISABLE:
+            text = f"ingress port {number} has tls, but its PeerAuthentication is not DISABLE"
+            effect = "callers with a sidecar use the mesh's mTLS in its place"
+            if port.mtls is Mtls.STRICT:
+                effect = "under STRICT the port takes only the mesh's mTLS"
+            self.inbound.warnings.append(Code.OVERRULED.at(None, (), text, effect=effect))
+        if port.mtls is Mtls.STRICT:
+            return port
+        return port._replace(
+            tls=ingress.tls,
+            tls_defaults=self._tls_defaults,
+            guards_identities=ingress.tls.verifies_clients and self._host.favours_identities,
+        )
 
     def _target(self, ingress: Ingress) -> Address | str | None:
         application = ingress.application()

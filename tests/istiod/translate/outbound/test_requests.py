@@ -431,6 +431,4 @@ def test_a_credential_name_is_reported_and_never_means_plain_text(mesh):
         pytest.skip("Istio sends plain text")
 
     assert mesh.call("secret")[:2] == (503, b"no healthy upstream")
-    assert (
-        "DestinationRule shop/secret: without a workloadSelector" in mesh.istiod.log
-    )
+    assert "DestinationRule shop/secret: without a workloadSelector" in mesh.istiod.log

@@ -14,14 +14,16 @@ from meshpass_istiod.ir.listeners import (
     Mtls,
     ServedPort,
 )
-from meshpass_istiod.xds.generators.authz.slots import slot_filters
+from meshpass_istiod.xds.generators.authz import patterns
+from meshpass_istiod.xds.generators.authz.slots import rbac_filter, slot_filters
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
-from meshpass_istiod.xds.generators.fragments import Fields
+from meshpass_istiod.xds.generators.fragments import Fields, extension
 from meshpass_istiod.xds.generators.listeners import filters
 from meshpass_istiod.xds.generators.routes.route_configurations import inbound_routes
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.request_metrics import AT_DESTINATION
 from meshpass_istiod.xds.generators.tls import contexts as tls
+from meshpass_istiod.xds.generators.tls.gateway import gateway_tls
 
 _MESH_HTTP = ("istio-http/1.0", tls.MESH_HTTP1_ALPN, tls.MESH_HTTP2_ALPN)
 _HTTP_AUTHORIZATION, _TCP_AUTHORIZATION = slot_filters(Traffic.HTTP), slot_filters(Traffic.TCP)
@@ -83,8 +85,8 @@ def virtual_inbound(
     )
 
 
-def _may_see_mtls(port: ServedPort) -> bool:
-    return port.mtls is not Mtls.DISABLE
+def _may_see_tls(port: ServedPort) -> bool:
+    return port.mtls is not Mtls.DISABLE or port.tls is not None
 
 
 def _is_sniffed(port: ServedPort) -> bool:
@@ -101,7 +103,7 @@ def _tolerates_sniffing(port: ServedPort) -> bool:
 
 
 # An inspector waits for the caller's first bytes, which never come if the server speaks first.
-_INSPECTORS = ((filters.TLS_INSPECTOR, _may_see_mtls), (filters.HTTP_INSPECTOR, _is_sniffed))
+_INSPECTORS = ((filters.TLS_INSPECTOR, _may_see_tls), (filters.HTTP_INSPECTOR, _is_sniffed))
 # Envoy drains a whole listener when its inspectors change. So on the listener that all ports
 # share, a port that gets a Service keeps the HTTP inspector wherever that does no harm.
 _SHARED_INSPECTORS = (_INSPECTORS[0], (filters.HTTP_INSPECTOR, _tolerates_sniffing))
@@ -120,9 +122,9 @@ def _any_of(numbers: Sequence[int]) -> Fields:
     return {"or_match": {"rules": rules}} if len(rules) > 1 else rules[0]
 
 
-def _chains(protocol: Protocol, mtls: Mtls) -> list[_Chain]:
+def _chains(port: ServedPort) -> list[_Chain]:
     """STRICT keeps PERMISSIVE's chains for mTLS, so a switch ends none of their connections."""
-    marked = (tls.MESH_ALPN,)
+    protocol, mtls, marked = port.protocol, port.mtls, (tls.MESH_ALPN,)
     if protocol is Protocol.SNIFFED:
         mutual = [_Chain("tls", _MESH_HTTP, True, True), _Chain("tls", marked, False, True)]
         plain = [_Chain("raw_buffer", filters.SNIFFED_HTTP, True), _Chain("raw_buffer", (), False)]
@@ -131,6 +133,9 @@ def _chains(protocol: Protocol, mtls: Mtls) -> list[_Chain]:
         plain = [_Chain("raw_buffer", (), protocol.is_http)]
     if mtls is Mtls.STRICT:
         return [*mutual, _Chain("tls", (), protocol.is_http, True)]
+    if port.tls:
+        own = _Chain("tls", (), protocol.is_http)
+        return [own] if mtls is Mtls.DISABLE else [*mutual, own]
     if mtls is Mtls.DISABLE:
         return plain
     # Where plain text is allowed, TLS that the mesh did not start is the application's own.
@@ -141,7 +146,7 @@ def _filter_chains(
     port: ServedPort, options: InboundOptions, stat_prefix: str, match: Fields
 ) -> list[Fields]:
     chains = []
-    for chain in _chains(port.protocol, port.mtls):
+    for chain in _chains(port):
         seen = {"transport_protocol": chain.transport, "application_protocols": chain.alpn}
         fields: Fields = {"filter_chain_match": match | seen}
         if chain.ends_mtls:
@@ -152,8 +157,24 @@ def _filter_chains(
             fields["filters"] = [_http_proxy(port, options, stat_prefix, chain)]
         else:
             fields["filters"] = [*_TCP_AUTHORIZATION, filters.tcp_proxy(port.cluster)]
+        if port.tls and not chain.ends_mtls:
+            fields["transport_socket"] = gateway_tls(
+                port.tls, options.trust_domains, port.tls_defaults, http=chain.http
+            )
+            if port.guards_identities:
+                fields["filters"].insert(0, _refusing_mesh_names(options.trust_domains))
         chains.append(fields)
     return chains
+
+
+def _refusing_mesh_names(trust_domains: tuple[str, ...]) -> Fields:
+    """Keeps a CA from outside the mesh from issuing what a policy takes for a workload's name."""
+    names = [{"prefix": f"spiffe://{domain}/"} for domain in trust_domains]
+    names.append(patterns.regex("spiffe://.*/ns/.*"))  # `namespaces` matches in any trust domain
+    callers = [{"authenticated": {"principal_name": name}} for name in names]
+    policies = {"mesh-names": {"permissions": [{"any": True}], "principals": callers}}
+    refusal = rbac_filter(Traffic.TCP, rules={"action": "DENY", "policies": policies})
+    return extension("refuse-mesh-names", refusal)
 
 
 def _http_proxy(
