@@ -59,6 +59,7 @@ def _node(name, proxy):
         "id": f"{proxy.get('type', 'sidecar')}~{proxy.get('address', '10.0.0.9')}~{name}~-",
         "metadata": metadata | proxy.get("metadata", {}) | proxy.get("more_metadata", {}),
         "locality": proxy.get("locality", {}),
+        "userAgentName": proxy.get("user_agent", "envoy"),
         "userAgentBuildVersion": {
             "version": {"majorNumber": 1, "minorNumber": proxy.get("envoy", 40)}
         },

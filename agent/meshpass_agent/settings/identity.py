@@ -92,7 +92,10 @@ class IdentitySettings(Settings):
         "ECC_CURVE", one_of("P256", "P384"), "P256", "The curve of the workload's ECDSA key."
     )
     pkcs8 = Setting(
-        "PKCS8_KEY", boolean, "false", "Encode private keys as PKCS#8 instead of PKCS#1 or SEC1."
+        variables.PKCS8_KEY,
+        boolean,
+        "false",
+        "Encode private keys as PKCS#8 instead of PKCS#1 or SEC1.",
     )
     provisioned = Setting(
         "PROV_CERT",

@@ -41,6 +41,8 @@ def agent_variables(plan: InjectionPlan) -> list[Json]:
     }
     if pod.annotations.get("sidecar.istio.io/bootstrapOverride"):
         texts[variables.BOOTSTRAP_OVERRIDE] = f"{CUSTOM_BOOTSTRAP}/custom_bootstrap.json"
+    if plan.template == PROXYLESS:
+        texts[variables.PKCS8_KEY] = "true"  # grpc-java reads a key in no other form
     texts |= plan.variables | (_WITH_NO_ENVOY if plan.template == PROXYLESS else {})
     sources: dict[str, Json] = {
         **{name: {"fieldRef": {"fieldPath": path}} for name, path in _POD_FIELDS.items()},

@@ -74,6 +74,7 @@ class Policy(NamedTuple):
 
 
 EVERYTHING = PolicyRule(((),), ((),), ())
+REVOCATION = ("", "revoked")  # the namespace and name of the policy that denies revoked identities
 
 
 class JwtIssuer(NamedTuple):

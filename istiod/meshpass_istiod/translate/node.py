@@ -72,6 +72,7 @@ class ProxyNode(NamedTuple):
     warnings: tuple[Diagnostic, ...] = ()  # about its metadata
     captures_dns: bool = False
     node_name: str = ""  # of the Kubernetes Node that it runs on
+    is_grpc_js: bool = False
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -103,6 +104,7 @@ class ProxyNode(NamedTuple):
             NodeClaims(identity, pod or own_name, bool(pod), addresses, labels, static_labels),
             captured=not is_gateway and metadata.get("INTERCEPTION_MODE") != "NONE",
             is_proxyless=metadata.get("GENERATOR") == "grpc",
+            is_grpc_js=message.user_agent_name == "gRPC Node Pure JS",
             locality=f"{where.region}/{where.zone}/{where.sub_zone}".rstrip("/"),
             network=str(metadata.get("NETWORK", "")),
             register_in_group=str(metadata.get("AUTO_REGISTER_GROUP", "")),

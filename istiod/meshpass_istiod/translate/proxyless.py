@@ -7,9 +7,11 @@ from meshpass._internal.pacing import Steps
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import is_ip
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
-from meshpass_istiod.ir.clusters import AcceptedServers
+from meshpass_istiod.ir.authz import REVOCATION, EffectivePolicy
+from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER, AcceptedServers
 from meshpass_istiod.ir.listeners import Mtls
 from meshpass_istiod.ir.routes import Routing
 from meshpass_istiod.model.services import Endpoint, Port, Service, cluster_name
@@ -29,7 +31,7 @@ _ASKS_FOR_MTLS = ("security.istio.io/tlsMode", "istio")
 def client_resources(scope: SidecarScope) -> Steps[dict[str, list[Resource]]]:
     """Returns a client's listeners, routes and clusters, by type URL."""
     strict = _strict_namespaces(scope)
-    clusters: dict[str, Resource] = {}
+    clusters = {BLACK_HOLE_CLUSTER: grpc_clusters.unreachable_cluster(BLACK_HOLE_CLUSTER)}
     for service in scope.services.values():
         for cluster in _clusters(scope, service, strict):
             clusters[cluster.name] = cluster
@@ -43,13 +45,18 @@ def client_resources(scope: SidecarScope) -> Steps[dict[str, list[Resource]]]:
         )
         for port in ports if names else ():
             routing = proxyless_routing(scope, service, port.number)
-            route = grpc_listeners.client_routes(cluster_name(service.host, port.number), routing)
+            bare = names if _is_implied(port, ports) else []
+            dialled = (*(f"{name}:{port.number}" for name in names), *bare)
+            route = grpc_listeners.client_routes(
+                cluster_name(service.host, port.number),
+                routing,
+                dialled if isinstance(routing, Routing) else (),
+            )
             routes.append(route)
             for backend in routing.backends if isinstance(routing, Routing) else [routing]:
                 if backend.cluster not in clusters:
                     clusters[backend.cluster] = grpc_clusters.unreachable_cluster(backend.cluster)
-            bare = names if _is_implied(port, ports) else []
-            for name in (*(f"{name}:{port.number}" for name in names), *bare):
+            for name in dialled:
                 listeners.setdefault(name, grpc_listeners.client_listener(name, route.name))
         yield
     return {
@@ -77,20 +84,46 @@ def client_assignments(
     yield grpc_clusters.NO_ENDPOINTS
 
 
-def server_listeners(host: InboundWorkload, rules: Rules) -> list[Resource]:
-    def requires_mtls(port: int) -> bool:
-        mode = rules.security.mtls_of(host.workload, port)
-        if mode is Mtls.PERMISSIVE:  # gRPC cannot take both kinds of caller on one port
-            return _ASKS_FOR_MTLS in host.workload.labels
-        return mode is Mtls.STRICT
-
+def server_listeners(host: InboundWorkload, rules: Rules, *, has_rbac: bool) -> list[Resource]:
     return [
         grpc_listeners.server_listener(
-            Address(address, port.number), rules.trust_domains, mtls=requires_mtls(port.number)
+            Address(address, port.number),
+            rules.trust_domains,
+            mtls=_requires_mtls(host, rules, port.number),
+            has_rbac=has_rbac,
         )
         for port in host.ports
         for address in dict.fromkeys((*_ON_EVERY_HOST, *host.addresses))
     ]
+
+
+def routes_without_rbac(
+    host: InboundWorkload, rules: Rules, policy: EffectivePolicy, warnings: list[Diagnostic]
+) -> Resource:
+    """Returns a grpc-js server's routes. It cannot enforce a policy, so under one it refuses all.
+
+    Its RBAC filter is experimental and off by default, and does not find rules on a route.
+    """
+    has_mtls = any(_requires_mtls(host, rules, port.number) for port in host.ports)
+    if not has_mtls:  # no caller has an identity that could have been revoked
+        kept = tuple(x for x in policy.policies if (x.namespace, x.name) != REVOCATION)
+        policy = policy._replace(policies=kept)
+    is_restricted = bool(policy.issuers or policy.enforced("ALLOW", "DENY", "CUSTOM"))
+    if host.ports and is_restricted:
+        text = "a grpc-js server cannot enforce the policies or revocations that apply to it"
+        fix, effect = "give it a sidecar", "it refuses every call"
+        warnings.append(Code.POLICY_CAUTION.at(None, (), text, fix, effect=effect))
+    elif has_mtls:
+        text = "grpc-js checks a caller's trust domain only with GRPC_XDS_EXPERIMENTAL_RBAC=true"
+        warnings.append(Code.POLICY_CAUTION.at(None, (), text))
+    return grpc_listeners.all_or_nothing_routes(not is_restricted)
+
+
+def _requires_mtls(host: InboundWorkload, rules: Rules, port: int) -> bool:
+    mode = rules.security.mtls_of(host.workload, port)
+    if mode is Mtls.PERMISSIVE:  # gRPC cannot take both kinds of caller on one port
+        return _ASKS_FOR_MTLS in host.workload.labels
+    return mode is Mtls.STRICT
 
 
 def _names_of(scope: SidecarScope, service: Service) -> list[str]:

@@ -223,8 +223,15 @@ class Snapshot:
         )
         outbound = self._outbound_for(node, workload, sidecar, collectors)
         effective_policy = self.access.effective_policy_of(workload, sidecar)
+        routes = []
         if node.is_proxyless:
-            inbound = Inbound([], proxyless.server_listeners(host, self.rules), [], set())
+            listeners = proxyless.server_listeners(host, self.rules, has_rbac=not node.is_grpc_js)
+            inbound = Inbound([], listeners, [], set())
+            routes.append(
+                proxyless.routes_without_rbac(host, self.rules, effective_policy, faults)
+                if node.is_grpc_js
+                else at_once(server_routes(effective_policy))
+            )
             if self.rules.mesh.mesh_mtls != TlsParameters():
                 text = "meshMTLS does not bind proxyless gRPC, which has no such settings"
                 faults.append(Code.INEFFECTIVE.at(None, (), text))
@@ -235,9 +242,7 @@ class Snapshot:
         tables = {
             type_urls.CLUSTER: table_of(inbound.clusters),
             type_urls.LISTENER: table_of(inbound.listeners),
-            type_urls.ROUTES: table_of(
-                [at_once(server_routes(effective_policy))] if node.is_proxyless else []
-            ),
+            type_urls.ROUTES: table_of(routes),
         }
         egress_listeners = outbound.table(type_urls.LISTENER).resources
         clashes = [item.name for item in inbound.listeners if item.name in egress_listeners]

@@ -49,6 +49,12 @@ web.shop:
               num_retries: 2
               retry_on: connect-failure,refused-stream,unavailable,cancelled,retriable-status-codes
   clusters:
+    BlackHoleCluster:
+      eds_cluster_config:
+        eds_config:
+          ads: {}
+        service_name: BlackHoleCluster
+      type: EDS
     outbound|80||api.shop.svc.cluster.local:
       eds_cluster_config:
         eds_config:
@@ -56,4 +62,5 @@ web.shop:
         service_name: outbound|80||api.shop.svc.cluster.local
       type: EDS
   endpoints:
+    BlackHoleCluster: {}
     outbound|80||api.shop.svc.cluster.local: {}

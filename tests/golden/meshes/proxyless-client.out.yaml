@@ -39,6 +39,12 @@ web.shop:
               - name: outbound|8080|v2|api.shop.svc.cluster.local
                 weight: 1
   clusters:
+    BlackHoleCluster:
+      eds_cluster_config:
+        eds_config:
+          ads: {}
+        service_name: BlackHoleCluster
+      type: EDS
     outbound|8080|v1|api.shop.svc.cluster.local:
       eds_cluster_config:
         eds_config:
@@ -75,6 +81,7 @@ web.shop:
       transport_socket: *5bd1db
       type: EDS
   endpoints:
+    BlackHoleCluster: {}
     outbound|8080|v1|api.shop.svc.cluster.local:
       endpoints:
       - lb_endpoints:

@@ -89,6 +89,12 @@ api.shop:
               '@type': envoy.extensions.filters.http.rbac.v3.RBACPerRoute
               rbac: {}
   clusters:
+    BlackHoleCluster:
+      eds_cluster_config:
+        eds_config:
+          ads: {}
+        service_name: BlackHoleCluster
+      type: EDS
     outbound|8080||api.shop.svc.cluster.local:
       eds_cluster_config:
         eds_config:
@@ -111,6 +117,7 @@ api.shop:
               instance_name: default
       type: EDS
   endpoints:
+    BlackHoleCluster: {}
     outbound|8080||api.shop.svc.cluster.local:
       endpoints:
       - lb_endpoints:

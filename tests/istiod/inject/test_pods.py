@@ -318,6 +318,7 @@ def test_a_proxyless_pod_shares_the_bootstrap_and_is_not_captured(webhooks):
     app = containers_of(made)["app"]
     assert order_of(made) == [["istio-proxy"], ["app"]]
     assert variables_of(proxy_of(made))["DISABLE_ENVOY"] == "true"
+    assert variables_of(proxy_of(made))["PKCS8_KEY"] == "true"
     assert variables_of(app)["GRPC_XDS_BOOTSTRAP"] == "/etc/istio/proxy/grpc-bootstrap.json"
     assert "tcpSocket" in app["livenessProbe"]
     assert "security.istio.io/tlsMode" not in made["metadata"]["labels"]

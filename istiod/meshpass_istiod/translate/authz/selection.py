@@ -12,7 +12,14 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.request_authentication.spec import KeySource, RequestAuthentication
 from meshpass_istiod.config.resources import REVISION, Config, ConfigResource, Key
 from meshpass_istiod.config.sidecar import Sidecar, SidecarPlaceholder
-from meshpass_istiod.ir.authz import EVERYTHING, EffectivePolicy, JwtIssuer, Policy, PolicyRule
+from meshpass_istiod.ir.authz import (
+    EVERYTHING,
+    REVOCATION,
+    EffectivePolicy,
+    JwtIssuer,
+    Policy,
+    PolicyRule,
+)
 from meshpass_istiod.model.services import Pairs, Workload, pairs_of
 
 T = TypeVar("T")
@@ -148,7 +155,7 @@ def _deny_placeholder(why: str, key: Key, rules: tuple[PolicyRule, ...] = (EVERY
 def _deny_policies_for(revoked: frozenset[Account], trust_domain: str) -> list[Policy]:
     names = tuple(f"{trust_domain}/ns/{namespace}/sa/{name}" for namespace, name in sorted(revoked))
     rule = EVERYTHING._replace(conditions=(AttributeCondition(Attribute.PRINCIPAL, names, ()),))
-    return [Policy("", "revoked", "DENY", (rule,))] if revoked else []
+    return [Policy(*REVOCATION, "DENY", (rule,))] if revoked else []
 
 
 def _admits(policy: Policy) -> bool:

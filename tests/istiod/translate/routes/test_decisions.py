@@ -180,7 +180,7 @@ def test_grpc_gets_only_what_it_takes():
         Route(**fields) for fields in grpc_routes(route_tables.proxyless_routing(scope, api, 80))
     )
 
-    assert first.WhichOneof("action") == "non_forwarding_action"
+    assert first.route.cluster == "BlackHoleCluster"
     assert second.route.max_stream_duration.max_stream_duration.ToMilliseconds() == 1500
     assert second.route.retry_policy.num_retries.value == 2
     assert list(second.typed_per_filter_config) == ["envoy.filters.http.fault"]

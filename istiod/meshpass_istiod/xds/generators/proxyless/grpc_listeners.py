@@ -19,7 +19,7 @@ from meshpass_istiod.ir.routes import Backend, Routing
 from meshpass_istiod.xds.generators.fragments import Fields, extension, packed, socket_address
 from meshpass_istiod.xds.generators.proxyless import grpc_tls
 from meshpass_istiod.xds.generators.proxyless.grpc_rbac import proxyless_rules
-from meshpass_istiod.xds.generators.proxyless.grpc_routes import grpc_routes
+from meshpass_istiod.xds.generators.proxyless.grpc_routes import grpc_hosts
 from meshpass_istiod.xds.generators.routes.http_routes import FAULT_FILTER
 from meshpass_istiod.xds.generators.sharing import shared, shared_in_steps
 from meshpass_istiod.xds.generators.tls.server_identities import mesh_matchers
@@ -38,8 +38,9 @@ def client_listener(name: str, routes: str) -> Resource:
 
 
 @shared
-def client_routes(name: str, routing: Routing | Backend) -> Resource:
-    return Resource(name, _for_any_authority(name, grpc_routes(routing)))
+def client_routes(name: str, routing: Routing | Backend, dialled: tuple[str, ...] = ()) -> Resource:
+    hosts = grpc_hosts(name, routing, dialled)
+    return Resource(name, RouteConfiguration(name=name, virtual_hosts=hosts))
 
 
 @shared_in_steps
@@ -55,13 +56,25 @@ def server_routes(effective_policy: EffectivePolicy) -> Steps[Resource]:
 
 
 @shared
-def server_listener(bind: Address, trust_domains: tuple[str, ...], *, mtls: bool) -> Resource:
+def all_or_nothing_routes(serves: bool) -> Resource:
+    """Builds the routes of a server with no RBAC filter. It fails a call that has no route."""
+    routes = [_TO_THE_APPLICATION] if serves else []
+    return Resource(_SERVER_ROUTES, _for_any_authority(_SERVER_ROUTES, routes))
+
+
+@shared
+def server_listener(
+    bind: Address, trust_domains: tuple[str, ...], *, mtls: bool, has_rbac: bool
+) -> Resource:
     # Should the route's rules ever be missing, these refuse all.
-    rbac_filters = [_rbac(name, "DENY", [{"any": True}]) for name in _RBAC_FILTER_NAMES.values()]
+    slots = _RBAC_FILTER_NAMES.values() if has_rbac else ()
+    rbac_filters = [_rbac(name, "DENY", [{"any": True}]) for name in slots]
     if mtls:
         names = mesh_matchers(trust_domains)
         peers = [{"authenticated": {"principal_name": name}} for name in names]
-        rbac_filters.append(_rbac("envoy.filters.http.rbac", "ALLOW", peers))
+        # A server that rejected this listener would keep its last, which may take plain text.
+        optional = {"is_optional": not has_rbac}
+        rbac_filters.append(_rbac("envoy.filters.http.rbac", "ALLOW", peers) | optional)
     manager = http_connection_manager_pb2.HttpConnectionManager(
         rds={"route_config_name": _SERVER_ROUTES, "config_source": {"ads": {}}},
         http_filters=[*rbac_filters, _ROUTER],
