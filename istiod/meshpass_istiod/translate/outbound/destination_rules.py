@@ -68,7 +68,6 @@ class MergedDestinationRule:
         self.credentials = {*credential_users.tls_with_credentials(rule)}
         self.refusals: tuple[Diagnostic, ...] = ()  # why this copy lacks some of them
         self._denied: frozenset[str] = frozenset()
-        self._copies: dict[object, MergedDestinationRule] = {}
 
     def add(self, younger: ConfigResource[DestinationRule]) -> list[Diagnostic]:
         self.keys.append(younger.key)
@@ -87,9 +86,8 @@ class MergedDestinationRule:
 
     def without(self, names: frozenset[str], *refusals: Diagnostic) -> "MergedDestinationRule":
         """Returns a copy in which whatever needs one of these credentials is unreachable."""
-        if (found := self._copies.get((names, refusals))) is None:
-            found = self._copies[names, refusals] = copy.copy(self)
-            found._denied, found.refusals, found._effective, found._copies = names, refusals, {}, {}
+        found = copy.copy(self)
+        found._denied, found.refusals, found._effective = names, refusals, {}
         return found
 
     def policy(self, port: int, subset: str = "") -> TrafficPolicy:
@@ -143,6 +141,7 @@ class DestinationRules:
             self._add(rule, domain)
             keys.update(_label_keys(rule.spec))
         self.warnings += credential_users.unselected_sidecars(config)
+        self._as_seen: dict[object, MergedDestinationRule] = {}
         self._key_pairs = credential_users.KeyPairOwners(config, mesh)
         self.name_credentials = any(credential_users.tls_with_credentials(x.spec) for x in rules)
         self.label_keys = frozenset(keys)  # the client labels that any rule depends on
@@ -179,6 +178,12 @@ class DestinationRules:
 
     def _as_seen_by(self, client: Client, rule: MergedDestinationRule) -> MergedDestinationRule:
         """Takes away the credentials that this client may not use."""
+        key = (rule, client.is_gateway and client.namespace)  # a wildcard's services share it
+        if key not in self._as_seen:
+            self._as_seen[key] = self._restricted(client, rule)
+        return self._as_seen[key]
+
+    def _restricted(self, client: Client, rule: MergedDestinationRule) -> MergedDestinationRule:
         if rule.selector is not None:
             return rule
         if not client.is_gateway:

@@ -57,12 +57,12 @@ class OutboundView:
     @cached_property
     def secret_names(self) -> frozenset[str]:
         """The credentials that its clusters refer to."""
+        ports = {(rule, x.number) for item, rule in self._with_credentials for x in item.ports}
         return frozenset(
             name
-            for service, rule in self._with_credentials
-            for port in service.ports
+            for rule, port in ports
             for subset in ("", *rule.subsets)
-            if (tls := rule.policy(port.number, subset).tls)
+            if (tls := rule.policy(port, subset).tls)
             for name in client_secret_names(tls)
         )
 
