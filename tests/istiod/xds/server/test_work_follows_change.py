@@ -68,7 +68,7 @@ def test_a_headless_move_redoes_one_port_and_one_service(monkeypatch):
 
         assert not scopes
         assert {number for _, number in plans} == {5432}
-        assert {item.short_name for _, _, item, _ in clusters} == {"db"}
+        assert {item.short_name for _, _, item, *_ in clusters} == {"db"}
         assert wakes(mesh) == [2, 2, 0]
         names = " ".join(name for _, name in mesh.sidecars[1].versions())
         assert address(1) in names
