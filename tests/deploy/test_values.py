@@ -133,3 +133,12 @@ def test_nothing_of_istios_selects_a_revisions_pods():
 
     for selector in ({"istio": "pilot"}, {"app": "istiod", "istio.io/rev": "default"}):
         assert not selector.items() <= labels.items()
+
+
+@pytest.mark.system
+def test_a_gateway_names_its_node_so_that_it_reaches_node_local_services():
+    gateway = named(chart.render(gateways={"edge": {}}), "Deployment", "meshpass-edge")
+    (container,) = gateway["spec"]["template"]["spec"]["containers"]
+
+    sources = {item["name"]: item.get("valueFrom") for item in container["env"]}
+    assert sources["ISTIO_META_NODE_NAME"] == {"fieldRef": {"fieldPath": "spec.nodeName"}}

@@ -98,6 +98,7 @@ spec:
             - {name: SERVICE_ACCOUNT, valueFrom: {fieldRef: {fieldPath: spec.serviceAccountName}}}
             - {name: INSTANCE_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            - {name: ISTIO_META_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: ISTIO_CPU_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.cpu, divisor: "1"}}}
             {{- range $variable, $value := $env }}
             - {name: {{ toJson $variable }}, value: {{ toString $value | toJson }}}
