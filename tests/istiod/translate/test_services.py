@@ -3,6 +3,7 @@
 from ipaddress import ip_address, ip_network
 
 import pytest
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
@@ -33,6 +34,11 @@ def database(name, namespace="shop", *, status="", created="", **spec):
     entry = manifests.manifest("ServiceEntry", name, namespace, **defaults | spec)
     entry["metadata"]["creationTimestamp"] = f"{created or 2026}-01-01T00:00:00Z"
     return entry | {"status": {"addresses": [{"host": f"{name}.test", "value": status}]}}
+
+
+def forwarded(name, namespace="shop", target=6432):
+    ports = [{"name": "db", "number": 5432, "protocol": "TCP", "targetPort": target}]
+    return database(name, namespace, resolution="NONE", ports=ports)
 
 
 def view(*objects, **options):
@@ -114,6 +120,11 @@ SHARED = {"endpoints": [{"address": "db.test"}]}
         ([database("one"), database("two")], STRICT, "BlackHoleCluster"),
         ([database("one"), database("two"), TLS], None, "BlackHoleCluster"),
         ([database("one"), database("two", location="MESH_INTERNAL")], None, "BlackHoleCluster"),
+        ([database("one"), forwarded("two")], None, "BlackHoleCluster"),
+        ([forwarded("one"), database("two")], None, "BlackHoleCluster"),
+        ([forwarded("one"), database("two", "dev")], None, "one.test"),
+        ([database("one", resolution="NONE"), database("two"), TLS], None, "BlackHoleCluster"),
+        ([database("one", resolution="NONE"), database("two")], STRICT, "one.test"),
         ([database("one"), database("two", "dev")], STRICT, "one.test"),
         ([database("one", hosts=["one.test", "two.test"], **SHARED)], None, "one.test"),
         ([database("one", hosts=["one.test", "one.test."])], None, "one.test"),
@@ -203,3 +214,14 @@ def test_a_gateway_gets_a_headless_services_pods():
     found = assignments_on(snapshot_of(clusterIPs=["None"]), "a", is_gateway=True, captured=False)
 
     assert priorities_in(found) == {1: 0, 2: 0, 3: 0}
+
+
+@pytest.mark.parametrize(
+    ("namespace", "target", "dialled"),
+    [("dev", 15000, 0), ("dev", 15020, 0), ("dev", 6432, 6432), ("shop", 15000, 15000)],
+)
+def test_another_namespaces_target_port_is_never_a_control_port(namespace, target, dialled):
+    found = resources_in(view(forwarded("one", namespace, target)), type_urls.CLUSTER)
+
+    cluster = Cluster.FromString(found["outbound|5432||one.test"].body.value)
+    assert cluster.original_dst_lb_config.upstream_port_override.value == dialled

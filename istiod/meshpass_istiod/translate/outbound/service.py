@@ -31,7 +31,8 @@ class OutboundService:
         self, service: Service, destination: MergedDestinationRule, rules: ConnectionRules
     ) -> None:
         self.service, self._destination, self._rules = service, destination, rules
-        self._member_ports = _ports_of(service.members)
+        targets = (target for _, target in service.target_ports)
+        self._dialled_ports = (*_ports_of(service.members), *targets)
         self._clusters: dict[tuple[tuple[int, ...], _Ports, bool], list[Resource]] = {}
         self._endpoints: tuple[Endpoint, ...] = ()
         self._endpoint_ports = _NO_PORTS
@@ -42,7 +43,7 @@ class OutboundService:
         self, ip_versions: tuple[int, ...], closed: _Ports = _NO_PORTS, *, is_gateway: bool = False
     ) -> list[Resource]:
         """Returns its clusters, without endpoints that may lead to the proxy's `closed` ports."""
-        key = ip_versions, _among(closed, self._member_ports), is_gateway
+        key = ip_versions, _among(closed, self._dialled_ports), is_gateway
         if (found := self._clusters.get(key)) is None:
             found = self._clusters[key] = list(self._new_clusters(*key))
         return found
@@ -52,7 +53,7 @@ class OutboundService:
     ) -> Steps[None]:
         """Fills the cache of `clusters` in steps, as ports times subsets can be very many."""
         if (
-            key := (ip_versions, _among(closed, self._member_ports), is_gateway)
+            key := (ip_versions, _among(closed, self._dialled_ports), is_gateway)
         ) not in self._clusters:
             self._clusters.setdefault(key, (yield from listing(self._new_clusters(*key))))
 
@@ -61,7 +62,11 @@ class OutboundService:
     ) -> Iterator[Resource]:
         service = self.service
         if closed:
-            service = service._replace(members=_avoiding(closed, service.members))
+            service = service._replace(
+                members=_avoiding(closed, service.members),
+                # With NONE the caller picks the address, which may be its own.
+                target_ports=tuple(x for x in service.target_ports if x[1] not in closed),
+            )
         return clusters_of(self._rules, self._destination, service, ip_versions, is_gateway)
 
     def assignments(

@@ -47,7 +47,7 @@ def settle(
     # Another namespace's entry must not be able to close the first one's port.
     trusted = {first.service.namespace, *scope.reach.unrestricted}
     peers = [item for item in rivals if item.service.namespace in trusted]
-    if first.service.resolution == "NONE" and _is_unrouted(first, port):
+    if _keeps_destination(first, port) and not any(_adds_tls(scope, port, x) for x in peers):
         cluster, effect = None, "goes to the address that was dialled"
     elif scope.passes_unknown and all(_may_pass(scope, port, item) for item in (first, *peers)):
         cluster, effect = PASSTHROUGH_CLUSTER, "goes to the address that was dialled"
@@ -73,14 +73,26 @@ def _is_unrouted(candidate: TcpCandidate, port: int) -> bool:
     return candidate.upstream.clusters == ((cluster_name(candidate.service.host, port), 1),)
 
 
+def _keeps_destination(candidate: TcpCandidate, port: int) -> bool:
+    """Says whether it connects to the address and the port that the caller dialled."""
+    service = candidate.service
+    has_target_port = port in dict(service.target_ports)
+    return service.resolution == "NONE" and not has_target_port and _is_unrouted(candidate, port)
+
+
+def _adds_tls(scope: SidecarScope, port: int, candidate: TcpCandidate) -> bool:
+    tls = scope.destination(candidate.service).policy(port).tls
+    return tls is not None and tls.mode != "DISABLE"
+
+
 def _may_pass(scope: SidecarScope, port: int, candidate: TcpCandidate) -> bool:
     """Says whether the dialled address is where its cluster would send the same bytes anyway."""
     service = candidate.service
     policy = scope.rules.destination_rules.policy_for(scope.scope_key, service, port, "")
-    adds_bytes = policy.proxy_protocol or (policy.tls and policy.tls.mode != "DISABLE")
+    adds_bytes = policy.proxy_protocol or _adds_tls(scope, port, candidate)
     if service.in_mesh or adds_bytes or not _is_unrouted(candidate, port):
         return False
     if service.resolution == "NONE":
-        return True
+        return _keeps_destination(candidate, port)
     members = (item for item in service.members if item.service_port == port)
     return {(x.address.removesuffix("."), x.port) for x in members} == {(service.host, port)}
