@@ -24,6 +24,7 @@ from meshpass_istiod.check.upgrade.file_readers import file_reader_problems
 from meshpass_istiod.check.upgrade.protocols import protocol_problems
 from meshpass_istiod.check.upgrade.proxy_settings import proxy_setting_problems
 from meshpass_istiod.check.upgrade.revocations import revocation_problems
+from meshpass_istiod.check.upgrade.server_limits import server_limit_problems
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION, upgrade_problems
 from meshpass_istiod.check.workloads.capture import (
     capture_problems,
@@ -95,6 +96,7 @@ def _every_problem(
     if istiod.version == EARLIER_VERSION:
         yield from upgrade_problems(mesh)
         yield from protocol_problems(mesh)
+        yield from server_limit_problems(mesh)
         yield from revocation_problems(inventory, target)
         yield from capture_upgrade_problems(mesh, every)
         yield from of_pods(file_reader_problems, every)

@@ -4,11 +4,18 @@ from typing import Literal, NamedTuple
 
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
-from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
+from meshpass_istiod.config.destination_rule.connections import (
+    ConnectionPool,
+    HttpPool,
+    RetryBudget,
+    TcpKeepalive,
+)
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 
 PASSTHROUGH_CLUSTER = "PassthroughCluster"
 BLACK_HOLE_CLUSTER = "BlackHoleCluster"
+# Envoy would keep an idle connection for an hour, long after a NAT gateway has forgotten it.
+PASSTHROUGH_POOL = ConnectionPool(http=HttpPool(idle_timeout="300s"))
 
 Discovery = Literal["EDS", "STRICT_DNS", "LOGICAL_DNS", "ORIGINAL_DST"]
 Locality = tuple[str, str, str]
@@ -45,6 +52,15 @@ class ClusterSettings(NamedTuple):
     target_port: int = 0  # for ORIGINAL_DST, in place of the port that the caller dialled
     dns_refresh_rate: str | None = None
     keepalive: TcpKeepalive | None = None  # the mesh's, which the policy's fields override
+
+
+class LocalSettings(NamedTuple):
+    """The limits of a cluster that is no service: the application's, or a passthrough."""
+
+    connect_timeout: str  # unless the pool has one
+    keepalive: TcpKeepalive | None  # the mesh's, which the pool's fields override
+    pool: ConnectionPool = ConnectionPool()
+    retry_budget: RetryBudget | None = None
 
 
 class ClusterPlan(NamedTuple):

@@ -112,7 +112,9 @@ class Catalog:
         """Sorted, and each number once."""
         found: dict[int, InboundPort] = {}
         for host, target, number in self._targets_on(workload):
-            found.setdefault(number, InboundPort(number, target.protocol, host))
+            found.setdefault(
+                number, InboundPort(number, target.protocol, host, target.service_port)
+            )
         for address in addresses:
             place = (workload.namespace, address)
             self._asked_about.add(_bucket_of(place))
@@ -339,7 +341,8 @@ def _listed_ports(service: Service, members: list[ServiceMember]) -> dict[str, s
     found: dict[str, set[InboundPort]] = {}
     for member in members:
         for endpoint in member.endpoints if member.is_listed else ():
-            port = InboundPort(endpoint.port, protocols[endpoint.service_port], service.host)
+            number = endpoint.service_port
+            port = InboundPort(endpoint.port, protocols[number], service.host, number)
             found.setdefault(endpoint.address, set()).add(port)
     return found
 

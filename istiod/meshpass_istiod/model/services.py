@@ -172,6 +172,7 @@ class InboundPort(NamedTuple):
     number: int
     protocol: Protocol
     service: str  # the host of the first such service
+    service_port: int
 
 
 def cluster_name(host: str, port: int, subset: str = "") -> str:

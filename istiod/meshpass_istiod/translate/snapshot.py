@@ -237,7 +237,7 @@ class Snapshot:
                 faults.append(Code.INEFFECTIVE.at(None, (), text))
         else:
             host = host._replace(favours_identities=effective_policy.favours_identities)
-            inbound = inbound_resources(host, sidecar.spec, self.rules)
+            inbound = inbound_resources(host, sidecar.spec, outbound.scope)
             effective_policy = self._with_authorizer(effective_policy, outbound, inbound.warnings)
         tables = {
             type_urls.CLUSTER: table_of(inbound.clusters),

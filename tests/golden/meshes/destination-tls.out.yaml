@@ -111,12 +111,18 @@ web.shop:
           max_pending_requests: 4294967295
           max_requests: 4294967295
           max_retries: 4294967295
-      cluster_type: &e536b0
+      cluster_type: &336965
         name: envoy.cluster.dns
         typed_config:
           '@type': envoy.extensions.clusters.dns.v3.DnsCluster
+          dns_jitter: 0.100s
           dns_lookup_family: V4_ONLY
           respect_dns_ttl: true
+          typed_dns_resolver_config:
+            name: envoy.network.dns_resolver.cares
+            typed_config:
+              '@type': envoy.extensions.network.dns_resolver.cares.v3.CaresDnsResolverConfig
+              udp_max_queries: 100
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
@@ -162,7 +168,7 @@ web.shop:
     outbound|80||pay.example:
       alt_stat_name: outbound|80||pay.example;
       circuit_breakers: *4a0e69
-      cluster_type: *e536b0
+      cluster_type: *336965
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s

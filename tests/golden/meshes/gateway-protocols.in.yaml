@@ -6,7 +6,7 @@ apiVersion: v1
 kind: Service
 metadata: {name: api, namespace: shop}
 spec:
-  clusterIP: 10.96.0.1
+  clusterIPs: [10.96.0.1]
   selector: {app: api}
   ports: [{name: plain, port: 80}, {name: kept, port: 81}, {name: upgraded, port: 82}]
 ---

@@ -6,12 +6,12 @@ proxies:
 apiVersion: v1
 kind: Service
 metadata: {name: api, namespace: shop}
-spec: {clusterIP: 10.96.0.1, selector: {app: api}, ports: [{name: grpc-web, port: 7070}]}
+spec: {clusterIPs: [10.96.0.1], selector: {app: api}, ports: [{name: grpc-web, port: 7070}]}
 ---
 apiVersion: v1
 kind: Service
 metadata: {name: other, namespace: shop}
-spec: {clusterIP: 10.96.0.2, selector: {app: other}, ports: [{name: http, port: 7070}]}
+spec: {clusterIPs: [10.96.0.2], selector: {app: other}, ports: [{name: http, port: 7070}]}
 ---
 apiVersion: networking.istio.io/v1
 kind: WorkloadEntry

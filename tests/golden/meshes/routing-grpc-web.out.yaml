@@ -272,16 +272,7 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: InboundPassthroughCluster
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket:
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - filter_chain_match:
           application_protocols:
           - http/1.1
@@ -358,7 +349,7 @@ api.shop:
             normalize_path: true
             path_with_escaped_slashes_action: KEEP_UNCHANGED
             proxy_100_continue: true
-            route_config: &5a3c40
+            route_config: &647a2b
               name: inbound|7070||
               validate_clusters: false
               virtual_hosts:
@@ -371,9 +362,6 @@ api.shop:
                   name: default
                   route:
                     cluster: inbound|7070||
-                    retry_policy:
-                      num_retries: 2
-                      retry_on: reset-before-request
                     timeout: 0s
             server_name: istio-envoy
             set_current_client_cert_details:
@@ -398,7 +386,7 @@ api.shop:
             path_with_escaped_slashes_action: KEEP_UNCHANGED
             preserve_external_request_id: true
             proxy_100_continue: true
-            route_config: *5a3c40
+            route_config: *647a2b
             server_name: istio-envoy
             set_current_client_cert_details:
               dns: true
@@ -514,11 +502,7 @@ api.shop:
         - api
         - api.shop
         - api.shop.svc
-        - '*.api.shop.svc.cluster.local'
-        - '*.api.shop.svc.cluster.local.'
-        - '*.api'
-        - '*.api.shop'
-        - '*.api.shop.svc'
+        - 10.96.0.1
         include_request_attempt_count: true
         routes: &b46259
         - match:
@@ -545,11 +529,7 @@ api.shop:
         - other
         - other.shop
         - other.shop.svc
-        - '*.other.shop.svc.cluster.local'
-        - '*.other.shop.svc.cluster.local.'
-        - '*.other'
-        - '*.other.shop'
-        - '*.other.shop.svc'
+        - 10.96.0.2
         include_request_attempt_count: true
         routes:
         - match:
@@ -597,9 +577,11 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: &ba734e
+      typed_extension_protocol_options: &fb1f4c
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 300s
           use_downstream_protocol_config:
             http2_protocol_options: {}
             http_protocol_options: {}
@@ -613,7 +595,7 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *ba734e
+      typed_extension_protocol_options: *fb1f4c
     inbound|7070||:
       alt_stat_name: inbound|7070||;
       circuit_breakers: *4a0e69
@@ -633,43 +615,89 @@ api.shop:
         source_address:
           address: 127.0.0.6
           port_value: 0
-    outbound|7070||api.shop.svc.cluster.local:
+    outbound|7070||api.shop.svc.cluster.local: &acb095
       alt_stat_name: outbound|7070||api.shop.svc.cluster.local;
       circuit_breakers: *4a0e69
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      lb_policy: CLUSTER_PROVIDED
-      transport_socket: &c05981
-        name: tls
-        typed_config:
-          '@type': envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
-          common_tls_context:
-            alpn_protocols:
-            - istio-h2
-            - istio
-            - h2
-            combined_validation_context:
-              default_validation_context:
-                match_typed_subject_alt_names:
-                - matcher:
-                    exact: spiffe://cluster.local/ns/shop/sa/api
-                  san_type: URI
-              validation_context_sds_secret_config: *8a62bb
-            tls_certificate_sds_secret_configs: *f71ba6
-            tls_params:
-              tls_maximum_protocol_version: TLSv1_3
-          sni: outbound_.7070_._.api.shop.svc.cluster.local
-      type: ORIGINAL_DST
+      eds_cluster_config:
+        eds_config:
+          ads: {}
+          initial_fetch_timeout: 0s
+      lb_policy: LEAST_REQUEST
+      transport_socket_matches:
+      - match:
+          tlsMode: istio
+        name: tlsMode-istio
+        transport_socket:
+          name: tls
+          typed_config:
+            '@type': envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+            common_tls_context:
+              alpn_protocols:
+              - istio-h2
+              - istio
+              - h2
+              combined_validation_context:
+                default_validation_context:
+                  match_typed_subject_alt_names:
+                  - matcher:
+                      exact: spiffe://cluster.local/ns/shop/sa/api
+                    san_type: URI
+                validation_context_sds_secret_config: *8a62bb
+              tls_certificate_sds_secret_configs: *f71ba6
+              tls_params:
+                tls_maximum_protocol_version: TLSv1_3
+            sni: outbound_.7070_._.api.shop.svc.cluster.local
+      type: EDS
       typed_extension_protocol_options: *d9cf21
-    outbound|7070||other.shop.svc.cluster.local:
+    outbound|7070||other.shop.svc.cluster.local: &9438cd
       alt_stat_name: outbound|7070||other.shop.svc.cluster.local;
       circuit_breakers: *4a0e69
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      lb_policy: CLUSTER_PROVIDED
-      type: ORIGINAL_DST
+      eds_cluster_config:
+        eds_config:
+          ads: {}
+          initial_fetch_timeout: 0s
+      lb_policy: LEAST_REQUEST
+      transport_socket_matches:
+      - match:
+          tlsMode: istio
+        name: tlsMode-istio
+        transport_socket:
+          name: tls
+          typed_config:
+            '@type': envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+            common_tls_context:
+              alpn_protocols:
+              - istio-http/1.1
+              - istio
+              combined_validation_context: *25a851
+              tls_certificate_sds_secret_configs: *f71ba6
+              tls_params:
+                tls_maximum_protocol_version: TLSv1_3
+            sni: outbound_.7070_._.other.shop.svc.cluster.local
+      type: EDS
+  endpoints: &bf7178
+    outbound|7070||api.shop.svc.cluster.local:
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.1
+                port_value: 7070
+        load_balancing_weight: 1
+        locality:
+          sub_zone: /mtls
+        metadata:
+          filter_metadata:
+            envoy.transport_socket_match:
+              tlsMode: istio
+    outbound|7070||other.shop.svc.cluster.local: {}
 edge.shop:
   listeners:
     0.0.0.0_8080:
@@ -774,67 +802,6 @@ edge.shop:
   clusters:
     BlackHoleCluster:
       type: STATIC
-    outbound|7070||api.shop.svc.cluster.local:
-      alt_stat_name: outbound|7070||api.shop.svc.cluster.local;
-      circuit_breakers: *4a0e69
-      common_lb_config:
-        healthy_panic_threshold: {}
-      connect_timeout: 10s
-      eds_cluster_config:
-        eds_config:
-          ads: {}
-          initial_fetch_timeout: 0s
-      lb_policy: LEAST_REQUEST
-      transport_socket_matches:
-      - match:
-          tlsMode: istio
-        name: tlsMode-istio
-        transport_socket: *c05981
-      type: EDS
-      typed_extension_protocol_options: *d9cf21
-    outbound|7070||other.shop.svc.cluster.local:
-      alt_stat_name: outbound|7070||other.shop.svc.cluster.local;
-      circuit_breakers: *4a0e69
-      common_lb_config:
-        healthy_panic_threshold: {}
-      connect_timeout: 10s
-      eds_cluster_config:
-        eds_config:
-          ads: {}
-          initial_fetch_timeout: 0s
-      lb_policy: LEAST_REQUEST
-      transport_socket_matches:
-      - match:
-          tlsMode: istio
-        name: tlsMode-istio
-        transport_socket:
-          name: tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
-            common_tls_context:
-              alpn_protocols:
-              - istio-http/1.1
-              - istio
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            sni: outbound_.7070_._.other.shop.svc.cluster.local
-      type: EDS
-  endpoints:
-    outbound|7070||api.shop.svc.cluster.local:
-      endpoints:
-      - lb_endpoints:
-        - endpoint:
-            address:
-              socket_address:
-                address: 10.0.0.1
-                port_value: 7070
-        load_balancing_weight: 1
-        locality:
-          sub_zone: /mtls
-        metadata:
-          filter_metadata:
-            envoy.transport_socket_match:
-              tlsMode: istio
-    outbound|7070||other.shop.svc.cluster.local: {}
+    outbound|7070||api.shop.svc.cluster.local: *acb095
+    outbound|7070||other.shop.svc.cluster.local: *9438cd
+  endpoints: *bf7178

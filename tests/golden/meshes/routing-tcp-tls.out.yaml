@@ -175,7 +175,7 @@ web.shop:
             stream_idle_timeout: 0s
             upgrade_configs:
             - upgrade_type: websocket
-        transport_socket:
+        transport_socket: &940f64
           name: envoy.transport_sockets.tls
           typed_config:
             '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
@@ -256,20 +256,11 @@ web.shop:
             max_early_data_bytes: 0
             stat_prefix: InboundPassthroughCluster
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket: &c75ce4
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - filter_chain_match:
           transport_protocol: tls
         filters: *68e2cf
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       listener_filters:
       - name: envoy.filters.listener.original_dst
         typed_config:
@@ -377,9 +368,11 @@ web.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: &ba734e
+      typed_extension_protocol_options: &fb1f4c
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 300s
           use_downstream_protocol_config:
             http2_protocol_options: {}
             http_protocol_options: {}
@@ -393,16 +386,22 @@ web.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *ba734e
+      typed_extension_protocol_options: *fb1f4c
     outbound|443||eu.pay.example:
       alt_stat_name: outbound|443||eu.pay.example;
       circuit_breakers: *4a0e69
-      cluster_type: &e536b0
+      cluster_type: &336965
         name: envoy.cluster.dns
         typed_config:
           '@type': envoy.extensions.clusters.dns.v3.DnsCluster
+          dns_jitter: 0.100s
           dns_lookup_family: V4_ONLY
           respect_dns_ttl: true
+          typed_dns_resolver_config:
+            name: envoy.network.dns_resolver.cares
+            typed_config:
+              '@type': envoy.extensions.network.dns_resolver.cares.v3.CaresDnsResolverConfig
+              udp_max_queries: 100
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
@@ -421,7 +420,7 @@ web.shop:
     outbound|443||pay.example:
       alt_stat_name: outbound|443||pay.example;
       circuit_breakers: *4a0e69
-      cluster_type: *e536b0
+      cluster_type: *336965
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s

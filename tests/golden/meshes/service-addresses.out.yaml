@@ -75,7 +75,7 @@ old.shop:
           '@type': envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
       listener_filters_timeout: 0s
       traffic_direction: OUTBOUND
-    virtualInbound: &fb3f65
+    virtualInbound: &7d1160
       address:
         socket_address:
           address: 0.0.0.0
@@ -181,7 +181,7 @@ old.shop:
             stream_idle_timeout: 0s
             upgrade_configs:
             - upgrade_type: websocket
-        transport_socket:
+        transport_socket: &940f64
           name: envoy.transport_sockets.tls
           typed_config:
             '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
@@ -189,7 +189,7 @@ old.shop:
               alpn_protocols:
               - h2
               - http/1.1
-              combined_validation_context: &25a851
+              combined_validation_context:
                 default_validation_context:
                   match_typed_subject_alt_names:
                   - matcher:
@@ -204,7 +204,7 @@ old.shop:
                       - envoy_grpc:
                           cluster_name: sds-grpc
                     initial_fetch_timeout: 0s
-              tls_certificate_sds_secret_configs: &f71ba6
+              tls_certificate_sds_secret_configs:
               - name: default
                 sds_config: *a2d257
               tls_params:
@@ -269,16 +269,7 @@ old.shop:
             max_early_data_bytes: 0
             stat_prefix: InboundPassthroughCluster
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket:
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - filter_chain_match:
           application_protocols:
           - http/1.1
@@ -461,7 +452,7 @@ old.shop:
           route:
             cluster: PassthroughCluster
             timeout: 0s
-  clusters: &f06e8b
+  clusters: &8c9be8
     BlackHoleCluster:
       type: STATIC
     InboundPassthroughCluster:
@@ -475,9 +466,11 @@ old.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: &ba734e
+      typed_extension_protocol_options: &fb1f4c
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 300s
           use_downstream_protocol_config:
             http2_protocol_options: {}
             http_protocol_options: {}
@@ -491,16 +484,22 @@ old.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *ba734e
+      typed_extension_protocol_options: *fb1f4c
     outbound|5432||one.example:
       alt_stat_name: outbound|5432||one.example;
       circuit_breakers: *4a0e69
-      cluster_type: &e536b0
+      cluster_type: &336965
         name: envoy.cluster.dns
         typed_config:
           '@type': envoy.extensions.clusters.dns.v3.DnsCluster
+          dns_jitter: 0.100s
           dns_lookup_family: V4_ONLY
           respect_dns_ttl: true
+          typed_dns_resolver_config:
+            name: envoy.network.dns_resolver.cares
+            typed_config:
+              '@type': envoy.extensions.network.dns_resolver.cares.v3.CaresDnsResolverConfig
+              udp_max_queries: 100
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
@@ -519,7 +518,7 @@ old.shop:
     outbound|5432||two.example:
       alt_stat_name: outbound|5432||two.example;
       circuit_breakers: *4a0e69
-      cluster_type: *e536b0
+      cluster_type: *336965
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
@@ -578,11 +577,11 @@ web.shop:
             stat_prefix: outbound|5432||one.example
       stat_prefix: outbound_services
       traffic_direction: OUTBOUND
-    virtualInbound: *fb3f65
+    virtualInbound: *7d1160
     virtualOutbound: *78c1ec
   filters: *a5eb17
   routes: *f56a12
-  clusters: *f06e8b
+  clusters: *8c9be8
   names:
     table:
       one.example:

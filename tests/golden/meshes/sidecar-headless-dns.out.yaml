@@ -188,7 +188,7 @@ web.shop:
             stream_idle_timeout: 0s
             upgrade_configs:
             - upgrade_type: websocket
-        transport_socket:
+        transport_socket: &940f64
           name: envoy.transport_sockets.tls
           typed_config:
             '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
@@ -196,7 +196,7 @@ web.shop:
               alpn_protocols:
               - h2
               - http/1.1
-              combined_validation_context: &25a851
+              combined_validation_context:
                 default_validation_context:
                   match_typed_subject_alt_names:
                   - matcher:
@@ -269,20 +269,11 @@ web.shop:
             max_early_data_bytes: 0
             stat_prefix: InboundPassthroughCluster
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket: &c75ce4
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - filter_chain_match:
           transport_protocol: tls
         filters: *68e2cf
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       listener_filters:
       - name: envoy.filters.listener.original_dst
         typed_config:
@@ -439,9 +430,11 @@ web.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: &ba734e
+      typed_extension_protocol_options: &fb1f4c
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 300s
           use_downstream_protocol_config:
             http2_protocol_options: {}
             http_protocol_options: {}
@@ -455,7 +448,7 @@ web.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *ba734e
+      typed_extension_protocol_options: *fb1f4c
     outbound|5432||db.shop.svc.cluster.local:
       alt_stat_name: outbound|5432||db.shop.svc.cluster.local;
       circuit_breakers: *4a0e69

@@ -183,7 +183,7 @@ api.shop:
               alpn_protocols:
               - h2
               - http/1.1
-              combined_validation_context: &25a851
+              combined_validation_context:
                 default_validation_context:
                   match_typed_subject_alt_names:
                   - matcher:
@@ -204,7 +204,7 @@ api.shop:
               tls_params:
                 tls_maximum_protocol_version: TLSv1_3
             require_client_certificate: true
-      - &0c7d47
+      - &05b5c4
         filter_chain_match:
           application_protocols:
           - istio
@@ -264,16 +264,7 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: InboundPassthroughCluster
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket:
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - &333db0
         filter_chain_match:
           application_protocols:
@@ -525,7 +516,7 @@ api.shop:
   clusters:
     BlackHoleCluster:
       type: STATIC
-    InboundPassthroughCluster: &3cd3b0
+    InboundPassthroughCluster: &2aed3e
       alt_stat_name: InboundPassthroughCluster;
       circuit_breakers: &4a0e69
         thresholds:
@@ -536,9 +527,11 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: &ba734e
+      typed_extension_protocol_options: &fb1f4c
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 300s
           use_downstream_protocol_config:
             http2_protocol_options: {}
             http_protocol_options: {}
@@ -546,13 +539,13 @@ api.shop:
         source_address:
           address: 127.0.0.6
           port_value: 0
-    PassthroughCluster: &397100
+    PassthroughCluster: &e7a813
       alt_stat_name: PassthroughCluster;
       circuit_breakers: *4a0e69
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *ba734e
+      typed_extension_protocol_options: *fb1f4c
     inbound|8080||:
       alt_stat_name: inbound|8080||;
       circuit_breakers: *4a0e69
@@ -630,7 +623,7 @@ web.shop:
       filter_chains:
       - *36dfdb
       - *ae7e7b
-      - *0c7d47
+      - *05b5c4
       - *333db0
       - *378f93
       - *c257ba
@@ -643,7 +636,7 @@ web.shop:
   clusters:
     BlackHoleCluster:
       type: STATIC
-    InboundPassthroughCluster: *3cd3b0
-    PassthroughCluster: *397100
+    InboundPassthroughCluster: *2aed3e
+    PassthroughCluster: *e7a813
     outbound|80||api.shop.svc.cluster.local: *436c3b
   endpoints: *c57c3a

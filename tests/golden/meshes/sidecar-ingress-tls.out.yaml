@@ -107,7 +107,7 @@ api.shop:
             stream_idle_timeout: 0s
             upgrade_configs:
             - upgrade_type: websocket
-        transport_socket:
+        transport_socket: &940f64
           name: envoy.transport_sockets.tls
           typed_config:
             '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
@@ -115,7 +115,7 @@ api.shop:
               alpn_protocols:
               - h2
               - http/1.1
-              combined_validation_context: &25a851
+              combined_validation_context:
                 default_validation_context:
                   match_typed_subject_alt_names:
                   - matcher:
@@ -130,7 +130,7 @@ api.shop:
                       - envoy_grpc:
                           cluster_name: sds-grpc
                     initial_fetch_timeout: 0s
-              tls_certificate_sds_secret_configs: &f71ba6
+              tls_certificate_sds_secret_configs:
               - name: default
                 sds_config: *a2d257
               tls_params:
@@ -196,20 +196,11 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: InboundPassthroughCluster
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket: &c75ce4
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - filter_chain_match:
           transport_protocol: tls
         filters: *68e2cf
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       - filter_chain_match:
           destination_port: 8443
           transport_protocol: tls
@@ -316,12 +307,12 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: inbound|9443||
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       - filter_chain_match:
           destination_port: 9443
           transport_protocol: tls
         filters: *a0f8c2
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       listener_filters:
       - name: envoy.filters.listener.original_dst
         typed_config:
@@ -449,9 +440,11 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: &ba734e
+      typed_extension_protocol_options: &fb1f4c
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 300s
           use_downstream_protocol_config:
             http2_protocol_options: {}
             http_protocol_options: {}
@@ -465,7 +458,7 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *ba734e
+      typed_extension_protocol_options: *fb1f4c
     inbound|8443||:
       alt_stat_name: inbound|8443||;
       circuit_breakers: *4a0e69

@@ -286,7 +286,7 @@ api.shop:
               alpn_protocols:
               - h2
               - http/1.1
-              combined_validation_context: &25a851
+              combined_validation_context:
                 default_validation_context:
                   match_typed_subject_alt_names:
                   - matcher:
@@ -367,20 +367,11 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: InboundPassthroughCluster
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket: &c75ce4
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - filter_chain_match:
           transport_protocol: tls
         filters: *68e2cf
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       - filter_chain_match:
           application_protocols:
           - istio-http/1.0
@@ -438,7 +429,7 @@ api.shop:
           - istio
           destination_port: 81
           transport_protocol: tls
-        filters: &4b2c20
+        filters: &7548b6
         - name: envoy.filters.network.http_connection_manager
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -460,9 +451,6 @@ api.shop:
                   name: default
                   route:
                     cluster: inbound|81||
-                    retry_policy:
-                      num_retries: 2
-                      retry_on: reset-before-request
                     timeout: 0s
             server_name: istio-envoy
             set_current_client_cert_details:
@@ -477,7 +465,7 @@ api.shop:
       - filter_chain_match:
           destination_port: 81
           transport_protocol: tls
-        filters: *4b2c20
+        filters: *7548b6
         transport_socket: *940f64
       - filter_chain_match:
           application_protocols:
@@ -503,12 +491,12 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: inbound|82||
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       - filter_chain_match:
           destination_port: 82
           transport_protocol: tls
         filters: *956f57
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       - filter_chain_match:
           application_protocols:
           - istio-http/1.0
@@ -533,12 +521,12 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: inbound|83||
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       - filter_chain_match:
           destination_port: 83
           transport_protocol: tls
         filters: *40a4d7
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       - filter_chain_match:
           application_protocols:
           - istio-http/1.0
@@ -603,12 +591,12 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: inbound|84||
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       - filter_chain_match:
           destination_port: 84
           transport_protocol: tls
         filters: *06233f
-        transport_socket: *c75ce4
+        transport_socket: *940f64
       listener_filters:
       - name: envoy.filters.listener.original_dst
         typed_config:
@@ -800,9 +788,11 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: &ba734e
+      typed_extension_protocol_options: &fb1f4c
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 300s
           use_downstream_protocol_config:
             http2_protocol_options: {}
             http_protocol_options: {}
@@ -816,7 +806,7 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *ba734e
+      typed_extension_protocol_options: *fb1f4c
     inbound|80||:
       alt_stat_name: inbound|80||;
       circuit_breakers: *4a0e69
@@ -888,7 +878,12 @@ api.shop:
           meshpass.inbound:
             service: api.shop.svc.cluster.local
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *ba734e
+      typed_extension_protocol_options: &ba734e
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          use_downstream_protocol_config:
+            http2_protocol_options: {}
+            http_protocol_options: {}
       upstream_bind_config:
         source_address:
           address: 127.0.0.6

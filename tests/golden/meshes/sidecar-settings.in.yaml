@@ -24,7 +24,7 @@ proxies:
 apiVersion: v1
 kind: Service
 metadata: {name: api, namespace: shop}
-spec: {clusterIP: 10.96.0.1, selector: {app: api}, ports: [{name: http, port: 80}]}
+spec: {clusterIPs: [10.96.0.1], selector: {app: api}, ports: [{name: http, port: 80}]}
 ---
 apiVersion: networking.istio.io/v1
 kind: WorkloadEntry

@@ -225,7 +225,7 @@ api.shop:
               alpn_protocols:
               - h2
               - http/1.1
-              combined_validation_context: &25a851
+              combined_validation_context:
                 default_validation_context:
                   match_typed_subject_alt_names:
                   - matcher:
@@ -306,16 +306,7 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: InboundPassthroughCluster
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket:
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - filter_chain_match:
           application_protocols:
           - http/1.1
@@ -546,11 +537,7 @@ api.shop:
         - api
         - api.shop
         - api.shop.svc
-        - '*.api.shop.svc.cluster.local'
-        - '*.api.shop.svc.cluster.local.'
-        - '*.api'
-        - '*.api.shop'
-        - '*.api.shop.svc'
+        - 10.96.0.1
         routes:
         - match:
             prefix: /
@@ -609,9 +596,11 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: &28003a
+      typed_extension_protocol_options: &d3b020
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 300s
           use_downstream_protocol_config:
             http2_protocol_options: {}
             http_protocol_options: *e869c3
@@ -629,7 +618,7 @@ api.shop:
       connect_timeout: 10s
       lb_policy: CLUSTER_PROVIDED
       type: ORIGINAL_DST
-      typed_extension_protocol_options: *28003a
+      typed_extension_protocol_options: *d3b020
       upstream_connection_options:
         tcp_keepalive:
           keepalive_probes: 3
@@ -656,13 +645,19 @@ api.shop:
     outbound|5432||old.example:
       alt_stat_name: outbound|5432||old.example;
       circuit_breakers: *4a0e69
-      cluster_type: &9f059c
+      cluster_type: &58fa2b
         name: envoy.cluster.dns
         typed_config:
           '@type': envoy.extensions.clusters.dns.v3.DnsCluster
+          dns_jitter: 0.100s
           dns_lookup_family: V4_ONLY
           dns_refresh_rate: 30s
           respect_dns_ttl: true
+          typed_dns_resolver_config:
+            name: envoy.network.dns_resolver.cares
+            typed_config:
+              '@type': envoy.extensions.network.dns_resolver.cares.v3.CaresDnsResolverConfig
+              udp_max_queries: 100
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
@@ -688,35 +683,43 @@ api.shop:
         tcp_keepalive:
           keepalive_probes: 3
           keepalive_time: 20
-    outbound|80||api.shop.svc.cluster.local:
+    outbound|80||api.shop.svc.cluster.local: &af9b04
       alt_stat_name: outbound|80||api.shop.svc.cluster.local;
       circuit_breakers: *4a0e69
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
-      lb_policy: CLUSTER_PROVIDED
-      transport_socket: &a6fe08
-        name: tls
-        typed_config:
-          '@type': envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
-          common_tls_context:
-            alpn_protocols:
-            - istio-h2
-            - istio
-            - h2
-            combined_validation_context:
-              default_validation_context:
-                match_typed_subject_alt_names:
-                - matcher:
-                    exact: spiffe://cluster.local/ns/shop/sa/api
-                  san_type: URI
-              validation_context_sds_secret_config: *8a62bb
-            tls_certificate_sds_secret_configs: *f71ba6
-            tls_params:
-              tls_maximum_protocol_version: TLSv1_3
-          sni: outbound_.80_._.api.shop.svc.cluster.local
-      type: ORIGINAL_DST
-      typed_extension_protocol_options: &d9cf21
+      eds_cluster_config:
+        eds_config:
+          ads: {}
+          initial_fetch_timeout: 0s
+      lb_policy: LEAST_REQUEST
+      transport_socket_matches:
+      - match:
+          tlsMode: istio
+        name: tlsMode-istio
+        transport_socket:
+          name: tls
+          typed_config:
+            '@type': envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+            common_tls_context:
+              alpn_protocols:
+              - istio-h2
+              - istio
+              - h2
+              combined_validation_context:
+                default_validation_context:
+                  match_typed_subject_alt_names:
+                  - matcher:
+                      exact: spiffe://cluster.local/ns/shop/sa/api
+                    san_type: URI
+                validation_context_sds_secret_config: *8a62bb
+              tls_certificate_sds_secret_configs: *f71ba6
+              tls_params:
+                tls_maximum_protocol_version: TLSv1_3
+            sni: outbound_.80_._.api.shop.svc.cluster.local
+      type: EDS
+      typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           '@type': envoy.extensions.upstreams.http.v3.HttpProtocolOptions
           explicit_http_config:
@@ -728,7 +731,7 @@ api.shop:
     outbound|80||old.example:
       alt_stat_name: outbound|80||old.example;
       circuit_breakers: *4a0e69
-      cluster_type: *9f059c
+      cluster_type: *58fa2b
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
@@ -749,6 +752,22 @@ api.shop:
         tcp_keepalive:
           keepalive_probes: 3
           keepalive_time: 20
+  endpoints: &5a30e8
+    outbound|80||api.shop.svc.cluster.local:
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.1
+                port_value: 80
+        load_balancing_weight: 1
+        locality:
+          sub_zone: /mtls
+        metadata:
+          filter_metadata:
+            envoy.transport_socket_match:
+              tlsMode: istio
 edge.shop:
   listeners:
     0.0.0.0_8080:
@@ -868,7 +887,7 @@ edge.shop:
     outbound|5432||old.example:
       alt_stat_name: outbound|5432||old.example;
       circuit_breakers: *4a0e69
-      cluster_type: *9f059c
+      cluster_type: *58fa2b
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
@@ -885,32 +904,11 @@ edge.shop:
         tcp_keepalive:
           keepalive_probes: 3
           keepalive_time: 20
-    outbound|80||api.shop.svc.cluster.local:
-      alt_stat_name: outbound|80||api.shop.svc.cluster.local;
-      circuit_breakers: *4a0e69
-      common_lb_config:
-        healthy_panic_threshold: {}
-      connect_timeout: 10s
-      eds_cluster_config:
-        eds_config:
-          ads: {}
-          initial_fetch_timeout: 0s
-      lb_policy: LEAST_REQUEST
-      transport_socket_matches:
-      - match:
-          tlsMode: istio
-        name: tlsMode-istio
-        transport_socket: *a6fe08
-      type: EDS
-      typed_extension_protocol_options: *d9cf21
-      upstream_connection_options:
-        tcp_keepalive:
-          keepalive_probes: 3
-          keepalive_time: 10
+    outbound|80||api.shop.svc.cluster.local: *af9b04
     outbound|80||old.example:
       alt_stat_name: outbound|80||old.example;
       circuit_breakers: *4a0e69
-      cluster_type: *9f059c
+      cluster_type: *58fa2b
       common_lb_config:
         healthy_panic_threshold: {}
       connect_timeout: 10s
@@ -921,19 +919,4 @@ edge.shop:
         tcp_keepalive:
           keepalive_probes: 3
           keepalive_time: 20
-  endpoints:
-    outbound|80||api.shop.svc.cluster.local:
-      endpoints:
-      - lb_endpoints:
-        - endpoint:
-            address:
-              socket_address:
-                address: 10.0.0.1
-                port_value: 80
-        load_balancing_weight: 1
-        locality:
-          sub_zone: /mtls
-        metadata:
-          filter_metadata:
-            envoy.transport_socket_match:
-              tlsMode: istio
+  endpoints: *5a30e8

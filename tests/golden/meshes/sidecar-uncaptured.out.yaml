@@ -100,7 +100,7 @@ api.shop:
             stream_idle_timeout: 0s
             upgrade_configs:
             - upgrade_type: websocket
-        transport_socket:
+        transport_socket: &940f64
           name: envoy.transport_sockets.tls
           typed_config:
             '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
@@ -108,7 +108,7 @@ api.shop:
               alpn_protocols:
               - h2
               - http/1.1
-              combined_validation_context: &25a851
+              combined_validation_context:
                 default_validation_context:
                   match_typed_subject_alt_names:
                   - matcher:
@@ -227,16 +227,7 @@ api.shop:
             max_early_data_bytes: 0
             stat_prefix: inbound|9090||
             upstream_connect_mode: ON_DOWNSTREAM_TLS_HANDSHAKE
-        transport_socket:
-          name: envoy.transport_sockets.tls
-          typed_config:
-            '@type': envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
-            common_tls_context:
-              combined_validation_context: *25a851
-              tls_certificate_sds_secret_configs: *f71ba6
-              tls_params:
-                tls_maximum_protocol_version: TLSv1_3
-            require_client_certificate: true
+        transport_socket: *940f64
       - filter_chain_match:
           transport_protocol: raw_buffer
         filters: &f17667

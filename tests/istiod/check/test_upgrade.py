@@ -85,6 +85,18 @@ def test_a_gateways_route_to_a_port_with_no_protocol_is_named():
     assert said("", policy("old", connectionPool={"http": {"useClientProtocol": True}})) == []
 
 
+def test_limits_that_will_bind_a_server_are_named():
+    def said(pool, **spec):
+        fields = {"host": "api.mesh", "trafficPolicy": {"connectionPool": pool}}
+        rule = manifest("DestinationRule", "api", **fields)
+        found = under("0.1.0", entry("api", endpoint(80), **spec), rule)
+        return [line for line in found if "each server's sidecar" in line]
+
+    assert_says(said({"tcp": {"maxConnections": 5}}), ("warning", "DestinationRule shop/api"))
+    assert said({"tcp": {"maxConnections": 5}}, location="MESH_EXTERNAL") == []
+    assert said({"http": {"idleTimeout": "5s"}}) == []
+
+
 def test_grpc_web_ports_are_named():
     native = core("Service", "rpc", "shop", spec={"ports": [{"name": "grpc-web-a", "port": 70}]})
     declared = entry("old", endpoint(80), protocol="GRPC-Web")

@@ -1,17 +1,21 @@
 """Decides which ports a proxy serves for its application, and to whom."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.sidecar import ports as proxy_ports
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
+from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader
 from meshpass_istiod.config.sidecar import Ingress, Sidecar
+from meshpass_istiod.ir.clusters import PASSTHROUGH_POOL, LocalSettings
 from meshpass_istiod.ir.listeners import OTHER_PORTS, WILDCARDS, InboundOptions, Mtls, ServedPort
 from meshpass_istiod.model.services import InboundPort, Workload
 from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.sidecar_scope import SidecarScope
 from meshpass_istiod.xds.generators.clusters.local import (
     application_cluster,
     original_destination_cluster,
@@ -43,8 +47,15 @@ class Inbound(NamedTuple):
     protocols: set[Protocol]  # of the ports that a service or a Sidecar names
 
 
-def inbound_resources(host: InboundWorkload, sidecar: Sidecar, rules: Rules) -> Inbound:
-    builder = _InboundBuilder(host, rules)
+def inbound_resources(host: InboundWorkload, sidecar: Sidecar, scope: SidecarScope) -> Inbound:
+    # A rule that selects workloads is for their own calls alone.
+    rules, anyone = scope.rules.destination_rules, scope.scope_key._replace(labels=())
+    policies = {
+        port.number: rules.policy_for(anyone, service, port.service_port)
+        for port in host.ports
+        if (service := scope.services.get(port.service))
+    }
+    builder = _InboundBuilder(host, scope.rules, policies)
     for ingress in sidecar.ingress:
         builder.add_ingress(ingress)
     if host.captured:
@@ -57,11 +68,14 @@ def inbound_resources(host: InboundWorkload, sidecar: Sidecar, rules: Rules) -> 
 class _InboundBuilder:
     """Collects a sidecar's inbound listeners and clusters, one port at a time."""
 
-    def __init__(self, host: InboundWorkload, rules: Rules) -> None:
+    def __init__(
+        self, host: InboundWorkload, rules: Rules, policies: Mapping[int, TrafficPolicy]
+    ) -> None:
         self.inbound = Inbound([], [], [], set())
         self._host = host
         self._security = rules.security
-        self._keepalive = rules.mesh.tcp_keepalive
+        self._defaults = LocalSettings(rules.mesh.connect_timeout, rules.mesh.tcp_keepalive)
+        self._policies = policies
         self._tls_defaults = rules.mesh.tls_defaults
         self._ip_versions = tuple(sorted(set(map(_ip_version, host.addresses))))
         self._options = InboundOptions(
@@ -149,11 +163,20 @@ class _InboundBuilder:
         alike = (address for address in own if _ip_version(address) == version)
         return Address(next(alike, own[0]), application.port)
 
+    def _settings(self, port: ServedPort) -> LocalSettings:
+        """A DestinationRule's connection pool also binds the server's proxy."""
+        if port.cluster == _PASSTHROUGH_CLUSTER:
+            return self._defaults._replace(pool=PASSTHROUGH_POOL)
+        if (policy := self._policies.get(port.number)) is None:
+            return self._defaults
+        pool = policy.connection_pool or self._defaults.pool
+        return self._defaults._replace(pool=pool, retry_budget=policy.retry_budget)
+
     def _pass_on(self, port: ServedPort) -> None:
         service = self._services.get(port.number, "")
         self.inbound.clusters.append(
             original_destination_cluster(
-                port.cluster, port.protocol, self._ip_versions, service, self._keepalive
+                port.cluster, port.protocol, self._ip_versions, service, self._settings(port)
             )
         )
 
@@ -166,7 +189,12 @@ class _InboundBuilder:
         service = self._services.get(port.number, "")
         self.inbound.clusters.append(
             application_cluster(
-                port.cluster, application, port.protocol, evades_capture, service, self._keepalive
+                port.cluster,
+                application,
+                port.protocol,
+                evades_capture,
+                service,
+                self._settings(port),
             )
         )
 

@@ -9,6 +9,7 @@ from meshpass._internal.sidecar import ports as proxy_ports
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
+from meshpass_istiod.ir.clusters import LocalSettings
 from meshpass_istiod.ir.listeners import ChainMatch, OutboundPort, TcpUpstream
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.outbound.listen_addresses import (
@@ -43,7 +44,8 @@ class OutboundListeners:
 
     def __init__(self, scope: SidecarScope) -> None:
         self._scope = scope
-        passthrough = passthrough_cluster(scope.rules.mesh.tcp_keepalive)
+        mesh = scope.rules.mesh
+        passthrough = passthrough_cluster(LocalSettings(mesh.connect_timeout, mesh.tcp_keepalive))
         self._unknown = passthrough if scope.passes_unknown else BLACK_HOLE
         self._imported = [_Imported.of(item) for item in scope.imports]
         self._ports: dict[int, PortListeners | None] = dict.fromkeys(

@@ -6,6 +6,7 @@ import ssl
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -28,6 +29,7 @@ class Mesh:
         self.tcp_ports = {name: free_port() for name in ("unnamed", "to-simple", "to-misnamed")}
         self.apps = {name: world.application(name) for name in PLACES}
         self.behind_proxy, self.ingress = world.application("api"), free_port()
+        self.limited_port, self.limited_ingress, self.tcp_ingress = (free_port() for _ in range(3))
         self.files = world.new_folder("certificates")
         self.raw = world.keep(socket.create_server(("127.0.0.1", 0)))
         self.handshakes = []  # the server name of each
@@ -109,6 +111,9 @@ class Mesh:
         proxied = [endpoint(self.ingress, serviceAccount="api")]
         on_port = [{"port": {"number": self.port}, "tls": {"mode": "ISTIO_MUTUAL"}}]
         yield from self._service("automatic", proxied)
+        limited = [endpoint(self.limited_ingress, serviceAccount="api")]
+        one_at_a_time = {"connectionPool": {"http": {"http2MaxRequests": 1}}}
+        yield from self._service("limited", limited, one_at_a_time, port=self.limited_port)
         yield from self._service("mixed", [*proxied, endpoint(self.apps["a"].port)])
         labelled = [endpoint(self.ingress, labels={"security.istio.io/tlsMode": "istio"})]
         for domain in ("old", "foreign"):
@@ -175,8 +180,15 @@ class Mesh:
             manifests.egress(self.port),
             *(manifests.egress(port, "TCP") for port in (self.tcp_port, *self.tcp_ports.values())),
         ]
-        ingress = [manifests.ingress(self.ingress, self.behind_proxy.port)]
-        return manifests.sidecar("web", egress=egress), manifests.sidecar("api", ingress=ingress)
+        ingress = [
+            manifests.ingress(self.ingress, self.behind_proxy.port),
+            manifests.ingress(self.limited_ingress, self.behind_proxy.port),
+            manifests.ingress(self.tcp_ingress, self.behind_proxy.port, "TCP"),
+        ]
+        server = manifests.sidecar(
+            "api", ingress=ingress, egress=[manifests.egress(self.limited_port)]
+        )
+        return manifests.sidecar("web", egress=egress), server
 
     def _tls_servers(self):
         authority = pki.Authority()
@@ -276,7 +288,11 @@ def test_a_failing_endpoint_is_ejected(mesh):
     assert "b" not in mesh.answers("ejects", 40)
 
 
-def test_a_request_past_the_pools_limit_is_refused(mesh):
+@pytest.mark.parametrize("side", ["caller", "server"])
+def test_a_request_past_the_pools_limit_is_refused(mesh, side):
+    call = (
+        partial(mesh.call, "narrow") if side == "caller" else partial(fetch, mesh.limited_ingress)
+    )
     arrived, released = threading.Event(), threading.Event()
 
     def hold(_):
@@ -284,11 +300,11 @@ def test_a_request_past_the_pools_limit_is_refused(mesh):
         released.wait(20)
         return 200, b"", {}
 
-    mesh.apps["a"].routes["/hold"] = hold
+    mesh.apps["a"].routes["/hold"] = mesh.behind_proxy.routes["/hold"] = hold
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(mesh.call, "narrow", "/hold")
+        first = pool.submit(call, "/hold")
         assert arrived.wait(20)
-        second = mesh.call("narrow")
+        second = call()
         released.set()
 
     assert (first.result().status, second.status) == (200, 503)
@@ -324,6 +340,16 @@ def is_mutual(reply):
 )
 def test_mutual_tls_is_automatic_unless_a_rule_says_otherwise(mesh, name, expected):
     assert is_mutual(mesh.call(name)) is expected
+
+
+def test_a_tcp_ports_sidecar_agrees_to_http2(mesh):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.load_verify_locations(cadata=mesh.istiod.root_pem.decode())
+    context.set_alpn_protocols(["istio", "h2"])
+
+    with context.wrap_socket(socket.create_connection(("127.0.0.1", mesh.tcp_ingress), 20)) as peer:
+        assert peer.selected_alpn_protocol() == "h2"
 
 
 def test_a_server_is_accepted_under_a_trust_domain_alias(mesh):

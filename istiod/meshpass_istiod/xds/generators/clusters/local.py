@@ -5,11 +5,18 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
-from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
-from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER, PASSTHROUGH_CLUSTER
-from meshpass_istiod.xds.generators.clusters.outbound import DEFAULTS, http_options
-from meshpass_istiod.xds.generators.clusters.traffic_policy import connection_options
-from meshpass_istiod.xds.generators.fragments import Fields, socket_address
+from meshpass_istiod.ir.clusters import (
+    BLACK_HOLE_CLUSTER,
+    PASSTHROUGH_CLUSTER,
+    PASSTHROUGH_POOL,
+    LocalSettings,
+)
+from meshpass_istiod.xds.generators.clusters.outbound import http_options
+from meshpass_istiod.xds.generators.clusters.traffic_policy import (
+    circuit_breakers,
+    connection_options,
+)
+from meshpass_istiod.xds.generators.fragments import Fields, duration, socket_address
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.request_metrics import serving
 
@@ -23,8 +30,8 @@ def application_cluster(
     application: Address | str,
     protocol: Protocol,
     evades_capture: tuple[int, ...],
-    service: str = "",
-    keepalive: TcpKeepalive | None = None,
+    service: str,
+    settings: LocalSettings,
 ) -> Resource:
     """Builds a cluster for a fixed address or Unix socket. `evades_capture` holds IP versions."""
     if isinstance(application, Address):
@@ -35,17 +42,13 @@ def application_cluster(
         name=name,
         alt_stat_name=f"{name};",
         metadata=serving(service),
-        **DEFAULTS,
+        **_connections(protocol, settings, is_tcp=isinstance(application, Address)),
         **_source(evades_capture),
-        upstream_connection_options=connection_options(keepalive)
-        if isinstance(application, Address)
-        else None,
         type="STATIC",
         load_assignment={
             "cluster_name": name,
             "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}],
         },
-        typed_extension_protocol_options=http_options(protocol),
     )
     return Resource(name, cluster)
 
@@ -55,22 +58,32 @@ def original_destination_cluster(
     name: str,
     protocol: Protocol,
     evades_capture: tuple[int, ...],
-    service: str = "",
-    keepalive: TcpKeepalive | None = None,
+    service: str,
+    settings: LocalSettings,
 ) -> Resource:
     """Builds a cluster that connects to wherever a captured connection was going."""
     cluster = Cluster(
         name=name,
         alt_stat_name=f"{name};",
         metadata=serving(service),
-        **DEFAULTS,
+        **_connections(protocol, settings),
         **_source(evades_capture),
-        upstream_connection_options=connection_options(keepalive),
         type="ORIGINAL_DST",
         lb_policy="CLUSTER_PROVIDED",
-        typed_extension_protocol_options=http_options(protocol),
     )
     return Resource(name, cluster)
+
+
+def _connections(protocol: Protocol, settings: LocalSettings, *, is_tcp: bool = True) -> Fields:
+    pool = settings.pool
+    keepalive = connection_options(settings.keepalive, pool.tcp.tcp_keepalive)
+    spoken = Protocol.SNIFFED if pool.http.use_client_protocol else protocol
+    return {
+        "connect_timeout": duration(pool.tcp.connect_timeout or settings.connect_timeout),
+        "circuit_breakers": circuit_breakers(pool, settings.retry_budget),
+        "upstream_connection_options": keepalive if is_tcp else None,
+        "typed_extension_protocol_options": http_options(spoken, pool),
+    }
 
 
 def _source(ip_versions: tuple[int, ...]) -> Fields:
@@ -83,8 +96,9 @@ def _source(ip_versions: tuple[int, ...]) -> Fields:
     return {"upstream_bind_config": {"source_address": first, "extra_source_addresses": extra}}
 
 
-def passthrough_cluster(keepalive: TcpKeepalive | None) -> Resource:
-    return original_destination_cluster(PASSTHROUGH_CLUSTER, Protocol.SNIFFED, (), "", keepalive)
+def passthrough_cluster(settings: LocalSettings) -> Resource:
+    settings = settings._replace(pool=PASSTHROUGH_POOL)
+    return original_destination_cluster(PASSTHROUGH_CLUSTER, Protocol.SNIFFED, (), "", settings)
 
 
 BLACK_HOLE = Resource(BLACK_HOLE_CLUSTER, Cluster(name=BLACK_HOLE_CLUSTER, type="STATIC"))

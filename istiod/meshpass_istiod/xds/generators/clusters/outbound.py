@@ -4,6 +4,9 @@ from functools import lru_cache
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.extensions.clusters.dns.v3.dns_cluster_pb2 import DnsCluster
+from envoy.extensions.network.dns_resolver.cares.v3.cares_dns_resolver_pb2 import (
+    CaresDnsResolverConfig,
+)
 from envoy.extensions.transport_sockets.proxy_protocol.v3.upstream_proxy_protocol_pb2 import (
     ProxyProtocolUpstreamTransport,
 )
@@ -28,15 +31,15 @@ from meshpass_istiod.xds.generators.tls import contexts as tls
 from meshpass_istiod.xds.generators.tls.server_identities import without_revoked
 
 _NO_LIMITS = ConnectionPool()
-DEFAULTS: Fields = {
-    "connect_timeout": {"seconds": 10},
-    "circuit_breakers": traffic_policy.circuit_breakers(_NO_LIMITS),
-}
 _MESH_ALPN = {
     Protocol.HTTP: (tls.MESH_HTTP1_ALPN, tls.MESH_ALPN),
     Protocol.HTTP2: (tls.MESH_HTTP2_ALPN, tls.MESH_ALPN, "h2"),
 }
 _DNS_FAMILIES: dict[tuple[int, ...], str] = {(4,): "V4_ONLY", (6,): "V6_ONLY"}
+# A UDP socket that is never replaced can stay tied to a DNS server that has gone.
+_RESOLVER = extension(
+    "envoy.network.dns_resolver.cares", CaresDnsResolverConfig(udp_max_queries={"value": 100})
+)
 
 
 @shared
@@ -120,6 +123,8 @@ def _discovery(settings: ClusterSettings) -> Fields:
     by_dns = DnsCluster(
         dns_lookup_family=_DNS_FAMILIES.get(settings.ip_versions, "V4_PREFERRED"),
         respect_dns_ttl=True,
+        dns_jitter=duration("100ms"),  # or all names with one TTL are looked up at once
+        typed_dns_resolver_config=_RESOLVER,
         dns_refresh_rate=duration(settings.dns_refresh_rate),
         all_addresses_in_single_endpoint=settings.discovery == "LOGICAL_DNS",
     )

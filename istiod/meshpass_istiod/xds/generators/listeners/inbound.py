@@ -150,9 +150,7 @@ def _filter_chains(
         seen = {"transport_protocol": chain.transport, "application_protocols": chain.alpn}
         fields: Fields = {"filter_chain_match": match | seen}
         if chain.ends_mtls:
-            fields["transport_socket"] = tls.server_tls(
-                options.trust_domains, options.mesh_mtls, http=chain.http
-            )
+            fields["transport_socket"] = tls.server_tls(options.trust_domains, options.mesh_mtls)
         if chain.http:
             fields["filters"] = [_http_proxy(port, options, stat_prefix, chain)]
         else:
@@ -184,7 +182,7 @@ def _http_proxy(
         stat_prefix,
         options.paths,
         [*_HTTP_AUTHORIZATION, *[filters.GRPC_WEB] * (port.protocol is Protocol.GRPC_WEB)],
-        route_config=inbound_routes(port.cluster),
+        route_config=inbound_routes(port.cluster, port.protocol),
         access_log=[AT_DESTINATION] * options.counts_requests,
         server_name="istio-envoy",
         **_client_cert_fields(options.client_cert_header),

@@ -7,6 +7,7 @@ from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.virtual_service.actions import LARGEST_BODY
 from meshpass_istiod.ir.routes import Backend, Routing
 from meshpass_istiod.xds.generators.fragments import Fields
@@ -84,8 +85,10 @@ def catch_all(passthrough_cluster: str | None) -> VirtualHost:
     return _alone(name, ("*",), [{"name": name, "match": {"prefix": "/"}, **action}])
 
 
-def inbound_routes(cluster: str) -> Fields:
-    action = {"cluster": cluster, "timeout": {}, "retry_policy": _INBOUND_RETRIES}
+def inbound_routes(cluster: str, protocol: Protocol) -> Fields:
+    # For a retry Envoy would keep a copy of what each gRPC stream has sent.
+    retries = None if protocol.is_http2 else _INBOUND_RETRIES
+    action = {"cluster": cluster, "timeout": {}, "retry_policy": retries}
     route = {"name": "default", "match": {"prefix": "/"}, "route": action}
     host = {"name": cluster, "domains": ["*"], "routes": [route]}
     return {"name": cluster, "virtual_hosts": [host], "validate_clusters": {"value": False}}

@@ -40,8 +40,9 @@ def tls_params(allowed: TlsParameters) -> Fields:
     }
 
 
-def server_tls(trust_domains: tuple[str, ...], allowed: TlsParameters, *, http: bool) -> Fields:
-    common = _mesh_context(anyone_in(trust_domains), ["h2", "http/1.1"] if http else [], allowed)
+def server_tls(trust_domains: tuple[str, ...], allowed: TlsParameters) -> Fields:
+    """A TCP port offers HTTP too, as gRPC hangs up on a server that does not choose `h2`."""
+    common = _mesh_context(anyone_in(trust_domains), ["h2", "http/1.1"], allowed)
     context = tls_pb2.DownstreamTlsContext(
         common_tls_context=common, require_client_certificate={"value": True}
     )
