@@ -9,7 +9,7 @@ OLDER_ENVOYS := 1.36.4 1.37.0 1.38.3 1.39.3
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --dist=worksteal
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
 
-.PHONY: demo test-unit test test-system golden lint bench soak setup bytecode tools envoys stubs settings diagrams lock clean
+.PHONY: demo test-unit test test-system golden istio-answers lint bench soak setup bytecode tools envoys stubs settings diagrams lock clean
 
 demo: $(READY)
 	@$(BIN)/meshpass demo
@@ -26,7 +26,11 @@ test-system: bytecode tools envoys
 	$(PYTEST) --numprocesses=3 --timeout=240 --tier=system $(ARGS)
 
 golden: $(READY)
-	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden
+	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden -m 'not upstream'
+
+istio-answers: $(READY)
+	@test -n "$$MESHPASS_UPSTREAM" || { echo "set MESHPASS_UPSTREAM to the folder with Istio's programs"; exit 1; }
+	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden/istio
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -52,7 +52,7 @@ async def sent_to_proxies(path, responses=None, **settings):
     }
 
 
-def _node(name, proxy):
+def node_message(name, proxy):
     app, _, namespace = name.partition(".")
     metadata = {"NAMESPACE": namespace, "SERVICE_ACCOUNT": app, "LABELS": {"app": app}}
     fields = {
@@ -65,7 +65,7 @@ def _node(name, proxy):
         },
         "extensions": [{"name": item} for item in proxy.get("extensions", ())],
     }
-    return ProxyNode.of(ParseDict(fields, NodeMessage()), None, "cluster.local")
+    return ParseDict(fields, NodeMessage())
 
 
 async def _sent_to(replica, name, proxy, responses):
@@ -75,23 +75,24 @@ async def _sent_to(replica, name, proxy, responses):
     async def write(payload):
         responses.append(SOTW.parse_response(payload))
 
-    stream = Stream(_node(name, proxy), SOTW, replica.publisher, print, print)
+    node = ProxyNode.of(node_message(name, proxy), None, "cluster.local")
+    stream = Stream(node, SOTW, replica.publisher, print, print)
     running = asyncio.create_task(stream.run(items_of(requests), writer_to(write)))
     held = {}
     for section, type_url in SECTIONS.items():
-        if (names := _wanted(section, held, proxy)) is not None:
+        if (names := wanted(section, held, proxy)) is not None:
             requests.put_nowait(SOTW.request(type_url=type_url, resource_names=sorted(names)))
             await idle()
             assert not running.done(), running.exception()
             latest = [item for item in responses if item.type_url == type_url][-1]
-            held[section] = dict(sorted(map(_named, latest.resources)))
+            held[section] = dict(sorted(map(named, latest.resources)))
     running.cancel()
     return held
 
 
-def _wanted(section, held, proxy):
+def wanted(section, held, proxy):
     """No names at all ask for every resource, and None for nothing."""
-    parts = list(_mappings_in(held))
+    parts = list(mappings_in(held))
     match section:
         case "listeners":
             return proxy.get("listeners", ())
@@ -111,15 +112,15 @@ def _wanted(section, held, proxy):
     return ()
 
 
-def _mappings_in(value):
+def mappings_in(value):
     if isinstance(value, dict):
         yield value
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _mappings_in(item)
+            yield from mappings_in(item)
 
 
-def _named(body):
+def named(body):
     if body.type_url == type_urls.NAME_TABLE:
         return "table", MessageToDict(NameTable.FromString(body.value))["table"]
     fields = MessageToDict(body, preserving_proto_field_name=True)
