@@ -44,6 +44,13 @@ def with_route(text):
         ("headers: {request: {add: {a: '%A% %SECRET(a):9%'}}}", "headers.request.add", "secrets"),
         ("headers: {request: {add: {a: '%FILE_CONTENT(/a)%'}}}", "headers.request.add", "secrets"),
         ("headers: {request: {add: {a: '%CEL(xds.node)%'}}}", "headers.request.add", "secrets"),
+        *(
+            (f"headers: {{response: {{set: {{a: '{value}'}}}}}}", "headers.response.set", "hide")
+            for value in (
+                r'%%DYNAMIC_METADATA(["\u0025ENVIRONMENT(A)\u0025"])%%',
+                r'%PROTOCOL%UPSTREAM_METADATA( ["\u0025ENVIRONMENT(A)\u0025"])%%',
+            )
+        ),
         ('headers: {response: {set: {a: "b\\r\\nc: d"}}}', "headers.response.set", "line break"),
         ("headers: {request: {set: {':path': /}}}", "headers.request.set", "':path'"),
         ("headers: {request: {remove: [Host]}}", "headers.request.remove", "cannot be removed"),

@@ -75,6 +75,9 @@ _KNOWN = "|".join(
 )
 _SENDABLE = re.compile(f"%(?:{_KNOWN})?%", re.ASCII)
 _WELL_FORMED = re.compile(r"%(?:([A-Z0-9_]+)(?:\(.*?\))?(?::[0-9]+)?)?%")
+# Before it parses a value, Envoy decodes the JSON in these, even after a % that ends something
+# else. An escape in the JSON can then spell a percent sign, and so any variable.
+_DECODED_FIRST = re.compile(r"(?:DYNAMIC|UPSTREAM)_METADATA\(")
 
 
 def unknown_variables(value: str, field: str = "", subject: str = "") -> Iterator[str]:
@@ -94,6 +97,8 @@ def unknown_variables(value: str, field: str = "", subject: str = "") -> Iterato
         if not _SENDABLE.fullmatch(found[0]):
             yield found[1]
         position = found.end()
+        problem = f"in {subject}, the text at character {position + 1} could hide a variable"
+        require(not _DECODED_FIRST.match(value, position), field, problem)
 
 
 def require_known_variables(value: str, field: str, subject: str) -> None:
