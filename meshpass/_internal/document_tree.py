@@ -138,7 +138,7 @@ class TreeBuilder:
         else:
             parent.key = None
             if key.value is MERGE:
-                _merge(parent.inner, node)
+                _merge(parent.inner, parent.names, key.line, node)
             elif not isinstance(name := key.inner, str):
                 raise RefusedError(key.line, "a key must be text")
             elif name in parent.names:
@@ -160,12 +160,19 @@ def simplest(number: float) -> float:
     return int(number) if number.is_integer() and abs(number) < 2**63 else number
 
 
-def _merge(fields: dict[str, Node], given: Node) -> None:
-    """As in kubectl, << replaces the keys above it, and the first of several mappings wins."""
+def _merge(fields: dict[str, Node], own_names: set[str], line: int, given: Node) -> None:
+    """The first of several mappings wins."""
+    merged: dict[str, Node] = {}
     for node in reversed(given.inner) if isinstance(given.inner, list) else [given]:
         if not isinstance(node.inner, dict):
             raise RefusedError(node.line, "<< takes a mapping, or a list of mappings")
-        fields.update(node.inner)
+        merged.update(node.inner)
+    for name, node in merged.items():
+        if name not in own_names:
+            fields[name] = node
+        elif node.value != fields[name].value:
+            # YAML keeps the key above and kubectl replaces it, so either could undo a restriction.
+            raise RefusedError(line, f"<< gives '{name}' a second value; move << above '{name}'")
 
 
 def _value_of_field(name: str, node: Node) -> object:

@@ -30,6 +30,7 @@ REFUSED = {
     "template": ("a: 1\nb: {{ .Values.b }}", "f:2: .*render the template first"),
     "template's condition": ("a: 1\n{{- if .Values.b }}\nb: 1", "line 2 has a template"),
     "merged text": ("<<: a", "<< takes a mapping"),
+    "merged over a key": ("mode: STRICT\n<<: {mode: DISABLE}", "f:2: .*move << above 'mode'"),
     "cut JSON": ('{"a": 1,\n"b": [', "f:2: not valid JSON"),
     "cut JSON stream": ('{"a": 1}\n{"a": 2}\n{"a"', "f:3: not valid JSON"),
     "twice in JSON": ('{"a": 1,\n"a": 2}', "f:2: not valid JSON: 'a' is given twice"),

@@ -57,9 +57,12 @@ def kustomization_warning(document: Document, file: str, namespace: str) -> Diag
     """Says so if a kustomization would change the resources, which are read as they stand."""
     if not isinstance(content := document.content, dict):
         return None
-    is_one = str(content.get("apiVersion")).startswith("kustomize.config.k8s.io/")
+    if "apiVersion" in content:
+        is_one = str(content["apiVersion"]).startswith("kustomize.config.k8s.io/")
+    else:
+        is_one = Path(file).name in _KUSTOMIZATIONS
     changes = [name for name in content if name not in ("apiVersion", "kind", "resources")]
-    if not (changes and (is_one or Path(file).name in _KUSTOMIZATIONS)):
+    if not (changes and is_one):
         return None
     field, effect = changes[0], ""
     if "namespace" in changes:

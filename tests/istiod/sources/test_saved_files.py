@@ -81,6 +81,7 @@ READ = {
     "keys": ({"a.yaml": selecting("{off: a, 2.50: n}")}, 1, "{'off': 'a', '2.50': 'n'}"),
     "empty namespace": ({"a.yaml": strict("namespace: ''")}, 1, "namespace='default'"),
     "list of one kind": ({"a.yaml": TYPED_LIST}, 1, "STRICT"),
+    "policy with a kustomization's name": ({"kustomization.yaml": strict()}, 1, "STRICT"),
     "other files": ({"a.yaml": strict(), "notes.txt": "a", "a.yaml~": strict()}, 1, "STRICT"),
 }
 
