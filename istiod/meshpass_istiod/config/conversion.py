@@ -30,11 +30,12 @@ def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:
     if not isinstance(value, dict):
         return value
     # A condition with no value stays, to be refused: dropping it would widen what is matched.
+    # So does {mode:SIMPLE}, which lacks a space, and so is a key with no value to YAML.
     are_conditions = path[-1:] in _CONDITIONS or path[-2:] in _CONDITIONS
     return {
         str(name): without_nulls(item, (*path[-1:], str(name)))
         for name, item in value.items()
-        if item is not None or are_conditions
+        if item is not None or are_conditions or ":" in str(name)[1:]
     }
 
 

@@ -118,6 +118,15 @@ def test_a_policy_that_cannot_match_is_an_error(case, tmp_path):
     assert reason in checked.stdout
 
 
+def test_a_field_with_no_space_after_its_colon_is_an_error(tmp_path):
+    rule = resource("DestinationRule", "{host: ledger.test, trafficPolicy: {tls: {mode:SIMPLE}}}")
+
+    _, said, checked = load(tmp_path, {"a.yaml": entry(), "b.yaml": rule})
+
+    assert checked.exit_code == 3
+    assert "mode:SIMPLE" in said
+
+
 UNREADABLE = {
     "empty": (b"", 1, "is empty"),
     "only a byte order mark": ("\ufeff", 1, "is empty"),
