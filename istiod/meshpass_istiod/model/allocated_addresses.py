@@ -60,14 +60,20 @@ def _winner(rivals: list[Service]) -> Service | None:
 def _candidates(
     service: Service, ip_version: int, declared: dict[str, list[Service]]
 ) -> Iterator[str]:
+    def gives_way(holder: Service) -> bool:
+        """Another namespace's entry loses the address, or it could chase the service away."""
+        return not holder.short_name and holder.namespace != service.namespace
+
     for address in service.status_addresses:
-        if (":" in address) == (ip_version == 6) and address not in declared:
+        # Anyone can write a status, so it takes nothing from an entry that was there first.
+        is_free = all(
+            gives_way(item) and item.created > service.created for item in declared.get(address, ())
+        )
+        if (":" in address) == (ip_version == 6) and is_free:
             yield address
     for attempt in range(_MOST_ATTEMPTS):
         address = _hashed(service.namespace, service.host, attempt, ip_version)
-        # Another namespace's entry loses this address instead, or it could chase the service away.
-        holders = declared.get(address, ())
-        if not any(item.short_name or item.namespace == service.namespace for item in holders):
+        if all(map(gives_way, declared.get(address, ()))):
             yield address
 
 

@@ -101,6 +101,17 @@ def test_no_older_entry_of_another_namespace_takes_an_address(field, status):
     assert now == address or status
 
 
+def test_a_newer_entry_of_another_namespace_does_not_take_a_status_address():
+    ours = database("one", "data", status="240.240.0.1", created=2020)
+    rival = database("a", "dev", addresses=["240.240.0.1"], location="MESH_INTERNAL", created=2021)
+
+    listeners = resources_in(view(ours, rival, captures_dns=True), type_urls.LISTENER)
+
+    assert names(ours, rival)["one.test"] == "240.240.0.1"
+    assert b"||one.test" in listeners["240.240.0.1_5432"].body.value
+    assert b"||a.test" not in listeners["240.240.0.1_5432"].body.value
+
+
 def test_a_status_cannot_name_a_real_address():
     assert ip_address(names(database("one", status="10.0.0.7"))["one.test"]).is_reserved
 
