@@ -11,6 +11,7 @@ being tried is listed as Envoy holds it.
 """
 
 import re
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import NamedTuple
@@ -179,10 +180,10 @@ class Isolating(Subscription):
         finally:
             self._shown = shown
 
+    @abstractmethod
     def _encode_in_variant(
         self, changed: list[Selection], removed: list[str], nonce: str
-    ) -> list[bytes]:
-        raise NotImplementedError
+    ) -> list[bytes]: ...
 
     def _listing(self, sent: _Sent) -> Table:
         listed = {name: item for table in self._shown for name, item in table.resources.items()}
