@@ -132,7 +132,9 @@ class DiscoveryService:
         on_end.callback(port.pacer.note_end, client)
         if delay := port.pacer.delay_for(client):
             await asyncio.sleep(delay)
-        await port.admission.enter()
+        # Clients in a loop would look like a burst that never ends, and hold up every newcomer.
+        if is_newcomer:
+            await port.admission.enter()
         if caller and caller.is_voided_by(self._publisher.roots.compromised_at):
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, VOIDED)
         if first.type_url.startswith(_DEBUG):

@@ -29,7 +29,7 @@ class PushBudgets(NamedTuple):
 
     @classmethod
     def of_one_port(cls, clock: Clock) -> Self:
-        return cls(PushBudget(16 * 2**20, clock), PushBudget(32 * 2**20, clock))
+        return cls(PushBudget(6 * 2**20, clock), PushBudget(32 * 2**20, clock))
 
 
 class PushWriter:

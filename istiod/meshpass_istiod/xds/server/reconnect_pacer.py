@@ -5,8 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 
-FREE_ENDINGS = 3  # in a window and the one before it
-WINDOW_SECONDS = 10
+WINDOW_SECONDS = 10  # an ending counts in its own window and the next
 PACE_SECONDS = 0.05  # between two streams of all such clients together
 LONGEST_DELAY_SECONDS = 5
 
@@ -32,7 +31,7 @@ class ReconnectPacer:
 
     def delay_for(self, client: Hashable) -> float:
         """Returns the seconds for which this client's new stream must wait."""
-        if self.recent_endings(client) < FREE_ENDINGS:
+        if not self.recent_endings(client):
             return 0
         now = self._elapsed()
         self._last_turn = min(max(self._last_turn + PACE_SECONDS, now), now + LONGEST_DELAY_SECONDS)

@@ -103,16 +103,16 @@ async def test_a_small_write_has_a_deadline_too(budgets, monkeypatch):
     assert closed.is_set()
 
 
-def test_only_clients_that_keep_reconnecting_are_delayed_and_not_for_good():
+def test_only_clients_whose_stream_has_just_ended_are_delayed_and_not_for_good():
     now = [0]
     pacer = reconnect_pacer.ReconnectPacer(lambda: now[0])
-    for client in [*range(300)] * reconnect_pacer.FREE_ENDINGS + ["restarted"]:
+    for client in range(300):
         pacer.note_end(client)
 
     delays = [pacer.delay_for(client) for client in range(300)]
 
     assert delays[20] == pytest.approx(1)
     assert max(delays) == reconnect_pacer.LONGEST_DELAY_SECONDS
-    assert pacer.delay_for("restarted") == pacer.delay_for("new") == 0
+    assert pacer.delay_for("new") == 0
     now[0] = 2 * reconnect_pacer.WINDOW_SECONDS
     assert pacer.recent_endings(0) == 0
