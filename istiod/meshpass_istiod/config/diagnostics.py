@@ -65,7 +65,7 @@ class Code(Enum):
     OVERRULED = "overruled", _WARNING
     INEFFECTIVE = "ineffective", _WARNING
     HOST_NOT_OWNED = "host-not-owned", _WARNING
-    CREDENTIAL_UNUSABLE = "credential-unusable", _ERROR
+    CREDENTIAL_UNUSABLE = "credential-unusable", _WARNING
     DELEGATE_UNUSABLE = "delegate-unusable", _ERROR
     DELEGATE_ROUTE_TOO_WIDE = "delegate-route-too-wide", _WARNING
     PROVIDER_MISSING = "provider-missing", _WARNING

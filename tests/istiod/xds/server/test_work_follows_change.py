@@ -165,7 +165,10 @@ EDGE = [
     *(renamed(costly.routes(n + 1), n, hosts=["a.example"], gateways=["edge"]) for n in range(6)),
 ]
 MOVE = endpoints("web", "shop", {address(9): "a"})
-SELECTING = [renamed(x, n, selector={"matchLabels": {"app": "b"}}) for n, x in enumerate(POLICIES)]
+# These differ from POLICIES, whose filters another case may have left in the process's cache.
+SELECTING = [
+    renamed(costly.blocks(n + 7), n, selector={"matchLabels": {"app": "b"}}) for n in range(6)
+]
 
 
 @pytest.mark.parametrize(
