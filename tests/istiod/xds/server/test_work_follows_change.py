@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import gc
 import random
 
 import pytest
@@ -165,10 +166,7 @@ EDGE = [
     *(renamed(costly.routes(n + 1), n, hosts=["a.example"], gateways=["edge"]) for n in range(6)),
 ]
 MOVE = endpoints("web", "shop", {address(9): "a"})
-# These differ from POLICIES, whose filters another case may have left in the process's cache.
-SELECTING = [
-    renamed(costly.blocks(n + 7), n, selector={"matchLabels": {"app": "b"}}) for n in range(6)
-]
+SELECTING = [renamed(x, n, selector={"matchLabels": {"app": "b"}}) for n, x in enumerate(POLICIES)]
 
 
 @pytest.mark.parametrize(
@@ -190,6 +188,8 @@ SELECTING = [
 def test_policies_routes_and_subsets_are_built_one_at_a_time(
     node, first, changes, owner, work, monkeypatch
 ):
+    gc.collect()  # or the weak caches may still hold what another case built
+
     async def scenario():
         web = service("web", "shop", "10.96.0.2")
         mesh = await ListedMesh(MemoryApi([web, pod("a", "shop", address(9)), *first])).start()
