@@ -87,7 +87,11 @@ def test_a_clusters_ca_is_restored_in_a_new_cluster(world):
         subprocess.run(["sh", "-ec", block], cwd=folder, env=variables, check=True, timeout=60)
 
     def start_istiod(cluster):
-        return world.keep(ClusterIstiod(world.new_folder("istiod"), cluster)).start().ready()
+        made = world.keep(ClusterIstiod(world.new_folder("istiod"), cluster)).start().ready()
+        # The commands read a replica's report, which follows its readiness by a moment.
+        status = ("meshpass", "ca", "status", f"--kubeconfig={cluster.kubeconfig}")
+        made.until(lambda: run(*status).returncode == 0, "its report")
+        return made
 
     def revoke(cluster, *flags):
         done = run("meshpass", "ca", "revoke", f"--kubeconfig={cluster.kubeconfig}", *flags)
