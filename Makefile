@@ -9,6 +9,11 @@ OLDER_ENVOYS := 1.36.4 1.37.0 1.38.3 1.39.3
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --dist=worksteal
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard protos/*.proto)
 
+# protoc makes each stub refuse a protobuf older than itself, though the code needs only what 3.20
+# had. The lines that check are removed, and a test runs the oldest version that we allow.
+stubs_in = $(PROTOC) --python_out=$(1) --pyi_out=$(1) && sed -i \
+	-e '/import runtime_version/d' -e '/^_runtime_version.Validate/,/^)/d' $(1)/meshpass/_proto/*_pb2.py
+
 .PHONY: demo test-unit test test-system golden istio-answers lint bench soak setup bytecode tools envoys stubs settings diagrams lock clean
 
 demo: $(READY)
@@ -38,7 +43,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
-		$(PROTOC) --python_out="$$fresh" --pyi_out="$$fresh" && \
+		$(call stubs_in,"$$fresh") && \
 		diff -r -x __init__.py -x __pycache__ "$$fresh/meshpass/_proto" meshpass/_proto || \
 		{ echo "The generated stubs are out of date: run 'make stubs'."; exit 1; }
 
@@ -80,7 +85,7 @@ envoys: $(READY) | tools
 	done
 
 stubs: $(READY)
-	$(PROTOC) --python_out=. --pyi_out=.
+	$(call stubs_in,.)
 
 settings: $(READY)
 	$(BIN)/python scripts/settings_page.py

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
-from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 
 from meshpass._client.agent_stream import AgentStream
 from meshpass._internal import pem, revoked
@@ -24,7 +22,9 @@ from meshpass._internal.revoked import Revoked
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW
+from meshpass._proto.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 from meshpass._proto.root_bundle_pb2 import RevocationsResponse
+from meshpass._proto.secret_pb2 import Secret
 
 _NODE = {"id": "sidecar~127.0.0.1~meshpass-client.default~default.svc.cluster.local"}
 
@@ -72,7 +72,7 @@ class SocketSource:
             self._outage.report(self.problem)
 
     def _follow_secrets(self, channel: grpc.Channel) -> None:
-        asked = {"type_url": type_urls.SECRET, "resource_names": [IDENTITY, ROOTS]}
+        asked: dict[str, Any] = {"type_url": type_urls.SECRET, "resource_names": [IDENTITY, ROOTS]}
         requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         requests.put(DiscoveryRequest(node=_NODE, **asked))
         call = channel.stream_stream(

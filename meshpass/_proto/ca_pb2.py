@@ -6,17 +6,8 @@
 """Generated protocol buffer code."""
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import descriptor_pool as _descriptor_pool
-from google.protobuf import runtime_version as _runtime_version
 from google.protobuf import symbol_database as _symbol_database
 from google.protobuf.internal import builder as _builder
-_runtime_version.ValidateProtobufRuntimeVersion(
-    _runtime_version.Domain.PUBLIC,
-    7,
-    35,
-    1,
-    '',
-    'meshpass/_proto/ca.proto'
-)
 # @@protoc_insertion_point(imports)
 
 _sym_db = _symbol_database.Default()
@@ -25,17 +16,17 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18meshpass/_proto/ca.proto\x12\ristio.v1.auth\x1a\x1cgoogle/protobuf/struct.proto\"l\n\x17IstioCertificateRequest\x12\x0b\n\x03\x63sr\x18\x01 \x01(\t\x12\x19\n\x11validity_duration\x18\x03 \x01(\x03\x12)\n\x08metadata\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\".\n\x18IstioCertificateResponse\x12\x12\n\ncert_chain\x18\x01 \x03(\t2\x7f\n\x17IstioCertificateService\x12\x64\n\x11\x43reateCertificate\x12&.istio.v1.auth.IstioCertificateRequest\x1a\'.istio.v1.auth.IstioCertificateResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18meshpass/_proto/ca.proto\x12\x0bmeshpass.v1\x1a\x1cgoogle/protobuf/struct.proto\"l\n\x17IstioCertificateRequest\x12\x0b\n\x03\x63sr\x18\x01 \x01(\t\x12\x19\n\x11validity_duration\x18\x03 \x01(\x03\x12)\n\x08metadata\x18\x04 \x01(\x0b\x32\x17.google.protobuf.Struct\".\n\x18IstioCertificateResponse\x12\x12\n\ncert_chain\x18\x01 \x03(\t2{\n\x17IstioCertificateService\x12`\n\x11\x43reateCertificate\x12$.meshpass.v1.IstioCertificateRequest\x1a%.meshpass.v1.IstioCertificateResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshpass._proto.ca_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ISTIOCERTIFICATEREQUEST']._serialized_start=73
-  _globals['_ISTIOCERTIFICATEREQUEST']._serialized_end=181
-  _globals['_ISTIOCERTIFICATERESPONSE']._serialized_start=183
-  _globals['_ISTIOCERTIFICATERESPONSE']._serialized_end=229
-  _globals['_ISTIOCERTIFICATESERVICE']._serialized_start=231
-  _globals['_ISTIOCERTIFICATESERVICE']._serialized_end=358
+  _globals['_ISTIOCERTIFICATEREQUEST']._serialized_start=71
+  _globals['_ISTIOCERTIFICATEREQUEST']._serialized_end=179
+  _globals['_ISTIOCERTIFICATERESPONSE']._serialized_start=181
+  _globals['_ISTIOCERTIFICATERESPONSE']._serialized_end=227
+  _globals['_ISTIOCERTIFICATESERVICE']._serialized_start=229
+  _globals['_ISTIOCERTIFICATESERVICE']._serialized_end=352
 # @@protoc_insertion_point(module_scope)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import grpc
-from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 from google.protobuf.message import DecodeError
 from google.protobuf.struct_pb2 import Struct
 
@@ -22,6 +21,7 @@ from meshpass._internal.watched import Watched
 from meshpass._internal.xds.consumer_report import ConsumerReport
 from meshpass._internal.xds.type_urls import ROOT_BUNDLE
 from meshpass._internal.xds.variants import SOTW
+from meshpass._proto.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 from meshpass._proto.root_bundle_pb2 import RootBundle
 from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer

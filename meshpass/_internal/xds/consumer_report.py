@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple, Self
 
-from envoy.service.discovery.v3.discovery_pb2 import DiscoveryRequest
 from google.protobuf.message import DecodeError
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.xds.type_urls import CONSUMER_REPORT
 from meshpass._proto import root_bundle_pb2
+from meshpass._proto.discovery_pb2 import DiscoveryRequest
 
 _LONGEST_TEXT = 300  # the replicas' reports of a rotation quote it, and share a ConfigMap
 

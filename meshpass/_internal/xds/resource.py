@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Iterable
 from functools import cached_property
 
-from envoy.service.discovery.v3 import discovery_pb2
 from google.protobuf.any_pb2 import Any as AnyMessage
 from google.protobuf.message import Message
 
 from meshpass._internal.xds import type_urls
+from meshpass._proto import discovery_pb2
 
 # What follows this in a version is state that a client keeps for the server, and not a digest.
 VERSION_SUFFIX = ";"
@@ -23,7 +23,7 @@ class Resource:
     """Protobuf messages merge when joined, so a response is its header plus these entries."""
 
     def __init__(self, name: str, message: Message | bytes, type_url: str = "") -> None:
-        """Bytes need their `type_url`."""
+        """Bytes need their `type_url`, and so do the messages of `meshpass._proto`."""
         if not isinstance(message, bytes):
             type_url = type_url or type_urls.PREFIX + message.DESCRIPTOR.full_name
             message = message.SerializeToString(deterministic=True)

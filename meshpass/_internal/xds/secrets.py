@@ -1,10 +1,9 @@
 """Reads Envoy's secrets."""
 
-from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
-
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates
 from meshpass._internal.xds.resource import Resource
+from meshpass._proto.secret_pb2 import Secret
 
 
 def certificates_in(resource: Resource) -> Certificates:

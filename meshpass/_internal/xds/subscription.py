@@ -16,12 +16,11 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, ref
 
-from envoy.service.discovery.v3 import discovery_pb2
-
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.deliveries import Deliveries
 from meshpass._internal.xds.resource import Resource, content_version
 from meshpass._internal.xds.table import EMPTY, Selection, Table
+from meshpass._proto import discovery_pb2
 
 Request = Any  # a DiscoveryRequest or a DeltaDiscoveryRequest
 

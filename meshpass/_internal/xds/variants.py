@@ -2,14 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from envoy.service.discovery.v3 import discovery_pb2
-
 from meshpass._internal.xds.subscription import (
     DeltaSubscription,
     Request,
     SotwSubscription,
     Subscription,
 )
+from meshpass._proto import discovery_pb2
 
 ADS_SERVICE = "envoy.service.discovery.v3.AggregatedDiscoveryService"
 SDS_SERVICE = "envoy.service.secret.v3.SecretDiscoveryService"

@@ -11,10 +11,11 @@ from functools import cache
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
-from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 
 from meshpass._internal import pem
 from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.type_urls import SECRET
+from meshpass._proto.secret_pb2 import Secret
 
 # A renewal that deletes a secret and creates it again within this time fails no handshake.
 GRACE_SECONDS = 5
@@ -33,7 +34,7 @@ def withdrawn_pair(name: str) -> Resource:
         "certificate_chain": {"inline_bytes": pem.encode([_certificate()])},
         "private_key": {"inline_bytes": pem.encode_key(_key())},
     }
-    return Resource(name, Secret(name=name, tls_certificate=certificate))
+    return Resource(name, Secret(name=name, tls_certificate=certificate), SECRET)
 
 
 def withdrawn_roots(name: str) -> Resource:
@@ -45,7 +46,7 @@ def withdrawn_roots(name: str) -> Resource:
         "trusted_ca": {"inline_bytes": pem.encode([_certificate()])},
         "verify_certificate_hash": ["0" * 64],
     }
-    return Resource(name, Secret(name=name, validation_context=context))
+    return Resource(name, Secret(name=name, validation_context=context), SECRET)
 
 
 def is_placeholder(certificate: x509.Certificate) -> bool:

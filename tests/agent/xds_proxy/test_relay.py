@@ -118,7 +118,7 @@ def test_64_mib_passes_both_ways(agent, fake, variant):
     server.responses.put(response)
 
     assert (server.receive() == request) is True
-    assert (client.receive(ack=False) == response) is True
+    assert (client.receive(ack=False).SerializeToString() == response.SerializeToString()) is True
 
 
 def test_a_larger_message_is_refused_with_its_hop_and_the_setting(world, fake):
