@@ -60,20 +60,25 @@ def _endpoints_with_no_host(mesh: CheckedMesh) -> Iterator[Diagnostic]:
 
 
 def _refused_ports(mesh: CheckedMesh) -> Iterator[Diagnostic]:
-    """Looks at each entry as the callers in its own namespace see it."""
+    """Looks at the entries from each namespace that has one, and from one that has none."""
     entries = (item for item in mesh.catalog.services.values() if not item.short_name)
-    for namespace in sorted({item.namespace for item in entries if not item.addresses}):
+    reported = set()
+    for namespace in sorted({"", *(item.namespace for item in entries if not item.addresses)}):
         sidecar = mesh.rules.sidecar_for(Workload(namespace, ())).spec
         scope_key = ScopeKey(namespace, (), captured=True, ip_versions=(4,))
         scope = SidecarScope(scope_key, sidecar, mesh.rules, mesh.directory)
         for port, candidates in candidates_by_port(scope).items():
             first, (upstream, _) = candidates[0].service, settle(scope, port, candidates)
-            if first.namespace == namespace and upstream.clusters[0][0] == BLACK_HOLE_CLUSTER:
+            if (
+                upstream.clusters[0][0] == BLACK_HOLE_CLUSTER
+                and (first.source, port) not in reported
+            ):
+                reported.add((first.source, port))
                 yield mesh.items[first.source].problem(
                     Code.UPGRADE_CHANGE,
                     ("spec",),
                     f"several hosts have no address on port {port}, so its TCP is refused {_AFTER}",
-                    "give them addresses, or turn on DNS capture for their callers",
+                    "give them addresses or an exportTo, or turn on DNS capture for their callers",
                 )
 
 

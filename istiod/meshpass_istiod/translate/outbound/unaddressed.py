@@ -44,9 +44,7 @@ def settle(
     first = candidates[0]
     if not (rivals := [item for item in candidates[1:] if not _lead_to_one_place(first, item)]):
         return first.upstream, ""
-    # Another namespace's entry must not be able to close the first one's port.
-    trusted = {first.service.namespace, *scope.reach.unrestricted}
-    peers = [item for item in rivals if item.service.namespace in trusted]
+    peers = [item for item in rivals if _may_close_port(scope, port, item, first.service)]
     if _keeps_destination(first, port) and not any(_adds_tls(scope, port, x) for x in peers):
         cluster, effect = None, "goes to the address that was dialled"
     elif scope.passes_unknown and all(_may_pass(scope, port, item) for item in (first, *peers)):
@@ -57,9 +55,28 @@ def settle(
         cluster, effect = None, f"goes to {first.service.host} alone"
     warning = (
         f"{first.service.host} and {(peers or rivals)[0].service.host} have no address on port "
-        f"{port}, so its TCP {effect}; give them addresses, or turn on DNS capture"
+        f"{port}, so its TCP {effect}; give them addresses or an exportTo, or turn on DNS capture"
     )
     return TcpUpstream(((cluster, 1),)) if cluster else first.upstream, warning
+
+
+def _may_close_port(scope: SidecarScope, port: int, rival: TcpCandidate, first: Service) -> bool:
+    """Says whether to refuse the port's connections, sooner than give the rival's to `first`.
+
+    Another namespace may not close the port of an entry that owns its host, or merely by having an
+    entry where the callers have their own. The callers may, by naming the rival in their rules.
+    """
+    trusted, service = scope.reach.unrestricted, rival.service
+    if service.namespace == first.namespace or service.namespace in trusted:
+        return True
+    rule = scope.destination(service)
+    if not rule.is_wildcard and any(key.namespace in trusted for key in rule.keys):
+        return True
+    if any(x.endswith(f"/{service.host}") for egress in scope.sidecar.egress for x in egress.hosts):
+        return True
+    if scope.reach.owners.owns_its_host(first):
+        return False
+    return first.namespace not in trusted or _adds_tls(scope, port, rival)
 
 
 def _lead_to_one_place(one: TcpCandidate, other: TcpCandidate) -> bool:
