@@ -88,7 +88,8 @@ def _sidecar_effect(placeholder: SidecarPlaceholder) -> str:
 def _entry_effect(placeholder: ServiceEntryPlaceholder) -> str:
     effect = "its ports whose callers may count on TLS have no endpoints"
     if placeholder.is_partial:
-        return f"{effect}, as far as they fit, and its namespace reaches no unknown host"
+        rest = "wildcards may close more than its hosts"
+        return f"{effect}, {rest}, and its namespace reaches no unknown host"
     return effect
 
 

@@ -18,6 +18,7 @@ from meshpass_istiod.config.fields import (
     require,
 )
 from meshpass_istiod.config.suggestions import respelled
+from meshpass_istiod.config.widening import covering_hosts, covering_networks
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 
 Resolution = Literal["NONE", "STATIC", "DNS", "DNS_ROUND_ROBIN"]
@@ -105,6 +106,9 @@ class ServiceEntryPlaceholder(ServiceEntry, frozen=True):
     """Stands in for an invalid ServiceEntry, and is cut to the limits of a valid one."""
 
     is_partial: bool = False  # some hosts, ports or addresses did not fit
+    # These cover the hosts and addresses that did not fit, and may cover more.
+    wider_hosts: tuple[str, ...] = ()
+    wider_addresses: tuple[str, ...] = ()
 
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:
@@ -146,7 +150,16 @@ class ServiceEntryPlaceholder(ServiceEntry, frozen=True):
         hosts = fields["hosts"][: min(clusters, destinations // (len(addresses) or 1))]
         kept = {"hosts": hosts, "ports": ports, "addresses": addresses}
         is_partial = any(len(items) < len(fields[name]) for name, items in kept.items())
-        return fields | kept | {"isPartial": is_partial}
+        fitting = fields | kept | {"isPartial": is_partial}
+        other_hosts, other_addresses = (fields[x][len(kept[x]) :] for x in ("hosts", "addresses"))
+        if hosts and (other_hosts or other_addresses):
+            # The addresses need a host to belong to, and each host has one service.
+            wider = covering_hosts(other_hosts or [f"*.{hosts[0]}".replace("*.*.", "*.")], clusters)
+            wider = [host for host in wider if is_host_as_written(host) and host != "*"]
+            most = max(destinations // (len(wider) or 1), 2)
+            networks = covering_networks(other_addresses or addresses[:1], most)
+            return fitting | {"widerHosts": wider, "widerAddresses": networks}
+        return fitting
 
     @classmethod
     def read_oversized(cls, spec: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Reads a ServiceEntry."""
 
+import math
+
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.fields import is_ip, without_final_dot
 from meshpass_istiod.config.resources import TRAFFIC_DISTRIBUTION, ConfigResource
@@ -52,6 +54,27 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
         )
         for host in dict.fromkeys(map(without_final_dot, written))
     )
+    if isinstance(spec, ServiceEntryPlaceholder):
+        services += _covering_the_rest(spec, services)
     listed = tuple(Instance.of_entry(ConfigResource(entry.key, item)) for item in spec.endpoints)
     selector = pairs_of(spec.workload_selector.labels) if spec.workload_selector else ()
     return Definition(entry.key, entry.created, services, targets, selector, listed)
+
+
+def _covering_the_rest(
+    spec: ServiceEntryPlaceholder, kept: tuple[Service, ...]
+) -> tuple[Service, ...]:
+    """Closes what a placeholder has no room for. These own nothing, and yield to other entries."""
+    hosts = {item.host for item in kept}
+    return tuple(
+        kept[0]._replace(
+            host=host,
+            addresses=spec.wider_addresses,
+            in_mesh=False,
+            created=math.inf,
+            wants_address=False,
+            status_addresses=(),
+        )
+        for host in spec.wider_hosts
+        if host not in hosts
+    )
