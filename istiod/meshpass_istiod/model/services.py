@@ -107,6 +107,13 @@ class Service(NamedTuple):
         return self.is_node_local or self.prefers == "node"
 
     @property
+    def has_dns_members(self) -> bool:
+        """Whether it resolves endpoints that a caller could tell apart by locality or labels."""
+        return self.resolution.startswith("DNS") and any(
+            item.locality or item.labels for item in self.members
+        )
+
+    @property
     def is_headless(self) -> bool:
         return self.resolution == "NONE" and bool(self.short_name) and not self.alias_for
 

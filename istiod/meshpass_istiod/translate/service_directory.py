@@ -54,6 +54,11 @@ class ServiceDirectory:
         return {host for host, ranks in self._by_host.items() if len(ranks) > 1}
 
     @cached_property
+    def with_dns_members(self) -> list[Service]:
+        """The DNS entries whose endpoints may be ranked for each caller."""
+        return [item for item in self._services if item.has_dns_members]
+
+    @cached_property
     def _by_namespace(self) -> dict[str, list[int]]:
         return self._ranks_by(attrgetter("namespace"))
 

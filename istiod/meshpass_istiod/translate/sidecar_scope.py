@@ -34,6 +34,7 @@ class ScopeKey(NamedTuple):
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
     is_gateway: bool = False
     captures_dns: bool = False  # so its application dials the addresses that istiod allocates
+    locality: str = ""  # set only where the clusters of some DNS service depend on it
 
     def caller_in(self, locality: str, node: str = "") -> AssignmentKey:
         return AssignmentKey(locality, self.labels, self.reads_locality_marks, node)

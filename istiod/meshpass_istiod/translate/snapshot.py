@@ -10,6 +10,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
+from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader, ProxyHeaders
 from meshpass_istiod.config.resources import ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
@@ -27,6 +28,7 @@ from meshpass_istiod.translate.in_use_cache import InUseCache
 from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, inbound_resources
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.outbound.assignments import Assignments
+from meshpass_istiod.translate.outbound.clusters import balances_by_locality
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
 from meshpass_istiod.translate.ownership.losses import losses_in
 from meshpass_istiod.translate.rules import Rules
@@ -112,6 +114,7 @@ class Snapshot:
         self._catalog = catalog
         self._directory = ServiceDirectory(catalog.services.values(), catalog.pods)
         self._outbound: InUseCache[OutboundView] = InUseCache(_SPARE_VIEWS)
+        self._by_locality: dict[ScopeKey, bool] = {}
         self._gateways: InUseCache[MergedGateway] = InUseCache(_SPARE_VIEWS)
 
     @cached_property
@@ -327,6 +330,19 @@ class Snapshot:
                 )
         return effective_policy
 
+    def _depends_on_locality(self, key: ScopeKey) -> bool:
+        """Says whether this scope's clusters differ by locality. Otherwise all share one view."""
+        if key not in self._by_locality:
+            rules, default = self.rules, self.rules.mesh.default_service_export_to
+            self._by_locality[key] = any(
+                balances_by_locality(
+                    rules.connections, rules.destination_rules.destination(key, x), x
+                )
+                for x in self._directory.with_dns_members
+                if is_exported(x.exported_to or default, x.namespace, key.namespace)
+            )
+        return self._by_locality[key]
+
     def _outbound_for(
         self,
         node: ProxyNode,
@@ -347,6 +363,8 @@ class Snapshot:
             node.is_gateway,
             captures_dns=node.captures_dns and node.captured and not node.is_proxyless,
         )
+        if self._directory.with_dns_members and self._depends_on_locality(scope_key):
+            scope_key = scope_key._replace(locality=workload.locality or node.locality)
 
         def make() -> OutboundView:
             scope = SidecarScope(scope_key, sidecar.spec, self.rules, self._directory)

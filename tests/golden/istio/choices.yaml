@@ -37,8 +37,6 @@ A revoked identity:
 - {subjects: ["policy-revoked * cluster outbound|5432||db.*"], facts: ["10.0.0.3:*"], values: ["* -> None"]}
 The default `dnsRefreshRate`:
 - {facts: [dns_refresh_rate], values: ["60s -> None"]}
-Localities of endpoints that are resolved by DNS:
-- {subjects: ["every-traffic-policy api.shop cluster *|dns.example"], values: ["100% of priority ? -> *% of priority 0"]}
 "`defaultEndpoint: :PORT`":
 - {subjects: ["sidecar-uncaptured * cluster inbound|9090||"]}
 A collector that the Sidecar does not import:

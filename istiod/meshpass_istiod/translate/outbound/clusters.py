@@ -40,10 +40,28 @@ def clusters_of(
     service: Service,
     ip_versions: tuple[int, ...],
     is_gateway: bool = False,
+    caller: AssignmentKey | None = None,
 ) -> Iterator[Resource]:
     """Builds a cluster for each port and subset of the service."""
     targets = _targets(destination, service, service.members)
-    return (_cluster(rules, service, target, ip_versions, is_gateway) for target in targets)
+    return (_cluster(rules, service, target, ip_versions, is_gateway, caller) for target in targets)
+
+
+def balances_by_locality(
+    rules: ConnectionRules, destination: MergedDestinationRule, service: Service
+) -> bool:
+    """Says whether a DNS service's clusters, which hold its endpoints, depend on the caller."""
+    if not service.has_dns_members:
+        return False
+    for port in service.ports:
+        for subset in ("", *destination.subsets):
+            policy = destination.policy(port.number, subset)
+            setting = _locality_setting(rules.destination_rules.defaults, policy, service)
+            if setting.enabled and (
+                setting.distribute or policy.outlier_detection or setting is _BY_PREFERENCE
+            ):
+                return True
+    return False
 
 
 def assignments_of(
@@ -86,6 +104,7 @@ def _cluster(
     target: Target,
     ip_versions: tuple[int, ...],
     is_gateway: bool,
+    caller: AssignmentKey | None,
 ) -> Resource:
     port, subset, policy, members = target
     mesh, discovery = rules.destination_rules.defaults, _discovery(service, policy, members)
@@ -102,14 +121,15 @@ def _cluster(
         is_mutual = plan.automatic_mtls and _all_take_mtls(rules, service, port)
         settings = settings._replace(target_port=dict(service.target_ports).get(port.number, 0))
         return outbound_cluster(plan._replace(settings=settings, automatic_mtls=is_mutual))
-    return outbound_cluster(
-        plan._replace(
-            settings=settings._replace(
-                ip_versions=ip_versions, dns_refresh_rate=mesh.dns_refresh_rate
-            ),
-            names_to_resolve=_hosts(rules, service, policy, members),
-        )
+    if discovery == "LOGICAL_DNS":
+        caller = None  # Envoy rejects such a cluster if `distribute` leaves out its one name
+    settings = settings._replace(
+        ip_versions=ip_versions,
+        dns_refresh_rate=mesh.dns_refresh_rate,
+        weighs_localities=caller is not None and _weighs_localities(mesh, policy, service),
     )
+    names = _hosts(rules, service, policy, members, caller)
+    return outbound_cluster(plan._replace(settings=settings, names_to_resolve=names))
 
 
 @shared
@@ -123,16 +143,13 @@ def _eds_cluster(
     revoked: frozenset[str],
 ) -> Resource:
     """Builds an EDS cluster. As most clusters are EDS, they are cached before planning."""
-    setting = _locality_setting(mesh, policy, service)
-    fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
-    weighs_localities = setting.enabled and bool(setting.distribute or fails_over)
     settings = ClusterSettings(
         "EDS",
         port.protocol,
         spoken,
         policy,
         mesh.connect_timeout,
-        weighs_localities,
+        _weighs_localities(mesh, policy, service),
         keepalive=mesh.keepalive,
     )
     return outbound_cluster(_plan(service, port, subset, settings, mesh, revoked))
@@ -221,7 +238,7 @@ def _hosts(
     service: Service,
     policy: TrafficPolicy,
     members: list[Endpoint],
-    caller: AssignmentKey | None = None,  # None for a cluster, which all proxies share
+    caller: AssignmentKey | None = None,  # None for a cluster that all proxies share
 ) -> tuple[LbEndpoint, ...]:
     if policy.tls and not policy.tls.is_usable:
         return ()
@@ -252,6 +269,12 @@ def _hosts(
     else:
         return tuple(hosts)
     return tuple(host._replace(priority=rank) for host, rank in zip(hosts, ranks, strict=True))
+
+
+def _weighs_localities(mesh: MeshDefaults, policy: TrafficPolicy, service: Service) -> bool:
+    setting = _locality_setting(mesh, policy, service)
+    fails_over = policy.outlier_detection and (setting.failover or setting.failover_priority)
+    return setting.enabled and bool(setting.distribute or fails_over)
 
 
 def _locality_setting(

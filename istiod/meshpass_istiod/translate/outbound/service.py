@@ -7,7 +7,12 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.ir.routes import Backend
 from meshpass_istiod.model.services import Endpoint, Service, cluster_name
-from meshpass_istiod.translate.outbound.clusters import AssignmentKey, assignments_of, clusters_of
+from meshpass_istiod.translate.outbound.clusters import (
+    AssignmentKey,
+    assignments_of,
+    balances_by_locality,
+    clusters_of,
+)
 from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule
 from meshpass_istiod.translate.ownership.control_ports import may_lead_to
 from meshpass_istiod.translate.routes.domains import domains_of, is_neighbour
@@ -18,6 +23,7 @@ from meshpass_istiod.xds.generators.sharing import shared
 _MOST_CALLERS = 16  # proxies choose their own localities
 _Ports = tuple[int, ...]
 _NO_PORTS: _Ports = ()
+_ClustersKey = tuple[tuple[int, ...], _Ports, bool, AssignmentKey | None]
 _Assignments = dict[tuple[AssignmentKey, _Ports], list[Resource]]
 
 
@@ -33,32 +39,59 @@ class OutboundService:
         self.service, self._destination, self._rules = service, destination, rules
         targets = (target for _, target in service.target_ports)
         self._dialled_ports = (*_ports_of(service.members), *targets)
-        self._clusters: dict[tuple[tuple[int, ...], _Ports, bool], list[Resource]] = {}
+        self._clusters: dict[_ClustersKey, list[Resource]] = {}
+        self._depends_on_caller = balances_by_locality(rules, destination, service)
         self._endpoints: tuple[Endpoint, ...] = ()
         self._endpoint_ports = _NO_PORTS
         self._assignments: _Assignments = {}
         self._direct_hosts: dict[tuple[int, bool], VirtualHost] = {}
 
     def clusters(
-        self, ip_versions: tuple[int, ...], closed: _Ports = _NO_PORTS, *, is_gateway: bool = False
+        self,
+        ip_versions: tuple[int, ...],
+        closed: _Ports = _NO_PORTS,
+        *,
+        is_gateway: bool = False,
+        caller: AssignmentKey | None = None,
     ) -> list[Resource]:
         """Returns its clusters, without endpoints that may lead to the proxy's `closed` ports."""
-        key = ip_versions, _among(closed, self._dialled_ports), is_gateway
+        key = self._clusters_key(ip_versions, closed, is_gateway, caller)
         if (found := self._clusters.get(key)) is None:
             found = self._clusters[key] = list(self._new_clusters(*key))
         return found
 
     def preparing_clusters(
-        self, ip_versions: tuple[int, ...], closed: _Ports, *, is_gateway: bool
+        self,
+        ip_versions: tuple[int, ...],
+        closed: _Ports,
+        *,
+        is_gateway: bool,
+        caller: AssignmentKey,
     ) -> Steps[None]:
         """Fills the cache of `clusters` in steps, as ports times subsets can be very many."""
-        if (
-            key := (ip_versions, _among(closed, self._dialled_ports), is_gateway)
-        ) not in self._clusters:
+        key = self._clusters_key(ip_versions, closed, is_gateway, caller)
+        if key not in self._clusters:
             self._clusters.setdefault(key, (yield from listing(self._new_clusters(*key))))
 
+    def _clusters_key(
+        self,
+        ip_versions: tuple[int, ...],
+        closed: _Ports,
+        is_gateway: bool,
+        caller: AssignmentKey | None,
+    ) -> _ClustersKey:
+        caller = caller if self._depends_on_caller else None
+        key = ip_versions, _among(closed, self._dialled_ports), is_gateway, caller
+        if caller and len(self._clusters) >= _MOST_CALLERS and key not in self._clusters:
+            self._clusters.clear()
+        return key
+
     def _new_clusters(
-        self, ip_versions: tuple[int, ...], closed: _Ports, is_gateway: bool
+        self,
+        ip_versions: tuple[int, ...],
+        closed: _Ports,
+        is_gateway: bool,
+        caller: AssignmentKey | None,
     ) -> Iterator[Resource]:
         service = self.service
         if closed:
@@ -67,7 +100,7 @@ class OutboundService:
                 # With NONE the caller picks the address, which may be its own.
                 target_ports=tuple(x for x in service.target_ports if x[1] not in closed),
             )
-        return clusters_of(self._rules, self._destination, service, ip_versions, is_gateway)
+        return clusters_of(self._rules, self._destination, service, ip_versions, is_gateway, caller)
 
     def assignments(
         self, endpoints: tuple[Endpoint, ...], caller: AssignmentKey, closed: _Ports = _NO_PORTS

@@ -40,6 +40,7 @@ class OutboundView:
     ) -> None:
         self._is_gateway = is_gateway
         self.scope = scope
+        self._caller = scope.scope_key.caller_in(scope.scope_key.locality)
         self._catalog = catalog
         self._is_proxyless = is_proxyless
         self._assignments: InUseCache[Assignments] = InUseCache(_SPARE_LOCALITIES)
@@ -165,14 +166,14 @@ class OutboundView:
         scope = self.scope
         closed, versions = scope.ports_closed_to(service), scope.scope_key.ip_versions
         return scope.outbound_service(service).preparing_clusters(
-            versions, closed, is_gateway=self._is_gateway
+            versions, closed, is_gateway=self._is_gateway, caller=self._caller
         )
 
     def _clusters_of(self, service: Service) -> list[Resource]:
         scope = self.scope
         closed = scope.ports_closed_to(service)
         return scope.outbound_service(service).clusters(
-            scope.scope_key.ip_versions, closed, is_gateway=self._is_gateway
+            scope.scope_key.ip_versions, closed, is_gateway=self._is_gateway, caller=self._caller
         )
 
     def _build(self, type_url: str) -> dict[str, Iterable[Resource]]:
