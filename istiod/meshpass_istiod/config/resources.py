@@ -43,6 +43,7 @@ class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     annotations: Labels = {}
     is_healthy: bool = True  # of a WorkloadEntry
     status_addresses: tuple[tuple[str, str], ...] = ()  # of a ServiceEntry, each after its host
+    is_edited: bool = False  # of a DestinationRule or a Gateway: its spec is newer than `created`
 
 
 class Config:

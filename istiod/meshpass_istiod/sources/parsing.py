@@ -65,7 +65,7 @@ def parse_cluster_object(item: Json) -> ParseResult:
     metadata, group = item["metadata"], item["apiVersion"].rpartition("/")[0]
     key = kinds.key_of(group, item["kind"], metadata.get("namespace", ""), metadata["name"])
     # The server has checked the metadata, and a newer one may add fields to it.
-    read = ("name", "labels", "annotations", "creationTimestamp")
+    read = ("name", "labels", "annotations", "creationTimestamp", "generation")
     item = item | {"metadata": {name: metadata.get(name) for name in read}}
     # Of an oversized one, only a few small fields are read.
     is_oversized = budget.count_values(item) > budget.MOST_VALUES

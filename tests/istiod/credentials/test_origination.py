@@ -6,10 +6,12 @@ import ssl
 import pytest
 
 from meshpass_istiod.config.conversion import InvalidError
-from tests.istiod.credentials.test_credentials import ANN, CLIENTS
+from tests.istiod.credentials.test_credentials import ANN, CLIENTS, grant, secret
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.outbound.rules import endpoint
-from tests.support import manifests, pki
+from tests.support import chart, manifests, pki
+from tests.support.cluster import Cluster, ClusterIstiod
+from tests.support.crds import install_crds
 from tests.support.ports import free_port
 from tests.support.programs import save
 from tests.support.views import config_of, view_of
@@ -76,6 +78,40 @@ def test_proxies_present_their_accounts_credential_until_it_is_deleted(world):
     assert not plain.requests
 
 
+@pytest.mark.system
+def test_a_gateway_presents_a_clusters_secret_and_an_edited_rule_does_not_take_it(world):
+    cluster, port = Cluster(world), free_port()
+    install_crds(cluster, "Gateway", "VirtualService", "DestinationRule", "ServiceEntry")
+    context = edge.server_tls(edge.PUBLIC_CA.leaf("partner.example"))
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_verify_locations(cadata=CLIENTS.decode())
+    target = world.application(tls=context).port
+    for namespace in ("shop", "dev", "pay"):
+        cluster.create_namespace(namespace)
+    roles = chart.render("Role", "RoleBinding", credentialNamespaces=["shop"])
+    cluster.apply(*(item for item in roles if "credentials" in item["metadata"]["name"]))
+    grant(cluster, "edge", verbs=["get"], resourceNames=["partner"])
+    cluster.apply(secret("partner", PAIR | SERVERS), edge.gateway(edge.server(port, "HTTP", "*")))
+    for name, credential in (("dev", "own"), ("pay", "partner")):
+        route = {"route": [{"destination": {"host": f"{name}.example"}}]}
+        cluster.apply(*partner(name, 80, target, name, credentialName=credential))
+        cluster.apply(edge.bound(name, f"{name}.example", http=[route]))
+    istiod = world.keep(ClusterIstiod(world.new_folder("istiod"), cluster)).start().ready()
+    gateway = edge.gateway_agent(world, istiod).start()
+
+    def statuses():
+        return [fetch(port, headers={"host": f"{x}.example"}).status for x in ("dev", "pay")]
+
+    gateway.until(lambda: statuses() == [503, 200])
+
+    cluster.apply(*partner("dev", 80, target, "dev"))
+    istiod.wait_for_log("dev/dev: the credential partner belongs to DestinationRule pay/pay")
+    gateway.until(lambda: statuses() == [503, 503])
+
+    cluster.apply(partner("pay", namespace="shop")[1])
+    gateway.until(lambda: statuses() == [503, 200])
+
+
 def gateway_view(*objects):
     return view_of(config_of(*objects), namespace="edge", labels=edge.LABELS, is_gateway=True)
 
@@ -83,6 +119,12 @@ def gateway_view(*objects):
 def since(year, objects):
     for item in objects:
         item["metadata"]["creationTimestamp"] = f"{year}-01-01T00:00:00Z"
+    return objects
+
+
+def edited(objects):
+    for item in objects:
+        item["metadata"]["generation"] = 2
     return objects
 
 
@@ -94,6 +136,8 @@ SERVER = edge.server(443, "HTTPS", "a.example", mode="SIMPLE", credentialName="p
     [
         (since(2020, partner("b", namespace="dev")), {"shop"}),
         (since(2022, partner("b", namespace="dev")), {"dev"}),
+        (edited(since(2020, partner("b", namespace="dev"))), {"shop", "dev"}),
+        (edited(since(2022, partner("b", namespace="dev"))), {"dev"}),
         (since(2022, partner("b", namespace="edge")), {"shop"}),
         (since(2020, [edge.gateway(SERVER, namespace="dev")]), {"shop"}),
         (since(2020, partner("b", namespace="dev", selects=True)), set()),

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
 
 from meshpass_istiod.config.destination_rule.client_tls import ClientTls
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
@@ -29,6 +31,14 @@ def unselected_sidecars(config: Config) -> Iterator[Diagnostic]:
             )._replace(severity=severity)
 
 
+class _User(NamedTuple):
+    """A resource that names a key pair."""
+
+    key: Key
+    export_to: tuple[str, ...]
+    is_edited: bool
+
+
 class KeyPairOwners:
     """Says which namespace's rules may have a shared gateway present each key pair.
 
@@ -37,8 +47,7 @@ class KeyPairOwners:
 
     def __init__(self, config: Config, mesh: MeshConfig) -> None:
         self._root = mesh.root_namespace
-        # By the Secret's name: each resource that names it and its exportTo, oldest first.
-        self._users: defaultdict[str, list[tuple[Key, tuple[str, ...]]]] = defaultdict(list)
+        self._users: defaultdict[str, list[_User]] = defaultdict(list)  # by name, oldest first
         users: list[ConfigResource[DestinationRule] | ConfigResource[Gateway]]
         users = [*config.all(Gateway), *config.all(DestinationRule)]
         for user in sorted(users, key=lambda item: item.created):
@@ -51,7 +60,7 @@ class KeyPairOwners:
                 default = mesh.default_destination_rule_export_to
                 export_to = (".",) if spec.workload_selector else spec.export_to or default
             for name in names:
-                self._users[name].append((user.key, export_to))
+                self._users[name].append(_User(user.key, export_to, user.is_edited))
 
     def rival_of(self, author: str, name: str, gateway_namespace: str) -> Key | None:
         """Returns the resource that keeps the namespace `author` from using this key pair."""
@@ -59,9 +68,13 @@ class KeyPairOwners:
         if author in trusted:
             return None
         users = [
-            key
-            for key, export_to in self._users.get(name, ())
-            if is_exported(export_to, key.namespace, gateway_namespace)
+            item
+            for item in self._users.get(name, ())
+            if is_exported(item.export_to, item.key.namespace, gateway_namespace)
         ]
-        owner = min(users, key=lambda key: key.namespace not in trusted, default=None)
-        return owner if owner and owner.namespace != author else None
+        others = [item.key for item in users if item.key.namespace != author]
+        if owner := next((key for key in others if key.namespace in trusted), None):
+            return owner
+        # An edited resource may have begun to name it at any time, so its age proves nothing.
+        older = takewhile(lambda item: item.key.namespace == author, users)
+        return others[0] if others and all(item.is_edited for item in older) else None
