@@ -150,6 +150,11 @@ class TreeBuilder:
         return node
 
 
+def lacks_space(key: str) -> bool:
+    """Says whether a key with no value is really a pair, as in {mode:SIMPLE} or {A=b}."""
+    return ":" in key[1:] or "=" in key[1:]
+
+
 def refuse_long_number(line: int, typed: str) -> None:
     if len(typed) > _LONGEST_NUMBER:
         raise RefusedError(line, f"a number of over {_LONGEST_NUMBER} characters; put it in quotes")

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -32,6 +33,7 @@ _KEY_LABELS = ("PRIVATE KEY", "PARAMETERS")  # a key often shares a file with it
 _MOST_NAMED = 5
 
 log = logging.getLogger("meshpass.pem")
+_skipped: deque[str] = deque(maxlen=256)
 
 
 def read_certificates(path: Path) -> tuple[x509.Certificate, ...]:
@@ -110,30 +112,47 @@ def encode_der(items: Iterable[x509.Certificate | x509.CertificateRevocationList
     return [item.public_bytes(serialization.Encoding.DER) for item in items]
 
 
+def skipped_certificates(pem: bytes) -> str:
+    """Names the blocks that `parse_certificates` leaves out of a text that it accepts."""
+    return _skipped_in(pem, "", "CERTIFICATE")
+
+
+def skipped_so_far() -> list[str]:
+    """Says which blocks this process has left out of the files that it read."""
+    return list(_skipped)
+
+
 def _parse_all(
     pem: bytes, source: object, wanted: str, load: Callable[[bytes], T]
 ) -> tuple[T, ...]:
-    items, skipped, end = [], [], 0
+    items = []
     for label, offset, block in _blocks(pem, source):
-        skipped += _strays_in(pem, end, offset)
-        end = offset + len(block)
         if label == wanted:
             try:
                 items.append(load(block))
             except (ValueError, x509.InvalidVersion):
                 raise _bad_block(pem, offset, source, f"the {label} block is damaged") from None
-        elif not label.endswith(_KEY_LABELS):
+    named = _skipped_in(pem, source, wanted)
+    if not items:
+        only = f", only {named}" if named else ""
+        raise MeshpassError(f"{source} holds no PEM {wanted} block{only}", _AS_PEM)
+    if named:
+        _warn_once(f"{source}: only PEM {wanted} blocks are used; skipped {named}")
+    return tuple(items)
+
+
+def _skipped_in(pem: bytes, source: object, wanted: str) -> str:
+    skipped, end = [], 0
+    for label, offset, block in _blocks(pem, source):
+        skipped += _strays_in(pem, end, offset)
+        end = offset + len(block)
+        if label != wanted and not label.endswith(_KEY_LABELS):
             skipped.append((offset, f"a {label} block"))
     skipped += _strays_in(pem, end, len(pem))
     named = [f"{what} on line {_line_at(pem, offset)}" for offset, what in skipped[:_MOST_NAMED]]
     if len(skipped) > _MOST_NAMED:
         named.append(f"{len(skipped) - _MOST_NAMED} more")
-    if not items:
-        only = f", only {', '.join(named)}" if named else ""
-        raise MeshpassError(f"{source} holds no PEM {wanted} block{only}", _AS_PEM)
-    if named:
-        _warn_once(f"{source}: only PEM {wanted} blocks are used; skipped {', '.join(named)}")
-    return tuple(items)
+    return ", ".join(named)
 
 
 def _strays_in(pem: bytes, start: int, end: int) -> list[tuple[int, str]]:
@@ -148,6 +167,7 @@ def _strays_in(pem: bytes, start: int, end: int) -> list[tuple[int, str]]:
 def _warn_once(message: str) -> None:
     """A file is read again at each renewal or connection."""
     log.warning("%s", message)
+    _skipped.append(message)
 
 
 def _blocks(pem: bytes, source: object) -> Iterator[tuple[str, int, bytes]]:

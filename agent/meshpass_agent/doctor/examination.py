@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
+from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.doctor import findings as checks
 from meshpass_agent.doctor.control_plane import check_control_plane
@@ -57,6 +58,7 @@ def examine(invocation: Invocation, seconds: float) -> list[DoctorFinding]:
         _Work(partial(examiner, sidecars[0]), covered) for examiner, covered in _EXAMINERS.items()
     ]
     found = [finding for work in works for finding in work.findings_at(deadline)]
+    found += (checks.KEY.warn(x, "Repair that block, or remove it.") for x in pem.skipped_so_far())
     return sorted(dict.fromkeys(found), key=lambda finding: CHECKS.index(Check(finding.check)))
 
 

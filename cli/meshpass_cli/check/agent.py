@@ -26,7 +26,10 @@ def faults(
     """Tries one setting at a time, because the agent stops at the first that it refuses."""
     for name, value in fields.items():
         if camel_case(str(name)) == "proxyMetadata" and isinstance(value, dict):
-            variables = ProxyConfig(("ProxyConfig", {name: value})).metadata | variables
+            try:
+                variables = ProxyConfig(("ProxyConfig", {name: value})).metadata | variables
+            except MeshpassError:
+                yield from _faults_of({name: value}, {}, {})
         elif value and camel_case(str(name)) == "proxyHeaders":
             yield from _header_faults(value)
         else:

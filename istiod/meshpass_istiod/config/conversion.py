@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from meshpass._internal.document_tree import lacks_space
 from meshpass_istiod.config import suggestions
 from meshpass_istiod.config.diagnostics import Code, FieldPath, shortened
 
@@ -14,6 +15,7 @@ _CONDITIONS = {
     *(("labels",), ("matchLabels",), ("sourceLabels",)),
     *(("match", "headers"), ("match", "withoutHeaders"), ("match", "queryParams")),
 }
+_CLIENT_TLS = {("trafficPolicy", "tls"), ("portLevelSettings", "tls")}
 
 
 class InvalidError(Exception):
@@ -32,11 +34,37 @@ def without_nulls(value: Any, path: tuple[str, ...] = ()) -> Any:
     # A condition with no value stays, to be refused: dropping it would widen what is matched.
     # So does {mode:SIMPLE}, which lacks a space, and so is a key with no value to YAML.
     are_conditions = path[-1:] in _CONDITIONS or path[-2:] in _CONDITIONS
+    # Emptied, a client's TLS settings such as {SIMPLE} would mean plain text.
+    is_blank_tls = path[-2:] in _CLIENT_TLS and all(item is None for item in value.values())
     return {
         str(name): without_nulls(item, (*path[-1:], str(name)))
         for name, item in value.items()
-        if item is not None or are_conditions or ":" in str(name)[1:]
+        if item is not None or are_conditions or is_blank_tls or lacks_space(str(name))
     }
+
+
+def refuse_bare_keys(given: Any, converted: Any, *path: str | int) -> None:
+    """Raises InvalidError for an unknown field with no value, which `without_nulls` has dropped."""
+    if isinstance(converted, msgspec.Struct) and isinstance(given, dict):
+        names = converted.__struct_encode_fields__
+        for name, item in given.items():
+            if isinstance(item, dict | list) and name in names:
+                attribute = converted.__struct_fields__[names.index(name)]
+                refuse_bare_keys(item, getattr(converted, attribute), *path, name)
+            elif (
+                item is None
+                and name not in names
+                and converted.__struct_config__.forbid_unknown_fields
+            ):
+                raise InvalidError((*path, name), "unknown field", "write it as 'name: value'")
+            elif item is None and (*path[-1:], name) == ("tls", "mode"):
+                raise InvalidError((*path, name), "this has no value; give it one")
+    elif isinstance(converted, dict) and isinstance(given, dict):
+        for name in converted.keys() & given.keys():
+            refuse_bare_keys(given[name], converted[name], *path, name)
+    elif isinstance(converted, tuple) and isinstance(given, list):
+        for index, (item, model) in enumerate(zip(given, converted, strict=False)):
+            refuse_bare_keys(item, model, *path, index)
 
 
 def convert(content: Any, model: type[M], *path_to_it: str | int) -> M:

@@ -12,9 +12,11 @@ from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config import budget, extensions, kinds, names, suggestions
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
 from meshpass_istiod.config.common.policies import AccessPolicy
-from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
+from meshpass_istiod.config.conversion import InvalidError, convert, refuse_bare_keys, without_nulls
+from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
+from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, TRAFFIC_DISTRIBUTION, ConfigResource, Key
 from meshpass_istiod.config.service_entry import ServiceEntry
@@ -41,6 +43,7 @@ class _ResourceMetadata(msgspec.Struct, rename="camel"):
     name: str
     labels: Labels = {}
     creation_timestamp: datetime | None = None
+    generation: int = 1  # the API server counts the spec's versions
 
     @property
     def created(self) -> float:
@@ -181,7 +184,9 @@ class Manifest:
         elif model is Sidecar:
             _refuse_blanks(self._sidecar_limits(), ("spec",))
         spec = convert(self._content.get("spec", {}), model, "spec")
-        resource = ConfigResource(key, spec, metadata.labels, metadata.created)
+        refuse_bare_keys(self._spec_as_given, spec, "spec")
+        is_edited = metadata.generation > 1 and model in (DestinationRule, Gateway)
+        resource = ConfigResource(key, spec, metadata.labels, metadata.created, is_edited=is_edited)
         if model is AuthorizationPolicy and self._is_dry_run():
             return msgspec.structs.replace(resource, annotations={DRY_RUN: "true"})
         for finding, admits_more in (

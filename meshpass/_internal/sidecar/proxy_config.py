@@ -1,7 +1,9 @@
 """Merges the layers of Istio's ProxyConfig, such as the mesh's defaults and a pod's annotation."""
 
+import re
 from typing import Any, NamedTuple
 
+from meshpass._internal.document_tree import lacks_space
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import camel_case
 
@@ -21,12 +23,12 @@ def merge(*sources: Source) -> MergedProxyConfig:
     """A later source replaces a whole field, but `proxyMetadata` merges by key. Null is unset."""
     merged = MergedProxyConfig({}, {}, {}, {})
     for origin, given in sources:
-        fields = {camel_case(name): value for name, value in _items(given)}
+        fields = {camel_case(name): value for name, value in _items(given, origin)}
         if not isinstance(metadata := fields.get("proxyMetadata", {}), dict):
             raise MeshpassError(f"proxyMetadata in {origin} must map names to values")
         merged.fields.update(fields, proxyMetadata=merged.metadata)
         merged.origins.update(dict.fromkeys(fields, origin))
-        for name, value in _items(metadata):
+        for name, value in _items(metadata, f"proxyMetadata in {origin}"):
             merged.metadata[name], merged.metadata_origins[name] = as_text(value), origin
     return merged
 
@@ -45,5 +47,10 @@ def as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _items(fields: Any) -> list[tuple[str, Any]]:
+def _items(fields: Any, origin: str) -> list[tuple[str, Any]]:
+    for name, value in (fields or {}).items():
+        if value is None and lacks_space(str(name)):
+            # The rest of the key is a value, which may be a secret.
+            key = re.split("[:=]", str(name), maxsplit=1)[0]
+            raise MeshpassError(f"{origin}: {key} has no value", f"Write '{key}: ', with a space.")
     return [(str(name), value) for name, value in (fields or {}).items() if value is not None]

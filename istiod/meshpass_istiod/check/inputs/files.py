@@ -61,7 +61,9 @@ def read_files(paths: Sequence[Path], namespace: str) -> Inventory:
 
 
 def problem_in_file(file: str, error: MeshpassError) -> Diagnostic:
-    line, reason = 0, error.cause.removeprefix(f"{file} ")
+    line, reason = 0, error.cause
+    if reason.startswith(f"{file} "):  # the finding's place names it already
+        reason = f"the file{reason.removeprefix(file)}"
     if isinstance(error, ParseError):
         line, reason = error.line, error.reason
     elif isinstance(error, NotUtf8Error):

@@ -16,7 +16,7 @@ from meshpass._internal.settings import camel_case
 from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
-from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
+from meshpass_istiod.config.conversion import InvalidError, convert, refuse_bare_keys, without_nulls
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
 from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath, Origin
@@ -153,7 +153,7 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[Diagn
     """Returns the settings, and a diagnostic for each field that is left out of them."""
     if not text:
         raise MeshpassError(f"{source} is empty", "Finish saving it, or write {} for the defaults.")
-    given = without_nulls(parse_mapping(text, source))
+    given = without_nulls(as_written := parse_mapping(text, source))
     fields = {camel_case(name): value for name, value in given.items() if value != ""}
     if isinstance(defaults := fields.get("defaultConfig"), dict):
         fields["defaultConfig"] = {camel_case(name): value for name, value in defaults.items()}
@@ -165,12 +165,18 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[Diagn
         fields["defaultConfig"] = defaults | {"asJson": json.dumps(defaults, default=str)}
     try:
         mesh = convert({name: fields[name] for name in known if name in fields}, MeshConfig)
+        restricting = (x for x in as_written if _RESTRICTING_KEY.fullmatch(f"{x}:"))
+        refuse_bare_keys({name: as_written[name] for name in restricting}, mesh)
     except InvalidError as error:
         raise MeshSettingError(error.finding.path, f"{source}: {error.finding}") from None
     unused = [(name,) for name in sorted(fields.keys() - known) if _is_unmet(name, fields[name])]
     for path in (*unused, *(tuple(map(str, path)) for path in mesh.ignored_fields())):
         problems.append(Code.UNSUPPORTED_FIELD.at(None, path, f"is {NO_EFFECT}", is_predicate=True))
     problems += _format_faults(mesh)
+    for index, entry in enumerate(mesh.ca_certificates):
+        if skipped := pem.skipped_certificates(entry.pem.encode()):
+            place = ("caCertificates", index, "pem")
+            problems.append(Code.SKIPPED_OBJECT.at(None, place, f"skipped {skipped}"))
     return mesh, [problem._replace(origin=Origin(str(source))) for problem in problems]
 
 
