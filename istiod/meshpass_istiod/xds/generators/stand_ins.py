@@ -45,13 +45,15 @@ def for_filter(name: str) -> list[Resource]:
     return [Resource(name, TypedExtensionConfig(**extension(name, admits_nobody)))]
 
 
+def for_unknown_listener(rejected: Resource) -> list[Resource]:
+    """Refuses everything, as the version that Envoy has from an earlier stream may admit anyone."""
+    return [Resource(rejected.name, _closed(Listener.FromString(rejected.body.value)))]
+
+
 def for_listener(rejected: Resource, held: Resource | None) -> list[Resource]:
     """The listeners to try in turn. `held` is the version that Envoy still has."""
     wanted = Listener.FromString(rejected.body.value)
-    closed = Listener(filter_chains=[FilterChain()])  # a chain with no filters ends a connection
-    for field, value in wanted.ListFields():
-        if field.name in _OF_THE_SOCKET:
-            closed.MergeFrom(Listener(**{field.name: value}))
+    closed = _closed(wanted)
     if held is None:
         # With no listener, a bound port refuses. Any other's traffic would pass on in plain text.
         is_bound = wanted.bind_to_port.value or not wanted.HasField("bind_to_port")
@@ -62,6 +64,14 @@ def for_listener(rejected: Resource, held: Resource | None) -> list[Resource]:
         return []
     is_inbound = wanted.traffic_direction == TrafficDirection.INBOUND
     return [Resource(rejected.name, item) for item in (narrowed, *[closed] * is_inbound)]
+
+
+def _closed(wanted: Any) -> Any:
+    closed = Listener(filter_chains=[FilterChain()])  # a chain with no filters ends a connection
+    for field, value in wanted.ListFields():
+        if field.name in _OF_THE_SOCKET:
+            closed.MergeFrom(Listener(**{field.name: value}))
+    return closed
 
 
 def _narrowed(old: Any, wanted: Any) -> Any:

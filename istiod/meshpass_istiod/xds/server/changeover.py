@@ -73,7 +73,9 @@ class Changeover:
         return self._next_step()
 
     def has_reached(self, filters: AuthorizationFilters) -> bool:
-        return self._last is filters and not self._steps and self._subscription.is_accepted
+        """Whether the proxy now admits nobody whom these filters refuse."""
+        is_sent = self._last is filters and not self._steps
+        return is_sent and self._subscription.is_accepted_or_closed
 
     def _next_step(self) -> Response | None:
         while self._steps:

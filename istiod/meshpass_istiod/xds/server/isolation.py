@@ -103,6 +103,16 @@ class Isolating(Subscription):
     def is_settled(self) -> bool:
         return super().is_settled and not (self._behind or self._culprits or self._suspects)
 
+    @property
+    def is_accepted_or_closed(self) -> bool:
+        """Whether the proxy has each filter as it was last shown, or one that refuses all."""
+        if not self._behind:
+            return self.is_accepted
+        return not (self.awaiting_answer or self._suspects or self._stand_ins) and all(
+            isinstance(held, Resource) or not stand_ins.for_filter(name)
+            for name, held in self._behind.items()
+        )
+
     def receive(self, request: Request) -> None:
         if not self._started and self._needs_held_versions():
             held = frozenset(getattr(request, "initial_resource_versions", ()))
@@ -264,13 +274,14 @@ class Isolating(Subscription):
         """A list with half the names would delete the other half, which Envoy is serving with.
 
         Its reason quotes the resource that it cannot decode. Such a cluster is left out, and its
-        requests fail. Listeners stay as they are, since leaving one out may open its port.
+        requests fail. A listener is closed instead, since leaving it out may open its port.
         """
         quoted = names.intersection(re.findall(r'\bname: "([^"]*)"', reason)[:1])
-        if self.type_url == type_urls.LISTENER or not quoted:
+        if not quoted:
             self._culprits[""] = _Culprit(reason, False)
             return
-        self._behind[min(quoted)] = None
+        if self.type_url != type_urls.LISTENER:
+            self._behind[min(quoted)] = None
         self._blame(min(quoted), _Culprit(reason, False))
         self._suspects += filter(None, [names - quoted])
 
@@ -280,9 +291,12 @@ class Isolating(Subscription):
         held, choices = self._behind[name], []
         if self.type_url == type_urls.FILTERS:
             choices = stand_ins.for_filter(name)
-        elif self.type_url == type_urls.LISTENER and not isinstance(held, _Held):
+        elif self.type_url == type_urls.LISTENER:
             for selection in self._look_up(frozenset([name]), self._shown)[0]:
-                choices = stand_ins.for_listener(selection.resources[0], held)
+                if not isinstance(held, _Held):
+                    choices = stand_ins.for_listener(selection.resources[0], held)
+                elif is_certain and self.wildcard:  # gRPC, which asks by name, takes no such one
+                    choices = stand_ins.for_unknown_listener(selection.resources[0])
         self._offer(_StandIns(name, held, choices))
         if is_new and is_certain:
             effect = "; the traffic that depends on it is refused" * bool(choices)

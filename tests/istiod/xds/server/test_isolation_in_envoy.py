@@ -52,12 +52,24 @@ class Mesh:
         self.agent = world.agent(
             self._fake, envoy=True, ISTIO_DELTA_XDS=str(variant is DELTA).lower()
         )
-        self._stream = None
+        self._variant, self._stream, self._server = variant, None, None
 
     def start(self):
         self.agent.start()
+        self._accept()
+
+    def reconnect(self, *listeners):
+        """As to another istiod, which has these listeners and knows nothing of the last stream."""
+        self._stream.end()
+        self._server.join()
+        self.tables[LISTENER] |= {item.name: item for item in listeners}
+        self.session = Session(self._variant, proxy="web.shop")
+        self._accept()
+
+    def _accept(self):
         self._stream = self._fake.stream()
-        threading.Thread(target=self._serve, daemon=True).start()
+        self._server = threading.Thread(target=self._serve, daemon=True)
+        self._server.start()
 
     def put(self, type_url, *resources):
         with self._lock:
@@ -169,3 +181,10 @@ def test_one_bad_resource_of_each_type(world, variant, caplog):
     mesh.put(LISTENER, mesh.listener("a"))
     mesh.expect(LISTENER, None, a=200)
     assert mesh.sent < 70
+
+    # A new istiod cannot know what the old version admits, so it closes the listener.
+    for spoiled, other, status in ((strict, "a", 200), (undecodable, "c", 203)):
+        mesh.reconnect(spoiled, mesh.listener("c", other))
+        mesh.expect(LISTENER, "a", a=0, b=203, c=status)
+        mesh.put(LISTENER, mesh.listener("a"))
+        mesh.expect(LISTENER, None, a=200)
