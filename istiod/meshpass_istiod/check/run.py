@@ -20,6 +20,7 @@ from meshpass_istiod.check.rules.translation import translation_problems
 from meshpass_istiod.check.rules.virtual_services import RouteCheck
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.caller_headers import caller_header_problems
+from meshpass_istiod.check.upgrade.endpoints import endpoint_problems
 from meshpass_istiod.check.upgrade.file_readers import file_reader_problems
 from meshpass_istiod.check.upgrade.protocols import protocol_problems
 from meshpass_istiod.check.upgrade.proxy_settings import proxy_setting_problems
@@ -96,6 +97,7 @@ def _every_problem(
     if istiod.version == EARLIER_VERSION:
         yield from upgrade_problems(mesh)
         yield from protocol_problems(mesh)
+        yield from endpoint_problems(mesh)
         yield from server_limit_problems(mesh)
         yield from revocation_problems(inventory, target)
         yield from capture_upgrade_problems(mesh, every)

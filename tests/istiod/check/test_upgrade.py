@@ -125,3 +125,20 @@ def test_a_pods_settings_that_were_ignored_are_named():
     pod["metadata"]["annotations"] = {"proxy.istio.io/config": "proxyHeaders: {server: {value: a}}"}
 
     assert "its ISTIO_META_HTTP10 and proxyHeaders will take effect" in "".join(under("0.1.0", pod))
+
+
+def test_services_whose_callers_will_reach_other_endpoints_are_named():
+    ports = [{"name": "http", "number": 80, "protocol": "HTTP", "targetPort": 443}]
+    objects = [
+        service("local", internalTrafficPolicy="Local"),
+        service("near", trafficDistribution="PreferClose"),
+        manifest("ServiceEntry", "out", hosts=["a.test", "b.test"], ports=ports),
+    ]
+
+    assert_says(
+        under("0.1.0", mesh_map(), *objects),
+        ("warning", "shop/local", "internalTrafficPolicy"),
+        ("warning", "shop/near", "traffic distribution"),
+        ("warning", "shop/out", "targetPort"),
+    )
+    assert under("0.2.0", mesh_map(), *objects) == []
