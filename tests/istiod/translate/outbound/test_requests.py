@@ -81,6 +81,8 @@ class Mesh:
             balancer = IN_TURN | {"localityLbSetting": setting}
             sections = {"loadBalancer": balancer, "outlierDetection": EJECTING}
             yield from self._service(name, everywhere, sections)
+            if name == "near":
+                yield from self._service("near-dns", everywhere, sections, resolution="DNS")
         yield from self._service("ejects", nowhere, {"outlierDetection": EJECTING})
         pool = {
             "tcp": {"maxConnections": 5, "tcpKeepalive": {"time": "2h", "probes": 3}},
@@ -260,13 +262,14 @@ def test_distribute_shares_traffic_among_the_named_localities(mesh):
     assert 29 <= answers["c"] <= 31
 
 
-def test_traffic_fails_over_from_zone_to_region_to_the_named_region(mesh):
+@pytest.mark.parametrize("name", ["near", "near-dns"])
+def test_traffic_fails_over_from_zone_to_region_to_the_named_region(mesh, name):
     for failing, following in ("ab", "bd", "dc"):
-        assert mesh.answers("near", 4).keys() == {failing}
+        assert mesh.answers(name, 4).keys() == {failing}
         mesh.apps[failing].routes["/near"] = fail
 
         reply = mesh.client.until(
-            lambda: (reply := mesh.call("near", "/near")).status == 200 and reply
+            lambda: (reply := mesh.call(name, "/near")).status == 200 and reply
         )
 
         assert reply.json["name"] == following
