@@ -266,10 +266,10 @@ def test_distribute_shares_traffic_among_the_named_localities(mesh):
 def test_traffic_fails_over_from_zone_to_region_to_the_named_region(mesh, name):
     for failing, following in ("ab", "bd", "dc"):
         assert mesh.answers(name, 4).keys() == {failing}
-        mesh.apps[failing].routes["/near"] = fail
+        mesh.apps[failing].routes[f"/{name}"] = fail
 
         reply = mesh.client.until(
-            lambda: (reply := mesh.call(name, "/near")).status == 200 and reply
+            lambda: (reply := mesh.call(name, f"/{name}")).status == 200 and reply
         )
 
         assert reply.json["name"] == following
