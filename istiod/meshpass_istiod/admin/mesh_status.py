@@ -99,7 +99,9 @@ async def of_cluster(api: Api, namespace: str) -> MeshStatus:
             for key, text in published.items()
         }
     )
-    fresh = [item for item in reports if status_store.is_recent(item, clock.now())]
+    # A wrong clock on this machine must not keep an operator from revoking.
+    times = clock.now(), api.clock.now() or clock.now()
+    fresh = [x for x in reports if any(status_store.is_recent(x, now) for now in times)]
     return _mesh_status(fresh, problems, NoReportError(namespace, reports))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from statistics import median
 from typing import Protocol
 from urllib.parse import urlencode
 
@@ -97,7 +98,10 @@ class _ByApi:
         document = ClusterDocument(self._api, self._namespace, revocation_list.PLACE)
         ready = [report for report in (await self.mesh_status()).servers if report.is_ready]
         in_force = max(ready, key=lambda report: report.reported_at).revoked if ready else None
-        now = SystemClock().now()
+        # A serial from one wrong clock would outrank every list that is restored later.
+        own = SystemClock().now()
+        theirs = self._api.clock.now() or own
+        now = median([own, theirs, max((item.reported_at for item in ready), default=theirs)])
         await revocation_list.set_revoked(document, identity, revoked, in_force, now)
 
 

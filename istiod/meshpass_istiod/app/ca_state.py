@@ -46,6 +46,8 @@ def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
         is_running = pod is not None and pod.service_account == account and not pod.has_ended
         return is_running or abs(times.wall - leaf.issued) < _WATCH_LAG
 
+    if parts.cluster:
+        parts.steady_clock.cluster_time = parts.cluster.api.clock.now
     tracker = RotationTracker(
         keys.keyring,
         ledger.Ledger(

@@ -8,6 +8,7 @@ makes a start under a wrong clock look like any other step.
 import time
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 from typing import NamedTuple
 
 from meshpass._internal.clock import Clock, format_time
@@ -46,6 +47,7 @@ class SteadyClock:
         self._clock, self._elapsed = clock, elapsed
         self._last: _Reading | None = None
         self._wall_at_boot = clock.now() - elapsed()
+        self.cluster_time: Callable[[], float | None] = lambda: None
 
     @property
     def is_set(self) -> bool:
@@ -74,11 +76,15 @@ class SteadyClock:
         """The time for generations and serials: the wall clock's, less its jumps since the start.
 
         Steady time alone will not do. After a restore it resumes from the backup's time, and so
-        is behind the numbers that agents already have.
+        is behind the numbers that agents already have. In a cluster, the API server's time tells
+        a restore from a start under a wrong clock.
         """
         times = self.read()
         even = self._wall_at_boot + self._elapsed()
-        return min(times.wall, max(even, times.steady if self.is_set else even))
+        own = min(times.wall, max(even, times.steady if self.is_set else even))
+        if (theirs := self.cluster_time()) is None:
+            return own
+        return median([own, theirs, times.steady]) if self.is_set else theirs
 
     def seconds_without_step(self) -> float:
         """How long this process has seen the wall clock run evenly, as of the last reading."""

@@ -18,6 +18,7 @@ from meshpass_istiod.kube.connection import ApiConnection, Clients
 from meshpass_istiod.kube.json_text import decode
 from meshpass_istiod.kube.kubeconfig import Context
 from meshpass_istiod.kube.retry_after import Pauses
+from meshpass_istiod.kube.server_clock import ServerClock
 
 Json = dict[str, Any]
 
@@ -52,6 +53,7 @@ class Api:
         self._connection = ApiConnection(context)
         self._accept = "application/json, */*"  # the token keys have a type of their own
         self._pauses = Pauses()
+        self.clock = ServerClock()
         self._limit: asyncio.Semaphore | nullcontext[None] = nullcontext()
 
     def limited(self, at_once: int) -> Self:
@@ -92,6 +94,7 @@ class Api:
                             reply = await client.request(
                                 method, path, params=query, content=content, headers=headers
                             )
+                        self.clock.note(reply.headers.get("date", ""))
                         await self._check(path, reply)
                         return decode(reply.content)
                 except ApiError as error:
