@@ -11,6 +11,12 @@ from meshpass._internal.spiffe_id import SpiffeId
 # The library decodes names and extensions only when they are used.
 UNREADABLE = (ValueError, TypeError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType)
 
+# The extension in which istiod records a certificate's names and limits. It is a UUID under the arc
+# that Microsoft sets aside for those, as Go cannot parse the one large number of the arc 2.25.
+GRANT_OID = x509.ObjectIdentifier(
+    "1.2.840.113556.1.8000.2554.12095.53970.46682.18265.42973.8291747.16133809.1"
+)
+
 
 def verify_readable(certificate: x509.Certificate, source: object) -> None:
     try:
@@ -56,14 +62,28 @@ def is_self_signed(certificate: x509.Certificate) -> bool:
     return True
 
 
+def extension_value(certificate: x509.Certificate, oid: x509.ObjectIdentifier) -> bytes | None:
+    """Returns the DER value of an extension, if the certificate has it."""
+    found = (item.value.public_bytes() for item in certificate.extensions if item.oid == oid)
+    return next(found, None)
+
+
 def uris_of(certificate: x509.Certificate) -> list[str]:
+    return _alternative_names(certificate).get_values_for_type(x509.UniformResourceIdentifier)
+
+
+def dns_names_of(certificate: x509.Certificate) -> list[str]:
+    return _alternative_names(certificate).get_values_for_type(x509.DNSName)
+
+
+def _alternative_names(certificate: x509.Certificate) -> x509.SubjectAlternativeName:
     try:
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
     except x509.ExtensionNotFound:
-        return []
+        return x509.SubjectAlternativeName([])
     except UNREADABLE as error:
         raise MeshpassError(f"the certificate's extensions cannot be read: {error}") from error
-    return names.value.get_values_for_type(x509.UniformResourceIdentifier)
+    return names.value
 
 
 def spiffe_uri_of(certificate: x509.Certificate) -> str:

@@ -12,7 +12,7 @@ from meshpass._internal.credential import Certificates, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.tls import load_key_pair, verified_chain
 
-_NO_CHECK_TIME = ssl.VerifyFlags(0x200000)  # dates go by the injected clock
+NO_CHECK_TIME = ssl.VerifyFlags(0x200000)  # dates go by the injected clock
 _ANY_STRENGTH = "DEFAULT:@SECLEVEL=0"  # as Envoy's TLS library, which has no levels
 _ROUND_TRIPS = 4
 
@@ -34,7 +34,7 @@ def verified_path(pair: KeyPair, roots: Certificates, *, as_client: bool = False
         peer = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         peer.set_ciphers(_ANY_STRENGTH)
         peer.check_hostname = False
-        peer.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN | _NO_CHECK_TIME
+        peer.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN | NO_CHECK_TIME
         peer.load_verify_locations(cadata=pem.encode(roots).decode())
         if not as_client:
             return verified_chain(_shake_hands(peer, holder))

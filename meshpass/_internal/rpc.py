@@ -26,6 +26,10 @@ CSR_NODE, CSR_IS_RENEWAL, ANSWERS_FOR_CONSUMERS = (
 )
 # Where it keeps the certificate by which it renews, if it does. That tells when it needs a token.
 CSR_KEEPS_CERTIFICATE, KEPT_IN_MEMORY, KEPT_ON_DISK = "MeshpassKeepsCertificate", "memory", "disk"
+# The DNS names that it asks for, separated by commas.
+CSR_DNS_NAMES = "MeshpassDnsNames"
+# The CA adds this trailer to a refusal if a certificate that has expired may still renew.
+RENEWS_EXPIRED_TRAILER = "meshpass-renews-expired"
 
 # Left to probe, gRPC widens its window until a stalled stream holds tens of megabytes.
 FIXED_WINDOW: Options = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024 * 1024)]

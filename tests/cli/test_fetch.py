@@ -50,7 +50,8 @@ def test_it_shows_and_writes_the_agents_identity_and_never_prints_the_key(world,
         f"root    {name}, until {root_expiry}",
     ]
     assert [(result.returncode, result.stderr) for result in (text, as_json)] == [(0, "")] * 2
-    assert {stat.S_IMODE(path.stat().st_mode) for path in output.glob("*.pem")} == {0o600}
+    for path in output.glob("*.pem"):
+        assert stat.S_IMODE(path.stat().st_mode) == (0o600 if "key" in path.name else 0o644)
     with Identity.from_files(output) as written:
         assert (written.spiffe_id, written.expiry) == (pki.WEB, leaf.not_valid_after_utc)
 

@@ -82,7 +82,7 @@ async def _serve_secrets(
     scope: Scope, plan: StartPlan, identity: IdentityKeeper, expiry: ExpiryMonitor
 ) -> None:
     config, workload, propagation = plan.config, identity.workload, identity.propagation
-    pkcs8, private = config.identity.pkcs8, [paths.TOKEN, config.store_path]
+    pkcs8, private = bool(config.identity.pkcs8), [paths.TOKEN, config.store_path]
     files = FileSecrets(config.consumers.file_secret_folders, private, pkcs8=pkcs8)
     catalog = SecretCatalog(workload.served, files, pkcs8=pkcs8)
     scope.run(catalog.run())

@@ -11,12 +11,13 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, make_directory, read_file, sync_directory, write_new
+from meshpass_agent.cert_files.contents import PUBLIC_FILES, PUBLIC_MODE
 
 _CURRENT = "..data"
 _GENERATION = re.compile(r"\.\.meshpass-([0-9]+)")
@@ -29,6 +30,7 @@ class AtomicFolder:
     """A folder whose files are all replaced at once, by swapping a symbolic link."""
 
     def __init__(self, path: Path, mode: int, group: int | None) -> None:
+        """`mode` is for the files that hold a key. Everyone can read the others."""
         self.path = path
         self._mode = mode
         self._group = group
@@ -41,9 +43,12 @@ class AtomicFolder:
             self._adopt([name for name in files if self._is_foreign(name)], list(files))
             if not (self.path / _CURRENT).exists():
                 self._link(present)  # they dangle, and then appear together
-            self._swap_to(present)
+            self._swap_to(present, PUBLIC_FILES)
             self._link(present)
-            for name in files.keys() - present.keys():
+            linked = filter(
+                self._is_linked, (path.name for path in self.path.iterdir())
+            )  # under earlier settings too
+            for name in {*files, *linked} - present.keys():
                 (self.path / name).unlink(missing_ok=True)
         except OSError as error:
             raise MeshpassError(f"cannot write to {self.path}: {error.strerror}") from error
@@ -57,7 +62,10 @@ class AtomicFolder:
         return path.is_symlink() and path.readlink() == Path(_CURRENT, name)
 
     def _adopt(self, foreign: list[str], names: list[str]) -> None:
-        """Turn plain files into links to equal content, so that no step mixes old with new."""
+        """Turn plain files into links to equal content, so that no step mixes old with new.
+
+        The copies are private, as a file of any name may hold a key.
+        """
         if foreign:
             existing = dict(self._files_inside(names))
             self._swap_to(existing)
@@ -70,7 +78,7 @@ class AtomicFolder:
                 if file.resolve().is_relative_to(self.path.resolve()):
                     yield name, read_file(file, _MAX_ADOPTED_BYTES)
 
-    def _swap_to(self, files: Mapping[str, bytes]) -> None:
+    def _swap_to(self, files: Mapping[str, bytes], public: Collection[str] = ()) -> None:
         newest = max(self._generations(), default=0)
         generation = self.path / f"..meshpass-{max(time.time_ns(), newest + 1)}"
         try:
@@ -78,7 +86,8 @@ class AtomicFolder:
             with _pinned(generation, os.O_DIRECTORY | os.O_NOFOLLOW) as made:
                 made.chmod(0o755)  # the files' own mode decides who reads them
                 for name, content in files.items():
-                    write_new(made / name, content, self._mode, self._group)
+                    mode = PUBLIC_MODE if name in public else self._mode
+                    write_new(made / name, content, mode, self._group)
                 sync_directory(made)
                 draft = self._draft_link(generation.name)
                 # On ext4, a lookup that is inside a link as its last name goes finds no file.

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,7 +17,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.revoked import RevocationState
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
-from meshpass_agent.cert_files.contents import file_contents
+from meshpass_agent.cert_files.contents import PUBLIC_MODE, file_contents
 from meshpass_agent.cert_files.folder import AtomicFolder
 from meshpass_agent.cert_files.revocations import RevocationsWriter
 from meshpass_agent.identity.workload import ServedIdentity
@@ -43,8 +44,12 @@ class CertFileWriter:
         self.written = Watched(ServedIdentity())
         access = _mode(config), config.consumers.output_group
         self._folder = AtomicFolder(path, *access)
-        self._revocations = RevocationsWriter(path, *access, revocations)
-        self._pkcs8 = config.identity.pkcs8
+        self._revocations = RevocationsWriter(path, PUBLIC_MODE, access[1], revocations)
+        self._contents = partial(
+            file_contents,
+            pkcs8=config.identity.pkcs8 is not False,
+            pkcs12_password=config.consumers.pkcs12_password if config.consumers.pkcs12 else "",
+        )
         self._served = served
         self._clock = clock
         self._outage = Outage(log, "the certificate files are stale", "the files are current again")
@@ -56,7 +61,7 @@ class CertFileWriter:
         while True:
             served = await self._served.wait_for(lambda served: served.credential)
             assert served.credential is not None
-            files = file_contents(served.credential, served.extra_roots, pkcs8=self._pkcs8)
+            files = self._contents(served.credential, served.extra_roots)
             try:
                 await asyncio.to_thread(self._folder.write, files)
             except MeshpassError as error:

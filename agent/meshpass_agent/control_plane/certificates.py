@@ -93,6 +93,19 @@ class AgentCertificates:
 
     def read(self, now: float) -> tuple[list[KeyPair], list[str]]:
         """Returns the pairs that are valid now, and why each of the others cannot be offered."""
+        found, faults = self._find()
+        faults += [
+            f"{name} is not valid now; its end is {format_time(pair.expiry)}"
+            for pair, name in found.items()
+            if not pair.is_valid_at(now)
+        ]
+        return [pair for pair in found if pair.is_valid_at(now)], faults
+
+    def last_expired(self, now: float) -> KeyPair | None:
+        expired = (pair for pair in self._find()[0] if pair.expiry <= now)
+        return max(expired, key=lambda pair: pair.expiry, default=None)
+
+    def _find(self) -> tuple[dict[KeyPair, object], list[str]]:
         found: dict[KeyPair, object] = {}
         faults = []
         try:
@@ -102,12 +115,7 @@ class AgentCertificates:
             faults.append(str(error))
         if own := self._own and self._own.pair():
             found.setdefault(own, "the agent's own certificate")
-        faults += [
-            f"{name} is not valid now; its end is {format_time(pair.expiry)}"
-            for pair, name in found.items()
-            if not pair.is_valid_at(now)
-        ]
-        return [pair for pair in found if pair.is_valid_at(now)], faults
+        return found, faults
 
 
 def _service_account_of(pair: KeyPair) -> tuple[str, str]:

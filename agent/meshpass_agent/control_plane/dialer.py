@@ -124,6 +124,9 @@ class Dialer:
         async with self._channel(upstream) as channel:
             yield UpstreamConnection(upstream, channel, tuple(headers.items()))
 
+    def expired_pair(self) -> KeyPair | None:
+        return self._certificates.last_expired(self._clock.now())
+
     def refusal_backoff(self) -> RefusalBackoff:
         """Each task that calls the server has its own."""
         return RefusalBackoff(lambda: (self._credentials(), self._token.authorization()))

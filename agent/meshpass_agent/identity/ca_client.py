@@ -14,7 +14,14 @@ from meshpass._internal.revoked import SENDS_LIST_TRAILER
 from meshpass._internal.watched import Watched
 from meshpass._proto.ca_pb2 import IstioCertificateRequest, IstioCertificateResponse
 from meshpass_agent.control_plane import error_text
-from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, may_be_credentials_fault
+from meshpass_agent.control_plane.dialer import (
+    REFUSALS,
+    Dialer,
+    UpstreamAddress,
+    may_be_credentials_fault,
+)
+from meshpass_agent.control_plane.refusal_backoff import RefusedError
+from meshpass_agent.pki.reply import verify_grant_kept
 from meshpass_agent.runtime import metrics
 from meshpass_agent.settings.identity import IdentitySettings
 
@@ -48,6 +55,8 @@ class CaClient:
             csr=csr, validity_duration=math.ceil(self._settings.lifetime)
         )
         request.metadata["CertSigner"] = self._settings.cert_signer
+        if self._settings.dns_names:
+            request.metadata[rpc.CSR_DNS_NAMES] = ",".join(self._settings.dns_names)
         if self._settings.follow_root_bundle:
             request.metadata.update({rpc.CSR_NODE: self._node_id, rpc.CSR_IS_RENEWAL: is_renewal})
             if kept_in:
@@ -79,13 +88,31 @@ class CaClient:
                 return await self._call(request, upstream, started + DEADLINE_SECONDS)
             except grpc.aio.AioRpcError as error:
                 code, details = error.code(), error.details() or ""
+                renews_expired = (error.trailing_metadata() or {}).get(rpc.RENEWS_EXPIRED_TRAILER)
             fault = await self._dialer.explain(upstream, code, details)
             is_slow = time.monotonic() - started >= _SLOW_SECONDS  # so the dialer has moved on
             if not is_slow:
                 self._dialer.note_failure(upstream, code, details)
             if not (spare and may_be_credentials_fault(code, details)):
-                raise fault
+                break
             upstream = spare.pop(0)
+        if renews_expired and code in REFUSALS and (pair := self._dialer.expired_pair()):
+            return await self._renew_expired(request, upstream._replace(pair=pair), started, fault)
+        raise fault
+
+    async def _renew_expired(
+        self,
+        request: IstioCertificateRequest,
+        upstream: UpstreamAddress,
+        started: float,
+        refusal: MeshpassError,
+    ) -> object:
+        """It is the last resort, so that a new token's names and limits replace the old ones."""
+        try:
+            return await self._call(request, upstream, started + DEADLINE_SECONDS)
+        except grpc.aio.AioRpcError as error:
+            details = self._dialer.without_token(error.details() or "")[:300]
+        raise RefusedError(f"{refusal.cause}; nor did it renew the expired certificate: {details}")
 
     async def _call(
         self, request: IstioCertificateRequest, upstream: UpstreamAddress, deadline: float
@@ -105,6 +132,8 @@ class CaClient:
                     reply = await call
                     trailers = await call.trailing_metadata()
                     self._sends_list.set(bool(trailers.get(SENDS_LIST_TRAILER)))
+                    if upstream.pair and isinstance(reply, IstioCertificateResponse):
+                        verify_grant_kept(upstream.pair.leaf, reply.cert_chain)
                     return reply
                 except grpc.aio.AioRpcError as error:
                     tries_left -= 1

@@ -27,7 +27,7 @@ from meshpass_agent.identity.revocations import RevocationFollower
 from meshpass_agent.identity.root_stream import RootStream
 from meshpass_agent.identity.rotation import CertificateRotation, Issued
 from meshpass_agent.identity.workload import WorkloadIdentity
-from meshpass_agent.pki.reply import verify_identity
+from meshpass_agent.pki.reply import verify_dns_names, verify_identity
 from meshpass_agent.pki.root_files import read_configured_roots
 from meshpass_agent.pki.trust import Bundle, Trust, union
 from meshpass_agent.plan.start_plan import StartPlan
@@ -82,7 +82,9 @@ class IdentityKeeper:
         pair, now = issued.credential.pair if issued else None, self._clock.now()
         if self._spare and self._spare.is_valid_at(now) and not (pair and pair.is_valid_at(now)):
             return self._spare
-        return pair
+        if pair or self._plan.config.has_output_files():
+            return pair
+        return self._spare  # a CA may renew it, though it has expired
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -131,9 +133,10 @@ class IdentityKeeper:
         verify_identity(pair.leaf, self._settings)
         if set(roots).isdisjoint(self._trust.for_control_plane(self._configured)):
             raise MeshpassError("it is from another mesh than the configured root's")
+        self._spare = pair
         if not pair.is_valid_at(self._clock.now()):
-            self._spare = pair
             raise MeshpassError(f"it is not valid now; its end is {format_time(pair.expiry)}")
+        verify_dns_names(pair.leaf, self._settings)
 
     def _adopt(self, rotation: CertificateRotation) -> None:
         if issued := rotation.issued.value:

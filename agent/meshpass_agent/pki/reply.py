@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from cryptography import x509
 
 from meshpass._internal import pem
-from meshpass._internal.certificates import is_current, name_of, spiffe_id_of, starts_at
+from meshpass._internal.certificates import (
+    GRANT_OID,
+    dns_names_of,
+    extension_value,
+    is_current,
+    name_of,
+    spiffe_id_of,
+    starts_at,
+    verify_readable,
+)
 from meshpass._internal.chain import verified_path
 from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
@@ -38,6 +47,7 @@ def _credential_in(
     if not pem.is_key_of(key, leaf):
         raise MeshpassError("it is for another key than the CSR's")
     verify_identity(leaf, settings)
+    verify_dns_names(leaf, settings)
     if now < starts_at(leaf) <= now + EARLY_SECONDS:
         now = starts_at(leaf)
     if skew := describe_skew(leaf, now):
@@ -56,6 +66,24 @@ def verify_identity(leaf: x509.Certificate, settings: IdentitySettings) -> None:
     ):
         if wanted and wanted != found:
             raise MeshpassError(f"it is for another identity, {identity}: {variable} is {wanted}")
+
+
+def verify_dns_names(leaf: x509.Certificate, settings: IdentitySettings) -> None:
+    """A CA that does not know this request ignores it, as Istio's does."""
+    if missing := [name for name in settings.dns_names if name not in dns_names_of(leaf)]:
+        raise MeshpassError(f"it lacks {', '.join(missing)}, which MESHPASS_DNS_NAMES asks for")
+
+
+def verify_grant_kept(shown: x509.Certificate, elements: Sequence[str]) -> None:
+    """A CA that does not know grants would drop the names for good: only `shown` records them."""
+    if elements and extension_value(shown, GRANT_OID):
+        leaf = pem.parse_certificates(elements[0].encode(), "the CA's reply")[0]
+        verify_readable(leaf, "the CA's reply")
+        if not extension_value(leaf, GRANT_OID):
+            raise MeshpassError(
+                "the CA's reply drops the certificate's DNS names and limits",
+                "Upgrade every istiod replica.",
+            )
 
 
 def _anchor_of(

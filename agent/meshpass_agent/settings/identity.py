@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.dns_names import parse_dns_names
 from meshpass._internal.settings import (
     Setting,
     Settings,
@@ -18,6 +19,16 @@ from meshpass._internal.spiffe_id import parse_segment, parse_trust_domain
 from meshpass_agent.settings import parsers
 
 PROMPT_RELOAD_SECONDS = 5
+
+
+def _dns_names(text: str) -> tuple[str, ...]:
+    return parse_dns_names(filter(None, map(str.strip, text.split(","))))
+
+
+def _store_password(text: str) -> str:
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("expected printable ASCII, as Java accepts no other password")
+    return text
 
 
 class IdentitySettings(Settings):
@@ -93,9 +104,17 @@ class IdentitySettings(Settings):
     )
     pkcs8 = Setting(
         variables.PKCS8_KEY,
-        boolean,
-        "false",
-        "Encode private keys as PKCS#8 instead of PKCS#1 or SEC1.",
+        optional(boolean),
+        "",
+        "Encode private keys as PKCS#8 instead of PKCS#1 or SEC1 (default: true for files, and "
+        "false for SDS).",
+    )
+    dns_names = Setting(
+        "MESHPASS_DNS_NAMES",
+        _dns_names,
+        "",
+        "The DNS names to request, separated by commas. Each must be that of a Service that "
+        "selects the pod, or be granted in the mesh's settings.",
     )
     provisioned = Setting(
         "PROV_CERT",
@@ -184,14 +203,27 @@ class ConsumerSettings(Settings):
         "MESHPASS_OUTPUT_CERTS_MODE",
         optional(parsers.file_mode),
         "",
-        "The mode of the files in OUTPUT_CERTS (default: 0640 with a group, otherwise 0644 in a "
-        "pod and 0600 outside one).",
+        "The mode of the files in OUTPUT_CERTS that hold the key (default: 0640 with a group, "
+        "otherwise 0644 in a pod and 0600 outside one).",
     )
     output_group = Setting(
         "MESHPASS_OUTPUT_CERTS_GROUP",
         optional(parsers.group),
         "",
         "The group that owns the files in OUTPUT_CERTS.",
+    )
+    pkcs12 = Setting(
+        "MESHPASS_OUTPUT_PKCS12",
+        boolean,
+        "false",
+        "Also write keystore.p12 and truststore.p12 to OUTPUT_CERTS.",
+    )
+    pkcs12_password = Setting(
+        "MESHPASS_PKCS12_PASSWORD",
+        _store_password,
+        "changeit",
+        "The password of the two PKCS#12 stores.",
+        private=True,
     )
     reload_command = Setting(
         "MESHPASS_RELOAD_COMMAND",

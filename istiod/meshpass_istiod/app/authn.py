@@ -8,6 +8,7 @@ from meshpass_istiod.authn.client_certificates import ClientCertificateVerifier
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
+from meshpass_istiod.authn.oidc_issuers import OidcIssuers
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.keys.keys import Keys
@@ -47,13 +48,16 @@ def start_authenticator(
     oidc = OidcTokens(rule, settings.allowed_networks, clock) if rule else None
     accounts = ServiceAccounts(parts.cluster, settings.audiences, clock) if parts.cluster else None
     parts.run(*(issuer.keys.run() for issuer in (oidc, accounts) if issuer))
+    issuers = OidcIssuers(mesh, settings.allowed_networks, clock)
+    parts.run(issuers.run())
     return Authenticator(
         front,
         limiter,
-        ClientCertificateVerifier(keys),
+        ClientCertificateVerifier(keys, settings.renewal_window),
         keys,
         tokens,
         oidc,
+        issuers,
         accounts,
         revocations,
         mesh.value.trust_domain,

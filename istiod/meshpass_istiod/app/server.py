@@ -79,7 +79,7 @@ async def _run(
         parts = Assembly(flags, scope, connections, drain)
         # These come first, so that a start that must fail leaves no new root behind.
         verify_directory(flags.configDir)
-        AuthnSettings(parts.variables)
+        renews_expired = AuthnSettings(parts.variables).renewal_window > 0
         most = Limits.of(LimitSettings(parts.variables), grpc_ports=2 if flags.grpcAddr else 1)
         secure_port = scope.hold_sync(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
         plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
@@ -93,7 +93,8 @@ async def _run(
         )
         token_key = load_token_key(parts)
         keys, serving = _start_keys(parts, mesh.value)
-        front = TlsFront(_private_folder(scope), TlsContexts(serving.current, keys.roots).current)
+        contexts = TlsContexts(serving.current, keys.roots, checks_dates=not renews_expired)
+        front = TlsFront(_private_folder(scope), contexts.current)
         ca_state = start_ca_state(parts, keys)
         tokens = start_mesh_tokens(parts, token_key, keys, ca_state.tracker.ledger)
         limiter = ConnectionLimiter(most, expects_authentication=True)
@@ -110,7 +111,7 @@ async def _run(
         discovery.add_to(server, front, limiter, authenticator.identify)
         start_staleness(parts, serving, server)
         if parts.settings.has_ca:
-            signing = start_certificate_service(parts, keys, authenticator, ca_state.tracker.ledger)
+            signing = start_certificate_service(parts, keys, authenticator, ca_state, serving, mesh)
             signing.add_to(server)
         await _until_synced(parts, keys, ca_state)
         await _serve_behind(front, limiter, server, secure_port, scope)

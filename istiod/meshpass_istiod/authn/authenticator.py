@@ -15,6 +15,7 @@ from meshpass_istiod.authn.client_certificates import ClientCertificateVerifier
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
+from meshpass_istiod.authn.oidc_issuers import OidcIssuers
 from meshpass_istiod.authn.pending_calls import PendingCalls
 from meshpass_istiod.authn.signed_token import SignedToken
 from meshpass_istiod.ca.keys.keys import Keys
@@ -34,6 +35,7 @@ class Authenticator:
     keys: Keys
     mesh_tokens: MeshTokens | None
     oidc: OidcTokens | None
+    oidc_issuers: OidcIssuers
     accounts: ServiceAccounts | None
     revocations: Revocations
     trust_domain: str
@@ -48,7 +50,7 @@ class Authenticator:
             _REFUSALS.warning("refused a caller from %s: %s", error.address, error)
             await context.abort(error.code, str(error))
 
-    async def authenticate(self, context: rpc.Context) -> Caller:
+    async def authenticate(self, context: rpc.Context, *, is_for_csr: bool = False) -> Caller:
         """Raises AuthenticationError, and leaves it to the caller to log and to end the call."""
         connection = self.front.connection_of(context.peer())
         if connection is None:
@@ -56,7 +58,7 @@ class Authenticator:
         try:
             async with self.pending.counting():
                 if connection.chain:
-                    caller = await self._by_certificate(connection)
+                    caller = await self._by_certificate(connection, is_for_csr)
                 else:
                     caller = await self._by_token(_bearer_token(context))
             self._verify_not_revoked(caller)
@@ -75,16 +77,15 @@ class Authenticator:
                 f"{caller.identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED
             )
 
-    async def _by_certificate(self, connection: FrontConnection) -> Caller:
+    async def _by_certificate(self, connection: FrontConnection, is_for_csr: bool) -> Caller:
         now = self.clock.now()
         try:
-            identity = self.certificates.verify(connection.chain, self.trust_domain, now)
+            caller = self.certificates.verify(connection.chain, self.trust_domain, now, is_for_csr)
         except AuthenticationError:
             connection.close_soon()  # only a new connection can show a better certificate
             raise
-        caller = Caller(identity, checked_against=self.keys.compromised_at)
         if self.accounts:
-            await self.accounts.verify_exists(identity, now)
+            await self.accounts.verify_exists(caller.identity, now)
         return caller
 
     async def _by_token(self, token: SignedToken) -> Caller:
@@ -96,9 +97,12 @@ class Authenticator:
             caller = self.mesh_tokens.verify(token, self.trust_domain, now)
             return caller._replace(checked_against=self.keys.compromised_at)
         # A rule that names the cluster's own issuer must not let a deleted pod in.
-        is_for_rule = self.oidc is not None and issuer == self.oidc.issuer
+        entry = self.oidc_issuers.entry_for(issuer)
+        is_for_rule = entry or (self.oidc is not None and issuer == self.oidc.issuer)
         if self.accounts and (not is_for_rule or await self.accounts.has_signed(token)):
             return await self.accounts.verify(token, self.trust_domain, now)
+        if entry:
+            return await self.oidc_issuers.verify(entry, token, self.trust_domain)
         if self.oidc and is_for_rule:
             return Caller(await self.oidc.verify(token, self.trust_domain, now))
         raise AuthenticationError("the token is not from an issuer that this mesh trusts")

@@ -8,6 +8,7 @@ import grpc
 from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass_istiod.authn.grant import Grant
 from meshpass_istiod.ca.ledger import TokenUse, WorkloadInstance
 
 _LONGEST_INSTANCE = 200
@@ -23,6 +24,10 @@ class Caller(NamedTuple):
     # For a certificate or a mesh token, which a copy of the CA's state can forge: the keyring's
     # `compromised_at` when that was checked.
     checked_against: int | None = None
+    grant: Grant = Grant()
+    evidence: tuple[tuple[str, str], ...] = ()  # more fields for its line in the audit log
+    # For a token that works a limited number of times: records a use by this public key, in DER.
+    spend: Callable[[bytes], Awaitable[None]] | None = None
 
     def instance(self, node_id: str = "") -> WorkloadInstance:
         """Returns the caller's key in the ledger: its pod, or else its node id, or else its

@@ -69,12 +69,15 @@ class OidcTokens:
 
     async def verify(self, token: SignedToken, trust_domain: str, now: float) -> SpiffeId:
         identity = token.verify_claims(self._rule.audiences, trust_domain, now)
+        await self.verify_signature(token)
+        return identity
+
+    async def verify_signature(self, token: SignedToken) -> None:
         verdict = await self.keys.judge(token)
         if verdict is SignatureVerdict.UNDECIDED:
             raise UndecidedError(f"the token's key is not known, and {self.issuer} cannot be asked")
         if verdict is not SignatureVerdict.SIGNED:
             raise AuthenticationError(f"the token was not signed by {self.issuer}")
-        return identity
 
     async def _fetch_keys(self) -> KeySet:
         if self._rule.jwks_uri:

@@ -9,6 +9,8 @@ from meshpass_istiod.authn.urls import ALLOWING_SETTING, Network
 if TYPE_CHECKING:
     from meshpass_istiod.authn.oidc import OidcRule
 
+WINDOW_SETTING = "MESHPASS_EXPIRED_RENEWAL_WINDOW"
+
 
 def _items(text: str) -> tuple[str, ...]:
     return tuple(filter(None, (item.strip() for item in text.split(","))))
@@ -46,6 +48,12 @@ class AuthnSettings(Settings):
         "",
         "An OpenID Connect issuer to trust, as JSON with issuer, audiences and optionally "
         "jwks_uri.",
+    )
+    renewal_window = Setting(
+        WINDOW_SETTING,
+        duration(at_least=0),
+        "0s",
+        "How long after its expiry a workload's certificate can still request a new one.",
     )
     allowed_networks = Setting(
         ALLOWING_SETTING,

@@ -86,6 +86,17 @@ class SignedToken:
         return algorithm.verify(signed, key.public_key, self._signature)
 
     def verify_claims(self, audiences: Collection[str], trust_domain: str, now: float) -> SpiffeId:
+        self.verify_audience_and_dates(audiences, now)
+        return identity_of_subject(self.claims.sub, trust_domain)
+
+    def all_claims(self) -> dict[str, Any]:
+        try:
+            body = base64.urlsafe_b64decode(self.text.split(".")[1] + "==")
+            return msgspec.json.decode(body, type=dict[str, Any])
+        except (ValueError, RecursionError):  # in a claim that `parse` skipped
+            raise AuthenticationError("the token has a claim that cannot be read") from None
+
+    def verify_audience_and_dates(self, audiences: Collection[str], now: float) -> None:
         claims = self.claims
         named = (claims.aud,) if isinstance(claims.aud, str) else claims.aud
         if not any(audience in audiences for audience in named):
@@ -94,7 +105,6 @@ class SignedToken:
             raise AuthenticationError(f"the token expired at {format_time(expiry)}")
         if now + SKEW_SECONDS < claims.nbf:
             raise AuthenticationError("the token is not valid yet")
-        return identity_of_subject(claims.sub, trust_domain)
 
 
 def identity_of_subject(subject: str, trust_domain: str) -> SpiffeId:

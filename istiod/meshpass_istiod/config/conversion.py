@@ -14,6 +14,7 @@ M = TypeVar("M")
 _CONDITIONS = {
     *(("labels",), ("matchLabels",), ("sourceLabels",)),
     *(("match", "headers"), ("match", "withoutHeaders"), ("match", "queryParams")),
+    ("rules", "claims"),
 }
 _CLIENT_TLS = {("trafficPolicy", "tls"), ("portLevelSettings", "tls")}
 

@@ -28,7 +28,8 @@ def test_one_csr_serves_both_names_and_the_files(world, fake):
     assert len(fake.calls) == 1
     assert pki.uri_of(leaf_of(identity)) == pki.WEB
     assert xds.roots_pem(roots) == fake.root_pem
-    assert (agent.folder / "certs/key.pem").read_bytes() == xds.private_key_pem(identity)
+    as_pkcs8 = pki.key_pem(pki.key_in(xds.private_key_pem(identity)))
+    assert (agent.folder / "certs/key.pem").read_bytes() == as_pkcs8
     chain = xds.chain_pem(identity) + fake.root_pem  # Envoy has no use for the root
     assert (agent.folder / "certs/cert-chain.pem").read_bytes() == chain
     assert (agent.folder / "certs/root-cert.pem").read_bytes() == fake.root_pem

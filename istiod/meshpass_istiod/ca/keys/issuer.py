@@ -28,6 +28,7 @@ RSA_BITS = range(2048, 8192 + 1)  # the key sizes that a CSR may have
 BACKDATE_SECONDS = 120
 
 _LONGEST_BRIDGE = 6
+_LONGEST_COMMON_NAME = 64
 # No CA constrains this kind of name, so a trial with it tests only the chain.
 _ANY_NAME = x509.RegisteredID(x509.ObjectIdentifier("2.999"))
 _Extension = x509.Extension[x509.ExtensionType]
@@ -78,20 +79,51 @@ class Issuer:
         return cls.of_root(root, key)
 
     def issue(
-        self, key: PublicKey, names: Sequence[x509.GeneralName], now: float, lifetime: float
+        self,
+        key: PublicKey,
+        names: Sequence[x509.GeneralName],
+        now: float,
+        lifetime: float,
+        common_name: str = "",
+        extra: Sequence[x509.ExtensionType] = (),
     ) -> x509.Certificate:
         """Signs a leaf for either end of a connection. It never outlives this issuer."""
         own_expiry = self.expiry
         if now >= own_expiry:
             raise MeshpassError(f"the CA's certificate expired at {format_time(own_expiry)}")
         expiry = min(now + lifetime, own_expiry)
+        subject = self._leaf_subject(common_name)
         extensions = [
-            _extension(x509.SubjectAlternativeName(names), critical=True),  # as there is no subject
+            _extension(x509.SubjectAlternativeName(names), critical=not subject),  # by RFC 5280
             *_leaf_extensions(enciphers=isinstance(key, rsa.RSAPublicKey)),
             _extension(self._authority_key_id, critical=False),
+            _extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False),
+            *(_extension(value, critical=False) for value in extra),
         ]
-        builder = _builder(_NO_SUBJECT, self._subject, key, now, expiry, extensions)
+        builder = _builder(subject, self._subject, key, now, expiry, extensions)
         return builder.sign(self.key, self._digest)
+
+    def _leaf_subject(self, common_name: str) -> x509.Name:
+        """A constraint on directory names binds only a certificate that has a subject."""
+        if not 0 < len(common_name) <= _LONGEST_COMMON_NAME or any(
+            isinstance(name, x509.DirectoryName) for name in self.constrained_names
+        ):
+            return _NO_SUBJECT
+        return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+    @cached_property
+    def constrained_names(self) -> tuple[x509.GeneralName, ...]:
+        """The subtrees that the name constraints on its path permit or exclude."""
+        return tuple(
+            name
+            for certificate in self.path
+            for item in certificate.extensions
+            if isinstance(item.value, x509.NameConstraints)
+            for name in (
+                *(item.value.permitted_subtrees or ()),
+                *(item.value.excluded_subtrees or ()),
+            )
+        )
 
     def bridged_from(self, old: "Issuer", now: float) -> Self:
         """Returns it with its root cross-signed by `old`, so an offline agent can rejoin."""

@@ -1,5 +1,11 @@
-"""The stored list of the identities that are shut out of the mesh, and changes to it."""
+"""The stored list of the identities that are shut out of the mesh, and changes to it.
 
+It also lists the identities that hold a restricted certificate, such as one that must not renew
+itself. An istiod from before such limits would renew it with none. So those identities are stored
+among the revoked, under a reserved trust domain: that istiod refuses them, and this one does not.
+"""
+
+from datetime import datetime
 from typing import Annotated, Self
 
 import msgspec
@@ -19,6 +25,8 @@ BACKUP_PLACE = DocumentLocation(
 MOST = 1000  # every proxy is sent each of them
 
 _VERSION = 1
+_RESTRICTED = "restricted-certificate.invalid"
+_MAX_RESTRICTED_BYTES = 400_000  # which leaves a ConfigMap room for the revocations
 
 Account = tuple[str, str]  # with its namespace; it is revoked under every alias of the trust domain
 
@@ -29,6 +37,7 @@ class RevocationList(Record):
     revoked: dict[str, str]  # when, by SPIFFE id
     # It grows at each change, so that agents can tell a replica that is behind.
     serial: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
+    restricted: dict[str, int] = msgspec.field(default_factory=dict)  # until when, by reserved id
 
     @classmethod
     def empty(cls) -> Self:
@@ -37,12 +46,16 @@ class RevocationList(Record):
     @classmethod
     def parse(cls, content: bytes, origin: str) -> Self:
         stored = decode_record(content, cls, [_VERSION], origin)
-        for identity in stored.revoked:
+        revoked, restricted = {}, {}
+        for identity, when in stored.revoked.items():
             try:
-                SpiffeId.parse(identity)
+                if SpiffeId.parse(identity).trust_domain == _RESTRICTED:
+                    restricted[identity] = int(datetime.fromisoformat(when).timestamp())
+                else:
+                    revoked[identity] = when
             except ValueError as error:
                 raise MeshpassError(f"{origin}: {identity!r}: {error}") from None
-        return stored
+        return msgspec.structs.replace(stored, revoked=revoked, restricted=restricted)
 
     @property
     def accounts(self) -> frozenset[Account]:
@@ -50,10 +63,28 @@ class RevocationList(Record):
 
     def followed_by(self, revoked: dict[str, str], now: float) -> Self:
         """The serial is the time, so that it also grows past those of a list that was lost."""
-        return type(self)(revoked, max(self.serial + 1, int(now * 1000)), version=_VERSION)
+        serial = max(self.serial + 1, int(now * 1000))
+        return type(self)(revoked, serial, self.restricted, version=_VERSION)
+
+    def restricted_until(self, identity: SpiffeId) -> int:
+        return self.restricted.get(_reserved_id(identity), 0)
+
+    def restricting(self, identity: SpiffeId, until: int) -> Self:
+        restricted = self.restricted | {_reserved_id(identity): until}
+        if len(msgspec.json.encode(restricted)) > _MAX_RESTRICTED_BYTES:
+            raise MeshpassError(
+                f"{len(self.restricted):,} identities have some, which is the limit"
+            )
+        return msgspec.structs.replace(self, restricted=restricted)
+
+    def without_lapsed(self, now: float) -> Self:
+        restricted = {name: until for name, until in self.restricted.items() if until > now}
+        return msgspec.structs.replace(self, restricted=restricted)
 
     def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self))
+        restricted = {name: format_time(until) for name, until in self.restricted.items()}
+        stored = {"version": _VERSION, "revoked": self.revoked | restricted, "serial": self.serial}
+        return msgspec.json.format(msgspec.json.encode(stored))
 
 
 def is_listed(identity: SpiffeId, listed: dict[str, str]) -> bool:
@@ -94,6 +125,10 @@ async def set_revoked(
         return last.followed_by(listed, now).encode()
 
     await document.update(changed)
+
+
+def _reserved_id(identity: SpiffeId) -> str:
+    return str(identity._replace(trust_domain=_RESTRICTED))
 
 
 def _account_of(identity: str) -> Account:

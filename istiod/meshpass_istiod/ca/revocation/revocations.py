@@ -1,7 +1,9 @@
 """Follows the list of revoked identities, backs it up, and restores it if it is deleted."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 from meshpass._internal.errors import MeshpassError
@@ -18,6 +20,10 @@ from meshpass_istiod.storage.documents import Content, SharedDocument, read_docu
 log = get_logger("ca")
 
 _RETRY_SECONDS = 1
+# A restriction is recorded for longer than its certificate lasts, so that few signings write.
+_RESTRICTION_SLACK = 3600
+_QUEUE_SECONDS = 60  # more than a request waits to be signed
+_LAPSE_CHECK_SECONDS = 60
 
 
 class Revocations:
@@ -58,6 +64,7 @@ class Revocations:
             self._document.follow(self._take),
             self._backup.follow(lambda _: self._is_due.set()),
             self._keep_in_step(),
+            self._drop_lapsed_restrictions(),
         )
 
     async def set(self, identity: SpiffeId, revoked: bool) -> None:
@@ -65,6 +72,39 @@ class Revocations:
         await set_revoked(self._document, identity, revoked, in_force, self._clock.ordering_time())
         with suppress(MeshpassError):  # which `run` reports
             await self._sync()
+
+    async def note_restricted(self, identity: SpiffeId, lifetime: float) -> None:
+        """Call it before signing a restricted certificate. `revocation_list.py` says why."""
+        expiry = max(self._clock.read()) + lifetime
+
+        def is_noted(listed: RevocationList | None) -> bool:
+            return bool(listed and listed.restricted_until(identity) > expiry + _QUEUE_SECONDS)
+
+        if not is_noted(self.in_force.value):
+            until = int(expiry + _RESTRICTION_SLACK)
+            await self._change(
+                lambda last: last if is_noted(last) else last.restricting(identity, until)
+            )
+
+    async def _drop_lapsed_restrictions(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_LAPSE_CHECK_SECONDS)
+            listed, now = self.in_force.value, min(self._clock.read())
+            if listed and listed.without_lapsed(now) != listed:
+                with suppress(MeshpassError):  # the next check tries again
+                    await self._change(partial(RevocationList.without_lapsed, now=now))
+
+    async def _change(self, change: Callable[[RevocationList], RevocationList]) -> None:
+        def changed(content: Content) -> Content:
+            origin, last = self._document.origin, self.in_force.value
+            if last is None:
+                raise MeshpassError(f"{origin} is not read")
+            stored = last if content is None else RevocationList.parse(content, origin)
+            if (new := change(stored)) == stored and content is not None:
+                return None
+            return new.followed_by(new.revoked, self._clock.ordering_time()).encode()
+
+        await self._document.update(changed)
 
     def _take(self, content: Content | MeshpassError) -> None:
         try:

@@ -1,6 +1,7 @@
 """One line for each certificate issued, and at a limited rate for each request refused."""
 
 import logging
+from collections.abc import Sequence
 from functools import lru_cache
 
 import grpc
@@ -29,7 +30,8 @@ def keep_audit_on() -> None:
         log.setLevel(logging.INFO)
 
 
-def issued(caller: Caller, leaf: x509.Certificate, issuer: Issuer) -> None:
+def issued(caller: Caller, leaf: x509.Certificate, issuer: Issuer, names: Sequence[str]) -> None:
+    details = dict(caller.evidence) | ({"dns_names": ",".join(names)} if names else {})
     fields = with_fields(
         event="issued",
         identity=str(caller.identity),
@@ -38,6 +40,7 @@ def issued(caller: Caller, leaf: x509.Certificate, issuer: Issuer) -> None:
         serial=f"{leaf.serial_number:x}",
         expires=_time_text(expires_at(leaf)),
         issuer_serial=f"{issuer.certificate.serial_number:x}",
+        **details,
     )
     # Anyone can cause a refusal, so only these lines get the room that is kept for the audit log.
     log.info("issued a certificate", extra=fields | {"kind": "audit"})

@@ -1,12 +1,14 @@
 """IstioCertificateService: authenticate, check, queue, sign, record."""
 
 import asyncio
+from collections.abc import Sequence
 from email.utils import formatdate
 from functools import partial
 from typing import NoReturn
 
 import grpc
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from meshpass._internal import pem, rpc
 from meshpass._internal.clock import Clock
@@ -15,9 +17,10 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.revoked import SENDS_LIST_TRAILER
 from meshpass._proto.ca_pb2 import IstioCertificateResponse
 from meshpass_istiod.authn.authenticator import Authenticator
-from meshpass_istiod.authn.caller import VOIDED, AuthenticationError, Caller
+from meshpass_istiod.authn.caller import VOIDED, AuthenticationError, Caller, UndecidedError
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.ledger import Leaf, Ledger, TokenUse, WorkloadInstance
+from meshpass_istiod.ca.revocation.revocations import Revocations
 from meshpass_istiod.ca.server import audit
 from meshpass_istiod.ca.server.csr_validation import (
     Lifetimes,
@@ -26,6 +29,7 @@ from meshpass_istiod.ca.server.csr_validation import (
     read_request,
 )
 from meshpass_istiod.ca.server.metrics import CaMetrics
+from meshpass_istiod.ca.server.name_policy import NamePolicy
 from meshpass_istiod.ca.server.refusals import Cause, RefusalError, UnreadableError
 from meshpass_istiod.ca.server.signing_scheduler import SigningScheduler
 from meshpass_istiod.serving.calls import CALLS
@@ -40,6 +44,7 @@ _CODES = {
     Cause.AUTHENTICATION: grpc.StatusCode.UNAUTHENTICATED,
     Cause.IMPERSONATION: grpc.StatusCode.UNAUTHENTICATED,
     Cause.OVERLOAD: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Cause.NAME: grpc.StatusCode.INVALID_ARGUMENT,
     Cause.CSR: grpc.StatusCode.INVALID_ARGUMENT,
     Cause.LIFETIME: grpc.StatusCode.INVALID_ARGUMENT,
     Cause.NO_ISSUER: grpc.StatusCode.UNAVAILABLE,
@@ -55,6 +60,8 @@ class CertificateService:
         keys: Keys,
         lifetimes: Lifetimes,
         authenticator: Authenticator,
+        names: NamePolicy,
+        revocations: Revocations,
         ledger: Ledger,
         scheduler: SigningScheduler[bytes],
         clock: Clock,
@@ -62,6 +69,8 @@ class CertificateService:
         self._keys = keys
         self._lifetimes = lifetimes
         self._authenticator = authenticator
+        self._names = names
+        self._revocations = revocations
         self._ledger = ledger
         self._scheduler = scheduler
         self._clock = clock
@@ -84,15 +93,18 @@ class CertificateService:
     async def _answer(self, context: rpc.Context) -> bytes:
         self._metrics.requests.add()
         try:
-            caller = await self._authenticator.authenticate(context)
+            caller = await self._authenticator.authenticate(context, is_for_csr=True)
         except AuthenticationError as error:
             refusal = RefusalError(Cause.AUTHENTICATION, str(error))
             await self._refuse(context, None, error.address, refusal, error.code)
         try:
-            request = read_request(await _message_of(context), self._lifetimes)
+            request = await self._admit(caller, await _message_of(context))
             return await self._scheduler.submit(
                 caller.identity, partial(self._sign, caller, request)
             )
+        except AuthenticationError as error:
+            refusal = RefusalError(Cause.AUTHENTICATION, str(error))
+            await self._refuse(context, caller, caller.address, refusal, error.code)
         except RefusalError as error:
             refusal = error
         except MeshpassError as error:
@@ -102,6 +114,32 @@ class CertificateService:
             refusal = RefusalError(Cause.SIGNING, "signing failed: istiod's log has the cause")
         return await self._refuse(context, caller, caller.address, refusal, _CODES[refusal.kind])
 
+    async def _admit(self, caller: Caller, message: bytes) -> SigningRequest:
+        """Returns the request with all its names, once what must precede signing is stored."""
+        request = read_request(message, self._lifetimes, caller.grant.max_lifetime)
+        if caller.grant.dns_names or request.dns_names:
+            names = await self._names.names_for(caller, request.dns_names)
+            self._verify_permitted(names)
+            request = request._replace(dns_names=names)
+        if caller.spend:
+            key = proven_key(request.csr)
+            await caller.spend(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
+        if caller.grant.restricts:
+            try:
+                await self._revocations.note_restricted(caller.identity, request.lifetime)
+            except MeshpassError as error:
+                raise UndecidedError(f"cannot record the certificate's limits: {error}") from None
+        return request
+
+    def _verify_permitted(self, names: Sequence[str]) -> None:
+        """One name outside the issuer's name constraints would make the certificate invalid."""
+        issuer, now = self._keys.issuer.value, self._clock.now()
+        if not (issuer and issuer.constrained_names):
+            return
+        for name in names:
+            if not issuer.is_verified_by(issuer.roots, now, [x509.DNSName(name)]):
+                raise RefusalError(Cause.NAME, f"the CA's name constraints do not permit {name}")
+
     def _sign(self, caller: Caller, request: SigningRequest) -> bytes:
         """Signs and records in one step, so that a caller who leaves cannot part the two."""
         if caller.is_voided_by(self._keys.compromised_at):  # while the call was open, or queued
@@ -110,11 +148,14 @@ class CertificateService:
         issuer = self._keys.issuer.value
         if issuer is None:
             raise RefusalError(Cause.NO_ISSUER, "the CA has not loaded its key yet")
-        name = x509.UniformResourceIdentifier(str(caller.identity))
-        leaf = issuer.issue(key, [name], now := self._clock.now(), request.lifetime)
+        hosts, now = request.dns_names, self._clock.now()
+        names = [x509.UniformResourceIdentifier(str(caller.identity)), *map(x509.DNSName, hosts)]
+        leaf = issuer.issue(
+            key, names, now, request.lifetime, hosts[0] if hosts else "", caller.grant.extensions()
+        )
         chain = [pem.encode([leaf]).decode(), *issuer.chain_after_leaf]
         reply = IstioCertificateResponse(cert_chain=chain).SerializeToString()
-        audit.issued(caller, leaf, issuer)
+        audit.issued(caller, leaf, issuer, hosts)
         self._metrics.issued.add()
         generation = keyring.generation if (keyring := self._keys.keyring.value) else 0
         entry = Leaf.of(issuer, generation, now, request.lifetime, request.is_renewal)
@@ -146,7 +187,10 @@ class CertificateService:
         audit.refused(caller, address, refusal, code)
         self._metrics.count_refusal(refusal.kind, unreadable=isinstance(refusal, UnreadableError))
         date = formatdate(self._clock.now(), usegmt=True)  # by which a caller can tell clock skew
-        await context.abort(code, str(refusal), (("date", date),))
+        trailers = [("date", date)]
+        if self._authenticator.certificates.renewal_window:
+            trailers.append((rpc.RENEWS_EXPIRED_TRAILER, "true"))
+        await context.abort(code, str(refusal), tuple(trailers))
 
 
 async def _message_of(context: rpc.Context) -> bytes:

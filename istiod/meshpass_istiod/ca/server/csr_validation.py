@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from google.protobuf.message import DecodeError
 
 from meshpass._internal import rpc
+from meshpass._internal.dns_names import parse_dns_names
 from meshpass._internal.durations import format_duration
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass_istiod.ca.keys.issuer import RSA_BITS, PublicKey
@@ -28,6 +29,7 @@ class SigningRequest(NamedTuple):
     node_id: str  # only our agent gives these three
     is_renewal: bool | None
     keeps_certificate: str = ""
+    dns_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,10 @@ class Lifetimes:
     default: float
     longest: float
 
-    def grant(self, asked: int) -> float:
+    def grant(self, asked: int, cap: int | None = None) -> float:
+        """`cap` is the credential's own limit, which shortens a lifetime and refuses none."""
+        if cap is not None:
+            asked = min(asked, cap) if asked > 0 else min(int(self.grant(0)), cap)
         if asked > self.longest:
             raise RefusalError(
                 Cause.LIFETIME,
@@ -47,7 +52,7 @@ class Lifetimes:
         return asked if asked > 0 else min(self.default, self.longest)
 
 
-def read_request(message: bytes, lifetimes: Lifetimes) -> SigningRequest:
+def read_request(message: bytes, lifetimes: Lifetimes, cap: int | None = None) -> SigningRequest:
     """Parses a request, with the checks that are cheap enough to come before the queue."""
     _verify_size("request", message, MAX_REQUEST_BYTES)
     try:
@@ -60,13 +65,22 @@ def read_request(message: bytes, lifetimes: Lifetimes) -> SigningRequest:
             Cause.IMPERSONATION, "this CA signs only for the caller: it allows no impersonation"
         )
     _verify_size("CSR", csr := request.csr.encode(), MAX_CSR_BYTES)
-    lifetime, node_id = lifetimes.grant(request.validity_duration), metadata.get(rpc.CSR_NODE)
+    lifetime, node_id = lifetimes.grant(request.validity_duration, cap), metadata.get(rpc.CSR_NODE)
+    names = _dns_names(metadata.get(rpc.CSR_DNS_NAMES, ""))
     if not isinstance(node_id, str):
-        return SigningRequest(csr, lifetime, "", None)
+        return SigningRequest(csr, lifetime, "", None, dns_names=names)
     is_renewal, keeps = metadata.get(rpc.CSR_IS_RENEWAL), metadata.get(rpc.CSR_KEEPS_CERTIFICATE)
-    return SigningRequest(
-        csr, lifetime, node_id, is_renewal is not False, keeps if isinstance(keeps, str) else ""
-    )
+    keeps = keeps if isinstance(keeps, str) else ""
+    return SigningRequest(csr, lifetime, node_id, is_renewal is not False, keeps, names)
+
+
+def _dns_names(asked: object) -> tuple[str, ...]:
+    if not isinstance(asked, str):
+        raise RefusalError(Cause.NAME, f"{rpc.CSR_DNS_NAMES} is not a string")
+    try:
+        return parse_dns_names(asked.split(",")) if asked else ()
+    except ValueError as error:
+        raise RefusalError(Cause.NAME, f"{rpc.CSR_DNS_NAMES}: {error}") from None
 
 
 def proven_key(csr_pem: bytes) -> PublicKey:

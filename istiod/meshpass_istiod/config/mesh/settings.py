@@ -25,6 +25,8 @@ from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.mesh import providers
 from meshpass_istiod.config.mesh.label_selectors import LabelSelector
 from meshpass_istiod.config.mesh.log_formats import LogFormat
+from meshpass_istiod.config.mesh.name_grants import DnsNameGrant
+from meshpass_istiod.config.mesh.oidc_issuers import OidcIssuer
 from meshpass_istiod.config.mesh.proxy_headers import ProxyHeaders
 from meshpass_istiod.config.sidecar import OutboundTrafficPolicy
 from meshpass_istiod.config.telemetry.spec import TracingDefaults
@@ -88,6 +90,8 @@ class MeshConfig(Model, frozen=True):
     trust_domain: str = "cluster.local"
     root_namespace: str = "istio-system"
     mesh_wide_namespaces: tuple[str, ...] = ()  # their rules may cover other namespaces' hosts
+    dns_name_grants: tuple[DnsNameGrant, ...] = ()
+    oidc_issuers: tuple[OidcIssuer, ...] = ()
     ca_certificates: tuple[CertificateData, ...] = ()
     trust_domain_aliases: tuple[str, ...] = ()
     enable_auto_mtls: bool = True
@@ -121,6 +125,8 @@ class MeshConfig(Model, frozen=True):
         checked(parse_segment, "rootNamespace", self.root_namespace)
         for namespace in self.mesh_wide_namespaces:
             checked(parse_segment, "meshWideNamespaces", namespace)
+        issuers = [entry.issuer for entry in self.oidc_issuers]
+        require(len(set(issuers)) == len(issuers), "oidcIssuers", "names an issuer twice")
         check_duration("connectTimeout", self.connect_timeout)
         check_duration("dnsRefreshRate", self.dns_refresh_rate, "2ms")
         for alias in self.trust_domain_aliases:

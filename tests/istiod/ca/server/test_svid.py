@@ -78,6 +78,7 @@ def test_the_profile_is_the_standards(ca, kind):
         x509.KeyUsage: True,
         x509.ExtendedKeyUsage: False,
         x509.AuthorityKeyIdentifier: False,
+        x509.SubjectKeyIdentifier: False,
     }
     assert (usage.digital_signature, usage.key_encipherment) == (True, kind == "rsa")
     assert (usage.key_cert_sign, usage.crl_sign) == (False, False)
