@@ -69,7 +69,10 @@ def _way_to(collector: Collector) -> Fields:
         return {
             "http_service": {
                 "http_uri": {"uri": uri, "cluster": cluster, "timeout": duration(http.timeout)},
-                "request_headers_to_add": [{"header": item} for item in _headers(http.headers)],
+                "request_headers_to_add": [
+                    {"header": item, "append_action": "OVERWRITE_IF_EXISTS_OR_ADD"}
+                    for item in _headers(http.headers)
+                ],
             }
         }
     grpc = collector.grpc or GrpcExport()
