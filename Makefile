@@ -35,7 +35,8 @@ golden: $(READY)
 
 istio-answers: $(READY)
 	@test -n "$$MESHPASS_UPSTREAM" || { echo "set MESHPASS_UPSTREAM to the folder with Istio's programs"; exit 1; }
-	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden/istio
+	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet -k kept_answers \
+		tests/golden/istio tests/istiod/translate/authz/test_generated.py
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -3,6 +3,7 @@
 import os
 import random
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import yaml
@@ -28,6 +29,9 @@ from tests.support.upstream import needs_upstream
 pytestmark = pytest.mark.system
 
 SETS, CALLS = int(os.environ.get("MESHPASS_POLICY_SETS", "30")), 40
+KEPT_SETS, ANSWERS = 15, Path(__file__).with_name("istio_answers.yaml")
+_HEADER = "# Istio 1.29.6's outcomes, a line for each seed. 'make istio-answers' writes it.\n"
+MODES = {"the same status": False, "never laxer": True}  # whether the odd values are used
 PORTS = (HTTP, HTTP, HTTP, OTHER_HTTP, TCP, OTHER_TCP)
 ADDRESSES = [NEAR, FAR, "10.77.0.0/25", "10.0.0.0/8", "192.0.2.0/24", "fd00::/8"]
 VALUES = {
@@ -196,21 +200,47 @@ class Generator(random.Random):
         return self.choices(pool, k=self.randint(1, 2))
 
 
-@needs_upstream
-@pytest.mark.timeout(60 + 4 * SETS)
-@pytest.mark.parametrize("is_odd", [False, True], ids=["the same status", "never laxer"])
-def test_generated_policies_and_requests(ours, istios, is_odd):
+def outcomes(lab, seed, is_odd):
+    """Returns one set of policies, and the outcome of each call under them."""
+    generator = Generator(seed)
+    generator.is_odd = is_odd
+    lab.enforce(*(objects := generator.policies()))
+    calls = [generator.call() for _ in range(CALLS)]
+    return objects, [(call, str(lab.outcome(call))) for call in calls]
+
+
+def answers_of(istios, sets, is_odd):
+    return [" ".join(x for _, x in outcomes(istios, seed, is_odd)[1]) for seed in range(sets)]
+
+
+def compare(ours, answers, is_odd):
     seen = Counter()
-    for seed in range(SETS):
-        generator = Generator(seed)
-        generator.is_odd = is_odd
-        objects = generator.policies()
-        for lab in (istios, ours):
-            lab.enforce(*objects)
-        for call in (generator.call() for _ in range(CALLS)):
-            mine, theirs = ours.outcome(call), istios.outcome(call)
-            is_stricter = is_odd and mine in (402, 403, CLOSED)
+    for seed, line in enumerate(answers):
+        objects, found = outcomes(ours, seed, is_odd)
+        for (call, mine), theirs in zip(found, line.split(), strict=True):
+            is_stricter = is_odd and mine in ("402", "403", str(CLOSED))
             assert mine == theirs or is_stricter, f"{seed}: {call}\n{yaml.safe_dump_all(objects)}"
             seen[mine if mine == theirs else "stricter"] += 1
     print(dict(seen))
-    assert all(seen[outcome] > SETS for outcome in (200, 401, 403, OPEN, CLOSED))
+    assert all(seen[str(outcome)] > len(answers) for outcome in (200, 401, 403, OPEN, CLOSED))
+
+
+@needs_upstream
+@pytest.mark.timeout(60 + 4 * SETS)
+@pytest.mark.parametrize("mode", MODES)
+def test_generated_policies_and_requests(ours, istios, mode):
+    compare(ours, answers_of(istios, SETS, MODES[mode]), MODES[mode])
+
+
+@needs_upstream
+def test_istio_still_gives_the_kept_answers(istios):
+    found = {mode: answers_of(istios, KEPT_SETS, is_odd) for mode, is_odd in MODES.items()}
+
+    if os.environ.get("MESHPASS_RENEW_GOLDEN"):
+        ANSWERS.write_text(_HEADER + yaml.safe_dump(found, width=1000))
+    assert found == yaml.safe_load(ANSWERS.read_text())
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_requests_end_as_they_did_under_istio(ours, mode):
+    compare(ours, yaml.safe_load(ANSWERS.read_text())[mode], MODES[mode])

@@ -1,0 +1,33 @@
+# Istio 1.29.6's outcomes, a line for each seed. 'make istio-answers' writes it.
+never laxer:
+- 403 401 closed 200 401 200 200 closed closed 200 200 closed 401 200 200 200 401 200 closed 200 closed 200 closed 200 closed 200 200 200 closed closed 200 200 200 closed 403 200 200 200 200 closed
+- closed 200 closed 200 403 200 403 403 403 200 closed closed closed 200 403 200 403 closed closed closed closed 403 401 403 403 closed 200 403 401 closed closed 401 closed closed 401 closed closed 401 403 403
+- 200 200 200 401 403 closed 200 200 401 closed closed 200 200 200 403 200 200 401 200 closed open closed closed closed closed 200 closed closed 200 200 200 open closed 403 open 401 403 closed 200 200
+- 403 closed 403 403 403 closed closed 200 closed 403 403 closed closed 403 403 403 403 403 closed closed 403 403 403 403 closed closed closed 403 403 403 403 closed 403 403 403 closed 403 403 closed 403
+- 403 closed 200 401 403 200 200 closed 200 403 200 401 403 closed 200 200 403 200 403 403 403 closed 403 403 403 closed 403 403 403 403 403 open 403 403 403 closed 403 closed 403 403
+- 403 closed 401 401 401 200 403 403 401 closed open closed 200 closed 401 403 401 closed open 403 403 closed closed closed open 401 200 200 200 open open closed 401 403 403 open closed open 403 401
+- closed 403 403 open 403 403 403 403 403 403 200 200 403 401 403 200 open 403 closed 403 200 open 401 401 401 closed open open 200 403 403 401 401 403 200 closed 401 200 open 200
+- 403 closed closed closed 403 403 403 403 403 403 closed 403 closed closed 403 closed 403 200 403 403 403 403 closed 403 403 403 closed 403 403 403 closed closed closed closed closed 403 403 closed closed 403
+- 200 closed 403 403 closed 200 closed 200 403 closed 200 403 200 403 closed 403 403 closed 200 401 closed 200 200 closed closed closed 200 closed 200 403 200 closed closed 200 401 200 closed 401 403 200
+- 200 403 200 401 200 open 200 200 open open 200 200 401 200 open 200 open 401 200 401 200 200 200 200 401 200 open open 200 200 401 200 200 open open open 200 401 open open
+- 401 403 401 closed 200 401 401 401 200 closed closed 401 401 closed 200 closed closed 200 200 200 401 closed closed 401 200 closed 401 401 closed 200 closed 401 403 200 200 200 200 closed 200 200
+- closed 403 closed 403 403 403 403 closed 403 closed 403 403 403 403 403 403 403 403 403 403 403 closed closed 403 403 403 403 403 403 403 403 closed 403 403 403 403 closed 403 closed closed
+- 200 403 200 closed 200 closed closed 403 200 403 200 200 200 403 200 200 closed closed closed 200 401 200 closed closed 401 closed 403 200 200 200 200 200 401 200 200 200 closed closed closed closed
+- 401 403 403 401 401 401 401 401 closed 403 403 closed 403 401 403 403 closed closed closed 200 closed closed 401 closed 401 403 closed 401 403 200 403 403 closed 403 401 401 401 401 closed 401
+- closed 401 200 200 401 200 401 403 403 200 closed 401 200 closed 401 200 401 closed closed 403 200 200 closed closed 403 200 200 200 closed 200 403 401 closed 403 200 200 closed closed closed 401
+the same status:
+- 403 401 closed 401 closed 200 closed closed 200 200 closed closed 403 200 200 200 200 closed 200 closed 200 closed 200 closed 403 200 200 200 200 200 200 200 closed 403 200 200 200 200 closed 200
+- 403 401 closed 200 401 closed closed closed 200 closed 200 closed 200 closed 200 closed closed closed closed closed 403 closed 200 closed closed 200 closed closed 401 401 200 200 200 403 200 closed closed 200 closed 401
+- 200 200 200 401 200 200 401 200 closed closed 200 200 200 200 200 200 401 200 closed closed open open closed 200 200 200 200 200 200 open open 200 open 401 403 closed 401 200 200 open
+- 403 closed 403 403 403 403 403 closed closed 403 closed closed 403 closed closed closed closed closed closed 403 403 403 403 closed closed 403 closed 403 401 closed 403 closed 403 403 closed closed closed 403 403 403
+- 403 closed 200 401 403 401 403 403 403 403 403 open 403 401 403 closed 403 200 403 403 closed 403 403 403 200 403 200 closed closed 403 403 403 403 closed closed closed 401 closed 401 403
+- 403 open 401 401 401 401 401 401 401 open open open 200 open 200 200 open closed open 403 200 closed open open open 401 200 open 200 open open open 401 open 401 closed closed 401 200 401
+- open 403 open closed 200 closed 403 200 403 200 closed 401 200 403 401 403 200 200 401 403 403 401 403 401 closed closed 403 403 open 403 closed 403 200 403 401 open 403 closed 403 closed
+- 403 403 closed 403 403 403 403 403 closed 403 403 closed closed 403 closed 403 403 403 closed 403 403 closed 403 403 403 closed 403 closed 403 closed 403 closed closed closed 403 403 closed closed 403 403
+- 200 closed 200 200 closed 200 401 200 closed 401 200 200 200 closed 403 200 closed 403 401 401 closed 200 closed 200 closed closed closed 200 200 closed 200 200 closed 200 closed 401 200 200 closed closed
+- 401 200 open 200 open 200 200 200 open open 200 200 401 200 200 200 open 401 200 200 open open 200 401 open 200 open open open open 200 200 200 open open 200 open 401 open 200
+- 200 closed 401 closed 401 closed 200 closed closed 200 closed 200 200 401 401 closed closed 403 403 200 401 200 closed closed 403 closed closed 401 closed 200 closed 401 403 200 200 200 200 closed 403 403
+- closed 403 closed 403 403 403 403 403 403 closed 403 closed 403 403 403 403 closed closed 403 403 closed closed 403 403 403 403 closed closed 403 closed closed 403 403 403 403 closed 403 closed closed closed
+- 200 403 200 closed 200 closed closed 403 200 403 200 200 403 403 200 closed closed 401 200 403 200 closed closed closed 401 closed 403 403 403 200 200 closed 200 403 closed 403 401 closed 401 401
+- 401 403 403 401 401 403 401 403 closed 403 403 closed 200 401 403 403 closed closed 403 401 closed closed 401 403 403 403 closed 401 403 403 403 closed 403 200 403 401 401 401 401 closed
+- 403 200 403 403 401 403 401 closed closed 200 closed 401 403 closed 401 403 401 closed closed closed 200 403 403 401 401 closed 200 401 403 closed 403 403 403 401 401 403 200 403 401 401
