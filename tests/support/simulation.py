@@ -26,8 +26,10 @@ from meshpass_istiod.ca.revocation.revocation_list import RevocationList
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.credentials.controller import Credentials
+from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.claims import NodeClaims
-from meshpass_istiod.model.kube_services import definition_of_service
+from meshpass_istiod.model.instances import Instance
+from meshpass_istiod.model.kube_services import Slice, definition_of_service
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.rules import Rules
@@ -92,14 +94,20 @@ class Replica:
         _start(self.publisher.run())
 
     def apply(self, objects):
-        """Kubernetes' Services go straight to the catalog, as the cluster's source puts them."""
-        for item in (item for item in objects if item["kind"] == "Service"):
-            stored = item | {"metadata": item["metadata"] | {"creationTimestamp": _CREATED}}
-            key = Key("Service", item["metadata"]["namespace"], item["metadata"]["name"])
-            self._registry.catalog.put_definition(
-                key, definition_of_service(stored, "cluster.local")
-            )
-        istios = (item for item in objects if item["kind"] != "Service")
+        """Kubernetes' own kinds go straight to the catalog, as the cluster's source puts them."""
+        catalog, istios = self._registry.catalog, []
+        for item in objects:
+            metadata = {"uid": ""} | item["metadata"] | {"creationTimestamp": _CREATED}
+            stored = item | {"metadata": metadata}
+            key = Key(item["kind"], metadata.get("namespace"), metadata["name"])
+            if key.kind == "Service":
+                catalog.put_definition(key, definition_of_service(stored, "cluster.local"))
+            elif key.kind == "Pod":
+                catalog.put_instance(key, Instance.of_pod(key.namespace, Pod.of(stored), ""))
+            elif key.kind == "EndpointSlice":
+                catalog.put_slice(key, Slice.of(stored))
+            else:
+                istios.append(item)
         self._registry._files.config.set(config_of(*istios))
         self._registry.changed.set()
 

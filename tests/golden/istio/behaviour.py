@@ -1,77 +1,19 @@
 """Reduces a proxy's xDS to what its users can observe, in the same words for both control planes.
 
-The result maps a place and a case, such as ("dial 10.96.0.1:80", "http"), to its facts. A field is
-a fact unless it is dropped here, so a new one on either side shows as a difference.
+The result maps a place and a case, such as ("dial 10.96.0.1:80", "http"), to its facts.
 """
 
-from base64 import b64decode
 from collections import Counter
+from itertools import product
 
-from tests.golden.istio import probes
+from tests.golden.istio import policies, probes, telemetry
+from tests.golden.istio.facts import UNSET, flat, kind_of, without
 
-UNSET = "unset"
-# Names, statistics and xDS plumbing. Logs, traces and access policies have tests of their own.
-_UNOBSERVED = frozenset(
-    (
-        *("@type", "stat_prefix", "alt_stat_name", "decorator", "metadata", "validate_clusters"),
-        *("sds_config", "eds_cluster_config", "track_remaining", "cleanup_interval"),
-        *("access_log", "tracing", "request_id_extension", "runtime_key"),
-    )
-)
-# A fact with Envoy's default value is as good as none.
-_ENVOY_DEFAULTS = {
-    "use_remote_address": False,
-    "http_protocol_options": {},
-    "require_client_certificate": False,
-    "tls_params": {},
-    "tls_minimum_protocol_version": "TLSv1_2",
-    "default_validation_context": {},
-    "common_lb_config": {},
-    "common_http_protocol_options": {},
-    "case_sensitive": True,
-    "append_action": "APPEND_IF_EXISTS_OR_ADD",
-    "enforcing_consecutive_5xx": 100,
-    "consecutive_5xx": 5,
-    "consecutive_local_origin_failure": 5,
-    "enforcing_consecutive_local_origin_failure": 100,
-    "consecutive_gateway_failure": 0,
-    "enforcing_consecutive_gateway_failure": 0,
-    "interval": "10s",
-    "base_ejection_time": "30s",
-    "healthy_panic_threshold": {},  # the default 50% cannot be reached with no outliers
-    "allow_credentials": False,
-    "filter_enabled": {"default_value": {"numerator": 100}},
-    "percentage": {},
-    "path_redirect": "",
-    "max_stream_duration": "0s",
-    "max_early_data_bytes": 0,
-}
-_SHORT_NAMES = {
-    "typed_config": "",
-    "common_tls_context": "",
-    "combined_validation_context": "",
-    "default_validation_context": "",
-    "validation_context": "",
-    "tls_params": "",
-    "typed_extension_protocol_options": "",
-    "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": "",
-    "common_http_protocol_options": "http",
-    "common_lb_config": "",
-    "circuit_breakers": "",
-    "thresholds": "",
-    "route": "",
-    "runtime_fraction": "",
-    "typed_per_filter_config": "",
-    "envoy.filters.http.cors": "cors",
-    "envoy.filters.http.fault": "fault",
-    "tls_certificate_sds_secret_configs": "certificate",
-    "validation_context_sds_secret_config": "roots",
-    "match_subject_alt_names": "peer",
-    "match_typed_subject_alt_names": "peer",
-}
-_DENOMINATORS = {None: 100, "TEN_THOUSAND": 10**4, "MILLION": 10**6}
-_IN_ANY_ORDER = ("match.headers", "match.query_parameters", "value_matchers")
 _NO_LIMIT = 2**32 - 1
+_NOT_OF_REQUESTS = (
+    *("name", "virtual_hosts", "ignore_port_in_host_matching"),
+    "max_direct_response_body_size_bytes",
+)
 # What nearly every subject of a kind has. Only a departure from it is a fact.
 _USUAL = {
     "connection": {
@@ -106,11 +48,26 @@ def behaviour_of(sent, objects, address):
             place = "{} {}:{}".format(verb, *target)
             names = hosts if verb == "dial" else [probes.OTHER_HOST]
             found |= _connections(sent, listener, place, target, names)
+    found |= _by_name(sent, objects)
     for name, cluster in sent["clusters"].items():
         is_unused = name.endswith("PassthroughCluster") and name not in str(found)
         has_no_name = "cluster_type" in cluster and "endpoints" not in cluster["load_assignment"]
         if not (name == "BlackHoleCluster" or is_unused or has_no_name):
-            found["cluster", name] = _cluster(cluster, sent.get("endpoints", {}).get(name, {}))
+            found["cluster", name] = cluster_facts(cluster, sent.get("endpoints", {}).get(name, {}))
+    return found
+
+
+def _by_name(sent, objects):
+    """What the agent's DNS proxy answers, and where a connection to an allotted address goes."""
+    found, table = {}, sent.get("names", {}).get("table", {})
+    for name, entry in table.items():
+        allotted = [item for item in entry["ips"] if probes.is_allotted(item)]
+        addresses = sorted("allotted" if item in allotted else item for item in entry["ips"])
+        found["resolve", name] = flat(entry | {"ips": addresses})
+        for target in product(allotted, probes.ports_in(objects)):
+            listener = probes.listener_for(sent["listeners"], "OUTBOUND", *target)
+            place = f"dial {name}:{target[1]}{' over IPv6' * (':' in target[0])}"
+            found |= _connections(sent, listener, place, target, [name])
     return found
 
 
@@ -125,26 +82,52 @@ def _connections(sent, listener, place, target, hosts):
             found[place, case] = {"waits": listener.get("listener_filters_timeout", "15s")}
             continue
         facts, table = _chain(sent, chain) if chain else ({"closed": True}, None)
-        found[place, case] = facts | (
-            {"proxy_protocol": True} if "ProxyProtocol" in inspectors else {}
-        )
+        if "ProxyProtocol" in inspectors:
+            facts["proxy_protocol"] = True
+        # A listener's own log takes only the connections that no chain accepts.
+        owner, verb = chain["filters"][-1]["typed_config"] if chain else listener, place.split()[0]
+        logs, formats = telemetry.logs_of(owner, verb)
+        if chain:
+            facts |= telemetry.tracer_of(owner) | policies.enforced_by(chain, sent, verb)
+        found |= formats | {(place, case): facts | logs}
         is_spoken = caller in ("http", "mesh-http") or (
             caller == "tls" and "tls.certificate" in facts
         )
         if table is not None and is_spoken:
             for host in hosts:
                 via = "" if case == "http" else f" with {case}"
-                found[f"{place}{via}", f"host={host}"] = _routes(table, host)
+                routes = route_facts(table, host)
+                if not _ignores_port(chain, table, host, target[1]):
+                    routes["with_port"] = "another virtual host"
+                found[f"{place}{via}", f"host={host}"] = routes | _unread_settings(chain, routes)
     return found
 
 
+def _ignores_port(chain, table, host, port):
+    return (
+        table.get("ignore_port_in_host_matching")
+        or chain["filters"][-1]["typed_config"].get("strip_any_host_port")
+        or probes.virtual_host_for(table, f"{host}:{port}") == probes.virtual_host_for(table, host)
+    )
+
+
+def _unread_settings(chain, routes):
+    """A route's fault or CORS policy does nothing unless the chain has the filter that reads it."""
+    kinds = set(map(kind_of, chain["filters"][-1]["typed_config"]["http_filters"]))
+    return {
+        f"{name}_filter": "missing"
+        for name, kind in (("fault", "HTTPFault"), ("cors", "Cors"))
+        if kind not in kinds and any(f".{name}." in fact for fact in routes)
+    }
+
+
 def _chain(sent, chain):
-    facts = _tls(chain.get("transport_socket"), "tls")
+    facts = tls_facts(chain.get("transport_socket"), "tls")
     if facts and "transport_socket_connect_timeout" in chain:
         facts["tls.handshake_timeout"] = chain["transport_socket_connect_timeout"]
     proxy = dict(chain["filters"][-1]["typed_config"])
     if "http_filters" not in proxy:
-        facts |= _flat(proxy, "tcp")
+        facts |= flat(proxy, "tcp")
         return {"closed": True} if proxy.get("cluster") == "BlackHoleCluster" else facts, None
     if any("grpc_web" in x["name"] and "disabled" not in x for x in proxy.pop("http_filters")):
         facts["grpc_web"] = True
@@ -152,61 +135,78 @@ def _chain(sent, chain):
     table = table or sent["routes"].get(proxy.pop("rds")["route_config_name"], {})
     if not proxy.get("http2_protocol_options"):
         proxy.pop("http2_protocol_options", None)
-    return {"http": True} | facts | _unusual(_flat(proxy), "connection"), table
+    return {"http": True} | facts | _unusual(flat(proxy), "connection"), table
 
 
-def _routes(table, host):
+def route_facts(table, host):
     virtual_host = probes.virtual_host_for(table, host)
     if not virtual_host.get("routes") and "require_tls" not in virtual_host:
         return {"routes": 0}
-    facts = _flat(_without(virtual_host, "name", "domains", "routes"))
+    facts = flat(without(virtual_host, "name", "domains", "routes"))
+    facts |= flat(without(table, *_NOT_OF_REQUESTS))
     for number, route in enumerate(virtual_host.get("routes", ()), 1):
-        found = _flat(_without(route, "name"))
+        found = flat(without(route, "name"))
         if found.get("retry_policy.host_selection_retry_max_attempts"):
             found = {"retries": True} | _unusual(found, "retries")
         facts |= {f"{number}.{name}": value for name, value in found.items()}
     return facts
 
 
-def _cluster(cluster, assignment):
+def cluster_facts(cluster, assignment):
     parts = "transport_socket", "transport_socket_matches", "load_assignment"
     if by_dns := cluster.get("cluster_type", {}).get("typed_config"):  # the newer spelling
         kind = "LOGICAL_DNS" if by_dns.get("all_addresses_in_single_endpoint") else "STRICT_DNS"
-        cluster = _without(cluster | by_dns, "cluster_type", "all_addresses_in_single_endpoint")
+        cluster = without(cluster | by_dns, "cluster_type", "all_addresses_in_single_endpoint")
         cluster["type"] = kind
-    facts = _unusual(_flat(_without(cluster, *parts)), "cluster")
+    facts = _unusual(flat(without(cluster, *parts)), "cluster")
+    balancing = cluster.get("common_lb_config", {})
     if not facts.get("outlier_detection.split_external_local_origin_errors"):
         facts.pop("outlier_detection.enforcing_local_origin_success_rate", None)
     groups = cluster.get("load_assignment", assignment).get("endpoints", ())
-    by_locality = "locality_weighted_lb_config" in cluster.get("common_lb_config", {})
+    # Envoy's default is 50%, and an empty message is 0%. It matters once a host can be unhealthy.
+    facts.pop("healthy_panic_threshold", None)
+    can_panic = "outlier_detection" in cluster or "UNHEALTHY" in str(groups)
+    if can_panic and "healthy_panic_threshold" not in balancing:
+        facts["healthy_panic_threshold.value"] = 50
+    by_locality = "locality_weighted_lb_config" in balancing
     facts.pop("locality_weighted_lb_config", None)
     sockets, shares = {}, Counter()
     for group, endpoint, share in _shares(groups, by_locality):
         name = "{address}:{port_value}".format(**endpoint["endpoint"]["address"]["socket_address"])
+        if _is_unhealthy(endpoint):
+            facts[name] = "unhealthy"
+            continue
         shares[name] += share
         facts[name] = f"{shares[name]:.0%} of priority {group.get('priority', 0)}"
         sockets[f"{name}.tls"] = _socket_for(cluster, endpoint, group)
     if "transport_socket_matches" not in cluster:
         sockets = {"tls": cluster.get("transport_socket")}
     for name, socket in sockets.items():
-        facts |= _tls(socket, name)
+        facts |= tls_facts(socket, name)
     return facts
+
+
+def _is_unhealthy(endpoint):
+    return endpoint.get("health_status", "HEALTHY") != "HEALTHY"
 
 
 def _shares(groups, by_locality):
     def weight(item):
-        return item.get("load_balancing_weight", 1)
+        return 0 if _is_unhealthy(item) else item.get("load_balancing_weight", 1)
 
     weighted, totals = [], Counter()
     for group in groups:
         endpoints = group.get("lb_endpoints", ())
         for item in endpoints:
             part = weight(item)
-            if by_locality:
+            if by_locality and part:
                 part *= group.get("load_balancing_weight", 0) / sum(map(weight, endpoints))
             weighted.append((group, item, part))
             totals[group.get("priority")] += part
-    return [(group, item, part / totals[group.get("priority")]) for group, item, part in weighted]
+    return [
+        (group, item, part and part / totals[group.get("priority")])
+        for group, item, part in weighted
+    ]
 
 
 def _socket_for(cluster, *owners):
@@ -219,12 +219,12 @@ def _socket_for(cluster, *owners):
     return cluster.get("transport_socket")
 
 
-def _tls(socket, prefix):
+def tls_facts(socket, prefix):
     settings = (socket or {}).get("typed_config", {})
     if settings.get("@type", "").endswith("ProxyProtocolUpstreamTransport"):
         version = settings.get("config", {}).get("version", "V1")
-        return {"proxy_protocol": version} | _tls(settings["transport_socket"], prefix)
-    facts = _without(_flat(settings, prefix), prefix)
+        return {"proxy_protocol": version} | tls_facts(settings["transport_socket"], prefix)
+    facts = without(flat(settings, prefix), prefix)
     if settings.get("@type", "").endswith("DownstreamTlsContext"):
         # A server's highest version is 1.3 by default, but a client's is 1.2.
         facts = {k: v for k, v in facts.items() if "maximum" not in k or v != "TLSv1_3"}
@@ -237,44 +237,6 @@ def _tls(socket, prefix):
     }
 
 
-def _without(mapping, *names):
-    return {name: value for name, value in mapping.items() if name not in names}
-
-
 def _unusual(facts, kind):
     usual = _USUAL[kind]
     return {k: v for k, v in (dict.fromkeys(usual, UNSET) | facts).items() if usual.get(k) != v}
-
-
-def _flat(value, path=""):
-    """Turns nested fields into dotted names with plain values."""
-    if isinstance(value, list):
-        return _flat_list(value, path)
-    if not isinstance(value, dict):
-        return {path: value}
-    if value.keys() == {"name", "typed_config"}:  # an extension, whose name is free
-        kind = value["typed_config"].get("@type", "").rpartition(".")[2]
-        return _flat(value["typed_config"], path) | {path: kind}
-    if "numerator" in value or "denominator" in value:
-        share = value.get("numerator", 0) / _DENOMINATORS[value.get("denominator")]
-        return {path: share} if share else {}
-    if "inline_bytes" in value:
-        return {f"{path}.inline_string": b64decode(value["inline_bytes"]).decode()}
-    if "san_type" in value:
-        return _flat(value["matcher"], path)
-    facts = {}
-    for name, item in value.items():
-        if name not in _UNOBSERVED and _ENVOY_DEFAULTS.get(name, UNSET) != item:
-            inner = ".".join(filter(None, (path, _SHORT_NAMES.get(name, name))))
-            facts |= {inner: True} if item == {} else _flat(item, inner)
-    return facts
-
-
-def _flat_list(items, path):
-    if not isinstance(items[0], dict):
-        return {path: " ".join(map(str, items))}
-    if len(items) == 1:
-        return _flat(items[0], path)
-    if path.endswith(_IN_ANY_ORDER):
-        items = sorted(items, key=str)
-    return {k: v for n, x in enumerate(items, 1) for k, v in _flat(x, f"{path}.{n}").items()}

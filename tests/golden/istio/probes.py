@@ -14,6 +14,15 @@ CALLERS = {
     "mesh-tcp": (True, ("istio",)),
     "mesh-http": (True, ("istio-http/1.1", "istio")),
 }
+_ALLOTTED = ip_network("240.0.0.0/4"), ip_network("2001:2::/48")
+
+
+def is_grpc(proxy):
+    return proxy.get("metadata", {}).get("GENERATOR") == "grpc"
+
+
+def is_allotted(address):
+    return any(ip_address(address) in network for network in _ALLOTTED)
 
 
 def _values(objects, *names):
@@ -32,18 +41,37 @@ def hosts_in(objects):
     for item in objects:
         if item["kind"] == "Service":
             name = "{name}.{namespace}".format(**item["metadata"])
-            hosts |= {name, f"{name}.svc.cluster.local"}
+            whole = f"{name}.svc.cluster.local"
+            hosts |= {item["metadata"]["name"], name, whole, f"{whole}."}
+        if item["kind"] == "Pod" and "subdomain" in item["spec"]:
+            name = "{hostname}.{subdomain}".format(**item["spec"])
+            hosts |= {name, f"{name}.{item['metadata']['namespace']}.svc.cluster.local"}
     return sorted(hosts - {"*"} | {OTHER_HOST})
 
 
 def destinations_in(objects):
     """Each service's own addresses and ports, and a stranger's address on every port."""
     found = [(STRANGER, port) for port in ports_in(objects)]
-    for spec in (item["spec"] for item in objects):
-        for address in dict.fromkeys(_values(spec, "clusterIP", "clusterIPs", "addresses")):
+    for item in objects:
+        spec = item.get("spec", {})
+        addresses = _values(spec, "clusterIP", "clusterIPs", "addresses")
+        if "None" in addresses:
+            addresses = _members_of(item, objects)
+        for address in dict.fromkeys(addresses):
             first = str(ip_network(address)[0])
             found += [(first, port.get("port") or port["number"]) for port in spec["ports"]]
     return found
+
+
+def _members_of(service, objects):
+    """A caller of a headless Service dials the workloads that it selects."""
+    return [
+        item["status"]["podIP"] if item["kind"] == "Pod" else item["spec"]["address"]
+        for item in objects
+        if item["kind"] in ("Pod", "WorkloadEntry")
+        and service["spec"]["selector"].items()
+        <= item["spec"].get("labels", item["metadata"].get("labels", {})).items()
+    ]
 
 
 def listener_for(listeners, direction, address, port):

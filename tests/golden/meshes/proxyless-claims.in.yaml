@@ -5,7 +5,7 @@ proxies:
 apiVersion: v1
 kind: Service
 metadata: {name: api, namespace: shop}
-spec: {clusterIP: 10.96.0.1, selector: {app: api}, ports: [{name: grpc, port: 80}]}
+spec: {clusterIP: 10.96.0.1, clusterIPs: [10.96.0.1], selector: {app: api}, ports: [{name: grpc, port: 80}]}
 ---
 apiVersion: networking.istio.io/v1
 kind: VirtualService

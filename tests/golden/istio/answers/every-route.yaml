@@ -97,36 +97,47 @@ web.shop:
     '10.0.0.1:90.tls.peer.exact': 'spiffe://cluster.local/ns/shop/sa/api', '10.0.0.1:90.tls.roots': ROOTCA, '10.0.0.1:90.tls.sni': outbound_.90_._.api.shop.svc.cluster.local,
     '10.0.0.1:90.tls.tls_maximum_protocol_version': TLSv1_3, lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:443: [http, sni=api.shop, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=till.shop, sni=till.shop.svc.cluster.local,
-      tcp, tls]
-    dial 10.96.0.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
-    dial 10.96.0.2:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
-    dial 10.96.0.3:8000: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:443: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:8000: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:8080: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:90: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:443: [http, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local., sni=cart, sni=cart.shop,
+      sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop, sni=till.shop.svc.cluster.local,
+      sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 10.96.0.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 10.96.0.2:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 10.96.0.3:8000: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:443: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:8000: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:90: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
   then: {tcp.cluster: PassthroughCluster}
 - when:
     dial 10.96.0.1:443: [sni=api.shop.svc.cluster.local]
-    dial 10.96.0.1:90: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:90: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
   then: {tcp.cluster: outbound|80||cart.shop.svc.cluster.local}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 10.96.0.2:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 10.96.0.2:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||api.shop.svc.cluster.local, 1.match.headers.1.name: ':authority', 1.match.headers.1.string_match.prefix: api,
     1.match.headers.2.name: ':scheme', 1.match.headers.2.string_match.exact: https, 1.match.prefix: /, 1.max_grpc_timeout: 0s,
     1.retries: true, 1.timeout: 0s, 10.cluster: outbound|80||cart.shop.svc.cluster.local, 10.host_rewrite_literal: h.example,
@@ -169,19 +180,19 @@ web.shop:
     9.match.safe_regex.regex: /a/.*, 9.max_grpc_timeout: 0s, 9.regex_rewrite.pattern.regex: ^/a/(.*), 9.regex_rewrite.substitution: /b/\1,
     9.retries: true, 9.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [host=cart.shop, host=cart.shop.svc.cluster.local]
-    dial 10.96.0.2:80: [host=cart.shop, host=cart.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=cart.shop, host=cart.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=cart, host=cart.shop, host=cart.shop.svc.cluster.local, host=cart.shop.svc.cluster.local.]
+    dial 10.96.0.2:80: [host=cart, host=cart.shop, host=cart.shop.svc.cluster.local, host=cart.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=cart, host=cart.shop, host=cart.shop.svc.cluster.local, host=cart.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||cart.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [host=other.test, host=till.shop, host=till.shop.svc.cluster.local]
-    dial 10.96.0.2:80: [host=other.test, host=till.shop, host=till.shop.svc.cluster.local]
-    dial 10.96.0.3:8000: [host=api.shop, host=api.shop.svc.cluster.local, host=cart.shop, host=cart.shop.svc.cluster.local,
-      host=other.test]
-    dial 203.0.113.1:80: [host=other.test, host=till.shop, host=till.shop.svc.cluster.local]
-    dial 203.0.113.1:8000: [host=api.shop, host=api.shop.svc.cluster.local, host=cart.shop, host=cart.shop.svc.cluster.local,
-      host=other.test]
+    dial 10.96.0.1:80: [host=other.test, host=till, host=till.shop, host=till.shop.svc.cluster.local, host=till.shop.svc.cluster.local.]
+    dial 10.96.0.2:80: [host=other.test, host=till, host=till.shop, host=till.shop.svc.cluster.local, host=till.shop.svc.cluster.local.]
+    dial 10.96.0.3:8000: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=cart, host=cart.shop, host=cart.shop.svc.cluster.local, host=cart.shop.svc.cluster.local., host=other.test]
+    dial 203.0.113.1:80: [host=other.test, host=till, host=till.shop, host=till.shop.svc.cluster.local, host=till.shop.svc.cluster.local.]
+    dial 203.0.113.1:8000: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=cart, host=cart.shop, host=cart.shop.svc.cluster.local, host=cart.shop.svc.cluster.local., host=other.test]
   then: {1.cluster: PassthroughCluster, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.timeout: 0s, include_request_attempt_count: true}
 - when:
     dial 10.96.0.1:80: [http]
@@ -191,8 +202,8 @@ web.shop:
     dial 203.0.113.1:8000: [http]
   then: {http: true}
 - when:
-    dial 10.96.0.3:8000: [host=till.shop, host=till.shop.svc.cluster.local]
-    dial 203.0.113.1:8000: [host=till.shop, host=till.shop.svc.cluster.local]
+    dial 10.96.0.3:8000: [host=till, host=till.shop, host=till.shop.svc.cluster.local, host=till.shop.svc.cluster.local.]
+    dial 203.0.113.1:8000: [host=till, host=till.shop, host=till.shop.svc.cluster.local, host=till.shop.svc.cluster.local.]
   then: {1.cluster: outbound|8000||till.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 edge.shop:
@@ -218,10 +229,12 @@ edge.shop:
     '10.0.0.1:90.tls.peer.exact': 'spiffe://cluster.local/ns/shop/sa/api', '10.0.0.1:90.tls.roots': ROOTCA, '10.0.0.1:90.tls.sni': outbound_.90_._.api.shop.svc.cluster.local,
     '10.0.0.1:90.tls.tls_maximum_protocol_version': TLSv1_3, lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:443: [http, sni=api.shop, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=till.shop, sni=till.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:443: [http, sni=api.shop, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=till.shop, sni=till.shop.svc.cluster.local,
-      tcp, tls]
+    dial 10.96.0.1:443: [http, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local., sni=cart, sni=cart.shop,
+      sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop, sni=till.shop.svc.cluster.local,
+      sni=till.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:443: [http, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local., sni=cart, sni=cart.shop,
+      sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop, sni=till.shop.svc.cluster.local,
+      sni=till.shop.svc.cluster.local., tcp, tls]
   then: {closed: true}
 - when:
     dial 10.96.0.1:443: [silent]
@@ -229,15 +242,18 @@ edge.shop:
   then: {waits: 15s}
 - when:
     dial 10.96.0.1:443: [sni=api.shop.svc.cluster.local]
-    dial 10.96.0.1:90: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:90: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
     dial 203.0.113.1:443: [sni=api.shop.svc.cluster.local]
-    dial 203.0.113.1:90: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
+    dial 203.0.113.1:90: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
   then: {tcp.cluster: outbound|80||cart.shop.svc.cluster.local}
 - when:
-    dial 203.0.113.1:8080: [host=api.shop, host=cart.shop, host=cart.shop.svc.cluster.local, host=other.test, host=till.shop,
-      host=till.shop.svc.cluster.local]
+    dial 203.0.113.1:8080: [host=api, host=api.shop, host=api.shop.svc.cluster.local., host=cart, host=cart.shop,
+      host=cart.shop.svc.cluster.local, host=cart.shop.svc.cluster.local., host=other.test, host=till, host=till.shop,
+      host=till.shop.svc.cluster.local, host=till.shop.svc.cluster.local.]
   then: {routes: 0}
 - when:
     dial 203.0.113.1:8080: [host=api.shop.svc.cluster.local]
@@ -285,8 +301,9 @@ edge.shop:
     7.response_headers_to_add.header.key: a, 7.response_headers_to_add.header.value: b, 8.match.prefix: /r3, 8.redirect.scheme_redirect: https,
     9.direct_response.body.inline_string: hi, 9.direct_response.status: 503, 9.match.prefix: /bytes, include_request_attempt_count: true}
 - when:
-    dial 203.0.113.1:8080: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=cart.shop, sni=cart.shop.svc.cluster.local,
-      sni=till.shop, sni=till.shop.svc.cluster.local, tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=cart, sni=cart.shop, sni=cart.shop.svc.cluster.local, sni=cart.shop.svc.cluster.local., sni=till, sni=till.shop,
+      sni=till.shop.svc.cluster.local, sni=till.shop.svc.cluster.local., tcp, tls]
   then: {forward_client_cert_details: SANITIZE_SET, http: true, server_name: istio-envoy, set_current_client_cert_details.cert: true,
     set_current_client_cert_details.dns: true, set_current_client_cert_details.subject: true, set_current_client_cert_details.uri: true,
     use_remote_address: true}

@@ -7,7 +7,8 @@ edge.shop:
     '10.0.0.1:8080.tls.sni': outbound_.80_._.api.shop.svc.cluster.local, '10.0.0.1:8080.tls.tls_maximum_protocol_version': TLSv1_3,
     lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 203.0.113.1:8443: [http, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 203.0.113.1:8443: [http, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {closed: true}
 - when:
     dial 203.0.113.1:8443: [silent]
@@ -30,14 +31,14 @@ edge.shop:
     tls.alpn_protocols: h2 http/1.1, tls.certificate: 'kubernetes://partner', tls.handshake_timeout: 15s, tls.require_client_certificate: true,
     tls.roots: 'kubernetes://partner-cacert', tls.tls_minimum_protocol_version: TLSv1_3, use_remote_address: true}
 - when:
-    dial 203.0.113.1:8443 with sni=a.example: [host=a.example, host=api.shop, host=api.shop.svc.cluster.local, host=mesh.internal,
-      host=other.test]
-    dial 203.0.113.1:8443 with sni=mesh.internal: [host=a.example, host=api.shop, host=api.shop.svc.cluster.local,
-      host=other.test, host=partner.example, host=shop.example]
-    dial 203.0.113.1:8443 with sni=partner.example: [host=a.example, host=api.shop, host=api.shop.svc.cluster.local,
-      host=mesh.internal, host=other.test, host=shop.example]
-    dial 203.0.113.1:8443 with sni=shop.example: [host=a.example, host=api.shop, host=api.shop.svc.cluster.local,
-      host=mesh.internal, host=other.test]
+    dial 203.0.113.1:8443 with sni=a.example: [host=a.example, host=api, host=api.shop, host=api.shop.svc.cluster.local,
+      host=api.shop.svc.cluster.local., host=mesh.internal, host=other.test]
+    dial 203.0.113.1:8443 with sni=mesh.internal: [host=a.example, host=api, host=api.shop, host=api.shop.svc.cluster.local,
+      host=api.shop.svc.cluster.local., host=other.test, host=partner.example, host=shop.example]
+    dial 203.0.113.1:8443 with sni=partner.example: [host=a.example, host=api, host=api.shop, host=api.shop.svc.cluster.local,
+      host=api.shop.svc.cluster.local., host=mesh.internal, host=other.test, host=shop.example]
+    dial 203.0.113.1:8443 with sni=shop.example: [host=a.example, host=api, host=api.shop, host=api.shop.svc.cluster.local,
+      host=api.shop.svc.cluster.local., host=mesh.internal, host=other.test]
   then: {routes: 0}
 - when:
     dial 203.0.113.1:8443 with sni=a.example: [host=partner.example, host=shop.example]

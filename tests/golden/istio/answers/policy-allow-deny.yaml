@@ -9,7 +9,8 @@ api.shop:
     accept 10.0.0.1:7: [mesh-http]
     accept 10.0.0.1:80: [mesh-http]
     accept 10.0.0.1:8080: [mesh-http, mesh-tcp, tls]
-  then: {forward_client_cert_details: APPEND_FORWARD, http: true, server_name: istio-envoy, set_current_client_cert_details.dns: true,
+  then: {enforced.ALLOW: true, enforced.ALLOW.shop-callers-0: true, enforced.DENY.shop-admin-0: true, enforced.LOG.shop-audit-0: true,
+    forward_client_cert_details: APPEND_FORWARD, http: true, server_name: istio-envoy, set_current_client_cert_details.dns: true,
     set_current_client_cert_details.subject: true, set_current_client_cert_details.uri: true, tls.alpn_protocols: h2
       http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384 ECDHE-RSA-AES256-GCM-SHA384
       ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256, tls.peer.prefix: 'spiffe://cluster.local/',
@@ -17,7 +18,8 @@ api.shop:
 - when:
     accept 10.0.0.1:7: [mesh-tcp, tls]
     accept 10.0.0.1:80: [mesh-tcp, tls]
-  then: {tcp.cluster: InboundPassthroughCluster, tls.alpn_protocols: h2 http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384
+  then: {enforced.ALLOW: true, enforced.DENY.shop-admin-0: true, enforced.LOG.shop-audit-0: true, tcp.cluster: InboundPassthroughCluster,
+    tls.alpn_protocols: h2 http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384
       ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256,
     tls.peer.prefix: 'spiffe://cluster.local/', tls.require_client_certificate: true, tls.roots: ROOTCA}
 - when:
@@ -59,8 +61,8 @@ api.shop:
     dial 203.0.113.1:80: [host=admin.example, host=other.test]
   then: {1.cluster: PassthroughCluster, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
@@ -68,9 +70,12 @@ api.shop:
     dial 203.0.113.1:80: [http]
   then: {http: true}
 - when:
-    dial 10.96.0.1:80: [sni=admin.example, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=admin.example, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [sni=admin.example, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:8080: [http, silent, sni=admin.example, sni=api.shop, sni=api.shop.svc.cluster.local, tcp,
-      tls]
+    dial 10.96.0.1:80: [sni=admin.example, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=admin.example, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local,
+      sni=api.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:80: [sni=admin.example, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=admin.example, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local,
+      sni=api.shop.svc.cluster.local., tcp, tls]
   then: {tcp.cluster: PassthroughCluster}

@@ -11,16 +11,19 @@ api.shop:
     accept 10.0.0.1:80: [mesh-http]
     accept 10.0.0.1:8080: [mesh-http, mesh-tcp, tls]
     accept 10.0.0.1:9191: [mesh-http]
-  then: {forward_client_cert_details: APPEND_FORWARD, http: true, server_name: istio-envoy, set_current_client_cert_details.dns: true,
-    set_current_client_cert_details.subject: true, set_current_client_cert_details.uri: true, tls.alpn_protocols: h2
-      http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384 ECDHE-RSA-AES256-GCM-SHA384
-      ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256, tls.peer.prefix: 'spiffe://cluster.local/',
-    tls.require_client_certificate: true, tls.roots: ROOTCA}
+  then: {evaluated.DENY.shop-ask-0: true, forward_client_cert_details: APPEND_FORWARD, http: true, provider.grpc_service.envoy_grpc.authority: opa.shop.svc.cluster.local,
+    provider.grpc_service.envoy_grpc.cluster_name: outbound|9191||opa.shop.svc.cluster.local, provider.grpc_service.timeout: 600s,
+    server_name: istio-envoy, set_current_client_cert_details.dns: true, set_current_client_cert_details.subject: true,
+    set_current_client_cert_details.uri: true, tls.alpn_protocols: h2 http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384
+      ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256,
+    tls.peer.prefix: 'spiffe://cluster.local/', tls.require_client_certificate: true, tls.roots: ROOTCA}
 - when:
     accept 10.0.0.1:7: [mesh-tcp, tls]
     accept 10.0.0.1:80: [mesh-tcp, tls]
     accept 10.0.0.1:9191: [mesh-tcp, tls]
-  then: {tcp.cluster: InboundPassthroughCluster, tls.alpn_protocols: h2 http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384
+  then: {evaluated.DENY.shop-ask-0: true, provider.grpc_service.envoy_grpc.authority: opa.shop.svc.cluster.local,
+    provider.grpc_service.envoy_grpc.cluster_name: outbound|9191||opa.shop.svc.cluster.local, provider.grpc_service.timeout: 600s,
+    tcp.cluster: InboundPassthroughCluster, tls.alpn_protocols: h2 http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384
       ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256,
     tls.peer.prefix: 'spiffe://cluster.local/', tls.require_client_certificate: true, tls.roots: ROOTCA}
 - when:
@@ -65,15 +68,19 @@ api.shop:
     cluster: [outbound|9191||opa.shop.svc.cluster.local]
   then: {explicit_http_config.http2_protocol_options: true, lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [host=opa.shop, host=opa.shop.svc.cluster.local, host=other.test]
-    dial 10.96.0.4:9191: [host=api.shop, host=api.shop.svc.cluster.local, host=other.test]
-    dial 203.0.113.1:80: [host=opa.shop, host=opa.shop.svc.cluster.local, host=other.test]
-    dial 203.0.113.1:9191: [host=api.shop, host=api.shop.svc.cluster.local, host=other.test]
+    dial 10.96.0.1:80: [host=opa, host=opa.shop, host=opa.shop.svc.cluster.local, host=opa.shop.svc.cluster.local.,
+      host=other.test]
+    dial 10.96.0.4:9191: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=other.test]
+    dial 203.0.113.1:80: [host=opa, host=opa.shop, host=opa.shop.svc.cluster.local, host=opa.shop.svc.cluster.local.,
+      host=other.test]
+    dial 203.0.113.1:9191: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=other.test]
   then: {1.cluster: PassthroughCluster, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.timeout: 0s, include_request_attempt_count: true}
 - when:
     dial 10.96.0.1:80: [http]
@@ -82,21 +89,21 @@ api.shop:
     dial 203.0.113.1:9191: [http]
   then: {http: true}
 - when:
-    dial 10.96.0.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=opa.shop, sni=opa.shop.svc.cluster.local,
-      tcp, tls]
-    dial 10.96.0.4:9191: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=opa.shop, sni=opa.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=opa.shop, sni=opa.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=opa.shop, sni=opa.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:8080: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=opa.shop, sni=opa.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:9191: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=opa.shop, sni=opa.shop.svc.cluster.local,
-      tcp, tls]
+    dial 10.96.0.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=opa, sni=opa.shop, sni=opa.shop.svc.cluster.local, sni=opa.shop.svc.cluster.local., tcp, tls]
+    dial 10.96.0.4:9191: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=opa, sni=opa.shop, sni=opa.shop.svc.cluster.local, sni=opa.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=opa, sni=opa.shop, sni=opa.shop.svc.cluster.local, sni=opa.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=opa, sni=opa.shop, sni=opa.shop.svc.cluster.local, sni=opa.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=opa, sni=opa.shop, sni=opa.shop.svc.cluster.local, sni=opa.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:9191: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=opa, sni=opa.shop, sni=opa.shop.svc.cluster.local, sni=opa.shop.svc.cluster.local., tcp, tls]
   then: {tcp.cluster: PassthroughCluster}
 - when:
-    dial 10.96.0.4:9191: [host=opa.shop, host=opa.shop.svc.cluster.local]
-    dial 203.0.113.1:9191: [host=opa.shop, host=opa.shop.svc.cluster.local]
+    dial 10.96.0.4:9191: [host=opa, host=opa.shop, host=opa.shop.svc.cluster.local, host=opa.shop.svc.cluster.local.]
+    dial 203.0.113.1:9191: [host=opa, host=opa.shop, host=opa.shop.svc.cluster.local, host=opa.shop.svc.cluster.local.]
   then: {1.cluster: outbound|9191||opa.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}

@@ -9,17 +9,23 @@ api.shop:
     accept 10.0.0.1:7: [mesh-http]
     accept 10.0.0.1:80: [mesh-http]
     accept 10.0.0.1:8080: [mesh-http, mesh-tcp, tls]
-  then: {forward_client_cert_details: APPEND_FORWARD, http: true, server_name: istio-envoy, set_current_client_cert_details.dns: true,
-    set_current_client_cert_details.subject: true, set_current_client_cert_details.uri: true, tls.alpn_protocols: h2
-      http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384 ECDHE-RSA-AES256-GCM-SHA384
-      ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256, tls.peer.prefix: 'spiffe://cluster.local/',
-    tls.require_client_certificate: true, tls.roots: ROOTCA}
+  then: {enforced.ALLOW: true, enforced.ALLOW.shop-signed-in-0: true, forward_client_cert_details: APPEND_FORWARD,
+    http: true, jwt.bypass_cors_preflight: true, jwt.origins-0.audiences: shop, jwt.origins-0.claim_to_headers.claim_name: sub,
+    jwt.origins-0.claim_to_headers.header_name: x-user, jwt.origins-0.issuer: 'https://login.example', jwt.origins-0.local_jwks.keys.crv: Ed25519,
+    jwt.origins-0.local_jwks.keys.kty: OKP, jwt.origins-0.local_jwks.keys.x: 11qYAYKxCrfVS_7TyWQHOg7hcvPapiMlrwIaaPcHURo,
+    jwt.origins-0.normalize_payload_in_metadata.space_delimited_claims: permission scope, jwt.origins-0.payload_in_metadata: payload,
+    jwt.rules.match.prefix: /, jwt.rules.requires.requires_any.requirements.1.provider_name: origins-0, jwt.rules.requires.requires_any.requirements.2.allow_missing: true,
+    server_name: istio-envoy, set_current_client_cert_details.dns: true, set_current_client_cert_details.subject: true,
+    set_current_client_cert_details.uri: true, tls.alpn_protocols: h2 http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384
+      ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256,
+    tls.peer.prefix: 'spiffe://cluster.local/', tls.require_client_certificate: true, tls.roots: ROOTCA}
 - when:
     accept 10.0.0.1:7: [mesh-tcp, tls]
     accept 10.0.0.1:80: [mesh-tcp, tls]
-  then: {tcp.cluster: InboundPassthroughCluster, tls.alpn_protocols: h2 http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384
-      ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256,
-    tls.peer.prefix: 'spiffe://cluster.local/', tls.require_client_certificate: true, tls.roots: ROOTCA}
+  then: {enforced.ALLOW: true, tcp.cluster: InboundPassthroughCluster, tls.alpn_protocols: h2 http/1.1, tls.certificate: default,
+    tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384 ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256
+      AES256-GCM-SHA384 AES128-GCM-SHA256, tls.peer.prefix: 'spiffe://cluster.local/', tls.require_client_certificate: true,
+    tls.roots: ROOTCA}
 - when:
     accept 10.0.0.1:7: [silent]
     accept 10.0.0.1:80: [silent]
@@ -55,8 +61,8 @@ api.shop:
     '10.0.0.1:8080.tls.sni': outbound_.80_._.api.shop.svc.cluster.local, '10.0.0.1:8080.tls.tls_maximum_protocol_version': TLSv1_3,
     lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
@@ -68,8 +74,12 @@ api.shop:
     dial 203.0.113.1:80: [http]
   then: {http: true}
 - when:
-    dial 10.96.0.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:8080: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: PassthroughCluster}

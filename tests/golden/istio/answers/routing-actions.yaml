@@ -10,8 +10,8 @@ web.shop:
     '10.0.0.1:8080.tls.sni': outbound_.80_._.api.shop.svc.cluster.local, '10.0.0.1:8080.tls.tls_maximum_protocol_version': TLSv1_3,
     lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.match.path: /old, 1.redirect.path_redirect: /new, 1.redirect.response_code: PERMANENT_REDIRECT, 2.direct_response.body.inline_string: pong,
     2.direct_response.status: 200, 2.match.path: /ping, 3.cluster: outbound|80||api.shop.svc.cluster.local, 3.cors.allow_methods: GET,
     3.cors.allow_origin_string_match.prefix: 'https://shop', 3.cors.forward_not_matching_preflights: true, 3.cors.max_age: '3600',
@@ -24,6 +24,8 @@ web.shop:
     dial 203.0.113.1:80: [host=other.test]
   then: {1.cluster: PassthroughCluster, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {http: true}

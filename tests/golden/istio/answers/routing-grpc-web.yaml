@@ -77,15 +77,18 @@ api.shop:
     cluster: [outbound|7070||other.shop.svc.cluster.local]
   then: {lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:7070: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=plain.example, host=web.example]
-    dial 10.96.0.2:7070: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=plain.example, host=web.example]
-    dial 203.0.113.1:7070: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=plain.example, host=web.example]
+    dial 10.96.0.1:7070: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=plain.example, host=web.example]
+    dial 10.96.0.2:7070: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=plain.example, host=web.example]
+    dial 203.0.113.1:7070: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=plain.example, host=web.example]
   then: {1.cluster: outbound|7070||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:7070: [host=other.shop, host=other.shop.svc.cluster.local]
-    dial 10.96.0.2:7070: [host=other.shop, host=other.shop.svc.cluster.local]
-    dial 203.0.113.1:7070: [host=other.shop, host=other.shop.svc.cluster.local]
+    dial 10.96.0.1:7070: [host=other, host=other.shop, host=other.shop.svc.cluster.local, host=other.shop.svc.cluster.local.]
+    dial 10.96.0.2:7070: [host=other, host=other.shop, host=other.shop.svc.cluster.local, host=other.shop.svc.cluster.local.]
+    dial 203.0.113.1:7070: [host=other, host=other.shop, host=other.shop.svc.cluster.local, host=other.shop.svc.cluster.local.]
   then: {1.cluster: outbound|7070||other.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
@@ -99,16 +102,21 @@ api.shop:
     dial 203.0.113.1:7070: [http]
   then: {grpc_web: true, http: true}
 - when:
-    dial 10.96.0.1:7070: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=other.shop, sni=other.shop.svc.cluster.local,
-      sni=plain.example, sni=web.example, tcp, tls]
-    dial 10.96.0.2:7070: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=other.shop, sni=other.shop.svc.cluster.local,
-      sni=plain.example, sni=web.example, tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=other.shop, sni=other.shop.svc.cluster.local,
-      sni=plain.example, sni=web.example, tcp, tls]
-    dial 203.0.113.1:7070: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=other.shop, sni=other.shop.svc.cluster.local,
-      sni=plain.example, sni=web.example, tcp, tls]
-    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=other.shop,
-      sni=other.shop.svc.cluster.local, sni=plain.example, sni=web.example, tcp, tls]
+    dial 10.96.0.1:7070: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=other, sni=other.shop, sni=other.shop.svc.cluster.local, sni=other.shop.svc.cluster.local., sni=plain.example,
+      sni=web.example, tcp, tls]
+    dial 10.96.0.2:7070: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=other, sni=other.shop, sni=other.shop.svc.cluster.local, sni=other.shop.svc.cluster.local., sni=plain.example,
+      sni=web.example, tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=other, sni=other.shop, sni=other.shop.svc.cluster.local, sni=other.shop.svc.cluster.local., sni=plain.example,
+      sni=web.example, tcp, tls]
+    dial 203.0.113.1:7070: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=other, sni=other.shop, sni=other.shop.svc.cluster.local, sni=other.shop.svc.cluster.local., sni=plain.example,
+      sni=web.example, tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=other, sni=other.shop, sni=other.shop.svc.cluster.local, sni=other.shop.svc.cluster.local., sni=plain.example,
+      sni=web.example, tcp, tls]
   then: {tcp.cluster: PassthroughCluster}
 edge.shop:
 - when:
@@ -121,16 +129,17 @@ edge.shop:
     cluster: [outbound|7070||other.shop.svc.cluster.local]
   then: {lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 203.0.113.1:8080: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=other.shop, host=other.shop.svc.cluster.local,
-      host=other.test]
+    dial 203.0.113.1:8080: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=other, host=other.shop, host=other.shop.svc.cluster.local, host=other.shop.svc.cluster.local., host=other.test]
   then: {routes: 0}
 - when:
     dial 203.0.113.1:8080: [host=plain.example, host=web.example]
   then: {1.cluster: outbound|7070||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=other.shop,
-      sni=other.shop.svc.cluster.local, sni=plain.example, sni=web.example, tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=other, sni=other.shop, sni=other.shop.svc.cluster.local, sni=other.shop.svc.cluster.local., sni=plain.example,
+      sni=web.example, tcp, tls]
   then: {forward_client_cert_details: SANITIZE_SET, http: true, server_name: istio-envoy, set_current_client_cert_details.cert: true,
     set_current_client_cert_details.dns: true, set_current_client_cert_details.subject: true, set_current_client_cert_details.uri: true,
     use_remote_address: true}

@@ -25,8 +25,8 @@ web.shop:
     '10.0.0.2:8080.tls.sni': outbound_.80_._.api.shop.svc.cluster.local, '10.0.0.2:8080.tls.tls_maximum_protocol_version': TLSv1_3,
     lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80|v2|api.shop.svc.cluster.local, 1.match.case_sensitive: false, 1.match.headers.1.invert_match: true,
     1.match.headers.1.name: x-old, 1.match.headers.1.present_match: true, 1.match.headers.2.name: x-user, 1.match.headers.2.string_match.exact: ann,
     1.match.prefix: /v2, 1.max_grpc_timeout: 0s, 1.retries: true, 1.timeout: 0s, 2.cluster: outbound|80|v2|api.shop.svc.cluster.local,
@@ -40,6 +40,8 @@ web.shop:
     dial 203.0.113.1:80: [host=other.test]
   then: {1.cluster: PassthroughCluster, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {http: true}

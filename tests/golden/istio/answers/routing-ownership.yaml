@@ -10,16 +10,18 @@ web.shop:
     '10.0.0.1:8080.tls.sni': outbound_.80_._.api.shop.svc.cluster.local, '10.0.0.1:8080.tls.tls_maximum_protocol_version': TLSv1_3,
     lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.direct_response.status: 418, 1.match.prefix: /, include_request_attempt_count: true}
 - when:
     dial 10.96.0.1:80: [host=other.test]
     dial 203.0.113.1:80: [host=other.test]
   then: {1.cluster: PassthroughCluster, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {http: true}
 web.guest:
 - when:
@@ -32,14 +34,16 @@ web.guest:
     '10.0.0.1:8080.tls.sni': outbound_.80_._.api.shop.svc.cluster.local, '10.0.0.1:8080.tls.tls_maximum_protocol_version': TLSv1_3,
     lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-  then: {1.direct_response.status: 418, 1.match.prefix: /, include_request_attempt_count: true}
-- when:
-    dial 10.96.0.1:80: [host=other.test]
-    dial 203.0.113.1:80: [host=other.test]
+    dial 10.96.0.1:80: [host=api, host=other.test]
+    dial 203.0.113.1:80: [host=api, host=other.test]
   then: {1.cluster: PassthroughCluster, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+  then: {1.direct_response.status: 418, 1.match.prefix: /, include_request_attempt_count: true}
+- when:
+    dial 10.96.0.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:80: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {http: true}

@@ -59,21 +59,26 @@ web.shop:
     cluster: [outbound|5432||replica.shop.svc.cluster.local]
   then: {lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.2:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=eu.pay.example,
-      sni=pay.example, sni=replica.shop, sni=replica.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.2:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      sni=eu.pay.example, sni=pay.example, sni=replica, sni=replica.shop, sni=replica.shop.svc.cluster.local, sni=replica.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.weighted_clusters.clusters.1.name: outbound|5432||db.shop.svc.cluster.local, tcp.weighted_clusters.clusters.1.weight: 3,
     tcp.weighted_clusters.clusters.2.name: outbound|5432||replica.shop.svc.cluster.local, tcp.weighted_clusters.clusters.2.weight: 1}
 - when:
-    dial 10.96.0.3:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=eu.pay.example,
-      sni=pay.example, sni=replica.shop, sni=replica.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.3:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      sni=eu.pay.example, sni=pay.example, sni=replica, sni=replica.shop, sni=replica.shop.svc.cluster.local, sni=replica.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: outbound|5432||replica.shop.svc.cluster.local}
 - when:
-    dial 203.0.113.1:443: [http, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=replica.shop, sni=replica.shop.svc.cluster.local,
+    dial 203.0.113.1:443: [http, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      sni=replica, sni=replica.shop, sni=replica.shop.svc.cluster.local, sni=replica.shop.svc.cluster.local., tcp,
+      tls]
+    dial 203.0.113.1:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      sni=eu.pay.example, sni=pay.example, sni=replica, sni=replica.shop, sni=replica.shop.svc.cluster.local, sni=replica.shop.svc.cluster.local.,
       tcp, tls]
-    dial 203.0.113.1:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=eu.pay.example,
-      sni=pay.example, sni=replica.shop, sni=replica.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=eu.pay.example, sni=pay.example,
-      sni=replica.shop, sni=replica.shop.svc.cluster.local, tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      sni=eu.pay.example, sni=pay.example, sni=replica, sni=replica.shop, sni=replica.shop.svc.cluster.local, sni=replica.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: PassthroughCluster}
 - when:
     dial 203.0.113.1:443: [sni=eu.pay.example, sni=pay.example]

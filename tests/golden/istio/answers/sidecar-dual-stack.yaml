@@ -41,10 +41,14 @@ web.shop:
     'fd00::3:5432.tls.peer.exact': 'spiffe://cluster.local/ns/shop/sa/db', 'fd00::3:5432.tls.roots': ROOTCA, 'fd00::3:5432.tls.sni': outbound_.5432_._.db.shop.svc.cluster.local,
     'fd00::3:5432.tls.tls_maximum_protocol_version': TLSv1_3, lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.2:5432: [http, silent, sni=db.shop, sni=db.shop.svc.cluster.local, tcp, tls]
-    dial fd00:96::2:5432: [http, silent, sni=db.shop, sni=db.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.2:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      tcp, tls]
+    dial fd00:96::2:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: outbound|5432||db.shop.svc.cluster.local}
 - when:
-    dial 203.0.113.1:5432: [http, silent, sni=db.shop, sni=db.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=db.shop, sni=db.shop.svc.cluster.local, tcp, tls]
+    dial 203.0.113.1:5432: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: PassthroughCluster}

@@ -114,8 +114,8 @@ api.shop:
     '10.0.0.1:84.tls.peer.exact': 'spiffe://cluster.local/ns/shop/sa/api', '10.0.0.1:84.tls.roots': ROOTCA, '10.0.0.1:84.tls.sni': outbound_.84_._.api.shop.svc.cluster.local,
     '10.0.0.1:84.tls.tls_maximum_protocol_version': TLSv1_3, lb_policy: LEAST_REQUEST, type: EDS, use_downstream_protocol_config.http2_protocol_options: true}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
@@ -132,30 +132,42 @@ api.shop:
     dial 203.0.113.1:81: [http]
   then: {http: true}
 - when:
-    dial 10.96.0.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 10.96.0.1:81: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:81: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:82: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:83: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:84: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 10.96.0.1:81: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:81: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:82: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:83: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:84: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: PassthroughCluster}
 - when:
-    dial 10.96.0.1:81: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:81: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:81: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:81: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|81||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:82: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:82: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: outbound|82||api.shop.svc.cluster.local}
 - when:
-    dial 10.96.0.1:83: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:83: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: outbound|83||api.shop.svc.cluster.local}
 - when:
-    dial 10.96.0.1:84: [host=api.shop, host=api.shop.svc.cluster.local, host=other.test]
+    dial 10.96.0.1:84: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=other.test]
   then: {1.cluster: outbound|84||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:84: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
+    dial 10.96.0.1:84: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
   then: {tcp.cluster: outbound|84||api.shop.svc.cluster.local}

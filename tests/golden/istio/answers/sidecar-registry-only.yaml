@@ -5,18 +5,18 @@ web.shop:
     accept 10.0.0.9:7: [http, tcp]
     accept 10.0.0.9:80: [http, tcp]
     accept 10.0.0.9:8080: [http, tcp]
-    dial 10.96.0.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=db.shop, sni=db.shop.svc.cluster.local,
-      tcp, tls]
-    dial 10.96.0.2:5432: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=db.shop, sni=db.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:5432: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=db.shop, sni=db.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=db.shop, sni=db.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=db.shop, sni=db.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:8080: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=db.shop, sni=db.shop.svc.cluster.local,
-      tcp, tls]
+    dial 10.96.0.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local., tcp, tls]
+    dial 10.96.0.2:5432: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:5432: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local., tcp, tls]
   then: {closed: true}
 - when:
     accept 10.0.0.9:5432: [mesh-http]
@@ -65,13 +65,15 @@ web.shop:
     '10.0.0.1:8080.tls.sni': outbound_.80_._.api.shop.svc.cluster.local, '10.0.0.1:8080.tls.tls_maximum_protocol_version': TLSv1_3,
     lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 10.96.0.1:80: [host=db.shop, host=db.shop.svc.cluster.local, host=other.test]
-    dial 203.0.113.1:80: [host=db.shop, host=db.shop.svc.cluster.local, host=other.test]
+    dial 10.96.0.1:80: [host=db, host=db.shop, host=db.shop.svc.cluster.local, host=db.shop.svc.cluster.local.,
+      host=other.test]
+    dial 203.0.113.1:80: [host=db, host=db.shop, host=db.shop.svc.cluster.local, host=db.shop.svc.cluster.local.,
+      host=other.test]
   then: {1.direct_response.status: 502, 1.match.prefix: /, include_request_attempt_count: true}
 - when:
     dial 10.96.0.1:80: [http]

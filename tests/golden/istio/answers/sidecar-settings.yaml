@@ -93,9 +93,9 @@ api.shop:
     type: STRICT_DNS, typed_dns_resolver_config: CaresDnsResolverConfig, typed_dns_resolver_config.udp_max_queries: 100,
     upstream_connection_options.tcp_keepalive.keepalive_probes: 3, upstream_connection_options.tcp_keepalive.keepalive_time: 20}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 192.0.2.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 192.0.2.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.retry_policy.num_retries: 5, 1.retry_policy.retry_on: 5xx, 1.timeout: 0s}
 - when:
@@ -116,20 +116,22 @@ api.shop:
   then: {http: true, http.idle_timeout: 86400s, http_protocol_options.accept_http_10: true, http_protocol_options.header_key_format.stateful_formatter: PreserveCaseFormatterConfig,
     server_header_transformation: PASS_THROUGH}
 - when:
-    dial 10.96.0.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=old.example, sni=shop.example, tcp, tls]
-    dial 192.0.2.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=old.example, sni=shop.example, tcp, tls]
-    dial 203.0.113.1:5432: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=old.example, sni=shop.example,
-      tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=old.example, sni=shop.example,
-      tcp, tls]
-    dial 203.0.113.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, sni=old.example, sni=shop.example, tcp,
-      tls]
-    dial 203.0.113.1:8080: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=old.example, sni=shop.example,
-      tcp, tls]
+    dial 10.96.0.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=old.example, sni=shop.example, tcp, tls]
+    dial 192.0.2.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=old.example, sni=shop.example, tcp, tls]
+    dial 203.0.113.1:5432: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=old.example, sni=shop.example, tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=old.example, sni=shop.example, tcp, tls]
+    dial 203.0.113.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=old.example, sni=shop.example, tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=old.example, sni=shop.example, tcp, tls]
   then: {tcp.cluster: PassthroughCluster, tcp.idle_timeout: 86400s}
 - when:
-    dial 192.0.2.1:5432: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=old.example, sni=shop.example,
-      tcp, tls]
+    dial 192.0.2.1:5432: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=old.example, sni=shop.example, tcp, tls]
   then: {tcp.cluster: outbound|5432||old.example, tcp.idle_timeout: 300s}
 edge.shop:
 - when:
@@ -151,7 +153,8 @@ edge.shop:
     typed_dns_resolver_config.udp_max_queries: 100, upstream_connection_options.tcp_keepalive.keepalive_probes: 3,
     upstream_connection_options.tcp_keepalive.keepalive_time: 20}
 - when:
-    dial 203.0.113.1:8080: [host=api.shop, host=api.shop.svc.cluster.local, host=old.example, host=other.test]
+    dial 203.0.113.1:8080: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.,
+      host=old.example, host=other.test]
   then: {routes: 0}
 - when:
     dial 203.0.113.1:8080: [host=shop.example]
@@ -159,8 +162,8 @@ edge.shop:
     2.cluster: outbound|80||api.shop.svc.cluster.local, 2.host_rewrite_literal: api, 2.match.prefix: /, 2.max_grpc_timeout: 0s,
     2.retries: true, 2.retry_policy.num_retries: 5, 2.retry_policy.retry_on: 5xx, 2.timeout: 0s, include_request_attempt_count: true}
 - when:
-    dial 203.0.113.1:8080: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=old.example, sni=shop.example,
-      tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=old.example, sni=shop.example, tcp, tls]
   then: {append_x_forwarded_port: true, forward_client_cert_details: SANITIZE_SET, http: true, http.idle_timeout: 0s,
     server_name: istio-envoy, set_current_client_cert_details.cert: true, set_current_client_cert_details.dns: true,
     set_current_client_cert_details.subject: true, set_current_client_cert_details.uri: true, use_remote_address: true}

@@ -44,8 +44,8 @@ api.shop:
     '10.0.0.3:5432.tls.peer.exact': 'spiffe://cluster.local/ns/shop/sa/db', '10.0.0.3:5432.tls.roots': ROOTCA, '10.0.0.3:5432.tls.sni': outbound_.5432_._.db.shop.svc.cluster.local,
     '10.0.0.3:5432.tls.tls_maximum_protocol_version': TLSv1_3, lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.2:5432: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=db.shop, sni=db.shop.svc.cluster.local,
-      tcp, tls]
-    dial 203.0.113.1:5432: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, sni=db.shop, sni=db.shop.svc.cluster.local,
-      tcp, tls]
+    dial 10.96.0.2:5432: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local., tcp, tls]
+    dial 203.0.113.1:5432: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      sni=db, sni=db.shop, sni=db.shop.svc.cluster.local, sni=db.shop.svc.cluster.local., tcp, tls]
   then: {tcp.cluster: outbound|5432||db.shop.svc.cluster.local}

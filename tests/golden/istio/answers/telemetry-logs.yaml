@@ -4,12 +4,15 @@ api.shop:
     accept 10.0.0.1:7: [http, tcp]
     accept 10.0.0.1:80: [http, tcp]
     accept 10.0.0.1:8080: [http, tcp]
-  then: {closed: true}
+  then: {closed: true, log./errors.log: true, log./errors.log.if.and_filter.filters.1.response_flag_filter.flags: NR,
+    log./errors.log.if.and_filter.filters.2.extension_filter: ExpressionFilter, log./errors.log.if.and_filter.filters.2.extension_filter.expression: response.code
+      >= 500}
 - when:
     accept 10.0.0.1:7: [mesh-http]
     accept 10.0.0.1:80: [mesh-http]
     accept 10.0.0.1:8080: [mesh-http, mesh-tcp, tls]
-  then: {forward_client_cert_details: APPEND_FORWARD, http: true, server_name: istio-envoy, set_current_client_cert_details.dns: true,
+  then: {forward_client_cert_details: APPEND_FORWARD, http: true, log./errors.log: true, log./errors.log.if.extension_filter: ExpressionFilter,
+    log./errors.log.if.extension_filter.expression: response.code >= 500, server_name: istio-envoy, set_current_client_cert_details.dns: true,
     set_current_client_cert_details.subject: true, set_current_client_cert_details.uri: true, tls.alpn_protocols: h2
       http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384 ECDHE-RSA-AES256-GCM-SHA384
       ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256, tls.peer.prefix: 'spiffe://cluster.local/',
@@ -17,9 +20,11 @@ api.shop:
 - when:
     accept 10.0.0.1:7: [mesh-tcp, tls]
     accept 10.0.0.1:80: [mesh-tcp, tls]
-  then: {tcp.cluster: InboundPassthroughCluster, tls.alpn_protocols: h2 http/1.1, tls.certificate: default, tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384
-      ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-GCM-SHA256,
-    tls.peer.prefix: 'spiffe://cluster.local/', tls.require_client_certificate: true, tls.roots: ROOTCA}
+  then: {log./errors.log: true, log./errors.log.if.extension_filter: ExpressionFilter, log./errors.log.if.extension_filter.expression: response.code
+      >= 500, tcp.cluster: InboundPassthroughCluster, tls.alpn_protocols: h2 http/1.1, tls.certificate: default,
+    tls.cipher_suites: ECDHE-ECDSA-AES256-GCM-SHA384 ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256
+      AES256-GCM-SHA384 AES128-GCM-SHA256, tls.peer.prefix: 'spiffe://cluster.local/', tls.require_client_certificate: true,
+    tls.roots: ROOTCA}
 - when:
     accept 10.0.0.1:7: [silent]
     accept 10.0.0.1:80: [silent]
@@ -55,8 +60,8 @@ api.shop:
     '10.0.0.1:8080.tls.sni': outbound_.80_._.api.shop.svc.cluster.local, '10.0.0.1:8080.tls.tls_maximum_protocol_version': TLSv1_3,
     lb_policy: LEAST_REQUEST, type: EDS}
 - when:
-    dial 10.96.0.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
-    dial 203.0.113.1:80: [host=api.shop, host=api.shop.svc.cluster.local]
+    dial 10.96.0.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
+    dial 203.0.113.1:80: [host=api, host=api.shop, host=api.shop.svc.cluster.local, host=api.shop.svc.cluster.local.]
   then: {1.cluster: outbound|80||api.shop.svc.cluster.local, 1.match.prefix: /, 1.max_grpc_timeout: 0s, 1.retries: true,
     1.timeout: 0s, include_request_attempt_count: true}
 - when:
@@ -66,10 +71,27 @@ api.shop:
 - when:
     dial 10.96.0.1:80: [http]
     dial 203.0.113.1:80: [http]
-  then: {http: true}
+  then: {http: true, log./dev/stdout: true}
 - when:
-    dial 10.96.0.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:7: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:80: [sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-    dial 203.0.113.1:8080: [http, silent, sni=api.shop, sni=api.shop.svc.cluster.local, tcp, tls]
-  then: {tcp.cluster: PassthroughCluster}
+    dial 10.96.0.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:7: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:80: [sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+    dial 203.0.113.1:8080: [http, silent, sni=api, sni=api.shop, sni=api.shop.svc.cluster.local, sni=api.shop.svc.cluster.local.,
+      tcp, tls]
+  then: {log./dev/stdout: true, tcp.cluster: PassthroughCluster}
+- when:
+    log on accept: [/errors.log]
+  then: {json_format.code: '%RESPONSE_CODE%'}
+- when:
+    log on dial: [/dev/stdout]
+  then: {word.1: '[%START_TIME%]', word.10: '%BYTES_RECEIVED%', word.11: '%BYTES_SENT%', word.12: '%DURATION%',
+    word.13: '%RESP(X-ENVOY-UPSTREAM-SERVICE-TIME)%', word.14: '"%REQ(X-FORWARDED-FOR)%"', word.15: '"%REQ(USER-AGENT)%"',
+    word.16: '"%REQ(X-REQUEST-ID)%"', word.17: '"%REQ(:AUTHORITY)%"', word.18: '"%UPSTREAM_HOST%"', word.19: '%UPSTREAM_CLUSTER_RAW%',
+    word.2: '"%REQ(:METHOD)%', word.20: '%UPSTREAM_LOCAL_ADDRESS%', word.21: '%DOWNSTREAM_LOCAL_ADDRESS%', word.22: '%DOWNSTREAM_REMOTE_ADDRESS%',
+    word.23: '%REQUESTED_SERVER_NAME%', word.24: '%ROUTE_NAME%
+
+      ', word.3: '%REQ(X-ENVOY-ORIGINAL-PATH?:PATH)%', word.4: '%PROTOCOL%"', word.5: '%RESPONSE_CODE%', word.6: '%RESPONSE_FLAGS%',
+    word.7: '%RESPONSE_CODE_DETAILS%', word.8: '%CONNECTION_TERMINATION_DETAILS%', word.9: '"%UPSTREAM_TRANSPORT_FAILURE_REASON%"'}
