@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from meshpass import __version__
@@ -25,6 +26,12 @@ class CommandLine(argparse.ArgumentParser):
             version=version_line(self.prog),
             help="print the version and exit",
         )
+
+
+def folder_or_file(text: str) -> Path:
+    if not text:  # as from a variable that is not set; it would mean the working directory
+        raise argparse.ArgumentTypeError("expected a path")
+    return Path(text)
 
 
 def version_line(program: str) -> str:

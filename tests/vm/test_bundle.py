@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 import stat
 import subprocess
 import tempfile
@@ -18,7 +19,7 @@ from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.translate.inbound.trusted_proxies import TrustedProxies
 from tests.support import pki
 from tests.support.namespaces import HUB_IPV4, Network
-from tests.support.programs import run, save
+from tests.support.programs import BIN, run, save
 from tests.support.web import fetch
 from tests.support.world import World
 from tests.vm import command
@@ -277,3 +278,27 @@ def test_help_has_examples():
     assert (
         "meshpass vm bundle api -n shop -o api" in run("meshpass", "vm", "bundle", "--help").stdout
     )
+
+
+@pytest.mark.system
+def test_a_bundle_serves_any_number_of_vms_unless_its_uses_are_counted(operator, istiod, capsys):
+    def join():
+        output = tempfile.mkdtemp(dir=operator.config.parent)
+        flags = ("--once", f"--token-file={operator.output}/istio-token", f"--output={output}")
+        return subprocess.run(
+            [*istiod.hub.prefix(), BIN / "meshpass-agent", "certs", *flags],
+            env={"PATH": os.environ["PATH"], "ECC_SIGNATURE_ALGORITHM": "ECDSA"} | variables,
+            capture_output=True,
+            text=True,
+        ).stderr
+
+    variables = {name: operator.bundle("--force")[name] for name in ("CA_ADDR", "TRUST_DOMAIN")}
+    variables["CA_ROOT_CA"] = str(operator.output / "root-cert.pem")
+    assert all("joined as" in join() for _ in range(2))
+
+    operator.bundle("--force", "--uses", "1")
+    assert "1 VM can join" in capsys.readouterr().out
+    [record] = json.loads((istiod.state / "join-tokens.json").read_text())["tokens"].values()
+    assert record["grant"] == {}  # so its certificate opens xDS streams
+    assert "joined as spiffe://shop.example/ns/shop/sa/api" in join()
+    assert "is spent" in join()

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.system
 MOST_EXPOSURE = {  # of 100
     "meshpass-agent": 20,
     "meshpass-capture": 25,
+    "meshpass-certs@": 20,
     "meshpass-firewall": 25,
     "meshpass-istiod": 20,
 }

@@ -8,7 +8,6 @@ from meshpass._internal.expiry import ExpiryMonitor
 from meshpass._internal.files import MIB
 from meshpass._internal.scope import Scope
 from meshpass._internal.sidecar import paths
-from meshpass_agent.identity.bundle_propagation import why_behind
 from meshpass_agent.identity.expiries import authority_expiries, export_expiring
 from meshpass_agent.identity.keeper import IdentityKeeper
 from meshpass_agent.net.local_servers import serving_by_user
@@ -18,7 +17,6 @@ from meshpass_agent.runtime.store import Store
 from meshpass_agent.sds.catalog import SecretCatalog
 from meshpass_agent.sds.file_secrets import FileSecrets, file_expiries
 from meshpass_agent.sds.service import SecretService
-from meshpass_agent.settings.identity import PROMPT_RELOAD_SECONDS
 from meshpass_agent.workload_api.revocations import RevocationService
 from meshpass_agent.workload_api.service import WorkloadApi
 
@@ -37,45 +35,16 @@ async def start_certificates(
         absent = f"no external SDS server listens on {socket}"
         checks: list[ReadinessCheck] = [lambda: None if is_live(socket) else absent]
     else:
-        checks = [identity.workload.why_unready, *_write_files(scope, plan, identity, store, clock)]
+        checks = [identity.workload.why_unready]
+        if plan.config.consumers.output:
+            from meshpass_agent.app.output_files import write_files
+
+            checks.append(write_files(scope, plan, identity, store, clock).writer.why_unready)
     expiry.add(lambda: authority_expiries(identity.workload.served.value))
     export_expiring(expiry)
     scope.run(identity.run(), expiry.run())
     await _serve_secrets(scope, plan, identity, expiry)
     return identity, checks
-
-
-def _write_files(
-    scope: Scope, plan: StartPlan, identity: IdentityKeeper, store: Store, clock: Clock
-) -> list[ReadinessCheck]:
-    config, workload, propagation = plan.config, identity.workload, identity.propagation
-    if not config.consumers.output:
-        return []
-    from meshpass_agent.cert_files.readers import FileReaders, reload_seconds
-    from meshpass_agent.cert_files.reload import Reloader
-    from meshpass_agent.cert_files.writer import CertFileWriter
-
-    def seconds() -> float:
-        is_proxyless = plan.node.metadata.get("GENERATOR") == "grpc"
-        return reload_seconds(
-            config, uses_grpc_bootstrap=is_proxyless or propagation.has_grpc_client
-        )
-
-    writer = CertFileWriter(
-        config.consumers.output, config, workload.served, identity.revocations.state, clock
-    )
-    reloader = Reloader(config.consumers, writer.written, propagation.note_fault, clock)
-    readers = FileReaders(
-        reloader.loaded, seconds, store, clock, had_files=config.has_output_files()
-    )
-    propagation.checks += [
-        lambda bundle: why_behind(writer.written.value, bundle, "OUTPUT_CERTS"),
-        lambda bundle: why_behind(readers.timed, bundle, "the application"),
-    ]
-    propagation.readers_delay = readers.delay
-    propagation.silent_consumers.append(lambda: min(seconds(), PROMPT_RELOAD_SECONDS))
-    scope.run(writer.run(), reloader.run(), readers.run())
-    return [writer.why_unready]
 
 
 async def _serve_secrets(

@@ -13,9 +13,13 @@ PROGRAM = "meshpass-agent"
 # Each command's summary, and the function that runs it. Only the chosen one's module is imported.
 _COMMANDS = {
     "proxy": ("run the agent and Envoy as a sidecar or a gateway", "app.launch:run"),
-    "doctor": ("diagnose the sidecar, and say how to fix each problem", "doctor.command:run"),
+    "certs": (
+        "keep any program's certificate files current",
+        "app.certs_command:run",
+    ),
+    "doctor": ("diagnose the agent, and say how to fix each problem", "doctor.command:run"),
     "config": ("print each effective setting, and where it came from", "doctor.config_command:run"),
-    "wait": ("wait until the sidecar is ready", "commands.wait:run"),
+    "wait": ("wait until the sidecar, or 'certs', is ready", "commands.wait:run"),
     "request": ("send a request to Envoy's admin port, or to the agent", "commands.request:run"),
     "istio-iptables": (
         "redirect a Pod's or a VM's traffic to the sidecar",

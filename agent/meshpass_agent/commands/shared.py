@@ -1,7 +1,8 @@
-"""What `wait` and `request` share: Istio's global flags, and the sidecar's own ports."""
+"""What the commands share: Istio's global flags, their values, and the sidecar's own ports."""
 
 import argparse
 import os
+import re
 from typing import TYPE_CHECKING
 
 from meshpass._internal.logs import add_log_flags, configure_logging
@@ -23,6 +24,12 @@ def parse_flags(parser: argparse.ArgumentParser, arguments: list[str]) -> argpar
     flags = parser.parse_intermixed_args(words)
     configure_logging(flags)
     return flags
+
+
+def whole_number(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise argparse.ArgumentTypeError("expected a whole number from 0 to 999999999")
+    return int(text)
 
 
 def proxy_config() -> "ProxyConfig":

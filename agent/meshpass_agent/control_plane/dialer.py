@@ -19,13 +19,16 @@ from meshpass_agent.control_plane.certificates import AgentCertificates, OwnCert
 from meshpass_agent.control_plane.refusal_backoff import RefusalBackoff, RefusedError
 from meshpass_agent.control_plane.targets import DialTarget, Tls
 from meshpass_agent.control_plane.token import TokenFile
-from meshpass_agent.pki.root_files import read_configured_roots
 from meshpass_agent.pki.shown_chain import chain_shown_by, roots_above
 from meshpass_agent.pki.skew import describe_skew
 from meshpass_agent.pki.trust import Trust
 from meshpass_agent.settings.connection import ConnectionSettings
 
 REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
+
+
+class UntrustedServerError(MeshpassError):
+    """The server's certificate is under another root, or for another name."""
 
 
 class ServerDatesError(MeshpassError):
@@ -36,12 +39,16 @@ class RootDatesError(MeshpassError):
     """The server's certificate is valid by this host's clock, and a CA above it is not."""
 
 
-class RetiredRootError(MeshpassError):
+class RetiredRootError(UntrustedServerError):
     """The server's certificate is under a root that the mesh has retired."""
 
 
-class ServerNameError(MeshpassError):
+class ServerNameError(UntrustedServerError):
     """The server's certificate is for another name than the one that the agent expects."""
+
+
+# No retry with the same credential and roots can pass after these.
+FINAL_ERRORS = (RefusedError, UntrustedServerError)
 
 
 class UpstreamAddress(NamedTuple):
@@ -188,7 +195,10 @@ class Dialer:
         roots = () if any(is_current(root, now) for root in trusted) else trusted
         if trusted and (fault := describe_untimely((*roots, *shown[1:]), now)):
             return RootDatesError(f"{untrusted}: {fault}")
-        return MeshpassError(f"{untrusted}: it does not chain to {tls.roots}, or to a learned root")
+        roots_name = f"the root that is pinned in {tls.roots}" if tls.pinned else tls.roots
+        return UntrustedServerError(
+            f"{untrusted}: it does not chain to {roots_name}, or to a learned root"
+        )
 
     def _channel(self, upstream: UpstreamAddress) -> grpc.aio.Channel:
         tls, options = self.target.tls, self._options
@@ -209,7 +219,7 @@ class Dialer:
 
     def _roots(self, tls: Tls) -> Certificates:
         try:
-            self._configured_roots = read_configured_roots(tls.roots)
+            self._configured_roots = tls.read_roots()
         except MeshpassError:
             if not self._configured_roots:
                 raise

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
-from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE
+from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE, Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import is_absent
 from meshpass._internal.sidecar import paths
@@ -22,6 +22,10 @@ class Tls(NamedTuple):
     roots: Path
     server_name: str  # empty: each address's own host
     client_pair: tuple[Path, Path] | None  # chain and key
+    pinned: Certificates = ()  # the roots of a join token; then `roots` only says where they are
+
+    def read_roots(self) -> Certificates:
+        return self.pinned or read_configured_roots(self.roots)
 
     def name_for(self, address: Address) -> str:
         # A port-forward to istiod shows istiod's name.
@@ -50,6 +54,15 @@ def ca_target(config: Configuration) -> DialTarget:
     return DialTarget(
         "the CA", (address, *connection.failover), tls, _headers(config, "CA_HEADER_")
     )
+
+
+def pinned_ca_target(
+    config: Configuration, address: Address, roots: Certificates, source: Path
+) -> DialTarget:
+    """The CA of a join token. CA_ADDR may say that it has moved, and no setting adds a root."""
+    addresses = (config.identity.ca_address or address, *config.connection.failover)
+    tls = Tls(source, config.connection.server_name, None, roots)
+    return DialTarget("the CA", addresses, tls, _headers(config, "CA_HEADER_"))
 
 
 def discovery_target(config: Configuration) -> DialTarget:

@@ -9,6 +9,7 @@ from typing import Any
 from meshpass._internal.clock import format_time
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import read_text
+from meshpass._internal.join_token import is_join_token
 
 MAX_TOKEN_BYTES = 64 * 1024
 _LAST_YEAR_9999 = 253_402_300_799
@@ -19,7 +20,7 @@ _SUBJECT_PREFIX = "system:serviceaccount:"
 class TokenFile:
     """The file of the bearer token, which is read again for each call."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None) -> None:
         self._path = path
 
     def authorization(self) -> str | None:
@@ -28,14 +29,14 @@ class TokenFile:
         With no usable token there is none, and `describe` says why.
         """
         try:
-            return f"Bearer {self._read()}"
+            return f"Bearer {self.read()}"
         except MeshpassError:
             return None
 
     def claims(self) -> dict[str, Any]:
         """Returns the unverified claims, or none unless the file holds a JWT."""
         try:
-            return claims_of(self._read())
+            return claims_of(self.read())
         except MeshpassError:
             return {}
 
@@ -49,16 +50,18 @@ class TokenFile:
 
     def why_unusable(self) -> str | None:
         try:
-            self._read()
+            self.read()
         except MeshpassError as error:
             return str(error)
         return None
 
     def describe(self, now: float) -> str:
         try:
-            claims = claims_of(self._read())
+            claims = claims_of(token := self.read())
         except MeshpassError as error:
             return f"no token was sent: {error}"
+        if is_join_token(token):
+            return f"the token is in {self._path}"
         if not claims:
             return f"the token in {self._path} is not a JWT, so its audience and expiry are unknown"
         audience = claims.get("aud", "none")
@@ -69,7 +72,9 @@ class TokenFile:
             ending = f"{'expired' if expiry <= now else 'expires'} at {format_time(expiry)}"
         return f"the token in {self._path} has the audience {audiences[:200]} and {ending}"
 
-    def _read(self) -> str:
+    def read(self) -> str:
+        if self._path is None:
+            raise MeshpassError("the agent has joined, and needs a new token to join again")
         token = read_text(self._path, MAX_TOKEN_BYTES).strip()
         if not token:
             raise MeshpassError(f"{self._path} is empty")
@@ -77,6 +82,17 @@ class TokenFile:
         if not re.fullmatch(r"[ -~]+", token):
             raise MeshpassError(f"{self._path} must hold the token alone, as one line of ASCII")
         return token
+
+
+class FixedToken(TokenFile):
+    """A token as it was once read, whatever its file holds by now."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        super().__init__(path)
+        self._text = text
+
+    def read(self) -> str:
+        return self._text
 
 
 def claims_of(token: str) -> dict[str, Any]:

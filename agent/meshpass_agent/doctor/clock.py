@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from meshpass._internal.durations import format_duration
 from meshpass._internal.sidecar import paths
@@ -20,9 +21,9 @@ def is_about_dates(probe: Probe) -> bool:
     return probe.stage is Stage.UNVERIFIED and isinstance(probe.error, ServerDatesError)
 
 
-def check_clock(probes: list[Probe]) -> Iterator[DoctorFinding]:
+def check_clock(probes: list[Probe], token: Path | None = paths.TOKEN) -> Iterator[DoctorFinding]:
     measured = [(probe.ahead, probe) for probe in probes if probe.ahead is not None]
-    issued = TokenFile(paths.TOKEN).claims().get("iat")
+    issued = TokenFile(token).claims().get("iat")
     early = issued - time.time() if isinstance(issued, int) and 0 < issued < 2**40 else 0
     if untimely := next(filter(is_about_dates, probes), None):
         yield CLOCK.fail(untimely.fault, f"{_FIX} If both are right, renew that certificate.")
@@ -30,8 +31,8 @@ def check_clock(probes: list[Probe]) -> Iterator[DoctorFinding]:
         ahead, probe = max(measured, key=lambda pair: abs(pair[0]))
         yield _judged(ahead, f"that of {probe.upstream.address}")
     elif early > EARLY_SECONDS:
-        yield _judged(-early, f"that of the issuer of {paths.TOKEN}")
-    elif (late := _accepted_though_expired(probes)) > _BACKDATING_SECONDS:
+        yield _judged(-early, f"that of the issuer of {token}")
+    elif (late := _accepted_though_expired(probes, token)) > _BACKDATING_SECONDS:
         yield _judged(late - _LEEWAY_SECONDS, "that of the server, which takes the expired token")
     elif any(probe.target.tls and probe.stage > Stage.UNVERIFIED for probe in probes):
         yield CLOCK.ok("the server's certificate is valid by this clock; it does not tell its time")
@@ -39,14 +40,14 @@ def check_clock(probes: list[Probe]) -> Iterator[DoctorFinding]:
         yield CLOCK.skip("no server was verified, so there is no other clock to go by")
 
 
-def _accepted_though_expired(probes: list[Probe]) -> float:
+def _accepted_though_expired(probes: list[Probe], token: Path | None) -> float:
     """How long ago the token expired by this clock, if the servers take it all the same."""
     is_taken = any(
         probe.stage is Stage.ACCEPTED and probe.target.tls and not probe.upstream.pair
         for probe in probes
     )
     is_refused = any(probe.stage is Stage.REFUSED for probe in probes)
-    expiry = TokenFile(paths.TOKEN).expiry()
+    expiry = TokenFile(token).expiry()
     return time.time() - expiry if expiry and is_taken and not is_refused else 0
 
 

@@ -3,12 +3,16 @@
 import argparse
 import json
 import os
+import pwd
 import re
 import sys
 import warnings
 from collections import Counter
+from pathlib import Path
 from typing import NoReturn
 
+from meshpass._internal.program import folder_or_file
+from meshpass_agent.certs.state_folder import state_folder_of
 from meshpass_agent.doctor import output
 from meshpass_agent.doctor.findings import CheckVerdict, DoctorFinding
 from meshpass_agent.doctor.invocation import DoctorOptions
@@ -29,6 +33,7 @@ exit status:
 examples:
   kubectl exec POD -c istio-proxy -- meshpass-agent doctor
   sudo meshpass-agent doctor --unit
+  sudo meshpass-agent doctor --output /var/lib/db-certs
   meshpass-agent doctor router --meshConfig mesh.yaml
   meshpass-agent doctor --json | jq '.checks[] | select(.verdict == "fail")'"""
 
@@ -42,16 +47,58 @@ def run(arguments: list[str]) -> NoReturn:
         metavar="N",
         help="how many seconds to wait before an unfinished check fails (default: %(default)s)",
     )
-    invocation = parser.invocation(arguments)
+    certs = parser.add_argument_group("for 'meshpass-agent certs'")
+    certs.add_argument(
+        "--output",
+        type=folder_or_file,
+        metavar="DIR",
+        help="examine this directory instead of a sidecar",
+    )
+    certs.add_argument(
+        "--token-file", type=folder_or_file, metavar="FILE", help="also check this token"
+    )
+    options = parser.parse_args(arguments)
+    if options.token_file and not options.output:
+        parser.error("--token-file needs --output")
     warnings.simplefilter("ignore")
+    findings = _of_certs(parser, options) if options.output else _of_sidecar(parser, arguments)
+    fails = any(finding.verdict is CheckVerdict.FAIL for finding in findings)
+    output.show(_as_json(findings, fails) if options.json else _as_text(findings))
+    sys.stderr.flush()
+    os._exit(output.HAS_PROBLEM if fails else 0)  # an orderly exit would wait for what hangs
+
+
+def _of_sidecar(parser: DoctorOptions, arguments: list[str]) -> list[DoctorFinding]:
+    invocation = parser.invocation(arguments)
     prepare_for_grpc()
     from meshpass_agent.doctor.examination import examine  # gRPC reads the unit's variables
 
-    findings = examine(invocation, invocation.options.timeoutSeconds)
-    fails = any(finding.verdict is CheckVerdict.FAIL for finding in findings)
-    output.show(_as_json(findings, fails) if invocation.options.json else _as_text(findings))
-    sys.stderr.flush()
-    os._exit(output.HAS_PROBLEM if fails else 0)  # an orderly exit would wait for what hangs
+    return examine(invocation, invocation.options.timeoutSeconds)
+
+
+def _of_certs(parser: DoctorOptions, options: argparse.Namespace) -> list[DoctorFinding]:
+    if options.unit or options.type or options.meshConfig or options.domain:
+        parser.error("--output cannot go with --unit, or with a sidecar's flags")
+    prepare_for_grpc()
+    from meshpass_agent.certs.certs_plan import CertsOptions
+    from meshpass_agent.doctor.examination import examine_certs
+
+    _become_owner_of(state_folder_of(options.output))
+    return examine_certs(CertsOptions(options.output, options.token_file), options.timeoutSeconds)
+
+
+def _become_owner_of(folder: Path) -> None:
+    """Root must see what the agent's user sees, and not follow that user's links as root."""
+    if os.geteuid() == 0 and os.path.lexists(folder) and (owner := folder.lstat()).st_uid:
+        try:
+            user = pwd.getpwuid(owner.st_uid)
+        except KeyError:
+            os.setgroups([])
+            os.setgid(owner.st_gid)
+        else:
+            os.initgroups(user.pw_name, user.pw_gid)
+            os.setgid(user.pw_gid)
+        os.setuid(owner.st_uid)
 
 
 def _as_json(findings: list[DoctorFinding], fails: bool) -> str:

@@ -8,6 +8,8 @@ from functools import partial
 
 from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
+from meshpass_agent.certs.certs_plan import CertsOptions
+from meshpass_agent.doctor import certs_checks
 from meshpass_agent.doctor import findings as checks
 from meshpass_agent.doctor.control_plane import check_control_plane
 from meshpass_agent.doctor.envoy import check_envoy
@@ -60,6 +62,18 @@ def examine(invocation: Invocation, seconds: float) -> list[DoctorFinding]:
     found = [finding for work in works for finding in work.findings_at(deadline)]
     found += (checks.KEY.warn(x, "Repair that block, or remove it.") for x in pem.skipped_so_far())
     return sorted(dict.fromkeys(found), key=lambda finding: CHECKS.index(Check(finding.check)))
+
+
+def examine_certs(options: CertsOptions, seconds: float) -> list[DoctorFinding]:
+    """Examines a folder of `meshpass-agent certs`."""
+    logging.getLogger().addHandler(logging.NullHandler())
+    deadline, patience = time.monotonic() + seconds, seconds * _PATIENT_SHARE
+    works = [
+        _Work(partial(examiner, options, patience), covered)
+        for examiner, covered in certs_checks.EXAMINERS.items()
+    ]
+    found = [finding for work in works for finding in work.findings_at(deadline)]
+    return sorted(found, key=lambda finding: CHECKS.index(Check(finding.check)))
 
 
 class _Work:

@@ -73,7 +73,7 @@ def check_served(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
         owner = "external SDS server" if sidecar.plan.external_sds else "agent"
         yield SERVED.fail(error, f"See the {owner}'s log.")
         return
-    yield _judged(SERVED, credential, path, "Fix what fails above, and it is renewed.")
+    yield judge_credential(SERVED, credential, path, "Fix what fails above, and it is renewed.")
 
 
 def _is_unready(sidecar: ExaminedSidecar) -> bool:
@@ -97,19 +97,19 @@ def _check_files(sidecar: ExaminedSidecar, files: MountedPaths) -> DoctorFinding
     is_output = sidecar.config.is_output(files.chain.parent)
     fix = "The agent rewrites these files once it runs and the CA signs." if is_output else _REPLACE
     try:
-        pair = _read_pair(files)
+        pair = read_pair(files)
         has_roots = files.exclusive or has_content(files.roots)
         roots = pem.read_certificates(files.roots) if has_roots else ()
     except MeshpassError as error:
         return KEY.fail(error, fix)
-    finding = _judged(KEY, Credential(pair, roots), files.chain, fix)
+    finding = judge_credential(KEY, Credential(pair, roots), files.chain, fix)
     # A certificate that only authenticates the agent has the token to stand in for it.
     is_spare = not is_output and files.chain.parent == sidecar.config.identity.provisioned
     is_forgiven = is_spare and finding.verdict is CheckVerdict.FAIL
     return finding._replace(verdict=CheckVerdict.WARN) if is_forgiven else finding
 
 
-def _read_pair(files: MountedPaths) -> KeyPair:
+def read_pair(files: MountedPaths) -> KeyPair:
     """A renewal between the two files' readings is no mismatch."""
     for _ in range(_READINGS - 1):
         before = stamp_of(files.chain)
@@ -121,7 +121,7 @@ def _read_pair(files: MountedPaths) -> KeyPair:
     return KeyPair.read(files.chain, files.key)
 
 
-def _judged(check: Check, credential: Credential, place: Path, fix: str) -> DoctorFinding:
+def judge_credential(check: Check, credential: Credential, place: Path, fix: str) -> DoctorFinding:
     pair, roots, _ = credential
     subject, end = f"the certificate in {place}", format_time(pair.expiry)
     if (now := time.time()) >= pair.expiry:

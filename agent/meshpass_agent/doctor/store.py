@@ -19,8 +19,7 @@ from meshpass._internal.xds import type_urls
 from meshpass_agent.doctor.findings import STORE, DoctorFinding
 from meshpass_agent.doctor.sidecar import ExaminedSidecar
 from meshpass_agent.identity import kept
-from meshpass_agent.pki.root_files import read_configured_roots
-from meshpass_agent.pki.trust import Learned, Trust, union
+from meshpass_agent.pki.trust import Learned, Trust
 from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
 from meshpass_agent.runtime.store import Store
@@ -32,7 +31,7 @@ _READINGS, _PAUSE_SECONDS = 60, 0.05
 _DELETE = "Delete it, and restart the agent while the control plane is up."
 
 
-class _ReadOnlyStore(Store):
+class ReadOnlyStore(Store):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.ignored: list[tuple[str, MeshpassError]] = []  # each finding's text, and its cause
@@ -86,16 +85,16 @@ def learned_trust(plan: StartPlan, store: Store | None = None) -> Trust:
 
     After a rotation, the root that verifies istiod may be in the store alone.
     """
-    configured = union(*map(read_configured_roots, plan.root_files))
+    configured = plan.configured_roots()
     if _is_foreign(plan):
         return Trust(Learned())
-    return Trust(kept.KeptRoots(store or _ReadOnlyStore(plan.config.store_path), configured).load())
+    return Trust(kept.KeptRoots(store or ReadOnlyStore(plan.config.store_path), configured).load())
 
 
 def kept_pair(plan: StartPlan) -> KeyPair | None:
     if _is_foreign(plan) or not plan.config.identity.keep_credential:
         return None
-    issued = kept.load_credential(_ReadOnlyStore(plan.config.store_path))
+    issued = kept.load_credential(ReadOnlyStore(plan.config.store_path))
     return issued.credential.pair if issued else None
 
 
@@ -107,7 +106,7 @@ def check_store(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
             "Run this as the agent's user. If you did, delete it.",
         )
         return
-    store = _ReadOnlyStore(folder)
+    store = ReadOnlyStore(folder)
     learned_trust(plan, store)
     issued = kept.load_credential(store) if plan.config.identity.keep_credential else None
     yield from (STORE.fail(warning, _DELETE) for warning, _ in store.ignored)
@@ -115,10 +114,10 @@ def check_store(sidecar: ExaminedSidecar) -> Iterator[DoctorFinding]:
         end = format_time(issued.credential.pair.expiry)
         fault = f"the certificate kept in {folder} is not valid now; its end is {end}"
         yield STORE.warn(fault, "Start the agent while the CA is up.")
-    yield _check_archive(sidecar, _ReadOnlyStore(folder))
+    yield _check_archive(sidecar, ReadOnlyStore(folder))
 
 
-def _check_archive(sidecar: ExaminedSidecar, store: _ReadOnlyStore) -> DoctorFinding:
+def _check_archive(sidecar: ExaminedSidecar, store: ReadOnlyStore) -> DoctorFinding:
     config, path = sidecar.config, store.folder / FILE_NAME
     if not config.runs_generated_bootstrap:
         return STORE.skip("only the agent's own Envoy, on its bootstrap, starts from the store")

@@ -13,7 +13,6 @@ from meshpass._internal.credential import KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.followed_files import FollowedFiles, next_look
 from meshpass._internal.logs import get_logger
-from meshpass._internal.sidecar import paths
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_agent.control_plane.certificates import OwnCertificate
 from meshpass_agent.control_plane.dialer import Dialer
@@ -29,7 +28,7 @@ from meshpass_agent.identity.rotation import CertificateRotation, Issued
 from meshpass_agent.identity.workload import WorkloadIdentity
 from meshpass_agent.pki.reply import verify_dns_names, verify_identity
 from meshpass_agent.pki.root_files import read_configured_roots
-from meshpass_agent.pki.trust import Bundle, Trust, union
+from meshpass_agent.pki.trust import Bundle, Trust
 from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.runtime.store import Store
 
@@ -44,8 +43,8 @@ class IdentityKeeper:
         self._settings = plan.config.identity
         self._store = store
         self._clock = clock
-        self._token = TokenFile(paths.TOKEN)
-        self._configured = union(*map(read_configured_roots, plan.root_files))
+        self._token = TokenFile(plan.config.token_path)
+        self._configured = plan.configured_roots()
         self._kept_roots = kept.KeptRoots(store, self._configured)
         self._trust = Trust(self._kept_roots.load())
         self._saved = self._trust.learned.value
@@ -98,8 +97,20 @@ class IdentityKeeper:
                 tasks.create_task(self._follow_signer(rotation))
                 tasks.create_task(self._retry_with_each_new_token(rotation))
                 tls = self._plan.ca and self._plan.ca.tls
-                if tls and not self._plan.config.is_output(tls.roots.parent):
+                if tls and not (tls.pinned or self._plan.config.is_output(tls.roots.parent)):
                     tasks.create_task(_renew_when_changed(tls.roots, rotation))
+
+    async def renew(self) -> None:
+        """Waits for a new certificate, and raises the error if the CA refuses the agent."""
+        assert self._rotation is not None
+        await self._rotation.renew()
+
+    async def until_bundle(self) -> None:
+        """Waits until discovery has sent the trust bundle and the revoked identities."""
+        if self._settings.follow_root_bundle:
+            await self._trust.has_bundle.wait_for(bool)
+            revoked = self._trust.learned.value.revoked
+            await self.revocations.state.wait_for(lambda state: state.revoked == revoked)
 
     def _new_rotation(self, ca: DialTarget) -> CertificateRotation:
         client = CaClient(self._dialer(ca), self._settings, self._plan.node.id, self._ca_sends_list)

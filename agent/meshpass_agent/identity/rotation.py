@@ -14,6 +14,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
+from meshpass_agent.control_plane.dialer import FINAL_ERRORS
 from meshpass_agent.identity import schedule
 from meshpass_agent.identity.keys import WorkloadKey, new_key, signing_request
 from meshpass_agent.pki.reply import EARLY_SECONDS, accept_reply
@@ -50,11 +51,22 @@ class CertificateRotation:
         self._due: float | None = None
         self._renewal_asked = asyncio.Event()
         self._retry_asked = asyncio.Event()
+        self._refusal: Watched[MeshpassError | None] = Watched(None)  # the latest
         for counter in (metrics.CSRS, metrics.FAILED_CSRS, metrics.RETRIED_CSRS):
             counter.add(0, request_type="csr")
 
     def renew_now(self) -> None:
         self._renewal_asked.set()
+
+    async def renew(self) -> None:
+        """Waits for the next certificate, and raises an error that no retry would fix."""
+        issued, refusal = self.issued.value, self._refusal.value
+        self.renew_now()
+        outcome = await first_of(
+            self.issued.changed_from(issued), self._refusal.changed_from(refusal)
+        )
+        if isinstance(outcome, MeshpassError):
+            raise outcome
 
     def retry_now(self) -> None:
         """End the back-off after a failed call. With no failure this does nothing."""
@@ -133,6 +145,8 @@ class CertificateRotation:
         except MeshpassError as error:
             metrics.FAILED_CSRS.add(request_type="csr")
             self.outage.report(error)
+            if isinstance(error, FINAL_ERRORS):
+                self._refusal.set(error)
             return
         start = starts_at(credential.pair.leaf)
         await sleep_while_within(self._clock, start - EARLY_SECONDS, start)

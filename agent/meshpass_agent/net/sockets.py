@@ -1,11 +1,13 @@
 """The local sockets: whether one has an owner, and making one appear ready for use."""
 
+import asyncio
+import fcntl
 import os
 import socket
 import stat
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from meshpass._internal.files import make_directory
 
 _PEER_CREDENTIALS = struct.Struct("iII")
 _DRAFT = Path(".new/s")
+_LOCK_RETRY_SECONDS = 0.05
 
 
 class SocketAccess(NamedTuple):
@@ -61,6 +64,38 @@ def is_live(path: Path) -> bool:
         except OSError:
             return False
     return True
+
+
+def verify_free(path: Path, setting: str) -> None:
+    """Raises unless the agent could serve on `path` without taking it from another server."""
+    for name in (path, path.parent / _DRAFT):
+        verify_fits_socket(name, f"Shorten {setting}.")
+    if is_live(path):
+        raise MeshpassError(f"another server listens on {path}", f"Stop it, or change {setting}.")
+    if os.path.lexists(path) and not path.is_socket():
+        raise MeshpassError(f"{path} is in the way of the agent's socket", "Move it away.")
+
+
+@asynccontextmanager
+async def binding_alone_in(folder: Path) -> AsyncIterator[None]:
+    """Agents that share a folder take turns, or one could publish the other's socket as its own."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise MeshpassError(f"cannot use {folder}: {error.strerror}") from None
+    try:
+        while not _try_lock(descriptor):
+            await asyncio.sleep(_LOCK_RETRY_SECONDS)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
 
 def private_name(path: Path, setting: str) -> Path:

@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass_agent.control_plane.targets import DialTarget, ca_target, discovery_target
 from meshpass_agent.net.sockets import is_live
 from meshpass_agent.pki.mounted import MountedPaths, find_mounted
+from meshpass_agent.pki.trust import union
 from meshpass_agent.plan.node import AgentNode
 from meshpass_agent.settings.configuration import Configuration
 
@@ -51,6 +53,11 @@ class StartPlan(NamedTuple):
         """Returns the files of the roots that verify the CA and discovery."""
         secured = (target.tls for target in (self.ca, self.discovery) if target and target.tls)
         return list(dict.fromkeys(tls.roots for tls in secured))
+
+    def configured_roots(self) -> Certificates:
+        """Reads the roots that verify the CA and discovery."""
+        secured = {target.tls for target in (self.ca, self.discovery) if target and target.tls}
+        return union(*(tls.read_roots() for tls in secured))
 
     @property
     def status_host(self) -> str:

@@ -84,6 +84,12 @@ class Store:
         except OSError as error:
             self._outage.report(f"cannot delete {path}: {error.strerror}")
 
+    @property
+    def is_written(self) -> bool:
+        """Whether every record that was saved is on disk."""
+        with self._writing:
+            return not self._unwritten
+
     def is_writable(self) -> bool:
         try:
             self.open()

@@ -101,6 +101,10 @@ class Configuration:
         return WORKLOAD_SOCKET.with_name(self.consumers.socket_name)
 
     @property
+    def token_path(self) -> Path | None:
+        return paths.TOKEN
+
+    @property
     def store_path(self) -> Path:
         return self.proxy_config.config_path / "store"
 

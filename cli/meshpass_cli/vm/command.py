@@ -15,7 +15,7 @@ from meshpass._internal.extras import needs_extra
 from meshpass._internal.logs import printable
 from meshpass._internal.settings import duration
 from meshpass._internal.spiffe_id import parse_segment
-from meshpass_cli.options import checked, checked_name
+from meshpass_cli.options import checked, checked_name, checked_uses, refuse_options
 from meshpass_cli.reach import USUAL_NAMESPACE, ContextName, Kubeconfig, StateDir, cluster_context
 from meshpass_cli.vm.folder import BundleFolder
 from meshpass_cli.vm.istiod_address import IstiodAddress
@@ -84,6 +84,12 @@ def bundle(
             metavar="DURATION", help="How long the bundle's token is valid for joining the mesh."
         ),
     ] = "1h",
+    uses: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N", help="How many VMs can join with the bundle (default: any number)."
+        ),
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Replace an existing bundle in the output directory.")
     ] = False,
@@ -130,10 +136,11 @@ def bundle(
     """
     group = checked(parse_segment, "GROUP")(group)
     lifetime = checked(duration(at_least=1), "--ttl")(ttl)
+    count = None if uses is None else checked_uses(uses)
     chosen = None if address is None else checked(Address.parse_remote, "--address")(address)
     ip = None if istiod_ip is None else checked(ip_address, "--istiod-ip")(istiod_ip)
     if state_dir:
-        _refuse(
+        refuse_options(
             "is for a cluster, and cannot go with --state-dir",
             kubeconfig=kubeconfig,
             context=context,
@@ -141,10 +148,12 @@ def bundle(
             revision=revision,
         )
     else:
-        _refuse("needs --state-dir", config_dir=config_dir, mesh_config=mesh_config)
+        refuse_options("needs --state-dir", config_dir=config_dir, mesh_config=mesh_config)
     folder = BundleFolder(output, may_replace=force)
     with needs_extra("istiod"):
         from meshpass_cli.vm import contents, sources
+        from meshpass_istiod.admin.join_tokens import JoinRequest
+        from meshpass_istiod.authn.grant import Grant
 
     async def write() -> None:
         async with AsyncExitStack() as stack:
@@ -167,20 +176,22 @@ def bundle(
             if check:
                 istiod.verify(mesh.roots)
             service_account = contents.service_account_of(found)
-            token = await source.token(namespace, service_account, lifetime)
+            if count is None:
+                token = await source.token(namespace, service_account, lifetime)
+            else:
+                token = await source.join_token(
+                    JoinRequest(
+                        istiod.address, namespace, service_account, lifetime, count, Grant()
+                    )
+                )
         folder.write(files, token.text)
+        who = "VMs" if count is None else f"{count} VM{'s' * (count > 1)}"
         print(
             f"Wrote {output} for spiffe://{mesh.trust_domain}/ns/{namespace}/sa/{service_account}.\n"
-            f"VMs can join with it at {istiod.address} until {format_time(token.expiry)}."
+            f"{who} can join with it at {istiod.address} until {format_time(token.expiry)}."
         )
 
     asyncio.run(write())
-
-
-def _refuse(problem: str, **options: object) -> None:
-    for name, value in options.items():
-        if value:
-            raise typer.BadParameter(f"it {problem}", param_hint=f"--{name.replace('_', '-')}")
 
 
 def _warn(message: str) -> None:

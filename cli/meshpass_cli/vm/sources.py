@@ -14,7 +14,7 @@ from meshpass._internal.credential import ROOTS_FILE, Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, read_text
 from meshpass._internal.yaml_text import parse_mapping
-from meshpass_istiod.admin import mesh_status
+from meshpass_istiod.admin import join_tokens, mesh_status
 from meshpass_istiod.authn.tokens import AUDIENCE, TokenKey
 from meshpass_istiod.ca.keys.cluster_settings import DEFAULT_ROOTS_MAP
 from meshpass_istiod.config.kinds import WORKLOAD_GROUP
@@ -66,6 +66,8 @@ class BundleSource(Protocol):
     async def group(self, namespace: str, name: str) -> Group: ...
 
     async def token(self, namespace: str, service_account: str, lifetime: float) -> Token: ...
+
+    async def join_token(self, request: join_tokens.JoinRequest) -> Token: ...
 
 
 class Standalone:
@@ -119,6 +121,10 @@ class Standalone:
         return Token(
             self._key.create(namespace, service_account, now, lifetime), now + math.ceil(lifetime)
         )
+
+    async def join_token(self, request: join_tokens.JoinRequest) -> Token:
+        text, record = join_tokens.create_in_state_directory(self._state, request)
+        return Token(text, record.expiry)
 
 
 class InCluster:
@@ -180,6 +186,10 @@ class InCluster:
         return Token(
             status["token"], datetime.fromisoformat(status["expirationTimestamp"]).timestamp()
         )
+
+    async def join_token(self, request: join_tokens.JoinRequest) -> Token:
+        text, record = await join_tokens.create_in_cluster(self._api, self._namespace, request)
+        return Token(text, record.expiry)
 
     async def _config_map(self, name: str, remedy: str) -> dict[str, str]:
         path = kinds.CONFIG_MAPS.path(self._namespace, name)

@@ -3,8 +3,10 @@
 from meshpass._internal.tls_front import TlsFront
 from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.app.ca_state import CaState
 from meshpass_istiod.authn.authenticator import Authenticator
 from meshpass_istiod.authn.client_certificates import ClientCertificateVerifier
+from meshpass_istiod.authn.join_tokens import JoinTokens
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
@@ -13,7 +15,6 @@ from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.authn.tokens import TokenKey
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.ledger import Ledger
-from meshpass_istiod.ca.revocation.revocations import Revocations
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 
@@ -40,7 +41,7 @@ def start_authenticator(
     limiter: ConnectionLimiter,
     tokens: MeshTokens | None,
     keys: Keys,
-    revocations: Revocations,
+    ca_state: CaState,
     mesh: Watched[MeshConfig],
 ) -> Authenticator:
     settings, clock = AuthnSettings(parts.variables), parts.clock
@@ -56,10 +57,11 @@ def start_authenticator(
         ClientCertificateVerifier(keys, settings.renewal_window),
         keys,
         tokens,
+        JoinTokens(ca_state.join_records, keys, clock),
         oidc,
         issuers,
         accounts,
-        revocations,
+        ca_state.revocations,
         mesh.value.trust_domain,
         clock,
     )

@@ -24,14 +24,15 @@ from meshpass_istiod.ca.rotation.token_needs import MOST_LISTED, token_needs
 from meshpass_istiod.ca.trust_bundle.publishing import ConfigMaps, RootsFile
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.kube.lease import Lease
-from meshpass_istiod.replicas.report import CaReport
+from meshpass_istiod.replicas.report import CaReport, JoinFacts
 from meshpass_istiod.replicas.status_store import ReplicaStatusStore
-from meshpass_istiod.serving.serving_certificate import MountedCertificate
+from meshpass_istiod.serving.serving_certificate import MountedCertificate, ServingCertificate
 
 
 def start_ca_controllers(
     parts: Assembly,
     keys: Keys,
+    serving: ServingCertificate,
     ca_state: CaState,
     tokens: MeshTokens | None,
     mesh: Watched[MeshConfig],
@@ -100,6 +101,7 @@ def start_ca_controllers(
                 str(workload): str(needs[workload]) for workload in islice(needs, MOST_LISTED)
             },
             token_needs_unlisted=max(len(needs) - MOST_LISTED, 0),
+            join=JoinFacts.of(serving, keys, is_in_cluster=bool(parts.cluster)),
         )
 
     return report

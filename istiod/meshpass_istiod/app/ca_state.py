@@ -8,6 +8,7 @@ from typing import NamedTuple
 from prometheus_client import REGISTRY
 
 from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.authn import join_records
 from meshpass_istiod.ca import ledger
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.keys.stored_root import RECORD
@@ -32,6 +33,7 @@ class CaState(NamedTuple):
     revocations: revocations.Revocations
     tracker: RotationTracker
     orders: SharedDocument
+    join_records: SharedDocument
 
 
 def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
@@ -70,7 +72,9 @@ def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
     )
     parts.checks.append(revoked.why_unready)
     parts.run(revoked.run(), tracker.run())
-    return CaState(revoked, tracker, _document(parts, orders.PLACE))
+    return CaState(
+        revoked, tracker, _document(parts, orders.PLACE), _document(parts, join_records.PLACE)
+    )
 
 
 async def _first_time(parts: Assembly) -> float:

@@ -98,11 +98,9 @@ async def _run(
         ca_state = start_ca_state(parts, keys)
         tokens = start_mesh_tokens(parts, token_key, keys, ca_state.tracker.ledger)
         limiter = ConnectionLimiter(most, expects_authentication=True)
-        authenticator = start_authenticator(
-            parts, front, limiter, tokens, keys, ca_state.revocations, mesh
-        )
+        authenticator = start_authenticator(parts, front, limiter, tokens, keys, ca_state, mesh)
         discovery, inspector = await start_discovery(parts, keys, serving, ca_state, mesh)
-        report = start_ca_controllers(parts, keys, ca_state, tokens, mesh)
+        report = start_ca_controllers(parts, keys, serving, ca_state, tokens, mesh)
         await start_admin(parts, report, ca_state, inspector)
         if webhook_port:
             await start_webhooks(parts, webhook_port, serving, mesh)

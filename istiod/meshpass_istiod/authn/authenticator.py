@@ -6,12 +6,14 @@ import grpc
 
 from meshpass._internal import rpc
 from meshpass._internal.clock import Clock
+from meshpass._internal.join_token import is_join_token
 from meshpass._internal.limited_log import LimitedLog
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tls_front import FrontConnection, TlsFront
 from meshpass_istiod.authn import tokens
 from meshpass_istiod.authn.caller import AuthenticationError, Caller, UndecidedError
 from meshpass_istiod.authn.client_certificates import ClientCertificateVerifier
+from meshpass_istiod.authn.join_tokens import JoinTokens
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.mesh_tokens import MeshTokens
 from meshpass_istiod.authn.oidc import OidcTokens
@@ -34,6 +36,7 @@ class Authenticator:
     certificates: ClientCertificateVerifier
     keys: Keys
     mesh_tokens: MeshTokens | None
+    join_tokens: JoinTokens
     oidc: OidcTokens | None
     oidc_issuers: OidcIssuers
     accounts: ServiceAccounts | None
@@ -59,8 +62,10 @@ class Authenticator:
             async with self.pending.counting():
                 if connection.chain:
                     caller = await self._by_certificate(connection, is_for_csr)
+                elif is_join_token(token := _bearer_token(context)):
+                    caller = await self._by_join_token(token, is_for_csr)
                 else:
-                    caller = await self._by_token(_bearer_token(context))
+                    caller = await self._by_token(SignedToken.parse(token))
             self._verify_not_revoked(caller)
             if refusal := self.limiter.authenticate(connection.socket, caller.identity):
                 raise UndecidedError(refusal)
@@ -88,6 +93,14 @@ class Authenticator:
             await self.accounts.verify_exists(caller.identity, now)
         return caller
 
+    async def _by_join_token(self, token: str, is_for_csr: bool) -> Caller:
+        if not is_for_csr:  # only a CSR counts as a use
+            raise AuthenticationError("a join token gets a certificate, and opens no xDS stream")
+        caller = await self.join_tokens.verify(token, self.trust_domain)
+        if self.accounts:
+            await self.accounts.verify_exists(caller.identity, self.clock.now())
+        return caller
+
     async def _by_token(self, token: SignedToken) -> Caller:
         """The issuer that a token claims chooses the one verifier that it must satisfy."""
         issuer, now = token.claims.iss, self.clock.now()
@@ -108,8 +121,8 @@ class Authenticator:
         raise AuthenticationError("the token is not from an issuer that this mesh trusts")
 
 
-def _bearer_token(context: rpc.Context) -> SignedToken:
+def _bearer_token(context: rpc.Context) -> str:
     scheme, _, token = rpc.header(context, "authorization").partition(" ")
     if scheme != "Bearer" or not token:
         raise AuthenticationError("the call has neither a bearer token nor a client certificate")
-    return SignedToken.parse(token.strip())
+    return token.strip()

@@ -7,11 +7,13 @@ import msgspec
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
+from meshpass._internal import pem
 from meshpass._internal.certificates import expires_at, name_of, starts_at
 from meshpass._internal.clock import format_time
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.rotation.progress import Progress, RootHolders
 from meshpass_istiod.replicas.replies import VERSION, ReplicaReply
+from meshpass_istiod.serving.serving_certificate import ServingCertificate
 from meshpass_istiod.settings.environment import DEFAULT_REVISION
 
 _LAST_FRACTION_OF_LIFE = 0.1  # Istio and cert-manager both renew well before this
@@ -33,6 +35,29 @@ class CertificateFacts(msgspec.Struct, frozen=True):
             certificate.fingerprint(hashes.SHA256()).hex(),
             format_time(expires_at(certificate)),
         )
+
+
+class JoinFacts(msgspec.Struct, frozen=True):
+    """What a join token must know of a replica."""
+
+    hosts: list[str]  # the names and addresses in its serving certificate
+    roots: str  # in PEM: those that verify it, and those of the certificates that it signs
+    is_in_cluster: bool
+
+    @classmethod
+    def of(cls, serving: ServingCertificate, keys: Keys, *, is_in_cluster: bool) -> Self:
+        pair = serving.current()
+        names = [
+            name
+            for extension in (pair.leaf.extensions if pair else ())
+            if isinstance(extension.value, x509.SubjectAlternativeName)
+            for name in extension.value
+        ]
+        hosts = [
+            str(name.value) for name in names if isinstance(name, x509.DNSName | x509.IPAddress)
+        ]
+        roots = dict.fromkeys((*keys.roots.value, *serving.roots.value))
+        return cls(hosts, pem.encode(roots).decode(), is_in_cluster)
 
 
 class CaReport(ReplicaReply):
@@ -60,6 +85,7 @@ class CaReport(ReplicaReply):
     token_key_epoch: int | None = None  # None if it takes no mesh token
     token_needs: dict[str, str] = {}  # the most urgent, each with its reason
     token_needs_unlisted: int = 0
+    join: JoinFacts | None = None  # None from a release that has no join tokens
 
     @classmethod
     def of(cls, server: str, keys: Keys, problems: Iterable[str | None], now: float) -> Self:

@@ -61,6 +61,9 @@ rules:
     resourceNames: [istio-ca-secret, cacerts, meshpass-ca-order]
     verbs: [get, list, watch, update]
 
+  # The uses of join tokens.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [meshpass-join-tokens], verbs: [get, update]}
+
   # Revocations, and the backup from which istiod restores them.
   - {apiGroups: [""], resources: [configmaps], resourceNames: [meshpass-revocations], verbs: [get, list, watch, update]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [meshpass-revocations-backup], verbs: [get, list, watch, update]}

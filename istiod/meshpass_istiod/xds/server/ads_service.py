@@ -30,6 +30,7 @@ from meshpass_istiod.connections.registry import (
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 from meshpass_istiod.translate.node import NodeError, ProxyNode
 from meshpass_istiod.xds.server import metrics
+from meshpass_istiod.xds.server.bundle_only import bundle_requests
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_stream import Stream
 from meshpass_istiod.xds.server.push_writer import PushBudgets, PushWriter
@@ -97,6 +98,8 @@ class DiscoveryService:
         self, variant: Variant, port: _Port, requests: AsyncIterator[Request], context: rpc.Context
     ) -> None:
         caller = await port.identify(context) if port.identify else None
+        if caller and not caller.grant.opens_xds:
+            requests = bundle_requests(requests, context)
         if (transport := port.front.connection_of(context.peer())) is None:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the connection is closed")
         if not caller:

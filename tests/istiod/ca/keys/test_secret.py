@@ -3,13 +3,17 @@
 import time
 
 import pytest
+import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
 from meshpass_istiod.kube import kinds
+from tests.docs.pages import blocks
 from tests.istiod.ca.keys.cluster_mesh import Mesh, files_of, serials, until_unready
 from tests.support import pki
+from tests.support.calls import refusal, sign
 from tests.support.cluster import Cluster
+from tests.support.joining import Certs, create_command
 
 pytestmark = pytest.mark.system
 
@@ -167,3 +171,28 @@ def test_istiod_waits_for_an_api_server_that_is_down(mesh):
         mesh.cluster.start()
 
     assert mesh.roots_of(istiod.ready()) == serials(files["ca-cert.pem"])
+
+
+def test_a_join_token_needs_the_documented_role_and_works_once_in_a_cluster(world, mesh, cluster):
+    replicas = [mesh.istiod().start() for _ in range(2)]
+    for replica in replicas:
+        replica.ready().until(lambda replica=replica: mesh.report(replica).get("issuer"))
+    (role,) = blocks("reference/join-tokens.md", "In a cluster", "yaml")
+    rules = yaml.safe_load(role)["rules"]
+
+    def create(account, rules):
+        cluster.create_account(mesh.namespace, account)
+        mesh.grant(account, rules)
+        where = f"--kubeconfig={mesh.kubeconfig_of(account)}", f"--istio-namespace={mesh.namespace}"
+        return create_command(f"--join={replicas[0].address}", "--dns=db.shop.example", *where)
+
+    assert "meshpass-join-tokens" in create("reader", rules[1:2]).stderr
+    assert not mesh.secret("meshpass-join-tokens")
+    token = create("operator", rules).stdout.strip()
+
+    assert "shop/db does not exist" in refusal(sign, replicas[1], token)
+    cluster.create_account("shop", "db")
+    certs = Certs(world, token)
+    assert certs.once().returncode == 0
+    assert certs.leaf.subject.rfc4514_string() == "CN=db.shop.example"
+    assert "is spent" in refusal(sign, replicas[1], token)
