@@ -4,11 +4,17 @@ import importlib
 import pkgutil
 
 import pytest
+from envoy.config.cluster.v3 import cluster_pb2
+from envoy.config.listener.v3 import listener_pb2
+from envoy.config.route.v3 import route_components_pb2, route_pb2
+from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
+from envoy.extensions.filters.network.tcp_proxy.v3 import tcp_proxy_pb2
+from envoy.extensions.transport_sockets.proxy_protocol.v3 import upstream_proxy_protocol_pb2
 from envoy.extensions.transport_sockets.tls.v3 import secret_pb2 as envoy_secret
 from envoy.service.discovery.v3 import discovery_pb2 as envoy_discovery
 
 from meshpass import _proto
-from meshpass._proto import discovery_pb2, secret_pb2
+from meshpass._proto import discovery_pb2, routing_pb2, secret_pb2
 
 
 def shape_of(field):
@@ -39,6 +45,13 @@ def differences(ours, theirs):
         (discovery_pb2, envoy_discovery, "DeltaDiscoveryRequest"),
         (discovery_pb2, envoy_discovery, "DeltaDiscoveryResponse"),
         (secret_pb2, envoy_secret, "Secret"),
+        (routing_pb2, route_pb2, "RouteConfiguration"),
+        (routing_pb2, route_components_pb2, "FilterConfig"),
+        (routing_pb2, listener_pb2, "Listener"),
+        (routing_pb2, cluster_pb2, "Cluster"),
+        (routing_pb2, tcp_proxy_pb2, "TcpProxy"),
+        (routing_pb2, http_connection_manager_pb2, "HttpConnectionManager"),
+        (routing_pb2, upstream_proxy_protocol_pb2, "ProxyProtocolUpstreamTransport"),
     ],
 )
 def test_each_field_has_envoys_name_number_and_type(ours, envoys, name):

@@ -75,6 +75,7 @@ class OutboundPort(NamedTuple):
     otherwise: TcpUpstream | None  # None closes the connection
     paths: Normalization
     counts_requests: bool = False
+    is_on_demand: bool = False  # Envoy asks for the hosts and clusters that it lacks
 
 
 class ConnectionManagerOptions(NamedTuple):

@@ -10,6 +10,7 @@ from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import open_connections
+from meshpass._internal.xds.on_demand import names as on_demand_names
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
@@ -28,6 +29,7 @@ from meshpass_istiod.xds.generators.telemetry.request_metrics import has_logger
 
 _ID_FORM = "<sidecar or router>~<ip>~<name>.<namespace>~<domain>"
 _FIRST_TO_ROUTE_AFTER_HANDSHAKE = (1, 39)
+_LONGEST_SOCKET_PATH = 107
 
 
 class NodeError(MeshpassError):
@@ -73,6 +75,8 @@ class ProxyNode(NamedTuple):
     captures_dns: bool = False
     node_name: str = ""  # of the Kubernetes Node that it runs on
     is_grpc_js: bool = False
+    resume_socket: str = ""  # its agent offers discovery on demand by naming one
+    is_on_demand: bool = False  # as its stream has decided
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -127,6 +131,7 @@ class ProxyNode(NamedTuple):
             warnings=tuple(node_warnings(metadata)),
             captures_dns=str(metadata.get("DNS_CAPTURE")).lower() in ("true", "t", "1"),
             node_name=str(metadata.get("NODE_NAME", "")),
+            resume_socket=_resume_socket_in(metadata),
         )
 
     @property
@@ -147,6 +152,13 @@ def _metadata_of(message: Any) -> dict[str, Any]:
         return MessageToDict(message.metadata)
     except ValueError as error:
         raise NodeError(f"the node's metadata cannot be read: {error}") from None
+
+
+def _resume_socket_in(metadata: dict[str, Any]) -> str:
+    path = metadata.get(on_demand_names.METADATA, "")
+    if not isinstance(path, str) or len(path.encode()) > _LONGEST_SOCKET_PATH or "\0" in path:
+        raise NodeError(f"the node's {on_demand_names.METADATA} must be the path of a Unix socket")
+    return path
 
 
 def _topology_in(proxy_config: object) -> Topology | None:

@@ -8,6 +8,7 @@ from meshpass_istiod.model.allocated_addresses import allocate
 from meshpass_istiod.model.pod_addresses import PodAddresses
 from meshpass_istiod.model.services import Service, ServiceKey
 from meshpass_istiod.translate.ownership.owners import Owners
+from meshpass_istiod.translate.service_index import ServiceIndex
 
 
 class ServiceDirectory:
@@ -25,21 +26,23 @@ class ServiceDirectory:
         return self._owners[key]
 
     def find(self, key: ServiceKey) -> Service:
-        return self._services[self._rank_of(key)]
+        return self._services[self.rank_of(key)]
 
     def move_members(self, new: Service) -> bool:
         """Replaces a service by one with other members. Returns False if a view must be rebuilt."""
-        rank = self._rank_of(new.key)
+        rank = self.rank_of(new.key)
         old, self._services[rank] = self._services[rank], new
         return all(owners.move_members(old, new) for owners in self._owners.values())
 
     def forget_answers(self, ports: Set[int]) -> None:
         """Members have come or gone at these ports."""
         self._pods.forget_members(ports)
+        if "index" in vars(self):
+            self.index.forget_members(ports)
         for owners in self._owners.values():
             owners.forget_answers(ports)
 
-    def _rank_of(self, key: ServiceKey) -> int:
+    def rank_of(self, key: ServiceKey) -> int:
         return next(rank for rank in self._by_host[key[1]] if self._services[rank].key == key)
 
     def in_namespaces(self, names: Set[str]) -> list[Service]:
@@ -47,6 +50,10 @@ class ServiceDirectory:
 
     def with_hosts(self, hosts: Set[str]) -> list[Service]:
         return self._under(hosts, self._by_host)
+
+    @cached_property
+    def index(self) -> ServiceIndex:
+        return ServiceIndex(self._services)
 
     @cached_property
     def contested_hosts(self) -> set[str]:

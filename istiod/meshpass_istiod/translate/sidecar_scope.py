@@ -1,13 +1,15 @@
 """Finds the services and VirtualServices that a proxy can see."""
 
 from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, MutableMapping
+from functools import cached_property, partial
 from typing import NamedTuple
 
+from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.sidecar import Egress, Sidecar
 from meshpass_istiod.model.services import Pairs, Service, end_of_aliases
+from meshpass_istiod.translate.lazy_services import LazyServices
 from meshpass_istiod.translate.outbound.clusters import AssignmentKey
 from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule, with_subsets
 from meshpass_istiod.translate.outbound.service import OutboundService, shared_outbound_service
@@ -34,6 +36,7 @@ class ScopeKey(NamedTuple):
     control_ports: tuple[int, ...] = USUAL_CONTROL_PORTS
     is_gateway: bool = False
     captures_dns: bool = False  # so its application dials the addresses that istiod allocates
+    is_on_demand: bool = False
     locality: str = ""  # set only where the clusters of some DNS service depend on it
 
     def caller_in(self, locality: str, node: str = "") -> AssignmentKey:
@@ -44,7 +47,7 @@ class Imports(NamedTuple):
     """The services and VirtualServices that one egress entry of a Sidecar imports."""
 
     egress: Egress
-    services: dict[str, Service]  # by host; with a port, each has that port alone
+    services: MutableMapping[str, Service]  # by host; with a port, each has that port alone
     virtual_services: VirtualServiceIndex
 
 
@@ -61,7 +64,7 @@ class SidecarScope:
         self.sidecar = sidecar
         self.rules = rules
         policy = sidecar.outbound_traffic_policy or rules.mesh.outbound_traffic_policy
-        namespace, self._directory = scope_key.namespace, directory
+        namespace, self.directory = scope_key.namespace, directory
         # What a placeholder had no room for must not pass through in plain text.
         has_unlisted = any(item.is_partial for item in directory.in_namespaces({namespace}))
         # Without capture a connection has no original address to be passed on to.
@@ -70,14 +73,19 @@ class SidecarScope:
         allocates = scope_key.ip_versions[0] if scope_key.captures_dns else None
         owners = directory.owners(rules.domain, allocates)
         self.reach = Reach(owners, rules.mesh, rules.domain, namespace)
+        visible_in = partial(_visible, self.reach, rules.mesh.default_service_export_to)
         # An egress with a port comes before the one with none, which takes the ports that are left.
         egresses = sorted(sidecar.egress or [_EVERYTHING], key=lambda item: item.port is None)
         named = {name for egress in egresses for name in egress.namespaces(namespace)}
-        visible = self._visible(directory.in_namespaces(named))
+        # A scope of the whole mesh must not read every service for a proxy that calls a few.
+        self.is_lazy = scope_key.is_on_demand and len(egresses) == 1 and _is_all(egresses[0])
+        visible = [] if self.is_lazy else visible_in(directory.in_namespaces(named))
         self.imports = [
             Imports(
                 egress,
-                _imported(egress, visible, namespace),
+                LazyServices(directory, visible_in)
+                if self.is_lazy
+                else _imported(egress, visible, namespace),
                 rules.virtual_services.imported(namespace, egress).limited_by(
                     self.reach.allows_host
                 ),
@@ -86,8 +94,9 @@ class SidecarScope:
         ]
         self._outbound_services: dict[str, OutboundService] = {}  # by host, once asked for
         # By host. Each of these has clusters.
-        self.services = _merged(self.imports)
-        for service in self._visible(directory.with_hosts(self._needed_hosts())):
+        self.services = self.imports[0].services if self.is_lazy else _merged(self.imports)
+        needed = () if self.is_lazy else directory.with_hosts(self._needed_hosts())
+        for service in visible_in(needed):
             if self.services.get(service.host, service).key == service.key:
                 self.services[service.host] = service
 
@@ -101,12 +110,24 @@ class SidecarScope:
         return is_seen
 
     @cached_property
+    def aliases(self) -> list[Service]:
+        if self.is_lazy:
+            return [item for item in self.among(self.directory.index.aliases) if item.alias_for]
+        return [item for item in self.services.values() if item.alias_for]
+
+    def among(self, hosts: Iterable[str]) -> list[Service]:
+        """Returns the scope's services that have these hosts, by precedence."""
+        found = filter(None, map(self.services.get, set(hosts)))
+        namespace, rank_of = self.scope_key.namespace, self.directory.rank_of
+        return sorted(found, key=lambda item: (_precedence(item, namespace), rank_of(item.key)))
+
+    @cached_property
     def contested_hosts(self) -> set[str]:
         """The hosts that several namespaces define, where it is not certain which one is meant.
 
         A ServiceEntry may have been made to outrank the right one. A Kubernetes Service cannot be.
         """
-        contested = (self.services.get(host) for host in self._directory.contested_hosts)
+        contested = (self.services.get(host) for host in self.directory.contested_hosts)
         return {item.host for item in contested if item and not item.short_name}
 
     def outbound_service(self, service: Service) -> OutboundService:
@@ -116,6 +137,12 @@ class SidecarScope:
         if (found := self._outbound_services.get(service.host)) is None:
             found = self._outbound_services[service.host] = self._find_outbound_service(service)
         return found
+
+    def clusters_of(self, service: Service) -> list[Resource]:
+        key, closed = self.scope_key, self.ports_closed_to(service)
+        return self.outbound_service(service).clusters(
+            key.ip_versions, closed, is_gateway=key.is_gateway, caller=key.caller_in(key.locality)
+        )
 
     def ports_closed_to(self, service: Service) -> tuple[int, ...]:
         """Returns the proxy's own ports to which that service's endpoints must not lead it."""
@@ -154,23 +181,32 @@ class SidecarScope:
             found.setdefault(end_of_aliases(host, self.services.get), set()).add(name)
         return found
 
-    def _visible(self, services: Iterable[Service]) -> list[Service]:
-        """Returns the exported services by precedence: own namespace, Kubernetes, then oldest."""
-        namespace, default = self.scope_key.namespace, self.rules.mesh.default_service_export_to
-        return sorted(
-            (
-                part
-                for item in services
-                if is_exported(item.exported_to or default, item.namespace, namespace)
-                and (part := item if item.short_name else self.reach.visible_part(item))
-            ),
-            key=lambda item: (item.namespace != namespace, not item.short_name),
-        )
-
     def _needed_hosts(self) -> set[str]:
         """Returns the hosts that aliases, routes and spans go to, imported or not."""
         hosts = {item.alias_for for item in self.services.values()} | self.scope_key.collectors
         return hosts.union(*(item.virtual_services.destination_hosts() for item in self.imports))
+
+
+def _is_all(egress: Egress) -> bool:
+    return "*/*" in egress.hosts and not (egress.port or egress.bind or egress.binds_its_port(True))
+
+
+def _visible(reach: Reach, default: tuple[str, ...], services: Iterable[Service]) -> list[Service]:
+    """Returns the exported services by precedence: own namespace, Kubernetes, then oldest."""
+    namespace = reach.namespace
+    return sorted(
+        (
+            part
+            for item in services
+            if is_exported(item.exported_to or default, item.namespace, namespace)
+            and (part := item if item.short_name else reach.visible_part(item))
+        ),
+        key=lambda item: _precedence(item, namespace),
+    )
+
+
+def _precedence(service: Service, namespace: str) -> tuple[bool, bool]:
+    return service.namespace != namespace, not service.short_name
 
 
 def _imported(egress: Egress, visible: list[Service], namespace: str) -> dict[str, Service]:

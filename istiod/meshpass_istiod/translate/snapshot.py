@@ -18,7 +18,7 @@ from meshpass_istiod.ir.authz import EffectivePolicy
 from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.ir.telemetry import TelemetryConfig
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.services import ServiceKey, Workload
+from meshpass_istiod.model.services import ServiceKey, Workload, cluster_name
 from meshpass_istiod.translate import proxyless
 from meshpass_istiod.translate.authz.limitations import limitations_of
 from meshpass_istiod.translate.authz.providers import authorizer_for
@@ -26,7 +26,9 @@ from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
 from meshpass_istiod.translate.gateways.merged import GatewayKey, MergedGateway
 from meshpass_istiod.translate.in_use_cache import InUseCache
 from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, inbound_resources
+from meshpass_istiod.translate.layers import Layer, ScopeResources, layers_of
 from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.on_demand.differences import common_scope_of
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.clusters import balances_by_locality
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
@@ -70,13 +72,25 @@ class View(NamedTuple):
         served = self.merged_gateway.secret_names if self.merged_gateway else frozenset()
         return served | self.outbound.secret_names
 
+    @property
+    def required_clusters(self) -> frozenset[str]:
+        """The clusters that the proxy calls by itself: its authorizer and collectors."""
+        tracers = (side.tracer for side in self.telemetry_config or ())
+        authorizer = self.authorization_filters.effective_policy.authorizer
+        remotes = (authorizer, *(item.collector for item in tracers if item))
+        return frozenset(cluster_name(item.host, item.port) for item in remotes if item)
+
     def tables(self, type_url: str) -> tuple[Table, ...]:
+        """Returns all that the proxy could be sent, which costs as much as its scope is large."""
         outbound = (
             self.assignments.table
             if type_url == type_urls.ENDPOINTS
             else self.outbound.table(type_url)
         )
-        inbound = self.inbound.get(type_url, EMPTY)
+        return self.finished(type_url, outbound, self.inbound.get(type_url, EMPTY))
+
+    def finished(self, type_url: str, outbound: Table, inbound: Table) -> tuple[Table, ...]:
+        """Applies the proxy's own options and telemetry."""
         # Envoy rejects a whole update that has two listeners on one address, so ingress wins.
         if clashes := inbound.resources.keys() & outbound.resources.keys():
             outbound = table_of(
@@ -204,6 +218,16 @@ class Snapshot:
             telemetry_config=wanted, proxy_options=options, warnings=(*view.warnings, *warnings)
         )
 
+    def layers_for(self, node: ProxyNode, workload: Workload) -> tuple[Layer, ...]:
+        """Returns all that a sidecar could ask for. The first layer with a name decides."""
+        view, locality = self.view_for(node, workload), workload.locality or node.locality
+        scope, telemetry = view.outbound.scope, view.telemetry_config
+        own, common = ScopeResources(view.outbound, view.assignments), None
+        if scope.is_lazy:
+            outbound = self._outbound_of(*common_scope_of(scope))
+            common = ScopeResources(outbound, outbound.assignments(locality, node.node_name))
+        return layers_of(own, common, view.proxy_options, telemetry)
+
     def _proxy_options(self, node: ProxyNode, warnings: list[Diagnostic]) -> ProxyOptions:
         own, mesh = node.proxy_headers, self.rules.mesh.default_config.proxy_headers
         warnings += node.listener_metadata.faults
@@ -247,8 +271,7 @@ class Snapshot:
             type_urls.LISTENER: table_of(inbound.listeners),
             type_urls.ROUTES: table_of(routes),
         }
-        egress_listeners = outbound.table(type_urls.LISTENER).resources
-        clashes = [item.name for item in inbound.listeners if item.name in egress_listeners]
+        clashes = [item.name for item in inbound.listeners if outbound.has_listener(item.name)]
         warnings = [*node.warnings, *faults, *inbound.warnings, *outbound.warnings]
         warnings += [
             Code.OVERRULED.at(None, (), f"ingress and egress both bind {name}; ingress wins")
@@ -362,16 +385,19 @@ class Snapshot:
             node.control_ports,
             node.is_gateway,
             captures_dns=node.captures_dns and node.captured and not node.is_proxyless,
+            is_on_demand=node.is_on_demand,
         )
         if self._directory.with_dns_members and self._depends_on_locality(scope_key):
             scope_key = scope_key._replace(locality=workload.locality or node.locality)
+        return self._outbound_of(scope_key, sidecar, is_proxyless=node.is_proxyless)
 
+    def _outbound_of(
+        self, scope_key: ScopeKey, sidecar: ConfigResource[Sidecar], *, is_proxyless: bool = False
+    ) -> OutboundView:
         def make() -> OutboundView:
             scope = SidecarScope(scope_key, sidecar.spec, self.rules, self._directory)
             return OutboundView(
-                scope, self._catalog, is_proxyless=node.is_proxyless, is_gateway=node.is_gateway
+                scope, self._catalog, is_proxyless=is_proxyless, is_gateway=scope_key.is_gateway
             )
 
-        return self._outbound.get(
-            (scope_key, sidecar.key, node.is_proxyless, node.is_gateway), make
-        )
+        return self._outbound.get((scope_key, sidecar.key, is_proxyless), make)

@@ -20,6 +20,7 @@ class Assignments:
         self._scope = scope
         self._catalog = catalog
         self._caller = scope.scope_key.caller_in(locality, node)
+        self.place = locality, node
         self._is_proxyless = is_proxyless
         self._table: Table | None = None
         # A proxyless client's, by host, with the service and the endpoints that they were made of.
@@ -49,7 +50,7 @@ class Assignments:
         return True
 
     def _assign(self, services: Iterable[Service]) -> dict[str, Resource]:
-        return {item.name: item for service in services for item in self._of_service(service)}
+        return {item.name: item for service in services for item in self.of_service(service)}
 
     def preparing(self, service: Service) -> Steps[None]:
         """Puts the service's assignments in the caches."""
@@ -69,7 +70,7 @@ class Assignments:
             self._for_grpc[service.host] = inputs, found
         return found
 
-    def _of_service(self, service: Service) -> list[Resource]:
+    def of_service(self, service: Service) -> list[Resource]:
         if self._is_proxyless:
             return at_once(self._of_grpc_service(service))
         scope, endpoints = self._scope, self._catalog.endpoints_of(service.key)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
@@ -139,7 +140,12 @@ class DestinationRules:
         rules = config.all(DestinationRule)
         for rule in sorted(rules, key=lambda item: item.spec.workload_selector is None):
             self._add(rule, domain)
-            keys.update(_label_keys(rule.spec))
+            keys.update(_locality_keys(rule.spec))
+        self.locality_keys = frozenset(keys)  # the client labels that endpoints' priorities go by
+        for rule in rules:
+            keys.update(
+                rule.spec.workload_selector.match_labels if rule.spec.workload_selector else ()
+            )
         self.warnings += credential_users.unselected_sidecars(config)
         self._as_seen: dict[object, MergedDestinationRule] = {}
         self._key_pairs = credential_users.KeyPairOwners(config, mesh)
@@ -151,6 +157,20 @@ class DestinationRules:
     ) -> TrafficPolicy:
         """Returns the traffic policy with port and subset overrides. An unset section is None."""
         return self.destination(scope_key, service).policy(port, subset)
+
+    def hosts_particular_to(self, namespace: str) -> set[str]:
+        """Returns the hosts and wildcards whose rule may be another in this namespace alone."""
+        return {*self._index.get(namespace, ()), *self._exported_by_name.get(namespace, ())}
+
+    @cached_property
+    def _exported_by_name(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for hosts in self._index.values():
+            for host, rules in hosts.items():
+                for rule in rules:
+                    for name in rule.export_to or self._mesh.default_destination_rule_export_to:
+                        found.setdefault(name, set()).add(host)
+        return found
 
     def subsets_of(self, scope_key: Client, service: Service) -> tuple[Subset, ...]:
         return tuple(self.destination(scope_key, service).subsets.values())
@@ -247,9 +267,7 @@ class DestinationRules:
             others.insert(0 if covered else len(others), new)
 
 
-def _label_keys(rule: DestinationRule) -> Iterator[str]:
-    if rule.workload_selector:
-        yield from rule.workload_selector.match_labels
+def _locality_keys(rule: DestinationRule) -> Iterator[str]:
     for policy in rule.policies():
         if policy.load_balancer and policy.load_balancer.locality_lb_setting:
             yield from policy.load_balancer.locality_lb_setting.label_keys

@@ -1,6 +1,7 @@
 """Plans a sidecar's outbound listeners, which take its application's connections."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from functools import partial
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
@@ -26,6 +27,10 @@ from meshpass_istiod.translate.routes.route_tables import tcp_upstream
 from meshpass_istiod.translate.sidecar_scope import Imports, SidecarScope
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE, passthrough_cluster
 from meshpass_istiod.xds.generators.listeners.outbound import outbound_listener, virtual_outbound
+from meshpass_istiod.xds.generators.routes.route_configurations import (
+    VirtualHost,
+    route_configuration,
+)
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 _ANYTHING = ChainMatch()
@@ -39,15 +44,24 @@ class PortListeners(NamedTuple):
     warnings: list[Diagnostic]
 
 
+class PortPlan(NamedTuple):
+    """The same, before any resource is built."""
+
+    listeners: dict[Address, OutboundPort]
+    routes: dict[str, Callable[[], tuple[VirtualHost, ...]]]
+    warnings: list[Diagnostic]
+
+
 class OutboundListeners:
     """The outbound listeners and routes of one scope, which it plans one port at a time."""
 
-    def __init__(self, scope: SidecarScope) -> None:
+    def __init__(self, scope: SidecarScope, only: Sequence[Service] | None = None) -> None:
+        """With `only`, it plans as if the scope had no other services."""
         self._scope = scope
         mesh = scope.rules.mesh
         passthrough = passthrough_cluster(LocalSettings(mesh.connect_timeout, mesh.tcp_keepalive))
-        self._unknown = passthrough if scope.passes_unknown else BLACK_HOLE
-        self._imported = [_Imported.of(item) for item in scope.imports]
+        self.unknown = passthrough if scope.passes_unknown else BLACK_HOLE
+        self._imported = [_Imported.of(item, only) for item in scope.imports]
         self._ports: dict[int, PortListeners | None] = dict.fromkeys(
             number for item in self._imported for number in item.hosts_by_port
         )
@@ -57,8 +71,12 @@ class OutboundListeners:
         self.own_clusters: list[Resource] = []
         if scope.scope_key.captured:
             ip_versions = scope.scope_key.ip_versions
-            self.own_listeners.append(virtual_outbound(ip_versions, self._unknown.name))
+            self.own_listeners.append(virtual_outbound(ip_versions, self.unknown.name))
             self.own_clusters += [passthrough, BLACK_HOLE]
+
+    @property
+    def numbers(self) -> Iterable[int]:
+        return self._ports
 
     def ports(self) -> Iterator[PortListeners]:
         for number in list(self._ports):
@@ -95,7 +113,15 @@ class OutboundListeners:
         return bool(stale)
 
     def _plan(self, number: int) -> PortListeners:
-        listeners, routes, warnings = found = PortListeners({}, {}, [])
+        listeners, routes, warnings = self.plan(number)
+        return PortListeners(
+            {bind: outbound_listener(port) for bind, port in listeners.items()},
+            {name: route_configuration(name, hosts()) for name, hosts in routes.items()},
+            warnings,
+        )
+
+    def plan(self, number: int) -> PortPlan:
+        listeners, routes, warnings = found = PortPlan({}, {}, [])
         # Where two egress entries want one address or one name for their routes, the first has it.
         for imported in self._imported:
             if number not in imported.hosts_by_port:
@@ -107,9 +133,8 @@ class OutboundListeners:
                 if bind in listeners:
                     continue
                 if draft.routes and draft.routes not in routes:
-                    routes[draft.routes] = plan.http_routes(draft.routes, number)
-                port = draft.finish(bind, plan.is_bound, self._unknown.name, self._scope)
-                listeners[bind] = outbound_listener(port)
+                    routes[draft.routes] = partial(plan.http_hosts, draft.routes, number)
+                listeners[bind] = draft.finish(bind, plan.is_bound, self.unknown.name, self._scope)
         return found
 
 
@@ -122,12 +147,12 @@ class _Imported(NamedTuple):
     aliases: dict[str, list[str]]  # by the host that they stand for
 
     @classmethod
-    def of(cls, imports: Imports) -> "_Imported":
+    def of(cls, imports: Imports, only: Sequence[Service] | None) -> "_Imported":
         found = cls(imports, {}, set(), {})
         if port := imports.egress.port:
             found.hosts_by_port[port.number] = []
             found.mixed_ports.add(port.number)
-        for service in imports.services.values():
+        for service in imports.services.values() if only is None else only:
             if service.alias_for:
                 found.aliases.setdefault(service.alias_for, []).append(service.host)
                 continue
@@ -153,8 +178,8 @@ class _Draft:
         unknown = None if is_bound else TcpUpstream(((unknown_cluster, 1),))
         otherwise = self.chains.pop(_ANYTHING, unknown)
         chains = tuple(self.chains.items())
-        paths, counts = scope.rules.paths, scope.scope_key.counts_requests
-        return OutboundPort(bind, is_bound, self.routes, chains, otherwise, paths, counts)
+        options = scope.rules.paths, scope.scope_key.counts_requests, scope.scope_key.is_on_demand
+        return OutboundPort(bind, is_bound, self.routes, chains, otherwise, *options)
 
 
 class _EgressPlan:
@@ -178,9 +203,9 @@ class _EgressPlan:
         else:
             self._add_services(services)
 
-    def http_routes(self, name: str, port: int) -> Resource:
+    def http_hosts(self, name: str, port: int) -> tuple[VirtualHost, ...]:
         services = self._routed.get(name, [])
-        return route_tables.http_routes(self._scope, self._imports, name, port, services)
+        return route_tables.http_hosts(self._scope, self._imports, name, port, services)
 
     def _add_egress_port(self, number: int, protocol_name: str, services: list[Service]) -> None:
         protocol = protocol_named(protocol_name)

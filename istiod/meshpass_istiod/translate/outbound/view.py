@@ -15,6 +15,7 @@ from meshpass_istiod.model.services import Service, ServiceKey
 from meshpass_istiod.translate import proxyless
 from meshpass_istiod.translate.in_use_cache import InUseCache
 from meshpass_istiod.translate.name_table import name_table
+from meshpass_istiod.translate.on_demand.lookup import OutboundLookup
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule
 from meshpass_istiod.translate.outbound.listeners import OutboundListeners, PortListeners
@@ -53,7 +54,17 @@ class OutboundView:
 
     @property
     def warnings(self) -> list[Diagnostic]:
+        if self.scope.scope_key.is_on_demand:
+            return self.on_demand.warnings
         return [*dict.fromkeys(item for port in self._ports() for item in port.warnings)]
+
+    @cached_property
+    def on_demand(self) -> OutboundLookup:
+        return OutboundLookup(self.scope)
+
+    @cached_property
+    def clusters_with_credentials(self) -> list[Resource]:
+        return [x for item, _ in self._with_credentials for x in self.scope.clusters_of(item)]
 
     @cached_property
     def secret_names(self) -> frozenset[str]:
@@ -85,6 +96,11 @@ class OutboundView:
             self._tables |= {url: table_of(found) for url, found in self._build(type_url).items()}
         return self._tables.get(type_url, EMPTY)
 
+    def has_listener(self, name: str) -> bool:
+        if self.scope.scope_key.is_on_demand:
+            return self.on_demand.is_planned(name)
+        return name in self.table(type_urls.LISTENER).resources
+
     def assignments(self, locality: str, node: str = "") -> Assignments:
         node = node if self._depends_on_node else ""  # or all of a locality's proxies share them
         return self._assignments.get(
@@ -97,6 +113,9 @@ class OutboundView:
     def building(self, locality: str, node: str = "") -> Steps[Assignments]:
         """Builds, a service or a port at a time, what the tables will then find in the caches."""
         assignments = self.assignments(locality, node)
+        if self.scope.scope_key.is_on_demand:
+            yield from self.on_demand.planning()
+            return assignments
         for host in () if assignments.is_prepared else list(self.services):
             yield from assignments.preparing(self.services[host])
             if not self._is_proxyless:
@@ -139,7 +158,13 @@ class OutboundView:
         if seen and type_urls.CLUSTER in self._tables:
             for service in seen:
                 yield from self._preparing_clusters(service)
-            self._replace_clusters(item for x in seen for item in self._clusters_of(x))
+            self._replace_clusters(item for x in seen for item in self.scope.clusters_of(x))
+        if self.scope.scope_key.is_on_demand:
+            self._tables.clear()
+            for name in ("_listeners", "clusters_with_credentials", "_with_credentials"):
+                vars(self).pop(name, None)
+            self.on_demand.forget(ports)
+            return True
         if has_new_listeners := bool(self._listeners and self._listeners.forget(ports)):
             self._tables.pop(type_urls.LISTENER, None)
             self._tables.pop(type_urls.ROUTES, None)
@@ -152,6 +177,8 @@ class OutboundView:
 
     @cached_property
     def _depends_on_node(self) -> bool:
+        if self.scope.is_lazy:
+            return self.scope.directory.index.depends_on_node
         return any(item.depends_on_node for item in self.services.values())
 
     @cached_property
@@ -169,13 +196,6 @@ class OutboundView:
             versions, closed, is_gateway=self._is_gateway, caller=self._caller
         )
 
-    def _clusters_of(self, service: Service) -> list[Resource]:
-        scope = self.scope
-        closed = scope.ports_closed_to(service)
-        return scope.outbound_service(service).clusters(
-            scope.scope_key.ip_versions, closed, is_gateway=self._is_gateway, caller=self._caller
-        )
-
     def _build(self, type_url: str) -> dict[str, Iterable[Resource]]:
         """Returns the resources of that type, and of any other that is built along with it."""
         if type_url == type_urls.NAME_TABLE:
@@ -184,7 +204,7 @@ class OutboundView:
             return dict(at_once(proxyless.client_resources(self.scope)))
         if type_url == type_urls.CLUSTER:
             own = self._listeners.own_clusters if self._listeners else [BLACK_HOLE]
-            return {type_url: chain(own, *map(self._clusters_of, self.services.values()))}
+            return {type_url: chain(own, *map(self.scope.clusters_of, self.services.values()))}
         ports, own = list(self._ports()), self._listeners.own_listeners if self._listeners else []
         return {
             type_urls.LISTENER: chain(*(port.listeners.values() for port in ports), own),

@@ -120,6 +120,7 @@ class ResolvedVirtualService:
             matches += route.match
             destinations += (weighted.destination for weighted in route.route)
         self.label_keys = frozenset(key for match in matches for key in match.source_labels)
+        self.source_namespaces = frozenset(match.source_namespace for match in matches) - {""}
         # With the port that each is matched on, or 0.
         self.subnets = [
             (subnet, match.port)

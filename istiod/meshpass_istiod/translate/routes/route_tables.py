@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.virtual_service.matches import TcpMatch
 from meshpass_istiod.config.virtual_service.spec import RouteDestination
@@ -16,8 +15,8 @@ from meshpass_istiod.model.services import Service, cluster_name
 from meshpass_istiod.translate.routes.virtual_service_to_routes import RouteBuilder
 from meshpass_istiod.translate.sidecar_scope import Imports, SidecarScope
 from meshpass_istiod.xds.generators.routes.route_configurations import (
+    VirtualHost,
     catch_all,
-    route_configuration,
     virtual_host,
 )
 
@@ -31,25 +30,27 @@ class OpaqueRoute(NamedTuple):
     author: str = ""  # the namespace of its VirtualService, if it has one
 
 
-def http_routes(
+def http_hosts(
     scope: SidecarScope, imports: Imports, name: str, port: int, services: Sequence[Service]
-) -> Resource:
-    """The RouteConfiguration for the requests that reach `port`, which `services` have.
+) -> tuple[VirtualHost, ...]:
+    """The virtual hosts of the routes for the requests that reach `port`, which `services` have.
 
-    One that is named `<host>:<port>` is for that service's own address, so any Host will do.
+    Routes that are named `<host>:<port>` are for that service's own address, so any Host will do.
     """
     builder = RouteBuilder(scope, imports, port)
     if len(services) == 1 and name == f"{services[0].host}:{port}":
-        host = virtual_host(name, ("*",), builder.routing_for(services[0]))
-        return route_configuration(name, (host,))
-    rest = catch_all(PASSTHROUGH_CLUSTER if scope.passes_unknown else None)
-    return route_configuration(name, tuple(builder.virtual_hosts(services, rest)))
+        return (virtual_host(name, ("*",), builder.routing_for(services[0])),)
+    return tuple(builder.virtual_hosts(services, other_hosts(scope)))
+
+
+def other_hosts(scope: SidecarScope) -> VirtualHost:
+    return catch_all(PASSTHROUGH_CLUSTER if scope.passes_unknown else None)
 
 
 def routed_hosts(
     scope: SidecarScope, imports: Imports, port: int, services: Sequence[Service]
 ) -> Iterator[object]:
-    """Builds the costly parts of `http_routes` one by one. It finds those that are still held."""
+    """Builds the costly parts of `http_hosts` one by one. It finds those that are still held."""
     return RouteBuilder(scope, imports, port).routed_hosts(services)
 
 

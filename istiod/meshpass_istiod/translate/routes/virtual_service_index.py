@@ -51,6 +51,9 @@ class VirtualServiceIndex:
             host for host in virtual_service.hosts if self._allows(virtual_service.namespace, host)
         ]
 
+    def names(self, host: str) -> bool:
+        return host in self._by_host
+
     def wildcards_over(self, host: str) -> list[str]:
         """Returns the routed wildcards that cover the host, the most specific first."""
         if not self._has_wildcards:
@@ -156,7 +159,8 @@ class VirtualServices:
         return [virtual_service for virtual_service, _ in found]
 
     def imported(self, namespace: str, egress: Egress) -> VirtualServiceIndex:
-        key = (namespace, egress.hosts)
+        is_common = "*/*" in egress.hosts and namespace not in self._private
+        key = ("" if is_common else namespace, egress.hosts)
         if key not in self._indexes:
             resolved = self.visible(namespace, MESH)
             if "*/*" not in egress.hosts:
@@ -173,6 +177,51 @@ class VirtualServices:
                 ]
             self._indexes[key] = VirtualServiceIndex(resolved)
         return self._indexes[key]
+
+    def particular_to(self, namespace: str, *, has_labels: bool) -> list[ResolvedVirtualService]:
+        """Returns those that may route otherwise for this namespace's proxies than for others'."""
+        found = [*self._private.get(namespace, ()), *self._by_source.get(namespace, ())]
+        return found + self._by_source.get("", []) * has_labels
+
+    def leading_to(self, host: str) -> list[ResolvedVirtualService]:
+        return self._by_destination.get(host, [])
+
+    def naming(self, host: str) -> list[ResolvedVirtualService]:
+        return self._by_host.get(host, [])
+
+    @property
+    def hosts(self) -> Iterable[str]:
+        """The hosts that sidecars' routes name."""
+        return self._by_host
+
+    @cached_property
+    def _private(self) -> dict[str, list[ResolvedVirtualService]]:
+        """Those that are not public, by each namespace that may see them."""
+        return self._indexed(lambda item, to: () if "*" in to else {item.namespace, *to})
+
+    @cached_property
+    def _by_source(self) -> dict[str, list[ResolvedVirtualService]]:
+        """By author, and by each namespace that a match names. Under "" are those with labels."""
+        return self._indexed(
+            lambda item, _: {item.namespace, *item.source_namespaces, *[""] * bool(item.label_keys)}
+        )
+
+    @cached_property
+    def _by_destination(self) -> dict[str, list[ResolvedVirtualService]]:
+        return self._indexed(lambda item, _: item.destination_hosts)
+
+    @cached_property
+    def _by_host(self) -> dict[str, list[ResolvedVirtualService]]:
+        return self._indexed(lambda item, _: item.hosts)
+
+    def _indexed(
+        self, terms_of: Callable[[ResolvedVirtualService, tuple[str, ...]], Iterable[str]]
+    ) -> dict[str, list[ResolvedVirtualService]]:
+        found: dict[str, list[ResolvedVirtualService]] = {}
+        for item, exports in self.bound_to(MESH):
+            for term in terms_of(item, exports):
+                found.setdefault(term, []).append(item)
+        return found
 
     def _exports(self, spec: VirtualService) -> tuple[str, ...]:
         return spec.export_to or self._default_export

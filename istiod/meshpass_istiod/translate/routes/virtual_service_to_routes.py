@@ -1,7 +1,6 @@
 """Turns VirtualServices into the routes and virtual hosts of one outbound port."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from weakref import WeakKeyDictionary
 
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.virtual_service.spec import Destination
@@ -22,8 +21,6 @@ from meshpass_istiod.xds.generators.routes.route_configurations import (
 
 _DEFAULT_HTTP_PORT = 80
 
-_aliases_in: WeakKeyDictionary[SidecarScope, list[Service]] = WeakKeyDictionary()
-
 
 class RouteBuilder:
     """Applies VirtualServices to the services that one Sidecar egress has on one port.
@@ -39,14 +36,23 @@ class RouteBuilder:
         self._scope, self._imports, self._port = scope, imports, port
         self._used: dict[ResolvedVirtualService, Routing | None] = {}
 
-    def virtual_hosts(self, services: Sequence[Service], rest: VirtualHost) -> list[VirtualHost]:
-        """Returns all the port's virtual hosts. `rest` takes the requests for any other host."""
+    def virtual_hosts(
+        self,
+        services: Sequence[Service],
+        rest: VirtualHost,
+        aliases: Sequence[Service] | None = None,
+    ) -> list[VirtualHost]:
+        """Returns all the port's virtual hosts. `rest` takes the requests for any other host.
+
+        Given `aliases`, it leaves out every other alias, and the hosts that only rules name.
+        """
         hosts = {item.host: self._virtual_host(item) for item in services}
-        for alias, routing in self._routed_aliases():
+        for alias, routing in self._routed_aliases(aliases):
             if alias.host not in hosts:
                 hosts[alias.host] = self._routed_host(alias, routing)
         authors = {item.host: self._authors_of(item) for item in services if item.host[0] == "*"}
-        for host, (virtual_service, routing) in self._named_by_rules_alone(hosts.keys()).items():
+        named = self._named_by_rules_alone(hosts.keys()) if aliases is None else {}
+        for host, (virtual_service, routing) in named.items():
             hosts[host] = self._serviceless_host(host, virtual_service, routing)
             if host[0] == "*":
                 authors[host] = {virtual_service.namespace}
@@ -186,12 +192,12 @@ class RouteBuilder:
                 named.setdefault(host, (virtual_service, routing))
         return named
 
-    def _routed_aliases(self) -> Iterator[tuple[Service, Routing | Backend]]:
+    def _routed_aliases(
+        self, aliases: Sequence[Service] | None
+    ) -> Iterator[tuple[Service, Routing | Backend]]:
         """Yields aliases with their routes. An unrouted one that leaves the mesh is left out."""
         scope = self._scope
-        if scope not in _aliases_in:
-            _aliases_in[scope] = [item for item in scope.services.values() if item.alias_for]
-        for alias in _aliases_in[scope]:
+        for alias in scope.aliases if aliases is None else aliases:
             if alias.host not in self._imports.services:
                 continue
             target = scope.services.get(self._target_of(alias.host))

@@ -4,11 +4,13 @@ Proxies with the defaults then share the originals, and those with equal setting
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.core.v3.protocol_pb2 import Http1ProtocolOptions
 from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.extensions.filters.http.router.v3.router_pb2 import Router
 from envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2 import (  # noqa: E501
@@ -89,11 +91,25 @@ def _configure(manager: Any, options: ListenerOptions) -> None:
 def _routes(plain: Resource, options: RouteOptions) -> Resource:
     routes = RouteConfiguration.FromString(plain.body.value)
     for host in routes.virtual_hosts:
-        host.include_request_attempt_count &= options.counts_attempts
-        for route in host.routes if options.forwards_host else ():
-            if route.route.host_rewrite_literal:
-                route.route.append_x_forwarded_host = True
+        _configure_host(host, options)
     return Resource(plain.name, routes)
+
+
+def host_with_options(plain: Resource, options: RouteOptions) -> Resource:
+    return plain if options == RouteOptions() else _host(plain, options)
+
+
+@lru_cache(2**14)
+def _host(plain: Resource, options: RouteOptions) -> Resource:
+    _configure_host(host := VirtualHost.FromString(plain.body.value), options)
+    return Resource(plain.name, host)
+
+
+def _configure_host(host: Any, options: RouteOptions) -> None:
+    host.include_request_attempt_count &= options.counts_attempts
+    for route in host.routes if options.forwards_host else ():
+        if route.route.host_rewrite_literal:
+            route.route.append_x_forwarded_host = True
 
 
 @shared

@@ -35,7 +35,7 @@ log = get_logger("ads")
 
 _TYPES = {
     *(type_urls.CLUSTER, type_urls.ENDPOINTS, type_urls.FILTERS),
-    *(type_urls.LISTENER, type_urls.ROUTES, type_urls.SECRET),
+    *(type_urls.LISTENER, type_urls.ROUTES, type_urls.VIRTUAL_HOST, type_urls.SECRET),
 }
 _TOOK_THE_REST = "Error adding/updating "  # how Envoy's reason then begins
 _MOST_NAMED = 5

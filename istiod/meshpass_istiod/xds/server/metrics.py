@@ -17,6 +17,7 @@ _SHORT_NAMES = {
     type_urls.ENDPOINTS: "eds",
     type_urls.LISTENER: "lds",
     type_urls.ROUTES: "rds",
+    type_urls.VIRTUAL_HOST: "vhds",
     type_urls.FILTERS: "ecds",
     type_urls.SECRET: "sds",
     type_urls.NAME_TABLE: "nds",

@@ -64,6 +64,9 @@ class Subscriber(Hashable, Protocol):
     def due_workload(self) -> Workload | None:
         """Returns the workload that its next view is for, or None if it must wait for its Pod."""
 
+    def uses(self, hosts: Set[str], ports: Set[int]) -> bool:
+        """Says whether it has loaded one of these services, or a listener on one of these ports."""
+
     def look_again(self, type_url: str | None, *, at_workload: bool = False) -> None:
         """Rechecks one type, or with None no particular one. A new snapshot concerns them all."""
 
@@ -237,9 +240,16 @@ class Publisher:
             for item in self._by_namespace[namespace]
             if may_concern(changes.workloads, item.node.claims)
         }
-        for item in self._subscribers if views or assignments else ():
-            view = item.served.view if item.served else None
-            if view and (view.outbound in views or view.assignments in assignments):
+        hosts = {host for _, host in changes.endpoints | changes.members}
+        moved = (self.registry.catalog.services[key] for key in changes.members)
+        ports = {*changes.ports, *(port.number for item in moved for port in item.ports)}
+        for item in self._subscribers if hosts or ports else ():
+            if item.node.is_on_demand:
+                if item.uses(hosts, ports):
+                    found.add(item)
+            elif (view := item.served.view if item.served else None) and (
+                view.outbound in views or view.assignments in assignments
+            ):
                 found.add(item)
         return found
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Set
 from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from meshpass._internal import rpc
 from meshpass._internal.limited_log import LimitedLog
 from meshpass._internal.logs import get_logger
 from meshpass._internal.xds import open_connections, type_urls
+from meshpass._internal.xds.on_demand.loader import Loader
 from meshpass._internal.xds.subscription import Request, Response
 from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import Variant
@@ -23,6 +24,7 @@ from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.node import NodeError, ProxyNode
 from meshpass_istiod.translate.snapshot import Snapshot, View
 from meshpass_istiod.xds.server import compromise, metrics
+from meshpass_istiod.xds.server.on_demand import OnDemandDelivery
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_writer import PushWriter
 from meshpass_istiod.xds.server.session import Session
@@ -86,6 +88,17 @@ class Stream:
         self.roots_held: MeshRoots | None = None
         self.expiry_report = ""  # on the files that only a gateway's agent reads
         self._secrets: frozenset[str] = frozenset()
+        self._delivery = OnDemandDelivery(node, variant, self.subscriptions, self._wake.set)
+        self.node = node._replace(is_on_demand=self.on_demand is not None)
+
+    @property
+    def on_demand(self) -> Loader | None:
+        """What the proxy has asked for, unless it gets everything."""
+        return self._delivery.loader
+
+    @property
+    def why_everything(self) -> str:
+        return self._delivery.why_everything
 
     async def run(self, requests: AsyncIterator[Request], writer: PushWriter) -> None:
         send_due = partial(self._send_due, writer)
@@ -94,6 +107,7 @@ class Stream:
                 await rpc.converse(requests, self.receive, self._wake, send_due)
             finally:
                 self._want_secrets(frozenset())
+                self._delivery.close()
 
     def end(self) -> None:
         """Ends the stream gracefully, so that the proxy reconnects at once and logs no error."""
@@ -122,6 +136,7 @@ class Stream:
             self._take_callers(request.response_nonce, callers if fault is None else None)
             return
         self.is_proxy |= type_url != type_urls.ROOT_BUNDLE
+        self._take_names(request)
         subscription = self._session.receive(request)
         self._rejections.set(type_url, subscription.rejection)
         if request.response_nonce:
@@ -136,6 +151,15 @@ class Stream:
         elif type_url == type_urls.ROOT_BUNDLE and self._roots_sent and subscription.is_accepted:
             self.roots_held = self._roots_sent
             self._report_roots(self._roots_sent)
+
+    def _take_names(self, request: Request) -> None:
+        self._delivery.receive(request)
+        if self.node.is_on_demand and not self.on_demand:
+            self.node, self.served = self.node._replace(is_on_demand=False), None
+
+    def _load_on_demand(self) -> None:
+        for type_url in self._delivery.advance(self.served.view) if self.served else ():
+            self._session.look_again(type_url)
 
     async def _send_due(self, writer: PushWriter) -> None:
         writer.has_answered = self._has_answered
@@ -155,10 +179,11 @@ class Stream:
         if self.is_proxy:
             self._catch_up()
         del prepared
+        self._load_on_demand()
         if not self._session.has_work:
             return
         due = self._session.responses(
-            self._tables, self.served and self.served.view.authorization_filters
+            self.tables, self.served and self.served.view.authorization_filters
         )
         for type_url, response in due:
             if type_url == open_connections.TYPE_URL:
@@ -201,14 +226,15 @@ class Stream:
         if self._session.drainer.take_report(nonce, callers):
             self.look_again(type_urls.LISTENER)
 
-    def _tables(self, type_url: str) -> tuple[Table, ...] | None:
+    def tables(self, type_url: str) -> tuple[Table, ...] | None:
+        """Returns what the proxy is to hold, or None while nothing of that type may be sent."""
         if type_url == type_urls.ROOT_BUNDLE:
             self._roots_sent = self._publisher.roots
             return (self._publisher.root_bundle,)
         if type_url == type_urls.SECRET and self.served:
             table = self._publisher.credentials.table(self.node.claims.identity, self._secrets)
             return (table,) if table else None
-        return self.served.view.tables(type_url) if self.served else None
+        return self._delivery.tables(self.served.view, type_url) if self.served else None
 
     def _want_secrets(self, names: frozenset[str]) -> None:
         """A proxy gets the secrets that its own servers and clusters name, whatever it asks for."""
@@ -218,6 +244,10 @@ class Stream:
 
     def _look_at_secrets(self) -> None:
         self.look_again(type_urls.SECRET)
+
+    def uses(self, hosts: Set[str], ports: Set[int]) -> bool:
+        has_names = bool(ports) and type_urls.NAME_TABLE in self.subscriptions
+        return has_names or not self.on_demand or self.on_demand.uses(hosts, ports)
 
     def due_workload(self) -> Workload | None:
         claims = self.node.claims

@@ -26,6 +26,7 @@ _ORDER = (
     type_urls.FILTERS,
     type_urls.LISTENER,
     type_urls.ROUTES,
+    type_urls.VIRTUAL_HOST,
 )
 
 Tables = Callable[[str], tuple[Table, ...] | None]  # by type URL; None while they are unknown

@@ -13,6 +13,7 @@ from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 from meshpass_istiod.xds.generators.proxyless.grpc_routes import grpc_routes
 from meshpass_istiod.xds.generators.routes import route_configurations as routes
+from meshpass_istiod.xds.generators.routes.route_configurations import route_configuration
 from tests.support.manifests import manifest
 from tests.support.views import config_of
 
@@ -47,7 +48,8 @@ def resource_for(scope, port=80, name=None):
         for item in imports.services.values()
         if not item.alias_for and item.ports[0].number == port
     ]
-    return route_tables.http_routes(scope, imports, name or str(port), port, services)
+    name = name or str(port)
+    return route_configuration(name, route_tables.http_hosts(scope, imports, name, port, services))
 
 
 def clusters_by_domain(scope, port=80, name=None):

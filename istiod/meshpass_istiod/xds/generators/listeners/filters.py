@@ -13,6 +13,7 @@ from envoy.extensions.filters.network.http_connection_manager.v3 import http_con
 from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 
 from meshpass._internal.addresses import Address
+from meshpass._internal.xds.on_demand.names import listener_name as listener_name
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.mesh.settings import Normalization
 from meshpass_istiod.ir.listeners import (
@@ -28,10 +29,6 @@ HTTP_INSPECTOR = extension("envoy.filters.listener.http_inspector", HttpInspecto
 SNIFFED_HTTP = ("http/1.1", "h2c")
 # It comes after authorization, so that policies see the request as its caller wrote it.
 GRPC_WEB = extension(GRPC_WEB_FILTER, GrpcWeb())
-
-
-def listener_name(bind: Address) -> str:
-    return f"{bind.host}_{bind.port}"
 
 
 def listener(name: str, binds: Sequence[Address], *, is_bound: bool, **fields: Any) -> Resource:
@@ -76,7 +73,7 @@ def tcp_proxy(cluster: str) -> Fields:
     return tcp_proxy_to(TcpUpstream(((cluster, 1),)))
 
 
-def tcp_proxy_to(upstream: TcpUpstream) -> Fields:
+def tcp_proxy_to(upstream: TcpUpstream, **fields: Any) -> Fields:
     first = upstream.clusters[0][0]
     weighted = [{"name": name, "weight": weight} for name, weight in upstream.clusters]
     proxy = TcpProxy(
@@ -89,5 +86,6 @@ def tcp_proxy_to(upstream: TcpUpstream) -> Fields:
         idle_timeout=duration(upstream.idle_timeout),
         max_downstream_connection_duration=duration(upstream.max_duration),
         hash_policy=[{"source_ip": {}}] if upstream.hashes_source else [],
+        **fields,
     )
     return extension("envoy.filters.network.tcp_proxy", proxy)

@@ -14,7 +14,7 @@ from meshpass_istiod.ir.listeners import (
 )
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, extension
-from meshpass_istiod.xds.generators.listeners import filters
+from meshpass_istiod.xds.generators.listeners import filters, on_demand
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.request_metrics import AT_SOURCE
 from meshpass_istiod.xds.generators.tls import contexts as tls
@@ -69,7 +69,7 @@ def virtual_outbound(ip_versions: tuple[int, ...], unknown_cluster: str) -> Reso
 def outbound_listener(port: OutboundPort) -> Resource:
     name = filters.listener_name(port.bind)
     shares_stats = not port.is_bound and port.bind.host not in WILDCARDS.values()
-    chains = [_opaque_chain(match, upstream) for match, upstream in port.chains]
+    chains = [_opaque_chain(match, _tcp_proxy(upstream, port)) for match, upstream in port.chains]
     inspectors = []
     if any(match.server_name for match, _ in port.chains):
         inspectors.append(filters.TLS_INSPECTOR)
@@ -84,7 +84,7 @@ def outbound_listener(port: OutboundPort) -> Resource:
             }
         chains.append(http)
     # Envoy never backs out of a partial match, except to the default chain.
-    default = {"filters": [filters.tcp_proxy_to(port.otherwise)]} if port.otherwise else None
+    default = {"filters": [_tcp_proxy(port.otherwise, port)]} if port.otherwise else None
     return filters.listener(
         name,
         [port.bind],
@@ -97,21 +97,27 @@ def outbound_listener(port: OutboundPort) -> Resource:
     )
 
 
-def _opaque_chain(match: ChainMatch, upstream: TcpUpstream) -> Fields:
+def _tcp_proxy(upstream: TcpUpstream, port: OutboundPort) -> Fields:
+    return filters.tcp_proxy_to(
+        upstream, on_demand=on_demand.FOR_TCP if port.is_on_demand else None
+    )
+
+
+def _opaque_chain(match: ChainMatch, proxy: Fields) -> Fields:
     fields: Fields = {}
     if match.subnet:
         prefix, _, length = match.subnet.partition("/")
         fields["prefix_ranges"] = [{"address_prefix": prefix, "prefix_len": {"value": int(length)}}]
     if match.server_name:
         fields["server_names"] = [match.server_name]
-    return {"filter_chain_match": fields, "filters": [filters.tcp_proxy_to(upstream)]}
+    return {"filter_chain_match": fields, "filters": [proxy]}
 
 
 def _http_proxy(stat_prefix: str, port: OutboundPort) -> Fields:
     return filters.http_proxy(
         stat_prefix,
         port.paths,
-        ROUTING_FILTERS,
+        (*on_demand.HTTP_FILTERS, *ROUTING_FILTERS) if port.is_on_demand else ROUTING_FILTERS,
         rds={"route_config_name": port.routes, "config_source": FROM_ADS},
         access_log=[AT_SOURCE] * port.counts_requests,
     )

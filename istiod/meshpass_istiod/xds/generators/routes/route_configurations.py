@@ -28,12 +28,21 @@ class VirtualHost:
     route configuration is assembled without encoding its hosts again.
     """
 
-    __slots__ = ("__weakref__", "domains", "encoded")
+    __slots__ = ("__weakref__", "_resource", "domains", "encoded")
 
     def __init__(self, host: Fields | route_components_pb2.VirtualHost) -> None:
         message = RouteConfiguration(virtual_hosts=[host])
         self.domains: tuple[str, ...] = tuple(message.virtual_hosts[0].domains)
         self.encoded: bytes = message.SerializeToString(deterministic=True)
+        self._resource: Resource | None = None
+
+    @property
+    def resource(self) -> Resource:
+        """It as a resource of VHDS, named by its first domain."""
+        if self._resource is None:
+            (message,) = RouteConfiguration.FromString(self.encoded).virtual_hosts
+            self._resource = Resource(self.domains[0], message)
+        return self._resource
 
 
 @shared

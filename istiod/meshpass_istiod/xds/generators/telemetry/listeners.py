@@ -8,6 +8,7 @@ from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.ir.telemetry import DirectionTelemetry, TelemetryConfig
+from meshpass_istiod.xds.generators.listeners.on_demand import HOLDING_CHAIN
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.access_logs import access_log
 from meshpass_istiod.xds.generators.telemetry.tracing import tracing_fields
@@ -67,7 +68,8 @@ def _with_additions(plain: Resource, client: _Additions, server: _Additions) -> 
     additions = server if listener.traffic_direction == INBOUND else client
     listener.MergeFrom(additions.to_listener)
     for chain in (*listener.filter_chains, listener.default_filter_chain):
-        for item in chain.filters:
+        # A held connection is logged by the listener that it goes on to.
+        for item in chain.filters if chain.name != HOLDING_CHAIN else ():
             if addition := additions.to_filters.get(item.typed_config.TypeName()):
                 item.typed_config.value += addition
     return Resource(plain.name, listener)

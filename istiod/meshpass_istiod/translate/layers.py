@@ -1,0 +1,201 @@
+"""Lists all that a sidecar could ask for, for the copy that its agent keeps.
+
+Namespaces share the layers that list every service. A namespace's own layer goes over those, and
+has only the names for which it may be sent something else.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.on_demand import names
+from meshpass._internal.xds.on_demand.references import references_of
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.ir.proxy_options import ProxyOptions
+from meshpass_istiod.ir.routes import as_domain
+from meshpass_istiod.ir.telemetry import TelemetryConfig
+from meshpass_istiod.model.services import Service, end_of_aliases
+from meshpass_istiod.translate.on_demand.differences import hosts_that_differ
+from meshpass_istiod.translate.outbound.assignments import Assignments
+from meshpass_istiod.translate.outbound.listen_addresses import everywhere, places_of
+from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.routes.domains import domains_of
+from meshpass_istiod.xds.generators.proxy_options import host_with_options, with_proxy_options
+from meshpass_istiod.xds.generators.sharing import shared
+from meshpass_istiod.xds.generators.telemetry.listeners import with_telemetry
+
+_DEFAULT_HTTP_PORT = 80
+
+
+class Entry(NamedTuple):
+    """One resource and its names. With None, the layers below do not apply to those names."""
+
+    group: str  # a host or an address, whose entries change together
+    type_url: str
+    names: tuple[str, ...]  # a virtual host has `<routes>/<domain>` for each of its domains
+    resource: Resource | None
+
+
+Entries = Iterator[Entry | None]  # None is a step with no result
+
+
+class Layer(NamedTuple):
+    """Entries that are built as they are read. Equal keys stand for one layer at any time."""
+
+    key: Hashable
+    entries: Callable[[], Entries]
+
+
+class ScopeResources(NamedTuple):
+    """A scope's resources for the proxies of one locality."""
+
+    outbound: OutboundView
+    assignments: Assignments
+
+    @property
+    def key(self) -> Hashable:
+        scope = self.outbound.scope
+        return scope.scope_key, repr(scope.sidecar), self.assignments.place
+
+
+def layers_of(
+    own: ScopeResources,
+    common: ScopeResources | None,
+    options: ProxyOptions,
+    telemetry: TelemetryConfig | None,
+) -> tuple[Layer, ...]:
+    """Listeners have a layer to themselves, as a tracer names its workload in them."""
+    whole = _lister(common or own, options, None)
+    listeners = _lister(common or own, options, telemetry)
+    key = (common or own).key
+    layers = (
+        Layer(("services", key, options), whole.services),
+        Layer(("listeners", key, options, telemetry), listeners.listeners),
+    )
+    if common is None:
+        return layers
+    differences = partial(_lister(own, options, telemetry).differences, whole)
+    return Layer(("differences", own.key, options, telemetry), differences), *layers
+
+
+class _Lister:
+    def __init__(
+        self, of: ScopeResources, options: ProxyOptions, telemetry: TelemetryConfig | None
+    ) -> None:
+        self._assignments, self._options, self._telemetry = of.assignments, options, telemetry
+        self._scope, self._lookup = of.outbound.scope, of.outbound.on_demand
+
+    def services(self) -> Entries:
+        scope, hosts, held = self._scope, self._lookup.hosts, []
+        for service in filter(None, map(scope.services.get, list(scope.services))):
+            yield from self._clusters(service)
+            held.append(hosts.prepare(service))
+        for port in sorted(self._lookup.ports.numbers):
+            yield from self._all_hosts(port)
+
+    def listeners(self) -> Entries:
+        ports = self._lookup.ports
+        for port in sorted(ports.numbers):
+            for plan in (ports.passing_on(port) | ports.whole(port).listeners).values():
+                yield from self._listener(plan.bind, self._lookup.built(plan))
+
+    def differences(self, common: "_Lister") -> Entries:
+        binds: set[Address] = set()
+        ports: set[int] = set()
+        shared_ports = common._lookup.ports.numbers
+        hosts = hosts_that_differ(self._scope, common._scope)
+        for host in sorted(hosts):
+            own, other = (item._scope.services.get(host) for item in (self, common))
+            entries = [*filter(None, self._clusters(own) if own else ())]
+            yield from entries
+            kept = {(item.type_url, item.names) for item in entries}
+            for item in common._clusters(other) if other else ():
+                if item and (item.type_url, item.names) not in kept:
+                    yield item._replace(resource=None)
+            # A service that neither sees still keeps its names from other namespaces' wildcards.
+            services = [*filter(None, (own, other)), *self._scope.directory.with_hosts({host})]
+            numbers = {port.number for item in services for port in item.ports}
+            numbers |= self._ports_of(host) | common._ports_of(host)
+            yield from self._virtual_hosts(host, services, numbers & shared_ports)
+            ports |= numbers
+            binds.update(bind for item in services for bind in self._binds_of(item))
+        for port in sorted(ports):
+            if port in self._lookup.ports.numbers and port not in shared_ports:
+                yield from self._all_hosts(port)
+            for each in (self, common):
+                binds.update(each._lookup.ports.without_addresses(port))
+            versions = self._scope.scope_key.ip_versions
+            binds.update(Address(place.host, port) for place in everywhere(versions))
+        for bind in sorted(binds):
+            yield from self._listener(bind, self._lookup.listener(names.listener_name(bind)))
+
+    def _all_hosts(self, port: int) -> Entries:
+        for item in self._lookup.hosts.of_routes(str(port)):
+            keys = tuple(f"{port}/{domain.lower()}" for domain in item.domains)
+            resource = host_with_options(item.resource, self._options.routes)
+            yield Entry(item.domains[0], type_urls.VIRTUAL_HOST, keys, resource)
+
+    def _clusters(self, service: Service) -> Entries:
+        yield from self._assignments.preparing(service)
+        for type_url, found in (
+            (type_urls.CLUSTER, self._scope.clusters_of(service)),
+            (type_urls.ENDPOINTS, self._assignments.of_service(service)),
+        ):
+            for item in found:
+                yield Entry(service.host, type_url, (item.name,), self._finished(item))
+
+    def _ports_of(self, host: str) -> set[int]:
+        """Returns the ports on which the host may have a virtual host or a listener."""
+        scope = self._scope
+        siblings = {x for item in scope.rules.virtual_services.naming(host) for x in item.hosts}
+        if any(name.startswith("*") for name in siblings):
+            return {*self._lookup.ports.numbers}
+        hosts = {x for name in (host, *siblings) for x in (name, self._target_of(name))}
+        ports = {port.number for item in scope.among(hosts) for port in item.ports}
+        return ports | {_DEFAULT_HTTP_PORT} if siblings else ports
+
+    def _target_of(self, host: str) -> str:
+        return end_of_aliases(host, self._scope.services.get)
+
+    def _virtual_hosts(self, host: str, services: list[Service], ports: Iterable[int]) -> Entries:
+        namespace, suffix = self._scope.scope_key.namespace, self._scope.rules.domain
+        domains = {as_domain(host)} | ({f"{host}."} if not services else set())
+        domains.update(x.lower() for item in services for x in domains_of(item, namespace, suffix))
+        for port in sorted(ports):
+            by_resource: dict[Resource | None, list[str]] = {}
+            for domain in sorted(domains):
+                # No service has this label, so it matches the wildcard itself if anything does.
+                found, matched = self._lookup.hosts.match(port, domain.replace("*", "~"))
+                resource = host_with_options(found.resource, self._options.routes)
+                key = resource if matched == domain else None
+                by_resource.setdefault(key, []).append(f"{port}/{domain}")
+            for key, keys in by_resource.items():
+                yield Entry(host, type_urls.VIRTUAL_HOST, tuple(keys), key)
+
+    def _binds_of(self, service: Service) -> Iterator[Address]:
+        for port in (item.number for item in service.ports if not item.protocol.is_http):
+            places = places_of(service, port, self._scope.scope_key.ip_versions)
+            yield from (Address(place.host, port) for place in places)
+
+    def _listener(self, bind: Address, found: Resource | None) -> Entries:
+        name = names.listener_name(bind)
+        yield Entry(name, type_urls.LISTENER, (name,), found and self._finished(found))
+        for routes in references_of(found).routes if found else ():
+            if not names.is_shared_by_a_port(routes) and (own := self._lookup.routes(routes)):
+                yield Entry(name, type_urls.ROUTES, (routes,), self._finished(own))
+
+    def _finished(self, plain: Resource) -> Resource:
+        type_url = plain.body.type_url
+        has_telemetry = self._telemetry is not None and type_url == type_urls.LISTENER
+        if self._options == _USUAL and not has_telemetry:
+            return plain
+        table = with_proxy_options(table_of([plain]), type_url, self._options)
+        if self._telemetry and has_telemetry:
+            table = with_telemetry(table, self._telemetry)
+        return table.resources[plain.name]
+
+
+_USUAL = ProxyOptions()
+_lister = shared(_Lister)

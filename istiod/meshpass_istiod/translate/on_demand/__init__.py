@@ -1,0 +1,1 @@
+"""Finds the resources for one name, at a cost that does not grow with the mesh."""

@@ -1,0 +1,68 @@
+"""A proxy's view, as discovery on demand reads it."""
+
+from collections.abc import Iterable
+
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.on_demand import names
+from meshpass._internal.xds.on_demand.source import Match
+from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.table import EMPTY, Table
+from meshpass_istiod.translate.outbound.view import table_of
+from meshpass_istiod.translate.snapshot import View
+from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
+from meshpass_istiod.xds.generators.listeners.on_demand import resume_listener
+from meshpass_istiod.xds.generators.proxy_options import host_with_options
+
+
+class ViewSource:
+    """Implements `Source`. A gateway has all its listeners and routes, and asks for nothing."""
+
+    def __init__(self, view: View, socket: str) -> None:
+        self.view, self._lookup = view, view.outbound.on_demand
+        self._is_gateway = view.merged_gateway is not None
+        self.required_clusters = view.required_clusters
+        self.whole_ports: frozenset[int] = frozenset()
+        self.whole_routes: frozenset[str] = frozenset()
+        if self._is_gateway:
+            self._own = view.inbound | {type_urls.CLUSTER: table_of([BLACK_HOLE])}
+            return
+        ports, is_captured = self._lookup.ports, view.outbound.scope.scope_key.captured
+        # The agent's copy has no secrets, so the clusters that need one cannot wait for a call.
+        clusters = *ports.planner.own_clusters, *view.outbound.clusters_with_credentials
+        listeners = (self._lookup.virtual_outbound, resume_listener(socket)) if is_captured else ()
+        self._own = {type_urls.CLUSTER: table_of(clusters), type_urls.LISTENER: table_of(listeners)}
+        # An ingress listener on every address keeps its port's connections from virtualOutbound.
+        ingress = filter(None, map(names.address_in, view.inbound[type_urls.LISTENER].resources))
+        self.whole_ports = ports.up_front.union(x.port for x in ingress if names.is_wildcard(x))
+        self.whole_routes = self._lookup.with_grpc_web
+
+    def own(self, type_url: str) -> Table:
+        return self._own.get(type_url, EMPTY)
+
+    def find(self, type_url: str, name: str) -> Resource | None:
+        if type_url == type_urls.CLUSTER:
+            return self._lookup.of_cluster(name, self.view.outbound.scope.clusters_of)
+        if type_url == type_urls.ENDPOINTS:
+            return self._lookup.of_cluster(name, self.view.assignments.of_service)
+        if self._is_gateway:
+            return None
+        if type_url == type_urls.LISTENER:
+            return self._lookup.listener(name)
+        return self._lookup.routes(name)
+
+    def virtual_host(self, routes: str, host: str) -> Match | None:
+        if self._is_gateway:
+            return None
+        found, domain = self._lookup.hosts.match(int(routes), host)
+        resource = host_with_options(found.resource, self.view.proxy_options.routes)
+        return Match(resource, domain == host)
+
+    def virtual_hosts(self, routes: str) -> Iterable[Resource]:
+        hosts = () if self._is_gateway else self._lookup.hosts.of_routes(routes)
+        return (host_with_options(x.resource, self.view.proxy_options.routes) for x in hosts)
+
+    def listeners_on(self, port: int) -> Iterable[Resource]:
+        return () if self._is_gateway else self._lookup.listeners_on(port)
+
+    def has_address_listeners(self, port: int) -> bool:
+        return not self._is_gateway and self._lookup.ports.has_address_listeners(port)

@@ -1,0 +1,97 @@
+"""The filters and listeners by which Envoy asks for what it lacks, and waits for it.
+
+Envoy cannot ask for a listener. So a connection that has none asks for a cluster named after its
+destination. That cluster comes after the listener, and leads back into Envoy through a Unix socket,
+where the PROXY protocol restores both addresses and the connection is handed over as usual.
+"""
+
+from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.extensions.filters.http.on_demand.v3.on_demand_pb2 import OnDemand
+from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_pb2 as of_request
+from envoy.extensions.filters.listener.proxy_protocol.v3.proxy_protocol_pb2 import ProxyProtocol
+from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
+from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 import (
+    DestinationPortInput,
+)
+from google.protobuf.wrappers_pb2 import StringValue
+
+from meshpass._internal.sidecar.ports import OUTBOUND_CAPTURE
+from meshpass._internal.xds.on_demand import names
+from meshpass._internal.xds.resource import Resource
+from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER
+from meshpass_istiod.ir.listeners import TcpUpstream
+from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, extension
+from meshpass_istiod.xds.generators.listeners import filters
+from meshpass_istiod.xds.generators.sharing import shared
+
+HOLDING_CHAIN = "holding"
+_WAIT = {"seconds": 30}
+_CLEARS_ROUTE_CACHE = b"\x10\x01"  # field 2, which the xds-protos package does not have yet
+
+
+def _state(key: str, text: str, **fields: str) -> list[Fields]:
+    template = {"text_format_source": {"inline_string": text}}
+    return [{"object_key": key, "format_string": template, **fields}]
+
+
+_WAKE = of_request.Config(on_request_headers=_state(names.AWAKE, "1", factory_key="envoy.string"))
+_WAKE.MergeFromString(_CLEARS_ROUTE_CACHE)
+HTTP_FILTERS = (
+    extension(names.FETCH_FILTER, OnDemand(odcds={"source": FROM_ADS, "timeout": _WAIT})),
+    extension(names.WAKE_FILTER, _WAKE) | {"disabled": True},  # a dormant host switches it on
+)
+FOR_TCP: Fields = {"odcds_config": FROM_ADS, "timeout": _WAIT}
+
+_NAMING_THE_CLUSTER = set_filter_state_pb2.Config(
+    on_new_connection=_state(
+        "envoy.tcp_proxy.cluster", names.RESUME + "%DOWNSTREAM_LOCAL_ADDRESS%|%START_TIME(%s)%"
+    )
+)
+_HOLDING = [
+    extension("envoy.filters.network.set_filter_state", _NAMING_THE_CLUSTER),
+    filters.tcp_proxy_to(TcpUpstream((("meshpass_resume", 1),), "0s"), on_demand=FOR_TCP),
+]
+
+
+@shared
+def holding_virtual_outbound(
+    ip_versions: tuple[int, ...], unknown_cluster: str, ports: tuple[int, ...]
+) -> Resource:
+    """Is `virtual_outbound`, but holds a connection that has no listener on one of these ports.
+
+    The ports are in a matcher, as changing a filter chain would drain its connections.
+    """
+    chains = {
+        "loop": [filters.tcp_proxy(BLACK_HOLE_CLUSTER)],
+        "unknown": [filters.tcp_proxy(unknown_cluster)],
+        HOLDING_CHAIN: _HOLDING,
+    }
+    to = {name: {"action": extension(name, StringValue(value=name))} for name in chains}
+    by_port = dict.fromkeys(map(str, ports), to[HOLDING_CHAIN]) | {
+        str(OUTBOUND_CAPTURE): to["loop"]
+    }
+    tree = {"input": extension("port", DestinationPortInput()), "exact_match_map": {"map": by_port}}
+    return filters.listener(
+        "virtualOutbound",
+        filters.on_every_address(OUTBOUND_CAPTURE, ip_versions),
+        is_bound=True,
+        traffic_direction="OUTBOUND",
+        use_original_dst={"value": True},
+        filter_chain_matcher={"matcher_tree": tree, "on_no_match": to["unknown"]},
+        filter_chains=[{"name": name, "filters": found} for name, found in chains.items()],
+    )
+
+
+@shared
+def resume_listener(socket: str) -> Resource:
+    """Hands each held connection to the listener for its destination, or else closes it."""
+    listener = Listener(
+        name="virtualResume",
+        stat_prefix="meshpass_resume",
+        address={"pipe": {"path": socket, "mode": 0o600}},
+        enable_reuse_port={"value": False},
+        use_original_dst={"value": True},
+        listener_filters=[extension("envoy.filters.listener.proxy_protocol", ProxyProtocol())],
+        filter_chains=[{"name": HOLDING_CHAIN}],
+    )
+    return Resource(listener.name, listener)

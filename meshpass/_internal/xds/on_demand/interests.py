@@ -1,0 +1,145 @@
+"""What one proxy has asked for. On a new stream, Envoy's first requests tell all of it again."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.on_demand import names
+from meshpass._internal.xds.resource import VERSION_SUFFIX
+from meshpass._internal.xds.subscription import Request
+
+MOST_NAMES = 20_000  # of each kind, whatever a client sends
+_LONGEST_HOST = 260
+# Envoy lists every name that it has ever asked for. This allows for clocks that differ.
+_LONGEST_HELD_SECONDS = 300
+
+
+@dataclass(slots=True)
+class Host:
+    since: float
+    stamp: str = ""  # set while it is dormant
+
+
+@dataclass(slots=True)
+class PortHosts:
+    """The hosts that were asked for in one port's routes."""
+
+    hosts: dict[str, Host] = field(default_factory=dict)
+    spellings: set[str] = field(default_factory=set)  # the names as Envoy waits for them
+    is_whole: bool = False
+
+
+class Interests:
+    """Reads a proxy's requests for hosts, addresses and clusters."""
+
+    def __init__(self) -> None:
+        self.routes: dict[str, PortHosts] = {}
+        self.addresses: dict[Address, float] = {}
+        self.whole_ports: set[int] = set()
+        self.clusters: dict[str, float] = {}  # that Envoy named, and would never ask for again
+        self.brought_clusters: frozenset[str] = frozenset()
+        self.waiting: dict[str, Address | None] = {}  # by cluster; None for a dormant host
+        self._earlier_wakes: set[str] = set()
+        self._started: set[str] = set()
+        self._host_names = 0
+
+    def take(self, request: Request, now: float) -> None:
+        """Takes a request for clusters, listeners or virtual hosts."""
+        type_url = request.type_url
+        is_first = type_url not in self._started
+        self._started.add(type_url)
+        held = request.initial_resource_versions if is_first else {}
+        added, dropped = request.resource_names_subscribe, request.resource_names_unsubscribe
+        if type_url == type_urls.CLUSTER:
+            self._take_clusters(added, now, is_first=is_first)
+            self.brought_clusters = frozenset(held) if is_first else self.brought_clusters
+        elif type_url == type_urls.LISTENER:
+            self._take_listeners((*held, *added), dropped, now)
+        else:
+            self._take_held_hosts(held, now)
+            self._take_hosts(added, dropped, now)
+        if self._earlier_wakes and type_urls.VIRTUAL_HOST in self._started:
+            wakes, self._earlier_wakes = self._earlier_wakes, set()
+            self.waiting |= dict.fromkeys(filter(self._wake, wakes))
+
+    def forget_routes(self, name: str) -> None:
+        """Envoy has dropped these routes with their virtual hosts, and will ask anew."""
+        if port := self.routes.pop(name, None):
+            self._host_names -= len(port.spellings)
+
+    def _take_clusters(self, added: Iterable[str], now: float, *, is_first: bool) -> None:
+        for name in added:
+            if len(self.waiting) + len(self.clusters) + len(self._earlier_wakes) >= MOST_NAMES:
+                return
+            if name.startswith(names.SERVICE_CLUSTER):
+                self.clusters.setdefault(name, now)
+            elif name.startswith(names.WAKE):
+                if is_first:
+                    self._earlier_wakes.add(name)
+                else:
+                    self._wake(name)
+                    self.waiting[name] = None
+            elif name.startswith(names.RESUME) and (found := names.resumed_in(name)):
+                address, began = found
+                if not is_first or now - _LONGEST_HELD_SECONDS < began:
+                    self.addresses.setdefault(address, now)
+                    self.waiting[name] = address
+
+    def _wake(self, cluster: str) -> bool:
+        """Says whether the cluster was the one that a dormant host waits for."""
+        name, _, stamp = cluster.removeprefix(names.WAKE).rpartition("|")
+        if is_dormant := bool((host := self._host(name)) and stamp and host.stamp == stamp):
+            assert host is not None
+            host.stamp = ""
+        return is_dormant
+
+    def _host(self, name: str) -> Host | None:
+        routes, host = names.host_in(name)
+        return port.hosts.get(host) if (port := self.routes.get(routes)) else None
+
+    def _take_listeners(self, added: Iterable[str], dropped: Iterable[str], now: float) -> None:
+        for address in filter(None, map(names.address_in, added)):
+            if len(self.addresses) + len(self.whole_ports) >= MOST_NAMES:
+                break
+            if names.is_wildcard(address):
+                self.whole_ports.add(address.port)
+            else:
+                self.addresses.setdefault(address, now)
+        if gone := set(filter(None, map(names.address_in, dropped))):
+            self.addresses = {key: at for key, at in self.addresses.items() if key not in gone}
+            self.waiting = {name: key for name, key in self.waiting.items() if key not in gone}
+
+    def _take_held_hosts(self, held: Mapping[str, str], now: float) -> None:
+        for name in list(held)[:MOST_NAMES]:
+            routes, host = names.host_in(name)
+            if names.is_shared_by_a_port(routes):
+                port = self.routes.setdefault(routes, PortHosts())
+                port.is_whole |= host == names.CATCH_ALL or len(held) > MOST_NAMES
+                if _may_be_a_domain(host):
+                    port.hosts[host] = Host(now, held[name].partition(VERSION_SUFFIX)[2])
+
+    def _take_hosts(self, added: Iterable[str], dropped: Iterable[str], now: float) -> None:
+        for name in added:
+            routes, host = names.host_in(name)
+            if not names.is_shared_by_a_port(routes):
+                continue
+            port = self.routes.setdefault(routes, PortHosts())
+            port.is_whole |= self._host_names >= MOST_NAMES or len(name) > _LONGEST_HOST
+            if self._host_names < MOST_NAMES and name not in port.spellings:
+                self._host_names += 1
+                port.spellings.add(name)
+                if _may_be_a_domain(host):
+                    port.hosts.setdefault(host, Host(now))
+        for name in dropped:
+            if (known := self._host(name)) and not known.stamp:
+                known.stamp = f"{now:.3f}"
+                earlier = names.wake_cluster("/".join(names.host_in(name)), "")
+                self.waiting = {
+                    key: item for key, item in self.waiting.items() if not key.startswith(earlier)
+                }
+
+
+def _may_be_a_domain(host: str) -> bool:
+    """A caller that sent `Host: *` must not get a wildcard, which would take services' requests."""
+    return bool(host) and "*" not in host and host != names.PLACEHOLDER

@@ -1,0 +1,199 @@
+"""Decides which listeners, routes and virtual hosts a proxy should hold, given its interests."""
+
+from collections import Counter
+from collections.abc import Iterable, Set
+from typing import Literal, NamedTuple
+
+from meshpass._internal.addresses import Address
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.on_demand import answers, names
+from meshpass._internal.xds.on_demand.interests import Host, Interests, PortHosts
+from meshpass._internal.xds.on_demand.references import clusters_in, references_of
+from meshpass._internal.xds.on_demand.source import Source
+from meshpass._internal.xds.resource import Resource
+
+_NONE: frozenset[str] = frozenset()
+_LARGEST_COPIED_LISTENER = 16_384  # bytes; a larger one is not worth a copy for each address
+
+
+class Wanted(NamedTuple):
+    """A resource, and the clusters that must be warm before Envoy gets it."""
+
+    resource: Resource
+    needs: frozenset[str] = _NONE
+
+
+class Loaded(NamedTuple):
+    """One name that a proxy has asked for, as operators see it."""
+
+    name: str
+    kind: Literal["host", "address", "cluster"]
+    is_known: bool  # it is a service's own name or address
+    is_dormant: bool
+    since: float  # when it was first asked for on this stream
+    clusters: frozenset[str] = _NONE
+    mirrors: frozenset[str] = _NONE
+
+
+class Plan:
+    """The resources for a proxy's interests. Making it turns ports with too many names whole.
+
+    What was asked for by name comes with its clusters. What is sent whole has Envoy fetch them.
+    """
+
+    def __init__(self, interests: Interests, source: Source, subscribed_routes: Set[str]) -> None:
+        self._interests, self._source = interests, source
+        self.listeners: dict[str, Wanted] = {}
+        self.routes: dict[str, Wanted] = {}
+        self.hosts: dict[str, Wanted] = {}
+        self.clusters = {*source.required_clusters, *interests.clusters}
+        # Wildcard listeners that would take the connections of others that are not yet active.
+        self.last_listeners: set[str] = set()
+        self.loaded: list[Loaded] = []
+        self.shared_routes = sorted(filter(names.is_shared_by_a_port, subscribed_routes))
+        self._limit_unknown()
+        self._add_listeners()
+        for name in subscribed_routes:
+            self._add_routes(name, brings_clusters=False)
+        for name in self.shared_routes:
+            self._add_hosts(name, interests.routes[name])
+
+    def _limit_unknown(self) -> None:
+        """Envoy keeps each name for ever, and stops asking only when it has the port's default."""
+        interests, source = self._interests, self._source
+        interests.whole_ports |= source.whole_ports
+        unknown: Counter[str | int] = Counter()
+        for name in self.shared_routes:
+            port = interests.routes.setdefault(name, PortHosts())
+            port.is_whole |= name in source.whole_routes
+            if not port.is_whole:
+                matches = (source.virtual_host(name, host) for host in port.hosts)
+                known = sum(1 for item in matches if item and item.is_exact)
+                unknown[name] = max(len(port.hosts), len(port.spellings)) - known
+        for address in interests.addresses:
+            if address.port not in interests.whole_ports and not self._listener(address):
+                unknown[address.port] += 1
+                if not self._is_worth_copying(
+                    self._listener(names.wildcard_over(address)), address
+                ):
+                    interests.whole_ports.add(address.port)
+        total = unknown.total()
+        for key, count in unknown.most_common():
+            if total <= names.MOST_UNKNOWN:
+                break
+            total -= count
+            if isinstance(key, int):
+                interests.whole_ports.add(key)
+            else:
+                interests.routes[key].is_whole = True
+
+    def _listener(self, address: Address) -> Resource | None:
+        return self._source.find(type_urls.LISTENER, names.listener_name(address))
+
+    def _is_worth_copying(self, wildcard: Resource | None, address: Address) -> bool:
+        is_small = wildcard is not None and len(wildcard.body.value) <= _LARGEST_COPIED_LISTENER
+        return is_small and self._source.has_address_listeners(address.port)
+
+    def _add_listeners(self) -> None:
+        interests = self._interests
+        for port in list(interests.whole_ports):
+            if not (found := list(self._source.listeners_on(port))):
+                interests.whole_ports.remove(port)
+                interests.addresses = {
+                    key: at for key, at in interests.addresses.items() if key.port != port
+                }
+            self._add_whole_port(found)
+        for address, since in interests.addresses.items():
+            own = self._listener(address)
+            if own:
+                self._add_listener(own, brings_clusters=True)
+            elif address.port not in interests.whole_ports and (
+                wildcard := self._listener(names.wildcard_over(address))
+            ):
+                self._add_listener(answers.listener_at(wildcard, address), brings_clusters=False)
+            else:
+                continue
+            self._note(str(address), "address", Host(since), own, is_known=bool(own))
+        for item in self._source.own(type_urls.LISTENER).resources.values():
+            self._add_listener(item, brings_clusters=True)
+
+    def _add_whole_port(self, listeners: Iterable[Resource]) -> None:
+        wildcards, has_others = set(), False
+        for item in listeners:
+            self._add_listener(item, brings_clusters=False)
+            if item.name.startswith(("0.0.0.0_", "::_")):
+                wildcards.add(item.name)
+            else:
+                has_others = True
+        if has_others:
+            self.last_listeners |= wildcards
+
+    def _add_listener(self, listener: Resource, *, brings_clusters: bool) -> None:
+        references = references_of(listener)
+        self.listeners[listener.name] = self._wanted(listener, brings_clusters=brings_clusters)
+        for name in references.routes:
+            self._add_routes(name, brings_clusters=brings_clusters)
+
+    def _add_routes(self, name: str, *, brings_clusters: bool) -> None:
+        if name in self.routes and (self.routes[name].needs or not brings_clusters):
+            return
+        if own := self._source.own(type_urls.ROUTES).resources.get(name):
+            self.routes[name] = self._wanted(own, brings_clusters=True)
+        elif names.is_shared_by_a_port(name):
+            self.routes[name] = Wanted(answers.empty_routes(name))
+        elif found := self._source.find(type_urls.ROUTES, name):
+            wanted = self._wanted(found, brings_clusters=brings_clusters)
+            if brings_clusters and not self._all_exist(wanted.needs):
+                wanted = wanted._replace(resource=answers.routes_not_fetching(found))
+            self.routes[name] = wanted
+
+    def _add_hosts(self, routes: str, port: PortHosts) -> None:
+        if port.is_whole:
+            for full in self._source.virtual_hosts(routes):
+                item = answers.host_of_whole(full, routes)
+                self.hosts[item.name] = Wanted(item)
+                self.clusters |= references_of(full).mirrors
+        for host, state in port.hosts.items():
+            match = self._source.virtual_host(routes, host)
+            if match is None or (port.is_whole and not match.is_exact):
+                continue
+            name, needs = f"{routes}/{host}", clusters_in(match.resource)
+            self._note(name, "host", state, match.resource, is_known=match.is_exact)
+            if not state.stamp:
+                self.clusters |= needs
+            if port.is_whole:
+                continue
+            if state.stamp and needs:
+                item = answers.dormant_host(match.resource, routes, host, state.stamp)
+                self.hosts[name] = Wanted(item)
+            else:
+                fetches = self._all_exist(needs)
+                item = answers.host_alone(match.resource, routes, host, fetches=fetches)
+                self.hosts[name] = Wanted(item, needs)
+
+    def _wanted(self, resource: Resource, *, brings_clusters: bool) -> Wanted:
+        needs = clusters_in(resource) if brings_clusters else _NONE
+        self.clusters |= needs | references_of(resource).mirrors
+        return Wanted(resource, needs)
+
+    def _all_exist(self, clusters: Iterable[str]) -> bool:
+        return all(self._source.find(type_urls.CLUSTER, name) for name in clusters)
+
+    def _note(
+        self,
+        name: str,
+        kind: Literal["host", "address"],
+        state: Host,
+        resource: Resource | None,
+        *,
+        is_known: bool,
+    ) -> None:
+        clusters = mirrors = _NONE
+        if resource:
+            clusters, mirrors, routes = references_of(resource)
+            for found in (
+                references_of(self.routes[x].resource) for x in routes & self.routes.keys()
+            ):
+                clusters, mirrors = clusters | found.clusters, mirrors | found.mirrors
+        is_dormant = bool(state.stamp and (clusters or mirrors))
+        self.loaded.append(Loaded(name, kind, is_known, is_dormant, state.since, clusters, mirrors))
