@@ -25,8 +25,13 @@ from meshpass_cli.options import checked
 
 def fetch(
     socket: Annotated[
-        Path, typer.Option(metavar="PATH", help="The path of the agent's SDS socket.")
-    ] = WORKLOAD_SOCKET,
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="The path of the agent's socket. The default is the one in "
+            f"SPIFFE_ENDPOINT_SOCKET, or else {WORKLOAD_SOCKET}.",
+        ),
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -66,7 +71,7 @@ def fetch(
 
 
 def _first_credential(
-    socket: Path, timeout: float, take_revoked: Callable[[revoked.Revoked], None] | None
+    socket: Path | None, timeout: float, take_revoked: Callable[[revoked.Revoked], None] | None
 ) -> Credential:
     from meshpass._client.socket_source import SocketSource
 

@@ -2,25 +2,22 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import grpc
 from google.protobuf.message import DecodeError
 
-from meshpass._internal import pem, rpc
+from meshpass._client.agent_call import AgentCall, CallError
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.errors import MeshpassError
 
-_OPTIONS = [
-    ("grpc.default_authority", "localhost"),  # Go's servers refuse a path there
-    ("grpc.use_local_subchannel_pool", 1),
-    ("grpc.max_receive_message_length", 4 * pem.MAX_PEM_BYTES),
-]
-
 
 def _nothing() -> None:
+    pass
+
+
+class _UnreachableError(Exception):
     pass
 
 
@@ -31,14 +28,15 @@ class AgentStream:
         self,
         path: Path,
         bad_response: str,
-        follow: Callable[[grpc.Channel], None],
+        follow: Callable[[], None],
         on_failure: Callable[[], None] = _nothing,
     ) -> None:
-        """`follow` makes the call. `bad_response` is what messages call one that it cannot use."""
+        """`follow` uses `call`. `bad_response` is what messages call one that it cannot use."""
         self._path, self._bad_response = path, bad_response
         self._follow, self._on_failure = follow, on_failure
         self._closed = threading.Event()
-        self._cancel: Callable[[], object] = _nothing
+        self._socket: socket.socket | None = None
+        self._socket_lock = threading.Lock()
         self._unreachable = self._failure = ""
         self._thread = threading.Thread(target=self._run, name="meshpass-sds", daemon=True)
 
@@ -53,17 +51,40 @@ class AgentStream:
         """`wake` ends whatever else `follow` may be waiting for."""
         self._closed.set()
         wake()
-        self._cancel()
+        with self._socket_lock, suppress(OSError):
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)
         if self._thread.is_alive():
             self._thread.join()
 
-    def responses(self, call: Any) -> Iterator[Any]:
-        """Yields the call's responses until it ends or `close` cancels it."""
-        self._cancel = call.cancel
-        try:
-            yield from () if self._closed.is_set() else call
-        finally:
-            self._cancel = _nothing
+    def disown(self) -> None:
+        """Closes a forked child's copy of the connection.
+
+        If the parent ended, the agent would otherwise wait for a consumer that never answers.
+        """
+        if self._socket:
+            self._socket.close()
+
+    def call(self, method: str, headers: Sequence[tuple[str, str]] = ()) -> AgentCall:
+        """Starts a call on a new connection, in place of the last one."""
+        self._disconnect()
+        with self._socket_lock:
+            if self._closed.is_set():
+                raise CallError("the stream is closed")
+            try:
+                self._socket = socket.socket(socket.AF_UNIX)
+                self._socket.setblocking(False)  # or a full backlog would hold up `close`
+                self._socket.connect(str(self._path))
+            except OSError as error:
+                raise _UnreachableError(error.strerror) from None
+            self._socket.setblocking(True)
+            self._unreachable = ""
+            return AgentCall(self._socket, method, headers)
+
+    def _disconnect(self) -> None:
+        with self._socket_lock:
+            if self._socket:
+                self._socket.close()
 
     def _run(self) -> None:
         backoff = Backoff(0.05, 1)
@@ -75,22 +96,13 @@ class AgentStream:
 
     def _attempt(self) -> None:
         try:
-            with socket.socket(socket.AF_UNIX) as probe:  # its error is plainer than gRPC's
-                probe.setblocking(False)
-                probe.connect(str(self._path))
-        except OSError as error:
-            self._unreachable = f"no agent answers at {self._path}: {error.strerror}"
-            self._failure = ""
-            return
-        self._unreachable = ""
-        try:
-            with grpc.insecure_channel(rpc.socket_target(self._path), _OPTIONS) as channel:
-                self._follow(channel)
+            self._follow()
             self._failure = f"the agent at {self._path} ended the stream"
-        except grpc.RpcError as error:
-            self._failure = f"the stream from {self._path} failed: {error.details()}"
-            # The error is the call, so this frees it now. Left to the program's exit, its
-            # finalizer may wait for good on a lock that one of gRPC's stopped threads holds.
-            error.__traceback__ = None
+        except _UnreachableError as error:
+            self._unreachable, self._failure = f"no agent answers at {self._path}: {error}", ""
+        except CallError as error:
+            self._failure = f"the stream from {self._path} failed: {error}"
         except (MeshpassError, DecodeError) as error:
             self._failure = f"the agent at {self._path} sent {self._bad_response}: {error}"
+        finally:
+            self._disconnect()

@@ -1,9 +1,12 @@
 """An event loop on a thread of its own, so that sync and asyncio programs are served alike."""
 
 import asyncio
+import os
+import selectors
+import socket
 import threading
 from collections.abc import Coroutine
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Any, TypeVar
 
 from meshpass._internal.pipes import finish_closing
@@ -13,9 +16,31 @@ T = TypeVar("T")
 _CLOSE_SECONDS = 1
 
 
+class _RememberingSelector(selectors.EpollSelector):
+    """Remembers each socket that it has watched, as a paused connection leaves its map."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._files = {self.fileno(): os.fstat(self.fileno())}
+
+    def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
+        key = super().register(fileobj, events, data)
+        self._files[key.fd] = os.fstat(key.fd)
+        return key
+
+    def disown(self) -> None:
+        # Each number stays taken, because the object that owns it may yet close it.
+        with socket.socket(socket.AF_UNIX) as unconnected:
+            for descriptor, file in self._files.items():
+                with suppress(OSError):  # it was closed, and its number is free
+                    if os.path.samestat(os.fstat(descriptor), file):
+                        os.dup2(unconnected.fileno(), descriptor, inheritable=False)
+
+
 class Background:
     def __init__(self) -> None:
-        self._loop = asyncio.SelectorEventLoop()  # whatever policy the program has set
+        self._selector = _RememberingSelector()
+        self._loop = asyncio.SelectorEventLoop(self._selector)  # whatever the program's policy is
         self._stack = AsyncExitStack()
         self._thread = threading.Thread(target=self._loop.run_forever, name="meshpass", daemon=True)
         self._thread.start()
@@ -34,7 +59,14 @@ class Background:
 
         self._run(begin())
 
+    def disown(self) -> None:
+        """Lets go of a forked child's copies, which would keep ports and connections open."""
+        if not self._loop.is_closed():
+            self._selector.disown()
+
     def close(self) -> None:
+        if self._loop.is_closed():
+            return
         self._run(self._stack.aclose())
         self._run(finish_closing(_CLOSE_SECONDS))
         self._run(self._loop.shutdown_default_executor())

@@ -1,21 +1,19 @@
 """Follows a credential over SDS, which Istio's agent and SPIRE's serve as well as ours.
 
-The revoked identities come on a stream of their own, which only our agent serves.
+A server without SDS is asked through the SPIFFE Workload API. The revoked identities come on a
+stream of their own, which only our agent serves.
 """
 
-import queue
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import grpc
-
+from meshpass._client.agent_call import UnimplementedError
 from meshpass._client.agent_stream import AgentStream
-from meshpass._internal import pem, revoked
-from meshpass._internal.addresses import fits_socket, verify_fits_socket
-from meshpass._internal.credential import Credential, KeyPair
-from meshpass._internal.files import read_file
+from meshpass._client.secret_messages import credential_in_secrets, credential_in_svids
+from meshpass._client.socket_address import socket_path
+from meshpass._internal import revoked
+from meshpass._internal.credential import Credential
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.revoked import Revoked
@@ -25,30 +23,38 @@ from meshpass._internal.xds.variants import SDS_SERVICE, SOTW
 from meshpass._proto.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 from meshpass._proto.root_bundle_pb2 import RevocationsResponse
 from meshpass._proto.secret_pb2 import Secret
+from meshpass._proto.workload_api_pb2 import X509SVIDResponse
 
-_NODE = {"id": "sidecar~127.0.0.1~meshpass-client.default~default.svc.cluster.local"}
+_NODE_ID = "sidecar~127.0.0.1~meshpass-client.default~default.svc.cluster.local"
 
 
 class SocketSource:
-    """Subscribes to a certificate and trust bundle over SDS, and publishes each version."""
+    """Subscribes to a certificate and trust bundle, and publishes each version."""
 
     def __init__(
         self,
-        path: Path,
+        path: Path | None,
         publish: Callable[[Credential], None],
         publish_revoked: Callable[[Revoked], None] | None = None,
+        *,
+        is_resumed: bool = False,
     ) -> None:
-        """With `publish_revoked`, the first credential waits until the agent has been asked."""
-        # Absolute, so that it outlasts a change of directory, unless that makes it too long.
-        self._path = path.absolute() if fits_socket(path.absolute()) else path
-        verify_fits_socket(self._path, "Give it relative to a nearer directory.")
+        """With `publish_revoked`, the first credential waits until the agent has been asked.
+
+        If `is_resumed`, the caller has both from before a fork, so neither waits for the other.
+        """
+        self._path = socket_path(path)
         self._publish, self._publish_revoked = publish, publish_revoked
+        self._is_resumed = is_resumed
         self._lock = threading.Lock()
         self._agent_has_gone = threading.Event()
         self._credential: Credential | None = None
         self._awaits_revoked = publish_revoked is not None
-        self._outage = Outage(get_logger("client"), "the identity may go stale", f"{path} answers")
-        self._secrets = AgentStream(self._path, "a bad secret", self._follow_secrets, self._report)
+        self.caught_up = threading.Event()  # the agent has given all that it has, or has failed
+        self._outage = Outage(
+            get_logger("client"), "the identity may go stale", f"{self._path} answers"
+        )
+        self._secrets = AgentStream(self._path, "a bad secret", self._follow, self._report)
         self._revoked = AgentStream(self._path, "bad revocations", self._follow_revoked)
         self._secrets.start()
         if publish_revoked:
@@ -66,49 +72,65 @@ class SocketSource:
         self._secrets.close()
         self._revoked.close(self._agent_has_gone.set)
 
+    def disown(self) -> None:
+        self._secrets.disown()
+        self._revoked.disown()
+
     def _report(self) -> None:
         self._agent_has_gone.set()
-        if self._credential:
+        if self._credential or self._is_resumed:
             self._outage.report(self.problem)
+        self.caught_up.set()
 
-    def _follow_secrets(self, channel: grpc.Channel) -> None:
-        asked: dict[str, Any] = {"type_url": type_urls.SECRET, "resource_names": [IDENTITY, ROOTS]}
-        requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        requests.put(DiscoveryRequest(node=_NODE, **asked))
-        call = channel.stream_stream(
-            f"/{SDS_SERVICE}/{SOTW.sds_method}",
-            DiscoveryRequest.SerializeToString,
-            DiscoveryResponse.FromString,
-        )(iter(requests.get, None))
-        secrets: dict[str, Any] = {}
+    def _follow(self) -> None:
         try:
-            for response in self._secrets.responses(call):
-                secrets |= _by_name(response.resources)
-                if secrets.keys() >= {IDENTITY, ROOTS}:
-                    self._take_credential(_credential_in(secrets[IDENTITY], secrets[ROOTS]))
-                    self._outage.clear()
-                answer = {"response_nonce": response.nonce, "version_info": response.version_info}
-                requests.put(DiscoveryRequest(**asked, **answer))
-        finally:
-            requests.put(None)
+            self._follow_secrets()
+        except UnimplementedError:
+            self._follow_svids()
 
-    def _follow_revoked(self, channel: grpc.Channel) -> None:
-        watch: Any = channel.unary_stream(f"/{revoked.SERVICE}/{revoked.METHOD}")
+    def _follow_secrets(self) -> None:
+        call = self._secrets.call(f"/{SDS_SERVICE}/{SOTW.sds_method}")
+        request = DiscoveryRequest(
+            node={"id": _NODE_ID}, type_url=type_urls.SECRET, resource_names=[IDENTITY, ROOTS]
+        )
+        call.send(request.SerializeToString())
+        request.ClearField("node")
+        secrets: dict[str, Secret] = {}
+        for response in map(DiscoveryResponse.FromString, call.responses()):
+            received = (Secret.FromString(resource.value) for resource in response.resources)
+            secrets |= {secret.name: secret for secret in received}
+            if secrets.keys() >= {IDENTITY, ROOTS}:
+                self._take_credential(credential_in_secrets(secrets[IDENTITY], secrets[ROOTS]))
+            request.response_nonce, request.version_info = response.nonce, response.version_info
+            call.send(request.SerializeToString())
+
+    def _follow_svids(self) -> None:
+        required = [("workload.spiffe.io", "true")]
+        call = self._secrets.call("/SpiffeWorkloadAPI/FetchX509SVID", required)
+        call.send(b"", is_last=True)
+        for response in map(X509SVIDResponse.FromString, call.responses()):
+            self._take_credential(credential_in_svids(response))
+
+    def _follow_revoked(self) -> None:
+        call = self._revoked.call(f"/{revoked.SERVICE}/{revoked.METHOD}")
+        call.send(b"", is_last=True)
         try:
-            for payload in self._revoked.responses(watch(b"")):
-                self._take_revoked(Revoked.in_message(RevocationsResponse.FromString(payload)))
-        except grpc.RpcError as error:
-            if error.code() is grpc.StatusCode.UNIMPLEMENTED:  # other agents have no list
-                self._take_revoked(None)
-                self._agent_has_gone.wait()  # its successor may have one
-                self._agent_has_gone.clear()
+            for response in map(RevocationsResponse.FromString, call.responses()):
+                self._take_revoked(Revoked.in_message(response))
+        except UnimplementedError:  # other agents have no list
+            self._take_revoked(None)
+            self._agent_has_gone.wait()  # its successor may have one
+            self._agent_has_gone.clear()
             raise
 
     def _take_credential(self, credential: Credential) -> None:
         with self._lock:
             self._credential = credential
-            if not self._awaits_revoked:
+            if self._is_resumed or not self._awaits_revoked:
                 self._publish(credential)
+            if not self._awaits_revoked:
+                self.caught_up.set()
+        self._outage.clear()
 
     def _take_revoked(self, found: Revoked | None) -> None:
         """An agent that has no list leaves the last one in force."""
@@ -117,28 +139,5 @@ class SocketSource:
                 self._publish_revoked(found)
             if self._awaits_revoked and self._credential:
                 self._publish(self._credential)
+                self.caught_up.set()
             self._awaits_revoked = False
-
-
-def _by_name(resources: Iterable[Any]) -> dict[str, Any]:
-    secrets = (Secret.FromString(resource.value) for resource in resources)
-    return {secret.name: secret for secret in secrets}
-
-
-def _credential_in(identity: Any, roots: Any) -> Credential:
-    own, trusted = identity.tls_certificate, roots.validation_context
-    crl = _content(trusted.crl)
-    return Credential(
-        KeyPair.parse(
-            _content(own.certificate_chain), _content(own.private_key), IDENTITY, IDENTITY
-        ),
-        pem.parse_certificates(_content(trusted.trusted_ca), ROOTS),
-        pem.parse_crls(crl, ROOTS) if crl.strip() else (),
-    )
-
-
-def _content(source: Any) -> bytes:
-    if source.filename:
-        return read_file(Path(source.filename), pem.MAX_PEM_BYTES)
-    content: bytes = source.inline_bytes or source.inline_string.encode()
-    return content

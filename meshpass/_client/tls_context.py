@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from meshpass._client.peers import RevokedPeers, verify_peer
 from meshpass._internal import pem
-from meshpass._internal.certificates import is_current
+from meshpass._internal.certificates import is_current, spiffe_uri_of
 from meshpass._internal.credential import Certificates, Credential
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
@@ -44,6 +44,9 @@ class FollowingContext(ssl.SSLContext):
 
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
         self._alpn = tuple(alpn_protocols)
+
+    def load_verify_locations(self, *args: Any, **kwargs: Any) -> None:
+        """Only the mesh's roots count, though requests offers the web's for each connection."""
 
     def wrap_socket(self, *args: Any, **kwargs: Any) -> ssl.SSLSocket:
         return ssl.SSLContext.wrap_socket(self._inner(), *args, **kwargs)
@@ -84,9 +87,16 @@ def _require_peer_certificate(context: ssl.SSLContext) -> None:
 class _AcceptedPeer:
     """The peer of an open connection, which is checked again whenever the revocations change."""
 
-    def __init__(self, path: Certificates, revocations: RevokedPeers) -> None:
+    def __init__(
+        self, path: Certificates, revocations: RevokedPeers, current: Callable[[], Credential]
+    ) -> None:
+        self.current = current  # tells whose connection it is
         self._path, self._checked_against = path, revocations
         self._refusal = ""  # it is final, as bytes may have been dropped
+
+    @property
+    def spiffe_id(self) -> str:
+        return spiffe_uri_of(self._path[0])
 
     def verify(self, revocations: RevokedPeers) -> None:
         if revocations is not self._checked_against and not self._refusal:
@@ -98,6 +108,15 @@ class _AcceptedPeer:
                 log.warning("refused an open connection: %s", error)
         if self._refusal:
             raise ssl.SSLCertVerificationError(ssl.SSL_ERROR_SSL, self._refusal)
+
+
+def accepted_peer(connection: object, current: Callable[[], Credential]) -> str | None:
+    """Returns the peer's SPIFFE id, if a context that uses `current` has accepted it."""
+    tls: Any = connection
+    if hasattr(tls, "get_extra_info"):
+        tls = tls.get_extra_info("ssl_object")
+    peer = getattr(tls, "_peer", None)
+    return peer.spiffe_id if isinstance(peer, _AcceptedPeer) and peer.current == current else None
 
 
 def _checking_peer(base: Any) -> Any:
@@ -115,7 +134,7 @@ def _checking_peer(base: Any) -> Any:
                 verify_peer(path := self.context.path_of(self), revocations, front.accepts)
             except MeshpassError as error:
                 raise ssl.SSLCertVerificationError(ssl.SSL_ERROR_SSL, str(error)) from None
-            self._peer = _AcceptedPeer(path, revocations)
+            self._peer = _AcceptedPeer(path, revocations, front.current)
 
     def guarded(name: str) -> Callable[..., Any]:
         def method(self: Checked, *args: Any, **kwargs: Any) -> Any:

@@ -22,13 +22,16 @@ class Tunnel:
 
     async def carry(self, connection: socket.socket) -> None:
         with closing(await PipeEnd.accept(connection)) as channel:
-            try:
-                async with asyncio.timeout(_CONNECT_SECONDS):
-                    _, server = await asyncio.get_running_loop().create_connection(
-                        PipeEnd, *self._server, ssl=self._context, server_hostname=""
-                    )
-            except OSError as error:
-                self._outage.report(describe_refusal(error) or "the connection timed out or closed")
-                return
-            self._outage.clear()
-            await channel.join(server)
+            await self.serve(channel)
+
+    async def serve(self, channel: PipeEnd) -> None:
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                _, server = await asyncio.get_running_loop().create_connection(
+                    PipeEnd, *self._server, ssl=self._context, server_hostname=""
+                )
+        except OSError as error:
+            self._outage.report(describe_refusal(error) or "the connection timed out or closed")
+            return
+        self._outage.clear()
+        await channel.join(server)

@@ -2,7 +2,7 @@
 
 gRPC reports every failure to connect as UNAVAILABLE, and tells them apart only in words.
 tests/agent/control_plane/test_error_text.py provokes the failures, so that a grpcio that words
-them differently fails there.
+them differently fails there. The oldest grpcio that we allow has other words for some.
 """
 
 import re
@@ -23,7 +23,7 @@ def is_untrusted(details: str) -> bool:
 
 
 def is_for_another_name(details: str) -> bool:
-    return "Hostname Verification Check failed" in details
+    return bool(re.search("Hostname Verification Check failed|is not in peer certificate", details))
 
 
 def is_unverified(details: str) -> bool:
@@ -34,8 +34,9 @@ def is_before_authentication(details: str) -> bool:
     """Says whether it failed before the agent showed a certificate, so another would fare no
     better.
     """
-    unreached = "Connection refused|No route to host|Network is unreachable|errors resolving"
-    return bool(re.search(unreached, details)) or is_unverified(details)
+    unreached = "Connection refused|No route to host|Network is unreachable"
+    unresolved = "errors resolving|DNS resolution failed"
+    return bool(re.search(f"{unreached}|{unresolved}", details)) or is_unverified(details)
 
 
 def may_be_one_replicas_fault(details: str) -> bool:

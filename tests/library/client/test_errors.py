@@ -19,6 +19,7 @@ from meshpass._internal.xds.variants import SDS_SERVICE, SOTW
 from tests.library.client import kinds
 from tests.library.client.kinds import API, HOST, WEB
 from tests.support import pki
+from tests.support.waiting import until
 
 
 def test_the_package_has_only_its_public_names():
@@ -145,9 +146,12 @@ def test_any_name_will_do_for_the_temporary_folder(name, world, joined, monkeypa
         assert kinds.grpc_call(joined("web"), port, API) == WEB
 
 
-@pytest.mark.parametrize(("name", "message"), [("x" * 90, "Shorten"), ("absent", "Check")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("x" * 90, "Shorten"), ("absent", "Check"), ("a,b", "Check")]
+)
 def test_only_grpc_needs_the_temporary_folder(name, message, world, joined, monkeypatch):
-    (world.folder / ("x" * 90)).mkdir()
+    if name != "absent":
+        (world.folder / name).mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(world.folder / name))
     web = joined("web")
 
@@ -155,3 +159,25 @@ def test_only_grpc_needs_the_temporary_folder(name, message, world, joined, monk
         assert kinds.socket_call(web, port, WEB) == WEB
     with pytest.raises(MeshpassError, match=f"{message} TMPDIR"):
         web.channel("localhost:1", expect=API)
+
+
+def test_only_a_connection_of_this_identity_has_a_peer(joined):
+    web, api = joined("web"), joined("api")
+    with (
+        kinds.socket_server(api, WEB) as port,
+        kinds.connect(web.client_context(expect=API), port) as connection,
+        socket.socket() as plain,
+    ):
+        assert web.peer_of(connection) == API
+        for identity, other in ((api, connection), (web, plain), (web, None)):
+            with pytest.raises(MeshpassError, match="has not finished a handshake"):
+                identity.peer_of(other)
+
+
+def test_the_use_of_an_expired_certificate_is_logged_once(authority, tmp_path, caplog):
+    with Identity.from_files(authority.leaf(WEB).write(tmp_path)) as identity:
+        authority.leaf(API, end=time.time() - 5).write(tmp_path)
+        until(lambda: identity.spiffe_id == API)
+
+        assert identity.expiry.timestamp() < time.time()
+    assert caplog.text.count("the certificate expired at 2") == 1
