@@ -57,13 +57,14 @@ def test_pods_with_unknown_readers_of_their_files_are_named():
 
     pods = [
         pod("scraper"),
-        pod("proxyless", ISTIO_META_GENERATOR="grpc"),
-        pod("timed", MESHPASS_RELOAD_TIME="5s"),
+        pod("proxyless", ISTIO_META_GENERATOR="grpc", PKCS8_KEY="true"),
+        pod("timed", MESHPASS_RELOAD_TIME="5s", PKCS8_KEY="false"),
     ]
 
-    [line] = [line for line in under("0.1.0", mesh_map(), *pods) if "65 minutes" in line]
-    assert "scraper" in line
-    assert "65 minutes" not in str(under("0.2.0", mesh_map(), *pods))
+    for change in ("65 minutes", "is PKCS#8"):
+        [line] = [line for line in under("0.1.0", mesh_map(), *pods) if change in line]
+        assert "scraper" in line
+        assert change not in str(under("0.2.0", mesh_map(), *pods))
 
 
 def test_settings_that_would_be_read_as_the_defaults_are_errors():
