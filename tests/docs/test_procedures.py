@@ -1,6 +1,7 @@
 """The tutorials and guides that need no node or VM run as they are written."""
 
 import os
+import re
 import subprocess
 import tempfile
 
@@ -17,7 +18,21 @@ from tests.support.programs import BIN, run
 pytestmark = pytest.mark.system
 
 WEB = "spiffe://cluster.local/ns/shop/sa/web"
-*START, STOP = blocks("tutorials/certificates.md")
+# The mesh in which the guide to leaked keys is rehearsed.
+START = """
+meshpass-istiod discovery --state-dir state --secureGRPCAddr 127.0.0.1:15012 2> istiod.log &
+meshpass-agent wait --url http://127.0.0.1:8080/ready
+mkdir -p var/run/secrets/istio
+cp state/root-cert.pem var/run/secrets/istio/
+meshpass token create --namespace shop --service-account web --state-dir state \\
+  --output var/run/secrets/tokens/istio-token
+DISABLE_ENVOY=true OUTPUT_CERTS=certs POD_NAMESPACE=shop SERVICE_ACCOUNT=web \\
+  PROXY_CONFIG='discoveryAddress: 127.0.0.1:15012' meshpass-agent proxy sidecar 2> agent.log &
+meshpass fetch --timeout 30s
+meshpass-agent wait --url http://127.0.0.1:15020/healthz/ready
+openssl verify -CAfile certs/root-cert.pem certs/cert-chain.pem
+"""
+STOP = "kill $(jobs -p); wait"
 
 REMEMBER = "cp certs/cert-chain.pem leaked.pem\n"
 # The agent has rejoined once its certificate chains to the new root, which the leaked one does not.
@@ -26,6 +41,13 @@ until openssl verify -CAfile state/root-cert.pem certs/cert-chain.pem &> /dev/nu
   sleep 0.1
 done
 openssl verify -CAfile state/root-cert.pem leaked.pem &> /dev/null || echo 'Leak is distrusted'
+"""
+EXPECT_ROTATED = """
+connect
+openssl verify -no_check_time -CAfile app/root-cert.pem web.old &> /dev/null ||
+  echo 'Old root is retired'
+eval "$(declare -f connect | sed s/host=db/host=other/)"
+connect 2>&1 | grep -q 'does not match host name' && echo 'Wrong name is refused'
 """
 
 
@@ -49,21 +71,39 @@ def output_of(*script, folder=None, **variables):
     return done.stdout
 
 
-def test_a_program_gets_certificates_and_recovers_from_leaked_keys():
+def test_nginx_and_postgresql_fail_no_request_through_renewals_and_a_rotation():
+    needs.programs("nginx", package="nginx")
+    needs.programs("psql", "pg_ctlcluster", package="postgresql")
+    *steps, rotate, stop = blocks("tutorials/certificates.md")
+    (greetings,) = blocks("tutorials/certificates.md", language="text")
+    # The names of the tutorial's namespaces stay off this machine, and PostgreSQL gets to its data.
+    prepare = "mount -t tmpfs none /run; chmod 755 $TMPDIR\n"
+
+    output = output_of(prepare, *steps, rotate, "echo Afterwards\n", EXPECT_ROTATED, stop)
+
+    during, _, afterwards = output.partition("Afterwards\n")
+    counts = {line: int(count) for count, line in re.findall(r"(?m)^ +(\d+) (.*)", during)}
+    assert greetings in during
+    assert counts.keys() == set(greetings.splitlines())
+    assert min(counts.values()) > 5
+    assert afterwards == greetings + "Old root is retired\nWrong name is refused\n"
+
+
+def test_a_program_recovers_from_leaked_keys():
     revoke, rotate_and_undo, new_token, compromised = blocks("guides/leaked-keys.md")
     listing = "echo Revoked: $(meshpass ca revoke --list --state-dir state)\n"
 
     output = output_of(
-        *START,
+        START,
         *(REMEMBER, revoke, listing, rotate_and_undo, listing, new_token, EXPECT_REPLACED),
         *(REMEMBER, compromised, new_token, EXPECT_REPLACED),
         STOP,
         MESHPASS_RELOAD_TIME="1s",
     )
 
-    tutorial, verified, leaks = output.partition("certs/cert-chain.pem: OK\n")
+    start, verified, leaks = output.partition("certs/cert-chain.pem: OK\n")
     assert verified
-    assert WEB in tutorial
+    assert WEB in start
     listings = [line for line in leaks.splitlines() if line.startswith("Revoked:")]
     assert [WEB in line for line in listings] == [True, False]
     assert leaks.count("Leak is distrusted") == 2

@@ -1,6 +1,8 @@
 """Which DNS names a certificate gets, and how a grant outlasts renewal."""
 
+import asyncio
 import time
+from unittest.mock import AsyncMock, Mock
 
 import grpc
 import pytest
@@ -8,16 +10,25 @@ from cryptography import x509
 
 from meshpass._internal.certificates import GRANT_OID, dns_names_of, expires_at
 from meshpass._internal.dns_names import covers, parse_dns_name
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
+from meshpass._internal.tasks import first_of
+from meshpass_agent.pki.reply import verify_grant_kept
 from meshpass_istiod.authn.grant import Grant
 from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.revocation import revocations
 from meshpass_istiod.ca.revocation.revocation_list import RevocationList
+from meshpass_istiod.ca.steady_clock import SteadyClock
+from meshpass_istiod.storage.documents import FileDocument
+from meshpass_istiod.storage.state_directory import StateDirectory
 from tests.istiod.ca.keys.test_constrained import MESH_NAMES, issuer_with
 from tests.istiod.ca.server.grants import asking, audit_of, istiod_with, renew
 from tests.support import pki
 from tests.support.calls import refusal, sign, stored
+from tests.support.clock import FakeClock
 from tests.support.cluster import Cluster, ClusterIstiod, service
 from tests.support.programs import run
+from tests.support.waiting import PATIENCE
 
 LONG = f"{'a' * 60}.shop.example"
 OF_ISTIOD = [
@@ -168,6 +179,26 @@ def test_an_istiod_that_knows_no_limits_reads_a_restricted_identity_as_revoked(i
     assert istiod.metrics()["meshpass_ca_revoked_identities"] == 0
 
 
+async def test_istiod_drops_a_restriction_once_its_certificates_have_expired(tmp_path, monkeypatch):
+    monkeypatch.setattr(revocations, "_LAPSE_CHECK_SECONDS", 0.01)
+    state, clock, identity = StateDirectory(tmp_path), FakeClock(), SpiffeId.parse(pki.WEB)
+    documents = [FileDocument(state, name) for name in ("list.json", "backup.json")]
+    ledger = Mock(sync=AsyncMock(), **{"known.revocations.identities": 0})
+    follower = revocations.Revocations(*documents, ledger, SteadyClock(clock, clock.now))
+
+    async def scenario():
+        await follower.in_force.wait_for(bool)
+        await follower.note_restricted(identity, 600)
+        noted = await follower.in_force.wait_for(lambda listed: listed.restricted)
+        await follower.note_restricted(identity, 900)
+        assert documents[0].read_now() == noted.encode()
+        assert noted.restricted_until(identity) > clock.now() + 900
+        await clock.advance(2 * 3600)
+        await follower.in_force.wait_for(lambda listed: not listed.restricted)
+
+    await asyncio.wait_for(first_of(follower.run(), scenario()), PATIENCE)
+
+
 def test_a_restriction_is_stored_until_it_lapses():
     listed = RevocationList.empty().restricting(identity := SpiffeId.parse(pki.WEB), 100)
 
@@ -196,6 +227,17 @@ def test_an_agent_refuses_a_reply_without_the_names_that_it_asked_for(world, fak
     agent = world.agent(fake, MESHPASS_DNS_NAMES="web.example").start()
 
     agent.unready("lacks web.example, which MESHPASS_DNS_NAMES asks for")
+
+
+def test_an_agent_refuses_a_reply_that_drops_its_grant(ca):
+    holder = leaf_with(ca, Grant(("db.example",)).extensions())
+    kept, dropped = (
+        pki.pem_of(leaf).decode() for leaf in (renew(ca, holder).certificate, sign(ca)[0])
+    )
+
+    verify_grant_kept(holder.certificate, [kept])
+    with pytest.raises(MeshpassError, match="drops the certificate's DNS names"):
+        verify_grant_kept(holder.certificate, [dropped])
 
 
 def test_a_name_outside_the_issuers_constraints_is_refused(world):
