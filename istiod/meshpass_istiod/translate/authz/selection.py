@@ -25,6 +25,7 @@ from meshpass_istiod.model.services import Pairs, Workload, pairs_of
 T = TypeVar("T")
 
 _EVERYWHERE = "*"
+_MOST_SELECTED = 20_000  # workloads whose policies are remembered
 _NOBODY = Policy("", "no common ALLOW", "ALLOW")
 
 _Extension = tuple[Key, tuple[ProtectedPorts, ...]]
@@ -60,6 +61,7 @@ class PolicyIndex:
         revoked: frozenset[Account] = frozenset(),
     ) -> None:
         self.config, self.mesh, self.keys, self.revoked = config, mesh, keys, revoked
+        self._selected: dict[object, EffectivePolicy] = {}
         self._deny_revoked = _deny_policies_for(revoked, mesh.trust_domain)
         self._trust_domains = mesh.trust_domains
         self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
@@ -109,19 +111,33 @@ class PolicyIndex:
 
         If several sets of labels may be the workload's, callers must satisfy the policies of each.
         """
-        policies = [self._policies.of(workload.namespace, item) for item in workload.readings]
-        issuers = [self._issuers_of(workload.namespace, item) for item in workload.readings]
+        is_closed = (
+            sidecar and isinstance(sidecar.spec, SidecarPlaceholder) and sidecar.spec.denies_inbound
+        )
+        inputs = workload, sidecar.key if sidecar and is_closed else None, gateway
+        if (found := self._selected.get(inputs)) is None:
+            if len(self._selected) == _MOST_SELECTED:
+                self._selected.clear()
+            found = self._selected[inputs] = self._select(*inputs)
+        return found
+
+    def _select(
+        self, workload: Workload, invalid_sidecar: Key | None, gateway: GatewayPorts | None
+    ) -> EffectivePolicy:
+        readings = workload.readings
+        policies = [self._policies.of(workload.namespace, item) for item in readings]
+        issuers = [self._issuers_of(workload.namespace, item) for item in readings]
         admitting = [
             # Beside one of this revision's, another's ALLOW would admit more callers.
             [item for item in found if _admits(item)]
             or self._of_other_revisions.of(workload.namespace, labels)
-            for found, labels in zip(policies, workload.readings, strict=True)
+            for found, labels in zip(policies, readings, strict=True)
         ]
         common = _common_to(admitting) or ([_NOBODY] if any(admitting) else [])
         others = [item for found in policies for item in found if not _admits(item)]
         others += self._for_extensions(workload, gateway)
-        if sidecar and isinstance(sidecar.spec, SidecarPlaceholder) and sidecar.spec.denies_inbound:
-            others.append(_deny_placeholder("invalid", sidecar.key))
+        if invalid_sidecar:
+            others.append(_deny_placeholder("invalid", invalid_sidecar))
         return EffectivePolicy(
             (*self._deny_revoked, *dict.fromkeys(others), *common),
             tuple(_common_to(issuers)),
@@ -190,6 +206,8 @@ class _Selectors(Generic[T]):
 
     def of(self, namespace: str, labels: Pairs) -> list[T]:
         """Returns the items that select these labels, in the order in which they were added."""
+        if not self._filed:
+            return []
         own = set(labels)
         found = {
             order: item

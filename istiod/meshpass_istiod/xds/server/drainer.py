@@ -81,11 +81,13 @@ class Drainer:
     ) -> Table:
         """`is_in_force` says that Envoy has accepted all of `filters`."""
         wanted = [policy_listener(item) for item in listeners.resources.values()]
-        if self._marked and not self.has_work and (wanted, filters) == self._last:
+        if not self._marked or (wanted, filters) != self._last:
+            self._last = wanted, filters
+            chains = (chain for listener in wanted for chain in listener.chains)
+            self._states = {chain.key: self._updated(chain, filters) for chain in chains}
+        elif not (is_in_force and self.has_work):
             return self._marked
-        self._last, self._marked = (wanted, filters), None
-        chains = (chain for listener in wanted for chain in listener.chains)
-        self._states = {chain.key: self._updated(chain, filters) for chain in chains}
+        self._marked = None
         if is_in_force:
             # A chain that was replaced any sooner could still take a caller whom `filters` refuses.
             self._in_force, self._held = filters, None
