@@ -134,6 +134,9 @@ async def converse(
             if was_finished:
                 return await reader
             await wake.wait()
+    except grpc.aio.InternalError as error:
+        # The client left during a write. grpcio logs a traceback for any other way to end now.
+        raise asyncio.CancelledError from error
     finally:
         reader.cancel()
         await asyncio.gather(reader, return_exceptions=True)
