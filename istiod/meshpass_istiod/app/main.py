@@ -1,6 +1,7 @@
 """The `meshpass-istiod` command line."""
 
 import argparse
+import asyncio
 import ctypes
 import gc
 import os
@@ -33,12 +34,12 @@ def _dispatch() -> int:
     _tune_allocator()
     gc.disable()  # importing makes no garbage, and looking for it delays a restart
     with needs_extra("istiod"):
-        import uvloop
-
         from meshpass_istiod.app.server import serve
+        from meshpass_istiod.serving.event_loop import EventLoop
     gc.freeze()
     gc.enable()
-    uvloop.run(serve(flags))
+    with asyncio.Runner(loop_factory=EventLoop) as runner:
+        runner.run(serve(flags))
     return 0
 
 
