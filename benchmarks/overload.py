@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
+from ipaddress import IPv4Address
 from multiprocessing.synchronize import Event
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from tests.support.world import World
 
 SERVICES, JOINS = 600, 8
 MOST_JOIN_SECONDS, MOST_GROWTH_MB = 2, 150
+_FIRST_ADDRESS = IPv4Address("127.1.0.1")
 _REST_SECONDS, _PATIENCE_SECONDS = 1, 10
 
 
@@ -32,6 +34,7 @@ class Load(NamedTuple):
     connections: int
     identities: int = 1  # the first is the good sidecar's own
     is_refused: bool = False
+    shares_address: bool = False  # with the good sidecar, as behind one NAT
 
 
 LOADS = (
@@ -45,6 +48,12 @@ LOADS = (
     Load("300 reconnect at each answer", load_clients.reconnecting, 300),
     Load("300 reconnect without waiting", partial(load_clients.reconnecting, waits=False), 300),
     Load("300 reconnect at each refusal", load_clients.reconnecting, 300, is_refused=True),
+    Load(
+        "300 reconnect at each answer, from its address",
+        load_clients.reconnecting,
+        300,
+        shares_address=True,
+    ),
 )
 
 
@@ -107,8 +116,9 @@ def _run_clients(load: Load, server: object, tokens: list[str], opened: Event) -
         """One that istiod cuts off comes back, so the load never lessens."""
         token = "refused" if load.is_refused else tokens[number % len(tokens)]
         node, on_open = _node(f"load-{number}"), partial(note_open, number)
+        own = target._replace(source=str(_FIRST_ADDRESS + number))
         while True:
-            await load.client(target, token, node, on_open=on_open)
+            await load.client(target if load.shares_address else own, token, node, on_open=on_open)
 
     async def run_all() -> None:
         await asyncio.gather(*map(client, range(load.connections)))

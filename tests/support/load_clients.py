@@ -25,6 +25,7 @@ _LARGEST_WINDOW = 2**30
 class Target(NamedTuple):
     port: int  # on 127.0.0.1
     tls: ssl.SSLContext | None
+    source: str = "127.0.0.1"
 
     @classmethod
     def of(cls, istiod):
@@ -82,6 +83,7 @@ async def _asking(target, token, node, streams, window=None, receive_buffer=None
     connection = socket.socket()
     try:
         connection.setblocking(False)
+        connection.bind((target.source, 0))
         if receive_buffer:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
         await asyncio.get_running_loop().sock_connect(connection, ("127.0.0.1", target.port))

@@ -8,13 +8,14 @@ anonymous connections loses its oldest, so that idle callers cannot keep a new o
 import asyncio
 import socket
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 
 from meshpass._internal.addresses import ip_of
 from meshpass._internal.pipes import Carry
 from meshpass_istiod.serving import limits
+from meshpass_istiod.serving.handshake_scheduler import HandshakeScheduler
 from meshpass_istiod.serving.limits import Limits, report_hit
 
 # The kernel closes a connection whose peer takes none of what is written to it for this long.
@@ -40,6 +41,7 @@ class ConnectionLimiter:
         self._held: dict[socket.socket, _Held] = {}
         self._anonymous: dict[str, dict[_Held, None]] = {}  # by address, the oldest first
         self._anonymous_count = 0
+        self.handshakes = HandshakeScheduler()
         self._identities: Counter[object] = Counter()
 
     def limiting(self, carry: Carry) -> Carry:
@@ -77,6 +79,10 @@ class ConnectionLimiter:
                 seconds, self._drop, held, "unauthenticated_time", late
             )
         try:
+            with ExitStack() as unless_started:
+                unless_started.callback(connection.close)
+                await self.handshakes.until_turn(address)
+                unless_started.pop_all()
             await carry(connection)
         finally:
             self._forget(held)
@@ -108,6 +114,8 @@ class ConnectionLimiter:
         if not self._held.pop(held.connection, None):
             return
         if held.is_anonymous:
+            if self._expects_authentication:
+                self.handshakes.note_failure(held.address)
             self._end_anonymity(held)
             return
         self._identities[held.identity] -= 1

@@ -14,6 +14,7 @@ from meshpass_istiod.authn.pending_calls import PendingCalls
 from meshpass_istiod.inject.admission import Admitted, reviewing
 from meshpass_istiod.serving import limits, request_bodies
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
+from meshpass_istiod.serving.handshake_scheduler import HandshakeScheduler
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.serving.limits import Limits
 from meshpass_istiod.serving.settings import LimitSettings
@@ -69,6 +70,23 @@ async def test_the_busiest_address_loses_its_oldest_connection(in_all, anonymous
         assert await next_byte(links[1]) == b""
         assert accepted[0].getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT) == 60_000
         assert not any(links[number][0].at_eof() for number in (0, 2, 3))
+
+
+async def test_an_address_that_connects_in_a_loop_delays_no_other():
+    scheduler, started = HandshakeScheduler(), []
+    scheduler.note_failure("10.0.0.1")
+
+    async def connect(address):
+        await scheduler.until_turn(address)
+        started.append(address)
+
+    looping = [asyncio.create_task(connect("10.0.0.1")) for _ in range(20)]
+    await asyncio.sleep(0)
+    looping.pop().cancel()
+    await asyncio.gather(connect("10.0.0.2"), *looping)
+
+    assert started.index("10.0.0.2") <= 2
+    assert len(started) == 20
 
 
 async def test_only_an_authenticated_connection_outlasts_the_deadline(monkeypatch):

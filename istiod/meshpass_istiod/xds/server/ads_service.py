@@ -130,9 +130,15 @@ class DiscoveryService:
         if (first := await anext(requests, None)) is None:
             return None
         client = (caller and caller.identity, first.node.id, first.type_url)
-        name, is_newcomer = first.node.id[:200], not port.pacer.recent_endings(client)
+        name, is_newcomer = first.node.id[:200], not port.pacer.endings[client]
         writer = PushWriter(context.write, transport, port.budgets, name, is_newcomer=is_newcomer)
-        on_end.callback(port.pacer.note_end, client)
+
+        @on_end.callback
+        def note_end() -> None:
+            port.pacer.endings.add(client)
+            if not writer.has_answered:
+                port.connections.handshakes.note_failure(transport.address)
+
         if delay := port.pacer.delay_for(client):
             await asyncio.sleep(delay)
         # Clients in a loop would look like a burst that never ends, and hold up every newcomer.

@@ -1,44 +1,35 @@
 """Slows down clients that reconnect in a loop, so that they cannot take the CPU from others."""
 
 import math
+import random
 import time
-from collections import Counter
 from collections.abc import Callable, Hashable
 
-WINDOW_SECONDS = 10  # an ending counts in its own window and the next
-PACE_SECONDS = 0.05  # between two streams of all such clients together
-LONGEST_DELAY_SECONDS = 5
+from meshpass_istiod.serving.recent_counts import RecentCounts
+
+WINDOW_SECONDS = 30
+PACE_SECONDS = 0.05  # between two streams in one queue
+LONGEST_DELAY_SECONDS = (5, 20)  # after one stream has ended, and after more
 
 
 class ReconnectPacer:
-    """Counts each client's streams that ended. Many that stay open, as gRPC's do, are no loop."""
+    """Counts each client's streams that ended. Many that stay open, as gRPC's do, are no loop.
+
+    Clients that lost one stream have a queue of their own, so that a loop does not delay them.
+    """
 
     def __init__(self, elapsed: Callable[[], float] = time.monotonic) -> None:
         self._elapsed = elapsed
-        self._window = 0
-        # By hash, because a client chooses its name and so its length.
-        self._endings: Counter[int] = Counter()
-        self._earlier: Counter[int] = Counter()
-        self._last_turn = -math.inf
-
-    def note_end(self, client: Hashable) -> None:
-        self._move_window()
-        self._endings[hash(client)] += 1
-
-    def recent_endings(self, client: Hashable) -> int:
-        self._move_window()
-        return self._endings[key := hash(client)] + self._earlier[key]
+        self.endings = RecentCounts(WINDOW_SECONDS, elapsed)
+        self._last_turns = dict.fromkeys(LONGEST_DELAY_SECONDS, -math.inf)
 
     def delay_for(self, client: Hashable) -> float:
         """Returns the seconds for which this client's new stream must wait."""
-        if not self.recent_endings(client):
+        if not (endings := self.endings[client]):
             return 0
-        now = self._elapsed()
-        self._last_turn = min(max(self._last_turn + PACE_SECONDS, now), now + LONGEST_DELAY_SECONDS)
-        return self._last_turn - now
-
-    def _move_window(self) -> None:
-        window = int(self._elapsed() // WINDOW_SECONDS)
-        if window != self._window:
-            self._earlier = self._endings if window == self._window + 1 else Counter()
-            self._window, self._endings = window, Counter()
+        now, longest = self._elapsed(), LONGEST_DELAY_SECONDS[endings > 1]
+        turn = max(self._last_turns[longest] + PACE_SECONDS, now)
+        if turn > now + longest:
+            return random.uniform(0, longest)  # or all that do not fit would come at once
+        self._last_turns[longest] = turn
+        return turn - now

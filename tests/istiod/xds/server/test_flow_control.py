@@ -107,12 +107,22 @@ def test_only_clients_whose_stream_has_just_ended_are_delayed_and_not_for_good()
     now = [0]
     pacer = reconnect_pacer.ReconnectPacer(lambda: now[0])
     for client in range(300):
-        pacer.note_end(client)
+        pacer.endings.add(client)
 
     delays = [pacer.delay_for(client) for client in range(300)]
 
     assert delays[20] == pytest.approx(1)
-    assert max(delays) == reconnect_pacer.LONGEST_DELAY_SECONDS
+    assert max(delays) <= 5
+    assert sum(delay > 4.9 for delay in delays) < 50
     assert pacer.delay_for("new") == 0
     now[0] = 2 * reconnect_pacer.WINDOW_SECONDS
-    assert pacer.recent_endings(0) == 0
+    assert pacer.endings[0] == 0
+
+
+def test_clients_in_a_loop_do_not_delay_one_that_lost_a_single_stream():
+    pacer = reconnect_pacer.ReconnectPacer(lambda: 0)
+    for client in (*range(300), *range(300), "moved"):
+        pacer.endings.add(client)
+
+    assert max(map(pacer.delay_for, range(300))) == pytest.approx(299 / 20)
+    assert pacer.delay_for("moved") == 0
