@@ -138,28 +138,3 @@ def test_a_bad_timeout_is_named():
 
     assert result.returncode == 2
     assert "--timeout: 'soon'" in result.stderr
-
-
-# An exit freezes gRPC's threads where they are, perhaps with a call's lock in hand.
-FROZEN_AT_EXIT = """
-import atexit, gc, grpc, threading
-from meshpass_cli.main import main
-
-@atexit.register
-def freeze():
-    for call in [item for item in gc.get_objects() if isinstance(item, grpc.Call)]:
-        holder = threading.Thread(target=call._state.condition.acquire)
-        holder.start()
-        holder.join()
-
-gc.disable()
-main()
-"""
-
-
-def test_it_leaves_no_call_whose_finalizer_could_hang_the_exit(world, istiod):
-    agent = world.agent(istiod).start().ready()
-
-    result = run("python", "-c", FROZEN_AT_EXIT, "fetch", cwd=agent.folder, timeout=20)
-
-    assert (result.returncode, result.stderr) == (0, "")

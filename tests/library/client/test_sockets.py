@@ -15,7 +15,8 @@ from meshpass._proto.workload_api_pb2 import X509SVIDResponse
 from tests.library.client import kinds
 from tests.library.client.kinds import API, WEB
 from tests.support import pki
-from tests.support.programs import run
+from tests.support.programs import ALWAYS_RENEWING, run, save
+from tests.support.upstream import UpstreamAgent, needs_upstream
 from tests.support.waiting import until
 
 VARIABLE = "SPIFFE_ENDPOINT_SOCKET"
@@ -43,6 +44,21 @@ def test_a_bad_variable_is_named(uri, monkeypatch):
 
     with pytest.raises(MeshpassError, match=f"{VARIABLE} is .*not the URI of a Unix socket"):
         Identity.from_socket()
+
+
+@needs_upstream
+def test_istios_agent_is_followed_through_a_renewal(world, istiod):
+    save(no_envoy := world.folder / "no-envoy", "#!/bin/sh\nexec sleep 600\n")
+    no_envoy.chmod(0o755)
+    renewing = ALWAYS_RENEWING | {"SECRET_GRACE_PERIOD_RATIO": 0.9997}
+    agent = world.keep(UpstreamAgent(world.new_folder("agent"), istiod, envoy=True, **renewing))
+    agent.proxy_config |= {"binaryPath": str(no_envoy), "terminationDrainDuration": "0.001s"}
+
+    identity = world.keep(Identity.from_socket(agent.start().socket))
+
+    first = identity.expiry
+    assert identity.spiffe_id == WEB
+    until(lambda: identity.expiry > first)
 
 
 @pytest.fixture
