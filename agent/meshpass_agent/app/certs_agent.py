@@ -22,14 +22,16 @@ from meshpass_agent.certs.certs_plan import CertsConfiguration, CertsOptions, ce
 from meshpass_agent.certs.join import Join, Joined
 from meshpass_agent.certs.membership import Membership, OfferedToken
 from meshpass_agent.certs.state_folder import sole_use_of, state_folder_of
-from meshpass_agent.certs.status_socket import CertsStatus, serving_status
+from meshpass_agent.certs.status_socket import CertsStatus, is_served, serving_status
 from meshpass_agent.control_plane.dialer import FINAL_ERRORS
 from meshpass_agent.identity import kept
+from meshpass_agent.identity.bundle_propagation import BundlePropagation
 from meshpass_agent.identity.expiries import authority_expiries
 from meshpass_agent.identity.keeper import IdentityKeeper
 from meshpass_agent.net.sockets import verify_free
 from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
 from meshpass_agent.runtime.store import Store
+from meshpass_agent.settings.identity import PROMPT_RELOAD_SECONDS
 from meshpass_agent.settings.unsupported import check_unsupported
 
 log = get_logger("agent")
@@ -37,6 +39,7 @@ log = get_logger("agent")
 T = TypeVar("T")
 
 _BUNDLE_SECONDS = 2  # a CA that is not istiod may never send one
+_ACK_SECONDS, _DELIVERY_SECONDS = PROMPT_RELOAD_SECONDS + 3, 0.5
 
 
 class CertsAgent:
@@ -58,9 +61,7 @@ class CertsAgent:
 
     async def run(self) -> None:
         """Runs until a signal arrives."""
-        stop = stop_on_signals()
-        async with self._holding_folder():
-            await first_of(self._serve_each_membership(), stop.wait())
+        await first_of(self._keep_folder(), stop_on_signals().wait())
         log.info("stopped")
 
     async def run_once(self, seconds: float) -> None:
@@ -70,24 +71,42 @@ class CertsAgent:
             assert self._member is not None
             plan = certs_plan(self._options, self._member, is_joining=False)
             self._identity = identity = IdentityKeeper(plan, self._store, self._clock)
-            # Its ACK would tell a rotation that the files will follow, and they will not.
-            identity.propagation.checks.append(lambda _: "the agent runs with --once")
+            checks = identity.propagation.checks
+            checks.append(unwritten := lambda _: "the files are not written yet")
             async with open_scope() as scope:
                 scope.run(identity.run())
                 if not has_joined:
                     await self._within(seconds, identity.renew())
                 await wait_at_most(_BUNDLE_SECONDS, identity.until_bundle())
                 files = write_files(scope, plan, identity, self._store, self._clock)
+                checks.remove(unwritten)  # the files have checks of their own now
                 await self._within(seconds, files.writer.written.wait_for(lambda it: it.pair))
                 await files.until_reloaded()
+                await _acknowledge_rotation(identity.propagation)
             if not self._store.is_written:
                 raise MeshpassError(f"cannot write to {self._store.folder}", "Run this again.")
         log.info("wrote the certificate to %s", self._options.output)
 
+    async def _keep_folder(self) -> NoReturn:
+        """If the folder is deleted, it is made again whole, as the token may be spent."""
+        while True:
+            async with self._holding_folder():
+                await first_of(self._serve_each_membership(), self._until_deleted())
+            log.warning("%s was deleted, so the agent writes it again", self._store.folder)
+
+    async def _until_deleted(self) -> None:
+        while is_served(self._options.output):
+            await next_look()
+        await next_look()  # lets a recursive delete finish
+
     @asynccontextmanager
     async def _holding_folder(self) -> AsyncIterator[None]:
         with sole_use_of(self._options.output):
-            self._member = Membership.load(self._store)
+            if self._member and self._identity:
+                self._identity.save_again()
+                self._member.save(self._store)
+            else:
+                self._member = Membership.load(self._store)
             async with serving_status(self._options.output, self._status):
                 yield
 
@@ -126,10 +145,7 @@ class CertsAgent:
                 await serve_socket(scope, self._options.socket, plan.config, identity)
             self._checks = [identity.workload.why_unready, files.writer.why_unready]
             log.info("keeping %s current, as %s", self._options.output, self._member.instance)
-            written = files.writer.written.value
-            while True:
-                written = await files.writer.written.changed_from(written)
-                self._member.save_if_lost(self._store)  # as when the folder has been deleted
+            await forever()
 
     async def _join_if_due(self) -> bool:
         """Returns whether it joined."""
@@ -200,3 +216,10 @@ class CertsAgent:
         reasons = [check() for check in self._checks] or [starting]
         fault = self._identity.propagation.report.value.fault if self._identity else ""
         return CertsStatus(list(filter(None, reasons)), fault, Outage.standing())
+
+
+async def _acknowledge_rotation(propagation: BundlePropagation) -> None:
+    """A root rotation waits for the ACK. If the files' readers need longer, a later run acks."""
+    waiting = propagation.is_waiting
+    if waiting.value and await wait_at_most(_ACK_SECONDS, waiting.changed_from(True)):
+        await asyncio.sleep(_DELIVERY_SECONDS)  # nothing answers an ACK

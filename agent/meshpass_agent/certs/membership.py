@@ -63,7 +63,3 @@ class Membership(NamedTuple):
         target = self.target.fields() if self.target else None
         fields = {"token": self.token_id, "target": target, "instance": self.instance}
         store.save(_RECORD, _VERSION, fields)
-
-    def save_if_lost(self, store: Store) -> None:
-        if not (store.folder / _RECORD).exists():
-            self.save(store)

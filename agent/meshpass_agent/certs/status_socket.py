@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.files import MIB
+from meshpass._internal.files import MIB, is_absent
 from meshpass_agent.certs.state_folder import state_folder_of
 
 _NAME, _VERSION = "status.sock", 1
@@ -52,6 +52,11 @@ async def serving_status(output: Path, status: Callable[[], CertsStatus]) -> Asy
             server.close()
             with suppress(OSError):
                 path.unlink()
+
+
+def is_served(output: Path) -> bool:
+    """Whether the socket is still there."""
+    return not is_absent(state_folder_of(output) / _NAME)
 
 
 def ask_status(output: Path, seconds: float) -> CertsStatus:

@@ -61,7 +61,7 @@ class TokenFile:
         except MeshpassError as error:
             return f"no token was sent: {error}"
         if is_join_token(token):
-            return f"the token is in {self._path}"
+            return f"its token file is {self._path}"
         if not claims:
             return f"the token in {self._path} is not a JWT, so its audience and expiry are unknown"
         audience = claims.get("aud", "none")

@@ -47,6 +47,7 @@ class BundlePropagation:
         self.readers_delay: Callable[[], Delay | None] = lambda: None  # of the files
         self.has_grpc_client = False  # one that uses the agent's bootstrap has connected
         self.report = Watched(ConsumerReport())
+        self.is_waiting = Watched(False)  # whether a rotation's bundle is yet to be acknowledged
         # Since when all have had a generation. A stream that reconnects does not start anew.
         self._followed: tuple[int, float] | None = None
 
@@ -58,6 +59,7 @@ class BundlePropagation:
 
     async def wait(self, bundle: Bundle) -> None:
         started, logged = time.monotonic(), set[str]()
+        self.is_waiting.set(True)
         try:
             while delay := self._delay(bundle):
                 waited = time.monotonic() - started
@@ -69,6 +71,7 @@ class BundlePropagation:
                 await asyncio.sleep(_CALM_LOOK_SECONDS if logged else _LOOK_SECONDS)
         finally:
             self._note_delay(Delay(""))
+            self.is_waiting.set(False)
 
     def _note_delay(self, delay: Delay) -> None:
         report = self.report.value._replace(delay=delay.reason, until=math.ceil(delay.until))

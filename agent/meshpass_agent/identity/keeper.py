@@ -105,6 +105,12 @@ class IdentityKeeper:
         assert self._rotation is not None
         await self._rotation.renew()
 
+    def save_again(self) -> None:
+        """Writes all that the store should hold, as after its folder was deleted."""
+        self._kept_roots.save(self._trust.learned.value)
+        if self._rotation:
+            self._adopt(self._rotation)
+
     async def until_bundle(self) -> None:
         """Waits until discovery has sent the trust bundle and the revoked identities."""
         if self._settings.follow_root_bundle:

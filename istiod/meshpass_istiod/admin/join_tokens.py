@@ -80,7 +80,7 @@ def _new_token(
     servers = _join_facts(status.servers)
     for name in request.grant.dns_names:
         for host in (host for _, facts in servers for host in facts.hosts):
-            if covers(name, host):
+            if any(covers(name, alias) for alias in _aliases(host)):
                 raise MeshpassError(
                     f"--dns {name} would let the workload pass for istiod, which is {host}",
                     "Choose another name.",
@@ -130,6 +130,12 @@ def _server_at(host: str, servers: list[tuple[CaReport, JoinFacts]]) -> tuple[Ca
             "machines.host) and restart it.",
         )
     return max(fitting, key=lambda item: (mesh_status.generation_of(item[0]), item[0].reported_at))
+
+
+def _aliases(host: str) -> list[str]:
+    """The CA also keeps the other usual forms of a Service's name from workloads."""
+    is_service = host.endswith(".svc")
+    return [host, host.removesuffix(".svc"), f"{host}.cluster.local"] if is_service else [host]
 
 
 def _has_host(facts: JoinFacts, host: str) -> bool:

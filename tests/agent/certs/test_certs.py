@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import time
 from pathlib import Path
 
@@ -161,6 +162,12 @@ def test_it_follows_rotations_revocations_and_new_tokens(world, istiod):
         item.leaf.verify_directly_issued_by(pki.certificates_in(istiod.root_pem)[0])
     assert "has voided the join token" in refusal(sign, istiod, token)
 
+    # By now the token's root is retired, so the learned roots must come back with the folder.
+    shutil.rmtree(certs.output)
+    certs.wait_for_log("was deleted")
+    certs.ready().stop()
+    assert certs.once().returncode == 0
+
     # A token that is refused costs a running agent nothing, and a good one needs no restart.
     save(twin.token_file, token[:-1])
     twin.wait_for_log("cannot join with the token: .* is damaged")
@@ -170,13 +177,29 @@ def test_it_follows_rotations_revocations_and_new_tokens(world, istiod):
 
     ca("revoke", "--identity", DB)
     twin.until(lambda: DB in (twin.output / revoked.FILE).read_text(), "the revocation")
-    certs.stop()
     assert "has been revoked" in certs.once().stderr
 
     ca("rotate", "--compromised")
     save(twin.token_file, join_token(istiod, "cache"))
     [root] = pki.certificates_in(istiod.root_pem)
     twin.until(lambda: twin.leaf.issuer == root.subject, "a certificate under the new root")
+
+
+def test_a_folder_that_a_timer_renews_takes_a_rotation_to_its_end(world, istiod):
+    ca = Operator(world, "--state-dir", istiod.state)
+    certs, old_root = Certs(world, join_token(istiod), MESHPASS_RELOAD_TIME="1s"), istiod.root_pem
+    assert certs.once().returncode == 0
+    ca("rotate")
+    ca.until_held_up("spreading", "sa/db .* is not connected")
+
+    def is_done_after_a_run():
+        assert certs.once().returncode == 0
+        return istiod.root_pem == (certs.output / "root-cert.pem").read_bytes() != old_root and (
+            len(pki.certificates_in(istiod.root_pem)) == 1
+        )
+
+    istiod.until(is_done_after_a_run, "the rotation to end", within=60)
+    certs.leaf.verify_directly_issued_by(pki.certificates_in(istiod.root_pem)[0])
 
 
 def test_wait_asks_the_agent_itself_when_there_is_no_envoy(world, shared_istiod):

@@ -138,6 +138,7 @@ def test_the_command_grants_what_its_flags_say(shared_istiod):
     [
         (["--join=ca.example:15012"], "does not name ca.example, but only .*localhost"),
         (["--join=localhost:1", "--dns=*.istio-system.svc"], "pass for istiod"),
+        (["--join=localhost:1", "--dns=istiod.istio-system"], "pass for istiod"),
         (["--join=localhost:1", "--dns=10.0.0.1"], "--dns.*not an IP address"),
         (["--join=localhost:1", "--uses=0"], "--uses"),
         (["--uses=1"], "--uses.*needs --join"),
