@@ -29,6 +29,7 @@ from meshpass_agent.xds_proxy.grpc_bootstrap import write_grpc_bootstrap
 from meshpass_agent.xds_proxy.internal_subscriptions import SubscriptionHandlers
 from meshpass_agent.xds_proxy.offline.archive import Archive
 from meshpass_agent.xds_proxy.offline.fallback import Fallback
+from meshpass_agent.xds_proxy.on_demand.client import OnDemandClient
 from meshpass_agent.xds_proxy.relay import Relay
 
 if TYPE_CHECKING:
@@ -160,7 +161,12 @@ class ProxyServices:
         archive = Archive(self._plan, self._store, self._clock, self._heap_trimmer)
         await archive.open()
         self._scope.run(archive.run())
-        fallback = Fallback(relay, archive, handlers.learn_names, self._clock)
+        on_demand = OnDemandClient(
+            self._config, archive, self._admin.stats if self._admin else None
+        )
+        await on_demand.open()
+        fallback = Fallback(relay, archive, on_demand, handlers.learn_names, self._clock)
+        self._readiness.checks.append(on_demand.why_unready)
         self._readiness.notes.append(fallback.note)
         return fallback
 

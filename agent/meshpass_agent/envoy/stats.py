@@ -11,6 +11,7 @@ _ISTIO_PREFIXES = ("reporter=", "component", "istio")  # request metrics, ours a
 _SUFFIXES = (
     *("rbac.allowed", "rbac.denied", "shadow_allowed", "shadow_denied"),
     *("downstream_cx_active", "downstream_rq_active"),  # a drain ends when these reach zero
+    ".upstream_rq_active",  # a service is never dropped under a request or a TCP connection
     *(".upstream_cx_total", ".upstream_cx_rx_bytes_total", ".upstream_cx_tx_bytes_total"),
 )
 _ROUTES = r"vhost\..*\.route\..*"

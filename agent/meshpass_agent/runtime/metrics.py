@@ -80,6 +80,10 @@ OFFLINE = Metric("xds_offline", "gauge", "1 while Envoy runs on the stored confi
 STORE_AGE = Metric(
     "xds_offline_age_seconds", "gauge", "Seconds since discovery last confirmed that configuration."
 )
+SCOPE_COPY = Metric("scope_copy_bytes", "gauge", "Size of the stored copy of the sidecar's scope.")
+ANSWERS_FROM_COPY = Metric(
+    "scope_copy_streams", "counter", "Streams of Envoy's that the agent answered from that copy."
+)
 
 OUTAGE = Metric("outage", "gauge", "1 from a failed renewal, discovery or reload until a success.")
 STARTUP = Metric("startup_duration_seconds", "gauge", "Seconds from the start to being ready.")

@@ -32,12 +32,24 @@ class ProxySettings(Settings):
         "true",
         "Make Envoy use delta xDS instead of state-of-the-world xDS.",
     )
+    on_demand = Setting(
+        "MESHPASS_ON_DEMAND",
+        boolean,
+        "false",
+        "Load a service into Envoy only when it is first called.",
+    )
+    on_demand_idle = Setting(
+        "MESHPASS_ON_DEMAND_IDLE",
+        duration(at_least=1),
+        "1h",
+        "How long a service that was loaded on demand may go unused before it is dropped.",
+    )
     store_max_age = Setting(
         "MESHPASS_STORE_MAX_AGE",
         duration(),
         "24h",
         "The maximum age of stored configuration that Envoy may start with while istiod is "
-        "unreachable. 0 disables offline start.",
+        "unreachable. 0 disables offline start, and a sidecar's discovery on demand.",
     )
     grpc_bootstrap = Setting(
         "GRPC_XDS_BOOTSTRAP",

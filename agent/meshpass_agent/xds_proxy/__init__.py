@@ -2,5 +2,6 @@
 
 `relay` serves the socket, and `conversation` carries one stream. `internal_subscriptions` adds the
 agent's own types to it. `offline/` replays stored configuration while discovery is unreachable, and
-`grpc_bootstrap` tells proxyless gRPC where the socket is.
+`on_demand/` keeps the services that Envoy has not loaded. `grpc_bootstrap` tells proxyless gRPC
+where the socket is.
 """

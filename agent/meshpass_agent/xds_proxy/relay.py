@@ -14,7 +14,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds.variants import ADS_SERVICE, VARIANTS, Variant
-from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
+from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.runtime import metrics
 from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
@@ -39,6 +39,7 @@ class ClientStream:
     context: rpc.Context
     is_envoys: bool
     was_refused: bool = False
+    upstream: AdsStream | None = None
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     answered: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -147,6 +148,7 @@ class Relay:
             self._handlers if speaks_for_pod else _NO_HANDLERS, client.variant, held
         )
         async with open_ads(self.dialer, client.variant, ANSWER_SECONDS) as upstream:
+            client.upstream = upstream
             client.connected.set()
             conversation = Conversation(
                 client.variant, upstream, subscriptions, observer, self._heap_trimmer.note

@@ -1,6 +1,7 @@
 """A client's requests, which can be read again from the first until someone has answered them."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 
 import grpc
@@ -18,11 +19,13 @@ class Requests:
     def __init__(
         self, context: rpc.Context, max_bytes: int, on_first: Callable[[bytes], None] | None = None
     ) -> None:
+        self.on_each: Callable[[bytes], None] | None = None  # once, however often it is read
         self._on_first = on_first
         self._context = context
         self._max_bytes = max_bytes
         self._kept: list[bytes] | None = []
-        self._reading: asyncio.Task[object] | None = None
+        self._unread: deque[bytes] = deque()
+        self._reading: asyncio.Task[bool] | None = None
 
     @property
     def can_restart(self) -> bool:
@@ -36,20 +39,30 @@ class Requests:
             self._reading.cancel()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for kept in list(self._kept or ()):
-            yield kept
-        while isinstance(request := await self._read(), bytes):
-            self._admit(request)
-            yield request
-            del request  # or a large one stays in memory until the next
+        if self._kept is not None:
+            self._unread = deque(self._kept)
+        while self._unread or await self._read():
+            if self._unread:
+                yield self._unread.popleft()
 
-    async def _read(self) -> object:
+    async def read_ahead(self) -> None:
+        """Reads for `on_each` while there may be no other reader, which is until an answer."""
+        while self.can_restart and await self._read():
+            pass
+
+    async def _read(self) -> bool:
+        """Returns false once the client has finished."""
         # A cancelled read would lose its message, so it outlives the reader that started it.
-        self._reading = self._reading or asyncio.create_task(self._context.read())
-        request = await asyncio.shield(self._reading)
-        if isinstance(request, bytes):
-            self._reading = None
-        return request
+        self._reading = self._reading or asyncio.create_task(self._take_one())
+        return await asyncio.shield(self._reading)
+
+    async def _take_one(self) -> bool:
+        if not isinstance(request := await self._context.read(), bytes):
+            return False
+        self._admit(request)
+        self._unread.append(request)
+        self._reading = None
+        return True
 
     def _admit(self, request: bytes) -> None:
         if len(request) > self._max_bytes:
@@ -61,6 +74,8 @@ class Requests:
         if on_first := self._on_first:
             self._on_first = None
             on_first(request)
+        if self.on_each:
+            self.on_each(request)
         if self._kept is not None:
             self._kept.append(request)
             if len(self._kept) > _MOST_KEPT or sum(map(len, self._kept)) > 2 * self._max_bytes:

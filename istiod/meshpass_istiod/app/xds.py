@@ -58,6 +58,7 @@ async def start_discovery(
     parts.run(measure_lag())
     await registry.load()
     parts.run(registry.run(), issuer_keys.run(), credentials.run(), publisher.run())
+    parts.run(publisher.copies.run())
     registration = _start_registration(parts, registry)
     connections, ledger = parts.connections, ca_state.tracker.ledger
     debug = Istioctl(parts.pod_name, publisher, connections).respond

@@ -9,7 +9,7 @@ from google.protobuf.json_format import MessageToDict
 from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
-from meshpass._internal.xds import open_connections
+from meshpass._internal.xds import open_connections, scope_copy
 from meshpass._internal.xds.on_demand import names as on_demand_names
 from meshpass_istiod.authn.caller import Caller
 from meshpass_istiod.config.conversion import InvalidError, convert, without_nulls
@@ -77,6 +77,7 @@ class ProxyNode(NamedTuple):
     is_grpc_js: bool = False
     resume_socket: str = ""  # its agent offers discovery on demand by naming one
     is_on_demand: bool = False  # as its stream has decided
+    held_shards: str | None = None  # of its scope's copy, if its agent keeps one
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -132,6 +133,7 @@ class ProxyNode(NamedTuple):
             captures_dns=str(metadata.get("DNS_CAPTURE")).lower() in ("true", "t", "1"),
             node_name=str(metadata.get("NODE_NAME", "")),
             resume_socket=_resume_socket_in(metadata),
+            held_shards=None if is_gateway else scope_copy.listed_in(metadata),
         )
 
     @property

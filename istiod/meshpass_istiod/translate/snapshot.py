@@ -218,9 +218,11 @@ class Snapshot:
             telemetry_config=wanted, proxy_options=options, warnings=(*view.warnings, *warnings)
         )
 
-    def layers_for(self, node: ProxyNode, workload: Workload) -> tuple[Layer, ...]:
+    def layers_for(
+        self, node: ProxyNode, workload: Workload, view: View | None = None
+    ) -> tuple[Layer, ...]:
         """Returns all that a sidecar could ask for. The first layer with a name decides."""
-        view, locality = self.view_for(node, workload), workload.locality or node.locality
+        view, locality = view or self.view_for(node, workload), workload.locality or node.locality
         scope, telemetry = view.outbound.scope, view.telemetry_config
         own, common = ScopeResources(view.outbound, view.assignments), None
         if scope.is_lazy:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from meshpass._internal.backoff import Backoff
@@ -15,12 +16,13 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
-from meshpass._internal.xds import type_urls
+from meshpass._internal.tasks import wait_at_most
+from meshpass._internal.xds import scope_copy, type_urls
 from meshpass._internal.xds.variants import DELTA, SOTW
 from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
 from meshpass_agent.runtime.store import Store
-from meshpass_agent.xds_proxy.offline.recording import Accepted, AckLedger, Recording
+from meshpass_agent.xds_proxy.offline.recording import Accepted, AckLedger, OwnChange, Recording
 
 if TYPE_CHECKING:
     from meshpass_agent.xds_proxy.offline.database import Database
@@ -46,6 +48,8 @@ class Archive:
         self.ledger = AckLedger(
             self._is_kept, self._enqueue, 2 * config.connection.max_message_bytes
         )
+        self.on_erase: Callable[[], None] = lambda: None
+        self.has_failed = False  # a write, at any time in this run
         self._plan = plan
         self._store = store
         self._clock = clock
@@ -53,6 +57,9 @@ class Archive:
         self._max_age = config.proxy.store_max_age
         self._recording: Recording | None = None
         self._queue: list[Accepted] = []
+        self._own_queue: list[OwnChange] = []
+        self._is_urgent = asyncio.Event()
+        self._writing = asyncio.Lock()
         self._confirmed: dict[str, float] = {}  # as the file has it
         self._newly_confirmed: dict[str, float] = {}
         self._clock_offset = 0.0  # from the monotonic clock, at the last acknowledgement
@@ -68,7 +75,8 @@ class Archive:
         try:
             self._confirmed = await self._call(self._database.verify)
             for type_url in list(self._confirmed):
-                if not self._is_kept(type_url):
+                is_copy = type_url == scope_copy.TYPE_URL and self._max_age > 0
+                if not (is_copy or self._is_kept(type_url)):
                     await self._call(self._database.drop, type_url)
                     del self._confirmed[type_url]
         except MeshpassError as error:
@@ -87,7 +95,28 @@ class Archive:
         self._heap_trimmer.note(sum(map(len, bodies.values())))
         return bodies
 
+    async def is_writable(self) -> bool:
+        return self._max_age > 0 and await self._call(self._store.is_writable)
+
+    async def read(self, reader: Callable[..., T], *arguments: object) -> T:
+        """Calls `reader` with the database in the thread that writes, between two writes."""
+        return await self._call(reader, self._database, *arguments)
+
+    def keep_own(self, item: OwnChange) -> None:
+        self._own_queue.append(item)
+        if item.on_confirmed:
+            self._newly_confirmed[item.change.type_url] = self._clock.now()
+        self._is_urgent.set()  # a new pod is not ready without it
+        self._wake.set()
+
+    async def flush(self) -> None:
+        async with self._writing:
+            if self._queue or self._own_queue or self._newly_confirmed:
+                await self._write()
+
     async def erase(self) -> None:
+        self._own_queue = []
+        self.on_erase()
         if self._recording:
             self._recording.close()
         self.ledger.fall_out_of_step(self._confirmed)
@@ -112,7 +141,7 @@ class Archive:
         await self._was_lost.wait()
         # A disk that takes a little and never the whole must not cost a stream each second.
         await asyncio.sleep(self._resuming.next_delay())
-        while not await self._call(self._store.is_writable):
+        while not await self.is_writable():
             await asyncio.sleep(1)
 
     async def run(self) -> NoReturn:
@@ -121,24 +150,35 @@ class Archive:
             with suppress(TimeoutError):
                 async with asyncio.timeout(interval if self._confirmed else None):
                     await self._wake.wait()
-            await asyncio.sleep(_GATHER_SECONDS)
+            await wait_at_most(_GATHER_SECONDS, self._is_urgent.wait())
+            self._is_urgent.clear()
             if self._recording:
                 self._confirm(self._recording)
             self._wake.clear()
-            if self._queue or self._newly_confirmed:
-                await self._write()
+            await self.flush()
 
     async def _write(self) -> None:
         queue, self._queue = self._queue, []
         confirmed, self._newly_confirmed = self._newly_confirmed, {}
-        changes = (accepted.as_change(self.variant) for accepted in queue)
+        own, self._own_queue = self._own_queue, []
+        changes = chain(
+            (item.change for item in own), (item.as_change(self.variant) for item in queue)
+        )
         try:
-            await self._call(self._database.save, changes, confirmed)
+            # A file that someone has deleted must not come back with only the latest changes.
+            await self._call(self._database.save, changes, confirmed, not self._confirmed)
         except MeshpassError as error:
             self._outage.report(f"{self._database.path}: {error}")
-            self._was_lost.set()
-            await self.erase()  # what is there is no longer the last that Envoy acknowledged
+            is_live = self._recording and self._recording.confirmed_types()
+            # During an outage what is there is still the latest, and Envoy may depend on it.
+            if is_live or queue or own:
+                self.has_failed = True
+                self._was_lost.set()
+                await self.erase()  # what is there is no longer the last that Envoy acknowledged
         else:
+            for item in own:
+                if item.on_confirmed:
+                    item.on_confirmed()
             self._outage.clear()
             self._confirmed |= confirmed
             if self._confirmed.keys() >= set(filter(self._is_kept, self.ledger.live)):

@@ -57,8 +57,29 @@ class Database:
                 db.execute("SELECT name, body FROM resources WHERE type_url = ?", [type_url])
             )
 
-    def save(self, changes: Iterable[Change], confirmed: Mapping[str, float]) -> None:
-        with self._transaction(create=True) as db:
+    def get(self, type_url: str, name: str) -> bytes | None:
+        with self._transaction() as db:
+            query = "SELECT body FROM resources WHERE type_url = ? AND name = ?"
+            return next((body for (body,) in db.execute(query, [type_url, name])), None)
+
+    def sizes(self, type_url: str) -> dict[str, int]:
+        with self._transaction() as db:
+            query = "SELECT name, length(body) FROM resources WHERE type_url = ?"
+            return dict(db.execute(query, [type_url]))
+
+    def search(self, type_url: str, prefix: str, part: bytes) -> list[str]:
+        """Returns the names with that prefix whose bodies contain `part`, less the prefix."""
+        with self._transaction() as db:
+            rows = db.execute(
+                "SELECT name FROM resources WHERE type_url = ? AND name GLOB ? AND instr(body, ?)",
+                [type_url, f"{prefix}*", part],
+            )
+            return [name.removeprefix(prefix) for (name,) in rows]
+
+    def save(
+        self, changes: Iterable[Change], confirmed: Mapping[str, float], create: bool = True
+    ) -> None:
+        with self._transaction(create=create) as db:
             for change in changes:
                 _apply(db, change)
             db.executemany("INSERT OR REPLACE INTO types VALUES (?, ?)", confirmed.items())

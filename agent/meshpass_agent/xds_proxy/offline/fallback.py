@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import grpc
 
@@ -13,12 +13,16 @@ from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of, forever
-from meshpass._internal.xds import type_urls
+from meshpass._internal.xds import scope_copy, type_urls
 from meshpass_agent.control_plane.ads_stream import StreamError, open_ads
 from meshpass_agent.runtime import metrics
 from meshpass_agent.xds_proxy.conversation import parse_request
 from meshpass_agent.xds_proxy.offline.archive import Archive
+from meshpass_agent.xds_proxy.on_demand.client import LateError, OnDemandClient
 from meshpass_agent.xds_proxy.relay import ANSWER_SECONDS, ClientStream, Relay
+
+if TYPE_CHECKING:
+    from meshpass_agent.xds_proxy.on_demand.answering import CopyAnswerer
 
 log = get_logger("xds")
 
@@ -26,6 +30,7 @@ _CONNECT_SECONDS = 0.7
 # A server that has shaken hands is there. It may be about to refuse, or to send a stricter policy.
 _ANSWER_SECONDS = 3
 _ESSENTIAL = {type_urls.CLUSTER, type_urls.LISTENER}
+_NOT_ENVOYS = {type_urls.NAME_TABLE, scope_copy.TYPE_URL}
 
 
 class Fallback:
@@ -35,15 +40,20 @@ class Fallback:
         self,
         relay: Relay,
         archive: Archive,
+        on_demand: OnDemandClient,
         learn_names: Callable[[bytes], None] | None,
         clock: Clock,
     ) -> None:
         self._relay = relay
         self._archive = archive
+        self._on_demand = on_demand
+        self._fresh_at_start = set(archive.fresh())  # a running Envoy's configuration never expires
+        self._was_late = False
         self._learn_names = learn_names
         self._clock = clock
         self._replayed: dict[str, float] = {}  # when each was last confirmed
         self._is_back = False
+        self._is_down = False  # discovery has failed Envoy's current stream
         metrics.OFFLINE.read_from(lambda: int(self._age() is not None))
         metrics.STORE_AGE.read_from(self._age)
 
@@ -56,12 +66,28 @@ class Fallback:
     async def serve(self, client: ClientStream) -> None:
         if client.variant is not self._archive.variant:  # a bootstrap override can do that
             return await self._relay.carry(client)
+        on_demand = self._on_demand
+        on_demand.follow(client)
+        was_late, self._was_late = self._was_late, False
+        if was_late and on_demand.can_answer:
+            return await self._serve_offline(client)
         try:
             await first_of(
-                self._relay.carry(client, self._archive.recording),
+                self._carry(client),
                 self._lose_patience(client),
                 self._refill_if_lost(client),
+                self._read_ahead(client),
+                on_demand.watch(client, lambda: self._is_down and not client.connected.is_set()),
+                on_demand.drop_idle(client),
             )
+        except LateError as error:
+            if not (self._is_down and self._relay.outage.reason):
+                self._relay.outage.report(error)
+            if not client.requests.can_restart:
+                # Envoy reconnects at once, and says again all that it holds and waits for.
+                self._was_late = True
+                await client.context.abort(error.code, error.details)
+            await self._serve_offline(client)
         except StreamError as error:
             if error.code is grpc.StatusCode.PERMISSION_DENIED:
                 await self._archive.erase()
@@ -70,9 +96,38 @@ class Fallback:
             self._relay.outage.report(error)
             await self._serve_offline(client)
 
+    async def _carry(self, client: ClientStream) -> None:
+        """Keeps an on-demand Envoy's stream open through an outage, or it could ask for nothing."""
+        backoff, self._is_down = Backoff(0.02, 2), False
+        while True:
+            try:
+                return await self._relay.carry(client, self._on_demand.recording)
+            except StreamError as error:
+                is_denied = error.code is grpc.StatusCode.PERMISSION_DENIED
+                can_wait = self._on_demand.can_answer and client.requests.can_restart
+                if is_denied or not can_wait or (error.is_outage and self._can_help()):
+                    raise
+                self._relay.outage.report(error)
+            self._is_down = True
+            client.connected.clear()
+            self._on_demand.look_again()
+            await asyncio.sleep(backoff.next_delay())
+
+    async def _read_ahead(self, client: ClientStream) -> NoReturn:
+        if self._on_demand.can_answer:
+            await client.requests.read_ahead()
+        await forever()
+
     def _can_help(self) -> bool:
         fresh, live = self._archive.fresh().keys(), self._archive.ledger.live
-        return fresh | live >= _ESSENTIAL and bool(fresh - live - {type_urls.NAME_TABLE})
+        # Without its copy, an on-demand configuration would hold every first call for ever.
+        if self._is_on_demand() and not self._on_demand.copy.held.is_complete:
+            return False
+        return fresh | live >= _ESSENTIAL and bool(fresh - live - _NOT_ENVOYS)
+
+    def _is_on_demand(self) -> bool:
+        is_from_store = not self._archive.ledger.live >= _ESSENTIAL
+        return self._on_demand.is_on or (self._on_demand.was_on and is_from_store)
 
     def _age(self) -> float | None:
         stale = [
@@ -127,20 +182,44 @@ class Fallback:
         if self._learn_names and type_urls.NAME_TABLE not in self._archive.ledger.live:
             for table in (await self._archive.load(type_urls.NAME_TABLE)).values():
                 self._learn_names(table)
-        async for payload in client.requests:
-            request = parse_request(client.variant, payload)
-            if not node.done():
-                node.set_result(request.node)
-            if response := await replay.response_to(request):
+        answerer, writing = self._copy_answerer(), asyncio.Lock()
+
+        async def write(type_url: str, response: bytes) -> None:
+            async with writing:
                 await client.context.write(response)
-                del response
-                if request.type_url == type_urls.LISTENER and not self._replayed:
-                    self._replayed = fresh
-                    log.warning("%s", self.note())
+            if type_url == type_urls.LISTENER and not self._replayed:
+                self._replayed = fresh
+                if note := self.note():
+                    log.warning("%s", note)
+
+        async def read() -> None:
+            async for payload in client.requests:
+                request = parse_request(client.variant, payload)
+                if not node.done():
+                    node.set_result(request.node)
+                if not (answerer and answerer.receive(request)) and (
+                    response := await replay.response_to(request)
+                ):
+                    await write(request.type_url, response)
+                    del response
+
+        await first_of(read(), answerer.run(write) if answerer else forever())
+
+    def _copy_answerer(self) -> "CopyAnswerer | None":
+        if not self._is_on_demand():
+            return None
+        from meshpass_agent.xds_proxy.on_demand.answering import CopyAnswerer
+
+        self._on_demand.is_on = True
+        metrics.ANSWERS_FROM_COPY.add()
+        usable = self._fresh_at_start | self._archive.ledger.live
+        return CopyAnswerer(self._on_demand, self._archive, usable)
 
     async def _until_discovery_is_back(self, node: asyncio.Future[Any]) -> None:
         variant, backoff = self._archive.variant, Backoff(0.25, 2)
-        request = variant.request(node=await node, type_url=type_urls.CLUSTER).SerializeToString()
+        first = variant.request(node=await node, type_url=type_urls.CLUSTER)
+        self._on_demand.mark(first.node)  # or discovery would build and send every cluster
+        request = first.SerializeToString()
         while True:
             await asyncio.sleep(backoff.next_delay())
             try:

@@ -34,6 +34,13 @@ class Accepted(NamedTuple):
         return Change(self.type_url, bodies, [*removed, *self.dropped], self.only)
 
 
+class OwnChange(NamedTuple):
+    """A change to what the agent stores for itself, which Envoy does not acknowledge."""
+
+    change: Change
+    on_confirmed: Callable[[], None] | None = None  # if it makes its type whole and current
+
+
 @dataclass
 class AckLedger:
     """The state of recording that outlasts a stream, for as long as Envoy runs."""
@@ -65,14 +72,16 @@ class Recording:
         self._ledger = ledger
         self._types: dict[str, _Type] = {}
         self._is_closed = False
+        self.own_types: set[str] = set()  # of the agent's, that this stream keeps current
 
     def confirmed_types(self) -> list[str]:
         """Returns the types whose stored form is what discovery means Envoy to have now."""
-        return [
+        accepted = (
             type_url
             for type_url, state in self._types.items()
             if state.is_accepted and not (state.in_doubt or state.unanswered)
-        ]
+        )
+        return [*accepted, *self.own_types]
 
     def request(self, request: Request) -> bool:
         """Returns whether it changed the request."""
@@ -107,6 +116,7 @@ class Recording:
                 self._ledger.out_of_step.add(type_url)
             state.unanswered.clear()
         self._types.clear()
+        self.own_types.clear()
         self._is_closed = True
 
     def _begin(self, request: Request) -> bool:

@@ -32,6 +32,7 @@ from meshpass_istiod.xds.generators.trust_bundle import root_bundle
 from meshpass_istiod.xds.server import metrics
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.jwks_gate import JwksGate
+from meshpass_istiod.xds.server.scope_copies import ScopeCopies
 
 log = get_logger("config")
 
@@ -91,6 +92,8 @@ class Publisher:
         self.roots = MeshRoots()  # that `root_bundle` has
         self.revoked: frozenset[Account] = frozenset()
         self.trust_domain = mesh.value.trust_domain
+        self._changes = Watched(0)
+        self.copies = ScopeCopies(self._changes, self.until_settled)
         self._mesh = mesh
         self._roots = roots
         self._revoked = revoked
@@ -255,6 +258,7 @@ class Publisher:
 
     def _wake(self, cause: str, subscribers: Set[Subscriber], changes: Changes) -> None:
         self._log_losses_soon()
+        self._changes.set(self._changes.value + 1)
         metrics.SERVICES.set(len(self.registry.catalog.services))
         metrics.UPDATES.add(cause)
         metrics.TRIGGERS.add(cause, amount=len(subscribers))

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Set
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -21,12 +21,14 @@ from meshpass_istiod.authn.caller import VOIDED, Caller
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.credentials.credential import withdrawn
 from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.layers import Layer
 from meshpass_istiod.translate.node import NodeError, ProxyNode
 from meshpass_istiod.translate.snapshot import Snapshot, View
 from meshpass_istiod.xds.server import compromise, metrics
 from meshpass_istiod.xds.server.on_demand import OnDemandDelivery
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_writer import PushWriter
+from meshpass_istiod.xds.server.scope_copies import CopySubscription
 from meshpass_istiod.xds.server.session import Session
 
 log = get_logger("ads")
@@ -90,6 +92,8 @@ class Stream:
         self._secrets: frozenset[str] = frozenset()
         self._delivery = OnDemandDelivery(node, variant, self.subscriptions, self._wake.set)
         self.node = node._replace(is_on_demand=self.on_demand is not None)
+        self.copy: CopySubscription | None = None
+        self._on_end = ExitStack()
 
     @property
     def on_demand(self) -> Loader | None:
@@ -108,6 +112,7 @@ class Stream:
             finally:
                 self._want_secrets(frozenset())
                 self._delivery.close()
+                self._on_end.close()
 
     def end(self) -> None:
         """Ends the stream gracefully, so that the proxy reconnects at once and logs no error."""
@@ -180,11 +185,10 @@ class Stream:
             self._catch_up()
         del prepared
         self._load_on_demand()
-        if not self._session.has_work:
-            return
-        due = self._session.responses(
-            self.tables, self.served and self.served.view.authorization_filters
-        )
+        filters = self.served and self.served.view.authorization_filters
+        due = self._session.responses(self.tables, filters) if self._session.has_work else []
+        for parts in self._copy_responses():
+            await writer.write(parts)
         for type_url, response in due:
             if type_url == open_connections.TYPE_URL:
                 await self._ask_for_callers(response, writer)
@@ -192,6 +196,21 @@ class Stream:
                 await self._send(type_url, response, writer, started)
         if due and behind_since:
             metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
+
+    def _copy_responses(self) -> list[list[bytes]]:
+        """Only its request for clusters shows whether a proxy will be served on demand."""
+        held, has_asked = self.node.held_shards, type_urls.CLUSTER in self.subscriptions
+        if not self.copy and held is not None and has_asked and self.on_demand and self.served:
+            self.copy = CopySubscription(held, self._layers, self._wake.set)
+            self._on_end.enter_context(self._publisher.copies.subscribed(self.copy))
+        return self.copy.responses() if self.copy else []
+
+    def _layers(self) -> tuple[Layer, ...]:
+        snapshot, served = self._publisher.snapshot, self.served
+        assert snapshot is not None
+        assert served is not None
+        view = served.view if served.snapshot is snapshot else None
+        return snapshot.layers_for(self.node, served.workload, view)
 
     async def _send_last_roots(self, writer: PushWriter) -> None:
         """Sends the public trust bundle, or the agent would go on trusting the stolen root."""

@@ -1,0 +1,75 @@
+"""Cuts one layer of a scope into the compressed shards that agents store."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from weakref import WeakValueDictionary
+
+from meshpass._internal.pacing import Steps
+from meshpass._internal.xds import scope_copy, type_urls
+from meshpass._internal.xds.resource import content_version
+from meshpass._proto.scope_copy_pb2 import CopyEntry, ScopeCopy
+from meshpass_istiod.translate.layers import Entry
+
+# Smaller shards compress worse, and larger ones make each change and each look-up cost more.
+_ENTRIES_PER_SHARD = 256
+_MOST_SHARDS = 64  # of each kind, because an agent lists them all when it connects
+
+
+class Shard:
+    """It is encoded as a response of its own, and serialised messages merge when joined."""
+
+    __slots__ = ("__weakref__", "digest", "encoded")
+
+    def __init__(self, digest: str, entries: Iterable[Entry]) -> None:
+        packed = scope_copy.pack(digest, [_message_of(entry) for entry in entries])
+        self.digest = digest
+        self.encoded = ScopeCopy(shards=[packed]).SerializeToString()
+
+
+_SHARDS: WeakValueDictionary[str, Shard] = WeakValueDictionary()
+
+
+def sharding(entries: Iterable[Entry | None]) -> Steps[tuple[Shard, ...]]:
+    """Compresses only the shards that no layer has yet.
+
+    Endpoints have shards of their own, because they change far more often than the rest.
+    """
+    endpoints: list[Entry] = []
+    others: list[Entry] = []
+    for entry in entries:
+        if entry:
+            (endpoints if entry.type_url == type_urls.ENDPOINTS else others).append(entry)
+        yield
+    shards = []
+    for kind in (others, endpoints):
+        for bucket in (yield from _bucketing(kind)):
+            bucket.sort(key=lambda entry: (entry.type_url, entry.names))
+            digest = content_version(map(_identity_of, bucket))
+            if (shard := _SHARDS.get(digest)) is None:
+                shard = _SHARDS[digest] = Shard(digest, bucket)
+            shards.append(shard)
+            yield
+    return tuple(shards)
+
+
+def _bucketing(entries: list[Entry]) -> Steps[list[list[Entry]]]:
+    """The count is a power of two, so that a growing mesh seldom moves its entries."""
+    count = min(1 << (len(entries) // _ENTRIES_PER_SHARD).bit_length(), _MOST_SHARDS)
+    buckets: dict[int, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        buckets[zlib.crc32(entry.group.encode()) % count].append(entry)
+        yield
+    return [buckets[number] for number in sorted(buckets)]
+
+
+def _identity_of(entry: Entry) -> bytes:
+    version = entry.resource.version if entry.resource else ""
+    return "\0".join((entry.type_url, *entry.names, version, "\n")).encode()
+
+
+def _message_of(entry: Entry) -> CopyEntry:
+    message = CopyEntry(type_url=entry.type_url, keys=entry.names)
+    if entry.resource:
+        message.name, message.body = entry.resource.name, entry.resource.body.value
+    return message
