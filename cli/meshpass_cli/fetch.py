@@ -40,12 +40,19 @@ def fetch(
             "you.",
         ),
     ] = None,
+    jwt: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="AUDIENCE",
+            help="Print a JWT-SVID for this audience instead. Repeat it for more audiences.",
+        ),
+    ] = None,
     timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long to wait for a certificate.")
+        str, typer.Option(metavar="DURATION", help="How long to wait for the agent.")
     ] = "5s",
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Show the certificate that an agent serves.
+    """Show the certificate that an agent serves, or get a JWT-SVID from it.
 
     The command never prints the private key.
     """
@@ -54,6 +61,13 @@ def fetch(
 
     lists: list[revoked.Revoked] = []
     seconds = checked(duration(), "--timeout")(timeout)
+    if jwt:
+        from meshpass_cli.fetch_jwt import print_jwt
+
+        if output:
+            raise MeshpassError("--output is for the certificate, and does not go with --jwt")
+        print_jwt(socket, jwt, seconds, as_json)
+        return
     credential = _first_credential(socket, seconds, lists.append if output else None)
     is_expired = credential.pair.expiry <= time.time()
     if output and not is_expired:

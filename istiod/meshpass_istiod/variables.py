@@ -6,11 +6,13 @@ from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
 from meshpass_istiod.inject.settings import WebhookSettings
 from meshpass_istiod.serving.settings import LimitSettings
 from meshpass_istiod.settings.environment import Environment
+from meshpass_istiod.settings.jwt import JwtSettings
 
 VARIABLES = (
     Environment,
     LimitSettings,
     AuthnSettings,
+    JwtSettings,
     ClusterKeySettings,
     RegistrationSettings,
     WebhookSettings,

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RootBundle(_message.Message):
-    __slots__ = ("ca_certificates_pem", "mesh_roots_pem", "retired_roots_pem", "signing_roots_pem", "generation", "wants_compliance", "revoked", "takes_reports")
+    __slots__ = ("ca_certificates_pem", "mesh_roots_pem", "retired_roots_pem", "signing_roots_pem", "generation", "wants_compliance", "revoked", "takes_reports", "jwt_bundles")
     CA_CERTIFICATES_PEM_FIELD_NUMBER: _ClassVar[int]
     MESH_ROOTS_PEM_FIELD_NUMBER: _ClassVar[int]
     RETIRED_ROOTS_PEM_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,7 @@ class RootBundle(_message.Message):
     WANTS_COMPLIANCE_FIELD_NUMBER: _ClassVar[int]
     REVOKED_FIELD_NUMBER: _ClassVar[int]
     TAKES_REPORTS_FIELD_NUMBER: _ClassVar[int]
+    JWT_BUNDLES_FIELD_NUMBER: _ClassVar[int]
     ca_certificates_pem: _containers.RepeatedScalarFieldContainer[str]
     mesh_roots_pem: _containers.RepeatedScalarFieldContainer[str]
     retired_roots_pem: _containers.RepeatedScalarFieldContainer[str]
@@ -24,7 +25,22 @@ class RootBundle(_message.Message):
     wants_compliance: bool
     revoked: RevokedIdentities
     takes_reports: bool
-    def __init__(self, ca_certificates_pem: _Optional[_Iterable[str]] = ..., mesh_roots_pem: _Optional[_Iterable[str]] = ..., retired_roots_pem: _Optional[_Iterable[str]] = ..., signing_roots_pem: _Optional[_Iterable[str]] = ..., generation: _Optional[int] = ..., wants_compliance: _Optional[bool] = ..., revoked: _Optional[_Union[RevokedIdentities, _Mapping]] = ..., takes_reports: _Optional[bool] = ...) -> None: ...
+    jwt_bundles: JwtBundles
+    def __init__(self, ca_certificates_pem: _Optional[_Iterable[str]] = ..., mesh_roots_pem: _Optional[_Iterable[str]] = ..., retired_roots_pem: _Optional[_Iterable[str]] = ..., signing_roots_pem: _Optional[_Iterable[str]] = ..., generation: _Optional[int] = ..., wants_compliance: _Optional[bool] = ..., revoked: _Optional[_Union[RevokedIdentities, _Mapping]] = ..., takes_reports: _Optional[bool] = ..., jwt_bundles: _Optional[_Union[JwtBundles, _Mapping]] = ...) -> None: ...
+
+class JwtBundles(_message.Message):
+    __slots__ = ("bundles",)
+    BUNDLES_FIELD_NUMBER: _ClassVar[int]
+    bundles: _containers.RepeatedCompositeFieldContainer[JwtBundle]
+    def __init__(self, bundles: _Optional[_Iterable[_Union[JwtBundle, _Mapping]]] = ...) -> None: ...
+
+class JwtBundle(_message.Message):
+    __slots__ = ("trust_domain", "jwks")
+    TRUST_DOMAIN_FIELD_NUMBER: _ClassVar[int]
+    JWKS_FIELD_NUMBER: _ClassVar[int]
+    trust_domain: str
+    jwks: bytes
+    def __init__(self, trust_domain: _Optional[str] = ..., jwks: _Optional[bytes] = ...) -> None: ...
 
 class ConsumerReport(_message.Message):
     __slots__ = ("fault", "delay", "until")

@@ -17,6 +17,7 @@ from meshpass_agent.runtime.store import Store
 from meshpass_agent.sds.catalog import SecretCatalog
 from meshpass_agent.sds.file_secrets import FileSecrets, file_expiries
 from meshpass_agent.sds.service import SecretService
+from meshpass_agent.workload_api.jwt_service import JwtWorkloadApi
 from meshpass_agent.workload_api.revocations import RevocationService
 from meshpass_agent.workload_api.service import WorkloadApi
 
@@ -63,6 +64,7 @@ async def _serve_secrets(
     if not plan.external_sds:
         path, access = config.workload_socket, config.socket_access
         for_all.append((api := WorkloadApi(workload.served)).add_to)
+        for_all.append(JwtWorkloadApi(identity).add_to)
         for_all.append(RevocationService(identity.revocations.state).add_to)
         seconds = config.consumers.prompt_reload_time
         propagation.silent_consumers.append(

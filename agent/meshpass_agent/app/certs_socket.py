@@ -12,6 +12,7 @@ from meshpass_agent.sds.catalog import SecretCatalog
 from meshpass_agent.sds.file_secrets import FileSecrets
 from meshpass_agent.sds.service import SecretService
 from meshpass_agent.settings.configuration import Configuration
+from meshpass_agent.workload_api.jwt_service import JwtWorkloadApi
 from meshpass_agent.workload_api.revocations import RevocationService
 from meshpass_agent.workload_api.service import WorkloadApi
 
@@ -34,6 +35,7 @@ async def serve_socket(
     )
     services = (
         api.add_to,
+        JwtWorkloadApi(identity).add_to,
         RevocationService(identity.revocations.state).add_to,
         partial(secrets.add_to, serves_files=False),
     )

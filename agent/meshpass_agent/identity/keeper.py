@@ -22,6 +22,7 @@ from meshpass_agent.identity import kept
 from meshpass_agent.identity.bundle_propagation import BundlePropagation, is_superseded, why_behind
 from meshpass_agent.identity.ca_client import CaClient
 from meshpass_agent.identity.expiries import export_expiries
+from meshpass_agent.identity.jwt_svids import JwtSvids
 from meshpass_agent.identity.revocations import RevocationFollower
 from meshpass_agent.identity.root_stream import RootStream
 from meshpass_agent.identity.rotation import CertificateRotation, Issued
@@ -68,6 +69,7 @@ class IdentityKeeper:
             self._ca_sends_list if is_one_server else Watched(False),
             is_followed=self._settings.follow_root_bundle,
         )
+        self.jwt_svids = JwtSvids(self._dialer(plan.ca or plan.discovery), self._trust, clock)
         export_expiries(self.workload.served, self._token, clock)
         if not self._settings.keep_credential:
             kept.erase_credential(store)
@@ -90,6 +92,7 @@ class IdentityKeeper:
             tasks.create_task(self.workload.run())
             tasks.create_task(self._keep_roots())
             tasks.create_task(self.revocations.run())
+            tasks.create_task(self.jwt_svids.run())
             if self._settings.follow_root_bundle:
                 tasks.create_task(self._follow_root_bundle())
             if rotation := self._rotation:
@@ -165,8 +168,10 @@ class IdentityKeeper:
 
     async def _follow_root_bundle(self) -> None:
         await self.workload.head_start()
+        # A revoked identity learns of it by a refusal, and must not go on with cached tokens.
+        on_refusal = self.jwt_svids.cache.clear
         await RootStream(
-            self.discovery, self._plan.node, self._learn_bundle, self.propagation
+            self.discovery, self._plan.node, self._learn_bundle, self.propagation, on_refusal
         ).run()
 
     def _learn_bundle(self, bundle: Bundle) -> None:

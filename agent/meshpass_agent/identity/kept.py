@@ -4,6 +4,7 @@ import math
 
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates, Credential, KeyPair
+from meshpass._internal.jwks import checked_bundles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.revoked import Revoked
 from meshpass_agent.identity.rotation import Issued
@@ -38,13 +39,18 @@ class KeptRoots:
         }
         texts = {name: _text(roots) for name, roots in groups.items()}
         revoked = learned.revoked and learned.revoked.fields()
-        fields = {**texts, "generation": learned.generation, "revoked": revoked}
+        fields: Fields = {**texts, "generation": learned.generation, "revoked": revoked}
+        if learned.jwt_bundles:
+            fields["jwt_bundles"] = {name: jwks.decode() for name, jwks in learned.jwt_bundles}
         self._store.save(_ROOTS, _VERSION, fields)
 
     def _decode(self, fields: Fields) -> Learned | None:
         from_ca, bundle, mesh, retired = (_certificates(fields, name) for name in _GROUPS)
         revoked = Revoked.of_fields(fields["revoked"]) if fields.get("revoked") else None
         learned = Learned(from_ca, bundle, mesh, retired, int(fields.get("generation", 0)), revoked)
+        if stored := fields.get("jwt_bundles"):
+            bundles = checked_bundles((name, jwks.encode()) for name, jwks in stored.items())
+            learned = learned._replace(jwt_bundles=bundles)
         known = union(
             _certificates(fields, "configured"), learned.from_ca, learned.mesh, learned.retired
         )

@@ -13,6 +13,7 @@ from meshpass._internal import pem, rpc
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.jwks import checked_bundles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.revoked import Revoked
@@ -25,6 +26,7 @@ from meshpass._proto.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 from meshpass._proto.root_bundle_pb2 import RootBundle
 from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError, open_ads
 from meshpass_agent.control_plane.dialer import Dialer
+from meshpass_agent.control_plane.refusal_backoff import RefusedError
 from meshpass_agent.identity.bundle_propagation import BundlePropagation
 from meshpass_agent.pki.trust import Bundle
 from meshpass_agent.plan.node import AgentNode
@@ -46,7 +48,9 @@ class RootStream:
         node: AgentNode,
         learn: Callable[[Bundle], None],
         propagation: BundlePropagation,
+        on_refusal: Callable[[], None],
     ) -> None:
+        self._on_refusal = on_refusal
         self._dialer = dialer
         self._refusals = dialer.refusal_backoff()
         self._learn = learn
@@ -72,6 +76,8 @@ class RootStream:
                     await first_of(self._follow(), self._dialer.until_moved_from(address))
             except MeshpassError as error:
                 self._outage.report(error)
+                if isinstance(error, RefusedError):
+                    self._on_refusal()
             if time.monotonic() - started > _STEADY_SECONDS:
                 backoff.reset()
             await asyncio.sleep(backoff.next_delay())
@@ -151,6 +157,7 @@ def _bundle_in(message: RootBundle) -> Bundle:
         message.generation,
         message.wants_compliance,
         Revoked.in_message(message),
+        checked_bundles((x.trust_domain, x.jwks) for x in message.jwt_bundles.bundles) or None,
     )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates
+from meshpass._internal.jwks import JwtBundles
 from meshpass._internal.revoked import Revoked
 from meshpass._internal.watched import Watched
 
@@ -29,6 +30,7 @@ class Bundle(NamedTuple):
     generation: int = 0
     wants_propagation: bool = False
     revoked: Revoked | None = None
+    jwt_bundles: JwtBundles | None = None
 
 
 class Learned(NamedTuple):
@@ -38,6 +40,7 @@ class Learned(NamedTuple):
     retired: Certificates = ()
     generation: int = 0
     revoked: Revoked | None = None  # None until some server has sent a list
+    jwt_bundles: JwtBundles | None = None
 
     def is_ahead_of(self, bundle: Bundle) -> bool:
         return 0 < bundle.generation < self.generation
@@ -60,7 +63,14 @@ class Learned(NamedTuple):
             mesh=union(bundle.mesh),
             retired=union(self.retired, gone, bundle.retired, without=back),
             generation=bundle.generation,
+            jwt_bundles=self._jwt_bundles_after(bundle),
         )
+
+    def _jwt_bundles_after(self, bundle: Bundle) -> JwtBundles | None:
+        """A server that sends none leaves them, unless it has rotated keys that may be stolen."""
+        if bundle.jwt_bundles is None and bundle.generation <= self.generation:
+            return self.jwt_bundles
+        return bundle.jwt_bundles
 
 
 class Trust:

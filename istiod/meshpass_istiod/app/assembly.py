@@ -11,6 +11,7 @@ from meshpass._internal.scope import Scope
 from meshpass._internal.service_links import without_service_links
 from meshpass._internal.settings import Layer
 from meshpass_istiod.app.drain import ServerDrain
+from meshpass_istiod.authn.own_issuer import OwnIssuer
 from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
 from meshpass_istiod.ca.steady_clock import SteadyClock
 from meshpass_istiod.connections.registry import (
@@ -21,6 +22,7 @@ from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.kubeconfig import Context, load_context
 from meshpass_istiod.replicas.staleness import Staleness
 from meshpass_istiod.settings.environment import Environment, revised
+from meshpass_istiod.settings.jwt import JwtSettings
 from meshpass_istiod.storage.state_directory import StateDirectory
 from meshpass_istiod.xds.server.push_stream import Stream
 
@@ -45,6 +47,8 @@ class Assembly:
         self.variables = Layer("the environment", without_service_links(os.environ))
         self.settings = Environment(self.variables)
         self.key_settings = ClusterKeySettings(self.variables)
+        self.jwt_settings = JwtSettings(self.variables)
+        self.own_issuer = OwnIssuer(self.jwt_settings.issuer_url)
         self.namespace: str = flags.namespace or self.settings.namespace
         self.state = StateDirectory(flags.state_dir) if flags.state_dir else None
         self.pod_name = self.key_settings.pod_name or socket.gethostname()

@@ -49,7 +49,7 @@ def start_ca_controllers(
         )
         parts.run(driver.neighbours.run())
     outages: list[Outage] = [ca_state.revocations.outage, ca_state.tracker.outage]
-    outages.append(ca_state.revocations.backup_outage)
+    outages += [ca_state.revocations.backup_outage, ca_state.jwt_keys.outage]
     outages += [part.outage for part in (driver, tokens) if part]
     publishers: list[RootsFile | ConfigMaps] = []
     if parts.state:

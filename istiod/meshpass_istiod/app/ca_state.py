@@ -8,8 +8,10 @@ from typing import NamedTuple
 from prometheus_client import REGISTRY
 
 from meshpass_istiod.app.assembly import Assembly
+from meshpass_istiod.app.jwt_svids import start_jwt_keys
 from meshpass_istiod.authn import join_records
 from meshpass_istiod.ca import ledger
+from meshpass_istiod.ca.keys import jwt_keys
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.keys.stored_root import RECORD
 from meshpass_istiod.ca.revocation import revocation_list, revocations
@@ -34,9 +36,10 @@ class CaState(NamedTuple):
     tracker: RotationTracker
     orders: SharedDocument
     join_records: SharedDocument
+    jwt_keys: jwt_keys.JwtKeys
 
 
-def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
+def start_ca_state(parts: Assembly, keys: Keys, trust_domain: str) -> CaState:
     def is_live(workload: ledger.WorkloadInstance, leaf: ledger.Leaf) -> bool:
         """Whether anyone may still depend on this certificate."""
         times, (namespace, account) = parts.steady_clock.read(), workload.account
@@ -73,7 +76,11 @@ def start_ca_state(parts: Assembly, keys: Keys) -> CaState:
     parts.checks.append(revoked.why_unready)
     parts.run(revoked.run(), tracker.run())
     return CaState(
-        revoked, tracker, _document(parts, orders.PLACE), _document(parts, join_records.PLACE)
+        revoked,
+        tracker,
+        _document(parts, orders.PLACE),
+        _document(parts, join_records.PLACE),
+        start_jwt_keys(parts, keys, _document(parts, jwt_keys.PLACE), trust_domain),
     )
 
 

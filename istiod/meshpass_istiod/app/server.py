@@ -27,6 +27,7 @@ from meshpass_istiod.app.ca_server import start_certificate_service
 from meshpass_istiod.app.ca_state import CaState, start_ca_state
 from meshpass_istiod.app.drain import USUAL_SECONDS, ServerDrain, signals
 from meshpass_istiod.app.issuer_source import issuer_source, serving_hosts
+from meshpass_istiod.app.jwt_svids import jwt_service, listen_for_oidc
 from meshpass_istiod.app.rebalancing import age_options, start_moving
 from meshpass_istiod.app.staleness import start_staleness
 from meshpass_istiod.app.webhooks import listen_for_webhooks, start_webhooks
@@ -36,6 +37,7 @@ from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.keys.self_issued import SelfIssued
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.connections.registry import ConnectionRegistry
+from meshpass_istiod.inject.tls import webhook_tls
 from meshpass_istiod.kube.api import is_in_pod
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 from meshpass_istiod.serving.http import serving_routes
@@ -84,9 +86,10 @@ async def _run(
         secure_port = scope.hold_sync(listen(flags.secureGRPCAddr, "--secureGRPCAddr"))
         plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
         webhook_port = listen_for_webhooks(parts, scope)
+        oidc_port, oidc_routes = listen_for_oidc(parts, scope), parts.own_issuer.routes()
         parts.checks.append(starting := lambda: "starting")
         for port in _http_ports(flags, scope):
-            await scope.hold(serving_routes(port, status_routes(parts.why_unready)))
+            await scope.hold(serving_routes(port, status_routes(parts.why_unready) + oidc_routes))
 
         mesh = await follow_mesh_config(
             flags.meshConfig, parts.cluster, parts.settings.revision, scope.run, parts.checks.append
@@ -95,7 +98,7 @@ async def _run(
         keys, serving = _start_keys(parts, mesh.value)
         contexts = TlsContexts(serving.current, keys.roots, checks_dates=not renews_expired)
         front = TlsFront(_private_folder(scope), contexts.current)
-        ca_state = start_ca_state(parts, keys)
+        ca_state = start_ca_state(parts, keys, mesh.value.trust_domain)
         tokens = start_mesh_tokens(parts, token_key, keys, ca_state.tracker.ledger)
         limiter = ConnectionLimiter(most, expects_authentication=True)
         authenticator = start_authenticator(parts, front, limiter, tokens, keys, ca_state, mesh)
@@ -104,6 +107,8 @@ async def _run(
         await start_admin(parts, report, ca_state, inspector)
         if webhook_port:
             await start_webhooks(parts, webhook_port, serving, mesh)
+        if oidc_port:
+            await scope.hold(serving_routes(oidc_port, oidc_routes, webhook_tls(serving)))
 
         server = _grpc_server(parts)
         discovery.add_to(server, front, limiter, authenticator.identify)
@@ -111,6 +116,7 @@ async def _run(
         if parts.settings.has_ca:
             signing = start_certificate_service(parts, keys, authenticator, ca_state, serving, mesh)
             signing.add_to(server)
+            jwt_service(parts, ca_state.jwt_keys, authenticator).add_to(server)
         await _until_synced(parts, keys, ca_state)
         await _serve_behind(front, limiter, server, secure_port, scope)
         if plain_port:
@@ -164,6 +170,7 @@ async def _until_synced(parts: Assembly, keys: Keys, ca_state: CaState) -> None:
             while (
                 keys.why_unready()
                 or ca_state.revocations.why_unready()
+                or (parts.settings.has_ca and ca_state.jwt_keys.why_unready())
                 or (parts.cluster and parts.cluster.why_unready())
             ):
                 await asyncio.sleep(0.01)

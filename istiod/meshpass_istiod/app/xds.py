@@ -40,11 +40,15 @@ async def start_discovery(
     registry = Registry(mesh, parts.flags.configDir, parts.cluster, parts.flags.domain, revision)
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
+    if parts.settings.has_ca:
+        issuer_keys.own = dict.fromkeys(
+            parts.own_issuer.sources(mesh.value.trust_domain), parts.own_issuer
+        )
     credentials = Credentials(parts.cluster, parts.state, partial(IstiodKeys.of, keys, serving))
     publisher = Publisher(
         registry,
         mesh,
-        keys.mesh_roots,
+        ca_state.jwt_keys.mesh_roots,
         ca_state.revocations.in_force,
         issuer_keys,
         credentials,

@@ -66,7 +66,7 @@ class Authenticator:
                     caller = await self._by_join_token(token, is_for_csr)
                 else:
                     caller = await self._by_token(SignedToken.parse(token))
-            self._verify_not_revoked(caller)
+            self.verify_not_revoked(caller)
             if refusal := self.limiter.authenticate(connection.socket, caller.identity):
                 raise UndecidedError(refusal)
         except AuthenticationError as error:
@@ -74,7 +74,7 @@ class Authenticator:
             raise
         return caller._replace(address=connection.address)
 
-    def _verify_not_revoked(self, caller: Caller) -> None:
+    def verify_not_revoked(self, caller: Caller) -> None:
         if self.revocations.why_unready():
             raise UndecidedError("istiod has not read the revocations: see its /ready")
         if self.revocations.includes(caller.identity[1:]):
@@ -103,6 +103,9 @@ class Authenticator:
 
     async def _by_token(self, token: SignedToken) -> Caller:
         """The issuer that a token claims chooses the one verifier that it must satisfy."""
+        # Whoever receives one could otherwise replay it here, whichever issuer signed it.
+        if token.claims.sub.lower().startswith("spiffe:"):
+            raise AuthenticationError("the token is a JWT-SVID, which is no credential for istiod")
         issuer, now = token.claims.iss, self.clock.now()
         if self.mesh_tokens and issuer == tokens.ISSUER:
             if self.keys.why_unready():  # the keyring says which token key is in force

@@ -8,12 +8,13 @@ from cryptography.exceptions import UnsupportedAlgorithm
 
 from meshpass._internal import pem
 from meshpass._internal.certificates import UNREADABLE
+from meshpass_istiod.ca.keys import jwt_keys
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.keys.root_secret_format import CACERTS, ORDER_SECRET, ROOT_SECRET
 from meshpass_istiod.serving.serving_certificate import MountedCertificate, ServingCertificate
 
 # In istiod's namespace. The last is Istio's name for istiod's own serving certificate.
-CA_SECRETS = (ROOT_SECRET, CACERTS, ORDER_SECRET, "istiod-tls")
+CA_SECRETS = (ROOT_SECRET, CACERTS, ORDER_SECRET, jwt_keys.PLACE.name, "istiod-tls")
 
 
 class IstiodKeys(NamedTuple):

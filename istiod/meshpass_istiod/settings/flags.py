@@ -69,6 +69,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
             "the address for the admission webhooks, over TLS (default: off)",
         ),
         (
+            "--oidcAddr",
+            _address_or_off,
+            "",
+            "the address for OIDC discovery of MESHPASS_JWT_ISSUER, over TLS (default: off)",
+        ),
+        (
             "--grpcAddr",
             _address_or_off,
             "",

@@ -57,7 +57,9 @@ def test_a_version_1_directory_and_its_tokens_work(world):
     leaf, _ = sign(istiod, jwt.encode(claims, TOKEN_KEY, "ES256"))
 
     leaf.verify_directly_issued_by(pki.certificates_in(ROOT)[0])
-    assert state_of(istiod) == VERSION_1
+    state = state_of(istiod)
+    assert state.pop("jwt-keys.json")
+    assert state == VERSION_1
 
 
 def test_servers_that_start_together_share_one_root_which_survives_a_crash(world):

@@ -18,7 +18,7 @@ server gives `use` no meaning, and istiod takes it as leave to send the gateway 
 {{- $ := first . }}
 {{- $reserved := list }}
 {{- if eq "use" (include "meshpass.gatewayVerb" .) }}
-{{- $reserved = list "istio-ca-secret" "cacerts" "meshpass-ca-order" "istiod-tls" }}
+{{- $reserved = list "istio-ca-secret" "cacerts" "meshpass-ca-order" "meshpass-jwt-keys" "istiod-tls" }}
 {{- end }}
 {{- if eq (last .) $.Release.Namespace }}
 {{- range $volume := $.Values.volumes }}

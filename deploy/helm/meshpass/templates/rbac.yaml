@@ -61,6 +61,9 @@ rules:
     resourceNames: [istio-ca-secret, cacerts, meshpass-ca-order]
     verbs: [get, list, watch, update]
 
+  # The keys that sign JWT-SVIDs.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [meshpass-jwt-keys], verbs: [get, list, watch, update]}
+
   # The uses of join tokens.
   - {apiGroups: [""], resources: [secrets], resourceNames: [meshpass-join-tokens], verbs: [get, update]}
 

@@ -6,6 +6,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
 from meshpass._internal.credential import Certificates
+from meshpass._internal.jwks import JwtBundles
 
 
 class MeshRoots(NamedTuple):
@@ -17,6 +18,7 @@ class MeshRoots(NamedTuple):
     generation: int = 0  # orders the bundles of all replicas; 0 if istiod does not keep the keys
     wants_compliance: bool = False  # an agent then answers only once all its consumers follow
     compromised_at: int = 0  # as in the keyring; streams that it voids end after this bundle
+    jwt_bundles: JwtBundles | None = None  # None until istiod has read the JWT keys
 
 
 def id_of(root: x509.Certificate) -> str:

@@ -1,4 +1,4 @@
-"""One line for each certificate issued, and at a limited rate for each request refused."""
+"""One line for each SVID issued, and at a limited rate for each request refused."""
 
 import logging
 from collections.abc import Sequence
@@ -44,6 +44,24 @@ def issued(caller: Caller, leaf: x509.Certificate, issuer: Issuer, names: Sequen
     )
     # Anyone can cause a refusal, so only these lines get the room that is kept for the audit log.
     log.info("issued a certificate", extra=fields | {"kind": "audit"})
+
+
+def issued_jwt(
+    caller: Caller, audiences: Sequence[str], token_id: str, expiry: int, key_id: str
+) -> None:
+    fields = with_fields(
+        event="issued_jwt",
+        identity=str(caller.identity),
+        pod=caller.pod,
+        address=caller.address,
+        audiences=" ".join(audiences),
+        jti=token_id,
+        expires=_time_text(expiry),
+        kid=key_id,
+        **dict(caller.evidence),
+    )
+    # A workload asks for these at will, so they must not crowd out the certificates' lines.
+    log.info("issued a JWT-SVID", extra=fields)
 
 
 def refused(

@@ -40,7 +40,7 @@ log = get_logger("ca")
 MAX_WAITING = 4096
 _ARRIVAL_SECONDS = 10  # or a call could be held open past its credential's end
 
-_CODES = {
+CODES = {
     Cause.AUTHENTICATION: grpc.StatusCode.UNAUTHENTICATED,
     Cause.IMPERSONATION: grpc.StatusCode.UNAUTHENTICATED,
     Cause.OVERLOAD: grpc.StatusCode.RESOURCE_EXHAUSTED,
@@ -98,7 +98,7 @@ class CertificateService:
             refusal = RefusalError(Cause.AUTHENTICATION, str(error))
             await self._refuse(context, None, error.address, refusal, error.code)
         try:
-            request = await self._admit(caller, await _message_of(context))
+            request = await self._admit(caller, await message_of(context))
             return await self._scheduler.submit(
                 caller.identity, partial(self._sign, caller, request)
             )
@@ -112,7 +112,7 @@ class CertificateService:
         except Exception:
             log.exception("could not sign for %s", caller.identity)
             refusal = RefusalError(Cause.SIGNING, "signing failed: istiod's log has the cause")
-        return await self._refuse(context, caller, caller.address, refusal, _CODES[refusal.kind])
+        return await self._refuse(context, caller, caller.address, refusal, CODES[refusal.kind])
 
     async def _admit(self, caller: Caller, message: bytes) -> SigningRequest:
         """Returns the request with all its names, once what must precede signing is stored."""
@@ -193,7 +193,7 @@ class CertificateService:
         await context.abort(code, str(refusal), tuple(trailers))
 
 
-async def _message_of(context: rpc.Context) -> bytes:
+async def message_of(context: rpc.Context) -> bytes:
     try:
         async with asyncio.timeout(_ARRIVAL_SECONDS):
             message = await context.read()

@@ -23,4 +23,6 @@ def root_bundle(mesh: MeshRoots, extra_roots: Certificates, revoked: Revoked | N
         revoked=revoked and revoked.fields(),
         takes_reports=True,
     )
+    for name, jwks in mesh.jwt_bundles or ():
+        bundle.jwt_bundles.bundles.add(trust_domain=name, jwks=jwks)
     return Resource("roots", bundle, type_urls.ROOT_BUNDLE)

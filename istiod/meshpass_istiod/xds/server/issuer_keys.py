@@ -9,9 +9,11 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.watched import Watched
 from meshpass_istiod.authn.fetcher import Fetcher
 from meshpass_istiod.authn.oidc import discover_keys
+from meshpass_istiod.authn.own_issuer import OwnIssuer
 from meshpass_istiod.authn.urls import Network
 from meshpass_istiod.config.request_authentication.jwks import usable_jwks
 from meshpass_istiod.config.request_authentication.spec import KeySource
@@ -21,6 +23,7 @@ log = get_logger("authn")
 _AT_ONCE = 64
 _LONGEST_FETCH = 30
 _LONGEST_RETRY = 30
+_OWN_KEYS_SECONDS = 5  # that policies wait for them at a start
 
 
 class IssuerKeys:
@@ -29,6 +32,7 @@ class IssuerKeys:
     def __init__(self, allowed: Sequence[Network], refresh_seconds: float, clock: Clock) -> None:
         # A source is here once it has been tried. Empty text means that it has no keys.
         self.held: Watched[dict[KeySource, str]] = Watched({})
+        self.own: Mapping[KeySource, OwnIssuer] = {}  # these need no fetch
         self._allowed = allowed
         self._refresh_seconds = refresh_seconds
         self._clock = clock
@@ -51,7 +55,16 @@ class IssuerKeys:
                 self.held.set({key: text for key, text in self.held.value.items() if key in wanted})
                 await self._wanted.changed_from(wanted)
 
+    async def _follow_own(self, source: KeySource, issuer: OwnIssuer) -> NoReturn:
+        await wait_at_most(_OWN_KEYS_SECONDS, issuer.keys.wait_for(bool))
+        while True:
+            keys = usable_jwks(issuer.key_set(), takes_secrets=False)
+            self.held.set(self.held.value | {source: keys})
+            await issuer.keys.changed_from(issuer.keys.value)
+
     async def _follow(self, source: KeySource) -> NoReturn:
+        if issuer := self.own.get(source):
+            await self._follow_own(source, issuer)
         owner, keys = source.uri or source.issuer, ""
         outage = Outage(log, "cannot fetch token keys", f"fetched the token keys of {owner}")
         backoff = Backoff(1, _LONGEST_RETRY)

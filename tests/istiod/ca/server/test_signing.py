@@ -29,6 +29,7 @@ def test_the_root_is_p256_and_only_its_certificate_is_public(shared_istiod):
 
     assert root.public_key().curve.name == "secp256r1"
     assert modes.pop(admin_socket.name) == modes.pop(ledger.name) == 0o600
+    assert modes.pop("jwt-keys.json") == 0o600
     assert modes == {"ca.json": 0o600, "token-key.json": 0o600, "root-cert.pem": 0o644}
     assert stored(shared_istiod, "ca.json")["key"] != stored(shared_istiod, "token-key.json")["key"]
 

@@ -1,0 +1,112 @@
+"""Asks istiod for JWT-SVIDs."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+import grpc
+
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.jwt_svid import SIGN, SIGNER_SERVICE, Audiences, InvalidJwtError, JwtSvid
+from meshpass._internal.tasks import wait_at_most
+from meshpass._internal.watched import Watched
+from meshpass._proto.jwt_svid_pb2 import JWTSVID, JWTSVIDRequest
+from meshpass_agent.control_plane.dialer import Dialer, UpstreamAddress, UpstreamConnection
+
+_DEADLINE_SECONDS = 5
+_REUSE_SECONDS = 10  # a connection keeps the trust bundle and the token that it began with
+
+
+class NoSignerError(MeshpassError):
+    """The CA is of a kind that signs no JWT-SVIDs."""
+
+
+@dataclass(eq=False)
+class _SharedConnection:
+    connection: UpstreamConnection
+    closing: AsyncExitStack
+    calls: int = 0
+    is_retired: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class JwtClient:
+    """Calls that come close together share a connection, as a handshake costs many tokens."""
+
+    def __init__(self, dialer: Dialer) -> None:
+        self._dialer = dialer
+        self._refusals = dialer.refusal_backoff()
+        self._current: Watched[_SharedConnection | None] = Watched(None)
+
+    async def run(self) -> NoReturn:
+        while True:
+            if shared := await self._current.wait_for(bool):
+                try:
+                    await wait_at_most(_REUSE_SECONDS, shared.is_retired.wait())
+                finally:
+                    await self._retire(shared)
+
+    async def sign(self, spiffe_id: str, audiences: Audiences) -> JwtSvid:
+        request = JWTSVIDRequest(audience=audiences, spiffe_id=spiffe_id)
+        with self._refusals.attempt():
+            reply = await self._call_each_upstream(request)
+        try:
+            svid = JwtSvid.parse(reply.svid if isinstance(reply, JWTSVID) else "")
+        except InvalidJwtError as error:
+            raise MeshpassError(f"the CA's reply is no JWT-SVID: {error}") from None
+        if (svid.spiffe_id, set(svid.audiences)) != (spiffe_id, set(audiences)):
+            raise MeshpassError("the CA signed a JWT-SVID for another identity or audience")
+        return svid
+
+    async def _call_each_upstream(self, request: JWTSVIDRequest) -> object:
+        """The first may be tried twice, as its connection may be to a replica that has left."""
+        is_reused, tried = self._current.value is not None, set()
+        while True:
+            upstream = self._dialer.upstream
+            try:
+                async with self._connected(upstream) as (_, channel, headers):
+                    sign = channel.unary_unary(
+                        f"/{SIGNER_SERVICE}/{SIGN}",
+                        JWTSVIDRequest.SerializeToString,
+                        JWTSVID.FromString,
+                    )
+                    return await sign(request, metadata=headers, timeout=_DEADLINE_SECONDS)
+            except grpc.aio.AioRpcError as error:
+                code, details = error.code(), error.details() or ""
+            if is_reused:
+                is_reused = False
+                continue
+            if code is grpc.StatusCode.UNIMPLEMENTED:
+                raise NoSignerError(f"the server at {upstream.address} signs no JWT-SVIDs")
+            fault = await self._dialer.explain(upstream, code, details)
+            self._dialer.note_failure(upstream, code, details)
+            tried.add(upstream)
+            if self._dialer.upstream in tried:
+                raise fault
+
+    @asynccontextmanager
+    async def _connected(self, upstream: UpstreamAddress) -> AsyncIterator[UpstreamConnection]:
+        while (shared := self._current.value) and shared.connection.upstream != upstream:
+            await self._retire(shared)
+        if not shared:
+            closing = AsyncExitStack()
+            connection = await closing.enter_async_context(self._dialer.connect(upstream))
+            self._current.set(shared := _SharedConnection(connection, closing))
+        shared.calls += 1
+        has_failed = True
+        try:
+            yield shared.connection
+            has_failed = False
+        finally:
+            shared.calls -= 1
+            if has_failed or shared.is_retired.is_set():
+                await self._retire(shared)
+
+    async def _retire(self, shared: _SharedConnection) -> None:
+        """It takes no new call, and its last call closes it."""
+        shared.is_retired.set()
+        if self._current.value is shared:
+            self._current.set(None)
+        if not shared.calls:
+            await shared.closing.aclose()
