@@ -16,6 +16,7 @@ SLICE_SECONDS = 0.05
 _TURN_SECONDS = 0.01
 # A call takes many iterations of the loop, and must not wait for a slice at each of them.
 _REST_SECONDS = 0.003
+_AT_ONCE = 8  # tasks that leave the line in one iteration, as each iteration has its own cost
 
 
 class _Turns:
@@ -23,12 +24,16 @@ class _Turns:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self._line = asyncio.Lock()
+        self._line = asyncio.Semaphore(_AT_ONCE)
         self._in_line = 0
         self._started: float | None = None
+        self._holder: object = None  # the task that last left the line
+        self._held_until = 0.0
 
     async def take(self) -> None:
-        if not self._in_line:
+        # A task's short steps share its turn, or each would wait for all in line again.
+        holds_turn = self._holder is asyncio.current_task() and time.monotonic() < self._held_until
+        if holds_turn or not self._in_line:
             if self._started is None:
                 self._start()
             if not self._is_used_up():
@@ -40,6 +45,8 @@ class _Turns:
                     await asyncio.sleep(0)  # the loop's clock stands still within an iteration
                     await asyncio.sleep(_REST_SECONDS)
                     self._start()
+                self._holder = asyncio.current_task()
+                self._held_until = time.monotonic() + _TURN_SECONDS
         finally:
             self._in_line -= 1
 
