@@ -220,6 +220,7 @@ class Agent(Program):
             "MESHPASS_CRL_FILE": "crl/ca-crl.pem",
             "ENVOY_STATUS_PORT": self.health_port,
             "ENVOY_PROMETHEUS_PORT": self.metrics_port,
+            "MESHPASS_ON_DEMAND": os.environ.get("MESHPASS_ON_DEMAND"),  # to test the other mode
         }
         super().__init__(folder, [BIN / "meshpass-agent", "proxy", "sidecar"], defaults | variables)
         self.token_file, self.root_file = folder / paths.TOKEN, folder / paths.DEFAULT_ROOT

@@ -44,6 +44,8 @@ class Changes(NamedTuple):
     # Kubernetes Services that differ only by who is behind them. These do not set `services`.
     members: frozenset[ServiceKey] = frozenset()
     ports: frozenset[int] = frozenset()  # at which `pods` has another answer for a member
+    # With `services`: some view depends on `pods`, and must be built again to be told of changes.
+    forgets_lookups: bool = False
 
 
 def _log(diagnostic: Diagnostic) -> None:
@@ -226,6 +228,7 @@ class Catalog:
             self.pods.take_changed_ports(),
         )
         if changes.services:
+            changes = changes._replace(forgets_lookups=self.pods.has_lookups)
             self._asked_about.clear()
             self.pods.forget_lookups()
         self._changed_workloads, self._changed_members = set(), set()

@@ -54,6 +54,10 @@ class PodAddresses:
         for port in ports:
             self._asked_for_members.pop(port, None)
 
+    @property
+    def has_lookups(self) -> bool:
+        return bool(self._asked_for_members or self._asked_addresses or self._asked_subnets)
+
     def forget_lookups(self) -> None:
         self._asked_for_members.clear()
         self._asked_addresses.clear()

@@ -37,8 +37,11 @@ class LazyServices(MutableMapping[str, Service]):
         del self._found[host]
 
     def __iter__(self) -> Iterator[str]:
-        everything = self._visible(self._directory.in_namespaces({"*"}))
-        return iter(dict.fromkeys(item.host for item in everything))
+        found: dict[str, Service] = {}
+        for service in self._visible(self._directory.in_namespaces({"*"})):
+            found.setdefault(service.host, service)
+        self._found = found | self._found  # equal ones stay the same objects, for the caches
+        return iter(found)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

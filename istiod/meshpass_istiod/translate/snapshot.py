@@ -18,7 +18,7 @@ from meshpass_istiod.ir.authz import EffectivePolicy
 from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.ir.telemetry import TelemetryConfig
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.services import ServiceKey, Workload, cluster_name
+from meshpass_istiod.model.services import InboundPort, ServiceKey, Workload, cluster_name
 from meshpass_istiod.translate import proxyless
 from meshpass_istiod.translate.authz.limitations import limitations_of
 from meshpass_istiod.translate.authz.providers import authorizer_for
@@ -29,6 +29,7 @@ from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, in
 from meshpass_istiod.translate.layers import Layer, ScopeResources, layers_of
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.on_demand.differences import common_scope_of
+from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.clusters import balances_by_locality
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
@@ -66,6 +67,7 @@ class View(NamedTuple):
     merged_gateway: MergedGateway | None = None  # a gateway's
     telemetry_config: TelemetryConfig | None = None
     proxy_options: ProxyOptions = ProxyOptions()
+    inbound_ports: tuple[InboundPort, ...] = ()
 
     @property
     def secret_names(self) -> frozenset[str]:
@@ -135,6 +137,9 @@ class Snapshot:
     def losses(self) -> list[Diagnostic]:
         """The rules and entries that name what another namespace owns."""
         return losses_in(self.rules, self._directory)
+
+    def change_since(self, last: "Snapshot") -> ServiceChange:
+        return ServiceChange(last._directory, self._directory, self.rules)
 
     def with_access(self, access: PolicyIndex) -> "Snapshot":
         """Returns a copy with new policies. It keeps the outbound views, so this is quick."""
@@ -286,7 +291,8 @@ class Snapshot:
             EffectivePolicy() if node.is_proxyless else effective_policy
         )
         assignments = outbound.assignments(workload.locality or node.locality, node.node_name)
-        return View(outbound, tables, authorization_filters, assignments, tuple(warnings))
+        found = View(outbound, tables, authorization_filters, assignments, tuple(warnings))
+        return found._replace(inbound_ports=ports)
 
     def _client_cert_header(self, node: ProxyNode) -> tuple[ClientCertHeader, list[Diagnostic]]:
         """Returns the X-Forwarded-Client-Cert settings. Unreadable ones give the strictest mode."""

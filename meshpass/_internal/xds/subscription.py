@@ -75,6 +75,11 @@ class Subscription(ABC):
         return not (self._in_doubt or self._owes_answer or self._deliveries.rejection is not None)
 
     @property
+    def has_unanswered_names(self) -> bool:
+        """Says whether the client has asked for something since the last response."""
+        return bool(self._in_doubt) or self._owes_answer
+
+    @property
     def was_shown(self) -> bool:
         """Says whether the server has had its say: a client that holds it all is sent nothing."""
         return bool(self._shown)

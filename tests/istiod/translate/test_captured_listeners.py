@@ -4,6 +4,7 @@ import random
 import re
 import ssl
 from contextlib import suppress
+from itertools import product
 
 import pytest
 
@@ -269,6 +270,9 @@ def test_envoy_accepts_any_mix_of_services_on_a_few_ports(mesh, extra):
 
     def is_listening(pod):
         """A listener for HTTP is listed later than one for TCP: once it has its routes."""
+        for address, port in product((VIP, "10.5.0.1", "fd05::1"), (*range(4000, 4020), 4999)):
+            with suppress(OSError):
+                pod.connect(address, port).close()  # so that a sidecar on demand loads it
         listed = mesh.admin(pod, "/listeners")
         return "_4999::" in listed and len(re.findall(r"_40\d\d::", listed)) > 40
 

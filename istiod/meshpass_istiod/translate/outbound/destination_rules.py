@@ -163,6 +163,11 @@ class DestinationRules:
         return {*self._index.get(namespace, ()), *self._exported_by_name.get(namespace, ())}
 
     @cached_property
+    def hosts_with_credentials(self) -> set[str]:
+        by_host = (item for hosts in self._index.values() for item in hosts.items())
+        return {host for host, rules in by_host if any(rule.credentials for rule in rules)}
+
+    @cached_property
     def _exported_by_name(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = {}
         for hosts in self._index.values():

@@ -64,7 +64,9 @@ class OutboundView:
 
     @cached_property
     def clusters_with_credentials(self) -> list[Resource]:
-        return [x for item, _ in self._with_credentials for x in self.scope.clusters_of(item)]
+        """A sidecar gets credentials only by a rule that selects it."""
+        selected = (item for item, rule in self._with_credentials if rule.selector is not None)
+        return [x for item in selected for x in self.scope.clusters_of(item)]
 
     @cached_property
     def secret_names(self) -> frozenset[str]:
@@ -87,7 +89,10 @@ class OutboundView:
         rules, scope_key = self.scope.rules.destination_rules, self.scope.scope_key
         if self._is_proxyless or not rules.name_credentials:
             return []
-        found = ((x, rules.destination(scope_key, x)) for x in self.services.values())
+        hosts = rules.hosts_with_credentials
+        is_few = self.scope.is_lazy and not any(host.startswith("*") for host in hosts)
+        services = self.scope.among(hosts) if is_few else self.services.values()
+        found = ((x, rules.destination(scope_key, x)) for x in services)
         return [(service, rule) for service, rule in found if rule.credentials]
 
     def table(self, type_url: str) -> Table:

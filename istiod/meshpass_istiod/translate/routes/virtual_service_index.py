@@ -194,6 +194,10 @@ class VirtualServices:
         """The hosts that sidecars' routes name."""
         return self._by_host
 
+    @property
+    def destination_hosts(self) -> Iterable[str]:
+        return self._by_destination
+
     @cached_property
     def _private(self) -> dict[str, list[ResolvedVirtualService]]:
         """Those that are not public, by each namespace that may see them."""

@@ -13,6 +13,7 @@ from meshpass._internal.xds.variants import DELTA, Variant
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.snapshot import View
 from meshpass_istiod.translate.view_source import ViewSource
+from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 
 # An older Envoy restarts a request that waited for its virtual host, and fails one with a body.
 _FIRST_ENVOY = (1, 40)
@@ -45,6 +46,7 @@ class OnDemandDelivery:
         self.why_everything = _why_everything(node, variant)
         self.loader = None if self.why_everything else Loader(node.resume_socket, subscriptions)
         self._source: ViewSource | None = None
+        self._filters: AuthorizationFilters | None = None  # that the proxy is known to hold
         self._timer: asyncio.TimerHandle | None = None
 
     def receive(self, request: Request) -> None:
@@ -66,7 +68,11 @@ class OnDemandDelivery:
         if last is None or last.view is not view:
             self._source = ViewSource(view, self._node.resume_socket)
         assert self._source is not None
-        changed = self.loader.advance(self._source, now := time.time())
+        filters, wanted = self._subscriptions.get(type_urls.FILTERS), view.authorization_filters
+        if filters and filters.is_accepted and self._filters is not wanted:
+            self._filters = None if filters.lacking(wanted.table) else wanted
+        is_changing = filters is not None and self._filters is not wanted and not filters.rejection
+        changed = self.loader.advance(self._source, now := time.time(), keeps_clusters=is_changing)
         self.close()
         if self.loader.deadline is not None:
             loop = asyncio.get_running_loop()

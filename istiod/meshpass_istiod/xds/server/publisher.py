@@ -23,6 +23,7 @@ from meshpass_istiod.model.instances import may_concern
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.sources.registry import Registry
 from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
 from meshpass_istiod.translate.rules import Rules
@@ -30,6 +31,7 @@ from meshpass_istiod.translate.snapshot import Snapshot, View
 from meshpass_istiod.xds.generators.tls.server_identities import spiffe_ids
 from meshpass_istiod.xds.generators.trust_bundle import root_bundle
 from meshpass_istiod.xds.server import metrics
+from meshpass_istiod.xds.server.catching_up import CatchingUp
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.jwks_gate import JwksGate
 from meshpass_istiod.xds.server.scope_copies import ScopeCopies
@@ -68,6 +70,9 @@ class Subscriber(Hashable, Protocol):
     def uses(self, hosts: Set[str], ports: Set[int]) -> bool:
         """Says whether it has loaded one of these services, or a listener on one of these ports."""
 
+    def may_notice(self, change: ServiceChange) -> bool:
+        """Says whether it has asked for a name or a port of these services, or serves one."""
+
     def look_again(self, type_url: str | None, *, at_workload: bool = False) -> None:
         """Rechecks one type, or with None no particular one. A new snapshot concerns them all."""
 
@@ -103,6 +108,7 @@ class Publisher:
         self._bundled: tuple[object, ...] = ()
         self._listed: RevocationList | None = None  # that `revoked` has
         self._subscribers: set[Subscriber] = set()
+        self._catching_up: CatchingUp[Subscriber] = CatchingUp(lambda item: item.look_again(None))
         self._by_namespace: Index[str, Subscriber] = Index()
         self._is_settled = asyncio.Event()  # the catalog and the snapshot agree
         self._is_settled.set()
@@ -120,6 +126,7 @@ class Publisher:
         finally:
             self._by_namespace.file(subscriber, [])
             self._subscribers.remove(subscriber)
+            self._catching_up.discard(subscriber)
 
     async def until_settled(self) -> None:
         """Returns when it is this task's turn, and no change is half taken in."""
@@ -208,7 +215,7 @@ class Publisher:
         if last and access.config is not self.registry.policies:
             # They are waiting for keys, and may make up for a rule that was loosened with them.
             config, mesh = last.rules.config, last.rules.mesh
-        catalog, cause = self.registry.catalog, "config"
+        catalog, cause, concerned = self.registry.catalog, "config", self._subscribers
         is_current = last and last.rules.config is config and last.rules.mesh is mesh
         if not (last and is_current and last.rules.revoked is self.revoked):
             make_rules = last.rules.updated if last else self._make_rules
@@ -224,6 +231,7 @@ class Publisher:
         ):
             cause = "service"
             self.snapshot = Snapshot(last.rules, access, catalog)
+            concerned = self._first_to_hear(self.snapshot, last, changes)
         else:
             assignments = yield from last.moving_endpoints(changes.endpoints)
             if views or access is not last.access:
@@ -232,7 +240,22 @@ class Publisher:
                 if any(changes):
                     self._wake("endpoint", self._concerned_by(changes, views, assignments), changes)
                 return
-        self._wake(cause, self._subscribers, changes)
+        self._wake(cause, concerned, changes)
+
+    def _first_to_hear(
+        self, snapshot: Snapshot, last: Snapshot, changes: Changes
+    ) -> set[Subscriber]:
+        """Returns whom a change of services concerns. The other proxies on demand look later."""
+        if not (changes.services and snapshot.access is last.access):
+            return self._subscribers
+        later = {x for x in self._subscribers if x.node.is_on_demand and not x.node.is_gateway}
+        if later:
+            change = snapshot.change_since(last)
+            later -= self._concerned_by(changes, set(), set())
+            later = {item for item in later if not item.may_notice(change)}
+            is_urgent = changes.forgets_lookups or not change.is_contained()
+            self._catching_up.add(later, is_urgent=is_urgent)
+        return self._subscribers - later
 
     def _concerned_by(
         self, changes: Changes, views: Set[OutboundView], assignments: Set[Assignments]

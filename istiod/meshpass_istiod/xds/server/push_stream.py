@@ -23,6 +23,7 @@ from meshpass_istiod.credentials.credential import withdrawn
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.layers import Layer
 from meshpass_istiod.translate.node import NodeError, ProxyNode
+from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.snapshot import Snapshot, View
 from meshpass_istiod.xds.server import compromise, metrics
 from meshpass_istiod.xds.server.on_demand import OnDemandDelivery
@@ -267,6 +268,20 @@ class Stream:
     def uses(self, hosts: Set[str], ports: Set[int]) -> bool:
         has_names = bool(ports) and type_urls.NAME_TABLE in self.subscriptions
         return has_names or not self.on_demand or self.on_demand.uses(hosts, ports)
+
+    def may_notice(self, change: ServiceChange) -> bool:
+        if not (self.served and self.on_demand) or type_urls.NAME_TABLE in self.subscriptions:
+            return True
+        view, catalog = self.served.view, self._publisher.registry.catalog
+        # This also has the catalog go on watching the proxy's addresses.
+        inbound = catalog.inbound_ports(self.served.workload, self.node.claims.addresses)
+        return (
+            inbound != view.inbound_ports
+            or any(port.service in change.hosts for port in inbound)
+            or not change.ports <= view.outbound.on_demand.ports.numbers
+            or self.on_demand.uses(change.hosts, change.opaque_ports)
+            or self.on_demand.has_asked_about(change.terms, change.ports)
+        )
 
     def due_workload(self) -> Workload | None:
         claims = self.node.claims

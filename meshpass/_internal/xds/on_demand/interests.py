@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds import type_urls
@@ -55,7 +56,8 @@ class Interests:
             self._take_clusters(added, now, is_first=is_first)
             self.brought_clusters = frozenset(held) if is_first else self.brought_clusters
         elif type_url == type_urls.LISTENER:
-            self._take_listeners((*held, *added), dropped, now)
+            self._take_held_listeners(held, now)
+            self._take_listeners(added, dropped, now)
         else:
             self._take_held_hosts(held, now)
             self._take_hosts(added, dropped, now)
@@ -89,14 +91,23 @@ class Interests:
     def _wake(self, cluster: str) -> bool:
         """Says whether the cluster was the one that a dormant host waits for."""
         name, _, stamp = cluster.removeprefix(names.WAKE).rpartition("|")
-        if is_dormant := bool((host := self._host(name)) and stamp and host.stamp == stamp):
-            assert host is not None
-            host.stamp = ""
-        return is_dormant
+        if not ((host := self._host(name)) and stamp and host.stamp == stamp):
+            return False
+        host.stamp = ""
+        return True
 
     def _host(self, name: str) -> Host | None:
         routes, host = names.host_in(name)
         return port.hosts.get(host) if (port := self.routes.get(routes)) else None
+
+    def _take_held_listeners(self, held: Iterable[str], now: float) -> None:
+        """The listeners of a port that is whole were not asked for, and bring no clusters."""
+        self._take_listeners(held, (), now)
+        if held:
+            whole = self.whole_ports
+            self.addresses = {
+                key: at for key, at in self.addresses.items() if key.port not in whole
+            }
 
     def _take_listeners(self, added: Iterable[str], dropped: Iterable[str], now: float) -> None:
         for address in filter(None, map(names.address_in, added)):
@@ -111,21 +122,23 @@ class Interests:
             self.waiting = {name: key for name, key in self.waiting.items() if key not in gone}
 
     def _take_held_hosts(self, held: Mapping[str, str], now: float) -> None:
-        for name in list(held)[:MOST_NAMES]:
+        for name in islice(held, MOST_NAMES):
             routes, host = names.host_in(name)
             if names.is_shared_by_a_port(routes):
                 port = self.routes.setdefault(routes, PortHosts())
-                port.is_whole |= host == names.CATCH_ALL or len(held) > MOST_NAMES
-                if _may_be_a_domain(host):
+                port.is_whole |= f"{routes}/{names.CATCH_ALL}" in held or len(held) > MOST_NAMES
+                if _may_be_a_domain(host) and not port.is_whole:
                     port.hosts[host] = Host(now, held[name].partition(VERSION_SUFFIX)[2])
 
     def _take_hosts(self, added: Iterable[str], dropped: Iterable[str], now: float) -> None:
         for name in added:
             routes, host = names.host_in(name)
-            if not names.is_shared_by_a_port(routes):
+            is_full = routes not in self.routes and len(self.routes) >= MOST_NAMES
+            if is_full or not names.is_shared_by_a_port(routes):
                 continue
             port = self.routes.setdefault(routes, PortHosts())
-            port.is_whole |= self._host_names >= MOST_NAMES or len(name) > _LONGEST_HOST
+            port.is_whole |= self._host_names >= MOST_NAMES or len(name) > 2 * _LONGEST_HOST
+            port.is_whole |= not _may_be_a_domain(host)
             if self._host_names < MOST_NAMES and name not in port.spellings:
                 self._host_names += 1
                 port.spellings.add(name)
@@ -142,4 +155,4 @@ class Interests:
 
 def _may_be_a_domain(host: str) -> bool:
     """A caller that sent `Host: *` must not get a wildcard, which would take services' requests."""
-    return bool(host) and "*" not in host and host != names.PLACEHOLDER
+    return 0 < len(host) <= _LONGEST_HOST and "*" not in host and host != names.PLACEHOLDER

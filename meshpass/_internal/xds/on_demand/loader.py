@@ -15,7 +15,7 @@ from meshpass._internal.xds.on_demand.references import references_of
 from meshpass._internal.xds.on_demand.source import Source
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.subscription import Request, Subscription
-from meshpass._internal.xds.table import Table
+from meshpass._internal.xds.table import EMPTY, Table
 
 # One cluster that cannot warm delays the answer for all. The others then go by their endpoints.
 _WAIT_WITH_ENDPOINTS_SECONDS = 1
@@ -37,7 +37,12 @@ class Loader:
         self._tables: dict[str, Table] = {}
         self._warming: dict[str, float] = {}  # since when
         self._service_clusters: set[str] = set()
+        self._found: dict[str, Resource] = {}  # clusters of the current source
+        self._called: set[str] = set()  # draining connections still report to an old collector
+        self._is_complete = False
+        self._placeholders: dict[str, tuple[frozenset[str], Resource]] = {}
         self._resuming: dict[str, Resource] = {}
+        self._hosts: frozenset[str] | None = None  # of its clusters, once asked for
         self.deadline: float | None = None  # to advance by, even if no request comes
 
     def receive(self, request: Request, now: float) -> None:
@@ -46,6 +51,7 @@ class Loader:
         type_url = request.type_url
         if type_url in self._subscriptions and not (added or dropped):
             return
+        self._hosts = None
         if type_url in _BY_NAME:
             self._interests.take(request, now)
             del added[:], dropped[:]
@@ -53,33 +59,44 @@ class Loader:
             self._forget_routes(set(dropped))
         self._has_new_interests |= type_url in TYPES and type_url != type_urls.ENDPOINTS
 
-    def advance(self, source: Source, now: float) -> set[str]:
-        """Returns the types whose tables have changed. Send those before it is called again."""
-        is_new, self._source = source is not self._source, source
-        needs_plan = is_new or self._has_new_interests
+    def advance(self, source: Source, now: float, *, keeps_clusters: bool = False) -> set[str]:
+        """Returns the types whose tables have changed. Send those before it is called again.
+
+        With `keeps_clusters` none is removed, as the proxy's old filters may still call one.
+        """
+        if needs_plan := source is not self._source:
+            self._source, self._found = source, {}
+            self._called |= source.required_clusters
+        needs_plan |= self._has_new_interests
         if type_urls.CLUSTER not in self._subscriptions or not (needs_plan or self._has_more_to_do):
             return set()
-        self._note_warm(now)
-        is_answered = self._is_answered()
+        has_warmed, is_answered = self._note_warm(now), self._is_answered()
+        before = dict(self._tables)
         if needs_plan or self._plan is None:
             self._plan = Plan(self._interests, source, self._subscribed(type_urls.ROUTES))
-            self._has_new_interests = False
-        plan, before = self._plan, dict(self._tables)
-        self._show_clusters(source, plan, now)
-        is_complete = self._show_referrers(plan, is_answered=is_answered)
-        is_settled = (
-            is_answered
-            and is_complete
-            and all(
-                before.get(url) is table
-                for url, table in self._tables.items()
-                if url != type_urls.CLUSTER
-            )
-        )
-        if is_settled and self._settle(plan):
+            self._has_new_interests, needs_plan = False, True
+            self._show_clusters(source, self._plan, now)
+        plan = self._plan
+        if needs_plan or has_warmed or not (self._is_complete or self._warming):
+            self._is_complete = self._show_referrers(plan, is_answered=is_answered)
+        is_settled = is_answered and self._is_complete and not self._has_news(before)
+        if is_settled and self._settle(plan, keeps_clusters=keeps_clusters):
             self._show_clusters(source, plan, now)
-        self._has_more_to_do = not is_settled or bool(self._warming)
-        self.deadline = now + _WAIT_WITH_ENDPOINTS_SECONDS if self._warming else None
+        self._has_more_to_do = keeps_clusters or not is_settled or bool(self._warming)
+        changed = self._changed(before)
+        # A changed table may call for no response, and then no answer would come.
+        is_waiting = self._warming or (changed and self._has_more_to_do)
+        self.deadline = now + _WAIT_WITH_ENDPOINTS_SECONDS if is_waiting else None
+        return changed
+
+    def _has_news(self, before: Mapping[str, Table]) -> bool:
+        """Says whether Envoy is about to be sent a listener, its routes or a virtual host."""
+        if (changed := self._changed(before) - {type_urls.CLUSTER}) != {type_urls.ROUTES}:
+            return bool(changed)
+        edits = self._tables[type_urls.ROUTES].differences_from(before.get(type_urls.ROUTES, EMPTY))
+        return not edits.isdisjoint(self._subscribed(type_urls.ROUTES))
+
+    def _changed(self, before: Mapping[str, Table]) -> set[str]:
         return {url for url, table in self._tables.items() if before.get(url) is not table}
 
     def table(self, type_url: str) -> Table | None:
@@ -101,10 +118,27 @@ class Loader:
     def uses(self, hosts: Set[str], ports: Set[int]) -> bool:
         """Says whether a change to these services, or to these ports' listeners, may matter."""
         interests = self._interests
-        clusters = self._shown(type_urls.CLUSTER).keys() | self._subscribed(type_urls.ENDPOINTS)
-        return not hosts.isdisjoint(map(names.service_of, clusters)) or bool(
-            ports and ports & {*interests.whole_ports, *(item.port for item in interests.addresses)}
+        if self._hosts is None:
+            clusters = self._shown(type_urls.CLUSTER).keys() | self._subscribed(type_urls.ENDPOINTS)
+            self._hosts = frozenset(map(names.service_of, clusters | self._service_clusters))
+        if not self._hosts.isdisjoint(hosts):
+            return True
+        return bool(
+            ports and ports & {*interests.whole_ports, *(x.port for x in interests.addresses)}
         )
+
+    def has_asked_about(self, terms: Set[str], ports: Set[int]) -> bool:
+        """Says whether a service on these ports, with these first labels and addresses, matters."""
+        interests, routes = self._interests, self._subscribed(type_urls.ROUTES)
+        if any(item.port in ports for item in interests.addresses):
+            return True
+        for number in ports:
+            if number in interests.whole_ports and str(number) not in routes:
+                return True
+            port = interests.routes.get(str(number))
+            if port and (port.is_whole or any(_has_term(host, terms) for host in port.hosts)):
+                return True
+        return False
 
     def loaded(self) -> list[Loaded]:
         if not (self._plan and (source := self._source)):
@@ -119,7 +153,8 @@ class Loader:
     def whole(self) -> list[str]:
         """The ports for which the proxy holds every virtual host, or every service's listener."""
         interests, source = self._interests, self._source
-        ports = [x for x in interests.whole_ports if source and source.has_address_listeners(x)]
+        asked = interests.whole_ports - source.whole_ports if source else ()
+        ports = [x for x in asked if source and source.has_address_listeners(x)]
         routes = [int(name) for name, port in interests.routes.items() if port.is_whole]
         return [*map(str, sorted({*ports, *routes}))]
 
@@ -136,18 +171,22 @@ class Loader:
 
     def _has_answered(self, type_url: str) -> bool:
         found = self._subscriptions.get(type_url)
-        return found is not None and found.was_shown and not found.awaiting_answer
+        if found is None or not found.was_shown:
+            return False
+        return not (found.awaiting_answer or found.has_unanswered_names)
 
-    def _note_warm(self, now: float) -> None:
-        if self._has_answered(type_urls.CLUSTER):
+    def _note_warm(self, now: float) -> bool:
+        """Returns whether any cluster has become warm."""
+        if not (count := len(self._warming)) or self._has_answered(type_urls.CLUSTER):
             self._warming.clear()
-            return
+            return bool(count)
         has_endpoints = self._has_answered(type_urls.ENDPOINTS)
         assigned = self._subscribed(type_urls.ENDPOINTS) if has_endpoints else frozenset()
         for name, since in list(self._warming.items()):
             wait = _WAIT_WITH_ENDPOINTS_SECONDS if name in assigned else _LONGEST_WAIT_SECONDS
             if abs(now - since) >= wait:
                 del self._warming[name]
+        return len(self._warming) < count
 
     def _is_answered(self) -> bool:
         """Says whether the listeners that were shown are active, with their routes and hosts."""
@@ -174,13 +213,14 @@ class Loader:
         found = {names.MARKER: answers.empty_cluster(names.MARKER)}
         found |= source.own(type_urls.CLUSTER).resources | self._resuming
         for name in self._service_clusters:
-            if cluster := source.find(type_urls.CLUSTER, name):
-                found[name] = cluster
+            if cluster := self._found.get(name) or source.find(type_urls.CLUSTER, name):
+                found[name] = self._found[name] = cluster
                 if name not in held:
                     self._warming[name] = now
             elif name in interests.clusters:
                 found[name] = answers.empty_cluster(name)  # or each later request would wait
         self._show(type_urls.CLUSTER, found)
+        self._hosts = None
 
     def _show_referrers(self, plan: Plan, *, is_answered: bool) -> bool:
         """Returns whether nothing is held back."""
@@ -213,14 +253,17 @@ class Loader:
             return True
         ready, is_complete = self._ready(type_urls.VIRTUAL_HOST, plan.hosts)
         missing = plan.hosts.keys() - ready.keys()
+        last, self._placeholders = self._placeholders, {}
         for routes in plan.shared_routes:
             answered = frozenset(
                 name
                 for name in self._interests.routes[routes].spellings
                 if not missing or "/".join(names.host_in(name)) not in missing
             )
-            item = answers.placeholder(routes, answered)
-            ready[item.name] = item
+            known = last.get(routes)
+            if known is None or known[0] != answered:
+                known = answered, answers.placeholder(routes, answered)
+            self._placeholders[routes], ready[known[1].name] = known, known[1]
         self._show_once_complete(type_urls.VIRTUAL_HOST, ready, is_complete=is_complete)
         return is_complete
 
@@ -256,12 +299,14 @@ class Loader:
         if not is_same or type_url not in self._tables:
             self._tables[type_url] = Table(resources)
 
-    def _settle(self, plan: Plan) -> bool:
+    def _settle(self, plan: Plan, *, keeps_clusters: bool) -> bool:
         """Resumes what waits, and drops what is not needed. Returns whether there was any."""
         waiting = self._interests.waiting.keys()
-        if waiting == self._resuming.keys() and self._service_clusters == plan.clusters:
+        held = self._service_clusters
+        kept = held if keeps_clusters else plan.clusters | (held & (plan.fetchable | self._called))
+        if waiting == self._resuming.keys() and self._service_clusters == kept:
             return False
-        self._service_clusters = set(plan.clusters)
+        self._service_clusters = kept
         self._resume(waiting)
         return True
 
@@ -274,3 +319,7 @@ class Loader:
         if name.startswith(names.WAKE):
             return answers.empty_cluster(name)
         return answers.resume_cluster(name, self._socket)
+
+
+def _has_term(host: str, terms: Set[str]) -> bool:
+    return host.strip("[]") in terms or not terms.isdisjoint(host.split("."))

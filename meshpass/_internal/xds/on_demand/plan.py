@@ -13,6 +13,7 @@ from meshpass._internal.xds.on_demand.source import Source
 from meshpass._internal.xds.resource import Resource
 
 _NONE: frozenset[str] = frozenset()
+_MOST_SHARED_ROUTES = 8192  # a client could name 65,535
 _LARGEST_COPIED_LISTENER = 16_384  # bytes; a larger one is not worth a copy for each address
 
 
@@ -50,33 +51,32 @@ class Plan:
         # Wildcard listeners that would take the connections of others that are not yet active.
         self.last_listeners: set[str] = set()
         self.loaded: list[Loaded] = []
-        self.shared_routes = sorted(filter(names.is_shared_by_a_port, subscribed_routes))
+        self.fetchable: set[str] = set()  # clusters that may stay, though nothing asks for them
+        shared = sorted(filter(names.is_shared_by_a_port, subscribed_routes))
+        self.shared_routes = shared[:_MOST_SHARED_ROUTES]
         self._limit_unknown()
         self._add_listeners()
-        for name in subscribed_routes:
+        fetchable = set(self.fetchable)
+        for name in subscribed_routes - {*shared[_MOST_SHARED_ROUTES:]}:
             self._add_routes(name, brings_clusters=False)
+        self.fetchable = fetchable  # the routes of a listener that was dropped keep no cluster
         for name in self.shared_routes:
             self._add_hosts(name, interests.routes[name])
 
     def _limit_unknown(self) -> None:
         """Envoy keeps each name for ever, and stops asking only when it has the port's default."""
-        interests, source = self._interests, self._source
-        interests.whole_ports |= source.whole_ports
+        interests = self._interests
+        interests.whole_ports |= self._source.whole_ports
         unknown: Counter[str | int] = Counter()
         for name in self.shared_routes:
-            port = interests.routes.setdefault(name, PortHosts())
-            port.is_whole |= name in source.whole_routes
-            if not port.is_whole:
-                matches = (source.virtual_host(name, host) for host in port.hosts)
-                known = sum(1 for item in matches if item and item.is_exact)
-                unknown[name] = max(len(port.hosts), len(port.spellings)) - known
+            unknown[name] = self._unknown_in(name, interests.routes.setdefault(name, PortHosts()))
         for address in interests.addresses:
-            if address.port not in interests.whole_ports and not self._listener(address):
-                unknown[address.port] += 1
-                if not self._is_worth_copying(
-                    self._listener(names.wildcard_over(address)), address
-                ):
-                    interests.whole_ports.add(address.port)
+            port = address.port
+            if port not in interests.whole_ports and not self._listener(address):
+                unknown[port] += 1
+                if unknown[port] > names.MOST_UNKNOWN or not self._is_worth_copying(address):
+                    interests.whole_ports.add(port)
+                    del unknown[port]
         total = unknown.total()
         for key, count in unknown.most_common():
             if total <= names.MOST_UNKNOWN:
@@ -86,34 +86,45 @@ class Plan:
                 interests.whole_ports.add(key)
             else:
                 interests.routes[key].is_whole = True
+                self._unknown_in(key, interests.routes[key])
 
     def _listener(self, address: Address) -> Resource | None:
         return self._source.find(type_urls.LISTENER, names.listener_name(address))
 
-    def _is_worth_copying(self, wildcard: Resource | None, address: Address) -> bool:
+    def _unknown_in(self, routes: str, port: PortHosts) -> int:
+        """A port that is whole has none, and remembers only the services that it has called."""
+        port.is_whole |= routes in self._source.whole_routes
+        known: dict[str, Host] = {}
+        for count, (host, state) in enumerate(port.hosts.items()):
+            if count - len(known) > names.MOST_UNKNOWN:
+                break
+            if (match := self._source.virtual_host(routes, host)) and match.is_exact:
+                known[host] = state
+        if port.is_whole:
+            port.hosts = known
+        return 0 if port.is_whole else max(len(port.hosts), len(port.spellings)) - len(known)
+
+    def _is_worth_copying(self, address: Address) -> bool:
+        wildcard = self._listener(names.wildcard_over(address))
         is_small = wildcard is not None and len(wildcard.body.value) <= _LARGEST_COPIED_LISTENER
         return is_small and self._source.has_address_listeners(address.port)
 
     def _add_listeners(self) -> None:
         interests = self._interests
-        for port in list(interests.whole_ports):
-            if not (found := list(self._source.listeners_on(port))):
-                interests.whole_ports.remove(port)
-                interests.addresses = {
-                    key: at for key, at in interests.addresses.items() if key.port != port
-                }
-            self._add_whole_port(found)
-        for address, since in interests.addresses.items():
-            own = self._listener(address)
-            if own:
-                self._add_listener(own, brings_clusters=True)
-            elif address.port not in interests.whole_ports and (
-                wildcard := self._listener(names.wildcard_over(address))
-            ):
+        for port in interests.whole_ports:
+            self._add_whole_port(self._source.listeners_on(port))
+        for address, since in list(interests.addresses.items()):
+            if address.port in interests.whole_ports:
+                own = self.listeners.get(names.listener_name(address))
+                if not own or address.port in self._source.whole_ports:
+                    del interests.addresses[address]
+                    continue
+            if found := self._listener(address):
+                self._add_listener(found, brings_clusters=True)
+            elif wildcard := self._listener(names.wildcard_over(address)):
                 self._add_listener(answers.listener_at(wildcard, address), brings_clusters=False)
-            else:
-                continue
-            self._note(str(address), "address", Host(since), own, is_known=bool(own))
+            self._note(str(address), "address", Host(since), found, is_known=bool(found))
+        interests.whole_ports &= {int(name.rpartition("_")[2]) for name in self.listeners}
         for item in self._source.own(type_urls.LISTENER).resources.values():
             self._add_listener(item, brings_clusters=True)
 
@@ -152,10 +163,10 @@ class Plan:
             for full in self._source.virtual_hosts(routes):
                 item = answers.host_of_whole(full, routes)
                 self.hosts[item.name] = Wanted(item)
-                self.clusters |= references_of(full).mirrors
+                self._wanted(full, brings_clusters=False)
         for host, state in port.hosts.items():
             match = self._source.virtual_host(routes, host)
-            if match is None or (port.is_whole and not match.is_exact):
+            if match is None:
                 continue
             name, needs = f"{routes}/{host}", clusters_in(match.resource)
             self._note(name, "host", state, match.resource, is_known=match.is_exact)
@@ -172,9 +183,10 @@ class Plan:
                 self.hosts[name] = Wanted(item, needs)
 
     def _wanted(self, resource: Resource, *, brings_clusters: bool) -> Wanted:
-        needs = clusters_in(resource) if brings_clusters else _NONE
-        self.clusters |= needs | references_of(resource).mirrors
-        return Wanted(resource, needs)
+        clusters, mirrors, _ = references_of(resource)
+        self.clusters |= mirrors
+        (self.clusters if brings_clusters else self.fetchable).update(clusters)
+        return Wanted(resource, clusters | mirrors if brings_clusters else _NONE)
 
     def _all_exist(self, clusters: Iterable[str]) -> bool:
         return all(self._source.find(type_urls.CLUSTER, name) for name in clusters)

@@ -17,7 +17,7 @@ from tests.support.web import Application, fetch
 pytestmark = pytest.mark.system
 
 ANYWHERE = "10.97.0.1"
-NAMES = ("idle", "first", "big", "burst", "mirrored", "shadow", "old", "new", "starred")
+NAMES = ("idle", "first", "big", "burst", "mirrored", "shadow", "old", "new")
 
 
 def route(name, to, **fields):
@@ -32,7 +32,7 @@ class Mesh:
         network = world.keep(Network())
         self.web, self.api, self.plain = (network.pod() for _ in range(3))
         self.application = world.keep(self.api.call(Application, "api", "0.0.0.0", 8080))
-        for port in (8080, 8081, 8082):
+        for port in (8080, 8081, 8082, 8083):
             world.keep(self.plain.call(Application, "plain", "0.0.0.0", port))
         world.keep(self.api.call(LineServer, "greeting", 7000, True))
         world.keep(self.api.call(LineServer, "lines", 7001))
@@ -42,6 +42,15 @@ class Mesh:
         self.istiod.apply(
             *(meshed(name, 8080, "HTTP", api, addresses=[]) for name in NAMES),
             *(meshed(f"db{n}", 7000, "TCP", api, addresses=[f"10.99.0.{n}"]) for n in (1, 2, 3)),
+            external(
+                "starred",
+                8083,
+                "HTTP",
+                api,
+                8080,
+                location="MESH_INTERNAL",
+                endpoints=[{"address": api, "ports": {"main": 8080}, "serviceAccount": "api"}],
+            ),
             meshed("db6", 7000, "TCP", api, addresses=["fd99::1"]),
             meshed("sniffed", 7001, "", api, addresses=["10.99.1.1"]),
             *(external(f"on{n}", n, "HTTP", self.plain.ipv4, 8080) for n in (8081, 8082)),
@@ -51,7 +60,7 @@ class Mesh:
         network.hub.call(self.istiod.start().ready)
         agents = [
             start_captured(
-                world.agent(self.istiod, account=account, envoy=True, **ON_DEMAND),
+                world.agent(self.istiod, account=account, envoy=True, MESHPASS_ON_DEMAND="true"),
                 pod,
                 ISTIO_DUAL_STACK="true",
                 ISTIO_META_DNS_CAPTURE="false",
@@ -78,9 +87,6 @@ class Mesh:
             self.istiod.apply(*objects, name="extra.yaml")
         else:
             (self.istiod.config / "extra.yaml").unlink(missing_ok=True)
-
-
-ON_DEMAND = {"ISTIO_META_MESHPASS_ON_DEMAND": "etc/istio/proxy/.envoy/OUT"}
 
 
 @pytest.fixture(scope="module")
@@ -144,10 +150,11 @@ def test_a_host_may_appear_after_it_was_asked_for_and_go_again(mesh):
     mesh.agent.until(lambda: name() == "plain", "its deletion")
 
 
-def test_a_host_with_a_star_hides_no_service(mesh):
-    assert {mesh.get(host).status for host in ("*", "*.shop.mesh", ":80")} <= {400, 404}
+def test_a_host_with_a_star_passes_through_and_hides_no_service(mesh):
+    def get(host):
+        return mesh.get(host, address=mesh.plain.ipv4, port=8083).json["name"]
 
-    assert mesh.get("starred.shop.mesh", address=mesh.plain.ipv4).json["name"] == "api"
+    assert [*map(get, ("*", "*.shop.mesh", "starred.shop.mesh"))] == ["plain", "plain", "api"]
 
 
 @pytest.mark.parametrize("address", ["10.99.0.1", "fd99::1"])
