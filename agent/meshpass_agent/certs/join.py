@@ -119,6 +119,12 @@ class Join:
             raise MeshpassError(f"refused the CA's certificate: {error}") from None
 
 
+def is_under_way(store: Store, token: OfferedToken) -> bool:
+    """Whether a request with this token may have reached the CA, and is still to be repeated."""
+    stored = store.load(_RECORD, _VERSION, _decode)
+    return stored is not None and stored.token_id == token.id
+
+
 def _decode(fields: Fields) -> _Request:
     if not isinstance(key := pem.parse_key(fields["key"].encode(), "its key"), WorkloadKey):
         raise TypeError("not a workload's key")

@@ -10,6 +10,7 @@ from meshpass._internal.credential import CHAIN_FILE, KEY_FILE, ROOTS_FILE, Cred
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import is_absent
 from meshpass_agent.certs.certs_plan import CertsOptions, certs_plan
+from meshpass_agent.certs.join import is_under_way
 from meshpass_agent.certs.membership import Membership, OfferedToken
 from meshpass_agent.certs.state_folder import state_folder_of
 from meshpass_agent.certs.status_socket import NotRunningError, ask_status
@@ -71,7 +72,7 @@ def check_ca(options: CertsOptions, seconds: float) -> Iterator[DoctorFinding]:
     member = Membership.load(store)
     token = OfferedToken.read(path) if path and not (member and is_absent(path)) else None
     if token and not (member and member.token_id == token.id):
-        yield _check_new_token(token)
+        yield _check_new_token(token, store)
         plan = certs_plan(options, Membership.of(token, member), is_joining=True)
         probe = asyncio.run(_probe(plan, token.file, None, seconds))
     elif member:
@@ -88,11 +89,15 @@ def check_ca(options: CertsOptions, seconds: float) -> Iterator[DoctorFinding]:
     yield from _judge(probe)
 
 
-def _check_new_token(token: OfferedToken) -> DoctorFinding:
+def _check_new_token(token: OfferedToken, store: ReadOnlyStore) -> DoctorFinding:
     if (token.file.expiry() or 0) <= time.time():
         return checks.TOKEN.fail("the token has expired, or has no expiry", _NEW_TOKEN)
-    unknown = "; only a join shows whether it is spent" if token.target else ""
-    return checks.TOKEN.ok(f"the token is new to this folder, and has not expired{unknown}")
+    if is_under_way(store, token):
+        return checks.TOKEN.warn(
+            "a join with this token has not finished, and may have taken its last use",
+            "Run the agent. It repeats that request, which works even if the token is spent.",
+        )
+    return checks.TOKEN.ok("the token is new to this folder, and has not expired")
 
 
 async def _probe(

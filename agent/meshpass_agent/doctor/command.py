@@ -11,11 +11,13 @@ from collections import Counter
 from pathlib import Path
 from typing import NoReturn
 
-from meshpass._internal.program import folder_or_file
+from meshpass._internal.errors import MeshpassError
+from meshpass._internal.program import CommandLine, folder_or_file
 from meshpass_agent.certs.state_folder import state_folder_of
 from meshpass_agent.doctor import output
 from meshpass_agent.doctor.findings import CheckVerdict, DoctorFinding
 from meshpass_agent.doctor.invocation import DoctorOptions
+from meshpass_agent.doctor.unit import Unit
 from meshpass_agent.runtime.grpc_environment import prepare_for_grpc
 
 _DESCRIPTION = """\
@@ -34,6 +36,7 @@ examples:
   kubectl exec POD -c istio-proxy -- meshpass-agent doctor
   sudo meshpass-agent doctor --unit
   sudo meshpass-agent doctor --output /var/lib/db-certs
+  sudo meshpass-agent doctor --unit /etc/systemd/system/meshpass-certs@postgres.service
   meshpass-agent doctor router --meshConfig mesh.yaml
   meshpass-agent doctor --json | jq '.checks[] | select(.verdict == "fail")'"""
 
@@ -60,6 +63,13 @@ def run(arguments: list[str]) -> NoReturn:
     options = parser.parse_args(arguments)
     if options.token_file and not options.output:
         parser.error("--token-file needs --output")
+    if options.unit and options.output:
+        parser.error("--output cannot go with --unit")
+    try:
+        if options.unit and (unit := Unit.read(options.unit)).is_certs:
+            _enter_certs_unit(unit, options)
+    except MeshpassError as error:
+        parser.error(str(error))
     warnings.simplefilter("ignore")
     findings = _of_certs(parser, options) if options.output else _of_sidecar(parser, arguments)
     fails = any(finding.verdict is CheckVerdict.FAIL for finding in findings)
@@ -76,9 +86,18 @@ def _of_sidecar(parser: DoctorOptions, arguments: list[str]) -> list[DoctorFindi
     return examine(invocation, invocation.options.timeoutSeconds)
 
 
+def _enter_certs_unit(unit: Unit, options: argparse.Namespace) -> None:
+    """Takes on the unit's user and variables, and copies its two paths into `options`."""
+    flags = CommandLine(prog="meshpass-agent certs", allow_abbrev=False, add_help=False)
+    flags.add_argument("--output", type=folder_or_file, required=True)
+    flags.add_argument("--token-file", type=folder_or_file)
+    flags.parse_known_args(unit.arguments, options)
+    unit.enter()
+
+
 def _of_certs(parser: DoctorOptions, options: argparse.Namespace) -> list[DoctorFinding]:
-    if options.unit or options.type or options.meshConfig or options.domain:
-        parser.error("--output cannot go with --unit, or with a sidecar's flags")
+    if options.type or options.meshConfig or options.domain:
+        parser.error("'meshpass-agent certs' has none of a sidecar's flags")
     prepare_for_grpc()
     from meshpass_agent.certs.certs_plan import CertsOptions
     from meshpass_agent.doctor.examination import examine_certs

@@ -83,6 +83,8 @@ def _invocation(options: argparse.Namespace) -> Invocation:
     origins, words, source = {}, [], ""
     if options.unit:
         unit = Unit.read(options.unit)
+        if unit.is_certs:
+            raise MeshpassError(f"{options.unit} runs 'meshpass-agent certs', not a sidecar")
         unit.enter()
         origins, words, source = dict(unit.origins), unit.arguments, str(options.unit)
     if (process := agent_running_here()) and not options.unit:

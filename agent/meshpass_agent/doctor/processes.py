@@ -29,9 +29,13 @@ def agent_running_here() -> AgentProcess | None:
 
 def proxy_arguments(command: list[str]) -> list[str] | None:
     """Returns the arguments after `proxy`, or None unless `command` runs the sidecar."""
+    return agent_arguments(command, "proxy")
+
+
+def agent_arguments(command: list[str], subcommand: str) -> list[str] | None:
     is_python = bool(command) and Path(command[0]).name.startswith("python")
     for index, word in enumerate(command if is_python else command[:1]):
-        if Path(word).name in _PROGRAMS and command[index + 1 : index + 2] == ["proxy"]:
+        if Path(word).name in _PROGRAMS and command[index + 1 : index + 2] == [subcommand]:
             return command[index + 2 :]
     return None
 

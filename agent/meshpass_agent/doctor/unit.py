@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, is_absent, read_text
-from meshpass_agent.doctor.processes import proxy_arguments
+from meshpass_agent.doctor.processes import agent_arguments, proxy_arguments
 
 USUAL_UNIT = Path("/etc/systemd/system/meshpass-agent.service")
 
@@ -32,10 +32,11 @@ class Unit(NamedTuple):
     arguments: list[str]
     variables: dict[str, str]
     origins: dict[str, str]  # the file that sets each variable
+    is_certs: bool  # whether it runs `meshpass-agent certs`, and not the sidecar
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        lines = _lines_of([path, *sorted(Path(f"{path}.d").glob("*.conf"))])
+        lines = _lines_of(_files_of(path), instance=path.stem.partition("@")[2])
         variables, origins = {}, {}
         for text, file in lines["Environment"]:
             for name, _, value in (word.partition("=") for word in _words(text, file)):
@@ -46,14 +47,15 @@ class Unit(NamedTuple):
                 found = read_environment_file(file)
                 variables |= found
                 origins |= dict.fromkeys(found, str(file))
-        commands = [proxy_arguments(_words(*line)) for line in lines["ExecStart"]]
-        if not commands or commands[-1] is None:
-            raise MeshpassError(f"ExecStart in {path} is not 'meshpass-agent proxy'")
+        command = _words(*lines["ExecStart"][-1]) if lines["ExecStart"] else []
+        of_certs = agent_arguments(command, "certs")
+        if (arguments := of_certs or proxy_arguments(command)) is None:
+            raise MeshpassError(f"ExecStart in {path} is not 'meshpass-agent proxy' or 'certs'")
         user, folder = (
             lines[key][-1][0] if lines[key] else default
             for key, default in (("User", "root"), ("WorkingDirectory", "/"))
         )
-        return cls(user, Path(folder), commands[-1], variables, origins)
+        return cls(user, Path(folder), arguments, variables, origins, bool(of_certs))
 
     def enter(self) -> None:
         """Becomes the unit's user, as another would see other files and have its calls captured."""
@@ -96,11 +98,26 @@ def _unescaped(text: str, escapable: str) -> str:
     return re.sub(rf"\\(?:\n|({escapable}))", lambda match: match[1] or "", text)
 
 
-def _lines_of(files: list[Path]) -> defaultdict[str, list[tuple[str, Path]]]:
+def _files_of(path: Path) -> list[Path]:
+    """An instance with no file of its own has its template's. It has the drop-ins of both."""
+    name, at, instance = path.stem.partition("@")
+    if at and not instance:
+        raise MeshpassError(
+            f"{path} is a template", f"Name an instance, as in {name}@USER.service."
+        )
+    template = path.with_stem(f"{name}@") if at else path
+    drop_ins = {
+        file.name: file for unit in (template, path) for file in Path(f"{unit}.d").glob("*.conf")
+    }
+    return [template if is_absent(path) else path, *(drop_ins[key] for key in sorted(drop_ins))]
+
+
+def _lines_of(files: list[Path], instance: str) -> defaultdict[str, list[tuple[str, Path]]]:
     """Returns each key's values, with their files. An empty value takes back those before it."""
     lines: defaultdict[str, list[tuple[str, Path]]] = defaultdict(list)
     for file in files:
         text = re.sub(r"(?m)^[ \t]*[#;].*\n?", "", _text_of(file)).replace("\\\n", " ")
+        text = text.replace("%i", instance) if instance else text
         for key, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=(.*)", text):
             lines[key] = [*lines[key], (value.strip(), file)] if value.strip() else []
     return lines

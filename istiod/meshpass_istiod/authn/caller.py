@@ -27,7 +27,8 @@ class Caller(NamedTuple):
     grant: Grant = Grant()
     evidence: tuple[tuple[str, str], ...] = ()  # more fields for its line in the audit log
     # For a token that works a limited number of times: records a use by this public key, in DER.
-    spend: Callable[[bytes], Awaitable[None]] | None = None
+    # With None, it only verifies that a use is left.
+    spend: Callable[[bytes | None], Awaitable[None]] | None = None
 
     def instance(self, node_id: str = "") -> WorkloadInstance:
         """Returns the caller's key in the ledger: its pod, or else its node id, or else its

@@ -34,7 +34,7 @@ class JoinRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     grant: Grant
     keys: tuple[str, ...] = ()  # one `key_id` for each use so far
 
-    def admits(self, key: str) -> bool:
+    def admits(self, key: str | None) -> bool:
         return key in self.keys or len(self.keys) < self.uses
 
 

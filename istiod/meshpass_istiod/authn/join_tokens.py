@@ -92,16 +92,16 @@ class JoinTokens:
     def _remember(self, content: Content) -> None:
         self._known = JoinRecords.parse(content, self._document.origin).tokens
 
-    async def _spend(self, digest: str, public_key: bytes) -> None:
+    async def _spend(self, digest: str, public_key: bytes | None) -> None:
         """Returns only once this key's use is stored. A key that is there already is a retry."""
-        key = key_id(public_key)
+        key = key_id(public_key) if public_key else None
 
         def with_use(content: Content) -> Content:
             records = JoinRecords.parse(content, self._document.origin)
             self._known = dict(records.tokens)
             record = self._verified(records.tokens.get(digest))
             _verify_unspent(record, key)
-            if key in record.keys:
+            if key is None or key in record.keys:
                 return None
             records.tokens[digest] = msgspec.structs.replace(record, keys=(*record.keys, key))
             return records.encode()
@@ -129,7 +129,7 @@ class JoinTokens:
         return False
 
 
-def _verify_unspent(record: JoinRecord, key: str) -> None:
+def _verify_unspent(record: JoinRecord, key: str | None) -> None:
     if not record.admits(key):
         times = "once" if record.uses == 1 else f"{record.uses} times"
         raise AuthenticationError(

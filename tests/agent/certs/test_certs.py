@@ -1,5 +1,6 @@
 """`meshpass-agent certs`, with `wait` and `doctor`, against a real istiod."""
 
+import getpass
 import json
 import re
 import shutil
@@ -10,6 +11,7 @@ from meshpass import Identity
 from meshpass._internal import revoked
 from meshpass._internal.join_token import JoinToken
 from meshpass_istiod.authn.grant import Grant
+from tests.agent.doctor.rig import CHECKOUT
 from tests.istiod.ca.rotation.commands import Operator
 from tests.support import pki, xds
 from tests.support.calls import refusal, sign, stored
@@ -94,6 +96,23 @@ def test_a_bad_spent_or_expired_token_says_which_and_changes_nothing(world, shar
         assert token not in done.stderr + new.log
 
 
+def test_doctor_reads_the_template_unit_and_finds_a_spent_token(world, shared_istiod):
+    token, folder, user = join_token(shared_istiod), world.folder, getpass.getuser()
+    shipped = (CHECKOUT / "deploy/systemd/meshpass-certs@.service").read_text()
+    save(folder / "certs@.service", re.sub(r"/(etc|var/lib)/meshpass-certs", str(folder), shipped))
+    save(folder / "certs@.service.d/user.conf", "[Service]\nUser=no-such-user")
+    save(folder / "certs@db.service.d/user.conf", f"[Service]\nUser={user}")
+    save(folder / "db.token", token)
+    save(folder / "db.env", f"CA_ADDR=localhost:{shared_istiod.address.rpartition(':')[2]}")
+
+    def report():
+        return run("meshpass-agent", "doctor", "--unit", folder / "certs@db.service").stdout
+
+    assert re.search(r"(?s)localhost:\d+ answers.*the CA accepts the token.*/db/key.pem", report())
+    sign(shared_istiod, token)
+    assert re.search(r"FAIL +accepted .*is spent", report())
+
+
 def test_a_start_that_must_fail_spends_no_token(world, shared_istiod):
     certs = Certs(world, join_token(shared_istiod))
     for name, value in (("MESHPASS_RELOAD_COMMAND", "/absent"), ("SERVICE_ACCOUNT", "web")):
@@ -105,7 +124,7 @@ def test_a_start_that_must_fail_spends_no_token(world, shared_istiod):
 
 
 def test_a_later_run_repeats_a_request_whose_use_was_recorded(world, shared_istiod):
-    certs = Certs(world, join_token(shared_istiod, "lost"))
+    certs = Certs(world, join_token(shared_istiod, "lost", max_lifetime=600))
     # istiod records the use, and then cannot store the certificate's limits.
     blocker = shared_istiod.state / ".revocations.json.draft"
     blocker.mkdir()
@@ -117,6 +136,7 @@ def test_a_later_run_repeats_a_request_whose_use_was_recorded(world, shared_isti
         blocker.rmdir()
     records = stored(shared_istiod, "join-tokens.json")["tokens"].values()
     assert [len(item["keys"]) for item in records if item["service_account"] == "lost"] == [1]
+    assert verdicts(certs, f"--token-file={certs.token_file}")["token"] == "warn"
 
     assert certs.once().returncode == 0
     assert not (certs.output / ".meshpass/joining.json").exists()

@@ -122,6 +122,8 @@ class CertificateService:
             self._verify_permitted(names)
             request = request._replace(dns_names=names)
         if caller.spend:
+            if not request.csr:  # which is how `doctor` asks whether the token would work
+                await caller.spend(None)
             key = proven_key(request.csr)
             await caller.spend(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
         if caller.grant.restricts:
