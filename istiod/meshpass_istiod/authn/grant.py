@@ -25,7 +25,8 @@ class Grant(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
     @property
     def restricts(self) -> bool:
-        return self.max_lifetime is not None or not (self.is_renewable and self.opens_xds)
+        """Whether it limits how long the identity can be held, which no istiod may overlook."""
+        return self.max_lifetime is not None or not self.is_renewable
 
     @classmethod
     def of(cls, leaf: x509.Certificate) -> Self:

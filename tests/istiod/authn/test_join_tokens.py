@@ -32,6 +32,12 @@ def channel_with(istiod, key, chain):
     return istiod.channel(pki.key_pem(key), pki.pem_of(*chain))
 
 
+def receive_only(stream, allowed):
+    """The bundle may come again before the stream ends, as a capped certificate changes it."""
+    while True:
+        assert stream.receive().type_url in allowed
+
+
 def test_a_token_works_its_number_of_times_across_replicas_and_restarts(world, istiod):
     replicas, token = [istiod, replica_of(world, istiod)], join_token(istiod, uses=3)
     csrs = [pki.csr_for(pki.new_key()) for _ in range(12)]
@@ -53,6 +59,8 @@ def test_a_token_works_its_number_of_times_across_replicas_and_restarts(world, i
     assert refusal(sign, istiod, token).startswith("UNAUTHENTICATED: the join token is spent")
     for replica in replicas:  # as after a reply that was lost
         assert sign(replica, token, csr=csrs[winners[0]])
+    # An older istiod would read an entry as a revocation, and cut off the identity's sidecars.
+    assert not (istiod.state / "revocations.json").exists()
     assert token not in istiod.log + (istiod.state / "join-tokens.json").read_text()
 
 
@@ -113,7 +121,7 @@ def test_neither_a_token_nor_its_renewed_certificate_opens_xds(shared_istiod, va
             assert stream.receive().type_url == type_url
         stream.subscribe(refused)
         with pytest.raises(grpc.RpcError, match=r"(?s)PERMISSION_DENIED.*opens no xDS stream"):
-            stream.receive()
+            receive_only(stream, earlier)
         stream.close()
 
 

@@ -1,8 +1,9 @@
 """The stored list of the identities that are shut out of the mesh, and changes to it.
 
-It also lists the identities that hold a restricted certificate, such as one that must not renew
-itself. An istiod from before such limits would renew it with none. So those identities are stored
-among the revoked, under a reserved trust domain: that istiod refuses them, and this one does not.
+It also lists the identities that hold a restricted certificate: one that has a lifetime cap or must
+not renew itself. An istiod from before such limits would renew it with none. So those identities
+are stored among the revoked, under a reserved trust domain: that istiod refuses them, and this one
+does not.
 """
 
 from datetime import datetime

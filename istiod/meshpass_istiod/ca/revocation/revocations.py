@@ -1,7 +1,7 @@
 """Follows the list of revoked identities, backs it up, and restores it if it is deleted."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
@@ -41,6 +41,8 @@ class Revocations:
             "the revocations are backed up",
             "write",
         )
+        # It raises MeshpassError if a running replica would take a restriction for a revocation.
+        self.verify_may_restrict: Callable[[], Awaitable[None]] | None = None
         self._document, self._backup, self._clock = document, backup, clock
         self._ledger = ledger
         self._is_due = asyncio.Event()
@@ -81,6 +83,8 @@ class Revocations:
             return bool(listed and listed.restricted_until(identity) > expiry + _QUEUE_SECONDS)
 
         if not is_noted(self.in_force.value):
+            if self.verify_may_restrict:
+                await self.verify_may_restrict()
             until = int(expiry + _RESTRICTION_SLACK)
             await self._change(
                 lambda last: last if is_noted(last) else last.restricting(identity, until)

@@ -1,7 +1,7 @@
 """Decides which DNS names a workload's certificate gets."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from meshpass._internal.dns_names import covers
@@ -22,13 +22,14 @@ class NamePolicy:
     mesh: Watched[MeshConfig]
     services: ServiceSelectors | None
     domain: str  # the cluster's DNS suffix
-    istiod_hosts: Callable[[], Iterable[str]]
+    istiod_hosts: Callable[[], Awaitable[Sequence[str]]]  # of every replica and revision
     istiod_namespaces: tuple[str, ...]
 
     async def names_for(self, caller: Caller, asked: Sequence[str]) -> tuple[str, ...]:
         """Returns the granted names and then those asked for, or refuses all for one of them."""
         names = tuple(dict.fromkeys((*caller.grant.dns_names, *asked)))
-        if taken := [name for name in names if self._is_istiods(name)]:
+        hosts = await self.istiod_hosts()
+        if taken := [name for name in names if self._is_istiods(name, hosts)]:
             raise RefusalError(
                 Cause.NAME, f"no workload may have {', '.join(taken)}: it would pass for istiod"
             )
@@ -40,13 +41,13 @@ class NamePolicy:
             )
         return names
 
-    def _is_istiods(self, name: str) -> bool:
+    def _is_istiods(self, name: str, hosts: Sequence[str]) -> bool:
         service, _, rest = name.partition(".")
         if _ISTIOD_SERVICE.fullmatch(service) and any(
             rest in (namespace, *self._suffixes(namespace)) for namespace in self.istiod_namespaces
         ):
             return True
-        return any(covers(name, host) or covers(host, name) for host in self.istiod_hosts())
+        return any(covers(name, host) or covers(host, name) for host in hosts)
 
     async def _may_have(self, caller: Caller, name: str) -> bool:
         if any(covers(granted, name) for granted in caller.grant.dns_names):
