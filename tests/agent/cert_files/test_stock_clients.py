@@ -12,10 +12,9 @@ from tests.istiod.authn.test_oidc_issuers import CI, DEPLOY, MAIN, served
 from tests.istiod.ca.server.grants import audit_of, istiod_with
 from tests.support import pki
 from tests.support.calls import refusal
+from tests.support.joining import QUICK_KEY, join_token
 from tests.support.programs import run, save
 from tests.support.waiting import PATIENCE, until
-
-QUICK = {"ECC_SIGNATURE_ALGORITHM": "ECDSA"}
 
 
 @pytest.fixture(scope="module")
@@ -75,15 +74,16 @@ def test_a_ci_job_gets_a_short_certificate_with_its_own_token(world, ca):
     assert expires_at(leaf) == pytest.approx(time.time() + 900, abs=30)
 
 
-@pytest.mark.parametrize("keeps_token", [True, False])
-def test_a_machine_that_joined_comes_back_after_its_certificate_expired(world, ca, keeps_token):
-    create_token(ca, world.folder, "db")
-    old = certs_once(world.folder, SECRET_TTL="2s", **QUICK)
-    if not keeps_token:
-        (world.folder / "token").unlink()
-    until(lambda: time.time() > expires_at(old), "the certificate to expire")
+def test_a_machine_that_joined_comes_back_after_its_certificate_expired(world, ca):
+    with_token, without = folders = [world.new_folder("machine") for _ in range(2)]
+    for folder in folders:
+        save(folder / "token", join_token(ca, dns_names=("db.shop.example",)))
+    old = {folder: certs_once(folder, SECRET_TTL="2s", **QUICK_KEY) for folder in folders}
+    (without / "token").unlink()
+    until(lambda: time.time() > max(map(expires_at, old.values())), "the certificates to expire")
 
-    new = certs_once(world.folder, **QUICK)
+    for folder in (with_token, without):
+        new = certs_once(folder, **QUICK_KEY)
 
-    assert dns_names_of(new) == ["db.shop.example"]
-    assert audit_of(ca, new)["expired_serial"] == f"{old.serial_number:x}"
+        assert dns_names_of(new) == ["db.shop.example"]
+        assert audit_of(ca, new)["expired_serial"] == f"{old[folder].serial_number:x}"
