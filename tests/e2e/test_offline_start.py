@@ -35,7 +35,7 @@ def clusters_of(agent):
 
 @both_variants
 def test_traffic_resumes_with_no_control_plane_and_converges_when_it_returns(world, istiod, delta):
-    pair = Pair(world, istiod, ISTIO_DELTA_XDS=delta, **KEEP)
+    pair = Pair(world, istiod, ISTIO_DELTA_XDS=delta, MESHPASS_ON_DEMAND="false", **KEEP)
     istiod.apply(*pair.objects, manifests.service("old", pair.egress))
     pair.start()
     pair.client.until(lambda: len(stored(pair.client, ENDPOINTS)) == 2)

@@ -35,7 +35,7 @@ class ProxySettings(Settings):
     on_demand = Setting(
         "MESHPASS_ON_DEMAND",
         boolean,
-        "false",
+        "true",
         "Load a service into Envoy only when it is first called.",
     )
     on_demand_idle = Setting(

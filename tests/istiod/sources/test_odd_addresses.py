@@ -33,7 +33,7 @@ def test_bad_values_are_left_out_and_reported(world):
     )
     istiod = world.keep(ClusterIstiod(world.new_folder("istiod"), cluster)).start().ready()
     # It is sent no request, so it dials none of these addresses.
-    agent = world.agent(istiod, envoy=True).start().ready()
+    agent = world.agent(istiod, envoy=True, MESHPASS_ON_DEMAND="false").start().ready()
 
     hosts = {
         host["address"]["socket_address"]["address"]

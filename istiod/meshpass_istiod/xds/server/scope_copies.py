@@ -16,7 +16,7 @@ from meshpass._internal.xds.resource import content_version
 from meshpass._proto.scope_copy_pb2 import CopyLayer, CopyManifest, ScopeCopy
 from meshpass_istiod.translate.layers import Layer
 from meshpass_istiod.xds.generators.sharing import shared
-from meshpass_istiod.xds.server.scope_shards import Shard, sharding
+from meshpass_istiod.xds.server.scope_shards import Shard, ShardedLayer, sharding
 
 log = get_logger("ads")
 
@@ -52,7 +52,7 @@ class _BuiltLayer:
     """The latest shards of one layer."""
 
     def __init__(self) -> None:
-        self.shards: tuple[Shard, ...] = ()
+        self.shards = ShardedLayer()
         self.changes = -1  # how many of the mesh's changes they include
         self.good_until = 0.0  # for a new stream, even if the mesh has changed since
         self.building = asyncio.Lock()
@@ -75,7 +75,8 @@ class CopySubscription:
     def offer(self, built: Sequence[_BuiltLayer]) -> bool:
         """Returns whether there is anything to send."""
         self.built = built
-        self._copy = _shared_copy(tuple(layer.shards for layer in built))
+        parts = (part for layer in built for part in (layer.shards.recent, layer.shards.base))
+        self._copy = _shared_copy(tuple(filter(None, parts)))
         if is_new := self._copy.version != self.version:
             self._wake()
         return is_new
@@ -193,7 +194,7 @@ class ScopeCopies:
         return found
 
     def _rebuilding(self, built: _BuiltLayer, layer: Layer, changes: int) -> Steps[None]:
-        is_first, steps, spent = built.changes < 0, sharding(layer.entries()), 0.0
+        is_first, steps, spent = built.changes < 0, sharding(layer.entries(), built.shards), 0.0
         try:
             while True:
                 started = time.perf_counter()

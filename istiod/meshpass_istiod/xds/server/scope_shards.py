@@ -2,7 +2,9 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from meshpass._internal.pacing import Steps
@@ -14,6 +16,9 @@ from meshpass_istiod.translate.layers import Entry
 # Smaller shards compress worse, and larger ones make each change and each look-up cost more.
 _ENTRIES_PER_SHARD = 256
 _MOST_SHARDS = 64  # of each kind, because an agent lists them all when it connects
+_MOST_RECENT = 64  # entries, which are all sent again at each change
+
+_Key = tuple[str, tuple[str, ...]]  # an entry's type and names
 
 
 class Shard:
@@ -30,17 +35,42 @@ class Shard:
 _SHARDS: WeakValueDictionary[str, Shard] = WeakValueDictionary()
 
 
-def sharding(entries: Iterable[Entry | None]) -> Steps[tuple[Shard, ...]]:
+class ShardedLayer(NamedTuple):
+    """A layer's shards as last cut, and in front of them the few entries that are new or changed.
+
+    A new service or a moved endpoint then costs each agent little more than those entries.
+    """
+
+    recent: tuple[Shard, ...] = ()
+    base: tuple[Shard, ...] = ()
+    versions: Mapping[_Key, str] = MappingProxyType({})  # of the entries in `base`
+
+
+def sharding(entries: Iterable[Entry | None], last: ShardedLayer) -> Steps[ShardedLayer]:
+    """After a deletion the layer is cut anew, so that nothing of it stays on agents' disks."""
+    found: list[Entry] = []
+    versions: dict[_Key, str] = {}
+    changed: list[Entry] = []
+    for entry in entries:
+        if entry:
+            found.append(entry)
+            versions[key := (entry.type_url, entry.names)] = version = _version_of(entry)
+            if last.versions.get(key) != version:
+                changed.append(entry)
+        yield
+    is_small = len(changed) <= min(_MOST_RECENT, len(found) // 4)
+    if is_small and last.versions.keys() <= versions.keys() and all(x.resource for x in changed):
+        return last._replace(recent=(yield from _cutting(changed)))
+    return ShardedLayer((), (yield from _cutting(found)), versions)
+
+
+def _cutting(entries: list[Entry]) -> Steps[tuple[Shard, ...]]:
     """Compresses only the shards that no layer has yet.
 
     Endpoints have shards of their own, because they change far more often than the rest.
     """
-    endpoints: list[Entry] = []
-    others: list[Entry] = []
-    for entry in entries:
-        if entry:
-            (endpoints if entry.type_url == type_urls.ENDPOINTS else others).append(entry)
-        yield
+    endpoints = [entry for entry in entries if entry.type_url == type_urls.ENDPOINTS]
+    others = [entry for entry in entries if entry.type_url != type_urls.ENDPOINTS]
     shards = []
     for kind in (others, endpoints):
         for bucket in (yield from _bucketing(kind)):
@@ -63,9 +93,12 @@ def _bucketing(entries: list[Entry]) -> Steps[list[list[Entry]]]:
     return [buckets[number] for number in sorted(buckets)]
 
 
+def _version_of(entry: Entry) -> str:
+    return entry.resource.version if entry.resource else ""
+
+
 def _identity_of(entry: Entry) -> bytes:
-    version = entry.resource.version if entry.resource else ""
-    return "\0".join((entry.type_url, *entry.names, version, "\n")).encode()
+    return "\0".join((entry.type_url, *entry.names, _version_of(entry), "\n")).encode()
 
 
 def _message_of(entry: Entry) -> CopyEntry:

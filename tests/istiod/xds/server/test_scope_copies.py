@@ -58,7 +58,7 @@ def shards_in(responses):
     return [shard for response in responses for shard in response.shards]
 
 
-async def test_namespaces_share_one_build_and_a_move_sends_one_shard(mesh):
+async def test_namespaces_share_one_build_and_a_move_sends_only_itself(mesh):
     shared = Layer("shared", 1000)
 
     async def scenario():
@@ -72,8 +72,15 @@ async def test_namespaces_share_one_build_and_a_move_sends_one_shard(mesh):
 
         for agent in agents:
             (shard,) = shards_in(await agent.receive())
-            assert b"moved" in {entry.body for entry in scope_copy.unpack(shard.entries)}
+            assert [entry.body for entry in scope_copy.unpack(shard.entries)] == [b"moved"]
         assert shared.readings == 2
+
+        del shared.bodies[ENDPOINTS, "shared7"]
+        mesh.changes.set(2)
+
+        (shard,) = shards_in(await agents[0].receive())
+        assert "shared7" not in {entry.name for entry in scope_copy.unpack(shard.entries)}
+        assert len(agents[0].held.metadata()[scope_copy.METADATA].split(",")) == 2 + 8
 
     await first_of(scenario(), mesh.copies.run())
 
