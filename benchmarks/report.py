@@ -11,6 +11,7 @@ class Row(NamedTuple):
     tuned: float | None = None  # Istio, with its limits lifted
     most: float | None = None
     most_ratio: float | None = None
+    peer: str = "Istio"  # whose figure `istio` is
 
     @property
     def ratio(self) -> float | None:
@@ -23,7 +24,7 @@ class Row(NamedTuple):
 
 
 def print_table(title: str, rows: list[Row]) -> None:
-    print(f"{title:52}{'Meshpass':>10}{'Istio':>10}{'ratio':>9}{'tuned':>9}  budget")
+    print(f"{title:52}{'Meshpass':>10}{rows[0].peer:>10}{'ratio':>9}{'tuned':>9}  budget")
     for row in rows:
         budgets = [f"{row.most:g} {row.unit}"] if row.most is not None else []
         budgets += [f"ratio {row.most_ratio:g}"] if row.most_ratio is not None else []
