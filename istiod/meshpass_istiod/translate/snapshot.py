@@ -28,7 +28,7 @@ from meshpass_istiod.translate.in_use_cache import InUseCache
 from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, inbound_resources
 from meshpass_istiod.translate.layers import Layer, ScopeResources, layers_of
 from meshpass_istiod.translate.node import ProxyNode
-from meshpass_istiod.translate.on_demand.differences import common_scope_of
+from meshpass_istiod.translate.on_demand.differences import common_scope_of, is_most_of_the_mesh
 from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.clusters import balances_by_locality
@@ -230,7 +230,7 @@ class Snapshot:
         view, locality = view or self.view_for(node, workload), workload.locality or node.locality
         scope, telemetry = view.outbound.scope, view.telemetry_config
         own, common = ScopeResources(view.outbound, view.assignments), None
-        if scope.is_lazy:
+        if scope.is_lazy and not is_most_of_the_mesh(scope):
             outbound = self._outbound_of(*common_scope_of(scope))
             common = ScopeResources(outbound, outbound.assignments(locality, node.node_name))
         return layers_of(own, common, view.proxy_options, telemetry)

@@ -19,7 +19,7 @@ def counted(agent):
 
 
 def test_neither_idle_services_nor_what_a_caller_asks_for_add_series(world, istiod):
-    pair = Pair(world, istiod)
+    pair = Pair(world, istiod, MESHPASS_ON_DEMAND="false")  # so that it holds the idle ones
     pair.server.variables["ISTIO_META_WORKLOAD_NAME"] = 'a"b\\c\nd'
     idle = [manifests.service(f"idle{number}", pair.egress) for number in range(200)]
     istiod.apply(*idle, name="idle.yaml")
@@ -72,7 +72,7 @@ def test_idle_services_with_listeners_of_their_own_add_no_series(world):
 
     istiod.apply(*services(1))
     network.hub.call(istiod.start().ready)
-    agent = start_captured(world.agent(istiod, envoy=True), pod)
+    agent = start_captured(world.agent(istiod, envoy=True, MESHPASS_ON_DEMAND="false"), pod)
     pod.call(agent.ready)
     few = pod.call(series_with, 2)
     istiod.apply(*services(50))

@@ -14,6 +14,7 @@ from meshpass_istiod.model.services import end_of_aliases
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 
 _NOBODY = "~"  # no namespace can have this name
+_FEW = 50
 
 
 def common_scope_of(scope: SidecarScope) -> tuple[ScopeKey, ConfigResource[Sidecar]]:
@@ -23,6 +24,12 @@ def common_scope_of(scope: SidecarScope) -> tuple[ScopeKey, ConfigResource[Sidec
     sidecar = Sidecar(outbound_traffic_policy=policy)
     common = key._replace(namespace=_NOBODY, labels=labels, collectors=frozenset())
     return common, ConfigResource(Key("Sidecar", _NOBODY, policy.mode), sidecar)
+
+
+def is_most_of_the_mesh(scope: SidecarScope) -> bool:
+    """Says whether listing the namespace's differences would cost more than listing its scope."""
+    own, everything = (scope.directory.in_namespaces({x}) for x in (scope.scope_key.namespace, "*"))
+    return len(own) > max(len(everything) // 2, _FEW)
 
 
 def hosts_that_differ(scope: SidecarScope, common: SidecarScope) -> set[str]:

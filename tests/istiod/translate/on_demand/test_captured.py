@@ -17,7 +17,7 @@ from tests.support.web import Application, fetch
 pytestmark = pytest.mark.system
 
 ANYWHERE = "10.97.0.1"
-NAMES = ("idle", "first", "big", "burst", "mirrored", "shadow", "old", "new")
+NAMES = ("idle", "first", "big", "stream", "burst", "mirrored", "shadow", "old", "new")
 
 
 def route(name, to, **fields):
@@ -109,6 +109,14 @@ def test_a_first_request_may_have_a_large_body(mesh):
             return json.load(connection.getresponse())
 
     assert mesh.web.call(post)["headers"]["content-length"] == "5000000"
+
+
+def test_a_first_request_is_answered_while_it_is_still_being_sent(mesh):
+    with mesh.web.connect(ANYWHERE, 8080) as stream:
+        headers = b"host: stream.shop.mesh\r\ntransfer-encoding: chunked"
+        stream.sendall(b"POST / HTTP/1.1\r\n%s\r\n\r\n" % headers)
+
+        assert stream.recv(12) == b"HTTP/1.1 200"
 
 
 def test_first_requests_may_come_together_in_any_spelling(mesh):

@@ -16,6 +16,7 @@ from tests.support import manifests, pki, xds
 from tests.support.calls import bearer, sign
 from tests.support.ports import free_port
 from tests.support.programs import save
+from tests.support.web import fetch
 
 API = "outbound|8000||api.shop.mesh"
 each_variant = pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
@@ -171,6 +172,7 @@ def test_a_changed_cluster_never_stays_warming_in_envoy(world, delta):
 
     expect("first")
     agent = world.agent(istiod.start().ready(), envoy=True, ISTIO_DELTA_XDS=delta).start().ready()
+    fetch(port, headers={"host": "api.shop.mesh"})  # a sidecar on demand loads it now
 
     expect("second")
     assert agent.until(lambda: "/sa/second" in active_clusters())
