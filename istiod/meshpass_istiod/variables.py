@@ -6,6 +6,7 @@ from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
 from meshpass_istiod.inject.settings import WebhookSettings
 from meshpass_istiod.serving.settings import LimitSettings
 from meshpass_istiod.settings.environment import Environment
+from meshpass_istiod.settings.federation import FederationSettings
 from meshpass_istiod.settings.jwt import JwtSettings
 
 VARIABLES = (
@@ -13,6 +14,7 @@ VARIABLES = (
     LimitSettings,
     AuthnSettings,
     JwtSettings,
+    FederationSettings,
     ClusterKeySettings,
     RegistrationSettings,
     WebhookSettings,

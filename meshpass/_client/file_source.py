@@ -7,8 +7,10 @@ from pathlib import Path
 from meshpass._client.background import Background
 from meshpass._internal import credential as names
 from meshpass._internal import pem, revoked
-from meshpass._internal.credential import Credential, KeyPair
+from meshpass._internal.credential import Credential, FederatedRoots, KeyPair
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.federation import federated_roots_in
+from meshpass._internal.files import read_file
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.revoked import RevocationState, Revoked
 from meshpass._internal.tasks import first_of, wait_at_most
@@ -29,7 +31,9 @@ class FileSource:
         """If `is_resumed`, the caller has both from before a fork, so neither is waited for."""
         self._chain, self._key = folder / names.CHAIN_FILE, folder / names.KEY_FILE
         self._roots, self._crls = folder / names.ROOTS_FILE, folder / names.CRL_FILE
-        self._files = FollowedFiles([self._chain, self._key, self._roots, self._crls], self._read)
+        # The folder itself changes when a federated trust domain's file comes or goes.
+        self._paths = [self._chain, self._key, self._roots, self._crls, folder]
+        self._files = FollowedFiles(self._paths, self._read)
         self._list_path = folder / revoked.FILE
         self._list = FollowedFiles([self._list_path], lambda: RevocationState.read(self._list_path))
         self._publish, self._publish_revoked = publish, publish_revoked
@@ -86,9 +90,20 @@ class FileSource:
     def _read(self) -> Credential | None:
         try:
             pair = KeyPair.read(self._chain, self._key)
-            return Credential(pair, pem.read_certificates(self._roots), pem.read_crls(self._crls))
+            roots, crls = pem.read_certificates(self._roots), pem.read_crls(self._crls)
+            return Credential(pair, roots, crls, self._read_federated())
         except MeshpassError as error:
             self._problem = str(error)
             if self._files.latest.value or self._is_resumed:
                 raise
             return None  # waiting for the first is no fault; a timeout gives the reason
+
+    def _read_federated(self) -> FederatedRoots:
+        """Also adds the files that it finds to those that are followed."""
+        folder, (start, end) = self._roots.parent, names.FEDERATED_FILE.split("{}")
+        found = sorted(filter(Path.exists, folder.glob(f"{start}*{end}")))
+        self._paths[self._paths.index(folder) + 1 :] = found
+        return federated_roots_in(
+            (path.name[len(start) : -len(end)], read_file(path, pem.MAX_PEM_BYTES))
+            for path in found
+        )

@@ -10,9 +10,10 @@ from cryptography.hazmat.primitives import serialization
 from meshpass._internal import pem
 from meshpass._internal.credential import Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.federation import federated_roots_in
 from meshpass._internal.files import read_file
 from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
-from meshpass._proto.secret_pb2 import DataSource, Secret
+from meshpass._proto.secret_pb2 import DataSource, Secret, SPIFFECertValidatorConfig
 from meshpass._proto.workload_api_pb2 import X509SVIDResponse
 
 _SVID = "the SVID"
@@ -21,12 +22,18 @@ _SVID = "the SVID"
 def credential_in_secrets(identity: Secret, roots: Secret) -> Credential:
     own, trusted = identity.tls_certificate, roots.validation_context
     crl = _content(trusted.crl)
+    others = SPIFFECertValidatorConfig.FromString(
+        trusted.custom_validator_config.typed_config.value
+    )
     return Credential(
         KeyPair.parse(
             _content(own.certificate_chain), _content(own.private_key), IDENTITY, IDENTITY
         ),
         pem.parse_certificates(_content(trusted.trusted_ca), ROOTS),
         pem.parse_crls(crl, ROOTS) if crl.strip() else (),
+        federated_roots_in(
+            (item.name, _content(item.trust_bundle)) for item in others.trust_domains
+        ),
     )
 
 
@@ -36,9 +43,10 @@ def credential_in_svids(response: X509SVIDResponse) -> Credential:
         raise MeshpassError("the response has no SVID")
     svid = response.svids[0]
     try:
-        chain, roots = (
-            pem.encode([x509.load_der_x509_certificate(item) for item in _der_items(joined)])
-            for joined in (svid.x509_svid, svid.bundle)
+        chain, roots = _as_pem(svid.x509_svid), _as_pem(svid.bundle)
+        federated = federated_roots_in(
+            (name.removeprefix("spiffe://"), _as_pem(joined))
+            for name, joined in response.federated_bundles.items()
         )
         key = serialization.load_der_private_key(svid.x509_svid_key, None).private_bytes(
             serialization.Encoding.PEM,
@@ -49,8 +57,15 @@ def credential_in_svids(response: X509SVIDResponse) -> Credential:
     except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
         raise MeshpassError(f"{_SVID} has a part that cannot be read as DER") from None
     return Credential(
-        KeyPair.parse(chain, key, _SVID, _SVID), pem.parse_certificates(roots, "its bundle"), crls
+        KeyPair.parse(chain, key, _SVID, _SVID),
+        pem.parse_certificates(roots, "its bundle"),
+        crls,
+        federated,
     )
+
+
+def _as_pem(joined: bytes) -> bytes:
+    return pem.encode([x509.load_der_x509_certificate(item) for item in _der_items(joined)])
 
 
 def _content(source: DataSource) -> bytes:

@@ -18,7 +18,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.revoked import Revoked
 from meshpass._internal.xds import type_urls
-from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
+from meshpass._internal.xds.secret_names import AS_PUBLISHED, FEDERATION_HEADER, IDENTITY, ROOTS
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW
 from meshpass._proto.discovery_pb2 import DiscoveryRequest, DiscoveryResponse
 from meshpass._proto.root_bundle_pb2 import RevocationsResponse
@@ -89,7 +89,8 @@ class SocketSource:
             self._follow_svids()
 
     def _follow_secrets(self) -> None:
-        call = self._secrets.call(f"/{SDS_SERVICE}/{SOTW.sds_method}")
+        with_federated = [(FEDERATION_HEADER, AS_PUBLISHED)]
+        call = self._secrets.call(f"/{SDS_SERVICE}/{SOTW.sds_method}", with_federated)
         request = DiscoveryRequest(
             node={"id": _NODE_ID}, type_url=type_urls.SECRET, resource_names=[IDENTITY, ROOTS]
         )

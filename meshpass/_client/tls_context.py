@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from meshpass._client.peers import RevokedPeers, verify_peer
+from meshpass._client.trust_domains import load_roots, verify_trust_domain
 from meshpass._internal import pem
 from meshpass._internal.certificates import is_current, spiffe_uri_of
 from meshpass._internal.credential import Certificates, Credential
@@ -59,7 +60,7 @@ class FollowingContext(ssl.SSLContext):
         inputs = (credential, self._alpn, self.minimum_version, self.maximum_version)
         if built is None or built[0] != inputs:
             inner = _InnerContext(self.protocol)
-            inner.front, inner.paths = self, {}
+            inner.front, inner.credential, inner.paths = self, credential, {}
             _require_peer_certificate(inner)
             inner.minimum_version, inner.maximum_version = (
                 self.minimum_version,
@@ -68,7 +69,7 @@ class FollowingContext(ssl.SSLContext):
             load_key_pair(
                 inner, pem.encode(credential.pair.chain), pem.encode_key(credential.pair.key)
             )
-            inner.load_verify_locations(cadata=pem.encode(credential.roots).decode())
+            load_roots(inner, credential)
             inner.set_alpn_protocols(self._alpn)
             self._built = built = (inputs, inner)
         return built[1]
@@ -131,7 +132,8 @@ def _checking_peer(base: Any) -> Any:
             front.current()  # which raises if the identity is closed
             revocations = front.revocations()
             try:
-                verify_peer(path := self.context.path_of(self), revocations, front.accepts)
+                verify_trust_domain(path := self.context.path_of(self), self.context.credential)
+                verify_peer(path, revocations, front.accepts)
             except MeshpassError as error:
                 raise ssl.SSLCertVerificationError(ssl.SSL_ERROR_SSL, str(error)) from None
             self._peer = _AcceptedPeer(path, revocations, front.current)
@@ -156,6 +158,7 @@ def _checking_peer(base: Any) -> Any:
 
 class _InnerContext(ssl.SSLContext):
     front: FollowingContext
+    credential: Credential
     paths: dict[bytes | None, Certificates]
     sslsocket_class = _checking_peer(ssl.SSLSocket)
     sslobject_class = _checking_peer(ssl.SSLObject)

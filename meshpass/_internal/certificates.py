@@ -86,12 +86,27 @@ def _alternative_names(certificate: x509.Certificate) -> x509.SubjectAlternative
     return names.value
 
 
+def verify_is_leaf(certificate: x509.Certificate) -> None:
+    """The SPIFFE standard lets no certificate that can sign others prove an identity."""
+    verify_readable(certificate, "the certificate")
+    for item in certificate.extensions:
+        match item.value:
+            case x509.BasicConstraints(ca=True) | x509.KeyUsage(key_cert_sign=True):
+                raise MeshpassError("the certificate is a CA's")
+            case x509.KeyUsage(crl_sign=True):
+                raise MeshpassError("the certificate signs CRLs")
+
+
 def spiffe_uri_of(certificate: x509.Certificate) -> str:
     """Returns a certificate's SPIFFE ID, in whatever form its issuer gave it."""
     match uris_of(certificate):
         case [uri] if uri.startswith("spiffe://"):
             return uri
     raise MeshpassError("the certificate does not name exactly one SPIFFE id")
+
+
+def trust_domain_of(certificate: x509.Certificate) -> str:
+    return spiffe_uri_of(certificate).split("/")[2]
 
 
 def spiffe_id_of(certificate: x509.Certificate) -> SpiffeId:

@@ -15,6 +15,7 @@ from meshpass._internal.files import read_file
 
 Certificates = tuple[x509.Certificate, ...]
 Crls = tuple[x509.CertificateRevocationList, ...]
+FederatedRoots = tuple[tuple[str, Certificates], ...]  # of each other trust domain, sorted by name
 
 
 KEY_FILE = "key.pem"
@@ -22,6 +23,7 @@ CHAIN_FILE = "cert-chain.pem"
 ROOTS_FILE = "root-cert.pem"
 COMBINED_FILE = "key-and-chain.pem"
 CRL_FILE = "ca-crl.pem"
+FEDERATED_FILE = "federated-{}.pem"  # with the name of a trust domain
 
 
 @dataclass(frozen=True)
@@ -93,3 +95,4 @@ class Credential(NamedTuple):
     pair: KeyPair
     roots: Certificates
     crls: Crls = ()
+    federated: FederatedRoots = ()

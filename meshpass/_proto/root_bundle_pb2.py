@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!meshpass/_proto/root_bundle.proto\x12\x0bmeshpass.v1\"\xab\x02\n\nRootBundle\x12\x1b\n\x13\x63\x61_certificates_pem\x18\" \x03(\t\x12\x18\n\x0emesh_roots_pem\x18\xd1\x86\x03 \x03(\t\x12\x1b\n\x11retired_roots_pem\x18\xd2\x86\x03 \x03(\t\x12\x1b\n\x11signing_roots_pem\x18\xd3\x86\x03 \x03(\t\x12\x14\n\ngeneration\x18\xd4\x86\x03 \x01(\x04\x12\x1a\n\x10wants_compliance\x18\xd5\x86\x03 \x01(\x08\x12\x31\n\x07revoked\x18\xd6\x86\x03 \x01(\x0b\x32\x1e.meshpass.v1.RevokedIdentities\x12\x17\n\rtakes_reports\x18\xd7\x86\x03 \x01(\x08\x12.\n\x0bjwt_bundles\x18\xd8\x86\x03 \x01(\x0b\x32\x17.meshpass.v1.JwtBundles\"5\n\nJwtBundles\x12\'\n\x07\x62undles\x18\x01 \x03(\x0b\x32\x16.meshpass.v1.JwtBundle\"/\n\tJwtBundle\x12\x14\n\x0ctrust_domain\x18\x01 \x01(\t\x12\x0c\n\x04jwks\x18\x02 \x01(\x0c\"=\n\x0e\x43onsumerReport\x12\r\n\x05\x66\x61ult\x18\x01 \x01(\t\x12\r\n\x05\x64\x65lay\x18\x02 \x01(\t\x12\r\n\x05until\x18\x03 \x01(\r\"7\n\x11RevokedIdentities\x12\x12\n\nspiffe_ids\x18\x01 \x03(\t\x12\x0e\n\x06serial\x18\x02 \x01(\x04\"F\n\x13RevocationsResponse\x12/\n\x07revoked\x18\x01 \x01(\x0b\x32\x1e.meshpass.v1.RevokedIdentitiesb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!meshpass/_proto/root_bundle.proto\x12\x0bmeshpass.v1\"\xda\x02\n\nRootBundle\x12\x1b\n\x13\x63\x61_certificates_pem\x18\" \x03(\t\x12\x18\n\x0emesh_roots_pem\x18\xd1\x86\x03 \x03(\t\x12\x1b\n\x11retired_roots_pem\x18\xd2\x86\x03 \x03(\t\x12\x1b\n\x11signing_roots_pem\x18\xd3\x86\x03 \x03(\t\x12\x14\n\ngeneration\x18\xd4\x86\x03 \x01(\x04\x12\x1a\n\x10wants_compliance\x18\xd5\x86\x03 \x01(\x08\x12\x31\n\x07revoked\x18\xd6\x86\x03 \x01(\x0b\x32\x1e.meshpass.v1.RevokedIdentities\x12\x17\n\rtakes_reports\x18\xd7\x86\x03 \x01(\x08\x12.\n\x0bjwt_bundles\x18\xd8\x86\x03 \x01(\x0b\x32\x17.meshpass.v1.JwtBundles\x12-\n\nfederation\x18\xd9\x86\x03 \x01(\x0b\x32\x17.meshpass.v1.Federation\"P\n\nFederation\x12\x13\n\x0bown_domains\x18\x01 \x03(\t\x12-\n\x07\x62undles\x18\x02 \x03(\x0b\x32\x1c.meshpass.v1.FederatedBundle\":\n\x0f\x46\x65\x64\x65ratedBundle\x12\x14\n\x0ctrust_domain\x18\x01 \x01(\t\x12\x11\n\troots_pem\x18\x02 \x01(\t\"5\n\nJwtBundles\x12\'\n\x07\x62undles\x18\x01 \x03(\x0b\x32\x16.meshpass.v1.JwtBundle\"/\n\tJwtBundle\x12\x14\n\x0ctrust_domain\x18\x01 \x01(\t\x12\x0c\n\x04jwks\x18\x02 \x01(\x0c\"=\n\x0e\x43onsumerReport\x12\r\n\x05\x66\x61ult\x18\x01 \x01(\t\x12\r\n\x05\x64\x65lay\x18\x02 \x01(\t\x12\r\n\x05until\x18\x03 \x01(\r\"7\n\x11RevokedIdentities\x12\x12\n\nspiffe_ids\x18\x01 \x03(\t\x12\x0e\n\x06serial\x18\x02 \x01(\x04\"F\n\x13RevocationsResponse\x12/\n\x07revoked\x18\x01 \x01(\x0b\x32\x1e.meshpass.v1.RevokedIdentitiesb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -23,15 +23,19 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshpass._proto.root_bundle
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ROOTBUNDLE']._serialized_start=51
-  _globals['_ROOTBUNDLE']._serialized_end=350
-  _globals['_JWTBUNDLES']._serialized_start=352
-  _globals['_JWTBUNDLES']._serialized_end=405
-  _globals['_JWTBUNDLE']._serialized_start=407
-  _globals['_JWTBUNDLE']._serialized_end=454
-  _globals['_CONSUMERREPORT']._serialized_start=456
-  _globals['_CONSUMERREPORT']._serialized_end=517
-  _globals['_REVOKEDIDENTITIES']._serialized_start=519
-  _globals['_REVOKEDIDENTITIES']._serialized_end=574
-  _globals['_REVOCATIONSRESPONSE']._serialized_start=576
-  _globals['_REVOCATIONSRESPONSE']._serialized_end=646
+  _globals['_ROOTBUNDLE']._serialized_end=397
+  _globals['_FEDERATION']._serialized_start=399
+  _globals['_FEDERATION']._serialized_end=479
+  _globals['_FEDERATEDBUNDLE']._serialized_start=481
+  _globals['_FEDERATEDBUNDLE']._serialized_end=539
+  _globals['_JWTBUNDLES']._serialized_start=541
+  _globals['_JWTBUNDLES']._serialized_end=594
+  _globals['_JWTBUNDLE']._serialized_start=596
+  _globals['_JWTBUNDLE']._serialized_end=643
+  _globals['_CONSUMERREPORT']._serialized_start=645
+  _globals['_CONSUMERREPORT']._serialized_end=706
+  _globals['_REVOKEDIDENTITIES']._serialized_start=708
+  _globals['_REVOKEDIDENTITIES']._serialized_end=763
+  _globals['_REVOCATIONSRESPONSE']._serialized_start=765
+  _globals['_REVOCATIONSRESPONSE']._serialized_end=835
 # @@protoc_insertion_point(module_scope)

@@ -13,21 +13,34 @@ from google.protobuf.internal import builder as _builder
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import any_pb2 as google_dot_protobuf_dot_any__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmeshpass/_proto/secret.proto\x12\x0bmeshpass.v1\"\x9f\x01\n\x06Secret\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x0ftls_certificate\x18\x02 \x01(\x0b\x32\x1b.meshpass.v1.TlsCertificateH\x00\x12G\n\x12validation_context\x18\x04 \x01(\x0b\x32).meshpass.v1.CertificateValidationContextH\x00\x42\x06\n\x04type\"r\n\x0eTlsCertificate\x12\x32\n\x11\x63\x65rtificate_chain\x18\x01 \x01(\x0b\x32\x17.meshpass.v1.DataSource\x12,\n\x0bprivate_key\x18\x02 \x01(\x0b\x32\x17.meshpass.v1.DataSource\"\x92\x01\n\x1c\x43\x65rtificateValidationContext\x12+\n\ntrusted_ca\x18\x01 \x01(\x0b\x32\x17.meshpass.v1.DataSource\x12\x1f\n\x17verify_certificate_hash\x18\x02 \x03(\t\x12$\n\x03\x63rl\x18\x07 \x01(\x0b\x32\x17.meshpass.v1.DataSource\"^\n\nDataSource\x12\x12\n\x08\x66ilename\x18\x01 \x01(\tH\x00\x12\x16\n\x0cinline_bytes\x18\x02 \x01(\x0cH\x00\x12\x17\n\rinline_string\x18\x03 \x01(\tH\x00\x42\x0b\n\tspecifierb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmeshpass/_proto/secret.proto\x12\x0bmeshpass.v1\x1a\x19google/protobuf/any.proto\"\x9f\x01\n\x06Secret\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x0ftls_certificate\x18\x02 \x01(\x0b\x32\x1b.meshpass.v1.TlsCertificateH\x00\x12G\n\x12validation_context\x18\x04 \x01(\x0b\x32).meshpass.v1.CertificateValidationContextH\x00\x42\x06\n\x04type\"r\n\x0eTlsCertificate\x12\x32\n\x11\x63\x65rtificate_chain\x18\x01 \x01(\x0b\x32\x17.meshpass.v1.DataSource\x12,\n\x0bprivate_key\x18\x02 \x01(\x0b\x32\x17.meshpass.v1.DataSource\"\xa1\x02\n\x1c\x43\x65rtificateValidationContext\x12+\n\ntrusted_ca\x18\x01 \x01(\x0b\x32\x17.meshpass.v1.DataSource\x12\x1f\n\x17verify_certificate_hash\x18\x02 \x03(\t\x12$\n\x03\x63rl\x18\x07 \x01(\x0b\x32\x17.meshpass.v1.DataSource\x12\x42\n\x17\x63ustom_validator_config\x18\x0c \x01(\x0b\x32!.meshpass.v1.TypedExtensionConfig\x12I\n\x1dmatch_typed_subject_alt_names\x18\x0f \x03(\x0b\x32\".meshpass.v1.SubjectAltNameMatcher\"\xfa\x01\n\x15SubjectAltNameMatcher\x12<\n\x08san_type\x18\x01 \x01(\x0e\x32*.meshpass.v1.SubjectAltNameMatcher.SanType\x12\x41\n\x07matcher\x18\x02 \x01(\x0b\x32\x30.meshpass.v1.SubjectAltNameMatcher.StringMatcher\x1a\x32\n\rStringMatcher\x12\x10\n\x06prefix\x18\x02 \x01(\tH\x00\x42\x0f\n\rmatch_pattern\",\n\x07SanType\x12\x18\n\x14SAN_TYPE_UNSPECIFIED\x10\x00\x12\x07\n\x03URI\x10\x03\"P\n\x14TypedExtensionConfig\x12\x0c\n\x04name\x18\x01 \x01(\t\x12*\n\x0ctyped_config\x18\x02 \x01(\x0b\x32\x14.google.protobuf.Any\"\xb2\x01\n\x19SPIFFECertValidatorConfig\x12I\n\rtrust_domains\x18\x01 \x03(\x0b\x32\x32.meshpass.v1.SPIFFECertValidatorConfig.TrustDomain\x1aJ\n\x0bTrustDomain\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x0ctrust_bundle\x18\x02 \x01(\x0b\x32\x17.meshpass.v1.DataSource\"^\n\nDataSource\x12\x12\n\x08\x66ilename\x18\x01 \x01(\tH\x00\x12\x16\n\x0cinline_bytes\x18\x02 \x01(\x0cH\x00\x12\x17\n\rinline_string\x18\x03 \x01(\tH\x00\x42\x0b\n\tspecifierb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshpass._proto.secret_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SECRET']._serialized_start=46
-  _globals['_SECRET']._serialized_end=205
-  _globals['_TLSCERTIFICATE']._serialized_start=207
-  _globals['_TLSCERTIFICATE']._serialized_end=321
-  _globals['_CERTIFICATEVALIDATIONCONTEXT']._serialized_start=324
-  _globals['_CERTIFICATEVALIDATIONCONTEXT']._serialized_end=470
-  _globals['_DATASOURCE']._serialized_start=472
-  _globals['_DATASOURCE']._serialized_end=566
+  _globals['_SECRET']._serialized_start=73
+  _globals['_SECRET']._serialized_end=232
+  _globals['_TLSCERTIFICATE']._serialized_start=234
+  _globals['_TLSCERTIFICATE']._serialized_end=348
+  _globals['_CERTIFICATEVALIDATIONCONTEXT']._serialized_start=351
+  _globals['_CERTIFICATEVALIDATIONCONTEXT']._serialized_end=640
+  _globals['_SUBJECTALTNAMEMATCHER']._serialized_start=643
+  _globals['_SUBJECTALTNAMEMATCHER']._serialized_end=893
+  _globals['_SUBJECTALTNAMEMATCHER_STRINGMATCHER']._serialized_start=797
+  _globals['_SUBJECTALTNAMEMATCHER_STRINGMATCHER']._serialized_end=847
+  _globals['_SUBJECTALTNAMEMATCHER_SANTYPE']._serialized_start=849
+  _globals['_SUBJECTALTNAMEMATCHER_SANTYPE']._serialized_end=893
+  _globals['_TYPEDEXTENSIONCONFIG']._serialized_start=895
+  _globals['_TYPEDEXTENSIONCONFIG']._serialized_end=975
+  _globals['_SPIFFECERTVALIDATORCONFIG']._serialized_start=978
+  _globals['_SPIFFECERTVALIDATORCONFIG']._serialized_end=1156
+  _globals['_SPIFFECERTVALIDATORCONFIG_TRUSTDOMAIN']._serialized_start=1082
+  _globals['_SPIFFECERTVALIDATORCONFIG_TRUSTDOMAIN']._serialized_end=1156
+  _globals['_DATASOURCE']._serialized_start=1158
+  _globals['_DATASOURCE']._serialized_end=1252
 # @@protoc_insertion_point(module_scope)

@@ -15,21 +15,25 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"meshpass/_proto/workload_api.proto\x12\x0bmeshpass.v1\"E\n\x10X509SVIDResponse\x12$\n\x05svids\x18\x01 \x03(\x0b\x32\x15.meshpass.v1.X509SVID\x12\x0b\n\x03\x63rl\x18\x02 \x03(\x0c\"W\n\x08X509SVID\x12\x11\n\tspiffe_id\x18\x01 \x01(\t\x12\x11\n\tx509_svid\x18\x02 \x01(\x0c\x12\x15\n\rx509_svid_key\x18\x03 \x01(\x0c\x12\x0e\n\x06\x62undle\x18\x04 \x01(\x0c\"\x92\x01\n\x13X509BundlesResponse\x12\x0b\n\x03\x63rl\x18\x01 \x03(\x0c\x12>\n\x07\x62undles\x18\x02 \x03(\x0b\x32-.meshpass.v1.X509BundlesResponse.BundlesEntry\x1a.\n\x0c\x42undlesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"meshpass/_proto/workload_api.proto\x12\x0bmeshpass.v1\"\xce\x01\n\x10X509SVIDResponse\x12$\n\x05svids\x18\x01 \x03(\x0b\x32\x15.meshpass.v1.X509SVID\x12\x0b\n\x03\x63rl\x18\x02 \x03(\x0c\x12N\n\x11\x66\x65\x64\x65rated_bundles\x18\x03 \x03(\x0b\x32\x33.meshpass.v1.X509SVIDResponse.FederatedBundlesEntry\x1a\x37\n\x15\x46\x65\x64\x65ratedBundlesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"W\n\x08X509SVID\x12\x11\n\tspiffe_id\x18\x01 \x01(\t\x12\x11\n\tx509_svid\x18\x02 \x01(\x0c\x12\x15\n\rx509_svid_key\x18\x03 \x01(\x0c\x12\x0e\n\x06\x62undle\x18\x04 \x01(\x0c\"\x92\x01\n\x13X509BundlesResponse\x12\x0b\n\x03\x63rl\x18\x01 \x03(\x0c\x12>\n\x07\x62undles\x18\x02 \x03(\x0b\x32-.meshpass.v1.X509BundlesResponse.BundlesEntry\x1a.\n\x0c\x42undlesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'meshpass._proto.workload_api_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_X509SVIDRESPONSE_FEDERATEDBUNDLESENTRY']._loaded_options = None
+  _globals['_X509SVIDRESPONSE_FEDERATEDBUNDLESENTRY']._serialized_options = b'8\001'
   _globals['_X509BUNDLESRESPONSE_BUNDLESENTRY']._loaded_options = None
   _globals['_X509BUNDLESRESPONSE_BUNDLESENTRY']._serialized_options = b'8\001'
-  _globals['_X509SVIDRESPONSE']._serialized_start=51
-  _globals['_X509SVIDRESPONSE']._serialized_end=120
-  _globals['_X509SVID']._serialized_start=122
-  _globals['_X509SVID']._serialized_end=209
-  _globals['_X509BUNDLESRESPONSE']._serialized_start=212
-  _globals['_X509BUNDLESRESPONSE']._serialized_end=358
-  _globals['_X509BUNDLESRESPONSE_BUNDLESENTRY']._serialized_start=312
-  _globals['_X509BUNDLESRESPONSE_BUNDLESENTRY']._serialized_end=358
+  _globals['_X509SVIDRESPONSE']._serialized_start=52
+  _globals['_X509SVIDRESPONSE']._serialized_end=258
+  _globals['_X509SVIDRESPONSE_FEDERATEDBUNDLESENTRY']._serialized_start=203
+  _globals['_X509SVIDRESPONSE_FEDERATEDBUNDLESENTRY']._serialized_end=258
+  _globals['_X509SVID']._serialized_start=260
+  _globals['_X509SVID']._serialized_end=347
+  _globals['_X509BUNDLESRESPONSE']._serialized_start=350
+  _globals['_X509BUNDLESRESPONSE']._serialized_end=496
+  _globals['_X509BUNDLESRESPONSE_BUNDLESENTRY']._serialized_start=450
+  _globals['_X509BUNDLESRESPONSE_BUNDLESENTRY']._serialized_end=496
 # @@protoc_insertion_point(module_scope)

@@ -11,6 +11,7 @@ from envoy.extensions.filters.network.http_connection_manager.v3 import http_con
 from envoy.extensions.filters.network.tcp_proxy.v3 import tcp_proxy_pb2
 from envoy.extensions.transport_sockets.proxy_protocol.v3 import upstream_proxy_protocol_pb2
 from envoy.extensions.transport_sockets.tls.v3 import secret_pb2 as envoy_secret
+from envoy.extensions.transport_sockets.tls.v3 import tls_spiffe_validator_config_pb2
 from envoy.service.discovery.v3 import discovery_pb2 as envoy_discovery
 
 from meshpass import _proto
@@ -45,6 +46,7 @@ def differences(ours, theirs):
         (discovery_pb2, envoy_discovery, "DeltaDiscoveryRequest"),
         (discovery_pb2, envoy_discovery, "DeltaDiscoveryResponse"),
         (secret_pb2, envoy_secret, "Secret"),
+        (secret_pb2, tls_spiffe_validator_config_pb2, "SPIFFECertValidatorConfig"),
         (routing_pb2, route_pb2, "RouteConfiguration"),
         (routing_pb2, route_components_pb2, "FilterConfig"),
         (routing_pb2, listener_pb2, "Listener"),

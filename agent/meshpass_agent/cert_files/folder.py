@@ -17,7 +17,7 @@ from pathlib import Path
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import MIB, make_directory, read_file, sync_directory, write_new
-from meshpass_agent.cert_files.contents import PUBLIC_FILES, PUBLIC_MODE
+from meshpass_agent.cert_files.contents import PUBLIC_MODE, is_public
 
 _CURRENT = "..data"
 _GENERATION = re.compile(r"\.\.meshpass-([0-9]+)")
@@ -43,7 +43,7 @@ class AtomicFolder:
             self._adopt([name for name in files if self._is_foreign(name)], list(files))
             if not (self.path / _CURRENT).exists():
                 self._link(present)  # they dangle, and then appear together
-            self._swap_to(present, PUBLIC_FILES)
+            self._swap_to(present, [*filter(is_public, present)])
             self._link(present)
             linked = filter(
                 self._is_linked, (path.name for path in self.path.iterdir())

@@ -122,7 +122,7 @@ def read_pair(files: MountedPaths) -> KeyPair:
 
 
 def judge_credential(check: Check, credential: Credential, place: Path, fix: str) -> DoctorFinding:
-    pair, roots, _ = credential
+    pair, roots, *_ = credential
     subject, end = f"the certificate in {place}", format_time(pair.expiry)
     if (now := time.time()) >= pair.expiry:
         return check.fail(f"{subject} expired at {end}", fix)

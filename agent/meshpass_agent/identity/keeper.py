@@ -149,7 +149,7 @@ class IdentityKeeper:
         return rpc.KEPT_ON_DISK if self._plan.config.keeps_key_on_disk else rpc.KEPT_IN_MEMORY
 
     def _verify_kept(self, issued: Issued) -> None:
-        pair, roots, _ = issued.credential
+        pair, roots, *_ = issued.credential
         verify_identity(pair.leaf, self._settings)
         if set(roots).isdisjoint(self._trust.for_control_plane(self._configured)):
             raise MeshpassError("it is from another mesh than the configured root's")

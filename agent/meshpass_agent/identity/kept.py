@@ -4,6 +4,7 @@ import math
 
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates, Credential, KeyPair
+from meshpass._internal.federation import Federation
 from meshpass._internal.jwks import checked_bundles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.revoked import Revoked
@@ -42,6 +43,8 @@ class KeptRoots:
         fields: Fields = {**texts, "generation": learned.generation, "revoked": revoked}
         if learned.jwt_bundles:
             fields["jwt_bundles"] = {name: jwks.decode() for name, jwks in learned.jwt_bundles}
+        if learned.federation.roots:
+            fields["federation"] = learned.federation.fields()
         self._store.save(_ROOTS, _VERSION, fields)
 
     def _decode(self, fields: Fields) -> Learned | None:
@@ -51,6 +54,8 @@ class KeptRoots:
         if stored := fields.get("jwt_bundles"):
             bundles = checked_bundles((name, jwks.encode()) for name, jwks in stored.items())
             learned = learned._replace(jwt_bundles=bundles)
+        if stored := fields.get("federation"):
+            learned = learned._replace(federation=Federation.of_fields(stored))
         known = union(
             _certificates(fields, "configured"), learned.from_ca, learned.mesh, learned.retired
         )
@@ -72,7 +77,7 @@ def load_credential(store: Store) -> Issued | None:
 
 
 def save_credential(store: Store, kept: Issued) -> None:
-    pair, roots, _ = kept.credential
+    pair, roots, *_ = kept.credential
     fields = {
         "received": kept.received,
         "key": pem.encode_key(pair.key).decode(),

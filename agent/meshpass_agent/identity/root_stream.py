@@ -13,6 +13,7 @@ from meshpass._internal import pem, rpc
 from meshpass._internal.backoff import Backoff
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.federation import Federation
 from meshpass._internal.jwks import checked_bundles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
@@ -158,6 +159,7 @@ def _bundle_in(message: RootBundle) -> Bundle:
         message.wants_compliance,
         Revoked.in_message(message),
         checked_bundles((x.trust_domain, x.jwks) for x in message.jwt_bundles.bundles) or None,
+        Federation.in_message(message),
     )
 
 

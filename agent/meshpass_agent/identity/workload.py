@@ -8,6 +8,7 @@ from meshpass._internal import pem
 from meshpass._internal.certificates import starts_at
 from meshpass._internal.clock import Clock, format_time
 from meshpass._internal.credential import Certificates, Credential, Crls, KeyPair
+from meshpass._internal.federation import Federation
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
@@ -29,10 +30,13 @@ class ServedIdentity(NamedTuple):
     roots: Certificates = ()
     extra_roots: Certificates = ()  # those of `roots` that are for workload traffic only
     crls: Crls = ()
+    federation: Federation = Federation()
 
     @property
     def credential(self) -> Credential | None:
-        return Credential(self.pair, self.roots, self.crls) if self.pair and self.roots else None
+        if not (self.pair and self.roots):
+            return None
+        return Credential(self.pair, self.roots, self.crls, self.federation.roots)
 
 
 class WorkloadIdentity:
@@ -82,7 +86,7 @@ class WorkloadIdentity:
                 await self.served.wait_for(lambda served: served.credential)
 
     def why_unready(self) -> str | None:
-        pair, roots, _, _ = self.served.value
+        pair, roots, *_ = self.served.value
         now = self._clock.now()
         if pair is None:
             fault = "there is no certificate yet"
@@ -111,7 +115,8 @@ class WorkloadIdentity:
         # Roots without their CRLs would let a revoked peer in.
         roots = self._trust.for_workloads(own_roots) if own_roots and crls is not None else ()
         extra = union(roots, without=self._trust.for_control_plane(own_roots or ()))
-        self.served.set(ServedIdentity(pair, roots, extra, crls or ()))
+        federation = self._trust.learned.value.federation
+        self.served.set(ServedIdentity(pair, roots, extra, crls or (), federation))
 
 
 def _in_use(files: FollowedFiles[Any] | None) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from meshpass._internal import pem
 from meshpass._internal.credential import Certificates
+from meshpass._internal.federation import Federation
 from meshpass._internal.jwks import JwtBundles
 from meshpass._internal.revoked import Revoked
 from meshpass._internal.watched import Watched
@@ -31,6 +32,7 @@ class Bundle(NamedTuple):
     wants_propagation: bool = False
     revoked: Revoked | None = None
     jwt_bundles: JwtBundles | None = None
+    federation: Federation = Federation()
 
 
 class Learned(NamedTuple):
@@ -41,6 +43,7 @@ class Learned(NamedTuple):
     generation: int = 0
     revoked: Revoked | None = None  # None until some server has sent a list
     jwt_bundles: JwtBundles | None = None
+    federation: Federation = Federation()
 
     def is_ahead_of(self, bundle: Bundle) -> bool:
         return 0 < bundle.generation < self.generation
@@ -85,6 +88,7 @@ class Trust:
         """Returns whether the CA's roots may have changed in a way that it does not spell out."""
         before = self.learned.value
         after = before.with_bundle(bundle).with_revoked(bundle.revoked)
+        after = after._replace(federation=bundle.federation)
         self.learned.set(after)
         self.has_bundle.set(True)
         if bundle.generation:

@@ -12,14 +12,22 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass._internal.xds.resource import Resource
-from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
+from meshpass._internal.xds.secret_names import (
+    AS_PUBLISHED,
+    FOR_ANY_PEER,
+    FOR_NAMED_PEERS,
+    IDENTITY,
+    ROOTS,
+)
 from meshpass_agent.identity.workload import ServedIdentity
 from meshpass_agent.sds.file_secrets import FileSecrets
-from meshpass_agent.sds.resources import pair_secret, roots_secret
+from meshpass_agent.sds.resources import federated_forms, pair_secret, roots_secret
 
 log = get_logger("sds")
 
 MAX_NAMES = 1000  # on one stream
+# The keys under which the catalog has each federated form of ROOTS.
+_FORMS = {form: f"{ROOTS} {form}" for form in (FOR_NAMED_PEERS, FOR_ANY_PEER, AS_PUBLISHED)}
 
 
 class SecretCatalog:
@@ -41,8 +49,9 @@ class SecretCatalog:
         return name in (IDENTITY, ROOTS) or name in self._followers
 
     @contextmanager
-    def for_client(self, *, serves_files: bool) -> Iterator["WantedSecrets"]:
-        wanted = WantedSecrets(self, serves_files=serves_files)
+    def for_client(self, *, serves_files: bool, form: str = "") -> Iterator["WantedSecrets"]:
+        """`form` is the value of the client's FEDERATION_HEADER."""
+        wanted = WantedSecrets(self, serves_files=serves_files, form=form)
         try:
             yield wanted
         finally:
@@ -75,10 +84,13 @@ class SecretCatalog:
         await first_of(files.follow(), at_each_change(publish, files.latest))
 
     def _publish_identity(self) -> None:
-        pair, roots, _, crls = self._served.value
+        pair, roots, _, crls, federation = self._served.value
         pair = pair and pair.without_root()  # Envoy would keep a copy of it for each cluster
         self._publish(IDENTITY, pair_secret(IDENTITY, pair, pkcs8=self._pkcs8) if pair else None)
         self._publish(ROOTS, roots_secret(ROOTS, roots, crls) if roots else None)
+        forms = federated_forms(roots, crls, federation) if roots and federation.roots else {}
+        for form, key in _FORMS.items():
+            self._publish(key, forms.get(form))
 
     def _publish(self, name: str, secret: Resource | None) -> None:
         others = {key: value for key, value in self.secrets.value.items() if key != name}
@@ -88,14 +100,18 @@ class SecretCatalog:
 class WantedSecrets:
     """The names that one client wants, and the secrets that it may have."""
 
-    def __init__(self, catalog: SecretCatalog, *, serves_files: bool) -> None:
+    def __init__(self, catalog: SecretCatalog, *, serves_files: bool, form: str) -> None:
         self._catalog = catalog
+        self._roots_key = _FORMS.get(form, ROOTS)
         self._serves_files = serves_files
         self._names: Set[str] = frozenset()
 
     def secrets(self) -> Mapping[str, Resource]:
         """The catalog also has the files that other clients want."""
-        secrets = self._catalog.secrets.value
+        known = self._catalog.secrets.value
+        secrets = {name: secret for name, secret in known.items() if name not in _FORMS.values()}
+        if self._roots_key in known:
+            secrets[ROOTS] = known[self._roots_key]
         if self._serves_files:
             return secrets
         return {name: secrets[name] for name in (IDENTITY, ROOTS) if name in secrets}

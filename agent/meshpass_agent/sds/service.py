@@ -11,10 +11,10 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
-from meshpass._internal.xds.secret_names import IDENTITY, ROOTS
+from meshpass._internal.xds.secret_names import FEDERATION_HEADER, IDENTITY, ROOTS
 from meshpass._internal.xds.subscription import Request, SotwSubscription, Subscription
 from meshpass._internal.xds.variants import SDS_SERVICE, SOTW, VARIANTS, Variant
-from meshpass_agent.sds.catalog import SecretCatalog
+from meshpass_agent.sds.catalog import SecretCatalog, WantedSecrets
 
 log = get_logger("sds")
 
@@ -25,11 +25,12 @@ class SecretService:
     def __init__(self, catalog: SecretCatalog) -> None:
         self.has_been_fetched = False
         self._catalog = catalog
-        self._shown: dict[Subscription, Mapping[str, Resource]] = {}  # for each open stream
+        # For each open stream: what its client wants, and what it was last shown.
+        self._shown: dict[Subscription, tuple[WantedSecrets, Mapping[str, Resource]]] = {}
 
     def why_behind(self) -> str | None:
-        current = self._catalog.secrets.value
-        for subscription, shown in self._shown.items():
+        for subscription, (wanted, shown) in self._shown.items():
+            current = wanted.secrets()
             for name in subscription.names & {IDENTITY, ROOTS}:
                 if not (
                     subscription.is_accepted and _version(shown, name) == _version(current, name)
@@ -72,7 +73,8 @@ class SecretService:
             wanted.set(subscription.names)
 
         async def send_due() -> None:
-            secrets = self._shown[subscription] = wanted.secrets()
+            secrets = wanted.secrets()
+            self._shown[subscription] = wanted, secrets
             if response := subscription.respond(secrets):
                 await context.write(response.payload)
 
@@ -81,8 +83,9 @@ class SecretService:
         try:
             if not first.node.id:
                 raise MeshpassError("the first request must give node.id")
+            form = rpc.header(context, FEDERATION_HEADER)
             with (
-                self._catalog.for_client(serves_files=serves_files) as wanted,
+                self._catalog.for_client(serves_files=serves_files, form=form) as wanted,
                 self._catalog.secrets.waking(wake),
             ):
                 receive(first)

@@ -7,7 +7,7 @@ import grpc
 from cryptography.hazmat.primitives import serialization
 
 from meshpass._internal import rpc
-from meshpass._internal.certificates import spiffe_uri_of
+from meshpass._internal.certificates import spiffe_uri_of, trust_domain_of
 from meshpass._internal.credential import Credential
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.pem import encode_der
@@ -52,7 +52,7 @@ class WorkloadApi:
 
 
 def _svid(credential: Credential) -> bytes:
-    pair, roots, crls = credential
+    pair, roots, crls, _ = credential
     svid = X509SVID(
         spiffe_id=spiffe_uri_of(credential.pair.leaf),
         x509_svid=b"".join(encode_der([pair.leaf, *(c for c in pair.chain[1:] if c not in roots)])),
@@ -63,10 +63,26 @@ def _svid(credential: Credential) -> bytes:
         ),
         bundle=b"".join(encode_der(roots)),
     )
-    return X509SVIDResponse(svids=[svid], crl=encode_der(crls)).SerializeToString()
+    federated = _federated_bundles(credential)
+    response = X509SVIDResponse(svids=[svid], crl=encode_der(crls), federated_bundles=federated)
+    return response.SerializeToString(deterministic=True)
 
 
 def _bundles(credential: Credential) -> bytes:
-    trust_domain = "/".join(spiffe_uri_of(credential.pair.leaf).split("/")[:3])
-    bundles = {trust_domain: b"".join(encode_der(credential.roots))}
-    return X509BundlesResponse(bundles=bundles, crl=encode_der(credential.crls)).SerializeToString()
+    trust_domain = f"spiffe://{trust_domain_of(credential.pair.leaf)}"
+    bundles = {
+        **_federated_bundles(credential),
+        trust_domain: b"".join(encode_der(credential.roots)),
+    }
+    response = X509BundlesResponse(bundles=bundles, crl=encode_der(credential.crls))
+    return response.SerializeToString(deterministic=True)
+
+
+def _federated_bundles(credential: Credential) -> dict[str, bytes]:
+    """A mounted certificate may be of a federated domain, and then its own roots count alone."""
+    own = trust_domain_of(credential.pair.leaf)
+    return {
+        f"spiffe://{domain}": b"".join(encode_der(roots))
+        for domain, roots in credential.federated
+        if roots and domain != own
+    }

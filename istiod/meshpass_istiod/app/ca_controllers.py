@@ -36,6 +36,7 @@ def start_ca_controllers(
     ca_state: CaState,
     tokens: MeshTokens | None,
     mesh: Watched[MeshConfig],
+    federation_problems: Callable[[], list[str]],
 ) -> Callable[[], CaReport]:
     settings = parts.key_settings
     pod_name, server = parts.pod_name, parts.server
@@ -74,7 +75,7 @@ def start_ca_controllers(
 
     def report() -> CaReport:
         problems = [*(item.problem for item in publishers), *(item.reason for item in outages)]
-        problems += parts.staleness.problems()
+        problems += [*parts.staleness.problems(), *federation_problems()]
         others = driver.neighbours.found if driver and driver.neighbours else ()
         keyring, ledger = keys.keyring.value, ca_state.tracker.ledger
         needs = token_needs(keyring, ledger, has_mesh_tokens=bool(tokens)) if keyring else {}

@@ -56,14 +56,17 @@ def start_ca_state(parts: Assembly, keys: Keys, trust_domain: str) -> CaState:
     tracker = RotationTracker(
         keys.keyring,
         ledger.Ledger(
-            _document(parts, ledger.PLACE), is_live, parts.steady_clock, partial(_first_time, parts)
+            shared_document(parts, ledger.PLACE),
+            is_live,
+            parts.steady_clock,
+            partial(_first_time, parts),
         ),
         parts.connections,
         parts.clock,
     )
     revoked: revocations.Revocations = revocations.Revocations(
-        _document(parts, revocation_list.PLACE),
-        _document(parts, revocation_list.BACKUP_PLACE),
+        shared_document(parts, revocation_list.PLACE),
+        shared_document(parts, revocation_list.BACKUP_PLACE),
         tracker.ledger,
         parts.steady_clock,
     )
@@ -78,9 +81,9 @@ def start_ca_state(parts: Assembly, keys: Keys, trust_domain: str) -> CaState:
     return CaState(
         revoked,
         tracker,
-        _document(parts, orders.PLACE),
-        _document(parts, join_records.PLACE),
-        start_jwt_keys(parts, keys, _document(parts, jwt_keys.PLACE), trust_domain),
+        shared_document(parts, orders.PLACE),
+        shared_document(parts, join_records.PLACE),
+        start_jwt_keys(parts, keys, shared_document(parts, jwt_keys.PLACE), trust_domain),
     )
 
 
@@ -97,7 +100,7 @@ async def _first_time(parts: Assembly) -> float:
     return parts.clock.now()
 
 
-def _document(parts: Assembly, place: DocumentLocation) -> SharedDocument:
+def shared_document(parts: Assembly, place: DocumentLocation) -> SharedDocument:
     if parts.cluster:
         return ClusterDocument(parts.cluster.api, parts.namespace, place)
     assert parts.state is not None  # the command line needs one or the other

@@ -26,6 +26,7 @@ from meshpass_istiod.app.ca_controllers import start_ca_controllers
 from meshpass_istiod.app.ca_server import start_certificate_service
 from meshpass_istiod.app.ca_state import CaState, start_ca_state
 from meshpass_istiod.app.drain import USUAL_SECONDS, ServerDrain, signals
+from meshpass_istiod.app.federation import listen_for_federation, start_federation
 from meshpass_istiod.app.issuer_source import issuer_source, serving_hosts
 from meshpass_istiod.app.jwt_svids import jwt_service, listen_for_oidc
 from meshpass_istiod.app.rebalancing import age_options, start_moving
@@ -87,6 +88,7 @@ async def _run(
         plain_port = flags.grpcAddr and scope.hold_sync(listen(flags.grpcAddr, "--grpcAddr"))
         webhook_port = listen_for_webhooks(parts, scope)
         oidc_port, oidc_routes = listen_for_oidc(parts, scope), parts.own_issuer.routes()
+        bundle_port = listen_for_federation(parts, scope)
         parts.checks.append(starting := lambda: "starting")
         for port in _http_ports(flags, scope):
             await scope.hold(serving_routes(port, status_routes(parts.why_unready) + oidc_routes))
@@ -102,8 +104,13 @@ async def _run(
         tokens = start_mesh_tokens(parts, token_key, keys, ca_state.tracker.ledger)
         limiter = ConnectionLimiter(most, expects_authentication=True)
         authenticator = start_authenticator(parts, front, limiter, tokens, keys, ca_state, mesh)
-        discovery, inspector = await start_discovery(parts, keys, serving, ca_state, mesh)
-        report = start_ca_controllers(parts, keys, serving, ca_state, tokens, mesh)
+        federated = await start_federation(parts, bundle_port, keys, ca_state, mesh)
+        discovery, inspector = await start_discovery(
+            parts, keys, serving, ca_state, mesh, federated.mesh_roots
+        )
+        report = start_ca_controllers(
+            parts, keys, serving, ca_state, tokens, mesh, federated.problems
+        )
         await start_admin(parts, report, ca_state, inspector)
         if webhook_port:
             await start_webhooks(parts, webhook_port, serving, mesh)

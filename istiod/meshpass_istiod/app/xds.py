@@ -17,6 +17,7 @@ from meshpass_istiod.autoregistration.entry_store import EntryStore
 from meshpass_istiod.autoregistration.registration import AutoRegistration
 from meshpass_istiod.autoregistration.settings import RegistrationSettings
 from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.controller import Credentials
@@ -35,6 +36,7 @@ async def start_discovery(
     serving: ServingCertificate,
     ca_state: CaState,
     mesh: Watched[MeshConfig],
+    mesh_roots: Watched[MeshRoots],
 ) -> tuple[DiscoveryService, Inspector]:
     revision = parts.settings.revision if "REVISION" in parts.settings.origins else None
     registry = Registry(mesh, parts.flags.configDir, parts.cluster, parts.flags.domain, revision)
@@ -48,7 +50,7 @@ async def start_discovery(
     publisher = Publisher(
         registry,
         mesh,
-        ca_state.jwt_keys.mesh_roots,
+        mesh_roots,
         ca_state.revocations.in_force,
         issuer_keys,
         credentials,
@@ -68,7 +70,7 @@ async def start_discovery(
     debug = Istioctl(parts.pod_name, publisher, connections).respond
     of_the_ca = partial(ca_expiries, keys, parts.settings.root_renewal)
     expiry = ExpiryMonitor(parts.clock, of_the_ca, credentials.expiries)
-    expiry.add(lambda: expiries_of("root", mesh.value.extra_roots, "of the mesh's caCertificates"))
+    expiry.add(lambda: expiries_of("root", mesh.value.fixed_roots, "of the mesh's caCertificates"))
     parts.run(expiry.run())
     inspector = Inspector(parts.server, publisher, connections, ledger, parts.why_unready, expiry)
     REGISTRY.register(StatusMetrics(inspector, connections))

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urljoin
@@ -23,10 +24,16 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 class Fetcher:
     """An HTTP client for JWKS and OIDC discovery, which refuses this host's own addresses."""
 
-    def __init__(self, allowed: Sequence[Network] = (), seconds: float = DEADLINE_SECONDS) -> None:
+    def __init__(
+        self,
+        allowed: Sequence[Network] = (),
+        seconds: float = DEADLINE_SECONDS,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         """Loopback and link-local addresses are refused, unless they are in `allowed`."""
         self._allowed = allowed
         self._seconds = seconds
+        self._tls = tls
 
     def permits(self, host: str) -> bool:
         address = ip_of(host)
@@ -34,17 +41,21 @@ class Fetcher:
         return not is_local or any(address in network for network in self._allowed)
 
     async def get_object(self, url: str) -> dict[str, Any]:
-        connector = aiohttp.TCPConnector(socket_factory=self._checked_socket)
+        try:
+            return msgspec.json.decode(await self.get(url), type=dict[str, Any])
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            raise MeshpassError(f"{url} did not answer with a JSON object") from None
+
+    async def get(self, url: str) -> bytes:
+        connector = aiohttp.TCPConnector(socket_factory=self._checked_socket, ssl=self._tls or True)
         try:
             async with (
                 asyncio.timeout(self._seconds),
                 aiohttp.ClientSession(connector=connector) as session,
             ):
-                return msgspec.json.decode(await _get(session, url), type=dict[str, Any])
+                return await _get(session, url)
         except TimeoutError:
             raise MeshpassError(f"{url} did not answer within {self._seconds:g} s") from None
-        except (msgspec.DecodeError, RecursionError):
-            raise MeshpassError(f"{url} did not answer with a JSON object") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise MeshpassError(f"{url}: {str(error) or type(error).__name__}") from None
 

@@ -77,6 +77,7 @@ class ClusterPlan(NamedTuple):
     tls_defaults: TlsParameters
     names_to_resolve: tuple[LbEndpoint, ...] = ()
     revoked: frozenset[str] = frozenset()
+    federated_domains: tuple[str, ...] = ()
 
 
 class AcceptedServers(NamedTuple):

@@ -53,6 +53,7 @@ class InboundOptions(NamedTuple):
     mesh_mtls: TlsParameters = TlsParameters()
     client_cert_header: ClientCertHeader = ClientCertHeader()
     trusted_proxies: int = 0
+    federated_domains: tuple[str, ...] = ()
 
 
 class ChainMatch(NamedTuple):
@@ -87,6 +88,7 @@ class ConnectionManagerOptions(NamedTuple):
     counts_requests: bool = False
     mesh_mtls: TlsParameters = TlsParameters()
     tls_defaults: TlsParameters = TlsParameters()
+    federated_domains: tuple[str, ...] = ()
 
 
 class GatewayChain(NamedTuple):

@@ -29,6 +29,10 @@ _PATHS = {
     "--tlsCertFile": ("a serving certificate to use instead of the one that istiod issues itself"),
     "--tlsKeyFile": "the private key of the certificate in --tlsCertFile",
     "--caCertFile": "the roots that the certificate in --tlsCertFile chains to",
+    "--bundleEndpointCertFile": (
+        "a web certificate for --bundleEndpointAddr (default: an X509-SVID of the mesh)"
+    ),
+    "--bundleEndpointKeyFile": "the private key of the certificate in --bundleEndpointCertFile",
 }
 
 
@@ -73,6 +77,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
             _address_or_off,
             "",
             "the address for OIDC discovery of MESHPASS_JWT_ISSUER, over TLS (default: off)",
+        ),
+        (
+            "--bundleEndpointAddr",
+            _address_or_off,
+            "",
+            "the address for the SPIFFE bundle endpoint, which other trust domains follow "
+            "(default: off)",
         ),
         (
             "--grpcAddr",

@@ -62,7 +62,7 @@ def test_a_bad_reply_is_refused_with_its_reason(reason):
     ids=["constraints not critical", "Ed25519", "small RSA root", "two intermediates"],
 )
 def test_chains_that_openssl_takes_are_taken(authority):
-    pair, roots, _ = accept(authority.reply_to(CSR))
+    pair, roots, *_ = accept(authority.reply_to(CSR))
 
     assert list(pair.chain[1:]) == [*authority.intermediates, authority.root]
     assert roots == (authority.root,)
@@ -89,7 +89,7 @@ def test_a_root_that_is_repeated_or_lacks_newlines_is_served_once():
     leaf, intermediate, root = pki.Authority(CA).reply_to(CSR)
     other = pki.Authority().root
 
-    pair, roots, _ = accept([leaf.strip(), intermediate.strip(), root, text(other) + root])
+    pair, roots, *_ = accept([leaf.strip(), intermediate.strip(), root, text(other) + root])
 
     assert text(*pair.chain) == leaf + intermediate + root
     assert set(roots) == {other, CA.root}

@@ -5,6 +5,7 @@
 {{- define "meshpass.istiod" }}istiod{{ include "meshpass.suffix" . }}{{ end }}
 {{- define "meshpass.meshMap" }}istio{{ include "meshpass.suffix" . }}{{ end }}
 {{- define "meshpass.injectorMap" }}meshpass-injector{{ include "meshpass.suffix" . }}{{ end }}
+{{- define "meshpass.federationMap" }}meshpass-federation{{ include "meshpass.suffix" . }}{{ end }}
 {{- define "meshpass.rootMap" }}istio-ca-root-cert{{ include "meshpass.suffix" . }}{{ end }}
 {{- define "meshpass.crlMap" }}istio-ca-crl{{ include "meshpass.suffix" . }}{{ end }}
 {{- define "meshpass.tag" }}{{ .Values.tag | default .Chart.AppVersion }}{{ end }}

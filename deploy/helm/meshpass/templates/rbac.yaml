@@ -86,6 +86,12 @@ rules:
     resourceNames: [meshpass-client-ca-sources]
     verbs: [get, list, watch, update]
 
+  # The last good bundles of federated trust domains.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ include "meshpass.federationMap" . }}]
+    verbs: [get, list, watch, update]
+
   # What replicas tell each other.
   - apiGroups: [""]
     resources: [configmaps]

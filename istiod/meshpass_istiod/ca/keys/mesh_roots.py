@@ -6,6 +6,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
 from meshpass._internal.credential import Certificates
+from meshpass._internal.federation import Federation
 from meshpass._internal.jwks import JwtBundles
 
 
@@ -19,6 +20,8 @@ class MeshRoots(NamedTuple):
     wants_compliance: bool = False  # an agent then answers only once all its consumers follow
     compromised_at: int = 0  # as in the keyring; streams that it voids end after this bundle
     jwt_bundles: JwtBundles | None = None  # None until istiod has read the JWT keys
+    extra: Certificates = ()  # from `caCertificates` entries that name the mesh's own trust domain
+    federation: Federation | None = None
 
 
 def id_of(root: x509.Certificate) -> str:

@@ -79,6 +79,8 @@ def permitted_hosts(issuer: Issuer, hosts: Sequence[str], now: float) -> list[st
 
 
 def _general_name(host: str) -> x509.GeneralName:
+    if host.startswith("spiffe://"):
+        return x509.UniformResourceIdentifier(host)
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:

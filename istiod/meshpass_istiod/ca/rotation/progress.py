@@ -6,6 +6,7 @@ from typing import Self
 
 import msgspec
 
+from meshpass._internal.clock import format_time
 from meshpass._internal.xds.consumer_report import ConsumerReport
 from meshpass_istiod.ca.keys.keyring import Keyring, RootRotation, Step, fraction_left
 from meshpass_istiod.ca.ledger import WorkloadInstance
@@ -15,7 +16,7 @@ from meshpass_istiod.ca.rotation.pending_workloads import Reason
 MOST_NAMED = 20
 # Even a forced rotation gives a connected agent this long, at each step.
 FORCED_GRACE_SECONDS = 15
-_REPLICA = "replica"
+_REPLICA, _FEDERATION = "replica", "federation"
 _EXPIRING_FRACTION = 0.05  # of the old root's life: at its end everyone is cut off
 
 
@@ -79,6 +80,16 @@ class Progress(msgspec.Struct, frozen=True):
         if self.rotation.step not in STEPS_THAT_WAIT:
             return self
         return msgspec.structs.replace(self, namespaces=PendingNamespaces.of(lagging()))
+
+    def awaiting_federation(self, until: int) -> Self:
+        """Adds the other trust domains, which have until then to fetch the new root."""
+        reason = f"have until {format_time(until)} to fetch the new root"
+        return msgspec.structs.replace(
+            self,
+            waiting=self.waiting | {_FEDERATION: 1},
+            named={"other trust domains": reason} | self.named,
+            until=max(self.until, until),
+        )
 
     def also_awaiting(self, pods: Collection[str]) -> Self:
         """Adds the Pods of replicas that have lost the API server, as they may still sign."""

@@ -19,6 +19,7 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.ca.keys.keyring import Keyring, Step
 from meshpass_istiod.ca.ledger import Ledger
 from meshpass_istiod.ca.rotation import pending_workloads
+from meshpass_istiod.ca.rotation.federation_notice import FederationNotice
 from meshpass_istiod.ca.rotation.pending_workloads import Reason
 from meshpass_istiod.ca.rotation.progress import Progress, RootHolders
 from meshpass_istiod.connections.registry import (
@@ -46,6 +47,7 @@ class RotationTracker(Collector):
         self.ledger = ledger
         self.connections = connections
         self.outage = Outage(log, "cannot keep the ledger", "the ledger is kept again", "write")
+        self.federation_notice = FederationNotice()
         self._keyring = keyring
         self._clock = clock
         self._absent_since = clock.now()  # the latest time at which an awaited one may have left
@@ -71,7 +73,8 @@ class RotationTracker(Collector):
             for item in self.connections.authenticated()
             if item.consumers.delay and item.instance in awaited
         }
-        return Progress.of(keyring, awaited, is_settled=is_settled).explained_by(reports)
+        progress = Progress.of(keyring, awaited, is_settled=is_settled).explained_by(reports)
+        return self.federation_notice.added_to(progress, self._clock.now())
 
     def holdings(self) -> list[RootHolders]:
         return RootHolders.groups_of(

@@ -163,7 +163,8 @@ class References:
             if domain not in ("cluster.local", *mesh.settings.config.trust_domains):
                 return
         else:
-            if "/ns/" not in value:
+            is_foreign = value.partition("/")[0] in mesh.settings.config.federated_domains
+            if "/ns/" not in value and not is_foreign:
                 form = "write <trust domain>/ns/<namespace>/sa/<account>"
                 yield item.problem(Code.NEVER_MATCHES, path, f"{value} is no workload's name", form)
             return

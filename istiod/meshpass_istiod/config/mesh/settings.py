@@ -23,6 +23,7 @@ from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, Fiel
 from meshpass_istiod.config.fields import Model, check_duration, checked, fields_of, require
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.mesh import providers
+from meshpass_istiod.config.mesh.ca_certificates import MOST_DOMAINS, CertificateData
 from meshpass_istiod.config.mesh.label_selectors import LabelSelector
 from meshpass_istiod.config.mesh.log_formats import LogFormat
 from meshpass_istiod.config.mesh.name_grants import DnsNameGrant
@@ -41,25 +42,6 @@ _ENUM_VALUE = re.compile(r"[A-Z][A-Z0-9_]+")
 _RESTRICTING_KEY = re.compile(
     r"\b(outboundTrafficPolicy|meshMTLS|tlsDefaults|pathNormalization|discoverySelectors)['\"]?:"
 )
-
-
-class CertificateData(Model, frozen=True):
-    pem: str = ""
-    spiffe_bundle_url: str = ""
-    cert_signers: tuple[str, ...] = ()
-    trust_domains: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        # Ignoring it would let this root vouch for every domain.
-        require(not self.trust_domains, "trustDomains", "not supported: all roots share one pool")
-        try:
-            self.certificates()
-        except MeshpassError as error:
-            raise ValueError(f"pem: {error}") from None
-
-    def certificates(self) -> Certificates:
-        source = "an entry of caCertificates"
-        return pem.parse_certificates(self.pem.encode(), source) if self.pem else ()
 
 
 class ProxyDefaults(msgspec.Struct, frozen=True, rename="camel"):
@@ -131,6 +113,8 @@ class MeshConfig(Model, frozen=True):
         check_duration("dnsRefreshRate", self.dns_refresh_rate, "2ms")
         for alias in self.trust_domain_aliases:
             checked(parse_trust_domain, "trustDomainAliases", alias)
+        too_many = f"names more than {MOST_DOMAINS} other trust domains"
+        require(len(self.federated_domains) <= MOST_DOMAINS, "caCertificates", too_many)
 
     @property
     def trust_domains(self) -> tuple[str, ...]:
@@ -139,12 +123,24 @@ class MeshConfig(Model, frozen=True):
         )
 
     @property
+    def federated_domains(self) -> tuple[str, ...]:
+        named = {domain for entry in self.ca_certificates for domain in entry.trust_domains}
+        return tuple(sorted(named.difference(self.trust_domains)))
+
+    @property
     def log_format(self) -> LogFormat:
         return LogFormat.of(self.access_log_format, is_json=self.access_log_encoding == "JSON")
 
     @property
     def extra_roots(self) -> Certificates:
-        return tuple(root for entry in self.ca_certificates for root in entry.certificates())
+        """The roots that name no trust domain, and so vouch for the mesh's own."""
+        unnamed = (entry for entry in self.ca_certificates if not entry.trust_domains)
+        return tuple(root for entry in unnamed for root in entry.fixed_roots())
+
+    @property
+    def fixed_roots(self) -> Certificates:
+        """The roots of `caCertificates` that only the operator can renew."""
+        return tuple(root for entry in self.ca_certificates for root in entry.fixed_roots())
 
 
 class MeshSettingError(MeshpassError):
@@ -180,6 +176,13 @@ def parse_mesh_config(text: str, source: object) -> tuple[MeshConfig, list[Diagn
         problems.append(Code.UNSUPPORTED_FIELD.at(None, path, f"is {NO_EFFECT}", is_predicate=True))
     problems += _format_faults(mesh)
     for index, entry in enumerate(mesh.ca_certificates):
+        if entry.spiffe_bundle_url and not entry.has_endpoint:
+            place, text = ("caCertificates", index, "spiffeBundleUrl"), "needs trustDomains"
+            problems.append(
+                Code.UNSUPPORTED_FIELD.at(
+                    None, place, f"{text}, and has no effect", is_predicate=True
+                )
+            )
         if skipped := pem.skipped_certificates(entry.pem.encode()):
             place = ("caCertificates", index, "pem")
             problems.append(Code.SKIPPED_OBJECT.at(None, place, f"skipped {skipped}"))

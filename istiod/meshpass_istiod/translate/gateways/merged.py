@@ -78,6 +78,7 @@ class MergedGateway:
             counts,
             rules.mesh.mesh_mtls,
             rules.mesh.tls_defaults,
+            rules.mesh.federated_domains,
         )
         labels = dict(gateway_key.labels)
         for bind, servers in (yield from self._by_address()).items():

@@ -85,6 +85,7 @@ class _InboundBuilder:
             rules.mesh.mesh_mtls,
             host.client_cert_header,
             host.trusted_proxies,
+            rules.mesh.federated_domains,
         )
         self._services = {port.number: port.service for port in host.ports}
         self._captured: dict[int, ServedPort] = {}

@@ -182,6 +182,7 @@ def _plan(
         mesh.mesh_mtls,
         mesh.tls_defaults,
         revoked=revoked if has_names or may_reach_anyone else frozenset(),
+        federated_domains=mesh.federated_domains,
     )
 
 

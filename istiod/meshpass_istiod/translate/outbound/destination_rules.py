@@ -42,6 +42,7 @@ class MeshDefaults(NamedTuple):
     connect_timeout: str
     automatic_mtls: bool
     trust_domains: tuple[str, ...]
+    federated_domains: tuple[str, ...]
     locality: LocalityLbSetting
     mesh_mtls: TlsParameters
     tls_defaults: TlsParameters
@@ -124,6 +125,7 @@ class DestinationRules:
             mesh.connect_timeout,
             mesh.enable_auto_mtls,
             mesh.trust_domains,
+            mesh.federated_domains,
             mesh.locality_lb_setting,
             mesh.mesh_mtls,
             mesh.tls_defaults,

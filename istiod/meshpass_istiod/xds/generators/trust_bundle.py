@@ -14,7 +14,7 @@ def root_bundle(mesh: MeshRoots, extra_roots: Certificates, revoked: Revoked | N
         return sorted({pem.encode([root]).decode() for root in roots})
 
     bundle = RootBundle(
-        ca_certificates_pem=texts(mesh.trusted + extra_roots),
+        ca_certificates_pem=texts(mesh.trusted + mesh.extra + extra_roots),
         mesh_roots_pem=texts(mesh.trusted),
         retired_roots_pem=texts(mesh.retired),
         signing_roots_pem=texts(mesh.signing),
@@ -22,6 +22,7 @@ def root_bundle(mesh: MeshRoots, extra_roots: Certificates, revoked: Revoked | N
         wants_compliance=mesh.wants_compliance,
         revoked=revoked and revoked.fields(),
         takes_reports=True,
+        federation=mesh.federation.fields() if mesh.federation else None,
     )
     for name, jwks in mesh.jwt_bundles or ():
         bundle.jwt_bundles.bundles.add(trust_domain=name, jwks=jwks)

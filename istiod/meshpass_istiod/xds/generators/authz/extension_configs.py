@@ -1,6 +1,6 @@
 """ECDS: the filter configurations that fill a proxy's authorization slots."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from envoy.config.core.v3.extension_pb2 import TypedExtensionConfig
@@ -97,8 +97,14 @@ def _filling(
 ) -> Steps[tuple[dict[FilterSlot, Any], Condition]]:
     """Returns the filters of one chain, and the connections that they let through."""
     enforced, domains = effective_policy.enforced, effective_policy.trust_domains
+    rules_of = partial(
+        rbac_rules,
+        traffic=traffic,
+        trust_domains=domains,
+        is_federated=effective_policy.is_federated,
+    )
     authorizer, admitted = effective_policy.authorizer, []
-    custom = yield from rbac_rules("DENY", enforced("CUSTOM"), traffic, domains)
+    custom = yield from rules_of("DENY", enforced("CUSTOM"))
     filled = _custom(custom, authorizer, traffic)
     if traffic is Traffic.TCP:
         unasked = custom.admitted
@@ -107,15 +113,15 @@ def _filling(
         admitted.append(unasked)
     elif effective_policy.issuers:
         filled[FilterSlot.JWT] = jwt_filter(effective_policy.issuers)
-    if audited := (yield from rbac_rules("LOG", enforced("AUDIT"), traffic, domains)).fields:
+    if audited := (yield from rules_of("LOG", enforced("AUDIT"))).fields:
         # Envoy only marks an audited request for its access log. The copy counts them.
         counted = audited | {"action": "ALLOW"}
         filled[FilterSlot.AUDIT] = rbac_filter(
             traffic, rules=audited, shadow_rules=counted, shadow_rules_stat_prefix="audit_"
         )
     for action, slot, _ in _PAIRS:
-        rules = yield from rbac_rules(action, enforced(action), traffic, domains)
-        tried = yield from rbac_rules(action, effective_policy.dry_runs(action), traffic, domains)
+        rules = yield from rules_of(action, enforced(action))
+        tried = yield from rules_of(action, effective_policy.dry_runs(action))
         prefix = f"istio_dry_run_{action.lower()}_" if tried.fields else ""
         filled[slot] = rbac_filter(
             traffic, rules=rules.fields, shadow_rules=tried.fields, shadow_rules_stat_prefix=prefix

@@ -83,6 +83,7 @@ class Matchers(NamedTuple):
     traffic: Traffic
     namespace: str
     trust_domains: tuple[str, ...]
+    is_federated: bool = False
 
     def of(self, condition: AttributeCondition, value: str, *, wide: bool) -> list[Fields]:
         """Returns the matchers for one value, which matches if any of them does."""
@@ -99,11 +100,14 @@ class Matchers(NamedTuple):
         return [_of_connection(condition, value)]
 
     def _peer_names(self, attribute: Attribute, value: str, wide: bool) -> list[Fields]:
+        # Another trust domain chooses its own namespaces' names, so ours admit none of its callers.
+        is_exact = self.is_federated and not wide
+        own = self.trust_domains if is_exact else ()
         if attribute is Attribute.PRINCIPAL:
-            return patterns.principals(value, self.trust_domains, wide=wide)
+            return patterns.principals(value, self.trust_domains, wide=wide, is_exact=is_exact)
         if attribute is Attribute.NAMESPACE:
-            return [patterns.namespace(value, wide=wide)]
-        return [patterns.service_account(value, self.namespace)]
+            return [patterns.namespace(value, wide=wide, only_in=own)]
+        return [patterns.service_account(value, self.namespace, only_in=own)]
 
     def _remote_ip(self, value: str, wide: bool) -> Fields:
         address = {"remote_ip": _range(value)}

@@ -44,9 +44,15 @@ def hosts(value: str, *, wide: bool) -> list[Fields]:
     return found
 
 
-def principals(value: str, trust_domains: Sequence[str], *, wide: bool) -> list[Fields]:
+def principals(
+    value: str, trust_domains: Sequence[str], *, wide: bool, is_exact: bool = False
+) -> list[Fields]:
+    """With `is_exact`, the star in `*.example/ns/a/sa/b` stays inside the trust domain."""
+    anything = "[^/]*" if is_exact and re.match(r"\*[^/]+/ns/", value) else ".*"
     return [
-        regex(f"spiffe://.*{re.escape(name[1:])}") if name[0] == "*" else text(f"spiffe://{name}")
+        regex(f"spiffe://{anything}{re.escape(name[1:])}")
+        if name[0] == "*"
+        else text(f"spiffe://{name}")
         for name in _in_each_domain(value, trust_domains, wide)
     ]
 
@@ -63,17 +69,21 @@ def _in_each_domain(value: str, trust_domains: Sequence[str], wide: bool) -> lis
     return list(dict.fromkeys([*names, value] if wide else names))
 
 
-def namespace(value: str, *, wide: bool) -> Fields:
+def namespace(value: str, *, wide: bool, only_in: Sequence[str] = ()) -> Fields:
     """Istio's star runs on past the namespace, so that `*a` takes every id, by its `/sa`."""
     anything = ".*" if wide else "[^/]*"
     name = anything.join(map(re.escape, value.split("*")))
-    return regex(f"spiffe://{anything}/ns/{name}/.*")
+    return regex(f"spiffe://{_one_of(only_in) or anything}/ns/{name}/.*")
 
 
-def service_account(value: str, own_namespace: str) -> Fields:
+def service_account(value: str, own_namespace: str, only_in: Sequence[str] = ()) -> Fields:
     home, _, name = value.rpartition("/")
     home, name = re.escape(home or own_namespace), re.escape(name)
-    return regex(f"spiffe://.+/ns/{home}/(.+/)?sa/{name}(/.+)?")
+    return regex(f"spiffe://{_one_of(only_in) or '.+'}/ns/{home}/(.+/)?sa/{name}(/.+)?")
+
+
+def _one_of(trust_domains: Sequence[str]) -> str:
+    return f"({'|'.join(map(re.escape, trust_domains))})" if trust_domains else ""
 
 
 def path_template(value: str, *, wide: bool) -> Fields:

@@ -34,14 +34,19 @@ class RbacRules(NamedTuple):
 
 
 def rbac_rules(
-    action: str, policies: Sequence[Policy], traffic: Traffic, trust_domains: tuple[str, ...]
+    action: str,
+    policies: Sequence[Policy],
+    traffic: Traffic,
+    trust_domains: tuple[str, ...],
+    *,
+    is_federated: bool = False,
 ) -> Steps[RbacRules]:
     """Writes RBAC rules with Envoy's `action`. A step handles one rule, so its budget bounds it."""
     if not policies:
         return RbacRules()
     found, admitted, matches_everyone = {}, {}, False
     for policy in policies:
-        matchers = Matchers(traffic, policy.namespace, trust_domains)
+        matchers = Matchers(traffic, policy.namespace, trust_domains, is_federated)
         for index, rule in enumerate(policy.rules):
             written = _RuleWriter(matchers, admits=policy.action == "ALLOW").write(rule)
             yield

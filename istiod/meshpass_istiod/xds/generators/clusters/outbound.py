@@ -169,6 +169,7 @@ def _mesh_tls(plan: ClusterPlan, sni: str = "", names: tuple[str, ...] = ()) -> 
         _MESH_ALPN.get(protocol, (tls.MESH_ALPN,)),
         plan.mesh_mtls,
         plan.revoked,
+        plan.federated_domains,
     )
 
 

@@ -9,6 +9,7 @@ from meshpass_istiod.ir.listeners import (
     ConnectionManagerOptions,
     GatewayChain,
 )
+from meshpass_istiod.xds.generators.authz.federated_names import refusing_borrowed_names
 from meshpass_istiod.xds.generators.authz.slots import slot_filters
 from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, extension
 from meshpass_istiod.xds.generators.listeners import filters
@@ -56,8 +57,14 @@ def _filter_chains(
         is_http = bool(chain.routes)
         allowed = options.mesh_mtls if chain.tls.mode == "ISTIO_MUTUAL" else options.tls_defaults
         fields["transport_socket"] = gateway_tls(
-            chain.tls, options.trust_domains, allowed, http=is_http
+            chain.tls,
+            options.trust_domains,
+            allowed,
+            http=is_http,
+            federated_domains=options.federated_domains,
         )
+        if chain.tls.mode == "ISTIO_MUTUAL" and "filters" in fields:
+            fields["filters"][:0] = refusing_borrowed_names(options.federated_domains)
         fields["transport_socket_connect_timeout"] = _HANDSHAKE_TIMEOUT
     # Envoy spells * as no name at all, so that takes a chain of its own.
     named = [name for name in chain.server_names if name != "*"]

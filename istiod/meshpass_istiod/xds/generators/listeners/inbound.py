@@ -15,6 +15,7 @@ from meshpass_istiod.ir.listeners import (
     ServedPort,
 )
 from meshpass_istiod.xds.generators.authz import patterns
+from meshpass_istiod.xds.generators.authz.federated_names import refusing_borrowed_names
 from meshpass_istiod.xds.generators.authz.slots import rbac_filter, slot_filters
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 from meshpass_istiod.xds.generators.fragments import Fields, extension
@@ -145,22 +146,25 @@ def _chains(port: ServedPort) -> list[_Chain]:
 def _filter_chains(
     port: ServedPort, options: InboundOptions, stat_prefix: str, match: Fields
 ) -> list[Fields]:
-    chains = []
+    chains, others = [], options.federated_domains
     for chain in _chains(port):
         seen = {"transport_protocol": chain.transport, "application_protocols": chain.alpn}
         fields: Fields = {"filter_chain_match": match | seen}
-        if chain.ends_mtls:
-            fields["transport_socket"] = tls.server_tls(options.trust_domains, options.mesh_mtls)
         if chain.http:
             fields["filters"] = [_http_proxy(port, options, stat_prefix, chain)]
         else:
             fields["filters"] = [*_TCP_AUTHORIZATION, filters.tcp_proxy(port.cluster)]
-        if port.tls and not chain.ends_mtls:
+        if chain.ends_mtls:
+            fields["transport_socket"] = tls.server_tls(
+                options.trust_domains, options.mesh_mtls, others
+            )
+            fields["filters"][:0] = refusing_borrowed_names(others)
+        elif port.tls:
             fields["transport_socket"] = gateway_tls(
                 port.tls, options.trust_domains, port.tls_defaults, http=chain.http
             )
             if port.guards_identities:
-                fields["filters"].insert(0, _refusing_mesh_names(options.trust_domains))
+                fields["filters"].insert(0, _refusing_mesh_names(options.trust_domains + others))
         chains.append(fields)
     return chains
 

@@ -40,9 +40,12 @@ def tls_params(allowed: TlsParameters) -> Fields:
     }
 
 
-def server_tls(trust_domains: tuple[str, ...], allowed: TlsParameters) -> Fields:
+def server_tls(
+    trust_domains: tuple[str, ...], allowed: TlsParameters, federated_domains: tuple[str, ...]
+) -> Fields:
     """A TCP port offers HTTP too, as gRPC hangs up on a server that does not choose `h2`."""
-    common = _mesh_context(anyone_in(trust_domains), ["h2", "http/1.1"], allowed)
+    form = secret_names.FOR_ANY_PEER if federated_domains else ""
+    common = _mesh_context(anyone_in(trust_domains), ["h2", "http/1.1"], allowed, form)
     context = tls_pb2.DownstreamTlsContext(
         common_tls_context=common, require_client_certificate={"value": True}
     )
@@ -56,12 +59,14 @@ def mesh_tls(
     alpn: tuple[str, ...],
     allowed: TlsParameters,
     revoked: frozenset[str],
+    federated_domains: tuple[str, ...],
 ) -> Fields:
     """Builds a client's mutual TLS settings.
 
     With no identities known, the server may be anyone in the mesh who is not revoked.
     """
-    context = tls_pb2.UpstreamTlsContext.FromString(_mesh_client(alpn, allowed))
+    form = roots_form_for(identities, federated_domains)
+    context = tls_pb2.UpstreamTlsContext.FromString(_mesh_client(alpn, allowed, form))
     # Envoy refuses a longer server name, and nothing in the mesh routes by it.
     context.sni = sni[:255]
     validation = context.common_tls_context.combined_validation_context.default_validation_context
@@ -121,26 +126,40 @@ def _client_socket(context: Any) -> Fields:
 
 
 @lru_cache
-def _mesh_client(alpn: tuple[str, ...], allowed: TlsParameters) -> bytes:
-    context = tls_pb2.UpstreamTlsContext(common_tls_context=_mesh_context([], alpn, allowed))
-    return bytes(context.SerializeToString())
+def _mesh_client(alpn: tuple[str, ...], allowed: TlsParameters, form: str) -> bytes:
+    common = _mesh_context([], alpn, allowed, form)
+    return bytes(tls_pb2.UpstreamTlsContext(common_tls_context=common).SerializeToString())
 
 
-def _mesh_context(peers: Iterable[Fields], alpn: Sequence[str], allowed: TlsParameters) -> Fields:
+def _mesh_context(
+    peers: Iterable[Fields], alpn: Sequence[str], allowed: TlsParameters, form: str
+) -> Fields:
     return {
         "tls_params": tls_params(allowed),
         "alpn_protocols": alpn,
         "tls_certificate_sds_secret_configs": [mesh_secret(secret_names.IDENTITY)],
         "combined_validation_context": {
             "default_validation_context": {"match_typed_subject_alt_names": peers},
-            "validation_context_sds_secret_config": mesh_secret(secret_names.ROOTS),
+            "validation_context_sds_secret_config": mesh_secret(secret_names.ROOTS, form),
         },
     }
 
 
-def mesh_secret(name: str) -> Fields:
+def mesh_secret(name: str, form: str = "") -> Fields:
     """Refers to the identity or trust bundle over SDS. Envoy waits for it with no timeout."""
-    return {"name": name, "sds_config": {"api_config_source": _AGENT, "initial_fetch_timeout": {}}}
+    headers = [{"key": secret_names.FEDERATION_HEADER, "value": form}] if form else []
+    agent = _AGENT | {"grpc_services": [_AGENT["grpc_services"][0] | {"initial_metadata": headers}]}
+    return {"name": name, "sds_config": {"api_config_source": agent, "initial_fetch_timeout": {}}}
+
+
+def roots_form_for(identities: Iterable[str], federated_domains: tuple[str, ...]) -> str:
+    """Asks for the federated roots only if one of these peers needs them.
+
+    Envoy's SPIFFE validator skips every check of a name but those of URIs, so no other may use it.
+    """
+    prefixes = tuple(f"spiffe://{domain}/" for domain in federated_domains)
+    is_needed = any(name.startswith(prefixes) for name in identities)
+    return secret_names.FOR_NAMED_PEERS if is_needed else ""
 
 
 def file_secret(name: str) -> Fields:

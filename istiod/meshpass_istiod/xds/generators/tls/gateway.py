@@ -11,7 +11,12 @@ from meshpass_istiod.xds.generators.tls import contexts as tls
 
 
 def gateway_tls(
-    settings: ServerTls, trust_domains: tuple[str, ...], allowed: TlsParameters, *, http: bool
+    settings: ServerTls,
+    trust_domains: tuple[str, ...],
+    allowed: TlsParameters,
+    *,
+    http: bool,
+    federated_domains: tuple[str, ...] = (),
 ) -> Fields:
     """`allowed` is the mesh's `meshMTLS` for ISTIO_MUTUAL, and otherwise its `tlsDefaults`."""
     common: Fields = {
@@ -20,9 +25,10 @@ def gateway_tls(
         "tls_certificate_sds_secret_configs": _own_certificates(settings),
     }
     if settings.verifies_clients:
+        form = _roots_form(settings, federated_domains)
         common["combined_validation_context"] = {
             "default_validation_context": _client_checks(settings, trust_domains),
-            "validation_context_sds_secret_config": _client_roots(settings),
+            "validation_context_sds_secret_config": _client_roots(settings, form),
         }
     context = tls_pb2.DownstreamTlsContext(
         common_tls_context=common,
@@ -52,9 +58,18 @@ def _own_certificates(settings: ServerTls) -> list[Fields]:
     ]
 
 
-def _client_roots(settings: ServerTls) -> Fields:
+def _roots_form(settings: ServerTls, federated_domains: tuple[str, ...]) -> str:
+    """Envoy's SPIFFE validator would skip a pinned certificate and a file of CRLs."""
+    is_pinned = settings.verify_certificate_spki or settings.verify_certificate_hash
+    if settings.mode != "ISTIO_MUTUAL" or is_pinned or settings.ca_crl or not federated_domains:
+        return ""
+    names = settings.subject_alt_names
+    return tls.roots_form_for(names, federated_domains) if names else secret_names.FOR_ANY_PEER
+
+
+def _client_roots(settings: ServerTls, form: str) -> Fields:
     if settings.mode == "ISTIO_MUTUAL":
-        return tls.mesh_secret(secret_names.ROOTS)
+        return tls.mesh_secret(secret_names.ROOTS, form)
     if name := client_roots_name(settings):
         return tls.credential_secret(name)
     return tls.file_secret(f"file-root:{settings.ca_certificates}")
