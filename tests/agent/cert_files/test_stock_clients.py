@@ -75,14 +75,14 @@ def test_a_ci_job_gets_a_short_certificate_with_its_own_token(world, ca):
 
 
 def test_a_machine_that_joined_comes_back_after_its_certificate_expired(world, ca):
-    with_token, without = folders = [world.new_folder("machine") for _ in range(2)]
+    _, without = folders = world.folder / "with-token", world.folder / "without"
     for folder in folders:
         save(folder / "token", join_token(ca, dns_names=("db.shop.example",)))
     old = {folder: certs_once(folder, SECRET_TTL="2s", **QUICK_KEY) for folder in folders}
     (without / "token").unlink()
     until(lambda: time.time() > max(map(expires_at, old.values())), "the certificates to expire")
 
-    for folder in (with_token, without):
+    for folder in folders:
         new = certs_once(folder, **QUICK_KEY)
 
         assert dns_names_of(new) == ["db.shop.example"]
