@@ -17,14 +17,6 @@ _ANY_STRENGTH = "DEFAULT:@SECLEVEL=0"  # as Envoy's TLS library, which has no le
 _ROUND_TRIPS = 4
 
 
-def warm_up() -> None:
-    """OpenSSL sets itself up in its first handshake, which another core can do during imports."""
-    with contextlib.suppress(ssl.SSLError):
-        client = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        client.check_hostname = False
-        _shake_hands(client, ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
-
-
 def verified_path(pair: KeyPair, roots: Certificates, *, as_client: bool = False) -> Certificates:
     """The path from the leaf to one of `roots`, when a server shows it, or else a client."""
     try:

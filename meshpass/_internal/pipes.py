@@ -2,17 +2,19 @@
 
 import asyncio
 import socket
-import ssl
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from typing import Any, NoReturn, Self, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 from weakref import WeakSet
 
 from cryptography import x509
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
+
+if TYPE_CHECKING:
+    import ssl
 
 # Small buffers are most of what makes a thousand connections cheap.
 _READ_BYTES = 32 * 1024
@@ -53,7 +55,7 @@ class PipeEnd(asyncio.BufferedProtocol):
         self._lost = asyncio.Event()
 
     @classmethod
-    async def accept(cls, connection: socket.socket, tls: ssl.SSLContext | None = None) -> Self:
+    async def accept(cls, connection: socket.socket, tls: "ssl.SSLContext | None" = None) -> Self:
         end = cls()  # uvloop returns its own TLS layer in place of the protocol
         await asyncio.get_running_loop().connect_accepted_socket(
             lambda: end,

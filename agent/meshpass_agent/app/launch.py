@@ -11,7 +11,6 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from meshpass._internal.addresses import Address, listen
-from meshpass._internal.chain import warm_up
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import configure_logging, get_logger
 from meshpass._internal.program import CommandLine
@@ -71,8 +70,6 @@ async def _run(config: Configuration, started: float) -> None:
         if not config.proxy.disable_envoy:
             envoy = await stack.enter_async_context(running_envoy(plan))
 
-        if plan.ca:
-            asyncio.get_running_loop().run_in_executor(None, warm_up)
         prepare_for_grpc()
         from meshpass_agent.app.sidecar import run_sidecar  # gRPC loads while Envoy starts
 

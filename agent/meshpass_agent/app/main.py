@@ -7,6 +7,7 @@ import sys
 from typing import NoReturn
 
 from meshpass._internal.program import CommandLine, run_program, version_line
+from meshpass_agent.runtime.system_openssl import import_without_openssl
 
 PROGRAM = "meshpass-agent"
 
@@ -44,6 +45,8 @@ def _dispatch() -> int:
         parser.parse_known_args()  # answers -h, and lets Istio's flags for this command pass
         print(version_line(PROGRAM))
         return 0
+    if command in ("proxy", "certs"):
+        import_without_openssl()
     module, function = _COMMANDS[command][1].split(":")
     run = getattr(importlib.import_module(f"meshpass_agent.{module}"), function)
     return int(run(sys.argv[2:]))

@@ -4,16 +4,19 @@ import asyncio
 import ipaddress
 import os
 import socket
-import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import h11
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.http.wire import Headers, Wire
+from meshpass_agent.runtime.system_openssl import enable_asyncio_tls, is_tls_error
+
+if TYPE_CHECKING:
+    import ssl
 
 
 class HttpReply(NamedTuple):
@@ -39,7 +42,7 @@ async def request(
     headers: Headers | None = None,
     *,
     source: str | None = None,
-    tls: ssl.SSLContext | None = None,
+    tls: "ssl.SSLContext | None" = None,
 ) -> AsyncIterator[HttpReply]:
     """A failure, in the body too, is a MeshpassError. The caller sets the deadline."""
 
@@ -68,8 +71,10 @@ async def request(
 
 
 async def connect(
-    address: Address, *, source: str | None = None, tls: ssl.SSLContext | None = None
+    address: Address, *, source: str | None = None, tls: "ssl.SSLContext | None" = None
 ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    if tls:
+        enable_asyncio_tls()
     with _failures_named(address):
         return await asyncio.open_connection(
             *address, local_addr=(source, 0) if source else None, ssl=tls
@@ -92,8 +97,8 @@ def _failures_named(address: Address) -> Iterator[None]:
     except h11.RemoteProtocolError as error:
         # h11's own message quotes the reply, which a probe's caller must not see.
         raise MeshpassError(f"{address}: the reply is cut short, or is not HTTP/1") from error
-    except (ssl.SSLError, socket.gaierror, h11.ProtocolError) as error:
+    except (socket.gaierror, h11.ProtocolError) as error:
         raise MeshpassError(f"{address}: {error}") from error
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
+        cause = os.strerror(error.errno) if error.errno and not is_tls_error(error) else str(error)
         raise MeshpassError(f"{address}: {cause or 'the connection was lost'}") from error

@@ -1,16 +1,18 @@
 """A GET that follows redirects, but never to another host."""
 
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 from urllib.parse import quote, urljoin, urlsplit
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.http.client import HttpReply, request
 from meshpass_agent.http.wire import Headers, header_value
+
+if TYPE_CHECKING:
+    import ssl
 
 _MAX_REQUESTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -58,8 +60,10 @@ async def get(url: Url, headers: Headers, source: str | None = None) -> AsyncIte
 
 
 @cache
-def _unverified_tls() -> ssl.SSLContext:
+def _unverified_tls() -> "ssl.SSLContext":
     """Verifies nothing, like the kubelet: the certificate does not name the pod's address."""
+    import ssl  # only now, as it loads OpenSSL
+
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE

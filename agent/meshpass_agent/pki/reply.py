@@ -15,9 +15,9 @@ from meshpass._internal.certificates import (
     starts_at,
     verify_readable,
 )
-from meshpass._internal.chain import verified_path
 from meshpass._internal.credential import Certificates, Credential, KeyPair
 from meshpass._internal.errors import MeshpassError
+from meshpass_agent.pki.plain_chain import plain_path
 from meshpass_agent.pki.skew import describe_skew
 from meshpass_agent.settings.identity import IdentitySettings
 
@@ -92,6 +92,10 @@ def _anchor_of(
     try:
         if not (current := tuple(root for root in roots if is_current(root, now))):
             raise MeshpassError("it has no valid root")
+        if path := plain_path(pair.chain, current, now):
+            return path[-1]
+        from meshpass._internal.chain import verified_path  # which loads OpenSSL
+
         return verified_path(pair, current)[-1]
     except MeshpassError as error:
         for item in offered:

@@ -2,14 +2,12 @@
 
 import asyncio
 import socket
-import ssl
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.credential import Certificates
-from meshpass._internal.tls import unverified_chain
 
 _PROBE_SECONDS = 2
 
@@ -28,6 +26,10 @@ def roots_above(chain: Certificates, roots: Certificates) -> Certificates:
 
 
 def _shake_hands(address: Address) -> Certificates:
+    import ssl  # only now, as it loads OpenSSL
+
+    from meshpass._internal.tls import unverified_chain
+
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     with (
