@@ -5,6 +5,7 @@ import json
 import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
 from typing import NamedTuple
 
 
@@ -31,6 +32,10 @@ def fetch(port, path="/", *, method="GET", headers=None, address="127.0.0.1", ti
             return Reply(reply.status, reply.read(), names)
         except (OSError, http.client.HTTPException) as error:
             return Reply(0, repr(error).encode(), {})
+
+
+class _Server(ThreadingHTTPServer):
+    server_bind = TCPServer.server_bind  # HTTPServer's would ask DNS for the name of 127.0.0.2
 
 
 class Application:
@@ -70,7 +75,7 @@ class Application:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer((address, port), Handler)
+        self._server = _Server((address, port), Handler)
         self._server.handle_error = lambda *_: None  # clients leave early on purpose
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
