@@ -62,6 +62,9 @@ class AgentStream:
 
         If the parent ended, the agent would otherwise wait for a consumer that never answers.
         """
+        # Under gevent the thread outlives the fork. The old event may have been locked at it.
+        self._closed = threading.Event()
+        self._closed.set()
         if self._socket:
             self._socket.close()
 

@@ -5,7 +5,7 @@ import os
 import selectors
 import socket
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from typing import Any, TypeVar
 
@@ -16,19 +16,38 @@ T = TypeVar("T")
 _CLOSE_SECONDS = 1
 
 
-class _RememberingSelector(selectors.EpollSelector):
+class _RememberingSelector(selectors.BaseSelector):
     """Remembers each socket that it has watched, as a paused connection leaves its map."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self._files = {self.fileno(): os.fstat(self.fileno())}
+        self._selector = selectors.DefaultSelector()  # looked up now, as gevent replaces it
+        own = [self._selector.fileno()] if hasattr(self._selector, "fileno") else []
+        self._files = {descriptor: os.fstat(descriptor) for descriptor in own}
+        self._is_disowned = False
 
     def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
-        key = super().register(fileobj, events, data)
+        key = self._selector.register(fileobj, events, data)
         self._files[key.fd] = os.fstat(key.fd)
         return key
 
+    def unregister(self, fileobj: Any) -> selectors.SelectorKey:
+        return self._selector.unregister(fileobj)
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        ready = self._selector.select(timeout)
+        if self._is_disowned:
+            # Under gevent the thread outlives a fork, and its end would unset the child's loop.
+            threading.Event().wait()
+        return ready
+
+    def get_map(self) -> Mapping[Any, selectors.SelectorKey]:
+        return self._selector.get_map()
+
+    def close(self) -> None:
+        self._selector.close()
+
     def disown(self) -> None:
+        self._is_disowned = True
         # Each number stays taken, because the object that owns it may yet close it.
         with socket.socket(socket.AF_UNIX) as unconnected:
             for descriptor, file in self._files.items():

@@ -18,7 +18,8 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.pipes import PipeEnd
 
-SLOTS = 32
+MAX_ADDRESSES = 32
+SLOTS = MAX_ADDRESSES + 1  # with none spare, nothing would look the name up again
 REFRESH_SECONDS = 5
 
 _FRAME_HEADER_BYTES = 9
@@ -50,7 +51,8 @@ class Balancer:
             async with self._resolving:
                 if time.monotonic() >= self._next_lookup:
                     await self._resolve()
-            if slot not in self._backends and self._unassigned:
+            has_room = len(self._backends) < MAX_ADDRESSES
+            if slot not in self._backends and self._unassigned and has_room:
                 address = Address(self._unassigned.pop(), self._name.port)
                 self._backends[slot] = _Backend(address, self._context)
             if backend := self._backends.get(slot):

@@ -7,13 +7,13 @@ from queue import SimpleQueue
 import grpc
 import pytest
 
-from meshpass._client import balancer
+from meshpass._client import balancer, grpc_bridge
 from tests.library.client import kinds
 from tests.library.client.kinds import API, HOST, WEB
 from tests.support.ports import free_port
 from tests.support.waiting import PATIENCE, until
 
-NAME = "api.invalid"
+NAME = "localhost"  # a lookup that comes after the patch is undone then reaches no name server
 A, B, C = (f"127.0.0.{number}" for number in (2, 3, 4))
 
 
@@ -75,6 +75,21 @@ def test_calls_follow_a_names_addresses_and_none_fails(world, joined, records, c
     records.clear()
     until(lambda: f"cannot resolve {NAME}" in caplog.text)
     assert reaches(A, B, C)
+
+
+def test_a_full_channel_still_follows_its_name(world, joined, records, monkeypatch):
+    spare = balancer.SLOTS - balancer.MAX_ADDRESSES
+    monkeypatch.setattr(balancer, "MAX_ADDRESSES", 1)
+    monkeypatch.setattr(grpc_bridge, "SLOTS", 1 + spare)
+    address = serve_at(world, dict.fromkeys([A, B, C], joined("api")))
+    records[:] = [A, B]
+    channel = world.keep(joined("web").channel(address, expect=API, balance=True))
+    assert len(answering(channel)) == 1
+
+    records[:] = [C]
+
+    who = channel.unary_unary(kinds.WHO)
+    until(lambda: who(b"", timeout=PATIENCE, wait_for_ready=True) == C.encode())
 
 
 async def test_an_address_that_is_down_or_another_identitys_gets_no_call(

@@ -130,3 +130,21 @@ def test_a_child_holds_none_of_its_parents_sockets(source, world, agents):
     result = run("python", *FORKING, *scene, cwd=CHECKOUT, variables={"TMPDIR": str(world.folder)})
 
     assert result.stdout == "0\nb''\n", result.stderr
+
+
+def test_an_identity_uses_the_selector_that_gevent_puts_in_place(world, authority):
+    program = """
+import selectors, sys
+del selectors.EpollSelector
+from meshpass import Identity
+class Replacement(selectors.SelectSelector):
+    def close(self):
+        print("it was used")
+selectors.DefaultSelector = Replacement
+with Identity.from_files(sys.argv[1]) as identity:
+    print(identity.spiffe_id)
+"""
+
+    result = run("python", "-c", program, authority.leaf(WEB).write(world.folder / "certs"))
+
+    assert result.stdout == f"{WEB}\nit was used\n", result.stderr
