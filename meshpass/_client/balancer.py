@@ -72,9 +72,13 @@ class Balancer:
         self._next_lookup = time.monotonic() + REFRESH_SECONDS
 
     def _update(self, hosts: set[str]) -> None:
-        for slot, backend in list(self._backends.items()):
-            if backend.host not in hosts:
-                self._backends.pop(slot).drain()
+        departed = [slot for slot, backend in self._backends.items() if backend.host not in hosts]
+        if not any(item.is_settled for item in self._backends.values() if item.host in hosts):
+            # One stays until a successor takes calls, or those made meanwhile would fail.
+            last = next((slot for slot in departed if self._backends[slot].has_answered), None)
+            departed = [slot for slot in departed if slot != last]
+        for slot in departed:
+            self._backends.pop(slot).drain()
         self._unassigned = list(hosts - {backend.host for backend in self._backends.values()})
         random.shuffle(self._unassigned)  # if there are too many, each client takes different ones
 
@@ -84,6 +88,16 @@ class _Backend:
         self.host = address.host
         self._tunnel = Tunnel(address, context)
         self._channels: set[DrainableEnd] = set()
+
+    @property
+    def has_answered(self) -> bool:
+        return any(channel.answered_at is not None for channel in self._channels)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether grpcio has had time to start using one of its connections."""
+        since = time.monotonic() - REFRESH_SECONDS / 2
+        return any(end.answered_at and end.answered_at <= since for end in self._channels)
 
     async def serve(self, channel: "DrainableEnd") -> None:
         self._channels.add(channel)
@@ -102,6 +116,7 @@ class DrainableEnd(PipeEnd):
 
     def __init__(self) -> None:
         super().__init__()
+        self.answered_at: float | None = None
         self._header = b""
         self._payload_left = 0
         self._may_interrupt = False  # not before the first frame, nor within a block of headers
@@ -113,6 +128,8 @@ class DrainableEnd(PipeEnd):
         self.send(b"")
 
     def send(self, data: bytes) -> None:
+        if data and self.answered_at is None:
+            self.answered_at = time.monotonic()
         position = 0
         while True:
             is_between_frames = not (self._header or self._payload_left)

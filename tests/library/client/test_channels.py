@@ -79,17 +79,30 @@ def test_calls_follow_a_names_addresses_and_none_fails(world, joined, records, c
 
 def test_a_full_channel_still_follows_its_name(world, joined, records, monkeypatch):
     spare = balancer.SLOTS - balancer.MAX_ADDRESSES
-    monkeypatch.setattr(balancer, "MAX_ADDRESSES", 1)
-    monkeypatch.setattr(grpc_bridge, "SLOTS", 1 + spare)
+    monkeypatch.setattr(balancer, "MAX_ADDRESSES", 2)
+    monkeypatch.setattr(grpc_bridge, "SLOTS", 2 + spare)
     address = serve_at(world, dict.fromkeys([A, B, C], joined("api")))
     records[:] = [A, B]
     channel = world.keep(joined("web").channel(address, expect=API, balance=True))
-    assert len(answering(channel)) == 1
+    until(lambda: answering(channel) == {A, B})
 
     records[:] = [C]
 
-    who = channel.unary_unary(kinds.WHO)
-    until(lambda: who(b"", timeout=PATIENCE, wait_for_ready=True) == C.encode())
+    until(lambda: answering(channel) == {C})
+
+
+def test_the_last_address_stays_until_its_successor_answers(world, joined, records, caplog):
+    address = serve_at(world, {A: (api := joined("api"))})
+    records[:] = [A]
+    channel = world.keep(joined("web").channel(address, expect=API, balance=True))
+    assert answering(channel) == {A}
+
+    records[:] = [B]
+    until(lambda: f"cannot reach {B}" in caplog.text)
+    assert answering(channel) == {A}
+
+    serve(world, api, address.replace(NAME, B), lambda *_: B.encode())
+    until(lambda: answering(channel) == {B})
 
 
 async def test_an_address_that_is_down_or_another_identitys_gets_no_call(
