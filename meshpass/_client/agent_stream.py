@@ -37,6 +37,7 @@ class AgentStream:
         self._closed = threading.Event()
         self._socket: socket.socket | None = None
         self._socket_lock = threading.Lock()
+        self._is_disowned = False
         self._unreachable = self._failure = ""
         self._thread = threading.Thread(target=self._run, name="meshpass-sds", daemon=True)
 
@@ -62,9 +63,7 @@ class AgentStream:
 
         If the parent ended, the agent would otherwise wait for a consumer that never answers.
         """
-        # Under gevent the thread outlives the fork. The old event may have been locked at it.
-        self._closed = threading.Event()
-        self._closed.set()
+        self._is_disowned = True
         if self._socket:
             self._socket.close()
 
@@ -93,6 +92,9 @@ class AgentStream:
         backoff = Backoff(0.05, 1)
         while not self._closed.is_set():
             self._attempt()
+            if self._is_disowned:
+                # Under gevent the thread outlives a fork, and its end would print a traceback.
+                threading.Event().wait()
             if not self._closed.is_set():
                 self._on_failure()
             self._closed.wait(backoff.next_delay())
