@@ -1,4 +1,4 @@
-"""Leaves the system's OpenSSL unloaded until something needs it, as it takes 6 MB.
+"""Leaves the system's OpenSSL unloaded until something needs it, as it takes 5 MB.
 
 gRPC and `cryptography` each bring a TLS library of their own. `asyncio`, `hashlib` and `hmac` would
 load a third, though all three are written to work without it.
