@@ -92,12 +92,12 @@ settings: $(READY)
 	$(BIN)/python scripts/settings_page.py
 	$(BIN)/python scripts/compatibility_page.py
 
-diagrams: $(patsubst %.dot,%.svg,$(wildcard diagrams/*.dot)) diagrams/scale.svg
+diagrams: $(addsuffix .svg,$(basename $(wildcard diagrams/*.dot diagrams/*.csv)))
 
 diagrams/%.svg: diagrams/%.dot
 	dot -Tsvg $< -o $@
 
-diagrams/scale.svg: diagrams/scale.gp diagrams/scale.csv
+diagrams/%.svg: diagrams/%.gp diagrams/%.csv
 	gnuplot $< > $@
 
 lock:

@@ -37,7 +37,7 @@ def _rows(world: World, services: int) -> Iterator[Row]:
     timer = world.keep(_TimingRelay(plain))
     istiod.start().ready()
     for _ in range(STARTS):
-        agent = world.agent(istiod, envoy=True, CA_ADDR=istiod.address)
+        agent = world.agent(istiod, envoy=True, CA_ADDR=istiod.address, MESHPASS_ON_DEMAND="false")
         agent.proxy_config |= {"discoveryAddress": timer.address, "controlPlaneAuthPolicy": "NONE"}
         agent.start().ready().stop()
     istiod.stop()

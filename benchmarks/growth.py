@@ -42,7 +42,7 @@ def measure(world: World) -> list[Row]:
     hurried = agent(sys.executable, "-c", _HURRIED_AGENT, **ALWAYS_RENEWING)
     rows = _growth("rotations", istiod, hurried, lambda total: pod.call(_rotate, hurried, total))
     hurried.stop()
-    changes = _Changes(mesh, steady := agent())
+    changes = _Changes(mesh, steady := agent(MESHPASS_ON_DEMAND="false"))  # it must get each one
     return rows + _growth("changes", istiod, steady, lambda total: pod.call(changes.make, total))
 
 

@@ -1,16 +1,21 @@
 """Services, their pods and their rules on a real API server."""
 
+import http.client
 import ipaddress
+import json
+import ssl
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from meshpass_istiod.kube import kinds
 from tests.support import cluster as kube
 from tests.support import manifests, xds
 from tests.support.cluster import Cluster, path_of
 from tests.support.crds import install_crds
 
-ENDPOINTS_EACH = 3
+ENDPOINTS_EACH, CALLED_EACH = 3, 10
 ROUTED_ONE_IN = 5  # of the services, where there are rules
 _RULE_KINDS = ("Sidecar", "VirtualService", "DestinationRule", "PeerAuthentication")
 _ENVOY = {
@@ -19,6 +24,28 @@ _ENVOY = {
 }
 
 Manifest = dict[str, Any]
+
+
+class QuickCluster(Cluster):
+    """Keeps a connection for each thread, as a large mesh takes tens of thousands of calls."""
+
+    _own = threading.local()
+
+    def call(self, method: str, path: str, body: Manifest | None = None) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            return super().call(method, path, body)  # its connection would idle until it closed
+        if not hasattr(self._own, "link"):
+            tls = ssl.create_default_context(cafile=self._root)
+            self._own.link = http.client.HTTPSConnection("127.0.0.1", self.port, context=tls)
+        headers = {
+            "authorization": f"Bearer {kube.ADMIN_TOKEN}",
+            "content-type": f"application/{'merge-patch+' * (method == 'PATCH')}json",
+        }
+        self._own.link.request(method, path, body and json.dumps(body).encode(), headers)
+        reply = self._own.link.getresponse()
+        content = reply.read()
+        assert 200 <= reply.status < 300, (reply.status, content)
+        return json.loads(content)
 
 
 class Mesh:
@@ -108,7 +135,22 @@ class Mesh:
 
     def token(self, service: int) -> str:
         """Of its first pod, which is the one with a sidecar."""
-        return str(self.cluster.token(self.namespace(service), f"s{service}", pod=f"s{service}-0"))
+        pod = {"apiVersion": "v1", "kind": "Pod", "name": f"s{service}-0"}
+        spec = {"audiences": ["istio-ca"], "expirationSeconds": 3600, "boundObjectRef": pod}
+        account = kinds.SERVICE_ACCOUNTS.path(self.namespace(service), f"s{service}")
+        return str(self.cluster.call("POST", f"{account}/token", {"spec": spec})["status"]["token"])
+
+    def tokens(self, count: int) -> list[str]:
+        return _in_parallel(self.token, range(count))
+
+    def callees(self, client: int) -> list[int]:
+        """Returns the services that it calls, which are spread evenly over those that it sees."""
+        seen = range(self.size)
+        if self._rules:
+            seen = seen[client % len(self._namespaces) :: len(self._namespaces)]
+        own, stride = seen.index(client), max(1, len(seen) // CALLED_EACH)
+        places = (own + 1 + call * stride for call in range(min(CALLED_EACH, len(seen))))
+        return [seen[place % len(seen)] for place in places]
 
     def node(self, service: int) -> Manifest:
         own, namespace = address(service, 0), self.namespace(service)
@@ -138,6 +180,6 @@ def address(service: int, replica: int) -> str:
     return str(ipaddress.ip_address("10.128.0.100") + service * 256 + replica)
 
 
-def _in_parallel(do: Callable[[Any], object], items: Iterable[Any]) -> None:
+def _in_parallel(do: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(do, items))
+        return list(pool.map(do, items))

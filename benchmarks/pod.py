@@ -1,102 +1,88 @@
-"""One agent and its real Envoy, with 1,000 services and no Sidecar resource.
+"""One agent and its real Envoy, which calls ten services of a mesh with no Sidecar resource."""
 
-Each side has its own istiod. Nothing is captured, so no request is sent.
-"""
-
-import shutil
+import csv
 import statistics
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.captured_mesh import CallerPod, CapturedMesh, Manifest, idle_service
 from benchmarks.report import Row
-from benchmarks.usage import resident_mb
-from tests.support import manifests, upstream
-from tests.support.namespaces import Network
-from tests.support.programs import Agent, Istiod
+from tests.support import upstream
 from tests.support.world import World
 
-SERVICES, ENDPOINTS_EACH = 1000, 3
-STARTS, WEIGHINGS = 31, 5
+SIZES, CALLED = (100, 1000, 5000), 10
+STARTS, WEIGHINGS = 9, 3
 SETTLE_SECONDS = 6  # past Envoy's first flush of its statistics
+TABLE = Path("diagrams/pod-memory.csv")  # 'make diagrams' plots it
+
+_BUDGETS = {1000: {"resident": 0.72, "start": 0.7}, 5000: {"resident": 0.3, "start": 0.2}}
+_MOST_GROWTH = 1.1
+_ROWS = {
+    "start": ("  start to ready", "s"),
+    "resident": ("  agent and Envoy resident", "MB"),
+    "envoy": ("    of that, Envoy", "MB"),
+    "anonymous": ("    of that, shared with no other pod", "MB"),
+    "peak": ("  the sum of their peaks", "MB"),
+    "cpu": ("  their CPU until then", "s"),
+    "disk": ("  the agent's store on disk", "MB"),
+    "series": ("  Envoy's series", "lines"),
+}
+
+Figures = dict[str, float]
 
 
-def measure(world: World) -> list[Row]:
-    # Both Envoys want the ports of capture, so each has a network namespace.
-    network = world.keep(Network())
-    sides = [(Istiod, Agent)]
-    if upstream.FOLDER:
-        sides.append((upstream.UpstreamIstiod, upstream.UpstreamAgent))
-    pods = [_Pod(world, network, *kinds) for kinds in sides]
-    # In turns, so that a noisy moment costs both alike.
-    runs = [[pod.run(weigh=turn < WEIGHINGS) for pod in pods] for turn in range(STARTS)]
+def idle_services() -> list[Manifest]:
+    return [idle_service(number) for number in range(1000)]
 
-    def medians(figure: str) -> list[float]:
-        sides = zip(*runs, strict=True)
-        return [statistics.median(run[figure] for run in side if figure in run) for side in sides]
 
+def measure(
+    world: World, sizes: tuple[int, ...] = SIZES, starts: int = STARTS, weighings: int = WEIGHINGS
+) -> Iterator[Row]:
+    resident: dict[int, list[float]] = {}
+    for size in sizes:
+        own = World(world.folder / str(size))
+        with own.cleanup:
+            sides = _medians(own, size, starts, weighings)
+        resident[size] = [side["resident"] for side in sides]
+        yield Row(f"{size:,} services: loaded", "services", *(side["loaded"] for side in sides))
+        for name, title in _ROWS.items():
+            most = _BUDGETS.get(size, {}).get(name)
+            yield Row(*title, *(side[name] for side in sides), most_ratio=most)
+    growth = (last / first for first, last in zip(resident[sizes[0]], resident[size], strict=True))
+    yield Row(f"resident at {size:,} over {sizes[0]:,}", "times", *growth, most=_MOST_GROWTH)
+    if sizes == SIZES and upstream.FOLDER:
+        with TABLE.open("w") as file:
+            table = csv.writer(file, lineterminator="\n")
+            table.writerow(["services", "Meshpass", "Istio"])
+            table.writerows([size, *map(round, sides)] for size, sides in resident.items())
+
+
+def _medians(world: World, size: int, starts: int, weighings: int) -> list[Figures]:
+    """Returns our figures, and then Istio's if it is there."""
+    pods = []
+    for is_istios in (False, True) if upstream.FOLDER else (False,):
+        pods.append(CapturedMesh(world, size, CALLED, is_istios=is_istios).caller())
+        pods[-1].stop()
+    runs: dict[CallerPod, dict[str, list[float]]] = {pod: defaultdict(list) for pod in pods}
+    for turn in range(starts):
+        for pod, found in runs.items():  # in turns, so that a noisy moment costs both alike
+            found["start"].append(pod.start_afresh())
+            if turn < weighings:
+                for name, value in _weigh(pod).items():
+                    found[name].append(value)
+            pod.stop()
+    if upstream.FOLDER:  # now and then its istiod starts with none of its files' services
+        assert min(runs[pods[1]]["loaded"]) == size
     return [
-        Row(f"start to ready, median of {STARTS}", "s", *medians("start"), most_ratio=1),
-        Row("agent and Envoy resident", "MB", *medians("both"), most_ratio=1),
-        Row("of that, Envoy", "MB", *medians("envoy")),
-        Row("of that, shared with no other pod", "MB", *medians("anonymous")),
-        Row("Envoy's series", "lines", *medians("series")),
+        {name: statistics.median(values) for name, values in found.items()}
+        for found in runs.values()
     ]
 
 
-class _Pod:
-    def __init__(self, world: World, network: Network, istiod_kind: type, agent_kind: type) -> None:
-        self._pod = pod = network.pod(ipv6=False)
-        istiod = world.keep(pod.call(istiod_kind, world.new_folder("istiod")))
-        istiod.apply(*idle_services())
-        istiod.command[:0] = pod.prefix()
-        pod.call(istiod.start().ready)
-        self._agent = world.keep(agent_kind(world.new_folder("agent"), istiod, envoy=True))
-        self._agent.command[:0] = pod.prefix()
-        self._agent.proxy_config["concurrency"] = 2
-        self._agent.variables |= {
-            "ISTIO_META_INTERCEPTION_MODE": "REDIRECT",
-            "INSTANCE_IP": pod.ipv4,
-        }
-
-    def run(self, *, weigh: bool) -> dict[str, float]:
-        return self._pod.call(self._run, weigh)
-
-    def _run(self, weigh: bool) -> dict[str, float]:
-        agent = self._agent
-        shutil.rmtree(agent.store, ignore_errors=True)  # a new pod has none
-        started = time.monotonic()
-        agent.start().until(lambda: agent.readiness().status == 200, within=90)
-        figures = {"start": time.monotonic() - started, **(self._weigh() if weigh else {})}
-        agent.stop()
-        return figures
-
-    def _weigh(self) -> dict[str, float]:
-        agent = self._agent
-        time.sleep(SETTLE_SECONDS)
-        series = sum(name.startswith("envoy_") for name in agent.metrics())
-        children = Path(f"/proc/{agent.pid}/task").glob("*/children")
-        (envoy,) = (int(pid) for path in children for pid in path.read_text().split())
-        figures = {
-            "envoy": resident_mb(envoy),
-            "both": resident_mb(envoy) + resident_mb(agent.pid),
-            "anonymous": resident_mb(envoy, "RssAnon") + resident_mb(agent.pid, "RssAnon"),
-            "series": series,
-        }
-        assert agent.admin("/clusters").text.count("::cx_total::") >= SERVICES * ENDPOINTS_EACH
-        return figures
-
-
-def idle_services() -> list[dict[str, object]]:
-    return [_service(number) for number in range(SERVICES)]
-
-
-def _service(number: int) -> dict[str, object]:
-    network, name = f"{number // 256}.{number % 256}", f"s{number}"
-    labels = {"app": name, "security.istio.io/tlsMode": "istio"}
-    endpoints = [
-        {"address": f"10.{128 + replica}.{network}", "labels": labels, "serviceAccount": name}
-        for replica in range(ENDPOINTS_EACH)
-    ]
-    entry = manifests.service(name, 80, addresses=[f"10.96.{network}"], endpoints=endpoints)
-    del entry["spec"]["workloadSelector"]
-    return entry
+def _weigh(pod: CallerPod) -> Figures:
+    for service in range(CALLED):
+        pod.call(service)
+    time.sleep(SETTLE_SECONDS)
+    return pod.usage() | {"loaded": pod.loaded_services()}

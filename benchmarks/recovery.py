@@ -32,7 +32,7 @@ def _restarts(world: World) -> list[Row]:
     others = [manifests.service(f"s{number}", pair.egress) for number in range(SERVICES - 1)]
     istiod.apply(*others, name="others.yaml")
     client = pair.start().client
-    until(lambda: len(stored(client, CLUSTER)) == SERVICES and stored(client, ROUTES))
+    until(lambda: stored(client, CLUSTER) and stored(client, ROUTES))
     time.sleep(3)
     resident = resident_mb(client.pid)
 

@@ -1,5 +1,7 @@
 """Figures, their budgets, and the table that shows both."""
 
+import sys
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -23,17 +25,28 @@ class Row(NamedTuple):
         return any(value is not None and most is not None and value > most for value, most in pairs)
 
 
-def print_table(title: str, rows: list[Row]) -> None:
-    print(f"{title:52}{'Meshpass':>10}{rows[0].peer:>10}{'ratio':>9}{'tuned':>9}  budget")
-    for row in rows:
+def print_table(title: str, rows: Iterable[Row]) -> bool:
+    """Prints each row as soon as it is measured, and says whether all are within their budgets."""
+    within_budget = True
+    for number, row in enumerate(rows):
+        if number == 0:
+            print(f"{title:58}{'Meshpass':>10}{row.peer:>10}{'ratio':>9}{'tuned':>9}  budget")
         budgets = [f"{row.most:g} {row.unit}"] if row.most is not None else []
         budgets += [f"ratio {row.most_ratio:g}"] if row.most_ratio is not None else []
         print(
-            f"  {f'{row.what}, {row.unit}':50}{_number(row.ours):>10}{_number(row.istio):>10}"
+            f"  {f'{row.what}, {row.unit}':56}{_number(row.ours):>10}{_number(row.istio):>10}"
             f" {_number(row.ratio):>8} {_number(row.tuned):>8}"
-            f"  {', '.join(budgets)}{'  OVER' if row.is_over else ''}"
+            f"  {', '.join(budgets)}{'  OVER' if row.is_over else ''}",
+            flush=True,
         )
+        within_budget &= not row.is_over
     print(flush=True)
+    return within_budget
+
+
+def print_progress(what: str, unit: str, value: float) -> None:
+    """Shows one side's figure, whose row must wait for the other side."""
+    print(f"  ... {what}: {_number(value)} {unit}", file=sys.stderr, flush=True)
 
 
 def _number(value: float | None) -> str:

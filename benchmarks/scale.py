@@ -1,4 +1,7 @@
-"""How istiod's times and memory grow with the proxies, and with the services."""
+"""How istiod's times and memory grow with the proxies, and with the services.
+
+The sidecars load everything, as they do with discovery on demand switched off.
+"""
 
 import asyncio
 import csv
@@ -6,10 +9,10 @@ import math
 from pathlib import Path
 
 from benchmarks.load import fleet_under
-from benchmarks.mesh import Mesh
+from benchmarks.mesh import Mesh, QuickCluster
 from benchmarks.report import Row
 from benchmarks.usage import cpu_seconds, resident_mb
-from tests.support.cluster import Cluster, ClusterIstiod
+from tests.support.cluster import ClusterIstiod
 from tests.support.world import World
 
 NAMESPACES = 50
@@ -21,7 +24,7 @@ Point = tuple[str, int, int]  # its kind of mesh, proxies and services
 
 
 def measure(world: World) -> list[Row]:
-    mesh = Mesh(Cluster(world), NAMESPACES)
+    mesh = Mesh(QuickCluster(world), NAMESPACES)
     # Each sidecar belongs to a service, so there are as many services as the most proxies.
     by_proxies = [(proxies, PROXIES[-1]) for proxies in PROXIES]
     by_services = [(PROXIES[0], services) for services in SERVICES]
@@ -52,8 +55,8 @@ async def _figures(istiod: ClusterIstiod, mesh: Mesh, proxies: int, kind: str) -
         used = cpu_seconds(istiod.pid)
         figures = {
             "join": await fleet.join(),
-            "move": await fleet.move_endpoints(),
-            "addition": await fleet.add_services(),
+            "move": (await fleet.move_endpoints()).everyone,
+            "addition": (await fleet.add_services()).everyone,
             **({"route": await fleet.change_routes()} if kind == "scoped" else {}),
             "cpu": cpu_seconds(istiod.pid) - used,
             "memory": resident_mb(istiod.pid),

@@ -4,11 +4,11 @@ import asyncio
 import statistics
 
 from benchmarks.load import fleet_under
-from benchmarks.mesh import Mesh
+from benchmarks.mesh import Mesh, QuickCluster
 from benchmarks.report import Row
 from benchmarks.sidecars import envoy_seconds
 from tests.support import upstream
-from tests.support.cluster import Cluster, ClusterIstiod
+from tests.support.cluster import ClusterIstiod
 from tests.support.upstream_cluster import UpstreamClusterIstiod
 from tests.support.world import World
 
@@ -18,7 +18,7 @@ _SETTLE_SECONDS = 2
 
 
 def measure(world: World) -> list[Row]:
-    mesh = Mesh(Cluster(world))
+    mesh = Mesh(QuickCluster(world))
     mesh.grow_to(SIZE)
     kinds = [ClusterIstiod, *([UpstreamClusterIstiod] if upstream.FOLDER else ())]
     istiods = [world.keep(kind(world.new_folder("istiod"), mesh.cluster)) for kind in kinds]

@@ -1,5 +1,6 @@
 """CSRs to an istiod that has just started, while a whole fleet reconnects and needs everything."""
 
+import asyncio
 import multiprocessing
 import statistics
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 import grpc
 
 from benchmarks.load import fleet_under
-from benchmarks.mesh import Mesh
+from benchmarks.mesh import Mesh, QuickCluster
 from benchmarks.report import Row
 from meshpass._internal import rpc
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
@@ -18,12 +19,20 @@ from tests.support import pki, xds
 from tests.support.cluster import ClusterIstiod
 from tests.support.waiting import until
 from tests.support.web import fetch
+from tests.support.world import World
 
 CSRS_A_SECOND, IDENTITIES = 10, 50
 
 
-async def csrs_in_a_storm(istiod: ClusterIstiod, mesh: Mesh) -> list[Row]:
-    tokens, over = [mesh.token(n) for n in range(IDENTITIES)], istiod.folder / "storm-is-over"
+def measure(world: World, size: int = 1000) -> list[Row]:
+    mesh = Mesh(QuickCluster(world))
+    mesh.grow_to(size)
+    istiod = world.keep(ClusterIstiod(world.new_folder("istiod"), mesh.cluster))
+    return asyncio.run(_csrs_in_a_storm(istiod, mesh))
+
+
+async def _csrs_in_a_storm(istiod: ClusterIstiod, mesh: Mesh) -> list[Row]:
+    tokens, over = mesh.tokens(min(IDENTITIES, mesh.size)), istiod.folder / "storm-is-over"
     async with fleet_under(istiod, mesh, mesh.size) as fleet:
         await fleet.join()
         # In a process of its own, as this one is too busy to time a call.
