@@ -10,6 +10,7 @@ from meshpass._internal.program import run_program, version_line
 from meshpass_cli import ca, fetch, token, vm
 from meshpass_cli.check import command as check
 from meshpass_cli.demo import command as demo
+from meshpass_cli.graph import command as graph
 from meshpass_cli.help import CommandWithArguments
 from meshpass_cli.status import command as status
 
@@ -26,6 +27,7 @@ app = typer.Typer(
 app.command(cls=CommandWithArguments, epilog=check.EPILOG)(check.check)
 app.command()(demo.demo)
 app.command()(fetch.fetch)
+app.command(epilog=graph.EPILOG)(graph.graph)
 app.command(cls=CommandWithArguments, epilog=status.EPILOG)(status.status)
 app.add_typer(ca.app, name="ca")
 app.add_typer(token.app, name="token")

@@ -14,11 +14,11 @@ import msgspec
 from meshpass._internal.clock import format_time
 from meshpass._internal.durations import format_duration
 from meshpass._internal.logs import printable
-from meshpass_istiod.admin.status.facts import DetailItem, Proxy
+from meshpass_istiod.admin.status.facts import Destination, DetailItem, Loaded, Proxy
 from meshpass_istiod.admin.status.overview import Overview
 
 _TYPES = ("cds", "eds", "lds", "rds", "ecds", "sds", "nds")
-_MARKS = {"synced": "ok", "pending": "wait", "rejected": "NACK", "not sent": "none"}
+_MARKS = {"rejected": "NACK", "pending": "wait", "not sent": "none", "synced": "ok"}  # worst first
 _MARGIN = 10
 _DAY, _HOUR = 24 * 3600, 3600
 _ROOT_DIGITS = 6
@@ -65,10 +65,10 @@ def _is_synced(proxy: Proxy) -> bool:
 def _table(proxies: Sequence[Proxy]) -> Iterator[str]:
     """Returns a line for each proxy. Where a terminal is too narrow, the ids become headings."""
     types = [name for name in _TYPES if any(name in proxy.sync for proxy in proxies)]
-    rows = [["PROXY", "EXPIRES", "ROOTS", *map(str.upper, types)]]
+    rows = [["PROXY", "EXPIRES", "ROOTS", *map(str.upper, types), "LOADED"]]
     for proxy in proxies:
         roots = ",".join(root[:_ROOT_DIGITS] for root in proxy.roots) or "?"
-        marks = (_MARKS[proxy.sync[name].state] if name in proxy.sync else "-" for name in types)
+        marks = [*(_mark(proxy, name) for name in types), _count(proxy.loaded)]
         rows.append([printable(proxy.name), _time_left(proxy.expiry), roots, *marks])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     heading, *lines = (" ".join(map(str.ljust, row, widths)) for row in rows)
@@ -84,6 +84,17 @@ def _table(proxies: Sequence[Proxy]) -> Iterator[str]:
     for identity, group in itertools.groupby(pairs, key=lambda pair: pair[0]):
         yield identity
         yield from (f" {line}".rstrip() for _, line in group)
+
+
+def _mark(proxy: Proxy, column: str) -> str:
+    """Virtual hosts share the column of their routes, so that the table fits a terminal."""
+    names = ("rds", "vhds") if column == "rds" else (column,)
+    states = {proxy.sync[name].state for name in names if name in proxy.sync}
+    return next((mark for state, mark in _MARKS.items() if state in states), "-")
+
+
+def _count(loaded: Loaded | None) -> str:
+    return "-" if not loaded else str(loaded.services) if loaded.on_demand else "all"
 
 
 def _faults(proxy: Proxy, prefix: str = "") -> Iterator[str]:
@@ -108,6 +119,9 @@ def _detail(proxy: Proxy) -> Iterator[str]:
     labels = ", ".join(map("=".join, detail.labels.items())) or "none"
     doubt = "" if detail.has_record else " (by its own word: it has no Pod or WorkloadEntry)"
     yield _row("labels", labels + doubt)
+    if proxy.loaded:
+        yield ""
+        yield from _loaded(proxy.loaded)
     for heading, items, otherwise in (
         ("scope", detail.scope, ""),
         ("port", detail.ports, "it serves none"),
@@ -118,6 +132,34 @@ def _detail(proxy: Proxy) -> Iterator[str]:
         yield ""
         yield from (line for item in items for line in _item(heading, item))
         yield from [] if items else [_row(heading, otherwise)]
+
+
+def _loaded(loaded: Loaded) -> Iterator[str]:
+    if not loaded.on_demand:
+        yield _row("loaded", f"all of its scope: {loaded.reason}")
+        return
+    yield _row("loaded", f"{loaded.services} service{'s' * (loaded.services != 1)}, on demand")
+    yield from (_row("", _destination(item), "- ") for item in loaded.clusters or ())
+    for port in loaded.whole_ports or ():
+        yield _row("", f"every host or listener of port {port}", "- ")
+    for called in loaded.called or ():
+        routed = ", ".join(map(_destination, called.routed_to))
+        outcome = f" -> {routed}" if routed else " (not in the mesh)" * (not called.in_mesh)
+        name = host_and_port(called.host, called.port)
+        yield _row("called", f"{name}{outcome}, loaded at {called.since}")
+    if loaded.copy is not None:
+        state = f"version {loaded.copy}" if loaded.copy else "not sent yet"
+        yield _row("copy", f"of the rest of its scope, for when istiod is down: {state}")
+
+
+def _destination(item: Destination) -> str:
+    return host_and_port(item.host, item.port) + f" subset {item.subset}" * bool(item.subset)
+
+
+def host_and_port(host: str, port: int) -> str:
+    """A port of 0 is not known, and is left out."""
+    shown = f"[{host}]" if ":" in host and not host.startswith("[") else host
+    return f"{shown}:{port}" if port else host
 
 
 def _item(heading: str, item: DetailItem) -> Iterator[str]:

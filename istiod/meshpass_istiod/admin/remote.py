@@ -15,6 +15,8 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin import mesh_status, sockets
 from meshpass_istiod.admin.known_identities import verify_known_in_cluster
 from meshpass_istiod.admin.status import queries
+from meshpass_istiod.admin.status.call_graph import CallGraph
+from meshpass_istiod.admin.status.facts import Question
 from meshpass_istiod.admin.status.overview import Overview
 from meshpass_istiod.ca.revocation import revocation_list
 from meshpass_istiod.ca.rotation import orders
@@ -39,6 +41,9 @@ class MeshClient(Protocol):
     async def overview(self, proxy: str) -> Overview:
         """Returns the state of every proxy or, in detail, of those with that name."""
 
+    async def call_graph(self, namespace: str) -> CallGraph:
+        """Returns the calls of every proxy, or of those in that namespace."""
+
     async def give(self, order: orders.Order) -> None: ...
 
     async def set_revoked(
@@ -54,10 +59,16 @@ class _BySocket:
         return mesh_status.of_state_directory(self._folder)
 
     async def overview(self, proxy: str) -> Overview:
-        replies = sockets.ask_each(self._folder, f"{sockets.STATUS}?{urlencode({'proxy': proxy})}")
-        if not replies:
+        return Overview.of(self._ask(Question(proxy)))
+
+    async def call_graph(self, namespace: str) -> CallGraph:
+        return CallGraph.of(self._ask(Question("", graph_of=namespace)))
+
+    def _ask(self, question: Question) -> dict[Path, bytes | MeshpassError]:
+        route = f"{sockets.STATUS}?{urlencode(msgspec.to_builtins(question))}"
+        if not (replies := sockets.ask_each(self._folder, route)):
             raise sockets.none_running(self._folder)
-        return Overview.of(replies)
+        return replies
 
     async def give(self, order: orders.Order) -> None:
         sockets.tell_one(self._folder, sockets.CA_ORDER, order.encode())
@@ -75,6 +86,17 @@ class _ByApi:
         return await mesh_status.of_cluster(self._api, self._namespace)
 
     async def overview(self, proxy: str) -> Overview:
+        replies, problems = await self._ask(Question(proxy))
+        if all(isinstance(reply, MeshpassError) for reply in replies.values()):
+            return Overview([], [], [*problems, *map(str, replies.values())], [])
+        return Overview.of(replies)
+
+    async def call_graph(self, namespace: str) -> CallGraph:
+        replies, _ = await self._ask(Question("", graph_of=namespace))
+        return CallGraph.of(replies)
+
+    async def _ask(self, question: Question) -> tuple[dict[str, bytes | MeshpassError], list[str]]:
+        """Returns each replica's reply, and the problems in the replicas' reports."""
         try:
             known, absent = await self.mesh_status(), None
         except mesh_status.NoReportError as error:  # perhaps only the reports are failing
@@ -82,12 +104,10 @@ class _ByApi:
             if not (known.servers or await queries.has_been_set_up(self._api, self._namespace)):
                 raise
         servers = [report.server for report in known.servers]
-        replies = await queries.ask(self._api, self._namespace, servers, proxy)
+        replies = await queries.ask(self._api, self._namespace, servers, question)
         if absent and not replies:
             raise absent
-        if all(isinstance(reply, MeshpassError) for reply in replies.values()):
-            return Overview([], [], [*known.problems, *map(str, replies.values())], [])
-        return Overview.of(replies)
+        return replies, known.problems
 
     async def give(self, order: orders.Order) -> None:
         await orders.submit(ClusterDocument(self._api, self._namespace, orders.PLACE), order)

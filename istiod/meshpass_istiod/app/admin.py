@@ -17,6 +17,7 @@ from meshpass._internal.tasks import forever
 from meshpass_istiod.admin import sockets, spare_socket
 from meshpass_istiod.admin.known_identities import verify_known_here
 from meshpass_istiod.admin.remote import Revocation
+from meshpass_istiod.admin.status.facts import Question
 from meshpass_istiod.admin.status.inspector import Inspector
 from meshpass_istiod.admin.status.queries import QueryResponder
 from meshpass_istiod.app.assembly import Assembly
@@ -39,12 +40,13 @@ async def start_admin(
         return web.json_response(text=report().encode(parts.clock.now()))
 
     async def mesh_status(request: web.Request) -> web.Response:
-        return web.json_response(body=await answer(request.query.get("proxy", "")))
+        question = Question(request.query.get("proxy", ""), request.query.get("graph_of"))
+        return web.json_response(body=await answer(question))
 
-    async def answer(proxy: str) -> bytes:
+    async def answer(question: Question) -> bytes:
         with suppress(MeshpassError):  # which the ledger's own task reports
             await ca_state.tracker.ledger.sync()  # another replica may have signed since
-        return inspector.encoded(proxy)
+        return inspector.encoded(question)
 
     async def take_order(request: web.Request) -> None:
         order = Order.parse(await request.read(), "the order")

@@ -78,6 +78,7 @@ class ProxyNode(NamedTuple):
     resume_socket: str = ""  # its agent offers discovery on demand by naming one
     is_on_demand: bool = False  # as its stream has decided
     held_shards: str | None = None  # of its scope's copy, if its agent keeps one
+    idle_seconds: float = on_demand_names.IDLE_SECONDS  # until its agent drops what is unused
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -134,6 +135,7 @@ class ProxyNode(NamedTuple):
             node_name=str(metadata.get("NODE_NAME", "")),
             resume_socket=_resume_socket_in(metadata),
             held_shards=None if is_gateway else scope_copy.listed_in(metadata),
+            idle_seconds=_idle_seconds_in(metadata),
         )
 
     @property
@@ -161,6 +163,11 @@ def _resume_socket_in(metadata: dict[str, Any]) -> str:
     if not isinstance(path, str) or len(path.encode()) > _LONGEST_SOCKET_PATH or "\0" in path:
         raise NodeError(f"the node's {on_demand_names.METADATA} must be the path of a Unix socket")
     return path
+
+
+def _idle_seconds_in(metadata: dict[str, Any]) -> float:
+    seconds = metadata.get("MESHPASS_ON_DEMAND_IDLE")
+    return seconds if isinstance(seconds, float) and seconds > 0 else on_demand_names.IDLE_SECONDS
 
 
 def _topology_in(proxy_config: object) -> Topology | None:

@@ -10,7 +10,7 @@ from meshpass._internal.errors import UnreachableError
 from meshpass._internal.outage import Outage
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.admin.status import queries
-from meshpass_istiod.admin.status.facts import ReplicaAnswer
+from meshpass_istiod.admin.status.facts import Question, ReplicaAnswer
 from meshpass_istiod.authn import api_lookups
 from meshpass_istiod.authn.caller import UndecidedError
 from meshpass_istiod.ca import ledger
@@ -176,7 +176,7 @@ async def test_an_answer_that_no_config_map_holds_gives_way_to_an_error(cluster)
         queries.QueryResponder(api, "istio-system", "one", answer).run()
     )
 
-    replies = await queries.ask(api, "istio-system", ["one"], "")
+    replies = await queries.ask(api, "istio-system", ["one"], Question(""))
     respondent.cancel()
     await asyncio.wait([respondent])
     await api.close()

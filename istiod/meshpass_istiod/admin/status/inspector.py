@@ -9,8 +9,10 @@ from meshpass._internal.expiry import ExpiryMonitor
 from meshpass._internal.outage import Outage
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.subscription import Subscription
+from meshpass_istiod.admin.status import call_graph
 from meshpass_istiod.admin.status.detail import detail_of
-from meshpass_istiod.admin.status.facts import Kind, Proxy, ReplicaAnswer, Sync
+from meshpass_istiod.admin.status.facts import Kind, Proxy, Question, ReplicaAnswer, Sync
+from meshpass_istiod.admin.status.loaded import loaded_by
 from meshpass_istiod.ca.keys.mesh_roots import ids_of
 from meshpass_istiod.ca.ledger import Ledger
 from meshpass_istiod.config.diagnostics import Severity
@@ -61,6 +63,7 @@ class Inspector:
         for connection, proxy in found[:_MOST_DETAILED] if name else ():
             if served := connection.stream.served:
                 proxy.detail = detail_of(served, self._publisher.registry.catalog)
+                proxy.loaded = loaded_by(connection.stream, in_detail=True)
         errors, warnings = self.findings()
         errors += self.expiry.messages()
         for connection, proxy in found:
@@ -81,8 +84,12 @@ class Inspector:
             errors.append(f"{self._server} is not ready: {reason}")
         return errors + Outage.standing(), warnings
 
-    def encoded(self, name: str) -> bytes:
-        return msgspec.json.encode(self.answer(name))
+    def encoded(self, question: Question) -> bytes:
+        if question.graph_of is None:
+            return msgspec.json.encode(self.answer(question.proxy))
+        streams = (item.stream for item in self._connections if not item.is_moving)
+        part = call_graph.part_of(streams, self.catalog, question.graph_of)
+        return msgspec.json.encode(ReplicaAnswer(VERSION, self._server, [], [], [], part))
 
     def _proxy(self, connection: Connection[Stream]) -> Proxy:
         stream, leaves = connection.stream, self._ledger.known.leaves
@@ -103,6 +110,7 @@ class Inspector:
                 if stream.is_proxy and type_url != type_urls.ROOT_BUNDLE
             },
             list(map(str, served.view.warnings)) if served else [],
+            loaded=loaded_by(stream),
         )
 
     def _sync(self, stream: Stream, type_url: str) -> Sync:

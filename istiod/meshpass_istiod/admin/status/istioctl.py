@@ -5,6 +5,7 @@ from typing import Any
 
 from envoy.admin.v3 import config_dump_shared_pb2 as dumps
 from envoy.config.listener.v3.listener_pb2 import Listener
+from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from envoy.service.discovery.v3.discovery_pb2 import DiscoveryResponse
 from envoy.service.status.v3.csds_pb2 import ClientConfig
 
@@ -64,8 +65,11 @@ def _client_config(stream: Stream) -> Any:
     config.node.metadata.update(
         {"NAMESPACE": namespace, "ISTIO_VERSION": node.version, "CLUSTER_ID": node.cluster}
     )
-    for type_url, subscription in sorted(stream.subscriptions.items()):
-        sync = sync_of(subscription)
+    syncs = {type_url: sync_of(item) for type_url, item in stream.subscriptions.items()}
+    # istioctl does not know VHDS, so its state counts as that of the routes.
+    if (hosts := syncs.pop(type_urls.VIRTUAL_HOST, None)) and hosts.state != "synced":
+        syncs[type_urls.ROUTES] = hosts
+    for type_url, sync in sorted(syncs.items()):
         entry = config.generic_xds_configs.add(type_url=type_url, config_status=_STATES[sync.state])
         if sent_at := stream.sent_at.get(type_url):
             entry.last_updated.FromSeconds(int(sent_at))
@@ -74,24 +78,35 @@ def _client_config(stream: Stream) -> Any:
     return config
 
 
+def _held(stream: Stream, type_url: str) -> dict[str, Any]:
+    """Returns the bodies of that type that the proxy should hold, by name."""
+    asked = stream.subscriptions.get(type_url)
+    return {
+        name: item.body
+        for table in (stream.tables(type_url) if asked else None) or ()
+        for name, item in table.resources.items()
+        if asked and (asked.wildcard or name in asked.names)
+    }
+
+
+def _routes(stream: Stream) -> list[Any]:
+    """Envoy's own dump has the virtual hosts that it loaded on demand inside their routes."""
+    held = _held(stream, type_urls.ROUTES)
+    routes = {name: RouteConfiguration.FromString(body.value) for name, body in held.items()}
+    for name, body in _held(stream, type_urls.VIRTUAL_HOST).items():
+        if (owner := name.partition("/")[0]) in routes:
+            routes[owner].virtual_hosts.add().ParseFromString(body.value)
+    return list(map(packed, routes.values()))
+
+
 def _config_dump(stream: Stream) -> list[Any]:
-    if not (served := stream.served):
+    if not stream.served:
         return []
-
-    def bodies(type_url: str) -> list[Any]:
-        asked = stream.subscriptions.get(type_url)
-        return [
-            item.body
-            for table in served.view.tables(type_url)
-            for name, item in table.resources.items()
-            if asked and (asked.wildcard or name in asked.names)
-        ]
-
-    clusters = [{"cluster": body} for body in bodies(type_urls.CLUSTER)]
-    routes = [{"route_config": body} for body in bodies(type_urls.ROUTES)]
+    clusters = [{"cluster": body} for body in _held(stream, type_urls.CLUSTER).values()]
+    routes = [{"route_config": body} for body in _routes(stream)]
     listeners = [
         {"name": Listener.FromString(body.value).name, "active_state": {"listener": body}}
-        for body in bodies(type_urls.LISTENER)
+        for body in _held(stream, type_urls.LISTENER).values()
     ]
     return [
         dumps.ClustersConfigDump(dynamic_active_clusters=clusters),

@@ -19,7 +19,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched
-from meshpass_istiod.admin.status.facts import ReplicaAnswer
+from meshpass_istiod.admin.status.facts import Question, ReplicaAnswer
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.replicas.replies import VERSION
@@ -43,8 +43,7 @@ _MOST_QUERIES = 10
 _WRITE_TRIES = 4
 
 
-class _Query(msgspec.Struct):
-    proxy: str
+class _Query(Question, kw_only=True):
     asked_at: float
 
 
@@ -73,7 +72,7 @@ class QueryResponder:
     """Watches the ConfigMap of queries, and writes this replica's answer to each new one."""
 
     def __init__(
-        self, api: Api, namespace: str, server: str, answer: Callable[[str], Awaitable[bytes]]
+        self, api: Api, namespace: str, server: str, answer: Callable[[Question], Awaitable[bytes]]
     ) -> None:
         self._api, self._namespace, self._server, self._answer = api, namespace, server, answer
         self._queries = ClusterDocument(api, namespace, QUERIES)
@@ -94,7 +93,7 @@ class QueryResponder:
         while True:
             asked = await self._asked.changed_from(seen)
             for name in [name for name in asked if name not in seen][-_MOST_QUERIES:]:
-                await self._write_answer(name, await self._answer(asked[name].proxy))
+                await self._write_answer(name, await self._answer(asked[name]))
             seen = asked
 
     async def _write_answer(self, query: str, content: bytes) -> None:
@@ -107,7 +106,7 @@ class QueryResponder:
                 failure = f"{self._server} cannot write its answer: {error}"
                 if isinstance(error, TooLargeError):
                     content = msgspec.json.encode(
-                        ReplicaAnswer(VERSION, self._server, [], [failure], [])
+                        ReplicaAnswer(VERSION, self._server, [], [failure], [], is_too_large=True)
                     )
             await asyncio.sleep(backoff.next_delay())
         return log.warning("%s", failure)
@@ -119,7 +118,7 @@ async def has_been_set_up(api: Api, namespace: str) -> bool:
 
 
 async def ask(
-    api: Api, namespace: str, servers: Collection[str], proxy: str
+    api: Api, namespace: str, servers: Collection[str], question: Question
 ) -> dict[str, bytes | MeshpassError]:
     """What each of `servers` answers, or why it does not.
 
@@ -131,7 +130,7 @@ async def ask(
     found: dict[str, Content] = dict.fromkeys(servers)
     keys: set[str] = set()
     try:
-        await _edit(queries, name, _Query(proxy, time.time()))
+        await _edit(queries, name, _Query(question.proxy, question.graph_of, asked_at=time.time()))
         deadline = time.monotonic() + (_PATIENCE_SECONDS if servers else _UNASKED_SECONDS)
         while not (servers and all(found.values())) and time.monotonic() < deadline:
             await asyncio.sleep(_LOOK_SECONDS)

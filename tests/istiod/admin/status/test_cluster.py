@@ -22,6 +22,7 @@ from tests.support.crds import install_crds
 from tests.support.ports import free_port
 from tests.support.programs import run, save
 from tests.support.waiting import until
+from tests.support.web import fetch
 
 pytestmark = pytest.mark.system
 
@@ -49,9 +50,11 @@ def mesh(shared_world):
     # The CA is the other replica, so the two must share what they have signed.
     web = world.agent(one, envoy=True, CA_ADDR=two.address, ISTIO_META_CLUSTER_ID="east")
     teller = world.agent(two, namespace="bank", account="teller", envoy=True)
+    for agent in (web, teller):
+        agent.variables["MESHPASS_ON_DEMAND"] = "true"
     for agent in (web.start(), teller.start()):
         agent.ready()
-    return SimpleNamespace(cluster=cluster, one=one, two=two, web=web, plain=plain)
+    return SimpleNamespace(cluster=cluster, one=one, two=two, web=web, plain=plain, port=port)
 
 
 def status(kubeconfig, *arguments):
@@ -85,12 +88,30 @@ def test_the_manuals_role_sees_every_replicas_proxies_and_leaves_nothing_behind(
     )
 
 
+def test_the_same_role_gets_a_graph_of_every_replicas_proxies(mesh):
+    reader = kubeconfig_with(mesh.cluster, "grapher", "reference/meshpass-status.md")
+    fetch(mesh.port, headers={"host": "api.shop.mesh"})
+
+    def whole_graph():
+        found = json.loads(run("meshpass", "graph", "--json", "--kubeconfig", reader).stdout)
+        return len(found["servers"]) == 2 and found
+
+    found = until(whole_graph)
+    narrowed = run("meshpass", "graph", "--from", "bank", "--kubeconfig", reader)
+
+    calls = {item["name"]: [call["host"] for call in item["calls"]] for item in found["callers"]}
+    assert (calls, found["errors"]) == ({"teller": [], "web": ["api.shop.mesh"]}, [])
+    assert re.findall(r"^\w+\.\w+", narrowed.stdout, re.M) == ["teller.bank"]
+
+
 def test_a_service_account_with_no_role_is_refused_and_a_silent_replica_is_named(mesh, world):
     token = mesh.cluster.token("shop", "web", audiences=())
     refused = status(mesh.cluster.write_kubeconfig(world.folder / "kubeconfig", token))
     mesh.two.send_signal(signal.SIGSTOP)
     try:
-        partial = status(mesh.cluster.kubeconfig)
+        with ThreadPoolExecutor() as pool:
+            asked = pool.submit(run, "meshpass", "graph", "--kubeconfig", mesh.cluster.kubeconfig)
+            partial, graph = status(mesh.cluster.kubeconfig), asked.result()
     finally:
         mesh.two.send_signal(signal.SIGCONT)
 
@@ -99,6 +120,8 @@ def test_a_service_account_with_no_role_is_refused_and_a_silent_replica_is_named
     found = json.loads(partial.stdout)
     assert re.match(r"the istiod two/\S+ did not answer", found["errors"][0])
     assert [item["name"] for item in found["proxies"]] == ["web.shop"]
+    assert (graph.returncode, "web.shop" in graph.stdout) == (3, True)
+    assert graph.stderr.startswith("The graph is incomplete: the istiod two/")
 
 
 def ask(channel, type_url, *names, token=None):
@@ -135,6 +158,7 @@ def test_istioctl_lists_the_proxy_and_finds_its_configuration_equal(mesh, world)
         return done.stdout
 
     mesh.cluster.create_account(chart.HOME, "default")
+    fetch(mesh.port, headers={"host": "api.shop.mesh"})
     save(world.folder / "dump.json", mesh.web.admin("/config_dump").body)
 
     assert re.search(r"^web.shop +east +one +1.29.* 4 \(CDS,LDS,EDS,RDS\)", istioctl(), re.M)

@@ -109,7 +109,7 @@ def test_every_proxy_is_listed_with_its_certificate_trust_bundle_and_sync(mesh):
     assert gateway["sync"].keys() == {"cds", "eds", "lds", "rds", "ecds"}
     assert (found["healthy"], text.returncode, api["detail"]) == (True, 0, None)
     assert re.search(
-        rf"^web.shop +23h5\dm +{root[:6]} +(ok +){{4}}- +{pki.WEB}$", text.stdout, re.M
+        rf"^web.shop +23h5\dm +{root[:6]} +(ok +){{4}}- +(1|all) +{pki.WEB}$", text.stdout, re.M
     )
 
 
