@@ -90,8 +90,11 @@ def with_dns_name(authority, uri, text):
         usual.not_valid_before_utc,
         usual.not_valid_after_utc,
     )
-    certificate = builder.add_extension(names, True).sign(
-        authority.key, usual.signature_hash_algorithm
+    usage = usual.extensions.get_extension_for_class(x509.KeyUsage).value
+    certificate = (
+        builder.add_extension(usage, True)
+        .add_extension(names, True)
+        .sign(authority.key, usual.signature_hash_algorithm)
     )
     return pki.Leaf(key, [certificate, *authority.intermediates], authority.root)
 

@@ -36,7 +36,7 @@ WEB, BILLING = "spiffe://ours.test/ns/shop/sa/web", "spiffe://theirs.test/billin
 THEIR_WEB, AUDIT = "spiffe://theirs.test/ns/shop/sa/web", "spiffe://third.test/audit"
 HONEST = {
     "theirs": THEIRS.leaf(BILLING),
-    "theirs with a DNS name": THEIRS.leaf(BILLING, "billing.example"),
+    "theirs with a DNS name": with_dns_name(THEIRS, BILLING, "billing.example"),
     "a third domain": THIRD.leaf(AUDIT),
     "under a trusted intermediate": PARTIAL.leaf(AUDIT),
     "ours by an extra root": EXTRA.leaf(WEB),
@@ -50,7 +50,12 @@ FORGED = {
     "a third domain's id second": THEIRS.leaf(BILLING, AUDIT),
     "their id by an extra root": EXTRA.leaf(BILLING),
 }
-IN_DNS_NAME = {"our id as a DNS name": with_dns_name(THEIRS, BILLING, WEB)}
+IN_DNS_NAME = {
+    "our id as a DNS name": with_dns_name(THEIRS, BILLING, WEB),
+    "an unknown domain's id as a DNS name": with_dns_name(
+        THEIRS, BILLING, "spiffe://theirs.test2/a"
+    ),
+}
 SERVERS = HONEST | FORGED
 ENTRIES = (
     fixed("theirs.test", THEIRS.root),
