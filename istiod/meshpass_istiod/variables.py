@@ -3,6 +3,7 @@
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.autoregistration.settings import RegistrationSettings
 from meshpass_istiod.ca.keys.cluster_settings import ClusterKeySettings
+from meshpass_istiod.ca.keys.hsm.settings import HsmSettings
 from meshpass_istiod.inject.settings import WebhookSettings
 from meshpass_istiod.serving.settings import LimitSettings
 from meshpass_istiod.settings.environment import Environment
@@ -16,6 +17,7 @@ VARIABLES = (
     JwtSettings,
     FederationSettings,
     ClusterKeySettings,
+    HsmSettings,
     RegistrationSettings,
     WebhookSettings,
 )

@@ -58,6 +58,14 @@ def rotate(
             help="Rotate from an issuer given with --issuer back to a self-signed root.",
         ),
     ] = False,
+    key: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URI",
+            help="Make the new root's key on the token with this pkcs11: URI, or outside an HSM "
+            "with 'software'. By default, a key in an HSM is followed by one on the same token.",
+        ),
+    ] = None,
     compromised: Annotated[
         bool,
         typer.Option(
@@ -78,6 +86,8 @@ def rotate(
     seconds = checked(parse_duration, "--timeout")("5m" if timeout is None else timeout)
     if sum(map(bool, (abort, issuer, self_signed))) > 1:
         raise typer.BadParameter("give one of --abort, --issuer and --self-signed")
+    if key is not None and (abort or issuer):
+        raise typer.BadParameter("give one of --abort, --issuer and --key")
     if abort and compromised:
         raise typer.BadParameter("give one of --abort and --compromised")
 
@@ -87,6 +97,7 @@ def rotate(
         rotating = RotationCommand(mesh, seconds, is_extended=timeout is None)
         await rotating.order(
             issuer,
+            key,
             has_state_dir=bool(state_dir),
             abort=abort,
             force=force,

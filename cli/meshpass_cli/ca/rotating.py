@@ -10,9 +10,12 @@ from meshpass._internal.logs import printable
 from meshpass_cli.ca.wording import STEPS, holding_up, token_needs
 from meshpass_istiod.admin.mesh_status import MeshStatus
 from meshpass_istiod.admin.remote import MeshClient
-from meshpass_istiod.ca.keys.issuer_files import read_issuer
+from meshpass_istiod.ca.keys.hsm.uri import Pkcs11Uri
+from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.issuer_files import parse_offer, read_files
 from meshpass_istiod.ca.keys.keyring import RootRotation, Step
-from meshpass_istiod.ca.rotation.orders import Order
+from meshpass_istiod.ca.rotation.key_changes import SOFTWARE
+from meshpass_istiod.ca.rotation.orders import HsmIssuer, Order
 from meshpass_istiod.ca.rotation.progress import Progress
 
 _LOOK_SECONDS = 0.2
@@ -41,8 +44,11 @@ class RotationCommand:
         self._last: MeshStatus | None = None
         self._changes_nothing = False
 
-    async def order(self, issuer: Path | None, *, has_state_dir: bool, **wishes: bool) -> None:
+    async def order(
+        self, issuer: Path | None, key: str | None = None, *, has_state_dir: bool, **wishes: bool
+    ) -> None:
         """Returns once istiod has carried it out."""
+        token = None if key in (None, SOFTWARE) else Pkcs11Uri.of_token(key or "", "--key")
         mesh_status = await self._mesh.mesh_status()
         server = next(
             (item for item in mesh_status.servers if item.cannot_rotate), mesh_status.newest
@@ -55,8 +61,10 @@ class RotationCommand:
             raise MeshpassError(server.cannot_rotate, " ".join(remedies))
         if not server.progress:
             raise MeshpassError(f"istiod is not ready: {server.problems[0]}")
-        new = read_issuer(issuer, server.trust_domains[0], time.time()) if issuer else None
-        order = Order.new(server.progress.generation, new, **wishes)
+        new = _issuer_in(issuer, server.trust_domains[0]) if issuer else None
+        if token or isinstance(new, HsmIssuer):
+            _verify_all_have_a_module(mesh_status)
+        order = Order.new(server.progress.generation, new, str(token or key or ""), **wishes)
         if order.compromised or (has_tokens and not order.abort):
             verify_all_can_void(mesh_status)
         await self._mesh.give(order)
@@ -177,6 +185,24 @@ class RotationCommand:
     def _say(self, *lines: str) -> None:
         for line in lines:
             print(f"{time.monotonic() - self._started:5.1f} s  {printable(line)}", flush=True)
+
+
+def _issuer_in(folder: Path, trust_domain: str) -> Issuer | HsmIssuer:
+    """The command never reaches an HSM, and so needs neither its module nor its PIN."""
+    files, now = read_files(folder), time.time()
+    offer = parse_offer(files, str(folder), now)
+    if offer.signer.hsm_key:
+        return HsmIssuer(files, printable(str(folder)), trust_domain)
+    return offer.verified(trust_domain, now)
+
+
+def _verify_all_have_a_module(mesh_status: MeshStatus) -> None:
+    for server in mesh_status.servers:
+        if not server.has_pkcs11_module:
+            raise MeshpassError(
+                f"the istiod {server.server} cannot use an HSM",
+                "Run every replica at this release, with MESHPASS_PKCS11_MODULE set.",
+            )
 
 
 def _has_mesh_tokens(mesh_status: MeshStatus) -> bool:

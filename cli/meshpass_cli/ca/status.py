@@ -92,6 +92,8 @@ def _rows_of(server: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if server["revision"] != "default":
         yield "revision", server["revision"]
     yield "keys", server["source"]
+    if server["key_uri"]:
+        yield "hsm", server["key_uri"]
     if server["issuer"]:
         yield from _certificate_rows("issuer", server["issuer"])
     else:

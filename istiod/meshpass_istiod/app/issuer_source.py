@@ -1,13 +1,16 @@
 """Chooses the CA's keys: the operator's files, the cluster's Secret, or the state directory's."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import NoReturn
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.app.assembly import Assembly
-from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.hsm.key import HsmKey
+from meshpass_istiod.ca.keys.hsm.settings import HsmSettings
+from meshpass_istiod.ca.keys.issuer import Issuer, RootMaker
 from meshpass_istiod.ca.keys.issuer_files import GENERATED_MARK
 from meshpass_istiod.ca.keys.issuer_folder import (
     SETTING,
@@ -25,12 +28,12 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.serving.serving_certificate import MountedCertificate
 
 
-def root_maker(parts: Assembly, trust_domain: str) -> Callable[[], Issuer]:
-    def make() -> Issuer:
+def root_maker(parts: Assembly, trust_domain: str) -> RootMaker:
+    def make(hsm_key: HsmKey | None = None) -> Issuer:
         """While the clock is in doubt, the root is valid whichever reading is right."""
         earliest, latest = sorted(parts.steady_clock.read())
         lifetime = parts.settings.root_ttl + latest - earliest
-        return Issuer.self_signed(trust_domain, earliest, lifetime)
+        return Issuer.self_signed(trust_domain, earliest, lifetime, hsm_key)
 
     return make
 
@@ -79,7 +82,7 @@ def issuer_source(parts: Assembly, mesh: MeshConfig) -> IssuerSource:
 
 def _own_root(parts: Assembly, trust_domain: str, *, is_mounted: bool) -> IssuerSource:
     """`is_mounted` says that ROOT_CA_DIR shows a Secret with such a root, so one exists."""
-    state = parts.state
+    state, token = parts.state, HsmSettings(parts.variables).token
 
     def refuse() -> NoReturn:
         raise MeshpassError(
@@ -88,7 +91,15 @@ def _own_root(parts: Assembly, trust_domain: str, *, is_mounted: bool) -> Issuer
             f"To sign with the files themselves, remove {GENERATED_MARK}.",
         )
 
-    new_root = refuse if is_mounted else root_maker(parts, trust_domain)
+    def first_root() -> Issuer:
+        return root_maker(parts, trust_domain)(HsmKey.generate(token) if token else None)
+
+    def first_root_now() -> Issuer:
+        """Nothing is served yet, so the start may wait for an HSM."""
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(first_root).result()
+
+    new_root = refuse if is_mounted else first_root
     if parts.cluster and state and state.holds(RECORD):
         raise MeshpassError(
             f"{state.path} holds a root, and with --kubeconfig the root is the cluster's",
@@ -99,7 +110,7 @@ def _own_root(parts: Assembly, trust_domain: str, *, is_mounted: bool) -> Issuer
     if is_mounted:
         refuse()
     assert state is not None  # the command line needs one or the other
-    return StoredRoot(state, new_root)
+    return StoredRoot(state, first_root_now if token else first_root)
 
 
 @contextmanager

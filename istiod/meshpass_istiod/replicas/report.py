@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes
 from meshpass._internal import pem
 from meshpass._internal.certificates import expires_at, name_of, starts_at
 from meshpass._internal.clock import format_time
+from meshpass_istiod.ca.keys.hsm.settings import HsmSettings
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.rotation.progress import Progress, RootHolders
 from meshpass_istiod.replicas.replies import VERSION, ReplicaReply
@@ -86,12 +87,15 @@ class CaReport(ReplicaReply):
     token_needs: dict[str, str] = {}  # the most urgent, each with its reason
     token_needs_unlisted: int = 0
     join: JoinFacts | None = None  # None from a release that has no join tokens
+    key_uri: str = ""  # of the issuer's key, if it is in an HSM
+    has_pkcs11_module: bool = False
 
     @classmethod
     def of(cls, server: str, keys: Keys, problems: Iterable[str | None], now: float) -> Self:
         issuer = keys.issuer.value
         path = issuer.path if issuer else ()
-        found = (keys.why_unready() or keys.source.problem, *_ending(path, now), *problems)
+        of_keys = (keys.why_unready() or keys.source.problem, *keys.hsm.problems())
+        found = (*of_keys, *_ending(path, now), *problems)
         return cls(
             VERSION,
             server,
@@ -101,6 +105,8 @@ class CaReport(ReplicaReply):
             [CertificateFacts.of(root) for root in keys.roots.value],
             len(issuer.crls) if issuer else 0,
             list(dict.fromkeys(filter(None, found))),
+            key_uri=issuer.key_uri if issuer else "",
+            has_pkcs11_module=bool(HsmSettings.of_process().module),
         )
 
     def encode(self, now: float) -> str:

@@ -1,10 +1,10 @@
 """The key that signs, and the certificates that it makes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Self
+from typing import Protocol, Self, TypeVar, cast
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -19,8 +19,11 @@ from meshpass._internal.clock import format_time, to_datetime
 from meshpass._internal.credential import Certificates, Crls, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.expiry import describe_untimely
+from meshpass_istiod.ca.keys.hsm.key import HsmKey
 from meshpass_istiod.ca.keys.mesh_roots import id_of, ids_of
 
+T = TypeVar("T")
+SigningKey = pem.PrivateKey | HsmKey
 PublicKey = rsa.RSAPublicKey | ec.EllipticCurvePublicKey
 RSA_BITS = range(2048, 8192 + 1)  # the key sizes that a CSR may have
 
@@ -44,21 +47,27 @@ class Issuer:
     """A signing key with its certificate, its chain and the roots that workloads are to trust."""
 
     certificate: x509.Certificate
-    key: pem.PrivateKey = field(repr=False, compare=False)
+    key: SigningKey = field(repr=False, compare=False)
     roots: Certificates
     path: Certificates = ()  # from `certificate` to one of the roots, with both ends
     crls: Crls = ()
     bridge: Certificates = ()  # from its root to those before it, for istiod's own certificate
     is_supplied: bool = False  # by the operator, to a rotation
     lacks_crls: bool = False  # its file of CRLs has been bad since the start
+    key_uri: str = field(init=False)  # tells a key in an HSM from the same key in a file
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key_uri", str(self.hsm_key.uri) if self.hsm_key else "")
 
     @classmethod
-    def of_root(cls, root: x509.Certificate, key: pem.PrivateKey) -> Self:
+    def of_root(cls, root: x509.Certificate, key: SigningKey) -> Self:
         return cls(root, key, (root,), (root,))
 
     @classmethod
-    def self_signed(cls, trust_domain: str, now: float, lifetime: float) -> Self:
-        key = ec.generate_private_key(ec.SECP256R1())
+    def self_signed(
+        cls, trust_domain: str, now: float, lifetime: float, hsm_key: HsmKey | None = None
+    ) -> Self:
+        key = hsm_key or ec.generate_private_key(ec.SECP256R1())
         key_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
         # Each root has a subject of its own, so that verifiers can tell two apart in a rotation.
         subject = x509.Name(
@@ -74,9 +83,23 @@ class Issuer:
             .add_extension(_key_usage(signs_certificates=True), critical=True)
             .add_extension(x509.SubjectAlternativeName([domain]), critical=False)
             .add_extension(key_id, critical=False)
-            .sign(key, hashes.SHA256())
+            .sign(_as_private(key), hashes.SHA256())
         )
         return cls.of_root(root, key)
+
+    @property
+    def hsm_key(self) -> HsmKey | None:
+        return self.key if isinstance(self.key, HsmKey) else None
+
+    def encode_key(self, *, pkcs8: bool = True) -> bytes:
+        """Returns the key in PEM, or its URI if it is in an HSM."""
+        if isinstance(self.key, HsmKey):
+            return self.key_uri.encode()
+        return pem.encode_key(self.key, pkcs8=pkcs8)
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """Runs work that signs. The event loop goes on meanwhile, if the key is in an HSM."""
+        return await self.hsm_key.run(work) if self.hsm_key else work()
 
     def issue(
         self,
@@ -101,7 +124,7 @@ class Issuer:
             *(_extension(value, critical=False) for value in extra),
         ]
         builder = _builder(subject, self._subject, key, now, expiry, extensions)
-        return builder.sign(self.key, self._digest)
+        return builder.sign(_as_private(self.key), self._digest)
 
     def _leaf_subject(self, common_name: str) -> x509.Name:
         """A constraint on directory names binds only a certificate that has a subject."""
@@ -142,7 +165,7 @@ class Issuer:
         ]
         start = min(now, starts_at(root) + BACKDATE_SECONDS)  # valid whenever the root is
         builder = _builder(root.subject, old._subject, root.public_key(), start, expiry, extensions)
-        bridge = (builder.sign(old.key, old._digest), *old.intermediates, *old.bridge)
+        bridge = (builder.sign(_as_private(old.key), old._digest), *old.intermediates, *old.bridge)
         return replace(self, bridge=bridge[:_LONGEST_BRIDGE])
 
     def is_verified_by(
@@ -207,6 +230,17 @@ class Issuer:
         except x509.ExtensionNotFound:
             return x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
         return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own.value)
+
+
+class RootMaker(Protocol):
+    """Makes a self-signed root, with a new software key unless it is given one."""
+
+    def __call__(self, hsm_key: HsmKey | None = None, /) -> Issuer: ...
+
+
+def _as_private(key: SigningKey) -> pem.PrivateKey:
+    """An HsmKey is registered as one of these types, which a type checker cannot see."""
+    return cast(pem.PrivateKey, key)
 
 
 def _builder(

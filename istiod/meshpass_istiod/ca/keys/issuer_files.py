@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,10 @@ from meshpass._internal.credential import CRL_FILE, Certificates, Crls, KeyPair
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.expiry import describe_untimely
 from meshpass._internal.files import is_absent, read_file
-from meshpass_istiod.ca.keys.issuer import RSA_BITS, Issuer
+from meshpass_istiod.ca.keys.hsm.key import HsmKey
+from meshpass_istiod.ca.keys.hsm.messages import HsmError
+from meshpass_istiod.ca.keys.hsm.uri import is_uri
+from meshpass_istiod.ca.keys.issuer import RSA_BITS, Issuer, SigningKey
 
 
 class _Spelling(NamedTuple):
@@ -47,13 +51,38 @@ _USAGES = {
 }
 
 
-def read_issuer(folder: Path, trust_domain: str, now: float) -> Issuer:
+def read_files(folder: Path) -> dict[str, bytes]:
     paths = (folder / name for name in ALL_NAMES)
-    files = {path.name: read_file(path, pem.MAX_PEM_BYTES) for path in paths if not is_absent(path)}
-    return parse_issuer(files, str(folder), trust_domain, now)
+    return {path.name: read_file(path, pem.MAX_PEM_BYTES) for path in paths if not is_absent(path)}
+
+
+def read_issuer(folder: Path, trust_domain: str, now: float) -> Issuer:
+    return parse_issuer(read_files(folder), str(folder), trust_domain, now)
+
+
+class OfferedIssuer(NamedTuple):
+    """An issuer's files, with every check made that needs no signature."""
+
+    signer: Issuer  # it has no path yet
+    chain: Certificates
+    source: str
+
+    def verified(self, trust_domain: str, now: float) -> Issuer:
+        """Signs a trial certificate, and so blocks if the key is in an HSM."""
+        try:
+            return replace(self.signer, path=_path_of(self.signer, self.chain, trust_domain, now))
+        except HsmError:
+            raise
+        except MeshpassError as error:
+            fault = f"a certificate from {self.source} would be refused: {error}"
+            raise MeshpassError(fault) from None
 
 
 def parse_issuer(files: Mapping[str, bytes], origin: str, trust_domain: str, now: float) -> Issuer:
+    return parse_offer(files, origin, now).verified(trust_domain, now)
+
+
+def parse_offer(files: Mapping[str, bytes], origin: str, now: float) -> OfferedIssuer:
     names = (
         _TLS
         if files.keys() & set(_TLS) and (_TLS.signer in files or _ISTIO.signer not in files)
@@ -65,16 +94,18 @@ def parse_issuer(files: Mapping[str, bytes], origin: str, trust_domain: str, now
             f"An issuer needs {', '.join(names[:3])}, and other intermediates in {names.chain}.",
         )
     signer_file, key_file, roots_file, chain_file = (f"{origin}/{name}" for name in names)
-    pair = KeyPair.parse(files[names.signer], files[names.key], signer_file, key_file)
+    key: SigningKey
+    if is_uri(files[names.key]):
+        own = pem.parse_certificates(files[names.signer], signer_file)
+        key = HsmKey.of(files[names.key], own[0], key_file)
+    else:
+        pair = KeyPair.parse(files[names.signer], files[names.key], signer_file, key_file)
+        own, key = pair.chain, pair.key
     roots = pem.parse_certificates(files[names.roots], roots_file)
     chain = files.get(names.chain, b"").strip()
-    offered = (*pair.chain, *(pem.parse_certificates(chain, chain_file) if chain else ()))
-    _verify_signer(pair, signer_file, now)
-    try:
-        path = _path_of(Issuer(pair.leaf, pair.key, roots), offered, trust_domain, now)
-    except MeshpassError as error:
-        raise MeshpassError(f"a certificate from {signer_file} would be refused: {error}") from None
-    return Issuer(pair.leaf, pair.key, tuple(dict.fromkeys(roots)), path)
+    offered = (*own, *(pem.parse_certificates(chain, chain_file) if chain else ()))
+    _verify_signer(own[0], signer_file, now)
+    return OfferedIssuer(Issuer(own[0], key, tuple(dict.fromkeys(roots))), offered, signer_file)
 
 
 def in_date(folder: Path, now: float) -> list[object]:
@@ -89,15 +120,15 @@ def in_date(folder: Path, now: float) -> list[object]:
     return found
 
 
-def _verify_signer(pair: KeyPair, source: str, now: float) -> None:
-    verify_readable(pair.leaf, source)
-    if not is_current(pair.leaf, now):
-        start, end = format_time(starts_at(pair.leaf)), format_time(expires_at(pair.leaf))
+def _verify_signer(signer: x509.Certificate, source: str, now: float) -> None:
+    verify_readable(signer, source)
+    if not is_current(signer, now):
+        start, end = format_time(starts_at(signer)), format_time(expires_at(signer))
         fault = f"{source} is not valid now: it runs from {start} to {end}"
-        if now < starts_at(pair.leaf):
+        if now < starts_at(signer):
             raise MeshpassError(f"{fault}, so it is not valid yet", "Check istiod's clock.")
         raise MeshpassError(fault)
-    if isinstance(pair.key, rsa.RSAPrivateKey) and pair.key.key_size < RSA_BITS[0]:
+    if isinstance(key := signer.public_key(), rsa.RSAPublicKey) and key.key_size < RSA_BITS[0]:
         raise MeshpassError(f"{source} has an RSA key of under {RSA_BITS[0]} bits")
 
 

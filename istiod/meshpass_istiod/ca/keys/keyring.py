@@ -22,6 +22,7 @@ from meshpass._internal import pem
 from meshpass._internal.certificates import expires_at, starts_at
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.ca.keys.hsm.messages import HsmError
 from meshpass_istiod.ca.keys.issuer import BACKDATE_SECONDS, Issuer
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 
@@ -128,7 +129,9 @@ class Keyring:
             return f"the rotation cannot go on: {fault}"
         return None
 
-    def begin(self, new: Issuer, now: float, *, must_bridge: bool = False) -> Self:
+    def begin(
+        self, new: Issuer, now: float, *, must_bridge: bool = False, is_forced: bool = False
+    ) -> Self:
         old = self.signer
         if self.step is not Step.DONE:
             raise MeshpassError("a rotation is under way", "Wait for its end, or abort it.")
@@ -136,7 +139,7 @@ class Keyring:
         if _keys_of(new.path) & (_keys_of(self.retired) - _keys_of(old.path)):
             raise MeshpassError("the issuer is under a root that this mesh has retired")
         # Its file may list the old root too, as a rotation by hand needs.
-        new = self._as_successor(new, (*old.roots, *self.retired), now)
+        new = self._as_successor(new, (*old.roots, *self.retired), now, is_forced=is_forced)
         if must_bridge and now < old.expiry and not new.is_verified_by(old.roots, now):
             raise MeshpassError(
                 "the present issuer may not sign another CA, so an agent that knows only the "
@@ -162,7 +165,7 @@ class Keyring:
                 "Give one under another root, or use --self-signed.",
             )
         gone = tuple(root for root in (*self.withdrawn, *self.issuer.roots) if root != new.anchor)
-        new = self._as_successor(new, (*gone, *self.retired), now)
+        new = self._as_successor(new, (*gone, *self.retired), now, is_forced=True)
         begun = self._at(Step.RETIRING, now).generation
         return replace(
             self,
@@ -176,11 +179,22 @@ class Keyring:
             compromised_at=begun,
         )
 
-    def _as_successor(self, new: Issuer, ending: Certificates, now: float) -> Issuer:
+    def _as_successor(
+        self, new: Issuer, ending: Certificates, now: float, *, is_forced: bool
+    ) -> Issuer:
         """Roots are compared by key, as one that is issued again vouches for the same."""
         keys = _keys_of(ending)
         roots = (x for x in new.roots if x == new.anchor or pem.public_key_of(x) not in keys)
-        return replace(new, roots=tuple(roots)).bridged_from(self.signer, now)
+        new = replace(new, roots=tuple(roots))
+        try:
+            return new.bridged_from(self.signer, now)
+        except HsmError as error:
+            if is_forced:  # a mesh must be able to leave an HSM that is lost for good
+                return new
+            raise HsmError(
+                f"the present issuer must cross-sign the next root: {error}",
+                "If that key is lost, use --force, and give every agent the new root file.",
+            ) from None
 
     def voiding_tokens(self) -> Self:
         """Voids the mesh tokens once per rotation, so following it again spares newer tokens."""

@@ -8,6 +8,7 @@ from meshpass._internal.credential import Certificates
 from meshpass._internal.logs import get_logger
 from meshpass._internal.tasks import first_of, forever
 from meshpass._internal.watched import Watched, at_each_change
+from meshpass_istiod.ca.keys.hsm_monitor import HsmMonitor
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keyring import Keyring
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
@@ -63,6 +64,8 @@ class KeyringSource(ABC):
         if not (last and last.signer.certificate == keyring.signer.certificate):
             subject = keyring.signer.certificate.subject.rfc4514_string()
             log.info("signing as %s, from %s", subject, self.origin)
+        if last and (uri := last.other and last.other.key_uri) and not keyring.other:
+            log.info("the key %s is no longer in use, and stays on its token", uri)
         self.keyring.set(keyring)
         self.latest.set(keyring.issuer)
 
@@ -79,6 +82,7 @@ class Keys:
         )
         self.roots: Watched[Certificates] = Watched(())
         self.mesh_roots = Watched(MeshRoots())
+        self.hsm = HsmMonitor(self.issuer, self.keyring)
         self._mounted_roots = mounted_roots
         self._combine()
 
@@ -89,12 +93,13 @@ class Keys:
     async def run(self) -> None:
         await first_of(
             self.source.run(),
+            self.hsm.run(),
             at_each_change(self._combine, self.issuer, self.keyring, self._mounted_roots),
         )
 
     def why_unready(self) -> str | None:
         if self.roots.value:
-            return None
+            return self.hsm.why_unready()
         return ": ".join(filter(None, [f"{self.source.origin} is not loaded", self.source.problem]))
 
     def _combine(self) -> None:

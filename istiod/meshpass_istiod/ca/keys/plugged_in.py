@@ -15,9 +15,17 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.followed_files import FollowedFiles
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
-from meshpass._internal.tasks import first_of
+from meshpass._internal.tasks import first_of, wait_at_most
+from meshpass_istiod.ca.keys.hsm.messages import HsmError
 from meshpass_istiod.ca.keys.issuer import Issuer
-from meshpass_istiod.ca.keys.issuer_files import ALL_NAMES, in_date, read_issuer, verified_crls
+from meshpass_istiod.ca.keys.issuer_files import (
+    ALL_NAMES,
+    OfferedIssuer,
+    in_date,
+    parse_offer,
+    read_files,
+    verified_crls,
+)
 
 log = get_logger("ca")
 
@@ -25,6 +33,7 @@ log = get_logger("ca")
 # Agents have a new root within this time.
 SPREAD_SECONDS = 5
 _RETRY_SECONDS = 5
+_HSM_RETRY_SECONDS = 1
 
 _RootIdentity = tuple[x509.Name, bytes]
 
@@ -46,7 +55,7 @@ class PluggedIn:
         roots_may_change: bool,
         verify: Callable[[Issuer], object] = bool,
     ) -> None:
-        """Raises MeshpassError unless the files are good now."""
+        """Raises MeshpassError unless the files are good now. An HSM is asked only in `run`."""
         self.origin = str(folder)
         self._folder, self._verify = folder, verify
         self._trust_domain = trust_domain
@@ -54,6 +63,10 @@ class PluggedIn:
         self._roots_may_change = roots_may_change
         self._usable_at: dict[_RootIdentity, float] = {}
         self._in_date: list[object] = []  # as of the last reading
+        self._hsm_files: dict[str, bytes] = {}  # the last that named a key in an HSM
+        self._untried: OfferedIssuer | None = None
+        self._trial: Issuer | MeshpassError | None = None  # the outcome for those files
+        self._has_untried = asyncio.Event()
         self._crl_outage = Outage(log, "keeping the last good CRLs", "the CRLs are good again")
         self._files = FollowedFiles([folder / name for name in (*ALL_NAMES, CRL_FILE)], self._read)
         self.latest = self._files.latest
@@ -64,7 +77,23 @@ class PluggedIn:
         return self._files.problem or self._crl_outage.reason
 
     async def run(self) -> NoReturn:
-        await first_of(self._files.follow(), self._retry())
+        await first_of(self._files.follow(), self._retry(), self._try_in_hsm())
+
+    async def _try_in_hsm(self) -> NoReturn:
+        """Signs the trial certificates in a thread, and then has the files read again."""
+        while True:
+            await wait_at_most(self._untried and _HSM_RETRY_SECONDS, self._has_untried.wait())
+            self._has_untried.clear()
+            if offer := self._untried:
+                trial: Issuer | MeshpassError
+                try:
+                    trial = await asyncio.to_thread(self._verified, offer)
+                except MeshpassError as error:
+                    trial = error
+                if offer is self._untried:
+                    self._trial = trial
+                    self._untried = offer if isinstance(trial, HsmError) else None
+                    self._files.load()
 
     async def _retry(self) -> NoReturn:
         """Files that were refused for their dates become good with no change to them.
@@ -76,10 +105,29 @@ class PluggedIn:
             if self.problem and in_date(self._folder, self._clock.now()) != self._in_date:
                 self._files.load()
 
-    def _read(self) -> Issuer:
-        self._in_date = in_date(self._folder, self._clock.now())
-        issuer = read_issuer(self._folder, self._trust_domain, self._clock.now())
+    def _verified(self, offer: OfferedIssuer) -> Issuer:
+        issuer = offer.verified(self._trust_domain, self._clock.now())
         self._verify(issuer)
+        return issuer
+
+    def _issuer_in_files(self) -> Issuer | None:
+        """None until the HSM has been asked about these files."""
+        dated, self._in_date = self._in_date, in_date(self._folder, self._clock.now())
+        files = read_files(self._folder)
+        offer = parse_offer(files, self.origin, self._clock.now())
+        if not offer.signer.hsm_key:
+            self._hsm_files, self._untried = {}, None
+            return self._verified(offer)
+        if (files, dated) != (self._hsm_files, self._in_date):
+            self._hsm_files, self._untried, self._trial = files, offer, None
+            self._has_untried.set()
+        if isinstance(self._trial, MeshpassError):
+            raise self._trial.with_traceback(None)
+        return self._trial
+
+    def _read(self) -> Issuer | None:
+        if not (issuer := self._issuer_in_files()):
+            return self.latest.value
         if last := self.latest.value:
             issuer = self._succeeding(last, issuer)
         issuer = self._with_crls(issuer, last)

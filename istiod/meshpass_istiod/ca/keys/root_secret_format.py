@@ -5,7 +5,7 @@ from base64 import b64decode, b64encode
 from meshpass._internal import pem
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.keys.issuer import Issuer
-from meshpass_istiod.ca.keys.issuer_files import GENERATED_MARK, parse_issuer
+from meshpass_istiod.ca.keys.issuer_files import GENERATED_MARK, parse_offer
 from meshpass_istiod.ca.keys.keyring import Keyring
 from meshpass_istiod.ca.keys.keyring_format import decode_keyring, encode_keyring
 from meshpass_istiod.kube.api import Json
@@ -23,7 +23,7 @@ _VERSION = "1"  # Istio's own layout, so a Secret with no annotation has it too
 def secret_of(root: Issuer, name: str) -> Json:
     files = {
         _CERTIFICATE: root.roots_pem,
-        _KEY: pem.encode_key(root.key, pkcs8=False),
+        _KEY: root.encode_key(pkcs8=False),
         _ROOTS: root.roots_pem,
         "cert-chain.pem": b"",
         "key.pem": b"",
@@ -40,7 +40,7 @@ def with_keyring(secret: Json, keyring: Keyring) -> Json:
     """Istio's own keys always hold the signer, so that the mesh can go back to Istio."""
     files = {
         _CERTIFICATE: pem.encode([keyring.signer.certificate]),
-        _KEY: pem.encode_key(keyring.signer.key, pkcs8=False),
+        _KEY: keyring.signer.encode_key(pkcs8=False),
         _ROOTS: keyring.issuer.roots_pem,
         _KEYRING: encode_keyring(keyring),
     }
@@ -90,7 +90,14 @@ def _root_in(files: dict[str, bytes], origin: str, now: float) -> Issuer:
         if missing := [name for name, content in files.items() if not content]:
             raise MeshpassError(f"{origin} has no {' and no '.join(missing)}")
         # Istio leaves root-cert.pem as it was when it renews the root, and never reads it.
-        return parse_issuer(files | {_ROOTS: files[_CERTIFICATE]}, origin, "cluster.local", now)
+        offer = parse_offer(files | {_ROOTS: files[_CERTIFICATE]}, origin, now)
+        if not (key := offer.signer.hsm_key):
+            return offer.verified("cluster.local", now)
+        # No trial is signed, as the Secret must be readable while the token is away.
+        root = offer.signer.certificate
+        if root.issuer != root.subject:
+            raise MeshpassError(f"{offer.source} is not a self-signed root")
+        return Issuer.of_root(root, key)
     except MeshpassError as error:
         raise MeshpassError(
             error.cause, error.remedy or "Restore it from a backup; it was left as it is."

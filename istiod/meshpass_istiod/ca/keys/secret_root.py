@@ -7,6 +7,7 @@ been read back.
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from http import HTTPStatus
 from typing import NoReturn
 
@@ -58,6 +59,7 @@ class SecretRoot(KeyringSource):
         self._roots_map = settings.roots_map
         self._name = CACERTS if settings.creates_cacerts else ROOT_SECRET
         self._last_good: Json | None = None
+        self._unstored: Issuer | None = None
         self._outage = Outage(log, "the root's Secret", "the root's Secret is in order")
         self._changed = asyncio.Event()
         self._watches = [
@@ -127,22 +129,35 @@ class SecretRoot(KeyringSource):
                 "Restore it from a backup, or delete that ConfigMap to start a new mesh.",
             )
         else:
-            secret, outcome = secret_of(self._create(), self._name), "made a new root in %s"
+            # It is kept for the next try, or each would leave another key in the HSM.
+            self._unstored = self._unstored or await asyncio.to_thread(self._create)
+            secret, outcome = secret_of(self._unstored, self._name), "made a new root in %s"
         try:
             made = await self._api.call("POST", kinds.SECRETS.path(self._namespace), secret)
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:
                 raise
-            return await self._api.call("GET", kinds.SECRETS.path(self._namespace, self._name))
+            found = await self._api.call("GET", kinds.SECRETS.path(self._namespace, self._name))
+            await self._discard_key_unless_in(found)
+            return found
         (log.warning if held else log.info)(outcome, self.origin)
         return made
 
+    async def _discard_key_unless_in(self, secret: Json) -> None:
+        """Another replica has made the root first, so this one's would litter the HSM."""
+        root, self._unstored = self._unstored, None
+        if root and root.hsm_key:
+            stored = keyring_in(secret, self.origin, self._clock.now())
+            if root.certificate not in (*stored.issuer.roots, *stored.retired):
+                with suppress(MeshpassError):
+                    await asyncio.to_thread(root.hsm_key.destroy)
+
     def _take(self, keyring: Keyring, secret: Json) -> None:
-        last = self.latest.value
+        last, self._unstored = self.latest.value, None
         self._last_good, self._name = secret, secret["metadata"]["name"]
         self.origin = self._origin_of(self._name)
         is_by_hand = not keyring.rotation.id
-        if last and is_by_hand and not pem.is_key_of(last.key, keyring.signer.certificate):
+        if last and is_by_hand and last.key.public_key() != keyring.signer.key.public_key():
             log.warning("%s has another key: workloads under the old root are cut off", self.origin)
         self.adopt(keyring)
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -34,27 +35,43 @@ class SelfIssued:
         self._outage = Outage(
             log, "cannot renew the serving certificate", "renewed the serving certificate"
         )
+        keys.hsm.renewals.append(self._renew_in_hsm)
 
     def current(self) -> KeyPair | None:
         """Renewing as each connection comes also covers a step of the clock."""
         issuer, now = self._issuer.value, self._clock.now()
-        is_fresh = 0 <= now - self._issued_at < LIFETIME_SECONDS / 2
-        if issuer and not (is_fresh and issuer is self._issued_by):
-            key = ec.generate_private_key(ec.SECP256R1())
+        if issuer and not issuer.hsm_key and self._is_due(issuer, now):
             try:
-                hosts = permitted_hosts(issuer, self._hosts, now)
-                names = [*map(_general_name, hosts)]
-                leaf = issuer.issue(key.public_key(), names, now, LIFETIME_SECONDS)
+                self._take(self._issue(issuer, now), issuer, now)
             except MeshpassError as error:
                 self._outage.report(error)
-            else:
-                self._outage.clear()
-                if issuer is not self._issued_by and hosts != self._hosts:
-                    left_out = ", ".join(host for host in self._hosts if host not in hosts)
-                    log.info("name constraints keep %s out of the serving certificate", left_out)
-                self._pair = KeyPair(key, (leaf, *issuer.intermediates, *issuer.bridge))
-                self._issued_by, self._issued_at = issuer, now
         return self._pair
+
+    async def _renew_in_hsm(self) -> None:
+        """No connection waits for an HSM. The last certificate serves until this has the next."""
+        issuer, now = self._issuer.value, self._clock.now()
+        if issuer and issuer.hsm_key and self._is_due(issuer, now):
+            try:
+                self._take(await issuer.run(partial(self._issue, issuer, now)), issuer, now)
+            except MeshpassError as error:
+                self._outage.report(error)
+
+    def _is_due(self, issuer: Issuer, now: float) -> bool:
+        is_fresh = 0 <= now - self._issued_at < LIFETIME_SECONDS / 2
+        return not (is_fresh and issuer is self._issued_by)
+
+    def _issue(self, issuer: Issuer, now: float) -> KeyPair:
+        key = ec.generate_private_key(ec.SECP256R1())
+        hosts = permitted_hosts(issuer, self._hosts, now)
+        leaf = issuer.issue(key.public_key(), [*map(_general_name, hosts)], now, LIFETIME_SECONDS)
+        if issuer is not self._issued_by and hosts != self._hosts:
+            left_out = ", ".join(host for host in self._hosts if host not in hosts)
+            log.info("name constraints keep %s out of the serving certificate", left_out)
+        return KeyPair(key, (leaf, *issuer.intermediates, *issuer.bridge))
+
+    def _take(self, pair: KeyPair, issuer: Issuer, now: float) -> None:
+        self._outage.clear()
+        self._pair, self._issued_by, self._issued_at = pair, issuer, now
 
 
 def permitted_hosts(issuer: Issuer, hosts: Sequence[str], now: float) -> list[str]:

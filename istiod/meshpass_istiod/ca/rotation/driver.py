@@ -15,9 +15,11 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import first_of
-from meshpass_istiod.ca.keys.issuer import Issuer
+from meshpass_istiod.ca.keys.hsm.messages import HsmError
+from meshpass_istiod.ca.keys.issuer import Issuer, RootMaker
 from meshpass_istiod.ca.keys.keyring import Keyring, Step, fraction_left
 from meshpass_istiod.ca.keys.keys import KeyringSource
+from meshpass_istiod.ca.rotation.key_changes import KeyChanges
 from meshpass_istiod.ca.rotation.neighbours import Neighbours
 from meshpass_istiod.ca.rotation.orders import MOST_REMEMBERED, NO_ORDER, Order
 from meshpass_istiod.ca.rotation.progress import Progress, advanced
@@ -38,7 +40,7 @@ class Driver:
     source: KeyringSource
     orders: SharedDocument
     reports: Reports
-    new_root: Callable[[], Issuer]
+    new_root: RootMaker
     renewal_fraction: float  # of a self-signed root's life; with less left, it is replaced
     clock: SteadyClock
     neighbours: Neighbours | None = None
@@ -55,9 +57,14 @@ class Driver:
     _silent_pods: set[str] = field(default_factory=set)
     _is_running: bool = False
 
+    def __post_init__(self) -> None:
+        self._changes = KeyChanges(self.new_root)
+        self._renewals = KeyChanges(self.new_root)
+
     def with_outcomes(self, progress: Progress | None) -> Progress | None:
         if progress is None:
             return None
+        progress = _held_for_hsm(progress, self.source.keyring.value)
         if self._is_running:  # only the leader watches the namespaces' copies
             progress = progress.with_namespaces(self.lagging_namespaces)
         orders = self._unstored | progress.orders
@@ -78,7 +85,11 @@ class Driver:
         while True:
             try:
                 if keyring := self.source.keyring.value:
-                    await self._move(keyring)
+                    try:
+                        await self._move(keyring)
+                    except HsmError:  # an order may be the way out of a lost HSM
+                        await self._carry_out_order()
+                        raise
                     await self._carry_out_order()
                 self.outage.clear()
             except MeshpassError as error:
@@ -92,45 +103,74 @@ class Driver:
         if order.id and order.id not in self._unstored:  # the watch may still show that one
             others = await self.neighbours.look() if self.neighbours else ()
             unstored: dict[str, str] = {}
+            seen = await self._stored_keyring()
 
-            def carried_out(keyring: Keyring) -> Keyring:
-                now = self.clock.read().wall
-                after = order.carried_out(keyring, self.new_root, now, others, self.verify_issuer)
-                if others and replace(after, orders=keyring.orders) == keyring:
-                    unstored[order.id] = dict(after.orders)[order.id]
-                    return keyring  # the Secret may be Istio's, so a mere refusal leaves it alone
-                unstored.clear()
-                return after.numbered_at(self.clock.ordering_time(), keyring)
+            def carried_out(new_root: Callable[[], Issuer]) -> Keyring:
+                return order.carried_out(seen, new_root, now, others, self.verify_issuer)
 
-            await self.source.change(carried_out)
+            now = self.clock.read().wall
+            after = await self._changes.work_out(seen, (order.id, others), carried_out, order.key)
+            if others and replace(after, orders=seen.orders) == seen:
+                # The Secret may be Istio's, so a mere refusal leaves it alone.
+                unstored[order.id] = dict(after.orders)[order.id]
+            elif not await self._store(after, seen, self._changes):
+                return
             await self.orders.update(lambda now: NO_ORDER.encode() if now == content else None)
             self._unstored = dict([*self._unstored.items(), *unstored.items()][-MOST_REMEMBERED:])
 
     async def _move(self, seen: Keyring) -> None:
         if seen.step is not Step.DONE:
-            reports, outgoing = await self._gather(), seen.outgoing or seen.signer
+            reports, outgoing = await self._gather(seen), seen.outgoing or seen.signer
             is_sure = self._is_sure_of_time(outgoing)
             moved = advanced(seen, reports, self.clock.read().wall, is_sure=is_sure)
             may_wait = moved is not seen and seen.rotation.waits_for_neighbours
             if may_wait and await self._is_shared():
                 return
         elif self._is_due(seen) and not await self._is_shared():
+            if await self._stored_keyring() != seen:
+                return
+            now = self.clock.read().wall
+            moved = await self._renewals.work_out(seen, None, lambda new: seen.begin(new(), now))
             log.warning("the root expires soon, and is being replaced")
-            moved = seen.begin(self.new_root(), self.clock.read().wall)
         else:
             return
         if moved is not seen:
-            moved = moved.numbered_at(self.clock.ordering_time(), seen)
-            await self.source.change(lambda keyring: moved if keyring == seen else keyring)
+            # Only a renewal has made a key, which a lost race leaves unused.
+            await self._store(moved, seen, self._renewals if seen.step is Step.DONE else None)
             if names := set(moved.rotation.left_behind) - set(seen.rotation.left_behind):
                 log.warning("the rotation goes on without %s", ", ".join(sorted(names)))
 
-    async def _gather(self) -> list[Progress | None]:
+    async def _stored_keyring(self) -> Keyring:
+        """Reads it afresh, as the watch may be behind."""
+        found: list[Keyring] = []
+
+        def look(keyring: Keyring) -> Keyring:
+            found.append(keyring)
+            return keyring
+
+        await self.source.change(look)
+        return found[-1]
+
+    async def _store(self, moved: Keyring, seen: Keyring, changes: KeyChanges | None) -> bool:
+        """Returns whether the stored keyring was still `seen`, and so has been replaced."""
+        numbered, found = moved.numbered_at(self.clock.ordering_time(), seen), seen
+
+        def swap(keyring: Keyring) -> Keyring:
+            nonlocal found
+            found = keyring
+            return numbered if keyring == seen else keyring
+
+        await self.source.change(swap)
+        if changes and found != seen:
+            await changes.lost_to(found)
+        return found == seen
+
+    async def _gather(self, seen: Keyring) -> list[Progress | None]:
         """Collects the replicas' progress. A silent one counts as long as its Pod is ready."""
         *others, own = await self.reports()
         if self.neighbours:
             self._silent_pods = self.neighbours.ready_replicas() - self.heard_from()
-        own = own and own.with_namespaces(self.lagging_namespaces)
+        own = own and _held_for_hsm(own, seen).with_namespaces(self.lagging_namespaces)
         return [*others, own and own.also_awaiting(self._silent_pods)]
 
     async def _is_shared(self) -> bool:
@@ -167,3 +207,11 @@ class Driver:
             0 < issuer.expiry - times.wall < self.clock.seconds_without_step() * CATCH_UP_RATE
         )
         return self.clock.is_set and (times.agree or has_lasted)
+
+
+def _held_for_hsm(progress: Progress, keyring: Keyring | None) -> Progress:
+    """Not even force ends a step while a replica cannot sign with the rotation's new key."""
+    key = keyring.target.hsm_key if keyring and keyring.other else None
+    if key and (key.last_use.at is None or key.last_use.failure):
+        return msgspec.structs.replace(progress, is_settled=False)
+    return progress

@@ -1,7 +1,7 @@
 """IstioCertificateService: authenticate, check, queue, sign, record."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from email.utils import formatdate
 from functools import partial
 from typing import NoReturn
@@ -18,6 +18,8 @@ from meshpass._internal.revoked import SENDS_LIST_TRAILER
 from meshpass._proto.ca_pb2 import IstioCertificateResponse
 from meshpass_istiod.authn.authenticator import Authenticator
 from meshpass_istiod.authn.caller import VOIDED, AuthenticationError, Caller, UndecidedError
+from meshpass_istiod.ca.keys.hsm.messages import HsmError
+from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.ledger import Leaf, Ledger, TokenUse, WorkloadInstance
 from meshpass_istiod.ca.revocation.revocations import Revocations
@@ -107,6 +109,8 @@ class CertificateService:
             await self._refuse(context, caller, caller.address, refusal, error.code)
         except RefusalError as error:
             refusal = error
+        except HsmError as error:
+            refusal = RefusalError(Cause.NO_ISSUER, str(error))
         except MeshpassError as error:
             refusal = RefusalError(Cause.SIGNING, str(error))
         except Exception:
@@ -119,7 +123,7 @@ class CertificateService:
         request = read_request(message, self._lifetimes, caller.grant.max_lifetime)
         if caller.grant.dns_names or request.dns_names:
             names = await self._names.names_for(caller, request.dns_names)
-            self._verify_permitted(names)
+            await self._verify_permitted(names)
             request = request._replace(dns_names=names)
         if caller.spend:
             if not request.csr:  # which is how `doctor` asks whether the token would work
@@ -133,31 +137,50 @@ class CertificateService:
                 raise UndecidedError(f"cannot record the certificate's limits: {error}") from None
         return request
 
-    def _verify_permitted(self, names: Sequence[str]) -> None:
+    async def _verify_permitted(self, names: Sequence[str]) -> None:
         """One name outside the issuer's name constraints would make the certificate invalid."""
         issuer, now = self._keys.issuer.value, self._clock.now()
         if not (issuer and issuer.constrained_names):
             return
         for name in names:
-            if not issuer.is_verified_by(issuer.roots, now, [x509.DNSName(name)]):
+            trial = partial(issuer.is_verified_by, issuer.roots, now, [x509.DNSName(name)])
+            if not await issuer.run(trial):
                 raise RefusalError(Cause.NAME, f"the CA's name constraints do not permit {name}")
 
-    def _sign(self, caller: Caller, request: SigningRequest) -> bytes:
-        """Signs and records in one step, so that a caller who leaves cannot part the two."""
+    def _sign(self, caller: Caller, request: SigningRequest) -> bytes | Awaitable[bytes]:
+        """Signs and records in one job, so that a caller who leaves cannot part the two."""
+        issuer, now = self._issuer_for(caller), self._clock.now()
+        if issuer.hsm_key:
+            return self._sign_in_hsm(caller, request)
+        return self._recorded(caller, request, issuer, _leaf(caller, request, issuer, now), now)
+
+    async def _sign_in_hsm(self, caller: Caller, request: SigningRequest) -> bytes:
+        """If a rotation has moved on meanwhile, it has not counted this leaf, which is dropped."""
+        while True:
+            issuer, now = self._issuer_for(caller), self._clock.now()
+            leaf = await issuer.run(partial(_leaf, caller, request, issuer, now))
+            if self._issuer_for(caller) is issuer:
+                return self._recorded(caller, request, issuer, leaf, now)
+
+    def _issuer_for(self, caller: Caller) -> Issuer:
         if caller.is_voided_by(self._keys.compromised_at):  # while the call was open, or queued
             raise RefusalError(Cause.AUTHENTICATION, VOIDED)
-        key = proven_key(request.csr)
         issuer = self._keys.issuer.value
         if issuer is None:
             raise RefusalError(Cause.NO_ISSUER, "the CA has not loaded its key yet")
-        hosts, now = request.dns_names, self._clock.now()
-        names = [x509.UniformResourceIdentifier(str(caller.identity)), *map(x509.DNSName, hosts)]
-        leaf = issuer.issue(
-            key, names, now, request.lifetime, hosts[0] if hosts else "", caller.grant.extensions()
-        )
+        return issuer
+
+    def _recorded(
+        self,
+        caller: Caller,
+        request: SigningRequest,
+        issuer: Issuer,
+        leaf: x509.Certificate,
+        now: float,
+    ) -> bytes:
         chain = [pem.encode([leaf]).decode(), *issuer.chain_after_leaf]
         reply = IstioCertificateResponse(cert_chain=chain).SerializeToString()
-        audit.issued(caller, leaf, issuer, hosts)
+        audit.issued(caller, leaf, issuer, request.dns_names)
         self._metrics.issued.add()
         generation = keyring.generation if (keyring := self._keys.keyring.value) else 0
         entry = Leaf.of(issuer, generation, now, request.lifetime, request.is_renewal)
@@ -193,6 +216,14 @@ class CertificateService:
         if self._authenticator.certificates.renewal_window:
             trailers.append((rpc.RENEWS_EXPIRED_TRAILER, "true"))
         await context.abort(code, str(refusal), tuple(trailers))
+
+
+def _leaf(caller: Caller, request: SigningRequest, issuer: Issuer, now: float) -> x509.Certificate:
+    key, hosts = proven_key(request.csr), request.dns_names
+    names = [x509.UniformResourceIdentifier(str(caller.identity)), *map(x509.DNSName, hosts)]
+    return issuer.issue(
+        key, names, now, request.lifetime, hosts[0] if hosts else "", caller.grant.extensions()
+    )
 
 
 async def message_of(context: rpc.Context) -> bytes:

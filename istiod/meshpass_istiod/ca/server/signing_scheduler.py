@@ -2,12 +2,13 @@
 
 grpcio hands over calls one at a time, in order of arrival. Were each signed as it came, a backlog
 would stay inside grpcio, where nothing is fair. So taking calls in goes first, up to a limit.
+Work that waits for an HSM is awaited in its turn, so that its backlog stays in the fair queue too.
 """
 
 import asyncio
 import math
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 from meshpass._internal.clock import Clock
@@ -22,7 +23,7 @@ LONGEST_PAUSE_SECONDS = 0.024
 
 
 class _Job(NamedTuple, Generic[T]):
-    work: Callable[[], T]
+    work: Callable[[], T | Awaitable[T]]
     result: asyncio.Future[T]
 
 
@@ -46,7 +47,7 @@ class SigningScheduler(Generic[T]):
     def __len__(self) -> int:
         return len(self._queue)
 
-    async def submit(self, owner: Hashable, work: Callable[[], T]) -> T:
+    async def submit(self, owner: Hashable, work: Callable[[], T | Awaitable[T]]) -> T:
         """Queues `work` and returns its result. If this is cancelled first, it never runs."""
         job: _Job[T] = _Job(work, asyncio.get_running_loop().create_future())
         dropped = self._queue.add(owner, job)
@@ -65,7 +66,7 @@ class SigningScheduler(Generic[T]):
             if not self._queue:
                 self._arrived.clear()
                 await self._arrived.wait()
-            self._work_for_a_slice(await self._pause_while_calls_arrive())
+            await self._work_for_a_slice(await self._pause_while_calls_arrive())
 
     async def _pause_while_calls_arrive(self) -> int:
         """Returns how many jobs the next slice may take."""
@@ -81,14 +82,28 @@ class SigningScheduler(Generic[T]):
         # grpcio has a backlog, which moves here only if fewer calls are answered than taken in.
         return math.ceil((self._arrivals - at_start) / 2)
 
-    def _work_for_a_slice(self, most_jobs: int) -> None:
+    async def _work_for_a_slice(self, most_jobs: int) -> None:
         end = self._elapsed() + SLICE_SECONDS
-        for _ in range(min(most_jobs, len(self._queue))):
+        while most_jobs > 0 and self._queue:
+            most_jobs -= 1
             work, result = self._queue.take()
-            if not result.cancelled():
-                try:
-                    result.set_result(work())
-                except Exception as error:
-                    result.set_exception(error)
+            if not result.cancelled() and await _has_waited_for(work, result):
+                # The loop was free meanwhile, so no pause is owed.
+                most_jobs, end = len(self._queue), self._elapsed() + SLICE_SECONDS
             if self._elapsed() >= end:
                 return
+
+
+async def _has_waited_for(work: Callable[[], T | Awaitable[T]], result: asyncio.Future[T]) -> bool:
+    """Work that has begun is finished, even if its caller leaves."""
+    has_waited = False
+    try:
+        outcome = work()
+        if isinstance(outcome, Awaitable):
+            outcome, has_waited = await outcome, True
+        if not result.cancelled():
+            result.set_result(outcome)
+    except Exception as error:
+        if not result.cancelled():
+            result.set_exception(error)
+    return has_waited
