@@ -6,8 +6,10 @@ import pytest
 import yaml
 
 import meshpass
+from meshpass._internal.program import CommandLine
 from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from meshpass_istiod.inject.options import parse_options
+from meshpass_istiod.settings.flags import add_flags
 from tests.support import chart
 from tests.support.node.downward import expand
 
@@ -45,7 +47,7 @@ def test_the_defaults_suit_istiod_and_name_this_version():
 def test_each_value_is_in_the_schema_and_the_guide():
     values = yaml.safe_load((chart.CHART / "values.yaml").read_text())
     schema = json.loads((chart.CHART / "values.schema.json").read_text())["properties"]
-    names = set(values) - (groups := {"crds", "validation", "machines"})
+    names = set(values) - (groups := {"crds", "validation", "machines", "oidc", "bundleEndpoint"})
     names |= {f"{group}.{name}" for group in groups for name in values[group]}
     guide = (chart.ROOT / "docs/reference/helm-chart.md").read_text()
 
@@ -67,6 +69,7 @@ def test_each_value_is_in_the_schema_and_the_guide():
         ({"env": {"PILOT_CA_CERT_CONFIGMAP": "a"}}, "PILOT_CA_CERT_CONFIGMAP is set by the chart"),
         ({"podLabels": {"sidecar.istio.io/inject": "true"}}, "decides what selects"),
         ({"revision": "blue", "meshConfig": ISTIOS_MESH}, "names another istiod"),
+        ({"oidc": {"issuer": "https://a,b/"}}, "issuer"),
         ({"podLabels": {"istio": "pilot"}}, "decides what selects"),
     ],
 )
@@ -124,6 +127,34 @@ def test_vms_get_one_port_under_a_name_in_the_certificate(host, address):
     assert service["selector"].items() <= pod["metadata"]["labels"].items()
     assert variables_in(pod)["ISTIOD_CUSTOM_HOST"] == f"istiod-blue.istio-system.svc,{host},more"
     assert named(items, "ConfigMap", "istio-blue")["data"]["machinesAddress"] == address
+
+
+@pytest.mark.system
+def test_oidc_discovery_and_the_bundle_endpoint_each_get_a_service_for_their_port_alone():
+    issuer = "https://oidc.example:8443/mesh"
+    items = chart.render(
+        oidc={"issuer": issuer}, bundleEndpoint={"enabled": True, "tlsSecret": "web"}
+    )
+    pod = named(items, "Deployment", "istiod")["spec"]["template"]
+    (container,), variables = pod["spec"]["containers"], variables_in(pod)
+    add_flags(parser := CommandLine())
+    flags = parser.parse_args(
+        [x for x in container["args"] if x.startswith(("--oidc", "--bundle"))]
+    )
+    secrets = {x["name"]: x.get("secret", {}).get("secretName") for x in pod["spec"]["volumes"]}
+    mounted = {x["mountPath"]: secrets[x["name"]] for x in container["volumeMounts"]}
+
+    for name, address in (("oidc", flags.oidcAddr), ("bundle", flags.bundleEndpointAddr)):
+        (port,) = named(items, "Service", f"meshpass-{name}")["spec"]["ports"]
+        assert port["targetPort"] == address.port
+    assert variables["MESHPASS_JWT_ISSUER"] == issuer
+    assert variables["ISTIOD_CUSTOM_HOST"] == "istiod.istio-system.svc,oidc.example"
+    assert mounted[str(flags.bundleEndpointKeyFile.parent)] == "web"
+
+
+@pytest.mark.system
+def test_values_reused_from_the_last_release_lack_those_two():
+    assert chart.render(oidc=None, bundleEndpoint=None) == chart.render()
 
 
 @pytest.mark.system

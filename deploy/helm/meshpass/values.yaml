@@ -28,6 +28,23 @@ machines:
   annotations: {}
   sourceRanges: []
 
+# With an issuer, istiod serves OIDC discovery for JWT-SVIDs. See docs/reference/jwt-svids.md.
+oidc:
+  issuer: ""  # such as https://oidc.example/mesh
+  port: 443
+  serviceType: ClusterIP
+  annotations: {}
+  sourceRanges: []
+
+# Serves the trust bundle to other trust domains. See docs/reference/federation.md.
+bundleEndpoint:
+  enabled: false
+  tlsSecret: ""  # with a kubernetes.io/tls Secret, the profile is https_web
+  port: 8443
+  serviceType: LoadBalancer
+  annotations: {}
+  sourceRanges: []
+
 # By name. The Gateways that select istio=<name> configure one. See docs/reference/gateways.md.
 gateways: {}
 # Where istiod may read certificates for gateways of your own. "*" is everywhere.

@@ -7,13 +7,22 @@
   "VALIDATION_WEBHOOK_CONFIG_NAME" (include "meshpass.validator" .)
   "PILOT_CA_CERT_CONFIGMAP" (include "meshpass.rootMap" .)
   "PILOT_CRL_CONFIGMAP" (include "meshpass.crlMap" .) }}
+{{- /* After `helm upgrade --reuse-values` from 0.1.0, these two groups of values are absent. */}}
+{{- $issuer := (.Values.oidc).issuer }}
+{{- $hasBundle := (.Values.bundleEndpoint).enabled }}
+{{- $bundleSecret := and $hasBundle .Values.bundleEndpoint.tlsSecret }}
+{{- $issuerHost := "" }}
+{{- with $issuer }}
+{{- $_ := set $env "MESHPASS_JWT_ISSUER" . }}
+{{- $issuerHost = (urlParse .).hostname }}
+{{- end }}
 {{- range $key, $value := .Values.env }}
 {{- if or (hasKey $env $key) (has $key (list "POD_NAME" "POD_NAMESPACE")) }}
 {{- fail (printf "env.%s is set by the chart: leave it out" $key) }}
 {{- end }}
 {{- $_ := set $env $key $value }}
 {{- end }}
-{{- $hosts := list (printf "%s.%s.svc" $name .Release.Namespace) .Values.machines.host $env.ISTIOD_CUSTOM_HOST }}
+{{- $hosts := list (printf "%s.%s.svc" $name .Release.Namespace) .Values.machines.host $issuerHost $env.ISTIOD_CUSTOM_HOST }}
 {{- $_ := set $env "ISTIOD_CUSTOM_HOST" (compact $hosts | join ",") }}
 
 {{- /* With sidecar.istio.io/inject, no webhook is asked about istiod's own pods, so they start while none answers. */}}
@@ -66,6 +75,16 @@ spec:
             - --httpsAddr=:15017
             - --monitoringAddr=:15014
             - --httpAddr=:8080
+            {{- if $issuer }}
+            - --oidcAddr=:8444
+            {{- end }}
+            {{- if $hasBundle }}
+            - --bundleEndpointAddr=:8443
+            {{- end }}
+            {{- if $bundleSecret }}
+            - --bundleEndpointCertFile=/etc/bundle-endpoint/tls.crt
+            - --bundleEndpointKeyFile=/etc/bundle-endpoint/tls.key
+            {{- end }}
             - --shutdownDuration=20s
             - --keepaliveMaxServerConnectionAge=30m
             - {{ print "--domain=" .Values.clusterDomain | toJson }}
@@ -85,6 +104,12 @@ spec:
             - {name: https-webhooks, containerPort: 15017}
             - {name: http-monitoring, containerPort: 15014}
             - {name: http-probes, containerPort: 8080}
+            {{- if $issuer }}
+            - {name: tls-oidc, containerPort: 8444}
+            {{- end }}
+            {{- if $hasBundle }}
+            - {name: tls-bundle, containerPort: 8443}
+            {{- end }}
           # /ready may fail for as long as the API server is away, and a restart would not help.
           startupProbe:
             httpGet: {path: /version, port: 8080}
@@ -108,12 +133,18 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             - {name: cacerts, mountPath: /etc/cacerts, readOnly: true}
+            {{- if $bundleSecret }}
+            - {name: bundle-endpoint, mountPath: /etc/bundle-endpoint, readOnly: true}
+            {{- end }}
             {{- range .Values.volumeMounts }}
             - {{ toJson . }}
             {{- end }}
       volumes:
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
         - {name: cacerts, secret: {secretName: cacerts, optional: true, defaultMode: 288}}  # 0440
+        {{- with $bundleSecret }}
+        - {name: bundle-endpoint, secret: {secretName: {{ toJson . }}, defaultMode: 288}}
+        {{- end }}
         {{- range .Values.volumes }}
         - {{ toJson . }}
         {{- end }}

@@ -9,13 +9,26 @@ spec:
     - {name: https-webhooks, port: 443, targetPort: 15017}
     - {name: http-monitoring, port: 15014, targetPort: 15014}
 
-{{- with .Values.machines }}
-{{- if .host }}
+{{- /* Each is apart from istiod's own, so that the webhooks and the metrics stay inside the cluster. */}}
+{{- $exposed := list }}
+{{- if .Values.machines.host }}
+{{- $exposed = append $exposed (list "machines" "tls-xds" 15012 .Values.machines) }}
+{{- end }}
+{{- if (.Values.oidc).issuer }}
+{{- $exposed = append $exposed (list "oidc" "tls-oidc" 8444 .Values.oidc) }}
+{{- end }}
+{{- if (.Values.bundleEndpoint).enabled }}
+{{- $exposed = append $exposed (list "bundle" "tls-bundle" 8443 .Values.bundleEndpoint) }}
+{{- end }}
+{{- range $exposed }}
+{{- $name := index . 0 }}
+{{- $portName := index . 1 }}
+{{- $targetPort := index . 2 }}
+{{- with index . 3 }}
 ---
-# Apart from istiod's own, so that the webhooks and the metrics stay inside the cluster.
 apiVersion: v1
 kind: Service
-{{ include "meshpass.metadata" (list $ (print "meshpass-machines" (include "meshpass.suffix" $))) }}
+{{ include "meshpass.metadata" (list $ (print "meshpass-" $name (include "meshpass.suffix" $))) }}
   {{- with .annotations }}
   annotations: {{ toJson . }}
   {{- end }}
@@ -27,9 +40,9 @@ spec:
   selector:
     {{- include "meshpass.selector" $ | nindent 4 }}
   ports:
-    - name: tls-xds
+    - name: {{ $portName }}
       port: {{ int .port }}
-      targetPort: 15012
+      targetPort: {{ $targetPort }}
       {{- if eq .serviceType "NodePort" }}
       nodePort: {{ int .port }}
       {{- end }}
