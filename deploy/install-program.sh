@@ -4,7 +4,7 @@
 set -eu
 
 case "${1-}:$#" in
-    istiod:2) requirement='.[istiod]' unused='typer dnspython ifaddr' other=agent ;;
+    istiod:2) requirement='.[istiod,pkcs11]' unused='typer dnspython ifaddr' other=agent ;;
     sidecar:2) requirement=. unused=typer other=istiod ;;
     *) echo "usage: $0 istiod|sidecar FOLDER" >&2; exit 2 ;;
 esac

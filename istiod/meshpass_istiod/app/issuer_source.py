@@ -1,5 +1,6 @@
 """Chooses the CA's keys: the operator's files, the cluster's Secret, or the state directory's."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -7,8 +8,11 @@ from typing import NoReturn
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.logs import get_logger
+from meshpass._internal.outage import Outage
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.ca.keys.hsm.key import HsmKey
+from meshpass_istiod.ca.keys.hsm.messages import PinRefusedError
 from meshpass_istiod.ca.keys.hsm.settings import HsmSettings
 from meshpass_istiod.ca.keys.issuer import Issuer, RootMaker
 from meshpass_istiod.ca.keys.issuer_files import GENERATED_MARK
@@ -26,6 +30,8 @@ from meshpass_istiod.ca.keys.self_issued import permitted_hosts
 from meshpass_istiod.ca.keys.stored_root import RECORD, StoredRoot, note_mounted_issuer
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.serving.serving_certificate import MountedCertificate
+
+_PIN_RETRY_SECONDS = 1
 
 
 def root_maker(parts: Assembly, trust_domain: str) -> RootMaker:
@@ -60,7 +66,22 @@ def serving_trial(parts: Assembly, mesh: MeshConfig) -> Callable[[Issuer], objec
     return lambda issuer: permitted_hosts(issuer, hosts, parts.clock.now())
 
 
-def issuer_source(parts: Assembly, mesh: MeshConfig) -> IssuerSource:
+async def issuer_source(parts: Assembly, mesh: MeshConfig) -> IssuerSource:
+    """It waits out a refused PIN, as each restart would try it again until the token locked."""
+    outage = Outage(get_logger("ca"), "cannot make the root", "the token has taken the PIN")
+    parts.checks.append(lambda: outage.reason)
+    while True:
+        try:
+            source = _chosen_source(parts, mesh)
+        except PinRefusedError as error:
+            outage.report(error)
+            await asyncio.sleep(_PIN_RETRY_SECONDS)
+        else:
+            outage.clear()
+            return source
+
+
+def _chosen_source(parts: Assembly, mesh: MeshConfig) -> IssuerSource:
     settings, trust_domain = parts.settings, mesh.trust_domain
     if not settings.has_ca:
         return FixedIssuer(None, "the serving certificate's root")

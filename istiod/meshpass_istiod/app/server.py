@@ -97,7 +97,7 @@ async def _run(
             flags.meshConfig, parts.cluster, parts.settings.revision, scope.run, parts.checks.append
         )
         token_key = load_token_key(parts)
-        keys, serving = _start_keys(parts, mesh.value)
+        keys, serving = await _start_keys(parts, mesh.value)
         contexts = TlsContexts(serving.current, keys.roots, checks_dates=not renews_expired)
         front = TlsFront(_private_folder(scope), contexts.current)
         ca_state = start_ca_state(parts, keys, mesh.value.trust_domain)
@@ -154,7 +154,7 @@ def _http_ports(flags: argparse.Namespace, scope: Scope) -> list[socket.socket]:
     return ports
 
 
-def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, ServingCertificate]:
+async def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, ServingCertificate]:
     mounted = MountedCertificate.find(parts.flags)
     if not (mounted or parts.settings.has_ca):
         raise MeshpassError(
@@ -164,7 +164,7 @@ def _start_keys(parts: Assembly, mesh: MeshConfig) -> tuple[Keys, ServingCertifi
     mounted_roots: Watched[Certificates] = (
         mounted.roots if mounted and not parts.settings.has_ca else Watched(())
     )
-    keys = Keys(issuer_source(parts, mesh), mounted_roots)
+    keys = Keys(await issuer_source(parts, mesh), mounted_roots)
     parts.run(keys.run(), *([mounted.run()] if mounted else []))
     parts.checks.append(keys.why_unready)
     return keys, mounted or SelfIssued(keys, serving_hosts(parts, mesh), parts.clock)

@@ -40,7 +40,13 @@ def test_a_new_mesh_has_its_root_on_the_token_and_outlasts_its_faults(world):
     assert not (istiod.state / "ca.json").exists()
     hsm.plug_in("mesh")
 
-    [root] = pki.certificates_in(istiod.start().ready().root_pem)
+    # Only the worker knows not to try a wrong PIN again, so neither it nor istiod may end.
+    save(hsm.pins / "mesh", f"{PIN}-mistyped")
+    until_unready(istiod.start(), "the token refused the PIN")
+    [worker] = workers_of(istiod)
+    save(hsm.pins / "mesh", f"{PIN}-mesh")
+    [root] = pki.certificates_in(istiod.ready().root_pem)
+    assert workers_of(istiod) == [worker]
     sign(istiod)[0].verify_directly_issued_by(root)
     [(label, has_stayed_inside)] = hsm.keys("mesh").items()
     uri = f"pkcs11:token=mesh;object={label}"

@@ -13,7 +13,7 @@ from functools import cache
 import msgspec
 
 from meshpass._internal.durations import format_duration
-from meshpass_istiod.ca.keys.hsm.messages import HsmError, Reply, Request
+from meshpass_istiod.ca.keys.hsm.messages import HsmError, PinRefusedError, Reply, Request
 from meshpass_istiod.ca.keys.hsm.settings import HsmSettings
 from meshpass_istiod.ca.keys.hsm.uri import Pkcs11Uri
 
@@ -51,7 +51,7 @@ class Connection:
                 cause = error if status is None else f"it ended with status {status}"
                 raise HsmError(f"the process for the PKCS#11 module failed: {cause}") from None
         if reply.error:
-            raise HsmError(reply.error)
+            raise (PinRefusedError if reply.is_pin_refused else HsmError)(reply.error)
         return reply.result
 
     def close(self) -> None:

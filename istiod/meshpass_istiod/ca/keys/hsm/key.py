@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.ca.keys.hsm.connection import connection_to
-from meshpass_istiod.ca.keys.hsm.messages import HsmError, Operation, Request
+from meshpass_istiod.ca.keys.hsm.messages import HsmError, Operation, PinRefusedError, Request
 from meshpass_istiod.ca.keys.hsm.uri import Pkcs11Uri
 
 T = TypeVar("T")
@@ -67,8 +67,9 @@ class HsmKey:
         try:
             encoded = connection_to(token).call(Request("generate", str(uri)))
         except HsmError as error:
-            connection_to(token).close()  # or each mistyped token would leave a process behind
-            raise HsmError(f"cannot make a key on {token}: {error}") from None
+            if not isinstance(error, PinRefusedError):
+                connection_to(token).close()  # or each mistyped token would leave a process behind
+            raise type(error)(f"cannot make a key on {token}: {error}") from None
         public_key = serialization.load_der_public_key(encoded)
         assert isinstance(public_key, ec.EllipticCurvePublicKey)
         return _EcdsaKey(uri, public_key)

@@ -13,6 +13,10 @@ class HsmError(MeshpassError):
     """The HSM cannot be used now. A later try may succeed."""
 
 
+class PinRefusedError(HsmError):
+    """The worker remembers it, and must live on: a new one would try that PIN again."""
+
+
 class Request(msgspec.Struct):
     operation: Operation
     key: str  # its URI
@@ -22,3 +26,4 @@ class Request(msgspec.Struct):
 class Reply(msgspec.Struct):
     result: bytes = b""  # a signature or a public key, in DER
     error: str = ""
+    is_pin_refused: bool = False

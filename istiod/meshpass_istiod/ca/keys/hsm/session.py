@@ -11,7 +11,7 @@ from pkcs11 import Attribute, KeyType, Mechanism, MechanismFlag, ObjectClass, To
 from pkcs11.util import ec
 
 from meshpass._internal.files import stamp_of
-from meshpass_istiod.ca.keys.hsm.messages import HsmError, Request
+from meshpass_istiod.ca.keys.hsm.messages import HsmError, PinRefusedError, Request
 from meshpass_istiod.ca.keys.hsm.settings import HsmSettings
 from meshpass_istiod.ca.keys.hsm.uri import Pkcs11Uri
 
@@ -131,7 +131,7 @@ class Session:
                 return token.open(rw=writes, user_pin=pin)
             except (pkcs11.PinIncorrect, pkcs11.PinInvalid, pkcs11.PinLenRange):
                 self._refused_pin = attempt
-        raise HsmError(
+        raise PinRefusedError(
             f"the token refused the PIN in {_PIN_FILE}", "istiod tries again once the file changes."
         )
 

@@ -6,7 +6,7 @@ import sys
 
 import msgspec
 
-from meshpass_istiod.ca.keys.hsm.messages import HsmError, Reply, Request
+from meshpass_istiod.ca.keys.hsm.messages import HsmError, PinRefusedError, Reply, Request
 from meshpass_istiod.ca.keys.hsm.settings import HsmSettings
 
 _NO_LIBRARY = "the package python-pkcs11 is missing. Install meshpass[pkcs11]."
@@ -27,7 +27,7 @@ def main() -> None:
         try:
             reply = Reply(session.carry_out(msgspec.json.decode(line, type=Request)))
         except HsmError as error:
-            reply = Reply(error=str(error))
+            reply = Reply(error=str(error), is_pin_refused=isinstance(error, PinRefusedError))
         except Exception as error:  # its text could quote the PIN
             reply = Reply(error=f"the PKCS#11 call failed with {type(error).__name__}")
         replies.write(msgspec.json.encode(reply) + b"\n")
