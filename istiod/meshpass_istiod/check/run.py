@@ -22,6 +22,7 @@ from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.caller_headers import caller_header_problems
 from meshpass_istiod.check.upgrade.endpoints import endpoint_problems
 from meshpass_istiod.check.upgrade.file_readers import file_reader_problems
+from meshpass_istiod.check.upgrade.permissions import permission_problems
 from meshpass_istiod.check.upgrade.protocols import protocol_problems
 from meshpass_istiod.check.upgrade.proxy_settings import proxy_setting_problems
 from meshpass_istiod.check.upgrade.revocations import revocation_problems
@@ -94,7 +95,8 @@ def _every_problem(
     yield from RouteCheck(mesh).problems()
     yield from References(mesh).problems()
     yield from gateway_problems(mesh)
-    if istiod.version == EARLIER_VERSION:
+    if istiod.deployment and istiod.version == EARLIER_VERSION:
+        yield from permission_problems(inventory, target, istiod.deployment)
         yield from upgrade_problems(mesh)
         yield from protocol_problems(mesh)
         yield from endpoint_problems(mesh)

@@ -18,7 +18,10 @@ from meshpass_istiod.kube import kinds
 from meshpass_istiod.storage.documents import Content, DocumentLocation, SharedDocument
 from meshpass_istiod.storage.state_directory import Record, decode_record
 
-PLACE = DocumentLocation(kinds.CONFIG_MAPS, "meshpass-client-ca-sources", "client-ca-sources.json")
+# Only a replica with such a gateway follows it.
+PLACE = DocumentLocation(
+    kinds.CONFIG_MAPS, "meshpass-client-ca-sources", "client-ca-sources.json", drains=False
+)
 _VERSION = 1
 _RETRY_SECONDS = 2
 

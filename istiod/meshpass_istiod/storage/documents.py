@@ -92,7 +92,7 @@ class DocumentLocation(NamedTuple):
     name: str
     key: str
     is_large: bool = False  # then a cluster has it gzipped
-    is_for_leader: bool = False  # no other replica follows it
+    drains: bool = True  # whether a replica that cannot follow it stands aside for another
 
 
 class ClusterDocument:
@@ -123,7 +123,7 @@ class ClusterDocument:
 
     async def follow(self, take: Callable[[Content | MeshpassError], None]) -> NoReturn:
         kind, name, *_ = self._place
-        drains = not self._place.is_for_leader
+        drains = self._place.drains
         watch = Informer(
             self._api, kind, self.content_of, namespace=self._namespace, name=name, drains=drains
         )

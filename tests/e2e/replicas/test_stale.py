@@ -9,10 +9,12 @@ from meshpass_istiod.ca.rotation import orders
 from meshpass_istiod.kube import kinds
 from tests.istiod.ca.keys.cluster_mesh import until_unready
 from tests.istiod.ca.rotation.commands import Operator
-from tests.support import pki, xds
+from tests.support import chart, pki, xds
 from tests.support.cable import Cable
-from tests.support.calls import bearer, sign
-from tests.support.programs import run
+from tests.support.calls import bearer, refusal, sign
+from tests.support.jwt_svids import sign_jwt
+from tests.support.ports import free_port
+from tests.support.programs import run, save
 from tests.support.prometheus import Prometheus
 
 pytestmark = pytest.mark.system
@@ -66,6 +68,41 @@ def test_a_stale_replica_drains_only_while_another_is_current(world, mesh):
     one.until(lambda: mesh.leader() == one.address)
     second_cable.plug()
     two.ready().wait_for_log("is current again")
+
+
+def test_a_role_that_lacks_the_newer_objects_serves_on_and_says_so(world, mesh):
+    """It still counts as current, or a rolling upgrade would drain each new replica."""
+    other, cable = on_a_cable(mesh, "other")
+    mesh.until_healthy(other)
+    istiod = mesh.istiod(POD_NAME="limited", **QUICKLY)
+    newer = {"meshpass-jwt-keys", "meshpass-join-tokens", "meshpass-federation"}
+    for role in chart.permissions(istiod.environment()):
+        if rules := [
+            x for x in role.get("rules", ()) if newer.isdisjoint(x.get("resourceNames", ()))
+        ]:
+            mesh.grant("limited", rules, everywhere=role["kind"] == "ClusterRole")
+    entry = {
+        "trustDomains": ["west.example"],
+        "spiffeBundleUrl": f"https://127.0.0.1:{free_port()}",
+    }
+    save(settings := istiod.folder / "federated.json", json.dumps({"caCertificates": [entry]}))
+    istiod.command += [f"--kubeconfig={mesh.kubeconfig_of('limited')}", f"--meshConfig={settings}"]
+    token = istiod.start().ready().token()
+
+    for name in ("meshpass-jwt-keys", "meshpass-federation"):
+        mesh.until_problem(istiod, f'"{name}" is forbidden')
+    istiod.until(lambda: "watch" in stale_duties(istiod))
+    cable.unplug()
+    until_unready(other, "stale, and another replica is current: ")
+
+    stream = world.keep(xds.Stream(istiod.channel(), headers=bearer(token)))
+    stream.subscribe(type_urls.CLUSTER)
+    assert stream.receive()
+    assert sign(istiod, token)
+    assert istiod.readiness().status == 200
+    said = refusal(sign_jwt, istiod, "reports", token=token)
+    assert said.startswith("UNAVAILABLE: istiod has no JWT key yet: ")
+    assert "meshpass-jwt-keys" in said
 
 
 def test_a_replica_that_may_not_report_is_named_and_serves_on(world, mesh):

@@ -18,7 +18,8 @@ from meshpass_istiod.storage.documents import Content, DocumentLocation, SharedD
 
 log = get_logger("ca")
 
-PLACE = DocumentLocation(kinds.SECRETS, "meshpass-jwt-keys", "jwt-keys.json")
+# Certificates and xDS must go on under a role that was written before this Secret existed.
+PLACE = DocumentLocation(kinds.SECRETS, "meshpass-jwt-keys", "jwt-keys.json", drains=False)
 
 PublishedJwtKeys = Watched[tuple[PublicKey, ...] | None]  # None until they are read
 

@@ -19,7 +19,8 @@ from meshpass_istiod.kube import kinds
 from meshpass_istiod.storage.documents import Content, DocumentLocation, SharedDocument
 from meshpass_istiod.storage.state_directory import Record, decode_record
 
-PLACE = DocumentLocation(kinds.SECRETS, ORDER_SECRET, "order.json", is_for_leader=True)
+# Only the leader follows it, so another replica would look current without having tried.
+PLACE = DocumentLocation(kinds.SECRETS, ORDER_SECRET, "order.json", drains=False)
 MOST_REMEMBERED = 8
 
 # A release that reads only the first must refuse `compromised`, and not take it for a plain order.

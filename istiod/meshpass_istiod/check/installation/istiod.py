@@ -38,11 +38,13 @@ class ControlPlane:
         self.domain = "cluster.local"
         self.is_istios = False
         self.version = ""
+        self.deployment: CheckedObject | None = None
         for item in inventory.of("Deployment", "apps"):
             names = item.labels.get("app"), item.labels.get(REVISION, DEFAULT_REVISION)
             if (item.key.namespace, *names) == (target.namespace, "istiod", target.revision):
                 self.is_istios |= item.labels.get("istio") == "pilot"
                 self.version = item.labels.get("app.kubernetes.io/version", "")
+                self.deployment = item
                 self._read(item, inventory)
 
     def _read(self, item: CheckedObject, inventory: Inventory) -> None:

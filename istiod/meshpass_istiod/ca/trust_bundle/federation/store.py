@@ -14,7 +14,10 @@ from meshpass_istiod.kube import kinds
 from meshpass_istiod.storage.documents import Content, DocumentLocation, SharedDocument
 from meshpass_istiod.storage.state_directory import Record, decode_record
 
-PLACE = DocumentLocation(kinds.CONFIG_MAPS, "meshpass-federation", "federation.json", is_large=True)
+# A replica that cannot follow it still fetches each bundle itself.
+PLACE = DocumentLocation(
+    kinds.CONFIG_MAPS, "meshpass-federation", "federation.json", is_large=True, drains=False
+)
 _VERSION = 1
 
 

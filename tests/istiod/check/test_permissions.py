@@ -1,0 +1,41 @@
+"""istiod's role, where the operator manages it, before an upgrade."""
+
+from tests.istiod.check.checking import assert_says, mesh_map
+from tests.istiod.check.test_upgrade import under
+from tests.support.cluster import core
+
+RBAC = {"apiVersion": "rbac.authorization.k8s.io/v1"}
+
+
+def bound(name, resource, names, verbs, **labels):
+    rules = [{"apiGroups": [""], "resources": [resource], "resourceNames": names, "verbs": verbs}]
+    role = core("Role", name, "istio-system", rules=rules) | RBAC
+    role["metadata"]["labels"] = labels
+    subjects = [{"kind": "ServiceAccount", "name": "istiod", "namespace": "istio-system"}]
+    reference = {"kind": "Role", "name": name}
+    binding = core("RoleBinding", name, "istio-system", subjects=subjects, roleRef=reference)
+    return role, binding | RBAC
+
+
+def released(**labels):
+    return bound("istiod", "configmaps", ["meshpass-revocations"], ["list", "watch"], **labels)
+
+
+def test_each_permission_that_the_upgrade_needs_is_named():
+    assert_says(
+        under("0.1.0", mesh_map(), *released()),
+        ("error", "Secret meshpass-revocations-backup,", "never get ready"),
+        ("error", "lacks get, update on the ConfigMap meshpass-revocations,"),
+        ("warning", "Secret meshpass-jwt-keys", "no JWT-SVIDs"),
+        ("warning", "lacks get, update on the Secret meshpass-join-tokens"),
+        ("warning", "ConfigMap meshpass-federation"),
+        ("warning", "ConfigMap meshpass-client-ca-sources"),
+    )
+
+
+def test_a_second_role_may_give_them_and_helm_replaces_its_own():
+    more = (*bound("secrets", "secrets", [], ["*"]), *bound("maps", "configmaps", [], ["*"]))
+
+    assert under("0.1.0", mesh_map(), *released(), *more) == []
+    assert under("0.1.0", mesh_map(), *released(**{"app.kubernetes.io/managed-by": "Helm"})) == []
+    assert under("0.2.0", mesh_map(), *released()) == []
