@@ -65,10 +65,10 @@ def listed_in(metadata: Mapping[str, object]) -> str | None:
 class HeldCopy:
     """Tracks, with no I/O, which shards a client has."""
 
-    def __init__(self, digests: Iterable[str] = ()) -> None:
-        """The digests are those of a whole copy from an earlier run."""
-        self._digests = set(digests)
-        self.is_complete = bool(self._digests)
+    def __init__(self, digests: Iterable[str] | None = None) -> None:
+        """The digests are those of a whole copy from an earlier run. An empty scope has none."""
+        self._digests = set(digests or ())
+        self.is_complete = digests is not None
         self.version = ""  # of the last manifest
 
     def metadata(self) -> dict[str, str]:

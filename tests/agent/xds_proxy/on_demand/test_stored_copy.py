@@ -18,6 +18,12 @@ class Archive:
     def keep_own(self, item):
         self.database.save([item.change], {})
 
+    def fresh(self):
+        return {scope_copy.TYPE_URL: 0}
+
+    async def read(self, reader):
+        return reader(self.database)
+
 
 def host(name, *domains):
     return CopyEntry(type_url=VIRTUAL_HOST, keys=[f"80/{x}" for x in domains], name=name)
@@ -43,6 +49,17 @@ def test_a_namespaces_own_layer_replaces_and_hides_what_is_shared(tmp_path):
         "a": ["80/a.shop"],
         "b": ["80/b"],
     }
+
+
+async def test_the_copy_of_an_empty_scope_is_whole_after_a_restart(tmp_path):
+    archive = Archive(tmp_path / "store")
+    StoredCopy(archive).take(response())
+    restarted = StoredCopy(archive)
+    assert not restarted.held.is_complete
+
+    await restarted.open()
+
+    assert restarted.held.is_complete
 
 
 def test_a_manifest_with_a_shard_that_never_came_is_refused():
