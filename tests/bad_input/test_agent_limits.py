@@ -100,7 +100,7 @@ def test_of_the_temporary_folder(monkeypatch):
         def path_under(length):
             Path(name := f"{folder}/".ljust(length, "a")).mkdir()
             monkeypatch.setattr(tempfile, "tempdir", name)
-            with closing(GrpcBridge(None)) as bridge:
+            with closing(GrpcBridge()) as bridge:
                 return bridge._new_path()
 
         assert path_under(77)
