@@ -22,12 +22,11 @@ from tests.support.programs import ALWAYS_RENEWING, Program, save
 ROTATING = {**ALWAYS_RENEWING, "OUTPUT_CERTS": "certs"}
 NAMES = ("key.pem", "cert-chain.pem", "root-cert.pem")
 
-# Dies, as by SIGKILL, just before its Nth operation on the file system.
+# For each N that it reads, a child dies as by SIGKILL before its Nth operation on the file system.
 DYING_WRITER = """
 import os, pathlib, sys
 from meshpass_agent.cert_files.folder import AtomicFolder
 
-left = int(sys.argv[2])
 def count(event, _):
     global left
     if event == "open" or event.startswith("os."):
@@ -35,9 +34,13 @@ def count(event, _):
         if left < 0:
             os._exit(9)
 
-folder = AtomicFolder(pathlib.Path(sys.argv[1]), 0o600, None)
-sys.addaudithook(count)
-folder.write(dict.fromkeys(sys.argv[3:], b"new"))
+for left in map(int, sys.stdin):
+    if not os.fork():
+        folder = AtomicFolder(pathlib.Path(sys.argv[1], str(left)), 0o600, None)
+        sys.addaudithook(count)
+        folder.write(dict.fromkeys(sys.argv[2:], b"new"))
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
@@ -45,9 +48,22 @@ def contents(folder):
     return {(folder / name).read_bytes() if (folder / name).exists() else None for name in NAMES}
 
 
+@pytest.fixture
+def write_and_die(tmp_path):
+    """Takes a step, writes to the folder with that name, and returns the writer's exit status."""
+    command = [sys.executable, "-c", DYING_WRITER, tmp_path, *NAMES]
+    with subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as it:
+
+        def write(step):
+            it.stdin.write(b"%d\n" % step)
+            return int(it.stdout.readline())
+
+        yield write
+
+
 @pytest.mark.loopback
 @pytest.mark.parametrize("before", ["nothing", "plain files", "our files"])
-def test_death_at_any_step_leaves_all_old_or_all_new(tmp_path, before):
+def test_death_at_any_step_leaves_all_old_or_all_new(tmp_path, write_and_die, before):
     for step in itertools.count():
         folder = tmp_path / str(step)
         folder.mkdir()
@@ -57,7 +73,7 @@ def test_death_at_any_step_leaves_all_old_or_all_new(tmp_path, before):
             for name in NAMES:
                 (folder / name).write_bytes(b"old")
 
-        status = subprocess.call([sys.executable, "-c", DYING_WRITER, folder, str(step), *NAMES])
+        status = write_and_die(step)
 
         assert contents(folder) in ({None if before == "nothing" else b"old"}, {b"new"})
         AtomicFolder(folder, 0o600, None).write(dict.fromkeys(NAMES, b"next"))
