@@ -1,8 +1,7 @@
 """Asks istiod for JWT-SVIDs."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
@@ -49,8 +48,14 @@ class JwtClient:
 
     async def sign(self, spiffe_id: str, audiences: Audiences) -> JwtSvid:
         request = JWTSVIDRequest(audience=audiences, spiffe_id=spiffe_id)
-        with self._refusals.attempt():
-            reply = await self._call_each_upstream(request)
+        reply = None
+        # Choosing a credential reads files, which an open connection has no need of.
+        if shared := self._current.value:
+            with suppress(grpc.aio.AioRpcError):  # as when its replica has left
+                reply = await self._call(shared, request)
+        if reply is None:
+            with self._refusals.attempt():
+                reply = await self._call_each_upstream(request)
         try:
             svid = JwtSvid.parse(reply.svid if isinstance(reply, JWTSVID) else "")
         except InvalidJwtError as error:
@@ -60,23 +65,13 @@ class JwtClient:
         return svid
 
     async def _call_each_upstream(self, request: JWTSVIDRequest) -> object:
-        """The first may be tried twice, as its connection may be to a replica that has left."""
-        is_reused, tried = self._current.value is not None, set()
+        tried = set()
         while True:
             upstream = self._dialer.upstream
             try:
-                async with self._connected(upstream) as (_, channel, headers):
-                    sign = channel.unary_unary(
-                        f"/{SIGNER_SERVICE}/{SIGN}",
-                        JWTSVIDRequest.SerializeToString,
-                        JWTSVID.FromString,
-                    )
-                    return await sign(request, metadata=headers, timeout=_DEADLINE_SECONDS)
+                return await self._call(await self._connection_to(upstream), request)
             except grpc.aio.AioRpcError as error:
                 code, details = error.code(), error.details() or ""
-            if is_reused:
-                is_reused = False
-                continue
             if code is grpc.StatusCode.UNIMPLEMENTED:
                 raise NoSignerError(f"the server at {upstream.address} signs no JWT-SVIDs")
             fault = await self._dialer.explain(upstream, code, details)
@@ -85,19 +80,26 @@ class JwtClient:
             if self._dialer.upstream in tried:
                 raise fault
 
-    @asynccontextmanager
-    async def _connected(self, upstream: UpstreamAddress) -> AsyncIterator[UpstreamConnection]:
+    async def _connection_to(self, upstream: UpstreamAddress) -> _SharedConnection:
         while (shared := self._current.value) and shared.connection.upstream != upstream:
             await self._retire(shared)
         if not shared:
             closing = AsyncExitStack()
             connection = await closing.enter_async_context(self._dialer.connect(upstream))
             self._current.set(shared := _SharedConnection(connection, closing))
+        return shared
+
+    async def _call(self, shared: _SharedConnection, request: JWTSVIDRequest) -> object:
+        _, channel, headers = shared.connection
+        sign = channel.unary_unary(
+            f"/{SIGNER_SERVICE}/{SIGN}", JWTSVIDRequest.SerializeToString, JWTSVID.FromString
+        )
         shared.calls += 1
         has_failed = True
         try:
-            yield shared.connection
+            reply = await sign(request, metadata=headers, timeout=_DEADLINE_SECONDS)
             has_failed = False
+            return reply
         finally:
             shared.calls -= 1
             if has_failed or shared.is_retired.is_set():

@@ -91,9 +91,11 @@ class JwtWorkloadApi:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the agent has no JWT keys yet")
 
     async def _own_id(self, patience: float | None) -> str:
+        served = self._workload.served.value
         try:
-            async with asyncio.timeout(patience):
-                served = await self._workload.served.wait_for(lambda served: served.credential)
+            if not served.credential:
+                async with asyncio.timeout(patience):
+                    served = await self._workload.served.wait_for(lambda served: served.credential)
         except TimeoutError:
             reason = self._workload.why_unready()
             raise MeshpassError(f"the agent has no identity yet: {reason}") from None
