@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from tests.agent.doctor.rig import beside
 from tests.docs.pages import blocks
 from tests.istiod.ca.rotation.commands import Operator
@@ -11,6 +13,7 @@ from tests.support import pki
 from tests.support.programs import BIN
 
 
+@pytest.mark.system
 def test_the_cause_is_named_and_the_guide_brings_the_agent_back(world):
     istiod, backup = world.istiod().start().ready(), world.folder / "backup"
     shutil.copytree(istiod.state, backup, ignore=shutil.ignore_patterns("*.sock", ".*"))

@@ -11,7 +11,7 @@ from tests.support.waiting import until
 from tests.support.web import fetch
 from tests.support.world import Pair, open_world
 
-pytestmark = pytest.mark.cold_start
+pytestmark = [pytest.mark.system, pytest.mark.cold_start]
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,6 @@ def apply_until(pair, status, *objects):
     return until(lambda: (reply := pair.call()).status == status and reply, f"status {status}")
 
 
-@pytest.mark.loopback
 def test_an_invalid_policy(pair):
     def policy(**rules):
         selector = {"matchLabels": {"app": "api"}}
@@ -45,7 +44,6 @@ def test_an_invalid_policy(pair):
     apply_until(pair, 200, policy(rules=[{}]))
 
 
-@pytest.mark.loopback
 def test_a_route_to_a_missing_subset(pair):
     host, subsets = "api.shop.mesh", [{"name": "v2", "labels": {"app": "api"}}]
     route = {"route": [{"destination": {"host": host, "subset": "v2"}}]}
@@ -60,7 +58,6 @@ def test_a_route_to_a_missing_subset(pair):
     apply_until(pair, 200)
 
 
-@pytest.mark.loopback
 def test_an_application_that_does_not_listen(pair):
     port = free_port()
     wrong = manifests.sidecar("api", ingress=[manifests.ingress(pair.ingress, port)])

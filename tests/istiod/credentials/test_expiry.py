@@ -25,6 +25,7 @@ def ending(days):
     return {"start": time.time() - 365 * pki.DAY, "end": time.time() + days * pki.DAY}
 
 
+@pytest.mark.system
 @pytest.mark.cold_start
 def test_each_kind_is_announced_everywhere_until_it_is_renewed(world):
     root = pki.Authority(**ending(20))

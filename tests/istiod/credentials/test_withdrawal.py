@@ -81,6 +81,7 @@ def edge_of(port, **tls_by_name):
 SIMPLE, MUTUAL, OPTIONAL = ({"mode": mode} for mode in ("SIMPLE", "MUTUAL", "OPTIONAL_MUTUAL"))
 
 
+@pytest.mark.system
 @pytest.mark.cold_start
 def test_files_that_are_deleted_or_emptied_are_withdrawn_and_can_be_restored(world):
     istiod, port, mounted = world.istiod(), free_port(), world.folder / "mounted"

@@ -13,6 +13,8 @@ from tests.library.client.kinds import WEB
 from tests.support.programs import run
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.system
+
 CHECKOUT = Path(__file__).parents[3]
 FORKING = ["-m", "tests.library.client.forking"]
 both_sources = pytest.mark.parametrize("source", ["socket", "files"])
