@@ -1,7 +1,8 @@
 """Lists all that a sidecar could ask for, for the copy that its agent keeps.
 
 Namespaces share the layers that list every service. A namespace's own layer goes over those, and
-has only the names for which it may be sent something else.
+has only the names for which it may be sent something else. The endpoints that depend on the
+caller's Node have a layer over that.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -37,6 +38,10 @@ class Entry(NamedTuple):
     names: tuple[str, ...]  # a virtual host has `<routes>/<domain>` for each of its domains
     resource: Resource | None
 
+    @property
+    def version(self) -> str:
+        return self.resource.version if self.resource else ""
+
 
 Entries = Iterator[Entry | None]  # None is a step with no result
 
@@ -59,6 +64,10 @@ class ScopeResources(NamedTuple):
         scope = self.outbound.scope
         return scope.scope_key, repr(scope.sidecar), self.assignments.place
 
+    def on_any_node(self) -> "ScopeResources":
+        locality, node = self.assignments.place
+        return self._replace(assignments=self.outbound.assignments(locality)) if node else self
+
 
 def layers_of(
     own: ScopeResources,
@@ -67,17 +76,21 @@ def layers_of(
     telemetry: TelemetryConfig | None,
 ) -> tuple[Layer, ...]:
     """Listeners have a layer to themselves, as a tracer names its workload in them."""
+    on_node, own, common = own, own.on_any_node(), common and common.on_any_node()
     whole = _lister(common or own, options, None)
     listeners = _lister(common or own, options, telemetry)
     key = (common or own).key
-    layers = (
+    layers = []
+    if on_node is not own:
+        layers.append(Layer(("node", on_node.key), _lister(on_node, options, None).by_node))
+    if common:
+        differences = partial(_lister(own, options, telemetry).differences, whole)
+        layers.append(Layer(("differences", own.key, options, telemetry), differences))
+    return (
+        *layers,
         Layer(("services", key, options), whole.services),
         Layer(("listeners", key, options, telemetry), listeners.listeners),
     )
-    if common is None:
-        return layers
-    differences = partial(_lister(own, options, telemetry).differences, whole)
-    return Layer(("differences", own.key, options, telemetry), differences), *layers
 
 
 class _Lister:
@@ -101,6 +114,11 @@ class _Lister:
             for plan in (ports.passing_on(port) | ports.whole(port).listeners).values():
                 yield from self._listener(plan.bind, self._lookup.built(plan))
 
+    def by_node(self) -> Entries:
+        for service in self._scope.among(self._scope.directory.index.depending_on_node):
+            for item in self._clusters(service):
+                yield item if item and item.type_url == type_urls.ENDPOINTS else None
+
     def differences(self, common: "_Lister") -> Entries:
         binds: set[Address] = set()
         ports: set[int] = set()
@@ -108,12 +126,7 @@ class _Lister:
         hosts = hosts_that_differ(self._scope, common._scope)
         for host in sorted(hosts):
             own, other = (item._scope.services.get(host) for item in (self, common))
-            entries = [*filter(None, self._clusters(own) if own else ())]
-            yield from entries
-            kept = {(item.type_url, item.names) for item in entries}
-            for item in common._clusters(other) if other else ():
-                if item and (item.type_url, item.names) not in kept:
-                    yield item._replace(resource=None)
+            yield from self._other_clusters(own, common._clusters(other) if other else ())
             # A service that neither sees still keeps its names from other namespaces' wildcards.
             services = [*filter(None, (own, other)), *self._scope.directory.with_hosts({host})]
             numbers = {port.number for item in services for port in item.ports}
@@ -146,6 +159,14 @@ class _Lister:
             for item in found:
                 yield Entry(service.host, type_url, (item.name,), self._finished(item))
 
+    def _other_clusters(self, service: Service | None, common: Iterable[Entry | None]) -> Entries:
+        """Leaves out what the layer below has too, which as a rule is all of it."""
+        below = {(x.type_url, x.names): x for x in common if x}
+        for item in self._clusters(service) if service else ():
+            same = item and below.pop((item.type_url, item.names), None)
+            yield None if item and same and same.version == item.version else item
+        yield from (item._replace(resource=None) for item in below.values())
+
     def _ports_of(self, host: str) -> set[int]:
         """Returns the ports on which the host may have a virtual host or a listener."""
         scope = self._scope
@@ -163,11 +184,13 @@ class _Lister:
         namespace, suffix = self._scope.scope_key.namespace, self._scope.rules.domain
         domains = {as_domain(host)} | ({f"{host}."} if not services else set())
         domains.update(x.lower() for item in services for x in domains_of(item, namespace, suffix))
+        ordered = sorted(domains)
+        # No service has this label, so it matches the wildcard itself if anything does.
+        asked = [domain.replace("*", "~") for domain in ordered]
         for port in sorted(ports):
             by_resource: dict[Resource | None, list[str]] = {}
-            for domain in sorted(domains):
-                # No service has this label, so it matches the wildcard itself if anything does.
-                found, matched = self._lookup.hosts.match(port, domain.replace("*", "~"))
+            matches = self._lookup.hosts.match_each(port, asked)
+            for domain, (found, matched) in zip(ordered, matches, strict=True):
                 resource = host_with_options(found.resource, self._options.routes)
                 key = resource if matched == domain else None
                 by_resource.setdefault(key, []).append(f"{port}/{domain}")

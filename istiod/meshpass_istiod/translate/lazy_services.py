@@ -18,8 +18,9 @@ class LazyServices(MutableMapping[str, Service]):
 
     def get(self, host: str, default: Any = None) -> Any:
         if (found := self._found.get(host)) is None:
-            defined = self._directory.with_hosts({host})
-            if not (defined and (visible := self._visible(defined))):
+            if not self._directory.defines(host):
+                return default
+            if not (visible := self._visible(self._directory.with_hosts({host}))):
                 return default
             found = self._found[host] = visible[0]
         return found

@@ -48,6 +48,12 @@ class ServiceDirectory:
     def in_namespaces(self, names: Set[str]) -> list[Service]:
         return self._services if "*" in names else self._under(names, self._by_namespace)
 
+    def count_in(self, namespace: str) -> int:
+        return len(self._services if namespace == "*" else self._by_namespace.get(namespace, ()))
+
+    def defines(self, host: str) -> bool:
+        return host in self._by_host
+
     def with_hosts(self, hosts: Set[str]) -> list[Service]:
         return self._under(hosts, self._by_host)
 

@@ -29,7 +29,7 @@ class ServiceIndex:
         self._services = services
         self.ports: dict[int, PortHosts] = {}
         self.aliases: list[str] = []
-        self.depends_on_node = any(item.depends_on_node for item in services)
+        self.depending_on_node = [item.host for item in services if item.depends_on_node]
         self.by_domain: dict[str, list[str]] = {}  # of their addresses
         self._members: dict[int, dict[str, list[str]]] = {}  # by port, then by address
         for rank, service in enumerate(services):

@@ -117,7 +117,9 @@ class SidecarScope:
 
     def among(self, hosts: Iterable[str]) -> list[Service]:
         """Returns the scope's services that have these hosts, by precedence."""
-        found = filter(None, map(self.services.get, set(hosts)))
+        found = [*filter(None, map(self.services.get, set(hosts)))]
+        if len(found) <= 1:
+            return found
         namespace, rank_of = self.scope_key.namespace, self.directory.rank_of
         return sorted(found, key=lambda item: (_precedence(item, namespace), rank_of(item.key)))
 

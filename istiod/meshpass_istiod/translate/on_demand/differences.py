@@ -28,8 +28,8 @@ def common_scope_of(scope: SidecarScope) -> tuple[ScopeKey, ConfigResource[Sidec
 
 def is_most_of_the_mesh(scope: SidecarScope) -> bool:
     """Says whether listing the namespace's differences would cost more than listing its scope."""
-    own, everything = (scope.directory.in_namespaces({x}) for x in (scope.scope_key.namespace, "*"))
-    return len(own) > max(len(everything) // 2, _FEW)
+    own, everything = map(scope.directory.count_in, (scope.scope_key.namespace, "*"))
+    return own > max(everything // 2, _FEW)
 
 
 def hosts_that_differ(scope: SidecarScope, common: SidecarScope) -> set[str]:

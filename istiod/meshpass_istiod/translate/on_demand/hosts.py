@@ -1,6 +1,6 @@
 """Finds the virtual host that a Host header would match in a scope's full routes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Set
 from functools import cached_property
 
 from meshpass._internal.xds.on_demand.names import CATCH_ALL, domains_for
@@ -36,11 +36,15 @@ class ScopeHosts:
         if (found := self._matches.get((port, host))) is None:
             if len(self._matches) > _MOST_CACHED:
                 self._matches.clear()
-            domains = list(domains_for(host))
-            near = self._near(port, domains) if self._scope.is_lazy else None
-            hosts = near or self._whole_by_domain(port)
-            found = self._matches[port, host] = next((hosts[x], x) for x in domains if x in hosts)
+            found = self._matches[port, host] = self.match_each(port, [host])[0]
         return found
+
+    def match_each(self, port: int, hosts: Iterable[str]) -> list[tuple[VirtualHost, str]]:
+        """Matches several names at about the cost of one, if they are one service's."""
+        tries = [[*domains_for(host)] for host in hosts]
+        near = self._near(port, tries) if self._scope.is_lazy else None
+        found = near or self._whole_by_domain(port)
+        return [next((found[x], x) for x in domains if x in found) for domains in tries]
 
     def of_routes(self, name: str) -> tuple[VirtualHost, ...]:
         """Returns all the virtual hosts of a port's routes, or of one service's."""
@@ -50,9 +54,9 @@ class ScopeHosts:
 
     def prepare(self, service: Service) -> object:
         """Builds a service's virtual hosts, which `of_routes` finds while the result is held."""
-        scope, rest = self._scope, other_hosts(self._scope)
+        scope = self._scope
         return [
-            RouteBuilder(scope, scope.imports[0], port.number).virtual_hosts([service], rest, [])
+            RouteBuilder(scope, scope.imports[0], port.number).virtual_host(service)
             for port in (service.ports if scope.is_lazy else ())
             if _takes_http(service, port.number)
         ]
@@ -79,28 +83,32 @@ class ScopeHosts:
             found = self._by_domain[port] = _by_domain(self.of_routes(str(port)))
         return found
 
-    def _near(self, port: int, domains: list[str]) -> ByDomain | None:
+    def _near(self, port: int, tries: list[list[str]]) -> ByDomain | None:
         """Returns None where a rule names a host that is no service, as any service may matter."""
         scope, imports = self._scope, self._scope.imports[0]
-        candidates = scope.among(x for name in domains[:-1] for x in self._hosts_called(name))
+        every = {name for domains in tries for name in domains[:-1]}
+        candidates = scope.among(filter(scope.directory.defines, self._hosts_called(every)))
         services = [item for item in candidates if _takes_http(item, port)]
         own = {item.host for item in services}
-        if domains[0] not in own:
-            named = {x for name in domains[:-1] for x in (name, name.removesuffix("."))}
-            if any(imports.virtual_services.names(x.strip("[]")) for x in named - own):
-                return None
+        for domains in tries if imports.virtual_services.resolved else ():
+            if domains[0] not in own:
+                named = {x for name in domains[:-1] for x in (name, name.removesuffix("."))}
+                if any(imports.virtual_services.names(x.strip("[]")) for x in named - own):
+                    return None
         aliases = [item for item in candidates if item.alias_for]
         builder = RouteBuilder(scope, imports, port)
         return _by_domain(builder.virtual_hosts(services, other_hosts(scope), aliases))
 
-    def _hosts_called(self, name: str) -> Iterator[str]:
-        """Undoes `domains_of`: yields each host that could have this domain."""
+    def _hosts_called(self, names: Set[str]) -> list[str]:
+        """Undoes `domains_of`: returns each host that could have one of these domains."""
         namespace, domain = self._scope.scope_key.namespace, self._scope.rules.domain
-        for stem in {name, name.removeprefix("*.")}:
-            yield from (stem, stem.removesuffix("."), stem.strip("[]"))
-            yield from (f"{stem}.{x}{domain}" for x in (f"{namespace}.svc.", "svc.", ""))
-            yield from self._index.by_domain.get(stem, ())
-            yield from self._allocated.get(stem, ())
+        found: list[str] = []
+        for stem in {*names, *(name.removeprefix("*.") for name in names)}:
+            found += (stem, stem.removesuffix("."), stem.strip("[]"), f"{stem}.{domain}")
+            found += (f"{stem}.{namespace}.svc.{domain}", f"{stem}.svc.{domain}")
+            found += self._index.by_domain.get(stem, ())
+            found += self._allocated.get(stem, ())
+        return found
 
     @cached_property
     def _allocated(self) -> dict[str, list[str]]:

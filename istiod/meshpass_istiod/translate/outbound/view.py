@@ -183,7 +183,7 @@ class OutboundView:
     @cached_property
     def _depends_on_node(self) -> bool:
         if self.scope.is_lazy:
-            return self.scope.directory.index.depends_on_node
+            return bool(self.scope.directory.index.depending_on_node)
         return any(item.depends_on_node for item in self.services.values())
 
     @cached_property

@@ -46,7 +46,7 @@ class RouteBuilder:
 
         Given `aliases`, it leaves out every other alias, and the hosts that only rules name.
         """
-        hosts = {item.host: self._virtual_host(item) for item in services}
+        hosts = {item.host: self.virtual_host(item) for item in services}
         for alias, routing in self._routed_aliases(aliases):
             if alias.host not in hosts:
                 hosts[alias.host] = self._routed_host(alias, routing)
@@ -71,7 +71,7 @@ class RouteBuilder:
         """Yields those of `virtual_hosts` that VirtualServices route, with clashes unsettled."""
         for service in services:
             if self.virtual_services.for_requests_to(service.host):
-                yield self._virtual_host(service)
+                yield self.virtual_host(service)
         hosts = {item.host for item in services}
         for host, (virtual_service, routing) in self._named_by_rules_alone(hosts).items():
             yield self._serviceless_host(host, virtual_service, routing)
@@ -98,7 +98,8 @@ class RouteBuilder:
             port = service.ports[0].number
         return self._scope.outbound_service(service).backend(port, destination.subset)
 
-    def _virtual_host(self, service: Service) -> VirtualHost:
+    def virtual_host(self, service: Service) -> VirtualHost:
+        """Returns one service's virtual host, with clashes unsettled."""
         if service.alias_for or self.virtual_services.for_requests_to(service.host):
             return self._routed_host(service, self.routing_for(service))
         outbound_service, domain = self._scope.outbound_service(service), self._scope.rules.domain

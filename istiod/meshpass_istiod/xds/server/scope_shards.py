@@ -54,7 +54,7 @@ def sharding(entries: Iterable[Entry | None], last: ShardedLayer) -> Steps[Shard
     for entry in entries:
         if entry:
             found.append(entry)
-            versions[key := (entry.type_url, entry.names)] = version = _version_of(entry)
+            versions[key := (entry.type_url, entry.names)] = version = entry.version
             if last.versions.get(key) != version:
                 changed.append(entry)
         yield
@@ -93,12 +93,8 @@ def _bucketing(entries: list[Entry]) -> Steps[list[list[Entry]]]:
     return [buckets[number] for number in sorted(buckets)]
 
 
-def _version_of(entry: Entry) -> str:
-    return entry.resource.version if entry.resource else ""
-
-
 def _identity_of(entry: Entry) -> bytes:
-    return "\0".join((entry.type_url, *entry.names, _version_of(entry), "\n")).encode()
+    return "\0".join((entry.type_url, *entry.names, entry.version, "\n")).encode()
 
 
 def _message_of(entry: Entry) -> CopyEntry:
