@@ -97,8 +97,7 @@ class Publisher:
         self.roots = MeshRoots()  # that `root_bundle` has
         self.revoked: frozenset[Account] = frozenset()
         self.trust_domain = mesh.value.trust_domain
-        self._changes = Watched(0)
-        self.copies = ScopeCopies(self._changes, self.until_settled)
+        self.copies = ScopeCopies(self.until_settled)
         self._mesh = mesh
         self._roots = roots
         self._revoked = revoked
@@ -281,7 +280,7 @@ class Publisher:
 
     def _wake(self, cause: str, subscribers: Set[Subscriber], changes: Changes) -> None:
         self._log_losses_soon()
-        self._changes.set(self._changes.value + 1)
+        self.copies.note_change()
         metrics.SERVICES.set(len(self.registry.catalog.services))
         metrics.UPDATES.add(cause)
         metrics.TRIGGERS.add(cause, amount=len(subscribers))

@@ -29,6 +29,9 @@ _LONGEST_REST_SECONDS = 25
 _LONGEST_SPREAD_SECONDS = 12
 _SEND_SECONDS = 0.0005  # of CPU, for one stream
 _SPARE_LAYERS = 16
+# A new pod does not wait for a layer of about 1,000 services to take in the last few seconds.
+LARGE_LAYER_ENTRIES = 3000
+_NEWCOMERS_LAG_SECONDS = _LONGEST_REST_SECONDS / 2
 
 _HEADER = ScopeCopy(type_url=scope_copy.TYPE_URL).SerializeToString()
 
@@ -56,6 +59,12 @@ class _BuiltLayer:
         self.changes = -1  # how many of the mesh's changes they include
         self.good_until = 0.0  # for a new stream, even if the mesh has changed since
         self.building = asyncio.Lock()
+
+    def note_current(self, seconds: float = 0) -> None:
+        """It suits new streams for these seconds more, or for the longest time if it is large."""
+        is_large = len(self.shards.versions) >= LARGE_LAYER_ENTRIES
+        lag = _NEWCOMERS_LAG_SECONDS if is_large else min(seconds, _NEWCOMERS_LAG_SECONDS)
+        self.good_until = max(self.good_until, time.monotonic() + lag)
 
 
 class CopySubscription:
@@ -105,15 +114,21 @@ class CopySubscription:
 class ScopeCopies:
     """Builds each layer once for all the streams that have it, in steps that block nothing."""
 
-    def __init__(self, changes: Watched[int], until_settled: Callable[[], Awaitable[None]]) -> None:
-        """`changes` counts the changes of the mesh."""
-        self._changes = changes
+    def __init__(self, until_settled: Callable[[], Awaitable[None]]) -> None:
+        self._changes = Watched(0)  # counts the changes of the mesh
         self._until_settled = until_settled
         self._subscriptions: set[CopySubscription] = set()
         self._layers: WeakValueDictionary[Hashable, _BuiltLayer] = WeakValueDictionary()
         self._spare: deque[_BuiltLayer] = deque(maxlen=_SPARE_LAYERS)  # for the next new pod
         self._due = asyncio.Event()
         self._spent = 0.0  # seconds of CPU, in this round
+
+    def note_change(self) -> None:
+        """Counts a change of the mesh. A new pod's own arrival is one, just before it connects."""
+        for layer in self._spare:
+            if layer.changes == self._changes.value:
+                layer.note_current()
+        self._changes.set(self._changes.value + 1)
 
     @contextmanager
     def subscribed(self, subscription: CopySubscription) -> Iterator[CopySubscription]:
@@ -205,5 +220,4 @@ class ScopeCopies:
             built.shards, built.changes = end.value, changes
         self._spent += spent
         # The first build also fills the caches, so its cost says nothing about the next one's.
-        rest = 0 if is_first else min(spent * _REST_FACTOR, _LONGEST_REST_SECONDS / 2)
-        built.good_until = time.monotonic() + rest
+        built.note_current(0 if is_first else spent * _REST_FACTOR)

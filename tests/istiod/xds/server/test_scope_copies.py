@@ -1,12 +1,13 @@
 """istiod builds a scope's copy once, and sends an agent only the shards that it lacks."""
 
 import asyncio
+import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
 from meshpass._internal.tasks import first_of
-from meshpass._internal.watched import Watched
 from meshpass._internal.xds import scope_copy
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS
@@ -44,8 +45,8 @@ class Agent:
 
 class Mesh:
     def __init__(self):
-        self.changes, self.streams = Watched(0), ExitStack()
-        self.copies = scope_copies.ScopeCopies(self.changes, lambda: asyncio.sleep(0))
+        self.streams = ExitStack()
+        self.copies = scope_copies.ScopeCopies(lambda: asyncio.sleep(0))
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ async def test_namespaces_share_one_build_and_a_move_sends_only_itself(mesh):
         assert shared.readings == 1
 
         shared.bodies[ENDPOINTS, "shared7"] = b"moved"
-        mesh.changes.set(1)
+        mesh.copies.note_change()
 
         for agent in agents:
             (shard,) = shards_in(await agent.receive())
@@ -76,7 +77,7 @@ async def test_namespaces_share_one_build_and_a_move_sends_only_itself(mesh):
         assert shared.readings == 2
 
         del shared.bodies[ENDPOINTS, "shared7"]
-        mesh.changes.set(2)
+        mesh.copies.note_change()
 
         (shard,) = shards_in(await agents[0].receive())
         assert "shared7" not in {entry.name for entry in scope_copy.unpack(shard.entries)}
@@ -107,8 +108,31 @@ async def test_a_new_stream_never_gets_a_copy_from_before_a_quiet_change(mesh):
     layer = Layer("a", 2)
     await Agent(mesh, layer).receive()
     del layer.bodies[CLUSTER, "a0"], layer.bodies[ENDPOINTS, "a0"]
-    mesh.changes.set(1)
+    mesh.copies.note_change()
 
     shards = shards_in(await Agent(mesh, layer).receive())
 
     assert {entry.name for shard in shards for entry in scope_copy.unpack(shard.entries)} == {"a1"}
+
+
+@pytest.mark.parametrize(("later", "readings"), [(5, 1), (20, 2)])
+async def test_a_new_stream_waits_for_a_large_layer_only_if_that_has_missed_an_old_change(
+    mesh, monkeypatch, later, readings
+):
+    clock = SimpleNamespace(monotonic=lambda: now, perf_counter=time.perf_counter)
+    monkeypatch.setattr(scope_copies, "time", clock)
+    monkeypatch.setattr(scope_copies, "LARGE_LAYER_ENTRIES", 20)
+    layer, now = Layer("a", 10), 0
+    await Agent(mesh, layer).receive()
+    now = 3600
+    layer.bodies[ENDPOINTS, "a0"] = b"moved"
+    mesh.copies.note_change()
+    now += later
+    mesh.copies.note_change()
+
+    await (agent := Agent(mesh, layer)).receive()
+
+    assert (layer.readings, agent.held.is_complete) == (readings, True)
+    if readings == 1:
+        (shard,) = shards_in(await first_of(agent.receive(), mesh.copies.run()))
+        assert [entry.body for entry in scope_copy.unpack(shard.entries)] == [b"moved"]
