@@ -10,6 +10,7 @@ from contextlib import suppress
 import grpc
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
 
+from meshpass._internal import rpc
 from meshpass._internal.xds.type_urls import (
     CLUSTER,
     ENDPOINTS,
@@ -30,6 +31,7 @@ _FOLLOWING: dict[str, list[tuple[str, list[str]]]] = {
     LISTENER: [*((FILTERS, [name]) for name in _SLOTS), (ROUTES, [ROUTE])],
     ROUTES: [(VIRTUAL_HOST, [])],
 }
+_OPTIONS = [*xds.UNLIMITED, *rpc.FIXED_WINDOW]  # as the agent dials
 _RETRY_SECONDS = (0.25, 0.75)  # about as Envoy's
 # A real agent and Envoy's time to ACK, from the `acks` suite: seconds, and more for each megabyte.
 # Listeners and filters are small there, so they are given the rate of clusters, and virtual hosts
@@ -84,7 +86,7 @@ class Sidecar:
 
     async def run(self, address: str, credentials: grpc.ChannelCredentials) -> None:
         while True:
-            async with grpc.aio.secure_channel(address, credentials, xds.UNLIMITED) as channel:
+            async with grpc.aio.secure_channel(address, credentials, _OPTIONS) as channel:
                 with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
                     await self._converse(channel)
             await asyncio.sleep(random.uniform(*_RETRY_SECONDS))

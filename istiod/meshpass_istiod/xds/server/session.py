@@ -132,9 +132,11 @@ class Session:
         """A changed cluster waits for its assignment to be sent again, after a reconnect too."""
         self._warming.update(clusters)
         if assignments := self.subscriptions.get(type_urls.ENDPOINTS):
-            assignments.resend(self._warming)
+            # The proxy has yet to ask for a new cluster's, and gets it then.
+            assignments.resend(self._warming & assignments.names)
             self._warming = set()
-            self._due.add(type_urls.ENDPOINTS)
+            if not assignments.is_settled:
+                self._due.add(type_urls.ENDPOINTS)
 
     def _forget_removed(self, clusters: tuple[Table, ...]) -> None:
         """A client may never ask for an assignment."""
