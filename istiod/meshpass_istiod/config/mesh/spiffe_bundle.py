@@ -1,6 +1,7 @@
 """A trust domain's keys in the SPIFFE bundle format, which is a JWK Set."""
 
 import json
+import re
 from base64 import b64decode, b64encode
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -9,6 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from meshpass._internal import pem
+from meshpass._internal.certificates import UNREADABLE
 from meshpass._internal.credential import Certificates
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.jwks import PublicKey, to_base64url
@@ -18,6 +20,17 @@ MAX_BYTES = 256 * 1024
 MOST_KEYS = 128
 _X509, _JWT = "x509-svid", "jwt-svid"
 _KEY_TYPES = {_X509: ("EC", "RSA", "OKP"), _JWT: ("EC", "RSA")}
+_CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
+_UNICODE = r"[^\ufdd0-\ufdef\ufffe-\U0010ffff]*"
+# What both BoringSSL and Go can read in each string type of a name.
+_READABLE = {
+    "UTF8String": _UNICODE,
+    "BMPString": _UNICODE,
+    "PrintableString": r"[A-Za-z0-9 '()+,./:=?*&-]*",
+    "NumericString": r"[0-9 ]*",
+    "IA5String": r"[\x00-\x7f]*",
+    "T61String": _UNICODE,
+}
 
 
 class _Document(msgspec.Struct):
@@ -71,8 +84,24 @@ class SpiffeBundle(NamedTuple):
 
 
 def verify_root(root: x509.Certificate) -> None:
-    """Raises MeshpassError for a certificate that agents could not give to Envoy."""
+    """Raises MeshpassError for a certificate that Envoy or go-spiffe could not read.
+
+    Either would reject the whole message that holds it, with the mesh's own roots.
+    """
     trust_anchor(root, "example.org")
+    try:
+        attributes = [*root.subject, *root.issuer]
+    except UNREADABLE as error:
+        raise MeshpassError(f"a root's issuer cannot be read: {error}") from None
+    for item in attributes:
+        allowed = _READABLE.get(item._type.name)  # cryptography has no public way to the type
+        if not (allowed and isinstance(item.value, str) and re.fullmatch(allowed, item.value)):
+            raise MeshpassError(f"a root's name has a malformed {item.rfc4514_attribute_name}")
+    key = root.public_key()
+    if isinstance(key, ec.EllipticCurvePublicKey) and not isinstance(key.curve, _CURVES):
+        raise MeshpassError(f"a root's key is on {key.curve.name}, not P-256, P-384 or P-521")
+    if root.serial_number < 0:
+        raise MeshpassError("a root's serial number is negative")
 
 
 def _root_in(chain: object) -> x509.Certificate:

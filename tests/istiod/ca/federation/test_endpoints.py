@@ -2,9 +2,14 @@
 
 import json
 import ssl
+from base64 import b64encode
 from types import SimpleNamespace
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.name import _ASN1Type
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.jwks import PublicKey
@@ -33,6 +38,19 @@ def keys(*entries, **fields):
     return json.dumps({"keys": entries, **fields}).encode()
 
 
+def with_root(name="CA", kind=_ASN1Type.UTF8String, curve=ec.SECP256R1):
+    key, usual = ec.generate_private_key(curve()), FIRST.root
+    subject = x509.Name([x509.NameAttribute(x509.OID_ORGANIZATION_NAME, name, kind)])
+    times = usual.not_valid_before_utc, usual.not_valid_after_utc
+    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, *times)
+    content = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.DER)
+    return keys(ROOT_KEY | {"x5c": [b64encode(content).decode()]})
+
+
+def test_a_root_may_have_any_well_formed_name():
+    assert SpiffeBundle.parse(with_root("Zürich 認証局"), "").roots
+
+
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
@@ -50,6 +68,11 @@ def keys(*entries, **fields):
         (keys(ROOT_KEY | {"x5c": ["é"]}), r"keys\[0\] cannot be used"),
         (keys(ROOT_KEY, ROOT_KEY | {"x5c": {"a": 1}}), r"keys\[1\].*not a list"),
         (keys(ROOT_KEY | {"use": "jwt-svid"}), "with a kid"),
+        # For each of these, Envoy or go-spiffe would drop the mesh's own roots too.
+        (with_root("a\ufffe"), "malformed O"),
+        (with_root("\U0001f600", _ASN1Type.BMPString), "malformed O"),
+        (with_root(kind=_ASN1Type.UTCTime), "malformed O"),
+        (with_root(curve=ec.SECP256K1), "on secp256k1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
