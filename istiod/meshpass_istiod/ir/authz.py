@@ -91,7 +91,7 @@ class EffectivePolicy(NamedTuple):
     issuers: tuple[JwtIssuer, ...] = ()
     trust_domains: tuple[str, ...] = ()
     authorizer: Authorizer | None = None  # with none, what CUSTOM policies match is denied
-    is_federated: bool = False  # callers may be of other trust domains
+    federated_domains: tuple[str, ...] = ()
 
     @property
     def involve_tokens(self) -> bool:

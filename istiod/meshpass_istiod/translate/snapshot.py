@@ -269,6 +269,9 @@ class Snapshot:
             if self.rules.mesh.mesh_mtls != TlsParameters():
                 text = "meshMTLS does not bind proxyless gRPC, which has no such settings"
                 faults.append(Code.INEFFECTIVE.at(None, (), text))
+            if self.rules.mesh.federated_domains:
+                text = "proxyless gRPC gets no federated roots, so it refuses other trust domains"
+                faults.append(Code.INEFFECTIVE.at(None, (), text, "give it a sidecar"))
         else:
             host = host._replace(favours_identities=effective_policy.favours_identities)
             inbound = inbound_resources(host, sidecar.spec, outbound.scope)

@@ -64,7 +64,7 @@ class PolicyIndex:
         self._selected: dict[object, EffectivePolicy] = {}
         self._deny_revoked = _deny_policies_for(revoked, mesh.trust_domain)
         self._trust_domains = mesh.trust_domains
-        self._is_federated = bool(mesh.federated_domains)
+        self._federated_domains = mesh.federated_domains
         self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
         self._issuers: _Selectors[JwtIssuer] = _Selectors(mesh.root_namespace)
         self._authentications: _Selectors[ConfigResource[RequestAuthentication]] = _Selectors(
@@ -143,7 +143,7 @@ class PolicyIndex:
             (*self._deny_revoked, *dict.fromkeys(others), *common),
             tuple(_common_to(issuers)),
             self._trust_domains,
-            is_federated=self._is_federated,
+            federated_domains=self._federated_domains,
         )
 
     def _issuers_of(self, namespace: str, labels: Pairs) -> list[JwtIssuer]:

@@ -12,7 +12,7 @@ from collections import deque
 from meshpass._internal.xds.subscription import Request, Response
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
-from meshpass_istiod.xds.generators.authz.slots import SLOTS, FilterSlot
+from meshpass_istiod.xds.generators.authz.slots import DOMAIN_SLOTS, SLOTS, FilterSlot
 from meshpass_istiod.xds.server.isolation import Isolating
 
 
@@ -25,6 +25,7 @@ _HEADERS = _names(FilterSlot.RESERVED_HEADERS)
 _JWT = _names(FilterSlot.JWT)
 _CUSTOM = _names(FilterSlot.CUSTOM_MATCH, FilterSlot.CUSTOM)
 _RULES = _names(FilterSlot.AUDIT, FilterSlot.DENY, FilterSlot.ALLOW)
+_DOMAINS = frozenset(DOMAIN_SLOTS.values())
 _CHAINS = [{slot.name_for(traffic) for slot in slots} for traffic, slots in SLOTS.items()]
 
 
@@ -66,6 +67,8 @@ class Changeover:
         if response := self._subscription.retry() or self._next_step():
             return response
         replaced = self._subscription.lacking(filters.table) & self._held
+        if replaced & _DOMAINS and not filters.effective_policy.federated_domains:
+            self._steps.append((filters.table, _DOMAINS))  # the new rules expect no foreign caller
         if replaced & _SPARES or any(len(replaced & chain) > 1 for chain in _CHAINS):
             self._steps.extend((filters.doubled, names) for names in _steps(self._last, filters))
         self._steps.append((filters.table, None))

@@ -1,9 +1,10 @@
 """A federated root vouches for its own trust domain, and for no other, at every consumer."""
 
+import http.client
 import socket
 import ssl
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import grpc
@@ -25,7 +26,7 @@ from tests.istiod.translate.gateways import edge
 from tests.support import manifests, pki, xds
 from tests.support.ports import free_port
 from tests.support.programs import save
-from tests.support.proxyless import ProxylessPair
+from tests.support.proxyless import Callers, ProxylessPair
 from tests.support.upstream import UpstreamAgent, needs_upstream
 from tests.support.web import fetch
 
@@ -51,6 +52,9 @@ FORGED = {
     "their id by an extra root": EXTRA.leaf(BILLING),
 }
 IN_DNS_NAME = {
+    "our id as a field of the client certificate header": with_dns_name(
+        THEIRS, BILLING, f"billing.example,URI={WEB}"
+    ),
     "our id as a DNS name": with_dns_name(THEIRS, BILLING, WEB),
     "an unknown domain's id as a DNS name": with_dns_name(
         THEIRS, BILLING, "spiffe://theirs.test2/a"
@@ -77,6 +81,7 @@ POLICY = manifests.manifest(
         allow("/billing", principals=["theirs.test/billing"]),
         allow("/shop", principals=["theirs.test/ns/shop/*"]),
         allow("/namespace", namespaces=["shop"]),
+        allow("/local", principals=["cluster.local/ns/shop/*", "cluster.local/ns/shop/sa/web"]),
         allow("/account", serviceAccounts=["shop/web"]),
         allow("/suffix", principals=["*ours.test/ns/shop/sa/web"]),
     ],
@@ -97,7 +102,7 @@ def outside(name, port, egress, *names):
 @pytest.fixture(scope="module")
 def ours(shared_world):
     world, mesh = shared_world, Mesh(shared_world, "ours.test")
-    mesh.trust(*ENTRIES, trustDomainAliases=["old.test"])
+    mesh.trust(*ENTRIES, fixed("cluster.local", THIRD.root), trustDomainAliases=["old.test"])
     ports = SimpleNamespace(ingress=free_port(), egress=free_port(), gateway=free_port())
     objects = []
     for index, leaf in enumerate(SERVERS.values()):
@@ -177,11 +182,12 @@ def test_a_sidecar_takes_each_server_only_under_its_own_domains_root(ours):
         (THEIRS.leaf(BILLING), {"/billing"}),
         (THEIRS.leaf(THEIR_WEB), {"/shop"}),
         (THEIRS.leaf("spiffe://theirs.test/ours.test/ns/shop/sa/web"), set()),
-        (EXTRA.leaf(WEB), {"/namespace", "/account", "/suffix"}),
+        (EXTRA.leaf(WEB), {"/namespace", "/account", "/suffix", "/local"}),
+        (THIRD.leaf("spiffe://cluster.local/ns/shop/sa/web"), set()),
     ],
 )
 def test_a_policy_admits_a_foreign_caller_only_by_its_domain(ours, leaf, paths):
-    tried = ("/billing", "/shop", "/namespace", "/account", "/suffix")
+    tried = ("/billing", "/shop", "/namespace", "/account", "/suffix", "/local")
 
     statuses = {path: request(ours.ingress, leaf, path)[0] for path in tried}
 
@@ -279,6 +285,58 @@ def test_proxyless_grpc_takes_no_foreign_root(world):
     pair.application.until(lambda: code_for(EXTRA.leaf(WEB)), "the server to take one of ours")
 
     assert not code_for(FORGED["our id"])
+    assert not code_for(HONEST["theirs"])
+    mesh.istiod.wait_for_log("proxyless gRPC gets no federated roots")
+
+    errors = {}
+    with closing(Callers(pair.client)) as callers:
+        for name, leaf in {"own": EXTRA.leaf(WEB), "forged": FORGED["our id"]}.items():
+            context = showing(leaf, ssl.PROTOCOL_TLS_SERVER)
+            context.set_alpn_protocols(["h2"])
+            service, rule = outside(name, world.application(tls=context).port, 80, WEB)
+            service["spec"]["ports"][0]["protocol"] = "GRPC"
+            mesh.istiod.apply(service, rule, name=f"{name}.yaml")
+
+            def handshake_error(name=name):
+                text = callers.call(f"{name}.shop.mesh:80")[1]
+                return "last error" in str(text) and text
+
+            errors[name] = pair.client.until(handshake_error)
+    # Neither speaks gRPC, but only one fails verification.
+    assert {name for name, text in errors.items() if "CERTIFICATE_VERIFY" in text} == {"forged"}
+
+
+def test_open_connections_gain_nothing_when_federation_ends(world):
+    mesh, port = Mesh(world, "ours.test"), free_port()
+    mesh.trust(ENTRIES[0], ENTRIES[2])
+    mesh.istiod.start().ready().apply(
+        manifests.sidecar("api", ingress=[manifests.ingress(port, world.application().port)]),
+        manifests.mtls("STRICT"),
+        POLICY,
+    )
+    agent, theirs = mesh.agent(account="api", envoy=True).start(), THEIRS.leaf(THEIR_WEB)
+    agent.until(lambda: request(port, theirs)[0] == 200)
+
+    def connected(leaf):
+        link = world.cleanup.enter_context(closing(http.client.HTTPConnection("127.0.0.1", port)))
+        link.sock = showing(leaf).wrap_socket(socket.create_connection(("127.0.0.1", port), 15))
+        assert status_on(link, "/") == 200
+        return link
+
+    def status_on(link, path):
+        link.request("GET", path)
+        with link.getresponse() as reply:
+            reply.read()
+            return reply.status
+
+    foreign, own = connected(theirs), connected(EXTRA.leaf(WEB))
+    assert status_on(foreign, "/namespace") == 403
+
+    mesh.trust(ENTRIES[2])
+    agent.until(lambda: "spiffe://[^/]*/ns/shop/" in agent.admin("/config_dump").text)
+
+    assert (status_on(foreign, "/namespace"), status_on(own, "/namespace")) == (403, 200)
+    agent.until(lambda: request(port, theirs)[0] == 0, "new connections to be refused")
 
 
 def test_crls_and_a_mounted_intermediate_still_apply_and_a_restart_needs_no_istiod(world):
@@ -300,7 +358,7 @@ def test_crls_and_a_mounted_intermediate_still_apply_and_a_restart_needs_no_isti
 
     save(agent.folder / "crl/ca-crl.pem", pki.pem_of(issuer.crl(revoked.certificate)))
     agent.until(lambda: request(port, revoked)[0] == 0, "the CRL to apply")
-    agent.stop()
+    agent.ready().stop()  # it is ready only once the copy of its scope is stored
     mesh.istiod.stop()
 
     agent.start().until(lambda: request(port, HONEST["theirs"])[0] == 200, "the stored roots")

@@ -16,11 +16,13 @@ from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER
 from meshpass_istiod.ir.connection_conditions import Condition, all_of, any_of
 from meshpass_istiod.xds.generators.authz import ext_authz as authorizers
 from meshpass_istiod.xds.generators.authz.admitted_connections import unknown
+from meshpass_istiod.xds.generators.authz.federated_names import admitting_domains
 from meshpass_istiod.xds.generators.authz.handshake import choosing_cluster, handshake_filter
 from meshpass_istiod.xds.generators.authz.jwt_authn import jwt_filter
 from meshpass_istiod.xds.generators.authz.rbac import RbacRules, rbac_rules
 from meshpass_istiod.xds.generators.authz.reserved_headers import reserved_headers_filter
 from meshpass_istiod.xds.generators.authz.slots import (
+    DOMAIN_SLOTS,
     HANDSHAKE_SLOT,
     SLOTS,
     FilterSlot,
@@ -82,6 +84,9 @@ def building_filters(effective_policy: EffectivePolicy) -> Steps[AuthorizationFi
         for slot in slots:
             resources.append(_resource(slot.name_for(traffic), traffic, filled.get(slot)))
             yield
+    domains = effective_policy.trust_domains + effective_policy.federated_domains
+    for traffic, name in DOMAIN_SLOTS.items():
+        resources.append(_resource(name, traffic, admitting_domains(traffic, domains)))
     at_handshake = yield from handshake_filter(admitted[Traffic.TCP])
     resources.append(_resource(HANDSHAKE_SLOT, Traffic.TCP, at_handshake))
     table = Table({item.name: item for item in resources})
@@ -101,7 +106,7 @@ def _filling(
         rbac_rules,
         traffic=traffic,
         trust_domains=domains,
-        is_federated=effective_policy.is_federated,
+        is_federated=bool(effective_policy.federated_domains),
     )
     authorizer, admitted = effective_policy.authorizer, []
     custom = yield from rules_of("DENY", enforced("CUSTOM"))

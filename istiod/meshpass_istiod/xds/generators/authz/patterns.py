@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from meshpass_istiod.config.authorization_policy.attributes import ANY_SEGMENTS, ONE_SEGMENT
 from meshpass_istiod.xds.generators.fragments import Fields
+from meshpass_istiod.xds.generators.tls.server_identities import NOBODY
 
 _THIS_DOMAIN = "cluster.local"  # stands for the mesh's own, whatever that is
 _SEGMENT = r"a-zA-Z0-9._~%!$&'()*+,;:@=\-"  # what Envoy's path templates take
@@ -48,6 +49,10 @@ def principals(
     value: str, trust_domains: Sequence[str], *, wide: bool, is_exact: bool = False
 ) -> list[Fields]:
     """With `is_exact`, the star in `*.example/ns/a/sa/b` stays inside the trust domain."""
+    is_ours_by_name = value.startswith(f"{_THIS_DOMAIN}/") and _THIS_DOMAIN not in trust_domains
+    if is_exact and is_ours_by_name and value.endswith("*") and value.count("/") != 4:
+        # Istio leaves this one as it is, so it would match only a foreign domain of that name.
+        return [{"exact": NOBODY}]
     anything = "[^/]*" if is_exact and re.match(r"\*[^/]+/ns/", value) else ".*"
     return [
         regex(f"spiffe://{anything}{re.escape(name[1:])}")

@@ -75,6 +75,17 @@ HANDSHAKE_SLOT_FILTER = _slot_filter(
 )
 
 
+# Only chains that take federated callers have these. They are filled for as long as any drains.
+DOMAIN_SLOTS = {traffic: f"{traffic.value}-trust-domains" for traffic in SLOTS}
+
+
+def domain_slot_filter(traffic: Traffic, default: Any) -> Fields:
+    """`default` applies under an older istiod, which lacks the slot."""
+    found = _slot_filter(DOMAIN_SLOTS[traffic], traffic, (), is_optional=False)
+    found["config_discovery"]["default_config"] = packed(default)
+    return found
+
+
 def slot_filters(traffic: Traffic) -> Sequence[Fields]:
     """Returns the filters that refer to the slots.
 

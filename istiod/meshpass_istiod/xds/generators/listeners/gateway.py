@@ -9,14 +9,17 @@ from meshpass_istiod.ir.listeners import (
     ConnectionManagerOptions,
     GatewayChain,
 )
-from meshpass_istiod.xds.generators.authz.federated_names import refusing_borrowed_names
+from meshpass_istiod.xds.generators.authz.federated_names import (
+    domain_checks,
+    refusing_borrowed_names,
+)
 from meshpass_istiod.xds.generators.authz.slots import slot_filters
 from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, extension
 from meshpass_istiod.xds.generators.listeners import filters
 from meshpass_istiod.xds.generators.listeners.outbound import ROUTING_FILTERS
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.request_metrics import AT_SOURCE
-from meshpass_istiod.xds.generators.tls.gateway import gateway_tls
+from meshpass_istiod.xds.generators.tls.gateway import gateway_tls, roots_form
 
 _PROXY_HEADER = extension("envoy.filters.listener.proxy_protocol", ProxyProtocol())
 _HANDSHAKE_TIMEOUT = {"seconds": 15}
@@ -49,10 +52,15 @@ def _filter_chains(
     listener_name: str, chain: GatewayChain, options: ConnectionManagerOptions
 ) -> list[Fields]:
     fields: Fields = {}
+    takes_foreign = chain.tls and roots_form(chain.tls, options.federated_domains)
+    others = options.federated_domains if takes_foreign else ()
+    traffic = Traffic.HTTP if chain.routes else Traffic.TCP
+    at_start = refusing_borrowed_names(others)
+    checks = [*domain_checks(traffic, options.trust_domains, others), *slot_filters(traffic)]
     if chain.routes:
-        fields["filters"] = [_http_proxy(listener_name, chain.routes, options)]
+        fields["filters"] = [*at_start, _http_proxy(listener_name, chain.routes, options, checks)]
     elif chain.upstream:
-        fields["filters"] = [*slot_filters(Traffic.TCP), filters.tcp_proxy_to(chain.upstream)]
+        fields["filters"] = [*at_start, *checks, filters.tcp_proxy_to(chain.upstream)]
     if chain.tls:
         is_http = bool(chain.routes)
         allowed = options.mesh_mtls if chain.tls.mode == "ISTIO_MUTUAL" else options.tls_defaults
@@ -63,8 +71,6 @@ def _filter_chains(
             http=is_http,
             federated_domains=options.federated_domains,
         )
-        if chain.tls.mode == "ISTIO_MUTUAL" and "filters" in fields:
-            fields["filters"][:0] = refusing_borrowed_names(options.federated_domains)
         fields["transport_socket_connect_timeout"] = _HANDSHAKE_TIMEOUT
     # Envoy spells * as no name at all, so that takes a chain of its own.
     named = [name for name in chain.server_names if name != "*"]
@@ -73,12 +79,14 @@ def _filter_chains(
     return [fields | {"filter_chain_match": {"server_names": names}} for names in matches]
 
 
-def _http_proxy(listener_name: str, routes: str, options: ConnectionManagerOptions) -> Fields:
+def _http_proxy(
+    listener_name: str, routes: str, options: ConnectionManagerOptions, checks: list[Fields]
+) -> Fields:
     details = options.topology.forward_client_cert_details
     return filters.http_proxy(
         f"outbound_{listener_name}",
         options.paths,
-        [*slot_filters(Traffic.HTTP), *ROUTING_FILTERS],
+        [*checks, *ROUTING_FILTERS],
         rds={"route_config_name": routes, "config_source": FROM_ADS},
         access_log=[AT_SOURCE] * options.counts_requests,
         server_name="istio-envoy",

@@ -15,7 +15,10 @@ from meshpass_istiod.ir.listeners import (
     ServedPort,
 )
 from meshpass_istiod.xds.generators.authz import patterns
-from meshpass_istiod.xds.generators.authz.federated_names import refusing_borrowed_names
+from meshpass_istiod.xds.generators.authz.federated_names import (
+    domain_checks,
+    refusing_borrowed_names,
+)
 from meshpass_istiod.xds.generators.authz.slots import rbac_filter, slot_filters
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 from meshpass_istiod.xds.generators.fragments import Fields, extension
@@ -153,7 +156,8 @@ def _filter_chains(
         if chain.http:
             fields["filters"] = [_http_proxy(port, options, stat_prefix, chain)]
         else:
-            fields["filters"] = [*_TCP_AUTHORIZATION, filters.tcp_proxy(port.cluster)]
+            checks = _domain_checks(Traffic.TCP, options, chain)
+            fields["filters"] = [*checks, *_TCP_AUTHORIZATION, filters.tcp_proxy(port.cluster)]
         if chain.ends_mtls:
             fields["transport_socket"] = tls.server_tls(
                 options.trust_domains, options.mesh_mtls, others
@@ -167,6 +171,11 @@ def _filter_chains(
                 fields["filters"].insert(0, _refusing_mesh_names(options.trust_domains + others))
         chains.append(fields)
     return chains
+
+
+def _domain_checks(traffic: Traffic, options: InboundOptions, chain: _Chain) -> list[Fields]:
+    others = options.federated_domains if chain.ends_mtls else ()
+    return domain_checks(traffic, options.trust_domains, others)
 
 
 def _refusing_mesh_names(trust_domains: tuple[str, ...]) -> Fields:
@@ -185,7 +194,11 @@ def _http_proxy(
     return filters.http_proxy(
         stat_prefix,
         options.paths,
-        [*_HTTP_AUTHORIZATION, *[filters.GRPC_WEB] * (port.protocol is Protocol.GRPC_WEB)],
+        [
+            *_domain_checks(Traffic.HTTP, options, chain),
+            *_HTTP_AUTHORIZATION,
+            *[filters.GRPC_WEB] * (port.protocol is Protocol.GRPC_WEB),
+        ],
         route_config=inbound_routes(port.cluster, port.protocol),
         access_log=[AT_DESTINATION] * options.counts_requests,
         server_name="istio-envoy",

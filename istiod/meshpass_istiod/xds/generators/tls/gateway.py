@@ -25,7 +25,7 @@ def gateway_tls(
         "tls_certificate_sds_secret_configs": _own_certificates(settings),
     }
     if settings.verifies_clients:
-        form = _roots_form(settings, federated_domains)
+        form = roots_form(settings, federated_domains)
         common["combined_validation_context"] = {
             "default_validation_context": _client_checks(settings, trust_domains),
             "validation_context_sds_secret_config": _client_roots(settings, form),
@@ -58,8 +58,11 @@ def _own_certificates(settings: ServerTls) -> list[Fields]:
     ]
 
 
-def _roots_form(settings: ServerTls, federated_domains: tuple[str, ...]) -> str:
-    """Envoy's SPIFFE validator would skip a pinned certificate and a file of CRLs."""
+def roots_form(settings: ServerTls, federated_domains: tuple[str, ...]) -> str:
+    """Returns how a server asks for the federated roots, or "" if it takes no foreign caller.
+
+    Envoy's SPIFFE validator would skip a pinned certificate and a file of CRLs.
+    """
     is_pinned = settings.verify_certificate_spki or settings.verify_certificate_hash
     if settings.mode != "ISTIO_MUTUAL" or is_pinned or settings.ca_crl or not federated_domains:
         return ""
