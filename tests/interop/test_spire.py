@@ -3,10 +3,12 @@
 import json
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from spiffe import WorkloadApiClient
+from spiffe import TrustDomain, WorkloadApiClient
+from spiffe.errors import PySpiffeError
 
 from tests.istiod.ca.federation.domains import Mesh, request, roots_in_file
 from tests.istiod.ca.rotation.commands import Operator
@@ -17,19 +19,19 @@ from tests.support.programs import Program, save
 FOLDER = os.environ.get("MESHPASS_SPIRE")
 pytestmark = [
     pytest.mark.upstream,
-    pytest.mark.skipif(not FOLDER, reason="set MESHPASS_SPIRE to a folder with spire-server"),
+    pytest.mark.skipif(not FOLDER, reason="set MESHPASS_SPIRE to the folder of SPIRE's programs"),
 ]
 BILLING = "spiffe://spire.test/billing"
 
 
 class Spire(Program):
     def __init__(self, folder):
-        self.port, self._socket = free_port(), folder / "api.sock"
+        self.port, self.agent_port, self._socket = free_port(), free_port(), folder / "api.sock"
         endpoint = {"address": "127.0.0.1", "port": self.port, "refresh_hint": "1s"}
         server = f"""
             server {{
               bind_address = "127.0.0.1"
-              bind_port = {free_port()}
+              bind_port = {self.agent_port}
               socket_path = "{self._socket}"
               trust_domain = "spire.test"
               data_dir = "{folder}/data"
@@ -63,6 +65,37 @@ class Spire(Program):
         self("x509", "mint", "-spiffeID", BILLING, "-write", self.folder)
         key, chain = ((self.folder / name).read_bytes() for name in ("key.pem", "svid.pem"))
         return pki.Leaf(pki.key_in(key), pki.certificates_in(chain), None)
+
+
+def spire_agent(world, spire):
+    """Starts an agent that gives this process an SVID, with our bundle. Returns its socket."""
+    folder, node = world.new_folder("spire-agent"), "spiffe://spire.test/node"
+    token = json.loads(spire("token", "generate", "-spiffeID", node, "-output", "json"))["value"]
+    spire(
+        *("entry", "create", "-parentID", node, "-spiffeID", BILLING),
+        *("-selector", f"unix:uid:{os.getuid()}", "-federatesWith", "spiffe://ours.test"),
+    )
+    save(folder / "roots.pem", spire("bundle", "show"))
+    settings = f"""
+        agent {{
+          server_address = "127.0.0.1"
+          server_port = {spire.agent_port}
+          socket_path = "{folder}/api.sock"
+          trust_domain = "spire.test"
+          trust_bundle_path = "{folder}/roots.pem"
+          join_token = "{token}"
+          data_dir = "{folder}/data"
+        }}
+        plugins {{
+          NodeAttestor "join_token" {{ plugin_data {{}} }}
+          KeyManager "memory" {{ plugin_data {{}} }}
+          WorkloadAttestor "unix" {{ plugin_data {{}} }}
+        }}
+    """
+    save(folder / "agent.conf", settings)
+    command = [Path(FOLDER).absolute() / "spire-agent", "run", "-config", folder / "agent.conf"]
+    world.keep(Program(folder, command)).start().until((folder / "api.sock").exists)
+    return folder / "api.sock"
 
 
 def test_each_follows_the_others_endpoint_across_a_rotation(world):
@@ -112,3 +145,21 @@ def test_each_follows_the_others_endpoint_across_a_rotation(world):
     held, served = json.loads(spire(*ours, "-format", "spiffe")), mesh.bundle()
     assert {key.get("kid") for key in held["keys"]} == {key.get("kid") for key in served["keys"]}
     assert {key["use"] for key in held["keys"]} == {"x509-svid", "jwt-svid"}
+
+    # A workload of SPIRE's agent gets our new root, takes our token, and calls our sidecar.
+    with (
+        WorkloadApiClient(f"unix://{spire_agent(world, spire)}") as theirs,
+        WorkloadApiClient(f"unix://{agent.socket}") as client,
+    ):
+
+        def attested():
+            with suppress(PySpiffeError):
+                return theirs.fetch_x509_context()
+
+        context = spire.until(attested, "SPIRE's agent to attest this process")
+        own = client.fetch_jwt_svid({"billing"})
+        assert theirs.validate_jwt_svid(own.token, "billing").spiffe_id == own.spiffe_id
+    bundle = context.x509_bundle_set.get_bundle_for_trust_domain(TrustDomain("ours.test"))
+    assert bundle.x509_authorities == spire.roots(*ours)
+    svid = context.default_svid
+    assert request(port, pki.Leaf(svid.private_key, svid.cert_chain, None))[0] == 200

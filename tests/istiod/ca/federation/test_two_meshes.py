@@ -15,7 +15,7 @@ class Side(Mesh):
     """One sidecar, which serves `api` and calls the other mesh's."""
 
     def __init__(self, world, domain):
-        super().__init__(world, domain)
+        super().__init__(world, domain, hint="3s")  # a rotation that did not wait would outrun this
         self.ingress, self.egress = free_port(), free_port()
         self.operator = Operator(world, f"--state-dir={self.istiod.state}")
         self.istiod.start().ready()
@@ -50,7 +50,11 @@ class Side(Mesh):
             ),
         )
         self.sidecar = self.agent(
-            account="api", envoy=True, OUTPUT_CERTS="certs", MESHPASS_RELOAD_TIME="1s"
+            account="api",
+            envoy=True,
+            OUTPUT_CERTS="certs",
+            MESHPASS_RELOAD_TIME="1s",
+            MESHPASS_KEEP_CREDENTIAL="true",
         ).start()
 
     def call(self):
@@ -80,9 +84,10 @@ def test_no_request_fails_across_a_rotation_of_each(world):
         assert str(west.sidecar.until(validated).spiffe_id) == "spiffe://east.test/ns/shop/sa/api"
 
     with traffic(east.call) as westward, traffic(west.call) as eastward:
-        for side, other in pairs:
-            old, sequence = side.istiod.root_pem, side.bundle()["spiffe_sequence"]
-            side.operator("rotate", "--wait")
+        before = [(side.istiod.root_pem, side.bundle()["spiffe_sequence"]) for side, _ in pairs]
+        for command in [side.operator.start("rotate", "--wait") for side, _ in pairs]:
+            assert command.exit_status(120) == 0
+        for (side, other), (old, sequence) in zip(pairs, before, strict=True):
             new = set(pki.certificates_in(side.istiod.root_pem))
             assert new.isdisjoint(pki.certificates_in(old))
             other.sidecar.until(lambda: roots_in_file(other.sidecar, side.domain) == new)  # noqa: B023
@@ -92,6 +97,9 @@ def test_no_request_fails_across_a_rotation_of_each(world):
     # The root in the settings is retired by now, so only the stored bundle can serve.
     east.istiod.stop()
     west.istiod.stop()
+    # East's sidecar loaded the foreign service on demand, and now has only its offline store.
+    east.sidecar.stop()
+    east.sidecar.start().until(lambda: east.call().status == 200, "a call with no istiod")
     west.istiod.start().ready()
     late = west.agent(account="late", OUTPUT_CERTS="certs").start()
     roots = late.until(lambda: roots_in_file(late, "east.test"))
