@@ -307,15 +307,22 @@ def test_proxyless_grpc_takes_no_foreign_root(world):
 
 
 def test_open_connections_gain_nothing_when_federation_ends(world):
-    mesh, port = Mesh(world, "ours.test"), free_port()
+    mesh, port, tcp_port = Mesh(world, "ours.test"), free_port(), free_port()
     mesh.trust(ENTRIES[0], ENTRIES[2])
+    local = world.application().port
+    ingress = [manifests.ingress(port, local), manifests.ingress(tcp_port, local, "TCP")]
+    on_tcp = {
+        "from": [{"source": {"principals": ["*"]}}],
+        "to": [{"operation": {"ports": [str(tcp_port)]}}],
+    }
     mesh.istiod.start().ready().apply(
-        manifests.sidecar("api", ingress=[manifests.ingress(port, world.application().port)]),
+        manifests.sidecar("api", ingress=ingress),
+        manifests.manifest("AuthorizationPolicy", "tcp", rules=[on_tcp]),
         manifests.mtls("STRICT"),
         POLICY,
     )
     agent, theirs = mesh.agent(account="api", envoy=True).start(), THEIRS.leaf(THEIR_WEB)
-    agent.until(lambda: request(port, theirs)[0] == 200)
+    agent.until(lambda: request(port, theirs)[0] == request(tcp_port, theirs)[0] == 200)
 
     def connected(leaf):
         link = world.cleanup.enter_context(closing(http.client.HTTPConnection("127.0.0.1", port)))
@@ -336,7 +343,10 @@ def test_open_connections_gain_nothing_when_federation_ends(world):
     agent.until(lambda: "spiffe://[^/]*/ns/shop/" in agent.admin("/config_dump").text)
 
     assert (status_on(foreign, "/namespace"), status_on(own, "/namespace")) == (403, 200)
-    agent.until(lambda: request(port, theirs)[0] == 0, "new connections to be refused")
+    agent.until(
+        lambda: request(port, theirs)[0] == request(tcp_port, theirs)[0] == 0,
+        "new connections to be refused",
+    )
 
 
 def test_crls_and_a_mounted_intermediate_still_apply_and_a_restart_needs_no_istiod(world):
