@@ -20,6 +20,7 @@ class ViewSource:
     def __init__(self, view: View, socket: str) -> None:
         self.view, self._lookup = view, view.outbound.on_demand
         self._is_gateway = view.merged_gateway is not None
+        self._inputs = _inputs_of(view)
         self.required_clusters = view.required_clusters
         self.whole_ports: frozenset[int] = frozenset()
         self.whole_routes: frozenset[str] = frozenset()
@@ -35,6 +36,12 @@ class ViewSource:
         ingress = filter(None, map(names.address_in, view.inbound[type_urls.LISTENER].resources))
         self.whole_ports = ports.up_front.union(x.port for x in ingress if names.is_wildcard(x))
         self.whole_routes = self._lookup.with_grpc_web
+
+    def follow(self, view: View) -> bool:
+        """Takes a view that has the same answers, as after a new policy. Says whether it did."""
+        if view is not self.view and not self._is_gateway and _inputs_of(view) == self._inputs:
+            self.view = view
+        return view is self.view
 
     def own(self, type_url: str) -> Table:
         return self._own.get(type_url, EMPTY)
@@ -66,3 +73,10 @@ class ViewSource:
 
     def has_address_listeners(self, port: int) -> bool:
         return not self._is_gateway and self._lookup.ports.has_address_listeners(port)
+
+
+def _inputs_of(view: View) -> tuple[object, ...]:
+    """Returns all that a sidecar's answers depend on."""
+    outbound = view.outbound, view.outbound.revision, view.assignments
+    ingress = {*view.inbound[type_urls.LISTENER].resources}
+    return outbound, ingress, view.required_clusters, view.proxy_options

@@ -47,6 +47,7 @@ class OutboundView:
         self._assignments: InUseCache[Assignments] = InUseCache(_SPARE_LOCALITIES)
         self._tables: dict[str, Table] = {}  # by type URL
         self._moves = 0  # of members, by which a build in steps sees that it is out of date
+        self.revision = 0  # counts each time that it was changed in place
 
     @property
     def services(self) -> Mapping[str, Service]:
@@ -151,6 +152,7 @@ class OutboundView:
         It redoes only those services' clusters and those ports' listeners. Returns whether any
         resource may have changed.
         """
+        self.revision += 1
         seen = [self.services[item.host] for item in services if self.scope.move_members(item)]
         if seen:
             self._moves += 1

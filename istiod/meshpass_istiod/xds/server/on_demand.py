@@ -65,7 +65,7 @@ class OnDemandDelivery:
         if not self.loader:
             return _NO_TYPES
         last = self._source  # it keeps the resources alive that the next one will find again
-        if last is None or last.view is not view:
+        if last is None or not last.follow(view):
             self._source = ViewSource(view, self._node.resume_socket)
         assert self._source is not None
         filters, wanted = self._subscriptions.get(type_urls.FILTERS), view.authorization_filters
