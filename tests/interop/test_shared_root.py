@@ -32,7 +32,10 @@ def test_each_keeps_the_others_root_and_signs_with_it(world, maker, heir, name):
 
     def stored():
         copy = kinds.CONFIG_MAPS.path("istio-system", "istio-ca-root-cert")
-        return cluster.call("GET", kinds.SECRETS.path("istio-system"))["items"], cluster.get(copy)
+        secrets = cluster.call("GET", kinds.SECRETS.path("istio-system"))["items"]
+        # Only our istiod has keys for JWT-SVIDs, in a Secret of their own.
+        shared = [item for item in secrets if item["metadata"]["name"] != "meshpass-jwt-keys"]
+        return shared, cluster.get(copy)
 
     first = started(maker)
     (root,) = pki.certificates_in(first.root_pem)
