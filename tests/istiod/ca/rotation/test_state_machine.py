@@ -231,6 +231,7 @@ def play(seed):
 
 
 @pytest.mark.timeout(60 + 2 * RUNS)
+@pytest.mark.system
 def test_no_two_proxies_ever_distrust_each_other():
     ends = Counter((end.step, end.rotation.is_aborted) for end in map(play, range(RUNS)))
 

@@ -98,6 +98,7 @@ async def fresh_build(objects):
     return (await Proxy(DELTA, await started(objects)).settle()).held
 
 
+@pytest.mark.system
 @settings(max_examples=100)
 @given(st.lists(steps, min_size=4, max_size=20))
 @in_a_loop
