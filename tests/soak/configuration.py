@@ -11,6 +11,7 @@ KINDS = (
     "VirtualService",
 )
 SERVICE_IP, HTTP_PORT, TCP_PORT = "10.96.0.10", 8080, 9090
+SPARE_IPS = {f"spare-{number}": f"10.96.0.{100 + number}" for number in range(16)}
 LOAD_NAMESPACE = "load"
 EDITION_HEADER = "x-edition"
 _HOST = "api.shop.svc.cluster.local"
@@ -18,9 +19,10 @@ _HOST = "api.shop.svc.cluster.local"
 
 def lasting(api_address):
     ports = [{"name": "http", "port": HTTP_PORT}, {"name": "tcp", "port": TCP_PORT}]
+    addresses, selector = {"api": SERVICE_IP, **SPARE_IPS}, {"app": "api"}
     return [
-        service("api", clusterIP=SERVICE_IP, ports=ports),
-        endpoint_slice("api", {api_address: "api"}) | {"ports": ports},
+        *(service(x, clusterIP=ip, ports=ports, selector=selector) for x, ip in addresses.items()),
+        *(endpoint_slice(name, {api_address: "api"}) | {"ports": ports} for name in addresses),
         mtls("STRICT"),
         _many_hosts(),
     ]

@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack
 
+from meshpass._internal.xds.on_demand.names import MARKER
 from tests.soak import report
 from tests.soak.convergence import await_convergence
 from tests.soak.judge import Judge, clock
@@ -21,6 +22,7 @@ class Run:
         self._records = {name: it.record for name, it in self._mesh.sidecars.items()}
         self._judge = Judge(self._records, self._mesh.applications)
         self._played, self._usages = [], []
+        self._first_calls = 0  # that began during a fault
 
     def play(self, rounds):
         """Returns whether every rule held. The round that is under way at the end is finished."""
@@ -35,6 +37,9 @@ class Run:
             if not self._play_one(round_) or time.time() > started + self._seconds:
                 break
         print(f"\n{report.tables(self._judge.counts, self._played, self._usages)}\n")
+        print(f"{self._first_calls:,} first calls began during faults.")
+        if not self._first_calls:
+            self._judge.violations.append("no service was loaded on demand during a fault")
         print(f"Bad clients made {self._mesh.bad_connections:,} connections.")
         print(f"{len(self._judge.violations)} violations in {time.time() - started:.0f} s.")
         return not self._judge.violations
@@ -46,10 +51,11 @@ class Run:
         violations, lapses = len(judge.violations), self._lapses()
         self._cause_and_fix(round_)
         fixed = time.time()
-        if amiss := await_convergence(mesh):
+        amiss = await_convergence(mesh)
+        took, has_lapse = time.time() - fixed, self._lapses() > lapses
+        if amiss := amiss or self._return_to_on_demand():
             judge.violations.append(f"the mesh did not converge: {amiss}")
         else:
-            took, has_lapse = time.time() - fixed, self._lapses() > lapses
             print(
                 f"{clock(time.time())}   converged in {took:.1f} s{', after an expiry' * has_lapse}"
             )
@@ -61,13 +67,21 @@ class Run:
             print(f"  {len(found)} VIOLATIONS, of which the first:", *found[:_SHOWN], sep="\n    ")
         return not amiss
 
+    def _return_to_on_demand(self):
+        """After a full disk a sidecar holds everything, and would make no more first calls."""
+        if MARKER in (web := self._mesh.sidecars["web"]).clusters():
+            return None
+        self._mesh.mount_roots()
+        web.restart()
+        return await_convergence(self._mesh)
+
     def _cause_and_fix(self, round_):
         mesh, chores = self._mesh, []
         with ExitStack() as faults:
             for pause, fault, target in round_.steps:
                 time.sleep(pause)
                 chores.append(faults.enter_context(fault.cause(mesh, target)))
-            end = time.monotonic() + round_.seconds
+            end, first_calls = time.monotonic() + round_.seconds, self._traffic.first_calls
             # Written during the faults and not again, so that a change which they lose stays lost.
             if mesh.is_api_server_up:
                 mesh.rewrite()
@@ -75,6 +89,7 @@ class Run:
                 time.sleep(min(left, _TICK))
                 for chore in filter(None, chores):
                     chore()
+            self._first_calls += self._traffic.first_calls - first_calls
         if not mesh.is_api_server_up:
             mesh.await_api_server()
             mesh.rewrite()

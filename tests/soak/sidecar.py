@@ -19,6 +19,10 @@ class Sidecar(Agent):
     def admin(self, path):
         return self.pod.call(fetch, self.proxy_config["proxyAdminPort"], path)
 
+    def clusters(self):
+        """Envoy's list of them, as text."""
+        return self.admin("/clusters").text
+
     def restart(self):
         downtime = Span(time.time())
         self.kill()

@@ -1,11 +1,13 @@
 """Steady requests, each on a new connection, and a steady look at the sidecars."""
 
+import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from tests.soak.configuration import HTTP_PORT, SERVICE_IP, TCP_PORT
+from meshpass._internal.xds.on_demand.names import MARKER
+from tests.soak.configuration import HTTP_PORT, SERVICE_IP, SPARE_IPS, TCP_PORT
 from tests.soak.record import Span
 from tests.support.web import fetch
 
@@ -17,6 +19,7 @@ class Call(NamedTuple):
     caller: str | None  # None has no sidecar, and so speaks plain text
     port: int
     path: str
+    service: str = "api"
 
     @property
     def is_allowed(self):
@@ -24,11 +27,12 @@ class Call(NamedTuple):
 
     def send(self, mesh):
         pod = mesh.sidecars[self.caller].pod if self.caller else mesh.hub
-        address = SERVICE_IP if self.caller else mesh.sidecars["api"].pod.ipv4
+        address = SPARE_IPS.get(self.service, SERVICE_IP)
+        address = address if self.caller else mesh.sidecars["api"].pod.ipv4
         return pod.call(lambda: fetch(self.port, self.path, address=address, timeout=30))
 
     def __str__(self):
-        return f"{self.caller or 'plain text'} -> api:{self.port}{self.path}"
+        return f"{self.caller or 'plain text'} -> {self.service}:{self.port}{self.path}"
 
 
 CALLS = (
@@ -41,6 +45,9 @@ CALLS = (
     Call(None, HTTP_PORT, f"{DENIED}plain"),
 )
 
+# Each comes round so seldom that its service has been dropped as unused.
+SPARE_CALLS = [Call("web", port, "/", name) for name in SPARE_IPS for port in (HTTP_PORT, TCP_PORT)]
+
 
 class Result(NamedTuple):
     call: Call
@@ -52,11 +59,14 @@ class Result(NamedTuple):
 class Traffic:
     def __init__(self, mesh):
         self._mesh, self._results, self._closed = mesh, [], threading.Event()
-        self._threads = ThreadPoolExecutor(len(mesh.sidecars) + len(CALLS))
+        self._threads = ThreadPoolExecutor(len(mesh.sidecars) + len(CALLS) + 1)
+        self._spare_calls = itertools.cycle(SPARE_CALLS)
+        self.first_calls = 0
         self._jobs = [self._threads.submit(self._repeat, it.look) for it in mesh.sidecars.values()]
 
     def start_requests(self):
         self._jobs += [self._threads.submit(self._repeat, self._send, call) for call in CALLS]
+        self._jobs.append(self._threads.submit(self._repeat, self._call_a_spare))
 
     def take(self):
         """The results since the last time."""
@@ -73,6 +83,14 @@ class Traffic:
         start = time.time()
         reply = call.send(self._mesh)
         self._results.append(Result(call, Span(start, time.time()), reply.status, reply.body[:200]))
+
+    def _call_a_spare(self):
+        call = next(self._spare_calls)
+        held = self._mesh.sidecars[call.caller].clusters()
+        if MARKER in held and f"outbound|{call.port}||{call.service}." not in held:
+            self.first_calls += 1
+        self._send(call)
+        self._closed.wait(_PAUSE)
 
     def _repeat(self, function, *arguments):
         while not self._closed.wait(_PAUSE):
