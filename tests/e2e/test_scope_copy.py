@@ -1,10 +1,13 @@
 """A sidecar that loads services on demand can still call any of them while istiod cannot answer."""
 
 import os
+import shutil
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +19,7 @@ from tests.support.captured import LineServer, converse, in_hub, start_captured
 from tests.support.disk import Disk
 from tests.support.namespaces import Network
 from tests.support.offline import query, restart, stored
+from tests.support.ports import free_port
 from tests.support.programs import run, save
 from tests.support.waiting import PATIENCE, until
 from tests.support.web import Application, fetch
@@ -87,7 +91,8 @@ def test_a_service_never_called_is_reached_through_every_kind_of_outage(world, i
     assert loaded(web) == {"api", "hung", "killed", "added"}
     assert web.readiness().text == "ready\n"
 
-    assert loaded(restart(web).ready()) == {"api", "hung"}
+    web.until(lambda: any("added" in name for name in stored(web, scope_copy.TYPE_URL)))
+    assert loaded(restart(web).ready()) == {"api", "hung", "killed", "added"}
     assert [shop.status_of(x) for x in ("offline", "api", "deleted")] == [200, 200, 502]
 
     shop.offer("hung", "idle")
@@ -164,8 +169,27 @@ def test_a_sidecar_whose_disk_fills_gets_everything(world, istiod):
     assert [shop.status_of(x) for x in ("api", "other")] == [200, 200]
 
 
+def test_a_store_of_the_first_release_serves_an_offline_start(world, istiod):
+    """That release wrote the file, for a mesh with one service. It has no copy, and needs none."""
+    web = world.agent(istiod, envoy=True, **KEEP).start().ready()
+    web.stop()
+    istiod.kill()
+    shutil.copyfile(Path(__file__).with_name("released-xds.sqlite"), web.store / "xds.sqlite")
+    query(web, "UPDATE types SET confirmed = ?", time.time())
+
+    web.start().until(lambda: loaded(web) == {"old"})
+
+    istiod.apply(manifests.service("new", free_port()))
+    istiod.start()
+    web.until(lambda: loaded(web) == {"new"})
+    assert names.MARKER not in clusters_of(web)
+
+
 def test_what_is_unused_is_dropped_but_not_under_a_request(world, istiod):
-    shop = Shop(world, istiod, "slow", MESHPASS_ON_DEMAND_IDLE="1s").start()
+    shop = Shop(world, istiod, "slow", MESHPASS_ON_DEMAND_IDLE="1s")
+    save(override := world.folder / "override.yaml", "stats_flush_interval: 2s")
+    shop.client.variables["ISTIO_BOOTSTRAP_OVERRIDE"] = override
+    shop.start()
     release = threading.Event()
     shop.application.routes["/slow"] = lambda _: (release.wait(PATIENCE), (200, b"", {}))[1]
     with ThreadPoolExecutor(1) as caller:
@@ -216,6 +240,8 @@ def test_captured_tcp_is_reached_in_an_outage_and_kept_under_a_connection(world)
         assert reach("closed") == "lines"
         web.until(lambda: pod.call(loaded, web) == {"open"})
         web.until(lambda: "closed" not in "".join(stored(web, CLUSTER)))
+        # A connection may arrive at any moment, and a listener's removal would drain it.
+        assert pod.call(web.admin, "/stats?filter=listener_removed").text.split()[-1] == "0"
 
         istiod.kill()
         assert [reach(x) for x in ("killed", "closed")] == ["lines", "lines"]
@@ -224,8 +250,9 @@ def test_captured_tcp_is_reached_in_an_outage_and_kept_under_a_connection(world)
         connection.sendall(b"still open\n")
         assert connection.recv(99) == b"lines"
 
+    web.until(lambda: any(addresses["sniffed"] in x for x in stored(web, scope_copy.TYPE_URL)))
     web.kill()
     until(lambda: pod.call(web.admin, "/ready").status == 0, "Envoy to end with its agent")
     pod.call(web.start().ready)
-    assert pod.call(loaded, web) == {"open"}
+    assert pod.call(loaded, web) == {"open", "killed", "closed", "sniffed"}
     assert [reach(x) for x in ("open", "offline")] == ["lines", "lines"]

@@ -7,13 +7,16 @@ from contextlib import suppress
 from meshpass._internal.durations import format_duration
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.xds.on_demand.names import RESUME_STATS
 from meshpass_agent.envoy.admin import Admin
 from meshpass_agent.settings.configuration import Configuration
 
 log = get_logger("envoy")
 
 _LOOK_SECONDS = 0.1
-_ACTIVITY = r"^(listener|http)\..*\.downstream_(cx|rq)_active$"
+# A connection that was held for its listener passes through two listeners, and this cluster.
+_HELD = f"cluster.{RESUME_STATS}.upstream_rq_active"
+_ACTIVITY = rf"^((listener|http)\..*\.downstream_(cx|rq)_active|{re.escape(_HELD)})$"
 _NOT_TRAFFIC = re.compile(r"^(listener|http)\.(admin|agent)\.|\.(worker_[0-9]+|main_thread)\.")
 _DEFAULT_MINIMUM = 5
 
@@ -82,5 +85,6 @@ class EnvoyDrain:
         connections = total("listener.", "cx_active")
         if self._counts_idle_connections:
             return connections > 0
+        connections -= stats.get(_HELD, 0)
         # An HTTP connection with no request is idle. Nothing tells that of any other.
         return total("http.", "rq_active") > 0 or connections > total("http.", "cx_active")

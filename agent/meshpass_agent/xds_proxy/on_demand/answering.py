@@ -3,14 +3,17 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Set
+from contextlib import suppress
 from typing import NoReturn
 
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.xds.subscription import Request
 from meshpass._proto.xds_headers_pb2 import ResponseHeader
 from meshpass_agent.xds_proxy.offline.archive import Archive
 from meshpass_agent.xds_proxy.offline.database import Database
 from meshpass_agent.xds_proxy.on_demand.client import OnDemandClient
+from meshpass_agent.xds_proxy.on_demand.loaded import note_called
 from meshpass_agent.xds_proxy.on_demand.offline_session import TYPES, OfflineSession
 from meshpass_agent.xds_proxy.on_demand.stored_source import StoredSource
 
@@ -23,6 +26,7 @@ class CopyAnswerer:
         self._session: OfflineSession | None = None
         self._requests: list[Request] = []
         self._asked: set[str] = set()
+        self._noted: set[tuple[str, str]] = set()
         self._wake = asyncio.Event()
 
     def receive(self, request: Request) -> bool:
@@ -50,8 +54,16 @@ class CopyAnswerer:
                     nonce = ResponseHeader.FromString(payload).nonce
                     self._client.waiting.response(type_url, nonce, payload)
                     await write(type_url, payload)
+                with suppress(MeshpassError):  # on a full disk, the calls must go on
+                    await self._archive.read(self._note_called)
         finally:
             self._client.waiting.forget_old(time.monotonic())
+
+    def _note_called(self, database: Database) -> None:
+        """The store gets only what discovery has sent, and a restart must load these as well."""
+        if self._session and (new := set(self._session.called()) - self._noted):
+            self._noted |= new
+            note_called(database, new)
 
     def _step(self, database: Database, requests: list[Request]) -> list[tuple[str, bytes]]:
         if self._session is None:

@@ -55,8 +55,7 @@ class OnDemandClient:
         self.was_on = False  # the stored configuration is such
         self._is_wanted = config.proxy.on_demand and archive.variant is DELTA
         self.needs_copy = config.flags.type != "router"
-        # Another bootstrap may leave out the counters, and every service would seem unused.
-        self._read_stats = None if config.proxy.bootstrap_override else read_stats
+        self._read_stats = None if idle.may_hide_counters(config) else read_stats
         self._idle_seconds = config.proxy.on_demand_idle
         self._idle = idle.IdleNames(self._idle_seconds)
         self._archive = archive

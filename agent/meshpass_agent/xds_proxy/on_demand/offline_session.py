@@ -1,7 +1,8 @@
 """Answers one of Envoy's streams in discovery's place, by the same rules."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from meshpass._internal.addresses import Address
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.on_demand import names
 from meshpass._internal.xds.on_demand.loader import Loader
@@ -38,6 +39,19 @@ class OfflineSession:
     def deadline(self) -> float | None:
         """When `responses` must be called again, even if no request comes."""
         return self._loader.deadline
+
+    def called(self) -> Iterator[tuple[str, str]]:
+        """Yields the type and name by which each service in use would be asked for again."""
+        for item in self._loader.loaded():
+            if item.is_dormant or not item.clusters:
+                continue
+            if item.kind == "address":
+                yield type_urls.LISTENER, names.listener_name(Address.parse(item.name))
+            elif item.is_known:
+                yield (
+                    type_urls.VIRTUAL_HOST if item.kind == "host" else type_urls.CLUSTER,
+                    item.name,
+                )
 
     def receive(self, request: Request, now: float) -> None:
         type_url = request.type_url

@@ -65,7 +65,9 @@ class StoredSource:
         if type_url == type_urls.CLUSTER:
             return not name.startswith((names.SERVICE_CLUSTER, names.RESUME, names.WAKE))
         if type_url == type_urls.LISTENER:
-            return name in self._loaded.listeners or not names.address_in(name)
+            # The store does not say which of them the proxy binds, and would never ask for.
+            address = names.address_in(name)
+            return address is None or address.port not in self.whole_ports
         return type_url == type_urls.ROUTES and not names.is_shared_by_a_port(name)
 
     def _find_in_copy(self, type_url: str, key: str) -> Resource | None:

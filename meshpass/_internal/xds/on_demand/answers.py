@@ -147,7 +147,7 @@ def resume_cluster(name: str, socket: str) -> Resource:
     limits = {"max_connections": _UNLIMITED, "max_pending_requests": _UNLIMITED}
     cluster = Cluster(
         name=name,
-        alt_stat_name="meshpass|resume;",
+        alt_stat_name=names.RESUME_STATS,
         load_assignment={"cluster_name": name, "endpoints": [{"lb_endpoints": [endpoint]}]},
         circuit_breakers={"thresholds": [limits]},
         transport_socket={"name": "proxy_protocol", "typed_config": _WITH_PROXY_PROTOCOL},

@@ -37,11 +37,14 @@ class Interests:
     def __init__(self) -> None:
         self.routes: dict[str, PortHosts] = {}
         self.addresses: dict[Address, float] = {}
+        # Their listeners stay, as removing one would drain a connection that has just arrived.
+        self.dormant_addresses: set[Address] = set()
+        self.brought_addresses: set[Address] = set()  # not yet known to be dormant or not
         self.whole_ports: set[int] = set()
         self.clusters: dict[str, float] = {}  # that Envoy named, and would never ask for again
         self.brought_clusters: frozenset[str] = frozenset()
         self.waiting: dict[str, Address | None] = {}  # by cluster; None for a dormant host
-        self._earlier_wakes: set[str] = set()
+        self._earlier_wakes: dict[str, str] = {}  # the latest stamp of each host
         self._started: set[str] = set()
         self._host_names = 0
 
@@ -62,7 +65,8 @@ class Interests:
             self._take_held_hosts(held, now)
             self._take_hosts(added, dropped, now)
         if self._earlier_wakes and type_urls.VIRTUAL_HOST in self._started:
-            wakes, self._earlier_wakes = self._earlier_wakes, set()
+            wakes = [names.wake_cluster(*item) for item in self._earlier_wakes.items()]
+            self._earlier_wakes = {}
             self.waiting |= dict.fromkeys(filter(self._wake, wakes))
 
     def forget_routes(self, name: str) -> None:
@@ -78,7 +82,8 @@ class Interests:
                 self.clusters.setdefault(name, now)
             elif name.startswith(names.WAKE):
                 if is_first:
-                    self._earlier_wakes.add(name)
+                    host, stamp = names.woken_in(name)
+                    self._earlier_wakes[host] = max(stamp, self._earlier_wakes.get(host, ""))
                 else:
                     self._wake(name)
                     self.waiting[name] = None
@@ -86,11 +91,12 @@ class Interests:
                 address, began = found
                 if not is_first or now - _LONGEST_HELD_SECONDS < began:
                     self.addresses.setdefault(address, now)
+                    self.dormant_addresses.discard(address)
                     self.waiting[name] = address
 
     def _wake(self, cluster: str) -> bool:
         """Says whether the cluster was the one that a dormant host waits for."""
-        name, _, stamp = cluster.removeprefix(names.WAKE).rpartition("|")
+        name, stamp = names.woken_in(cluster)
         if not ((host := self._host(name)) and stamp and host.stamp == stamp):
             return False
         host.stamp = ""
@@ -108,6 +114,7 @@ class Interests:
             self.addresses = {
                 key: at for key, at in self.addresses.items() if key.port not in whole
             }
+            self.brought_addresses = self.addresses.keys() - self.waiting.values()
 
     def _take_listeners(self, added: Iterable[str], dropped: Iterable[str], now: float) -> None:
         for address in filter(None, map(names.address_in, added)):
@@ -118,7 +125,7 @@ class Interests:
             else:
                 self.addresses.setdefault(address, now)
         if gone := set(filter(None, map(names.address_in, dropped))):
-            self.addresses = {key: at for key, at in self.addresses.items() if key not in gone}
+            self.dormant_addresses |= gone & self.addresses.keys()
             self.waiting = {name: key for name, key in self.waiting.items() if key not in gone}
 
     def _take_held_hosts(self, held: Mapping[str, str], now: float) -> None:

@@ -76,6 +76,8 @@ class Loader:
             self._plan = Plan(self._interests, source, self._subscribed(type_urls.ROUTES))
             self._has_new_interests, needs_plan = False, True
             self._show_clusters(source, self._plan, now)
+            if type_urls.LISTENER in self._subscriptions:
+                self._interests.brought_clusters = frozenset()
         plan = self._plan
         if needs_plan or has_warmed or not (self._is_complete or self._warming):
             self._is_complete = self._show_referrers(plan, is_answered=is_answered)
@@ -208,7 +210,6 @@ class Loader:
         if last is None:
             self._service_clusters = {x for x in held if x.startswith(names.SERVICE_CLUSTER)}
             self._resume(held & interests.waiting.keys())
-            interests.brought_clusters = frozenset()
         self._service_clusters |= plan.clusters
         found = {names.MARKER: answers.empty_cluster(names.MARKER)}
         found |= source.own(type_urls.CLUSTER).resources | self._resuming

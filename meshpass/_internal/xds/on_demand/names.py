@@ -14,6 +14,7 @@ MARKER = "meshpass|on-demand"
 # asks for a name twice, so each ends with a time.
 RESUME = "meshpass|resume|"  # then <address>:<port>|<time>
 WAKE = "meshpass|wake|"  # then <routes>/<host>|<time>
+RESUME_STATS = "meshpass|resume;"  # the name that all resume clusters have in statistics
 SERVICE_CLUSTER = "outbound|"
 
 FETCH_FILTER = "envoy.filters.http.on_demand"
@@ -80,6 +81,12 @@ def resumed_in(cluster: str) -> tuple[Address, int] | None:
 
 def wake_cluster(virtual_host: str, stamp: str) -> str:
     return f"{WAKE}{virtual_host}|{stamp}"
+
+
+def woken_in(cluster: str) -> tuple[str, str]:
+    """Returns the name of the dormant virtual host, and its stamp."""
+    virtual_host, _, stamp = cluster.removeprefix(WAKE).rpartition("|")
+    return virtual_host, stamp
 
 
 def service_of(cluster: str) -> str:

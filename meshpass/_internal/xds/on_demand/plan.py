@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Set
+from itertools import filterfalse
 from typing import Literal, NamedTuple
 
 from meshpass._internal.addresses import Address
@@ -55,11 +56,14 @@ class Plan:
         shared = sorted(filter(names.is_shared_by_a_port, subscribed_routes))
         self.shared_routes = shared[:_MOST_SHARED_ROUTES]
         self._limit_unknown()
-        self._add_listeners()
+        self._find_dormant_addresses()
+        dormant = self._add_listeners()
         fetchable = set(self.fetchable)
+        for listener in dormant:
+            self._add_listener(listener, brings_clusters=False)
         for name in subscribed_routes - {*shared[_MOST_SHARED_ROUTES:]}:
             self._add_routes(name, brings_clusters=False)
-        self.fetchable = fetchable  # the routes of a listener that was dropped keep no cluster
+        self.fetchable = fetchable  # dormant listeners, and routes with none, keep no cluster
         for name in self.shared_routes:
             self._add_hosts(name, interests.routes[name])
 
@@ -109,8 +113,22 @@ class Plan:
         is_small = wildcard is not None and len(wildcard.body.value) <= _LARGEST_COPIED_LISTENER
         return is_small and self._source.has_address_listeners(address.port)
 
-    def _add_listeners(self) -> None:
+    def _find_dormant_addresses(self) -> None:
+        """A reconnecting Envoy holds a dormant address's listener, and none of its clusters."""
         interests = self._interests
+        for address in interests.brought_addresses:
+            if listener := self._listener(address):
+                routes = references_of(listener).routes
+                of_one_service = filterfalse(names.is_shared_by_a_port, routes)
+                own = filter(None, (self._source.find(type_urls.ROUTES, x) for x in of_one_service))
+                needed = _NONE.union(*(references_of(x).clusters for x in (listener, *own)))
+                if needed and needed.isdisjoint(interests.brought_clusters):
+                    interests.dormant_addresses.add(address)
+        interests.brought_addresses = set()
+
+    def _add_listeners(self) -> list[Resource]:
+        """Returns the dormant ones, which it leaves out."""
+        interests, dormant = self._interests, []
         for port in interests.whole_ports:
             self._add_whole_port(self._source.listeners_on(port))
         for address, since in list(interests.addresses.items()):
@@ -118,8 +136,14 @@ class Plan:
                 own = self.listeners.get(names.listener_name(address))
                 if not own or address.port in self._source.whole_ports:
                     del interests.addresses[address]
+                    interests.dormant_addresses.discard(address)
                     continue
-            if found := self._listener(address):
+            found = self._listener(address)
+            if found and address in interests.dormant_addresses:
+                dormant.append(found)
+                self.loaded.append(Loaded(str(address), "address", True, True, since))
+                continue
+            if found:
                 self._add_listener(found, brings_clusters=True)
             elif wildcard := self._listener(names.wildcard_over(address)):
                 self._add_listener(answers.listener_at(wildcard, address), brings_clusters=False)
@@ -127,6 +151,7 @@ class Plan:
         interests.whole_ports &= {int(name.rpartition("_")[2]) for name in self.listeners}
         for item in self._source.own(type_urls.LISTENER).resources.values():
             self._add_listener(item, brings_clusters=True)
+        return dormant
 
     def _add_whole_port(self, listeners: Iterable[Resource]) -> None:
         wildcards, has_others = set(), False

@@ -171,10 +171,25 @@ def test_a_server_can_speak_first_on_a_first_connection(mesh, address):
     assert "db2" not in mesh.services
 
 
+def test_many_first_connections_may_come_together_and_again_after_a_deletion(mesh):
+    def has_port():
+        return '"7200"' in mesh.admin("/config_dump?resource=dynamic_listeners")
+
+    for _ in range(2):
+        mesh.apply(external("again", 7200, "TCP", mesh.plain.ipv4, 7000, addresses=["10.99.0.9"]))
+        mesh.agent.until(has_port, "the service")
+        with ThreadPoolExecutor(16) as pool:
+            replies = pool.map(lambda _: converse(mesh.web, "10.99.0.9", 7200), range(48))
+            assert set(replies) == {"plain"}
+        mesh.apply()
+        mesh.agent.until(lambda: not (has_port() or "again" in mesh.services), "its deletion")
+
+
 def test_a_sniffed_port_takes_both_kinds(mesh):
     mesh.apply(meshed("both", 8080, "", mesh.api.ipv4, addresses=["10.99.1.2"]))
-    mesh.agent.until(lambda: mesh.get("any", address="10.99.1.2").status == 200, "the service")
+    mesh.agent.until(lambda: "10.99.1.2" in mesh.admin("/listeners"), "the service")
 
+    assert mesh.get("any", address="10.99.1.2").status == 200
     assert converse(mesh.web, "10.99.1.1", 7001) == "lines"
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from meshpass._internal.xds.on_demand import loader, names
+from meshpass._internal.xds.on_demand import interests, loader, names
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, FILTERS, LISTENER, VIRTUAL_HOST
 from meshpass._internal.xds.variants import DELTA, SOTW
 from meshpass_istiod.config.mesh.settings import parse_mesh_config
@@ -149,6 +149,7 @@ async def test_a_cluster_that_never_warms_holds_up_no_other_call(monkeypatch):
 async def test_what_the_agent_drops_loses_its_clusters_and_comes_back_when_it_is_called():
     _, envoy = await started(services(3))
     await calling(envoy)
+    listeners = dict(envoy.held[LISTENER])
 
     envoy.drop(VIRTUAL_HOST, "8080/s1")
     for name in (f"10.97.0.1_{TCP}", f"10.98.0.1_{SNIFFED}"):
@@ -156,12 +157,37 @@ async def test_what_the_agent_drops_loses_its_clusters_and_comes_back_when_it_is
     await quiet(envoy)
     assert not envoy.services
     assert not [name for name in envoy.held[CLUSTER] if name.startswith(names.RESUME)]
+    assert envoy.held[LISTENER] == listeners  # a connection may have come in the meantime
 
     stamp = envoy.held[VIRTUAL_HOST]["8080/s1"].version.partition(";")[2]
     envoy.ask(CLUSTER, waking := names.wake_cluster("8080/s1", stamp))
     await quiet(envoy)
     assert (envoy.services, envoy.early) == ({"s1"}, [])
     assert waking in envoy.held[CLUSTER]
+    envoy.ask(CLUSTER, f"outbound|{TCP}||t1.shop.svc.cluster.local")
+    await quiet(envoy)
+    assert envoy.services == {"s1", "t1"}
+
+
+async def test_an_envoy_that_has_long_run_leaves_its_dormant_addresses_so_on_a_new_stream(
+    monkeypatch,
+):
+    monkeypatch.setattr(interests, "_LONGEST_HELD_SECONDS", 0)
+    monkeypatch.setattr(interests, "MOST_NAMES", 50)
+    replica, envoy = await started(services(3))
+    await calling(envoy)
+    envoy.dial("10.97.0.2", TCP)
+    envoy.ask(CLUSTER, "outbound|8080||s2.shop.svc.cluster.local")
+    for name in (f"10.97.0.1_{TCP}", f"10.98.0.1_{SNIFFED}"):
+        envoy.drop(LISTENER, name)
+    await quiet(envoy)
+    listeners = dict(envoy.held[LISTENER])
+    envoy.ask(CLUSTER, *(names.wake_cluster("8080/s1", str(stamp)) for stamp in range(2000)))
+
+    envoy.connect(replica.publisher)
+    await quiet(envoy)
+
+    assert (envoy.services, envoy.held[LISTENER]) == ({"s1", "s2", "t2"}, listeners)
 
 
 @pytest.mark.parametrize("unknown", [0, names.MOST_UNKNOWN + 1])
