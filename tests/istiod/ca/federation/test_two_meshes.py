@@ -1,5 +1,7 @@
 """Two meshes follow each other's bundle endpoints, and call each other through real Envoys."""
 
+import time
+
 import pytest
 from spiffe import WorkloadApiClient
 from spiffe.errors import PySpiffeError
@@ -15,7 +17,7 @@ class Side(Mesh):
     """One sidecar, which serves `api` and calls the other mesh's."""
 
     def __init__(self, world, domain):
-        super().__init__(world, domain, hint="3s")  # a rotation that did not wait would outrun this
+        super().__init__(world, domain, hint="3s")
         self.ingress, self.egress = free_port(), free_port()
         self.operator = Operator(world, f"--state-dir={self.istiod.state}")
         self.istiod.start().ready()
@@ -85,8 +87,11 @@ def test_no_request_fails_across_a_rotation_of_each(world):
 
     with traffic(east.call) as westward, traffic(west.call) as eastward:
         before = [(side.istiod.root_pem, side.bundle()["spiffe_sequence"]) for side, _ in pairs]
+        started = time.monotonic()
         for command in [side.operator.start("rotate", "--wait") for side, _ in pairs]:
             assert command.exit_status(120) == 0
+            # On loopback the other side often fetches in time even without the three hints.
+            assert time.monotonic() - started >= 9
         for (side, other), (old, sequence) in zip(pairs, before, strict=True):
             new = set(pki.certificates_in(side.istiod.root_pem))
             assert new.isdisjoint(pki.certificates_in(old))
