@@ -223,4 +223,7 @@ class Archive:
 
     async def _call(self, function: Callable[..., T], *arguments: object) -> T:
         # An erasure goes ahead even if the stream that called for it ends.
-        return await asyncio.shield(asyncio.wrap_future(self._worker.submit(function, *arguments)))
+        call = asyncio.wrap_future(self._worker.submit(function, *arguments))
+        # If the caller has gone by then, asyncio would log the call's error as never retrieved.
+        call.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(call)
