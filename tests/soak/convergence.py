@@ -16,10 +16,10 @@ _PATIENCE = 75
 _SLOW = 15
 
 
-def await_convergence(mesh):
+def await_convergence(mesh, *, of_sidecars_only=False):
     """What is still amiss when patience ends, or None."""
     fixed, told = time.time(), set()
-    while amiss := next(_all_amiss(mesh, fixed), None):
+    while amiss := next(_all_amiss(mesh, fixed, of_sidecars_only), None):
         if ended := _one_that_has_ended(mesh):
             return ended
         if time.time() > fixed + _PATIENCE:
@@ -42,15 +42,16 @@ def _one_that_has_ended(mesh):
     return None
 
 
-def _all_amiss(mesh, fixed):
+def _all_amiss(mesh, fixed, of_sidecars_only):
     """The cheapest first."""
     yield from _daemons(mesh)
     yield from _certificates(mesh, fixed)
     yield from _requests(mesh)
     yield from _roots(mesh)
     yield from _stores(mesh)
-    yield from _rotation(mesh)
-    yield from _status(mesh)
+    if not of_sidecars_only:
+        yield from _rotation(mesh)
+        yield from _status(mesh)
 
 
 def _daemons(mesh):

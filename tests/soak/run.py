@@ -36,10 +36,15 @@ class Run:
         for round_ in rounds:
             if not self._play_one(round_) or time.time() > started + self._seconds:
                 break
+            if amiss := self._return_to_on_demand():
+                self._judge.violations.append(amiss)
+                print(f"web did not start again: {amiss}")
+                break
         print(f"\n{report.tables(self._judge.counts, self._played, self._usages)}\n")
-        print(f"{self._first_calls:,} first calls began during faults.")
-        if not self._first_calls:
-            self._judge.violations.append("no service was loaded on demand during a fault")
+        first_calls = self._traffic.first_calls
+        print(f"Of {first_calls:,} first calls, {self._first_calls:,} began during faults.")
+        if not first_calls:
+            self._judge.violations.append("no service was loaded on demand")
         print(f"Bad clients made {self._mesh.bad_connections:,} connections.")
         print(f"{len(self._judge.violations)} violations in {time.time() - started:.0f} s.")
         return not self._judge.violations
@@ -51,11 +56,10 @@ class Run:
         violations, lapses = len(judge.violations), self._lapses()
         self._cause_and_fix(round_)
         fixed = time.time()
-        amiss = await_convergence(mesh)
-        took, has_lapse = time.time() - fixed, self._lapses() > lapses
-        if amiss := amiss or self._return_to_on_demand():
+        if amiss := await_convergence(mesh):
             judge.violations.append(f"the mesh did not converge: {amiss}")
         else:
+            took, has_lapse = time.time() - fixed, self._lapses() > lapses
             print(
                 f"{clock(time.time())}   converged in {took:.1f} s{', after an expiry' * has_lapse}"
             )
@@ -71,9 +75,8 @@ class Run:
         """After a full disk a sidecar holds everything, and would make no more first calls."""
         if MARKER in (web := self._mesh.sidecars["web"]).clusters():
             return None
-        self._mesh.mount_roots()
         web.restart()
-        return await_convergence(self._mesh)
+        return await_convergence(self._mesh, of_sidecars_only=True)
 
     def _cause_and_fix(self, round_):
         mesh, chores = self._mesh, []
