@@ -53,11 +53,15 @@ def istiod(shared_world, cluster):
 
 
 def requests(cluster, *words):
-    """How many the API server has counted, of those whose labels have one of the words."""
+    """How many the API server has counted, of those whose labels have one of the words.
+
+    A watch is counted when it ends, which may be at any time, so watches are left out.
+    """
     return sum(
         float(line.rpartition(" ")[2])
         for line in cluster.request("GET", "/metrics")[1].decode().splitlines()
         if line.startswith("apiserver_request_total{") and any(word in line for word in words)
+        if 'verb="WATCH"' not in line
     )
 
 
