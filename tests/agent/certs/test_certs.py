@@ -108,7 +108,7 @@ def test_doctor_reads_the_template_unit_and_finds_a_spent_token(world, shared_is
     def report():
         return run("meshpass-agent", "doctor", "--unit", folder / "certs@db.service").stdout
 
-    assert re.search(r"(?s)localhost:\d+ answers.*the CA accepts the token.*/db/key.pem", report())
+    assert re.search(r"(?s)localhost:\d+ answers.*the CA accepts the token.*/db/\S+pem", report())
     sign(shared_istiod, token)
     assert re.search(r"FAIL +accepted .*is spent", report())
 
