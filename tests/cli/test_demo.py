@@ -14,6 +14,8 @@ from tests.cli.demo_run import DemoRun
 from tests.support.ports import free_port
 from tests.support.programs import save
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 
 def test_every_command_that_keep_prints_works(world):
     demo = world.keep(DemoRun(world.folder, "--keep"))

@@ -22,7 +22,7 @@ from tests.support.programs import save
 from tests.support.web import traffic
 from tests.support.world import Pair
 
-pytestmark = pytest.mark.cold_start
+pytestmark = [pytest.mark.cold_start, pytest.mark.system]  # these scenarios take long
 
 both_variants = pytest.mark.parametrize("delta", ["true", "false"])
 KEEP = {"MESHPASS_KEEP_CREDENTIAL": "true"}
@@ -79,7 +79,6 @@ def test_a_control_plane_that_hangs_is_an_outage_too(world, istiod):
     agent.until(lambda: agent.readiness().text == "ready\n")
 
 
-@pytest.mark.system
 def test_a_store_that_met_a_full_disk_is_refilled_with_no_change_to_prompt_it(world, istiod):
     needs.root("mount a small file system")
     agent = world.agent(istiod, envoy=True, **KEEP)

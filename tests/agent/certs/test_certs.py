@@ -7,6 +7,8 @@ import shutil
 import time
 from pathlib import Path
 
+import pytest
+
 from meshpass import Identity
 from meshpass._internal import revoked
 from meshpass._internal.join_token import JoinToken
@@ -18,6 +20,8 @@ from tests.support.calls import refusal, sign, stored
 from tests.support.joining import Certs, expired_token, join_token, tree_of
 from tests.support.ports import free_port
 from tests.support.programs import ALWAYS_RENEWING, run, save
+
+pytestmark = pytest.mark.system  # these scenarios take long
 
 DB = "spiffe://cluster.local/ns/shop/sa/db"
 

@@ -9,6 +9,8 @@ from tests.agent.doctor.rig import doctor
 from tests.support import pki
 from tests.support.programs import ALWAYS_RENEWING, run, save
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 SIGNED = "got a certificate"
 
 

@@ -19,7 +19,7 @@ from tests.support.ports import free_port
 from tests.support.programs import save
 from tests.support.waiting import PATIENCE
 
-pytestmark = pytest.mark.cold_start
+pytestmark = [pytest.mark.cold_start, pytest.mark.system]  # these scenarios take long
 
 
 def accepting(fake, **trailers):

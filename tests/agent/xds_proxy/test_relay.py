@@ -15,6 +15,8 @@ from tests.support import pki, xds
 from tests.support.ports import free_port
 from tests.support.programs import save
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 variants = pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: variant.name)
 MIB = 1024 * 1024
 
@@ -107,7 +109,6 @@ def test_types_that_are_not_envoys_do_not_reach_the_client(agent, fake):
     assert client.receive().type_url == f"{PREFIX}istio.workload.Workload"
 
 
-@pytest.mark.system
 @variants
 def test_64_mib_passes_both_ways(agent, fake, variant):
     client, server = opened(agent, fake, variant)
@@ -197,7 +198,6 @@ def test_failover_serves_csrs_and_xds_within_the_first_stream(world, fake):
     assert len(spare.calls) == 1
 
 
-@pytest.mark.system
 def test_a_server_that_never_answers_is_replaced(world, fake):
     spare = world.fake(fake.authority)
     agent = world.agent(fake, MESHPASS_FAILOVER_ADDRESSES=spare.address).start().ready()

@@ -12,6 +12,8 @@ from tests.support import pki
 from tests.support.programs import save
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 
 def from_both_sources(world, agent):
     made = Identity.from_socket(agent.socket), Identity.from_files(agent.folder / "certs")

@@ -9,6 +9,8 @@ import pytest
 from tests.library.client.kinds import HOST, WEB
 from tests.support.programs import Program, run
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 CHECKOUT = Path(__file__).parents[3]
 
 

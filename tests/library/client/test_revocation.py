@@ -22,6 +22,8 @@ from tests.support import pki
 from tests.support.programs import run, save
 from tests.support.waiting import PATIENCE, until
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 LIST = "revoked-identities.json"
 ANYONE = ("spiffe://cluster.local/*", "spiffe://old.example/*")
 

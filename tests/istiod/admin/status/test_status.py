@@ -26,6 +26,8 @@ from tests.support.programs import BIN, Program, run
 from tests.support.waiting import until
 from tests.support.world import Pair
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 LONG_NAME = "reviews-v1-7d9c6b5f48-x2k4p"
 API = {"selector": {"matchLabels": {"app": "api"}}}
 

@@ -30,6 +30,8 @@ from tests.support.proxyless import Callers, ProxylessPair
 from tests.support.upstream import UpstreamAgent, needs_upstream
 from tests.support.web import fetch
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 THEIRS, THIRD, EXTRA = pki.Authority(pki.Authority()), pki.Authority(), pki.Authority()
 # The operator may trust an intermediate without its root.
 PARTIAL = pki.Authority(pki.Authority())

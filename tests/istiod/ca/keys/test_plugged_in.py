@@ -24,6 +24,8 @@ from tests.support.programs import save
 from tests.support.web import traffic
 from tests.support.world import Pair
 
+pytestmark = pytest.mark.system  # these scenarios take long
+
 ROOT = pki.Authority()
 
 
