@@ -5,9 +5,11 @@ faster, their calls would queue inside it without bound, and every caller would 
 """
 
 import asyncio
+from contextlib import suppress
 
 from meshpass_istiod.serving.recent_counts import RecentCounts
 
+LONGEST_WAIT_SECONDS = 5
 _WINDOW_SECONDS = 30
 _USUAL_ITERATIONS, _FAILING_ITERATIONS = 4, 20
 _FAILING_PACE_SECONDS = 0.005
@@ -25,6 +27,12 @@ class HandshakeScheduler:
         self._failures.add(address)
 
     async def until_turn(self, address: str) -> None:
+        """Waits a few seconds at most, or a long queue would start only clients that have left."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_WAIT_SECONDS):
+                await self._queue(address)
+
+    async def _queue(self, address: str) -> None:
         if self._failures[address]:
             async with self._failing:
                 await asyncio.sleep(_FAILING_PACE_SECONDS)

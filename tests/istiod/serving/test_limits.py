@@ -12,7 +12,7 @@ from meshpass._internal.xds.type_urls import CLUSTER
 from meshpass_istiod.authn.caller import UndecidedError
 from meshpass_istiod.authn.pending_calls import PendingCalls
 from meshpass_istiod.inject.admission import Admitted, reviewing
-from meshpass_istiod.serving import limits, request_bodies
+from meshpass_istiod.serving import handshake_scheduler, limits, request_bodies
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 from meshpass_istiod.serving.handshake_scheduler import HandshakeScheduler
 from meshpass_istiod.serving.http import serving_routes
@@ -87,6 +87,18 @@ async def test_an_address_that_connects_in_a_loop_delays_no_other():
 
     assert started.index("10.0.0.2") <= 2
     assert len(started) == 20
+
+
+async def test_a_connection_starts_in_time_however_slow_its_queue_is(monkeypatch):
+    monkeypatch.setattr(handshake_scheduler, "LONGEST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(handshake_scheduler, "_FAILING_PACE_SECONDS", 3600)
+    (scheduler := HandshakeScheduler()).note_failure("10.0.0.1")
+
+    turns = [asyncio.create_task(scheduler.until_turn("10.0.0.1")) for _ in range(3)]
+    _, waiting = await asyncio.wait(turns, timeout=30)
+
+    assert not waiting
+    assert [turn.exception() for turn in turns] == [None] * 3
 
 
 async def test_only_an_authenticated_connection_outlasts_the_deadline(monkeypatch):
