@@ -10,6 +10,7 @@ from tests.soak.judge import Judge, clock
 from tests.soak.mesh import Mesh
 from tests.soak.traffic import Traffic
 from tests.soak.usage import usage_in
+from tests.support.waiting import until
 
 _TICK = 0.4
 _SHOWN = 5  # violations of a round
@@ -32,6 +33,7 @@ class Run:
         self._mesh.mount_roots()
         started = time.time()
         self._traffic.start_requests()
+        until(lambda: self._traffic.first_calls, "a first call")
         self._usages.append(usage_in(self._mesh))
         for round_ in rounds:
             if not self._play_one(round_) or time.time() > started + self._seconds:
@@ -43,8 +45,6 @@ class Run:
         print(f"\n{report.tables(self._judge.counts, self._played, self._usages)}\n")
         first_calls = self._traffic.first_calls
         print(f"Of {first_calls:,} first calls, {self._first_calls:,} began during faults.")
-        if not first_calls:
-            self._judge.violations.append("no service was loaded on demand")
         print(f"Bad clients made {self._mesh.bad_connections:,} connections.")
         print(f"{len(self._judge.violations)} violations in {time.time() - started:.0f} s.")
         return not self._judge.violations
@@ -54,9 +54,11 @@ class Run:
         mesh, judge = self._mesh, self._judge
         print(f"{clock(time.time())} {round_}")
         violations, lapses = len(judge.violations), self._lapses()
-        self._cause_and_fix(round_)
-        fixed = time.time()
-        if amiss := await_convergence(mesh):
+        with ExitStack() as until_converged:
+            self._cause_and_fix(round_, until_converged)
+            fixed = time.time()
+            amiss = await_convergence(mesh)
+        if amiss:
             judge.violations.append(f"the mesh did not converge: {amiss}")
         else:
             took, has_lapse = time.time() - fixed, self._lapses() > lapses
@@ -78,8 +80,11 @@ class Run:
         web.restart()
         return await_convergence(self._mesh, of_sidecars_only=True)
 
-    def _cause_and_fix(self, round_):
+    def _cause_and_fix(self, round_, until_converged):
         mesh, chores = self._mesh, []
+        if any(step.fault.part == "disk" for step in round_.steps):
+            # A full disk makes a sidecar load everything, which may reset a held connection.
+            until_converged.enter_context(self._traffic.first_calls_paused)
         with ExitStack() as faults:
             for pause, fault, target in round_.steps:
                 time.sleep(pause)

@@ -62,6 +62,7 @@ class Traffic:
         self._threads = ThreadPoolExecutor(len(mesh.sidecars) + len(CALLS) + 1)
         self._spare_calls = itertools.cycle(SPARE_CALLS)
         self.first_calls = 0
+        self.first_calls_paused = threading.Lock()
         self._jobs = [self._threads.submit(self._repeat, it.look) for it in mesh.sidecars.values()]
 
     def start_requests(self):
@@ -86,10 +87,11 @@ class Traffic:
 
     def _call_a_spare(self):
         call = next(self._spare_calls)
-        held = self._mesh.sidecars[call.caller].clusters()
-        if MARKER in held and f"outbound|{call.port}||{call.service}." not in held:
-            self.first_calls += 1
-        self._send(call)
+        with self.first_calls_paused:
+            held = self._mesh.sidecars[call.caller].clusters()
+            if MARKER in held and f"outbound|{call.port}||{call.service}." not in held:
+                self.first_calls += 1
+            self._send(call)
         self._closed.wait(_PAUSE)
 
     def _repeat(self, function, *arguments):
