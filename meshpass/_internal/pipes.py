@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _READ_BYTES = 32 * 1024
 _WRITE_LIMIT = 64 * 1024
 _ACCEPT_RETRY_SECONDS = 0.1
+_ACCEPTS_AT_ONCE = 64
 HANDSHAKE_SECONDS = 30
 TLS_SHUTDOWN_SECONDS = 2
 
@@ -171,6 +172,12 @@ async def accepting(listener: socket.socket, carry: Carry) -> AsyncIterator[None
             else:
                 outage.clear()
                 start(carry(connection))
+                # At one in each iteration of a busy loop, clients would give up in the backlog.
+                with suppress(OSError):
+                    for _ in range(_ACCEPTS_AT_ONCE):
+                        connection, _ = listener.accept()
+                        connection.setblocking(False)
+                        start(carry(connection))
 
     def start(work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

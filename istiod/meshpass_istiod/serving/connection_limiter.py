@@ -28,6 +28,7 @@ class _Held:
     address: str
     task: asyncio.Task[None]
     deadline: asyncio.TimerHandle | None = None
+    has_started: bool = False
     is_anonymous: bool = True
     identity: object = None
 
@@ -81,8 +82,10 @@ class ConnectionLimiter:
         try:
             with ExitStack() as unless_started:
                 unless_started.callback(connection.close)
-                await self.handshakes.until_turn(address)
+                if not await self.handshakes.until_turn(connection, address):
+                    return
                 unless_started.pop_all()
+            held.has_started = True
             await carry(connection)
         finally:
             self._forget(held)
@@ -114,7 +117,8 @@ class ConnectionLimiter:
         if not self._held.pop(held.connection, None):
             return
         if held.is_anonymous:
-            if self._expects_authentication:
+            # A client that never got its turn has done nothing wrong.
+            if self._expects_authentication and held.has_started:
                 self.handshakes.note_failure(held.address)
             self._end_anonymity(held)
             return

@@ -12,7 +12,7 @@ from meshpass._internal.xds.type_urls import CLUSTER
 from meshpass_istiod.authn.caller import UndecidedError
 from meshpass_istiod.authn.pending_calls import PendingCalls
 from meshpass_istiod.inject.admission import Admitted, reviewing
-from meshpass_istiod.serving import handshake_scheduler, limits, request_bodies
+from meshpass_istiod.serving import limits, request_bodies
 from meshpass_istiod.serving.connection_limiter import ConnectionLimiter
 from meshpass_istiod.serving.handshake_scheduler import HandshakeScheduler
 from meshpass_istiod.serving.http import serving_routes
@@ -72,12 +72,20 @@ async def test_the_busiest_address_loses_its_oldest_connection(in_all, anonymous
         assert not any(links[number][0].at_eof() for number in (0, 2, 3))
 
 
-async def test_an_address_that_connects_in_a_loop_delays_no_other():
+@pytest.fixture
+def waiting():
+    """Gives a connection whose client is still there."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        yield ours
+
+
+async def test_an_address_that_connects_in_a_loop_delays_no_other(waiting):
     scheduler, started = HandshakeScheduler(), []
     scheduler.note_failure("10.0.0.1")
 
     async def connect(address):
-        await scheduler.until_turn(address)
+        assert await scheduler.until_turn(waiting, address)
         started.append(address)
 
     looping = [asyncio.create_task(connect("10.0.0.1")) for _ in range(20)]
@@ -89,16 +97,56 @@ async def test_an_address_that_connects_in_a_loop_delays_no_other():
     assert len(started) == 20
 
 
-async def test_a_connection_starts_in_time_however_slow_its_queue_is(monkeypatch):
-    monkeypatch.setattr(handshake_scheduler, "LONGEST_WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(handshake_scheduler, "_FAILING_PACE_SECONDS", 3600)
-    (scheduler := HandshakeScheduler()).note_failure("10.0.0.1")
+@pytest.mark.parametrize(("waited", "order"), [(4, [0, 1, 2, 3]), (6, [0, 3, 2, 1])])
+async def test_an_overloaded_port_starts_the_newest_connection_first(waiting, waited, order):
+    now, started = [0], []
+    scheduler = HandshakeScheduler(lambda: now[0])
 
-    turns = [asyncio.create_task(scheduler.until_turn("10.0.0.1")) for _ in range(3)]
-    _, waiting = await asyncio.wait(turns, timeout=30)
+    async def connect(number):
+        await scheduler.until_turn(waiting, "10.0.0.1")
+        started.append(number)
 
-    assert not waiting
-    assert [turn.exception() for turn in turns] == [None] * 3
+    turns = [asyncio.create_task(connect(number)) for number in range(4)]
+    await asyncio.sleep(0)
+    now[0] = waited
+    await asyncio.gather(*turns)
+
+    assert started == order
+
+
+async def test_a_client_that_left_while_it_waited_is_neither_started_nor_held_against_its_address():
+    limiter, started = ConnectionLimiter(Limits(9, 9), expects_authentication=True), []
+    limiter.handshakes.note_failure = started.append
+
+    async def carry(connection):
+        started.append(connection)
+
+    ours, theirs = socket.socketpair()
+    with theirs:
+        theirs.send(b"a greeting")
+    await limiter.limiting(carry)(ours)
+
+    assert started == []
+    assert ours.fileno() == -1
+
+
+async def test_a_backlog_is_accepted_in_few_iterations_of_the_loop():
+    accepted, iterations = [], 0
+
+    async def carry(connection):
+        with connection:
+            accepted.append(connection.getblocking())
+
+    with socket.create_server(("127.0.0.1", 0), backlog=100) as listener:
+        for _ in range(50):
+            socket.create_connection(listener.getsockname()).close()
+        async with accepting(listener, carry):
+            while len(accepted) < 50:
+                iterations += 1
+                await asyncio.sleep(0)
+
+    assert iterations < 10
+    assert not any(accepted)
 
 
 async def test_only_an_authenticated_connection_outlasts_the_deadline(monkeypatch):
