@@ -6,7 +6,7 @@ Envoy keeps them when its trust bundle changes. It drains a filter chain that ch
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
-from meshpass_istiod.translate.snapshot import View
+from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.generators.draining.compromise import with_compromise_marker
 
 

@@ -11,7 +11,7 @@ from meshpass._internal.xds.subscription import Request, Subscription
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass._internal.xds.variants import DELTA, Variant
 from meshpass_istiod.translate.node import ProxyNode
-from meshpass_istiod.translate.snapshot import View
+from meshpass_istiod.translate.view import View
 from meshpass_istiod.translate.view_source import ViewSource
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 

@@ -27,7 +27,8 @@ from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
 from meshpass_istiod.translate.rules import Rules
-from meshpass_istiod.translate.snapshot import Snapshot, View
+from meshpass_istiod.translate.snapshot import Snapshot
+from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.generators.tls.server_identities import spiffe_ids
 from meshpass_istiod.xds.generators.trust_bundle import root_bundle
 from meshpass_istiod.xds.server import metrics

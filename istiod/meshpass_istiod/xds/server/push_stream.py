@@ -24,7 +24,8 @@ from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.layers import Layer
 from meshpass_istiod.translate.node import NodeError, ProxyNode
 from meshpass_istiod.translate.on_demand.service_change import ServiceChange
-from meshpass_istiod.translate.snapshot import Snapshot, View
+from meshpass_istiod.translate.snapshot import Snapshot
+from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.server import compromise, metrics
 from meshpass_istiod.xds.server.on_demand import OnDemandDelivery
 from meshpass_istiod.xds.server.publisher import Publisher
