@@ -72,6 +72,9 @@ class Code(Enum):
     AUTHORIZER_UNUSABLE = "authorizer-unusable", _ERROR
     SERVER_CONFLICT = "server-conflict", _WARNING
     SERVER_WITHOUT_ROUTE = "server-without-route", _WARNING
+    NOT_ACCEPTED = "not-accepted", _ERROR
+    UNRESOLVED_REFERENCE = "unresolved-reference", _ERROR
+    PARTIALLY_INVALID = "partially-invalid", _ERROR
 
     # Building one proxy's configuration.
     PORT_UNUSABLE = "port-unusable", _WARNING

@@ -17,6 +17,11 @@ from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.extensions import extension_placeholder
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder
+from meshpass_istiod.config.gateway_api import references
+from meshpass_istiod.config.gateway_api.gateway import KubernetesGateway, ListenerSet
+from meshpass_istiod.config.gateway_api.gateway_class import GatewayClass
+from meshpass_istiod.config.gateway_api.reference_grant import ReferenceGrant
+from meshpass_istiod.config.gateway_api.tls_route import TLSRoute
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
 from meshpass_istiod.config.resources import Key
@@ -31,7 +36,7 @@ from meshpass_istiod.config.workload_group import WorkloadGroup
 NETWORKING_GROUP = "networking.istio.io"
 SECURITY_GROUP = "security.istio.io"
 EXTENSIONS_GROUP = "extensions.istio.io"
-GATEWAY_API_GROUP = "gateway.networking.k8s.io"
+GATEWAY_API_GROUP = references.GROUP
 GATEWAY_API_REFUSAL = "the Kubernetes Gateway API is not supported; use Istio's Gateway"
 
 _NETWORKING_VERSIONS = ("v1", "v1beta1", "v1alpha3")
@@ -71,13 +76,18 @@ class ResourceKind(NamedTuple):
     # An object with a mistyped kind or group is taken for this kind, by a near name or by one of
     # these fields of its spec, which no other kind has. With None, no object is.
     telltale_fields: tuple[str, ...] | None = None
+    is_namespaced: bool = True
 
     @property
     def api_versions(self) -> list[str]:
         return [f"{self.group}/{version}" for version in self.versions]
 
     def key(self, namespace: str, name: str) -> Key:
-        return Key(self.name, namespace, name, self.group)
+        return Key(self.name, namespace if self.is_namespaced else "", name, self.group)
+
+
+def _gateway_api(name: str, model: type[Model], *older_versions: str) -> ResourceKind:
+    return ResourceKind(GATEWAY_API_GROUP, name, ("v1", *older_versions), model, Hidden.ALWAYS)
 
 
 def _sidecar_effect(placeholder: SidecarPlaceholder) -> str:
@@ -222,9 +232,16 @@ KINDS = (
         FailClosed(partial(extension_placeholder, "WasmPlugin"), _PORTS_DENIED),
         telltale_fields=("phase",),
     ),
+    GATEWAY_CLASS := _gateway_api("GatewayClass", GatewayClass, "v1beta1")._replace(
+        hidden=Hidden.NEVER, is_namespaced=False
+    ),
+    KUBERNETES_GATEWAY := _gateway_api("Gateway", KubernetesGateway, "v1beta1"),
+    LISTENER_SET := _gateway_api("ListenerSet", ListenerSet),
+    _gateway_api("ReferenceGrant", ReferenceGrant, "v1beta1"),
+    _gateway_api("TLSRoute", TLSRoute, "v1alpha3", "v1alpha2"),
 )
 
-GROUPS = frozenset(kind.group for kind in KINDS)
+GROUPS = frozenset(kind.group for kind in KINDS) - {GATEWAY_API_GROUP}  # Istio's own
 
 _BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in KINDS}
 _BY_NAME = {kind.name: kind for kind in reversed(KINDS)}  # the first row of a name wins
@@ -244,7 +261,7 @@ def declared_kind(group: str, name: str) -> ResourceKind | None:
 def key_of(group: str, kind: str, namespace: str, name: str) -> Key:
     """A mistyped group leaves the key as it was, so that the last good version is still found."""
     row = declared_kind(group, kind)
-    return Key(kind, namespace, name, row.group if row else group)
+    return row.key(namespace, name) if row else Key(kind, namespace, name, group)
 
 
 def can_be_hidden(key: Key, *, is_restricting: bool) -> bool:

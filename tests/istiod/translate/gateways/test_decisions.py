@@ -169,7 +169,6 @@ def test_a_gateway_with_nothing_before_it_believes_no_header(world):
     """And Envoy takes every setting that validation lets through."""
     istiod, plain, secure, mutual = world.istiod(), free_port(), free_port(), free_port()
     application = world.application()
-    kubernetes = {"apiVersion": "gateway.networking.k8s.io/v1"}
     istiod.start().ready()
     agent = gateway_agent(world, istiod).start().ready()  # with no Gateway yet
     for name, key in (("ecdsa", pki.new_key()), ("rsa", pki.new_rsa_key())):
@@ -186,7 +185,6 @@ def test_a_gateway_with_nothing_before_it_believes_no_header(world):
             server(mutual, "HTTPS", "a.example", mode="ISTIO_MUTUAL", **pinned),
             server(mutual, "TLS", "b.example", mode="ISTIO_MUTUAL"),
         ),
-        gateway(server(plain, "TCP", "*")) | kubernetes,
         bound("all", "*", http=[to("app")]),
         manifests.service("app", 80),
         manifests.workload("app", application.port, serviceAccount=""),
@@ -198,7 +196,6 @@ def test_a_gateway_with_nothing_before_it_believes_no_header(world):
     assert (seen["x-envoy-external-address"], seen["x-forwarded-proto"]) == ("127.0.0.1", "http")
     assert https(mutual, "a.example").status == 0
     assert "rejected" not in istiod.log
-    assert "the Kubernetes Gateway API is not supported" in istiod.log
 
 
 def test_the_proxy_protocol_gives_the_clients_address(world):
