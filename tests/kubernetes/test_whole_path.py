@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 
 import pytest
 
@@ -97,20 +96,13 @@ def test_injected_pods_talk_mutual_tls_and_a_plain_caller_is_refused(node):
 
 
 def test_the_tutorial_secures_an_application(node):
-    def kubectl_exec(line):
-        """The stand-in for the kubelet serves no `exec` API, so this enters the pod directly."""
-        match shlex.split(line):
-            case ["kubectl", "exec", owner, "-n", namespace, "-c", container, "--", *command]:
-                (pod,) = ready(node, namespace, owner.removeprefix("deploy/"))
-                return pod.exec(container, *command).stdout
-        raise NotImplementedError(line)
+    def calls():
+        return node.run("sh", "-c", CALLS, check=False).stdout
 
     steps = zip((DEPLOY, REQUIRE_MTLS, ALLOW_ONE), blocks(TUTORIAL, language="text"), strict=True)
     for commands, shown in steps:
         node.run("sh", "-ec", commands)
-        node.until(
-            lambda shown=shown: "".join(map(kubectl_exec, CALLS.splitlines())) == shown, shown
-        )
+        node.until(lambda shown=shown: calls() == shown, shown)
 
 
 def test_a_pod_starts_after_its_proxy_is_probed_through_it_and_ends_cleanly(node):
@@ -159,7 +151,8 @@ def test_jobs_call_the_mesh_and_finish(node):
 
     for name in KINDS:
         (pod,) = node.pods_of("jobs", {"app": name})
-        assert caller_in(pod.log("app")) == identity(pod)
+        log = node.run("kubectl", "logs", pod.name, "-c", "app", "-n", "jobs").stdout
+        assert caller_in(log) == identity(pod)
         # A classic sidecar is told to quit by the application, so either may exit first.
         assert {"app exits 0", "istio-proxy exits 0"} <= set(pod.events)
         assert name == "classic" or pod.events[-1] == "istio-proxy exits 0"

@@ -7,8 +7,9 @@
     web.exec("app", "curl", "http://api")
 
 The API server, the controllers and kube-proxy are Kubernetes' own. This package stands in for the
-kubelet, the container engine, the scheduler and DNS. It applies no resource limit and no seccomp
-profile, has IPv4 alone, and raises on a volume, probe or field that it does not know.
+kubelet, the container engine, the scheduler, DNS and a cloud's load balancers. It applies no
+resource limit and no seccomp profile, has IPv4 alone, and raises on a volume, probe or field that
+it does not know.
 """
 
 from tests.support.node.node import Node

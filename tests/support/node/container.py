@@ -45,6 +45,8 @@ class Container:
         self.starts, self.has_started, self.is_ready, self.exit_code = 0, False, False, None
         self._hub, self._address, self._note = hub, address, note
         self._probes, self._state = {}, {"waiting": {"reason": "PodInitializing"}}
+        self._log_file = process.folder / "output.log"
+        self._log_sizes = [(0, 0)]  # Each is a time, and the size that the log had grown to.
 
     @property
     def is_running(self):
@@ -72,7 +74,14 @@ class Container:
         if not self.run_hook("postStart"):
             self.process.send_signal(signal.SIGKILL)
 
+    def log_since(self, moment):
+        """A line counts as written when `observe` first saw it."""
+        start = max((size for seen, size in self._log_sizes if seen < moment), default=0)
+        return self._log_file.read_bytes()[start:] if self.starts else b""
+
     def observe(self, *, probe=True):
+        if self.is_running and (size := self._log_file.stat().st_size) > self._log_sizes[-1][1]:
+            self._log_sizes.append((time.time(), size))
         if self.is_running and not self.process.is_running:
             status = self.process.exit_status()
             self.exit_code = status if status >= 0 else 128 - status

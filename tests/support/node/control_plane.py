@@ -9,7 +9,7 @@ _API_SERVICE, _SERVICE_RANGE = "10.96.0.1", "10.96.0.0/16"
 _CONTROLLERS = (
     "deployment-controller,replicaset-controller,job-controller,endpointslice-controller,"
     "serviceaccount-controller,root-ca-certificate-publisher-controller,"
-    "garbage-collector-controller,disruption-controller"
+    "garbage-collector-controller,disruption-controller,namespace-controller"
 )
 
 

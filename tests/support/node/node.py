@@ -12,15 +12,16 @@ import yaml
 from tests.support import needs, upstream
 from tests.support.cluster import core
 from tests.support.namespaces import HUB_IPV4, Network
-from tests.support.node import downward, images
+from tests.support.node import downward, images, kubelet_api
 from tests.support.node.control_plane import NODE, start_control_plane
+from tests.support.node.load_balancer import LoadBalancers
 from tests.support.node.names import NameServer
 from tests.support.node.pod import Pod
 from tests.support.programs import BIN
 from tests.support.waiting import until
 
 _SETTINGS = Path("/proc/sys")  # a thread sees those of its own network namespace
-_WATCH = "/api/v1/pods?watch=true&resourceVersion=0&timeoutSeconds=86400"
+_WATCH = "/api/v1/{}?watch=true&resourceVersion=0&timeoutSeconds=86400"
 _PATH = (BIN, needs.TOOLS, upstream.FOLDER, os.environ["PATH"])
 
 
@@ -42,16 +43,18 @@ class Node:
         self.cluster = start_control_plane(world, self.hub)
         self._register()
         world.keep(self.hub.call(NameServer, self.cluster))
+        world.keep(self.hub.call(kubelet_api.KubeletApi, self))
+        self._load_balancers = LoadBalancers(self.cluster, self.hub)
         self._variables = {
             "PATH": os.pathsep.join(map(str, filter(None, _PATH))),
             "HOME": str(self.folder),
             "KUBECONFIG": str(self.cluster.kubeconfig),
             "CLOUD_PLATFORM": "none",
         }
-        watch = [*self.hub.prefix(), needs.tool("kubectl"), "get", "--raw", _WATCH]
-        self._watch = subprocess.Popen(watch, env=self._variables, stdout=subprocess.PIPE)
-        self._watching = self._threads.submit(self._follow_pods)
-        self._tasks.append(self._watching)
+        self._watches = [
+            self._watch("pods", self._on_pod),
+            self._watch("services", lambda _, service: self._load_balancers.serve(service)),
+        ]
         world.keep(self)
 
     def run(self, *command, stdin="", check=True):
@@ -122,9 +125,10 @@ class Node:
         return downward.service_variables(services)
 
     def close(self):
-        self._watch.kill()
-        self._watching.exception()
-        self._watch.communicate()
+        for process, reading in self._watches:
+            process.kill()
+            reading.exception()
+            process.communicate()
         for pod in self.pods.values():
             pod.end(grace=0)
         self._threads.shutdown()
@@ -136,28 +140,39 @@ class Node:
             "addresses": [{"type": "InternalIP", "address": HUB_IPV4}],
             "allocatable": downward.ALLOCATABLE,
             "conditions": [{"type": "Ready", "status": "True"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_api.PORT}},
             "nodeInfo": {"kubeletVersion": self.cluster.get("/version")["gitVersion"]},
         }
         self.cluster.apply(core("Node", NODE, None, status=status))
 
-    def _follow_pods(self):
-        for line in self._watch.stdout:
-            if not line.endswith(b"\n"):
-                return
-            event = json.loads(line)
-            assert event["type"] != "ERROR", event
-            manifest, metadata = event["object"], event["object"]["metadata"]
-            if metadata["uid"] not in self.pods:
-                manifest["spec"]["nodeName"] = NODE
-                self.pods[metadata["uid"]] = pod = Pod(self, manifest)
-                self._runs[pod] = self._threads.submit(self._bind_and_run, pod)
-                self._tasks.append(self._runs[pod])
-            pod = self.pods[metadata["uid"]]
-            if event["type"] == "DELETED" or "deletionTimestamp" in metadata:
-                pod.end(metadata.get("deletionGracePeriodSeconds", 0))
-                if not pod.is_deleted:
-                    pod.is_deleted = True
-                    self._runs[pod].add_done_callback(lambda _, pod=pod: self._remove(pod))
+    def _watch(self, plural, on_event):
+        command = [*self.hub.prefix(), needs.tool("kubectl"), "get", "--raw", _WATCH.format(plural)]
+        process = subprocess.Popen(command, env=self._variables, stdout=subprocess.PIPE)
+
+        def read():
+            for line in process.stdout:
+                if not line.endswith(b"\n"):
+                    return
+                event = json.loads(line)
+                assert event["type"] != "ERROR", event
+                on_event(event["type"], event["object"])
+
+        self._tasks.append(reading := self._threads.submit(read))
+        return process, reading
+
+    def _on_pod(self, change, manifest):
+        metadata = manifest["metadata"]
+        if metadata["uid"] not in self.pods:
+            manifest["spec"]["nodeName"] = NODE
+            self.pods[metadata["uid"]] = pod = Pod(self, manifest)
+            self._runs[pod] = self._threads.submit(self._bind_and_run, pod)
+            self._tasks.append(self._runs[pod])
+        pod = self.pods[metadata["uid"]]
+        if change == "DELETED" or "deletionTimestamp" in metadata:
+            pod.end(metadata.get("deletionGracePeriodSeconds", 0))
+            if not pod.is_deleted:
+                pod.is_deleted = True
+                self._runs[pod].add_done_callback(lambda _: self._remove(pod))
 
     def _bind_and_run(self, pod):
         binding = core("Binding", pod.name, pod.namespace, target={"kind": "Node", "name": NODE})

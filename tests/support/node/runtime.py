@@ -47,18 +47,18 @@ class ContainerProcess(Program):
     def start(self):
         self._pid_file.write_text("")
         super().start()
-        self._inner_pid = int(self.until(self._pid_file.read_text, "the container's mounts"))
+        self.inner_pid = int(self.until(self._pid_file.read_text, "the container's mounts"))
         return self
 
     def send_signal(self, number):
         if self.is_running:
             with suppress(ProcessLookupError):
-                os.kill(self._inner_pid, number)
+                os.kill(self.inner_pid, number)
 
     def exec(self, *command):
         if not self.is_running:
             return subprocess.CompletedProcess(command, 1, "", "the container has ended")
-        enter = [shutil.which("nsenter"), f"--target={self._inner_pid}", "--all", "--root", "--wd"]
+        enter = [shutil.which("nsenter"), f"--target={self.inner_pid}", "--all", "--root", "--wd"]
         return subprocess.run(
             [*enter, *self._as_its_user, *map(str, command)],
             env=self._variables,
