@@ -20,6 +20,7 @@ from tests.support.upstream_cluster import UpstreamClusterIstiod
 
 MOVES, ADDITIONS = 7, 3
 REST_SECONDS, PATIENCE_SECONDS = 1.5, 600
+_MOST_UNPACED, _DIALS_EACH_SECOND = 1000, 100
 _ROUTES_HEAD_START = 0.2  # longer than Istio's debounce, which would merge the two changes
 
 
@@ -73,7 +74,7 @@ class Fleet:
             for service in mesh.callees(own):
                 self._callers[service].append(sidecar)
         self._tasks: list[asyncio.Task[None]] = []
-        self._began_at = 0.0
+        self._began_at = self._next_dial_at = 0.0
         self._failure: Exception | None = None
 
     def _sidecar(self, own: int, token: str) -> Sidecar:
@@ -91,10 +92,17 @@ class Fleet:
     async def _run(self, sidecar: Sidecar) -> None:
         """A sidecar that fails ends the wait, which would otherwise last for minutes."""
         try:
-            await sidecar.run(self.istiod.address, self._credentials)
+            await sidecar.run(self.istiod.address, self._credentials, self._pace_dial)
         except Exception as error:
             self._failure = error
             self._finished.release()
+
+    async def _pace_dial(self) -> None:
+        """With thousands of dials at once, this process would miss its own deadlines."""
+        if len(self._sidecars) > _MOST_UNPACED:
+            now = time.monotonic()
+            self._next_dial_at = max(self._next_dial_at + 1 / _DIALS_EACH_SECOND, now)
+            await asyncio.sleep(self._next_dial_at - now)
 
     async def leave(self) -> None:
         for task in self._tasks:

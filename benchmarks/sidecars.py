@@ -4,7 +4,7 @@ import asyncio
 import random
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 import grpc
@@ -84,8 +84,15 @@ class Sidecar:
     def holds(self, type_url: str) -> int:
         return len(self._held.get(type_url, ()))
 
-    async def run(self, address: str, credentials: grpc.ChannelCredentials) -> None:
+    async def run(
+        self,
+        address: str,
+        credentials: grpc.ChannelCredentials,
+        before_dialling: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
         while True:
+            if before_dialling:
+                await before_dialling()
             async with grpc.aio.secure_channel(address, credentials, _OPTIONS) as channel:
                 with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
                     await self._converse(channel)

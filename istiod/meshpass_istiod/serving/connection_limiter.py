@@ -3,11 +3,15 @@
 No address has a limit of its own, because many VMs may share one behind a NAT. A connection is
 anonymous until a call on it is authenticated. When the port is full, the address with the most
 anonymous connections loses its oldest, so that idle callers cannot keep a new one out.
+
+A connection that still waits for its turn costs little, and counts only towards the port's total.
+Were it closed sooner, its client would come straight back, and accepting would take all the time.
 """
 
 import asyncio
 import socket
 from collections import Counter
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -28,9 +32,31 @@ class _Held:
     address: str
     task: asyncio.Task[None]
     deadline: asyncio.TimerHandle | None = None
-    has_started: bool = False
-    is_anonymous: bool = True
     identity: object = None
+
+
+class _Pool:
+    """Connections by address, the oldest first."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._by_address: dict[str, dict[_Held, None]] = {}
+
+    def __contains__(self, held: _Held) -> bool:
+        return held in self._by_address.get(held.address, ())
+
+    def add(self, held: _Held) -> None:
+        self._by_address.setdefault(held.address, {})[held] = None
+        self.count += 1
+
+    def remove(self, held: _Held) -> None:
+        del self._by_address[held.address][held]
+        if not self._by_address[held.address]:
+            del self._by_address[held.address]
+        self.count -= 1
+
+    def of_busiest_address(self) -> Collection[_Held]:
+        return max(self._by_address.values(), key=len, default={})
 
 
 class ConnectionLimiter:
@@ -40,8 +66,7 @@ class ConnectionLimiter:
         self.most = most
         self._expects_authentication = expects_authentication
         self._held: dict[socket.socket, _Held] = {}
-        self._anonymous: dict[str, dict[_Held, None]] = {}  # by address, the oldest first
-        self._anonymous_count = 0
+        self._waiting, self._anonymous = _Pool(), _Pool()
         self.handshakes = HandshakeScheduler()
         self._identities: Counter[object] = Counter()
 
@@ -50,7 +75,7 @@ class ConnectionLimiter:
 
     def authenticate(self, connection: socket.socket, identity: object) -> str | None:
         """Counts it as that identity's, or returns why not. The plain-text port has no identity."""
-        if (held := self._held.get(connection)) and held.is_anonymous:
+        if (held := self._held.get(connection)) and held in self._anonymous:
             if identity and self._identities[identity] >= self.most.per_identity:
                 reason = (
                     f"{identity} has {self.most.per_identity} connections, which is the limit: "
@@ -58,7 +83,10 @@ class ConnectionLimiter:
                 )
                 report_hit("identity_connections", held.address, reason)
                 return reason
-            self._end_anonymity(held)
+            self._anonymous.remove(held)
+            if held.deadline:
+                held.deadline.cancel()
+                held.deadline = None
             held.identity = identity
             self._identities[identity] += 1
         return None
@@ -71,8 +99,7 @@ class ConnectionLimiter:
         task = asyncio.current_task()
         assert task
         self._held[connection] = held = _Held(connection, address, task)
-        self._anonymous.setdefault(address, {})[held] = None
-        self._anonymous_count += 1
+        self._waiting.add(held)
         if self._expects_authentication:
             seconds = limits.UNAUTHENTICATED_SECONDS
             late = f"no call on its connection was authenticated in {seconds} s"
@@ -85,26 +112,29 @@ class ConnectionLimiter:
                 if not await self.handshakes.until_turn(connection, address):
                     return
                 unless_started.pop_all()
-            held.has_started = True
+            self._start(held)
             await carry(connection)
         finally:
             self._forget(held)
 
     def _make_room(self, newcomer: str) -> bool:
-        if len(self._held) >= self.most.in_all:
-            limit, reason = "connections", f"the port has {len(self._held)} connections"
-        elif self._anonymous_count >= limits.UNAUTHENTICATED_CONNECTIONS:
-            limit = "unauthenticated_connections"
-            reason = f"the port has {self._anonymous_count} unauthenticated connections"
-        else:
+        if len(self._held) < self.most.in_all:
             return True
-        reason += ", which is the limit"
-        if not self._anonymous:
-            report_hit(limit, newcomer, f"{reason}: see MESHPASS_MAX_CONNECTIONS")
+        reason = f"the port has {len(self._held)} connections, which is the limit"
+        pools = (self._anonymous, self._waiting)
+        if not (busiest := max((pool.of_busiest_address() for pool in pools), key=len)):
+            report_hit("connections", newcomer, f"{reason}: see MESHPASS_MAX_CONNECTIONS")
             return False
-        busiest = max(self._anonymous.values(), key=len)
-        self._drop(next(iter(busiest)), limit, reason)
+        self._drop(next(iter(busiest)), "connections", reason)
         return True
+
+    def _start(self, held: _Held) -> None:
+        if (count := self._anonymous.count) >= limits.UNAUTHENTICATED_CONNECTIONS:
+            oldest = next(iter(self._anonymous.of_busiest_address()))
+            reason = f"the port has {count} unauthenticated connections, which is the limit"
+            self._drop(oldest, "unauthenticated_connections", reason)
+        self._waiting.remove(held)
+        self._anonymous.add(held)
 
     def _drop(self, held: _Held, limit: str, reason: str) -> None:
         report_hit(limit, held.address, reason)
@@ -116,25 +146,18 @@ class ConnectionLimiter:
     def _forget(self, held: _Held) -> None:
         if not self._held.pop(held.connection, None):
             return
-        if held.is_anonymous:
-            # A client that never got its turn has done nothing wrong.
-            if self._expects_authentication and held.has_started:
-                self.handshakes.note_failure(held.address)
-            self._end_anonymity(held)
-            return
-        self._identities[held.identity] -= 1
-        if not self._identities[held.identity]:
-            del self._identities[held.identity]
-
-    def _end_anonymity(self, held: _Held) -> None:
-        held.is_anonymous = False
         if held.deadline:
             held.deadline.cancel()
-            held.deadline = None
-        self._anonymous_count -= 1
-        del self._anonymous[held.address][held]
-        if not self._anonymous[held.address]:
-            del self._anonymous[held.address]
+        if held in self._waiting:
+            self._waiting.remove(held)  # its client has done nothing wrong
+        elif held in self._anonymous:
+            self._anonymous.remove(held)
+            if self._expects_authentication:
+                self.handshakes.note_failure(held.address)
+        else:
+            self._identities[held.identity] -= 1
+            if not self._identities[held.identity]:
+                del self._identities[held.identity]
 
 
 def _prepare(connection: socket.socket) -> str:
