@@ -20,6 +20,8 @@ from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder
 from meshpass_istiod.config.gateway_api import references
 from meshpass_istiod.config.gateway_api.gateway import KubernetesGateway, ListenerSet
 from meshpass_istiod.config.gateway_api.gateway_class import GatewayClass
+from meshpass_istiod.config.gateway_api.grpc_route import GRPCRoute
+from meshpass_istiod.config.gateway_api.http_route import CommonRoute, HTTPRoute
 from meshpass_istiod.config.gateway_api.reference_grant import ReferenceGrant
 from meshpass_istiod.config.gateway_api.tls_route import TLSRoute
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
@@ -88,6 +90,12 @@ class ResourceKind(NamedTuple):
 
 def _gateway_api(name: str, model: type[Model], *older_versions: str) -> ResourceKind:
     return ResourceKind(GATEWAY_API_GROUP, name, ("v1", *older_versions), model, Hidden.ALWAYS)
+
+
+def _route(model: type[CommonRoute], *older_versions: str) -> ResourceKind:
+    effect = "the requests that it matches get an error"
+    fail_closed = FailClosed(model.in_place_of, effect, keeps_age=True)
+    return _gateway_api(model.__name__, model, *older_versions)._replace(fail_closed=fail_closed)
 
 
 def _sidecar_effect(placeholder: SidecarPlaceholder) -> str:
@@ -238,6 +246,8 @@ KINDS = (
     KUBERNETES_GATEWAY := _gateway_api("Gateway", KubernetesGateway, "v1beta1"),
     LISTENER_SET := _gateway_api("ListenerSet", ListenerSet),
     _gateway_api("ReferenceGrant", ReferenceGrant, "v1beta1"),
+    HTTP_ROUTE := _route(HTTPRoute, "v1beta1"),
+    _route(GRPCRoute),
     _gateway_api("TLSRoute", TLSRoute, "v1alpha3", "v1alpha2"),
 )
 

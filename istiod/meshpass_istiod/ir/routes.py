@@ -3,20 +3,50 @@
 from typing import NamedTuple
 
 from meshpass_istiod.config.destination_rule.balancing import ConsistentHash
-from meshpass_istiod.config.virtual_service.actions import Retries
+from meshpass_istiod.config.virtual_service.actions import Retries, Rewrite
 from meshpass_istiod.config.virtual_service.matches import HttpMatch
-from meshpass_istiod.config.virtual_service.spec import HttpRoute
+from meshpass_istiod.config.virtual_service.spec import Destination, HttpRoute
+
+DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class ServiceBackend(Destination, frozen=True, kw_only=True):
+    """A destination that a Gateway API route names by a Service's namespace, and not by host."""
+
+    namespace: str
+    is_confined: bool = False  # as an ExternalName, it may not lead into another namespace
+
+
+class Precedence(NamedTuple):
+    """The Gateway API's order among the rules for one host. The lowest is tried first."""
+
+    specificity: tuple[int, ...]
+    created: float
+    route: str  # its namespace/name
+    position: int  # among the matches of that route
+
+
+class GatewayApiOptions(NamedTuple):
+    """What a rule of an HTTPRoute or a GRPCRoute says that a VirtualService's cannot."""
+
+    precedence: Precedence
+    matches_segments: bool = False  # its prefix /a takes /a and /a/b, and not /ab
+    redirect_path: Rewrite | None = None  # makes a redirect's path from the request's
+    is_grpc: bool = False  # a missing backend gives UNAVAILABLE, and not status 500
 
 
 class RouteRule:
-    """One match of a VirtualService's HTTP route, together with that route.
+    """One match of an HTTP route, together with that route.
 
     It hashes by identity, which is quick however large the route is.
     """
 
-    def __init__(self, route: HttpRoute, match: HttpMatch) -> None:
+    def __init__(
+        self, route: HttpRoute, match: HttpMatch, options: GatewayApiOptions | None = None
+    ) -> None:
         self.route = route
         self.match = match
+        self.options = options
         self.destinations = tuple(
             [weighted.destination for weighted in route.route]
             + [mirror.destination for mirror in route.mirrors]

@@ -93,11 +93,14 @@ class ResolvedVirtualService:
     It depends on no proxy. `rules` has one entry for each match of each HTTP route.
     """
 
+    parent_host = ""  # set if it is attached to a Service, and so applies only to that one's ports
+
     def __init__(
         self, resource: ConfigResource[VirtualService], delegates: "Delegates", domain: str
     ) -> None:
         spec, names = resource.spec, NameQualifier(resource.key.namespace, domain)
         self.key, self.namespace = resource.key, names.namespace
+        self.imported_as = self.namespace  # the namespace by which a Sidecar's egress names it
         self.warnings: list[Diagnostic] = []
         self.hosts = tuple(dict.fromkeys(map(names.host, spec.hosts)))
         # A request's Host may have a final dot for these.
@@ -131,8 +134,13 @@ class ResolvedVirtualService:
         self.destination_hosts = frozenset(item.host for item in destinations)
         self.subsets = {(item.host, item.subset) for item in destinations if item.subset}
 
-    def http_rules(self, source: RouteSource, port: int) -> tuple[RouteRule, ...]:
-        """Returns the rules whose port and source conditions that proxy meets."""
+    def http_rules(
+        self, source: RouteSource, port: int, port_name: str = ""
+    ) -> tuple[RouteRule, ...]:
+        """Returns the rules whose port and source conditions that proxy meets.
+
+        `port_name` is the name of that port in the Service at `parent_host`.
+        """
         if self._is_same_for_all:
             return self.rules
         return tuple(rule for rule in self.rules if source.meets(rule.match, port))

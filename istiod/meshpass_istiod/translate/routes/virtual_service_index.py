@@ -1,10 +1,11 @@
 """Finds the VirtualServices that apply to a proxy and a host."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Self
 
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import host_matches, is_exported
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource
@@ -12,6 +13,7 @@ from meshpass_istiod.config.sidecar import Egress
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.model.services import wildcards_over
+from meshpass_istiod.translate.gateway_api.service_parents import ServiceParents
 from meshpass_istiod.translate.routes.resolved_virtual_service import (
     Delegates,
     ResolvedVirtualService,
@@ -104,7 +106,10 @@ class VirtualServiceIndex:
 
 
 class VirtualServices:
-    """All the mesh's VirtualServices, resolved and indexed by the gateways that they bind to."""
+    """All the mesh's VirtualServices, resolved and indexed by the gateways that they bind to.
+
+    The HTTPRoutes and GRPCRoutes that are attached to a Service count as one of them.
+    """
 
     def __init__(self, config: Config, mesh: MeshConfig, domain: str) -> None:
         self._default_export = mesh.default_virtual_service_export_to
@@ -119,6 +124,11 @@ class VirtualServices:
             if item.spec.hosts
         ]
         self.created = {item.key: item.created for item in resources}
+        self.service_parents = ServiceParents(config, domain)
+        if attached := self.service_parents.resolved:
+            self.created |= {item.key: item.created for item in attached}
+            self._resolved += [(item, item.exported_to) for item in attached]
+            self._resolved.sort(key=lambda item: self.created[item[0].key])
         self._by_gateway: dict[str, list[Exported]] = {}
         for virtual_service, exports in self._resolved:
             for gateway in virtual_service.gateways:
@@ -126,6 +136,7 @@ class VirtualServices:
         self.warnings = [
             item for virtual_service, _ in self._resolved for item in virtual_service.warnings
         ]
+        self.warnings += self._rivalries()
         # The keys of the client labels that any route depends on.
         self.label_keys = frozenset(
             key
@@ -168,7 +179,7 @@ class VirtualServices:
                 near = (
                     virtual_service
                     for virtual_service in resolved
-                    if virtual_service.namespace in named or "*" in named
+                    if virtual_service.imported_as in named or "*" in named
                 )
                 resolved = [
                     virtual_service
@@ -227,6 +238,15 @@ class VirtualServices:
                 found.setdefault(term, []).append(item)
         return found
 
+    def _rivalries(self) -> Iterator[Diagnostic]:
+        """Finds each Service that one namespace routes both by a VirtualService and by a route."""
+        for routes in self.service_parents.resolved:
+            for other in self.naming(routes.parent_host):
+                if other.rules and other.namespace == routes.namespace and other is not routes:
+                    text = f"{other.key} routes {routes.parent_host} too, and they are not merged"
+                    remedy = "keep one of the two"
+                    yield Code.OVERRULED.at(routes.key, ("spec", "parentRefs"), text, remedy)
+
     def _exports(self, spec: VirtualService) -> tuple[str, ...]:
         return spec.export_to or self._default_export
 
@@ -246,8 +266,8 @@ def _is_imported(
     """Unlike a service, a wildcard is also imported by any name under it."""
     scopes = (
         "*",
-        virtual_service.namespace,
-        *(["."] if virtual_service.namespace == own_namespace else []),
+        virtual_service.imported_as,
+        *(["."] if virtual_service.imported_as == own_namespace else []),
     )
     entries = (entry.lower().partition("/") for entry in egress.hosts)
     return any(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.virtual_service.spec import Destination
-from meshpass_istiod.ir.routes import Backend, Routing, as_domain
+from meshpass_istiod.ir.routes import Backend, Routing, ServiceBackend, as_domain
 from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases, wildcards_over
 from meshpass_istiod.translate.outbound.service import takes_grpc_web
 from meshpass_istiod.translate.routes.domains import domains_of, without_clashes
@@ -91,7 +91,9 @@ class RouteBuilder:
         """Resolves a destination. An unknown service or subset names a missing cluster."""
         host = self._target_of(destination.host)
         port = destination.port.number if destination.port else self._port
-        if not (service := self._scope.services.get(host)):
+        if isinstance(destination, ServiceBackend) and not self._may_lead_to(destination, host):
+            port = 0  # which no service has, so the cluster is missing
+        if not (port and (service := self._scope.services.get(host))):
             retries = self._scope.rules.mesh.default_http_retry_policy
             return Backend(cluster_name(host, port, destination.subset), retries=retries)
         if not destination.port and len(service.ports) == 1:
@@ -104,6 +106,15 @@ class RouteBuilder:
             return self._routed_host(service, self.routing_for(service))
         outbound_service, domain = self._scope.outbound_service(service), self._scope.rules.domain
         return outbound_service.direct_host(self._port, self.source.namespace, domain)
+
+    def _may_lead_to(self, backend: ServiceBackend, target_host: str) -> bool:
+        """Another namespace's entry must not stand in for a Service, nor an alias evade a grant."""
+        named, target = map(self._scope.services.get, (backend.host, target_host))
+        if not (named and target):
+            return True
+        if named.namespace != backend.namespace:
+            return named.namespace in self._scope.reach.unrestricted
+        return not (backend.is_confined and target.in_mesh) or target.namespace == named.namespace
 
     def _serviceless_host(
         self, host: str, virtual_service: ResolvedVirtualService, routing: Routing
@@ -158,7 +169,11 @@ class RouteBuilder:
 
     def _routing_in(self, virtual_service: ResolvedVirtualService) -> Routing | None:
         if virtual_service not in self._used:
-            rules = virtual_service.http_rules(self.source, self._port)
+            parent = (
+                self._scope.services.get(host) if (host := virtual_service.parent_host) else None
+            )
+            names = (x.name for x in parent.ports if x.number == self._port) if parent else iter(())
+            rules = virtual_service.http_rules(self.source, self._port, next(names, ""))
             backends = [self.backend(item) for rule in rules for item in rule.destinations]
             self._used[virtual_service] = (
                 Routing(rules, tuple(backends), self._port) if rules else None
@@ -179,6 +194,7 @@ class RouteBuilder:
         serviceless = [
             (host, virtual_service)
             for virtual_service in resolved
+            if not virtual_service.parent_host
             for host in virtual_service.hosts
             if host not in services and allows(virtual_service.namespace, host)
         ]

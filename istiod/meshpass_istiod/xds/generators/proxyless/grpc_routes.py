@@ -18,7 +18,15 @@ _REFUSAL: Fields = {"route": {"cluster": BLACK_HOLE_CLUSTER}}
 
 def grpc_routes(routing: Routing | Backend) -> list[Fields]:
     routes = [_route(route) for route in envoy_routes(routing) if not _needs_a_claim(route)]
-    return _given(_OF_EVERY_CALL, routes)
+    return _given(_OF_EVERY_CALL, [part for route in routes for part in _by_plain_paths(route)])
+
+
+def _by_plain_paths(route: Fields) -> list[Fields]:
+    """gRPC has no match on whole segments, so it gets the path itself and what lies under it."""
+    match = dict(route["match"])
+    if not (path := match.pop("path_separated_prefix", None)):
+        return [route]
+    return [route | {"match": match | part} for part in ({"path": path}, {"prefix": f"{path}/"})]
 
 
 def _needs_a_claim(route: Fields) -> bool:

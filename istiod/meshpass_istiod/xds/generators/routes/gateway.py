@@ -1,8 +1,10 @@
-"""RDS for a gateway, where the VirtualServices of one host are merged."""
+"""RDS for a gateway, where the VirtualServices and routes of one host are merged."""
+
+from operator import itemgetter
 
 from envoy.config.route.v3 import route_components_pb2
 
-from meshpass_istiod.ir.routes import Routing, as_domain
+from meshpass_istiod.ir.routes import Precedence, Routing, as_domain
 from meshpass_istiod.xds.generators.fragments import Fields
 from meshpass_istiod.xds.generators.routes.http_routes import TRANSLATING_GRPC_WEB, envoy_routes
 from meshpass_istiod.xds.generators.routes.route_configurations import VirtualHost
@@ -19,12 +21,21 @@ _UNROUTED_GRPC_WEB: Fields = {
 
 
 class EncodedRoutes:
-    """One VirtualService's routes, encoded once for all its hosts as parts of a virtual host."""
+    """One VirtualService's routes, encoded once for all its hosts as parts of a virtual host.
 
-    __slots__ = ("__weakref__", "catch_all", "specific", "translates_grpc_web")
+    The rules of a Gateway API route are encoded one by one, as other routes' rules go between them.
+    """
+
+    __slots__ = ("__weakref__", "catch_all", "ranked", "specific", "translates_grpc_web")
 
     def __init__(self, routing: Routing) -> None:
-        routes = envoy_routes(routing)
+        routes = []
+        self.ranked: list[tuple[Precedence, bytes]] = []
+        for rule, route in zip(routing.rules, envoy_routes(routing), strict=True):
+            if rule.options:
+                self.ranked.append((rule.options.precedence, _encoded([route])))
+            else:
+                routes.append(route)
         ends = (n for n, route in enumerate(routes) if _takes_everything(route["match"]))
         end = next(ends, len(routes))
         self.specific, self.catch_all = _encoded(routes[:end]), _encoded(routes[end : end + 1])
@@ -36,9 +47,16 @@ encoded_routes = shared(EncodedRoutes)
 
 @shared
 def gateway_host(
-    host: str, port: int, routings: tuple[EncodedRoutes, ...], needs_tls: bool
+    host: str,
+    port: int,
+    routings: tuple[EncodedRoutes, ...],
+    needs_tls: bool,
+    fallbacks: tuple[tuple[EncodedRoutes, ...], ...] = (),
 ) -> VirtualHost:
-    """Builds a virtual host. A catch-all route goes last, so it hides no later VirtualService."""
+    """Builds a virtual host. A catch-all route goes last, so it hides no later VirtualService.
+
+    `fallbacks` has the Gateway API routes of each wildcard over the host, the narrowest first.
+    """
     message = route_components_pb2.VirtualHost(
         name=f"{host}:{port}",
         domains=[as_domain(host)],
@@ -48,8 +66,15 @@ def gateway_host(
     catch_all = next((item.catch_all for item in routings if item.catch_all), b"")
     if not catch_all and any(item.translates_grpc_web for item in routings):
         catch_all = _encoded([_UNROUTED_GRPC_WEB])
-    message.MergeFromString(b"".join([*(item.specific for item in routings), catch_all]))
+    specific = (item.specific for item in routings)
+    ranked = map(_by_precedence, (routings, *fallbacks))
+    message.MergeFromString(b"".join([*specific, *ranked, catch_all]))
     return VirtualHost(message)
+
+
+def _by_precedence(routings: tuple[EncodedRoutes, ...]) -> bytes:
+    rules = sorted((rule for item in routings for rule in item.ranked), key=itemgetter(0))
+    return b"".join(map(itemgetter(1), rules))
 
 
 @shared

@@ -38,7 +38,7 @@ def envoy_routes(routing: Routing | Backend) -> list[Fields]:
 
 
 def _route(rule: RouteRule, backends: Mapping[Destination, Backend], routing: Routing) -> Fields:
-    route, match = rule.route, rule.match
+    route, match, options = rule.route, rule.match, rule.options
     headers = [route.headers or Headers()]
     if len(route.route) == 1:
         headers.append(route.route[0].headers)
@@ -49,18 +49,23 @@ def _route(rule: RouteRule, backends: Mapping[Destination, Backend], routing: Ro
         filters[CORS_FILTER] = packed(policies.cors_config(route.cors_policy))
     fields: Fields = {
         "name": f"{route.name}.{match.name}" if match.name else route.name,
-        "match": route_match(match),
+        "match": route_match(match, by_segments=bool(options and options.matches_segments)),
         "stat_prefix": match.stat_prefix,
         "typed_per_filter_config": filters,
         **policies.header_changes(*headers),
     }
     if route.redirect:
         fields["redirect"] = policies.redirect_action(route.redirect, routing.port, routing.scheme)
+        if options:
+            fields["redirect"] |= _new_path(options.redirect_path)
+            fields["redirect"] |= policies.stated_port(route.redirect, routing.port, routing.scheme)
     elif response := route.direct_response:
         body = {"inline_bytes": response.body.content} if response.body.content else None
         fields["direct_response"] = {"status": response.status, "body": body}
     else:
         fields["route"] = _forwarding(route, backends) | _rewrites(route.rewrite, headers)
+        if options and not options.is_grpc:
+            fields["route"]["cluster_not_found_response_code"] = "INTERNAL_SERVER_ERROR"
     return fields
 
 
@@ -98,9 +103,10 @@ def _forwarding(route: HttpRoute, backends: Mapping[Destination, Backend]) -> Fi
 
 def _rewrites(rewrite: Rewrite | None, headers: list[Headers]) -> Fields:
     authorities = [rewrite and rewrite.authority, *(level.request.authority for level in headers)]
-    fields: Fields = {"host_rewrite_literal": next(filter(None, authorities), None)}
+    return {"host_rewrite_literal": next(filter(None, authorities), None), **_new_path(rewrite)}
+
+
+def _new_path(rewrite: Rewrite | None) -> Fields:
     if rewrite and (regex := rewrite.uri_regex_rewrite):
-        fields["regex_rewrite"] = {"pattern": {"regex": regex.match}, "substitution": regex.rewrite}
-    elif rewrite:
-        fields["prefix_rewrite"] = rewrite.uri
-    return fields
+        return {"regex_rewrite": {"pattern": {"regex": regex.match}, "substitution": regex.rewrite}}
+    return {"prefix_rewrite": rewrite.uri} if rewrite else {}

@@ -5,12 +5,12 @@ from meshpass_istiod.xds.generators.authz.matchers import JWT_FILTER, PAYLOAD
 from meshpass_istiod.xds.generators.fragments import Fields
 
 
-def route_match(match: HttpMatch) -> Fields:
+def route_match(match: HttpMatch, *, by_segments: bool = False) -> Fields:
     pseudo = {":method": match.method, ":authority": match.authority, ":scheme": match.scheme}
     wanted = [*sorted(match.headers.items()), *pseudo.items()]
     unwanted = sorted(match.without_headers.items())
     fields: Fields = {
-        **_path(match.uri or StringMatch()),
+        **_path(match.uri or StringMatch(), by_segments),
         "headers": [
             *(_named(name, value) for name, value in wanted if value and not claim_path(name)),
             *(_unwanted(name, value) for name, value in unwanted if not claim_path(name)),
@@ -40,7 +40,9 @@ def string_matcher(match: StringMatch) -> Fields:
     return {"prefix": match.prefix} if match.prefix else {"exact": match.exact}
 
 
-def _path(uri: StringMatch) -> Fields:
+def _path(uri: StringMatch, by_segments: bool) -> Fields:
+    if by_segments:
+        return {"path_separated_prefix": uri.prefix}
     if uri.regex:
         return string_matcher(uri)
     if uri.exact is not None:

@@ -15,6 +15,7 @@ from meshpass_istiod.config.virtual_service.actions import (
     Redirect,
     Retries,
 )
+from meshpass_istiod.ir.routes import DEFAULT_PORTS
 from meshpass_istiod.xds.generators.fragments import Fields, duration, extension
 from meshpass_istiod.xds.generators.routes.matches import string_matcher
 
@@ -34,7 +35,6 @@ _REDIRECT_CODES = {
     307: "TEMPORARY_REDIRECT",
     308: "PERMANENT_REDIRECT",
 }
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def fraction(percent: float) -> Fields:
@@ -106,11 +106,16 @@ def redirect_action(redirect: Redirect, port: int, scheme: str) -> Fields:
         "host_redirect": redirect.authority,
         "path_redirect": redirect.uri or None,
         "scheme_redirect": redirect.scheme or None,
-        "port_redirect": None
-        if new_port == _DEFAULT_PORTS[redirect.scheme or scheme]
-        else new_port,
+        "port_redirect": None if new_port == DEFAULT_PORTS[redirect.scheme or scheme] else new_port,
         "response_code": _REDIRECT_CODES.get(redirect.redirect_code, "MOVED_PERMANENTLY"),
     }
+
+
+def stated_port(redirect: Redirect, port: int, scheme: str) -> Fields:
+    """Names even a default port where Envoy would otherwise keep the port of the Host header."""
+    if redirect.port and not redirect.authority and port != DEFAULT_PORTS[scheme]:
+        return {"port_redirect": redirect.port}
+    return {}
 
 
 def fault_config(fault: Fault) -> HTTPFault:
