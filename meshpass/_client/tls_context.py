@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from meshpass._client.peers import RevokedPeers, verify_peer
-from meshpass._client.trust_domains import load_roots, verify_trust_domain
+from meshpass._client.trust_domains import context_for, verify_trust_domain
 from meshpass._internal import pem
 from meshpass._internal.certificates import is_current, spiffe_uri_of
 from meshpass._internal.credential import Certificates, Credential
@@ -41,7 +41,7 @@ class FollowingContext(ssl.SSLContext):
         self.revocations = revocations
         self.accepts = accepts
         self._alpn: tuple[str, ...] = ()
-        self._built: tuple[object, _InnerContext] | None = None
+        self._built: tuple[object, ssl.SSLContext] | None = None
 
     def set_alpn_protocols(self, alpn_protocols: Iterable[str]) -> None:
         self._alpn = tuple(alpn_protocols)
@@ -55,24 +55,25 @@ class FollowingContext(ssl.SSLContext):
     def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
         return self._inner().wrap_bio(*args, **kwargs)
 
-    def _inner(self) -> "_InnerContext":
+    def _inner(self) -> ssl.SSLContext:
         credential, built = self.current(), self._built
         inputs = (credential, self._alpn, self.minimum_version, self.maximum_version)
         if built is None or built[0] != inputs:
-            inner = _InnerContext(self.protocol)
-            inner.front, inner.credential, inner.paths = self, credential, {}
-            _require_peer_certificate(inner)
-            inner.minimum_version, inner.maximum_version = (
-                self.minimum_version,
-                self.maximum_version,
-            )
-            load_key_pair(
-                inner, pem.encode(credential.pair.chain), pem.encode_key(credential.pair.key)
-            )
-            load_roots(inner, credential)
-            inner.set_alpn_protocols(self._alpn)
+            paths: dict[bytes | None, Certificates] = {}
+            inner = context_for(credential, lambda: self._without_roots(credential, paths))
             self._built = built = (inputs, inner)
         return built[1]
+
+    def _without_roots(
+        self, credential: Credential, paths: dict[bytes | None, Certificates]
+    ) -> "_InnerContext":
+        inner = _InnerContext(self.protocol)
+        inner.front, inner.credential, inner.paths = self, credential, paths
+        _require_peer_certificate(inner)
+        inner.minimum_version, inner.maximum_version = self.minimum_version, self.maximum_version
+        load_key_pair(inner, pem.encode(credential.pair.chain), pem.encode_key(credential.pair.key))
+        inner.set_alpn_protocols(self._alpn)
+        return inner
 
 
 def _require_peer_certificate(context: ssl.SSLContext) -> None:

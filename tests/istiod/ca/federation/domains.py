@@ -4,7 +4,8 @@ import http.client
 import json
 import socket
 import ssl
-from contextlib import closing
+import threading
+from contextlib import closing, suppress
 
 from cryptography import x509
 
@@ -65,17 +66,38 @@ def showing(leaf, protocol=ssl.PROTOCOL_TLS_CLIENT):
     return context
 
 
-def request(port, leaf=None, path="/", name=None):
+def request(port, leaf=None, path="/", name=None, headers=None):
     """Returns the status and the body. The status is 0 if the connection is refused."""
     with closing(http.client.HTTPConnection(name or "127.0.0.1", port)) as link:
         try:
             plain = socket.create_connection(("127.0.0.1", port), 15)
             link.sock = showing(leaf).wrap_socket(plain, server_hostname=name)
-            link.request("GET", path)
+            link.request("GET", path, headers=headers or {})
             reply = link.getresponse()
             return reply.status, reply.read()
         except (OSError, http.client.HTTPException):
             return 0, b""
+
+
+def accepts(context, leaf):
+    """Says whether one of our contexts finishes a handshake with a peer that shows `leaf`."""
+    is_server = context.protocol == ssl.PROTOCOL_TLS_SERVER
+    peer = showing(leaf, ssl.PROTOCOL_TLS_CLIENT if is_server else ssl.PROTOCOL_TLS_SERVER)
+    near, far = socket.socketpair()
+
+    def shake_hands():
+        with suppress(OSError), peer.wrap_socket(far, server_side=not is_server) as secured:
+            secured.recv(1)
+
+    (thread := threading.Thread(target=shake_hands)).start()
+    try:
+        context.wrap_socket(near, server_side=is_server).close()
+    except ssl.SSLError:
+        return False
+    finally:
+        near.close()
+        thread.join()
+    return True
 
 
 def with_dns_name(authority, uri, text):
