@@ -1,10 +1,10 @@
 """A federated root vouches for its own trust domain, and for no other, at every consumer."""
 
 import http.client
+import json
 import socket
 import ssl
-import threading
-from contextlib import closing, suppress
+from contextlib import closing
 from types import SimpleNamespace
 
 import grpc
@@ -16,6 +16,7 @@ from meshpass._internal.xds.type_urls import ROOT_BUNDLE
 from meshpass._proto.root_bundle_pb2 import RootBundle
 from tests.istiod.ca.federation.domains import (
     Mesh,
+    accepts,
     fixed,
     request,
     roots_in_file,
@@ -37,6 +38,7 @@ THEIRS, THIRD, EXTRA = pki.Authority(pki.Authority()), pki.Authority(), pki.Auth
 PARTIAL = pki.Authority(pki.Authority())
 WEB, BILLING = "spiffe://ours.test/ns/shop/sa/web", "spiffe://theirs.test/billing"
 THEIR_WEB, AUDIT = "spiffe://theirs.test/ns/shop/sa/web", "spiffe://third.test/audit"
+OFFICE = "198.51.100.7"
 HONEST = {
     "theirs": THEIRS.leaf(BILLING),
     "theirs with a DNS name": with_dns_name(THEIRS, BILLING, "billing.example"),
@@ -85,6 +87,8 @@ POLICY = manifests.manifest(
         allow("/namespace", namespaces=["shop"]),
         allow("/local", principals=["cluster.local/ns/shop/*", "cluster.local/ns/shop/sa/web"]),
         allow("/account", serviceAccounts=["shop/web"]),
+        allow("/office", remoteIpBlocks=[OFFICE]),
+        allow("/loopback", remoteIpBlocks=["127.0.0.1"]),
         allow("/suffix", principals=["*ours.test/ns/shop/sa/web"]),
     ],
 )
@@ -196,6 +200,39 @@ def test_a_policy_admits_a_foreign_caller_only_by_its_domain(ours, leaf, paths):
     assert statuses == {path: 200 if path in paths else 403 for path in tried}
 
 
+@pytest.mark.parametrize(
+    ("leaf", "is_believed"),
+    [
+        (EXTRA.leaf(WEB), True),
+        (EXTRA.leaf("spiffe://old.test/ns/shop/sa/web"), True),
+        (THEIRS.leaf(BILLING), False),
+        (THEIRS.leaf("spiffe://theirs.test/ours.test/ns/shop/sa/web"), False),
+        (THIRD.leaf("spiffe://cluster.local/ns/shop/sa/web"), False),
+    ],
+)
+def test_only_the_meshs_own_callers_may_name_the_client(ours, leaf, is_believed):
+    sent = {
+        "x-forwarded-for": OFFICE,
+        "x-forwarded-proto": "http",
+        "x-envoy-external-address": OFFICE,
+    }
+    rewritten = {
+        "x-forwarded-for": f"{OFFICE},127.0.0.1",
+        "x-forwarded-proto": "https",
+        "x-envoy-external-address": "127.0.0.1",
+    }
+
+    office, loopback, anyone = (
+        request(ours.ingress, leaf, path, headers=sent | {"x-meshpass-source-address": OFFICE})
+        for path in ("/office", "/loopback", "/")
+    )
+
+    assert (office[0], loopback[0]) == ((200, 403) if is_believed else (403, 200))
+    seen = json.loads(anyone[1])["headers"]
+    assert {name: seen[name] for name in sent} == (sent if is_believed else rewritten)
+    assert "x-meshpass-source-address" not in seen
+
+
 def test_the_workload_api_and_the_files_keep_each_domain_apart(ours):
     own = {*pki.certificates_in(ours.mesh.istiod.root_pem), EXTRA.root}
     foreign = {"theirs.test": {THEIRS.root}, "third.test": {THIRD.root, PARTIAL.certificate}}
@@ -210,27 +247,6 @@ def test_the_workload_api_and_the_files_keep_each_domain_apart(ours):
             )
     assert {domain: roots_in_file(ours.agent, domain) for domain in foreign} == foreign
     assert set(pki.certificates_in((ours.agent.folder / "certs/root-cert.pem").read_bytes())) == own
-
-
-def accepts(context, leaf):
-    """Says whether one of our contexts finishes a handshake with a peer that shows `leaf`."""
-    is_server = context.protocol == ssl.PROTOCOL_TLS_SERVER
-    peer = showing(leaf, ssl.PROTOCOL_TLS_CLIENT if is_server else ssl.PROTOCOL_TLS_SERVER)
-    near, far = socket.socketpair()
-
-    def shake_hands():
-        with suppress(OSError), peer.wrap_socket(far, server_side=not is_server) as secured:
-            secured.recv(1)
-
-    (thread := threading.Thread(target=shake_hands)).start()
-    try:
-        context.wrap_socket(near, server_side=is_server).close()
-    except ssl.SSLError:
-        return False
-    finally:
-        near.close()
-        thread.join()
-    return True
 
 
 @pytest.mark.parametrize("source", ["socket", "files"])

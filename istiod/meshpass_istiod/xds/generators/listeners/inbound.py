@@ -23,6 +23,7 @@ from meshpass_istiod.xds.generators.authz.slots import rbac_filter, slot_filters
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 from meshpass_istiod.xds.generators.fragments import Fields, extension
 from meshpass_istiod.xds.generators.listeners import filters
+from meshpass_istiod.xds.generators.listeners.client_address import client_address_fields
 from meshpass_istiod.xds.generators.routes.route_configurations import inbound_routes
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.request_metrics import AT_DESTINATION
@@ -203,21 +204,8 @@ def _http_proxy(
         access_log=[AT_DESTINATION] * options.counts_requests,
         server_name="istio-envoy",
         **_client_cert_fields(options.client_cert_header),
-        **_client_address_fields(options.trusted_proxies, is_from_mesh=chain.ends_mtls),
+        **client_address_fields(options, ends_mtls=chain.ends_mtls),
     )
-
-
-def _client_address_fields(trusted_proxies: int, *, is_from_mesh: bool) -> Fields:
-    """Says how much of X-Forwarded-For is believed."""
-    if is_from_mesh:
-        # Envoy takes the last entry anyway, and counts the hops before that one.
-        return {"xff_num_trusted_hops": max(trusted_proxies - 1, 0)}
-    # As at a gateway, Envoy then also rewrites X-Forwarded-Proto and X-Envoy-External-Address.
-    return {
-        "use_remote_address": {"value": True},
-        "xff_num_trusted_hops": trusted_proxies,
-        "preserve_external_request_id": True,
-    }
 
 
 def _client_cert_fields(header: ClientCertHeader) -> Fields:
