@@ -143,12 +143,21 @@ class WeightedCluster(_message.Message):
     def __init__(self, clusters: _Optional[_Iterable[_Union[WeightedCluster.ClusterWeight, _Mapping]]] = ...) -> None: ...
 
 class Listener(_message.Message):
-    __slots__ = ("name", "address", "filter_chains", "default_filter_chain", "stat_prefix")
+    __slots__ = ("name", "address", "filter_chains", "use_original_dst", "listener_filters", "default_filter_chain", "stat_prefix", "enable_reuse_port")
     class FilterChain(_message.Message):
-        __slots__ = ("filters",)
+        __slots__ = ("filters", "name")
         FILTERS_FIELD_NUMBER: _ClassVar[int]
+        NAME_FIELD_NUMBER: _ClassVar[int]
         filters: _containers.RepeatedCompositeFieldContainer[Listener.Filter]
-        def __init__(self, filters: _Optional[_Iterable[_Union[Listener.Filter, _Mapping]]] = ...) -> None: ...
+        name: str
+        def __init__(self, filters: _Optional[_Iterable[_Union[Listener.Filter, _Mapping]]] = ..., name: _Optional[str] = ...) -> None: ...
+    class ListenerFilter(_message.Message):
+        __slots__ = ("name", "typed_config")
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        TYPED_CONFIG_FIELD_NUMBER: _ClassVar[int]
+        name: str
+        typed_config: _any_pb2.Any
+        def __init__(self, name: _Optional[str] = ..., typed_config: _Optional[_Union[_any_pb2.Any, _Mapping]] = ...) -> None: ...
     class Filter(_message.Message):
         __slots__ = ("typed_config",)
         TYPED_CONFIG_FIELD_NUMBER: _ClassVar[int]
@@ -157,14 +166,20 @@ class Listener(_message.Message):
     NAME_FIELD_NUMBER: _ClassVar[int]
     ADDRESS_FIELD_NUMBER: _ClassVar[int]
     FILTER_CHAINS_FIELD_NUMBER: _ClassVar[int]
+    USE_ORIGINAL_DST_FIELD_NUMBER: _ClassVar[int]
+    LISTENER_FILTERS_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_FILTER_CHAIN_FIELD_NUMBER: _ClassVar[int]
     STAT_PREFIX_FIELD_NUMBER: _ClassVar[int]
+    ENABLE_REUSE_PORT_FIELD_NUMBER: _ClassVar[int]
     name: str
     address: Address
     filter_chains: _containers.RepeatedCompositeFieldContainer[Listener.FilterChain]
+    use_original_dst: _wrappers_pb2.BoolValue
+    listener_filters: _containers.RepeatedCompositeFieldContainer[Listener.ListenerFilter]
     default_filter_chain: Listener.FilterChain
     stat_prefix: str
-    def __init__(self, name: _Optional[str] = ..., address: _Optional[_Union[Address, _Mapping]] = ..., filter_chains: _Optional[_Iterable[_Union[Listener.FilterChain, _Mapping]]] = ..., default_filter_chain: _Optional[_Union[Listener.FilterChain, _Mapping]] = ..., stat_prefix: _Optional[str] = ...) -> None: ...
+    enable_reuse_port: _wrappers_pb2.BoolValue
+    def __init__(self, name: _Optional[str] = ..., address: _Optional[_Union[Address, _Mapping]] = ..., filter_chains: _Optional[_Iterable[_Union[Listener.FilterChain, _Mapping]]] = ..., use_original_dst: _Optional[_Union[_wrappers_pb2.BoolValue, _Mapping]] = ..., listener_filters: _Optional[_Iterable[_Union[Listener.ListenerFilter, _Mapping]]] = ..., default_filter_chain: _Optional[_Union[Listener.FilterChain, _Mapping]] = ..., stat_prefix: _Optional[str] = ..., enable_reuse_port: _Optional[_Union[_wrappers_pb2.BoolValue, _Mapping]] = ...) -> None: ...
 
 class Address(_message.Message):
     __slots__ = ("socket_address", "pipe")
@@ -174,10 +189,12 @@ class Address(_message.Message):
         address: str
         def __init__(self, address: _Optional[str] = ...) -> None: ...
     class Pipe(_message.Message):
-        __slots__ = ("path",)
+        __slots__ = ("path", "mode")
         PATH_FIELD_NUMBER: _ClassVar[int]
+        MODE_FIELD_NUMBER: _ClassVar[int]
         path: str
-        def __init__(self, path: _Optional[str] = ...) -> None: ...
+        mode: int
+        def __init__(self, path: _Optional[str] = ..., mode: _Optional[int] = ...) -> None: ...
     SOCKET_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     PIPE_FIELD_NUMBER: _ClassVar[int]
     socket_address: Address.SocketAddress

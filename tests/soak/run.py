@@ -54,11 +54,9 @@ class Run:
         mesh, judge = self._mesh, self._judge
         print(f"{clock(time.time())} {round_}")
         violations, lapses = len(judge.violations), self._lapses()
-        with ExitStack() as until_converged:
-            self._cause_and_fix(round_, until_converged)
-            fixed = time.time()
-            amiss = await_convergence(mesh)
-        if amiss:
+        self._cause_and_fix(round_)
+        fixed = time.time()
+        if amiss := await_convergence(mesh):
             judge.violations.append(f"the mesh did not converge: {amiss}")
         else:
             took, has_lapse = time.time() - fixed, self._lapses() > lapses
@@ -80,11 +78,8 @@ class Run:
         web.restart()
         return await_convergence(self._mesh, of_sidecars_only=True)
 
-    def _cause_and_fix(self, round_, until_converged):
+    def _cause_and_fix(self, round_):
         mesh, chores = self._mesh, []
-        if any(step.fault.part == "disk" for step in round_.steps):
-            # A full disk makes a sidecar load everything, which may reset a held connection.
-            until_converged.enter_context(self._traffic.first_calls_paused)
         with ExitStack() as faults:
             for pause, fault, target in round_.steps:
                 time.sleep(pause)

@@ -62,7 +62,6 @@ class Traffic:
         self._threads = ThreadPoolExecutor(len(mesh.sidecars) + len(CALLS) + 1)
         self._spare_calls = itertools.cycle(SPARE_CALLS)
         self.first_calls = 0
-        self.first_calls_paused = threading.Lock()
         self._jobs = [self._threads.submit(self._repeat, it.look) for it in mesh.sidecars.values()]
 
     def start_requests(self):
@@ -87,11 +86,10 @@ class Traffic:
 
     def _call_a_spare(self):
         call = next(self._spare_calls)
-        with self.first_calls_paused:
-            held = self._mesh.sidecars[call.caller].clusters()
-            if MARKER in held and f"outbound|{call.port}||{call.service}." not in held:
-                self.first_calls += 1
-            self._send(call)
+        held = self._mesh.sidecars[call.caller].clusters()
+        if MARKER in held and f"outbound|{call.port}||{call.service}." not in held:
+            self.first_calls += 1
+        self._send(call)
         self._closed.wait(_PAUSE)
 
     def _repeat(self, function, *arguments):

@@ -1,7 +1,7 @@
 """Carries one client's stream over one upstream to discovery, as raw bytes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, NoReturn, Protocol
 
 import grpc
@@ -21,6 +21,8 @@ from meshpass_agent.xds_proxy.requests import Requests
 # The rest, such as istiod's debug types, are not for whoever can reach the socket.
 _FORWARDED = (type_urls.ENVOY, f"{type_urls.PREFIX}istio.workload.Workload")
 _LONGEST_REASON = 2000
+
+Write = Callable[[bytes], Awaitable[None]]
 
 
 class Rejection(NamedTuple):
@@ -43,6 +45,17 @@ class StreamObserver(Protocol):
     def response(self, type_url: str, nonce: str, payload: bytes) -> None: ...
 
 
+class Mediator(Protocol):
+    """Writes to the client in the relay's place. It may delay responses, and add its own."""
+
+    def request(self, request: Request) -> bool:
+        """Returns whether it took the answer to one of its own out of the request."""
+
+    async def respond(self, type_url: str, payload: bytes) -> None: ...
+
+    async def run(self) -> NoReturn: ...
+
+
 class Conversation:
     """Copies requests and responses between one client and one stream to discovery."""
 
@@ -53,12 +66,14 @@ class Conversation:
         subscriptions: InternalSubscriptions,
         observer: StreamObserver | None,
         passed: Callable[[int], None],
+        mediator: Mediator | None,
     ) -> None:
         self._variant = variant
         self._upstream = upstream
         self._subscriptions = subscriptions
         self._observer = observer
         self._passed = passed
+        self._mediator = mediator
 
     async def run(
         self, requests: Requests, context: rpc.Context, answered: Callable[[], None]
@@ -69,6 +84,7 @@ class Conversation:
             self._carry_down(context, answered),
             self._subscriptions.run(self._upstream, self._show),
             self._subscriptions.answer_queries(self._upstream),
+            *([self._mediator.run()] if self._mediator else []),
         )
 
     async def _carry_up(self, requests: Requests) -> NoReturn:
@@ -80,6 +96,10 @@ class Conversation:
 
     async def _forward_request(self, payload: bytes) -> None:
         request = parse_request(self._variant, payload)
+        if self._mediator and self._mediator.request(request):
+            if not (request.resource_names_subscribe or request.resource_names_unsubscribe):
+                return
+            payload = request.SerializeToString()
         await self._upstream.send(request.SerializeToString() if self._show(request) else payload)
         self._subscriptions.after(request)
         if self._observer:
@@ -111,7 +131,8 @@ class Conversation:
         if type_url == type_urls.NAME_TABLE:
             self._subscriptions.receive_names(payload)
         elif type_url.startswith(_FORWARDED):
-            await context.write(payload)
+            mediator = self._mediator
+            await (mediator.respond(type_url, payload) if mediator else context.write(payload))
         metrics.XDS_RESPONSES.add()
         self._passed(len(payload))
 

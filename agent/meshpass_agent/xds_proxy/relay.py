@@ -18,7 +18,7 @@ from meshpass_agent.control_plane.ads_stream import AdsStream, StreamError, open
 from meshpass_agent.control_plane.dialer import Dialer
 from meshpass_agent.runtime import metrics
 from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
-from meshpass_agent.xds_proxy.conversation import Conversation, StreamObserver
+from meshpass_agent.xds_proxy.conversation import Conversation, Mediator, StreamObserver, Write
 from meshpass_agent.xds_proxy.internal_subscriptions import (
     InternalSubscriptions,
     SubscriptionHandlers,
@@ -40,6 +40,7 @@ class ClientStream:
     is_envoys: bool
     was_refused: bool = False
     upstream: AdsStream | None = None
+    new_mediator: Callable[[Write], Mediator] | None = None
     connected: asyncio.Event = field(default_factory=asyncio.Event)
     answered: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -150,8 +151,9 @@ class Relay:
         async with open_ads(self.dialer, client.variant, ANSWER_SECONDS) as upstream:
             client.upstream = upstream
             client.connected.set()
+            mediator = client.new_mediator(client.context.write) if client.new_mediator else None
             conversation = Conversation(
-                client.variant, upstream, subscriptions, observer, self._heap_trimmer.note
+                client.variant, upstream, subscriptions, observer, self._heap_trimmer.note, mediator
             )
             await conversation.run(client.requests, client.context, answered)
 

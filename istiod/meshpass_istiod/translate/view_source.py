@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.on_demand import names
+from meshpass._internal.xds.on_demand.answers import closing_resume_listener
 from meshpass._internal.xds.on_demand.source import Match
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.translate.outbound.view import table_of
 from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
-from meshpass_istiod.xds.generators.listeners.on_demand import resume_listener
 from meshpass_istiod.xds.generators.proxy_options import host_with_options
 
 
@@ -30,7 +30,8 @@ class ViewSource:
         ports, is_captured = self._lookup.ports, view.outbound.scope.scope_key.captured
         # The agent's copy has no secrets, so the clusters that need one cannot wait for a call.
         clusters = *ports.planner.own_clusters, *view.outbound.clusters_with_credentials
-        listeners = (self._lookup.virtual_outbound, resume_listener(socket)) if is_captured else ()
+        resuming = closing_resume_listener(socket)
+        listeners = (self._lookup.virtual_outbound, resuming) if is_captured else ()
         self._own = {type_urls.CLUSTER: table_of(clusters), type_urls.LISTENER: table_of(listeners)}
         # An ingress listener on every address keeps its port's connections from virtualOutbound.
         ingress = filter(None, map(names.address_in, view.inbound[type_urls.LISTENER].resources))

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NoReturn
 
 import grpc
@@ -21,6 +22,7 @@ from meshpass_agent.xds_proxy.conversation import parse_request
 from meshpass_agent.xds_proxy.offline.archive import Archive
 from meshpass_agent.xds_proxy.offline.recording import Recording
 from meshpass_agent.xds_proxy.on_demand import idle
+from meshpass_agent.xds_proxy.on_demand.handover import Handover
 from meshpass_agent.xds_proxy.on_demand.loaded import LoadedResources, names_to_preload
 from meshpass_agent.xds_proxy.on_demand.stored_copy import StoredCopy
 from meshpass_agent.xds_proxy.on_demand.waiting import WaitingNames
@@ -60,6 +62,7 @@ class OnDemandClient:
         self._idle = idle.IdleNames(self._idle_seconds)
         self._archive = archive
         self._can_store = False
+        self._is_handing_over = False
         self._preload: dict[str, list[str]] = {}
         self._has_news = asyncio.Event()  # for the task that watches the stream
         archive.on_erase = self._lose_copy
@@ -106,6 +109,8 @@ class OnDemandClient:
     def follow(self, client: ClientStream) -> None:
         self.waiting.begin_stream()
         client.requests.on_each = self._note_request
+        if self.is_on or self._is_handing_over:
+            client.new_mediator = partial(Handover, self.socket, self._note_handover)
 
     async def watch(self, client: ClientStream, is_down: Callable[[], bool]) -> NoReturn:
         """Raises when the stream must end, because discovery is late or the copy is lost."""
@@ -150,6 +155,9 @@ class OnDemandClient:
         if self.is_on or self._can_keep_copy:
             self.waiting.request(parse_request(DELTA, payload), time.monotonic())
             self._has_news.set()
+
+    def _note_handover(self, is_unfinished: bool) -> None:
+        self._is_handing_over = is_unfinished
 
     def _lose_copy(self) -> None:
         self.copy.forget()

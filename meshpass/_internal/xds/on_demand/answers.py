@@ -1,5 +1,6 @@
 """Makes the resources that answer a name, mostly out of those of the full configuration."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -34,6 +35,10 @@ _NOT_FETCHING = {names.FETCH_FILTER: _packed("extensions.filters.http.on_demand.
 _SWITCHED_ON = FilterConfig(config={}).SerializeToString()
 _WAKING = {names.WAKE_FILTER: _packed("config.route.v3.FilterConfig", _SWITCHED_ON)}
 _RAW_BUFFER = _packed("extensions.transport_sockets.raw_buffer.v3.RawBuffer")
+_READING_PROXY_PROTOCOL = {
+    "name": "envoy.filters.listener.proxy_protocol",
+    "typed_config": _packed("extensions.filters.listener.proxy_protocol.v3.ProxyProtocol"),
+}
 _WITH_PROXY_PROTOCOL = _packed(
     "extensions.transport_sockets.proxy_protocol.v3.ProxyProtocolUpstreamTransport",
     ProxyProtocolUpstreamTransport(
@@ -141,7 +146,31 @@ def empty_cluster(name: str) -> Resource:
     return Resource(name, Cluster(name=name, alt_stat_name="meshpass|empty;"), type_urls.CLUSTER)
 
 
-def resume_cluster(name: str, socket: str) -> Resource:
+@lru_cache(16)
+def closing_resume_listener(socket: str) -> Resource:
+    return resume_listener(socket, [{"name": "holding"}])
+
+
+def resume_listener(socket: str, otherwise: Iterable[Any]) -> Resource:
+    """Hands each held connection to the listener for its destination, or else to these chains."""
+    listener = Listener(
+        name=names.RESUME_LISTENER,
+        stat_prefix="meshpass_resume",
+        address={"pipe": {"path": socket, "mode": 0o600}},
+        enable_reuse_port={"value": False},
+        use_original_dst={"value": True},
+        listener_filters=[_READING_PROXY_PROTOCOL],
+        filter_chains=otherwise,
+    )
+    return Resource(listener.name, listener, type_urls.LISTENER)
+
+
+def awaited_cluster(name: str, socket: str) -> Resource:
+    """Builds the cluster whose arrival lets a held request or connection go on."""
+    return empty_cluster(name) if name.startswith(names.WAKE) else _resume_cluster(name, socket)
+
+
+def _resume_cluster(name: str, socket: str) -> Resource:
     """Builds the cluster that takes a held connection back to Envoy, with both its addresses."""
     endpoint = {"endpoint": {"address": {"pipe": {"path": socket}}}}
     limits = {"max_connections": _UNLIMITED, "max_pending_requests": _UNLIMITED}

@@ -12,8 +12,6 @@ from meshpass._internal.xds.subscription import Request
 
 MOST_NAMES = 20_000  # of each kind, whatever a client sends
 _LONGEST_HOST = 260
-# Envoy lists every name that it has ever asked for. This allows for clocks that differ.
-_LONGEST_HELD_SECONDS = 300
 
 
 @dataclass(slots=True)
@@ -89,7 +87,7 @@ class Interests:
                     self.waiting[name] = None
             elif name.startswith(names.RESUME) and (found := names.resumed_in(name)):
                 address, began = found
-                if not is_first or now - _LONGEST_HELD_SECONDS < began:
+                if not is_first or names.is_recent(began, now):
                     self.addresses.setdefault(address, now)
                     self.dormant_addresses.discard(address)
                     self.waiting[name] = address

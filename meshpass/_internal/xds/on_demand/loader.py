@@ -313,13 +313,9 @@ class Loader:
 
     def _resume(self, clusters: Set[str]) -> None:
         self._resuming = {
-            name: self._resuming.get(name) or self._resumer(name) for name in clusters
+            name: self._resuming.get(name) or answers.awaited_cluster(name, self._socket)
+            for name in clusters
         }
-
-    def _resumer(self, name: str) -> Resource:
-        if name.startswith(names.WAKE):
-            return answers.empty_cluster(name)
-        return answers.resume_cluster(name, self._socket)
 
 
 def _has_term(host: str, terms: Set[str]) -> bool:

@@ -1,6 +1,6 @@
 """The names by which Envoy asks for a virtual host or a listener, and the limits on them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -15,6 +15,7 @@ MARKER = "meshpass|on-demand"
 RESUME = "meshpass|resume|"  # then <address>:<port>|<time>
 WAKE = "meshpass|wake|"  # then <routes>/<host>|<time>
 RESUME_STATS = "meshpass|resume;"  # the name that all resume clusters have in statistics
+RESUME_LISTENER = "virtualResume"
 SERVICE_CLUSTER = "outbound|"
 
 FETCH_FILTER = "envoy.filters.http.on_demand"
@@ -25,8 +26,10 @@ CATCH_ALL = "*"
 PLACEHOLDER = "~ answers"  # no Host header can have a space
 MOST_UNKNOWN = 200  # hosts and addresses of one proxy that name no service exactly
 IDLE_SECONDS = 3600
+HELD_SECONDS = 30  # after which Envoy gives up on a cluster that it has asked for
 LARGEST_BODY = 2**20  # of a direct response, as in the full routes
 
+_LONGEST_HELD_SECONDS = 300  # this allows for clocks that differ
 _WILDCARDS = ("0.0.0.0", "::")
 
 
@@ -87,6 +90,23 @@ def woken_in(cluster: str) -> tuple[str, str]:
     """Returns the name of the dormant virtual host, and its stamp."""
     virtual_host, _, stamp = cluster.removeprefix(WAKE).rpartition("|")
     return virtual_host, stamp
+
+
+def still_holding(asked: Iterable[str], now: float) -> Iterator[str]:
+    """Yields the clusters that a call may be held on, of all that Envoy has ever asked for."""
+    stamps: dict[str, str] = {}
+    for name in asked:
+        if name.startswith(WAKE):
+            host, stamp = woken_in(name)
+            stamps[host] = max(stamp, stamps.get(host, ""))
+        elif name.startswith(RESUME) and (found := resumed_in(name)) and is_recent(found[1], now):
+            yield name
+    yield from (wake_cluster(*item) for item in stamps.items())
+
+
+def is_recent(began: int, now: float) -> bool:
+    """Says whether a connection may still be held."""
+    return now - _LONGEST_HELD_SECONDS < began
 
 
 def service_of(cluster: str) -> str:

@@ -172,7 +172,7 @@ async def test_what_the_agent_drops_loses_its_clusters_and_comes_back_when_it_is
 async def test_an_envoy_that_has_long_run_leaves_its_dormant_addresses_so_on_a_new_stream(
     monkeypatch,
 ):
-    monkeypatch.setattr(interests, "_LONGEST_HELD_SECONDS", 0)
+    monkeypatch.setattr(names, "_LONGEST_HELD_SECONDS", 0)
     monkeypatch.setattr(interests, "MOST_NAMES", 50)
     replica, envoy = await started(services(3))
     await calling(envoy)

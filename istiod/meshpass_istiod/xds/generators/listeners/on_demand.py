@@ -5,10 +5,8 @@ destination. That cluster comes after the listener, and leads back into Envoy th
 where the PROXY protocol restores both addresses and the connection is handed over as usual.
 """
 
-from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.filters.http.on_demand.v3.on_demand_pb2 import OnDemand
 from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_pb2 as of_request
-from envoy.extensions.filters.listener.proxy_protocol.v3.proxy_protocol_pb2 import ProxyProtocol
 from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
 from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 import (
     DestinationPortInput,
@@ -25,7 +23,7 @@ from meshpass_istiod.xds.generators.listeners import filters
 from meshpass_istiod.xds.generators.sharing import shared
 
 HOLDING_CHAIN = "holding"
-_WAIT = {"seconds": 30}
+_WAIT = {"seconds": names.HELD_SECONDS}
 _CLEARS_ROUTE_CACHE = b"\x10\x01"  # field 2, which the xds-protos package does not have yet
 
 
@@ -80,18 +78,3 @@ def holding_virtual_outbound(
         filter_chain_matcher={"matcher_tree": tree, "on_no_match": to["unknown"]},
         filter_chains=[{"name": name, "filters": found} for name, found in chains.items()],
     )
-
-
-@shared
-def resume_listener(socket: str) -> Resource:
-    """Hands each held connection to the listener for its destination, or else closes it."""
-    listener = Listener(
-        name="virtualResume",
-        stat_prefix="meshpass_resume",
-        address={"pipe": {"path": socket, "mode": 0o600}},
-        enable_reuse_port={"value": False},
-        use_original_dst={"value": True},
-        listener_filters=[extension("envoy.filters.listener.proxy_protocol", ProxyProtocol())],
-        filter_chains=[{"name": HOLDING_CHAIN}],
-    )
-    return Resource(listener.name, listener)
