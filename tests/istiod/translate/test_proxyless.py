@@ -19,6 +19,7 @@ from meshpass_istiod.translate.proxyless import client_resources
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
+from tests.istiod.translate.routes import gateway_api
 from tests.support import manifests, pki
 from tests.support.manifests import manifest
 from tests.support.ports import free_port
@@ -103,6 +104,39 @@ def test_the_example_carries_mutual_tls(world, istiod):
     istiod.wait_for_log("serving 3 resources")
 
     assert pair.start().call() == pki.WEB
+
+
+@pytest.mark.parametrize("kind", ["GRPCRoute", "HTTPRoute"])
+def test_a_route_with_a_service_as_its_parent_routes_calls(mesh, kind):
+    def lane(name, match, *backends):
+        return gateway_api.rule(match | {"headers": gateway_api.headers(lane=name)}, *backends)
+
+    front = kind.lower()
+    ports = {front: mesh.v1, f"{front}-v2": mesh.v2}
+    services = [gateway_api.service(x, at=port, protocol="GRPC") for x, port in ports.items()]
+    for item in services:
+        item["spec"]["endpoints"][0]["serviceAccount"] = "api"
+    whole, cut = ({"method": {"service": x}} for x in ("example.Hello", "example.Hell"))
+    method = {"method": {"method": "WhoAmI"}}
+    if kind == "HTTPRoute":
+        paths = ("/example.Hello", "/example.Hell", "/example.Hello/WhoAmI")
+        whole, cut, method = map(gateway_api.path, paths)
+    rules = [
+        gateway_api.rule({}, front),
+        lane("whole", whole, f"{front}-v2"),
+        lane("cut", cut, f"{front}-v2"),
+        lane("method", method, f"{front}-v2"),
+        lane("missing", whole, "missing"),
+        lane("none", whole),
+    ]
+    route = gateway_api.route(front, [gateway_api.parent(front)], *rules, kind=kind)
+    mesh.istiod.apply(route, *services, name=f"{front}.yaml")
+    target = f"{front}.shop.svc.cluster.local:80"
+    mesh.until_seen(target, {(pki.WEB, mesh.v1)})
+
+    served = [mesh.call(target, lane=name)[1] for name in ("whole", "cut", "method")]
+    assert served == [mesh.v2, mesh.v1, mesh.v2]
+    assert [mesh.call(target, lane=name)[0] for name in ("missing", "none")] == ["UNAVAILABLE"] * 2
 
 
 def test_a_plain_caller_is_refused(mesh):

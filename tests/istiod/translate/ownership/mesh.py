@@ -1,5 +1,6 @@
 """A mesh of several namespaces in this process, and where its proxies would send a call."""
 
+import re
 from ipaddress import ip_address, ip_network
 
 from envoy.config.listener.v3.listener_pb2 import Listener
@@ -72,7 +73,9 @@ class Mesh:
                 catalog.put_definition(key, definition_of_service(item, DOMAIN))
             elif key.kind == "EndpointSlice":
                 catalog.put_slice(key, Slice.of(item))
-        config = config_of(*(item for item in objects if "istio.io" in item["apiVersion"]))
+        config = config_of(
+            *(item for item in objects if re.search("istio.io|gateway", item["apiVersion"]))
+        )
         catalog.update(config)
         self.catalog = catalog
         self.snapshot = Snapshot(
