@@ -47,7 +47,8 @@ def test_the_defaults_suit_istiod_and_name_this_version():
 def test_each_value_is_in_the_schema_and_the_guide():
     values = yaml.safe_load((chart.CHART / "values.yaml").read_text())
     schema = json.loads((chart.CHART / "values.schema.json").read_text())["properties"]
-    names = set(values) - (groups := {"crds", "validation", "machines", "oidc", "bundleEndpoint"})
+    groups = {"crds", "validation", "machines", "oidc", "bundleEndpoint", "gatewayApi"}
+    names = set(values) - groups
     names |= {f"{group}.{name}" for group in groups for name in values[group]}
     guide = (chart.ROOT / "docs/reference/helm-chart.md").read_text()
 

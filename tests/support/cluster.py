@@ -19,7 +19,7 @@ ISSUER = "https://kubernetes.default.svc.cluster.local"
 def path_of(item):
     """Of the collection that `item` belongs in."""
     plural = item["kind"].lower().removesuffix("y") + ("ies" if item["kind"].endswith("y") else "s")
-    plural = plural.replace("gatewaies", "gateways")
+    plural = plural.replace("gatewaies", "gateways").replace("sss", "sses")
     return kinds.Kind(item["apiVersion"], plural).path(item["metadata"].get("namespace", ""))
 
 

@@ -45,9 +45,13 @@ bundleEndpoint:
   annotations: {}
   sourceRanges: []
 
+# The Kubernetes Gateway API and Ingress. See docs/reference/gateway-api.md.
+gatewayApi:
+  enabled: true  # false also takes away istiod's permissions for them
+
 # By name. The Gateways that select istio=<name> configure one. See docs/reference/gateways.md.
 gateways: {}
-# Where istiod may read certificates for gateways of your own. "*" is everywhere.
+# Where istiod may read certificates for any other gateway. "*" is everywhere.
 credentialNamespaces: []
 
 # The rest is for istiod's pods.

@@ -33,16 +33,19 @@ def listen_for_webhooks(parts: Assembly, scope: Scope) -> socket.socket | None:
     return scope.hold_sync(listen(parts.flags.httpsAddr, "--httpsAddr"))
 
 
+def site_of(parts: Assembly) -> Site:
+    names, revision = parts.key_settings, parts.settings.revision
+    address = f"{parts.revised('istiod')}.{parts.namespace}.svc:15012"
+    return Site(revision, address, parts.flags.domain, names.roots_map, names.crls_map)
+
+
 async def start_webhooks(
     parts: Assembly, port: socket.socket, serving: ServingCertificate, mesh: Watched[MeshConfig]
 ) -> None:
     assert parts.cluster
     settings, revision = WebhookSettings(parts.variables), parts.settings.revision
-    names = parts.key_settings
-    address = f"{parts.revised('istiod')}.{parts.namespace}.svc:15012"
-    site = Site(revision, address, parts.flags.domain, names.roots_map, names.crls_map)
     options = FollowedOptions(parts.cluster, parts.revised(CONFIG_MAP))
-    injector = Injector(parts.cluster, site, mesh, options)
+    injector = Injector(parts.cluster, site_of(parts), mesh, options)
     routes = [
         web.post("/inject", reviewing(injector.admit)),
         web.post("/validate", reviewing(validate)),

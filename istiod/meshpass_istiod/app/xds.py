@@ -39,7 +39,14 @@ async def start_discovery(
     mesh_roots: Watched[MeshRoots],
 ) -> tuple[DiscoveryService, Inspector]:
     revision = parts.settings.revision if "REVISION" in parts.settings.origins else None
-    registry = Registry(mesh, parts.flags.configDir, parts.cluster, parts.flags.domain, revision)
+    registry = Registry(
+        mesh,
+        parts.flags.configDir,
+        parts.cluster,
+        parts.flags.domain,
+        revision,
+        has_gateway_api=parts.settings.has_gateway_api,
+    )
     settings = AuthnSettings(parts.variables)
     issuer_keys = IssuerKeys(settings.allowed_networks, settings.key_refresh, parts.clock)
     if parts.settings.has_ca:

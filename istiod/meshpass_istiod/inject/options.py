@@ -1,5 +1,6 @@
 """The injector's own settings, which a ConfigMap holds."""
 
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -15,6 +16,7 @@ from meshpass_istiod.inject import values
 from meshpass_istiod.inject.shapes import verify_shape
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.cluster import Cluster
+from meshpass_istiod.kube.informer import Informer
 
 CONFIG_MAP = "meshpass-injector"
 
@@ -64,21 +66,23 @@ def parse_options(text: str, origin: str) -> InjectorOptions:
 class FollowedOptions:
     """The last good version holds, through a deletion too."""
 
-    def __init__(self, cluster: Cluster, name: str) -> None:
+    def __init__(self, cluster: Cluster, name: str, *, is_required: bool = True) -> None:
+        """Unless it is required, istiod is ready without it, and the caller runs `informer`."""
         self._name = (cluster.own_namespace, name)
         self._origin = f"the ConfigMap {'/'.join(self._name)}"
         self._good: InjectorOptions | None = None
         self._outage = Outage(
             get_logger("webhook"), "cannot use the injector's settings", f"loaded {self._origin}"
         )
-        self._informer = cluster.watch(
+        watch = cluster.watch if is_required else partial(Informer, cluster.api, drains=False)
+        self.informer = watch(
             kinds.CONFIG_MAPS,
             lambda item: item.get("data", {}).get("config", ""),
             namespace=cluster.own_namespace,
             name=name,
         )
-        self._informer.on_change(lambda _: self._load())
-        self._informer.on_sync(self._load)
+        self.informer.on_change(lambda _: self._load())
+        self.informer.on_sync(self._load)
 
     def current(self) -> InjectorOptions:
         if not self._good:
@@ -88,9 +92,9 @@ class FollowedOptions:
 
     def _load(self) -> None:
         try:
-            if self._name not in self._informer.items:
+            if self._name not in self.informer.items:
                 raise MeshpassError(f"{self._origin} does not exist")
-            self._good = parse_options(self._informer.items[self._name], self._origin)
+            self._good = parse_options(self.informer.items[self._name], self._origin)
             self._outage.clear()
         except MeshpassError as error:
             self._outage.report(error)

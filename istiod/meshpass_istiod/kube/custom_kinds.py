@@ -1,10 +1,10 @@
-"""Watches every kind of some API groups, for as long as its CRD is installed.
+"""Watches some custom kinds, each for as long as its CRD is installed.
 
 Only a CRD's own absence shows that a kind is absent: a starting server answers 404 for any kind.
 """
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 from meshpass_istiod.kube import kinds
@@ -29,22 +29,21 @@ class CustomKinds(Generic[T]):
     def __init__(
         self,
         cluster: Cluster,
-        groups: Collection[str],
+        is_watched: Callable[[str, str], bool],
         trim: Callable[[Json], T],
         on_change: Callable[[Installed, Name, T | None], None],
         on_sync: Callable[[], None],
-        on_other_group: Callable[[str], None],
     ) -> None:
-        self._api, self._groups, self._trim = cluster.api, groups, trim
+        """`is_watched` takes a group and a kind."""
+        self._api, self._is_watched, self._trim = cluster.api, is_watched, trim
         self._on_change, self._on_sync = on_change, on_sync
-        self._on_other_group = on_other_group
         self._definitions = cluster.watch(kinds.CRDS, self._installed)
         self._definitions.page_size = _PAGE_SIZE
         self._informers: dict[Name, Informer[T]] = {}
 
-    def kind_named(self, name: str) -> Kind | None:
-        installed = self._definitions.items.values()
-        return next((item.kind for item in installed if item.name == name), None)
+    def kind_named(self, name: str, group: str | None = None) -> Kind | None:
+        named = (item for item in self._definitions.items.values() if item.name == name)
+        return next((item.kind for item in named if group in (None, item.group)), None)
 
     def why_unready(self, is_needed: Callable[[Installed], bool]) -> str | None:
         for name, installed in self._definitions.items.items():
@@ -86,8 +85,7 @@ class CustomKinds(Generic[T]):
 
     def _installed(self, item: Json) -> Installed | None:
         spec, conditions = item["spec"], item.get("status", {}).get("conditions") or ()
-        if spec["group"] not in self._groups:
-            self._on_other_group(spec["group"])
+        if not self._is_watched(spec["group"], spec["names"]["kind"]):
             return None
         # One that was never established has no objects.
         if not any(

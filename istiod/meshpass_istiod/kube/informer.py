@@ -45,11 +45,12 @@ class Informer(Generic[T]):
         *,
         namespace: str = "",
         name: str = "",
+        label: str = "",
         drains: bool = True,
     ) -> None:
         """`trim` keeps what is needed, if anything. A change that it does not show is no change.
 
-        `drains` is as for an Outage.
+        With `label`, it sees only the objects that have that label. `drains` is as for an Outage.
         """
         self.kind = kind
         self.items: dict[Name, T] = {}
@@ -63,6 +64,7 @@ class Informer(Generic[T]):
         self._pace = Pace()
         self._path = kind.path(namespace)
         self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        self._query |= {"labelSelector": label} if label else {}
         self._version: str | None = None
         self._failure = ApiError, 0
         self._backoff = Backoff(0.1, _LONGEST_RETRY)

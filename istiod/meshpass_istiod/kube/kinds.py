@@ -17,6 +17,7 @@ class Kind(NamedTuple):
 
 CONFIG_MAPS = Kind("v1", "configmaps")
 CRDS = Kind("apiextensions.k8s.io/v1", "customresourcedefinitions")
+DEPLOYMENTS = Kind("apps/v1", "deployments")
 ENDPOINT_SLICES = Kind("discovery.k8s.io/v1", "endpointslices")
 LEASES = Kind("coordination.k8s.io/v1", "leases")
 NAMESPACES = Kind("v1", "namespaces")

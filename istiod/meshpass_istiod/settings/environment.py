@@ -112,6 +112,18 @@ class Environment(GrpcSettings):
         "false",
         "Let a Gateway select only the proxies in its own namespace.",
     )
+    has_gateway_api = Setting(
+        "PILOT_ENABLE_GATEWAY_API",
+        boolean,
+        "true",
+        "Serve the cluster's Gateway API resources and Ingresses, and write their status.",
+    )
+    gateway_pod_annotations = Setting(
+        "MESHPASS_GATEWAY_POD_ANNOTATIONS",
+        _host_names,
+        "",
+        "The domains, separated by commas, whose annotations a Gateway may give to its pods.",
+    )
     multi_root = Setting(
         "ISTIO_MULTIROOT_MESH",
         boolean,

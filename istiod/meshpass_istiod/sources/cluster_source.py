@@ -1,7 +1,7 @@
-"""Follows a cluster's services, pods and Istio's kinds."""
+"""Follows a cluster's services, pods and custom kinds."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from meshpass._internal.logs import get_logger
@@ -10,8 +10,8 @@ from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.kinds import (
     GATEWAY_API_GROUP,
-    GATEWAY_API_REFUSAL,
     GROUPS,
+    find_kind,
     is_needed_to_serve,
     key_of,
 )
@@ -35,22 +35,32 @@ from meshpass_istiod.model.kube_services import (
 )
 from meshpass_istiod.sources.last_good import in_force
 from meshpass_istiod.sources.parsing import ParseResult, parse_for_revision
+from meshpass_istiod.sources.stored import StoredObject, StoredObjects
 
 log = get_logger("config")
 
 _SERVICE, _SLICE, _NODE, _NAMESPACE = "Service", "EndpointSlice", "Node", "Namespace"
 _GROUPS = {_SLICE: "discovery.k8s.io"}  # the other built-in kinds are in the core group
+_GROUPS_WITH_STATUS = (GATEWAY_API_GROUP,)
 
 
 class ClusterSource:
     """Gathers a cluster's changes as they come, and hands them over in `deliver`."""
 
     def __init__(
-        self, cluster: Cluster, domain: str, revision: str | None, wake: Callable[[], None]
+        self,
+        cluster: Cluster,
+        domain: str,
+        revision: str | None,
+        wake: Callable[[], None],
+        *,
+        has_gateway_api: bool = True,
     ) -> None:
         self.resources: dict[Key, ConfigResource[Model]] = {}  # changes only in `deliver`
-        judge = partial(parse_for_revision, revision)
-        self.custom_kinds = CustomKinds(cluster, GROUPS, judge, self._take, wake, _report_group)
+        self.stored = StoredObjects()
+        self._parse = partial(parse_for_revision, revision)
+        is_watched = partial(_is_watched, has_gateway_api=has_gateway_api)
+        self.custom_kinds = CustomKinds(cluster, is_watched, self._read, self._take, wake)
         self._wake = wake
         self._pods, self._namespaces = cluster.pods, cluster.namespaces
         self._services = cluster.watch(kinds.SERVICES, partial(_read_service, domain))
@@ -89,6 +99,10 @@ class ClusterSource:
         found = self._namespaces.items.get(("", namespace))
         return found is not None and any(item.selects(found.labels) for item in self._selectors)
 
+    def is_pending(self, key: Key) -> bool:
+        """Says whether the object has changed since `deliver` last began."""
+        return key in self._pending
+
     def deliver(self, catalog: Catalog, selectors: tuple[LabelSelector, ...]) -> Steps[set[Key]]:
         """Put Kubernetes' own kinds into `catalog`. Returns what may be new in `resources`."""
         pending, self._pending = self._pending, set()
@@ -117,8 +131,22 @@ class ClusterSource:
         self._pending.add(_built_in_key(kind, name))
         self._wake()
 
-    def _take(self, installed: Installed, name: Name, parsed: ParseResult | None) -> None:
+    def _read(self, item: Json) -> ParseResult | StoredObject:
+        metadata, group = item["metadata"], item["apiVersion"].rpartition("/")[0]
+        if group not in _GROUPS_WITH_STATUS:
+            return self._parse(item)
+        key = key_of(group, item["kind"], metadata.get("namespace", ""), metadata["name"])
+        return StoredObject.of(item, self._parse, self.stored.items.get(key))
+
+    def _take(
+        self, installed: Installed, name: Name, item: ParseResult | StoredObject | None
+    ) -> None:
         key = key_of(installed.group, installed.name, *name)
+        if installed.group in _GROUPS_WITH_STATUS and not isinstance(item, ParseResult):
+            self.stored.put(key, installed.kind, item)
+        parsed = item.parsed if isinstance(item, StoredObject) else item
+        if parsed is self._parse_results.get(key):
+            return  # only its status has changed
         if parsed:
             self._parse_results[key] = parsed
         else:
@@ -177,10 +205,11 @@ class ClusterSource:
                 log.warning("%s", item)
 
 
-@cache  # so once
-def _report_group(group: str) -> None:
+def _is_watched(group: str, kind: str, *, has_gateway_api: bool) -> bool:
+    """An unknown kind of Istio's may be a policy. One of the Gateway API's is not istiod's."""
     if group == GATEWAY_API_GROUP:
-        log.warning("the cluster has the CRDs of %s: %s", group, GATEWAY_API_REFUSAL)
+        return has_gateway_api and find_kind(group, kind) is not None
+    return group in GROUPS
 
 
 def _is_needed(installed: Installed) -> bool:

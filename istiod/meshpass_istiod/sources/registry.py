@@ -46,6 +46,8 @@ class Registry:
         cluster: Cluster | None,
         domain: str,
         revision: str | None,
+        *,
+        has_gateway_api: bool = True,
     ) -> None:
         """`revision` is None unless the operator has set REVISION."""
         # These change only in `refresh`.
@@ -55,9 +57,14 @@ class Registry:
         self.groups: dict[Key, ConfigResource[WorkloadGroup]] = {}
         self.entries: dict[Key, Entry] = {}
         self.entries_version = Watched(0)  # grows as `groups` or `entries` change
+        self.version = Watched(0)  # grows with each `refresh` that has read the sources
         self.changed = asyncio.Event()  # `refresh` has something to do
         self.cluster = (
-            ClusterSource(cluster, domain, revision, self.changed.set) if cluster else None
+            ClusterSource(
+                cluster, domain, revision, self.changed.set, has_gateway_api=has_gateway_api
+            )
+            if cluster
+            else None
         )
         self._mesh = mesh
         self._files = FileRegistry(config_dir)
@@ -116,6 +123,7 @@ class Registry:
             self._sort_rules()
         if any(key.kind in (ENTRY, _GROUP) for key in keys):
             self.entries_version.set(self.entries_version.value + 1)
+        self.version.set(self.version.value + 1)
         return (yield from self.catalog.settling())
 
     def _sort_rules(self) -> None:

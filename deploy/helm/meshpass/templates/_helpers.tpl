@@ -10,6 +10,9 @@
 {{- define "meshpass.crlMap" }}istio-ca-crl{{ include "meshpass.suffix" . }}{{ end }}
 {{- define "meshpass.tag" }}{{ .Values.tag | default .Chart.AppVersion }}{{ end }}
 
+{{/* After `helm upgrade --reuse-values` from 0.1.0, the value is absent. */}}
+{{- define "meshpass.hasGatewayApi" }}{{ if dig "enabled" true (.Values.gatewayApi | default dict) }}true{{ end }}{{ end }}
+
 {{/* What has no namespace takes the release's into its name. */}}
 {{- define "meshpass.clusterSuffix" }}{{ include "meshpass.suffix" . }}-{{ .Release.Namespace }}{{ end }}
 {{- define "meshpass.injector" }}meshpass-injector{{ include "meshpass.clusterSuffix" . }}{{ end }}

@@ -5,6 +5,7 @@
   "REVISION" (include "meshpass.revision" .)
   "INJECTION_WEBHOOK_CONFIG_NAME" (include "meshpass.injector" .)
   "VALIDATION_WEBHOOK_CONFIG_NAME" (include "meshpass.validator" .)
+  "PILOT_ENABLE_GATEWAY_API" (include "meshpass.hasGatewayApi" . | default "false")
   "PILOT_CA_CERT_CONFIGMAP" (include "meshpass.rootMap" .)
   "PILOT_CRL_CONFIGMAP" (include "meshpass.crlMap" .) }}
 {{- /* After `helm upgrade --reuse-values` from 0.1.0, these two groups of values are absent. */}}

@@ -49,6 +49,33 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [{{ include "meshpass.validator" . }}]
     verbs: [get, list, watch, update]
+  {{- if include "meshpass.hasGatewayApi" . }}
+
+  # The Gateway API and Ingress. istiod changes only their status, and creates its own classes.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, backendtlspolicies, referencegrants]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources:
+      - gatewayclasses/status
+      - gateways/status
+      - listenersets/status
+      - httproutes/status
+      - grpcroutes/status
+      - tlsroutes/status
+      - backendtlspolicies/status
+    verbs: [patch]
+  - {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses], verbs: [create]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
+
+  # The CA certificates that Gateways and BackendTLSPolicies name.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+
+  # Each Gateway's own objects. RBAC cannot single them out, so gateway-admission.yaml does.
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [services, serviceaccounts], verbs: [get, create, patch, delete]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -100,7 +127,11 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [meshpass-{{ include "meshpass.rootMap" . }}]
+    resourceNames:
+      - meshpass-{{ include "meshpass.rootMap" . }}
+      {{- if include "meshpass.hasGatewayApi" . }}
+      - meshpass-gateways{{ include "meshpass.suffix" . }}
+      {{- end }}
     verbs: [get, update]
 
   # Signs of an Istio that shares the root.
