@@ -8,6 +8,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.pacing import Steps
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
+from meshpass_istiod.config.gateway_api.namespace import namespace_resource
 from meshpass_istiod.config.kinds import (
     GATEWAY_API_GROUP,
     GROUPS,
@@ -58,6 +59,7 @@ class ClusterSource:
     ) -> None:
         self.resources: dict[Key, ConfigResource[Model]] = {}  # changes only in `deliver`
         self.stored = StoredObjects()
+        self.relabellings = 0  # grows in `deliver` as namespaces change
         self._parse = partial(parse_for_revision, revision)
         is_watched = partial(_is_watched, has_gateway_api=has_gateway_api)
         self.custom_kinds = CustomKinds(cluster, is_watched, self._read, self._take, wake)
@@ -99,6 +101,11 @@ class ClusterSource:
         found = self._namespaces.items.get(("", namespace))
         return found is not None and any(item.selects(found.labels) for item in self._selectors)
 
+    def namespace_resources(self) -> list[ConfigResource[Model]]:
+        return [
+            namespace_resource(name, x.labels) for (_, name), x in self._namespaces.items.items()
+        ]
+
     def is_pending(self, key: Key) -> bool:
         """Says whether the object has changed since `deliver` last began."""
         return key in self._pending
@@ -113,6 +120,8 @@ class ClusterSource:
             yield
             if key.kind == POD:
                 catalog.put_instance(key, self._instance_of(key))
+            elif key.kind == _NAMESPACE:
+                self.relabellings += 1
             elif key.kind == _SLICE:
                 catalog.put_slice(key, self._slices.items.get(key.namespaced_name))
             elif key.kind == _SERVICE:

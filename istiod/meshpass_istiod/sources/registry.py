@@ -11,6 +11,7 @@ from meshpass._internal.watched import Watched, at_each_change
 from meshpass_istiod.config.common.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
+from meshpass_istiod.config.gateway_api.namespace import selects_namespaces
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.workload_entry import WorkloadEntry
@@ -73,6 +74,7 @@ class Registry:
         self._in_memory: dict[Key, Entry] = {}
         self._newly_kept: set[Key] = set()
         self._rules: dict[Key, Resources] = {}
+        self._relabellings: int | None = None  # that `rules` has seen, if it has namespaces
 
     async def load(self) -> None:
         """Reads the files for the first time."""
@@ -115,7 +117,7 @@ class Registry:
             keys |= yield from self.cluster.deliver(
                 self.catalog, self._mesh.value.discovery_selectors
             )
-        has_new_rules = False
+        has_new_rules = self._has_stale_namespaces()
         for key in keys:
             has_new_rules |= self._place(key)
             yield
@@ -126,8 +128,15 @@ class Registry:
         self.version.set(self.version.value + 1)
         return (yield from self.catalog.settling())
 
+    def _has_stale_namespaces(self) -> bool:
+        return bool(self.cluster and self._relabellings not in (None, self.cluster.relabellings))
+
     def _sort_rules(self) -> None:
         every = [item for found in self._rules.values() for item in found]
+        self._relabellings = None
+        if self.cluster and selects_namespaces(every):
+            every += self.cluster.namespace_resources()
+            self._relabellings = self.cluster.relabellings
         policies = Config(item for item in every if isinstance(item.spec, AccessPolicy))
         rules = Config(item for item in every if not isinstance(item.spec, AccessPolicy))
         if policies != self.policies:
