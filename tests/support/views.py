@@ -34,7 +34,7 @@ def view_of(
     catalog.update(config)
     identity = SpiffeId("cluster.local", namespace, account)
     claims = NodeClaims(identity, name, False, (address,), pairs_of(labels or {}))
-    workload = catalog.workload_of(claims) or Workload(namespace, claims.labels)
+    workload = catalog.workload_of(claims) or Workload(namespace, claims.labels, is_guess=True)
     snapshot = Snapshot(
         Rules(config, mesh, "cluster.local"), PolicyIndex(config, mesh, {}), catalog
     )

@@ -1,6 +1,7 @@
 """A Secret's fields as Envoy's. Envoy rejects a whole response over one, so each is checked."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
@@ -50,6 +51,18 @@ def roots_in(fields: Fields, origin: str, sds_name: str) -> Resource:
     lists = [name for _, name in _ROOTS if fields.get(name, b"").strip()]
     crls = [crl for x in lists for crl in pem.parse_crls(fields[x], f"{x} of {origin}")]
     return trusted_ca_secret(sds_name, pem.encode(roots), pem.encode(crls))
+
+
+def joined_roots(parts: Iterable[Fields]) -> Fields:
+    """Returns the CAs and CRLs of several objects as those of one. An unusable one adds nothing."""
+    roots: list[bytes] = []
+    crls: list[bytes] = []
+    for fields in parts:
+        with suppress(MeshpassError):
+            roots_in(fields, "", "")
+            roots.append(next(fields[name] for name, _ in _ROOTS if name in fields))
+            crls += (fields[name] for _, name in _ROOTS if name in fields)
+    return {"ca.crt": b"\n".join(roots), "ca.crl": b"\n".join(crls)}
 
 
 def _verify_usable(pair: KeyPair, origin: str) -> None:

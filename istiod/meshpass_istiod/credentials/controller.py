@@ -10,6 +10,7 @@ from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import wait_at_most
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
+from meshpass_istiod.credentials.check import NOBODY, CredentialCheck
 from meshpass_istiod.credentials.client_ca_sources import PLACE, ClientCaSources
 from meshpass_istiod.credentials.credential import GatewayCredential
 from meshpass_istiod.credentials.secrets import Secrets
@@ -33,7 +34,20 @@ class Credentials:
         self._cluster, self._state, self._reserved = cluster, state, reserved
         self._wishes: dict[Notify, tuple[SpiffeId, Set[str]]] = {}
         self._held: dict[tuple[SpiffeId, str], GatewayCredential] = {}
+        self._followed: dict[Notify, Set[str]] = {}
+        self._checks: dict[str, CredentialCheck] = {}
         self._wake = asyncio.Event()
+
+    def follow(self, notify: Notify, names: Set[str]) -> None:
+        """Sets the granted SDS names that `notify` asks `fault_of` about. It hears of changes."""
+        if self._followed.pop(notify, frozenset()) != names:
+            self._wake.set()
+        if names:
+            self._followed[notify] = names
+
+    def fault_of(self, name: str) -> str | None:
+        """Says why a followed credential is unusable: "" if it is fine, None if not yet known."""
+        return self._checks[name].fault if name in self._checks else None
 
     def want(self, notify: Notify, reader: SpiffeId, names: Set[str]) -> None:
         """Sets the names that `notify` needs. It is called whenever `table` may have changed."""
@@ -67,7 +81,8 @@ class Credentials:
             while True:
                 self._wake.clear()
                 self._refresh(source, ca_sources)
-                await wait_at_most(LOOK_SECONDS if self._held else None, self._wake.wait())
+                pause = LOOK_SECONDS if self._held or self._checks else None
+                await wait_at_most(pause, self._wake.wait())
 
     def _source(self, tasks: asyncio.TaskGroup) -> tuple[CredentialSource, SharedDocument]:
         if cluster := self._cluster:
@@ -83,11 +98,18 @@ class Credentials:
         self._held = {
             key: self._held.get(key) or GatewayCredential(*key, ca_sources) for key in keys
         }
+        followed = {name for names in self._followed.values() for name in names}
+        self._checks = {name: self._checks.get(name) or CredentialCheck(name) for name in followed}
         source.keep_only(
             {(key[0], name) for key, item in self._held.items() for name in item.wanted.secrets}
+            | {(NOBODY, item.wanted.secrets[0]) for item in self._checks.values()}
         )
         reserved, now = self._reserved(), asyncio.get_running_loop().time()
         changed = {key[0] for key, x in self._held.items() if x.refresh(source, reserved, now)}
         for notify, (reader, _) in self._wishes.items():
             if reader in changed:
+                notify()
+        judged = {name for name, item in self._checks.items() if item.refresh(source, reserved)}
+        for notify, names in self._followed.items():
+            if not judged.isdisjoint(names):
                 notify()

@@ -1,5 +1,7 @@
 """One credential of one account: its last good version, or its withdrawal."""
 
+from contextlib import suppress
+
 from cryptography import x509
 
 from meshpass._internal.errors import MeshpassError
@@ -12,9 +14,15 @@ from meshpass._internal.xds.secrets import certificates_in
 from meshpass._internal.xds.withdrawal import GRACE_SECONDS, withdrawn_pair, withdrawn_roots
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
-from meshpass_istiod.credentials.contents import Fields, GoneError, key_pair_in, roots_in
+from meshpass_istiod.credentials.contents import (
+    Fields,
+    GoneError,
+    joined_roots,
+    key_pair_in,
+    roots_in,
+)
 from meshpass_istiod.credentials.sources import CredentialSource, NotYetError
-from meshpass_istiod.ir.credential_names import CredentialRef
+from meshpass_istiod.ir.credential_names import CredentialRef, is_union
 
 log = get_logger("credentials")
 
@@ -33,6 +41,7 @@ class GatewayCredential:
         self._reader, self._sds_name, self.wanted = reader, sds_name, CredentialRef.named(sds_name)
         self._ca_sources = ca_sources
         self._parsed: Fields | None = None
+        self._joined: tuple[list[Fields], Fields] = [], {}  # a union's parts, and their sum
         self._leaf: x509.Certificate | None = None
         self._gone_since: float | None = None  # only a good version ends it
         what = f"the credential {self.wanted.secrets[0]} of {reader}"
@@ -71,7 +80,7 @@ class GatewayCredential:
         origin = source.origin(self._reader, name)
         parse = roots_in if self.wanted.is_roots else key_pair_in
         try:
-            if self.wanted.is_roots:
+            if self.wanted.is_roots and not is_union(self._sds_name):
                 self._verify_no_fallback(source, name, fields)
         except (NotYetError, MeshpassError):
             parse(fields, origin, self._sds_name)  # an emptied CA is withdrawn all the same
@@ -93,10 +102,21 @@ class GatewayCredential:
             raise GoneError(f"{origin} has a key of {owner}, which no proxy is given")
 
     def _find(self, source: CredentialSource) -> tuple[str, Fields]:
+        if is_union(self._sds_name):
+            return self.wanted.secrets[0], self._union(source)
         for name in self.wanted.secrets:
             if (fields := source.read(self._reader, name)) is not None:
                 return name, fields
         raise GoneError(f"{source.origin(self._reader, name)} does not exist")
+
+    def _union(self, source: CredentialSource) -> Fields:
+        parts = []
+        for name in self.wanted.secrets:
+            with suppress(GoneError):
+                parts.append(source.read(self._reader, name) or {})
+        if parts != self._joined[0]:
+            self._joined = parts, joined_roots(parts)
+        return self._joined[1]
 
     def _verify_no_fallback(self, source: CredentialSource, name: str, fields: Fields) -> None:
         preferred, place = self.wanted.secrets[0], source.place_of(self._reader, name)

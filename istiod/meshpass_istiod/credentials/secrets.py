@@ -1,4 +1,4 @@
-"""A cluster's Secrets. A namespace's are watched only while a gateway in it needs one."""
+"""A cluster's Secrets and CA ConfigMaps. A namespace's are watched only while one is needed."""
 
 import asyncio
 from base64 import b64decode
@@ -11,12 +11,15 @@ from meshpass_istiod.credentials.ca_keys import CA_SECRETS
 from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields, GoneError
 from meshpass_istiod.credentials.permissions import Permissions, Refusal
 from meshpass_istiod.credentials.sources import Needs, NotYetError
+from meshpass_istiod.ir.credential_names import NO_CREDENTIAL, CredentialPlace
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.informer import Informer
 
 Spawn = Callable[[Coroutine[Any, Any, NoReturn]], asyncio.Task[NoReturn]]
+
+_Watch = tuple[str, bool]  # a namespace, and whether it is of its ConfigMaps
 
 _CALLS_AT_ONCE = 16
 
@@ -30,37 +33,46 @@ class Secrets:
         self._lists, self._reviews, self._rechecks = (
             cluster.api.limited(_CALLS_AT_ONCE) for _ in range(3)
         )
-        self._informers: dict[str, Informer[Fields]] = {}
-        self._refusals: dict[str, Refusal] = {}
+        self._informers: dict[_Watch, Informer[Fields]] = {}
+        self._refusals: dict[_Watch, Refusal] = {}
         self._permissions: dict[SpiffeId, Permissions] = {}
-        self._tasks: dict[str | SpiffeId, asyncio.Task[NoReturn]] = {}
+        self._tasks: dict[_Watch | SpiffeId, asyncio.Task[NoReturn]] = {}
 
     def origin(self, reader: SpiffeId, name: str) -> str:
-        return f"the Secret {reader.namespace}/{name}"
+        if name == NO_CREDENTIAL:
+            return "the object of an invalid reference"
+        place = CredentialPlace.named(name, reader.namespace)
+        return f"the {_kind_of(place)} {place.namespace}/{place.name}"
 
     def place_of(self, reader: SpiffeId, name: str) -> str:
-        return f"{reader.namespace}/{name}"
+        place = CredentialPlace.named(name, reader.namespace)
+        return f"{place.namespace}/{place.name}"
 
     def read(self, reader: SpiffeId, name: str) -> Fields | None:
-        namespace = reader.namespace
-        if namespace == self._cluster.own_namespace and name in CA_SECRETS:
+        if name == NO_CREDENTIAL:
+            return None
+        place = CredentialPlace.named(name, reader.namespace)
+        namespace, watch = place.namespace, _watch_of(place)
+        if watch == (self._cluster.own_namespace, False) and place.name in CA_SECRETS:
             raise GoneError(f"{self.origin(reader, name)} is the mesh's CA")
-        informer = self._informer_of(namespace)
+        if not place.is_granted and namespace != reader.namespace:
+            raise GoneError(f"only its Gateway's own pods are given {self.origin(reader, name)}")
+        informer = self._informer_of(watch)
         failure = informer.failure()
         # An istiod that may not watch would miss a deletion, so its copy stops counting.
-        is_refused = self._refusals[namespace].lasts(failure)
+        is_refused = self._refusals[watch].lasts(failure)
         if is_refused or not informer.synced.is_set():
             if isinstance(failure, UnreachableError):
                 raise failure
             if failure:
                 raise (GoneError if is_refused else MeshpassError)(
-                    f"istiod cannot list the Secrets of {namespace}: {failure}",
+                    f"istiod cannot list the {_kind_of(place)}s of {namespace}: {failure}",
                     "Add that namespace to the chart's credentialNamespaces.",
                 )
             raise NotYetError
-        if (fields := informer.items.get((namespace, name))) is None:
+        if (fields := informer.items.get((namespace, place.name))) is None:
             return None
-        if not self._permissions_of(reader).allow(name):
+        if not (place.is_granted or self._permissions_of(reader).allow(name)):
             raise GoneError(
                 f"the account {reader.service_account} may not get {self.origin(reader, name)}"
             )
@@ -70,24 +82,25 @@ class Secrets:
         for permissions in self._permissions.values():
             permissions.keep_only(needs)
         readers = {reader for reader, _ in needs}
-        for key in self._tasks.keys() - readers - {reader.namespace for reader in readers}:
+        watches = {_watch_of(CredentialPlace.named(name, x.namespace)) for x, name in needs}
+        for key in self._tasks.keys() - readers - watches:
             self._tasks.pop(key).cancel()
-            if isinstance(key, str):
-                del self._informers[key], self._refusals[key]
-            else:
+            if isinstance(key, SpiffeId):
                 del self._permissions[key]
+            else:
+                del self._informers[key], self._refusals[key]
 
-    def _informer_of(self, namespace: str) -> Informer[Fields]:
-        if namespace not in self._informers:
-            informer = Informer(
-                self._lists, kinds.SECRETS, _fields_of, namespace=namespace, drains=False
-            )
+    def _informer_of(self, watch: _Watch) -> Informer[Fields]:
+        if watch not in self._informers:
+            namespace, of_maps = watch
+            kind, trim = (kinds.CONFIG_MAPS, _cas_of) if of_maps else (kinds.SECRETS, _fields_of)
+            informer = Informer(self._lists, kind, trim, namespace=namespace, drains=False)
             informer.page_size = 50  # Helm keeps each release in one
             informer.on_change(lambda _: self._wake())
             informer.on_sync(self._wake)
-            self._informers[namespace], self._refusals[namespace] = informer, Refusal()
-            self._tasks[namespace] = self._spawn(informer.run())
-        return self._informers[namespace]
+            self._informers[watch], self._refusals[watch] = informer, Refusal()
+            self._tasks[watch] = self._spawn(informer.run())
+        return self._informers[watch]
 
     def _permissions_of(self, reader: SpiffeId) -> Permissions:
         if reader not in self._permissions:
@@ -96,6 +109,19 @@ class Secrets:
             )
             self._tasks[reader] = self._spawn(self._permissions[reader].run())
         return self._permissions[reader]
+
+
+def _watch_of(place: CredentialPlace) -> _Watch:
+    return place.namespace, place.is_config_map
+
+
+def _kind_of(place: CredentialPlace) -> str:
+    return "ConfigMap" if place.is_config_map else "Secret"
+
+
+def _cas_of(config_map: Json) -> Fields:
+    data = config_map.get("data") or {}
+    return {name: data[name].encode() for name in ("ca.crt", "ca.crl") if name in data}
 
 
 def _fields_of(secret: Json) -> Fields:

@@ -9,6 +9,7 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.files import is_absent, read_file, stamp_of
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields, GoneError
+from meshpass_istiod.ir.credential_names import NO_CREDENTIAL, CredentialPlace
 
 Needs = Set[tuple[SpiffeId, str]]  # each reader, with each name that it may ask for
 
@@ -47,10 +48,13 @@ class Folder:
         return str(self._path / self.place_of(reader, name))
 
     def place_of(self, reader: SpiffeId, name: str) -> str:
-        return f"{reader.namespace}/{reader.service_account}/{name}"
+        """What a Gateway has from another namespace is one level deeper, under that one's name."""
+        place = CredentialPlace.named(name, reader.namespace)
+        inner = "" if place.namespace == reader.namespace else f"{place.namespace}/"
+        return f"{reader.namespace}/{reader.service_account}/{inner}{place.name}"
 
     def read(self, reader: SpiffeId, name: str) -> Fields | None:
-        if is_absent(folder := Path(self.origin(reader, name))):
+        if name == NO_CREDENTIAL or is_absent(folder := Path(self.origin(reader, name))):
             return None
         paths = [folder / field for field in FIELD_NAMES]
         stamps = list(map(stamp_of, paths))

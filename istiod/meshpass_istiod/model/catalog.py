@@ -132,6 +132,11 @@ class Catalog:
             found.setdefault(target.service_port, number)
         return tuple(found.items())
 
+    def hosts_selecting(self, workload: Workload) -> frozenset[str]:
+        """The hosts of the services whose selectors match the workload."""
+        keys = self._selectors.selecting(workload.namespace, dict(workload.labels))
+        return frozenset(item.host for key in keys for item in self._definitions[key].services)
+
     def _targets_on(self, workload: Workload) -> Iterator[tuple[str, ServiceTarget, int]]:
         is_entry = self.instances.is_entry(workload)
         keys = self._selectors.selecting(workload.namespace, dict(workload.labels))

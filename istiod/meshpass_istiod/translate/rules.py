@@ -1,5 +1,6 @@
 """Indexes the mesh's configuration for translation."""
 
+import copy
 from typing import NamedTuple
 
 from meshpass_istiod.ca.revocation.revocation_list import Account
@@ -9,6 +10,7 @@ from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.resources import Config, ConfigResource
 from meshpass_istiod.config.sidecar import Sidecar
 from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.gateway_api.decisions import GatewayApi
 from meshpass_istiod.translate.gateways.servers import Gateways
 from meshpass_istiod.translate.inbound.peer_authentication import PeerAuthentications
 from meshpass_istiod.translate.outbound.destination_rules import DestinationRules
@@ -42,6 +44,7 @@ class Rules:
         local_gateways: bool = False,
         revoked: frozenset[Account] = frozenset(),
         connections: ConnectionRules | None = None,
+        last_gateway_api: GatewayApi | None = None,
     ) -> None:
         self.config = config
         self.mesh = mesh
@@ -58,6 +61,7 @@ class Rules:
         self.security, self.destination_rules, _ = self.connections
         self.virtual_services = VirtualServices(config, mesh, domain)
         self.gateways = Gateways(config, are_local=local_gateways)
+        self.gateway_api = GatewayApi(config, domain, last_gateway_api)
         self.telemetries = Telemetries(config, mesh)
         self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
         parts = (self.security, self.virtual_services, self.destination_rules, self.telemetries)
@@ -80,7 +84,14 @@ class Rules:
             local_gateways=self._local_gateways,
             revoked=revoked,
             connections=kept,
+            last_gateway_api=self.gateway_api,
         )
+
+    def with_gateway_routes(self, config: Config) -> "Rules":
+        """Is `updated` for a configuration that differs only in routes attached to Gateways."""
+        rules = copy.copy(self)
+        rules.config, rules.gateway_api = config, GatewayApi(config, self.domain, self.gateway_api)
+        return rules
 
     def sidecar_for(self, workload: Workload) -> ConfigResource[Sidecar]:
         return self._sidecars.applying_to(workload)

@@ -3,20 +3,30 @@
 import copy
 from collections.abc import Set
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from meshpass._internal.pacing import Steps, at_once
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader, ProxyHeaders
+from meshpass_istiod.config.resources import Config
 from meshpass_istiod.ir.authz import EffectivePolicy
 from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.services import ServiceKey, Workload
+from meshpass_istiod.model.services import Service, ServiceKey, Workload
 from meshpass_istiod.translate import proxyless
 from meshpass_istiod.translate.authz.limitations import limitations_of
 from meshpass_istiod.translate.authz.providers import authorizer_for
 from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
+from meshpass_istiod.translate.gateway_api.outcomes import Outcomes
+from meshpass_istiod.translate.gateway_api.reporting import (
+    CredentialFault,
+    KnownOutcomes,
+    outcomes_of,
+)
+from meshpass_istiod.translate.gateway_api.served_gateways import ServedGateway
+from meshpass_istiod.translate.gateways.listener_servers import with_listeners
 from meshpass_istiod.translate.gateways.merged import GatewayKey
 from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, inbound_resources
 from meshpass_istiod.translate.layers import Layer, ScopeResources, layers_of
@@ -59,6 +69,7 @@ class Snapshot:
         self.access = access
         self._catalog = catalog
         self._shared = SharedViews(rules, catalog)
+        self._route_outcomes: KnownOutcomes = WeakKeyDictionary()
 
     @property
     def losses(self) -> list[Diagnostic]:
@@ -72,6 +83,24 @@ class Snapshot:
         snapshot = copy.copy(self)
         snapshot.access = access
         return snapshot
+
+    def with_gateway_routes(self, config: Config) -> "Snapshot":
+        """Returns a copy with other routes attached to Gateways. No outbound view reads those."""
+        snapshot = copy.copy(self)
+        snapshot.rules = self.rules.with_gateway_routes(config)
+        return snapshot
+
+    def gateways_of(self, workload: Workload) -> list[ServedGateway]:
+        """Returns the Gateway API's Gateways that a gateway proxy serves."""
+        if not (api := self.rules.gateway_api).gateways:
+            return []
+        return api.gateways_of(workload, self._catalog.hosts_selecting(workload))
+
+    def gateway_outcomes(self, credential_fault: CredentialFault) -> Outcomes:
+        return outcomes_of(self.rules, self.find_service, credential_fault, self._route_outcomes)
+
+    def find_service(self, namespace: str, host: str) -> Service | None:
+        return self._catalog.services.get((namespace, host))
 
     def moving_endpoints(self, keys: Set[ServiceKey]) -> Steps[set[Assignments]]:
         return self._shared.moving_endpoints(keys)
@@ -229,8 +258,13 @@ class Snapshot:
         )
 
     def _gateway_key(self, node: ProxyNode, workload: Workload) -> GatewayKey:
-        return GatewayKey(
+        servers, account = (
             self.rules.gateways.servers_of(workload),
+            node.claims.identity.service_account,
+        )
+        gateways = self.gateways_of(workload)
+        return GatewayKey(
+            with_listeners(servers, self.rules.gateway_api, gateways, workload, account),
             workload.labels,
             self._catalog.target_ports(workload),
             node.topology or self.rules.mesh.default_config.gateway_topology,

@@ -1,11 +1,12 @@
 """Resolves a route's reference to a backend."""
 
 from collections.abc import Callable
+from functools import partial
 
 from meshpass_istiod.config.diagnostics import FieldPath
 from meshpass_istiod.config.gateway_api.references import BackendReference
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.model.services import Service
+from meshpass_istiod.model.services import Service, end_of_aliases
 from meshpass_istiod.translate.gateway_api.grants import not_granted
 from meshpass_istiod.translate.gateway_api.outcomes import RESOLVED_REFS, Condition
 
@@ -45,4 +46,16 @@ def backend_fault(
         return fault("BackendNotFound", f"{target} does not exist")
     if not (service.alias_for or any(port.number == reference.port for port in service.ports)):
         return fault("BackendNotFound", f"{target} has no port {reference.port}")
+    return None
+
+
+def alias_fault(
+    target: Key, path: FieldPath, domain: str, find_service: FindService
+) -> Condition | None:
+    """An ExternalName must not lead a gateway into a namespace that has granted nothing."""
+    host = end_of_aliases(host_of(target, domain), partial(find_service, target.namespace))
+    suffix = f".svc.{domain}"
+    if host.endswith(suffix) and not host.endswith(f".{target.namespace}{suffix}"):
+        text = f"{target} is an ExternalName for {host}; refer to that Service, with a grant"
+        return Condition.unmet(RESOLVED_REFS, "RefNotPermitted", text, path)
     return None

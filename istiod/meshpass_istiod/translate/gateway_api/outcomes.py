@@ -14,6 +14,10 @@ CONFLICTED = "Conflicted"
 PARTIALLY_INVALID = "PartiallyInvalid"
 INSECURE_FRONTEND = "InsecureFrontendValidationMode"
 
+# These reasons only sum up the conditions of listeners.
+LISTENERS_NOT_VALID = "ListenersNotValid"
+LISTENERS_NOT_RESOLVED = "ListenersNotResolved"
+
 # By the type and the status of a condition that reports a fault. The others only repeat one.
 _CODES = {
     (ACCEPTED, False): Code.NOT_ACCEPTED,
@@ -106,6 +110,10 @@ def diagnostics_of(key: Key, conditions: Iterable[Condition]) -> Iterator[Diagno
     """Yields one diagnostic for each fault, though several conditions may report it."""
     seen = set()
     for item in conditions:
-        if (code := _CODES.get((item.type, item.status))) and (item.path, item.message) not in seen:
+        code = _CODES.get((item.type, item.status))
+        if item.reason == "AddressNotUsable":
+            code = Code.UNRESOLVED_REFERENCE
+        is_summary = item.reason in (LISTENERS_NOT_VALID, LISTENERS_NOT_RESOLVED)
+        if code and not is_summary and (item.path, item.message) not in seen:
             seen.add((item.path, item.message))
             yield code.at(key, item.path, item.message)

@@ -2,5 +2,6 @@
 
 `servers.py` selects the proxy's servers, `host_ownership.py` removes the hosts that belong to
 another namespace, `merged.py` joins the servers of each port, and `server_routes.py` applies the
-VirtualServices.
+VirtualServices. The Gateway API's listeners become servers in `listener_servers.py`, and
+`listener_routes.py` applies their routes.
 """

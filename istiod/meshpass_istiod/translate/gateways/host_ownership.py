@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from meshpass._internal.pacing import Steps, at_once
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.resources import Key
+from meshpass_istiod.ir.credential_names import checked_credential
 from meshpass_istiod.model.services import wildcards_over
+from meshpass_istiod.translate.gateway_api.attachment import Attachment
 from meshpass_istiod.translate.gateways.servers import (
     GatewayServer,
     ServerKey,
@@ -23,6 +25,7 @@ from meshpass_istiod.translate.routes.resolved_virtual_service import ResolvedVi
 from meshpass_istiod.translate.routes.virtual_service_index import VirtualServices
 
 Bound = list[tuple[ResolvedVirtualService, list[str]]]  # each with the hosts that it routes
+_Route = ResolvedVirtualService | Attachment
 
 
 class _Claim(NamedTuple):
@@ -45,7 +48,7 @@ class _WildcardUse(NamedTuple):
 
     since: float
     server: GatewayServer
-    virtual_service: ResolvedVirtualService
+    virtual_service: _Route
 
 
 class GatewayHostOwnership:
@@ -62,7 +65,7 @@ class GatewayHostOwnership:
         self.bound: dict[GatewayServer, Bound] = {}
         self.losses: list[Diagnostic] = []
         self._reach, self._created = reach, virtual_services.created
-        self._visible: dict[str, list[ResolvedVirtualService]] = {}  # by a Gateway's name
+        self._visible: dict[str, Sequence[_Route]] = {}  # by a Gateway's name
         self._uses: dict[str, list[_WildcardUse]] = {}  # by host
         self._routed_since: dict[ServerKey, float] = {}
         self._named_since: dict[tuple[str, str], float] = {}  # by a Gateway's namespace, and host
@@ -88,8 +91,13 @@ class GatewayHostOwnership:
     ) -> Steps[Self]:
         """`servers` select one proxy, and the oldest comes first."""
         ownership = cls(virtual_services, reach)
-        for name in {server.gateway_name for server in servers}:
-            ownership._visible[name] = virtual_services.visible(reach.namespace, name)
+        # Among listeners alone, the Gateway API's own rules say who has a host.
+        is_shared = not all(server.listener for server in servers)
+        for name, server in {server.gateway_name: server for server in servers}.items():
+            if server.listener:
+                ownership._visible[name] = server.routes if is_shared else ()
+            else:
+                ownership._visible[name] = virtual_services.visible(reach.namespace, name)
             yield
         yield from ownership._deciding(servers)
         return ownership
@@ -120,7 +128,7 @@ class GatewayHostOwnership:
             if use.server.key in shared
         )
         for server in self.servers:
-            self.bound[server] = yield from self._bound_to(server)
+            self.bound[server] = [] if server.listener else (yield from self._bound_to(server))
 
     def hosts_under(self, wildcard: str) -> list[str]:
         """Returns the protected hosts that the wildcard covers."""
@@ -147,6 +155,18 @@ class GatewayHostOwnership:
             return True
         return not {"*", author}.isdisjoint(server.scopes.get(host, ()))
 
+    def note_route_loss(self, route: Attachment, host: str) -> None:
+        """Reports a host of a Gateway API route that `allows` refuses."""
+        holder = self._holder(host, route.namespace)
+        owner = f"belongs to {holder}" if holder else "is not shared with its namespace"
+        text = f"it does not route {host} at the gateway, as that {owner}"
+        remedy = remedy_for(route.namespace, "use a host that no other namespace has")
+        self.losses.append(Code.HOST_NOT_OWNED.at(route.key, ("spec", "hostnames"), text, remedy))
+
+    def _since(self, server: GatewayServer, route: _Route) -> float:
+        created = route.created if isinstance(route, Attachment) else self._created[route.key]
+        return max(server.created, created)
+
     def _had_it_by_wildcard(self, author: str, host: str, port: int) -> bool:
         """Says whether its wildcard had the host before the claim, on a port where nothing names
         it.
@@ -163,7 +183,7 @@ class GatewayHostOwnership:
         scopes, oldest = server.scopes, math.inf
         for virtual_service in self._visible[server.gateway_name]:
             yield
-            since = max(server.created, self._created[virtual_service.key])
+            since = self._since(server, virtual_service)
             for host in common_hosts(
                 server.hosts(virtual_service.namespace), virtual_service.hosts
             ):
@@ -202,10 +222,7 @@ class GatewayHostOwnership:
         exact = {host: scopes for host, scopes in server.scopes.items() if host[0] != "*"}
         is_restricted = own not in self._reach.unrestricted
         for virtual_service in self._visible[server.gateway_name] if exact else ():
-            since, author = (
-                max(server.created, self._created[virtual_service.key]),
-                virtual_service.namespace,
-            )
+            since, author = self._since(server, virtual_service), virtual_service.namespace
             for host in common_hosts(virtual_service.hosts, [*exact]):
                 yield
                 scopes, service = exact[host], self._reach.service_named(host)
@@ -223,7 +240,7 @@ class GatewayHostOwnership:
             self._shared_on[claim.host] = {use.server.key for use in uses}
         if self._owners[claim.host].server.gateway.namespace == own:
             self._routers.setdefault(claim.host, {own}).add(claim.router)
-            for name in _credentials_of(server):
+            for name in _credentials_of(server, self._reach.namespace):
                 self._credentials.setdefault(name, claim)
 
     def _permitted_part(self, server: GatewayServer) -> Steps[GatewayServer | None]:
@@ -242,7 +259,8 @@ class GatewayHostOwnership:
                 lost.add(host)
             yield
         hosts = tuple(x for x in server.spec.hosts if host_in(x) not in lost)
-        for name in _credentials_of(server) if hosts else ():
+        is_asking = hosts and not server.listener  # a listener's credentials are granted
+        for name in _credentials_of(server, self._reach.namespace) if is_asking else ():
             if not (claim := self._credentials.get(name)):
                 continue
             user = claim.server.gateway
@@ -309,6 +327,7 @@ class GatewayHostOwnership:
         found: Bound = []
         for virtual_service in self._visible[server.gateway_name]:
             yield
+            assert isinstance(virtual_service, ResolvedVirtualService)
             if not (
                 hosts := common_hosts(
                     server.hosts(virtual_service.namespace), virtual_service.hosts
@@ -366,7 +385,7 @@ class GatewayHostOwnership:
         )
 
     def _lose(self, server: GatewayServer, field: str, text: str, fix: str) -> None:
-        path, key = (*server.path, field), server.gateway
+        path, key = server.path if server.listener else (*server.path, field), server.gateway
         text = f"this server {text}"
         self.losses.append(Code.HOST_NOT_OWNED.at(key, path, text, remedy_for(key.namespace, fix)))
 
@@ -375,9 +394,9 @@ def _is_plain_tcp(server: GatewayServer) -> bool:
     return not (server.spec.is_tls or server.spec.reads_http)
 
 
-def _credentials_of(server: GatewayServer) -> list[str]:
+def _credentials_of(server: GatewayServer, namespace: str) -> list[str]:
     """Returns the Secrets or the files that hold the server's private keys."""
     if not (tls := server.spec.termination):
         return []
     paths = (posixpath.normpath("/" + item.private_key.lstrip("/")) for item in tls.files)
-    return [*tls.credentials, *paths]
+    return [*(checked_credential(name, namespace) for name in tls.credentials), *paths]

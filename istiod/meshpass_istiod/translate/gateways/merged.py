@@ -18,8 +18,10 @@ from meshpass_istiod.ir.listeners import (
     TcpUpstream,
 )
 from meshpass_istiod.model.services import Pairs, wildcards_over
+from meshpass_istiod.translate.gateway_api.attachment import Attachment
 from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
-from meshpass_istiod.translate.gateways.server_routes import ServerRoutes, http_routes
+from meshpass_istiod.translate.gateways.listener_routes import ListenerRoutes
+from meshpass_istiod.translate.gateways.server_routes import RoutedServer, ServerRoutes, http_routes
 from meshpass_istiod.translate.gateways.servers import GatewayServer
 from meshpass_istiod.translate.routes.resolved_virtual_service import ResolvedVirtualService
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
@@ -27,6 +29,7 @@ from meshpass_istiod.xds.generators.listeners.gateway import gateway_listener
 
 # Gives the chain for a protected host under a wildcard, or None if the wildcard's own will do.
 _Exception = Callable[[str], GatewayChain | None]
+_Claim = Callable[[str, GatewayServer], bool]  # gives a server a name, if that is free
 
 
 class GatewayKey(NamedTuple):
@@ -82,7 +85,13 @@ class MergedGateway:
         )
         labels = dict(gateway_key.labels)
         for bind, servers in (yield from self._by_address()).items():
-            routed = [ServerRoutes(scope, server, labels, self.ownership) for server in servers]
+            hostnames = {server.listener.hostname for server in servers if server.listener}
+            routed = [
+                ListenerRoutes(scope, server, hostnames, self.ownership)
+                if server.listener
+                else ServerRoutes(scope, server, labels, self.ownership)
+                for server in servers
+            ]
             is_tls = servers[0].spec.is_tls
             yield
             chains = yield from (self._tls_chains if is_tls else self._plain_chain)(bind, routed)
@@ -120,20 +129,21 @@ class MergedGateway:
                 return f"{first} has port {bind.port} with another bind"
         return None
 
-    def _plain_chain(self, bind: Address, servers: list[ServerRoutes]) -> Steps[list[GatewayChain]]:
+    def _plain_chain(self, bind: Address, servers: list[RoutedServer]) -> Steps[list[GatewayChain]]:
         if servers[0].server.spec.reads_http:
             name = ".".join(filter(None, ("http", str(bind.port), bind.host)))
             self.routes.append((yield from http_routes(name, servers, {})))
             return [GatewayChain((), routes=name)]
-        routed = [(item.server, found) for item in servers if (found := self._tcp_of(item))]
+        opaque = (item for item in servers if isinstance(item, ServerRoutes))
+        routed = [(item.server, found) for item in opaque if (found := self._tcp_of(item))]
         for server, _ in routed[1:]:
             self._conflict(server, f"is left out: {routed[0][0]} has port {bind.port}")
         return [GatewayChain((), upstream=upstream) for _, upstream in routed[:1]]
 
-    def _tls_chains(self, bind: Address, servers: list[ServerRoutes]) -> Steps[list[GatewayChain]]:
+    def _tls_chains(self, bind: Address, servers: list[RoutedServer]) -> Steps[list[GatewayChain]]:
         by_name: dict[str, GatewayServer] = {}
         chains: list[GatewayChain] = []
-        https: dict[str, ServerRoutes] = {}
+        https: dict[str, RoutedServer] = {}
         opaque: dict[str, _Exception] = {}  # by server name
 
         def claim(name: str, server: GatewayServer) -> bool:
@@ -145,25 +155,50 @@ class MergedGateway:
 
         for item in servers:
             yield
-            server = item.server
-            if not (tls := server.spec.termination):
-                for name, virtual_service, upstream in item.passthrough():
-                    if claim(name, server):
-                        chains.append(GatewayChain((name,), upstream=upstream))
-                        opaque[name] = partial(_passthrough_exception, item, virtual_service)
+            server, tls = item.server, item.server.spec.termination
+            if not (tls and server.spec.reads_http):
+                chains += (
+                    self._listener_chains(item, claim, opaque)
+                    if isinstance(item, ListenerRoutes)
+                    else self._opaque_chains(item, claim, opaque)
+                )
             elif names := tuple(name for name in server.hosts() if claim(name, server)):
                 self._secrets.update(secret_names_of(tls))
-                if server.spec.reads_http:
-                    https[routes := _routes_name(server, bind, names[0])] = item
-                    chains.append(GatewayChain(names, tls, routes=routes))
-                else:
-                    chains.append(GatewayChain(names, tls, upstream=self._tcp_of(item)))
-                    opaque |= dict.fromkeys(names, partial(_tcp_exception, item))
+                https[routes := _routes_name(server, bind, names[0])] = item
+                chains.append(GatewayChain(names, tls, routes=routes))
         yield from self._adding_routes(https, by_name)
         return [*chains, *self._exceptions(opaque, by_name)]
 
+    def _opaque_chains(
+        self, item: ServerRoutes, claim: _Claim, opaque: dict[str, _Exception]
+    ) -> Iterator[GatewayChain]:
+        """Yields the chains of a TLS server that does not read HTTP."""
+        server = item.server
+        if not (tls := server.spec.termination):
+            for name, virtual_service, upstream in item.passthrough():
+                if claim(name, server):
+                    opaque[name] = partial(_passthrough_exception, item, virtual_service)
+                    yield GatewayChain((name,), upstream=upstream)
+        elif names := tuple(name for name in server.hosts() if claim(name, server)):
+            self._secrets.update(secret_names_of(tls))
+            opaque |= dict.fromkeys(names, partial(_tcp_exception, item))
+            yield GatewayChain(names, tls, upstream=self._tcp_of(item))
+
+    def _listener_chains(
+        self, item: ListenerRoutes, claim: _Claim, opaque: dict[str, _Exception]
+    ) -> Iterator[GatewayChain]:
+        """Yields a chain for each name that a TLSRoute has, and one that closes the rest."""
+        tls, routed = item.server.spec.termination, item.connections()
+        for name, (route, upstream) in routed.items():
+            if claim(name, item.server):
+                self._secrets.update(secret_names_of(tls) if tls and upstream else ())
+                opaque[name] = partial(_tls_route_exception, item, route)
+                yield GatewayChain((name,), tls if upstream else None, upstream=upstream)
+        if item.hostname not in routed and claim(item.hostname, item.server):
+            yield GatewayChain((item.hostname,))
+
     def _adding_routes(
-        self, https: Mapping[str, ServerRoutes], by_name: Mapping[str, GatewayServer]
+        self, https: Mapping[str, RoutedServer], by_name: Mapping[str, GatewayServer]
     ) -> Steps[None]:
         for name, item in https.items():
             self.routes.append((yield from http_routes(name, [item], by_name)))
@@ -197,6 +232,10 @@ def _passthrough_exception(
     item: ServerRoutes, virtual_service: ResolvedVirtualService, host: str
 ) -> GatewayChain | None:
     return None if item.allows(virtual_service, host) else GatewayChain((host,))
+
+
+def _tls_route_exception(item: ListenerRoutes, route: Attachment, host: str) -> GatewayChain | None:
+    return None if item.allows(route, host) else GatewayChain((host,))
 
 
 def _tcp_exception(item: ServerRoutes, host: str) -> GatewayChain | None:

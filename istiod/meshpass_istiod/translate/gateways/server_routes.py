@@ -11,6 +11,7 @@ from meshpass_istiod.ir.listeners import TcpUpstream
 from meshpass_istiod.ir.routes import Routing
 from meshpass_istiod.model.services import wildcards_over
 from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
+from meshpass_istiod.translate.gateways.listener_routes import ListenerRoutes
 from meshpass_istiod.translate.gateways.servers import GatewayServer, closest_to, common_hosts
 from meshpass_istiod.translate.routes.resolved_virtual_service import (
     ResolvedVirtualService,
@@ -105,11 +106,12 @@ def _dotted_names(
     return [f"{host}." for host in hosts if host != "*" and closest_to(host, both)]
 
 
+RoutedServer = ServerRoutes | ListenerRoutes
 _ByNamespace = dict[str, list[tuple[int, EncodedRoutes]]]  # a wildcard's routes, with their ranks
 
 
 def http_routes(
-    name: str, servers: Sequence[ServerRoutes], by_name: Mapping[str, GatewayServer]
+    name: str, servers: Sequence[RoutedServer], by_name: Mapping[str, GatewayServer]
 ) -> Steps[Resource]:
     """Builds the RouteConfiguration for servers that share a filter chain.
 
@@ -118,6 +120,8 @@ def http_routes(
     routed: dict[str, dict[EncodedRoutes, None]] = {}
     redirected: set[str] = set()
     wildcards: dict[str, _ByNamespace] = {}
+    # The hosts that only a Gateway API listener routes, which fall back on its wildcards' routes.
+    listeners: dict[str, ListenerRoutes | None] = {}
     for item in servers:
         found = []
         for host, virtual_service, routing in item.http():
@@ -129,7 +133,10 @@ def http_routes(
                 ranked.append((len(routed[host]), routing))
         if (tls := item.server.spec.tls) and tls.https_redirect:
             redirected.update(item.server.hosts(), found)
-    routed |= {host: {} for host in sorted(redirected) if host not in routed}
+        listener = item if isinstance(item, ListenerRoutes) else None
+        listeners |= dict.fromkeys(found, listener) | dict.fromkeys(listeners.keys() & found)
+    own = [x.hostname for x in servers if isinstance(x, ListenerRoutes) and x.needs_own_host]
+    routed |= {host: {} for host in (*sorted(redirected), *own) if host not in routed}
     foreign = _foreign_names(servers[0].server, by_name)
     for host, closest, routings in list(_exceptions(servers[0], wildcards, routed)):
         if not routings and by_name.get(host, servers[0].server) is not servers[0].server:
@@ -144,13 +151,14 @@ def http_routes(
     port, hosts = servers[0].server.spec.port.number, []
     for host, merged in routed.items():
         if not foreign or closest_to(host, by_name) not in foreign:
-            hosts.append(gateway_host(host, port, tuple(merged), host in redirected))
+            fallbacks = listener.fallbacks(host) if (listener := listeners.get(host)) else ()
+            hosts.append(gateway_host(host, port, tuple(merged), host in redirected, fallbacks))
         yield
     return route_configuration(name, (*hosts, *([misdirected_host(foreign)] if foreign else [])))
 
 
 def _exceptions(
-    server: ServerRoutes, wildcards: Mapping[str, _ByNamespace], routed: Container[str]
+    server: RoutedServer, wildcards: Mapping[str, _ByNamespace], routed: Container[str]
 ) -> Iterator[tuple[str, str, list[EncodedRoutes]]]:
     """Yields each protected host that a wildcard would give to a namespace that may not route it.
 
@@ -178,10 +186,13 @@ def _foreign_names(server: GatewayServer, by_name: Mapping[str, GatewayServer]) 
     """Returns the hosts that get status 421 on this server, as they need their own connection.
 
     A wildcard server would otherwise take requests for a host that wants a client certificate.
+    A Gateway API listener takes no request for another's host, and gives up none of its own.
     """
     own = [name for name, owner in by_name.items() if owner is server]
 
     def is_foreign(name: str, owner: GatewayServer) -> bool:
+        if server.listener or (owner.listener and closest_to(name, own)):
+            return True
         if closest_to(name, own):
             return bool(owner.spec.termination and owner.spec.termination.verifies_clients)
         return not common_hosts([name], own)

@@ -11,17 +11,21 @@ from meshpass_istiod.config.fields import selects, without_final_dot
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder, Server
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.model.services import Workload, wildcards_over
+from meshpass_istiod.translate.gateway_api.attachment import Attachment
+from meshpass_istiod.translate.gateway_api.listeners import ServedListener
 
 ServerKey = tuple[Key, int]  # the Gateway, and the position in it
 
 
 class GatewayServer(NamedTuple):
-    """One entry of a Gateway's `servers`, with the Gateway that it came from."""
+    """One entry of a Gateway's `servers` or `listeners`, with the resource that it came from."""
 
     gateway: Key
     position: int
     spec: Server
     created: float = 0.0
+    listener: ServedListener | None = None  # if it is of the Gateway API
+    routes: tuple[Attachment, ...] = ()  # those of that listener
 
     @property
     def key(self) -> ServerKey:
@@ -35,7 +39,9 @@ class GatewayServer(NamedTuple):
     @property
     def gateway_name(self) -> str:
         """Returns the Gateway's name as a VirtualService's `gateways` field writes it."""
-        return f"{self.gateway.namespace}/{self.gateway.name}"
+        name = f"{self.gateway.namespace}/{self.gateway.name}"
+        # No VirtualService can write a listener's.
+        return f"{self.gateway.kind}/{name}/{self.listener.spec.name}" if self.listener else name
 
     def hosts(self, namespace: str | None = None) -> list[str]:
         """Returns all hosts, or those that the VirtualServices of one namespace may route."""
@@ -52,10 +58,10 @@ class GatewayServer(NamedTuple):
 
     @property
     def path(self) -> FieldPath:
-        return "spec", "servers", self.position
+        return self.listener.path if self.listener else ("spec", "servers", self.position)
 
     def __str__(self) -> str:
-        return f"{self.gateway}: spec.servers[{self.position}]"
+        return f"{self.gateway}: spec.{self.path[1]}[{self.position}]"
 
 
 class Gateways:

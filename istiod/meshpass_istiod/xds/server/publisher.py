@@ -16,12 +16,14 @@ from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationList
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.config.resources import Config
 from meshpass_istiod.credentials.controller import Credentials
 from meshpass_istiod.model.catalog import Changes
 from meshpass_istiod.model.index import Index
 from meshpass_istiod.model.instances import may_concern
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.sources.registry import Registry
+from meshpass_istiod.translate.gateway_api.decisions import differs_in_gateway_routes_alone
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
@@ -215,6 +217,7 @@ class Publisher:
         if last and access.config is not self.registry.policies:
             # They are waiting for keys, and may make up for a rule that was loosened with them.
             config, mesh = last.rules.config, last.rules.mesh
+        last = self._with_gateway_routes(last, config) if last else None
         catalog, cause, concerned = self.registry.catalog, "config", self._subscribers
         is_current = last and last.rules.config is config and last.rules.mesh is mesh
         if not (last and is_current and last.rules.revoked is self.revoked):
@@ -241,6 +244,15 @@ class Publisher:
                     self._wake("endpoint", self._concerned_by(changes, views, assignments), changes)
                 return
         self._wake(cause, concerned, changes)
+
+    def _with_gateway_routes(self, last: Snapshot, config: Config) -> Snapshot:
+        """Takes in a change of nothing but Gateways' routes, which wakes no sidecar."""
+        old = last.rules.config
+        if old is config or not differs_in_gateway_routes_alone(old, config):
+            return last
+        self.snapshot = last.with_gateway_routes(config)
+        self._wake("config", {x for x in self._subscribers if x.node.is_gateway}, Changes())
+        return self.snapshot
 
     def _first_to_hear(
         self, snapshot: Snapshot, last: Snapshot, changes: Changes

@@ -289,7 +289,11 @@ class Stream:
         known = self._find_workload() if self._workload_is_stale else self._workload
         if known or claims.is_bound_to_pod:
             return known
-        return Workload(claims.identity.namespace, claims.labels)
+        return self._claimed_workload()
+
+    def _claimed_workload(self) -> Workload:
+        claims = self.node.claims
+        return Workload(claims.identity.namespace, claims.labels, is_guess=True)
 
     def _find_workload(self) -> Workload | None:
         """A proxy whose Pod or WorkloadEntry has gone keeps its policies while it is connected."""
@@ -299,7 +303,7 @@ class Stream:
             return found
         if claims.is_bound_to_pod:
             return last
-        return (found or Workload(last.namespace, claims.labels)).also_as(*last.readings)
+        return (found or self._claimed_workload()).also_as(*last.readings)
 
     def _catch_up(self) -> None:
         snapshot, claims, known = self._publisher.snapshot, self.node.claims, self._workload
@@ -312,7 +316,7 @@ class Stream:
         is_current = last and snapshot is last.snapshot and marker == self._marker
         if (is_current and known == self._workload) or (claims.is_bound_to_pod and not known):
             return  # in the second case, the watch has yet to see the pod
-        workload = known or Workload(claims.identity.namespace, claims.labels)
+        workload = known or self._claimed_workload()
         view = compromise.with_marker(snapshot.view_for(self.node, workload), marker)
         self._marker = marker
         for warning in sorted(

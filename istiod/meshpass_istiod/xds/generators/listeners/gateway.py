@@ -13,17 +13,24 @@ from meshpass_istiod.xds.generators.authz.federated_names import (
     domain_checks,
     refusing_borrowed_names,
 )
-from meshpass_istiod.xds.generators.authz.slots import slot_filters
+from meshpass_istiod.xds.generators.authz.slots import rbac_filter, slot_filters
 from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, extension
 from meshpass_istiod.xds.generators.listeners import filters
 from meshpass_istiod.xds.generators.listeners.outbound import ROUTING_FILTERS
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.request_metrics import AT_SOURCE
-from meshpass_istiod.xds.generators.tls.gateway import gateway_tls, roots_form
+from meshpass_istiod.xds.generators.tls.gateway import accepts_untrusted, gateway_tls, roots_form
 
 _PROXY_HEADER = extension("envoy.filters.listener.proxy_protocol", ProxyProtocol())
 _HANDSHAKE_TIMEOUT = {"seconds": 15}
 _CLIENT_DETAILS = {"subject": {"value": True}, "cert": True, "uri": True, "dns": True}
+# Policies take a certificate's SPIFFE id at its word, so an unverified one must not get to them.
+_ANY_ID = {"authenticated": {"principal_name": {"prefix": "spiffe://"}}}
+_UNVERIFIED = {"unverified-id": {"permissions": [{"any": True}], "principals": [_ANY_ID]}}
+_REFUSING_IDS = extension(
+    "refuse-unverified-ids",
+    rbac_filter(Traffic.TCP, rules={"action": "DENY", "policies": _UNVERIFIED}),
+)
 
 
 @shared
@@ -56,6 +63,8 @@ def _filter_chains(
     others = options.federated_domains if takes_foreign else ()
     traffic = Traffic.HTTP if chain.routes else Traffic.TCP
     at_start = refusing_borrowed_names(others)
+    if chain.tls and accepts_untrusted(chain.tls):
+        at_start = (_REFUSING_IDS,)
     checks = [*domain_checks(traffic, options.trust_domains, others), *slot_filters(traffic)]
     if chain.routes:
         fields["filters"] = [*at_start, _http_proxy(listener_name, chain.routes, options, checks)]

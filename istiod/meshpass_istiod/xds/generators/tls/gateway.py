@@ -5,7 +5,7 @@ from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 from meshpass._internal.xds import secret_names
 from meshpass_istiod.config.common.tls_parameters import TlsParameters, usable_cipher_suites
 from meshpass_istiod.config.gateway.server_tls import ServerTls
-from meshpass_istiod.ir.credential_names import client_roots_name, key_pair_names
+from meshpass_istiod.ir.credential_names import GrantedTls, client_roots_name, key_pair_names
 from meshpass_istiod.xds.generators.fragments import Fields, extension
 from meshpass_istiod.xds.generators.tls import contexts as tls
 
@@ -87,4 +87,9 @@ def _client_checks(settings: ServerTls, trust_domains: tuple[str, ...]) -> Field
         "verify_certificate_spki": settings.verify_certificate_spki,
         "verify_certificate_hash": settings.verify_certificate_hash,
         "crl": {"filename": settings.ca_crl} if settings.ca_crl else None,
+        "trust_chain_verification": "ACCEPT_UNTRUSTED" if accepts_untrusted(settings) else None,
     }
+
+
+def accepts_untrusted(settings: ServerTls) -> bool:
+    return isinstance(settings, GrantedTls) and settings.accepts_untrusted
