@@ -20,7 +20,7 @@ from tests.support.upstream_cluster import UpstreamClusterIstiod
 
 MOVES, ADDITIONS = 7, 3
 REST_SECONDS, PATIENCE_SECONDS = 1.5, 600
-_MOST_UNPACED, _DIALS_EACH_SECOND = 1000, 100
+_MOST_UNPACED, _DIALS_EACH_SECOND = 1000, 50
 _ROUTES_HEAD_START = 0.2  # longer than Istio's debounce, which would merge the two changes
 
 
