@@ -69,26 +69,7 @@ class VirtualHost(_message.Message):
     def __init__(self, name: _Optional[str] = ..., domains: _Optional[_Iterable[str]] = ..., routes: _Optional[_Iterable[_Union[Route, _Mapping]]] = ..., typed_per_filter_config: _Optional[_Mapping[str, _any_pb2.Any]] = ...) -> None: ...
 
 class Route(_message.Message):
-    __slots__ = ("match", "route", "direct_response", "typed_per_filter_config")
-    class RouteMatch(_message.Message):
-        __slots__ = ("prefix", "filter_state")
-        PREFIX_FIELD_NUMBER: _ClassVar[int]
-        FILTER_STATE_FIELD_NUMBER: _ClassVar[int]
-        prefix: str
-        filter_state: _containers.RepeatedCompositeFieldContainer[Route.FilterStateMatcher]
-        def __init__(self, prefix: _Optional[str] = ..., filter_state: _Optional[_Iterable[_Union[Route.FilterStateMatcher, _Mapping]]] = ...) -> None: ...
-    class FilterStateMatcher(_message.Message):
-        __slots__ = ("key", "string_match")
-        KEY_FIELD_NUMBER: _ClassVar[int]
-        STRING_MATCH_FIELD_NUMBER: _ClassVar[int]
-        key: str
-        string_match: Route.StringMatcher
-        def __init__(self, key: _Optional[str] = ..., string_match: _Optional[_Union[Route.StringMatcher, _Mapping]] = ...) -> None: ...
-    class StringMatcher(_message.Message):
-        __slots__ = ("exact",)
-        EXACT_FIELD_NUMBER: _ClassVar[int]
-        exact: str
-        def __init__(self, exact: _Optional[str] = ...) -> None: ...
+    __slots__ = ("route",)
     class RouteAction(_message.Message):
         __slots__ = ("cluster", "weighted_clusters", "request_mirror_policies")
         class RequestMirrorPolicy(_message.Message):
@@ -103,33 +84,9 @@ class Route(_message.Message):
         weighted_clusters: WeightedCluster
         request_mirror_policies: _containers.RepeatedCompositeFieldContainer[Route.RouteAction.RequestMirrorPolicy]
         def __init__(self, cluster: _Optional[str] = ..., weighted_clusters: _Optional[_Union[WeightedCluster, _Mapping]] = ..., request_mirror_policies: _Optional[_Iterable[_Union[Route.RouteAction.RequestMirrorPolicy, _Mapping]]] = ...) -> None: ...
-    class DirectResponseAction(_message.Message):
-        __slots__ = ("status",)
-        STATUS_FIELD_NUMBER: _ClassVar[int]
-        status: int
-        def __init__(self, status: _Optional[int] = ...) -> None: ...
-    class TypedPerFilterConfigEntry(_message.Message):
-        __slots__ = ("key", "value")
-        KEY_FIELD_NUMBER: _ClassVar[int]
-        VALUE_FIELD_NUMBER: _ClassVar[int]
-        key: str
-        value: _any_pb2.Any
-        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_any_pb2.Any, _Mapping]] = ...) -> None: ...
-    MATCH_FIELD_NUMBER: _ClassVar[int]
     ROUTE_FIELD_NUMBER: _ClassVar[int]
-    DIRECT_RESPONSE_FIELD_NUMBER: _ClassVar[int]
-    TYPED_PER_FILTER_CONFIG_FIELD_NUMBER: _ClassVar[int]
-    match: Route.RouteMatch
     route: Route.RouteAction
-    direct_response: Route.DirectResponseAction
-    typed_per_filter_config: _containers.MessageMap[str, _any_pb2.Any]
-    def __init__(self, match: _Optional[_Union[Route.RouteMatch, _Mapping]] = ..., route: _Optional[_Union[Route.RouteAction, _Mapping]] = ..., direct_response: _Optional[_Union[Route.DirectResponseAction, _Mapping]] = ..., typed_per_filter_config: _Optional[_Mapping[str, _any_pb2.Any]] = ...) -> None: ...
-
-class FilterConfig(_message.Message):
-    __slots__ = ("config",)
-    CONFIG_FIELD_NUMBER: _ClassVar[int]
-    config: _any_pb2.Any
-    def __init__(self, config: _Optional[_Union[_any_pb2.Any, _Mapping]] = ...) -> None: ...
+    def __init__(self, route: _Optional[_Union[Route.RouteAction, _Mapping]] = ...) -> None: ...
 
 class WeightedCluster(_message.Message):
     __slots__ = ("clusters",)

@@ -85,7 +85,7 @@ class Mesh:
         os.chown(self.agent.store, PROXY_UID, PROXY_UID)
         self.pod.call(start_captured(self.agent, self.pod, ISTIO_META_DNS_CAPTURE="false").ready)
         idle = {
-            "dormant host": (ANYWHERE, 8080, get("idle-http"), OK),
+            "dropped host": (ANYWHERE, 8080, get("idle-http"), OK),
             "dormant listener": ("10.99.0.2", 9000, LINE, b"lines"),
         }
         assert all(self.succeeds(*call) for call in idle.values())

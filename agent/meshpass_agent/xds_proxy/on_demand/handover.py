@@ -21,7 +21,6 @@ from meshpass_agent.xds_proxy.conversation import Write
 _LONGEST_STEP_SECONDS = 10  # one cluster or listener that cannot warm must not stop the others
 _WORKERS_LAG_SECONDS = 0.5  # Envoy acknowledges a change before its workers have it
 _OWN_NONCE = "meshpass-handover-"
-_HOLDING = (names.RESUME, names.WAKE)
 
 
 class Handover:
@@ -38,7 +37,7 @@ class Handover:
         self._awaited_routes: set[str] = set()
         self._held_hosts: set[str] = set()
         self._spellings: defaultdict[str, set[str]] = defaultdict(set)  # by the routes' name
-        self._waiting: set[str] = set()  # the clusters that calls may be held on
+        self._waiting: set[str] = set()  # the clusters that connections may be held on
         self._to_remove: set[str] = set()  # clusters, once no call can be held on them
         self._nonces = (f"{_OWN_NONCE}{number}" for number in itertools.count())
         self._news, self._writing = asyncio.Event(), asyncio.Lock()
@@ -75,8 +74,8 @@ class Handover:
                 await self.respond(type_url, payload)
                 return
         gone = response.removed_resources
-        self._to_remove.update(x for x in gone if x.startswith(_HOLDING))
-        gone[:] = [x for x in gone if not x.startswith(_HOLDING) and x != names.RESUME_LISTENER]
+        self._to_remove.update(x for x in gone if x.startswith(names.RESUME))
+        gone[:] = [x for x in gone if not x.startswith(names.RESUME) and x != names.RESUME_LISTENER]
         if type_url in self._held_back:
             self._held_back[type_url].append(response)
         else:
@@ -143,7 +142,7 @@ class Handover:
         if type_url == CLUSTER:
             if (held := request.initial_resource_versions) and names.MARKER not in held:
                 self._is_whole = True  # an earlier stream began the handover
-            self._waiting.update(names.still_holding(added, time.time()))
+            self._waiting.update(x for x in added if names.may_still_hold(x, time.time()))
         elif type_url == ROUTES:
             self._awaited_routes |= set(added).difference(request.initial_resource_versions)
             self._awaited_routes.difference_update(request.resource_names_unsubscribe)

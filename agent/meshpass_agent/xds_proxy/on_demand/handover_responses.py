@@ -48,7 +48,7 @@ def listener_stages(response: Any, socket: str) -> Iterator[bytes]:
 
 
 def clusters_for(waiting: Iterable[str], socket: str) -> bytes:
-    return _entries(answers.awaited_cluster(name, socket) for name in waiting)
+    return _entries(answers.resume_cluster(name, socket) for name in waiting)
 
 
 def _entries(resources: Iterable[Resource]) -> bytes:

@@ -17,7 +17,7 @@ _CALLED = "called "  # then a type, a space and a name
 class LoadedResources(NamedTuple):
     """The resources that were loaded one at a time, by name, and the ports that were sent whole."""
 
-    hosts: dict[str, bytes]  # without the dormant ones
+    hosts: dict[str, bytes]
     listeners: dict[str, bytes]  # each with its own routes, if Envoy holds a service that they name
     whole_routes: set[str]
     whole_ports: set[int]
@@ -48,8 +48,7 @@ class LoadedResources(NamedTuple):
             {
                 name: body
                 for name, body in hosts.items()
-                if name.partition("/")[0] not in routes
-                and not (name.endswith(names.PLACEHOLDER) or names.WAKE.encode() in body)
+                if name.partition("/")[0] not in routes and name.endswith(names.LOADED)
             },
             {name: body for name, body in with_routes.items() if any(x in body for x in clusters)},
             routes,
@@ -71,7 +70,11 @@ def names_to_preload(database: "Database") -> dict[str, list[str]]:
     loaded, prefix = LoadedResources.of(database), names.SERVICE_CLUSTER
     referrers = b"".join([*loaded.hosts.values(), *loaded.listeners.values()])
     found = {
-        type_urls.VIRTUAL_HOST: [x for x, body in loaded.hosts.items() if prefix.encode() in body],
+        type_urls.VIRTUAL_HOST: [
+            x.removesuffix(names.LOADED)
+            for x, body in loaded.hosts.items()
+            if prefix.encode() in body
+        ],
         type_urls.LISTENER: [*loaded.listeners],
         # The others come with their hosts and listeners, and can then be dropped with them.
         type_urls.CLUSTER: [

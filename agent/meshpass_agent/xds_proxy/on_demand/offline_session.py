@@ -26,7 +26,7 @@ TYPES = (
 class OfflineSession:
     """Only adds to what Envoy holds, which is as new as the store or newer.
 
-    Virtual hosts are the exception. They replace each other when one wakes or a port turns whole.
+    Virtual hosts are the exception. They replace each other when a port turns whole.
     """
 
     def __init__(self, socket: str, source: Source) -> None:
@@ -80,7 +80,7 @@ class OfflineSession:
         is_warming = type_url == type_urls.ENDPOINTS and not self._subscriptions
         if type_url == type_urls.VIRTUAL_HOST or is_warming:
             return frozenset()
-        return frozenset(x for x in versions if not x.startswith((names.RESUME, names.WAKE)))
+        return frozenset(x for x in versions if not x.startswith(names.RESUME))
 
     def _table(self, type_url: str) -> Table | None:
         table = self._loader.table(type_url)

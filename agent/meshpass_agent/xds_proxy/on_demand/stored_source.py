@@ -54,7 +54,7 @@ class StoredSource:
 
     def virtual_host(self, routes: str, host: str) -> Match | None:
         name, url = f"{routes}/{host}", type_urls.VIRTUAL_HOST
-        if body := self._loaded.hosts.get(name):
+        if body := self._loaded.hosts.get(names.loaded_host(routes, host)):
             return Match(Resource(name, body, url), self._from_copy(url, name) is not None)
         for domain in names.domains_for(host):
             if found := self._from_copy(url, f"{routes}/{domain}"):
@@ -63,7 +63,7 @@ class StoredSource:
 
     def _is_own(self, type_url: str, name: str) -> bool:
         if type_url == type_urls.CLUSTER:
-            return not name.startswith((names.SERVICE_CLUSTER, names.RESUME, names.WAKE))
+            return not name.startswith((names.SERVICE_CLUSTER, names.RESUME))
         if type_url == type_urls.LISTENER:
             # The store does not say which of them the proxy binds, and would never ask for.
             address = names.address_in(name)

@@ -43,6 +43,8 @@ class WaitingNames:
             self._unanswered = None
         if is_warm or (type_url == type_urls.ENDPOINTS and request.resource_names_subscribe):
             self._is_envoys_turn, self._turn_began = False, now
+        if type_url == type_urls.VIRTUAL_HOST:  # Envoy may ask for these again
+            self._seen.difference_update(map(hash, request.resource_names_unsubscribe))
         for name in map(hash, request.resource_names_subscribe) if type_url in _ASKED_FOR else ():
             if is_first and (name in self._seen or len(self._seen) >= MOST_NAMES):
                 continue

@@ -13,7 +13,6 @@ from meshpass._internal.xds.resource import VERSION_SUFFIX, Resource, content_ve
 from meshpass._proto import discovery_pb2
 from meshpass._proto.routing_pb2 import (
     Cluster,
-    FilterConfig,
     Listener,
     ProxyProtocolUpstreamTransport,
     RouteConfiguration,
@@ -21,10 +20,8 @@ from meshpass._proto.routing_pb2 import (
 )
 
 _CACHED = 8192  # proxies that call one service share its answer
+_PRACTICALLY_NONE = {"seconds": 365 * 24 * 3600}
 _UNLIMITED = {"value": 2**32 - 1}
-_ANY_PATH = {"prefix": "/"}
-_NOT_FOUND = {"status": 404}
-_IS_AWAKE = {"key": names.AWAKE, "string_match": {"exact": "1"}}
 
 
 def _packed(name: str, value: bytes = b"") -> AnyMessage:
@@ -32,8 +29,6 @@ def _packed(name: str, value: bytes = b"") -> AnyMessage:
 
 
 _NOT_FETCHING = {names.FETCH_FILTER: _packed("extensions.filters.http.on_demand.v3.PerRouteConfig")}
-_SWITCHED_ON = FilterConfig(config={}).SerializeToString()
-_WAKING = {names.WAKE_FILTER: _packed("config.route.v3.FilterConfig", _SWITCHED_ON)}
 _RAW_BUFFER = _packed("extensions.transport_sockets.raw_buffer.v3.RawBuffer")
 _READING_PROXY_PROTOCOL = {
     "name": "envoy.filters.listener.proxy_protocol",
@@ -48,26 +43,32 @@ _WITH_PROXY_PROTOCOL = _packed(
 
 
 @lru_cache(_CACHED)
-def empty_routes(name: str) -> Resource:
-    """Builds the routes of a port, whose virtual hosts all come by VHDS."""
-    from_ads: dict[str, Any] = {"ads": {}, "initial_fetch_timeout": {}}
+def empty_routes(name: str, *, is_alternate: bool) -> Resource:
+    """Builds the routes of a port, whose virtual hosts all come by VHDS.
+
+    The two forms work alike. A change to the other makes Envoy replace its VHDS subscription.
+    """
+    timeout = _PRACTICALLY_NONE if is_alternate else {}
+    from_ads: dict[str, Any] = {"ads": {}, "initial_fetch_timeout": timeout}
     routes = RouteConfiguration(
         name=name,
         vhds={"config_source": from_ads},
         ignore_port_in_host_matching=True,
         max_direct_response_body_size_bytes={"value": names.LARGEST_BODY},
     )
-    return Resource(name, routes, type_urls.ROUTES)
+    found = Resource(name, routes, type_urls.ROUTES)
+    found.version += VERSION_SUFFIX * is_alternate
+    return found
 
 
-def placeholder(routes: str, answered: frozenset[str]) -> Resource:
+def placeholder(routes: str, answered: frozenset[str], edition: int = 0) -> Resource:
     """Builds the virtual host that no request matches.
 
     Its arrival ends a listener's warming, and its aliases resume the requests that asked for them.
     """
     found = Resource(name := f"{routes}/{names.PLACEHOLDER}", _bare(name), type_urls.VIRTUAL_HOST)
     aliases = sorted(answered)
-    found.version = content_version(f"{item}\n".encode() for item in aliases)
+    found.version = content_version(f"{item}\n".encode() for item in (*aliases, edition))
     entry = discovery_pb2.Resource(
         name=name, aliases=aliases, version=found.version, resource=found.body
     )
@@ -87,33 +88,12 @@ def host_alone(full: Resource, routes: str, host: str, *, fetches: bool) -> Reso
 
     Unless it `fetches`, a request for a missing cluster fails at once.
     """
-    message = _narrowed(full, routes, host)
+    message = VirtualHost.FromString(full.body.value)
+    message.name = names.loaded_host(routes, host)  # Envoy removes a virtual host by this name
+    message.domains[:] = [host]
     if not fetches:
         message.MergeFrom(VirtualHost(typed_per_filter_config=_NOT_FETCHING))
     return Resource(message.name, message, type_urls.VIRTUAL_HOST)
-
-
-def dormant_host(full: Resource, routes: str, host: str, stamp: str) -> Resource:
-    """Returns a virtual host whose next request waits for the clusters, and is then routed anew.
-
-    Envoy would answer 404 for a virtual host that was removed, and never ask for it again.
-    """
-    message = _narrowed(full, routes, host)
-    message.routes.add(match=_ANY_PATH, direct_response=_NOT_FOUND)
-    for route in message.routes:
-        route.match.filter_state.add(**_IS_AWAKE)
-    waiting = {"cluster": names.wake_cluster(message.name, stamp)}
-    message.routes.add(match=_ANY_PATH, route=waiting, typed_per_filter_config=_WAKING)
-    found = Resource(message.name, message, type_urls.VIRTUAL_HOST)
-    found.version += VERSION_SUFFIX + stamp
-    return found
-
-
-def _narrowed(full: Resource, routes: str, host: str) -> Any:
-    message = VirtualHost.FromString(full.body.value)
-    message.name = f"{routes}/{host}"  # Envoy removes a virtual host by this name
-    message.domains[:] = [host]
-    return message
 
 
 @lru_cache(2**15)
@@ -165,12 +145,7 @@ def resume_listener(socket: str, otherwise: Iterable[Any]) -> Resource:
     return Resource(listener.name, listener, type_urls.LISTENER)
 
 
-def awaited_cluster(name: str, socket: str) -> Resource:
-    """Builds the cluster whose arrival lets a held request or connection go on."""
-    return empty_cluster(name) if name.startswith(names.WAKE) else _resume_cluster(name, socket)
-
-
-def _resume_cluster(name: str, socket: str) -> Resource:
+def resume_cluster(name: str, socket: str) -> Resource:
     """Builds the cluster that takes a held connection back to Envoy, with both its addresses."""
     endpoint = {"endpoint": {"address": {"pipe": {"path": socket}}}}
     limits = {"max_connections": _UNLIMITED, "max_pending_requests": _UNLIMITED}

@@ -1,6 +1,6 @@
 """What one proxy has asked for. On a new stream, Envoy's first requests tell all of it again."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -15,18 +15,30 @@ _LONGEST_HOST = 260
 
 
 @dataclass(slots=True)
-class Host:
-    since: float
-    stamp: str = ""  # set while it is dormant
-
-
-@dataclass(slots=True)
 class PortHosts:
-    """The hosts that were asked for in one port's routes."""
+    """The hosts that were asked for in one port's routes.
 
-    hosts: dict[str, Host] = field(default_factory=dict)
+    Envoy never asks twice for a name on one VHDS subscription, so a removed host would be lost for
+    good. The subscription is therefore renewed first, which makes it forget all the port's names.
+    """
+
+    hosts: dict[str, float] = field(default_factory=dict)  # since when
     spellings: set[str] = field(default_factory=set)  # the names as Envoy waits for them
     is_whole: bool = False
+    unused: set[str] = field(default_factory=set)  # hosts that go after the next renewal
+    is_alternate: bool = False  # the form of its routes, which each renewal changes
+    forgotten: set[str] | None = None  # spellings, during a renewal
+    edition: int = 0  # grows when Envoy needs the same answers again
+
+    def begin_renewal(self) -> None:
+        self.is_alternate, self.forgotten = not self.is_alternate, set(self.spellings)
+        self.edition += 1  # a new subscription waits for its first response
+
+    def end_renewal(self) -> None:
+        self.spellings -= self.forgotten or set()
+        for host in self.unused - {names.host_in(name)[1] for name in self.spellings}:
+            self.hosts.pop(host, None)
+        self.unused, self.forgotten = set(), None
 
 
 class Interests:
@@ -41,8 +53,7 @@ class Interests:
         self.whole_ports: set[int] = set()
         self.clusters: dict[str, float] = {}  # that Envoy named, and would never ask for again
         self.brought_clusters: frozenset[str] = frozenset()
-        self.waiting: dict[str, Address | None] = {}  # by cluster; None for a dormant host
-        self._earlier_wakes: dict[str, str] = {}  # the latest stamp of each host
+        self.waiting: dict[str, Address] = {}  # by cluster
         self._started: set[str] = set()
         self._host_names = 0
 
@@ -62,10 +73,22 @@ class Interests:
         else:
             self._take_held_hosts(held, now)
             self._take_hosts(added, dropped, now)
-        if self._earlier_wakes and type_urls.VIRTUAL_HOST in self._started:
-            wakes = [names.wake_cluster(*item) for item in self._earlier_wakes.items()]
-            self._earlier_wakes = {}
-            self.waiting |= dict.fromkeys(filter(self._wake, wakes))
+
+    def take_held_routes(self, held: Mapping[str, str]) -> None:
+        for name, version in islice(held.items(), MOST_NAMES):
+            if version.endswith(VERSION_SUFFIX) and names.is_shared_by_a_port(name):
+                self.routes.setdefault(name, PortHosts()).is_alternate = True
+
+    def remove_unused_hosts(self) -> bool:
+        """Takes the next step, if there is one. Envoy must have accepted all that it was sent."""
+        ports = [port for port in self.routes.values() if port.unused]
+        for port in ports:
+            if port.forgotten is None:
+                port.begin_renewal()
+            else:
+                self._host_names -= len(port.forgotten)
+                port.end_renewal()
+        return bool(ports)
 
     def forget_routes(self, name: str) -> None:
         """Envoy has dropped these routes with their virtual hosts, and will ask anew."""
@@ -74,35 +97,16 @@ class Interests:
 
     def _take_clusters(self, added: Iterable[str], now: float, *, is_first: bool) -> None:
         for name in added:
-            if len(self.waiting) + len(self.clusters) + len(self._earlier_wakes) >= MOST_NAMES:
+            if len(self.waiting) + len(self.clusters) >= MOST_NAMES:
                 return
             if name.startswith(names.SERVICE_CLUSTER):
                 self.clusters.setdefault(name, now)
-            elif name.startswith(names.WAKE):
-                if is_first:
-                    host, stamp = names.woken_in(name)
-                    self._earlier_wakes[host] = max(stamp, self._earlier_wakes.get(host, ""))
-                else:
-                    self._wake(name)
-                    self.waiting[name] = None
             elif name.startswith(names.RESUME) and (found := names.resumed_in(name)):
-                address, began = found
-                if not is_first or names.is_recent(began, now):
+                address, _ = found
+                if not is_first or names.may_still_hold(name, now):
                     self.addresses.setdefault(address, now)
                     self.dormant_addresses.discard(address)
                     self.waiting[name] = address
-
-    def _wake(self, cluster: str) -> bool:
-        """Says whether the cluster was the one that a dormant host waits for."""
-        name, stamp = names.woken_in(cluster)
-        if not ((host := self._host(name)) and stamp and host.stamp == stamp):
-            return False
-        host.stamp = ""
-        return True
-
-    def _host(self, name: str) -> Host | None:
-        routes, host = names.host_in(name)
-        return port.hosts.get(host) if (port := self.routes.get(routes)) else None
 
     def _take_held_listeners(self, held: Iterable[str], now: float) -> None:
         """The listeners of a port that is whole were not asked for, and bring no clusters."""
@@ -126,14 +130,14 @@ class Interests:
             self.dormant_addresses |= gone & self.addresses.keys()
             self.waiting = {name: key for name, key in self.waiting.items() if key not in gone}
 
-    def _take_held_hosts(self, held: Mapping[str, str], now: float) -> None:
+    def _take_held_hosts(self, held: Collection[str], now: float) -> None:
         for name in islice(held, MOST_NAMES):
             routes, host = names.host_in(name)
             if names.is_shared_by_a_port(routes):
                 port = self.routes.setdefault(routes, PortHosts())
                 port.is_whole |= f"{routes}/{names.CATCH_ALL}" in held or len(held) > MOST_NAMES
                 if _may_be_a_domain(host) and not port.is_whole:
-                    port.hosts[host] = Host(now, held[name].partition(VERSION_SUFFIX)[2])
+                    port.hosts[host] = now
 
     def _take_hosts(self, added: Iterable[str], dropped: Iterable[str], now: float) -> None:
         for name in added:
@@ -148,14 +152,18 @@ class Interests:
                 self._host_names += 1
                 port.spellings.add(name)
                 if _may_be_a_domain(host):
-                    port.hosts.setdefault(host, Host(now))
+                    port.hosts.setdefault(host, now)
+            elif port.forgotten and name in port.forgotten:
+                port.forgotten.remove(name)
+                port.edition += 1
         for name in dropped:
-            if (known := self._host(name)) and not known.stamp:
-                known.stamp = f"{now:.3f}"
-                earlier = names.wake_cluster("/".join(names.host_in(name)), "")
-                self.waiting = {
-                    key: item for key, item in self.waiting.items() if not key.startswith(earlier)
-                }
+            routes, host = names.host_in(name)
+            if not (found := self.routes.get(routes)):
+                continue
+            if name.endswith(names.LOADED) and host in found.hosts:  # only the agent sends these
+                found.unused.add(host)
+            elif found.forgotten is not None and name in found.spellings:
+                found.forgotten.add(name)
 
 
 def _may_be_a_domain(host: str) -> bool:

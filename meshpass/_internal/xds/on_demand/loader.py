@@ -1,8 +1,8 @@
 """Takes one proxy from what it holds to what it has asked for, in an order that loses no request.
 
 Clusters come first. A listener or a route that needs a new one follows when that is warm, which
-Envoy shows by its answer to the clusters. When Envoy has answered everything, the connections and
-requests that it holds are resumed, and the clusters that nothing needs are removed.
+Envoy shows by its answer to the clusters. When Envoy has answered everything, the connections
+that it holds are resumed, and the hosts and clusters that nothing needs are removed.
 """
 
 from collections.abc import Mapping, Set
@@ -40,7 +40,7 @@ class Loader:
         self._found: dict[str, Resource] = {}  # clusters of the current source
         self._called: set[str] = set()  # draining connections still report to an old collector
         self._is_complete = False
-        self._placeholders: dict[str, tuple[frozenset[str], Resource]] = {}
+        self._placeholders: dict[str, tuple[tuple[frozenset[str], int], Resource]] = {}
         self._resuming: dict[str, Resource] = {}
         self._hosts: frozenset[str] | None = None  # of its clusters, once asked for
         self.deadline: float | None = None  # to advance by, even if no request comes
@@ -56,6 +56,7 @@ class Loader:
             self._interests.take(request, now)
             del added[:], dropped[:]
         elif type_url == type_urls.ROUTES:
+            self._interests.take_held_routes(request.initial_resource_versions)
             self._forget_routes(set(dropped))
         self._has_new_interests |= type_url in TYPES and type_url != type_urls.ENDPOINTS
 
@@ -82,6 +83,10 @@ class Loader:
         if needs_plan or has_warmed or not (self._is_complete or self._warming):
             self._is_complete = self._show_referrers(plan, is_answered=is_answered)
         is_settled = is_answered and self._is_complete and not self._has_news(before)
+        if is_settled and self._remove_unused_hosts():
+            plan = self._plan = Plan(self._interests, source, self._subscribed(type_urls.ROUTES))
+            self._is_complete = self._show_referrers(plan, is_answered=True)
+            is_settled = self._is_complete and not self._has_news(before)
         if is_settled and self._settle(plan, keeps_clusters=keeps_clusters):
             self._show_clusters(source, plan, now)
         self._has_more_to_do = keeps_clusters or not is_settled or bool(self._warming)
@@ -90,6 +95,11 @@ class Loader:
         is_waiting = self._warming or (changed and self._has_more_to_do)
         self.deadline = now + _WAIT_WITH_ENDPOINTS_SECONDS if is_waiting else None
         return changed
+
+    def _remove_unused_hosts(self) -> bool:
+        """An Envoy that has rejected routes may still have its old VHDS subscription."""
+        routes = self._subscriptions.get(type_urls.ROUTES)
+        return bool(routes and routes.rejection is None and self._interests.remove_unused_hosts())
 
     def _has_news(self, before: Mapping[str, Table]) -> bool:
         """Says whether Envoy is about to be sent a listener, its routes or a virtual host."""
@@ -256,14 +266,18 @@ class Loader:
         missing = plan.hosts.keys() - ready.keys()
         last, self._placeholders = self._placeholders, {}
         for routes in plan.shared_routes:
+            port = self._interests.routes[routes]
             answered = frozenset(
                 name
-                for name in self._interests.routes[routes].spellings
-                if not missing or "/".join(names.host_in(name)) not in missing
+                for name in port.spellings
+                if not missing or names.loaded_host(*names.host_in(name)) not in missing
             )
             known = last.get(routes)
-            if known is None or known[0] != answered:
-                known = answered, answers.placeholder(routes, answered)
+            if known is None or known[0] != (answered, port.edition):
+                known = (
+                    (answered, port.edition),
+                    answers.placeholder(routes, answered, port.edition),
+                )
             self._placeholders[routes], ready[known[1].name] = known, known[1]
         self._show_once_complete(type_urls.VIRTUAL_HOST, ready, is_complete=is_complete)
         return is_complete
@@ -313,7 +327,7 @@ class Loader:
 
     def _resume(self, clusters: Set[str]) -> None:
         self._resuming = {
-            name: self._resuming.get(name) or answers.awaited_cluster(name, self._socket)
+            name: self._resuming.get(name) or answers.resume_cluster(name, self._socket)
             for name in clusters
         }
 

@@ -1,6 +1,6 @@
 """The names by which Envoy asks for a virtual host or a listener, and the limits on them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 
@@ -10,20 +10,18 @@ from meshpass._internal.addresses import Address
 METADATA = "MESHPASS_ON_DEMAND"
 # An empty cluster, by which a reconnecting Envoy shows that it was served on demand.
 MARKER = "meshpass|on-demand"
-# Envoy holds a connection or a request until a cluster with one of these prefixes arrives. It never
-# asks for a name twice, so each ends with a time.
+# Envoy holds a connection until a cluster with this prefix arrives. It never asks for a cluster
+# twice, so the name ends with a time.
 RESUME = "meshpass|resume|"  # then <address>:<port>|<time>
-WAKE = "meshpass|wake|"  # then <routes>/<host>|<time>
 RESUME_STATS = "meshpass|resume;"  # the name that all resume clusters have in statistics
 RESUME_LISTENER = "virtualResume"
 SERVICE_CLUSTER = "outbound|"
 
 FETCH_FILTER = "envoy.filters.http.on_demand"
-WAKE_FILTER = "meshpass.wake"
-AWAKE = "meshpass.awake"  # the filter state that the wake filter sets
 
 CATCH_ALL = "*"
 PLACEHOLDER = "~ answers"  # no Host header can have a space
+LOADED = ": loaded"  # in a port's place
 MOST_UNKNOWN = 200  # hosts and addresses of one proxy that name no service exactly
 IDLE_SECONDS = 3600
 HELD_SECONDS = 30  # after which Envoy gives up on a cluster that it has asked for
@@ -38,6 +36,14 @@ def host_in(name: str) -> tuple[str, str]:
     routes, _, authority = name.partition("/")
     host, has_colon, port = authority.rpartition(":")
     return routes, host if has_colon and "]" not in port else authority
+
+
+def loaded_host(routes: str, host: str) -> str:
+    """Names one host's virtual host, as no Host header can.
+
+    Envoy would not report it on a new stream, once it had unsubscribed from the same name.
+    """
+    return f"{routes}/{host}{LOADED}"
 
 
 def domains_for(host: str) -> Iterator[str]:
@@ -82,31 +88,10 @@ def resumed_in(cluster: str) -> tuple[Address, int] | None:
     return None
 
 
-def wake_cluster(virtual_host: str, stamp: str) -> str:
-    return f"{WAKE}{virtual_host}|{stamp}"
-
-
-def woken_in(cluster: str) -> tuple[str, str]:
-    """Returns the name of the dormant virtual host, and its stamp."""
-    virtual_host, _, stamp = cluster.removeprefix(WAKE).rpartition("|")
-    return virtual_host, stamp
-
-
-def still_holding(asked: Iterable[str], now: float) -> Iterator[str]:
-    """Yields the clusters that a call may be held on, of all that Envoy has ever asked for."""
-    stamps: dict[str, str] = {}
-    for name in asked:
-        if name.startswith(WAKE):
-            host, stamp = woken_in(name)
-            stamps[host] = max(stamp, stamps.get(host, ""))
-        elif name.startswith(RESUME) and (found := resumed_in(name)) and is_recent(found[1], now):
-            yield name
-    yield from (wake_cluster(*item) for item in stamps.items())
-
-
-def is_recent(began: int, now: float) -> bool:
-    """Says whether a connection may still be held."""
-    return now - _LONGEST_HELD_SECONDS < began
+def may_still_hold(cluster: str, now: float) -> bool:
+    """Says whether a connection may wait for it. Envoy lists all that it has ever asked for."""
+    found = resumed_in(cluster) if cluster.startswith(RESUME) else None
+    return found is not None and now - _LONGEST_HELD_SECONDS < found[1]
 
 
 def service_of(cluster: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.on_demand import answers, names
-from meshpass._internal.xds.on_demand.interests import Host, Interests, PortHosts
+from meshpass._internal.xds.on_demand.interests import Interests, PortHosts
 from meshpass._internal.xds.on_demand.references import clusters_in, references_of
 from meshpass._internal.xds.on_demand.source import Source
 from meshpass._internal.xds.resource import Resource
@@ -31,7 +31,7 @@ class Loaded(NamedTuple):
     name: str
     kind: Literal["host", "address", "cluster"]
     is_known: bool  # it is a service's own name or address
-    is_dormant: bool
+    is_dormant: bool  # an unused address keeps its listener
     since: float  # when it was first asked for on this stream
     clusters: frozenset[str] = _NONE
     mirrors: frozenset[str] = _NONE
@@ -98,12 +98,12 @@ class Plan:
     def _unknown_in(self, routes: str, port: PortHosts) -> int:
         """A port that is whole has none, and remembers only the services that it has called."""
         port.is_whole |= routes in self._source.whole_routes
-        known: dict[str, Host] = {}
-        for count, (host, state) in enumerate(port.hosts.items()):
+        known: dict[str, float] = {}
+        for count, (host, since) in enumerate(port.hosts.items()):
             if count - len(known) > names.MOST_UNKNOWN:
                 break
             if (match := self._source.virtual_host(routes, host)) and match.is_exact:
-                known[host] = state
+                known[host] = since
         if port.is_whole:
             port.hosts = known
         return 0 if port.is_whole else max(len(port.hosts), len(port.spellings)) - len(known)
@@ -147,7 +147,7 @@ class Plan:
                 self._add_listener(found, brings_clusters=True)
             elif wildcard := self._listener(names.wildcard_over(address)):
                 self._add_listener(answers.listener_at(wildcard, address), brings_clusters=False)
-            self._note(str(address), "address", Host(since), found, is_known=bool(found))
+            self._note(str(address), "address", since, found, is_known=bool(found))
         interests.whole_ports &= {int(name.rpartition("_")[2]) for name in self.listeners}
         for item in self._source.own(type_urls.LISTENER).resources.values():
             self._add_listener(item, brings_clusters=True)
@@ -176,7 +176,9 @@ class Plan:
         if own := self._source.own(type_urls.ROUTES).resources.get(name):
             self.routes[name] = self._wanted(own, brings_clusters=True)
         elif names.is_shared_by_a_port(name):
-            self.routes[name] = Wanted(answers.empty_routes(name))
+            port = self._interests.routes.get(name)
+            is_alternate = port is not None and port.is_alternate
+            self.routes[name] = Wanted(answers.empty_routes(name, is_alternate=is_alternate))
         elif found := self._source.find(type_urls.ROUTES, name):
             wanted = self._wanted(found, brings_clusters=brings_clusters)
             if brings_clusters and not self._all_exist(wanted.needs):
@@ -189,23 +191,17 @@ class Plan:
                 item = answers.host_of_whole(full, routes)
                 self.hosts[item.name] = Wanted(item)
                 self._wanted(full, brings_clusters=False)
-        for host, state in port.hosts.items():
+        for host, since in port.hosts.items():
             match = self._source.virtual_host(routes, host)
             if match is None:
                 continue
-            name, needs = f"{routes}/{host}", clusters_in(match.resource)
-            self._note(name, "host", state, match.resource, is_known=match.is_exact)
-            if not state.stamp:
-                self.clusters |= needs
-            if port.is_whole:
-                continue
-            if state.stamp and needs:
-                item = answers.dormant_host(match.resource, routes, host, state.stamp)
-                self.hosts[name] = Wanted(item)
-            else:
+            needs = clusters_in(match.resource)
+            self._note(f"{routes}/{host}", "host", since, match.resource, is_known=match.is_exact)
+            self.clusters |= needs
+            if not port.is_whole:
                 fetches = self._all_exist(needs)
                 item = answers.host_alone(match.resource, routes, host, fetches=fetches)
-                self.hosts[name] = Wanted(item, needs)
+                self.hosts[item.name] = Wanted(item, needs)
 
     def _wanted(self, resource: Resource, *, brings_clusters: bool) -> Wanted:
         clusters, mirrors, _ = references_of(resource)
@@ -220,7 +216,7 @@ class Plan:
         self,
         name: str,
         kind: Literal["host", "address"],
-        state: Host,
+        since: float,
         resource: Resource | None,
         *,
         is_known: bool,
@@ -232,5 +228,4 @@ class Plan:
                 references_of(self.routes[x].resource) for x in routes & self.routes.keys()
             ):
                 clusters, mirrors = clusters | found.clusters, mirrors | found.mirrors
-        is_dormant = bool(state.stamp and (clusters or mirrors))
-        self.loaded.append(Loaded(name, kind, is_known, is_dormant, state.since, clusters, mirrors))
+        self.loaded.append(Loaded(name, kind, is_known, False, since, clusters, mirrors))

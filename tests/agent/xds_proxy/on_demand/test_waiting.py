@@ -38,6 +38,17 @@ def test_an_answered_name_does_not_wait_again_on_the_next_stream(names):
     assert names.deadline == 5 + waiting.PATIENCE_SECONDS
 
 
+def test_a_host_that_envoy_forgot_waits_again_if_it_is_asked_for_between_streams(names):
+    ask(names, VIRTUAL_HOST, "*", "80/a")
+    answer(names, VIRTUAL_HOST, "80/a")
+    names.request(DELTA.request(type_url=VIRTUAL_HOST, resource_names_unsubscribe=["80/a"]), 0)
+
+    names.begin_stream()
+    ask(names, VIRTUAL_HOST, "*", "80/a")
+
+    assert names.deadline == waiting.PATIENCE_SECONDS
+
+
 def test_the_time_that_envoy_takes_to_warm_is_not_held_against_discovery(names):
     ask(names, VIRTUAL_HOST, "80/a")
     answer(names, CLUSTER)

@@ -29,6 +29,8 @@ def node_of(name="web", namespace="shop", address="10.1.0.1", **fields):
 class ModelEnvoy:
     """Follows references, answers clusters only once they are warm, and never asks twice.
 
+    It forgets the hosts that it has asked for when their routes change.
+
     `early` gets each resource that came while one of its clusters could not take a request.
     """
 
@@ -102,6 +104,7 @@ class ModelEnvoy:
             self._follow(ENDPOINTS, {x for x, item in self.held[CLUSTER].items() if _is_eds(item)})
         else:
             self._warming -= arrived.keys() if type_url == ENDPOINTS else set()
+            self._forget_hosts(arrived if type_url == ROUTES else ())
             self._follow_routes(type_url)
             self._send(type_url, response_nonce=response.nonce)
         self._answer_clusters()
@@ -110,6 +113,11 @@ class ModelEnvoy:
         if not (self._warming | self.stuck) & self.held[CLUSTER].keys():
             while self._owed:
                 self._send(CLUSTER, response_nonce=self._owed.pop(0))
+
+    def _forget_hosts(self, routes):
+        if gone := {x for x in self._asked.get(VIRTUAL_HOST, ()) if names.host_in(x)[0] in routes}:
+            self._asked[VIRTUAL_HOST] -= gone
+            self._send(VIRTUAL_HOST, resource_names_unsubscribe=gone)
 
     def _follow_routes(self, type_url):
         if type_url == LISTENER:

@@ -5,7 +5,14 @@ import asyncio
 import pytest
 
 from meshpass._internal.xds.on_demand import interests, loader, names
-from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, FILTERS, LISTENER, VIRTUAL_HOST
+from meshpass._internal.xds.type_urls import (
+    CLUSTER,
+    ENDPOINTS,
+    FILTERS,
+    LISTENER,
+    ROUTES,
+    VIRTUAL_HOST,
+)
 from meshpass._internal.xds.variants import DELTA, SOTW
 from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from meshpass_istiod.translate import sidecar_scope
@@ -18,6 +25,7 @@ from tests.support.listed_mesh import ListedMesh, MemoryApi, address, endpoints
 from tests.support.simulation import Replica, idle
 
 TCP, SNIFFED = 7000, 7001
+S1, S2 = (names.loaded_host("8080", host) for host in ("s1", "s2"))
 CUSTOM = manifests.manifest(
     "AuthorizationPolicy", "ask", action="CUSTOM", provider={"name": "gate"}, rules=[{}]
 )
@@ -120,12 +128,12 @@ async def test_a_new_service_goes_at_once_to_whoever_asked_for_it(name, monkeypa
 async def test_a_route_keeps_its_old_cluster_until_the_new_one_is_warm():
     replica, envoy = await started(services(3))
     await calling(envoy)
-    held = envoy.held[VIRTUAL_HOST]["8080/s1"]
+    held = envoy.held[VIRTUAL_HOST][S1]
 
     envoy.stuck.add("outbound|8080||s2.shop.svc.cluster.local")
     replica.apply([route("s1", "s2")])
     await quiet(envoy)
-    assert envoy.held[VIRTUAL_HOST]["8080/s1"] == held
+    assert envoy.held[VIRTUAL_HOST][S1] == held
     assert {"s1", "s2"} <= envoy.services
     envoy.warm()
     await quiet(envoy)
@@ -151,22 +159,58 @@ async def test_what_the_agent_drops_loses_its_clusters_and_comes_back_when_it_is
     await calling(envoy)
     listeners = dict(envoy.held[LISTENER])
 
-    envoy.drop(VIRTUAL_HOST, "8080/s1")
+    envoy.drop(VIRTUAL_HOST, S1)
     for name in (f"10.97.0.1_{TCP}", f"10.98.0.1_{SNIFFED}"):
         envoy.drop(LISTENER, name)
     await quiet(envoy)
     assert not envoy.services
     assert not [name for name in envoy.held[CLUSTER] if name.startswith(names.RESUME)]
     assert envoy.held[LISTENER] == listeners  # a connection may have come in the meantime
+    assert S1 not in envoy.held[VIRTUAL_HOST]
 
-    stamp = envoy.held[VIRTUAL_HOST]["8080/s1"].version.partition(";")[2]
-    envoy.ask(CLUSTER, waking := names.wake_cluster("8080/s1", stamp))
+    envoy.call("s1")
     await quiet(envoy)
     assert (envoy.services, envoy.early) == ({"s1"}, [])
-    assert waking in envoy.held[CLUSTER]
+    assert S1 in envoy.held[VIRTUAL_HOST]
     envoy.ask(CLUSTER, f"outbound|{TCP}||t1.shop.svc.cluster.local")
     await quiet(envoy)
     assert envoy.services == {"s1", "t1"}
+
+
+async def test_a_host_goes_only_once_envoy_would_ask_for_it_again_and_takes_no_other():
+    _, envoy = await started(services(3))
+    for host in ("s1", "s1:8080", "s2"):
+        envoy.call(host)
+    await quiet(envoy)
+    count = len(envoy.responses)
+
+    envoy.drop(VIRTUAL_HOST, S1)
+    envoy.call("s0")
+    await quiet(envoy)
+
+    changes = [(x.type_url, *x.removed_resources) for x in envoy.responses[count:]]
+    assert changes.index((ROUTES,)) < changes.index((VIRTUAL_HOST, S1))
+    assert (envoy.services, envoy.early) == ({"s0", "s2"}, [])
+    assert "8080/s0" in envoy.answered
+
+
+async def test_unused_hosts_go_and_listeners_are_bounded_by_the_services_called():
+    _, envoy = await started(services(5))
+    at_start, sizes = len(envoy.held[LISTENER]), set()
+
+    for turn in range(4):
+        for number in range(names.MOST_UNKNOWN // 2):
+            envoy.call(f"h{turn}-{number}.example")
+        for number in range(3):
+            envoy.dial(f"10.97.0.{number}", TCP)
+        await quiet(envoy)
+        for type_url in (VIRTUAL_HOST, LISTENER):
+            for name in envoy.held[type_url]:
+                envoy.drop(type_url, name)
+        await quiet(envoy)
+        sizes.add((len(envoy.held[VIRTUAL_HOST]), len(envoy.held[LISTENER]) - at_start))
+
+    assert (sizes, envoy.services, envoy.stream.on_demand.whole) == ({(1, 3)}, set(), [])
 
 
 async def test_an_envoy_that_has_long_run_leaves_its_dormant_addresses_so_on_a_new_stream(
@@ -182,7 +226,7 @@ async def test_an_envoy_that_has_long_run_leaves_its_dormant_addresses_so_on_a_n
         envoy.drop(LISTENER, name)
     await quiet(envoy)
     listeners = dict(envoy.held[LISTENER])
-    envoy.ask(CLUSTER, *(names.wake_cluster("8080/s1", str(stamp)) for stamp in range(2000)))
+    envoy.ask(CLUSTER, *(f"{names.RESUME}10.97.0.1:{TCP}|{began}" for began in range(2000)))
 
     envoy.connect(replica.publisher)
     await quiet(envoy)
@@ -196,7 +240,7 @@ async def test_another_replica_changes_nothing_that_the_proxy_holds(unknown):
     await calling(envoy)
     envoy.call("s2")
     await quiet(envoy)
-    envoy.drop(VIRTUAL_HOST, "8080/s2" if not unknown else "8080/none")
+    envoy.drop(VIRTUAL_HOST, S2 if not unknown else "8080/none")
     for number in range(unknown):
         envoy.call(f"h{number}.example")
         envoy.dial(f"192.0.2.{number}", TCP)
@@ -210,7 +254,8 @@ async def test_another_replica_changes_nothing_that_the_proxy_holds(unknown):
     await quiet(envoy)
 
     assert not [x for item in envoy.responses[count:] for x in item.removed_resources]
-    assert not [x.name for item in envoy.responses[count:] for x in item.resources]
+    sent = {x.name for item in envoy.responses[count:] for x in item.resources}
+    assert sent == (set() if unknown else {f"8080/{names.PLACEHOLDER}"})  # after a renewal
 
 
 async def test_a_port_that_is_sent_whole_has_its_wildcard_listener_last():

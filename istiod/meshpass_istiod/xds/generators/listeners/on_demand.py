@@ -6,7 +6,6 @@ where the PROXY protocol restores both addresses and the connection is handed ov
 """
 
 from envoy.extensions.filters.http.on_demand.v3.on_demand_pb2 import OnDemand
-from envoy.extensions.filters.http.set_filter_state.v3 import set_filter_state_pb2 as of_request
 from envoy.extensions.filters.network.set_filter_state.v3 import set_filter_state_pb2
 from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 import (
     DestinationPortInput,
@@ -24,26 +23,17 @@ from meshpass_istiod.xds.generators.sharing import shared
 
 HOLDING_CHAIN = "holding"
 _WAIT = {"seconds": names.HELD_SECONDS}
-_CLEARS_ROUTE_CACHE = b"\x10\x01"  # field 2, which the xds-protos package does not have yet
-
-
-def _state(key: str, text: str, **fields: str) -> list[Fields]:
-    template = {"text_format_source": {"inline_string": text}}
-    return [{"object_key": key, "format_string": template, **fields}]
-
-
-_WAKE = of_request.Config(on_request_headers=_state(names.AWAKE, "1", factory_key="envoy.string"))
-_WAKE.MergeFromString(_CLEARS_ROUTE_CACHE)
-HTTP_FILTERS = (
-    extension(names.FETCH_FILTER, OnDemand(odcds={"source": FROM_ADS, "timeout": _WAIT})),
-    extension(names.WAKE_FILTER, _WAKE) | {"disabled": True},  # a dormant host switches it on
-)
+HTTP_FILTER = extension(names.FETCH_FILTER, OnDemand(odcds={"source": FROM_ADS, "timeout": _WAIT}))
 FOR_TCP: Fields = {"odcds_config": FROM_ADS, "timeout": _WAIT}
 
+_CLUSTER_NAME = names.RESUME + "%DOWNSTREAM_LOCAL_ADDRESS%|%START_TIME(%s)%"
 _NAMING_THE_CLUSTER = set_filter_state_pb2.Config(
-    on_new_connection=_state(
-        "envoy.tcp_proxy.cluster", names.RESUME + "%DOWNSTREAM_LOCAL_ADDRESS%|%START_TIME(%s)%"
-    )
+    on_new_connection=[
+        {
+            "object_key": "envoy.tcp_proxy.cluster",
+            "format_string": {"text_format_source": {"inline_string": _CLUSTER_NAME}},
+        }
+    ]
 )
 _HOLDING = [
     extension("envoy.filters.network.set_filter_state", _NAMING_THE_CLUSTER),

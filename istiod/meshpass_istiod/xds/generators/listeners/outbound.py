@@ -117,7 +117,7 @@ def _http_proxy(stat_prefix: str, port: OutboundPort) -> Fields:
     return filters.http_proxy(
         stat_prefix,
         port.paths,
-        (*on_demand.HTTP_FILTERS, *ROUTING_FILTERS) if port.is_on_demand else ROUTING_FILTERS,
+        (on_demand.HTTP_FILTER, *ROUTING_FILTERS) if port.is_on_demand else ROUTING_FILTERS,
         rds={"route_config_name": port.routes, "config_source": FROM_ADS},
         access_log=[AT_SOURCE] * port.counts_requests,
     )
