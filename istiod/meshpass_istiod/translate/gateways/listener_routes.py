@@ -44,10 +44,14 @@ class ListenerRoutes:
         self._wildcards: dict[str, list[tuple[str, EncodedRoutes]]] = {}  # with their namespaces
 
     @property
-    def needs_own_host(self) -> bool:
-        """Whether a request that it has no route for would otherwise go to another listener."""
-        wider = (item for item in wildcards_over(self.hostname) if item != self.hostname)
-        return any(item in self._hostnames for item in wider) or self.server.spec.is_tls
+    def reserved_hosts(self) -> list[str]:
+        """The hosts that need a virtual host even with no route, or another listener gets them."""
+        if self.server.spec.is_tls:
+            return [self.hostname]
+        wider = [x for x in wildcards_over(self.hostname) if x in self._hostnames]
+        if self.hostname == "*" or not wider:
+            return []
+        return [self.hostname, f"{self.hostname}."] if "*" in wider else [self.hostname]
 
     def allows(self, route: Attachment, host: str) -> bool:
         return self.ownership.allows(self.server, route.namespace, host)

@@ -135,7 +135,7 @@ def http_routes(
             redirected.update(item.server.hosts(), found)
         listener = item if isinstance(item, ListenerRoutes) else None
         listeners |= dict.fromkeys(found, listener) | dict.fromkeys(listeners.keys() & found)
-    own = [x.hostname for x in servers if isinstance(x, ListenerRoutes) and x.needs_own_host]
+    own = [host for x in servers if isinstance(x, ListenerRoutes) for host in x.reserved_hosts]
     routed |= {host: {} for host in (*sorted(redirected), *own) if host not in routed}
     foreign = _foreign_names(servers[0].server, by_name)
     for host, closest, routings in list(_exceptions(servers[0], wildcards, routed)):

@@ -128,6 +128,8 @@ def edge(shared_world):
         ("b.wild.example", "/", 404),
         ("added.example", "/added", "added"),
         ("added.example", "/all", 404),
+        ("added.example.", "/all", 404),
+        ("b.wild.example.", "/all", 404),
     ],
 )
 def test_a_request_gets_only_the_routes_of_its_closest_listener(edge, host, path, expected):
