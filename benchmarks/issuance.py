@@ -13,7 +13,6 @@ from typing import NamedTuple
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from benchmarks import spire_peer
 from benchmarks.report import Row
 from benchmarks.unary_calls import call_each
 from benchmarks.usage import cpu_seconds
@@ -21,12 +20,13 @@ from meshpass._internal import rpc
 from meshpass._internal.jwt_svid import SIGN, SIGNER_SERVICE
 from meshpass._proto.ca_pb2 import IstioCertificateRequest
 from meshpass._proto.jwt_svid_pb2 import JWTSVIDRequest
-from tests.support import pki
+from tests.support import pki, spire
 from tests.support.world import World
 
 CALLS, CALLERS = 4000, 16
 _FETCH = "/SpiffeWorkloadAPI/FetchJWTSVID"
 _MINT = "/spire.api.server.svid.v1.SVID/Mint"
+_ADMIN = "spiffe://cluster.local/admin"
 _LOADS = ("X.509 at the server", "JWT at the server", "new JWT by an agent", "cached JWT")
 
 Connect = Callable[[], socket.socket]
@@ -38,10 +38,10 @@ class Cost(NamedTuple):
 
 
 def measure(world: World) -> list[Row]:
-    if not spire_peer.FOLDER:
-        print(f"Set {spire_peer.VARIABLE} to a folder with SPIRE's programs to compare with them.")
+    if not spire.FOLDER:
+        print(f"Set {spire.VARIABLE} to a folder with SPIRE's programs to compare with them.")
     csr = pki.csr_for(pki.new_key())
-    sides = [_ours(world, csr), *([_spires(world, csr)] if spire_peer.FOLDER else [])]
+    sides = [_ours(world, csr), *([_spires(world, csr)] if spire.FOLDER else [])]
     rows = []
     for what, *costs in zip(_LOADS, *sides, strict=True):
         seconds, cpu = zip(*costs, strict=True)
@@ -70,22 +70,26 @@ def _ours(world: World, csr: str) -> list[Cost]:
 
 def _spires(world: World, csr: str) -> list[Cost]:
     """Its server is asked to mint, which is its cheapest way to sign: it looks up no entry."""
-    spire = spire_peer.Spire(world)
+    settings = f'admin_ids = ["{_ADMIN}"]\nratelimit {{ signing = false }}'
+    server = spire.SpireServer(world.new_folder("spire-server"), "cluster.local", settings)
+    world.keep(server).start().ready()
+    server("x509", "mint", "-spiffeID", _ADMIN, "-write", server.folder)
+    agent = world.keep(server.agent_for(world.new_folder("spire-agent"), pki.WEB)).start()
 
     def has_identity() -> bool:
         with suppress(OSError):
-            return bool(call_each(_local(spire.socket), _FETCH, [_jwt_request("a")]))
+            return bool(call_each(_local(agent.socket), _FETCH, [_jwt_request("a")]))
         return False
 
-    spire.agent.until(has_identity, "SPIRE's agent to serve the entry")
-    files = (spire.admin / name for name in ("svid.pem", "key.pem", "bundle.pem"))
-    at_server = partial(_cost, [spire.server.pid], _over_mtls(spire.port, *files))
+    agent.until(has_identity, "SPIRE's agent to serve the entry")
+    files = (server.folder / name for name in ("svid.pem", "key.pem", "bundle.pem"))
+    at_server = partial(_cost, [server.pid], _over_mtls(server.port, *files))
     der = x509.load_pem_x509_csr(csr.encode()).public_bytes(Encoding.DER)
     subject = _field(1, b"cluster.local") + _field(2, b"/ns/shop/sa/web")
     return [
         at_server(f"{_MINT}X509SVID", [_field(1, der)] * CALLS),
         at_server(f"{_MINT}JWTSVID", [_field(1, subject) + _field(2, b"a")] * CALLS),
-        *_by_agent([spire.server.pid, spire.agent.pid], spire.socket),
+        *_by_agent([server.pid, agent.pid], agent.socket),
     ]
 
 

@@ -1,10 +1,7 @@
 """A real SPIRE server and our istiod follow each other's bundle endpoints."""
 
 import json
-import os
-import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 from spiffe import TrustDomain, WorkloadApiClient
@@ -14,9 +11,8 @@ from tests.istiod.ca.federation.domains import Mesh, request, roots_in_file
 from tests.istiod.ca.rotation.commands import Operator
 from tests.support import manifests, pki
 from tests.support.ports import free_port
-from tests.support.programs import Program, save
+from tests.support.spire import FOLDER, SpireServer
 
-FOLDER = os.environ.get("MESHPASS_SPIRE")
 pytestmark = [
     pytest.mark.upstream,
     pytest.mark.skipif(not FOLDER, reason="set MESHPASS_SPIRE to the folder of SPIRE's programs"),
@@ -24,39 +20,18 @@ pytestmark = [
 BILLING = "spiffe://spire.test/billing"
 
 
-class Spire(Program):
+class Spire(SpireServer):
     def __init__(self, folder):
-        self.port, self.agent_port, self._socket = free_port(), free_port(), folder / "api.sock"
-        endpoint = {"address": "127.0.0.1", "port": self.port, "refresh_hint": "1s"}
-        server = f"""
-            server {{
-              bind_address = "127.0.0.1"
-              bind_port = {self.agent_port}
-              socket_path = "{self._socket}"
-              trust_domain = "spire.test"
-              data_dir = "{folder}/data"
-              federation {{ bundle_endpoint {{
-                {chr(10).join(f"{name} = {json.dumps(value)}" for name, value in endpoint.items())}
-                profile "https_spiffe" {{}}
-              }} }}
-            }}
-            plugins {{
-              DataStore "sql" {{ plugin_data {{
-                database_type = "sqlite3"
-                connection_string = "{folder}/data/datastore.sqlite3"
-              }} }}
-              KeyManager "memory" {{ plugin_data {{}} }}
-            }}
+        self.bundle_port = free_port()
+        federation = f"""
+            federation {{ bundle_endpoint {{
+              address = "127.0.0.1"
+              port = {self.bundle_port}
+              refresh_hint = "1s"
+              profile "https_spiffe" {{}}
+            }} }}
         """
-        save(folder / "server.conf", server)
-        self._program = Path(FOLDER).absolute() / "spire-server"
-        super().__init__(folder, [self._program, "run", "-config", folder / "server.conf"])
-
-    def __call__(self, *arguments, check=True):
-        command = [self._program, *map(str, arguments), "-socketPath", self._socket]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
-        assert not (check and result.returncode), result.stdout + result.stderr
-        return result.stdout
+        super().__init__(folder, "spire.test", federation)
 
     def roots(self, *command):
         return set(pki.certificates_in(self(*command or ("bundle", "show"))))
@@ -69,33 +44,10 @@ class Spire(Program):
 
 def spire_agent(world, spire):
     """Starts an agent that gives this process an SVID, with our bundle. Returns its socket."""
-    folder, node = world.new_folder("spire-agent"), "spiffe://spire.test/node"
-    token = json.loads(spire("token", "generate", "-spiffeID", node, "-output", "json"))["value"]
-    spire(
-        *("entry", "create", "-parentID", node, "-spiffeID", BILLING),
-        *("-selector", f"unix:uid:{os.getuid()}", "-federatesWith", "spiffe://ours.test"),
-    )
-    save(folder / "roots.pem", spire("bundle", "show"))
-    settings = f"""
-        agent {{
-          server_address = "127.0.0.1"
-          server_port = {spire.agent_port}
-          socket_path = "{folder}/api.sock"
-          trust_domain = "spire.test"
-          trust_bundle_path = "{folder}/roots.pem"
-          join_token = "{token}"
-          data_dir = "{folder}/data"
-        }}
-        plugins {{
-          NodeAttestor "join_token" {{ plugin_data {{}} }}
-          KeyManager "memory" {{ plugin_data {{}} }}
-          WorkloadAttestor "unix" {{ plugin_data {{}} }}
-        }}
-    """
-    save(folder / "agent.conf", settings)
-    command = [Path(FOLDER).absolute() / "spire-agent", "run", "-config", folder / "agent.conf"]
-    world.keep(Program(folder, command)).start().until((folder / "api.sock").exists)
-    return folder / "api.sock"
+    folder = world.new_folder("spire-agent")
+    agent = spire.agent_for(folder, BILLING, "-federatesWith", "spiffe://ours.test")
+    world.keep(agent).start().until(agent.socket.exists)
+    return agent.socket
 
 
 def test_each_follows_the_others_endpoint_across_a_rotation(world):
@@ -104,7 +56,7 @@ def test_each_follows_the_others_endpoint_across_a_rotation(world):
     mesh.trust(
         {
             "trustDomains": ["spire.test"],
-            "spiffeBundleUrl": f"https://127.0.0.1:{spire.port}/",
+            "spiffeBundleUrl": f"https://127.0.0.1:{spire.bundle_port}/",
             "endpointSpiffeId": "spiffe://spire.test/spire/server",
             "spiffeBundle": first_bundle,
         }
