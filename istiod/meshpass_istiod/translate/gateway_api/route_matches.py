@@ -52,9 +52,12 @@ def ranked_http_match(match: HTTPRouteMatch) -> RankedMatch:
     return RankedMatch(converted, (rank, *(-length for length in lengths)), prefix)
 
 
-def ranked_grpc_match(match: GRPCRouteMatch) -> RankedMatch:
+def ranked_grpc_match(match: GRPCRouteMatch, *, is_beside_http: bool) -> RankedMatch:
+    """At a gateway it can share a host with HTTPRoutes, whose requests it must not take."""
     headers = _headers(match.headers)
     lengths = len(match.method.service), len(match.method.method), len(headers)
+    if is_beside_http:
+        headers.setdefault("content-type", StringMatch(prefix="application/grpc"))
     converted = HttpMatch(uri=_grpc_path(match.method), headers=headers)
     return RankedMatch(converted, (_PathRank.GRPC, *(-length for length in lengths)))
 

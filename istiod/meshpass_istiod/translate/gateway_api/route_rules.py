@@ -5,7 +5,6 @@ so that its requests do not go by a wider rule without them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -30,9 +29,13 @@ from meshpass_istiod.config.virtual_service.spec import (
     Mirror,
 )
 from meshpass_istiod.ir.routes import GatewayApiOptions, Precedence, RouteRule, ServiceBackend
-from meshpass_istiod.model.services import end_of_aliases
 from meshpass_istiod.translate.gateway_api import route_actions
-from meshpass_istiod.translate.gateway_api.backends import FindService, backend_fault, host_of
+from meshpass_istiod.translate.gateway_api.backends import (
+    FindService,
+    alias_fault,
+    backend_fault,
+    host_of,
+)
 from meshpass_istiod.translate.gateway_api.outcomes import (
     ACCEPTED,
     PARTIALLY_INVALID,
@@ -40,7 +43,6 @@ from meshpass_istiod.translate.gateway_api.outcomes import (
     Condition,
     Conditions,
 )
-from meshpass_istiod.translate.gateway_api.resolved_routes import ResolvedRoutes
 from meshpass_istiod.translate.gateway_api.route_matches import (
     RankedMatch,
     ranked_grpc_match,
@@ -70,7 +72,6 @@ class ConvertedRoute:
         self._invalid: list[tuple[FieldPath, str]] = []
         self._missing_filters: list[Condition] = []
         self._has_valid_rule = False
-        self._bound: WeakValueDictionary[object, ResolvedRoutes] = WeakValueDictionary()
         self._rules: list[RouteRule] = []
         rules: Sequence[_Rule] = resource.spec.rules
         with Budget().in_force():
@@ -81,14 +82,6 @@ class ConvertedRoute:
             path, problem = self._invalid[0]
             self.refusal = Condition.unmet(ACCEPTED, _UNSUPPORTED, problem, path)
         self.rules = () if self.refusal else tuple(self._rules)
-
-    def bound_to(self, gateway_name: str, hosts: Sequence[str]) -> ResolvedRoutes:
-        """Returns it as a VirtualService for these hosts, the same one while that is in use."""
-        identity = gateway_name, tuple(hosts)
-        if (found := self._bound.get(identity)) is None:
-            found = ResolvedRoutes(self.key, self.created, *identity, self.rules, origin=self)
-            self._bound[identity] = found
-        return found
 
     def conditions(self, find_service: FindService) -> Conditions:
         """Returns ResolvedRefs, and a condition for the invalid rules if there are any."""
@@ -125,7 +118,7 @@ class ConvertedRoute:
         for index, match in enumerate(given):
             try:
                 if isinstance(match, GRPCRouteMatch):
-                    yield ranked_grpc_match(match)
+                    yield ranked_grpc_match(match, is_beside_http=self._denied is not None)
                 else:
                     yield ranked_http_match(match)
             except ValueError as error:
@@ -220,14 +213,7 @@ class ConvertedRoute:
         fault = backend_fault(self.key, reference, path, is_permitted, self._domain, find_service)
         if fault or not find_service or self._denied is None:
             return fault
-        host = end_of_aliases(
-            host_of(target, self._domain), partial(find_service, target.namespace)
-        )
-        suffix = f".svc.{self._domain}"
-        if host.endswith(suffix) and not host.endswith(f".{target.namespace}{suffix}"):
-            text = f"{target} is an ExternalName for {host}; refer to that Service, with a grant"
-            return Condition.unmet(RESOLVED_REFS, "RefNotPermitted", text, path)
-        return None
+        return alias_fault(target, path, self._domain, find_service)
 
 
 _in_use: WeakValueDictionary[object, ConvertedRoute] = WeakValueDictionary()

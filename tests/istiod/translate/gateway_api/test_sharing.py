@@ -84,10 +84,11 @@ def test_another_namespaces_istio_gateway_cannot_join_a_gateways_own_pods():
 
 
 def test_a_route_cannot_take_a_host_that_an_istio_gateway_has_protected():
+    some_paths = {"matches": [{"path": {"value": "/login"}}]}
     seen = view(
         gateway(listener("a", **ANYONE), **BOUND),
         *istio_host("bank.example", "bank", 1),
-        route("thief", "bank.example", "free.example", namespace="other", day=2),
+        route("thief", "bank.example", "free.example", namespace="other", day=2, rule=some_paths),
         route("any", namespace="other", day=2),
     )
 

@@ -1,11 +1,14 @@
 """The same HTTPRoutes and GRPCRoutes at real Envoys: sidecars in both modes, and a gateway."""
 
+import json
 import threading
 from collections import Counter
 
 import grpc
 import pytest
 
+from tests.istiod.translate.gateway_api import gateways
+from tests.istiod.translate.gateways.edge import gateway_agent
 from tests.istiod.translate.routes.gateway_api import (
     backend,
     filtering,
@@ -127,8 +130,11 @@ class Mesh:
         world.cleanup.callback(released.set)
         for name in ("/stuck/request", "/stuck/backend"):
             self.v1.routes[name] = lambda _: (released.wait() and 200, b"", {})
-        self.ports = {name: free_port() for name in MODES}
-        front, calls = [parent("front")], [parent("calls")]
+        self.ports = {name: free_port() for name in (*MODES, "gateway")}
+        edge = [{"name": "edge"}]
+        front, calls = [parent("front"), *edge], [parent("calls"), *edge]
+        foreign = rule("/granted", backend("lent", namespace="other"))
+        kept = rule("/kept", backend("kept", namespace="other"))
         self.istiod = world.istiod()
         self.istiod.apply(
             *(service(x, *self.ports.values(), at=self.v1.port) for x in ("front", "calls")),
@@ -136,10 +142,15 @@ class Mesh:
             service("idle"),
             service("squatter", namespace="other", at=self.v2.port)
             | {"spec": service("squatted", at=self.v2.port)["spec"]},
+            *(service(x, namespace="other", at=self.v2.port) for x in ("lent", "kept")),
             *(
-                manifests.sidecar(name, egress=[manifests.egress(port) | {"hosts": ["*/*"]}])
-                for name, port in self.ports.items()
+                manifests.sidecar(x, egress=[manifests.egress(self.ports[x]) | {"hosts": ["*/*"]}])
+                for x in MODES
             ),
+            gateways.gateway(gateways.listener("http", self.ports["gateway"])),
+            gateways.grant("other", "HTTPRoute", "Service", name="lent"),
+            route("foreign", front, foreign, kept),
+            route("any-call", edge, rule({"headers": headers(lane="a")}), kind="GRPCRoute"),
             route("z-older", front, *OLDER, year=2019),
             route("newer", front, *NEWER),
             route("filters", front, *FILTERS),
@@ -158,6 +169,12 @@ class Mesh:
             ).start()
             for index, (name, mode) in enumerate(MODES.items(), 2)
         ]
+        labels = json.dumps(gateways.OWN_PODS)
+        self.agents.append(
+            gateway_agent(
+                world, self.istiod, INSTANCE_IP="127.0.0.4", ISTIO_METAJSON_LABELS=labels
+            ).start()
+        )
         for agent in self.agents:
             agent.ready()
 
@@ -167,7 +184,7 @@ def routed(shared_world):
     return Mesh(shared_world)
 
 
-@pytest.fixture(params=MODES)
+@pytest.fixture(params=[*MODES, "gateway"])
 def port(request, routed):
     return routed.ports[request.param]
 
@@ -274,6 +291,16 @@ def test_a_faulty_rule_answers_500_and_harms_no_other(call, routed):
     assert call("/faulty/idle").status == 503
     assert call("/faulty/other").json["name"] == "v1"
     assert "rejected" not in routed.istiod.log
+
+
+def test_only_a_gateway_needs_a_grant_for_another_namespaces_backend(call, routed, port):
+    without_grant = 500 if port == routed.ports["gateway"] else 200
+
+    assert (call("/granted").status, call("/kept").status) == (200, without_grant)
+
+
+def test_a_grpc_route_takes_no_other_request(call):
+    assert call("/order", lane="a").status == 200
 
 
 def test_a_grpc_call_gets_the_status_that_the_api_gives(call, port):

@@ -2,10 +2,13 @@
 
 import pytest
 import re2
+from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
+from meshpass._internal.xds.type_urls import CLUSTER, ROUTES
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.translate.gateway_api.route_rules import convert_route
+from tests.istiod.translate.gateway_api import gateways
 from tests.istiod.translate.ownership.mesh import DOMAIN, Mesh, kube
 from tests.istiod.translate.routes.gateway_api import (
     backend,
@@ -17,11 +20,12 @@ from tests.istiod.translate.routes.gateway_api import (
 )
 from tests.support.views import config_of
 
-SERVICES = Mesh(
+BACKENDS = (
     kube("web", "10.1.0.1"),
     kube("vault", "10.1.0.2", namespace="bank"),
     kube("alias", "", type="ExternalName", externalName=f"vault.bank.svc.{DOMAIN}"),
-).catalog.services
+)
+SERVICES = Mesh(*BACKENDS).catalog.services
 GOOD = rule("/good", "web")
 PREFIX = {"type": "ReplacePrefixMatch", "replacePrefixMatch": "/new"}
 
@@ -159,3 +163,29 @@ def test_a_grpc_regex_matches_whole_names():
     paths = ("/a.Shop/Sell", "/a.Bank/Buy", "/a.Shop/Buyer", "Sell", "/b.Shop/Buy")
 
     assert [x for x in paths if re2.fullmatch(found.match.uri.regex, x)] == [*paths[:2]]
+
+
+def at_edge(*objects):
+    edge = gateways.gateway(gateways.listener("http", 8080))
+    return Mesh(*BACKENDS, edge, *objects).proxy("shop", gateways.OWN_PODS, is_gateway=True)
+
+
+def test_a_gateway_has_no_cluster_for_an_alias_of_another_namespaces_service():
+    edge = at_edge(route("web", [{"name": "edge"}], rule("/", "alias")))
+
+    assert edge.call("10.9.0.1", 8080, "a.example") not in edge.versions(CLUSTER)
+
+
+def test_a_host_that_routes_every_request_gets_no_copy_of_the_wildcards_routes():
+    edge = at_edge(
+        route("any", [{"name": "edge"}], rule("/any", "web")),
+        route("whole", [{"name": "edge"}], rule("/", "web"), hostnames=["whole.example"]),
+        route("part", [{"name": "edge"}], rule("/part", "web"), hostnames=["part.example"]),
+    )
+    (routes,) = edge.parsed(ROUTES, RouteConfiguration).values()
+
+    assert {x.domains[0]: [route.name for route in x.routes] for x in routes.virtual_hosts} == {
+        "*": ["shop.any"],
+        "whole.example": ["shop.whole"],
+        "part.example": ["shop.part", "shop.any"],
+    }

@@ -1,6 +1,8 @@
 """RDS for a gateway, where the VirtualServices and routes of one host are merged."""
 
-from operator import itemgetter
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from typing import NamedTuple
 
 from envoy.config.route.v3 import route_components_pb2
 
@@ -20,6 +22,12 @@ _UNROUTED_GRPC_WEB: Fields = {
 }
 
 
+class _RankedRoute(NamedTuple):
+    precedence: Precedence
+    encoded: bytes
+    takes_everything: bool
+
+
 class EncodedRoutes:
     """One VirtualService's routes, encoded once for all its hosts as parts of a virtual host.
 
@@ -30,10 +38,13 @@ class EncodedRoutes:
 
     def __init__(self, routing: Routing) -> None:
         routes = []
-        self.ranked: list[tuple[Precedence, bytes]] = []
+        self.ranked: list[_RankedRoute] = []
         for rule, route in zip(routing.rules, envoy_routes(routing), strict=True):
             if rule.options:
-                self.ranked.append((rule.options.precedence, _encoded([route])))
+                is_last = _takes_everything(route["match"])
+                self.ranked.append(
+                    _RankedRoute(rule.options.precedence, _encoded([route]), is_last)
+                )
             else:
                 routes.append(route)
         ends = (n for n, route in enumerate(routes) if _takes_everything(route["match"]))
@@ -64,17 +75,22 @@ def gateway_host(
         include_request_attempt_count=True,
     )
     catch_all = next((item.catch_all for item in routings if item.catch_all), b"")
+    ranked = _by_precedence([routings] if catch_all else [routings, *fallbacks])
     if not catch_all and any(item.translates_grpc_web for item in routings):
         catch_all = _encoded([_UNROUTED_GRPC_WEB])
     specific = (item.specific for item in routings)
-    ranked = map(_by_precedence, (routings, *fallbacks))
     message.MergeFromString(b"".join([*specific, *ranked, catch_all]))
     return VirtualHost(message)
 
 
-def _by_precedence(routings: tuple[EncodedRoutes, ...]) -> bytes:
-    rules = sorted((rule for item in routings for rule in item.ranked), key=itemgetter(0))
-    return b"".join(map(itemgetter(1), rules))
+def _by_precedence(groups: Iterable[tuple[EncodedRoutes, ...]]) -> Iterator[bytes]:
+    """Yields each group's routes in order, up to the first that leaves no request for the rest."""
+    for routings in groups:
+        routes = (route for item in routings for route in item.ranked)
+        for route in sorted(routes, key=attrgetter("precedence")):
+            yield route.encoded
+            if route.takes_everything:
+                return
 
 
 @shared
