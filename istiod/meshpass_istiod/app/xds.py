@@ -12,6 +12,7 @@ from meshpass_istiod.admin.status.istioctl import Istioctl
 from meshpass_istiod.admin.status.metrics import StatusMetrics
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.ca_state import CaState
+from meshpass_istiod.app.gateway_controller import run_gateway_controller
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.autoregistration.entry_store import EntryStore
 from meshpass_istiod.autoregistration.registration import AutoRegistration
@@ -72,6 +73,8 @@ async def start_discovery(
     await registry.load()
     parts.run(registry.run(), issuer_keys.run(), credentials.run(), publisher.run())
     parts.run(publisher.copies.run())
+    if parts.cluster and parts.settings.has_gateway_api:
+        parts.run(run_gateway_controller(parts, publisher, mesh, revision))
     registration = _start_registration(parts, registry)
     connections, ledger = parts.connections, ca_state.tracker.ledger
     debug = Istioctl(parts.pod_name, publisher, connections).respond

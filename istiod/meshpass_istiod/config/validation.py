@@ -17,6 +17,8 @@ from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
 from meshpass_istiod.config.gateway.spec import Gateway
+from meshpass_istiod.config.gateway_api.gateway import KubernetesGateway
+from meshpass_istiod.config.gateway_api.infrastructure import infrastructure_warnings
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, TRAFFIC_DISTRIBUTION, ConfigResource, Key
 from meshpass_istiod.config.service_entry import ServiceEntry
@@ -83,6 +85,8 @@ def warnings_about(spec: Model) -> Iterator[Diagnostic]:
         yield from (finding for finding, _ in spec.dead_values())
     if isinstance(spec, VirtualService):
         yield from spec.unsendable_headers()
+    if isinstance(spec, KubernetesGateway):
+        yield from infrastructure_warnings(spec.infrastructure)
     # It stays valid: with no endpoints its callers fail, and with no entry they could pass on.
     selector = spec.workload_selector if isinstance(spec, ServiceEntry) else None
     if selector and (fault := fault_in_selector(selector.labels)):

@@ -1,0 +1,1 @@
+"""What istiod writes to a cluster for the Gateway API and Ingress: gateways and status."""

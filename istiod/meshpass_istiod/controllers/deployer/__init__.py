@@ -1,0 +1,1 @@
+"""Gives each Gateway its own Deployment, Service and service account."""

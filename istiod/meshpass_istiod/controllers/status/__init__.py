@@ -1,0 +1,1 @@
+"""Turns decisions into the status of objects, and writes it."""
