@@ -63,8 +63,9 @@ def settle(
 def _may_close_port(scope: SidecarScope, port: int, rival: TcpCandidate, first: Service) -> bool:
     """Says whether to refuse the port's connections, sooner than give the rival's to `first`.
 
-    Another namespace may not close the port of an entry that owns its host, or merely by having an
-    entry where the callers have their own. The callers may, by naming the rival in their rules.
+    Another namespace may not close the port of an older entry that owns its host, or merely by
+    having an entry where the callers have their own. The callers may, by naming the rival in their
+    rules. Anyone can come to own a new host, so that must not win an older entry's connections.
     """
     trusted, service = scope.reach.unrestricted, rival.service
     if service.namespace == first.namespace or service.namespace in trusted:
@@ -75,7 +76,7 @@ def _may_close_port(scope: SidecarScope, port: int, rival: TcpCandidate, first: 
     if any(x.endswith(f"/{service.host}") for egress in scope.sidecar.egress for x in egress.hosts):
         return True
     if scope.reach.owners.owns_its_host(first):
-        return False
+        return first.namespace not in trusted and service.created < first.created
     return first.namespace not in trusted or _adds_tls(scope, port, rival)
 
 

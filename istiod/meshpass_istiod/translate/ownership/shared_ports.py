@@ -56,24 +56,32 @@ class SharedPort:
     def holder_against_subnets(self, author: str, service: Service | None) -> Service | None:
         """Returns the holder whose connections a subnet match of that namespace could take.
 
-        Callers may dial a holder at any address, so only an older owner may match on a subnet.
+        Callers may dial a holder at any address, so only an older service may match on a subnet:
+        an owner, or one whose connections would otherwise go to a holder.
         `service` is None where the subnet is a route's.
         """
         if author in self._reach.unrestricted:
             return None
         holder = next((item for item in self._holders if item.namespace != author), None)
-        is_older_owner = (
-            holder
-            and service
-            and self._reach.owners.owns_its_host(service)
-            and service.created < holder.created
-        )
-        return None if is_older_owner else holder
+        if not (holder and service):
+            return holder
+        if self._reach.owners.owns_its_host(service):
+            return None if service.created < holder.created else holder
+        return None if self._takers and self._yields_to(holder, service) else holder
 
     def _tcp_holder_over(self, service: Service) -> Service | None:
         if not self._by_address and self._reach.owners.owns_its_host(service):
             return None  # it has no other listener, so its calls would go to the holder
-        return self._holder_over(service, self._tcp)
+        holder = self._holder_over(service, self._tcp)
+        return None if holder and self._yields_to(holder, service) else holder
+
+    def _yields_to(self, holder: Service, service: Service) -> bool:
+        """Anyone can come to own a new host, so that must not win an older service's traffic.
+
+        The callers' own namespace and the exempt ones may send that traffic where they like.
+        """
+        is_trusted = holder.namespace in self._reach.unrestricted
+        return self._by_address and not is_trusted and service.created < holder.created
 
     def _holder_over(self, service: Service, holders: list[Service]) -> Service | None:
         if not holders or service.namespace in self._reach.unrestricted:

@@ -123,8 +123,11 @@ CASES = {
         [later_internal("a.example", 81, "TCP", addresses=["0.0.0.0/1"])],
         (ANY_IP, 81, "plain.mesh"),
     ),
-    "entry, whole port": ([entry("a.example", 3306, "TCP")], (ANY_IP, 3306)),
-    "entry, HTTP on a TCP port": ([entry("a.example", 3306)], (ANY_IP, 3306, "tcp.mesh")),
+    "entry, whole port": ([entry("a.example", 3306, "TCP", year=2030)], (ANY_IP, 3306)),
+    "entry, HTTP on a TCP port": (
+        [entry("a.example", 3306, year=2030)],
+        (ANY_IP, 3306, "tcp.mesh"),
+    ),
     "entry, older and external": ([entry("vm.mesh", 80, "TCP")], (VM_IP, 80)),
     "entry, later and internal": ([later_internal("VM.mesh", 80, "TCP")], (VM_IP, 80)),
     "entry, under a wildcard": ([later_internal("a.wild.mesh", 81)], (ANY_IP, 81, "a.wild.mesh")),
@@ -276,6 +279,23 @@ def test_a_service_left_off_a_shared_listener_is_reached_at_its_own_address():
         bank.call("10.0.0.9", 3306, "late.other") == "outbound|3306||late.other.svc.cluster.local"
     )
     assert not bank.listener(ANY_IP, 3306).listener_filters  # so a server may still speak first
+
+
+@pytest.mark.parametrize(
+    ("older", "call", "cluster"),
+    [
+        (entry("a.example", 3306, "TCP"), (), "BlackHoleCluster"),
+        (entry("a.example", 3306, "TCP", addresses=["10.3.0.0/16"]), (), None),
+        (entry("a.example", 3306), ("a.example",), None),
+        (entry("a.example", 3306, "TLS"), ("", "a.example"), None),
+    ],
+    ids=["TCP", "subnet", "HTTP", "TLS"],
+)
+def test_a_new_owner_gets_none_of_an_older_entrys_traffic(older, call, cluster):
+    mesh = mesh_with(older)
+
+    assert mesh.proxy("bank").call(ANY_IP, 3306, *call) == (cluster or "outbound|3306||a.example")
+    assert mesh.proxy("shop").call(ANY_IP, 3306) == "outbound|3306||tcp.mesh"
 
 
 def test_without_capture_a_bound_port_stays_its_owners():
