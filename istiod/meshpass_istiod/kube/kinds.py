@@ -8,6 +8,10 @@ class Kind(NamedTuple):
     api_version: str
     plural: str
 
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
     def path(self, namespace: str = "", name: str = "") -> str:
         prefix = "apis" if "/" in self.api_version else "api"
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""

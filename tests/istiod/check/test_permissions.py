@@ -1,6 +1,12 @@
 """istiod's role, where the operator manages it, before an upgrade."""
 
-from tests.istiod.check.checking import assert_says, mesh_map
+from meshpass_istiod.check.inputs.inventory import Inventory
+from meshpass_istiod.check.objects import CheckedObject
+from meshpass_istiod.check.target import CheckTarget
+from meshpass_istiod.check.upgrade.permissions import permission_problems
+from meshpass_istiod.config.resources import Key
+from meshpass_istiod.kube.kinds import Kind
+from tests.istiod.check.checking import assert_says, istiod, mesh_map
 from tests.istiod.check.test_upgrade import under
 from tests.support.cluster import core
 
@@ -39,3 +45,31 @@ def test_a_second_role_may_give_them_and_helm_replaces_its_own():
     assert under("0.1.0", mesh_map(), *released(), *more) == []
     assert under("0.1.0", mesh_map(), *released(**{"app.kubernetes.io/managed-by": "Helm"})) == []
     assert under("0.2.0", mesh_map(), *released()) == []
+
+
+def test_a_cluster_with_the_gateway_apis_crds_needs_their_permissions():
+    group = "gateway.networking.k8s.io"
+
+    def checked(item):
+        names = item["metadata"]["namespace"], item["metadata"]["name"]
+        return CheckedObject(Key(item["kind"], *names, item["apiVersion"].rpartition("/")[0]), item)
+
+    def problems(*watched):
+        role, binding = bound("istiod", "*", [], ["*"])
+        role["rules"].append({"apiGroups": [group], "resources": [*watched], "verbs": ["*"]})
+        inventory = Inventory(installed={Kind(f"{group}/v1", "httproutes")})
+        for item in (role, binding):
+            inventory.add_other(checked(item))
+        return [
+            *map(
+                str,
+                permission_problems(
+                    inventory,
+                    CheckTarget("istio-system", "default", None, None, None),
+                    checked(istiod()),
+                ),
+            )
+        ]
+
+    assert_says(problems("gateways"), ("httproutes", "will not get ready"))
+    assert problems("httproutes") == []

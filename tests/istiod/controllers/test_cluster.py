@@ -10,7 +10,7 @@ from meshpass_istiod.kube import kinds
 from tests.istiod.controllers.resources import gateway, reasons, resource, route
 from tests.support import chart, pki
 from tests.support.cluster import Cluster, ClusterIstiod, core, path_of, service
-from tests.support.crds import GATEWAY_KINDS, gateway_crd, install_gateway_crds
+from tests.support.crds import GATEWAY_GROUP, GATEWAY_KINDS, gateway_crd, install_gateway_crds
 
 pytestmark = pytest.mark.system
 
@@ -18,6 +18,7 @@ OWNED = (kinds.SERVICE_ACCOUNTS, kinds.SERVICES, kinds.DEPLOYMENTS)
 NAME = "edge-meshpass"
 LEASE = kinds.LEASES.path("istio-system", "meshpass-gateways")
 THEIRS = {"type": "example.com/Scanned", "status": "True", "reason": "Clean", "message": ""}
+THEIRS["lastTransitionTime"] = "2026-01-01T00:00:00Z"
 
 
 class Site:
@@ -102,6 +103,11 @@ class Site:
 
 def gateway_class(name, controller=CONTROLLER_NAME):
     return resource("GatewayClass", name, None, controllerName=controller)
+
+
+def parent_entry(name, controller):
+    reference = {"group": GATEWAY_GROUP, "kind": "Gateway", "name": name}
+    return {"parentRef": reference, "controllerName": controller, "conditions": [THEIRS]}
 
 
 def message_of(status, condition):
@@ -215,7 +221,7 @@ def test_a_listeners_status_follows_its_secret(site):
     edge = site.apply(gateway("secure", listeners=[listener]))
 
     def resolved():
-        (status,) = site.until_status(edge)["listeners"]
+        (status,) = site.until_status(edge, Accepted="Accepted")["listeners"]
         return reasons(status, 1)["ResolvedRefs"]
 
     site.until(lambda: resolved() == "!InvalidCertificateRef")
@@ -229,7 +235,9 @@ def test_a_listeners_status_follows_its_secret(site):
 def test_status_keeps_what_others_wrote_and_causes_no_push(site):
     edge, web = site.apply(gateway("shared")), site.apply(route("shared", "edge", "other"))
     site.until_parents(web, edge={"Accepted": "Accepted", "ResolvedRefs": "!BackendNotFound"})
-    site.until(lambda: site.until_status(edge)["listeners"][0]["attachedRoutes"] == 1)
+    site.until(
+        lambda: site.until_status(edge, Accepted="Accepted")["listeners"][0]["attachedRoutes"] == 1
+    )
     site.until_deployed("shared")
     site.apply(service("web", "shared"))
     site.until_parents(web, edge={"ResolvedRefs": "ResolvedRefs"})
@@ -238,7 +246,7 @@ def test_status_keeps_what_others_wrote_and_causes_no_push(site):
         return {x: n for x, n in site.istiod.metrics().items() if 'type="config"' in x}
 
     before = updates()
-    entry = {"parentRef": {"name": "other"}, "controllerName": "example.com/a", "conditions": []}
+    entry = parent_entry("other", "example.com/a")
     site.cluster.call("PATCH", f"{site.path(web)}/status", {"status": {"parents": [entry]}})
     site.cluster.call("PATCH", f"{site.path(edge)}/status", {"status": {"conditions": [THEIRS]}})
     assert entry in site.until_parents(web, edge={"Accepted": "Accepted"})["status"]["parents"]
@@ -270,11 +278,11 @@ def test_another_controllers_and_another_revisions_gateways_are_left_alone(site)
         site.apply(gateway("others", name="blue", labels={"istio.io/rev": "blue"})),
     ]
     web = site.apply(route("blue", "edge"))
-    entry = {"parentRef": {"name": "edge"}, "controllerName": CONTROLLER_NAME, "conditions": []}
+    entry = parent_entry("edge", CONTROLLER_NAME)
     site.cluster.call("PATCH", f"{site.path(web)}/status", {"status": {"parents": [entry]}})
 
     site.catch_up("others")
-    assert [site.read(item).get("status") for item in items] == [None] * 4
+    assert [reasons(site.read(item).get("status", {}), 1) for item in items] == [{}] * 4
     assert site.read(web)["status"]["parents"] == [entry]
     assert not any(site.owned("blue") + site.owned("others", "edge-theirs"))
 

@@ -11,7 +11,7 @@ from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.revocations import revocations_map
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
 from meshpass_istiod.check.workloads.gateway_accounts import is_gateway
-from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GROUPS, key_of
+from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GROUPS, find_kind, key_of
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
@@ -42,7 +42,9 @@ async def read_cluster(context: Context, target: CheckTarget) -> Inventory:
     names = api.metadata_only()
     found = Inventory(is_cluster=True)
     try:
-        for name, kind in [*await _custom_kinds(api), *_WHOLE.items(), *_BY_NAME.items()]:
+        custom = await _custom_kinds(api)
+        found.installed = {kind for name, kind in custom if find_kind(kind.group, name)}
+        for name, kind in [*custom, *_WHOLE.items(), *_BY_NAME.items()]:
             await _list(names if kind in _BY_NAME.values() else api, name, kind, found)
         is_before_upgrade = ControlPlane(found, target).version == EARLIER_VERSION
         if is_before_upgrade or any(map(is_gateway, templates_in(found))):

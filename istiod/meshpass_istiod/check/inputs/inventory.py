@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from meshpass_istiod.check.objects import CheckedObject
 from meshpass_istiod.config.diagnostics import Diagnostic
+from meshpass_istiod.kube.kinds import Kind
 
 _NOT_YET = "3000-01-01T00:00:00Z"
 
@@ -21,6 +22,7 @@ class Inventory:
     gaps: list[str] = field(default_factory=list)  # what could not be read, and why
     is_cluster: bool = False
     unlisted: set[str] = field(default_factory=set)  # kinds that the cluster did not give
+    installed: set[Kind] = field(default_factory=set)  # the custom kinds that the cluster serves
 
     def __len__(self) -> int:
         return len(self.resources) + sum(map(len, self.others.values()))
@@ -49,6 +51,7 @@ class Inventory:
             gaps=self.gaps + files.gaps,
             is_cluster=self.is_cluster,
             unlisted=self.unlisted,
+            installed=self.installed,
         )
         labels = {item.key: item.labels for item in self.of("Namespace")}
         for kind in dict.fromkeys([*self.others, *files.others]):

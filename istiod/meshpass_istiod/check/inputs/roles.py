@@ -15,15 +15,19 @@ _ACCOUNTS = "system:serviceaccounts"
 
 
 def allows(
-    role: CheckedObject, verbs: Collection[str], resource: str, names: Collection[str]
+    role: CheckedObject,
+    verbs: Collection[str],
+    resource: str,
+    names: Collection[str],
+    group: str = "",
 ) -> bool:
-    """Says whether it allows one of the verbs on one of these objects of the core group."""
+    """Says whether it allows one of the verbs on one of these objects."""
 
     def texts(rule: object, field: str) -> set[str]:
         return set(map(str, list_at(rule, field)))
 
     return any(
-        texts(rule, "apiGroups") & {"", "*"}
+        texts(rule, "apiGroups") & {group, "*"}
         and texts(rule, "resources") & {resource, "*"}
         and texts(rule, "verbs") & {*verbs, "*"}
         and (texts(rule, "resourceNames") or set(names)).intersection(names)

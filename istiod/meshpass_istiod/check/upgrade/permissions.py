@@ -12,6 +12,7 @@ from meshpass_istiod.check.objects import CheckedObject, value_at
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
+from meshpass_istiod.config.kinds import GATEWAY_API_GROUP
 from meshpass_istiod.credentials import client_ca_sources
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.settings.environment import revised
@@ -31,6 +32,7 @@ def permission_problems(
     own = [x for x in roles if allows(x, ["watch"], "configmaps", [revocation_list.PLACE.name])]
     if not own or any(x.labels.get("app.kubernetes.io/managed-by") == "Helm" for x in own):
         return
+    yield from _for_gateway_api(inventory, account, own[0], roles)
     federation = store.PLACE._replace(name=revised(store.PLACE.name, target.revision))
     for place, verbs, effect in (
         (revocation_list.BACKUP_PLACE, _FOLLOW, "istiod may never get ready"),
@@ -54,3 +56,24 @@ def permission_problems(
                 _FIX,
                 severity=Severity.ERROR if is_vital else Severity.WARNING,
             )
+
+
+def _for_gateway_api(
+    inventory: Inventory, account: str, own: CheckedObject, roles: list[CheckedObject]
+) -> Iterator[Diagnostic]:
+    def may_watch(plural: str) -> bool:
+        return all(
+            any(allows(role, [verb], plural, ["*"], GATEWAY_API_GROUP) for role in roles)
+            for verb in ("list", "watch")
+        )
+
+    installed = (kind.plural for kind in inventory.installed if kind.group == GATEWAY_API_GROUP)
+    if lacking := sorted(plural for plural in installed if not may_watch(plural)):
+        yield own.problem(
+            Code.UPGRADE_CHANGE,
+            ("rules",),
+            f"the account {account} cannot watch the Gateway API's {', '.join(lacking)},"
+            f" so after the upgrade from {EARLIER_VERSION} istiod will not get ready",
+            "apply the new chart's rbac.yaml first, or set PILOT_ENABLE_GATEWAY_API=false",
+            severity=Severity.ERROR,
+        )
