@@ -13,7 +13,9 @@ from meshpass_istiod.check.installation.injector import injector_problems
 from meshpass_istiod.check.installation.istiod import ControlPlane
 from meshpass_istiod.check.mesh.model import CheckedMesh
 from meshpass_istiod.check.mesh.settings import MeshSettings, mesh_settings
+from meshpass_istiod.check.rules.gateway_api import gateway_api_problems
 from meshpass_istiod.check.rules.gateways import gateway_problems
+from meshpass_istiod.check.rules.ingresses import ingress_problems
 from meshpass_istiod.check.rules.ownership import ownership_problems
 from meshpass_istiod.check.rules.references import References
 from meshpass_istiod.check.rules.translation import translation_problems
@@ -22,6 +24,7 @@ from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.caller_headers import caller_header_problems
 from meshpass_istiod.check.upgrade.endpoints import endpoint_problems
 from meshpass_istiod.check.upgrade.file_readers import file_reader_problems
+from meshpass_istiod.check.upgrade.gateway_api import newly_served_problems
 from meshpass_istiod.check.upgrade.permissions import permission_problems
 from meshpass_istiod.check.upgrade.protocols import protocol_problems
 from meshpass_istiod.check.upgrade.proxy_settings import proxy_setting_problems
@@ -95,9 +98,12 @@ def _every_problem(
     yield from RouteCheck(mesh).problems()
     yield from References(mesh).problems()
     yield from gateway_problems(mesh)
+    yield from gateway_api_problems(mesh)
+    yield from ingress_problems(mesh)
     if istiod.deployment and istiod.version == EARLIER_VERSION:
         yield from permission_problems(inventory, target, istiod.deployment)
         yield from upgrade_problems(mesh)
+        yield from newly_served_problems(mesh)
         yield from protocol_problems(mesh)
         yield from endpoint_problems(mesh)
         yield from server_limit_problems(mesh)

@@ -18,12 +18,14 @@ from meshpass_istiod.config.extensions import extension_placeholder
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder
 from meshpass_istiod.config.gateway_api import references
+from meshpass_istiod.config.gateway_api.backend_tls_policy import BackendTargets, BackendTLSPolicy
 from meshpass_istiod.config.gateway_api.gateway import KubernetesGateway, ListenerSet
 from meshpass_istiod.config.gateway_api.gateway_class import GatewayClass
 from meshpass_istiod.config.gateway_api.grpc_route import GRPCRoute
 from meshpass_istiod.config.gateway_api.http_route import CommonRoute, HTTPRoute
 from meshpass_istiod.config.gateway_api.reference_grant import ReferenceGrant
 from meshpass_istiod.config.gateway_api.tls_route import TLSRoute
+from meshpass_istiod.config.ingress import INGRESS_GROUP, IngressClass, KubernetesIngress
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
 from meshpass_istiod.config.resources import Key
@@ -39,7 +41,7 @@ NETWORKING_GROUP = "networking.istio.io"
 SECURITY_GROUP = "security.istio.io"
 EXTENSIONS_GROUP = "extensions.istio.io"
 GATEWAY_API_GROUP = references.GROUP
-GATEWAY_API_REFUSAL = "the Kubernetes Gateway API is not supported; use Istio's Gateway"
+GATEWAY_API_REFUSAL = "this kind of the Kubernetes Gateway API is not supported"
 
 _NETWORKING_VERSIONS = ("v1", "v1beta1", "v1alpha3")
 _SECURITY_VERSIONS = ("v1", "v1beta1")
@@ -249,9 +251,17 @@ KINDS = (
     HTTP_ROUTE := _route(HTTPRoute, "v1beta1"),
     _route(GRPCRoute),
     _gateway_api("TLSRoute", TLSRoute, "v1alpha3", "v1alpha2"),
+    _gateway_api("BackendTLSPolicy", BackendTLSPolicy, "v1alpha3")._replace(
+        fail_closed=FailClosed(BackendTargets.in_place_of, "Gateways send its Services nothing"),
+        in_other_revision=revisions.backend_tls_policy,
+    ),
+    ResourceKind(INGRESS_GROUP, "Ingress", ("v1",), KubernetesIngress, Hidden.ALWAYS),
+    ResourceKind(
+        INGRESS_GROUP, "IngressClass", ("v1",), IngressClass, Hidden.NEVER, is_namespaced=False
+    ),
 )
 
-GROUPS = frozenset(kind.group for kind in KINDS) - {GATEWAY_API_GROUP}  # Istio's own
+GROUPS = frozenset(kind.group for kind in KINDS) - {GATEWAY_API_GROUP, INGRESS_GROUP}  # Istio's own
 
 _BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in KINDS}
 _BY_NAME = {kind.name: kind for kind in reversed(KINDS)}  # the first row of a name wins

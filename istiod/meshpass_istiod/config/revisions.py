@@ -116,6 +116,10 @@ def virtual_service(foreign: ForeignResource) -> Remainder | None:
     return Remainder(replace(newest, spec=refusing), "only its routes that refuse requests apply")
 
 
+def backend_tls_policy(foreign: ForeignResource) -> Remainder:
+    return Remainder(_as_newest(foreign.resource), "it asks for TLS, so it still applies")
+
+
 def service_entry(foreign: ForeignResource) -> Remainder | None:
     return _closed(foreign, "its ports whose callers may count on TLS have no endpoints")
 

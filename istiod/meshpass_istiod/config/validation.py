@@ -19,6 +19,7 @@ from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.gateway_api.gateway import KubernetesGateway
 from meshpass_istiod.config.gateway_api.infrastructure import infrastructure_warnings
+from meshpass_istiod.config.ingress import CLASS_ANNOTATION, KubernetesIngress
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.resources import DRY_RUN, TRAFFIC_DISTRIBUTION, ConfigResource, Key
 from meshpass_istiod.config.service_entry import ServiceEntry
@@ -198,6 +199,15 @@ class Manifest:
         ):
             if admits_more:
                 raise InvalidError(finding.path, finding.message)
+        return self._with_extras(resource, model)
+
+    def _with_extras(
+        self, resource: ConfigResource[Model], model: type[Model]
+    ) -> ConfigResource[Model]:
+        """Adds the annotations and the status that matter to its kind."""
+        if model is KubernetesIngress:
+            kept = {name: x for name, x in self._annotations().items() if name == CLASS_ANNOTATION}
+            return msgspec.structs.replace(resource, annotations=kept)
         if model is ServiceEntry:
             return self._as_service_entry(resource)
         return self._with_health(resource) if model is WorkloadEntry else resource

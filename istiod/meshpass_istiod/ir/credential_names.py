@@ -8,7 +8,7 @@ may have it. No user can write one, as a Secret's name has no colon or slash.
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from meshpass_istiod.config.destination_rule.client_tls import ClientTls
+from meshpass_istiod.config.destination_rule.client_tls import ClientTls, GrantedClientTls
 from meshpass_istiod.config.gateway.server_tls import ServerTls
 
 ROOTS_SUFFIX = "-cacert"
@@ -107,11 +107,15 @@ def client_roots_name(settings: ServerTls) -> str | None:
 
 
 def client_pair_name(settings: ClientTls) -> str | None:
+    if isinstance(settings, GrantedClientTls):
+        return key_pair_name(settings.key_pair) if settings.key_pair else None
     is_needed = settings.credential and settings.mode == "MUTUAL"
     return _PAIR + settings.credential if is_needed else None
 
 
 def server_roots_name(settings: ClientTls) -> str | None:
+    if isinstance(settings, GrantedClientTls):
+        return roots_name(*settings.roots) if settings.roots else None
     is_needed = settings.credential and not settings.insecure_skip_verify
     return _ROOTS + settings.credential + ROOTS_SUFFIX if is_needed else None
 

@@ -15,6 +15,7 @@ class ServiceBackend(Destination, frozen=True, kw_only=True):
 
     namespace: str
     is_confined: bool = False  # as an ExternalName, it may not lead into another namespace
+    port_name: str = ""  # an Ingress may give this in place of the port
 
 
 class Precedence(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from meshpass_istiod.config.common.policies import GATEWAY_CLASS_LABEL, GATEWAY_LABEL
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.kinds import SERVICE_ENTRY
 from meshpass_istiod.config.resources import Key
@@ -148,6 +149,18 @@ def end_of_aliases(host: str, find: Callable[[str], Service | None]) -> str:
     return host
 
 
+class GatewayRole(NamedTuple):
+    """One of the Gateway API's Gateways, as a proxy that serves it."""
+
+    name: str
+    class_name: str
+    client_certificate: str = ""  # a credential's name
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {GATEWAY_LABEL: self.name, GATEWAY_CLASS_LABEL: self.class_name}
+
+
 class Workload(NamedTuple):
     """What a proxy stands in front of: by its Pod or WorkloadEntry, or else by its own word."""
 
@@ -157,6 +170,7 @@ class Workload(NamedTuple):
     named_ports: tuple[tuple[str, int], ...] = ()
     rival_labels: tuple[Pairs, ...] = ()  # other sets of labels that it may have
     is_guess: bool = False  # it has no Pod or WorkloadEntry of its own
+    gateways: tuple[GatewayRole, ...] = ()  # set only by `Snapshot.as_served`
 
     @property
     def readings(self) -> list[Pairs]:
@@ -166,7 +180,29 @@ class Workload(NamedTuple):
             for name, part in zip(TOPOLOGY_LABELS, self.locality.split("/"), strict=False)
             if part
         }
-        return [pairs_of(place | dict(labels)) for labels in (self.labels, *self.rival_labels)]
+        return [
+            pairs_of(place | labels)
+            for given in (self.labels, *self.rival_labels)
+            for labels in self.as_each_gateway(given)
+        ]
+
+    def as_each_gateway(self, labels: Pairs) -> list[dict[str, str]]:
+        """Returns the labels as they would be if the proxy served only one of its Gateways.
+
+        A proxy that a Gateway binds to by address has none of that Gateway's labels.
+        """
+        own = dict(labels)
+        found = [own | item.labels for item in self.gateways]
+        is_another = GATEWAY_LABEL in own and all(
+            own[GATEWAY_LABEL] != x.name for x in self.gateways
+        )
+        return [*found, own] if is_another or not found else found
+
+    @property
+    def backend_key_pair(self) -> str | None:
+        """Its Gateways' client certificate. If they differ it is "", so none borrows another's."""
+        names = {item.client_certificate for item in self.gateways}
+        return "" if len(names) > 1 else next(iter(names), None)
 
     def also_as(self, *labels: Pairs) -> "Workload":
         rivals = dict.fromkeys((*self.rival_labels, *labels))

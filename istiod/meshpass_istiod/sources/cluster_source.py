@@ -6,9 +6,11 @@ from typing import Any
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.pacing import Steps
+from meshpass._internal.tasks import first_of
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway_api.namespace import namespace_resource
+from meshpass_istiod.config.ingress import INGRESS_GROUP
 from meshpass_istiod.config.kinds import (
     GATEWAY_API_GROUP,
     GROUPS,
@@ -34,6 +36,7 @@ from meshpass_istiod.model.kube_services import (
     locality_of_node,
     warnings_about_service,
 )
+from meshpass_istiod.sources.ingress_watch import IngressWatch
 from meshpass_istiod.sources.last_good import in_force
 from meshpass_istiod.sources.parsing import ParseResult, parse_for_revision
 from meshpass_istiod.sources.stored import StoredObject, StoredObjects
@@ -42,7 +45,7 @@ log = get_logger("config")
 
 _SERVICE, _SLICE, _NODE, _NAMESPACE = "Service", "EndpointSlice", "Node", "Namespace"
 _GROUPS = {_SLICE: "discovery.k8s.io"}  # the other built-in kinds are in the core group
-_GROUPS_WITH_STATUS = (GATEWAY_API_GROUP,)
+_GROUPS_WITH_STATUS = (GATEWAY_API_GROUP, INGRESS_GROUP)
 
 
 class ClusterSource:
@@ -63,6 +66,9 @@ class ClusterSource:
         self._parse = partial(parse_for_revision, revision)
         is_watched = partial(_is_watched, has_gateway_api=has_gateway_api)
         self.custom_kinds = CustomKinds(cluster, is_watched, self._read, self._take, wake)
+        self._ingresses = (
+            IngressWatch(cluster.api, self._read, self._take, wake) if has_gateway_api else None
+        )
         self._wake = wake
         self._pods, self._namespaces = cluster.pods, cluster.namespaces
         self._services = cluster.watch(kinds.SERVICES, partial(_read_service, domain))
@@ -86,8 +92,13 @@ class ClusterSource:
             informer.on_change(partial(self._note, kind))
             informer.on_sync(wake)
 
+    async def run(self) -> None:
+        ingresses = [self._ingresses.run()] if self._ingresses else []
+        await first_of(self.custom_kinds.run(), *ingresses)
+
     def why_unready(self) -> str | None:
-        reasons = (informer.why_unready() for informer in self._informers.values())
+        reasons = [informer.why_unready() for informer in self._informers.values()]
+        reasons.append(self._ingresses.why_unready() if self._ingresses else None)
         return next(filter(None, reasons), None) or self.custom_kinds.why_unready(_is_needed)
 
     @property

@@ -84,7 +84,7 @@ class Registry:
         await first_of(
             self._files.follow(),
             at_each_change(self.changed.set, self._files.config, self._mesh),
-            *([self.cluster.custom_kinds.run()] if self.cluster else []),
+            *([self.cluster.run()] if self.cluster else []),
         )
 
     def why_unready(self) -> str | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from meshpass_istiod.ca.revocation.revocation_list import Account
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
+from meshpass_istiod.config.gateway_api.backend_tls_policy import BackendTargets
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
 from meshpass_istiod.config.resources import Config, ConfigResource
@@ -13,6 +14,7 @@ from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.gateway_api.decisions import GatewayApi
 from meshpass_istiod.translate.gateways.servers import Gateways
 from meshpass_istiod.translate.inbound.peer_authentication import PeerAuthentications
+from meshpass_istiod.translate.ingress.servers import Ingresses
 from meshpass_istiod.translate.outbound.destination_rules import DestinationRules
 from meshpass_istiod.translate.routes.virtual_service_index import VirtualServices
 from meshpass_istiod.translate.sidecar_selection import Sidecars
@@ -60,12 +62,15 @@ class Rules:
         )
         self.security, self.destination_rules, _ = self.connections
         self.virtual_services = VirtualServices(config, mesh, domain)
-        self.gateways = Gateways(config, are_local=local_gateways)
+        self.ingresses = Ingresses(config, mesh, domain, are_local=local_gateways)
+        self.virtual_services.bind(self.ingresses.routes)
+        self.gateways = Gateways(config, self.ingresses.servers_of, are_local=local_gateways)
         self.gateway_api = GatewayApi(config, domain, last_gateway_api)
         self.telemetries = Telemetries(config, mesh)
         self.label_keys = self.virtual_services.label_keys | self.destination_rules.label_keys
         parts = (self.security, self.virtual_services, self.destination_rules, self.telemetries)
         self.warnings = list(dict.fromkeys(item for part in parts for item in part.warnings))
+        self.warnings += self.ingresses.warnings
         self._sidecars = Sidecars(config, mesh.root_namespace)
 
     def updated(
@@ -74,7 +79,7 @@ class Rules:
         """Returns new rules that share unchanged `ConnectionRules`, so clusters are not rebuilt."""
         connects_alike = mesh == self.mesh and all(
             config.all(kind) == self.config.all(kind)
-            for kind in (PeerAuthentication, DestinationRule)
+            for kind in (PeerAuthentication, DestinationRule, BackendTargets)
         )
         kept = self.connections if connects_alike and revoked == self.revoked else None
         return Rules(

@@ -103,6 +103,8 @@ class SharedViews:
             captures_dns=node.captures_dns and node.captured and not node.is_proxyless,
             is_on_demand=node.is_on_demand,
         )
+        if workload.gateways and self._rules.destination_rules.backend_tls.hosts:
+            scope_key = scope_key._replace(backend_key_pair=workload.backend_key_pair)
         if self._directory.with_dns_members and self._depends_on_locality(scope_key):
             scope_key = scope_key._replace(locality=workload.locality or node.locality)
         return self.outbound_of(scope_key, sidecar, is_proxyless=node.is_proxyless)

@@ -38,6 +38,8 @@ class ScopeKey(NamedTuple):
     captures_dns: bool = False  # so its application dials the addresses that istiod allocates
     is_on_demand: bool = False
     locality: str = ""  # set only where the clusters of some DNS service depend on it
+    # Set only if BackendTLSPolicies bind the proxy: its client certificate's credential, or "".
+    backend_key_pair: str | None = None
 
     def caller_in(self, locality: str, node: str = "") -> AssignmentKey:
         return AssignmentKey(locality, self.labels, self.reads_locality_marks, node)

@@ -14,11 +14,12 @@ from meshpass_istiod.config.resources import Config
 from meshpass_istiod.ir.authz import EffectivePolicy
 from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.model.catalog import Catalog
-from meshpass_istiod.model.services import Service, ServiceKey, Workload
+from meshpass_istiod.model.services import GatewayRole, Service, ServiceKey, Workload
 from meshpass_istiod.translate import proxyless
 from meshpass_istiod.translate.authz.limitations import limitations_of
 from meshpass_istiod.translate.authz.providers import authorizer_for
 from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
+from meshpass_istiod.translate.gateway_api.backend_tls_outcomes import policy_outcomes
 from meshpass_istiod.translate.gateway_api.outcomes import Outcomes
 from meshpass_istiod.translate.gateway_api.reporting import (
     CredentialFault,
@@ -26,8 +27,10 @@ from meshpass_istiod.translate.gateway_api.reporting import (
     outcomes_of,
 )
 from meshpass_istiod.translate.gateway_api.served_gateways import ServedGateway
+from meshpass_istiod.translate.gateway_api.shared_proxies import sharing_cautions
 from meshpass_istiod.translate.gateways.listener_servers import with_listeners
 from meshpass_istiod.translate.gateways.merged import GatewayKey
+from meshpass_istiod.translate.gateways.servers import GatewayServer
 from meshpass_istiod.translate.inbound.ports import Inbound, InboundWorkload, inbound_resources
 from meshpass_istiod.translate.layers import Layer, ScopeResources, layers_of
 from meshpass_istiod.translate.node import ProxyNode
@@ -96,6 +99,27 @@ class Snapshot:
             return []
         return api.gateways_of(workload, self._catalog.hosts_selecting(workload))
 
+    def as_served(self, node: ProxyNode, workload: Workload) -> Workload:
+        """Adds the Gateways that the proxy serves, so that their policies apply to it."""
+        account, roles = node.claims.identity.service_account, []
+        for item in self.gateways_of(workload) if node.is_gateway else ():
+            own = item.client_certificate
+            credential = item.credential_for(own, workload, account) if own else ""
+            roles.append(GatewayRole(item.key.name, item.class_name, credential))
+        return workload._replace(gateways=tuple(roles)) if roles else workload
+
+    def servers_of(self, node: ProxyNode, workload: Workload) -> tuple[GatewayServer, ...]:
+        """Returns all that a gateway proxy listens for: Istio's servers, and listeners."""
+        servers, gateways = self.rules.gateways.servers_of(workload), self.gateways_of(workload)
+        account = node.claims.identity.service_account
+        return with_listeners(servers, self.rules.gateway_api, gateways, workload, account)
+
+    def unmet_conditions(self, credential_fault: CredentialFault) -> list[Diagnostic]:
+        """Returns the faults that the status of the Gateway API's resources shows."""
+        policies = policy_outcomes(self.rules, self.find_service, credential_fault)
+        found = self.gateway_outcomes(credential_fault).diagnostics()
+        return [*found, *(item for outcome in policies for item in outcome.diagnostics())]
+
     def gateway_outcomes(self, credential_fault: CredentialFault) -> Outcomes:
         return outcomes_of(self.rules, self.find_service, credential_fault, self._route_outcomes)
 
@@ -115,6 +139,7 @@ class Snapshot:
 
         The caller must hold the result until it has the view, or that work may be freed.
         """
+        workload = self.as_served(node, workload)
         wanted = self.rules.telemetries.config_of(node, workload, [])
         collectors = wanted.collector_hosts if wanted else frozenset()
         sidecar = NO_SIDECAR if node.is_gateway else self.rules.sidecar_for(workload)
@@ -141,6 +166,7 @@ class Snapshot:
 
     def view_for(self, node: ProxyNode, workload: Workload) -> View:
         warnings: list[Diagnostic] = []
+        workload = self.as_served(node, workload)
         wanted = self.rules.telemetries.config_of(node, workload, warnings)
         make_view = self._gateway_view if node.is_gateway else self._sidecar_view
         view = make_view(node, workload, wanted.collector_hosts if wanted else frozenset())
@@ -247,6 +273,7 @@ class Snapshot:
         effective_policy = self._with_authorizer(effective_policy, outbound, warnings)
         warnings += limitations_of(effective_policy, node, has_tcp_port=merged_gateway.has_tcp_port)
         assignments = outbound.assignments(workload.locality or node.locality, node.node_name)
+        warnings += sharing_cautions(workload, self.access)
         warnings += dict.fromkeys(merged_gateway.ownership.losses)
         return View(
             outbound,
@@ -258,13 +285,8 @@ class Snapshot:
         )
 
     def _gateway_key(self, node: ProxyNode, workload: Workload) -> GatewayKey:
-        servers, account = (
-            self.rules.gateways.servers_of(workload),
-            node.claims.identity.service_account,
-        )
-        gateways = self.gateways_of(workload)
         return GatewayKey(
-            with_listeners(servers, self.rules.gateway_api, gateways, workload, account),
+            self.servers_of(node, workload),
             workload.labels,
             self._catalog.target_ports(workload),
             node.topology or self.rules.mesh.default_config.gateway_topology,

@@ -21,6 +21,7 @@ from tests.istiod.check.checking import (
     rule,
 )
 from tests.istiod.check.test_revocations import revocations
+from tests.istiod.translate.ingress import ingresses
 from tests.support import chart, pki
 from tests.support.cluster import Cluster, core, pod, service
 from tests.support.crds import install_crds
@@ -61,7 +62,8 @@ HTTP_ROUTES = {
 }
 FINDINGS = [
     ("error", "EnvoyFilter shop/tweak", "not a supported kind"),
-    ("error", "HTTPRoute shop/web", "Gateway API"),
+    ("error", "HTTPRoute shop/web", 'add group: ""'),
+    ("error", "Ingress shop/web", "there is no gateway with istio=ingressgateway"),
     ("error", "Namespace bank", "ambient"),
     ("error", "Secret istio-system/remote", "across clusters"),
     ("error", "Deployment shop/old", "TPROXY"),
@@ -107,7 +109,7 @@ def cluster():
         parent = {"parentRefs": [{"kind": "Service", "name": "web"}]}
         cluster.apply(
             *(service("web"), deployment(), rule("v1"), route(subset="v1"), of_istio),
-            *(mesh_map(proxyHttpPort=15002), mesh_map("istio-next", ingressClass="a")),
+            *(mesh_map(proxyHttpPort=15002), mesh_map("istio-next", protocolDetectionTimeout="1s")),
             istiod(PILOT_ENABLE_QUIC_LISTENERS="true"),
             manifest("EnvoyFilter", "tweak") | {"apiVersion": "networking.istio.io/v1alpha3"},
             core("HTTPRoute", "web", "shop", spec=parent)
@@ -119,6 +121,7 @@ def cluster():
                 {"istio/multiCluster": "true"},
                 stringData={"a": "b"},
             ),
+            ingresses.ingress("web", ingresses.rule("a.example", ingresses.path("/", "web"))),
             *(deployment("old", annotations=TPROXY), deployment("plain", "bank", None, TPROXY)),
             *(replica(owner, number) for owner in ("old", "other") for number in (0, 1)),
             route("lost", gateways=["gone"], host="gone"),
@@ -176,7 +179,7 @@ def test_a_revision_has_its_own_settings(cluster):
     found = invoke("--kubeconfig", cluster.kubeconfig, "--revision", "next").stdout
     absent = report("--kubeconfig", cluster.kubeconfig, "--revision", "nxet")
 
-    assert "ingressClass" in found
+    assert "protocolDetectionTimeout" in found
     assert "proxyHttpPort" not in found
     assert absent["status"] == 1
     assert_says(absent["incomplete"], ("no ConfigMap istio-system/istio-nxet",))

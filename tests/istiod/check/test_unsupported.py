@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.istiod.check.checking import assert_says, deployment, invoke, istiod, lines, mesh_map
+from tests.istiod.translate.gateway_api.gateways import gateway, listener
 from tests.support import upstream
 from tests.support.cluster import core, service
 
@@ -78,11 +79,12 @@ def test_proxy_config_goes_to_the_agents_own_checks():
 
 
 def test_mesh_settings_in_a_file_have_lines(tmp_path):
-    (path := tmp_path / "mesh").write_text("trustDomain: a.example\ningressClass: a\n")
+    (path := tmp_path / "mesh").write_text("trustDomain: a.example\nproxyHttpPort: 1\n")
     given = json.dumps(service("web"))
 
     assert (
-        f"{path}:2: warning: ingressClass" in invoke("-", "--mesh-config", path, stdin=given).stdout
+        f"{path}:2: warning: proxyHttpPort"
+        in invoke("-", "--mesh-config", path, stdin=given).stdout
     )
     path.write_text("{}\n---\n[")
     assert invoke("-", "--mesh-config", path, stdin=given).exit_code == 3
@@ -129,11 +131,10 @@ def test_kubernetes_own_objects():
     misplaced, spread = deployment(), service("api")
     misplaced["metadata"]["annotations"] = {"sidecar.istio.io/inject": "false"}
     spread["metadata"]["annotations"] = {"alpha.istio.io/canonical-serviceaccounts": "api"}
-    ingress = core("Ingress", "a", "shop", spec={"ingressClassName": "istio"})
 
     assert_says(
         lines(
-            *(misplaced, spread, ingress | {"apiVersion": "networking.k8s.io/v1"}),
+            *(misplaced, spread),
             service("web", sessionAffinity="ClientIP"),
             service("odd", ports=[{"port": "http"}]),
             core("Namespace", "a", None, {"istio.io/dataplane-mode": "ambient"}),
@@ -141,28 +142,26 @@ def test_kubernetes_own_objects():
         ),
         ("warning", "it belongs under spec.template.metadata"),
         ("warning", "canonical-serviceaccounts"),
-        ("error", "an Ingress is not served"),
         ("warning", "spec.sessionAffinity: not supported"),
         ("warning", "spec.ports[0].port", "not checked further"),
         ("error", "Namespace a:", "ambient"),
     )
 
 
-def test_the_gateway_api_counts_unless_another_controller_serves_it():
+def test_an_experimental_route_counts_unless_another_controller_serves_it():
     assert_says(
         lines(
-            of_gateway_api("Gateway", "ours", gatewayClassName="istio"),
+            gateway(listener("http"), name="ours", gatewayClassName="istio"),
             of_gateway_api("Gateway", "theirs", gatewayClassName="nginx"),
             *(
-                of_gateway_api("HTTPRoute", name, parentRefs=[{"name": name}])
+                of_gateway_api("TCPRoute", name, parentRefs=[{"name": name}])
                 for name in ("ours", "theirs", "unknown")
             ),
-            of_gateway_api("GRPCRoute", "mesh", parentRefs=[{"kind": "Service", "name": "web"}]),
+            of_gateway_api("UDPRoute", "mesh", parentRefs=[{"kind": "Service", "name": "web"}]),
         ),
-        ("error", "Gateway shop/ours"),
-        ("error", "HTTPRoute shop/ours"),
-        ("warning", "HTTPRoute shop/unknown"),
-        ("error", "GRPCRoute shop/mesh"),
+        ("error", "TCPRoute shop/ours"),
+        ("warning", "TCPRoute shop/unknown"),
+        ("error", "UDPRoute shop/mesh"),
     )
 
 

@@ -1,6 +1,9 @@
 {{- define "meshpass.mesh" }}
 {{- $address := printf "%s.%s.svc:15012" (include "meshpass.istiod" .) .Release.Namespace }}
 {{- $mesh := dict "rootNamespace" .Release.Namespace "defaultConfig" (dict "discoveryAddress" $address) }}
+{{- with dig "ingressgateway" "namespace" "" (.Values.gateways | default dict) }}
+{{- $_ := set $mesh "ingressNamespace" . }}
+{{- end }}
 {{- $mesh = mergeOverwrite $mesh (.Values.meshConfig | default dict) }}
 
 {{- /* Settings pasted from Istio would send every sidecar to its istiod, in silence. */}}

@@ -1,6 +1,6 @@
 """All that applies to one proxy, and the resource behind each part."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from meshpass_istiod.admin.status.facts import Detail, DetailItem
 from meshpass_istiod.admin.status.routes import ProxyRoutes
@@ -8,24 +8,28 @@ from meshpass_istiod.admin.status.wording import rules_in_words
 from meshpass_istiod.ir.listeners import OTHER_PORTS
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Workload
-from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.gateways.servers import GatewayServer
 from meshpass_istiod.translate.sidecar_scope import SidecarScope
 from meshpass_istiod.translate.sidecar_selection import NO_SIDECAR
 from meshpass_istiod.xds.server.push_stream import ServedConfig
 
 
 def detail_of(served: ServedConfig, catalog: Catalog) -> Detail:
+    served = served._replace(workload=served.snapshot.as_served(served.node, served.workload))
     node, workload, has_record, snapshot, view = served
-    scope, rules = view.outbound.scope, snapshot.rules
+    scope, servers = (
+        view.outbound.scope,
+        snapshot.servers_of(node, workload) if node.is_gateway else (),
+    )
     routes = ProxyRoutes(scope, catalog, workload)
-    ports = _servers(rules, workload, catalog) if node.is_gateway else _ports(served, catalog)
+    ports = _servers(servers, workload, catalog) if node.is_gateway else _ports(served, catalog)
     return Detail(
         dict(workload.labels),
         has_record,
         [_reach(scope, workload, is_gateway=node.is_gateway), *_telemetry(served)],
         list(ports),
         list(_policies(served)),
-        list(routes.of_gateway() if node.is_gateway else routes.of_sidecar()),
+        list(routes.of_gateway(servers) if node.is_gateway else routes.of_sidecar()),
         list(routes.destinations()),
     )
 
@@ -71,15 +75,18 @@ def _ports(served: ServedConfig, catalog: Catalog) -> Iterator[DetailItem]:
         )
 
 
-def _servers(rules: Rules, workload: Workload, catalog: Catalog) -> Iterator[DetailItem]:
+def _servers(
+    servers: Sequence[GatewayServer], workload: Workload, catalog: Catalog
+) -> Iterator[DetailItem]:
     targets = dict(catalog.target_ports(workload))
-    for server in rules.gateways.servers_of(workload):
+    for server in servers:
         port, tls = server.spec.port, server.spec.tls
         lines = [f"binds port {targets[port.number]}"] if port.number in targets else []
         if tls and server.spec.is_tls:
             lines.append(" with ".join([f"TLS is {tls.mode}", *tls.credentials]))
         lines += ["redirects to HTTPS"] * bool(tls and tls.https_redirect)
-        subject = f"{port.number}: {port.protocol} for {', '.join(server.spec.hosts)}"
+        hosts = [server.listener.hostname] if server.listener else server.spec.hosts
+        subject = f"{port.number}: {port.protocol} for {', '.join(hosts)}"
         yield DetailItem(subject, str(server.gateway), lines)
 
 

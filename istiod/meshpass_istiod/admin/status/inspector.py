@@ -80,6 +80,7 @@ class Inspector:
         # Translation's findings are about valid resources, so none of them fails the status.
         if snapshot := self._publisher.snapshot:
             warnings += map(str, (*snapshot.rules.warnings, *snapshot.losses))
+            warnings += map(str, snapshot.unmet_conditions(self._publisher.credentials.fault_of))
         if reason := self._why_unready():
             errors.append(f"{self._server} is not ready: {reason}")
         return errors + Outage.standing(), warnings

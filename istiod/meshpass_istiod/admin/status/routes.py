@@ -6,10 +6,13 @@ from meshpass_istiod.admin.status.facts import DetailItem
 from meshpass_istiod.admin.status.wording import extras_of, match_in_words
 from meshpass_istiod.config.virtual_service.matches import TcpMatch
 from meshpass_istiod.config.virtual_service.spec import RouteDestination
+from meshpass_istiod.ir.routes import RouteRule
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.services import Service, Workload
+from meshpass_istiod.translate.gateway_api.route_rules import ConvertedRoute
 from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
 from meshpass_istiod.translate.gateways.server_routes import ServerRoutes
+from meshpass_istiod.translate.gateways.servers import GatewayServer
 from meshpass_istiod.translate.routes.resolved_virtual_service import (
     ResolvedVirtualService,
     RouteSource,
@@ -41,11 +44,13 @@ class ProxyRoutes:
                 if lines:
                     yield DetailItem(", ".join(hosts), str(resolved.key), lines)
 
-    def of_gateway(self) -> Iterator[DetailItem]:
+    def of_gateway(self, servers: Sequence[GatewayServer]) -> Iterator[DetailItem]:
         rules, labels = self._scope.rules, dict(self._workload.labels)
-        servers = rules.gateways.servers_of(self._workload)
         protection = GatewayHostOwnership.of(servers, rules.virtual_services, self._scope.reach)
         for server in protection.servers:
+            if server.listener:
+                yield from self._of_listener(server, protection)
+                continue
             routes = ServerRoutes(self._scope, server, labels, protection)
             spec, port = server.spec, server.spec.port.number
             passes_tls = spec.is_tls and not spec.termination
@@ -66,13 +71,33 @@ class ProxyRoutes:
                 resource = " and ".join(map(str, destination.keys)) or None
                 yield DetailItem(f"{host}{self._health(service, '')}", resource, lines)
 
+    def _of_listener(
+        self, server: GatewayServer, protection: GatewayHostOwnership
+    ) -> Iterator[DetailItem]:
+        port = server.spec.port.number
+        for route in server.routes:
+            if isinstance(converted := route.converted, ConvertedRoute):
+                lines = [*map(self._rule_in_words, converted.rules)]
+            else:
+                valid = [
+                    RouteDestination(destination=x, weight=weight)
+                    for x, weight in converted.backends
+                    if x
+                ]
+                lines = [f"TLS -> {', '.join(self._targets(valid)) or 'NO VALID BACKEND'}"]
+            if hosts := [x for x in route.hosts if protection.allows(server, route.namespace, x)]:
+                yield DetailItem(f"{', '.join(hosts)} on port {port}", str(route.key), lines)
+
+    def _rule_in_words(self, rule: RouteRule) -> str:
+        actions = [*self._targets(rule.route.route), *extras_of(rule.route)]
+        return f"{match_in_words(rule.match)} -> {', '.join(actions)}"
+
     def _http(
         self, resolved: ResolvedVirtualService, source: RouteSource, port: int | None
     ) -> Iterator[str]:
         for rule in resolved.rules:
             if source.meets(rule.match, port or rule.match.port):
-                actions = [*self._targets(rule.route.route), *extras_of(rule.route)]
-                yield f"{match_in_words(rule.match)} -> {', '.join(actions)}"
+                yield self._rule_in_words(rule)
 
     def _tls(
         self, resolved: ResolvedVirtualService, source: RouteSource, port: int | None

@@ -1,16 +1,18 @@
 """Reads a cluster. It sends nothing but GET."""
 
+from collections.abc import Iterator
 from http import HTTPStatus
 
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.pod_templates import templates_in
 from meshpass_istiod.check.inputs.roles import RBAC_KINDS
 from meshpass_istiod.check.installation.istiod import ControlPlane
-from meshpass_istiod.check.objects import CheckedObject
+from meshpass_istiod.check.objects import CheckedObject, list_at, texts_at
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.revocations import revocations_map
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
 from meshpass_istiod.check.workloads.gateway_accounts import is_gateway
+from meshpass_istiod.config.conversion import mappings_in
 from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GROUPS, find_kind, key_of
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube import kinds
@@ -72,11 +74,14 @@ async def _custom_kinds(api: Api) -> list[tuple[str, Kind]]:
 
 async def _list(api: Api, name: str, kind: Kind, found: Inventory) -> None:
     group = kind.api_version.rpartition("/")[0]
-    add = found.resources.append if group in GROUPS else found.add_other
+    is_resource = group in GROUPS or find_kind(group, name)
+    add = found.resources.append if is_resource else found.add_other
+    # The items of a built-in kind's list do not say what they are.
+    implied = {"apiVersion": kind.api_version, "kind": name} if is_resource else {}
     try:
         async for page in api.pages(kind.path(), _PAGE_SIZE, {}):
             for content in page["items"] or ():
-                add(_item(name, group, content))
+                add(_item(name, group, implied | content))
     except ApiError as error:
         if not error.status:
             raise
@@ -91,10 +96,11 @@ async def _get_config_maps(
     keys = [target.mesh_map, target.injector_map]
     if is_before_upgrade:
         keys.append(revocations_map(target))
-    for key in keys:
+    for key in dict.fromkeys([*keys, *_ca_config_maps(found)]):
         try:
             content = await api.get_if_present(kinds.CONFIG_MAPS.path(key.namespace, key.name))
         except ApiError as error:
+            found.unlisted.update(() if key in keys else [key.kind])
             found.gaps.append(_gap(error, f"get configmaps/{key.name} in {key.namespace}"))
             continue
         if content:
@@ -104,6 +110,16 @@ async def _get_config_maps(
                 f"there is no {key}, so the mesh's settings are unknown;"
                 " give --revision, --istio-namespace or --mesh-config"
             )
+
+
+def _ca_config_maps(found: Inventory) -> Iterator[Key]:
+    """Yields the ConfigMaps that the Gateway API's resources name."""
+    for item in found.resources:
+        if item.key.group == GATEWAY_API_GROUP and item.key.kind in ("Gateway", "BackendTLSPolicy"):
+            for part in mappings_in(item.content.get("spec")):
+                for given in map(texts_at, list_at(part, "caCertificateRefs")):
+                    if given.get("kind") == "ConfigMap" and (name := given.get("name")):
+                        yield Key("ConfigMap", given.get("namespace", item.key.namespace), name)
 
 
 def _item(kind: str, group: str, content: Json) -> CheckedObject:

@@ -13,7 +13,7 @@ from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.objects import CheckedObject, value_at
 from meshpass_istiod.config.conversion import InvalidError, without_nulls
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Origin
-from meshpass_istiod.config.kinds import is_foreign_group
+from meshpass_istiod.config.kinds import find_kind, is_foreign_group
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import Manifest
 from meshpass_istiod.sources.config_file import kustomization_warning, objects_in, refuse_empty
@@ -27,7 +27,6 @@ from meshpass_istiod.sources.config_folder import (
 STANDARD_INPUT = Path("-")
 
 _PIPE = "<stdin>"
-_CLUSTER_WIDE = ("Namespace", "GatewayClass", "IngressClass")
 
 
 def read_files(paths: Sequence[Path], namespace: str) -> Inventory:
@@ -132,7 +131,7 @@ def _sort(item: CheckedObject, namespace: str, found: Inventory) -> None:
     elif manifest.kind and isinstance(value_at(item.content, "metadata"), dict):
         content = without_nulls(item.content)
         metadata = content["metadata"]
-        own = "" if manifest.kind in _CLUSTER_WIDE else metadata.get("namespace") or namespace
+        own = "" if manifest.kind == "Namespace" else metadata.get("namespace") or namespace
         name = metadata.get("name") or metadata.get("generateName", "")
         found.add_other(
             item._replace(
@@ -142,4 +141,5 @@ def _sort(item: CheckedObject, namespace: str, found: Inventory) -> None:
 
 
 def _is_anothers(item: CheckedObject, manifest: Manifest) -> bool:
-    return is_foreign_group(item.key.group) and not manifest.may_restrict
+    is_listed = find_kind(item.key.group, manifest.kind) is not None
+    return is_foreign_group(item.key.group) and not (is_listed or manifest.may_restrict)

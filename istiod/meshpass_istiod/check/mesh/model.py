@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import starmap
 
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
+from meshpass_istiod.check.mesh.controllers import Controller, Controllers
 from meshpass_istiod.check.mesh.resources import Resources
 from meshpass_istiod.check.mesh.services import Hosts, Spellings, pod_addresses, put_service
 from meshpass_istiod.check.mesh.settings import MeshSettings
@@ -13,6 +15,7 @@ from meshpass_istiod.check.objects import CheckedObject, list_at, texts_at, valu
 from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
 from meshpass_istiod.config.fields import Labels
+from meshpass_istiod.config.gateway_api.namespace import namespace_resource
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.config.workload_entry import WorkloadEntry
@@ -20,6 +23,8 @@ from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance, Instances
 from meshpass_istiod.model.services import Service, Workload, pairs_of
+from meshpass_istiod.translate.ingress.classes import IngressClasses
+from meshpass_istiod.translate.ingress.servers import gateway_labels, gateway_namespace
 from meshpass_istiod.translate.routes.resolved_virtual_service import NameQualifier as Names
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.service_directory import ServiceDirectory
@@ -51,8 +56,15 @@ class CheckedMesh:
         self.local_gateways = local_gateways
         self.namespaces = {item.key.name: item.labels for item in inventory.of("Namespace")}
         resources = Resources(inventory.resources, revision, self.is_discovered)
-        self.items, self.problems = resources.items, resources.problems
-        self.config = Config(resources.valid)
+        self.items, self.config = resources.items, Config(resources.valid)
+        self.controllers = Controllers(inventory, IngressClasses(self.config, settings.config))
+        foreign = {k for k, x in self.items.items() if self.controllers.of(x) is Controller.ANOTHER}
+        self.problems = [item for item in resources.problems if item.resource not in foreign]
+        self.secrets: defaultdict[str, set[str]] = defaultdict(set)  # the namespaces of each name
+        for item in inventory.of("Secret"):
+            self.secrets[item.key.name].add(item.key.namespace)
+        for item in inventory.of("Certificate", "cert-manager.io"):
+            self.secrets[str(value_at(item.content, "spec", "secretName"))].add(item.key.namespace)
         self.overruled: list[Diagnostic] = []
         self.catalog = Catalog(settings.config.trust_domain, self.overruled.append)
         self._selectors = {
@@ -78,7 +90,8 @@ class CheckedMesh:
             if self.is_discovered(item.key.namespace):
                 self.problems += put_service(self.catalog, item, domain)
         self.catalog.update(self.config)
-        rules = Config(item for item in self.config if not isinstance(item.spec, AccessPolicy))
+        others = (item for item in self.config if not isinstance(item.spec, AccessPolicy))
+        rules = Config([*others, *starmap(namespace_resource, self.namespaces.items())])
         self.rules = Rules(rules, settings.config, domain, local_gateways=local_gateways)
         self.directory = ServiceDirectory(
             self.catalog.services.values(), pod_addresses(self.catalog, inventory.of("Pod"))
@@ -107,6 +120,13 @@ class CheckedMesh:
         namespaces = [namespace] if namespace else sorted(self._namespaces_by_label[pairs[0]])
         keys = (key for name in namespaces for key in self._workloads.selected_by(name, pairs))
         return [self._workloads.by_key[key].workload for key in sorted(keys)]
+
+    def ingress_gateways(self) -> list[Workload]:
+        """Returns the proxies that serve Ingresses, or the least that such a proxy has."""
+        if not self.rules.ingresses.served:
+            return []
+        labels, home = gateway_labels(self.rules.mesh), gateway_namespace(self.rules.mesh)
+        return self.selected_by(labels, None) or [Workload(home, pairs_of(labels))]
 
     def label_like(self, selector: Labels, namespace: str | None) -> str:
         """Returns a suggestion for a selector that selects nothing."""

@@ -1,12 +1,10 @@
 """The Secrets that resources name, and the conflicts among the servers that share a gateway."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from meshpass._internal.pacing import at_once
 from meshpass_istiod.check.mesh.model import CheckedMesh
 from meshpass_istiod.check.mesh.services import Spellings
-from meshpass_istiod.check.objects import value_at
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
 from meshpass_istiod.config.gateway.spec import Gateway, Topology
@@ -26,13 +24,11 @@ from meshpass_istiod.translate.sidecar_scope import ScopeKey, SidecarScope
 
 
 def gateway_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
-    secrets: defaultdict[str, set[str]] = defaultdict(set)  # the namespaces of each name
-    for item in mesh.inventory.of("Secret"):
-        secrets[item.key.name].add(item.key.namespace)
-    for item in mesh.inventory.of("Certificate", "cert-manager.io"):
-        secrets[str(value_at(item.content, "spec", "secretName"))].add(item.key.namespace)
+    secrets = mesh.secrets
     spellings, proxies = Spellings(secrets), dict[tuple[object, ...], Workload]()
     yield from _client_credentials(mesh, secrets)
+    for proxy in mesh.ingress_gateways():
+        yield from _conflicts(mesh, proxy, is_known=False)
     for gateway in mesh.config.all(Gateway):
         key, selector = gateway.key, gateway.spec.selector
         known = mesh.selected_by(selector, key.namespace if mesh.local_gateways else None) or []

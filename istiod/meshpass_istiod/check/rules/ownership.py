@@ -24,17 +24,17 @@ def ownership_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
 
 
 def _at_gateways(mesh: CheckedMesh) -> Iterator[Diagnostic]:
-    rules, owners, seen = mesh.rules, mesh.directory.owners(mesh.domain), set()
+    rules, owners = mesh.rules, mesh.directory.owners(mesh.domain)
+    proxies = mesh.ingress_gateways()
     for gateway in mesh.config.all(Gateway):
         own, selector = gateway.key.namespace, gateway.spec.selector
         known = mesh.selected_by(selector, own if mesh.local_gateways else None)
         # Any proxy that it selects has at least these labels, and may be in any namespace.
-        for proxy in known or [Workload(own if mesh.local_gateways else "", pairs_of(selector))]:
-            if proxy not in seen:
-                seen.add(proxy)
-                reach = Reach(owners, rules.mesh, mesh.domain, proxy.namespace)
-                servers = rules.gateways.servers_of(proxy)
-                yield from GatewayHostOwnership.of(servers, rules.virtual_services, reach).losses
+        proxies += known or [Workload(own if mesh.local_gateways else "", pairs_of(selector))]
+    for proxy in dict.fromkeys(proxies):
+        reach = Reach(owners, rules.mesh, mesh.domain, proxy.namespace)
+        servers = rules.gateways.servers_of(proxy)
+        yield from GatewayHostOwnership.of(servers, rules.virtual_services, reach).losses
 
 
 def _by_names_alone(mesh: CheckedMesh) -> Iterator[Diagnostic]:

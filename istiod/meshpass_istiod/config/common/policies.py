@@ -14,7 +14,8 @@ from meshpass_istiod.config.fields import (
 )
 
 _GATEWAY_API = "gateway.networking.k8s.io"
-_GATEWAY = f"{_GATEWAY_API}/gateway-name"
+GATEWAY_LABEL = f"{_GATEWAY_API}/gateway-name"
+GATEWAY_CLASS_LABEL = f"{_GATEWAY_API}/gateway-class-name"
 
 
 class PolicySelector(Model, frozen=True):
@@ -35,9 +36,16 @@ class TargetRef(Model, frozen=True):
         is_name = is_host(self.name) and "*" not in self.name
         require(is_name, "name", f"{self.name!a} would select nothing: it is not an object's name")
 
+    @property
+    def labels(self) -> Labels:
+        """The label by which it selects gateways. A target that is for waypoints has none."""
+        if self.kind == "GatewayClass" and not self.name.endswith("waypoint"):
+            return {GATEWAY_CLASS_LABEL: self.name}
+        return {GATEWAY_LABEL: self.name} if self.kind == "Gateway" else {}
 
-class AccessPolicy(Model, frozen=True):
-    """A policy that decides who may call the workloads that it selects."""
+
+class TargetedPolicy(Model, frozen=True):
+    """A policy that chooses its workloads by a selector or by targets."""
 
     selector: PolicySelector = PolicySelector()
     target_ref: TargetRef | None = None
@@ -49,17 +57,22 @@ class AccessPolicy(Model, frozen=True):
 
     @property
     def selectors(self) -> list[Labels]:
-        """Any other target than a Gateway is for waypoints, and selects no sidecar."""
-        gateways = [{_GATEWAY: item.name} for item in self.targets if item.kind == "Gateway"]
+        """The sets of labels that it selects. A target that is for waypoints selects nothing."""
+        gateways = [item.labels for item in self.targets if item.labels]
         return gateways if self.targets else [self.selector.match_labels]
 
     def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
-        if any(item.kind != "Gateway" for item in self.targets):
+        if not all(item.labels for item in self.targets):
             yield ("targetRef" if self.target_ref else "targetRefs",)
+        yield from super().ignored_fields()
 
     @property
     def targets(self) -> tuple[TargetRef, ...]:
         return (self.target_ref,) if self.target_ref else self.target_refs
+
+
+class AccessPolicy(TargetedPolicy, frozen=True):
+    """A policy that decides who may call the workloads that it selects."""
 
 
 class DenyPlaceholder(AccessPolicy, frozen=True):

@@ -82,6 +82,13 @@ class ClientTls(Model, frozen=True):
         return [name for name, value in self.named_values() if value]
 
 
+class GrantedClientTls(ClientTls, frozen=True):
+    """The TLS of a BackendTLSPolicy, whose credentials may be in other namespaces."""
+
+    roots: tuple[str, ...] = ()  # with none, the system's
+    key_pair: str = ""
+
+
 class UnreadableTls(ClientTls, frozen=True):
     """Stands in for what an invalid rule asked for, or for a credential that a proxy is denied."""
 

@@ -100,6 +100,11 @@ class MeshConfig(Model, frozen=True):
     access_log_encoding: Literal["TEXT", "JSON"] = "TEXT"
     disable_envoy_listener_log: bool = False
     enable_tracing: bool = True
+    ingress_class: str = "istio"
+    ingress_controller_mode: Literal["UNSPECIFIED", "OFF", "DEFAULT", "STRICT"] = "STRICT"
+    ingress_selector: str = ""
+    ingress_service: str = ""
+    ingress_namespace: str = ""
 
     def __post_init__(self) -> None:
         domain = checked(parse_trust_domain, "trustDomain", self.trust_domain)

@@ -7,7 +7,7 @@ import msgspec
 
 from meshpass_istiod.config.common.header_variables import require_known_variables
 from meshpass_istiod.config.common.headers import require_token
-from meshpass_istiod.config.common.policies import PolicySelector, TargetRef
+from meshpass_istiod.config.common.policies import TargetedPolicy
 from meshpass_istiod.config.fields import Model, Name, Percentage, checked, require
 from meshpass_istiod.config.telemetry import cel
 
@@ -93,14 +93,7 @@ class Tracing(TelemetryEntry, frozen=True):
         return (("providers", index) for index in range(1, len(self.providers)))
 
 
-class Telemetry(Model, frozen=True):
-    selector: PolicySelector = PolicySelector()
-    target_ref: TargetRef | None = None
-    target_refs: tuple[TargetRef, ...] = ()
+class Telemetry(TargetedPolicy, frozen=True):
     access_logging: tuple[AccessLogging, ...] = ()
     tracing: tuple[Tracing, ...] = ()
     metrics: tuple[dict[str, Any], ...] = ()
-
-    def __post_init__(self) -> None:
-        ways = (self.selector.match_labels, self.target_ref, self.target_refs)
-        require(sum(map(bool, ways)) <= 1, "targetRefs", "give this or a selector, and not both")

@@ -6,7 +6,11 @@ from typing import Generic, NamedTuple, TypeVar
 from meshpass_istiod.ca.revocation.revocation_list import Account
 from meshpass_istiod.config.authorization_policy.attributes import Attribute, AttributeCondition
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
-from meshpass_istiod.config.common.policies import AccessPolicy, DenyPlaceholder
+from meshpass_istiod.config.common.policies import (
+    GATEWAY_CLASS_LABEL,
+    AccessPolicy,
+    DenyPlaceholder,
+)
 from meshpass_istiod.config.extensions import EVERY_PORT, ExtensionPlaceholder, ProtectedPorts
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.request_authentication.spec import KeySource, RequestAuthentication
@@ -199,10 +203,11 @@ class _Selectors(Generic[T]):
 
     def add(self, resource: ConfigResource[AccessPolicy], item: T) -> None:
         self._count += 1
-        scope = resource.key.namespace
-        if scope == self._root_namespace and not resource.spec.targets:
-            scope = _EVERYWHERE
-        for selector in map(pairs_of, resource.spec.selectors):
+        for labels in resource.spec.selectors:
+            scope, selector = resource.key.namespace, pairs_of(labels)
+            is_local = resource.spec.targets and GATEWAY_CLASS_LABEL not in labels
+            if scope == self._root_namespace and not is_local:
+                scope = _EVERYWHERE
             entries = self._filed.setdefault((scope, selector[:1]), [])
             entries.append((self._count, selector, item))
 

@@ -385,7 +385,9 @@ class GatewayHostOwnership:
         )
 
     def _lose(self, server: GatewayServer, field: str, text: str, fix: str) -> None:
-        path, key = server.path if server.listener else (*server.path, field), server.gateway
+        path, key = server.path, server.gateway
+        if not (server.listener or server.binding):
+            path = (*path, field)
         text = f"this server {text}"
         self.losses.append(Code.HOST_NOT_OWNED.at(key, path, text, remedy_for(key.namespace, fix)))
 

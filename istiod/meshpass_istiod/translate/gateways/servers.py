@@ -1,6 +1,6 @@
 """Selects the Gateway servers that a proxy runs, and their hosts."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ class GatewayServer(NamedTuple):
     created: float = 0.0
     listener: ServedListener | None = None  # if it is of the Gateway API
     routes: tuple[Attachment, ...] = ()  # those of that listener
+    binding: str = ""  # of an Ingress's server: the name that its routes are bound to
+    field: FieldPath = ()  # of an Ingress's server: the field that asks for it
 
     @property
     def key(self) -> ServerKey:
@@ -39,7 +41,7 @@ class GatewayServer(NamedTuple):
     @property
     def gateway_name(self) -> str:
         """Returns the Gateway's name as a VirtualService's `gateways` field writes it."""
-        name = f"{self.gateway.namespace}/{self.gateway.name}"
+        name = self.binding or f"{self.gateway.namespace}/{self.gateway.name}"
         # No VirtualService can write a listener's.
         return f"{self.gateway.kind}/{name}/{self.listener.spec.name}" if self.listener else name
 
@@ -58,19 +60,31 @@ class GatewayServer(NamedTuple):
 
     @property
     def path(self) -> FieldPath:
-        return self.listener.path if self.listener else ("spec", "servers", self.position)
+        return (
+            self.listener.path
+            if self.listener
+            else self.field or ("spec", "servers", self.position)
+        )
 
     def __str__(self) -> str:
+        if self.binding:
+            return str(self.gateway)
         return f"{self.gateway}: spec.{self.path[1]}[{self.position}]"
 
 
 class Gateways:
     """The mesh's Gateways, from which the servers of each gateway proxy are selected."""
 
-    def __init__(self, config: Config, *, are_local: bool) -> None:
+    def __init__(
+        self,
+        config: Config,
+        of_ingresses: Callable[[Workload], list[GatewayServer]],
+        *,
+        are_local: bool,
+    ) -> None:
         """With `are_local`, a Gateway selects proxies of its own namespace alone."""
         self._gateways = config.all(Gateway)
-        self._are_local = are_local
+        self._of_ingresses, self._are_local = of_ingresses, are_local
 
     def servers_of(self, workload: Workload) -> tuple[GatewayServer, ...]:
         """Returns servers oldest first. Placeholders come last, and so displace no valid one."""
@@ -83,6 +97,8 @@ class Gateways:
             for position, server in enumerate(item.spec.servers)
         ]
         valid = [server for server, spec in selecting if not isinstance(spec, GatewayPlaceholder)]
+        if added := self._of_ingresses(workload):
+            valid = sorted([*valid, *added], key=lambda server: server.created)
         closed = (
             _exposed_part(server, valid, has_selector=bool(spec.selector))
             for server, spec in selecting

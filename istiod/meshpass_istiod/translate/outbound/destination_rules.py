@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.destination_rule.balancing import LocalityLbSetting
-from meshpass_istiod.config.destination_rule.client_tls import UnreadableTls
+from meshpass_istiod.config.destination_rule.client_tls import ClientTls, UnreadableTls
 from meshpass_istiod.config.destination_rule.connections import TcpKeepalive
 from meshpass_istiod.config.destination_rule.spec import DestinationRule, Subset, TrafficPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
@@ -18,6 +18,7 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.virtual_service.actions import Retries
 from meshpass_istiod.model.services import Pairs, Service, wildcards_over
+from meshpass_istiod.translate.gateway_api.backend_tls import BackendTlsPolicies, client_tls
 from meshpass_istiod.translate.outbound import credential_users
 from meshpass_istiod.xds.generators.sharing import shared
 
@@ -34,6 +35,8 @@ class Client(Protocol):
     def labels(self) -> Pairs: ...
     @property
     def is_gateway(self) -> bool: ...
+    @property
+    def backend_key_pair(self) -> str | None: ...
 
 
 class MeshDefaults(NamedTuple):
@@ -70,6 +73,7 @@ class MergedDestinationRule:
         self.credentials = {*credential_users.tls_with_credentials(rule)}
         self.refusals: tuple[Diagnostic, ...] = ()  # why this copy lacks some of them
         self._denied: frozenset[str] = frozenset()
+        self._backend_tls: dict[int, ClientTls] = {}  # by port
 
     def add(self, younger: ConfigResource[DestinationRule]) -> list[Diagnostic]:
         self.keys.append(younger.key)
@@ -92,8 +96,18 @@ class MergedDestinationRule:
         found._denied, found.refusals, found._effective = names, refusals, {}
         return found
 
+    def with_backend_tls(
+        self, by_port: tuple[tuple[int, Key, ClientTls], ...]
+    ) -> "MergedDestinationRule":
+        """Returns a copy in which these BackendTLSPolicies replace their ports' TLS."""
+        found = copy.copy(self)
+        found._backend_tls, found._effective = {port: tls for port, _, tls in by_port}, {}
+        found.keys = [*self.keys, *dict.fromkeys(key for _, key, _ in by_port)]
+        found.credentials = self.credentials.union(found._backend_tls.values())
+        return found
+
     def policy(self, port: int, subset: str = "") -> TrafficPolicy:
-        if self._policy is None and not subset:
+        if self._policy is None and not (subset or self._backend_tls):
             return _NO_POLICY
         if (effective := self._effective.get((port, subset))) is None:
             effective, chosen = _NO_POLICY, self.subsets.get(subset)
@@ -102,6 +116,8 @@ class MergedDestinationRule:
                     effective = layer.laid_over(effective, port)
             if effective.tls and effective.tls.credential in self._denied:
                 effective = replace(effective, tls=_DENIED)
+            if port in self._backend_tls:
+                effective = replace(effective, tls=self._backend_tls[port])
             self._effective[port, subset] = effective
         return effective
 
@@ -151,7 +167,10 @@ class DestinationRules:
         self.warnings += credential_users.unselected_sidecars(config)
         self._as_seen: dict[object, MergedDestinationRule] = {}
         self._key_pairs = credential_users.KeyPairOwners(config, mesh)
-        self.name_credentials = any(credential_users.tls_with_credentials(x.spec) for x in rules)
+        self.backend_tls = BackendTlsPolicies(config, domain)
+        self.name_credentials = bool(self.backend_tls.hosts) or any(
+            credential_users.tls_with_credentials(x.spec) for x in rules
+        )
         self.label_keys = frozenset(keys)  # the client labels that any rule depends on
 
     def policy_for(
@@ -167,7 +186,8 @@ class DestinationRules:
     @cached_property
     def hosts_with_credentials(self) -> set[str]:
         by_host = (item for hosts in self._index.values() for item in hosts.items())
-        return {host for host, rules in by_host if any(rule.credentials for rule in rules)}
+        named = {host for host, rules in by_host if any(rule.credentials for rule in rules)}
+        return named.union(self.backend_tls.hosts)
 
     @cached_property
     def _exported_by_name(self) -> dict[str, set[str]]:
@@ -183,6 +203,17 @@ class DestinationRules:
         return tuple(self.destination(scope_key, service).subsets.values())
 
     def destination(self, scope_key: Client, service: Service) -> MergedDestinationRule:
+        """Returns the client's rule for the service, with the BackendTLSPolicies that bind it."""
+        rule, key_pair = self._rule_for(scope_key, service), scope_key.backend_key_pair
+        if key_pair is None or service.host not in self.backend_tls.hosts:
+            return rule
+        policies = self.backend_tls.of(service)
+        by_port = tuple((port, item.key, client_tls(item, key_pair)) for port, item in policies)
+        if (rule, by_port) not in self._as_seen:
+            self._as_seen[rule, by_port] = rule.with_backend_tls(by_port)
+        return self._as_seen[rule, by_port]
+
+    def _rule_for(self, scope_key: Client, service: Service) -> MergedDestinationRule:
         """Finds the rule in the client's namespace, else the service's, else the root namespace.
 
         Within a namespace, the rule with the most specific host wins.

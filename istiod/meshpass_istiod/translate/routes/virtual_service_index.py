@@ -13,6 +13,7 @@ from meshpass_istiod.config.sidecar import Egress
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.model.services import wildcards_over
+from meshpass_istiod.translate.gateway_api.resolved_routes import ResolvedRoutes
 from meshpass_istiod.translate.gateway_api.service_parents import ServiceParents
 from meshpass_istiod.translate.routes.resolved_virtual_service import (
     Delegates,
@@ -150,6 +151,13 @@ class VirtualServices:
     def routed_subsets(self) -> set[tuple[str, str]]:
         """Each host and subset that any route or mirror leads to."""
         return {item for virtual_service, _ in self._resolved for item in virtual_service.subsets}
+
+    def bind(self, routes: Iterable[ResolvedRoutes]) -> None:
+        """Adds routes that are for gateways alone, such as those of Ingresses."""
+        for item in routes:
+            self.created[item.key] = item.created
+            for gateway in item.gateways:
+                self._by_gateway.setdefault(gateway, []).append((item, ("*",)))
 
     def bound_to(self, gateway: str) -> Sequence[Exported]:
         """Returns the gateway's VirtualServices with their `exportTo`, oldest first."""

@@ -93,6 +93,10 @@ class RouteBuilder:
         port = destination.port.number if destination.port else self._port
         if isinstance(destination, ServiceBackend) and not self._may_lead_to(destination, host):
             port = 0  # which no service has, so the cluster is missing
+        elif isinstance(destination, ServiceBackend) and destination.port_name:
+            named = self._scope.services.get(destination.host)
+            ports = {item.name: item.number for item in named.ports} if named else {}
+            port = ports.get(destination.port_name, 0)
         if not (port and (service := self._scope.services.get(host))):
             retries = self._scope.rules.mesh.default_http_retry_policy
             return Backend(cluster_name(host, port, destination.subset), retries=retries)
@@ -109,6 +113,10 @@ class RouteBuilder:
 
     def _may_lead_to(self, backend: ServiceBackend, target_host: str) -> bool:
         """Another namespace's entry must not stand in for a Service, nor an alias evade a grant."""
+        needs_tls = backend.host in self._scope.rules.destination_rules.backend_tls.hosts
+        is_bound = needs_tls and self._scope.scope_key.backend_key_pair is not None
+        if is_bound and target_host != backend.host:
+            return False  # the alias's BackendTLSPolicy does not cover its target's cluster
         named, target = map(self._scope.services.get, (backend.host, target_host))
         if not (named and target):
             return True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from meshpass_istiod.config.common.policies import GATEWAY_CLASS_LABEL
 from meshpass_istiod.config.common.workload_names import canonical_name, canonical_revision
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import selects
@@ -43,6 +44,7 @@ class Telemetries:
         }
         self._whole_namespace: dict[str, ConfigResource[Telemetry]] = {}
         self._selective: dict[str, list[ConfigResource[Telemetry]]] = {}
+        self._targeted: dict[str, list[ConfigResource[Telemetry]]] = {}
         defaults = mesh.default_providers
         self.warnings = [
             code.at(None, ("defaultProviders",), text)
@@ -74,9 +76,9 @@ class Telemetries:
 
     def _add(self, item: ConfigResource[Telemetry]) -> None:
         spec, namespace = item.spec, item.key.namespace
-        if spec.target_ref or spec.target_refs:
-            return
-        if spec.selector.match_labels:
+        if spec.targets:
+            self._targeted.setdefault(namespace, []).append(item)
+        elif spec.selector.match_labels:
             self._selective.setdefault(namespace, []).append(item)
         elif (first := self._whole_namespace.setdefault(namespace, item)) is not item:
             fault = f"it has no effect, as {first.key} has no selector either"
@@ -102,6 +104,12 @@ class Telemetries:
         namespaces = dict.fromkeys((self._mesh.root_namespace, workload.namespace))
         return [
             *filter(None, map(self._whole_namespace.get, namespaces)),
+            *(
+                item
+                for namespace in namespaces
+                for item in self._targeted.get(namespace, ())
+                if _targets(item, workload)
+            ),
             *(
                 item
                 for item in self._selective.get(workload.namespace, ())
@@ -168,6 +176,16 @@ class Telemetries:
             _last([item.use_request_id_for_trace_sampling for item in entries], True),
             spans_each_try=node.is_gateway,
         )
+
+
+def _targets(item: ConfigResource[Telemetry], workload: Workload) -> bool:
+    """Only a GatewayClass is a target across namespaces."""
+    return any(
+        selects(selector, labels)
+        for selector in item.spec.selectors
+        if item.key.namespace == workload.namespace or GATEWAY_CLASS_LABEL in selector
+        for labels in workload.as_each_gateway(workload.labels)
+    )
 
 
 def _last(values: Sequence[T | None], default: T) -> T:

@@ -309,6 +309,8 @@ class Publisher:
 
     def _log_new_losses(self) -> None:
         known, self._losses_timer = self._logged_losses, None
-        self._logged_losses = set(self.snapshot.losses if self.snapshot else ())
+        if snapshot := self.snapshot:
+            # A credential's own faults are logged where it is loaded.
+            self._logged_losses = {*snapshot.losses, *snapshot.unmet_conditions(lambda _: None)}
         for loss in sorted(map(str, self._logged_losses - known)):
             log.warning("%s", loss)

@@ -1,0 +1,1 @@
+"""Turns Kubernetes Ingresses into the servers and routes of a gateway."""

@@ -1,0 +1,140 @@
+"""Gives the ingress gateway a server for each host of the Ingresses that Meshpass serves."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from meshpass_istiod.config.common.secret_names import require_secret_name
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
+from meshpass_istiod.config.fields import selects
+from meshpass_istiod.config.gateway.server_tls import ServerTls
+from meshpass_istiod.config.gateway.spec import GatewayPort, Server
+from meshpass_istiod.config.ingress import KubernetesIngress
+from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.ir.credential_names import GrantedTls, granted_secret
+from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.gateway_api.resolved_routes import ResolvedRoutes
+from meshpass_istiod.translate.gateways.servers import GatewayServer
+from meshpass_istiod.translate.ingress.classes import IngressClasses, ServedIngress
+from meshpass_istiod.translate.ingress.paths import (
+    ANY_HOST,
+    binding_of,
+    hosts_of,
+    names_for,
+    paths_by_host,
+    routes_of,
+)
+
+_LABEL, _USUAL_SELECTOR, _USUAL_SERVICE = "istio", "ingressgateway", "istio-ingressgateway"
+_HTTP, _HTTPS = GatewayPort(number=80, protocol="HTTP"), GatewayPort(number=443, protocol="HTTPS")
+_ACME_CHALLENGES = "/.well-known/acme-challenge/"
+
+
+def gateway_labels(mesh: MeshConfig) -> dict[str, str]:
+    """Returns the labels of the proxies that serve Ingresses, by Istio's rule."""
+    by_service = "" if mesh.ingress_service == _USUAL_SERVICE else mesh.ingress_service
+    return {_LABEL: mesh.ingress_selector or by_service or _USUAL_SELECTOR}
+
+
+def gateway_namespace(mesh: MeshConfig) -> str:
+    return mesh.ingress_namespace or mesh.root_namespace
+
+
+class Ingresses:
+    """The servers and routes of the mesh's Ingresses.
+
+    The Ingresses of one namespace share a host's servers, and the usual rules protect that host
+    from other namespaces.
+    """
+
+    def __init__(self, config: Config, mesh: MeshConfig, domain: str, *, are_local: bool) -> None:
+        """With `are_local`, only the proxies in `ingressNamespace` serve them."""
+        self.served = {item.resource.key: item for item in IngressClasses(config, mesh).served()}
+        self.routes: list[ResolvedRoutes] = []
+        self.warnings: list[Diagnostic] = []
+        self._labels, self._namespace = gateway_labels(mesh), gateway_namespace(mesh)
+        self._are_local = are_local
+        self._servers: dict[tuple[str, int, tuple[str, ...]], GatewayServer] = {}
+        self._certificates: dict[tuple[str, str], _Certificate] = {}  # by namespace and host
+        self._positions: Counter[Key] = Counter()
+        for item in self.served.values():
+            self._note_certificates(item)
+        for item in self.served.values():
+            self._add(item.resource, domain)
+
+    def servers_of(self, workload: Workload) -> list[GatewayServer]:
+        """Anyone can give a pod the label, so only a trusted one gets an Ingress's own Secret."""
+        if not (self._servers and selects(self._labels, dict(workload.labels))):
+            return []
+        if workload.namespace == self._namespace:
+            return [*self._servers.values()]
+        return [
+            server
+            for server in (() if self._are_local else self._servers.values())
+            if not server.spec.tls
+            or self.served[server.gateway].is_istios
+            or server.gateway.namespace == workload.namespace
+        ]
+
+    def _note_certificates(self, ingress: ServedIngress) -> None:
+        key, spec = ingress.resource.key, ingress.resource.spec
+        for index, entry in enumerate(spec.tls):
+            path = ("spec", "tls", index, "secretName")
+            try:
+                require_secret_name(entry.secret_name, "secretName")
+            except ValueError:
+                text, effect = "this names no Secret", "its hosts get no HTTPS"
+                self.warnings.append(Code.CREDENTIAL_UNUSABLE.at(key, path, text, effect=effect))
+                continue
+            found = _Certificate(ingress, path[:-1], entry.secret_name)
+            for host in entry.hosts or hosts_of(spec):
+                first = self._certificates.setdefault((key.namespace, host), found)
+                if first.tls != found.tls:
+                    text = f"{first.ingress.resource.key} gives {host} another Secret"
+                    self.warnings.append(Code.OVERRULED.at(key, path, text))
+
+    def _add(self, ingress: ConfigResource[KubernetesIngress], domain: str) -> None:
+        key = ingress.key
+        for host, paths in paths_by_host(ingress.spec).items():
+            if paths:
+                self.routes.append(routes_of(key, ingress.created, host, paths, domain))
+            # A solver beside the gateway would otherwise take the host from its own namespace.
+            is_solver = paths and all(item.text.startswith(_ACME_CHALLENGES) for item in paths)
+            plain = Server(port=_HTTP, hosts=(ANY_HOST if is_solver else host,))
+            self._serve(ingress, host, plain, ("spec",))
+            covering = (self._certificates.get((key.namespace, x)) for x in names_for(host))
+            if not is_solver and (found := next(filter(None, covering), None)):
+                secure = Server(port=_HTTPS, hosts=(host,), tls=found.tls)
+                self._serve(found.ingress.resource, host, secure, found.path)
+        for path, backend in ingress.spec.backends():
+            if backend.resource:
+                text, effect = "a backend must be a Service", "its requests get status 500"
+                found_at = (*path, "resource")
+                self.warnings.append(Code.UNSUPPORTED_FIELD.at(key, found_at, text, effect=effect))
+
+    def _serve(
+        self, ingress: ConfigResource[KubernetesIngress], host: str, spec: Server, path: FieldPath
+    ) -> None:
+        key, binding = ingress.key, binding_of(ingress.key.namespace, host)
+        if (place := (binding, spec.port.number, spec.hosts)) not in self._servers:
+            self._positions[key] += 1
+            self._servers[place] = GatewayServer(
+                key, self._positions[key], spec, ingress.created, binding=binding, field=path
+            )
+
+
+class _Certificate(NamedTuple):
+    """One entry of an Ingress's `tls`."""
+
+    ingress: ServedIngress
+    path: FieldPath
+    secret: str
+
+    @property
+    def tls(self) -> ServerTls:
+        if self.ingress.is_istios:
+            return ServerTls(mode="SIMPLE", credential_name=self.secret)
+        return GrantedTls(
+            mode="SIMPLE",
+            credential_name=granted_secret(self.ingress.resource.key.namespace, self.secret),
+        )

@@ -1,0 +1,89 @@
+"""Which Ingresses are served, by which proxies, and with whose Secrets."""
+
+import pytest
+
+from meshpass_istiod.config.mesh.settings import MeshConfig
+from tests.istiod.translate.gateways import edge
+from tests.istiod.translate.ingress.ingresses import (
+    LABELS,
+    ingress,
+    ingress_class,
+    path,
+    rule,
+    solver,
+    tls,
+)
+from tests.support.views import config_of, view_of
+
+SHOP = rule("shop.example", path("/", "web"))
+
+
+def gateway_view(*objects, namespace="istio-system", labels=LABELS, **settings):
+    mesh, config = MeshConfig(**settings), config_of(*objects)
+    return view_of(config, namespace=namespace, labels=labels, mesh=mesh, is_gateway=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "controller", "settings", "is_served"),
+    [
+        ("istio", None, {}, True),
+        ("meshpass", None, {}, True),
+        ("public", "meshpass.io/ingress-controller", {}, True),
+        ("public", "istio.io/ingress-controller", {}, True),
+        ("public", None, {"ingress_class": "public"}, True),
+        (None, None, {"ingress_controller_mode": "DEFAULT"}, True),
+        (None, None, {}, False),
+        ("istio", "example.com/another", {}, False),
+        ("meshpass", None, {"ingress_controller_mode": "OFF"}, False),
+        ("istio", None, {"ingress_selector": "internal"}, False),
+        ("istio", None, {"ingress_service": "internal"}, False),
+    ],
+)
+def test_the_class_and_the_selector(name, controller, settings, is_served):
+    classes = [ingress_class(name, controller)] if controller else []
+
+    view = gateway_view(ingress("shop", SHOP, of_class=name), *classes, **settings)
+
+    assert bool(view.merged_gateway.listeners) == is_served
+
+
+def test_an_ingresses_own_secret_goes_only_to_a_gateway_that_is_trusted():
+    item = ingress("shop", SHOP, tls=tls("key"))
+
+    def secrets(namespace, **settings):
+        return gateway_view(item, namespace=namespace, **settings).secret_names
+
+    granted = {"kubernetes://secret:shop/key"}
+    assert secrets("istio-system") == secrets("shop") == granted
+    assert secrets("edge", ingress_namespace="edge") == granted
+    assert secrets("edge") == secrets("istio-system", ingress_namespace="edge") == set()
+
+
+def test_a_solver_beside_the_gateway_leaves_the_host_to_its_namespace():
+    server = edge.server(443, "HTTPS", "shop.example", mode="SIMPLE", credentialName="shop")
+    objects = edge.gateway(server), edge.bound("shop", "shop.example", http=[edge.saying("a")])
+
+    view = gateway_view(
+        *objects, solver("shop.example", "istio-system"), labels=LABELS | edge.LABELS
+    )
+
+    assert view.secret_names == {"kubernetes://shop"}
+    assert len(view.merged_gateway.listeners) == 2
+    assert not view.warnings
+
+
+def test_what_cannot_be_served_is_reported():
+    bucket = path("/", "web") | {"backend": {"resource": {"kind": "Bucket", "name": "a"}}}
+
+    view = gateway_view(
+        ingress("a", SHOP, tls=tls("one")),
+        ingress("b", SHOP, tls=tls("two"), day=2),
+        ingress("c", rule("c.example", bucket), tls=[{"hosts": ["c.example"]}]),
+    )
+
+    assert {(x.resource.name, x.field) for x in view.outbound.scope.rules.warnings} == {
+        ("b", "spec.tls[0].secretName"),
+        ("c", "spec.tls[0].secretName"),
+        ("c", "spec.rules[0].http.paths[0].backend.resource"),
+    }
+    assert view.secret_names == {"kubernetes://secret:shop/one"}
