@@ -5,7 +5,7 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.webhooks import site_of
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.controllers.controller import GatewayController, is_needed
+from meshpass_istiod.controllers.controller import GatewayController, until_needed
 from meshpass_istiod.controllers.deployer.objects import Template
 from meshpass_istiod.inject.options import CONFIG_MAP, FollowedOptions
 from meshpass_istiod.kube.lease import Lease
@@ -20,7 +20,7 @@ async def run_gateway_controller(
     cluster, source = parts.cluster, publisher.registry.cluster
     assert cluster
     assert source
-    await publisher.registry.version.wait_for(lambda count: count and is_needed(source))
+    await until_needed(source, publisher)
     options = FollowedOptions(cluster, parts.revised(CONFIG_MAP), is_required=False)
     site, domains = site_of(parts), parts.settings.gateway_pod_annotations
     # It is not the CA's Lease, which a mesh may lack and an older istiod may hold.

@@ -39,7 +39,7 @@ class Classes:
         if not (self._is_missing(name) and (kind := class_kind(self._source))):
             return True
         # A class cannot change its controller, so Istio must get the first chance at its own.
-        if not self._may_write() or (name == "istio" and self._is_istio_running()):
+        if not self._may_write() or (name == "istio" and is_istio_running(self._cluster)):
             return False
         item = {
             "apiVersion": kind.api_version,
@@ -57,13 +57,14 @@ class Classes:
         self._outage.clear()
         return True
 
-    def _is_istio_running(self) -> bool:
-        return any(
-            pod.labels.get("app") == "istiod"
-            and pod.labels.get("app.kubernetes.io/name") != "meshpass"
-            and not pod.has_ended
-            for pod in self._cluster.pods.items.values()
-        )
+
+def is_istio_running(cluster: Cluster) -> bool:
+    return any(
+        pod.labels.get("app") == "istiod"
+        and pod.labels.get("app.kubernetes.io/name") != "meshpass"
+        and not pod.has_ended
+        for pod in cluster.pods.items.values()
+    )
 
 
 def class_kind(source: ClusterSource) -> Kind | None:

@@ -13,12 +13,17 @@ from meshpass_istiod.controllers.deployer.deployments import Deployments
 from meshpass_istiod.controllers.deployer.objects import Template
 from meshpass_istiod.controllers.revisions import Revisions
 from meshpass_istiod.controllers.services import Services
+from meshpass_istiod.controllers.status.ingresses import IngressStatuses
 from meshpass_istiod.controllers.status.statuses import Statuses
 from meshpass_istiod.controllers.status.writer import StatusWriter
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.informer import Name
 from meshpass_istiod.sources.cluster_source import ClusterSource
-from meshpass_istiod.translate.gateway_api.outcomes import Outcomes
+from meshpass_istiod.translate.gateway_api.backend_tls_outcomes import (
+    policy_credential_names,
+    policy_outcomes,
+)
+from meshpass_istiod.translate.gateway_api.reporting import CredentialFault
 from meshpass_istiod.translate.snapshot import Snapshot
 from meshpass_istiod.xds.server.publisher import Publisher
 
@@ -28,9 +33,17 @@ _REST_FACTOR = 10  # times as long as the last look took, as a look reads every 
 _CREDENTIAL_SECONDS = 2  # that status waits for a first look at a Secret
 
 
-def is_needed(source: ClusterSource) -> bool:
-    """Says whether the cluster has anything for the controller, which otherwise does not start."""
-    return class_kind(source) is not None
+async def until_needed(source: ClusterSource, publisher: Publisher) -> None:
+    """Returns once the cluster has anything for the controller, which otherwise does not start."""
+    changed, version = asyncio.Event(), publisher.registry.version
+    with version.waking(changed):
+        while True:
+            changed.clear()
+            await publisher.until_settled()
+            has_ingresses = publisher.snapshot and publisher.snapshot.rules.ingresses.served
+            if version.value and (class_kind(source) or has_ingresses):
+                return
+            await changed.wait()
 
 
 class GatewayController:
@@ -54,6 +67,7 @@ class GatewayController:
         self._unread_since: dict[str, float] = {}
         self._revisions = Revisions(revision, source.stored, cluster.namespaces)
         self._services = Services(cluster, self.look_again)
+        self._ingresses = IngressStatuses(cluster, self._services)
         self._classes = Classes(cluster, source, may_write)
         self._writer = StatusWriter(cluster.api, source.stored, may_write)
         self._deployer = Deployer(cluster.api, self._services, may_write, self.look_again)
@@ -109,16 +123,16 @@ class GatewayController:
             return 0
         if self._seen != (current := (snapshot, self._source.stored.version)):
             self._seen = current
-            if outcomes := self._outcomes_of(snapshot):
-                self._decide(snapshot, outcomes)
+            if credential_fault := self._credential_faults(snapshot):
+                self._decide(snapshot, credential_fault)
                 self._decided.set()
         return time.thread_time() - began
 
-    def _outcomes_of(self, snapshot: Snapshot) -> Outcomes | None:
+    def _credential_faults(self, snapshot: Snapshot) -> CredentialFault | None:
         """Returns None for a moment after a new Secret is named, so as not to call it missing."""
         credentials, names = (
             self._publisher.credentials,
-            snapshot.rules.gateway_api.credential_names,
+            snapshot.rules.gateway_api.credential_names | policy_credential_names(snapshot.rules),
         )
         credentials.follow(self.look_again, names)
         now, loop = time.monotonic(), asyncio.get_running_loop()
@@ -133,9 +147,11 @@ class GatewayController:
                 "istiod has not read it yet" if name in unread else credentials.fault_of(name) or ""
             )
 
-        return snapshot.gateway_outcomes(fault_of)
+        return fault_of
 
-    def _decide(self, snapshot: Snapshot, outcomes: Outcomes) -> None:
+    def _decide(self, snapshot: Snapshot, credential_fault: CredentialFault) -> None:
+        outcomes = snapshot.gateway_outcomes(credential_fault)
+        policies = policy_outcomes(snapshot.rules, snapshot.find_service, credential_fault)
         registry, stored = self._publisher.registry, self._source.stored.items
         own = {
             key: item
@@ -150,7 +166,15 @@ class GatewayController:
             if key in own and GATEWAY_CLASS.key("", gateway.class_name) in outcomes.classes
         }
         self._gateway_namespaces = {key.namespace for key in served}
-        statuses = Statuses(outcomes, self._deployments.update(own, served), self._revisions)
+        if snapshot.rules.ingresses.served:  # Istio's istiod may come or go there
+            self._gateway_namespaces.add(snapshot.rules.mesh.root_namespace)
+        statuses = Statuses(
+            outcomes,
+            self._deployments.update(own, served),
+            self._revisions,
+            {item.key: item for item in policies},
+            self._ingresses.update(snapshot.rules, stored),
+        )
         for key, item in stored.items():
             if self._source.is_pending(key):
                 self.look_again()  # the snapshot has an older spec

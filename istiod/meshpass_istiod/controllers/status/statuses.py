@@ -12,6 +12,7 @@ from meshpass_istiod.controllers.deployer.deployments import Reachability
 from meshpass_istiod.controllers.revisions import Revisions
 from meshpass_istiod.controllers.status.features import SUPPORTED_FEATURES
 from meshpass_istiod.controllers.status.shapes import (
+    ANCESTORS,
     PARENTS,
     ClassStatus,
     EntriesStatus,
@@ -20,6 +21,7 @@ from meshpass_istiod.controllers.status.shapes import (
 )
 from meshpass_istiod.controllers.status.writer import Status
 from meshpass_istiod.sources.stored import StoredObject
+from meshpass_istiod.translate.gateway_api.backend_tls_outcomes import PolicyOutcome
 from meshpass_istiod.translate.gateway_api.outcomes import (
     ACCEPTED,
     PROGRAMMED,
@@ -40,7 +42,10 @@ class Statuses:
         outcomes: Outcomes,
         reachability: Mapping[Key, Reachability | None],
         revisions: Revisions,
+        policies: Mapping[Key, PolicyOutcome],
+        ingresses: Mapping[Key, Status],
     ) -> None:
+        self._policies, self._ingresses = policies, ingresses
         self._outcomes, self._reachability, self._revisions = outcomes, reachability, revisions
 
     def of(self, key: Key, stored: StoredObject) -> Status | None:
@@ -54,6 +59,10 @@ class Statuses:
                 return self._of_gateway(key, stored)
             case "ListenerSet" if self._revisions.owns(key):
                 return self._of_listener_set(key, stored)
+            case "BackendTLSPolicy":
+                return self._of_policy(key, stored)
+            case "Ingress" if self._revisions.owns(key):
+                return self._ingresses.get(key)
         return None
 
     def _of_class(self, key: Key, stored: StoredObject) -> Status | None:
@@ -94,6 +103,16 @@ class Statuses:
             parents = outcome.parents if (outcome := self._outcomes.routes.get(key)) else ()
         own = tuple(item for item in parents if self._revisions.owns_parent(key, item.reference))
         return EntriesStatus(PARENTS, own, self._revisions.is_another_revisions)
+
+    def _of_policy(self, key: Key, stored: StoredObject) -> Status:
+        outcome = self._policies.get(key, PolicyOutcome(key, (), ()))
+        conditions = _with_error(outcome.conditions, stored, "Invalid")
+        ancestors = tuple(
+            ParentOutcome(ParentReference(name=item.name, namespace=item.namespace), conditions)
+            for item in outcome.ancestors
+            if self._revisions.owns(item)
+        )
+        return EntriesStatus(ANCESTORS, ancestors, self._revisions.is_another_revisions)
 
     def _served_parents(self, key: Key, unchecked: object) -> Iterator[ParentReference]:
         for entry in unchecked if isinstance(unchecked, list) else ():

@@ -55,15 +55,16 @@ def policy_credential_names(rules: Rules) -> set[str]:
 def policy_outcomes(
     rules: Rules, find_service: FindService, credential_fault: CredentialFault
 ) -> Iterator[PolicyOutcome]:
-    """Yields an outcome for each valid policy."""
+    """Yields an outcome for each policy. That of an invalid one has no conditions."""
     index = rules.destination_rules.backend_tls
     gateways = _gateways_by_backend(rules) if index.policies else {}
     for policy in index.policies:
-        if not isinstance(spec := policy.spec, BackendTLSPolicy):
-            continue
-        targets = [item.key(policy.key.namespace) for item in spec.target_refs]
+        targets = [item.key(policy.key.namespace) for item in policy.spec.target_refs]
         hosts = (host_of(key, rules.domain) for key in targets if is_service(key))
         ancestors = sorted({key for host in hosts for key in gateways.get(host, ())})
+        if not isinstance(spec := policy.spec, BackendTLSPolicy):
+            yield PolicyOutcome(policy.key, tuple(ancestors), ())
+            continue
         unresolved = [*_reference_faults(policy.key, spec, credential_fault)]
         refusals = [
             *_target_faults(policy, index, rules.domain, find_service),
