@@ -16,6 +16,7 @@ from benchmarks import (
     dns,
     first_call,
     fleet,
+    gateway_routes,
     growth,
     issuance,
     latency,
@@ -44,6 +45,7 @@ SUITES = {
     "relay": relay.measure,
     "recovery": recovery.measure,
     "policy": policy.measure,
+    "gateway-routes": gateway_routes.measure,
     "replicas": replicas.measure,
     "signing": signing.measure,
     "issuance": issuance.measure,
@@ -64,6 +66,7 @@ SMALL_SUITES = {
     "first-call": partial(first_call.measure, services=50, called=20),
     "fleet": partial(fleet.measure, size=40, namespaces=2),
     "storm": partial(storm.measure, size=20),
+    "gateway-routes": partial(gateway_routes.measure, routes=50, changes=6),
 }
 
 
