@@ -3,6 +3,7 @@
 Translation checks their values, because a fault there must cost one rule and not the whole route.
 """
 
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -85,3 +86,7 @@ class RouteFilter(Model, frozen=True):
     cors: HTTPCORSFilter | None = None
     external_auth: Any = None
     extension_ref: Any = None
+
+    def ignored_fields(self) -> Iterator[tuple[str | int, ...]]:
+        """An unsupported filter is not ignored: its rule answers with an error, and says so."""
+        return iter(())

@@ -6,10 +6,7 @@ from meshpass_istiod.translate.routes.resolved_virtual_service import ResolvedVi
 
 
 class ResolvedRoutes(ResolvedVirtualService):
-    """Rules for some hosts at one gateway. No rule depends on the caller's labels or namespace.
-
-    `origin` is held so that the cache from which the rules came keeps them for the next snapshot.
-    """
+    """Rules for some hosts at one gateway. No rule depends on the caller's labels or namespace."""
 
     def __init__(
         self,
@@ -18,10 +15,8 @@ class ResolvedRoutes(ResolvedVirtualService):
         gateway: str,
         hosts: tuple[str, ...],
         rules: tuple[RouteRule, ...],
-        *,
-        origin: object,
     ) -> None:
-        self.key, self.created, self._origin = key, created, origin
+        self.key, self.created = key, created
         self.namespace = self.imported_as = key.namespace
         self.hosts, self.gateways, self.rules = hosts, frozenset([gateway]), rules
         self.destination_hosts = frozenset(x.host for rule in rules for x in rule.destinations)

@@ -52,7 +52,7 @@ class ServiceRoutes(ResolvedRoutes):
             for rule in item.route.rules
         }
         rules = sorted(self._attachment_of, key=lambda x: x.options.precedence if x.options else ())
-        super().__init__(oldest.key, oldest.created, MESH, (host,), tuple(rules), origin=None)
+        super().__init__(oldest.key, oldest.created, MESH, (host,), tuple(rules))
         self.parent_host, self.imported_as, self._attachments = host, service.namespace, attachments
         self.exported_to = ("*",) if service.namespace == self.namespace else (".",)
 

@@ -75,7 +75,7 @@ def routes_of(
         )
         rules.append(RouteRule(route, _match(item, host), options))
     binding = binding_of(key.namespace, host)
-    return ResolvedRoutes(key, created, binding, (host,), tuple(rules), origin=None)
+    return ResolvedRoutes(key, created, binding, (host,), tuple(rules))
 
 
 def _path(text: str, path_type: str, service: IngressService | None) -> Path:

@@ -6,7 +6,7 @@ from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
 from meshpass._internal.xds.type_urls import CLUSTER, ROUTES
 from meshpass_istiod.config.conversion import InvalidError
-from meshpass_istiod.config.validation import Manifest
+from meshpass_istiod.config.validation import Manifest, warnings_about
 from meshpass_istiod.translate.gateway_api.route_rules import convert_route
 from tests.istiod.translate.gateway_api import gateways
 from tests.istiod.translate.ownership.mesh import DOMAIN, Mesh, kube
@@ -105,10 +105,12 @@ def test_a_rule_that_cannot_be_honoured_answers_500(faulty, words):
 
 @pytest.mark.parametrize("kind", ["ExtensionRef", "ExternalAuth"])
 def test_a_filter_that_may_refuse_callers_is_never_skipped(kind):
-    found = converted(with_filter(kind, name="login"))
+    (resource,) = config_of(route("web", [{"name": "edge"}], with_filter(kind, name="login")))
+    found = at_gateway(resource)
 
     assert (found.refusal, statuses(found)) == (None, [500])
     assert conditions(found)["ResolvedRefs"].reason == "InvalidKind"
+    assert not [*warnings_about(resource.spec)], "nothing says that it has no effect"
 
 
 @pytest.mark.parametrize(
