@@ -34,6 +34,7 @@ class GatewayApiOptions(NamedTuple):
     matches_segments: bool = False  # its prefix /a takes /a and /a/b, and not /ab
     redirect_path: Rewrite | None = None  # makes a redirect's path from the request's
     is_grpc: bool = False  # a missing backend gives UNAVAILABLE, and not status 500
+    is_challenge: bool = False  # of ACME, which must be answered before the host has a certificate
 
 
 class RouteRule:

@@ -155,6 +155,7 @@ class GatewayRole(NamedTuple):
     name: str
     class_name: str
     client_certificate: str = ""  # a credential's name
+    is_draining: bool = False  # the proxy no longer serves it, but may have its connections
 
     @property
     def labels(self) -> dict[str, str]:
@@ -170,7 +171,7 @@ class Workload(NamedTuple):
     named_ports: tuple[tuple[str, int], ...] = ()
     rival_labels: tuple[Pairs, ...] = ()  # other sets of labels that it may have
     is_guess: bool = False  # it has no Pod or WorkloadEntry of its own
-    gateways: tuple[GatewayRole, ...] = ()  # set only by `Snapshot.as_served`
+    gateways: tuple[GatewayRole, ...] = ()  # only of a gateway proxy
 
     @property
     def readings(self) -> list[Pairs]:
@@ -201,7 +202,8 @@ class Workload(NamedTuple):
     @property
     def backend_key_pair(self) -> str | None:
         """Its Gateways' client certificate. If they differ it is "", so none borrows another's."""
-        names = {item.client_certificate for item in self.gateways}
+        serving = [item for item in self.gateways if not item.is_draining] or self.gateways
+        names = {item.client_certificate for item in serving}
         return "" if len(names) > 1 else next(iter(names), None)
 
     def also_as(self, *labels: Pairs) -> "Workload":

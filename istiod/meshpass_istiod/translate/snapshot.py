@@ -106,6 +106,7 @@ class Snapshot:
             own = item.client_certificate
             credential = item.credential_for(own, workload, account) if own else ""
             roles.append(GatewayRole(item.key.name, item.class_name, credential))
+        roles += (item for item in workload.gateways if item.is_draining)
         return workload._replace(gateways=tuple(roles)) if roles else workload
 
     def servers_of(self, node: ProxyNode, workload: Workload) -> tuple[GatewayServer, ...]:

@@ -20,7 +20,7 @@ def sharing_cautions(workload: Workload, access: PolicyIndex) -> Iterator[Diagno
         text = f"{sharing}, and have different ALLOW policies or token issuers"
         effect = "only those that they have in common admit callers"
         yield Code.POLICY_CAUTION.at(None, (), text, "give each its own proxy", effect=effect)
-    if len({item.client_certificate for item in workload.gateways}) > 1:
+    if len({item.client_certificate for item in workload.gateways if not item.is_draining}) > 1:
         text, effect = (
             f"{sharing}, and have different client certificates",
             "it shows backends none",

@@ -16,6 +16,7 @@ from meshpass_istiod.xds.generators.sharing import shared
 
 ANY_HOST = "*"
 
+_ACME_CHALLENGES = "/.well-known/acme-challenge/"
 _NO_BACKEND = DirectResponse(status=500)
 
 
@@ -27,6 +28,10 @@ class Path(NamedTuple):
     service: IngressService | None
     is_by_segments: bool = True
     is_default: bool = False
+
+    @property
+    def is_challenge(self) -> bool:
+        return self.text.startswith(_ACME_CHALLENGES)
 
 
 def hosts_of(spec: KubernetesIngress) -> list[str]:
@@ -71,7 +76,9 @@ def routes_of(
         by_segments = item.is_by_segments and not item.is_exact and bool(item.text)
         route, options = (
             _route(item, key.namespace, domain),
-            GatewayApiOptions(precedence, by_segments),
+            GatewayApiOptions(
+                precedence, by_segments, is_challenge=item.is_challenge and item.is_exact
+            ),
         )
         rules.append(RouteRule(route, _match(item, host), options))
     binding = binding_of(key.namespace, host)

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from meshpass_istiod.config.common.secret_names import require_secret_name
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import selects
@@ -11,7 +13,7 @@ from meshpass_istiod.config.gateway.spec import GatewayPort, Server
 from meshpass_istiod.config.ingress import KubernetesIngress
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
-from meshpass_istiod.ir.credential_names import GrantedTls, granted_secret
+from meshpass_istiod.ir.credential_names import GrantedTls, checked_credential, granted_secret
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.gateway_api.resolved_routes import ResolvedRoutes
 from meshpass_istiod.translate.gateways.servers import GatewayServer
@@ -27,7 +29,6 @@ from meshpass_istiod.translate.ingress.paths import (
 
 _LABEL, _USUAL_SELECTOR, _USUAL_SERVICE = "istio", "ingressgateway", "istio-ingressgateway"
 _HTTP, _HTTPS = GatewayPort(number=80, protocol="HTTP"), GatewayPort(number=443, protocol="HTTPS")
-_ACME_CHALLENGES = "/.well-known/acme-challenge/"
 
 
 def gateway_labels(mesh: MeshConfig) -> dict[str, str]:
@@ -66,15 +67,12 @@ class Ingresses:
         """Anyone can give a pod the label, so only a trusted one gets an Ingress's own Secret."""
         if not (self._servers and selects(self._labels, dict(workload.labels))):
             return []
-        if workload.namespace == self._namespace:
+        is_at_home = workload.namespace == self._namespace
+        if is_at_home and not workload.is_guess:
             return [*self._servers.values()]
-        return [
-            server
-            for server in (() if self._are_local else self._servers.values())
-            if not server.spec.tls
-            or self.served[server.gateway].is_istios
-            or server.gateway.namespace == workload.namespace
-        ]
+        if self._are_local and not is_at_home:
+            return []
+        return [_with_checked_secret(x, workload.namespace) for x in self._servers.values()]
 
     def _note_certificates(self, ingress: ServedIngress) -> None:
         key, spec = ingress.resource.key, ingress.resource.spec
@@ -99,7 +97,7 @@ class Ingresses:
             if paths:
                 self.routes.append(routes_of(key, ingress.created, host, paths, domain))
             # A solver beside the gateway would otherwise take the host from its own namespace.
-            is_solver = paths and all(item.text.startswith(_ACME_CHALLENGES) for item in paths)
+            is_solver = paths and all(item.is_challenge for item in paths)
             plain = Server(port=_HTTP, hosts=(ANY_HOST if is_solver else host,))
             self._serve(ingress, host, plain, ("spec",))
             covering = (self._certificates.get((key.namespace, x)) for x in names_for(host))
@@ -138,3 +136,11 @@ class _Certificate(NamedTuple):
             mode="SIMPLE",
             credential_name=granted_secret(self.ingress.resource.key.namespace, self.secret),
         )
+
+
+def _with_checked_secret(server: GatewayServer, namespace: str) -> GatewayServer:
+    """In a cluster, the proxy then gets only a Secret beside it that its account may read."""
+    if not isinstance(tls := server.spec.tls, GrantedTls):
+        return server
+    checked = replace(tls, credential_name=checked_credential(tls.credential_name, namespace))
+    return server._replace(spec=replace(server.spec, tls=checked))

@@ -27,6 +27,7 @@ from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.snapshot import Snapshot
 from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.server import compromise, metrics
+from meshpass_istiod.xds.server.draining_gateways import DrainingGateways
 from meshpass_istiod.xds.server.on_demand import OnDemandDelivery
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_writer import PushWriter
@@ -96,6 +97,10 @@ class Stream:
         self.node = node._replace(is_on_demand=self.on_demand is not None)
         self.copy: CopySubscription | None = None
         self._on_end = ExitStack()
+        self._draining: DrainingGateways | None = None
+        if node.is_gateway:
+            self._draining = DrainingGateways(self._has_old_routes, partial(self.look_again, None))
+            self._on_end.callback(self._draining.close)
 
     @property
     def on_demand(self) -> Loader | None:
@@ -305,6 +310,12 @@ class Stream:
             return last
         return (found or self._claimed_workload()).also_as(*last.readings)
 
+    def _has_old_routes(self) -> bool:
+        """Envoy asks for a removed listener's routes until that listener has drained."""
+        if not (self.served and (asked := self.subscriptions.get(type_urls.ROUTES))):
+            return False
+        return not asked.names <= self.served.view.inbound[type_urls.ROUTES].resources.keys()
+
     def _catch_up(self) -> None:
         snapshot, claims, known = self._publisher.snapshot, self.node.claims, self._workload
         assert snapshot is not None
@@ -314,10 +325,14 @@ class Stream:
             known = self._find_workload()
         marker = compromise.marker_of(self._publisher.roots)
         is_current = last and snapshot is last.snapshot and marker == self._marker
+        is_current = is_current and not (self._draining and self._draining.has_changed)
         if (is_current and known == self._workload) or (claims.is_bound_to_pod and not known):
             return  # in the second case, the watch has yet to see the pod
-        workload = known or self._claimed_workload()
-        view = compromise.with_marker(snapshot.view_for(self.node, workload), marker)
+        workload = with_draining = known or self._claimed_workload()
+        if self._draining:
+            former = self._draining.update(snapshot.as_served(self.node, workload).gateways)
+            with_draining = workload._replace(gateways=former)
+        view = compromise.with_marker(snapshot.view_for(self.node, with_draining), marker)
         self._marker = marker
         for warning in sorted(
             set(view.warnings).difference(last.view.warnings if last else ()), key=str

@@ -2,6 +2,8 @@
 
 import json
 import ssl
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
@@ -78,6 +80,19 @@ def test_a_bound_gateway_verifies_its_backends_and_obeys_its_policy(world):
     assert statuses == dict.fromkeys(cases, 503) | {"named": 200, "uri": 200, "denied": 403}
     assert not plain.requests
 
+    # A removed listener goes on serving its connections while they drain.
+    with closing(HTTPConnection("127.0.0.1", port, timeout=15)) as link:
+
+        def denied_request():
+            link.request("GET", "/denied")
+            (reply := link.getresponse()).read()
+            return reply.status
+
+        assert denied_request() == 403
+        istiod.apply(*objects[1:])
+        proxy.until(lambda: fetch(port, "/named").status == 0)
+        assert denied_request() == 403
+
 
 def gateway_view(*objects, labels=OWN_PODS, is_gateway=True):
     config = in_force(service("web", 80, 81), route("web"), *objects)
@@ -112,7 +127,7 @@ def test_gateways_on_one_proxy_do_not_borrow_a_client_certificate():
         for others in ([], [bound("other", 81)])
     )
 
-    assert alone - shared == {"kubernetes://secret:shop/client"}
+    assert alone - shared == {"kubernetes://client"}
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import pytest
 
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.model.services import Workload, pairs_of
+from meshpass_istiod.translate.ingress.servers import Ingresses
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.ingress.ingresses import (
     LABELS,
@@ -50,13 +52,15 @@ def test_the_class_and_the_selector(name, controller, settings, is_served):
 def test_an_ingresses_own_secret_goes_only_to_a_gateway_that_is_trusted():
     item = ingress("shop", SHOP, tls=tls("key"))
 
-    def secrets(namespace, **settings):
-        return gateway_view(item, namespace=namespace, **settings).secret_names
+    def secret(namespace, *, is_guess=False, **settings):
+        ingresses = Ingresses(config_of(item), MeshConfig(**settings), "a", are_local=False)
+        _, secure = ingresses.servers_of(Workload(namespace, pairs_of(LABELS), is_guess=is_guess))
+        return secure.spec.tls.credential_name
 
-    granted = {"kubernetes://secret:shop/key"}
-    assert secrets("istio-system") == secrets("shop") == granted
-    assert secrets("edge", ingress_namespace="edge") == granted
-    assert secrets("edge") == secrets("istio-system", ingress_namespace="edge") == set()
+    assert secret("istio-system") == secret("edge", ingress_namespace="edge") == "secret:shop/key"
+    assert secret("shop") == "key"
+    assert secret("edge") == secret("istio-system", is_guess=True) == "shop/key"
+    assert secret("istio-system", ingress_namespace="edge") == "shop/key"
 
 
 def test_a_solver_beside_the_gateway_leaves_the_host_to_its_namespace():

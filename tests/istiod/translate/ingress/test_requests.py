@@ -31,6 +31,8 @@ def shop():
         path("/gone", "gone"),
         path("/unnamed", "cart", port="other"),
     )
+    second = solver("secure.example", HOME, day=4)["metadata"] | {"name": "second"}
+    redirecting = edge.server(80, "HTTP", "secure.example", httpsRedirect=True) | {"bind": ""}
     return [
         ingress("shop", rule("shop.example", *paths), tls=tls("own", "shop.example")),
         ingress("later", rule("shop.example", path("/cart/x", "exact"), path("/", "cart")), day=2),
@@ -44,6 +46,11 @@ def shop():
         ingress("foreign", rule("nginx.example", path("/", "root")), of_class="nginx"),
         ingress("thief", rule("shop.example", path("/pay", "thief")), namespace="blog", day=3),
         solver("shop.example", HOME, day=4),
+        solver("secure.example", HOME) | {"metadata": second},
+        manifests.manifest("Gateway", "edge", selector=LABELS, servers=[redirecting]),
+        edge.bound(
+            "secure", "secure.example", http=[edge.saying("a", match=[{"uri": {"regex": "/.*"}}])]
+        ),
     ]
 
 
@@ -87,6 +94,9 @@ def test_paths_hosts_and_certificates(world):
         "http://shop.example/unnamed": 500,
         "http://shop.example/pay": "root",
         f"http://shop.example{CHALLENGE}": "solver",
+        f"http://secure.example{CHALLENGE}": "solver",
+        f"http://secure.example{CHALLENGE}/..": 301,
+        "http://secure.example/": 301,
         "https://shop.example/cart/x": "exact",
         "https://a.wild.example/a": "cart",
         "http://a.wild.example:8080/a": "cart",

@@ -20,6 +20,20 @@ _UNROUTED_GRPC_WEB: Fields = {
     "direct_response": {"status": 404},
     "typed_per_filter_config": TRANSLATING_GRPC_WEB,
 }
+_TO_HTTPS: Fields = {
+    "match": {
+        "prefix": "",
+        "headers": [
+            {
+                "name": "x-forwarded-proto",
+                "string_match": {"exact": "https"},
+                "invert_match": True,
+                "treat_missing_header_as_empty": True,
+            }
+        ],
+    },
+    "redirect": {"https_redirect": True},
+}
 
 
 class _RankedRoute(NamedTuple):
@@ -34,13 +48,22 @@ class EncodedRoutes:
     The rules of a Gateway API route are encoded one by one, as other routes' rules go between them.
     """
 
-    __slots__ = ("__weakref__", "catch_all", "ranked", "specific", "translates_grpc_web")
+    __slots__ = (
+        "__weakref__",
+        "catch_all",
+        "challenges",
+        "ranked",
+        "specific",
+        "translates_grpc_web",
+    )
 
     def __init__(self, routing: Routing) -> None:
-        routes = []
+        routes, challenges = [], []
         self.ranked: list[_RankedRoute] = []
         for rule, route in zip(routing.rules, envoy_routes(routing), strict=True):
-            if rule.options:
+            if rule.options and rule.options.is_challenge:
+                challenges.append(route)
+            elif rule.options:
                 is_last = _takes_everything(route["match"])
                 self.ranked.append(
                     _RankedRoute(rule.options.precedence, _encoded([route]), is_last)
@@ -50,6 +73,7 @@ class EncodedRoutes:
         ends = (n for n, route in enumerate(routes) if _takes_everything(route["match"]))
         end = next(ends, len(routes))
         self.specific, self.catch_all = _encoded(routes[:end]), _encoded(routes[end : end + 1])
+        self.challenges = _encoded(challenges) if challenges else b""
         self.translates_grpc_web = routing.translates_grpc_web
 
 
@@ -68,6 +92,9 @@ def gateway_host(
 
     `fallbacks` has the Gateway API routes of each wildcard over the host, the narrowest first.
     """
+    first = b"".join(item.challenges for item in routings)
+    if first and needs_tls:  # `require_tls` would redirect the challenges too
+        first, needs_tls = first + _encoded([_TO_HTTPS]), False
     message = route_components_pb2.VirtualHost(
         name=f"{host}:{port}",
         domains=[as_domain(host)],
@@ -79,7 +106,7 @@ def gateway_host(
     if not catch_all and any(item.translates_grpc_web for item in routings):
         catch_all = _encoded([_UNROUTED_GRPC_WEB])
     specific = (item.specific for item in routings)
-    message.MergeFromString(b"".join([*specific, *ranked, catch_all]))
+    message.MergeFromString(b"".join([first, *specific, *ranked, catch_all]))
     return VirtualHost(message)
 
 
