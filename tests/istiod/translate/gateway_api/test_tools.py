@@ -2,6 +2,9 @@
 
 import json
 
+from typer.testing import CliRunner
+
+from meshpass_cli.main import app
 from tests.istiod.translate.gateway_api.gateways import ANYONE, OWN_PODS, gateway, listener, route
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.routes.gateway_api import (
@@ -61,7 +64,8 @@ def test_each_tools_requests_reach_their_backends(world):
     names = ("frontend", "explainer", "predictor", "primary", "canary", "solver")
     own = gateway(listener("http", port, **ANYONE), gatewayClassName="istio")
     services = (service(name, at=world.application(name).port) for name in names)
-    istiod.apply(own, *services, boutique(), kserve(), flagger(), cert_manager())
+    lost = with_rules("lost", "lost.example", rule("/", "gone"))
+    istiod.apply(own, *services, boutique(), kserve(), flagger(), cert_manager(), lost)
     istiod.start().ready()
     proxy = edge.gateway_agent(world, istiod, ISTIO_METAJSON_LABELS=json.dumps(OWN_PODS)).start()
 
@@ -78,3 +82,13 @@ def test_each_tools_requests_reach_their_backends(world):
     assert (first := get("app.example")).json["name"] == "canary"
     assert first.headers["set-cookie"] == "old=abc; Max-Age=60"
     assert get("app.example", cookie="a=b; old=abc").json["name"] == "primary"
+
+    # With no cluster there is no status to write, so the log and the command report a fault.
+    istiod.wait_for_log("Service shop/gone does not exist")
+    overview, detail = (
+        CliRunner().invoke(app, ["status", *name, f"--state-dir={istiod.state}"]).stdout
+        for name in ([], ["edge.shop"])
+    )
+    assert "HTTPRoute shop/lost" in overview
+    assert f"iris.example on port {port}" in detail
+    assert "explainer.shop.svc.cluster.local:80 (1 ready)" in detail

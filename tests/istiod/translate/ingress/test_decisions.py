@@ -90,4 +90,4 @@ def test_what_cannot_be_served_is_reported():
         ("c", "spec.tls[0].secretName"),
         ("c", "spec.rules[0].http.paths[0].backend.resource"),
     }
-    assert view.secret_names == {"kubernetes://secret:shop/one"}
+    assert view.secret_names == {"kubernetes://shop/one"}
