@@ -1,5 +1,6 @@
-# Gives Envoy's request metrics Istio's names, and the labels that can be worked out from theirs.
-# docs/reference/request-metrics.md says how they differ from Istio's. The four rules take the same steps.
+# Only sidecars under Istio's agent or Meshpass 0.1.0, and proxies under a 0.1.0 istiod, need these.
+# Their Envoys count requests as envoy_istio_*, which the rules rename. Other proxies serve Istio's
+# names themselves and no envoy_istio_*, so nothing counts twice. The four rules take the same steps.
 groups:
   - name: meshpass-requests
     rules:

@@ -24,6 +24,7 @@ from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.json_format import ParseDict
 from google.protobuf.message import Message
 
+from meshpass._internal.sidecar import traffic_records
 from meshpass._internal.xds import open_connections, type_urls
 from meshpass_cli.demo.processes import packaged_envoy
 from meshpass_istiod.config.common.header_variables import VARIABLES
@@ -42,6 +43,9 @@ _EVERY_FEATURE = {
     "extensions": ["envoy.access_loggers.stats"],
     "more_metadata": {open_connections.METADATA: "true"},
 }
+_COUNTED_BY_AGENT = {
+    "more_metadata": {open_connections.METADATA: "true", traffic_records.METADATA: "1"}
+}
 
 
 @cache
@@ -52,7 +56,8 @@ def sent_to(minor):
         found = {True: {}, False: {}}
         for path in INPUTS:
             responses = {}
-            await sent_to_proxies(path, responses, envoy=minor, **_EVERY_FEATURE)
+            features = _EVERY_FEATURE | ({} if "metrics" in path.name else _COUNTED_BY_AGENT)
+            await sent_to_proxies(path, responses, envoy=minor, **features)
             for response in (item for some in responses.values() for item in some):
                 bodies = response.resources if response.type_url != type_urls.NAME_TABLE else ()
                 found["proxyless" in path.name] |= {body.value: body for body in bodies}

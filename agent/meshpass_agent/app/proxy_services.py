@@ -25,6 +25,8 @@ from meshpass_agent.runtime.heap_trimmer import HeapTrimmer
 from meshpass_agent.runtime.store import Store
 from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.server import Controls, StatusServer
+from meshpass_agent.traffic.counter import TrafficCounter
+from meshpass_agent.traffic.labels import Labeller
 from meshpass_agent.xds_proxy.grpc_bootstrap import write_grpc_bootstrap
 from meshpass_agent.xds_proxy.internal_subscriptions import SubscriptionHandlers
 from meshpass_agent.xds_proxy.offline.archive import Archive
@@ -58,6 +60,7 @@ class ProxyServices:
         self._admin = Admin(admin_address(plan)) if envoy else None
         self._drain = EnvoyDrain(self._admin, self._config) if self._admin else None
         self._envoy_pid = envoy.process.pid if envoy else None
+        self._records = envoy.records if envoy else None
         self._stop = stop
         self._heap_trimmer = HeapTrimmer()
         self._readiness = Readiness(started)
@@ -75,8 +78,9 @@ class ProxyServices:
         dns = await self._serve_dns()
         health = self._check_health()
         callers = partial(connected_callers, self._admin) if self._admin else None
+        traffic = self._count_traffic()
         await self._serve_xds(
-            SubscriptionHandlers(dns.learn if dns else None, health, expiring, callers),
+            SubscriptionHandlers(dns.learn if dns else None, health, expiring, callers, traffic),
             propagation.note_grpc_client,
         )
         self._readiness.checks.append(lambda: "shutting down" if self._stop.is_set() else None)
@@ -88,6 +92,7 @@ class ProxyServices:
             self._envoy_pid,
             awaits_certificate,
             lambda: propagation.report.value.fault,
+            traffic.page if traffic else None,
         )
         server = StatusServer(self._plan, self._readiness, self._admin, controls)
         if status_port:
@@ -118,6 +123,17 @@ class ProxyServices:
         await self._scope.hold(dns.serving())
         self._readiness.checks.append(dns.why_unready)
         return dns
+
+    def _count_traffic(self) -> TrafficCounter | None:
+        if not self._records:
+            return None
+        node = self._plan.node
+        labeller = Labeller(
+            node.workload_labels, str(node.metadata.get("CLUSTER_ID", "Kubernetes"))
+        )
+        counter = TrafficCounter(labeller, self._records.record_end.encode())
+        self._scope.run(counter.read_from(self._records.descriptor))
+        return counter
 
     def _check_health(self) -> Watched[str | None]:
         if not self._config.proxy_config.readiness_probe:

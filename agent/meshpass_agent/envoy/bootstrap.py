@@ -15,6 +15,7 @@ _TYPE = "type.googleapis.com/envoy.extensions."
 _FROM_ADS = {"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"}
 # Envoy dials again when the pre-bound socket closes. Its own first retry would take half a second.
 _RECONNECT = {"retry_back_off": {"base_interval": "0.01s", "max_interval": "2s"}}
+_STATS = "prometheus_stats"
 _LIMITS = ("max_connections", "max_pending_requests", "max_requests")
 
 
@@ -109,7 +110,7 @@ def _clusters(plan: StartPlan) -> list[Fields]:
         ports["agent"] = plan.status_address
     return [
         *(_grpc_cluster(name, path) for name, path in sockets.items()),
-        _cluster("prometheus_stats", _envoys_admin(plan)),
+        _cluster(_STATS, _envoys_admin(plan)),
         *(_cluster(name, _socket_address(address)) for name, address in ports.items()),
     ]
 
@@ -142,7 +143,9 @@ def _grpc_cluster(name: str, path: Path) -> Fields:
 
 def _listeners(plan: StartPlan) -> list[Fields]:
     proxy = plan.config.proxy
-    listeners = [_listener(plan, metrics_address(plan), ports.METRICS_ROUTE, "prometheus_stats")]
+    # The agent adds the request and TCP metrics to Envoy's page.
+    source = ("agent", ports.PROXY_METRICS_ROUTE) if plan.node.counts_traffic else (_STATS,)
+    listeners = [_listener(plan, metrics_address(plan), ports.METRICS_ROUTE, *source)]
     if plan.config.proxy_config.status_port:
         health = _listener(plan, health_address(plan), ports.READY_ROUTE, "agent")
         if proxy.health_port_is_proxied:
@@ -157,9 +160,10 @@ def _listeners(plan: StartPlan) -> list[Fields]:
     return listeners
 
 
-def _listener(plan: StartPlan, bind: Address, path: str, cluster: str) -> Fields:
+def _listener(plan: StartPlan, bind: Address, path: str, cluster: str, rewrite: str = "") -> Fields:
     """Lets one path through. A prefix would let `..` reach the rest of the admin port."""
-    route = {"match": {"path": path}, "route": {"cluster": cluster}}
+    action = {"cluster": cluster} | ({"prefix_rewrite": rewrite} if rewrite else {})
+    route = {"match": {"path": path}, "route": action}
     manager = _extension(
         "envoy.filters.network.http_connection_manager",
         "filters.network.http_connection_manager.v3.HttpConnectionManager",

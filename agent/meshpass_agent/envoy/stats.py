@@ -44,20 +44,10 @@ def stats_config(plan: StartPlan) -> dict[str, Any]:
 
 
 def workload_variables(plan: StartPlan) -> dict[str, str]:
-    """Returns the variables for Envoy's environment, from which request metrics take labels."""
-    metadata = plan.node.metadata
-    labels = metadata.get("LABELS", {})
-    values = {
-        "workload": metadata.get("WORKLOAD_NAME") or metadata.get("NAME"),
-        "workload_namespace": metadata.get("NAMESPACE"),
-        "app": labels.get("app") or labels.get("app.kubernetes.io/name"),
-        "version": labels.get("version") or labels.get("app.kubernetes.io/version"),
-    }
+    """Returns the variables from which Envoy takes labels, if an older istiod has it count."""
+    values = plan.node.workload_labels._asdict()
     # Envoy escapes a label for Prometheus, but no environment can hold a NUL.
-    return {
-        WORKLOAD_VARIABLES[label]: str(value or "unknown").replace("\0", "")
-        for label, value in values.items()
-    }
+    return {name: values[label].replace("\0", "") for label, name in WORKLOAD_VARIABLES.items()}
 
 
 def _asked_for(plan: StartPlan, kind: str) -> list[str]:

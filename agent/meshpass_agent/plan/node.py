@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.sidecar import paths
+from meshpass._internal.sidecar import paths, traffic_records
 from meshpass._internal.sidecar.annotations import EXCLUDED_INTERFACES
+from meshpass._internal.sidecar.workload_labels import WorkloadLabels
 from meshpass._internal.xds import open_connections
 from meshpass_agent.net.interfaces import routable_addresses
 from meshpass_agent.net.sockets import is_live
@@ -44,6 +45,8 @@ class AgentNode(NamedTuple):
             **_agent_metadata(config, external_sds=external_sds),
         }
         metadata |= {key: value for key, value in computed.items() if value}
+        if _counts_traffic(config, metadata):
+            metadata[traffic_records.METADATA] = traffic_records.VERSION
         return cls(
             id=f"{config.flags.type}~{addresses[0]}~{name}.{namespace}~{config.domain}",
             cluster=_cluster(config, metadata, labels),
@@ -59,6 +62,14 @@ class AgentNode(NamedTuple):
     @property
     def loopback(self) -> str:
         return "::1" if self.ipv6_only else "127.0.0.1"
+
+    @property
+    def counts_traffic(self) -> bool:
+        return traffic_records.METADATA in self.metadata
+
+    @property
+    def workload_labels(self) -> WorkloadLabels:
+        return WorkloadLabels.of_node(self.metadata, self.metadata.get("LABELS", {}))
 
     def as_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("id", "cluster", "locality", "metadata")}
@@ -115,6 +126,12 @@ def _agent_metadata(config: Configuration, *, external_sds: bool) -> dict[str, A
         "PILOT_SAN": [proxy_config.discovery_address.host] if secured else [],
         "PROXY_CONFIG": proxy_config.as_json(),
     }
+
+
+def _counts_traffic(config: Configuration, metadata: Mapping[str, Any]) -> bool:
+    """The agent needs an Envoy of its own to count for, and a port to serve the metrics on."""
+    can_count = config.runs_generated_bootstrap and bool(config.proxy_config.status_port)
+    return can_count and metadata.get("REQUEST_METRICS") != "false"
 
 
 def _cluster(config: Configuration, metadata: Mapping[str, Any], labels: Mapping[str, str]) -> str:

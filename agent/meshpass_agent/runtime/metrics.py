@@ -90,5 +90,8 @@ STARTUP = Metric("startup_duration_seconds", "gauge", "Seconds from the start to
 Metric("log_lines_dropped_total", "counter", "Log lines that could not be written.").read_from(
     DROPPED.total
 )
+TRAFFIC_FAULTS = Metric(
+    "traffic_metrics_faults_total", "counter", "Series past the limit, and unreadable records."
+)
 SCRAPES = Metric("scrapes_total", "counter", "Scrapes of the merged metrics.")
 SCRAPE_FAILURES = Metric("scrape_failures_total", "counter", "Sources that a scrape left out.")

@@ -1,9 +1,9 @@
-"""One page of metrics: the agent's, then Envoy's, then the application's."""
+"""One page of metrics: the agent's, Envoy's, the application's, and then those of the traffic."""
 
 import asyncio
 import re
 import zlib
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 
 from meshpass._internal.addresses import Address
@@ -17,6 +17,8 @@ from meshpass_agent.settings.status import ScrapeTarget
 from meshpass_agent.status.exposition import END, OPEN_METRICS, TEXT, as_text
 from meshpass_agent.status.sources import MetricsSource
 
+Page = Callable[[], AsyncGenerator[bytes, None]]
+
 _TIMEOUT_HEADER = b"x-prometheus-scrape-timeout-seconds"
 _DEFAULT_SECONDS, _LONGEST_SECONDS = 10, 600
 # Shares of the scrape's timeout. One source may use the first. What is left, up to the second, is
@@ -27,7 +29,15 @@ _PATIENCE, _LAST_CALL = 0.8, 0.9
 class MergedMetrics:
     """Scrapes Envoy and the application, and serves their metrics after the agent's."""
 
-    def __init__(self, envoy: Address | None, applications: Sequence[ScrapeTarget]) -> None:
+    def __init__(
+        self,
+        envoy: Address | None,
+        applications: Sequence[ScrapeTarget],
+        traffic: Page | None = None,
+        *,
+        has_agents: bool = True,
+    ) -> None:
+        self._traffic, self._has_agents = traffic, has_agents
         self._sources = [MetricsSource("envoy", Url(envoy, ports.METRICS_ROUTE))] if envoy else []
         self._sources += [
             MetricsSource("application", Url(Address("localhost", port), path))
@@ -56,13 +66,18 @@ class MergedMetrics:
                 not formats or TEXT in formats or not _accepted(request, b"accept", OPEN_METRICS)
             )
             yield (TEXT if is_text else max(formats)).encode()
-            yield metrics.exposition()
+            if self._has_agents:
+                yield metrics.exposition()
             for done, (source, reply) in enumerate(opened):
                 deadline = max(patience, now() + (last_call - now()) / (len(opened) - done))
                 converts = is_text and _format(reply) != TEXT
                 async with aclosing(source.read(reply, deadline)) as blocks:
                     async for block in blocks:
                         yield as_text(block) if converts else block
+            if self._traffic:  # last, so that it takes none of the sources' time
+                async with aclosing(self._traffic()) as blocks:
+                    async for block in blocks:
+                        yield block
             if not is_text:
                 yield END
 

@@ -17,7 +17,7 @@ from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.settings.configuration import Configuration
 from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.routes import StatusRoutes, local_only, operators_only, post_only
-from meshpass_agent.status.scrape import MergedMetrics
+from meshpass_agent.status.scrape import MergedMetrics, Page
 from meshpass_agent.xds_proxy.conversation import REJECTIONS
 
 log = get_logger("status")
@@ -35,6 +35,7 @@ class Controls(NamedTuple):
     envoy_pid: int | None = None
     awaits_certificate: Callable[[], bool] = lambda: False
     reload_fault: Callable[[], str] = str
+    traffic_metrics: Page | None = None
 
 
 class StatusServer:
@@ -65,14 +66,19 @@ class StatusServer:
         return serving(listener, self._routes.handle)
 
     def _add_metrics(self, config: Configuration, envoy: Admin | None) -> None:
-        settings = config.status
+        settings, traffic = config.status, self._controls.traffic_metrics
         merged = MergedMetrics(
             envoy.address if envoy and settings.merge_envoy_stats else None,
             settings.scrape_targets if config.flags.type == "sidecar" else (),
+            traffic if settings.merge_envoy_stats else None,
         )
-        handler = local_only(merged.handle) if settings.local_metrics_only else merged.handle
-        for path in (ports.METRICS_ROUTE, "/metrics"):
-            self._routes.add(path, handler)
+        pages = dict.fromkeys((ports.METRICS_ROUTE, "/metrics"), merged)
+        if envoy and traffic:
+            proxys = MergedMetrics(envoy.address, (), traffic, has_agents=False)
+            pages[ports.PROXY_METRICS_ROUTE] = proxys
+        for path, page in pages.items():
+            is_local = settings.local_metrics_only
+            self._routes.add(path, local_only(page.handle) if is_local else page.handle)
 
     def _add_probes(self, plan: StartPlan) -> None:
         from meshpass_agent.status.app_probes import AppProbeRoute  # only for pods that have any

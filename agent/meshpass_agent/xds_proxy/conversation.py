@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from meshpass._internal import rpc
 from meshpass._internal.tasks import first_of, forever
-from meshpass._internal.xds import open_connections, type_urls
+from meshpass._internal.xds import open_connections, peer_lookup, type_urls
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import Variant
 from meshpass._proto.xds_headers_pb2 import ResponseHeader
@@ -84,6 +84,7 @@ class Conversation:
             self._carry_down(context, answered),
             self._subscriptions.run(self._upstream, self._show),
             self._subscriptions.answer_queries(self._upstream),
+            self._subscriptions.ask_about_peers(self._upstream),
             *([self._mediator.run()] if self._mediator else []),
         )
 
@@ -125,6 +126,9 @@ class Conversation:
         type_url, nonce = _header_of(payload)
         if type_url == open_connections.TYPE_URL:
             self._subscriptions.receive_query(nonce)
+            return
+        if type_url == peer_lookup.TYPE_URL:
+            self._subscriptions.receive_peers(payload)
             return
         if self._observer:
             self._observer.response(type_url, nonce, payload)

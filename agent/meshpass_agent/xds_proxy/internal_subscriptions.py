@@ -1,15 +1,17 @@
 """The agent's own use of a proxy's stream: it asks for the name table, and sends its reports."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple, NoReturn
+from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple, NoReturn, Protocol
 
 import grpc
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
+from meshpass._internal.tasks import forever
 from meshpass._internal.watched import Watched
-from meshpass._internal.xds import open_connections, type_urls
+from meshpass._internal.xds import open_connections, peer_lookup, type_urls
+from meshpass._internal.xds.peer_lookup import PeerAnswer, PeerQuery
 from meshpass._internal.xds.subscription import Request
 from meshpass._internal.xds.variants import SOTW, Variant
 from meshpass_agent.control_plane.ads_stream import AdsStream
@@ -18,11 +20,20 @@ from meshpass_agent.xds_proxy.responses import contents_of
 log = get_logger("xds")
 
 
+class PeerLearner(Protocol):
+    """Wants to know which workloads Envoy's peers are."""
+
+    async def next_queries(self) -> list[PeerQuery]: ...
+
+    def learn(self, answers: Mapping[PeerQuery, PeerAnswer]) -> None: ...
+
+
 class SubscriptionHandlers(NamedTuple):
     learn_names: Callable[[bytes], None] | None
     health: Watched[str | None]  # None until there is a report, and then the fault or nothing
     expiring: Watched[str]  # a gateway's certificate files that are near their end
     list_callers: Callable[[], Awaitable[list[str]]] | None = None
+    peers: PeerLearner | None = None
 
 
 class InternalSubscriptions:
@@ -40,6 +51,7 @@ class InternalSubscriptions:
         self._version = ""  # of the last good table
         self._held = held
         self._queries: asyncio.Queue[str] = asyncio.Queue(1)  # istiod has one open at a time
+        self._peers_answered = asyncio.Event()
         if handlers.learn_names:
             claims = {} if variant is SOTW else {"initial_resource_versions": held}
             self._due = variant.request(type_url=type_urls.NAME_TABLE, **claims)
@@ -89,6 +101,21 @@ class InternalSubscriptions:
                 answer = self._request(open_connections.TYPE_URL, str(error))
             answer.response_nonce = nonce
             await upstream.send(answer.SerializeToString())
+
+    async def ask_about_peers(self, upstream: AdsStream) -> NoReturn:
+        """Asks again only after an answer, so a server that gives none is asked once."""
+        await self._boarded.wait()
+        while peers := self._handlers.peers:
+            queries = await peers.next_queries()
+            self._peers_answered.clear()
+            await upstream.send(peer_lookup.request_for(self._variant, queries))
+            await self._peers_answered.wait()
+        await forever()
+
+    def receive_peers(self, payload: bytes) -> None:
+        if self._handlers.peers and (answers := peer_lookup.answers_in(self._variant, payload)):
+            self._handlers.peers.learn(answers)
+            self._peers_answered.set()
 
     def receive_names(self, payload: bytes) -> None:
         if not self._handlers.learn_names:

@@ -11,11 +11,10 @@ from meshpass_istiod.config.kinds import WORKLOAD_ENTRY, WORKLOAD_GROUP
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.validation import HEALTH_CHECKED
 from meshpass_istiod.config.workload_entry import WorkloadEntry, canonical_address
+from meshpass_istiod.model.instances import GROUP as GROUP
 from meshpass_istiod.model.instances import POD
 from meshpass_istiod.sources.registry import Entry, Registry
 from meshpass_istiod.translate.node import NodeError, ProxyNode
-
-GROUP = "istio.io/autoRegistrationGroup"  # the annotation that marks a registered entry
 
 _DENIED, _PRECONDITION = grpc.StatusCode.PERMISSION_DENIED, grpc.StatusCode.FAILED_PRECONDITION
 _LONGEST_NAME = 253

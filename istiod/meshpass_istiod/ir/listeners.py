@@ -85,7 +85,6 @@ class ConnectionManagerOptions(NamedTuple):
     topology: Topology
     paths: Normalization
     trust_domains: tuple[str, ...]
-    counts_requests: bool = False
     mesh_mtls: TlsParameters = TlsParameters()
     tls_defaults: TlsParameters = TlsParameters()
     federated_domains: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Self
 
+from meshpass._internal.sidecar.traffic_records import Overrides
 from meshpass_istiod.config.mesh.proxy_headers import OptIn, OptOut, ProxyHeaders, ServerHeader
 from meshpass_istiod.config.mesh.proxy_metadata import ListenerMetadata
 
@@ -22,9 +23,23 @@ class RouteOptions(NamedTuple):
     forwards_host: bool = False
 
 
+class SideMetrics(NamedTuple):
+    http: Overrides
+    tcp: Overrides
+
+
+class TrafficMetrics(NamedTuple):
+    """Which metrics the proxy's agent keeps of its outbound and its inbound traffic."""
+
+    client: SideMetrics
+    server: SideMetrics
+    waits_for_handshakes: bool  # before it connects a TCP caller to the application
+
+
 class ProxyOptions(NamedTuple):
     listeners: ListenerOptions = ListenerOptions()
     routes: RouteOptions = RouteOptions()
+    metrics: TrafficMetrics | None = None
 
     @classmethod
     def of(cls, metadata: ListenerMetadata, own: ProxyHeaders, mesh: ProxyHeaders) -> Self:

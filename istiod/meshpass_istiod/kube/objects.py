@@ -1,9 +1,11 @@
 """The parts of Kubernetes' own kinds that several of istiod's parts need."""
 
+import sys
 from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple, Self
 
+from meshpass._internal.sidecar.variables import WORKLOAD_NAME
 from meshpass_istiod.kube.api import Json
 
 
@@ -41,6 +43,8 @@ class Pod(NamedTuple):
     named_ports: Mapping[str, int]
     node: str
     has_ended: bool = False
+    controller: tuple[str, str] | None = None  # its kind and name
+    workload_name: str = ""  # that its proxy is given
 
     @classmethod
     def of(cls, item: Json) -> Self:
@@ -62,4 +66,21 @@ class Pod(NamedTuple):
             },
             spec.get("nodeName", ""),
             has_ended,
+            _controller(metadata),
+            _workload_name(spec),
         )
+
+
+def _controller(metadata: Json) -> tuple[str, str] | None:
+    for owner in metadata.get("ownerReferences", ()):
+        if owner.get("controller"):
+            return sys.intern(owner["kind"]), sys.intern(owner["name"])
+    return None
+
+
+def _workload_name(spec: Json) -> str:
+    for container in (*spec.get("initContainers", ()), *spec["containers"]):
+        for variable in container.get("env", ()):
+            if variable["name"] == WORKLOAD_NAME:
+                return sys.intern(variable.get("value", ""))
+    return ""

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Set
 from typing import NamedTuple, Self
 
+from meshpass._internal.sidecar.workload_labels import WORKLOAD_NAME
+from meshpass_istiod.config.common.workload_names import workload_behind
 from meshpass_istiod.config.kinds import WORKLOAD_ENTRY
 from meshpass_istiod.config.resources import ConfigResource, Key
 from meshpass_istiod.config.workload_entry import WorkloadEntry, canonical_address
@@ -14,6 +16,7 @@ from meshpass_istiod.model.services import Endpoint, Pairs, Workload, pairs_of
 
 POD, ENTRY = "Pod", "WorkloadEntry"
 
+GROUP = "istio.io/autoRegistrationGroup"  # the annotation that marks a registered entry
 _TLS_MODE = "security.istio.io/tlsMode"
 
 
@@ -28,11 +31,13 @@ class Instance(NamedTuple):
     weight: int = 1
     uid: str = ""  # only a pod has one
     node: str = ""
+    name: str = ""  # of its workload, such as a Deployment. A lone Pod or entry has none
 
     @classmethod
     def of_pod(cls, namespace: str, pod: Pod, locality_of_node: str) -> Self:
         locality = _labelled_locality(pod.labels) or locality_of_node
         ports = tuple(sorted(pod.named_ports.items()))
+        controller = workload_behind(*pod.controller, pod.labels) if pod.controller else ""
         return cls(
             Workload(namespace, pairs_of(pod.labels), locality, ports),
             tuple(filter(None, map(usable_address, pod.addresses))),
@@ -41,6 +46,7 @@ class Instance(NamedTuple):
             is_ready=pod.is_ready and pod.deleted_at is None,
             uid=pod.uid,
             node=pod.node,
+            name=pod.workload_name or pod.labels.get(WORKLOAD_NAME) or controller,
         )
 
     @classmethod
@@ -55,6 +61,7 @@ class Instance(NamedTuple):
             has_sidecar=labels.get(_TLS_MODE, spec.service_account and "istio") == "istio",
             is_ready=entry.is_healthy,
             weight=spec.weight or 1,
+            name=labels.get(WORKLOAD_NAME) or entry.annotations.get(GROUP, ""),
         )
 
     @property
@@ -134,6 +141,9 @@ class Instances:
         groups = [self._by_label[namespace, pair] for pair in selector]
         fewest = min(groups, key=len, default=frozenset[Key]())
         return [key for key in fewest if all(key in group for group in groups)]
+
+    def entries_of(self, owner: tuple[str, str]) -> list[Key]:
+        return [key for key in self._by_owner[owner] if key.kind == ENTRY]
 
     def is_entry(self, workload: Workload) -> bool:
         return bool(self._entries_by_workload[workload._replace(rival_labels=())])

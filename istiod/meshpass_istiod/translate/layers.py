@@ -77,7 +77,8 @@ def layers_of(
 ) -> tuple[Layer, ...]:
     """Listeners have a layer to themselves, as a tracer names its workload in them."""
     on_node, own, common = own, own.on_any_node(), common and common.on_any_node()
-    whole = _lister(common or own, options, None)
+    of_services = options._replace(metrics=None)  # which change only listeners
+    whole = _lister(common or own, of_services, None)
     listeners = _lister(common or own, options, telemetry)
     key = (common or own).key
     layers = []
@@ -88,7 +89,7 @@ def layers_of(
         layers.append(Layer(("differences", own.key, options, telemetry), differences))
     return (
         *layers,
-        Layer(("services", key, options), whole.services),
+        Layer(("services", key, of_services), whole.services),
         Layer(("listeners", key, options, telemetry), listeners.listeners),
     )
 
@@ -98,6 +99,7 @@ class _Lister:
         self, of: ScopeResources, options: ProxyOptions, telemetry: TelemetryConfig | None
     ) -> None:
         self._assignments, self._options, self._telemetry = of.assignments, options, telemetry
+        self._has_usual_options = options._replace(metrics=None) == ProxyOptions()
         self._scope, self._lookup = of.outbound.scope, of.outbound.on_demand
 
     def services(self) -> Entries:
@@ -212,7 +214,8 @@ class _Lister:
     def _finished(self, plain: Resource) -> Resource:
         type_url = plain.body.type_url
         has_telemetry = self._telemetry is not None and type_url == type_urls.LISTENER
-        if self._options == _USUAL and not has_telemetry:
+        has_metrics = self._options.metrics is not None and type_url == type_urls.LISTENER
+        if self._has_usual_options and not (has_telemetry or has_metrics):
             return plain
         table = with_proxy_options(table_of([plain]), type_url, self._options)
         if self._telemetry and has_telemetry:
@@ -220,5 +223,4 @@ class _Lister:
         return table.resources[plain.name]
 
 
-_USUAL = ProxyOptions()
 _lister = shared(_Lister)

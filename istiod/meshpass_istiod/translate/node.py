@@ -8,6 +8,8 @@ from google.protobuf.json_format import MessageToDict
 
 from meshpass._internal import rpc
 from meshpass._internal.errors import MeshpassError
+from meshpass._internal.sidecar import traffic_records
+from meshpass._internal.sidecar.workload_labels import WorkloadLabels
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds import open_connections, scope_copy
 from meshpass._internal.xds.on_demand import names as on_demand_names
@@ -63,7 +65,7 @@ class ProxyNode(NamedTuple):
     is_gateway: bool = False
     topology: Topology | None = None  # unless it leaves that to the mesh
     is_unprivileged: bool = False
-    counts_requests: bool = False
+    counts_requests: bool = False  # in Envoy itself, which only a sidecar's is told to do
     tracing: TracingDefaults | Diagnostic | None = None  # its own, or why they are unusable
     envoy_version: tuple[int, int] = (0, 0)
     proxy_headers: ProxyHeaders | Diagnostic = ProxyHeaders()  # or why they cannot be used
@@ -79,6 +81,8 @@ class ProxyNode(NamedTuple):
     is_on_demand: bool = False  # as its stream has decided
     held_shards: str | None = None  # of its scope's copy, if its agent keeps one
     idle_seconds: float = on_demand_names.IDLE_SECONDS  # until its agent drops what is unused
+    agent_counts_traffic: bool = False
+    own_labels: WorkloadLabels = WorkloadLabels()  # in its metrics
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -106,6 +110,8 @@ class ProxyNode(NamedTuple):
         build = message.user_agent_build_version.version
         envoy_version = (build.major_number, build.minor_number)
         can_count = has_logger(envoy_version, message.extensions)
+        wants_metrics = metadata.get("REQUEST_METRICS") != "false"
+        agent_counts = metadata.get(traffic_records.METADATA) == traffic_records.VERSION
         return cls(
             NodeClaims(identity, pod or own_name, bool(pod), addresses, labels, static_labels),
             captured=not is_gateway and metadata.get("INTERCEPTION_MODE") != "NONE",
@@ -122,7 +128,9 @@ class ProxyNode(NamedTuple):
             is_gateway=is_gateway,
             topology=_topology_in(proxy_config) if is_gateway else None,
             is_unprivileged=metadata.get("UNPRIVILEGED_POD") == "true",
-            counts_requests=metadata.get("REQUEST_METRICS") != "false" and can_count,
+            counts_requests=wants_metrics and can_count and not agent_counts,
+            agent_counts_traffic=wants_metrics and agent_counts,
+            own_labels=WorkloadLabels.of_node(metadata, dict(labels)),
             tracing=_tracing_in(proxy_config),
             envoy_version=envoy_version,
             proxy_headers=_proxy_headers_in(proxy_config),

@@ -42,6 +42,7 @@ from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.shared_views import SharedViews
 from meshpass_istiod.translate.sidecar_selection import NO_SIDECAR
 from meshpass_istiod.translate.telemetry.collectors import with_trusted_collectors
+from meshpass_istiod.translate.telemetry.metrics import metrics_of
 from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.generators.authz.extension_configs import (
     building_filters,
@@ -175,6 +176,9 @@ class Snapshot:
             reachable, contested = view.outbound.services, view.outbound.scope.contested_hosts
             wanted = with_trusted_collectors(wanted, reachable, contested, warnings)
         options = ProxyOptions() if node.is_proxyless else self._proxy_options(node, warnings)
+        if not node.is_proxyless:
+            levels = self.rules.telemetries.levels_of(workload)
+            options = options._replace(metrics=metrics_of(node, levels, warnings))
         return view._replace(
             telemetry_config=wanted, proxy_options=options, warnings=(*view.warnings, *warnings)
         )

@@ -22,6 +22,7 @@ PROXY_USER = 1337  # and group
 
 READY_ROUTE = "/healthz/ready"
 METRICS_ROUTE = "/stats/prometheus"
+PROXY_METRICS_ROUTE = "/stats/proxy"  # without the agent's and the application's own
 
 # A rewritten probe or hook calls /app-<area>/<container>/<route> on the status port.
 PROBE_ROUTES = {

@@ -4,14 +4,13 @@ import pytest
 from envoy.config.core.v3.base_pb2 import Node as NodeMessage
 
 from meshpass_istiod.translate.node import ProxyNode
-from meshpass_istiod.xds.generators.telemetry.request_metrics import MOST_COUNTERS, MOST_HISTOGRAMS
 from tests.support import manifests, xds
 from tests.support.captured import in_hub, start_captured
 from tests.support.namespaces import Network
 from tests.support.web import fetch
 from tests.support.world import Pair
 
-COUNTER = "envoy_istio_requests_total"
+COUNTER = "istio_requests_total"
 
 
 def counted(agent):
@@ -32,24 +31,20 @@ def test_neither_idle_services_nor_what_a_caller_asks_for_add_series(world, isti
                 method = ("GET", "POST", "PUT", "DELETE")[number % 4]
                 fetch(pair.egress, f"/{number}", method=method, headers={"host": host})
 
-    def total():
-        return sum(counted(pair.client).values())
+    def total(status):
+        return sum(x for name, x in counted(pair.client).items() if f'code="{status}"' in name)
 
-    before = total()
     ask([1])
-    pair.client.until(lambda: total() >= before + 2)
+    pair.client.until(lambda: total(200) == 2 and total(502) == 1)
+    pair.server.until(lambda: sum(counted(pair.server).values()) == 2)
     series = [counted(agent).keys() for agent in (pair.client, pair.server)]
     ask(range(2, 30))
-    pair.client.until(lambda: total() >= before + 58)
+    pair.server.until(lambda: sum(counted(pair.server).values()) == 30)
+    pair.client.until(lambda: total(200) == 30 and total(502) == 29)
 
     assert [counted(agent).keys() for agent in (pair.client, pair.server)] == series
     assert not [name for name in pair.client.metrics() if "idle1" in name]
     assert r'destination_workload="a\"b\\c\nd"' in next(iter(series[1]))
-    # Envoy's own reading of the field that istiod writes as bytes.
-    listeners = pair.server.admin("/config_dump?resource=dynamic_listeners").text
-    assert f'"max_counters": {MOST_COUNTERS},' in listeners
-    assert f'"max_histograms": {MOST_HISTOGRAMS},' in listeners
-    assert '"sharing_name": "istio"' in listeners
 
 
 @pytest.mark.system
@@ -91,6 +86,7 @@ def test_idle_services_with_listeners_of_their_own_add_no_series(world):
         (38, "envoy.access_loggers.stats", {}, False),
         (40, "envoy.access_loggers.file", {}, False),
         (40, "envoy.access_loggers.stats", {"REQUEST_METRICS": "false"}, False),
+        (40, "envoy.access_loggers.stats", {"MESHPASS_COUNTS_TRAFFIC": "1"}, False),
     ],
 )
 def test_only_an_envoy_that_has_the_logger_is_sent_it(minor, extension, metadata, counts):

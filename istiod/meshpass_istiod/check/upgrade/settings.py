@@ -15,6 +15,7 @@ from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader, ProxyHea
 from meshpass_istiod.config.mesh.proxy_metadata import ListenerMetadata
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.sidecar import Sidecar
+from meshpass_istiod.config.telemetry.spec import Telemetry
 from meshpass_istiod.ir.clusters import BLACK_HOLE_CLUSTER
 from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.model.services import Workload
@@ -34,6 +35,10 @@ def upgrade_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
         if not mesh.is_discovered(sidecar.key.namespace):
             text = f"discoverySelectors hide its namespace, but it applies {_AFTER}"
             yield mesh.items[sidecar.key].problem(Code.UPGRADE_CHANGE, (), text)
+    for item in mesh.config.all(Telemetry):
+        if any(entry.overrides for entry in item.spec.metrics):
+            text = f"it turns metrics off and drops their labels {_AFTER}"
+            yield mesh.items[item.key].problem(Code.UPGRADE_NOTE, ("spec", "metrics"), text)
     yield from _endpoints_with_no_host(mesh)
     yield from _refused_ports(mesh)
     for rule in mesh.config.all(DestinationRule):

@@ -1,7 +1,7 @@
 """Telemetry, which switches access logs and tracing for a mesh, a namespace or a workload."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -10,6 +10,7 @@ from meshpass_istiod.config.common.headers import require_token
 from meshpass_istiod.config.common.policies import TargetedPolicy
 from meshpass_istiod.config.fields import Model, Name, Percentage, checked, require
 from meshpass_istiod.config.telemetry import cel
+from meshpass_istiod.config.telemetry.metrics import Metrics
 
 Side = Literal["CLIENT", "SERVER"]
 
@@ -96,4 +97,4 @@ class Tracing(TelemetryEntry, frozen=True):
 class Telemetry(TargetedPolicy, frozen=True):
     access_logging: tuple[AccessLogging, ...] = ()
     tracing: tuple[Tracing, ...] = ()
-    metrics: tuple[dict[str, Any], ...] = ()
+    metrics: tuple[Metrics, ...] = ()

@@ -73,12 +73,11 @@ class MergedGateway:
 
     def _adding_listeners(self, scope: SidecarScope) -> Steps[None]:
         gateway_key = self._gateway_key
-        rules, counts = scope.rules, scope.scope_key.counts_requests
+        rules = scope.rules
         options = ConnectionManagerOptions(
             gateway_key.topology,
             rules.paths,
             rules.trust_domains,
-            counts,
             rules.mesh.mesh_mtls,
             rules.mesh.tls_defaults,
             rules.mesh.federated_domains,

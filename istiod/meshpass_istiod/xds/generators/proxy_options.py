@@ -1,4 +1,4 @@
-"""Applies a proxy's own HTTP and timeout settings to finished resources.
+"""Applies a proxy's own HTTP, timeout and metrics settings to finished resources.
 
 Proxies with the defaults then share the originals, and those with equal settings share one copy.
 """
@@ -28,6 +28,7 @@ from meshpass._internal.xds.table import Table
 from meshpass_istiod.ir.proxy_options import ListenerOptions, ProxyOptions, RouteOptions
 from meshpass_istiod.xds.generators.fragments import duration, extension, packed
 from meshpass_istiod.xds.generators.sharing import shared
+from meshpass_istiod.xds.generators.telemetry.traffic_records import with_records
 
 _PRESERVING_CASE = Http1ProtocolOptions(
     header_key_format={
@@ -38,6 +39,8 @@ _QUIET_ROUTER = packed(Router(suppress_envoy_headers=True))
 
 
 def with_proxy_options(table: Table, type_url: str, options: ProxyOptions) -> Table:
+    if type_url == type_urls.LISTENER and options.metrics:
+        table = _changed(table, with_records, options.metrics)
     if type_url == type_urls.LISTENER and options.listeners != ListenerOptions():
         return _changed(table, _listener, options.listeners)
     if type_url == type_urls.ROUTES and options.routes != RouteOptions():

@@ -57,6 +57,9 @@ class Served(Protocol):
     @property
     def view(self) -> View: ...
 
+    @property
+    def has_record(self) -> bool: ...
+
 
 class Subscriber(Hashable, Protocol):
     """A stream that the publisher wakes when its configuration may have changed."""
@@ -129,6 +132,10 @@ class Publisher:
             self._by_namespace.file(subscriber, [])
             self._subscribers.remove(subscriber)
             self._catching_up.discard(subscriber)
+
+    @property
+    def subscribers(self) -> Set[Subscriber]:
+        return self._subscribers
 
     async def until_settled(self) -> None:
         """Returns when it is this task's turn, and no change is half taken in."""

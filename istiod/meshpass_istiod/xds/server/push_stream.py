@@ -12,7 +12,7 @@ import grpc
 from meshpass._internal import rpc
 from meshpass._internal.limited_log import LimitedLog
 from meshpass._internal.logs import get_logger
-from meshpass._internal.xds import open_connections, type_urls
+from meshpass._internal.xds import open_connections, peer_lookup, type_urls
 from meshpass._internal.xds.on_demand.loader import Loader
 from meshpass._internal.xds.subscription import Request, Response
 from meshpass._internal.xds.table import Table
@@ -29,6 +29,7 @@ from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.server import compromise, metrics
 from meshpass_istiod.xds.server.draining_gateways import DrainingGateways
 from meshpass_istiod.xds.server.on_demand import OnDemandDelivery
+from meshpass_istiod.xds.server.peer_answers import PeerAnswers
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_writer import PushWriter
 from meshpass_istiod.xds.server.scope_copies import CopySubscription
@@ -96,6 +97,7 @@ class Stream:
         self._delivery = OnDemandDelivery(node, variant, self.subscriptions, self._wake.set)
         self.node = node._replace(is_on_demand=self.on_demand is not None)
         self.copy: CopySubscription | None = None
+        self._peers = PeerAnswers(variant, publisher, self._wake.set)
         self._on_end = ExitStack()
         self._draining: DrainingGateways | None = None
         if node.is_gateway:
@@ -147,6 +149,9 @@ class Stream:
             callers = open_connections.callers_in(request)
             self._take_callers(request.response_nonce, callers if fault is None else None)
             return
+        if type_url == peer_lookup.TYPE_URL:
+            self._peers.receive(request)
+            return
         self.is_proxy |= type_url != type_urls.ROOT_BUNDLE
         self._take_names(request)
         subscription = self._session.receive(request)
@@ -194,7 +199,8 @@ class Stream:
         self._load_on_demand()
         filters = self.served and self.served.view.authorization_filters
         due = self._session.responses(self.tables, filters) if self._session.has_work else []
-        for parts in self._copy_responses():
+        answers = self._peers.responses(self.served.view) if self.served else []
+        for parts in (*self._copy_responses(), *answers):
             await writer.write(parts)
         for type_url, response in due:
             if type_url == open_connections.TYPE_URL:

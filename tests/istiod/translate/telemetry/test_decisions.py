@@ -189,13 +189,6 @@ def test_an_invalid_telemetry_names_its_field(entry, field):
     assert str(raised.value.finding).startswith(f"spec.tracing[0].{field}")
 
 
-def test_metrics_have_no_effect():
-    item = telemetry(metrics=[using("prometheus")]) | {"apiVersion": "telemetry.istio.io/v1alpha1"}
-    [resource] = config_of(item)
-
-    assert list(resource.spec.ignored_fields()) == [("metrics",)]
-
-
 @pytest.mark.parametrize(
     "expression",
     [

@@ -83,7 +83,7 @@ class PolicyListener:
                     chain.filter_chain_match.SerializeToString().hex(),
                 )
                 key = content_version(part.encode() for part in parts)[:10]
-                peers, port = _peers_of(chain), _port_of(listener, chain)
+                peers, port = peers_of(chain), _port_of(listener, chain)
                 closed = strict_ports if (peers, port) == (Peers.NONE, None) else frozenset()
                 self.chains.append(PolicyChain(key, index, traffic, peers, port, closed))
 
@@ -103,7 +103,7 @@ def _authorized_traffic(chain: Any) -> Traffic | None:
     )
 
 
-def _peers_of(chain: Any) -> Peers:
+def peers_of(chain: Any) -> Peers:
     common = DownstreamTlsContext.FromString(chain.transport_socket.typed_config.value)
     checks = common.common_tls_context.combined_validation_context
     if not (roots := checks.validation_context_sds_secret_config.name):

@@ -1,9 +1,7 @@
 """Adds to a finished listener what it takes to end refused connections."""
 
-from collections.abc import Iterable
 from typing import Any
 
-from envoy.config.accesslog.v3.accesslog_pb2 import AccessLog, AccessLogFilter
 from envoy.config.listener.v3.listener_components_pb2 import Filter
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.access_loggers.stats.v3.stats_pb2 import Config
@@ -22,8 +20,7 @@ from meshpass_istiod.xds.generators.draining.chains import (
 )
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.request_metrics import stats_logger
-
-_PERIODIC = ("TcpPeriodic", "DownstreamPeriodic")
+from meshpass_istiod.xds.generators.telemetry.traffic_records import PERIODIC, skip_periodic_entries
 
 
 @shared
@@ -61,7 +58,7 @@ def _wait_for_handshake(filters: Any) -> None:
 
 def _count_long_connections(config: Any, chain: PolicyChain) -> None:
     proxy = (HttpManager if chain.traffic is Traffic.HTTP else TcpProxy).FromString(config.value)
-    _skip_periodic_entries(proxy.access_log)
+    skip_periodic_entries(proxy.access_log)
     proxy.access_log_options.access_log_flush_interval.seconds = open_connections.TICK_SECONDS
     peer = "%DOWNSTREAM_PEER_URI_SAN%" if chain.peers is Peers.MESH else "-"
     tag = {"name": "caller", "value_format": f"{chain.key},%DOWNSTREAM_LOCAL_PORT%,{peer}"}
@@ -71,12 +68,5 @@ def _count_long_connections(config: Any, chain: PolicyChain) -> None:
         open_connections.SCOPE,
         open_connections.MOST_COUNTERS,
     )
-    proxy.access_log.add(**logger, filter={"log_type_filter": {"types": _PERIODIC}})
+    proxy.access_log.add(**logger, filter={"log_type_filter": {"types": PERIODIC}})
     config.value = proxy.SerializeToString(deterministic=True)
-
-
-def _skip_periodic_entries(logs: Iterable[AccessLog]) -> None:
-    at_the_end = {"log_type_filter": {"types": _PERIODIC, "exclude": True}}
-    for log in logs:
-        both = {"and_filter": {"filters": [at_the_end, log.filter]}}
-        log.filter.CopyFrom(AccessLogFilter(**both if log.HasField("filter") else at_the_end))

@@ -18,7 +18,6 @@ from meshpass_istiod.xds.generators.fragments import FROM_ADS, Fields, extension
 from meshpass_istiod.xds.generators.listeners import filters
 from meshpass_istiod.xds.generators.listeners.outbound import ROUTING_FILTERS
 from meshpass_istiod.xds.generators.sharing import shared
-from meshpass_istiod.xds.generators.telemetry.request_metrics import AT_SOURCE
 from meshpass_istiod.xds.generators.tls.gateway import accepts_untrusted, gateway_tls, roots_form
 
 _PROXY_HEADER = extension("envoy.filters.listener.proxy_protocol", ProxyProtocol())
@@ -97,7 +96,6 @@ def _http_proxy(
         options.paths,
         [*checks, *ROUTING_FILTERS],
         rds={"route_config_name": routes, "config_source": FROM_ADS},
-        access_log=[AT_SOURCE] * options.counts_requests,
         server_name="istio-envoy",
         # The client's address is the connection's, or what the trusted proxies before it say.
         use_remote_address={"value": True},

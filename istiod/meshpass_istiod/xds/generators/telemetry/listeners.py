@@ -1,5 +1,7 @@
 """Adds logs and tracing to finished listeners. All else that a proxy gets is shared as before."""
 
+from typing import Any
+
 from envoy.config.core.v3.base_pb2 import INBOUND
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
@@ -12,6 +14,7 @@ from meshpass_istiod.xds.generators.listeners.on_demand import HOLDING_CHAIN
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.access_logs import access_log
 from meshpass_istiod.xds.generators.telemetry.tracing import tracing_fields
+from meshpass_istiod.xds.generators.telemetry.traffic_records import skip_periodic_entries
 
 _READS_HTTP = b"envoy.filters.network.http_connection_manager"
 
@@ -72,4 +75,14 @@ def _with_additions(plain: Resource, client: _Additions, server: _Additions) -> 
         for item in chain.filters if chain.name != HOLDING_CHAIN else ():
             if addition := additions.to_filters.get(item.typed_config.TypeName()):
                 item.typed_config.value += addition
+                _log_connections_once(item.typed_config)
     return Resource(plain.name, listener)
+
+
+def _log_connections_once(config: Any) -> None:
+    """For the metrics, a TCP proxy also logs each open connection every few seconds."""
+    if config.Is(TcpProxy.DESCRIPTOR):
+        proxy = TcpProxy.FromString(config.value)
+        if proxy.access_log_options.HasField("access_log_flush_interval"):
+            skip_periodic_entries(proxy.access_log)
+            config.value = proxy.SerializeToString(deterministic=True)

@@ -1,4 +1,4 @@
-"""The access loggers that count requests and time them. A series is made on its first use.
+"""The access loggers by which Envoy itself counts requests, under Istio's agent or an older one.
 
 No label is taken from a request, so a caller cannot add series by what it asks for.
 """
@@ -18,6 +18,7 @@ _LOGGER = "envoy.access_loggers.stats"
 _FIRST_WITH_LIMITS = (1, 39)  # which has `stats_scope`
 _PREFIX = "istio"  # Istio's agent keeps statistics with this prefix too
 _METADATA = "meshpass.inbound"
+INBOUND_SERVICE = f"%CLUSTER_METADATA({_METADATA}:service)%"
 _OUTCOME = {
     "response_code": "%RESPONSE_CODE%",
     "response_flags": "%RESPONSE_FLAGS%",
@@ -97,7 +98,7 @@ AT_SOURCE = _logger(
 )
 AT_DESTINATION = _logger(
     "destination",
-    destination_service=f"%CLUSTER_METADATA({_METADATA}:service)%",
+    destination_service=INBOUND_SERVICE,
     source_principal="%DOWNSTREAM_PEER_URI_SAN%",
     destination_principal="%DOWNSTREAM_LOCAL_URI_SAN%",
     http_version="%PROTOCOL%",

@@ -1,0 +1,150 @@
+"""Which metrics a proxy keeps, and what istiod tells it of its peers, with no server."""
+
+import pytest
+
+from meshpass._internal.sidecar.traffic_records import NO_OVERRIDES
+from meshpass._internal.sidecar.workload_labels import WorkloadLabels
+from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.peer_lookup import PeerQuery
+from meshpass_istiod.config.conversion import InvalidError
+from meshpass_istiod.config.resources import Key
+from meshpass_istiod.kube.objects import Pod
+from meshpass_istiod.model.catalog import Catalog
+from meshpass_istiod.model.instances import Instance
+from meshpass_istiod.translate.telemetry.peers import PeerDirectory
+from tests.istiod.translate.gateways import edge
+from tests.istiod.translate.telemetry.lab import telemetry, using
+from tests.support import manifests
+from tests.support.views import config_of, resources_in, view_of
+
+ALL, FLAGS = frozenset(), frozenset({"response_flags"})
+OFF, ON = {"disabled": True}, {"disabled": False}
+DROP = {"tagOverrides": {"response_flags": {"operation": "REMOVE"}}}
+COUNT = {"match": {"metric": "REQUEST_COUNT"}}
+NOTHING = (None,) * 4
+
+
+def overriding(*overrides, providers=(), **where):
+    entry = using(*providers, overrides=list(overrides))
+    return telemetry(where.get("app", "default"), metrics=[entry], **where)
+
+
+def view(*objects, app="web", **node):
+    return view_of(config_of(*objects), labels={"app": app}, captured=True, **node)
+
+
+def listeners_of(found):
+    return b"".join(item.body.value for item in resources_in(found, type_urls.LISTENER).values())
+
+
+@pytest.mark.parametrize(
+    ("objects", "client", "server"),
+    [
+        ([], NO_OVERRIDES, NO_OVERRIDES),
+        ([overriding(OFF | {"match": {"mode": "SERVER"}})], NO_OVERRIDES, NOTHING),
+        ([overriding(OFF, providers=["Prometheus"])], NOTHING, NOTHING),
+        ([overriding(OFF, providers=["stackdriver"])], NO_OVERRIDES, NO_OVERRIDES),
+        ([overriding(OFF, app="other")], NO_OVERRIDES, NO_OVERRIDES),
+        ([overriding(DROP | COUNT)], (FLAGS, ALL, ALL, ALL), (FLAGS, ALL, ALL, ALL)),
+        (
+            [overriding(OFF, DROP, namespace="istio-system"), overriding(ON | COUNT, app="web")],
+            (FLAGS, None, None, None),
+            (FLAGS, None, None, None),
+        ),
+    ],
+)
+def test_the_narrowest_and_latest_override_wins(objects, client, server):
+    found = view(*objects, agent_counts_traffic=True).proxy_options.metrics
+
+    assert (found.client.http, found.server.http) == (client, server)
+
+
+def test_with_every_metric_off_envoy_logs_nothing():
+    assert b"meshpass.connections" in listeners_of(view(agent_counts_traffic=True))
+    assert listeners_of(view(overriding(OFF), agent_counts_traffic=True)) == listeners_of(view())
+
+
+def test_under_another_agent_a_gateway_has_no_stats_logger_and_overrides_are_reported():
+    server = edge.gateway(edge.server(8080, "HTTP", "*"))
+    gateway = view(server, app="edge", is_gateway=True, counts_requests=True)
+    sidecar = view(overriding(OFF), counts_requests=True)
+
+    assert b"http_connection_manager" in listeners_of(gateway)
+    assert b"access_loggers.stats" not in listeners_of(gateway)
+    assert "has no request metrics" in str(gateway.warnings)
+    assert "metrics have no effect" in str(sidecar.warnings)
+
+
+def test_what_cannot_be_honoured_is_reported_and_a_wrong_name_is_refused():
+    tags = {"host": {"value": "request.host"}, "responce_code": {"operation": "REMOVE"}}
+    [resource] = config_of(overriding({"tagOverrides": tags}, DROP, providers=["stackdriver"]))
+
+    assert [path[-1] for path in resource.spec.ignored_fields()] == ["host", "responce_code", 0]
+    with pytest.raises(InvalidError, match="did you mean REQUEST_SIZE"):
+        config_of(overriding({"match": {"metric": "REQUESTS"}}))
+
+
+def pod(address, version, **container):
+    owner = {"kind": "ReplicaSet", "name": f"web-{version}-abc", "controller": True}
+    labels = {"app": "web", "version": version, "pod-template-hash": "abc"}
+    item = {
+        "metadata": {"uid": address, "labels": labels, "ownerReferences": [owner]},
+        "spec": {"serviceAccountName": "web", "containers": [container]},
+        "status": {"podIPs": [{"ip": address}]},
+    }
+    return Key("Pod", "shop", address), Instance.of_pod("shop", Pod.of(item), "")
+
+
+def principal(account, domain="cluster.local", namespace="shop"):
+    return f"spiffe://{domain}/ns/{namespace}/sa/{account}"
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        (("", "10.0.0.1", "", principal("web")), "web-v1 shop v1 web"),
+        (("", "10.0.0.2", "", principal("web", "alias.org")), "named shop v2 web"),
+        # A Pod that has gone is not taken for another of its account, nor for its successor.
+        (("", "10.0.0.9", "", principal("web")), "unknown shop unknown web"),
+        (("", "10.0.0.1", "", principal("job")), "unknown shop unknown job"),
+        (("", "10.0.0.1", "", principal("web", namespace="x")), "unknown x unknown web"),
+        # Neither an address alone nor another trust domain's identity names anyone.
+        (("", "10.0.0.1", "", ""), "unknown unknown unknown unknown"),
+        (("", "10.0.0.1", "", principal("web", "other.org")), "unknown unknown unknown unknown"),
+        (("", "", "", "not an id"), "unknown unknown unknown unknown"),
+        # VMs behind NAT, and a proxy with no WorkloadEntry.
+        (("", "192.0.2.1", "", principal("api")), "unknown shop unknown api"),
+        (("", "192.0.2.1", "", principal("edge")), "edge shop unknown edge"),
+        # Two servers on one host, with mutual TLS and without.
+        (("api.shop.mesh", "10.0.1.1", "82", principal("api")), "api-v2 shop v2 api"),
+        (("api.shop.mesh", "10.0.1.1", "81", ""), "api-v1 shop v1 api"),
+        # A service does not describe an address that is not its own workload's.
+        (("api.shop.mesh", "10.0.0.1", "81", ""), "unknown unknown unknown unknown"),
+        (("probe.shop.mesh", "10.0.0.1", "80", ""), "unknown unknown unknown unknown"),
+    ],
+)
+def test_a_peer_is_named_only_as_far_as_is_certain(query, expected):
+    probe = manifests.service("probe", 80, endpoints=[{"address": "10.0.0.1"}])
+    del probe["spec"]["workloadSelector"]
+    entries = [
+        manifests.workload(
+            f"api-v{number}",
+            80 + number,
+            address="10.0.1.1",
+            labels={"app": "api", "version": f"v{number}"},
+            serviceAccount="api",
+        )
+        for number in (1, 2)
+    ]
+    catalog = Catalog("cluster.local")
+    catalog.put_instance(*pod("10.0.0.1", "v1"))
+    named = [{"name": "ISTIO_META_WORKLOAD_NAME", "value": "named"}]
+    catalog.put_instance(*pod("10.0.0.2", "v2", env=named))
+    catalog.update(config_of(manifests.service("api", 80), probe, *entries))
+    services = {item.host: item for item in catalog.services.values()}
+    proxies = {("shop", "edge"): [WorkloadLabels.of("edge", "shop", {})]}
+    directory = PeerDirectory(catalog, services, ("cluster.local", "alias.org"), lambda: proxies)
+
+    name, namespace, _, version, service, _ = directory.answer(PeerQuery(*query)).workload
+
+    assert " ".join((name, namespace, version, service)) == expected
