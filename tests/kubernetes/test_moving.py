@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import chart, pki
 from tests.support.cluster import core
+from tests.support.extensions import envoy_filter, patch
 from tests.support.manifests import manifest, mtls
 from tests.support.node import Node
 from tests.support.node.workloads import Answer, call, deployment, identity
@@ -176,14 +177,13 @@ def test_both_sign_with_an_issuer_that_was_plugged_into_istio(world):
 
 
 def test_the_check_names_what_would_be_lost(mesh):
-    filter_ = manifest("EnvoyFilter", "tweak") | {"apiVersion": "networking.istio.io/v1alpha3"}
-    mesh.node.apply(filter_)
+    mesh.node.apply(envoy_filter(patch({}, "BOOTSTRAP", "MERGE"), name="tweak"))
     mesh.follow("Install beside Istio")
 
     checked = mesh.follow("Check your resources")
 
     (warning,) = re.findall("Warning: the cluster: (.*)", checked.stderr)
-    assert re.match("EnvoyFilter shop/tweak: .* not a supported kind", warning)
+    assert re.match("EnvoyFilter shop/tweak: .*applyTo: not supported", warning)
     assert not mesh.node.run("kubectl", "get", "istio-io", "-A", "-l", "istio.io/rev").stdout
 
 

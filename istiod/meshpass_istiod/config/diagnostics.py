@@ -81,6 +81,10 @@ class Code(Enum):
     COLLECTOR_UNUSABLE = "collector-unusable", _WARNING
     POLICY_CAUTION = "policy-caution", _WARNING
     INVALID_PROXY_SETTING = "invalid-proxy-setting", _WARNING
+    PATCH_UNMATCHED = "patch-unmatched", _WARNING
+    PATCH_UNANCHORED = "patch-unanchored", _ERROR
+    PATCH_REJECTED = "patch-rejected", _ERROR
+    PATCH_CLUSTER_MISSING = "patch-cluster-missing", _WARNING
 
     # What only `meshpass check` looks for.
     MISSING_REFERENCE = "missing-reference", _ERROR

@@ -1,4 +1,4 @@
-"""EnvoyFilter and WasmPlugin. Neither is applied, so the ports that one protects are denied.
+"""Finds the ports that an EnvoyFilter or a WasmPlugin protects, to deny them if it is not applied.
 
 They are read leniently: whatever cannot be read counts as protecting, and as matching more.
 """
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from meshpass._internal.sidecar.ports import INBOUND_CAPTURE
 from meshpass_istiod.config.common.policies import DenyPlaceholder
 from meshpass_istiod.config.conversion import as_list, mappings_in
+from meshpass_istiod.config.envoy_filter.spec import TO_ROUTES
 from meshpass_istiod.config.suggestions import nearest
 
 IGNORE_UNSUPPORTED = "meshpass.io/ignore-unsupported"  # an annotation
@@ -20,8 +21,7 @@ _SPEC_FIELDS = (
     *("phase", "match", "url", "pluginName", "pluginConfig", "type"),
 )
 _TO_LISTENERS = ("LISTENER", "FILTER_CHAIN", "NETWORK_FILTER", "HTTP_FILTER")
-_TO_ROUTES = ("ROUTE_CONFIGURATION", "VIRTUAL_HOST", "HTTP_ROUTE")
-_TO_CONTAINERS = ("LISTENER", "FILTER_CHAIN", *_TO_ROUTES)
+_TO_CONTAINERS = ("LISTENER", "FILTER_CHAIN", *TO_ROUTES)
 _FILTER_LISTS = ("filters", "httpfilters", "listenerfilters", "upstreamhttpfilters")
 # These settings of a filter chain, a virtual host or a route refuse callers with no filter.
 _REFUSING_SETTINGS = (
@@ -74,6 +74,11 @@ def extension_placeholder(kind: str, spec: Any) -> ExtensionPlaceholder | None:
     )
 
 
+def ports_protected_by(config_patch: dict[str, Any]) -> list[ProtectedPorts]:
+    """Takes one entry of an EnvoyFilter's `configPatches`."""
+    return list(_protected_by_filter({"configPatches": [config_patch]}))
+
+
 def _selection_in(fields: dict[str, Any]) -> dict[str, Any]:
     """Returns an extension's selector in the form that a security policy has."""
     labels = _at(fields, "workloadSelector", "labels") or _at(fields, "selector", "matchLabels")
@@ -115,11 +120,11 @@ def _protected_by_filter(fields: dict[str, Any]) -> Iterator[ProtectedPorts]:
         is_shared = target == "LISTENER_FILTER" or port == INBOUND_CAPTURE
         inbound = None if context == "GATEWAY" else EVERY_PORT if is_shared else port
         gateway = None if context == "SIDECAR_INBOUND" else port
-        yield _ports(inbound, gateway, is_http_only=target in ("HTTP_FILTER", *_TO_ROUTES))
+        yield _ports(inbound, gateway, is_http_only=target in ("HTTP_FILTER", *TO_ROUTES))
 
 
 def _matched_port(target: Any, match: Any) -> int:
-    if target in _TO_ROUTES:
+    if target in TO_ROUTES:
         return _port_in(_at(match, "routeConfiguration", "portNumber"))
     if target not in (*_TO_LISTENERS, "LISTENER_FILTER"):
         return EVERY_PORT

@@ -14,6 +14,7 @@ from meshpass_istiod.config import revisions
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
 from meshpass_istiod.config.common.policies import DenyPlaceholder
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
+from meshpass_istiod.config.envoy_filter.spec import EnvoyFilter
 from meshpass_istiod.config.extensions import extension_placeholder
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder
@@ -224,13 +225,14 @@ KINDS = (
         NETWORKING_GROUP, "WorkloadGroup", _NETWORKING_VERSIONS, WorkloadGroup, Hidden.ALWAYS
     ),
     ResourceKind("telemetry.istio.io", "Telemetry", ("v1", "v1alpha1"), Telemetry, Hidden.ALWAYS),
-    ResourceKind(
+    ENVOY_FILTER := ResourceKind(
         NETWORKING_GROUP,
         "EnvoyFilter",
         ("v1alpha3",),
-        None,
+        EnvoyFilter,
         Hidden.UNLESS_RESTRICTING,
         FailClosed(partial(extension_placeholder, "EnvoyFilter"), _PORTS_DENIED),
+        revisions.envoy_filter,
         telltale_fields=("configPatches",),
     ),
     ResourceKind(

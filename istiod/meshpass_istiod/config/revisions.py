@@ -120,6 +120,12 @@ def backend_tls_policy(foreign: ForeignResource) -> Remainder:
     return Remainder(_as_newest(foreign.resource), "it asks for TLS, so it still applies")
 
 
+def envoy_filter(foreign: ForeignResource) -> Remainder | None:
+    if not foreign.deny_placeholder:
+        return None
+    return Remainder(foreign.resource, "it may refuse callers, so it still applies")
+
+
 def service_entry(foreign: ForeignResource) -> Remainder | None:
     return _closed(foreign, "its ports whose callers may count on TLS have no endpoints")
 

@@ -15,6 +15,7 @@ from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.conversion import InvalidError, convert, refuse_bare_keys, without_nulls
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath
+from meshpass_istiod.config.envoy_filter.spec import REFERENCED_SERVICES, EnvoyFilter, in_camel_case
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.gateway_api.gateway import KubernetesGateway
@@ -116,7 +117,9 @@ class Manifest:
         meant = kinds.intended_kind(group, self.kind, self._spec_as_given)
         # A supported kind is never taken for another.
         self._meant = None if self._supported and meant is not self._supported else meant
-        self._is_extension = self._meant is not None and self._meant.model is None
+        self._is_extension = self._meant is not None and (
+            self._meant.model is None or self._meant is kinds.ENVOY_FILTER
+        )
         self.is_policy = (
             kinds.SECURITY_GROUP in self._api_version
             or self.kind.lower() in _POLICIES
@@ -188,7 +191,8 @@ class Manifest:
             _refuse_blanks(self._spec_as_given, ("spec",))
         elif model is Sidecar:
             _refuse_blanks(self._sidecar_limits(), ("spec",))
-        spec = convert(self._content.get("spec", {}), model, "spec")
+        given = self._content.get("spec", {})
+        spec = convert(in_camel_case(given) if model is EnvoyFilter else given, model, "spec")
         refuse_bare_keys(self._spec_as_given, spec, "spec")
         is_edited = metadata.generation > 1 and model in (DestinationRule, Gateway)
         resource = ConfigResource(key, spec, metadata.labels, metadata.created, is_edited=is_edited)
@@ -205,8 +209,10 @@ class Manifest:
         self, resource: ConfigResource[Model], model: type[Model]
     ) -> ConfigResource[Model]:
         """Adds the annotations and the status that matter to its kind."""
-        if model is KubernetesIngress:
-            kept = {name: x for name, x in self._annotations().items() if name == CLASS_ANNOTATION}
+        if read := {KubernetesIngress: CLASS_ANNOTATION, EnvoyFilter: REFERENCED_SERVICES}.get(
+            model
+        ):
+            kept = {name: x for name, x in self._annotations().items() if name == read}
             return msgspec.structs.replace(resource, annotations=kept)
         if model is ServiceEntry:
             return self._as_service_entry(resource)

@@ -46,7 +46,7 @@ def parse_manifest(
     origin = locate(())
     if manifest.is_waived:
         # It has no resource, or that would be its last good version once the annotation is gone.
-        message = f"not supported, and ignored as {IGNORE_UNSUPPORTED} asks"
+        message = f"ignored as {IGNORE_UNSUPPORTED} asks"
         waiver = placed(Code.WAIVED_EXTENSION.at(key, ("kind",), message))
         return ParseResult(key, origin, warnings=(waiver,))
     try:

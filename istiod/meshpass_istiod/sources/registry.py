@@ -10,6 +10,7 @@ from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
 from meshpass_istiod.config.common.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.diagnostics import Diagnostic
+from meshpass_istiod.config.envoy_filter.spec import EnvoyFilter
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway_api.namespace import selects_namespaces
 from meshpass_istiod.config.mesh.settings import MeshConfig
@@ -32,6 +33,8 @@ Resources = list[
 ]  # under one key: one resource, or any number of placeholders
 
 _GROUP = "WorkloadGroup"
+# A change of these rebuilds no outbound view, and a filter changes along with its placeholder.
+_POLICIES = (AccessPolicy, EnvoyFilter)
 
 
 class Registry:
@@ -53,7 +56,7 @@ class Registry:
         """`revision` is None unless the operator has set REVISION."""
         # These change only in `refresh`.
         self.catalog = Catalog(mesh.value.trust_domain)
-        self.policies = Config(())  # those that say who may call
+        self.policies = Config(())  # those that say who may call, and EnvoyFilters
         self.rules: Config | None = None  # the rest, but for services and workloads, once synced
         self.groups: dict[Key, ConfigResource[WorkloadGroup]] = {}
         self.entries: dict[Key, Entry] = {}
@@ -137,8 +140,8 @@ class Registry:
         if self.cluster and selects_namespaces(every):
             every += self.cluster.namespace_resources()
             self._relabellings = self.cluster.relabellings
-        policies = Config(item for item in every if isinstance(item.spec, AccessPolicy))
-        rules = Config(item for item in every if not isinstance(item.spec, AccessPolicy))
+        policies = Config(item for item in every if isinstance(item.spec, _POLICIES))
+        rules = Config(item for item in every if not isinstance(item.spec, _POLICIES))
         if policies != self.policies:
             self.policies = policies
         if rules != self.rules:

@@ -5,15 +5,16 @@ has only the names for which it may be sent something else. The endpoints that d
 caller's Node have a layer over that.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds import type_urls
-from meshpass._internal.xds.on_demand import names
+from meshpass._internal.xds.on_demand import answers, names
 from meshpass._internal.xds.on_demand.references import references_of
 from meshpass._internal.xds.resource import Resource
+from meshpass._proto.routing_pb2 import VirtualHost
 from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.ir.routes import as_domain
 from meshpass_istiod.ir.telemetry import TelemetryConfig
@@ -23,6 +24,7 @@ from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.listen_addresses import everywhere, places_of
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
 from meshpass_istiod.translate.routes.domains import domains_of
+from meshpass_istiod.xds.generators.patches.patcher import Patcher
 from meshpass_istiod.xds.generators.proxy_options import host_with_options, with_proxy_options
 from meshpass_istiod.xds.generators.sharing import shared
 from meshpass_istiod.xds.generators.telemetry.listeners import with_telemetry
@@ -74,30 +76,43 @@ def layers_of(
     common: ScopeResources | None,
     options: ProxyOptions,
     telemetry: TelemetryConfig | None,
+    patcher: Patcher | None = None,
 ) -> tuple[Layer, ...]:
     """Listeners have a layer to themselves, as a tracer names its workload in them."""
     on_node, own, common = own, own.on_any_node(), common and common.on_any_node()
+    to_services = _if_it_touches(patcher, type_urls.CLUSTER, type_urls.ROUTES)
+    to_listeners = _if_it_touches(patcher, type_urls.LISTENER, type_urls.ROUTES)
     of_services = options._replace(metrics=None)  # which change only listeners
-    whole = _lister(common or own, of_services, None)
-    listeners = _lister(common or own, options, telemetry)
+    whole = _lister(common or own, of_services, None, to_services)
+    listeners = _lister(common or own, options, telemetry, to_listeners)
     key = (common or own).key
     layers = []
     if on_node is not own:
-        layers.append(Layer(("node", on_node.key), _lister(on_node, options, None).by_node))
+        layers.append(Layer(("node", on_node.key), _lister(on_node, options, None, None).by_node))
     if common:
-        differences = partial(_lister(own, options, telemetry).differences, whole)
-        layers.append(Layer(("differences", own.key, options, telemetry), differences))
+        patcher = to_services or to_listeners
+        differences = partial(_lister(own, options, telemetry, patcher).differences, whole)
+        layers.append(Layer(("differences", own.key, options, telemetry, patcher), differences))
     return (
         *layers,
-        Layer(("services", key, of_services), whole.services),
-        Layer(("listeners", key, options, telemetry), listeners.listeners),
+        Layer(("services", key, of_services, to_services), whole.services),
+        Layer(("listeners", key, options, telemetry, to_listeners), listeners.listeners),
     )
+
+
+def _if_it_touches(patcher: Patcher | None, *types: str) -> Patcher | None:
+    return patcher if patcher and any(map(patcher.touches, types)) else None
 
 
 class _Lister:
     def __init__(
-        self, of: ScopeResources, options: ProxyOptions, telemetry: TelemetryConfig | None
+        self,
+        of: ScopeResources,
+        options: ProxyOptions,
+        telemetry: TelemetryConfig | None,
+        patcher: Patcher | None,
     ) -> None:
+        self._patcher = patcher
         self._assignments, self._options, self._telemetry = of.assignments, options, telemetry
         self._has_usual_options = options._replace(metrics=None) == ProxyOptions()
         self._scope, self._lookup = of.outbound.scope, of.outbound.on_demand
@@ -148,9 +163,22 @@ class _Lister:
 
     def _all_hosts(self, port: int) -> Entries:
         for item in self._lookup.hosts.of_routes(str(port)):
-            keys = tuple(f"{port}/{domain.lower()}" for domain in item.domains)
-            resource = host_with_options(item.resource, self._options.routes)
-            yield Entry(item.domains[0], type_urls.VIRTUAL_HOST, keys, resource)
+            if resource := self._finished_host(item.resource, port):
+                domains = _domains_in(resource) if self._patcher else item.domains
+                yield _host_entry(port, domains, resource)
+        for added in self._added_hosts(port):
+            yield _host_entry(port, _domains_in(added), added)
+        # The agent makes a port's routes itself, unless the copy has them with a patch.
+        plain = answers.empty_routes(str(port), is_alternate=False)
+        if self._patcher and (routes := self._patcher.outcome(plain).changed):
+            yield Entry(str(port), type_urls.ROUTES, (routes.name,), routes)
+
+    def _finished_host(self, plain: Resource, port: int) -> Resource | None:
+        found = host_with_options(plain, self._options.routes)
+        return self._patcher.host(found, str(port)) if self._patcher else found
+
+    def _added_hosts(self, port: int) -> list[Resource]:
+        return self._patcher.added_hosts(str(port)) if self._patcher else []
 
     def _clusters(self, service: Service) -> Entries:
         yield from self._assignments.preparing(service)
@@ -191,11 +219,11 @@ class _Lister:
         asked = [domain.replace("*", "~") for domain in ordered]
         for port in sorted(ports):
             by_resource: dict[Resource | None, list[str]] = {}
+            added = {x: item for item in self._added_hosts(port) for x in _domains_in(item)}
             matches = self._lookup.hosts.match_each(port, asked)
             for domain, (found, matched) in zip(ordered, matches, strict=True):
-                resource = host_with_options(found.resource, self._options.routes)
-                key = resource if matched == domain else None
-                by_resource.setdefault(key, []).append(f"{port}/{domain}")
+                key = self._finished_host(found.resource, port) if matched == domain else None
+                by_resource.setdefault(key or added.get(domain), []).append(f"{port}/{domain}")
             for key, keys in by_resource.items():
                 yield Entry(host, type_urls.VIRTUAL_HOST, tuple(keys), key)
 
@@ -211,7 +239,11 @@ class _Lister:
             if not names.is_shared_by_a_port(routes) and (own := self._lookup.routes(routes)):
                 yield Entry(name, type_urls.ROUTES, (routes,), self._finished(own))
 
-    def _finished(self, plain: Resource) -> Resource:
+    def _finished(self, plain: Resource) -> Resource | None:
+        found = self._with_settings(plain)
+        return self._patcher.patched(found) if self._patcher else found
+
+    def _with_settings(self, plain: Resource) -> Resource:
         type_url = plain.body.type_url
         has_telemetry = self._telemetry is not None and type_url == type_urls.LISTENER
         has_metrics = self._options.metrics is not None and type_url == type_urls.LISTENER
@@ -221,6 +253,15 @@ class _Lister:
         if self._telemetry and has_telemetry:
             table = with_telemetry(table, self._telemetry)
         return table.resources[plain.name]
+
+
+def _domains_in(host: Resource) -> Sequence[str]:
+    return VirtualHost.FromString(host.body.value).domains
+
+
+def _host_entry(port: int, domains: Sequence[str], host: Resource) -> Entry:
+    keys = tuple(f"{port}/{domain.lower()}" for domain in domains)
+    return Entry(domains[0], type_urls.VIRTUAL_HOST, keys, host)
 
 
 _lister = shared(_Lister)

@@ -1,5 +1,6 @@
 """Reads the node that a proxy sends in its first request. Only its identity is proven."""
 
+from sys import intern
 from typing import Any, NamedTuple, Self
 
 import grpc
@@ -32,6 +33,7 @@ from meshpass_istiod.xds.generators.telemetry.request_metrics import has_logger
 _ID_FORM = "<sidecar or router>~<ip>~<name>.<namespace>~<domain>"
 _FIRST_TO_ROUTE_AFTER_HANDSHAKE = (1, 39)
 _LONGEST_SOCKET_PATH = 107
+_LONGEST_MATCHED_TEXT = 1024
 
 
 class NodeError(MeshpassError):
@@ -83,6 +85,7 @@ class ProxyNode(NamedTuple):
     idle_seconds: float = on_demand_names.IDLE_SECONDS  # until its agent drops what is unused
     agent_counts_traffic: bool = False
     own_labels: WorkloadLabels = WorkloadLabels()  # in its metrics
+    metadata: Pairs = ()  # the entries that are text, for EnvoyFilters to match
 
     @classmethod
     def of(cls, message: Any, caller: Caller | None, trust_domain: str) -> Self:
@@ -144,6 +147,7 @@ class ProxyNode(NamedTuple):
             resume_socket=_resume_socket_in(metadata),
             held_shards=None if is_gateway else scope_copy.listed_in(metadata),
             idle_seconds=_idle_seconds_in(metadata),
+            metadata=_texts_in(metadata),
         )
 
     @property
@@ -164,6 +168,12 @@ def _metadata_of(message: Any) -> dict[str, Any]:
         return MessageToDict(message.metadata)
     except ValueError as error:
         raise NodeError(f"the node's metadata cannot be read: {error}") from None
+
+
+def _texts_in(metadata: dict[str, Any]) -> Pairs:
+    """Proxies share most of these, so each is kept once."""
+    texts = ((name, value) for name, value in metadata.items() if isinstance(value, str))
+    return tuple((intern(name), intern(x)) for name, x in texts if len(x) <= _LONGEST_MATCHED_TEXT)
 
 
 def _resume_socket_in(metadata: dict[str, Any]) -> str:

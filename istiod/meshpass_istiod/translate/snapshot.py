@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Set
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -18,7 +19,7 @@ from meshpass_istiod.model.services import GatewayRole, Service, ServiceKey, Wor
 from meshpass_istiod.translate import proxyless
 from meshpass_istiod.translate.authz.limitations import limitations_of
 from meshpass_istiod.translate.authz.providers import authorizer_for
-from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
+from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex, with_denied_ports
 from meshpass_istiod.translate.gateway_api.backend_tls_outcomes import policy_outcomes
 from meshpass_istiod.translate.gateway_api.outcomes import Outcomes
 from meshpass_istiod.translate.gateway_api.reporting import (
@@ -38,6 +39,18 @@ from meshpass_istiod.translate.on_demand.differences import common_scope_of, is_
 from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.patches.findings import findings_in, proxyless_findings
+from meshpass_istiod.translate.patches.proxy import (
+    adds_proxy_protocol,
+    gateway_patches,
+    sidecar_patches,
+)
+from meshpass_istiod.translate.patches.selection import (
+    Choice,
+    EnvoyFilters,
+    FilterVersion,
+    envoy_filters_in,
+)
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.shared_views import SharedViews
 from meshpass_istiod.translate.sidecar_selection import NO_SIDECAR
@@ -166,7 +179,12 @@ class Snapshot:
         filters = yield from building_filters(self._with_authorizer(policy, outbound, []))
         return prepared, merged, filters
 
-    def view_for(self, node: ProxyNode, workload: Workload) -> View:
+    @property
+    def envoy_filters(self) -> EnvoyFilters:
+        return envoy_filters_in(self.access)
+
+    def view_for(self, node: ProxyNode, workload: Workload, choose: Choice | None = None) -> View:
+        """`choose` may put earlier versions in the place of the workload's EnvoyFilters."""
         warnings: list[Diagnostic] = []
         workload = self.as_served(node, workload)
         wanted = self.rules.telemetries.config_of(node, workload, warnings)
@@ -179,9 +197,27 @@ class Snapshot:
         if not node.is_proxyless:
             levels = self.rules.telemetries.levels_of(workload)
             options = options._replace(metrics=metrics_of(node, levels, warnings))
+        versions = self.envoy_filters.of(workload)
+        if versions := choose(versions, workload) if choose else versions:
+            view = self._with_patches(view, node, workload, versions)
         return view._replace(
             telemetry_config=wanted, proxy_options=options, warnings=(*view.warnings, *warnings)
         )
+
+    def _with_patches(
+        self, view: View, node: ProxyNode, workload: Workload, versions: tuple[FilterVersion, ...]
+    ) -> View:
+        services = view.outbound.services
+        if view.merged_gateway:
+            targets = self._catalog.target_ports(workload)
+            patches = gateway_patches(versions, node, services, view.merged_gateway, targets)
+        elif node.is_proxyless:
+            return view._replace(warnings=(*view.warnings, *proxyless_findings(versions)))
+        else:
+            patches = sidecar_patches(versions, node, services, view.inbound_ports)
+        filters = patches.extension_configs(view.authorization_filters)
+        view = view._replace(patches=patches, authorization_filters=filters)
+        return view._replace(warnings=(*view.warnings, *findings_in(view)))
 
     def layers_for(
         self, node: ProxyNode, workload: Workload, view: View | None = None
@@ -193,7 +229,7 @@ class Snapshot:
         if scope.is_lazy and not is_most_of_the_mesh(scope):
             outbound = self._shared.outbound_of(*common_scope_of(scope))
             common = ScopeResources(outbound, outbound.assignments(locality, node.node_name))
-        return layers_of(own, common, view.proxy_options, telemetry)
+        return layers_of(own, common, view.proxy_options, telemetry, view.patches.outbound)
 
     def _proxy_options(self, node: ProxyNode, warnings: list[Diagnostic]) -> ProxyOptions:
         own, mesh = node.proxy_headers, self.rules.mesh.default_config.proxy_headers
@@ -219,6 +255,8 @@ class Snapshot:
         effective_policy = self.access.effective_policy_of(workload, sidecar)
         routes = []
         if node.is_proxyless:
+            for item in filter(attrgetter("patches"), self.envoy_filters.of(workload)):
+                effective_policy = with_denied_ports(effective_policy, item.key, item.protected)
             listeners = proxyless.server_listeners(host, self.rules, has_rbac=not node.is_grpc_js)
             inbound = Inbound([], listeners, [], set())
             routes.append(
@@ -299,7 +337,9 @@ class Snapshot:
         )
 
     def _gateway_policy(self, workload: Workload, key: GatewayKey) -> EffectivePolicy:
-        ports = GatewayPorts(key.target_ports, key.topology.proxy_protocol is not None)
+        is_patched_in = adds_proxy_protocol(self.envoy_filters.of(workload))
+        has_header = is_patched_in or key.topology.proxy_protocol is not None
+        ports = GatewayPorts(key.target_ports, has_header)
         return self.access.effective_policy_of(workload, gateway=ports)
 
     def _with_authorizer(

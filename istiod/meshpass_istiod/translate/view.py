@@ -11,6 +11,7 @@ from meshpass_istiod.model.services import InboundPort, cluster_name
 from meshpass_istiod.translate.gateways.merged import MergedGateway
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.patches.proxy import ProxyPatches
 from meshpass_istiod.xds.generators.authz.extension_configs import (
     AuthorizationFilters,
 )
@@ -34,6 +35,7 @@ class View(NamedTuple):
     telemetry_config: TelemetryConfig | None = None
     proxy_options: ProxyOptions = ProxyOptions()
     inbound_ports: tuple[InboundPort, ...] = ()
+    patches: ProxyPatches = ProxyPatches()
 
     @property
     def secret_names(self) -> frozenset[str]:
@@ -42,11 +44,11 @@ class View(NamedTuple):
 
     @property
     def required_clusters(self) -> frozenset[str]:
-        """The clusters that the proxy calls by itself: its authorizer and collectors."""
+        """The clusters that the proxy calls by itself: its authorizer, collectors and patches'."""
         tracers = (side.tracer for side in self.telemetry_config or ())
         authorizer = self.authorization_filters.effective_policy.authorizer
         remotes = (authorizer, *(item.collector for item in tracers if item))
-        return frozenset(cluster_name(item.host, item.port) for item in remotes if item)
+        return self.patches.clusters.union(cluster_name(x.host, x.port) for x in remotes if x)
 
     def tables(self, type_url: str) -> tuple[Table, ...]:
         """Returns all that the proxy could be sent, which costs as much as its scope is large."""
@@ -58,7 +60,7 @@ class View(NamedTuple):
         return self.finished(type_url, outbound, self.inbound.get(type_url, EMPTY))
 
     def finished(self, type_url: str, outbound: Table, inbound: Table) -> tuple[Table, ...]:
-        """Applies the proxy's own options and telemetry."""
+        """Applies the proxy's own options, its telemetry, and last its patches."""
         # Envoy rejects a whole update that has two listeners on one address, so ingress wins.
         if clashes := inbound.resources.keys() & outbound.resources.keys():
             outbound = table_of(
@@ -67,7 +69,7 @@ class View(NamedTuple):
         outbound = with_proxy_options(outbound, type_url, self.proxy_options)
         inbound = with_proxy_options(inbound, type_url, self.proxy_options)
         if self.telemetry_config and type_url == type_urls.LISTENER:
-            return tuple(
+            outbound, inbound = (
                 with_telemetry(item, self.telemetry_config) for item in (outbound, inbound)
             )
-        return outbound, inbound
+        return self.patches.applied_to(type_url, outbound, inbound)

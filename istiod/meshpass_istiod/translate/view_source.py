@@ -20,12 +20,14 @@ class ViewSource:
     def __init__(self, view: View, socket: str) -> None:
         self.view, self._lookup = view, view.outbound.on_demand
         self._is_gateway = view.merged_gateway is not None
-        self._inputs = _inputs_of(view)
+        self._inputs, self._patcher = _inputs_of(view), view.patches.outbound
         self.required_clusters = view.required_clusters
         self.whole_ports: frozenset[int] = frozenset()
         self.whole_routes: frozenset[str] = frozenset()
         if self._is_gateway:
-            self._own = view.inbound | {type_urls.CLUSTER: table_of([BLACK_HOLE])}
+            served = self._patched(view.inbound[type_urls.LISTENER].resources.values())
+            own = {type_urls.CLUSTER: [BLACK_HOLE], type_urls.LISTENER: served}
+            self._own = view.inbound | {url: table_of(found) for url, found in own.items()}
             return
         ports, is_captured = self._lookup.ports, view.outbound.scope.scope_key.captured
         # The agent's copy has no secrets, so the clusters that need one cannot wait for a call.
@@ -37,6 +39,8 @@ class ViewSource:
         ingress = filter(None, map(names.address_in, view.inbound[type_urls.LISTENER].resources))
         self.whole_ports = ports.up_front.union(x.port for x in ingress if names.is_wildcard(x))
         self.whole_routes = self._lookup.with_grpc_web
+        if self._patcher and self._patcher.touches(type_urls.ROUTES):
+            self.whole_routes |= {*filter(self._patcher.needs_all_hosts, map(str, ports.numbers))}
 
     def follow(self, view: View) -> bool:
         """Takes a view that has the same answers, as after a new policy. Says whether it did."""
@@ -49,13 +53,13 @@ class ViewSource:
 
     def find(self, type_url: str, name: str) -> Resource | None:
         if type_url == type_urls.CLUSTER:
-            return self._lookup.of_cluster(name, self.view.outbound.scope.clusters_of)
+            return self._one(self._lookup.of_cluster(name, self.view.outbound.scope.clusters_of))
         if type_url == type_urls.ENDPOINTS:
             return self._lookup.of_cluster(name, self.view.assignments.of_service)
         if self._is_gateway:
             return None
         if type_url == type_urls.LISTENER:
-            return self._lookup.listener(name)
+            return self._one(self._lookup.listener(name))
         return self._lookup.routes(name)
 
     def virtual_host(self, routes: str, host: str) -> Match | None:
@@ -63,21 +67,29 @@ class ViewSource:
             return None
         found, domain = self._lookup.hosts.match(int(routes), host)
         resource = host_with_options(found.resource, self.view.proxy_options.routes)
-        return Match(resource, domain == host)
+        patched = self._patcher.host(resource, routes) if self._patcher else resource
+        return Match(patched, domain == host) if patched else None
 
     def virtual_hosts(self, routes: str) -> Iterable[Resource]:
         hosts = () if self._is_gateway else self._lookup.hosts.of_routes(routes)
-        return (host_with_options(x.resource, self.view.proxy_options.routes) for x in hosts)
+        found = (host_with_options(x.resource, self.view.proxy_options.routes) for x in hosts)
+        return self._patcher.hosts(found, routes) if self._patcher and hosts else found
 
     def listeners_on(self, port: int) -> Iterable[Resource]:
-        return () if self._is_gateway else self._lookup.listeners_on(port)
+        return () if self._is_gateway else self._patched(self._lookup.listeners_on(port))
 
     def has_address_listeners(self, port: int) -> bool:
         return not self._is_gateway and self._lookup.ports.has_address_listeners(port)
+
+    def _one(self, plain: Resource | None) -> Resource | None:
+        return self._patcher.for_loader(plain) if self._patcher and plain else plain
+
+    def _patched(self, listeners: Iterable[Resource]) -> list[Resource]:
+        return [*filter(None, map(self._one, listeners))]
 
 
 def _inputs_of(view: View) -> tuple[object, ...]:
     """Returns all that a sidecar's answers depend on."""
     outbound = view.outbound, view.outbound.revision, view.assignments
     ingress = {*view.inbound[type_urls.LISTENER].resources}
-    return outbound, ingress, view.required_clusters, view.proxy_options
+    return outbound, ingress, view.required_clusters, view.proxy_options, view.patches.outbound

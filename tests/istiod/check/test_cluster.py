@@ -61,7 +61,7 @@ HTTP_ROUTES = {
     },
 }
 FINDINGS = [
-    ("error", "EnvoyFilter shop/tweak", "not a supported kind"),
+    ("error", "EnvoyFilter shop/tweak", "spec.priority"),
     ("error", "HTTPRoute shop/web", 'add group: ""'),
     ("error", "Ingress shop/web", "there is no gateway with istio=ingressgateway"),
     ("error", "Namespace bank", "ambient"),
@@ -111,7 +111,8 @@ def cluster():
             *(service("web"), deployment(), rule("v1"), route(subset="v1"), of_istio),
             *(mesh_map(proxyHttpPort=15002), mesh_map("istio-next", protocolDetectionTimeout="1s")),
             istiod(PILOT_ENABLE_QUIC_LISTENERS="true"),
-            manifest("EnvoyFilter", "tweak") | {"apiVersion": "networking.istio.io/v1alpha3"},
+            manifest("EnvoyFilter", "tweak", priority="high")
+            | {"apiVersion": "networking.istio.io/v1alpha3"},
             core("HTTPRoute", "web", "shop", spec=parent)
             | {"apiVersion": "gateway.networking.k8s.io/v1"},
             core(

@@ -2,16 +2,16 @@
 
 from tests.istiod.check.checking import assert_says
 from tests.kubernetes.test_moving import Mesh
-from tests.support.manifests import manifest
+from tests.support.extensions import invalid_filter
 from tests.support.upstream import needs_upstream
 
 
 @needs_upstream
-def test_a_plain_mesh_passes_and_an_envoy_filter_does_not(world):
+def test_a_plain_mesh_passes_and_an_invalid_envoy_filter_does_not(world):
     mesh = Mesh(world)
 
     plain = mesh.follow("Check the mesh")
-    mesh.node.apply(manifest("EnvoyFilter", "a") | {"apiVersion": "networking.istio.io/v1alpha3"})
+    mesh.node.apply(invalid_filter(name="a"))
     tweaked = mesh.node.run("meshpass", "check", "--cluster", check=False)
 
     assert_says(plain.stdout.splitlines(), ("objects: no findings",))

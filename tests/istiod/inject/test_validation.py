@@ -9,7 +9,7 @@ import pytest
 
 from meshpass_istiod.inject.admission import MAX_REVIEW_BYTES
 from tests.support.cluster import core, path_of
-from tests.support.extensions import envoy_filter, patch, waived
+from tests.support.extensions import LUA, envoy_filter, invalid_filter, patch, typed, waived
 
 pytestmark = pytest.mark.system
 
@@ -57,9 +57,12 @@ def test_a_field_with_no_effect_is_a_warning(webhooks):
     assert warning.endswith(".consecutiveErrors: not supported, and has no effect")
 
 
-def test_an_unsupported_filter_is_admitted_only_with_its_waiver(webhooks):
-    item = envoy_filter(patch())
-    assert "meshpass.io/ignore-unsupported" in webhooks.refusal(item)
+def test_an_invalid_filter_is_admitted_only_with_its_waiver(webhooks):
+    item = invalid_filter(patch())
+    mistyped = patch(LUA | {"typed_config": typed("http.lua.v3.Lua", inline_cod="")})
+    assert webhooks.warnings(envoy_filter(patch())) == []
+    assert "did you mean inline_code?" in webhooks.refusal(envoy_filter(mistyped))
+    assert "spec.priority" in webhooks.refusal(item)
     [warning] = webhooks.warnings(waived(item))
     assert "ignored" in warning
 

@@ -17,7 +17,7 @@ from tests.istiod.translate.authz.lab import operation, policy
 from tests.support import chart, manifests, xds
 from tests.support.cluster import Cluster, ClusterIstiod, core, endpoint_slice, path_of, service
 from tests.support.crds import KINDS, crd, install_crds
-from tests.support.extensions import envoy_filter, patch, waived, wasm_plugin
+from tests.support.extensions import invalid_filter, patch, waived, wasm_plugin
 from tests.support.manifests import manifest, mtls
 from tests.support.observer import Observer, report_health
 from tests.support.waiting import until
@@ -110,7 +110,6 @@ def test_a_bad_policy_keeps_its_last_good_version_or_else_denies(cluster, istiod
 @pytest.mark.parametrize(
     ("kind", "version"),
     [
-        ("EnvoyFilter", "networking.istio.io/v1alpha3"),
         ("ProxyConfig", "networking.istio.io/v1beta1"),
         ("WasmPlugin", "extensions.istio.io/v1alpha1"),
     ],
@@ -130,7 +129,10 @@ def deny_placeholders(mesh):
 
 def test_a_guarding_extension_denies_until_it_is_waived(cluster, istiod):
     mesh = observer(istiod, "guarded")
-    items = [envoy_filter(patch(), namespace="guarded"), wasm_plugin("a", "guarded", phase="AUTHN")]
+    items = [
+        invalid_filter(patch(), namespace="guarded"),
+        wasm_plugin("a", "guarded", phase="AUTHN"),
+    ]
     cluster.apply(*items)
     until(lambda: len(deny_placeholders(mesh)) == 2)
 

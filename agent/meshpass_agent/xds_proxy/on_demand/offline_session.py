@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds import type_urls
-from meshpass._internal.xds.on_demand import names
+from meshpass._internal.xds.on_demand import answers, names
 from meshpass._internal.xds.on_demand.loader import Loader
 from meshpass._internal.xds.on_demand.source import Source
 from meshpass._internal.xds.resource import Resource
@@ -84,6 +84,8 @@ class OfflineSession:
 
     def _table(self, type_url: str) -> Table | None:
         table = self._loader.table(type_url)
+        if table is not None and type_url == type_urls.ROUTES:
+            return Table({name: self._as_patched(item) for name, item in table.resources.items()})
         if table is None or type_url != type_urls.ENDPOINTS:
             return table
         # A cluster would wait for ever for its endpoints, and Envoy would ask for no other.
@@ -92,6 +94,15 @@ class OfflineSession:
             for name in self._subscriptions[type_url].names - table.resources.keys()
         }
         return Table(empty | table.resources) if empty else table
+
+    def _as_patched(self, routes: Resource) -> Resource:
+        """Returns a port's stored routes in place of the usual ones, if a patch changed them."""
+        name = routes.name
+        found = (
+            self._source.find(type_urls.ROUTES, name) if names.is_shared_by_a_port(name) else None
+        )
+        usual = (answers.empty_routes(name, is_alternate=form).body for form in (False, True))
+        return found if found and found.body not in usual else routes
 
     def _without_held(self, type_url: str, payload: bytes) -> bytes:
         response, held = DELTA.parse_response(payload), self._held[type_url]

@@ -74,7 +74,7 @@ class Inspector:
 
     def findings(self) -> tuple[list[str], list[str]]:
         """Errors and warnings. Expiries are apart, as they have alerts of their own."""
-        found = self._publisher.registry.diagnostics()
+        found = [*self._publisher.registry.diagnostics(), *self._publisher.patch_findings()]
         errors = [str(item) for item in found if item.severity is Severity.ERROR]
         warnings = [str(item) for item in found if item.severity is not Severity.ERROR]
         # Translation's findings are about valid resources, so none of them fails the status.

@@ -69,18 +69,18 @@ class PolicyIndex:
         self._deny_revoked = _deny_policies_for(revoked, mesh.trust_domain)
         self._trust_domains = mesh.trust_domains
         self._federated_domains = mesh.federated_domains
-        self._policies: _Selectors[Policy] = _Selectors(mesh.root_namespace)
-        self._issuers: _Selectors[JwtIssuer] = _Selectors(mesh.root_namespace)
-        self._authentications: _Selectors[ConfigResource[RequestAuthentication]] = _Selectors(
-            mesh.root_namespace
+        self._policies: PolicySelectors[Policy] = PolicySelectors(mesh.root_namespace)
+        self._issuers: PolicySelectors[JwtIssuer] = PolicySelectors(mesh.root_namespace)
+        self._authentications: PolicySelectors[ConfigResource[RequestAuthentication]] = (
+            PolicySelectors(mesh.root_namespace)
         )
-        self._of_other_revisions: _Selectors[Policy] = _Selectors(mesh.root_namespace)
+        self._of_other_revisions: PolicySelectors[Policy] = PolicySelectors(mesh.root_namespace)
         for policy in config.all(AuthorizationPolicy):
             is_of_other_revision = REVISION in policy.annotations
             (self._of_other_revisions if is_of_other_revision else self._policies).add(
                 policy, Policy.of(policy)
             )
-        self._extensions: _Selectors[_Extension] = _Selectors(mesh.root_namespace)
+        self._extensions: PolicySelectors[_Extension] = PolicySelectors(mesh.root_namespace)
         for deny_placeholder in config.all(DenyPlaceholder):
             if isinstance(deny_placeholder.spec, ExtensionPlaceholder):
                 self._extensions.add(
@@ -90,7 +90,9 @@ class PolicyIndex:
                 self._policies.add(
                     deny_placeholder, _deny_placeholder("invalid", deny_placeholder.key)
                 )
-        self._keyless: _Selectors[JwtIssuer] = _Selectors(mesh.root_namespace)  # of other revisions
+        self._keyless: PolicySelectors[JwtIssuer] = PolicySelectors(
+            mesh.root_namespace
+        )  # of other revisions
         for resource in config.all(RequestAuthentication):
             self._authentications.add(resource, resource)
             for rule in resource.spec.jwt_rules:
@@ -162,6 +164,15 @@ class PolicyIndex:
                     yield _deny_placeholder("unsupported", key, rules)
 
 
+def with_denied_ports(
+    policy: EffectivePolicy, key: Key, guarded: Iterable[ProtectedPorts]
+) -> EffectivePolicy:
+    """Adds the denial of a valid EnvoyFilter's inbound ports, for a server that has no Envoy."""
+    rules = tuple(filter(None, (_rule_for(item, None) for item in guarded)))
+    denials = [_deny_placeholder("unsupported", key, rules)] if rules else []
+    return policy._replace(policies=(*denials, *policy.policies))
+
+
 def _rule_for(guarded: ProtectedPorts, gateway: GatewayPorts | None) -> PolicyRule | None:
     if not (ports := gateway.meant_by(guarded.gateway) if gateway else guarded.inbound):
         return None
@@ -190,7 +201,7 @@ def _common_to(readings: Iterable[Sequence[T]]) -> list[T]:
     return [item for item in first if all(item in other for other in others)]
 
 
-class _Selectors(Generic[T]):
+class PolicySelectors(Generic[T]):
     """Finds items by a workload's labels.
 
     Each item is indexed by one label that it needs, so a lookup examines few of them.

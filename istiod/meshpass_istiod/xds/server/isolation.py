@@ -100,6 +100,11 @@ class Isolating(Subscription):
         return f"{', '.join(names[:_MOST_NAMED])}{more}: {reason}"
 
     @property
+    def rejected_names(self) -> Iterable[str]:
+        """The resources that the proxy does not hold as they were last shown."""
+        return self._behind.keys()
+
+    @property
     def is_settled(self) -> bool:
         return super().is_settled and not (self._behind or self._culprits or self._suspects)
 

@@ -11,6 +11,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.config.mesh.providers import STDOUT
 from meshpass_istiod.ir.telemetry import AccessLog, TelemetryConfig
+from meshpass_istiod.xds.generators.patches.patcher import PatchedTable
 from meshpass_istiod.xds.generators.telemetry.listeners import TelemetryTable, with_telemetry
 
 log = get_logger("ads")
@@ -27,9 +28,7 @@ class AccessLogRepairs:
 
     def applied_to(self, tables: tuple[Table, ...]) -> tuple[Table, ...]:
         self._offered = []
-        return tuple(
-            self._repaired(item) if isinstance(item, TelemetryTable) else item for item in tables
-        )
+        return tuple(map(self._repaired, tables))
 
     def learn_from(self, refusal: str) -> None:
         """Reads Envoy's NACK, which has a line for each listener. One fault is fixed at a time."""
@@ -42,7 +41,11 @@ class AccessLogRepairs:
                 self._refused.add(part)
                 log.warning("%s", suspects[part])
 
-    def _repaired(self, table: TelemetryTable) -> Table:
+    def _repaired(self, table: Table) -> Table:
+        if isinstance(table, PatchedTable):
+            return table.over(self._repaired(table.plain))
+        if not isinstance(table, TelemetryTable):
+            return table
         sides = [
             side._replace(logs=tuple(map(self._fixed, side.logs)))
             for side in table.telemetry_config

@@ -14,7 +14,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.table import EMPTY, Table
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationList
-from meshpass_istiod.config.diagnostics import Diagnostic
+from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config
 from meshpass_istiod.credentials.controller import Credentials
@@ -28,6 +28,8 @@ from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.patches.findings import unmatched_patches
+from meshpass_istiod.translate.patches.selection import envoy_filters_in
 from meshpass_istiod.translate.rules import Rules
 from meshpass_istiod.translate.snapshot import Snapshot
 from meshpass_istiod.translate.view import View
@@ -37,11 +39,13 @@ from meshpass_istiod.xds.server import metrics
 from meshpass_istiod.xds.server.catching_up import CatchingUp
 from meshpass_istiod.xds.server.issuer_keys import IssuerKeys
 from meshpass_istiod.xds.server.jwks_gate import JwksGate
+from meshpass_istiod.xds.server.patch_trials import AcceptedFilters
 from meshpass_istiod.xds.server.scope_copies import ScopeCopies
 
 log = get_logger("config")
 
 _LOSSES_DELAY_SECONDS = 1
+_PATCH_FAULTS = (Code.PATCH_REJECTED, Code.PATCH_UNANCHORED)  # each stream logs its own
 _MOST_PREPARATIONS = 3  # or a proxy would never be served while snapshots keep coming
 
 
@@ -104,6 +108,7 @@ class Publisher:
         self.revoked: frozenset[Account] = frozenset()
         self.trust_domain = mesh.value.trust_domain
         self.copies = ScopeCopies(self.until_settled)
+        self.accepted_filters = AcceptedFilters()
         self._mesh = mesh
         self._roots = roots
         self._revoked = revoked
@@ -250,6 +255,7 @@ class Publisher:
                 if any(changes):
                     self._wake("endpoint", self._concerned_by(changes, views, assignments), changes)
                 return
+        self.accepted_filters.forget_deleted(envoy_filters_in(access))
         self._wake(cause, concerned, changes)
 
     def _with_gateway_routes(self, last: Snapshot, config: Config) -> Snapshot:
@@ -308,6 +314,14 @@ class Publisher:
         for subscriber in subscribers:
             subscriber.look_again(type_url, at_workload=bool(changes.workloads))
 
+    def patch_findings(self) -> list[Diagnostic]:
+        """Returns the patches that match nothing, and those that fail on a connected proxy."""
+        if not (self.snapshot and self.snapshot.envoy_filters.keys):
+            return []
+        views = [item.served.view for item in self._subscribers if item.served]
+        faults = {x: None for view in views for x in view.warnings if x.code in _PATCH_FAULTS}
+        return [*faults, *unmatched_patches(views, is_thorough=False)]
+
     def _log_losses_soon(self) -> None:
         """Finding them reads every service, so it follows the push, once for many snapshots."""
         if not self._losses_timer:
@@ -319,5 +333,8 @@ class Publisher:
         if snapshot := self.snapshot:
             # A credential's own faults are logged where it is loaded.
             self._logged_losses = {*snapshot.losses, *snapshot.unmet_conditions(lambda _: None)}
+            self._logged_losses.update(
+                x for x in self.patch_findings() if x.code not in _PATCH_FAULTS
+            )
         for loss in sorted(map(str, self._logged_losses - known)):
             log.warning("%s", loss)

@@ -29,6 +29,7 @@ from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.server import compromise, metrics
 from meshpass_istiod.xds.server.draining_gateways import DrainingGateways
 from meshpass_istiod.xds.server.on_demand import OnDemandDelivery
+from meshpass_istiod.xds.server.patch_trials import PatchTrials
 from meshpass_istiod.xds.server.peer_answers import PeerAnswers
 from meshpass_istiod.xds.server.publisher import Publisher
 from meshpass_istiod.xds.server.push_writer import PushWriter
@@ -103,6 +104,8 @@ class Stream:
         if node.is_gateway:
             self._draining = DrainingGateways(self._has_old_routes, partial(self.look_again, None))
             self._on_end.callback(self._draining.close)
+        self._trials = PatchTrials(publisher.accepted_filters, node.claims.identity)
+        self._has_new_patches = False
 
     @property
     def on_demand(self) -> Loader | None:
@@ -199,6 +202,7 @@ class Stream:
         self._load_on_demand()
         filters = self.served and self.served.view.authorization_filters
         due = self._session.responses(self.tables, filters) if self._session.has_work else []
+        self._judge_patches()
         answers = self._peers.responses(self.served.view) if self.served else []
         for parts in (*self._copy_responses(), *answers):
             await writer.write(parts)
@@ -209,6 +213,17 @@ class Stream:
                 await self._send(type_url, response, writer, started)
         if due and behind_since:
             metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
+
+    def _judge_patches(self) -> None:
+        if not self.served or (self.on_demand and self.on_demand.deadline is not None):
+            return  # more is about to be sent
+        refusals = self._trials.refusals
+        if self._trials.judge(self.subscriptions, self.served.view):
+            self._has_new_patches = True
+            self._wake.set()
+            if self._trials.refusals > refusals:
+                self._session.forget_repairs()
+            self._publisher.copies.note_change()
 
     def _copy_responses(self) -> list[list[bytes]]:
         """Only its request for clusters shows whether a proxy will be served on demand."""
@@ -222,7 +237,9 @@ class Stream:
         snapshot, served = self._publisher.snapshot, self.served
         assert snapshot is not None
         assert served is not None
-        view = served.view if served.snapshot is snapshot else None
+        view = served.view
+        if served.snapshot is not snapshot:
+            view = snapshot.view_for(self.node, served.workload, self._trials.preview)
         return snapshot.layers_for(self.node, served.workload, view)
 
     async def _send_last_roots(self, writer: PushWriter) -> None:
@@ -266,7 +283,9 @@ class Stream:
         if type_url == type_urls.SECRET and self.served:
             table = self._publisher.credentials.table(self.node.claims.identity, self._secrets)
             return (table,) if table else None
-        return self._delivery.tables(self.served.view, type_url) if self.served else None
+        tables = self._delivery.tables(self.served.view, type_url) if self.served else None
+        self._trials.note(type_url, tables)
+        return tables
 
     def _want_secrets(self, names: frozenset[str]) -> None:
         """A proxy gets the secrets that its own servers and clusters name, whatever it asks for."""
@@ -332,14 +351,18 @@ class Stream:
         marker = compromise.marker_of(self._publisher.roots)
         is_current = last and snapshot is last.snapshot and marker == self._marker
         is_current = is_current and not (self._draining and self._draining.has_changed)
+        is_current = is_current and not self._has_new_patches
         if (is_current and known == self._workload) or (claims.is_bound_to_pod and not known):
             return  # in the second case, the watch has yet to see the pod
         workload = with_draining = known or self._claimed_workload()
         if self._draining:
             former = self._draining.update(snapshot.as_served(self.node, workload).gateways)
             with_draining = workload._replace(gateways=former)
-        view = compromise.with_marker(snapshot.view_for(self.node, with_draining), marker)
-        self._marker = marker
+        view = snapshot.view_for(self.node, with_draining, self._trials.choose)
+        if findings := tuple(self._trials.findings()):
+            view = view._replace(warnings=(*view.warnings, *findings))
+        view = compromise.with_marker(view, marker)
+        self._marker, self._has_new_patches = marker, False
         for warning in sorted(
             set(view.warnings).difference(last.view.warnings if last else ()), key=str
         ):

@@ -89,6 +89,10 @@ class Session:
     def look_again_at_all(self) -> None:
         self._due.update(self.subscriptions)
 
+    def forget_repairs(self) -> None:
+        """Tries the access logs again, as a rejection has turned out to have another cause."""
+        self._repairs = AccessLogRepairs()
+
     def responses(
         self, tables_of: Tables, filters: AuthorizationFilters | None
     ) -> list[tuple[str, Response]]:

@@ -1,4 +1,4 @@
-"""Which ports an EnvoyFilter or a WasmPlugin denies, since it cannot be applied."""
+"""Which ports a WasmPlugin or an invalid EnvoyFilter denies, since it cannot be applied."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from meshpass_istiod.model.services import Workload, pairs_of
 from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
 from tests.e2e.replicas.test_labels import of, served
 from tests.istiod.check.checking import assert_says, lines
-from tests.support.extensions import LUA, envoy_filter, patch, typed, waived, wasm_plugin
+from tests.support.extensions import LUA, invalid_filter, patch, typed, waived, wasm_plugin
 
 ALL, NONE = "all", set()
 EDGE = GatewayPorts(((443, 8443),), has_proxy_protocol=False)
@@ -92,7 +92,7 @@ OTHERS = {
 
 
 def test_only_a_patch_that_may_refuse_callers_denies():
-    found = {name: denied(envoy_filter(item)) for name, item in (RESTRICTING | OTHERS).items()}
+    found = {name: denied(invalid_filter(item)) for name, item in (RESTRICTING | OTHERS).items()}
 
     assert found == dict.fromkeys(RESTRICTING, ALL) | dict.fromkeys(OTHERS, NONE)
 
@@ -104,23 +104,23 @@ def on_port(number, **fields):
 @pytest.mark.parametrize(
     ("item", "inbound", "at_gateway"),
     [
-        (envoy_filter(patch(context="SIDECAR_INBOUND")), ALL, NONE),
-        (envoy_filter(patch(context="GATEWAY")), NONE, ALL),
-        (envoy_filter(patch(listener={"portNumber": 80})), {80}, {80}),
-        (envoy_filter(patch(listener={"filter_chain": {"destination_port": 80}})), {80}, {80}),
-        (envoy_filter(patch(listener={"portNumber": "eighty"})), ALL, ALL),
-        (envoy_filter(patch(apply_to="LISTENER_FILTER", listener={"portNumber": 80})), ALL, {80}),
-        (envoy_filter(patch(listener={"portNumber": 80}), OTHERS["stats"]), {80}, {80}),
+        (invalid_filter(patch(context="SIDECAR_INBOUND")), ALL, NONE),
+        (invalid_filter(patch(context="GATEWAY")), NONE, ALL),
+        (invalid_filter(patch(listener={"portNumber": 80})), {80}, {80}),
+        (invalid_filter(patch(listener={"filter_chain": {"destination_port": 80}})), {80}, {80}),
+        (invalid_filter(patch(listener={"portNumber": "eighty"})), ALL, ALL),
+        (invalid_filter(patch(apply_to="LISTENER_FILTER", listener={"portNumber": 80})), ALL, {80}),
+        (invalid_filter(patch(listener={"portNumber": 80}), OTHERS["stats"]), {80}, {80}),
         (
-            envoy_filter(
+            invalid_filter(
                 RESTRICTING["per route"] | {"match": {"routeConfiguration": {"portNumber": 443}}}
             ),
             {443},
             {443, 8443},
         ),
-        (envoy_filter(patch()) | {"kind": "Envoyfiltr"}, ALL, ALL),
-        (envoy_filter() | {"spec": {"configPatchs": [patch(context="GATEWAY")]}}, NONE, ALL),
-        (envoy_filter() | {"spec": {"filters": [{}]}}, ALL, ALL),
+        (invalid_filter(patch()) | {"kind": "Envoyfiltr"}, ALL, ALL),
+        (invalid_filter() | {"spec": {"configPatchs": [patch(context="GATEWAY")]}}, NONE, ALL),
+        (invalid_filter() | {"spec": {"filters": [{}]}}, ALL, ALL),
         (wasm_plugin(phase="AUTHN"), ALL, ALL),
         (wasm_plugin(phase="AUTHZ", match=[on_port(80, mode="SERVER")]), {80}, NONE),
         (wasm_plugin(phase="AUTHZ", match=[{"mode": "CLIENT"}, on_port(80)]), {80}, ALL),
@@ -128,10 +128,10 @@ def on_port(number, **fields):
         (wasm_plugin(phase="AUTHN") | {"kind": "FutureExtension"}, ALL, ALL),
         (wasm_plugin(phase="STATS"), NONE, NONE),
         (wasm_plugin(), ALL, ALL),
-        (of("old", envoy_filter(patch())), ALL, ALL),
-        (waived(envoy_filter(patch())), NONE, NONE),
+        (of("old", invalid_filter(patch())), ALL, ALL),
+        (waived(invalid_filter(patch())), NONE, NONE),
         (waived(wasm_plugin(phase="AUTHN")), NONE, NONE),
-        (waived(envoy_filter(patch()), "false"), ALL, ALL),
+        (waived(invalid_filter(patch()), "false"), ALL, ALL),
     ],
 )
 def test_it_denies_the_ports_that_it_matches(item, inbound, at_gateway):
@@ -139,7 +139,7 @@ def test_it_denies_the_ports_that_it_matches(item, inbound, at_gateway):
 
 
 def test_a_client_cannot_choose_another_port_by_the_proxy_protocol():
-    item = envoy_filter(patch(listener={"portNumber": 8443}))
+    item = invalid_filter(patch(listener={"portNumber": 8443}))
 
     assert denied(item, gateway=EDGE._replace(has_proxy_protocol=True)) == ALL
 
@@ -156,14 +156,14 @@ API = {"labels": {"app": "api"}}
 @pytest.mark.parametrize(
     ("item", "names"),
     [
-        (envoy_filter(patch()), "api edge"),
-        (envoy_filter(patch(), workloadSelector=API), "api"),
-        (envoy_filter(patch(), workload_selector=API), "api"),
-        (envoy_filter(patch(), workloadSelector={"labels": {"app": "api\u00a0"}}), "api edge"),
-        (envoy_filter(patch(), namespace="istio-system"), "api edge bank"),
-        (envoy_filter(patch(), namespace="istio-system", workloadSelector=API), "api bank"),
-        (envoy_filter(patch(), targetRefs=[TARGET | {"namespace": "shop"}]), "edge"),
-        (envoy_filter(patch(), targetRefs=[{"kind": "Service", "name": "api"}]), ""),
+        (invalid_filter(patch()), "api edge"),
+        (invalid_filter(patch(), workloadSelector=API), "api"),
+        (invalid_filter(patch(), workload_selector=API), "api"),
+        (invalid_filter(patch(), workloadSelector={"labels": {"app": "api\u00a0"}}), "api edge"),
+        (invalid_filter(patch(), namespace="istio-system"), "api edge bank"),
+        (invalid_filter(patch(), namespace="istio-system", workloadSelector=API), "api bank"),
+        (invalid_filter(patch(), targetRefs=[TARGET | {"namespace": "shop"}]), "edge"),
+        (invalid_filter(patch(), targetRefs=[{"kind": "Service", "name": "api"}]), ""),
         (wasm_plugin(phase="AUTHN", selector={"matchLabels": {"app": "api"}}), "api"),
         (wasm_plugin(phase="AUTHN", targetRef=TARGET), "edge"),
     ],
@@ -176,14 +176,14 @@ def test_it_denies_the_workloads_that_it_selects(item, names):
 
 def test_the_check_says_what_each_does():
     found = lines(
-        envoy_filter(patch()),
-        envoy_filter(OTHERS["stats"], name="stats"),
+        invalid_filter(patch()),
+        invalid_filter(OTHERS["stats"], name="stats"),
         waived(wasm_plugin(phase="AUTHN")),
     )
 
     assert_says(
         found,
-        ("error", "EnvoyFilter shop/gate", "meshpass.io/ignore-unsupported", "are denied"),
+        ("error", "EnvoyFilter shop/gate", "spec.priority", "are denied"),
         ("error", "EnvoyFilter shop/stats", "it is not served"),
         ("warning", "WasmPlugin shop/gate", "ignored as meshpass.io/ignore-unsupported asks"),
     )

@@ -17,7 +17,7 @@ from tests.istiod.translate.authz.lab import (
     when,
 )
 from tests.support.captured import CLOSED, LineServer, converse
-from tests.support.extensions import envoy_filter, patch, waived, wasm_plugin
+from tests.support.extensions import invalid_filter, patch, waived, wasm_plugin
 from tests.support.manifests import manifest
 from tests.support.programs import run
 from tests.support.waiting import until
@@ -33,14 +33,14 @@ def outcomes(lab):
 @pytest.mark.parametrize(
     ("item", "expected"),
     [
-        (envoy_filter(patch(context="SIDECAR_INBOUND")), [403, 403, OPEN]),
+        (invalid_filter(patch(context="SIDECAR_INBOUND")), [403, 403, OPEN]),
         (
-            envoy_filter(patch(), patch(apply_to="NETWORK_FILTER", listener={"portNumber": TCP})),
+            invalid_filter(patch(), patch(apply_to="NETWORK_FILTER", listener={"portNumber": TCP})),
             [403, 403, CLOSED],
         ),
-        (envoy_filter(patch(listener={"portNumber": OTHER_HTTP})), [200, 403, OPEN]),
+        (invalid_filter(patch(listener={"portNumber": OTHER_HTTP})), [200, 403, OPEN]),
         (wasm_plugin(type="NETWORK", match=[{"ports": [{"number": TCP}]}]), [200, 200, CLOSED]),
-        (envoy_filter(patch(context="GATEWAY")), [200, 200, OPEN]),
+        (invalid_filter(patch(context="GATEWAY")), [200, 200, OPEN]),
         (policy("DENY", operation(methods=["POST, DELETE"])), [403, 403, CLOSED]),
     ],
     ids=["Lua", "a network filter too", "one port", "Wasm", "a gateway's", "a dead DENY"],
@@ -53,7 +53,7 @@ def test_what_cannot_be_honoured_denies(ours, item, expected):
 
 def test_a_waiver_lasts_as_long_as_its_annotation(ours):
     ours.enforce()
-    item = envoy_filter(patch())
+    item = invalid_filter(patch())
 
     for version, expected in ((item, 403), (waived(item), 200), (item, 403)):
         ours.istiod.apply(version, name="filter.yaml")

@@ -9,7 +9,7 @@ from tests.istiod.translate.gateways.edge import (
     saying,
     server,
 )
-from tests.support.extensions import envoy_filter, patch
+from tests.support.extensions import invalid_filter, patch
 from tests.support.ports import free_port
 from tests.support.web import fetch
 
@@ -32,7 +32,7 @@ def test_a_wildcard_does_not_serve_what_an_invalid_resource_protected(world):
         ),
         bound("all", "*.shop.example", gateways=["edge", "vault"], http=[saying("open")]),
         bound("refusal", "*.shop.example", http=[refusal | {"timeot": "1s"}]),
-        envoy_filter(patch(context="GATEWAY", listener={"portNumber": protected})),
+        invalid_filter(patch(context="GATEWAY", listener={"portNumber": protected})),
     )
     agent = gateway_agent(world, istiod.start().ready()).start().ready()
     www, vault = ({"host": f"{name}.shop.example"} for name in ("www", "vault"))

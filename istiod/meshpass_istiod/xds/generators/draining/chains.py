@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
+from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import DownstreamTlsContext
 
 from meshpass._internal.xds import secret_names
@@ -21,12 +22,11 @@ from meshpass_istiod.ir.connection_conditions import (
 from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 from meshpass_istiod.xds.generators.authz.slots import FilterSlot
-from meshpass_istiod.xds.generators.listeners.filters import ORIGINAL_DESTINATION
 from meshpass_istiod.xds.generators.sharing import shared
 
 HttpManager = http_connection_manager_pb2.HttpConnectionManager
 
-_PROXY_PROTOCOL = "envoy.filters.listener.proxy_protocol"
+_RESTORING_PORT = (".OriginalDst", ".ProxyProtocol")  # a patch may give these any name
 
 
 class Peers(Enum):
@@ -47,10 +47,12 @@ class PolicyChain(NamedTuple):
     port: str | None  # None if it takes several
     # A plain-text connection stays here when its port gets chains of its own, and STRICT.
     strict_ports: frozenset[str] = frozenset()
+    has_usual_proxy: bool = True  # an EnvoyFilter may have replaced its last filter
 
     def is_reported_by(self, proxy: ProxyCapabilities) -> bool:
         """A report names ports and the mesh's identities, so on other chains it would not help."""
-        return proxy.reports_connections and (self.peers is Peers.MESH or self.port is None)
+        can_report = proxy.reports_connections and self.has_usual_proxy
+        return can_report and (self.peers is Peers.MESH or self.port is None)
 
     def admitted_by(self, filters: AuthorizationFilters) -> Condition:
         if self not in (known := _ADMITTED.setdefault(filters, {})):
@@ -85,7 +87,9 @@ class PolicyListener:
                 key = content_version(part.encode() for part in parts)[:10]
                 peers, port = peers_of(chain), _port_of(listener, chain)
                 closed = strict_ports if (peers, port) == (Peers.NONE, None) else frozenset()
-                self.chains.append(PolicyChain(key, index, traffic, peers, port, closed))
+                proxy = HttpManager if traffic is Traffic.HTTP else TcpProxy
+                is_usual = chain.filters[-1].typed_config.Is(proxy.DESCRIPTOR)
+                self.chains.append(PolicyChain(key, index, traffic, peers, port, closed, is_usual))
 
 
 policy_listener = shared(PolicyListener)
@@ -104,7 +108,7 @@ def _authorized_traffic(chain: Any) -> Traffic | None:
 
 
 def peers_of(chain: Any) -> Peers:
-    common = DownstreamTlsContext.FromString(chain.transport_socket.typed_config.value)
+    chain.transport_socket.typed_config.Unpack(common := DownstreamTlsContext())
     checks = common.common_tls_context.combined_validation_context
     if not (roots := checks.validation_context_sds_secret_config.name):
         return Peers.NONE
@@ -115,8 +119,9 @@ def peers_of(chain: Any) -> Peers:
 def _port_of(listener: Any, chain: Any) -> str | None:
     if chain.filter_chain_match.HasField("destination_port"):
         return str(chain.filter_chain_match.destination_port.value)
-    restores_port = {ORIGINAL_DESTINATION["name"], _PROXY_PROTOCOL}
-    if any(item.name in restores_port for item in listener.listener_filters):
+    if any(
+        item.typed_config.type_url.endswith(_RESTORING_PORT) for item in listener.listener_filters
+    ):
         return None
     return str(listener.address.socket_address.port_value)
 

@@ -36,6 +36,8 @@ def marked_listener(
         target = message.filter_chains[chain.position]
         if marker:
             target.metadata.filter_metadata["meshpass"]["generation"] = marker
+        if not chain.has_usual_proxy:
+            continue
         if chain.is_reported_by(capabilities):
             _count_long_connections(target.filters[-1].typed_config, chain)
         if capabilities.authorizes_handshakes and (chain.traffic, chain.peers) == (

@@ -1,0 +1,69 @@
+"""An EnvoyFilter's patches, and what applying them needs to know about a proxy."""
+
+from typing import NamedTuple
+
+from meshpass_istiod.config.diagnostics import FieldPath
+from meshpass_istiod.config.envoy_filter.spec import (
+    ApplyTo,
+    ClusterMatch,
+    Context,
+    FilterClass,
+    ListenerMatch,
+    PatchOperation,
+    RouteConfigurationMatch,
+)
+from meshpass_istiod.config.resources import Key
+
+
+class Patch(NamedTuple):
+    """One entry of an EnvoyFilter's `configPatches`."""
+
+    source: Key
+    position: int
+    target: ApplyTo
+    operation: PatchOperation
+    filter_class: FilterClass
+    context: Context
+    listener: ListenerMatch
+    routes: RouteConfigurationMatch
+    cluster: ClusterMatch
+    value: bytes
+    is_guard: bool  # it may refuse callers
+    clusters: frozenset[str]  # of services, that its value names
+    proxy_version: str = ""
+    proxy_metadata: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def path(self) -> FieldPath:
+        return "spec", "configPatches", self.position
+
+
+class Denial(NamedTuple):
+    """Ports that refuse every caller, as the filter that guards them cannot be applied."""
+
+    ports: frozenset[int]  # it may hold EVERY_PORT
+    is_http_only: bool
+
+
+class GatewayRoutes(NamedTuple):
+    """How Istio would name and match a gateway's route configuration."""
+
+    name: str
+    ports: frozenset[int]
+    port_name: str = ""
+    gateway: str = ""
+
+
+class InboundService(NamedTuple):
+    """The service that leads to an inbound port. Istio's names and matches have it."""
+
+    port: int
+    host: str
+    service_port: int
+
+
+class IstioNames(NamedTuple):
+    """What Istio's names for one proxy's resources have, and ours lack."""
+
+    inbound: tuple[InboundService, ...] = ()
+    routes: tuple[tuple[str, GatewayRoutes], ...] = ()  # each after our name for it

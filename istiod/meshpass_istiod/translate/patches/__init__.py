@@ -1,0 +1,1 @@
+"""Decides which EnvoyFilters apply to a proxy, and finds the patches that match nothing."""

@@ -1,0 +1,1 @@
+"""Applies EnvoyFilters' patches to finished resources. Start at `patcher.py`."""
