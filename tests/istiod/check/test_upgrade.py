@@ -4,6 +4,7 @@ from tests.istiod.check.checking import assert_says, istiod, lines, mesh_map, ru
 from tests.istiod.translate.authz.issuers import LOGIN
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.outbound.rules import endpoint, entry, policy
+from tests.istiod.translate.telemetry.lab import telemetry
 from tests.support import manifests
 from tests.support.cluster import core, service
 from tests.support.manifests import manifest
@@ -38,6 +39,13 @@ def test_settings_that_change_their_meaning_are_named_until_the_upgrade():
         ("warning", "DestinationRule shop/web", "must name a.test"),
     )
     assert under("0.1.0", mesh_map()) == under("0.2.0", SETTINGS, RULE) == []
+
+
+def test_a_telemetry_whose_metrics_were_ignored_is_named():
+    item = telemetry(metrics=[{"overrides": [{"disabled": True}]}])
+
+    assert_says(under("0.1.0", mesh_map(), item), ("note", "turns metrics off"))
+    assert under("0.2.0", mesh_map(), item) == []
 
 
 def test_tcp_entries_that_nothing_tells_apart_are_named():

@@ -159,8 +159,10 @@ def test_a_revocation_ends_connections_only_where_that_identity_has_one(lab, hel
     # What is still open has been counted for the agent, but neither logged nor taken for a request.
     assert f"inbound|{TCP}||" not in lab.agent.log
     assert "POST" not in lab.agent.log
-    assert "sa/batch" not in lab.admin("/stats?filter=requests_total")
-    assert "sa/teller" in lab.admin("/stats?filter=requests_total")
+    series = lab.server.call(lab.agent.metrics)
+    requests = " ".join(name for name in series if name.startswith("istio_requests_total"))
+    assert "sa/batch" not in requests
+    assert "sa/teller" in requests
     assert lab.outcome(Call(port=GREETING)) == CLOSED  # though it sends nothing to be judged by
     hold(lab, held, later=Call("batch", port=FEED), later_too=Call("batch", port=WEBSOCKET))
     restart_istiod(lab)
