@@ -3,14 +3,14 @@
 from typing import NamedTuple
 
 from meshpass_istiod.config.mesh.log_formats import LogFormat
-from meshpass_istiod.config.mesh.providers import Collector
+from meshpass_istiod.config.mesh.providers import Collector, LogCollector, Remote
 from meshpass_istiod.config.telemetry.spec import CustomTag
 
 
 class AccessLog(NamedTuple):
     """One access log: where it is written, in what format, and for which requests."""
 
-    path: str
+    path: str  # empty if it goes to a collector
     format: LogFormat
     omits_empty: bool
     # Where these were set, for messages.
@@ -18,6 +18,9 @@ class AccessLog(NamedTuple):
     format_field: str
     condition: str = ""  # in CEL
     condition_field: str = ""
+    provider: str = ""
+    collector: LogCollector | None = None
+    attributes: LogFormat | None = None  # of each record that the collector gets
 
 
 class Tracer(NamedTuple):
@@ -48,5 +51,10 @@ class TelemetryConfig(NamedTuple):
     server: DirectionTelemetry
 
     @property
+    def collectors(self) -> list[Remote]:
+        senders = (item for side in self for item in (side.tracer, *side.logs))
+        return [item.collector for item in senders if item and item.collector]
+
+    @property
     def collector_hosts(self) -> frozenset[str]:
-        return frozenset(side.tracer.collector.host for side in self if side.tracer)
+        return frozenset(item.host for item in self.collectors)

@@ -45,9 +45,8 @@ class View(NamedTuple):
     @property
     def required_clusters(self) -> frozenset[str]:
         """The clusters that the proxy calls by itself: its authorizer, collectors and patches'."""
-        tracers = (side.tracer for side in self.telemetry_config or ())
         authorizer = self.authorization_filters.effective_policy.authorizer
-        remotes = (authorizer, *(item.collector for item in tracers if item))
+        remotes = (authorizer, *(self.telemetry_config.collectors if self.telemetry_config else ()))
         return self.patches.clusters.union(cluster_name(x.host, x.port) for x in remotes if x)
 
     def tables(self, type_url: str) -> tuple[Table, ...]:

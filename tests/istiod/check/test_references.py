@@ -114,7 +114,7 @@ FAULTS = {
     "unknown providers": ([CUSTOM], ("note", "provider.name", "--mesh-config")),
     "provider": ([CUSTOM, provider("opal", 80)], ("error", "did you mean opal?", "is denied")),
     "provider's port": ([CUSTOM, provider("opa", 81)], ("error", "is no service that")),
-    "log provider": ([LOGGING, mesh_map()], ("warning", "envoyFileAccessLog provider 'file'")),
+    "log provider": ([LOGGING, mesh_map()], ("warning", "envoyOtelAls provider 'file'")),
     "egress": (
         [manifest("Sidecar", "a", egress=[{"hosts": ["./web.shop", "./*", "~/*"]}])],
         ("note", "egress[0].hosts[0]"),

@@ -49,7 +49,7 @@ def _telemetry(served: ServedConfig) -> Iterator[DetailItem]:
     sides = zip(("outbound", "inbound"), served.view.telemetry_config or (), strict=False)
     lines = []
     for direction, side in list(sides)[: 1 if served.node.is_gateway else 2]:
-        lines += [f"logs {direction} traffic to {log.path}" for log in side.logs]
+        lines += [f"logs {direction} traffic to {log.path or log.provider}" for log in side.logs]
         if tracer := side.tracer:
             sampled = f"{tracer.percentage:g} % of {direction} requests"
             lines.append(f"traces {sampled} to {tracer.provider}")

@@ -59,7 +59,7 @@ class References:
     def _collectors(self) -> Iterator[Diagnostic]:
         mesh = self._mesh
         for entry in mesh.settings.config.extension_providers:
-            remote = entry.opentelemetry
+            remote = entry.opentelemetry or entry.envoy_otel_als
             if remote and mesh.inventory.has_all(*SERVICES) and not mesh.hosts[remote.host]:
                 text = f"extensionProviders: {entry.name}: there is no service {remote.host}"
                 yield mesh.settings.problem(Code.COLLECTOR_UNUSABLE, ("extensionProviders",), text)

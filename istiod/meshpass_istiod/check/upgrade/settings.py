@@ -119,6 +119,9 @@ def _changes_in(config: MeshConfig) -> Iterator[tuple[Code, FieldPath, str]]:
             ("accessLogFormat",),
             "accessLogFormat is unset, so access logs have no queries",
         )
+    for name in (item.name for item in config.extension_providers if item.envoy_otel_als):
+        text = f"the logs of the provider {name} go to its collector, and not to accessLogFile,"
+        yield Code.UPGRADE_CHANGE, ("extensionProviders",), text
     if any(map(_drops_queries, config.extension_providers)):
         yield (
             Code.UPGRADE_NOTE,

@@ -13,7 +13,7 @@ from meshpass_istiod.config.fields import Model, Name, PortNumber, check_duratio
 from meshpass_istiod.config.mesh.log_formats import LogFormat
 
 AUTHORIZERS = ("envoyExtAuthzHttp", "envoyExtAuthzGrpc")
-KINDS = (*AUTHORIZERS, "envoyFileAccessLog", "opentelemetry")
+KINDS = (*AUTHORIZERS, "envoyFileAccessLog", "envoyOtelAls", "opentelemetry")
 STDOUT = "/dev/stdout"
 
 # The final statuses that Envoy's `StatusCode` has, which are fewer than HTTP's.
@@ -174,11 +174,37 @@ class LogFile(Model, frozen=True):
         return LogFormat.of(given.labels or given.text, is_json=given.labels is not None)
 
 
+class RecordFormat(Model, frozen=True):
+    text: str = ""
+    labels: dict[str, Any] = {}
+
+
+class LogCollector(Remote, frozen=True, kw_only=True):
+    """An OpenTelemetry collector that takes access logs over gRPC."""
+
+    log_name: str = ""
+    log_format: RecordFormat = msgspec.field(default_factory=RecordFormat)
+
+    @property
+    def format(self) -> LogFormat:
+        """Returns the format of a record's body."""
+        return LogFormat.of(self.log_format.text, is_json=False)
+
+    @property
+    def attributes(self) -> LogFormat | None:
+        labels = self.log_format.labels
+        return LogFormat.of(labels, is_json=True) if labels else None
+
+    def __hash__(self) -> int:
+        return hash((self.service, self.port))  # the format has a dict
+
+
 class ExtensionProvider(Model, frozen=True):
     name: Name
     envoy_ext_authz_http: HttpAuthorizer | None = None
     envoy_ext_authz_grpc: Authorizer | None = None
     envoy_file_access_log: LogFile | None = None
+    envoy_otel_als: LogCollector | None = None
     opentelemetry: Collector | None = None
 
     def __post_init__(self) -> None:
@@ -188,6 +214,12 @@ class ExtensionProvider(Model, frozen=True):
     @property
     def authorizer(self) -> Authorizer | None:
         return self.envoy_ext_authz_http or self.envoy_ext_authz_grpc
+
+    @property
+    def log_formats(self) -> tuple[LogFormat, ...]:
+        if remote := self.envoy_otel_als:
+            return tuple(filter(None, (remote.format, remote.attributes)))
+        return (self.envoy_file_access_log.format,) if self.envoy_file_access_log else ()
 
 
 class DefaultProviders(Model, frozen=True):

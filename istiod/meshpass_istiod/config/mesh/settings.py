@@ -253,7 +253,7 @@ def _format_faults(mesh: MeshConfig) -> Iterator[Diagnostic]:
     if fault := mesh.log_format.fault:
         yield Code.INVALID_SETTING.at(None, ("accessLogFormat",), fault, effect=effect)
     for provider in mesh.extension_providers:
-        if (file := provider.envoy_file_access_log) and (fault := file.format.fault):
+        for fault in filter(None, (item.fault for item in provider.log_formats)):
             message = f"the logFormat of the provider {provider.name}: {fault}"
             yield Code.INVALID_SETTING.at(None, (), message, effect=effect)
 

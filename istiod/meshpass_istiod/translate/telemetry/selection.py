@@ -8,7 +8,7 @@ from meshpass_istiod.config.common.workload_names import canonical_name, canonic
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.mesh.log_formats import LogFormat
-from meshpass_istiod.config.mesh.providers import STDOUT, LogFile
+from meshpass_istiod.config.mesh.providers import STDOUT, LogCollector, LogFile
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource
 from meshpass_istiod.config.telemetry.spec import CustomTag, Side, Telemetry, Text, TracingDefaults
@@ -91,7 +91,7 @@ class Telemetries:
 
     def _faults_in(self, logs: Sequence[str], tracers: Sequence[str]) -> Iterator[tuple[Code, str]]:
         for kind, names, known in (
-            ("envoyFileAccessLog", logs, self._logs),
+            ("envoyFileAccessLog or envoyOtelAls", logs, self._logs),
             ("opentelemetry", tracers, self._collectors),
         ):
             for name in dict.fromkeys(names):
@@ -199,11 +199,10 @@ def _istio_tags(namespace: str, service: str, revision: str) -> dict[str, Custom
 
 def _logs_of(mesh: MeshConfig) -> dict[str, AccessLog]:
     """Returns the access logs by provider. As in Istio, names ignore case and the first wins."""
-    files = {_BUILT_IN: LogFile()} | {
-        item.name.lower(): item.envoy_file_access_log
-        for item in reversed(mesh.extension_providers)
-        if item.envoy_file_access_log
-    }
+    providers: dict[str, LogFile | LogCollector] = {_BUILT_IN: LogFile()}
+    for item in reversed(mesh.extension_providers):
+        if found := item.envoy_file_access_log or item.envoy_otel_als:
+            providers[item.name.lower()] = found
     as_mesh = AccessLog(
         mesh.access_log_file,
         _valid_format(mesh.log_format),
@@ -212,15 +211,18 @@ def _logs_of(mesh: MeshConfig) -> dict[str, AccessLog]:
         "accessLogFormat",
     )
     logs = {_MESH_FILE: as_mesh} if as_mesh.path else {}
-    for name, file in files.items():
-        path, field = file.path or STDOUT, f"the path of the provider {name}"
-        if name == _BUILT_IN and not (file.log_format or file.omit_empty_values):
-            logs[name] = as_mesh._replace(path=path, path_field=field)
+    for name, provider in providers.items():
+        fields = (f"the path of the provider {name}", f"the logFormat of the provider {name}")
+        log = AccessLog("", _valid_format(provider.format), False, *fields, provider=name)
+        if isinstance(provider, LogCollector):
+            given = provider.attributes
+            attributes = given if given and not given.fault else None
+            logs[name] = log._replace(collector=provider, attributes=attributes)
+        elif name == _BUILT_IN and not (provider.log_format or provider.omit_empty_values):
+            logs[name] = as_mesh._replace(path=provider.path or STDOUT, path_field=log.path_field)
         else:
-            fields = (field, f"the logFormat of the provider {name}")
-            logs[name] = AccessLog(
-                path, _valid_format(file.format), file.omit_empty_values, *fields
-            )
+            path = provider.path or STDOUT
+            logs[name] = log._replace(path=path, omits_empty=provider.omit_empty_values)
     return logs
 
 

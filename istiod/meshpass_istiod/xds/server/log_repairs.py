@@ -60,6 +60,8 @@ class AccessLogRepairs:
             item = item._replace(condition="")
         if ("format", item.format.template) in self._refused:
             item = item._replace(format=item.format.stand_in)
+        if item.attributes and ("format", item.attributes.template) in self._refused:
+            item = item._replace(attributes=None)
         return item
 
 
@@ -67,7 +69,7 @@ def _suspects(logs: Iterable[AccessLog], reason: str) -> Iterator[tuple[tuple[st
     """Returns the parts that may be at fault, each with what to say if it is replaced."""
     for item in logs:
         if "unable to open file" in reason:
-            if item.path != STDOUT:
+            if item.path not in (STDOUT, ""):
                 outcome = f"a proxy cannot open {item.path!r}, and logs to {STDOUT} instead"
                 yield ("path", item.path), f"{item.path_field}: {outcome}"
             continue
@@ -75,11 +77,14 @@ def _suspects(logs: Iterable[AccessLog], reason: str) -> Iterator[tuple[tuple[st
         if is_about_cel and item.condition and "to parse expression" not in reason:
             outcome = "a proxy refuses it, and logs with no filter instead"
             yield ("condition", item.condition), f"{item.condition_field}: {outcome}"
-        if item.format.is_custom and (
-            not is_about_cel or ("CEL" in item.format.template and "filter expr" not in reason)
+        for form, outcome in (
+            (item.format, "a proxy refuses it, and logs in the default format"),
+            (item.attributes, "a proxy refuses its labels, and logs with none"),
         ):
-            outcome = "a proxy refuses it, and logs in the default format"
-            yield ("format", item.format.template), f"{item.format_field}: {outcome}"
+            if not (form and form.is_custom):
+                continue
+            if not is_about_cel or ("CEL" in form.template and "filter expr" not in reason):
+                yield ("format", form.template), f"{item.format_field}: {outcome}"
 
 
 def _is_named(part: str, text: str, reason: str) -> bool:

@@ -174,7 +174,7 @@ def test_envoy_takes_the_largest_and_oddest_values(ours):
 @pytest.mark.parametrize(
     ("provider", "message"),
     [
-        ("prometheus: {}", "envoyFileAccessLog, opentelemetry, and has no effect"),
+        ("prometheus: {}", "envoyOtelAls, opentelemetry, and has no effect"),
         ("envoyExtAuthzGrpc: {service: a}", "missing required field `port`; policies that name"),
         ("envoyExtAuthzGrpc: {service: a, port: 1, statusOnError: '299'}", "statusOnError"),
         ("envoyExtAuthzHttp: {service: a, port: 1, pathPrefix: x}", "pathPrefix"),

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import grpc
 import yaml
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as otlp_logs
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 
 from tests.istiod.translate.gateways import edge
@@ -17,7 +18,7 @@ from tests.support.programs import save
 from tests.support.web import fetch
 
 _MANUAL = (Path(__file__).parents[4] / "docs/reference/telemetry.md").read_text()
-TO_STDOUT, IDENTITIES, TRACING, TELEMETRY = map(
+TO_STDOUT, IDENTITIES, TO_COLLECTOR, TRACING, TELEMETRY = map(
     yaml.safe_load, re.findall(r"```yaml\n(.*?)```", _MANUAL, re.DOTALL)
 )
 COLLECTOR_HOST = "collector.observability.svc.cluster.local"
@@ -61,10 +62,20 @@ def logged(agent, *words):
     return agent.until(lines, f"a line with {words}")[0]
 
 
-def spans_in(export):
-    def tags_of(item):
-        return {pair.key: pair.value.string_value for pair in item.attributes}
+def tags_of(item):
+    return {pair.key: pair.value.string_value for pair in item.attributes}
 
+
+def records_in(export):
+    return [
+        SimpleNamespace(sender=tags_of(group.resource), body=x.body.string_value, tags=tags_of(x))
+        for group in otlp_logs.ExportLogsServiceRequest.FromString(export).resource_logs
+        for scope in group.instrumentation_library_logs
+        for x in scope.logs
+    ]
+
+
+def spans_in(export):
     return [
         SimpleNamespace(
             service=tags_of(group.resource)["service.name"],
@@ -83,17 +94,25 @@ def spans_in(export):
 
 class Collector:
     def __init__(self):
-        self.spans, self.metadata = [], {}
-        export = {"Export": grpc.unary_unary_rpc_method_handler(self._export)}
-        service = otlp.DESCRIPTOR.services_by_name["TraceService"].full_name
-        handler = grpc.method_handlers_generic_handler(service, export)
-        self._server = grpc.server(ThreadPoolExecutor(), [handler])
+        self.spans, self.records, self.metadata = [], [], {}
+        handlers = [
+            grpc.method_handlers_generic_handler(
+                service.full_name, {"Export": grpc.unary_unary_rpc_method_handler(export)}
+            )
+            for module, export in ((otlp, self._export), (otlp_logs, self._export_logs))
+            for service in module.DESCRIPTOR.services_by_name.values()
+        ]
+        self._server = grpc.server(ThreadPoolExecutor(), handlers)
         self.port = self._server.add_insecure_port(f"127.0.0.1:{free_port()}")
         self._server.start()
 
     def _export(self, request, context):
         self.metadata = dict(context.invocation_metadata())
         self.spans += spans_in(request)
+        return b""
+
+    def _export_logs(self, request, _):
+        self.records += records_in(request)
         return b""
 
     def close(self):
