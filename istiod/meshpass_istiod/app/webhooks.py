@@ -10,8 +10,8 @@ from meshpass._internal.scope import Scope
 from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.inject.admission import reviewing
 from meshpass_istiod.inject.injector import Injector
+from meshpass_istiod.inject.metrics import counting_injections, counting_validations
 from meshpass_istiod.inject.options import CONFIG_MAP, FollowedOptions
 from meshpass_istiod.inject.plan import Site
 from meshpass_istiod.inject.registration import MUTATING, VALIDATING, WebhookRegistration
@@ -47,8 +47,8 @@ async def start_webhooks(
     options = FollowedOptions(parts.cluster, parts.revised(CONFIG_MAP))
     injector = Injector(parts.cluster, site_of(parts), mesh, options)
     routes = [
-        web.post("/inject", reviewing(injector.admit)),
-        web.post("/validate", reviewing(validate)),
+        web.post("/inject", counting_injections(injector.admit)),
+        web.post("/validate", counting_validations(validate)),
     ]
     await parts.hold(serving_routes(port, routes, webhook_tls(serving)))
     for kind, name in ((MUTATING, settings.injector), (VALIDATING, settings.validator)):

@@ -24,6 +24,7 @@ class AdmissionRequest(msgspec.Struct, rename="camel"):
     object: Json
     namespace: str = ""
     old_object: Json | None = None
+    dry_run: bool | None = None
 
 
 class _Review(msgspec.Struct, rename="camel"):

@@ -8,6 +8,7 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.names import metadata_warnings
 from meshpass_istiod.inject.admission import AdmissionRequest, Admitted
 from meshpass_istiod.inject.injection import inject
+from meshpass_istiod.inject.metrics import SKIPPED
 from meshpass_istiod.inject.options import FollowedOptions
 from meshpass_istiod.inject.plan import InjectionPlan, Site
 from meshpass_istiod.inject.pod import AdmittedPod
@@ -32,6 +33,8 @@ class Injector:
             oldest = min(self._kubelets.items.values(), default=None)
             inject(InjectionPlan(pod, self._site, self._mesh.value, options, oldest))
             pod.warnings += _names_with_no_effect(pod)
+        else:
+            SKIPPED.inc()
         return Admitted(pod.warnings, pod.patch())
 
 
