@@ -54,21 +54,31 @@ class AdsStream:
         self.upstream = connection.upstream
         self._dialer = dialer
         self._answer_seconds = answer_seconds
-        self._answered = False
+        self._answered = self._is_released = False
         self._call: grpc.aio.StreamStreamCall[bytes, bytes] = connection.channel.stream_stream(
             f"/{ADS_SERVICE}/{variant.ads_method}"
         )(metadata=connection.headers)
         self._writing = asyncio.Lock()
 
+    def release(self) -> None:
+        """Frees the call, which errors' tracebacks would keep until the next garbage collection.
+
+        A closed channel goes on resolving, dialling and holding its connection while it has a call.
+        """
+        self._is_released = True
+        del self._call
+
     async def send(self, request: bytes) -> None:
         """Does nothing once the stream has ended: `receive` tells how it did."""
         async with self._writing:
+            if self._is_released:
+                return
             with suppress(grpc.aio.AioRpcError, grpc.aio.InternalError):
-                await self._call.wait_for_connection()
+                await (call := self._call).wait_for_connection()
                 # When `write` meets the stream's end, it replaces the server's status with its
                 # own, and a refusal is lost: https://github.com/grpc/grpc/issues/36066
                 # grpcio has no public way around that, so pyproject.toml bounds its version.
-                core = self._call._cython_call  # type: ignore[attr-defined]
+                core = call._cython_call  # type: ignore[attr-defined]
                 await core.send_serialized_message(request)
 
     async def finish_sending(self) -> None:
@@ -77,15 +87,16 @@ class AdsStream:
 
     async def receive(self) -> bytes | None:
         """Returns the next response, or None once the server has ended the stream with OK."""
-        try:
-            async with asyncio.timeout(None if self._answered else self._answer_seconds):
+        response: object = None
+        patience = asyncio.timeout(None if self._answered else self._answer_seconds)
+        # As the context of a later error, either of these would keep the call past its release.
+        with suppress(TimeoutError, grpc.aio.AioRpcError):
+            async with patience:
                 response = await self._call.read()
-        except TimeoutError:
+        if patience.expired():
             raise _silence(
                 self._dialer, self.upstream, f"has not answered in {self._answer_seconds} s"
-            ) from None
-        except grpc.aio.AioRpcError:
-            response = None
+            )
         if isinstance(response, bytes):
             self._answered = True
             return response
@@ -120,6 +131,7 @@ async def open_ads(
         except MeshpassError as error:
             raise StreamError(grpc.StatusCode.UNAVAILABLE, str(error)) from None
         stream = AdsStream(dialer, connection, variant, answer_seconds)
+        stack.callback(stream.release)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 while (state := connection.channel.get_state(try_to_connect=True)) in _CONNECTING:
