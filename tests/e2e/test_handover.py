@@ -13,8 +13,7 @@ import pytest
 from meshpass._internal.xds.on_demand import names
 from tests.e2e.test_scope_copy import clusters_of, loaded
 from tests.istiod.translate.test_captured_listeners import external
-from tests.support.captured import PROXY_UID, LineServer, converse, in_hub, start_captured
-from tests.support.disk import Disk
+from tests.support.captured import LineServer, converse, in_hub, start_captured
 from tests.support.namespaces import Network
 from tests.support.web import Application
 
@@ -81,8 +80,6 @@ class Mesh:
         self.agent = world.agent(
             self.istiod, envoy=True, MESHPASS_ON_DEMAND="true", MESHPASS_ON_DEMAND_IDLE="1s"
         )
-        self.disk = world.keep(Disk(self.agent.store))
-        os.chown(self.agent.store, PROXY_UID, PROXY_UID)
         self.pod.call(start_captured(self.agent, self.pod, ISTIO_META_DNS_CAPTURE="false").ready)
         idle = {
             "dropped host": (ANYWHERE, 8080, get("idle-http"), OK),
@@ -133,7 +130,7 @@ class Mesh:
     def lose_copy(self):
         """Envoy is stopped meanwhile, so it is still on demand afterwards, and has no stream."""
         with stopped(self.envoy_pid):
-            self.disk.fill(inodes=True)
+            (self.agent.store / "xds.sqlite").unlink()
             self.istiod.apply(external("new", 8080, "HTTP", self.plain, 8080), name="new.yaml")
             self.agent.wait_for_log("asking for the whole configuration")
             self.istiod.kill()
@@ -157,11 +154,10 @@ def mesh(world):
     assert "rejected" not in made.agent.log + made.istiod.log
 
 
-def test_held_calls_go_on_when_a_full_disk_brings_the_whole_configuration(mesh):
+def test_held_calls_go_on_when_a_lost_copy_brings_the_whole_configuration(mesh):
     mesh.lose_copy()
 
     with mesh.first_calls():
-        mesh.disk.free()
         mesh.start_istiod()
 
     assert not mesh.is_on_demand

@@ -153,20 +153,28 @@ def test_a_sidecar_that_cannot_keep_a_copy_gets_everything(world, istiod, fault)
 
 
 @pytest.mark.system
-def test_a_sidecar_whose_disk_fills_gets_everything(world, istiod):
+@pytest.mark.parametrize("inodes", [True, False])
+def test_a_full_disk_costs_a_running_sidecar_no_listener_and_no_service(world, istiod, inodes):
     needs.root("mount a small file system")
-    shop = Shop(world, istiod, "other")
-    disk = world.keep(Disk(shop.client.store))
+    shop = Shop(world, istiod, "other", "later")
+    disk = world.keep(Disk((web := shop.client).store))
     shop.start()
-    assert loaded(shop.client) == {"api"}
 
-    disk.fill(inodes=True)
-    shop.offer("other", "new")
-
-    shop.client.until(lambda: loaded(shop.client) == {"api", "other", "new"})
-    shop.client.until(lambda: shop.status_of("new") == 200)
+    disk.fill(inodes=inodes)
+    shop.offer("other", "later", "new")
+    assert shop.status_of("other") == 200
+    web.wait_for_log("cannot store Envoy's configuration")
+    web.until(lambda: shop.status_of("new") == 200)
+    assert not (web.store / "xds.sqlite").exists()  # a restart must not find an old one
     istiod.kill()
-    assert [shop.status_of(x) for x in ("api", "other")] == [200, 200]
+    assert shop.status_of("later") == 200
+    assert names.MARKER in clusters_of(web)
+    assert web.admin("/stats?filter=listener_modified").text.split()[-1] == "0"
+
+    disk.free()
+    web.wait_for_log("storing it again")
+    assert (web.store / "xds.sqlite").stat().st_mode & 0o777 == 0o600
+    assert {"api", "other", "later"} <= loaded(restart(web).ready())
 
 
 def test_a_store_of_the_first_release_serves_an_offline_start(world, istiod):

@@ -72,7 +72,7 @@ class Run:
         return not amiss
 
     def _return_to_on_demand(self):
-        """After a full disk a sidecar holds everything, and would make no more first calls."""
+        """A sidecar that had no room for its copy holds everything, and makes no first calls."""
         if MARKER in (web := self._mesh.sidecars["web"]).clusters():
             return None
         web.restart()

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
@@ -16,7 +16,7 @@ from meshpass._internal.clock import Clock
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.outage import Outage
-from meshpass._internal.tasks import wait_at_most
+from meshpass._internal.tasks import first_of, wait_at_most
 from meshpass._internal.xds import scope_copy, type_urls
 from meshpass._internal.xds.variants import DELTA, SOTW
 from meshpass_agent.plan.start_plan import StartPlan
@@ -49,6 +49,8 @@ class Archive:
             self._is_kept, self._enqueue, 2 * config.connection.max_message_bytes
         )
         self.on_erase: Callable[[], None] = lambda: None
+        # Whether the running Envoy depends on it, so that memory must stand in for a full disk.
+        self.is_in_use: Callable[[], bool] = lambda: False
         self.has_failed = False  # a write, at any time in this run
         self._plan = plan
         self._store = store
@@ -65,6 +67,7 @@ class Archive:
         self._clock_offset = 0.0  # from the monotonic clock, at the last acknowledgement
         self._wake = asyncio.Event()
         self._was_lost = asyncio.Event()  # by a failed write, during the current stream
+        self._went_to_memory = asyncio.Event()
         self._resuming = Backoff(1, _LONGEST_RESUMING_SECONDS)
         self._worker = ThreadPoolExecutor(1)  # one, so that calls keep their order
         self._outage = Outage(log, "cannot store Envoy's configuration", "storing it again")
@@ -139,12 +142,31 @@ class Archive:
     async def until_worth_refilling(self) -> None:
         """Returns once a write has failed, and the disk takes writes again."""
         await self._was_lost.wait()
-        # A disk that takes a little and never the whole must not cost a stream each second.
-        await asyncio.sleep(self._resuming.next_delay())
+        await self._until_writable(self._resuming)
+
+    async def run(self) -> NoReturn:
+        await first_of(self._keep_writing(), self._keep_returning_to_disk())
+
+    async def _until_writable(self, backoff: Backoff) -> None:
+        # A disk that takes a little and never the whole must not be sent the whole each second.
+        await asyncio.sleep(backoff.next_delay())
         while not await self.is_writable():
             await asyncio.sleep(1)
 
-    async def run(self) -> NoReturn:
+    async def _keep_returning_to_disk(self) -> NoReturn:
+        backoff = Backoff(1, _LONGEST_RESUMING_SECONDS)
+        while True:
+            await self._went_to_memory.wait()
+            await self._until_writable(backoff)
+            async with self._writing:
+                with suppress(MeshpassError):  # it has been reported
+                    if self._database.is_in_memory:
+                        await self._call(self._database.move_to_disk)
+                        self._outage.clear()
+                    self._went_to_memory.clear()
+                    backoff.reset()
+
+    async def _keep_writing(self) -> NoReturn:
         interval = min(max(self._max_age / 10, _GATHER_SECONDS), _LONGEST_UNCONFIRMED_SECONDS)
         while True:
             with suppress(TimeoutError):
@@ -161,29 +183,47 @@ class Archive:
         queue, self._queue = self._queue, []
         confirmed, self._newly_confirmed = self._newly_confirmed, {}
         own, self._own_queue = self._own_queue, []
-        changes = chain(
-            (item.change for item in own), (item.as_change(self.variant) for item in queue)
-        )
-        try:
-            # A file that someone has deleted must not come back with only the latest changes.
-            await self._call(self._database.save, changes, confirmed, not self._confirmed)
-        except MeshpassError as error:
-            self._outage.report(f"{self._database.path}: {error}")
-            is_live = self._recording and self._recording.confirmed_types()
-            # During an outage what is there is still the latest, and Envoy may depend on it.
-            if is_live or queue or own:
+        # A file that someone has deleted must not come back with only the latest changes.
+        database, create = self._database, not self._confirmed
+
+        def save(*, in_memory: bool = False) -> None:
+            if in_memory:
+                database.move_to_memory(create)
+            accepted = (item.as_change(self.variant) for item in queue)
+            database.save(chain((item.change for item in own), accepted), confirmed, create)
+
+        is_saved = await self._try(save)
+        is_live = self._recording and self._recording.confirmed_types()
+        # During an outage what is there is still the latest, and Envoy may depend on it.
+        if not is_saved and (is_live or queue or own):
+            if self.is_in_use() and not database.is_in_memory:
+                self._went_to_memory.set()
+                is_saved = await self._try(partial(save, in_memory=True))
+            if not is_saved:
                 self.has_failed = True
                 self._was_lost.set()
                 await self.erase()  # what is there is no longer the last that Envoy acknowledged
-        else:
-            for item in own:
-                if item.on_confirmed:
-                    item.on_confirmed()
-            self._outage.clear()
-            self._confirmed |= confirmed
-            if self._confirmed.keys() >= set(filter(self._is_kept, self.ledger.live)):
-                self._resuming.reset()
+        if is_saved:
+            self._note_saved(own, confirmed)
         self._heap_trimmer.note(sum(len(accepted.payload) for accepted in queue))
+
+    def _note_saved(self, own: list[OwnChange], confirmed: dict[str, float]) -> None:
+        for item in own:
+            if item.on_confirmed:
+                item.on_confirmed()
+        if not self._database.is_in_memory:
+            self._outage.clear()
+        self._confirmed |= confirmed
+        if self._confirmed.keys() >= set(filter(self._is_kept, self.ledger.live)):
+            self._resuming.reset()
+
+    async def _try(self, write: Callable[[], None]) -> bool:
+        try:
+            await self._call(write)
+        except MeshpassError as error:
+            self._outage.report(f"{self._database.path}: {error}")
+            return False
+        return True
 
     def _confirm(self, recording: Recording) -> None:
         if types := recording.confirmed_types():

@@ -1,10 +1,10 @@
-"""The file that holds Envoy's last configuration. Each call blocks, and keeps nothing in memory."""
+"""The file that holds Envoy's last configuration. Each call blocks, and caches nothing."""
 
 import os
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 from google.protobuf.message import DecodeError
 
@@ -37,6 +37,11 @@ class Database:
         self.path = store.folder / name
         self._store = store
         self.key = key
+        self._memory: sqlite3.Connection | None = None  # in the file's place
+
+    @property
+    def is_in_memory(self) -> bool:
+        return self._memory is not None
 
     def verify(self) -> dict[str, float]:
         """When each type was last confirmed. Raises unless all is whole, and this proxy's."""
@@ -89,27 +94,81 @@ class Database:
             db.execute("DELETE FROM resources WHERE type_url = ?", [type_url])
             db.execute("DELETE FROM types WHERE type_url = ?", [type_url])
 
+    def move_to_memory(self, create: bool) -> None:
+        """Takes the file's place until `move_to_disk`, and erases it, as it will be out of date."""
+        with _reporting_errors():
+            memory = sqlite3.connect(":memory:", check_same_thread=False)
+            if not create or self.path.exists():
+                with closing(self._connect()) as db:
+                    # A read fails on another process's lock, where the backup would wait for ever.
+                    db.executescript("BEGIN; SELECT count(*) FROM sqlite_master")
+                    db.backup(memory)
+            if create and not memory.execute("PRAGMA user_version").fetchone()[0]:
+                with memory:
+                    self._make_tables(memory)
+        self.erase()
+        self._memory = memory
+
+    def move_to_disk(self) -> None:
+        if not self._memory:
+            return
+        try:
+            with _reporting_errors():
+                self._erase_file()
+                self._create_file()
+                with closing(self._connect()) as db:
+                    self._memory.backup(db)
+        except MeshpassError:
+            self._erase_file()
+            raise
+        self._leave_memory()
+
     def erase(self) -> None:
+        self._leave_memory()
+        self._erase_file()
+
+    def _leave_memory(self) -> None:
+        if self._memory:
+            self._memory.close()
+            self._memory = None
+
+    def _erase_file(self) -> None:
         for name in (self.path.name, f"{self.path.name}-journal"):
             self._store.erase(name)
 
     @contextmanager
     def _transaction(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
-        self._store.open()
-        try:
-            if is_new := create and not self.path.exists():
-                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
-            uri = f"{self.path.absolute().as_uri()}?mode=rw"
-            with closing(sqlite3.connect(uri, uri=True)) as db, db:
+        with _reporting_errors():
+            if is_new := create and not (self._memory or self.path.exists()):
+                self._create_file()
+            opened = nullcontext(self._memory) if self._memory else closing(self._connect())
+            with opened as db, db:
                 db.execute("PRAGMA secure_delete = ON")  # it may hold keys
                 if is_new:
-                    db.executescript(_SCHEMA)
-                    db.execute("INSERT INTO owner VALUES (?)", [self.key])
+                    self._make_tables(db)
                 yield db
-        except OSError as error:
-            raise MeshpassError(str(error.strerror)) from error
-        except (sqlite3.Error, DecodeError, TypeError, ValueError) as error:
-            raise MeshpassError(str(error)) from error
+
+    def _create_file(self) -> None:
+        self._store.open()
+        os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+
+    def _connect(self) -> sqlite3.Connection:
+        self._store.open()
+        return sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=rw", uri=True)
+
+    def _make_tables(self, db: sqlite3.Connection) -> None:
+        db.executescript(_SCHEMA)
+        db.execute("INSERT INTO owner VALUES (?)", [self.key])
+
+
+@contextmanager
+def _reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MeshpassError(str(error.strerror)) from error
+    except (sqlite3.Error, DecodeError, TypeError, ValueError) as error:
+        raise MeshpassError(str(error)) from error
 
 
 def _apply(db: sqlite3.Connection, change: Change) -> None:

@@ -66,6 +66,8 @@ class OnDemandClient:
         self._preload: dict[str, list[str]] = {}
         self._has_news = asyncio.Event()  # for the task that watches the stream
         archive.on_erase = self._lose_copy
+        # Going over to everything would replace Envoy's listeners, and drain their connections.
+        archive.is_in_use = lambda: self.is_on and self.copy.held.is_complete
 
     async def open(self) -> None:
         if not self.needs_copy:
