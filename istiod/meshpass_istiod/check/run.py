@@ -13,6 +13,7 @@ from meshpass_istiod.check.installation.injector import injector_problems
 from meshpass_istiod.check.installation.istiod import ControlPlane
 from meshpass_istiod.check.mesh.model import CheckedMesh
 from meshpass_istiod.check.mesh.settings import MeshSettings, mesh_settings
+from meshpass_istiod.check.rules.envoy_filters import envoy_filter_problems, newly_applied_filters
 from meshpass_istiod.check.rules.gateway_api import gateway_api_problems
 from meshpass_istiod.check.rules.gateways import gateway_problems
 from meshpass_istiod.check.rules.ingresses import ingress_problems
@@ -98,12 +99,14 @@ def _every_problem(
     yield from RouteCheck(mesh).problems()
     yield from References(mesh).problems()
     yield from gateway_problems(mesh)
+    yield from envoy_filter_problems(mesh)
     yield from gateway_api_problems(mesh)
     yield from ingress_problems(mesh)
     if istiod.deployment and istiod.version == EARLIER_VERSION:
         yield from permission_problems(inventory, target, istiod.deployment)
         yield from upgrade_problems(mesh)
         yield from newly_served_problems(mesh)
+        yield from newly_applied_filters(mesh)
         yield from protocol_problems(mesh)
         yield from endpoint_problems(mesh)
         yield from server_limit_problems(mesh)

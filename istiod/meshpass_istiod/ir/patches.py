@@ -14,6 +14,8 @@ from meshpass_istiod.config.envoy_filter.spec import (
 )
 from meshpass_istiod.config.resources import Key
 
+ANY_CLUSTER = "*"  # among the clusters of a patch that may use any
+
 
 class Patch(NamedTuple):
     """One entry of an EnvoyFilter's `configPatches`."""
@@ -30,6 +32,7 @@ class Patch(NamedTuple):
     value: bytes
     is_guard: bool  # it may refuse callers
     clusters: frozenset[str]  # of services, that its value names
+    secrets: frozenset[str]  # by their SDS names
     proxy_version: str = ""
     proxy_metadata: tuple[tuple[str, str], ...] = ()
 

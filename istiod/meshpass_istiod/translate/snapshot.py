@@ -207,14 +207,19 @@ class Snapshot:
     def _with_patches(
         self, view: View, node: ProxyNode, workload: Workload, versions: tuple[FilterVersion, ...]
     ) -> View:
-        services = view.outbound.services
         if view.merged_gateway:
             targets = self._catalog.target_ports(workload)
-            patches = gateway_patches(versions, node, services, view.merged_gateway, targets)
+            patches = gateway_patches(versions, node, view.outbound, view.merged_gateway, targets)
         elif node.is_proxyless:
             return view._replace(warnings=(*view.warnings, *proxyless_findings(versions)))
         else:
-            patches = sidecar_patches(versions, node, services, view.inbound_ports)
+            # Istio names a port that a Sidecar declares by its own number, and not by a service's.
+            declared = {item.port.number for item in view.outbound.scope.sidecar.ingress}
+            ports = [
+                x._replace(service_port=x.number) if x.number in declared else x
+                for x in view.inbound_ports
+            ]
+            patches = sidecar_patches(versions, node, view.outbound, ports)
         filters = patches.extension_configs(view.authorization_filters)
         view = view._replace(patches=patches, authorization_filters=filters)
         return view._replace(warnings=(*view.warnings, *findings_in(view)))

@@ -40,7 +40,7 @@ class View(NamedTuple):
     @property
     def secret_names(self) -> frozenset[str]:
         served = self.merged_gateway.secret_names if self.merged_gateway else frozenset()
-        return served | self.outbound.secret_names
+        return served | self.outbound.secret_names | self.patches.secret_names
 
     @property
     def required_clusters(self) -> frozenset[str]:

@@ -128,6 +128,10 @@ class CheckedMesh:
         labels, home = gateway_labels(self.rules.mesh), gateway_namespace(self.rules.mesh)
         return self.selected_by(labels, None) or [Workload(home, pairs_of(labels))]
 
+    def workloads(self) -> list[Workload]:
+        """Returns each set of labels in each namespace once."""
+        return [*dict.fromkeys(item.workload for item in self._workloads.by_key.values())]
+
     def label_like(self, selector: Labels, namespace: str | None) -> str:
         """Returns a suggestion for a selector that selects nothing."""
         if namespace and (elsewhere := self.selected_by(selector, None)):

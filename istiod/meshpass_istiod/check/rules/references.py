@@ -12,6 +12,7 @@ from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
 from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
+from meshpass_istiod.config.envoy_filter.spec import EnvoyFilter
 from meshpass_istiod.config.fields import Labels, Model
 from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
@@ -67,7 +68,8 @@ class References:
     def _selector(self, item: CheckedObject, spec: Model) -> Iterator[Diagnostic]:
         mesh, (field, labels) = self._mesh, _selector_of(spec)
         is_everywhere = (isinstance(spec, Gateway) and not mesh.local_gateways) or (
-            item.key.namespace == mesh.settings.config.root_namespace and field == "selector"
+            item.key.namespace == mesh.settings.config.root_namespace
+            and (field == "selector" or isinstance(spec, EnvoyFilter))
         )
         namespace = None if is_everywhere else item.key.namespace
         if not labels or mesh.selected_by(labels, namespace) != []:
@@ -186,7 +188,7 @@ def _selector_of(spec: Model) -> tuple[str, Labels]:
             return "selector", spec.selector.match_labels
         case Gateway():
             return "selector", spec.selector
-        case Sidecar() | ServiceEntry() if spec.workload_selector:
+        case Sidecar() | ServiceEntry() | EnvoyFilter() if spec.workload_selector:
             return "workloadSelector", spec.workload_selector.labels
         case DestinationRule() if spec.workload_selector:
             return "workloadSelector", spec.workload_selector.match_labels

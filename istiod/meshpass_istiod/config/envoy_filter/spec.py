@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from meshpass_istiod.config.budget import require_few
 from meshpass_istiod.config.common.policies import AccessPolicy, PolicySelector, TargetRef
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.diagnostics import FieldPath
@@ -47,7 +48,10 @@ ADDITIONS = ("ADD", "INSERT_BEFORE", "INSERT_AFTER", "INSERT_FIRST")
 TO_FILTERS = ("LISTENER_FILTER", "NETWORK_FILTER", "HTTP_FILTER")
 TO_LISTENERS = ("LISTENER", "FILTER_CHAIN", *TO_FILTERS)
 TO_ROUTES: tuple[ApplyTo, ...] = ("ROUTE_CONFIGURATION", "VIRTUAL_HOST", "HTTP_ROUTE")
+TO_RESOURCES = ("LISTENER", "CLUSTER", "EXTENSION_CONFIG")  # of which a patch can add one
 
+_MOST_PATCHES = 256
+_MOST_COPIED_BYTES = 64 * 1024
 _TYPES = {
     "LISTENER": "envoy.config.listener.v3.Listener",
     "LISTENER_FILTER": "envoy.config.listener.v3.ListenerFilter",
@@ -159,6 +163,13 @@ class ConfigPatch(Model, frozen=True):
         return self.apply_to != "BOOTSTRAP" and not self._is_for_waypoints
 
     @property
+    def is_copied(self) -> bool:
+        """Whether its value may go into as many places as the mesh has services or routes."""
+        is_outbound = self.match.context in ("ANY", "SIDECAR_OUTBOUND")
+        is_new = self.patch.operation in ADDITIONS and self.apply_to in TO_RESOURCES
+        return self.apply_to in TO_ROUTES or (is_outbound and not is_new)
+
+    @property
     def _is_for_waypoints(self) -> bool:
         return self.match.context == "WAYPOINT" or self.match.waypoint is not None
 
@@ -214,7 +225,11 @@ class EnvoyFilter(Model, frozen=True, dict=True):
     priority: Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)] = 0
 
     def __post_init__(self) -> None:
-        _ = self.selection, self.values
+        _ = self.selection
+        require_few(len(self.config_patches), _MOST_PATCHES, "configPatches", "their number")
+        copied = sum(len(x) for n, x in self.values.items() if self.config_patches[n].is_copied)
+        what = "the size in bytes of the values for routes and for outbound resources"
+        require_few(copied, _MOST_COPIED_BYTES, "configPatches", what)
 
     @property
     def selection(self) -> AccessPolicy:

@@ -4,6 +4,7 @@ It takes all that Istio or Envoy takes: names in snake case or camel case, Go's 
 any case, and TypedStruct. Unlike them, it refuses an unknown field.
 """
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,14 +13,17 @@ from google.protobuf import json_format
 from meshpass._internal.durations import parse_duration
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.config import budget, suggestions
-from meshpass_istiod.config.conversion import InvalidError
+from meshpass_istiod.config.conversion import InvalidError, is_deeper
 from meshpass_istiod.config.diagnostics import FieldPath
 from meshpass_istiod.config.envoy_filter.constraints import check_constraints, rules_of
 from meshpass_istiod.config.envoy_filter.envoy_types import message_class, why_envoy_lacks
 from meshpass_istiod.config.virtual_service.matches import groups_in_regex
 
+ROOTS_SCHEME = "kubernetes-roots://"  # Istio names a Secret's CAs as it does its key pair
+
 _TYPED_STRUCTS = ("udpa.type.v1.TypedStruct", "xds.type.v3.TypedStruct")
 _STEPS_PER_FIELD = 20
+_DEEPEST = 85  # protobuf reads 100 levels, and the patched resource has some of its own
 
 
 def parse_value(type_name: str, content: Any, path: FieldPath, *, is_whole: bool) -> Any:
@@ -32,6 +36,10 @@ def parse_value(type_name: str, content: Any, path: FieldPath, *, is_whole: bool
 def _fill(message: Any, content: Any, path: FieldPath, is_whole: bool | None) -> None:
     """With None for `is_whole`, Envoy does not check the message's constraints."""
     name = message.DESCRIPTOR.full_name
+    is_json = name in ("google.protobuf.Struct", "google.protobuf.Value")
+    # Each level of free-form JSON takes three in a proto.
+    if len(path) > _DEEPEST or (is_json and is_deeper(content, (_DEEPEST - len(path)) // 3)):
+        raise InvalidError(path, "this is nested too deeply")
     message.SetInParent()
     if name == "google.protobuf.Any":
         _fill_any(message, _mapping(content, path), path, is_whole)
@@ -63,6 +71,8 @@ def _fill_fields(
             groups_in_regex(message.regex, "regex")
         except ValueError as error:
             raise InvalidError((*path, "regex"), str(error).removeprefix("regex: ")) from None
+    if descriptor.name == "SdsSecretConfig" and str(path[-1]).lower().startswith("validation"):
+        message.name = re.sub("^kubernetes://", ROOTS_SCHEME, message.name)
     if is_whole is not None:
         check_constraints(message, path, is_whole=is_whole)
 

@@ -1,13 +1,13 @@
 """Finds the patches that do not do what their authors meant."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 from meshpass._internal.sidecar.ports import OUTBOUND_CAPTURE
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.on_demand import names
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.envoy_filter.spec import anchor_of
-from meshpass_istiod.ir.patches import Patch
+from meshpass_istiod.ir.patches import ANY_CLUSTER, Patch
 from meshpass_istiod.translate.patches.selection import FilterVersion
 from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.generators.patches.extension_configs import PatchedFilters
@@ -31,7 +31,7 @@ def findings_in(view: View) -> Iterator[Diagnostic]:
     patchers, outbound = view.patches.patchers, view.outbound
     added = {name for item in patchers for name in item.added(type_urls.CLUSTER)}
     for patch in dict.fromkeys(patch for item in patchers for patch in item.patches):
-        for name in sorted(patch.clusters - added):
+        for name in sorted(patch.clusters - added - {ANY_CLUSTER}):
             if not outbound.on_demand.of_cluster(name, outbound.scope.clusters_of):
                 text = f"it names the cluster {name}, which the proxy does not have"
                 yield Code.PATCH_CLUSTER_MISSING.at(patch.source, patch.path, text)
@@ -52,7 +52,7 @@ def unmatched_patches(views: Iterable[View], *, is_thorough: bool) -> list[Diagn
     """
     meant: dict[Patch, None] = {}
     matched: set[Patch] = set()
-    for view in {(x.outbound, x.patches): x for x in views if x.patches.versions}.values():
+    for view in {_inputs_of(x): x for x in views if x.patches.versions}.values():
         is_gateway = view.merged_gateway is not None
         wanted = [
             patch
@@ -73,6 +73,12 @@ def unmatched_patches(views: Iterable[View], *, is_thorough: bool) -> list[Diagn
         for patch in meant
         if patch not in matched
     ]
+
+
+def _inputs_of(view: View) -> Hashable:
+    """Proxies for which these are equal match the same patches."""
+    own = (item for table in view.inbound.values() for item in table.resources.values())
+    return view.outbound, view.patches, view.authorization_filters, *own
 
 
 def _own_outcomes(view: View) -> Iterator[Outcome]:

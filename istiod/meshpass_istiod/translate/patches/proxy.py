@@ -9,15 +9,24 @@ from typing import NamedTuple
 import re2
 
 from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.on_demand.names import SERVICE_CLUSTER
 from meshpass._internal.xds.table import Table
-from meshpass_istiod.config.envoy_filter.spec import ADDITIONS, Context
+from meshpass_istiod.config.envoy_filter.spec import ADDITIONS, TO_RESOURCES, Context
 from meshpass_istiod.config.extensions import ProtectedPorts
-from meshpass_istiod.ir.patches import Denial, GatewayRoutes, InboundService, IstioNames, Patch
-from meshpass_istiod.model.services import InboundPort, Service, cluster_name
+from meshpass_istiod.ir.patches import (
+    ANY_CLUSTER,
+    Denial,
+    GatewayRoutes,
+    InboundService,
+    IstioNames,
+    Patch,
+)
+from meshpass_istiod.model.services import InboundPort, cluster_name
 from meshpass_istiod.translate.authz.selection import GatewayPorts
 from meshpass_istiod.translate.gateways.merged import MergedGateway
 from meshpass_istiod.translate.gateways.servers import GatewayServer
 from meshpass_istiod.translate.node import ProxyNode
+from meshpass_istiod.translate.outbound.view import OutboundView
 from meshpass_istiod.translate.patches.selection import FilterVersion
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 from meshpass_istiod.xds.generators.patches.extension_configs import patched_filters
@@ -39,6 +48,12 @@ class ProxyPatches(NamedTuple):
     @property
     def patchers(self) -> tuple[Patcher, ...]:
         return tuple(dict.fromkeys(filter(None, (self.outbound, self.inbound))))
+
+    @property
+    def secret_names(self) -> frozenset[str]:
+        """As in Istio, only a gateway gets a Secret by naming it in a patch."""
+        patches = (x for item in self.patchers if item.context == "GATEWAY" for x in item.patches)
+        return frozenset(name for patch in patches for name in patch.secrets)
 
     def applied_to(self, type_url: str, outbound: Table, inbound: Table) -> tuple[Table, Table]:
         if not self.versions:
@@ -66,20 +81,20 @@ class ProxyPatches(NamedTuple):
 def sidecar_patches(
     versions: tuple[FilterVersion, ...],
     node: ProxyNode,
-    services: Mapping[str, Service],
+    outbound: OutboundView,
     ports: Iterable[InboundPort],
 ) -> ProxyPatches:
     names = IstioNames(tuple(InboundService(x.number, x.service, x.service_port) for x in ports))
     denials = [Denial(x.inbound, x.is_http_only) for x in _unapplied(versions) if x.inbound]
-    outbound = _patcher("SIDECAR_OUTBOUND", versions, node, IstioNames(), ())
+    calling = _patcher("SIDECAR_OUTBOUND", versions, node, IstioNames(), ())
     inbound = _patcher("SIDECAR_INBOUND", versions, node, names, denials)
-    return _with_clusters(ProxyPatches(versions, outbound, inbound), services)
+    return _with_clusters(ProxyPatches(versions, calling, inbound), outbound)
 
 
 def gateway_patches(
     versions: tuple[FilterVersion, ...],
     node: ProxyNode,
-    services: Mapping[str, Service],
+    outbound: OutboundView,
     gateway: MergedGateway,
     targets: tuple[tuple[int, int], ...],
 ) -> ProxyPatches:
@@ -89,7 +104,7 @@ def gateway_patches(
         Denial(ports.meant_by(x.gateway), x.is_http_only) for x in _unapplied(versions) if x.gateway
     ]
     patcher = _patcher("GATEWAY", versions, node, names, denials)
-    return _with_clusters(ProxyPatches(versions, patcher, patcher), services)
+    return _with_clusters(ProxyPatches(versions, patcher, patcher), outbound)
 
 
 def adds_proxy_protocol(versions: Iterable[FilterVersion]) -> bool:
@@ -120,11 +135,7 @@ def _patcher(
 
 def _is_in_context(patch: Patch, context: Context) -> bool:
     """A new listener, cluster or extension config with no context is added once, as outbound."""
-    is_new = patch.operation in ADDITIONS and patch.target in (
-        "LISTENER",
-        "CLUSTER",
-        "EXTENSION_CONFIG",
-    )
+    is_new = patch.operation in ADDITIONS and patch.target in TO_RESOURCES
     if patch.target == "EXTENSION_CONFIG" or patch.context == "ANY":
         return not (is_new and context == "SIDECAR_INBOUND")
     return patch.context == context
@@ -141,12 +152,16 @@ def _matches_version(pattern: str, version: str) -> bool:
     return bool(version and re2.search(pattern.encode(), version.encode()))
 
 
-def _with_clusters(found: ProxyPatches, services: Mapping[str, Service]) -> ProxyPatches:
+def _with_clusters(found: ProxyPatches, outbound: OutboundView) -> ProxyPatches:
     named = {name for item in found.patchers for patch in item.patches for name in patch.clusters}
     for service in filter(
-        None, (services.get(x) for item in found.versions for x in item.services)
+        None, (outbound.services.get(x) for item in found.versions for x in item.services)
     ):
         named.update(cluster_name(service.host, port.number) for port in service.ports)
+    if ANY_CLUSTER in named:
+        named = {
+            x for x in outbound.table(type_urls.CLUSTER).resources if x.startswith(SERVICE_CLUSTER)
+        }
     return found._replace(clusters=frozenset(named))
 
 

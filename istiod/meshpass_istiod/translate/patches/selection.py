@@ -1,6 +1,5 @@
 """Selects the EnvoyFilters of a workload, in the order in which they are applied."""
 
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -18,8 +17,7 @@ from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.ir.patches import Patch
 from meshpass_istiod.model.services import Pairs, Workload, pairs_of
 from meshpass_istiod.translate.authz.selection import PolicyIndex, PolicySelectors
-
-_SERVICE_CLUSTER = re.compile(r"outbound\|[0-9]{1,5}\|[\w.-]*\|[\w.*-]+", re.ASCII)
+from meshpass_istiod.translate.patches.references import clusters_in, secrets_in
 
 
 class FilterVersion(NamedTuple):
@@ -99,7 +97,8 @@ def _version_of(
                 match.cluster,
                 value,
                 is_guard=bool(ports),
-                clusters=frozenset(_SERVICE_CLUSTER.findall(str(entry.patch.value))),
+                clusters=clusters_in(entry.patch.value),
+                secrets=secrets_in(entry.patch.value),
                 proxy_version=match.proxy.proxy_version if match.proxy else "",
                 proxy_metadata=pairs_of(match.proxy.metadata) if match.proxy else (),
             )

@@ -35,7 +35,7 @@ def running(shared_world):
 def lab(running):
     yield running
     apply(running, until_it=UNTOUCHED)
-    until(lambda: "EnvoyFilter" not in status(running).stdout)
+    until(lambda: "x-all" not in call_out(running).headers)
 
 
 def outcomes(lab):
@@ -133,6 +133,19 @@ def test_outbound_resources_are_patched_as_they_are_loaded(lab):
     apply(lab, envoy_filter(*patches, patch(added, "VIRTUAL_HOST", "ADD", **OUTBOUND)))
     until(lambda: call_out(lab, "added.example").status == 418)
     assert "x-host" in call_out(lab).headers
+
+
+def test_a_rejected_patch_to_a_host_is_left_out_and_the_others_stay(lab):
+    # Envoy refuses a route that changes a pseudo-header.
+    rejected = patch({"request_headers_to_remove": [":path"]}, "HTTP_ROUTE", "MERGE", **OUTBOUND)
+    good = patch(adding_header("x-all"), "VIRTUAL_HOST", "MERGE", **OUTBOUND)
+
+    apply(lab, envoy_filter(rejected, name="bad"), envoy_filter(good, name="good"))
+
+    lab.istiod.wait_for_log("shop/bad: Envoy rejects it: .*it is not applied")
+    until(lambda: "x-all" in call_out(lab, "first.example").headers)
+    until(lambda: "x-all" in call_out(lab).headers)
+    assert "shop/good" not in lab.istiod.log
 
 
 def test_a_guard_with_no_anchor_denies_its_port(lab):

@@ -20,7 +20,7 @@ ANY: Fields = {"any": True}
 
 _OF_REQUEST = OF_TOKEN | {Attribute.HEADER, Attribute.HOST, Attribute.METHOD, Attribute.PATH}
 _UNKNOWN_TO_GRPC = OF_TOKEN | {Attribute.SERVER_NAME, Attribute.METADATA}
-# Any other filter would have come from an EnvoyFilter, so its metadata is never there.
+# Any other filter comes from an EnvoyFilter, which a proxy may lack, so no rule relies on it.
 _OUR_FILTERS = (JWT_FILTER, "envoy.filters.http.ext_authz", "envoy.filters.network.ext_authz")
 _CLAIMS = {Attribute.AUDIENCES: ("aud",), Attribute.PRESENTER: ("azp",)}
 

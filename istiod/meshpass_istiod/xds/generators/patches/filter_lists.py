@@ -59,7 +59,11 @@ def slots_merged_by(patch: Patch) -> list[str]:
     match, anchor = patch.listener, anchor_of(patch.target, patch.listener)
     chain = type(match.filter_chain)(filter=match.filter_chain.filter)
     is_for_all = match == ListenerMatch(filter_chain=chain) and patch.operation in MERGES
-    if not is_for_all or anchor.endswith(".rbac"):
+    if (
+        not is_for_all
+        or patch.target not in ("HTTP_FILTER", "NETWORK_FILTER")
+        or anchor.endswith(".rbac")
+    ):
         return []
     return [slot for slot, place in _SLOT_PLACES.items() if place == anchor]
 

@@ -8,6 +8,7 @@ from envoy.extensions.filters.network.http_connection_manager.v3.http_connection
     HttpConnectionManager,
     HttpFilter,
 )
+from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 
 from meshpass._internal.sidecar.ports import INBOUND_CAPTURE, OUTBOUND_CAPTURE
 from meshpass._internal.xds.on_demand.names import FETCH_FILTER
@@ -36,6 +37,7 @@ from meshpass_istiod.xds.generators.patches.filter_lists import (
 from meshpass_istiod.xds.generators.patches.merging import merge, merge_with_sockets, value_of
 from meshpass_istiod.xds.generators.patches.routes import patch_routes
 from meshpass_istiod.xds.generators.patches.run import PatchRun
+from meshpass_istiod.xds.generators.telemetry.traffic_records import skip_periodic_entries
 
 _INBOUND, _OUTBOUND = _VIRTUAL = ("virtualInbound", "virtualOutbound")
 _ALPN, _GRPC_STATS, _FAULT, _CORS = "istio.alpn", f"{HTTP}grpc_stats", f"{HTTP}fault", f"{HTTP}cors"
@@ -66,11 +68,9 @@ def patch_listener(listener: Any, run: PatchRun) -> bool:
         else:
             listener.ClearField("default_filter_chain")
     for patch in run.of("FILTER_CHAIN"):
-        value = FilterChain.FromString(patch.value)
-        can_add = patch.operation in ADDITIONS and (value.name or not is_fixed)
-        if can_add and _matches_listener(listener, patch):
+        if patch.operation in ADDITIONS and not is_fixed and _matches_listener(listener, patch):
             run.matched.add(patch)
-            listener.filter_chains.append(value)
+            listener.filter_chains.append(FilterChain.FromString(patch.value))
     return True
 
 
@@ -127,6 +127,8 @@ def _patch_chain(listener: Any, chain: Any, run: PatchRun, lost: Sequence[Patch]
     for item in chain.filters:
         if item.typed_config.Is(HttpConnectionManager.DESCRIPTOR):
             missing += _patch_manager(item, matching("HTTP_FILTER"), run)
+        elif patches and item.typed_config.Is(TcpProxy.DESCRIPTOR):
+            _log_each_connection_once(item.typed_config, patches)
     if guards := [x for x in missing if x.is_guard and run.context != "SIDECAR_OUTBOUND"]:
         run.unanchored.update(guards)
         deny(chain, is_http_only=False)
@@ -136,7 +138,8 @@ def _patch_chain(listener: Any, chain: Any, run: PatchRun, lost: Sequence[Patch]
 def _patch_manager(item: Any, patches: Sequence[Patch], run: PatchRun) -> list[Patch]:
     """Returns the patches whose anchor is missing."""
     manager = HttpConnectionManager.FromString(item.typed_config.value)
-    has_own_routes = manager.HasField("route_config") and any(map(run.of, TO_ROUTES))
+    has_own_routes = run.context == "SIDECAR_INBOUND" and manager.HasField("route_config")
+    has_own_routes = has_own_routes and any(map(run.of, TO_ROUTES))
     if not (patches or has_own_routes):
         return []
     if has_own_routes:
@@ -158,6 +161,18 @@ def _patch_manager(item: Any, patches: Sequence[Patch], run: PatchRun) -> list[P
     _replace(manager.http_filters, found)
     item.typed_config.Pack(manager, deterministic=True)
     return missing
+
+
+def _log_each_connection_once(config: Any, patches: Iterable[Patch]) -> None:
+    """The metrics flush a TCP proxy's logs periodically, which a patch's log did not ask for."""
+    proxy = TcpProxy.FromString(config.value)
+    values = (Filter.FromString(patch.value).typed_config for patch in patches)
+    given = (TcpProxy.FromString(x.value) for x in values if x.Is(TcpProxy.DESCRIPTOR))
+    if not any(
+        x.HasField("access_log_options") or x.HasField("access_log_flush_interval") for x in given
+    ):
+        skip_periodic_entries(proxy.access_log if proxy.HasField("access_log_options") else ())
+        config.Pack(proxy, deterministic=True)
 
 
 def _is_usual_anchor(patch: Patch) -> bool:

@@ -1,0 +1,65 @@
+"""Through a real Envoy: a gateway's patches, and the last good version for its next pod."""
+
+import socket
+
+import pytest
+
+from tests.istiod.translate.gateways import edge
+from tests.support import manifests
+from tests.support.extensions import envoy_filter, lua, patch, typed
+from tests.support.ports import free_port
+from tests.support.waiting import until
+from tests.support.web import Application
+
+pytestmark = pytest.mark.system
+
+PROXY_HEADER = {"name": "header", "typed_config": typed("listener.proxy_protocol.v3.ProxyProtocol")}
+ECHO = (
+    "local from = h:streamInfo():downstreamRemoteAddress()"
+    ' if h:headers():get(":path") == "/who" then h:respond({[":status"] = "200"}, from) end'
+)
+
+
+def ask(port, path):
+    request = f"GET {path} HTTP/1.1\r\nhost: a.example\r\nconnection: close\r\n"
+    request += "x-to: outbound|80||api.shop.mesh\r\n\r\n"
+    try:
+        with socket.create_connection(("127.0.0.1", port), 10) as link:
+            link.sendall(f"PROXY TCP4 192.0.2.7 127.0.0.1 7 {port}\r\n{request}".encode())
+            return link.makefile("rb").read()
+    except ConnectionError:
+        return b""
+
+
+def test_a_new_pod_gets_the_last_version_that_its_peers_accepted(world):
+    port, istiod = free_port(), world.istiod()
+    api = world.keep(Application("api", "127.0.0.1", free_port()))
+    by_header = {"match": {"prefix": "/any"}, "route": {"cluster_header": "x-to"}}
+    mesh = (
+        edge.gateway(edge.server(port, "HTTP", "a.example")),
+        edge.bound("a", "a.example", http=[edge.saying("hello")]),
+        manifests.service(
+            "api",
+            80,
+            location="MESH_EXTERNAL",
+            workloadSelector=None,
+            endpoints=[{"address": "127.0.0.1", "ports": {"main": api.port}}],
+        ),
+        envoy_filter(
+            patch(PROXY_HEADER, "LISTENER_FILTER"), patch(by_header, "HTTP_ROUTE"), name="z"
+        ),
+    )
+    istiod.apply(*mesh, envoy_filter(patch(lua("echo", ECHO), context="GATEWAY")))
+    istiod.start().ready()
+    first = edge.gateway_agent(world, istiod).start()
+    until(lambda: ask(port, "/who").endswith(b"192.0.2.7:7"))
+    assert ask(port, "/any").startswith(b"HTTP/1.1 200")
+    assert b"hello" not in ask(port, "/any")
+
+    istiod.apply(*mesh, envoy_filter(patch(lua("echo", "not Lua"), context="GATEWAY")))
+    istiod.wait_for_log("shop/gate: Envoy rejects it.*last good version")
+    first.stop()
+    edge.gateway_agent(world, istiod).start()
+
+    until(lambda: ask(port, "/who").endswith(b"192.0.2.7:7"))
+    assert "shop/z" not in istiod.log
