@@ -35,7 +35,7 @@ class Revisions:
     def owns_parent(self, child: Key, reference: ParentReference) -> bool:
         """Every revision routes to a Service, so there the route's own revision answers."""
         parent = reference.key(child.namespace)
-        return self.owns(child if parent.kind == "Service" else parent)
+        return self.owns(child if parent.kind in ("Service", "ServiceEntry") else parent)
 
     def is_another_revisions(self, child: StoredObject, reference: Json) -> bool:
         with suppress(InvalidError):

@@ -11,10 +11,11 @@ DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class ServiceBackend(Destination, frozen=True, kw_only=True):
-    """A destination that a Gateway API route names by a Service's namespace, and not by host."""
+    """A destination that a Gateway API route names, with the namespace that it belongs to."""
 
     namespace: str
-    is_confined: bool = False  # as an ExternalName, it may not lead into another namespace
+    is_confined: bool = False  # it may not lead to another namespace's part of the mesh
+    is_hostname: bool = False  # it is any service with that host, and `namespace` is the route's
     port_name: str = ""  # an Ingress may give this in place of the port
 
 

@@ -35,7 +35,7 @@ class SharedViews:
     def __init__(self, rules: Rules, catalog: Catalog) -> None:
         self._rules = rules
         self._catalog = catalog
-        self._directory = ServiceDirectory(catalog.services.values(), catalog.pods)
+        self.directory = ServiceDirectory(catalog.services.values(), catalog.pods)
         self._outbound: InUseCache[OutboundView] = InUseCache(_SPARE_VIEWS)
         self._by_locality: dict[ScopeKey, bool] = {}
         self._gateways: InUseCache[MergedGateway] = InUseCache(_SPARE_VIEWS)
@@ -43,10 +43,10 @@ class SharedViews:
     @cached_property
     def losses(self) -> list[Diagnostic]:
         """The rules and entries that name what another namespace owns."""
-        return losses_in(self._rules, self._directory)
+        return losses_in(self._rules, self.directory)
 
     def change_since(self, last: "SharedViews") -> ServiceChange:
-        return ServiceChange(last._directory, self._directory, self._rules)
+        return ServiceChange(last.directory, self.directory, self._rules)
 
     def moving_endpoints(self, keys: Set[ServiceKey]) -> Steps[set[Assignments]]:
         """Returns the assignments that have changed."""
@@ -68,12 +68,12 @@ class SharedViews:
             return set()
         services, ports = [self._catalog.services[key] for key in keys], set(ports)
         for new in services:
-            moved = {*self._directory.find(new.key).members} ^ {*new.members}
+            moved = {*self.directory.find(new.key).members} ^ {*new.members}
             ports.update(item.service_port for item in moved)
-            if not self._directory.move_members(new):
+            if not self.directory.move_members(new):
                 return None
             yield
-        self._directory.forget_answers(ports)
+        self.directory.forget_answers(ports)
         vars(self).pop("losses", None)
         changed = set()
         for view in self._outbound.all():
@@ -105,7 +105,7 @@ class SharedViews:
         )
         if workload.gateways and self._rules.destination_rules.backend_tls.hosts:
             scope_key = scope_key._replace(backend_key_pair=workload.backend_key_pair)
-        if self._directory.with_dns_members and self._depends_on_locality(scope_key):
+        if self.directory.with_dns_members and self._depends_on_locality(scope_key):
             scope_key = scope_key._replace(locality=workload.locality or node.locality)
         return self.outbound_of(scope_key, sidecar, is_proxyless=node.is_proxyless)
 
@@ -113,7 +113,7 @@ class SharedViews:
         self, scope_key: ScopeKey, sidecar: ConfigResource[Sidecar], *, is_proxyless: bool = False
     ) -> OutboundView:
         def make() -> OutboundView:
-            scope = SidecarScope(scope_key, sidecar.spec, self._rules, self._directory)
+            scope = SidecarScope(scope_key, sidecar.spec, self._rules, self.directory)
             return OutboundView(
                 scope, self._catalog, is_proxyless=is_proxyless, is_gateway=scope_key.is_gateway
             )
@@ -133,7 +133,7 @@ class SharedViews:
                 balances_by_locality(
                     rules.connections, rules.destination_rules.destination(key, x), x
                 )
-                for x in self._directory.with_dns_members
+                for x in self.directory.with_dns_members
                 if is_exported(x.exported_to or default, x.namespace, key.namespace)
             )
         return self._by_locality[key]

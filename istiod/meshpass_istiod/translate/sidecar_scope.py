@@ -9,6 +9,7 @@ from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.config.fields import is_exported
 from meshpass_istiod.config.sidecar import Egress, Sidecar
 from meshpass_istiod.model.services import Pairs, Service, end_of_aliases
+from meshpass_istiod.translate.gateway_api.backends import VisibleServices
 from meshpass_istiod.translate.lazy_services import LazyServices
 from meshpass_istiod.translate.outbound.clusters import AssignmentKey
 from meshpass_istiod.translate.outbound.destination_rules import MergedDestinationRule, with_subsets
@@ -189,6 +190,19 @@ class SidecarScope:
         """Returns the hosts that aliases, routes and spans go to, imported or not."""
         hosts = {item.alias_for for item in self.services.values()} | self.scope_key.collectors
         return hosts.union(*(item.virtual_services.destination_hosts() for item in self.imports))
+
+
+def services_visible_in(
+    namespace: str, rules: Rules, directory: ServiceDirectory
+) -> VisibleServices:
+    """Finds the service that any scope in that namespace has for a route's host, with no scope."""
+    reach = Reach(directory.owners(rules.domain), rules.mesh, rules.domain, namespace)
+
+    def find(host: str) -> Service | None:
+        found = _visible(reach, rules.mesh.default_service_export_to, directory.with_hosts({host}))
+        return next(iter(found), None)
+
+    return VisibleServices(namespace, reach.unrestricted, find)
 
 
 def _is_all(egress: Egress) -> bool:

@@ -136,7 +136,9 @@ class Snapshot:
         return [*found, *(item for outcome in policies for item in outcome.diagnostics())]
 
     def gateway_outcomes(self, credential_fault: CredentialFault) -> Outcomes:
-        return outcomes_of(self.rules, self.find_service, credential_fault, self._route_outcomes)
+        return outcomes_of(
+            self.rules, self._shared.directory, credential_fault, self._route_outcomes
+        )
 
     def find_service(self, namespace: str, host: str) -> Service | None:
         return self._catalog.services.get((namespace, host))

@@ -42,8 +42,8 @@ def gateway_api_problems(mesh: CheckedMesh) -> Iterator[Diagnostic]:
     items = [item for item in mesh.items.values() if item.key.group == GATEWAY_API_GROUP]
     names = Spellings("/".join(x.key.namespaced_name) for x in items if x.key.kind == "Gateway")
     for item in items:
-        if mesh.controllers.of(item) is Controller.ISTIO:
-            yield from _left_to_istio(item)
+        if item.key.kind == "Gateway" and mesh.controllers.of(item) is Controller.ISTIO:
+            yield _left_to_istio(item)
         for path, parent in parents_of(item).items():
             if parent.group == GATEWAY_API_GROUP and parent not in mesh.items:
                 yield _missing_parent(mesh, item, path, parent, names)
@@ -56,7 +56,7 @@ def _conditions(mesh: CheckedMesh) -> Iterator[Diagnostic]:
         return mesh.catalog.services.get((namespace, host))
 
     fault = partial(_credential_fault, mesh)
-    outcomes = outcomes_of(mesh.rules, find_service, fault)
+    outcomes = outcomes_of(mesh.rules, mesh.directory, fault)
     policies = [*policy_outcomes(mesh.rules, find_service, fault)]
     every = [*_conditions_in(outcomes), *(x for item in policies for x in item.conditions)]
     doubtful = {
@@ -105,20 +105,14 @@ def _unsupported_kinds(mesh: CheckedMesh) -> Iterator[Diagnostic]:
                 yield item.problem(Code.GATEWAY_API, (), GATEWAY_API_REFUSAL, severity=severity)
 
 
-def _left_to_istio(item: CheckedObject) -> Iterator[Diagnostic]:
-    """A route's Gateway is reported in its place."""
-    if item.key.kind == "Gateway":
-        name = texts_at(item.content, "spec")["gatewayClassName"]
-        text = f"the class {name} is Istio's, so Meshpass does not serve this"
-        remedy = f"use the class {CLASS_NAMES[0]}"
-        if name in CLASS_NAMES:
-            remedy += f", or delete the GatewayClass {name} once Istio has gone"
-        path: FieldPath = ("spec", "gatewayClassName")
-        yield item.problem(Code.GATEWAY_API, path, text, remedy, severity=Severity.ERROR)
-    for path, parent in parents_of(item).items():
-        if parent.kind == "ServiceEntry":
-            text, remedy = "a ServiceEntry is not supported as a parent", "use a VirtualService"
-            yield item.problem(Code.GATEWAY_API, path, text, remedy, severity=Severity.ERROR)
+def _left_to_istio(gateway: CheckedObject) -> Diagnostic:
+    name = texts_at(gateway.content, "spec")["gatewayClassName"]
+    text = f"the class {name} is Istio's, so Meshpass does not serve this"
+    remedy = f"use the class {CLASS_NAMES[0]}"
+    if name in CLASS_NAMES:
+        remedy += f", or delete the GatewayClass {name} once Istio has gone"
+    path = ("spec", "gatewayClassName")
+    return gateway.problem(Code.GATEWAY_API, path, text, remedy, severity=Severity.ERROR)
 
 
 def _missing_parent(

@@ -1,10 +1,12 @@
 """HTTPRoute: how the requests to a Gateway or a Service are matched, and where they go."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, Any, Self
 
 import msgspec
 
+from meshpass_istiod.config.budget import require_few
 from meshpass_istiod.config.conversion import as_list
 from meshpass_istiod.config.fields import Model, Name
 from meshpass_istiod.config.gateway_api.references import BackendRef, Route
@@ -16,6 +18,8 @@ INVALID_ROUTE = "(invalid route)"
 # These bound the work for one route. They are above the limits of the API's own CRDs.
 _MOST_ITEMS = 64
 FEW = msgspec.Meta(max_length=_MOST_ITEMS)
+_MOST_HOST_MATCHES = 20_000  # each host, and each parent's port, gets a copy of every match
+_BYTES_PER_MATCH = 1024
 
 
 class HTTPPathMatch(Model, frozen=True):
@@ -51,6 +55,7 @@ class CommonRule(Model, frozen=True, kw_only=True):
     """What the rules of HTTPRoutes and GRPCRoutes share."""
 
     name: str = ""
+    matches: tuple[Model, ...] = ()
     filters: Annotated[tuple[RouteFilter, ...], FEW] = ()
     backend_refs: Annotated[tuple[FilteredBackendRef, ...], FEW] = ()
     session_persistence: Any = None
@@ -62,10 +67,30 @@ class HTTPRouteRule(CommonRule, frozen=True):
     retry: Any = None
 
 
+def size_of(rules: Iterable[CommonRule]) -> int:
+    """Counts matches. Each has a copy of the rest of its rule, so a large one counts as several."""
+    size = 0
+    for rule in rules:
+        rest = len(msgspec.msgpack.encode(msgspec.structs.replace(rule, matches=())))
+        lengths = [len(msgspec.msgpack.encode(match)) for match in rule.matches] or [0]
+        size += sum(1 + (rest + length) // _BYTES_PER_MATCH for length in lengths)
+    return size
+
+
 class CommonRoute(Route, frozen=True, kw_only=True):
     """What HTTPRoutes and GRPCRoutes share."""
 
+    rules: tuple[CommonRule, ...] = ()
     use_default_gateways: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            msgspec.msgpack.encode(self)  # translation knows an unchanged route by this
+        except OverflowError:
+            raise ValueError("rules: a number is over 64 bits") from None
+        size = size_of(self.rules) * max(len(self.hostnames), len(self.parent_refs))
+        require_few(size, _MOST_HOST_MATCHES, "rules", "matches times hostnames or parents")
 
     @classmethod
     def in_place_of(cls, spec: Any) -> Self | None:

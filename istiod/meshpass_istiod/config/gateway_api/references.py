@@ -53,7 +53,7 @@ class Route(Model, frozen=True, kw_only=True):
     """The fields that HTTPRoute, GRPCRoute and TLSRoute share."""
 
     parent_refs: Annotated[tuple[ParentReference, ...], msgspec.Meta(max_length=32)] = ()
-    hostnames: tuple[Hostname, ...] = ()
+    hostnames: Annotated[tuple[Hostname, ...], msgspec.Meta(max_length=1024)] = ()
 
     def __post_init__(self) -> None:
         for name in self.hostnames:

@@ -17,9 +17,13 @@ class HTTPHeader(Model, frozen=True):
     value: str
 
 
+# A rule and its backend have four such lists, and Envoy rejects a table with over 1,000 in a route.
+_Headers = Annotated[tuple[HTTPHeader, ...], msgspec.Meta(max_length=250)]
+
+
 class HTTPHeaderFilter(Model, frozen=True):
-    set: tuple[HTTPHeader, ...] = ()
-    add: tuple[HTTPHeader, ...] = ()
+    set: _Headers = ()
+    add: _Headers = ()
     remove: tuple[str, ...] = ()
 
 

@@ -1,6 +1,6 @@
 """Decides to which listeners a route attaches, and for which host names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 from meshpass_istiod.config.gateway_api.references import ParentReference, Route
@@ -42,6 +42,7 @@ class Parent(NamedTuple):
     """One of a route's parentRefs that names a Gateway or a ListenerSet of Meshpass's."""
 
     position: int
+    namespace: str  # of the Gateway, and so of its proxies
     attachments: tuple[Attachment, ...]
     refusal: Condition | None = None
 
@@ -65,14 +66,17 @@ class AttachedRoute:
     def _attach(
         self, converted: Converted, position: int, reference: ParentReference, parent: Key
     ) -> Parent:
+        listeners = self._served.listeners[parent]
+        namespace = (listeners[0].gateway if listeners else parent).namespace
+
         def refused(reason: str, message: str) -> Parent:
             path = ("spec", "parentRefs", position)
-            return Parent(position, (), Condition.unmet(ACCEPTED, reason, message, path))
+            return Parent(position, namespace, (), Condition.unmet(ACCEPTED, reason, message, path))
 
         key, hostnames = self.resource.key, self.resource.spec.hostnames
         named = [
             item
-            for item in self._served.listeners[parent]
+            for item in listeners
             if reference.section_name in ("", item.spec.name)
             and reference.port in (None, item.spec.port)
         ]
@@ -86,43 +90,19 @@ class AttachedRoute:
             message = f"no listener of {parent} that allows this route has one of its hostnames"
             return refused("NoMatchingListenerHostname", message)
         if converted.refusal:
-            return Parent(position, (), converted.refusal)
+            return Parent(position, namespace, (), converted.refusal)
         attachments = (
             self._by_listener.setdefault(item, Attachment(self.resource, converted, item, hosts))
             for item, hosts in shared.items()
             if hosts
         )
-        return Parent(position, tuple(attachments))
+        return Parent(position, namespace, tuple(attachments))
 
     def _is_allowed_by(self, listener: ServedListener) -> bool:
         kind, namespace = self.resource.key[:2]
         allowed, labels = listener.spec.allowed_routes.namespaces, self._served.labels_of(namespace)
         own = listener.owner.namespace
         return kind in listener.kinds and allowed.includes(namespace, labels, own, "Same")
-
-
-def displaced_among(attachments: Sequence[Attachment]) -> Iterator[tuple[Attachment, Key]]:
-    """Yields each of a listener's routes that names a host of an older route of another kind.
-
-    The API gives a host name to HTTPRoutes or to GRPCRoutes. With each comes the route that has it.
-    """
-    if len({item.key.kind for item in attachments}) < 2:
-        return
-    named: dict[tuple[bool, str], Key] = {}  # by whether it is a GRPCRoute, and by host
-    under: dict[tuple[bool, str], Key] = {}  # likewise, by each wildcard over a host
-    for item in (item for item in attachments if item.names_hosts):
-        is_grpc = item.key.kind == "GRPCRoute"
-        wider = [wildcard for host in item.hosts for wildcard in wildcards_over(host)]
-        rivals = (
-            *(named.get((not is_grpc, host)) for host in (*item.hosts, *wider)),
-            *(under.get((not is_grpc, host)) for host in item.hosts),
-        )
-        if rival := next(filter(None, rivals), None):
-            yield item, rival
-            continue
-        for index, hosts in ((named, item.hosts), (under, wider)):
-            for host in hosts:
-                index.setdefault((is_grpc, host), item.key)
 
 
 def _narrowed(hosts: Sequence[str], pattern: str) -> list[str]:

@@ -4,11 +4,8 @@ from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway_api.references import Route
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.model.services import Workload
-from meshpass_istiod.translate.gateway_api.attachment import (
-    AttachedRoute,
-    Attachment,
-    displaced_among,
-)
+from meshpass_istiod.translate.gateway_api.attachment import AttachedRoute, Attachment
+from meshpass_istiod.translate.gateway_api.displacement import displaced_among
 from meshpass_istiod.translate.gateway_api.grants import Grants
 from meshpass_istiod.translate.gateway_api.listeners import ServedListener
 from meshpass_istiod.translate.gateway_api.served_gateways import ServedGateway, ServedGateways
@@ -38,8 +35,9 @@ class GatewayApi:
             self.routes[resource.key] = route
             for item in route.attachments:
                 found.setdefault(item.listener, []).append(item)
-        # Each with the older route of another kind that has its host name.
-        self.displaced = dict(pair for items in found.values() for pair in displaced_among(items))
+        self.displaced = dict(
+            pair for items in found.values() for pair in displaced_among(items).items()
+        )
         self.attached = {  # oldest first
             listener: tuple(item for item in items if item not in self.displaced)
             for listener, items in found.items()

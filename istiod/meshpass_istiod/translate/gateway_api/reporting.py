@@ -1,10 +1,14 @@
 """Turns the decisions about Gateways and routes into the conditions that the API defines."""
 
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
+from functools import cache, partial
 from typing import cast
 
+from meshpass_istiod.config.gateway_api.references import ParentReference
 from meshpass_istiod.config.gateway_api.tls_route import TLSRoute
+from meshpass_istiod.config.kinds import SERVICE_ENTRY
 from meshpass_istiod.config.resources import Key
+from meshpass_istiod.model.services import Service
 from meshpass_istiod.translate.gateway_api.attachment import AttachedRoute, Parent
 from meshpass_istiod.translate.gateway_api.backends import FindService
 from meshpass_istiod.translate.gateway_api.certificates import Certificate
@@ -32,6 +36,8 @@ from meshpass_istiod.translate.gateway_api.route_rules import RouteResource
 from meshpass_istiod.translate.gateway_api.served_gateways import ServedGateway, ServedListenerSet
 from meshpass_istiod.translate.gateway_api.service_parents import is_service
 from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import ServiceDirectory
+from meshpass_istiod.translate.sidecar_scope import services_visible_in
 
 CredentialFault = Callable[[str], str | None]  # says why an SDS name is unusable, if it is
 KnownOutcomes = MutableMapping[AttachedRoute, RouteOutcome]
@@ -41,13 +47,13 @@ _NO_CONFLICT = Condition(CONFLICTED, False, "NoConflicts")
 
 def outcomes_of(
     rules: Rules,
-    find_service: FindService,
+    directory: ServiceDirectory,
     credential_fault: CredentialFault,
     known: KnownOutcomes | None = None,
 ) -> Outcomes:
     """`known` keeps routes' outcomes between calls, for as long as only gateways' routes change."""
     api = rules.gateway_api
-    report = _GatewayReport(api, find_service, credential_fault)
+    report = _GatewayReport(api, partial(_find_service, directory), credential_fault)
     classes = {
         key: ClassOutcome(key, (refusal or Condition.met(ACCEPTED),))
         for key, refusal in api.classes.items()
@@ -59,7 +65,7 @@ def outcomes_of(
         attached = sum(_is_met(item.conditions, ACCEPTED) for item in added.values())
         gateways[key] = report.gateway(gateway, attached)
         sets |= added
-    routes = {item.key: item for item in _route_outcomes(rules, find_service, known)}
+    routes = {item.key: item for item in _route_outcomes(rules, directory, known)}
     return Outcomes(classes, gateways, sets, routes)
 
 
@@ -157,50 +163,68 @@ def _is_met(conditions: Conditions, needed: str) -> bool:
     return any(item.type == needed and item.status for item in conditions)
 
 
+def _find_service(directory: ServiceDirectory, namespace: str, host: str) -> Service | None:
+    return next((x for x in directory.with_hosts({host}) if x.namespace == namespace), None)
+
+
 def _route_outcomes(
-    rules: Rules, find_service: FindService, known: KnownOutcomes | None
+    rules: Rules, directory: ServiceDirectory, known: KnownOutcomes | None
 ) -> Iterator[RouteOutcome]:
     api, known = rules.gateway_api, {} if known is None else known
+    report = _RouteReport(rules, directory)
     contested = {item.key for item in api.displaced}  # these depend on other routes too
     for key, route in api.routes.items():
         if key in contested:
-            outcome = _route_outcome(rules, route, find_service)
+            outcome = report.route(route)
         elif route in known:
             outcome = known[route]
         else:
-            outcome = known[route] = _route_outcome(rules, route, find_service)
+            outcome = known[route] = report.route(route)
         if outcome.parents:
             yield outcome
 
 
-def _route_outcome(rules: Rules, route: AttachedRoute, find_service: FindService) -> RouteOutcome:
-    resource, parents = route.resource, []
-    of_rules = route.converted.conditions(find_service) if route.converted else ()
-    at_gateways = {item.position: item for item in route.parents}
-    for position, reference in enumerate(resource.spec.parent_refs):
-        if parent := at_gateways.get(position):
-            refusal = parent.refusal or _displacement(rules.gateway_api, parent)
-            first = next((x for x in of_rules if x.type == ACCEPTED), Condition.met(ACCEPTED))
-            rest = (x for x in of_rules if x.type == RESOLVED_REFS or not (refusal or x is first))
-            parents.append(ParentOutcome(reference, (refusal or first, *rest)))
-        elif is_service(reference) and not isinstance(resource.spec, TLSRoute):
-            found = rules.virtual_services.service_parents.conditions(
-                cast(RouteResource, resource), reference, find_service
-            )
-            parents.append(ParentOutcome(reference, found))
-        elif is_service(reference):
-            message, path = (
-                "a TLSRoute attaches only to a gateway",
-                ("spec", "parentRefs", position),
-            )
-            refusal = Condition.unmet(ACCEPTED, "UnsupportedValue", message, path)
-            parents.append(ParentOutcome(reference, (refusal,)))
-    return RouteOutcome(resource.key, tuple(parents))
+class _RouteReport:
+    def __init__(self, rules: Rules, directory: ServiceDirectory) -> None:
+        self._rules, self._find_service = rules, partial(_find_service, directory)
+        self._visible_in = cache(partial(services_visible_in, rules=rules, directory=directory))
 
+    def route(self, route: AttachedRoute) -> RouteOutcome:
+        at_gateways, parents = {item.position: item for item in route.parents}, []
+        for position, reference in enumerate(route.resource.spec.parent_refs):
+            parent = at_gateways.get(position)
+            if (
+                found := self._at_gateway(route, parent)
+                if parent
+                else self._in_mesh(route, position, reference)
+            ):
+                parents.append(ParentOutcome(reference, found))
+        return RouteOutcome(route.resource.key, tuple(parents))
 
-def _displacement(api: GatewayApi, parent: Parent) -> Condition | None:
-    rivals = [api.displaced.get(item) for item in parent.attachments]
-    if not all(rivals):
-        return None
-    message = f"{rivals[0]} is older, and has one of its hostnames on the same listener"
-    return Condition.unmet(ACCEPTED, "HostnameConflict", message, ("spec", "hostnames"))
+    def _at_gateway(self, route: AttachedRoute, parent: Parent) -> Conditions:
+        assert route.converted
+        of_rules = route.converted.conditions(self._visible_in(parent.namespace))
+        displaced = [self._rules.gateway_api.displaced.get(item) for item in parent.attachments]
+        refusal = parent.refusal or (displaced[0] if all(displaced) else None)
+        first = next((x for x in of_rules if x.type == ACCEPTED), Condition.met(ACCEPTED))
+        rest = (x for x in of_rules if x.type == RESOLVED_REFS or not (refusal or x is first))
+        return refusal or first, *rest
+
+    def _in_mesh(
+        self, route: AttachedRoute, position: int, reference: ParentReference
+    ) -> Conditions:
+        """Returns no conditions for a parent that is another controller's."""
+        resource = route.resource
+        if (reference.group, reference.kind) == (SERVICE_ENTRY.group, SERVICE_ENTRY.name):
+            message = "a ServiceEntry is not supported as a parent; use a VirtualService"
+        elif not is_service(reference):
+            return ()
+        elif isinstance(resource.spec, TLSRoute):
+            message = "a TLSRoute attaches only to a gateway"
+        else:
+            services = self._visible_in(resource.key.namespace)
+            return self._rules.virtual_services.service_parents.conditions(
+                cast(RouteResource, resource), reference, self._find_service, services
+            )
+        path = ("spec", "parentRefs", position)
+        return (Condition.unmet(ACCEPTED, "UnsupportedValue", message, path),)

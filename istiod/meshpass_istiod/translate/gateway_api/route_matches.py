@@ -57,7 +57,8 @@ def ranked_grpc_match(match: GRPCRouteMatch, *, is_beside_http: bool) -> RankedM
     headers = _headers(match.headers)
     lengths = len(match.method.service), len(match.method.method), len(headers)
     if is_beside_http:
-        headers.setdefault("content-type", StringMatch(prefix="application/grpc"))
+        # The route's own names are in lower case, so it cannot replace this condition.
+        headers["Content-Type"] = StringMatch(prefix="application/grpc")
     converted = HttpMatch(uri=_grpc_path(match.method), headers=headers)
     return RankedMatch(converted, (_PathRank.GRPC, *(-length for length in lengths)))
 

@@ -11,13 +11,14 @@ import msgspec
 
 from meshpass_istiod.config.budget import Budget
 from meshpass_istiod.config.diagnostics import FieldPath, shortened
-from meshpass_istiod.config.fields import PortSelector, is_host
+from meshpass_istiod.config.fields import PortSelector
 from meshpass_istiod.config.gateway_api.grpc_route import GRPCRoute, GRPCRouteMatch, GRPCRouteRule
 from meshpass_istiod.config.gateway_api.http_route import (
     INVALID_ROUTE,
     HTTPRoute,
     HTTPRouteMatch,
     HTTPRouteRule,
+    size_of,
 )
 from meshpass_istiod.config.gateway_api.references import BackendReference
 from meshpass_istiod.config.resources import ConfigResource, Key
@@ -28,14 +29,9 @@ from meshpass_istiod.config.virtual_service.spec import (
     HttpRouteDestination,
     Mirror,
 )
-from meshpass_istiod.ir.routes import GatewayApiOptions, Precedence, RouteRule, ServiceBackend
+from meshpass_istiod.ir.routes import GatewayApiOptions, Precedence, RouteRule
 from meshpass_istiod.translate.gateway_api import route_actions
-from meshpass_istiod.translate.gateway_api.backends import (
-    FindService,
-    alias_fault,
-    backend_fault,
-    host_of,
-)
+from meshpass_istiod.translate.gateway_api.backends import Backends, VisibleServices
 from meshpass_istiod.translate.gateway_api.outcomes import (
     ACCEPTED,
     PARTIALLY_INVALID,
@@ -54,6 +50,7 @@ Permits = Callable[[BackendReference], bool]
 _Rule = HTTPRouteRule | GRPCRouteRule
 
 _UNSUPPORTED = "UnsupportedValue"
+_CATCH_ALL = ranked_http_match(HTTPRouteMatch()).match
 # No service has port 0, so its cluster is missing, and its share of the requests gets an error.
 _NO_BACKEND = Destination(host="unresolved.invalid", port=PortSelector(number=0))
 
@@ -67,7 +64,7 @@ class ConvertedRoute:
     def __init__(self, resource: RouteResource, domain: str, denied: frozenset[Key] | None) -> None:
         self.key, self.created = resource.key, resource.created
         self.is_grpc = isinstance(resource.spec, GRPCRoute)
-        self._domain, self._denied = domain, denied
+        self._backends, self._is_at_gateway = Backends(self.key, domain, denied), denied is not None
         self._references = [*_references_in(resource.spec)]
         self._invalid: list[tuple[FieldPath, str]] = []
         self._missing_filters: list[Condition] = []
@@ -82,10 +79,12 @@ class ConvertedRoute:
             path, problem = self._invalid[0]
             self.refusal = Condition.unmet(ACCEPTED, _UNSUPPORTED, problem, path)
         self.rules = () if self.refusal else tuple(self._rules)
+        self.size = max(size_of(rules), 1)
+        self.has_catch_all = any(rule.match == _CATCH_ALL for rule in self.rules)
 
-    def conditions(self, find_service: FindService) -> Conditions:
+    def conditions(self, services: VisibleServices) -> Conditions:
         """Returns ResolvedRefs, and a condition for the invalid rules if there are any."""
-        faults = (self._fault_of(*item, find_service) for item in self._references)
+        faults = (self._backends.fault_of(*item, services) for item in self._references)
         found = [*self._missing_filters, *filter(None, faults)]
         unresolved = (item for item in found if item.type == RESOLVED_REFS)
         conditions = [item for item in found[:1] if item.type == ACCEPTED]
@@ -118,7 +117,7 @@ class ConvertedRoute:
         for index, match in enumerate(given):
             try:
                 if isinstance(match, GRPCRouteMatch):
-                    yield ranked_grpc_match(match, is_beside_http=self._denied is not None)
+                    yield ranked_grpc_match(match, is_beside_http=self._is_at_gateway)
                 else:
                     yield ranked_http_match(match)
             except ValueError as error:
@@ -177,7 +176,7 @@ class ConvertedRoute:
         found, lost = [], 0
         for reference in rule.backend_refs:
             headers, weight = route_actions.backend_headers(reference.filters), reference.weight
-            if not (backend := self._backend(reference)):
+            if not (backend := self._backends.backend(reference)):
                 lost += weight
             elif weight:
                 found.append(
@@ -189,31 +188,8 @@ class ConvertedRoute:
 
     def _mirrors(self, rule: _Rule) -> Iterator[Mirror]:
         for mirror in filter(None, (item.request_mirror for item in rule.filters)):
-            if mirror.percentage and (backend := self._backend(mirror.backend_ref)):
+            if mirror.percentage and (backend := self._backends.backend(mirror.backend_ref)):
                 yield Mirror(destination=backend, percentage=Percent(value=mirror.percentage))
-
-    def _backend(self, reference: BackendReference) -> ServiceBackend | None:
-        if reference.port is None or self._fault_of(reference, ()):
-            return None
-        service = reference.key(self.key.namespace)
-        if not is_host(host := host_of(service, self._domain)):
-            return None
-        return ServiceBackend(
-            host=host,
-            port=PortSelector(number=reference.port),
-            namespace=service.namespace,
-            is_confined=self._denied is not None,
-        )
-
-    def _fault_of(
-        self, reference: BackendReference, path: FieldPath, find_service: FindService | None = None
-    ) -> Condition | None:
-        target = reference.key(self.key.namespace)
-        is_permitted = target not in (self._denied or ())
-        fault = backend_fault(self.key, reference, path, is_permitted, self._domain, find_service)
-        if fault or not find_service or self._denied is None:
-            return fault
-        return alias_fault(target, path, self._domain, find_service)
 
 
 _in_use: WeakValueDictionary[object, ConvertedRoute] = WeakValueDictionary()

@@ -18,7 +18,7 @@ from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.ir.routes import RouteRule
 from meshpass_istiod.model.services import Port
-from meshpass_istiod.translate.gateway_api.backends import FindService, host_of
+from meshpass_istiod.translate.gateway_api.backends import FindService, VisibleServices, host_of
 from meshpass_istiod.translate.gateway_api.outcomes import ACCEPTED, Condition, Conditions
 from meshpass_istiod.translate.gateway_api.resolved_routes import ResolvedRoutes
 from meshpass_istiod.translate.gateway_api.route_rules import (
@@ -88,14 +88,18 @@ class ServiceParents:
         self.resolved = list(self._merged.values())
 
     def conditions(
-        self, resource: RouteResource, reference: ParentReference, find_service: FindService
+        self,
+        resource: RouteResource,
+        reference: ParentReference,
+        find_service: FindService,
+        services: VisibleServices,
     ) -> Conditions:
         """Returns all the conditions of a route for one such parent."""
         route = convert_route(resource, self._domain, None)
         path = ("spec", "parentRefs", resource.spec.parent_refs.index(reference))
         fault = self._fault_of(route, reference, find_service)
         accepted = Condition.unmet(ACCEPTED, *fault, path) if fault else Condition.met(ACCEPTED)
-        found = (route.refusal or accepted, *route.conditions(find_service))
+        found = (route.refusal or accepted, *route.conditions(services))
         return tuple({item.type: item for item in found}.values())
 
     def _merge(self, service: Key, attachments: tuple[_Attachment, ...]) -> ServiceRoutes:

@@ -151,7 +151,8 @@ def http_routes(
     port, hosts = servers[0].server.spec.port.number, []
     for host, merged in routed.items():
         if not foreign or closest_to(host, by_name) not in foreign:
-            fallbacks = listener.fallbacks(host) if (listener := listeners.get(host)) else ()
+            listener = None if any(x.has_catch_all for x in merged) else listeners.get(host)
+            fallbacks = listener.fallbacks(host) if listener else ()
             hosts.append(gateway_host(host, port, tuple(merged), host in redirected, fallbacks))
         yield
     return route_configuration(name, (*hosts, *([misdirected_host(foreign)] if foreign else [])))

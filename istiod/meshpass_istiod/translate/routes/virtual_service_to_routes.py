@@ -6,6 +6,7 @@ from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.virtual_service.spec import Destination
 from meshpass_istiod.ir.routes import Backend, Routing, ServiceBackend, as_domain
 from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases, wildcards_over
+from meshpass_istiod.translate.gateway_api.backends import VisibleServices, ownership_fault
 from meshpass_istiod.translate.outbound.service import takes_grpc_web
 from meshpass_istiod.translate.routes.domains import domains_of, without_clashes
 from meshpass_istiod.translate.routes.resolved_virtual_service import (
@@ -112,17 +113,13 @@ class RouteBuilder:
         return outbound_service.direct_host(self._port, self.source.namespace, domain)
 
     def _may_lead_to(self, backend: ServiceBackend, target_host: str) -> bool:
-        """Another namespace's entry must not stand in for a Service, nor an alias evade a grant."""
         needs_tls = backend.host in self._scope.rules.destination_rules.backend_tls.hosts
         is_bound = needs_tls and self._scope.scope_key.backend_key_pair is not None
         if is_bound and target_host != backend.host:
             return False  # the alias's BackendTLSPolicy does not cover its target's cluster
-        named, target = map(self._scope.services.get, (backend.host, target_host))
-        if not (named and target):
-            return True
-        if named.namespace != backend.namespace:
-            return named.namespace in self._scope.reach.unrestricted
-        return not (backend.is_confined and target.in_mesh) or target.namespace == named.namespace
+        reach = self._scope.reach
+        services = VisibleServices(reach.namespace, reach.unrestricted, self._scope.services.get)
+        return not ownership_fault(backend, services)
 
     def _serviceless_host(
         self, host: str, virtual_service: ResolvedVirtualService, routing: Routing

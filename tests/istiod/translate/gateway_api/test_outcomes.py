@@ -9,6 +9,7 @@ from meshpass_istiod.config.resources import Config
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.translate.gateway_api.reporting import outcomes_of
 from meshpass_istiod.translate.rules import Rules
+from meshpass_istiod.translate.service_directory import ServiceDirectory
 from tests.istiod.translate.gateway_api.gateways import (
     ANYONE,
     client_validation,
@@ -35,7 +36,7 @@ def outcomes(*objects):
     catalog.update(config)
     return outcomes_of(
         Rules(config, MeshConfig(), "cluster.local"),
-        lambda *key: catalog.services.get(key),
+        ServiceDirectory(catalog.services.values()),
         lambda name: "it does not exist" if "absent" in name else "",
     )
 

@@ -26,6 +26,7 @@ from tests.support.web import fetch
 
 FRONT = "front.shop.svc.cluster.local"
 CALLS = "calls.shop.svc.cluster.local"
+HOSTNAME = {"group": "networking.istio.io", "kind": "Hostname"}
 MODES = {"whole": "false", "on-demand": "true"}
 
 
@@ -93,6 +94,7 @@ FILTERS = [
             filtering("ResponseHeaderModifier", set=headers(x_reply="1")),
         ],
     ),
+    rule("/by-host", backend("v2.shop.svc.cluster.local", **HOSTNAME)),
     rule("/split", marking("v1"), marking("v2"), backend("copy", weight=0)),
     rule("/mirrored", "v1", filters=[mirror("missing"), mirror("copy"), mirror("v2", percent=0)]),
     rule("/stuck/request", "v1", timeouts={"request": "50ms"}),
@@ -210,7 +212,7 @@ def test_the_most_specific_match_of_any_route_wins(call):
     assert [chosen("/order/headers?a=1&b=2", a=x) for x in "10"] == ["v2", "v1"]
     assert [chosen(f"/order?q={x}") for x in "10"] == ["v2", "v1"]
     assert chosen("/order/tie") == "v1"
-    assert chosen("/regex/12") == "v2"
+    assert chosen("/regex/12") == chosen("/by-host") == "v2"
     assert [call(x).status for x in ("/orders", "/regex/a", "/")] == [404] * 3
 
 

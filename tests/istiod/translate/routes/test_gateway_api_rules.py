@@ -4,9 +4,10 @@ import pytest
 import re2
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
-from meshpass._internal.xds.type_urls import CLUSTER, ROUTES
+from meshpass._internal.xds.type_urls import ROUTES
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.validation import Manifest, warnings_about
+from meshpass_istiod.translate.gateway_api.backends import VisibleServices
 from meshpass_istiod.translate.gateway_api.route_rules import convert_route
 from tests.istiod.translate.gateway_api import gateways
 from tests.istiod.translate.ownership.mesh import DOMAIN, Mesh, kube
@@ -25,7 +26,8 @@ BACKENDS = (
     kube("vault", "10.1.0.2", namespace="bank"),
     kube("alias", "", type="ExternalName", externalName=f"vault.bank.svc.{DOMAIN}"),
 )
-SERVICES = Mesh(*BACKENDS).catalog.services
+BY_HOST = {item.host: item for item in Mesh(*BACKENDS).catalog.services.values()}
+SERVICES = VisibleServices("shop", {"shop"}, BY_HOST.get)
 GOOD = rule("/good", "web")
 PREFIX = {"type": "ReplacePrefixMatch", "replacePrefixMatch": "/new"}
 
@@ -40,7 +42,7 @@ def converted(*rules, kind="HTTPRoute"):
 
 
 def conditions(found):
-    return {item.type: item for item in found.conditions(lambda *key: SERVICES.get(key))}
+    return {item.type: item for item in found.conditions(SERVICES)}
 
 
 def statuses(found):
@@ -172,10 +174,11 @@ def at_edge(*objects):
     return Mesh(*BACKENDS, edge, *objects).proxy("shop", gateways.OWN_PODS, is_gateway=True)
 
 
-def test_a_gateway_has_no_cluster_for_an_alias_of_another_namespaces_service():
-    edge = at_edge(route("web", [{"name": "edge"}], rule("/", "alias")))
+def test_a_grpc_route_cannot_take_other_requests_by_its_own_content_type():
+    anything = {"headers": [{"name": "Content-Type", "type": "RegularExpression", "value": ".*"}]}
+    (found,) = converted(rule(anything, "web"), kind="GRPCRoute").rules
 
-    assert edge.call("10.9.0.1", 8080, "a.example") not in edge.versions(CLUSTER)
+    assert {x.regex or x.prefix for x in found.match.headers.values()} == {".*", "application/grpc"}
 
 
 def test_a_host_that_routes_every_request_gets_no_copy_of_the_wildcards_routes():

@@ -3,7 +3,6 @@
 import pytest
 
 from meshpass._internal.xds.type_urls import CLUSTER, ROUTES
-from meshpass_istiod.config.gateway_api.http_route import CommonRoute
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.node import ProxyNode
 from tests.golden.render import node_message
@@ -36,12 +35,9 @@ def reached(mesh, namespace="shop", port=80):
 
 
 def reasons(mesh, name):
-    rules = mesh.snapshot.rules
-    (resource,) = (item for item in rules.config.all(CommonRoute) if item.key.name == name)
-    conditions = rules.virtual_services.service_parents.conditions(
-        resource, resource.spec.parent_refs[0], lambda *key: mesh.catalog.services.get(key)
-    )
-    return [item.reason for item in conditions]
+    routes = mesh.snapshot.gateway_outcomes(lambda _: "").routes
+    (outcome,) = (item for key, item in routes.items() if key.name == name)
+    return [item.reason for item in outcome.parents[0].conditions]
 
 
 def test_a_producer_routes_every_caller_and_a_consumer_only_its_own():
@@ -85,6 +81,7 @@ def test_a_grpc_route_displaces_an_http_route_on_its_ports():
         (parent("web", port=81), "NoMatchingParent"),
         (parent("web", port=80, sectionName="http-admin"), "NoMatchingParent"),
         (parent("web", port=7000), "UnsupportedValue"),
+        (parent("web", group="networking.istio.io", kind="ServiceEntry"), "UnsupportedValue"),
     ],
 )
 def test_a_route_with_no_http_port_to_attach_to_changes_nothing(reference, reason):

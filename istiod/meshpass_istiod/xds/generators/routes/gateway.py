@@ -52,6 +52,7 @@ class EncodedRoutes:
         "__weakref__",
         "catch_all",
         "challenges",
+        "has_catch_all",
         "ranked",
         "specific",
         "translates_grpc_web",
@@ -73,6 +74,7 @@ class EncodedRoutes:
         ends = (n for n, route in enumerate(routes) if _takes_everything(route["match"]))
         end = next(ends, len(routes))
         self.specific, self.catch_all = _encoded(routes[:end]), _encoded(routes[end : end + 1])
+        self.has_catch_all = bool(self.catch_all) or any(x.takes_everything for x in self.ranked)
         self.challenges = _encoded(challenges) if challenges else b""
         self.translates_grpc_web = routing.translates_grpc_web
 
