@@ -222,7 +222,13 @@ class Snapshot:
                 for x in view.inbound_ports
             ]
             patches = sidecar_patches(versions, node, view.outbound, ports)
-        filters = patches.extension_configs(view.authorization_filters)
+        # Open connections keep their old listener, and would meet new routes that lack the guard.
+        policy = view.authorization_filters.effective_policy
+        for item in filter(attrgetter("is_denying"), versions):
+            key = self._gateway_key(node, workload) if node.is_gateway else None
+            gateway = self._gateway_ports(workload, key) if key else None
+            policy = with_denied_ports(policy, item.key, item.protected, gateway)
+        filters = patches.extension_configs(filters_for(policy))
         view = view._replace(patches=patches, authorization_filters=filters)
         return view._replace(warnings=(*view.warnings, *findings_in(view)))
 
@@ -344,10 +350,12 @@ class Snapshot:
         )
 
     def _gateway_policy(self, workload: Workload, key: GatewayKey) -> EffectivePolicy:
+        return self.access.effective_policy_of(workload, gateway=self._gateway_ports(workload, key))
+
+    def _gateway_ports(self, workload: Workload, key: GatewayKey) -> GatewayPorts:
         is_patched_in = adds_proxy_protocol(self.envoy_filters.of(workload))
         has_header = is_patched_in or key.topology.proxy_protocol is not None
-        ports = GatewayPorts(key.target_ports, has_header)
-        return self.access.effective_policy_of(workload, gateway=ports)
+        return GatewayPorts(key.target_ports, has_header)
 
     def _with_authorizer(
         self, effective_policy: EffectivePolicy, outbound: OutboundView, warnings: list[Diagnostic]

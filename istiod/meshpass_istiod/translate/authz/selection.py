@@ -165,12 +165,15 @@ class PolicyIndex:
 
 
 def with_denied_ports(
-    policy: EffectivePolicy, key: Key, guarded: Iterable[ProtectedPorts]
+    policy: EffectivePolicy,
+    key: Key,
+    guarded: Iterable[ProtectedPorts],
+    gateway: GatewayPorts | None = None,
 ) -> EffectivePolicy:
-    """Adds the denial of a valid EnvoyFilter's inbound ports, for a server that has no Envoy."""
-    rules = tuple(filter(None, (_rule_for(item, None) for item in guarded)))
+    """Adds the denial of the ports that an EnvoyFilter guards, for a proxy that cannot apply it."""
+    rules = tuple(filter(None, (_rule_for(item, gateway) for item in guarded)))
     denials = [_deny_placeholder("unsupported", key, rules)] if rules else []
-    return policy._replace(policies=(*denials, *policy.policies))
+    return policy._replace(policies=tuple(dict.fromkeys((*policy.policies, *denials))))
 
 
 def _rule_for(guarded: ProtectedPorts, gateway: GatewayPorts | None) -> PolicyRule | None:

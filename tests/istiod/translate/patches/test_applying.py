@@ -5,6 +5,7 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
+from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 
 from meshpass._internal.xds import type_urls
@@ -291,6 +292,17 @@ def test_a_merge_goes_into_a_connection_manager_and_a_transport_socket():
         assert (found.normalize_path.value, len(found.upgrade_configs)) == (False, upgrades)
         assert (context.sni, context.HasField("common_tls_context")) == ("other", True)
         assert not api.HasField("transport_socket")
+
+
+def test_an_added_tcp_log_is_spared_the_periodic_entries_of_the_metrics():
+    value = {"typed_config": typed("network.tcp_proxy.v3.TcpProxy", access_log=[{"name": "own"}])}
+    item = envoy_filter(patch(value, "NETWORK_FILTER", "MERGE"))
+
+    listener = parsed(sidecar(item, agent_counts_traffic=True), Listener, "10.96.0.3_5432")
+
+    proxy = TcpProxy.FromString(listener.default_filter_chain.filters[-1].typed_config.value)
+    assert proxy.access_log[-1].name == "own"
+    assert proxy.access_log[-1].filter.log_type_filter.exclude
 
 
 def test_a_merge_into_the_jwt_filter_reaches_its_slot():

@@ -1,6 +1,8 @@
 """Through a real Envoy: a gateway's patches, and the last good version for its next pod."""
 
+import http.client
 import socket
+from contextlib import closing
 
 import pytest
 
@@ -63,3 +65,31 @@ def test_a_new_pod_gets_the_last_version_that_its_peers_accepted(world):
 
     until(lambda: ask(port, "/who").endswith(b"192.0.2.7:7"))
     assert "shop/z" not in istiod.log
+
+
+def test_a_rejected_route_guard_is_not_lifted_for_an_open_connection(world):
+    port, istiod = free_port(), world.istiod()
+    mesh = (
+        edge.gateway(edge.server(port, "HTTP", "a.example")),
+        edge.bound("a", "a.example", http=[edge.saying("secret")]),
+    )
+    refusal = {"match": {"prefix": "/"}, "direct_response": {"status": 401}}
+    rejected = refusal | {"request_headers_to_remove": [":path"]}
+    istiod.apply(*mesh, envoy_filter(patch(refusal, "HTTP_ROUTE")))
+    istiod.start().ready()
+    agent = edge.gateway_agent(world, istiod).start().ready()
+
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=10)) as link:
+
+        def status():
+            link.request("GET", "/", headers={"host": "a.example"})
+            (reply := link.getresponse()).read()
+            return reply.status
+
+        assert status() == 401
+        istiod.stop()  # with it goes the last good version
+        istiod.apply(*mesh, envoy_filter(patch(rejected, "HTTP_ROUTE")))
+        istiod.start()
+        until(lambda: (dump := agent.admin("/config_dump").text) and '"status": 401' not in dump)
+
+        assert status() == 403

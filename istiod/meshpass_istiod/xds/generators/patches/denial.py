@@ -1,6 +1,6 @@
 """Closes a filter chain whose guard cannot be applied.
 
-The refusal is in the listener, and not in a policy, so Envoy swaps it for the guard in one step.
+A policy alone would not do. Once it was lifted, the old listener's connections would pass.
 """
 
 from collections.abc import Set
