@@ -161,6 +161,7 @@ class Mesh:
             INSTANCE_IPS=own,
             CLUSTER_ID="Kubernetes",
             ISTIO_VERSION="1.29.6",
+            MESHPASS_COUNTS_TRAFFIC="1",
             LABELS={"app": f"s{service}"},
         )
 
