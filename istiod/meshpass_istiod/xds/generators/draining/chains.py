@@ -26,7 +26,7 @@ from meshpass_istiod.xds.generators.sharing import shared
 
 HttpManager = http_connection_manager_pb2.HttpConnectionManager
 
-_RESTORING_PORT = (".OriginalDst", ".ProxyProtocol")  # a patch may give these any name
+_ORIGINAL_DST, _PROXY_PROTOCOL = ".OriginalDst", ".ProxyProtocol"  # a patch may give any name
 
 
 class Peers(Enum):
@@ -48,9 +48,15 @@ class PolicyChain(NamedTuple):
     # A plain-text connection stays here when its port gets chains of its own, and STRICT.
     strict_ports: frozenset[str] = frozenset()
     has_usual_proxy: bool = True  # an EnvoyFilter may have replaced its last filter
+    caller_names_port: bool = False  # by the PROXY protocol
 
     def is_reported_by(self, proxy: ProxyCapabilities) -> bool:
-        """A report names ports and the mesh's identities, so on other chains it would not help."""
+        """A report names ports and the mesh's identities, so on other chains it would not help.
+
+        It comes from Envoy's stats logger, which must get no text that a stranger chooses.
+        """
+        if self.caller_names_port:
+            return False
         can_report = proxy.reports_connections and self.has_usual_proxy
         return can_report and (self.peers is Peers.MESH or self.port is None)
 
@@ -89,7 +95,10 @@ class PolicyListener:
                 closed = strict_ports if (peers, port) == (Peers.NONE, None) else frozenset()
                 proxy = HttpManager if traffic is Traffic.HTTP else TcpProxy
                 is_usual = chain.filters[-1].typed_config.Is(proxy.DESCRIPTOR)
-                self.chains.append(PolicyChain(key, index, traffic, peers, port, closed, is_usual))
+                is_named = port is None and _has_filter(listener, _PROXY_PROTOCOL)
+                self.chains.append(
+                    PolicyChain(key, index, traffic, peers, port, closed, is_usual, is_named)
+                )
 
 
 policy_listener = shared(PolicyListener)
@@ -119,11 +128,13 @@ def peers_of(chain: Any) -> Peers:
 def _port_of(listener: Any, chain: Any) -> str | None:
     if chain.filter_chain_match.HasField("destination_port"):
         return str(chain.filter_chain_match.destination_port.value)
-    if any(
-        item.typed_config.type_url.endswith(_RESTORING_PORT) for item in listener.listener_filters
-    ):
+    if _has_filter(listener, _ORIGINAL_DST, _PROXY_PROTOCOL):
         return None
     return str(listener.address.socket_address.port_value)
+
+
+def _has_filter(listener: Any, *types: str) -> bool:
+    return any(item.typed_config.type_url.endswith(types) for item in listener.listener_filters)
 
 
 def _strict_ports(listener: Any) -> frozenset[str]:
