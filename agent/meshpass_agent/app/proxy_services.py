@@ -27,6 +27,7 @@ from meshpass_agent.status.readiness import Readiness
 from meshpass_agent.status.server import Controls, StatusServer
 from meshpass_agent.traffic.counter import TrafficCounter
 from meshpass_agent.traffic.labels import Labeller
+from meshpass_agent.traffic.reader import RecordReader
 from meshpass_agent.xds_proxy.grpc_bootstrap import write_grpc_bootstrap
 from meshpass_agent.xds_proxy.internal_subscriptions import SubscriptionHandlers
 from meshpass_agent.xds_proxy.offline.archive import Archive
@@ -131,8 +132,9 @@ class ProxyServices:
         labeller = Labeller(
             node.workload_labels, str(node.metadata.get("CLUSTER_ID", "Kubernetes"))
         )
-        counter = TrafficCounter(labeller, self._records.record_end.encode())
-        self._scope.run(counter.read_from(self._records.descriptor))
+        counter = TrafficCounter(labeller)
+        reader = RecordReader(self._records.record_end.encode(), counter.count)
+        self._scope.run(reader.read_from(self._records.descriptor))
         return counter
 
     def _check_health(self) -> Watched[str | None]:

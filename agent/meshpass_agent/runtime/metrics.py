@@ -91,7 +91,7 @@ Metric("log_lines_dropped_total", "counter", "Log lines that could not be writte
     DROPPED.total
 )
 TRAFFIC_FAULTS = Metric(
-    "traffic_metrics_faults_total", "counter", "Series past the limit, and unreadable records."
+    "traffic_metrics_faults_total", "counter", "Series past the limit, and records not counted."
 )
 SCRAPES = Metric("scrapes_total", "counter", "Scrapes of the merged metrics.")
 SCRAPE_FAILURES = Metric("scrape_failures_total", "counter", "Sources that a scrape left out.")

@@ -1,26 +1,22 @@
 """Counts Envoy's records. Only the first with each key costs more than a few additions."""
 
 import asyncio
-import os
 import time
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import partial
-from typing import NoReturn
 
 from meshpass._internal.sidecar import traffic_records
 from meshpass._internal.sidecar.traffic_records import METRICS, Overrides, RecordKey
-from meshpass._internal.tasks import forever
 from meshpass._internal.xds.peer_lookup import PeerAnswer, PeerQuery
 from meshpass_agent.runtime import metrics
 from meshpass_agent.traffic.labels import Exchange, Labeller, without
-from meshpass_agent.traffic.peers import FRESH_SECONDS, Peers
-from meshpass_agent.traffic.series import BOUNDS, Family, Numbers
+from meshpass_agent.traffic.peers import Peers
+from meshpass_agent.traffic.series import BOUNDS, IDLE_SECONDS, Family, Numbers
 
-MOST_KEYS = 10_000
+MOST_KEY_BYTES = 2**22  # a certificate that is refused can still make a key very long
 _BLOCK_BYTES = 2**16
-_LONGEST_RECORD = 2**20
 
 
 class _Tally:
@@ -35,39 +31,21 @@ class _Tally:
 
 
 class TrafficCounter:
-    """Turns the bytes of Envoy's access log into Istio's request and TCP metrics."""
+    """Turns the records of Envoy's access log into Istio's request and TCP metrics."""
 
-    def __init__(
-        self, labeller: Labeller, record_end: bytes, now: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._labeller, self._record_end, self._now = labeller, record_end, now
+    def __init__(self, labeller: Labeller, now: Callable[[], float] = time.monotonic) -> None:
+        self._labeller, self._now = labeller, now
         self._families = {kind: [*map(Family, names.values())] for kind, names in METRICS.items()}
-        self._peers = Peers()
+        self._peers = Peers(now())
         self._tallies: dict[tuple[bytes, bool], _Tally] = {}  # by key, and if the caller spoke
-        self._tallies_since = now()
-        self._open: dict[bytes, tuple[int, int]] = {}  # by connection, the bytes counted so far
-        self._rest = b""
+        self._key_bytes = 0
+        # By connection, the bytes counted so far. One whose last record was dropped goes quiet.
+        self._open: dict[bytes, tuple[int, int]] = {}
+        self._quiet: dict[bytes, tuple[int, int]] = {}
+        self._quiet_since = now()
 
-    async def read_from(self, pipe: int) -> NoReturn:
-        loop = asyncio.get_running_loop()
-
-        def read() -> None:
-            if data := os.read(pipe, _BLOCK_BYTES):
-                self.count(data)
-            else:
-                loop.remove_reader(pipe)
-
-        loop.add_reader(pipe, read)
-        try:
-            await forever()
-        finally:
-            loop.remove_reader(pipe)
-
-    def count(self, data: bytes) -> None:
+    def count(self, records: list[bytes]) -> None:
         self._catch_up()
-        *records, self._rest = (self._rest + data).split(self._record_end)
-        if len(self._rest) > _LONGEST_RECORD:
-            self._rest = b""  # its remainder is unreadable, and is counted as such
         for record, times in Counter(records).items():
             try:
                 first, received, sent, key = record.split(b"\t", 3)
@@ -104,12 +82,14 @@ class TrafficCounter:
     def _catch_up(self) -> None:
         now = self._now()
         self._peers.give_up_on_overdue(now)
-        if now - self._tallies_since > FRESH_SECONDS or len(self._tallies) > MOST_KEYS:
-            self._tallies, self._tallies_since = {}, now
+        if self._peers.expire(now) or self._key_bytes > MOST_KEY_BYTES:
+            self._tallies, self._key_bytes = {}, 0
+        if now - self._quiet_since > IDLE_SECONDS:
+            self._open, self._quiet, self._quiet_since = {}, self._open, now
 
     def _count_connection(self, tally: _Tally, name: bytes, received: int, sent: int) -> None:
         opened, closed, all_received, all_sent = tally.numbers
-        before = self._open.pop(name, None)
+        before = self._open.pop(name, None) or self._quiet.pop(name, None)
         opened[0] += before is None
         closed[0] += tally.is_end
         all_received[0] += received - (before[0] if before else 0)
@@ -126,6 +106,7 @@ class TrafficCounter:
             raise ValueError("the overrides are for other metrics")
         tally = _Tally(key, [family.blank() for family in families])
         self._tallies[text, has_spoken] = tally
+        self._key_bytes += len(text)
         attach = partial(self._attach, tally, exchange, overrides)
         if query := exchange.query:
             self._peers.describe(query, attach, self._now())

@@ -43,18 +43,22 @@ class Exchange(NamedTuple):
         # Envoy also logs the certificate of a failed handshake. And an outside host's may name
         # anyone, but then the proxy has shown no SPIFFE ID of its own.
         own_id = _spiffe_id(key.own_principal) if key.connected else None
-        return cls(key, service, subset, own_id, _spiffe_id(key.peer_principal) if own_id else None)
+        peer_id = _spiffe_id(key.peer_principal) if own_id else None
+        if not peer_id:
+            key = key._replace(peer_certificate="", peer_principal="")
+        return cls(key, service, subset, own_id, peer_id)
 
     @property
     def query(self) -> PeerQuery | None:
         """What to ask istiod, unless the peer is outside the mesh."""
-        key, principal = self.key, str(self.peer_id or "")
+        key = self.key
+        proof = str(self.peer_id or ""), key.peer_certificate
         if key.reporter == DESTINATION:
-            return PeerQuery("", key.peer_address, "", principal) if principal else None
+            return PeerQuery("", key.peer_address, "", *proof) if self.peer_id else None
         if self.service == key.target:  # the cluster is no service's
             return None
         address, _, port = key.peer_address.replace(" ", "").rpartition(":")
-        return PeerQuery(self.service, address.strip("[]"), port, principal)
+        return PeerQuery(self.service, address.strip("[]"), port, *proof)
 
 
 class Labeller(NamedTuple):

@@ -70,6 +70,7 @@ class RecordKey(NamedTuple):
     # if there is one, has succeeded. At the destination, bytes from the caller show that too.
     connected: str
     own_principal: str
+    peer_certificate: str  # any text that tells it from the next one at that address
     peer_principal: str  # last, as it may hold tabs
 
 

@@ -7,6 +7,7 @@ CANONICAL_NAME = "service.istio.io/canonical-name"
 CANONICAL_REVISION = "service.istio.io/canonical-revision"
 WORKLOAD_NAME = "service.istio.io/workload-name"
 UNKNOWN = "unknown"
+_LONGEST = 253  # as a Kubernetes name. Peers in other namespaces repeat a value in every sample
 
 
 class WorkloadLabels(NamedTuple):
@@ -21,7 +22,7 @@ class WorkloadLabels(NamedTuple):
 
     @classmethod
     def of(cls, name: str, namespace: str, labels: Mapping[str, str]) -> Self:
-        return cls(
+        values = (
             name or UNKNOWN,
             namespace or UNKNOWN,
             _first_of(labels, "app", "app.kubernetes.io/name") or UNKNOWN,
@@ -29,6 +30,7 @@ class WorkloadLabels(NamedTuple):
             canonical_name(labels, name or UNKNOWN),
             canonical_revision(labels),
         )
+        return cls._make(value[:_LONGEST] for value in values)
 
     @classmethod
     def of_node(cls, metadata: Mapping[str, object], labels: Mapping[str, str]) -> Self:

@@ -26,6 +26,7 @@ class PeerQuery(NamedTuple):
     address: str
     port: str
     principal: str  # empty unless the mesh's mutual TLS proved it
+    certificate: str = ""  # istiod only echoes it, but a Pod that reuses an address has another
 
 
 class PeerAnswer(NamedTuple):
@@ -41,7 +42,7 @@ def request_for(variant: Variant, queries: Iterable[PeerQuery]) -> bytes:
 
 def queries_in(request: Request) -> list[PeerQuery]:
     """Leaves out what cannot be read, and what is past the limit."""
-    named = (name.split(" ", 3) for name in callers_in(request)[:MOST_QUERIES])
+    named = (name.split(" ") for name in callers_in(request)[:MOST_QUERIES])
     return [PeerQuery(*parts) for parts in named if len(parts) == len(PeerQuery._fields)]
 
 

@@ -1,34 +1,42 @@
 """How the agent counts Envoy's records, with no Envoy and no istiod."""
 
+import tracemalloc
+
 import pytest
 
 from meshpass._internal.sidecar.traffic_records import RecordKey, overrides_as_text
 from meshpass._internal.sidecar.workload_labels import WorkloadLabels
 from meshpass._internal.xds.peer_lookup import PeerAnswer, PeerQuery
 from meshpass_agent.runtime import metrics
-from meshpass_agent.traffic import series
+from meshpass_agent.traffic import counter, series
 from meshpass_agent.traffic.counter import TrafficCounter
 from meshpass_agent.traffic.labels import Labeller
-from meshpass_agent.traffic.peers import FRESH_SECONDS, PATIENCE_SECONDS
+from meshpass_agent.traffic.peers import FRESH_SECONDS, PATIENCE_SECONDS, RETRY_SECONDS
+from meshpass_agent.traffic.reader import RecordReader
 from tests.support.programs import samples_in
 
 END = "~0123456789abcdef"
 WEB, API = (f"spiffe://cluster.local/ns/shop/sa/{name}" for name in ("web", "api"))
 CALL = RecordKey(
-    "http", "source", "", "outbound|80||api", "10.0.0.1:8080", "-", "200", "", "HTTP/1.1", WEB, API
+    *("http", "source", "", "outbound|80||api", "10.0.0.1:8080", "-", "200", "", "HTTP/1.1"),
+    *(WEB, "1", API),
 )
 OUTSIDE = CALL._replace(target="PassthroughCluster", own_principal="", peer_principal="")
-QUERY = PeerQuery("api", "10.0.0.1", "8080", API)
+UNPROVEN = RecordKey(
+    "tcp", "destination", "", "db", "10.0.0.2", "-", "TcpConnectionEnd", "", "", API, "1", WEB
+)
+QUERY = PeerQuery("api", "10.0.0.1", "8080", API, "1")
 
 
 class Rig:
     def __init__(self):
         self.now = 0.0
         labeller = Labeller(WorkloadLabels.of("web", "shop", {}), "Kubernetes")
-        self.counter = TrafficCounter(labeller, END.encode(), lambda: self.now)
+        self.counter = TrafficCounter(labeller, lambda: self.now)
+        self.reader = RecordReader(END.encode(), self.counter.count, lambda: self.now)
 
     def log(self, *keys, numbers=(1, 2, 3)):
-        self.counter.count(b"".join(record(key, numbers) for key in keys))
+        self.reader.take(b"".join(record(key, numbers) for key in keys))
 
     def name(self, workload, query=QUERY):
         self.counter.learn({query: PeerAnswer(WorkloadLabels(workload))})
@@ -54,7 +62,7 @@ def rig():
 
 async def test_records_wait_for_their_peers_name_and_none_is_lost_between_reads(rig):
     for byte in record(CALL) * 2:
-        rig.counter.count(bytes([byte]))
+        rig.reader.take(bytes([byte]))
     assert await rig.by("destination_workload") == {}
     assert await rig.counter.next_queries() == [QUERY]
 
@@ -86,6 +94,69 @@ async def test_an_address_may_pass_to_another_workload_and_keeps_its_name_in_an_
     assert await rig.by("destination_workload") == {"api-v1": 1, "api-v2": 3}
 
 
+async def test_a_pod_that_reuses_an_address_and_an_account_has_its_own_name_at_once(rig):
+    for workload, certificate in (("api-v1", "1"), ("api-v2", "2")):
+        rig.log(CALL._replace(peer_certificate=certificate))
+        rig.name(workload, QUERY._replace(certificate=certificate))
+
+    assert await rig.by("destination_workload") == {"api-v1": 1, "api-v2": 1}
+
+
+async def test_no_answer_is_used_for_longer_than_a_minute(rig):
+    for rig.now, workload in ((10, "api-v1"), (FRESH_SECONDS + 1, "api-v2")):
+        rig.log(CALL)
+        rig.name(workload)
+
+    assert await rig.by("destination_workload") == {"api-v1": 1, "api-v2": 1}
+
+
+async def test_a_pod_that_istiod_has_yet_to_hear_of_is_soon_asked_about_again(rig):
+    for workload in ("unknown", "api-v1"):
+        rig.log(CALL)
+        rig.name(workload)
+        rig.now += RETRY_SECONDS
+
+    assert await rig.by("destination_workload") == {"unknown": 1, "api-v1": 1}
+
+
+def test_a_flood_takes_half_the_agents_time_and_the_rest_is_dropped_and_reported(rig):
+    counted, before = [], sum(metrics.TRAFFIC_FAULTS.samples().values())
+
+    def count_slowly(records):
+        counted.extend(records)
+        rig.now += 0.1 if counted[1:] else 30  # the process is paused during the first
+
+    reader = RecordReader(END.encode(), count_slowly, lambda: rig.now)
+    for number in range(10_000):
+        reader.take(record(CALL))
+        rig.now += 0.001
+        assert number > 20 or len(counted) == number + 1
+
+    assert 100 < len(counted) < 150
+    assert sum(metrics.TRAFFIC_FAULTS.samples().values()) == before + 10_000 - len(counted)
+
+
+async def test_the_long_names_in_refused_certificates_are_not_kept(rig):
+    tracemalloc.start()
+    for number in range(200):
+        rig.log(UNPROVEN._replace(peer_principal=f"{number:>60000}"), numbers=(number, 0, 1))
+    _, most = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+
+    assert most < 2 * counter.MOST_KEY_BYTES
+    assert await rig.by("source_principal", "istio_tcp_sent_bytes_total") == {"unknown": 200}
+
+
+async def test_an_open_connection_is_forgotten_only_if_its_reports_stop(rig):
+    still_open = UNPROVEN._replace(status="TcpPeriodic")
+    for connections in ((1, 2), (1,), (1,), (1, 2)):
+        for number in connections:
+            rig.log(still_open, numbers=(number, 0, 1))
+        rig.now += series.IDLE_SECONDS + 1
+
+    assert await rig.by("reporter", "istio_tcp_connections_opened_total") == {"destination": 3}
+
+
 async def test_with_no_answer_a_peer_of_this_trust_domain_is_known_by_its_identity(rig):
     rig.log(CALL, CALL._replace(peer_principal=API.replace("cluster.local", "other.org")))
     rig.now += PATIENCE_SECONDS
@@ -103,12 +174,9 @@ async def test_an_outside_hosts_certificate_names_nobody_and_adds_no_record(rig,
 
 
 async def test_a_tcp_caller_is_believed_only_after_its_handshake(rig):
-    unproven = RecordKey(
-        "tcp", "destination", "", "db", "10.0.0.2", "-", "TcpConnectionEnd", "", "", API, WEB
-    )
-    rig.log(unproven, numbers=(1, 0, 100))
-    rig.log(unproven, numbers=(2, 1, 20))
-    rig.log(unproven._replace(connected="127.0.0.6"), numbers=(3, 0, 3))
+    rig.log(UNPROVEN, numbers=(1, 0, 100))
+    rig.log(UNPROVEN, numbers=(2, 1, 20))
+    rig.log(UNPROVEN._replace(connected="127.0.0.6"), numbers=(3, 0, 3))
     rig.now += PATIENCE_SECONDS
 
     assert await rig.by("source_principal", "istio_tcp_sent_bytes_total") == {
@@ -167,7 +235,7 @@ async def test_series_that_differ_only_in_a_dropped_label_are_one(rig):
 )
 async def test_an_unreadable_record_is_reported_and_harms_no_other(rig, text):
     before = sum(metrics.TRAFFIC_FAULTS.samples().values())
-    rig.counter.count(text + record(OUTSIDE))
+    rig.reader.take(text + record(OUTSIDE))
 
     assert await rig.by("reporter") == {"source": 1}
     assert sum(metrics.TRAFFIC_FAULTS.samples().values()) == before + 1

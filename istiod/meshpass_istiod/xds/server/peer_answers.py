@@ -12,7 +12,8 @@ from meshpass_istiod.translate.telemetry.peers import Owner, PeerDirectory
 from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.server.publisher import Publisher
 
-_GAP_SECONDS = 0.1
+_GAP_SECONDS, _LONGEST_GAP_SECONDS = 0.1, 2.0  # an agent waits 3 s for a name
+_SHARE = 0.05  # of a core, that one stream's queries may take
 
 
 class PeerAnswers:
@@ -32,6 +33,7 @@ class PeerAnswers:
     def responses(self, view: View) -> list[list[bytes]]:
         if self._timer or not self._queries:
             return []
+        started = time.thread_time()
         directory = PeerDirectory(
             self._publisher.registry.catalog,
             view.outbound.services,
@@ -39,8 +41,10 @@ class PeerAnswers:
             self._unlisted_proxies,
         )
         answers = {query: directory.answer(query) for query in self._queries}
-        self._queries, self._not_before = [], time.monotonic() + _GAP_SECONDS
-        return [[peer_lookup.response_with(self._variant, answers)]]
+        response = peer_lookup.response_with(self._variant, answers)
+        gap = max(_GAP_SECONDS, min((time.thread_time() - started) / _SHARE, _LONGEST_GAP_SECONDS))
+        self._queries, self._not_before = [], time.monotonic() + gap
+        return [[response]]
 
     def _end_wait(self) -> None:
         self._timer = None

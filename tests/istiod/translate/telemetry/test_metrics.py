@@ -1,17 +1,21 @@
 """Which metrics a proxy keeps, and what istiod tells it of its peers, with no server."""
 
 import pytest
+from msgspec import convert
 
 from meshpass._internal.sidecar.traffic_records import NO_OVERRIDES
 from meshpass._internal.sidecar.workload_labels import WorkloadLabels
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.peer_lookup import PeerQuery
 from meshpass_istiod.config.conversion import InvalidError
+from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.resources import Key
+from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance
 from meshpass_istiod.translate.telemetry.peers import PeerDirectory
+from meshpass_istiod.xds.generators.draining.chains import policy_listener
 from tests.istiod.translate.gateways import edge
 from tests.istiod.translate.telemetry.lab import telemetry, using
 from tests.support import manifests
@@ -82,6 +86,27 @@ def test_what_cannot_be_honoured_is_reported_and_a_wrong_name_is_refused():
     assert [path[-1] for path in resource.spec.ignored_fields()] == ["host", "responce_code", 0]
     with pytest.raises(InvalidError, match="did you mean REQUEST_SIZE"):
         config_of(overriding({"match": {"metric": "REQUESTS"}}))
+
+
+def test_no_peer_can_make_anothers_labels_long():
+    labels = WorkloadLabels.of_node({"WORKLOAD_NAME": "x" * 10**6}, {"app": "y" * 10**6})
+
+    assert max(map(len, labels)) == 253
+
+
+@pytest.mark.parametrize("has_proxy_protocol", [False, True])
+@pytest.mark.parametrize("mode", ["SIMPLE", "ISTIO_MUTUAL"])
+def test_a_gateways_stats_logger_gets_no_text_from_strangers(mode, has_proxy_protocol):
+    tls = {"credentialName": "site"} if mode == "SIMPLE" else {}
+    server = edge.gateway(edge.server(8443, "HTTPS", "*", mode=mode, **tls))
+    topology = convert({"proxyProtocol": {}}, Topology) if has_proxy_protocol else None
+    gateway = view(server, app="edge", is_gateway=True, topology=topology)
+    [listener] = resources_in(gateway, type_urls.LISTENER).values()
+    [chain] = policy_listener(listener).chains
+
+    is_reported = chain.is_reported_by(ProxyCapabilities(reports_connections=True))
+
+    assert is_reported == (mode == "ISTIO_MUTUAL" and not has_proxy_protocol)
 
 
 def pod(address, version, **container):

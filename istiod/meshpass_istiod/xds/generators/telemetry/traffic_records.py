@@ -102,16 +102,20 @@ def _key(protocol: str, reporter: str, ends_mtls: bool) -> RecordKey:
         grpc_status="%GRPC_STATUS_NUMBER%" if is_http else "",
         connected="%UPSTREAM_PROTOCOL%" if is_http else _DIALLED_FROM,
         own_principal="%UPSTREAM_LOCAL_URI_SAN%",
+        peer_certificate="%UPSTREAM_PEER_CERT_V_START(%s)%",  # Envoy cannot log its serial
         peer_principal="%UPSTREAM_PEER_URI_SAN%",
     )
     if reporter == SOURCE:
         return key
     key = key._replace(target=INBOUND_SERVICE, connected="%PROTOCOL%" if is_http else TCP)
     if not ends_mtls:
-        return key._replace(peer_address="", own_principal="", peer_principal="")
+        return key._replace(
+            peer_address="", own_principal="", peer_certificate="", peer_principal=""
+        )
     return key._replace(
         peer_address="%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%",
         connected=key.connected if is_http else _DIALLED_FROM,
         own_principal="%DOWNSTREAM_LOCAL_URI_SAN%",
+        peer_certificate="%DOWNSTREAM_PEER_SERIAL%",
         peer_principal="%DOWNSTREAM_PEER_URI_SAN%",
     )
