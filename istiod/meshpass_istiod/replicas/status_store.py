@@ -22,6 +22,7 @@ NAME = "meshpass-ca-status"
 SILENT_SECONDS = 60  # a report that is older is of a replica that has gone
 
 _POLL_SECONDS = 0.4
+_REST_FACTOR, _LONGEST_REST_SECONDS = 50, 3
 _REPEAT_SECONDS = 15
 _RETRY_SECONDS = 3
 _KEPT_SECONDS = 600
@@ -56,7 +57,11 @@ class ReplicaStatusStore:
         published, due = None, 0.0
         try:
             while True:
-                if (latest := report()) != published or time.monotonic() >= due:
+                started = time.thread_time()
+                latest = report()
+                # A report counts every stream, so with thousands it is made less often.
+                rest = min((time.thread_time() - started) * _REST_FACTOR, _LONGEST_REST_SECONDS)
+                if latest != published or time.monotonic() >= due:
                     try:
                         await self._publish(key, latest)
                     except ApiError as error:
@@ -65,7 +70,7 @@ class ReplicaStatusStore:
                         continue
                     outage.clear()
                     published, due = latest, time.monotonic() + _repeat_seconds(latest)
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(max(rest, _POLL_SECONDS))
         finally:
             with suppress(ApiError, TimeoutError):  # then it goes stale
                 async with asyncio.timeout(_REMOVAL_SECONDS):
