@@ -17,6 +17,7 @@ EPILOG = "\n\n".join(
         "Check files, as in CI: meshpass check deploy/ -n shop",
         "Check a chart: helm template shop ./chart | meshpass check -",
         "Check files against a cluster: meshpass check deploy/ --cluster",
+        "See what an EnvoyFilter would change: meshpass check filter.yaml --cluster --diff web",
         "Check an Istio mesh before you migrate: meshpass check --cluster",
     ]
 )
@@ -96,6 +97,14 @@ def check(
             help="The lowest severity that fails the check: error, warning or note.",
         ),
     ] = Threshold.ERROR,
+    diff: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WORKLOAD",
+            help="Also show what the EnvoyFilters change in this workload's proxy. Give its name "
+            "or its labels, as in shop/web or shop/app=web.",
+        ),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Find configuration that Meshpass would reject or ignore.
@@ -115,7 +124,7 @@ def check(
     subject = CheckTarget(istio_namespace, revision, domain, mesh_config, agent.faults)
     chosen = load_context(kubeconfig, context) if cluster else None
     namespace = namespace or (chosen.namespace if chosen else "default")
-    report = run.check(paths or [], namespace, chosen, subject)
+    report = run.check(paths or [], namespace, chosen, subject, diff)
     gc.enable()
     (output.print_json if as_json else output.print_text)(report)
     if report.gaps:

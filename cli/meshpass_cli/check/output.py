@@ -11,6 +11,7 @@ from itertools import groupby
 import typer
 
 from meshpass._internal.logs import printable
+from meshpass_cli.check.diff import diff_as_json, diff_lines
 from meshpass_istiod.check.run import CheckReport
 from meshpass_istiod.config.diagnostics import Diagnostic, Severity
 from meshpass_istiod.config.resources import Key
@@ -39,10 +40,14 @@ def print_json(report: CheckReport) -> None:
             for item in report.problems
         ],
     }
+    if report.diff:
+        facts["diff"] = diff_as_json(report.diff)
     print(json.dumps(facts, indent=2))
 
 
 def print_text(report: CheckReport) -> None:
+    for line, colour in diff_lines(report.diff) if report.diff else ():
+        typer.secho(printable(line), fg=colour, color=sys.stdout.isatty() and _has_colour())
     if sys.stdout.isatty():
         _print_wrapped(report)
     else:

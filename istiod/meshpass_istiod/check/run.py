@@ -5,13 +5,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from meshpass._internal.errors import MeshpassError
+from meshpass_istiod.check.diff.patches import ProxyDiff, proxy_diff
 from meshpass_istiod.check.inputs.cluster import read_cluster
 from meshpass_istiod.check.inputs.files import read_files
 from meshpass_istiod.check.inputs.inventory import Inventory
-from meshpass_istiod.check.inputs.pod_templates import templates_in
+from meshpass_istiod.check.inputs.pod_templates import PodTemplate, templates_in
 from meshpass_istiod.check.installation.injector import injector_problems
 from meshpass_istiod.check.installation.istiod import ControlPlane
 from meshpass_istiod.check.mesh.model import CheckedMesh
+from meshpass_istiod.check.mesh.resources import Resources
 from meshpass_istiod.check.mesh.settings import MeshSettings, mesh_settings
 from meshpass_istiod.check.rules.envoy_filters import envoy_filter_problems, newly_applied_filters
 from meshpass_istiod.check.rules.gateway_api import gateway_api_problems
@@ -45,6 +48,7 @@ from meshpass_istiod.check.workloads.injection import (
 )
 from meshpass_istiod.check.workloads.unsupported import unsupported_problems
 from meshpass_istiod.config.diagnostics import Diagnostic
+from meshpass_istiod.config.resources import Config
 from meshpass_istiod.kube.kubeconfig import Context
 
 _REVISION_AFTER_A_MOVE = "meshpass"
@@ -54,14 +58,19 @@ class CheckReport(NamedTuple):
     problems: list[Diagnostic]  # by place
     gaps: list[str]  # what could not be read
     objects: int
+    diff: ProxyDiff | None = None
 
 
 def check(
-    paths: Sequence[Path], namespace: str, context: Context | None, target: CheckTarget
+    paths: Sequence[Path],
+    namespace: str,
+    context: Context | None,
+    target: CheckTarget,
+    diff_of: str | None = None,
 ) -> CheckReport:
     """Checks files, a cluster or both.
 
-    With both, it leaves out the faults that the cluster has already.
+    With both, it leaves out the faults that the cluster has already. `diff_of` names a workload.
     """
     files = read_files(paths, namespace) if paths else None
     cluster = asyncio.run(read_cluster(context, target)) if context else Inventory()
@@ -71,7 +80,45 @@ def check(
         before = {item for item in _problems_in(cluster, target) if not item.file}
         problems = [item for item in problems if item not in before]
     problems.sort(key=lambda item: (not item.file, item.file, item.line, item.resource or ()))
-    return CheckReport(problems, inventory.gaps, len(cluster if files is None else files))
+    report = CheckReport(problems, inventory.gaps, len(cluster if files is None else files))
+    if diff_of is None:
+        return report
+    applied = Inventory() if files is None else cluster
+    try:
+        return report._replace(diff=_diff(inventory, applied, target, diff_of, namespace))
+    except MeshpassError as error:
+        return report._replace(gaps=[*report.gaps, f"--diff: {error}"])
+
+
+def _diff(
+    inventory: Inventory, applied: Inventory, target: CheckTarget, workload: str, namespace: str
+) -> ProxyDiff:
+    istiod, every = ControlPlane(inventory, target), list(templates_in(inventory))
+    mesh = _mesh_of(inventory, target, mesh_settings(inventory, target), istiod, every)
+    filters = [item for item in applied.resources if item.key.kind == "EnvoyFilter"]
+    earlier = Resources(filters, _revision(istiod, target), mesh.is_discovered).valid
+    return proxy_diff(mesh, Config(earlier), workload, namespace)
+
+
+def _revision(istiod: ControlPlane, target: CheckTarget) -> str:
+    return _REVISION_AFTER_A_MOVE if istiod.is_istios else target.revision
+
+
+def _mesh_of(
+    inventory: Inventory,
+    target: CheckTarget,
+    settings: MeshSettings,
+    istiod: ControlPlane,
+    templates: list[PodTemplate],
+) -> CheckedMesh:
+    return CheckedMesh(
+        inventory,
+        settings,
+        templates,
+        revision=_revision(istiod, target),
+        domain=target.domain or istiod.domain,
+        local_gateways=istiod.has_local_gateways,
+    )
 
 
 def _problems_in(inventory: Inventory, target: CheckTarget) -> list[Diagnostic]:
@@ -83,15 +130,7 @@ def _every_problem(
     inventory: Inventory, target: CheckTarget, settings: MeshSettings
 ) -> Iterator[Diagnostic]:
     istiod, every = ControlPlane(inventory, target), list(templates_in(inventory))
-    revision = _REVISION_AFTER_A_MOVE if istiod.is_istios else target.revision
-    mesh = CheckedMesh(
-        inventory,
-        settings,
-        every,
-        revision=revision,
-        domain=target.domain or istiod.domain,
-        local_gateways=istiod.has_local_gateways,
-    )
+    mesh = _mesh_of(inventory, target, settings, istiod, every)
     for part in (inventory, settings, istiod, mesh):
         yield from part.problems
     yield from injector_problems(inventory, target)

@@ -20,11 +20,13 @@ from tests.istiod.check.checking import (
     route,
     rule,
 )
+from tests.istiod.check.test_diff import changed_lines
 from tests.istiod.check.test_revocations import revocations
 from tests.istiod.translate.ingress import ingresses
 from tests.support import chart, pki
 from tests.support.cluster import Cluster, core, pod, service
 from tests.support.crds import install_crds
+from tests.support.extensions import envoy_filter, patch
 from tests.support.manifests import manifest, mtls
 from tests.support.ports import free_port
 from tests.support.waiting import until
@@ -184,6 +186,29 @@ def test_a_revision_has_its_own_settings(cluster):
     assert "proxyHttpPort" not in found
     assert absent["status"] == 1
     assert_says(absent["incomplete"], ("no ConfigMap istio-system/istio-nxet",))
+
+
+def test_a_diff_starts_from_the_filters_that_the_cluster_has(cluster):
+    def timeout(value):
+        match = {
+            "cluster": {"service": "web.shop.svc.cluster.local"},
+            "context": "SIDECAR_OUTBOUND",
+        }
+        return envoy_filter(patch({"connectTimeout": value}, "CLUSTER", "MERGE", **match))
+
+    def changed(*objects):
+        options = ["--kubeconfig", cluster.kubeconfig, "--diff=shop/web", *["-"] * bool(objects)]
+        found = report(*options, stdin=yaml.safe_dump_all(objects))["diff"]["changes"]
+        return [line for item in found for line in changed_lines(item)]
+
+    cluster.apply(timeout("3s"))
+    try:
+        assert changed() == ["-connect_timeout: 10s", "+connect_timeout: 3s"]
+        assert changed(timeout("4s")) == ["-connect_timeout: 3s", "+connect_timeout: 4s"]
+        assert changed(timeout("3s"), rule("v1", "v2")) == []
+        assert changed(timeout("3s")) == changed(timeout("soon")) == []
+    finally:
+        cluster.delete(timeout("3s"))
 
 
 def test_files_are_checked_as_they_would_apply(cluster):

@@ -43,6 +43,15 @@ class PodTemplate(NamedTuple):
         return texts_at(self.item.content, *self.path, "metadata", "annotations")
 
     @property
+    def named_ports(self) -> tuple[tuple[str, int], ...]:
+        ports = (
+            (value_at(port, "name"), value_at(port, "containerPort"))
+            for container in list_at(self.pod, "spec", "containers")
+            for port in list_at(container, "ports")
+        )
+        return tuple((x, port) for x, port in ports if isinstance(x, str) and type(port) is int)
+
+    @property
     def account(self) -> str:
         spec = value_at(self.item.content, *self.path, "spec")
         return str(

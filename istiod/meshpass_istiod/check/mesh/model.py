@@ -101,8 +101,10 @@ class CheckedMesh:
         self._namespaces_by_label: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self.label_names: defaultdict[str, set[str]] = defaultdict(set)  # by namespace
         self.accounts = {item.key.namespaced_name for item in inventory.of("ServiceAccount")}
+        ports = {template.item.key: template.named_ports for template in templates}
         for key, labels, account in self._every_workload(templates):
-            self._workloads.put(key, Instance(Workload(key.namespace, pairs_of(labels)), ()))
+            workload = Workload(key.namespace, pairs_of(labels), named_ports=ports.get(key, ()))
+            self._workloads.put(key, Instance(workload, ()))
             self.label_names[key.namespace].update(labels)
             self.accounts.add((key.namespace, account))
             for pair in labels.items():

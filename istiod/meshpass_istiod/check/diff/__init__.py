@@ -1,0 +1,1 @@
+"""What EnvoyFilters change in the configuration of one proxy."""
