@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from meshpass_istiod.config.gateway_api.gateway import GATEWAY_NAME
 from tests.support import chart
@@ -80,6 +81,11 @@ def test_istiod_writes_only_what_a_gateway_owns(cluster):
         (deployment(automountServiceAccountToken=True), "no token"),
         (deployment(volumes=[{"name": "a", "secret": {"secretName": "keys"}}]), "no Secret"),
         (deployment({"env": [{"name": "A", "valueFrom": {"secretKeyRef": SECRET}}]}), "no Secret"),
+        (deployment(volumes=[{"name": "a", "configMap": {"name": "keys"}}]), "no other volume"),
+        (
+            deployment({"env": [{"name": "A", "valueFrom": {"configMapKeyRef": SECRET}}]}),
+            "no other",
+        ),
         (projected({"secret": {"name": "keys"}}), "no Secret"),
         (projected({"serviceAccountToken": {"path": "token"}}), "no token"),
     ],
@@ -88,25 +94,35 @@ def test_istiod_cannot_give_a_gateway_more_than_it_needs(cluster, item, said):
     assert said in refusal(cluster, "create", item)
 
 
-def test_one_value_takes_the_feature_and_its_permissions_away():
-    def permissions(items):
-        rules = (rule for item in items for rule in item.get("rules", ()))
-        return {
-            (resource, verb, name)
-            for rule in rules
-            for resource in rule.get("resources", ())
-            for verb in rule["verbs"]
-            for name in rule.get("resourceNames", [""])
-        }
+def permissions(items):
+    rules = (rule for item in items for rule in item.get("rules", ()))
+    return {
+        (resource, verb, name)
+        for rule in rules
+        for resource in rule.get("resources", ())
+        for verb in rule["verbs"]
+        for name in rule.get("resourceNames", [""])
+    }
 
+
+def test_one_value_takes_the_feature_and_its_permissions_away():
     on, off = chart.render(), chart.render(gatewayApi={"enabled": False})
     added = {(resource, verb) for resource, verb, _ in permissions(on) - permissions(off)}
     (pod,) = (item["spec"]["template"] for item in off if item["kind"] == "Deployment")
 
     assert {("deployments", "create"), ("httproutes", "watch"), ("ingresses", "watch")} <= added
-    assert not {resource for resource, _ in added} & {"secrets", "pods", "*"}
+    assert not {resource for resource, _ in added} & {"secrets", "configmaps", "pods", "*"}
     assert not {"deployments", "gateways", "ingresses"} & {item[0] for item in permissions(off)}
     assert {"name": "PILOT_ENABLE_GATEWAY_API", "value": "false"} in pod["spec"]["containers"][0][
         "env"
     ]
     assert "ValidatingAdmissionPolicy" not in {item["kind"] for item in off}
+
+
+def test_where_no_admission_policy_can_limit_it_istiod_deploys_nothing():
+    text = chart.output_of("helm", "template", "meshpass", chart.CHART, "--kube-version=1.29.9")
+    found = permissions(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
+    deployed = ("deployments", "services", "serviceaccounts")
+
+    assert {verb for resource, verb, _ in found if resource in deployed} == {"get", "list", "watch"}
+    assert ("gateways/status", "patch", "") in found

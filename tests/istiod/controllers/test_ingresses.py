@@ -48,7 +48,18 @@ def test_statuses_follow_their_causes_and_leave_other_controllers_alone(world):
     cluster.call("PATCH", place(items["meshpass"]), {"spec": {"ingressClassName": "nginx"}})
     until(lambda: addresses() == [[], ["192.0.2.2"], ["192.0.2.9"]])
 
+    def updates():
+        return sum(n for name, n in istiod.metrics().items() if 'type="config"' in name)
+
+    before = updates()
+    cluster.call("PATCH", place(items["nginx"]), {"spec": {"rules": [rule("a", path("/", "a"))]}})
+    cluster.call("PATCH", f"{place(own)}/status", {"status": balancer("192.0.2.3")})
+    until(lambda: addresses()[1] == ["192.0.2.3"])
+    assert updates() == before > 0
+
     install_gateway_crds(cluster)
+    roles = chart.render("Role", "RoleBinding", credentialNamespaces=["shop"])
+    cluster.apply(*(item for item in roles if "credentials" in item["metadata"]["name"]))
     cluster.apply(gateway(listener("http")), route("web"), secured := policy("web"))
 
     def ancestors():

@@ -13,6 +13,11 @@
 {{/* After `helm upgrade --reuse-values` from 0.1.0, the value is absent. */}}
 {{- define "meshpass.hasGatewayApi" }}{{ if dig "enabled" true (.Values.gatewayApi | default dict) }}true{{ end }}{{ end }}
 
+{{/* Only an admission policy can limit what istiod deploys, and Kubernetes has those from 1.30. */}}
+{{- define "meshpass.deploysGateways" }}
+{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}{{ include "meshpass.hasGatewayApi" . }}{{ end }}
+{{- end }}
+
 {{/* What has no namespace takes the release's into its name. */}}
 {{- define "meshpass.clusterSuffix" }}{{ include "meshpass.suffix" . }}-{{ .Release.Namespace }}{{ end }}
 {{- define "meshpass.injector" }}meshpass-injector{{ include "meshpass.clusterSuffix" . }}{{ end }}

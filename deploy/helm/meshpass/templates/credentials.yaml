@@ -17,6 +17,10 @@ kind: {{ $kind }}
 metadata: {{ toJson $metadata }}
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
+  {{- if include "meshpass.hasGatewayApi" $ }}
+  # The CA certificates that Gateways and BackendTLSPolicies name.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

@@ -1,10 +1,11 @@
 {{- /*
 Whoever may create any Deployment can read every Secret and use every service account. This holds
-istiod's writes to what a gateway needs. Kubernetes serves the kind from 1.30.
+istiod's writes to what a gateway needs.
 */}}
-{{- if and (include "meshpass.hasGatewayApi" .) (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if include "meshpass.deploysGateways" . }}
 {{- $name := print "meshpass-gateways" (include "meshpass.clusterSuffix" .) }}
 {{- $metadata := dict "name" $name "labels" (include "meshpass.labels" . | fromYaml) }}
+{{- $maps := list (include "meshpass.rootMap" .) (include "meshpass.crlMap" .) }}
 {{- $user := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "meshpass.istiod" .) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -43,9 +44,11 @@ spec:
       expression: >-
         variables.pods.all(pod, pod.?automountServiceAccountToken.orValue(true) == false
         && pod.containers.all(item, !has(item.envFrom)
-        && item.?env.orValue([]).all(entry, !entry.?valueFrom.?secretKeyRef.hasValue()))
+        && item.?env.orValue([]).all(entry, !entry.?valueFrom.?secretKeyRef.hasValue()
+        && !entry.?valueFrom.?configMapKeyRef.hasValue()))
         && pod.?volumes.orValue([]).all(volume, has(volume.emptyDir) || has(volume.downwardAPI)
-        || has(volume.configMap) || has(volume.projected) && volume.projected.sources.all(
+        || has(volume.configMap) && volume.configMap.name in {{ toJson $maps }}
+        || has(volume.projected) && volume.projected.sources.all(
         source, source.?serviceAccountToken.?audience.orValue('') == 'istio-ca')))
 ---
 apiVersion: admissionregistration.k8s.io/v1

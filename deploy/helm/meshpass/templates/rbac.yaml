@@ -69,12 +69,13 @@ rules:
   - {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses], verbs: [list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [ingresses/status], verbs: [patch]}
 
-  # The CA certificates that Gateways and BackendTLSPolicies name.
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
-
   # Each Gateway's own objects. RBAC cannot single them out, so gateway-admission.yaml does.
-  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [services, serviceaccounts], verbs: [get, create, patch, delete]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+  {{- if include "meshpass.deploysGateways" . }}
+  - {apiGroups: [apps], resources: [deployments], verbs: [create, patch, delete]}
+  - {apiGroups: [""], resources: [services, serviceaccounts], verbs: [create, patch, delete]}
+  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -27,6 +27,10 @@ _NOUNS = {
     kinds.SERVICES: "Service",
     kinds.DEPLOYMENTS: "Deployment",
 }
+_WITHOUT_PERMISSION = (
+    "Where istiod may not deploy, as under the chart on Kubernetes 1.29,"
+    " bind the Gateway to an existing gateway with an address of the type Hostname."
+)
 _Place = tuple[Kind, Name]
 
 
@@ -106,7 +110,8 @@ class Deployer:
         except ApiError as error:
             is_passing = isinstance(error, ApiUnreachableError)
             if not is_passing and error.status != HTTPStatus.CONFLICT:
-                self._report(key, str(error))
+                remedy = _WITHOUT_PERMISSION if error.status == HTTPStatus.FORBIDDEN else ""
+                self._report(key, str(MeshpassError(str(error), remedy)))
             return False
         except MeshpassError as error:
             self._report(key, str(error))
