@@ -1,6 +1,7 @@
 """Applies the HTTPRoutes, GRPCRoutes and TLSRoutes that are attached to a gateway's listener."""
 
 from collections.abc import Container, Iterator
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from meshpass_istiod.ir.listeners import TcpUpstream
@@ -105,8 +106,9 @@ class ListenerRoutes:
 
     def _upstream_of(self, route: Attachment) -> TcpUpstream | None:
         assert isinstance(route.converted, ConvertedTlsRoute)
+        resolve = partial(self._builder.backend, is_passthrough=not self.server.spec.termination)
         clusters = tuple(
-            (self._builder.backend(backend).cluster if backend else _NO_CLUSTER, weight)
+            (resolve(backend).cluster if backend else _NO_CLUSTER, weight)
             for backend, weight in route.converted.backends
         )
         has_valid = any(backend for backend, _ in route.converted.backends)

@@ -22,6 +22,10 @@ from meshpass_istiod.translate.gateway_api.backend_tls import BackendTlsPolicies
 from meshpass_istiod.translate.outbound import credential_users
 from meshpass_istiod.xds.generators.sharing import shared
 
+# A subset of all endpoints that no BackendTLSPolicy covers. No user's subset can have this name.
+PASSTHROUGH_SUBSET = "_passthrough"
+
+_PASSTHROUGH = Subset(name="passthrough")
 _NO_POLICY = TrafficPolicy()
 _DENIED = UnreadableTls(mode="SIMPLE")
 
@@ -102,6 +106,7 @@ class MergedDestinationRule:
         """Returns a copy in which these BackendTLSPolicies replace their ports' TLS."""
         found = copy.copy(self)
         found._backend_tls, found._effective = {port: tls for port, _, tls in by_port}, {}
+        found.subsets = self.subsets | {PASSTHROUGH_SUBSET: _PASSTHROUGH}
         found.keys = [*self.keys, *dict.fromkeys(key for _, key, _ in by_port)]
         found.credentials = self.credentials.union(found._backend_tls.values())
         return found
@@ -116,7 +121,7 @@ class MergedDestinationRule:
                     effective = layer.laid_over(effective, port)
             if effective.tls and effective.tls.credential in self._denied:
                 effective = replace(effective, tls=_DENIED)
-            if port in self._backend_tls:
+            if port in self._backend_tls and subset != PASSTHROUGH_SUBSET:
                 effective = replace(effective, tls=self._backend_tls[port])
             self._effective[port, subset] = effective
         return effective
@@ -126,7 +131,8 @@ class MergedDestinationRule:
 def with_subsets(rule: MergedDestinationRule, names: frozenset[str]) -> MergedDestinationRule:
     """Returns a copy of the rule that has only those of its subsets."""
     narrowed = copy.copy(rule)
-    narrowed.subsets = {name: rule.subsets[name] for name in sorted(names) if name in rule.subsets}
+    kept = sorted(names | {PASSTHROUGH_SUBSET})
+    narrowed.subsets = {name: rule.subsets[name] for name in kept if name in rule.subsets}
     narrowed._effective = {}
     return narrowed
 

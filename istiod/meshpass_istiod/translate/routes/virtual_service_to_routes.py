@@ -7,6 +7,7 @@ from meshpass_istiod.config.virtual_service.spec import Destination
 from meshpass_istiod.ir.routes import Backend, Routing, ServiceBackend, as_domain
 from meshpass_istiod.model.services import Service, cluster_name, end_of_aliases, wildcards_over
 from meshpass_istiod.translate.gateway_api.backends import VisibleServices, ownership_fault
+from meshpass_istiod.translate.outbound.destination_rules import PASSTHROUGH_SUBSET
 from meshpass_istiod.translate.outbound.service import takes_grpc_web
 from meshpass_istiod.translate.routes.domains import domains_of, without_clashes
 from meshpass_istiod.translate.routes.resolved_virtual_service import (
@@ -88,7 +89,7 @@ class RouteBuilder:
             return self._scope.outbound_service(service).backend(self._port)
         return routing._replace(translates_grpc_web=takes_grpc_web(service, self._port))
 
-    def backend(self, destination: Destination) -> Backend:
+    def backend(self, destination: Destination, *, is_passthrough: bool = False) -> Backend:
         """Resolves a destination. An unknown service or subset names a missing cluster."""
         host = self._target_of(destination.host)
         port = destination.port.number if destination.port else self._port
@@ -103,7 +104,9 @@ class RouteBuilder:
             return Backend(cluster_name(host, port, destination.subset), retries=retries)
         if not destination.port and len(service.ports) == 1:
             port = service.ports[0].number
-        return self._scope.outbound_service(service).backend(port, destination.subset)
+        is_secured = is_passthrough and self._has_backend_tls(host)
+        subset = PASSTHROUGH_SUBSET if is_secured else destination.subset
+        return self._scope.outbound_service(service).backend(port, subset)
 
     def virtual_host(self, service: Service) -> VirtualHost:
         """Returns one service's virtual host, with clashes unsettled."""
@@ -112,10 +115,12 @@ class RouteBuilder:
         outbound_service, domain = self._scope.outbound_service(service), self._scope.rules.domain
         return outbound_service.direct_host(self._port, self.source.namespace, domain)
 
+    def _has_backend_tls(self, host: str) -> bool:
+        has_policy = host in self._scope.rules.destination_rules.backend_tls.hosts
+        return has_policy and self._scope.scope_key.backend_key_pair is not None
+
     def _may_lead_to(self, backend: ServiceBackend, target_host: str) -> bool:
-        needs_tls = backend.host in self._scope.rules.destination_rules.backend_tls.hosts
-        is_bound = needs_tls and self._scope.scope_key.backend_key_pair is not None
-        if is_bound and target_host != backend.host:
+        if self._has_backend_tls(backend.host) and target_host != backend.host:
             return False  # the alias's BackendTLSPolicy does not cover its target's cluster
         reach = self._scope.reach
         services = VisibleServices(reach.namespace, reach.unrestricted, self._scope.services.get)
