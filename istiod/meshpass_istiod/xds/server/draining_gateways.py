@@ -1,9 +1,11 @@
 """Keeps a Gateway's policies on a proxy while the connections of its removed listeners drain."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Set
 
+from meshpass._internal.xds.table import Table
 from meshpass_istiod.model.services import GatewayRole
+from meshpass_istiod.xds.generators.routes.route_configurations import route_configuration
 
 _SECONDS = 60  # longer than Envoy's usual drain time
 
@@ -21,6 +23,7 @@ class DrainingGateways:
         self._served: tuple[GatewayRole, ...] = ()
         self._draining: dict[str, GatewayRole] = {}
         self._timer: asyncio.TimerHandle | None = None
+        self._inherited: set[str] | None = None  # the routes that were draining before the stream
 
     def update(self, served: tuple[GatewayRole, ...]) -> tuple[GatewayRole, ...]:
         """Takes the Gateways that the proxy serves now, and returns those that are draining."""
@@ -31,6 +34,19 @@ class DrainingGateways:
         self._draining = {name: x for name, x in self._draining.items() if name not in names} | gone
         self._served, self.has_changed = served, False
         return tuple(self._draining.values())
+
+    def with_inherited_emptied(
+        self, routes: tuple[Table, ...], asked: Set[str], has_policies: Callable[[], bool]
+    ) -> tuple[Table, ...]:
+        """Empties the routes of listeners that this stream has never served.
+
+        It cannot know whose they were, so it does that if any policy may have protected them.
+        """
+        names = asked if self._inherited is None else self._inherited
+        old = {name for name in names if not any(name in x.resources for x in routes)}
+        self._inherited = old if old and (self._inherited or has_policies()) else set()
+        emptied = {name: route_configuration(name, ()) for name in self._inherited}
+        return (*routes, Table(emptied)) if emptied else routes
 
     def close(self) -> None:
         if self._timer:

@@ -19,6 +19,7 @@ from meshpass._internal.xds.table import Table
 from meshpass._internal.xds.variants import Variant
 from meshpass_istiod.authn.caller import VOIDED, Caller
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
+from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.credentials.credential import withdrawn
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.layers import Layer
@@ -285,7 +286,19 @@ class Stream:
             return (table,) if table else None
         tables = self._delivery.tables(self.served.view, type_url) if self.served else None
         self._trials.note(type_url, tables)
+        asked = self.subscriptions.get(type_url)
+        if type_url == type_urls.ROUTES and self._draining and asked and tables is not None:
+            return self._draining.with_inherited_emptied(tables, asked.names, self._may_be_targeted)
         return tables
+
+    def _may_be_targeted(self) -> bool:
+        """Says whether a policy with `targetRefs` may have applied to this proxy."""
+        assert self.served
+        root = self.served.snapshot.rules.mesh.root_namespace
+        return any(
+            item.spec.targets and item.key.namespace in (root, self.served.workload.namespace)
+            for item in self._publisher.registry.policies.all(AccessPolicy)
+        )
 
     def _want_secrets(self, names: frozenset[str]) -> None:
         """A proxy gets the secrets that its own servers and clusters name, whatever it asks for."""

@@ -81,17 +81,27 @@ def test_a_bound_gateway_verifies_its_backends_and_obeys_its_policy(world):
     assert not plain.requests
 
     # A removed listener goes on serving its connections while they drain.
-    with closing(HTTPConnection("127.0.0.1", port, timeout=15)) as link:
+    def denied_request(link):
+        link.request("GET", "/denied")
+        (reply := link.getresponse()).read()
+        return reply.status
 
-        def denied_request():
-            link.request("GET", "/denied")
-            (reply := link.getresponse()).read()
-            return reply.status
+    def has_routes():
+        return "/denied" in proxy.admin("/config_dump?resource=dynamic_route_configs").text
 
-        assert denied_request() == 403
+    first, second = (HTTPConnection("127.0.0.1", port, timeout=15) for _ in range(2))
+    with closing(first), closing(second):
+        assert denied_request(first) == denied_request(second) == 403
         istiod.apply(*objects[1:])
         proxy.until(lambda: fetch(port, "/named").status == 0)
-        assert denied_request() == 403
+        assert denied_request(first) == 403
+        assert has_routes()
+
+        # A new istiod has never seen the Gateway.
+        istiod.kill()
+        istiod.start().ready()
+        proxy.until(lambda: not has_routes())
+        assert denied_request(second) == 404
 
 
 def gateway_view(*objects, labels=OWN_PODS, is_gateway=True):
@@ -116,6 +126,19 @@ def test_it_binds_the_gateway_apis_proxies_alone_and_outranks_a_destination_rule
     assert b"port.example" in cluster(view, WEB.replace("80", "81"))
     assert b"example" not in cluster(gateway_view(*objects, labels={}))
     assert b"example" not in cluster(gateway_view(*objects, is_gateway=False))
+
+
+@pytest.mark.parametrize("mode", ["Passthrough", "Terminate"])
+def test_a_connection_that_is_passed_through_gets_no_second_layer_of_tls(mode):
+    tls = {"mode": mode, "certificateRefs": [{"name": "keys"}] * (mode == "Terminate")}
+    own = gateway(listener("tls", 8443, "TLS", tls=tls))
+    view = gateway_view(own, route("tls", "a.example", kind="TLSRoute"), policy("web"))
+
+    (served,) = view.merged_gateway.listeners
+    (name,) = (x for x in resources_in(view, type_urls.CLUSTER) if x.encode() in served.body.value)
+
+    assert (b"web.example" in cluster(view, name)) == (mode == "Terminate")
+    assert name in resources_in(view, type_urls.ENDPOINTS)
 
 
 def test_gateways_on_one_proxy_do_not_borrow_a_client_certificate():
