@@ -68,5 +68,7 @@ def is_istio_running(cluster: Cluster) -> bool:
 
 
 def class_kind(source: ClusterSource) -> Kind | None:
-    """Returns where GatewayClasses are served, or None while their CRD is not installed."""
+    """Returns where GatewayClasses are served, or None while the Gateway API is not in use."""
+    if not source.serves_gateway_api:
+        return None
     return source.custom_kinds.kind_named(GATEWAY_CLASS.name, GATEWAY_CLASS.group)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from meshpass._internal.tasks import first_of
-from meshpass_istiod.config.kinds import GATEWAY_CLASS, KUBERNETES_GATEWAY
+from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GATEWAY_CLASS, KUBERNETES_GATEWAY
 from meshpass_istiod.controllers.classes import Classes, class_kind
 from meshpass_istiod.controllers.deployer.deployer import Deployer
 from meshpass_istiod.controllers.deployer.deployments import Deployments
@@ -14,6 +14,7 @@ from meshpass_istiod.controllers.deployer.objects import Template
 from meshpass_istiod.controllers.revisions import Revisions
 from meshpass_istiod.controllers.services import Services
 from meshpass_istiod.controllers.status.ingresses import IngressStatuses
+from meshpass_istiod.controllers.status.listener_sets import OrphanedListenerSets
 from meshpass_istiod.controllers.status.statuses import Statuses
 from meshpass_istiod.controllers.status.writer import StatusWriter
 from meshpass_istiod.kube.cluster import Cluster
@@ -68,6 +69,7 @@ class GatewayController:
         self._revisions = Revisions(revision, source.stored, cluster.namespaces)
         self._services = Services(cluster, self.look_again)
         self._ingresses = IngressStatuses(cluster, self._services)
+        self._listener_sets = OrphanedListenerSets()
         self._classes = Classes(cluster, source, may_write)
         self._writer = StatusWriter(cluster.api, source.stored, may_write)
         self._deployer = Deployer(cluster.api, self._services, may_write, self.look_again)
@@ -174,10 +176,15 @@ class GatewayController:
             self._revisions,
             {item.key: item for item in policies},
             self._ingresses.update(snapshot.rules, stored),
+            self._listener_sets.update(
+                filter(self._revisions.owns, outcomes.listener_sets), stored
+            ),
         )
         for key, item in stored.items():
             if self._source.is_pending(key):
                 self.look_again()  # the snapshot has an older spec
+            elif key.group == GATEWAY_API_GROUP and not self._source.serves_gateway_api:
+                continue
             elif registry.is_in_files(key) or (key.namespace and not registry.is_discovered(key)):
                 self._writer.want(key, None)
             else:

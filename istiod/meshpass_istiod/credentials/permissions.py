@@ -1,9 +1,7 @@
 """Asks the API server whether an account may be given a Secret of its namespace."""
 
 import asyncio
-import time
 from collections.abc import Callable
-from http import HTTPStatus
 from typing import NoReturn
 
 from meshpass._internal.logs import get_logger
@@ -14,26 +12,12 @@ from meshpass_istiod.credentials.contents import GoneError
 from meshpass_istiod.credentials.sources import Needs, NotYetError
 from meshpass_istiod.kube.api import Api, ApiError
 from meshpass_istiod.kube.kinds import Kind
+from meshpass_istiod.kube.refusal import Refusal
 
 _REVIEWS = Kind("authorization.k8s.io/v1", "subjectaccessreviews")
 _RECHECK_SECONDS, _RETRY_SECONDS = 4, 2  # of a yes, and of anything else
 # The API server gives `use` no meaning, so the account that has it can read no Secret itself.
 _VERBS_FOR_ALL = ("list", "use")
-_STARTING_SECONDS = 7
-
-
-class Refusal:
-    """Tells istiod's own lost permission from an API server that refuses all while it starts."""
-
-    def __init__(self) -> None:
-        self._since: float | None = None
-
-    def lasts(self, failure: ApiError | None) -> bool:
-        if not failure or failure.status not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            self._since = None
-            return False
-        self._since = self._since or time.monotonic()
-        return time.monotonic() >= self._since + _STARTING_SECONDS
 
 
 class Permissions:

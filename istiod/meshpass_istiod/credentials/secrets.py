@@ -9,7 +9,7 @@ from meshpass._internal.errors import MeshpassError, UnreachableError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass_istiod.credentials.ca_keys import CA_SECRETS
 from meshpass_istiod.credentials.contents import FIELD_NAMES, Fields, GoneError
-from meshpass_istiod.credentials.permissions import Permissions, Refusal
+from meshpass_istiod.credentials.permissions import Permissions
 from meshpass_istiod.credentials.sources import Needs, NotYetError
 from meshpass_istiod.ir.credential_names import NO_CREDENTIAL, CredentialPlace
 from meshpass_istiod.kube import kinds
@@ -34,7 +34,6 @@ class Secrets:
             cluster.api.limited(_CALLS_AT_ONCE) for _ in range(3)
         )
         self._informers: dict[_Watch, Informer[Fields]] = {}
-        self._refusals: dict[_Watch, Refusal] = {}
         self._permissions: dict[SpiffeId, Permissions] = {}
         self._tasks: dict[_Watch | SpiffeId, asyncio.Task[NoReturn]] = {}
 
@@ -60,7 +59,7 @@ class Secrets:
         informer = self._informer_of(watch)
         failure = informer.failure()
         # An istiod that may not watch would miss a deletion, so its copy stops counting.
-        is_refused = self._refusals[watch].lasts(failure)
+        is_refused = informer.is_refused()
         if is_refused or not informer.synced.is_set():
             if isinstance(failure, UnreachableError):
                 raise failure
@@ -88,7 +87,7 @@ class Secrets:
             if isinstance(key, SpiffeId):
                 del self._permissions[key]
             else:
-                del self._informers[key], self._refusals[key]
+                del self._informers[key]
 
     def _informer_of(self, watch: _Watch) -> Informer[Fields]:
         if watch not in self._informers:
@@ -98,7 +97,7 @@ class Secrets:
             informer.page_size = 50  # Helm keeps each release in one
             informer.on_change(lambda _: self._wake())
             informer.on_sync(self._wake)
-            self._informers[watch], self._refusals[watch] = informer, Refusal()
+            self._informers[watch] = informer
             self._tasks[watch] = self._spawn(informer.run())
         return self._informers[watch]
 

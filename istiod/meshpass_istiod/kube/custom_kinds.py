@@ -33,8 +33,13 @@ class CustomKinds(Generic[T]):
         trim: Callable[[Json], T],
         on_change: Callable[[Installed, Name, T | None], None],
         on_sync: Callable[[], None],
+        optional_group: str,
     ) -> None:
-        """`is_watched` takes a group and a kind."""
+        """`is_watched` takes a group and a kind.
+
+        An istiod that may not list the kinds of `optional_group` gets ready without them.
+        """
+        self._optional_group = optional_group
         self._api, self._is_watched, self._trim = cluster.api, is_watched, trim
         self._on_change, self._on_sync = on_change, on_sync
         self._definitions = cluster.watch(kinds.CRDS, self._installed)
@@ -46,12 +51,25 @@ class CustomKinds(Generic[T]):
         return next((item.kind for item in named if group in (None, item.group)), None)
 
     def why_unready(self, is_needed: Callable[[Installed], bool]) -> str | None:
+        optional = self._informers_of(self._optional_group)
+        is_refused = any(item and item.is_refused() for item in optional)
         for name, installed in self._definitions.items.items():
             if name not in self._informers:
                 return f"{installed.kind.plural} have not been listed yet"
+            if is_refused and installed.group == self._optional_group:
+                continue
             if is_needed(installed) and (reason := self._informers[name].why_unready()):
                 return reason
         return self._definitions.why_unready()
+
+    def has_listed(self, group: str) -> bool:
+        """Says whether the group has kinds installed, and each of them has been listed."""
+        informers = self._informers_of(group)
+        return bool(informers) and all(item and item.synced.is_set() for item in informers)
+
+    def _informers_of(self, group: str) -> list[Informer[T] | None]:
+        installed = self._definitions.items.items()
+        return [self._informers.get(name) for name, item in installed if item.group == group]
 
     async def run(self) -> NoReturn:
         changed = asyncio.Event()
@@ -75,7 +93,8 @@ class CustomKinds(Generic[T]):
                 await changed.wait()
 
     def _informer_for(self, name: Name, installed: Installed) -> Informer[T]:
-        informer = Informer(self._api, installed.kind, self._trim)
+        drains = installed.group != self._optional_group
+        informer = Informer(self._api, installed.kind, self._trim, drains=drains)
         if earlier := self._informers.get(name):  # of another version; its copy serves meanwhile
             informer.items = earlier.items
         informer.on_change(lambda item: self._on_change(installed, item, informer.items.get(item)))

@@ -18,6 +18,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.pacing import Pace
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.kube.kinds import Kind
+from meshpass_istiod.kube.refusal import Refusal
 
 log = get_logger("kube")
 
@@ -67,6 +68,7 @@ class Informer(Generic[T]):
         self._query |= {"labelSelector": label} if label else {}
         self._version: str | None = None
         self._failure = ApiError, 0
+        self._refusal = Refusal()
         self._backoff = Backoff(0.1, _LONGEST_RETRY)
         self._breaks = 0  # of the watches that the server accepted, in a row and with no progress
         self._heard_at = self._list_due_at = 0.0
@@ -91,6 +93,10 @@ class Informer(Generic[T]):
         """Why it cannot watch just now. It is a new one each time, so it may be raised."""
         kind, status = self._failure
         return kind(status, self.outage.reason) if self.outage.reason else None
+
+    def is_refused(self) -> bool:
+        """Says whether istiod lacks the permission. That shows only after seconds of asking."""
+        return self._refusal.lasts(self.failure())
 
     def forget_all(self) -> None:
         for name in list(self.items):

@@ -1,12 +1,13 @@
 """Follows a cluster's services, pods and custom kinds."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from meshpass._internal.logs import get_logger
 from meshpass._internal.pacing import Steps
-from meshpass._internal.tasks import first_of
+from meshpass._internal.tasks import first_of, wait_at_most
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway_api.namespace import namespace_resource
@@ -46,6 +47,7 @@ log = get_logger("config")
 _SERVICE, _SLICE, _NODE, _NAMESPACE = "Service", "EndpointSlice", "Node", "Namespace"
 _GROUPS = {_SLICE: "discovery.k8s.io"}  # the other built-in kinds are in the core group
 _GROUPS_WITH_STATUS = (GATEWAY_API_GROUP, INGRESS_GROUP)
+_LOOK_SECONDS = 0.2
 
 
 class ClusterSource:
@@ -65,7 +67,11 @@ class ClusterSource:
         self.relabellings = 0  # grows in `deliver` as namespaces change
         self._parse = partial(parse_for_revision, revision)
         is_watched = partial(_is_watched, has_gateway_api=has_gateway_api)
-        self.custom_kinds = CustomKinds(cluster, is_watched, self._read, self._take, wake)
+        self.custom_kinds = CustomKinds(
+            cluster, is_watched, self._read, self._take, wake, GATEWAY_API_GROUP
+        )
+        # Not before all its kinds are listed, or a route could be served without its policy.
+        self.serves_gateway_api = False
         self._ingresses = (
             IngressWatch(cluster.api, self._read, self._take, wake) if has_gateway_api else None
         )
@@ -94,12 +100,21 @@ class ClusterSource:
 
     async def run(self) -> None:
         ingresses = [self._ingresses.run()] if self._ingresses else []
-        await first_of(self.custom_kinds.run(), *ingresses)
+        await first_of(self.custom_kinds.run(), self._wake_when_ready(), *ingresses)
+
+    async def _wake_when_ready(self) -> None:
+        """An informer announces a listing, but no refusal."""
+        never = asyncio.Event()
+        while self.why_unready():
+            await wait_at_most(_LOOK_SECONDS, never.wait())
+        self._wake()
+        await never.wait()
 
     def why_unready(self) -> str | None:
         reasons = [informer.why_unready() for informer in self._informers.values()]
         reasons.append(self._ingresses.why_unready() if self._ingresses else None)
-        return next(filter(None, reasons), None) or self.custom_kinds.why_unready(_is_needed)
+        reasons.append(self.custom_kinds.why_unready(_is_needed))
+        return next(filter(None, reasons), None)
 
     @property
     def diagnostics(self) -> set[Diagnostic]:
@@ -124,6 +139,9 @@ class ClusterSource:
     def deliver(self, catalog: Catalog, selectors: tuple[LabelSelector, ...]) -> Steps[set[Key]]:
         """Put Kubernetes' own kinds into `catalog`. Returns what may be new in `resources`."""
         pending, self._pending = self._pending, set()
+        if not self.serves_gateway_api and self.custom_kinds.has_listed(GATEWAY_API_GROUP):
+            self.serves_gateway_api = True
+            pending |= {key for key in self._parse_results if key.group == GATEWAY_API_GROUP}
         pending |= self._rediscover(selectors, pending)
         for node in [key.name for key in pending if key.kind == _NODE]:
             pending |= self._pods_by_node[node]
@@ -195,6 +213,8 @@ class ClusterSource:
         self.resources.pop(key, None)
         reported = self._reported.pop(key, ())
         if (parsed := self._parse_results.get(key)) is None:
+            return
+        if key.group == GATEWAY_API_GROUP and not self.serves_gateway_api:
             return
         if parsed.can_be_hidden and not self.is_discovered(key.namespace):
             return

@@ -2,10 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from http import HTTPStatus
 from typing import Generic, NoReturn, TypeVar
 
-from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.config.ingress import INGRESS_GROUP
 from meshpass_istiod.kube.api import Api, Json
 from meshpass_istiod.kube.custom_kinds import Installed
@@ -18,7 +16,6 @@ _CLASSES, _INGRESSES = (
     Installed(name, INGRESS_GROUP, Kind(f"{INGRESS_GROUP}/v1", plural))
     for name, plural in (("IngressClass", "ingressclasses"), ("Ingress", "ingresses"))
 )
-_LOOK_SECONDS = 0.2
 
 
 class IngressWatch(Generic[T]):
@@ -37,22 +34,14 @@ class IngressWatch(Generic[T]):
     def why_unready(self) -> str | None:
         for informer in (self._classes, self._ingresses):
             if reason := informer.why_unready():
-                failure = informer.failure()
-                return None if failure and failure.status == HTTPStatus.FORBIDDEN else reason
+                return None if informer.is_refused() else reason
         return None
 
     async def run(self) -> NoReturn:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._classes.run())
-            tasks.create_task(self._wake_when_refused())
             await self._classes.synced.wait()  # a class may give an Ingress to another controller
             await self._ingresses.run()
-
-    async def _wake_when_refused(self) -> None:
-        """An informer announces a listing, but no refusal."""
-        while self.why_unready():
-            await wait_at_most(_LOOK_SECONDS, self._ingresses.synced.wait())
-        self._on_ready()
 
     def _informer_for(self, installed: Installed) -> Informer[T]:
         # The items of a built-in kind's list do not say what they are.

@@ -13,6 +13,7 @@ from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.envoy_filter.spec import EnvoyFilter
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway_api.namespace import selects_namespaces
+from meshpass_istiod.config.ingress_classes import without_other_ingresses
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.workload_entry import WorkloadEntry
@@ -77,6 +78,7 @@ class Registry:
         self._in_memory: dict[Key, Entry] = {}
         self._newly_kept: set[Key] = set()
         self._rules: dict[Key, Resources] = {}
+        self._sorted_under: MeshConfig | None = None  # which says whose an Ingress is
         self._relabellings: int | None = None  # that `rules` has seen, if it has namespaces
 
     async def load(self) -> None:
@@ -120,7 +122,7 @@ class Registry:
             keys |= yield from self.cluster.deliver(
                 self.catalog, self._mesh.value.discovery_selectors
             )
-        has_new_rules = self._has_stale_namespaces()
+        has_new_rules = self._has_stale_namespaces() or self._sorted_under is not self._mesh.value
         for key in keys:
             has_new_rules |= self._place(key)
             yield
@@ -135,7 +137,9 @@ class Registry:
         return bool(self.cluster and self._relabellings not in (None, self.cluster.relabellings))
 
     def _sort_rules(self) -> None:
+        self._sorted_under = self._mesh.value
         every = [item for found in self._rules.values() for item in found]
+        every = without_other_ingresses(every, self._sorted_under)
         self._relabellings = None
         if self.cluster and selects_namespaces(every):
             every += self.cluster.namespace_resources()

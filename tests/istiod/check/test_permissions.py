@@ -71,5 +71,5 @@ def test_a_cluster_with_the_gateway_apis_crds_needs_their_permissions():
             )
         ]
 
-    assert_says(problems("gateways"), ("httproutes", "will not get ready"))
+    assert_says(problems("gateways"), ("httproutes", "will serve none"))
     assert problems("httproutes") == []

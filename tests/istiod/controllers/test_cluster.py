@@ -269,6 +269,17 @@ def test_an_invalid_resource_is_not_accepted_and_says_why(site):
     assert not any(site.owned("invalid", "typo-meshpass"))
 
 
+def test_a_listener_set_is_no_longer_accepted_once_its_gateway_has_gone(site):
+    edge = site.apply(gateway("sets", allowedListeners={"namespaces": {"from": "Same"}}))
+    spec = {"parentRef": {"name": "edge"}, "listeners": gateway("sets", 81)["spec"]["listeners"]}
+    more = site.apply(resource("ListenerSet", "more", "sets", **spec))
+    site.until_status(more, Accepted="Accepted")
+
+    site.cluster.delete(edge)
+    status = site.until_status(more, Accepted="!ParentNotAccepted", Programmed="!ParentNotAccepted")
+    assert "sets/edge does not exist" in message_of(status, "Accepted")
+
+
 def test_another_controllers_and_another_revisions_gateways_are_left_alone(site):
     site.cluster.create_namespace("blue", **{"istio.io/rev": "blue"})
     items = [

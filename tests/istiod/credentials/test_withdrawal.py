@@ -11,12 +11,12 @@ from meshpass._internal.errors import MeshpassError
 from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.xds.secrets import certificates_in
 from meshpass._internal.xds.withdrawal import GRACE_SECONDS, is_placeholder
-from meshpass_istiod.credentials import permissions
 from meshpass_istiod.credentials.ca_keys import IstiodKeys
 from meshpass_istiod.credentials.client_ca_sources import ClientCaSources
 from meshpass_istiod.credentials.credential import GatewayCredential
 from meshpass_istiod.credentials.sources import Folder
 from meshpass_istiod.kube.api import ApiError, ApiUnreachableError
+from meshpass_istiod.kube.refusal import Refusal
 from tests.agent.doctor.rig import doctor
 from tests.istiod.credentials.test_credentials import ANN, CLIENTS, grant, pair, secret, serial_of
 from tests.istiod.translate.gateways.edge import (
@@ -276,7 +276,7 @@ class Origin:
 
 
 def test_only_a_refusal_that_lasts_is_istiods_lost_permission(monkeypatch):
-    refusal, forbidden, away = permissions.Refusal(), ApiError(403, ""), ApiUnreachableError(0, "")
+    refusal, forbidden, away = Refusal(), ApiError(403, ""), ApiUnreachableError(0, "")
     steps = [
         (1, forbidden),
         (3, forbidden),

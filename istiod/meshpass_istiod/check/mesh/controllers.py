@@ -6,10 +6,10 @@ from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.objects import CheckedObject, list_at, texts_at, value_at
 from meshpass_istiod.config.gateway_api.gateway_class import CLASS_NAMES, CONTROLLER_NAME
 from meshpass_istiod.config.ingress import CLASS_ANNOTATION, INGRESS_GROUP
+from meshpass_istiod.config.ingress_classes import IngressClasses
 from meshpass_istiod.config.kinds import GATEWAY_API_GROUP
 from meshpass_istiod.config.names import is_istios
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.translate.ingress.classes import IngressClasses
 
 
 class Controller(Enum):

@@ -16,6 +16,7 @@ from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
 from meshpass_istiod.config.fields import Labels
 from meshpass_istiod.config.gateway_api.namespace import namespace_resource
+from meshpass_istiod.config.ingress_classes import IngressClasses
 from meshpass_istiod.config.resources import Config, Key
 from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.config.workload_entry import WorkloadEntry
@@ -23,7 +24,6 @@ from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance, Instances
 from meshpass_istiod.model.services import Service, Workload, pairs_of
-from meshpass_istiod.translate.ingress.classes import IngressClasses
 from meshpass_istiod.translate.ingress.servers import gateway_labels, gateway_namespace
 from meshpass_istiod.translate.routes.resolved_virtual_service import NameQualifier as Names
 from meshpass_istiod.translate.rules import Rules

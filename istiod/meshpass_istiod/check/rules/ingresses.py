@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from meshpass_istiod.check.mesh.model import WORKLOADS, CheckedMesh
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
-from meshpass_istiod.translate.ingress.classes import ServedIngress
+from meshpass_istiod.config.ingress_classes import ServedIngress
 from meshpass_istiod.translate.ingress.servers import gateway_labels, gateway_namespace
 
 

@@ -73,7 +73,7 @@ def _for_gateway_api(
             Code.UPGRADE_CHANGE,
             ("rules",),
             f"the account {account} cannot watch the Gateway API's {', '.join(lacking)},"
-            f" so after the upgrade from {EARLIER_VERSION} istiod will not get ready",
+            f" so after the upgrade from {EARLIER_VERSION} istiod will serve none of that API",
             "apply the new chart's rbac.yaml first, or set PILOT_ENABLE_GATEWAY_API=false",
-            severity=Severity.ERROR,
+            severity=Severity.WARNING,
         )

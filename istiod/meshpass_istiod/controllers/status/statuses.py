@@ -44,13 +44,17 @@ class Statuses:
         revisions: Revisions,
         policies: Mapping[Key, PolicyOutcome],
         ingresses: Mapping[Key, Status],
+        orphans: Mapping[Key, Status],
     ) -> None:
-        self._policies, self._ingresses = policies, ingresses
+        """`orphans` are the ListenerSets whose Gateway has been deleted."""
+        self._policies, self._ingresses, self._orphans = policies, ingresses, orphans
         self._outcomes, self._reachability, self._revisions = outcomes, reachability, revisions
 
     def of(self, key: Key, stored: StoredObject) -> Status | None:
         """Returns None to leave the status as it is."""
         match key.kind:
+            case "ListenerSet" if key in self._orphans:
+                return self._orphans[key]
             case "HTTPRoute" | "GRPCRoute" | "TLSRoute":
                 return self._of_route(key, stored)
             case "GatewayClass":

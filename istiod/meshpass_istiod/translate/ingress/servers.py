@@ -11,13 +11,13 @@ from meshpass_istiod.config.fields import selects
 from meshpass_istiod.config.gateway.server_tls import ServerTls
 from meshpass_istiod.config.gateway.spec import GatewayPort, Server
 from meshpass_istiod.config.ingress import KubernetesIngress
+from meshpass_istiod.config.ingress_classes import IngressClasses, ServedIngress
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.ir.credential_names import GrantedTls, checked_credential, granted_secret
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.gateway_api.resolved_routes import ResolvedRoutes
 from meshpass_istiod.translate.gateways.servers import GatewayServer
-from meshpass_istiod.translate.ingress.classes import IngressClasses, ServedIngress
 from meshpass_istiod.translate.ingress.paths import (
     ANY_HOST,
     binding_of,

@@ -76,6 +76,25 @@ def test_a_solver_beside_the_gateway_leaves_the_host_to_its_namespace():
     assert not view.warnings
 
 
+@pytest.mark.parametrize("of_class", ["meshpass", "istio"])
+@pytest.mark.parametrize(
+    ("host", "secret"),
+    [("shop.example", "key"), ("blog.example", "shop/key"), ("blog.example", "secret:shop/key")],
+)
+def test_another_namespace_gets_neither_the_host_nor_the_secret(host, secret, of_class):
+    own = ingress("shop", SHOP, tls=tls("key"), of_class=of_class)
+    fields = {"namespace": "blog", "day": 2}
+    other = ingress("a", rule(host, path("/", "a")), tls=tls(secret), of_class=of_class, **fields)
+
+    alone, beside = (gateway_view(own, *x) for x in ([], [other, solver("shop.example", **fields)]))
+
+    def secure(view):
+        return [x.body.value for x in view.merged_gateway.routes if x.name.startswith("https")]
+
+    assert (beside.secret_names, secure(beside)) == (alone.secret_names, secure(alone))
+    assert not any(b"acme-challenge" in item.body.value for item in beside.merged_gateway.routes)
+
+
 def test_what_cannot_be_served_is_reported():
     bucket = path("/", "web") | {"backend": {"resource": {"kind": "Bucket", "name": "a"}}}
 

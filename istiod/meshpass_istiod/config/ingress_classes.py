@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.ingress import CLASS_ANNOTATION, IngressClass, KubernetesIngress
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.resources import Config, ConfigResource
@@ -38,3 +39,12 @@ class IngressClasses:
             name = item.annotations.get(CLASS_ANNOTATION, item.spec.ingress_class_name)
             if (is_istios := self._is_istios.get(name)) is not None:
                 yield ServedIngress(item, is_istios)
+
+
+def without_other_ingresses(
+    resources: list[ConfigResource[Model]], mesh: MeshConfig
+) -> list[ConfigResource[Model]]:
+    """Drops other controllers' Ingresses, so that a change to one rebuilds nothing."""
+    config = Config(x for x in resources if isinstance(x.spec, KubernetesIngress | IngressClass))
+    own = {item.resource.key for item in IngressClasses(config, mesh).served()}
+    return [x for x in resources if not isinstance(x.spec, KubernetesIngress) or x.key in own]
