@@ -9,6 +9,7 @@ from tests.docs.pages import blocks
 from tests.istiod.translate.gateways import edge
 from tests.support import chart, pki
 from tests.support.cluster import core
+from tests.support.crds import install_gateway_crds
 from tests.support.manifests import mtls
 from tests.support.node.workloads import Answer, call, caller_in, deployment, identity, job
 from tests.support.web import traffic
@@ -21,6 +22,7 @@ VALIDATORS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurati
 ASK_THE_PROXY = (
     "curl -s -o /dev/null -w 'the proxy says %{http_code}' localhost:15021/healthz/ready"
 )
+GATEWAY_NAME = "gateway.networking.k8s.io/gateway-name"
 EXAMPLES = chart.ROOT / "examples"
 TUTORIAL = "tutorials/kubernetes.md"
 HUB, _BUILD, INSTALL, DEPLOY, CALLS, REQUIRE_MTLS, ALLOW_ONE = blocks(TUTORIAL)
@@ -202,6 +204,24 @@ def test_the_gateway_guide_lets_https_in_and_a_rollout_fails_no_request(node):
         node.run("kubectl", "rollout", "restart", "deployment", name, "-n", "istio-ingress")
         node.until(lambda: old.phase == "Succeeded", "the old gateway to end")
     assert set(errors) == {""}
+
+
+def test_the_gateway_api_guide_leads_to_a_200_and_leaves_nothing_behind(node):
+    _install, create, visit, remove = blocks("guides/gateway-api.md")
+    install_gateway_crds(node.cluster)
+    node.apply(*strict_namespace("shop"), *deployment("productpage", "shop"))
+
+    node.run("sh", "-ec", create)
+
+    (gateway,) = node.ready_pods("shop", {GATEWAY_NAME: "edge"})
+    body = node.until(lambda: node.run("sh", "-ec", visit, check=False).stdout, "a 200")
+    assert caller_in(body) == identity(gateway)
+    assert privileges(gateway, "istio-proxy") == ("1337", "0", "ro")
+
+    node.run("sh", "-ec", remove)
+
+    left = ("kubectl", "get", "deployments,services,serviceaccounts", "-n", "shop", "-o", "name")
+    node.until(lambda: "edge" not in node.run(*left).stdout, "the gateway's objects to go")
 
 
 def test_a_deployment_of_ones_own_is_injected_as_a_gateway(node):
