@@ -1,5 +1,7 @@
 """Access logs that real Envoys send to an OTLP receiver."""
 
+import re
+
 import pytest
 
 from meshpass._internal.xds import type_urls
@@ -14,6 +16,7 @@ from tests.istiod.translate.telemetry.lab import (
 )
 from tests.istiod.translate.telemetry.test_decisions import view
 from tests.support.views import resources_in
+from tests.support.web import fetch
 from tests.support.world import Pair
 
 [PROVIDER] = TO_COLLECTOR["extensionProviders"]
@@ -57,6 +60,16 @@ def test_records_reach_a_collector_that_comes_late_and_that_no_sidecar_imports(w
     assert (refused.body, refused.tags) == ("kept", {})
     assert "the logFormat of the provider refused: a proxy refuses its labels" in istiod.log
     assert "s3cret" not in str(collector.records)
+
+    agents = {"\xff": "not-utf-8", "\xed\xa0\x80": "not-utf-8", "\xc3\xa9 %%": "é %%"}
+    for number, sent in enumerate(agents):
+        pair.call(f"/odd{number}", **{"user-agent": sent})
+    for number, logged in enumerate(agents.values()):
+        line = re.compile(f'"GET /odd{number} HTTP/1.1" 200 .* "-" "{logged}" "[-0-9a-f]{{36}}" ')
+        pair.client.until(lambda line=line: any(line.search(x.body) for x in collector.records))
+
+    fetch(pair.ingress)  # in plain text, so no filter chain takes it
+    pair.server.until(lambda: any('"- - -" 0 NR ' in item.body for item in collector.records))
 
     collector.close()
     assert pair.call().status == 200
