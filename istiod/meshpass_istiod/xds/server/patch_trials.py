@@ -23,6 +23,7 @@ from meshpass_istiod.translate.patches.selection import EnvoyFilters, FilterVers
 from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.generators.patches.extension_configs import PatchedFilters
 from meshpass_istiod.xds.generators.patches.patcher import Outcome, PatchedTable
+from meshpass_istiod.xds.generators.stand_ins import INBOUND_LISTENER
 from meshpass_istiod.xds.server.isolation import Isolating
 
 _TYPES = (
@@ -32,6 +33,7 @@ _TYPES = (
 _REMEMBERED_VERSIONS = 3
 
 _Name = tuple[str, str]  # a type URL and a resource's name
+_NONE = frozenset[_Name]()
 
 
 class AcceptedFilters:
@@ -70,6 +72,8 @@ class PatchTrials:
         self._withheld: list[FilterVersion] = []
         self._on_trial: dict[_Name, str] = {}  # what those are withheld for, with Envoy's reason
         self._unexplained: set[_Name] = set()
+        self._last_rejected: Set[_Name] | None = None  # None until Envoy has answered
+        self._rejected_anyway: Set[_Name] | None = None  # even without the newest filters
         self._denying: set[Key] = set()
         self._tables: dict[str, tuple[Table, ...]] = {}
 
@@ -84,6 +88,7 @@ class PatchTrials:
             # All are tried again, as one may have failed for want of what another now adds.
             keys = {item.key for item in newest}
             self._newest, self._refused, self._unexplained = newest, {}, set()
+            self._rejected_anyway = self._last_rejected and self._last_rejected - {*self._on_trial}
             self._withheld, self._on_trial, self._tables = [], {}, {}
             self._accepted = {key: x for key, x in self._accepted.items() if key in keys}
             self._denying &= keys
@@ -124,24 +129,34 @@ class PatchTrials:
 
     def judge(self, subscriptions: Mapping[str, Subscription], view: View) -> bool:
         """Takes Envoy's answers once nothing more is due. Says whether to choose again."""
-        if not self._newest or type_urls.LISTENER not in self._tables:
-            return False
         own = {url: x for url, x in subscriptions.items() if url in _TYPES}
-        if any(item.awaiting_answer for item in own.values()):
+        if type_urls.LISTENER not in own or any(item.awaiting_answer for item in own.values()):
+            return False
+        if not self._newest:
+            self._last_rejected = {*_rejected_in(own)} or _NONE
+            return False
+        if type_urls.LISTENER not in self._tables:
             return False
         self._tables[type_urls.FILTERS] = (view.authorization_filters.table,)
         rejected = {
-            (url, name): item.rejection or ""
-            for url, item in own.items()
-            for name in (item.rejected_names if isinstance(item, Isolating) else ())
+            (url, name): own[url].rejection or ""
+            for url, name in _rejected_in(own)
             if any(name in table.resources for table in self._tables.get(url, ()))
         }
+        self._last_rejected = {*rejected}
+        if self._rejected_anyway is None:
+            self._rejected_anyway = self._rejected_from_the_start(rejected)
         if fixed := [name for name in self._on_trial if name not in rejected]:
             self._refused[self._withheld[-1]] = self._on_trial[fixed[0]]
             self._withheld, self._on_trial = [], {}
             return True
         self._unexplained &= rejected.keys()
-        in_rejected = self._note_proven(own, view, rejected.keys())
+        in_accepted, in_rejected = self._patches_in(own, view, rejected.keys())
+        # A patch may fit one listener or route configuration, and break the next.
+        excused = self._rejected_anyway | self._unexplained
+        self._proven |= in_accepted.difference(
+            *(found for name, found in in_rejected.items() if name not in excused)
+        )
         tried = self._on_trial or {x: y for x, y in rejected.items() if x not in self._unexplained}
         if suspect := self._likeliest(x for name in tried for x in in_rejected.get(name, ())):
             self._on_trial = tried
@@ -151,12 +166,25 @@ class PatchTrials:
         if self._withheld:
             self._withheld, self._on_trial = [], {}
             return True
-        return self._accept({patch.source for found in in_rejected.values() for patch in found})
+        stuck = (patch for found in in_rejected.values() for patch in found - self._proven)
+        return self._accept({patch.source for patch in stuck})
 
-    def _note_proven(
+    def _rejected_from_the_start(self, rejected: Iterable[_Name]) -> Set[_Name]:
+        """Returns what a new stream's Envoy would probably reject with no patch too.
+
+        That is a listener that cannot bind its port. A trial would deny the other ports at each
+        reconnection, and a rejected listener is closed meanwhile.
+        """
+        for version in self._newest:
+            if (known := self._shared.of(version.key, self._identity)) and version not in known:
+                return _NONE
+        return {x for x in rejected if x[0] == type_urls.LISTENER and x[1] != INBOUND_LISTENER}
+
+    def _patches_in(
         self, subscriptions: Mapping[str, Subscription], view: View, rejected: Set[_Name]
-    ) -> dict[_Name, Set[Patch]]:
-        """Returns the patches in each rejected resource."""
+    ) -> tuple[set[Patch], dict[_Name, Set[Patch]]]:
+        """Returns the patches in the accepted resources, and those in each rejected one."""
+        accepted: set[Patch] = set()
         found: dict[_Name, Set[Patch]] = {}
         for url, subscription in subscriptions.items():
             # A patch that fits one cluster may not fit the next, so none is ever proven.
@@ -165,11 +193,12 @@ class PatchTrials:
                 if (url, name) in rejected:
                     found[url, name] = outcome.matched
                 elif not is_cluster and (subscription.wildcard or name in subscription.names):
-                    self._proven |= outcome.matched
+                    accepted |= outcome.matched
         # Virtual hosts are patched before they get the names that Envoy knows them by.
         outbound = view.patches.outbound.patches if view.patches.outbound else ()
         to_routes = {patch for patch in outbound if patch.target in TO_ROUTES}
-        return found | {name: to_routes for name in rejected if name[0] == type_urls.VIRTUAL_HOST}
+        found |= {name: to_routes for name in rejected if name[0] == type_urls.VIRTUAL_HOST}
+        return accepted, found
 
     def _outcomes(self, type_url: str, view: View) -> Iterator[tuple[str, Outcome]]:
         filters = view.authorization_filters
@@ -197,3 +226,9 @@ class PatchTrials:
         reopened = self._denying & accepted.keys()
         self._denying -= reopened
         return bool(reopened)
+
+
+def _rejected_in(subscriptions: Mapping[str, Subscription]) -> Iterator[_Name]:
+    for url, item in subscriptions.items():
+        if isinstance(item, Isolating):
+            yield from ((url, name) for name in item.rejected_names)

@@ -2,16 +2,16 @@
 
 import http.client
 import socket
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from tests.istiod.translate.gateways import edge
 from tests.support import manifests
-from tests.support.extensions import envoy_filter, lua, patch, typed
+from tests.support.extensions import answering, envoy_filter, lua, patch, typed
 from tests.support.ports import free_port
 from tests.support.waiting import until
-from tests.support.web import Application
+from tests.support.web import Application, fetch
 
 pytestmark = pytest.mark.system
 
@@ -93,3 +93,35 @@ def test_a_rejected_route_guard_is_not_lifted_for_an_open_connection(world):
         until(lambda: (dump := agent.admin("/config_dump").text) and '"status": 401' not in dump)
 
         assert status() == 403
+
+
+def test_a_guard_that_fits_only_some_routes_denies_and_another_fault_does_not(world):
+    first, second, istiod = free_port(), free_port(), world.istiod()
+    taken = world.keep(Application("other", "127.0.0.1", free_port())).port
+    servers = ((first, "a.example"), (second, "b.example"), (taken, "a.example"))
+    mesh = (
+        edge.gateway(*(edge.server(port, "HTTP", host) for port, host in servers)),
+        *(edge.bound(x, f"{x}.example", http=[edge.saying("secret")]) for x in "ab"),
+    )
+    # Only the second port's routes have this domain already, and Envoy refuses it twice.
+    refusal = {"match": {"prefix": "/"}, "direct_response": {"status": 401}}
+    host = {"name": "closed", "domains": ["b.example"], "routes": [refusal]}
+    teapot = envoy_filter(patch(answering(418), context="GATEWAY"), name="teapot")
+
+    def status(port):
+        with suppress(OSError, http.client.HTTPException):
+            return fetch(port, headers={"host": "b.example"}).status
+
+    istiod.apply(*mesh, teapot)
+    istiod.start().ready()
+    edge.gateway_agent(world, istiod).start()
+    istiod.wait_for_log(f"rejects the Listener 127.0.0.1_{taken}")
+    until(lambda: status(second) == 418)
+    istiod.apply(*mesh)
+    until(lambda: status(second) == 200)
+
+    istiod.apply(*mesh, envoy_filter(patch(host, "VIRTUAL_HOST", "ADD")))
+
+    istiod.wait_for_log("shop/gate: Envoy rejects it.*are denied")
+    until(lambda: status(second) == 403)
+    assert "shop/teapot" not in istiod.log
