@@ -4,6 +4,7 @@ Envoy checks the others itself, when a proxy is sent the patch.
 """
 
 import operator
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -19,23 +20,33 @@ _BOUNDS = {
 _NUMBERS = ("uint32", "uint64", "int32", "int64", "double", "float")
 
 
+@cache
 def rules_of(field: Any) -> Any:
     return field.GetOptions().Extensions[import_module("validate.validate_pb2").rules]
 
 
 def check_constraints(message: Any, path: FieldPath, *, is_whole: bool) -> None:
     """Raises InvalidError. A message that is not whole is merged, so it may lack any field."""
-    required = import_module("validate.validate_pb2").required
-    for choice in message.DESCRIPTOR.oneofs if is_whole else ():
-        if choice.GetOptions().Extensions[required] and not message.WhichOneof(choice.name):
+    choices, fields = _required_in(message.DESCRIPTOR) if is_whole else ([], [])
+    for choice in choices:
+        if not message.WhichOneof(choice.name):
             raise InvalidError(path, f"give one of {', '.join(x.name for x in choice.fields)}")
-    given = {field.name: value for field, value in message.ListFields()}
-    for field in message.DESCRIPTOR.fields:
-        rules = rules_of(field)
-        if field.name in given:
-            _check_bounds(given[field.name], rules, (*path, field.name))
-        elif is_whole and not field.containing_oneof and _is_required(rules):
+    given = dict(message.ListFields())
+    for field, value in given.items():
+        _check_bounds(value, rules_of(field), (*path, field.name))
+    for field in fields:
+        if field not in given:
             raise InvalidError((*path, field.name), "this is missing")
+
+
+@cache
+def _required_in(descriptor: Any) -> tuple[list[Any], list[Any]]:
+    """Returns the oneofs and the other fields that a whole message must have."""
+    required = import_module("validate.validate_pb2").required
+    return (
+        [x for x in descriptor.oneofs if x.GetOptions().Extensions[required]],
+        [x for x in descriptor.fields if not x.containing_oneof and _is_required(rules_of(x))],
+    )
 
 
 def _is_required(rules: Any) -> bool:

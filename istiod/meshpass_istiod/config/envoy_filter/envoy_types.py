@@ -6,18 +6,25 @@ Each package is imported when a patch first names it, so a mesh pays only for wh
 import pkgutil
 import re
 from contextlib import suppress
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
 from google.protobuf import descriptor_pool, message_factory
 
-_NAME = re.compile(r"((?:envoy|xds|udpa)(?:\.[a-z][a-z0-9_]*)*\.(v\d\w*))(?:\.[A-Z]\w*)+", re.ASCII)
+_NAME = re.compile(r"((?:envoy|xds|udpa)(?:\.[a-z][a-z0-9_]*)*\.v\d\w*)(?:\.[A-Z]\w*)+", re.ASCII)
+_LONGEST_NAME = 200  # an import recurses once for each dot
 _WELL_KNOWN = ("duration", "empty", "struct", "wrappers")
 _ISTIOS = re.compile(r"(io\.)?istio\.|stats\.|envoy\.tcp\.metadataexchange\.")
 
 
 def message_class(name: str) -> Any:
     """Returns None if the installed protos lack the type."""
+    return _imported(name) if name.isascii() and len(name) <= _LONGEST_NAME else None
+
+
+@lru_cache(1024)
+def _imported(name: str) -> Any:
     if name.startswith("google.protobuf."):
         for module in _WELL_KNOWN:
             import_module(f"google.protobuf.{module}_pb2")

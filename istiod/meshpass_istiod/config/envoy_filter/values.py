@@ -6,6 +6,7 @@ any case, and TypedStruct. Unlike them, it refuses an unknown field.
 
 import re
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from google.protobuf import json_format
@@ -22,7 +23,7 @@ from meshpass_istiod.config.virtual_service.matches import groups_in_regex
 ROOTS_SCHEME = "kubernetes-roots://"  # Istio names a Secret's CAs as it does its key pair
 
 _TYPED_STRUCTS = ("udpa.type.v1.TypedStruct", "xds.type.v3.TypedStruct")
-_STEPS_PER_FIELD = 20
+_STEPS_PER_FIELD, _STEPS_PER_MESSAGE, _STEPS_PER_TYPE = 20, 20, 200
 _DEEPEST = 85  # protobuf reads 100 levels, and the patched resource has some of its own
 
 
@@ -40,6 +41,7 @@ def _fill(message: Any, content: Any, path: FieldPath, is_whole: bool | None) ->
     # Each level of free-form JSON takes three in a proto.
     if len(path) > _DEEPEST or (is_json and is_deeper(content, (_DEEPEST - len(path)) // 3)):
         raise InvalidError(path, "this is nested too deeply")
+    budget.current().spend(_STEPS_PER_MESSAGE)
     message.SetInParent()
     if name == "google.protobuf.Any":
         _fill_any(message, _mapping(content, path), path, is_whole)
@@ -57,8 +59,7 @@ def _fill_fields(
     descriptor, seen = message.DESCRIPTOR, dict[str, str]()
     for name, item in content.items():
         budget.current().spend(_STEPS_PER_FIELD)
-        field = descriptor.fields_by_name.get(name) or descriptor.fields_by_camelcase_name.get(name)
-        if field is None:
+        if (field := _fields_of(descriptor).get(name)) is None:
             hint = suggestions.one_of(name, descriptor.fields_by_name)
             raise InvalidError((*path, name), f"{descriptor.name} has no such field", hint)
         if (other := seen.setdefault((field.containing_oneof or field).full_name, name)) != name:
@@ -75,6 +76,11 @@ def _fill_fields(
         message.name = re.sub("^kubernetes://", ROOTS_SCHEME, message.name)
     if is_whole is not None:
         check_constraints(message, path, is_whole=is_whole)
+
+
+@cache
+def _fields_of(descriptor: Any) -> dict[str, Any]:
+    return {**descriptor.fields_by_camelcase_name, **descriptor.fields_by_name}
 
 
 def _fill_field(
@@ -121,6 +127,7 @@ def _fill_any(body: Any, content: dict[str, Any], path: FieldPath, is_whole: boo
 
 
 def _type_in(url: Any, path: FieldPath) -> str:
+    budget.current().spend(_STEPS_PER_TYPE)
     if not (url and isinstance(url, str)):
         raise InvalidError(path, "expected a type's URL")
     if reason := why_envoy_lacks(name := url.rpartition("/")[2]):

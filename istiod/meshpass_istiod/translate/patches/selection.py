@@ -45,13 +45,19 @@ Choice = Callable[[tuple[FilterVersion, ...], Workload], tuple[FilterVersion, ..
 class EnvoyFilters:
     """The mesh's EnvoyFilters, with the placeholders of the invalid ones that guard ports."""
 
-    def __init__(self, config: Config, root_namespace: str) -> None:
+    def __init__(self, config: Config, root_namespace: str, last: "EnvoyFilters | None") -> None:
+        """What `last` has read is not read again, as every change of any policy comes here."""
         self.keys: set[Key] = set()
+        self._root_namespace = root_namespace
+        self._read: dict[Key, tuple[ConfigResource[Model], FilterVersion]] = {}
+        known = last._read if last and last._root_namespace == root_namespace else {}
         self._versions: PolicySelectors[FilterVersion] = PolicySelectors(root_namespace)
         for item in config:
             if isinstance(spec := item.spec, EnvoyFilter):
-                selection = spec.selection
-                version = _version_of(item, spec, root_namespace)
+                read = known.get(item.key)
+                if not read or read[0] is not item:
+                    read = item, _version_of(item, spec, root_namespace)
+                selection, version, self._read[item.key] = spec.selection, read[1], read
             elif isinstance(spec, ExtensionPlaceholder) and item.key.kind == "EnvoyFilter":
                 selection, version = spec, FilterVersion(item.key, protected=spec.ports).unapplied()
             else:
@@ -72,7 +78,8 @@ _indexes: WeakKeyDictionary[PolicyIndex, EnvoyFilters] = WeakKeyDictionary()
 def envoy_filters_in(access: PolicyIndex) -> EnvoyFilters:
     """They are published with the policies, so they are indexed once for each set of those."""
     if (found := _indexes.get(access)) is None:
-        found = _indexes[access] = EnvoyFilters(access.config, access.mesh.root_namespace)
+        last = next(reversed([*_indexes.values()]), None)
+        found = _indexes[access] = EnvoyFilters(access.config, access.mesh.root_namespace, last)
     return found
 
 

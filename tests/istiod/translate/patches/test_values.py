@@ -64,6 +64,8 @@ ROUTE = {"match": {"prefix": "/"}, "direct_response": {"status": 200}}
         (limit(typed(LIMIT, token_bucket={"fill_interval": 5})), "fill_interval: .* duration"),
         (limit(typed("http.nothing.v3.Nothing")), "not a known type"),
         (limit({"@type": "os.path"}), "not a known type"),
+        (limit({"@type": f"envoy{'.a' * 2000}.v3.A"}), r"@type: envoy\.a"),
+        (patch({"\ud800": 1}), "no such field"),
         (limit({"@type": "envoy.config.filter.http.lua.v2.Lua"}), "use the v3 type"),
         (limit(struct("type.googleapis.com/stats.PluginConfig")), "only Istio's build"),
         (limit({"stat_prefix": "a"}), "@type: expected a type"),
@@ -95,6 +97,19 @@ def test_what_would_be_copied_for_each_service_is_limited():
 
     assert "over 65536" in str(parse_cluster_object(envoy_filter(patch(large))).error)
     assert values_of(envoy_filter(patch(large, context="SIDECAR_INBOUND")))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"filter_chains": [{}] * 20_000},
+        {"listener_filters": [{"name": "a", "typed_config": struct("envoy.a.v3.A")}] * 1000},
+    ],
+)
+def test_empty_messages_and_unknown_types_count_against_the_budget(value):
+    entry = patch(value, "LISTENER", "MERGE", context="GATEWAY")
+
+    assert "over its budget" in str(parse_cluster_object(envoy_filter(entry)).error)
 
 
 def test_a_value_that_protobuf_could_not_read_back_is_refused():
