@@ -85,6 +85,7 @@ class Code(Enum):
     PATCH_UNANCHORED = "patch-unanchored", _ERROR
     PATCH_REJECTED = "patch-rejected", _ERROR
     PATCH_CLUSTER_MISSING = "patch-cluster-missing", _WARNING
+    PATCH_REMOVES_POLICIES = "patch-removes-policies", _WARNING
 
     # What only `meshpass check` looks for.
     MISSING_REFERENCE = "missing-reference", _ERROR

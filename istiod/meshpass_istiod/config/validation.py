@@ -87,6 +87,8 @@ def warnings_about(spec: Model) -> Iterator[Diagnostic]:
         yield from (finding for finding, _ in spec.dead_values())
     if isinstance(spec, VirtualService):
         yield from spec.unsendable_headers()
+    if isinstance(spec, EnvoyFilter):
+        yield from spec.removals_of_policies()
     if isinstance(spec, KubernetesGateway):
         yield from infrastructure_warnings(spec.infrastructure)
     # It stays valid: with no endpoints its callers fail, and with no entry they could pass on.

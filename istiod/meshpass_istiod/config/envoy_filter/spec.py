@@ -10,7 +10,7 @@ import msgspec
 from meshpass_istiod.config.budget import require_few
 from meshpass_istiod.config.common.policies import AccessPolicy, PolicySelector, TargetRef
 from meshpass_istiod.config.conversion import InvalidError
-from meshpass_istiod.config.diagnostics import FieldPath
+from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
 from meshpass_istiod.config.envoy_filter.values import parse_value
 from meshpass_istiod.config.fields import Labels, Model, require, require_selector
 from meshpass_istiod.config.virtual_service.matches import groups_in_regex
@@ -49,6 +49,7 @@ TO_FILTERS = ("LISTENER_FILTER", "NETWORK_FILTER", "HTTP_FILTER")
 TO_LISTENERS = ("LISTENER", "FILTER_CHAIN", *TO_FILTERS)
 TO_ROUTES: tuple[ApplyTo, ...] = ("ROUTE_CONFIGURATION", "VIRTUAL_HOST", "HTTP_ROUTE")
 TO_RESOURCES = ("LISTENER", "CLUSTER", "EXTENSION_CONFIG")  # of which a patch can add one
+RBAC_FILTERS = ("envoy.filters.http.rbac", "envoy.filters.network.rbac")
 
 _MOST_PATCHES = 256
 _MOST_COPIED_BYTES = 64 * 1024
@@ -245,6 +246,19 @@ class EnvoyFilter(Model, frozen=True, dict=True):
             for index, item in enumerate(self.config_patches)
             if item.is_applied
         }
+
+    def removals_of_policies(self) -> Iterator[Diagnostic]:
+        for index, item in enumerate(self.config_patches):
+            is_removal = item.is_applied and item.patch.operation == "REMOVE"
+            is_rbac = anchor_of(item.apply_to, item.match.listener) in RBAC_FILTERS
+            is_filter = item.apply_to in TO_FILTERS and item.match.context != "SIDECAR_OUTBOUND"
+            if is_removal and is_rbac and is_filter:
+                yield Code.PATCH_REMOVES_POLICIES.at(
+                    None,
+                    ("spec", "configPatches", index),
+                    "where it matches, no ALLOW or DENY policy applies, and revoked callers get in",
+                    "to open a port, use an AuthorizationPolicy",
+                )
 
     def ignored_fields(self) -> Iterator[FieldPath]:
         yield from self.selection.ignored_fields()

@@ -5,6 +5,7 @@ from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.listener.v3.listener_pb2 import Listener
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
+from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
 from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
 
@@ -12,7 +13,11 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.on_demand.answers import empty_routes
 from meshpass._proto.discovery_pb2 import DeltaDiscoveryRequest
 from meshpass_agent.xds_proxy.on_demand.offline_session import OfflineSession
+from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.model.services import Workload
+from meshpass_istiod.translate.authz.selection import PolicyIndex
 from meshpass_istiod.translate.layers import ScopeResources, layers_of
+from meshpass_istiod.translate.patches.selection import envoy_filters_in
 from meshpass_istiod.translate.view_source import ViewSource
 from meshpass_istiod.xds.generators.draining.chains import HttpManager
 from tests.e2e.replicas.test_labels import of, served
@@ -99,6 +104,7 @@ def changed(view, plain):
         ("INSERT_BEFORE", "envoy.router", "http-next-allow new router"),
         ("ADD", "", "http-next-allow new router"),
         ("REPLACE", f"{HTTP}jwt_authn", "http-custom new http-audit"),
+        ("REPLACE", f"{HTTP}rbac", "http-jwt new http-audit http-deny http-allow"),
         ("REMOVE", f"{HTTP}jwt_authn", "http-custom http-audit"),
         (
             "INSERT_BEFORE",
@@ -316,6 +322,42 @@ def test_a_merge_into_the_jwt_filter_reaches_its_slot():
     assert "unapplied" not in http_filters(view)
 
 
+def test_a_merge_into_the_fault_filter_reaches_an_inbound_chain():
+    abort = {"http_status": 418, "percentage": {"numerator": 100}}
+    value = {"typed_config": typed("http.fault.v3.HTTPFault", abort=abort)}
+    entry = patch(value, operation="MERGE", listener=at(f"{HTTP}fault"))
+
+    view = sidecar(envoy_filter(entry))
+
+    assert "unapplied" not in http_filters(view)
+    fault = inbound_manager(view).http_filters[-2]
+    assert HTTPFault.FromString(fault.typed_config.value).abort.http_status == 418
+
+
+@pytest.mark.parametrize(
+    ("name", "slot"), [("ext_authz", "http-custom"), ("jwt_authn", "http-jwt")]
+)
+def test_a_routes_settings_go_to_a_slot_unless_a_patch_adds_their_filter(name, slot):
+    off = {"@type": "envoy.config.route.v3.FilterConfig", "disabled": True}
+    setting = patch({"typed_per_filter_config": {HTTP + name: off}}, "VIRTUAL_HOST", "MERGE")
+
+    def configured(*patches):
+        [host] = inbound_manager(sidecar(envoy_filter(*patches))).route_config.virtual_hosts
+        return {*host.typed_per_filter_config}
+
+    assert configured(setting) == {HTTP + name, slot}
+    assert configured(setting, patch(lua(HTTP + name, ""))) == {HTTP + name}
+
+
+def test_a_new_policy_has_no_filter_read_again():
+    config = config_of(envoy_filter(patch()))
+    indexes = [PolicyIndex(config, MeshConfig(), {}) for _ in range(2)]
+
+    [first], [second] = (envoy_filters_in(x).of(Workload("shop", ())) for x in indexes)
+
+    assert first.patches is second.patches
+
+
 def test_clusters_that_a_patch_may_call_are_required():
     def required(code, **annotations):
         item = envoy_filter(patch(lua("a", code)))
@@ -415,6 +457,7 @@ def test_the_check_applies_each_filter_to_the_workloads_that_it_has():
         envoy_filter(patch(listener={"portNumber": 4444}), name="unmatched"),
         envoy_filter(patch(operation="INSERT_AFTER", listener=at("acme.login")), name="unanchored"),
         envoy_filter(patch(call), name="calling"),
+        envoy_filter(patch(None, operation="REMOVE", listener=at(f"{HTTP}rbac")), name="open"),
         envoy_filter(patch(), name="alone", workloadSelector={"labels": {"app": "wbe"}}),
     )
 
@@ -424,6 +467,7 @@ def test_the_check_applies_each_filter_to_the_workloads_that_it_has():
         ("error", "shop/unanchored", "no filter acme.login", "denied"),
         ("shop/alone", "workload with app=wbe"),
         ("note", "shop/calling", "gone.shop.mesh"),
+        ("warning", "shop/open", "revoked callers get in"),
     )
 
 

@@ -87,6 +87,19 @@ def test_a_local_rate_limit_is_set_on_the_host_with_istios_name(lab):
     apply(lab, envoy_filter(*patches), until_it=[429, 200, OPEN])
 
 
+def test_a_routes_rbac_rules_apply_and_lift_no_policy(lab):
+    def setting(**fields):
+        rules = {"envoy.filters.http.rbac": typed("http.rbac.v3.RBACPerRoute", **fields)}
+        value, match = {"typed_per_filter_config": rules}, {"portNumber": HTTP}
+        return envoy_filter(patch(value, "HTTP_ROUTE", "MERGE", routeConfiguration=match))
+
+    apply(lab, setting(rbac={"rules": {"action": "ALLOW"}}), until_it=[403, 200, OPEN])
+    apply(lab, policy("DENY", operation(paths=["/"])), setting())
+
+    until(lambda: lab.outcome(Call(path="/other")) == 200)
+    until(lambda: outcomes(lab) == [403, 403, CLOSED])
+
+
 def test_lua_calls_a_service_that_the_application_never_has(lab):
     call = (
         'local r = h:httpCall("outbound|80||checks.shop.mesh", {[":method"] = "GET",'

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from meshpass._internal.xds.on_demand.names import FETCH_FILTER
-from meshpass_istiod.config.envoy_filter.spec import MERGES, ListenerMatch, anchor_of
+from meshpass_istiod.config.envoy_filter.spec import MERGES, RBAC_FILTERS, ListenerMatch, anchor_of
 from meshpass_istiod.ir.authz import Traffic
 from meshpass_istiod.ir.patches import Patch
 from meshpass_istiod.xds.generators.authz.slots import DOMAIN_SLOTS, SLOTS, FilterSlot
@@ -62,7 +62,7 @@ def slots_merged_by(patch: Patch) -> list[str]:
     if (
         not is_for_all
         or patch.target not in ("HTTP_FILTER", "NETWORK_FILTER")
-        or anchor.endswith(".rbac")
+        or anchor in RBAC_FILTERS
     ):
         return []
     return [slot for slot, place in _SLOT_PLACES.items() if place == anchor]
@@ -136,7 +136,10 @@ class FilterList:
             return False
         else:
             index = at + (operation == "INSERT_AFTER")
-        self._places[index : index + (operation == "REPLACE")] = [_Place(value.name, [value])]
+        # Istio replaces the first of its RBAC filters. Our slots hold all policies and revocations.
+        if operation == "REPLACE" and (self._places[index].is_real or anchor not in RBAC_FILTERS):
+            del self._places[index]
+        self._places.insert(index, _Place(value.name, [value]))
         return True
 
     def _find(self, name: str) -> int | None:

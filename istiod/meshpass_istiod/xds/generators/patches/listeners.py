@@ -147,9 +147,10 @@ def _patch_manager(item: Any, patches: Sequence[Patch], run: PatchRun) -> list[P
     absent: dict[str, list[Any]] = {EXCHANGE: [], _GRPC_STATS: []}
     absent |= {} if run.context == "SIDECAR_INBOUND" else {_ALPN: []}
     routes = manager.route_config.SerializeToString()
+    merged = {_anchor_of(x) for x in patches if x.operation in MERGES}
     for name in (_FAULT, _CORS):
-        # An inbound chain has these two only if a patched route configures them.
-        is_needed = name.encode() in routes
+        # An inbound chain has these two only if a patch or a patched route configures them.
+        is_needed = name in merged or name.encode() in routes
         absent[name] = [HttpFilter(**x) for x in ROUTING_FILTERS if is_needed and x["name"] == name]
     filters = FilterList(manager.http_filters, HttpFilter, _HTTP_ORDER, absent | {STATS: []})
     names = ("", MANAGER, item.name)
@@ -175,8 +176,12 @@ def _log_each_connection_once(config: Any, patches: Iterable[Patch]) -> None:
         config.Pack(proxy, deterministic=True)
 
 
+def _anchor_of(patch: Patch) -> str:
+    return current_name(anchor_of(patch.target, patch.listener))
+
+
 def _is_usual_anchor(patch: Patch) -> bool:
-    anchor = current_name(anchor_of(patch.target, patch.listener))
+    anchor = _anchor_of(patch)
     return anchor in _OF_SOME_CHAINS or anchor.startswith(_OF_SOME_LISTENERS)
 
 

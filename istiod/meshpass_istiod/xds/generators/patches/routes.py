@@ -1,14 +1,29 @@
 """Patches a route configuration, its virtual hosts and their routes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from envoy.config.route.v3.route_components_pb2 import Route, VirtualHost
 
-from meshpass_istiod.config.envoy_filter.spec import ADDITIONS, MERGES, ApplyTo, PatchedRouteMatch
+from meshpass_istiod.config.envoy_filter.spec import (
+    ADDITIONS,
+    MERGES,
+    TO_ROUTES,
+    ApplyTo,
+    PatchedRouteMatch,
+)
+from meshpass_istiod.ir.authz import Traffic
 from meshpass_istiod.ir.patches import GatewayRoutes, Patch
+from meshpass_istiod.xds.generators.authz.slots import FilterSlot
 from meshpass_istiod.xds.generators.patches.merging import merge, value_of
 from meshpass_istiod.xds.generators.patches.run import PatchRun
+
+# A route's RBAC rules take the place of AUDIT alone, so that they lift no policy or revocation.
+_SLOTS = {
+    "envoy.filters.http.rbac": FilterSlot.AUDIT,
+    "envoy.filters.http.ext_authz": FilterSlot.CUSTOM,
+    "envoy.filters.http.jwt_authn": FilterSlot.JWT,
+}
 
 
 def patches_to(routes: str, target: ApplyTo, run: PatchRun) -> list[Patch]:
@@ -40,6 +55,30 @@ def patch_routes(routes: Any, run: PatchRun) -> None:
             if not patch_host(hosts[index], to_hosts, to_routes, run):
                 del hosts[index]
         hosts.extend(added_hosts(to_hosts, run))
+        _configure_slots(routes, run)
+
+
+def _configure_slots(routes: Any, run: PatchRun) -> None:
+    """Envoy finds a route's settings by a filter's name, and a slot does not have Istio's."""
+    for name, slot in () if run.context == "SIDECAR_OUTBOUND" else _SLOTS.items():
+        spelled = name.encode()
+        if not any(spelled in x.value for target in TO_ROUTES for x in run.of(target)):
+            continue
+        filters = (x for x in run.of("HTTP_FILTER") if x.operation not in MERGES)
+        if any(spelled in x.value for x in filters):
+            continue  # the settings are for a filter that a patch adds
+        for settings in (x.typed_per_filter_config for x in _levels_in(routes)):
+            if name in settings:
+                settings[slot.name_for(Traffic.HTTP)].CopyFrom(settings[name])
+
+
+def _levels_in(routes: Any) -> Iterator[Any]:
+    yield routes
+    for host in routes.virtual_hosts:
+        yield host
+        for route in host.routes:
+            yield route
+            yield from route.route.weighted_clusters.clusters
 
 
 def added_hosts(patches: Iterable[Patch], run: PatchRun) -> list[Any]:
