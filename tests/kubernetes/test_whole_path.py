@@ -8,7 +8,7 @@ import pytest
 from tests.docs.pages import blocks
 from tests.istiod.translate.gateways import edge
 from tests.support import chart, pki
-from tests.support.cluster import core
+from tests.support.cluster import core, service
 from tests.support.crds import install_gateway_crds
 from tests.support.manifests import mtls
 from tests.support.node.workloads import Answer, call, caller_in, deployment, identity, job
@@ -95,6 +95,29 @@ def test_injected_pods_talk_mutual_tls_and_a_plain_caller_is_refused(node):
 
     for name in KINDS:
         node.until(lambda name=name: call(plain, f"http://{name}.talk") == Answer(200, None))
+
+
+def test_metrics_name_deployments_in_other_namespaces(node):
+    node.apply(*deployment("plain", "default"), *servers("talk"), *strict_namespace("ask"))
+    node.apply(*deployment("web", "ask"), service("empty", "talk"))
+    (web,), (native,) = ready(node, "ask", "web"), ready(node, "talk", "native")
+
+    def counted_by(pod):
+        page = pod.exec("app", "curl", "-s", "localhost:15020/metrics").stdout
+        series = re.findall(r"^istio_requests_total{(.*)}", page, re.MULTILINE)
+        names = ("source_workload", "source_workload_namespace", "destination_workload")
+        names += ("destination_workload_namespace", "destination_service_namespace")
+        found = (dict(re.findall(r'(\w+)="(.*?)"', labels)) for labels in series)
+        return {" ".join(labels[name] for name in names) for labels in found}
+
+    def is_counted(host, expected, *reporters):
+        call(web, f"http://{host}")
+        return all(f"web ask {expected}" in counted_by(pod) for pod in reporters)
+
+    node.until(lambda: is_counted("native.talk", "native talk talk", web, native))
+    node.until(lambda: is_counted("plain.default", "plain default default", web))
+    # Kiali finds another namespace's failed calls by these unknowns.
+    node.until(lambda: is_counted("empty.talk", "unknown unknown talk", web))
 
 
 def test_the_tutorial_secures_an_application(node):
