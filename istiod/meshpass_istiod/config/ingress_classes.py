@@ -45,6 +45,6 @@ def without_other_ingresses(
     resources: list[ConfigResource[Model]], mesh: MeshConfig
 ) -> list[ConfigResource[Model]]:
     """Drops other controllers' Ingresses, so that a change to one rebuilds nothing."""
-    config = Config(x for x in resources if isinstance(x.spec, KubernetesIngress | IngressClass))
+    config = Config(x for x in resources if isinstance(x.spec, (KubernetesIngress, IngressClass)))
     own = {item.resource.key for item in IngressClasses(config, mesh).served()}
     return [x for x in resources if not isinstance(x.spec, KubernetesIngress) or x.key in own]

@@ -52,6 +52,7 @@ class Config:
     def __init__(self, resources: Iterable[ConfigResource[Model]]) -> None:
         # Where resources compete, the oldest wins, and then the first by name.
         self._resources = sorted(resources, key=lambda item: (item.created, item.key))
+        self._classes = {type(item.spec) for item in self._resources}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Config) and self._resources == other._resources
@@ -63,5 +64,6 @@ class Config:
         return len(self._resources)
 
     def all(self, kind: type[S]) -> list[ConfigResource[S]]:
-        found = [item for item in self._resources if isinstance(item.spec, kind)]
+        wanted = {each for each in self._classes if issubclass(each, kind)}
+        found = [item for item in self._resources if type(item.spec) in wanted] if wanted else []
         return cast(list[ConfigResource[S]], found)

@@ -18,7 +18,7 @@ def namespace_resource(name: str, labels: Mapping[str, str]) -> ConfigResource[N
 def selects_namespaces(resources: Iterable[ConfigResource[Model]]) -> bool:
     """Says whether any of these resources depends on namespaces' labels."""
     for item in resources:
-        if isinstance(spec := item.spec, KubernetesGateway | ListenerSet):
+        if isinstance(spec := item.spec, (KubernetesGateway, ListenerSet)):
             allowed = [listener.allowed_routes.namespaces for listener in spec.listeners]
             if isinstance(spec, KubernetesGateway):
                 allowed.append(spec.allowed_listeners.namespaces)

@@ -61,7 +61,13 @@ class GatewayApi:
 
 def differs_in_gateway_routes_alone(old: Config, new: Config) -> bool:
     """Says whether a change concerns only the routes of gateways, and so no sidecar."""
-    return [*filter(_concerns_others, old)] == [*filter(_concerns_others, new)]
+    # Unchanged resources are the same objects, and thousands need not be looked into.
+    kept = {*map(id, old)} & {*map(id, new)}
+    before, after = (
+        [item for item in config if id(item) not in kept and _concerns_others(item)]
+        for config in (old, new)
+    )
+    return before == after
 
 
 def _concerns_others(item: ConfigResource[Model]) -> bool:

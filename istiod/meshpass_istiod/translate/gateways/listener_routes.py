@@ -1,7 +1,7 @@
 """Applies the HTTPRoutes, GRPCRoutes and TLSRoutes that are attached to a gateway's listener."""
 
 from collections.abc import Container, Iterator
-from functools import partial
+from functools import cache, partial
 from weakref import WeakKeyDictionary
 
 from meshpass_istiod.ir.listeners import TcpUpstream
@@ -41,6 +41,7 @@ class ListenerRoutes:
         assert server.listener
         self.server, self.ownership, self.hostname = server, ownership, server.listener.hostname
         self._scope, self._hostnames, self._port = scope, hostnames, server.spec.port.number
+        self._listener_for = cache(lambda host: closest_to(host, hostnames))
         self._builder = RouteBuilder(scope, scope.imports[-1], self._port)
         self._wildcards: dict[str, list[tuple[str, EncodedRoutes]]] = {}  # with their namespaces
 
@@ -90,7 +91,7 @@ class ListenerRoutes:
 
     def _hosts_of(self, route: Attachment) -> Iterator[str]:
         for host in route.hosts:
-            if closest_to(host, self._hostnames) != self.hostname:
+            if self._listener_for(host) != self.hostname:
                 continue
             if self.allows(route, host):
                 yield host

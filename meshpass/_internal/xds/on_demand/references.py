@@ -64,9 +64,10 @@ def _of_hosts(hosts: Iterable[Any]) -> References:
 
 def _destinations(actions: Iterable[Any]) -> frozenset[str]:
     """A route's action and a TCP proxy have the same two fields."""
-    return frozenset(
-        name
-        for action in actions
-        for name in (action.cluster, *(item.name for item in action.weighted_clusters.clusters))
-        if name.startswith(SERVICE_CLUSTER)
-    )
+    found = set()
+    for action in actions:
+        if cluster := action.cluster:
+            found.add(cluster)
+        else:
+            found.update(item.name for item in action.weighted_clusters.clusters)
+    return frozenset(name for name in found if name.startswith(SERVICE_CLUSTER))
