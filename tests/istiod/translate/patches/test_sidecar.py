@@ -172,9 +172,10 @@ def test_a_guard_with_no_anchor_denies_its_port(lab):
 
 
 def test_a_patch_that_matches_nothing_is_reported(lab):
-    apply(lab, envoy_filter(patch(answering(418), listener={"portNumber": 4444})))
+    # No request shows when it is gone, so as `gate` it could be the next test's last good version.
+    apply(lab, envoy_filter(patch(answering(418), listener={"portNumber": 4444}), name="idle"))
 
-    lab.istiod.wait_for_log(r"shop/gate: spec.configPatches\[0\] matches nothing")
+    lab.istiod.wait_for_log(r"shop/idle: spec.configPatches\[0\] matches nothing")
     assert "matches nothing" in status(lab).stdout
     assert outcomes(lab) == UNTOUCHED
 
