@@ -23,6 +23,7 @@ from meshpass_istiod.config.virtual_service.matches import groups_in_regex
 ROOTS_SCHEME = "kubernetes-roots://"  # Istio names a Secret's CAs as it does its key pair
 
 _TYPED_STRUCTS = ("udpa.type.v1.TypedStruct", "xds.type.v3.TypedStruct")
+_JSON = ("google.protobuf.Struct", "google.protobuf.Value", "google.protobuf.ListValue")
 _STEPS_PER_FIELD, _STEPS_PER_MESSAGE, _STEPS_PER_TYPE = 20, 20, 200
 _DEEPEST = 85  # protobuf reads 100 levels, and the patched resource has some of its own
 
@@ -37,7 +38,7 @@ def parse_value(type_name: str, content: Any, path: FieldPath, *, is_whole: bool
 def _fill(message: Any, content: Any, path: FieldPath, is_whole: bool | None) -> None:
     """With None for `is_whole`, Envoy does not check the message's constraints."""
     name = message.DESCRIPTOR.full_name
-    is_json = name in ("google.protobuf.Struct", "google.protobuf.Value")
+    is_json = name in _JSON
     # Each level of free-form JSON takes three in a proto.
     if len(path) > _DEEPEST or (is_json and is_deeper(content, (_DEEPEST - len(path)) // 3)):
         raise InvalidError(path, "this is nested too deeply")
@@ -139,6 +140,7 @@ def _fill_duration(message: Any, content: Any, path: FieldPath) -> None:
     if isinstance(content, dict) and content.keys() <= {"seconds", "nanos"}:
         with suppress(TypeError, ValueError):
             message.seconds, message.nanos = content.get("seconds", 0), content.get("nanos", 0)
+            message.ToJsonString()  # which checks their ranges
             return
     try:
         message.FromMicroseconds(round(parse_duration(str(content)) * 10**6))
@@ -158,7 +160,9 @@ def _enum_names(field: Any, content: Any) -> Any:
 def _parse(content: Any, message: Any, path: FieldPath) -> None:
     try:
         json_format.ParseDict(content, message)
-    except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
+        if message.DESCRIPTOR.full_name in _JSON:
+            json_format.MessageToDict(message)  # no config dump could show YAML's infinity
+    except (json_format.Error, TypeError, ValueError, OverflowError) as error:
         raise InvalidError(path, str(error).rstrip(".")) from None
 
 

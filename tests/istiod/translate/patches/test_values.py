@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from functools import reduce
+from math import inf
 
 import pytest
 
@@ -76,6 +77,8 @@ ROUTE = {"match": {"prefix": "/"}, "direct_response": {"status": 200}}
             "safe_regex.regex",
         ),
         (patch({"domains": "a"}, "VIRTUAL_HOST", "MERGE"), "value.domains: "),
+        (patch({"connect_timeout": {"nanos": 2 * 10**9}}, "CLUSTER", "MERGE"), "a duration"),
+        (patch({"metadata": {"filter_metadata": {"a": {"b": inf}}}}, "CLUSTER", "MERGE"), "Infin"),
         (patch({"routes": {}}, "VIRTUAL_HOST", "MERGE"), "routes: expected a list"),
         (patch(ROUTE, "HTTP_ROUTE", "REPLACE"), "HTTP_ROUTE has no REPLACE"),
         (patch(None, operation="REMOVE"), "name the filter to remove"),
