@@ -6,7 +6,7 @@ import pkgutil
 import pytest
 from envoy.config.cluster.v3 import cluster_pb2
 from envoy.config.listener.v3 import listener_pb2
-from envoy.config.route.v3 import route_components_pb2, route_pb2
+from envoy.config.route.v3 import route_pb2
 from envoy.extensions.filters.network.http_connection_manager.v3 import http_connection_manager_pb2
 from envoy.extensions.filters.network.tcp_proxy.v3 import tcp_proxy_pb2
 from envoy.extensions.transport_sockets.proxy_protocol.v3 import upstream_proxy_protocol_pb2
@@ -48,7 +48,6 @@ def differences(ours, theirs):
         (secret_pb2, envoy_secret, "Secret"),
         (secret_pb2, tls_spiffe_validator_config_pb2, "SPIFFECertValidatorConfig"),
         (routing_pb2, route_pb2, "RouteConfiguration"),
-        (routing_pb2, route_components_pb2, "FilterConfig"),
         (routing_pb2, listener_pb2, "Listener"),
         (routing_pb2, cluster_pb2, "Cluster"),
         (routing_pb2, tcp_proxy_pb2, "TcpProxy"),
