@@ -4,6 +4,7 @@ import asyncio
 import socket
 import ssl
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 from urllib.parse import urljoin
 
@@ -47,7 +48,8 @@ class Fetcher:
             raise MeshpassError(f"{url} did not answer with a JSON object") from None
 
     async def get(self, url: str) -> bytes:
-        connector = aiohttp.TCPConnector(socket_factory=self._checked_socket, ssl=self._tls or True)
+        tls = self._tls or _system_trust()
+        connector = aiohttp.TCPConnector(socket_factory=self._checked_socket, ssl=tls)
         try:
             async with (
                 asyncio.timeout(self._seconds),
@@ -69,6 +71,15 @@ class Fetcher:
             reason = f"{host} is loopback or link-local, and not in {ALLOWING_SETTING}"
             raise PermissionError(0, reason)
         return socket.socket(family, kind, protocol)
+
+
+@cache
+def _system_trust() -> ssl.SSLContext:
+    """An issuer may be an older cluster, whose CA lacks the key ids that Python 3.13 requires."""
+    context = ssl.create_default_context()
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.set_alpn_protocols(["http/1.1"])
+    return context
 
 
 async def _get(session: aiohttp.ClientSession, url: str) -> bytes:

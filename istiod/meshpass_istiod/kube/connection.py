@@ -140,6 +140,8 @@ class ApiConnection:
     def _trust_cluster(self, context: ssl.SSLContext) -> bool:
         if roots := self._cluster.certificate_authority_data:
             context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # it may be an intermediate
+            # By default Python 3.13 requires key identifiers, which older clusters' CAs lack.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             try:
                 context.load_verify_locations(cadata=roots.decode("ascii", "ignore"))
             except (ssl.SSLError, ValueError):
