@@ -219,8 +219,11 @@ def test_istio_leaves_and_comes_back_to_a_rotated_root(mesh):
     bad = json.dumps(manifest("Sidecar", "bad", egress=[{"hosts": ["no-slash"]}]))
     assert "meshpass.io" in mesh.node.run("kubectl", "apply", "-f-", stdin=bad, check=False).stderr
     assert mesh.root() != root
+    mesh.follow("Move it back")  # its first label now leads to Meshpass
+    mesh.verify(OURS, teller_sidecar=OURS)
 
     mesh.install_istio()
+    chart.install(mesh.node.cluster, "--reuse-values", "--set-json=revisionTags=[]")
     mesh.follow("Move it back")
 
     mesh.verify(ISTIO, teller_sidecar=OURS)

@@ -1,5 +1,7 @@
 # Installs beside another control plane, for namespaces labelled istio.io/rev=<revision>.
 revision: ""
+# More values of istio.io/rev that this release injects for. `default` takes istio-injection=enabled too.
+revisionTags: []
 
 # The images are <hub>/istiod:<tag> and <hub>/sidecar:<tag>. None is published: build your own.
 hub: registry.example.com/meshpass
@@ -56,6 +58,7 @@ credentialNamespaces: []
 
 # The rest is for istiod's pods.
 replicas: 2
+webhookPort: 0  # 15017, or 10250 on GKE
 clusterDomain: cluster.local
 logLevel: default:info
 env: {}

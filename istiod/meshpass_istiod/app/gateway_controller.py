@@ -1,5 +1,7 @@
 """Starts the controller for the Gateway API, once the cluster has a use for it."""
 
+from typing import Any
+
 from meshpass._internal.tasks import first_of, wait_at_most
 from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
@@ -7,7 +9,9 @@ from meshpass_istiod.app.webhooks import site_of
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.controllers.controller import GatewayController, until_needed
 from meshpass_istiod.controllers.deployer.objects import Template
+from meshpass_istiod.inject.installed import FollowedInjectors
 from meshpass_istiod.inject.options import CONFIG_MAP, FollowedOptions
+from meshpass_istiod.kube.informer import Informer
 from meshpass_istiod.kube.lease import Lease
 from meshpass_istiod.xds.server.publisher import Publisher
 
@@ -15,7 +19,11 @@ _SETTINGS_SECONDS = 5
 
 
 async def run_gateway_controller(
-    parts: Assembly, publisher: Publisher, mesh: Watched[MeshConfig], revision: str | None
+    parts: Assembly,
+    publisher: Publisher,
+    mesh: Watched[MeshConfig],
+    revision: str | None,
+    injectors: FollowedInjectors | None,
 ) -> None:
     cluster, source = parts.cluster, publisher.registry.cluster
     assert cluster
@@ -37,14 +45,21 @@ async def run_gateway_controller(
         publisher,
         lambda: Template(site, mesh.value, options.current(), domains),
         revision,
+        lambda name: injectors.current().revision_behind(name) if injectors else name,
         parts.flags.domain,
         lambda: lease.is_held,
     )
-    options.informer.on_change(lambda _: controller.look_again())
-    options.informer.on_sync(controller.look_again)
+    informers: list[Informer[Any]] = [
+        options.informer,
+        *([injectors.informer] if injectors else []),
+    ]
+    for informer in informers:
+        informer.on_change(lambda _: controller.look_again())
+        informer.on_sync(controller.look_again)
 
     async def lead() -> None:
-        await wait_at_most(_SETTINGS_SECONDS, options.informer.synced.wait())
+        for informer in informers:
+            await wait_at_most(_SETTINGS_SECONDS, informer.synced.wait())
         await lease.lead(controller.run)
 
     await first_of(lead(), options.informer.run(), parts.drain.begun.wait())

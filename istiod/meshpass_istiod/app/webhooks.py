@@ -11,6 +11,7 @@ from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.inject.injector import Injector
+from meshpass_istiod.inject.installed import FollowedInjectors
 from meshpass_istiod.inject.metrics import counting_injections, counting_validations
 from meshpass_istiod.inject.options import CONFIG_MAP, FollowedOptions
 from meshpass_istiod.inject.plan import Site
@@ -37,6 +38,15 @@ def site_of(parts: Assembly) -> Site:
     names, revision = parts.key_settings, parts.settings.revision
     address = f"{parts.revised('istiod')}.{parts.namespace}.svc:15012"
     return Site(revision, address, parts.flags.domain, names.roots_map, names.crls_map)
+
+
+def follow_injectors(parts: Assembly) -> FollowedInjectors | None:
+    """An istiod with no webhook of its own has no tags, and may lack the permission."""
+    if not (parts.cluster and WebhookSettings(parts.variables).injector):
+        return None
+    injectors = FollowedInjectors(parts.cluster)
+    parts.run(injectors.informer.run())
+    return injectors
 
 
 async def start_webhooks(

@@ -13,6 +13,7 @@ from meshpass_istiod.admin.status.metrics import StatusMetrics
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.app.ca_state import CaState
 from meshpass_istiod.app.gateway_controller import run_gateway_controller
+from meshpass_istiod.app.webhooks import follow_injectors
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.autoregistration.entry_store import EntryStore
 from meshpass_istiod.autoregistration.registration import AutoRegistration
@@ -73,8 +74,9 @@ async def start_discovery(
     await registry.load()
     parts.run(registry.run(), issuer_keys.run(), credentials.run(), publisher.run())
     parts.run(publisher.copies.run())
+    injectors = follow_injectors(parts)
     if parts.cluster and parts.settings.has_gateway_api:
-        parts.run(run_gateway_controller(parts, publisher, mesh, revision))
+        parts.run(run_gateway_controller(parts, publisher, mesh, revision, injectors))
     registration = _start_registration(parts, registry)
     connections, ledger = parts.connections, ca_state.tracker.ledger
     debug = Istioctl(parts.pod_name, publisher, connections).respond
@@ -82,7 +84,10 @@ async def start_discovery(
     expiry = ExpiryMonitor(parts.clock, of_the_ca, credentials.expiries)
     expiry.add(lambda: expiries_of("root", mesh.value.fixed_roots, "of the mesh's caCertificates"))
     parts.run(expiry.run())
-    inspector = Inspector(parts.server, publisher, connections, ledger, parts.why_unready, expiry)
+    label_problems = injectors.problems if injectors else tuple
+    inspector = Inspector(
+        parts.server, publisher, connections, ledger, parts.why_unready, expiry, label_problems
+    )
     REGISTRY.register(StatusMetrics(inspector, connections))
     return DiscoveryService(publisher, registration, connections, ledger, debug), inspector
 

@@ -46,6 +46,7 @@ from meshpass_istiod.check.workloads.injection import (
     own_proxy_problems,
     pod_problems,
 )
+from meshpass_istiod.check.workloads.injectors import unserved_label_problems
 from meshpass_istiod.check.workloads.unsupported import unsupported_problems
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.resources import Config
@@ -160,6 +161,7 @@ def _every_problem(
     templates = [template for template in every if not template.is_copy]
     yield from gateway_account_problems(inventory, templates, target.namespace)
     yield from unsupported_problems(inventory, templates)
+    yield from unserved_label_problems(inventory, templates)
     for template in templates:
         namespace = mesh.namespaces.get(template.item.key.namespace, {})
         if may_get_a_sidecar(template, namespace, is_sure=inventory.has_all("Namespace")):

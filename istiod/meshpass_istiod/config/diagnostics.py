@@ -76,6 +76,9 @@ class Code(Enum):
     UNRESOLVED_REFERENCE = "unresolved-reference", _ERROR
     PARTIALLY_INVALID = "partially-invalid", _ERROR
 
+    # Comparing labels with the cluster's webhooks.
+    INJECTOR_MISSING = "injector-missing", _ERROR
+
     # Building one proxy's configuration.
     PORT_UNUSABLE = "port-unusable", _WARNING
     COLLECTOR_UNUSABLE = "collector-unusable", _WARNING

@@ -56,6 +56,7 @@ class GatewayController:
         publisher: Publisher,
         template: Callable[[], Template],
         revision: str | None,
+        resolve_tag: Callable[[str], str],
         domain: str,
         may_write: Callable[[], bool],
     ) -> None:
@@ -66,7 +67,7 @@ class GatewayController:
         self._seen: tuple[Snapshot, int] | None = None
         self._gateway_namespaces: set[str] = set()
         self._unread_since: dict[str, float] = {}
-        self._revisions = Revisions(revision, source.stored, cluster.namespaces)
+        self._revisions = Revisions(revision, resolve_tag, source.stored, cluster.namespaces)
         self._services = Services(cluster, self.look_again)
         self._ingresses = IngressStatuses(cluster, self._services)
         self._listener_sets = OrphanedListenerSets()
@@ -74,7 +75,7 @@ class GatewayController:
         self._writer = StatusWriter(cluster.api, source.stored, may_write)
         self._deployer = Deployer(cluster.api, self._services, may_write, self.look_again)
         self._deployments = Deployments(
-            self._deployer, self._services, template, domain, self.look_again
+            self._deployer, self._services, cluster.namespaces, template, domain, self.look_again
         )
         source.stored.on_change(lambda _: self._wake.set())
         cluster.namespaces.on_change(lambda _: self.look_again())

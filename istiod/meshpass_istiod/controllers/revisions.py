@@ -1,5 +1,6 @@
 """Says which revision deploys a Gateway and writes its status, as revisions share a class."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from meshpass_istiod.config.conversion import InvalidError, convert
@@ -17,10 +18,15 @@ class Revisions:
     """An object's label decides, and else its namespace's. A ListenerSet follows its Gateway."""
 
     def __init__(
-        self, revision: str | None, stored: StoredObjects, namespaces: Informer[Namespace]
+        self,
+        revision: str | None,
+        resolve_tag: Callable[[str], str],
+        stored: StoredObjects,
+        namespaces: Informer[Namespace],
     ) -> None:
         """With no `revision`, every object is this istiod's."""
         self._revision, self._stored, self._namespaces = revision, stored, namespaces
+        self._resolve_tag = resolve_tag
 
     def owns(self, key: Key) -> bool:
         if self._revision is None or not (stored := self._stored.items.get(key)):
@@ -45,5 +51,5 @@ class Revisions:
     def _of_namespace(self, name: str) -> str:
         found = self._namespaces.items.get(("", name))
         if not found or found.labels.get("istio-injection") == "enabled":
-            return DEFAULT_REVISION
-        return found.labels.get(REVISION, DEFAULT_REVISION)
+            return self._resolve_tag(DEFAULT_REVISION)
+        return self._resolve_tag(found.labels.get(REVISION, DEFAULT_REVISION))

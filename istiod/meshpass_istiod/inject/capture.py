@@ -1,5 +1,8 @@
 """The init container that sends the pod's traffic through the proxy."""
 
+import json
+from functools import partial
+
 from meshpass._internal.settings import Parser
 from meshpass._internal.sidecar import ports
 from meshpass._internal.sidecar.annotations import (
@@ -16,13 +19,14 @@ from meshpass_istiod.inject.containers import (
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
 
+_NETWORKS = "k8s.v1.cni.cncf.io/networks"
 _REROUTED = "istio.io/reroute-virtual-interfaces"
 
 
 def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
     """Returns the init container. With Istio's CNI plugin, it only checks that capture works."""
     settings = _settings(plan)
-    user, group = _owner(proxy)
+    user, group = _owner(plan, proxy)
     _warn_of_bypass(plan, user, group)
     arguments = [
         "istio-iptables",
@@ -36,6 +40,9 @@ def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
         arguments += [flag, value]
     if plan.options.cni:
         plan.pod.annotations |= {name: value for _, name, value in settings}
+        if network := plan.options.multus_network:
+            added = plan.pod.annotation(_NETWORKS, partial(_with_network, network), network)
+            plan.pod.annotations[_NETWORKS] = added or network
         checks = ["--run-validation", "--skip-rule-apply"]
         container = base_container(plan, "istio-validation", arguments + checks)
         container["securityContext"] |= {"runAsUser": user, "runAsGroup": group}
@@ -84,10 +91,21 @@ def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:
     ]
 
 
-def _owner(proxy: Json) -> tuple[int, int]:
+def _with_network(network: str, given: str) -> str:
+    """Adds to Multus's annotation, in the form that it has: a JSON list, or names."""
+    if not given.lstrip().startswith("["):
+        names = filter(None, map(str.strip, given.split(",")))
+        return ",".join(dict.fromkeys([*names, network]))
+    namespace, _, name = network.rpartition("/")
+    ours = {"name": name} | ({"namespace": namespace} if namespace else {})
+    items = values.named_objects(given)
+    return json.dumps(items if ours in items else [*items, ours])
+
+
+def _owner(plan: InjectionPlan, proxy: Json) -> tuple[int, int]:
     """Returns the uncaptured user and group. Root would exempt the pod's every root process."""
     security = proxy["securityContext"]
-    return security["runAsUser"] or ports.PROXY_USER, security["runAsGroup"] or ports.PROXY_USER
+    return security["runAsUser"] or plan.user, security["runAsGroup"] or plan.group
 
 
 def _warn_of_bypass(plan: InjectionPlan, user: int, group: int) -> None:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from meshpass._internal.sidecar.ports import PROXY_USER
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
@@ -36,8 +35,8 @@ def base_container(plan: InjectionPlan, name: str, arguments: list[str]) -> Json
             "privileged": False,
             "readOnlyRootFilesystem": True,
             "runAsNonRoot": True,
-            "runAsUser": PROXY_USER,
-            "runAsGroup": PROXY_USER,
+            "runAsUser": plan.user,
+            "runAsGroup": plan.group,
             # The pod's own profile, if it has one, applies to this container too.
             **(
                 {}
@@ -55,9 +54,13 @@ def as_root(container: Json, *capabilities: str) -> None:
     security["capabilities"]["add"] = list(capabilities)
 
 
-def adjusted(ours: Json, theirs: Json) -> Json:
+def adjusted(plan: InjectionPlan, ours: Json, theirs: Json) -> Json:
     """Returns our container with the fields that the pod gave to one of the same name."""
     given = {name: value for name, value in theirs.items() if (name, value) != ("image", ANY_IMAGE)}
+    security = given.get("securityContext", {})
+    if plan.id_ranges and security.get("runAsUser") == plan.id_ranges.users[0]:
+        # OpenShift gave this user to the application too, which would then escape capture.
+        given["securityContext"] = {x: value for x, value in security.items() if x != "runAsUser"}
     merged: Json = _merged("", ours, given)
     return merged
 

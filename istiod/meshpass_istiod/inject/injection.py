@@ -45,11 +45,11 @@ def inject(plan: InjectionPlan) -> None:
 
 def _add_sidecar(plan: InjectionPlan) -> Json:
     pod, volumes = plan.pod, sidecar_volumes(plan)
-    proxy = adjusted(proxy_container(plan, volumes), pod.take_container(PROXY))
+    proxy = adjusted(plan, proxy_container(plan, volumes), pod.take_container(PROXY))
     added = [proxy]
     if plan.captures:
         capture = capture_container(plan, proxy)
-        added.insert(0, adjusted(capture, pod.take_container(capture["name"])))
+        added.insert(0, adjusted(plan, capture, pod.take_container(capture["name"])))
     _place(plan, added)
     asked: list[Json] = pod.annotation("sidecar.istio.io/userVolume", values.named_objects, [])
     add_missing(pod.spec, "volumes", asked)

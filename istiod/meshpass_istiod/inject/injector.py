@@ -25,13 +25,16 @@ class Injector:
         self._site = site
         self._mesh = mesh
         self._options = options
+        self._namespaces = cluster.namespaces
         self._kubelets = cluster.watch(kinds.NODES, _kubelet_version)
 
     def admit(self, request: AdmissionRequest) -> Admitted:
         pod = AdmittedPod(request.object, request.namespace)
         if not is_exempt(pod) and is_selected(pod, options := self._options.current()):
             oldest = min(self._kubelets.items.values(), default=None)
-            inject(InjectionPlan(pod, self._site, self._mesh.value, options, oldest))
+            namespace = self._namespaces.items.get(("", pod.namespace))
+            ranges = namespace.id_ranges if namespace else None
+            inject(InjectionPlan(pod, self._site, self._mesh.value, options, oldest, ranges))
             pod.warnings += _names_with_no_effect(pod)
         else:
             SKIPPED.inc()

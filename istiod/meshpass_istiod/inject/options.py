@@ -1,5 +1,6 @@
 """The injector's own settings, which a ConfigMap holds."""
 
+import re
 from functools import partial
 from typing import Literal
 
@@ -42,6 +43,7 @@ class InjectorOptions(Model, frozen=True, kw_only=True):
     hold_application_until_proxy_starts: bool = True
     rewrite_probes: bool = msgspec.field(name="rewriteAppHTTPProbe", default=True)
     cni: bool = False
+    multus_network: str = ""
     log_level: str = "warning"
     include_ranges: str = msgspec.field(name="includeIPRanges", default="*")
     exclude_ranges: str = msgspec.field(name="excludeIPRanges", default="")
@@ -54,6 +56,9 @@ class InjectorOptions(Model, frozen=True, kw_only=True):
         checked(values.ranges, "excludeIPRanges", self.exclude_ranges)
         checked(values.ports, "excludeInboundPorts", self.exclude_inbound_ports)
         checked(values.ports, "excludeOutboundPorts", self.exclude_outbound_ports)
+        require(self.cni or not self.multus_network, "multusNetwork", "this needs cni: true")
+        is_name = re.fullmatch(r"(([-a-z0-9]+/)?[-.a-z0-9]+)?", self.multus_network)
+        require(is_name, "multusNetwork", "expected NAME or NAMESPACE/NAME")
         for quantities in self.resources.values():
             for amount in quantities.values():
                 checked(values.quantity, "resources", str(amount))

@@ -15,6 +15,7 @@ from meshpass_istiod.inject import values
 from meshpass_istiod.inject.options import InjectorOptions
 from meshpass_istiod.inject.pod import AdmittedPod
 from meshpass_istiod.kube.api import Json
+from meshpass_istiod.kube.id_ranges import IdRanges
 
 SIDECAR, PROXYLESS, GATEWAY = "sidecar", "grpc-agent", "gateway"
 
@@ -43,7 +44,12 @@ class InjectionPlan:
         mesh: MeshConfig,
         options: InjectorOptions,
         oldest_kubelet: int | None,
+        id_ranges: IdRanges | None = None,
     ) -> None:
+        self.id_ranges = id_ranges
+        # The last ids, because applications get the first, and the proxy's escape capture.
+        self.user = id_ranges.users[-1] if id_ranges else ports.PROXY_USER
+        self.group = id_ranges.groups[-1] if id_ranges else ports.PROXY_USER
         self.pod, self.site, self.mesh, self.options = pod, site, mesh, options
         templates = one_of(SIDECAR, PROXYLESS, GATEWAY)
         self.template = pod.annotation("inject.istio.io/templates", templates, SIDECAR)

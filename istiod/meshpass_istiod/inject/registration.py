@@ -27,6 +27,7 @@ VALIDATING = Kind("admissionregistration.k8s.io/v1", "validatingwebhookconfigura
 
 _SIDECARS = Kind("networking.istio.io/v1beta1", "sidecars")
 _MANAGER = "meshpass-istiod"
+_RELEASED_MANAGERS = (_MANAGER, "admissionsenforcer")  # the second is AKS, which edits selectors
 _LONGEST_PAUSE = 5
 
 
@@ -99,11 +100,11 @@ class WebhookRegistration:
             if wanted != given:
                 await self._verify_answering()
         owners = found["metadata"].get("managedFields", [])
-        others = [owner for owner in owners if owner.get("manager") != _MANAGER]
+        others = [owner for owner in owners if owner.get("manager") not in _RELEASED_MANAGERS]
         if wanted != given:
             await self._write(found | {"webhooks": wanted})
         elif others != owners:
-            # Give up the fields, or `helm rollback` would conflict over them. [{}] is none.
+            # Free their fields, or `helm rollback` would conflict over them. [{}] is none.
             metadata = found["metadata"] | {"managedFields": others or [{}]}
             await self._write(found | {"metadata": metadata})
         else:

@@ -7,12 +7,12 @@ from meshpass_istiod.inject.options import InjectorOptions
 from meshpass_istiod.inject.pod import AdmittedPod
 
 INJECT = "sidecar.istio.io/inject"
-_SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
+SYSTEM_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
 
 
 def is_exempt(pod: AdmittedPod) -> bool:
     """Whatever the settings are, or while there are none."""
-    if pod.namespace in _SYSTEM_NAMESPACES or _own_choice(pod) == "false":
+    if pod.namespace in SYSTEM_NAMESPACES or _own_choice(pod) == "false":
         return True
     if pod.spec.get("hostNetwork"):
         pod.warnings.append("the pod gets no sidecar: with hostNetwork it would capture the node")

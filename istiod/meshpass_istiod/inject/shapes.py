@@ -7,6 +7,7 @@ import msgspec
 from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.config.conversion import InvalidError, convert
 from meshpass_istiod.config.fields import Labels
+from meshpass_istiod.config.mesh.label_selectors import LabelSelector
 
 M = TypeVar("M")
 
@@ -92,6 +93,16 @@ class _Spec(_Shape, frozen=True):
     volumes: tuple[_Named, ...] = ()
     image_pull_secrets: tuple[Labels, ...] = ()
     security_context: _Security = _Security()
+
+
+class _Webhook(_Named, frozen=True):
+    namespace_selector: LabelSelector = LabelSelector()
+    object_selector: LabelSelector = LabelSelector()
+
+
+class WebhookConfigurationShape(_Shape, frozen=True):
+    metadata: _Metadata
+    webhooks: tuple[_Webhook, ...] = ()
 
 
 class PodShape(_Shape, frozen=True):

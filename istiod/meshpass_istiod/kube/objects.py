@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from meshpass._internal.sidecar.variables import WORKLOAD_NAME
 from meshpass_istiod.kube.api import Json
+from meshpass_istiod.kube.id_ranges import IdRanges
 
 
 def _deleted_at(metadata: Json) -> float | None:
@@ -18,10 +19,13 @@ def _deleted_at(metadata: Json) -> float | None:
 class Namespace(NamedTuple):
     labels: Mapping[str, str]
     is_terminating: bool
+    id_ranges: IdRanges | None = None
 
     @classmethod
     def of(cls, item: Json) -> Self:
-        return cls(item["metadata"].get("labels", {}), "deletionTimestamp" in item["metadata"])
+        metadata = item["metadata"]
+        id_ranges = IdRanges.of(metadata.get("annotations", {}))
+        return cls(metadata.get("labels", {}), "deletionTimestamp" in metadata, id_ranges)
 
 
 class Account(NamedTuple):

@@ -67,6 +67,7 @@ FINDINGS = [
     ("error", "HTTPRoute shop/web", 'add group: ""'),
     ("error", "Ingress shop/web", "there is no gateway with istio=ingressgateway"),
     ("error", "Namespace bank", "ambient"),
+    ("error", "Namespace shop", "no injector serves istio-injection=enabled"),
     ("error", "Secret istio-system/remote", "across clusters"),
     ("error", "Deployment shop/old", "TPROXY"),
     ("error", "Pod shop/other-abc-0", "TPROXY"),
@@ -221,6 +222,17 @@ def test_files_are_checked_as_they_would_apply(cluster):
     assert_says(
         against(route("a", hosts=["web"])), ("warning", "shop/a: ", "by VirtualService shop/web")
     )
+
+
+def test_a_template_that_asks_for_an_absent_injector_is_found_unless_the_files_add_it(cluster):
+    def against(*objects):
+        found = lines(*objects, options=["-", "--kubeconfig", cluster.kubeconfig])
+        return [line for line in found if "injector serves" in line]
+
+    asking = deployment("new", "default", {"istio.io/rev": "default"})
+
+    assert_says(against(asking), ("error", "default/new", "spec.template.metadata.labels"))
+    assert against(asking, *chart.render("MutatingWebhookConfiguration")) == []
 
 
 def test_an_entry_for_a_services_cluster_ip_is_found(cluster):

@@ -62,9 +62,13 @@ spec:
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
+        {{- if include "meshpass.isOpenShift" . }}
+        runAsGroup: 0  # owns the Secrets' files, where no fsGroup is assigned
+        {{- else }}
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: discovery
@@ -73,7 +77,7 @@ spec:
           args:
             - discovery
             - --secureGRPCAddr=:15012
-            - --httpsAddr=:15017
+            - --httpsAddr=:{{ include "meshpass.webhookPort" . }}
             - --monitoringAddr=:15014
             - --httpAddr=:8080
             {{- if $issuer }}
@@ -102,7 +106,7 @@ spec:
             {{- end }}
           ports:
             - {name: tls-xds, containerPort: 15012}
-            - {name: https-webhooks, containerPort: 15017}
+            - {name: https-webhooks, containerPort: {{ include "meshpass.webhookPort" . }}}
             - {name: http-monitoring, containerPort: 15014}
             - {name: http-probes, containerPort: 8080}
             {{- if $issuer }}

@@ -84,8 +84,10 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        {{- if not (include "meshpass.isOpenShift" $) }}
         runAsUser: 1337
         runAsGroup: 1337
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: istio-proxy

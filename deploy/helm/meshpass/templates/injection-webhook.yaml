@@ -1,66 +1,66 @@
-{{- /* Takes the context and a name. The caller adds to namespaceSelector, and gives objectSelector. */}}
+{{- /* Takes the context, a name, the namespace's and the pod's requirements, and AKS's selectors. */}}
 {{- define "meshpass.injection" -}}
-- name: {{ last . }}.injection.meshpass.io
+{{- $name := print (index . 1) ".injection.meshpass.io" }}
+{{- $system := list "kube-system" "kube-public" "kube-node-lease" "local-path-storage" }}
+{{- $namespaces := prepend (index . 2) (dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" $system) -}}
+- name: {{ $name }}
   {{- include "meshpass.webhook" (list (first .) "/inject") | nindent 2 }}
   failurePolicy: Fail  # a pod with no sidecar would be outside every policy
   rules:
     - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
-  namespaceSelector:
-    matchExpressions:
-      - key: kubernetes.io/metadata.name
-        operator: NotIn
-        values: [kube-system, kube-public, kube-node-lease, local-path-storage]
+  namespaceSelector: {{ get (last .) $name | default (dict "matchExpressions" $namespaces) | toJson }}
+  objectSelector: {{ dict "matchExpressions" (index . 3) | toJson }}
 {{- end }}
 
-{{- /* From another namespace no name would clash, and two roots would fight over one ConfigMap. */}}
 {{- $name := include "meshpass.injector" . }}
 {{- $revision := include "meshpass.revision" . }}
-{{- if .Release.IsInstall }}
+{{- $tags := without (.Values.revisionTags | default list) $revision }}
 {{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "").items }}
-{{- $claims := pick (.metadata.labels | default dict) "istio.io/rev" "istio.io/tag" "meshpass.io/revision" }}
-{{- if and (ne .metadata.name $name) (has $revision (values $claims)) }}
+{{- if ne .metadata.name $name }}
+{{- $labels := .metadata.labels | default dict }}
+{{- /* From another namespace no name would clash, and two roots would fight over one ConfigMap. */}}
+{{- $claims := pick $labels "istio.io/rev" "istio.io/tag" "meshpass.io/revision" | values }}
+{{- if and $.Release.IsInstall (or (has $revision $claims) (hasKey $labels (print "tags.meshpass.io/" $revision))) }}
 {{- fail (printf "%s already injects for the revision %s: set `revision` to another name" .metadata.name $revision) }}
+{{- end }}
+{{- /* Two releases may have one tag, so that it moves with no moment in which pods get no sidecar. */}}
+{{- $theirs := get $labels "meshpass.io/revision" | default (get $labels "istio.io/rev") }}
+{{- if and (has $theirs $tags) (ne $theirs "default") }}
+{{- fail (printf "revisionTags: %s is the revision of %s: choose another tag" $theirs .metadata.name) }}
 {{- end }}
 {{- end }}
 {{- end }}
 
-{{- $revision = toJson $revision -}}
-# Selectors have no "or", so each way to ask is a webhook. No pod matches two, here or in Istio's.
+{{- $noInjection := dict "key" "istio-injection" "operator" "DoesNotExist" }}
+{{- $noRevision := dict "key" "istio.io/rev" "operator" "DoesNotExist" }}
+{{- $willing := dict "key" "sidecar.istio.io/inject" "operator" "NotIn" "values" (list "false") }}
+{{- $edited := include "meshpass.editedSelectors" . | fromJson -}}
+
+# Selectors have no "or", so each way to ask is a webhook. No pod matches two of them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: {{ $name }}
   labels:
-    meshpass.io/revision: {{ $revision }}
+    meshpass.io/revision: {{ toJson $revision }}
+    {{- range $tags }}
+    tags.meshpass.io/{{ . }}: "true"
+    {{- end }}
     {{- include "meshpass.labels" . | nindent 4 }}
+  annotations:
+    admissions.enforcer/disabled: "true"  # AKS need not edit selectors that leave out kube-system
 webhooks:
-  {{- include "meshpass.injection" (list . "namespace-revision") | nindent 2 }}
-        - {key: istio-injection, operator: DoesNotExist}
-        - {key: istio.io/rev, operator: In, values: [{{ $revision }}]}
-    objectSelector:
-      matchExpressions:
-        - {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}
+  {{- /* A tag has webhooks of its own, so that no selector changes once it is installed. */}}
+  {{- range prepend $tags $revision }}
+  {{- $suffix := eq . $revision | ternary "revision" (print "tag." .) }}
+  {{- $asks := dict "key" "istio.io/rev" "operator" "In" "values" (list .) }}
+  {{- include "meshpass.injection" (list $ (print "namespace-" $suffix) (list $noInjection $asks) (list $willing) $edited) | nindent 2 }}
+  {{- include "meshpass.injection" (list $ (print "pod-" $suffix) (list $noInjection $noRevision) (list $willing $asks) $edited) | nindent 2 }}
+  {{- end }}
 
-  {{- include "meshpass.injection" (list . "pod-revision") | nindent 2 }}
-        - {key: istio-injection, operator: DoesNotExist}
-        - {key: istio.io/rev, operator: DoesNotExist}
-    objectSelector:
-      matchExpressions:
-        - {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}
-        - {key: istio.io/rev, operator: In, values: [{{ $revision }}]}
-
-  {{- if not .Values.revision }}
-  {{- include "meshpass.injection" (list . "namespace") | nindent 2 }}
-        - {key: istio-injection, operator: In, values: [enabled]}
-    objectSelector:
-      matchExpressions:
-        - {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}
-
-  {{- include "meshpass.injection" (list . "pod") | nindent 2 }}
-        - {key: istio-injection, operator: DoesNotExist}
-        - {key: istio.io/rev, operator: DoesNotExist}
-    objectSelector:
-      matchExpressions:
-        - {key: sidecar.istio.io/inject, operator: In, values: ["true"]}
-        - {key: istio.io/rev, operator: DoesNotExist}
+  {{- if has "default" (append $tags $revision) }}
+  {{- $enabled := dict "key" "istio-injection" "operator" "In" "values" (list "enabled") }}
+  {{- $asks := dict "key" "sidecar.istio.io/inject" "operator" "In" "values" (list "true") }}
+  {{- include "meshpass.injection" (list . "namespace" (list $enabled) (list $willing) $edited) | nindent 2 }}
+  {{- include "meshpass.injection" (list . "pod" (list $noInjection $noRevision) (list $asks $noRevision) $edited) | nindent 2 }}
   {{- end }}

@@ -40,6 +40,9 @@ rules:
     resourceNames: [{{ include "meshpass.rootMap" . }}, {{ include "meshpass.crlMap" . }}]
     verbs: [get, list, watch, update]
 
+  # Which revision has a tag, and which labels no injector serves.
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list, watch]}
+
   # Its own webhooks' caBundle and failurePolicy.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -6,7 +6,7 @@ spec:
     {{- include "meshpass.selector" . | nindent 4 }}
   ports:
     - {name: tls-xds, port: 15012, targetPort: 15012}
-    - {name: https-webhooks, port: 443, targetPort: 15017}
+    - {name: https-webhooks, port: 443, targetPort: https-webhooks}  # by name, as a rollout may change it
     - {name: http-monitoring, port: 15014, targetPort: 15014}
 
 {{- /* Each is apart from istiod's own, so that the webhooks and the metrics stay inside the cluster. */}}

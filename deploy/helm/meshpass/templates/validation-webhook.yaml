@@ -2,7 +2,7 @@
 
 {{- /* Beside another control plane, resources with no label are that one's to judge. */}}
 {{- $selectors := dict "revision" (dict "operator" "In" "values" (list (include "meshpass.revision" .))) }}
-{{- if or (not .Values.revision) .Values.validation.unlabelled }}
+{{- if or (not .Values.revision) .Values.validation.unlabelled (has "default" (.Values.revisionTags | default list)) }}
 {{- $_ := set $selectors "unlabelled" (dict "operator" "DoesNotExist") }}
 {{- end }}
 

@@ -1,6 +1,6 @@
 """Answers for one istiod."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -15,7 +15,7 @@ from meshpass_istiod.admin.status.facts import Kind, Proxy, Question, ReplicaAns
 from meshpass_istiod.admin.status.loaded import loaded_by
 from meshpass_istiod.ca.keys.mesh_roots import ids_of
 from meshpass_istiod.ca.ledger import Ledger
-from meshpass_istiod.config.diagnostics import Severity
+from meshpass_istiod.config.diagnostics import Diagnostic, Severity
 from meshpass_istiod.connections.registry import (
     Connection,
     ConnectionRegistry,
@@ -49,7 +49,9 @@ class Inspector:
         ledger: Ledger,
         why_unready: Callable[[], str | None],
         expiry: ExpiryMonitor,
+        label_problems: Callable[[], Iterable[Diagnostic]],
     ) -> None:
+        self._label_problems = label_problems
         self._server, self._publisher, self._connections = server, publisher, connections
         self._ledger, self._why_unready, self.expiry = ledger, why_unready, expiry
         self.catalog = publisher.registry.catalog
@@ -75,6 +77,7 @@ class Inspector:
     def findings(self) -> tuple[list[str], list[str]]:
         """Errors and warnings. Expiries are apart, as they have alerts of their own."""
         found = [*self._publisher.registry.diagnostics(), *self._publisher.patch_findings()]
+        found += self._label_problems()
         errors = [str(item) for item in found if item.severity is Severity.ERROR]
         warnings = [str(item) for item in found if item.severity is not Severity.ERROR]
         # Translation's findings are about valid resources, so none of them fails the status.

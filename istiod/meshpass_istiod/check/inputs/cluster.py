@@ -12,9 +12,11 @@ from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.revocations import revocations_map
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
 from meshpass_istiod.check.workloads.gateway_accounts import is_gateway
+from meshpass_istiod.check.workloads.injectors import WEBHOOKS
 from meshpass_istiod.config.conversion import mappings_in
 from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GROUPS, find_kind, key_of
 from meshpass_istiod.config.resources import Key
+from meshpass_istiod.inject.registration import MUTATING
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.kube.kinds import Kind
@@ -29,6 +31,7 @@ _WHOLE = {
     "CronJob": Kind("batch/v1", "cronjobs"),
     "Ingress": Kind("networking.k8s.io/v1", "ingresses"),
     "IngressClass": Kind("networking.k8s.io/v1", "ingressclasses"),
+    WEBHOOKS: MUTATING,
 }
 _BY_NAME = {
     "Namespace": kinds.NAMESPACES,

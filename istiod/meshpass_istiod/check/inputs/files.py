@@ -26,6 +26,7 @@ from meshpass_istiod.sources.config_folder import (
 
 STANDARD_INPUT = Path("-")
 
+_WITHOUT_NAMESPACE = ("Namespace", "MutatingWebhookConfiguration")
 _PIPE = "<stdin>"
 
 
@@ -131,7 +132,7 @@ def _sort(item: CheckedObject, namespace: str, found: Inventory) -> None:
     elif manifest.kind and isinstance(value_at(item.content, "metadata"), dict):
         content = without_nulls(item.content)
         metadata = content["metadata"]
-        own = "" if manifest.kind == "Namespace" else metadata.get("namespace") or namespace
+        own = "" if manifest.kind in _WITHOUT_NAMESPACE else metadata.get("namespace") or namespace
         name = metadata.get("name") or metadata.get("generateName", "")
         found.add_other(
             item._replace(

@@ -11,9 +11,11 @@ from meshpass_istiod.check.inputs.roles import allows, roles_of
 from meshpass_istiod.check.objects import CheckedObject, value_at
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.settings import EARLIER_VERSION
+from meshpass_istiod.config.conversion import mappings_in
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
 from meshpass_istiod.config.kinds import GATEWAY_API_GROUP
 from meshpass_istiod.credentials import client_ca_sources
+from meshpass_istiod.inject.registration import MUTATING
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.settings.environment import revised
 
@@ -33,6 +35,7 @@ def permission_problems(
     if not own or any(x.labels.get("app.kubernetes.io/managed-by") == "Helm" for x in own):
         return
     yield from _for_gateway_api(inventory, account, own[0], roles)
+    yield from _for_injectors(istiod, account, own[0], roles)
     federation = store.PLACE._replace(name=revised(store.PLACE.name, target.revision))
     for place, verbs, effect in (
         (revocation_list.BACKUP_PLACE, _FOLLOW, "istiod may never get ready"),
@@ -56,6 +59,23 @@ def permission_problems(
                 _FIX,
                 severity=Severity.ERROR if is_vital else Severity.WARNING,
             )
+
+
+def _for_injectors(
+    istiod: CheckedObject, account: str, own: CheckedObject, roles: list[CheckedObject]
+) -> Iterator[Diagnostic]:
+    parts = mappings_in(istiod.content)
+    if any(x.get("name") == "INJECTION_WEBHOOK_CONFIG_NAME" for x in parts) and not all(
+        any(allows(role, [verb], MUTATING.plural, ["*"], MUTATING.group) for role in roles)
+        for verb in ("list", "watch")
+    ):
+        yield own.problem(
+            Code.UPGRADE_CHANGE,
+            ("rules",),
+            f"the account {account} cannot watch all {MUTATING.plural},"
+            f" so after the upgrade from {EARLIER_VERSION} 'meshpass status' will report an error",
+            _FIX,
+        )
 
 
 def _for_gateway_api(

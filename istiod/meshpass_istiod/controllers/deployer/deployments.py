@@ -18,6 +18,8 @@ from meshpass_istiod.controllers.deployer.objects import (
     requested_ips,
 )
 from meshpass_istiod.controllers.services import HOSTNAME, Address, Service, Services
+from meshpass_istiod.kube.informer import Informer
+from meshpass_istiod.kube.objects import Namespace
 from meshpass_istiod.sources.stored import StoredObject
 from meshpass_istiod.translate.gateway_api.outcomes import PROGRAMMED, Condition
 from meshpass_istiod.translate.gateway_api.served_gateways import ServedGateway
@@ -45,11 +47,13 @@ class Deployments:
         self,
         deployer: Deployer,
         services: Services,
+        namespaces: Informer[Namespace],
         template: Callable[[], Template],
         domain: str,
         look_again: Callable[[], None],
     ) -> None:
         self._deployer, self._services, self._template = deployer, services, template
+        self._namespaces = namespaces
         self._domain, self._look_again = domain, look_again
         self._built: dict[Key, _Built] = {}
 
@@ -84,7 +88,9 @@ class Deployments:
         self, key: Key, gateway: ServedGateway, stored: StoredObject, last: _Built | None
     ) -> _Built:
         spec, ports = gateway.resource.spec, tuple(gateway.ports)
-        deployed = DeployedGateway(key, stored.uid, stored.annotations, spec, ports)
+        namespace = self._namespaces.items.get(("", key.namespace))
+        id_ranges = namespace.id_ranges if namespace else None
+        deployed = DeployedGateway(key, stored.uid, stored.annotations, spec, ports, id_ranges)
         services = self._services.in_namespace(key.namespace) if spec.infrastructure.labels else ()
         selectors = [service.selector for service in services]
         try:

@@ -20,6 +20,7 @@ from meshpass_istiod.inject.pod import PROXY, AdmittedPod
 from meshpass_istiod.inject.selection import INJECT
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Json
+from meshpass_istiod.kube.id_ranges import IdRanges
 from meshpass_istiod.kube.kinds import Kind
 
 CLASS_NAME = f"{GROUP}/gateway-class-name"
@@ -40,6 +41,7 @@ class DeployedGateway(NamedTuple):
     annotations: Mapping[str, str]
     spec: KubernetesGateway
     ports: tuple[int, ...]
+    id_ranges: IdRanges | None = None  # of its namespace
 
 
 class GatewayObjects(NamedTuple):
@@ -63,7 +65,7 @@ def objects_of(
         deployment_name(key.name, spec.gateway_class_name),
         {GATEWAY_NAME: key.name, CLASS_NAME: spec.gateway_class_name},
     )
-    pod = _pod(key.namespace, name, own, template)
+    pod = _pod(gateway, name, own, template)
     copied = copied_metadata(
         spec.infrastructure,
         gateway.annotations,
@@ -124,7 +126,7 @@ def _deployment(gateway_name: str, pod: Json, copied: Copied) -> Json:
     }
 
 
-def _pod(namespace: str, name: str, labels: Labels, template: Template) -> Json:
+def _pod(gateway: DeployedGateway, name: str, labels: Labels, template: Template) -> Json:
     """The injector builds it from the operator's settings alone, and no webhook is needed later."""
     annotations = {
         "inject.istio.io/templates": GATEWAY,
@@ -137,8 +139,10 @@ def _pod(namespace: str, name: str, labels: Labels, template: Template) -> Json:
         "containers": [{"name": PROXY, "image": ANY_IMAGE}],
     }
     metadata = {"name": name, "labels": labels | {INJECT: "false"}, "annotations": annotations}
-    pod = AdmittedPod({"metadata": metadata, "spec": spec}, namespace)
-    plan = InjectionPlan(pod, template.site, template.mesh, template.options, None)
+    pod = AdmittedPod({"metadata": metadata, "spec": spec}, gateway.key.namespace)
+    plan = InjectionPlan(
+        pod, template.site, template.mesh, template.options, None, gateway.id_ranges
+    )
     plan.proxy_config.setdefault("terminationDrainDuration", "25s")
     # New connections keep coming until every node has seen that a pod is ending.
     plan.variables.setdefault("MINIMUM_DRAIN_DURATION", "5s")
