@@ -48,6 +48,7 @@ def test_each_value_is_in_the_schema_and_the_guide():
     values = yaml.safe_load((chart.CHART / "values.yaml").read_text())
     schema = json.loads((chart.CHART / "values.schema.json").read_text())["properties"]
     groups = {"crds", "validation", "machines", "oidc", "bundleEndpoint", "gatewayApi"}
+    groups |= {"digests", "webhooks", "monitoring", "autoscaling"}
     names = set(values) - groups
     names |= {f"{group}.{name}" for group in groups for name in values[group]}
     guide = (chart.ROOT / "docs/reference/helm-chart.md").read_text()

@@ -6,6 +6,9 @@ revisionTags: []
 # The images are <hub>/istiod:<tag> and <hub>/sidecar:<tag>. None is published: build your own.
 hub: registry.example.com/meshpass
 tag: ""  # the chart's appVersion
+digests:  # each is sha256:..., and pins its image whatever the tag is
+  istiod: ""
+  sidecar: ""
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []  # names
 
@@ -15,6 +18,10 @@ injector: {}
 
 crds:
   install: true  # those that the cluster lacks
+
+webhooks:
+  annotations: {}  # on both configurations
+  reinvocationPolicy: Never  # IfNeeded shows the injector what later webhooks add to a pod
 
 validation:
   # With a revision, check resources that have no istio.io/rev label too.
@@ -56,8 +63,22 @@ gateways: {}
 # Where istiod may read certificates for any other gateway. "*" is everywhere.
 credentialNamespaces: []
 
+# These need Prometheus Operator's CRDs.
+monitoring:
+  podMonitors: false  # for istiod and the proxies
+  alerts: false
+  labels: {}  # by which your Prometheus selects them
+  interval: ""  # Prometheus's own
+
 # The rest is for istiod's pods.
-replicas: 2
+replicas: 2  # unless autoscaling is enabled
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 5
+  cpuUtilization: 80  # in percent of the request
+  memoryUtilization: 0  # 0 is off
+  behavior: {}
 webhookPort: 0  # 15017, or 10250 on GKE
 clusterDomain: cluster.local
 logLevel: default:info

@@ -13,6 +13,18 @@ server gives `use` no meaning, and istiod takes it as leave to send the gateway 
 {{- ternary "use" "list" $hasCa }}
 {{- end }}
 
+{{/* Takes a list of volumes, and gives the names of their Secrets, in JSON. */}}
+{{- define "meshpass.secretsIn" }}
+{{- $names := list }}
+{{- range $volume := . }}
+{{- $names = append $names (dig "secret" "secretName" "" $volume) }}
+{{- range dig "projected" "sources" list $volume }}
+{{- $names = append $names (dig "secret" "name" "" .) }}
+{{- end }}
+{{- end }}
+{{- compact $names | toJson }}
+{{- end }}
+
 {{/* Takes the context and a namespace, and gives the names of istiod's Secrets there, in JSON. */}}
 {{- define "meshpass.reservedSecrets" }}
 {{- $ := first . }}
@@ -21,12 +33,7 @@ server gives `use` no meaning, and istiod takes it as leave to send the gateway 
 {{- $reserved = list "istio-ca-secret" "cacerts" "meshpass-ca-order" "meshpass-jwt-keys" "istiod-tls" }}
 {{- end }}
 {{- if eq (last .) $.Release.Namespace }}
-{{- range $volume := $.Values.volumes }}
-{{- $reserved = append $reserved (dig "secret" "secretName" "" $volume) }}
-{{- range dig "projected" "sources" list $volume }}
-{{- $reserved = append $reserved (dig "secret" "name" "" .) }}
-{{- end }}
-{{- end }}
+{{- $reserved = concat $reserved (include "meshpass.secretsIn" $.Values.volumes | fromJsonArray) }}
 {{- end }}
 {{- toJson $reserved }}
 {{- end }}
@@ -80,9 +87,11 @@ gateway pod no certificate. So while one runs, this gives the Secrets that Gatew
 {{- fail (printf "gateways.%s: its Role could take the name of one of istiod's. Choose another name." $key) }}
 {{- end }}
 {{- $reserved := include "meshpass.reservedSecrets" (list $ $namespace) | fromJsonArray }}
-{{- range $gateway.secrets }}
+{{- range $field, $names := dict "secrets" $gateway.secrets "volumes" (include "meshpass.secretsIn" $gateway.volumes | fromJsonArray) }}
+{{- range $names }}
 {{- if has . $reserved }}
-{{- fail (printf "gateways.%s.secrets: %s is a Secret of istiod's, which no gateway may read. Keep the gateway's certificates under another name." $key .) }}
+{{- fail (printf "gateways.%s.%s: %s is a Secret of istiod's, which no gateway may read. Keep the gateway's certificates under another name." $key $field .) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

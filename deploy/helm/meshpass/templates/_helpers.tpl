@@ -8,7 +8,13 @@
 {{- define "meshpass.federationMap" }}meshpass-federation{{ include "meshpass.suffix" . }}{{ end }}
 {{- define "meshpass.rootMap" }}istio-ca-root-cert{{ include "meshpass.suffix" . }}{{ end }}
 {{- define "meshpass.crlMap" }}istio-ca-crl{{ include "meshpass.suffix" . }}{{ end }}
-{{- define "meshpass.tag" }}{{ .Values.tag | default .Chart.AppVersion }}{{ end }}
+
+{{/* Takes the context and an image's name. */}}
+{{- define "meshpass.image" }}
+{{- $ := first . }}
+{{- printf "%s/%s:%s" $.Values.hub (last .) ($.Values.tag | default $.Chart.AppVersion) }}
+{{- with get ($.Values.digests | default dict) (last .) }}@{{ . }}{{ end }}
+{{- end }}
 
 {{/* After `helm upgrade --reuse-values` from 0.1.0, the value is absent. */}}
 {{- define "meshpass.hasGatewayApi" }}{{ if dig "enabled" true (.Values.gatewayApi | default dict) }}true{{ end }}{{ end }}

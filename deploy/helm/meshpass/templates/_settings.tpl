@@ -17,7 +17,7 @@
 {{- define "meshpass.injectorSettings" }}
 {{- $injector := dict
   "version" 1
-  "image" (printf "%s/sidecar:%s" .Values.hub (include "meshpass.tag" .))
+  "image" (include "meshpass.image" (list . "sidecar"))
   "imagePullPolicy" .Values.imagePullPolicy
   "imagePullSecrets" (.Values.imagePullSecrets | default list) }}
 {{- mergeOverwrite $injector (.Values.injector | default dict) | toYaml }}

@@ -1,4 +1,5 @@
 {{- $name := include "meshpass.istiod" . }}
+{{- $autoscaling := .Values.autoscaling | default dict }}
 
 {{- /* RBAC and the selectors depend on these, so values may not replace them. */}}
 {{- $env := dict
@@ -46,7 +47,7 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "meshpass.metadata" (list . $name) }}
 spec:
-  replicas: {{ int .Values.replicas }}
+  {{- include "meshpass.replicas" (list .Release.Namespace $name .Values.replicas $autoscaling) | nindent 2 }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
@@ -72,7 +73,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: discovery
-          image: {{ printf "%s/istiod:%s" .Values.hub (include "meshpass.tag" .) | toJson }}
+          image: {{ include "meshpass.image" (list . "istiod") | toJson }}
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           args:
             - discovery
@@ -173,6 +174,8 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+{{- $metadata := (include "meshpass.metadata" (list . $name) | fromYaml).metadata }}
+{{- include "meshpass.autoscaler" (list "" $metadata (.Values.resources | default dict) $autoscaling) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,3 +1,41 @@
+{{- define "meshpass.gatewayVolumes" -}}
+mounts:
+  - {name: workload-socket, mountPath: /var/run/secrets/workload-spiffe-uds}
+  - {name: istiod-ca-cert, mountPath: /var/run/secrets/istio}
+  - {name: istio-ca-crl, mountPath: /var/run/secrets/istio/crl}
+  - {name: istio-token, mountPath: /var/run/secrets/tokens}
+  - {name: istio-envoy, mountPath: /etc/istio/proxy}
+  - {name: istio-podinfo, mountPath: /etc/istio/pod}
+volumes:
+  - {name: workload-socket, emptyDir: {}}
+  - {name: istiod-ca-cert, configMap: {name: {{ include "meshpass.rootMap" $ }}}}
+  - {name: istio-ca-crl, configMap: {name: {{ include "meshpass.crlMap" $ }}, optional: true}}
+  - name: istio-token
+    projected:
+      sources:
+        - serviceAccountToken: {path: istio-token, audience: istio-ca, expirationSeconds: 43200}
+  - {name: istio-envoy, emptyDir: {medium: Memory}}
+  - name: istio-podinfo
+    downwardAPI:
+      items:
+        - {path: labels, fieldRef: {fieldPath: metadata.labels}}
+        - {path: annotations, fieldRef: {fieldPath: metadata.annotations}}
+{{- end }}
+
+{{- /* Takes the chart's list, the user's, and the field by which a user's item replaces the chart's. */}}
+{{- define "meshpass.overridden" }}
+{{- $field := last . }}
+{{- $theirs := index . 1 | default list }}
+{{- $taken := list }}
+{{- range $theirs }}{{ $taken = append $taken (get . $field) }}{{ end }}
+{{- $kept := list }}
+{{- range first . }}
+{{- if not (has (get . $field) $taken) }}{{ $kept = append $kept . }}{{ end }}
+{{- end }}
+{{- concat $kept $theirs | toJson }}
+{{- end }}
+
+{{- $own := include "meshpass.gatewayVolumes" . | fromYaml }}
 {{- $mesh := include "meshpass.mesh" . | fromYaml }}
 {{- $injector := include "meshpass.injectorSettings" . | fromYaml }}
 {{- $usualPorts := list (dict "name" "http" "port" 80 "targetPort" 8080) (dict "name" "https" "port" 443 "targetPort" 8443) }}
@@ -6,6 +44,8 @@
 {{- range $key, $gateway := .Values.gateways }}
 {{- $name := print "meshpass-" $key (include "meshpass.suffix" $) }}
 {{- $namespace := $gateway.namespace | default $.Release.Namespace }}
+{{- $autoscaling := $gateway.autoscaling | default dict }}
+{{- $resources := $gateway.resources | default $usualResources }}
 {{- $selector := dict "app" $name "istio" $key }}
 {{- $labels := merge (dict) $selector (include "meshpass.labels" $ | fromYaml) }}
 {{- $metadata := dict "name" $name "namespace" $namespace "labels" $labels }}
@@ -50,8 +90,15 @@ spec:
   {{- with $gateway.externalTrafficPolicy }}
   externalTrafficPolicy: {{ . }}
   {{- end }}
+  {{- with $gateway.sourceRanges }}
+  loadBalancerSourceRanges: {{ toJson . }}
+  {{- end }}
+  {{- with $gateway.loadBalancerClass }}
+  loadBalancerClass: {{ toJson . }}
+  {{- end }}
   selector: {{ toJson $selector }}
   ports: {{ $gateway.ports | default $usualPorts | toJson }}
+{{- include "meshpass.autoscaler" (list (printf "gateways.%s." $key) $metadata $resources $autoscaling) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -66,7 +113,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{ toJson $metadata }}
 spec:
-  replicas: {{ dig "replicas" 2 $gateway | int }}
+  {{- include "meshpass.replicas" (list $namespace $name (dig "replicas" 2 $gateway) $autoscaling) | nindent 2 }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector: {matchLabels: {{ toJson $selector }}}
@@ -74,11 +121,8 @@ spec:
     metadata:
       {{- $podLabels := dict "sidecar.istio.io/inject" "false" "service.istio.io/canonical-name" $name }}
       labels: {{ merge $podLabels $labels ($gateway.podLabels | default dict) | toJson }}
-      annotations:
-        istio.io/rev: {{ include "meshpass.revision" $ | toJson }}
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "15020"
-        prometheus.io/path: /stats/prometheus
+      {{- $scraping := dict "prometheus.io/scrape" "true" "prometheus.io/port" "15020" "prometheus.io/path" "/stats/prometheus" }}
+      annotations: {{ mergeOverwrite $scraping ($gateway.podAnnotations | default dict) (dict "istio.io/rev" (include "meshpass.revision" $)) | toJson }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
@@ -116,32 +160,13 @@ spec:
             httpGet: {path: /healthz/ready, port: 15021}
             periodSeconds: 2
             timeoutSeconds: 3
-          resources: {{ $gateway.resources | default $usualResources | toJson }}
+          resources: {{ toJson $resources }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: workload-socket, mountPath: /var/run/secrets/workload-spiffe-uds}
-            - {name: istiod-ca-cert, mountPath: /var/run/secrets/istio}
-            - {name: istio-ca-crl, mountPath: /var/run/secrets/istio/crl}
-            - {name: istio-token, mountPath: /var/run/secrets/tokens}
-            - {name: istio-envoy, mountPath: /etc/istio/proxy}
-            - {name: istio-podinfo, mountPath: /etc/istio/pod}
-      volumes:
-        - {name: workload-socket, emptyDir: {}}
-        - {name: istiod-ca-cert, configMap: {name: {{ include "meshpass.rootMap" $ }}}}
-        - {name: istio-ca-crl, configMap: {name: {{ include "meshpass.crlMap" $ }}, optional: true}}
-        - name: istio-token
-          projected:
-            sources:
-              - serviceAccountToken: {path: istio-token, audience: istio-ca, expirationSeconds: 43200}
-        - {name: istio-envoy, emptyDir: {medium: Memory}}
-        - name: istio-podinfo
-          downwardAPI:
-            items:
-              - {path: labels, fieldRef: {fieldPath: metadata.labels}}
-              - {path: annotations, fieldRef: {fieldPath: metadata.annotations}}
+          volumeMounts: {{ include "meshpass.overridden" (list $own.mounts $gateway.volumeMounts "mountPath") }}
+      volumes: {{ include "meshpass.overridden" (list $own.volumes $gateway.volumes "name") }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -153,7 +178,7 @@ spec:
         - name: {{ toJson . }}
         {{- end }}
       {{- end }}
-      {{- range $field, $value := pick $gateway "nodeSelector" "tolerations" }}
+      {{- range $field, $value := pick $gateway "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{ $field }}: {{ toJson $value }}
       {{- end }}
 {{- end }}

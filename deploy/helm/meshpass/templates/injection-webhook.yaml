@@ -6,6 +6,7 @@
 - name: {{ $name }}
   {{- include "meshpass.webhook" (list (first .) "/inject") | nindent 2 }}
   failurePolicy: Fail  # a pod with no sidecar would be outside every policy
+  reinvocationPolicy: {{ ((first .).Values.webhooks).reinvocationPolicy | default "Never" }}
   rules:
     - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods], scope: Namespaced}
   namespaceSelector: {{ get (last .) $name | default (dict "matchExpressions" $namespaces) | toJson }}
@@ -47,8 +48,8 @@ metadata:
     tags.meshpass.io/{{ . }}: "true"
     {{- end }}
     {{- include "meshpass.labels" . | nindent 4 }}
-  annotations:
-    admissions.enforcer/disabled: "true"  # AKS need not edit selectors that leave out kube-system
+  {{- /* AKS need not edit selectors that leave out kube-system. */}}
+  annotations: {{ mergeOverwrite (dict "admissions.enforcer/disabled" "true") ((.Values.webhooks).annotations | default dict) | toJson }}
 webhooks:
   {{- /* A tag has webhooks of its own, so that no selector changes once it is installed. */}}
   {{- range prepend $tags $revision }}

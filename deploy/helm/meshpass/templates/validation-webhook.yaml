@@ -20,6 +20,9 @@ metadata:
   name: {{ $name }}
   labels:
     {{- include "meshpass.labels" . | nindent 4 }}
+  {{- with (.Values.webhooks).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 webhooks:
   {{- range $prefix, $selector := $selectors }}
   {{- $webhook := print $prefix ".validation.meshpass.io" }}
