@@ -4,7 +4,8 @@ import json
 
 from meshpass._internal.sidecar import variables
 from meshpass_istiod.inject.containers import variables_of
-from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, InjectionPlan
+from meshpass_istiod.inject.plan import InjectionPlan
+from meshpass_istiod.inject.templates import GATEWAY, PROXYLESS
 from meshpass_istiod.inject.volumes import CUSTOM_BOOTSTRAP, DATA
 from meshpass_istiod.kube.api import Json
 
@@ -43,6 +44,9 @@ def agent_variables(plan: InjectionPlan) -> list[Json]:
         texts[variables.BOOTSTRAP_OVERRIDE] = f"{CUSTOM_BOOTSTRAP}/custom_bootstrap.json"
     if plan.template == PROXYLESS:
         texts[variables.PKCS8_KEY] = "true"  # grpc-java reads a key in no other form
+    if plan.has_spire:
+        # If SPIRE's agent is late, the sidecar must not take a certificate from istiod instead.
+        texts["MESHPASS_EXTERNAL_SDS"] = "true"
     texts |= plan.variables | (_WITH_NO_ENVOY if plan.template == PROXYLESS else {})
     sources: dict[str, Json] = {
         **{name: {"fieldRef": {"fieldPath": path}} for name, path in _POD_FIELDS.items()},

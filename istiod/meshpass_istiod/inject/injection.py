@@ -15,11 +15,12 @@ from meshpass_istiod.config.resources import REVISION
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.capture import capture_container
 from meshpass_istiod.inject.containers import ANY_IMAGE, adjusted, variables_of
-from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, SIDECAR, InjectionPlan
+from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.inject.pod import PROXY, AdmittedPod, add_missing
 from meshpass_istiod.inject.probes import rewrite_probes
 from meshpass_istiod.inject.proxy import proxy_container
 from meshpass_istiod.inject.scraping import merge_metrics
+from meshpass_istiod.inject.templates import GATEWAY, PROXYLESS, SIDECAR
 from meshpass_istiod.inject.volumes import DATA, Volume, sidecar_volumes
 from meshpass_istiod.kube.api import Json
 
@@ -35,6 +36,8 @@ def inject(plan: InjectionPlan) -> None:
         pod.warnings.append(f"the pod keeps the sidecar that the revision {other} gave it")
         return
     # Also for a pod that has its sidecar: another webhook may have added a container since.
+    if plan.template == PROXYLESS:
+        _share_bootstrap(pod, sidecar_volumes(plan))
     wanted = plan.options.rewrite_probes and plan.template == SIDECAR
     if (
         pod.annotation("sidecar.istio.io/rewriteAppHTTPProbers", boolean, wanted)
@@ -56,8 +59,6 @@ def _add_sidecar(plan: InjectionPlan) -> Json:
     add_missing(pod.spec, "volumes", (volume.declaration() for volume in volumes))
     secrets = plan.options.image_pull_secrets
     add_missing(pod.spec, "imagePullSecrets", ({"name": name} for name in secrets))
-    if plan.template == PROXYLESS:
-        _share_bootstrap(pod, volumes)
     if plan.template == GATEWAY:
         lowest_port = {"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}
         add_missing(pod.spec.setdefault("securityContext", {}), "sysctls", [lowest_port])
@@ -86,7 +87,11 @@ def _share_bootstrap(pod: AdmittedPod, volumes: list[Volume]) -> None:
         "GRPC_XDS_EXPERIMENTAL_SECURITY_SUPPORT": "true",
     }
     shared = (paths.CONFIG_FOLDER, DATA)
+    # Another injector's sidecar may lack these volumes.
+    declared = {item["name"] for item in pod.spec.get("volumes", ())}
     mounts = [item.mount() | {"readOnly": True} for item in volumes if item.folder in shared]
+    if not all(mount["name"] in declared for mount in mounts):
+        return
     for container in pod.applications():
         add_missing(container, "env", variables_of(variables))
         add_missing(container, "volumeMounts", mounts, "mountPath")

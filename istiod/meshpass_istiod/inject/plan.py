@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
-from meshpass._internal.settings import Parser, T, boolean, integer, one_of
+from meshpass._internal.settings import Parser, T, boolean, integer
 from meshpass._internal.sidecar import ports
 from meshpass._internal.sidecar.annotations import PROXY_CONFIG, STATUS_PORT
 from meshpass._internal.sidecar.proxy_config import as_text, merge
@@ -14,10 +14,15 @@ from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.options import InjectorOptions
 from meshpass_istiod.inject.pod import AdmittedPod
+from meshpass_istiod.inject.templates import (
+    ANNOTATION,
+    GATEWAY,
+    SIDECAR,
+    Templates,
+    parse_templates,
+)
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.kube.id_ranges import IdRanges
-
-SIDECAR, PROXYLESS, GATEWAY = "sidecar", "grpc-agent", "gateway"
 
 # The minor versions from which a kubelet runs native sidecars at all, and as a stable feature.
 _NATIVE_SINCE, _NATIVE_STABLE_SINCE = 29, 33
@@ -51,8 +56,7 @@ class InjectionPlan:
         self.user = id_ranges.users[-1] if id_ranges else ports.PROXY_USER
         self.group = id_ranges.groups[-1] if id_ranges else ports.PROXY_USER
         self.pod, self.site, self.mesh, self.options = pod, site, mesh, options
-        templates = one_of(SIDECAR, PROXYLESS, GATEWAY)
-        self.template = pod.annotation("inject.istio.io/templates", templates, SIDECAR)
+        self.template, self.has_spire = pod.annotation(ANNOTATION, parse_templates, Templates())
         self.proxy_config = _proxy_config(pod, site, mesh)
         self.variables = {
             name: as_text(value)

@@ -6,8 +6,9 @@ from meshpass._internal.sidecar import ports
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.containers import as_root, base_container
 from meshpass_istiod.inject.environment import agent_variables
-from meshpass_istiod.inject.plan import GATEWAY, PROXYLESS, InjectionPlan
+from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.inject.pod import PROXY
+from meshpass_istiod.inject.templates import GATEWAY, PROXYLESS
 from meshpass_istiod.inject.volumes import Volume
 from meshpass_istiod.kube.api import Json
 

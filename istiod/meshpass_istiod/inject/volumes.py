@@ -11,6 +11,7 @@ DATA = Path("/var/lib/istio/data")
 CUSTOM_BOOTSTRAP = Path("/etc/istio/custom-bootstrap")
 
 _TOKEN = {"path": paths.TOKEN.name, "audience": paths.TOKEN_AUDIENCE, "expirationSeconds": 43200}
+_SPIRES_SOCKET = {"csi": {"driver": "csi.spiffe.io", "readOnly": True}}
 _POD_FILES = [
     {"path": name, "fieldRef": {"fieldPath": f"metadata.{name}"}}
     for name in (paths.POD_LABELS.name, paths.POD_ANNOTATIONS.name)
@@ -21,12 +22,14 @@ class Volume(NamedTuple):
     name: str
     folder: Path
     source: Json
+    is_read_only: bool = False
 
     def declaration(self) -> Json:
         return {"name": self.name, **self.source}
 
     def mount(self) -> Json:
-        return {"name": self.name, "mountPath": str("/" / self.folder)}
+        mount = {"name": self.name, "mountPath": str("/" / self.folder)}
+        return mount | {"readOnly": True} if self.is_read_only else mount
 
 
 def sidecar_volumes(plan: InjectionPlan) -> list[Volume]:
@@ -34,8 +37,9 @@ def sidecar_volumes(plan: InjectionPlan) -> list[Volume]:
     in_memory = {"emptyDir": {"medium": "Memory"}}
     crls = {"name": plan.site.crls_map, "optional": True}
     token = {"sources": [{"serviceAccountToken": _TOKEN}]}
+    socket: Json = _SPIRES_SOCKET if plan.has_spire else {"emptyDir": {}}
     volumes = [
-        Volume("workload-socket", paths.WORKLOAD_SOCKET.parent, {"emptyDir": {}}),
+        Volume("workload-socket", paths.WORKLOAD_SOCKET.parent, socket, plan.has_spire),
         Volume("credential-socket", paths.CREDENTIAL_SOCKET.parent, {"emptyDir": {}}),
         Volume("workload-certs", paths.WORKLOAD_CREDENTIALS, {"emptyDir": {}}),
         Volume(

@@ -23,7 +23,7 @@ def test_every_annotation_that_the_injector_refuses_or_ignores():
     found = annotated(
         **{
             "sidecar.istio.io/interceptionMode": "TPROXY",
-            "inject.istio.io/templates": "sidecar,spire",
+            "inject.istio.io/templates": "sidecar,custom",
             "traffic.sidecar.istio.io/excludeInboundPorts": "http",
             "sidecar.istio.io/proxyCpu": "1",
             "sidecar.istio.io/proxyImageType": "distroless",
@@ -125,6 +125,13 @@ def test_the_injectors_templates_and_values():
         ("warning", "the custom template spire"),
         ("warning", "set injector.excludeIPRanges"),
     )
+
+
+def test_the_usual_spire_template_is_built_in():
+    data = {"config": json.dumps({"templates": {"spire": "csi: {driver: csi.spiffe.io}"}})}
+
+    assert lines(core("ConfigMap", "istio-sidecar-injector", "istio-system", data=data)) == []
+    assert annotated(**{"inject.istio.io/templates": "sidecar,spire"}) == []
 
 
 def test_kubernetes_own_objects():

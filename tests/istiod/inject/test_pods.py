@@ -379,7 +379,10 @@ def test_labels_selectors_and_policy_choose_in_istios_order(webhooks):
         ("proxy.istio.io/config", "a: [", "not valid YAML"),
         ("proxy.istio.io/config", "statusPort: high", "statusPort"),
         ("proxy.istio.io/config", "proxyMetadata: [1]", "must map names"),
-        ("inject.istio.io/templates", "spire", "sidecar or grpc-agent"),
+        ("inject.istio.io/templates", "spire", "exactly one of sidecar"),
+        ("inject.istio.io/templates", "sidecar,gateway", "exactly one of sidecar"),
+        ("inject.istio.io/templates", "sidecar,custom", "no template 'custom'"),
+        ("inject.istio.io/templates", "grpc-agent,spire", "a proxyless pod lacks"),
     ],
 )
 def test_a_bad_annotation_is_refused_by_name(webhooks, name, value, words):

@@ -8,7 +8,9 @@ from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.objects import CheckedObject, texts_at, value_at
 from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic
+from meshpass_istiod.inject.templates import SPIRE
 
+_SPIRES_DRIVER = "csi.spiffe.io"
 _STOCK_TEMPLATES = {
     *("sidecar", "gateway", "grpc-simple", "grpc-agent"),
     *("waypoint", "kube-gateway", "agentgateway"),
@@ -67,6 +69,8 @@ def _templates(item: CheckedObject, data: object) -> Iterator[Diagnostic]:
     added = texts_at(data, "config", "templates").keys() - _STOCK_TEMPLATES
     replaced = texts_at(data, "values", "sidecarInjectorWebhook", "templates").keys()
     for name in sorted(added | replaced):
+        if name == SPIRE and _SPIRES_DRIVER in texts_at(data, "config", "templates").get(name, ""):
+            continue  # ours has that name, and mounts the same socket
         yield item.problem(
             Code.UNSUPPORTED_FIELD,
             ("data", "config"),

@@ -15,9 +15,10 @@ from meshpass_istiod.controllers.deployer.metadata import Copied, copied_metadat
 from meshpass_istiod.inject.containers import ANY_IMAGE
 from meshpass_istiod.inject.injection import inject
 from meshpass_istiod.inject.options import InjectorOptions
-from meshpass_istiod.inject.plan import GATEWAY, InjectionPlan, Site
+from meshpass_istiod.inject.plan import InjectionPlan, Site
 from meshpass_istiod.inject.pod import PROXY, AdmittedPod
 from meshpass_istiod.inject.selection import INJECT
+from meshpass_istiod.inject.templates import GATEWAY
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.kube.id_ranges import IdRanges
