@@ -79,7 +79,7 @@ def injector(options):
     site = Site("default", "istiod.example.com:15012", "cluster.local", "roots", "crls")
     text = yaml.dump(options, Dumper=yaml.CSafeDumper)
     followed = SimpleNamespace(current=lambda: parse_options(text, "the ConfigMap"))
-    return Injector(no_nodes, site, Watched(SETTINGS), followed).admit
+    return Injector(no_nodes, site, Watched(SETTINGS), followed, tuple).admit
 
 
 def verdict(judge, **fields):

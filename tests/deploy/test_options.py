@@ -36,6 +36,7 @@ VALUES = {
     "webhooks": {"annotations": TEXTS, "reinvocationPolicy": "IfNeeded"},
     "gateways": {"edge": GATEWAY | {"replicas": 3}},
 }
+QUICKLY = "--disable-openapi-validation"  # the API server checks each object itself
 APPS = f"/apis/apps/v1/namespaces/{chart.HOME}/deployments"
 HOOKS = "/apis/admissionregistration.k8s.io/v1"
 
@@ -44,7 +45,7 @@ HOOKS = "/apis/admissionregistration.k8s.io/v1"
 def cluster():
     with open_world() as world:
         made = Cluster(world)
-        chart.install(made, **VALUES)
+        chart.install(made, QUICKLY, **VALUES)
         yield made
 
 
@@ -91,7 +92,7 @@ def test_no_upgrade_changes_the_count_that_is_an_autoscalers(cluster):
     values["gateways"] = {"edge": GATEWAY | {"autoscaling": scaling}}
 
     def counts_after_upgrade():
-        chart.install(cluster, **values)
+        chart.install(cluster, QUICKLY, **values)
         return [item["spec"]["replicas"] for item in cluster.get(APPS)["items"]]
 
     assert counts_after_upgrade() == [2, 3]
