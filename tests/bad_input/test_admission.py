@@ -75,11 +75,12 @@ spec:
 
 
 def injector(options):
-    no_nodes = SimpleNamespace(watch=lambda *_: SimpleNamespace(items={}))
+    nothing = SimpleNamespace(items={})
+    cluster = SimpleNamespace(watch=lambda *_: nothing, namespaces=nothing)
     site = Site("default", "istiod.example.com:15012", "cluster.local", "roots", "crls")
     text = yaml.dump(options, Dumper=yaml.CSafeDumper)
     followed = SimpleNamespace(current=lambda: parse_options(text, "the ConfigMap"))
-    return Injector(no_nodes, site, Watched(SETTINGS), followed, tuple).admit
+    return Injector(cluster, site, Watched(SETTINGS), followed, tuple).admit
 
 
 def verdict(judge, **fields):
