@@ -28,7 +28,8 @@ class Key(NamedTuple):
         return self.namespace, self.name
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
+        name = f"{self.namespace}/{self.name}" if self.namespace else self.name
+        return f"{self.kind} {name}"
 
 
 class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
