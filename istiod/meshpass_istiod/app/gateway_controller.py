@@ -43,9 +43,7 @@ async def run_gateway_controller(
     controller = GatewayController(
         cluster,
         publisher,
-        lambda: Template(
-            site, mesh.value, options.current(), domains, publisher.registry.proxy_configs()
-        ),
+        lambda: Template(site, mesh.value, options.current(), domains),
         revision,
         lambda name: injectors.current().revision_behind(name) if injectors else name,
         parts.flags.domain,

@@ -21,7 +21,6 @@ from meshpass_istiod.inject.tls import webhook_tls
 from meshpass_istiod.inject.validator import validate
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.serving.serving_certificate import ServingCertificate
-from meshpass_istiod.sources.registry import Registry
 
 log = get_logger("webhook")
 
@@ -51,16 +50,12 @@ def follow_injectors(parts: Assembly) -> FollowedInjectors | None:
 
 
 async def start_webhooks(
-    parts: Assembly,
-    port: socket.socket,
-    serving: ServingCertificate,
-    mesh: Watched[MeshConfig],
-    registry: Registry,
+    parts: Assembly, port: socket.socket, serving: ServingCertificate, mesh: Watched[MeshConfig]
 ) -> None:
     assert parts.cluster
     settings, revision = WebhookSettings(parts.variables), parts.settings.revision
     options = FollowedOptions(parts.cluster, parts.revised(CONFIG_MAP))
-    injector = Injector(parts.cluster, site_of(parts), mesh, options, registry.proxy_configs)
+    injector = Injector(parts.cluster, site_of(parts), mesh, options)
     routes = [
         web.post("/inject", counting_injections(injector.admit)),
         web.post("/validate", counting_validations(validate)),

@@ -1,18 +1,16 @@
 """What one pod is to get: the mesh's settings, the injector's, and the pod's annotations."""
 
 import json
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from meshpass._internal.errors import MeshpassError
 from meshpass._internal.settings import Parser, T, boolean, integer
 from meshpass._internal.sidecar import ports
 from meshpass._internal.sidecar.annotations import PROXY_CONFIG, STATUS_PORT
-from meshpass._internal.sidecar.proxy_config import Source, as_text, merge
+from meshpass._internal.sidecar.proxy_config import as_text, merge
 from meshpass._internal.yaml_text import parse_mapping
 from meshpass_istiod.config.conversion import without_nulls
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.config.proxy_config import AppliedProxyConfigs, ProxyConfigResource
 from meshpass_istiod.inject import values
 from meshpass_istiod.inject.options import InjectorOptions
 from meshpass_istiod.inject.pod import AdmittedPod
@@ -52,7 +50,6 @@ class InjectionPlan:
         options: InjectorOptions,
         oldest_kubelet: int | None,
         id_ranges: IdRanges | None = None,
-        proxy_configs: Iterable[ProxyConfigResource] = (),
     ) -> None:
         self.id_ranges = id_ranges
         # The last ids, because applications get the first, and the proxy's escape capture.
@@ -60,12 +57,7 @@ class InjectionPlan:
         self.group = id_ranges.groups[-1] if id_ranges else ports.PROXY_USER
         self.pod, self.site, self.mesh, self.options = pod, site, mesh, options
         self.template, self.has_spire = pod.annotation(ANNOTATION, parse_templates, Templates())
-        applied = AppliedProxyConfigs.among(
-            proxy_configs, mesh.root_namespace, pod.namespace, pod.labels
-        )
-        self.proxy_config = _proxy_config(pod, site, mesh, applied)
-        # The agent reads the annotation again by itself, and only a flag wins over that.
-        self.concurrency = applied.workload.spec.concurrency if applied.workload else None
+        self.proxy_config = _proxy_config(pod, site, mesh)
         self.variables = {
             name: as_text(value)
             for name, value in (options.env | self.proxy_config["proxyMetadata"]).items()
@@ -110,19 +102,11 @@ class InjectionPlan:
         return oldest_kubelet is None or oldest_kubelet >= needed
 
 
-def _proxy_config(
-    pod: AdmittedPod, site: Site, mesh: MeshConfig, applied: AppliedProxyConfigs
-) -> Json:
-    """The narrower source wins, in Istio's order, and `proxyMetadata` merges by key."""
+def _proxy_config(pod: AdmittedPod, site: Site, mesh: MeshConfig) -> Json:
+    """The pod's fields win, and `proxyMetadata` merges by key."""
     origin = f"the annotation {PROXY_CONFIG}"
     return merge(
         ("the injector", {"discoveryAddress": site.address}),
         ("the mesh's defaultConfig", json.loads(mesh.default_config.as_json)),
-        *_sources(applied.mesh, applied.namespace),
         (origin, without_nulls(parse_mapping(pod.annotations.get(PROXY_CONFIG, ""), origin))),
-        *_sources(applied.workload),
     ).fields
-
-
-def _sources(*resources: ProxyConfigResource | None) -> list[Source]:
-    return [(str(item.key), item.spec.as_mesh_fields()) for item in resources if item]
