@@ -4,6 +4,8 @@ import pytest
 
 from tests.istiod.inject.conftest import APP, containers_of, pod, proxy_of, variables_of
 
+pytestmark = pytest.mark.system
+
 TEMPLATES = "inject.istio.io/templates"
 
 
