@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from meshpass_cli.main import app
-from meshpass_istiod.inject.registration import MUTATING
+from meshpass_istiod.inject.registration import MUTATING, VALIDATING
 from meshpass_istiod.kube import kinds
 from tests.docs.pages import blocks
 from tests.istiod.check.checking import assert_says
@@ -20,7 +20,7 @@ from tests.support import chart, platforms
 from tests.support.chart import HOME
 from tests.support.cluster import core, path_of
 from tests.support.crds import install_gateway_crds
-from tests.support.manifests import mtls
+from tests.support.manifests import manifest, mtls
 from tests.support.node import Node
 from tests.support.node.workloads import Answer, call, deployment, identity
 from tests.support.platforms import FIRST_ID, LAST_ID
@@ -55,12 +55,18 @@ class Site:
     def upgrade(self, *flags, **values):
         chart.install(self.cluster, "--reuse-values", *flags, **values)
 
+    def roll_back(self, revision):
+        chart.output_of("helm", "rollback", "meshpass", revision, "-n", HOME, cluster=self.cluster)
+
     def attempt(self, namespace, annotations=MAY_CAPTURE, *containers):
         """A dry run: the pod as it would be stored, or the refusal."""
         spec = {"containers": [{"name": "app", "image": "app"}, *containers]}
         pod = core("Pod", "trial", namespace, spec=spec)
         pod["metadata"]["annotations"] = annotations
-        return json.loads(self.cluster.request("POST", f"{path_of(pod)}?dryRun=All", pod)[1])
+        return self.dry_run(pod)
+
+    def dry_run(self, item):
+        return json.loads(self.cluster.request("POST", f"{path_of(item)}?dryRun=All", item)[1])
 
     def injector_of(self, namespace):
         made = self.attempt(namespace)
@@ -120,6 +126,35 @@ def test_pods_run_with_the_ids_of_their_namespace_and_their_traffic_is_captured(
     assert node.run("curl", "-sm15", f"{api.address}:8080", check=False).returncode in (52, 56)
 
 
+def test_no_moment_comes_at_which_a_rollback_would_conflict_with_istiod(site):
+    path = VALIDATING.path(name=f"meshpass-validator-blue-{HOME}")
+
+    def until_closed():
+        def is_closed(hook):
+            return hook["failurePolicy"] == "Fail" and "caBundle" in hook["clientConfig"]
+
+        site.node.until(lambda: all(map(is_closed, site.cluster.get(path)["webhooks"])))
+
+    until_closed()
+    before = site.cluster.get(path)["metadata"]["resourceVersion"]
+    for revision in (1, 2):  # each has stored `Ignore`, for the webhook that it added
+        site.roll_back(revision)
+        until_closed()
+
+    query = f"watch=true&timeoutSeconds=1&resourceVersion={before}"
+    events = site.cluster.request("GET", f"{VALIDATING.path()}?{query}")[1].splitlines()
+    versions = [json.loads(event)["object"] for event in events]
+    assert "Ignore" in {hook["failurePolicy"] for item in versions for hook in item["webhooks"]}
+    assert {
+        (owner["manager"], owner["operation"], "f:caBundle" in json.dumps(owner))
+        for item in versions
+        for owner in item["metadata"]["managedFields"]
+        if "f:failurePolicy" in json.dumps(owner)
+    } == {("helm", "Apply", False)}
+    typo = manifest("AuthorizationPolicy", "typo", "shop", rulez=[])
+    site.node.until(lambda: "rulez" in site.dry_run(typo).get("message", ""))
+
+
 def test_aks_edits_stop_neither_an_upgrade_nor_a_rollback(site):
     name = f"meshpass-injector-blue-{HOME}"
 
@@ -131,7 +166,7 @@ def test_aks_edits_stop_neither_an_upgrade_nor_a_rollback(site):
         return site.cluster.get(MUTATING.path(name=name))
 
     until_edited()
-    chart.output_of("helm", "rollback", "meshpass", "2", "-n", HOME, cluster=site.cluster)
+    site.roll_back(2)
     until_edited()
     site.upgrade(injector={"cni": True, "multusNetwork": "default/istio-cni"})
 

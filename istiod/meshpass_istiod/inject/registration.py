@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+from collections.abc import Awaitable
 from http import HTTPStatus
 from typing import NoReturn
 
@@ -19,6 +20,7 @@ from meshpass_istiod.kube.api import ApiError, Json
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.informer import Informer
 from meshpass_istiod.kube.kinds import Kind
+from meshpass_istiod.kube.managed_fields import as_applied_by
 
 log = get_logger("webhook")
 
@@ -95,31 +97,53 @@ class WebhookRegistration:
         wanted = [
             hook | {"clientConfig": hook["clientConfig"] | {"caBundle": bundle}} for hook in given
         ]
-        if wanted == given and self._kind == VALIDATING:
-            wanted = [hook | {"failurePolicy": "Fail"} for hook in given]
-            if wanted != given:
-                await self._verify_answering()
-        owners = found["metadata"].get("managedFields", [])
-        others = [owner for owner in owners if owner.get("manager") not in _RELEASED_MANAGERS]
         if wanted != given:
-            await self._write(found | {"webhooks": wanted})
-        elif others != owners:
-            # Free their fields, or `helm rollback` would conflict over them. [{}] is none.
-            metadata = found["metadata"] | {"managedFields": others or [{}]}
-            await self._write(found | {"metadata": metadata})
+            await self._write(self._replace(found | {"webhooks": wanted}))
+        elif self._kind == VALIDATING and _failing_closed(found) != found:
+            await self._verify_answering()
+            await self._write(self._fail_closed(found))
+        elif _freed(found) != found:
+            await self._write(self._put(_freed(found)))
         else:
             return True
         return False
 
-    async def _write(self, configuration: Json) -> None:
-        path, query = self._kind.path(name=self._name), {"fieldManager": _MANAGER}
+    async def _write(self, writing: Awaitable[object]) -> None:
         try:
-            await self._cluster.api.call("PUT", path, configuration, query)
+            await writing
         except ApiError as error:
             if error.status != HTTPStatus.CONFLICT:  # another replica was first
                 self._writing.report(error)
         else:
             self._writing.clear()
+
+    async def _fail_closed(self, found: Json) -> None:
+        """Changes `Ignore` in the name of the installer that applied it, which stays its owner.
+
+        Helm's stored revisions say `Ignore`, so a rollback would conflict with any other owner.
+        """
+        for owner in found["metadata"].get("managedFields", []):
+            if owner.get("operation") != "Apply":
+                continue
+            applied = as_applied_by(owner, found | {"kind": "ValidatingWebhookConfiguration"})
+            if (wanted := _failing_closed(applied)) != applied:
+                path = self._kind.path(name=self._name)
+                try:
+                    await self._cluster.api.apply(path, wanted, owner["manager"])
+                except ApiError as error:
+                    if error.status != HTTPStatus.FORBIDDEN:  # the role may allow only `update`
+                        raise
+                else:
+                    return
+        await self._replace(_failing_closed(found))
+
+    async def _replace(self, configuration: Json) -> None:
+        """A write makes istiod the owner of what it changes, so a second one follows at once."""
+        await self._put(_freed(await self._put(configuration)))
+
+    async def _put(self, configuration: Json) -> Json:
+        path, query = self._kind.path(name=self._name), {"fieldManager": _MANAGER}
+        return await self._cluster.api.call("PUT", path, configuration, query)
 
     async def _verify_answering(self) -> None:
         """With `Fail`, a webhook that cannot be reached would refuse every resource."""
@@ -137,3 +161,23 @@ class WebhookRegistration:
                 return
             raise
         raise MeshpassError("the API server has not reached it yet, so it stays at Ignore")
+
+
+def _failing_closed(configuration: Json) -> Json:
+    if "webhooks" not in configuration:
+        return configuration
+    hooks = [
+        hook | {"failurePolicy": "Fail"} if "failurePolicy" in hook else hook
+        for hook in configuration["webhooks"]
+    ]
+    return configuration | {"webhooks": hooks}
+
+
+def _freed(configuration: Json) -> Json:
+    """Without the owners that `helm rollback` would conflict with."""
+    owners = configuration["metadata"].get("managedFields", [])
+    others = [owner for owner in owners if owner.get("manager") not in _RELEASED_MANAGERS]
+    if others == owners:
+        return configuration
+    metadata = configuration["metadata"] | {"managedFields": others or [{}]}  # [{}] is none
+    return configuration | {"metadata": metadata}

@@ -27,6 +27,7 @@ _PAGE_SECONDS = 60
 _LATE_SECONDS = 10  # for the end of a watch to arrive
 _THROTTLED_TRIES = 3
 _MERGE_PATCH = "application/merge-patch+json"
+_APPLY_PATCH = "application/apply-patch+yaml"
 _UPDATE_TRIES = 5
 
 
@@ -78,9 +79,10 @@ class Api:
         body: Json | None = None,
         query: Mapping[str, str] | None = None,
         seconds: float = DEADLINE_SECONDS,
+        patch_type: str = _MERGE_PATCH,
     ) -> Json:
-        """PATCH is a JSON merge patch. A throttled call has done nothing, so it is made again."""
-        content_type = _MERGE_PATCH if method == "PATCH" else "application/json"
+        """A throttled call has done nothing, so it is made again."""
+        content_type = patch_type if method == "PATCH" else "application/json"
         headers = {"content-type": content_type, "accept": self._accept}
         content = None if body is None else msgspec.json.encode(body)
         async with self._limit:
@@ -102,6 +104,11 @@ class Api:
                     is_throttled = error.status == HTTPStatus.TOO_MANY_REQUESTS
                     if not (is_throttled and tries_left and self._pauses.of(path)):
                         raise
+
+    async def apply(self, path: str, item: Json, manager: str) -> Json:
+        """A server-side apply, which takes its fields from any other owner."""
+        query = {"fieldManager": manager, "force": "true"}
+        return await self.call("PATCH", path, item, query, patch_type=_APPLY_PATCH)
 
     async def get_if_present(self, path: str) -> Json | None:
         try:

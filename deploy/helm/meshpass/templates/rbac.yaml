@@ -51,7 +51,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [{{ include "meshpass.validator" . }}]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, update, patch]
   {{- if include "meshpass.hasGatewayApi" . }}
 
   # The Gateway API and Ingress. istiod changes only their status, and creates its own classes.
