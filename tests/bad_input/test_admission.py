@@ -80,7 +80,7 @@ def injector(options):
     site = Site("default", "istiod.example.com:15012", "cluster.local", "roots", "crls")
     text = yaml.dump(options, Dumper=yaml.CSafeDumper)
     followed = SimpleNamespace(current=lambda: parse_options(text, "the ConfigMap"))
-    return Injector(cluster, site, Watched(SETTINGS), followed).admit
+    return Injector(cluster, site, Watched(SETTINGS), followed, tuple, "variables").admit
 
 
 def verdict(judge, **fields):

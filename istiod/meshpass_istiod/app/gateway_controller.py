@@ -43,7 +43,9 @@ async def run_gateway_controller(
     controller = GatewayController(
         cluster,
         publisher,
-        lambda: Template(site, mesh.value, options.current(), domains),
+        lambda: Template(
+            site, mesh.value, options.current(), domains, publisher.registry.proxy_configs()
+        ),
         revision,
         lambda name: injectors.current().revision_behind(name) if injectors else name,
         parts.flags.domain,

@@ -105,7 +105,7 @@ async def _run(
         limiter = ConnectionLimiter(most, expects_authentication=True)
         authenticator = start_authenticator(parts, front, limiter, tokens, keys, ca_state, mesh)
         federated = await start_federation(parts, bundle_port, keys, ca_state, mesh)
-        discovery, inspector = await start_discovery(
+        discovery, inspector, registry = await start_discovery(
             parts, keys, serving, ca_state, mesh, federated.mesh_roots
         )
         report = start_ca_controllers(
@@ -113,7 +113,7 @@ async def _run(
         )
         await start_admin(parts, report, ca_state, inspector)
         if webhook_port:
-            await start_webhooks(parts, webhook_port, serving, mesh)
+            await start_webhooks(parts, webhook_port, serving, mesh, registry)
         if oidc_port:
             await scope.hold(serving_routes(oidc_port, oidc_routes, webhook_tls(serving)))
 

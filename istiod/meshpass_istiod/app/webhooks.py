@@ -19,8 +19,11 @@ from meshpass_istiod.inject.registration import MUTATING, VALIDATING, WebhookReg
 from meshpass_istiod.inject.settings import WebhookSettings
 from meshpass_istiod.inject.tls import webhook_tls
 from meshpass_istiod.inject.validator import validate
+from meshpass_istiod.inject.variable_maps import VariableMaps
+from meshpass_istiod.kube.objects import VARIABLES_MAP
 from meshpass_istiod.serving.http import serving_routes
 from meshpass_istiod.serving.serving_certificate import ServingCertificate
+from meshpass_istiod.sources.registry import Registry
 
 log = get_logger("webhook")
 
@@ -50,12 +53,20 @@ def follow_injectors(parts: Assembly) -> FollowedInjectors | None:
 
 
 async def start_webhooks(
-    parts: Assembly, port: socket.socket, serving: ServingCertificate, mesh: Watched[MeshConfig]
+    parts: Assembly,
+    port: socket.socket,
+    serving: ServingCertificate,
+    mesh: Watched[MeshConfig],
+    registry: Registry,
 ) -> None:
     assert parts.cluster
     settings, revision = WebhookSettings(parts.variables), parts.settings.revision
     options = FollowedOptions(parts.cluster, parts.revised(CONFIG_MAP))
-    injector = Injector(parts.cluster, site_of(parts), mesh, options)
+    variables_map = parts.revised(VARIABLES_MAP)
+    parts.run(VariableMaps(parts.cluster, variables_map, registry, mesh).run())
+    injector = Injector(
+        parts.cluster, site_of(parts), mesh, options, registry.proxy_configs, variables_map
+    )
     routes = [
         web.post("/inject", counting_injections(injector.admit)),
         web.post("/validate", counting_validations(validate)),

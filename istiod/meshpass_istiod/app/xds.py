@@ -39,7 +39,7 @@ async def start_discovery(
     ca_state: CaState,
     mesh: Watched[MeshConfig],
     mesh_roots: Watched[MeshRoots],
-) -> tuple[DiscoveryService, Inspector]:
+) -> tuple[DiscoveryService, Inspector, Registry]:
     revision = parts.settings.revision if "REVISION" in parts.settings.origins else None
     registry = Registry(
         mesh,
@@ -89,7 +89,8 @@ async def start_discovery(
         parts.server, publisher, connections, ledger, parts.why_unready, expiry, label_problems
     )
     REGISTRY.register(StatusMetrics(inspector, connections))
-    return DiscoveryService(publisher, registration, connections, ledger, debug), inspector
+    service = DiscoveryService(publisher, registration, connections, ledger, debug)
+    return service, inspector, registry
 
 
 def _start_registration(parts: Assembly, registry: Registry) -> AutoRegistration:

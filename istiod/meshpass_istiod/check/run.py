@@ -47,6 +47,10 @@ from meshpass_istiod.check.workloads.injection import (
     pod_problems,
 )
 from meshpass_istiod.check.workloads.injectors import unserved_label_problems
+from meshpass_istiod.check.workloads.proxy_configs import (
+    newly_applied_proxy_configs,
+    proxy_config_problems,
+)
 from meshpass_istiod.check.workloads.unsupported import unsupported_problems
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.resources import Config
@@ -147,6 +151,7 @@ def _every_problem(
         yield from upgrade_problems(mesh)
         yield from newly_served_problems(mesh)
         yield from newly_applied_filters(mesh)
+        yield from newly_applied_proxy_configs(mesh)
         yield from protocol_problems(mesh)
         yield from endpoint_problems(mesh)
         yield from server_limit_problems(mesh)
@@ -155,6 +160,7 @@ def _every_problem(
         yield from of_pods(file_reader_problems, every)
         yield from of_pods(proxy_setting_problems, every)
     yield from capture_problems(every)
+    yield from proxy_config_problems(mesh, target.ask_agent)
     if istiod.version == EARLIER_VERSION or istiod.is_istios:
         yield from caller_header_problems(mesh, every)
     yield from ownership_problems(mesh)

@@ -28,6 +28,7 @@ from meshpass_istiod.config.gateway_api.reference_grant import ReferenceGrant
 from meshpass_istiod.config.gateway_api.tls_route import TLSRoute
 from meshpass_istiod.config.ingress import INGRESS_GROUP, IngressClass, KubernetesIngress
 from meshpass_istiod.config.peer_authentication import PeerAuthentication
+from meshpass_istiod.config.proxy_config import ProxyConfig
 from meshpass_istiod.config.request_authentication.spec import RequestAuthentication
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.service_entry import ServiceEntry, ServiceEntryPlaceholder
@@ -224,6 +225,7 @@ KINDS = (
     WORKLOAD_GROUP := ResourceKind(
         NETWORKING_GROUP, "WorkloadGroup", _NETWORKING_VERSIONS, WorkloadGroup, Hidden.ALWAYS
     ),
+    ResourceKind(NETWORKING_GROUP, "ProxyConfig", ("v1beta1",), ProxyConfig, Hidden.ALWAYS),
     ResourceKind("telemetry.istio.io", "Telemetry", ("v1", "v1alpha1"), Telemetry, Hidden.ALWAYS),
     ENVOY_FILTER := ResourceKind(
         NETWORKING_GROUP,

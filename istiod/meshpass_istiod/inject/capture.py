@@ -14,7 +14,7 @@ from meshpass_istiod.inject import values
 from meshpass_istiod.inject.containers import (
     as_root,
     base_container,
-    variables_of,
+    with_users_variables,
 )
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
@@ -51,7 +51,7 @@ def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
         as_root(container, "NET_ADMIN", "NET_RAW")
         container["securityContext"]["runAsGroup"] = 0
     # Nothing else writes this pod's rules, and the usual lock is on the read-only root.
-    return container | {"env": variables_of({"XTABLES_LOCKFILE": "/dev/null"} | plan.variables)}
+    return container | {"env": with_users_variables(plan, {"XTABLES_LOCKFILE": "/dev/null"}, {})}
 
 
 def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:

@@ -69,6 +69,18 @@ def variables_of(fields: dict[str, str]) -> list[Json]:
     return [{"name": name, "value": value} for name, value in fields.items()]
 
 
+def with_users_variables(
+    plan: InjectionPlan, defaults: dict[str, str], forced: dict[str, str]
+) -> list[Json]:
+    """The references come first, so that a later value can have `$(NAME)` of one in it."""
+    references = {name: item for name, item in plan.references.items() if name not in forced}
+    texts = defaults | plan.variables | forced
+    return [
+        *(x for item in references.values() for x in item.entries(plan.variables_map or "")),
+        *variables_of({name: text for name, text in texts.items() if name not in references}),
+    ]
+
+
 def _merged(field: str, ours: Any, theirs: Any) -> Any:
     if isinstance(ours, dict) and isinstance(theirs, dict):
         if field in _REPLACED and _ACTIONS & theirs.keys():

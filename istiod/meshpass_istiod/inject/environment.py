@@ -3,20 +3,13 @@
 import json
 
 from meshpass._internal.sidecar import variables
-from meshpass_istiod.inject.containers import variables_of
+from meshpass_istiod.inject.containers import with_users_variables
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.inject.templates import GATEWAY, PROXYLESS
+from meshpass_istiod.inject.variable_references import POD_FIELDS
 from meshpass_istiod.inject.volumes import CUSTOM_BOOTSTRAP, DATA
 from meshpass_istiod.kube.api import Json
 
-_POD_FIELDS = {
-    variables.POD_NAME: "metadata.name",
-    variables.POD_NAMESPACE: "metadata.namespace",
-    variables.SERVICE_ACCOUNT: "spec.serviceAccountName",
-    variables.INSTANCE_IP: "status.podIP",
-    variables.HOST_IP: "status.hostIP",
-    variables.NODE_NAME: "spec.nodeName",
-}
 _WITH_NO_ENVOY = {
     variables.DISABLE_ENVOY: "true",
     variables.OUTPUT_CERTS: str(DATA),
@@ -47,11 +40,14 @@ def agent_variables(plan: InjectionPlan) -> list[Json]:
     if plan.has_spire:
         # If SPIRE's agent is late, the sidecar must not take a certificate from istiod instead.
         texts["MESHPASS_EXTERNAL_SDS"] = "true"
-    texts |= plan.variables | (_WITH_NO_ENVOY if plan.template == PROXYLESS else {})
+    entries = with_users_variables(
+        plan, texts, _WITH_NO_ENVOY if plan.template == PROXYLESS else {}
+    )
+    given = {entry["name"] for entry in entries}
     sources: dict[str, Json] = {
-        **{name: {"fieldRef": {"fieldPath": path}} for name, path in _POD_FIELDS.items()},
+        **{name: {"fieldRef": {"fieldPath": path}} for name, path in POD_FIELDS.items()},
         variables.CPU_LIMIT: {"resourceFieldRef": {"resource": "limits.cpu", "divisor": "1"}},
     }
     # The pod's fields come first, so that a user's value can have $(HOST_IP) in it.
-    fields = [{"name": name, "valueFrom": at} for name, at in sources.items() if name not in texts]
-    return fields + variables_of(texts)
+    fields = [{"name": name, "valueFrom": at} for name, at in sources.items() if name not in given]
+    return fields + entries

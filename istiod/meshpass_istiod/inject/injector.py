@@ -1,11 +1,12 @@
 """The mutating webhook."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from meshpass._internal.watched import Watched
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.names import metadata_warnings
+from meshpass_istiod.config.proxy_config import ProxyConfigResource
 from meshpass_istiod.inject.admission import AdmissionRequest, Admitted
 from meshpass_istiod.inject.injection import inject
 from meshpass_istiod.inject.metrics import SKIPPED
@@ -20,11 +21,19 @@ from meshpass_istiod.kube.cluster import Cluster
 
 class Injector:
     def __init__(
-        self, cluster: Cluster, site: Site, mesh: Watched[MeshConfig], options: FollowedOptions
+        self,
+        cluster: Cluster,
+        site: Site,
+        mesh: Watched[MeshConfig],
+        options: FollowedOptions,
+        proxy_configs: Callable[[], Iterable[ProxyConfigResource]],
+        variables_map: str,
     ) -> None:
         self._site = site
         self._mesh = mesh
         self._options = options
+        self._proxy_configs = proxy_configs
+        self._variables_map = variables_map
         self._namespaces = cluster.namespaces
         self._kubelets = cluster.watch(kinds.NODES, _kubelet_version)
 
@@ -34,7 +43,11 @@ class Injector:
             oldest = min(self._kubelets.items.values(), default=None)
             namespace = self._namespaces.items.get(("", pod.namespace))
             ranges = namespace.id_ranges if namespace else None
-            inject(InjectionPlan(pod, self._site, self._mesh.value, options, oldest, ranges))
+            mesh, resources = self._mesh.value, self._proxy_configs()
+            plan = InjectionPlan(
+                pod, self._site, mesh, options, oldest, ranges, resources, self._variables_map
+            )
+            inject(plan)
             pod.warnings += _names_with_no_effect(pod)
         else:
             SKIPPED.inc()

@@ -40,6 +40,7 @@ def _arguments(plan: InjectionPlan) -> list[str]:
         *("proxy", "router" if plan.template == GATEWAY else "sidecar"),
         *("--domain", f"$(POD_NAMESPACE).svc.{plan.site.domain}"),
         *(f"--proxyLogLevel={level}", f"--proxyComponentLogLevel={components}"),
+        *([] if plan.concurrency is None else [f"--concurrency={plan.concurrency}"]),
     ]
 
 

@@ -9,6 +9,8 @@ from meshpass._internal.sidecar.variables import WORKLOAD_NAME
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.kube.id_ranges import IdRanges
 
+VARIABLES_MAP = "meshpass-proxy-variables"  # a revision adds its name
+
 
 def _deleted_at(metadata: Json) -> float | None:
     """For a pod, the end of its grace period."""
@@ -49,6 +51,7 @@ class Pod(NamedTuple):
     has_ended: bool = False
     controller: tuple[str, str] | None = None  # its kind and name
     workload_name: str = ""  # that its proxy is given
+    variable_keys: tuple[str, ...] = ()  # that it reads from the ConfigMap of ProxyConfig variables
 
     @classmethod
     def of(cls, item: Json) -> Self:
@@ -72,6 +75,7 @@ class Pod(NamedTuple):
             has_ended,
             _controller(metadata),
             _workload_name(spec),
+            _variable_keys(spec),
         )
 
 
@@ -88,3 +92,13 @@ def _workload_name(spec: Json) -> str:
             if variable["name"] == WORKLOAD_NAME:
                 return sys.intern(variable.get("value", ""))
     return ""
+
+
+def _variable_keys(spec: Json) -> tuple[str, ...]:
+    return tuple(
+        sys.intern(reference["key"])
+        for container in (*spec.get("initContainers", ()), *spec["containers"])
+        for variable in container.get("env", ())
+        if (reference := variable.get("valueFrom", {}).get("configMapKeyRef"))
+        and reference.get("name", "").startswith(VARIABLES_MAP)
+    )

@@ -4,6 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import TypeVar, cast
 
+from meshpass._internal.errors import MeshpassError
 from meshpass._internal.logs import get_logger
 from meshpass._internal.pacing import Steps
 from meshpass._internal.tasks import first_of
@@ -15,6 +16,7 @@ from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway_api.namespace import selects_namespaces
 from meshpass_istiod.config.ingress_classes import without_other_ingresses
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.config.proxy_config import ProxyConfig, ProxyConfigResource
 from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
@@ -99,6 +101,12 @@ class Registry:
         """What is wrong with the resources now: the files' first, then the cluster's."""
         in_cluster = self.cluster.diagnostics if self.cluster else ()
         return [*sorted(self._files.diagnostics, key=str), *sorted(in_cluster, key=str)]
+
+    def proxy_configs(self) -> list[ProxyConfigResource]:
+        """Returns them oldest first. A pod made before they are read would never get them."""
+        if self.rules is None:
+            raise MeshpassError("istiod has not read the mesh's configuration yet")
+        return self.rules.all(ProxyConfig)
 
     def is_in_files(self, key: Key) -> bool:
         return key in self._in_files

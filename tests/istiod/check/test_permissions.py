@@ -6,7 +6,7 @@ from meshpass_istiod.check.target import CheckTarget
 from meshpass_istiod.check.upgrade.permissions import permission_problems
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.kube.kinds import Kind
-from tests.istiod.check.checking import assert_says, istiod, mesh_map
+from tests.istiod.check.checking import assert_says, istiod, lines, mesh_map
 from tests.istiod.check.test_upgrade import under
 from tests.support.cluster import core
 
@@ -45,6 +45,21 @@ def test_a_second_role_may_give_them_and_helm_replaces_its_own():
     assert under("0.1.0", mesh_map(), *released(), *more) == []
     assert under("0.1.0", mesh_map(), *released(**{"app.kubernetes.io/managed-by": "Helm"})) == []
     assert under("0.2.0", mesh_map(), *released()) == []
+
+
+def test_an_injector_needs_its_variables_in_every_namespace():
+    ours = istiod(INJECTION_WEBHOOK_CONFIG_NAME="injector")
+    ours["metadata"]["labels"] = {"app": "istiod", "app.kubernetes.io/version": "0.1.0"}
+    role, binding = bound("istiod", "*", [], ["*"])
+
+    def found():
+        return [x for x in lines(ours, mesh_map(), role, binding) if "proxy-variables" in x]
+
+    assert_says(found(), ("warning", "in every namespace", "will not start"))
+    for item in (role, binding, binding["roleRef"]):
+        item["kind"] = f"Cluster{item['kind']}"
+        item.get("metadata", {}).pop("namespace", None)
+    assert found() == []
 
 
 def test_a_cluster_with_the_gateway_apis_crds_needs_their_permissions():

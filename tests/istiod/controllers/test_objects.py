@@ -12,15 +12,16 @@ from meshpass_istiod.inject.plan import Site
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.sources.parsing import parse_cluster_object
 from tests.istiod.controllers.resources import gateway
+from tests.istiod.inject.test_proxy_config import proxy_config
 
 SITE = Site("default", "istiod.istio-system.svc:15012", "cluster.local", "roots", "crls")
 TEMPLATE = Template(SITE, MeshConfig(), InjectorOptions(version=1, image="a"), ("example.com",))
 
 
-def built(*, name="edge", own=None, selectors=(), **infrastructure):
+def built(*, name="edge", own=None, selectors=(), template=TEMPLATE, **infrastructure):
     parsed = parse_cluster_object(gateway("shop", name=name, infrastructure=infrastructure))
     deployed = DeployedGateway(parsed.key, "1", own or {}, parsed.resource.spec, (80,))
-    return objects_of(deployed, TEMPLATE, selectors)
+    return objects_of(deployed, template, selectors)
 
 
 def pod_of(objects):
@@ -102,3 +103,12 @@ def test_every_gateway_gets_a_name_that_a_service_may_have():
     assert all(name[0].isalpha() and "." not in name and len(name) <= 63 for name in names)
     with pytest.raises(MeshpassError, match="63 characters"):
         built(name="a" * 64)
+
+
+def test_a_proxy_config_selects_a_gateway_by_its_name():
+    item = proxy_config("a", selector={"matchLabels": {GATEWAY_NAME: "edge"}}, concurrency=4)
+    template = TEMPLATE._replace(proxy_configs=[parse_cluster_object(item).resource])
+
+    for name in ("edge", "other"):
+        [container] = pod_of(built(name=name, template=template))["spec"]["containers"]
+        assert ("--concurrency=4" in container["args"]) == (name == "edge")

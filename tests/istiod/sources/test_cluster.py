@@ -107,19 +107,11 @@ def test_a_bad_policy_keeps_its_last_good_version_or_else_denies(cluster, istiod
     assert b"invalid AuthorizationPolicy rules" in placeholder.value
 
 
-@pytest.mark.parametrize(
-    ("kind", "version"),
-    [
-        ("ProxyConfig", "networking.istio.io/v1beta1"),
-        ("WasmPlugin", "extensions.istio.io/v1alpha1"),
-    ],
-)
-def test_kinds_that_are_not_honoured_are_reported(cluster, istiod, kind, version):
+def test_a_kind_that_is_not_honoured_is_reported(cluster, istiod):
     # With no phase, a WasmPlugin would deny the whole mesh for the tests that follow.
-    spec = {"phase": "STATS"} if kind == "WasmPlugin" else {}
-    cluster.apply(manifest(kind, "extra", "istio-system", **spec) | {"apiVersion": version})
+    cluster.apply(wasm_plugin("extra", "istio-system", phase="STATS"))
 
-    istiod.wait_for_log(f"{kind} istio-system/extra.*not a supported kind")
+    istiod.wait_for_log("WasmPlugin istio-system/extra.*not a supported kind")
 
 
 def deny_placeholders(mesh):

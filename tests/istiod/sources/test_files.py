@@ -158,7 +158,7 @@ def test_drafts_and_looping_links_are_ignored(folder):
         (manifests.service("a", 80, "HTTP3"), "spec.ports[0].protocol"),
         (manifests.service("a", 80, hosts=["a b"]), "spec.hosts"),
         (manifests.workload("a", 80, address="10.0.0.256"), "spec.address"),
-        (manifest("ProxyConfig", "a"), "not a supported kind"),
+        (manifest("ServiceMesh", "a"), "not a supported kind"),
     ],
 )
 def test_an_invalid_resource_is_named_and_the_rest_is_served(folder, caplog, invalid, reason):

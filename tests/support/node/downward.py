@@ -19,11 +19,14 @@ def expand(text, variables):
     )
 
 
-def variables_of(pod, container, services):
+def variables_of(pod, container, services, look_up):
+    """`look_up` returns the value of a reference to a ConfigMap."""
     assert "envFrom" not in container
     found = {}
     for entry in container.get("env", ()):
-        if "valueFrom" in entry:
+        if reference := entry.get("valueFrom", {}).get("configMapKeyRef"):
+            found[entry["name"]] = look_up(reference)
+        elif "valueFrom" in entry:
             found[entry["name"]] = value_of(entry["valueFrom"], pod, container["name"])
         else:
             found[entry["name"]] = expand(entry.get("value", ""), services | found)

@@ -91,12 +91,21 @@ class Pod:
             mounts.append((mount["mountPath"], str(source), read_only))
         folder = self._folder / f"{self.name}.{spec['name']}"
         image = self._node.image(spec["image"])
-        variables = downward.variables_of(self.manifest, spec, links)
+        variables = downward.variables_of(self.manifest, spec, links, self._look_up)
         process = ContainerProcess(
             folder, self.manifest, spec, image, self.network, variables, mounts
         )
         self._node.world.programs.append(process)
         return Container(spec, process, self._node.hub, self.address, self._note)
+
+    def _look_up(self, reference):
+        """As with a kubelet, no container starts until the key is there."""
+        path = f"/api/v1/namespaces/{self.namespace}/configmaps/{reference['name']}"
+        while not self._ending.is_set():
+            if reference["key"] in (data := (self._cluster.get(path) or {}).get("data", {})):
+                return data[reference["key"]]
+            self._ending.wait(_TICK)
+        return ""
 
     def _note(self, *words):
         self.events.append(" ".join(words))

@@ -40,6 +40,12 @@ rules:
     resourceNames: [{{ include "meshpass.rootMap" . }}, {{ include "meshpass.crlMap" . }}]
     verbs: [get, list, watch, update]
 
+  # The values of ProxyConfig variables, which the webhook must not tell its unauthenticated callers.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [meshpass-proxy-variables{{ include "meshpass.suffix" . }}]
+    verbs: [get, list, watch, update]
+
   # Which revision has a tag, and which labels no injector serves.
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], verbs: [list, watch]}
 

@@ -17,6 +17,7 @@ from meshpass_istiod.config.kinds import GATEWAY_API_GROUP
 from meshpass_istiod.credentials import client_ca_sources
 from meshpass_istiod.inject.registration import MUTATING
 from meshpass_istiod.kube import kinds
+from meshpass_istiod.kube.objects import VARIABLES_MAP
 from meshpass_istiod.settings.environment import revised
 
 _ACCOUNT = ("spec", "template", "spec", "serviceAccountName")
@@ -35,7 +36,9 @@ def permission_problems(
     if not own or any(x.labels.get("app.kubernetes.io/managed-by") == "Helm" for x in own):
         return
     yield from _for_gateway_api(inventory, account, own[0], roles)
-    yield from _for_injectors(istiod, account, own[0], roles)
+    if any(x.get("name") == "INJECTION_WEBHOOK_CONFIG_NAME" for x in mappings_in(istiod.content)):
+        yield from _for_injectors(account, own[0], roles)
+        yield from _for_variables(revised(VARIABLES_MAP, target.revision), account, own[0], roles)
     federation = store.PLACE._replace(name=revised(store.PLACE.name, target.revision))
     for place, verbs, effect in (
         (revocation_list.BACKUP_PLACE, _FOLLOW, "istiod may never get ready"),
@@ -62,10 +65,9 @@ def permission_problems(
 
 
 def _for_injectors(
-    istiod: CheckedObject, account: str, own: CheckedObject, roles: list[CheckedObject]
+    account: str, own: CheckedObject, roles: list[CheckedObject]
 ) -> Iterator[Diagnostic]:
-    parts = mappings_in(istiod.content)
-    if any(x.get("name") == "INJECTION_WEBHOOK_CONFIG_NAME" for x in parts) and not all(
+    if not all(
         any(allows(role, [verb], MUTATING.plural, ["*"], MUTATING.group) for role in roles)
         for verb in ("list", "watch")
     ):
@@ -74,6 +76,23 @@ def _for_injectors(
             ("rules",),
             f"the account {account} cannot watch all {MUTATING.plural},"
             f" so after the upgrade from {EARLIER_VERSION} 'meshpass status' will report an error",
+            _FIX,
+        )
+
+
+def _for_variables(
+    name: str, account: str, own: CheckedObject, roles: list[CheckedObject]
+) -> Iterator[Diagnostic]:
+    wide = [role for role in roles if role.key.kind == "ClusterRole"]
+    if lacking := [
+        x for x in _FOLLOW if not any(allows(r, [x], "configmaps", [name]) for r in wide)
+    ]:
+        yield own.problem(
+            Code.UPGRADE_CHANGE,
+            ("rules",),
+            f"the account {account} lacks {', '.join(lacking)} on the ConfigMap {name} in every"
+            f" namespace, so after the upgrade from {EARLIER_VERSION} a pod that gets variables"
+            " from a ProxyConfig will not start",
             _FIX,
         )
 

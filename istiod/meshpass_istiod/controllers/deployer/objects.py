@@ -10,6 +10,7 @@ from meshpass_istiod.config.gateway_api.gateway import GATEWAY_NAME, KubernetesG
 from meshpass_istiod.config.gateway_api.infrastructure import SERVICE_TYPE, service_type_fault
 from meshpass_istiod.config.gateway_api.references import GROUP
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.config.proxy_config import ProxyConfigResource
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.controllers.deployer.metadata import Copied, copied_metadata
 from meshpass_istiod.inject.containers import ANY_IMAGE
@@ -34,6 +35,7 @@ class Template(NamedTuple):
     mesh: MeshConfig
     options: InjectorOptions
     pod_annotation_domains: Collection[str]
+    proxy_configs: Collection[ProxyConfigResource] = ()
 
 
 class DeployedGateway(NamedTuple):
@@ -128,7 +130,7 @@ def _deployment(gateway_name: str, pod: Json, copied: Copied) -> Json:
 
 
 def _pod(gateway: DeployedGateway, name: str, labels: Labels, template: Template) -> Json:
-    """The injector builds it from the operator's settings alone, and no webhook is needed later."""
+    """The injector builds it with none of the Gateway's annotations, and needs no webhook later."""
     annotations = {
         "inject.istio.io/templates": GATEWAY,
         "readiness.status.sidecar.istio.io/periodSeconds": "2",
@@ -142,7 +144,13 @@ def _pod(gateway: DeployedGateway, name: str, labels: Labels, template: Template
     metadata = {"name": name, "labels": labels | {INJECT: "false"}, "annotations": annotations}
     pod = AdmittedPod({"metadata": metadata, "spec": spec}, gateway.key.namespace)
     plan = InjectionPlan(
-        pod, template.site, template.mesh, template.options, None, gateway.id_ranges
+        pod,
+        template.site,
+        template.mesh,
+        template.options,
+        None,
+        gateway.id_ranges,
+        template.proxy_configs,
     )
     plan.proxy_config.setdefault("terminationDrainDuration", "25s")
     # New connections keep coming until every node has seen that a pod is ending.
