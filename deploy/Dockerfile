@@ -11,8 +11,10 @@ FROM ${ENVOY_IMAGE} AS envoy
 
 
 FROM ${PYTHON_IMAGE} AS base
-# Python's image comes without the standard library's bytecode.
-RUN python3 -m compileall -q -f -j 0 --invalidation-mode unchecked-hash /usr/local/lib/python3.*
+# Python's image comes without the standard library's bytecode. Another image may still have
+# Python's own tests, some of which are not meant to compile.
+RUN python3 -m compileall -q -f -j 0 -x '/tests?/' --invalidation-mode unchecked-hash \
+    /usr/local/lib/python3.*
 
 
 FROM ${PYTHON_IMAGE} AS source
