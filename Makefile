@@ -14,7 +14,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -Imeshpass/_proto=protos $(wildcard
 stubs_in = $(PROTOC) --python_out=$(1) --pyi_out=$(1) && sed -i \
 	-e '/import runtime_version/d' -e '/^_runtime_version.Validate/,/^)/d' $(1)/meshpass/_proto/*_pb2.py
 
-.PHONY: demo test-unit test test-system golden istio-answers lint bench soak setup bytecode tools envoys stubs settings diagrams lock clean
+.PHONY: demo test-unit test test-system test-guest golden istio-answers lint bench soak setup bytecode tools envoys stubs settings diagrams lock clean
 
 demo: $(READY)
 	@$(BIN)/meshpass demo
@@ -29,6 +29,10 @@ test: bytecode
 
 test-system: bytecode tools envoys
 	$(PYTEST) --numprocesses=3 --timeout=240 --tier=system $(ARGS)
+
+# ARGS may name a file. Each guest takes a whole core, so these run one at a time.
+test-guest: bytecode tools
+	$(BIN)/python -m pytest --verbose --timeout=3600 --tier=guest -o testpaths=tests/guest $(ARGS)
 
 golden: $(READY)
 	MESHPASS_RENEW_GOLDEN=1 $(BIN)/python -m pytest --quiet tests/golden -m 'not upstream'
@@ -105,4 +109,4 @@ lock:
 		--python-version 3.11 --no-annotate --custom-compile-command 'make lock' -o requirements-dev.txt
 
 clean:
-	rm -rf $(VENV) .tools dist .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache
+	rm -rf $(VENV) .tools .guest dist .mypy_cache .ruff_cache .pytest_cache .hypothesis .import_linter_cache

@@ -2,6 +2,7 @@
 
 | Tier     | Its tests                                       | They may                        |
 |----------|-------------------------------------------------|---------------------------------|
+| guest    | are marked `guest`, and are in tests/guest      | also boot a guest in QEMU       |
 | system   | are marked `system`                             | use root, a cluster, Prometheus |
 | loopback | use a `world` fixture, or are marked `loopback` | start processes, as any user    |
 | unit     | are all the others                              | do neither                      |
@@ -13,7 +14,7 @@ import sys
 
 import pytest
 
-TIERS = ("unit", "loopback", "system")
+TIERS = ("unit", "loopback", "system", "guest")
 _WORLDS = {"world", "shared_world"}
 _PROCESS_EVENTS = {"subprocess.Popen", "os.fork", "os.posix_spawn", "os.system"}
 
@@ -21,6 +22,8 @@ _running = None  # the tier of the test that runs, with its fixtures; None outsi
 
 
 def tier_of(item):
+    if item.get_closest_marker("guest"):
+        return "guest"
     if item.get_closest_marker("system") or item.get_closest_marker("upstream"):
         return "system"
     if item.get_closest_marker("loopback") or _WORLDS.intersection(item.fixturenames):
@@ -48,6 +51,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "loopback: starts processes, and needs no root or cluster")
     config.addinivalue_line("markers", "system: needs root or a cluster, or takes long")
+    config.addinivalue_line("markers", "guest: boots a guest in QEMU, and is not run by CI")
     sys.addaudithook(_audit)
 
 
