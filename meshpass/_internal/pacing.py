@@ -13,6 +13,8 @@ T = TypeVar("T")
 Steps = Generator[None, None, T]
 
 SLICE_SECONDS = 0.05
+# A change reaches its last proxy sooner if the answers of the first do not come in between.
+_PUSH_SLICES = 5
 _TURN_SECONDS = 0.01
 # A call takes many iterations of the loop, and must not wait for a slice at each of them.
 _REST_SECONDS = 0.003
@@ -30,13 +32,12 @@ class _Turns:
         self._holder: object = None  # the task that last left the line
         self._held_until = 0.0
 
-    async def take(self) -> None:
+    async def take(self, *, is_push: bool) -> None:
         # A task's short steps share its turn, or each would wait for all in line again.
-        holds_turn = self._holder is asyncio.current_task() and time.monotonic() < self._held_until
-        if holds_turn or not self._in_line:
+        if is_push or not self._in_line or self._is_held():
             if self._started is None:
                 self._start()
-            if not self._is_used_up():
+            if not self._is_used_up(_PUSH_SLICES if is_push else 1):
                 return
         self._in_line += 1
         try:
@@ -50,8 +51,12 @@ class _Turns:
         finally:
             self._in_line -= 1
 
-    def _is_used_up(self) -> bool:
-        return self._started is not None and time.thread_time() - self._started > SLICE_SECONDS
+    def _is_held(self) -> bool:
+        return self._holder is asyncio.current_task() and time.monotonic() < self._held_until
+
+    def _is_used_up(self, slices: int = 1) -> bool:
+        started = self._started
+        return started is not None and time.thread_time() - started > slices * SLICE_SECONDS
 
     def _start(self) -> None:
         self._started = time.thread_time()
@@ -66,13 +71,16 @@ class _Turns:
 _turns: _Turns | None = None
 
 
-async def take_turn() -> None:
-    """Returns at once, unless paced work has kept the loop from its sockets for a whole slice."""
+async def take_turn(*, is_push: bool = False) -> None:
+    """Returns at once, unless paced work has kept the loop from its sockets for a whole slice.
+
+    A push of a change goes ahead of the line, for a few slices.
+    """
     global _turns
     loop = asyncio.get_running_loop()
     if _turns is None or _turns.loop is not loop:
         _turns = _Turns(loop)
-    await _turns.take()
+    await _turns.take(is_push=is_push)
 
 
 class Pace:
@@ -87,16 +95,18 @@ class Pace:
             self._until = time.monotonic() + _TURN_SECONDS
 
 
-async def paced(steps: Steps[T]) -> T:
+async def paced(steps: Steps[T], *, has_turn: bool = False) -> T:
     """Runs a computation, and lets other tasks run between its steps."""
-    while True:
+    if not has_turn:
         await take_turn()
+    while True:
         until = time.monotonic() + _TURN_SECONDS
         try:
             while next(steps) or time.monotonic() < until:
                 pass
         except StopIteration as end:
             return cast(T, end.value)
+        await take_turn()
 
 
 def listing(items: Iterable[T]) -> Steps[list[T]]:

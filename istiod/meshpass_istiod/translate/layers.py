@@ -14,6 +14,7 @@ from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.on_demand import answers, names
 from meshpass._internal.xds.on_demand.references import references_of
 from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.table import table_of
 from meshpass._proto.routing_pb2 import VirtualHost
 from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.ir.routes import as_domain
@@ -22,7 +23,7 @@ from meshpass_istiod.model.services import Service, end_of_aliases
 from meshpass_istiod.translate.on_demand.differences import hosts_that_differ
 from meshpass_istiod.translate.outbound.assignments import Assignments
 from meshpass_istiod.translate.outbound.listen_addresses import everywhere, places_of
-from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.outbound.view import OutboundView
 from meshpass_istiod.translate.routes.domains import domains_of
 from meshpass_istiod.xds.generators.patches.patcher import Patcher
 from meshpass_istiod.xds.generators.proxy_options import host_with_options, with_proxy_options

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from meshpass._internal.pacing import Steps, at_once
 from meshpass._internal.xds import type_urls
+from meshpass._internal.xds.table import EMPTY, table_of
 from meshpass_istiod.config.common.tls_parameters import TlsParameters
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.mesh.proxy_headers import ClientCertHeader, ProxyHeaders
@@ -38,7 +39,7 @@ from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.on_demand.differences import common_scope_of, is_most_of_the_mesh
 from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
-from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.outbound.view import OutboundView
 from meshpass_istiod.translate.patches.findings import findings_in, proxyless_findings
 from meshpass_istiod.translate.patches.proxy import (
     adds_proxy_protocol,
@@ -185,13 +186,25 @@ class Snapshot:
     def envoy_filters(self) -> EnvoyFilters:
         return envoy_filters_in(self.access)
 
-    def view_for(self, node: ProxyNode, workload: Workload, choose: Choice | None = None) -> View:
-        """`choose` may put earlier versions in the place of the workload's EnvoyFilters."""
+    def view_for(
+        self,
+        node: ProxyNode,
+        workload: Workload,
+        choose: Choice | None = None,
+        last: View | None = None,
+    ) -> View:
+        """`choose` may put earlier versions in the place of the workload's EnvoyFilters.
+
+        What has not changed is taken from `last`, the proxy's view until now.
+        """
         warnings: list[Diagnostic] = []
         workload = self.as_served(node, workload)
         wanted = self.rules.telemetries.config_of(node, workload, warnings)
-        make_view = self._gateway_view if node.is_gateway else self._sidecar_view
-        view = make_view(node, workload, wanted.collector_hosts if wanted else frozenset())
+        collectors = wanted.collector_hosts if wanted else frozenset()
+        if node.is_gateway:
+            view = self._gateway_view(node, workload, collectors)
+        else:
+            view = self._sidecar_view(node, workload, collectors, last)
         if wanted:
             reachable, contested = view.outbound.services, view.outbound.scope.contested_hosts
             wanted = with_trusted_collectors(wanted, reachable, contested, warnings)
@@ -254,7 +267,7 @@ class Snapshot:
         return ProxyOptions.of(node.listener_metadata, own, mesh)
 
     def _sidecar_view(
-        self, node: ProxyNode, workload: Workload, collectors: frozenset[str]
+        self, node: ProxyNode, workload: Workload, collectors: frozenset[str], last: View | None
     ) -> View:
         sidecar = self.rules.sidecar_for(workload)
         addresses = node.claims.addresses
@@ -271,7 +284,7 @@ class Snapshot:
             for item in filter(attrgetter("patches"), self.envoy_filters.of(workload)):
                 effective_policy = with_denied_ports(effective_policy, item.key, item.protected)
             listeners = proxyless.server_listeners(host, self.rules, has_rbac=not node.is_grpc_js)
-            inbound = Inbound([], listeners, [], set())
+            inbound = Inbound(listeners=listeners)
             routes.append(
                 proxyless.routes_without_rbac(host, self.rules, effective_policy, faults)
                 if node.is_grpc_js
@@ -285,13 +298,10 @@ class Snapshot:
                 faults.append(Code.INEFFECTIVE.at(None, (), text, "give it a sidecar"))
         else:
             host = host._replace(favours_identities=effective_policy.favours_identities)
-            inbound = inbound_resources(host, sidecar.spec, outbound.scope)
-            effective_policy = self._with_authorizer(effective_policy, outbound, inbound.warnings)
-        tables = {
-            type_urls.CLUSTER: table_of(inbound.clusters),
-            type_urls.LISTENER: table_of(inbound.listeners),
-            type_urls.ROUTES: table_of(routes),
-        }
+            built = last.inbound_resources if last else None
+            inbound = inbound_resources(host, sidecar.spec, outbound.scope, built)
+            effective_policy = self._with_authorizer(effective_policy, outbound, faults)
+        tables = inbound.tables | {type_urls.ROUTES: table_of(routes) if routes else EMPTY}
         clashes = [item.name for item in inbound.listeners if outbound.has_listener(item.name)]
         warnings = [*node.warnings, *faults, *inbound.warnings, *outbound.warnings]
         warnings += [
@@ -306,7 +316,7 @@ class Snapshot:
         )
         assignments = outbound.assignments(workload.locality or node.locality, node.node_name)
         found = View(outbound, tables, authorization_filters, assignments, tuple(warnings))
-        return found._replace(inbound_ports=ports)
+        return found._replace(inbound_ports=ports, inbound_resources=inbound)
 
     def _client_cert_header(self, node: ProxyNode) -> tuple[ClientCertHeader, list[Diagnostic]]:
         """Returns the X-Forwarded-Client-Cert settings. Unreadable ones give the strictest mode."""

@@ -3,14 +3,15 @@
 from typing import NamedTuple
 
 from meshpass._internal.xds import type_urls
-from meshpass._internal.xds.table import EMPTY, Table
+from meshpass._internal.xds.table import EMPTY, Table, table_of
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.ir.proxy_options import ProxyOptions
 from meshpass_istiod.ir.telemetry import TelemetryConfig
 from meshpass_istiod.model.services import InboundPort, cluster_name
 from meshpass_istiod.translate.gateways.merged import MergedGateway
+from meshpass_istiod.translate.inbound.ports import Inbound
 from meshpass_istiod.translate.outbound.assignments import Assignments
-from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.outbound.view import OutboundView
 from meshpass_istiod.translate.patches.proxy import ProxyPatches
 from meshpass_istiod.xds.generators.authz.extension_configs import (
     AuthorizationFilters,
@@ -36,6 +37,7 @@ class View(NamedTuple):
     proxy_options: ProxyOptions = ProxyOptions()
     inbound_ports: tuple[InboundPort, ...] = ()
     patches: ProxyPatches = ProxyPatches()
+    inbound_resources: Inbound | None = None  # a sidecar's, which its next view may reuse
 
     @property
     def secret_names(self) -> frozenset[str]:

@@ -7,8 +7,7 @@ from meshpass._internal.xds.on_demand import names
 from meshpass._internal.xds.on_demand.answers import closing_resume_listener
 from meshpass._internal.xds.on_demand.source import Match
 from meshpass._internal.xds.resource import Resource
-from meshpass._internal.xds.table import EMPTY, Table
-from meshpass_istiod.translate.outbound.view import table_of
+from meshpass._internal.xds.table import EMPTY, Table, table_of
 from meshpass_istiod.translate.view import View
 from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 from meshpass_istiod.xds.generators.proxy_options import host_with_options

@@ -89,6 +89,10 @@ class Subscription(ABC):
         """Says whether the client has acknowledged all that it was last shown."""
         return self.was_shown and self.is_settled and not self.awaiting_answer
 
+    def is_current(self, tables: tuple[Table, ...]) -> bool:
+        """Says whether these very tables were the last shown, and no response is due for them."""
+        return self.was_shown and tables == self._shown and self.is_settled
+
     def is_stale(self, nonce: str) -> bool:
         return self._deliveries.is_stale(nonce)
 

@@ -1,6 +1,6 @@
 """Resources of one type that many clients share. A client's state is then one reference to it."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -80,6 +80,10 @@ class Table:
             )
             self._differences[older] = frozenset(changed).union(old.keys() - new.keys())
         return self._differences[older]
+
+
+def table_of(resources: Iterable[Resource]) -> Table:
+    return Table({resource.name: resource for resource in resources})
 
 
 EMPTY = Table({})

@@ -1,11 +1,15 @@
 """Decides which ports a proxy serves for its application, and to whom."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from meshpass._internal.addresses import Address, is_loopback
 from meshpass._internal.sidecar import ports as proxy_ports
+from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
+from meshpass._internal.xds.table import Table, table_of
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.destination_rule.spec import TrafficPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
@@ -38,16 +42,29 @@ class InboundWorkload(NamedTuple):
     favours_identities: bool = False  # in its authorization policies
 
 
-class Inbound(NamedTuple):
+@dataclass(eq=False)
+class Inbound:
     """The inbound resources of one sidecar, and the warnings from building them."""
 
-    clusters: list[Resource]
-    listeners: list[Resource]
-    warnings: list[Diagnostic]
-    protocols: set[Protocol]  # of the ports that a service or a Sidecar names
+    inputs: object = None  # all that they are built from
+    clusters: list[Resource] = field(default_factory=list)
+    listeners: list[Resource] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
+    # These are of the ports that a service or a Sidecar names.
+    protocols: set[Protocol] = field(default_factory=set)
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        return {
+            type_urls.CLUSTER: table_of(self.clusters),
+            type_urls.LISTENER: table_of(self.listeners),
+        }
 
 
-def inbound_resources(host: InboundWorkload, sidecar: Sidecar, scope: SidecarScope) -> Inbound:
+def inbound_resources(
+    host: InboundWorkload, sidecar: Sidecar, scope: SidecarScope, last: Inbound | None = None
+) -> Inbound:
+    """Returns `last` if nothing that it was built from has changed, as after most pushes."""
     # A rule that selects workloads is for their own calls alone.
     rules, anyone = scope.rules.destination_rules, scope.scope_key._replace(labels=())
     policies = {
@@ -55,6 +72,9 @@ def inbound_resources(host: InboundWorkload, sidecar: Sidecar, scope: SidecarSco
         for port in host.ports
         if (service := scope.services.get(port.service))
     }
+    inputs = (scope.rules, host, sidecar, policies)
+    if last and last.inputs == inputs:
+        return last
     builder = _InboundBuilder(host, scope.rules, policies)
     for ingress in sidecar.ingress:
         builder.add_ingress(ingress)
@@ -62,6 +82,7 @@ def inbound_resources(host: InboundWorkload, sidecar: Sidecar, scope: SidecarSco
         for port in () if sidecar.ingress else host.ports:
             builder.add_service_port(port.number, port.protocol)
         builder.add_capture_listener()
+    builder.inbound.inputs = inputs
     return builder.inbound
 
 
@@ -71,7 +92,7 @@ class _InboundBuilder:
     def __init__(
         self, host: InboundWorkload, rules: Rules, policies: Mapping[int, TrafficPolicy]
     ) -> None:
-        self.inbound = Inbound([], [], [], set())
+        self.inbound = Inbound()
         self._host = host
         self._security = rules.security
         self._defaults = LocalSettings(rules.mesh.connect_timeout, rules.mesh.tcp_keepalive)

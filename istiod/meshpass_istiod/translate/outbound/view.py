@@ -7,7 +7,7 @@ from itertools import chain
 from meshpass._internal.pacing import Steps, at_once, listing
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
-from meshpass._internal.xds.table import EMPTY, Table
+from meshpass._internal.xds.table import EMPTY, Table, table_of
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.ir.credential_names import client_secret_names
 from meshpass_istiod.model.catalog import Catalog
@@ -24,10 +24,6 @@ from meshpass_istiod.xds.generators.clusters.local import BLACK_HOLE
 
 _SPARE_LOCALITIES = 3
 _TYPES = (type_urls.CLUSTER, type_urls.LISTENER, type_urls.ROUTES, type_urls.NAME_TABLE)
-
-
-def table_of(resources: Iterable[Resource]) -> Table:
-    return Table({resource.name: resource for resource in resources})
 
 
 class OutboundView:

@@ -35,15 +35,16 @@ _PRESERVING_CASE = Http1ProtocolOptions(
         "stateful_formatter": extension("preserve_case", PreserveCaseFormatterConfig())
     }
 )
+_DEFAULTS = ProxyOptions()
 _QUIET_ROUTER = packed(Router(suppress_envoy_headers=True))
 
 
 def with_proxy_options(table: Table, type_url: str, options: ProxyOptions) -> Table:
     if type_url == type_urls.LISTENER and options.metrics:
         table = _changed(table, with_records, options.metrics)
-    if type_url == type_urls.LISTENER and options.listeners != ListenerOptions():
+    if type_url == type_urls.LISTENER and options.listeners != _DEFAULTS.listeners:
         return _changed(table, _listener, options.listeners)
-    if type_url == type_urls.ROUTES and options.routes != RouteOptions():
+    if type_url == type_urls.ROUTES and options.routes != _DEFAULTS.routes:
         return _changed(table, _routes, options.routes)
     if type_url == type_urls.CLUSTER and options.listeners.preserves_case:
         return _changed(table, _cluster_preserving_case)

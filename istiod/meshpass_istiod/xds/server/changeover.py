@@ -66,6 +66,8 @@ class Changeover:
         # A step ends only when each filter that Envoy rejected has a stand-in that refuses all.
         if response := self._subscription.retry() or self._next_step():
             return response
+        if self._last is filters and self._subscription.is_current((filters.table,)):
+            return None
         replaced = self._subscription.lacking(filters.table) & self._held
         if replaced & _DOMAINS and not filters.effective_policy.federated_domains:
             self._steps.append((filters.table, _DOMAINS))  # the new rules expect no foreign caller

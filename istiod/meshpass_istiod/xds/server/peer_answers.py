@@ -25,6 +25,10 @@ class PeerAnswers:
         self._not_before = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
+    @property
+    def has_queries(self) -> bool:
+        return bool(self._queries)
+
     def receive(self, request: Request) -> None:
         self._queries = peer_lookup.queries_in(request)
         if not self._timer and (wait := self._not_before - time.monotonic()) > 0:

@@ -11,7 +11,7 @@ from meshpass._internal.pacing import Steps, paced, take_turn
 from meshpass._internal.revoked import Revoked
 from meshpass._internal.watched import Watched
 from meshpass._internal.xds import type_urls
-from meshpass._internal.xds.table import EMPTY, Table
+from meshpass._internal.xds.table import EMPTY, Table, table_of
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
 from meshpass_istiod.ca.revocation.revocation_list import Account, RevocationList
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
@@ -27,7 +27,7 @@ from meshpass_istiod.translate.gateway_api.decisions import differs_in_gateway_r
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.on_demand.service_change import ServiceChange
 from meshpass_istiod.translate.outbound.assignments import Assignments
-from meshpass_istiod.translate.outbound.view import OutboundView, table_of
+from meshpass_istiod.translate.outbound.view import OutboundView
 from meshpass_istiod.translate.patches.findings import unmatched_patches
 from meshpass_istiod.translate.patches.selection import envoy_filters_in
 from meshpass_istiod.translate.rules import Rules
@@ -142,19 +142,19 @@ class Publisher:
     def subscribers(self) -> Set[Subscriber]:
         return self._subscribers
 
-    async def until_settled(self) -> None:
+    async def until_settled(self, *, is_push: bool = False) -> None:
         """Returns when it is this task's turn, and no change is half taken in."""
-        await take_turn()
+        await take_turn(is_push=is_push)
         while not self._is_settled.is_set():
             await self._is_settled.wait()
-            await take_turn()
+            await take_turn(is_push=is_push)
 
-    async def prepare_view(self, subscriber: Subscriber) -> object:
+    async def prepare_view(self, subscriber: Subscriber, *, is_push: bool) -> object:
         """Returns when the proxy's view can be built without stalling the event loop.
 
         The caller must build it before it awaits anything else, and hold the result until then.
         """
-        await self.until_settled()
+        await self.until_settled(is_push=is_push)
         last, prepared = subscriber.served, None
         if last and last.snapshot is self.snapshot and last.workload == subscriber.due_workload():
             return None
@@ -163,14 +163,15 @@ class Publisher:
                 snapshot, workload = self.snapshot, subscriber.due_workload()
                 outbound = None
                 if snapshot and workload:
-                    outbound = await paced(snapshot.preparing_outbound(subscriber.node, workload))
+                    steps = snapshot.preparing_outbound(subscriber.node, workload)
+                    outbound = await paced(steps, has_turn=True)
             if snapshot and outbound:
                 # Only proxies with the same policies and servers wait for each other here.
                 inputs = outbound.policy, outbound.gateway_key
                 line = self._preparing_inbound.setdefault(inputs, asyncio.Lock())
                 async with line:
-                    prepared = await paced(snapshot.preparing_inbound(outbound))
-            await self.until_settled()
+                    prepared = await paced(snapshot.preparing_inbound(outbound), has_turn=True)
+            await self.until_settled(is_push=is_push)
             if snapshot is self.snapshot and workload == subscriber.due_workload():
                 break
         return prepared

@@ -184,9 +184,16 @@ class Stream:
 
     async def _send_due(self, writer: PushWriter) -> None:
         writer.has_answered = self._has_answered
+        if self._has_nothing_due():
+            self._judge_patches()
+        else:
+            await self._push(writer)
+
+    async def _push(self, writer: PushWriter) -> None:
         if self.is_proxy and not self.served:
             await writer.until_room()  # a stream that waits with nothing built costs little
-        prepared = await self._publisher.prepare_view(self) if self.is_proxy else None
+        is_push = bool(self.served and self._behind_since)
+        prepared = self.is_proxy and await self._publisher.prepare_view(self, is_push=is_push)
         if (identity := self.node.claims.identity)[1:] in self._publisher.revoked:
             await self._withdraw_secrets(writer)
             raise NodeError(f"{identity} has been revoked", grpc.StatusCode.PERMISSION_DENIED)
@@ -214,6 +221,17 @@ class Stream:
                 await self._send(type_url, response, writer, started)
         if due and behind_since:
             metrics.CONVERGENCE.observe(time.monotonic() - behind_since)
+
+    def _has_nothing_due(self) -> bool:
+        """Most requests only acknowledge a response, and need not wait for a turn."""
+        return self.served is not None and not (
+            self._behind_since
+            or self._session.has_work
+            or self._is_moved
+            or self._has_new_patches
+            or self.on_demand
+            or self._peers.has_queries
+        )
 
     def _judge_patches(self) -> None:
         if not self.served or (self.on_demand and self.on_demand.deadline is not None):
@@ -371,7 +389,7 @@ class Stream:
         if self._draining:
             former = self._draining.update(snapshot.as_served(self.node, workload).gateways)
             with_draining = workload._replace(gateways=former)
-        view = snapshot.view_for(self.node, with_draining, self._trials.choose)
+        view = snapshot.view_for(self.node, with_draining, self._trials.choose, last and last.view)
         if findings := tuple(self._trials.findings()):
             view = view._replace(warnings=(*view.warnings, *findings))
         view = compromise.with_marker(view, marker)

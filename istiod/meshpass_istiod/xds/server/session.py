@@ -107,10 +107,11 @@ class Session:
                     tables = self._marked(self._repairs.applied_to(tables), filters)
                 if type_url == type_urls.FILTERS and self._changeover and filters:
                     response = self._changeover.respond(filters)
-                    if self.drainer.has_work:
+                    if self._changeover.has_reached(filters) and self.drainer.has_work:
                         self.look_again(type_urls.LISTENER)
                 else:
-                    response = self.subscriptions[type_url].respond(*tables)
+                    asked = self.subscriptions[type_url]
+                    response = None if asked.is_current(tables) else asked.respond(*tables)
                 if response:
                     due.append((type_url, response))
                     if type_url == type_urls.CLUSTER:

@@ -10,12 +10,12 @@ from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
 from meshpass._internal.addresses import Address
 from meshpass._internal.xds.on_demand import names
+from meshpass._internal.xds.table import table_of
 from meshpass._internal.xds.type_urls import CLUSTER, ENDPOINTS, LISTENER, ROUTES, VIRTUAL_HOST
 from meshpass_istiod.config.mesh.settings import parse_mesh_config
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.outbound.listeners import OutboundListeners
-from meshpass_istiod.translate.outbound.view import table_of
 from meshpass_istiod.translate.view_source import ViewSource
 from meshpass_istiod.xds.generators.listeners.outbound import outbound_listener
 from tests.golden.render import node_message
