@@ -124,16 +124,19 @@ class Informer(Generic[T]):
         is_due = time.monotonic() > min(self._heard_at + _LONGEST_SILENCE, self._list_due_at)
         if self._version is None or is_due:
             return False
-        query = {"resourceVersion": self._version, "resourceVersionMatch": "NotOlderThan"}
+        # This asks for etcd's version, as the server's cache of a quiet kind is always behind that.
+        # With a label, the server might read every object to find one.
+        query = {name: text for name, text in self._query.items() if name != "labelSelector"}
         try:
-            await self._api.metadata_only().call(
-                "GET", self._path, query={**self._query, **query, "limit": "1"}
+            page = await self._api.metadata_only().call(
+                "GET", self._path, query={**query, "limit": "1"}
             )
         except ApiError as error:
             if error.status in (0, HTTPStatus.TOO_MANY_REQUESTS):
                 raise
-            return False  # a server that is behind answers 504
-        return True
+            return False
+        latest = page["metadata"]["resourceVersion"]
+        return f"{latest}{self._version}".isdecimal() and int(latest) >= int(self._version)
 
     async def _list(self) -> None:
         """No listener hears of it until the last page, so none sees half of a change."""

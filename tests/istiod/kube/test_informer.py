@@ -93,6 +93,22 @@ def test_the_last_copy_serves_through_an_outage_and_a_restore_of_etcd_is_followe
 
 
 @pytest.mark.system
+def test_a_quiet_kind_is_not_listed_again_while_other_kinds_change(cluster, monkeypatch):
+    monkeypatch.setattr(informers, "_WATCH_SECONDS", (1, 1))
+    watch, watches, lists = Api.watch, [], []
+    monkeypatch.setattr(Api, "watch", lambda *given: watches.append(1) or watch(*given))
+
+    async def scenario(follower):
+        cluster.apply(core("ServiceAccount", "busy", "quiet"))
+        follower.informer.on_sync(lambda: lists.append(1))
+        async with follower.running():
+            await eventually(lambda: len(watches) > 1)
+
+    follow(cluster, "quiet", scenario)
+    assert len(lists) == 1
+
+
+@pytest.mark.system
 async def test_a_server_that_is_unreachable_is_told_from_one_that_is_not_trusted(cluster):
     async def failure_at(port):
         api = api_at(f"https://127.0.0.1:{port}")

@@ -31,12 +31,12 @@ class Server:
 
     async def handle(self, request):
         query = request.query
-        kind = "watch" if "watch" in query else "probe" if "resourceVersion" in query else "list"
+        kind = "watch" if "watch" in query else "probe" if query.get("limit") == "1" else "list"
         self.seen.append((kind, time.monotonic()))
         if self.refusals and request.path != "/other":
             return web.Response(status=429, headers={"retry-after": self.refusals.pop(0)})
         if kind == "probe" and self.is_behind:
-            return web.Response(status=504)
+            return web.json_response({"metadata": {"resourceVersion": "6"}, "items": []})
         if kind != "watch":
             items = [note("shop", "a", self.text)]
             return web.json_response({"metadata": {"resourceVersion": "7"}, "items": items})
