@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 from typing import NamedTuple, Protocol, Self
 
 from meshpass._internal.clock import Clock
@@ -14,6 +15,12 @@ from meshpass_istiod.xds.server.push_budget import Link, PushBudget
 LARGE_BYTES = 16 * 1024
 
 _LOG = LimitedLog(get_logger("ads"), "write timeouts")
+
+
+@lru_cache(maxsize=4)
+def _joined(*parts: bytes) -> bytes:
+    """Many proxies are due the same large response at once, and fresh pages for each are slow."""
+    return b"".join(parts)
 
 
 class ProxyLink(Link, Protocol):
@@ -64,7 +71,7 @@ class PushWriter:
         started = time.monotonic()
         if size >= LARGE_BYTES:
             with self._budget.writing(size, self._link, self._cut_off):
-                await self._write(b"".join(parts))
+                await self._write(_joined(*parts))
         else:
             seconds = push_budget.WRITE_SECONDS
             deadline = asyncio.get_running_loop().call_later(

@@ -78,7 +78,7 @@ class Session:
             if self._holds_back_clusters:
                 subscription.resend(subscription.names)
             self._warm([])
-        if not subscription.is_settled or type_url == type_urls.FILTERS:
+        if _needs_a_look(subscription):
             self._due.add(type_url)
         return subscription
 
@@ -158,3 +158,9 @@ class Session:
         wanted = self.subscriptions[type_urls.ENDPOINTS].names if self._variant is SOTW else ()
         gone = set(wanted).difference(*(table.resources for table in tables))
         return Table({name: empty_assignment(name) for name in gone})
+
+
+def _needs_a_look(subscription: Subscription) -> bool:
+    if subscription.type_url == type_urls.FILTERS:
+        return not subscription.awaiting_answer  # each step follows the answer to the last
+    return not subscription.is_settled
