@@ -88,6 +88,9 @@ class _GatewayReport:
             conditions.append(accepted._replace(type=PROGRAMMED, reason="Invalid"))
         elif unusable := next(self._address_faults(gateway), None):
             conditions.append(unusable)
+        elif not (listener_sets or any(_is_met(x.conditions, PROGRAMMED) for x in listeners)):
+            message = f"none of its listeners is programmed: {_lacking(listeners, PROGRAMMED)}"
+            conditions.append(Condition.unmet(PROGRAMMED, "Invalid", message))
         if any(item.client_cas and item.client_cas.admits_anyone for item in gateway.all_listeners):
             message = "AllowInsecureFallback admits clients that have no valid certificate"
             path = ("spec", "tls", "frontend")

@@ -125,6 +125,19 @@ def test_a_grant_must_match_in_every_part(given, is_granted):
     assert (faults(only(found.gateways).conditions) == {}) == is_granted
 
 
+def test_a_gateway_is_programmed_only_while_some_listener_is():
+    broken = listener("bad", 443, "HTTPS", **terminating("absent"))
+
+    def programmed(*objects):
+        return faults(only(outcomes(*objects).gateways).conditions).get("Programmed")
+
+    assert programmed(gateway(broken)) == "Invalid"
+    assert programmed(gateway(broken, **ANY_SET), listener_set("more", broken | {"port": 444}))
+    assert not programmed(gateway(broken, listener("good")))
+    assert not programmed(gateway(broken, **ANY_SET), listener_set("more", listener("good")))
+    assert len(list(outcomes(gateway(broken)).diagnostics())) == 1
+
+
 def test_client_validation_needs_one_usable_ca_and_spares_plain_listeners():
     ports = {444: ["absent"], 445: ["absent", "ca"]}
     frontend = {
