@@ -46,6 +46,17 @@ class MemoryApi:
         for item in objects:
             self._events[_plural(item)].put_nowait((event, _encoded(item)))
 
+    async def update(self, path, change):
+        """Writes a ConfigMap, as istiod's shared documents do."""
+        *_, namespace, plural, name = path.split("/")
+        stored = self._stored[plural].get((namespace, name))
+        if item := change(decode(stored) if stored else kube.core("ConfigMap", name, namespace)):
+            self._stored[plural][namespace, name] = _encoded(item)
+            self.put(item)
+
+    def config_maps(self):
+        return [decode(item) for item in self._stored["configmaps"].values()]
+
     @property
     def has_events(self):
         return not all(queue.empty() for queue in self._events.values())

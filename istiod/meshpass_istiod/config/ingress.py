@@ -90,6 +90,12 @@ class KubernetesIngress(Model, frozen=True):
     def __post_init__(self) -> None:
         require(self.rules or self.default_backend, "rules", "give this or defaultBackend")
 
+    @property
+    def hosts(self) -> list[str]:
+        """The hosts of its rules and certificates. A rule with none has `*`."""
+        hosts = [rule.host or "*" for rule in self.rules] or ["*"]
+        return [*dict.fromkeys([*hosts, *(host for entry in self.tls for host in entry.hosts)])]
+
     def backends(self) -> Iterator[tuple[FieldPath, IngressBackend]]:
         if self.default_backend:
             yield ("spec", "defaultBackend"), self.default_backend

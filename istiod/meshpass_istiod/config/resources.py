@@ -1,6 +1,7 @@
 """Configuration as the rest of istiod sees it: valid resources, whatever their source."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar, cast
 
 import msgspec
@@ -32,6 +33,20 @@ class Key(NamedTuple):
         return f"{self.kind} {name}"
 
 
+class ClaimTimes(dict[str, float]):
+    """Says since when a namespace has made each of some claims. Nothing may change it."""
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(frozenset(self.items()))
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return self._hash
+
+
+NO_CLAIMS = ClaimTimes()
+
+
 class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     """A valid resource, or the placeholder that fails closed for an invalid one."""
 
@@ -44,7 +59,12 @@ class ConfigResource(msgspec.Struct, Generic[Spec], frozen=True):
     annotations: Labels = {}
     is_healthy: bool = True  # of a WorkloadEntry
     status_addresses: tuple[tuple[str, str], ...] = ()  # of a ServiceEntry, each after its host
-    is_edited: bool = False  # of a DestinationRule or a Gateway: its spec is newer than `created`
+    is_edited: bool = False  # of a kind that makes claims: it may have made some after `created`
+    claimed: ClaimTimes = NO_CLAIMS  # those whose time is not `created`, by their names
+
+    def since(self, claim: str) -> float:
+        """Returns when its namespace first made a claim, which `claims.py` names."""
+        return self.claimed.get(claim, self.created)
 
 
 class Config:

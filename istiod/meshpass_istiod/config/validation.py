@@ -11,13 +11,12 @@ import msgspec
 from meshpass._internal.spiffe_id import parse_segment
 from meshpass_istiod.config import budget, extensions, kinds, names, suggestions
 from meshpass_istiod.config.authorization_policy.spec import AuthorizationPolicy
+from meshpass_istiod.config.claims import CLAIMANTS
 from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.conversion import InvalidError, convert, refuse_bare_keys, without_nulls
-from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import NO_EFFECT, Code, Diagnostic, FieldPath
 from meshpass_istiod.config.envoy_filter.spec import REFERENCED_SERVICES, EnvoyFilter, in_camel_case
 from meshpass_istiod.config.fields import Labels, Model, fault_in_selector
-from meshpass_istiod.config.gateway.spec import Gateway
 from meshpass_istiod.config.gateway_api.gateway import KubernetesGateway
 from meshpass_istiod.config.gateway_api.infrastructure import infrastructure_warnings
 from meshpass_istiod.config.ingress import CLASS_ANNOTATION, KubernetesIngress
@@ -196,7 +195,7 @@ class Manifest:
         given = self._content.get("spec", {})
         spec = convert(in_camel_case(given) if model is EnvoyFilter else given, model, "spec")
         refuse_bare_keys(self._spec_as_given, spec, "spec")
-        is_edited = metadata.generation > 1 and model in (DestinationRule, Gateway)
+        is_edited = metadata.generation > 1 and issubclass(model, CLAIMANTS)
         resource = ConfigResource(key, spec, metadata.labels, metadata.created, is_edited=is_edited)
         if model is AuthorizationPolicy and self._is_dry_run():
             return msgspec.structs.replace(resource, annotations={DRY_RUN: "true"})

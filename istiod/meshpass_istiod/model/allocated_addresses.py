@@ -66,8 +66,10 @@ def _candidates(
 
     for address in service.status_addresses:
         # Anyone can write a status, so it takes nothing from an entry that was there first.
+        since = service.address_since(address)
         is_free = all(
-            gives_way(item) and item.created > service.created for item in declared.get(address, ())
+            gives_way(item) and _declared_since(item, address) > since
+            for item in declared.get(address, ())
         )
         if (":" in address) == (ip_version == 6) and is_free:
             yield address
@@ -75,6 +77,10 @@ def _candidates(
         address = _hashed(service.namespace, service.host, attempt, ip_version)
         if all(map(gives_way, declared.get(address, ()))):
             yield address
+
+
+def _declared_since(service: Service, address: str) -> float:
+    return min(service.address_since(x) for x in service.addresses if _spelling_of(x) == address)
 
 
 @lru_cache(maxsize=2**15)

@@ -10,7 +10,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.pacing import Steps, at_once
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.resources import ClaimTimes, Config, ConfigResource, Key
 from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.model.claims import NodeClaims
@@ -270,8 +270,9 @@ class Catalog:
                 self._changed_members.add(key)
             else:
                 self._services_changed = True
-        self._order_changed |= self._ranks.get(key) != definitions[0].rank
-        self._ranks[key], self._endpoints[key] = definitions[0].rank, endpoints
+        rank = (*service.seniority, definitions[0].key)
+        self._order_changed |= self._ranks.get(key) != rank
+        self._ranks[key], self._endpoints[key] = rank, endpoints
         self._list(key, _listed_ports(service, members))
         self._services_changed |= self.pods.put(key, service, _pod_ports(service, members))
         return endpoints != before
@@ -337,11 +338,22 @@ def _merged(parts: list[Service], identities: set[str], endpoints: tuple[Endpoin
     return parts[0]._replace(
         ports=tuple(ports.values()),
         target_ports=tuple(target_ports),
+        claimed=_times_of(parts) if len(parts) > 1 else parts[0].claimed,
         addresses=tuple(dict.fromkeys(address for part in parts for address in part.addresses)),
         identities=tuple(sorted(identities.union(*(part.identities for part in parts)))),
         is_partial=any(part.is_partial for part in parts),
         members=() if parts[0].resolution == "STATIC" else endpoints,
     )
+
+
+def _times_of(parts: list[Service]) -> ClaimTimes:
+    """What a newer entry adds to a host does not get the age of the oldest."""
+    times = {
+        name: part.claimed.get(name, part.created)
+        for part in reversed(parts)
+        for name in (*part.addresses, *part.status_addresses, *(str(x.number) for x in part.ports))
+    }
+    return ClaimTimes((name, time) for name, time in times.items() if time != parts[0].created)
 
 
 def _listed_ports(service: Service, members: list[ServiceMember]) -> dict[str, set[InboundPort]]:

@@ -2,9 +2,15 @@
 
 import math
 
+from meshpass_istiod.config import claims
 from meshpass_istiod.config.common.protocols import Protocol, protocol_named
 from meshpass_istiod.config.fields import is_ip, without_final_dot
-from meshpass_istiod.config.resources import TRAFFIC_DISTRIBUTION, ConfigResource
+from meshpass_istiod.config.resources import (
+    NO_CLAIMS,
+    TRAFFIC_DISTRIBUTION,
+    ClaimTimes,
+    ConfigResource,
+)
 from meshpass_istiod.config.service_entry import ServiceEntry, ServiceEntryPlaceholder
 from meshpass_istiod.model.allocated_addresses import usable_status_addresses
 from meshpass_istiod.model.definitions import Definition, ServiceTarget
@@ -32,6 +38,7 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
         for item in targets
         if spec.resolution == "NONE" and item.number != item.service_port
     )
+    claimed = _times_of_parts(entry) if entry.claimed else NO_CLAIMS
     written = dict.fromkeys(map(str.lower, spec.hosts))
     services = tuple(
         Service(
@@ -44,7 +51,8 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
             spec.export_to,
             spec.subject_alt_names,
             entry_name=entry.key.name,
-            created=entry.created,
+            created=entry.since(claims.entry_host(spec, host)),
+            claimed=claimed,
             prefers=preference_in(entry.annotations.get(TRAFFIC_DISTRIBUTION, "")),
             is_absolute=f"{host}." in written,
             wants_address=wants_addresses and host[0] != "*" and not is_ip(host),
@@ -61,6 +69,14 @@ def definition_of_entry(entry: ConfigResource[ServiceEntry]) -> Definition:
     return Definition(entry.key, entry.created, services, targets, selector, listed)
 
 
+def _times_of_parts(entry: ConfigResource[ServiceEntry]) -> ClaimTimes:
+    spec = entry.spec
+    in_status = usable_status_addresses(address for _, address in entry.status_addresses)
+    names = {text: claims.entry_address(spec, text) for text in (*spec.addresses, *in_status)}
+    names |= {str(x.number): claims.entry_port(spec, x.number, x.protocol) for x in spec.ports}
+    return ClaimTimes((part, entry.since(name)) for part, name in names.items())
+
+
 def _covering_the_rest(
     spec: ServiceEntryPlaceholder, kept: tuple[Service, ...]
 ) -> tuple[Service, ...]:
@@ -72,6 +88,7 @@ def _covering_the_rest(
             addresses=spec.wider_addresses,
             in_mesh=False,
             created=math.inf,
+            claimed=NO_CLAIMS,
             wants_address=False,
             status_addresses=(),
         )

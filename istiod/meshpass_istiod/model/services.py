@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from meshpass_istiod.config.common.policies import GATEWAY_CLASS_LABEL, GATEWAY_LABEL
 from meshpass_istiod.config.common.protocols import Protocol
 from meshpass_istiod.config.kinds import SERVICE_ENTRY
-from meshpass_istiod.config.resources import Key
+from meshpass_istiod.config.resources import NO_CLAIMS, ClaimTimes, Key
 from meshpass_istiod.config.service_entry import Resolution
 
 Pairs = tuple[tuple[str, str], ...]  # labels, sorted
@@ -76,7 +76,8 @@ class Service(NamedTuple):
     has_unnamed_endpoints: bool = False  # it has endpoints, and no identity is known
     has_unnamed_sidecars: bool = False  # one of those endpoints takes mutual TLS
     entry_name: str = ""  # of the oldest ServiceEntry that defines it
-    created: float = 0.0
+    created: float = 0.0  # of an entry: when its namespace first claimed the host
+    claimed: ClaimTimes = NO_CLAIMS  # the addresses and port numbers that it claimed at other times
     has_lost_addresses: bool = False  # to other namespaces, so having none left claims no port
     is_node_local: bool = False  # callers get only the endpoints on their own Node
     prefers: Preference = ""
@@ -99,8 +100,18 @@ class Service(NamedTuple):
 
     @property
     def seniority(self) -> tuple[bool, float]:
-        """Of two that claim a name or an address, the lower owns it."""
+        """Of two that claim a name, the lower owns it."""
         return not self.short_name, self.created
+
+    def address_since(self, address: str) -> float:
+        return self.claimed.get(address, self.created)
+
+    def port_since(self, number: int) -> float:
+        """Returns since when it has had its host, that port and all its addresses."""
+        if not self.claimed:
+            return self.created
+        parts = (str(number), *self.addresses)
+        return max(self.created, *(self.claimed.get(part, self.created) for part in parts))
 
     @property
     def depends_on_node(self) -> bool:

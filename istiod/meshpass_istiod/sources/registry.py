@@ -14,6 +14,7 @@ from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.envoy_filter.spec import EnvoyFilter
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.gateway_api.namespace import selects_namespaces
+from meshpass_istiod.config.ingress import INGRESS_GROUP
 from meshpass_istiod.config.ingress_classes import without_other_ingresses
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.proxy_config import ProxyConfig, ProxyConfigResource
@@ -24,6 +25,8 @@ from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.model import catalog
 from meshpass_istiod.model.catalog import Catalog, Changes
 from meshpass_istiod.model.instances import ENTRY
+from meshpass_istiod.sources.claim_order import ClaimOrder
+from meshpass_istiod.sources.claim_store import ClaimStore
 from meshpass_istiod.sources.cluster_source import ClusterSource
 from meshpass_istiod.sources.files import FileRegistry
 
@@ -73,6 +76,8 @@ class Registry:
             if cluster
             else None
         )
+        self._claims = ClaimOrder()
+        self._claim_store = ClaimStore(cluster, self._claims, self.changed.set) if cluster else None
         self._mesh = mesh
         self._files = FileRegistry(config_dir)
         self._files_seen: Config | None = None
@@ -91,11 +96,12 @@ class Registry:
         await first_of(
             self._files.follow(),
             at_each_change(self.changed.set, self._files.config, self._mesh),
-            *([self.cluster.run()] if self.cluster else []),
+            *(part.run() for part in (self.cluster, self._claim_store) if part),
         )
 
     def why_unready(self) -> str | None:
-        return self._files.why_unready() or (self.cluster.why_unready() if self.cluster else None)
+        parts = (self._files, self.cluster, self._claim_store)
+        return next(filter(None, (part.why_unready() for part in parts if part)), None)
 
     def diagnostics(self) -> list[Diagnostic]:
         """What is wrong with the resources now: the files' first, then the cluster's."""
@@ -130,6 +136,7 @@ class Registry:
             keys |= yield from self.cluster.deliver(
                 self.catalog, self._mesh.value.discovery_selectors
             )
+            keys |= yield from self._dating_claims(self.cluster, keys)
         has_new_rules = self._has_stale_namespaces() or self._sorted_under is not self._mesh.value
         for key in keys:
             has_new_rules |= self._place(key)
@@ -140,6 +147,23 @@ class Registry:
             self.entries_version.set(self.entries_version.value + 1)
         self.version.set(self.version.value + 1)
         return (yield from self.catalog.settling())
+
+    def _dating_claims(self, cluster: ClusterSource, keys: set[Key]) -> Steps[set[Key]]:
+        """Returns the resources whose claims have new times. Files have their creation times."""
+        mesh, served = self._mesh.value, set()
+        if self._sorted_under is not mesh or any(key.group == INGRESS_GROUP for key in keys):
+            known = {key for key in (*keys, *self._rules) if key.group == INGRESS_GROUP}
+            found = [item for key in known if (item := cluster.resources.get(key))]
+            found += (item for key in known for item in self._in_files.get(key, ()))
+            keys, served = keys | known, {x.key for x in without_other_ingresses(found, mesh)}
+        for key in keys:
+            is_served = key not in self._in_files and (key in served or key.group != INGRESS_GROUP)
+            self._claims.put(key, cluster.resources.get(key) if is_served else None)
+            yield
+        if (changed := self._claims.settle()) or self.rules is None:
+            assert self._claim_store
+            self._claim_store.save_soon()
+        return changed
 
     def _has_stale_namespaces(self) -> bool:
         return bool(self.cluster and self._relabellings not in (None, self.cluster.relabellings))
@@ -193,7 +217,7 @@ class Registry:
         if not (self.cluster and (in_cluster := self.cluster.resources.get(key))):
             return in_files
         if not in_files or isinstance(in_cluster.spec, DenyPlaceholder):
-            return [*in_files, in_cluster]
+            return [*in_files, self._claims.dated(in_cluster)]
         log.warning("%s is both in --configDir and in the cluster; the file's is served", key)
         return in_files
 

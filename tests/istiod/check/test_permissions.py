@@ -36,6 +36,7 @@ def test_each_permission_that_the_upgrade_needs_is_named():
         ("warning", "lacks get, update on the Secret meshpass-join-tokens"),
         ("warning", "ConfigMap meshpass-federation"),
         ("warning", "ConfigMap meshpass-client-ca-sources"),
+        ("warning", "ConfigMap meshpass-host-claims"),
     )
 
 

@@ -3,6 +3,8 @@
 import pytest
 
 from meshpass_istiod.kube import kinds
+from meshpass_istiod.sources.claim_record import PLACE, ClaimRecord
+from meshpass_istiod.storage.documents import ClusterDocument
 from tests.istiod.controllers.resources import reasons
 from tests.istiod.translate.gateway_api.gateways import gateway, listener, route
 from tests.istiod.translate.gateway_api.test_backend_tls import policy
@@ -56,6 +58,13 @@ def test_statuses_follow_their_causes_and_leave_other_controllers_alone(world):
     cluster.call("PATCH", f"{place(own)}/status", {"status": balancer("192.0.2.3")})
     until(lambda: addresses()[1] == ["192.0.2.3"])
     assert updates() == before > 0
+
+    def claimants():
+        found = cluster.get(kinds.CONFIG_MAPS.path("istio-system", PLACE.name)) or {}
+        record = ClaimRecord.decode(ClusterDocument(None, "", PLACE).content_of(found), "")
+        return record and {namespace for namespace, _ in record.times}
+
+    until(lambda: claimants() == {"shop"})  # the chart's role lets istiod keep the record
 
     install_gateway_crds(cluster)
     roles = chart.render("Role", "RoleBinding", credentialNamespaces=["shop"])

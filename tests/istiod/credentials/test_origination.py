@@ -106,10 +106,10 @@ def test_a_gateway_presents_a_clusters_secret_and_an_edited_rule_does_not_take_i
 
     cluster.apply(*partner("dev", 80, target, "dev"))
     istiod.wait_for_log("dev/dev: the credential partner belongs to DestinationRule pay/pay")
-    gateway.until(lambda: statuses() == [503, 503])
+    assert statuses() == [503, 200]
 
-    cluster.apply(partner("pay", namespace="shop")[1])
-    gateway.until(lambda: statuses() == [503, 200])
+    cluster.delete(partner("pay", namespace="pay")[1])
+    gateway.until(lambda: statuses()[0] == 200)
 
 
 def gateway_view(*objects):

@@ -123,6 +123,9 @@ rules:
     resourceNames: [meshpass-client-ca-sources]
     verbs: [get, list, watch, update]
 
+  # When each namespace first claimed each host, so that an edit of an old resource takes none.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [meshpass-host-claims], verbs: [get, list, watch, update]}
+
   # The last good bundles of federated trust domains.
   - apiGroups: [""]
     resources: [configmaps]

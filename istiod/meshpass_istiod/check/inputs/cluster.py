@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from http import HTTPStatus
 
+from meshpass._internal.errors import MeshpassError
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.inputs.pod_templates import templates_in
 from meshpass_istiod.check.inputs.roles import RBAC_KINDS
@@ -21,6 +22,8 @@ from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api, ApiError, Json
 from meshpass_istiod.kube.kinds import Kind
 from meshpass_istiod.kube.kubeconfig import Context
+from meshpass_istiod.sources import claim_record
+from meshpass_istiod.storage.documents import ClusterDocument
 
 _WHOLE = {
     "Service": kinds.SERVICES,
@@ -99,20 +102,34 @@ async def _get_config_maps(
     keys = [target.mesh_map, target.injector_map]
     if is_before_upgrade:
         keys.append(revocations_map(target))
-    for key in dict.fromkeys([*keys, *_ca_config_maps(found)]):
+    claims = Key("ConfigMap", target.namespace, claim_record.PLACE.name)
+    for key in dict.fromkeys([*keys, claims, *_ca_config_maps(found)]):
         try:
             content = await api.get_if_present(kinds.CONFIG_MAPS.path(key.namespace, key.name))
         except ApiError as error:
+            if key == claims and error.status == HTTPStatus.FORBIDDEN:
+                continue  # a role that predates the record must still pass
             found.unlisted.update(() if key in keys else [key.kind])
             found.gaps.append(_gap(error, f"get configmaps/{key.name} in {key.namespace}"))
             continue
-        if content:
+        if content and key == claims:
+            _read_claims(ClusterDocument(api, key.namespace, claim_record.PLACE), content, found)
+        elif content:
             found.add_other(_item(key.kind, "", content))
         elif key == target.mesh_map and not target.mesh_file:
             found.gaps.append(
                 f"there is no {key}, so the mesh's settings are unknown;"
                 " give --revision, --istio-namespace or --mesh-config"
             )
+
+
+def _read_claims(document: ClusterDocument, content: Json, found: Inventory) -> None:
+    try:
+        found.claims = claim_record.ClaimRecord.decode(
+            document.content_of(content), document.origin
+        )
+    except MeshpassError as error:
+        found.gaps.append(str(error))
 
 
 def _ca_config_maps(found: Inventory) -> Iterator[Key]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from meshpass_istiod.check.objects import CheckedObject
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.kube.kinds import Kind
+from meshpass_istiod.sources.claim_record import ClaimRecord
 
 _NOT_YET = "3000-01-01T00:00:00Z"
 
@@ -23,6 +24,7 @@ class Inventory:
     is_cluster: bool = False
     unlisted: set[str] = field(default_factory=set)  # kinds that the cluster did not give
     installed: set[Kind] = field(default_factory=set)  # the custom kinds that the cluster serves
+    claims: ClaimRecord | None = None  # if the cluster has the record
 
     def __len__(self) -> int:
         return len(self.resources) + sum(map(len, self.others.values()))
@@ -52,6 +54,7 @@ class Inventory:
             is_cluster=self.is_cluster,
             unlisted=self.unlisted,
             installed=self.installed,
+            claims=self.claims,
         )
         labels = {item.key: item.labels for item in self.of("Namespace")}
         for kind in dict.fromkeys([*self.others, *files.others]):

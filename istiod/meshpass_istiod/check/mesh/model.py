@@ -14,16 +14,18 @@ from meshpass_istiod.check.mesh.settings import MeshSettings
 from meshpass_istiod.check.objects import CheckedObject, list_at, texts_at, value_at
 from meshpass_istiod.config.common.policies import AccessPolicy
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath, Severity
-from meshpass_istiod.config.fields import Labels
+from meshpass_istiod.config.fields import Labels, Model
 from meshpass_istiod.config.gateway_api.namespace import namespace_resource
 from meshpass_istiod.config.ingress_classes import IngressClasses
-from meshpass_istiod.config.resources import Config, Key
+from meshpass_istiod.config.resources import Config, ConfigResource, Key
 from meshpass_istiod.config.virtual_service.spec import VirtualService
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance, Instances
 from meshpass_istiod.model.services import Service, Workload, pairs_of
+from meshpass_istiod.sources.claim_order import ClaimOrder
+from meshpass_istiod.sources.claim_record import ClaimRecord
 from meshpass_istiod.translate.ingress.servers import gateway_labels, gateway_namespace
 from meshpass_istiod.translate.routes.resolved_virtual_service import NameQualifier as Names
 from meshpass_istiod.translate.rules import Rules
@@ -56,7 +58,7 @@ class CheckedMesh:
         self.local_gateways = local_gateways
         self.namespaces = {item.key.name: item.labels for item in inventory.of("Namespace")}
         resources = Resources(inventory.resources, revision, self.is_discovered)
-        self.items, self.config = resources.items, Config(resources.valid)
+        self.items, self.config = resources.items, Config(_dated(resources.valid, inventory.claims))
         self.controllers = Controllers(inventory, IngressClasses(self.config, settings.config))
         foreign = {k for k, x in self.items.items() if self.controllers.of(x) is Controller.ANOTHER}
         self.problems = [item for item in resources.problems if item.resource not in foreign]
@@ -199,3 +201,17 @@ class CheckedMesh:
                 spec.metadata.labels | spec.template.labels,
                 spec.template.service_account,
             )
+
+
+def _dated(
+    resources: list[ConfigResource[Model]], record: ClaimRecord | None
+) -> list[ConfigResource[Model]]:
+    """Gives claims the times that istiod would, so what a file adds to an old object is new."""
+    if not record:
+        return resources
+    order = ClaimOrder()
+    order.adopt(record)
+    for item in resources:
+        order.put(item.key, item)
+    order.settle()
+    return [*map(order.dated, resources)]

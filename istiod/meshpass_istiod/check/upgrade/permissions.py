@@ -19,6 +19,7 @@ from meshpass_istiod.inject.registration import MUTATING
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.objects import VARIABLES_MAP
 from meshpass_istiod.settings.environment import revised
+from meshpass_istiod.sources import claim_record
 
 _ACCOUNT = ("spec", "template", "spec", "serviceAccountName")
 _WRITE, _FOLLOW = ("get", "update"), ("get", "list", "watch", "update")
@@ -47,6 +48,7 @@ def permission_problems(
         (join_records.PLACE, _WRITE, "istiod will take no join tokens"),
         (federation, _FOLLOW, "federated bundles will not outlast a restart"),
         (client_ca_sources.PLACE, _FOLLOW, "istiod cannot record gateways' client CAs"),
+        (claim_record.PLACE, _FOLLOW, "an edited resource can take a host when istiod restarts"),
     ):
         resource, name = place.kind.plural, place.name
         if lacking := [

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
+from meshpass_istiod.config import claims
 from meshpass_istiod.config.gateway_api.references import ParentReference, Route
 from meshpass_istiod.config.gateway_api.tls_route import TLSRoute
 from meshpass_istiod.config.resources import ConfigResource, Key
@@ -36,6 +37,14 @@ class Attachment:
         self.key, self.namespace = resource.key, resource.key.namespace
         self.created, self.names_hosts = resource.created, bool(resource.spec.hostnames)
         self.converted, self.listener, self.hosts = converted, listener, hosts
+        self.grown = max([resource.created, *resource.claimed.values()])  # its newest claim's time
+        self._resource = resource
+
+    def since(self, host: str) -> float:
+        """Returns when its namespace first routed the host. Among routes, `created` decides."""
+        names = self._resource.spec.hostnames or ("*",)
+        name = next((x for x in (host, *wildcards_over(host)) if x in names), host)
+        return self._resource.since(claims.routed_host(name))
 
 
 class Parent(NamedTuple):

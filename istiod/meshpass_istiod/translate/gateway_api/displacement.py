@@ -45,12 +45,14 @@ def _of_another_kind(attachments: Sequence[Attachment]) -> Iterator[tuple[Attach
 def _over_the_limit(attachments: Sequence[Attachment]) -> Iterator[tuple[Attachment, Condition]]:
     """Envoy tries one virtual host, so a host with no catch-all has a copy of its wildcards' rules.
 
-    That is a product of two numbers, to which every namespace adds.
+    That is a product of two numbers, to which every namespace adds. The route that grew last gives
+    way, or an edit of an old one would displace others.
     """
     hosts = {host for item in attachments for host in item.hosts}
     if len(hosts) < 2 or all(host[0] != "*" for host in hosts):
         return
     routes = [(x, x.converted) for x in attachments if isinstance(x.converted, ConvertedRoute)]
+    routes.sort(key=lambda pair: pair[0].grown)
     # These hosts add no more copies. A route with a catch-all and no wildcard is never displaced.
     settled = {"*"} | {
         host

@@ -34,7 +34,7 @@ class ServedListener:
         grants: Grants,
     ) -> None:
         self.owner, self.position, self.gateway = owner.key, position, gateway.key
-        self.created = max(owner.created, gateway.created)
+        self.created, self.claimed = max(owner.created, gateway.created), owner.claimed
         self.spec = spec = owner.spec.listeners[position]
         self.path: FieldPath = ("spec", "listeners", position)
         self.hostname = spec.hostname or "*"

@@ -3,6 +3,7 @@
 import math
 import posixpath
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from meshpass_istiod.config.resources import Key
 from meshpass_istiod.ir.credential_names import checked_credential
 from meshpass_istiod.model.services import wildcards_over
 from meshpass_istiod.translate.gateway_api.attachment import Attachment
+from meshpass_istiod.translate.gateways.ingress_wildcards import IngressWildcards
 from meshpass_istiod.translate.gateways.servers import (
     GatewayServer,
     ServerKey,
@@ -32,7 +34,7 @@ class _Claim(NamedTuple):
     """A claim to a host: a server names it exactly, and a namespace that it allows routes it."""
 
     is_restricted: bool
-    since: float  # when both the Gateway and the VirtualService existed
+    since: float  # when both the server's and the route's namespaces had claimed the host
     server: GatewayServer
     host: str
     router: str
@@ -64,7 +66,8 @@ class GatewayHostOwnership:
         self.servers: list[GatewayServer] = []
         self.bound: dict[GatewayServer, Bound] = {}
         self.losses: list[Diagnostic] = []
-        self._reach, self._created = reach, virtual_services.created
+        self._reach, self._virtual_services = reach, virtual_services
+        self._wildcards = IngressWildcards((), reach.unrestricted)
         self._visible: dict[str, Sequence[_Route]] = {}  # by a Gateway's name
         self._uses: dict[str, list[_WildcardUse]] = {}  # by host
         self._routed_since: dict[ServerKey, float] = {}
@@ -104,10 +107,12 @@ class GatewayHostOwnership:
 
     def _deciding(self, servers: Sequence[GatewayServer]) -> Steps[None]:
         claims: list[_Claim] = []
+        self._wildcards = IngressWildcards(servers, self._reach.unrestricted)
         for server in servers:
             yield from self._note_routes(server)
+        for server in servers:
             claims += yield from self._claims_of(server)
-        for claim in sorted(claims, key=lambda item: (item.is_restricted, item.since)):
+        for claim in sorted(claims, key=_rank):
             self._grant(claim)
             yield
         kept = []
@@ -147,6 +152,9 @@ class GatewayHostOwnership:
             return False
         if (author, host) in self._barred:
             return False
+        is_given = server.gateway.namespace in self._reach.unrestricted and host in server.scopes
+        if not is_given and self._wildcards.holder(host, author):
+            return False
         if host not in self._owners or author in self._routers[host]:
             return True
         if server.key in self._shared_on[host]:
@@ -163,9 +171,11 @@ class GatewayHostOwnership:
         remedy = remedy_for(route.namespace, "use a host that no other namespace has")
         self.losses.append(Code.HOST_NOT_OWNED.at(route.key, ("spec", "hostnames"), text, remedy))
 
-    def _since(self, server: GatewayServer, route: _Route) -> float:
-        created = route.created if isinstance(route, Attachment) else self._created[route.key]
-        return max(server.created, created)
+    def since(self, server: GatewayServer, route: _Route, host: str) -> float:
+        """Returns when both the server's namespace and the route's had claimed the host."""
+        if isinstance(route, Attachment):
+            return max(server.host_since(host), route.since(host))
+        return max(server.host_since(host), self._virtual_services.routed_since(route, host))
 
     def _had_it_by_wildcard(self, author: str, host: str, port: int) -> bool:
         """Says whether its wildcard had the host before the claim, on a port where nothing names
@@ -179,14 +189,16 @@ class GatewayHostOwnership:
         return min(times) < self._owners[host].precedence
 
     def _note_routes(self, server: GatewayServer) -> Steps[None]:
-        """Notes when each of the server's routes began: once Gateway and VirtualService existed."""
+        """Notes when each of the server's routes began."""
         scopes, oldest = server.scopes, math.inf
         for virtual_service in self._visible[server.gateway_name]:
             yield
-            since = self._since(server, virtual_service)
             for host in common_hosts(
                 server.hosts(virtual_service.namespace), virtual_service.hosts
             ):
+                since = self.since(server, virtual_service, host)
+                if host[0] == "*":  # it holds nothing but on this port
+                    since = max(since, server.port_since)
                 oldest = min(oldest, since)
                 if host[0] == "*":
                     route = server.spec.port.number, host, virtual_service.namespace
@@ -198,7 +210,18 @@ class GatewayHostOwnership:
                     self._uses.setdefault(host, []).append(
                         _WildcardUse(since, server, virtual_service)
                     )
+            if self._wildcards:
+                self._note_for_wildcards(server, virtual_service)
         self._routed_since[server.key] = oldest
+
+    def _note_for_wildcards(self, server: GatewayServer, route: _Route) -> None:
+        hosts = common_hosts(server.hosts(route.namespace), route.hosts)
+        passed = route.tls if isinstance(route, ResolvedVirtualService) else ()
+        names = (name.lower() for item in passed for x in item.match for name in x.sni_hosts)
+        for host in (*hosts, *common_hosts(names, hosts)):
+            self._wildcards.note_route(
+                server, route.namespace, host, self.since(server, route, host)
+            )
 
     def _earlier_uses(self, server: GatewayServer, host: str) -> list[_WildcardUse]:
         """Returns other namespaces' wildcard uses of the host that predate this server's route.
@@ -208,7 +231,7 @@ class GatewayHostOwnership:
         own = server.gateway.namespace
         if own in self._reach.unrestricted or not (uses := self._uses.get(host)):
             return []
-        since = self._named_since.get((own, host), server.created)
+        since = self._named_since.get((own, host), server.host_since(host))
         return [
             use
             for use in uses
@@ -222,12 +245,14 @@ class GatewayHostOwnership:
         exact = {host: scopes for host, scopes in server.scopes.items() if host[0] != "*"}
         is_restricted = own not in self._reach.unrestricted
         for virtual_service in self._visible[server.gateway_name] if exact else ():
-            since, author = self._since(server, virtual_service), virtual_service.namespace
+            author = virtual_service.namespace
             for host in common_hosts(virtual_service.hosts, [*exact]):
                 yield
                 scopes, service = exact[host], self._reach.service_named(host)
                 is_meant = author in scopes or (author == own and not scopes.isdisjoint(("", "*")))
-                if is_meant and not (is_restricted and service and service.namespace != own):
+                is_anothers = is_restricted and service and service.namespace != own
+                if is_meant and not (is_anothers or self._wildcards.holder(host, own)):
+                    since = self.since(server, virtual_service, host)
                     claims.append(_Claim(is_restricted, since, server, host, author))
             yield
         return claims
@@ -240,8 +265,9 @@ class GatewayHostOwnership:
             self._shared_on[claim.host] = {use.server.key for use in uses}
         if self._owners[claim.host].server.gateway.namespace == own:
             self._routers.setdefault(claim.host, {own}).add(claim.router)
-            for name in _credentials_of(server, self._reach.namespace):
-                self._credentials.setdefault(name, claim)
+            for name, since in _credentials_of(server, self._reach.namespace):
+                later = claim._replace(since=max(claim.since, since))
+                self._credentials[name] = min(self._credentials.get(name, later), later, key=_rank)
 
     def _permitted_part(self, server: GatewayServer) -> Steps[GatewayServer | None]:
         own = server.gateway.namespace
@@ -252,7 +278,8 @@ class GatewayHostOwnership:
             if holder := self._holder(host, own):
                 lost.add(host)
                 text = f"does not get {host}, as that belongs to {holder}"
-                self._lose(server, "hosts", text, f"serve it from a Gateway in {holder.namespace}")
+                kind = "an Ingress" if holder.kind == "Ingress" else "a Gateway"
+                self._lose(server, "hosts", text, f"serve it from {kind} in {holder.namespace}")
             yield
         for host in server.scopes:
             if host not in lost and (yield from self._yields(server, host)):
@@ -260,11 +287,13 @@ class GatewayHostOwnership:
             yield
         hosts = tuple(x for x in server.spec.hosts if host_in(x) not in lost)
         is_asking = hosts and not server.listener  # a listener's credentials are granted
-        for name in _credentials_of(server, self._reach.namespace) if is_asking else ():
+        for name, since in _credentials_of(server, self._reach.namespace) if is_asking else ():
             if not (claim := self._credentials.get(name)):
                 continue
             user = claim.server.gateway
-            if user.namespace != own and claim.precedence <= self._routed_since[server.key]:
+            if user.namespace != own and claim.precedence <= max(
+                since, self._routed_since[server.key]
+            ):
                 text = f"is left out, as its credential {name} belongs to {user}"
                 self._lose(server, "tls", text, "give it a credential of its own")
                 return None
@@ -290,11 +319,13 @@ class GatewayHostOwnership:
         return False
 
     def _holder(self, host: str, claimant: str) -> Key | None:
-        """Returns the Service or Gateway that owns the host, if that is in another namespace."""
+        """Returns the resource that owns the host, if that is in another namespace."""
         if service := self._reach.service_named(host):
             return service.source if service.namespace != claimant else None
-        owner = self._owners[host].server.gateway if host in self._owners else None
-        return owner if owner and owner.namespace != claimant else None
+        if host not in self._owners:
+            return self._wildcards.holder(host, claimant)
+        owner = self._owners[host].server.gateway
+        return owner if owner.namespace != claimant else None
 
     def _with_protected_before_tcp(self, servers: list[GatewayServer]) -> list[GatewayServer]:
         """Plain TCP takes every host of its port, so a shared server of that kind goes last."""
@@ -312,7 +343,8 @@ class GatewayHostOwnership:
             key=lambda item: (
                 _is_plain_tcp(item)
                 and item.spec.port.number in needed
-                and needed[item.spec.port.number] <= self._routed_since[item.key]
+                and needed[item.spec.port.number]
+                <= max(item.port_since, self._routed_since[item.key])
                 and item.gateway.namespace not in self._reach.unrestricted
                 and not claims_of(item)
             ),
@@ -324,7 +356,7 @@ class GatewayHostOwnership:
             server.spec.termination or not server.spec.is_tls
         )
         protected = [host for host in server.scopes if host in self._owners]
-        found: Bound = []
+        found: list[tuple[tuple[int, float], ResolvedVirtualService, list[str]]] = []
         for virtual_service in self._visible[server.gateway_name]:
             yield
             assert isinstance(virtual_service, ResolvedVirtualService)
@@ -342,9 +374,14 @@ class GatewayHostOwnership:
                     self.losses.append(self._route_loss(virtual_service, host))
                 yield
             if (hosts := [x for x in hosts if x not in refused]) and not (refused and is_opaque):
-                found.append((virtual_service, hosts))
+                by_time: dict[float, list[str]] = {}  # it may be first for one host and not another
+                for host in hosts:
+                    since = self._virtual_services.routed_since(virtual_service, host)
+                    by_time.setdefault(since, []).append(host)
+                group = self._virtual_services.group_of(virtual_service, self._reach.namespace)
+                found += (((group, time), virtual_service, some) for time, some in by_time.items())
                 yield from self._note_wildcard_loss(server, virtual_service, hosts)
-        return found
+        return [(item, hosts) for _, item, hosts in sorted(found, key=itemgetter(0))]
 
     def _note_wildcard_loss(
         self, server: GatewayServer, virtual_service: ResolvedVirtualService, hosts: list[str]
@@ -377,7 +414,7 @@ class GatewayHostOwnership:
             )
         holder = self._holder(host, author) or self._owners[host].server.gateway
         fix = f"write the host as {author}/{host} or */{host} in {holder} and bind to that"
-        if holder.kind == "Service":
+        if holder.kind in ("Service", "Ingress"):
             fix = f"move it to {holder.namespace}"
         text = f"it does not route {host} at the gateway, as that belongs to {holder}"
         return Code.HOST_NOT_OWNED.at(
@@ -392,13 +429,18 @@ class GatewayHostOwnership:
         self.losses.append(Code.HOST_NOT_OWNED.at(key, path, text, remedy_for(key.namespace, fix)))
 
 
+def _rank(claim: _Claim) -> tuple[bool, float]:
+    return claim.is_restricted, claim.since
+
+
 def _is_plain_tcp(server: GatewayServer) -> bool:
     return not (server.spec.is_tls or server.spec.reads_http)
 
 
-def _credentials_of(server: GatewayServer, namespace: str) -> list[str]:
-    """Returns the Secrets or the files that hold the server's private keys."""
+def _credentials_of(server: GatewayServer, namespace: str) -> list[tuple[str, float]]:
+    """Returns the Secrets or the files that hold the server's keys, each with its claim's time."""
     if not (tls := server.spec.termination):
         return []
-    paths = (posixpath.normpath("/" + item.private_key.lstrip("/")) for item in tls.files)
-    return [*(checked_credential(name, namespace) for name in tls.credentials), *paths]
+    found = [(checked_credential(x, namespace), server.key_since(x)) for x in tls.credentials]
+    paths = (item.private_key for item in tls.files)
+    return found + [(posixpath.normpath("/" + x.lstrip("/")), server.key_since(x)) for x in paths]

@@ -89,6 +89,15 @@ class ListenerRoutes:
                 found.setdefault(host, (route, upstream))
         return found
 
+    def server_names(self) -> Iterator[tuple[str, float]]:
+        """Yields each SNI name that it would take, with the time of its claim."""
+        server = self.server
+        yield self.hostname, server.host_since(self.hostname)
+        for route in () if server.spec.reads_http else server.routes:
+            for host in route.hosts:
+                if self._listener_for(host) == self.hostname and self.allows(route, host):
+                    yield host, self.ownership.since(server, route, host)
+
     def _hosts_of(self, route: Attachment) -> Iterator[str]:
         for host in route.hosts:
             if self._listener_for(host) != self.hostname:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
 
+from meshpass_istiod.config import claims
 from meshpass_istiod.config.gateway.server_tls import ServerTls
 from meshpass_istiod.config.gateway.spec import GatewayPort, Server
 from meshpass_istiod.ir.credential_names import GrantedTls, any_of_credentials
@@ -32,7 +33,7 @@ def with_listeners(
         for listener in gateway.all_listeners
         if listener.holds_hostname
     ]
-    return tuple(heapq.merge(servers, added, key=attrgetter("created"))) if added else servers
+    return tuple(heapq.merge(servers, added, key=attrgetter("port_since"))) if added else servers
 
 
 def _server_of(listener: ServedListener, api: GatewayApi, tls: ServerTls | None) -> GatewayServer:
@@ -46,7 +47,14 @@ def _server_of(listener: ServedListener, api: GatewayApi, tls: ServerTls | None)
         tls=tls,
     )
     return GatewayServer(
-        listener.owner, listener.position, server, listener.created, listener, routes
+        listener.owner,
+        listener.position,
+        server,
+        listener.created,
+        listener,
+        routes,
+        claimed=listener.claimed,
+        port_since=listener.claimed.get(claims.server_port(server), listener.created),
     )
 
 

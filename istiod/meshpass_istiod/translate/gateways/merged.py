@@ -1,7 +1,8 @@
-"""Joins the servers of one port into a listener. In a conflict the older server wins."""
+"""Joins the servers of one port into a listener. In a conflict the older claim wins."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 from meshpass._internal.addresses import Address
@@ -145,12 +146,16 @@ class MergedGateway:
         https: dict[str, RoutedServer] = {}
         opaque: dict[str, _Exception] = {}  # by server name
 
+        first = yield from _first_claimants(servers)
+
         def claim(name: str, server: GatewayServer) -> bool:
-            if is_free := name not in by_name:
+            holder = by_name.get(name) or first.get(name, server)
+            if holder is not server:
+                self._conflict(server, f"does not get {name}, as {holder} has it")
+            elif name not in by_name:
                 by_name[name] = server
-            elif by_name[name] is not server:
-                self._conflict(server, f"does not get {name}, as {by_name[name]} has it")
-            return is_free
+                return True
+            return False
 
         for item in servers:
             yield
@@ -225,6 +230,19 @@ class MergedGateway:
         self.warnings.append(
             Code.SERVER_CONFLICT.at(server.gateway, server.path, predicate, is_predicate=True)
         )
+
+
+def _first_claimants(servers: list[RoutedServer]) -> Steps[dict[str, GatewayServer]]:
+    """Gives each SNI name to the namespace that claimed it first, and there to its first server."""
+    found: dict[str, dict[str, tuple[float, GatewayServer]]] = {}  # by name and namespace
+    is_shared = len({item.server.gateway.namespace for item in servers}) > 1
+    for item in servers if is_shared else ():
+        for name, since in () if item.server.is_placeholder else item.server_names():
+            found.setdefault(name, {}).setdefault(
+                item.server.gateway.namespace, (since, item.server)
+            )
+        yield
+    return {name: min(some.values(), key=itemgetter(0))[1] for name, some in found.items()}
 
 
 def _passthrough_exception(

@@ -10,6 +10,7 @@ from meshpass_istiod.config.virtual_service.spec import RouteDestination
 from meshpass_istiod.ir.listeners import TcpUpstream
 from meshpass_istiod.ir.routes import Routing
 from meshpass_istiod.model.services import wildcards_over
+from meshpass_istiod.translate.gateway_api.attachment import Attachment
 from meshpass_istiod.translate.gateways.host_ownership import GatewayHostOwnership
 from meshpass_istiod.translate.gateways.listener_routes import ListenerRoutes
 from meshpass_istiod.translate.gateways.servers import GatewayServer, closest_to, common_hosts
@@ -77,17 +78,32 @@ class ServerRoutes:
 
     def passthrough(self) -> Iterator[tuple[str, ResolvedVirtualService, TcpUpstream]]:
         """Yields the TLS routes by server name, for the names that the server allows."""
+        found = []
         for virtual_service, hosts in self.bound:
             for route in virtual_service.tls:
                 for match in route.match:
                     if self.source.meets(match, self._port):
                         names = common_hosts(map(str.lower, match.sni_hosts), hosts)
                         upstream = self._upstream(route.route)
-                        yield from (
+                        found += [
                             (x, virtual_service, upstream)
                             for x in names
                             if self.allows(virtual_service, x)
-                        )
+                        ]
+        # A route's `sniHosts` may be newer than the wildcard in its `hosts`.
+        index, namespace = self._scope.rules.virtual_services, self.source.namespace
+        yield from sorted(
+            found, key=lambda x: (index.group_of(x[1], namespace), index.routed_since(x[1], x[0]))
+        )
+
+    def server_names(self) -> Iterator[tuple[str, float]]:
+        """Yields each SNI name that it would take, with the time of its claim."""
+        server = self.server
+        if server.spec.termination:
+            yield from ((name, server.host_since(name)) for name in server.hosts())
+        else:
+            for name, virtual_service, _ in self.passthrough():
+                yield name, self.ownership.since(server, virtual_service, name)
 
     def _upstream(self, destinations: Sequence[RouteDestination]) -> TcpUpstream:
         backend = self._builder.backend
@@ -108,6 +124,7 @@ def _dotted_names(
 
 RoutedServer = ServerRoutes | ListenerRoutes
 _ByNamespace = dict[str, list[tuple[int, EncodedRoutes]]]  # a wildcard's routes, with their ranks
+_Source = tuple[RoutedServer, ResolvedVirtualService | Attachment, EncodedRoutes]
 
 
 def http_routes(
@@ -122,12 +139,14 @@ def http_routes(
     wildcards: dict[str, _ByNamespace] = {}
     # The hosts that only a Gateway API listener routes, which fall back on its wildcards' routes.
     listeners: dict[str, ListenerRoutes | None] = {}
+    sources: dict[str, list[_Source]] = {}  # by host
     for item in servers:
         found = []
         for host, virtual_service, routing in item.http():
             yield
             found.append(host)
             routed.setdefault(host, {})[routing] = None
+            sources.setdefault(host, []).append((item, virtual_service, routing))
             if host[0] == "*":
                 ranked = wildcards.setdefault(host, {}).setdefault(virtual_service.namespace, [])
                 ranked.append((len(routed[host]), routing))
@@ -135,6 +154,7 @@ def http_routes(
             redirected.update(item.server.hosts(), found)
         listener = item if isinstance(item, ListenerRoutes) else None
         listeners |= dict.fromkeys(found, listener) | dict.fromkeys(listeners.keys() & found)
+    routed |= {host: _by_first_claim(host, some) for host, some in sources.items() if len(some) > 1}
     own = [host for x in servers if isinstance(x, ListenerRoutes) for host in x.reserved_hosts]
     routed |= {host: {} for host in (*sorted(redirected), *own) if host not in routed}
     foreign = _foreign_names(servers[0].server, by_name)
@@ -156,6 +176,20 @@ def http_routes(
             hosts.append(gateway_host(host, port, tuple(merged), host in redirected, fallbacks))
         yield
     return route_configuration(name, (*hosts, *([misdirected_host(foreign)] if foreign else [])))
+
+
+def _by_first_claim(host: str, sources: list[_Source]) -> dict[EncodedRoutes, None]:
+    """Where several namespaces' servers have a host, the one that routed it first comes first."""
+    groups: dict[str, list[_Source]] = {}
+    for source in sources:
+        groups.setdefault(source[0].server.gateway.namespace, []).append(source)
+
+    def since(group: list[_Source]) -> float:
+        name = host.removesuffix(".")
+        return min(item.ownership.since(item.server, route, name) for item, route, _ in group)
+
+    ordered = sorted(groups.values(), key=since) if len(groups) > 1 else groups.values()
+    return {routing: None for group in ordered for *_, routing in group}
 
 
 def _exceptions(

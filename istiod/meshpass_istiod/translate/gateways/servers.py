@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from meshpass_istiod.config import claims
 from meshpass_istiod.config.diagnostics import FieldPath
 from meshpass_istiod.config.fields import selects, without_final_dot
 from meshpass_istiod.config.gateway.spec import Gateway, GatewayPlaceholder, Server
-from meshpass_istiod.config.resources import Config, Key
+from meshpass_istiod.config.resources import NO_CLAIMS, ClaimTimes, Config, ConfigResource, Key
 from meshpass_istiod.model.services import Workload, wildcards_over
 from meshpass_istiod.translate.gateway_api.attachment import Attachment
 from meshpass_istiod.translate.gateway_api.listeners import ServedListener
@@ -28,6 +30,20 @@ class GatewayServer(NamedTuple):
     routes: tuple[Attachment, ...] = ()  # those of that listener
     binding: str = ""  # of an Ingress's server: the name that its routes are bound to
     field: FieldPath = ()  # of an Ingress's server: the field that asks for it
+    claimed: ClaimTimes = NO_CLAIMS  # its resource's
+    port_since: float = 0.0  # when its namespace first claimed the port for this protocol
+    is_placeholder: bool = False
+
+    def host_since(self, host: str) -> float:
+        """Returns when its namespace first claimed the host, by name or by one of its wildcards."""
+        if not self.claimed:
+            return self.created
+        name = closest_to(host, self.scopes) or host
+        return self.claimed.get(claims.served_host(name), self.created)
+
+    def key_since(self, name: str) -> float:
+        """Returns when its namespace first named a Secret or a key's file."""
+        return self.claimed.get(claims.key_pair(name), self.created)
 
     @property
     def key(self) -> ServerKey:
@@ -87,24 +103,40 @@ class Gateways:
         self._of_ingresses, self._are_local = of_ingresses, are_local
 
     def servers_of(self, workload: Workload) -> tuple[GatewayServer, ...]:
-        """Returns servers oldest first. Placeholders come last, and so displace no valid one."""
+        """Returns servers by their claims to their ports, the oldest first.
+
+        Placeholders come last, and so displace no valid one.
+        """
         labels = dict(workload.labels)
         selecting = [
-            (GatewayServer(item.key, position, server, item.created), item.spec)
+            (_server_of(item, position), item.spec)
             for item in self._gateways
             if selects(item.spec.selector, labels)
             and not (self._are_local and item.key.namespace != workload.namespace)
-            for position, server in enumerate(item.spec.servers)
+            for position in range(len(item.spec.servers))
         ]
         valid = [server for server, spec in selecting if not isinstance(spec, GatewayPlaceholder)]
-        if added := self._of_ingresses(workload):
-            valid = sorted([*valid, *added], key=lambda server: server.created)
+        valid += self._of_ingresses(workload)
+        valid.sort(key=attrgetter("port_since", "created"))
         closed = (
             _exposed_part(server, valid, has_selector=bool(spec.selector))
             for server, spec in selecting
             if isinstance(spec, GatewayPlaceholder)
         )
         return (*valid, *filter(None, closed))
+
+
+def _server_of(gateway: ConfigResource[Gateway], position: int) -> GatewayServer:
+    spec = gateway.spec.servers[position]
+    return GatewayServer(
+        gateway.key,
+        position,
+        spec,
+        gateway.created,
+        claimed=gateway.claimed,
+        port_since=gateway.since(claims.server_port(spec, gateway.spec.selector)),
+        is_placeholder=isinstance(gateway.spec, GatewayPlaceholder),
+    )
 
 
 def _exposed_part(

@@ -34,11 +34,6 @@ class Path(NamedTuple):
         return self.text.startswith(_ACME_CHALLENGES)
 
 
-def hosts_of(spec: KubernetesIngress) -> list[str]:
-    hosts = [rule.host or ANY_HOST for rule in spec.rules] or [ANY_HOST]
-    return [*dict.fromkeys([*hosts, *(host for entry in spec.tls for host in entry.hosts)])]
-
-
 def paths_by_host(spec: KubernetesIngress) -> dict[str, tuple[Path, ...]]:
     """A host that only `tls` names gets the paths of the closest wildcard."""
     ruled: dict[str, list[Path]] = {}
@@ -50,7 +45,7 @@ def paths_by_host(spec: KubernetesIngress) -> dict[str, tuple[Path, ...]]:
     last = [Path("", False, default.service, is_default=True)] if default else []
     return {
         host: (*next((ruled[x] for x in names_for(host) if x in ruled), ()), *last)
-        for host in hosts_of(spec)
+        for host in spec.hosts
     }
 
 

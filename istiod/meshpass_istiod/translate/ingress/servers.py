@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from meshpass_istiod.config import claims
 from meshpass_istiod.config.common.secret_names import require_secret_name
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
 from meshpass_istiod.config.fields import selects
@@ -13,7 +14,7 @@ from meshpass_istiod.config.gateway.spec import GatewayPort, Server
 from meshpass_istiod.config.ingress import KubernetesIngress
 from meshpass_istiod.config.ingress_classes import IngressClasses, ServedIngress
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.resources import ClaimTimes, Config, ConfigResource, Key
 from meshpass_istiod.ir.credential_names import GrantedTls, checked_credential, granted_secret
 from meshpass_istiod.model.services import Workload
 from meshpass_istiod.translate.gateway_api.resolved_routes import ResolvedRoutes
@@ -21,7 +22,6 @@ from meshpass_istiod.translate.gateways.servers import GatewayServer
 from meshpass_istiod.translate.ingress.paths import (
     ANY_HOST,
     binding_of,
-    hosts_of,
     names_for,
     paths_by_host,
     routes_of,
@@ -85,7 +85,7 @@ class Ingresses:
                 self.warnings.append(Code.CREDENTIAL_UNUSABLE.at(key, path, text, effect=effect))
                 continue
             found = _Certificate(ingress, path[:-1], entry.secret_name)
-            for host in entry.hosts or hosts_of(spec):
+            for host in entry.hosts or spec.hosts:
                 first = self._certificates.setdefault((key.namespace, host), found)
                 if first.tls != found.tls:
                     text = f"{first.ingress.resource.key} gives {host} another Secret"
@@ -95,15 +95,21 @@ class Ingresses:
         key = ingress.key
         for host, paths in paths_by_host(ingress.spec).items():
             if paths:
-                self.routes.append(routes_of(key, ingress.created, host, paths, domain))
+                since = max(ingress.created, ingress.since(claims.routed_host(host)))
+                self.routes.append(routes_of(key, since, host, paths, domain))
             # A solver beside the gateway would otherwise take the host from its own namespace.
             is_solver = paths and all(item.is_challenge for item in paths)
             plain = Server(port=_HTTP, hosts=(ANY_HOST if is_solver else host,))
-            self._serve(ingress, host, plain, ("spec",))
+            named = claims.served_host(host)
+            times = {named: ingress.since(named)}
+            self._serve(ingress, host, plain, ("spec",), times)
             covering = (self._certificates.get((key.namespace, x)) for x in names_for(host))
             if not is_solver and (found := next(filter(None, covering), None)):
                 secure = Server(port=_HTTPS, hosts=(host,), tls=found.tls)
-                self._serve(found.ingress.resource, host, secure, found.path)
+                holder, credential = found.ingress.resource, found.tls.credential_name
+                since = holder.since(claims.ingress_key_pair(holder, found.secret))
+                times[claims.key_pair(credential)] = since
+                self._serve(holder, host, secure, found.path, times)
         for path, backend in ingress.spec.backends():
             if backend.resource:
                 text, effect = "a backend must be a Service", "its requests get status 500"
@@ -111,13 +117,25 @@ class Ingresses:
                 self.warnings.append(Code.UNSUPPORTED_FIELD.at(key, found_at, text, effect=effect))
 
     def _serve(
-        self, ingress: ConfigResource[KubernetesIngress], host: str, spec: Server, path: FieldPath
+        self,
+        ingress: ConfigResource[KubernetesIngress],
+        host: str,
+        spec: Server,
+        path: FieldPath,
+        times: dict[str, float],
     ) -> None:
         key, binding = ingress.key, binding_of(ingress.key.namespace, host)
         if (place := (binding, spec.port.number, spec.hosts)) not in self._servers:
             self._positions[key] += 1
             self._servers[place] = GatewayServer(
-                key, self._positions[key], spec, ingress.created, binding=binding, field=path
+                key,
+                self._positions[key],
+                spec,
+                ingress.created,
+                binding=binding,
+                field=path,
+                claimed=ClaimTimes(times),
+                port_since=ingress.since(claims.server_port(spec)),
             )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
+from meshpass_istiod.config import claims
 from meshpass_istiod.config.destination_rule.client_tls import ClientTls
 from meshpass_istiod.config.destination_rule.spec import DestinationRule
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, Severity
@@ -37,6 +38,7 @@ class _User(NamedTuple):
     key: Key
     export_to: tuple[str, ...]
     is_edited: bool
+    since: float
 
 
 class KeyPairOwners:
@@ -60,7 +62,10 @@ class KeyPairOwners:
                 default = mesh.default_destination_rule_export_to
                 export_to = (".",) if spec.workload_selector else spec.export_to or default
             for name in names:
-                self._users[name].append(_User(user.key, export_to, user.is_edited))
+                since = user.since(claims.key_pair(name))
+                self._users[name].append(_User(user.key, export_to, user.is_edited, since))
+        for named in self._users.values():
+            named.sort(key=lambda item: item.since)
 
     def rival_of(self, author: str, name: str, gateway_namespace: str) -> Key | None:
         """Returns the resource that keeps the namespace `author` from using this key pair."""
@@ -75,6 +80,6 @@ class KeyPairOwners:
         others = [item.key for item in users if item.key.namespace != author]
         if owner := next((key for key in others if key.namespace in trusted), None):
             return owner
-        # An edited resource may have begun to name it at any time, so its age proves nothing.
+        # Unless istiod saw its claim made, an edited resource may have made it at any time.
         older = takewhile(lambda item: item.key.namespace == author, users)
         return others[0] if others and all(item.is_edited for item in older) else None

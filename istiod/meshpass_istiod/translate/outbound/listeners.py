@@ -201,6 +201,11 @@ class _EgressPlan:
         if egress.port:
             self._add_egress_port(egress.port.number, egress.port.protocol, services)
         else:
+            if any(item.claimed for item in services):  # one may have come to this port late
+                own = scope.scope_key.namespace
+                services.sort(
+                    key=lambda x: (x.namespace != own, not x.short_name, x.port_since(number))
+                )
             self._add_services(services)
 
     def http_hosts(self, name: str, port: int) -> tuple[VirtualHost, ...]:

@@ -76,7 +76,7 @@ def _may_close_port(scope: SidecarScope, port: int, rival: TcpCandidate, first: 
     if any(x.endswith(f"/{service.host}") for egress in scope.sidecar.egress for x in egress.hosts):
         return True
     if scope.reach.owners.owns_its_host(first):
-        return first.namespace not in trusted and service.created < first.created
+        return first.namespace not in trusted and service.port_since(port) < first.port_since(port)
     return first.namespace not in trusted or _adds_tls(scope, port, rival)
 
 

@@ -132,7 +132,7 @@ class OwnedAddresses:
 
     def _claims_to(self, subnet: Subnet) -> list[Claim]:
         declared = self._declared.get(subnet, ())
-        claims = [Claim(service.seniority, service, text) for service, text in declared]
+        claims = [Claim((not x.short_name, x.address_since(text)), x, text) for x, text in declared]
         if subnet in self._allocated:
             claims.append(self._allocated[subnet])
         return claims + self._listed.get(subnet, [])

@@ -28,7 +28,8 @@ class SharedPort:
     def __init__(self, users: Sequence[PortUser], reach: Reach, *, by_address: bool) -> None:
         """Without `by_address` the proxy binds the port, and no service has an address there."""
         self._reach, self._by_address = reach, by_address
-        holders = sorted(filter(self._is_holder, users), key=lambda item: item.service.created)
+        self._number = users[0].port.number if users else 0
+        holders = sorted(filter(self._is_holder, users), key=lambda item: self._since(item.service))
         self._holders = _two_oldest(holders)
         self._takers = _two_oldest(filter(self._takes_the_rest, holders))
         self._tcp = _two_oldest(item for item in holders if item.port.protocol is Protocol.TCP)
@@ -66,8 +67,11 @@ class SharedPort:
         if not (holder and service):
             return holder
         if self._reach.owners.owns_its_host(service):
-            return None if service.created < holder.created else holder
+            return None if self._since(service) < self._since(holder) else holder
         return None if self._takers and self._yields_to(holder, service) else holder
+
+    def _since(self, service: Service) -> float:
+        return service.port_since(self._number)
 
     def _tcp_holder_over(self, service: Service) -> Service | None:
         if not self._by_address and self._reach.owners.owns_its_host(service):
@@ -81,14 +85,14 @@ class SharedPort:
         The callers' own namespace and the exempt ones may send that traffic where they like.
         """
         is_trusted = holder.namespace in self._reach.unrestricted
-        return self._by_address and not is_trusted and service.created < holder.created
+        return self._by_address and not is_trusted and self._since(service) < self._since(holder)
 
     def _holder_over(self, service: Service, holders: list[Service]) -> Service | None:
         if not holders or service.namespace in self._reach.unrestricted:
             return None
         holder = next((item for item in holders if item.namespace != service.namespace), None)
         if holder and self._reach.owners.owns_its_host(service):
-            return holder if holder.created < service.created else None
+            return holder if self._since(holder) < self._since(service) else None
         return holder
 
     def _is_holder(self, user: PortUser) -> bool:

@@ -1,6 +1,7 @@
 """Resolves one VirtualService: expands its short names, and inlines its delegates' routes."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -133,6 +134,10 @@ class ResolvedVirtualService:
         ]
         self.destination_hosts = frozenset(item.host for item in destinations)
         self.subsets = {(item.host, item.subset) for item in destinations if item.subset}
+
+    @cached_property
+    def host_set(self) -> frozenset[str]:
+        return frozenset(self.hosts)
 
     def http_rules(
         self, source: RouteSource, port: int, port_name: str = ""

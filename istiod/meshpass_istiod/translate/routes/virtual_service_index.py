@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
+from meshpass_istiod.config import claims
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import host_matches, is_exported
+from meshpass_istiod.config.ingress import KubernetesIngress
 from meshpass_istiod.config.mesh.settings import MeshConfig
-from meshpass_istiod.config.resources import Config, ConfigResource
+from meshpass_istiod.config.resources import NO_CLAIMS, Config, ConfigResource
 from meshpass_istiod.config.sidecar import Egress
 from meshpass_istiod.config.virtual_service.matches import MESH
 from meshpass_istiod.config.virtual_service.spec import VirtualService
@@ -23,17 +25,21 @@ from meshpass_istiod.translate.routes.resolved_virtual_service import (
 )
 
 Exported = tuple[ResolvedVirtualService, tuple[str, ...]]  # with its exportTo
+Precedence = Callable[[ResolvedVirtualService, str], tuple[int, float]]  # for a host, lowest first
 
 
 class VirtualServiceIndex:
     """The VirtualServices that one Sidecar egress imports, by host and in order of precedence."""
 
-    def __init__(self, resolved: list[ResolvedVirtualService]) -> None:
-        self.resolved = resolved
+    def __init__(self, resolved: list[ResolvedVirtualService], precedence: Precedence) -> None:
+        self.resolved, self._precedence = resolved, precedence
         self._by_host: dict[str, list[ResolvedVirtualService]] = {}
         for virtual_service in resolved:
             for host in virtual_service.hosts:
                 self._by_host.setdefault(host, []).append(virtual_service)
+        for host, rivals in self._by_host.items():
+            if len(rivals) > 1:
+                rivals.sort(key=lambda item: precedence(item, host))
         self._has_wildcards = any(host.startswith("*") for host in self._by_host)
         self._connection_ranks = {
             virtual_service: rank
@@ -82,12 +88,12 @@ class VirtualServiceIndex:
             names += [name for name in self._by_host if host_matches(host, name)]
         ranks = self._connection_ranks
         found = {
-            virtual_service
+            (self._precedence(virtual_service, name), ranks[virtual_service]): virtual_service
             for name in names
             for virtual_service in self._by_host.get(name, ())
             if virtual_service in ranks and self._allows(virtual_service.namespace, name)
         }
-        return sorted(self._allowed(found, host), key=ranks.__getitem__)
+        return self._allowed(dict.fromkeys(found[rank] for rank in sorted(found)), host)
 
     def destination_hosts(self) -> set[str]:
         """Returns the hosts that these routes lead to, for which the proxy needs clusters too."""
@@ -124,12 +130,16 @@ class VirtualServices:
             for item in resources
             if item.spec.hosts
         ]
-        self.created = {item.key: item.created for item in resources}
+        self._created = {item.key: item.created for item in resources}
+        claimants = (*resources, *config.all(KubernetesIngress))
+        self._claimed = {item.key: item.claimed for item in claimants if item.claimed}
+        self._created |= {item.key: item.created for item in config.all(KubernetesIngress)}
         self.service_parents = ServiceParents(config, domain)
         if attached := self.service_parents.resolved:
-            self.created |= {item.key: item.created for item in attached}
+            self._created |= {item.key: item.created for item in attached}
             self._resolved += [(item, item.exported_to) for item in attached]
-            self._resolved.sort(key=lambda item: self.created[item[0].key])
+            self._resolved.sort(key=lambda item: self._created[item[0].key])
+        self._exported_to = dict(self._resolved)
         self._by_gateway: dict[str, list[Exported]] = {}
         for virtual_service, exports in self._resolved:
             for gateway in virtual_service.gateways:
@@ -155,7 +165,6 @@ class VirtualServices:
     def bind(self, routes: Iterable[ResolvedRoutes]) -> None:
         """Adds routes that are for gateways alone, such as those of Ingresses."""
         for item in routes:
-            self.created[item.key] = item.created
             for gateway in item.gateways:
                 self._by_gateway.setdefault(gateway, []).append((item, ("*",)))
 
@@ -174,8 +183,28 @@ class VirtualServices:
             for virtual_service, exports in self.bound_to(gateway)
             if is_exported(exports, virtual_service.namespace, namespace)
         ]
-        found.sort(key=lambda item: 2 if "*" in item[1] else item[0].namespace != namespace)
+        found.sort(key=lambda item: self.group_of(item[0], namespace))
         return [virtual_service for virtual_service, _ in found]
+
+    def group_of(self, item: ResolvedVirtualService, namespace: str) -> int:
+        """Returns the place of its group in the order of `visible`."""
+        return 2 if "*" in self._exported_to.get(item, ("*",)) else item.namespace != namespace
+
+    def routed_since(self, item: ResolvedVirtualService, host: str) -> float:
+        """Returns when its namespace first routed the host at a gateway, as it does now."""
+        created = self._created[item.key]
+        if not (claimed := self._claimed.get(item.key)):
+            return created
+        if claims.routed_host(host) not in claimed:
+            host = next((x for x in (host, *wildcards_over(host)) if x in item.host_set), host)
+        return claimed.get(claims.routed_host(host), created)
+
+    def _precedence(
+        self, namespace: str, item: ResolvedVirtualService, host: str
+    ) -> tuple[int, float]:
+        claimed = self._claimed.get(item.key, NO_CLAIMS)
+        since = claimed.get(claims.sidecar_host(host), self._created[item.key])
+        return self.group_of(item, namespace), since
 
     def imported(self, namespace: str, egress: Egress) -> VirtualServiceIndex:
         is_common = "*/*" in egress.hosts and namespace not in self._private
@@ -194,7 +223,7 @@ class VirtualServices:
                     for virtual_service in near
                     if _is_imported(virtual_service, egress, namespace)
                 ]
-            self._indexes[key] = VirtualServiceIndex(resolved)
+            self._indexes[key] = VirtualServiceIndex(resolved, partial(self._precedence, namespace))
         return self._indexes[key]
 
     def particular_to(self, namespace: str, *, has_labels: bool) -> list[ResolvedVirtualService]:

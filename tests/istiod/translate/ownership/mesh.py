@@ -56,8 +56,8 @@ def internal(host, *arguments, **spec):
 
 
 class Mesh:
-    def __init__(self, *objects, pods=(), **settings):
-        """`pods` are (namespace, address) pairs."""
+    def __init__(self, *objects, pods=(), dated=lambda config: config, **settings):
+        """`pods` are (namespace, address) pairs. `dated` gives claims their times."""
         catalog, mesh = Catalog(DOMAIN), MeshConfig(**settings)
         for namespace, address in pods:
             pod = Instance(Workload(namespace, ()), (address,), "default", uid=address)
@@ -73,8 +73,10 @@ class Mesh:
                 catalog.put_definition(key, definition_of_service(item, DOMAIN))
             elif key.kind == "EndpointSlice":
                 catalog.put_slice(key, Slice.of(item))
-        config = config_of(
-            *(item for item in objects if re.search("istio.io|gateway", item["apiVersion"]))
+        config = dated(
+            config_of(
+                *(item for item in objects if re.search("istio.io|networking", item["apiVersion"]))
+            )
         )
         catalog.update(config)
         self.catalog = catalog
