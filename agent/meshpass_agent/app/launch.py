@@ -17,6 +17,7 @@ from meshpass._internal.program import CommandLine
 from meshpass._internal.tasks import stop_on_signals
 from meshpass_agent.envoy.prebound_socket import prebind_xds_socket
 from meshpass_agent.envoy.process import running_envoy
+from meshpass_agent.net.reserved_ports import reserve
 from meshpass_agent.net.sockets import SocketAccess, make_folder_for
 from meshpass_agent.plan.start_plan import StartPlan
 from meshpass_agent.runtime.grpc_environment import prepare_for_grpc
@@ -60,6 +61,8 @@ async def _run(config: Configuration, started: float) -> None:
         plan = StartPlan.of(config)
         for warning in plan.warnings:
             get_logger("agent").warning("%s", warning)
+        for reserved in config.proxy.reserved_ports:
+            stack.enter_context(reserve(reserved))
         status_port = None
         if port := config.proxy_config.status_port:
             address = Address(plan.status_host, port)

@@ -11,7 +11,7 @@ from meshpass_agent.capture.back_ends import program_for
 from meshpass_agent.capture.options import CaptureOptions
 from meshpass_agent.capture.rules import IptablesRule, rules_for
 from meshpass_agent.capture.tables import Tables
-from meshpass_agent.capture.validation import verify_captured
+from meshpass_agent.capture.validation import verify_captured, verify_no_ipv6
 
 _VALIDATION_FAILED = 126  # Istio's CNI repairs the pods that exit so
 log = get_logger("capture")
@@ -116,5 +116,7 @@ def _validate(options: CaptureOptions, versions: list[int]) -> int:
     except MeshpassError as error:
         log.critical("validation failed: %s", error)
         return _VALIDATION_FAILED
+    if options.skip_rule_apply and 6 not in versions:
+        verify_no_ipv6(options)  # with another exit status, as no repair would help
     log.info("validation passed")
     return 0

@@ -193,6 +193,10 @@ class CaptureOptions(Flags):
     run_validation = _switch(
         "--run-validation RUN_VALIDATION", "exit with 126 unless a test connection is captured"
     )
+    allows_uncaptured_ipv6 = _switch(
+        "--allow-uncaptured-ipv6 MESHPASS_ALLOW_UNCAPTURED_IPV6",
+        "with --skip-rule-apply, let validation pass though an IPv6 address is outside mesh policy",
+    )
     probe_port = Flag(
         "--iptables-probe-port IPTABLES_PROBE_PORT",
         port,

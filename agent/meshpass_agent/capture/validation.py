@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from meshpass._internal.addresses import Address, listen
 from meshpass._internal.errors import MeshpassError
 from meshpass_agent.capture.options import CaptureOptions
-from meshpass_agent.net.interfaces import PASSTHROUGH
+from meshpass_agent.net.interfaces import PASSTHROUGH, local_addresses
 
 _LOOPBACK = {4: "127.0.0.1", 6: "::1"}
 _SO_ORIGINAL_DST = 80
@@ -33,6 +33,19 @@ def verify_captured(version: int, options: CaptureOptions) -> None:
         while not _is_redirected(target, _LOOPBACK[version], listeners):
             if time.monotonic() >= deadline:
                 raise MeshpassError(f"a connection to {target} was not captured", _remedy(options))
+
+
+def verify_no_ipv6(options: CaptureOptions) -> None:
+    """Istio's CNI plugin writes no IPv6 rule in an IPv4 pod, and nothing here may write one."""
+    if options.allows_uncaptured_ipv6 or options.inbound_ports == ():
+        return
+    for address in local_addresses(("lo", *options.excluded_interfaces)):
+        if address.version == 6:
+            closing = "Turn IPv6 off in pods" if address.is_link_local else "Turn dual stack on"
+            raise MeshpassError(
+                f"connections to {address} would bypass the proxy, and so mTLS and authorization",
+                f"{closing}. If the network blocks them, set MESHPASS_ALLOW_UNCAPTURED_IPV6=true.",
+            )
 
 
 def _is_redirected(target: Address, source: str, listeners: list[socket.socket]) -> bool:

@@ -96,3 +96,7 @@ def stats_matcher(text: str) -> dict[str, list[str]]:
         if kind not in kinds or not is_text:
             raise ValueError(f"expected lists of strings under {', '.join(kinds)}")
     return matcher
+
+
+def ports(text: str) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(port(item.strip()) for item in text.split(",") if item.strip()))

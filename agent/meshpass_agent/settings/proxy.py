@@ -89,6 +89,13 @@ class ProxySettings(Settings):
         "it is unset, they listen on all addresses in a pod and on loopback elsewhere, except "
         "that a gateway's ENVOY_STATUS_PORT stays open for load balancers.",
     )
+    reserved_ports = Setting(
+        "MESHPASS_RESERVED_PORTS",
+        parsers.ports,
+        "",
+        "TCP ports that the agent holds so that no application can listen on them, separated by "
+        "commas. The injector names those that Istio's CNI plugin does not capture.",
+    )
     dual_stack = Setting(
         "ISTIO_DUAL_STACK",
         boolean,

@@ -1,8 +1,5 @@
 """The init container that sends the pod's traffic through the proxy."""
 
-import json
-from functools import partial
-
 from meshpass._internal.settings import Parser
 from meshpass._internal.sidecar import ports
 from meshpass._internal.sidecar.annotations import (
@@ -11,6 +8,7 @@ from meshpass._internal.sidecar.annotations import (
     TRAFFIC_PREFIX,
 )
 from meshpass_istiod.inject import values
+from meshpass_istiod.inject.cni import prepare_for_plugin
 from meshpass_istiod.inject.containers import (
     as_root,
     base_container,
@@ -19,7 +17,6 @@ from meshpass_istiod.inject.containers import (
 from meshpass_istiod.inject.plan import InjectionPlan
 from meshpass_istiod.kube.api import Json
 
-_NETWORKS = "k8s.v1.cni.cncf.io/networks"
 _REROUTED = "istio.io/reroute-virtual-interfaces"
 
 
@@ -39,10 +36,7 @@ def capture_container(plan: InjectionPlan, proxy: Json) -> Json:
     for flag, _, value in settings:
         arguments += [flag, value]
     if plan.options.cni:
-        plan.pod.annotations |= {name: value for _, name, value in settings}
-        if network := plan.options.multus_network:
-            added = plan.pod.annotation(_NETWORKS, partial(_with_network, network), network)
-            plan.pod.annotations[_NETWORKS] = added or network
+        prepare_for_plugin(plan, proxy, settings)
         checks = ["--run-validation", "--skip-rule-apply"]
         container = base_container(plan, "istio-validation", arguments + checks)
         container["securityContext"] |= {"runAsUser": user, "runAsGroup": group}
@@ -84,22 +78,13 @@ def _settings(plan: InjectionPlan) -> list[tuple[str, str, str]]:
         ("-c", EXCLUDED_INTERFACES, values.interfaces, ""),
         ("-k", _REROUTED, values.interfaces, virtual),
     ]
+    # Without its annotation, the plugin leaves outbound port 15020 uncaptured.
+    even_if_empty = ("-i", "-b", "-o") if options.cni else ("-i", "-b")
     return [
         (flag, name, value)
         for flag, name, parse, default in table
-        if (value := pod.annotation(name, parse, parse(default))) or flag in ("-i", "-b")
+        if (value := pod.annotation(name, parse, parse(default))) or flag in even_if_empty
     ]
-
-
-def _with_network(network: str, given: str) -> str:
-    """Adds to Multus's annotation, in the form that it has: a JSON list, or names."""
-    if not given.lstrip().startswith("["):
-        names = filter(None, map(str.strip, given.split(",")))
-        return ",".join(dict.fromkeys([*names, network]))
-    namespace, _, name = network.rpartition("/")
-    ours = {"name": name} | ({"namespace": namespace} if namespace else {})
-    items = values.named_objects(given)
-    return json.dumps(items if ours in items else [*items, ours])
 
 
 def _owner(plan: InjectionPlan, proxy: Json) -> tuple[int, int]:

@@ -75,9 +75,11 @@ def _place(plan: InjectionPlan, added: list[Json]) -> None:
     if plan.is_native:
         pod.init_containers[:0] = added  # so the pod's own init containers are in the mesh
         return
-    # Capture comes last, as no proxy runs yet to carry the other init containers' traffic.
+    # Capture comes last, as no proxy runs yet to carry the other init containers' traffic. With a
+    # CNI plugin they are captured anyway, and must not run in a pod that fails the check.
     *capture, proxy = added
-    pod.init_containers += capture
+    position = 0 if plan.options.cni else len(pod.init_containers)
+    pod.init_containers[position:position] = capture
     pod.containers.insert(0 if plan.holds_application else len(pod.containers), proxy)
 
 

@@ -12,8 +12,9 @@ pytestmark = pytest.mark.system
 BOTH, IPV4 = ("10.1.0.2", "fd01::2"), ("10.1.0.2",)
 
 
-def run_pod(cluster, name, addresses, init="istio-init", dual_stack="false", port=80):
+def run_pod(cluster, name, addresses, init="istio-init", dual_stack="false", port=80, **more):
     env = [{"name": "ISTIO_DUAL_STACK", "value": dual_stack}]
+    env += [{"name": name, "value": value} for name, value in more.items()]
     spec = {
         "serviceAccountName": "web",
         "initContainers": [{"name": init, "image": "sidecar", "env": env}],
@@ -43,7 +44,9 @@ def test_groups_and_pods_are_found_in_a_cluster(world):
     run_pod(cluster, "single", IPV4)
     run_pod(cluster, "unmeshed", BOTH, init="setup", port=15008)
     run_pod(cluster, "tunnel", IPV4, port=15008)
-    run_pod(cluster, "cni", IPV4, init="istio-validation")
+    run_pod(cluster, "cni", IPV4, init="istio-validation", port=15008)
+    run_pod(cluster, "open", IPV4, "istio-validation", MESHPASS_ALLOW_UNCAPTURED_IPV6="true")
+    run_pod(cluster, "closed", BOTH, "istio-validation", dual_stack="true")
 
     def findings(version):
         ours = istiod()
@@ -53,7 +56,7 @@ def test_groups_and_pods_are_found_in_a_cluster(world):
 
     lasting = [
         ("warning", "Pod shop/half-0", "IPv6 address is refused"),
-        ("warning", "Pod shop/cni", "link-local"),
+        ("warning", "Pod shop/open", "link-local"),
     ]
     assert_says(
         findings("0.1.0"),
@@ -61,5 +64,7 @@ def test_groups_and_pods_are_found_in_a_cluster(world):
         ("warning", "WorkloadGroup shop/listed", "spec.template.ports", "every port but 22"),
         ("note", "WorkloadGroup shop/plain", "stay closed"),
         ("warning", "Pod shop/tunnel", "15008"),
+        ("warning", "Pod shop/cni", "15008 is closed"),
+        ("warning", "Pod shop/cni", "link-local", "does not start"),
     )
     assert_says(findings("0.2.0"), *lasting)

@@ -226,26 +226,6 @@ def test_no_capture_means_no_init_container(webhooks):
     assert variables_of(proxy_of(made))["ISTIO_META_INTERCEPTION_MODE"] == "NONE"
 
 
-def test_with_a_cni_plugin_a_pod_passes_the_restricted_level(webhooks):
-    labels = {"istio-injection": "enabled", "pod-security.kubernetes.io/enforce": "restricted"}
-    webhooks.cluster.create_namespace("strict", **labels)
-    webhooks.cluster.create_account("strict", "default")
-    security = {
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "runAsNonRoot": True,
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
-    strict = pod(containers=[APP | {"securityContext": security}], namespace="strict")
-    assert "NET_ADMIN" in webhooks.submit(strict)[1]["message"]
-
-    webhooks.configure(cni=True)
-
-    made = webhooks.admit(strict)
-    assert capture_of(made, "istio-validation").skip_rule_apply
-    assert made["metadata"]["annotations"][f"{TRAFFIC}excludeInboundPorts"] == "15090,15021,15020"
-
-
 def test_resources_images_and_volumes_follow_the_annotations(webhooks):
     webhooks.configure(imagePullSecrets=["registry"], resources={"limits": {"cpu": 1}})
     annotations = {

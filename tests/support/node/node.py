@@ -29,6 +29,7 @@ class Node:
     """`hub` is the node's own network namespace, and `pods` has every pod that it ever ran."""
 
     def __init__(self, world):
+        self.plugins = []  # each is called with a pod that has just got its network
         needs.programs("iptables", package="iptables")
         self.world, self.folder, self.pods = world, world.new_folder("node"), {}
         self._network = world.keep(Network())

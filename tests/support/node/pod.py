@@ -61,6 +61,8 @@ class Pod:
     def _prepare(self):
         self.network = self._node.new_network(self.spec)
         self.address = self.network.ipv4
+        for plugin in self._node.plugins:
+            plugin(self)
         self.manifest["status"] |= {"podIP": self.address, "podIPs": [{"ip": self.address}]}
         self.manifest["status"] |= {"hostIP": HUB_IPV4, "hostIPs": [{"ip": HUB_IPV4}]}
         for spec in self.spec.get("volumes", ()):

@@ -1,6 +1,6 @@
 """Finds the VMs and pods whose inbound traffic capture takes, refuses or misses unexpectedly."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from meshpass._internal.sidecar.annotations import EXCLUDED_PORTS
 from meshpass_istiod.check.inputs.pod_templates import PodTemplate
@@ -11,7 +11,8 @@ from meshpass_istiod.config.workload_group import WorkloadGroup
 
 _TUNNEL_PORT = 15008
 _DUAL_STACK = ("DUAL_STACK", "ISTIO_DUAL_STACK")
-_FALSE = ("false", "f", "0")
+_ALLOWANCE = "MESHPASS_ALLOW_UNCAPTURED_IPV6"
+_TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 
 
 def capture_problems(templates: Iterable[PodTemplate]) -> Iterator[Diagnostic]:
@@ -19,10 +20,11 @@ def capture_problems(templates: Iterable[PodTemplate]) -> Iterator[Diagnostic]:
 
 
 def capture_upgrade_problems(
-    mesh: CheckedMesh, templates: Iterable[PodTemplate]
+    mesh: CheckedMesh, templates: Collection[PodTemplate]
 ) -> Iterator[Diagnostic]:
     """Returns the ports that Meshpass 0.1.0 leaves outside mesh policy."""
     yield from of_pods(_tunnel_port_problems, templates)
+    yield from of_pods(_open_ipv6_problems, templates)
     fix = (
         f"name the ports to leave out in the annotation {EXCLUDED_PORTS} of spec.metadata;"
         " then install a new bundle, and enable meshpass-firewall"
@@ -57,15 +59,35 @@ def _init_container(pod: PodTemplate, name: str) -> object:
     return next((item for item in containers if value_at(item, "name") == name), None)
 
 
+def _addresses(pod: PodTemplate) -> list[str]:
+    return [str(value_at(entry, "ip")) for entry in list_at(pod.pod, "status", "podIPs")]
+
+
+def _open_ipv6_problems(pod: PodTemplate) -> Iterator[Diagnostic]:
+    """A cluster does not show a pod's link-local address, but nearly every pod has one."""
+    validation, addresses = _init_container(pod, "istio-validation"), _addresses(pod)
+    is_captured = any(":" in x for x in addresses) and not _is_dual_stack_off(validation)
+    is_allowed = _has_variable(validation, [_ALLOWANCE], _TRUE)
+    if validation and addresses and not is_captured and not is_allowed:
+        yield pod.item.problem(
+            Code.UPGRADE_CHANGE,
+            ("spec", "initContainers"),
+            "Istio's CNI plugin captures no IPv6 address of this pod, not even a link-local one,"
+            " and once upgraded, a pod that has one does not start",
+            f"turn IPv6 off in pods, inject without cni, or set {_ALLOWANCE}",
+        )
+
+
 def _ipv6_problems(pod: PodTemplate) -> Iterator[Diagnostic]:
-    addresses = [str(value_at(entry, "ip")) for entry in list_at(pod.pod, "status", "podIPs")]
+    addresses = _addresses(pod)
     ipv6 = [address for address in addresses if ":" in address]
-    if _init_container(pod, "istio-validation") and addresses and not ipv6:
+    validation = _init_container(pod, "istio-validation")
+    if addresses and not ipv6 and _has_variable(validation, [_ALLOWANCE], _TRUE):
         yield pod.item.problem(
             Code.CAPTURE_GAP,
             ("spec", "initContainers"),
-            "Istio's CNI plugin leaves this pod's IPv6 link-local address outside mesh policy",
-            "inject it without cni, or turn IPv6 off in pods",
+            f"with {_ALLOWANCE}, this pod's IPv6 link-local address is outside mesh policy",
+            "unless the network blocks IPv6 between pods, turn it off in them",
         )
     if 0 < len(ipv6) < len(addresses) and _is_dual_stack_off(_init_container(pod, "istio-init")):
         yield pod.item.problem(
@@ -79,18 +101,24 @@ def _ipv6_problems(pod: PodTemplate) -> Iterator[Diagnostic]:
 def _tunnel_port_problems(pod: PodTemplate) -> Iterator[Diagnostic]:
     excluded = pod.annotations.get(EXCLUDED_PORTS, "").replace(" ", "").split(",")
     is_used = _TUNNEL_PORT in _declared_ports(pod) and str(_TUNNEL_PORT) not in excluded
-    if is_used and _init_container(pod, "istio-init"):
+    has_plugin = _init_container(pod, "istio-validation")
+    if is_used and (has_plugin or _init_container(pod, "istio-init")):
+        change = "is closed to the application" if has_plugin else "is captured like any other"
         yield pod.item.problem(
             Code.UPGRADE_CHANGE,
             ("spec", "containers"),
-            f"once this pod is upgraded, port {_TUNNEL_PORT} is captured like any other",
+            f"once this pod is upgraded, port {_TUNNEL_PORT} {change}",
             f"to leave it outside mesh policy, name it in the annotation {EXCLUDED_PORTS}",
         )
 
 
 def _is_dual_stack_off(container: object) -> bool:
+    return _has_variable(container, _DUAL_STACK, _FALSE)
+
+
+def _has_variable(container: object, names: Collection[str], values: Collection[str]) -> bool:
     return any(
-        value_at(entry, "name") in _DUAL_STACK and str(value_at(entry, "value")).lower() in _FALSE
+        value_at(entry, "name") in names and str(value_at(entry, "value")).lower() in values
         for entry in list_at(container, "env")
     )
 
