@@ -64,6 +64,7 @@ async def start_discovery(
         issuer_keys,
         credentials,
         partial(Rules, domain=parts.flags.domain, local_gateways=parts.settings.local_gateways),
+        keys.serial_secrets,
     )
     parts.checks.append(
         lambda: (

@@ -21,6 +21,7 @@ DEADLINE_SECONDS = 5  # with the time in the queue
 AT_ONCE = 16
 REMEMBERED_SECONDS = 30  # of a failure: the next lookup may be days away
 _POD_NAME = "authentication.kubernetes.io/pod-name"
+_POD_UID = "authentication.kubernetes.io/pod-uid"
 
 
 class ApiLookups:
@@ -49,8 +50,8 @@ class ApiLookups:
         user = status.get("user", {})
         if "system:serviceaccounts" not in user.get("groups", ()):
             raise AuthenticationError("the token is not a service account's")
-        pods = user.get("extra", {}).get(_POD_NAME) or [""]
-        return Caller(identity_of_subject(user.get("username", ""), trust_domain), pods[0])
+        pod, uid = ((user.get("extra", {}).get(x) or [""])[0] for x in (_POD_NAME, _POD_UID))
+        return Caller(identity_of_subject(user.get("username", ""), trust_domain), pod, pod_uid=uid)
 
     async def account(self, identity: SpiffeId) -> Account | None:
         path = kinds.SERVICE_ACCOUNTS.path(identity.namespace, identity.service_account)

@@ -29,6 +29,7 @@ class Caller(NamedTuple):
     # For a token that works a limited number of times: records a use by this public key, in DER.
     # With None, it only verifies that a use is left.
     spend: Callable[[bytes | None], Awaitable[None]] | None = None
+    pod_uid: str = ""
 
     def instance(self, node_id: str = "") -> WorkloadInstance:
         """Returns the caller's key in the ledger: its pod, or else its node id, or else its

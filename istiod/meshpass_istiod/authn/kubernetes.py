@@ -102,7 +102,7 @@ class ServiceAccounts:
             and (pod or not binding.node)
         )
         if has_account and has_pod and is_ordinary:
-            return Caller(identity, pod.name if pod else "")
+            return Caller(identity, pod.name, pod_uid=pod.uid) if pod else Caller(identity)
         return None
 
     async def _fetch_keys(self) -> KeySet:

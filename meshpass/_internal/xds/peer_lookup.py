@@ -26,7 +26,9 @@ class PeerQuery(NamedTuple):
     address: str
     port: str
     principal: str  # empty unless the mesh's mutual TLS proved it
-    certificate: str = ""  # istiod only echoes it, but a Pod that reuses an address has another
+    # A caller's serial, which proves that it called. For a server it is any text that changes when
+    # another Pod gets the address.
+    certificate: str = ""
 
 
 class PeerAnswer(NamedTuple):

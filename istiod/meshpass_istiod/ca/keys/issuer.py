@@ -1,5 +1,6 @@
 """The key that signs, and the certificates that it makes."""
 
+import hmac
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -97,6 +98,11 @@ class Issuer:
             return self.key_uri.encode()
         return pem.encode_key(self.key, pkcs8=pkcs8)
 
+    @cached_property
+    def serial_secret(self) -> bytes:
+        """The secret in the serials of holders that have no Pod. A key in an HSM gives none."""
+        return b"" if self.hsm_key else hmac.digest(self.encode_key(), b"serials", "sha256")
+
     async def run(self, work: Callable[[], T]) -> T:
         """Runs work that signs. The event loop goes on meanwhile, if the key is in an HSM."""
         return await self.hsm_key.run(work) if self.hsm_key else work()
@@ -109,6 +115,7 @@ class Issuer:
         lifetime: float,
         common_name: str = "",
         extra: Sequence[x509.ExtensionType] = (),
+        serial: int | None = None,
     ) -> x509.Certificate:
         """Signs a leaf for either end of a connection. It never outlives this issuer."""
         own_expiry = self.expiry
@@ -123,7 +130,7 @@ class Issuer:
             _extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False),
             *(_extension(value, critical=False) for value in extra),
         ]
-        builder = _builder(subject, self._subject, key, now, expiry, extensions)
+        builder = _builder(subject, self._subject, key, now, expiry, extensions, serial)
         return builder.sign(_as_private(self.key), self._digest)
 
     def _leaf_subject(self, common_name: str) -> x509.Name:
@@ -250,12 +257,13 @@ def _builder(
     now: float,
     expiry: float,
     extensions: Sequence[_Extension] = (),
+    serial: int | None = None,
 ) -> x509.CertificateBuilder:
     return x509.CertificateBuilder(
         subject_name=subject,
         issuer_name=issuer,
         public_key=key,
-        serial_number=x509.random_serial_number(),
+        serial_number=serial or x509.random_serial_number(),
         not_valid_before=to_datetime(now - BACKDATE_SECONDS),
         # X.509 counts whole seconds. Rounding down would halve a lifetime of two.
         not_valid_after=to_datetime(math.ceil(expiry)),

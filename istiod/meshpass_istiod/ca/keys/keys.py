@@ -90,6 +90,12 @@ class Keys:
     def compromised_at(self) -> int:
         return keyring.compromised_at if (keyring := self.keyring.value) else 0
 
+    def serial_secrets(self) -> list[bytes]:
+        """During a rotation, certificates of both issuers are in use."""
+        keyring = self.keyring.value
+        issuers = (self.issuer.value, keyring.other if keyring else None)
+        return [item.serial_secret for item in issuers if item]
+
     async def run(self) -> None:
         await first_of(
             self.source.run(),

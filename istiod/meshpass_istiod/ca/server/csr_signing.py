@@ -21,6 +21,7 @@ from meshpass_istiod.authn.caller import VOIDED, AuthenticationError, Caller, Un
 from meshpass_istiod.ca.keys.hsm.messages import HsmError
 from meshpass_istiod.ca.keys.issuer import Issuer
 from meshpass_istiod.ca.keys.keys import Keys
+from meshpass_istiod.ca.keys.serials import serial_for
 from meshpass_istiod.ca.ledger import Leaf, Ledger, TokenUse, WorkloadInstance
 from meshpass_istiod.ca.revocation.revocations import Revocations
 from meshpass_istiod.ca.server import audit
@@ -221,9 +222,10 @@ class CertificateService:
 def _leaf(caller: Caller, request: SigningRequest, issuer: Issuer, now: float) -> x509.Certificate:
     key, hosts = proven_key(request.csr), request.dns_names
     names = [x509.UniformResourceIdentifier(str(caller.identity)), *map(x509.DNSName, hosts)]
-    return issuer.issue(
-        key, names, now, request.lifetime, hosts[0] if hosts else "", caller.grant.extensions()
-    )
+    secret = caller.pod_uid.encode() or issuer.serial_secret
+    serial = serial_for(*caller.identity[1:], secret) if secret else None
+    common_name, extensions = hosts[0] if hosts else "", caller.grant.extensions()
+    return issuer.issue(key, names, now, request.lifetime, common_name, extensions, serial)
 
 
 async def message_of(context: rpc.Context) -> bytes:

@@ -43,6 +43,7 @@ class PeerAnswers:
             view.outbound.services,
             view.outbound.scope.rules.trust_domains,
             self._unlisted_proxies,
+            self._publisher.serial_secrets(),
         )
         answers = {query: directory.answer(query) for query in self._queries}
         response = peer_lookup.response_with(self._variant, answers)

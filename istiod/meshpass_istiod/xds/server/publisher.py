@@ -99,7 +99,9 @@ class Publisher:
         keys: IssuerKeys,
         credentials: Credentials,
         make_rules: Callable[..., Rules],
+        serial_secrets: Callable[[], list[bytes]] = list,
     ) -> None:
+        self.serial_secrets = serial_secrets
         self.registry = registry
         self.credentials = credentials
         self.snapshot: Snapshot | None = None

@@ -7,6 +7,7 @@ from meshpass._internal.sidecar.traffic_records import NO_OVERRIDES
 from meshpass._internal.sidecar.workload_labels import WorkloadLabels
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.peer_lookup import PeerQuery
+from meshpass_istiod.ca.keys.serials import serial_for
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.resources import Key
@@ -124,13 +125,32 @@ def principal(account, domain="cluster.local", namespace="shop"):
     return f"spiffe://{domain}/ns/{namespace}/sa/{account}"
 
 
+def serial(account, secret="the issuer's"):
+    """In these tests a Pod's UID is its address."""
+    return f"{serial_for('shop', account, secret.encode()):x}"
+
+
+WEB, UNNAMED = principal("web"), "unknown shop unknown web"
+
+
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
-        (("", "10.0.0.1", "", principal("web")), "web-v1 shop v1 web"),
-        (("", "10.0.0.2", "", principal("web", "alias.org")), "named shop v2 web"),
+        (("", "10.0.0.1", "", WEB, serial("web", "10.0.0.1")), "web-v1 shop v1 web"),
+        (("", "10.0.0.2", "", principal("web", "alias.org"), serial("web")), "named shop v2 web"),
+        # No service leads to these Pods, so a guess shows no more than an unused address.
+        (("", "10.0.0.1", "", WEB), UNNAMED),
+        (("", "10.0.0.1", "", WEB, "no number"), UNNAMED),
+        (("", "10.0.0.1", "", WEB, serial("web", "")), UNNAMED),
+        (("", "10.0.0.1", "", WEB, serial("api")), UNNAMED),
+        (("", "10.0.0.2", "", WEB, serial("web", "10.0.0.1")), UNNAMED),
+        (("api.shop.mesh", "10.0.0.1", "81", WEB), UNNAMED),
+        (("probe.shop.mesh", "10.0.0.1", "80", WEB), UNNAMED),
+        (("", "192.0.2.1", "", principal("edge")), "unknown shop unknown edge"),
+        # A workload behind a service that the proxy can see needs no proof.
+        (("", "10.0.1.3", "", principal("api")), "api-v3 shop v3 api"),
         # A Pod that has gone is not taken for another of its account, nor for its successor.
-        (("", "10.0.0.9", "", principal("web")), "unknown shop unknown web"),
+        (("", "10.0.0.9", "", WEB, serial("web")), UNNAMED),
         (("", "10.0.0.1", "", principal("job")), "unknown shop unknown job"),
         (("", "10.0.0.1", "", principal("web", namespace="x")), "unknown x unknown web"),
         # Neither an address alone nor another trust domain's identity names anyone.
@@ -138,8 +158,8 @@ def principal(account, domain="cluster.local", namespace="shop"):
         (("", "10.0.0.1", "", principal("web", "other.org")), "unknown unknown unknown unknown"),
         (("", "", "", "not an id"), "unknown unknown unknown unknown"),
         # VMs behind NAT, and a proxy with no WorkloadEntry.
-        (("", "192.0.2.1", "", principal("api")), "unknown shop unknown api"),
-        (("", "192.0.2.1", "", principal("edge")), "edge shop unknown edge"),
+        (("", "192.0.2.1", "", principal("api"), serial("api")), "unknown shop unknown api"),
+        (("", "192.0.2.1", "", principal("edge"), serial("edge")), "edge shop unknown edge"),
         # Two servers on one host, with mutual TLS and without.
         (("api.shop.mesh", "10.0.1.1", "82", principal("api")), "api-v2 shop v2 api"),
         (("api.shop.mesh", "10.0.1.1", "81", ""), "api-v1 shop v1 api"),
@@ -151,15 +171,16 @@ def principal(account, domain="cluster.local", namespace="shop"):
 def test_a_peer_is_named_only_as_far_as_is_certain(query, expected):
     probe = manifests.service("probe", 80, endpoints=[{"address": "10.0.0.1"}])
     del probe["spec"]["workloadSelector"]
+    probe["metadata"]["namespace"], probe["spec"]["subjectAltNames"] = "other", [WEB]
     entries = [
         manifests.workload(
             f"api-v{number}",
             80 + number,
-            address="10.0.1.1",
+            address="10.0.1.3" if number == 3 else "10.0.1.1",
             labels={"app": "api", "version": f"v{number}"},
             serviceAccount="api",
         )
-        for number in (1, 2)
+        for number in (1, 2, 3)
     ]
     catalog = Catalog("cluster.local")
     catalog.put_instance(*pod("10.0.0.1", "v1"))
@@ -168,7 +189,8 @@ def test_a_peer_is_named_only_as_far_as_is_certain(query, expected):
     catalog.update(config_of(manifests.service("api", 80), probe, *entries))
     services = {item.host: item for item in catalog.services.values()}
     proxies = {("shop", "edge"): [WorkloadLabels.of("edge", "shop", {})]}
-    directory = PeerDirectory(catalog, services, ("cluster.local", "alias.org"), lambda: proxies)
+    domains = ("cluster.local", "alias.org")
+    directory = PeerDirectory(catalog, services, domains, lambda: proxies, [b"the issuer's"])
 
     name, namespace, _, version, service, _ = directory.answer(PeerQuery(*query)).workload
 
