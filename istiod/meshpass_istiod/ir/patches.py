@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from meshpass_istiod.config.diagnostics import FieldPath
 from meshpass_istiod.config.envoy_filter.spec import (
+    RBAC_FILTERS,
     ApplyTo,
     ClusterMatch,
     Context,
@@ -46,6 +47,18 @@ class Denial(NamedTuple):
 
     ports: frozenset[int]  # it may hold EVERY_PORT
     is_http_only: bool
+
+
+class LockedFilters(NamedTuple):
+    """The filters that enforce the root namespace's policies on a proxy, by Istio's names."""
+
+    root_namespace: str = ""
+    names: frozenset[str] = frozenset()
+
+    def forbid(self, patch: Patch, name: str) -> bool:
+        """No patch changes the RBAC filters, which also enforce revocations."""
+        is_foreign = patch.source.namespace != self.root_namespace
+        return name in RBAC_FILTERS or (is_foreign and name in self.names)
 
 
 class GatewayRoutes(NamedTuple):

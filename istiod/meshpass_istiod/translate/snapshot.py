@@ -44,6 +44,7 @@ from meshpass_istiod.translate.patches.findings import findings_in, proxyless_fi
 from meshpass_istiod.translate.patches.proxy import (
     adds_proxy_protocol,
     gateway_patches,
+    locked_filters,
     sidecar_patches,
 )
 from meshpass_istiod.translate.patches.selection import (
@@ -222,9 +223,13 @@ class Snapshot:
     def _with_patches(
         self, view: View, node: ProxyNode, workload: Workload, versions: tuple[FilterVersion, ...]
     ) -> View:
+        policy = view.authorization_filters.effective_policy
+        locked = locked_filters(policy, self.access, workload)
         if view.merged_gateway:
             targets = self._catalog.target_ports(workload)
-            patches = gateway_patches(versions, node, view.outbound, view.merged_gateway, targets)
+            patches = gateway_patches(
+                versions, node, view.outbound, view.merged_gateway, targets, locked
+            )
         elif node.is_proxyless:
             return view._replace(warnings=(*view.warnings, *proxyless_findings(versions)))
         else:
@@ -234,9 +239,8 @@ class Snapshot:
                 x._replace(service_port=x.number) if x.number in declared else x
                 for x in view.inbound_ports
             ]
-            patches = sidecar_patches(versions, node, view.outbound, ports)
+            patches = sidecar_patches(versions, node, view.outbound, ports, locked)
         # Open connections keep their old listener, and would meet new routes that lack the guard.
-        policy = view.authorization_filters.effective_policy
         for item in filter(attrgetter("is_denying"), versions):
             key = self._gateway_key(node, workload) if node.is_gateway else None
             gateway = self._gateway_ports(workload, key) if key else None

@@ -11,6 +11,7 @@ from meshpass_istiod.config.budget import require_few
 from meshpass_istiod.config.common.policies import AccessPolicy, PolicySelector, TargetRef
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.diagnostics import Code, Diagnostic, FieldPath
+from meshpass_istiod.config.envoy_filter.reserved_names import refuse_reserved_names
 from meshpass_istiod.config.envoy_filter.values import parse_value
 from meshpass_istiod.config.fields import Labels, Model, require, require_selector
 from meshpass_istiod.config.virtual_service.matches import groups_in_regex
@@ -191,6 +192,7 @@ class ConfigPatch(Model, frozen=True):
             return b""
         path, is_whole = (*path, "patch", "value"), operation not in MERGES
         value = parse_value(_TYPES[target], self.patch.value, path, is_whole=is_whole)
+        refuse_reserved_names(self.patch.value, path, is_filter=target in TO_FILTERS)
         if is_whole and target == "LISTENER" and not value.name:
             raise InvalidError((*path, "name"), "this is missing")
         return bytes(value.SerializeToString(deterministic=True))
@@ -256,7 +258,7 @@ class EnvoyFilter(Model, frozen=True, dict=True):
                 yield Code.PATCH_REMOVES_POLICIES.at(
                     None,
                     ("spec", "configPatches", index),
-                    "where it matches, no ALLOW or DENY policy applies, and revoked callers get in",
+                    "the built-in RBAC filters stay, so policies and revocations still apply",
                     "to open a port, use an AuthorizationPolicy",
                 )
 

@@ -1,12 +1,13 @@
 """Finds the patches that do not do what their authors meant."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import product
 
 from meshpass._internal.sidecar.ports import OUTBOUND_CAPTURE
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.on_demand import names
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
-from meshpass_istiod.config.envoy_filter.spec import anchor_of
+from meshpass_istiod.config.envoy_filter.spec import ADDITIONS, TO_ROUTES, anchor_of
 from meshpass_istiod.ir.patches import ANY_CLUSTER, Patch
 from meshpass_istiod.translate.patches.selection import FilterVersion
 from meshpass_istiod.translate.view import View
@@ -28,6 +29,7 @@ def findings_in(view: View) -> Iterator[Diagnostic]:
             "match on a filter that the chain has, or on its port",
             effect="it may refuse callers, so that chain's traffic is denied",
         )
+    yield from _overruled_in(view)
     patchers, outbound = view.patches.patchers, view.outbound
     added = {name for item in patchers for name in item.added(type_urls.CLUSTER)}
     for patch in dict.fromkeys(patch for item in patchers for patch in item.patches):
@@ -35,6 +37,23 @@ def findings_in(view: View) -> Iterator[Diagnostic]:
             if not outbound.on_demand.of_cluster(name, outbound.scope.clusters_of):
                 text = f"it names the cluster {name}, which the proxy does not have"
                 yield Code.PATCH_CLUSTER_MISSING.at(patch.source, patch.path, text)
+
+
+def _overruled_in(view: View) -> Iterator[Diagnostic]:
+    """Finds the patches to a filter that enforces the root namespace's policies."""
+    if not (patcher := view.patches.inbound):
+        return
+    for patch, name in product(patcher.patches, sorted(patcher.locked.names)):
+        if patch.target in TO_ROUTES:
+            is_aimed = name.encode() in patch.value
+        else:
+            is_aimed = patch.operation not in ADDITIONS and name == anchor_of(
+                patch.target, patch.listener
+            )
+        if is_aimed and patcher.locked.forbid(patch, name):
+            text = f"the built-in {name} enforces a mesh-wide policy, so it stays as it is"
+            hint = f"patch it from the namespace {patcher.locked.root_namespace}"
+            yield Code.PATCH_REMOVES_POLICIES.at(patch.source, patch.path, text, hint)
 
 
 def proxyless_findings(versions: Iterable[FilterVersion]) -> Iterator[Diagnostic]:

@@ -13,16 +13,18 @@ from meshpass._internal.xds.on_demand.names import SERVICE_CLUSTER
 from meshpass._internal.xds.table import Table
 from meshpass_istiod.config.envoy_filter.spec import ADDITIONS, TO_RESOURCES, Context
 from meshpass_istiod.config.extensions import ProtectedPorts
+from meshpass_istiod.ir.authz import EffectivePolicy
 from meshpass_istiod.ir.patches import (
     ANY_CLUSTER,
     Denial,
     GatewayRoutes,
     InboundService,
     IstioNames,
+    LockedFilters,
     Patch,
 )
-from meshpass_istiod.model.services import InboundPort, cluster_name
-from meshpass_istiod.translate.authz.selection import GatewayPorts
+from meshpass_istiod.model.services import InboundPort, Workload, cluster_name
+from meshpass_istiod.translate.authz.selection import GatewayPorts, PolicyIndex
 from meshpass_istiod.translate.gateways.merged import MergedGateway
 from meshpass_istiod.translate.gateways.servers import GatewayServer
 from meshpass_istiod.translate.node import ProxyNode
@@ -30,7 +32,7 @@ from meshpass_istiod.translate.outbound.view import OutboundView
 from meshpass_istiod.translate.patches.selection import FilterVersion
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 from meshpass_istiod.xds.generators.patches.extension_configs import patched_filters
-from meshpass_istiod.xds.generators.patches.filter_lists import slots_merged_by
+from meshpass_istiod.xds.generators.patches.filter_lists import HTTP, NETWORK, slots_merged_by
 from meshpass_istiod.xds.generators.patches.patcher import Patcher, patched_table, patcher_for
 
 _SERVER_IN_ROUTES = re.compile(r"https\.[^/]*?:[0-9]+\.(.*)/[^/]*")
@@ -83,11 +85,12 @@ def sidecar_patches(
     node: ProxyNode,
     outbound: OutboundView,
     ports: Iterable[InboundPort],
+    locked: LockedFilters,
 ) -> ProxyPatches:
     names = IstioNames(tuple(InboundService(x.number, x.service, x.service_port) for x in ports))
     denials = [Denial(x.inbound, x.is_http_only) for x in _unapplied(versions) if x.inbound]
-    calling = _patcher("SIDECAR_OUTBOUND", versions, node, IstioNames(), ())
-    inbound = _patcher("SIDECAR_INBOUND", versions, node, names, denials)
+    calling = _patcher("SIDECAR_OUTBOUND", versions, node, IstioNames(), (), LockedFilters())
+    inbound = _patcher("SIDECAR_INBOUND", versions, node, names, denials, locked)
     return _with_clusters(ProxyPatches(versions, calling, inbound), outbound)
 
 
@@ -97,14 +100,32 @@ def gateway_patches(
     outbound: OutboundView,
     gateway: MergedGateway,
     targets: tuple[tuple[int, int], ...],
+    locked: LockedFilters,
 ) -> ProxyPatches:
     names = IstioNames(routes=tuple(_istios_routes(gateway, dict(targets))))
     ports = GatewayPorts(targets, has_proxy_protocol=False)  # a listener knows its own port
     denials = [
         Denial(ports.meant_by(x.gateway), x.is_http_only) for x in _unapplied(versions) if x.gateway
     ]
-    patcher = _patcher("GATEWAY", versions, node, names, denials)
+    patcher = _patcher("GATEWAY", versions, node, names, denials, locked)
     return _with_clusters(ProxyPatches(versions, patcher, patcher), outbound)
+
+
+def locked_filters(
+    policy: EffectivePolicy, access: PolicyIndex, workload: Workload
+) -> LockedFilters:
+    root = access.mesh.root_namespace
+    mesh_wide = EffectivePolicy(
+        tuple(item for item in policy.policies if item.namespace == root and not item.is_dry_run),
+        tuple(
+            item
+            for item in policy.issuers
+            if any(key.namespace == root for key in access.sources_of(item, workload))
+        ),
+    )
+    names = [f"{HTTP}jwt_authn"] if mesh_wide.involve_tokens else []
+    names += (f"{HTTP}ext_authz", f"{NETWORK}ext_authz") if mesh_wide.enforced("CUSTOM") else ()
+    return LockedFilters(root, frozenset(names)) if names else LockedFilters()
 
 
 def adds_proxy_protocol(versions: Iterable[FilterVersion]) -> bool:
@@ -122,6 +143,7 @@ def _patcher(
     node: ProxyNode,
     names: IstioNames,
     denials: Iterable[Denial],
+    locked: LockedFilters,
 ) -> Patcher | None:
     patches = tuple(
         patch
@@ -130,7 +152,7 @@ def _patcher(
         if _is_in_context(patch, context) and _matches_proxy(patch, node)
     )
     denied = tuple(dict.fromkeys(denials))
-    return patcher_for(context, patches, names, denied) if patches or denied else None
+    return patcher_for(context, patches, names, denied, locked) if patches or denied else None
 
 
 def _is_in_context(patch: Patch, context: Context) -> bool:

@@ -467,7 +467,7 @@ def test_the_check_applies_each_filter_to_the_workloads_that_it_has():
         ("error", "shop/unanchored", "no filter acme.login", "denied"),
         ("shop/alone", "workload with app=wbe"),
         ("note", "shop/calling", "gone.shop.mesh"),
-        ("warning", "shop/open", "revoked callers get in"),
+        ("warning", "shop/open", "revocations still apply"),
     )
 
 

@@ -100,6 +100,20 @@ def test_a_routes_rbac_rules_apply_and_lift_no_policy(lab):
     until(lambda: outcomes(lab) == [403, 403, CLOSED])
 
 
+def test_a_policy_outlasts_a_removal_of_rbac_and_a_new_list_of_filters(lab):
+    router = {"name": "router", "typed_config": typed("http.router.v3.Router")}
+    manager = typed(
+        "network.http_connection_manager.v3.HttpConnectionManager", http_filters=[router]
+    )
+    patches = (
+        patch({"typed_config": manager}, "NETWORK_FILTER", "MERGE_AND_REPLACE_LIST", **INBOUND),
+        patch(None, "NETWORK_FILTER", "REMOVE", listener=at("", "envoy.filters.network.rbac")),
+        patch(answering(418), listener={"portNumber": HTTP}, **INBOUND),
+    )
+
+    apply(lab, policy("DENY", {}), envoy_filter(*patches), until_it=[418, 403, CLOSED])
+
+
 def test_lua_calls_a_service_that_the_application_never_has(lab):
     call = (
         'local r = h:httpCall("outbound|80||checks.shop.mesh", {[":method"] = "GET",'

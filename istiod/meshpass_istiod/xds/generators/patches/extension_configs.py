@@ -6,6 +6,7 @@ from envoy.config.listener.v3.listener_components_pb2 import Filter
 from meshpass._internal.xds import type_urls
 from meshpass._internal.xds.resource import Resource
 from meshpass._internal.xds.table import Table
+from meshpass_istiod.config.envoy_filter.spec import anchor_of
 from meshpass_istiod.xds.generators.authz.extension_configs import AuthorizationFilters
 from meshpass_istiod.xds.generators.patches.filter_lists import slots_merged_by
 from meshpass_istiod.xds.generators.patches.merging import merge_packed
@@ -24,7 +25,8 @@ class PatchedFilters(AuthorizationFilters):
                 if outcome.changed and name not in resources:
                     resources[name], self.outcomes[name] = outcome.changed, outcome
             for patch in () if patcher.context == "SIDECAR_OUTBOUND" else patcher.patches:
-                for name in slots_merged_by(patch):
+                is_locked = patcher.locked.forbid(patch, anchor_of(patch.target, patch.listener))
+                for name in () if is_locked else slots_merged_by(patch):
                     slot = TypedExtensionConfig.FromString(resources[name].body.value)
                     # An HTTP filter has its config in the same field as a network filter.
                     value = Filter.FromString(patch.value).typed_config

@@ -112,17 +112,19 @@ class FilterList:
         missing = []
         for patch in sorted(patches, key=lambda item: item.operation in MERGES):
             anchor = current_name(anchor_of(patch.target, patch.listener))
-            if self._apply(patch, anchor):
+            if self._apply(patch, anchor, is_locked=run.locked.forbid(patch, anchor)):
                 run.matched.add(patch)
             elif anchor and patch.operation != "REMOVE" and not slots_merged_by(patch):
                 missing.append(patch)
         return missing
 
-    def _apply(self, patch: Patch, anchor: str) -> bool:
+    def _apply(self, patch: Patch, anchor: str, *, is_locked: bool) -> bool:
+        """`is_locked` keeps the slots at the anchor, though not a filter that a patch added."""
         operation = patch.operation
         if operation == "REMOVE":
             found = [place for place in self._places if place.name == anchor and place.filters]
-            self._places = [place for place in self._places if place not in found]
+            gone = [place for place in found if place.is_real or not is_locked]
+            self._places = [place for place in self._places if place not in gone]
             return bool(found)
         value = self._kind.FromString(patch.value)
         if operation in MERGES:
@@ -136,8 +138,7 @@ class FilterList:
             return False
         else:
             index = at + (operation == "INSERT_AFTER")
-        # Istio replaces the first of its RBAC filters. Our slots hold all policies and revocations.
-        if operation == "REPLACE" and (self._places[index].is_real or anchor not in RBAC_FILTERS):
+        if operation == "REPLACE" and (self._places[index].is_real or not is_locked):
             del self._places[index]
         self._places.insert(index, _Place(value.name, [value]))
         return True

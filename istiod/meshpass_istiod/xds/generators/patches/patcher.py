@@ -27,9 +27,10 @@ from meshpass_istiod.config.envoy_filter.spec import (
     ApplyTo,
     Context,
 )
-from meshpass_istiod.ir.patches import Denial, IstioNames, Patch
+from meshpass_istiod.ir.patches import Denial, IstioNames, LockedFilters, Patch
 from meshpass_istiod.xds.generators.patches.clusters import patch_cluster, patches_to_cluster
 from meshpass_istiod.xds.generators.patches.listeners import deny_ports, patch_listener
+from meshpass_istiod.xds.generators.patches.policy_slots import in_place_of, restore_slots
 from meshpass_istiod.xds.generators.patches.routes import (
     added_hosts,
     patch_host,
@@ -72,7 +73,9 @@ class Patcher:
         patches: tuple[Patch, ...],
         names: IstioNames,
         denials: tuple[Denial, ...],
+        locked: LockedFilters,
     ) -> None:
+        self.locked = locked
         self.context, self.patches, self._names, self._denials = context, patches, names, denials
         self._by_target: defaultdict[ApplyTo, list[Patch]] = defaultdict(list)
         self._added: defaultdict[str, dict[str, Outcome]] = defaultdict(dict)
@@ -171,7 +174,7 @@ class Patcher:
         return self._for_loader[plain]
 
     def _run(self) -> PatchRun:
-        return PatchRun(self.context, self._by_target, self._names)
+        return PatchRun(self.context, self._by_target, self._names, self.locked)
 
     def _listener(self, plain: Resource) -> Outcome:
         run, listener = self._run(), Listener.FromString(plain.body.value)
@@ -180,6 +183,8 @@ class Patcher:
             return _UNTOUCHED
         if not patch_listener(listener, run):
             return _outcome(run, plain.name, None)
+        if run.matched and self.context != "SIDECAR_OUTBOUND":
+            restore_slots(listener, plain)
         deny_ports(listener, self._denials)
         return _outcome(run, listener.name, listener, is_changed=bool(self._denials))
 
@@ -227,6 +232,9 @@ class PatchedTable(Table):
         added = {name: x for item in adding for name, x in item.added(type_url).items()}
         self.outcomes = dict(added) if has_additions else {}
         resources = {name: x.changed for name, x in self.outcomes.items() if x.changed}
+        if resources and type_url == type_urls.LISTENER:
+            own = tuple(plain.resources.values())
+            resources = {name: in_place_of(item, own) for name, item in resources.items()}
         for name, item in plain.resources.items():
             outcome = patcher.outcome(item) if patcher else _UNTOUCHED
             if (found := outcome.of(item)) and found.name not in added:

@@ -62,7 +62,9 @@ def _configure_slots(routes: Any, run: PatchRun) -> None:
     """Envoy finds a route's settings by a filter's name, and a slot does not have Istio's."""
     for name, slot in () if run.context == "SIDECAR_OUTBOUND" else _SLOTS.items():
         spelled = name.encode()
-        if not any(spelled in x.value for target in TO_ROUTES for x in run.of(target)):
+        naming = [x for target in TO_ROUTES for x in run.of(target) if spelled in x.value]
+        is_locked = slot is not FilterSlot.AUDIT and any(run.locked.forbid(x, name) for x in naming)
+        if is_locked or not naming:
             continue
         filters = (x for x in run.of("HTTP_FILTER") if x.operation not in MERGES)
         if any(spelled in x.value for x in filters):
