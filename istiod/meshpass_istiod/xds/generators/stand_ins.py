@@ -1,6 +1,6 @@
 """What Envoy gets in place of a resource that it rejects, so that no restriction is lost with it.
 
-Clusters, assignments and routes need none: without them, a request fails.
+Clusters, assignments and routes need none, as no policy is in them. A gRPC server's routes do.
 """
 
 from typing import Any
@@ -13,7 +13,12 @@ from envoy.config.listener.v3.listener_pb2 import Listener
 from meshpass._internal.xds.resource import Resource
 from meshpass_istiod.ir.authz import Traffic
 from meshpass_istiod.xds.generators.authz.slots import SLOTS, FilterSlot, rbac_filter
+from meshpass_istiod.xds.generators.draining.chains import MARKERS
 from meshpass_istiod.xds.generators.fragments import extension
+from meshpass_istiod.xds.generators.proxyless.grpc_listeners import (
+    SERVER_ROUTES,
+    all_or_nothing_routes,
+)
 
 _HTTP_SLOTS = {slot.name_for(Traffic.HTTP) for slot in SLOTS[Traffic.HTTP]}
 _AUDITS = {FilterSlot.AUDIT.name_for(traffic) for traffic in SLOTS}
@@ -43,6 +48,16 @@ def for_filter(name: str) -> list[Resource]:
     traffic = Traffic.HTTP if name in _HTTP_SLOTS else Traffic.TCP
     admits_nobody = rbac_filter(traffic, rules={"action": "ALLOW"})
     return [Resource(name, TypedExtensionConfig(**extension(name, admits_nobody)))]
+
+
+def for_routes(name: str) -> list[Resource]:
+    """Refuses every call to a gRPC server, whose last routes have its last policies."""
+    return [all_or_nothing_routes(False)] if name == SERVER_ROUTES else []
+
+
+def is_closed(listener: Resource) -> bool:
+    found = Listener.FromString(listener.body.value)
+    return not any(chain.filters for chain in (*found.filter_chains, found.default_filter_chain))
 
 
 def for_unknown_listener(rejected: Resource) -> list[Resource]:
@@ -75,18 +90,24 @@ def _closed(wanted: Any) -> Any:
 
 
 def _narrowed(old: Any, wanted: Any) -> Any:
-    """Keeps the old chains that match and use TLS as the wanted ones do, and closes the others."""
+    """Keeps the old chains that admit callers as the wanted ones do, and closes the others.
+
+    They get the wanted markers, so a new policy or a revocation still ends open connections.
+    """
     kept = {_admission(chain): chain for chain in old.filter_chains}
     narrowed = Listener()
     narrowed.CopyFrom(old)
     del narrowed.filter_chains[:]
-    narrowed.filter_chains.extend(
-        kept.get(_admission(chain), FilterChain(filter_chain_match=chain.filter_chain_match))
-        for chain in wanted.filter_chains
-    )
+    for chain in wanted.filter_chains:
+        closed = FilterChain(filter_chain_match=chain.filter_chain_match)
+        narrowed.filter_chains.append(kept.get(_admission(chain), closed))
+        if markers := chain.metadata.filter_metadata.get(MARKERS):
+            narrowed.filter_chains[-1].metadata.filter_metadata[MARKERS].CopyFrom(markers)
     return narrowed
 
 
-def _admission(chain: Any) -> tuple[bytes, ...]:
+def _admission(chain: Any) -> tuple[object, ...]:
+    """Policies judge TCP and HTTP differently, and istiod drains a chain by its wanted protocol."""
     parts = chain.filter_chain_match, chain.transport_socket
-    return tuple(part.SerializeToString(deterministic=True) for part in parts)
+    is_tcp = any(item.name == FilterSlot.DENY.name_for(Traffic.TCP) for item in chain.filters)
+    return is_tcp, *(part.SerializeToString(deterministic=True) for part in parts)

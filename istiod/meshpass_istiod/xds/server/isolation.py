@@ -104,6 +104,11 @@ class Isolating(Subscription):
         """The resources that the proxy does not hold as they were last shown."""
         return self._behind.keys()
 
+    def may_serve_older(self, name: str) -> bool:
+        """Says whether traffic may still pass through an earlier version of a rejected resource."""
+        held = self._behind[name] if self.type_url == type_urls.LISTENER else _Held.UNKNOWN
+        return held is _Held.UNKNOWN or (held is not None and not stand_ins.is_closed(held))
+
     @property
     def is_settled(self) -> bool:
         return super().is_settled and not (self._behind or self._culprits or self._suspects)
@@ -296,6 +301,8 @@ class Isolating(Subscription):
         held, choices = self._behind[name], []
         if self.type_url == type_urls.FILTERS:
             choices = stand_ins.for_filter(name)
+        elif self.type_url == type_urls.ROUTES:
+            choices = stand_ins.for_routes(name)
         elif self.type_url == type_urls.LISTENER:
             for selection in self._look_up(frozenset([name]), self._shown)[0]:
                 if not isinstance(held, _Held):

@@ -5,7 +5,8 @@ after another, the likeliest first, until Envoy accepts it. The last of those is
 others return. If Envoy still rejects it without them all, the fault lies elsewhere.
 
 A filter that is withheld or at fault gives way to a version that was accepted before. With none,
-the ports that it guards are denied until Envoy has accepted another.
+the ports that it guards are denied until Envoy has accepted another. They are also denied while
+a fault elsewhere keeps a guard out of a resource whose older version still serves.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Set
@@ -30,7 +31,10 @@ _TYPES = (
     *(type_urls.CLUSTER, type_urls.FILTERS, type_urls.LISTENER),
     *(type_urls.ROUTES, type_urls.VIRTUAL_HOST),
 )
+_GUARDED_TYPES = (type_urls.CLUSTER, type_urls.LISTENER, type_urls.ROUTES)
 _REMEMBERED_VERSIONS = 3
+
+_DENIED = "it may refuse callers, so the ports that it matches are denied"
 
 _Name = tuple[str, str]  # a type URL and a resource's name
 _NONE = frozenset[_Name]()
@@ -75,6 +79,8 @@ class PatchTrials:
         self._last_rejected: Set[_Name] | None = None  # None until Envoy has answered
         self._rejected_anyway: Set[_Name] | None = None  # even without the newest filters
         self._denying: set[Key] = set()
+        self._guards_held: dict[_Name, frozenset[Patch]] = {}  # in the versions that Envoy took
+        self._kept_out: dict[Key, str] = {}  # guards, each with a resource that lacks it
         self._tables: dict[str, tuple[Table, ...]] = {}
 
     @property
@@ -89,13 +95,15 @@ class PatchTrials:
             keys = {item.key for item in newest}
             self._newest, self._refused, self._unexplained = newest, {}, set()
             self._rejected_anyway = self._last_rejected and self._last_rejected - {*self._on_trial}
-            self._withheld, self._on_trial, self._tables = [], {}, {}
+            self._withheld, self._on_trial, self._tables, self._kept_out = [], {}, {}, {}
             self._accepted = {key: x for key, x in self._accepted.items() if key in keys}
             self._denying &= keys
         chosen = self.preview(newest, workload)
         self._chosen = {item.key: item for item in chosen}
         self._denying.update(item.key for item in chosen if item.is_denying and item.protected)
-        self._proven &= {patch for item in self._chosen.values() for patch in item.patches}
+        patches = {patch for item in chosen for patch in item.patches}
+        self._proven &= patches
+        self._guards_held = {name: found & patches for name, found in self._guards_held.items()}
         # A denial stays beside the next version, as Envoy may take only a part of that.
         return tuple(x._replace(is_denying=x.key in self._denying) for x in chosen)
 
@@ -118,9 +126,12 @@ class PatchTrials:
             if instead.patches:
                 effect = "its last good version stays in force"
             elif instead.protected:
-                effect = "it may refuse callers, so the ports that it matches are denied"
+                effect = _DENIED
             text = f"Envoy rejects it: {shortened(self._refused[version].strip())}"
             yield Code.PATCH_REJECTED.at(version.key, (), text, effect=effect)
+        for key, name in self._kept_out.items():
+            text = f"Envoy rejects {name} for another reason, and keeps a version without it"
+            yield Code.PATCH_REJECTED.at(key, (), text, effect=_DENIED)
 
     def note(self, type_url: str, tables: tuple[Table, ...] | None) -> None:
         """Takes the tables that the proxy is about to be shown."""
@@ -144,6 +155,7 @@ class PatchTrials:
             if any(name in table.resources for table in self._tables.get(url, ()))
         }
         self._last_rejected = {*rejected}
+        kept_out = self._compare_guards(own, view, rejected.keys())
         if self._rejected_anyway is None:
             self._rejected_anyway = self._rejected_from_the_start(rejected)
         if fixed := [name for name in self._on_trial if name not in rejected]:
@@ -167,7 +179,30 @@ class PatchTrials:
             self._withheld, self._on_trial = [], {}
             return True
         stuck = (patch for found in in_rejected.values() for patch in found - self._proven)
-        return self._accept({patch.source for patch in stuck})
+        has_changed, self._kept_out = kept_out != self._kept_out, kept_out
+        self._denying |= kept_out.keys()
+        return self._accept({*kept_out, *(patch.source for patch in stuck)}) or has_changed
+
+    def _compare_guards(
+        self, subscriptions: Mapping[str, Subscription], view: View, rejected: Set[_Name]
+    ) -> dict[Key, str]:
+        """Notes the accepted resources' guards, and returns those that a serving one lacks."""
+        held = {name: found for name, found in self._guards_held.items() if name in rejected}
+        kept_out: dict[Key, str] = {}
+        has_guards = any(item.protected for item in self._chosen.values())
+        for url in _GUARDED_TYPES if has_guards else ():
+            # A denial does not reach a sidecar's outbound resources, which are in the first table.
+            tables, own = self._tables.get(url, ()), subscriptions.get(url)
+            for name, outcome in _outcomes_in(tables if view.merged_gateway else tables[-1:]):
+                guards = frozenset(x for x in outcome.matched | outcome.unanchored if x.is_guard)
+                if (url, name) not in rejected:
+                    held |= {(url, name): guards} if guards else {}
+                elif isinstance(own, Isolating) and own.may_serve_older(name):
+                    kept_out |= {
+                        x.source: name for x in guards.difference(held.get((url, name), ()))
+                    }
+        self._guards_held = held
+        return kept_out
 
     def _rejected_from_the_start(self, rejected: Iterable[_Name]) -> Set[_Name]:
         """Returns what a new stream's Envoy would probably reject with no patch too.
@@ -204,8 +239,7 @@ class PatchTrials:
         filters = view.authorization_filters
         if type_url == type_urls.FILTERS and isinstance(filters, PatchedFilters):
             yield from filters.outcomes.items()
-        for table in self._tables.get(type_url, ()):
-            yield from table.outcomes.items() if isinstance(table, PatchedTable) else ()
+        yield from _outcomes_in(self._tables.get(type_url, ()))
 
     def _likeliest(self, patches: Iterable[Patch]) -> FilterVersion | None:
         """A patch that Envoy has accepted is no suspect, so another fault never lifts it."""
@@ -226,6 +260,11 @@ class PatchTrials:
         reopened = self._denying & accepted.keys()
         self._denying -= reopened
         return bool(reopened)
+
+
+def _outcomes_in(tables: Iterable[Table]) -> Iterator[tuple[str, Outcome]]:
+    for table in tables:
+        yield from table.outcomes.items() if isinstance(table, PatchedTable) else ()
 
 
 def _rejected_in(subscriptions: Mapping[str, Subscription]) -> Iterator[_Name]:

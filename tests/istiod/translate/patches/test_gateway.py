@@ -125,3 +125,43 @@ def test_a_guard_that_fits_only_some_routes_denies_and_another_fault_does_not(wo
     istiod.wait_for_log("shop/gate: Envoy rejects it.*are denied")
     until(lambda: status(second) == 403)
     assert "shop/teapot" not in istiod.log
+
+
+def test_a_new_guard_denies_while_routes_that_are_rejected_anyway_lack_it(world):
+    first, second, istiod = free_port(), free_port(), world.istiod()
+    refusal = {"match": {"prefix": "/"}, "direct_response": {"status": 401}}
+    host = {
+        "name": "own",
+        "domains": ["b.example"],
+        "routes": [refusal | {"direct_response": {"status": 200}}],
+    }
+
+    def apply(hosts, *guards):
+        istiod.apply(
+            edge.gateway(
+                edge.server(first, "HTTP", *hosts), edge.server(second, "HTTP", "a.example")
+            ),
+            *(edge.bound(x, f"{x}.example", http=[edge.saying("secret")]) for x in "ab"),
+            envoy_filter(patch(host, "VIRTUAL_HOST", "ADD"), name="adding"),
+            *guards,
+        )
+
+    def until_status(expected, host="a.example"):
+        def status(port):
+            with suppress(OSError, http.client.HTTPException):
+                return fetch(port, headers={"host": host}).status
+
+        until(lambda: status(first) == status(second) == expected)
+
+    apply(["a.example"])
+    edge.gateway_agent(world, istiod.start().ready()).start().ready()
+    until_status(200, "b.example")
+    apply(["a.example", "b.example"])  # Envoy refuses the domain twice
+    istiod.wait_for_log(f"rejects the RouteConfiguration http.{first}")
+
+    apply(["a.example", "b.example"], guard := envoy_filter(patch(refusal, "HTTP_ROUTE")))
+
+    istiod.wait_for_log("shop/gate: Envoy rejects http.* for another reason.*are denied")
+    until_status(403)
+    apply(["a.example"], guard)
+    until_status(401)

@@ -26,6 +26,7 @@ from meshpass_istiod.xds.generators.sharing import shared
 
 HttpManager = http_connection_manager_pb2.HttpConnectionManager
 
+MARKERS = "meshpass"  # in a chain's metadata, where any change makes Envoy drain it
 _ORIGINAL_DST, _PROXY_PROTOCOL = ".OriginalDst", ".ProxyProtocol"  # a patch may give any name
 
 

@@ -13,6 +13,7 @@ from meshpass_istiod.ir.authz import Traffic
 from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.xds.generators.authz.slots import HANDSHAKE_SLOT_FILTER
 from meshpass_istiod.xds.generators.draining.chains import (
+    MARKERS,
     HttpManager,
     Peers,
     PolicyChain,
@@ -35,7 +36,7 @@ def marked_listener(
     for chain, marker in zip(listener.chains, markers, strict=True):
         target = message.filter_chains[chain.position]
         if marker:
-            target.metadata.filter_metadata["meshpass"]["generation"] = marker
+            target.metadata.filter_metadata[MARKERS]["generation"] = marker
         if not chain.has_usual_proxy:
             continue
         if chain.is_reported_by(capabilities):

@@ -25,7 +25,7 @@ from meshpass_istiod.xds.generators.sharing import shared, shared_in_steps
 from meshpass_istiod.xds.generators.tls.server_identities import mesh_matchers
 
 _SERVER_PREFIX = "xds.istio.io/grpc/lds/inbound/"  # as the bootstrap's template has it
-_SERVER_ROUTES = "inbound"
+SERVER_ROUTES = "inbound"
 _RBAC_FILTER_NAMES = {"DENY": "deny", "ALLOW": "allow"}
 _FAULT = extension(FAULT_FILTER, HTTPFault())
 _ROUTER = extension("envoy.filters.http.router", Router())
@@ -52,14 +52,14 @@ def server_routes(effective_policy: EffectivePolicy) -> Steps[Resource]:
         for action, found in by_action.items()
     }
     routes = [_TO_THE_APPLICATION | {"typed_per_filter_config": rules}]
-    return Resource(_SERVER_ROUTES, _for_any_authority(_SERVER_ROUTES, routes))
+    return Resource(SERVER_ROUTES, _for_any_authority(SERVER_ROUTES, routes))
 
 
 @shared
 def all_or_nothing_routes(serves: bool) -> Resource:
     """Builds the routes of a server with no RBAC filter. It fails a call that has no route."""
     routes = [_TO_THE_APPLICATION] if serves else []
-    return Resource(_SERVER_ROUTES, _for_any_authority(_SERVER_ROUTES, routes))
+    return Resource(SERVER_ROUTES, _for_any_authority(SERVER_ROUTES, routes))
 
 
 @shared
@@ -76,7 +76,7 @@ def server_listener(
         optional = {"is_optional": not has_rbac}
         rbac_filters.append(_rbac("envoy.filters.http.rbac", "ALLOW", peers) | optional)
     manager = http_connection_manager_pb2.HttpConnectionManager(
-        rds={"route_config_name": _SERVER_ROUTES, "config_source": {"ads": {}}},
+        rds={"route_config_name": SERVER_ROUTES, "config_source": {"ads": {}}},
         http_filters=[*rbac_filters, _ROUTER],
     )
     chain = {
