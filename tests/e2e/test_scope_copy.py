@@ -17,6 +17,7 @@ from meshpass._internal.xds.type_urls import CLUSTER, VIRTUAL_HOST
 from tests.support import manifests, needs
 from tests.support.captured import LineServer, converse, in_hub, start_captured
 from tests.support.disk import Disk
+from tests.support.extensions import envoy_filter, patch
 from tests.support.namespaces import Network
 from tests.support.offline import query, restart, stored
 from tests.support.ports import free_port
@@ -75,6 +76,9 @@ class Shop(Pair):
 
 def test_a_service_never_called_is_reached_through_every_kind_of_outage(world, istiod):
     staying = ("hung", "killed", "offline", "idle")
+    marking = {"response_headers_to_add": [{"header": {"key": "x-patched", "value": "1"}}]}
+    entry = patch(marking, "VIRTUAL_HOST", "MERGE", context="SIDECAR_OUTBOUND")
+    istiod.apply(envoy_filter(entry), name="filter.yaml")
     shop = Shop(world, istiod, *staying, "deleted").start()
     web = shop.client
     web.until(lambda: "deleted" in copied(web))
@@ -94,6 +98,8 @@ def test_a_service_never_called_is_reached_through_every_kind_of_outage(world, i
     web.until(lambda: any("added" in name for name in stored(web, scope_copy.TYPE_URL)))
     assert loaded(restart(web).ready()) == {"api", "hung", "killed", "added"}
     assert [shop.status_of(x) for x in ("offline", "api", "deleted")] == [200, 200, 502]
+    for service in ("killed", "offline"):  # each was first loaded from the copy
+        assert "x-patched" in shop.call(host=f"{service}.shop.mesh").headers
 
     shop.offer("hung", "idle")
     istiod.start()

@@ -14,6 +14,7 @@ from meshpass._internal.tasks import first_of, forever
 from meshpass._internal.xds import type_urls
 from meshpass_istiod.authn.kubernetes import ServiceAccounts
 from meshpass_istiod.authn.signed_token import SignedToken
+from meshpass_istiod.ca.keys.serials import is_serial_of
 from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Api
 from meshpass_istiod.kube.cluster import Cluster as Watches
@@ -185,6 +186,18 @@ async def test_the_caller_has_its_tokens_pod_by_either_way(cluster, is_watching)
         ("spiffe://td/ns/shop/sa/web", "web-0"),
         ("spiffe://td/ns/shop/sa/web", ""),
     ]
+    assert [caller.pod_uid for caller in found] == [uid_of(cluster, "web-0"), ""]
+
+
+def uid_of(cluster, pod):
+    return cluster.get(f"/api/v1/namespaces/shop/pods/{pod}")["metadata"]["uid"]
+
+
+def test_a_pods_serial_is_made_from_its_uid(cluster, istiod):
+    serial = f"{sign(istiod, istiod.token(pod='web-0'))[0].serial_number:x}"
+
+    assert is_serial_of(serial, "shop", "web", uid_of(cluster, "web-0").encode())
+    assert not is_serial_of(serial, "shop", "web", b"another Pod's")
 
 
 def test_a_certificate_lasts_only_as_long_as_its_service_account(cluster, istiod):

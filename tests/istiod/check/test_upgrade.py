@@ -41,6 +41,17 @@ def test_settings_that_change_their_meaning_are_named_until_the_upgrade():
     assert under("0.1.0", mesh_map()) == under("0.2.0", SETTINGS, RULE) == []
 
 
+def test_a_log_provider_that_was_ignored_is_named():
+    provider = {"name": "otel", "envoyOtelAls": {"service": "shop/web.shop.svc", "port": 4317}}
+
+    def said(version):
+        found = under(version, mesh_map(extensionProviders=[provider]))
+        return [line for line in found if "go to its collector" in line]
+
+    assert_says(said("0.1.0"), ("warning", "the provider otel", "not to accessLogFile"))
+    assert said("0.2.0") == []
+
+
 def test_a_telemetry_whose_metrics_were_ignored_is_named():
     item = telemetry(metrics=[{"overrides": [{"disabled": True}]}])
 
