@@ -157,7 +157,9 @@ class ProxyNode(NamedTuple):
     @property
     def capabilities(self) -> ProxyCapabilities:
         authorizes_handshakes = self.envoy_version >= _FIRST_TO_ROUTE_AFTER_HANDSHAKE
-        return ProxyCapabilities(self.reports_connections, authorizes_handshakes)
+        # A report needs Envoy's stats logger, which is not hardened against a gateway's callers.
+        reports = self.reports_connections and not self.is_gateway
+        return ProxyCapabilities(reports, authorizes_handshakes)
 
     def __str__(self) -> str:
         return f"{self.claims.name}.{self.claims.identity.namespace}"

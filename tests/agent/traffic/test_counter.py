@@ -1,5 +1,8 @@
 """How the agent counts Envoy's records, with no Envoy and no istiod."""
 
+import asyncio
+import os
+import threading
 import tracemalloc
 
 import pytest
@@ -134,6 +137,32 @@ def test_a_flood_takes_half_the_agents_time_and_the_rest_is_dropped_and_reported
 
     assert 100 < len(counted) < 150
     assert sum(metrics.TRAFFIC_FAULTS.samples().values()) == before + 10_000 - len(counted)
+
+
+async def test_envoy_is_not_held_up_while_the_event_loop_is_stuck(monkeypatch):
+    monkeypatch.setattr("meshpass_agent.traffic.reader.STUCK_SECONDS", 0.01)
+    counted, (ours, envoys) = [], os.pipe()
+    before = sum(metrics.TRAFFIC_FAULTS.samples().values())
+    reading = asyncio.create_task(RecordReader(END.encode(), counted.extend).read_from(ours))
+    await asyncio.sleep(0)
+
+    def dropped():
+        return sum(metrics.TRAFFIC_FAULTS.samples().values()) - before
+
+    envoy = threading.Thread(target=os.write, args=(envoys, record(CALL) * 10_000), daemon=True)
+    envoy.start()
+    envoy.join(30)  # which blocks the loop
+    assert not envoy.is_alive()
+    async with asyncio.timeout(30):
+        while len(counted) + dropped() < 10_000:
+            await asyncio.sleep(0.01)
+    reading.cancel()
+    await asyncio.wait([reading])
+    for end in (ours, envoys):
+        os.close(end)
+
+    assert len(counted) + dropped() == 10_000 > 10 * len(counted)
+    assert set(counted) <= {record(CALL).removesuffix(END.encode())}
 
 
 async def test_the_long_names_in_refused_certificates_are_not_kept(rig):

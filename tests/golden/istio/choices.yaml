@@ -95,8 +95,12 @@ An `AUDIT` policy:
 - {subjects: ["policy-allow-deny * accept *"], facts: [evaluated.ALLOW, evaluated.ALLOW.shop-audit-0], values: ["None -> True"]}
 The query string in default logs and in spans:
 - {subjects: ["* log on *"], facts: [word.3, json_format.path], values: ["%REQ(X-ENVOY-ORIGINAL-PATH?:PATH)% -> %PATH(NQ)%"]}
-- {facts: [tracing.tag.http.url.value, tracing.tag.grpc.path.value], values: ["None -> *%PATH(NQ):*", "None -> *request.url_path*"]}
+- {facts: [tracing.tag.http.url.value, tracing.tag.grpc.path.value], values: ["None -> *request.url_path*"]}
 - {facts: [tracing.max_path_tag_length], values: ["* -> 0"]}
+A header that is not UTF-8, in a span:
+- {facts: ["tracing.tag.*.value"], values: ["None -> %CEL(*not-utf-8*"]}
+- {facts: ["tracing.tag.tenant.request_header.*"], values: ["* -> None"]}
+- {subjects: ["*telemetry* *"], facts: ["*early_header_mutation_extensions*"], values: ["None -> *"]}
 A span's name:
 - {facts: [tracing.operation, tracing.upstream_operation], values: ["None -> %REQ(:METHOD)% %REQ(:AUTHORITY)%"]}
 The tags `istio.cluster_id` and `istio.mesh_id`:

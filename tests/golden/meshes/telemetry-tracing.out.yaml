@@ -12,6 +12,18 @@ web.shop:
         - name: envoy.filters.network.http_connection_manager
           typed_config:
             '@type': envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+            early_header_mutation_extensions:
+            - name: envoy.http.early_header_mutation.header_mutation
+              typed_config:
+                '@type': envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+                mutations:
+                - append:
+                    append_action: OVERWRITE_IF_EXISTS
+                    header:
+                      key: tracestate
+                      value: '%CEL(request.headers[''tracestate''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')
+                        ? request.headers[''tracestate''] : '''')%'
+                    keep_empty_value: true
             http_filters:
             - name: envoy.filters.http.grpc_web
               disabled: true
@@ -53,11 +65,42 @@ web.shop:
             stream_idle_timeout: 0s
             tracing:
               custom_tags:
+              - tag: user_agent
+                value: '%CEL(((''user-agent'' in request.headers && !request.headers[''user-agent''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')))
+                  ? ''not-utf-8'' : '''')%'
+              - tag: guid:x-request-id
+                value: '%CEL(((''x-request-id'' in request.headers && !request.headers[''x-request-id''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')))
+                  ? ''not-utf-8'' : '''')%'
+              - tag: guid:x-client-trace-id
+                value: '%CEL(((''x-client-trace-id'' in request.headers && !request.headers[''x-client-trace-id''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')))
+                  ? ''not-utf-8'' : '''')%'
+              - tag: downstream_cluster
+                value: '%CEL(((''x-envoy-downstream-service-cluster'' in request.headers && !request.headers[''x-envoy-downstream-service-cluster''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')))
+                  ? ''not-utf-8'' : '''')%'
+              - tag: grpc.content_type
+                value: '%CEL(((''content-type'' in request.headers && !request.headers[''content-type''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')))
+                  ? ''not-utf-8'' : '''')%'
+              - tag: grpc.timeout
+                value: '%CEL(((''grpc-timeout'' in request.headers && !request.headers[''grpc-timeout''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')))
+                  ? ''not-utf-8'' : '''')%'
+              - tag: grpc.message
+                value: '%CEL(((''grpc-message'' in response.headers && !response.headers[''grpc-message''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$''))
+                  || (''grpc-message'' in response.trailers && !response.trailers[''grpc-message''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')))
+                  ? ''not-utf-8'' : '''')%'
+              - tag: grpc.status_code
+                value: '%CEL(((''grpc-status'' in response.headers && !response.headers[''grpc-status''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$''))
+                  || (''grpc-status'' in response.trailers && !response.trailers[''grpc-status''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')))
+                  ? ''not-utf-8'' : '''')%'
               - tag: http.url
-                value: '%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%%PATH(NQ):256%'
+                value: '%CEL(''x-forwarded-proto'' in request.headers ? (request.headers[''x-forwarded-proto''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')
+                  ? request.headers[''x-forwarded-proto''] : ''not-utf-8'') : '''')%://%REQ(:AUTHORITY)%%CEL(request.url_path
+                  == '''' ? '''' : (request.url_path.matches(r''^[\x00-\x7F]*$'') || (size(bytes(request.url_path))
+                  <= 256 && request.url_path.matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')) ? request.url_path
+                  : ''not-utf-8'')):256%'
               - tag: grpc.path
                 value: '%CEL(''content-type'' in request.headers && request.headers[''content-type''].startsWith(''application/grpc'')
-                  ? request.url_path : '''')%'
+                  ? (request.url_path.matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'') ? request.url_path
+                  : ''not-utf-8'') : '''')%'
               - literal:
                   value: latest
                 tag: istio.canonical_revision

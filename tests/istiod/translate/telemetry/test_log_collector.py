@@ -29,6 +29,8 @@ def provider(name, **log_format):
 
 def test_records_reach_a_collector_that_comes_late_and_that_no_sidecar_imports(world):
     nested = {"tier": 1, "list": ["%PROTOCOL%"], "map": {"on": True}}
+    nested |= {"either": "%REQ(X-A?USER-AGENT):4%"}
+    nested |= {"others": "%TRAILER(X-A)% %RESP(:STATUS)% %REQUESTED_SERVER_NAME%"}
     providers = [
         PROVIDER,
         provider("own", text="saw %REQ_WITHOUT_QUERY(:PATH)%", labels=nested),
@@ -67,6 +69,18 @@ def test_records_reach_a_collector_that_comes_late_and_that_no_sidecar_imports(w
     for number, logged in enumerate(agents.values()):
         line = re.compile(f'"GET /odd{number} HTTP/1.1" 200 .* "-" "{logged}" "[-0-9a-f]{{36}}" ')
         pair.client.until(lambda line=line: any(line.search(x.body) for x in collector.records))
+
+    pair.call("/cut", **{"x-a": "abc\xc3\xa9"})
+    pair.call("/short", **{"x-a": "abcde"})
+
+    def own_tags(path):
+        found = (x.tags for x in collector.records if x.body == f"saw {path}")
+        return next(found, None)
+
+    paths = ("/odd0", "/cut", "/short")
+    tags = [pair.client.until(lambda x=x: own_tags(x)) for x in paths]
+    assert [item["either"] for item in tags] == ["not-", "not-", "abcd"]
+    assert tags[0]["others"] == f"- 200 outbound_.{pair.egress}_._.api.shop.mesh"
 
     fetch(pair.ingress)  # in plain text, so no filter chain takes it
     pair.server.until(lambda: any('"- - -" 0 NR ' in item.body for item in collector.records))

@@ -11,10 +11,10 @@ from meshpass_istiod.ca.keys.serials import serial_for
 from meshpass_istiod.config.conversion import InvalidError
 from meshpass_istiod.config.gateway.spec import Topology
 from meshpass_istiod.config.resources import Key
-from meshpass_istiod.ir.listeners import ProxyCapabilities
 from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.catalog import Catalog
 from meshpass_istiod.model.instances import Instance
+from meshpass_istiod.translate.node import ProxyNode
 from meshpass_istiod.translate.telemetry.peers import PeerDirectory
 from meshpass_istiod.xds.generators.draining.chains import policy_listener
 from tests.istiod.translate.gateways import edge
@@ -97,7 +97,7 @@ def test_no_peer_can_make_anothers_labels_long():
 
 @pytest.mark.parametrize("has_proxy_protocol", [False, True])
 @pytest.mark.parametrize("mode", ["SIMPLE", "ISTIO_MUTUAL"])
-def test_a_gateways_stats_logger_gets_no_text_from_strangers(mode, has_proxy_protocol):
+def test_a_gateways_chains_get_no_stats_logger_for_draining(mode, has_proxy_protocol):
     tls = {"credentialName": "site"} if mode == "SIMPLE" else {}
     server = edge.gateway(edge.server(8443, "HTTPS", "*", mode=mode, **tls))
     topology = convert({"proxyProtocol": {}}, Topology) if has_proxy_protocol else None
@@ -105,9 +105,11 @@ def test_a_gateways_stats_logger_gets_no_text_from_strangers(mode, has_proxy_pro
     [listener] = resources_in(gateway, type_urls.LISTENER).values()
     [chain] = policy_listener(listener).chains
 
-    is_reported = chain.is_reported_by(ProxyCapabilities(reports_connections=True))
+    node = ProxyNode(None, captured=False, is_gateway=True, reports_connections=True)
+    as_sidecar = chain.is_reported_by(node._replace(is_gateway=False).capabilities)
 
-    assert is_reported == (mode == "ISTIO_MUTUAL" and not has_proxy_protocol)
+    assert not chain.is_reported_by(node.capabilities)
+    assert as_sidecar == (mode == "ISTIO_MUTUAL" and not has_proxy_protocol)
 
 
 def pod(address, version, **container):

@@ -63,6 +63,13 @@ def shop(shared_world, request):
     made.get(
         "/odd%0a", traceparent=NOT_SAMPLED, **{"user-agent": '", "admin": "%REQ(:PATH)% \\ \xff'}
     )
+    if is_ours:
+        odd = dict.fromkeys(("user-agent", "x-tenant", "x-client-trace-id", "grpc-timeout"), "\xff")
+        odd |= {"content-type": "application/grpc+\xff", "x-forwarded-proto": "\xff"}
+        made.get("/bytes", traceparent=f"00-{'3' * 32}-{'4' * 16}-01", tracestate="a=\xff", **odd)
+        made.valid = made.get(
+            "/valid", tracestate="a=b", traceparent=f"00-{'5' * 32}-{'6' * 16}-01"
+        )
     fetch(made.tcp_port)
     fetch(made.api_port, address=API)  # in plain text
     yield made
@@ -174,6 +181,20 @@ def test_no_query_reaches_a_default_log_or_a_span(shop):
     assert {span.tags["http.url"] for span in longs} == {f"http://shop.example/{'long' * 63}lon"}
     assert not any("grpc.path" in span.tags for span in longs)
     assert "s3cret" not in f"{shop.collector.spans}{shop.gateway.log}{shop.web.log}"
+
+
+@pytest.mark.parametrize("shop", ["ours"], indirect=True)
+def test_a_callers_bytes_spoil_no_batch_of_spans(shop):
+    def tags_of(path):
+        spans = (x for x in shop.collector.spans if (x.service, x.kind) == ("edge.shop", "SERVER"))
+        return next((x.tags for x in spans if x.tags["http.url"].endswith(path)), None)
+
+    odd, valid = (shop.gateway.until(lambda x=x: tags_of(x), x) for x in ("/bytes", "/valid"))
+
+    assert {odd[x] for x in ("user_agent", "tenant", "grpc.content_type")} == {"not-utf-8"}
+    assert (valid["tenant"], valid["user_agent"]) == ("none", "-")
+    assert not {"grpc.message", "grpc.timeout"} & valid.keys()
+    assert shop.valid.json["headers"]["tracestate"] == "a=b"
 
 
 @pytest.mark.parametrize("shop", ["ours"], indirect=True)

@@ -1,7 +1,6 @@
 """An access log, in Envoy's terms."""
 
 import json
-import re
 from typing import Any
 
 from envoy.extensions.access_loggers.file.v3.file_pb2 import FileAccessLog
@@ -15,17 +14,13 @@ from meshpass_istiod.config.mesh.providers import STDOUT, LogCollector
 from meshpass_istiod.ir.telemetry import AccessLog
 from meshpass_istiod.model.services import cluster_name
 from meshpass_istiod.xds.generators.fragments import Fields, extension
+from meshpass_istiod.xds.generators.telemetry.valid_text import checked_format
 
 # These cannot be opened by name if they are sockets, as under systemd, or another user's pipes.
 _STREAMS = {STDOUT: ("stdout", StdoutAccessLog), "/dev/stderr": ("stderr", StderrAccessLog)}
 _UNMATCHED: Fields = {"response_flag_filter": {"flags": ["NR"]}}
 _WITHOUT_QUERY = extension("envoy.formatter.req_without_query", ReqWithoutQuery())
 _LOG_NAME = "otel_envoy_accesslog"  # as in Istio
-_CALLERS_TEXT = re.compile(
-    r"%%|%(?:REQ\((?P<header>(?!:(?i:method|authority)\)):?[\w-]+)\)|(?P<path>PATH\(NQ\)))%"
-    r"|%[A-Z0-9_]+(?:\(.*?\))?(?::[0-9]+)?%"
-)
-_IS_UTF8 = r"matches(r'^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$')"  # RE2's dot takes surrogates
 
 
 def access_log(log: AccessLog, *, only_unmatched: bool = False) -> Fields:
@@ -89,15 +84,5 @@ def _any_value(content: object) -> Fields:
     if isinstance(content, list):
         return {"array_value": {"values": [_any_value(item) for item in content]}}
     if isinstance(content, str):
-        return {"string_value": _CALLERS_TEXT.sub(_only_if_utf8, content)}
+        return {"string_value": checked_format(content)}
     return {"string_value": json.dumps(content).removesuffix(".0")}
-
-
-def _only_if_utf8(operator: re.Match[str]) -> str:
-    """For one caller's bad byte, a strict collector would refuse a batch of everyone's entries."""
-    if not (operator["header"] or operator["path"]):
-        return operator[0]
-    header = operator["header"]
-    value = f"request.headers['{header.lower()}']" if header else "request.url_path"
-    unless_tcp = "" if header else f"{value} == '' ? '-' : "
-    return f"%CEL({unless_tcp}{value}.{_IS_UTF8} ? {value} : 'not-utf-8')%"

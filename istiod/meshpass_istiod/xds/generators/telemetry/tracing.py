@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from envoy.config.trace.v3.opentelemetry_pb2 import OpenTelemetryConfig
+from envoy.extensions.http.early_header_mutation.header_mutation.v3 import header_mutation_pb2
 from envoy.extensions.request_id.uuid.v3.uuid_pb2 import UuidRequestIdConfig
 from envoy.extensions.tracers.opentelemetry.resource_detectors.v3 import (
     environment_resource_detector_pb2,
@@ -13,6 +14,13 @@ from meshpass_istiod.config.telemetry.spec import CustomTag
 from meshpass_istiod.ir.telemetry import Tracer
 from meshpass_istiod.model.services import cluster_name
 from meshpass_istiod.xds.generators.fragments import Fields, duration, extension, packed
+from meshpass_istiod.xds.generators.telemetry.valid_text import (
+    checked,
+    checked_format,
+    checked_header,
+    if_invalid,
+    only_if_valid,
+)
 
 # With no path, so that a service's spans have few names.
 _SPAN_NAME = "%REQ(:METHOD)% %REQ(:AUTHORITY)%"
@@ -20,6 +28,37 @@ _LONGEST_PATH = 256  # as in Envoy
 _IS_GRPC = (
     "'content-type' in request.headers"
     " && request.headers['content-type'].startsWith('application/grpc')"
+)
+# Envoy copies these headers into its own tags. A custom tag replaces one, unless it is empty.
+_COPIED = {
+    "user_agent": "user-agent",
+    "guid:x-request-id": "x-request-id",
+    "guid:x-client-trace-id": "x-client-trace-id",
+    "downstream_cluster": "x-envoy-downstream-service-cluster",
+    "grpc.content_type": "content-type",
+    "grpc.timeout": "grpc-timeout",
+}
+_VALID_TAGS: dict[str, Fields] = {
+    **{tag: {"value": if_invalid(header, "request.headers")} for tag, header in _COPIED.items()},
+    **{
+        tag: {"value": if_invalid(header, "response.headers", "response.trailers")}
+        for tag, header in (("grpc.message", "grpc-message"), ("grpc.status_code", "grpc-status"))
+    },
+}
+# A span's trace state is no tag, so the header itself is emptied before the span starts.
+_VALID_STATE = extension(
+    "envoy.http.early_header_mutation.header_mutation",
+    header_mutation_pb2.HeaderMutation(
+        mutations=[
+            {
+                "append": {
+                    "header": {"key": "tracestate", "value": only_if_valid("tracestate")},
+                    "append_action": "OVERWRITE_IF_EXISTS",
+                    "keep_empty_value": True,
+                }
+            }
+        ]
+    ),
 )
 _FROM_ENVIRONMENT = extension(
     "envoy.tracers.opentelemetry.resource_detectors.environment",
@@ -38,7 +77,8 @@ def tracing_fields(tracer: Tracer) -> Fields:
     ids = UuidRequestIdConfig(
         use_request_id_for_trace_sampling={"value": tracer.samples_by_request_id}
     )
-    tags = _without_queries(tracer) | {name: _source_of(tag) for name, tag in tracer.tags}
+    custom = {name: _source_of(tag) for name, tag in tracer.tags}
+    tags = _VALID_TAGS | _without_queries(tracer) | custom
     return {
         "tracing": {
             "provider": extension("envoy.tracers.opentelemetry", exporter),
@@ -49,6 +89,7 @@ def tracing_fields(tracer: Tracer) -> Fields:
             "max_path_tag_length": {"value": 0},
             "spawn_upstream_span": {"value": tracer.spans_each_try},
         },
+        "early_header_mutation_extensions": [_VALID_STATE],
         "request_id_extension": {"typed_config": packed(ids)},
     }
 
@@ -56,9 +97,10 @@ def tracing_fields(tracer: Tracer) -> Fields:
 def _without_queries(tracer: Tracer) -> dict[str, Fields]:
     """Returns tags to replace Envoy's own, which have the query string and any token in it."""
     path = f"%PATH(NQ):{tracer.longest_path or _LONGEST_PATH}%"
+    url = f"%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%{path}"
     return {
-        "http.url": {"value": f"%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%{path}"},
-        "grpc.path": {"value": f"%CEL({_IS_GRPC} ? request.url_path : '')%"},
+        "http.url": {"value": checked_format(url, absent="")},
+        "grpc.path": {"value": f"%CEL({_IS_GRPC} ? {checked('request.url_path')} : '')%"},
     }
 
 
@@ -95,9 +137,13 @@ def _headers(headers: Iterable[ExportHeader]) -> list[Fields]:
 
 
 def _source_of(tag: CustomTag) -> Fields:
-    if text := tag.literal or tag.formatter:
-        return {"literal": {"value": text.value}} if tag.literal else {"value": text.value}
+    if tag.literal:
+        return {"literal": {"value": tag.literal.value}}
+    if tag.formatter:
+        return {"value": checked_format(tag.formatter.value, absent="")}
     lookup = tag.header or tag.environment
     assert lookup is not None
+    if tag.header and (form := checked_header(lookup.name, lookup.default_value)):
+        return {"value": form}
     source = {"name": lookup.name, "default_value": lookup.default_value}
     return {"request_header" if tag.header else "environment": source}
