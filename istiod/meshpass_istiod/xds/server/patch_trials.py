@@ -84,6 +84,11 @@ class PatchTrials:
         self._tables: dict[str, tuple[Table, ...]] = {}
 
     @property
+    def is_idle(self) -> bool:
+        """Says whether there is nothing to judge until Envoy rejects a response."""
+        return not self._newest and self._last_rejected is _NONE
+
+    @property
     def refusals(self) -> int:
         return len(self._refused)
 

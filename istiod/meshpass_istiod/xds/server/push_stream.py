@@ -81,7 +81,7 @@ class Stream:
         self._roots_sent: MeshRoots | None = None
         self._session = Session(variant, node.capabilities, str(node))
         self._wake = asyncio.Event()
-        self._has_answered = False
+        self._has_answered = self._has_rejected = False
         self._rejections = metrics.Rejections(str(node))
         self._behind_since: float | None = None
         self.is_proxy = False  # each agent also has a stream for the roots alone
@@ -164,6 +164,7 @@ class Stream:
             self.owed_since.pop(type_url, None)
             self._has_answered |= type_url in self.sent_at
         if fault is not None:
+            self._has_rejected = True
             if _REJECTIONS.allows(self.node, f"{type_url[:200]} {fault[:2000]}"):
                 log.warning("%s rejected %s: %.2000s", self.node, type_url, fault)
             metrics.REJECTS.add(metrics.short_name(type_url))
@@ -236,6 +237,8 @@ class Stream:
     def _judge_patches(self) -> None:
         if not self.served or (self.on_demand and self.on_demand.deadline is not None):
             return  # more is about to be sent
+        if self._trials.is_idle and not self._has_rejected:
+            return
         refusals = self._trials.refusals
         if self._trials.judge(self.subscriptions, self.served.view):
             self._has_new_patches = True
