@@ -17,6 +17,7 @@ from meshpass_istiod.app.webhooks import follow_injectors
 from meshpass_istiod.authn.settings import AuthnSettings
 from meshpass_istiod.autoregistration.entry_store import EntryStore
 from meshpass_istiod.autoregistration.registration import AutoRegistration
+from meshpass_istiod.autoregistration.returning_vms import ReturningVms
 from meshpass_istiod.autoregistration.settings import RegistrationSettings
 from meshpass_istiod.ca.keys.keys import Keys
 from meshpass_istiod.ca.keys.mesh_roots import MeshRoots
@@ -90,7 +91,9 @@ async def start_discovery(
         parts.server, publisher, connections, ledger, parts.why_unready, expiry, label_problems
     )
     REGISTRY.register(StatusMetrics(inspector, connections))
-    service = DiscoveryService(publisher, registration, connections, ledger, debug)
+    vms = ReturningVms(ledger, registry, registration.known_vms)
+    parts.run(vms.run())
+    service = DiscoveryService(publisher, registration, vms.are_back, connections, ledger, debug)
     return service, inspector, registry
 
 

@@ -22,6 +22,7 @@ from meshpass._internal.outage import Outage
 from meshpass._internal.tasks import wait_at_most
 from meshpass_istiod.autoregistration.entries import belongs_to, entry_for, is_registered, key_for
 from meshpass_istiod.autoregistration.entry_store import EntryStore
+from meshpass_istiod.autoregistration.returning_vms import Vm
 from meshpass_istiod.autoregistration.settings import RegistrationSettings
 from meshpass_istiod.config.resources import Key
 from meshpass_istiod.config.validation import is_health_checked
@@ -104,6 +105,22 @@ class AutoRegistration:
             if not self._streams[key]:
                 del self._streams[key]
             self._look_at(key, stream)
+
+    def known_vms(self) -> set[Vm]:
+        """Returns the connected VMs whose entries are in place, and whose health is known."""
+        return {
+            Vm(*stream.node.claims.identity[1:], address)
+            for key, streams in self._streams.items()
+            for stream in streams
+            if self._is_known(self._registry.entries.get(key), stream)
+            for address in stream.node.claims.addresses
+        }
+
+    @staticmethod
+    def _is_known(entry: Entry | None, stream: _Stream) -> bool:
+        if entry is None:
+            return not stream.node.register_in_group
+        return entry.is_healthy or stream.is_healthy is False
 
     def _look_at(self, key: Key, stream: _Stream) -> None:
         entry = self._registry.entries.get(key)

@@ -63,6 +63,7 @@ class DiscoveryService:
         self,
         publisher: Publisher,
         registration: AutoRegistration,
+        vms_are_back: asyncio.Event,
         connections: ConnectionRegistry[Stream],
         ledger: Ledger,
         debug: Callable[[Request, Caller], bytes],
@@ -70,6 +71,7 @@ class DiscoveryService:
         self._debug = debug
         self._publisher = publisher
         self._registration = registration
+        self._vms_are_back = vms_are_back
         self._connections = connections
         self._ledger = ledger
         self._refusals = LimitedLog(log, "refusals")
@@ -170,6 +172,7 @@ class DiscoveryService:
                     acks_for_consumers=node.answers_for_consumers and not is_proxy,
                     transport=transport,
                 )
+                stream.hold_if_resumed(self._vms_are_back)
                 stream.receive(first)
                 del first  # after a reconnect it lists the whole mesh
                 held.enter_context(self._connections.registered(connection))

@@ -107,6 +107,8 @@ class Stream:
             self._on_end.callback(self._draining.close)
         self._trials = PatchTrials(publisher.accepted_filters, node.claims.identity)
         self._has_new_patches = False
+        self._may_resume: asyncio.Event | None = None
+        self._is_resumed = False
 
     @property
     def on_demand(self) -> Loader | None:
@@ -126,6 +128,13 @@ class Stream:
                 self._want_secrets(frozenset())
                 self._delivery.close()
                 self._on_end.close()
+
+    def hold_if_resumed(self, until: asyncio.Event) -> None:
+        """A proxy that already has clusters keeps them, and is sent nothing, until that event.
+
+        A new Envoy is not held, as its agent reports no health before it has had an answer.
+        """
+        self._may_resume = until
 
     def end(self) -> None:
         """Ends the stream gracefully, so that the proxy reconnects at once and logs no error."""
@@ -175,6 +184,8 @@ class Stream:
             self._report_roots(self._roots_sent)
 
     def _take_names(self, request: Request) -> None:
+        if request.type_url == type_urls.CLUSTER and request.type_url not in self.subscriptions:
+            self._is_resumed = _holds_resources(request)
         self._delivery.receive(request)
         if self.node.is_on_demand and not self.on_demand:
             self.node, self.served = self.node._replace(is_on_demand=False), None
@@ -185,6 +196,8 @@ class Stream:
 
     async def _send_due(self, writer: PushWriter) -> None:
         writer.has_answered = self._has_answered
+        if self._is_resumed and self._may_resume:
+            await self._may_resume.wait()
         if self._has_nothing_due():
             self._judge_patches()
         else:
@@ -408,3 +421,10 @@ class Stream:
         )
         self._want_secrets(view.secret_names)
         self._session.look_again_at_all()
+
+
+def _holds_resources(request: Request) -> bool:
+    """Each variant has its own field for what the proxy has from an earlier stream."""
+    return any(
+        getattr(request, name, None) for name in ("initial_resource_versions", "version_info")
+    )
