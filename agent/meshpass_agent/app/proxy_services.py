@@ -65,6 +65,7 @@ class ProxyServices:
         self._stop = stop
         self._heap_trimmer = HeapTrimmer()
         self._readiness = Readiness(started)
+        self._health: Watched[str | None] | None = None  # only with a readiness probe
 
     async def start(
         self,
@@ -103,6 +104,9 @@ class ProxyServices:
         """SDS and xDS serve on while Envoy drains."""
         await self._stop.wait()
         log.info("stopping")
+        if self._health is not None:
+            # The probe would take longer than the drain to fail, and callers would keep coming.
+            self._health.set("shutting down")
         if self._drain:
             await self._drain.finish()
 
@@ -147,6 +151,7 @@ class ProxyServices:
 
         checker = HealthChecker(self._plan, why_unready)
         self._scope.run(checker.run())
+        self._health = checker.report
         return checker.report
 
     async def _serve_xds(
