@@ -198,14 +198,16 @@ class Systemd:
             self._start(name)
 
     def _restart(self, names):
+        """A unit that is about to start again still needs those that it requires."""
         for name in reversed(names):
-            self._stop(name)
+            self._unit(name).stop()
         for name in names:
             self._start(name)
 
     def _read_units_again(self):
         for name, unit in self.units.items():
-            unit.settings = Unit(self._world, self._vm, name).settings
+            if unit.is_active or self._vm.path(f"/etc/systemd/system/{name}.service").exists():
+                unit.settings = Unit(self._world, self._vm, name).settings
 
     def _unit(self, name):
         if name not in self.units:
