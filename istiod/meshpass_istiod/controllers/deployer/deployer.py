@@ -31,6 +31,8 @@ _WITHOUT_PERMISSION = (
     "Where istiod may not deploy, as under the chart on Kubernetes 1.29,"
     " bind the Gateway to an existing gateway with an address of the type Hostname."
 )
+# Another has changed or deleted the object since it was read, as when its Gateway is deleted.
+_OVERTAKEN = HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND
 _Place = tuple[Kind, Name]
 
 
@@ -108,8 +110,7 @@ class Deployer:
                 for kind, item in wanted.items.items():
                     await self._apply((kind, (key.namespace, wanted.name)), item, wanted.uid)
         except ApiError as error:
-            is_passing = isinstance(error, ApiUnreachableError)
-            if not is_passing and error.status != HTTPStatus.CONFLICT:
+            if not isinstance(error, ApiUnreachableError) and error.status not in _OVERTAKEN:
                 remedy = _WITHOUT_PERMISSION if error.status == HTTPStatus.FORBIDDEN else ""
                 self._report(key, str(MeshpassError(str(error), remedy)))
             return False
