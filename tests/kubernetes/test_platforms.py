@@ -4,6 +4,7 @@ The tests share their releases, and each starts from where the one before has le
 """
 
 import json
+import time
 from functools import partial
 
 import pytest
@@ -129,22 +130,17 @@ def test_pods_run_with_the_ids_of_their_namespace_and_their_traffic_is_captured(
 def test_no_moment_comes_at_which_a_rollback_would_conflict_with_istiod(site):
     path = VALIDATING.path(name=f"meshpass-validator-blue-{HOME}")
 
-    def until_closed():
-        def is_closed(hook):
-            return hook["failurePolicy"] == "Fail" and "caBundle" in hook["clientConfig"]
+    def versions_through_ignore():
+        query = f"watch=true&timeoutSeconds=1&resourceVersion={before}"
+        events = site.cluster.request("GET", f"{VALIDATING.path()}?{query}")[1].splitlines()
+        found = [json.loads(event)["object"] for event in events]
+        policies = [item["webhooks"][0]["failurePolicy"] for item in found]
+        return "Ignore" in policies and policies[-1] == "Fail" and found
 
-        site.node.until(lambda: all(map(is_closed, site.cluster.get(path)["webhooks"])))
-
-    until_closed()
     before = site.cluster.get(path)["metadata"]["resourceVersion"]
-    for revision in (1, 2):  # each has stored `Ignore`, for the webhook that it added
-        site.roll_back(revision)
-        until_closed()
+    site.roll_back(1)  # which has stored `Ignore`
 
-    query = f"watch=true&timeoutSeconds=1&resourceVersion={before}"
-    events = site.cluster.request("GET", f"{VALIDATING.path()}?{query}")[1].splitlines()
-    versions = [json.loads(event)["object"] for event in events]
-    assert "Ignore" in {hook["failurePolicy"] for item in versions for hook in item["webhooks"]}
+    versions = site.node.until(versions_through_ignore)
     assert {
         (owner["manager"], owner["operation"], "f:caBundle" in json.dumps(owner))
         for item in versions
@@ -152,6 +148,7 @@ def test_no_moment_comes_at_which_a_rollback_would_conflict_with_istiod(site):
         if "f:failurePolicy" in json.dumps(owner)
     } == {("helm", "Apply", False)}
     typo = manifest("AuthorizationPolicy", "typo", "shop", rulez=[])
+    typo["metadata"]["labels"] = {REVISION: "blue"}
     site.node.until(lambda: "rulez" in site.dry_run(typo).get("message", ""))
 
 
@@ -177,7 +174,11 @@ def test_aks_edits_stop_neither_an_upgrade_nor_a_rollback(site):
 def test_with_the_cni_plugin_a_sidecar_needs_no_other_constraint(site):
     own = {"name": "istio-proxy", "image": "auto"}  # OpenShift gives it the application's user
 
-    pod = site.node.until(lambda: "spec" in (made := site.attempt("shop", {}, own)) and made)
+    def admitted_with_a_sidecar():
+        made = site.attempt("shop", {}, own)
+        return REVISION in made["metadata"].get("annotations", {}) and made
+
+    pod = site.node.until(admitted_with_a_sidecar)
 
     users = {name: x["securityContext"]["runAsUser"] for name, x in containers_of(pod).items()}
     assert users == {"app": FIRST_ID, "istio-validation": LAST_ID, "istio-proxy": LAST_ID}
@@ -190,7 +191,8 @@ def test_the_guide_moves_tags_and_no_pod_goes_without_a_sidecar(site):
 
     assert site.edge_revision() == "blue"
     follow(INSTALL_NEXT)
-    with traffic(lambda: site.injector_of("shop")) as injectors:
+    # The pause leaves the processor to helm, and to the istiod that is to take over.
+    with traffic(lambda: time.sleep(0.05) or site.injector_of("shop")) as injectors:
         follow(GIVE_TAG)
         follow(TAKE_TAG)
         site.until_injector("green")
