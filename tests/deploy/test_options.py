@@ -88,17 +88,17 @@ def test_the_webhooks_get_their_values(cluster):
 
 def test_no_upgrade_changes_the_count_that_is_an_autoscalers(cluster):
     scaling = {"enabled": True, "maxReplicas": 9, "memoryUtilization": 70}
-    values = VALUES | {"autoscaling": {"enabled": True}}
+    values = VALUES | {"autoscaling": {"enabled": True, "minReplicas": 4}}
     values["gateways"] = {"edge": GATEWAY | {"autoscaling": scaling}}
 
     def counts_after_upgrade():
         chart.install(cluster, QUICKLY, **values)
         return [item["spec"]["replicas"] for item in cluster.get(APPS)["items"]]
 
-    assert counts_after_upgrade() == [2, 3]
+    assert counts_after_upgrade() == [4, 3]
     scale = cluster.get(f"{APPS}/meshpass-edge/scale")
     cluster.call("PUT", f"{APPS}/meshpass-edge/scale", scale | {"spec": {"replicas": 7}})
-    assert counts_after_upgrade() == [2, 7]
+    assert counts_after_upgrade() == [4, 7]
 
     found = cluster.get("/apis/autoscaling/v2/horizontalpodautoscalers")["items"]
     assert [
@@ -107,7 +107,7 @@ def test_no_upgrade_changes_the_count_that_is_an_autoscalers(cluster):
             [metric["resource"]["target"]["averageUtilization"] for metric in spec["metrics"]],
         )
         for spec in (item["spec"] for item in found)
-    ] == [("istiod", 2, 5, [80]), ("meshpass-edge", 2, 9, [80, 70])]
+    ] == [("istiod", 4, 5, [80]), ("meshpass-edge", 2, 9, [80, 70])]
 
 
 def test_the_readmes_example_has_the_supplied_alerts_and_monitors_for_its_pods():

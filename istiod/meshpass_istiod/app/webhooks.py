@@ -10,12 +10,14 @@ from meshpass._internal.scope import Scope
 from meshpass._internal.watched import Watched
 from meshpass_istiod.app.assembly import Assembly
 from meshpass_istiod.config.mesh.settings import MeshConfig
+from meshpass_istiod.inject.admission import reviewing
 from meshpass_istiod.inject.injector import Injector
 from meshpass_istiod.inject.installed import FollowedInjectors
 from meshpass_istiod.inject.metrics import counting_injections, counting_validations
 from meshpass_istiod.inject.options import CONFIG_MAP, FollowedOptions
 from meshpass_istiod.inject.plan import Site
 from meshpass_istiod.inject.registration import MUTATING, VALIDATING, WebhookRegistration
+from meshpass_istiod.inject.replica_counts import keep_count
 from meshpass_istiod.inject.settings import WebhookSettings
 from meshpass_istiod.inject.tls import webhook_tls
 from meshpass_istiod.inject.validator import validate
@@ -70,6 +72,7 @@ async def start_webhooks(
     routes = [
         web.post("/inject", counting_injections(injector.admit)),
         web.post("/validate", counting_validations(validate)),
+        web.post("/replicas", reviewing(keep_count)),
     ]
     await parts.hold(serving_routes(port, routes, webhook_tls(serving)))
     for kind, name in ((MUTATING, settings.injector), (VALIDATING, settings.validator)):

@@ -2,23 +2,57 @@
 Takes a Deployment's namespace and name, its `replicas` and its `autoscaling`, and gives its field.
 
 Under an autoscaler the count is not the chart's. But Kubernetes resets a field that its only owner
-stops naming, which would leave one pod. So the running count is repeated until another owns it.
+stops naming, which would leave one pod. So the running count is repeated until the autoscaler has
+changed it. It starts within the range, or the autoscaler would act before the webhook below exists.
 */}}
 {{- define "meshpass.replicas" }}
-{{- if not (last .).enabled -}}
+{{- $autoscaling := last . }}
+{{- if not $autoscaling.enabled -}}
 replicas: {{ index . 2 | int }}
-{{- else }}
-{{- with lookup "apps/v1" "Deployment" (first .) (index . 1) }}
+{{- else if lookup "v1" "Namespace" "" "kube-system" }}
+{{- /* That finds nothing under `helm template`, whose output is applied again and again. */}}
+{{- $running := lookup "apps/v1" "Deployment" (first .) (index . 1) }}
 {{- $isHandedOver := false }}
-{{- range .metadata.managedFields }}
+{{- range dig "metadata" "managedFields" list $running }}
 {{- if and (eq .manager "helm") (eq .operation "Apply") }}
 {{- $isHandedOver = not (hasKey (dig "fieldsV1" "f:spec" dict .) "f:replicas") }}
 {{- end }}
 {{- end }}
 {{- if not $isHandedOver -}}
-replicas: {{ int .spec.replicas }}
+replicas: {{ dig "spec" "replicas" 0 $running | max ($autoscaling.minReplicas | default 2) | min ($autoscaling.maxReplicas | default 5) }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Takes a Deployment's metadata and its `autoscaling`, and gives the metadata in JSON. */}}
+{{- define "meshpass.deploymentMetadata" }}
+{{- $marked := dict "annotations" (dict "meshpass.io/autoscaled" "true") }}
+{{- merge ((last .).enabled | not | ternary (dict) $marked) (first .) | toJson }}
+{{- end }}
+
+{{/*
+With any autoscaler, this gives a webhook for those Deployments. It keeps the autoscaler from owning
+the count, which `helm rollback` would conflict with, and a revision's count from replacing it.
+*/}}
+{{- define "meshpass.replicasWebhook" }}
+{{- $scaled := list }}
+{{- if (.Values.autoscaling).enabled }}
+{{- $scaled = list (print .Release.Namespace "/" (include "meshpass.istiod" .)) }}
+{{- end }}
+{{- range $key, $gateway := .Values.gateways }}
+{{- if ($gateway.autoscaling).enabled }}
+{{- $scaled = append $scaled (print ($gateway.namespace | default $.Release.Namespace) "/meshpass-" $key (include "meshpass.suffix" $)) }}
+{{- end }}
+{{- end }}
+{{- if $scaled -}}
+- name: replicas.meshpass.io
+  {{- include "meshpass.webhook" (list . "/replicas") | nindent 2 }}
+  failurePolicy: Ignore  # scaling must work while no istiod answers
+  rules:
+    - {operations: [UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, deployments/scale]}
+  matchConditions:
+    - name: autoscaled
+      expression: {{ print "request.namespace + '/' + request.name in " (toJson $scaled) | toJson }}
 {{- end }}
 {{- end }}
 

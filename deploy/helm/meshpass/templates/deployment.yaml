@@ -1,5 +1,6 @@
 {{- $name := include "meshpass.istiod" . }}
 {{- $autoscaling := .Values.autoscaling | default dict }}
+{{- $metadata := (include "meshpass.metadata" (list . $name) | fromYaml).metadata }}
 
 {{- /* RBAC and the selectors depend on these, so values may not replace them. */}}
 {{- $env := dict
@@ -45,7 +46,7 @@
 
 apiVersion: apps/v1
 kind: Deployment
-{{ include "meshpass.metadata" (list . $name) }}
+metadata: {{ include "meshpass.deploymentMetadata" (list $metadata $autoscaling) }}
 spec:
   {{- include "meshpass.replicas" (list .Release.Namespace $name .Values.replicas $autoscaling) | nindent 2 }}
   strategy:
@@ -174,7 +175,6 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
-{{- $metadata := (include "meshpass.metadata" (list . $name) | fromYaml).metadata }}
 {{- include "meshpass.autoscaler" (list "" $metadata (.Values.resources | default dict) $autoscaling) }}
 ---
 apiVersion: policy/v1

@@ -111,7 +111,7 @@ spec:
 # Written out in full: Helm makes a Deployment before the webhook that could inject its pods.
 apiVersion: apps/v1
 kind: Deployment
-metadata: {{ toJson $metadata }}
+metadata: {{ include "meshpass.deploymentMetadata" (list $metadata $autoscaling) }}
 spec:
   {{- include "meshpass.replicas" (list $namespace $name (dig "replicas" 2 $gateway) $autoscaling) | nindent 2 }}
   strategy:

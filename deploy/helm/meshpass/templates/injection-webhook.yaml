@@ -65,3 +65,4 @@ webhooks:
   {{- include "meshpass.injection" (list . "namespace" (list $enabled) (list $willing) $edited) | nindent 2 }}
   {{- include "meshpass.injection" (list . "pod" (list $noInjection $noRevision) (list $asks $noRevision) $edited) | nindent 2 }}
   {{- end }}
+  {{- include "meshpass.replicasWebhook" . | nindent 2 }}
