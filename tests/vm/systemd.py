@@ -12,6 +12,12 @@ from pathlib import Path
 from tests.support import needs
 from tests.support.programs import Program
 
+# This folder has a file for each active unit, so that a unit's own command can ask about another.
+_ACTIVE = "/run/active-units"
+_SYSTEMCTL = f"""#!/bin/sh
+[ "$1 $2" = "--quiet is-active" ] && [ -e "{_ACTIVE}/$3" ]
+"""
+
 
 @functools.cache
 def _library():
@@ -36,7 +42,8 @@ def read_environment_file(path):
 class Unit:
     def __init__(self, world, vm, name):
         self._world, self._vm, self.name = world, vm, name
-        self.is_active, self.main = False, None
+        self._vm.path(_ACTIVE).mkdir(exist_ok=True)
+        self.main, self.log = None, ""  # the log is that of every command but the main one
         self.settings = defaultdict(list)
         text = vm.path(f"/etc/systemd/system/{name}.service").read_text()
         for line in text.replace("\\\n", " ").splitlines():
@@ -44,6 +51,15 @@ class Unit:
                 key, value = line.split("=", 1)
                 assert not set(value) & set("$%\\"), "the stand-in expands nothing"
                 self.settings[key].append(value)
+
+    @property
+    def is_active(self):
+        return self._vm.path(f"{_ACTIVE}/{self.name}").exists()
+
+    @is_active.setter
+    def is_active(self, value):
+        mark = self._vm.path(f"{_ACTIVE}/{self.name}")
+        mark.touch() if value else mark.unlink(missing_ok=True)
 
     def units_in(self, key):
         names = " ".join(self.settings[key]).split()
@@ -82,6 +98,7 @@ class Unit:
         """A line whose failure systemd would pass over must succeed here too."""
         for line in self.settings[key]:
             done = subprocess.run(self._command(line), capture_output=True, text=True, timeout=60)
+            self.log += done.stdout + done.stderr
             assert done.returncode == 0, f"{line}\n{done.stderr}{self.main and self.main.log}"
 
     def _command(self, line):
@@ -128,7 +145,9 @@ class Systemd:
     def __init__(self, world, vm):
         _library()
         self._world, self._vm = world, vm
-        self.units, self._enabled = {}, []
+        self.units, self._enabled, self._to_restart = {}, [], set()
+        vm.path("/usr/local/bin/systemctl").write_text(_SYSTEMCTL)
+        vm.path("/usr/local/bin/systemctl").chmod(0o755)
 
     def control(self, *words):
         """Takes the arguments of `systemctl`."""
@@ -165,7 +184,13 @@ class Systemd:
                     if unit.is_active:
                         unit.run("ExecReload")
 
+    def restart_failed_units(self):
+        """Does what systemd would do once their RestartSec has passed."""
+        for name in sorted(self._to_restart):
+            self._start(name)
+
     def lose_power(self):
+        self._to_restart.clear()
         for unit in self.units.values():
             if unit.main:
                 unit.main.kill()
@@ -180,12 +205,22 @@ class Systemd:
             self._start(name)
 
     def _start(self, name):
-        if not (unit := self._unit(name)).is_active:
-            for other in unit.units_in("Wants") + unit.units_in("Requires"):
+        """Raises if any unit fails. A unit whose requirement has failed is never tried again."""
+        if (unit := self._unit(name)).is_active:
+            return
+        for other in unit.units_in("Requires"):
+            self._start(other)
+        if unit.settings["Restart"] == ["always"]:
+            self._to_restart.add(name)
+        try:
+            for other in unit.units_in("Wants"):
                 self._start(other)
+        finally:
             unit.start()
+        self._to_restart.discard(name)
 
     def _stop(self, name):
+        self._to_restart.discard(name)
         self._unit(name).stop()
         for other in map(self._unit, self._unit(name).units_in("Requires")):
             if other.settings["StopWhenUnneeded"] == ["yes"]:

@@ -39,7 +39,7 @@ def test_each_application_owns_its_key_and_gets_its_signal_across_a_reboot(world
         vm.shell(f"install -d -o {user} /run/{user}")
         command = [*vm.prefix(), *as_user(user), "sh", "-c", APPLICATION, user]
         world.keep(Program(world.new_folder(user), command)).start()
-        pid_file = "/var/lib/postgresql/data/postmaster.pid"
+        pid_file = "/var/lib/postgresql/15/main/postmaster.pid"
         site.run(vm, block.replace(pid_file, f"/run/{user}/pid").replace("postgres", user))
 
     for user, other in (USERS, USERS[::-1]):

@@ -66,6 +66,21 @@ def verify_an_upgrade_keeps_the_machine_in_the_mesh(site, vm, caller):
     assert open_ports(site, vm) == [22]
 
 
+def verify_it_joins_when_its_network_is_late(vm):
+    """DHCP brings the name server, and may do so after network-online.target."""
+    resolv_conf, agent = vm.path("/etc/resolv.conf"), vm.systemd.units["meshpass-agent"]
+    servers = resolv_conf.read_text()
+    resolv_conf.write_text("")
+    with pytest.raises(AssertionError, match="meshpass-capture has failed"):
+        vm.reboot()
+    assert not agent.main.is_running
+
+    resolv_conf.write_text(servers)
+    vm.systemd.restart_failed_units()
+
+    guide.until_answered(vm, URL, 200)
+
+
 def verify_closed_until_it_leaves(site, vm):
     settings, seen = vm.path("/etc/meshpass/sidecar.env"), []
     vm.reboot(before_network=lambda: seen.append(open_ports(site, vm)))
@@ -83,8 +98,11 @@ def verify_closed_until_it_leaves(site, vm):
     vm.reboot()
     assert open_ports(site, vm) == [22, 8080]
     settings.write_text("ISTIO_LOCAL_EXCLUDE_PORTS=http\n")
-    with pytest.raises(AssertionError, match="ISTIO_LOCAL_EXCLUDE_PORTS is 'http'"):
-        vm.reboot()
+    vm.reboot()
+    assert "ISTIO_LOCAL_EXCLUDE_PORTS is 'http'" in vm.systemd.units["meshpass-firewall"].log
+    assert open_ports(site, vm) == [22]
+    vm.flush_tables()
+    vm.systemd.after_other_firewall("nftables", "ExecStopPost")
     assert open_ports(site, vm) == [22]
 
     site.run(vm, guide.LEAVE)
@@ -138,4 +156,5 @@ def test_two_vms_join_a_standalone_istiod(world):
     guide.verify_rejoins_with_no_token(api, web, URL)
     guide.verify_leaves_and_returns(application, web, URL)
 
+    verify_it_joins_when_its_network_is_late(web)
     verify_closed_until_it_leaves(site, api)
