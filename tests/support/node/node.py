@@ -13,7 +13,7 @@ from tests.support import needs, upstream
 from tests.support.cluster import core
 from tests.support.namespaces import HUB_IPV4, Network
 from tests.support.node import downward, images, kubelet_api
-from tests.support.node.control_plane import NODE, start_control_plane
+from tests.support.node.control_plane import NODE, start_control_plane, start_kube_proxy
 from tests.support.node.load_balancer import LoadBalancers
 from tests.support.node.names import NameServer
 from tests.support.node.pod import Pod
@@ -42,6 +42,7 @@ class Node:
             self.hub, {"ip_forward": 1, "conf.all.send_redirects": 0, "conf.hub.send_redirects": 0}
         )
         self.cluster = start_control_plane(world, self.hub)
+        start_kube_proxy(world, self.cluster)
         self._register()
         world.keep(self.hub.call(NameServer, self.cluster))
         world.keep(self.hub.call(kubelet_api.KubeletApi, self))
