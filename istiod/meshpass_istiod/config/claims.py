@@ -25,7 +25,14 @@ CLAIMANTS = (
     *(Gateway, KubernetesGateway, ListenerSet, KubernetesIngress),
     *(VirtualService, Route, DestinationRule, ServiceEntry),
 )
+ENDPOINTS = "Endpoints"  # the kind under which a service's ListedEndpoints are kept
 _KEY_PAIR = "key "
+
+
+class ListedEndpoints(Model, frozen=True):
+    """The endpoints that callers dial by an address that is not a Pod's. Other objects add them."""
+
+    places: frozenset[tuple[str, int]]  # each an address, with the service's port
 
 
 def served_host(host: str) -> str:
@@ -80,6 +87,10 @@ def entry_port(spec: ServiceEntry, number: int, protocol: str) -> str:
     return f"{_reach_of(spec)} port {number} {protocol.upper()} {bool(spec.addresses)}"
 
 
+def listed_endpoint(address: str, port: int) -> str:
+    return f"endpoint {address} {port}"
+
+
 def claims_of(resource: ConfigResource[Model]) -> Iterator[str]:
     """Yields all that the resource claims. It may repeat one."""
     match spec := resource.spec:
@@ -99,6 +110,8 @@ def claims_of(resource: ConfigResource[Model]) -> Iterator[str]:
         case DestinationRule() if not (spec.workload_selector or _is_private(spec.export_to)):
             mutual = (x.tls for x in spec.policies() if x.tls and x.tls.mode == "MUTUAL")
             yield from (key_pair(tls.credential) for tls in mutual if tls.credential)
+        case ListedEndpoints():
+            yield from (listed_endpoint(*place) for place in spec.places)
         case ServiceEntry():
             yield from (entry_host(spec, _spelling_of(host)) for host in spec.hosts)
             yield from (entry_port(spec, item.number, item.protocol) for item in spec.ports)

@@ -10,7 +10,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.pacing import Steps, at_once
 from meshpass_istiod.config.diagnostics import Code, Diagnostic
 from meshpass_istiod.config.fields import Model
-from meshpass_istiod.config.resources import ClaimTimes, Config, ConfigResource, Key
+from meshpass_istiod.config.resources import NO_CLAIMS, ClaimTimes, Config, ConfigResource, Key
 from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.model.claims import NodeClaims
@@ -48,6 +48,10 @@ class Changes(NamedTuple):
     forgets_lookups: bool = False
 
 
+# It is given the services that were recomputed, and returns their endpoints' new times.
+DateMembers = Callable[[set[ServiceKey]], dict[ServiceKey, ClaimTimes]]
+
+
 def _log(diagnostic: Diagnostic) -> None:
     log.warning("%s", diagnostic)
 
@@ -67,6 +71,7 @@ class Catalog:
         self._trust_domain = trust_domain
         self._endpoints: dict[ServiceKey, tuple[Endpoint, ...]] = {}
         self._ranks: dict[ServiceKey, tuple[bool, float, Key]] = {}
+        self._members_claimed: dict[ServiceKey, ClaimTimes] = {}
         self._definitions: dict[Key, Definition] = {}
         self._defined: dict[Key, dict[ServiceKey, Service]] = {}  # an entry can have many hosts
         self._definers: Index[ServiceKey, Key] = Index()
@@ -215,13 +220,16 @@ class Catalog:
     def settle(self) -> Changes:
         return at_once(self.settling())
 
-    def settling(self) -> Steps[Changes]:
+    def settling(self, date_members: DateMembers | None = None) -> Steps[Changes]:
         """Does what `settle` does, one service at a time. No view may be built meanwhile."""
-        moved = set()
-        while self._stale:
-            if self._recompute(key := self._stale.pop()):
-                moved.add(key)
-            yield
+        recomputed = set(self._stale)
+        moved = yield from self._recomputing()
+        for key, times in date_members(recomputed).items() if date_members else ():
+            if times != self._members_claimed.pop(key, NO_CLAIMS):
+                self._stale.add(key)
+            if times:
+                self._members_claimed[key] = times
+        moved |= yield from self._recomputing()
         if self._order_changed:
             ordered = sorted(self.services, key=lambda key: (self._ranks[key], key))
             self.services = {key: self.services[key] for key in ordered}
@@ -239,6 +247,15 @@ class Catalog:
         self._changed_workloads, self._changed_members = set(), set()
         self._services_changed = self._order_changed = False
         return changes
+
+    def _recomputing(self) -> Steps[set[ServiceKey]]:
+        """Returns the services whose endpoints have changed."""
+        moved = set()
+        while self._stale:
+            if self._recompute(key := self._stale.pop()):
+                moved.add(key)
+            yield
+        return moved
 
     def _touch(self, definer: Key) -> None:
         self._stale.update(self._definers.terms_of(definer))
@@ -259,6 +276,8 @@ class Catalog:
         endpoints = tuple(sorted({*self._endpoints_among(members, parts[0][0])}))
         identities = self._identities_of(members)
         service = _merged([part for part, _ in parts], identities, endpoints)
+        if times := self._members_claimed.get(key):
+            service = service._replace(members_claimed=times)
         if self._revoked and not identities:  # only then is a first endpoint worth a new cluster
             service = service._replace(
                 has_unnamed_endpoints=bool(endpoints),

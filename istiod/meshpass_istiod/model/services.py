@@ -72,6 +72,7 @@ class Service(NamedTuple):
     alias_for: str = ""  # the host that an ExternalName Service stands for
     # Unless it is STATIC: those travel by EDS, so that moving one changes no service.
     members: tuple[Endpoint, ...] = ()
+    members_claimed: ClaimTimes = NO_CLAIMS  # the listed endpoints that are not of its own age
     # These are set only while some identity is revoked.
     has_unnamed_endpoints: bool = False  # it has endpoints, and no identity is known
     has_unnamed_sidecars: bool = False  # one of those endpoints takes mutual TLS
@@ -138,6 +139,7 @@ class Service(NamedTuple):
         """Returns a copy with all that `other` takes from the workloads behind it."""
         return self._replace(
             members=other.members,
+            members_claimed=other.members_claimed,
             identities=other.identities,
             has_unnamed_endpoints=other.has_unnamed_endpoints,
             has_unnamed_sidecars=other.has_unnamed_sidecars,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from meshpass_istiod.config.claims import claims_of, is_key_pair
+from meshpass_istiod.config.claims import ENDPOINTS, claims_of, is_key_pair
 from meshpass_istiod.config.fields import Model
 from meshpass_istiod.config.resources import ClaimTimes, ConfigResource, Key
 from meshpass_istiod.model.index import Index
@@ -32,12 +32,16 @@ class _Claimant(NamedTuple):
 
 
 class ClaimOrder:
-    """Call `put` for each changed resource, then `settle`, and then `dated`."""
+    """Call `put` for each changed resource, then `settle`, and then `dated`.
+
+    Services' endpoints are known only once the resources are dated, so they may be settled apart.
+    """
 
     def __init__(self) -> None:
         self._began: int | None = None
         self._times: dict[Claim, int] = {}
         self._latest = 0
+        self._newest_service = 0
         self._claimants: dict[Key, _Claimant] = {}
         self._holders: Index[Claim, Key] = Index()
         self._dated: dict[Key, ConfigResource[Model]] = {}
@@ -60,6 +64,10 @@ class ClaimOrder:
         self._holders.file(key, list(claims.values()))
         self._stale.add(key)
 
+    def note_service(self, created: float) -> None:
+        """A Service makes no claim but has an age, so what an edit claims must come after it."""
+        self._newest_service = max(self._newest_service, round(created * _PER_SECOND))
+
     def adopt(self, record: ClaimRecord) -> None:
         """Takes the record's times. If another replica added to it, unrecorded claims follow."""
         old, self._times = self._times, dict(record.times)
@@ -81,14 +89,18 @@ class ClaimOrder:
             self._began = record.began
             self._stale.update(self._claimants)
 
-    def settle(self) -> set[Key]:
-        """Gives new claims their times. Returns the keys for which `dated` may have changed."""
-        stale, self._stale = self._stale, set()
+    def settle(self, *, of_endpoints: bool | None = None) -> set[Key]:
+        """Gives new claims their times. Returns the keys for which `dated` may have changed.
+
+        `of_endpoints` limits it to the resources, or to the endpoints, which must then follow.
+        """
+        stale = {key for key in self._stale if of_endpoints in (None, key.kind == ENDPOINTS)}
+        self._stale -= stale
         claimants = [self._claimants[key] for key in stale if key in self._claimants]
         if self._began is None:
             for item in sorted(claimants, key=lambda item: item.created):
                 self._add([item], item.created)
-            self._began = self._latest
+            self._began = None if of_endpoints is False else self._latest
         else:
             self._add_after_all(claimants)
         for key in stale:
@@ -129,7 +141,8 @@ class ClaimOrder:
 
         for (is_edited, _, created), group in groupby(sorted(claimants, key=order), order):
             may_tie = created == self._latest and not is_edited
-            self._add(group, created if may_tie else max(created, self._latest + 1))
+            last = max(self._latest, self._newest_service) if is_edited else self._latest
+            self._add(group, created if may_tie else max(created, last + 1))
 
     def _add(self, claimants: Iterable[_Claimant], time: int) -> None:
         for claim in (claim for item in claimants for claim in item.claims.values()):
@@ -138,7 +151,7 @@ class ClaimOrder:
 
     def _with_times(self, item: _Claimant) -> ConfigResource[Model]:
         times = {name: self._times[claim] for name, claim in item.claims.items()}
-        created, began = item.created, self._began or 0
+        created, began = item.created, self._latest if self._began is None else self._began
         others = ClaimTimes((k, v / _PER_SECOND) for k, v in times.items() if v != created)
         # An edit casts no doubt on a claim to a key pair that istiod has seen being made.
         are_seen = min((v for k, v in times.items() if is_key_pair(k)), default=0) > began

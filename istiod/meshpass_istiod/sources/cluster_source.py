@@ -65,6 +65,7 @@ class ClusterSource:
         self.resources: dict[Key, ConfigResource[Model]] = {}  # changes only in `deliver`
         self.stored = StoredObjects()
         self.relabellings = 0  # grows in `deliver` as namespaces change
+        self.newest_service = 0.0  # the latest creation time of those that `deliver` has seen
         self._parse = partial(parse_for_revision, revision)
         is_watched = partial(_is_watched, has_gateway_api=has_gateway_api)
         self.custom_kinds = CustomKinds(
@@ -154,10 +155,9 @@ class ClusterSource:
             elif key.kind == _SLICE:
                 catalog.put_slice(key, self._slices.items.get(key.namespaced_name))
             elif key.kind == _SERVICE:
-                is_seen = self.is_discovered(key.namespace)
-                catalog.put_definition(
-                    key, self._services.items.get(key.namespaced_name) if is_seen else None
-                )
+                if service := self._services.items.get(key.namespaced_name):
+                    self.newest_service = max(self.newest_service, service.created)
+                catalog.put_definition(key, service if self.is_discovered(key.namespace) else None)
             self._report_addresses(key)
         keys = {key for key in pending if key.kind not in self._informers}
         for key in sorted(keys):

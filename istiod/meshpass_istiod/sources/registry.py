@@ -9,6 +9,7 @@ from meshpass._internal.logs import get_logger
 from meshpass._internal.pacing import Steps
 from meshpass._internal.tasks import first_of
 from meshpass._internal.watched import Watched, at_each_change
+from meshpass_istiod.config.claims import ENDPOINTS, ListedEndpoints
 from meshpass_istiod.config.common.policies import AccessPolicy, DenyPlaceholder
 from meshpass_istiod.config.diagnostics import Diagnostic
 from meshpass_istiod.config.envoy_filter.spec import EnvoyFilter
@@ -18,13 +19,14 @@ from meshpass_istiod.config.ingress import INGRESS_GROUP
 from meshpass_istiod.config.ingress_classes import without_other_ingresses
 from meshpass_istiod.config.mesh.settings import MeshConfig
 from meshpass_istiod.config.proxy_config import ProxyConfig, ProxyConfigResource
-from meshpass_istiod.config.resources import Config, ConfigResource, Key
+from meshpass_istiod.config.resources import NO_CLAIMS, ClaimTimes, Config, ConfigResource, Key
 from meshpass_istiod.config.workload_entry import WorkloadEntry
 from meshpass_istiod.config.workload_group import WorkloadGroup
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.model import catalog
 from meshpass_istiod.model.catalog import Catalog, Changes
 from meshpass_istiod.model.instances import ENTRY
+from meshpass_istiod.model.services import ServiceKey
 from meshpass_istiod.sources.claim_order import ClaimOrder
 from meshpass_istiod.sources.claim_store import ClaimStore
 from meshpass_istiod.sources.cluster_source import ClusterSource
@@ -78,6 +80,8 @@ class Registry:
         )
         self._claims = ClaimOrder()
         self._claim_store = ClaimStore(cluster, self._claims, self.changed.set) if cluster else None
+        self._listed: dict[Key, ConfigResource[Model]] = {}  # each service's ListedEndpoints
+        self._has_dated = False  # this refresh has something for the record
         self._mesh = mesh
         self._files = FileRegistry(config_dir)
         self._files_seen: Config | None = None
@@ -146,7 +150,7 @@ class Registry:
         if any(key.kind in (ENTRY, _GROUP) for key in keys):
             self.entries_version.set(self.entries_version.value + 1)
         self.version.set(self.version.value + 1)
-        return (yield from self.catalog.settling())
+        return (yield from self.catalog.settling(self._date_members if self.cluster else None))
 
     def _dating_claims(self, cluster: ClusterSource, keys: set[Key]) -> Steps[set[Key]]:
         """Returns the resources whose claims have new times. Files have their creation times."""
@@ -160,10 +164,37 @@ class Registry:
             is_served = key not in self._in_files and (key in served or key.group != INGRESS_GROUP)
             self._claims.put(key, cluster.resources.get(key) if is_served else None)
             yield
-        if (changed := self._claims.settle()) or self.rules is None:
-            assert self._claim_store
-            self._claim_store.save_soon()
+        self._claims.note_service(cluster.newest_service)
+        changed = self._claims.settle(of_endpoints=False)
+        self._has_dated |= bool(changed) or self.rules is None
         return changed
+
+    def _date_members(self, recomputed: set[ServiceKey]) -> dict[ServiceKey, ClaimTimes]:
+        """Without this, an old service could take an address by gaining an endpoint."""
+        for name in recomputed:
+            key = Key(ENDPOINTS, *name)
+            if (listed := self._listed_endpoints(key)) != self._listed.get(key):
+                _put(self._listed, key, listed)
+                self._claims.put(key, listed)
+        changed = self._claims.settle(of_endpoints=True)
+        if self._claim_store and (changed or self._has_dated):
+            self._claim_store.save_soon()
+        self._has_dated = False
+        return {
+            key.namespaced_name: self._claims.dated(self._listed[key]).claimed
+            if key in self._listed
+            else NO_CLAIMS
+            for key in changed
+        }
+
+    def _listed_endpoints(self, key: Key) -> ConfigResource[Model] | None:
+        service = self.catalog.services.get(key.namespaced_name)
+        if not (service and service.in_mesh and (members := service.dialled_members)):
+            return None
+        places = frozenset((x.address, x.service_port) for x in members if not x.is_pods_address)
+        if not places or self.is_in_files(service.source):
+            return None
+        return ConfigResource(key, ListedEndpoints(places), created=service.created, is_edited=True)
 
     def _has_stale_namespaces(self) -> bool:
         return bool(self.cluster and self._relabellings not in (None, self.cluster.relabellings))

@@ -11,7 +11,7 @@ from meshpass_istiod.check.inputs.cluster import _get_config_maps
 from meshpass_istiod.check.inputs.inventory import Inventory
 from meshpass_istiod.check.mesh.model import _dated
 from meshpass_istiod.check.target import CheckTarget
-from meshpass_istiod.config.claims import entry_host
+from meshpass_istiod.config.claims import entry_host, listed_endpoint
 from meshpass_istiod.config.service_entry import ServiceEntry
 from meshpass_istiod.kube import refusal
 from meshpass_istiod.kube.api import ApiError
@@ -19,10 +19,12 @@ from meshpass_istiod.sources import claim_store
 from meshpass_istiod.sources.claim_order import ClaimOrder
 from meshpass_istiod.sources.claim_record import MOST_CLAIMS, PLACE, ClaimRecord, claim_by
 from meshpass_istiod.storage.documents import ClusterDocument
+from meshpass_istiod.translate.ownership.addresses import OwnedAddresses
 from tests.istiod.translate.ingress.ingresses import ingress, path, rule
-from tests.istiod.translate.ownership.mesh import internal
-from tests.support.cluster import core
+from tests.istiod.translate.ownership.mesh import internal, kube
+from tests.support.cluster import core, endpoint_slice
 from tests.support.listed_mesh import ListedMesh, MemoryApi
+from tests.support.manifests import manifest
 from tests.support.views import config_of
 
 HOST = "shop.example"
@@ -82,6 +84,64 @@ async def test_the_owner_outlasts_an_edit_and_a_restart():
     with_no_record = await ListedMesh(MemoryApi([OWN, EDITED])).start()
 
     assert [*map(owner_in, (first, second, with_no_record))] == ["shop", "shop", "other"]
+
+
+VM_IP = "10.2.0.1"
+HEADLESS = kube("list", "None", namespace="other", year=2010)
+SLICE = endpoint_slice("list", {VM_IP: None}, "other")
+
+
+def owner_of_vm(mesh):
+    services = [*mesh.registry.catalog.services.values()]
+    return OwnedAddresses(services, mesh.registry.catalog.pods).owner_of(VM_IP, 80).namespace
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        [internal(HOST, addresses=[VM_IP])],
+        [kube("vm", "None"), endpoint_slice("vm", {VM_IP: None})],
+    ],
+    ids=["entry", "headless"],
+)
+@pytest.mark.parametrize(
+    ("old", "added"),
+    [
+        (HEADLESS, SLICE),
+        (
+            internal(
+                "a.example",
+                namespace="other",
+                year=2010,
+                resolution="NONE",
+                endpoints=[],
+                workloadSelector={"labels": {"app": "vm"}},
+            ),
+            manifest("WorkloadEntry", "vm", "other", address=VM_IP, labels={"app": "vm"}),
+        ),
+    ],
+    ids=["slice", "WorkloadEntry"],
+)
+async def test_an_old_service_takes_no_address_by_gaining_an_endpoint(own, old, added):
+    first = await ListedMesh(api := MemoryApi([*own, old])).start()
+    await first.apply(added)
+    await until(lambda: claim_by("other", listed_endpoint(VM_IP, 80)) in record_in(api).times)
+
+    second = await ListedMesh(MemoryApi([*own, old, added, *api.config_maps()])).start()
+    with_no_record = await ListedMesh(MemoryApi([*own, old, added])).start()
+    assert [*map(owner_of_vm, (first, second, with_no_record))] == ["shop", "shop", "other"]
+
+    await first.apply(*own, event="DELETED")
+    assert owner_of_vm(first) == "other"
+
+
+async def test_what_an_edit_claims_is_newer_than_every_service():
+    mesh = await ListedMesh(MemoryApi([OLD, kube("web", "10.0.0.1", year=2025)])).start()
+
+    await mesh.apply(EDITED)
+
+    services = mesh.registry.catalog.services
+    assert services["other", HOST].created > services["shop", "web.shop.svc.cluster.local"].created
 
 
 async def test_an_ingress_claims_a_host_only_once_its_class_is_served():

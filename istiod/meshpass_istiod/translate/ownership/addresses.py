@@ -7,6 +7,7 @@ from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
+from meshpass_istiod.config.claims import listed_endpoint
 from meshpass_istiod.model.pod_addresses import PodAddresses, PodPort
 from meshpass_istiod.model.services import Service
 from meshpass_istiod.model.subnets import Subnet, subnet_of
@@ -146,8 +147,10 @@ class OwnedAddresses:
 def _listed(service: Service) -> Iterator[Claim]:
     """Yields claims to members' addresses. A pod's ranks first, as anyone can list any other."""
     for item in service.dialled_members:
-        seniority = (not item.is_pods_address, service.created)
-        yield Claim(seniority, service, item.address, item.service_port)
+        address, port, since = item.address, item.service_port, service.created
+        if not item.is_pods_address:
+            since = service.members_claimed.get(listed_endpoint(address, port), since)
+        yield Claim((not item.is_pods_address, since), service, address, port)
 
 
 def _claims_by_address(service: Service) -> dict[Subnet, list[Claim]]:
