@@ -3,20 +3,26 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
+from meshpass._internal.spiffe_id import SpiffeId
 from meshpass._internal.tasks import first_of
 from meshpass_istiod.config.kinds import GATEWAY_API_GROUP, GATEWAY_CLASS, KUBERNETES_GATEWAY
+from meshpass_istiod.config.resources import Key
 from meshpass_istiod.controllers.classes import Classes, class_kind
 from meshpass_istiod.controllers.deployer.deployer import Deployer
 from meshpass_istiod.controllers.deployer.deployments import Deployments
 from meshpass_istiod.controllers.deployer.objects import Template
 from meshpass_istiod.controllers.revisions import Revisions
+from meshpass_istiod.controllers.secret_readers import SecretReaders, secret_readers
 from meshpass_istiod.controllers.services import Services
 from meshpass_istiod.controllers.status.ingresses import IngressStatuses
 from meshpass_istiod.controllers.status.listener_sets import OrphanedListenerSets
 from meshpass_istiod.controllers.status.statuses import Statuses
 from meshpass_istiod.controllers.status.writer import StatusWriter
+from meshpass_istiod.credentials.check import NOBODY
+from meshpass_istiod.credentials.controller import Reading
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.informer import Name
 from meshpass_istiod.sources.cluster_source import ClusterSource
@@ -24,7 +30,6 @@ from meshpass_istiod.translate.gateway_api.backend_tls_outcomes import (
     policy_credential_names,
     policy_outcomes,
 )
-from meshpass_istiod.translate.gateway_api.reporting import CredentialFault
 from meshpass_istiod.translate.snapshot import Snapshot
 from meshpass_istiod.xds.server.publisher import Publisher
 
@@ -66,7 +71,7 @@ class GatewayController:
         self._wake, self._decided = asyncio.Event(), asyncio.Event()
         self._seen: tuple[Snapshot, int] | None = None
         self._gateway_namespaces: set[str] = set()
-        self._unread_since: dict[str, float] = {}
+        self._unread_since: dict[Reading, float] = {}
         self._revisions = Revisions(revision, resolve_tag, source.stored, cluster.namespaces)
         self._services = Services(cluster, self.look_again)
         self._ingresses = IngressStatuses(cluster, self._services)
@@ -126,34 +131,37 @@ class GatewayController:
             return 0
         if self._seen != (current := (snapshot, self._source.stored.version)):
             self._seen = current
-            if credential_fault := self._credential_faults(snapshot):
-                self._decide(snapshot, credential_fault)
+            api, domain = snapshot.rules.gateway_api, self._publisher.trust_domain
+            readers = secret_readers(api.gateways.values(), self._services, domain)
+            granted = api.credential_names | policy_credential_names(snapshot.rules)
+            if self._has_read({(NOBODY, name) for name in granted}.union(*readers.values())):
+                self._decide(snapshot, readers)
                 self._decided.set()
         return time.thread_time() - began
 
-    def _credential_faults(self, snapshot: Snapshot) -> CredentialFault | None:
-        """Returns None for a moment after a new Secret is named, so as not to call it missing."""
-        credentials, names = (
-            self._publisher.credentials,
-            snapshot.rules.gateway_api.credential_names | policy_credential_names(snapshot.rules),
-        )
-        credentials.follow(self.look_again, names)
+    def _has_read(self, readings: set[Reading]) -> bool:
+        """Is False for a moment after a new Secret is named, so as not to call it missing."""
+        credentials = self._publisher.credentials
+        credentials.follow(self.look_again, readings)
         now, loop = time.monotonic(), asyncio.get_running_loop()
-        unread = [name for name in names if credentials.fault_of(name) is None]
-        self._unread_since = {name: self._unread_since.get(name, now) for name in unread}
+        unread = [(x, name) for x, name in readings if credentials.fault_of(name, x) is None]
+        self._unread_since = {item: self._unread_since.get(item, now) for item in unread}
         if (seconds := min(self._unread_since.values(), default=0) + _CREDENTIAL_SECONDS - now) > 0:
             loop.call_later(seconds, self.look_again)
-            return None
+            return False
+        return True
 
-        def fault_of(name: str) -> str:
-            return (
-                "istiod has not read it yet" if name in unread else credentials.fault_of(name) or ""
-            )
+    def _fault_of(self, reader: SpiffeId, name: str) -> str:
+        fault = self._publisher.credentials.fault_of(name, reader)
+        return "istiod has not read it yet" if fault is None else fault
 
-        return fault_of
+    def _decide(self, snapshot: Snapshot, readers: SecretReaders) -> None:
+        def reader_fault(gateway: Key, name: str) -> str:
+            faults = (self._fault_of(*item) for item in readers.get((gateway, name), ()))
+            return next(filter(None, faults), "")
 
-    def _decide(self, snapshot: Snapshot, credential_fault: CredentialFault) -> None:
-        outcomes = snapshot.gateway_outcomes(credential_fault)
+        credential_fault = partial(self._fault_of, NOBODY)
+        outcomes = snapshot.gateway_outcomes(credential_fault, reader_fault)
         policies = policy_outcomes(snapshot.rules, snapshot.find_service, credential_fault)
         registry, stored = self._publisher.registry, self._source.stored.items
         own = {

@@ -9,6 +9,7 @@ from meshpass_istiod.kube import kinds
 from meshpass_istiod.kube.api import Json
 from meshpass_istiod.kube.cluster import Cluster
 from meshpass_istiod.kube.informer import Informer, Name
+from meshpass_istiod.kube.objects import Pod
 from meshpass_istiod.model.index import Index
 
 IP_ADDRESS, HOSTNAME = "IPAddress", "Hostname"
@@ -48,7 +49,7 @@ class Services:
         self.informer = Informer(cluster.api, kinds.SERVICES, Service.of, drains=False)
         self._pods = cluster.pods
         self._names: Index[str, Name] = Index()
-        self._ready_pods: Index[str, Name] = Index()
+        self._live_pods: Index[str, Name] = Index()
         self.informer.on_change(self._note_service)
         self.informer.on_change(lambda _: on_change())
         self._pods.on_change(self._note_pod)
@@ -61,13 +62,18 @@ class Services:
     def in_namespace(self, namespace: str) -> Iterator[Service]:
         return (self.informer.items[name] for name in self._names[namespace])
 
+    def pods_of(self, namespace: str, service: Service) -> Iterator[Pod]:
+        """Yields the pods that it selects, but for those that are ending."""
+        pods = (self._pods.items[name] for name in self._live_pods[namespace])
+        return (pod for pod in pods if service.selector and selects(service.selector, pod.labels))
+
     def has_ready_pod(self, namespace: str, service: Service) -> bool:
-        pods = (self._pods.items[name] for name in self._ready_pods[namespace])
-        return bool(service.selector) and any(selects(service.selector, x.labels) for x in pods)
+        return any(pod.is_ready for pod in self.pods_of(namespace, service))
 
     def _note_service(self, name: Name) -> None:
         self._names.file(name, name[:1] if name in self.informer.items else ())
 
     def _note_pod(self, name: Name) -> None:
         pod = self._pods.items.get(name)
-        self._ready_pods.file(name, name[:1] if pod and pod.is_ready and not pod.deleted_at else ())
+        is_live = pod and not (pod.deleted_at or pod.has_ended)
+        self._live_pods.file(name, name[:1] if is_live else ())

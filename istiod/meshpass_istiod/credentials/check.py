@@ -12,9 +12,10 @@ NOBODY = SpiffeId("", "", "")  # a granted credential needs no reader's permissi
 
 
 class CredentialCheck:
-    """The present fault of one granted credential. Unlike a proxy, it keeps no last good one."""
+    """The present fault of one credential. Unlike a proxy, it keeps no last good one."""
 
-    def __init__(self, sds_name: str) -> None:
+    def __init__(self, reader: SpiffeId, sds_name: str) -> None:
+        self._reader = reader
         self.fault: str | None = None  # empty if it is usable, and None until that is known
         self._sds_name, self.wanted = sds_name, CredentialRef.named(sds_name)
         self._judged: tuple[Fields, IstiodKeys] | None = None
@@ -22,9 +23,9 @@ class CredentialCheck:
     def refresh(self, source: CredentialSource, reserved: IstiodKeys) -> bool:
         """Returns whether `fault` has changed."""
         before, name = self.fault, self.wanted.secrets[0]
-        origin = source.origin(NOBODY, name)
+        origin = source.origin(self._reader, name)
         try:
-            if (fields := source.read(NOBODY, name)) is None:
+            if (fields := source.read(self._reader, name)) is None:
                 self.fault, self._judged = f"{origin} does not exist", None
             elif self._judged != (fields, reserved):
                 self.fault, self._judged = self._judge(fields, origin, reserved), (fields, reserved)

@@ -20,6 +20,7 @@ from meshpass_istiod.storage.documents import ClusterDocument, FileDocument, Sha
 from meshpass_istiod.storage.state_directory import StateDirectory
 
 Notify = Callable[[], None]
+Reading = tuple[SpiffeId, str]  # an account, or NOBODY, and the SDS name that it asks for
 
 
 class Credentials:
@@ -34,20 +35,20 @@ class Credentials:
         self._cluster, self._state, self._reserved = cluster, state, reserved
         self._wishes: dict[Notify, tuple[SpiffeId, Set[str]]] = {}
         self._held: dict[tuple[SpiffeId, str], GatewayCredential] = {}
-        self._followed: dict[Notify, Set[str]] = {}
-        self._checks: dict[str, CredentialCheck] = {}
+        self._followed: dict[Notify, Set[Reading]] = {}
+        self._checks: dict[Reading, CredentialCheck] = {}
         self._wake = asyncio.Event()
 
-    def follow(self, notify: Notify, names: Set[str]) -> None:
-        """Sets the granted SDS names that `notify` asks `fault_of` about. It hears of changes."""
+    def follow(self, notify: Notify, names: Set[Reading]) -> None:
+        """Sets the credentials that `notify` asks `fault_of` about. It hears of changes."""
         if self._followed.pop(notify, frozenset()) != names:
             self._wake.set()
         if names:
             self._followed[notify] = names
 
-    def fault_of(self, name: str) -> str | None:
+    def fault_of(self, name: str, reader: SpiffeId = NOBODY) -> str | None:
         """Says why a followed credential is unusable: "" if it is fine, None if not yet known."""
-        return self._checks[name].fault if name in self._checks else None
+        return check.fault if (check := self._checks.get((reader, name))) else None
 
     def want(self, notify: Notify, reader: SpiffeId, names: Set[str]) -> None:
         """Sets the names that `notify` needs. It is called whenever `table` may have changed."""
@@ -99,10 +100,10 @@ class Credentials:
             key: self._held.get(key) or GatewayCredential(*key, ca_sources) for key in keys
         }
         followed = {name for names in self._followed.values() for name in names}
-        self._checks = {name: self._checks.get(name) or CredentialCheck(name) for name in followed}
+        self._checks = {key: self._checks.get(key) or CredentialCheck(*key) for key in followed}
         source.keep_only(
             {(key[0], name) for key, item in self._held.items() for name in item.wanted.secrets}
-            | {(NOBODY, item.wanted.secrets[0]) for item in self._checks.values()}
+            | {(key[0], item.wanted.secrets[0]) for key, item in self._checks.items()}
         )
         reserved, now = self._reserved(), asyncio.get_running_loop().time()
         changed = {key[0] for key, x in self._held.items() if x.refresh(source, reserved, now)}

@@ -26,6 +26,7 @@ from meshpass_istiod.translate.gateway_api.outcomes import Outcomes
 from meshpass_istiod.translate.gateway_api.reporting import (
     CredentialFault,
     KnownOutcomes,
+    ReaderFault,
     outcomes_of,
 )
 from meshpass_istiod.translate.gateway_api.served_gateways import ServedGateway
@@ -137,9 +138,11 @@ class Snapshot:
         found = self.gateway_outcomes(credential_fault).diagnostics()
         return [*found, *(item for outcome in policies for item in outcome.diagnostics())]
 
-    def gateway_outcomes(self, credential_fault: CredentialFault) -> Outcomes:
+    def gateway_outcomes(
+        self, credential_fault: CredentialFault, reader_fault: ReaderFault | None = None
+    ) -> Outcomes:
         return outcomes_of(
-            self.rules, self._shared.directory, credential_fault, self._route_outcomes
+            self.rules, self._shared.directory, credential_fault, self._route_outcomes, reader_fault
         )
 
     def find_service(self, namespace: str, host: str) -> Service | None:

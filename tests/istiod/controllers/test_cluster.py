@@ -231,6 +231,26 @@ def test_a_listeners_status_follows_its_secret(site):
     site.apply(core("Secret", "keys", "secure", stringData=fields))
     site.until(lambda: resolved() == "ResolvedRefs")
 
+    # The pod of a Service that a Gateway is bound to needs its own permission.
+    site.apply(service("shared", "secure", ports=[{"name": "https", "port": 443}]))
+    site.cluster.create_pod("secure", "shared", "shared", "10.0.0.3", {"app": "shared"})
+    address = {"type": "Hostname", "value": "shared"}
+    bound = site.apply(gateway("secure", name="bound", listeners=[listener], addresses=[address]))
+    site.until_status(bound, Programmed="!Invalid", ResolvedRefs="!ListenersNotResolved")
+    refusal = "the account shared may not get the Secret secure/keys"
+    site.until(lambda: refusal in json.dumps(site.read(bound)["status"]["listeners"]))
+    assert resolved() == "ResolvedRefs"
+
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1"}
+    rules = [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["use"]}]
+    subjects = [{"kind": "ServiceAccount", "name": "shared", "namespace": "secure"}]
+    role = {"kind": "Role", "name": "keys"}
+    site.apply(
+        core("Role", "keys", "secure", rules=rules) | rbac,
+        core("RoleBinding", "keys", "secure", subjects=subjects, roleRef=role) | rbac,
+    )
+    site.until_status(bound, Programmed="Programmed")
+
 
 def test_status_keeps_what_others_wrote_and_causes_no_push(site):
     edge, web = site.apply(gateway("shared")), site.apply(route("shared", "edge", "other"))

@@ -50,12 +50,7 @@ class GatewayApi:
     @property
     def credential_names(self) -> frozenset[str]:
         """The SDS names of the certificates on whose state some status depends."""
-        found = []
-        for gateway in self.gateways.values():
-            found += [gateway.backend_certificate] if gateway.backend_certificate else []
-            for item in gateway.all_listeners:
-                found += item.certificates
-                found += item.client_cas.certificates if item.client_cas else ()
+        found = (item for gateway in self.gateways.values() for item in gateway.certificates)
         return frozenset(item.sds_name for item in found if not item.fault)
 
 

@@ -40,6 +40,7 @@ from meshpass_istiod.translate.service_directory import ServiceDirectory
 from meshpass_istiod.translate.sidecar_scope import services_visible_in
 
 CredentialFault = Callable[[str], str | None]  # says why an SDS name is unusable, if it is
+ReaderFault = Callable[[Key, str], str | None]  # says why a Gateway's proxies do not get one
 KnownOutcomes = MutableMapping[AttachedRoute, RouteOutcome]
 
 _NO_CONFLICT = Condition(CONFLICTED, False, "NoConflicts")
@@ -50,10 +51,14 @@ def outcomes_of(
     directory: ServiceDirectory,
     credential_fault: CredentialFault,
     known: KnownOutcomes | None = None,
+    reader_fault: ReaderFault | None = None,
 ) -> Outcomes:
     """`known` keeps routes' outcomes between calls, for as long as only gateways' routes change."""
     api = rules.gateway_api
-    report = _GatewayReport(api, partial(_find_service, directory), credential_fault)
+
+    def fault_at(gateway: Key, name: str) -> str | None:
+        return credential_fault(name) or (reader_fault(gateway, name) if reader_fault else None)
+
     classes = {
         key: ClassOutcome(key, (refusal or Condition.met(ACCEPTED),))
         for key, refusal in api.classes.items()
@@ -61,6 +66,7 @@ def outcomes_of(
     gateways = {}
     sets: dict[Key, ListenerSetOutcome] = {}
     for key, gateway in api.gateways.items():
+        report = _GatewayReport(api, partial(_find_service, directory), partial(fault_at, key))
         added = {item.key: report.listener_set(item) for item in gateway.listener_sets}
         attached = sum(_is_met(item.conditions, ACCEPTED) for item in added.values())
         gateways[key] = report.gateway(gateway, attached)

@@ -76,6 +76,15 @@ class ServedGateway:
         return [*self.listeners, *(x for item in self.listener_sets for x in item.listeners)]
 
     @property
+    def certificates(self) -> list[Certificate]:
+        """Every reference to a key pair or to CAs, its ListenerSets' included."""
+        found = [self.backend_certificate] if self.backend_certificate else []
+        for item in self.all_listeners:
+            found += item.certificates
+            found += item.client_cas.certificates if item.client_cas else ()
+        return found
+
+    @property
     def ports(self) -> list[int]:
         return sorted({item.spec.port for item in self.all_listeners if item.holds_hostname})
 
