@@ -93,10 +93,13 @@ web.shop:
                   ? ''not-utf-8'' : '''')%'
               - tag: http.url
                 value: '%CEL(''x-forwarded-proto'' in request.headers ? (request.headers[''x-forwarded-proto''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')
-                  ? request.headers[''x-forwarded-proto''] : ''not-utf-8'') : '''')%://%REQ(:AUTHORITY)%%CEL(request.url_path
-                  == '''' ? '''' : (request.url_path.matches(r''^[\x00-\x7F]*$'') || (size(bytes(request.url_path))
-                  <= 256 && request.url_path.matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'')) ? request.url_path
-                  : ''not-utf-8'')):256%'
+                  ? request.headers[''x-forwarded-proto''] : ''not-utf-8'') : '''')%://%REQ(:AUTHORITY)%%CEL(''x-envoy-original-path''
+                  in request.headers ? (request.headers[''x-envoy-original-path''].matches(r''^[\x00-\x7F]*$'')
+                  || (size(bytes(request.headers[''x-envoy-original-path''])) <= 256 && request.headers[''x-envoy-original-path''].matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$''))
+                  ? re.capture(request.headers[''x-envoy-original-path''], ''([^?]*).*'') : ''not-utf-8'')
+                  : request.url_path == '''' ? '''' : (request.url_path.matches(r''^[\x00-\x7F]*$'') ||
+                  (size(bytes(request.url_path)) <= 256 && request.url_path.matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$''))
+                  ? request.url_path : ''not-utf-8'')):256%'
               - tag: grpc.path
                 value: '%CEL(''content-type'' in request.headers && request.headers[''content-type''].startsWith(''application/grpc'')
                   ? (request.url_path.matches(r''^[\x00-\x{D7FF}\x{E000}-\x{10FFFF}]*$'') ? request.url_path

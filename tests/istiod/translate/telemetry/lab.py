@@ -133,6 +133,7 @@ class Shop:
             return reply.status, reply.body, {}
 
         web.routes["/order"] = call_api
+        rewriting = {"match": [{"uri": {"prefix": "/old"}}], "rewrite": {"uri": "/new"}}
         web_sides = {"ingress": [manifests.ingress(web_port, web.port) | {"bind": _WEB}]}
         api_sides = {"ingress": [manifests.ingress(self.api_port, api.port) | {"bind": API}]}
         istiod.apply(
@@ -140,7 +141,7 @@ class Shop:
                 edge.server(self.port, "HTTP", "shop.example"),
                 edge.server(self.tcp_port, "TCP", "tcp.example"),
             ),
-            edge.bound("shop", "shop.example", http=[edge.to("web")]),
+            edge.bound("shop", "shop.example", http=[edge.to("web", **rewriting), edge.to("web")]),
             edge.bound("tcp", "tcp.example", tcp=[edge.to("plain")]),
             manifests.service("web", 80),
             manifests.workload("web", web_port, address=_WEB),

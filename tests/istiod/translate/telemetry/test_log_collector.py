@@ -31,6 +31,7 @@ def test_records_reach_a_collector_that_comes_late_and_that_no_sidecar_imports(w
     nested = {"tier": 1, "list": ["%PROTOCOL%"], "map": {"on": True}}
     nested |= {"either": "%REQ(X-A?USER-AGENT):4%"}
     nested |= {"others": "%TRAILER(X-A)% %RESP(:STATUS)% %REQUESTED_SERVER_NAME%"}
+    nested |= {"paths": "%PATH(NQ)% %PATH(NQ:ORIG)% %PATH(WQ:PATH):3%"}
     providers = [
         PROVIDER,
         provider("own", text="saw %REQ_WITHOUT_QUERY(:PATH)%", labels=nested),
@@ -81,6 +82,7 @@ def test_records_reach_a_collector_that_comes_late_and_that_no_sidecar_imports(w
     tags = [pair.client.until(lambda x=x: own_tags(x)) for x in paths]
     assert [item["either"] for item in tags] == ["not-", "not-", "abcd"]
     assert tags[0]["others"] == f"- 200 outbound_.{pair.egress}_._.api.shop.mesh"
+    assert tags[0]["paths"] == "/odd0 - /od"
 
     fetch(pair.ingress)  # in plain text, so no filter chain takes it
     pair.server.until(lambda: any('"- - -" 0 NR ' in item.body for item in collector.records))

@@ -59,6 +59,7 @@ def shop(shared_world, request):
     made.path = "/order" if is_ours else "/order?item=7"  # Istio logs the query
     made.get("/grpc.Api/Get?access_token=s3cret", **{"content-type": "application/grpc"})
     made.get(f"/{'long' * 100}?access_token=s3cret")
+    made.rewritten = made.get("/old/a?access_token=s3cret")
     made.get("/missing", host="other.example")
     made.get(
         "/odd%0a", traceparent=NOT_SAMPLED, **{"user-agent": '", "admin": "%REQ(:PATH)% \\ \xff'}
@@ -181,6 +182,19 @@ def test_no_query_reaches_a_default_log_or_a_span(shop):
     assert {span.tags["http.url"] for span in longs} == {f"http://shop.example/{'long' * 63}lon"}
     assert not any("grpc.path" in span.tags for span in longs)
     assert "s3cret" not in f"{shop.collector.spans}{shop.gateway.log}{shop.web.log}"
+
+
+@pytest.mark.parametrize("shop", ["ours"], indirect=True)
+def test_a_span_has_the_callers_path_though_a_route_rewrites_it(shop):
+    seen = shop.rewritten.json
+    trace = bytes.fromhex(seen["headers"]["traceparent"].split("-")[1])
+
+    [span] = shop.gateway.until(
+        lambda: [x for x in shop.collector.spans if x.trace == trace and not x.parent]
+    )
+
+    assert seen["path"].startswith("/new/a")
+    assert span.tags["http.url"] == "http://shop.example/old/a"
 
 
 @pytest.mark.parametrize("shop", ["ours"], indirect=True)

@@ -17,9 +17,10 @@ _HEADER_MAPS = {
     **dict.fromkeys(("TRAILER", "RESPONSE_TRAILER"), "response.trailers"),
 }
 _CHECKED_BY_ENVOY = (":method", ":authority")
+_PATH_OPTIONS = re.compile(r"(WQ|NQ)?(?::(ORIG|PATH|ORIG_OR_PATH))?")
+_ORIGINAL_PATH = "x-envoy-original-path"  # where a route that rewrites the path keeps the caller's
 _ATTRIBUTES = {
-    **dict.fromkeys(("PATH(NQ)", "PATH(NQ:PATH)", "REQ_WITHOUT_QUERY(:PATH)"), "request.url_path"),
-    **dict.fromkeys(("PATH()", "PATH(WQ)", "PATH(WQ:PATH)"), "request.path"),
+    "REQ_WITHOUT_QUERY(:PATH)": "request.url_path",
     "REQUESTED_SERVER_NAME()": "connection.requested_server_name",
 }
 
@@ -30,7 +31,9 @@ def checked_format(template: str, absent: str = "-") -> str:
     def rewritten(operator: re.Match[str]) -> str:
         name, argument, length = (item or "" for item in operator.groups())
         if value := _ATTRIBUTES.get(f"{name}({argument})"):
-            text = f"{value} == '' ? '{absent}' : {checked(value, length)}"
+            text = _unless_empty(value, length, absent)
+        elif name == "PATH" and (options := _PATH_OPTIONS.fullmatch(argument)):
+            text = _path(options[2], length, absent, has_query=options[1] != "NQ")
         elif name in _HEADER_MAPS and _HEADERS.fullmatch(argument):
             if argument.lower() in _CHECKED_BY_ENVOY:
                 return operator[0]
@@ -43,6 +46,21 @@ def checked_format(template: str, absent: str = "-") -> str:
         return f"%CEL({text}){':' * bool(length)}{length}%"
 
     return _OPERATOR.sub(rewritten, template)
+
+
+def _unless_empty(value: str, length: str, absent: str) -> str:
+    return f"{value} == '' ? '{absent}' : {checked(value, length)}"
+
+
+def _path(source: str | None, length: str, absent: str, *, has_query: bool) -> str:
+    """By default Envoy's operator gives the path from before any rewrite."""
+    current = _unless_empty("request.path" if has_query else "request.url_path", length, absent)
+    if source == "PATH":
+        return current
+    header = f"request.headers['{_ORIGINAL_PATH}']"
+    part = "" if has_query else f"re.capture({header}, '([^?]*).*')"
+    otherwise = f"'{absent}'" if source == "ORIG" else current
+    return f"'{_ORIGINAL_PATH}' in request.headers ? {checked(header, length, part)} : {otherwise}"
 
 
 def checked_header(name: str, default: str) -> str:
@@ -65,9 +83,12 @@ def only_if_valid(header: str) -> str:
     return f"%CEL({value}.{_IS_UTF8} ? {value} : '')%"
 
 
-def checked(value: str, length: str = "") -> str:
-    """Returns CEL for a value or the stand-in. A cut at `length` bytes could split a character."""
+def checked(value: str, length: str = "", part: str = "") -> str:
+    """Returns CEL that gives the value, or that part of it, or else the stand-in.
+
+    A cut at `length` bytes could split a character.
+    """
     test = f"{value}.{_IS_UTF8}"
     if length:
         test = f"{value}.{_IS_ASCII} || (size(bytes({value})) <= {length} && {test})"
-    return f"({test} ? {value} : '{STAND_IN}')"
+    return f"({test} ? {part or value} : '{STAND_IN}')"
