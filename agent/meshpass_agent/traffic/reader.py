@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import threading
 import time
 from collections.abc import Callable
@@ -46,21 +47,28 @@ class RecordReader:
 
         os.set_blocking(pipe, False)
         loop.add_reader(pipe, read)
-        has_ended = threading.Event()
-        guard = threading.Thread(target=self._guard, args=(pipe, loop, has_ended), daemon=True)
+        has_ended, (stop_reader, stop_writer) = threading.Event(), os.pipe()
+        arguments = (pipe, stop_reader, loop, has_ended)
+        guard = threading.Thread(target=self._guard, args=arguments, daemon=True)
         guard.start()
         try:
             await forever()
         finally:
             has_ended.set()
+            os.write(stop_writer, b".")
             guard.join()
+            os.close(stop_reader)
+            os.close(stop_writer)
             loop.remove_reader(pipe)
 
     def _guard(
-        self, pipe: int, loop: asyncio.AbstractEventLoop, has_ended: threading.Event
+        self, pipe: int, stop: int, loop: asyncio.AbstractEventLoop, has_ended: threading.Event
     ) -> None:
         """Discards the records for as long as the event loop is stuck."""
-        while not has_ended.is_set():
+        readable = select.poll()  # so that an idle agent is never woken
+        readable.register(pipe, select.POLLIN)
+        readable.register(stop, select.POLLIN)
+        while readable.poll() and not has_ended.is_set():
             is_running, dropped = threading.Event(), 0
             loop.call_soon_threadsafe(is_running.set)
             has_ended.wait(STUCK_SECONDS)

@@ -165,6 +165,24 @@ async def test_envoy_is_not_held_up_while_the_event_loop_is_stuck(monkeypatch):
     assert set(counted) <= {record(CALL).removesuffix(END.encode())}
 
 
+async def test_an_idle_reader_wakes_nobody_and_leaves_no_thread(monkeypatch):
+    monkeypatch.setattr("meshpass_agent.traffic.reader.STUCK_SECONDS", 0)
+    wakes, (ours, envoys), before = [], os.pipe(), set(threading.enumerate())
+    reading = asyncio.create_task(RecordReader(END.encode(), print).read_from(ours))
+    with monkeypatch.context() as spying:
+        spying.setattr(asyncio.get_running_loop(), "call_soon_threadsafe", wakes.append)
+        await asyncio.sleep(0)
+        started = set(threading.enumerate()) - before
+        reading.cancel()
+        await asyncio.wait([reading])
+    for end in (ours, envoys):
+        os.close(end)
+
+    assert started
+    assert not wakes
+    assert not any(thread.is_alive() for thread in started)
+
+
 async def test_the_long_names_in_refused_certificates_are_not_kept(rig):
     tracemalloc.start()
     for number in range(200):
