@@ -4,6 +4,7 @@ A patch can replace a connection manager, a list of filters, a chain or a whole 
 name a slot, so a list that has the DENY slot still has the ones that istiod put there.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,11 +28,15 @@ def restore_slots(listener: Any, plain: Resource) -> None:
     original = _chains_of(Listener.FromString(plain.body.value))
     if not any(_has_slots(*found) for chain in original for found in _lists_in(chain)):
         return
+    # A gateway may have thousands of chains, so no chain is compared with each of them.
+    unchanged, by_tls = set(map(_encoded, original)), defaultdict(list)
+    for chain in original:
+        by_tls[_encoded(chain.transport_socket)].append(chain)
     for chain in _chains_of(listener):
-        if chain in original or _has_slots(chain.filters, Traffic.TCP):
+        if _has_slots(chain.filters, Traffic.TCP) or _encoded(chain) in unchanged:
             continue
         # The chains with these TLS settings say which checks of a caller's certificate it needs.
-        alike = [x for x in original if x.transport_socket == chain.transport_socket]
+        alike = by_tls[_encoded(chain.transport_socket)]
         config = chain.filters[-1].typed_config
         if not config.Is(HttpConnectionManager.DESCRIPTOR):
             _insert(chain.filters, Traffic.TCP, alike, with_slots=True)
@@ -59,6 +64,10 @@ def in_place_of(added: Resource, replaced: tuple[Resource, ...]) -> Resource:
         ):
             restore_slots(listener, plain)
     return added if listener.SerializeToString() == before else Resource(added.name, listener)
+
+
+def _encoded(message: Any) -> bytes:
+    return bytes(message.SerializeToString(deterministic=True))
 
 
 def _port_of(listener: Any) -> int:
