@@ -135,8 +135,8 @@ class Informer(Generic[T]):
             if error.status in (0, HTTPStatus.TOO_MANY_REQUESTS):
                 raise
             return False
-        latest = page["metadata"]["resourceVersion"]
-        return f"{latest}{self._version}".isdecimal() and int(latest) >= int(self._version)
+        latest, own = page["metadata"].get("resourceVersion", ""), self._version
+        return latest.isdecimal() and own.isdecimal() and int(latest) >= int(own)
 
     async def _list(self) -> None:
         """No listener hears of it until the last page, so none sees half of a change."""
