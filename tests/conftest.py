@@ -17,7 +17,7 @@ from tests.support.world import open_world  # noqa: E402
 pytest_plugins = ["tests.support.tiers", "tests.support.preforked"]
 waiting.longest_pause = 0.2
 # These take too long for CI. They are collected only when they are named, as by `make test-guest`.
-collect_ignore = ["guest"]
+collect_ignore = ["guest", "upgrade"]
 
 # A worker that began one of these last would keep the others waiting.
 _LONGEST = ("tests/soak/", "tests/kubernetes/", "tests/vm/")
