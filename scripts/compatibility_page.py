@@ -51,13 +51,13 @@ def _of(where: str, part: str, section: str) -> Iterator[tuple[str, Entry]]:
 
 
 def _table(title: str, heading: str, *parts: Iterable[tuple[str, Entry]]) -> list[str]:
-    rows: dict[tuple[str, str], list[str]] = {}
+    rows: dict[tuple[str, str], dict[str, None]] = {}  # two sources can list one name
     for where, entry in (pair for part in parts for pair in part):
         if entry.status is Status.UNSUPPORTED:
             note = entry.note and f"{entry.note}."
             note = note if note.startswith("istiod") else note[:1].upper() + note[1:]
             note = f"{'**Refused.** ' * entry.is_refused}{note}".strip()
-            rows.setdefault((where, note), []).append(f"`{entry.name}`")
+            rows.setdefault((where, note), {})[f"`{entry.name}`"] = None
     lines = [f"| {where} | {', '.join(items)} | {note} |" for (where, note), items in rows.items()]
     return [f"### {title}", "", f"| {heading} | Names | Notes |", "|---|---|---|", *lines, ""]
 

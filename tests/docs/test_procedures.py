@@ -8,10 +8,11 @@ import tempfile
 import pytest
 
 from meshpass_istiod.kube import kinds
+from meshpass_istiod.sources import claim_record
 from tests.docs.pages import ROOT, blocks
 from tests.support import needs
 from tests.support.chart import HOME
-from tests.support.cluster import Cluster, ClusterIstiod
+from tests.support.cluster import Cluster, ClusterIstiod, core
 from tests.support.namespaces import Network
 from tests.support.programs import BIN, run
 
@@ -142,6 +143,7 @@ def test_a_clusters_ca_is_restored_in_a_new_cluster(world):
     istiod = start_istiod(old)
     root = istiod.root_pem
     revoke(old, f"--identity={WEB}", "--force")
+    old.apply(core("ConfigMap", claim_record.PLACE.name, HOME))
     follow("Back up a cluster's CA", old)
     for program in (istiod, old.server, old.etcd):
         program.kill()
@@ -150,6 +152,7 @@ def test_a_clusters_ca_is_restored_in_a_new_cluster(world):
     assert not new.get(kinds.SECRETS.path(HOME, "istio-ca-secret"))
     follow("Restore a cluster's CA", new)
 
+    assert new.get(kinds.CONFIG_MAPS.path(HOME, claim_record.PLACE.name))
     assert start_istiod(new).root_pem == root
     assert WEB in revoke(new, "--list")
     assert (folder / "meshpass-ca.yaml").stat().st_mode & 0o077 == 0
