@@ -80,7 +80,8 @@ def main() -> int:
         "--side",
         action="append",
         choices=fleet.SIDES,
-        help="run a fleet only with discovery on demand on or off, or under Istio or a tuned Istio",
+        help="run a fleet only with discovery on demand on or off, or under our last release, "
+        "Istio or a tuned Istio",
     )
     options = parser.parse_args()
     suites = SMALL_SUITES if options.small else SUITES

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Collection, Iterator
+from pathlib import Path
 
 from benchmarks.load import ADDITIONS, MOVES, Fleet, fleet_under
 from benchmarks.mesh import Mesh, QuickCluster
@@ -10,14 +11,25 @@ from benchmarks.on_demand_load import OnDemandFleet
 from benchmarks.report import Row, print_progress
 from benchmarks.usage import cpu_seconds, resident_mb
 from tests.support import upstream
-from tests.support.cluster import ClusterIstiod
+from tests.support.cluster import Cluster, ClusterIstiod
 from tests.support.upstream_cluster import TunedClusterIstiod, UpstreamClusterIstiod
 from tests.support.world import World
+from tests.upgrade.versions import OLD
 
-# Ours with discovery on demand on and off, and then Istio's.
+
+class _ReleasedIstiod(ClusterIstiod):
+    """The last release, as `make release` installs it."""
+
+    def __init__(self, folder: Path, cluster: Cluster) -> None:
+        super().__init__(folder, cluster)
+        self.command[0] = OLD.program("meshpass-istiod")
+
+
+# Ours with discovery on demand on and off, our last release, and then Istio's.
 SIDES = {
     "on": (ClusterIstiod, OnDemandFleet),
     "off": (ClusterIstiod, Fleet),
+    "release": (_ReleasedIstiod, Fleet),
     "istio": (UpstreamClusterIstiod, Fleet),
     "tuned": (TunedClusterIstiod, Fleet),
 }
@@ -66,7 +78,7 @@ _ROWS = {
 }
 _NOT_SHOWN = {
     "on": ("move", "addition"),
-    "off": ("ready", "move to callers", "addition to callers"),
+    **dict.fromkeys(["off", "release"], ("ready", "move to callers", "addition to callers")),
 }
 
 
@@ -77,7 +89,7 @@ def measure(
     mesh.grow_to(size)
     found: dict[str, dict[str, float]] = {}
     for side, (istiod_kind, fleet_kind) in SIDES.items():
-        if side in sides and (upstream.FOLDER or istiod_kind is ClusterIstiod):
+        if side in sides and (upstream.FOLDER or side not in ("istio", "tuned")):
             istiod = world.keep(istiod_kind(world.new_folder("istiod"), mesh.cluster))
             found[side] = asyncio.run(_run(side, istiod, mesh, fleet_kind))
     for side, not_shown in _NOT_SHOWN.items():
