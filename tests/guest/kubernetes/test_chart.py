@@ -25,7 +25,7 @@ KINDS = {"native": {}, "classic": {"sidecar.istio.io/nativeSidecar": "false"}}
 VALIDATOR = "validatingwebhookconfiguration/meshpass-validator-istio-system"
 
 # Only the emulated node needs these, as it has one slow processor.
-WAIT, SLOW_SECONDS, ONE_ISTIOD = "--timeout=25m", 300, "--set replicas=1"
+WAIT, SLOW_SECONDS = "--timeout=25m", 300
 
 ASK_THE_PROXY = "curl -s -o /dev/null -w 'ready %{http_code}' localhost:15021/healthz/ready"
 SERVER = f"""
@@ -53,10 +53,15 @@ def servers(shared_node, istiod):
 
 
 def install(node):
-    node.run("sh", "-ec", f"{HUB}{INSTALL.strip()} {WAIT} {ONE_ISTIOD}")
+    """Follows the tutorial, and then ends one istiod of the two, to spare the processor."""
+    node.run("sh", "-ec", f"{HUB}{INSTALL.strip()} {WAIT}")
     policies = "get", VALIDATOR, "--output=jsonpath={.webhooks[*].failurePolicy}"
     node.until(lambda: set(node.kubectl(*policies).split()) == {"Fail"}, "the validating webhook")
-    return node.ready_pod("istio-system", "istio.io/rev=default")
+    replicas = "istio-system", "istio.io/rev=default"
+    assert [restarts(pod) for pod in node.pods(*replicas)] == [0, 0]
+    chart.install(node.cluster, "--reuse-values", replicas=1)
+    node.until(lambda: len(node.pods(*replicas)) == 1, "one istiod to end")
+    return node.ready_pod(*replicas)
 
 
 def start_servers(node):
@@ -99,6 +104,10 @@ def confined(user):
 
 def current(node, pod):
     return json.loads(node.kubectl("get", *names(pod), "--output=json"))
+
+
+def restarts(pod):
+    return sum(status["restartCount"] for status in statuses(pod).values())
 
 
 def exit_codes(pod):
@@ -201,7 +210,7 @@ def test_pods_end_cleanly_and_a_native_sidecar_serves_its_application_to_the_las
 
     for pod in ended.values():
         assert exit_codes(pod) == {"istio-init": 0, "istio-proxy": 0, "app": 0}
-        assert not any(status["restartCount"] for status in statuses(pod).values())
+        assert restarts(pod) == 0
     last_call = statuses(ended["native"])["app"]["state"]["terminated"]["message"]
     assert caller_in(last_call) == identity(ended["native"])
     assert not re.search(r"Failed\w+Hook", node.kubectl("get", "events", "--namespace=shop"))
