@@ -10,6 +10,15 @@ from tests.guest.qemu import Guest, eventually
 from tests.vm import guide
 from tests.vm.sandbox import CHECKOUT
 
+# A policy for the guide's `api` VMs, to be filled in with the paths that it denies.
+DENY = """
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata: {name: private, namespace: shop}
+spec:
+  action: DENY
+  rules: [{to: [{operation: {ports: ["8080"], paths: [%s]}}]}]
+"""
 # Each of these is off until a test starts it.
 _OPTIONAL = "firewalld netfilter-persistent nftables nginx systemd-resolved"
 _PACKAGES = (

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.docs.pages import blocks
-from tests.guest.machine import Machine, until_answered
+from tests.guest.machine import DENY, Machine, until_answered
 from tests.vm import guide
 
 pytestmark = pytest.mark.guest
@@ -13,14 +13,6 @@ pytestmark = pytest.mark.guest
 URL = "http://api.shop.internal/"
 STATE = "/var/lib/meshpass-istiod"
 ISTIOD = "meshpass-istiod"
-DENY = """
-apiVersion: security.istio.io/v1
-kind: AuthorizationPolicy
-metadata: {name: private, namespace: shop}
-spec:
-  action: DENY
-  rules: [{to: [{operation: {ports: ["8080"], paths: [%s]}}]}]
-"""
 NGINX = """
 server {
     listen 8443 ssl;

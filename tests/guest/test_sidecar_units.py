@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.guest.machine import Machine, until_answered
+from tests.guest.machine import DENY, Machine, until_answered
 from tests.guest.qemu import eventually
 from tests.support.programs import save
 from tests.support.web import fetch, traffic
@@ -34,14 +34,6 @@ WantedBy=multi-user.target
 APPLICATION = """
 events {}
 http { server { listen 8080; listen [::]:8080; return 200 $http_x_forwarded_client_cert; } }
-"""
-DENY = """
-apiVersion: security.istio.io/v1
-kind: AuthorizationPolicy
-metadata: {name: private, namespace: shop}
-spec:
-  action: DENY
-  rules: [{to: [{operation: {ports: ["8080"], paths: [%s]}}]}]
 """
 
 
