@@ -161,7 +161,10 @@ async def test_an_ingress_claims_a_host_only_once_its_class_is_served():
 
 @pytest.mark.parametrize(
     ("packed", "words"),
-    [(b"not gzip", "is damaged"), (gzip.compress(b'{"version": 2}'), "has format version 2")],
+    [
+        (b"not gzip", "is damaged"),
+        (gzip.compress(b'{"version": 2}', mtime=0), "has format version 2"),
+    ],
 )
 async def test_an_unreadable_record_is_reported_and_left_alone(packed, words):
     data = {PLACE.key: b64encode(packed).decode()}
