@@ -23,7 +23,7 @@ VM = {
     "INVALID_DROP": "true",
     "ENVOY_USER": "root",
 }
-OUR_OWN_FLAGS = {"--vm", "--close-inbound"}
+OUR_OWN_FLAGS = {"--vm", "--close-inbound", "--allow-uncaptured-ipv6"}
 CASES = {
     "no flags": (IPV4, "nft", "", {}),
     "injected": (IPV4, "legacy", INJECTED, {}),
@@ -65,7 +65,7 @@ def test_either_program_takes_over_from_the_other(pod, back_end):
     theirs = saved(pod, back_end)
     capture(pod, INJECTED, variables=TUNNEL)
     assert [line for line in saved(pod, back_end) if " filter " not in line] == theirs
-    capture(pod, f"{INJECTED} --run-validation --skip-rule-apply", uid=1337)
+    capture(pod, f"{INJECTED} --run-validation --skip-rule-apply --allow-uncaptured-ipv6", uid=1337)
     capture(pod, f"{INJECTED} --force-apply", variables=TUNNEL)
     upstream(pod, f"{INJECTED} --run-validation --skip-rule-apply", uid=1337)
     upstream(pod, f"{INJECTED} --cleanup-only", back_end)
